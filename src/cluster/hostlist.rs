@@ -1,0 +1,152 @@
+//! Slurm's notation for lists of nodes, such as `gpu[01-04,07],login`.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+/// Far above the largest clusters, and low enough that a typo cannot exhaust memory.
+const MOST_NAMES: usize = 500_000;
+const LONGEST_NAME: usize = 255;
+
+pub(crate) fn expand(list: &str) -> Result<Vec<String>, String> {
+    let mut names = Vec::new();
+    for pattern in split_outside_brackets(list)? {
+        names.extend(expand_pattern(pattern, MOST_NAMES - names.len())?);
+    }
+    Ok(names)
+}
+
+fn split_outside_brackets(list: &str) -> Result<Vec<&str>, String> {
+    let (mut patterns, mut from, mut inside) = (Vec::new(), 0, false);
+    for (at, character) in list.char_indices() {
+        match character {
+            '[' if inside => return Err("brackets cannot be nested".into()),
+            ']' if !inside => return Err("a `]` has no `[`".into()),
+            '[' | ']' => inside = !inside,
+            ',' | ' ' if !inside => {
+                patterns.push(&list[from..at]);
+                from = at + 1;
+            }
+            _ => {}
+        }
+    }
+    if inside {
+        return Err("a `[` is not closed".into());
+    }
+    patterns.push(&list[from..]);
+    patterns.retain(|pattern| !pattern.is_empty());
+    Ok(patterns)
+}
+
+fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>, String> {
+    let too_many = || format!("it names more than {MOST_NAMES} nodes");
+    let mut names = vec![String::new()];
+    // Brackets are balanced and flat here, so the pieces alternate between text and ranges.
+    for (position, piece) in pattern.split(['[', ']']).enumerate() {
+        let mut endings = Vec::new();
+        if position % 2 == 0 {
+            endings.push(piece.to_owned());
+        } else {
+            for range in piece.split(',') {
+                let (low, high, width) = parse_range(range.trim())?;
+                if high - low >= (room - endings.len()) as u64 {
+                    return Err(too_many());
+                }
+                endings.extend((low..=high).map(|number| format!("{number:0width$}")));
+            }
+        }
+        if names.len().saturating_mul(endings.len()) > room {
+            return Err(too_many());
+        }
+        if names[0].len() + endings[0].len() > LONGEST_NAME {
+            return Err(format!("a name is longer than {LONGEST_NAME} characters"));
+        }
+        names = names.iter().cartesian_product(&endings).map(|(name, ending)| format!("{name}{ending}")).collect();
+    }
+    Ok(names)
+}
+
+fn parse_range(range: &str) -> Result<(u64, u64, usize), String> {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    let number = |digits: &str| {
+        let plain = digits.len() < 19 && digits.bytes().all(|byte| byte.is_ascii_digit());
+        digits.parse::<u64>().ok().filter(|_| plain).ok_or_else(|| format!("`{range}` is not a number or a range"))
+    };
+    let (low, high) = (number(first)?, number(last)?);
+    if low > high {
+        return Err(format!("the range `{range}` runs backwards"));
+    }
+    Ok((low, high, first.len()))
+}
+
+/// Folds names into one list. Prefixes keep the order in which they first appear, and padding is kept.
+pub(crate) fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut groups: IndexMap<(&str, bool), Vec<(usize, u64)>> = IndexMap::new();
+    for name in names {
+        let prefix = name.trim_end_matches(|character: char| character.is_ascii_digit());
+        let digits = &name[prefix.len()..];
+        match digits.parse().ok().filter(|_| digits.len() < 19) {
+            Some(number) => groups.entry((prefix, true)).or_default().push((digits.len(), number)),
+            None => drop(groups.entry((name, false)).or_default()),
+        }
+    }
+    groups.into_iter().map(|((prefix, _), numbers)| fold_group(prefix, numbers)).join(",")
+}
+
+fn fold_group(prefix: &str, mut numbers: Vec<(usize, u64)>) -> String {
+    numbers.sort_unstable();
+    numbers.dedup();
+    match numbers[..] {
+        [] => return prefix.to_owned(),
+        [(width, number)] => return format!("{prefix}{number:0width$}"),
+        _ => {}
+    }
+    let runs = numbers.into_iter().map(|(width, number)| (width, number, number)).coalesce(|run, next| {
+        let (width, low, high) = run;
+        let continues = next.1 == high + 1 && format!("{:0width$}", next.1).len() == next.0;
+        if continues { Ok((width, low, next.1)) } else { Err((run, next)) }
+    });
+    let mut ranges =
+        runs.map(
+            |(width, low, high)| {
+                if low == high { format!("{low:0width$}") } else { format!("{low:0width$}-{high:0width$}") }
+            },
+        );
+    format!("{prefix}[{}]", ranges.join(","))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expands_padding_and_several_brackets() {
+        assert_eq!(expand("n[08-10],login").unwrap(), ["n08", "n09", "n10", "login"]);
+        assert_eq!(expand("r[1-2]n[3,5]").unwrap(), ["r1n3", "r1n5", "r2n3", "r2n5"]);
+    }
+
+    #[test]
+    fn refuses_what_is_malformed_or_huge() {
+        for bad in ["n[1", "n1]", "n[[1]]", "n[]", "n[3-1]", "n[a]", "n[1-999999999]", "a[1-999]b[1-999]"] {
+            assert!(expand(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn folds_across_a_change_of_width() {
+        assert_eq!(fold(["n9", "n10", "n12", "gpu01", "gpu02", "n"]), "n[9-10,12],gpu[01-02],n");
+    }
+
+    #[test]
+    fn folding_then_expanding_gives_the_same_names() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let mut name = |_| {
+                let width = rng.usize(1..4);
+                format!("{}{:0width$}", ["n", "r1c", "gpu-"][rng.usize(..3)], rng.usize(..14))
+            };
+            let names: Vec<String> = (0..20).map(&mut name).sorted().dedup().collect();
+            let folded = fold(names.iter().map(String::as_str));
+            assert_eq!(expand(&folded).unwrap().into_iter().sorted().collect_vec(), names, "{folded}");
+        }
+    }
+}

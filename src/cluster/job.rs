@@ -1,0 +1,42 @@
+//! Jobs that hold resources.
+
+use super::time::YEAR;
+use super::{Clock, CoreSet, GpuSet, JobId, Megabytes, NodeId, Time};
+
+/// A running or suspended job.
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub id: JobId,
+    pub user: String,
+    pub partition: String,
+    pub reservation: Option<String>,
+    pub start: Time,
+    /// A job with no time limit ends a year after its start, as far as the controller is concerned.
+    pub end: Time,
+    pub shares: Vec<JobShare>,
+}
+
+/// What a job holds on one node.
+#[derive(Clone, Debug)]
+pub(crate) struct JobShare {
+    pub node: NodeId,
+    pub cores: CoreSet,
+    pub gpus: GpuSet,
+    pub memory: Megabytes,
+}
+
+impl Job {
+    pub fn is_open_ended(&self) -> bool {
+        self.end.since(self.start) >= YEAR
+    }
+
+    pub fn runs_in(&self, reservation: &str) -> bool {
+        self.reservation.as_deref() == Some(reservation)
+    }
+
+    /// `8812 (alice, until Mon 14:30)`.
+    pub fn describe(&self, clock: &Clock) -> String {
+        let end = if self.is_open_ended() { "no time limit".into() } else { format!("until {}", clock.say(self.end)) };
+        format!("{} ({}, {end})", self.id, self.user)
+    }
+}

@@ -1,0 +1,215 @@
+//! A cluster at one moment: nodes, jobs, reservations, and the settings that shape them.
+
+pub(crate) mod hostlist;
+mod ids;
+mod job;
+mod node;
+mod release;
+mod reservation;
+mod rule;
+mod settings;
+pub(crate) mod time;
+mod unseen;
+mod worlds;
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+pub(crate) use ids::{CoreId, CoreSet, GpuId, GpuSet, Id, IdSet, JobId, Megabytes, NodeId, SocketId};
+pub(crate) use job::{Job, JobShare};
+pub(crate) use node::{Affinity, Gpu, GpuType, Node, Restricted, Wiring};
+pub(crate) use release::Release;
+pub(crate) use reservation::{Access, Comment, Extent, Flag, GpuCount, Reservation};
+pub(crate) use rule::{Rule, Warning};
+pub(crate) use settings::{Consumable, Defaults, MemoryDefault, Partition, Settings, Sharing};
+pub(crate) use time::{Clock, Recurrence, Schedule, Seconds, Time};
+pub(crate) use unseen::{Missing, Unseen};
+pub(crate) use worlds::{Hidden, Holding};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Cluster {
+    pub name: String,
+    pub release: Release,
+    pub clock: Clock,
+    pub settings: Settings,
+    pub nodes: Nodes,
+    pub partitions: Vec<Partition>,
+    pub jobs: Vec<Job>,
+    pub reservations: Vec<Reservation>,
+    /// Per node, positions in `jobs` with the position of the node's share in that job.
+    job_index: Vec<Vec<(usize, usize)>>,
+    /// Per node, positions in `reservations`.
+    reservation_index: Vec<Vec<usize>>,
+    /// Per node, worked out on first use, since most nodes are never looked at closely.
+    hidden: Vec<OnceLock<Hidden>>,
+}
+
+/// The nodes in the controller's order, which is also the order of [`NodeId`].
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Nodes {
+    list: Vec<Node>,
+    by_name: HashMap<String, NodeId>,
+    first_core: Vec<usize>,
+}
+
+impl Nodes {
+    /// Adds a node, unless its name is taken.
+    pub fn push(&mut self, node: Node) -> Option<NodeId> {
+        if self.by_name.contains_key(&node.name) {
+            return None;
+        }
+        let id = NodeId::new(self.list.len());
+        let previous = self.first_core.last().zip(self.list.last());
+        self.first_core.push(previous.map_or(0, |(first, node)| first + node.core_count()));
+        self.by_name.insert(node.name.clone(), id);
+        self.list.push(node);
+        Some(id)
+    }
+
+    pub fn find(&self, name: &str) -> Option<NodeId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.list.len()).map(NodeId::new)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Node> {
+        self.list.iter()
+    }
+
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    /// The position of the node's core 0 among all cores of the cluster.
+    pub fn first_core(&self, node: NodeId) -> usize {
+        self.first_core[node.index()]
+    }
+
+    pub fn hostlist(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
+        hostlist::fold(nodes.into_iter().map(|node| self[node].name.as_str()))
+    }
+}
+
+impl std::ops::Index<NodeId> for Nodes {
+    type Output = Node;
+
+    fn index(&self, node: NodeId) -> &Node {
+        &self.list[node.index()]
+    }
+}
+
+impl std::ops::IndexMut<NodeId> for Nodes {
+    fn index_mut(&mut self, node: NodeId) -> &mut Node {
+        &mut self.list[node.index()]
+    }
+}
+
+impl Cluster {
+    pub fn new(name: String, release: Release, clock: Clock, settings: Settings, nodes: Nodes) -> Self {
+        Self {
+            name,
+            release,
+            clock,
+            settings,
+            job_index: vec![Vec::new(); nodes.len()],
+            reservation_index: vec![Vec::new(); nodes.len()],
+            hidden: vec![OnceLock::new(); nodes.len()],
+            nodes,
+            partitions: Vec::new(),
+            jobs: Vec::new(),
+            reservations: Vec::new(),
+        }
+    }
+
+    pub fn add_job(&mut self, job: Job) {
+        for (position, share) in job.shares.iter().enumerate() {
+            self.job_index[share.node.index()].push((self.jobs.len(), position));
+            self.hidden[share.node.index()].take();
+        }
+        self.jobs.push(job);
+    }
+
+    pub fn add_reservation(&mut self, reservation: Reservation) {
+        for node in &reservation.nodes {
+            self.reservation_index[node.index()].push(self.reservations.len());
+            self.hidden[node.index()].take();
+        }
+        self.reservations.push(reservation);
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock.now
+    }
+
+    pub fn jobs_on(&self, node: NodeId) -> impl Iterator<Item = (&Job, &JobShare)> + Clone {
+        self.job_index[node.index()].iter().map(|&(job, share)| (&self.jobs[job], &self.jobs[job].shares[share]))
+    }
+
+    pub fn held_by_jobs(&self, node: NodeId, wanted: impl Fn(&Job, &JobShare) -> bool) -> Holding {
+        let mut held = Holding::default();
+        for (_, share) in self.jobs_on(node).filter(|(job, share)| wanted(job, share)) {
+            held.cores.add(&share.cores);
+            held.gpus.add(&share.gpus);
+        }
+        held
+    }
+
+    pub fn reservations_on(&self, node: NodeId) -> impl Iterator<Item = &Reservation> + Clone {
+        self.reservation_index[node.index()].iter().map(|&position| &self.reservations[position])
+    }
+
+    /// What the node's reservations hold, or may hold.
+    pub fn hidden(&self, node: NodeId) -> &Hidden {
+        self.hidden[node.index()].get_or_init(|| Hidden::on(self, node))
+    }
+
+    /// The node's reservations with what is known of their ids, in the order that every world follows.
+    pub fn unseen_on(&self, node: NodeId) -> impl Iterator<Item = (&Reservation, &Unseen)> + Clone {
+        self.reservations_on(node).zip(&self.hidden(node).unseen)
+    }
+
+    /// The node's reservations with the likeliest ids.
+    pub fn estimate_on(&self, node: NodeId) -> impl Iterator<Item = (&Reservation, &Holding)> + Clone {
+        self.reservations_on(node).zip(&self.hidden(node).worlds[0])
+    }
+
+    /// The memory that is spoken for at `instant`: budgets, and running jobs beyond the budget that they run in.
+    pub fn memory_in_use(
+        &self,
+        node: NodeId,
+        instant: Time,
+        with_jobs: bool,
+        counts: impl Fn(&Reservation) -> bool,
+    ) -> Megabytes {
+        let jobs = self.jobs_on(node).filter(|(job, _)| with_jobs && job.end > instant);
+        let active =
+            self.reservations_on(node).filter(|held| counts(held) && held.schedule.covers(instant, &self.clock));
+        let unused_budgets = active.map(|held| {
+            let inside = jobs.clone().filter(|(job, _)| job.runs_in(&held.name)).map(|(_, share)| share.memory);
+            held.budget().unwrap_or_default().less(inside.sum())
+        });
+        unused_budgets.sum::<Megabytes>() + jobs.clone().map(|(_, share)| share.memory).sum()
+    }
+
+    /// A warning if, on any of these nodes, the sockets of the GPUs were inferred.
+    pub fn assumed_affinity(&self, nodes: impl IntoIterator<Item = NodeId>) -> Option<Warning> {
+        let names = self.nodes.hostlist(nodes.into_iter().filter(|&node| self.nodes[node].wiring.affinity_assumed));
+        let assumed = "the GPUs are assumed to be spread evenly and in order over the sockets that Gres= lists";
+        let remedy = "To be sure, give --state a gres.conf with the Cores= that `slurmd -G` prints.";
+        (!names.is_empty()).then(|| Rule::AffinityAssumed.says(format!("{names}: {assumed}. {remedy}")))
+    }
+
+    pub fn reservation(&self, name: &str) -> Option<&Reservation> {
+        self.reservations.iter().find(|reservation| reservation.name == name)
+    }
+
+    pub fn partition(&self, name: &str) -> Option<&Partition> {
+        self.partitions.iter().find(|partition| partition.name == name)
+    }
+
+    pub fn default_partition(&self) -> Option<&Partition> {
+        self.partitions.iter().find(|partition| partition.is_default)
+    }
+}

@@ -1,0 +1,203 @@
+//! One node's hardware and state.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use super::{CoreId, CoreSet, GpuId, GpuSet, Id, IdSet, Megabytes, SocketId};
+
+/// A GPU's `Type=`. Slurm treats "no type" as a type of its own, and so does this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+pub(crate) struct GpuType(pub Option<String>);
+
+impl GpuType {
+    /// The name under which Slurm accounts for and reserves these GPUs.
+    pub fn tres(&self) -> String {
+        self.0.as_ref().map_or("gres/gpu".into(), |name| format!("gres/gpu:{name}"))
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// `4 h200`, or `4 GPUs` where there is no type.
+    pub fn counted(&self, count: usize) -> String {
+        format!("{count} {}", self.0.as_deref().unwrap_or(if count == 1 { "GPU" } else { "GPUs" }))
+    }
+}
+
+impl fmt::Display for GpuType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.as_deref().unwrap_or("GPU"))
+    }
+}
+
+/// The sockets whose cores are near a GPU. Empty means that Slurm ties it to none.
+pub(crate) type Affinity = IdSet<SocketId>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Gpu {
+    pub kind: GpuType,
+    pub affinity: Affinity,
+    /// Which of the node's gres.conf lines defines it, counted from 0 (rule `gres-lines`).
+    pub line: usize,
+}
+
+/// How much is known about the GPUs beyond their number and types.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Wiring {
+    /// Which GPU sits on which socket was inferred from `(S:0-1)`.
+    pub affinity_assumed: bool,
+    /// No gres.conf describes the node, so its lines may hold one GPU each or several.
+    pub lines_unknown: bool,
+    /// slurmd finds the GPUs itself (`AutoDetect`).
+    pub detected: bool,
+    /// `Links=` is set, or may be by `AutoDetect`. It reorders the GPUs that the controller picks.
+    pub linked: bool,
+    /// Neither `Type=` nor `Cores=`: Slurm reserves a number of GPUs, but no devices.
+    pub count_only: bool,
+}
+
+/// `RestrictedCoresPerGPU`: cores that only work with GPUs may use.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Restricted {
+    pub per_gpu: usize,
+    pub cores: CoreSet,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub name: String,
+    pub sockets: usize,
+    pub cores_per_socket: usize,
+    pub threads_per_core: usize,
+    pub cpus: usize,
+    pub memory: Megabytes,
+    pub specialised_memory: Megabytes,
+    pub specialised_cores: CoreSet,
+    pub restricted: Restricted,
+    pub gpus: Vec<Gpu>,
+    pub wiring: Wiring,
+    pub features: Vec<String>,
+    /// As Slurm prints it, such as `MIXED+DRAIN`.
+    pub state: String,
+    /// Neither drained, down nor silent.
+    pub available: bool,
+    /// The node reports use that no listed job accounts for, so what is free on it is not known.
+    pub unlisted_use: bool,
+    /// A topology plugin is in use and lists the node under no switch.
+    pub outside_topology: bool,
+}
+
+impl Node {
+    pub fn core_count(&self) -> usize {
+        self.sockets * self.cores_per_socket
+    }
+
+    /// One where `CPUs=` counts cores although the hardware has threads (rule `cpu-may-be-core`).
+    pub fn cpus_per_core(&self) -> usize {
+        (self.cpus / self.core_count()).max(1)
+    }
+
+    /// Resuming such a node makes it available at once.
+    pub fn is_only_drained(&self) -> bool {
+        let harmless = ["IDLE", "MIXED", "ALLOCATED", "DRAIN", "RESERVED", "PLANNED"];
+        !self.available && self.state.split('+').all(|word| harmless.contains(&word))
+    }
+
+    pub fn usable_memory(&self) -> Megabytes {
+        self.memory.less(self.specialised_memory)
+    }
+
+    pub fn all_cores(&self) -> CoreSet {
+        (0..self.core_count()).map(CoreId::new).collect()
+    }
+
+    pub fn usable_cores(&self) -> CoreSet {
+        self.all_cores().without(&self.specialised_cores)
+    }
+
+    pub fn socket_ids(&self) -> impl Iterator<Item = SocketId> + Clone + use<> {
+        (0..self.sockets).map(SocketId::new)
+    }
+
+    pub fn socket_of(&self, core: CoreId) -> SocketId {
+        SocketId::new(core.index() / self.cores_per_socket)
+    }
+
+    pub fn sockets_of(&self, cores: &CoreSet) -> IdSet<SocketId> {
+        cores.iter().map(|core| self.socket_of(core)).collect()
+    }
+
+    pub fn cores_on(&self, socket: SocketId) -> CoreSet {
+        let first = socket.index() * self.cores_per_socket;
+        (first..first + self.cores_per_socket).map(CoreId::new).collect()
+    }
+
+    /// How many of `cores` lie on each socket.
+    pub fn split(&self, cores: &CoreSet) -> Vec<usize> {
+        let mut counts = vec![0; self.sockets];
+        cores.iter().for_each(|core| counts[self.socket_of(core).index()] += 1);
+        counts
+    }
+
+    pub fn gpu(&self, gpu: GpuId) -> &Gpu {
+        &self.gpus[gpu.index()]
+    }
+
+    pub fn gpus_where(&self, wanted: impl Fn(&Gpu) -> bool) -> GpuSet {
+        (0..self.gpus.len()).map(GpuId::new).filter(|&gpu| wanted(self.gpu(gpu))).collect()
+    }
+
+    pub fn all_gpus(&self) -> GpuSet {
+        self.gpus_where(|_| true)
+    }
+
+    pub fn gpus_of(&self, kind: &GpuType) -> GpuSet {
+        self.gpus_where(|gpu| gpu.kind == *kind)
+    }
+
+    pub fn gpus_on(&self, socket: SocketId) -> GpuSet {
+        self.gpus_where(|gpu| gpu.affinity.contains(socket))
+    }
+
+    pub fn gpu_types(&self) -> Vec<&GpuType> {
+        self.gpus.iter().map(|gpu| &gpu.kind).unique().collect()
+    }
+
+    pub fn has_pinned_gpus_of_one_type(&self) -> bool {
+        self.gpus.iter().all(|gpu| gpu.affinity.len() == 1) && self.gpu_types().len() == 1
+    }
+
+    pub fn has_one_line_per_gpu(&self) -> bool {
+        !self.wiring.lines_unknown && self.gpus.iter().enumerate().all(|(index, gpu)| gpu.line == index)
+    }
+
+    /// The GPUs grouped by the cores near them, with those cores.
+    pub fn neighbourhoods(&self) -> Vec<(GpuSet, CoreSet)> {
+        let affinities = self.gpus.iter().map(|gpu| &gpu.affinity).unique();
+        let near = |affinity: &Affinity| {
+            self.usable_cores().filter(|core| affinity.is_empty() || affinity.contains(self.socket_of(core)))
+        };
+        affinities.map(|affinity| (self.gpus_where(|gpu| gpu.affinity == *affinity), near(affinity))).collect()
+    }
+
+    /// Whether every GPU has its even share of the cores on its own socket.
+    pub fn is_local(&self, cores: &CoreSet, gpus: &GpuSet) -> bool {
+        let share = cores.len().checked_div(gpus.len()).unwrap_or(0);
+        let enough = |(group, near): &(GpuSet, CoreSet)| cores.within(near).len() >= gpus.within(group).len() * share;
+        self.neighbourhoods().iter().all(enough)
+    }
+
+    pub fn is_on_one_socket(&self, cores: &CoreSet, gpus: &GpuSet) -> bool {
+        let sockets = self.sockets_of(cores);
+        let mut affinities = gpus.iter().map(|gpu| &self.gpu(gpu).affinity);
+        sockets.len() <= 1 && affinities.all(|near| near.is_empty() || near.meets(&sockets))
+    }
+
+    /// The GPUs outside `gpus` that have no usable core near them outside `cores`.
+    pub fn stranded_gpus(&self, cores: &CoreSet, gpus: &GpuSet) -> usize {
+        let starved = self.neighbourhoods().into_iter().filter(|(_, near)| near.is_subset(cores));
+        starved.map(|(group, _)| group.without(gpus).len()).sum()
+    }
+}

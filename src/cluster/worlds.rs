@@ -1,0 +1,167 @@
+//! The ways in which a node's reservations could hold their unseen ids.
+//!
+//! A plan has to work in every one of these worlds. The first is the likeliest, and supplies estimated ids.
+
+use itertools::Itertools;
+
+use super::{Cluster, CoreSet, GpuId, GpuSet, Id, Missing, Node, NodeId, Unseen};
+
+/// Beyond this many, a seeded sample stands for the rest. An 8-GPU node rarely gets near it.
+const MOST_WORLDS: usize = 600;
+
+/// Cores and GPUs of one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Holding {
+    pub cores: CoreSet,
+    pub gpus: GpuSet,
+}
+
+impl Holding {
+    pub fn add(&mut self, other: &Self) {
+        self.cores.add(&other.cores);
+        self.gpus.add(&other.gpus);
+    }
+
+    pub fn meets(&self, other: &Self) -> bool {
+        self.cores.meets(&other.cores) || self.gpus.meets(&other.gpus)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Hidden {
+    /// One for each of the node's reservations.
+    pub unseen: Vec<Unseen>,
+    /// Each has one holding for each of the node's reservations. There is always at least one world.
+    pub worlds: Vec<Vec<Holding>>,
+}
+
+impl Hidden {
+    pub(super) fn on(cluster: &Cluster, node: NodeId) -> Self {
+        let reservations = cluster.reservations_on(node).collect_vec();
+        let mut unseen = reservations.iter().map(|reservation| Unseen::of(cluster, reservation, node)).collect_vec();
+        let mut rng = fastrand::Rng::with_seed(0);
+        let mut worlds: Vec<Vec<Holding>> = vec![Vec::new()];
+        for (this, reservation) in reservations.iter().enumerate() {
+            let choices = sample(choices(&cluster.nodes[node], &unseen[this], &mut rng), &mut rng);
+            let overlaps = |other: usize| reservation.schedule.overlaps(&reservations[other].schedule, &cluster.clock);
+            let rivals = (0..this).filter(|&other| unseen[other].exclusive && overlaps(other)).collect_vec();
+            let is_apart =
+                |world: &[Holding], choice: &Holding| rivals.iter().all(|&other| !world[other].meets(choice));
+            let pairs = worlds.iter().cartesian_product(&choices);
+            let (mut apart, clashing): (Vec<_>, Vec<_>) = pairs.partition(|(world, choice)| is_apart(world, choice));
+            // If nothing keeps them apart, the cluster really is double-booked.
+            unseen[this].exclusive &= !apart.is_empty();
+            if !unseen[this].exclusive {
+                apart.extend(clashing);
+            }
+            let extend = |(world, choice): (&Vec<Holding>, &Holding)| world.iter().chain([choice]).cloned().collect();
+            worlds = sample(apart, &mut rng).into_iter().map(extend).collect();
+        }
+        Self { unseen, worlds }
+    }
+}
+
+/// Keeps the first, which is the likeliest, and a random choice of the rest.
+fn sample<T>(mut all: Vec<T>, rng: &mut fastrand::Rng) -> Vec<T> {
+    if all.len() > MOST_WORLDS {
+        rng.shuffle(&mut all[1..]);
+        all.truncate(MOST_WORLDS);
+    }
+    all
+}
+
+/// Everything that one reservation could hold, likeliest first.
+fn choices(node: &Node, unseen: &Unseen, rng: &mut fastrand::Rng) -> Vec<Holding> {
+    let mut all = Vec::new();
+    let gpu_choices = unseen.gpus.iter().fold(vec![unseen.known.gpus.clone()], |so_far, missing| {
+        let both = so_far.iter().cartesian_product(subsets(missing, rng));
+        sample(both.map(|(first, second)| first.iter().chain(second.iter()).collect()).collect(), rng)
+    });
+    for cores in sample(core_choices(node, unseen), rng) {
+        all.extend(gpu_choices.iter().map(|gpus| Holding { cores: cores.clone(), gpus: gpus.clone() }));
+    }
+    if all.iter().any(|holding| could_be_picked(node, holding)) {
+        all.retain(|holding| could_be_picked(node, holding));
+    }
+    all.sort_by_cached_key(|holding| (gap_below(node, &holding.cores, unseen), imbalance(node, holding)));
+    all
+}
+
+fn subsets(missing: &Missing<GpuId>, rng: &mut fastrand::Rng) -> Vec<GpuSet> {
+    let ids = missing.among.iter().collect_vec();
+    let of_size = |size: usize| {
+        let mut sets: Vec<GpuSet> =
+            ids.iter().copied().combinations(size).take(MOST_WORLDS).map(GpuSet::from_iter).collect();
+        // The list was cut short, and its head holds only low ids.
+        if sets.len() == MOST_WORLDS {
+            sets[1..].fill_with(|| rng.choose_multiple(ids.iter().copied(), size).into_iter().collect());
+        }
+        sets
+    };
+    missing.count.clone().flat_map(of_size).collect()
+}
+
+/// Each way to spread the missing cores over the sockets, from the bottom of each socket and from its top.
+fn core_choices(node: &Node, unseen: &Unseen) -> Vec<CoreSet> {
+    let pools = node.socket_ids().map(|socket| unseen.cores.among.within(&node.cores_on(socket))).collect_vec();
+    let spreads = unseen.cores.count.clone().flat_map(|count| spreads(count, &pools));
+    let ends = spreads.take(20 * MOST_WORLDS).flat_map(|spread| {
+        [false, true].map(|from_top| {
+            let ids = pools
+                .iter()
+                .zip(&spread)
+                .flat_map(|(pool, &count)| pool.iter().skip(if from_top { pool.len() - count } else { 0 }).take(count));
+            ids.chain(unseen.known.cores.iter()).collect::<CoreSet>()
+        })
+    });
+    ends.dedup().collect()
+}
+
+fn spreads(count: usize, pools: &[CoreSet]) -> Box<dyn Iterator<Item = Vec<usize>> + '_> {
+    let Some((first, rest)) = pools.split_first() else {
+        return Box::new(std::iter::once(Vec::new()));
+    };
+    let least = count.saturating_sub(rest.iter().map(CoreSet::len).sum());
+    Box::new((least..=count.min(first.len())).rev().flat_map(move |here| {
+        spreads(count - here, rest).map(move |others| std::iter::once(here).chain(others).collect())
+    }))
+}
+
+/// The controller takes a socket only for its GPUs, and gives it GPUs in proportion to its cores (rule `pick`).
+fn could_be_picked(node: &Node, holding: &Holding) -> bool {
+    let pinned = holding.gpus.iter().all(|gpu| !node.gpu(gpu).affinity.is_empty());
+    if holding.gpus.is_empty() || !pinned || node.wiring.affinity_assumed {
+        return true;
+    }
+    let split = node.split(&holding.cores);
+    let fits = node.socket_ids().all(|socket| {
+        let (cores, here) = (split[socket.index()], node.gpus_on(socket));
+        let gpus = here.within(&holding.gpus).len();
+        let share = holding.gpus.len() * cores / holding.cores.len().max(1);
+        if cores == 0 { gpus == 0 } else { !here.is_empty() && (gpus > 0 || share == 0) }
+    });
+    fits && node.sockets_of(&holding.cores).len() <= holding.gpus.len()
+}
+
+/// Each socket supplies its lowest free cores, so a guess is the less likely the more cores it has to skip.
+fn gap_below(node: &Node, cores: &CoreSet, unseen: &Unseen) -> usize {
+    let guessed = cores.without(&unseen.known.cores);
+    let skipped = node.sockets_of(&guessed).iter().collect_vec().into_iter().map(|socket| {
+        let top = guessed.within(&node.cores_on(socket)).iter().last();
+        node.cores_on(socket).filter(|core| Some(core) < top && !cores.contains(core)).len()
+    });
+    skipped.sum()
+}
+
+/// How far the GPUs stray from each socket's share; without GPUs, how far the cores are from being dealt evenly.
+fn imbalance(node: &Node, holding: &Holding) -> usize {
+    let split = node.split(&holding.cores);
+    if holding.gpus.is_empty() {
+        return split.iter().map(|count| count * count).sum();
+    }
+    let off = node.socket_ids().map(|socket| {
+        let gpus = node.gpus_on(socket).within(&holding.gpus).len();
+        (gpus * holding.cores.len()).abs_diff(split[socket.index()] * holding.gpus.len())
+    });
+    node.sockets_of(&holding.cores).len() * holding.cores.len() + off.sum::<usize>()
+}

@@ -1,0 +1,64 @@
+//! The `scontrol` commands that plans are made of, as data.
+
+mod print;
+
+use std::collections::BTreeSet;
+
+pub(crate) use print::quote;
+
+use crate::cluster::{Access, Comment, Flag, GpuCount, NodeId, Recurrence, Schedule, Time};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Command {
+    Create(Create),
+    Update(Update),
+    Delete(String),
+    /// A hidden partition with no nodes and the smallest possible defaults (rule `default-memory`).
+    CreateScratchPartition {
+        name: String,
+        oversubscribed: bool,
+    },
+    DeletePartition(String),
+    Resume(Vec<NodeId>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Create {
+    pub name: String,
+    pub access: Access,
+    pub nodes: Vec<NodeId>,
+    pub partition: Option<String>,
+    /// A start equal to the state's own time is printed as `now`.
+    pub schedule: Schedule,
+    /// `None` reserves whole nodes.
+    pub amount: Option<Amount>,
+    pub flags: BTreeSet<Flag>,
+    pub comment: Option<Comment>,
+}
+
+/// Part of each node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Amount {
+    pub cores: usize,
+    pub gpus: Option<GpuCount>,
+    pub spelling: Spelling,
+}
+
+/// The two keys that can name GPUs. They make the controller pick differently (rule `pick`).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    PerNode,
+    /// `TRES=`, which is predictable only on a single node.
+    Total,
+}
+
+/// Always carries `IGNORE_JOBS`, without which any job on the node refuses it (rule `update-limits`).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Update {
+    pub name: String,
+    pub start: Option<Time>,
+    pub end: Option<Time>,
+    pub recurrence: Option<Recurrence>,
+    pub partition: Option<String>,
+    pub magnetic: bool,
+}

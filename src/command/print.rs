@@ -1,0 +1,108 @@
+//! Commands as shell lines.
+
+use itertools::Itertools;
+
+use super::{Amount, Command, Create, Spelling, Update};
+use crate::cluster::{Cluster, Flag, Recurrence, Time};
+
+/// One shell word that stands for exactly `text`.
+pub(crate) fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Quotes only the value, and only if a shell could read it differently, so that lines look as admins type them.
+fn pair(key: &str, value: &str) -> String {
+    let plain = value.chars().all(|character| character.is_ascii_alphanumeric() || "_-.,:/=".contains(character));
+    format!("{key}={}", if plain { value.to_owned() } else { quote(value) })
+}
+
+impl Command {
+    pub fn line(&self, cluster: &Cluster) -> String {
+        let words = match self {
+            Self::Create(create) => create.words(cluster),
+            Self::Update(update) => update.words(cluster),
+            Self::Delete(name) => vec!["delete".into(), pair("ReservationName", name)],
+            Self::CreateScratchPartition { name, oversubscribed } => {
+                let defaults = "Hidden=YES DefMemPerCPU=1 JobDefaults=DefCpuPerGPU=1,DefMemPerGPU=1";
+                let sharing = if *oversubscribed { " OverSubscribe=FORCE" } else { "" };
+                vec!["create".into(), pair("PartitionName", name), format!("{defaults}{sharing}")]
+            }
+            Self::DeletePartition(name) => vec!["delete".into(), pair("PartitionName", name)],
+            Self::Resume(nodes) => {
+                let nodes = cluster.nodes.hostlist(nodes.iter().copied());
+                vec!["update".into(), pair("NodeName", &nodes), "State=RESUME".into()]
+            }
+        };
+        format!("scontrol {}", words.join(" "))
+    }
+}
+
+/// `scontrol` reads calendar times in its caller's zone, so only epoch seconds mean the same everywhere.
+fn time(time: Time, cluster: &Cluster) -> String {
+    if time == cluster.now() { "now".into() } else { format!("uts{}", time.epoch()) }
+}
+
+fn flags(flags: impl Iterator<Item = Flag>, recurrence: Option<Recurrence>) -> Option<String> {
+    let recurrence = recurrence.map(|recurrence| recurrence.name().to_uppercase());
+    let list = flags.map(|flag| flag.name().to_owned()).chain(recurrence).join(",");
+    (!list.is_empty()).then(|| pair("Flags", &list))
+}
+
+impl Create {
+    fn words(&self, cluster: &Cluster) -> Vec<String> {
+        let mut words = vec!["create reservation".into(), pair("ReservationName", &self.name)];
+        for (key, (_, names)) in ["Users", "Accounts", "Groups"].into_iter().zip(self.access.lists()) {
+            words.extend((!names.is_empty()).then(|| pair(key, &names.join(","))));
+        }
+        words.push(pair("Nodes", &cluster.nodes.hostlist(self.nodes.iter().copied())));
+        words.extend(self.partition.as_deref().map(|name| pair("Partition", name)));
+        words.push(pair("StartTime", &time(self.schedule.start, cluster)));
+        words.push(pair("EndTime", &time(self.schedule.end, cluster)));
+        words.extend(self.amount.iter().flat_map(|amount| amount.words(self.nodes.len(), cluster)));
+        words.extend(flags(self.flags.iter().copied(), self.schedule.recurrence));
+        words.extend(self.comment.map(|comment| pair("Comment", &comment.to_string())));
+        words
+    }
+}
+
+impl Amount {
+    fn words(&self, nodes: usize, cluster: &Cluster) -> Vec<String> {
+        let Some(gpus) = &self.gpus else {
+            // A lone `CoreCnt` over several nodes is a total, split unevenly (rules `multi-node`, `cores-only`).
+            return vec![if nodes > 1 && cluster.release.reserves_gpus() {
+                format!("TRESPerNode=cpu={}", self.cores)
+            } else {
+                format!("CoreCnt={}", std::iter::repeat_n(self.cores, nodes).join(","))
+            }];
+        };
+        // Older releases keep untyped jobs off only if the untyped twin is written out (rule `typed-and-untyped`).
+        let twin = if gpus.kind.is_named() { format!(",gres/gpu={}", gpus.count) } else { String::new() };
+        let key = if self.spelling == Spelling::PerNode { "TRESPerNode" } else { "TRES" };
+        vec![pair(key, &format!("{}={}{twin}", gpus.kind.tres(), gpus.count)), format!("CoreCnt={}", self.cores)]
+    }
+}
+
+impl Update {
+    fn words(&self, cluster: &Cluster) -> Vec<String> {
+        let mut words = vec!["update".into(), pair("ReservationName", &self.name)];
+        words.extend(self.start.map(|start| pair("StartTime", &time(start, cluster))));
+        words.extend(self.end.map(|end| pair("EndTime", &time(end, cluster))));
+        words.extend(self.partition.as_deref().map(|name| pair("Partition", name)));
+        let added = [Flag::IgnoreJobs].into_iter().chain(self.magnetic.then_some(Flag::Magnetic));
+        words.extend(flags(added, self.recurrence));
+        words
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quoted_word_comes_back_unchanged() {
+        for text in ["a b", "it's", "$(id)", "`id`", "two\nlines", "\\", "*", ""] {
+            assert_eq!(shlex::split(&quote(text)).unwrap(), [text]);
+            assert_eq!(shlex::split(&pair("Key", text)).unwrap(), [format!("Key={text}")]);
+        }
+    }
+}

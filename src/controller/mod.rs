@@ -1,0 +1,182 @@
+//! What slurmctld does with a command, by release: a pure function from state and command to outcome.
+
+mod admission;
+mod overlap;
+mod pick;
+#[cfg(test)]
+mod recorded;
+mod trial;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use crate::cluster::{
+    Cluster, Defaults, Flag, GpuSet, Holding, Megabytes, MemoryDefault, NodeId, Partition, Rule, Schedule, Sharing,
+    Warning,
+};
+use crate::command::{Command, Update};
+
+pub(crate) use trial::partition_interferes;
+
+/// Why a command has no predicted result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// The controller says no.
+    Refused(Warning),
+    /// The model does not know what the controller says.
+    NotModelled(Warning),
+}
+
+impl Refusal {
+    fn by(rule: Rule, message: impl Into<String>) -> Self {
+        Self::Refused(rule.says(message))
+    }
+
+    fn unknown(rule: Rule, message: impl Into<String>) -> Self {
+        Self::NotModelled(rule.says(message))
+    }
+
+    pub fn cause(&self) -> &Warning {
+        match self {
+            Self::Refused(cause) | Self::NotModelled(cause) => cause,
+        }
+    }
+}
+
+/// One reservation's part of one node, as the controller keeps it.
+#[derive(Clone, Debug)]
+pub(crate) struct Booking {
+    pub name: String,
+    pub schedule: Schedule,
+    pub flags: BTreeSet<Flag>,
+    pub whole: bool,
+    pub share: Share,
+}
+
+/// The controller keeps typed and untyped GPU holds apart, and each stops only requests that are spelled like it
+/// (rule `typed-and-untyped`).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Share {
+    pub holding: Holding,
+    pub typed: GpuSet,
+    pub untyped: GpuSet,
+}
+
+impl Share {
+    fn add(&mut self, other: &Self) {
+        self.holding.add(&other.holding);
+        self.typed.add(&other.typed);
+        self.untyped.add(&other.untyped);
+    }
+}
+
+/// A controller that knows about some of the cluster's nodes. Cloning it is cheap, which searches rely on.
+#[derive(Clone, Debug)]
+pub(crate) struct Controller<'a> {
+    cluster: &'a Cluster,
+    bookings: BTreeMap<NodeId, Vec<Rc<Booking>>>,
+    scratch: Option<Rc<Partition>>,
+    /// Where gres.conf was not seen, whether its lines hold a socket's GPUs each instead of one.
+    ranged_lines: bool,
+}
+
+impl<'a> Controller<'a> {
+    /// The controller with the likeliest ids for existing reservations.
+    pub fn new(cluster: &'a Cluster, nodes: impl IntoIterator<Item = NodeId>) -> Self {
+        let likeliest = |node| (node, existing(cluster, node, &cluster.hidden(node).worlds[0]));
+        Self { cluster, bookings: nodes.into_iter().map(likeliest).collect(), scratch: None, ranged_lines: false }
+    }
+
+    /// One controller for each state that this node could be in, the likeliest first.
+    pub fn every_world(cluster: &'a Cluster, node: NodeId) -> Vec<Self> {
+        let lines_matter = cluster.release.confuses_gres_lines() && cluster.nodes[node].wiring.lines_unknown;
+        let layouts = if lines_matter { &[false, true][..] } else { &[false] };
+        let in_layout = |&ranged_lines| {
+            cluster.hidden(node).worlds.iter().map(move |world| {
+                let bookings = BTreeMap::from([(node, existing(cluster, node, world))]);
+                Self { cluster, bookings, scratch: None, ranged_lines }
+            })
+        };
+        layouts.iter().flat_map(in_layout).collect()
+    }
+
+    pub fn bookings(&self, node: NodeId) -> impl Iterator<Item = &Booking> + Clone {
+        self.bookings.get(&node).into_iter().flatten().map(Rc::as_ref)
+    }
+
+    pub fn booking(&self, node: NodeId, name: &str) -> Option<&Booking> {
+        self.bookings(node).find(|booking| booking.name == name)
+    }
+
+    /// Whether a new reservation with this schedule is kept clear of the booking's ids.
+    pub fn avoids(&self, schedule: &Schedule, booking: &Booking) -> bool {
+        overlap::notices(self.cluster, schedule, booking)
+    }
+
+    pub fn apply(&mut self, command: &Command) -> Result<(), Refusal> {
+        match command {
+            Command::Create(create) => {
+                for (node, share) in create.nodes.iter().zip(self.admit(create)?) {
+                    let (name, flags, whole) = (create.name.clone(), create.flags.clone(), create.amount.is_none());
+                    let booking = Booking { name, schedule: create.schedule, flags, whole, share };
+                    self.bookings.entry(*node).or_default().push(Rc::new(booking));
+                }
+            }
+            Command::Update(update) => self.update(update)?,
+            Command::Delete(name) => {
+                self.bookings.values_mut().for_each(|bookings| bookings.retain(|booking| booking.name != *name));
+            }
+            Command::CreateScratchPartition { name, oversubscribed } => {
+                self.scratch = Some(Rc::new(scratch_partition(name, *oversubscribed)));
+            }
+            Command::DeletePartition(_) => self.scratch = None,
+            Command::Resume(_) => return Err(Refusal::unknown(Rule::NodeState, "resuming a node is not modelled")),
+        }
+        Ok(())
+    }
+
+    /// An update never picks again, and is checked only against whole-node reservations (rule `pull-forward`).
+    fn update(&mut self, update: &Update) -> Result<(), Refusal> {
+        let cluster = self.cluster;
+        for bookings in self.bookings.values_mut() {
+            let Some(position) = bookings.iter().position(|booking| booking.name == update.name) else { continue };
+            let before = bookings[position].schedule;
+            if update.start.is_some() && before.start <= cluster.now() {
+                return Err(Refusal::by(Rule::UpdateLimits, format!("{} has already started", update.name)));
+            }
+            let schedule = Schedule {
+                start: update.start.unwrap_or(before.start),
+                end: update.end.unwrap_or(before.end),
+                recurrence: update.recurrence.or(before.recurrence),
+            };
+            let others = bookings.iter().map(Rc::as_ref).filter(|booking| booking.name != update.name);
+            admission::clear_of_whole_nodes(cluster, &schedule, others)?;
+            Rc::make_mut(&mut bookings[position]).schedule = schedule;
+        }
+        Ok(())
+    }
+}
+
+fn existing(cluster: &Cluster, node: NodeId, world: &[Holding]) -> Vec<Rc<Booking>> {
+    let bookings = cluster.unseen_on(node).zip(world).map(|((reservation, unseen), holding)| {
+        let typed = if unseen.untyped_only { GpuSet::default() } else { holding.gpus.clone() };
+        Rc::new(Booking {
+            name: reservation.name.clone(),
+            schedule: reservation.schedule,
+            flags: reservation.flags.clone(),
+            whole: reservation.is_whole(),
+            share: Share { holding: holding.clone(), typed, untyped: holding.gpus.clone() },
+        })
+    });
+    bookings.collect()
+}
+
+fn scratch_partition(name: &str, oversubscribed: bool) -> Partition {
+    let memory = Some(MemoryDefault::PerCpu(Megabytes(1)));
+    Partition {
+        name: name.to_owned(),
+        defaults: Defaults { memory, memory_per_gpu: Some(Megabytes(1)), cpus_per_gpu: Some(1) },
+        sharing: if oversubscribed { Sharing::Force } else { Sharing::No },
+        ..Partition::default()
+    }
+}

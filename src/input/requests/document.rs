@@ -1,0 +1,123 @@
+//! A YAML mapping whose errors name a line. `serde_yaml` keeps no positions in its values, so a key's line is
+//! found again in the text.
+
+use serde::de::DeserializeOwned;
+use serde_yaml::{Mapping, Value};
+
+use crate::input::error::suggestion;
+use crate::input::{InputError, Source};
+
+pub(super) struct Section<'a> {
+    source: &'a Source,
+    /// What messages call it, such as a request's name. Empty at the top.
+    pub name: String,
+    /// The line of its own key, counted from 0.
+    line: usize,
+    entries: &'a Mapping,
+}
+
+/// As a `Value`, because that refuses duplicate keys and can apply `<<` merges.
+pub(super) fn parse(source: &Source) -> Result<Value, InputError> {
+    let parsed = serde_yaml::from_str::<Value>(&source.text).and_then(|mut value| value.apply_merge().map(|()| value));
+    parsed.map_err(|error| {
+        let Some(place) = error.location() else { return InputError::new(&source.name, error.to_string()) };
+        let mut line = place.line().saturating_sub(1);
+        // A duplicate is reported at the start of its mapping.
+        if let Some(key) =
+            error.to_string().split("duplicate entry with key \"").nth(1).and_then(|rest| rest.split('"').next())
+        {
+            line = lines_with(source, key, line).nth(1).unwrap_or(line);
+        }
+        let nested = source.text.lines().nth(line).is_some_and(|text| text.matches('[').count() > 1);
+        let hint = if nested { "; inside [...], put a node list such as \"gpu[01-04]\" in quotes" } else { "" };
+        source.error_at(line, format!("{error}{hint}"))
+    })
+}
+
+fn lines_with<'a>(source: &'a Source, key: &'a str, from: usize) -> impl Iterator<Item = usize> + 'a {
+    let has_key = move |text: &str| {
+        let mut starts = text.split('#').next().unwrap_or_default().split(['{', ',']);
+        starts
+            .any(|start| start.split_once(':').is_some_and(|(found, _)| found.trim().trim_matches(['"', '\'']) == key))
+    };
+    source.text.lines().enumerate().skip(from).filter(move |(_, text)| has_key(text)).map(|(number, _)| number)
+}
+
+fn scalar(value: &Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text.trim().to_owned()),
+        Value::Number(number) => Ok(number.to_string()),
+        Value::Bool(truth) => Ok(truth.to_string()),
+        Value::Null => Err("a value is missing".into()),
+        _ => Err("expected a single value".into()),
+    }
+}
+
+impl<'a> Section<'a> {
+    pub fn top(source: &'a Source, value: &'a Value) -> Result<Self, InputError> {
+        let entries = value
+            .as_mapping()
+            .ok_or_else(|| InputError::new(&source.name, "expected a YAML file with a `reservations:` key"))?;
+        Ok(Self { source, name: String::new(), line: 0, entries })
+    }
+
+    pub fn error(&self, key: &str, cause: impl AsRef<str>) -> InputError {
+        let line = lines_with(self.source, key, self.line).next().filter(|_| self.has(key)).unwrap_or(self.line);
+        let place = [self.name.as_str(), key].into_iter().filter(|part| !part.is_empty());
+        self.source.error_at(line, place.chain([cause.as_ref()]).collect::<Vec<_>>().join(": "))
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.keys().any(|found| scalar(found).is_ok_and(|found| found == key))
+    }
+
+    pub fn allow_only(&self, known: &[&str]) -> Result<(), InputError> {
+        for key in self.entries.keys() {
+            let key = scalar(key).map_err(|_| self.error("", "a key must be a word"))?;
+            if !known.contains(&key.as_str()) {
+                return Err(self.error(&key, format!("unknown key{}", suggestion(&key, known.iter().copied()))));
+            }
+        }
+        Ok(())
+    }
+
+    /// The mappings under `key`, each named by its own key.
+    pub fn sections(&self, key: &str) -> Result<Vec<Self>, InputError> {
+        let expected = || self.error(key, "expected names, each followed by a colon and its indented keys");
+        let entries = self.entries.get(key).and_then(Value::as_mapping).ok_or_else(expected)?;
+        let mut line = lines_with(self.source, key, self.line).next().unwrap_or(self.line);
+        let section = |(name, value): (&Value, &'a Value)| {
+            let name =
+                name.as_str().map_or_else(|| scalar(name), |name| Ok(name.to_owned())).map_err(|_| expected())?;
+            line = lines_with(self.source, &name, line).next().unwrap_or(line);
+            let entries = value.as_mapping().ok_or_else(|| {
+                self.source.error_at(line, format!("{name}: expected keys such as `users:` under it"))
+            })?;
+            Ok(Self { source: self.source, name, line, entries })
+        };
+        entries.iter().map(section).collect()
+    }
+
+    pub fn value<T>(&self, key: &str, read: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, InputError> {
+        let value = self.entries.get(key).map(|value| read(&scalar(value)?));
+        value.transpose().map_err(|cause| self.error(key, cause))
+    }
+
+    /// A YAML list, or one value standing for a list of one. `read` may find several items in each.
+    pub fn list<T>(
+        &self,
+        key: &str,
+        read: impl Fn(&str) -> Result<Vec<T>, String>,
+    ) -> Result<Option<Vec<T>>, InputError> {
+        let Some(value) = self.entries.get(key) else { return Ok(None) };
+        let items = value.as_sequence().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let found: Result<Vec<Vec<T>>, String> = items.iter().map(|item| read(&scalar(item)?)).collect();
+        Ok(Some(found.map_err(|cause| self.error(key, cause))?.into_iter().flatten().collect()))
+    }
+}
+
+/// One of an enum's words, in any letter case.
+pub(super) fn word<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let value = Value::String(text.to_lowercase().replace('_', "-"));
+    serde_yaml::from_value(value).map_err(|error| error.to_string().replace("variant", "value"))
+}

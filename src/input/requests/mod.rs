@@ -1,0 +1,320 @@
+//! Request files, checked against the cluster that they are for.
+
+mod document;
+
+use itertools::Itertools;
+
+use super::error::suggestion;
+use super::{InputError, Source, values};
+use crate::cluster::time::MINUTE;
+use crate::cluster::{Access, Cluster, Flag, GpuType, IdSet, NodeId, Recurrence, Time, hostlist};
+use crate::request::{Batch, Gpus, Length, Objective, Request, Shape, Start};
+use document::{Section, word};
+
+const KEYS: [&str; 21] = [
+    "users",
+    "accounts",
+    "groups",
+    "gpus",
+    "cores",
+    "memory",
+    "whole_node",
+    "affinity",
+    "nodes",
+    "node_count",
+    "partition",
+    "features",
+    "exclude",
+    "apart_from",
+    "start",
+    "duration",
+    "end",
+    "recur",
+    "flags",
+    "optional",
+    "priority",
+];
+
+pub(crate) fn read_requests(source: &Source, cluster: &Cluster) -> Result<Batch, InputError> {
+    let document = document::parse(source)?;
+    let top = Section::top(source, &document)?;
+    top.allow_only(&["objective", "reservations"])?;
+    let objectives =
+        top.list("objective", |list| split(list).map(word).collect())?.unwrap_or(Objective::DEFAULT.to_vec());
+    if !objectives.iter().all_unique() {
+        return Err(top.error("objective", "an objective is listed twice"));
+    }
+    let sections = top.sections("reservations")?;
+    if sections.is_empty() {
+        return Err(top.error("reservations", "there is nothing to plan"));
+    }
+    if let Some(twice) = sections.iter().duplicates_by(|section| &section.name).next() {
+        return Err(twice.error("", "this name is used twice"));
+    }
+    let names = sections.iter().map(|section| section.name.as_str()).collect_vec();
+    let requests = sections.iter().map(|section| Reader { section, cluster, names: &names }.request()).try_collect()?;
+    Ok(Batch { objectives, requests })
+}
+
+fn split(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim)
+}
+
+/// Names go into commands and come back in `scontrol`'s unescaped output, so they are kept to what survives both.
+fn name(text: &str) -> Result<String, String> {
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "_-.@+".contains(character);
+    if text.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_')
+        && text.chars().all(allowed)
+        && text.len() <= 128
+    {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("{text:?} is not a usable name: start with a letter or digit, and use only those and _ - . @ +"))
+    }
+}
+
+fn positive(text: &str) -> Result<usize, String> {
+    Some(values::count(text)?).filter(|&count| count > 0).ok_or("must be at least 1".into())
+}
+
+fn truth(text: &str) -> Result<bool, String> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" => Ok(true),
+        "false" | "no" => Ok(false),
+        _ => Err(format!("`{text}` is neither true nor false")),
+    }
+}
+
+struct Reader<'a> {
+    section: &'a Section<'a>,
+    cluster: &'a Cluster,
+    /// Of all requests in the file.
+    names: &'a [&'a str],
+}
+
+impl Reader<'_> {
+    fn request(&self) -> Result<Request, InputError> {
+        let section = self.section;
+        let name = name(&section.name).map_err(|cause| section.error("", cause))?;
+        section.allow_only(&KEYS)?;
+        let optional = section.value("optional", truth)?.unwrap_or(false);
+        let priority = section
+            .value("priority", |text| text.parse::<i32>().map_err(|_| format!("`{text}` is not a whole number")))?;
+        if priority.is_some() && !optional {
+            return Err(section.error("priority", "only optional requests have one; add `optional: true`"));
+        }
+        let request = Request {
+            name,
+            access: self.access()?,
+            shape: self.shape()?,
+            nodes: self.nodes("nodes")?,
+            node_count: section.value("node_count", positive)?,
+            partition: section.value("partition", |text| self.partition(text))?,
+            features: self.features()?,
+            exclude: self.nodes("exclude")?.unwrap_or_default(),
+            apart_from: section
+                .list("apart_from", |list| split(list).map(|other| self.other(other)).collect())?
+                .unwrap_or_default(),
+            start: section.value("start", |text| self.start(text))?.unwrap_or(Start::Now),
+            length: self.length()?,
+            recurrence: section.value("recur", |text| {
+                Recurrence::named(text)
+                    .ok_or(format!("unknown value `{text}`{}", suggestion(text, Recurrence::ALL.map(Recurrence::name))))
+            })?,
+            flags: section
+                .list("flags", |list| split(list).map(|flag| self.flag(flag)).collect())?
+                .into_iter()
+                .flatten()
+                .collect(),
+            optional: optional.then(|| priority.unwrap_or(0)),
+        };
+        self.check_nodes(&request)?;
+        self.check_times(&request)?;
+        Ok(request)
+    }
+
+    fn access(&self) -> Result<Access, InputError> {
+        let names = |key: &str| {
+            let list = self.section.list(key, |list| split(list).map(name).collect())?;
+            Ok::<_, InputError>(list.into_iter().flatten().unique().collect_vec())
+        };
+        let access = Access { users: names("users")?, accounts: names("accounts")?, groups: names("groups")? };
+        if access == Access::default() {
+            return Err(self.section.error("", "say who may use it, with `users`, `accounts` or `groups`"));
+        }
+        if !access.users.is_empty() && !access.groups.is_empty() {
+            return Err(self.section.error("groups", "Slurm takes `users` or `groups`, but not both"));
+        }
+        Ok(access)
+    }
+
+    fn shape(&self) -> Result<Shape, InputError> {
+        let section = self.section;
+        let (whole_node, cores) =
+            (section.value("whole_node", truth)?.unwrap_or(false), section.value("cores", positive)?);
+        if cores.is_none() && !whole_node {
+            return Err(section.error("", "`cores` is required, unless `whole_node: true`"));
+        }
+        let some_memory =
+            |text: &str| Some(values::memory(text)?).filter(|size| size.0 > 0).ok_or("must be more than 0".to_owned());
+        Ok(Shape {
+            whole_node,
+            cores: cores.unwrap_or(0),
+            gpus: section.value("gpus", |text| self.gpus(text))?.filter(|gpus| gpus.count > 0),
+            memory: section.value("memory", some_memory)?,
+            locality: section.value("affinity", word)?.filter(|_| !whole_node).unwrap_or_default(),
+        })
+    }
+
+    fn gpus(&self, text: &str) -> Result<Gpus, String> {
+        let text = text.strip_prefix("gres/").unwrap_or(text);
+        let text = text.strip_prefix("gpu:").unwrap_or(text);
+        let (kind, count) =
+            text.rsplit_once([':', '=']).map_or((None, text), |(kind, count)| (Some(kind.trim()), count.trim()));
+        let count = values::count(count)
+            .map_err(|cause| format!("{cause}; write a count, or a type and count such as h200:4"))?;
+        let kind = kind.map(|kind| GpuType(Some(kind.to_owned())));
+        let known = self.cluster.nodes.iter().flat_map(|node| node.gpu_types()).unique().collect_vec();
+        match &kind {
+            Some(kind) if !known.contains(&kind) => {
+                let names = known.iter().filter_map(|kind| kind.0.as_deref());
+                Err(format!("no node has GPUs of type `{kind}`{}", suggestion(&kind.to_string(), names)))
+            }
+            _ => Ok(Gpus { kind, count }),
+        }
+    }
+
+    fn nodes(&self, key: &str) -> Result<Option<IdSet<NodeId>>, InputError> {
+        let nodes = &self.cluster.nodes;
+        let find = |name: &String| {
+            nodes.find(name).ok_or_else(|| {
+                format!("there is no node `{name}`{}", suggestion(name, nodes.iter().map(|node| node.name.as_str())))
+            })
+        };
+        Ok(self.section.list(key, |list| hostlist::expand(list)?.iter().map(find).collect())?.map(IdSet::from_iter))
+    }
+
+    fn partition(&self, name: &str) -> Result<String, String> {
+        let known = self.cluster.partitions.iter().map(|partition| partition.name.as_str());
+        let found = self.cluster.partition(name).map(|partition| partition.name.clone());
+        found.ok_or_else(|| format!("there is no partition `{name}`{}", suggestion(name, known)))
+    }
+
+    fn features(&self) -> Result<Vec<String>, InputError> {
+        let feature = |text: &str| match text.trim() {
+            text if text.is_empty() || text.contains(['|', '[', '(', '*', ' ']) => {
+                Err(format!("`{text}`: list the features that a node must all have"))
+            }
+            text => Ok(text.to_owned()),
+        };
+        Ok(self.section.list("features", |list| list.split([',', '&']).map(feature).collect())?.unwrap_or_default())
+    }
+
+    fn other(&self, name: &str) -> Result<String, String> {
+        let existing = self.cluster.reservations.iter().map(|reservation| reservation.name.as_str());
+        let known = self
+            .names
+            .iter()
+            .copied()
+            .chain(existing)
+            .filter(|other| *other != self.section.name)
+            .unique()
+            .collect_vec();
+        if known.contains(&name) {
+            Ok(name.to_owned())
+        } else {
+            Err(format!("no other request or reservation is called `{name}`{}", suggestion(name, known)))
+        }
+    }
+
+    fn flag(&self, text: &str) -> Result<Flag, String> {
+        let harmless = Flag::HARMLESS.map(|flag| flag.name().to_lowercase());
+        match Flag::named(&text.replace('-', "_")) {
+            Some(Flag::UserDelete) if !self.cluster.release.has_user_delete() => {
+                Err(format!("Slurm {} has no {text}", self.cluster.release))
+            }
+            Some(flag) if Flag::HARMLESS.contains(&flag) => Ok(flag),
+            Some(Flag::IgnoreJobs) => {
+                Err(format!("{text} frees no core or GPU; to reserve over running jobs, plan with --pull-forward"))
+            }
+            Some(_) => Err(format!("{text} lets reservations share cores and GPUs, so scarve never sets it")),
+            None if Recurrence::named(text).is_some() => Err(format!("write `recur: {}`", text.to_lowercase())),
+            None => Err(format!(
+                "`{text}` is not a flag that scarve sets{}",
+                suggestion(text, harmless.iter().map(String::as_str))
+            )),
+        }
+    }
+
+    fn start(&self, text: &str) -> Result<Start, String> {
+        match text.to_lowercase().as_str() {
+            "now" => Ok(Start::Now),
+            "earliest" => Ok(Start::Earliest),
+            relative if relative.starts_with("now") => {
+                let delay = relative["now".len()..]
+                    .trim_start()
+                    .strip_prefix('+')
+                    .ok_or("write a later start as in now+2days")?
+                    .trim();
+                // Slurm reads a bare number here as seconds.
+                let unit = if delay.bytes().all(|byte| byte.is_ascii_digit()) { "s" } else { "" };
+                values::duration(&format!("{delay}{unit}"))
+                    .map(|delay| if delay.0 == 0 { Start::Now } else { Start::After(delay) })
+            }
+            _ => values::time(text, &self.cluster.clock.zone, true).map(Start::At),
+        }
+    }
+
+    fn length(&self) -> Result<Length, InputError> {
+        let duration = self.section.value("duration", |text| match text.to_lowercase().as_str() {
+            "permanent" => Ok(Length::Permanent),
+            "infinite" | "unlimited" => Err(format!("Slurm's {text} is 365 days; write `permanent`, or 365d")),
+            _ => values::duration(text).map(Length::For),
+        })?;
+        let end =
+            self.section.value("end", |text| values::time(text, &self.cluster.clock.zone, true).map(Length::Until))?;
+        if duration.is_some() && end.is_some() {
+            return Err(self.section.error("end", "give `duration` or `end`, but not both"));
+        }
+        Ok(duration.or(end).unwrap_or(Length::Permanent))
+    }
+
+    fn check_nodes(&self, request: &Request) -> Result<(), InputError> {
+        let Some(listed) = request.nodes.as_ref().map(|nodes| nodes.without(&request.exclude).len()) else {
+            return Ok(());
+        };
+        match request.node_count {
+            _ if listed == 0 => Err(self.section.error("nodes", "no node is listed and not excluded")),
+            Some(count) if count > listed => {
+                Err(self.section.error("node_count", format!("{count} is more than the {listed} of `nodes`")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_times(&self, request: &Request) -> Result<(), InputError> {
+        let (section, clock) = (self.section, &self.cluster.clock);
+        let end_key = if section.has("end") { "end" } else { "duration" };
+        if request.recurrence.is_some() && request.length == Length::Permanent {
+            return Err(section.error("recur", "give the `duration` or `end` of one occurrence"));
+        }
+        // A file that has been applied may well name times that have passed since.
+        if self.cluster.reservation(&request.name).is_some() {
+            return Ok(());
+        }
+        let schedule = request.schedule_from(request.fixed_start(clock.now).unwrap_or(clock.now));
+        if schedule.start < clock.now {
+            let now = clock.local(clock.now).strftime("%Y-%m-%dT%H:%M:%S%:z");
+            Err(section.error("start", format!("{} has passed; the state is from {now}", clock.say(schedule.start))))
+        } else if schedule.start >= Time::PERMANENT || schedule.end > Time::PERMANENT {
+            Err(section.error(
+                if schedule.start >= Time::PERMANENT { "start" } else { end_key },
+                format!("nothing is planned beyond {}", Time::PERMANENT),
+            ))
+        } else if schedule.length() < MINUTE {
+            Err(section.error(end_key, "a reservation has to end at least a minute after it starts"))
+        } else {
+            Ok(())
+        }
+    }
+}

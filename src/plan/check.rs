@@ -1,0 +1,200 @@
+//! A last look at a finished plan, in plain integer arithmetic. It shares no code with the model or the replay, so
+//! that a mistake in them is caught here instead of on the cluster.
+
+use super::Placement;
+use crate::cluster::time::CYCLE;
+use crate::cluster::{Cluster, Flag, Id, Node, Reservation, Schedule, Time};
+use crate::request::{Batch, Length, Locality, Request};
+
+type Verdict = Result<(), String>;
+
+fn require(holds: bool, placement: &Placement, what: &str) -> Verdict {
+    if holds { Ok(()) } else { Err(format!("{} {what}", placement.request)) }
+}
+
+/// `placements` are those of the new reservations.
+pub(super) fn check(cluster: &Cluster, batch: &Batch, placements: &[Placement]) -> Verdict {
+    let mut accounted = 0;
+    for request in batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none()) {
+        let own: Vec<&Placement> = placements.iter().filter(|placement| placement.request == request.name).collect();
+        accounted += own.len();
+        if own.len() != request.nodes_needed() && !(own.is_empty() && request.optional.is_some()) {
+            return Err(format!("{} is on {} nodes", request.name, own.len()));
+        }
+        for placement in &own {
+            let node = &cluster.nodes[placement.node];
+            require(
+                own.iter().filter(|other| other.node == placement.node).count() == 1,
+                placement,
+                "is on a node twice",
+            )?;
+            require(
+                node.available && request.allows(cluster, placement.node),
+                placement,
+                "is on a node that it may not use",
+            )?;
+            require(placement.schedule == own[0].schedule, placement, "has two schedules")?;
+            times(cluster, request, placement)?;
+            amounts(cluster, request, placement, own[0])?;
+            affinity(node, request, placement)?;
+            neighbours(cluster, batch, request, placement, placements)?;
+            memory(cluster, placement, placements)?;
+        }
+    }
+    if accounted == placements.len() { Ok(()) } else { Err("a placement belongs to no request".into()) }
+}
+
+fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Verdict {
+    let Schedule { start, end, recurrence } = placement.schedule;
+    let asked_end = match request.length {
+        Length::Permanent => Time::PERMANENT.epoch(),
+        Length::For(length) => start.epoch() + length.0,
+        Length::Until(end) => end.epoch(),
+    };
+    let on_time = request.fixed_start(cluster.now()).is_none_or(|asked| asked == start) && start >= cluster.now();
+    require(
+        on_time && start < end && end.epoch() == asked_end && recurrence == request.recurrence,
+        placement,
+        "is at the wrong time",
+    )
+}
+
+fn amounts(cluster: &Cluster, request: &Request, placement: &Placement, first: &Placement) -> Verdict {
+    let (node, shape) = (&cluster.nodes[placement.node], &request.shape);
+    let (cores, gpus) = (&placement.holding.cores, &placement.holding.gpus);
+    let real = cores.iter().all(|core| core.index() < node.sockets * node.cores_per_socket)
+        && gpus.iter().all(|gpu| gpu.index() < node.gpus.len());
+    require(real, placement, "has ids that the node lacks")?;
+    require(
+        placement.whole_node == shape.whole_node && placement.memory == shape.memory,
+        placement,
+        "has another shape",
+    )?;
+    let wanted =
+        gpus.iter().filter(|gpu| shape.gpus.as_ref().is_some_and(|asked| asked.accepts(&node.gpus[gpu.index()].kind)));
+    let usable = cores.iter().filter(|&core| !node.specialised_cores.contains(core)).count();
+    if shape.whole_node {
+        let all = cores.len() == node.sockets * node.cores_per_socket && gpus.len() == node.gpus.len();
+        return require(
+            all && usable >= shape.cores && wanted.count() >= shape.gpu_count(),
+            placement,
+            "lacks part of its node",
+        );
+    }
+    require(cores.len() == shape.cores && usable == shape.cores, placement, "has the wrong cores")?;
+    require(gpus.len() == shape.gpu_count() && wanted.count() == gpus.len(), placement, "has the wrong GPUs")?;
+    let first_type = first.holding.gpus.iter().next().and_then(|gpu| cluster.nodes[first.node].gpus.get(gpu.index()));
+    require(
+        gpus.iter().all(|gpu| first_type.is_some_and(|first| first.kind == node.gpus[gpu.index()].kind)),
+        placement,
+        "mixes GPU types",
+    )?;
+    let restricted = cores.iter().filter(|&core| node.restricted.cores.contains(core)).count();
+    require(restricted <= node.restricted.per_gpu * gpus.len(), placement, "has too many restricted cores")
+}
+
+fn affinity(node: &Node, request: &Request, placement: &Placement) -> Verdict {
+    let (mut cores, mut gpus) = (vec![0; node.sockets], vec![0; node.sockets]);
+    for core in placement.holding.cores.iter() {
+        cores[core.index() / node.cores_per_socket] += 1;
+    }
+    for socket in placement.holding.gpus.iter().filter_map(|gpu| node.gpus[gpu.index()].affinity.iter().next()) {
+        gpus[socket.index()] += 1;
+    }
+    let share = request.shape.cores / placement.holding.gpus.len().max(1);
+    let met = match request.shape.locality {
+        _ if placement.whole_node => true,
+        Locality::Any => true,
+        Locality::PreferLocal if placement.split => true,
+        Locality::Local | Locality::PreferLocal => {
+            (0..node.sockets).all(|socket| cores[socket] >= gpus[socket] * share)
+        }
+        Locality::OneSocket => (0..node.sockets).filter(|&socket| cores[socket] + gpus[socket] > 0).count() == 1,
+    };
+    require(met, placement, "breaks its affinity")
+}
+
+fn is_a_pause(cluster: &Cluster, reservation: &Reservation, placement: &Placement) -> bool {
+    let own = placement.schedule;
+    let window = reservation.schedule.first_overlap(&own, &cluster.clock);
+    reservation.has(Flag::Maintenance)
+        && window.is_some_and(|window| {
+            window.start > own.start && (window.end < own.end || own.is_permanent() || own.recurrence.is_some())
+        })
+}
+
+fn neighbours(
+    cluster: &Cluster,
+    batch: &Batch,
+    request: &Request,
+    placement: &Placement,
+    all: &[Placement],
+) -> Verdict {
+    let (mine, clock) = (&placement.holding, &cluster.clock);
+    let must_avoid = |name: &String| {
+        request.apart_from.contains(name)
+            || batch.requests.iter().any(|other| other.name == *name && other.apart_from.contains(&request.name))
+    };
+    for (_, share) in cluster.jobs_on(placement.node).filter(|(job, _)| job.end > placement.whole_from) {
+        let shared = share.cores.iter().any(|core| mine.cores.contains(core))
+            || share.gpus.iter().any(|gpu| mine.gpus.contains(gpu));
+        require(!shared, placement, "has ids of a running job")?;
+    }
+    let existing = cluster
+        .estimate_on(placement.node)
+        .map(|(held, holding)| (&held.name, held.schedule, holding, is_a_pause(cluster, held, placement)));
+    let planned = all.iter().filter(|other| other.node == placement.node && other.request != placement.request);
+    for (name, schedule, theirs, pause) in
+        existing.chain(planned.map(|other| (&other.request, other.schedule, &other.holding, false)))
+    {
+        require(!must_avoid(name), placement, "shares a node in spite of apart_from")?;
+        let shared = theirs.cores.iter().any(|core| mine.cores.contains(core))
+            || theirs.gpus.iter().any(|gpu| mine.gpus.contains(gpu));
+        require(
+            pause || !shared || !schedule.overlaps(&placement.schedule, clock),
+            placement,
+            "has ids of another reservation",
+        )?;
+    }
+    Ok(())
+}
+
+/// Use rises only when something starts, so those instants are the ones to add up.
+fn memory(cluster: &Cluster, placement: &Placement, all: &[Placement]) -> Verdict {
+    let (node, clock) = (&cluster.nodes[placement.node], &cluster.clock);
+    if placement.memory.is_none() {
+        return Ok(());
+    }
+    let planned = all.iter().filter(|other| other.node == placement.node);
+    let planned = planned.map(|other| (&other.request, other.schedule, other.whole_from, other.memory));
+    let existing = cluster
+        .reservations_on(placement.node)
+        .map(|held| (&held.name, held.schedule, held.schedule.start, held.budget()));
+    let budgets: Vec<_> = planned.chain(existing).collect();
+    let mut instants = Vec::new();
+    for from in budgets.iter().map(|&(_, _, from, _)| from.max(placement.whole_from)) {
+        for (_, schedule, ..) in &budgets {
+            let starts = schedule.occurrences(from, clock).map(|occurrence| occurrence.start.max(from));
+            instants.extend(starts.take_while(|&start| start <= from + CYCLE));
+        }
+    }
+    for instant in instants.into_iter().filter(|&instant| placement.schedule.covers(instant, clock)) {
+        let running = || cluster.jobs_on(placement.node).filter(|(job, _)| job.end > instant);
+        let mut used: u64 = running().map(|(_, share)| share.memory.0).sum();
+        for (name, _, _, budget) in
+            budgets.iter().filter(|(_, schedule, from, _)| *from <= instant && schedule.covers(instant, clock))
+        {
+            let inside: u64 = running().filter(|(job, _)| job.runs_in(name)).map(|(_, share)| share.memory.0).sum();
+            used = used.saturating_add(budget.map_or(0, |budget| budget.0.saturating_sub(inside)));
+        }
+        require(
+            used.saturating_add(node.specialised_memory.0) <= node.memory.0,
+            placement,
+            "overdraws the node's memory",
+        )?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,208 @@
+//! An irreducible set of requests, demands and blockers that cannot hold together, found by deleting one at a time.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::starts::{self, Settled, Verdict};
+use super::supply::{self, Supply};
+use super::{Doubt, Planner};
+use crate::cluster::{IdSet, JobId, NodeId, Schedule};
+use crate::request::{Blocker, Demand, Locality, Problem, Shape, Start};
+use crate::solver::{self, Aim, Solved};
+
+#[derive(Debug)]
+pub(crate) struct Conflict {
+    /// Every deletion was checked to the end.
+    pub minimal: bool,
+    /// The requests that fail together even on the empty cluster, if any do. They can be more than `needs`.
+    pub hopeless: Vec<String>,
+    pub needs: Vec<Need>,
+    pub blockers: Vec<Blocker>,
+    /// The jobs behind [`Blocker::Jobs`].
+    pub jobs: Vec<JobId>,
+    pub supplies: Vec<Supply>,
+}
+
+impl Conflict {
+    pub fn requests(&self) -> Vec<String> {
+        self.needs.iter().map(|need| need.name.clone()).collect()
+    }
+}
+
+/// A request, cut down to the parts that take part in the conflict.
+#[derive(Debug)]
+pub(crate) struct Need {
+    pub name: String,
+    pub parts: Vec<Part>,
+    pub shape: Shape,
+    pub allowed: IdSet<NodeId>,
+    pub node_count: usize,
+    pub apart_from: Vec<String>,
+    /// For `earliest`, from the last start that was tried.
+    pub schedule: Schedule,
+    pub earliest: bool,
+}
+
+/// One of a request's demands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Part {
+    WholeNode,
+    Gpus,
+    Cores,
+    Memory,
+    Affinity,
+    Nodes,
+    ApartFrom,
+}
+
+impl Part {
+    /// What is deleted first is least likely to stay, so the plainest explanations come last.
+    const DELETION_ORDER: [Self; 7] =
+        [Self::ApartFrom, Self::Affinity, Self::Memory, Self::Cores, Self::Gpus, Self::WholeNode, Self::Nodes];
+
+    fn is_in(self, problem: &Problem<'_>, demand: &Demand<'_>) -> bool {
+        match self {
+            Self::WholeNode => demand.shape.whole_node,
+            Self::Gpus => demand.shape.gpus.is_some(),
+            Self::Cores => demand.shape.cores > 0,
+            Self::Memory => demand.shape.memory.is_some(),
+            Self::Affinity => demand.shape.locality.is_required(),
+            Self::Nodes => demand.allowed.len() < problem.cluster.nodes.len(),
+            Self::ApartFrom => {
+                demand.keeps_apart
+                    && (!demand.shunned.is_empty() || problem.demands.iter().any(|other| demand.avoids(other)))
+            }
+        }
+    }
+
+    fn delete<'a>(self, problem: &mut Problem<'a>, position: usize) {
+        let demand: &mut Demand<'a> = &mut problem.demands[position];
+        match self {
+            Self::WholeNode => demand.shape.whole_node = false,
+            Self::Gpus => demand.shape.gpus = None,
+            Self::Cores => demand.shape.cores = 0,
+            Self::Memory => demand.shape.memory = None,
+            Self::Affinity => demand.shape.locality = Locality::Any,
+            Self::Nodes => demand.allowed = problem.cluster.nodes.ids().collect(),
+            Self::ApartFrom => demand.keeps_apart = false,
+        }
+    }
+}
+
+/// What the model alone says of the required requests, and the starts at which it said so.
+pub(super) fn fits<'a>(planner: &Planner<'_>, problem: &Problem<'a>) -> (Verdict, Problem<'a>) {
+    let judge = |problem: &Problem<'_>, aim| match solver::solve(problem, aim, &[], planner.deadline) {
+        Solved::Optimal(_) | Solved::Feasible(_) => Verdict::Yes(Vec::new()),
+        Solved::Infeasible => Verdict::No,
+        Solved::Unknown => Verdict::Unsure(Doubt::time_limit()),
+    };
+    match starts::settle(&problem.required(), planner.pull_forward, &judge) {
+        Settled::At(settled) => (judge(&settled, Aim::Fit), settled),
+        Settled::Stuck(stuck, verdict) => (verdict, stuck),
+    }
+}
+
+/// `problem` must be infeasible.
+pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>) -> Conflict {
+    let cluster = problem.cluster;
+    let named = cluster.reservations.iter().map(|held| Blocker::Reservation(held.name.clone()));
+    let blockers = named.chain([Blocker::UnavailableNodes, Blocker::Jobs]).collect_vec();
+    let mut search = Search { planner, problem: problem.required(), minimal: true };
+
+    // If waiting cannot help, that is the conflict to show, so the search starts on the empty cluster.
+    let mut hopeless = Vec::new();
+    if search.delete(|problem| problem.lifted.extend(blockers.iter().cloned())) {
+        search.delete_requests();
+        hopeless = search.problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
+        search.problem.lifted.clear();
+    }
+    search.delete_requests();
+    search.delete_blockers(&blockers);
+    for (part, position) in Part::DELETION_ORDER.into_iter().cartesian_product(0..search.problem.demands.len()) {
+        if part.is_in(&search.problem, &search.problem.demands[position]) {
+            search.delete(|problem| part.delete(problem, position));
+        }
+    }
+    search.conflict(hopeless, blockers)
+}
+
+struct Search<'a, 'p> {
+    planner: &'p Planner<'p>,
+    /// Always infeasible.
+    problem: Problem<'a>,
+    minimal: bool,
+}
+
+impl<'a> Search<'a, '_> {
+    /// Keeps the change if the problem is still infeasible with it.
+    fn delete(&mut self, change: impl FnOnce(&mut Problem<'a>)) -> bool {
+        let mut smaller = self.problem.clone();
+        change(&mut smaller);
+        match fits(self.planner, &smaller).0 {
+            Verdict::No => {
+                self.problem = smaller;
+                return true;
+            }
+            Verdict::Unsure(_) => self.minimal = false,
+            Verdict::Yes(_) => {}
+        }
+        false
+    }
+
+    fn delete_requests(&mut self) {
+        // Deleting a request can move an `earliest` one and so change earlier answers; hence the repeat.
+        loop {
+            let before = self.problem.demands.len();
+            for position in (0..before).rev() {
+                self.delete(|problem| drop(problem.demands.remove(position)));
+            }
+            let floats = self.problem.demands.iter().any(|demand| demand.request.start == Start::Earliest);
+            if !floats || self.problem.demands.len() == before {
+                return;
+            }
+        }
+    }
+
+    /// By halves, since most of a large cluster's reservations have nothing to do with it.
+    fn delete_blockers(&mut self, blockers: &[Blocker]) {
+        if !self.delete(|problem| problem.lifted.extend(blockers.iter().cloned())) && blockers.len() > 1 {
+            let (first, second) = blockers.split_at(blockers.len() / 2);
+            self.delete_blockers(first);
+            self.delete_blockers(second);
+        }
+    }
+
+    fn conflict(self, hopeless: Vec<String>, blockers: Vec<Blocker>) -> Conflict {
+        let mut problem = self.problem.clone();
+        for settled in fits(self.planner, &self.problem).1.demands {
+            let same = problem.demands.iter().position(|demand| demand.name() == settled.name());
+            problem.demands[same.expect("settling adds no request")] = settled;
+        }
+        let need = |demand: &Demand<'_>| Need {
+            name: demand.name().to_owned(),
+            parts: Part::DELETION_ORDER.into_iter().filter(|part| part.is_in(&problem, demand)).sorted().collect(),
+            shape: demand.shape.clone(),
+            allowed: demand.allowed.clone(),
+            node_count: demand.node_count,
+            apart_from: {
+                let others = problem.demands.iter().filter(|other| demand.avoids(other)).map(Demand::name);
+                let existing = problem.cluster.reservations.iter().filter(|held| {
+                    !held.nodes.is_empty() && held.nodes.iter().all(|&node| demand.shunned.contains(node))
+                });
+                others.chain(existing.map(|held| held.name.as_str())).map(str::to_owned).collect()
+            },
+            schedule: demand.schedule,
+            earliest: demand.request.start == Start::Earliest,
+        };
+        let jobs: BTreeSet<JobId> = supply::jobs_in_the_way(&problem).collect();
+        Conflict {
+            minimal: self.minimal,
+            hopeless,
+            needs: problem.demands.iter().map(need).collect(),
+            blockers: blockers.into_iter().filter(|blocker| !problem.lifted.contains(blocker)).collect(),
+            jobs: jobs.into_iter().collect(),
+            supplies: supply::of(&problem, self.planner.deadline),
+        }
+    }
+}

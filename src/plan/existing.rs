@@ -1,0 +1,211 @@
+//! Requests whose name is already a reservation. One that meets its request is kept, so that a file can be planned
+//! again after it was applied.
+
+use itertools::Itertools;
+
+use super::{Placement, enforcement};
+use crate::cluster::time::{HOUR, MINUTE};
+use crate::cluster::{Cluster, Extent, Flag, GpuCount, Holding, NodeId, Recurrence, Reservation, Seconds};
+use crate::controller::Controller;
+use crate::request::{Batch, Length, Locality, Request, Start};
+
+/// For each request that its reservation does not meet, how they differ.
+#[derive(Debug)]
+pub(crate) struct Differences(pub Vec<(String, Vec<String>)>);
+
+/// A reservation from `now` has a fixed end, so it is shorter by the time between plan and script. The script stops
+/// beyond this much, and within it the reservation still meets its request.
+pub(crate) fn lateness_allowed(length: Seconds) -> Seconds {
+    Seconds(length.0 / 10).clamp(Seconds(5 * MINUTE.0), HOUR)
+}
+
+fn pairs<'a>(cluster: &'a Cluster, batch: &'a Batch) -> impl Iterator<Item = (&'a Request, &'a Reservation)> {
+    batch.requests.iter().filter_map(|request| Some((request, cluster.reservation(&request.name)?)))
+}
+
+pub(super) fn check(cluster: &Cluster, batch: &Batch) -> Result<(), Differences> {
+    let compared = pairs(cluster, batch).map(|(request, reservation)| {
+        let mut comparison = Comparison { cluster, request, reservation, differences: Vec::new() };
+        comparison.access();
+        comparison.nodes();
+        comparison.amounts();
+        comparison.times();
+        (request.name.clone(), comparison.differences)
+    });
+    let differing = compared.filter(|(_, differences)| !differences.is_empty()).collect_vec();
+    if differing.is_empty() { Ok(()) } else { Err(Differences(differing)) }
+}
+
+pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
+    let on_node = |request: &Request, reservation: &Reservation, node: NodeId| {
+        let (hardware, possible) = (&cluster.nodes[node], possible_holdings(cluster, reservation, node));
+        let whole_node = reservation.is_whole();
+        let (gpus_enforced, leak) =
+            enforcement::of_gpus(cluster, node, &request.name, &[Controller::new(cluster, [node])]);
+        let guessed_wiring = !whole_node && !possible[0].gpus.is_empty() && enforcement::hides_devices(hardware);
+        let is_split = |holding: &&Holding| !hardware.is_local(&holding.cores, &holding.gpus);
+        Placement {
+            request: request.name.clone(),
+            node,
+            holding: possible[0].clone(),
+            whole_node,
+            memory: request.shape.memory,
+            schedule: reservation.schedule,
+            whole_from: reservation
+                .comment
+                .and_then(|comment| comment.whole_from)
+                .unwrap_or(reservation.schedule.start),
+            exact: possible.iter().all_equal() && !guessed_wiring,
+            split: !whole_node && request.shape.locality == Locality::PreferLocal && possible.iter().all(is_split),
+            existing: true,
+            gpus_enforced,
+            leak,
+        }
+    };
+    let each =
+        pairs(cluster, batch).flat_map(|(request, held)| held.nodes.iter().map(move |&node| (request, held, node)));
+    each.map(|(request, reservation, node)| on_node(request, reservation, node)).collect()
+}
+
+/// What the reservation holds of the node in each world, the likeliest first.
+fn possible_holdings<'a>(cluster: &'a Cluster, reservation: &Reservation, node: NodeId) -> Vec<&'a Holding> {
+    let position = cluster.reservations_on(node).position(|other| other.name == reservation.name);
+    let position = position.expect("a reservation is listed on each of its nodes");
+    cluster.hidden(node).worlds.iter().map(|world| &world[position]).collect()
+}
+
+struct Comparison<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    reservation: &'a Reservation,
+    differences: Vec<String>,
+}
+
+impl Comparison<'_> {
+    fn expect(&mut self, met: bool, key: &str, wanted: impl ToString, found: impl ToString) {
+        if !met {
+            let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
+            let (wanted, found) = (or_none(wanted.to_string()), or_none(found.to_string()));
+            self.differences.push(format!("{key}: the file asks for {wanted}, and the reservation has {found}"));
+        }
+    }
+
+    fn expect_same(&mut self, key: &str, wanted: String, found: String) {
+        self.expect(wanted == found, key, wanted, found);
+    }
+
+    fn access(&mut self) {
+        let (request, reservation) = (self.request, self.reservation);
+        for ((key, wanted), (_, found)) in request.access.lists().into_iter().zip(reservation.access.lists()) {
+            // Slurm stores account names in lower case.
+            let fold = |name: &String| if key == "accounts" { name.to_lowercase() } else { name.clone() };
+            let list = |names: &[String]| names.iter().map(fold).sorted().dedup().join(",");
+            self.expect_same(key, list(wanted), list(found));
+        }
+        let wanted = request.flags.iter().map(|flag| flag.name().to_lowercase()).join(",");
+        let found = reservation.flags.iter().filter(|&&flag| flag != Flag::IgnoreJobs);
+        self.expect_same("flags", wanted, found.map(|flag| flag.name().to_lowercase()).join(","));
+        if let Some(partition) = &request.partition {
+            self.expect_same("partition", partition.clone(), reservation.partition.clone().unwrap_or_default());
+        }
+    }
+
+    fn nodes(&mut self) {
+        let (cluster, request, nodes) = (self.cluster, self.request, &self.reservation.nodes);
+        let found = cluster.nodes.hostlist(nodes.iter().copied());
+        let allowed = request.allowed_nodes(cluster);
+        let wanted = format!("{} of {}", request.nodes_needed(), cluster.nodes.hostlist(allowed.iter()));
+        let met = nodes.len() == request.nodes_needed() && nodes.iter().all(|&node| allowed.contains(node));
+        self.expect(met, "nodes", wanted, found);
+        for other in request.apart_from.iter().filter_map(|name| cluster.reservation(name)) {
+            let shared = cluster.nodes.hostlist(other.nodes.iter().copied().filter(|node| nodes.contains(node)));
+            self.expect(shared.is_empty(), "apart_from", format!("no node of {}", other.name), shared);
+        }
+    }
+
+    fn amounts(&mut self) {
+        let (cluster, shape, reservation) = (self.cluster, &self.request.shape, self.reservation);
+        self.expect_same("whole_node", shape.whole_node.to_string(), reservation.is_whole().to_string());
+        let Extent::Partial { cores, gpus, .. } = &reservation.extent else { return self.whole_amounts() };
+        if shape.whole_node {
+            return;
+        }
+        let count = reservation.nodes.len().max(1);
+        let per_node = |total: usize| format!("{}", total as f64 / count as f64);
+        let even = reservation.nodes.iter().all(|&node| {
+            possible_holdings(cluster, reservation, node).iter().any(|holding| holding.cores.len() * count == *cores)
+        });
+        let found = if even { per_node(*cores) } else { format!("{cores} spread unevenly over its nodes") };
+        self.expect_same("cores", shape.cores.to_string(), found);
+        let found = gpus.iter().map(|held| format!("{}:{}", held.kind, per_node(held.count))).join(",");
+        let met = match (&shape.gpus, gpus.as_slice()) {
+            (None, []) => true,
+            (Some(wanted), [GpuCount { kind, count: total }]) => {
+                let unnameable = wanted.kind.as_ref().is_some_and(|kind| !cluster.settings.tracks(kind));
+                *total == wanted.count * count && (wanted.accepts(kind) || (unnameable && !kind.is_named()))
+            }
+            _ => false,
+        };
+        self.expect(met, "gpus", shape.gpus.iter().join(""), found);
+        if cluster.release.has_comments() {
+            self.expect_same("memory", shape.memory.iter().join(""), reservation.budget().iter().join(""));
+        }
+        let may_be_local = |&node: &NodeId| {
+            possible_holdings(cluster, reservation, node)
+                .iter()
+                .any(|holding| shape.locality.is_met(&cluster.nodes[node], holding))
+        };
+        let met = reservation.nodes.iter().all(may_be_local);
+        self.expect(met, "affinity", shape.locality.name(), "cores on other sockets");
+    }
+
+    fn whole_amounts(&mut self) {
+        let shape = &self.request.shape;
+        for node in self.reservation.nodes.iter().map(|&node| &self.cluster.nodes[node]) {
+            let enough_gpus = shape.gpus.as_ref().is_none_or(|gpus| {
+                node.gpu_types().into_iter().any(|kind| gpus.accepts(kind) && node.gpus_of(kind).len() >= gpus.count)
+            });
+            let enough = enough_gpus
+                && node.usable_cores().len() >= shape.cores
+                && node.usable_memory() >= shape.memory.unwrap_or_default();
+            self.expect(enough, "nodes", "larger ones", &node.name);
+        }
+    }
+
+    fn times(&mut self) {
+        let (clock, request, found) = (&self.cluster.clock, self.request, self.reservation.schedule);
+        let recurrence = |recurrence: Option<_>| recurrence.map_or("", Recurrence::name).to_owned();
+        self.expect_same("recur", recurrence(request.recurrence), recurrence(found.recurrence));
+        let wanted = request.schedule_from(request.fixed_start(clock.now).unwrap_or(found.start));
+        // A recurring reservation has moved on to its next occurrence, so that is the one to compare.
+        let current = wanted.occurrences(found.start, clock).next().filter(|_| found.recurrence.is_some());
+        let current = current.unwrap_or(wanted);
+        let on_time = match request.start {
+            Start::At(_) => found.start == current.start,
+            // These were relative to an earlier now.
+            _ => found.start <= wanted.start + MINUTE || found.recurrence.is_some(),
+        };
+        self.expect(on_time, "start", clock.say(wanted.start), clock.say(found.start));
+        match request.length {
+            Length::Permanent => {
+                self.expect(
+                    found.is_permanent(),
+                    "duration",
+                    "permanent",
+                    format!("an end at {}", clock.say(found.end)),
+                );
+            }
+            Length::Until(end) => {
+                let repeated = found.recurrence.is_some() && clock.local(end).time() == clock.local(found.end).time();
+                let met = found.end == end || found.end == current.end || repeated;
+                self.expect(met, "end", clock.say(end), clock.say(found.end));
+            }
+            Length::For(length) => {
+                let may_be_late = matches!(request.start, Start::Now | Start::Earliest);
+                let slack = if may_be_late { lateness_allowed(length).0 + MINUTE.0 } else { 0 };
+                let met = (length.0 - found.length().0).abs() <= slack || found.end == current.end;
+                self.expect(met, "duration", length, found.length());
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The placeholders that could change a pick. Any size would replay, so these are only the sizes at which the
+//! controller's choice tips.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use crate::cluster::{GpuCount, GpuType, Id, NodeId};
+use crate::command::{Amount, Spelling};
+use crate::controller::Controller;
+use crate::plan::route::Route;
+use crate::request::Problem;
+
+pub(super) fn worth_trying(problem: &Problem<'_>, id: NodeId, route: &Route, world: &Controller<'_>) -> Vec<Amount> {
+    let (cluster, demand) = (problem.cluster, &problem.demands[route.tenant.demand]);
+    let node = &cluster.nodes[id];
+    let mut taken = problem.held_by_jobs(demand, id);
+    let partial = world.bookings(id).filter(|booking| !booking.whole);
+    let rivals = partial.filter(|booking| booking.schedule.overlaps(&demand.schedule, &cluster.clock));
+    let mut sizes = Vec::new();
+    for booking in rivals {
+        let holding = &booking.share.holding;
+        if world.avoids(&route.create.schedule, booking) {
+            taken.add(holding);
+        } else {
+            // The controller will not keep clear of this one, so a placeholder of its size has to stand in for it.
+            let kind = holding.gpus.iter().next().map(|gpu| &node.gpu(gpu).kind);
+            sizes.push((holding.cores.len(), kind.map(|kind| (kind, holding.gpus.len()))));
+            sizes.extend(holding.cores.iter().last().map(|top| (top.index() + 1, None)));
+        }
+    }
+    let free_cores = node.usable_cores().without(&taken.cores);
+    let free = node.split(&free_cores);
+
+    // With GPUs, a placeholder lands on the socket with the most free cores.
+    for kind in node.gpu_types().into_iter().filter(|_| cluster.release.reserves_gpus()) {
+        let idle = node.gpus_of(kind).without(&taken.gpus);
+        let with_gpus =
+            node.socket_ids().map(|socket| (free[socket.index()], node.gpus_on(socket).within(&idle).len()));
+        let Some((cores, gpus)) = with_gpus.filter(|(_, gpus)| *gpus > 0).min_by_key(|(cores, _)| Reverse(*cores))
+        else {
+            continue;
+        };
+        let below_another = free.iter().filter_map(|other| (cores + 1).checked_sub(*other));
+        let shares = (1..=demand.shape.gpu_count()).map(|count| count * demand.shape.cores_per_gpu());
+        let leaving_a_share = shares.filter_map(|share| cores.checked_sub(share));
+        let counts =
+            below_another.chain([1, cores]).chain(leaving_a_share).filter(|&count| count <= cores).collect_vec();
+        sizes.extend((1..=gpus).cartesian_product(counts).map(|(gpus, cores)| (cores, Some((kind, gpus)))));
+    }
+
+    // Without, it is dealt evenly or fills the first socket, depending on the release and settings.
+    let open = node.split(&free_cores.without(&node.restricted.cores));
+    for &level in &open {
+        sizes.push((open.iter().map(|&count| count.min(level)).sum(), None));
+        sizes.push((level, None));
+    }
+    let sizes = sizes.into_iter().filter(|(cores, _)| *cores > 0).unique();
+    let amount = |(cores, gpus): (usize, Option<(&GpuType, usize)>)| {
+        let gpus = gpus.map(|(kind, count)| GpuCount { kind: cluster.settings.reservable_as(kind), count });
+        // The scratch partition gives each GPU a core, and would raise a smaller count to that.
+        let least = gpus.as_ref().filter(|_| route.uses_scratch()).map_or(1, |gpus| gpus.count);
+        Amount { cores: cores.max(least), gpus, spelling: Spelling::PerNode }
+    };
+    sizes.map(amount).collect()
+}

@@ -1,0 +1,183 @@
+//! The arithmetic behind a conflict: what the nodes in question have, and who holds it.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use crate::cluster::{CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId};
+use crate::request::{Demand, Problem};
+use crate::solver::{self, Aim, Deadline, Solved};
+
+/// Beyond this many kinds of node, working out what each takes is not worth a solve.
+const MOST_SOLVED: usize = 8;
+
+/// Nodes of which the same can be said.
+#[derive(Debug)]
+pub(crate) struct Supply {
+    pub nodes: Vec<NodeId>,
+    /// What they offer, and to which requests. Requests at different times can find different things free.
+    pub stocks: Vec<(Vec<String>, Stock)>,
+    /// How many of the conflict's requests one such node can take.
+    pub takes: Option<usize>,
+}
+
+/// Only the resources that take part in the conflict are filled in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Stock {
+    pub closed: Option<Closure>,
+    pub gpus: Vec<(GpuType, Tally)>,
+    pub cores: Option<Tally>,
+    /// Free cores that only work with GPUs may use, and how many each GPU unlocks.
+    pub restricted: Option<(usize, usize)>,
+    /// Usable, and in use by jobs and budgets.
+    pub memory: Option<(Megabytes, Megabytes)>,
+    /// Free GPUs and free cores of each socket, where affinity takes part.
+    pub sockets: Vec<(usize, usize)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Closure {
+    State(String),
+    ReservedWhole(String),
+    /// Only a request for the whole node minds these.
+    PartlyReserved(String),
+    RunsJobs,
+    Shunned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tally {
+    pub total: usize,
+    pub in_jobs: usize,
+    /// Reserved, and not in a job as well.
+    pub reserved: usize,
+}
+
+impl Tally {
+    fn of<T: Id>(all: &IdSet<T>, in_jobs: &IdSet<T>, reserved: &IdSet<T>) -> Self {
+        Self {
+            total: all.len(),
+            in_jobs: all.within(in_jobs).len(),
+            reserved: all.within(reserved).without(in_jobs).len(),
+        }
+    }
+
+    pub fn free(self) -> usize {
+        self.total - self.in_jobs - self.reserved
+    }
+}
+
+/// A node without the wanted GPUs needs no explaining, unless the request names it.
+fn concerns(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> bool {
+    let has_type = demand
+        .shape
+        .gpus
+        .as_ref()
+        .is_none_or(|wanted| problem.cluster.nodes[node].gpus.iter().any(|gpu| wanted.accepts(&gpu.kind)));
+    demand.allowed.contains(node)
+        && (has_type || demand.request.nodes.as_ref().is_some_and(|named| named.contains(node)))
+}
+
+pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Item = JobId> + 'p {
+    let pairs = problem.demands.iter().flat_map(|demand| demand.allowed.iter().map(move |node| (demand, node)));
+    pairs.filter(|(demand, node)| concerns(problem, demand, *node)).flat_map(move |(demand, node)| {
+        let shape = &demand.shape;
+        let any_job_matters = shape.whole_node || shape.cores > 0 || shape.memory.is_some();
+        let jobs = problem.cluster.jobs_on(node).filter(move |(job, _)| problem.job_blocks(job, demand));
+        jobs.filter(move |(_, share)| any_job_matters || !share.gpus.is_empty()).map(|(job, _)| job.id)
+    })
+}
+
+pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
+    let mut groups: IndexMap<Vec<(Vec<String>, Stock)>, Vec<NodeId>> = IndexMap::new();
+    for node in problem.cluster.nodes.ids() {
+        let mut stocks: IndexMap<Stock, Vec<String>> = IndexMap::new();
+        for demand in problem.demands.iter().filter(|demand| concerns(problem, demand, node)) {
+            stocks.entry(stock(problem, demand, node)).or_default().push(demand.name().to_owned());
+        }
+        if !stocks.is_empty() {
+            groups.entry(stocks.into_iter().map(|(stock, names)| (names, stock)).collect()).or_default().push(node);
+        }
+    }
+    let supply = |(position, (stocks, nodes)): (usize, (_, Vec<NodeId>))| {
+        let worth_a_solve = position < MOST_SOLVED && problem.demands.len() > 1;
+        Supply { takes: worth_a_solve.then(|| takes(problem, nodes[0], deadline)).flatten(), nodes, stocks }
+    };
+    groups.into_iter().enumerate().map(supply).collect()
+}
+
+fn takes(problem: &Problem<'_>, node: NodeId, deadline: Deadline) -> Option<usize> {
+    let only_here = problem.demands.iter().map(|demand| Demand {
+        allowed: demand.allowed.filter(|other| other == node),
+        node_count: 1,
+        optional: Some(0),
+        ..demand.clone()
+    });
+    match solver::solve(&problem.with_demands(only_here.collect()), Aim::Most, &[], deadline) {
+        Solved::Optimal(assignment) => Some(assignment.nodes.get(&node).map_or(0, |(tenants, _)| tenants.len())),
+        _ => None,
+    }
+}
+
+fn closure(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> Option<Closure> {
+    let cluster = problem.cluster;
+    let mut blocking = cluster.reservations_on(node).filter(|held| problem.reservation_blocks(held, demand));
+    if !problem.is_available(node) {
+        Some(Closure::State(cluster.nodes[node].state.clone()))
+    } else if !demand.may_use(node) {
+        Some(Closure::Shunned)
+    } else if let Some(held) = blocking.clone().find(|held| held.is_whole()) {
+        Some(Closure::ReservedWhole(held.name.clone()))
+    } else if !demand.shape.whole_node {
+        None
+    } else if let Some(held) = blocking.next() {
+        Some(Closure::PartlyReserved(held.name.clone()))
+    } else {
+        cluster.jobs_on(node).any(|(job, _)| problem.job_blocks(job, demand)).then_some(Closure::RunsJobs)
+    }
+}
+
+fn stock(problem: &Problem<'_>, demand: &Demand<'_>, id: NodeId) -> Stock {
+    if let closed @ Some(_) = closure(problem, demand, id) {
+        return Stock { closed, ..Stock::default() };
+    }
+    let (cluster, node) = (problem.cluster, &problem.cluster.nodes[id]);
+    let (in_jobs, mut reserved) = (problem.held_by_jobs(demand, id), Holding::default());
+    let blocking = cluster.estimate_on(id).filter(|(held, _)| problem.reservation_blocks(held, demand));
+    blocking.for_each(|(_, holding)| reserved.add(holding));
+    let shapes = || problem.demands.iter().map(|demand| &demand.shape);
+    let wanted = shapes().filter_map(|shape| shape.gpus.as_ref());
+    let named = wanted.clone().filter_map(|gpus| gpus.kind.as_ref());
+    let present = node.gpu_types().into_iter().filter(|kind| wanted.clone().any(|gpus| gpus.accepts(kind)));
+    let mut kinds = present.cloned().collect_vec();
+    if kinds.is_empty() && wanted.clone().next().is_some() {
+        kinds.push(named.cloned().next().unwrap_or_default());
+    }
+    let free_cores = node.usable_cores().without(&in_jobs.cores).without(&reserved.cores);
+    let free_gpus = node.gpus_where(|gpu| kinds.contains(&gpu.kind)).without(&in_jobs.gpus).without(&reserved.gpus);
+    let wants_cores = shapes().any(|shape| shape.cores > 0);
+    let restricted = free_cores.within(&node.restricted.cores).len();
+    let instant = demand.whole_from;
+    let used = |instant| cluster.memory_in_use(id, instant, problem.counts_jobs(), |held| problem.counts(held));
+    let later_budgets =
+        cluster.reservations_on(id).filter_map(|held| held.schedule.first_overlap(&demand.schedule, &cluster.clock));
+    let peak = later_budgets.map(|window| window.start.max(instant)).chain([instant]).map(used).max();
+    Stock {
+        closed: None,
+        gpus: kinds
+            .iter()
+            .map(|kind| (kind.clone(), Tally::of(&node.gpus_of(kind), &in_jobs.gpus, &reserved.gpus)))
+            .collect(),
+        cores: wants_cores.then(|| Tally::of(&node.usable_cores(), &in_jobs.cores, &reserved.cores)),
+        restricted: (wants_cores && restricted > 0).then_some((restricted, node.restricted.per_gpu)),
+        memory: shapes().any(|shape| shape.memory.is_some()).then(|| (node.usable_memory(), peak.unwrap_or_default())),
+        sockets: if shapes().any(|shape| shape.locality.is_required()) {
+            by_socket(node, &free_gpus, &free_cores)
+        } else {
+            Vec::new()
+        },
+    }
+}
+
+fn by_socket(node: &Node, gpus: &GpuSet, cores: &CoreSet) -> Vec<(usize, usize)> {
+    node.socket_ids().map(|socket| node.gpus_on(socket).within(gpus).len()).zip(node.split(cores)).collect()
+}

@@ -1,0 +1,167 @@
+//! What an admin should know before relying on a result.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::{Outcome, Placed, Placement};
+use crate::cluster::{Cluster, Flag, Holding, NodeId, Rule, Sharing, Warning};
+use crate::command::Command;
+use crate::request::Problem;
+
+pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
+    let (cluster, release) = (problem.cluster, problem.cluster.release);
+    let mut warnings = Vec::new();
+    if !release.is_verified() {
+        let message = format!(
+            "scarve is verified on Slurm 22.05, 24.11 and 26.05; what it says of {release} follows Slurm's history"
+        );
+        warnings.push(Rule::UnverifiedRelease.says(message));
+    }
+    let with_gpus = problem.demands.iter().filter(|demand| demand.shape.gpus.is_some() && !demand.shape.whole_node);
+    let names = with_gpus.map(|demand| demand.name()).join(", ");
+    if !release.reserves_gpus() && !names.is_empty() {
+        let remedy = "Reserve whole nodes, or upgrade to 23.11 or later.";
+        warnings.push(Rule::CoresOnly.says(format!("{names}: Slurm {release} cannot reserve GPUs. {remedy}")));
+    }
+    let nodes = match outcome {
+        Outcome::Placed(placed) => {
+            warnings.extend(of_placements(cluster, placed));
+            warnings.extend(of_commands(cluster, placed));
+            placed
+                .placements
+                .iter()
+                .filter(|placement| !placement.whole_node && !placement.holding.gpus.is_empty())
+                .map(|placement| placement.node)
+                .collect_vec()
+        }
+        Outcome::Infeasible { conflict, .. } => {
+            let by_socket = conflict
+                .supplies
+                .iter()
+                .filter(|supply| supply.stocks.iter().any(|(_, stock)| !stock.sockets.is_empty()));
+            by_socket.flat_map(|supply| supply.nodes.iter().copied()).collect()
+        }
+        Outcome::Unknown { .. } => Vec::new(),
+    };
+    warnings.extend(cluster.assumed_affinity(nodes));
+    warnings
+}
+
+/// One warning for each request and message, with its nodes folded.
+fn of_placements(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
+    let mut folded: IndexMap<(&str, Warning), Vec<NodeId>> = IndexMap::new();
+    for placement in &placed.placements {
+        for warning in of_placement(cluster, placed, placement) {
+            folded.entry((&placement.request, warning)).or_default().push(placement.node);
+        }
+    }
+    let prefixed = |((request, warning), nodes): ((&str, Warning), Vec<NodeId>)| {
+        warning.rule.says(format!("{request} on {}: {}", cluster.nodes.hostlist(nodes), warning.message))
+    };
+    folded.into_iter().map(prefixed).collect()
+}
+
+fn of_placement(cluster: &Cluster, placed: &Placed, placement: &Placement) -> Vec<Warning> {
+    let (node, clock) = (&cluster.nodes[placement.node], &cluster.clock);
+    let mut warnings = Vec::from_iter(placement.leak.clone());
+    if let Some(memory) = placement.memory.filter(|_| !placement.whole_node) {
+        let record = if cluster.release.has_comments() {
+            ""
+        } else {
+            " This release has no comment to record it in, so later plans will not see it."
+        };
+        let message = format!(
+            "Slurm does not hold memory, so other jobs can still take the {memory}. A QOS that caps their memory prevents that.{record}"
+        );
+        warnings.push(Rule::MemoryNotHeld.says(message));
+    }
+    if placement.split {
+        let counts =
+            node.socket_ids().map(|socket| node.gpus_on(socket).within(&placement.holding.gpus).len()).join(" + ");
+        let cores = node.split(&placement.holding.cores).iter().join(" + ");
+        let message =
+            format!("some GPUs may lack their share of cores on their own socket (GPUs {counts}, cores {cores}).");
+        warnings.push(Rule::SplitSockets.says(message));
+    }
+    if placement.whole_from > placement.schedule.start.max(clock.now) {
+        let message = format!(
+            "others are locked out at once, but running jobs keep part of it until {}.",
+            clock.say(placement.whole_from)
+        );
+        warnings.push(Rule::PullForward.says(message));
+    }
+    if placement.existing {
+        return warnings;
+    }
+    let maintenance = cluster.reservations_on(placement.node).filter(|held| held.has(Flag::Maintenance));
+    for held in maintenance.filter(|held| held.schedule.overlaps(&placement.schedule, clock)) {
+        let message = format!(
+            "it lasts across the maintenance {} ({}), during which its jobs cannot run.",
+            held.name,
+            clock.say_schedule(&held.schedule)
+        );
+        warnings.push(Rule::OverlapAndMaint.says(message));
+    }
+    let homes = cluster.partitions.iter().filter(|partition| partition.nodes.contains(placement.node));
+    for partition in homes.filter(|partition| partition.sharing == Sharing::Force && partition.jobs_per_core > 1) {
+        let message = format!(
+            "partition {} lets {} of the owner's jobs share each core.",
+            partition.name, partition.jobs_per_core
+        );
+        warnings.push(Rule::OversubscribeInside.says(message));
+    }
+    let stranded = stranded_by(cluster, placed, placement);
+    if stranded > 0 {
+        warnings.push(
+            Rule::StrandedGpus
+                .says(format!("it leaves {stranded} unreserved GPUs with no unreserved core on their socket.")),
+        );
+    }
+    warnings
+}
+
+fn stranded_by(cluster: &Cluster, placed: &Placed, placement: &Placement) -> usize {
+    let (node, mut others) = (&cluster.nodes[placement.node], Holding::default());
+    let old = cluster.estimate_on(placement.node).map(|(held, holding)| (held.schedule, holding));
+    let new =
+        placed.placements.iter().filter(|other| other.node == placement.node && other.request != placement.request);
+    let both = old.chain(new.map(|other| (other.schedule, &other.holding)));
+    both.filter(|(schedule, _)| schedule.covers(placement.schedule.start, &cluster.clock))
+        .for_each(|(_, holding)| others.add(holding));
+    let before = node.stranded_gpus(&others.cores, &others.gpus);
+    others.add(&placement.holding);
+    node.stranded_gpus(&others.cores, &others.gpus).saturating_sub(before)
+}
+
+fn of_commands(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for (step, made) in placed.steps.iter().filter_map(|step| Some((step, step.read_back.as_ref()?))) {
+        let name = &made.name;
+        let mut partition = None;
+        for command in &step.commands {
+            match command {
+                Command::CreateScratchPartition { name: scratch, .. } => {
+                    let why = "its partition's default memory, DefCpuPerGPU or limits would refuse or resize it";
+                    let message = format!(
+                        "{name}: {why}, so it is made in the hidden, empty partition {scratch}, which is then deleted."
+                    );
+                    warnings.push(Rule::DefaultMemory.says(message));
+                }
+                Command::Create(create) => partition = create.partition.as_deref(),
+                Command::Update(update) => partition = update.partition.as_deref().or(partition),
+                _ => {}
+            }
+        }
+        let Some(partition) = partition.and_then(|name| cluster.partition(name)) else { continue };
+        let outside =
+            cluster.nodes.hostlist(made.nodes.iter().copied().filter(|&node| !partition.nodes.contains(node)));
+        if !outside.is_empty() {
+            let message = format!(
+                "{name}: no partition has all of its nodes, and {} lacks {outside}. Jobs there must name another with -p.",
+                partition.name
+            );
+            warnings.push(Rule::PartitionIsALabel.says(message));
+        }
+    }
+    warnings
+}

@@ -1,0 +1,295 @@
+//! A conflict in the admin's words, with its arithmetic.
+
+use itertools::Itertools;
+
+use super::{counted, listed};
+use crate::cluster::{Cluster, Job, Megabytes, NodeId};
+use crate::plan::{Closure, Conflict, Need, Part, Stock, Supply, Tally};
+use crate::request::{Blocker, Locality};
+
+/// Longer lists end in "and N more".
+const MOST_LISTED: usize = 6;
+
+pub(super) struct Wording<'a> {
+    pub cluster: &'a Cluster,
+    pub conflict: &'a Conflict,
+}
+
+fn in_words(count: usize) -> String {
+    let words = ["none", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
+    words.get(count).map_or(count.to_string(), |word| (*word).to_owned())
+}
+
+fn abridged(mut items: Vec<String>) -> String {
+    if items.len() > MOST_LISTED + 1 {
+        let rest = items.split_off(MOST_LISTED).len();
+        items.push(format!("{rest} more"));
+    }
+    listed(items)
+}
+
+/// Rounded down to gigabytes once that reads better than megabytes.
+fn size(memory: Megabytes) -> String {
+    if memory.0 >= 10 * Megabytes::GIGABYTE { memory.whole_gigabytes().to_string() } else { memory.to_string() }
+}
+
+impl Wording<'_> {
+    pub fn headline(&self) -> String {
+        let (count, names) = (self.conflict.needs.len(), listed(self.conflict.requests()));
+        let proved = |words: String| if self.conflict.minimal { format!(" ({words})") } else { String::new() };
+        match count {
+            1 => format!("{names} cannot be placed."),
+            2 => format!("{names} cannot both be placed{}.", proved("either one can".into())),
+            _ => format!("{names} cannot all be placed{}.", proved(format!("any {} can", in_words(count - 1)))),
+        }
+    }
+
+    /// Paragraphs, to stand under the headline.
+    pub fn reasons(&self) -> Vec<String> {
+        let conflict = self.conflict;
+        let (mut paragraphs, mut supplies) = (self.needs(), self.supplies());
+        if let ([need], [supply]) = (paragraphs.as_mut_slice(), supplies.as_slice()) {
+            *need = format!("{need} {supply}");
+            supplies.clear();
+        }
+        paragraphs.extend(supplies);
+        paragraphs.extend(self.release());
+        paragraphs.extend(conflict.blockers.iter().map(|blocker| self.blocker(blocker)));
+        if conflict.hopeless.len() > conflict.needs.len() {
+            paragraphs
+                .push(format!("Even on the empty cluster, {} cannot be placed together.", listed(&conflict.hopeless)));
+        }
+        if !conflict.minimal {
+            paragraphs.push("Time ran out, so part of this may be no part of the conflict.".into());
+        }
+        paragraphs
+    }
+
+    fn hostlist(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
+        self.cluster.nodes.hostlist(nodes)
+    }
+
+    pub fn release(&self) -> Option<String> {
+        let asks = self.conflict.needs.iter().any(|need| need.shape.gpus.is_some() && !need.shape.whole_node);
+        let release = self.cluster.release;
+        (asks && !release.reserves_gpus())
+            .then(|| format!("Slurm {release} cannot reserve GPUs, only cores and whole nodes."))
+    }
+
+    fn needs(&self) -> Vec<String> {
+        let needs = &self.conflict.needs;
+        let mut sentences = match needs.iter().map(|need| self.need(need)).all_equal_value() {
+            Ok(same) => vec![format!("{} needs {same}.", if needs.len() == 1 { "It" } else { "Each" })],
+            Err(_) => needs.iter().map(|need| format!("{} needs {}.", need.name, self.need(need))).collect(),
+        };
+        let apart = needs.iter().filter(|need| need.parts.contains(&Part::ApartFrom));
+        let pairs = apart
+            .flat_map(|need| need.apart_from.iter().map(|other| [&need.name, other]))
+            .unique_by(|pair| pair.iter().copied().sorted().collect_vec());
+        sentences.extend(pairs.map(|[one, other]| format!("{one} and {other} may not share a node.")));
+        sentences
+    }
+
+    fn need(&self, need: &Need) -> String {
+        let amounts = [Part::WholeNode, Part::Gpus, Part::Cores, Part::Memory]
+            .into_iter()
+            .filter(|part| need.parts.contains(part));
+        let mut what = listed(amounts.map(|part| self.part(need, part)));
+        if what.is_empty() {
+            what = "a place".into();
+        }
+        if need.parts.contains(&Part::Affinity) {
+            what = format!("{what}, {},", self.part(need, Part::Affinity));
+        }
+        let (clock, schedule) = (&self.cluster.clock, &need.schedule);
+        let when = match need.earliest {
+            true => format!(", even from {}, after the last end worth waiting for", clock.say(schedule.start)),
+            false if schedule.start <= clock.now && schedule.is_permanent() => String::new(),
+            false => format!(" ({})", clock.say_schedule(schedule)),
+        };
+        format!("{what} {}{when}", self.part(need, Part::Nodes))
+    }
+
+    /// What follows "needs" for this part alone.
+    pub fn part(&self, need: &Need, part: Part) -> String {
+        let shape = &need.shape;
+        match part {
+            Part::WholeNode => "the whole node".into(),
+            Part::Gpus => shape.gpus.iter().map(|gpus| gpus.counted()).join(""),
+            Part::Cores => counted(shape.cores, "core"),
+            Part::Memory => format!("{} of memory", shape.memory.unwrap_or_default()),
+            Part::Affinity if shape.locality == Locality::OneSocket => "all on one socket".into(),
+            Part::Affinity => format!("with {} on the socket of each GPU", counted(shape.cores_per_gpu(), "core")),
+            Part::ApartFrom => format!("a node apart from {}", listed(&need.apart_from)),
+            Part::Nodes => {
+                let (allowed, count) = (need.allowed.len(), need.node_count);
+                let names = self.hostlist(need.allowed.iter());
+                match allowed {
+                    0 => {
+                        "on a node that its nodes, partition, features and exclude all admit, and there is none".into()
+                    }
+                    1 if count == 1 => format!("on {names}"),
+                    _ if count > allowed => format!("on each of {count} nodes, and only {names} can be used"),
+                    _ if count == allowed => format!("on each of {names}"),
+                    _ if !need.parts.contains(&Part::Nodes) && count == 1 => "on one node".into(),
+                    _ if !need.parts.contains(&Part::Nodes) => format!("on each of {count} nodes"),
+                    _ => format!("on {} of {names}", in_words(count)),
+                }
+            }
+        }
+    }
+
+    fn supplies(&self) -> Vec<String> {
+        let supplies = &self.conflict.supplies;
+        if self.release().is_some() {
+            return Vec::new();
+        }
+        if supplies.is_empty()
+            && self.conflict.needs.iter().any(|need| need.shape.gpus.is_some() && !need.allowed.is_empty())
+        {
+            return vec!["No such node has these GPUs.".into()];
+        }
+        let mut sentences = supplies.iter().take(MOST_LISTED).filter_map(|supply| self.supply(supply)).collect_vec();
+        let others: usize = supplies.iter().skip(MOST_LISTED).map(|supply| supply.nodes.len()).sum();
+        sentences.extend((others > 0).then(|| format!("`scarve show` has the other {}.", counted(others, "node"))));
+        sentences
+    }
+
+    fn supply(&self, supply: &Supply) -> Option<String> {
+        let needs = &self.conflict.needs;
+        let named_already = self.conflict.supplies.len() == 1
+            && needs.iter().all(|need| need.allowed.len() == supply.nodes.len() && need.parts.contains(&Part::Nodes));
+        let subject = match supply.nodes.len() {
+            1 => self.hostlist(supply.nodes.iter().copied()),
+            _ if named_already => "A node".into(),
+            _ => format!("Each of {}", self.hostlist(supply.nodes.iter().copied())),
+        };
+        let same_need = needs.iter().map(|need| &need.shape).all_equal();
+        let clauses = supply.stocks.iter().filter_map(|(names, stock)| {
+            let clause = stock_clause(stock, named_already && same_need && supply.nodes.len() > 1)?;
+            Some(if supply.stocks.len() > 1 { format!("{clause} for {}", listed(names)) } else { clause })
+        });
+        let mut sentence =
+            format!("{subject} {}", Some(clauses.collect_vec().join(", and ")).filter(|text| !text.is_empty())?);
+        let askers =
+            supply.stocks.iter().filter(|(_, stock)| stock.closed.is_none()).flat_map(|(names, _)| names).collect_vec();
+        match supply.takes.filter(|&takes| takes < askers.len()) {
+            Some(0) if askers.len() == 1 => sentence += &format!(", so it cannot take {}", askers[0]),
+            Some(0) => sentence += ", so it takes none of them",
+            Some(takes) => {
+                sentence += &format!(", so it takes only {} of them", in_words(takes));
+                let asking = needs.iter().filter(|need| askers.contains(&&need.name)).collect_vec();
+                sentence.extend(sums(&asking).filter(|_| !same_need && takes + 1 == asking.len()));
+            }
+            None => {}
+        }
+        Some(sentence + ".")
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        let wanted = self.cluster.jobs.iter().filter(|job| self.conflict.jobs.binary_search(&job.id).is_ok());
+        wanted.sorted_by_key(|job| (job.end, job.id))
+    }
+
+    pub fn unavailable_nodes(&self) -> String {
+        let closed =
+            |supply: &&Supply| supply.stocks.iter().any(|(_, stock)| matches!(stock.closed, Some(Closure::State(_))));
+        self.hostlist(self.conflict.supplies.iter().filter(closed).flat_map(|supply| supply.nodes.iter().copied()))
+    }
+
+    pub fn blocker(&self, blocker: &Blocker) -> String {
+        let clock = &self.cluster.clock;
+        match blocker {
+            Blocker::Jobs => {
+                let jobs = self.jobs().map(|job| {
+                    format!("{} on {}", job.describe(clock), self.hostlist(job.shares.iter().map(|share| share.node)))
+                });
+                let jobs = jobs.collect_vec();
+                format!("In the way: {} {}.", if jobs.len() == 1 { "job" } else { "jobs" }, abridged(jobs))
+            }
+            Blocker::UnavailableNodes => format!("Drained or down: {}.", self.unavailable_nodes()),
+            Blocker::Reservation(name) => {
+                let details = self.cluster.reservation(name).map(|held| {
+                    let owners = held.access.lists().into_iter().flat_map(|(_, names)| names).join(",");
+                    format!(
+                        " ({owners}, {}) on {}",
+                        clock.say_schedule(&held.schedule),
+                        self.hostlist(held.nodes.iter().copied())
+                    )
+                });
+                format!("In the way: reservation {name}{}.", details.unwrap_or_default())
+            }
+        }
+    }
+}
+
+/// ` (5 + 4 = 9 GPUs)`, for each resource that they all ask for.
+fn sums(needs: &[&Need]) -> Option<String> {
+    let sum = |amounts: Vec<usize>, unit: &str| {
+        (!amounts.contains(&0))
+            .then(|| format!("{} = {} {unit}", amounts.iter().join(" + "), amounts.iter().sum::<usize>()))
+    };
+    let memory: Option<Vec<Megabytes>> = needs.iter().map(|need| need.shape.memory).collect();
+    let sums = [
+        sum(needs.iter().map(|need| need.shape.gpu_count()).collect(), "GPUs"),
+        sum(needs.iter().map(|need| need.shape.cores).collect(), "cores"),
+        memory.map(|sizes| format!("{} = {}", sizes.iter().join(" + "), sizes.iter().copied().sum::<Megabytes>())),
+    ];
+    Some(sums.into_iter().flatten().join("; ")).filter(|text| !text.is_empty()).map(|text| format!(" ({text})"))
+}
+
+/// `8 h200`, or `3 h200 free (8 - 4 in jobs - 1 reserved)`.
+fn tally(tally: Tally, counted: impl Fn(usize) -> String) -> String {
+    let less = [(tally.in_jobs, "in jobs"), (tally.reserved, "reserved")].into_iter().filter(|(count, _)| *count > 0);
+    let less = less.map(|(count, why)| format!(" - {count} {why}")).join("");
+    if less.is_empty() {
+        counted(tally.total)
+    } else {
+        format!("{} free ({}{less})", counted(tally.free()), tally.total)
+    }
+}
+
+/// With `brief`, a lone GPU count goes without its type, which the sentence before has just named.
+fn stock_clause(stock: &Stock, brief: bool) -> Option<String> {
+    if let Some(closure) = &stock.closed {
+        return Some(match closure {
+            Closure::State(state) => format!("is {state}"),
+            Closure::ReservedWhole(name) => format!("is wholly reserved by {name}"),
+            Closure::PartlyReserved(name) => format!("is partly reserved by {name}"),
+            Closure::RunsJobs => "runs jobs".into(),
+            Closure::Shunned => "is ruled out by apart_from".into(),
+        });
+    }
+    let brief = brief && stock.gpus.len() == 1 && stock.cores.is_none() && stock.memory.is_none();
+    let gpus = stock
+        .gpus
+        .iter()
+        .map(|(kind, gpus)| tally(*gpus, |count| if brief { count.to_string() } else { kind.counted(count) }));
+    let cores = stock.cores.map(|cores| {
+        let restricted =
+            stock.restricted.map(|(count, each)| format!(", {count} of them only for use with GPUs, at {each} a GPU"));
+        tally(cores, |count| counted(count, "core")) + &restricted.unwrap_or_default()
+    });
+    let memory = stock.memory.map(|(usable, used)| match used.0 {
+        0 => format!("{} of memory", size(usable)),
+        _ => format!(
+            "{} of memory free ({} - {} in jobs and budgets)",
+            size(usable.less(used)),
+            size(usable),
+            size(usable.whole_gigabytes().less(usable.less(used).whole_gigabytes()))
+        ),
+    });
+    let mut amounts = listed(gpus.chain(cores).chain(memory));
+    if amounts.is_empty() {
+        amounts = "room".into();
+    }
+    let by_socket = stock.sockets.iter().map(|&(gpus, cores)| match (stock.gpus.is_empty(), stock.cores.is_none()) {
+        (true, _) => counted(cores, "core"),
+        (false, true) => counted(gpus, "GPU"),
+        (false, false) => format!("{} with {}", counted(gpus, "GPU"), counted(cores, "core")),
+    });
+    let by_socket = Some(by_socket.collect_vec().join(" + "))
+        .filter(|text| !text.is_empty())
+        .map(|text| format!(", by socket {text}"));
+    Some(format!("has {amounts}{}", by_socket.unwrap_or_default()))
+}

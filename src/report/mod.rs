@@ -1,0 +1,39 @@
+//! Results as text, JSON and shell scripts. Nothing is decided here.
+
+mod conflict;
+pub(crate) mod json;
+mod picture;
+mod requests;
+pub(crate) mod script;
+pub(crate) mod text;
+
+use itertools::Itertools;
+
+/// `a`, `a and b`, `a, b and c`.
+fn listed<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut words = items.into_iter().map(|item| item.to_string()).collect_vec();
+    match words.pop() {
+        Some(last) if !words.is_empty() => format!("{} and {last}", words.join(", ")),
+        last => last.unwrap_or_default(),
+    }
+}
+
+/// `1 core`, `2 cores`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Names from the state can hold anything, and a terminal would obey the control characters among it.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars().map(|character| if character.is_control() && character != '\n' { '?' } else { character }).collect()
+}
+
+/// A paragraph within 80 columns. `lead` starts its first line, and as many spaces start the others.
+fn wrapped(lead: &str, text: &str) -> String {
+    let indent = " ".repeat(lead.chars().count());
+    let options = textwrap::Options::new(80)
+        .initial_indent(lead)
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&printable(text), options) + "\n"
+}

@@ -1,0 +1,216 @@
+//! Nodes drawn by socket, one mark for each GPU and for every few cores. Colour only repeats what the marks say.
+
+use std::collections::BTreeMap;
+
+use anstyle::{AnsiColor, Style};
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::{counted, printable, wrapped};
+use crate::cluster::{Cluster, CoreSet, Flag, GpuSet, Holding, Id, IdSet, Node, NodeId, SocketId};
+use crate::plan::Placement;
+
+const WIDEST_BAR: usize = 32;
+const GPUS_PER_ROW: usize = 12;
+
+/// What holds a core or GPU. Where several apply, the later in this list is drawn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Mark {
+    Free,
+    Unavailable,
+    Specialised,
+    ReservedLater,
+    Reserved,
+    Job,
+    /// With the request's letter.
+    Planned(char),
+}
+
+impl Mark {
+    fn drawn(self) -> String {
+        let (symbol, style) = match self {
+            Self::Free => ('.', Style::new()),
+            Self::Unavailable => ('x', AnsiColor::Red.on_default()),
+            Self::Specialised => ('s', Style::new().dimmed()),
+            Self::ReservedLater => ('l', AnsiColor::Blue.on_default()),
+            Self::Reserved => ('r', AnsiColor::Cyan.on_default()),
+            Self::Job => ('j', AnsiColor::Yellow.on_default()),
+            Self::Planned(letter) => (letter, AnsiColor::Green.on_default().bold()),
+        };
+        format!("{style}{symbol}{style:#}")
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Free => "free",
+            Self::Unavailable => "unavailable",
+            Self::Specialised => "specialised",
+            Self::ReservedLater => "reserved later",
+            Self::Reserved => "reserved",
+            Self::Job => "job",
+            Self::Planned(_) => "planned",
+        }
+    }
+}
+
+/// Something on a node, with what to call it.
+struct Layer {
+    mark: Mark,
+    label: String,
+    holding: Holding,
+    note: String,
+}
+
+pub(super) struct Layers<'a> {
+    node: &'a Node,
+    layers: Vec<Layer>,
+}
+
+impl<'a> Layers<'a> {
+    pub fn of(cluster: &'a Cluster, id: NodeId, planned: &[(char, &Placement)]) -> Self {
+        let (node, clock) = (&cluster.nodes[id], &cluster.clock);
+        let mut layers = Vec::new();
+        for &(letter, placement) in planned {
+            let note = if placement.exact { "" } else { "ids estimated" };
+            layers.push(Layer {
+                mark: Mark::Planned(letter),
+                label: placement.request.clone(),
+                holding: placement.holding.clone(),
+                note: note.into(),
+            });
+        }
+        let jobs = cluster.jobs_on(id).map(|(job, _)| job).collect_vec();
+        let label = match jobs.as_slice() {
+            [job] => format!("job {}", job.describe(clock)),
+            _ if jobs.len() <= 4 => format!("jobs {}", jobs.iter().map(|job| job.id).join(", ")),
+            _ => counted(jobs.len(), "job"),
+        };
+        let holding = cluster.held_by_jobs(id, |_, _| true);
+        layers.extend((!jobs.is_empty()).then(|| Layer { mark: Mark::Job, label, holding, note: String::new() }));
+        for ((held, holding), (_, unseen)) in cluster.estimate_on(id).zip(cluster.unseen_on(id)) {
+            let active = held.schedule.covers(clock.now, clock);
+            let maintenance = if held.has(Flag::Maintenance) { "maintenance, " } else { "" };
+            layers.push(Layer {
+                mark: if active { Mark::Reserved } else { Mark::ReservedLater },
+                label: format!("{} ({maintenance}{})", held.name, clock.say_schedule(&held.schedule)),
+                holding: holding.clone(),
+                note: if unseen.is_certain() { "" } else { "ids estimated" }.into(),
+            });
+        }
+        Self { node, layers }
+    }
+
+    /// Maintenance weeks ahead would hide what is free, so a later hold on the whole node is listed but not drawn.
+    fn mark(&self, holds: impl Fn(&Holding) -> bool) -> Mark {
+        let drawn = self
+            .layers
+            .iter()
+            .filter(|layer| layer.mark != Mark::ReservedLater || layer.holding.cores.len() < self.node.core_count());
+        let idle = if self.node.available { Mark::Free } else { Mark::Unavailable };
+        drawn.filter(|layer| holds(&layer.holding)).map(|layer| layer.mark).max().unwrap_or(idle)
+    }
+
+    pub fn core_marks(&self, cores: &CoreSet) -> Vec<Mark> {
+        let specialised = |core| self.node.specialised_cores.contains(core);
+        cores
+            .iter()
+            .map(
+                |core| {
+                    if specialised(core) {
+                        Mark::Specialised
+                    } else {
+                        self.mark(|holding| holding.cores.contains(core))
+                    }
+                },
+            )
+            .collect()
+    }
+
+    pub fn gpu_marks(&self, gpus: &GpuSet) -> Vec<Mark> {
+        gpus.iter().map(|gpu| self.mark(|holding| holding.gpus.contains(gpu))).collect()
+    }
+
+    fn socket_row(&self, socket: SocketId, seen: &mut Vec<Mark>) -> String {
+        let marks = self.core_marks(&self.node.cores_on(socket));
+        let cells =
+            marks.chunks(marks.len().div_ceil(WIDEST_BAR)).filter_map(|cell| cell.iter().copied().max()).collect_vec();
+        let free = marks.iter().filter(|&&mark| mark == Mark::Free).count();
+        let bar: String = cells.iter().map(|mark| mark.drawn()).collect();
+        seen.extend(cells);
+        let gpus = self.gpu_row(&self.node.gpus_on(socket), seen);
+        format!("  socket {socket}  {bar} {free:>3} free{gpus}\n")
+    }
+
+    fn gpu_row(&self, gpus: &GpuSet, seen: &mut Vec<Mark>) -> String {
+        let marks = self.gpu_marks(gpus);
+        let ids = gpus.iter().chunks(GPUS_PER_ROW);
+        let mut rows = marks.chunks(GPUS_PER_ROW).zip(&ids).map(|(marks, ids)| {
+            format!("  GPU {} {}", marks.iter().map(|mark| mark.drawn()).join(""), ids.collect::<GpuSet>())
+        });
+        let row = rows.join("\n          ");
+        seen.extend(marks);
+        row
+    }
+
+    fn body(&self, seen: &mut Vec<Mark>) -> String {
+        let mut body: String = self.node.socket_ids().map(|socket| self.socket_row(socket, seen)).collect();
+        let unpinned = self.node.gpus_where(|gpu| gpu.affinity.is_empty());
+        if !unpinned.is_empty() {
+            body += &format!("  any socket{}\n", self.gpu_row(&unpinned, seen));
+        }
+        for layer in &self.layers {
+            let whole =
+                layer.holding.cores.len() == self.node.core_count() && layer.holding.gpus.len() == self.node.gpus.len();
+            let ids = [("cores", layer.holding.cores.to_string()), ("GPUs", layer.holding.gpus.to_string())];
+            let ids = ids.into_iter().filter(|(_, ids)| !ids.is_empty()).map(|(noun, ids)| format!("{noun} {ids}"));
+            let held = if whole { "the whole node".into() } else { ids.collect_vec().join(", ") };
+            let note = if layer.note.is_empty() { String::new() } else { format!(" ({})", layer.note) };
+            let line = wrapped("      ", &format!("{}: {held}{note}", layer.label));
+            body += &format!("    {}{}", layer.mark.drawn(), &line[5..]);
+        }
+        body
+    }
+}
+
+fn summary(cluster: &Cluster, id: NodeId) -> String {
+    let node = &cluster.nodes[id];
+    let threads = if node.cpus_per_core() > 1 { format!(" x {} threads", node.cpus_per_core()) } else { String::new() };
+    let mut facts =
+        vec![node.state.to_lowercase(), format!("{} x {} cores{threads}", node.sockets, node.cores_per_socket)];
+    let assumed = if node.wiring.affinity_assumed { " (sockets assumed)" } else { "" };
+    facts.extend(
+        node.gpu_types().into_iter().map(|kind| format!("{}{assumed}", kind.counted(node.gpus_of(kind).len()))),
+    );
+    let free = node.usable_memory().less(cluster.memory_in_use(id, cluster.now(), true, |_| true));
+    facts.push(format!("{} of {} free", free.whole_gigabytes(), node.usable_memory().whole_gigabytes()));
+    facts
+        .extend((!node.restricted.cores.is_empty()).then(|| format!("cores {} only with GPUs", node.restricted.cores)));
+    facts.extend(node.unlisted_use.then(|| "more in use than is shown".into()));
+    facts.join(", ")
+}
+
+/// Draws the nodes, those that look the same folded into one, and then a key to the marks.
+pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Placement]) -> String {
+    let new = placements.iter().filter(|placement| !placement.existing);
+    let letters: BTreeMap<&str, char> =
+        new.clone().map(|placement| placement.request.as_str()).unique().zip(('A'..='Z').cycle()).collect();
+    let planned = new
+        .map(|placement| (placement.node.index(), (letters[placement.request.as_str()], placement)))
+        .into_group_map();
+    let (mut folded, mut seen) = (IndexMap::<(String, String), Vec<NodeId>>::new(), vec![Mark::Free]);
+    for node in nodes.iter() {
+        let layers = Layers::of(cluster, node, planned.get(&node.index()).map_or(&[], Vec::as_slice));
+        folded.entry((summary(cluster, node), layers.body(&mut seen))).or_default().push(node);
+        seen = seen.into_iter().sorted().dedup_by(|one, other| one.name() == other.name()).collect();
+    }
+    let mut picture = String::new();
+    for ((summary, body), nodes) in folded {
+        let heading = wrapped("", &format!("{}: {summary}", printable(&cluster.nodes.hostlist(nodes))));
+        picture += &format!("{heading}{body}\n");
+    }
+    let key = seen.iter().map(|&mark| match mark {
+        Mark::Planned(_) => "A-Z planned".into(),
+        _ => format!("{} {}", mark.drawn(), mark.name()),
+    });
+    picture + &key.collect_vec().chunks(5).map(|row| format!("  {}\n", row.join("   "))).join("")
+}

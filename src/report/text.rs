@@ -1,0 +1,153 @@
+//! Results for a terminal, within 80 columns. Only commands run longer, so that each can be copied as one line.
+
+use itertools::Itertools;
+
+use super::conflict::Wording;
+use super::{counted, listed, picture, printable, wrapped};
+use crate::cluster::{Cluster, IdSet, NodeId, Warning};
+use crate::plan::{Differences, Doubt, Enforced, Outcome, Placed, Placement, Plan, Repair, Why};
+
+pub(crate) fn show(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
+    let (cpus, gpus) =
+        cluster.nodes.iter().fold((0, 0), |(cpus, gpus), node| (cpus + node.cpus, gpus + node.gpus.len()));
+    let when = cluster.clock.local(cluster.now()).strftime("%a %Y-%m-%d %H:%M %:z");
+    let totals = [(cluster.nodes.len(), "node"), (cpus, "CPU"), (gpus, "GPU")]
+        .map(|(count, noun)| counted(count, noun))
+        .join(", ");
+    let heading = wrapped("", &format!("{}: Slurm {}, {totals}, at {when}", cluster.name, cluster.release));
+    format!(
+        "{heading}\n{}{}",
+        picture::draw(cluster, nodes, &[]),
+        warnings(&Vec::from_iter(cluster.assumed_affinity(nodes.iter())))
+    )
+}
+
+pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
+    let Outcome::Placed(placed) = &plan.outcome else { return verdict(cluster, plan) };
+    let nodes = placed.placements.iter().map(|placement| placement.node).collect();
+    let picture = if placed.placements.is_empty() {
+        String::new()
+    } else {
+        format!("\n{}", picture::draw(cluster, &nodes, &placed.placements))
+    };
+    let commands = placed.commands().map(|command| format!("  {}\n", printable(&command.line(cluster)))).join("");
+    let commands = match commands.is_empty() {
+        true => "No commands are needed.\n".into(),
+        false => format!("Commands (--format script adds checks and a rollback):\n{commands}"),
+    };
+    format!("{}{picture}{}\n{commands}", overview(cluster, placed), warnings(&plan.warnings))
+}
+
+/// The result and its warnings, without pictures or commands.
+pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
+    let body = match &plan.outcome {
+        Outcome::Placed(placed) => overview(cluster, placed),
+        Outcome::Infeasible { conflict, repairs } => {
+            let wording = Wording { cluster, conflict };
+            let reasons = wording.reasons().iter().map(|reason| wrapped("  ", reason)).join("");
+            let kind = match conflict.hopeless.is_empty() {
+                true => "This is not-now: on the empty cluster, it would fit.",
+                false => "This is never: it would not fit on the empty cluster either.",
+            };
+            format!("{}{reasons}{}{kind}\n", wrapped("", &wording.headline()), ways_out(repairs))
+        }
+        Outcome::Unknown { doubt, repairs } => {
+            let causes = doubt.causes.iter().map(|cause| wrapped("  ", &cited(cause))).join("");
+            format!("{}{causes}{}", wrapped("", doubt_headline(doubt)), ways_out(repairs))
+        }
+    };
+    body + &warnings(&plan.warnings)
+}
+
+pub(super) fn doubt_headline(doubt: &Doubt) -> &'static str {
+    match doubt.why {
+        Why::TimeLimit => "Unknown: time ran out before a plan or a proof was found. Raise --time-limit.",
+        Why::NoCommandFound => {
+            "Unknown: the amounts fit, but no commands were found that make the controller hold them."
+        }
+        Why::NotModelled => "Unknown: scarve cannot predict what the controller does here.",
+    }
+}
+
+fn cited(warning: &Warning) -> String {
+    format!("{} [{}]", warning.message, warning.rule.id())
+}
+
+fn warnings(warnings: &[Warning]) -> String {
+    let lines = warnings.iter().map(|warning| wrapped("  - ", &cited(warning))).join("");
+    if lines.is_empty() { lines } else { format!("\nWarnings:\n{lines}") }
+}
+
+fn ways_out(repairs: &[Repair]) -> String {
+    let lines =
+        repairs.iter().zip(1..).map(|(repair, number)| wrapped(&format!("  {number}. "), &repair.summary)).join("");
+    match repairs.len() {
+        0 => lines,
+        1 => format!("This works:\n{lines}"),
+        _ => format!("Any one of these works:\n{lines}"),
+    }
+}
+
+fn overview(cluster: &Cluster, placed: &Placed) -> String {
+    let by_request = placed.placements.chunk_by(|one, other| one.request == other.request).collect_vec();
+    let kept = by_request.iter().filter(|placements| placements[0].existing).count();
+    let mut heading = match (by_request.len() - kept, kept) {
+        (0, 0) => "Nothing is placed".to_owned(),
+        (0, kept) => format!("{} already as requested", counted(kept, "reservation")),
+        (new, _) => {
+            let quality = if placed.optimal { "optimal" } else { "not proved optimal" };
+            let (stranded, nodes) =
+                (counted(placed.totals.stranded_gpus, "stranded GPU"), counted(placed.totals.nodes, "node"));
+            format!("Placed {} ({quality}: {stranded}, {nodes} newly reserved)", counted(new, "reservation"))
+        }
+    };
+    heading.push('.');
+    let mut text = wrapped("", &heading);
+    for placements in by_request {
+        text += &request(cluster, placements);
+    }
+    if !placed.left_out.is_empty() {
+        text += &wrapped("  ", &format!("Left out, being optional: {}.", listed(&placed.left_out)));
+    }
+    text
+}
+
+fn request(cluster: &Cluster, placements: &[Placement]) -> String {
+    let first = &placements[0];
+    let (node, holding) = (&cluster.nodes[first.node], &first.holding);
+    let nodes = cluster.nodes.hostlist(placements.iter().map(|placement| placement.node));
+    let place = if placements.len() > 1 { format!("each of {nodes}") } else { nodes };
+    let when = cluster.clock.say_schedule(&first.schedule);
+    let kept = if first.existing { " (exists)" } else { "" };
+    if first.whole_node {
+        return wrapped("  ", &format!("{}{kept}: all of {place}, {when}", first.request));
+    }
+    let gpus = holding.gpus.iter().next().map(|gpu| node.gpu(gpu).kind.counted(holding.gpus.len()));
+    let amounts = gpus
+        .iter()
+        .cloned()
+        .chain([counted(holding.cores.len(), "core")])
+        .chain(first.memory.map(|memory| memory.to_string()));
+    let worst = [Enforced::No, Enforced::Unknown]
+        .into_iter()
+        .find(|level| placements.iter().any(|placement| placement.gpus_enforced == *level));
+    let gpus_held = gpus.as_ref().map(|_| match worst {
+        Some(Enforced::No) => ", GPUs no",
+        Some(_) => ", GPUs unknown",
+        None => ", GPUs yes",
+    });
+    let held = format!(
+        "held by Slurm: cores yes{}{}",
+        gpus_held.unwrap_or_default(),
+        first.memory.map_or("", |_| ", memory no")
+    );
+    wrapped("  ", &format!("{}{kept}: {} on {place}, {when}", first.request, listed(amounts))) + &wrapped("    ", &held)
+}
+
+pub(crate) fn differences(differences: &Differences) -> String {
+    let one = |(name, lines): &(String, Vec<String>)| {
+        format!("the reservation {name} exists and differs from its request:\n  {}\n", lines.join("\n  "))
+    };
+    differences.0.iter().map(one).join("")
+        + "Change the request to match, give it another name, or delete the reservation."
+}

@@ -1,0 +1,131 @@
+//! Requests with their times settled, in the form that the solver and the replay share.
+
+use std::collections::BTreeSet;
+
+use super::{Objective, Request, Shape};
+use crate::cluster::{Cluster, Flag, Holding, IdSet, Job, NodeId, Reservation, Schedule, Time};
+
+/// A position in [`Problem::demands`].
+pub(crate) type DemandId = usize;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Demand<'a> {
+    pub request: &'a Request,
+    /// The request's own, unless a search for a conflict has dropped part of it.
+    pub shape: Shape,
+    pub allowed: IdSet<NodeId>,
+    pub node_count: usize,
+    pub schedule: Schedule,
+    /// Jobs that end by this time are no obstacle. It is later than the start only when that is pulled forward.
+    pub whole_from: Time,
+    /// Whether `apart_from` applies.
+    pub keeps_apart: bool,
+    /// Nodes of existing reservations that it is to stay apart from.
+    pub shunned: IdSet<NodeId>,
+    pub optional: Option<i32>,
+}
+
+impl Demand<'_> {
+    pub fn name(&self) -> &str {
+        &self.request.name
+    }
+
+    pub fn may_use(&self, node: NodeId) -> bool {
+        self.allowed.contains(node) && !(self.keeps_apart && self.shunned.contains(node))
+    }
+
+    pub fn avoids(&self, other: &Demand<'_>) -> bool {
+        self.keeps_apart && other.keeps_apart && self.request.avoids(other.request)
+    }
+
+    pub fn is_pulled_forward(&self) -> bool {
+        self.whole_from > self.schedule.start
+    }
+
+    /// Maintenance that starts later and is over sooner pauses a reservation, and is no reason not to make it.
+    pub fn outlasts(&self, reservation: &Reservation, cluster: &Cluster) -> bool {
+        if !reservation.has(Flag::Maintenance) {
+            return false;
+        }
+        reservation.schedule.first_overlap(&self.schedule, &cluster.clock).is_some_and(|window| {
+            let goes_on = self.schedule.is_permanent() || self.schedule.recurrence.is_some();
+            window.start > self.whole_from && (goes_on || window.end < self.schedule.end)
+        })
+    }
+}
+
+/// Something already on the cluster that can stand in a request's way.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Blocker {
+    Jobs,
+    UnavailableNodes,
+    Reservation(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Problem<'a> {
+    pub cluster: &'a Cluster,
+    pub demands: Vec<Demand<'a>>,
+    pub objectives: &'a [Objective],
+    /// Treated as absent, to find out whether they matter.
+    pub lifted: BTreeSet<Blocker>,
+}
+
+impl<'a> Problem<'a> {
+    pub fn counts(&self, reservation: &Reservation) -> bool {
+        self.lifted.is_empty() || !self.lifted.contains(&Blocker::Reservation(reservation.name.clone()))
+    }
+
+    pub fn counts_jobs(&self) -> bool {
+        !self.lifted.contains(&Blocker::Jobs)
+    }
+
+    pub fn is_available(&self, node: NodeId) -> bool {
+        self.cluster.nodes[node].available || self.lifted.contains(&Blocker::UnavailableNodes)
+    }
+
+    pub fn job_blocks(&self, job: &Job, demand: &Demand<'_>) -> bool {
+        self.counts_jobs() && job.end > demand.whole_from
+    }
+
+    pub fn reservation_blocks(&self, reservation: &Reservation, demand: &Demand<'_>) -> bool {
+        self.counts(reservation)
+            && reservation.schedule.overlaps(&demand.schedule, &self.cluster.clock)
+            && !demand.outlasts(reservation, self.cluster)
+    }
+
+    pub fn held_by_jobs(&self, demand: &Demand<'_>, node: NodeId) -> Holding {
+        self.cluster.held_by_jobs(node, |job, _| self.job_blocks(job, demand))
+    }
+
+    /// What the demand certainly cannot have on the node.
+    pub fn taken(&self, demand: &Demand<'_>, node: NodeId) -> Holding {
+        let mut taken = self.held_by_jobs(demand, node);
+        for (_, unseen) in self.cluster.unseen_on(node).filter(|(held, _)| self.reservation_blocks(held, demand)) {
+            taken.add(&unseen.known);
+        }
+        taken
+    }
+
+    pub fn overlap(&self, first: DemandId, second: DemandId) -> bool {
+        self.demands[first].schedule.overlaps(&self.demands[second].schedule, &self.cluster.clock)
+    }
+
+    /// The moment at which `stranded-gpus` is counted.
+    pub fn latest_start(&self) -> Time {
+        self.demands.iter().map(|demand| demand.schedule.start).max().unwrap_or(self.cluster.now())
+    }
+
+    /// Whether a reservation here would be the node's first, maintenance aside.
+    pub fn is_untouched(&self, node: NodeId) -> bool {
+        self.cluster.reservations_on(node).all(|reservation| reservation.has(Flag::Maintenance))
+    }
+
+    pub fn required(&self) -> Self {
+        self.with_demands(self.demands.iter().filter(|demand| demand.optional.is_none()).cloned().collect())
+    }
+
+    pub fn with_demands(&self, demands: Vec<Demand<'a>>) -> Self {
+        Self { cluster: self.cluster, demands, objectives: self.objectives, lifted: self.lifted.clone() }
+    }
+}

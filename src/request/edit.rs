@@ -1,0 +1,93 @@
+//! Single changes to a request file, of which repairs are made.
+
+use itertools::Itertools;
+
+use super::{Batch, Gpus, Length, Locality, Request, Start};
+use crate::cluster::{Cluster, IdSet, Megabytes, NodeId, Time};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Edit {
+    Gpus(Option<Gpus>),
+    Cores(usize),
+    Memory(Megabytes),
+    Locality(Locality),
+    WholeNode,
+    NodeCount(usize),
+    /// Lets the request use these nodes too, whichever key kept it off them.
+    AlsoAllow(IdSet<NodeId>),
+    StartAt(Time),
+    EndAt(Time),
+    ShareNodes,
+    Drop,
+}
+
+impl Edit {
+    pub fn apply(&self, batch: &mut Batch, name: &str, cluster: &Cluster) {
+        if matches!(self, Self::ShareNodes | Self::Drop) {
+            batch.requests.iter_mut().for_each(|request| request.apart_from.retain(|other| other != name));
+        }
+        if *self == Self::Drop {
+            batch.requests.retain(|request| request.name != name);
+        }
+        let Some(request) = batch.requests.iter_mut().find(|request| request.name == name) else { return };
+        match self {
+            Self::Gpus(gpus) => request.shape.gpus.clone_from(gpus),
+            Self::Cores(cores) => request.shape.cores = *cores,
+            Self::Memory(memory) => request.shape.memory = Some(*memory),
+            Self::Locality(locality) => request.shape.locality = *locality,
+            Self::WholeNode => {
+                request.shape.whole_node = true;
+                request.shape.locality = Locality::default();
+            }
+            Self::NodeCount(count) => request.node_count = Some(*count),
+            Self::AlsoAllow(nodes) => also_allow(request, nodes, cluster),
+            Self::StartAt(time) => request.start = Start::At(*time),
+            Self::EndAt(time) => request.length = Length::Until(*time),
+            Self::ShareNodes => request.apart_from.clear(),
+            Self::Drop => {}
+        }
+    }
+
+    /// The change in the words of the request file, given the request as it was.
+    pub fn describe(&self, before: &Request, cluster: &Cluster) -> String {
+        let shape = &before.shape;
+        let gpus = |gpus: &Option<Gpus>| gpus.as_ref().map_or("none".into(), Gpus::to_string);
+        match self {
+            Self::Gpus(after) => format!("gpus {} -> {}", gpus(&shape.gpus), gpus(after)),
+            Self::Cores(cores) => format!("cores {} -> {cores}", shape.cores),
+            Self::Memory(memory) => format!("memory {} -> {memory}", shape.memory.unwrap_or_default()),
+            Self::Locality(locality) => format!("affinity {} -> {}", shape.locality.name(), locality.name()),
+            Self::WholeNode => "reserve the whole node".into(),
+            Self::NodeCount(count) => format!("node_count {} -> {count}", before.nodes_needed()),
+            Self::AlsoAllow(nodes) => {
+                let mut after = before.clone();
+                also_allow(&mut after, nodes, cluster);
+                let partition = before.partition.iter().filter(|_| after.partition.is_none());
+                let features = before.features.iter().filter(|feature| !after.features.contains(feature));
+                let dropped = partition
+                    .map(|name| format!(", outside partition {name}"))
+                    .chain(features.map(|name| format!(", without feature {name}")))
+                    .join("");
+                format!("also allow {}{dropped}", cluster.nodes.hostlist(nodes.iter()))
+            }
+            Self::StartAt(time) => format!("start {}", cluster.clock.say(*time)),
+            Self::EndAt(time) => format!("end {}", cluster.clock.say(*time)),
+            Self::ShareNodes => "let it share nodes (drop apart_from)".into(),
+            Self::Drop => "leave it out".into(),
+        }
+    }
+}
+
+fn also_allow(request: &mut Request, nodes: &IdSet<NodeId>, cluster: &Cluster) {
+    let (count, mut allowed) = (request.nodes_needed(), request.allowed_nodes(cluster));
+    allowed.add(nodes);
+    request.exclude.remove(nodes);
+    request.features.retain(|feature| nodes.iter().all(|node| cluster.nodes[node].features.contains(feature)));
+    request
+        .partition
+        .take_if(|name| cluster.partition(name).is_none_or(|partition| !nodes.is_subset(&partition.nodes)));
+    if request.allowed_nodes(cluster) != allowed {
+        request.nodes = Some(allowed);
+    }
+    request.node_count = request.nodes.as_ref().map(|_| count).or(request.node_count);
+}

@@ -1,0 +1,194 @@
+//! What the admin asks for, validated against a cluster.
+
+mod demand;
+mod edit;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+pub(crate) use demand::{Blocker, Demand, DemandId, Problem};
+pub(crate) use edit::Edit;
+
+use crate::cluster::{
+    Access, Cluster, Flag, GpuType, Holding, IdSet, Megabytes, Node, NodeId, Recurrence, Schedule, Seconds, Time,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Batch {
+    pub objectives: Vec<Objective>,
+    pub requests: Vec<Request>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Objective {
+    StrandedGpus,
+    Nodes,
+}
+
+impl Objective {
+    pub const DEFAULT: [Self; 2] = [Self::StrandedGpus, Self::Nodes];
+}
+
+/// One reservation to be made.
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub name: String,
+    pub access: Access,
+    pub shape: Shape,
+    pub nodes: Option<IdSet<NodeId>>,
+    pub node_count: Option<usize>,
+    pub partition: Option<String>,
+    pub features: Vec<String>,
+    pub exclude: IdSet<NodeId>,
+    pub apart_from: Vec<String>,
+    pub start: Start,
+    pub length: Length,
+    pub recurrence: Option<Recurrence>,
+    pub flags: BTreeSet<Flag>,
+    /// The priority of an optional request, and `None` for one that must be placed.
+    pub optional: Option<i32>,
+}
+
+/// What a request takes of each of its nodes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    /// With a whole node, the other amounts are the least that the node must have.
+    pub whole_node: bool,
+    pub cores: usize,
+    pub gpus: Option<Gpus>,
+    pub memory: Option<Megabytes>,
+    pub locality: Locality,
+}
+
+impl Shape {
+    pub fn gpu_count(&self) -> usize {
+        self.gpus.as_ref().map_or(0, |gpus| gpus.count)
+    }
+
+    /// The cores that `local` wants beside each GPU.
+    pub fn cores_per_gpu(&self) -> usize {
+        self.cores.checked_div(self.gpu_count()).unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Gpus {
+    /// `None` is any one type.
+    pub kind: Option<GpuType>,
+    pub count: usize,
+}
+
+impl Gpus {
+    pub fn accepts(&self, kind: &GpuType) -> bool {
+        self.kind.as_ref().is_none_or(|wanted| wanted == kind)
+    }
+
+    /// `4 h200`, or `4 GPUs`.
+    pub fn counted(&self) -> String {
+        self.kind.clone().unwrap_or_default().counted(self.count)
+    }
+}
+
+/// As in a request file: `h200:4` or `4`.
+impl fmt::Display for Gpus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.kind {
+            Some(kind) => write!(f, "{kind}:{}", self.count),
+            None => self.count.fmt(f),
+        }
+    }
+}
+
+/// The request's `affinity` key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Locality {
+    Local,
+    OneSocket,
+    Any,
+    #[default]
+    PreferLocal,
+}
+
+impl Locality {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::OneSocket => "one-socket",
+            Self::Any => "any",
+            Self::PreferLocal => "prefer-local",
+        }
+    }
+
+    /// Whether a node's share satisfies this, a preference being always satisfied.
+    pub fn is_met(self, node: &Node, holding: &Holding) -> bool {
+        match self {
+            Self::Local => node.is_local(&holding.cores, &holding.gpus),
+            Self::OneSocket => node.is_on_one_socket(&holding.cores, &holding.gpus),
+            Self::Any | Self::PreferLocal => true,
+        }
+    }
+
+    pub fn is_required(self) -> bool {
+        matches!(self, Self::Local | Self::OneSocket)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Start {
+    Now,
+    Earliest,
+    After(Seconds),
+    At(Time),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Length {
+    Permanent,
+    For(Seconds),
+    Until(Time),
+}
+
+impl Request {
+    pub fn nodes_needed(&self) -> usize {
+        let listed = self.nodes.as_ref().map(|nodes| nodes.without(&self.exclude).len());
+        self.node_count.or(listed).unwrap_or(1)
+    }
+
+    /// Whether `nodes`, `exclude`, `partition` and `features` all admit this node.
+    pub fn allows(&self, cluster: &Cluster, node: NodeId) -> bool {
+        let partition = self.partition.as_deref().and_then(|name| cluster.partition(name));
+        self.nodes.as_ref().is_none_or(|nodes| nodes.contains(node))
+            && !self.exclude.contains(node)
+            && partition.is_none_or(|partition| partition.nodes.contains(node))
+            && self.features.iter().all(|feature| cluster.nodes[node].features.contains(feature))
+    }
+
+    pub fn allowed_nodes(&self, cluster: &Cluster) -> IdSet<NodeId> {
+        cluster.nodes.ids().filter(|&node| self.allows(cluster, node)).collect()
+    }
+
+    /// `None` for `earliest`, whose start has to be searched for.
+    pub fn fixed_start(&self, now: Time) -> Option<Time> {
+        match self.start {
+            Start::Now => Some(now),
+            Start::Earliest => None,
+            Start::After(delay) => Some(now + delay),
+            Start::At(time) => Some(time),
+        }
+    }
+
+    pub fn schedule_from(&self, start: Time) -> Schedule {
+        let end = match self.length {
+            Length::Permanent => Time::PERMANENT,
+            Length::For(length) => start + length,
+            Length::Until(end) => end,
+        };
+        Schedule { start, end, recurrence: self.recurrence }
+    }
+
+    pub fn avoids(&self, other: &Self) -> bool {
+        self.apart_from.contains(&other.name) || other.apart_from.contains(&self.name)
+    }
+}
