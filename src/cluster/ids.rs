@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Range;
 
-use bit_set::BitSet;
+use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
@@ -51,12 +52,25 @@ id_type!(JobId);
 pub(crate) type CoreSet = IdSet<CoreId>;
 pub(crate) type GpuSet = IdSet<GpuId>;
 
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct IdSet<T>(BitSet, PhantomData<T>);
+#[derive(Clone)]
+pub(crate) struct IdSet<T>(FixedBitSet, PhantomData<T>);
 
 impl<T: Id> IdSet<T> {
+    pub fn range(indices: Range<usize>) -> Self {
+        let mut bits = FixedBitSet::with_capacity(indices.end);
+        bits.insert_range(indices);
+        Self(bits, PhantomData)
+    }
+
     pub fn insert(&mut self, id: T) {
+        if id.index() >= self.0.len() {
+            self.0.grow((id.index() + 1).next_power_of_two().max(128));
+        }
         self.0.insert(id.index());
+    }
+
+    pub fn count_in(&self, indices: Range<usize>) -> usize {
+        self.0.count_ones(indices.start.min(self.0.len())..indices.end.min(self.0.len()))
     }
 
     pub fn contains(&self, id: T) -> bool {
@@ -64,15 +78,15 @@ impl<T: Id> IdSet<T> {
     }
 
     pub fn len(&self) -> usize {
-        self.0.count()
+        self.0.count_ones(..)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.is_clear()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = T> + '_ {
-        self.0.iter().map(T::new)
+        self.0.ones().map(T::new)
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -104,7 +118,11 @@ impl<T: Id> IdSet<T> {
     }
 
     pub fn lowest(&self, count: usize) -> Self {
-        self.iter().take(count).collect()
+        let mut lowest = self.clone();
+        if let Some(first_dropped) = self.0.ones().nth(count) {
+            lowest.0.remove_range(first_dropped..);
+        }
+        lowest
     }
 
     pub fn filter(&self, keep: impl Fn(T) -> bool) -> Self {
@@ -114,27 +132,37 @@ impl<T: Id> IdSet<T> {
 
 impl<T> Default for IdSet<T> {
     fn default() -> Self {
-        Self(BitSet::new(), PhantomData)
+        Self(FixedBitSet::new(), PhantomData)
     }
 }
 
-// By members, since equal sets can differ in their spare capacity.
+// By members, here and in the hash, since equal sets can differ in their spare capacity.
+impl<T> PartialEq for IdSet<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is_subset(&other.0) && other.0.is_subset(&self.0)
+    }
+}
+
+impl<T> Eq for IdSet<T> {}
+
 impl<T> std::hash::Hash for IdSet<T> {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.0.iter().for_each(|index| state.write_usize(index));
+        self.0.ones().for_each(|index| state.write_usize(index));
         state.write_u8(0);
     }
 }
 
 impl<T: Id> FromIterator<T> for IdSet<T> {
     fn from_iter<I: IntoIterator<Item = T>>(ids: I) -> Self {
-        Self(ids.into_iter().map(T::index).collect(), PhantomData)
+        let mut set = Self::default();
+        ids.into_iter().for_each(|id| set.insert(id));
+        set
     }
 }
 
 impl<T: Id> Serialize for IdSet<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter())
+        serializer.collect_seq(self.0.ones())
     }
 }
 
@@ -143,7 +171,7 @@ impl<T> fmt::Display for IdSet<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let runs = self
             .0
-            .iter()
+            .ones()
             .map(|id| (id, id))
             .coalesce(|run, next| if next.0 == run.1 + 1 { Ok((run.0, next.1)) } else { Err((run, next)) });
         let mut words = runs.map(|(low, high)| if low == high { low.to_string() } else { format!("{low}-{high}") });

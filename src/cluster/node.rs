@@ -1,6 +1,7 @@
 //! One node's hardware and state.
 
 use std::fmt;
+use std::ops::Range;
 
 use itertools::Itertools;
 
@@ -110,7 +111,7 @@ impl Node {
     }
 
     pub fn all_cores(&self) -> CoreSet {
-        (0..self.core_count()).map(CoreId::new).collect()
+        CoreSet::range(0..self.core_count())
     }
 
     pub fn usable_cores(&self) -> CoreSet {
@@ -126,19 +127,26 @@ impl Node {
     }
 
     pub fn sockets_of(&self, cores: &CoreSet) -> IdSet<SocketId> {
-        cores.iter().map(|core| self.socket_of(core)).collect()
+        self.socket_ids().filter(|&socket| cores.count_in(self.core_range(socket)) > 0).collect()
+    }
+
+    fn core_range(&self, socket: SocketId) -> Range<usize> {
+        socket.index() * self.cores_per_socket..(socket.index() + 1) * self.cores_per_socket
     }
 
     pub fn cores_on(&self, socket: SocketId) -> CoreSet {
-        let first = socket.index() * self.cores_per_socket;
-        (first..first + self.cores_per_socket).map(CoreId::new).collect()
+        CoreSet::range(self.core_range(socket))
+    }
+
+    pub fn cores_on_all(&self, sockets: impl IntoIterator<Item = SocketId>) -> CoreSet {
+        let mut cores = CoreSet::default();
+        sockets.into_iter().for_each(|socket| cores.add(&self.cores_on(socket)));
+        cores
     }
 
     /// How many of `cores` lie on each socket.
     pub fn split(&self, cores: &CoreSet) -> Vec<usize> {
-        let mut counts = vec![0; self.sockets];
-        cores.iter().for_each(|core| counts[self.socket_of(core).index()] += 1);
-        counts
+        self.socket_ids().map(|socket| cores.count_in(self.core_range(socket))).collect()
     }
 
     pub fn gpu(&self, gpu: GpuId) -> &Gpu {
@@ -150,7 +158,7 @@ impl Node {
     }
 
     pub fn all_gpus(&self) -> GpuSet {
-        self.gpus_where(|_| true)
+        GpuSet::range(0..self.gpus.len())
     }
 
     pub fn gpus_of(&self, kind: &GpuType) -> GpuSet {
@@ -177,7 +185,8 @@ impl Node {
     pub fn neighbourhoods(&self) -> Vec<(GpuSet, CoreSet)> {
         let affinities = self.gpus.iter().map(|gpu| &gpu.affinity).unique();
         let near = |affinity: &Affinity| {
-            self.usable_cores().filter(|core| affinity.is_empty() || affinity.contains(self.socket_of(core)))
+            let near = if affinity.is_empty() { self.all_cores() } else { self.cores_on_all(affinity.iter()) };
+            near.without(&self.specialised_cores)
         };
         affinities.map(|affinity| (self.gpus_where(|gpu| gpu.affinity == *affinity), near(affinity))).collect()
     }

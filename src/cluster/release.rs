@@ -40,9 +40,9 @@ impl Release {
         self >= Self(25, 11, 2)
     }
 
-    /// Rule `overlap-and-maint`.
+    /// Maintenance refuses a reservation of cores that overlaps it (rule `overlap-and-maint`).
     pub fn maintenance_blocks(self) -> bool {
-        self >= Self(25, 11, 6)
+        self >= Self(25, 11, 6) || !self.reserves_gpus()
     }
 }
 

@@ -24,7 +24,7 @@ impl Controller<'_> {
         };
         // If that fails, the controller takes over reservations that allow it (rule `overlap-and-maint`).
         let yields = |booking: &Booking| {
-            booking.flags.contains(&Flag::Overlap)
+            (booking.flags.contains(&Flag::Overlap) && self.cluster.release.reserves_gpus())
                 || (booking.flags.contains(&Flag::Maintenance) && !self.cluster.release.maintenance_blocks())
         };
         attempt(&|_| true).or_else(|refusal| {

@@ -161,7 +161,7 @@ impl Search<'_> {
 
     fn cores(&self, cores_each: Option<usize>) -> Result<CoreSet, Refusal> {
         let (node, sockets) = (self.node, self.sockets(cores_each)?);
-        let mut offered = self.cores.filter(|core| sockets.contains(&node.socket_of(core)));
+        let mut offered = self.cores.within(&node.cores_on_all(sockets.iter().copied()));
         let restricted = offered.within(&node.restricted.cores);
         offered.remove(&restricted.lowest(restricted.len().saturating_sub(self.gpu_count * node.restricted.per_gpu)));
         let count = self.core_count.max(sockets.len());

@@ -133,7 +133,10 @@ impl Comparison<'_> {
         let count = reservation.nodes.len().max(1);
         let per_node = |total: usize| format!("{}", total as f64 / count as f64);
         let even = reservation.nodes.iter().all(|&node| {
-            possible_holdings(cluster, reservation, node).iter().any(|holding| holding.cores.len() * count == *cores)
+            let mut own = cluster.unseen_on(node).filter(|(held, _)| held.name == reservation.name);
+            own.all(|(_, unseen)| {
+                unseen.cores.count.clone().any(|more| (unseen.known.cores.len() + more) * count == *cores)
+            })
         });
         let found = if even { per_node(*cores) } else { format!("{cores} spread unevenly over its nodes") };
         self.expect_same("cores", shape.cores.to_string(), found);

@@ -160,15 +160,13 @@ fn admitted_schedule(problem: &Problem<'_>, demand: &Demand<'_>, nodes: &[NodeId
     {
         start = start + SECOND;
     }
-    // Older releases get past maintenance by themselves, but 22.05 only if it is on all of the nodes or none.
-    let blocks = cluster.release.maintenance_blocks() || (nodes.len() > 1 && !cluster.release.reserves_gpus());
     let outlasted =
         nodes.iter().flat_map(|&node| cluster.reservations_on(node)).filter(|held| demand.outlasts(held, cluster));
     let pause = outlasted
         .filter_map(|held| held.schedule.first_overlap(&wanted, &cluster.clock))
         .map(|window| window.start)
         .min();
-    match pause.filter(|_| partial && blocks) {
+    match pause.filter(|_| partial && cluster.release.maintenance_blocks()) {
         Some(pause) => Schedule::once(start, wanted.end.min(pause)),
         None => Schedule { start, ..wanted },
     }

@@ -10,10 +10,11 @@ use itertools::Itertools;
 
 use super::route::{Route, Steering};
 use crate::cluster::{Holding, Node, NodeId, Rule};
-use crate::command::{Amount, Command, Spelling};
+use crate::command::{Command, Spelling};
 use crate::controller::{Controller, Refusal, Share};
 use crate::request::{Demand, DemandId, Locality, Objective, Problem};
 use crate::solver::{Deadline, NodeCost};
+use placeholders::Placeholders;
 
 /// Counted in replayed commands, not seconds, so that the same input gives the same plan.
 const MOST_REPLAYS: usize = 30_000;
@@ -109,31 +110,25 @@ impl<'a> Search<'a, '_> {
             if route.node_count == 1 || next_shared == Some(position) {
                 let mut opened = state.worlds[0].clone();
                 if route.opening().is_none_or(|command| opened.apply(&command).is_ok()) {
-                    self.steer(state, route, &opened, &mut Vec::new(), placeholders);
+                    self.steer(state, route, &opened, &mut Placeholders::at_most(placeholders));
                 }
             }
         }
     }
 
     /// Tries the route after the placeholders `held`, which `likeliest` has already replayed, and then with more.
-    fn steer(
-        &mut self,
-        state: &Steered<'a>,
-        route: &Route,
-        likeliest: &Controller<'a>,
-        held: &mut Vec<Amount>,
-        most: usize,
-    ) {
+    fn steer(&mut self, state: &Steered<'a>, route: &Route, likeliest: &Controller<'a>, held: &mut Placeholders) {
         for spelling in self.spellings(route) {
             if self.is_over() {
                 return;
             }
-            if let Some(next) = self.advance(state, route, likeliest, Steering { placeholders: held.clone(), spelling })
+            if let Some(next) =
+                self.advance(state, route, likeliest, Steering { placeholders: held.amounts.clone(), spelling })
             {
-                self.extend(&next, most);
+                self.extend(&next, held.most);
             }
         }
-        if held.len() == most || route.create.amount.is_none() {
+        if held.amounts.len() == held.most || route.create.amount.is_none() {
             return;
         }
         for amount in placeholders::worth_trying(self.task.problem, self.task.node, route, likeliest) {
@@ -142,10 +137,11 @@ impl<'a> Search<'a, '_> {
             }
             let mut holding = likeliest.clone();
             self.replays += 1;
-            if holding.apply(&route.placeholder(held.len(), self.task.node, &amount)).is_ok() {
-                held.push(amount);
-                self.steer(state, route, &holding, held, most);
-                held.pop();
+            let accepted = holding.apply(&route.placeholder(held.amounts.len(), self.task.node, &amount)).is_ok();
+            if accepted && held.leads_somewhere_new(&holding, self.task.node) {
+                held.amounts.push(amount);
+                self.steer(state, route, &holding, held);
+                held.amounts.pop();
             }
         }
     }

@@ -2,14 +2,39 @@
 //! controller's choice tips.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::cluster::{GpuCount, GpuType, Id, NodeId};
+use crate::cluster::{GpuCount, GpuType, Holding, Id, NodeId};
 use crate::command::{Amount, Spelling};
 use crate::controller::Controller;
 use crate::plan::route::Route;
 use crate::request::Problem;
+
+/// The placeholders in front of one request, as a search adds and removes them.
+pub(super) struct Placeholders {
+    pub amounts: Vec<Amount>,
+    pub most: usize,
+    /// What they have held between them so far, with the fewest that it took.
+    reached: HashMap<Holding, usize>,
+}
+
+impl Placeholders {
+    pub fn at_most(most: usize) -> Self {
+        Self { amounts: Vec::new(), most, reached: HashMap::new() }
+    }
+
+    /// `world` has these placeholders and one more as its newest bookings.
+    pub fn leads_somewhere_new(&mut self, world: &Controller<'_>, node: NodeId) -> bool {
+        let (count, mut together) = (self.amounts.len() + 1, Holding::default());
+        world.bookings(node).tail(count).for_each(|booking| together.add(&booking.share.holding));
+        let fewest = self.reached.entry(together).or_insert(usize::MAX);
+        let is_new = count < *fewest;
+        *fewest = count.min(*fewest);
+        is_new
+    }
+}
 
 pub(super) fn worth_trying(problem: &Problem<'_>, id: NodeId, route: &Route, world: &Controller<'_>) -> Vec<Amount> {
     let (cluster, demand) = (problem.cluster, &problem.demands[route.tenant.demand]);

@@ -1,0 +1,97 @@
+//! A throwaway cluster from `tests/lab/slurm-lab`.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use crate::support::{Run, repository};
+
+pub struct Lab {
+    name: String,
+    pub release: &'static str,
+}
+
+fn tool() -> Command {
+    Command::new(repository("tests/lab/slurm-lab"))
+}
+
+impl Lab {
+    pub fn up(release: &'static str, slurm_conf: &str, gres_conf: &str) -> Self {
+        Self::with_files(release, slurm_conf, &[("gres.conf", gres_conf)])
+    }
+
+    pub fn with_files(release: &'static str, slurm_conf: &str, others: &[(&str, &str)]) -> Self {
+        static BOOTED: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("test-{}-{}", std::process::id(), BOOTED.fetch_add(1, Ordering::Relaxed));
+        // The Gres log is the only place where the controller names a reservation's GPUs.
+        let common = "SelectType=select/cons_tres\nGresTypes=gpu\nDebugFlags=Gres\n\
+            SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n";
+        let (folder, slurm_conf) = (tempfile::tempdir().unwrap(), format!("{common}{slurm_conf}"));
+        for (file, text) in others.iter().chain(&[("slurm.conf", slurm_conf.as_str())]) {
+            std::fs::write(folder.path().join(file), text).unwrap();
+        }
+        let boot = Run::of(tool().args(["up", &name, release]).arg(folder.path()), "");
+        assert_eq!(
+            boot.status, 0,
+            "found no Slurm {release}; scripts/test-slurm installs it.\n{}\n{slurm_conf}",
+            boot.stderr
+        );
+        Self { name, release }
+    }
+
+    /// Runs shell text as root on the cluster.
+    pub fn shell(&self, script: &str) -> Run {
+        Run::of(tool().args(["run", &self.name, "sh", "-s"]), script)
+    }
+
+    pub fn must(&self, script: &str) -> String {
+        let run = self.shell(&format!("set -e\n{script}"));
+        assert_eq!(run.status, 0, "{script}\n{run:?}");
+        run.stdout
+    }
+
+    pub fn snapshot(&self) -> String {
+        Run::of(tool().args(["snapshot", &self.name]), "").stdout
+    }
+
+    /// `PATH` with this cluster's clients in front.
+    pub fn path(&self) -> String {
+        format!("{}:{}", Run::of(tool().args(["path", &self.name]), "").stdout.trim(), std::env::var("PATH").unwrap())
+    }
+
+    pub fn reservation_names(&self) -> Vec<String> {
+        let listed = self.must("scontrol -o show reservations");
+        listed.lines().filter_map(|line| field(line, "ReservationName")).map(str::to_owned).collect()
+    }
+
+    /// Submits a job that sleeps, and returns its id.
+    pub fn submit(&self, user: &str, options: &str) -> String {
+        self.must(&format!("sbatch --parsable --uid={user} {options} --wrap 'sleep 9999'")).trim().to_owned()
+    }
+
+    /// The job's record once it runs, or `None` if it still waits after the scheduler has had several passes.
+    pub fn started(&self, job: &str) -> Option<String> {
+        (0..25).find_map(|_| {
+            std::thread::sleep(Duration::from_millis(200));
+            Some(self.must(&format!("scontrol -d show job {job}"))).filter(|shown| shown.contains("JobState=RUNNING"))
+        })
+    }
+
+    pub fn run_job(&self, user: &str, options: &str) -> String {
+        self.started(&self.submit(user, options)).unwrap_or_else(|| panic!("{user}'s job did not start: {options}"))
+    }
+
+    pub fn cancel(&self, which: &str) {
+        self.must(&format!("scancel {which}; while squeue -h -t completing | grep -q .; do sleep 0.1; done"));
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        Run::of(tool().args(["down", &self.name]), "");
+    }
+}
+
+pub fn field<'a>(record: &'a str, key: &str) -> Option<&'a str> {
+    record.split_whitespace().find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
+}

@@ -1,0 +1,6 @@
+//! Tests against real Slurm daemons. They are `#[ignore]`d, and `scripts/test-slurm` runs them.
+
+mod batches;
+mod lab;
+mod random;
+mod verify;
