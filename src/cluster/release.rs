@@ -35,6 +35,11 @@ impl Release {
         self < Self(25, 5, 3)
     }
 
+    /// The limit on restricted cores is lost when a socket has no GPU to offer (rule `restricted-cores`).
+    pub fn miscounts_restricted_cores(self) -> bool {
+        self < Self(25, 11, 0)
+    }
+
     /// The request must fit at its start, instead of whenever jobs end (rules `jobs-at-start`, `old-admission`).
     pub fn checks_start(self) -> bool {
         self >= Self(25, 11, 2)

@@ -46,6 +46,11 @@ impl Reservation {
         matches!(self.extent, Extent::WholeNodes)
     }
 
+    /// The moment for which its ids were picked. Jobs that end by then may still hold them.
+    pub fn whole_from(&self) -> Time {
+        self.comment.and_then(|comment| comment.whole_from).unwrap_or(self.schedule.start)
+    }
+
     /// The memory set aside for it on each node.
     pub fn budget(&self) -> Option<Megabytes> {
         self.comment.and_then(|comment| comment.memory)

@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Cluster, CoreId, CoreSet, Extent, Flag, GpuCount, GpuId, GpuSet, Holding, Id, IdSet, Node, NodeId, Reservation,
+    Cluster, CoreId, CoreSet, Extent, Flag, GpuCount, GpuId, GpuSet, Holding, Id, IdSet, Job, Node, NodeId, Reservation,
 };
 
 /// The width of the bitmap words that Slurm's formatter skips.
@@ -18,6 +18,8 @@ pub(crate) struct Unseen {
     pub cores: Missing<CoreId>,
     /// One entry for each GPU type that it names.
     pub gpus: Vec<Missing<GpuId>>,
+    /// GPUs of other jobs, which it could hold but most likely does not.
+    pub unlikely_gpus: GpuSet,
     /// Its GPUs were reserved without a type although they have one, so typed requests do not avoid them.
     pub untyped_only: bool,
     /// It certainly shares no id with a reservation that overlaps it in time and says the same.
@@ -59,7 +61,14 @@ impl Unseen {
         let hardware = &cluster.nodes[node];
         let Extent::Partial { gpus, .. } = &reservation.extent else {
             let known = Holding { cores: hardware.all_cores(), gpus: hardware.all_gpus() };
-            return Self { known, cores: Missing::nothing(), gpus: Vec::new(), untyped_only: false, exclusive: false };
+            return Self {
+                known,
+                cores: Missing::nothing(),
+                gpus: Vec::new(),
+                unlikely_gpus: GpuSet::default(),
+                untyped_only: false,
+                exclusive: false,
+            };
         };
         let view = View { cluster, reservation, node, hardware };
         let (known_cores, cores) = view.cores();
@@ -69,7 +78,9 @@ impl Unseen {
         let mut known = Holding { cores: known_cores, gpus: GpuSet::default() };
         let gpus = gpus.iter().map(|count| view.gpus(count, &near, untyped_only, &mut known)).collect();
         let exclusive = !(untyped_only || view.may_have_been_forced() || view.lines_mislead());
-        Self { known, cores, gpus, untyped_only, exclusive }
+        let outlasts_pick = |job: &Job, _: &_| !job.runs_in(&reservation.name) && job.end > reservation.whole_from();
+        let unlikely_gpus = cluster.held_by_jobs(node, outlasts_pick).gpus;
+        Self { known, cores, gpus, unlikely_gpus, untyped_only, exclusive }
     }
 
     pub fn is_certain(&self) -> bool {
@@ -149,7 +160,8 @@ impl View<'_> {
         known.gpus.add(&in_use);
         let rest = of_type.without(&in_use);
         let likely = if self.hardware.wiring.affinity_assumed { rest.clone() } else { rest.within(near) };
-        let leaks = untyped_only || self.lines_mislead() || !(confined || self.reservation.comment.is_some());
+        let by_device = untyped_only || self.lines_mislead() || !(confined || self.reservation.comment.is_some());
+        let leaks = by_device && !self.hardware.wiring.count_only;
         let candidates = [likely.without(&self.held_outside(leaks).gpus).within(near), likely, rest];
         Missing::new(least.saturating_sub(in_use.len()), most - in_use.len(), candidates)
     }
@@ -177,14 +189,13 @@ impl View<'_> {
     /// What other jobs hold that the reservation therefore cannot, unless it `leaks`.
     fn held_outside(&self, leaks: bool) -> Holding {
         let reservation = self.reservation;
-        let picked_at =
-            reservation.comment.and_then(|comment| comment.whole_from).unwrap_or(reservation.schedule.start);
+
         let printed = self.printed(self.node);
         self.cluster.held_by_jobs(self.node, |job, share| {
             let ran_first = job.start <= reservation.schedule.start;
             // A job on the reservation's own cores was extended into it (rule `extension-ignores-reservations`).
             let intrudes = share.cores.meets(&printed) || (ran_first && self.may_have_been_forced());
-            !leaks && !intrudes && !job.runs_in(&reservation.name) && job.end > picked_at
+            !leaks && !intrudes && !job.runs_in(&reservation.name) && job.end > self.reservation.whole_from()
         })
     }
 

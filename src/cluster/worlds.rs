@@ -83,7 +83,10 @@ fn choices(node: &Node, unseen: &Unseen, rng: &mut fastrand::Rng) -> Vec<Holding
     if all.iter().any(|holding| could_be_picked(node, holding)) {
         all.retain(|holding| could_be_picked(node, holding));
     }
-    all.sort_by_cached_key(|holding| (gap_below(node, &holding.cores, unseen), imbalance(node, holding)));
+    all.sort_by_cached_key(|holding| {
+        let in_other_jobs = holding.gpus.within(&unseen.unlikely_gpus).len();
+        (in_other_jobs, gap_below(node, &holding.cores, unseen), imbalance(node, holding))
+    });
     all
 }
 

@@ -20,6 +20,8 @@ pub(crate) enum Command {
     },
     DeletePartition(String),
     Resume(Vec<NodeId>),
+    /// A resumed node counts as not responding, and is refused, until it has answered a ping.
+    AwaitResponse(Vec<NodeId>),
 }
 
 #[derive(Clone, Debug)]

@@ -32,6 +32,11 @@ impl Command {
                 let nodes = cluster.nodes.hostlist(nodes.iter().copied());
                 vec!["update".into(), pair("NodeName", &nodes), "State=RESUME".into()]
             }
+            Self::AwaitResponse(nodes) => {
+                let nodes = quote(&cluster.nodes.hostlist(nodes.iter().copied()));
+                let silent = format!("scontrol show node {nodes} | grep -q NOT_RESPONDING");
+                return format!("for _ in $(seq 120); do {silent} || break; sleep 1; done");
+            }
         };
         format!("scontrol {}", words.join(" "))
     }

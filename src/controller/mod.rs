@@ -130,7 +130,9 @@ impl<'a> Controller<'a> {
                 self.scratch = Some(Rc::new(scratch_partition(name, *oversubscribed)));
             }
             Command::DeletePartition(_) => self.scratch = None,
-            Command::Resume(_) => return Err(Refusal::unknown(Rule::NodeState, "resuming a node is not modelled")),
+            Command::Resume(_) | Command::AwaitResponse(_) => {
+                return Err(Refusal::unknown(Rule::NodeState, "resuming a node is not modelled"));
+            }
         }
         Ok(())
     }

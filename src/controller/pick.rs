@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::{Refusal, Share};
-use crate::cluster::{CoreSet, GpuCount, GpuSet, Holding, Id, Node, Rule, SocketId};
+use crate::cluster::{CoreSet, GpuCount, GpuSet, Holding, Id, Node, Release, Rule, SocketId};
 use crate::command::{Amount, Spelling};
 
 pub(super) struct Free {
@@ -59,6 +59,7 @@ fn lowest_of_each_socket(node: &Node, free: &CoreSet, counts: &[usize]) -> CoreS
 
 pub(super) fn with_gpus(
     node: &Node,
+    release: Release,
     free: &Free,
     amount: &Amount,
     wanted: &GpuCount,
@@ -73,7 +74,8 @@ pub(super) fn with_gpus(
         return Err(Refusal::by(Rule::JobsAtStart, message));
     }
     let usable = free.cores.without(&incomplete_groups(node, &free.cores));
-    let search = Search { node, cores: &usable, gpus: &gpus, core_count: amount.cores, gpu_count: wanted.count };
+    let search =
+        Search { node, release, cores: &usable, gpus: &gpus, core_count: amount.cores, gpu_count: wanted.count };
     let even_share = amount.spelling == Spelling::Total && amount.cores.is_multiple_of(wanted.count);
     let evenly = even_share.then(|| search.with_even_share(amount.cores / wanted.count)).flatten();
     let cores = evenly.map_or_else(|| search.cores(cpus_per_gpu), Ok)?;
@@ -116,6 +118,7 @@ fn incomplete_groups(node: &Node, free: &CoreSet) -> CoreSet {
 
 struct Search<'a> {
     node: &'a Node,
+    release: Release,
     cores: &'a CoreSet,
     gpus: &'a GpuSet,
     core_count: usize,
@@ -163,7 +166,15 @@ impl Search<'_> {
         let (node, sockets) = (self.node, self.sockets(cores_each)?);
         let mut offered = self.cores.within(&node.cores_on_all(sockets.iter().copied()));
         let restricted = offered.within(&node.restricted.cores);
-        offered.remove(&restricted.lowest(restricted.len().saturating_sub(self.gpu_count * node.restricted.per_gpu)));
+        let excess = restricted.len().saturating_sub(self.gpu_count * node.restricted.per_gpu);
+        let is_barren = |socket| self.countable(socket, &node.split(self.cores), cores_each) == 0;
+        if excess > 0 && self.release.miscounts_restricted_cores() && node.socket_ids().any(is_barren) {
+            let effect = "can take restricted cores beyond its share, and their GPUs with them";
+            let message =
+                format!("a socket of {} has no GPU for it, and then Slurm {} {effect}", node.name, self.release);
+            return Err(Refusal::unknown(Rule::RestrictedCores, message));
+        }
+        offered.remove(&restricted.lowest(excess));
         let count = self.core_count.max(sockets.len());
         if offered.len() < count {
             let message = format!(

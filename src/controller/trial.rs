@@ -118,7 +118,7 @@ impl Trial<'_> {
         };
         let typed = self.offered(hardware, &busy, &reserved.typed);
         let free = Free { cores, typed, untyped: self.offered(hardware, &busy, &reserved.untyped) };
-        pick::with_gpus(hardware, &free, self.amount, gpus, self.cpus_per_gpu())
+        pick::with_gpus(hardware, self.cluster.release, &free, self.amount, gpus, self.cpus_per_gpu())
     }
 
     /// The GPUs that the selector believes to be free.
@@ -189,17 +189,17 @@ impl Trial<'_> {
         Err(Refusal::by(Rule::DefaultMemory, message))
     }
 
+    /// `DefMemPerGPU` does not replace the other defaults: the node is checked against those before it is applied.
     fn default_memory(&self, node: &Node) -> (Megabytes, &'static str) {
         let (own, global) = (&self.partition.defaults, &self.cluster.settings.defaults);
-        if let Some((each, gpus)) = own.memory_per_gpu.or(global.memory_per_gpu).zip(self.amount.gpus.as_ref()) {
-            return (each.times(gpus.count), "DefMemPerGPU");
-        }
         let threads = if self.consumable() == Consumable::Cpu { 1 } else { node.cpus_per_core() };
         // The default partition lends its memory default only when it is named.
-        match own.memory.filter(|_| self.create.partition.is_some()).or(global.memory) {
+        let ordinary = match own.memory.filter(|_| self.create.partition.is_some()).or(global.memory) {
             Some(MemoryDefault::PerCpu(each)) => (each.times(self.amount.cores * threads), "DefMemPerCPU"),
             Some(MemoryDefault::PerNode(all)) => (all, "DefMemPerNode"),
-            None => (node.usable_memory(), "all of it, since no default memory is set"),
-        }
+            None => (node.usable_memory(), "all of it, since neither DefMemPerCPU nor DefMemPerNode is set"),
+        };
+        let per_gpu = own.memory_per_gpu.or(global.memory_per_gpu).zip(self.amount.gpus.as_ref());
+        per_gpu.map_or(ordinary, |(each, gpus)| ordinary.max((each.times(gpus.count), "DefMemPerGPU")))
     }
 }

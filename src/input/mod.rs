@@ -12,3 +12,5 @@ pub(crate) use live::snapshot;
 pub(crate) use requests::read_requests;
 pub(crate) use source::Source;
 pub(crate) use state::{Reading, read_state};
+#[cfg(test)]
+pub(crate) use values::{duration, ids};

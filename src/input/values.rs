@@ -23,7 +23,7 @@ pub(super) fn count(text: &str) -> Result<usize, String> {
 }
 
 /// `0-3,8`. Slurm's ways to print nothing give the empty set.
-pub(super) fn ids<T: Id>(text: &str) -> Result<IdSet<T>, String> {
+pub(crate) fn ids<T: Id>(text: &str) -> Result<IdSet<T>, String> {
     let mut ids = IdSet::default();
     for range in text.split(',').filter(|range| !matches!(*range, "" | "(null)" | "N/A")) {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
@@ -78,7 +78,7 @@ pub(super) fn time(text: &str, zone: &TimeZone, strict: bool) -> Result<Time, St
 }
 
 /// `36h`, `2days`, `1d12h`, or Slurm's `minutes`, `HH:MM:SS` and `days-HH[:MM[:SS]]`.
-pub(super) fn duration(text: &str) -> Result<Seconds, String> {
+pub(crate) fn duration(text: &str) -> Result<Seconds, String> {
     if text.matches(':').count() == 1 && !text.contains('-') {
         return Err(format!("Slurm would read {text} as minutes and seconds; write {text}:00 for hours and minutes"));
     }

@@ -51,10 +51,7 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
             whole_node,
             memory: request.shape.memory,
             schedule: reservation.schedule,
-            whole_from: reservation
-                .comment
-                .and_then(|comment| comment.whole_from)
-                .unwrap_or(reservation.schedule.start),
+            whole_from: reservation.whole_from(),
             exact: possible.iter().all_equal() && !guessed_wiring,
             split: !whole_node && request.shape.locality == Locality::PreferLocal && possible.iter().all(is_split),
             existing: true,
@@ -153,10 +150,11 @@ impl Comparison<'_> {
         if cluster.release.has_comments() {
             self.expect_same("memory", shape.memory.iter().join(""), reservation.budget().iter().join(""));
         }
+        // Where Slurm leaves out core ids, there is nothing to hold against it.
         let may_be_local = |&node: &NodeId| {
-            possible_holdings(cluster, reservation, node)
-                .iter()
-                .any(|holding| shape.locality.is_met(&cluster.nodes[node], holding))
+            let possible = possible_holdings(cluster, reservation, node);
+            !possible.iter().map(|holding| &holding.cores).all_equal()
+                || possible.iter().any(|holding| shape.locality.is_met(&cluster.nodes[node], holding))
         };
         let met = reservation.nodes.iter().all(may_be_local);
         self.expect(met, "affinity", shape.locality.name(), "cores on other sockets");

@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
                     let cause =
                         Rule::Pick.says("the starts that the controller accepts for some leave none for the rest");
                     let requests = problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
-                    Err(Failure::Unknown(Doubt { why: Why::NoCommandFound, requests, causes: vec![cause] }))
+                    Err(Failure::Unknown(Doubt::because(Why::NoCommandFound, requests, vec![cause])))
                 }
             },
         }
@@ -113,7 +113,7 @@ impl<'a> Planner<'a> {
         if let Err(fault) = check::check(self.cluster, batch, &placements) {
             let cause =
                 Rule::Pick.says(format!("the plan failed scarve's own check, which is a bug in scarve: {fault}"));
-            return Err(Failure::Unknown(Doubt { why: Why::NotModelled, requests: Vec::new(), causes: vec![cause] }));
+            return Err(Failure::Unknown(Doubt::because(Why::NotModelled, Vec::new(), vec![cause])));
         }
         let totals = Totals::of(&problem, &placements);
         placements.extend(existing::placements(self.cluster, batch));

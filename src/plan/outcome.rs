@@ -129,11 +129,17 @@ pub(crate) struct Doubt {
     /// The requests whose commands did not replay.
     pub requests: Vec<String>,
     pub causes: Vec<Warning>,
+    /// Every way to make the amounts fit breaks rule `socket-fit`, so no search would find commands.
+    pub always_refused: bool,
 }
 
 impl Doubt {
     pub fn time_limit() -> Self {
-        Self { why: Why::TimeLimit, requests: Vec::new(), causes: Vec::new() }
+        Self::because(Why::TimeLimit, Vec::new(), Vec::new())
+    }
+
+    pub fn because(why: Why, requests: Vec<String>, causes: Vec<Warning>) -> Self {
+        Self { why, requests, causes, always_refused: false }
     }
 }
 

@@ -200,6 +200,10 @@ impl Lessons<'_, '_> {
             why: if all_unmodelled { Why::NotModelled } else { Why::NoCommandFound },
             requests: self.refusals.iter().flat_map(|(demands, _)| demands).sorted().dedup().map(name).collect(),
             causes: causes.unique().take(MOST_CAUSES).collect(),
+            always_refused: matches!(
+                solver::solve(self.problem, Aim::Fit, &[Cut::SocketFit], self.deadline),
+                Solved::Infeasible
+            ),
         }
     }
 }

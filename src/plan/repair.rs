@@ -180,6 +180,9 @@ fn resumed(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         "resume {}, if the reason for draining is gone",
         planner.cluster.nodes.hostlist(needed.iter().copied())
     );
-    let commands = [Command::Resume(needed.clone())].into_iter().chain(placed.commands().cloned()).collect();
+    let commands = [Command::Resume(needed.clone()), Command::AwaitResponse(needed.clone())]
+        .into_iter()
+        .chain(placed.commands().cloned())
+        .collect();
     (!needed.is_empty()).then_some(Repair { summary, batch: None, commands })
 }

@@ -2,7 +2,7 @@
 //! refuse that, a route makes something that it accepts and then updates it, since an update never picks again.
 
 use crate::cluster::time::SECOND;
-use crate::cluster::{Access, Cluster, Comment, Flag, GpuCount, NodeId, Partition, Schedule, Sharing};
+use crate::cluster::{Access, Cluster, Comment, Flag, GpuCount, NodeId, Partition, Schedule, Sharing, Time};
 use crate::command::{Amount, Command, Create, Spelling, Update};
 use crate::controller::partition_interferes;
 use crate::request::{Demand, Problem};
@@ -61,10 +61,10 @@ impl Route {
             update.recurrence = wanted.recurrence.filter(|_| admitted.recurrence.is_none());
         }
         let needs_scratch = !whole && (force_scratch || partition_interferes(cluster, &create).is_some());
-        let scratch = home.filter(|_| needs_scratch).map(|home| {
+        let scratch = home.filter(|_| needs_scratch).map(|_| {
             let name = unused_name("scarve-tmp", |name| cluster.partition(name).is_some());
             update.partition = create.partition.replace(name.clone());
-            (name, home.sharing == Sharing::Force)
+            (name, runs_only_oversubscribed_jobs(cluster, nodes, admitted.start))
         });
         let update = (update != Update::default()).then(|| Update { name: request.name.clone(), ..update });
         let names = || {
@@ -146,6 +146,14 @@ fn home_partition<'a>(cluster: &'a Cluster, demand: &Demand<'_>, nodes: &[NodeId
         let lacking = nodes.iter().filter(|&&node| !partition.nodes.contains(node)).count();
         (lacking, !partition.is_up, !partition.open_to_all, !partition.is_default)
     })
+}
+
+/// The controller keeps oversubscribed and unshared work apart, so the scratch partition has to match the jobs.
+fn runs_only_oversubscribed_jobs(cluster: &Cluster, nodes: &[NodeId], start: Time) -> bool {
+    let jobs = nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
+    let present = jobs.filter(|job| job.end > start || !cluster.release.checks_start());
+    let mut sharing = present.filter_map(|job| cluster.partition(&job.partition)).map(|home| home.sharing).peekable();
+    sharing.peek().is_some() && sharing.all(|sharing| sharing == Sharing::Force)
 }
 
 /// The stretch of time to name in the `create`.

@@ -109,6 +109,8 @@ impl<'a> Scan<'a, '_> {
             match (self.judge)(&self.current(), if without.is_some() { Aim::Most } else { Aim::Fit }) {
                 Verdict::Yes(with) if without.is_none_or(|without| with > *without) => return Ok(()),
                 Verdict::Unsure(doubt) if doubt.why == Why::TimeLimit => return Err(Verdict::Unsure(doubt)),
+                // The doubt to report is one that leaves hope, if there is any.
+                Verdict::Unsure(_) if matches!(&failure, Verdict::Unsure(earlier) if !earlier.always_refused) => {}
                 unsure @ Verdict::Unsure(_) => failure = unsure,
                 _ => {}
             }

@@ -50,7 +50,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         ),
         Outcome::Unknown { doubt, repairs } => merged(
             common("unknown", false, Vec::new()),
-            json!({"reason": doubt.why, "message": text::doubt_headline(doubt), "causes": doubt.causes, "repairs": ways_out(repairs)}),
+            json!({"reason": doubt.why, "always_refused": doubt.always_refused, "message": text::doubt_headline(doubt), "causes": doubt.causes, "repairs": ways_out(repairs)}),
         ),
     };
     format!("{result:#}\n")

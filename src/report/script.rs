@@ -52,7 +52,7 @@ fn item(command: &Command) -> Option<String> {
         Command::CreateScratchPartition { name, .. } | Command::DeletePartition(name) => {
             Some(format!("PartitionName={name}"))
         }
-        Command::Update(_) | Command::Resume(_) => None,
+        Command::Update(_) | Command::Resume(_) | Command::AwaitResponse(_) => None,
     }
     .map(|item| quote(&item))
 }

@@ -55,6 +55,8 @@ pub(crate) enum Cut {
     Refused { node: NodeId, tenants: Vec<Tenant> },
     /// With exactly these tenants, the node costs at least this.
     Costs { node: NodeId, tenants: Vec<Tenant>, cost: NodeCost },
+    /// A request takes cores only from sockets that can supply its GPUs (rule `socket-fit`).
+    SocketFit,
     /// No commands make all of these placements at once.
     Together(Vec<(NodeId, Tenant)>),
 }

@@ -53,6 +53,7 @@ pub(super) fn add_node(
     program: &mut Program,
     problem: &Problem<'_>,
     overlaps: &[Vec<bool>],
+    socket_fit: bool,
     id: NodeId,
     candidates: &[Candidate],
 ) -> NodeVariables {
@@ -66,6 +67,9 @@ pub(super) fn add_node(
     let claims = holders.into_iter().map(|holder| claim(program, holder, &kinds)).collect();
     let model = NodeModel { problem, overlaps, id, node, kinds, claims };
     model.amounts(program);
+    if socket_fit {
+        model.socket_fit(program);
+    }
     let mut capacities = model.no_double_booking(program);
     capacities.extend(model.memory());
     capacities.iter().for_each(|(load, room)| program.at_most(load.clone(), *room));
@@ -270,6 +274,26 @@ impl<'a> NodeModel<'a> {
         for (&gpu, &y) in claim.gpus.iter().filter(|(gpu, _)| !self.node.gpu(**gpu).affinity.is_empty()) {
             let near = self.node.gpu(gpu).affinity.iter().map(|socket| chosen[socket.index()]);
             program.at_most(y, near.sum::<Expression>());
+        }
+    }
+
+    /// `z <= cores * taken` on each socket, with `taken` 0 where no GPU is free and `sum taken <= gpus`, and `y <= z`
+    /// on each GPU's socket.
+    fn socket_fit(&self, program: &mut Program) {
+        for (claim, demand, candidate, _) in self.requests().filter(|(claim, ..)| !claim.gpus.is_empty()) {
+            if candidate.free.gpus.iter().any(|gpu| self.node.gpu(gpu).affinity.len() != 1) {
+                continue;
+            }
+            let mut sockets = Expression::default();
+            for socket in self.node.socket_ids() {
+                let gpus = self.node.gpus_on(socket).within(&candidate.free.gpus);
+                let (cores, taken) =
+                    (self.cores_among(claim, &self.node.cores_on(socket)), program.integer(gpus.len().min(1)));
+                program.at_most(claim.gpus_among(&gpus), cores.clone() * number(gpus.len()));
+                program.at_most(cores, number(demand.shape.cores) * taken);
+                sockets += taken;
+            }
+            program.at_most(sockets, number(demand.shape.gpu_count()));
         }
     }
 

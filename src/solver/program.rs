@@ -87,6 +87,8 @@ impl Program {
             // One thread keeps the answer the same from run to run, and cannot be changed later in a process.
             .set_threads(1)
             .set_option("mip_rel_gap", 0.0)
+            // This heuristic takes a fixed effort, which is most of the time on the many small solves of a conflict.
+            .set_option("mip_heuristic_run_feasibility_jump", false)
             // Memory rows have coefficients in the millions, where the default would let a megabyte slip through.
             .set_option("mip_feasibility_tolerance", 1e-8)
             .set_time_limit(deadline.left().as_secs_f64() * SHARE_OF_TIME_LEFT)

@@ -16,12 +16,13 @@ use crate::request::{Objective, Problem};
 pub(crate) fn solve(problem: &Problem<'_>, aim: Aim, cuts: &[Cut], deadline: Deadline) -> Solved {
     let ids = 0..problem.demands.len();
     let overlaps = ids.clone().map(|one| ids.clone().map(|other| problem.overlap(one, other)).collect()).collect_vec();
+    let socket_fit = cuts.iter().any(|cut| matches!(cut, Cut::SocketFit));
     let mut model = Model { problem, program: Program::default(), nodes: BTreeMap::new(), placed: Vec::new() };
     for (node, here) in candidates(problem) {
         if deadline.has_passed() {
             return Solved::Unknown;
         }
-        model.nodes.insert(node, add_node(&mut model.program, problem, &overlaps, node, &here));
+        model.nodes.insert(node, add_node(&mut model.program, problem, &overlaps, socket_fit, node, &here));
     }
     model.node_counts();
     cuts.iter().for_each(|cut| model.cut(cut));
@@ -81,6 +82,8 @@ impl Model<'_> {
     fn cut(&mut self, cut: &Cut) {
         match cut {
             Cut::Refused { node, tenants } => self.not_all(tenants.iter().map(|tenant| (*node, tenant))),
+            // Its rows are each node's own.
+            Cut::SocketFit => {}
             Cut::Together(placements) => self.not_all(placements.iter().map(|(node, tenant)| (*node, tenant))),
             Cut::Costs { node, tenants, cost } => {
                 let Some(here) = self.nodes.get(node) else { return };

@@ -1,4 +1,14 @@
 //! One test binary, because each further one would link HiGHS again.
 
+mod bad_input;
+mod conflicts;
+mod examples;
+mod live;
+mod planning;
+mod properties;
+mod reading;
 mod real_slurm;
+mod script;
+mod show;
 mod support;
+mod transcript;

@@ -100,3 +100,14 @@ pub fn chance(rng: &mut fastrand::Rng, percent: u32) -> bool {
 pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
+
+/// Puts a shell script called `scontrol` in the folder, and returns a `PATH` that finds it first.
+pub fn fake_scontrol(folder: &Path, body: &str) -> String {
+    // Written by another process: a file that this one has open for writing cannot be run while tests fork.
+    let install = Run::of(
+        Command::new("sh").args(["-c", "cat >scontrol && chmod +x scontrol"]).current_dir(folder),
+        &format!("#!/bin/sh\n{body}\n"),
+    );
+    assert_eq!(install.status, 0);
+    format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())
+}

@@ -45,7 +45,7 @@ fn repair(lab: &Lab, state: &str, requests: &str, result: &Value, number: usize)
 
 fn soak(release: &'static str, default_batches: u64) {
     let (first, batches) = (setting("SCARVE_SEED", 0), setting("SCARVE_BATCHES", default_batches));
-    let (mut tally, mut faults) = (BTreeMap::<String, u32>::new(), Vec::new());
+    let (mut tally, mut faults) = (BTreeMap::<String, u32>::new(), 0);
     let kept = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
     for seed in first..first + batches.div_ceil(BATCHES_PER_CLUSTER) {
         let mut rng = Rng::with_seed(seed * 100 + release[..2].parse::<u64>().unwrap());
@@ -65,22 +65,23 @@ fn soak(release: &'static str, default_batches: u64) {
                 Some(status),
                 has_repairs.then_some("repairs applied"),
                 (result["optimal"] == true).then_some("proved optimal"),
+                (result["always_refused"] == true).then_some("unknown and always refused"),
             ];
             labels.into_iter().flatten().for_each(|label| *tally.entry(label.into()).or_default() += 1);
-            if outcome.is_err() || status == "unknown" {
+            if outcome.is_err() || (status == "unknown" && result["always_refused"] == false) {
                 let case = kept.join(format!("{release}-{seed}-{number}"));
                 std::fs::write(format!("{}.txt", case.display()), &state).unwrap();
                 std::fs::write(format!("{}.yaml", case.display()), &requests).unwrap();
                 println!("{}: {}", case.display(), outcome.as_ref().err().unwrap_or(&result["causes"][0].to_string()));
-                faults.extend(outcome.err());
+                faults += usize::from(outcome.is_err());
             }
             for name in lab.reservation_names().iter().filter(|name| !before.contains(name)) {
                 lab.must(&format!("scontrol delete ReservationName={name}"));
             }
         }
     }
-    println!("Slurm {release}: {tally:?}, {} not as planned", faults.len());
-    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+    println!("Slurm {release}: {tally:?}, {faults} not as planned");
+    assert_eq!(faults, 0);
     assert!(tally["placed"] > 0);
 }
 

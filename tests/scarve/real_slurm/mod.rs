@@ -3,4 +3,5 @@
 mod batches;
 mod lab;
 mod random;
+mod scenarios;
 mod verify;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::lab::{Lab, field};
 use crate::support::{epoch, expand, items, numbers};
+use crate::transcript::DAY;
 
 /// The GPUs of each reservation and node, from the lines logged just before its creation.
 fn logged_gpus(lab: &Lab) -> HashMap<(String, String), Vec<usize>> {
@@ -70,10 +71,9 @@ pub fn holds_as_planned(lab: &Lab, plan: &Value) -> Result<(), String> {
             };
             let same_gpus = if exact { *held == planned_gpus } else { held.len() == planned_gpus.len() };
             require(same_gpus, format!("on {node}, it has GPUs {held:?} and the plan has {planned_gpus:?}"))?;
+            let end = |job: &str| number(job, "EndTime").unwrap_or(number(job, "StartTime").unwrap() + 365 * DAY);
             let whole_from = number(record, "from").unwrap_or(start);
-            for job in jobs.lines().filter(|job| {
-                field(job, "NodeList") == Some(node) && number(job, "EndTime").is_none_or(|end| end > whole_from)
-            }) {
+            for job in jobs.lines().filter(|job| field(job, "NodeList") == Some(node) && end(job) > whole_from) {
                 require(
                     job_gpus(job).iter().all(|gpu| !held.contains(gpu)),
                     format!("its GPUs {held:?} are in use by {job}"),

@@ -1,0 +1,151 @@
+//! scarve against brute force on small seeded clusters. `SCARVE_CASES` sets how many.
+
+mod brute_force;
+mod case;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use itertools::Itertools;
+use scarve::{State, Status};
+use serde_json::Value;
+
+use crate::support::{items, setting, strings};
+use brute_force::optimum;
+use case::Case;
+
+const NO_HURRY: Duration = Duration::from_secs(600);
+
+fn plan(case: &Case, requests: &str) -> Value {
+    let state = State::parse("state", &case.state()).unwrap();
+    serde_json::from_str(&state.plan("requests", requests, NO_HURRY).unwrap().to_json()).unwrap()
+}
+
+static PLANNED: LazyLock<Vec<(Case, Value)>> = LazyLock::new(|| {
+    let planned = |case: Case| (case.clone(), plan(&case, &case.requests()));
+    (0..setting("SCARVE_CASES", 200)).map(Case::random).map(planned).collect()
+});
+
+fn with_status(status: &'static str) -> impl Iterator<Item = &'static (Case, Value)> {
+    let found = PLANNED.iter().filter(move |(_, plan)| plan["status"] == status);
+    assert!(found.clone().count() > PLANNED.len() / 10, "too few cases are {status} to tell anything");
+    found
+}
+
+#[test]
+fn feasibility_is_that_of_brute_force() {
+    for (case, plan) in PLANNED.iter() {
+        assert_eq!(plan["status"] == "infeasible", optimum(case).is_none(), "{case:?}\n{plan:#}");
+        assert!(plan["status"] != "unknown" || plan["reason"] == "no-command-found", "{case:?}\n{plan:#}");
+    }
+}
+
+#[test]
+fn a_plan_is_called_optimal_exactly_when_it_has_the_best_score() {
+    for (case, plan) in with_status("placed") {
+        let left_out = |level| {
+            case.asks
+                .iter()
+                .filter(|ask| ask.priority == Some(level) && strings(&plan["left_out"]).contains(&&*ask.name))
+                .count()
+        };
+        let objectives =
+            case.objective.iter().map(|name| plan["objective"][name.replace('-', "_")].as_u64().unwrap() as usize);
+        let (score, best) =
+            ([left_out(1), left_out(0)].into_iter().chain(objectives).collect_vec(), optimum(case).unwrap());
+        assert!(score >= best, "{case:?}\n{plan:#}");
+        assert_eq!(plan["optimal"], score == best, "{best:?}\n{case:?}\n{plan:#}");
+    }
+}
+
+/// The case with nothing in it but these constraints.
+fn restricted_to(case: &Case, constraints: &[&Value]) -> Case {
+    let has = |kind: &str, key: &str, name: &str| {
+        constraints.iter().any(|found| found["kind"] == kind && (key.is_empty() || found[key] == name))
+    };
+    let mut case = case.clone();
+    case.asks.retain(|ask| has("request", "request", &ask.name));
+    case.held.retain(|held| has("reservation", "reservation", &held.name));
+    case.jobs.retain(|_| has("jobs", "", ""));
+    case.drained.retain(|_| has("drained-nodes", "", ""));
+    for ask in &mut case.asks {
+        let keeps = |kind: &str| has(kind, "request", &ask.name);
+        ask.whole &= keeps("whole-node");
+        ask.gpus *= usize::from(keeps("gpus"));
+        ask.cores *= usize::from(keeps("cores"));
+        ask.memory *= u64::from(keeps("memory"));
+        ask.keeps_apart = keeps("apart-from");
+        if !keeps("affinity") {
+            ask.affinity = "any";
+        }
+        if !keeps("nodes") {
+            ask.nodes = (0..case.nodes).collect();
+        }
+    }
+    case
+}
+
+#[test]
+fn each_core_is_infeasible_and_irreducible() {
+    for (case, plan) in with_status("infeasible") {
+        let constraints = items(&plan["core"]["constraints"]).iter().collect_vec();
+        assert_eq!(plan["core"]["minimal"], true);
+        assert_eq!(optimum(&restricted_to(case, &constraints)), None, "{case:?}\n{plan:#}");
+        for rest in constraints.iter().copied().combinations(constraints.len() - 1) {
+            assert!(optimum(&restricted_to(case, &rest)).is_some(), "still infeasible: {rest:?}\n{case:?}\n{plan:#}");
+        }
+        // Nor is a request spare on the cluster as it really is.
+        let names = strings(&plan["core"]["requests"]);
+        for rest in names.iter().combinations(names.len() - 1) {
+            let asks = case.asks.iter().filter(|ask| rest.contains(&&&*ask.name)).cloned().collect();
+            assert!(optimum(&Case { asks, ..case.clone() }).is_some(), "{case:?}\n{plan:#}");
+        }
+    }
+}
+
+#[test]
+fn never_means_that_it_fails_on_the_empty_cluster() {
+    for (case, plan) in with_status("infeasible") {
+        let empty = Case { drained: Vec::new(), jobs: Vec::new(), held: Vec::new(), ..case.clone() };
+        assert_eq!(plan["kind"] == "never", optimum(&empty).is_none(), "{case:?}\n{plan:#}");
+    }
+}
+
+#[test]
+fn each_repair_plans_with_the_commands_that_it_shows() {
+    for (case, conflict) in with_status("infeasible") {
+        for repair in items(&conflict["repairs"]) {
+            let Some(edited) = repair["requests_yaml"].as_str() else { continue };
+            let repaired = plan(case, edited);
+            assert_eq!(
+                (&repaired["status"], &repaired["commands"]),
+                (&"placed".into(), &repair["commands"]),
+                "{case:?}\n{repair:#}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_order_of_requests_does_not_change_feasibility() {
+    for (case, forward) in PLANNED.iter().filter(|(case, _)| case.asks.len() > 1).step_by(2) {
+        let reversed = Case { asks: case.asks.iter().rev().cloned().collect(), ..case.clone() };
+        assert_eq!(plan(&reversed, &reversed.requests())["status"], forward["status"], "{case:?}");
+    }
+}
+
+/// Whatever moment the limit strikes at, the answer may only weaken to unknown.
+#[test]
+fn a_time_out_is_never_reported_as_infeasible() {
+    let mut timed_out = 0;
+    for ((case, _), microseconds) in with_status("placed").zip([0, 100, 500, 2000, 5000].into_iter().cycle()) {
+        let state = State::parse("state", &case.state()).unwrap();
+        let plan = state.plan("requests", &case.requests(), Duration::from_micros(microseconds)).unwrap();
+        assert_ne!(plan.status(), Status::Infeasible, "{case:?}");
+        if plan.status() == Status::Unknown {
+            assert!(plan.to_json().contains(r#""reason": "time-limit""#), "{case:?}");
+            timed_out += 1;
+        }
+    }
+    assert!(timed_out > 0);
+}

@@ -1,0 +1,119 @@
+//! What is read from real transcripts and from gres.conf.
+
+use serde_json::{Value, json};
+
+use crate::support::{Run, items, plan, plan_json, read, rules, scarve};
+use crate::transcript::{DAY, Transcript, requests};
+
+pub fn shown(state: &str) -> Value {
+    Run::of(scarve().args(["show", "--state", "-", "--format", "json"]), state).json()
+}
+
+fn gpu_sockets(node: &Value) -> Value {
+    items(&node["gpus"]).iter().map(|gpu| gpu["sockets"].clone()).collect()
+}
+
+#[test]
+fn the_same_cluster_reads_the_same_from_each_release() {
+    for release in ["22.05", "24.11", "26.05"] {
+        let state = shown(&read(&format!("tests/data/states/{release}.txt")));
+        assert_eq!(state["totals"], json!({"nodes": 4, "cpus": 80, "gpus": 8}), "{release}");
+        let (threaded, specialised) = (&state["nodes"][0], &state["nodes"][2]);
+        assert_eq!(
+            (&threaded["jobs"][0]["core_ids"], &threaded["jobs"][0]["reservation"]),
+            (&json!([0]), &json!("gw"))
+        );
+        assert_eq!(threaded["reservations"][0]["core_ids"], json!([0, 1, 2, 3]));
+        assert_eq!(
+            (&specialised["specialised_core_ids"], &specialised["usable_memory_mb"]),
+            (&json!([3, 7]), &json!(60000))
+        );
+        assert_eq!(state["nodes"][3]["reservations"][0]["whole_node"], true);
+    }
+}
+
+#[test]
+fn cores_that_slurm_does_not_print_are_estimated() {
+    let state = shown(&read("tests/data/recorded/26.05-114/cluster.txt"));
+    let held = &state["nodes"][3]["reservations"][0];
+    assert_eq!((&held["core_ids"], &held["ids"]), (&json!([24, 25, 26, 27]), &json!("estimated")));
+}
+
+#[test]
+fn without_cores_in_gres_conf_the_sockets_are_assumed_and_labelled() {
+    for gres_conf in ["", "AutoDetect=nvml", "AutoDetect=nvml\nName=gpu Type=h200 File=/dev/nvidia[0-7]"] {
+        let mut state = Transcript::default();
+        state.gres_conf = Some(gres_conf);
+        let node = &shown(&state.text())["nodes"][0];
+        assert_eq!(
+            (&node["affinity"], gpu_sockets(node)),
+            (&json!("assumed"), json!([[0], [0], [0], [0], [1], [1], [1], [1]]))
+        );
+        let plan = plan_json(&state.text(), &requests(&[("a", "gpus: 1, cores: 1")]));
+        assert_eq!((rules(&plan), &plan["placements"][0]["ids"]), (vec!["affinity-assumed"], &json!("estimated")));
+    }
+}
+
+#[test]
+fn gpus_are_numbered_in_the_order_of_their_lines() {
+    let mut state = Transcript::default();
+    state.gres_conf = Some(
+        "nodename=n[1-2] name=gpu type=h200 \\\n file=/dev/nvidia[5-7] cores=16-31 # far side\nName=gpu Type=h200 File=/dev/nvidia[0-4] Cores=0-15",
+    );
+    assert_eq!(gpu_sockets(&shown(&state.text())["nodes"][0]), json!([[1], [1], [1], [0], [0], [0], [0], [0]]));
+}
+
+#[test]
+fn a_gres_conf_can_come_from_a_folder_beside_the_snapshot() {
+    let (folder, mut state) = (tempfile::tempdir().unwrap(), Transcript::default());
+    state.gres_conf = Some("");
+    let lines = "Name=gpu Type=h200 File=/dev/nvidia[0-6] Cores=0-15\nName=gpu Type=h200 File=/dev/nvidia7 Cores=16-31";
+    for (name, text) in [
+        ("a", state.text().as_str()),
+        ("b", lines),
+        ("slurm.conf", "NodeName=n1 Gres=gpu:8\nPartitionName=gpu Nodes=n1"),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let run = Run::of(scarve().args(["show", "--format", "json", "--state"]).arg(folder.path()), "");
+    assert_eq!(run.json()["nodes"][0]["sockets"][1]["gpu_ids"], json!([7]));
+    assert!(run.stderr.contains("slurm.conf: skipped"));
+}
+
+#[test]
+fn a_jobs_own_text_cannot_pass_for_fields() {
+    let clean = Transcript::default().job("n1", "0-3", "0", 1, DAY).job("n1", "8", "", 1, DAY).text();
+    let name = "JobName=x JobState=CANCELLED UserId=root(0)\nNodeName=n9 Arch=x86_64";
+    let command = "Command=run Reservation=gw\n$ echo\n\nJobId=7 of 9\n   Nodes=n1 CPU_IDs=9-31 Mem=1 GRES=";
+    assert_eq!(shown(&clean.replace("JobName=wrap", name).replace("Command=(null)", command)), shown(&clean));
+}
+
+#[test]
+fn use_that_no_listed_job_explains_is_not_taken_for_idle() {
+    let state = Transcript::default().text().replace("CPUAlloc=0", "CPUAlloc=8");
+    let run = plan(&state, &requests(&[("a", "cores: 1")]), &[]);
+    assert!(
+        run.status == 3 && run.stderr.contains("n1: in use by jobs or reservations that the state does not list"),
+        "{run:?}"
+    );
+}
+
+#[test]
+fn a_node_outside_the_topology_is_not_planned_on() {
+    let plan = plan_json(&read("tests/data/states/dynamic-node.txt"), &requests(&[("a", "cores: 1, nodes: dyn01")]));
+    assert_eq!(plan["causes"][0]["rule"], "node-outside-topology");
+}
+
+#[test]
+fn times_follow_the_clusters_zone_across_a_clock_change() {
+    let state = format!("$ export TZ=Europe/Berlin\n{}", Transcript::default().text());
+    let plan = plan_json(&state, &requests(&[("a", "cores: 1, start: 2027-07-01T10:00")]));
+    assert_eq!(plan["placements"][0]["start"], "2027-07-01T08:00:00Z");
+}
+
+#[test]
+fn windows_line_ends_and_a_byte_order_mark_change_nothing() {
+    let (state, file) = (read("examples/cluster.txt"), read("examples/gateway.yaml"));
+    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    assert_eq!(plan_json(&saved(&state), &saved(&file)), plan_json(&state, &file));
+}
