@@ -100,6 +100,11 @@ impl Node {
         (self.cpus / self.core_count()).max(1)
     }
 
+    /// Powered down to save energy, or on its way down or up.
+    pub fn is_powered_off(&self) -> bool {
+        self.state.contains("POWER")
+    }
+
     /// Resuming such a node makes it available at once.
     pub fn is_only_drained(&self) -> bool {
         let harmless = ["IDLE", "MIXED", "ALLOCATED", "DRAIN", "RESERVED", "PLANNED"];

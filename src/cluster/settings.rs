@@ -12,6 +12,8 @@ pub(crate) struct Settings {
     pub tracks_memory: bool,
     /// `CR_CORE_DEFAULT_DIST_BLOCK`.
     pub block_distribution: bool,
+    /// `CR_ONE_TASK_PER_CORE`.
+    pub one_task_per_core: bool,
     pub defaults: Defaults,
     /// `AccountingStorageTRES`, in lower case. A GPU can be reserved only under a name listed here.
     pub tracked: Vec<String>,

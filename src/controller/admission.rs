@@ -90,6 +90,12 @@ impl Controller<'_> {
             if node.unlisted_use {
                 return Err(unlisted(&node.name));
             }
+            if node.is_powered_off() {
+                return Err(Refusal::unknown(
+                    Rule::NodeState,
+                    format!("{} is {}, where only whole nodes are modelled", node.name, node.state),
+                ));
+            }
             if node.outside_topology {
                 let message = format!("{} is under no switch of the topology", node.name);
                 return Err(Refusal::unknown(Rule::NodeOutsideTopology, message));

@@ -20,7 +20,7 @@ pub(super) enum Order {
     Lowest,
     /// One from each socket in turn.
     Dealt,
-    /// From the tightest socket that has enough, or else from the fullest first.
+    /// From the tightest socket that has them all, or else from the fullest sockets first.
     Packed,
 }
 
@@ -31,13 +31,13 @@ pub(super) fn cores(node: &Node, free: &CoreSet, count: usize, order: Order) -> 
     }
     let mut left = node.split(free);
     let mut taken = vec![0; node.sockets];
-    for done in 0..count {
+    for _ in 0..count {
         let open = (0..node.sockets).filter(|&socket| left[socket] > 0);
         let socket = match order {
             Order::Lowest => open.min(),
             Order::Dealt => open.min_by_key(|&socket| taken[socket]),
             Order::Packed => open.min_by_key(|&socket| {
-                let enough = left[socket] >= count - done;
+                let enough = left[socket] >= count;
                 (taken[socket] == 0, !enough, if enough { left[socket] } else { usize::MAX - left[socket] })
             }),
         };

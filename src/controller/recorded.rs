@@ -30,6 +30,10 @@ fn as_create(cluster: &Cluster, line: &str) -> Option<Create> {
     if gpus.is_some() && (cores.is_none() || (spelling == Spelling::Total && !total_is_printed)) {
         return None;
     }
+    // Plans name the type wherever they can. An untyped request meets only those reservations that named both.
+    if !cluster.release.adds_untyped_twin() && gpus.as_ref().is_some_and(|gpus| !gpus.kind.is_named()) {
+        return None;
+    }
     let delay = value("StartTime")?.strip_prefix("now+").map_or(Seconds(0), |delay| {
         let digits = delay.trim_end_matches(char::is_alphabetic);
         let unit = [("min", MINUTE), ("hour", HOUR), ("day", DAY)].into_iter().find(|(name, _)| delay.contains(name));

@@ -182,8 +182,15 @@ impl Trial<'_> {
         let hardware = &self.cluster.nodes[node];
         let free = hardware.usable_memory().less(self.present(node, gone).map(|(_, share)| share.memory).sum());
         let (needed, setting) = self.default_memory(hardware);
-        if !self.cluster.settings.tracks_memory || needed <= free {
+        // With this setting the threads can count twice, and a shortage then yields fewer cores instead of a refusal.
+        let doubled = self.cluster.settings.one_task_per_core && setting.starts_with("DefMemPer");
+        let at_worst = if doubled { needed.times(hardware.cpus_per_core()) } else { needed };
+        if !self.cluster.settings.tracks_memory || at_worst <= free {
             return Ok(());
+        }
+        if needed <= free {
+            let message = format!("with CR_ONE_TASK_PER_CORE, {setting} may cut the cores short on {}", hardware.name);
+            return Err(Refusal::unknown(Rule::DefaultMemory, message));
         }
         let message = format!("the controller wants {needed} free on {} ({setting}), and {free} is", hardware.name);
         Err(Refusal::by(Rule::DefaultMemory, message))

@@ -146,11 +146,11 @@ fn stock(problem: &Problem<'_>, demand: &Demand<'_>, id: NodeId) -> Stock {
     blocking.for_each(|(_, holding)| reserved.add(holding));
     let shapes = || problem.demands.iter().map(|demand| &demand.shape);
     let wanted = shapes().filter_map(|shape| shape.gpus.as_ref());
-    let named = wanted.clone().filter_map(|gpus| gpus.kind.as_ref());
+    let mut named = wanted.clone().filter_map(|gpus| gpus.kind.as_ref());
     let present = node.gpu_types().into_iter().filter(|kind| wanted.clone().any(|gpus| gpus.accepts(kind)));
     let mut kinds = present.cloned().collect_vec();
     if kinds.is_empty() && wanted.clone().next().is_some() {
-        kinds.push(named.cloned().next().unwrap_or_default());
+        kinds.push(named.next().cloned().unwrap_or_default());
     }
     let free_cores = node.usable_cores().without(&in_jobs.cores).without(&reserved.cores);
     let free_gpus = node.gpus_where(|gpu| kinds.contains(&gpu.kind)).without(&in_jobs.gpus).without(&reserved.gpus);

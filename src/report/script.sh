@@ -106,8 +106,11 @@ expect_only() {
     ours=$(hostnames "$1") || stop "cannot expand $1"
     shift
     known=$(printf 'ReservationName=%s\n' "$@")
-    for pair in $(printf '%s\n' "$reservations" | awk '/^ReservationName=/ {
-        for (i = 2; i <= NF; i++) if ($i ~ /^Nodes=/) { print $1 "/" $i; break } }'); do
+    for pair in $(printf '%s\n' "$reservations" | awk -v now="$(date +%s)" '/^ReservationName=/ {
+        for (i = 2; i <= NF; i++) {
+            if ($i ~ /^EndTime=[0-9]+$/ && substr($i, 9) + 0 <= now + 0) break
+            if ($i ~ /^Nodes=/) { print $1 "/" $i; break }
+        } }'); do
         printf '%s\n' "$known" | grep -qxF -- "${pair%/Nodes=*}" && continue
         if hostnames "${pair##*/Nodes=}" 2>/dev/null | grep -qxF -- "$ours"; then
             stop "${pair%/Nodes=*} has appeared on the planned nodes"

@@ -46,10 +46,11 @@ pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
             let wording = Wording { cluster, conflict };
             let reasons = wording.reasons().iter().map(|reason| wrapped("  ", reason)).join("");
             let kind = match conflict.hopeless.is_empty() {
-                true => "This is not-now: on the empty cluster, it would fit.",
-                false => "This is never: it would not fit on the empty cluster either.",
+                true if !conflict.minimal => "",
+                true => "This is not-now: on the empty cluster, it would fit.\n",
+                false => "This is never: it would not fit on the empty cluster either.\n",
             };
-            format!("{}{reasons}{}{kind}\n", wrapped("", &wording.headline()), ways_out(repairs))
+            format!("{}{reasons}{}{kind}", wrapped("", &wording.headline()), ways_out(repairs))
         }
         Outcome::Unknown { doubt, repairs } => {
             let causes = doubt.causes.iter().map(|cause| wrapped("  ", &cited(cause))).join("");

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Tenant;
+use super::{Deadline, Tenant};
 use crate::cluster::{
     Comment, CoreSet, Flag, Gpu, GpuSet, Holding, Megabytes, NodeId, Restricted, Schedule, Time, Unseen, Wiring,
 };
@@ -15,7 +15,7 @@ pub(crate) struct Likeness<'a> {
     cores: (&'a CoreSet, &'a Restricted),
     gpus: (&'a [Gpu], Wiring),
     memory: Megabytes,
-    state: [bool; 3],
+    state: [bool; 4],
     partitions: Vec<bool>,
     allowed: Vec<bool>,
     jobs: Vec<JobLikeness<'a>>,
@@ -40,7 +40,7 @@ impl<'a> Likeness<'a> {
             cores: (&node.specialised_cores, &node.restricted),
             gpus: (&node.gpus, node.wiring),
             memory: node.usable_memory(),
-            state: [node.available, node.unlisted_use, node.outside_topology],
+            state: [node.available, node.unlisted_use, node.outside_topology, node.is_powered_off()],
             partitions: cluster.partitions.iter().map(|partition| partition.nodes.contains(id)).collect(),
             allowed: problem.demands.iter().map(|demand| demand.may_use(id)).collect(),
             jobs: jobs.collect(),
@@ -55,11 +55,17 @@ pub(super) struct Candidate {
     pub free: Holding,
 }
 
-/// Of identical nodes, only as many are kept as the requests could fill.
-pub(super) fn candidates(problem: &Problem<'_>) -> Vec<(NodeId, Vec<Candidate>)> {
+/// A node, and the requests that it could take.
+pub(super) type Offers = (NodeId, Vec<Candidate>);
+
+/// Of identical nodes, only as many are kept as the requests could fill. `None` if time runs out.
+pub(super) fn candidates(problem: &Problem<'_>, deadline: Deadline) -> Option<Vec<Offers>> {
     let mut seen: HashMap<Likeness<'_>, usize> = HashMap::new();
     let mut kept = Vec::new();
     for node in problem.cluster.nodes.ids().filter(|&node| problem.is_available(node)) {
+        if deadline.has_passed() {
+            return None;
+        }
         let users = problem.demands.iter().filter(|demand| demand.may_use(node));
         let fillable: usize = users.map(|demand| demand.node_count).sum();
         if fillable == 0 {
@@ -72,7 +78,7 @@ pub(super) fn candidates(problem: &Problem<'_>) -> Vec<(NodeId, Vec<Candidate>)>
             kept.extend((!here.is_empty()).then_some((node, here)));
         }
     }
-    kept
+    Some(kept)
 }
 
 /// Whether the node's totals leave room for the tenant.

@@ -4,12 +4,13 @@ mod candidates;
 mod node_rows;
 mod program;
 mod reference;
+mod shortlist;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 pub(crate) use candidates::{Likeness, fits_alone};
-pub(crate) use reference::solve;
+pub(crate) use shortlist::solve;
 
 use crate::cluster::{GpuType, NodeId};
 use crate::request::DemandId;

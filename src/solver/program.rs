@@ -12,6 +12,9 @@ use super::Deadline;
 /// HiGHS overshoots its limit by about a fifth, and the replay still has to follow.
 const SHARE_OF_TIME_LEFT: f64 = 0.7;
 
+/// In variables.
+const SMALL_PROGRAM: usize = 1000;
+
 #[derive(Default)]
 pub(super) struct Program {
     variables: ProblemVariables,
@@ -88,7 +91,7 @@ impl Program {
             .set_threads(1)
             .set_option("mip_rel_gap", 0.0)
             // This heuristic takes a fixed effort, which is most of the time on the many small solves of a conflict.
-            .set_option("mip_heuristic_run_feasibility_jump", false)
+            .set_option("mip_heuristic_run_feasibility_jump", self.variables.len() > SMALL_PROGRAM)
             // Memory rows have coefficients in the millions, where the default would let a megabyte slip through.
             .set_option("mip_feasibility_tolerance", 1e-8)
             .set_time_limit(deadline.left().as_secs_f64() * SHARE_OF_TIME_LEFT)

@@ -6,23 +6,23 @@ use std::collections::BTreeMap;
 use good_lp::{Expression, Variable};
 use itertools::Itertools;
 
-use super::candidates::candidates;
+use super::candidates::Offers;
 use super::node_rows::{NodeVariables, add_node};
 use super::program::{Outcome, Point, Program, number};
 use super::{Aim, Assignment, Cut, Deadline, Goal, NodeCost, Solved, Tenant};
 use crate::cluster::{GpuType, NodeId};
 use crate::request::{Objective, Problem};
 
-pub(crate) fn solve(problem: &Problem<'_>, aim: Aim, cuts: &[Cut], deadline: Deadline) -> Solved {
+pub(super) fn solve(problem: &Problem<'_>, offers: &[&Offers], aim: Aim, cuts: &[Cut], deadline: Deadline) -> Solved {
     let ids = 0..problem.demands.len();
     let overlaps = ids.clone().map(|one| ids.clone().map(|other| problem.overlap(one, other)).collect()).collect_vec();
     let socket_fit = cuts.iter().any(|cut| matches!(cut, Cut::SocketFit));
     let mut model = Model { problem, program: Program::default(), nodes: BTreeMap::new(), placed: Vec::new() };
-    for (node, here) in candidates(problem) {
+    for (node, here) in offers.iter().copied() {
         if deadline.has_passed() {
             return Solved::Unknown;
         }
-        model.nodes.insert(node, add_node(&mut model.program, problem, &overlaps, socket_fit, node, &here));
+        model.nodes.insert(*node, add_node(&mut model.program, problem, &overlaps, socket_fit, *node, here));
     }
     model.node_counts();
     cuts.iter().for_each(|cut| model.cut(cut));

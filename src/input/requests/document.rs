@@ -28,8 +28,14 @@ pub(super) fn parse(source: &Source) -> Result<Value, InputError> {
         {
             line = lines_with(source, key, line).nth(1).unwrap_or(line);
         }
-        let nested = source.text.lines().nth(line).is_some_and(|text| text.matches('[').count() > 1);
-        let hint = if nested { "; inside [...], put a node list such as \"gpu[01-04]\" in quotes" } else { "" };
+        let hint = match source.text.lines().nth(line).unwrap_or_default() {
+            text if text.contains('\t') => "; YAML is indented with spaces, not tabs",
+            text if text.contains('\u{a0}') => "; the line has a no-break space, which YAML does not take for a space",
+            text if text.contains(['[', '{']) => {
+                "; inside [...] or {...}, put a node list such as \"gpu[01-04]\" in quotes"
+            }
+            _ => "",
+        };
         source.error_at(line, format!("{error}{hint}"))
     })
 }

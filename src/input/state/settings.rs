@@ -15,6 +15,7 @@ pub(super) fn read_settings(config: &Record<'_>, node_count: usize) -> Result<Se
         consumable: consumable(&parameters).unwrap_or(Consumable::Core),
         tracks_memory: parameters.contains("MEMORY"),
         block_distribution: parameters.contains("CR_CORE_DEFAULT_DIST_BLOCK"),
+        one_task_per_core: parameters.contains("CR_ONE_TASK_PER_CORE"),
         defaults: defaults(config)?,
         tracked: config.list("AccountingStorageTRES").iter().map(|name| name.to_lowercase()).collect(),
         all_nodes_listed: config.optional("MaxNodeCount", values::count)? == Some(node_count),

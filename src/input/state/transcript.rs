@@ -174,7 +174,8 @@ fn is_gres_conf(lines: &[&str]) -> bool {
 
 fn config_line(text: &str) -> Option<(&str, &str)> {
     let (key, value) = text.split_once(" = ")?;
-    Some((key.trim_end(), value.trim())).filter(|(key, _)| !key.contains([' ', '=']))
+    Some((key.trim_end(), value.trim()))
+        .filter(|(key, _)| key.starts_with(char::is_uppercase) && !key.contains([' ', '=']))
 }
 
 /// A setting in the output of `scontrol show config`.

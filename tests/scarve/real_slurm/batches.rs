@@ -21,8 +21,7 @@ pub fn apply(lab: &Lab, state: &str, requests: &str, arguments: &[&str]) -> Resu
     }
     holds_as_planned(lab, &planned)?;
     let again = plan(&lab.snapshot(), requests, &["--format", "json"]);
-    let replanned =
-        again.status == 0 && (items(&again.json()["commands"]).is_empty() || !items(&planned["left_out"]).is_empty());
+    let replanned = again.status == 0 && items(&again.json()["commands"]).is_empty();
     if replanned { Ok(planned) } else { Err(format!("planning it again gave {again:?}")) }
 }
 
@@ -52,7 +51,7 @@ fn soak(release: &'static str, default_batches: u64) {
         let site = Site::boot(&mut rng, release);
         let (lab, before) = (&site.lab, site.lab.reservation_names());
         for number in 0..BATCHES_PER_CLUSTER {
-            let (state, requests) = (lab.snapshot(), site.batch(&mut rng));
+            let (state, requests) = (site.snapshot(), site.batch(&mut rng));
             let result = plan_json(&state, &requests);
             let status = result["status"].as_str().unwrap();
             let has_repairs = status != "placed" && !items(&result["repairs"]).is_empty();

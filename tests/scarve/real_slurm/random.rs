@@ -23,6 +23,8 @@ struct Rack {
     size: usize,
     model: Model,
     typed: bool,
+    /// The upper half of its GPUs are of a second type, which requests do not name.
+    mixed: bool,
 }
 
 impl Rack {
@@ -30,8 +32,9 @@ impl Rack {
         self.model.sockets * self.model.cores_per_socket
     }
 
+    /// Of the model's own type.
     fn gpus(&self) -> usize {
-        self.model.gpus_per_socket.iter().sum()
+        self.model.gpus_per_socket.iter().sum::<usize>() / if self.typed && self.mixed { 2 } else { 1 }
     }
 
     fn nodes(&self) -> String {
@@ -49,6 +52,7 @@ impl Rack {
     fn configure(&self, rng: &mut Rng, release: &str, slurm_conf: &mut String, gres_conf: &mut String) {
         let Model { sockets, cores_per_socket, threads_per_core, memory_mb, gpu_type, gpus_per_socket } = &self.model;
         let pinned = chance(rng, 85);
+        let second_type = if self.typed && self.mixed { format!(",gpu:t4:{}", self.gpus()) } else { String::new() };
         let extra = match rng.u32(..10) {
             0 => "CoreSpecCount=2 MemSpecLimit=4000",
             1 if pinned && release != "22.05" => "RestrictedCoresPerGPU=2",
@@ -56,7 +60,7 @@ impl Rack {
         };
         *slurm_conf += &format!(
             "NodeName={} Sockets={sockets} CoresPerSocket={cores_per_socket} ThreadsPerCore={threads_per_core} \
-             RealMemory={memory_mb} Gres={}:{} Features=rack{} {extra}\n",
+             RealMemory={memory_mb} Gres={}:{}{second_type} Features=rack{} {extra}\n",
             self.nodes(),
             self.gres(),
             self.gpus(),
@@ -64,9 +68,12 @@ impl Rack {
         );
         let (one_line_each, mut first) = (chance(rng, if release == "24.11" { 75 } else { 35 }), 0);
         for (socket, &count) in gpus_per_socket.iter().enumerate().filter(|(_, count)| **count > 0) {
-            let kind = if self.typed { format!("Type={gpu_type}") } else { String::new() };
             let cores = format!("Cores={}-{}", socket * cores_per_socket, (socket + 1) * cores_per_socket - 1);
-            for devices in (first..first + count).collect_vec().chunks(if one_line_each { 1 } else { count }) {
+            for devices in
+                (first..first + count).collect_vec().chunks(if one_line_each || self.mixed { 1 } else { count })
+            {
+                let kind = if devices[0] < self.gpus() { gpu_type } else { "t4" };
+                let kind = if self.typed { format!("Type={kind}") } else { String::new() };
                 let files = format!("File=/dev/nvidia[{}-{}]", devices[0], devices[devices.len() - 1]);
                 *gres_conf += &format!(
                     "NodeName={} Name=gpu {kind} {files} {}\n",
@@ -82,6 +89,8 @@ impl Rack {
 pub struct Site {
     pub lab: Lab,
     racks: Vec<Rack>,
+    /// As on a login node that lacks the file.
+    hides_gres_conf: bool,
 }
 
 fn models() -> Vec<Model> {
@@ -93,10 +102,20 @@ fn models() -> Vec<Model> {
 impl Site {
     pub fn boot(rng: &mut Rng, release: &'static str) -> Self {
         let models = models();
-        let rack = |name| Rack { name, size: rng.usize(2..=3), model: pick(rng, &models), typed: chance(rng, 90) };
+        let rack = |name| Rack {
+            name,
+            size: rng.usize(2..=3),
+            model: pick(rng, &models),
+            typed: chance(rng, 90),
+            mixed: chance(rng, 8),
+        };
         let racks = ['a', 'b'].map(rack).into_iter().collect_vec();
-        let types =
-            racks.iter().map(|rack| format!("gres/{}", rack.gres())).chain(["gres/gpu".into()]).unique().join(",");
+        let types = racks
+            .iter()
+            .map(|rack| format!("gres/{}", rack.gres()))
+            .chain(["gres/gpu".into(), "gres/gpu:t4".into()])
+            .unique()
+            .join(",");
         let selection = [
             "CR_Core_Memory",
             "CR_Core_Memory",
@@ -121,7 +140,7 @@ impl Site {
         ];
         slurm_conf += &format!("PartitionName=gpu Nodes=ALL Default=YES {}\n", pick(rng, &policies));
         slurm_conf += &format!("PartitionName=second Nodes={} DefMemPerCPU=1000\n", racks[1].nodes());
-        let site = Self { lab: Lab::up(release, &slurm_conf, &gres_conf), racks };
+        let site = Self { lab: Lab::up(release, &slurm_conf, &gres_conf), racks, hides_gres_conf: chance(rng, 12) };
         site.make_busy(rng);
         site
     }
@@ -195,6 +214,14 @@ impl Site {
             ),
         };
         format!("scontrol create reservation ReservationName=held{number} Users=carol {what}")
+    }
+
+    pub fn snapshot(&self) -> String {
+        let mut state = self.lab.snapshot();
+        if self.hides_gres_conf {
+            state.truncate(state.find("$ cat ").unwrap());
+        }
+        state
     }
 
     pub fn batch(&self, rng: &mut Rng) -> String {

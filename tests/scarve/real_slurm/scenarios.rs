@@ -132,7 +132,7 @@ fn every_flag_and_kind_of_owner_reads_back() {
         let lab = Lab::up(release, SLURM_CONF, &one_line_each());
         let newer = if release == "22.05" { "" } else { ", user_delete" };
         let file = format!(
-            "reservations:\n  a: {{groups: alice, accounts: ml, cores: 2, flags: [magnetic, purge_comp, static_alloc, no_hold_jobs_after_end{newer}]}}\n  \
+            "reservations:\n  a: {{groups: alice, accounts: physics, cores: 2, flags: [magnetic, purge_comp, static_alloc, no_hold_jobs_after_end{newer}]}}\n  \
              b: {{users: bob, whole_node: true, partition: gpu, start: now+1d, duration: 20m, recur: hourly}}\n  \
              c: {{users: bob, cores: 2, duration: 1h, recur: weekday}}\n  d: {{users: bob, cores: 2, start: now+2h, duration: 1h, recur: weekend}}\n"
         );
