@@ -79,6 +79,11 @@ pub(super) fn with_gpus(
     let even_share = amount.spelling == Spelling::Total && amount.cores.is_multiple_of(wanted.count);
     let evenly = even_share.then(|| search.with_even_share(amount.cores / wanted.count)).flatten();
     let cores = evenly.map_or_else(|| search.cores(cpus_per_gpu), Ok)?;
+    if node.restricted.per_gpu > 0 && cpus_per_gpu.is_some_and(|each| !search.serves(&cores, each)) {
+        let message =
+            format!("on {}, restricted cores meet a DefCpuPerGPU that not every socket's GPUs get", node.name);
+        return Err(Refusal::unknown(Rule::RestrictedCores, message));
+    }
     let first = devices(node, &cores, &gpus, wanted.count)?;
     // The untyped twin is picked on its own, and can land on other devices.
     let (typed, untyped) = if named {
@@ -128,10 +133,14 @@ struct Search<'a> {
 impl Search<'_> {
     /// What `TRES=` tries first: count only the GPUs that have their share of cores beside them.
     fn with_even_share(&self, share: usize) -> Option<CoreSet> {
-        let cores = self.cores(Some(share)).ok()?;
-        let split = self.node.split(&cores);
-        let served: usize = self.node.socket_ids().map(|socket| self.countable(socket, &split, Some(share))).sum();
-        (served >= self.gpu_count).then_some(cores)
+        self.cores(Some(share)).ok().filter(|cores| self.serves(cores, share))
+    }
+
+    /// Whether enough free GPUs have `share` of these cores beside them.
+    fn serves(&self, cores: &CoreSet, share: usize) -> bool {
+        let split = self.node.split(cores);
+        self.node.socket_ids().map(|socket| self.countable(socket, &split, Some(share))).sum::<usize>()
+            >= self.gpu_count
     }
 
     fn countable(&self, socket: SocketId, free: &[usize], cores_each: Option<usize>) -> usize {

@@ -23,8 +23,8 @@ pub(super) fn find(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) ->
     let suspects = suspects.iter().rev().take(MOST_SUSPECTS).collect_vec();
     let mut repairs = Vec::new();
     for lever in Lever::ALL {
-        // Cutting everything in proportion is several changes, so it is offered only if no single cut works.
-        if lever == Lever::Scale && !repairs.is_empty() {
+        // Cutting several amounts is several changes, so it is offered only if no single cut works.
+        if lever == Lever::Shrink && !repairs.is_empty() {
             continue;
         }
         let mended = suspects.iter().filter_map(|name| Some((*name, Mender::new(planner, batch, name)?.pull(lever)?)));
@@ -67,7 +67,6 @@ fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
         Lever::Cores,
         Lever::Memory,
         Lever::Locality,
-        Lever::Scale,
         Lever::NodeCount,
         Lever::Apart,
         Lever::Release,
@@ -87,10 +86,8 @@ fn apply(cluster: &Cluster, batch: &Batch, changes: &[Change]) -> Batch {
 
 fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Repair> {
     let after = apply(planner.cluster, batch, changes);
-    if after.requests.is_empty() {
-        return None;
-    }
-    let placed = planner.placed(&after).ok()?;
+    // Giving up on everything is no way out.
+    let placed = planner.placed(&after).ok().filter(|placed| !placed.placements.is_empty())?;
     let describe = |(name, edits): &Change| {
         let before = batch.requests.iter().find(|request| request.name == *name)?;
         let nodes = placed

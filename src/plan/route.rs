@@ -1,6 +1,8 @@
 //! The commands that make one request, apart from steering. Most need one `create`. Where the controller would
 //! refuse that, a route makes something that it accepts and then updates it, since an update never picks again.
 
+use itertools::Itertools;
+
 use crate::cluster::time::SECOND;
 use crate::cluster::{Access, Cluster, Comment, Flag, GpuCount, NodeId, Partition, Schedule, Sharing, Time};
 use crate::command::{Amount, Command, Create, Spelling, Update};
@@ -26,6 +28,9 @@ pub(super) struct Route {
 pub(super) struct Steering {
     /// Reserved first, in this order, and deleted once the request has its ids.
     pub placeholders: Vec<Amount>,
+    /// How many of the first are deleted sooner, having only kept the others off a socket. That is the one way to
+    /// take cores without GPUs from a single socket.
+    pub shields: usize,
     pub spelling: Spelling,
 }
 
@@ -111,24 +116,26 @@ impl Route {
         format!("{}-{}", self.placeholder_prefix, number + 1)
     }
 
-    /// Everything from the request's own `create` on.
-    pub fn closing(&self, placeholders: usize, spelling: Spelling) -> Vec<Command> {
-        let amount = self.create.amount.clone().map(|amount| Amount { spelling, ..amount });
-        let mut commands = vec![Command::Create(Create { amount, ..self.create.clone() })];
-        commands.extend((0..placeholders).map(|number| Command::Delete(self.placeholder_name(number))));
+    /// Everything after the placeholders have been made.
+    pub fn closing(&self, steering: &[(NodeId, &Steering)]) -> Vec<Command> {
+        let is_shield =
+            steering.iter().flat_map(|(_, own)| (0..own.placeholders.len()).map(|number| number < own.shields));
+        let delete = |shields: bool| {
+            let numbers = is_shield.clone().positions(move |is_shield| is_shield == shields);
+            numbers.map(|number| Command::Delete(self.placeholder_name(number)))
+        };
+        let amount = self.create.amount.clone().map(|amount| Amount { spelling: steering[0].1.spelling, ..amount });
+        let create = Command::Create(Create { amount, ..self.create.clone() });
+        let mut commands = delete(true).chain([create]).chain(delete(false)).collect_vec();
         commands.extend(self.update.clone().map(Command::Update));
         commands.extend(self.scratch.clone().map(|(name, _)| Command::DeletePartition(name)));
         commands
     }
 
     pub fn commands(&self, steering: &[(NodeId, &Steering)]) -> Vec<Command> {
-        let held = steering
-            .iter()
-            .flat_map(|(node, steering)| steering.placeholders.iter().map(move |amount| (*node, amount)));
-        let placeholders: Vec<Command> =
-            held.enumerate().map(|(number, (node, amount))| self.placeholder(number, node, amount)).collect();
-        let closing = self.closing(placeholders.len(), steering[0].1.spelling);
-        self.opening().into_iter().chain(placeholders).chain(closing).collect()
+        let held = steering.iter().flat_map(|(node, own)| own.placeholders.iter().map(move |amount| (*node, amount)));
+        let placeholders = held.enumerate().map(|(number, (node, amount))| self.placeholder(number, node, amount));
+        self.opening().into_iter().chain(placeholders).chain(self.closing(steering)).collect()
     }
 }
 

@@ -17,7 +17,7 @@ use crate::solver::{Deadline, NodeCost};
 use placeholders::Placeholders;
 
 /// Counted in replayed commands, not seconds, so that the same input gives the same plan.
-const MOST_REPLAYS: usize = 30_000;
+const MOST_REPLAYS: usize = 8_000;
 const MOST_PLACEHOLDERS: usize = 3;
 
 /// The tenants in creation order, and the controller's possible states afterwards.
@@ -118,13 +118,16 @@ impl<'a> Search<'a, '_> {
 
     /// Tries the route after the placeholders `held`, which `likeliest` has already replayed, and then with more.
     fn steer(&mut self, state: &Steered<'a>, route: &Route, likeliest: &Controller<'a>, held: &mut Placeholders) {
-        for spelling in self.spellings(route) {
+        for (shields, spelling) in (0..held.amounts.len().max(1)).cartesian_product(self.spellings(route)) {
             if self.is_over() {
                 return;
             }
-            if let Some(next) =
-                self.advance(state, route, likeliest, Steering { placeholders: held.amounts.clone(), spelling })
-            {
+            if let Some(next) = self.advance(
+                state,
+                route,
+                likeliest,
+                Steering { placeholders: held.amounts.clone(), shields, spelling },
+            ) {
                 self.extend(&next, held.most);
             }
         }
@@ -167,7 +170,7 @@ impl<'a> Search<'a, '_> {
         steering: Steering,
     ) -> Option<Steered<'a>> {
         let (node, demand) = (self.task.node, &self.task.problem.demands[route.tenant.demand]);
-        let first = self.replay(likeliest, route, &route.closing(steering.placeholders.len(), steering.spelling), 0)?;
+        let first = self.replay(likeliest, route, &route.closing(&[(node, &steering)]), 0)?;
         let made = state.moves.iter().map(|(demand, _)| *demand).chain([route.tenant.demand]).sorted();
         let share = |id: DemandId| {
             first.booking(node, self.task.problem.demands[id].name()).map(|booking| (id, booking.share.clone()))

@@ -173,11 +173,12 @@ impl Wording<'_> {
             format!("{subject} {}", Some(clauses.collect_vec().join(", and ")).filter(|text| !text.is_empty())?);
         let askers =
             supply.stocks.iter().filter(|(_, stock)| stock.closed.is_none()).flat_map(|(names, _)| names).collect_vec();
+        let so = if sentence.ends_with("is free") { "but" } else { "so" };
         match supply.takes.filter(|&takes| takes < askers.len()) {
             Some(0) if askers.len() == 1 => sentence += &format!(", so it cannot take {}", askers[0]),
             Some(0) => sentence += ", so it takes none of them",
             Some(takes) => {
-                sentence += &format!(", so it takes only {} of them", in_words(takes));
+                sentence += &format!(", {so} it takes only {} of them", in_words(takes));
                 let asking = needs.iter().filter(|need| askers.contains(&&need.name)).collect_vec();
                 sentence.extend(sums(&asking).filter(|_| !same_need && takes + 1 == asking.len()));
             }
@@ -279,9 +280,9 @@ fn stock_clause(stock: &Stock, brief: bool) -> Option<String> {
             size(usable.whole_gigabytes().less(usable.less(used).whole_gigabytes()))
         ),
     });
-    let mut amounts = listed(gpus.chain(cores).chain(memory));
+    let amounts = listed(gpus.chain(cores).chain(memory));
     if amounts.is_empty() {
-        amounts = "room".into();
+        return Some("is free".into());
     }
     let by_socket = stock.sockets.iter().map(|&(gpus, cores)| match (stock.gpus.is_empty(), stock.cores.is_none()) {
         (true, _) => counted(cores, "core"),

@@ -170,6 +170,13 @@ fn a_placeholder_steers_past_the_socket_with_most_cores() {
 }
 
 #[test]
+fn a_socket_without_spare_gpus_is_cut_down_while_the_other_is_shielded() {
+    let state = Transcript::default().job("n1", "0", "0-1", 1, DAY);
+    let plan = placed(&state, &[("a", "gpus: 6, cores: 25, affinity: local")]);
+    assert_eq!(numbers(&plan["placements"][0]["core_ids"]).iter().filter(|&&core| core >= 16).count(), 16);
+}
+
+#[test]
 fn prefer_local_warns_when_it_has_to_split() {
     let plan = placed(&Transcript::default().job("n1", "0-13", "", 1, DAY), &[("a", "gpus: 8, cores: 16")]);
     assert_eq!(rules(&plan), ["split-sockets"]);

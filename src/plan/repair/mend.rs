@@ -16,9 +16,7 @@ pub(super) enum Lever {
     Cores,
     Memory,
     Locality,
-    /// Fewer GPUs, with cores and memory in proportion.
-    Scale,
-    /// As [`Self::Scale`], but with as few cores and as little memory as it takes.
+    /// GPUs, cores and memory together.
     Shrink,
     GpuType,
     NodeCount,
@@ -38,7 +36,7 @@ impl Lever {
         Self::Cores,
         Self::Memory,
         Self::Locality,
-        Self::Scale,
+        Self::Shrink,
         Self::GpuType,
         Self::NodeCount,
         Self::Nodes,
@@ -51,7 +49,7 @@ impl Lever {
 
     /// Whether it can cost one request less than another.
     pub fn has_degrees(self) -> bool {
-        matches!(self, Self::Gpus | Self::Cores | Self::Memory | Self::Scale | Self::NodeCount | Self::Later)
+        matches!(self, Self::Gpus | Self::Cores | Self::Memory | Self::NodeCount | Self::Later)
     }
 }
 
@@ -79,9 +77,6 @@ impl<'a> Mender<'a> {
             Lever::Memory => self.memory(&[]),
             Lever::Locality => {
                 self.first(shape.locality.is_required().then(|| single(Edit::Locality(Locality::PreferLocal))))
-            }
-            Lever::Scale => {
-                self.first(self.fewer_gpus().map(|(edit, less)| (self.in_proportion(edit, less), less as u64)))
             }
             Lever::Shrink => self.shrink(),
             Lever::GpuType => {
@@ -156,14 +151,6 @@ impl<'a> Mender<'a> {
             let counts = (1..gpus.count.min(most_on_a_node + 1)).rev();
             counts.map(|count| (Edit::Gpus(Some(Gpus { count, ..gpus.clone() })), gpus.count - count))
         })
-    }
-
-    fn in_proportion(&self, fewer: Edit, less: usize) -> Vec<Edit> {
-        let shape = &self.request.shape;
-        let (kept, asked) = (shape.gpu_count() - less, shape.gpu_count());
-        let cores = Some((shape.cores * kept / asked).max(1)).filter(|&cores| cores < shape.cores).map(Edit::Cores);
-        let memory = shape.memory.map(|memory| Megabytes(memory.times(kept).0 / asked as u64).whole_gigabytes());
-        [Some(fewer), cores, memory.filter(|memory| memory.0 > 0).map(Edit::Memory)].into_iter().flatten().collect()
     }
 
     fn cores(&self, also: &[Edit]) -> Option<Mended> {

@@ -16,8 +16,8 @@ use crate::request::Problem;
 pub(super) struct Placeholders {
     pub amounts: Vec<Amount>,
     pub most: usize,
-    /// What they have held between them so far, with the fewest that it took.
-    reached: HashMap<Holding, usize>,
+    /// What they have held so far, between them and the last alone, with the fewest that it took.
+    reached: HashMap<[Holding; 2], usize>,
 }
 
 impl Placeholders {
@@ -28,8 +28,9 @@ impl Placeholders {
     /// `world` has these placeholders and one more as its newest bookings.
     pub fn leads_somewhere_new(&mut self, world: &Controller<'_>, node: NodeId) -> bool {
         let (count, mut together) = (self.amounts.len() + 1, Holding::default());
-        world.bookings(node).tail(count).for_each(|booking| together.add(&booking.share.holding));
-        let fewest = self.reached.entry(together).or_insert(usize::MAX);
+        let held = world.bookings(node).tail(count).map(|booking| &booking.share.holding).collect_vec();
+        held.iter().for_each(|holding| together.add(holding));
+        let fewest = self.reached.entry([together, held[count - 1].clone()]).or_insert(usize::MAX);
         let is_new = count < *fewest;
         *fewest = count.min(*fewest);
         is_new
@@ -57,6 +58,10 @@ pub(super) fn worth_trying(problem: &Problem<'_>, id: NodeId, route: &Route, wor
     let free_cores = node.usable_cores().without(&taken.cores);
     let free = node.split(&free_cores);
 
+    // What a socket could have to be cut down to for `local`: its GPUs' cores, without and with the remainder.
+    let (each, gpus) = (demand.shape.cores_per_gpu(), demand.shape.gpu_count());
+    let shares = (1..=gpus).flat_map(|count| [count * each, count * each + demand.shape.cores % gpus]).collect_vec();
+
     // With GPUs, a placeholder lands on the socket with the most free cores.
     for kind in node.gpu_types().into_iter().filter(|_| cluster.release.reserves_gpus()) {
         let idle = node.gpus_of(kind).without(&taken.gpus);
@@ -67,8 +72,8 @@ pub(super) fn worth_trying(problem: &Problem<'_>, id: NodeId, route: &Route, wor
             continue;
         };
         let below_another = free.iter().filter_map(|other| (cores + 1).checked_sub(*other));
-        let shares = (1..=demand.shape.gpu_count()).map(|count| count * demand.shape.cores_per_gpu());
-        let leaving_a_share = shares.filter_map(|share| cores.checked_sub(share));
+
+        let leaving_a_share = shares.iter().filter_map(|share| cores.checked_sub(*share));
         let counts =
             below_another.chain([1, cores]).chain(leaving_a_share).filter(|&count| count <= cores).collect_vec();
         sizes.extend((1..=gpus).cartesian_product(counts).map(|(gpus, cores)| (cores, Some((kind, gpus)))));
@@ -79,6 +84,7 @@ pub(super) fn worth_trying(problem: &Problem<'_>, id: NodeId, route: &Route, wor
     for &level in &open {
         sizes.push((open.iter().map(|&count| count.min(level)).sum(), None));
         sizes.push((level, None));
+        sizes.extend(shares.iter().filter_map(|share| Some((level.checked_sub(*share)?, None))));
     }
     let sizes = sizes.into_iter().filter(|(cores, _)| *cores > 0).unique();
     let amount = |(cores, gpus): (usize, Option<(&GpuType, usize)>)| {

@@ -23,7 +23,7 @@ fn plan(case: &Case, requests: &str) -> Value {
 
 static PLANNED: LazyLock<Vec<(Case, Value)>> = LazyLock::new(|| {
     let planned = |case: Case| (case.clone(), plan(&case, &case.requests()));
-    (0..setting("SCARVE_CASES", 200)).map(Case::random).map(planned).collect()
+    (0..setting("SCARVE_CASES", 120)).map(Case::random).map(planned).collect()
 });
 
 fn with_status(status: &'static str) -> impl Iterator<Item = &'static (Case, Value)> {

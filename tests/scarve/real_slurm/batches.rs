@@ -20,7 +20,7 @@ pub fn apply(lab: &Lab, state: &str, requests: &str, arguments: &[&str]) -> Resu
         return Err(format!("the script failed: {}", applied.stderr));
     }
     holds_as_planned(lab, &planned)?;
-    let again = plan(&lab.snapshot(), requests, &["--format", "json"]);
+    let again = plan(&lab.snapshot_with_gres_conf(state.contains("$ cat ")), requests, &["--format", "json"]);
     let replanned = again.status == 0 && items(&again.json()["commands"]).is_empty();
     if replanned { Ok(planned) } else { Err(format!("planning it again gave {again:?}")) }
 }
@@ -30,15 +30,17 @@ fn repair(lab: &Lab, state: &str, requests: &str, result: &Value, number: usize)
     let repairs = items(&result["repairs"]);
     let repair = &repairs[number % repairs.len()];
     let commands = strings(&repair["commands"]);
-    let outcome = match (repair["requests_yaml"].as_str(), commands[0].strip_suffix("State=RESUME")) {
-        (Some(edited), _) => apply(lab, state, edited, &[]).map(drop),
-        (None, None) => apply(lab, state, requests, &["--pull-forward"]).map(drop),
-        (None, Some(update)) => {
-            let run = lab.shell(&format!("set -e\n{}", commands.join("\n")));
-            lab.must(&format!("{update} State=DRAIN Reason=test"));
-            if run.status == 0 { Ok(()) } else { Err(run.stderr) }
-        }
-    };
+    let outcome =
+        match (repair["requests_yaml"].as_str(), commands.first().and_then(|first| first.strip_suffix("State=RESUME")))
+        {
+            (Some(edited), _) => apply(lab, state, edited, &[]).map(drop),
+            (None, None) => apply(lab, state, requests, &["--pull-forward"]).map(drop),
+            (None, Some(update)) => {
+                let run = lab.shell(&format!("set -e\n{}", commands.join("\n")));
+                lab.must(&format!("{update} State=DRAIN Reason=test"));
+                if run.status == 0 { Ok(()) } else { Err(run.stderr) }
+            }
+        };
     outcome.map_err(|fault| format!("the repair {}: {fault}", repair["summary"]))
 }
 
@@ -49,9 +51,9 @@ fn soak(release: &'static str, default_batches: u64) {
     for seed in first..first + batches.div_ceil(BATCHES_PER_CLUSTER) {
         let mut rng = Rng::with_seed(seed * 100 + release[..2].parse::<u64>().unwrap());
         let site = Site::boot(&mut rng, release);
-        let (lab, before) = (&site.lab, site.lab.reservation_names());
+        let (lab, mut before) = (&site.lab, site.lab.reservation_names());
         for number in 0..BATCHES_PER_CLUSTER {
-            let (state, requests) = (site.snapshot(), site.batch(&mut rng));
+            let (state, requests) = (site.snapshot(), site.batch(&mut rng, &format!("b{number}r")));
             let result = plan_json(&state, &requests);
             let status = result["status"].as_str().unwrap();
             let has_repairs = status != "placed" && !items(&result["repairs"]).is_empty();
@@ -73,6 +75,10 @@ fn soak(release: &'static str, default_batches: u64) {
                 std::fs::write(format!("{}.yaml", case.display()), &requests).unwrap();
                 println!("{}: {}", case.display(), outcome.as_ref().err().unwrap_or(&result["causes"][0].to_string()));
                 faults += usize::from(outcome.is_err());
+            }
+            // One batch stays, so that the later ones meet reservations and budgets that scarve made.
+            if number == BATCHES_PER_CLUSTER / 2 {
+                before = lab.reservation_names();
             }
             for name in lab.reservation_names().iter().filter(|name| !before.contains(name)) {
                 lab.must(&format!("scontrol delete ReservationName={name}"));

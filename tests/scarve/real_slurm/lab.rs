@@ -54,6 +54,11 @@ impl Lab {
         Run::of(tool().args(["snapshot", &self.name]), "").stdout
     }
 
+    pub fn snapshot_with_gres_conf(&self, wanted: bool) -> String {
+        let state = self.snapshot();
+        if wanted { state } else { state.split("$ cat ").next().unwrap().to_owned() }
+    }
+
     /// `PATH` with this cluster's clients in front.
     pub fn path(&self) -> String {
         format!("{}:{}", Run::of(tool().args(["path", &self.name]), "").stdout.trim(), std::env::var("PATH").unwrap())

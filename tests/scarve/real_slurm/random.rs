@@ -217,20 +217,16 @@ impl Site {
     }
 
     pub fn snapshot(&self) -> String {
-        let mut state = self.lab.snapshot();
-        if self.hides_gres_conf {
-            state.truncate(state.find("$ cat ").unwrap());
-        }
-        state
+        self.lab.snapshot_with_gres_conf(!self.hides_gres_conf)
     }
 
-    pub fn batch(&self, rng: &mut Rng) -> String {
-        let requests =
-            (0..rng.usize(1..=4)).map(|number| format!("  r{number}: {{{}}}\n", self.request(rng, number).join(", ")));
+    pub fn batch(&self, rng: &mut Rng, prefix: &str) -> String {
+        let requests = (0..rng.usize(1..=4))
+            .map(|number| format!("  {prefix}{number}: {{{}}}\n", self.request(rng, prefix, number).join(", ")));
         format!("reservations:\n{}", requests.collect::<String>())
     }
 
-    fn request(&self, rng: &mut Rng, number: usize) -> Vec<String> {
+    fn request(&self, rng: &mut Rng, prefix: &str, number: usize) -> Vec<String> {
         let rack = self.rack(rng);
         let mut keys = vec![pick(rng, &["users: [llmgw]", "users: [llmgw, carol]", "accounts: [ml]"]).to_owned()];
         if chance(rng, 6) {
@@ -272,7 +268,7 @@ impl Site {
             chance(rng, 40).then(|| format!("memory: {}G", rack.model.memory_mb / 1024 / pick(rng, &[3, 5, 10]))),
         );
         keys.extend(chance(rng, 10).then(|| "flags: [magnetic]".into()));
-        keys.extend((number > 0 && chance(rng, 10)).then(|| "apart_from: [r0]".into()));
+        keys.extend((number > 0 && chance(rng, 10)).then(|| format!("apart_from: [{prefix}0]")));
         keys.extend(chance(rng, 10).then(|| format!("optional: true, priority: {}", rng.usize(..3))));
         keys.retain(|key| !key.is_empty());
         keys

@@ -33,6 +33,13 @@ fn logged_gpus(lab: &Lab) -> HashMap<(String, String), Vec<usize>> {
 
 /// Returns the first difference.
 pub fn holds_as_planned(lab: &Lab, plan: &Value) -> Result<(), String> {
+    // 22.05 prints `CoreIDs` only after some seconds (rule `core-ids-incomplete`).
+    for placement in
+        items(&plan["placements"]).iter().filter(|placement| lab.release == "22.05" && placement["whole_node"] == false)
+    {
+        let shows_ids = format!("scontrol -d show reservation {} | grep -q CoreIDs", placement["request"]);
+        lab.must(&format!("for _ in $(seq 50); do {shows_ids} && exit; sleep 0.2; done; false"));
+    }
     let (gpus, shown) = (logged_gpus(lab), lab.must("SLURM_TIME_FORMAT=%s scontrol -d show reservations"));
     let jobs = lab.must("SLURM_TIME_FORMAT=%s scontrol -o -d show jobs | grep JobState=RUNNING || true");
     let number = |record: &str, key: &str| field(record, key).and_then(|value| value.parse::<i64>().ok());
