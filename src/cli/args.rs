@@ -48,7 +48,7 @@ pub(super) enum Action {
         state: StateArgs,
         #[arg(long, value_enum, default_value_t)]
         format: PlanFormat,
-        /// Where running jobs block a start of now, reserve over them: others are locked out at once, and no job is killed
+        /// Reserve over running jobs that block a start of now: others are locked out at once, and no job is killed
         #[arg(long)]
         pull_forward: bool,
     },

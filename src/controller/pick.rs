@@ -187,7 +187,8 @@ impl Search<'_> {
         let count = self.core_count.max(sockets.len());
         if offered.len() < count {
             let message = format!(
-                "cores come only from the sockets that supply the GPUs; on {} those have {} for it, and it needs {count}",
+                "cores come only from the sockets that supply the GPUs; \
+                 on {} those have {} for it, and it needs {count}",
                 node.name,
                 offered.len()
             );

@@ -16,8 +16,8 @@ use crate::request::{Demand, DemandId, Locality, Objective, Problem};
 use crate::solver::{Deadline, NodeCost};
 use placeholders::Placeholders;
 
-/// Counted in replayed commands, not seconds, so that the same input gives the same plan.
-const MOST_REPLAYS: usize = 8_000;
+/// For each number of placeholders. Counted in replays, not seconds, so that the same input gives the same plan.
+const MOST_REPLAYS: usize = 3_000;
 const MOST_PLACEHOLDERS: usize = 3;
 
 /// The tenants in creation order, and the controller's possible states afterwards.
@@ -46,8 +46,9 @@ impl<'a> Task<'a, '_> {
         let start = Steered { moves: Vec::new(), worlds, cost: NodeCost::default() };
         for placeholders in 0..=MOST_PLACEHOLDERS {
             search.seen.clear();
+            search.replays = 0;
             search.extend(&start, placeholders);
-            if search.is_over() || (search.best.is_none() && !search.steerable) {
+            if search.is_done() || (search.best.is_none() && !search.steerable) {
                 break;
             }
         }
@@ -83,9 +84,13 @@ impl<'a> Search<'a, '_> {
     }
 
     fn is_over(&self) -> bool {
+        self.is_done() || self.replays >= MOST_REPLAYS
+    }
+
+    fn is_done(&self) -> bool {
         let good_enough =
             |best: &Steered<'_>| self.task.target.is_none_or(|target| self.rank(best.cost) <= self.rank(target));
-        self.best.as_ref().is_some_and(good_enough) || self.replays >= MOST_REPLAYS || self.task.deadline.has_passed()
+        self.best.as_ref().is_some_and(good_enough) || self.task.deadline.has_passed()
     }
 
     fn extend(&mut self, state: &Steered<'a>, placeholders: usize) {
@@ -105,13 +110,24 @@ impl<'a> Search<'a, '_> {
             self.best = Some(Steered { cost, ..state.clone() });
             return;
         }
-        let next_shared = waiting.iter().position(|route| route.node_count > 1);
-        for (position, route) in waiting.iter().enumerate() {
-            if route.node_count == 1 || next_shared == Some(position) {
-                let mut opened = state.worlds[0].clone();
-                if route.opening().is_none_or(|command| opened.apply(&command).is_ok()) {
-                    self.steer(state, route, &opened, &mut Placeholders::at_most(placeholders));
-                }
+        // Only the first of those that span nodes may come next, and of requests that are alike it makes no odds which.
+        let problem = self.task.problem;
+        let likeness = |route: &&Route| {
+            let demand = &problem.demands[route.tenant.demand];
+            (route.node_count == 1).then(|| {
+                (
+                    &demand.shape,
+                    demand.schedule,
+                    demand.whole_from,
+                    route.tenant.gpu_type.clone(),
+                    route.create.partition.clone(),
+                )
+            })
+        };
+        for route in waiting.into_iter().unique_by(likeness) {
+            let mut opened = state.worlds[0].clone();
+            if route.opening().is_none_or(|command| opened.apply(&command).is_ok()) {
+                self.steer(state, route, &opened, &mut Placeholders::at_most(placeholders));
             }
         }
     }
@@ -122,12 +138,8 @@ impl<'a> Search<'a, '_> {
             if self.is_over() {
                 return;
             }
-            if let Some(next) = self.advance(
-                state,
-                route,
-                likeliest,
-                Steering { placeholders: held.amounts.clone(), shields, spelling },
-            ) {
+            let steering = Steering { placeholders: held.amounts.clone(), shields, spelling };
+            if let Some(next) = self.advance(state, route, likeliest, steering) {
                 self.extend(&next, held.most);
             }
         }

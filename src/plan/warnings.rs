@@ -71,7 +71,8 @@ fn of_placement(cluster: &Cluster, placed: &Placed, placement: &Placement) -> Ve
             " This release has no comment to record it in, so later plans will not see it."
         };
         let message = format!(
-            "Slurm does not hold memory, so other jobs can still take the {memory}. A QOS that caps their memory prevents that.{record}"
+            "Slurm does not hold memory, so other jobs can still take the {memory}. \
+             A QOS that caps their memory prevents that.{record}"
         );
         warnings.push(Rule::MemoryNotHeld.says(message));
     }
@@ -157,7 +158,8 @@ fn of_commands(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
             cluster.nodes.hostlist(made.nodes.iter().copied().filter(|&node| !partition.nodes.contains(node)));
         if !outside.is_empty() {
             let message = format!(
-                "{name}: no partition has all of its nodes, and {} lacks {outside}. Jobs there must name another with -p.",
+                "{name}: no partition has all of its nodes, and {} lacks {outside}. \
+                 Jobs there must name another with -p.",
                 partition.name
             );
             warnings.push(Rule::PartitionIsALabel.says(message));

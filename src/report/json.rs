@@ -29,7 +29,15 @@ fn precision(exact: bool) -> &'static str {
 }
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
-    let common = |status: &str, optimal: bool, commands: Vec<String>| json!({"schema": SCHEMA, "status": status, "optimal": optimal, "commands": commands, "warnings": plan.warnings});
+    let common = |status: &str, optimal: bool, commands: Vec<String>| {
+        json!({
+            "schema": SCHEMA,
+            "status": status,
+            "optimal": optimal,
+            "commands": commands,
+            "warnings": plan.warnings,
+        })
+    };
     let ways_out = |repairs: &[Repair]| repairs.iter().map(|found| repair(cluster, found)).collect_vec();
     let result = match &plan.outcome {
         Outcome::Placed(placed) => merged(
@@ -50,7 +58,13 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         ),
         Outcome::Unknown { doubt, repairs } => merged(
             common("unknown", false, Vec::new()),
-            json!({"reason": doubt.why, "always_refused": doubt.always_refused, "message": text::doubt_headline(doubt), "causes": doubt.causes, "repairs": ways_out(repairs)}),
+            json!({
+                "reason": doubt.why,
+                "always_refused": doubt.always_refused,
+                "message": text::doubt_headline(doubt),
+                "causes": doubt.causes,
+                "repairs": ways_out(repairs),
+            }),
         ),
     };
     format!("{result:#}\n")
@@ -97,7 +111,11 @@ fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
                 Part::Nodes => ("nodes", "must be"),
                 Part::ApartFrom => ("apart-from", "needs"),
             };
-            json!({"kind": kind, "request": need.name, "message": format!("{} {verb} {}", need.name, wording.part(need, part))})
+            json!({
+                "kind": kind,
+                "request": need.name,
+                "message": format!("{} {verb} {}", need.name, wording.part(need, part)),
+            })
         }));
     }
     constraints
@@ -105,7 +123,13 @@ fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
     constraints.extend(conflict.blockers.iter().map(|blocker| {
         let details = match blocker {
             Blocker::Jobs => {
-                let jobs = wording.jobs().map(|job| json!({"id": job.id.index(), "user": job.user, "end": (!job.is_open_ended()).then_some(job.end)}));
+                let jobs = wording.jobs().map(|job| {
+                    json!({
+                        "id": job.id.index(),
+                        "user": job.user,
+                        "end": (!job.is_open_ended()).then_some(job.end),
+                    })
+                });
                 json!({"kind": "jobs", "jobs": jobs.collect_vec()})
             }
             Blocker::UnavailableNodes => json!({"kind": "drained-nodes", "nodes": wording.unavailable_nodes()}),
@@ -114,7 +138,12 @@ fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
         merged(details, json!({"message": wording.blocker(blocker)}))
     }));
     let message = [wording.headline()].into_iter().chain(wording.reasons()).join(" ");
-    json!({"minimal": conflict.minimal, "requests": conflict.requests(), "message": message, "constraints": constraints})
+    json!({
+        "minimal": conflict.minimal,
+        "requests": conflict.requests(),
+        "message": message,
+        "constraints": constraints,
+    })
 }
 
 pub(crate) fn show(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
@@ -147,7 +176,8 @@ fn node(cluster: &Cluster, id: NodeId) -> Value {
     });
     let jobs = cluster.jobs_on(id).map(|(job, share)| {
         json!({
-            "id": job.id.index(), "user": job.user, "reservation": job.reservation, "end": (!job.is_open_ended()).then_some(job.end),
+            "id": job.id.index(), "user": job.user, "reservation": job.reservation,
+            "end": (!job.is_open_ended()).then_some(job.end),
             "core_ids": share.cores, "gpu_ids": share.gpus, "memory_mb": share.memory,
         })
     });
@@ -155,14 +185,16 @@ fn node(cluster: &Cluster, id: NodeId) -> Value {
         json!({
             "name": held.name, "start": held.schedule.start, "end": held.schedule.end,
             "recur": held.schedule.recurrence.map(Recurrence::name), "whole_node": held.is_whole(),
-            "core_ids": holding.cores, "gpu_ids": holding.gpus, "ids": precision(unseen.is_certain()), "memory_mb": held.budget(),
+            "core_ids": holding.cores, "gpu_ids": holding.gpus,
+            "ids": precision(unseen.is_certain()), "memory_mb": held.budget(),
         })
     });
+    let partitions = cluster.partitions.iter().filter(|partition| partition.nodes.contains(id));
     json!({
         "name": node.name,
         "state": node.state,
         "available": node.available,
-        "partitions": cluster.partitions.iter().filter(|partition| partition.nodes.contains(id)).map(|partition| &partition.name).collect_vec(),
+        "partitions": partitions.map(|partition| &partition.name).collect_vec(),
         "features": node.features,
         "cpus": node.cpus,
         "threads_per_core": node.threads_per_core,

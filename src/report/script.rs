@@ -8,6 +8,7 @@ use crate::command::{Command, quote};
 use crate::plan::{Outcome, Placed, Plan, ReadBack, lateness_allowed};
 
 const HELPERS: &str = include_str!("script.sh");
+const DONE: &str = "say 'done: the controller holds what was planned.'";
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     let about = format!(
@@ -31,9 +32,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
                 .join("\n");
             let helpers = HELPERS.trim_start_matches("# shellcheck shell=sh\n");
             // As a function, so that a script cut short in a pipe or a copy does nothing at all.
-            format!(
-                "{helpers}\napply() {{\n{blocks}\n    say 'done: the controller holds what was planned.'\n}}\n\napply </dev/null\n"
-            )
+            format!("{helpers}\napply() {{\n{blocks}\n    {DONE}\n}}\n\napply </dev/null\n")
         }
         // Whoever pipes this into a shell must not take it for a success.
         Outcome::Infeasible { .. } => {

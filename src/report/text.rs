@@ -64,7 +64,8 @@ pub(super) fn doubt_headline(doubt: &Doubt) -> &'static str {
     match doubt.why {
         Why::TimeLimit => "Unknown: time ran out before a plan or a proof was found. Raise --time-limit.",
         Why::NoCommandFound if doubt.always_refused => {
-            "No commands: the amounts fit, but only with GPUs and cores on different sockets, which the controller refuses however it is spelled."
+            "No commands: the amounts fit, but only with GPUs and cores on different sockets, \
+             which the controller refuses however it is spelled."
         }
         Why::NoCommandFound => {
             "Unknown: the amounts fit, but no commands were found that make the controller hold them."

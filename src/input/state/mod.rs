@@ -128,7 +128,8 @@ fn hidden_use(cluster: &Cluster) -> impl Iterator<Item = Warning> + use<> {
     let names = cluster.nodes.hostlist(cluster.nodes.ids().filter(|&node| cluster.nodes[node].unlisted_use));
     let unlisted = (!names.is_empty()).then(|| {
         let remedy = "Take the snapshot as an operator, with `scontrol -a -d show jobs`.";
-        format!("{names}: in use by jobs or reservations that the state does not list, so nothing is planned there. {remedy}")
+        let fact = "in use by jobs or reservations that the state does not list";
+        format!("{names}: {fact}, so nothing is planned there. {remedy}")
     });
     let private = "PrivateData is set, so only a snapshot taken by an operator lists every reservation";
     let private = cluster.settings.hides_reservations.then(|| private.to_owned());

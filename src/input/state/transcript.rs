@@ -136,7 +136,7 @@ fn is_known(command: &str) -> bool {
     ["scontrol ", "cat ", "date", "export ", "readlink "].iter().any(|start| command.starts_with(start))
 }
 
-/// slurm.conf has `NodeName=` and `PartitionName=` lines too, so a record also needs a field that only `scontrol` prints.
+/// slurm.conf has `NodeName=` and `PartitionName=` lines too, so a record needs a field that only `scontrol` prints.
 fn record_start(text: &str, next: Option<&str>, section: Section, after_break: bool) -> Option<Section> {
     let indented = next.filter(|next| next.starts_with([' ', '\t']) && !text.trim_end().ends_with('\\'));
     let has = |key: &str| text.contains(key) || indented.is_some_and(|next| next.contains(key));

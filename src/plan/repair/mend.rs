@@ -71,7 +71,7 @@ impl<'a> Mender<'a> {
         let (cluster, request, shape) = (self.planner.cluster, self.request, &self.request.shape);
         let single = |edit: Edit| (vec![edit], 0);
         match lever {
-            // Fewer GPUs can be harder to place, since `local` then wants more cores beside each. So each count is tried.
+            // Each count is tried, since with fewer GPUs `local` wants more cores beside each.
             Lever::Gpus => self.first(self.fewer_gpus().map(|(edit, less)| (vec![edit], less as u64))),
             Lever::Cores => self.cores(&[]),
             Lever::Memory => self.memory(&[]),
