@@ -117,6 +117,14 @@ impl Trial<'_> {
             return pick::cores(hardware, &cores.without(&hardware.restricted.cores), self.amount.cores, order);
         };
         let typed = self.offered(hardware, &busy, &reserved.typed);
+        let of_type = hardware.gpus_where(|gpu| gpu.kind == gpus.kind || !gpus.kind.is_named());
+        let offered = self.offered(hardware, &busy, &reserved.holding.gpus).within(&of_type).len();
+        let hidden = of_type.without(&busy).without(&reserved.holding.gpus).len().saturating_sub(offered);
+        if offered < gpus.count && offered + hidden >= gpus.count && !hardware.wiring.count_only {
+            let cause =
+                format!("with File= ranges in gres.conf, reservations on {} hide {hidden} free GPUs", hardware.name);
+            return Err(Refusal::by(Rule::GresLines, format!("{cause}; give each GPU a line of its own")));
+        }
         let free = Free { cores, typed, untyped: self.offered(hardware, &busy, &reserved.untyped) };
         pick::with_gpus(hardware, self.cluster.release, &free, self.amount, gpus, self.cpus_per_gpu())
     }

@@ -249,6 +249,14 @@ fn leaks_are_reported_with_their_remedy() {
     assert_eq!(sound["placements"][0]["enforced"]["gpus"], "yes");
 }
 
+#[test]
+fn gpus_that_ranged_lines_hide_are_blamed_on_the_lines() {
+    let mut state = Transcript::of_release("24.11.5").reservation("old", "n1", "0-3", 4, FOREVER, "");
+    state.gres_conf = Some(RANGES);
+    let plan = plan_json(&state.text(), &requests(&[("a", "gpus: 2, cores: 4")]));
+    assert_eq!((&plan["status"], &plan["causes"][0]["rule"]), (&json!("unknown"), &json!("gres-lines")));
+}
+
 fn applied() -> String {
     Transcript::default()
         .reservation("gw", "n1", "0-7", 4, FOREVER, "Comment=scarve:1 mem=102400")
