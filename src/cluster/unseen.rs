@@ -87,6 +87,12 @@ impl Unseen {
         self.cores.is_certain() && self.gpus.iter().all(Missing::is_certain)
     }
 
+    /// Where its missing cores can be if other reservations hold `taken`.
+    pub(super) fn cores_clear_of(&self, taken: &CoreSet) -> CoreSet {
+        let clear = self.cores.among.without(taken);
+        if self.exclusive && clear.len() >= *self.cores.count.start() { clear } else { self.cores.among.clone() }
+    }
+
     pub fn holds_gpus(&self) -> bool {
         !self.known.gpus.is_empty() || self.gpus.iter().any(|missing| *missing.count.end() > 0)
     }

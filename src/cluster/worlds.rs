@@ -2,6 +2,8 @@
 //!
 //! A plan has to work in every one of these worlds. The first is the likeliest, and supplies estimated ids.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
 use super::{Cluster, CoreSet, GpuId, GpuSet, Id, Missing, Node, NodeId, Unseen};
@@ -42,13 +44,29 @@ impl Hidden {
         let mut rng = fastrand::Rng::with_seed(0);
         let mut worlds: Vec<Vec<Holding>> = vec![Vec::new()];
         for (this, reservation) in reservations.iter().enumerate() {
-            let choices = sample(choices(&cluster.nodes[node], &unseen[this], &mut rng), &mut rng);
             let overlaps = |other: usize| reservation.schedule.overlaps(&reservations[other].schedule, &cluster.clock);
-            let rivals = (0..this).filter(|&other| unseen[other].exclusive && overlaps(other)).collect_vec();
-            let is_apart =
-                |world: &[Holding], choice: &Holding| rivals.iter().all(|&other| !world[other].meets(choice));
-            let pairs = worlds.iter().cartesian_product(&choices);
-            let (mut apart, clashing): (Vec<_>, Vec<_>) = pairs.partition(|(world, choice)| is_apart(world, choice));
+            let rivals = (0..unseen.len()).filter(|&other| other != this && unseen[other].exclusive && overlaps(other));
+            let rivals = rivals.collect_vec();
+            // What the rivals hold in each world. Of those that it has yet to guess, the part that is known.
+            let taken = worlds.iter().map(|world| {
+                let mut taken = Holding::default();
+                rivals.iter().for_each(|&other| taken.add(world.get(other).unwrap_or(&unseen[other].known)));
+                taken
+            });
+            let taken = taken.collect_vec();
+            let mut by_pool = HashMap::new();
+            for pool in taken.iter().map(|taken| unseen[this].cores_clear_of(&taken.cores)) {
+                by_pool.entry(pool).or_insert_with_key(|pool| {
+                    let cores = Missing { among: pool.clone(), ..unseen[this].cores.clone() };
+                    sample(choices(&cluster.nodes[node], &Unseen { cores, ..unseen[this].clone() }, &mut rng), &mut rng)
+                });
+            }
+            let (mut apart, mut clashing) = (Vec::new(), Vec::new());
+            for (world, taken) in worlds.iter().zip(&taken) {
+                for choice in &by_pool[&unseen[this].cores_clear_of(&taken.cores)] {
+                    if taken.meets(choice) { &mut clashing } else { &mut apart }.push((world, choice));
+                }
+            }
             // If nothing keeps them apart, the cluster really is double-booked.
             unseen[this].exclusive &= !apart.is_empty();
             if !unseen[this].exclusive {

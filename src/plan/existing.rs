@@ -40,6 +40,7 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
     let on_node = |request: &Request, reservation: &Reservation, node: NodeId| {
         let (hardware, possible) = (&cluster.nodes[node], possible_holdings(cluster, reservation, node));
         let whole_node = reservation.is_whole();
+        let mut own = cluster.unseen_on(node).filter(|(held, _)| held.name == reservation.name);
         let (gpus_enforced, leak) =
             enforcement::of_gpus(cluster, node, &request.name, &[Controller::new(cluster, [node])]);
         let guessed_wiring = !whole_node && !possible[0].gpus.is_empty() && enforcement::hides_devices(hardware);
@@ -52,7 +53,7 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
             memory: request.shape.memory,
             schedule: reservation.schedule,
             whole_from: reservation.whole_from(),
-            exact: possible.iter().all_equal() && !guessed_wiring,
+            exact: possible.iter().all_equal() && !guessed_wiring && own.all(|(_, unseen)| unseen.cores.is_certain()),
             split: !whole_node && request.shape.locality == Locality::PreferLocal && possible.iter().all(is_split),
             existing: true,
             gpus_enforced,

@@ -199,6 +199,11 @@ impl<'a> Realiser<'a, '_> {
         let holdings = bookings.map(|booking| &booking.share.holding).collect_vec();
         let guessed =
             !cluster.release.is_verified() || (demand.shape.gpus.is_some() && enforcement::hides_devices(hardware));
+        // The worlds have missing cores only at either end of a socket, and they could be anywhere between.
+        let sockets = hardware.cores_on_all(hardware.sockets_of(&holdings[0].cores).iter());
+        let mut rivals = cluster.unseen_on(node).filter(|(held, _)| self.problem.reservation_blocks(held, demand));
+        let guessed =
+            guessed || rivals.any(|(_, unseen)| !unseen.cores.is_certain() && unseen.cores.among.meets(&sockets));
         let (gpus_enforced, leak) = enforcement::of_gpus(cluster, node, demand.name(), &steered.worlds);
         Placement {
             request: demand.name().to_owned(),

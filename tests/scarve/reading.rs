@@ -40,6 +40,21 @@ fn cores_that_slurm_does_not_print_are_estimated() {
 }
 
 #[test]
+fn unprinted_cores_are_looked_for_beside_those_of_other_reservations() {
+    let state = Transcript::with_nodes(3).reservation("a", "n2", "0", 0, (0, DAY), "").reservation(
+        "b",
+        "n2",
+        "1-3",
+        1,
+        (0, DAY),
+        "",
+    );
+    let state = state.text().replace("CoreIDs=1-3", "CoreIDs=(null)").replace("MaxNodeCount = 3", "MaxNodeCount = 9");
+    let plan = plan_json(&state, &requests(&[("c", "cores: 28, nodes: n2")]));
+    assert_eq!((&plan["status"], &plan["placements"][0]["ids"]), (&json!("placed"), &json!("estimated")));
+}
+
+#[test]
 fn without_cores_in_gres_conf_the_sockets_are_assumed_and_labelled() {
     for gres_conf in ["", "AutoDetect=nvml", "AutoDetect=nvml\nName=gpu Type=h200 File=/dev/nvidia[0-7]"] {
         let mut state = Transcript::default();
