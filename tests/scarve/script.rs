@@ -87,7 +87,8 @@ fn an_interrupt_undoes_what_was_made() {
 #[test]
 fn names_from_the_state_stay_text() {
     let nasty = "x'\"$(touch${IFS}pwned)`touch${IFS}pwned`;";
-    let state = Transcript::default().reservation(nasty, "n1", "", 0, (DAY, 2 * DAY), "MAINT").text();
+    // Decades ahead, because the script compares the plan's times with the real clock.
+    let state = Transcript::default().reservation(nasty, "n1", "", 0, (20_000 * DAY, 20_001 * DAY), "MAINT").text();
     let state =
         state.replace("PartitionName=gpu", &format!("PartitionName={nasty}")).replace("= test", &format!("= {nasty}"));
     let answers = format!("'show config') cat <<'END'\nClusterName = {nasty}\nEND\n;;");
