@@ -1,127 +1,63 @@
-//! Arguments in; output and an exit status out.
+//! Arguments in; output and an exit status out. Each command has a file with its arguments and its wiring.
 
-mod args;
+mod output;
+mod plan;
+mod show;
+mod snapshot;
+mod state;
 
-use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
 
-use crate::cluster::{Cluster, IdSet, NodeId, hostlist};
-use crate::input::{self, InputError, Reading, Source};
-use crate::plan::{Outcome, Planner};
-use crate::report::{self, json, script, text};
 use crate::solver::Deadline;
-use args::{Action, Cli, PlanFormat, ShowFormat, StateArgs};
 
-const YES: u8 = 0;
-const NO: u8 = 1;
-const BAD_INPUT: u8 = 2;
-const UNKNOWN: u8 = 3;
+#[derive(Clone, Copy)]
+enum Exit {
+    Yes = 0,
+    No = 1,
+    BadInput = 2,
+    Unknown = 3,
+}
+
+/// Plans Slurm reservations of cores and GPUs, and prints scontrol commands that work.
+///
+/// scarve never changes a cluster.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 yes, 1 no, 2 bad input or usage, 3 unknown.")]
+struct Cli {
+    #[command(subcommand)]
+    action: Action,
+    /// Give up after this long, reading the state included
+    #[arg(long, global = true, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    time_limit: Duration,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    Snapshot(snapshot::Arguments),
+    Show(show::Arguments),
+    Plan(plan::Arguments),
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let limit = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    limit.ok_or("expected a number of seconds".into())
+}
 
 /// Runs the `scarve` command with this process's arguments.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let status = run(&cli.action, Deadline::after(cli.time_limit)).unwrap_or_else(|error| {
-        tell("error", &error.to_string());
-        BAD_INPUT
-    });
-    ExitCode::from(status)
-}
-
-fn run(action: &Action, deadline: Deadline) -> Result<u8, InputError> {
-    match action {
-        Action::Snapshot { output } => {
-            let transcript = input::snapshot(deadline.left())?;
-            // Reading it now finds out here, on the cluster, whether it will open elsewhere.
-            let reading = input::read_state(&[Source::new("scontrol", &transcript)], None)?;
-            reading.notes.iter().for_each(|note| tell("warning", note));
-            match output {
-                Some(path) if path != Path::new("-") => save(path, &transcript)?,
-                _ => print(io::stdout(), &transcript)?,
-            }
-            Ok(YES)
-        }
-        Action::Show { nodes, state, format } => {
-            let Reading { cluster, unfit_for_plans, .. } = read_state(state, deadline)?;
-            unfit_for_plans.iter().for_each(|gap| tell("warning", &gap.to_string()));
-            let nodes = chosen_nodes(&cluster, nodes.as_deref())?;
-            match format {
-                ShowFormat::Text => print(anstream::stdout(), &text::show(&cluster, &nodes))?,
-                ShowFormat::Json => print(io::stdout(), &json::show(&cluster, &nodes))?,
-            }
-            Ok(YES)
-        }
-        Action::Plan { requests, state, format, pull_forward } => {
-            if state.paths.iter().chain([requests]).filter(|path| *path == Path::new("-")).count() > 1 {
-                return Err(InputError::new("standard input", "can supply only one file"));
-            }
-            let source = Source::read(requests)?;
-            let cluster = read_state(state, deadline)?.into_plannable()?;
-            let batch = input::read_requests(&source, &cluster)?;
-            let plan = Planner { cluster: &cluster, deadline, pull_forward: *pull_forward }.plan(&batch);
-            let plan = plan.map_err(|differences| InputError::new(&source.name, text::differences(&differences)))?;
-            match format {
-                PlanFormat::Text => print(anstream::stdout(), &text::plan(&cluster, &plan))?,
-                PlanFormat::Json => print(io::stdout(), &json::plan(&cluster, &plan))?,
-                PlanFormat::Script => print(io::stdout(), &script::plan(&cluster, &plan))?,
-            }
-            Ok(match plan.outcome {
-                Outcome::Placed(_) => YES,
-                Outcome::Infeasible { .. } => NO,
-                Outcome::Unknown { .. } => UNKNOWN,
-            })
-        }
-    }
-}
-
-fn read_state(state: &StateArgs, deadline: Deadline) -> Result<Reading, InputError> {
-    let mut sources = Vec::new();
-    for path in &state.paths {
-        sources.extend(Source::read_all(path)?);
-    }
-    if state.paths.is_empty() {
-        sources.push(Source::new("scontrol", &input::snapshot(deadline.left())?));
-    }
-    let reading = input::read_state(&sources, state.now.as_deref())?;
-    reading.notes.iter().for_each(|note| tell("warning", note));
-    Ok(reading)
-}
-
-fn chosen_nodes(cluster: &Cluster, list: Option<&str>) -> Result<IdSet<NodeId>, InputError> {
-    let Some(list) = list else { return Ok(cluster.nodes.ids().collect()) };
-    let find = |name: &String| cluster.nodes.find(name).ok_or(format!("there is no node `{name}`"));
-    hostlist::expand(list)
-        .and_then(|names| names.iter().map(find).collect())
-        .map_err(|cause| InputError::new(list, cause))
-}
-
-fn tell(level: &str, message: &str) {
-    // With standard error closed there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "scarve: {level}: {}", report::printable(message));
-}
-
-fn print(mut stream: impl Write, output: &str) -> Result<(), InputError> {
-    match stream.write_all(output.as_bytes()).and_then(|()| stream.flush()) {
-        // A reader such as `head` has seen all that it wants.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(InputError::new("standard output", error.to_string()))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Through a temporary file, so that a failure cannot leave half a snapshot in place of a whole one.
-fn save(path: &Path, text: &str) -> Result<(), InputError> {
-    let write = || {
-        if path.exists() && !path.is_file() {
-            return std::fs::write(path, text);
-        }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(text.as_bytes())?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
+    let deadline = Deadline::after(cli.time_limit);
+    let result = match &cli.action {
+        Action::Snapshot(arguments) => arguments.run(deadline),
+        Action::Show(arguments) => arguments.run(deadline),
+        Action::Plan(arguments) => arguments.run(deadline),
     };
-    write().map_err(|error| InputError::new(path.display().to_string(), format!("cannot be written: {error}")))
+    let exit = result.unwrap_or_else(|error| {
+        output::tell("error", &error.to_string());
+        Exit::BadInput
+    });
+    ExitCode::from(exit as u8)
 }

@@ -21,7 +21,7 @@ pub(crate) use node::{Affinity, Gpu, GpuType, Node, Restricted, Wiring};
 pub(crate) use release::Release;
 pub(crate) use reservation::{Access, Comment, Extent, Flag, GpuCount, Reservation};
 pub(crate) use rule::{Rule, Warning};
-pub(crate) use settings::{Consumable, Defaults, MemoryDefault, Partition, Settings, Sharing};
+pub(crate) use settings::{Consumable, Defaults, Limits, MemoryDefault, Partition, Settings, Sharing};
 pub(crate) use time::{Clock, Recurrence, Schedule, Seconds, Time};
 pub(crate) use unseen::{Missing, Unseen};
 pub(crate) use worlds::{Hidden, Holding};

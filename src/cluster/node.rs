@@ -80,6 +80,10 @@ pub(crate) struct Node {
     pub gpus: Vec<Gpu>,
     pub wiring: Wiring,
     pub features: Vec<String>,
+    /// Those of `features` that need no reboot.
+    pub active_features: Vec<String>,
+    /// Lighter nodes are taken first.
+    pub weight: u32,
     /// As Slurm prints it, such as `MIXED+DRAIN`.
     pub state: String,
     /// Neither drained, down nor silent.

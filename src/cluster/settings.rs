@@ -1,6 +1,6 @@
 //! The parts of slurm.conf that decide what a reservation gets.
 
-use super::{GpuType, IdSet, Megabytes, NodeId};
+use super::{GpuType, IdSet, Megabytes, NodeId, Seconds};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -15,6 +15,18 @@ pub(crate) struct Settings {
     /// `CR_ONE_TASK_PER_CORE`.
     pub one_task_per_core: bool,
     pub defaults: Defaults,
+    /// `SelectTypeParameters` and `SchedulerParameters`, word by word and in lower case.
+    pub parameters: Vec<String>,
+    /// `MaxMemPerCPU` or `MaxMemPerNode`.
+    pub max_memory: Option<MemoryDefault>,
+    /// `EnforcePartLimits`: a job beyond its partition's limits is rejected instead of left pending.
+    pub enforces_partition_limits: bool,
+    /// `AccountingStorageEnforce`, word by word.
+    pub accounting_enforces: Vec<String>,
+    /// `PreemptMode`, unless it is off.
+    pub preemption: Option<String>,
+    /// `JobSubmitPlugins`, which can change or reject any job.
+    pub submit_plugins: Option<String>,
     /// `AccountingStorageTRES`, in lower case. A GPU can be reserved only under a name listed here.
     pub tracked: Vec<String>,
     /// Whether every node is listed, so that a core's place in the cluster-wide numbering is known.
@@ -24,6 +36,10 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    pub fn has_parameter(&self, word: &str) -> bool {
+        self.parameters.iter().any(|parameter| parameter == word)
+    }
+
     pub fn tracks(&self, kind: &GpuType) -> bool {
         self.tracked.contains(&kind.tres().to_lowercase())
     }
@@ -56,6 +72,30 @@ pub(crate) struct Defaults {
     pub cpus_per_gpu: Option<usize>,
 }
 
+/// What a partition allows one job. `None` is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Limits {
+    /// `MaxCPUsPerNode`, which covers all of the partition's jobs together.
+    pub cpus_per_node: Option<usize>,
+    /// `MaxCPUsPerSocket`, likewise.
+    pub cpus_per_socket: Option<usize>,
+    pub min_nodes: usize,
+    pub max_nodes: Option<usize>,
+    pub max_time: Option<Seconds>,
+    pub default_time: Option<Seconds>,
+    pub max_memory: Option<MemoryDefault>,
+    /// `ReqResv`.
+    pub needs_reservation: bool,
+    /// `State=DRAIN` or `INACTIVE`.
+    pub refuses_new_jobs: bool,
+}
+
+impl Limits {
+    pub fn caps_cpus(&self) -> bool {
+        self.cpus_per_node.or(self.cpus_per_socket).is_some()
+    }
+}
+
 /// A partition's `OverSubscribe`. `YES` counts as `No` here, and differs only in [`Partition::jobs_per_core`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Sharing {
@@ -76,8 +116,9 @@ pub(crate) struct Partition {
     pub defaults: Defaults,
     pub sharing: Sharing,
     pub jobs_per_core: usize,
-    /// `MaxCPUsPerNode` or `MaxCPUsPerSocket` is set.
-    pub limits_cpus: bool,
+    pub limits: Limits,
+    /// `LLN`: the least loaded nodes are taken first.
+    pub least_loaded: bool,
     /// The partition's own `SelectTypeParameters`, if it has any.
     pub consumable: Option<Consumable>,
 }

@@ -152,7 +152,7 @@ impl Trial<'_> {
 
     fn check_partition(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
         let name = &self.partition.name;
-        if self.partition.limits_cpus || self.partition.sharing == Sharing::Exclusive {
+        if self.partition.limits.caps_cpus() || self.partition.sharing == Sharing::Exclusive {
             let message = format!("partition {name} caps CPUs or allocates whole nodes, which applies to reservations");
             return Err(Refusal::unknown(Rule::PartitionLimits, message));
         }

@@ -1,6 +1,7 @@
-//! Text to types: transcripts, gres.conf, request files, and running `scontrol`.
+//! Text to types: the cluster's state, request files, typed command lines, and running `scontrol`.
 
 mod error;
+pub(crate) mod lines;
 mod live;
 mod requests;
 mod source;

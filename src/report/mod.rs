@@ -1,10 +1,12 @@
 //! Results as text, JSON and shell scripts. Nothing is decided here.
 
 mod conflict;
+mod frame;
 pub(crate) mod json;
 mod picture;
 mod requests;
 pub(crate) mod script;
+pub(crate) mod show;
 pub(crate) mod text;
 
 use itertools::Itertools;
@@ -36,4 +38,8 @@ fn wrapped(lead: &str, text: &str) -> String {
         .subsequent_indent(&indent)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&printable(text), options) + "\n"
+}
+
+fn precision(exact: bool) -> &'static str {
+    if exact { "exact" } else { "estimated" }
 }

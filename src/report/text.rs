@@ -3,24 +3,10 @@
 use itertools::Itertools;
 
 use super::conflict::Wording;
+use super::frame::{caveats, cited};
 use super::{counted, listed, picture, printable, wrapped};
-use crate::cluster::{Cluster, IdSet, NodeId, Warning};
+use crate::cluster::Cluster;
 use crate::plan::{Differences, Doubt, Enforced, Outcome, Placed, Placement, Plan, Repair, Why};
-
-pub(crate) fn show(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
-    let (cpus, gpus) =
-        cluster.nodes.iter().fold((0, 0), |(cpus, gpus), node| (cpus + node.cpus, gpus + node.gpus.len()));
-    let when = cluster.clock.local(cluster.now()).strftime("%a %Y-%m-%d %H:%M %:z");
-    let totals = [(cluster.nodes.len(), "node"), (cpus, "CPU"), (gpus, "GPU")]
-        .map(|(count, noun)| counted(count, noun))
-        .join(", ");
-    let heading = wrapped("", &format!("{}: Slurm {}, {totals}, at {when}", cluster.name, cluster.release));
-    format!(
-        "{heading}\n{}{}",
-        picture::draw(cluster, nodes, &[]),
-        warnings(&Vec::from_iter(cluster.assumed_affinity(nodes.iter())))
-    )
-}
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     let Outcome::Placed(placed) = &plan.outcome else { return verdict(cluster, plan) };
@@ -35,7 +21,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         true => "No commands are needed.\n".into(),
         false => format!("Commands (--format script adds checks and a rollback):\n{commands}"),
     };
-    format!("{}{picture}{}\n{commands}", overview(cluster, placed), warnings(&plan.warnings))
+    format!("{}{picture}{}\n{commands}", overview(cluster, placed), caveats(cluster, &plan.warnings))
 }
 
 /// The result and its warnings, without pictures or commands.
@@ -57,7 +43,7 @@ pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
             format!("{}{causes}{}", wrapped("", doubt_headline(doubt)), ways_out(repairs))
         }
     };
-    body + &warnings(&plan.warnings)
+    body + &caveats(cluster, &plan.warnings)
 }
 
 pub(super) fn doubt_headline(doubt: &Doubt) -> &'static str {
@@ -72,15 +58,6 @@ pub(super) fn doubt_headline(doubt: &Doubt) -> &'static str {
         }
         Why::NotModelled => "Unknown: scarve cannot predict what the controller does here.",
     }
-}
-
-fn cited(warning: &Warning) -> String {
-    format!("{} [{}]", warning.message, warning.rule.id())
-}
-
-fn warnings(warnings: &[Warning]) -> String {
-    let lines = warnings.iter().map(|warning| wrapped("  - ", &cited(warning))).join("");
-    if lines.is_empty() { lines } else { format!("\nWarnings:\n{lines}") }
 }
 
 fn ways_out(repairs: &[Repair]) -> String {

@@ -82,6 +82,14 @@ fn read(cluster: &Cluster, record: &Record<'_>) -> Result<Job, InputError> {
     Ok(Job {
         id: JobId::new(record.name().parse(|id| id.parse().map_err(|_| format!("`{id}` is not a job id")))?),
         user: record.require("UserId")?.value.split('(').next().unwrap_or_default().to_owned(),
+        array_task: record
+            .text("ArrayJobId")
+            .zip(record.text("ArrayTaskId"))
+            .map(|(array, task)| format!("{array}_{task}")),
+        account: record.text("Account").map(str::to_owned),
+        suspended: record.text("JobState") == Some("SUSPENDED"),
+        // Releases that print no `Exclusive` say it with `OverSubscribe=NO` (rule `exclusive-multiplies-memory`).
+        exclusive: record.text("Exclusive").map_or(record.text("OverSubscribe") == Some("NO"), |kind| kind == "NODE"),
         partition: record.require("Partition")?.value.to_owned(),
         reservation: record.text("Reservation").map(str::to_owned),
         start,

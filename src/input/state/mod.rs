@@ -4,6 +4,7 @@ mod gres;
 mod gres_conf;
 mod jobs;
 mod nodes;
+mod queue;
 mod record;
 mod reservations;
 mod settings;
@@ -12,6 +13,7 @@ mod transcript;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 
+pub(crate) use queue::QueuedJob;
 pub(super) use transcript::config_value;
 
 use super::{InputError, Source, values};
@@ -24,6 +26,7 @@ use transcript::Transcript;
 #[derive(Clone, Debug)]
 pub(crate) struct Reading {
     pub cluster: Cluster,
+    pub queue: Vec<QueuedJob>,
     /// For standard error.
     pub notes: Vec<String>,
     /// Why the state is enough to show but not to plan on, if so.
@@ -91,7 +94,7 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
     ];
     let unfit_for_plans =
         missing.into_iter().find(|(is_missing, ..)| *is_missing).map(|(_, what, command)| lacks(what, command));
-    Ok(Reading { cluster, notes, unfit_for_plans })
+    Ok(Reading { cluster, queue: queue::read(&transcript.jobs), notes, unfit_for_plans })
 }
 
 fn read_time(record: &Record<'_>, key: &str, cluster: &Cluster) -> Result<Option<Time>, InputError> {

@@ -102,6 +102,14 @@ fn hardware(record: &Record<'_>) -> Result<Node, InputError> {
         gpus: Vec::new(),
         wiring: Wiring::default(),
         features: record.list("AvailableFeatures"),
+        active_features: record.list(if record.require("ActiveFeatures").is_ok() {
+            "ActiveFeatures"
+        } else {
+            "AvailableFeatures"
+        }),
+        weight: record
+            .optional("Weight", |text| text.parse().map_err(|_| format!("`{text}` is not a weight")))?
+            .unwrap_or(1),
         state: state.to_owned(),
         available: !state.contains('*') && !state.split('+').any(|word| UNAVAILABLE.contains(&word)),
         unlisted_use: false,

@@ -18,6 +18,18 @@ const FREE_TEXT: [&str; 12] = [
     "WorkDir",
 ];
 
+/// What a job asks of GPUs is printed after its own text.
+const AFTER_FREE_TEXT: [&str; 8] = [
+    "GresEnforceBind",
+    "CpusPerTres",
+    "MemPerTres",
+    "TresPerJob",
+    "TresPerNode",
+    "TresPerSocket",
+    "TresPerTask",
+    "NtasksPerTRES",
+];
+
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
     pub key: &'a str,
@@ -39,7 +51,7 @@ impl Field<'_> {
 #[derive(Default)]
 pub(super) struct Record<'a> {
     pub fields: Vec<Field<'a>>,
-    /// Set once a job's own text begins. That can span lines, and nothing that a plan needs comes after it.
+    /// Set once a job's own text begins. That can span lines, and only [`AFTER_FREE_TEXT`] is read past it.
     in_free_text: bool,
 }
 
@@ -58,12 +70,18 @@ impl<'a> Record<'a> {
             } else if FREE_TEXT.contains(&key) && (first_on_line || key != "Reason" && key != "OS") {
                 self.fields.push(Field { key, value: rest[key.len() + 1..].trim_end(), source, line });
                 self.in_free_text = is_job;
-                return;
+                rest = if text.starts_with("JobId=") { rest } else { "" };
+                break;
             } else {
                 self.fields.extend((!key.is_empty()).then_some(Field { key, value, source, line }));
                 rest = after.trim_start();
             }
             first_on_line = false;
+        }
+        if self.in_free_text {
+            let words = rest.split_whitespace().take(if text.starts_with("JobId=") { usize::MAX } else { 1 });
+            let late = words.filter_map(|word| word.split_once('=')).filter(|(key, _)| AFTER_FREE_TEXT.contains(key));
+            self.fields.extend(late.map(|(key, value)| Field { key, value, source, line }));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::record::Record;
 use crate::cluster::{
-    Cluster, Consumable, Defaults, IdSet, MemoryDefault, NodeId, Nodes, Partition, Settings, Sharing, hostlist,
+    Cluster, Consumable, Defaults, IdSet, Limits, MemoryDefault, NodeId, Nodes, Partition, Settings, Sharing, hostlist,
 };
 use crate::input::{InputError, values};
 
@@ -17,6 +17,20 @@ pub(super) fn read_settings(config: &Record<'_>, node_count: usize) -> Result<Se
         block_distribution: parameters.contains("CR_CORE_DEFAULT_DIST_BLOCK"),
         one_task_per_core: parameters.contains("CR_ONE_TASK_PER_CORE"),
         defaults: defaults(config)?,
+        parameters: ["SelectTypeParameters", "SchedulerParameters"]
+            .iter()
+            .flat_map(|key| config.list(key))
+            .map(|word| word.to_lowercase())
+            .collect(),
+        max_memory: memory_setting(config, "MaxMem")?,
+        enforces_partition_limits: config.text("EnforcePartLimits").is_some_and(|value| value != "NO"),
+        accounting_enforces: config
+            .list("AccountingStorageEnforce")
+            .into_iter()
+            .filter(|word| word != "none")
+            .collect(),
+        preemption: config.text("PreemptMode").filter(|mode| *mode != "OFF").map(str::to_owned),
+        submit_plugins: config.text("JobSubmitPlugins").map(str::to_owned),
         tracked: config.list("AccountingStorageTRES").iter().map(|name| name.to_lowercase()).collect(),
         all_nodes_listed: config.optional("MaxNodeCount", values::count)? == Some(node_count),
         hides_reservations: config.list("PrivateData").iter().any(|kind| kind == "reservations"),
@@ -32,11 +46,16 @@ fn consumable(parameters: &str) -> Option<Consumable> {
     })
 }
 
+/// The one of a pair such as `DefMemPerCPU` and `DefMemPerNode` that is set.
+fn memory_setting(record: &Record<'_>, prefix: &str) -> Result<Option<MemoryDefault>, InputError> {
+    let size = |per: &str| {
+        Ok::<_, InputError>(record.optional(&format!("{prefix}{per}"), values::memory)?.filter(|size| size.0 > 0))
+    };
+    Ok(size("PerCPU")?.map(MemoryDefault::PerCpu).or(size("PerNode")?.map(MemoryDefault::PerNode)))
+}
+
 fn defaults(record: &Record<'_>) -> Result<Defaults, InputError> {
-    let size = |key: &str| Ok::<_, InputError>(record.optional(key, values::memory)?.filter(|size| size.0 > 0));
-    let per_cpu = size("DefMemPerCPU")?.map(MemoryDefault::PerCpu);
-    let mut defaults =
-        Defaults { memory: per_cpu.or(size("DefMemPerNode")?.map(MemoryDefault::PerNode)), ..Defaults::default() };
+    let mut defaults = Defaults { memory: memory_setting(record, "DefMem")?, ..Defaults::default() };
     record.optional("JobDefaults", |list| {
         for (key, value) in list.split(',').filter_map(|pair| pair.split_once('=')) {
             match key {
@@ -48,6 +67,20 @@ fn defaults(record: &Record<'_>) -> Result<Defaults, InputError> {
         Ok(())
     })?;
     Ok(defaults)
+}
+
+fn limits(record: &Record<'_>) -> Result<Limits, InputError> {
+    Ok(Limits {
+        cpus_per_node: record.optional("MaxCPUsPerNode", values::count)?,
+        cpus_per_socket: record.optional("MaxCPUsPerSocket", values::count)?,
+        min_nodes: record.optional("MinNodes", values::count)?.unwrap_or(0),
+        max_nodes: record.optional("MaxNodes", values::count)?,
+        max_time: record.optional("MaxTime", values::duration)?,
+        default_time: record.optional("DefaultTime", values::duration)?,
+        max_memory: memory_setting(record, "MaxMem")?,
+        needs_reservation: record.text("ReqResv") == Some("YES"),
+        refuses_new_jobs: matches!(record.text("State"), Some("DRAIN" | "INACTIVE")),
+    })
 }
 
 /// Lists can name nodes that `scontrol show nodes` hides, such as those in state `FUTURE`.
@@ -73,7 +106,8 @@ pub(super) fn read_partition(record: &Record<'_>, nodes: &Nodes) -> Result<Parti
             _ => Sharing::No,
         },
         jobs_per_core: oversubscribe.parse(|_| values::count(jobs_per_core))?,
-        limits_cpus: record.get("MaxCPUsPerNode").or(record.get("MaxCPUsPerSocket")).is_some(),
+        limits: limits(record)?,
+        least_loaded: record.text("LLN") == Some("YES"),
         consumable: record.text("SelectTypeParameters").and_then(consumable),
     })
 }

@@ -1,7 +1,7 @@
 //! Tests against real Slurm daemons. They are `#[ignore]`d, and `scripts/test-slurm` runs them.
 
 mod batches;
-mod lab;
-mod random;
+pub mod lab;
+pub mod random;
 mod scenarios;
 mod verify;

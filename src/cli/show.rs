@@ -1,0 +1,46 @@
+//! `scarve show`.
+
+use std::io;
+
+use clap::Args;
+
+use super::Exit;
+use super::output::{Format, print, tell};
+use super::state::StateArguments;
+use crate::cluster::{Cluster, IdSet, NodeId, hostlist};
+use crate::input::{InputError, Reading};
+use crate::report::show;
+use crate::solver::Deadline;
+
+/// Show what is on each node, by socket
+#[derive(Args)]
+#[command(after_help = "Example:\n  scarve show 'gpu[49-52]' --state cluster.txt")]
+pub(super) struct Arguments {
+    /// Only these nodes, as a hostlist
+    nodes: Option<String>,
+    #[command(flatten)]
+    state: StateArguments,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Arguments {
+    pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
+        let Reading { cluster, unfit_for_plans, .. } = self.state.read(deadline)?;
+        unfit_for_plans.iter().for_each(|gap| tell("warning", &gap.to_string()));
+        let nodes = chosen_nodes(&cluster, self.nodes.as_deref())?;
+        match self.format {
+            Format::Text => print(anstream::stdout(), &show::text(&cluster, &nodes))?,
+            Format::Json => print(io::stdout(), &show::json(&cluster, &nodes))?,
+        }
+        Ok(Exit::Yes)
+    }
+}
+
+fn chosen_nodes(cluster: &Cluster, list: Option<&str>) -> Result<IdSet<NodeId>, InputError> {
+    let Some(list) = list else { return Ok(cluster.nodes.ids().collect()) };
+    let find = |name: &String| cluster.nodes.find(name).ok_or(format!("there is no node `{name}`"));
+    hostlist::expand(list)
+        .and_then(|names| names.iter().map(find).collect())
+        .map_err(|cause| InputError::new(list, cause))
+}

@@ -1,0 +1,1 @@
+//! Slurm command lines, as people type and paste them.
