@@ -40,6 +40,18 @@ impl Release {
         self < Self(25, 11, 0)
     }
 
+    /// The selector takes no more cores than a request has, may use several sockets for one CPU, counts only a
+    /// partition's own jobs against its limits, and refuses if it finds too few GPUs (rules `tres-rounds-up`,
+    /// `no-core-count`, `partition-limits`).
+    pub fn has_revised_selector(self) -> bool {
+        self >= Self(25, 11, 0)
+    }
+
+    /// A single node is the first that fits, not the tightest (rule `node-choice`).
+    pub fn takes_first_node(self) -> bool {
+        self >= Self(26, 5, 0)
+    }
+
     /// The request must fit at its start, instead of whenever jobs end (rules `jobs-at-start`, `old-admission`).
     pub fn checks_start(self) -> bool {
         self >= Self(25, 11, 2)

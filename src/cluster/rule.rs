@@ -34,6 +34,7 @@ rules! {
     JobsAtStart = "jobs-at-start",
     MemoryNotHeld = "memory-not-held",
     MultiNode = "multi-node",
+    NodeChoice = "node-choice",
     NodeLayout = "node-layout",
     NodeOutsideTopology = "node-outside-topology",
     NodeState = "node-state",

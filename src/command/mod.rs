@@ -1,9 +1,11 @@
 //! The `scontrol` commands that plans are made of, as data.
 
+mod constraint;
 mod print;
 
 use std::collections::BTreeSet;
 
+pub(crate) use constraint::Constraint;
 pub(crate) use print::quote;
 
 use crate::cluster::{Access, Comment, Flag, GpuCount, NodeId, Recurrence, Schedule, Time};

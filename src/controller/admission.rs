@@ -1,100 +1,106 @@
-//! The checks on a new reservation that come before any core is picked.
+//! Which nodes a new reservation may use, and what other reservations and jobs keep from it there.
+
+use itertools::Itertools;
 
 use super::overlap::notices;
-use super::trial::Trial;
-use super::{Booking, Controller, Refusal, Share};
-use crate::cluster::{Cluster, Consumable, Flag, GpuType, Holding, NodeId, Partition, Rule, Schedule};
-use crate::command::{Amount, Create};
+use super::trial::{Candidate, Trial};
+use super::{Booking, Controller, Obstacle, Order, Refusal, Share, sequential};
+use crate::cluster::{Cluster, Flag, GpuType, Id, IdSet, Job, Node, NodeId, Partition, Rule, Schedule};
+
+/// What a reservation gets, in the order of the nodes.
+pub(crate) type Grant = Vec<(NodeId, Share)>;
+
+/// The controller looks again, each time with less regard for others, as far as the flags let it (rule
+/// `overlap-and-maint`).
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Reach {
+    Unreserved,
+    /// Reservations that allow it are taken over.
+    Yielding,
+    /// With `OVERLAP` or `MAINT`, all of them are.
+    Reserved,
+    /// With `MAINT`, so are drained and down nodes.
+    Unavailable,
+}
 
 impl Controller<'_> {
-    /// What the reservation gets on each of its nodes.
-    pub(super) fn admit(&self, create: &Create) -> Result<Vec<Share>, Refusal> {
-        for &node in &create.nodes {
-            clear_of_whole_nodes(self.cluster, &create.schedule, self.bookings(node))?;
+    pub fn admit(&self, order: &Order<'_>) -> Result<Grant, Refusal> {
+        if !order.has(Flag::Overlap) && !order.has(Flag::Maintenance) && self.minds(Obstacle::WholeNodeReservations) {
+            for &node in order.nodes {
+                clear_of_whole_nodes(self.cluster, &order.schedule, self.bookings(node))?;
+            }
         }
-        let Some(amount) = &create.amount else {
-            return create.nodes.iter().map(|&node| self.whole_node(create, node)).collect();
-        };
-        let partition = self.partition_of(create)?;
-        self.check_request(create, amount, partition)?;
-        let attempt = |shuns: &dyn Fn(&Booking) -> bool| {
-            let reserved = create.nodes.iter().map(|&node| self.reserved(create, node, shuns));
-            let reserved = reserved.collect::<Result<_, _>>()?;
-            Trial { cluster: self.cluster, create, amount, partition, reserved, ranged_lines: self.ranged_lines }.run()
-        };
-        // If that fails, the controller takes over reservations that allow it (rule `overlap-and-maint`).
-        let yields = |booking: &Booking| {
-            (booking.flags.contains(&Flag::Overlap) && self.cluster.release.reserves_gpus())
-                || (booking.flags.contains(&Flag::Maintenance) && !self.cluster.release.maintenance_blocks())
-        };
-        attempt(&|_| true).or_else(|refusal| {
-            let any_yields = create.nodes.iter().flat_map(|&node| self.bookings(node)).any(yields);
-            if any_yields { attempt(&|booking| !yields(booking)) } else { Err(refusal) }
-        })
+        if !order.nodes.is_empty() && order.cores.is_empty() {
+            self.clear_of_jobs(order)?;
+            if order.is_whole() {
+                return Ok(order.nodes.iter().map(|&node| (node, Share::whole(&self.cluster.nodes[node]))).collect());
+            }
+        }
+        let partition = self.partition_of(order)?;
+        self.check_modelled(order)?;
+        let pool = self.pool(order, partition)?;
+        let mut trial = Trial::new(self, order, partition);
+        let mut first_refusal = None;
+        for reach in self.reaches(order, &pool, &trial) {
+            let candidates = pool.iter().map(|&node| self.candidate(order, node, reach));
+            let candidates = match order.nodes.is_empty() {
+                true => Ok(candidates.filter_map(Result::ok).collect()),
+                false => candidates.collect(),
+            };
+            match candidates.and_then(|candidates| self.choose_beside_jobs(&mut trial, candidates)) {
+                Err(refusal @ Refusal::Refused(_)) => first_refusal = first_refusal.or(Some(refusal)),
+                decided => return decided,
+            }
+        }
+        Err(first_refusal.expect("there is always a first look"))
     }
 
-    /// Other reservations' cores are no obstacle to a whole node (rule `whole-over-partial`).
-    fn whole_node(&self, create: &Create, node: NodeId) -> Result<Share, Refusal> {
-        let hardware = &self.cluster.nodes[node];
-        if hardware.unlisted_use {
-            return Err(unlisted(&hardware.name));
+    /// A named node without `CoreCnt` must be free of jobs (rules `nothing-means-all`, `no-core-count`).
+    fn clear_of_jobs(&self, order: &Order<'_>) -> Result<(), Refusal> {
+        for &node in order.nodes.iter().filter(|_| !order.has(Flag::IgnoreJobs) && self.minds(Obstacle::Jobs)) {
+            let hardware = &self.cluster.nodes[node];
+            let mut running = self.cluster.jobs_on(node).map(|(job, _)| job);
+            if let Some(job) = running.find(|job| !job.suspended && job.end > order.schedule.start) {
+                let message = format!("job {} runs on {}", job.describe(&self.cluster.clock), hardware.name);
+                return Err(Refusal::by(Rule::JobsAtStart, message));
+            }
+            check_listed(hardware)?;
         }
-        let running = self.cluster.jobs_on(node).find(|(job, _)| job.end > create.schedule.start);
-        if let Some((job, _)) = running.filter(|_| !create.flags.contains(&Flag::IgnoreJobs)) {
-            let message = format!("job {} runs on {}", job.describe(&self.cluster.clock), hardware.name);
-            return Err(Refusal::by(Rule::JobsAtStart, message));
-        }
-        let holding = Holding { cores: hardware.all_cores(), gpus: hardware.all_gpus() };
-        Ok(Share { typed: holding.gpus.clone(), untyped: holding.gpus.clone(), holding })
+        Ok(())
     }
 
-    fn partition_of(&self, create: &Create) -> Result<&Partition, Refusal> {
-        let found = match create.partition.as_deref() {
+    pub fn partition_of(&self, order: &Order<'_>) -> Result<&Partition, Refusal> {
+        let found = match order.partition {
             Some(name) => {
                 self.scratch.as_deref().filter(|scratch| scratch.name == name).or(self.cluster.partition(name))
             }
             None => self.cluster.default_partition(),
         };
         found.ok_or_else(|| {
-            Refusal::by(Rule::PartitionIsALabel, "part of a node cannot be reserved without a partition")
+            Refusal::by(Rule::PartitionIsALabel, "no partition is named, and the cluster has no default one")
         })
     }
 
-    fn check_request(&self, create: &Create, amount: &Amount, partition: &Partition) -> Result<(), Refusal> {
+    fn check_modelled(&self, order: &Order<'_>) -> Result<(), Refusal> {
         let (settings, release) = (&self.cluster.settings, self.cluster.release);
-        if let Some(gpus) = &amount.gpus {
-            if !release.reserves_gpus() {
-                return Err(Refusal::by(Rule::CoresOnly, format!("Slurm {release} cannot reserve GPUs")));
-            }
-            if let Some(kind) = [&gpus.kind, &GpuType(None)].into_iter().find(|kind| !settings.tracks(kind)) {
-                let message = format!("{} cannot be reserved until it is added to AccountingStorageTRES", kind.tres());
-                return Err(Refusal::by(Rule::TrialJob, message));
-            }
+        if !order.gpus.is_empty() && !release.reserves_gpus() {
+            return Err(Refusal::by(Rule::CoresOnly, format!("Slurm {release} cannot reserve GPUs")));
         }
-        if !matches!(settings.selector.as_str(), "select/cons_tres" | "select/cons_res") {
-            let message = format!("with SelectType={}, only whole nodes are modelled", settings.selector);
+        if let Some(kind) = order.gpus.iter().map(|gpus| &gpus.kind).find(|kind| !settings.tracks(kind)) {
+            return Err(untracked(kind));
+        }
+        let selector = Some(("SelectType", settings.selector.as_str()))
+            .filter(|(_, plugin)| !matches!(*plugin, "select/cons_tres" | "select/cons_res"));
+        let topology = settings.topology.as_deref().filter(|plugin| *plugin != "topology/tree");
+        if let Some((key, plugin)) = selector.or(topology.map(|plugin| ("TopologyPlugin", plugin))) {
+            let message = format!("with {key}={plugin}, only whole nodes that are named are modelled");
             return Err(Refusal::unknown(Rule::TrialJob, message));
         }
-        if release.reserves_gpus() && partition.consumable.unwrap_or(settings.consumable) == Consumable::Socket {
-            let message = "CR_Socket rounds a reservation up to whole sockets, which is not modelled";
-            return Err(Refusal::unknown(Rule::CoresNotCpus, message));
-        }
-        if let Some(plugin) = settings.topology.as_deref().filter(|plugin| *plugin != "topology/tree") {
-            let message = format!("with TopologyPlugin={plugin}, only whole nodes are modelled");
-            return Err(Refusal::unknown(Rule::TrialJob, message));
-        }
-        for node in create.nodes.iter().map(|&node| &self.cluster.nodes[node]) {
-            if !node.available {
-                return Err(Refusal::by(Rule::NodeState, format!("{} is {}", node.name, node.state)));
-            }
-            if node.unlisted_use {
-                return Err(unlisted(&node.name));
-            }
+        for node in order.nodes.iter().map(|&node| &self.cluster.nodes[node]).filter(|node| node.available) {
+            check_listed(node)?;
             if node.is_powered_off() {
-                return Err(Refusal::unknown(
-                    Rule::NodeState,
-                    format!("{} is {}, where only whole nodes are modelled", node.name, node.state),
-                ));
+                let message = format!("{} is {}, where only whole nodes are modelled", node.name, node.state);
+                return Err(Refusal::unknown(Rule::NodeState, message));
             }
             if node.outside_topology {
                 let message = format!("{} is under no switch of the topology", node.name);
@@ -104,25 +110,136 @@ impl Controller<'_> {
         Ok(())
     }
 
-    /// The union of everything that overlaps the new reservation at any moment (rule `time-overlap`).
-    fn reserved(&self, create: &Create, node: NodeId, shuns: &dyn Fn(&Booking) -> bool) -> Result<Share, Refusal> {
-        let mut reserved = Share::default();
-        for booking in self.bookings(node).filter(|booking| shuns(booking)) {
-            if !notices(self.cluster, &create.schedule, booking) {
-                continue;
+    /// The named nodes, or else the partition's, as far as they have the features.
+    pub fn pool(&self, order: &Order<'_>, partition: &Partition) -> Result<Vec<NodeId>, Refusal> {
+        let mut pool = match order.nodes {
+            [] => partition.nodes.iter().filter(|node| !order.except.contains(node)).collect(),
+            named => named.iter().copied().sorted().collect_vec(),
+        };
+        if let Some(features) = order.features {
+            if features.counts_nodes() {
+                return Err(Refusal::unknown(Rule::NodeChoice, "Features= with counts of nodes is not modelled"));
             }
+            pool.retain(|&node| features.is_met_by(&self.cluster.nodes[node].features));
+        }
+        Ok(pool)
+    }
+
+    /// The looks that can turn out differently.
+    fn reaches(&self, order: &Order<'_>, pool: &[NodeId], trial: &Trial<'_>) -> impl Iterator<Item = Reach> + use<> {
+        let any_yields = pool.iter().flat_map(|&node| self.bookings(node)).any(|booking| self.yields(booking));
+        let wanted = [
+            (Reach::Unreserved, true),
+            (Reach::Yielding, any_yields || trial.gpu_memory().is_some()),
+            (Reach::Reserved, order.has(Flag::Overlap) || order.has(Flag::Maintenance)),
+            (Reach::Unavailable, order.has(Flag::Maintenance)),
+        ];
+        wanted.into_iter().filter_map(|(reach, wanted)| wanted.then_some(reach))
+    }
+
+    fn yields(&self, booking: &Booking) -> bool {
+        let release = self.cluster.release;
+        (booking.flags.contains(&Flag::Overlap) && release.reserves_gpus())
+            || (booking.flags.contains(&Flag::Maintenance) && !release.maintenance_blocks())
+    }
+
+    /// The reservations that keep anything from this one, at the controller's last look.
+    pub fn blockers(&self, order: &Order<'_>, node: NodeId) -> impl Iterator<Item = &Booking> {
+        let (schedule, forced) = (order.schedule, order.has(Flag::Overlap) || order.has(Flag::Maintenance));
+        self.bookings(node).filter(move |booking| !forced && !self.yields(booking) && self.avoids(&schedule, booking))
+    }
+
+    /// The node with the union of everything that overlaps the new reservation at any moment (rule `time-overlap`).
+    fn candidate(&self, order: &Order<'_>, node: NodeId, reach: Reach) -> Result<Candidate, Refusal> {
+        let hardware = &self.cluster.nodes[node];
+        if !hardware.available && reach < Reach::Unavailable && self.minds(Obstacle::NodeState) {
+            return Err(Refusal::by(Rule::NodeState, format!("{} is {}", hardware.name, hardware.state)));
+        }
+        let shuns = |booking: &&Booking| {
+            let firm = reach == Reach::Unreserved || (reach == Reach::Yielding && !self.yields(booking));
+            firm && self.minds(booking.obstacle()) && self.avoids(&order.schedule, booking)
+        };
+        let mut kept_out = Share::default();
+        for booking in self.bookings(node).filter(shuns) {
             if booking.whole {
-                let message = format!("{} holds all of {}", booking.name, self.cluster.nodes[node].name);
+                let message = format!("{} holds all of {}", booking.name, hardware.name);
                 return Err(Refusal::by(Rule::OverlapAndMaint, message));
             }
-            reserved.add(&booking.share);
+            kept_out.add(&booking.share);
         }
-        Ok(reserved)
+        if order.cores.is_empty() {
+            // Without `CoreCnt`, nobody looks at other reservations' cores (rule `no-core-count`).
+            kept_out.holding.cores = IdSet::default();
+        } else if !order.has(Flag::IgnoreJobs) && self.minds(Obstacle::Jobs) {
+            let jobs = self.cluster.held_by_jobs(node, |job, _| outlasts_start(job, &order.schedule));
+            kept_out.holding.cores.add(&jobs.cores);
+        }
+        Ok(Candidate { node, kept_out })
+    }
+
+    /// Without `CoreCnt`, nodes with jobs are left out. `IGNORE_JOBS` lets them in, one job's nodes at a time.
+    fn choose_beside_jobs(&self, trial: &mut Trial<'_>, candidates: Vec<Candidate>) -> Result<Grant, Refusal> {
+        let order = trial.order;
+        let ignores_jobs = order.has(Flag::IgnoreJobs);
+        let no_choice = ignores_jobs && candidates.len() <= order.node_count.unwrap_or(0);
+        if !order.cores.is_empty() || no_choice || !self.minds(Obstacle::Jobs) {
+            return self.choose(trial, &candidates.iter().collect_vec());
+        }
+        let blocks = |job: &Job| outlasts_start(job, &order.schedule);
+        let nodes = candidates.iter().map(|candidate| candidate.node);
+        let mut open: IdSet<NodeId> = nodes.clone().collect();
+        let mut closed = open.filter(|node| self.cluster.jobs_on(node).any(|(job, _)| blocks(job)));
+        open.remove(&closed);
+        let mut attempt = |open: &IdSet<NodeId>| {
+            self.choose(trial, &candidates.iter().filter(|candidate| open.contains(candidate.node)).collect_vec())
+        };
+        let mut outcome = attempt(&open);
+        let jobs = self.cluster.jobs.iter().filter(|job| ignores_jobs && blocks(job));
+        for job in jobs.sorted_by_key(|job| job.id.index()) {
+            let opened = job.shares.iter().map(|share| share.node).collect::<IdSet<_>>().within(&closed);
+            if matches!(outcome, Err(Refusal::Refused(_))) && !opened.is_empty() {
+                closed.remove(&opened);
+                open.add(&opened);
+                outcome = attempt(&open);
+            }
+        }
+        outcome
+    }
+
+    fn choose(&self, trial: &mut Trial<'_>, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
+        let (order, release) = (trial.order, self.cluster.release);
+        if candidates.len() < order.least_nodes() {
+            let (found, wanted) = (candidates.len(), order.least_nodes());
+            return Err(Refusal::by(Rule::MultiNode, format!("{found} nodes are left for it, and it needs {wanted}")));
+        }
+        let in_node_order = order.is_whole() && order.has(Flag::IgnoreJobs) && release.takes_first_node();
+        let mut grant = match !release.reserves_gpus() || in_node_order {
+            true => sequential::choose(self, order, candidates)?,
+            false => trial.run(candidates)?,
+        };
+        for (node, share) in &mut grant {
+            check_listed(&self.cluster.nodes[*node])?;
+            if order.is_whole() {
+                *share = Share::whole(&self.cluster.nodes[*node]);
+            }
+        }
+        Ok(grant)
     }
 }
 
-fn unlisted(node: &str) -> Refusal {
-    Refusal::unknown(Rule::PrivateDataHides, format!("{node} is in use by jobs that the state does not list"))
+/// A job's cores are still taken in the second that it ends (rule `end-plus-one`).
+pub(crate) fn outlasts_start(job: &Job, schedule: &Schedule) -> bool {
+    job.end >= schedule.start
+}
+
+pub(super) fn untracked(kind: &GpuType) -> Refusal {
+    let message = format!("{} cannot be reserved until it is added to AccountingStorageTRES", kind.tres());
+    Refusal::by(Rule::TrialJob, message)
+}
+
+fn check_listed(node: &Node) -> Result<(), Refusal> {
+    let message = || format!("{} is in use by jobs that the state does not list", node.name);
+    if node.unlisted_use { Err(Refusal::unknown(Rule::PrivateDataHides, message())) } else { Ok(()) }
 }
 
 pub(super) fn clear_of_whole_nodes<'a>(
@@ -130,10 +247,12 @@ pub(super) fn clear_of_whole_nodes<'a>(
     schedule: &Schedule,
     mut bookings: impl Iterator<Item = &'a Booking>,
 ) -> Result<(), Refusal> {
-    let firm =
-        |booking: &Booking| !booking.flags.contains(&Flag::Maintenance) && !booking.flags.contains(&Flag::Overlap);
-    match bookings.find(|booking| booking.whole && firm(booking) && notices(cluster, schedule, booking)) {
-        Some(booking) => Err(Refusal::by(Rule::WholeOverPartial, format!("{} holds the whole node", booking.name))),
+    let firm = |booking: &Booking| booking.obstacle() == Obstacle::WholeNodeReservations;
+    match bookings.find(|booking| firm(booking) && notices(cluster, schedule, booking)) {
+        Some(booking) => {
+            let when = cluster.clock.say_schedule(&booking.schedule);
+            Err(Refusal::by(Rule::WholeOverPartial, format!("{} holds the whole node ({when})", booking.name)))
+        }
         None => Ok(()),
     }
 }

@@ -1,22 +1,33 @@
 //! What slurmctld does with a command, by release: a pure function from state and command to outcome.
 
 mod admission;
+mod choice;
+mod interference;
+mod obstacle;
+mod offer;
+mod order;
 mod overlap;
 mod pick;
 #[cfg(test)]
 mod recorded;
+mod sequential;
+mod sockets;
 mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::cluster::{
-    Cluster, Defaults, Flag, GpuSet, Holding, Megabytes, MemoryDefault, NodeId, Partition, Rule, Schedule, Sharing,
-    Warning,
+    Cluster, Consumable, CoreSet, Defaults, Flag, GpuSet, Holding, Megabytes, MemoryDefault, Node, NodeId, Partition,
+    Rule, Schedule, Sharing, Warning,
 };
-use crate::command::{Command, Update};
+use crate::command::{Command, Create, Update};
 
-pub(crate) use trial::partition_interferes;
+pub(crate) use admission::{Grant, outlasts_start};
+pub(crate) use interference::partition_interferes;
+pub(crate) use obstacle::{Obstacle, Obstacles};
+pub(crate) use order::Order;
+pub(crate) use trial::Trial;
 
 /// Why a command has no predicted result.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,6 +64,18 @@ pub(crate) struct Booking {
     pub share: Share,
 }
 
+impl Booking {
+    pub fn obstacle(&self) -> Obstacle {
+        match self.whole {
+            false => Obstacle::PartialReservations,
+            true if self.flags.contains(&Flag::Maintenance) || self.flags.contains(&Flag::Overlap) => {
+                Obstacle::Maintenance
+            }
+            true => Obstacle::WholeNodeReservations,
+        }
+    }
+}
+
 /// The controller keeps typed and untyped GPU holds apart, and each stops only requests that are spelled like it
 /// (rule `typed-and-untyped`).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -63,6 +86,15 @@ pub(crate) struct Share {
 }
 
 impl Share {
+    fn whole(node: &Node) -> Self {
+        let holding = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
+        Self { typed: holding.gpus.clone(), untyped: holding.gpus.clone(), holding }
+    }
+
+    fn of_cores(cores: CoreSet) -> Self {
+        Self { holding: Holding { cores, gpus: GpuSet::default() }, ..Self::default() }
+    }
+
     fn add(&mut self, other: &Self) {
         self.holding.add(&other.holding);
         self.typed.add(&other.typed);
@@ -78,13 +110,20 @@ pub(crate) struct Controller<'a> {
     scratch: Option<Rc<Partition>>,
     /// Where gres.conf was not seen, whether its lines hold a socket's GPUs each instead of one.
     ranged_lines: bool,
+    obstacles: Obstacles,
 }
 
 impl<'a> Controller<'a> {
     /// The controller with the likeliest ids for existing reservations.
     pub fn new(cluster: &'a Cluster, nodes: impl IntoIterator<Item = NodeId>) -> Self {
         let likeliest = |node| (node, existing(cluster, node, &cluster.hidden(node).worlds[0]));
-        Self { cluster, bookings: nodes.into_iter().map(likeliest).collect(), scratch: None, ranged_lines: false }
+        Self {
+            cluster,
+            bookings: nodes.into_iter().map(likeliest).collect(),
+            scratch: None,
+            ranged_lines: false,
+            obstacles: Obstacles::ALL,
+        }
     }
 
     /// One controller for each state that this node could be in, the likeliest first.
@@ -94,10 +133,23 @@ impl<'a> Controller<'a> {
         let in_layout = |&ranged_lines| {
             cluster.hidden(node).worlds.iter().map(move |world| {
                 let bookings = BTreeMap::from([(node, existing(cluster, node, world))]);
-                Self { cluster, bookings, scratch: None, ranged_lines }
+                Self { cluster, bookings, scratch: None, ranged_lines, obstacles: Obstacles::ALL }
             })
         };
         layouts.iter().flat_map(in_layout).collect()
+    }
+
+    /// A controller that overlooks all other obstacles.
+    pub fn minding(&self, obstacles: Obstacles) -> Self {
+        Self { obstacles, ..self.clone() }
+    }
+
+    fn minds(&self, obstacle: Obstacle) -> bool {
+        self.obstacles.has(obstacle)
+    }
+
+    fn usable_cores(&self, node: &Node) -> CoreSet {
+        if self.minds(Obstacle::SpecialisedCores) { node.usable_cores() } else { node.all_cores() }
     }
 
     pub fn bookings(&self, node: NodeId) -> impl Iterator<Item = &Booking> + Clone {
@@ -115,13 +167,7 @@ impl<'a> Controller<'a> {
 
     pub fn apply(&mut self, command: &Command) -> Result<(), Refusal> {
         match command {
-            Command::Create(create) => {
-                for (node, share) in create.nodes.iter().zip(self.admit(create)?) {
-                    let (name, flags, whole) = (create.name.clone(), create.flags.clone(), create.amount.is_none());
-                    let booking = Booking { name, schedule: create.schedule, flags, whole, share };
-                    self.bookings.entry(*node).or_default().push(Rc::new(booking));
-                }
-            }
+            Command::Create(create) => self.create(create)?,
             Command::Update(update) => self.update(update)?,
             Command::Delete(name) => {
                 self.bookings.values_mut().for_each(|bookings| bookings.retain(|booking| booking.name != *name));
@@ -135,6 +181,42 @@ impl<'a> Controller<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A planned command counts only if it holds the GPUs that it names, and no partition's rule resizes it.
+    fn create(&mut self, create: &Create) -> Result<(), Refusal> {
+        let order = Order::of(create, self.cluster.release);
+        let consumable = self.partition_of(&order).ok().and_then(|partition| partition.consumable);
+        let by_socket = consumable.unwrap_or(self.cluster.settings.consumable) == Consumable::Socket;
+        if by_socket && self.cluster.release.reserves_gpus() && !order.is_whole() {
+            let message = "CR_Socket rounds a reservation up to whole sockets, which plans do not allow for";
+            return Err(Refusal::unknown(Rule::CoresNotCpus, message));
+        }
+        let grant = self.admit(&order)?;
+        if let Some(wanted) = order.own_gpus().next() {
+            let differs = |share: &Share| {
+                [&share.holding.gpus, &share.untyped].into_iter().map(GpuSet::len).find(|&count| count != wanted.count)
+            };
+            if let Some((node, count)) =
+                grant.iter().find_map(|(node, share)| Some((&self.cluster.nodes[*node], differs(share)?)))
+            {
+                let rule = if node.restricted.per_gpu > 0 { Rule::RestrictedCores } else { Rule::TypedAndUntyped };
+                return Err(Refusal::by(
+                    rule,
+                    format!("on {}, it would hold {count} GPUs for {}", node.name, wanted.count),
+                ));
+            }
+        }
+        self.book(&create.name, &order, grant);
+        Ok(())
+    }
+
+    pub fn book(&mut self, name: &str, order: &Order<'_>, grant: Grant) {
+        for (node, share) in grant {
+            let (name, flags) = (name.to_owned(), order.flags.clone());
+            let booking = Booking { name, schedule: order.schedule, flags, whole: order.is_whole(), share };
+            self.bookings.entry(node).or_default().push(Rc::new(booking));
+        }
     }
 
     /// An update never picks again, and is checked only against whole-node reservations (rule `pull-forward`).

@@ -1,236 +1,241 @@
-//! Which cores and GPUs the controller takes from those that are free (rules `pick` and `restricted-cores`).
-
-use std::cmp::Reverse;
+//! Which cores and GPUs the reservation gets on the nodes that were taken (rules `pick` and `restricted-cores`).
 
 use itertools::Itertools;
 
-use super::{Refusal, Share};
-use crate::cluster::{CoreSet, GpuCount, GpuSet, Holding, Id, Node, Release, Rule, SocketId};
-use crate::command::{Amount, Spelling};
+use super::choice::Taken;
+use super::offer::Stock;
+use super::trial::Trial;
+use super::{Grant, Refusal, Share};
+use crate::cluster::{Consumable, CoreSet, GpuSet, Id, Node, Rule, Sharing};
+use crate::command::Spelling;
 
-pub(super) struct Free {
-    pub cores: CoreSet,
-    pub typed: GpuSet,
-    pub untyped: GpuSet,
+/// What `DefCpuPerGPU` comes to on this many nodes. The untyped twin counts as GPUs of its own.
+pub(super) fn cpus_for_gpus(trial: &Trial<'_>, nodes: usize) -> usize {
+    let gpus: usize = trial.order.gpus.iter().map(|gpus| gpus.count).sum();
+    trial.cores_per_gpu().unwrap_or(0) * gpus * if trial.order.spelling == Some(Spelling::PerNode) { nodes } else { 1 }
 }
 
-/// How a request without GPUs gets its cores.
-#[derive(Clone, Copy)]
-pub(super) enum Order {
-    Lowest,
-    /// One from each socket in turn.
-    Dealt,
-    /// From the tightest socket that has them all, or else from the fullest sockets first.
-    Packed,
-}
-
-pub(super) fn cores(node: &Node, free: &CoreSet, count: usize, order: Order) -> Result<Share, Refusal> {
-    if free.len() < count {
-        let message = format!("{} has {} free cores for it, and it needs {count}", node.name, free.len());
-        return Err(Refusal::by(Rule::JobsAtStart, message));
+pub(super) fn grant(trial: &Trial<'_>, taken: Vec<Taken<'_>>) -> Result<Grant, Refusal> {
+    let cores = cores(trial, &taken)?;
+    let mut shares = cores.into_iter().map(Share::of_cores).collect_vec();
+    for (entry, wanted) in trial.order.gpus.iter().enumerate() {
+        let picked = match trial.order.spelling {
+            Some(Spelling::PerNode) => on_each_node(trial, &taken, &shares, entry)?,
+            _ => over_all_nodes(trial, &taken, &shares, entry)?,
+        };
+        let is_own = trial.order.own_gpus().contains(wanted);
+        for (share, gpus) in shares.iter_mut().zip(picked) {
+            // The untyped twin is picked on its own, and can land on other devices.
+            if wanted.kind.is_named() { &mut share.typed } else { &mut share.untyped }.add(&gpus);
+            share.holding.gpus.add(&gpus.filter(|_| is_own));
+        }
     }
-    let mut left = node.split(free);
-    let mut taken = vec![0; node.sockets];
-    for _ in 0..count {
+    Ok(taken.iter().map(|taken| taken.offer.node).zip(shares).collect())
+}
+
+fn cores(trial: &Trial<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refusal> {
+    let order = trial.order;
+    let tasks = match order.cores_per_node() {
+        Some(each) => each * taken.len(),
+        None => order.total_cores().unwrap_or(0).max(taken.len()).max(cpus_for_gpus(trial, taken.len())),
+    };
+    if trial.is_exclusive() || trial.sharing() == Sharing::Exclusive {
+        let all = taken.iter().map(|taken| trial.controller.usable_cores(taken.offer.hardware)).collect_vec();
+        return if all.iter().map(CoreSet::len).sum::<usize>() >= tasks {
+            Ok(all)
+        } else {
+            Err(too_many_tasks(trial, tasks))
+        };
+    }
+    let pools = taken.iter().map(|Taken { offer, fit }| lowest_of_each_socket(offer.hardware, &fit.cores, &fit.kept));
+    let pools = pools.collect_vec();
+    let room = taken
+        .iter()
+        .zip(&pools)
+        .map(|(Taken { offer, .. }, pool)| offer.cpus.min(pool.len() * offer.hardware.cpus_per_core()));
+    let room = room.collect_vec();
+    let dealt = deal(trial, taken, &room, tasks).ok_or_else(|| too_many_tasks(trial, tasks))?;
+    let on_node = |(((Taken { offer, fit }, pool), room), tasks): (((&Taken<'_>, CoreSet), usize), usize)| {
+        let unit = trial.cpus_per_core(offer.hardware);
+        let count = tasks.max(room.min(fit.bound_cores * unit)).div_ceil(unit);
+        if count > pool.len() {
+            return Err(super::sockets::too_few_cores(offer.hardware, pool.len(), count));
+        }
+        Ok(from_pool(trial, offer.hardware, &pool, count))
+    };
+    taken.iter().zip(pools).zip(room).zip(dealt).map(on_node).collect()
+}
+
+fn too_many_tasks(trial: &Trial<'_>, tasks: usize) -> Refusal {
+    match trial.cores_per_gpu() {
+        Some(each) => Refusal::by(
+            Rule::DefCpuPerGpu,
+            format!("with DefCpuPerGPU={each}, it needs {tasks} cores and is offered fewer"),
+        ),
+        None => Refusal::by(Rule::MultiNode, format!("the nodes that it takes have no room for {tasks} cores")),
+    }
+}
+
+/// One task for each node, and then round by round, as many at a time as a core has threads.
+fn deal(trial: &Trial<'_>, taken: &[Taken<'_>], room: &[usize], tasks: usize) -> Option<Vec<usize>> {
+    let room = room.iter().map(|&room| room.min(trial.order.cores_per_node().unwrap_or(usize::MAX))).collect_vec();
+    match room.iter().sum::<usize>().checked_sub(tasks)? {
+        0 => return Some(room),
+        _ if taken.len() == 1 => return Some(vec![tasks]),
+        _ => {}
+    }
+    let (mut dealt, mut left) = (vec![0; taken.len()], tasks);
+    for round in 0.. {
+        for ((dealt, room), taken) in dealt.iter_mut().zip(&room).zip(taken) {
+            let threads = taken.offer.hardware.cpus_per_core();
+            let step =
+                [1, usize::from(threads > 1)].get(round).map_or(threads, |&step| step).min(room - *dealt).min(left);
+            *dealt += step;
+            left -= step;
+        }
+        if left == 0 {
+            break;
+        }
+    }
+    Some(dealt)
+}
+
+/// One core from each socket in turn. Where jobs are packed, from the tightest socket that has them all, or else
+/// from the fullest sockets first.
+fn from_pool(trial: &Trial<'_>, node: &Node, pool: &CoreSet, count: usize) -> CoreSet {
+    let packed = trial.cluster().settings.block_distribution || trial.consumable() == Consumable::Cpu;
+    let (mut left, mut taken) = (node.split(pool), vec![0; node.sockets]);
+    if count == pool.len() {
+        std::mem::swap(&mut left, &mut taken);
+    }
+    let mut needed = count - taken.iter().sum::<usize>();
+    while needed > 0 {
         let open = (0..node.sockets).filter(|&socket| left[socket] > 0);
-        let socket = match order {
-            Order::Lowest => open.min(),
-            Order::Dealt => open.min_by_key(|&socket| taken[socket]),
-            Order::Packed => open.min_by_key(|&socket| {
-                let enough = left[socket] >= count;
-                (taken[socket] == 0, !enough, if enough { left[socket] } else { usize::MAX - left[socket] })
-            }),
+        let socket = match packed {
+            true => open.min_by_key(|&socket| (left[socket] < count, left[socket].abs_diff(count))),
+            false => open.min_by_key(|&socket| taken[socket]),
         };
         let socket = socket.expect("enough cores are free");
-        left[socket] -= 1;
-        taken[socket] += 1;
+        let step = if packed { left[socket].min(needed) } else { 1 };
+        left[socket] -= step;
+        taken[socket] += step;
+        needed -= step;
     }
-    let holding = Holding { cores: lowest_of_each_socket(node, free, &taken), gpus: GpuSet::default() };
-    Ok(Share { holding, ..Share::default() })
+    let mut cores = lowest_of_each_socket(node, pool, &taken);
+    if trial.consumable() == Consumable::Socket {
+        for socket in node.sockets_of(&cores).iter().collect_vec() {
+            let highest = cores.within(&node.cores_on(socket)).iter().last();
+            cores.add(&node.cores_on(socket).filter(|core| Some(core) > highest));
+        }
+    }
+    cores
 }
 
 fn lowest_of_each_socket(node: &Node, free: &CoreSet, counts: &[usize]) -> CoreSet {
     let mut cores = CoreSet::default();
-    for (socket, &count) in node.socket_ids().zip(counts) {
+    for (socket, &count) in node.socket_ids().zip(counts).filter(|(_, count)| **count > 0) {
         cores.add(&free.within(&node.cores_on(socket)).lowest(count));
     }
     cores
 }
 
-pub(super) fn with_gpus(
-    node: &Node,
-    release: Release,
-    free: &Free,
-    amount: &Amount,
-    wanted: &GpuCount,
-    cpus_per_gpu: Option<usize>,
-) -> Result<Share, Refusal> {
-    check_layout(node, amount)?;
-    let named = wanted.kind.is_named();
-    let gpus = if named { free.typed.within(&node.gpus_of(&wanted.kind)) } else { free.untyped.clone() };
-    if gpus.len() < wanted.count {
-        let message =
-            format!("{} offers {}, and it needs {}", node.name, wanted.kind.counted(gpus.len()), wanted.count);
-        return Err(Refusal::by(Rule::JobsAtStart, message));
-    }
-    let usable = free.cores.without(&incomplete_groups(node, &free.cores));
-    let search =
-        Search { node, release, cores: &usable, gpus: &gpus, core_count: amount.cores, gpu_count: wanted.count };
-    let even_share = amount.spelling == Spelling::Total && amount.cores.is_multiple_of(wanted.count);
-    let evenly = even_share.then(|| search.with_even_share(amount.cores / wanted.count)).flatten();
-    let cores = evenly.map_or_else(|| search.cores(cpus_per_gpu), Ok)?;
-    if node.restricted.per_gpu > 0 && cpus_per_gpu.is_some_and(|each| !search.serves(&cores, each)) {
-        let message =
-            format!("on {}, restricted cores meet a DefCpuPerGPU that not every socket's GPUs get", node.name);
-        return Err(Refusal::unknown(Rule::RestrictedCores, message));
-    }
-    let first = devices(node, &cores, &gpus, wanted.count)?;
-    // The untyped twin is picked on its own, and can land on other devices.
-    let (typed, untyped) = if named {
-        (first.clone(), devices(node, &cores, &free.untyped, wanted.count)?)
-    } else {
-        (GpuSet::default(), first.clone())
+fn on_each_node(
+    trial: &Trial<'_>,
+    taken: &[Taken<'_>],
+    shares: &[Share],
+    entry: usize,
+) -> Result<Vec<GpuSet>, Refusal> {
+    let count = trial.order.gpus[entry].count;
+    let on_node = |(Taken { offer, .. }, share): (&Taken<'_>, &Share)| {
+        let mut devices = Devices::new(offer.hardware, &offer.stocks[entry], &share.holding.cores);
+        let obliged = devices.take_for_restricted_cores();
+        // With more than it asked for, it loses count and goes for all.
+        let rest = count.checked_sub(obliged).unwrap_or(offer.hardware.gpus.len());
+        // In floating point, as the controller has it, since 49 x (1 / 49) rounds down to 0.
+        let per_core = rest as f64 / share.holding.cores.len() as f64;
+        if devices.take_near_cores(rest, |cores| (cores as f64 * per_core) as usize) < rest
+            && trial.release().has_revised_selector()
+        {
+            let message = format!("on {}, too few GPUs are left beside the cores that it takes", offer.hardware.name);
+            let rule = if obliged > count { Rule::RestrictedCores } else { Rule::TypedAndUntyped };
+            return Err(Refusal::by(rule, message));
+        }
+        Ok(devices.picked)
     };
-    Ok(Share { holding: Holding { cores, gpus: first }, typed, untyped })
+    taken.iter().zip(shares).map(on_node).collect()
 }
 
-fn check_layout(node: &Node, amount: &Amount) -> Result<(), Refusal> {
-    let spans = node.gpus.iter().map(|gpu| gpu.affinity.len()).unique().collect_vec();
-    if spans.len() > 1 || spans.iter().any(|&sockets| sockets > 1) {
-        let message = format!("on {}, a GPU's Cores= spans several sockets but not all", node.name);
-        return Err(Refusal::unknown(Rule::NodeLayout, message));
+/// Each node gives what it was counted for, and at least one. What is then missing comes from any socket.
+fn over_all_nodes(
+    trial: &Trial<'_>,
+    taken: &[Taken<'_>],
+    shares: &[Share],
+    entry: usize,
+) -> Result<Vec<GpuSet>, Refusal> {
+    let (mut needed, mut nodes) = (trial.order.gpus[entry].count, Vec::new());
+    for (position, (Taken { offer, fit }, share)) in taken.iter().zip(shares).enumerate() {
+        let mut devices = Devices::new(offer.hardware, &offer.stocks[entry], &share.holding.cores);
+        let most = needed.saturating_sub(taken.len() - position - 1).min(fit.gpus[entry]);
+        let mut counted = devices.take_for_restricted_cores();
+        if counted == 0 || counted < most {
+            let rest = (most - counted).max(1);
+            let per_core = rest as f32 / share.holding.cores.len() as f32;
+            counted += devices.take_near_cores(rest, |cores| (cores as f32 * per_core) as usize);
+        }
+        needed = needed.saturating_sub(counted);
+        nodes.push(devices);
     }
-    let plain = node.has_pinned_gpus_of_one_type() && amount.spelling == Spelling::PerNode;
-    if node.restricted.per_gpu > 0 && !plain {
-        let message = format!("{} has restricted cores, with mixed or unpinned GPUs", node.name);
-        return Err(Refusal::unknown(Rule::RestrictedCores, message));
+    for devices in &mut nodes {
+        needed -= devices.take(&devices.node.all_gpus(), needed);
     }
-    Ok(())
+    if needed > 0 {
+        return Err(Refusal::by(
+            Rule::SocketFit,
+            format!("{needed} of its GPUs are not found beside the cores that it takes"),
+        ));
+    }
+    Ok(nodes.into_iter().map(|devices| devices.picked).collect())
 }
 
-/// Restricted cores are lent one GPU's worth at a time from each gres.conf line, so a remainder is of no use.
-fn incomplete_groups(node: &Node, free: &CoreSet) -> CoreSet {
-    let (size, mut unassigned, mut leftovers) =
-        (node.restricted.per_gpu, node.restricted.cores.clone(), CoreSet::default());
-    for line in node.gpus.chunk_by(|first, second| first.line == second.line).filter(|_| size > 0) {
-        let own = unassigned.filter(|core| line[0].affinity.contains(node.socket_of(core))).lowest(size * line.len());
-        unassigned.remove(&own);
-        let idle = own.within(free);
-        leftovers.add(&idle.without(&idle.lowest(idle.len() - idle.len() % size)));
-    }
-    leftovers
-}
-
-struct Search<'a> {
+/// Takes one entry's GPUs on one node, lowest free index first.
+struct Devices<'a> {
     node: &'a Node,
-    release: Release,
+    stock: &'a Stock,
     cores: &'a CoreSet,
-    gpus: &'a GpuSet,
-    core_count: usize,
-    gpu_count: usize,
+    picked: GpuSet,
 }
 
-impl Search<'_> {
-    /// What `TRES=` tries first: count only the GPUs that have their share of cores beside them.
-    fn with_even_share(&self, share: usize) -> Option<CoreSet> {
-        self.cores(Some(share)).ok().filter(|cores| self.serves(cores, share))
+impl<'a> Devices<'a> {
+    fn new(node: &'a Node, stock: &'a Stock, cores: &'a CoreSet) -> Self {
+        Self { node, stock, cores, picked: GpuSet::default() }
     }
 
-    /// Whether enough free GPUs have `share` of these cores beside them.
-    fn serves(&self, cores: &CoreSet, share: usize) -> bool {
-        let split = self.node.split(cores);
-        self.node.socket_ids().map(|socket| self.countable(socket, &split, Some(share))).sum::<usize>()
-            >= self.gpu_count
+    fn take(&mut self, among: &GpuSet, most: usize) -> usize {
+        let found = among.within(&self.stock.free).without(&self.picked).lowest(most);
+        self.picked.add(&found);
+        found.len()
     }
 
-    fn countable(&self, socket: SocketId, free: &[usize], cores_each: Option<usize>) -> usize {
-        let here = self.node.gpus_on(socket).within(self.gpus).len();
-        here.min(cores_each.map_or(usize::MAX, |each| free[socket.index()] / each.max(1)))
+    /// Returns how many GPUs the restricted cores stand for, whether or not that many were free.
+    fn take_for_restricted_cores(&mut self) -> usize {
+        let (node, mut obliged) = (self.node, 0);
+        for (socket, used) in
+            node.socket_ids().zip(node.split(&self.cores.within(&self.stock.lent))).filter(|(_, used)| *used > 0)
+        {
+            let count = used.div_ceil(node.restricted.per_gpu);
+            self.take(&node.gpus_on(socket), count);
+            obliged += count;
+        }
+        obliged
     }
 
-    /// Sockets in order of free cores until they have the GPUs. No other set is tried, even one that would fit.
-    fn sockets(&self, cores_each: Option<usize>) -> Result<Vec<SocketId>, Refusal> {
-        let free = self.node.split(self.cores);
-        let open = self.node.socket_ids().filter(|socket| free[socket.index()] > 0);
-        if self.gpus.iter().all(|gpu| self.node.gpu(gpu).affinity.is_empty()) {
-            return Ok(open.collect());
-        }
-        let (mut taken, mut found) = (Vec::new(), 0);
-        for socket in open.sorted_by_key(|socket| Reverse(free[socket.index()])) {
-            let here = self.countable(socket, &free, cores_each);
-            if found < self.gpu_count && here > 0 {
-                taken.push(socket);
-                found += here;
-            }
-        }
-        if found < self.gpu_count {
-            let message =
-                format!("only {found} of the free GPUs on {} have free cores on their socket", self.node.name);
-            return Err(Refusal::by(Rule::SocketFit, message));
-        }
-        Ok(taken)
+    /// Each socket's share for its cores, then GPUs that go with any core, then the rest in socket order.
+    fn take_near_cores(&mut self, count: usize, share: impl Fn(usize) -> usize) -> usize {
+        let (node, loose, split) = (self.node, &self.stock.loose, self.node.split(self.cores));
+        let used = node.socket_ids().filter(|socket| split[socket.index()] > 0);
+        let used = used.map(|socket| (node.gpus_on(socket).without(loose), split[socket.index()])).collect_vec();
+        let shares = used.iter().map(|(gpus, cores)| (gpus, share(*cores)));
+        let turns = shares.chain([(loose, count)]).chain(used.iter().map(|(gpus, _)| (gpus, count)));
+        turns.fold(0, |found, (among, most)| found + self.take(among, most.min(count - found)))
     }
-
-    fn cores(&self, cores_each: Option<usize>) -> Result<CoreSet, Refusal> {
-        let (node, sockets) = (self.node, self.sockets(cores_each)?);
-        let mut offered = self.cores.within(&node.cores_on_all(sockets.iter().copied()));
-        let restricted = offered.within(&node.restricted.cores);
-        let excess = restricted.len().saturating_sub(self.gpu_count * node.restricted.per_gpu);
-        let is_barren = |socket| self.countable(socket, &node.split(self.cores), cores_each) == 0;
-        if excess > 0 && self.release.miscounts_restricted_cores() && node.socket_ids().any(is_barren) {
-            let effect = "can take restricted cores beyond its share, and their GPUs with them";
-            let message =
-                format!("a socket of {} has no GPU for it, and then Slurm {} {effect}", node.name, self.release);
-            return Err(Refusal::unknown(Rule::RestrictedCores, message));
-        }
-        offered.remove(&restricted.lowest(excess));
-        let count = self.core_count.max(sockets.len());
-        if offered.len() < count {
-            let message = format!(
-                "cores come only from the sockets that supply the GPUs; \
-                 on {} those have {} for it, and it needs {count}",
-                node.name,
-                offered.len()
-            );
-            return Err(Refusal::by(Rule::SocketFit, message));
-        }
-        let mut kept = node.split(&offered);
-        for _ in count..offered.len() {
-            let fullest = kept.iter().position_min_by_key(|&left| Reverse(left)).expect("a node has a socket");
-            kept[fullest] -= 1;
-        }
-        Ok(lowest_of_each_socket(node, &offered, &kept))
-    }
-}
-
-/// GPUs for these cores: those that restricted cores oblige, each socket's share, then the rest in socket order.
-fn devices(node: &Node, cores: &CoreSet, free: &GpuSet, count: usize) -> Result<GpuSet, Refusal> {
-    let (split, mut picked) = (node.split(cores), GpuSet::default());
-    let take = |picked: &mut GpuSet, among: &GpuSet, most: usize| {
-        picked.add(&among.within(free).without(picked).lowest(most));
-    };
-    if node.restricted.per_gpu > 0 {
-        for (socket, used) in node.socket_ids().zip(node.split(&cores.within(&node.restricted.cores))) {
-            let (obliged, before) = (used.div_ceil(node.restricted.per_gpu), picked.len());
-            take(&mut picked, &node.gpus_on(socket), obliged);
-            if picked.len() < before + obliged || picked.len() > count {
-                let message = format!("on {}, it would take restricted cores of GPUs that it does not get", node.name);
-                return Err(Refusal::unknown(Rule::RestrictedCores, message));
-            }
-        }
-    }
-    // In floating point, as the controller has it, since 49 x (1 / 49) rounds down to 0.
-    let per_core = (count - picked.len()) as f64 / cores.len() as f64;
-    let used = node.socket_ids().filter(|socket| split[socket.index()] > 0);
-    let shares = used.clone().map(|socket| (node.gpus_on(socket), (split[socket.index()] as f64 * per_core) as usize));
-    let anywhere = (node.gpus_where(|gpu| gpu.affinity.is_empty()), count);
-    for (among, most) in shares.chain([anywhere]).chain(used.map(|socket| (node.gpus_on(socket), count))) {
-        let most = most.min(count - picked.len());
-        take(&mut picked, &among, most);
-    }
-    if picked.len() < count {
-        let message = format!("on {}, too few GPUs beside its cores are free of untyped reservations", node.name);
-        return Err(Refusal::by(Rule::TypedAndUntyped, message));
-    }
-    Ok(picked)
 }

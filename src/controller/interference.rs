@@ -1,0 +1,59 @@
+//! Whether a partition's defaults and limits bear on a planned reservation, so that it is better made in another.
+
+use super::trial::{Gone, Trial, short_of_memory};
+use super::{Controller, Order, Refusal};
+use crate::cluster::{Cluster, MemoryDefault, NodeId, Rule, Sharing};
+use crate::command::{Amount, Create, Spelling};
+
+/// Why the named partition would refuse or resize this request, whatever cores are free.
+pub(crate) fn partition_interferes(cluster: &Cluster, create: &Create) -> Option<Refusal> {
+    let amount = create.amount.as_ref().filter(|_| cluster.release.reserves_gpus())?;
+    let partition = cluster.partition(create.partition.as_deref()?)?;
+    let (controller, order) = (Controller::new(cluster, []), Order::of(create, cluster.release));
+    let trial = Trial::new(&controller, &order, partition);
+    // Older releases try the present first, and a shortage of memory then makes them look past jobs that hold GPUs.
+    let looks_ahead = cluster.release.checks_start() && create.schedule.start > cluster.now();
+    let gone = if looks_ahead { Gone::EndedBy(create.schedule.start) } else { Gone::Nobody };
+    let on_node =
+        |&node: &NodeId| trial.check_sharing(node, gone).and_then(|()| check_memory(&trial, amount, node, gone));
+    check_size(&trial, amount).and_then(|()| create.nodes.iter().try_for_each(on_node)).err()
+}
+
+fn check_size(trial: &Trial<'_>, amount: &Amount) -> Result<(), Refusal> {
+    let partition = trial.partition;
+    if partition.limits.caps_cpus() || partition.sharing == Sharing::Exclusive {
+        let message =
+            format!("partition {} caps CPUs or allocates whole nodes, which applies to reservations", partition.name);
+        return Err(Refusal::by(Rule::PartitionLimits, message));
+    }
+    match trial.cores_per_gpu().zip(amount.gpus.as_ref()) {
+        Some(_) if amount.spelling == Spelling::Total => {
+            Err(Refusal::by(Rule::DefCpuPerGpu, "TRES= with a GPU type is refused where DefCpuPerGPU is set"))
+        }
+        Some((each, gpus)) if amount.cores < gpus.count * each => {
+            let message = format!("DefCpuPerGPU={each} would raise the cores to {}", gpus.count * each);
+            Err(Refusal::by(Rule::DefCpuPerGpu, message))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_memory(trial: &Trial<'_>, amount: &Amount, node: NodeId, gone: Gone) -> Result<(), Refusal> {
+    let (hardware, free) = (&trial.cluster().nodes[node], trial.free_memory(node, gone));
+    let ordinary = match trial.memory_default() {
+        Some(MemoryDefault::PerCpu(each)) => {
+            let cpus = amount.cores * trial.cpus_per_core(hardware);
+            (trial.memory_per_cpu(hardware, each).times(cpus), "DefMemPerCPU")
+        }
+        Some(MemoryDefault::PerNode(all)) => (all, "DefMemPerNode"),
+        None => (hardware.usable_memory(), "all of it, since neither DefMemPerCPU nor DefMemPerNode is set"),
+    };
+    let per_gpu = trial.gpu_memory().zip(amount.gpus.as_ref());
+    let (needed, setting) =
+        per_gpu.map_or(ordinary, |(each, gpus)| ordinary.max((each.times(gpus.count), "DefMemPerGPU")));
+    if needed <= free || !trial.tracks_memory() {
+        Ok(())
+    } else {
+        Err(short_of_memory(hardware, needed, setting, free))
+    }
+}

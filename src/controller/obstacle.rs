@@ -1,0 +1,61 @@
+//! The things that can stand in a reservation's way. The model can be told to overlook any of them, and a refusal
+//! is explained by finding out which ones have to be overlooked for it to go away.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Obstacle {
+    NodeState,
+    WholeNodeReservations,
+    Maintenance,
+    DefCpuPerGpu,
+    DefaultMemory,
+    PartitionLimits,
+    /// The cores and GPUs of running jobs. Their memory belongs to `DefaultMemory`.
+    Jobs,
+    PartialReservations,
+    GresLines,
+    RestrictedCores,
+    SpecialisedCores,
+    /// The tie between a GPU and the cores of its socket.
+    Binding,
+}
+
+impl Obstacle {
+    pub const ALL: [Self; 12] = [
+        Self::NodeState,
+        Self::WholeNodeReservations,
+        Self::Maintenance,
+        Self::DefCpuPerGpu,
+        Self::DefaultMemory,
+        Self::PartitionLimits,
+        Self::Jobs,
+        Self::PartialReservations,
+        Self::GresLines,
+        Self::RestrictedCores,
+        Self::SpecialisedCores,
+        Self::Binding,
+    ];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Obstacles(u16);
+
+impl Obstacles {
+    pub const ALL: Self = Self((1 << Obstacle::ALL.len()) - 1);
+    pub const NONE: Self = Self(0);
+
+    pub fn has(self, obstacle: Obstacle) -> bool {
+        self.0 & (1 << obstacle as u16) != 0
+    }
+
+    pub fn with(self, obstacle: Obstacle) -> Self {
+        Self(self.0 | (1 << obstacle as u16))
+    }
+
+    pub fn without(self, obstacle: Obstacle) -> Self {
+        Self(self.0 & !(1 << obstacle as u16))
+    }
+
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = Obstacle> {
+        Obstacle::ALL.into_iter().filter(move |&obstacle| self.has(obstacle))
+    }
+}

@@ -1,0 +1,264 @@
+//! The most that one node can give the pretend job, before its GPUs are matched with sockets.
+
+use super::trial::{Candidate, Gone, Layer, Trial, short_of_memory};
+use super::{Obstacle, Refusal};
+use crate::cluster::{
+    Consumable, CoreSet, Gpu, GpuCount, GpuSet, Id, Megabytes, MemoryDefault, Node, NodeId, Rule, SocketId,
+};
+use crate::command::Spelling;
+
+#[derive(Clone)]
+pub(super) struct Offer<'a> {
+    pub node: NodeId,
+    pub hardware: &'a Node,
+    pub cores: CoreSet,
+    /// Can be less than the cores would give, for want of memory or by the partition's limit.
+    pub cpus: usize,
+    /// One for each GPU entry of the order.
+    pub stocks: Vec<Stock>,
+}
+
+/// The GPUs that a node has for one entry of the order.
+#[derive(Clone)]
+pub(super) struct Stock {
+    pub free: GpuSet,
+    /// Those of `free` that go with any core.
+    pub loose: GpuSet,
+    /// How many of the others each socket still offers.
+    pub by_socket: Vec<usize>,
+    /// How many the controller expects to find, which counts towards a node's rank.
+    pub expected: usize,
+    /// The most that it will take, going by the order and by the defaults per GPU.
+    pub most: usize,
+    /// The restricted cores that come with these GPUs (rule `restricted-cores`).
+    pub lent: CoreSet,
+}
+
+impl<'a> Offer<'a> {
+    pub fn of(trial: &Trial<'a>, candidate: &Candidate, gone: Gone, layer: Layer) -> Result<Self, Refusal> {
+        let (node, hardware) = (candidate.node, &trial.cluster().nodes[candidate.node]);
+        let in_jobs = trial.cores_in(node, gone, layer);
+        let cores =
+            trial.controller.usable_cores(hardware).without(&candidate.kept_out.holding.cores).without(&in_jobs);
+        let mut offer = Self { node, hardware, cores, cpus: 0, stocks: Vec::new() };
+        if trial.is_exclusive() && !in_jobs.is_empty() {
+            return Err(Refusal::by(Rule::JobsAtStart, format!("jobs run on {}", hardware.name)));
+        }
+        let lent = offer.give_up_restricted_cores(trial);
+        for (wanted, lent) in trial.order.gpus.iter().zip(lent) {
+            let stock = offer.stock(trial, candidate, gone, wanted, lent)?;
+            offer.stocks.push(stock);
+        }
+        let order = trial.order;
+        let on_one_node = order.total_cores().filter(|_| order.node_count == Some(1) || order.nodes.len() == 1);
+        let needed = order.cores_per_node().or(on_one_node).unwrap_or(1);
+        offer.cpus = offer.cores.len() * trial.cpus_per_core(hardware);
+        if offer.cpus < needed {
+            let message =
+                format!("{} has {} free cores for it, and it needs {needed}", hardware.name, offer.cores.len());
+            return Err(Refusal::by(Rule::JobsAtStart, message));
+        }
+        offer.keep_within_partition(trial, gone, needed)?;
+        let free_memory = trial.free_memory(node, gone);
+        offer.apply_gpu_defaults(trial, free_memory)?;
+        offer.apply_memory_default(trial, free_memory, needed)?;
+        Ok(offer)
+    }
+
+    /// Lower is taken first: by `Weight`, then by how many of the GPUs the node seems to have.
+    pub fn rank(&self) -> (bool, u32, std::cmp::Reverse<usize>) {
+        let near = self.stocks.iter().map(|stock| stock.expected.min(stock.most)).sum();
+        (self.hardware.is_powered_off(), self.hardware.weight, std::cmp::Reverse(near))
+    }
+
+    /// Returns the ones that each GPU entry may keep. They are lent one GPU's worth at a time from each gres.conf
+    /// line, so a remainder is of no use.
+    fn give_up_restricted_cores(&mut self, trial: &Trial<'_>) -> Vec<CoreSet> {
+        let (node, size) = (self.hardware, self.hardware.restricted.per_gpu);
+        let mut lent = vec![CoreSet::default(); trial.order.gpus.len()];
+        let by_socket = trial.consumable() == Consumable::Socket && !lent.is_empty();
+        if size == 0 || !trial.minds(Obstacle::RestrictedCores) || by_socket || trial.is_exclusive() {
+            return lent;
+        }
+        let mut unassigned = node.restricted.cores.clone();
+        for line in node.gpus.chunk_by(|first, second| first.line == second.line) {
+            let near = |core| line[0].affinity.is_empty() || line[0].affinity.contains(node.socket_of(core));
+            let own = unassigned.filter(near).lowest(size * line.len());
+            unassigned.remove(&own);
+            let idle = own.within(&self.cores);
+            for (_, lent) in trial.order.gpus.iter().zip(&mut lent).filter(|(wanted, _)| fits(&line[0], wanted)) {
+                lent.add(&idle.lowest(idle.len() - idle.len() % size));
+            }
+        }
+        self.cores.remove(&lent.iter().fold(node.restricted.cores.clone(), |rest, lent| rest.without(lent)));
+        lent
+    }
+
+    fn stock(
+        &mut self,
+        trial: &Trial<'_>,
+        candidate: &Candidate,
+        gone: Gone,
+        wanted: &GpuCount,
+        lent: CoreSet,
+    ) -> Result<Stock, Refusal> {
+        let (node, order) = (self.hardware, trial.order);
+        let mut idle = node.gpus_where(|gpu| fits(gpu, wanted));
+        for (_, share) in trial.present(self.node, gone).filter(|_| trial.minds(Obstacle::Jobs)) {
+            idle.remove(&share.gpus);
+        }
+        let reserved = if wanted.kind.is_named() { &candidate.kept_out.typed } else { &candidate.kept_out.untyped };
+        let free = believed_free(trial, node, &idle, reserved);
+        let needed = if order.spelling == Some(Spelling::PerNode) || order.nodes.len() == 1 { wanted.count } else { 1 };
+        if free.len() < needed {
+            return Err(short_of_gpus(node, wanted, needed, free.len(), idle.without(reserved).len()));
+        }
+        let loose = free.filter(|gpu| node.gpu(gpu).affinity.is_empty() || !trial.minds(Obstacle::Binding));
+        let (split, mut by_socket, mut expected) = (node.split(&self.cores), vec![0; node.sockets], 0);
+        for gpu in free.iter() {
+            let sockets = node.gpu(gpu).affinity.iter().map(SocketId::index);
+            let mut found = loose.contains(gpu);
+            for socket in sockets.filter(|&socket| split[socket] > 0 && !loose.contains(gpu)) {
+                by_socket[socket] += 1;
+                found = true;
+            }
+            // Once it has found one GPU, it counts all later ones, whether or not they have cores.
+            expected += usize::from(found || expected > 0);
+        }
+        let one_cpu_each = order.total_cores().unwrap_or(0) / order.least_nodes() <= 1;
+        while one_cpu_each
+            && !trial.release().has_revised_selector()
+            && by_socket.iter().filter(|&&count| count > 0).count() > 1
+        {
+            // A job of one CPU is given one socket, that with most GPUs (rule `no-core-count`).
+            let poorest =
+                (0..node.sockets).filter(|&socket| by_socket[socket] > 0).min_by_key(|&socket| by_socket[socket]);
+            let poorest = poorest.expect("two sockets have GPUs");
+            self.cores.remove(&node.cores_on(SocketId::new(poorest)));
+            expected -= std::mem::take(&mut by_socket[poorest]).min(expected);
+        }
+        if expected < needed {
+            return Err(no_cores_beside(node, expected));
+        }
+        Ok(Stock { free, loose, by_socket, expected, most: wanted.count, lent })
+    }
+
+    /// `MaxCPUsPerSocket` and `MaxCPUsPerNode` count threads and cover the partition's running jobs too, but what
+    /// is left of the latter is then taken for cores (rule `partition-limits`). `CR_Socket` offers only idle sockets.
+    fn keep_within_partition(&mut self, trial: &Trial<'_>, gone: Gone, needed: usize) -> Result<(), Refusal> {
+        let (node, partition) = (self.hardware, trial.partition);
+        let by_socket = trial.consumable() == Consumable::Socket;
+        let limits =
+            Some(partition.limits).filter(|limits| limits.caps_cpus() && trial.minds(Obstacle::PartitionLimits));
+        if limits.is_none() && !by_socket {
+            return Ok(());
+        }
+        let own_jobs =
+            trial.present(self.node, gone).filter(|(job, _)| job.partition == partition.name && !job.suspended);
+        let own: CoreSet = own_jobs.flat_map(|(_, share)| share.cores.iter()).collect();
+        // On a node without jobs of the partition, all that is not on offer passes for its use.
+        let used = if own.is_empty() { node.all_cores().without(&self.cores) } else { own.without(&self.cores) };
+        let (used, threads) = (node.split(&used), node.cpus_per_core());
+        let counts_use = !own.is_empty() || !trial.release().has_revised_selector();
+        let (limits, mut kept, mut in_use) = (limits.unwrap_or_default(), CoreSet::default(), 0);
+        for (socket, used) in node.socket_ids().zip(used) {
+            let here = self.cores.within(&node.cores_on(socket));
+            let room = match limits.cpus_per_socket {
+                _ if by_socket && used > 0 => 0,
+                Some(cap) if counts_use && used * threads >= cap => 0,
+                cap => cap.map_or(usize::MAX, |cap| cap / threads),
+            };
+            kept.add(&here.lowest(room));
+            in_use +=
+                if counts_use { (used + if by_socket && used > 0 { here.len() } else { 0 }) * threads } else { 0 };
+        }
+        self.cpus = kept.len() * trial.cpus_per_core(node);
+        if let Some(cap) = limits.cpus_per_node.filter(|&cap| kept.len() * threads + in_use > cap) {
+            self.cpus = if trial.is_exclusive() { 0 } else { self.cpus.min(cap.saturating_sub(in_use)) };
+        }
+        self.cores = kept;
+        if self.cpus >= needed {
+            return Ok(());
+        }
+        let left = format!("{} of the free cores of {}", self.cpus, node.name);
+        Err(match limits.caps_cpus() {
+            true => Refusal::by(
+                Rule::PartitionLimits,
+                format!("the limits of partition {} leave it {left}", partition.name),
+            ),
+            false => Refusal::by(Rule::CoresNotCpus, format!("CR_Socket offers only idle sockets, which have {left}")),
+        })
+    }
+
+    fn apply_gpu_defaults(&mut self, trial: &Trial<'_>, free_memory: Megabytes) -> Result<(), Refusal> {
+        let (node, per_node) = (self.hardware, trial.order.spelling == Some(Spelling::PerNode));
+        for (wanted, stock) in trial.order.gpus.iter().zip(&mut self.stocks) {
+            let needed = if per_node || trial.order.nodes.len() == 1 { wanted.count } else { 1 };
+            if let Some(each) = trial.cores_per_gpu() {
+                if self.cpus / each < needed {
+                    let want = format!("DefCpuPerGPU={each} asks for {} cores", each * needed);
+                    return Err(Refusal::by(
+                        Rule::DefCpuPerGpu,
+                        format!("{want}, and {} has {}", node.name, self.cpus),
+                    ));
+                }
+                stock.most = stock.most.min(self.cores.len() * node.cpus_per_core() / each);
+            }
+            if let Some(each) = trial.gpu_memory() {
+                let affordable = (free_memory.0 / each.0) as usize;
+                if affordable < needed {
+                    return Err(short_of_memory(node, each.times(needed), "DefMemPerGPU", free_memory));
+                }
+                stock.most = stock.most.min(affordable);
+                stock.expected = stock.expected.min(affordable);
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_memory_default(&mut self, trial: &Trial<'_>, free: Megabytes, needed: usize) -> Result<(), Refusal> {
+        let Some(MemoryDefault::PerCpu(default)) = trial.memory_default().filter(|_| trial.tracks_memory()) else {
+            return Ok(());
+        };
+        let each = trial.memory_per_cpu(self.hardware, default);
+        let needed = if trial.is_exclusive() { self.cpus } else { needed };
+        self.cpus = self.cpus.min((free.0 / each.0) as usize);
+        if self.cpus < needed {
+            Err(short_of_memory(self.hardware, each.times(needed), "DefMemPerCPU", free))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn fits(gpu: &Gpu, wanted: &GpuCount) -> bool {
+    gpu.kind == wanted.kind || !wanted.kind.is_named()
+}
+
+/// The idle GPUs that the selector takes for unreserved.
+fn believed_free(trial: &Trial<'_>, node: &Node, idle: &GpuSet, reserved: &GpuSet) -> GpuSet {
+    if node.wiring.count_only {
+        // Only numbers are subtracted, so the owner's own use counts twice (rule `gpu-count-only`).
+        return idle.without(reserved).lowest(idle.len().saturating_sub(reserved.len()));
+    }
+    let lines_known = trial.controller.ranged_lines || !node.wiring.lines_unknown;
+    if trial.release().confuses_gres_lines() && lines_known && trial.minds(Obstacle::GresLines) {
+        return idle.filter(|gpu| !reserved.contains(Id::new(node.gpu(gpu).line)));
+    }
+    idle.without(reserved)
+}
+
+fn short_of_gpus(node: &Node, wanted: &GpuCount, needed: usize, offered: usize, truly_free: usize) -> Refusal {
+    if truly_free >= needed && !node.wiring.count_only {
+        let hidden = format!("reservations on {} hide {} free GPUs", node.name, truly_free - offered);
+        let message = format!("with File= ranges in gres.conf, {hidden}; give each GPU a line of its own");
+        return Refusal::by(Rule::GresLines, message);
+    }
+    let message = format!("{} offers {}, and it needs {needed}", node.name, wanted.kind.counted(offered));
+    Refusal::by(Rule::JobsAtStart, message)
+}
+
+pub(super) fn no_cores_beside(node: &Node, usable: usize) -> Refusal {
+    let message = format!("only {usable} of the free GPUs on {} have free cores on their socket", node.name);
+    Refusal::by(Rule::SocketFit, message)
+}

@@ -1,0 +1,89 @@
+//! A new reservation as the controller sees it, once the spelling of the command no longer matters.
+
+use std::collections::BTreeSet;
+
+use crate::cluster::{Flag, GpuCount, GpuType, NodeId, Release, Schedule};
+use crate::command::{Constraint, Create, Spelling};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Order<'a> {
+    /// Empty leaves the choice to the controller.
+    pub nodes: &'a [NodeId],
+    /// Nodes that the controller may not choose.
+    pub except: &'a [NodeId],
+    pub node_count: Option<usize>,
+    pub features: Option<&'a Constraint>,
+    pub partition: Option<&'a str>,
+    pub schedule: Schedule,
+    pub flags: &'a BTreeSet<Flag>,
+    /// One total, or on 22.05 a count for each node. Empty if no cores are asked for.
+    pub cores: Vec<usize>,
+    /// With the untyped twin, if it is written or the release adds it (rule `typed-and-untyped`).
+    pub gpus: Vec<GpuCount>,
+    /// `None` without `TRES=` and `TRESPerNode=`.
+    pub spelling: Option<Spelling>,
+}
+
+impl<'a> Order<'a> {
+    /// What [`Create`] comes to when it is printed and read again.
+    pub(super) fn of(create: &'a Create, release: Release) -> Self {
+        let nodes = create.nodes.len();
+        let mut order = Self {
+            nodes: &create.nodes,
+            except: &[],
+            node_count: Some(nodes),
+            features: None,
+            partition: create.partition.as_deref(),
+            schedule: create.schedule,
+            flags: &create.flags,
+            cores: Vec::new(),
+            gpus: Vec::new(),
+            spelling: None,
+        };
+        let Some(amount) = &create.amount else { return order };
+        order.spelling = amount.gpus.as_ref().map(|_| amount.spelling).or((nodes > 1).then_some(Spelling::PerNode));
+        order.cores = match order.spelling {
+            _ if !release.reserves_gpus() => vec![amount.cores; nodes],
+            Some(Spelling::Total) => vec![amount.cores],
+            _ => vec![amount.cores * nodes],
+        };
+        order.gpus = with_untyped_twin(Vec::from_iter(amount.gpus.clone()));
+        order
+    }
+
+    pub fn has(&self, flag: Flag) -> bool {
+        self.flags.contains(&flag)
+    }
+
+    pub fn total_cores(&self) -> Option<usize> {
+        (!self.cores.is_empty()).then(|| self.cores.iter().sum())
+    }
+
+    /// Whatever else `TRES=` holds (rule `nothing-means-all`).
+    pub fn is_whole(&self) -> bool {
+        self.cores.is_empty() && self.gpus.is_empty()
+    }
+
+    pub fn least_nodes(&self) -> usize {
+        if self.nodes.is_empty() { self.node_count.unwrap_or(1) } else { self.nodes.len() }
+    }
+
+    /// The cores that `TRESPerNode=` gives each node.
+    pub fn cores_per_node(&self) -> Option<usize> {
+        let each = self.total_cores().zip(self.node_count).map_or(1, |(cores, nodes)| cores / nodes.max(1));
+        (self.spelling == Some(Spelling::PerNode)).then_some(each.max(1))
+    }
+
+    /// The entries that name devices, which the twin only repeats.
+    pub fn own_gpus(&self) -> impl Iterator<Item = &GpuCount> {
+        let typed = self.gpus.iter().any(|gpus| gpus.kind.is_named());
+        self.gpus.iter().filter(move |gpus| gpus.kind.is_named() == typed)
+    }
+}
+
+pub(crate) fn with_untyped_twin(mut gpus: Vec<GpuCount>) -> Vec<GpuCount> {
+    if !gpus.is_empty() && gpus.iter().all(|entry| entry.kind.is_named()) {
+        gpus.push(GpuCount { kind: GpuType(None), count: gpus.iter().map(|entry| entry.count).sum() });
+    }
+    gpus
+}

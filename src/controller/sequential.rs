@@ -1,0 +1,38 @@
+//! The lowest nodes that will do, and the lowest cores on them. That is all that 22.05 does (rule `cores-only`), and
+//! what 26.05 does for whole nodes with `IGNORE_JOBS`.
+
+use super::trial::Candidate;
+use super::{Controller, Grant, Order, Refusal, Share};
+use crate::cluster::Rule;
+
+pub(super) fn choose(controller: &Controller<'_>, order: &Order<'_>, nodes: &[&Candidate]) -> Result<Grant, Refusal> {
+    let Some(total) = order.total_cores() else {
+        return Ok(nodes.iter().take(order.least_nodes()).map(|found| (found.node, Share::default())).collect());
+    };
+    // One count is split over `NodeCnt` nodes, and without that key gathered from as many as it takes.
+    let (wanted, gathers) = match (order.cores.as_slice(), order.node_count.filter(|_| order.nodes.is_empty())) {
+        ([_], Some(count @ 2..)) => (vec![(total / count).max(1); count], false),
+        ([_], None) => (vec![total], order.nodes.is_empty()),
+        (each, _) => (each.to_vec(), false),
+    };
+    let spare = total.saturating_sub(wanted.iter().sum());
+    let (mut grant, mut gathered, mut shortage) = (Grant::new(), 0, None);
+    for candidate in nodes {
+        let hardware = &controller.cluster.nodes[candidate.node];
+        let free = controller.usable_cores(hardware).without(&candidate.kept_out.holding.cores);
+        let count = if gathers { free.len().min(total - gathered).max(1) } else { wanted[grant.len()] };
+        if free.len() < count {
+            let message = format!("{} has {} free cores for it, and it needs {count}", hardware.name, free.len());
+            shortage = shortage.or(Some(message));
+            continue;
+        }
+        gathered += count;
+        grant.push((candidate.node, Share::of_cores(free.lowest(count + spare))));
+        if (gathers && gathered == total) || (!gathers && grant.len() == wanted.len()) {
+            return Ok(grant);
+        }
+    }
+    let message =
+        shortage.unwrap_or_else(|| format!("the nodes have {gathered} free cores for it, and it needs {total}"));
+    Err(Refusal::by(Rule::JobsAtStart, message))
+}

@@ -1,0 +1,196 @@
+//! Narrows a node's offer to the sockets that supply its GPUs, and to the cores that go with them (rules `pick`,
+//! `socket-fit` and `restricted-cores`).
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use super::Refusal;
+use super::offer::{Offer, Stock, no_cores_beside};
+use super::trial::Trial;
+use crate::cluster::{Consumable, CoreSet, GpuCount, Id, Node, Rule, SocketId};
+use crate::command::Spelling;
+
+/// The controller first tries to give each GPU an even share of the cores on its own socket, and then does without.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pass {
+    Even,
+    Any,
+}
+
+/// What is left of an offer.
+#[derive(Clone)]
+pub(super) struct Fit {
+    pub cores: CoreSet,
+    /// How many of `cores` each socket keeps, lowest first.
+    pub kept: Vec<usize>,
+    pub cpus: usize,
+    /// The cores that the GPUs hold on to, even beyond those asked for.
+    pub bound_cores: usize,
+    /// For each GPU entry of the order.
+    pub gpus: Vec<usize>,
+}
+
+/// `rest` is how many GPUs of each entry this node may take, and leave one for each node still to come.
+pub(super) fn fit(trial: &Trial<'_>, offer: &mut Offer<'_>, pass: Pass, rest: &[usize]) -> Result<Fit, Refusal> {
+    let (order, node) = (trial.order, offer.hardware);
+    let fit = Fit {
+        cores: offer.cores.clone(),
+        kept: node.split(&offer.cores),
+        cpus: offer.cpus,
+        bound_cores: 0,
+        gpus: Vec::new(),
+    };
+    let least_tasks = order.cores_per_node().unwrap_or(1);
+    if offer.cpus < least_tasks {
+        return Err(Refusal::by(Rule::MultiNode, format!("{} has too few cores left for it", node.name)));
+    }
+    // Older releases start from all that the node has, and shrink only to a whole number of cores for each GPU
+    // (rule `tres-rounds-up`).
+    let asked = order.total_cores().filter(|_| trial.release().has_revised_selector());
+    let tasks = order.cores_per_node().or(asked).unwrap_or(usize::MAX).min(offer.cpus);
+    let mut narrowing = Narrowing { trial, node, pass, fit, least_tasks, tasks, chosen: vec![false; node.sockets] };
+    let entries = order.gpus.iter().zip(&mut offer.stocks).zip(rest);
+    let bound = entries.map(|((wanted, stock), &rest)| narrowing.add(wanted, stock, rest));
+    let bound = bound.process_results(|counts| counts.min())?;
+    let Narrowing { mut fit, tasks, .. } = narrowing;
+    fit.bound_cores = bound.unwrap_or(0);
+    if bound.is_some() && trial.cores_per_gpu().is_none() && !trial.cluster().settings.one_task_per_core {
+        fit.cpus = fit.cpus.min(tasks.max(fit.bound_cores));
+    }
+    Ok(fit)
+}
+
+struct Narrowing<'a> {
+    trial: &'a Trial<'a>,
+    node: &'a Node,
+    pass: Pass,
+    fit: Fit,
+    least_tasks: usize,
+    /// The most tasks, at one for each core, that the node can still take.
+    tasks: usize,
+    /// The sockets that any entry so far has chosen. A later entry has to make do with the first one's cores.
+    chosen: Vec<bool>,
+}
+
+impl Narrowing<'_> {
+    /// Makes room for one GPU entry, and returns how many cores go with it.
+    fn add(&mut self, wanted: &GpuCount, stock: &mut Stock, rest: usize) -> Result<usize, Refusal> {
+        let (node, per_node) = (self.node, self.trial.order.spelling == Some(Spelling::PerNode));
+        let share = self.trial.cores_per_gpu().or_else(|| self.even_share(wanted));
+        let most = if per_node { stock.most } else { stock.most.min(rest) };
+        let (found, sockets, lost_count) = self.choose_sockets(stock, most, share);
+        let gpus = found.min(most).min(share.map_or(usize::MAX, |each| self.fit.cpus / each));
+        if gpus == 0 || (per_node && gpus < wanted.count) {
+            return Err(no_cores_beside(node, gpus));
+        }
+        if let Some(each) = share {
+            self.tasks = self.tasks.min(each * gpus);
+            self.tasks = if each * gpus < self.least_tasks { self.least_tasks } else { self.tasks };
+        }
+        if self.tasks < self.least_tasks {
+            return Err(self.too_few_cores(self.least_tasks));
+        }
+        let mut left = self.drop_other_sockets(sockets);
+        if !stock.lent.is_empty() {
+            left -= self.return_restricted_cores(stock, gpus, lost_count).min(left);
+            self.fit.cpus = self.fit.cpus.max(left);
+        }
+        self.tasks = self.tasks.min(left).max(self.least_tasks - 1);
+        let needed = self.tasks.max(share.unwrap_or(0) * gpus).max(sockets);
+        self.tasks = self.tasks.min(share.map_or(usize::MAX, |each| each * gpus));
+        if needed > left.min(self.fit.cpus) || self.tasks == 0 {
+            return Err(self.too_few_cores(needed.max(self.least_tasks)));
+        }
+        if self.trial.consumable() != Consumable::Socket {
+            self.level(left, needed);
+        }
+        self.fit.gpus.push(gpus.min(stock.expected));
+        Ok(needed)
+    }
+
+    fn even_share(&self, wanted: &GpuCount) -> Option<usize> {
+        let order = self.trial.order;
+        let cores =
+            order.total_cores().filter(|_| self.pass == Pass::Even && order.spelling == Some(Spelling::Total))?;
+        cores.is_multiple_of(wanted.count).then(|| cores / wanted.count)
+    }
+
+    /// Sockets in order of free cores until they have the GPUs. No other set is tried, even one that would fit.
+    /// Returns the GPUs found, the number of sockets, and whether a socket without GPUs was cleared.
+    fn choose_sockets(&mut self, stock: &mut Stock, most: usize, share: Option<usize>) -> (usize, usize, bool) {
+        let (mut found, mut sockets, mut cleared) = (stock.loose.len(), 0, false);
+        let mut all: usize = self.fit.kept.iter().sum();
+        for socket in (0..self.node.sockets).sorted_by_key(|&socket| Reverse(self.fit.kept[socket])) {
+            let cores = self.fit.kept[socket];
+            let here = stock.by_socket[socket].min(share.map_or(usize::MAX, |each| cores / each));
+            if here + stock.loose.len() == 0 {
+                // The second pass does not get these back.
+                stock.by_socket[socket] = 0;
+                if self.pass == Pass::Even && all > self.least_tasks {
+                    cleared |= all - cores >= self.least_tasks;
+                    all = (all - cores).max(self.least_tasks);
+                    self.fit.cpus = if cores > 0 { self.fit.cpus.min(all) } else { self.fit.cpus };
+                }
+            } else if cores > 0 {
+                if found < most || !stock.loose.is_empty() {
+                    self.chosen[socket] = true;
+                    sockets += 1;
+                }
+                found += here;
+            }
+        }
+        (found, sockets, cleared)
+    }
+
+    /// Returns how many cores are left.
+    fn drop_other_sockets(&mut self, sockets: usize) -> usize {
+        let before: usize = self.fit.kept.iter().sum();
+        for socket in (0..self.node.sockets).filter(|&socket| !self.chosen[socket] && sockets < self.node.sockets) {
+            self.fit.cores.remove(&self.node.cores_on(SocketId::new(socket)));
+            self.fit.kept[socket] = 0;
+        }
+        let left = self.fit.kept.iter().sum();
+        if left < before {
+            self.fit.cpus = self.fit.cpus.min(left);
+        }
+        left
+    }
+
+    /// Gives up the lowest restricted cores beyond those of its GPUs, and returns how many.
+    fn return_restricted_cores(&mut self, stock: &Stock, gpus: usize, lost_count: bool) -> usize {
+        if lost_count && self.trial.release().miscounts_restricted_cores() {
+            return 0;
+        }
+        let lent = stock.lent.within(&self.fit.cores);
+        let excess = lent.lowest(lent.len().saturating_sub(gpus * self.node.restricted.per_gpu));
+        self.fit.cores.remove(&excess);
+        for (kept, returned) in self.fit.kept.iter_mut().zip(self.node.split(&excess)) {
+            *kept = kept.saturating_sub(returned);
+        }
+        excess.len()
+    }
+
+    /// Drops one core at a time from the socket that has most left.
+    fn level(&mut self, left: usize, needed: usize) {
+        for _ in needed..left {
+            let fullest = self.fit.kept.iter().position_min_by_key(|&kept| Reverse(kept)).expect("a node has a socket");
+            self.fit.kept[fullest] -= 1;
+            if self.fit.kept[fullest] == 0 {
+                self.fit.cores.remove(&self.node.cores_on(SocketId::new(fullest)));
+            }
+        }
+        if needed < left {
+            self.fit.cpus = self.fit.cpus.min(needed);
+        }
+    }
+
+    fn too_few_cores(&self, needed: usize) -> Refusal {
+        too_few_cores(self.node, self.fit.kept.iter().sum::<usize>().min(self.fit.cpus), needed)
+    }
+}
+
+pub(super) fn too_few_cores(node: &Node, offered: usize, needed: usize) -> Refusal {
+    let have = format!("on {} those have {offered} for it, and it needs {needed}", node.name);
+    Refusal::by(Rule::SocketFit, format!("cores come only from the sockets that supply the GPUs; {have}"))
+}
