@@ -101,7 +101,8 @@ impl Comparison<'_> {
             self.expect_same(key, list(wanted), list(found));
         }
         let wanted = request.flags.iter().map(|flag| flag.name().to_lowercase()).join(",");
-        let found = reservation.flags.iter().filter(|&&flag| flag != Flag::IgnoreJobs);
+        let sharing = [Flag::Flex, Flag::Maintenance, Flag::Overlap];
+        let found = reservation.flags.iter().filter(|flag| Flag::HARMLESS.contains(flag) || sharing.contains(flag));
         self.expect_same("flags", wanted, found.map(|flag| flag.name().to_lowercase()).join(","));
         if let Some(partition) = &request.partition {
             self.expect_same("partition", partition.clone(), reservation.partition.clone().unwrap_or_default());
