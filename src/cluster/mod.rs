@@ -15,6 +15,8 @@ mod worlds;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use itertools::Itertools;
+
 pub(crate) use ids::{CoreId, CoreSet, GpuId, GpuSet, Id, IdSet, JobId, Megabytes, NodeId, SocketId};
 pub(crate) use job::{Job, JobShare};
 pub(crate) use node::{Affinity, Gpu, GpuType, Node, Restricted, Wiring};
@@ -42,6 +44,7 @@ pub(crate) struct Cluster {
     reservation_index: Vec<Vec<usize>>,
     /// Per node, worked out on first use, since most nodes are never looked at closely.
     hidden: Vec<OnceLock<Hidden>>,
+    job_ends: OnceLock<Vec<Time>>,
 }
 
 /// The nodes in the controller's order, which is also the order of [`NodeId`].
@@ -116,6 +119,7 @@ impl Cluster {
             job_index: vec![Vec::new(); nodes.len()],
             reservation_index: vec![Vec::new(); nodes.len()],
             hidden: vec![OnceLock::new(); nodes.len()],
+            job_ends: OnceLock::new(),
             nodes,
             partitions: Vec::new(),
             jobs: Vec::new(),
@@ -128,7 +132,13 @@ impl Cluster {
             self.job_index[share.node.index()].push((self.jobs.len(), position));
             self.hidden[share.node.index()].take();
         }
+        self.job_ends.take();
         self.jobs.push(job);
+    }
+
+    /// When each job ends, in order.
+    pub fn job_ends(&self) -> &[Time] {
+        self.job_ends.get_or_init(|| self.jobs.iter().map(|job| job.end).sorted().collect())
     }
 
     pub fn add_reservation(&mut self, reservation: Reservation) {

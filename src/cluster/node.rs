@@ -3,8 +3,6 @@
 use std::fmt;
 use std::ops::Range;
 
-use itertools::Itertools;
-
 use super::{CoreId, CoreSet, GpuId, GpuSet, Id, IdSet, Megabytes, SocketId};
 
 /// A GPU's `Type=`. Slurm treats "no type" as a type of its own, and so does this.
@@ -179,7 +177,7 @@ impl Node {
     }
 
     pub fn gpu_types(&self) -> Vec<&GpuType> {
-        self.gpus.iter().map(|gpu| &gpu.kind).unique().collect()
+        distinct(self.gpus.iter().map(|gpu| &gpu.kind))
     }
 
     pub fn has_pinned_gpus_of_one_type(&self) -> bool {
@@ -192,7 +190,7 @@ impl Node {
 
     /// The GPUs grouped by the cores near them, with those cores.
     pub fn neighbourhoods(&self) -> Vec<(GpuSet, CoreSet)> {
-        let affinities = self.gpus.iter().map(|gpu| &gpu.affinity).unique();
+        let affinities = distinct(self.gpus.iter().map(|gpu| &gpu.affinity)).into_iter();
         let near = |affinity: &Affinity| {
             let near = if affinity.is_empty() { self.all_cores() } else { self.cores_on_all(affinity.iter()) };
             near.without(&self.specialised_cores)
@@ -218,4 +216,15 @@ impl Node {
         let starved = self.neighbourhoods().into_iter().filter(|(_, near)| near.is_subset(cores));
         starved.map(|(group, _)| group.without(gpus).len()).sum()
     }
+}
+
+/// Without hashing, which costs more than a scan for the few that a node has.
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut found = Vec::new();
+    for item in items {
+        if !found.contains(&item) {
+            found.push(item);
+        }
+    }
+    found
 }
