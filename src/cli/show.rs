@@ -5,10 +5,10 @@ use std::io;
 use clap::Args;
 
 use super::Exit;
-use super::output::{Format, print, tell};
+use super::output::{Format, print};
 use super::state::StateArguments;
 use crate::cluster::{Cluster, IdSet, NodeId, hostlist};
-use crate::input::{InputError, Reading};
+use crate::input::{InputError, suggestion};
 use crate::report::show;
 use crate::solver::Deadline;
 
@@ -26,8 +26,7 @@ pub(super) struct Arguments {
 
 impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
-        let Reading { cluster, unfit_for_plans, .. } = self.state.read(deadline)?;
-        unfit_for_plans.iter().for_each(|gap| tell("warning", &gap.to_string()));
+        let cluster = self.state.read(deadline)?.cluster;
         let nodes = chosen_nodes(&cluster, self.nodes.as_deref())?;
         match self.format {
             Format::Text => print(anstream::stdout(), &show::text(&cluster, &nodes))?,
@@ -39,7 +38,10 @@ impl Arguments {
 
 fn chosen_nodes(cluster: &Cluster, list: Option<&str>) -> Result<IdSet<NodeId>, InputError> {
     let Some(list) = list else { return Ok(cluster.nodes.ids().collect()) };
-    let find = |name: &String| cluster.nodes.find(name).ok_or(format!("there is no node `{name}`"));
+    let find = |name: &String| {
+        let known = cluster.nodes.iter().map(|node| node.name.as_str());
+        cluster.nodes.find(name).ok_or_else(|| format!("there is no node `{name}`{}", suggestion(name, known)))
+    };
     hostlist::expand(list)
         .and_then(|names| names.iter().map(find).collect())
         .map_err(|cause| InputError::new(list, cause))

@@ -5,17 +5,22 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::output::tell;
-use crate::input::{self, InputError, Reading, Source};
+use crate::cluster::{Seconds, Time};
+use crate::input::{self, InputError, Reading, STALE_AFTER, Source};
 use crate::solver::Deadline;
 
 #[derive(Args)]
 pub(super) struct StateArguments {
-    /// A snapshot or gres.conf, a folder of them, or - for standard input; may be repeated [default: ask scontrol]
+    /// A snapshot, Slurm's JSON, a conf file, an sinfo or squeue table, a cluster in YAML, a folder of those, or - for
+    /// standard input; may be repeated [default: ask scontrol]
     #[arg(long = "state", value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Take this as the present instead of the state's own time, such as 2027-01-04T08:00
     #[arg(long, value_name = "TIME")]
     now: Option<String>,
+    /// The zone of the times in the state and the requests, such as Europe/Berlin, if the state does not name it
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
 }
 
 impl StateArguments {
@@ -29,15 +34,19 @@ impl StateArguments {
     }
 
     pub fn read(&self, deadline: Deadline) -> Result<Reading, InputError> {
-        let mut sources = Vec::new();
-        for path in &self.paths {
-            sources.extend(Source::read_all(path)?);
-        }
+        let zone = self.timezone.iter().map(|name| Source::new("--timezone", &format!("export TZ={name}")));
+        let mut sources: Vec<Source> = zone.chain(Source::read_all(&self.paths)?).collect();
         if self.paths.is_empty() {
             sources.push(Source::new("scontrol", &input::snapshot(deadline.left())?));
         }
         let reading = input::read_state(&sources, self.now.as_deref())?;
         reading.notes.iter().for_each(|note| tell("warning", note));
+        // Not part of the result, which does not depend on when it is asked for.
+        let age = |taken_at: &Time| Seconds(jiff::Timestamp::now().as_second() - taken_at.epoch());
+        if let Some(taken_at) = reading.taken_at.filter(|taken_at| self.now.is_none() && age(taken_at) >= STALE_AFTER) {
+            let remedy = "and \"now\" means that moment; `scarve snapshot` takes a new one";
+            tell("warning", &format!("the state is stale: it is from {taken_at}, {remedy} [stale]"));
+        }
         Ok(reading)
     }
 }

@@ -4,15 +4,51 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 /// Far above the largest clusters, and low enough that a typo cannot exhaust memory.
-const MOST_NAMES: usize = 500_000;
+const MOST_NAMES: usize = 200_000;
 const LONGEST_NAME: usize = 255;
 
+/// The names, in the order of `scontrol show hostnames`.
 pub(crate) fn expand(list: &str) -> Result<Vec<String>, String> {
-    let mut names = Vec::new();
+    let mut names = Vec::with_capacity(count(list)?);
     for pattern in split_outside_brackets(list)? {
-        names.extend(expand_pattern(pattern, MOST_NAMES - names.len())?);
+        names.extend(expand_pattern(pattern)?);
     }
     Ok(names)
+}
+
+/// How many names the list has, without making them.
+pub(crate) fn count(list: &str) -> Result<usize, String> {
+    let mut total = 0_u64;
+    for pattern in split_outside_brackets(list)? {
+        let (mut names, mut length) = (1_u64, pattern.split(['[', ']']).step_by(2).map(str::len).sum::<usize>());
+        for ranges in pattern.split(['[', ']']).skip(1).step_by(2) {
+            let ranges: Vec<_> = ranges.split(',').map(parse_range).try_collect()?;
+            names = names
+                .saturating_mul(ranges.iter().fold(0, |sum: u64, (low, high, _)| sum.saturating_add(high - low + 1)));
+            length += ranges[0].2;
+        }
+        if length > LONGEST_NAME {
+            return Err(format!("a name is longer than {LONGEST_NAME} characters"));
+        }
+        total = total.saturating_add(names);
+    }
+    let within_limit = usize::try_from(total).ok().filter(|&total| total <= MOST_NAMES);
+    within_limit.ok_or_else(|| format!("it names more than the limit of {MOST_NAMES} nodes"))
+}
+
+/// The controller's order of nodes, in which `n9` comes before `n10`.
+pub(crate) fn sort_key(name: &str) -> Vec<(String, usize, String)> {
+    let runs = name.as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+    let key = |run: &[u8]| {
+        let text = String::from_utf8_lossy(run).into_owned();
+        match run[0] {
+            // Numbers with leading zeros compare digit by digit, and others by their value.
+            b'0' => ("0".to_owned(), 0, text),
+            b'1'..=b'9' => ("0".to_owned(), run.len(), text),
+            _ => (text, 0, String::new()),
+        }
+    };
+    runs.map(key).collect()
 }
 
 fn split_outside_brackets(list: &str) -> Result<Vec<&str>, String> {
@@ -22,7 +58,7 @@ fn split_outside_brackets(list: &str) -> Result<Vec<&str>, String> {
             '[' if inside => return Err("brackets cannot be nested".into()),
             ']' if !inside => return Err("a `]` has no `[`".into()),
             '[' | ']' => inside = !inside,
-            ',' | ' ' if !inside => {
+            ',' | ' ' | '\t' | '\n' if !inside => {
                 patterns.push(&list[from..at]);
                 from = at + 1;
             }
@@ -37,35 +73,28 @@ fn split_outside_brackets(list: &str) -> Result<Vec<&str>, String> {
     Ok(patterns)
 }
 
-fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>, String> {
-    let too_many = || format!("it names more than {MOST_NAMES} nodes");
-    let mut names = vec![String::new()];
+fn expand_pattern(pattern: &str) -> Result<Vec<String>, String> {
     // Brackets are balanced and flat here, so the pieces alternate between text and ranges.
-    for (position, piece) in pattern.split(['[', ']']).enumerate() {
+    let pieces = pattern.split(['[', ']']).collect_vec();
+    let mut names = vec![pieces[0].to_owned()];
+    for (position, (ranges, text)) in pieces[1..].iter().tuples().enumerate() {
         let mut endings = Vec::new();
-        if position % 2 == 0 {
-            endings.push(piece.to_owned());
+        for range in ranges.split(',') {
+            let (low, high, width) = parse_range(range)?;
+            endings.extend((low..=high).map(|number| format!("{number:0width$}{text}")));
+        }
+        // In Slurm the last bracket counts fastest, then the first, then the second.
+        names = if position + 1 == pieces.len() / 2 {
+            names.iter().cartesian_product(&endings).map(|(name, ending)| format!("{name}{ending}")).collect()
         } else {
-            for range in piece.split(',') {
-                let (low, high, width) = parse_range(range.trim())?;
-                if high - low >= (room - endings.len()) as u64 {
-                    return Err(too_many());
-                }
-                endings.extend((low..=high).map(|number| format!("{number:0width$}")));
-            }
-        }
-        if names.len().saturating_mul(endings.len()) > room {
-            return Err(too_many());
-        }
-        if names[0].len() + endings[0].len() > LONGEST_NAME {
-            return Err(format!("a name is longer than {LONGEST_NAME} characters"));
-        }
-        names = names.iter().cartesian_product(&endings).map(|(name, ending)| format!("{name}{ending}")).collect();
+            endings.iter().cartesian_product(&names).map(|(ending, name)| format!("{name}{ending}")).collect()
+        };
     }
     Ok(names)
 }
 
 fn parse_range(range: &str) -> Result<(u64, u64, usize), String> {
+    let range = range.trim();
     let (first, last) = range.split_once('-').unwrap_or((range, range));
     let number = |digits: &str| {
         let plain = digits.len() < 19 && digits.bytes().all(|byte| byte.is_ascii_digit());
@@ -122,6 +151,7 @@ mod tests {
     fn expands_padding_and_several_brackets() {
         assert_eq!(expand("n[08-10],login").unwrap(), ["n08", "n09", "n10", "login"]);
         assert_eq!(expand("r[1-2]n[3,5]").unwrap(), ["r1n3", "r1n5", "r2n3", "r2n5"]);
+        assert_eq!(expand("a[1-2]b[1-2]c[1]").unwrap(), ["a1b1c1", "a2b1c1", "a1b2c1", "a2b2c1"]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! A cluster at one moment: nodes, jobs, reservations, and the settings that shape them.
 
+mod gap;
 pub(crate) mod hostlist;
 mod ids;
 mod job;
@@ -17,9 +18,10 @@ use std::sync::OnceLock;
 
 use itertools::Itertools;
 
+pub(crate) use gap::{Gap, Standing, Topic};
 pub(crate) use ids::{CoreId, CoreSet, GpuId, GpuSet, Id, IdSet, JobId, Megabytes, NodeId, SocketId};
 pub(crate) use job::{Job, JobShare};
-pub(crate) use node::{Affinity, Gpu, GpuType, Node, Restricted, Wiring};
+pub(crate) use node::{Affinity, Gpu, GpuType, Node, Restricted, Unstated, Wiring};
 pub(crate) use release::Release;
 pub(crate) use reservation::{Access, Comment, Extent, Flag, GpuCount, Reservation};
 pub(crate) use rule::{Rule, Warning};
@@ -38,6 +40,10 @@ pub(crate) struct Cluster {
     pub partitions: Vec<Partition>,
     pub jobs: Vec<Job>,
     pub reservations: Vec<Reservation>,
+    /// What its sources left open or disagreed on.
+    pub gaps: Vec<Gap>,
+    /// The names of users, accounts and groups are stand-ins.
+    pub anonymized: bool,
     /// Per node, positions in `jobs` with the position of the node's share in that job.
     job_index: Vec<Vec<(usize, usize)>>,
     /// Per node, positions in `reservations`.
@@ -124,6 +130,8 @@ impl Cluster {
             partitions: Vec::new(),
             jobs: Vec::new(),
             reservations: Vec::new(),
+            gaps: Vec::new(),
+            anonymized: false,
         }
     }
 
@@ -207,7 +215,7 @@ impl Cluster {
     pub fn assumed_affinity(&self, nodes: impl IntoIterator<Item = NodeId>) -> Option<Warning> {
         let names = self.nodes.hostlist(nodes.into_iter().filter(|&node| self.nodes[node].wiring.affinity_assumed));
         let assumed = "the GPUs are assumed to be spread evenly and in order over the sockets that Gres= lists";
-        let remedy = "To be sure, give --state a gres.conf with the Cores= that `slurmd -G` prints.";
+        let remedy = "To be sure, give --state the output of `slurmd -G`, or a gres.conf with Cores=.";
         (!names.is_empty()).then(|| Rule::AffinityAssumed.says(format!("{names}: {assumed}. {remedy}")))
     }
 

@@ -64,6 +64,14 @@ pub(crate) struct Restricted {
     pub cores: CoreSet,
 }
 
+/// The hardware that the node's sources do not give, as when a table lacks the column. Its fields hold stand-ins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Unstated {
+    pub cpus: bool,
+    pub memory: bool,
+    pub gpus: bool,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub name: String,
@@ -88,6 +96,9 @@ pub(crate) struct Node {
     pub available: bool,
     /// The node reports use that no listed job accounts for, so what is free on it is not known.
     pub unlisted_use: bool,
+    /// The GPUs that the node itself says are in use, wholly or by shards or MPS, if it names them.
+    pub busy_gpus: Option<GpuSet>,
+    pub unstated: Unstated,
     /// A topology plugin is in use and lists the node under no switch.
     pub outside_topology: bool,
 }

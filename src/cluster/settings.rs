@@ -33,6 +33,8 @@ pub(crate) struct Settings {
     pub all_nodes_listed: bool,
     /// `PrivateData` keeps reservations from ordinary users.
     pub hides_reservations: bool,
+    /// `PrivateData` keeps other users' jobs from ordinary users.
+    pub hides_jobs: bool,
 }
 
 impl Settings {

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use itertools::Itertools;
+
 const LONGEST_EXCERPT: usize = 160;
+const LONGEST_WORD: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct InputError {
@@ -17,20 +20,38 @@ impl InputError {
     pub fn new(origin: impl Into<String>, message: impl Into<String>) -> Self {
         Self { origin: origin.into(), line: None, message: message.into() }
     }
+
+    /// Makes the excerpt of a long line show this text.
+    pub(super) fn around(self, text: &str) -> Self {
+        let offset = self.line.as_ref().and_then(|(_, line)| line.find(text));
+        self.near(offset.unwrap_or(0))
+    }
+
+    /// Makes the excerpt of a long line show what is this many bytes into it.
+    pub(super) fn near(mut self, offset: usize) -> Self {
+        if let Some((_, line)) = self.line.as_mut().filter(|_| offset > LONGEST_EXCERPT / 2) {
+            let start =
+                (0..=offset.min(line.len()).saturating_sub(LONGEST_EXCERPT / 4)).rfind(|&at| line.is_char_boundary(at));
+            *line = format!("...{}", &line[start.unwrap_or(0)..]);
+        }
+        self
+    }
 }
 
 impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some((number, text)) = &self.line else { return write!(f, "{}: {}", self.origin, self.message) };
+        // A message quotes the offending value, which can be of any length.
+        let message = self.message.split(' ').map(|word| word.chars().take(LONGEST_WORD).collect::<String>()).join(" ");
+        let Some((number, text)) = &self.line else { return write!(f, "{}: {message}", self.origin) };
         let excerpt: String = text.trim().chars().take(LONGEST_EXCERPT).collect();
-        write!(f, "{}:{number}: {}\n  {number} | {excerpt}", self.origin, self.message)
+        write!(f, "{}:{number}: {message}\n  {number} | {excerpt}", self.origin)
     }
 }
 
 /// `; did you mean `x`?` if one of `known` is close to `given`, and otherwise a few of them.
-pub(super) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let distance = |name: &&&str| strsim::damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase());
+    let distance = |name: &&&str| distance(given, name);
     let close = known
         .iter()
         .filter(|_| given.len() < 100)
@@ -41,4 +62,17 @@ pub(super) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a st
         None if (1..=20).contains(&known.len()) => format!("; the choices are {}", known.join(", ")),
         None => String::new(),
     }
+}
+
+/// The one of `known` that `given` is a slip of the keyboard for, where most other words would be right too.
+pub(super) fn near_miss<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let distances = known.into_iter().filter(|_| given.len() < 100).map(|name| (distance(given, name), name));
+    distances
+        .min_by_key(|(distance, _)| *distance)
+        .filter(|(distance, _)| *distance <= 1 + usize::from(given.len() > 6))
+        .map(|(_, name)| name)
+}
+
+fn distance(given: &str, name: &str) -> usize {
+    strsim::damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase())
 }

@@ -10,8 +10,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use wait_timeout::ChildExt;
 
-use super::InputError;
-use super::state::config_value;
+use super::{InputError, Source};
 
 /// Where slurmd and sackd keep the files of a cluster that runs configless.
 const CONFIGLESS_GRES_CONF: &str = "/run/slurm/conf/gres.conf";
@@ -41,22 +40,29 @@ pub(crate) fn snapshot(time_limit: Duration) -> Result<String, InputError> {
         .into_iter()
         .chain(config_value(&config, "SLURM_CONF").map(PathBuf::from));
     let mut places = slurm_confs.map(|path| path.with_file_name("gres.conf")).chain([CONFIGLESS_GRES_CONF.into()]);
-    if let Some((path, text)) = places.find_map(|path| Some((path.clone(), with_includes(&path, 0)?))) {
+    if let Some(path) = places.find(|path| std::fs::File::open(path).is_ok() && path.is_file()) {
+        let text: String = Source::read_all(std::slice::from_ref(&path))?.iter().map(with_includes).collect();
         session.record(&format!("cat {}", path.display()), &text);
     }
     Ok(session.transcript)
 }
 
-/// The file with each readable `Include` replaced by its text.
-fn with_includes(path: &Path, depth: usize) -> Option<String> {
-    let bytes = std::fs::read(path).ok().filter(|_| depth < 4)?;
-    let expand = |line: &str| {
-        let target =
-            line.trim().split_once(char::is_whitespace).filter(|(word, _)| word.eq_ignore_ascii_case("include"));
-        let included = target.and_then(|(_, target)| with_includes(&path.parent()?.join(target.trim()), depth + 1));
-        included.unwrap_or_else(|| format!("{line}\n"))
+/// A setting in the output of `scontrol show config`.
+fn config_value<'t>(config: &'t str, wanted: &str) -> Option<&'t str> {
+    config
+        .lines()
+        .filter_map(|line| line.split_once(" = "))
+        .find(|(key, _)| key.trim_end() == wanted)
+        .map(|(_, value)| value.trim())
+}
+
+/// The text with each `Include` that was found replaced by its file.
+fn with_includes(source: &Source) -> String {
+    let expand = |(number, line): (usize, &str)| {
+        let included = source.includes.iter().find(|include| include.line == number);
+        included.map_or_else(|| format!("{line}\n"), |include| with_includes(&include.source))
     };
-    Some(String::from_utf8_lossy(&bytes).lines().map(expand).collect())
+    source.text.lines().enumerate().map(expand).collect()
 }
 
 struct Session {

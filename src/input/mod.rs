@@ -1,17 +1,22 @@
 //! Text to types: the cluster's state, request files, typed command lines, and running `scontrol`.
 
 mod error;
+mod includes;
+mod limits;
 pub(crate) mod lines;
 mod live;
 mod requests;
+mod saved;
+pub(crate) mod schema;
 mod source;
 mod state;
 mod values;
+mod yaml;
 
-pub(crate) use error::InputError;
+pub(crate) use error::{InputError, suggestion};
 pub(crate) use live::snapshot;
 pub(crate) use requests::read_requests;
 pub(crate) use source::Source;
-pub(crate) use state::{Reading, read_state};
+pub(crate) use state::{Reading, STALE_AFTER, anonymize, read_state};
 #[cfg(test)]
 pub(crate) use values::{duration, ids};

@@ -4,10 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::InputError;
-
-/// A snapshot of 10,000 busy nodes is about a tenth of this.
-const LARGEST_FILE: u64 = 1 << 30;
+use super::includes::{Include, Includes};
+use super::{InputError, limits, saved};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
@@ -15,45 +13,77 @@ pub(crate) struct Source {
     pub text: String,
     /// Found in a folder and not named by the user, so it need not be of any use.
     pub incidental: bool,
+    pub(super) includes: Vec<Include>,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        Self { name: name.into(), text, incidental: false }
+        Self::of(name.into(), text.to_owned())
     }
 
-    /// `-` is standard input.
+    fn of(name: String, text: String) -> Self {
+        Self { name, text: saved::restore(text), incidental: false, includes: Vec::new() }
+    }
+
+    /// A file that someone typed, such as a request file. `-` is standard input.
     pub fn read(path: &Path) -> Result<Self, InputError> {
-        let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
-        let cannot_read = |error: io::Error| InputError::new(&name, format!("cannot be read: {error}"));
-        let reader: Box<dyn Read> =
-            if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(cannot_read)?) };
-        let mut bytes = Vec::new();
-        if reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes).map_err(cannot_read)? as u64 > LARGEST_FILE {
-            return Err(InputError::new(name, "is larger than 1 GiB"));
-        }
-        // A byte-order mark overrides UTF-8. Stray bytes, which job names can hold, become U+FFFD.
-        Ok(Self::new(name, &encoding_rs::UTF_8.decode(&bytes).0))
+        Self::read_within(path, limits::TYPED_FILE_BYTES)?.ok_or_else(|| not_text(path))
     }
 
-    /// A file, or each visible file of a folder.
-    pub fn read_all(path: &Path) -> Result<Vec<Self>, InputError> {
-        if !path.is_dir() {
-            return Ok(vec![Self::read(path)?]);
+    /// `None` if it is not text.
+    pub(super) fn read_within(path: &Path, limit: u64) -> Result<Option<Self>, InputError> {
+        let name = name_of(path);
+        let cannot_read = |error: io::Error| InputError::new(&name, format!("cannot be read: {error}"));
+        let (mut reader, size): (Box<dyn Read>, _) = if path == Path::new("-") {
+            (Box::new(io::stdin()), fs::metadata("/dev/stdin").ok())
+        } else {
+            (Box::new(File::open(path).map_err(cannot_read)?), fs::metadata(path).ok())
+        };
+        let size = size.filter(fs::Metadata::is_file).map(|file| file.len());
+        let (limit, what) = match size {
+            None if limit > limits::STATE_PIPE_BYTES => (limits::STATE_PIPE_BYTES, "a pipe; save it to a file first"),
+            _ => (limit, "such a file"),
+        };
+        let too_large =
+            || InputError::new(&name, format!("is larger than the limit of {} MiB for {what}", limit / limits::MIB));
+        if size.is_some_and(|size| size > limit) {
+            return Err(too_large());
         }
-        let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut files: Vec<PathBuf> =
-            entries.map_err(|error| InputError::new(path.display().to_string(), format!("cannot be read: {error}")))?;
-        files.retain(|file| {
-            file.is_file() && file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
-        });
-        if files.is_empty() {
-            return Err(InputError::new(path.display().to_string(), "holds no files"));
+        let mut bytes = Vec::new();
+        reader.by_ref().take(4096).read_to_end(&mut bytes).map_err(cannot_read)?;
+        let Some(encoding) = saved::encoding(&bytes) else { return Ok(None) };
+        bytes.reserve_exact(size.unwrap_or(0) as usize);
+        reader.take(limit).read_to_end(&mut bytes).map_err(cannot_read)?;
+        if bytes.len() as u64 > limit {
+            return Err(too_large());
         }
-        files.sort();
-        files.iter().map(|file| Ok(Self { incidental: true, ..Self::read(file)? })).collect()
+        // Stray bytes, which job names can hold, become U+FFFD.
+        let decoded = |bytes: &[u8]| encoding.decode(bytes).0.into_owned();
+        let text = if encoding == encoding_rs::UTF_8 {
+            String::from_utf8(bytes).unwrap_or_else(|invalid| decoded(invalid.as_bytes()))
+        } else {
+            decoded(&bytes)
+        };
+        Ok(Some(Self::of(name, text)))
+    }
+
+    /// A state: each file, or each visible file of a folder, with the files that they include.
+    pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Self>, InputError> {
+        let (mut sources, mut includes) = (Vec::new(), Includes::default());
+        for path in paths {
+            let incidental = path.is_dir();
+            for file in if incidental { files_in(path)? } else { vec![path.clone()] } {
+                let mut source = match Self::read_within(&file, limits::STATE_FILE_BYTES)? {
+                    Some(source) => source,
+                    None if incidental => Self::new(name_of(&file), ""),
+                    None => return Err(not_text(&file)),
+                };
+                includes.follow(&mut source, &file)?;
+                sources.push((file, Self { incidental, ..source }));
+            }
+        }
+        // An included file is read where it is included, since it may rely on the `DEFAULT` lines before that.
+        Ok(sources.into_iter().filter(|(file, _)| !includes.has_read(file)).map(|(_, source)| source).collect())
     }
 
     /// `line` counts from 0.
@@ -61,4 +91,26 @@ impl Source {
         let line = self.text.lines().nth(line).map(|text| (line + 1, text.to_owned()));
         InputError { origin: self.name.clone(), line, message: message.into() }
     }
+}
+
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
+fn not_text(path: &Path) -> InputError {
+    InputError::new(name_of(path), "is not text; if it is compressed or an archive, unpack it first")
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> =
+        entries.map_err(|error| InputError::new(name_of(folder), format!("cannot be read: {error}")))?;
+    files.retain(|file| {
+        file.is_file() && file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+    });
+    if files.is_empty() {
+        return Err(InputError::new(name_of(folder), "holds no files"));
+    }
+    files.sort();
+    Ok(files)
 }

@@ -5,7 +5,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use crate::cluster::time::{DAY, HOUR, MINUTE, SECOND, WEEK, YEAR};
-use crate::cluster::{Id, IdSet, Megabytes, Seconds, Time};
+use crate::cluster::{GpuType, Id, IdSet, Megabytes, Seconds, Time};
 
 /// Above any real count of cores, GPUs or nodes, and small enough that no arithmetic on counts overflows.
 const LARGEST_COUNT: usize = 100_000_000;
@@ -20,6 +20,30 @@ pub(super) fn count(text: &str) -> Result<usize, String> {
         }
         Err(_) => Err(format!("`{text}` is not a whole number")),
     }
+}
+
+/// How many CPUs, sockets, cores or threads a node has.
+pub(super) fn hardware_count(text: &str) -> Result<usize, String> {
+    let count = count(text)?;
+    Some(count).filter(|count| (1..=LARGEST_ID).contains(count)).ok_or_else(|| format!("{count} is out of range"))
+}
+
+pub(super) fn truth(text: &str) -> Result<bool, String> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "1" => Ok(true),
+        "false" | "no" | "0" => Ok(false),
+        _ => Err(format!("`{text}` is neither true nor false")),
+    }
+}
+
+/// `h200:4` or `4`, with or without Slurm's `gres/gpu:` before it.
+pub(super) fn gpus(text: &str) -> Result<(GpuType, usize), String> {
+    let text = text.trim().strip_prefix("gres/").unwrap_or(text.trim());
+    let text = text.strip_prefix("gpu:").unwrap_or(text);
+    let (kind, number) =
+        text.rsplit_once([':', '=']).map_or((None, text), |(kind, number)| (Some(kind.trim()), number.trim()));
+    let count = count(number).map_err(|cause| format!("{cause}; write a count, or a type and count such as h200:4"))?;
+    Ok((GpuType(kind.map(str::to_owned)), count))
 }
 
 /// `0-3,8`. Slurm's ways to print nothing give the empty set.
@@ -88,6 +112,12 @@ pub(crate) fn duration(text: &str) -> Result<Seconds, String> {
         Some(_) => Err(format!("{text} is too long")),
         None => Err(format!("`{text}` is not a duration such as 36h or 2-00:00:00")),
     }
+}
+
+/// A duration as Slurm prints it and slurm.conf has it, where `10:00` is minutes and seconds.
+pub(super) fn printed_duration(text: &str) -> Result<Seconds, String> {
+    let is_short = text.matches(':').count() == 1 && !text.contains('-');
+    if is_short { duration(&format!("0:{text}")) } else { duration(text) }
 }
 
 fn with_units(text: &str) -> Option<f64> {

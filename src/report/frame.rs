@@ -4,14 +4,26 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::wrapped;
-use crate::cluster::{Cluster, Warning};
+use crate::cluster::{Cluster, Gap, Standing, Topic, Warning};
 
 const SCHEMA: u32 = 1;
 
 /// A whole JSON result, from its own fields.
 pub(super) fn document(cluster: &Cluster, fields: Value) -> String {
     let common = json!({"schema": SCHEMA, "cluster": cluster.name, "release": cluster.release.to_string(), "now": cluster.now()});
-    format!("{:#}\n", merged(common, fields))
+    let mut result = merged(common, fields);
+    if let Some(warnings) = result.get_mut("warnings").and_then(Value::as_array_mut) {
+        warnings.extend(cluster.gaps.iter().map(|gap| json!({"rule": gap.topic, "message": gap.to_string()})));
+    }
+    // Results warn of assumed sockets only where they rely on them.
+    let affinity = cluster.assumed_affinity(cluster.nodes.ids()).map(|Warning { message, .. }| Gap {
+        topic: Topic::AffinityAssumed,
+        standing: Standing::Assumed,
+        message,
+        command: Some("slurmd -G"),
+    });
+    result["assumptions"] = json!(cluster.gaps.iter().chain(&affinity).collect_vec());
+    format!("{result:#}\n")
 }
 
 pub(super) fn merged(mut base: Value, more: Value) -> Value {
@@ -26,7 +38,11 @@ pub(super) fn cited(warning: &Warning) -> String {
 }
 
 /// What a result in text has to say besides its answer.
-pub(super) fn caveats(_cluster: &Cluster, warnings: &[Warning]) -> String {
-    let lines = warnings.iter().map(|warning| wrapped("  - ", &cited(warning))).join("");
-    if lines.is_empty() { lines } else { format!("\nWarnings:\n{lines}") }
+pub(super) fn caveats(cluster: &Cluster, warnings: &[Warning]) -> String {
+    let list = |title: &str, items: Vec<String>| match items.is_empty() {
+        true => String::new(),
+        false => format!("\n{title}:\n{}", items.iter().map(|item| wrapped("  - ", item)).join("")),
+    };
+    list("Warnings", warnings.iter().map(cited).collect())
+        + &list("Assumed or missing", cluster.gaps.iter().map(Gap::cited).collect())
 }

@@ -17,6 +17,8 @@ const GPUS_PER_ROW: usize = 12;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Mark {
     Free,
+    /// The node is in use by more than the state lists.
+    Unknown,
     Unavailable,
     Specialised,
     ReservedLater,
@@ -30,6 +32,7 @@ impl Mark {
     fn drawn(self) -> String {
         let (symbol, style) = match self {
             Self::Free => ('.', Style::new()),
+            Self::Unknown => ('?', AnsiColor::Magenta.on_default()),
             Self::Unavailable => ('x', AnsiColor::Red.on_default()),
             Self::Specialised => ('s', Style::new().dimmed()),
             Self::ReservedLater => ('l', AnsiColor::Blue.on_default()),
@@ -43,6 +46,7 @@ impl Mark {
     pub fn name(self) -> &'static str {
         match self {
             Self::Free => "free",
+            Self::Unknown => "unknown",
             Self::Unavailable => "unavailable",
             Self::Specialised => "specialised",
             Self::ReservedLater => "reserved later",
@@ -106,7 +110,11 @@ impl<'a> Layers<'a> {
             .layers
             .iter()
             .filter(|layer| layer.mark != Mark::ReservedLater || layer.holding.cores.len() < self.node.core_count());
-        let idle = if self.node.available { Mark::Free } else { Mark::Unavailable };
+        let idle = match self.node {
+            Node { available: false, .. } => Mark::Unavailable,
+            Node { unlisted_use: true, .. } => Mark::Unknown,
+            _ => Mark::Free,
+        };
         drawn.filter(|layer| holds(&layer.holding)).map(|layer| layer.mark).max().unwrap_or(idle)
     }
 
@@ -127,11 +135,20 @@ impl<'a> Layers<'a> {
     }
 
     pub fn gpu_marks(&self, gpus: &GpuSet) -> Vec<Mark> {
-        gpus.iter().map(|gpu| self.mark(|holding| holding.gpus.contains(gpu))).collect()
+        let reported = self.node.busy_gpus.as_ref().filter(|_| self.node.unlisted_use);
+        let mark =
+            |gpu| match (self.mark(|holding| holding.gpus.contains(gpu)), reported.map(|busy| busy.contains(gpu))) {
+                (mark, Some(true)) => mark.max(Mark::Job),
+                // The node's own word counts for jobs, but it has none for the GPUs of a reservation.
+                (Mark::Unknown, Some(false)) if !self.node.state.contains("RESERVED") => Mark::Free,
+                (mark, _) => mark,
+            };
+        gpus.iter().map(mark).collect()
     }
 
     fn socket_row(&self, socket: SocketId, seen: &mut Vec<Mark>) -> String {
-        let marks = self.core_marks(&self.node.cores_on(socket));
+        let marks =
+            if self.node.unstated.cpus { vec![Mark::Unknown] } else { self.core_marks(&self.node.cores_on(socket)) };
         let cells =
             marks.chunks(marks.len().div_ceil(WIDEST_BAR)).filter_map(|cell| cell.iter().copied().max()).collect_vec();
         let free = marks.iter().filter(|&&mark| mark == Mark::Free).count();
@@ -175,14 +192,22 @@ impl<'a> Layers<'a> {
 fn summary(cluster: &Cluster, id: NodeId) -> String {
     let node = &cluster.nodes[id];
     let threads = if node.cpus_per_core() > 1 { format!(" x {} threads", node.cpus_per_core()) } else { String::new() };
-    let mut facts =
-        vec![node.state.to_lowercase(), format!("{} x {} cores{threads}", node.sockets, node.cores_per_socket)];
+    let layout = if node.unstated.cpus {
+        "cores unknown".into()
+    } else {
+        format!("{} x {} cores{threads}", node.sockets, node.cores_per_socket)
+    };
+    let mut facts = vec![node.state.to_lowercase(), layout];
     let assumed = if node.wiring.affinity_assumed { " (sockets assumed)" } else { "" };
     facts.extend(
         node.gpu_types().into_iter().map(|kind| format!("{}{assumed}", kind.counted(node.gpus_of(kind).len()))),
     );
     let free = node.usable_memory().less(cluster.memory_in_use(id, cluster.now(), true, |_| true));
-    facts.push(format!("{} of {} free", free.whole_gigabytes(), node.usable_memory().whole_gigabytes()));
+    let at_most = if node.unlisted_use { "at most " } else { "" };
+    facts.push(match node.unstated.memory {
+        true => "memory unknown".into(),
+        false => format!("{at_most}{} of {} free", free.whole_gigabytes(), node.usable_memory().whole_gigabytes()),
+    });
     facts
         .extend((!node.restricted.cores.is_empty()).then(|| format!("cores {} only with GPUs", node.restricted.cores)));
     facts.extend(node.unlisted_use.then(|| "more in use than is shown".into()));

@@ -9,11 +9,10 @@ use super::{counted, precision, wrapped};
 use crate::cluster::{Cluster, CoreSet, Id, IdSet, NodeId, Recurrence};
 
 pub(crate) fn text(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
-    let (cpus, gpus) =
-        cluster.nodes.iter().fold((0, 0), |(cpus, gpus), node| (cpus + node.cpus, gpus + node.gpus.len()));
+    let [cpus, gpus] = totals(cluster);
     let when = cluster.clock.local(cluster.now()).strftime("%a %Y-%m-%d %H:%M %:z");
-    let totals = [(cluster.nodes.len(), "node"), (cpus, "CPU"), (gpus, "GPU")]
-        .map(|(count, noun)| counted(count, noun))
+    let totals = [(Some(cluster.nodes.len()), "node"), (cpus, "CPU"), (gpus, "GPU")]
+        .map(|(count, noun)| count.map_or_else(|| format!("{noun}s unknown"), |count| counted(count, noun)))
         .join(", ");
     let heading = wrapped("", &format!("{}: Slurm {}, {totals}, at {when}", cluster.name, cluster.release));
     format!(
@@ -24,22 +23,28 @@ pub(crate) fn text(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
 }
 
 pub(crate) fn json(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
+    let [cpus, gpus] = totals(cluster);
     let result = json!({
-        "totals": {
-            "nodes": cluster.nodes.len(),
-            "cpus": cluster.nodes.iter().map(|node| node.cpus).sum::<usize>(),
-            "gpus": cluster.nodes.iter().map(|node| node.gpus.len()).sum::<usize>(),
-        },
+        "totals": {"nodes": cluster.nodes.len(), "cpus": cpus, "gpus": gpus},
         "nodes": nodes.iter().map(|id| node(cluster, id)).collect_vec(),
         "warnings": Vec::from_iter(cluster.assumed_affinity(nodes.iter())),
     });
     document(cluster, result)
 }
 
+/// CPUs and GPUs, each unless the state does not give it for some node.
+fn totals(cluster: &Cluster) -> [Option<usize>; 2] {
+    let nodes = || cluster.nodes.iter();
+    [
+        nodes().map(|node| (!node.unstated.cpus).then_some(node.cpus)).sum(),
+        nodes().map(|node| (!node.unstated.gpus).then_some(node.gpus.len())).sum(),
+    ]
+}
+
 fn node(cluster: &Cluster, id: NodeId) -> Value {
     let (node, layers) = (&cluster.nodes[id], Layers::of(cluster, id, &[]));
     let sockets = node.socket_ids().map(|socket| {
-        let cores = node.cores_on(socket);
+        let cores = if node.unstated.cpus { CoreSet::default() } else { node.cores_on(socket) };
         let marked = cores.iter().zip(layers.core_marks(&cores));
         let free: CoreSet = marked.filter(|(_, mark)| *mark == Mark::Free).map(|(core, _)| core).collect();
         json!({"id": socket.index(), "core_ids": cores, "free_core_ids": free, "gpu_ids": node.gpus_on(socket)})
@@ -69,10 +74,11 @@ fn node(cluster: &Cluster, id: NodeId) -> Value {
         "available": node.available,
         "partitions": partitions.map(|partition| &partition.name).collect_vec(),
         "features": node.features,
-        "cpus": node.cpus,
+        "unlisted_use": node.unlisted_use,
+        "cpus": (!node.unstated.cpus).then_some(node.cpus),
         "threads_per_core": node.threads_per_core,
-        "memory_mb": node.memory,
-        "usable_memory_mb": node.usable_memory(),
+        "memory_mb": (!node.unstated.memory).then_some(node.memory),
+        "usable_memory_mb": (!node.unstated.memory).then(|| node.usable_memory()),
         "specialised_core_ids": node.specialised_cores,
         "restricted_core_ids": node.restricted.cores,
         "affinity": if node.wiring.affinity_assumed { "assumed" } else { "known" },

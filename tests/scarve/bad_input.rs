@@ -1,5 +1,7 @@
 //! Bad input gets exit 2 and a message with the file, the place and the cause.
 
+mod states;
+
 use crate::support::{Run, plan, read, scarve};
 use crate::transcript::{DAY, Transcript, requests};
 

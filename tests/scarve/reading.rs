@@ -1,5 +1,14 @@
 //! What is read from real transcripts and from gres.conf.
 
+mod anonymize;
+mod conf;
+mod fuzz;
+mod gaps;
+mod json;
+mod saved_forms;
+mod tables;
+mod times;
+
 use serde_json::{Value, json};
 
 use crate::support::{Run, items, plan, plan_json, read, rules, scarve};
@@ -7,6 +16,42 @@ use crate::transcript::{DAY, Transcript, requests};
 
 pub fn shown(state: &str) -> Value {
     Run::of(scarve().args(["show", "--state", "-", "--format", "json"]), state).json()
+}
+
+pub fn sample(name: &str) -> String {
+    read(&format!("tests/data/states/{name}"))
+}
+
+/// Runs a command whose state is a folder of these files, or the file if there is one.
+pub fn run_on(files: &[(&str, &[u8])], arguments: &[&str]) -> Run {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+    let state = if let [(name, _)] = files { folder.path().join(name) } else { folder.path().to_owned() };
+    Run::of(scarve().args(arguments).arg("--state").arg(state), "")
+}
+
+fn show_files(files: &[(&str, &str)]) -> Value {
+    let files: Vec<_> = files.iter().map(|(name, text)| (*name, text.as_bytes())).collect();
+    run_on(&files, &["show", "--format", "json"]).json()
+}
+
+fn node<'a>(state: &'a Value, name: &str) -> &'a Value {
+    items(&state["nodes"]).iter().find(|node| node["name"] == name).unwrap()
+}
+
+/// What a result's assumptions are about.
+fn topics(result: &Value) -> Vec<String> {
+    items(&result["assumptions"]).iter().map(|gap| gap["rule"].as_str().unwrap().to_owned()).collect()
+}
+
+/// A result's warnings on one topic.
+fn said(result: &Value, topic: &str) -> String {
+    let on_topic = items(&result["warnings"]).iter().filter(|warning| warning["rule"] == topic);
+    on_topic.map(|warning| warning["message"].as_str().unwrap().to_owned() + "\n").collect()
 }
 
 fn gpu_sockets(node: &Value) -> Value {
@@ -83,16 +128,12 @@ fn a_gres_conf_can_come_from_a_folder_beside_the_snapshot() {
     let (folder, mut state) = (tempfile::tempdir().unwrap(), Transcript::default());
     state.gres_conf = Some("");
     let lines = "Name=gpu Type=h200 File=/dev/nvidia[0-6] Cores=0-15\nName=gpu Type=h200 File=/dev/nvidia7 Cores=16-31";
-    for (name, text) in [
-        ("a", state.text().as_str()),
-        ("b", lines),
-        ("slurm.conf", "NodeName=n1 Gres=gpu:8\nPartitionName=gpu Nodes=n1"),
-    ] {
+    for (name, text) in [("a", state.text().as_str()), ("b", lines), ("notes", "Taken on Monday.")] {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
     let run = Run::of(scarve().args(["show", "--format", "json", "--state"]).arg(folder.path()), "");
     assert_eq!(run.json()["nodes"][0]["sockets"][1]["gpu_ids"], json!([7]));
-    assert!(run.stderr.contains("slurm.conf: skipped"));
+    assert!(run.stderr.contains("notes: skipped"));
 }
 
 #[test]
@@ -124,11 +165,4 @@ fn times_follow_the_clusters_zone_across_a_clock_change() {
     let state = format!("$ export TZ=Europe/Berlin\n{}", Transcript::default().text());
     let plan = plan_json(&state, &requests(&[("a", "cores: 1, start: 2027-07-01T10:00")]));
     assert_eq!(plan["placements"][0]["start"], "2027-07-01T08:00:00Z");
-}
-
-#[test]
-fn windows_line_ends_and_a_byte_order_mark_change_nothing() {
-    let (state, file) = (read("examples/cluster.txt"), read("examples/gateway.yaml"));
-    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    assert_eq!(plan_json(&saved(&state), &saved(&file)), plan_json(&state, &file));
 }

@@ -49,7 +49,8 @@ fn colour_is_for_terminals_and_yields_to_no_color() {
 
 #[test]
 fn a_reader_that_stops_early_causes_no_error() {
-    let pipeline = format!("'{}' show --format json --state - | head -n 1", env!("CARGO_BIN_EXE_scarve"));
+    let pipeline =
+        format!("'{}' show --format json --now 2027-01-04T08:00 --state - | head -n 1", env!("CARGO_BIN_EXE_scarve"));
     let run = Run::of(std::process::Command::new("sh").args(["-c", &pipeline]), &Transcript::with_nodes(300).text());
     assert_eq!((run.stdout.as_str(), run.stderr.as_str()), ("{\n", ""));
 }

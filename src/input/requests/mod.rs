@@ -1,50 +1,29 @@
 //! Request files, checked against the cluster that they are for.
 
-mod document;
+mod file;
+mod times;
 
 use itertools::Itertools;
 
 use super::error::suggestion;
+use super::values::truth;
+use super::yaml::{self, Section, word};
 use super::{InputError, Source, values};
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Access, Cluster, Flag, GpuType, IdSet, NodeId, Recurrence, Time, hostlist};
 use crate::request::{Batch, Gpus, Length, Objective, Request, Shape, Start};
-use document::{Section, word};
-
-const KEYS: [&str; 21] = [
-    "users",
-    "accounts",
-    "groups",
-    "gpus",
-    "cores",
-    "memory",
-    "whole_node",
-    "affinity",
-    "nodes",
-    "node_count",
-    "partition",
-    "features",
-    "exclude",
-    "apart_from",
-    "start",
-    "duration",
-    "end",
-    "recur",
-    "flags",
-    "optional",
-    "priority",
-];
+use file::RequestEntry;
+pub(super) use file::RequestFile;
 
 pub(crate) fn read_requests(source: &Source, cluster: &Cluster) -> Result<Batch, InputError> {
-    let document = document::parse(source)?;
-    let top = Section::top(source, &document)?;
-    top.allow_only(&["objective", "reservations"])?;
+    let document = yaml::parse::<RequestFile>(source)?;
+    let top = Section::top::<RequestFile>(source, &document, "reservations")?;
     let objectives =
         top.list("objective", |list| split(list).map(word).collect())?.unwrap_or(Objective::DEFAULT.to_vec());
     if !objectives.iter().all_unique() {
         return Err(top.error("objective", "an objective is listed twice"));
     }
-    let sections = top.sections("reservations")?;
+    let sections = top.sections::<RequestEntry>("reservations")?;
     if sections.is_empty() {
         return Err(top.error("reservations", "there is nothing to plan"));
     }
@@ -77,14 +56,6 @@ fn positive(text: &str) -> Result<usize, String> {
     Some(values::count(text)?).filter(|&count| count > 0).ok_or("must be at least 1".into())
 }
 
-fn truth(text: &str) -> Result<bool, String> {
-    match text.to_lowercase().as_str() {
-        "true" | "yes" => Ok(true),
-        "false" | "no" => Ok(false),
-        _ => Err(format!("`{text}` is neither true nor false")),
-    }
-}
-
 struct Reader<'a> {
     section: &'a Section<'a>,
     cluster: &'a Cluster,
@@ -96,7 +67,6 @@ impl Reader<'_> {
     fn request(&self) -> Result<Request, InputError> {
         let section = self.section;
         let name = name(&section.name).map_err(|cause| section.error("", cause))?;
-        section.allow_only(&KEYS)?;
         let optional = section.value("optional", truth)?.unwrap_or(false);
         let priority = section
             .value("priority", |text| text.parse::<i32>().map_err(|_| format!("`{text}` is not a whole number")))?;
@@ -145,7 +115,10 @@ impl Reader<'_> {
         if !access.users.is_empty() && !access.groups.is_empty() {
             return Err(self.section.error("groups", "Slurm takes `users` or `groups`, but not both"));
         }
-        Ok(access)
+        // Stand-ins cannot be compared with real names, so as many of them count as the same.
+        let sizes = |access: &Access| access.lists().map(|(_, names)| names.len());
+        let existing = self.cluster.reservation(&self.section.name).filter(|_| self.cluster.anonymized);
+        Ok(existing.map(|held| held.access.clone()).filter(|held| sizes(held) == sizes(&access)).unwrap_or(access))
     }
 
     fn shape(&self) -> Result<Shape, InputError> {
@@ -167,13 +140,14 @@ impl Reader<'_> {
     }
 
     fn gpus(&self, text: &str) -> Result<Gpus, String> {
-        let text = text.strip_prefix("gres/").unwrap_or(text);
-        let text = text.strip_prefix("gpu:").unwrap_or(text);
-        let (kind, count) =
-            text.rsplit_once([':', '=']).map_or((None, text), |(kind, count)| (Some(kind.trim()), count.trim()));
-        let count = values::count(count)
-            .map_err(|cause| format!("{cause}; write a count, or a type and count such as h200:4"))?;
-        let kind = kind.map(|kind| GpuType(Some(kind.to_owned())));
+        let (kind, count) = values::gpus(text)?;
+        if let Some(node) = self.cluster.nodes.iter().find(|node| node.unstated.gpus) {
+            return Err(format!(
+                "the state does not say what GPUs {} has; add the output of `scontrol -a -d show nodes`",
+                node.name
+            ));
+        }
+        let kind = Some(kind).filter(GpuType::is_named);
         let known = self.cluster.nodes.iter().flat_map(|node| node.gpu_types()).unique().collect_vec();
         match &kind {
             Some(kind) if !known.contains(&kind) => {
@@ -247,21 +221,10 @@ impl Reader<'_> {
     }
 
     fn start(&self, text: &str) -> Result<Start, String> {
-        match text.to_lowercase().as_str() {
-            "now" => Ok(Start::Now),
-            "earliest" => Ok(Start::Earliest),
-            relative if relative.starts_with("now") => {
-                let delay = relative["now".len()..]
-                    .trim_start()
-                    .strip_prefix('+')
-                    .ok_or("write a later start as in now+2days")?
-                    .trim();
-                // Slurm reads a bare number here as seconds.
-                let unit = if delay.bytes().all(|byte| byte.is_ascii_digit()) { "s" } else { "" };
-                values::duration(&format!("{delay}{unit}"))
-                    .map(|delay| if delay.0 == 0 { Start::Now } else { Start::After(delay) })
-            }
-            _ => values::time(text, &self.cluster.clock.zone, true).map(Start::At),
+        match times::delay(text).transpose()? {
+            _ if text.eq_ignore_ascii_case("earliest") => Ok(Start::Earliest),
+            Some(delay) => Ok(if delay.0 == 0 { Start::Now } else { Start::After(delay) }),
+            None => times::read(text, &self.cluster.clock).map(Start::At),
         }
     }
 
@@ -271,8 +234,7 @@ impl Reader<'_> {
             "infinite" | "unlimited" => Err(format!("Slurm's {text} is 365 days; write `permanent`, or 365d")),
             _ => values::duration(text).map(Length::For),
         })?;
-        let end =
-            self.section.value("end", |text| values::time(text, &self.cluster.clock.zone, true).map(Length::Until))?;
+        let end = self.section.value("end", |text| times::read(text, &self.cluster.clock).map(Length::Until))?;
         if duration.is_some() && end.is_some() {
             return Err(self.section.error("end", "give `duration` or `end`, but not both"));
         }

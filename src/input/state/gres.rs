@@ -1,10 +1,9 @@
 //! Lists of generic resources, such as `gpu:h200:4(S:0-1),shard:16` or `gpu:h200:2(IDX:0,3)`.
 
-use crate::cluster::{GpuType, Id, IdSet};
-use crate::input::values;
+use itertools::Itertools;
 
-/// No node has this many, MIG slices included.
-const MOST_GPUS: usize = 1024;
+use crate::cluster::{GpuSet, GpuType, Id, IdSet, Node};
+use crate::input::{limits, values};
 
 pub(super) struct Entry<'a> {
     pub name: &'a str,
@@ -17,20 +16,29 @@ pub(super) struct Entry<'a> {
 impl Entry<'_> {
     pub fn count(&self) -> Result<usize, String> {
         let count = values::count(self.detail.strip_prefix("CNT:").unwrap_or(self.count))?;
-        if count > MOST_GPUS { Err(format!("{count} GPUs on one node is too many")) } else { Ok(count) }
-    }
-
-    pub fn is_zero(&self) -> bool {
-        self.count == "0"
+        let too_many = || format!("{count} GPUs on one node is more than the limit of {}", limits::GPUS_PER_NODE);
+        Some(count).filter(|&count| count <= limits::GPUS_PER_NODE).ok_or_else(too_many)
     }
 
     /// The ids after `label`, which is `S:` or `IDX:`.
     pub fn ids<T: Id>(&self, label: &str) -> Result<IdSet<T>, String> {
         values::ids(self.detail.strip_prefix(label).unwrap_or_default())
     }
+
+    /// The GPUs of which it holds a part. Newer releases print `(2/4,0/4)`, with a fraction for each GPU of the node
+    /// or of the entry's type.
+    fn shared_gpus(&self, node: &Node) -> Result<GpuSet, String> {
+        if self.detail.starts_with("IDX:") || self.detail.is_empty() {
+            return self.ids("IDX:");
+        }
+        let used = self.detail.split(',').map(|fraction| !fraction.starts_with(['0', '-'])).collect_vec();
+        let among = if used.len() == node.gpus.len() { node.all_gpus() } else { node.gpus_of(&self.kind) };
+        let fits = among.len() == used.len();
+        Ok(among.iter().zip(used).filter(|(_, used)| fits && *used).map(|(gpu, _)| gpu).collect())
+    }
 }
 
-pub(super) fn entries(list: &str) -> impl Iterator<Item = Entry<'_>> {
+fn entries(list: &str) -> impl Iterator<Item = Entry<'_>> {
     let mut inside = false;
     let items = list.split(move |character| {
         inside = (inside || character == '(') && character != ')';
@@ -41,7 +49,14 @@ pub(super) fn entries(list: &str) -> impl Iterator<Item = Entry<'_>> {
         let opening = item.rfind('(').filter(|&at| item.ends_with(')') && &item[at..] != "(null)");
         let (head, detail) = opening.map_or((item, ""), |at| (&item[..at], &item[at + 1..item.len() - 1]));
         let mut words: Vec<&str> = head.split(':').filter(|word| !matches!(*word, "no_consume" | "(null)")).collect();
-        let is_count = |word: &mut &str| word.trim_end_matches(['K', 'M', 'G']).parse::<u64>().is_ok();
+        // A third word can only be the count, so a damaged one is reported and not taken for a type.
+        let is_third = words.len() > 2;
+        let is_count = |word: &mut &str| {
+            is_third
+                || word.is_empty()
+                || word.contains(['(', ')'])
+                || word.trim_end_matches(['K', 'M', 'G']).parse::<i64>().is_ok()
+        };
         let count = if words.len() > 1 { words.pop_if(is_count) } else { None };
         let kind = GpuType(words.get(1).map(|kind| (*kind).to_owned()));
         Entry { name: words.first().unwrap_or(&""), kind, count: count.unwrap_or("1"), detail }
@@ -49,5 +64,61 @@ pub(super) fn entries(list: &str) -> impl Iterator<Item = Entry<'_>> {
 }
 
 pub(super) fn gpus(list: &str) -> impl Iterator<Item = Entry<'_>> {
-    entries(list).filter(|entry| entry.name == "gpu")
+    entries(list).filter(|entry| entry.name.eq_ignore_ascii_case("gpu"))
+}
+
+/// slurm.conf may leave out the types that slurmd then finds.
+pub(super) fn same_gpus(one: &str, other: &str) -> bool {
+    let counts = |list| {
+        gpus(list)
+            .map(|entry| (entry.kind.clone(), entry.count().unwrap_or(0)))
+            .filter(|(_, count)| *count > 0)
+            .into_grouping_map()
+            .sum()
+    };
+    let (one, other) = (counts(one), counts(other));
+    let is_untyped = one.keys().chain(other.keys()).any(|kind| !kind.is_named());
+    one == other || (is_untyped && one.values().sum::<usize>() == other.values().sum::<usize>())
+}
+
+/// What `GresUsed=` or a job's `GRES=` says is in use. A GPU that shards or MPS occupy is not free, so it counts.
+#[derive(Default)]
+pub(super) struct Use {
+    pub gpus: GpuSet,
+    /// GPUs without `File=` have no index.
+    pub unnumbered: Vec<(GpuType, usize)>,
+    /// Shards or MPS are in use on GPUs that are not named.
+    pub unplaced_shares: bool,
+}
+
+impl Use {
+    pub fn on(node: &Node, list: &str) -> Result<Self, String> {
+        let mut used = Self::default();
+        for entry in entries(list).filter(|entry| entry.count != "0") {
+            let listed = match entry.name {
+                "gpu" => entry.ids("IDX:")?,
+                "shard" | "mps" => entry.shared_gpus(node)?,
+                _ => continue,
+            };
+            if !listed.is_subset(&node.all_gpus()) && !node.unstated.gpus {
+                return Err(format!("{} has {} GPUs, so IDX:{listed} cannot be right", node.name, node.gpus.len()));
+            } else if !listed.is_empty() {
+                used.gpus.add(&listed.within(&node.all_gpus()));
+            } else if entry.name == "gpu" {
+                used.unnumbered.push((entry.kind.clone(), entry.count()?));
+            } else {
+                used.unplaced_shares = true;
+            }
+        }
+        Ok(used)
+    }
+
+    pub fn count(&self) -> usize {
+        self.gpus.len() + self.unnumbered.iter().map(|(_, count)| count).sum::<usize>()
+    }
+}
+
+/// A count in a list of trackable resources, such as `cpu=4,mem=8G,gres/gpu=2`.
+pub(super) fn tres<'t>(list: &'t str, name: &str) -> Option<&'t str> {
+    list.split(',').filter_map(|pair| pair.split_once('=')).find(|(key, _)| *key == name).map(|(_, value)| value)
 }

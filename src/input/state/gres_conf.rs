@@ -1,106 +1,149 @@
-//! gres.conf, the only place that says which GPU is on which socket.
+//! gres.conf and the output of `slurmd -G`, the only places that say which GPU is on which socket.
 
 use std::collections::HashMap;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::transcript::Line;
+use super::record::{Field, Form, Place, Record};
 use crate::cluster::{CoreSet, GpuType, hostlist};
-use crate::input::{InputError, values};
+use crate::input::{InputError, limits, values};
 
 /// A line with `Name=gpu`.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct GpuLine {
+#[derive(Clone)]
+pub(super) struct GpuLine<'a> {
     pub kind: GpuType,
     pub count: usize,
     pub cores: Option<CoreSet>,
     pub linked: bool,
+    pub place: Place<'a>,
 }
 
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct GresConf {
-    lines: Vec<GpuLine>,
-    /// Positions in `lines`, under each node's name, and under the empty name for lines that name no node.
-    by_node: HashMap<String, Vec<usize>>,
-    /// Whether `AutoDetect` is on, under the same names.
-    detects: HashMap<String, bool>,
+pub(super) struct GresConf<'a> {
+    pub place: Place<'a>,
+    /// For `slurmd -G`, the words that may name the node that it ran on.
+    pub hosts: Option<Vec<String>>,
+    /// For `slurmd -G`, the device files so far.
+    devices: Vec<String>,
+    lines: Vec<GpuLine<'a>>,
+    /// Under each `NodeName=` as it is written, and under the empty name for lines that have none.
+    scopes: IndexMap<String, Scope>,
 }
 
-impl GresConf {
-    /// The first copy that says anything counts.
-    pub fn read(copies: &[Vec<Line<'_>>], notes: &mut Vec<String>) -> Result<Self, InputError> {
-        let mut chosen: Option<(Self, &str)> = None;
-        for lines in copies.iter().filter(|lines| !lines.is_empty()) {
-            let (conf, origin) = (Self::from_lines(lines, notes)?, lines[0].0.name.as_str());
-            match &chosen {
-                None => chosen = Some((conf, origin)),
-                Some((first, kept)) if *first != conf => {
-                    notes.push(format!("{origin}: differs from the gres.conf in {kept}, which is the one used"))
-                }
-                Some(_) => {}
-            }
-        }
-        Ok(chosen.map(|(conf, _)| conf).unwrap_or_default())
+#[derive(Default)]
+struct Scope {
+    /// Positions in `lines`.
+    lines: Vec<usize>,
+    detects: Option<bool>,
+}
+
+impl<'a> GresConf<'a> {
+    pub fn file(place: Place<'a>) -> Self {
+        Self { place, hosts: None, devices: Vec::new(), lines: Vec::new(), scopes: IndexMap::new() }
     }
 
-    fn from_lines(lines: &[Line<'_>], notes: &mut Vec<String>) -> Result<Self, InputError> {
-        let (mut conf, mut pending) = (Self::default(), String::new());
-        for (position, &(source, number, text)) in lines.iter().enumerate() {
-            let text = text.split('#').next().unwrap_or_default().trim_end();
-            pending.push_str(text.trim_end_matches('\\'));
-            if text.ends_with('\\') && position + 1 < lines.len() {
-                continue;
-            }
-            let line = std::mem::take(&mut pending);
-            if line.to_ascii_lowercase().starts_with("include") {
-                notes.push(format!(
-                    "{}:{}: the file that gres.conf includes here is not part of the state",
-                    source.name,
-                    number + 1
-                ));
-            } else {
-                conf.add(&line).map_err(|cause| source.error_at(number, format!("gres.conf: {cause}")))?;
-            }
-        }
-        Ok(conf)
+    pub fn detected(place: Place<'a>, hosts: Vec<String>) -> Self {
+        Self { hosts: Some(hosts), ..Self::file(place) }
     }
 
-    fn add(&mut self, line: &str) -> Result<(), String> {
-        let pairs = line
-            .split_whitespace()
-            .map(|word| word.split_once('=').ok_or(format!("`{word}` is not of the form Key=Value")));
-        let pairs: HashMap<String, &str> =
-            pairs.map_ok(|(key, value)| (key.to_ascii_lowercase(), value.trim_matches('"'))).try_collect()?;
-        let nodes = pairs.get("nodename").map_or(Ok(vec![String::new()]), |list| hostlist::expand(list))?;
-        if let Some(method) = pairs.get("autodetect") {
-            self.detects.extend(nodes.iter().map(|node| (node.clone(), !method.eq_ignore_ascii_case("off"))));
-        }
-        if !pairs.get("name").is_some_and(|name| name.eq_ignore_ascii_case("gpu")) {
+    /// What follows `Gres Name=` in a line of `slurmd -G`.
+    pub fn add_device(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
+        let mut words = text.split_whitespace();
+        let name = Field { key: "Name", value: words.next().unwrap_or_default().into(), place };
+        let mut line = Record { form: Form::Conf, fields: vec![name] };
+        let pairs = words.filter_map(|word| word.split_once('=')).filter(|(_, value)| *value != "(null)").collect_vec();
+        let value = |key: &str| pairs.iter().find(|pair| pair.0 == key).map(|pair| pair.1);
+        ["Type", "Count", "Cores", "Links"].into_iter().for_each(|key| line.add_some(key, value(key)));
+        // With `-v`, slurmd also prints slurm.conf's totals, which have no file, and can print a device twice.
+        let device =
+            value("File").filter(|file| line.name().value == "gpu" && !self.devices.iter().any(|seen| seen == file));
+        let Some(device) = device.filter(|_| self.devices.len() < limits::GPUS_PER_NODE) else { return Ok(()) };
+        self.devices.push(device.to_owned());
+        self.add(line)
+    }
+
+    pub fn add(&mut self, line: Record<'a>) -> Result<(), InputError> {
+        let parsed = |key: &str, read: fn(&str) -> Result<usize, String>| {
+            line.find(key).map(|field| field.parse(read)).transpose()
+        };
+        parsed("NodeName", hostlist::count)?;
+        let scope = self.scopes.entry(line.value("NodeName").unwrap_or_default().to_owned()).or_default();
+        scope.detects = line.value("AutoDetect").map(|method| !method.eq_ignore_ascii_case("off")).or(scope.detects);
+        if line.find("Name").or(line.find("AutoDetect")).is_none() {
+            return Err(line.place().error("gres.conf: this line has no Name="));
+        } else if !line.value("Name").is_some_and(|name| name.eq_ignore_ascii_case("gpu")) {
             return Ok(());
         }
-        let count = match (pairs.get("file").or(pairs.get("files")), pairs.get("count")) {
-            (Some(files), _) => hostlist::expand(files)?.len(),
-            (None, Some(count)) => values::count(count)?,
-            (None, None) => 1,
-        };
-        for node in nodes {
-            self.by_node.entry(node).or_default().push(self.lines.len());
-        }
+        let files = parsed("File", hostlist::count)?.or(parsed("Files", hostlist::count)?);
+        let cores = line.find("Cores").or(line.find("CPUs"));
+        let cores = cores
+            .map(|field| values::ids(&field.value).map_err(|cause| field.place.error(format!("gres.conf: {cause}"))));
+        scope.lines.push(self.lines.len());
         self.lines.push(GpuLine {
-            kind: GpuType(pairs.get("type").map(|kind| (*kind).to_owned())),
-            count,
-            cores: pairs.get("cores").or(pairs.get("cpus")).map(|cores| values::ids(cores)).transpose()?,
-            linked: pairs.contains_key("links") || pairs.contains_key("link"),
+            kind: GpuType(line.value("Type").map(str::to_owned)),
+            count: files.or(parsed("Count", values::count)?).unwrap_or(1),
+            cores: cores.transpose()?,
+            linked: line.find("Links").or(line.find("Link")).is_some(),
+            place: line.place(),
         });
         Ok(())
     }
 
-    pub fn lines_of(&self, node: &str) -> Vec<&GpuLine> {
-        let positions = [node, ""].into_iter().filter_map(|name| self.by_node.get(name)).flatten();
-        positions.sorted().map(|&position| &self.lines[position]).collect()
+    pub fn by_node(&self) -> Result<ByNode<'_, 'a>, InputError> {
+        if self.scopes.keys().map(|list| hostlist::count(list).unwrap_or(0)).sum::<usize>()
+            > limits::NAMES_IN_LISTS / 10
+        {
+            return Err(self
+                .place
+                .error(format!("gres.conf passes the limit of {} node names in all", limits::NAMES_IN_LISTS / 10)));
+        }
+        let mut scopes: HashMap<String, Vec<&Scope>> = HashMap::new();
+        for (list, scope) in &self.scopes {
+            let names = if list.is_empty() { vec![String::new()] } else { hostlist::expand(list).unwrap_or_default() };
+            names.into_iter().for_each(|name| scopes.entry(name).or_default().push(scope));
+        }
+        Ok(ByNode { conf: self, scopes })
     }
 
-    pub fn detects(&self, node: &str) -> bool {
-        self.detects.get(node).or(self.detects.get("")).is_some_and(|&on| on)
+    /// Its GPU lines again, without comments or device files.
+    pub fn rewritten(&self) -> String {
+        let scope_of = |position| {
+            self.scopes.iter().find(|(_, scope)| scope.lines.contains(&position)).map_or("", |(list, _)| list)
+        };
+        let prefix = |list: &str| if list.is_empty() { String::new() } else { format!("NodeName={list} ") };
+        let detection = self.scopes.iter().filter_map(|(list, scope)| {
+            Some(format!("{}AutoDetect={}\n", prefix(list), if scope.detects? { "nvml" } else { "off" }))
+        });
+        let lines = self.lines.iter().enumerate().map(|(position, line)| {
+            let kind = line.kind.0.as_ref().map_or(String::new(), |kind| format!(" Type={kind}"));
+            let cores = line.cores.as_ref().map_or(String::new(), |cores| format!(" Cores={cores}"));
+            let links = if line.linked { " Links=0" } else { "" };
+            format!("{}Name=gpu{kind} Count={}{cores}{links}\n", prefix(scope_of(position)), line.count)
+        });
+        detection.chain(lines).collect()
+    }
+}
+
+pub(super) struct ByNode<'c, 'a> {
+    pub conf: &'c GresConf<'a>,
+    scopes: HashMap<String, Vec<&'c Scope>>,
+}
+
+impl<'c, 'a> ByNode<'c, 'a> {
+    /// The node's own scopes, and then those for every node.
+    fn scopes_of(&self, node: &str) -> impl Iterator<Item = &'c Scope> {
+        [node, ""].into_iter().filter_map(|name| self.scopes.get(name)).flatten().copied()
+    }
+
+    pub fn lines_of(&self, node: &str) -> Vec<&'c GpuLine<'a>> {
+        self.scopes_of(node)
+            .flat_map(|scope| &scope.lines)
+            .sorted()
+            .map(|&position| &self.conf.lines[position])
+            .collect()
+    }
+
+    pub fn detects(&self, node: &str) -> Option<bool> {
+        self.scopes_of(node).find_map(|scope| scope.detects)
     }
 }

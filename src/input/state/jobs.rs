@@ -1,116 +1,279 @@
-//! `scontrol -d show jobs`.
+//! The jobs that hold resources, and what each holds on each node.
 
-use std::collections::HashSet;
+use itertools::Itertools;
 
-use super::nodes::{Reported, cores_of_threads};
-use super::record::{Field, Record};
-use super::{gres, read_time};
-use crate::cluster::time::{MINUTE, YEAR};
-use crate::cluster::{Cluster, GpuSet, Id, Job, JobId, JobShare, NodeId, Time, hostlist};
+use super::clock::{read_span, read_time};
+use super::entry::Entry;
+use super::findings::{Findings, JOBS, NODES, briefly};
+use super::gres::{self, Use};
+use super::nodes::{cores_of_threads, on_node};
+use super::record::{Field, Form};
+use super::usage::Ledger;
+use crate::cluster::time::{DAY, MINUTE, YEAR};
+use crate::cluster::{
+    Cluster, CoreId, CoreSet, GpuSet, Id, Job, JobId, JobShare, Megabytes, Node, NodeId, Standing, Time, Topic,
+    hostlist,
+};
 use crate::input::{InputError, values};
 
 /// Finished jobs still print their ids (rule `parser-traps`), so only the state tells what is held.
 const HOLDING: [&str; 6] = ["RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "SIGNALING", "RESIZING"];
 
-/// `taken_at` is the state's own time, which `--now` may have moved the cluster's clock away from.
-pub(super) fn add(
-    cluster: &mut Cluster,
-    records: &[Record<'_>],
-    reported: &[Reported],
-    taken_at: Time,
-) -> Result<(), InputError> {
-    let mut seen = HashSet::new();
-    let mut explained = vec![(0, 0); cluster.nodes.len()];
-    for record in records {
-        let state = record.require("JobState")?.value;
-        let holding = HOLDING.contains(&state);
-        // Nodes and jobs are asked for at different moments, so a job that has just ended may still show on its node.
-        let just_ended = || {
+pub(super) struct JobReader<'c> {
+    pub cluster: &'c mut Cluster,
+    pub ledger: &'c mut Ledger,
+    /// The state's own time, which `--now` may have moved the cluster's clock away from.
+    pub taken_at: Time,
+}
+
+/// What is wrong with jobs, by their ids.
+#[derive(Default)]
+struct Oddities {
+    absent_nodes: Vec<String>,
+    endless: Vec<String>,
+    overdue: Vec<String>,
+    unborn: Vec<String>,
+}
+
+impl JobReader<'_> {
+    /// Returns whether some job runs on a node that the state lacks.
+    pub fn add(&mut self, entries: &[Entry<'_>], findings: &mut Findings) -> Result<bool, InputError> {
+        let (mut odd, by_core) = (Oddities::default(), self.ids_are_cores(entries));
+        if by_core {
+            let message =
+                "CPU_IDs are taken for core ids, as old releases print them and as PrivateData=nodes makes scontrol do";
+            findings.note(Topic::JobIds, Standing::Assumed, message, None);
+        }
+        for entry in entries {
+            let state = &*entry.require("JobState")?.value;
+            let holding = HOLDING.contains(&state);
+            if !holding && !self.has_just_ended(entry, state)? {
+                continue;
+            }
+            let mut unreported = Oddities::default();
+            let (job, placed) = match self.job(entry, by_core, if holding { &mut odd } else { &mut unreported }) {
+                Err(_) if !holding => continue,
+                job => job?,
+            };
+            self.ledger.enter(self.cluster, &job, holding, placed);
+            if holding && (job.end > self.cluster.now() || self.cluster.now() <= self.taken_at) {
+                self.cluster.add_job(job);
+            }
+        }
+        let mut report = |ids: &[String], topic, standing, fact: &str| {
+            if let Some(ids) = briefly(ids.iter().map(String::as_str)) {
+                findings.note(topic, standing, format!("job {ids}: {fact}"), Some(JOBS));
+            }
+        };
+        report(&odd.endless, Topic::Jobs, Standing::Assumed, "the end is not given, and is assumed to be far off");
+        report(
+            &odd.overdue,
+            Topic::Stale,
+            Standing::Conflicting,
+            "listed as running long after its end, so the list of jobs is stale",
+        );
+        report(
+            &odd.unborn,
+            Topic::Stale,
+            Standing::Conflicting,
+            "listed as running long before its start, so the state's time is stale or SLURM_TIME_FORMAT is unusual",
+        );
+        if let Some(names) = briefly(odd.absent_nodes.iter().map(String::as_str).unique()) {
+            let message = format!(
+                "the state lacks the node {names}, on which jobs run, so the list of nodes is partial or truncated"
+            );
+            findings.note(Topic::Truncated, Standing::Missing, message, Some(NODES));
+        }
+        Ok(!odd.absent_nodes.is_empty())
+    }
+
+    /// Nodes and jobs are asked for at different moments, so a job that has just ended may still show on its node.
+    fn has_just_ended(&self, entry: &Entry<'_>, state: &str) -> Result<bool, InputError> {
+        let ended = || {
             Ok::<_, InputError>(
-                state == "COMPLETING"
-                    || read_time(record, "EndTime", cluster)?.is_some_and(|end| end + MINUTE > taken_at),
+                read_time(entry, "EndTime", &self.cluster.clock.zone)?.is_some_and(|end| end + MINUTE > self.taken_at),
             )
         };
-        if state == "PENDING" || !(holding || just_ended()?) {
-            continue;
-        }
-        let job = match read(cluster, record) {
-            Err(_) if !holding => continue,
-            job => job?,
-        };
-        for share in &job.shares {
-            let (cpus, gpus) = &mut explained[share.node.index()];
-            *cpus += share.cores.len() * cluster.nodes[share.node].cpus_per_core();
-            *gpus += share.gpus.len();
-        }
-        if holding && !seen.insert(job.id) {
-            return Err(record.name().error(format!("job {} is listed twice; give one snapshot only", job.id)));
-        }
-        if holding && (job.end > cluster.now() || cluster.now() <= taken_at) {
-            cluster.add_job(job);
-        }
+        Ok(state != "PENDING" && (state == "COMPLETING" || ended()?))
     }
-    for (node, (reported, (cpus, gpus))) in cluster.nodes.ids().zip(reported.iter().zip(explained)) {
-        cluster.nodes[node].unlisted_use |= reported.cpus > cpus || reported.gpus > gpus || reported.shared_gpus;
-    }
-    Ok(())
-}
 
-fn read(cluster: &Cluster, record: &Record<'_>) -> Result<Job, InputError> {
-    record.require("EndTime")?;
-    let start = read_time(record, "StartTime", cluster)?
-        .ok_or_else(|| record.name().error("a running job has no StartTime"))?;
-    let mut shares = Vec::new();
-    for (position, _) in record.fields.iter().enumerate().filter(|(_, field)| field.key == "CPU_IDs") {
-        let detail: Vec<Field<'_>> = record.fields.iter().skip(position - 1).take(4).copied().collect();
-        if detail.iter().map(|field| field.key).ne(["Nodes", "CPU_IDs", "Mem", "GRES"]) {
-            return Err(
-                record.fields[position].error("expected Nodes=, CPU_IDs=, Mem= and GRES=; is the output cut short?")
-            );
-        }
-        for name in detail[0].parse(hostlist::expand)? {
+    /// `scontrol` prints every thread of a core, unless it is old or cannot ask how many threads the node has.
+    fn ids_are_cores(&self, entries: &[Entry<'_>]) -> bool {
+        let groups =
+            entries.iter().filter(|entry| !self.ledger.nodes_were_printed || !entry.has("AllocTRES")).flat_map(details);
+        let threaded = groups.filter_map(|group| {
+            let first = hostlist::expand(&group[0].value).ok()?.into_iter().next()?;
             let node =
-                cluster.nodes.find(&name).ok_or_else(|| detail[0].error(format!("the state lacks the node {name}")))?;
-            shares.push(JobShare {
-                node,
-                cores: detail[1].parse(|list| cores_of_threads(&cluster.nodes[node], list))?,
-                memory: detail[2].parse(values::memory)?,
-                gpus: detail[3].parse(|list| gpus(cluster, node, list))?,
-            });
-        }
+                Some(&self.cluster.nodes[self.cluster.nodes.find(&first)?]).filter(|node| node.threads_per_core > 1)?;
+            let ids: CoreSet = values::ids(&group.iter().find(|field| field.key == "CPU_IDs")?.value).ok()?;
+            let cores = ids.iter().map(|id| id.index() / node.threads_per_core).dedup().count();
+            Some((ids.is_subset(&node.all_cores()), ids.len() != cores * node.threads_per_core))
+        });
+        let (fit, splits_a_core) =
+            threaded.fold((true, false), |(all, any), (fits, splits)| (all && fits, any || splits));
+        fit && splits_a_core
     }
-    Ok(Job {
-        id: JobId::new(record.name().parse(|id| id.parse().map_err(|_| format!("`{id}` is not a job id")))?),
-        user: record.require("UserId")?.value.split('(').next().unwrap_or_default().to_owned(),
-        array_task: record
-            .text("ArrayJobId")
-            .zip(record.text("ArrayTaskId"))
-            .map(|(array, task)| format!("{array}_{task}")),
-        account: record.text("Account").map(str::to_owned),
-        suspended: record.text("JobState") == Some("SUSPENDED"),
-        // Releases that print no `Exclusive` say it with `OverSubscribe=NO` (rule `exclusive-multiplies-memory`).
-        exclusive: record.text("Exclusive").map_or(record.text("OverSubscribe") == Some("NO"), |kind| kind == "NODE"),
-        partition: record.require("Partition")?.value.to_owned(),
-        reservation: record.text("Reservation").map(str::to_owned),
-        start,
-        end: read_time(record, "EndTime", cluster)?.unwrap_or(start + YEAR),
-        shares,
-    })
+
+    /// The job, and how many of its shares come with their ids. Those come first.
+    fn job(&self, entry: &Entry<'_>, by_core: bool, odd: &mut Oddities) -> Result<(Job, usize), InputError> {
+        if entry.form() != Form::Table {
+            ["EndTime", "UserId", "Partition"].iter().try_for_each(|key| entry.require(key).map(drop))?;
+        }
+        let name = entry.records[0].name();
+        let (start, end) = self.span(entry, odd)?;
+        let (shares, placed) = self.shares(entry, by_core, &mut odd.absent_nodes)?;
+        let number = name.value.split(['_', '+']).next().unwrap_or_default();
+        let job = Job {
+            id: JobId::new(name.parse(|id| number.parse().map_err(|_| format!("`{id}` is not a job id")))?),
+            user: entry.text("UserId").and_then(|user| user.split('(').next()).unwrap_or("unknown").to_owned(),
+            array_task: entry.name.contains('_').then(|| entry.name.to_string()),
+            account: entry.text("Account").map(str::to_owned),
+            suspended: entry.text("JobState") == Some("SUSPENDED"),
+            // Releases that print no `Exclusive` say it with `OverSubscribe=NO` (rule `exclusive-multiplies-memory`).
+            exclusive: entry.records[0]
+                .value("Exclusive")
+                .map_or(entry.text("OverSubscribe") == Some("NO"), |kind| kind == "NODE"),
+            partition: entry.text("Partition").unwrap_or_default().to_owned(),
+            reservation: entry.text("Reservation").map(str::to_owned),
+            start,
+            end,
+            shares,
+        };
+        Ok((job, placed))
+    }
+
+    /// `squeue` gives how long a job has run and has left, where `scontrol` gives its start and end.
+    fn span(&self, entry: &Entry<'_>, odd: &mut Oddities) -> Result<(Time, Time), InputError> {
+        let [start, end] = read_span(entry, "TimeLimit", &self.cluster.clock.zone)?;
+        let length = |key: &str| entry.optional(key, values::printed_duration);
+        let start = match start {
+            Some(start) => start,
+            None if entry.form() == Form::Table => length("RunTime")?.map_or(self.taken_at, |ran| self.taken_at - ran),
+            None => return Err(entry.error("a running job has no StartTime")),
+        };
+        let end = match end {
+            None if !entry.has("EndTime") => {
+                length("TimeLeft")?.map(|left| self.taken_at + left).or(length("TimeLimit")?.map(|limit| start + limit))
+            }
+            end => end,
+        };
+        let id = || entry.name.to_string();
+        odd.endless.extend((!["EndTime", "TimeLeft", "TimeLimit"].iter().any(|key| entry.has(key))).then(id));
+        odd.overdue.extend(
+            (end.is_some_and(|end| end + DAY < self.taken_at) && entry.text("JobState") == Some("RUNNING")).then(id),
+        );
+        odd.unborn.extend((start > self.taken_at + DAY).then(id));
+        Ok((start, end.unwrap_or(start + YEAR)))
+    }
+
+    fn shares(
+        &self,
+        entry: &Entry<'_>,
+        by_core: bool,
+        absent: &mut Vec<String>,
+    ) -> Result<(Vec<JobShare>, usize), InputError> {
+        let mut find = |list: &Field<'_>| {
+            let (found, lost): (Vec<_>, Vec<_>) = list
+                .parse(hostlist::expand)?
+                .into_iter()
+                .map(|name| self.cluster.nodes.find(&name).ok_or(name))
+                .partition_result();
+            absent.extend(lost);
+            Ok::<Vec<NodeId>, InputError>(found)
+        };
+        let mut shares = Vec::new();
+        for group in details(entry) {
+            for node in find(&group[0])? {
+                shares.extend(self.share(node, group, by_core)?);
+            }
+        }
+        let placed = shares.len();
+        let listed = entry
+            .get("NodeList")
+            .filter(|list| hostlist::count(&list.value) != Ok(placed))
+            .map(find)
+            .transpose()?
+            .unwrap_or_default();
+        let rest = listed.iter().copied().filter(|&node| shares.iter().all(|share| share.node != node)).collect_vec();
+        if rest.is_empty() {
+            return Ok((shares, placed));
+        }
+        let total = |name: &str| entry.text("AllocTRES").and_then(|list| gres::tres(list, name));
+        let memory = total("mem")
+            .and_then(|size| values::memory(size).ok())
+            .map_or(Megabytes(0), |all| Megabytes(all.0 / listed.len() as u64));
+        // Without its ids, what a job holds is known only if it is every CPU of its nodes.
+        let all_cpus: usize = listed
+            .iter()
+            .map(|&node| &self.cluster.nodes[node])
+            .map(|node| node.usable_cores().len() * node.cpus_per_core())
+            .sum();
+        let is_whole =
+            entry.text("NumCPUs").or(total("cpu")).is_some_and(|cpus| cpus.parse() == Ok(all_cpus)) && placed == 0;
+        let gpus_each = |node: &Node| match (total("gres/gpu"), &node.busy_gpus) {
+            _ if node.gpus.is_empty() => Some(GpuSet::default()),
+            (_, Some(busy)) => Some(busy.clone()),
+            (count, None) => (count?.parse() == Ok(node.gpus.len() * listed.len())).then(|| node.all_gpus()),
+        };
+        let gpus: Option<Vec<GpuSet>> =
+            rest.iter().map(|&node| gpus_each(&self.cluster.nodes[node]).filter(|_| is_whole)).collect();
+        for (position, &node) in rest.iter().enumerate() {
+            let held = gpus.as_ref().map(|gpus| (self.cluster.nodes[node].usable_cores(), gpus[position].clone()));
+            let (cores, gpus) = held.unwrap_or_default();
+            shares.push(JobShare { node, cores, gpus, memory });
+        }
+        let placed = if gpus.is_some() { shares.len() } else { placed };
+        Ok((shares, placed))
+    }
+
+    /// `None` if the source does not say exactly which cores.
+    fn share(&self, id: NodeId, group: &[Field<'_>], by_core: bool) -> Result<Option<JobShare>, InputError> {
+        let (node, field) = (&self.cluster.nodes[id], |key: &str| group.iter().find(|field| field.key == key));
+        let cut_short = || group[0].error("expected Nodes=, CPU_IDs=, Mem= and GRES=; is the output cut short?");
+        let memory = field("Mem").ok_or_else(cut_short)?.parse(values::memory)?;
+        let cores = match (field("CPU_IDs"), field("SocketCores")) {
+            _ if !self.ledger.knows_layout(id) => return Ok(None),
+            (Some(list), _) if by_core => list.parse(|list| on_node(node, values::ids(list)?))?,
+            (Some(list), _) => list.parse(|list| cores_of_threads(node, list))?,
+            (None, pairs) => pairs.ok_or_else(cut_short)?.parse(|pairs| cores_of_pairs(node, pairs))?,
+        };
+        let is_bound = field("CPUs").is_some_and(|cpus| cpus.value.parse() != Ok(cores.len() * node.cpus_per_core()));
+        let used = field("GRES").map(|list| list.parse(|list| Use::on(node, list))).transpose()?.unwrap_or_default();
+        let mut gpus = used.gpus;
+        for (kind, count) in used.unnumbered {
+            // Any that are not yet spoken for will do.
+            let of_type = node.gpus_where(|gpu| gpu.kind == kind || !kind.is_named());
+            gpus.add(&of_type.without(&self.cluster.held_by_jobs(id, |_, _| true).gpus).lowest(count));
+        }
+        Ok((!is_bound && !cores.is_empty() && !used.unplaced_shares).then_some(JobShare {
+            node: id,
+            cores,
+            gpus,
+            memory,
+        }))
+    }
 }
 
-fn gpus(cluster: &Cluster, id: NodeId, list: &str) -> Result<GpuSet, String> {
-    let (node, mut gpus) = (&cluster.nodes[id], GpuSet::default());
-    for entry in gres::gpus(list) {
-        let mut listed: GpuSet = entry.ids("IDX:")?;
-        // GPUs without `File=` have no index, so any that are not yet spoken for will do.
-        if listed.is_empty() {
-            let of_type = node.gpus_where(|gpu| gpu.kind == entry.kind || !entry.kind.is_named());
-            listed = of_type.without(&cluster.held_by_jobs(id, |_, _| true).gpus).lowest(entry.count()?);
-        }
-        if !listed.is_subset(&node.all_gpus()) {
-            return Err(format!("{} has {} GPUs, so IDX:{listed} cannot be right", node.name, node.gpus.len()));
-        }
-        gpus.add(&listed);
-    }
-    Ok(gpus)
+/// The groups of fields that `-d` adds, each from its `Nodes=` on.
+fn details<'r>(entry: &Entry<'r>) -> impl Iterator<Item = &'r [Field<'r>]> + use<'r> {
+    let detailed = entry.records.iter().find(|record| record.find("Nodes").is_some());
+    let fields = detailed.map_or(&[][..], |record| &record.fields);
+    fields
+        .chunk_by(|_, next| matches!(next.key, "CPU_IDs" | "SocketCores" | "CPUs" | "Mem" | "GRES"))
+        .filter(|group| group[0].key == "Nodes")
+}
+
+fn cores_of_pairs(node: &Node, pairs: &str) -> Result<CoreSet, String> {
+    let core = |pair: &str| {
+        let (socket, core) = pair.split(':').filter_map(|number| number.parse::<usize>().ok()).collect_tuple()?;
+        (socket < node.sockets && core < node.cores_per_socket)
+            .then(|| CoreId::new(socket * node.cores_per_socket + core))
+    };
+    let wrong = |pair: &str| {
+        format!(
+            "{} has {} x {} cores, so there is no socket:core {pair}",
+            node.name, node.sockets, node.cores_per_socket
+        )
+    };
+    pairs.split_terminator(',').map(|pair| core(pair).ok_or_else(|| wrong(pair))).collect()
 }

@@ -1,34 +1,55 @@
-//! From transcripts of `scontrol show` to a [`Cluster`].
+//! From whatever an admin has to a [`Cluster`].
+//!
+//! `formats` turns each source into records under the field names of `scontrol show`, and `entry` merges those that
+//! are about one thing. The other modules interpret the entries, and note in `findings` what they had to assume.
 
+mod anonymize;
+mod clock;
+mod coverage;
+mod entry;
+mod findings;
+mod formats;
 mod gres;
 mod gres_conf;
 mod jobs;
+mod material;
 mod nodes;
+mod partitions;
 mod queue;
 mod record;
 mod reservations;
 mod settings;
-mod transcript;
+mod usage;
+mod wiring;
 
 use itertools::Itertools;
-use jiff::tz::TimeZone;
 
+pub(crate) use anonymize::anonymize;
+pub(crate) use clock::STALE_AFTER;
+pub(super) use formats::ClusterFile;
 pub(crate) use queue::QueuedJob;
-pub(super) use transcript::config_value;
 
 use super::{InputError, Source, values};
-use crate::cluster::{Clock, Cluster, Rule, Time, Warning};
-use gres_conf::GresConf;
-use record::Record;
-use transcript::Transcript;
+use crate::cluster::{Clock, Cluster, Gap, Standing, Time, Topic};
+use entry::{Entry, merge};
+use findings::Findings;
+use jobs::JobReader;
+use material::Material;
+use record::{Form, Kind, Record};
+use usage::Ledger;
+
+const FORMATS: &str = "neither `scontrol show` output, Slurm's JSON, a conf file, an `sinfo` or `squeue` table with its \
+    header, nor a cluster description";
 
 /// A cluster, and what its sources left open.
 #[derive(Clone, Debug)]
 pub(crate) struct Reading {
     pub cluster: Cluster,
     pub queue: Vec<QueuedJob>,
-    /// For standard error.
+    /// For standard error: the files that were skipped, and the cluster's gaps.
     pub notes: Vec<String>,
+    /// When the state was taken, if it says.
+    pub taken_at: Option<Time>,
     /// Why the state is enough to show but not to plan on, if so.
     pub unfit_for_plans: Option<InputError>,
 }
@@ -41,100 +62,98 @@ impl Reading {
 
 /// `now` overrides the state's own time.
 pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Reading, InputError> {
-    let (mut transcript, mut notes) = (Transcript::default(), Vec::new());
-    for source in sources {
-        match (transcript.add(source), source.incidental) {
-            (true, _) => {}
-            (false, true) => {
-                notes.push(format!("{}: skipped, as it is neither `scontrol show` output nor a gres.conf", source.name))
-            }
-            (false, false) => {
-                let message =
-                    "holds neither `scontrol show` output nor a gres.conf; `scarve snapshot` writes what is needed";
-                return Err(InputError::new(&source.name, message));
-            }
-        }
+    let (mut material, mut notes) = gather(sources)?;
+    let mut findings = std::mem::take(&mut material.findings);
+    coverage::check_includes(&material, &mut findings)?;
+    material.check_hostlists()?;
+    let mut nodes = merge(Kind::Node, material.of(Kind::Node), &mut findings)?;
+    if nodes.is_empty() {
+        return Err(coverage::lacks_nodes(&material, &sources.iter().map(|source| &source.name).join(", "), &findings));
     }
-    let origin = sources.iter().map(|source| &source.name).join(", ");
-    let lacks = |what: &str, command: &str| {
-        InputError::new(&origin, format!("the state lacks {what}; add the output of `{command}`"))
-    };
-    if transcript.nodes.is_empty() {
-        return Err(lacks("nodes", "scontrol -a -d show nodes"));
-    }
-    let release =
-        transcript.config.get("SLURM_VERSION").ok_or_else(|| lacks("the configuration", "scontrol show config"))?;
-    let own_clock = clock(&transcript, &mut notes)?.ok_or_else(|| lacks("its time", "date -Iseconds"))?;
+    nodes::arrange(&mut nodes);
+    let no_config = [Record::new(Form::Table, Kind::Config, "the configuration", nodes[0].records[0].place())];
+    let configs = Some(material.of(Kind::Config)).filter(|configs| !configs.is_empty()).unwrap_or(&no_config);
+    let config = merge(Kind::Config, configs, &mut findings)?.remove(0);
+
+    let (own_clock, is_dated) = clock::read(&material, now.is_some(), &mut findings)?;
     let moved = now
         .map(|text| values::time(text, &own_clock.zone, true))
         .transpose()
         .map_err(|cause| InputError::new("--now", cause))?;
-
-    let gres_conf = GresConf::read(&transcript.gres_confs, &mut notes)?;
-    let (nodes, reported) = nodes::read(&transcript.nodes, &gres_conf, &mut notes)?;
-    let settings = settings::read_settings(&transcript.config, nodes.len())?;
-    let name = transcript.config.text("ClusterName").unwrap_or_default().to_owned();
-    let clock = Clock { now: moved.unwrap_or(own_clock.now), zone: own_clock.zone.clone() };
-    let mut cluster = Cluster::new(name, release.parse(str::parse)?, clock, settings, nodes);
-    cluster.partitions =
-        transcript.partitions.iter().map(|record| settings::read_partition(record, &cluster.nodes)).try_collect()?;
-    settings::mark_outside_topology(&mut cluster, &transcript.switches)?;
-    reservations::add(&mut cluster, &transcript.reservations, &mut notes)?;
-    jobs::add(&mut cluster, &transcript.jobs, &reported, own_clock.now)?;
-    notes.extend(hidden_use(&cluster).map(|warning| format!("{} [{}]", warning.message, warning.rule.id())));
-
-    let missing = [
-        (transcript.partitions.is_empty(), "partitions", "scontrol -a show partitions"),
-        (
-            transcript.reservations.is_empty() && !transcript.no_reservations,
-            "reservations",
-            "scontrol -d show reservations",
-        ),
-        (transcript.jobs.is_empty() && !transcript.no_jobs, "jobs", "scontrol -a -d show jobs"),
-    ];
-    let unfit_for_plans =
-        missing.into_iter().find(|(is_missing, ..)| *is_missing).map(|(_, what, command)| lacks(what, command));
-    Ok(Reading { cluster, queue: queue::read(&transcript.jobs), notes, unfit_for_plans })
-}
-
-fn read_time(record: &Record<'_>, key: &str, cluster: &Cluster) -> Result<Option<Time>, InputError> {
-    let hint = |cause: String| format!("{cause}; take the snapshot with SLURM_TIME_FORMAT unset");
-    record.optional(key, |text| values::time(text, &cluster.clock.zone, false).map_err(hint))
-}
-
-fn clock(transcript: &Transcript<'_>, notes: &mut Vec<String>) -> Result<Option<Clock>, InputError> {
-    let named = transcript.zone.map(|(source, line, name)| {
-        let zone = TimeZone::get(name.trim_start_matches(':')).or_else(|_| TimeZone::posix(name));
-        zone.map_err(|_| source.error_at(line, format!("`{name}` is not a time zone")))
-    });
-    let named = named.transpose()?;
-    if let Some((source, line, text)) = transcript.date {
-        let pieces = jiff::fmt::temporal::Pieces::parse(text).ok();
-        let unreadable =
-            || source.error_at(line, "expected the output of `date -Iseconds`, such as 2027-01-04T08:00:00+01:00");
-        let offset = pieces.and_then(|pieces| pieces.to_numeric_offset()).ok_or_else(unreadable)?;
-        let zone = named.unwrap_or(TimeZone::fixed(offset));
-        return Ok(Some(Clock { now: values::time(text, &zone, false).map_err(|_| unreadable())?, zone }));
+    let taken_at = moved.filter(|_| !is_dated).unwrap_or(own_clock.now);
+    let clock = Clock { now: moved.unwrap_or(taken_at), zone: own_clock.zone };
+    if clock.now.since(taken_at) >= STALE_AFTER {
+        let message =
+            format!("the state is from {taken_at}, so by --now it is stale: it lacks whatever starts in between");
+        findings.note(Topic::Stale, Standing::Assumed, message, Some("scarve snapshot"));
     }
-    let Some((source, line, text)) = transcript.config_date else { return Ok(None) };
-    if named.is_none() {
-        notes.push(
-            "the state does not give its time zone, so UTC is assumed; add the output of `date -Iseconds`".into(),
-        );
+
+    let mut cluster = hardware(&material, &config, &nodes, clock, &mut findings)?;
+    let reservations = merge(Kind::Reservation, material.of(Kind::Reservation), &mut findings)?;
+    reservations::add(&mut cluster, &reservations, &nodes, material.covers(Kind::Reservation), &mut findings)?;
+    let jobs = merge(Kind::Job, material.of(Kind::Job), &mut findings)?;
+    let mut ledger = Ledger::open(&mut cluster, &nodes)?;
+    let lacks_nodes = JobReader { cluster: &mut cluster, ledger: &mut ledger, taken_at }.add(&jobs, &mut findings)?;
+    if let Some(origin) = material.snapshot().filter(|_| lacks_nodes) {
+        findings.forbid_plans(origin);
     }
-    let zone = named.unwrap_or(TimeZone::UTC);
-    let now: Time = values::time(text, &zone, false).map_err(|cause| source.error_at(line, cause))?;
-    Ok(Some(Clock { now, zone }))
+    ledger.close(&mut cluster, material.covers(Kind::Job), &mut findings);
+    coverage::report(&material, &cluster, &config, &nodes, &mut findings);
+
+    notes.extend(findings.gaps.iter().map(Gap::cited));
+    cluster.gaps = findings.gaps;
+    Ok(Reading {
+        cluster,
+        queue: queue::read(&jobs),
+        notes,
+        taken_at: is_dated.then_some(taken_at),
+        unfit_for_plans: findings.unfit_for_plans,
+    })
 }
 
-fn hidden_use(cluster: &Cluster) -> impl Iterator<Item = Warning> + use<> {
-    let names = cluster.nodes.hostlist(cluster.nodes.ids().filter(|&node| cluster.nodes[node].unlisted_use));
-    let unlisted = (!names.is_empty()).then(|| {
-        let remedy = "Take the snapshot as an operator, with `scontrol -a -d show jobs`.";
-        let fact = "in use by jobs or reservations that the state does not list";
-        format!("{names}: {fact}, so nothing is planned there. {remedy}")
-    });
-    let private = "PrivateData is set, so only a snapshot taken by an operator lists every reservation";
-    let private = cluster.settings.hides_reservations.then(|| private.to_owned());
-    unlisted.into_iter().chain(private).map(|message| Rule::PrivateDataHides.says(message))
+/// What the sources hold, and a note for each file of a folder that holds nothing.
+fn gather(sources: &[Source]) -> Result<(Material<'_>, Vec<String>), InputError> {
+    let (mut material, mut notes) = (Material::default(), Vec::new());
+    for source in sources {
+        let before = material.size();
+        formats::read(source, &mut material)?;
+        let is_comments = source.text.lines().filter(|line| !line.trim().is_empty()).all(|line| line.starts_with('#'))
+            && source.text.contains('#');
+        match (material.size() > before || is_comments, source.incidental) {
+            (true, _) => {}
+            (false, true) => notes.push(format!("{}: skipped, as it holds {FORMATS}", source.name)),
+            (false, false) => {
+                let said = material.findings.gaps.last().map_or(String::new(), |gap| format!(". {gap}"));
+                return Err(InputError::new(
+                    &source.name,
+                    format!("holds {FORMATS}; `scarve snapshot` writes what is needed{said}"),
+                ));
+            }
+        }
+    }
+    Ok((material, notes))
+}
+
+/// The cluster without its jobs and reservations.
+fn hardware(
+    material: &Material<'_>,
+    config: &Entry<'_>,
+    entries: &[Entry<'_>],
+    clock: Clock,
+    findings: &mut Findings,
+) -> Result<Cluster, InputError> {
+    let spec_cores_first =
+        config.list("SchedulerParameters").iter().any(|word| word.eq_ignore_ascii_case("spec_cores_first"));
+    let nodes = nodes::read(entries, &material.gres_confs, spec_cores_first, findings)?;
+    let release = settings::read_release(config, entries, findings)?;
+    let settings = settings::read_settings(config, release, &nodes, entries, findings)?;
+    let name = config.text("ClusterName").unwrap_or("unnamed").to_owned();
+    let mut cluster = Cluster::new(name, release, clock, settings, nodes);
+    cluster.anonymized = material.anonymized;
+    let partitions = merge(Kind::Partition, material.of(Kind::Partition), findings)?;
+    partitions::add(&mut cluster, &partitions, entries, &material.node_sets, findings)?;
+    let switches = merge(Kind::Switch, material.of(Kind::Switch), findings)?;
+    let may_be_tree = material.has(Kind::Switch, Form::Scontrol) || !config.has("SelectType");
+    partitions::mark_outside_topology(&mut cluster, &switches, may_be_tree, findings)?;
+    Ok(cluster)
 }

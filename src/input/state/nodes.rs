@@ -1,14 +1,17 @@
-//! `scontrol show nodes`, joined with gres.conf.
+//! Each node's hardware and state.
+
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
+use super::entry::Entry;
+use super::findings::{Findings, NODES};
 use super::gres;
-use super::gres_conf::{GpuLine, GresConf};
-use super::record::Record;
-use crate::cluster::{
-    Affinity, CoreId, CoreSet, Gpu, GpuType, Id, Node, Nodes, Restricted, SocketId, Wiring, hostlist,
-};
-use crate::input::{InputError, values};
+use super::gres_conf::GresConf;
+use super::record::Form;
+use super::wiring::{Kind, Wirer};
+use crate::cluster::{CoreId, CoreSet, Id, Node, Nodes, Restricted, Standing, Topic, Unstated, Wiring, hostlist};
+use crate::input::{InputError, limits, values};
 
 /// State words under which the controller offers a node to no reservation of cores.
 const UNAVAILABLE: [&str; 14] = [
@@ -28,101 +31,202 @@ const UNAVAILABLE: [&str; 14] = [
     "UNKNOWN",
 ];
 
-/// What a node says is in use, to be compared with the jobs and reservations that are listed.
-pub(super) struct Reported {
-    pub cpus: usize,
-    pub gpus: usize,
-    /// Shards or MPS, which occupy GPUs that no job lists.
-    pub shared_gpus: bool,
+pub(super) fn is_available(state: &str) -> bool {
+    !state.contains('*') && !state.split('+').any(|word| UNAVAILABLE.contains(&word))
 }
 
+/// Leaves the nodes that the controller would list, in its order.
+pub(super) fn arrange(entries: &mut Vec<Entry<'_>>) {
+    if entries.iter().any(|entry| entry.form() != Form::Conf) {
+        entries.retain(|entry| entry.form() != Form::Conf || entry.text("State") != Some("FUTURE"));
+    }
+    let sources = entries.iter().map(|entry| entry.records[0].place().source.name.as_str());
+    if entries.iter().any(|entry| entry.form() >= Form::Table) || !sources.into_iter().all_equal() {
+        entries.sort_by_cached_key(|entry| hostlist::sort_key(&entry.name));
+    }
+}
+
+/// `spec_cores_first` is the scheduler parameter of that name.
 pub(super) fn read(
-    records: &[Record<'_>],
-    conf: &GresConf,
-    notes: &mut Vec<String>,
-) -> Result<(Nodes, Vec<Reported>), InputError> {
-    let (mut nodes, mut reported, mut contradicted) = (Nodes::default(), Vec::new(), Vec::new());
-    for record in records {
-        let mut node = hardware(record)?;
-        let kinds = record.require("Gres")?.parse(|list| {
-            gres::gpus(list)
-                .map(|entry| Ok((entry.kind.clone(), entry.count()?, entry.ids("S:")?)))
-                .collect::<Result<Vec<_>, String>>()
-        })?;
-        if kinds.iter().flat_map(|(.., sockets): &Kind| sockets.iter()).any(|socket| socket.index() >= node.sockets) {
-            return Err(record.require("Gres")?.error(format!("names a socket that {} does not have", node.name)));
+    entries: &[Entry<'_>],
+    confs: &[GresConf<'_>],
+    spec_cores_first: bool,
+    findings: &mut Findings,
+) -> Result<Nodes, InputError> {
+    check_gpu_total(entries)?;
+    let names: HashSet<&str> = entries.iter().map(|entry| &*entry.name).collect();
+    let (mut nodes, mut wirer) = (Nodes::default(), Wirer::new(confs, |name| names.contains(name))?);
+    for entry in entries {
+        let is_reported = entry.records.iter().any(|record| record.form != Form::Conf && record.find("Gres").is_some());
+        let kinds = entry.optional("Gres", |list| kinds(list, is_reported))?.unwrap_or_default();
+        let mut node = hardware(entry, &kinds)?;
+        if kinds.iter().flat_map(|kind| kind.sockets.iter()).any(|socket| socket.index() >= node.sockets) {
+            return Err(entry.require("Gres")?.error(format!("names a socket that {} does not have", node.name)));
         }
-        if !wire_gpus(&mut node, &kinds, conf) {
-            contradicted.push(record.name().value);
-        }
-        let used = record.text("GresUsed").unwrap_or_default();
-        reported.push(Reported {
-            cpus: record.optional("CPUAlloc", values::count)?.unwrap_or(0),
-            gpus: record.optional("GresUsed", |list| gres::gpus(list).map(|entry| entry.count()).sum())?.unwrap_or(0),
-            shared_gpus: gres::entries(used).any(|entry| matches!(entry.name, "shard" | "mps") && !entry.is_zero()),
-        });
-        nodes.push(node).ok_or_else(|| {
-            record.name().error(format!("{} is listed twice; give one snapshot only", record.name().value))
-        })?;
+        wirer.wire(&mut node, &kinds);
+        node.specialised_cores = specialised_cores(entry, &node, spec_cores_first)?;
+        node.restricted = entry.optional("RestrictedCoresPerGPU", |text| restricted(&node, text))?.unwrap_or_default();
+        nodes.push(node);
     }
-    if !contradicted.is_empty() {
-        notes.push(format!(
-            "{}: gres.conf does not match the GPUs that the node reports, and is ignored there",
-            hostlist::fold(contradicted)
-        ));
-    }
-    Ok((nodes, reported))
+    wirer.report(findings);
+    report_unstated(entries, &nodes, findings);
+    Ok(nodes)
 }
 
-fn hardware(record: &Record<'_>) -> Result<Node, InputError> {
-    let positive = |key: &str| {
-        let in_range = |count: usize| {
-            Some(count)
-                .filter(|count| (1..=values::LARGEST_ID).contains(count))
-                .ok_or(format!("{count} is out of range"))
-        };
-        record.require(key)?.parse(|text| in_range(values::count(text)?))
-    };
-    let (sockets, cores_per_socket, threads_per_core) =
-        (positive("Sockets")?, positive("CoresPerSocket")?, positive("ThreadsPerCore")?);
-    if sockets * cores_per_socket > values::LARGEST_ID {
-        return Err(record.require("Sockets")?.error("with CoresPerSocket, that is more cores than Slurm allows"));
+fn check_gpu_total(entries: &[Entry<'_>]) -> Result<(), InputError> {
+    let mut total = 0;
+    for gres in entries.iter().filter_map(|entry| entry.get("Gres")) {
+        let count: usize = gres.parse(|list| gres::gpus(list).map(|entry| entry.count()).sum())?;
+        total += count;
+        if count > limits::GPUS_PER_NODE || total > limits::GPUS {
+            return Err(gres.error(format!(
+                "the limits are {} GPUs on a node and {} in all",
+                limits::GPUS_PER_NODE,
+                limits::GPUS
+            )));
+        }
     }
-    let state = record.require("State")?.value;
-    let mut node = Node {
-        name: record.name().value.to_owned(),
+    Ok(())
+}
+
+/// slurm.conf can name a type twice, as in `gpu:2,gpu:2`.
+fn kinds(list: &str, is_reported: bool) -> Result<Vec<Kind>, String> {
+    let mut kinds: Vec<Kind> = Vec::new();
+    for entry in gres::gpus(list) {
+        let (count, sockets) = (entry.count()?, entry.ids("S:")?);
+        match kinds.iter_mut().find(|earlier| earlier.kind == entry.kind && earlier.sockets == sockets) {
+            Some(earlier) => earlier.count += count,
+            None => kinds.extend((count > 0).then_some(Kind { kind: entry.kind, count, sockets, is_reported })),
+        }
+    }
+    Ok(kinds)
+}
+
+fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
+    if entry.form() <= Form::Json {
+        for always_printed in ["Sockets", "CoresPerSocket", "ThreadsPerCore", "State", "CPUTot", "RealMemory", "Gres"] {
+            entry.require(always_printed)?;
+        }
+    }
+    let count = |key: &str| entry.optional(key, values::hardware_count);
+    let (stated_cpus, stated_cores, threads_per_core) =
+        (count("CPUTot")?, count("CoresPerSocket")?, count("ThreadsPerCore")?.unwrap_or(1));
+    let named_sockets = kinds.iter().flat_map(|kind| kind.sockets.iter()).map(|socket| socket.index() + 1).max();
+    let by_cores = stated_cpus.zip(stated_cores).map(|(cpus, cores)| (cpus / (cores * threads_per_core)).max(1));
+    let sockets = count("Sockets")?.or(by_cores).or(named_sockets).unwrap_or(1);
+    let cores_per_socket = stated_cores.unwrap_or((stated_cpus.unwrap_or(0) / (sockets * threads_per_core)).max(1));
+    if sockets * cores_per_socket * threads_per_core > values::LARGEST_ID {
+        return Err(
+            entry.error(format!("{sockets} x {cores_per_socket} x {threads_per_core} is more CPUs than Slurm allows"))
+        );
+    }
+    let (state, memory) = (entry.text("State").unwrap_or("IDLE"), entry.optional("RealMemory", values::memory)?);
+    Ok(Node {
+        name: entry.name.to_string(),
         sockets,
         cores_per_socket,
         threads_per_core,
-        cpus: positive("CPUTot")?,
-        memory: record.require("RealMemory")?.parse(values::memory)?,
-        specialised_memory: record.optional("MemSpecLimit", values::memory)?.unwrap_or_default(),
+        cpus: stated_cpus.unwrap_or(sockets * cores_per_socket * threads_per_core),
+        memory: memory.unwrap_or_default(),
+        specialised_memory: entry.optional("MemSpecLimit", values::memory)?.unwrap_or_default(),
         specialised_cores: CoreSet::default(),
         restricted: Restricted::default(),
         gpus: Vec::new(),
         wiring: Wiring::default(),
-        features: record.list("AvailableFeatures"),
-        active_features: record.list(if record.require("ActiveFeatures").is_ok() {
-            "ActiveFeatures"
-        } else {
-            "AvailableFeatures"
-        }),
-        weight: record
+        features: entry.list("AvailableFeatures"),
+        active_features: entry.list(if entry.has("ActiveFeatures") { "ActiveFeatures" } else { "AvailableFeatures" }),
+        weight: entry
             .optional("Weight", |text| text.parse().map_err(|_| format!("`{text}` is not a weight")))?
             .unwrap_or(1),
         state: state.to_owned(),
-        available: !state.contains('*') && !state.split('+').any(|word| UNAVAILABLE.contains(&word)),
+        available: is_available(state),
         unlisted_use: false,
+        busy_gpus: None,
+        unstated: Unstated {
+            cpus: stated_cpus.is_none() && (stated_cores.is_none() || !entry.has("Sockets")),
+            memory: memory.is_none(),
+            gpus: !entry.has("Gres"),
+        },
         outside_topology: false,
+    })
+}
+
+/// Given only their number, Slurm takes the last core of each socket in turn, from the last socket down.
+fn specialised_cores(entry: &Entry<'_>, node: &Node, from_first: bool) -> Result<CoreSet, InputError> {
+    if let Some(list) = entry.find("CPUSpecList") {
+        return list.parse(|list| cores_of_threads(node, list));
+    }
+    let count = entry.optional("CoreSpecCount", values::count)?.unwrap_or(0);
+    let in_turn = (0..node.cores_per_socket)
+        .cartesian_product(0..node.sockets)
+        .map(|(core, socket)| socket * node.cores_per_socket + core);
+    Ok(in_turn
+        .take(count)
+        .map(|core| CoreId::new(if from_first { core } else { node.core_count() - 1 - core }))
+        .collect())
+}
+
+/// `2(0-5,8-9)`. Given only the number, each GPU in turn takes the first free cores near it.
+fn restricted(node: &Node, text: &str) -> Result<Restricted, String> {
+    let (count, listed) =
+        text.split_once('(').map_or((text, None), |(count, cores)| (count, Some(cores.trim_end_matches(')'))));
+    let (per_gpu, mut cores) = (values::count(count)?, on_node(node, values::ids(listed.unwrap_or_default())?)?);
+    for gpu in node.gpus.iter().filter(|_| listed.is_none()) {
+        cores.add(&node.cores_on_all(gpu.affinity.iter()).within(&node.usable_cores()).without(&cores).lowest(per_gpu));
+    }
+    Ok(Restricted { per_gpu, cores })
+}
+
+fn report_unstated(entries: &[Entry<'_>], nodes: &Nodes, findings: &mut Findings) {
+    let mut report = |standing, fact: &str, applies: &dyn Fn(&Entry<'_>, &Node) -> bool| {
+        let names = entries
+            .iter()
+            .zip(nodes.iter())
+            .filter(|(entry, node)| applies(entry, node))
+            .map(|(entry, _)| &*entry.name);
+        findings.note_on(names, Topic::Hardware, standing, fact, Some(NODES));
     };
-    node.specialised_cores = record.optional("CPUSpecList", |list| cores_of_threads(&node, list))?.unwrap_or_default();
-    let restricted = record.optional("RestrictedCoresPerGPU", |text| {
-        let (count, cores) = text.split_once('(').unwrap_or((text, ""));
-        let cores = cores.strip_suffix(')').unwrap_or(cores);
-        Ok(Restricted { per_gpu: values::count(count)?, cores: on_node(&node, values::ids(cores)?)? })
-    })?;
-    node.restricted = restricted.unwrap_or_default();
-    Ok(node)
+    let only_tables = |entry: &Entry<'_>| entry.records.iter().all(|record| record.form == Form::Table);
+    report(Standing::Missing, "the state lacks the GPUs", &|_, node| node.unstated.gpus);
+    report(
+        Standing::Assumed,
+        "the state lacks the sockets or threads, so each CPU is assumed to be a core",
+        &|entry, node| {
+            !node.unstated.cpus
+                && !(entry.has("ThreadsPerCore") && (entry.has("Sockets") || entry.has("CoresPerSocket")))
+        },
+    );
+    report(Standing::Assumed, "no cores or memory are assumed to be specialised or restricted", &|entry, node| {
+        let is_old_json = entry.records.iter().all(|record| record.form != Form::Conf) && entry.form() == Form::Json;
+        !node.unstated.cpus && !entry.has("CPUSpecList") && (only_tables(entry) || is_old_json)
+    });
+    report(
+        Standing::Assumed,
+        "slurm.conf gives no sockets or cores, so Slurm makes each CPU a socket",
+        &|entry, node| entry.form() == Form::Conf && node.cores_per_socket == 1 && node.sockets > 2,
+    );
+    let lacking = |is_unstated: fn(&Node) -> bool| {
+        nodes.iter().filter(move |node| is_unstated(node)).map(|node| node.name.as_str())
+    };
+    findings.note_on(
+        lacking(|node| node.unstated.cpus),
+        Topic::Hardware,
+        Standing::Missing,
+        "the state lacks the CPUs",
+        Some(NODES),
+    );
+    findings.note_on(
+        lacking(|node| node.unstated.memory),
+        Topic::Hardware,
+        Standing::Missing,
+        "the state lacks the memory",
+        Some(NODES),
+    );
+    if let Some((entry, _)) =
+        entries.iter().zip(nodes.iter()).find(|(_, node)| node.unstated.cpus || node.unstated.memory)
+    {
+        findings.forbid_plans(&entry.records[0].place().source.name);
+    }
 }
 
 /// Slurm numbers threads core by core, whatever the operating system does (rule `ids-are-abstract`).
@@ -132,78 +236,8 @@ pub(super) fn cores_of_threads(node: &Node, list: &str) -> Result<CoreSet, Strin
 }
 
 pub(super) fn on_node(node: &Node, cores: CoreSet) -> Result<CoreSet, String> {
-    match cores.iter().find(|core| core.index() >= node.core_count()) {
-        Some(core) => Err(format!("{} has {} cores, so there is no core {core}", node.name, node.core_count())),
-        None => Ok(cores.clone()),
-    }
-}
-
-/// One entry of `Gres=`: a type, how many, and the sockets that they are on between them.
-type Kind = (GpuType, usize, Affinity);
-
-/// Fills in the node's GPUs. Returns false if gres.conf has lines for it that cannot be right.
-fn wire_gpus(node: &mut Node, kinds: &[Kind], conf: &GresConf) -> bool {
-    let (lines, detected) = (conf.lines_of(&node.name), conf.detects(&node.name));
-    let from_conf = as_configured(node, kinds, &lines);
-    let is_pinned = |(.., sockets): &Kind| !sockets.is_empty();
-    let has_cores = from_conf.is_some() && lines.iter().any(|line| line.cores.is_some());
-    node.wiring = Wiring {
-        affinity_assumed: from_conf.is_none() && kinds.iter().any(|(.., sockets)| sockets.len() > 1),
-        lines_unknown: from_conf.is_none() && !detected && kinds.iter().any(|(_, count, _)| *count > 1),
-        detected,
-        linked: detected || lines.iter().any(|line| line.linked),
-        count_only: !has_cores && !kinds.is_empty() && kinds.iter().all(|kind| !kind.0.is_named() && !is_pinned(kind)),
-    };
-    let consistent = from_conf.is_some() || lines.is_empty() || kinds.is_empty() || detected;
-    node.gpus = from_conf.unwrap_or_else(|| inferred(kinds));
-    for (index, gpu) in node.gpus.iter_mut().enumerate() {
-        // slurmd reports detected GPUs one by one.
-        if detected {
-            gpu.line = index;
-        }
-        if node.sockets == 1 {
-            gpu.affinity = Affinity::from_iter([SocketId::new(0)]);
-        } else if gpu.affinity.len() == node.sockets {
-            gpu.affinity = Affinity::default();
-        }
-    }
-    consistent
-}
-
-/// GPUs are numbered by type in the order of `Gres=`, and within a type in the order of gres.conf's lines.
-fn as_configured(node: &Node, kinds: &[Kind], lines: &[&GpuLine]) -> Option<Vec<Gpu>> {
-    let (mut gpus, mut line_numbers) = (Vec::new(), 0..);
-    for (kind, count, sockets) in kinds {
-        let own = lines.iter().filter(|line| line.kind == *kind).collect_vec();
-        if own.iter().map(|line| line.count).sum::<usize>() != *count {
-            return None;
-        }
-        let mut covered = Affinity::default();
-        for (line, number) in own.into_iter().zip(&mut line_numbers) {
-            let affinity = node.sockets_of(&on_node(node, line.cores.clone().unwrap_or_default()).ok()?);
-            covered.add(&affinity);
-            gpus.extend(std::iter::repeat_n(Gpu { kind: kind.clone(), affinity, line: number }, line.count));
-        }
-        // A node that has not registered yet shows no sockets.
-        if !sockets.is_empty() && covered != *sockets {
-            return None;
-        }
-    }
-    Some(gpus)
-}
-
-/// Spreads each type evenly and in order over its sockets, with one gres.conf line for each socket.
-fn inferred(kinds: &[Kind]) -> Vec<Gpu> {
-    let mut gpus: Vec<Gpu> = Vec::new();
-    for (kind, count, sockets) in kinds {
-        let sockets = sockets.iter().collect_vec();
-        for position in 0..*count {
-            let (first, next) = (position * sockets.len() / count, (position + 1) * sockets.len() / count);
-            let affinity: Affinity = sockets.iter().copied().skip(first).take((next - first).max(1)).collect();
-            let line =
-                gpus.last().map_or(0, |last| last.line + usize::from(last.kind != *kind || last.affinity != affinity));
-            gpus.push(Gpu { kind: kind.clone(), affinity, line });
-        }
-    }
-    gpus
+    let stray = cores.iter().find(|core| core.index() >= node.core_count());
+    stray.map_or(Ok(cores), |core| {
+        Err(format!("{} has {} cores, so there is no core {core}", node.name, node.core_count()))
+    })
 }

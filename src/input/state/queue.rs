@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::record::Record;
+use super::entry::Entry;
 
 /// The fields that say what a job asks for, under the names that `scontrol show job` gives them.
-const KEPT: [&str; 35] = [
+pub(super) const KEPT: [&str; 35] = [
     "JobId",
     "ArrayJobId",
     "ArrayTaskId",
@@ -53,9 +53,9 @@ impl QueuedJob {
     }
 }
 
-pub(super) fn read(records: &[Record<'_>]) -> Vec<QueuedJob> {
-    let pending = records.iter().filter(|record| record.text("JobState") == Some("PENDING"));
+pub(super) fn read(entries: &[Entry<'_>]) -> Vec<QueuedJob> {
+    let pending = entries.iter().filter(|entry| entry.text("JobState") == Some("PENDING"));
     let kept =
-        |record: &Record<'_>| KEPT.iter().filter_map(|&key| Some((key, record.text(key)?.to_owned()))).collect_vec();
-    pending.map(|record| QueuedJob(kept(record))).collect()
+        |entry: &Entry<'_>| KEPT.iter().filter_map(|&key| Some((key, entry.text(key)?.to_owned()))).collect_vec();
+    pending.map(|entry| QueuedJob(kept(entry))).collect()
 }

@@ -1,90 +1,145 @@
-//! `scontrol -d show reservations`.
+//! Existing reservations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
+use super::clock::read_span;
+use super::entry::Entry;
+use super::findings::{Findings, NODES, RESERVATIONS, briefly};
 use super::nodes::on_node;
-use super::read_time;
-use super::record::Record;
+use super::record::Form;
 use crate::cluster::{
-    Access, Cluster, Comment, Extent, Flag, GpuCount, GpuType, Id, NodeId, Recurrence, Reservation, Schedule, Time,
-    hostlist,
+    Access, Cluster, Comment, Extent, Flag, GpuCount, GpuType, Id, NodeId, Recurrence, Reservation, Schedule, Standing,
+    Time, Topic, hostlist,
 };
 use crate::input::{InputError, values};
 
-pub(super) fn add(cluster: &mut Cluster, records: &[Record<'_>], notes: &mut Vec<String>) -> Result<(), InputError> {
-    let mut reserved = vec![false; cluster.nodes.len()];
-    for record in records {
-        let reservation = read(cluster, record, notes)?;
-        if cluster.reservation(&reservation.name).is_some() {
-            return Err(record.name().error(format!("{} is listed twice; give one snapshot only", reservation.name)));
+/// `nodes` are the entries of the cluster's nodes, in order. `are_listed` is whether Slurm was asked for reservations.
+pub(super) fn add(
+    cluster: &mut Cluster,
+    entries: &[Entry<'_>],
+    nodes: &[Entry<'_>],
+    are_listed: bool,
+    findings: &mut Findings,
+) -> Result<(), InputError> {
+    let (mut reserved, mut unclear) = (vec![false; nodes.len()], Vec::new());
+    for entry in entries {
+        let names = entry.optional("Nodes", hostlist::expand)?.unwrap_or_default();
+        let (members, absent): (Vec<_>, Vec<_>) =
+            names.iter().map(|name| cluster.nodes.find(name).ok_or(name.as_str())).partition_result();
+        members.iter().for_each(|&node| reserved[node.index()] = true);
+        if let Some(absent) = briefly(absent.iter().copied()) {
+            findings.note(
+                Topic::Truncated,
+                Standing::Missing,
+                format!("reservation {} names {absent}, which the state lacks", entry.name),
+                Some(NODES),
+            );
         }
-        reservation.nodes.iter().for_each(|&node| reserved[node.index()] = true);
+        // `sinfo -T` does not say how much of a node is reserved.
+        if entry.form() == Form::Table {
+            unclear.extend(members);
+            continue;
+        }
+        let mut reservation = read(cluster, entry, members.into_iter().sorted().dedup().collect())?;
+        // Its totals cover the absent nodes too, so only the cores that it prints are known to be here.
+        if let (Extent::Partial { cores, core_ids, gpus }, false) = (&mut reservation.extent, absent.is_empty()) {
+            (*cores, *gpus) = (core_ids.values().map(|ids| ids.len()).sum(), Vec::new());
+            unclear.extend(&reservation.nodes);
+        }
         if reservation.schedule.occurrences(cluster.now(), &cluster.clock).next().is_some() {
             cluster.add_reservation(reservation);
         }
     }
-    for (node, listed) in cluster.nodes.ids().zip(reserved) {
-        // Slurm clears the word only some seconds after a reservation is deleted, so alone it proves nothing.
-        let hidden = cluster.settings.hides_reservations && !listed;
-        cluster.nodes[node].unlisted_use |= hidden && cluster.nodes[node].state.contains("RESERVED");
+
+    // Slurm clears the word only some seconds after a reservation is deleted, so in a full list it proves nothing.
+    let is_partial = cluster.settings.hides_reservations || !are_listed;
+    let says_so =
+        |node: &NodeId| ["RESERVED", "MAINTENANCE"].iter().any(|word| cluster.nodes[*node].state.contains(word));
+    unclear.extend(cluster.nodes.ids().filter(|node| is_partial && !reserved[node.index()] && says_so(node)));
+    let known: HashSet<&str> = entries.iter().map(|entry| &*entry.name).collect();
+    let names_another =
+        |node: &NodeId| nodes[node.index()].text("ReservationName").is_some_and(|name| !known.contains(name));
+    let strays = cluster.nodes.ids().filter(names_another).collect_vec();
+    if is_partial {
+        unclear.extend(strays);
+    } else {
+        let fact = "names a reservation that is not listed, so that was just deleted, or the list is truncated or hidden by PrivateData";
+        findings.note_on(
+            strays.iter().map(|&node| cluster.nodes[node].name.as_str()),
+            Topic::Reservations,
+            Standing::Conflicting,
+            fact,
+            Some(RESERVATIONS),
+        );
     }
+    unclear.iter().for_each(|&node| cluster.nodes[node].unlisted_use = true);
+    let topic = if cluster.settings.hides_reservations { Topic::PrivateDataHides } else { Topic::Reservations };
+    let fact = "in a reservation that the state does not describe, so nothing is planned there";
+    findings.note_on(
+        unclear.iter().unique().map(|&node| cluster.nodes[node].name.as_str()),
+        topic,
+        Standing::Missing,
+        fact,
+        Some(RESERVATIONS),
+    );
+
+    let is_uncommented =
+        |entry: &&Entry<'_>| entry.form() == Form::Json && !entry.has("Comment") && cluster.release.has_comments();
+    let partial = entries
+        .iter()
+        .filter(is_uncommented)
+        .filter(|entry| cluster.reservation(&entry.name).is_some_and(|held| !held.is_whole()));
+    let fact = "JSON leaves out a reservation's comment, so it is assumed to record no memory budget";
+    findings.note_on(
+        partial.map(|entry| &*entry.name),
+        Topic::Reservations,
+        Standing::Assumed,
+        fact,
+        Some(RESERVATIONS),
+    );
     Ok(())
 }
 
-fn read(cluster: &Cluster, record: &Record<'_>, notes: &mut Vec<String>) -> Result<Reservation, InputError> {
-    let name = record.name().value.to_owned();
-    for always_printed in ["StartTime", "EndTime", "Nodes", "CoreCnt", "Flags", "TRES", "Users"] {
-        record.require(always_printed)?;
+fn read(cluster: &Cluster, entry: &Entry<'_>, nodes: Vec<NodeId>) -> Result<Reservation, InputError> {
+    for always_printed in ["StartTime", "EndTime", "Nodes", "CoreCnt", "Users"] {
+        entry.require(always_printed)?;
     }
-    let start =
-        read_time(record, "StartTime", cluster)?.ok_or_else(|| record.name().error(format!("{name} has no start")))?;
-    let end = read_time(record, "EndTime", cluster)?.unwrap_or(Time::PERMANENT);
-    let names = record.optional("Nodes", hostlist::expand)?.unwrap_or_default();
-    let nodes = names.iter().filter_map(|name| cluster.nodes.find(name)).sorted().dedup().collect_vec();
-    let extent = extent(cluster, record, &nodes)?;
-    let absent = hostlist::fold(names.iter().map(String::as_str).filter(|name| cluster.nodes.find(name).is_none()));
-    if !absent.is_empty() {
-        if matches!(extent, Extent::Partial { .. }) {
-            return Err(record.require("Nodes")?.error(format!("the state lacks {absent}")));
-        }
-        notes.push(format!("reservation {name} names {absent}, which the state lacks"));
-    }
-    let flags = record.list("Flags");
+    let [start, end] = read_span(entry, "Duration", &cluster.clock.zone)?;
+    let start = start.ok_or_else(|| entry.error(format!("{} has no start", entry.name)))?;
+    let flags = entry.list("Flags");
     let flags = flags.iter().map(|flag| flag.split('=').next().unwrap_or_default());
     Ok(Reservation {
-        name,
-        schedule: Schedule { start, end: end.max(start), recurrence: flags.clone().find_map(Recurrence::named) },
-        nodes,
-        extent,
-        flags: flags.filter_map(Flag::named).collect(),
-        access: Access {
-            users: record.list("Users"),
-            accounts: record.list("Accounts"),
-            groups: record.list("Groups"),
+        name: entry.name.to_string(),
+        schedule: Schedule {
+            start,
+            end: end.unwrap_or(Time::PERMANENT).max(start),
+            recurrence: flags.clone().find_map(Recurrence::named),
         },
-        partition: record.text("PartitionName").map(str::to_owned),
-        comment: record.optional("Comment", Comment::parse)?.flatten(),
+        extent: extent(cluster, entry, &nodes)?,
+        nodes,
+        flags: flags.filter_map(Flag::named).collect(),
+        access: Access { users: entry.list("Users"), accounts: entry.list("Accounts"), groups: entry.list("Groups") },
+        partition: entry.text("PartitionName").map(str::to_owned),
+        comment: entry.optional("Comment", Comment::parse)?.flatten(),
     })
 }
 
-fn extent(cluster: &Cluster, record: &Record<'_>, nodes: &[NodeId]) -> Result<Extent, InputError> {
-    let mut core_ids = BTreeMap::new();
-    for (name, ids) in
-        record.fields.iter().tuple_windows().filter(|(name, ids)| name.key == "NodeName" && ids.key == "CoreIDs")
-    {
-        let node = cluster
-            .nodes
-            .find(name.value)
-            .ok_or_else(|| name.error(format!("the state lacks the node {}", name.value)))?;
-        core_ids.insert(node, ids.parse(|list| on_node(&cluster.nodes[node], values::ids(list)?))?);
+fn extent(cluster: &Cluster, entry: &Entry<'_>, nodes: &[NodeId]) -> Result<Extent, InputError> {
+    let (mut core_ids, fields) = (BTreeMap::new(), entry.records[0].fields.iter());
+    let printed =
+        fields.tuple_windows().filter(|(name, ids)| name.key == "NodeName" && ids.key == "CoreIDs").collect_vec();
+    for (name, ids) in &printed {
+        if let Some(node) = cluster.nodes.find(&name.value).filter(|&node| !cluster.nodes[node].unstated.cpus) {
+            core_ids.insert(node, ids.parse(|list| on_node(&cluster.nodes[node], values::ids(list)?))?);
+        }
     }
-    let gpus = record.optional("TRES", gpu_counts)?.unwrap_or_default();
+    let gpus = entry.optional("TRES", gpu_counts)?.unwrap_or_default();
     let all: usize = nodes.iter().map(|&node| cluster.nodes[node].core_count()).sum();
-    let cores = record.optional("CoreCnt", values::count)?.unwrap_or(all);
+    let cores = entry.optional("CoreCnt", values::count)?.unwrap_or(all);
     // 22.05 prints `CoreIDs` only after some seconds, so their absence does not make it a whole-node reservation.
-    let whole = core_ids.is_empty() && gpus.is_empty() && cores >= all;
+    let whole = printed.is_empty() && gpus.is_empty() && cores >= all;
     Ok(if whole || nodes.is_empty() { Extent::WholeNodes } else { Extent::Partial { cores, core_ids, gpus } })
 }
 

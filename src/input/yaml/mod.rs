@@ -1,11 +1,15 @@
 //! A YAML mapping whose errors name a line. `serde_yaml` keeps no positions in its values, so a key's line is
 //! found again in the text.
 
+mod bounds;
+mod pasted;
+
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_yaml::{Mapping, Value};
 
 use crate::input::error::suggestion;
-use crate::input::{InputError, Source};
+use crate::input::{InputError, Source, limits, schema};
 
 pub(super) struct Section<'a> {
     source: &'a Source,
@@ -17,8 +21,14 @@ pub(super) struct Section<'a> {
 }
 
 /// As a `Value`, because that refuses duplicate keys and can apply `<<` merges.
-pub(super) fn parse(source: &Source) -> Result<Value, InputError> {
-    let parsed = serde_yaml::from_str::<Value>(&source.text).and_then(|mut value| value.apply_merge().map(|()| value));
+pub(super) fn parse<Keys: JsonSchema>(source: &Source) -> Result<Value, InputError> {
+    if source.text.len() as u64 > limits::TYPED_FILE_BYTES {
+        let limit = limits::TYPED_FILE_BYTES / limits::MIB;
+        return Err(InputError::new(&source.name, format!("is larger than the limit of {limit} MiB for a YAML file")));
+    }
+    let text = pasted::extract(&source.text, &schema::keys::<Keys>());
+    bounds::check(&text).map_err(|cause| InputError::new(&source.name, cause))?;
+    let parsed = serde_yaml::from_str::<Value>(&text).and_then(|mut value| value.apply_merge().map(|()| value));
     parsed.map_err(|error| {
         let Some(place) = error.location() else { return InputError::new(&source.name, error.to_string()) };
         let mut line = place.line().saturating_sub(1);
@@ -29,8 +39,6 @@ pub(super) fn parse(source: &Source) -> Result<Value, InputError> {
             line = lines_with(source, key, line).nth(1).unwrap_or(line);
         }
         let hint = match source.text.lines().nth(line).unwrap_or_default() {
-            text if text.contains('\t') => "; YAML is indented with spaces, not tabs",
-            text if text.contains('\u{a0}') => "; the line has a no-break space, which YAML does not take for a space",
             text if text.contains(['[', '{']) => {
                 "; inside [...] or {...}, put a node list such as \"gpu[01-04]\" in quotes"
             }
@@ -60,46 +68,56 @@ fn scalar(value: &Value) -> Result<String, String> {
 }
 
 impl<'a> Section<'a> {
-    pub fn top(source: &'a Source, value: &'a Value) -> Result<Self, InputError> {
-        let entries = value
-            .as_mapping()
-            .ok_or_else(|| InputError::new(&source.name, "expected a YAML file with a `reservations:` key"))?;
-        Ok(Self { source, name: String::new(), line: 0, entries })
+    /// `Keys` has the keys that it may have, of which `main_key` is the one that matters.
+    pub fn top<Keys: JsonSchema>(source: &'a Source, value: &'a Value, main_key: &str) -> Result<Self, InputError> {
+        let expected = || InputError::new(&source.name, format!("expected a YAML file with a `{main_key}:` key"));
+        let top = Self { source, name: String::new(), line: 0, entries: value.as_mapping().ok_or_else(expected)? };
+        top.allow_only(&schema::keys::<Keys>()).map(|()| top)
+    }
+
+    /// The line of the key, or of the section itself if it has no such key.
+    pub fn line_of(&self, key: &str) -> usize {
+        self.has(key).then(|| lines_with(self.source, key, self.line).next()).flatten().unwrap_or(self.line)
     }
 
     pub fn error(&self, key: &str, cause: impl AsRef<str>) -> InputError {
-        let line = lines_with(self.source, key, self.line).next().filter(|_| self.has(key)).unwrap_or(self.line);
         let place = [self.name.as_str(), key].into_iter().filter(|part| !part.is_empty());
-        self.source.error_at(line, place.chain([cause.as_ref()]).collect::<Vec<_>>().join(": "))
+        self.source.error_at(self.line_of(key), place.chain([cause.as_ref()]).collect::<Vec<_>>().join(": "))
     }
 
     pub fn has(&self, key: &str) -> bool {
         self.entries.keys().any(|found| scalar(found).is_ok_and(|found| found == key))
     }
 
-    pub fn allow_only(&self, known: &[&str]) -> Result<(), InputError> {
+    fn allow_only(&self, known: &[String]) -> Result<(), InputError> {
         for key in self.entries.keys() {
             let key = scalar(key).map_err(|_| self.error("", "a key must be a word"))?;
-            if !known.contains(&key.as_str()) {
-                return Err(self.error(&key, format!("unknown key{}", suggestion(&key, known.iter().copied()))));
+            if !known.contains(&key) {
+                return Err(
+                    self.error(&key, format!("unknown key{}", suggestion(&key, known.iter().map(String::as_str))))
+                );
             }
         }
         Ok(())
     }
 
-    /// The mappings under `key`, each named by its own key.
-    pub fn sections(&self, key: &str) -> Result<Vec<Self>, InputError> {
+    /// The mappings under `key`, each named by its own key and with the keys of `Keys`.
+    pub fn sections<Keys: JsonSchema>(&self, key: &str) -> Result<Vec<Self>, InputError> {
         let expected = || self.error(key, "expected names, each followed by a colon and its indented keys");
         let entries = self.entries.get(key).and_then(Value::as_mapping).ok_or_else(expected)?;
-        let mut line = lines_with(self.source, key, self.line).next().unwrap_or(self.line);
+        if entries.len() > limits::YAML_ENTRIES {
+            return Err(self.error(key, format!("there are more than the limit of {}", limits::YAML_ENTRIES)));
+        }
+        let (mut line, known) = (self.line_of(key), schema::keys::<Keys>());
         let section = |(name, value): (&Value, &'a Value)| {
             let name =
                 name.as_str().map_or_else(|| scalar(name), |name| Ok(name.to_owned())).map_err(|_| expected())?;
             line = lines_with(self.source, &name, line).next().unwrap_or(line);
             let entries = value.as_mapping().ok_or_else(|| {
-                self.source.error_at(line, format!("{name}: expected keys such as `users:` under it"))
+                self.source.error_at(line, format!("{name}: expected keys such as `{}:` under it", known[0]))
             })?;
-            Ok(Self { source: self.source, name, line, entries })
+            let section = Self { source: self.source, name, line, entries };
+            section.allow_only(&known).map(|()| section)
         };
         entries.iter().map(section).collect()
     }
@@ -107,6 +125,10 @@ impl<'a> Section<'a> {
     pub fn value<T>(&self, key: &str, read: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, InputError> {
         let value = self.entries.get(key).map(|value| read(&scalar(value)?));
         value.transpose().map_err(|cause| self.error(key, cause))
+    }
+
+    pub fn required<T>(&self, key: &str, read: impl FnOnce(&str) -> Result<T, String>) -> Result<T, InputError> {
+        self.value(key, read)?.ok_or_else(|| self.error("", format!("`{key}` is required")))
     }
 
     /// A YAML list, or one value standing for a list of one. `read` may find several items in each.
@@ -117,8 +139,14 @@ impl<'a> Section<'a> {
     ) -> Result<Option<Vec<T>>, InputError> {
         let Some(value) = self.entries.get(key) else { return Ok(None) };
         let items = value.as_sequence().map_or(std::slice::from_ref(value), Vec::as_slice);
-        let found: Result<Vec<Vec<T>>, String> = items.iter().map(|item| read(&scalar(item)?)).collect();
-        Ok(Some(found.map_err(|cause| self.error(key, cause))?.into_iter().flatten().collect()))
+        let mut found = Vec::new();
+        for item in items {
+            found.extend(scalar(item).and_then(|text| read(&text)).map_err(|cause| self.error(key, cause))?);
+            if found.len() > limits::NODES {
+                return Err(self.error(key, format!("the list is longer than the limit of {}", limits::NODES)));
+            }
+        }
+        Ok(Some(found))
     }
 }
 

@@ -1,0 +1,66 @@
+//! What the sources of a state left open or disagreed on. Every result repeats these.
+
+use std::fmt;
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Standing {
+    /// The state does not say, and a likely value stands in.
+    Assumed,
+    /// The state does not say, and nothing stands in.
+    Missing,
+    /// The state says two things.
+    Conflicting,
+}
+
+/// `docs/state.md` describes each, under the name that it is serialised as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Topic {
+    AffinityAssumed,
+    ConflictingSources,
+    GresAffinity,
+    Hardware,
+    Ignored,
+    JobIds,
+    Jobs,
+    NodeStates,
+    Partitions,
+    PrivateDataHides,
+    Release,
+    Reservations,
+    Settings,
+    Stale,
+    Time,
+    TimeZone,
+    Topology,
+    TotalsDisagree,
+    Truncated,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Gap {
+    #[serde(rename = "rule")]
+    pub topic: Topic,
+    #[serde(rename = "status")]
+    pub standing: Standing,
+    pub message: String,
+    /// The command whose output settles it.
+    pub command: Option<&'static str>,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.command.map_or(Ok(()), |command| write!(f, "; add the output of `{command}`"))
+    }
+}
+
+impl Gap {
+    /// With its topic in brackets, as a warning is cited with its rule.
+    pub fn cited(&self) -> String {
+        format!("{self} [{}]", serde_json::json!(self.topic).as_str().unwrap_or_default())
+    }
+}

@@ -1,0 +1,28 @@
+//! Bounds on input. Each is far above real use and is checked before the work that it bounds. `docs/state.md` lists
+//! them, with the one on a hostlist.
+
+pub(super) const MIB: u64 = 1 << 20;
+
+/// A snapshot of 10,000 nodes with 50,000 jobs is under a tenth of this.
+pub(super) const STATE_FILE_BYTES: u64 = 1024 * MIB;
+/// A pipe's length is known only once it has been read into memory.
+pub(super) const STATE_PIPE_BYTES: u64 = 160 * MIB;
+/// A request file, a cluster description or a job script.
+pub(super) const TYPED_FILE_BYTES: u64 = 2 * MIB;
+
+pub(super) const INCLUDE_DEPTH: usize = 16;
+pub(super) const INCLUDED_FILES: usize = 2000;
+pub(super) const INCLUDED_BYTES: u64 = 64 * MIB;
+
+/// Keys and values, with every alias expanded.
+pub(super) const YAML_VALUES: usize = 200_000;
+pub(super) const YAML_DEPTH: usize = 100;
+/// Requests in a request file, and kinds of node or partitions in a cluster description.
+pub(super) const YAML_ENTRIES: usize = 2000;
+
+pub(super) const NODES: usize = 200_000;
+pub(super) const GPUS: usize = 1_000_000;
+/// MIG slices included.
+pub(super) const GPUS_PER_NODE: usize = 1024;
+/// What all the hostlists of a state expand to between them.
+pub(super) const NAMES_IN_LISTS: usize = 20_000_000;

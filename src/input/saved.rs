@@ -1,0 +1,115 @@
+//! Undoes what editors, terminals and mail programs do to text. Every line keeps its number.
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use itertools::Itertools;
+
+/// `None` if bytes that begin like this are not text.
+pub(super) fn encoding(head: &[u8]) -> Option<&'static Encoding> {
+    let zeros_from = |first: usize| head.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
+    match (Encoding::for_bom(head), zeros_from(0), zeros_from(1)) {
+        (Some((marked, _)), ..) => Some(marked),
+        (_, 0, odd) if odd > head.len() / 4 => Some(UTF_16LE),
+        (_, even, 0) if even > head.len() / 4 => Some(UTF_16BE),
+        (_, even, odd) => (even + odd <= head.len() / 500).then_some(UTF_8),
+    }
+}
+
+pub(super) fn restore(mut text: String) -> String {
+    if text.contains('\r') {
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+    }
+    if !text.is_ascii() {
+        text = text.replace(['\u{feff}', '\u{200b}'], "").replace(['\u{a0}', '\u{202f}'], " ");
+    }
+    if text.contains('\x1b') {
+        text = text.split('\n').map(anstream::adapter::strip_str).join("\n");
+    }
+    if text.starts_with('>') || text.contains("\n>") {
+        text = text.split('\n').map(unquoted).join("\n");
+    }
+    if holds_scontrol_records(&text) { mend_broken_words(&text).unwrap_or(text) } else { text }
+}
+
+pub(super) fn holds_scontrol_records(text: &str) -> bool {
+    ["CPUAlloc=", "JobState=", "TotalNodes=", "NodeCnt=", "SLURM_VERSION"].iter().any(|key| text.contains(key))
+}
+
+fn unquoted(mut line: &str) -> &str {
+    while let Some(rest) = line.strip_prefix('>') {
+        line = rest.strip_prefix(' ').unwrap_or(rest);
+    }
+    line
+}
+
+/// Whether the word begins as a field of `scontrol` does, such as `CPUs/Task=1`.
+pub(super) fn is_field(word: &str) -> bool {
+    let is_key = |key: &str| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:/".contains(&byte));
+    word.starts_with(|first: char| first.is_ascii_uppercase())
+        && word.split_once('=').is_some_and(|(key, _)| is_key(key))
+}
+
+/// A terminal wraps at its last column, wherever that falls. This moves the rest of such a word back up.
+fn mend_broken_words(text: &str) -> Option<String> {
+    let lines = || text.split('\n');
+    let width = lines().filter(|line| line.contains('=')).map(columns).max()?;
+    let continues_plainly = |next: &str| next.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '=');
+    let breaks = lines().tuple_windows().filter(|(line, next)| is_broken(line, next, width));
+    // One capitalised word after the longest line is more likely the mail's own text.
+    breaks
+        .enumerate()
+        .find(|(count, (_, next))| *count > 0 || !continues_plainly(next) || !next.starts_with(char::is_uppercase))?;
+
+    let (mut mended, mut owed) = (String::with_capacity(text.len()), 0);
+    let mut previous = String::new();
+    for (number, line) in lines().enumerate() {
+        let full = columns(&previous) >= width;
+        let (tail, rest) = if is_broken(&previous, line, width) {
+            line.split_at(line.find(char::is_whitespace).unwrap_or(line.len()))
+        } else {
+            ("", line)
+        };
+        mended.push_str(tail);
+        owed += usize::from(number > 0);
+        if !tail.is_empty() && rest.is_empty() && full && columns(line) == width {
+            // The word goes on for yet another line.
+            previous = format!("={}", line.chars().skip(1).collect::<String>());
+            continue;
+        }
+        mended.extend(std::iter::repeat_n('\n', std::mem::take(&mut owed)));
+        mended.push_str(rest);
+        line.clone_into(&mut previous);
+    }
+    Some(mended)
+}
+
+fn columns(line: &str) -> usize {
+    if line.is_ascii() { line.len() } else { line.chars().count() }
+}
+
+fn is_broken(line: &str, next: &str, width: usize) -> bool {
+    let first = next.split(char::is_whitespace).next().unwrap_or_default();
+    if first.is_empty() || first.starts_with(['$', '#', '`', '{', '}']) || next.contains(" = ") || !line.contains('=') {
+        return false;
+    }
+    let last = line.rsplit(char::is_whitespace).next().unwrap_or_default();
+    let begins_statement =
+        ["name=", "nodename=", "autodetect="].iter().any(|key| first.to_ascii_lowercase().starts_with(key));
+    let full = columns(line) == width && !last.is_empty() && !last.ends_with('\\') && !is_prompt_like(next);
+    if last.contains('=') || line.contains(" = ") {
+        // Word processors also break after a hyphen or a comma.
+        (full || (last.ends_with(['-', ',']) && is_field(last))) && !is_field(first) && !begins_statement && last != "="
+    } else {
+        full && if is_field(first) { is_split_key(last, first) } else { first.contains('=') }
+    }
+}
+
+fn is_prompt_like(line: &str) -> bool {
+    line.contains("scontrol ") || line.starts_with("No ") || line.contains("]# ") || line.contains("$ ")
+}
+
+/// `Alloc` and `Mem=4` are one field, but a job called `Two Words` ends before `UserId=`.
+fn is_split_key(last: &str, first: &str) -> bool {
+    let follows_free_text = ["UserId=", "SLUID=", "WorkDir=", "RealMemory=", "NodeName=", "JobId=", "Std"];
+    is_field(&format!("{last}{first}"))
+        && (matches!(last, "Array" | "Het") || !follows_free_text.iter().any(|key| first.starts_with(key)))
+}

@@ -1,0 +1,45 @@
+//! JSON Schemas of the request and cluster files. The types that they are made from also say which keys are known.
+
+use schemars::{JsonSchema, Schema, generate::SchemaSettings};
+use serde_json::Value;
+
+use super::requests::RequestFile;
+use super::state::ClusterFile;
+
+// A list, or one value standing for a list of one.
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "only describes a value")]
+pub(super) enum List<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "only describes a value")]
+pub(super) enum Scalar {
+    Bare(u64),
+    Written(String),
+}
+
+fn of<T: JsonSchema>() -> Schema {
+    SchemaSettings::draft07().into_generator().into_root_schema_for::<T>()
+}
+
+pub(super) fn keys<T: JsonSchema>() -> Vec<String> {
+    of::<T>()
+        .get("properties")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flat_map(|properties| properties.keys().cloned())
+        .collect()
+}
+
+pub(crate) fn of_requests() -> String {
+    format!("{:#}\n", of::<RequestFile>().as_value())
+}
+
+pub(crate) fn of_cluster() -> String {
+    format!("{:#}\n", of::<ClusterFile>().as_value())
+}

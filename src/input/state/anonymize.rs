@@ -1,0 +1,146 @@
+//! Writes a snapshot again with stand-ins for people and their work. Only fields that scarve reads are written, so
+//! that one which a future Slurm adds cannot leak.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Write;
+
+use itertools::Itertools;
+
+use super::findings::command_for;
+use super::formats::ANONYMIZED;
+use super::material::Material;
+use super::record::{Field, Form, Kind, Record};
+use super::{clock, gather};
+use crate::cluster::Comment;
+use crate::input::{InputError, Source};
+
+const KINDS: [Kind; 6] = [Kind::Config, Kind::Node, Kind::Partition, Kind::Reservation, Kind::Job, Kind::Switch];
+
+/// The new snapshot, and a warning if it still has a name that was replaced elsewhere.
+pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), InputError> {
+    let (material, _) = gather(sources)?;
+    let records = || KINDS.into_iter().flat_map(|kind| material.of(kind));
+    if let Some(other) = records().find(|record| record.form != Form::Scontrol) {
+        return Err(other.place().error("only the text of `scontrol show`, with gres.conf, can be anonymized"));
+    }
+    let mut names = StandIns::default();
+    // People come first, so that they are known when a reservation's name is looked through.
+    records().flat_map(|record| &record.fields).for_each(|field| drop(names.people(field)));
+
+    let mut text = format!("{ANONYMIZED}\n");
+    let _ = material.zones.iter().try_for_each(|zone| writeln!(text, "$ export TZ={}", zone.value));
+    for moment in material.moments.iter().filter(|moment| moment.key == clock::DATE) {
+        let _ = writeln!(text, "$ date -Iseconds\n{}", moment.value);
+    }
+    for kind in KINDS.into_iter().filter(|kind| material.covers(*kind)) {
+        let _ = writeln!(text, "$ {}", command_for(kind).unwrap_or_default());
+        text += &section(&material, kind, &mut names);
+    }
+    for conf in material.gres_confs.iter().filter(|conf| conf.hosts.is_none()) {
+        let _ = write!(text, "$ cat /etc/slurm/gres.conf\n{}", conf.rewritten());
+    }
+    let kept = material.of(Kind::Node).iter().chain(material.of(Kind::Partition)).map(|record| &*record.name().value);
+    let shared: BTreeSet<&str> = kept.flat_map(words).filter(|word| names.person(word).is_some()).collect();
+    let warning =
+        "requests refer to nodes and partitions by name, so these names of users, accounts or groups remain in theirs";
+    Ok((text, (!shared.is_empty()).then(|| format!("{warning}: {}", shared.iter().join(", ")))))
+}
+
+fn section(material: &Material<'_>, kind: Kind, names: &mut StandIns) -> String {
+    let records = material.of(kind);
+    match kind {
+        Kind::Config => {
+            let heading = material
+                .moments
+                .iter()
+                .filter(|moment| moment.key == clock::HEADING)
+                .map(|moment| format!("{} {}\n", moment.key, moment.value));
+            heading
+                .chain(records.iter().flat_map(|config| &config.fields[1..]).map(|field| {
+                    format!("{} = {}\n", field.key, if field.value.is_empty() { "(null)" } else { &field.value })
+                }))
+                .collect()
+        }
+        Kind::Job if records.is_empty() => "No jobs in the system\n".into(),
+        Kind::Reservation if records.is_empty() => "No reservations in the system\n".into(),
+        Kind::Partition if records.is_empty() => "No partitions in the system\n".into(),
+        _ => records.iter().map(|record| written(record, names)).collect(),
+    }
+}
+
+fn written(record: &Record<'_>, names: &mut StandIns) -> String {
+    let lines = record.fields.chunk_by(|field, next| field.place.line == next.place.line);
+    let mut line =
+        |fields: &[Field<'_>]| fields.iter().map(|field| format!("{}={}", field.key, names.value(field))).join(" ");
+    format!("{}\n\n", lines.map(&mut line).join("\n   "))
+}
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    [name].into_iter().chain(name.split(['-', '_', '.']))
+}
+
+/// Numbered in the order in which they are met, so that nothing of a name can be worked out from its stand-in.
+#[derive(Default)]
+struct StandIns(HashMap<&'static str, HashMap<String, usize>>);
+
+impl StandIns {
+    fn of(&mut self, class: &'static str, name: &str) -> String {
+        if matches!(name, "root" | "ALL" | "/dev/null") {
+            return name.to_owned();
+        }
+        let known = self.0.entry(class).or_default();
+        let next = known.len() + 1;
+        format!("{class}{}", known.entry(name.to_owned()).or_insert(next))
+    }
+
+    fn person(&self, name: &str) -> Option<String> {
+        ["user", "account", "group"]
+            .into_iter()
+            .find_map(|class| Some(format!("{class}{}", self.0.get(class)?.get(name)?)))
+    }
+
+    /// `None` if the field does not name users, accounts or groups.
+    fn people(&mut self, field: &Field<'_>) -> Option<String> {
+        let class = match field.key {
+            "UserId" | "Users" => "user",
+            "Account" | "Accounts" | "AllowAccounts" | "DenyAccounts" => "account",
+            "GroupId" | "Groups" | "AllowGroups" => "group",
+            _ => return None,
+        };
+        // A minus sign denies access, and a number in parentheses is the id.
+        let mut one = |entry: &str| {
+            let name = entry.trim_start_matches('-').split('(').next().unwrap_or_default();
+            format!("{}{}", if entry.starts_with('-') { "-" } else { "" }, self.of(class, name))
+        };
+        (!field.is_void()).then(|| field.value.split(',').map(&mut one).join(","))
+    }
+
+    fn value(&mut self, field: &Field<'_>) -> String {
+        match field.key {
+            _ if field.is_void() => field.value.to_string(),
+            "JobName" => self.of("job", &field.value),
+            "Command" => self.of("command", &field.value),
+            "WorkDir" | "StdErr" | "StdIn" | "StdOut" => self.of("/path", &field.value),
+            "AllocNodes" => "ALL".into(),
+            "Comment" => Comment::parse(&field.value).ok().flatten().map_or("(null)".into(), |own| own.to_string()),
+            "Reason" => field
+                .value
+                .split([',', ':'])
+                .next()
+                .filter(|code| code.chars().all(char::is_alphanumeric))
+                .unwrap_or("Other")
+                .into(),
+            "ReservationName" | "Reservation" => field.value.split(',').map(|name| self.reservation(name)).join(","),
+            _ => self.people(field).unwrap_or_else(|| field.value.to_string()),
+        }
+    }
+
+    /// Requests refer to a reservation by name, so only the people in it are replaced, as in Slurm's own `alice_1`.
+    fn reservation(&self, name: &str) -> String {
+        let cuts = name.match_indices(['-', '_', '.', ' ']).map(|(at, _)| at).chain([name.len()]);
+        let longest = cuts.clone().rev().find_map(|end| Some((end, self.person(&name[..end])?)));
+        let (end, head) =
+            longest.unwrap_or_else(|| cuts.min().map(|end| (end, name[..end].to_owned())).unwrap_or_default());
+        name.get(end + 1..).map_or(head.clone(), |rest| format!("{head}{}{}", &name[end..=end], self.reservation(rest)))
+    }
+}

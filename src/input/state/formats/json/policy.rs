@@ -1,0 +1,132 @@
+//! Partitions, reservations and the configuration in JSON.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::super::keys;
+use super::{copy, first_of, minutes};
+use crate::input::state::record::{Form, Kind, Place, Record};
+
+/// Slurm marks a size as being per CPU, and a number of jobs per core as forced, with the highest bit.
+const PER_CPU: u64 = 1 << 63;
+const FORCED: u64 = 1 << 15;
+
+pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
+    let mut partition = Record::new(Form::Json, Kind::Partition, first_of(item, &["name"]).unwrap_or_default(), place);
+    let same = [
+        ("Nodes", "nodes/configured nodes"),
+        ("State", "partition/state state"),
+        ("MinNodes", "minimums/nodes"),
+        ("Exclusive", "partition/exclusive"),
+    ];
+    copy(&mut partition, item, &same);
+    let limits: [(_, &[&str]); 3] = [
+        ("MaxCPUsPerNode", &["maximums/cpus_per_node", "maximum_cpus_per_node"]),
+        ("MaxCPUsPerSocket", &["maximums/cpus_per_socket"]),
+        ("MaxNodes", &["maximums/nodes", "maximum_nodes_per_job"]),
+    ];
+    for (key, paths) in limits {
+        partition.add_some(
+            key,
+            first_of(item, paths).filter(|limit| limit.parse::<u32>().is_ok_and(|limit| limit < 0xffff_fffe)),
+        );
+    }
+    partition.add_some("MaxTime", minutes(item, &["maximums/time", "max_time_limit"]));
+    partition.add_some("DefaultTime", minutes(item, &["defaults/time", "default_time_limit"]));
+    for (key, paths) in [
+        ("AllowGroups", ["groups/allowed", "allowed_groups"]),
+        ("AllowAccounts", ["accounts/allowed", "allowed_accounts"]),
+    ] {
+        let denies = key == "AllowAccounts"
+            && first_of(item, &["accounts/deny", "denied_accounts"]).is_some_and(|list| !list.is_empty());
+        partition.add_some(
+            key,
+            first_of(item, &paths).map(|list| if list.is_empty() && !denies { "ALL".into() } else { list }),
+        );
+    }
+    // v0.0.39 to v0.0.44 leave the flags out.
+    if let Some(flags) = first_of(item, &["flags"]).map(|flags| flags.to_ascii_uppercase()) {
+        for (key, names) in [
+            ("Default", ["DEFAULT"; 2]),
+            ("LLN", ["LLN", "LEAST_LOADED_NODES"]),
+            ("ReqResv", ["REQ_RESV", "RESERVATION_REQUIRED"]),
+        ] {
+            partition.add(key, if flags.split(',').any(|flag| names.contains(&flag)) { "YES" } else { "NO" });
+        }
+    }
+    // Slurm leaves this empty even where it is set.
+    partition.add_some("JobDefaults", first_of(item, &["defaults/job"]).filter(|list| !list.is_empty()));
+    let unit = first_of(item, &["select_type"]).filter(|unit| !matches!(unit.as_str(), "" | "NONE"));
+    partition.add_some(
+        "SelectTypeParameters",
+        unit.map(|units| units.split(',').map(|unit| format!("CR_{}", unit.trim_start_matches("CR_"))).join(",")),
+    );
+    partition.add_some("OverSubscribe", first_of(item, &["partition/oversubscribe"]).or_else(|| oversubscribe(item)));
+    add_memory(&mut partition, item, ["DefMemPerCPU", "DefMemPerNode"], "defaults", "default");
+    add_memory(&mut partition, item, ["MaxMemPerCPU", "MaxMemPerNode"], "maximums", "maximum");
+    partition
+}
+
+fn oversubscribe(item: &Value) -> Option<String> {
+    Some(match item["maximums"]["shares"].as_u64()? {
+        0 => "EXCLUSIVE".into(),
+        1 => "NO".into(),
+        jobs if jobs & FORCED != 0 => format!("FORCE:{}", jobs & !FORCED),
+        jobs => format!("YES:{jobs}"),
+    })
+}
+
+fn add_memory(
+    partition: &mut Record<'_>,
+    item: &Value,
+    [per_cpu, per_node]: [&'static str; 2],
+    group: &str,
+    prefix: &str,
+) {
+    let size = |per: &str| {
+        let paths = [format!("{group}/partition_memory_per_{per}"), format!("{prefix}_memory_per_{per}")];
+        first_of(item, &[&paths[0], &paths[1]]).and_then(|size| size.parse::<i128>().ok()).map(|size| size as u64)
+    };
+    let packed =
+        first_of(&item[group], &["memory_per_cpu"]).and_then(|size| size.parse::<i128>().ok()).map(|size| size as u64);
+    let size = size("cpu").map(|size| size | PER_CPU).filter(|&size| size != PER_CPU).or(size("node")).or(packed);
+    match size.filter(|size| (1..1 << 40).contains(&(size & !PER_CPU))) {
+        Some(size) if size & PER_CPU != 0 => partition.add(per_cpu, (size & !PER_CPU).to_string()),
+        size => partition.add_some(per_node, size.map(|size| size.to_string())),
+    }
+}
+
+pub(super) fn reservation<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
+    let mut reservation =
+        Record::new(Form::Json, Kind::Reservation, first_of(item, &["name"]).unwrap_or_default(), place);
+    let same = [
+        ("StartTime", "start_time"),
+        ("EndTime", "end_time"),
+        ("Nodes", "node_list"),
+        ("CoreCnt", "core_count"),
+        ("Flags", "flags"),
+        ("TRES", "tres"),
+        ("Users", "users"),
+        ("Accounts", "accounts"),
+        ("Groups", "groups"),
+        ("PartitionName", "partition"),
+        ("Comment", "comment"),
+    ];
+    copy(&mut reservation, item, &same);
+    for held in item["core_specializations"].as_array().into_iter().flatten() {
+        copy(&mut reservation, held, &[("NodeName", "node"), ("CoreIDs", "core")]);
+    }
+    reservation
+}
+
+/// Every response names the release, and `scontrol --json show config` has the settings too.
+pub(super) fn config<'a>(meta: &Value, settings: &Value, place: Place<'a>) -> Record<'a> {
+    let mut config = Record::new(Form::Json, Kind::Config, "the configuration", place);
+    copy(&mut config, meta, &[("SLURM_VERSION", "slurm/release Slurm/release"), ("ClusterName", "slurm/cluster")]);
+    for key in keys::CONFIG.split_whitespace() {
+        let value = first_of(settings, &[key]);
+        config.add_some(key, value.map(|value| if value == "DISABLED" { "OFF".into() } else { value }));
+    }
+    config.fields.retain(|field| !field.value.is_empty() || !matches!(field.key, "ClusterName" | "SLURM_VERSION"));
+    config
+}

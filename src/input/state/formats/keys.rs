@@ -1,0 +1,59 @@
+//! The fields of `scontrol show` that are read. All others are dropped at once, which keeps a large state small.
+
+use std::sync::LazyLock;
+
+use crate::input::state::queue;
+use crate::input::state::record::Kind;
+
+pub(in crate::input::state) const CONFIG: &str = "AccountingStorageEnforce AccountingStorageTRES ClusterName \
+    DefMemPerCPU DefMemPerNode EnforcePartLimits JobDefaults JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount \
+    PreemptMode PrivateData SchedulerParameters SelectType SelectTypeParameters SLURM_VERSION TopologyPlugin";
+const NODE: &str = "ActiveFeatures AllocMem AllocTRES AvailableFeatures CfgTRES CoresPerSocket CPUAlloc CPULoad \
+    CPUSpecList CPUTot CurrentWatts Gres GresUsed LastBusyTime MemSpecLimit Partitions RealMemory ReservationName \
+    RestrictedCoresPerGPU SlurmdStartTime Sockets State ThreadsPerCore Version Weight";
+const PARTITION: &str = "AllocNodes AllowAccounts AllowGroups Default DefaultTime DefMemPerCPU DefMemPerNode \
+    DenyAccounts Exclusive JobDefaults LLN MaxCPUsPerNode MaxCPUsPerSocket MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime \
+    MinNodes Nodes OverSubscribe ReqResv SelectTypeParameters State TotalNodes";
+const RESERVATION: &str = "Accounts Comment CoreCnt CoreIDs Duration EndTime Flags Groups NodeCnt NodeName Nodes \
+    PartitionName StartTime State TRES Users";
+const JOB: &str = "AllocTRES Command CPU_IDs EndTime GRES GroupId HetJobId HetJobOffset JobName JobState Mem NodeList \
+    Nodes Priority RunTime StartTime StdErr StdIn StdOut SubmitTime WorkDir";
+
+/// What older releases call them.
+const FORMER: [(Kind, &str, &str); 6] = [
+    (Kind::Node, "Features", "AvailableFeatures"),
+    (Kind::Partition, "Shared", "OverSubscribe"),
+    (Kind::Job, "Shared", "OverSubscribe"),
+    (Kind::Job, "Name", "JobName"),
+    (Kind::Job, "GRES_IDX", "GRES"),
+    (Kind::Job, "TRES", "AllocTRES"),
+];
+
+const BUCKETS: usize = 251;
+
+/// Millions of words are looked up, so the hash is the cheapest that spreads these keys.
+fn bucket(key: &str) -> usize {
+    let ends = key.bytes().next().zip(key.bytes().next_back()).unwrap_or_default();
+    (key.len() * 31 + usize::from(ends.0) * 7 + usize::from(ends.1)) % BUCKETS
+}
+
+/// The name under which the field is kept, if it is.
+pub(super) fn kept(kind: Kind, key: &str) -> Option<&'static str> {
+    static TABLE: LazyLock<Vec<Vec<(Kind, &str, &str)>>> = LazyLock::new(|| {
+        let lists = [
+            (Kind::Config, CONFIG),
+            (Kind::Node, NODE),
+            (Kind::Partition, PARTITION),
+            (Kind::Reservation, RESERVATION),
+            (Kind::Job, JOB),
+            (Kind::Switch, "Level Nodes"),
+        ];
+        let own = lists.into_iter().flat_map(|(kind, list)| list.split_whitespace().map(move |key| (kind, key, key)));
+        let mut table = vec![Vec::new(); BUCKETS];
+        for known in own.chain(queue::KEPT.map(|key| (Kind::Job, key, key))).chain(FORMER) {
+            table[bucket(known.1)].push(known);
+        }
+        table
+    });
+    TABLE[bucket(key)].iter().find(|known| known.0 == kind && known.1 == key).map(|known| known.2)
+}

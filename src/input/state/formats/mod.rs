@@ -1,0 +1,357 @@
+//! Finds out by content what each part of a source is, and hands it to the reader of that format. One source can
+//! hold several, with prompts and other text between them.
+
+mod conf;
+mod description;
+mod json;
+pub(super) mod keys;
+mod prompt;
+mod scontrol;
+mod slurm_conf;
+mod table;
+
+pub(in crate::input) use description::ClusterFile;
+
+use super::gres_conf::GresConf;
+use super::material::Material;
+use super::record::{Field, Form, Kind, Place, Record};
+use super::{clock, findings};
+use crate::cluster::{Standing, Topic};
+use crate::input::{InputError, Source, includes, saved};
+use conf::ConfReader;
+use prompt::Prompt;
+use scontrol::OpenRecord;
+use table::Table;
+
+/// The line by which an anonymized snapshot says so.
+pub(super) const ANONYMIZED: &str = "# Anonymized by scarve.";
+
+/// Where `part`, which is a slice of `whole`, begins in it.
+fn offset_in(whole: &str, part: &str) -> usize {
+    part.as_ptr().addr() - whole.as_ptr().addr()
+}
+
+pub(super) fn read<'a>(source: &'a Source, material: &mut Material<'a>) -> Result<(), InputError> {
+    let is_transcript = saved::holds_scontrol_records(&source.text);
+    if !is_transcript && description::is_description(&source.text) {
+        return description::read(source, material);
+    }
+    let mut scanner = Scanner {
+        material,
+        is_transcript,
+        open: None,
+        table: None,
+        conf: ConfReader::default(),
+        config: None,
+        detected: Vec::new(),
+        prompt: None,
+        after_break: true,
+        complete: Vec::new(),
+    };
+    scanner.scan(source)?;
+    scanner.finish()
+}
+
+struct Scanner<'a, 'm> {
+    material: &'m mut Material<'a>,
+    is_transcript: bool,
+    open: Option<OpenRecord<'a>>,
+    table: Option<Table>,
+    conf: ConfReader<'a>,
+    /// The `Key = value` lines of `scontrol show config`.
+    config: Option<Record<'a>>,
+    /// The outputs of `slurmd -G` since the last prompt, under the host that starts their lines.
+    detected: Vec<(&'a str, GresConf<'a>)>,
+    /// The command whose output is being read.
+    prompt: Option<Prompt<'a>>,
+    /// The line before was blank or a command.
+    after_break: bool,
+    /// The kinds of which a whole record has been seen.
+    complete: Vec<Kind>,
+}
+
+impl<'a> Scanner<'a, '_> {
+    fn scan(&mut self, source: &'a Source) -> Result<(), InputError> {
+        let mut resume_at = 0;
+        for (line, text) in source.text.split('\n').enumerate() {
+            let (place, mut text) = (Place { source, line }, text.trim());
+            let offset = offset_in(&source.text, text);
+            if offset < resume_at {
+                text = text.get(resume_at - offset..).unwrap_or_default().trim();
+            }
+            if text.is_empty() {
+                self.after_break = true;
+                self.open.iter_mut().for_each(OpenRecord::end_value);
+            } else if let Some(start) = json::start(text, ahead(place, text)).filter(|_| !self.is_guarded(true)) {
+                self.close(false);
+                resume_at = offset + start + json::read(&ahead(place, text)[start..], place, self.material)?;
+            } else {
+                self.line(text, place)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<(), InputError> {
+        self.close(true);
+        self.end_output()?;
+        self.conf.finish(self.material)
+    }
+
+    fn is_guarded(&self, starts_line: bool) -> bool {
+        self.open.as_ref().is_some_and(|open| open.guards(starts_line, self.after_break))
+    }
+
+    /// A line holds more than one part where a transcript was joined into a paragraph.
+    fn line(&mut self, mut text: &'a str, place: Place<'a>) -> Result<(), InputError> {
+        while !text.is_empty() {
+            let joined = self.is_transcript && text.len() > 200 && !self.is_guarded(false);
+            let (part, rest) =
+                text.split_at(joined.then(|| prompt::next_in_paragraph(text)).flatten().unwrap_or(text.len()));
+            match Prompt::of(part).filter(|prompt| prompt.is_known() || !self.is_guarded(true)) {
+                Some(prompt)
+                    if !(self.conf.is_continued()
+                        || part.starts_with('#') && !self.is_transcript && prompt.program() != "slurmd") =>
+                {
+                    let (command, output) = prompt::split_output(prompt.command);
+                    self.command(Prompt { command, ..prompt }, place)?;
+                    self.part(output.trim(), place)?;
+                }
+                _ => self.part(part.trim_end(), place)?,
+            }
+            text = rest;
+        }
+        Ok(())
+    }
+
+    fn command(&mut self, prompt: Prompt<'a>, place: Place<'a>) -> Result<(), InputError> {
+        self.close(false);
+        self.end_output()?;
+        self.material.zones.extend(prompt.zone().map(|zone| Field { key: "TZ", value: zone.into(), place }));
+        (self.prompt, self.after_break) = (Some(prompt), true);
+        Ok(())
+    }
+
+    fn end_output(&mut self) -> Result<(), InputError> {
+        self.table = None;
+        self.material.gres_confs.extend(self.detected.drain(..).map(|(_, output)| output));
+        self.config.take().into_iter().for_each(|config| self.material.add(Kind::Config, config));
+        self.conf.end_file(self.material)
+    }
+
+    fn part(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        let is_field = saved::is_field(text);
+        if self.after_break && self.open.as_ref().is_some_and(|open| !is_field && open.kind != Kind::Job) {
+            self.close(false);
+        }
+        let is_other = !self.is_guarded(true) && (!is_field || self.open.is_none()) && self.other_line(text, place)?;
+        if !is_other {
+            self.words(text, place)?;
+        }
+        self.after_break = false;
+        Ok(())
+    }
+
+    /// Reads a line that is no part of a `Key=Value` record, and returns whether it was one of those.
+    fn other_line(&mut self, text: &'a str, place: Place<'a>) -> Result<bool, InputError> {
+        if self.conf.is_continued() {
+            self.conf.add_line(text, place, self.material)?;
+        } else if text.starts_with('#') {
+            self.material.anonymized |= text.starts_with(ANONYMIZED);
+        } else if let Some(target) = includes::target(text) {
+            match place.source.includes.iter().find(|include| include.line == place.line) {
+                Some(include) => self.scan(&include.source)?,
+                None if target.contains(['/', '.']) || text.starts_with("Include") => {
+                    self.material.lost_includes.push(place)
+                }
+                None => {}
+            }
+        } else if let Some((before, device)) = text.split_once("Gres Name=") {
+            self.close(false);
+            self.detected_device(before, device, place)?;
+        } else if let Some(table) = Table::from_header(text, place) {
+            self.close(false);
+            self.material.none_of.extend(Some(table.kind()).filter(|kind| *kind == Kind::Job));
+            self.table = Some(table);
+        } else {
+            let after_break = self.after_break;
+            let row =
+                self.table.as_mut().map(|table| table.add_row(text, place, after_break, self.material)).transpose()?;
+            if row == Some(true) || self.remark(text, place)? {
+                return Ok(true);
+            }
+            return Ok(self.open.is_none() && self.table.is_none() && table::add_bare_row(text, place, self.material)?);
+        }
+        Ok(true)
+    }
+
+    fn detected_device(&mut self, before: &'a str, device: &'a str, place: Place<'a>) -> Result<(), InputError> {
+        // `pdsh` and `clush` start each line with the host.
+        let host = before.split_once(": ").map_or("", |(host, _)| host);
+        let known = self.detected.iter().rposition(|(earlier, _)| *earlier == host);
+        let position = known.unwrap_or_else(|| {
+            let file =
+                std::path::Path::new(&place.source.name).file_stem().map(|stem| stem.to_string_lossy().into_owned());
+            let hosts = [host.to_owned()].into_iter().chain(self.prompt.iter().flat_map(Prompt::hosts)).chain(file);
+            self.detected.push((host, GresConf::detected(place, hosts.collect())));
+            self.detected.len() - 1
+        });
+        self.detected[position].1.add_device(device, place)
+    }
+
+    /// The lines that stand alone: a time, a zone, a release, a complaint of Slurm's, or a mark of omission.
+    fn remark(&mut self, text: &'a str, place: Place<'a>) -> Result<bool, InputError> {
+        let field = |key, value: &'a str| Field { key, value: value.into(), place };
+        let program = self.prompt.as_ref().filter(|_| self.after_break).map(Prompt::program);
+        let names_zone = self.prompt.as_ref().is_some_and(|prompt| prompt.command.ends_with("/etc/timezone"));
+        let omission = text.trim_matches(['[', ']', '<', '>', '(', ')', '-', '.', '…', ' ']).to_lowercase();
+        if self.open.is_some() && !self.after_break && !text.contains("...") && !text.contains(['…', '<', '[']) {
+            return Ok(false);
+        } else if clock::is_moment(text) {
+            self.material.moments.push(field(clock::DATE, text));
+        } else if program == Some("date") {
+            return Err(place.error("expected the output of `date -Iseconds`, such as 2027-01-04T08:00:00+01:00"));
+        } else if let Some(zone) = text.strip_prefix("Time zone: ").and_then(|rest| rest.split(' ').next()) {
+            self.material.zones.push(field("TZ", zone));
+        } else if text.contains("zoneinfo/") && !text.contains('=')
+            || names_zone && program.is_some() && !text.contains(' ')
+        {
+            self.material.zones.push(field("TZ", text.rsplit("zoneinfo/").next().unwrap_or(text)));
+        } else if let Some(release) = ["slurm ", "slurm-wlm "]
+            .iter()
+            .find_map(|name| text.strip_prefix(name))
+            .filter(|rest| rest.parse::<crate::cluster::Release>().is_ok() && !rest.contains(' '))
+        {
+            let mut config = Record::new(Form::Table, Kind::Config, "the configuration", place);
+            config.add("SLURM_VERSION", release);
+            self.material.add(Kind::Config, config);
+        } else if text.starts_with("slurm_load_") {
+            let (topic, message) = if text.contains("denied") {
+                (Topic::PrivateDataHides, format!("{place}: Slurm refused a query, as PrivateData makes it do: {text}"))
+            } else {
+                (Topic::Truncated, format!("{place}: a query failed: {text}"))
+            };
+            self.material.findings.note(topic, Standing::Missing, message, None);
+        } else if omission.is_empty() && (text.contains("...") || text.contains('…'))
+            || matches!(omission.as_str(), "snip" | "truncated" | "output truncated" | "more")
+        {
+            let message = format!("{place}: the paste is truncated here, so what stood there is missing");
+            self.material.findings.note(Topic::Truncated, Standing::Missing, message, None);
+        } else {
+            return Ok(false);
+        }
+        if self.material.moments.last().is_some_and(|moment| moment.place.line == place.line) {
+            self.prompt.take_if(|prompt| prompt.program() == "date");
+        }
+        Ok(true)
+    }
+
+    fn words(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
+        for (position, word) in text.split_ascii_whitespace().enumerate() {
+            let (starts_line, ahead) = (position == 0, ahead(place, word));
+            let pair = word.bytes().position(|byte| byte == b'=').map(|at| (&word[..at], &word[at + 1..]));
+            if let Some((kind, name)) =
+                pair.and_then(|(key, name)| Some((self.heading(key, ahead, starts_line)?, name)))
+            {
+                self.close(false);
+                (self.open, self.table) = (Some(OpenRecord::new(kind, name, place)), None);
+            } else if (starts_line || pair.is_some_and(|(key, _)| key.ends_with("Name")))
+                && self.begins_conf(word, ahead, starts_line)
+            {
+                self.close(false);
+                return self.conf.add_line(&text[offset_in(text, word)..], place, self.material);
+            } else if pair.is_none() && !self.is_guarded(starts_line) && self.phrase(word, ahead, place) {
+                self.close(false);
+            } else if let Some(open) = &mut self.open {
+                open.add_word(word, pair, ahead, place, starts_line);
+            }
+        }
+        Ok(())
+    }
+
+    fn heading(&self, key: &str, ahead: &str, starts_line: bool) -> Option<Kind> {
+        if !key.ends_with("Name") && key != "JobId" {
+            return None;
+        }
+        // A paste that stops within a record's first words leaves too little to know it by.
+        let stump = || {
+            let kind = self.open.as_ref().filter(|open| starts_line && open.record.name().key == key)?.kind;
+            (ahead.split_ascii_whitespace().nth(3).is_none() && !ahead.contains(" Name=")).then_some(kind)
+        };
+        let kind = scontrol::heading(key, ahead).or_else(stump)?;
+        self.open.as_ref().is_none_or(|open| open.yields_to(kind, ahead, starts_line, self.after_break)).then_some(kind)
+    }
+
+    fn begins_conf(&self, word: &str, ahead: &str, starts_line: bool) -> bool {
+        match &self.open {
+            None if starts_line => conf::is_statement(ahead, self.is_transcript),
+            None => conf::is_gres_statement(ahead),
+            Some(_) if self.is_guarded(starts_line) || !word.contains('=') => false,
+            Some(open) if starts_line && self.after_break && open.is_complete() => conf::begins_file(word),
+            Some(_) => conf::is_gres_statement(ahead),
+        }
+    }
+
+    /// Reads what `scontrol` says in other forms than `Key=Value`, and returns whether the word began that.
+    fn phrase(&mut self, word: &'a str, ahead: &'a str, place: Place<'a>) -> bool {
+        let later = ahead.split_ascii_whitespace().skip(1);
+        let is_followed_by = |words: &[&str]| later.clone().take(words.len()).eq(words.iter().copied());
+        if word == "No" {
+            let kinds = [("jobs", Kind::Job), ("reservations", Kind::Reservation), ("partitions", Kind::Partition)];
+            let found = kinds.into_iter().find(|(noun, _)| is_followed_by(&[noun, "in", "the", "system"]));
+            self.material.none_of.extend(found.map(|(_, kind)| kind));
+            found.is_some()
+        } else if word == "Configuration" && is_followed_by(&["data", "as", "of"]) {
+            let time = later.skip(3).take(6).take_while(|word| !word.starts_with("Account")).last();
+            let start = ahead.find(" of").map_or(0, |at| at + 3);
+            let value = time.and_then(|last| ahead.get(start..offset_in(ahead, last) + last.len())).unwrap_or_default();
+            let value = value.trim().lines().next().unwrap_or_default().trim();
+            self.material.moments.push(Field { key: clock::HEADING, value: value.into(), place });
+            true
+        } else if self.open.is_none()
+            && self.material.moments.is_empty()
+            && clock::is_exact_moment(word)
+            && self.is_transcript
+            && place.source.text.trim_start().starts_with(word)
+        {
+            self.material.moments.push(Field { key: clock::DATE, value: word.into(), place });
+            true
+        } else if let Some(key) = keys::kept(Kind::Config, word).filter(|_| is_followed_by(&["="])) {
+            // An empty value is followed at once by the next key.
+            let mut after = later.skip(1);
+            let value = after.next().filter(|_| after.next() != Some("=")).unwrap_or_default();
+            let config = self
+                .config
+                .get_or_insert_with(|| Record::new(Form::Scontrol, Kind::Config, "the configuration", place));
+            config.add_at(place, key, value);
+            true
+        } else {
+            false
+        }
+    }
+
+    fn close(&mut self, at_end: bool) {
+        let Some(open) = self.open.take() else { return };
+        let seen_whole = self.complete.contains(&open.kind);
+        // States that were written by hand leave out many fields, the early ones included.
+        let began_whole =
+            || ["CPULoad", "AllocNodes", "Duration", "Priority"].iter().any(|key| open.record.find(key).is_some());
+        if open.is_complete() {
+            self.complete.extend((!seen_whole).then_some(open.kind));
+        } else if open.kind != Kind::Switch && (seen_whole || (at_end && began_whole())) {
+            let (name, place) = (open.record.name(), open.record.place());
+            let message =
+                format!("{place}: the record of {}={} is cut short, so the paste is truncated", name.key, name.value);
+            self.material.findings.note(Topic::Truncated, Standing::Missing, message, findings::command_for(open.kind));
+        }
+        self.material.add(open.kind, open.record);
+    }
+}
+
+/// From `part` to the end of its source.
+fn ahead<'a>(place: Place<'a>, part: &str) -> &'a str {
+    &place.source.text[offset_in(&place.source.text, part)..]
+}

@@ -1,0 +1,84 @@
+//! Everything that was found in the sources, sorted by what it is about but not yet interpreted.
+
+use super::findings::Findings;
+use super::gres_conf::GresConf;
+use super::record::{Field, Form, Kind, Place, Record};
+use crate::cluster::hostlist;
+use crate::input::{InputError, limits};
+
+#[derive(Default)]
+pub(super) struct Material<'a> {
+    records: [Vec<Record<'a>>; 6],
+    /// The kinds that Slurm said there are none of, as opposed to not having been asked.
+    pub none_of: Vec<Kind>,
+    pub node_sets: Vec<NodeSet>,
+    /// Each copy of gres.conf, and each output of `slurmd -G`.
+    pub gres_confs: Vec<GresConf<'a>>,
+    /// When each source was taken. The key says how exactly: see [`super::clock`].
+    pub moments: Vec<Field<'a>>,
+    pub zones: Vec<Field<'a>>,
+    /// `Include` lines whose file is not there.
+    pub lost_includes: Vec<Place<'a>>,
+    pub anonymized: bool,
+    pub findings: Findings,
+}
+
+/// A `NodeSet=` line of slurm.conf.
+pub(super) struct NodeSet {
+    pub name: String,
+    pub nodes: String,
+    pub feature: Option<String>,
+}
+
+impl<'a> Material<'a> {
+    pub fn add(&mut self, kind: Kind, mut record: Record<'a>) {
+        record.fields.shrink_to_fit();
+        self.records[kind as usize].push(record);
+    }
+
+    pub fn of(&self, kind: Kind) -> &[Record<'a>] {
+        &self.records[kind as usize]
+    }
+
+    pub fn has(&self, kind: Kind, form: Form) -> bool {
+        self.of(kind).iter().any(|record| record.form == form)
+    }
+
+    /// Whether the sources tell of this kind at all, if only that there are none.
+    pub fn covers(&self, kind: Kind) -> bool {
+        !self.of(kind).is_empty() || self.none_of.contains(&kind)
+    }
+
+    /// Grows with everything of use that is found.
+    pub fn size(&self) -> usize {
+        let others =
+            [self.none_of.len(), self.node_sets.len(), self.gres_confs.len(), self.moments.len(), self.zones.len()];
+        self.records.iter().map(Vec::len).chain(others).sum::<usize>() + self.lost_includes.len()
+    }
+
+    /// The source that begins as a snapshot does, with the configuration and then the nodes. What it lacks of the
+    /// rest was lost, and not left out on purpose.
+    pub fn snapshot(&self) -> Option<&'a str> {
+        let printed = |kind| self.of(kind).iter().filter(|record| record.form == Form::Scontrol).map(Record::place);
+        let nodes = printed(Kind::Node).next()?;
+        printed(Kind::Config).any(|config| config.shares_source_with(&nodes)).then_some(&nodes.source.name)
+    }
+
+    /// Counts what the hostlists would expand to, before any is expanded.
+    pub fn check_hostlists(&self) -> Result<(), InputError> {
+        let fields = self.records.iter().flatten().flat_map(|record| &record.fields);
+        let lists =
+            fields.filter(|field| matches!(field.key, "NodeName" | "Nodes" | "NodeList") && field.value.contains('['));
+        let mut total = 0;
+        for list in lists {
+            // A list that is malformed is reported by whatever needs it.
+            total += hostlist::count(&list.value).unwrap_or(0);
+            if total > limits::NAMES_IN_LISTS {
+                return Err(
+                    list.error(format!("the hostlists pass the limit of {} names in all", limits::NAMES_IN_LISTS))
+                );
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! Compares what each node says is in use with the jobs that are listed. Whatever the jobs do not explain is never
+//! taken to be free.
+
+use super::entry::Entry;
+use super::findings::{Findings, JOBS, NODES};
+use super::gres::{self, Use};
+use super::record::Form;
+use crate::cluster::{Cluster, CoreSet, GpuSet, Id, Job, Megabytes, Node, NodeId, Standing, Topic};
+use crate::input::{InputError, values};
+
+#[derive(Default)]
+struct Account {
+    // What the node reports.
+    cpus: Option<usize>,
+    memory: Option<Megabytes>,
+    gpus: Use,
+    gpu_count: usize,
+    /// It has all the totals that a controller gives, so one that is too low is a disagreement too.
+    is_complete: bool,
+    knows_layout: bool,
+    /// slurm.conf has it, but the controller's list does not.
+    is_unreported: bool,
+    /// Its `CfgTRES` has fewer CPUs than are known to be usable.
+    hides_specialised: bool,
+
+    // What the jobs add up to, those that have just ended included.
+    job_cpus: usize,
+    job_memory: Megabytes,
+    job_gpus: GpuSet,
+    /// Of running jobs only.
+    running_cores: CoreSet,
+    has_job_without_ids: bool,
+}
+
+pub(super) struct Ledger {
+    accounts: Vec<Account>,
+    /// The nodes come from `scontrol`, which could therefore ask about them when it printed the jobs.
+    pub nodes_were_printed: bool,
+}
+
+impl Ledger {
+    /// `entries` are those of the cluster's nodes, in order.
+    pub fn open(cluster: &mut Cluster, entries: &[Entry<'_>]) -> Result<Self, InputError> {
+        let is_live = entries.iter().any(|entry| entry.form() != Form::Conf);
+        let mut accounts = Vec::with_capacity(entries.len());
+        for (id, entry) in cluster.nodes.ids().zip(entries) {
+            let node = &mut cluster.nodes[id];
+            let gpus = entry.optional("GresUsed", |list| Use::on(node, list))?;
+            node.busy_gpus = gpus
+                .as_ref()
+                .filter(|used| used.unnumbered.is_empty() && !used.unplaced_shares)
+                .map(|used| used.gpus.clone());
+            let total =
+                |key: &str, name: &str| entry.text(key).and_then(|list| gres::tres(list, name)?.parse::<usize>().ok());
+            accounts.push(Account {
+                cpus: entry.optional("CPUAlloc", values::count)?,
+                memory: entry.optional("AllocMem", values::memory)?,
+                gpu_count: gpus.as_ref().map(Use::count).or(total("AllocTRES", "gres/gpu")).unwrap_or(0),
+                gpus: gpus.unwrap_or_default(),
+                is_complete: entry.has("CPUAlloc") && entry.has("AllocMem"),
+                knows_layout: entry.has("CoresPerSocket") && entry.has("ThreadsPerCore"),
+                is_unreported: is_live && entry.form() == Form::Conf,
+                hides_specialised: entry.form() == Form::Json
+                    && total("CfgTRES", "cpu").is_some_and(|cpus| cpus < node.cpus)
+                    && node.specialised_cores.is_empty(),
+                ..Account::default()
+            });
+        }
+        Ok(Self { accounts, nodes_were_printed: entries.iter().any(|entry| entry.form() == Form::Scontrol) })
+    }
+
+    /// Without the node's layout, a job's CPU ids cannot be turned into cores.
+    pub fn knows_layout(&self, node: NodeId) -> bool {
+        self.accounts[node.index()].knows_layout
+    }
+
+    /// The first `placed` of the job's shares have their ids.
+    pub fn enter(&mut self, cluster: &Cluster, job: &Job, holding: bool, placed: usize) {
+        for (position, share) in job.shares.iter().enumerate() {
+            let account = &mut self.accounts[share.node.index()];
+            account.job_cpus += share.cores.len() * cluster.nodes[share.node].cpus_per_core();
+            account.job_memory = account.job_memory + share.memory;
+            account.job_gpus.add(&share.gpus);
+            account.has_job_without_ids |= holding && position >= placed;
+            if holding && !job.suspended {
+                account.running_cores.add(&share.cores);
+            }
+        }
+    }
+
+    pub fn close(self, cluster: &mut Cluster, jobs_are_listed: bool, findings: &mut Findings) {
+        let tracks_memory = cluster.settings.tracks_memory;
+        let verdicts: Vec<_> = cluster
+            .nodes
+            .iter()
+            .zip(&self.accounts)
+            .map(|(node, account)| account.verdict(node, tracks_memory))
+            .collect();
+        for (id, verdict) in cluster.nodes.ids().zip(&verdicts) {
+            cluster.nodes[id].unlisted_use |= verdict.is_some_and(|verdict| verdict != Verdict::Overlisted);
+        }
+        let unlisted = match (cluster.settings.hides_jobs, jobs_are_listed) {
+            (true, _) => "PrivateData hides other users' jobs from all but operators",
+            (_, true) => {
+                "the node's totals disagree with the jobs, which are truncated, from another moment, or hidden by PrivateData"
+            }
+            _ => "the state has no jobs",
+        };
+        let unlisted = format!(
+            "in use by jobs or reservations that the state does not list, so nothing is planned there: {unlisted}"
+        );
+        let hidden = if cluster.settings.hides_jobs {
+            Topic::PrivateDataHides
+        } else if jobs_are_listed {
+            Topic::TotalsDisagree
+        } else {
+            Topic::Jobs
+        };
+        let reports = [
+            (Verdict::Unlisted, hidden, Standing::Missing, unlisted.as_str(), JOBS),
+            (
+                Verdict::WithoutIds,
+                Topic::JobIds,
+                Standing::Missing,
+                "the jobs are listed without the cores and GPUs that they hold, so nothing is planned there",
+                JOBS,
+            ),
+            (
+                Verdict::Overlisted,
+                Topic::TotalsDisagree,
+                Standing::Conflicting,
+                "the listed jobs hold more than the node's totals, which disagree with them; the jobs are believed",
+                NODES,
+            ),
+            (
+                Verdict::Unreported,
+                Topic::ConflictingSources,
+                Standing::Conflicting,
+                "in slurm.conf but not in the controller's list of nodes, so nothing is planned there",
+                NODES,
+            ),
+            (
+                Verdict::Specialised,
+                Topic::Hardware,
+                Standing::Missing,
+                "some cores are specialised and the state does not say which, so nothing is planned there",
+                NODES,
+            ),
+        ];
+        for (wanted, topic, standing, fact, command) in reports {
+            let nodes = cluster.nodes.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Some(wanted));
+            findings.note_on(nodes.map(|(node, _)| node.name.as_str()), topic, standing, fact, Some(command));
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Unlisted,
+    WithoutIds,
+    Overlisted,
+    Unreported,
+    Specialised,
+}
+
+impl Account {
+    fn verdict(&self, node: &Node, tracks_memory: bool) -> Option<Verdict> {
+        let looks_busy = node.state.contains("ALLOCATED") || node.state.contains("MIXED");
+        let more_cpus = self.cpus.map_or(looks_busy && self.job_cpus == 0, |cpus| cpus > self.job_cpus);
+        let more_gpus = self.gpu_count > self.job_gpus.len()
+            || !self.gpus.gpus.is_subset(&self.job_gpus)
+            || (self.gpus.unplaced_shares && self.job_gpus.is_empty());
+        // Totals that Slurm prints in gigabytes are rounded.
+        let more_memory =
+            tracks_memory && self.memory.is_some_and(|memory| memory.0 - memory.0 / 100 > self.job_memory.0);
+        let fewer_cpus =
+            self.is_complete && self.cpus.is_some_and(|cpus| cpus < self.running_cores.len() * node.cpus_per_core());
+        [
+            (self.is_unreported, Verdict::Unreported),
+            (self.has_job_without_ids, Verdict::WithoutIds),
+            (more_cpus || more_gpus || more_memory, Verdict::Unlisted),
+            (self.hides_specialised, Verdict::Specialised),
+            (fewer_cpus, Verdict::Overlisted),
+        ]
+        .into_iter()
+        .find_map(|(applies, verdict)| applies.then_some(verdict))
+    }
+}

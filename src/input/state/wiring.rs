@@ -1,0 +1,268 @@
+//! Which GPU is on which socket: from gres.conf, else from `slurmd -G`, else assumed from what the node reports.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::findings::{Findings, SLURMD};
+use super::gres_conf::{ByNode, GpuLine, GresConf};
+use super::nodes::on_node;
+use crate::cluster::{Affinity, CoreId, CoreSet, Gpu, GpuType, Id, Node, SocketId, Standing, Topic, Wiring};
+use crate::input::InputError;
+
+/// One entry of `Gres=`.
+pub(super) struct Kind {
+    pub kind: GpuType,
+    pub count: usize,
+    /// The sockets that they are on between them, once the node has registered.
+    pub sockets: Affinity,
+    /// It comes from the controller, which gives the sockets if there are any to give.
+    pub is_reported: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Fault {
+    Contradicted,
+    CopiesDiffer,
+    ThreadIds,
+    PastLastCore,
+    AcrossSockets,
+    PartOfSocket,
+    Borrowed,
+}
+
+pub(super) struct Wirer<'c, 'a> {
+    files: Vec<ByNode<'c, 'a>>,
+    /// The outputs of `slurmd -G`, each with the node that it ran on if that is known.
+    probes: Vec<(Option<&'c str>, Vec<&'c GpuLine<'a>>)>,
+    /// The nodes that have each fault, with the place of its first instance.
+    faults: IndexMap<Fault, (String, Vec<String>)>,
+}
+
+impl<'c, 'a> Wirer<'c, 'a> {
+    pub fn new(confs: &'c [GresConf<'a>], is_node: impl Fn(&str) -> bool) -> Result<Self, InputError> {
+        let (mut files, mut probes) = (Vec::new(), Vec::new());
+        for conf in confs {
+            match &conf.hosts {
+                Some(hosts) => {
+                    let names =
+                        hosts.iter().flat_map(|host| [host.as_str(), host.split('.').next().unwrap_or_default()]);
+                    probes.push((names.into_iter().find(|name| is_node(name)), conf.by_node()?.lines_of("none")));
+                }
+                None => files.push(conf.by_node()?),
+            }
+        }
+        Ok(Self { files, probes, faults: IndexMap::new() })
+    }
+
+    fn fault(&mut self, fault: Fault, place: impl ToString, node: &Node) {
+        self.faults.entry(fault).or_insert_with(|| (place.to_string(), Vec::new())).1.push(node.name.clone());
+    }
+
+    /// Fills in the node's GPUs.
+    pub fn wire(&mut self, node: &mut Node, kinds: &[Kind]) {
+        if kinds.is_empty() {
+            return;
+        }
+        let detected = self.files.iter().find_map(|file| file.detects(&node.name)).unwrap_or(false);
+        let lines = self.lines_for(node, kinds);
+        let misnumbered = self.check_cores(node, &lines);
+        let from_file = as_listed(node, kinds, &lines);
+        if from_file.is_none() && !lines.is_empty() && !detected && !misnumbered {
+            self.fault(Fault::Contradicted, lines[0].place, node);
+        }
+        let has_cores = from_file.is_some() && lines.iter().any(|line| line.cores.is_some());
+        let probe = if has_cores { None } else { self.probe_for(node, kinds) };
+        // Until a node registers, only gres.conf can say that its GPUs are near no socket in particular.
+        let may_be_pinned =
+            !kinds[0].is_reported && node.sockets > 1 && node.cores_per_socket > 1 && (from_file.is_none() || detected);
+        let is_open = !has_cores
+            && probe.is_none()
+            && (may_be_pinned || (from_file.is_none() && kinds.iter().any(|kind| kind.sockets.len() > 1)));
+        node.wiring = Wiring {
+            affinity_assumed: is_open || probe.as_ref().is_some_and(|probe| probe.is_borrowed),
+            lines_unknown: from_file.is_none() && !detected && kinds.iter().any(|kind| kind.count > 1),
+            detected,
+            linked: probe.as_ref().map_or(detected, |probe| probe.linked) || lines.iter().any(|line| line.linked),
+            count_only: !has_cores
+                && !is_open
+                && probe.is_none()
+                && kinds.iter().all(|kind| !kind.kind.is_named() && kind.sockets.is_empty()),
+        };
+        let renumbered =
+            || renumbered(node, &lines).and_then(|lines| as_listed(node, kinds, &lines.iter().collect_vec()));
+        node.gpus = match probe {
+            Some(probe) => probe.gpus,
+            None if is_open => {
+                renumbered().unwrap_or_else(|| inferred(kinds, may_be_pinned.then(|| node.socket_ids().collect())))
+            }
+            None => from_file.unwrap_or_else(|| inferred(kinds, None)),
+        };
+        for (index, gpu) in node.gpus.iter_mut().enumerate() {
+            // slurmd reports detected GPUs one by one.
+            if detected {
+                gpu.line = index;
+            }
+            if node.sockets == 1 {
+                gpu.affinity = Affinity::from_iter([SocketId::new(0)]);
+            } else if gpu.affinity.len() == node.sockets {
+                gpu.affinity = Affinity::default();
+            }
+        }
+    }
+
+    /// Those of the first copy of gres.conf that fits the node, or else of the first that mentions it.
+    fn lines_for(&mut self, node: &Node, kinds: &[Kind]) -> Vec<&'c GpuLine<'a>> {
+        let mut copies =
+            self.files.iter().map(|file| file.lines_of(&node.name)).filter(|lines| !lines.is_empty()).collect_vec();
+        if copies.len() > 1 {
+            let fitting =
+                copies.iter().filter_map(|lines| Some((as_listed(node, kinds, lines)?, lines.clone()))).collect_vec();
+            if let Some((_, other)) = fitting.iter().find(|(gpus, _)| *gpus != fitting[0].0) {
+                self.fault(Fault::CopiesDiffer, format!("{} and {}", fitting[0].1[0].place, other[0].place), node);
+            }
+            copies.splice(0..0, fitting.into_iter().take(1).map(|(_, lines)| lines));
+        }
+        copies.into_iter().next().unwrap_or_default()
+    }
+
+    /// Returns whether some `Cores=` names ids that are not cores of the node.
+    fn check_cores(&mut self, node: &Node, lines: &[&GpuLine<'_>]) -> bool {
+        let fault_of = |cores: &CoreSet| {
+            let (last, sockets) = (cores.iter().last()?.index(), node.sockets_of(cores));
+            let is_whole = node.cores_on_all(sockets.iter()) == *cores;
+            match sockets.len() {
+                _ if last >= node.core_count() * node.threads_per_core => Some(Fault::PastLastCore),
+                _ if last >= node.core_count() => Some(Fault::ThreadIds),
+                2.. if !is_whole => Some(Fault::AcrossSockets),
+                _ => (!is_whole).then_some(Fault::PartOfSocket),
+            }
+        };
+        let faults = lines
+            .iter()
+            .filter_map(|line| Some((fault_of(line.cores.as_ref()?)?, line.place)))
+            .unique_by(|(fault, _)| *fault)
+            .collect_vec();
+        faults.iter().for_each(|(fault, place)| self.fault(*fault, place, node));
+        faults.iter().any(|(fault, _)| matches!(fault, Fault::PastLastCore | Fault::ThreadIds))
+    }
+
+    /// The node's own output of `slurmd -G`, or else one that fits its hardware.
+    fn probe_for(&mut self, node: &Node, kinds: &[Kind]) -> Option<Probe> {
+        let is_own = |host: &Option<&str>| *host == Some(node.name.as_str());
+        let own = self.probes.iter().find(|(host, lines)| is_own(host) && !lines.is_empty());
+        let has_cores = |lines: &[&GpuLine<'_>]| lines.iter().any(|line| line.cores.is_some());
+        let mut candidates =
+            own.into_iter().chain(self.probes.iter().filter(|(_, lines)| own.is_none() && has_cores(lines)));
+        let found = candidates.find_map(|(host, lines)| Some((*host, lines, as_listed(node, kinds, lines)?)));
+        let Some((host, lines, gpus)) = found else {
+            own.map(|(_, lines)| lines[0].place)
+                .into_iter()
+                .for_each(|place| self.fault(Fault::Contradicted, place, node));
+            return None;
+        };
+        let (linked, place) = (lines.iter().any(|line| line.linked), lines[0].place);
+        if host.is_none() {
+            self.fault(Fault::Borrowed, place, node);
+        }
+        Some(Probe { gpus, linked, is_borrowed: host.is_some() && !is_own(&host) })
+    }
+
+    pub fn report(self, findings: &mut Findings) {
+        let refused = "which Slurm 24.11 and later refuse, marking the node INVALID_REG";
+        for (fault, (place, names)) in self.faults {
+            let fact = match fault {
+                Fault::Contradicted => {
+                    format!("gres.conf does not match the GPUs that the node reports, and is ignored there ({place})")
+                }
+                Fault::CopiesDiffer => format!("two copies of gres.conf conflict, and the first is used ({place})"),
+                Fault::ThreadIds => {
+                    format!("gres.conf gives thread ids where Slurm wants core ids ({place}), {refused}")
+                }
+                Fault::PastLastCore => format!("Cores= in gres.conf runs past the last core ({place}), {refused}"),
+                Fault::AcrossSockets => {
+                    format!("Cores= in gres.conf runs across a socket boundary ({place}), {refused}")
+                }
+                Fault::PartOfSocket => format!("Cores= in gres.conf is only part of a socket ({place}), {refused}"),
+                Fault::Borrowed => format!(
+                    "the `slurmd -G` output at {place} names no node, and is assumed to hold for each that it fits"
+                ),
+            };
+            let (topic, standing) = match fault {
+                Fault::Contradicted | Fault::CopiesDiffer => (Topic::ConflictingSources, Standing::Conflicting),
+                Fault::Borrowed => (Topic::GresAffinity, Standing::Assumed),
+                _ => (Topic::GresAffinity, Standing::Conflicting),
+            };
+            let command = if fault == Fault::Borrowed { "pdsh -w NODES slurmd -G" } else { SLURMD };
+            findings.note_on(names.iter().map(String::as_str), topic, standing, &fact, Some(command));
+        }
+    }
+}
+
+struct Probe {
+    gpus: Vec<Gpu>,
+    linked: bool,
+    /// It was taken on another node with the same GPUs.
+    is_borrowed: bool,
+}
+
+/// GPUs are numbered by type in the order of `Gres=`, and within a type in the order of the lines.
+fn as_listed(node: &Node, kinds: &[Kind], lines: &[&GpuLine<'_>]) -> Option<Vec<Gpu>> {
+    let (mut gpus, mut line_numbers) = (Vec::new(), 0..);
+    // slurm.conf may leave the type out, or give only part of the name that slurmd detects.
+    let is_part = |kind: &Kind, line: &GpuLine<'_>| {
+        line.kind.0.as_ref().is_some_and(|full| full.contains(kind.kind.0.as_deref().unwrap_or("")))
+    };
+    for kind in kinds {
+        let mut own = lines.iter().filter(|line| line.kind == kind.kind).collect_vec();
+        if own.is_empty() && !(kind.is_reported && kind.sockets.is_empty()) {
+            own = lines
+                .iter()
+                .filter(|line| is_part(kind, line) && kinds.iter().all(|other| other.kind != line.kind))
+                .collect();
+        }
+        if own.iter().map(|line| line.count).sum::<usize>() != kind.count {
+            return None;
+        }
+        let mut covered = Affinity::default();
+        for (line, number) in own.into_iter().zip(&mut line_numbers) {
+            let affinity = node.sockets_of(&on_node(node, line.cores.clone().unwrap_or_default()).ok()?);
+            covered.add(&affinity);
+            gpus.extend(std::iter::repeat_n(Gpu { kind: kind.kind.clone(), affinity, line: number }, line.count));
+        }
+        // A node that has not registered yet shows no sockets.
+        if !kind.sockets.is_empty() && covered != kind.sockets {
+            return None;
+        }
+    }
+    Some(gpus)
+}
+
+/// The lines with their thread ids turned into cores, if Linux's numbering or Slurm's puts each on one socket.
+fn renumbered<'a>(node: &Node, lines: &[&GpuLine<'a>]) -> Option<Vec<GpuLine<'a>>> {
+    let numberings: [&dyn Fn(usize) -> usize; 2] =
+        [&|thread| thread % node.core_count(), &|thread| thread / node.threads_per_core];
+    numberings.into_iter().find_map(|core_of| {
+        let convert = |line: &&GpuLine<'a>| {
+            let cores: CoreSet =
+                line.cores.as_ref()?.iter().map(|thread| CoreId::new(core_of(thread.index()))).collect();
+            (node.sockets_of(&cores).len() == 1).then(|| GpuLine { cores: Some(cores), ..(*line).clone() })
+        };
+        lines.iter().map(convert).collect()
+    })
+}
+
+/// Spreads each type evenly and in order over its sockets, or over `instead`, with one gres.conf line for each socket.
+fn inferred(kinds: &[Kind], instead: Option<Affinity>) -> Vec<Gpu> {
+    let mut gpus: Vec<Gpu> = Vec::new();
+    for Kind { kind, count, sockets, .. } in kinds {
+        let sockets = instead.as_ref().filter(|_| sockets.is_empty()).unwrap_or(sockets).iter().collect_vec();
+        for position in 0..*count {
+            let (first, next) = (position * sockets.len() / count, (position + 1) * sockets.len() / count);
+            let affinity: Affinity = sockets.iter().copied().skip(first).take((next - first).max(1)).collect();
+            let line =
+                gpus.last().map_or(0, |last| last.line + usize::from(last.kind != *kind || last.affinity != affinity));
+            gpus.push(Gpu { kind: kind.clone(), affinity, line });
+        }
+    }
+    gpus
+}

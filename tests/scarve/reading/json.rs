@@ -1,0 +1,70 @@
+//! JSON of each release gives the state that its text gives.
+
+use serde_json::{Value, json};
+
+use super::{node, said, sample, shown};
+use crate::support::{items, plan_json};
+use crate::transcript::requests;
+
+fn joined(release: &str, parts: &[&str]) -> String {
+    parts.iter().map(|part| sample(&format!("json-{release}/{part}.json"))).collect::<String>()
+        + "\n"
+        + &sample("conf/gres.conf")
+}
+
+#[test]
+fn json_and_text_give_the_same_state_and_plan() {
+    for release in ["24.11", "26.05"] {
+        let (json, text) =
+            (joined(release, &["jobs", "nodes", "reservations", "partitions"]), sample(&format!("{release}.txt")));
+        for key in ["cluster", "release", "totals", "nodes"] {
+            assert_eq!(shown(&json)[key], shown(&text)[key], "{release} {key}");
+        }
+        let file = requests(&[("a", "gpus: 1, cores: 2, memory: 10G"), ("b", "cores: 3")]);
+        assert_eq!(plan_json(&json, &file)["commands"], plan_json(&text, &file)["commands"], "{release}");
+        assert_eq!(shown(&(json + &text))["nodes"], shown(&text)["nodes"]);
+    }
+}
+
+#[test]
+fn the_json_of_22_05_needs_slurm_conf_and_the_reservations_in_text() {
+    let (json, text) = (joined("22.05", &["sinfo", "squeue"]), sample("22.05.txt"));
+    assert!(said(&shown(&json), "hardware").contains("cn[01-02]: some cores are specialised"));
+    assert!(said(&shown(&json), "reservations").contains("acc01: in a reservation that the state does not describe"));
+    let reservations = text.split("$ ").find(|part| part.starts_with("scontrol -d show res")).unwrap();
+    let conf = sample("conf/slurm.conf").replace(" RestrictedCoresPerGPU=2", "");
+    assert_eq!(shown(&format!("{json}{conf}$ {reservations}"))["nodes"], shown(&text)["nodes"]);
+}
+
+fn old_state(share: Value) -> Value {
+    let node = json!({"name": "n1", "sockets": 2, "cores": 4, "threads": 1, "cpus": 8, "real_memory": 900, "gres": "", "state": "mixed", "state_flags": ["DRAIN"]});
+    let job = json!({
+        "job_id": 7, "job_state": "RUNNING", "user_name": "", "user_id": 1001, "partition": "p", "nodes": "n1",
+        "start_time": 1_700_000_000, "end_time": 1_700_009_000, "job_resources": {"nodes": "n1", "allocated_nodes": {"0": share}},
+    });
+    let partition =
+        json!({"name": "p", "nodes": "n1", "total_cpus": 8, "flags": ["default"], "state": "UP", "max_time_limit": -1});
+    shown(
+        &json!({"meta": {"Slurm": {"release": "21.08.5"}}, "nodes": [node], "jobs": [job], "partitions": [partition]})
+            .to_string(),
+    )
+}
+
+#[test]
+fn v0_0_37_gives_cores_only_where_its_sockets_and_cores_pair_up() {
+    let share = |cpus: usize| json!({"sockets": {"0": "assigned", "1": "unassigned"}, "cores": {"1": "assigned", "2": "assigned"}, "memory": 5, "cpus": cpus});
+    let state = old_state(share(4));
+    let shown = node(&state, "n1");
+    assert_eq!((&shown["jobs"][0]["core_ids"], &shown["jobs"][0]["user"]), (&json!([1, 2, 5, 6]), &json!("1001")));
+    assert_eq!([&state["release"], &shown["state"], &shown["partitions"][0]], ["21.08.5", "MIXED+DRAIN", "p"]);
+    assert!(said(&old_state(share(3)), "job-ids").starts_with("n1: the jobs are listed without the cores"));
+}
+
+#[test]
+fn what_jq_picks_out_of_a_response_is_read() {
+    let response: Value = sample("json-26.05/nodes.json").parse().unwrap();
+    let each: String = items(&response["nodes"]).iter().map(|node| format!("{node:#}\n")).collect();
+    for text in [format!("{:#}", response["nodes"]), each] {
+        assert_eq!(shown(&text)["totals"], json!({"nodes": 4, "cpus": 80, "gpus": 8}));
+    }
+}
