@@ -88,7 +88,7 @@ fn columns(line: &str) -> usize {
 
 fn is_broken(line: &str, next: &str, width: usize) -> bool {
     let first = next.split(char::is_whitespace).next().unwrap_or_default();
-    if first.is_empty() || first.starts_with(['$', '#', '`', '{', '}']) || next.contains(" = ") || !line.contains('=') {
+    if first.is_empty() || first.starts_with(['$', '#', '`', '{', '}']) || next.contains(" = ") {
         return false;
     }
     let last = line.rsplit(char::is_whitespace).next().unwrap_or_default();
@@ -99,7 +99,7 @@ fn is_broken(line: &str, next: &str, width: usize) -> bool {
         // Word processors also break after a hyphen or a comma.
         (full || (last.ends_with(['-', ',']) && is_field(last))) && !is_field(first) && !begins_statement && last != "="
     } else {
-        full && if is_field(first) { is_split_key(last, first) } else { first.contains('=') }
+        full && if is_field(first) { is_split_key(last, first) } else { first.contains('=') && !begins_statement }
     }
 }
 

@@ -17,7 +17,8 @@ use columns::Meaning;
 pub(super) struct Table {
     kind: Kind,
     layout: Layout,
-    rows: usize,
+    /// Nothing but rows has come since the header or the last row.
+    is_unbroken: bool,
 }
 
 impl Table {
@@ -43,7 +44,7 @@ impl Table {
         }
         let line = whole_line(place, text);
         let columns = words.iter().zip(meanings).map(|(word, meaning)| Column::new(meaning, line, word)).collect();
-        Some(Self { kind, layout: Layout::new(columns, line, &words), rows: 0 })
+        Some(Self { kind, layout: Layout::new(columns, line, &words), is_unbroken: true })
     }
 
     /// An empty `squeue` still prints its header.
@@ -62,13 +63,16 @@ impl Table {
         if !text.contains(char::is_alphanumeric) {
             return Ok(true);
         }
+        let follows_row = std::mem::take(&mut self.is_unbroken) && !after_break;
         match self.layout.split(whole_line(place, text)) {
+            // Any two words would fit a table of nodes and partitions.
+            Ok(cells) if !follows_row && !cells.iter().any(|cell| cell.meaning.is_distinctive()) => Ok(false),
             Ok(cells) => {
-                self.rows += 1;
+                self.is_unbroken = true;
                 rows::add(self.kind, &cells, place, material)?;
                 Ok(true)
             }
-            Err(cause) if self.layout.resembles_row(text, !after_break && self.rows > 0) => Err(place.error(cause)),
+            Err(cause) if self.layout.resembles_row(text, follows_row) => Err(place.error(cause)),
             Err(_) => Ok(false),
         }
     }
