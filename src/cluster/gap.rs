@@ -15,7 +15,7 @@ pub(crate) enum Standing {
     Conflicting,
 }
 
-/// `docs/state.md` describes each, under the name that it is serialised as.
+/// `docs/assumptions.md` describes each, under the name that it is serialised as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Topic {
