@@ -29,7 +29,7 @@ pub struct State {
 }
 
 impl State {
-    /// Reads a snapshot, as `scarve snapshot` writes it. Errors call it `name`.
+    /// Reads a snapshot, or any other text that `--state` takes, but follows no `Include`. Errors call it `name`.
     pub fn parse(name: &str, snapshot: &str) -> Result<Self, Error> {
         let reading = input::read_state(&[Source::new(name, snapshot)], None).map_err(Error)?;
         Ok(Self { notes: reading.notes.clone(), cluster: reading.into_plannable().map_err(Error)? })

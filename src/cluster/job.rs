@@ -10,15 +10,12 @@ pub(crate) struct Job {
     /// `123_4`, for a task of a job array.
     pub array_task: Option<String>,
     pub user: String,
-    pub account: Option<String>,
     pub partition: String,
     pub reservation: Option<String>,
     pub start: Time,
     /// A job with no time limit ends a year after its start, as far as the controller is concerned.
     pub end: Time,
     pub suspended: bool,
-    /// `--exclusive`.
-    pub exclusive: bool,
     pub shares: Vec<JobShare>,
 }
 

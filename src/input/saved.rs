@@ -88,14 +88,17 @@ fn columns(line: &str) -> usize {
 
 fn is_broken(line: &str, next: &str, width: usize) -> bool {
     let first = next.split(char::is_whitespace).next().unwrap_or_default();
-    if first.is_empty() || first.starts_with(['$', '#', '`', '{', '}']) || next.contains(" = ") {
+    // In the configuration, a capital begins the next setting.
+    let is_setting =
+        || next.contains(" = ") && first.starts_with(|first: char| first.is_ascii_uppercase() || first == '=');
+    if first.is_empty() || first.starts_with(['$', '#', '`', '{', '}']) || is_setting() {
         return false;
     }
     let last = line.rsplit(char::is_whitespace).next().unwrap_or_default();
     let begins_statement =
         ["name=", "nodename=", "autodetect="].iter().any(|key| first.to_ascii_lowercase().starts_with(key));
     let full = columns(line) == width && !last.is_empty() && !last.ends_with('\\') && !is_prompt_like(next);
-    if last.contains('=') || line.contains(" = ") {
+    if last.contains(['=', ',']) || line.contains(" = ") {
         // Word processors also break after a hyphen or a comma.
         (full || (last.ends_with(['-', ',']) && is_field(last))) && !is_field(first) && !begins_statement && last != "="
     } else {

@@ -48,7 +48,15 @@ pub(crate) fn of_cluster() -> String {
 mod tests {
     #[test]
     fn the_stored_schemas_are_those_of_the_types() {
-        assert_eq!(super::of_requests(), include_str!("../../schemas/requests.schema.json"), "run `scarve schema requests`");
-        assert_eq!(super::of_cluster(), include_str!("../../schemas/cluster.schema.json"), "run `scarve schema cluster`");
+        assert_eq!(
+            super::of_requests(),
+            include_str!("../../schemas/requests.schema.json"),
+            "run `scarve schema requests`"
+        );
+        assert_eq!(
+            super::of_cluster(),
+            include_str!("../../schemas/cluster.schema.json"),
+            "run `scarve schema cluster`"
+        );
     }
 }

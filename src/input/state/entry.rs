@@ -123,7 +123,7 @@ fn compare(kind: Kind, entries: &[Entry<'_>], findings: &mut Findings) -> Result
             let pairs = compared_keys(kind).iter().filter_map(|key| first.find(key).zip(other.find(key)));
             for (kept, dropped) in pairs.filter(|(kept, dropped)| !agree(kind, kept, dropped, first.form, other.form)) {
                 let (key, value, place) = (kept.key, &kept.value, kept.place);
-                if same_form && first.form != Form::Table {
+                if same_form && first.form != Form::Table && (kind != Kind::Config || key == "ClusterName") {
                     let cause =
                         format!("{} conflicts with the {value} that {place} gives for {}", dropped.value, entry.name);
                     return Err(dropped.error(format!("{cause}; give one snapshot only")));

@@ -127,12 +127,7 @@ impl JobReader<'_> {
             id: JobId::new(name.parse(|id| number.parse().map_err(|_| format!("`{id}` is not a job id")))?),
             user: entry.text("UserId").and_then(|user| user.split('(').next()).unwrap_or("unknown").to_owned(),
             array_task: entry.name.contains('_').then(|| entry.name.to_string()),
-            account: entry.text("Account").map(str::to_owned),
             suspended: entry.text("JobState") == Some("SUSPENDED"),
-            // Releases that print no `Exclusive` say it with `OverSubscribe=NO` (rule `exclusive-multiplies-memory`).
-            exclusive: entry.records[0]
-                .value("Exclusive")
-                .map_or(entry.text("OverSubscribe") == Some("NO"), |kind| kind == "NODE"),
             partition: entry.text("Partition").unwrap_or_default().to_owned(),
             reservation: entry.text("Reservation").map(str::to_owned),
             start,

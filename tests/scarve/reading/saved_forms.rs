@@ -107,6 +107,13 @@ fn a_transcript_however_its_lines_are_broken() {
             ("tabs between fields".into(), one_line.replace(' ', "\t")),
             ("one paragraph".into(), text.split_whitespace().join(" ")),
             (
+                "one wrapped paragraph".into(),
+                textwrap::fill(
+                    &text.split_whitespace().join(" "),
+                    textwrap::Options::new(72).word_separator(textwrap::WordSeparator::AsciiSpace),
+                ),
+            ),
+            (
                 "a paragraph each".into(),
                 text.split("\n$")
                     .map(|part| {

@@ -105,7 +105,7 @@ impl<'a> Scanner<'a, '_> {
     /// A line holds more than one part where a transcript was joined into a paragraph.
     fn line(&mut self, mut text: &'a str, place: Place<'a>) -> Result<(), InputError> {
         while !text.is_empty() {
-            let joined = self.is_transcript && text.len() > 200 && !self.is_guarded(false);
+            let joined = self.is_transcript && !self.is_guarded(false);
             let (part, rest) =
                 text.split_at(joined.then(|| prompt::next_in_paragraph(text)).flatten().unwrap_or(text.len()));
             match Prompt::of(part).filter(|prompt| prompt.is_known() || !self.is_guarded(true)) {
@@ -159,7 +159,8 @@ impl<'a> Scanner<'a, '_> {
     fn other_line(&mut self, text: &'a str, place: Place<'a>) -> Result<bool, InputError> {
         if self.conf.is_continued() {
             self.conf.add_line(text, place, self.material)?;
-        } else if text.starts_with('#') {
+        } else if text.starts_with('#') && (self.after_break || self.open.as_ref().is_none_or(OpenRecord::is_complete))
+        {
             self.material.anonymized |= text.starts_with(ANONYMIZED);
         } else if let Some(target) = includes::target(text) {
             match place.source.includes.iter().find(|include| include.line == place.line) {

@@ -65,8 +65,8 @@ pub(super) struct OpenRecord<'a> {
     pub kind: Kind,
     pub record: Record<'a>,
     part: Part,
-    /// Lines begun by a field that begins one when `scontrol` prints a record on several.
-    aligned_lines: usize,
+    /// Its lines are as `scontrol` broke them, so nothing else can begin inside one.
+    is_aligned: bool,
     /// Words without `=` belong to the last field, as they do in a time or a name.
     last_takes_words: bool,
     /// Where a job's name is among the fields.
@@ -81,15 +81,10 @@ impl<'a> OpenRecord<'a> {
             kind,
             record,
             part: Part::Fields,
-            aligned_lines: 0,
+            is_aligned: true,
             last_takes_words: kind == Kind::Reservation,
             name_at: 0,
         }
-    }
-
-    /// Whether its lines are as `scontrol` broke them, so that nothing else can begin inside one.
-    fn is_aligned(&self) -> bool {
-        self.aligned_lines >= 2
     }
 
     /// Whether text that a user wrote is being read, and is known to go on.
@@ -97,7 +92,7 @@ impl<'a> OpenRecord<'a> {
         match self.part {
             Part::Fields => false,
             Part::JobName => !(starts_line && after_break),
-            Part::OwnText => self.is_aligned() && (!starts_line || (self.kind == Kind::Job && !after_break)),
+            Part::OwnText => self.is_aligned && (!starts_line || (self.kind == Kind::Job && !after_break)),
         }
     }
 
@@ -112,7 +107,7 @@ impl<'a> OpenRecord<'a> {
         match self.part {
             Part::Fields => self.kind != Kind::Job || starts_line || self.record.find("Partition").is_some(),
             Part::OwnText if kind == Kind::Job && !(starts_line && after_break) => {
-                (starts_line && !self.is_aligned()) || ((starts_line || !self.is_aligned()) && is_whole_job())
+                (starts_line && !self.is_aligned) || ((starts_line || !self.is_aligned) && is_whole_job())
             }
             Part::OwnText if starts_line => true,
             _ => !self.guards(starts_line, after_break),
@@ -137,11 +132,11 @@ impl<'a> OpenRecord<'a> {
         if self.kind == Kind::Job && key == "UserId" && self.part != Part::OwnText && is_owner(ahead) {
             // Whatever passed for fields since the name was more of the name.
             self.record.fields.truncate(self.name_at + 1);
-            (self.part, self.aligned_lines) = (Part::Fields, 0);
+            (self.part, self.is_aligned) = (Part::Fields, true);
         }
-        self.aligned_lines += usize::from(
-            starts_line && matches!(key, "UserId" | "JobState" | "CPUAlloc" | "RealMemory" | "Nodes" | "Users"),
-        );
+        if !starts_line && self.part == Part::Fields && begins_line(self.kind, key) {
+            self.is_aligned = false;
+        }
         let kept = keys::kept(self.kind, key);
         match self.part {
             Part::JobName if key == "SLUID" => self.last_takes_words = false,
@@ -150,7 +145,7 @@ impl<'a> OpenRecord<'a> {
             Part::OwnText => {
                 let is_late =
                     if self.kind == Kind::Job { AFTER_OWN_TEXT.contains(&key) } else { key == "ReservationName" };
-                let kept = kept.filter(|_| is_late && (starts_line || !self.is_aligned()));
+                let kept = kept.filter(|_| is_late && (starts_line || !self.is_aligned));
                 self.add_field(kept, value, place);
             }
             Part::Fields => {
@@ -203,6 +198,15 @@ impl<'a> OpenRecord<'a> {
     /// Text after a blank line is not more of a name or a comment.
     pub fn end_value(&mut self) {
         self.last_takes_words = false;
+    }
+}
+
+/// Whether `scontrol` starts a line with this field, when it prints a record on several.
+fn begins_line(kind: Kind, key: &str) -> bool {
+    match kind {
+        Kind::Job => matches!(key, "UserId" | "JobState" | "StartTime" | "Partition" | "Command"),
+        Kind::Node => matches!(key, "CPUAlloc" | "Gres" | "RealMemory" | "State" | "Reason"),
+        _ => matches!(key, "Nodes" | "TRES" | "Users" | "Comment"),
     }
 }
 

@@ -96,13 +96,17 @@ impl Layout {
     /// Whether a line that cannot be split is a damaged row, and not text that follows the table.
     pub fn resembles_row(&self, text: &str, follows_row: bool) -> bool {
         let pieces = self.pieces(text);
-        let distinctive = self.columns.iter().filter(|column| column.meaning.is_distinctive());
-        let found = distinctive
-            .filter(|column| pieces.iter().any(|piece| !piece.is_empty() && column.meaning.admits(bare(piece))))
-            .count();
+        let is_cell = |piece: &&&str| {
+            let mut meanings = self.columns.iter().map(|column| column.meaning);
+            !piece.is_empty() && meanings.any(|meaning| meaning.is_distinctive() && meaning.admits(bare(piece)))
+        };
+        let found = pieces.iter().filter(is_cell).count();
         let has_digit = text.contains(|character: char| character.is_ascii_digit());
         let is_sentence = pieces.iter().filter(|piece| piece.chars().all(char::is_lowercase)).count() > 3;
-        !text.contains('=') && !is_sentence && has_digit && (follows_row || found > 1)
+        !text.contains('=')
+            && !is_sentence
+            && has_digit
+            && (follows_row || (found > 1 && found * 3 >= self.columns.len()))
     }
 
     fn misfit(&self, cells: &[&str]) -> Option<String> {
