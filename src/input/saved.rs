@@ -97,7 +97,7 @@ fn is_broken(line: &str, next: &str, width: usize) -> bool {
     let last = line.rsplit(char::is_whitespace).next().unwrap_or_default();
     let begins_statement =
         ["name=", "nodename=", "autodetect="].iter().any(|key| first.to_ascii_lowercase().starts_with(key));
-    let full = columns(line) == width && !last.is_empty() && !last.ends_with('\\') && !is_prompt_like(next);
+    let full = columns(line) == width && !last.is_empty() && !last.ends_with('\\') && !stands_alone(next);
     if last.contains(['=', ',']) || line.contains(" = ") {
         // Word processors also break after a hyphen or a comma.
         (full || (last.ends_with(['-', ',']) && is_field(last))) && !is_field(first) && !begins_statement && last != "="
@@ -106,8 +106,8 @@ fn is_broken(line: &str, next: &str, width: usize) -> bool {
     }
 }
 
-fn is_prompt_like(line: &str) -> bool {
-    line.contains("scontrol ") || line.starts_with("No ") || line.contains("]# ") || line.contains("$ ")
+fn stands_alone(line: &str) -> bool {
+    line.starts_with("No ") || ["scontrol ", "]# ", "$ ", "Gres Name="].iter().any(|sign| line.contains(sign))
 }
 
 /// `Alloc` and `Mem=4` are one field, but a job called `Two Words` ends before `UserId=`.

@@ -67,7 +67,7 @@ fn every_source_agrees(release: &'static str, parsers: &[&str]) {
         "sinfo -N -O 'NodeList:|,Partition:|,StateComplete:|,CPUsState:|,SocketCoreThread:|,Memory:|,Gres:|,GresUsed:|,Features:'
          squeue -O 'JobID:|,UserName:|,Partition:|,State:|,EndTime:|,NumCPUs:|,tres-alloc:|,NodeList:'",
         "sinfo -Nl; sinfo -N -O nodelist,gres:60; squeue",
-        "sinfo --json; squeue",
+        "sinfo -N --json; squeue",
     ] {
         let state = shown(&lab.must(table));
         assert_eq!((of_each_node(&state, &hardware), &state["totals"]), (of_each_node(&clean, &hardware), &clean["totals"]), "{table}");

@@ -80,3 +80,11 @@ fn what_a_table_lacks_is_null_and_not_planned_on() {
         assert!(run.status == 2 && run.stderr.contains(expected), "{run:?}");
     }
 }
+
+#[test]
+fn a_column_without_a_heading_shifts_nothing() {
+    let state = shown(
+        "NODELIST CPUS\nn1 4\nMon Jan  4 08:00:00 2027\nJOBID|NAME|REASON||ST|USER|NODELIST\n7|a b=c|None||R|bob|n1\n",
+    );
+    assert_eq!(node(&state, "n1")["jobs"][0]["user"], "bob");
+}

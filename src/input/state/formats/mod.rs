@@ -177,11 +177,11 @@ impl<'a> Scanner<'a, '_> {
             self.close(false);
             self.material.none_of.extend(Some(table.kind()).filter(|kind| *kind == Kind::Job));
             self.table = Some(table);
-        } else {
+        } else if !self.remark(text, place)? {
             let after_break = self.after_break;
             let row =
                 self.table.as_mut().map(|table| table.add_row(text, place, after_break, self.material)).transpose()?;
-            if row == Some(true) || self.remark(text, place)? {
+            if row == Some(true) {
                 return Ok(true);
             }
             return Ok(self.open.is_none() && self.table.is_none() && table::add_bare_row(text, place, self.material)?);

@@ -204,7 +204,10 @@ impl<'a> OpenRecord<'a> {
 /// Whether `scontrol` starts a line with this field, when it prints a record on several.
 fn begins_line(kind: Kind, key: &str) -> bool {
     match kind {
-        Kind::Job => matches!(key, "UserId" | "JobState" | "StartTime" | "Partition" | "Command"),
+        Kind::Job => matches!(
+            key,
+            "UserId" | "JobState" | "RunTime" | "StartTime" | "Partition" | "NumNodes" | "MinCPUsNode" | "Command"
+        ),
         Kind::Node => matches!(key, "CPUAlloc" | "Gres" | "RealMemory" | "State" | "Reason"),
         _ => matches!(key, "Nodes" | "TRES" | "Users" | "Comment"),
     }

@@ -48,7 +48,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn new(columns: Vec<Column>, line: &str, words: &[&str]) -> Self {
+    pub fn new(mut columns: Vec<Column>, line: &str, words: &[&str]) -> Self {
         let gaps = words
             .iter()
             .tuple_windows()
@@ -59,6 +59,13 @@ impl Layout {
             .filter(|character| !matches!(character, ' ' | '"'))
             .unique()
             .collect_vec();
+        // `squeue -o %all` of some releases has a column without a heading.
+        for (position, gap) in gaps.clone().enumerate().collect_vec().into_iter().rev() {
+            for _ in 1..gap.matches('|').count() {
+                let span = columns[position].span.clone();
+                columns.insert(position + 1, Column { meaning: Meaning::Other, heading: String::new(), span });
+            }
+        }
         Self {
             columns,
             is_padded: separators.is_empty() && (gaps.clone().any(|gap| gap.len() > 1) || line.starts_with(' ')),
@@ -103,10 +110,8 @@ impl Layout {
         let found = pieces.iter().filter(is_cell).count();
         let has_digit = text.contains(|character: char| character.is_ascii_digit());
         let is_sentence = pieces.iter().filter(|piece| piece.chars().all(char::is_lowercase)).count() > 3;
-        !text.contains('=')
-            && !is_sentence
-            && has_digit
-            && (follows_row || (found > 1 && found * 3 >= self.columns.len()))
+        let is_pair = text.split([' ', '|']).next().is_some_and(|first| first.contains('='));
+        !is_pair && !is_sentence && has_digit && (follows_row || (found > 1 && found * 3 >= self.columns.len()))
     }
 
     fn misfit(&self, cells: &[&str]) -> Option<String> {
