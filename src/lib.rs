@@ -21,6 +21,7 @@ pub mod cli;
 mod cluster;
 mod command;
 mod controller;
+mod explain;
 mod input;
 mod plan;
 mod report;

@@ -1,7 +1,9 @@
 //! Arguments in; output and an exit status out. Each command has a file with its arguments and its wiring.
 
+mod explain;
 mod output;
 mod plan;
+mod schema;
 mod show;
 mod snapshot;
 mod state;
@@ -39,6 +41,8 @@ enum Action {
     Snapshot(snapshot::Arguments),
     Show(show::Arguments),
     Plan(plan::Arguments),
+    Explain(explain::Arguments),
+    Schema(schema::Arguments),
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {
@@ -54,6 +58,8 @@ pub fn main() -> ExitCode {
         Action::Snapshot(arguments) => arguments.run(deadline),
         Action::Show(arguments) => arguments.run(deadline),
         Action::Plan(arguments) => arguments.run(deadline),
+        Action::Explain(arguments) => arguments.run(deadline),
+        Action::Schema(arguments) => arguments.run(),
     };
     let exit = result.unwrap_or_else(|error| {
         output::tell("error", &error.to_string());

@@ -72,17 +72,25 @@ impl Access {
     }
 }
 
-/// The flags that matter to a plan. Recurrences are part of the [`Schedule`].
+/// Recurrences are part of the [`Schedule`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Flag {
+    AnyNodes,
     Flex,
+    ForceStart,
     IgnoreJobs,
     Magnetic,
     Maintenance,
+    /// Slurm sets it on a reservation that was made with `Nodes=`.
+    NamedNodes,
     NoHoldJobsAfterEnd,
     Overlap,
+    PartNodes,
     PurgeComp,
+    Replace,
+    ReplaceDown,
     StaticAlloc,
+    TimeFloat,
     UserDelete,
 }
 
@@ -93,7 +101,14 @@ impl Flag {
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::AnyNodes => "ANY_NODES",
             Self::Flex => "FLEX",
+            Self::ForceStart => "FORCE_START",
+            Self::NamedNodes => "SPEC_NODES",
+            Self::PartNodes => "PART_NODES",
+            Self::Replace => "REPLACE",
+            Self::ReplaceDown => "REPLACE_DOWN",
+            Self::TimeFloat => "TIME_FLOAT",
             Self::IgnoreJobs => "IGNORE_JOBS",
             Self::Magnetic => "MAGNETIC",
             Self::Maintenance => "MAINT",
@@ -108,7 +123,18 @@ impl Flag {
     pub fn named(name: &str) -> Option<Self> {
         // Slurm reads `STATIC_ALLOC` and prints `STATIC`.
         let name = if name.eq_ignore_ascii_case("static") { "static_alloc" } else { name };
-        let others = [Self::Flex, Self::IgnoreJobs, Self::Maintenance, Self::Overlap];
+        let others = [
+            Self::Flex,
+            Self::IgnoreJobs,
+            Self::Maintenance,
+            Self::Overlap,
+            Self::AnyNodes,
+            Self::NamedNodes,
+            Self::PartNodes,
+            Self::Replace,
+            Self::ReplaceDown,
+            Self::TimeFloat,
+        ];
         Self::HARMLESS.into_iter().chain(others).find(|flag| flag.name().eq_ignore_ascii_case(name))
     }
 }

@@ -21,26 +21,43 @@ macro_rules! rules {
 }
 
 rules! {
+    AbsentFeature = "absent-feature",
     AffinityAssumed = "affinity-assumed",
     CoreIdsIncomplete = "core-ids-incomplete",
     CoresNotCpus = "cores-not-cpus",
     CoresOnly = "cores-only",
     DefCpuPerGpu = "def-cpu-per-gpu",
     DefaultMemory = "default-memory",
+    DoubleBooked = "double-booked",
+    DuplicateName = "duplicate-name",
+    EndPlusOne = "end-plus-one",
+    ExclusiveMultipliesMemory = "exclusive-multiplies-memory",
+    ExpiryKills = "expiry-kills",
+    ExtensionIgnoresReservations = "extension-ignores-reservations",
     GpuCountOnly = "gpu-count-only",
     GpuHoldByRelease = "gpu-hold-by-release",
     GresLines = "gres-lines",
+    IgnoreJobs = "ignore-jobs",
     IndicesInvisible = "indices-invisible",
+    InfiniteIsAYear = "infinite-is-a-year",
+    InvalidCommand = "invalid-command",
+    JobShape = "job-shape",
     JobsAtStart = "jobs-at-start",
     MemoryNotHeld = "memory-not-held",
     MultiNode = "multi-node",
+    NoCoreCount = "no-core-count",
+    NoGpusHeld = "no-gpus-held",
+    NoResize = "no-resize",
     NodeChoice = "node-choice",
     NodeLayout = "node-layout",
     NodeOutsideTopology = "node-outside-topology",
     NodeState = "node-state",
+    NotModelled = "not-modelled",
+    NothingMeansAll = "nothing-means-all",
     OldAdmission = "old-admission",
     OverlapAndMaint = "overlap-and-maint",
     OversubscribeInside = "oversubscribe-inside",
+    OwnerConfinement = "owner-confinement",
     PartitionIsALabel = "partition-is-a-label",
     PartitionLimits = "partition-limits",
     Pick = "pick",
@@ -49,11 +66,16 @@ rules! {
     RestrictedCores = "restricted-cores",
     SocketFit = "socket-fit",
     SplitSockets = "split-sockets",
+    StartInPast = "start-in-past",
     Steering = "steering",
     StrandedGpus = "stranded-gpus",
+    TasksPerSocket = "tasks-per-socket",
+    TimeLimitMeetsReservation = "time-limit-meets-reservation",
     TimeOverlap = "time-overlap",
+    TresRoundsUp = "tres-rounds-up",
     TrialJob = "trial-job",
     TypedAndUntyped = "typed-and-untyped",
+    UnknownName = "unknown-name",
     UnverifiedRelease = "unverified-release",
     UpdateLimits = "update-limits",
     WholeOverPartial = "whole-over-partial",
@@ -85,6 +107,10 @@ mod tests {
     #[test]
     fn the_manual_lists_exactly_these_rules() {
         let rows = include_str!("../../docs/rules.md").lines().filter_map(|line| line.strip_prefix("| `"));
+        assert!(
+            rows.clone().all(|row| row.split(" | ").filter(|cell| cell.len() > 2).count() == 4),
+            "a row lacks its releases, meaning or remedy"
+        );
         let mut documented: Vec<&str> = rows.map(|row| row.split('`').next().unwrap()).collect();
         let mut ids: Vec<&str> = Rule::ALL.iter().map(|rule| rule.id()).collect();
         documented.sort_unstable();

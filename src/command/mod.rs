@@ -1,12 +1,20 @@
-//! The `scontrol` commands that plans are made of, as data.
+//! Commands as data: those that plans are made of, and those that people type.
 
+mod adjust;
 mod constraint;
+mod job_line;
 mod print;
+mod reservation_line;
+mod typed;
 
 use std::collections::BTreeSet;
 
+pub(crate) use adjust::{end_job_at, placeholder_node, update_job};
 pub(crate) use constraint::Constraint;
+pub(crate) use job_line::{JobLine, Origin, Per, Script};
 pub(crate) use print::quote;
+pub(crate) use reservation_line::{Change, Length, NodeList, ReservationLine, Tres};
+pub(crate) use typed::{CREATE_FAILED, Extension, Line, Rejection, Typed, UPDATE_FAILED, Until, submission_failed};
 
 use crate::cluster::{Access, Comment, Flag, GpuCount, NodeId, Recurrence, Schedule, Time};
 

@@ -10,10 +10,14 @@ pub(crate) fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// Quotes only the value, and only if a shell could read it differently, so that lines look as admins type them.
-fn pair(key: &str, value: &str) -> String {
-    let plain = value.chars().all(|character| character.is_ascii_alphanumeric() || "_-.,:/=".contains(character));
-    format!("{key}={}", if plain { value.to_owned() } else { quote(value) })
+/// Quoted only if a shell could read it differently, so that lines look as admins type them.
+pub(super) fn word(text: &str) -> String {
+    let plain = text.chars().all(|character| character.is_ascii_alphanumeric() || "_-.,:/=".contains(character));
+    if plain && !text.is_empty() { text.to_owned() } else { quote(text) }
+}
+
+pub(super) fn pair(key: &str, value: &str) -> String {
+    format!("{key}={}", word(value))
 }
 
 impl Command {
@@ -43,14 +47,20 @@ impl Command {
 }
 
 /// `scontrol` reads calendar times in its caller's zone, so only epoch seconds mean the same everywhere.
-fn time(time: Time, cluster: &Cluster) -> String {
+pub(super) fn time(time: Time, cluster: &Cluster) -> String {
     if time == cluster.now() { "now".into() } else { format!("uts{}", time.epoch()) }
 }
 
+pub(super) fn flag_list(
+    flags: impl Iterator<Item = Flag>,
+    recurrences: impl IntoIterator<Item = Recurrence>,
+) -> String {
+    let recurrences = recurrences.into_iter().map(|recurrence| recurrence.name().to_uppercase());
+    flags.map(|flag| flag.name().to_owned()).chain(recurrences).join(",")
+}
+
 fn flags(flags: impl Iterator<Item = Flag>, recurrence: Option<Recurrence>) -> Option<String> {
-    let recurrence = recurrence.map(|recurrence| recurrence.name().to_uppercase());
-    let list = flags.map(|flag| flag.name().to_owned()).chain(recurrence).join(",");
-    (!list.is_empty()).then(|| pair("Flags", &list))
+    Some(flag_list(flags, recurrence)).filter(|list| !list.is_empty()).map(|list| pair("Flags", &list))
 }
 
 impl Create {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::overlap::notices;
 use super::trial::{Candidate, Trial};
-use super::{Booking, Controller, Obstacle, Order, Refusal, Share, sequential};
+use super::{Booking, Controller, Obstacle, Order, Refusal, Share, outlasts_start, sequential};
 use crate::cluster::{Cluster, Flag, GpuType, Id, IdSet, Job, Node, NodeId, Partition, Rule, Schedule};
 
 /// What a reservation gets, in the order of the nodes.
@@ -38,16 +38,31 @@ impl Controller<'_> {
         }
         let partition = self.partition_of(order)?;
         self.check_modelled(order)?;
-        let pool = self.pool(order, partition)?;
+        let pool = pool_of(self.cluster, order);
         let mut trial = Trial::new(self, order, partition);
         let mut first_refusal = None;
-        for reach in self.reaches(order, &pool, &trial) {
+        let reaches = self.reaches(order, &pool, &trial);
+        self.check_features(order, &pool, reaches[reaches.len() - 1])?;
+        for reach in reaches {
             let candidates = pool.iter().map(|&node| self.candidate(order, node, reach));
+            let falls_back = !self.cluster.release.reserves_gpus()
+                && !order.planned
+                && order.cores.len() > 1
+                && !order.nodes.is_empty();
+            // With just one of the named nodes left, 22.05 gives that one the first count, and drops the others.
+            if let Ok(only) = candidates.clone().take_while(|_| falls_back).filter_map(Result::ok).exactly_one() {
+                let alone = Order { nodes: &[], node_count: None, cores: order.cores[..1].to_vec(), ..order.clone() };
+                first_refusal = match sequential::choose(self, &alone, &[&only]) {
+                    Ok(grant) => return Ok(grant),
+                    Err(refusal) => first_refusal.or(Some(refusal)),
+                };
+            }
             let candidates = match order.nodes.is_empty() {
                 true => Ok(candidates.filter_map(Result::ok).collect()),
                 false => candidates.collect(),
             };
             match candidates.and_then(|candidates| self.choose_beside_jobs(&mut trial, candidates)) {
+                Err(refusal @ Refusal::Refused(_)) if trial.sized_by_gpus => first_refusal = Some(refusal),
                 Err(refusal @ Refusal::Refused(_)) => first_refusal = first_refusal.or(Some(refusal)),
                 decided => return decided,
             }
@@ -96,6 +111,13 @@ impl Controller<'_> {
             let message = format!("with {key}={plugin}, only whole nodes that are named are modelled");
             return Err(Refusal::unknown(Rule::TrialJob, message));
         }
+        let takes_turns = settings.preemption.as_deref().is_some_and(|mode| mode.contains("GANG"));
+        if takes_turns && order.has(Flag::IgnoreJobs) && !order.is_whole() && release.reserves_gpus() {
+            return Err(Refusal::unknown(
+                Rule::IgnoreJobs,
+                "with PreemptMode=GANG, IGNORE_JOBS may share running jobs' cores, which is not modelled",
+            ));
+        }
         for node in order.nodes.iter().map(|&node| &self.cluster.nodes[node]).filter(|node| node.available) {
             check_listed(node)?;
             if node.is_powered_off() {
@@ -110,23 +132,22 @@ impl Controller<'_> {
         Ok(())
     }
 
-    /// The named nodes, or else the partition's, as far as they have the features.
-    pub fn pool(&self, order: &Order<'_>, partition: &Partition) -> Result<Vec<NodeId>, Refusal> {
-        let mut pool = match order.nodes {
-            [] => partition.nodes.iter().filter(|node| !order.except.contains(node)).collect(),
-            named => named.iter().copied().sorted().collect_vec(),
-        };
-        if let Some(features) = order.features {
-            if features.counts_nodes() {
-                return Err(Refusal::unknown(Rule::NodeChoice, "Features= with counts of nodes is not modelled"));
-            }
-            pool.retain(|&node| features.is_met_by(&self.cluster.nodes[node].features));
+    /// Too few nodes with the features is the one shortage that is not reported as busy.
+    fn check_features(&self, order: &Order<'_>, pool: &[NodeId], reach: Reach) -> Result<(), Refusal> {
+        let Some(features) = order.features else { return Ok(()) };
+        if features.counts_nodes() {
+            return Err(Refusal::unknown(Rule::NodeChoice, "Features= with counts of nodes is not modelled"));
         }
-        Ok(pool)
+        let open = pool.iter().filter(|&&node| self.candidate(order, node, reach).is_ok()).count();
+        let Some(wanted) = order.node_count.filter(|&wanted| open < wanted) else { return Ok(()) };
+        Err(Refusal::by(
+            Rule::AbsentFeature,
+            format!("it needs {wanted} of the nodes with {features}, and {open} are open to it"),
+        ))
     }
 
     /// The looks that can turn out differently.
-    fn reaches(&self, order: &Order<'_>, pool: &[NodeId], trial: &Trial<'_>) -> impl Iterator<Item = Reach> + use<> {
+    fn reaches(&self, order: &Order<'_>, pool: &[NodeId], trial: &Trial<'_>) -> Vec<Reach> {
         let any_yields = pool.iter().flat_map(|&node| self.bookings(node)).any(|booking| self.yields(booking));
         let wanted = [
             (Reach::Unreserved, true),
@@ -134,7 +155,7 @@ impl Controller<'_> {
             (Reach::Reserved, order.has(Flag::Overlap) || order.has(Flag::Maintenance)),
             (Reach::Unavailable, order.has(Flag::Maintenance)),
         ];
-        wanted.into_iter().filter_map(|(reach, wanted)| wanted.then_some(reach))
+        wanted.into_iter().filter_map(|(reach, wanted)| wanted.then_some(reach)).collect()
     }
 
     fn yields(&self, booking: &Booking) -> bool {
@@ -181,9 +202,12 @@ impl Controller<'_> {
     fn choose_beside_jobs(&self, trial: &mut Trial<'_>, candidates: Vec<Candidate>) -> Result<Grant, Refusal> {
         let order = trial.order;
         let ignores_jobs = order.has(Flag::IgnoreJobs);
+        // Asked for more whole nodes than are open to it, 22.05 silently settles for those.
+        let settles = !self.cluster.release.reserves_gpus() && order.is_whole();
+        let wanted = order.least_nodes().min(if settles { candidates.len().max(1) } else { usize::MAX });
         let no_choice = ignores_jobs && candidates.len() <= order.node_count.unwrap_or(0);
         if !order.cores.is_empty() || no_choice || !self.minds(Obstacle::Jobs) {
-            return self.choose(trial, &candidates.iter().collect_vec());
+            return self.choose(trial, &candidates.iter().collect_vec(), wanted);
         }
         let blocks = |job: &Job| outlasts_start(job, &order.schedule);
         let nodes = candidates.iter().map(|candidate| candidate.node);
@@ -191,7 +215,11 @@ impl Controller<'_> {
         let mut closed = open.filter(|node| self.cluster.jobs_on(node).any(|(job, _)| blocks(job)));
         open.remove(&closed);
         let mut attempt = |open: &IdSet<NodeId>| {
-            self.choose(trial, &candidates.iter().filter(|candidate| open.contains(candidate.node)).collect_vec())
+            self.choose(
+                trial,
+                &candidates.iter().filter(|candidate| open.contains(candidate.node)).collect_vec(),
+                wanted,
+            )
         };
         let mut outcome = attempt(&open);
         let jobs = self.cluster.jobs.iter().filter(|job| ignores_jobs && blocks(job));
@@ -206,10 +234,10 @@ impl Controller<'_> {
         outcome
     }
 
-    fn choose(&self, trial: &mut Trial<'_>, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
+    fn choose(&self, trial: &mut Trial<'_>, candidates: &[&Candidate], wanted: usize) -> Result<Grant, Refusal> {
         let (order, release) = (trial.order, self.cluster.release);
-        if candidates.len() < order.least_nodes() {
-            let (found, wanted) = (candidates.len(), order.least_nodes());
+        if candidates.len() < wanted {
+            let found = candidates.len();
             return Err(Refusal::by(Rule::MultiNode, format!("{found} nodes are left for it, and it needs {wanted}")));
         }
         let in_node_order = order.is_whole() && order.has(Flag::IgnoreJobs) && release.takes_first_node();
@@ -227,12 +255,28 @@ impl Controller<'_> {
     }
 }
 
-/// A job's cores are still taken in the second that it ends (rule `end-plus-one`).
-pub(crate) fn outlasts_start(job: &Job, schedule: &Schedule) -> bool {
-    job.end >= schedule.start
+/// The named nodes, or else the partition's, as far as they have the features.
+pub(crate) fn pool_of(cluster: &Cluster, order: &Order<'_>) -> Vec<NodeId> {
+    let partition = order.partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
+    let mut pool = match order.nodes {
+        [] => partition
+            .iter()
+            .flat_map(|partition| partition.nodes.iter())
+            .filter(|node| !order.except.contains(node))
+            .collect(),
+        named => named.iter().copied().sorted().collect_vec(),
+    };
+    if let Some(features) = order.features.filter(|_| order.nodes.is_empty() || !order.is_whole()) {
+        // Nodes that would have to reboot for a feature count only if the others are too few.
+        let active =
+            pool.iter().copied().filter(|&node| features.is_met_by(&cluster.nodes[node].active_features)).collect_vec();
+        pool.retain(|&node| features.is_met_by(&cluster.nodes[node].features));
+        pool = if active.len() >= order.node_count.unwrap_or(0) { active } else { pool };
+    }
+    pool
 }
 
-pub(super) fn untracked(kind: &GpuType) -> Refusal {
+fn untracked(kind: &GpuType) -> Refusal {
     let message = format!("{} cannot be reserved until it is added to AccountingStorageTRES", kind.tres());
     Refusal::by(Rule::TrialJob, message)
 }

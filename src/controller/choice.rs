@@ -155,19 +155,20 @@ fn first_that_fits<'a>(
         (node.is_powered_off(), node.weight)
     });
     let (mut offers, mut refusal) = (Vec::new(), None);
-    let mut attempt = |offer: &mut Offer<'a>, pass: Pass| {
-        let mut tally = tally.clone();
-        let taken = vec![{
-            let fit = tally.fit(offer, pass)?;
-            tally.take(offer, fit)
-        }];
+    // The GPUs of a node that falls short stay counted, so a later node can pass for enough and then fail.
+    let attempt = |offer: &mut Offer<'a>, pass: Pass, needed_gpus: &mut Vec<usize>| {
+        let mut tally = Tally { needed_gpus: needed_gpus.clone(), ..tally.clone() };
+        let fit = tally.fit(offer, pass)?;
+        let taken = vec![tally.take(offer, fit)];
         tally.needed_nodes = 0;
+        needed_gpus.clone_from(&tally.needed_gpus);
         if tally.has_enough() { Ok(taken) } else { Err(tally.shortfall(&taken)) }
     };
+    let (mut first_count, mut second_count) = (tally.needed_gpus.clone(), tally.needed_gpus.clone());
     for candidate in by_weight {
         let outcome = offer(candidate).and_then(|offer| {
             offers.push(offer.clone());
-            attempt(&mut { offer }, Pass::Even)
+            attempt(&mut { offer }, Pass::Even, &mut first_count)
         });
         match outcome {
             Ok(taken) => return Ok(taken),
@@ -175,7 +176,7 @@ fn first_that_fits<'a>(
         }
     }
     for mut offer in offers.into_iter().filter(|_| passes(tally.trial).contains(&Pass::Any)) {
-        match attempt(&mut offer, Pass::Any) {
+        match attempt(&mut offer, Pass::Any, &mut second_count) {
             Ok(taken) => return Ok(taken),
             Err(cause) => refusal = Some(cause),
         }
@@ -209,7 +210,7 @@ fn several<'a>(tally: &Tally<'a, '_>, nodes: &[&Candidate], offer: Offers<'a, '_
             let gpus: usize = offer.stocks.iter().map(|stock| stock.expected).sum();
             if trial.release().has_revised_selector() { offer.cpus * gpus.max(1) } else { offer.cpus + gpus }
         };
-        let Some(poorest) = offers.iter().position_min_by_key(|offer| worth(offer)) else { break };
+        let Some(poorest) = offers.iter().map(worth).position_min() else { break };
         offers.remove(poorest);
     }
     outcome

@@ -2,7 +2,9 @@
 
 mod admission;
 mod choice;
+mod create;
 mod interference;
+mod jobs;
 mod obstacle;
 mod offer;
 mod order;
@@ -12,10 +14,14 @@ mod pick;
 mod recorded;
 mod sequential;
 mod sockets;
+mod submission;
 mod trial;
+mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+
+use itertools::Itertools;
 
 use crate::cluster::{
     Cluster, Consumable, CoreSet, Defaults, Flag, GpuSet, Holding, Megabytes, MemoryDefault, Node, NodeId, Partition,
@@ -23,11 +29,18 @@ use crate::cluster::{
 };
 use crate::command::{Command, Create, Update};
 
-pub(crate) use admission::{Grant, outlasts_start};
+pub(crate) use admission::{Grant, pool_of};
+pub(crate) use create::{duplicate, named_nodes, objections};
 pub(crate) use interference::partition_interferes;
+pub(crate) use jobs::{describe_jobs, outlasts_start};
 pub(crate) use obstacle::{Obstacle, Obstacles};
-pub(crate) use order::Order;
+pub(crate) use order::{Order, with_untyped_twin};
+pub(crate) use submission::{Limit, Submission};
 pub(crate) use trial::Trial;
+pub(crate) use update::{Updated, update};
+
+/// Bounds nodes times states, since each state costs a look at every node.
+const MOST_NODE_STATES: usize = 2_000;
 
 /// Why a command has no predicted result.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -137,6 +150,48 @@ impl<'a> Controller<'a> {
             })
         };
         layouts.iter().flat_map(in_layout).collect()
+    }
+
+    /// The controller for commands that scarve did not write. Before 25.05, a reservation that someone else made
+    /// most likely names a GPU type alone, and then holds nothing against untyped requests.
+    pub fn likeliest(cluster: &'a Cluster, nodes: &[NodeId]) -> Self {
+        Self::in_world(cluster, nodes, 0, !cluster.release.adds_untyped_twin(), false)
+    }
+
+    /// [`Self::likeliest`], and then others until each state of each node has come up, within a limit.
+    pub fn possible(cluster: &'a Cluster, nodes: &[NodeId]) -> Vec<Self> {
+        let reserved = nodes
+            .iter()
+            .copied()
+            .filter(|&node| cluster.reservations_on(node).any(|held| !held.is_whole()))
+            .collect_vec();
+        let worlds = reserved.iter().map(|&node| cluster.hidden(node).worlds.len()).max().unwrap_or(1);
+        let worlds = worlds.min(MOST_NODE_STATES / nodes.len().max(1)).max(1);
+        let lines_matter = cluster.release.confuses_gres_lines()
+            && reserved.iter().any(|&node| cluster.nodes[node].wiring.lines_unknown);
+        let bare = !cluster.release.adds_untyped_twin();
+        let twins = [bare, false].into_iter().take(if bare && !reserved.is_empty() { 2 } else { 1 });
+        let layouts = twins.cartesian_product([false, true].into_iter().take(1 + usize::from(lines_matter)));
+        layouts
+            .cartesian_product(0..worlds)
+            .map(|((bare, ranged), world)| Self::in_world(cluster, nodes, world, bare, ranged))
+            .collect()
+    }
+
+    fn in_world(cluster: &'a Cluster, nodes: &[NodeId], world: usize, bare_types: bool, ranged_lines: bool) -> Self {
+        let on_node = |node: NodeId| {
+            let worlds = &cluster.hidden(node).worlds;
+            let mut bookings = existing(cluster, node, &worlds[world % worlds.len()]);
+            for (booking, held) in bookings.iter_mut().zip(cluster.reservations_on(node)) {
+                let is_typed = booking.share.typed.iter().any(|gpu| cluster.nodes[node].gpu(gpu).kind.is_named());
+                if bare_types && is_typed && held.comment.is_none() {
+                    Rc::make_mut(booking).share.untyped = GpuSet::default();
+                }
+            }
+            (node, bookings)
+        };
+        let reserved = nodes.iter().copied().filter(|&node| cluster.reservations_on(node).next().is_some());
+        Self { bookings: reserved.map(on_node).collect(), ranged_lines, ..Self::new(cluster, []) }
     }
 
     /// A controller that overlooks all other obstacles.

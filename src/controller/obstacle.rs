@@ -41,21 +41,18 @@ pub(crate) struct Obstacles(u16);
 
 impl Obstacles {
     pub const ALL: Self = Self((1 << Obstacle::ALL.len()) - 1);
-    pub const NONE: Self = Self(0);
 
     pub fn has(self, obstacle: Obstacle) -> bool {
         self.0 & (1 << obstacle as u16) != 0
     }
 
-    pub fn with(self, obstacle: Obstacle) -> Self {
-        Self(self.0 | (1 << obstacle as u16))
-    }
-
     pub fn without(self, obstacle: Obstacle) -> Self {
         Self(self.0 & !(1 << obstacle as u16))
     }
+}
 
-    pub fn iter(self) -> impl DoubleEndedIterator<Item = Obstacle> {
-        Obstacle::ALL.into_iter().filter(move |&obstacle| self.has(obstacle))
+impl FromIterator<Obstacle> for Obstacles {
+    fn from_iter<I: IntoIterator<Item = Obstacle>>(obstacles: I) -> Self {
+        Self(obstacles.into_iter().fold(0, |bits, obstacle| bits | (1 << obstacle as u16)))
     }
 }

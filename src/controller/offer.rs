@@ -125,7 +125,8 @@ impl<'a> Offer<'a> {
             // Once it has found one GPU, it counts all later ones, whether or not they have cores.
             expected += usize::from(found || expected > 0);
         }
-        let one_cpu_each = order.total_cores().unwrap_or(0) / order.least_nodes() <= 1;
+        let one_cpu_each =
+            order.spelling == Some(Spelling::Total) && order.total_cores().unwrap_or(0) / order.least_nodes() <= 1;
         while one_cpu_each
             && !trial.release().has_revised_selector()
             && by_socket.iter().filter(|&&count| count > 0).count() > 1
@@ -157,9 +158,10 @@ impl<'a> Offer<'a> {
             trial.present(self.node, gone).filter(|(job, _)| job.partition == partition.name && !job.suspended);
         let own: CoreSet = own_jobs.flat_map(|(_, share)| share.cores.iter()).collect();
         // On a node without jobs of the partition, all that is not on offer passes for its use.
-        let used = if own.is_empty() { node.all_cores().without(&self.cores) } else { own.without(&self.cores) };
+        let is_at_home = trial.cluster().jobs_on(self.node).any(|(job, _)| job.partition == partition.name);
+        let used = if !is_at_home { node.all_cores().without(&self.cores) } else { own.without(&self.cores) };
         let (used, threads) = (node.split(&used), node.cpus_per_core());
-        let counts_use = !own.is_empty() || !trial.release().has_revised_selector();
+        let counts_use = is_at_home || !trial.release().has_revised_selector();
         let (limits, mut kept, mut in_use) = (limits.unwrap_or_default(), CoreSet::default(), 0);
         for (socket, used) in node.socket_ids().zip(used) {
             let here = self.cores.within(&node.cores_on(socket));

@@ -22,6 +22,8 @@ pub(crate) struct Order<'a> {
     pub gpus: Vec<GpuCount>,
     /// `None` without `TRES=` and `TRESPerNode=`.
     pub spelling: Option<Spelling>,
+    /// scarve wrote it, and would rather not know than rely on one of the controller's miscounts.
+    pub planned: bool,
 }
 
 impl<'a> Order<'a> {
@@ -39,6 +41,7 @@ impl<'a> Order<'a> {
             cores: Vec::new(),
             gpus: Vec::new(),
             spelling: None,
+            planned: true,
         };
         let Some(amount) = &create.amount else { return order };
         order.spelling = amount.gpus.as_ref().map(|_| amount.spelling).or((nodes > 1).then_some(Spelling::PerNode));
@@ -62,6 +65,11 @@ impl<'a> Order<'a> {
     /// Whatever else `TRES=` holds (rule `nothing-means-all`).
     pub fn is_whole(&self) -> bool {
         self.cores.is_empty() && self.gpus.is_empty()
+    }
+
+    /// Left to choose the nodes for cores, 22.05 can take more of both than it is asked for (rule `cores-only`).
+    pub fn overruns(&self, release: Release) -> bool {
+        !release.reserves_gpus() && self.nodes.is_empty() && !self.cores.is_empty()
     }
 
     pub fn least_nodes(&self) -> usize {

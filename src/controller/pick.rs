@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::choice::Taken;
 use super::offer::Stock;
 use super::trial::Trial;
-use super::{Grant, Refusal, Share};
+use super::{Grant, Obstacle, Refusal, Share};
 use crate::cluster::{Consumable, CoreSet, GpuSet, Id, Node, Rule, Sharing};
 use crate::command::Spelling;
 
@@ -40,7 +40,12 @@ fn cores(trial: &Trial<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refusal
         None => order.total_cores().unwrap_or(0).max(taken.len()).max(cpus_for_gpus(trial, taken.len())),
     };
     if trial.is_exclusive() || trial.sharing() == Sharing::Exclusive {
-        let all = taken.iter().map(|taken| trial.controller.usable_cores(taken.offer.hardware)).collect_vec();
+        let keeps_restricted =
+            trial.is_exclusive() || !order.gpus.is_empty() || !trial.minds(Obstacle::RestrictedCores);
+        let all = |node: &Node| {
+            trial.controller.usable_cores(node).without(&node.restricted.cores.filter(|_| !keeps_restricted))
+        };
+        let all = taken.iter().map(|taken| all(taken.offer.hardware)).collect_vec();
         return if all.iter().map(CoreSet::len).sum::<usize>() >= tasks {
             Ok(all)
         } else {

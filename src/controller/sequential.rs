@@ -9,6 +9,9 @@ pub(super) fn choose(controller: &Controller<'_>, order: &Order<'_>, nodes: &[&C
     let Some(total) = order.total_cores() else {
         return Ok(nodes.iter().take(order.least_nodes()).map(|found| (found.node, Share::default())).collect());
     };
+    if order.nodes.is_empty() && order.cores.len() > 1 {
+        return Err(Refusal::unknown(Rule::CoresOnly, "a list in CoreCnt= without Nodes= is not modelled"));
+    }
     // One count is split over `NodeCnt` nodes, and without that key gathered from as many as it takes.
     let (wanted, gathers) = match (order.cores.as_slice(), order.node_count.filter(|_| order.nodes.is_empty())) {
         ([_], Some(count @ 2..)) => (vec![(total / count).max(1); count], false),

@@ -81,29 +81,34 @@ impl Narrowing<'_> {
         let most = if per_node { stock.most } else { stock.most.min(rest) };
         let (found, sockets, lost_count) = self.choose_sockets(stock, most, share);
         let gpus = found.min(most).min(share.map_or(usize::MAX, |each| self.fit.cpus / each));
-        if gpus == 0 || (per_node && gpus < wanted.count) {
+        // With fewer cores for its GPUs than it has tasks, the controller forgets that it found too few GPUs.
+        let forgives = share.is_some_and(|each| each * gpus < self.least_tasks);
+        if gpus == 0 || (per_node && gpus < wanted.count && !forgives) {
             return Err(no_cores_beside(node, gpus));
         }
         if let Some(each) = share {
-            self.tasks = self.tasks.min(each * gpus);
-            self.tasks = if each * gpus < self.least_tasks { self.least_tasks } else { self.tasks };
+            self.tasks = if forgives { self.least_tasks } else { self.tasks.min(each * gpus) };
         }
         if self.tasks < self.least_tasks {
             return Err(self.too_few_cores(self.least_tasks));
         }
         let mut left = self.drop_other_sockets(sockets);
         if !stock.lent.is_empty() {
-            left -= self.return_restricted_cores(stock, gpus, lost_count).min(left);
+            left -= self.return_restricted_cores(stock, gpus, lost_count)?.min(left);
             self.fit.cpus = self.fit.cpus.max(left);
         }
         self.tasks = self.tasks.min(left).max(self.least_tasks - 1);
-        let needed = self.tasks.max(share.unwrap_or(0) * gpus).max(sockets);
-        self.tasks = self.tasks.min(share.map_or(usize::MAX, |each| each * gpus));
+        let for_gpus = share.map(|each| each * if per_node { wanted.count } else { gpus });
+        let needed = self.tasks.max(for_gpus.unwrap_or(0)).max(sockets);
+        self.tasks = self.tasks.min(for_gpus.unwrap_or(usize::MAX));
         if needed > left.min(self.fit.cpus) || self.tasks == 0 {
             return Err(self.too_few_cores(needed.max(self.least_tasks)));
         }
         if self.trial.consumable() != Consumable::Socket {
             self.level(left, needed);
+        }
+        if per_node && stock.loose.len() + stock.by_socket.iter().sum::<usize>() < wanted.count {
+            return Err(no_cores_beside(node, gpus));
         }
         self.fit.gpus.push(gpus.min(stock.expected));
         Ok(needed)
@@ -158,17 +163,24 @@ impl Narrowing<'_> {
     }
 
     /// Gives up the lowest restricted cores beyond those of its GPUs, and returns how many.
-    fn return_restricted_cores(&mut self, stock: &Stock, gpus: usize, lost_count: bool) -> usize {
-        if lost_count && self.trial.release().miscounts_restricted_cores() {
-            return 0;
-        }
-        let lent = stock.lent.within(&self.fit.cores);
+    fn return_restricted_cores(&mut self, stock: &Stock, gpus: usize, lost_count: bool) -> Result<usize, Refusal> {
+        let (lent, release) = (stock.lent.within(&self.fit.cores), self.trial.release());
         let excess = lent.lowest(lent.len().saturating_sub(gpus * self.node.restricted.per_gpu));
+        let miscounts = release.miscounts_restricted_cores() && !excess.is_empty();
+        if miscounts && self.trial.order.planned && stock.by_socket.contains(&0) {
+            let effect = "can take restricted cores beyond its share, and their GPUs with them";
+            let message =
+                format!("a socket of {} has no GPU for it, and then Slurm {release} {effect}", self.node.name);
+            return Err(Refusal::unknown(Rule::RestrictedCores, message));
+        }
+        if miscounts && lost_count {
+            return Ok(0);
+        }
         self.fit.cores.remove(&excess);
         for (kept, returned) in self.fit.kept.iter_mut().zip(self.node.split(&excess)) {
             *kept = kept.saturating_sub(returned);
         }
-        excess.len()
+        Ok(excess.len())
     }
 
     /// Drops one core at a time from the socket that has most left.

@@ -23,7 +23,7 @@ pub(crate) struct Trial<'a> {
     pub(super) order: &'a Order<'a>,
     pub(super) partition: &'a Partition,
     /// `DefMemPerGPU` takes the other defaults' place, but only once the nodes have passed a check against those.
-    sized_by_gpus: bool,
+    pub(super) sized_by_gpus: bool,
 }
 
 /// The running jobs that one attempt treats as finished.
@@ -72,13 +72,21 @@ impl<'a> Trial<'a> {
                 decided => return decided,
             }
         }
+        // Newer releases also wait for the jobs that end within the reservation. That comes too late to count, but it
+        // is a check against the other defaults.
+        let by_end = Gone::EndedBy(self.order.schedule.end);
+        if self.gpu_memory().is_some()
+            && candidates.iter().all(|candidate| self.check_node(candidate.node, by_end).is_ok())
+        {
+            self.sized_by_gpus = true;
+        }
         Err(first_refusal.expect("there is always an attempt"))
     }
 
     fn attempt(&mut self, candidates: &[&Candidate], gone: Gone) -> Result<Grant, Refusal> {
         let mut passed = Vec::new();
         for &candidate in candidates {
-            match self.check_sharing(candidate.node, gone).and_then(|()| self.check_memory(candidate.node, gone)) {
+            match self.check_node(candidate.node, gone) {
                 Ok(()) => passed.push(candidate),
                 Err(refusal) if !self.order.nodes.is_empty() => return Err(refusal),
                 Err(_) => {}
@@ -171,6 +179,10 @@ impl<'a> Trial<'a> {
         self.cluster().nodes[node].usable_memory().less(self.present(node, gone).map(|(_, share)| share.memory).sum())
     }
 
+    fn check_node(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
+        self.check_sharing(node, gone).and_then(|()| self.check_memory(node, gone))
+    }
+
     /// Oversubscribed and unshared work never meet on a node, unless they are of one partition.
     pub(super) fn check_sharing(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
         let jobs = self.present(node, gone).filter(|(job, _)| !job.suspended && self.minds(Obstacle::PartitionLimits));
@@ -214,15 +226,15 @@ pub(super) fn short_of_memory(node: &Node, needed: Megabytes, setting: &str, fre
 /// Older releases wait for jobs to end, however long that takes (rule `old-admission`). They let them go in batches,
 /// by a window that opens at the first end and doubles until it reaches the next job.
 fn waits(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Gone> {
-    let here = nodes.iter().flat_map(|node| cluster.jobs_on(node)).map(|(job, _)| job.end).sorted().dedup();
+    let here = nodes.iter().flat_map(|node| cluster.jobs_on(node)).map(|(job, _)| (job.end, job.id)).sorted().dedup();
     let (mut window, mut opens, mut waits, mut last_gone) = (Seconds(30), None, Vec::new(), None);
-    let ends = std::cell::LazyCell::new(|| cluster.jobs.iter().map(|job| job.end).sorted_unstable().collect_vec());
-    for end in here {
+    for (end, id) in here {
         let opens = *opens.get_or_insert(end + Seconds(30 - end.epoch() % 30));
         last_gone = Some(Gone::EndedBy(end));
-        let tied = ends.partition_point(|&other| other < end) + 1;
-        let next = [tied, ends.partition_point(|&other| other <= end)].map(|position| ends.get(position).copied());
-        let Some(next) = next.into_iter().flatten().find(|&next| next > opens + window) else { continue };
+        let (earlier, later) = cluster.job_ends().split_at(cluster.job_ends().partition_point(|&other| other <= end));
+        let is_tied = earlier.ends_with(&[end, end]) && cluster.jobs.iter().any(|job| job.end == end && job.id > id);
+        let next = if is_tied { Some(end) } else { later.first().copied() };
+        let Some(next) = next.filter(|&next| next > opens + window) else { continue };
         waits.extend(last_gone.take());
         while next > opens + window {
             window = Seconds(window.0 * 2);

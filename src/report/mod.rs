@@ -1,6 +1,7 @@
 //! Results as text, JSON and shell scripts. Nothing is decided here.
 
 mod conflict;
+pub(crate) mod explanation;
 mod frame;
 pub(crate) mod json;
 mod picture;

@@ -3,6 +3,7 @@
 mod bad_input;
 mod conflicts;
 mod examples;
+mod explaining;
 mod live;
 mod planning;
 mod properties;

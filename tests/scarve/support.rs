@@ -58,6 +58,14 @@ pub fn plan_json(state: &str, requests: &str) -> Value {
     plan(state, requests, &["--format", "json"]).json()
 }
 
+pub fn explain(state: &str, command: &str, arguments: &[&str]) -> Run {
+    Run::of(scarve().args(["explain", "--state", "-"]).args(arguments).args(["--", command]), state)
+}
+
+pub fn explain_json(state: &str, command: &str) -> Value {
+    explain(state, command, &["--format", "json"]).json()
+}
+
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().unwrap_or_else(|| panic!("not a list: {list}"))
 }

@@ -51,6 +51,11 @@ impl Transcript {
         Self { nodes, ..Self::default() }
     }
 
+    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
     pub fn of_release(release: &'static str) -> Self {
         Self { release, ..Self::default() }
     }

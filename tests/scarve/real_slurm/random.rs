@@ -18,34 +18,42 @@ struct Model {
 }
 
 /// Nodes of one model.
-struct Rack {
-    name: char,
-    size: usize,
+pub struct Rack {
+    pub name: char,
+    pub size: usize,
     model: Model,
-    typed: bool,
+    pub typed: bool,
     /// The upper half of its GPUs are of a second type, which requests do not name.
-    mixed: bool,
+    pub mixed: bool,
 }
 
 impl Rack {
-    fn cores(&self) -> usize {
+    pub fn cores(&self) -> usize {
         self.model.sockets * self.model.cores_per_socket
     }
 
     /// Of the model's own type.
-    fn gpus(&self) -> usize {
+    pub fn gpus(&self) -> usize {
         self.model.gpus_per_socket.iter().sum::<usize>() / if self.typed && self.mixed { 2 } else { 1 }
     }
 
-    fn nodes(&self) -> String {
+    pub fn cpus(&self) -> usize {
+        self.cores() * self.model.threads_per_core
+    }
+
+    pub fn memory(&self) -> usize {
+        self.model.memory_mb
+    }
+
+    pub fn nodes(&self) -> String {
         format!("{}[1-{}]", self.name, self.size)
     }
 
-    fn node(&self, rng: &mut Rng) -> String {
+    pub fn node(&self, rng: &mut Rng) -> String {
         format!("{}{}", self.name, rng.usize(1..=self.size))
     }
 
-    fn gres(&self) -> String {
+    pub fn gres(&self) -> String {
         if self.typed { format!("gpu:{}", self.model.gpu_type) } else { "gpu".into() }
     }
 
@@ -101,6 +109,13 @@ fn models() -> Vec<Model> {
 
 impl Site {
     pub fn boot(rng: &mut Rng, release: &'static str) -> Self {
+        let site = Self::idle(rng, release, &[], &[]);
+        site.make_busy(rng);
+        site
+    }
+
+    /// `settings` and `policies` are more choices for slurm.conf and for the default partition.
+    pub fn idle(rng: &mut Rng, release: &'static str, settings: &[&str], policies: &[&str]) -> Self {
         let models = models();
         let rack = |name| Rack {
             name,
@@ -125,11 +140,17 @@ impl Site {
             "CR_Core_Memory,CR_CORE_DEFAULT_DIST_BLOCK",
             "CR_Core_Memory,CR_ONE_TASK_PER_CORE",
         ];
-        let mut slurm_conf = format!("SelectTypeParameters={}\nAccountingStorageTRES={types}\n", pick(rng, &selection));
-        slurm_conf += pick(rng, &["", "", "", "DefMemPerCPU=1000\n", "DefCpuPerGPU=2\n"]);
+        let (selection, setting) = (
+            pick(rng, &selection),
+            pick(rng, &[&["", "", "", "DefMemPerCPU=1000\n", "DefCpuPerGPU=2\n"], settings].concat()),
+        );
+        let mut slurm_conf = format!("{setting}AccountingStorageTRES={types}\n");
+        if !setting.starts_with("SelectTypeParameters") {
+            slurm_conf += &format!("SelectTypeParameters={selection}\n");
+        }
         let mut gres_conf = String::new();
         racks.iter().for_each(|rack| rack.configure(rng, release, &mut slurm_conf, &mut gres_conf));
-        let policies = [
+        let usual = [
             "DefMemPerCPU=2000",
             "DefMemPerCPU=2000",
             "DefMemPerCPU=4000",
@@ -138,16 +159,14 @@ impl Site {
             "DefMemPerCPU=2000 DefCpuPerGPU=4",
             "DefMemPerCPU=2000 OverSubscribe=FORCE:2",
         ];
-        slurm_conf += &format!("PartitionName=gpu Nodes=ALL Default=YES {}\n", pick(rng, &policies));
+        slurm_conf += &format!("PartitionName=gpu Nodes=ALL Default=YES {}\n", pick(rng, &[&usual, policies].concat()));
         slurm_conf += &format!("PartitionName=second Nodes={} DefMemPerCPU=1000\n", racks[1].nodes());
-        let site = Self { lab: Lab::up(release, &slurm_conf, &gres_conf), racks, hides_gres_conf: chance(rng, 12) };
-        site.make_busy(rng);
-        site
+        Self { lab: Lab::up(release, &slurm_conf, &gres_conf), racks, hides_gres_conf: chance(rng, 12) }
     }
 
     /// Jobs, then reservations around them, then some of those jobs cancelled and others started, so that the ids
     /// that the reservations hold cannot all be told from the jobs that are left.
-    fn make_busy(&self, rng: &mut Rng) {
+    pub fn make_busy(&self, rng: &mut Rng) {
         self.start_jobs(rng, 9);
         let commands = (0..rng.usize(1..=4)).map(|number| self.reservation(rng, number)).join("\n");
         // Some are refused, and the cluster is none the less busy for it.
@@ -163,7 +182,7 @@ impl Site {
         }
     }
 
-    fn rack(&self, rng: &mut Rng) -> &Rack {
+    pub fn rack(&self, rng: &mut Rng) -> &Rack {
         &self.racks[rng.usize(..self.racks.len())]
     }
 
@@ -180,8 +199,9 @@ impl Site {
             let memory = rack.model.memory_mb / pick(rng, &[3, 6, 10, 20]);
             let limit = pick(rng, &["-t 2:00:00", "-t 8:00:00", "-t 1-0", "-t 3-0", "-t 6-0", "-t 6-0", ""]);
             let user = pick(rng, &["alice", "bob"]);
+            let partition = if user == "bob" && rack.name == 'b' && gpus == 1 { "-p second" } else { "" };
             format!(
-                "sbatch -Q --uid={user} -w {} -c {cpus} --mem={memory} {gres} {limit} --wrap 'sleep 9999'",
+                "sbatch -Q --uid={user} {partition} -w {} -c {cpus} --mem={memory} {gres} {limit} --wrap 'sleep 9999'",
                 rack.node(rng)
             )
         };

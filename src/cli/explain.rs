@@ -1,0 +1,92 @@
+//! `scarve explain`.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use clap::Args;
+
+use super::Exit;
+use super::output::{Format, print};
+use super::state::StateArguments;
+use crate::cluster::Cluster;
+use crate::command::{Change, JobLine, Length, Line, Typed, Until};
+use crate::explain::{self, Verdict};
+use crate::input::lines::{Words, queued_job, read_line};
+use crate::input::{InputError, Source};
+use crate::report::explanation;
+use crate::solver::Deadline;
+
+/// Say what Slurm does with a command or a pending job, why, and what works instead
+#[derive(Args)]
+#[command(after_help = "Examples:
+  scarve explain -- scontrol create reservation res=gw user=llmgw nodes=gpu49 \\
+      start=now duration=infinite TRES=gres/gpu:h200:4 corecnt=48
+  scarve explain 'sbatch --exclusive --mem-per-cpu=8G job.sh'
+  scarve explain -- scontrol update job 8812 TimeLimit=3-0
+  scarve explain --job 8815")]
+pub(super) struct Arguments {
+    /// A line of scontrol, sbatch, srun or salloc, as words or as one string [default: standard input]
+    #[arg(value_name = "COMMAND", conflicts_with = "job")]
+    words: Vec<String>,
+    /// A job in the queue
+    #[arg(long, value_name = "ID")]
+    job: Option<String>,
+    #[command(flatten)]
+    state: StateArguments,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Arguments {
+    pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
+        let words = self.job.is_none().then(|| self.words()).transpose()?;
+        let mut reading = self.state.read(deadline)?;
+        let queue = std::mem::take(&mut reading.queue);
+        let cluster = &reading.into_plannable()?;
+        let pending = |id: &str| queued_job(&queue, id, cluster);
+        let id = self.job.as_deref().unwrap_or_default();
+        let line = match &words {
+            Some(words) => Some(read_line(words, cluster)?),
+            None => pending(id).map(|job| Line { command: Typed::Submit(job), faults: Vec::new(), understood: true }),
+        };
+        let result = match line {
+            Some(line) => explain::explain(cluster, &with_pending_job(cluster, line, pending), deadline),
+            None => explain::running(cluster, id)
+                .ok_or_else(|| InputError::new("--job", format!("the state has no running or pending job {id}")))?,
+        };
+        match self.format {
+            Format::Text => print(anstream::stdout(), &explanation::text(cluster, &result))?,
+            Format::Json => print(io::stdout(), &explanation::json(cluster, &result))?,
+        }
+        Ok(match result.verdict {
+            Verdict::Accepted => Exit::Yes,
+            Verdict::Refused => Exit::No,
+            Verdict::Unknown => Exit::Unknown,
+        })
+    }
+
+    fn words(&self) -> Result<Words, InputError> {
+        if !self.words.is_empty() && self.words != ["-"] {
+            return Words::of_arguments(&self.words);
+        }
+        if self.words.is_empty() && io::stdin().is_terminal() {
+            return Err(InputError::new("explain", "give a command after --, or --job ID; - reads a pasted one"));
+        }
+        self.state.share_input_with(Path::new("-"))?;
+        Words::of_text(&Source::read(Path::new("-"))?)
+    }
+}
+
+/// A new time limit for a job that has not started is a question about that job's shape.
+fn with_pending_job(cluster: &Cluster, line: Line, pending: impl Fn(&str) -> Option<JobLine>) -> Line {
+    let Typed::Extend(extension) = &line.command else { return line };
+    let Some(job) = pending(&extension.job) else { return line };
+    let before = job.time_limit.unwrap_or(Length::Infinite.seconds());
+    let limit = match extension.until {
+        Until::End(end) => end.since(cluster.now()),
+        Until::Limit(Change::Set, length) => length.seconds(),
+        Until::Limit(Change::Add, more) => crate::cluster::Seconds(before.0 + more.seconds().0),
+        Until::Limit(Change::Remove, less) => crate::cluster::Seconds((before.0 - less.seconds().0).max(0)),
+    };
+    Line { command: Typed::Submit(JobLine { time_limit: Some(limit), ..job }), ..line }
+}

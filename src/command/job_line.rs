@@ -1,0 +1,117 @@
+//! What a job asks for, from an `sbatch`, `srun` or `salloc` line or from the queue.
+
+use super::Constraint;
+use super::print::{pair, word};
+use crate::cluster::{Cluster, GpuCount, Megabytes, NodeId, Seconds, Time};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct JobLine {
+    pub origin: Origin,
+    pub user: Option<String>,
+    pub account: Option<String>,
+    pub partitions: Vec<String>,
+    pub reservation: Option<String>,
+    pub required_nodes: Vec<NodeId>,
+    pub excluded_nodes: Vec<NodeId>,
+    pub constraint: Option<Constraint>,
+    /// The least and the most.
+    pub nodes: Option<(usize, usize)>,
+    pub tasks: Option<usize>,
+    pub tasks_per_node: Option<usize>,
+    pub tasks_per_socket: Option<usize>,
+    pub tasks_per_core: Option<usize>,
+    pub cpus_per_task: Option<usize>,
+    pub threads_per_core: Option<usize>,
+    pub cpus_per_node: Option<usize>,
+    pub cpus_per_gpu: Option<usize>,
+    pub memory: Option<(Per, Megabytes)>,
+    pub gpus: Option<(Per, GpuCount)>,
+    pub enforces_binding: bool,
+    pub exclusive: bool,
+    /// The least that it accepts, so `--time-min` where that is given.
+    pub time_limit: Option<Seconds>,
+    pub begin: Option<Time>,
+    /// Options that can keep a job from running in ways that are not modelled.
+    pub unmodelled: Vec<String>,
+    /// The other options, then the script or program with its arguments, as they were typed.
+    pub rest: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Typed { program: &'static str, script: Script },
+    Queue { id: String, reason: Option<String> },
+}
+
+impl Default for Origin {
+    fn default() -> Self {
+        Self::Typed { program: "sbatch", script: Script::None }
+    }
+}
+
+/// The batch script, whose `#SBATCH` lines count as options.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Script {
+    None,
+    Read,
+    Missing(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Per {
+    Job,
+    Node,
+    Task,
+    Cpu,
+    Gpu,
+}
+
+impl JobLine {
+    pub fn memory_option(per: Per) -> &'static str {
+        match per {
+            Per::Cpu => "--mem-per-cpu",
+            Per::Gpu => "--mem-per-gpu",
+            _ => "--mem",
+        }
+    }
+
+    pub fn line(&self, program: &str, cluster: &Cluster) -> String {
+        let list = |nodes: &[NodeId]| (!nodes.is_empty()).then(|| cluster.nodes.hostlist(nodes.iter().copied()));
+        let count = |count: Option<usize>| count.map(|count| count.to_string());
+        let range = |(least, most)| if least == most { format!("{least}") } else { format!("{least}-{most}") };
+        let gpus = self.gpus.as_ref().map(|(per, gpus)| {
+            let amount = gpus.kind.0.as_ref().map_or(gpus.count.to_string(), |kind| format!("{kind}:{}", gpus.count));
+            match per {
+                Per::Job => ("--gpus", Some(amount)),
+                Per::Task => ("--gpus-per-task", Some(amount)),
+                _ => ("--gres", Some(format!("gpu:{amount}"))),
+            }
+        });
+        let memory = self.memory.map(|(per, size)| {
+            (Self::memory_option(per), Some(if size.0 == 0 { "0".into() } else { size.to_string() }))
+        });
+        let options = [
+            ("--partition", Some(self.partitions.join(",")).filter(|list| !list.is_empty())),
+            ("--reservation", self.reservation.clone()),
+            ("--nodelist", list(&self.required_nodes)),
+            ("--exclude", list(&self.excluded_nodes)),
+            ("--constraint", self.constraint.as_ref().map(ToString::to_string)),
+            ("--nodes", self.nodes.map(range)),
+            ("--ntasks", count(self.tasks)),
+            ("--ntasks-per-node", count(self.tasks_per_node)),
+            ("--ntasks-per-socket", count(self.tasks_per_socket)),
+            ("--ntasks-per-core", count(self.tasks_per_core)),
+            ("--cpus-per-task", count(self.cpus_per_task)),
+            ("--threads-per-core", count(self.threads_per_core)),
+            ("--mincpus", count(self.cpus_per_node)),
+            ("--cpus-per-gpu", count(self.cpus_per_gpu)),
+            ("--gres-flags", self.enforces_binding.then(|| "enforce-binding".into())),
+            ("--time", self.time_limit.map(|limit| limit.to_string())),
+        ];
+        let options = options.into_iter().chain(gpus).chain(memory).filter_map(|(key, value)| Some(pair(key, &value?)));
+        let words = options
+            .chain(self.exclusive.then(|| "--exclusive".to_owned()))
+            .chain(self.rest.iter().map(|text| word(text)));
+        std::iter::once(program.to_owned()).chain(words).collect::<Vec<_>>().join(" ")
+    }
+}

@@ -1,0 +1,163 @@
+//! `scontrol create reservation` and `scontrol update reservation`, with everything that can be typed.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::Spelling;
+use super::print::{flag_list, pair, time};
+use crate::cluster::time::YEAR;
+use crate::cluster::{Cluster, Flag, GpuCount, Megabytes, NodeId, Recurrence, Seconds, Time};
+
+/// A key that may be written with `=`, `+=` or `-=`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Change {
+    Set,
+    Add,
+    Remove,
+}
+
+impl Change {
+    fn key(self, name: &str) -> String {
+        format!("{name}{}", ["", "+", "-"][self as usize])
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ReservationLine {
+    pub name: Option<String>,
+    /// `Users`, `Accounts`, `Groups`, `QOS` and `AllowedPartitions`.
+    pub access: Vec<(&'static str, Change, Vec<String>)>,
+    pub nodes: Option<(Change, NodeList)>,
+    pub node_count: Option<usize>,
+    pub features: Option<super::Constraint>,
+    pub partition: Option<String>,
+    pub start: Option<Time>,
+    pub end: Option<Time>,
+    pub duration: Option<(Change, Length)>,
+    /// `CoreCnt`, which only 22.05 takes as a list.
+    pub cores: Vec<usize>,
+    pub tres: Option<Tres>,
+    pub flags: BTreeSet<Flag>,
+    pub recurrences: Vec<Recurrence>,
+    pub dropped_flags: BTreeSet<Flag>,
+    pub dropped_recurrences: Vec<Recurrence>,
+    pub skips: bool,
+    /// Keys that do not bear on nodes, cores or GPUs, kept so that a fix loses none.
+    pub others: Vec<(&'static str, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum NodeList {
+    All,
+    Named(Vec<NodeId>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Length {
+    Infinite,
+    Of(Seconds),
+}
+
+impl Length {
+    /// Rule `infinite-is-a-year`.
+    pub fn seconds(self) -> Seconds {
+        match self {
+            Self::Infinite => YEAR,
+            Self::Of(length) => length,
+        }
+    }
+}
+
+/// `TRES=` or `TRESPerNode=`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Tres {
+    pub spelling: Spelling,
+    /// `cpu=`, which counts cores (rule `cores-not-cpus`).
+    pub cores: Option<usize>,
+    pub nodes: Option<usize>,
+    pub memory: Option<Megabytes>,
+    pub gpus: Vec<GpuCount>,
+    /// GPU entries that Slurm reads past, as they were typed.
+    pub idle: Vec<String>,
+    /// Licences, burst buffers and other resources, as they were typed.
+    pub others: Vec<String>,
+}
+
+impl Tres {
+    pub fn new(spelling: Spelling) -> Self {
+        Self {
+            spelling,
+            cores: None,
+            nodes: None,
+            memory: None,
+            gpus: Vec::new(),
+            idle: Vec::new(),
+            others: Vec::new(),
+        }
+    }
+
+    pub fn key(&self) -> &'static str {
+        if self.spelling == Spelling::PerNode { "TRESPerNode" } else { "TRES" }
+    }
+
+    /// The entries that count.
+    pub fn entries(&self) -> Vec<String> {
+        let gpus = self.gpus.iter().map(|gpus| format!("{}={}", gpus.kind.tres(), gpus.count));
+        let memory = self.memory.map(|memory| format!("mem={memory}"));
+        let counts = [("cpu", self.cores), ("node", self.nodes)];
+        let counts = counts.into_iter().filter_map(|(key, count)| Some(format!("{key}={}", count?)));
+        memory.into_iter().chain(gpus).chain(counts).chain(self.others.iter().cloned()).collect()
+    }
+}
+
+impl ReservationLine {
+    pub fn gpus(&self) -> &[GpuCount] {
+        self.tres.as_ref().map_or(&[], |tres| &tres.gpus)
+    }
+
+    pub fn other(&self, key: &str) -> Option<&str> {
+        self.others.iter().find(|(name, _)| *name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn create_line(&self, cluster: &Cluster) -> String {
+        format!("scontrol create reservation {}", self.words(cluster).join(" "))
+    }
+
+    pub fn update_line(&self, cluster: &Cluster) -> String {
+        format!("scontrol update {}", self.words(cluster).join(" "))
+    }
+
+    fn words(&self, cluster: &Cluster) -> Vec<String> {
+        let mut words = Vec::new();
+        let mut put = |key: &str, value: Option<String>| {
+            words.extend(value.filter(|value| !value.is_empty()).map(|value| pair(key, &value)));
+        };
+        put("ReservationName", self.name.clone());
+        self.access.iter().for_each(|(key, change, names)| put(&change.key(key), Some(names.join(","))));
+        match &self.nodes {
+            Some((_, NodeList::All)) => put("Nodes", Some("ALL".into())),
+            Some((change, NodeList::Named(nodes))) => {
+                put(&change.key("Nodes"), Some(cluster.nodes.hostlist(nodes.iter().copied())))
+            }
+            None => {}
+        }
+        put("NodeCnt", self.node_count.map(|count| count.to_string()));
+        put("Features", self.features.as_ref().map(ToString::to_string));
+        put("Partition", self.partition.clone());
+        put("StartTime", self.start.map(|start| time(start, cluster)));
+        put("EndTime", self.end.map(|end| time(end, cluster)));
+        match self.duration {
+            Some((change, Length::Of(length))) => put(&change.key("Duration"), Some(length.to_string())),
+            Some((_, Length::Infinite)) => put("Duration", Some("infinite".into())),
+            None => {}
+        }
+        self.tres.iter().for_each(|tres| put(tres.key(), Some(tres.entries().join(","))));
+        put("CoreCnt", Some(self.cores.iter().join(",")));
+        put("Flags", Some(flag_list(self.flags.iter().copied(), self.recurrences.iter().copied())));
+        put("Flags-", Some(flag_list(self.dropped_flags.iter().copied(), self.dropped_recurrences.iter().copied())));
+        self.others.iter().for_each(|(key, value)| put(key, Some(value.clone())));
+        words.extend(self.skips.then(|| "Skip".to_owned()));
+        words
+    }
+}

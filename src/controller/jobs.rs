@@ -1,0 +1,24 @@
+//! Running jobs as obstacles.
+
+use itertools::Itertools;
+
+use crate::cluster::{Clock, Job, Schedule};
+
+const MOST_NAMED: usize = 8;
+
+/// A job's cores are still taken in the second that it ends (rule `end-plus-one`).
+pub(crate) fn outlasts_start(job: &Job, schedule: &Schedule) -> bool {
+    job.end >= schedule.start
+}
+
+/// `job 8812 (alice, until Mon 14:30)`, or several in the order of their ends. Empty for none.
+pub(crate) fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>, clock: &Clock) -> String {
+    let jobs = jobs.into_iter().unique_by(|job| job.id).sorted_by_key(|job| (job.end, job.id)).collect_vec();
+    let named = jobs.iter().take(MOST_NAMED).map(|job| job.describe(clock)).join(", ");
+    match jobs.len() {
+        0 => named,
+        1 => format!("job {named}"),
+        2..=MOST_NAMED => format!("jobs {named}"),
+        count => format!("jobs {named} and {} more", count - MOST_NAMED),
+    }
+}

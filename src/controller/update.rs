@@ -1,0 +1,230 @@
+//! A typed `scontrol update reservation`. It never picks cores or GPUs again (rules `update-limits`, `no-resize`).
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::admission::clear_of_whole_nodes;
+use super::create::{BUSY, INVALID_TIME, OVERLAP, UNSUPPORTED};
+use super::{Controller, Order, Refusal, describe_jobs, named_nodes};
+use crate::cluster::time::{MINUTE, YEAR};
+use crate::cluster::{Cluster, Flag, NodeId, Reservation, Rule, Schedule, Warning};
+use crate::command::{Change, Length, Rejection, ReservationLine, Spelling, UPDATE_FAILED};
+
+/// The reservation as the update leaves it, and all that the controller has against that.
+pub(crate) struct Updated {
+    pub schedule: Schedule,
+    pub nodes: Vec<NodeId>,
+    pub flags: BTreeSet<Flag>,
+    pub objections: Vec<Rejection>,
+    /// Set where the outcome is not known.
+    pub doubt: Option<Warning>,
+}
+
+impl Updated {
+    fn object(&mut self, applies: bool, error: &str, rule: Rule, message: impl Into<String>) {
+        self.objections
+            .extend(applies.then(|| Rejection { error: format!("{UPDATE_FAILED}{error}"), cause: rule.says(message) }));
+    }
+}
+
+pub(crate) fn update(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Updated {
+    let flags = held.flags.union(&line.flags).filter(|flag| !line.dropped_flags.contains(flag)).copied().collect();
+    let mut new =
+        Updated { schedule: held.schedule, nodes: held.nodes.clone(), flags, objections: Vec::new(), doubt: None };
+    let tres = line.tres.as_ref();
+    let node_count = line.node_count.or(tres.and_then(|tres| tres.nodes));
+    let has_cores = line.cores.iter().any(|&count| count > 0) || tres.is_some_and(|tres| tres.cores.is_some());
+    let fixed = has_cores || (!held.is_whole() && (line.nodes.is_some() || node_count.is_some()));
+    let message =
+        "cores cannot be changed, nor the nodes of a reservation of cores; create another, and move the jobs to it";
+    new.object(fixed, "Core-based reservation can not be updated", Rule::NoResize, message);
+    check_flags(cluster, held, line, &mut new);
+    new.object(line.features.is_some(), UNSUPPORTED, Rule::UpdateLimits, "Features= cannot be changed");
+    check_access(cluster, held, line, &mut new);
+    move_in_time(cluster, held, line, &mut new);
+    if !fixed {
+        change_nodes(cluster, held, line, node_count, &mut new);
+    }
+    check_neighbours(cluster, held, &mut new);
+    new
+}
+
+fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
+    let (is_new, flags) = (cluster.release.reserves_gpus(), new.flags.clone());
+    let kept = held.schedule.recurrence.filter(|recurrence| !line.dropped_recurrences.contains(recurrence));
+    new.schedule.recurrence = line.recurrences.first().copied().or(kept);
+    let several = kept.iter().chain(&line.recurrences).unique().count() > 1;
+    new.object(
+        several && is_new,
+        UNSUPPORTED,
+        Rule::UpdateLimits,
+        "it can recur in only one way; take the other off with Flags-=",
+    );
+    new.object(
+        held.has(Flag::TimeFloat) && !line.recurrences.is_empty(),
+        UNSUPPORTED,
+        Rule::UpdateLimits,
+        "a floating reservation cannot recur",
+    );
+    let replaces = |flags: &BTreeSet<Flag>| flags.contains(&Flag::Replace) || flags.contains(&Flag::ReplaceDown);
+    let tied = held.has(Flag::NamedNodes) || !held.is_whole() || line.nodes.is_some();
+    let stays = flags.contains(&Flag::StaticAlloc) || flags.contains(&Flag::Maintenance);
+    let by_count = "REPLACE and REPLACE_DOWN are only for whole nodes that were asked for with NodeCnt=, without STATIC_ALLOC or MAINT";
+    new.object(replaces(&flags) && (tied || (stays && is_new)), UNSUPPORTED, Rule::UpdateLimits, by_count);
+    new.object(
+        line.flags.contains(&Flag::TimeFloat),
+        INVALID_TIME,
+        Rule::UpdateLimits,
+        "TIME_FLOAT cannot be added later",
+    );
+    let no_skip = "Reservation given is not skipable, try deleting instead";
+    new.object(
+        line.skips && new.schedule.recurrence.is_none() && is_new,
+        no_skip,
+        Rule::UpdateLimits,
+        "only a recurring reservation can skip",
+    );
+}
+
+fn check_access(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
+    let mut lists = held.access.lists().map(|(key, names)| (key, names.to_vec()));
+    for (key, change, names) in &line.access {
+        let Some((_, list)) = lists.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(key)) else { return };
+        let absent = names.iter().find(|name| *change == Change::Remove && !list.contains(name));
+        if let Some(name) = absent.filter(|_| {
+            *key == "Users" && cluster.release.reserves_gpus() && list.iter().any(|user| !user.starts_with('-'))
+        }) {
+            new.object(
+                true,
+                "Invalid user id",
+                Rule::UnknownName,
+                format!("{name} is not among its users, {}", list.join(", ")),
+            );
+        }
+        match change {
+            Change::Set => list.clone_from(names),
+            Change::Add => list.extend(names.iter().cloned()),
+            Change::Remove => list.retain(|name| !names.contains(name)),
+        }
+    }
+    let [users, accounts, groups] = lists.map(|(_, names)| !names.is_empty());
+    let both = "Reservations can't have users and groups specified, only one or the other";
+    new.object(users && groups, both, Rule::InvalidCommand, "it cannot have both users and groups");
+    let nobody = !line.access.is_empty() && !users && !accounts && !groups;
+    new.object(
+        nobody,
+        "Reservation request lacks users, groups or accounts",
+        Rule::InvalidCommand,
+        "nobody would be left in it",
+    );
+}
+
+fn move_in_time(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
+    let (clock, before) = (&cluster.clock, held.schedule);
+    let started = format!("{} has been active since {}, so its start is fixed", held.name, clock.say(before.start));
+    new.object(
+        line.start.is_some() && before.start <= clock.now,
+        "Reservation already started",
+        Rule::UpdateLimits,
+        started,
+    );
+    let in_past = [line.start, line.end].into_iter().flatten().any(|time| time < clock.now - MINUTE);
+    new.object(in_past, INVALID_TIME, Rule::StartInPast, "an update can name no time more than a minute ago");
+    let start = line.start.filter(|_| before.start > clock.now).unwrap_or(before.start);
+    // Only a reservation that was made with Duration= takes its end along, and no output says which that is.
+    let end = line.end.unwrap_or(if before.is_permanent() { before.end } else { start + before.length() });
+    let end = match line.duration {
+        None => end,
+        Some((_, Length::Infinite)) => start + YEAR,
+        Some((Change::Set, Length::Of(length))) => (start + length).max(clock.now),
+        Some((Change::Add, Length::Of(length))) => end + length,
+        Some((Change::Remove, Length::Of(length))) => (end - length).max(clock.now),
+    };
+    new.object(end <= start && !in_past, INVALID_TIME, Rule::InvalidCommand, "it would end before it starts");
+    new.schedule = Schedule { start, end: end.max(start), ..new.schedule };
+}
+
+fn change_nodes(
+    cluster: &Cluster,
+    held: &Reservation,
+    line: &ReservationLine,
+    count: Option<usize>,
+    new: &mut Updated,
+) {
+    let named = named_nodes(cluster, &ReservationLine { nodes: line.nodes.clone(), ..ReservationLine::default() });
+    match line.nodes {
+        Some((Change::Set, _)) => new.nodes = named,
+        Some((Change::Add, _)) => new.nodes.extend(named),
+        Some((Change::Remove, _)) => new.nodes.retain(|node| !named.contains(node)),
+        None => {}
+    }
+    let count = count.unwrap_or(new.nodes.iter().unique().count());
+    // Idle nodes go first, from the lowest. Of the others, the lowest stay.
+    let (idle, busy): (Vec<NodeId>, Vec<NodeId>) =
+        new.nodes.iter().sorted().dedup().partition(|&&node| cluster.jobs_on(node).next().is_none());
+    new.nodes = busy.into_iter().chain(idle.into_iter().rev()).take(count).collect();
+    if count > new.nodes.len() {
+        let order = Order {
+            nodes: &[],
+            except: &new.nodes,
+            node_count: Some(count - new.nodes.len()),
+            features: None,
+            partition: line.partition.as_deref().or(held.partition.as_deref()),
+            schedule: new.schedule,
+            flags: &new.flags,
+            cores: Vec::new(),
+            gpus: Vec::new(),
+            spelling: Some(Spelling::Total),
+            planned: false,
+        };
+        match Controller::new(cluster, cluster.nodes.ids()).admit(&order) {
+            Ok(grant) => new.nodes.extend(grant.iter().map(|(node, _)| *node)),
+            Err(Refusal::Refused(cause)) => {
+                new.object(true, BUSY, cause.rule, format!("no more nodes are found: {}", cause.message))
+            }
+            Err(Refusal::NotModelled(cause)) => new.doubt = Some(cause),
+        }
+    }
+    new.nodes.sort();
+    new.object(
+        new.nodes.is_empty() && !new.flags.contains(&Flag::AnyNodes),
+        "Requested reservation is invalid",
+        Rule::InvalidCommand,
+        "no node would be left in it",
+    );
+}
+
+/// Only whole-node reservations and running jobs are looked at, so partial ones can be double-booked.
+fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
+    let (controller, nodes, schedule) =
+        (Controller::new(cluster, new.nodes.iter().copied()), new.nodes.clone(), new.schedule);
+    for &node in nodes
+        .iter()
+        .filter(|_| !new.flags.contains(&Flag::Maintenance) && !new.flags.contains(&Flag::Overlap))
+        .collect_vec()
+    {
+        let others = controller.bookings(node).filter(|booking| booking.name != held.name);
+        if let Err(refusal) = clear_of_whole_nodes(cluster, &schedule, others) {
+            new.object(
+                true,
+                OVERLAP,
+                Rule::WholeOverPartial,
+                format!("on {}, {}", cluster.nodes[node].name, refusal.cause().message),
+            );
+        }
+    }
+    if new.flags.contains(&Flag::IgnoreJobs) {
+        return;
+    }
+    let jobs = nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
+    let outside = jobs.filter(|job| !job.suspended && job.end > schedule.start && !job.runs_in(&held.name));
+    let outside = describe_jobs(outside, &cluster.clock);
+    let message =
+        format!("any update is refused while other jobs run on its nodes at its start, even on other cores: {outside}");
+    new.object(!outside.is_empty(), BUSY, Rule::UpdateLimits, message);
+    if let Some(node) = nodes.iter().map(|&node| &cluster.nodes[node]).find(|node| node.unlisted_use) {
+        new.doubt =
+            Some(Rule::PrivateDataHides.says(format!("{} is in use by jobs that the state does not list", node.name)));
+    }
+}

@@ -1,0 +1,352 @@
+//! Words for the obstacles that refuse a reservation, with their numbers.
+
+use itertools::Itertools;
+
+use super::super::counted;
+use super::Case;
+use super::causes::{accepts_any_spelling, refusal_with};
+use crate::cluster::time::SECOND;
+use crate::cluster::{
+    Consumable, Flag, GpuSet, Holding, Id, Megabytes, MemoryDefault, Node, NodeId, Partition, Rule, Warning,
+};
+use crate::command::Spelling;
+use crate::controller::{Obstacle, Order, Trial, describe_jobs, outlasts_start};
+
+/// Nodes that are described one by one.
+const MOST_NODES: usize = 3;
+
+/// One set of obstacles that is enough for the refusal.
+pub(super) struct Blame<'a> {
+    pub case: &'a Case<'a>,
+    pub set: &'a [Obstacle],
+    /// What the model says with only those in the way.
+    pub said: Warning,
+}
+
+impl Blame<'_> {
+    pub fn describe(&self, obstacle: Obstacle) -> Warning {
+        let case = self.case;
+        let each = |text: &dyn Fn(NodeId, &Node) -> Option<String>| self.on_nodes(text);
+        match obstacle {
+            Obstacle::NodeState => {
+                let states = each(&|_, node| (!node.available).then(|| format!("{} is {}", node.name, node.state)));
+                Rule::NodeState.says(format!("{states}. Only whole nodes that are named can be reserved in that state."))
+            }
+            Obstacle::WholeNodeReservations if !case.order.nodes.is_empty() => Rule::WholeOverPartial.says(self.reservations(obstacle) + "."),
+            Obstacle::Maintenance => {
+                let reason = "That refuses a reservation that overlaps it at any moment, however far ahead.";
+                Rule::OverlapAndMaint.says(format!("{}. {reason}", self.reservations(obstacle)))
+            }
+            Obstacle::WholeNodeReservations | Obstacle::PartialReservations => {
+                let reason = "A reservation never changes its ids, so it must avoid all that overlap it at any moment.";
+                Rule::TimeOverlap.says(format!("{}.{} {reason}", self.reservations(obstacle), self.need()))
+            }
+            Obstacle::DefCpuPerGpu => self.cpus_per_gpu(),
+            Obstacle::DefaultMemory => self.memory(),
+            Obstacle::PartitionLimits => self.partition_limits(),
+            Obstacle::Jobs => self.jobs(),
+            Obstacle::GresLines => Rule::GresLines.says(format!(
+                "Slurm {} takes the number of a gres.conf line for a GPU's index, so with File= ranges a reservation hides GPUs that it does not hold. Give each GPU a line of its own.",
+                case.cluster.release
+            )),
+            Obstacle::RestrictedCores => {
+                let kept = each(&|_, node| {
+                    let (each, cores) = (node.restricted.per_gpu, &node.restricted.cores);
+                    (each > 0).then(|| format!("{} keeps cores {cores} for GPU work, {each} for each GPU", node.name))
+                });
+                Rule::RestrictedCores.says(format!("{kept} (RestrictedCoresPerGPU). A reservation may use only those of the GPUs that it takes.{}", self.need()))
+            }
+            Obstacle::SpecialisedCores => {
+                let kept = each(&|_, node| {
+                    let (cores, usable) = (&node.specialised_cores, node.usable_cores().len());
+                    (!cores.is_empty()).then(|| format!("{} keeps cores {cores} for the system, which leaves {usable}", node.name))
+                });
+                Rule::NodeLayout.says(format!("{kept}.{}", self.need()))
+            }
+            Obstacle::Binding => self.uneven_totals().unwrap_or_else(|| self.sockets()),
+        }
+    }
+
+    /// The nodes that are to blame: of several named ones, those that refuse their share.
+    fn nodes(&self) -> Vec<NodeId> {
+        let (case, order) = (self.case, self.case.order);
+        let refuses = |node: &NodeId| {
+            let share = |count: usize| count.div_ceil(order.nodes.len());
+            let mut alone = Order { nodes: std::slice::from_ref(node), node_count: Some(1), ..order.clone() };
+            alone.cores = Vec::from_iter(order.total_cores().map(share));
+            alone
+                .gpus
+                .iter_mut()
+                .filter(|_| order.spelling == Some(Spelling::Total))
+                .for_each(|gpus| gpus.count = share(gpus.count));
+            refusal_with(case.controller, &alone, self.set).is_some()
+        };
+        let blamed = order.nodes.iter().copied().filter(refuses).collect_vec();
+        let has_gpus =
+            |node: &NodeId| order.gpus.is_empty() || !self.wanted_gpus(&case.cluster.nodes[*node]).is_empty();
+        let suited = case.pool.iter().copied().filter(has_gpus).collect_vec();
+        [blamed, suited].into_iter().find(|nodes| !nodes.is_empty()).unwrap_or(case.pool.to_vec())
+    }
+
+    fn on_nodes(&self, text: &dyn Fn(NodeId, &Node) -> Option<String>) -> String {
+        let mut told =
+            self.nodes().into_iter().filter_map(|node| Some((node, text(node, &self.case.cluster.nodes[node])?)));
+        let first = told.by_ref().take(MOST_NODES).map(|(_, text)| text).join("; ");
+        let rest = self.case.hostlist(told.map(|(node, _)| node));
+        if rest.is_empty() { first } else { format!("{first}; and likewise {rest}") }
+    }
+
+    fn wanted_gpus(&self, node: &Node) -> GpuSet {
+        node.gpus_where(|gpu| {
+            self.case.order.own_gpus().any(|wanted| wanted.kind == gpu.kind || !wanted.kind.is_named())
+        })
+    }
+
+    fn amounts(&self) -> String {
+        let order = self.case.order;
+        let gpus = order.own_gpus().map(|gpus| gpus.kind.counted(gpus.count));
+        let cores = order.total_cores().map(|total| counted(order.cores_per_node().unwrap_or(total), "core"));
+        let (amounts, nodes) = (gpus.chain(cores).join(" and "), order.least_nodes());
+        match (amounts.is_empty(), nodes, order.spelling) {
+            (true, ..) => counted(nodes, "whole node"),
+            (_, 1, _) => amounts,
+            (_, _, Some(Spelling::PerNode)) => format!("{amounts} on each of {nodes} nodes"),
+            _ => format!("{amounts} over {nodes} nodes"),
+        }
+    }
+
+    fn need(&self) -> String {
+        format!(" It needs {}.", self.amounts())
+    }
+
+    fn partition(&self) -> Option<&Partition> {
+        self.case.controller.partition_of(self.case.order).ok()
+    }
+
+    /// What is left on the node by the obstacles of this set.
+    fn free(&self, id: NodeId) -> Holding {
+        let (case, node) = (self.case, &self.case.cluster.nodes[id]);
+        let by_jobs = |job: &_, _: &_| self.set.contains(&Obstacle::Jobs) && outlasts_start(job, &case.order.schedule);
+        let mut taken = case.cluster.held_by_jobs(id, by_jobs);
+        for booking in case.controller.blockers(case.order, id).filter(|booking| self.set.contains(&booking.obstacle()))
+        {
+            taken.add(&booking.share.holding);
+        }
+        Holding { cores: node.usable_cores().without(&taken.cores), gpus: self.wanted_gpus(node).without(&taken.gpus) }
+    }
+
+    fn reservations(&self, obstacle: Obstacle) -> String {
+        let (case, clock) = (self.case, &self.case.cluster.clock);
+        let bookings = self
+            .nodes()
+            .into_iter()
+            .flat_map(|node| case.controller.blockers(case.order, node).map(move |booking| (node, booking)));
+        let by_name = bookings
+            .filter(|(_, booking)| booking.obstacle() == obstacle)
+            .into_group_map_by(|(_, booking)| &booking.name);
+        let described =
+            by_name.into_iter().sorted_by_key(|(name, held)| (held[0].1.schedule.start, *name)).map(|(name, held)| {
+                let (first, nodes) = (held[0].1, case.hostlist(held.iter().map(|(node, _)| *node)));
+                let (cores, gpus) = held
+                    .iter()
+                    .map(|(_, booking)| &booking.share.holding)
+                    .fold((0, 0), |(cores, gpus), holding| (cores + holding.cores.len(), gpus + holding.gpus.len()));
+                let what = match (first.whole, gpus) {
+                    (true, _) => "all of".to_owned(),
+                    (false, 0) => format!("{} on", counted(cores, "core")),
+                    (false, _) => format!("{} and {} on", counted(gpus, "GPU"), counted(cores, "core")),
+                };
+                let kind = if first.flags.contains(&Flag::Maintenance) { "maintenance" } else { "reservation" };
+                format!("{kind} {name} holds {what} {nodes} ({})", clock.say_schedule(&first.schedule))
+            });
+        described.take(2 * MOST_NODES).join("; ")
+    }
+
+    fn jobs(&self) -> Warning {
+        let (case, order, clock) = (self.case, self.case.order, &self.case.cluster.clock);
+        let jobs = |node: NodeId| {
+            case.cluster.jobs_on(node).map(|(job, _)| job).filter(|job| outlasts_start(job, &order.schedule))
+        };
+        let listed = self.on_nodes(&|id, node| {
+            let (free, running) = (self.free(id), describe_jobs(jobs(id), clock));
+            let gpus = (!order.gpus.is_empty())
+                .then(|| format!("{} of {} GPUs and ", free.gpus.len(), self.wanted_gpus(node).len()));
+            let left =
+                format!("{}{} of {} cores", gpus.unwrap_or_default(), free.cores.len(), node.usable_cores().len());
+            (!running.is_empty()).then(|| format!("{} has {left} left beside {running}", node.name))
+        });
+        let told = format!("at its start ({}), {listed}.", clock.say(order.schedule.start));
+        let second_later = Order {
+            schedule: crate::cluster::Schedule { start: order.schedule.start + SECOND, ..order.schedule },
+            ..order.clone()
+        };
+        let flags = order.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
+        let ignoring = Order { flags: &flags, ..order.clone() };
+        if refusal_with(case.controller, &second_later, self.set).is_none() {
+            Rule::EndPlusOne.says(format!(
+                "{told} A job keeps its cores through the second in which it ends, so start one second later."
+            ))
+        } else if order.is_whole() && case.line.tres.is_some() {
+            Rule::NothingMeansAll.says(format!("with no cores and no GPUs, it asks for whole nodes, and {told}"))
+        } else if order.cores.is_empty()
+            && !order.is_whole()
+            && refusal_with(case.controller, &ignoring, self.set).is_none()
+        {
+            Rule::NoCoreCount.says(format!("GPUs without CoreCnt= are refused if any job is on the node, and {told}"))
+        } else {
+            Rule::JobsAtStart.says(format!("{told}{}", self.need()))
+        }
+    }
+
+    fn sockets(&self) -> Warning {
+        let listed = self.on_nodes(&|id, node| {
+            let (free, split) = (self.free(id), node.split(&self.free(id).cores));
+            let socket = |socket| {
+                let gpus = node.gpus_on(socket).within(&free.gpus).len();
+                format!(
+                    "socket {socket} has {} and {}",
+                    counted(gpus, "GPU"),
+                    counted(split[Id::index(socket)], "core")
+                )
+            };
+            Some(format!("on {}, {} free", node.name, node.socket_ids().map(socket).join(", ")))
+        });
+        let rule = "Cores come only from the sockets that supply the GPUs, and sockets are taken, most free cores first, only until they have the GPUs.";
+        Rule::SocketFit.says(format!("{listed}.{} {rule}", self.need()))
+    }
+
+    fn cpus_per_gpu(&self) -> Warning {
+        let (case, order) = (self.case, self.case.order);
+        let Some(partition) = self.partition() else { return self.said.clone() };
+        let each = Trial::new(case.controller, order, partition).cores_per_gpu().unwrap_or(0);
+        let origin = if partition.defaults.cpus_per_gpu.is_some() {
+            format!("partition {}", partition.name)
+        } else {
+            "slurm.conf".into()
+        };
+        let (gpus, setting) =
+            (case.asked_gpus(), format!("DefCpuPerGPU={each} in {origin} applies to reservations too"));
+        let effect = match order.total_cores() {
+            _ if order.spelling == Some(Spelling::Total) && order.gpus.len() > order.own_gpus().count() => format!(
+                "With TRES= and a GPU type, Slurm counts the GPUs twice, so it wants {} cores where it offers itself {}. That is refused even on an idle node; TRESPerNode= is not.",
+                2 * gpus * each,
+                gpus * each
+            ),
+            Some(cores) if order.spelling == Some(Spelling::Total) && cores > gpus * each => {
+                format!(
+                    "With TRES=, it caps the cores at {}, and {cores} are asked for; TRESPerNode= has no such cap.",
+                    gpus * each
+                )
+            }
+            _ => format!("Each GPU needs {each} free cores on its own socket, {} in all.{}", gpus * each, self.need()),
+        };
+        Rule::DefCpuPerGpu.says(format!("{setting}. {effect}"))
+    }
+
+    fn memory(&self) -> Warning {
+        let (case, order) = (self.case, self.case.order);
+        let Some(partition) = self.partition() else { return self.said.clone() };
+        let trial = Trial::new(case.controller, order, partition);
+        let cores = order.cores_per_node().or(order.total_cores().map(|total| total.div_ceil(order.least_nodes())));
+        let listed = self.on_nodes(&|id, node| {
+            let jobs = case
+                .cluster
+                .jobs_on(id)
+                .filter(|(job, _)| job.end > order.schedule.start && case.cluster.release.checks_start());
+            let free = node.usable_memory().less(jobs.clone().map(|(_, share)| share.memory).sum::<Megabytes>());
+            let holders = describe_jobs(jobs.map(|(job, _)| job), &case.cluster.clock);
+            let needed = match trial.memory_default() {
+                _ if self.said.message.contains("DefMemPerGPU") => trial.gpu_memory()?.times(case.asked_gpus()),
+                Some(MemoryDefault::PerCpu(each)) => trial
+                    .memory_per_cpu(node, each)
+                    .times(cores.unwrap_or(if order.is_whole() { node.cpus } else { 1 })),
+                Some(MemoryDefault::PerNode(all)) => all,
+                None => node.usable_memory(),
+            };
+            let beside = if holders.is_empty() { holders } else { format!(" beside {holders}") };
+            Some(format!("on {} that is {} MB, and {} MB are free{beside}", node.name, needed.0, free.0))
+        });
+        let setting = match (trial.memory_default(), trial.gpu_memory()) {
+            (_, Some(each)) if self.said.message.contains("DefMemPerGPU") => {
+                format!("DefMemPerGPU={} for each GPU", each.0)
+            }
+            (Some(MemoryDefault::PerCpu(each)), _) => format!("DefMemPerCPU={} for each CPU", each.0),
+            (Some(MemoryDefault::PerNode(all)), _) => format!("DefMemPerNode={}", all.0),
+            (None, _) if order.partition.is_none() && partition.defaults.memory.is_some() => {
+                format!(
+                    "all of the node's memory, since the default of partition {} counts only when Partition= names it",
+                    partition.name
+                )
+            }
+            (None, _) => "all of the node's memory, since neither DefMemPerCPU nor DefMemPerNode is set".into(),
+        };
+        Rule::DefaultMemory
+            .says(format!("Slurm sizes a reservation as a job with the default memory, here {setting}: {listed}."))
+    }
+
+    fn partition_limits(&self) -> Warning {
+        let Some(partition) = self.partition() else { return self.said.clone() };
+        let caps = [
+            ("MaxCPUsPerNode", partition.limits.cpus_per_node),
+            ("MaxCPUsPerSocket", partition.limits.cpus_per_socket),
+        ];
+        let caps = caps.into_iter().filter_map(|(key, cap)| Some(format!("{key}={}", cap?))).join(" and ");
+        let jobs = self.nodes().into_iter().flat_map(|node| self.case.cluster.jobs_on(node)).map(|(job, _)| job);
+        let jobs = jobs.filter(|job| {
+            job.end > self.case.order.schedule.start && (caps.is_empty() || job.partition == partition.name)
+        });
+        let jobs = Some(describe_jobs(jobs, &self.case.cluster.clock))
+            .filter(|jobs| !jobs.is_empty())
+            .map(|jobs| format!(" That counts {jobs}."));
+        let setting = match self.said.message.contains("OverSubscribe") || caps.is_empty() {
+            true => format!("the OverSubscribe of partition {} applies to reservations too", partition.name),
+            false => format!("partition {} has {caps}, which applies to reservations too", partition.name),
+        };
+        Rule::PartitionLimits.says(format!(
+            "{setting}: {}.{}{}",
+            self.said.message,
+            self.need(),
+            jobs.unwrap_or_default()
+        ))
+    }
+
+    /// The cause, if the same amounts are accepted when each node is given its share.
+    fn uneven_totals(&self) -> Option<Warning> {
+        let case = self.case;
+        let rule = "CoreCnt= and TRES= are totals, of which each node in turn takes as much as it can. Beside NodeCnt=, CoreCnt= is a total even with TRESPerNode=";
+        let is_spelling = case.order.least_nodes() > 1 && accepts_any_spelling(case, self.set);
+        is_spelling.then(|| Rule::MultiNode.says(format!("{rule}. Here, {}.", self.said.message)))
+    }
+
+    /// Nothing that can be overlooked is to blame.
+    pub fn hardware(&self) -> Warning {
+        let (case, order) = (self.case, self.case.order);
+        let by_socket =
+            self.partition().and_then(|partition| partition.consumable).unwrap_or(case.cluster.settings.consumable)
+                == Consumable::Socket;
+        if matches!(self.said.rule, Rule::PartitionIsALabel | Rule::AbsentFeature)
+            || (by_socket && self.said.rule == Rule::CoresNotCpus)
+        {
+            return self.said.clone();
+        }
+        if let Some(cause) = self.uneven_totals() {
+            return cause;
+        }
+        let has = self.on_nodes(&|_, node| {
+            let gpus = node.gpu_types().into_iter().map(|kind| kind.counted(node.gpus_of(kind).len())).join(", ");
+            let gpus = if gpus.is_empty() { "no GPUs".into() } else { gpus };
+            Some(format!("{} has {gpus} and {}", node.name, counted(node.core_count(), "core")))
+        });
+        let place = match (order.nodes, self.partition()) {
+            ([], Some(partition)) => {
+                format!("partition {} has {} for it", partition.name, counted(case.pool.len(), "node"))
+            }
+            _ => "that is more than there is".into(),
+        };
+        let has = if has.is_empty() { has } else { format!(": {has}") };
+        Rule::TrialJob.says(format!(
+            "it asks for {}, and {place}{has}. Slurm says busy even for what is impossible.",
+            self.amounts()
+        ))
+    }
+}

@@ -1,0 +1,70 @@
+//! Why a reservation is refused: which obstacles are to blame, and whether they pass.
+
+use itertools::Itertools;
+
+use super::super::{Kind, independent};
+use super::blame::Blame;
+use super::{Case, spellings};
+use crate::cluster::{NodeId, Rule, Warning};
+use crate::controller::{Controller, Obstacle, Order, Refusal, named_nodes};
+
+pub(super) fn refusal_with(controller: &Controller<'_>, order: &Order<'_>, obstacles: &[Obstacle]) -> Option<Warning> {
+    match controller.minding(obstacles.iter().copied().collect()).admit(order) {
+        Err(Refusal::Refused(cause)) => Some(cause),
+        _ => None,
+    }
+}
+
+pub(super) fn accepts_any_spelling(case: &Case<'_>, obstacles: &[Obstacle]) -> bool {
+    spellings::all(case.cluster, case.line).iter().any(|(line, _)| {
+        let nodes = named_nodes(case.cluster, line);
+        refusal_with(case.controller, &Order::typed(case.cluster, line, &nodes), obstacles).is_none()
+    })
+}
+
+pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
+    let sets =
+        independent::causes(&Obstacle::ALL, |obstacles| refusal_with(case.controller, case.order, obstacles).is_some());
+    let described = sets.iter().flat_map(|set| {
+        let said = refusal_with(case.controller, case.order, set).unwrap_or(refusal.clone());
+        let blame = Blame { case, set, said };
+        if set.is_empty() {
+            vec![blame.hardware()]
+        } else {
+            set.iter().map(|&obstacle| blame.describe(obstacle)).collect()
+        }
+    });
+    let mut causes = described.unique().collect_vec();
+    causes.extend(causes.is_empty().then(|| refusal.clone()));
+    causes
+}
+
+/// Whether any spelling would be accepted once jobs and reservations are gone.
+pub(super) fn kind(case: &Case<'_>) -> Kind {
+    let lasting = [Obstacle::RestrictedCores, Obstacle::SpecialisedCores, Obstacle::Binding];
+    let accepted = accepts_any_spelling(case, &lasting);
+    let is_in_use = |&node: &NodeId| {
+        let cluster = case.cluster;
+        cluster.jobs_on(node).next().is_some()
+            || cluster.reservations_on(node).next().is_some()
+            || !cluster.nodes[node].available
+    };
+    if accepted && case.pool.iter().any(is_in_use) { Kind::NotNow } else { Kind::Never }
+}
+
+pub(super) fn hidden_ids(case: &Case<'_>, accepted: bool, agreeing: usize, all: usize) -> Warning {
+    let unseen =
+        case.pool.iter().flat_map(|&node| case.cluster.unseen_on(node)).filter(|(_, unseen)| !unseen.is_certain());
+    let cores_hidden = unseen.clone().any(|(_, unseen)| !unseen.cores.is_certain());
+    let names = unseen.map(|(held, _)| &held.name).unique().join(", ");
+    let (rule, what) = match (names.is_empty(), cores_hidden) {
+        (true, _) => {
+            (Rule::GresLines, "how gres.conf is split into lines, or whether reservations also name gres/gpu".into())
+        }
+        (false, true) => (Rule::CoreIdsIncomplete, format!("which cores and GPUs are held by {names}")),
+        (false, false) => (Rule::IndicesInvisible, format!("which GPUs are held by {names}")),
+    };
+    let outcome = if accepted { "accepted" } else { "refused" };
+    let odds = format!("It is {outcome} in {agreeing} of {all} possible cases, the likeliest among them");
+    rule.says(format!("the verdict depends on {what}, which Slurm does not show. {odds}."))
+}

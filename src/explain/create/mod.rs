@@ -1,0 +1,166 @@
+//! `scontrol create reservation`.
+
+mod blame;
+mod causes;
+mod fixes;
+mod replay;
+mod spellings;
+mod suspects;
+mod warnings;
+
+use itertools::Itertools;
+
+pub(super) use warnings::{double_bookings, of_duration};
+
+use super::{Explanation, Holds, Kind, Verdict};
+use crate::cluster::{Cluster, Flag, NodeId, Rule};
+use crate::command::{Rejection, ReservationLine};
+use crate::controller::{self, Controller, Grant, Order, Refusal, named_nodes};
+use crate::solver::Deadline;
+
+/// One line, put to the controller.
+struct Case<'a> {
+    cluster: &'a Cluster,
+    line: &'a ReservationLine,
+    order: &'a Order<'a>,
+    /// The nodes that it names, or that the controller chooses from.
+    pool: &'a [NodeId],
+    /// In its likeliest state.
+    controller: &'a Controller<'a>,
+}
+
+/// `faulty` means that `line` is what was meant, and not what was typed.
+pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool, deadline: Deadline) -> Explanation {
+    let named = named_nodes(cluster, line);
+    let order = Order::typed(cluster, line, &named);
+    let objections = controller::objections(cluster, line, &order);
+    let duplicate = Vec::from_iter(controller::duplicate(cluster, line));
+    let mended = mend(cluster, line, &objections, &duplicate);
+    let mut explanation = match &mended {
+        _ if objections.is_empty() => judge(cluster, line, mended.as_ref(), faulty || !duplicate.is_empty(), deadline),
+        Some(mended) => judge(cluster, mended, None, true, deadline),
+        None => Explanation::default(),
+    };
+    if !duplicate.is_empty() || !objections.is_empty() {
+        explanation.kind = explanation.kind.or(Some(Kind::Spelling));
+    }
+    match explanation.verdict {
+        Verdict::Refused => explanation.causes.extend(duplicate.into_iter().map(|rejection| rejection.cause)),
+        _ => explanation = explanation.rejected(&duplicate),
+    }
+    explanation.rejected(&objections)
+}
+
+/// The line without what the controller objects to, if it is plain what that would be.
+fn mend(
+    cluster: &Cluster,
+    line: &ReservationLine,
+    objections: &[Rejection],
+    duplicate: &[Rejection],
+) -> Option<ReservationLine> {
+    let mut mended = line.clone();
+    if let Some(name) = line.name.as_ref().filter(|_| !duplicate.is_empty()) {
+        mended.name = (2..).map(|number| format!("{name}-{number}")).find(|name| cluster.reservation(name).is_none());
+    }
+    let nodes = named_nodes(cluster, line);
+    for objection in objections {
+        match (objection.cause.rule, line.cores.as_slice()) {
+            (Rule::StartInPast, _) if line.end.is_none_or(|end| end > cluster.now()) => {
+                mended.start = Some(cluster.now())
+            }
+            (Rule::CoresOnly, &[each]) => mended.cores = vec![each; nodes.len()],
+            _ => return None,
+        }
+    }
+    Some(mended).filter(|mended| mended != line)
+}
+
+/// `renamed` is what fixes start from, if not from `line`.
+fn judge(
+    cluster: &Cluster,
+    line: &ReservationLine,
+    renamed: Option<&ReservationLine>,
+    faulty: bool,
+    deadline: Deadline,
+) -> Explanation {
+    let named = named_nodes(cluster, line);
+    let order = Order::typed(cluster, line, &named);
+    if let Some(cause) = beyond_nodes(line, &order) {
+        return Explanation::unknown(cause);
+    }
+    let pool = controller::pool_of(cluster, &order);
+    let worlds = Controller::possible(cluster, &pool);
+    let case = Case { cluster, line, order: &order, pool: &pool, controller: &worlds[0] };
+    let outcomes = worlds.iter().map(|world| world.admit(&order)).collect_vec();
+    let mut explanation = Explanation { warnings: warnings::of_line(&case), ..Explanation::default() };
+    let agreeing = outcomes.iter().filter(|outcome| outcome.is_ok() == outcomes[0].is_ok()).count();
+    let in_doubt = agreeing < outcomes.len();
+    let mut needs_fixes = faulty || in_doubt;
+    match &outcomes[0] {
+        Err(Refusal::NotModelled(cause)) => explanation.causes.push(cause.clone()),
+        Err(Refusal::Refused(refusal)) => {
+            explanation.verdict = Verdict::Refused;
+            explanation.error = Some(case.controller.error(refusal));
+            explanation.causes = causes::of_refusal(&case, refusal);
+            explanation.warnings.extend(warnings::of_refusal(&case));
+            explanation.ruled_out = suspects::ruled_out(&case, &explanation.causes);
+            needs_fixes = true;
+        }
+        Ok(grant) => {
+            explanation.verdict = Verdict::Accepted;
+            explanation.holds = Some(holds(&case, grant, &outcomes));
+            explanation.warnings.extend(warnings::of_grant(&case, grant));
+            needs_fixes |= !replay::is_sound(cluster, line);
+        }
+    }
+    let doubt = in_doubt.then(|| causes::hidden_ids(&case, outcomes[0].is_ok(), agreeing, outcomes.len()));
+    // The likeliest state gives the verdict, unless most of the others contradict it.
+    if 2 * agreeing < outcomes.len() {
+        explanation =
+            Explanation { warnings: explanation.warnings, causes: Vec::from_iter(doubt), ..Explanation::default() };
+    } else {
+        explanation.warnings.splice(..0, doubt);
+    }
+    if needs_fixes {
+        let found = fixes::search(cluster, renamed.unwrap_or(line), faulty, deadline);
+        let kind = if found.respelled { Kind::Spelling } else { causes::kind(&case) };
+        explanation.kind = (explanation.verdict == Verdict::Refused).then_some(kind);
+        explanation.fixes = found.fixes;
+    }
+    explanation
+}
+
+fn beyond_nodes(line: &ReservationLine, order: &Order<'_>) -> Option<crate::cluster::Warning> {
+    let keys =
+        ["Licenses", "BurstBuffer"].into_iter().filter(|key| line.other(key).is_some_and(|value| !value.is_empty()));
+    let entries = line.tres.iter().flat_map(|tres| &tres.others).map(String::as_str);
+    let flag = (order.has(Flag::AnyNodes) && order.nodes.is_empty()).then_some("ANY_NODES");
+    let partitions =
+        line.access.iter().map(|(key, ..)| *key).filter(|key| *key == "AllowedPartitions" && line.partition.is_none());
+    let what = keys.chain(entries).chain(flag).chain(partitions).next()?;
+    Some(Rule::NotModelled.says(format!("{what} is not modelled, only nodes, cores and GPUs")))
+}
+
+fn holds(case: &Case<'_>, grant: &Grant, outcomes: &[Result<Grant, Refusal>]) -> Holds {
+    let alike = outcomes.iter().all(|other| other.as_ref().is_ok_and(|other| other == grant));
+    let hides = |node: &NodeId| {
+        let wiring = case.cluster.nodes[*node].wiring;
+        !case.order.gpus.is_empty() && (wiring.affinity_assumed || wiring.linked || wiring.count_only)
+    };
+    Holds {
+        schedule: case.order.schedule,
+        whole_nodes: case.order.is_whole(),
+        nodes: grant.iter().map(|(node, share)| (*node, share.holding.clone())).collect(),
+        exact: alike && !grant.iter().any(|(node, _)| hides(node)) && warnings::other_node_order(case).is_none(),
+    }
+}
+
+impl Case<'_> {
+    fn hostlist(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
+        self.cluster.nodes.hostlist(nodes)
+    }
+
+    fn asked_gpus(&self) -> usize {
+        self.order.own_gpus().map(|gpus| gpus.count).sum()
+    }
+}

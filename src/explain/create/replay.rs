@@ -1,0 +1,137 @@
+//! A fix as commands, and its trial in the model of the controller.
+
+use crate::cluster::time::YEAR;
+use crate::cluster::{Cluster, Flag, NodeId, Schedule, Sharing, Time};
+use crate::command::{Command, ReservationLine, Spelling, Update};
+use crate::controller::{Controller, Grant, Obstacle, Obstacles, Order, named_nodes, objections, pool_of};
+
+/// One way to get a reservation: a line, and what has to be done around it.
+#[derive(Clone)]
+pub(super) struct Route {
+    /// As it is to end up.
+    pub line: ReservationLine,
+    /// Made in a hidden partition with the smallest defaults, and then moved to its own (rule `default-memory`).
+    pub scratch: Option<Sharing>,
+    /// Made to start then, and pulled forward (rule `pull-forward`).
+    pub first_start: Option<Time>,
+    /// Made to end then, and extended across maintenance (rule `overlap-and-maint`).
+    pub first_end: Option<Time>,
+    /// Drained nodes that are resumed first.
+    pub resumed: Vec<NodeId>,
+}
+
+/// Whether the line by itself gives what it asks for, and nothing that is someone else's.
+pub(super) fn is_sound(cluster: &Cluster, line: &ReservationLine) -> bool {
+    let named = named_nodes(cluster, line);
+    let order = Order::typed(cluster, line, &named);
+    let is_protected = order.gpus.is_empty()
+        || order.gpus.len() > 1
+        || pool_of(cluster, &order).iter().all(|&node| cluster.nodes[node].gpus.iter().all(|gpu| !gpu.kind.is_named()));
+    is_protected && Route::plain(line.clone()).works(cluster)
+}
+
+impl Route {
+    pub fn plain(line: ReservationLine) -> Self {
+        Self { line, scratch: None, first_start: None, first_end: None, resumed: Vec::new() }
+    }
+
+    pub fn schedule(&self, cluster: &Cluster) -> Schedule {
+        Order::typed(cluster, &self.line, &[]).schedule
+    }
+
+    /// The commands before the line, the line as it is first given, and the commands after it.
+    fn steps(&self, cluster: &Cluster) -> Option<(Vec<Command>, ReservationLine, Vec<Command>)> {
+        let (mut first, wanted) = (self.line.clone(), self.schedule(cluster));
+        let (mut before, mut after) = (Vec::new(), Vec::new());
+        if !self.resumed.is_empty() {
+            before.extend([Command::Resume(self.resumed.clone()), Command::AwaitResponse(self.resumed.clone())]);
+        }
+        let mut update = Update { name: self.line.name.clone().unwrap_or_default(), ..Update::default() };
+        if self.first_start.is_some() || self.first_end.is_some() {
+            let start = self.first_start.unwrap_or(wanted.start);
+            let end = self.first_end.unwrap_or(if start < wanted.end {
+                wanted.end
+            } else {
+                start + wanted.length().min(YEAR)
+            });
+            (first.start, first.end, first.duration) = (Some(start), Some(end), None);
+            (update.start, update.end) = (self.first_start.map(|_| wanted.start), Some(wanted.end));
+        }
+        if let Some(sharing) = self.scratch {
+            let name =
+                (1..).map(|number| format!("scarve-tmp{number}")).find(|name| cluster.partition(name).is_none())?;
+            before.push(Command::CreateScratchPartition {
+                name: name.clone(),
+                oversubscribed: sharing == Sharing::Force,
+            });
+            update.partition = Some(first.partition.replace(name.clone())?);
+            after.push(Command::DeletePartition(name));
+        }
+        if update.end.is_some() || update.partition.is_some() {
+            // An update needs the name, and Slurm makes one up if the line has none.
+            self.line.name.as_ref()?;
+            after.insert(0, Command::Update(update));
+        }
+        Some((before, first, after))
+    }
+
+    pub fn commands(&self, cluster: &Cluster) -> Vec<String> {
+        let Some((before, first, after)) = self.steps(cluster) else { return Vec::new() };
+        let lines = |commands: Vec<Command>| commands.into_iter().map(|command| command.line(cluster));
+        lines(before).chain([first.create_line(cluster)]).chain(lines(after)).collect()
+    }
+
+    /// It has to work whichever ids the existing reservations hold.
+    pub fn works(&self, cluster: &Cluster) -> bool {
+        let Some((before, first, after)) = self.steps(cluster) else { return false };
+        let named = named_nodes(cluster, &self.line);
+        let order = Order::typed(cluster, &first, &named);
+        let pool = pool_of(cluster, &order);
+        let replay = |world: Controller<'_>| {
+            let mut world = world.minding(if self.resumed.is_empty() {
+                Obstacles::ALL
+            } else {
+                Obstacles::ALL.without(Obstacle::NodeState)
+            });
+            let is_modelled = |command: &&Command| !matches!(command, Command::Resume(_) | Command::AwaitResponse(_));
+            before.iter().filter(is_modelled).try_for_each(|command| world.apply(command)).ok()?;
+            let grant = world
+                .admit(&order)
+                .ok()
+                .filter(|grant| is_as_asked(&order, grant) && self.is_clear(cluster, &world, &order, grant))?;
+            world.book(first.name.as_deref().unwrap_or_default(), &order, grant);
+            after.iter().try_for_each(|command| world.apply(command)).ok()
+        };
+        objections(cluster, &first, &order).is_empty()
+            && !order.overruns(cluster.release)
+            && order.schedule.start < order.schedule.end
+            && replay(Controller::likeliest(cluster, &pool)).is_some()
+            && Controller::possible(cluster, &pool).into_iter().skip(1).all(|world| replay(world).is_some())
+    }
+
+    /// Slurm itself accepts much that takes other people's cores and GPUs.
+    fn is_clear(&self, cluster: &Cluster, world: &Controller<'_>, order: &Order<'_>, grant: &Grant) -> bool {
+        let wanted = self.schedule(cluster);
+        let (over_jobs, over_reservations) =
+            (order.has(Flag::IgnoreJobs), order.has(Flag::Maintenance) || order.has(Flag::Overlap));
+        grant.iter().all(|(node, share)| {
+            let jobs = cluster.held_by_jobs(*node, |job, _| job.end > order.schedule.start);
+            let mut others = world.bookings(*node).filter(|other| !other.flags.contains(&Flag::Maintenance));
+            let clashes = others.any(|other| {
+                other.schedule.overlaps(&wanted, &cluster.clock) && other.share.holding.meets(&share.holding)
+            });
+            (!jobs.meets(&share.holding) || (over_jobs && order.gpus.is_empty()))
+                && (!clashes || (over_reservations && order.is_whole()))
+        })
+    }
+}
+
+fn is_as_asked(order: &Order<'_>, grant: &Grant) -> bool {
+    let count = |of: fn(&crate::controller::Share) -> usize| grant.iter().map(|(_, share)| of(share)).sum::<usize>();
+    let nodes = if order.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
+    let gpus = order.own_gpus().map(|gpus| gpus.count * nodes).sum::<usize>();
+    let has_amounts = order.is_whole()
+        || (order.total_cores() == Some(count(|share| share.holding.cores.len()))
+            && gpus == count(|share| share.holding.gpus.len()));
+    has_amounts && grant.len() >= order.least_nodes()
+}

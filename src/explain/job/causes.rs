@@ -1,0 +1,337 @@
+//! What keeps a job off the nodes, in numbers.
+
+use itertools::Itertools;
+
+use super::super::{counted, independent};
+use crate::cluster::{Cluster, Holding, MemoryDefault, Node, NodeId, Rule, Warning};
+use crate::command::{JobLine, Per};
+use crate::controller::{Limit, Submission};
+
+/// The features that it needs and that no node has.
+pub(super) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'a str> {
+    let is_absent = |name: &&str| !cluster.nodes.iter().any(|node| node.features.iter().any(|feature| feature == name));
+    job.constraint.iter().flat_map(|constraint| constraint.names()).filter(is_absent).unique().collect()
+}
+
+/// What holds up a job that can run in the end, other than other jobs.
+pub(super) fn delays(submission: &Submission<'_>) -> Vec<Warning> {
+    let Submission { cluster, partition, .. } = *submission;
+    let passing = [Limit::NextReservations, Limit::NodeState];
+    let sets = independent::causes(&passing, |limits| !submission.fits(&[Limit::LASTING, limits].concat()));
+    let mut found = sets
+        .iter()
+        .flatten()
+        .map(|&limit| describe(submission, &[Limit::LASTING, &[limit]].concat(), limit))
+        .collect_vec();
+    let others = Limit::LASTING.iter().copied().filter(|&limit| limit != Limit::Topology).collect_vec();
+    let is_lost =
+        |&node: &NodeId| submission.room(node, Limit::LASTING).is_none() && submission.room(node, &others).is_some();
+    if partition.nodes.iter().any(|node| cluster.nodes[node].outside_topology && is_lost(&node)) {
+        found.push(describe(submission, Limit::LASTING, Limit::Topology));
+    }
+    if let Some(own) = submission.reservation().filter(|own| own.schedule.end < submission.schedule().end) {
+        let end = cluster.clock.say(own.schedule.end);
+        found.push(
+            Rule::ExpiryKills
+                .says(format!("its time limit reaches past the end of {}, {end}, at which it is killed.", own.name)),
+        );
+    }
+    found
+}
+
+/// One cause for each limit of a set that is enough to keep the job from running.
+pub(super) fn of_limits(submission: &Submission<'_>, set: &[Limit]) -> Vec<Warning> {
+    // These only narrow the nodes down, and the other causes name the nodes that are left.
+    let narrows = |limit: &Limit| matches!(limit, Limit::Features | Limit::NodeList | Limit::ReservationNodes);
+    let is_multiplied = set.contains(&Limit::Exclusive) && set.contains(&Limit::Memory);
+    let own = set.iter().copied().filter(|limit| !(narrows(limit) || (is_multiplied && *limit == Limit::Memory)));
+    let own = own.filter(|&limit| limit != Limit::Exclusive || is_multiplied).collect_vec();
+    match (own.as_slice(), set) {
+        ([], []) => vec![Rule::JobShape.says(format!(
+            "{}, and {}.",
+            needs(submission),
+            has(submission, &submission.partition.nodes.iter().collect_vec())
+        ))],
+        ([], _) => set.iter().map(|&limit| describe(submission, set, limit)).collect(),
+        _ => own.into_iter().map(|limit| describe(submission, set, limit)).collect(),
+    }
+}
+
+fn needs(submission: &Submission<'_>) -> String {
+    let (job, (least, most)) = (submission.job, submission.node_range());
+    let gpus = job.gpus.as_ref().map(|(per, gpus)| {
+        let per = [(Per::Node, " on each node"), (Per::Task, " for each task")]
+            .into_iter()
+            .find(|(other, _)| other == per && (most > 1 || *per == Per::Task));
+        format!(" and {}{}", gpus.kind.counted(gpus.count), per.map_or("", |(_, words)| words))
+    });
+    let nodes = if least == most { counted(least, "node") } else { format!("{least} to {most} nodes") };
+    let (tasks, each) = (submission.tasks(), counted(submission.cpus_per_task(), "CPU"));
+    let cpus = if tasks == 1 { each } else { format!("{tasks} tasks of {each}") };
+    let at_least = job.cpus_per_node.filter(|&cpus| cpus > submission.tasks_per_node() * submission.cpus_per_task());
+    let at_least = at_least.map(|cpus| format!(" of at least {cpus} CPUs"));
+    format!("it needs {cpus}{} on {nodes}{}", gpus.unwrap_or_default(), at_least.unwrap_or_default())
+}
+
+/// The nodes by kind, largest first.
+fn by_kind(cluster: &Cluster, nodes: &[NodeId], text: impl Fn(NodeId, &Node) -> Option<String>) -> String {
+    let described = nodes.iter().filter_map(|&id| Some((text(id, &cluster.nodes[id])?, id))).into_group_map();
+    let kinds =
+        described.into_iter().sorted_by_key(|(_, nodes)| (std::cmp::Reverse(cluster.nodes[nodes[0]].cpus), nodes[0]));
+    kinds
+        .take(4)
+        .map(|(text, nodes)| {
+            format!(
+                "{} {} {text}",
+                cluster.nodes.hostlist(nodes.iter().copied()),
+                if nodes.len() == 1 { "has" } else { "each have" }
+            )
+        })
+        .join("; ")
+}
+
+fn has(submission: &Submission<'_>, nodes: &[NodeId]) -> String {
+    let hardware = by_kind(submission.cluster, nodes, |_, node| {
+        let gpus = node
+            .gpu_types()
+            .into_iter()
+            .map(|kind| format!(" and {}", kind.counted(node.gpus_of(kind).len())))
+            .join("");
+        let none = if gpus.is_empty() && submission.job.gpus.is_some() { " and no GPUs" } else { "" };
+        Some(format!("{}{gpus}{none}", counted(node.core_count() * submission.threads(node), "CPU")))
+    });
+    let name = &submission.partition.name;
+    if nodes.is_empty() {
+        format!("partition {name} has no such node")
+    } else {
+        format!("in partition {name}, {hardware}")
+    }
+}
+
+fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit) -> Warning {
+    let Submission { cluster, job, partition } = *submission;
+    let (clock, needs) = (&cluster.clock, needs(submission));
+    let narrowing =
+        set.iter().copied().filter(|limit| matches!(limit, Limit::Features | Limit::ReservationNodes)).collect_vec();
+    let is_listed = |node: &NodeId| {
+        job.required_nodes.len() < submission.node_range().1
+            || job.required_nodes.contains(node)
+            || !set.contains(&Limit::NodeList)
+    };
+    let nodes = partition
+        .nodes
+        .iter()
+        .filter(|node| is_listed(node) && submission.room(*node, &narrowing).is_some())
+        .collect_vec();
+    let each = |text: &dyn Fn(NodeId, &Node) -> Option<String>| by_kind(cluster, &nodes, text);
+    let list = |nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied());
+    match limit {
+        Limit::Features => features(submission, &needs),
+        Limit::NodeList => {
+            let (inside, outside): (Vec<NodeId>, Vec<NodeId>) =
+                job.required_nodes.iter().partition(|&&node| partition.nodes.contains(node));
+            Rule::JobShape.says(match (inside.is_empty(), outside.is_empty()) {
+                (_, false) => format!("it names {}, which partition {} lacks.", list(&outside), partition.name),
+                (false, _) => format!("{needs}, among them {}; {}.", list(&inside), has(submission, &inside)),
+                _ => format!("{needs}, and it excludes {}.", list(&job.excluded_nodes)),
+            })
+        }
+        Limit::Memory | Limit::Exclusive => memory(submission, &nodes, limit, &needs),
+        Limit::CpusPerGpu => {
+            let setting = if job.cpus_per_gpu.is_some() { "--cpus-per-gpu" } else { "DefCpuPerGPU" };
+            Rule::DefCpuPerGpu.says(format!(
+                "{needs}, and {setting}={} adds that many CPUs for each GPU; {}.",
+                submission.cpus_per_gpu().unwrap_or(0),
+                has(submission, &nodes)
+            ))
+        }
+        Limit::Binding => {
+            let sockets = each(&|_, node| {
+                let gpus = node.socket_ids().map(|socket| node.gpus_on(socket).len()).join(" + ");
+                Some(format!("{} CPUs on a socket, and {gpus} GPUs", node.cores_per_socket * submission.threads(node)))
+            });
+            Rule::SocketFit.says(format!("{needs}. With enforce-binding, CPUs come only from as many sockets as it takes to supply the GPUs; {sockets}."))
+        }
+        Limit::TasksPerSocket => {
+            let steps =
+                if job.gpus.is_some() { " With GPUs, a node's tasks must also be a multiple of that." } else { "" };
+            let (tasks, sockets) =
+                (job.tasks_per_socket.unwrap_or(0), each(&|_, node| Some(counted(node.sockets, "socket"))));
+            Rule::TasksPerSocket.says(format!(
+                "{needs}, but --ntasks-per-socket={tasks} allows only {} on a socket; {sockets}.{steps}",
+                counted(tasks, "task")
+            ))
+        }
+        Limit::SpecialisedCores => Rule::NodeLayout.says(format!(
+            "{needs}; {}.",
+            each(&|_, node| {
+                let (kept, left) = (node.specialised_cores.len(), node.usable_cores().len() * submission.threads(node));
+                (kept > 0).then(|| {
+                    format!(
+                        "{} kept for the system (CoreSpecCount or CpuSpecList), which leaves {left} CPUs",
+                        counted(kept, "core")
+                    )
+                })
+            })
+        )),
+        Limit::RestrictedCores => Rule::RestrictedCores.says(format!(
+            "{needs}; {}.",
+            each(&|_, node| {
+                let (cores, each) = (node.restricted.cores.len(), node.restricted.per_gpu);
+                (each > 0).then(|| {
+                    format!(
+                        "{cores} of {} cores kept for GPU work, of which a job gets {each} for each of its GPUs",
+                        node.core_count()
+                    )
+                })
+            })
+        )),
+        Limit::PartitionCpus => {
+            let caps = [
+                ("MaxCPUsPerNode", partition.limits.cpus_per_node),
+                ("MaxCPUsPerSocket", partition.limits.cpus_per_socket),
+            ];
+            let caps = caps.into_iter().filter_map(|(key, cap)| Some(format!("{key}={}", cap?))).join(" and ");
+            Rule::PartitionLimits.says(format!(
+                "{needs}{}, and partition {} has {caps}.",
+                if submission.is_exclusive() { ", exclusively" } else { "" },
+                partition.name
+            ))
+        }
+        Limit::Topology => {
+            let outside = nodes.iter().copied().filter(|&node| cluster.nodes[node].outside_topology).collect_vec();
+            let remedy = if cluster.release.takes_first_node() {
+                "`scontrol update NodeName=NODE Topology=default:SWITCH` attaches it"
+            } else if cluster.release.reserves_gpus() {
+                "Add it to topology.conf and reconfigure"
+            } else {
+                "On this release, only a restart without TopologyPlugin helps"
+            };
+            Rule::NodeOutsideTopology.says(format!("{} would suit the job, but is under no switch of the topology, so it does not get the job even while it is idle. {remedy}.", list(&outside)))
+        }
+        Limit::ReservationNodes | Limit::ReservationShare => own_reservation(submission, &needs),
+        Limit::StandingReservations | Limit::NextReservations => {
+            let in_the_way = nodes
+                .iter()
+                .flat_map(|&node| submission.reservations_in_the_way(node, limit).map(move |(held, _)| (held, node)));
+            let by_name = in_the_way
+                .into_group_map_by(|(held, _)| &held.name)
+                .into_values()
+                .sorted_by_key(|held| (held[0].0.schedule.start, &held[0].0.name))
+                .collect_vec();
+            let named = by_name
+                .iter()
+                .take(4)
+                .map(|held| {
+                    let (first, nodes) = (held[0].0, cluster.nodes.hostlist(held.iter().map(|(_, node)| *node)));
+                    format!(
+                        "{} on {}{nodes} ({})",
+                        first.name,
+                        if first.is_whole() { "" } else { "part of " },
+                        clock.say_schedule(&first.schedule)
+                    )
+                })
+                .join(", ");
+            let outcome = if limit == Limit::NextReservations {
+                "It cannot start until that is over"
+            } else {
+                "No wait gets past that"
+            };
+            if by_name.iter().any(|held| held[0].0.schedule.start > submission.schedule().start) {
+                Rule::TimeLimitMeetsReservation.says(format!(
+                    "with a time limit of {}, it would run into {named}. {outcome}.",
+                    submission.time_limit()
+                ))
+            } else {
+                let exclusive = if submission.is_exclusive() {
+                    " An exclusive job stays off any node with a reservation."
+                } else {
+                    ""
+                };
+                Rule::TimeOverlap.says(format!("{needs}, and too little is left beside {named}.{exclusive} {outcome}."))
+            }
+        }
+        Limit::NodeState => Rule::NodeState.says(format!(
+            "it waits for nodes to come back: {}.",
+            each(&|_, node| (!node.available).then(|| format!("the state {}", node.state)))
+        )),
+    }
+}
+
+fn features(submission: &Submission<'_>, needs: &str) -> Warning {
+    let Submission { cluster, job, partition } = *submission;
+    let constraint = job.constraint.as_ref().map(ToString::to_string).unwrap_or_default();
+    let absent = absent_features(cluster, job).join(" or ");
+    if absent.is_empty() {
+        let nodes = partition.nodes.iter().filter(|&node| {
+            job.constraint.iter().all(|constraint| constraint.is_met_by(&cluster.nodes[node].features))
+        });
+        let nodes = nodes.collect_vec();
+        let rule = if nodes.is_empty() { Rule::AbsentFeature } else { Rule::JobShape };
+        return rule.says(format!("{needs} with {constraint}, and {}.", has(submission, &nodes)));
+    }
+    let gpus = if job.gpus.is_some() { " Its GPUs must be in gres.conf before that." } else { "" };
+    let room =
+        if cluster.settings.all_nodes_listed { " That needs a higher MaxNodeCount in slurm.conf first." } else { "" };
+    let remedy = "To let such jobs wait for a dynamic node, give it a placeholder: `scontrol create NodeName=NODE ... State=CLOUD`, set down until `slurmd -Z` registers.";
+    Rule::AbsentFeature.says(format!("no node has the feature {absent}. {remedy}{room}{gpus}"))
+}
+
+fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: Limit, needs: &str) -> Warning {
+    let (cluster, (per, size)) = (submission.cluster, submission.memory().unwrap_or((Per::Node, Default::default())));
+    let default = [(Per::Cpu, "DefMemPerCPU"), (Per::Gpu, "DefMemPerGPU")]
+        .into_iter()
+        .find(|(other, _)| *other == per)
+        .map_or("DefMemPerNode", |(_, key)| key);
+    let asked =
+        format!("{}={}", if submission.job.memory.is_some() { JobLine::memory_option(per) } else { default }, size.0);
+    if limit == Limit::Exclusive {
+        let charged = by_kind(cluster, nodes, |_, node| {
+            let (count, unit) = if per == Per::Gpu {
+                (node.gpus.len(), "GPU")
+            } else {
+                (node.usable_cores().len() * submission.threads(node), "CPU")
+            };
+            let (usable, most) = (node.usable_memory().0, node.usable_memory().0.checked_div(count as u64)?);
+            Some(format!(
+                "{} and {usable} MB, so it comes to {} MB, and {most} is the most that runs",
+                counted(count, unit),
+                size.times(count).0
+            ))
+        });
+        return Rule::ExclusiveMultipliesMemory
+            .says(format!("an exclusive job is charged {asked} for the whole node, whatever its tasks: {charged}."));
+    }
+    let memory = by_kind(cluster, nodes, |_, node| Some(format!("{} MB for jobs", node.usable_memory().0)));
+    let more_cpus = match submission.max_memory() {
+        Some(MemoryDefault::PerCpu(most)) => {
+            format!(" MaxMemPerCPU={} makes it take a CPU for each such amount.", most.0)
+        }
+        _ => String::new(),
+    };
+    Rule::JobShape.says(format!("{needs}, with {asked}; {memory}.{more_cpus}"))
+}
+
+fn own_reservation(submission: &Submission<'_>, needs: &str) -> Warning {
+    let Submission { cluster, partition, .. } = *submission;
+    let Some(own) = submission.reservation() else { return Rule::OwnerConfinement.says(needs) };
+    if !own.nodes.iter().any(|&node| partition.nodes.contains(node)) {
+        let nodes = cluster.nodes.hostlist(own.nodes.iter().copied());
+        return Rule::PartitionIsALabel.says(format!(
+            "the job goes to partition {}, which has none of the nodes of {}, {nodes}.",
+            partition.name, own.name
+        ));
+    }
+    let held = by_kind(cluster, &own.nodes, |id, node| {
+        let (_, Holding { cores, gpus }) = cluster.estimate_on(id).find(|(held, _)| held.name == own.name)?;
+        Some(format!(
+            "{} and {} in it",
+            counted(cores.len() * submission.threads(node), "CPU"),
+            counted(gpus.len(), "GPU")
+        ))
+    });
+    let exclusive =
+        if submission.is_exclusive() && !own.is_whole() { " An exclusive job needs the whole node." } else { "" };
+    Rule::OwnerConfinement
+        .says(format!("{needs}, and a job is kept to its reservation, {}: {held}.{exclusive}", own.name))
+}

@@ -1,0 +1,212 @@
+//! Job lines that can run, as close as possible to the one that cannot.
+
+use itertools::Itertools;
+
+use super::super::{Explanation, Fix, Verdict, counted, largest};
+use super::{can_run, causes, submissions};
+use crate::cluster::time::MINUTE;
+use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Rule, Seconds};
+use crate::command::{Constraint, JobLine, Origin, Per, Script, placeholder_node, update_job};
+use crate::controller::{Limit, Submission};
+
+const MOST_FIXES: usize = 4;
+
+pub(super) fn search(cluster: &Cluster, job: &JobLine, explanation: &Explanation, faulty: bool) -> Vec<Fix> {
+    let Some(&submission) = submissions(cluster, job).first() else { return Vec::new() };
+    let search = Search { cluster, job, submission };
+    let cites = |rule: Rule| explanation.causes.iter().chain(&explanation.warnings).any(|cause| cause.rule == rule);
+    let mut edits = Vec::from_iter(search.shorter().filter(|_| cites(Rule::TimeLimitMeetsReservation)));
+    if explanation.verdict == Verdict::Refused {
+        edits.extend(search.same_amounts());
+        edits.extend(search.smaller());
+    } else if faulty {
+        edits.insert(0, ("The same, mended".into(), job.clone()));
+    }
+    let edited = edits
+        .into_iter()
+        .filter(|(_, new)| can_run(cluster, new))
+        .filter_map(|(summary, new)| search.fix(&summary, &new));
+    edited.take(MOST_FIXES).chain(search.placeholder()).collect()
+}
+
+struct Search<'a> {
+    cluster: &'a Cluster,
+    job: &'a JobLine,
+    submission: Submission<'a>,
+}
+
+type Edit = (String, JobLine);
+
+impl Search<'_> {
+    fn fix(&self, summary: &str, new: &JobLine) -> Option<Fix> {
+        let (command, note) = match &self.job.origin {
+            Origin::Queue { id, .. } => (update_job(id, self.job, new)?, ""),
+            Origin::Typed { program, script: Script::Read } => {
+                (new.line(program, self.cluster), " The script's #SBATCH lines need the same change.")
+            }
+            Origin::Typed { program, .. } => (new.line(program, self.cluster), ""),
+        };
+        Some(Fix { summary: format!("{summary}.{note}"), commands: vec![command] })
+    }
+
+    fn edit(&self, summary: impl Into<String>, change: impl FnOnce(&mut JobLine)) -> Edit {
+        let mut new = self.job.clone();
+        change(&mut new);
+        (summary.into(), new)
+    }
+
+    fn same_amounts(&self) -> Vec<Edit> {
+        let (job, submission, mut edits) = (self.job, &self.submission, Vec::new());
+        if let Some((Per::Cpu, each)) = submission.memory().filter(|_| submission.is_exclusive()) {
+            let meant = each.times(submission.tasks_per_node() * job.cpus_per_task.unwrap_or(1));
+            edits.push(self.edit(format!("Ask for memory by the node, {meant} for the CPUs that it uses"), |new| {
+                new.memory = Some((Per::Node, meant))
+            }));
+            edits.push(
+                self.edit("Ask for all of the node's memory", |new| new.memory = Some((Per::Node, Megabytes(0)))),
+            );
+        }
+        if job.exclusive {
+            let by_user = job.reservation.is_none();
+            edits.push(self.edit(
+                if by_user { "Keep only other users off the node" } else { "Leave out --exclusive" },
+                |new| {
+                    new.exclusive = false;
+                    new.rest.splice(..0, by_user.then(|| "--exclusive=user".to_owned()));
+                },
+            ));
+        }
+        edits.extend(job.enforces_binding.then(|| {
+            self.edit("Leave out enforce-binding, so that CPUs come from other sockets too", |new| {
+                new.enforces_binding = false
+            })
+        }));
+        edits.extend(
+            job.tasks_per_socket.map(|_| self.edit("Leave out --ntasks-per-socket", |new| new.tasks_per_socket = None)),
+        );
+        edits.extend(self.other_feature());
+        let others =
+            self.cluster.partitions.iter().filter(|other| other.name != submission.partition.name && other.open_to_all);
+        let mut others = others.map(|other| {
+            self.edit(format!("Send it to partition {}", other.name), |new| new.partitions = vec![other.name.clone()])
+        });
+        edits.extend(others.find(|(_, new)| can_run(self.cluster, new)));
+        let is_listed = !job.required_nodes.is_empty() || !job.excluded_nodes.is_empty();
+        edits.extend(is_listed.then(|| {
+            self.edit("Let Slurm choose the nodes", |new| {
+                (new.required_nodes, new.excluded_nodes) = (Vec::new(), Vec::new())
+            })
+        }));
+        edits.extend(
+            job.reservation
+                .as_ref()
+                .map(|name| self.edit(format!("Run it outside {name}"), |new| new.reservation = None)),
+        );
+        edits
+    }
+
+    /// For a slip of the keyboard.
+    fn other_feature(&self) -> Option<Edit> {
+        let absent = causes::absent_features(self.cluster, self.job).into_iter().exactly_one().ok()?;
+        let known = self.cluster.nodes.iter().flat_map(|node| &node.features).unique();
+        let meant = known
+            .filter(|name| {
+                absent.len() > 3 && strsim::damerau_levenshtein(&name.to_lowercase(), &absent.to_lowercase()) <= 1
+            })
+            .exactly_one()
+            .ok()?;
+        let constraint = Constraint::parse(&self.job.constraint.as_ref()?.to_string().replace(absent, meant));
+        Some(self.edit(format!("If the feature {meant} was meant, ask for that"), |new| new.constraint = constraint))
+    }
+
+    fn smaller(&self) -> Vec<Edit> {
+        let job = self.job;
+        let most = |asked: Option<usize>, summary: &dyn Fn(usize) -> String, set: &dyn Fn(&mut JobLine, usize)| {
+            let count = largest(asked?.checked_sub(1)?, |count| {
+                can_run(self.cluster, &self.edit("", |new| set(new, count)).1)
+            })?;
+            Some(self.edit(summary(count), |new| set(new, count)))
+        };
+        let memory = self.submission.memory().and_then(|(per, size)| {
+            let summary = |count: usize| format!("Ask for {}={count}, the most that runs", JobLine::memory_option(per));
+            most(Some(size.0 as usize), &summary, &|new, count| new.memory = Some((per, Megabytes(count as u64))))
+        });
+        let fewer = |noun: &'static str, place: &'static str| {
+            move |count: usize| format!("Ask for {}{place}", counted(count, noun))
+        };
+        let gpus = job.gpus.as_ref().and_then(|(per, gpus)| {
+            most(Some(gpus.count), &fewer("GPU", ""), &|new, count| {
+                new.gpus = Some((*per, GpuCount { count, ..gpus.clone() }))
+            })
+        });
+        let time = self.submission.partition.limits.max_time.filter(|&most| job.time_limit > Some(most));
+        let edits = [
+            time.map(|most| {
+                self.edit(format!("Ask for {most}, the partition's limit"), |new| new.time_limit = Some(most))
+            }),
+            memory,
+            most(job.cpus_per_task, &fewer("CPU", " for each task"), &|new, count| {
+                (new.cpus_per_task, new.cpus_per_node) = (Some(count), None)
+            }),
+            most(job.cpus_per_gpu, &fewer("CPU", " for each GPU"), &|new, count| new.cpus_per_gpu = Some(count)),
+            most(job.tasks_per_node.filter(|_| job.tasks.is_none()), &fewer("task", " on each node"), &|new, count| {
+                new.tasks_per_node = Some(count)
+            }),
+            most(job.tasks.filter(|_| job.tasks_per_node.is_none()), &fewer("task", ""), &|new, count| {
+                new.tasks = Some(count)
+            }),
+            gpus,
+            most(job.nodes.map(|(least, _)| least), &fewer("node", ""), &|new, count| new.nodes = Some((count, count))),
+        ];
+        edits.into_iter().flatten().collect()
+    }
+
+    /// The longest limit with which it ends before the reservations in its way, less a margin for getting it started.
+    fn shorter(&self) -> Option<Edit> {
+        let margin = 5;
+        let with = |minutes: usize| self.edit("", |new| new.time_limit = Some(Seconds(minutes as i64 * MINUTE.0))).1;
+        let limits = [Limit::LASTING, &[Limit::NextReservations]].concat();
+        let fits = |minutes: usize| {
+            submissions(self.cluster, &with(minutes)).iter().any(|submission| submission.fits(&limits))
+        };
+        let minutes = largest((self.submission.time_limit().0 / MINUTE.0) as usize, fits)?
+            .checked_sub(margin)
+            .filter(|&minutes| minutes > 0)?;
+        let limit = Seconds(minutes as i64 * MINUTE.0);
+        Some((format!("Ask for {limit}, which ends in time if it starts within {margin} minutes"), with(minutes)))
+    }
+
+    /// A node record that lets the job wait until a real one registers under its name (rule `absent-feature`).
+    fn placeholder(&self) -> Option<Fix> {
+        let (cluster, job, submission) = (self.cluster, self.job, &self.submission);
+        let Origin::Typed { program, .. } = job.origin else { return None };
+        // A partition takes a new node only if it has `Nodes=ALL`. GPUs would need their lines in gres.conf first.
+        let is_enough = submission.partition.nodes.len() == cluster.nodes.len() && job.gpus.is_none();
+        if causes::absent_features(cluster, job).is_empty()
+            || cluster.settings.all_nodes_listed
+            || !is_enough
+            || submission.node_range().0 > 1
+        {
+            return None;
+        }
+        let name = (1..).map(|number| format!("dyn{number:02}")).find(|name| cluster.nodes.find(name).is_none())?;
+        let features = job.constraint.iter().flat_map(Constraint::names).unique().map(str::to_owned).collect_vec();
+        let like = cluster.nodes.iter().sorted_by_key(|node| node.cpus).find_map(|model| {
+            let node = Node { name: name.clone(), features: features.clone(), gpus: Vec::new(), ..model.clone() };
+            let room = submission.room_on(
+                &node,
+                Holding { cores: node.all_cores(), gpus: node.all_gpus() },
+                Limit::LASTING,
+            )?;
+            (room.tasks >= submission.tasks()).then_some((node, &model.name))
+        });
+        let (node, model) = like?;
+        let summary = format!(
+            "Make the job wait for a dynamic node {name}. The placeholder is sized like {model}; give it the name and size of the node that will come."
+        );
+        Some(Fix {
+            summary,
+            commands: placeholder_node(&node).into_iter().chain([job.line(program, cluster)]).collect(),
+        })
+    }
+}

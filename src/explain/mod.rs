@@ -1,0 +1,207 @@
+//! What Slurm does with one command, why, and what would work instead.
+
+mod create;
+mod extension;
+mod independent;
+mod job;
+mod update;
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use crate::cluster::{Cluster, Holding, NodeId, Rule, Schedule, Seconds, Time, Warning};
+use crate::command::{Line, Rejection, Typed};
+use crate::solver::Deadline;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Accepted,
+    Refused,
+    #[default]
+    Unknown,
+}
+
+/// Which kind of no it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    /// Not on the empty cluster either.
+    Never,
+    NotNow,
+    /// The same can be had at the same time, by asking differently.
+    Spelling,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Subject {
+    #[default]
+    Reservation,
+    Update,
+    Job,
+    Extension,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Explanation {
+    pub subject: Subject,
+    pub verdict: Verdict,
+    pub kind: Option<Kind>,
+    /// In Slurm's words.
+    pub error: Option<String>,
+    /// Slurm takes the job although it cannot run, and `error` is the reason that the queue shows.
+    pub queued: bool,
+    pub causes: Vec<Warning>,
+    /// What is often suspected, and is not it.
+    pub ruled_out: Vec<Warning>,
+    pub warnings: Vec<Warning>,
+    pub holds: Option<Holds>,
+    pub extension: Option<Extended>,
+    pub fixes: Vec<Fix>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Holds {
+    pub schedule: Schedule,
+    pub whole_nodes: bool,
+    pub nodes: BTreeMap<NodeId, Holding>,
+    /// False where the ids turn on something that Slurm does not show.
+    pub exact: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Extended {
+    pub end: Time,
+    /// Those that it would run into.
+    pub reservations: Vec<String>,
+    /// The latest end that meets no reservation, with its time limit. `None` if any end is harmless.
+    pub harmless: Option<(Time, Seconds)>,
+}
+
+#[derive(Clone, Debug, serde::Serialize)]
+pub(crate) struct Fix {
+    pub summary: String,
+    pub commands: Vec<String>,
+}
+
+impl Explanation {
+    fn unknown(cause: Warning) -> Self {
+        Self { causes: vec![cause], ..Self::default() }
+    }
+
+    /// Puts these before any other causes. Slurm reports only the first.
+    fn rejected(mut self, rejections: &[Rejection]) -> Self {
+        let Some(first) = rejections.first() else { return self };
+        let others = if self.verdict == Verdict::Refused { self.causes } else { Vec::new() };
+        self.causes = rejections.iter().map(|rejection| rejection.cause.clone()).chain(others).unique().collect();
+        Self {
+            verdict: Verdict::Refused,
+            error: Some(first.error.clone()),
+            queued: false,
+            holds: None,
+            extension: None,
+            ..self
+        }
+    }
+
+    /// The `DebugFlags` under which slurmctld logs what the causes rest on.
+    pub fn debug_flags(&self) -> Vec<&'static str> {
+        let for_cause = |cause: &Warning| -> &[&str] {
+            match cause.rule {
+                Rule::TimeOverlap
+                | Rule::OverlapAndMaint
+                | Rule::WholeOverPartial
+                | Rule::NodeState
+                | Rule::EndPlusOne => &["Reservation"],
+                Rule::NothingMeansAll | Rule::NoCoreCount | Rule::AbsentFeature
+                    if self.subject == Subject::Reservation =>
+                {
+                    &["Reservation"]
+                }
+                Rule::DefaultMemory | Rule::PartitionLimits | Rule::CoresNotCpus | Rule::ExclusiveMultipliesMemory => {
+                    &["SelectType"]
+                }
+                Rule::JobsAtStart | Rule::MultiNode => &["Reservation", "SelectType"],
+                Rule::DefCpuPerGpu
+                | Rule::SocketFit
+                | Rule::RestrictedCores
+                | Rule::GresLines
+                | Rule::TypedAndUntyped => &["SelectType", "Gres"],
+                Rule::TrialJob | Rule::NodeLayout | Rule::JobShape | Rule::TasksPerSocket => &["SelectType"],
+                _ => &[],
+            }
+        };
+        self.causes.iter().filter(|_| self.verdict == Verdict::Refused).flat_map(for_cause).copied().unique().collect()
+    }
+}
+
+pub(crate) fn explain(cluster: &Cluster, line: &Line, deadline: Deadline) -> Explanation {
+    let faulty = !line.faults.is_empty();
+    let mut explanation = match &line.command {
+        Typed::Beyond(cause) => Explanation::unknown(cause.clone()),
+        _ if !line.understood => Explanation::default(),
+        Typed::Create(create) => create::explain(cluster, create, faulty, deadline),
+        Typed::Update(update) => update::explain(cluster, update, faulty),
+        Typed::Submit(job) => job::explain(cluster, job, faulty),
+        Typed::Extend(extension) => extension::explain(cluster, extension, faulty),
+    };
+    explanation.subject = match line.command {
+        Typed::Create(_) | Typed::Beyond(_) => Subject::Reservation,
+        Typed::Update(_) => Subject::Update,
+        Typed::Submit(_) => Subject::Job,
+        Typed::Extend(_) => Subject::Extension,
+    };
+    if line.faults.iter().any(|fault| fault.cause.rule == Rule::CoresOnly) {
+        explanation.kind = Some(Kind::Never);
+        for fix in &mut explanation.fixes {
+            fix.summary = format!(
+                "Without what this release cannot reserve.{}",
+                format!(" {}", fix.summary).replace(" The same, mended.", "")
+            );
+        }
+    } else if faulty && explanation.verdict != Verdict::Refused {
+        explanation.kind = Some(Kind::Spelling);
+    }
+    if !cluster.release.is_verified() {
+        let message = format!(
+            "scarve is verified on Slurm 22.05, 24.11 and 26.05. This answer for {} is from Slurm's source and history.",
+            cluster.release
+        );
+        explanation.warnings.push(Rule::UnverifiedRelease.says(message));
+    }
+    explanation.rejected(&line.faults)
+}
+
+/// Says what running or pending job `id` is up to. `None` if it is not running.
+pub(crate) fn running(cluster: &Cluster, id: &str) -> Option<Explanation> {
+    let job = extension::find(cluster, id)?;
+    let nodes =
+        job.shares.iter().map(|share| (share.node, Holding { cores: share.cores.clone(), gpus: share.gpus.clone() }));
+    let holds =
+        Holds { schedule: Schedule::once(job.start, job.end), whole_nodes: false, nodes: nodes.collect(), exact: true };
+    let warnings = extension::warnings(cluster, job, job.end);
+    Some(Explanation {
+        subject: Subject::Job,
+        verdict: Verdict::Accepted,
+        holds: Some(holds),
+        warnings,
+        ..Explanation::default()
+    })
+}
+
+/// The largest count up to `most` that works, if smaller ones work whenever larger ones do.
+fn largest(most: usize, works: impl Fn(usize) -> bool) -> Option<usize> {
+    let (mut good, mut bad) = (0, most + 1);
+    while bad - good > 1 {
+        let middle = good + (bad - good) / 2;
+        *if works(middle) { &mut good } else { &mut bad } = middle;
+    }
+    (good > 0).then_some(good)
+}
+
+/// `1 core`, `2 cores`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

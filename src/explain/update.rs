@@ -1,0 +1,168 @@
+//! `scontrol update reservation`.
+
+use itertools::Itertools;
+
+use super::create::{double_bookings, of_duration};
+use super::{Explanation, Fix, Holds, Kind, Verdict};
+use crate::cluster::time::YEAR;
+use crate::cluster::{Cluster, Extent, Flag, Holding, NodeId, Reservation, Rule, Warning};
+use crate::command::ReservationLine;
+use crate::controller::{self, Controller, Updated, describe_jobs};
+
+pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool) -> Explanation {
+    let Some(held) = line.name.as_deref().and_then(|name| cluster.reservation(name)) else {
+        return Explanation::default();
+    };
+    let new = controller::update(cluster, held, line);
+    let mut explanation = match &new.doubt {
+        Some(doubt) => Explanation::unknown(doubt.clone()),
+        None => Explanation {
+            verdict: Verdict::Accepted,
+            holds: Some(holds(cluster, held, &new)),
+            ..Explanation::default()
+        },
+    };
+    explanation.warnings = warnings(cluster, held, line, &new);
+    let loses_its_end = overflows(held, line);
+    if faulty || loses_its_end || !new.objections.is_empty() {
+        explanation.fixes.extend(fix(cluster, held, line));
+    }
+    if !new.objections.is_empty() {
+        let waits = new.objections.iter().all(|objection| {
+            matches!(objection.cause.rule, Rule::WholeOverPartial | Rule::JobsAtStart | Rule::MultiNode)
+        });
+        let keeps_all = explanation.fixes.iter().any(|fix| !fix.summary.contains("Leave out"));
+        explanation.kind = Some(if keeps_all {
+            Kind::Spelling
+        } else if waits {
+            Kind::NotNow
+        } else {
+            Kind::Never
+        });
+    }
+    explanation.rejected(&new.objections)
+}
+
+fn holding(cluster: &Cluster, held: &Reservation, node: NodeId) -> Holding {
+    let whole = || Holding { cores: cluster.nodes[node].all_cores(), gpus: cluster.nodes[node].all_gpus() };
+    cluster
+        .estimate_on(node)
+        .find(|(other, _)| other.name == held.name)
+        .map_or_else(whole, |(_, holding)| holding.clone())
+}
+
+fn holds(cluster: &Cluster, held: &Reservation, new: &Updated) -> Holds {
+    let mut unseen =
+        held.nodes.iter().flat_map(|&node| cluster.unseen_on(node)).filter(|(other, _)| other.name == held.name);
+    Holds {
+        schedule: new.schedule,
+        whole_nodes: held.is_whole(),
+        nodes: new.nodes.iter().map(|&node| (node, holding(cluster, held, node))).collect(),
+        exact: unseen.all(|(_, unseen)| unseen.is_certain()),
+    }
+}
+
+/// Moving the start of a reservation that was made with `Duration=infinite`, without saying so again.
+fn overflows(held: &Reservation, line: &ReservationLine) -> bool {
+    line.start.is_some() && line.end.is_none() && line.duration.is_none() && held.schedule.length() == YEAR
+}
+
+fn warnings(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &Updated) -> Vec<Warning> {
+    let (clock, mut found) = (&cluster.clock, Vec::from_iter(of_duration(cluster, line, &new.schedule)));
+    let mut warn = |applies: bool, rule: Rule, message: String| found.extend(applies.then(|| rule.says(message)));
+    let gpus = match &held.extent {
+        Extent::Partial { gpus, .. } => gpus.iter().map(|gpus| gpus.count).sum(),
+        Extent::WholeNodes => held.nodes.iter().map(|&node| cluster.nodes[node].gpus.len()).sum::<usize>(),
+    };
+    warn(
+        !line.gpus().is_empty(),
+        Rule::NoResize,
+        format!("Slurm prints \"Reservation updated.\" and leaves the GPUs as they are, at {gpus}."),
+    );
+    let has_memory = line.tres.as_ref().is_some_and(|tres| tres.memory.is_some());
+    warn(has_memory, Rule::MemoryNotHeld, "mem= is accepted and dropped.".into());
+    if line.start.is_some() && line.end.is_none() && line.duration.is_none() {
+        let effect = if overflows(held, line) {
+            "If it was made with Duration=infinite, the end overflows to the year 2163"
+        } else {
+            "The end moves along if it was made with Duration=, and stays if with EndTime="
+        };
+        warn(true, Rule::PullForward, format!("{effect}. Give EndTime= to be sure."));
+    }
+    let jobs = || new.nodes.iter().flat_map(|&node| cluster.jobs_on(node).map(move |(job, share)| (node, job, share)));
+    let owners = held
+        .nodes
+        .iter()
+        .flat_map(|&node| cluster.jobs_on(node))
+        .map(|(job, _)| job)
+        .filter(|job| job.runs_in(&held.name));
+    let cut_off =
+        describe_jobs(owners.filter(|job| job.end > new.schedule.end && new.schedule.end < held.schedule.end), clock);
+    warn(
+        !cut_off.is_empty(),
+        Rule::ExpiryKills,
+        format!("its new end, {}, kills {cut_off}.", clock.say(new.schedule.end)),
+    );
+    let intruders = jobs().filter(|(node, job, share)| {
+        let own = holding(cluster, held, *node);
+        !job.runs_in(&held.name)
+            && job.end > new.schedule.start
+            && (share.cores.meets(&own.cores) || share.gpus.meets(&own.gpus))
+    });
+    let intruders = describe_jobs(intruders.map(|(_, job, _)| job), clock);
+    let has_moved = new.schedule.start < held.schedule.start || new.nodes != held.nodes;
+    warn(
+        has_moved && !intruders.is_empty(),
+        Rule::PullForward,
+        format!("others are locked out from its start, but part of it stays in use by {intruders}."),
+    );
+    found.extend(new_clashes(cluster, held, new));
+    found
+}
+
+fn new_clashes(cluster: &Cluster, held: &Reservation, new: &Updated) -> Vec<Warning> {
+    let controller = Controller::new(cluster, new.nodes.iter().copied());
+    let on_node = |&node: &NodeId| {
+        let with =
+            |schedule| double_bookings(&controller, cluster, node, &held.name, schedule, &holding(cluster, held, node));
+        let before = if held.nodes.contains(&node) { with(&held.schedule) } else { Vec::new() };
+        let added = with(&new.schedule).into_iter().filter(move |warning| !before.contains(warning));
+        added.map(move |warning| warning.rule.says(format!("on {}, {}", cluster.nodes[node].name, warning.message)))
+    };
+    new.nodes.iter().flat_map(on_node).collect_vec()
+}
+
+/// The line with `IGNORE_JOBS`, and without what can never be changed, if anything is left of it then.
+fn fix(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Option<Fix> {
+    let (mut new, mut changes) = (line.clone(), Vec::new());
+    let rules = |line: &ReservationLine| {
+        controller::update(cluster, held, line)
+            .objections
+            .into_iter()
+            .map(|objection| objection.cause.rule)
+            .collect_vec()
+    };
+    if rules(&new).contains(&Rule::NoResize) {
+        (new.cores, new.tres) = (Vec::new(), None);
+        (new.nodes, new.node_count) = if held.is_whole() { (new.nodes, new.node_count) } else { (None, None) };
+        changes.push("Leave out the size, which cannot change");
+    }
+    if held.schedule.start <= cluster.now() && new.start.take().is_some() {
+        changes.push("Leave out the start, which has passed");
+    }
+    if new == (ReservationLine { name: line.name.clone(), ..ReservationLine::default() }) {
+        return None;
+    }
+    if overflows(held, &new) {
+        new.end = Some(held.schedule.end);
+        changes.push("Give the end");
+    }
+    if !rules(&new).is_empty() && new.flags.insert(Flag::IgnoreJobs) {
+        changes.push("Add IGNORE_JOBS, which kills no job");
+    }
+    let updated = controller::update(cluster, held, &new);
+    let double_books = new_clashes(cluster, held, &updated).iter().any(|clash| clash.rule != Rule::OverlapAndMaint);
+    let summary = if changes.is_empty() { "The same, mended".to_owned() } else { changes.join(". ") };
+    (updated.objections.is_empty() && updated.doubt.is_none() && !double_books)
+        .then(|| Fix { summary: summary + ".", commands: vec![new.update_line(cluster)] })
+}

@@ -1,0 +1,148 @@
+//! What Slurm does with one command, for a terminal and for programs.
+
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+
+use super::frame::{caveats, cited, document};
+use super::{counted, precision, printable, wrapped};
+use crate::cluster::{Cluster, Holding, NodeId, Recurrence, Warning};
+use crate::explain::{Explanation, Extended, Holds, Kind, Subject, Verdict};
+
+/// Nodes that get a line each.
+const MOST_NODES: usize = 12;
+
+pub(crate) fn text(cluster: &Cluster, explanation: &Explanation) -> String {
+    let section = |title: &str, items: &[Warning]| {
+        let lines = items.iter().map(|item| wrapped("  - ", &cited(item))).join("");
+        if lines.is_empty() { lines } else { format!("\n{title}:\n{lines}") }
+    };
+    let fixes = explanation.fixes.iter().zip(1..).map(|(fix, number)| {
+        wrapped(&format!("  {number}. "), &fix.summary)
+            + &fix.commands.iter().map(|line| format!("     {}\n", printable(line))).join("")
+    });
+    let fixes = match (explanation.fixes.len(), explanation.verdict) {
+        (0, _) => String::new(),
+        (_, Verdict::Accepted) => format!("\nBetter:\n{}", fixes.format("")),
+        (1, _) => format!("\nThis works:\n{}", fixes.format("")),
+        _ => format!("\nAny one of these works:\n{}", fixes.format("")),
+    };
+    let flags = explanation.debug_flags().iter().map(|flag| format!("+{flag}")).join(" ");
+    let confirm = match flags.is_empty() {
+        true => flags,
+        false => format!("\nTo see this in slurmctld's log, try it again after:\n  scontrol setdebugflags {flags}\n"),
+    };
+    [
+        heading(explanation),
+        explanation.holds.as_ref().map(|holds| held(cluster, holds)).unwrap_or_default(),
+        explanation.extension.as_ref().map(|extended| extension(cluster, extended)).unwrap_or_default(),
+        section("Why", &explanation.causes),
+        section("Ruled out", &explanation.ruled_out),
+        fixes,
+        caveats(cluster, &explanation.warnings),
+        confirm,
+    ]
+    .concat()
+}
+
+fn heading(explanation: &Explanation) -> String {
+    let error = explanation.error.as_deref().unwrap_or_default();
+    let verdict = match (explanation.verdict, explanation.subject) {
+        (Verdict::Unknown, _) => "Unknown: scarve cannot tell what Slurm does with this.".to_owned(),
+        (Verdict::Refused, _) if explanation.queued => {
+            format!("Never starts: Slurm takes the job and leaves it pending ({error}).")
+        }
+        (Verdict::Refused, _) => format!("Refused: {error}"),
+        (Verdict::Accepted, Subject::Job) if explanation.holds.is_some() => "The job is running.".to_owned(),
+        (Verdict::Accepted, Subject::Job) => "The job can run here. When it does is up to the queue.".to_owned(),
+        (Verdict::Accepted, _) if explanation.warnings.is_empty() => "Accepted.".to_owned(),
+        (Verdict::Accepted, _) => format!("Accepted, with {}.", counted(explanation.warnings.len(), "warning")),
+    };
+    let kind = explanation.kind.map_or("", |kind| match kind {
+        Kind::Never => "This is never: no waiting helps.\n",
+        Kind::NotNow => "This is not now: on the empty cluster, it would fit.\n",
+        Kind::Spelling => "This is only the spelling: it can be had by asking differently.\n",
+    });
+    format!("{}\n{kind}", printable(&verdict))
+}
+
+fn held(cluster: &Cluster, holds: &Holds) -> String {
+    let (when, nodes) =
+        (cluster.clock.say_schedule(&holds.schedule), cluster.nodes.hostlist(holds.nodes.keys().copied()));
+    let (cores, gpus) = totals(holds);
+    let amounts = format!("{} and {}", counted(gpus, "GPU"), counted(cores, "core"));
+    if holds.whole_nodes {
+        return wrapped("", &format!("It holds all of {nodes} ({amounts}), {when}."));
+    }
+    let on_node = |(&node, holding): (&NodeId, &Holding)| {
+        let gpus = if holding.gpus.is_empty() { String::new() } else { format!(", GPUs {}", holding.gpus) };
+        wrapped("  ", &format!("{}: cores {}{gpus}", cluster.nodes[node].name, holding.cores))
+    };
+    let estimated = if holds.exact { "" } else { " The ids are an estimate." };
+    let rest = holds.nodes.len().checked_sub(MOST_NODES + 1).map(|more| format!("  and {} more\n", more + 1));
+    wrapped("", &format!("It holds {amounts} on {nodes}, {when}.{estimated}"))
+        + &holds.nodes.iter().take(MOST_NODES).map(on_node).join("")
+        + &rest.unwrap_or_default()
+}
+
+fn extension(cluster: &Cluster, extended: &Extended) -> String {
+    let clock = &cluster.clock;
+    let longest = match extended.harmless {
+        None => "No reservation is in its way, however long it runs.".to_owned(),
+        Some((end, _)) if end <= clock.now => {
+            "It is in a reservation's way already, so no extension is harmless.".to_owned()
+        }
+        Some((end, limit)) => format!("The longest harmless limit is {limit}, to {}.", clock.say(end)),
+    };
+    wrapped("", &format!("The job then ends {}. {longest}", clock.say(extended.end)))
+}
+
+fn totals(holds: &Holds) -> (usize, usize) {
+    holds.nodes.values().fold((0, 0), |(cores, gpus), holding| (cores + holding.cores.len(), gpus + holding.gpus.len()))
+}
+
+pub(crate) fn json(cluster: &Cluster, explanation: &Explanation) -> String {
+    let holds = explanation.holds.as_ref().map(|holds| {
+        let by_node = |ids: fn(&Holding) -> Value| {
+            holds
+                .nodes
+                .iter()
+                .map(|(&node, holding)| (cluster.nodes[node].name.clone(), ids(holding)))
+                .collect::<Map<_, _>>()
+        };
+        json!({
+            "nodes": holds.nodes.keys().map(|&node| &cluster.nodes[node].name).collect_vec(),
+            "cores": totals(holds).0,
+            "gpus": totals(holds).1,
+            "core_ids": by_node(|holding| json!(holding.cores)),
+            "gpu_ids": by_node(|holding| json!(holding.gpus)),
+            "ids": precision(holds.exact),
+            "whole_nodes": holds.whole_nodes,
+            "start": holds.schedule.start,
+            "end": holds.schedule.end,
+            "recur": holds.schedule.recurrence.map(Recurrence::name),
+        })
+    });
+    let extension = explanation.extension.as_ref().map(|extended| {
+        json!({
+            "end": extended.end,
+            "reservations": extended.reservations,
+            "harmless_end": extended.harmless.map(|(end, _)| end),
+            "harmless_time_limit": extended.harmless.map(|(_, limit)| limit.to_string()),
+        })
+    });
+    let fields = json!({
+        "subject": explanation.subject,
+        "verdict": explanation.verdict,
+        "kind": explanation.kind,
+        "error": explanation.error,
+        "queued": explanation.queued,
+        "causes": explanation.causes,
+        "ruled_out": explanation.ruled_out,
+        "debug_flags": explanation.debug_flags(),
+        "warnings": explanation.warnings,
+        "holds": holds,
+        "extension": extension,
+        "fixes": explanation.fixes,
+    });
+    document(cluster, fields)
+}

@@ -1,0 +1,129 @@
+//! Commands as people type and paste them.
+
+use serde_json::json;
+
+use super::{cited, create, fixes, message};
+use crate::support::{Run, explain, explain_json, pick, scarve};
+use crate::transcript::Transcript;
+
+const PLAIN: &str = "scontrol create reservation ReservationName=r Users=u Nodes=gpu50 Partition=gpu StartTime=now Duration=1-00:00:00 \
+    TRES=gres/gpu:h200=4 CoreCnt=48 Flags=IGNORE_JOBS";
+
+fn on_example(words: &[&str], stdin: &str) -> Run {
+    Run::of(scarve().args(["explain", "--state", "examples/cluster.txt", "--format", "json"]).args(words), stdin)
+}
+
+#[test]
+fn every_way_to_type_or_paste_a_command_gives_the_same_answer() {
+    let expected = on_example(&[PLAIN], "");
+    assert_eq!((expected.status, &expected.json()["holds"]["gpus"]), (0, &json!(4)));
+    let words = [&["--"][..], &PLAIN.split(' ').collect::<Vec<_>>()].concat();
+    assert_eq!(on_example(&words, "").stdout, expected.stdout);
+    for text in [
+        "scontrol CREATE res RES=r user=u nodes=gpu50 p=gpu start=NOW dur=1440 tres=gres/gpu:h200:4 corecount=48 flags=ignore_jobs,".into(),
+        "/usr/bin/scontrol -v cr reservation=r u=u Nodes='gpu[50]' PartitionName=gpu st=now+0 d=24:00:00 t=gres/gpu:h200=4, cpucnt=48 fl=i".into(),
+        format!("[root@head ~]# {PLAIN}\nError creating the reservation: Requested nodes are busy\n[root@head ~]#\n"),
+        format!("admin@login1:~$ sudo {PLAIN};"),
+        format!("\u{feff}$ {}\r\n", PLAIN.replace(" Nodes", " \\\r\n> Nodes").replace(" TRES", " \\\r\n    TRES")),
+        format!("> # {}\n> scontrol: error: no\n", PLAIN.replace(" Duration", "\n> Duration")),
+        format!("`{}`", PLAIN.replace("Users=u", "Users=\u{201c}u\u{201d}")),
+        format!("{PLAIN} 2>&1 | tee log # try again"),
+        PLAIN.replace("scontrol", "scontrol:"),
+    ] {
+        assert_eq!(on_example(&[], &text).stdout, expected.stdout, "{text}");
+        assert_eq!(on_example(&["--", &text], "").stdout, expected.stdout, "{text}");
+    }
+}
+
+#[test]
+fn times_are_read_in_the_zone_of_the_command() {
+    let line = "scontrol create res user=u nodes=n1 start=2027-02-01T10:00 dur=90:30";
+    let holds = |line: &str| explain_json(&Transcript::default().text(), line)["holds"].clone();
+    assert_eq!(
+        (&holds(line)["start"], &holds(line)["end"]),
+        (&json!("2027-02-01T10:00:00Z"), &json!("2027-02-01T11:31:00Z"))
+    );
+    assert_eq!(holds(&format!("TZ=Asia/Tokyo {line}"))["start"], "2027-02-01T01:00:00Z");
+}
+
+#[test]
+fn what_scontrol_would_reject_is_refused_and_mended() {
+    let said = create(&Transcript::default(), "Duration=36h TRES=gpu:h200:2 CoreCnt=4 Comment='a b'");
+    assert_eq!(said["error"], "scontrol: error: Invalid duration Duration=36h.  No reservation created.");
+    assert_eq!((cited(&said, "causes"), &said["kind"]), (vec!["invalid-command"; 2], &json!("spelling")));
+    let expected = "scontrol create reservation ReservationName=r Users=u Nodes=n1 StartTime=now Duration=1-12:00:00 TRES=gres/gpu:h200=2 CoreCnt=4 Comment='a b'";
+    assert_eq!(fixes(&said), [expected]);
+}
+
+#[test]
+fn unknown_names_get_a_suggestion() {
+    for (keys, error, hint) in [
+        ("Nodes=m1", "Invalid node name specified", "did you mean `n1`"),
+        ("Partition=gpus", "Invalid partition name specified", "did you mean `gpu`"),
+        ("TRES=gres/gpu:h100=1", "Invalid Trackable RESource (TRES) specification", "did you mean `h200`"),
+    ] {
+        let said = create(&Transcript::default(), keys);
+        assert_eq!(said["error"], format!("Error creating the reservation: {error}"));
+        assert!(message(&said, "causes", "unknown-name").contains(hint), "{said}");
+    }
+}
+
+#[test]
+fn text_that_is_no_command_is_bad_input() {
+    for (text, cause) in [
+        ("ls -l", "expected a command of scontrol"),
+        ("", "expected a command of scontrol"),
+        ("scontrol show nodes", "can be explained"),
+        ("scontrol create res comment='open", "quotation mark is not closed"),
+        ("scontrol create res user=$USER", "for a shell to fill in"),
+        ("scontrol update job 5", "name a job and its new limit"),
+        ("sbatch a.sh\nsbatch b.sh", "standard input:2: this is a second command"),
+        ("sbatch a.sh && sbatch b.sh", "second command"),
+        ("TZ=Mars/Olympus sbatch a.sh", "is not a time zone"),
+    ] {
+        let run = on_example(&["-"], text);
+        assert!(run.status == 2 && run.stdout.is_empty() && run.stderr.contains(cause), "{text}: {run:?}");
+    }
+    let run = on_example(&["--job", "7"], "");
+    assert!(run.status == 2 && run.stderr.contains("no running or pending job 7"), "{run:?}");
+}
+
+#[test]
+fn users_text_stays_text_in_a_fix() {
+    let said = create(&Transcript::default(), r#"ReservationName='a;b c' Comment='$(id) "x"' Duration=1h"#);
+    let words = shlex::split(&fixes(&said)[0]).unwrap();
+    assert!(
+        words.contains(&"ReservationName=a;b c".to_owned()) && words.contains(&r#"Comment=$(id) "x""#.to_owned()),
+        "{words:?}"
+    );
+}
+
+#[test]
+fn no_mangled_line_causes_a_panic() {
+    let lines = [
+        "scontrol create res res=r user=u nodecnt=2 features=gpu start=now+1day dur=1-0 trespernode=gres/gpu:h200=2,mem=1G corecnt=4 flags=daily",
+        "scontrol create res user=u nodes=n[1-2] start=12/24/27-9:15pm end=2028-01-01 tres=gres/gpu:2,cpu=4",
+        "scontrol update res=held nodecnt=2 duration+=5 users-=carol start=noon",
+        "scontrol update job 101 timelimit=+5",
+        "srun -N1-2 -n4 -c2 --gpus-per-task=h200:1 --mem-per-cpu=2G -C gpu --ntasks-per-socket=2 -t 5 --exclusive --reservation=held x",
+    ];
+    let pieces = ["0", "99999999", "99999999999999999999", "-1", "", "é", "=", ",", ":", "[", "9m", "*", "-", " "];
+    let state = Transcript::with_nodes(2)
+        .job("n1", "0-3", "0", 1000, 3600)
+        .reservation("held", "n2", "0-3", 1, (60, 9000), "")
+        .text();
+    let mut rng = fastrand::Rng::with_seed(3);
+    for _ in 0..crate::support::setting("SCARVE_CASES", 300) {
+        let mut line = pick(&mut rng, &lines).to_owned();
+        for _ in 0..rng.usize(1..=2) {
+            let places: Vec<usize> = line
+                .match_indices(|character: char| character.is_ascii_digit() || "=:,".contains(character))
+                .map(|(at, _)| at)
+                .collect();
+            let at = pick(&mut rng, &places);
+            line.replace_range(at..=at, pick(&mut rng, &pieces));
+        }
+        let run = explain(&state, &line, &[]);
+        assert!(run.status <= 3 && (run.status == 2) == run.stdout.is_empty(), "{line}: {run:?}");
+    }
+}
