@@ -27,5 +27,6 @@ mod plan;
 mod report;
 mod request;
 mod solver;
+mod wording;
 
 pub use api::{Error, Plan, State, Status};

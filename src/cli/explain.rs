@@ -8,8 +8,7 @@ use clap::Args;
 use super::Exit;
 use super::output::{Format, print};
 use super::state::StateArguments;
-use crate::cluster::Cluster;
-use crate::command::{Change, JobLine, Length, Line, Typed, Until};
+
 use crate::explain::{self, Verdict};
 use crate::input::lines::{Words, queued_job, read_line};
 use crate::input::{InputError, Source};
@@ -44,14 +43,9 @@ impl Arguments {
         let queue = std::mem::take(&mut reading.queue);
         let cluster = &reading.into_plannable()?;
         let pending = |id: &str| queued_job(&queue, id, cluster);
-        let id = self.job.as_deref().unwrap_or_default();
-        let line = match &words {
-            Some(words) => Some(read_line(words, cluster)?),
-            None => pending(id).map(|job| Line { command: Typed::Submit(job), faults: Vec::new(), understood: true }),
-        };
-        let result = match line {
-            Some(line) => explain::explain(cluster, &with_pending_job(cluster, line, pending), deadline),
-            None => explain::running(cluster, id)
+        let result = match (&words, self.job.as_deref().unwrap_or_default()) {
+            (Some(words), _) => explain::of_line(cluster, &read_line(words, cluster)?, &pending, deadline),
+            (None, id) => explain::of_job(cluster, id, &pending, deadline)
                 .ok_or_else(|| InputError::new("--job", format!("the state has no running or pending job {id}")))?,
         };
         match self.format {
@@ -75,18 +69,4 @@ impl Arguments {
         self.state.share_input_with(Path::new("-"))?;
         Words::of_text(&Source::read(Path::new("-"))?)
     }
-}
-
-/// A new time limit for a job that has not started is a question about that job's shape.
-fn with_pending_job(cluster: &Cluster, line: Line, pending: impl Fn(&str) -> Option<JobLine>) -> Line {
-    let Typed::Extend(extension) = &line.command else { return line };
-    let Some(job) = pending(&extension.job) else { return line };
-    let before = job.time_limit.unwrap_or(Length::Infinite.seconds());
-    let limit = match extension.until {
-        Until::End(end) => end.since(cluster.now()),
-        Until::Limit(Change::Set, length) => length.seconds(),
-        Until::Limit(Change::Add, more) => crate::cluster::Seconds(before.0 + more.seconds().0),
-        Until::Limit(Change::Remove, less) => crate::cluster::Seconds((before.0 - less.seconds().0).max(0)),
-    };
-    Line { command: Typed::Submit(JobLine { time_limit: Some(limit), ..job }), ..line }
 }

@@ -80,6 +80,8 @@ pub(crate) struct Tres {
     pub gpus: Vec<GpuCount>,
     /// GPU entries that Slurm reads past, as they were typed.
     pub idle: Vec<String>,
+    /// One of those has a count, and capitals in `gres/gpu`.
+    pub has_miscased_gpus: bool,
     /// Licences, burst buffers and other resources, as they were typed.
     pub others: Vec<String>,
 }
@@ -93,6 +95,7 @@ impl Tres {
             memory: None,
             gpus: Vec::new(),
             idle: Vec::new(),
+            has_miscased_gpus: false,
             others: Vec::new(),
         }
     }

@@ -281,7 +281,7 @@ fn untracked(kind: &GpuType) -> Refusal {
     Refusal::by(Rule::TrialJob, message)
 }
 
-fn check_listed(node: &Node) -> Result<(), Refusal> {
+pub(super) fn check_listed(node: &Node) -> Result<(), Refusal> {
     let message = || format!("{} is in use by jobs that the state does not list", node.name);
     if node.unlisted_use { Err(Refusal::unknown(Rule::PrivateDataHides, message())) } else { Ok(()) }
 }

@@ -39,10 +39,7 @@ impl<'a> Order<'a> {
             cores.iter_mut().for_each(|count| *count = count.saturating_mul(factor));
         }
         // GPUs in capitals are not found, but still make it a reservation of part of a node.
-        if cores.is_empty()
-            && line.gpus().is_empty()
-            && tres.is_some_and(|tres| tres.idle.iter().any(|entry| !entry.ends_with('0')))
-        {
+        if cores.is_empty() && line.gpus().is_empty() && tres.is_some_and(|tres| tres.has_miscased_gpus) {
             cores.push(nodes.len().max(given_count.unwrap_or(1)));
         }
         let start = line.start.unwrap_or(cluster.now());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::admission::clear_of_whole_nodes;
+use super::admission::{check_listed, clear_of_whole_nodes};
 use super::create::{BUSY, INVALID_TIME, OVERLAP, UNSUPPORTED};
 use super::{Controller, Order, Refusal, describe_jobs, named_nodes};
 use crate::cluster::time::{MINUTE, YEAR};
@@ -223,8 +223,7 @@ fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
     let message =
         format!("any update is refused while other jobs run on its nodes at its start, even on other cores: {outside}");
     new.object(!outside.is_empty(), BUSY, Rule::UpdateLimits, message);
-    if let Some(node) = nodes.iter().map(|&node| &cluster.nodes[node]).find(|node| node.unlisted_use) {
-        new.doubt =
-            Some(Rule::PrivateDataHides.says(format!("{} is in use by jobs that the state does not list", node.name)));
+    if let Err(refusal) = nodes.iter().try_for_each(|&node| check_listed(&cluster.nodes[node])) {
+        new.doubt = Some(refusal.cause().clone());
     }
 }

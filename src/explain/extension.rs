@@ -2,13 +2,30 @@
 
 use itertools::Itertools;
 
-use super::{Explanation, Extended, Fix, Verdict, counted};
+use super::{Explanation, Extended, Fix, MENDED, Verdict, counted};
 use crate::cluster::time::{MINUTE, YEAR};
 use crate::cluster::{Cluster, Id, Job, Reservation, Rule, Schedule, Seconds, Time, Warning};
-use crate::command::{Change, Extension, Length, Rejection, Until, end_job_at};
+use crate::command::{Change, Extension, JobLine, Length, Rejection, Until, end_job_at};
 
 pub(super) fn find<'a>(cluster: &'a Cluster, id: &str) -> Option<&'a Job> {
     cluster.jobs.iter().find(|job| id.parse() == Ok(job.id.index()) || job.array_task.as_deref() == Some(id))
+}
+
+fn new_end(until: Until, start: Time, end: Time) -> Time {
+    match until {
+        Until::End(end) => end,
+        Until::Limit(Change::Add, Length::Of(more)) => end + more,
+        Until::Limit(Change::Remove, Length::Of(less)) => end - less,
+        Until::Limit(_, Length::Of(limit)) if limit.0 > 0 => start + limit,
+        Until::Limit(..) => start + YEAR,
+    }
+}
+
+/// A new time limit for a job that has not started is a question about that job's shape.
+pub(super) fn applied_to_pending(cluster: &Cluster, extension: &Extension, job: JobLine) -> JobLine {
+    let now = cluster.now();
+    let end = new_end(extension.until, now, now + job.time_limit.unwrap_or(YEAR));
+    JobLine { time_limit: Some(end.max(now).since(now)), ..job }
 }
 
 pub(super) fn explain(cluster: &Cluster, extension: &Extension, faulty: bool) -> Explanation {
@@ -18,13 +35,7 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, faulty: bool) ->
         return Explanation::default()
             .rejected(&[Rejection { error: format!("Invalid job id specified for job {id}"), cause }]);
     };
-    let end = match extension.until {
-        Until::End(end) => end,
-        Until::Limit(Change::Add, Length::Of(more)) => job.end + more,
-        Until::Limit(Change::Remove, Length::Of(less)) => job.end - less,
-        Until::Limit(_, Length::Of(limit)) if limit.0 > 0 => job.start + limit,
-        Until::Limit(..) => job.start + YEAR,
-    };
+    let end = new_end(extension.until, job.start, job.end);
     let mut warnings = warnings(cluster, job, end);
     if end <= cluster.now() {
         warnings.push(
@@ -43,7 +54,7 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, faulty: bool) ->
             format!("The longest harmless limit: end {}, when {} starts.", cluster.clock.say(from), met[0]),
             from,
         )],
-        None if faulty && end > cluster.now() => vec![fix("The same, mended.".into(), end)],
+        None if faulty && end > cluster.now() => vec![fix(format!("{MENDED}."), end)],
         _ => Vec::new(),
     };
     let harmless = harmless.map(|from| (from, Seconds(from.since(job.start).0.max(0) / MINUTE.0 * MINUTE.0)));

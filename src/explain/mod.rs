@@ -10,9 +10,13 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, Holding, NodeId, Rule, Schedule, Seconds, Time, Warning};
-use crate::command::{Line, Rejection, Typed};
+use crate::cluster::{Cluster, Holding, NodeId, Partition, Rule, Schedule, Seconds, Time, Warning};
+use crate::command::{JobLine, Line, Rejection, Typed};
 use crate::solver::Deadline;
+use crate::wording::{counted, listed};
+
+/// The summary of a fix that only puts a faulty line right.
+const MENDED: &str = "The same, mended";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -53,6 +57,8 @@ pub(crate) struct Explanation {
     pub error: Option<String>,
     /// Slurm takes the job although it cannot run, and `error` is the reason that the queue shows.
     pub queued: bool,
+    /// What the queue shows for a pending job.
+    pub pending_reason: Option<String>,
     pub causes: Vec<Warning>,
     /// What is often suspected, and is not it.
     pub ruled_out: Vec<Warning>,
@@ -137,9 +143,19 @@ impl Explanation {
     }
 }
 
-pub(crate) fn explain(cluster: &Cluster, line: &Line, deadline: Deadline) -> Explanation {
+/// Finds a pending job by its id.
+pub(crate) type Queue<'a> = &'a dyn Fn(&str) -> Option<JobLine>;
+
+pub(crate) fn of_line(cluster: &Cluster, line: &Line, queue: Queue<'_>, deadline: Deadline) -> Explanation {
     let faulty = !line.faults.is_empty();
-    let mut explanation = match &line.command {
+    let as_pending = match &line.command {
+        Typed::Extend(extension) => {
+            queue(&extension.job).map(|job| Typed::Submit(extension::applied_to_pending(cluster, extension, job)))
+        }
+        _ => None,
+    };
+    let command = as_pending.as_ref().unwrap_or(&line.command);
+    let mut explanation = match command {
         Typed::Beyond(cause) => Explanation::unknown(cause.clone()),
         _ if !line.understood => Explanation::default(),
         Typed::Create(create) => create::explain(cluster, create, faulty, deadline),
@@ -147,7 +163,7 @@ pub(crate) fn explain(cluster: &Cluster, line: &Line, deadline: Deadline) -> Exp
         Typed::Submit(job) => job::explain(cluster, job, faulty),
         Typed::Extend(extension) => extension::explain(cluster, extension, faulty),
     };
-    explanation.subject = match line.command {
+    explanation.subject = match command {
         Typed::Create(_) | Typed::Beyond(_) => Subject::Reservation,
         Typed::Update(_) => Subject::Update,
         Typed::Submit(_) => Subject::Job,
@@ -156,10 +172,8 @@ pub(crate) fn explain(cluster: &Cluster, line: &Line, deadline: Deadline) -> Exp
     if line.faults.iter().any(|fault| fault.cause.rule == Rule::CoresOnly) {
         explanation.kind = Some(Kind::Never);
         for fix in &mut explanation.fixes {
-            fix.summary = format!(
-                "Without what this release cannot reserve.{}",
-                format!(" {}", fix.summary).replace(" The same, mended.", "")
-            );
+            let rest = if fix.summary == format!("{MENDED}.") { "" } else { &fix.summary };
+            fix.summary = format!("Without what this release cannot reserve. {rest}").trim_end().to_owned();
         }
     } else if faulty && explanation.verdict != Verdict::Refused {
         explanation.kind = Some(Kind::Spelling);
@@ -174,8 +188,12 @@ pub(crate) fn explain(cluster: &Cluster, line: &Line, deadline: Deadline) -> Exp
     explanation.rejected(&line.faults)
 }
 
-/// Says what running or pending job `id` is up to. `None` if it is not running.
-pub(crate) fn running(cluster: &Cluster, id: &str) -> Option<Explanation> {
+/// `None` if the job is neither running nor pending.
+pub(crate) fn of_job(cluster: &Cluster, id: &str, queue: Queue<'_>, deadline: Deadline) -> Option<Explanation> {
+    if let Some(job) = queue(id) {
+        let line = Line { command: Typed::Submit(job), faults: Vec::new(), understood: true };
+        return Some(of_line(cluster, &line, queue, deadline));
+    }
     let job = extension::find(cluster, id)?;
     let nodes =
         job.shares.iter().map(|share| (share.node, Holding { cores: share.cores.clone(), gpus: share.gpus.clone() }));
@@ -201,7 +219,9 @@ fn largest(most: usize, works: impl Fn(usize) -> bool) -> Option<usize> {
     (good > 0).then_some(good)
 }
 
-/// `1 core`, `2 cores`.
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+/// A partition's caps on CPUs, as slurm.conf has them.
+fn cpu_caps(partition: &Partition) -> String {
+    let caps =
+        [("MaxCPUsPerNode", partition.limits.cpus_per_node), ("MaxCPUsPerSocket", partition.limits.cpus_per_socket)];
+    listed(caps.into_iter().filter_map(|(key, cap)| Some(format!("{key}={}", cap?))))
 }

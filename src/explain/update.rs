@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::create::{double_bookings, of_duration};
-use super::{Explanation, Fix, Holds, Kind, Verdict};
+use super::{Explanation, Fix, Holds, Kind, MENDED, Verdict};
 use crate::cluster::time::YEAR;
 use crate::cluster::{Cluster, Extent, Flag, Holding, NodeId, Reservation, Rule, Warning};
 use crate::command::ReservationLine;
@@ -31,7 +31,8 @@ pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool) -
         let waits = new.objections.iter().all(|objection| {
             matches!(objection.cause.rule, Rule::WholeOverPartial | Rule::JobsAtStart | Rule::MultiNode)
         });
-        let keeps_all = explanation.fixes.iter().any(|fix| !fix.summary.contains("Leave out"));
+        let loses_a_part = is_resize(&new) || (line.start.is_some() && held.schedule.start <= cluster.now());
+        let keeps_all = !explanation.fixes.is_empty() && !loses_a_part;
         explanation.kind = Some(if keeps_all {
             Kind::Spelling
         } else if waits {
@@ -41,6 +42,10 @@ pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool) -
         });
     }
     explanation.rejected(&new.objections)
+}
+
+fn is_resize(new: &Updated) -> bool {
+    new.objections.iter().any(|objection| objection.cause.rule == Rule::NoResize)
 }
 
 fn holding(cluster: &Cluster, held: &Reservation, node: NodeId) -> Holding {
@@ -135,14 +140,7 @@ fn new_clashes(cluster: &Cluster, held: &Reservation, new: &Updated) -> Vec<Warn
 /// The line with `IGNORE_JOBS`, and without what can never be changed, if anything is left of it then.
 fn fix(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Option<Fix> {
     let (mut new, mut changes) = (line.clone(), Vec::new());
-    let rules = |line: &ReservationLine| {
-        controller::update(cluster, held, line)
-            .objections
-            .into_iter()
-            .map(|objection| objection.cause.rule)
-            .collect_vec()
-    };
-    if rules(&new).contains(&Rule::NoResize) {
+    if is_resize(&controller::update(cluster, held, &new)) {
         (new.cores, new.tres) = (Vec::new(), None);
         (new.nodes, new.node_count) = if held.is_whole() { (new.nodes, new.node_count) } else { (None, None) };
         changes.push("Leave out the size, which cannot change");
@@ -157,12 +155,12 @@ fn fix(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Option<
         new.end = Some(held.schedule.end);
         changes.push("Give the end");
     }
-    if !rules(&new).is_empty() && new.flags.insert(Flag::IgnoreJobs) {
+    if !controller::update(cluster, held, &new).objections.is_empty() && new.flags.insert(Flag::IgnoreJobs) {
         changes.push("Add IGNORE_JOBS, which kills no job");
     }
     let updated = controller::update(cluster, held, &new);
     let double_books = new_clashes(cluster, held, &updated).iter().any(|clash| clash.rule != Rule::OverlapAndMaint);
-    let summary = if changes.is_empty() { "The same, mended".to_owned() } else { changes.join(". ") };
+    let summary = if changes.is_empty() { MENDED.to_owned() } else { changes.join(". ") };
     (updated.objections.is_empty() && updated.doubt.is_none() && !double_books)
         .then(|| Fix { summary: summary + ".", commands: vec![new.update_line(cluster)] })
 }

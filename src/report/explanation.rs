@@ -53,7 +53,10 @@ fn heading(explanation: &Explanation) -> String {
         }
         (Verdict::Refused, _) => format!("Refused: {error}"),
         (Verdict::Accepted, Subject::Job) if explanation.holds.is_some() => "The job is running.".to_owned(),
-        (Verdict::Accepted, Subject::Job) => "The job can run here. When it does is up to the queue.".to_owned(),
+        (Verdict::Accepted, Subject::Job) => {
+            let reason = explanation.pending_reason.as_ref().map(|reason| format!(", which gives the reason {reason}"));
+            format!("The job can run here. When is up to the queue{}.", reason.unwrap_or_default())
+        }
         (Verdict::Accepted, _) if explanation.warnings.is_empty() => "Accepted.".to_owned(),
         (Verdict::Accepted, _) => format!("Accepted, with {}.", counted(explanation.warnings.len(), "warning")),
     };
@@ -136,6 +139,7 @@ pub(crate) fn json(cluster: &Cluster, explanation: &Explanation) -> String {
         "kind": explanation.kind,
         "error": explanation.error,
         "queued": explanation.queued,
+    "pending_reason": explanation.pending_reason,
         "causes": explanation.causes,
         "ruled_out": explanation.ruled_out,
         "debug_flags": explanation.debug_flags(),

@@ -10,21 +10,7 @@ pub(crate) mod script;
 pub(crate) mod show;
 pub(crate) mod text;
 
-use itertools::Itertools;
-
-/// `a`, `a and b`, `a, b and c`.
-fn listed<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    let mut words = items.into_iter().map(|item| item.to_string()).collect_vec();
-    match words.pop() {
-        Some(last) if !words.is_empty() => format!("{} and {last}", words.join(", ")),
-        last => last.unwrap_or_default(),
-    }
-}
-
-/// `1 core`, `2 cores`.
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+use crate::wording::{counted, listed};
 
 /// Names from the state can hold anything, and a terminal would obey the control characters among it.
 pub(crate) fn printable(text: &str) -> String {

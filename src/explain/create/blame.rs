@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 
-use super::super::counted;
+use super::super::{counted, cpu_caps};
 use super::Case;
 use super::causes::{accepts_any_spelling, refusal_with};
 use crate::cluster::time::SECOND;
 use crate::cluster::{
-    Consumable, Flag, GpuSet, Holding, Id, Megabytes, MemoryDefault, Node, NodeId, Partition, Rule, Warning,
+    Consumable, Flag, GpuSet, Holding, Id, Job, JobShare, Megabytes, MemoryDefault, Node, NodeId, Partition, Rule,
+    Schedule, Warning,
 };
 use crate::command::Spelling;
 use crate::controller::{Obstacle, Order, Trial, describe_jobs, outlasts_start};
@@ -176,10 +177,8 @@ impl Blame<'_> {
             (!running.is_empty()).then(|| format!("{} has {left} left beside {running}", node.name))
         });
         let told = format!("at its start ({}), {listed}.", clock.say(order.schedule.start));
-        let second_later = Order {
-            schedule: crate::cluster::Schedule { start: order.schedule.start + SECOND, ..order.schedule },
-            ..order.clone()
-        };
+        let second_later =
+            Order { schedule: Schedule { start: order.schedule.start + SECOND, ..order.schedule }, ..order.clone() };
         let flags = order.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
         let ignoring = Order { flags: &flags, ..order.clone() };
         if refusal_with(case.controller, &second_later, self.set).is_none() {
@@ -243,20 +242,32 @@ impl Blame<'_> {
         Rule::DefCpuPerGpu.says(format!("{setting}. {effect}"))
     }
 
+    /// Older releases look past all jobs for memory (rule `old-admission`).
+    fn memory_holders(&self, node: NodeId) -> impl Iterator<Item = (&Job, &JobShare)> {
+        let (cluster, start) = (self.case.cluster, self.case.order.schedule.start);
+        cluster.jobs_on(node).filter(move |(job, _)| job.end > start && cluster.release.checks_start())
+    }
+
+    fn free_memory(&self, node: NodeId) -> Megabytes {
+        self.case.cluster.nodes[node]
+            .usable_memory()
+            .less(self.memory_holders(node).map(|(_, share)| share.memory).sum())
+    }
+
     fn memory(&self) -> Warning {
         let (case, order) = (self.case, self.case.order);
         let Some(partition) = self.partition() else { return self.said.clone() };
         let trial = Trial::new(case.controller, order, partition);
+        // `DefMemPerGPU` is to blame if it would be refused even with no other default.
+        let by_gpus = trial
+            .gpu_memory()
+            .filter(|&each| self.nodes().iter().any(|&node| each.times(case.asked_gpus()) > self.free_memory(node)));
         let cores = order.cores_per_node().or(order.total_cores().map(|total| total.div_ceil(order.least_nodes())));
         let listed = self.on_nodes(&|id, node| {
-            let jobs = case
-                .cluster
-                .jobs_on(id)
-                .filter(|(job, _)| job.end > order.schedule.start && case.cluster.release.checks_start());
-            let free = node.usable_memory().less(jobs.clone().map(|(_, share)| share.memory).sum::<Megabytes>());
-            let holders = describe_jobs(jobs.map(|(job, _)| job), &case.cluster.clock);
+            let (free, holders) = (self.free_memory(id), self.memory_holders(id).map(|(job, _)| job));
+            let holders = describe_jobs(holders, &case.cluster.clock);
             let needed = match trial.memory_default() {
-                _ if self.said.message.contains("DefMemPerGPU") => trial.gpu_memory()?.times(case.asked_gpus()),
+                _ if by_gpus.is_some() => by_gpus?.times(case.asked_gpus()),
                 Some(MemoryDefault::PerCpu(each)) => trial
                     .memory_per_cpu(node, each)
                     .times(cores.unwrap_or(if order.is_whole() { node.cpus } else { 1 })),
@@ -266,8 +277,8 @@ impl Blame<'_> {
             let beside = if holders.is_empty() { holders } else { format!(" beside {holders}") };
             Some(format!("on {} that is {} MB, and {} MB are free{beside}", node.name, needed.0, free.0))
         });
-        let setting = match (trial.memory_default(), trial.gpu_memory()) {
-            (_, Some(each)) if self.said.message.contains("DefMemPerGPU") => {
+        let setting = match (trial.memory_default(), by_gpus) {
+            (_, Some(each)) => {
                 format!("DefMemPerGPU={} for each GPU", each.0)
             }
             (Some(MemoryDefault::PerCpu(each)), _) => format!("DefMemPerCPU={} for each CPU", each.0),
@@ -286,11 +297,7 @@ impl Blame<'_> {
 
     fn partition_limits(&self) -> Warning {
         let Some(partition) = self.partition() else { return self.said.clone() };
-        let caps = [
-            ("MaxCPUsPerNode", partition.limits.cpus_per_node),
-            ("MaxCPUsPerSocket", partition.limits.cpus_per_socket),
-        ];
-        let caps = caps.into_iter().filter_map(|(key, cap)| Some(format!("{key}={}", cap?))).join(" and ");
+        let caps = cpu_caps(partition);
         let jobs = self.nodes().into_iter().flat_map(|node| self.case.cluster.jobs_on(node)).map(|(job, _)| job);
         let jobs = jobs.filter(|job| {
             job.end > self.case.order.schedule.start && (caps.is_empty() || job.partition == partition.name)
@@ -298,10 +305,8 @@ impl Blame<'_> {
         let jobs = Some(describe_jobs(jobs, &self.case.cluster.clock))
             .filter(|jobs| !jobs.is_empty())
             .map(|jobs| format!(" That counts {jobs}."));
-        let setting = match self.said.message.contains("OverSubscribe") || caps.is_empty() {
-            true => format!("the OverSubscribe of partition {} applies to reservations too", partition.name),
-            false => format!("partition {} has {caps}, which applies to reservations too", partition.name),
-        };
+        let setting = if caps.is_empty() { "OverSubscribe".to_owned() } else { caps };
+        let setting = format!("the limits of partition {} ({setting}) apply to reservations too", partition.name);
         Rule::PartitionLimits.says(format!(
             "{setting}: {}.{}{}",
             self.said.message,

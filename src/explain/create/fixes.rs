@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use super::super::{Fix, counted, largest};
+use super::super::{Fix, MENDED, counted, largest};
 use super::replay::Route;
 use super::spellings::{self, Amounts};
-use crate::cluster::time::SECOND;
-use crate::cluster::{Cluster, Flag, GpuCount, NodeId, Schedule, Sharing, Time};
-use crate::command::{Change, NodeList, ReservationLine, Spelling};
+use crate::cluster::time::{DAY, SECOND, YEAR};
+use crate::cluster::{Cluster, Flag, GpuCount, NodeId, Partition, Reservation, Schedule, Sharing, Time};
+use crate::command::{Change, NodeList, ReservationLine, Spelling, Tres};
 use crate::controller::{Controller, Order, describe_jobs, named_nodes, pool_of};
 use crate::solver::Deadline;
 
@@ -32,7 +32,7 @@ pub(super) fn search(cluster: &Cluster, line: &ReservationLine, faulty: bool, de
     let as_meant = Some((Route::plain(line.clone()), Vec::new()))
         .filter(|(route, _)| faulty && super::replay::is_sound(cluster, &route.line));
     if let Some(way) = as_meant.or_else(|| search.way(line, None)) {
-        let summary = if faulty { "The same, mended" } else { "The same, asked for differently" };
+        let summary = if faulty { MENDED } else { "The same, asked for differently" };
         return Found { fixes: vec![search.fix(summary.into(), way)], respelled: true };
     }
     let steps: [fn(&Search<'_>) -> Option<Fix>; 8] = [
@@ -48,6 +48,14 @@ pub(super) fn search(cluster: &Cluster, line: &ReservationLine, faulty: bool, de
     Found { fixes: steps.iter().filter_map(|step| step(&search)).collect(), respelled: false }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Waiting {
+    /// For jobs with a time limit, and for reservations.
+    InEarnest,
+    /// For any job, since the start is then pulled forward.
+    OnlyOnPaper,
+}
+
 struct Search<'a> {
     cluster: &'a Cluster,
     line: &'a ReservationLine,
@@ -59,8 +67,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn fix(&self, summary: String, (route, changes): Way) -> Fix {
-        let link = if summary.starts_with("The same,") { ":" } else { ". Also" };
-        let changes = if changes.is_empty() { String::new() } else { format!("{link} {}", changes.join(", ")) };
+        let changes = if changes.is_empty() { String::new() } else { format!(" ({})", changes.join(", ")) };
         Fix { summary: format!("{summary}{changes}."), commands: route.commands(self.cluster) }
     }
 
@@ -105,9 +112,8 @@ impl Search<'_> {
         whole: bool,
     ) -> Vec<(Option<String>, Option<Sharing>)> {
         let cluster = self.cluster;
-        let has_nodes = |partition: &&crate::cluster::Partition| {
-            partition.is_up && named.iter().all(|&node| partition.nodes.contains(node))
-        };
+        let has_nodes =
+            |partition: &&Partition| partition.is_up && named.iter().all(|&node| partition.nodes.contains(node));
         let others =
             cluster.partitions.iter().filter(has_nodes).filter(|partition| !named.is_empty() || partition.is_default);
         let others = others
@@ -137,19 +143,19 @@ impl Search<'_> {
     }
 
     /// The moments after its start at which something on its nodes ends, each with what that is.
-    fn ends(&self, open_ended: bool) -> Vec<(Time, String)> {
+    fn ends(&self, waiting: Waiting) -> Vec<(Time, String)> {
         let (cluster, clock) = (self.cluster, &self.cluster.clock);
         let jobs = self
             .pool
             .iter()
             .flat_map(|&node| cluster.jobs_on(node))
             .map(|(job, _)| job)
-            .filter(|job| open_ended || !job.is_open_ended());
+            .filter(|job| waiting == Waiting::OnlyOnPaper || !job.is_open_ended());
         let held = self
             .pool
             .iter()
             .flat_map(|&node| cluster.reservations_on(node))
-            .filter(|held| !held.schedule.is_permanent());
+            .filter(|held| waiting == Waiting::InEarnest && !held.schedule.is_permanent());
         let held =
             held.filter_map(|held| Some((held.schedule.occurrences(self.wanted.start, clock).next()?.end, Err(held))));
         let ends =
@@ -161,7 +167,7 @@ impl Search<'_> {
             .iter()
             .enumerate()
             .filter(|(position, _)| *position < MOST_STARTS / 2 || (ends.len() - 1 - position) % step == 0);
-        let what = |end: &Result<&_, &crate::cluster::Reservation>| {
+        let what = |end: &Result<&_, &Reservation>| {
             end.map_or_else(|held| format!("reservation {}", held.name), |job| describe_jobs([job], clock))
         };
         kept.map(|(_, (time, end))| (*time, what(end))).collect()
@@ -169,8 +175,8 @@ impl Search<'_> {
 
     /// Acceptance is not monotone in time, so the starts are tried in order.
     fn later(&self) -> Option<Fix> {
-        let too_far = self.cluster.now() + crate::cluster::time::YEAR - crate::cluster::time::DAY;
-        self.ends(false).into_iter().filter(|(start, _)| *start < too_far).find_map(|(start, what)| {
+        let too_far = self.cluster.now() + YEAR - DAY;
+        self.ends(Waiting::InEarnest).into_iter().filter(|(start, _)| *start < too_far).find_map(|(start, what)| {
             let end = self.line.end.map(|end| if end > start { end } else { start + self.wanted.length() });
             let duration = self.line.duration.filter(|_| end.is_none());
             let way = self.way(&ReservationLine { start: Some(start), end, duration, ..self.line.clone() }, None)?;
@@ -186,10 +192,7 @@ impl Search<'_> {
             let way = self.way(&ReservationLine { flags, ..line.clone() }, None)?;
             return Some(self.fix(format!("Add IGNORE_JOBS. {effect}"), way));
         }
-        let ends = self
-            .ends(true)
-            .into_iter()
-            .filter(|(start, what)| what.starts_with("job") && *start < self.wanted.end + crate::cluster::time::DAY);
+        let ends = self.ends(Waiting::OnlyOnPaper).into_iter().filter(|(start, _)| *start < self.wanted.end + DAY);
         ends.filter(|_| line.recurrences.is_empty()).find_map(|(start, _)| {
             let way = self.way(line, Some(start))?;
             let whole_from = cluster.clock.say(start);
@@ -208,7 +211,7 @@ impl Search<'_> {
         let line = ReservationLine { nodes: Some((Change::Set, NodeList::Named(nodes))), ..line };
         match amounts.cores {
             None if !amounts.gpus.is_empty() => {
-                let tres = crate::command::Tres { gpus: amounts.gpus, ..crate::command::Tres::new(Spelling::PerNode) };
+                let tres = Tres { gpus: amounts.gpus, ..Tres::new(Spelling::PerNode) };
                 ReservationLine { tres: Some(tres), ..line }
             }
             _ => amounts.written(self.cluster, &line, Spelling::PerNode),

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::super::{counted, independent};
+use super::super::{counted, cpu_caps, independent};
 use crate::cluster::{Cluster, Holding, MemoryDefault, Node, NodeId, Rule, Warning};
 use crate::command::{JobLine, Per};
 use crate::controller::{Limit, Submission};
@@ -187,11 +187,7 @@ fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit) -> Warning
             })
         )),
         Limit::PartitionCpus => {
-            let caps = [
-                ("MaxCPUsPerNode", partition.limits.cpus_per_node),
-                ("MaxCPUsPerSocket", partition.limits.cpus_per_socket),
-            ];
-            let caps = caps.into_iter().filter_map(|(key, cap)| Some(format!("{key}={}", cap?))).join(" and ");
+            let caps = cpu_caps(partition);
             Rule::PartitionLimits.says(format!(
                 "{needs}{}, and partition {} has {caps}.",
                 if submission.is_exclusive() { ", exclusively" } else { "" },

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::super::{Explanation, Fix, Verdict, counted, largest};
+use super::super::{Explanation, Fix, MENDED, Verdict, counted, largest};
 use super::{can_run, causes, submissions};
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Rule, Seconds};
@@ -20,7 +20,7 @@ pub(super) fn search(cluster: &Cluster, job: &JobLine, explanation: &Explanation
         edits.extend(search.same_amounts());
         edits.extend(search.smaller());
     } else if faulty {
-        edits.insert(0, ("The same, mended".into(), job.clone()));
+        edits.insert(0, (MENDED.into(), job.clone()));
     }
     let edited = edits
         .into_iter()

@@ -54,6 +54,9 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explana
         explanation.causes = bars.into_iter().map(|bar| bar.cause).unique().collect();
         explanation.verdict = Verdict::Refused;
     }
+    if let Origin::Queue { reason, .. } = &job.origin {
+        explanation.pending_reason.clone_from(reason);
+    }
     explanation.fixes = fixes::search(cluster, job, &explanation, faulty);
     match doubt(cluster, job, explanation.verdict) {
         Some(doubt) => Explanation { warnings: explanation.warnings, ..Explanation::unknown(doubt) },

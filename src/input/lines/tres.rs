@@ -36,7 +36,10 @@ impl Reader<'_> {
                 ("node", _, Some(count)) => tres.nodes = Some(count).filter(|&count| count > 0),
                 (_, Some(_), Some(0)) => tres.idle.push(entry.to_owned()),
                 // The controller checks the name in any letter case, and then looks only for the lower one.
-                (_, Some("gres/gpu"), Some(_)) if !name.starts_with("gres/") => tres.idle.push(entry.to_owned()),
+                (_, Some("gres/gpu"), Some(_)) if !name.starts_with("gres/") => {
+                    tres.idle.push(entry.to_owned());
+                    tres.has_miscased_gpus = true;
+                }
                 (_, Some(start), Some(count)) => {
                     let kind = GpuType(name[start.len()..].strip_prefix(':').map(str::to_owned));
                     if start != "gres/gpu" {
@@ -57,10 +60,7 @@ impl Reader<'_> {
                 _ => self.reject(&error, Rule::InvalidCommand, format!("`{entry}` does not end in a number")),
             }
         }
-        if tres.entries().is_empty()
-            && self.faults.len() == faults
-            && tres.idle.iter().all(|entry| entry.ends_with('0'))
-        {
+        if tres.entries().is_empty() && self.faults.len() == faults && !tres.has_miscased_gpus {
             let message = format!("`{}={text}` asks for nothing, since a count of 0 is read past", tres.key());
             self.reject(&error, Rule::NothingMeansAll, message);
         }
