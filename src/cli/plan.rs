@@ -1,7 +1,10 @@
 //! `scarve plan`.
 
+mod waiting;
+
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use clap::{Args, ValueEnum};
 
@@ -9,9 +12,9 @@ use super::Exit;
 use super::output::print;
 use super::state::StateArguments;
 use crate::input::{self, InputError, Source};
-use crate::plan::{Outcome, Planner};
+use crate::plan::{Extras, Outcome, Planner};
 use crate::report::{json, script, text};
-use crate::solver::Deadline;
+use crate::solver::{Deadline, ModelFormat};
 
 /// Place reservations and print their commands, or the smallest conflict and ways out
 #[derive(Args)]
@@ -27,6 +30,12 @@ pub(super) struct Arguments {
     /// Reserve over running jobs that block a start of now: others are locked out at once, and no job is killed
     #[arg(long)]
     pull_forward: bool,
+    /// When nothing fits, stop at the conflict and look for no ways out
+    #[arg(long)]
+    no_repairs: bool,
+    /// Also write the integer program, for another solver to check; the name ends in .lp or .mps
+    #[arg(long, value_name = "FILE", value_parser = model_file)]
+    export_model: Option<(PathBuf, ModelFormat)>,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -37,23 +46,42 @@ enum Format {
     Script,
 }
 
+fn model_file(name: &str) -> Result<(PathBuf, ModelFormat), &'static str> {
+    match Path::new(name).extension().map(|extension| extension.to_ascii_lowercase()) {
+        Some(extension) if extension == "lp" => Ok((name.into(), ModelFormat::Lp)),
+        Some(extension) if extension == "mps" => Ok((name.into(), ModelFormat::Mps)),
+        _ => Err("expected a name that ends in .lp or .mps"),
+    }
+}
+
 impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
+        let began = Instant::now();
+        waiting::stop_at_interrupt();
         self.state.share_input_with(&self.requests)?;
         let source = Source::read(&self.requests)?;
         let cluster = self.state.read(deadline)?.into_plannable()?;
         let batch = input::read_requests(&source, &cluster)?;
-        let plan = Planner { cluster: &cluster, deadline, pull_forward: self.pull_forward }.plan(&batch);
+        let planner = Planner { cluster: &cluster, deadline, pull_forward: self.pull_forward };
+        let plan =
+            waiting::watched(began, |watcher| planner.plan_with(&batch, Extras { repairs: !self.no_repairs, watcher }));
         let plan = plan.map_err(|differences| InputError::new(&source.name, text::differences(&differences)))?;
+        if let Some((path, format)) = &self.export_model {
+            let written = std::fs::write(path, planner.model(&batch, &plan, *format));
+            written.map_err(|error| InputError::new(&path.display().to_string(), error.to_string()))?;
+        }
         match self.format {
             Format::Text => print(anstream::stdout(), &text::plan(&cluster, &plan))?,
             Format::Json => print(io::stdout(), &json::plan(&cluster, &plan))?,
             Format::Script => print(io::stdout(), &script::plan(&cluster, &plan))?,
         }
-        Ok(match plan.outcome {
+        let exit = match plan.outcome {
             Outcome::Placed(_) => Exit::Yes,
             Outcome::Infeasible { .. } => Exit::No,
             Outcome::Unknown { .. } => Exit::Unknown,
-        })
+        };
+        // The process is about to end, and freeing a large cluster piece by piece takes a while.
+        std::mem::forget((plan, cluster));
+        Ok(exit)
     }
 }

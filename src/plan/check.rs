@@ -1,6 +1,8 @@
 //! A last look at a finished plan, in plain integer arithmetic. It shares no code with the model or the replay, so
 //! that a mistake in them is caught here instead of on the cluster.
 
+use itertools::Itertools;
+
 use super::Placement;
 use crate::cluster::time::CYCLE;
 use crate::cluster::{Cluster, Flag, Id, Node, Reservation, Schedule, Time};
@@ -14,17 +16,21 @@ fn require(holds: bool, placement: &Placement, what: &str) -> Verdict {
 
 /// `placements` are those of the new reservations.
 pub(super) fn check(cluster: &Cluster, batch: &Batch, placements: &[Placement]) -> Verdict {
+    let by_request = placements.iter().into_group_map_by(|placement| &placement.request);
+    let by_node = placements.iter().into_group_map_by(|placement| placement.node);
     let mut accounted = 0;
     for request in batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none()) {
-        let own: Vec<&Placement> = placements.iter().filter(|placement| placement.request == request.name).collect();
+        let own = by_request.get(&request.name).map_or(&[][..], Vec::as_slice);
         accounted += own.len();
         if own.len() != request.nodes_needed() && !(own.is_empty() && request.optional.is_some()) {
             return Err(format!("{} is on {} nodes", request.name, own.len()));
         }
-        for placement in &own {
-            let node = &cluster.nodes[placement.node];
+        let shunning = batch.requests.iter().filter(|other| other.apart_from.contains(&request.name));
+        let shunned = shunning.map(|other| &other.name).chain(&request.apart_from).collect_vec();
+        for placement in own {
+            let (node, here) = (&cluster.nodes[placement.node], &by_node[&placement.node]);
             require(
-                own.iter().filter(|other| other.node == placement.node).count() == 1,
+                here.iter().filter(|other| other.request == request.name).count() == 1,
                 placement,
                 "is on a node twice",
             )?;
@@ -37,8 +43,8 @@ pub(super) fn check(cluster: &Cluster, batch: &Batch, placements: &[Placement]) 
             times(cluster, request, placement)?;
             amounts(cluster, request, placement, own[0])?;
             affinity(node, request, placement)?;
-            neighbours(cluster, batch, request, placement, placements)?;
-            memory(cluster, placement, placements)?;
+            neighbours(cluster, &shunned, placement, here)?;
+            memory(cluster, placement, here)?;
         }
     }
     if accounted == placements.len() { Ok(()) } else { Err("a placement belongs to no request".into()) }
@@ -123,18 +129,9 @@ fn is_a_pause(cluster: &Cluster, reservation: &Reservation, placement: &Placemen
         })
 }
 
-fn neighbours(
-    cluster: &Cluster,
-    batch: &Batch,
-    request: &Request,
-    placement: &Placement,
-    all: &[Placement],
-) -> Verdict {
+/// `here` are all the placements on its node.
+fn neighbours(cluster: &Cluster, shunned: &[&String], placement: &Placement, here: &[&Placement]) -> Verdict {
     let (mine, clock) = (&placement.holding, &cluster.clock);
-    let must_avoid = |name: &String| {
-        request.apart_from.contains(name)
-            || batch.requests.iter().any(|other| other.name == *name && other.apart_from.contains(&request.name))
-    };
     for (_, share) in cluster.jobs_on(placement.node).filter(|(job, _)| job.end > placement.whole_from) {
         let shared = share.cores.iter().any(|core| mine.cores.contains(core))
             || share.gpus.iter().any(|gpu| mine.gpus.contains(gpu));
@@ -143,11 +140,11 @@ fn neighbours(
     let existing = cluster
         .estimate_on(placement.node)
         .map(|(held, holding)| (&held.name, held.schedule, holding, is_a_pause(cluster, held, placement)));
-    let planned = all.iter().filter(|other| other.node == placement.node && other.request != placement.request);
+    let planned = here.iter().filter(|other| other.request != placement.request);
     for (name, schedule, theirs, pause) in
         existing.chain(planned.map(|other| (&other.request, other.schedule, &other.holding, false)))
     {
-        require(!must_avoid(name), placement, "shares a node in spite of apart_from")?;
+        require(!shunned.contains(&name), placement, "shares a node in spite of apart_from")?;
         let shared = theirs.cores.iter().any(|core| mine.cores.contains(core))
             || theirs.gpus.iter().any(|gpu| mine.gpus.contains(gpu));
         require(
@@ -160,13 +157,12 @@ fn neighbours(
 }
 
 /// Use rises only when something starts, so those instants are the ones to add up.
-fn memory(cluster: &Cluster, placement: &Placement, all: &[Placement]) -> Verdict {
+fn memory(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Verdict {
     let (node, clock) = (&cluster.nodes[placement.node], &cluster.clock);
     if placement.memory.is_none() {
         return Ok(());
     }
-    let planned = all.iter().filter(|other| other.node == placement.node);
-    let planned = planned.map(|other| (&other.request, other.schedule, other.whole_from, other.memory));
+    let planned = here.iter().map(|other| (&other.request, other.schedule, other.whole_from, other.memory));
     let existing = cluster
         .reservations_on(placement.node)
         .map(|held| (&held.name, held.schedule, held.schedule.start, held.budget()));
@@ -178,7 +174,7 @@ fn memory(cluster: &Cluster, placement: &Placement, all: &[Placement]) -> Verdic
             instants.extend(starts.take_while(|&start| start <= from + CYCLE));
         }
     }
-    for instant in instants.into_iter().filter(|&instant| placement.schedule.covers(instant, clock)) {
+    for instant in instants.into_iter().sorted().dedup().filter(|&instant| placement.schedule.covers(instant, clock)) {
         let running = || cluster.jobs_on(placement.node).filter(|(job, _)| job.end > instant);
         let mut used: u64 = running().map(|(_, share)| share.memory.0).sum();
         for (name, _, _, budget) in

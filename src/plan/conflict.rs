@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::starts::{self, Settled, Verdict};
+use super::Planner;
+use super::starts::{Settled, Starts, Verdict};
 use super::supply::{self, Supply};
-use super::{Doubt, Planner};
 use crate::cluster::{IdSet, JobId, NodeId, Schedule};
 use crate::request::{Blocker, Demand, Locality, Problem, Shape, Start};
-use crate::solver::{self, Aim, Solved};
+use crate::solver::{Aim, Question, Reach};
 
 #[derive(Debug)]
 pub(crate) struct Conflict {
@@ -92,23 +92,21 @@ impl Part {
 
 /// What the model alone says of the required requests, and the starts at which it said so.
 pub(super) fn fits<'a>(planner: &Planner<'_>, problem: &Problem<'a>) -> (Verdict, Problem<'a>) {
-    let judge = |problem: &Problem<'_>, aim| match solver::solve(problem, aim, &[], planner.deadline) {
-        Solved::Optimal(_) | Solved::Feasible(_) => Verdict::Yes(Vec::new()),
-        Solved::Infeasible => Verdict::No,
-        Solved::Unknown => Verdict::Unsure(Doubt::time_limit()),
-    };
-    match starts::settle(&problem.required(), planner.pull_forward, &judge) {
+    let judge =
+        |problem: &Problem<'_>, aim| Verdict::of(Question::new(problem, aim, planner.deadline).solve(), problem);
+    match (Starts { planner, reach: Reach::AnySocket, judge: &judge }).settle(&problem.required()) {
         Settled::At(settled) => (judge(&settled, Aim::Fit), settled),
         Settled::Stuck(stuck, verdict) => (verdict, stuck),
     }
 }
 
-/// `problem` must be infeasible.
-pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>) -> Conflict {
+/// `problem` must be infeasible, and `needed` are the requests that the proof of that rested on.
+pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<String>) -> Conflict {
     let cluster = problem.cluster;
     let named = cluster.reservations.iter().map(|held| Blocker::Reservation(held.name.clone()));
-    let blockers = named.chain([Blocker::UnavailableNodes, Blocker::Jobs]).collect_vec();
-    let mut search = Search { planner, problem: problem.required(), minimal: true };
+    let unavailable = cluster.nodes.iter().any(|node| !node.available).then_some(Blocker::UnavailableNodes);
+    let blockers = named.chain(unavailable).chain([Blocker::Jobs]).collect_vec();
+    let mut search = Search { planner, problem: problem.required(), needed, minimal: true };
 
     // If waiting cannot help, that is the conflict to show, so the search starts on the empty cluster.
     let mut hopeless = Vec::new();
@@ -131,6 +129,8 @@ struct Search<'a, 'p> {
     planner: &'p Planner<'p>,
     /// Always infeasible.
     problem: Problem<'a>,
+    /// The requests that the last proof rested on, if that is known.
+    needed: Vec<String>,
     minimal: bool,
 }
 
@@ -140,8 +140,8 @@ impl<'a> Search<'a, '_> {
         let mut smaller = self.problem.clone();
         change(&mut smaller);
         match fits(self.planner, &smaller).0 {
-            Verdict::No => {
-                self.problem = smaller;
+            Verdict::No(needed) => {
+                (self.problem, self.needed) = (smaller, needed);
                 return true;
             }
             Verdict::Unsure(_) => self.minimal = false,
@@ -150,12 +150,24 @@ impl<'a> Search<'a, '_> {
         false
     }
 
+    /// Deletes at one stroke the requests that the last proof did without.
+    fn keep_needed(&mut self) {
+        let needed = std::mem::take(&mut self.needed);
+        if !needed.is_empty() && needed.len() + 1 < self.problem.demands.len() {
+            self.delete(|problem| problem.demands.retain(|demand| needed.contains(&demand.request.name)));
+        }
+    }
+
     fn delete_requests(&mut self) {
         // Deleting a request can move an `earliest` one and so change earlier answers; hence the repeat.
         loop {
             let before = self.problem.demands.len();
-            for position in (0..before).rev() {
-                self.delete(|problem| drop(problem.demands.remove(position)));
+            let names = self.problem.demands.iter().map(|demand| &demand.request.name).collect_vec();
+            for name in names.into_iter().rev() {
+                self.keep_needed();
+                if let Some(position) = self.problem.demands.iter().position(|demand| demand.name() == name) {
+                    self.delete(|problem| drop(problem.demands.remove(position)));
+                }
             }
             let floats = self.problem.demands.iter().any(|demand| demand.request.start == Start::Earliest);
             if !floats || self.problem.demands.len() == before {
@@ -175,7 +187,8 @@ impl<'a> Search<'a, '_> {
 
     fn conflict(self, hopeless: Vec<String>, blockers: Vec<Blocker>) -> Conflict {
         let mut problem = self.problem.clone();
-        for settled in fits(self.planner, &self.problem).1.demands {
+        let floats = problem.demands.iter().any(|demand| self.planner.floats(demand));
+        for settled in if floats { fits(self.planner, &self.problem).1.demands } else { Vec::new() } {
             let same = problem.demands.iter().position(|demand| demand.name() == settled.name());
             problem.demands[same.expect("settling adds no request")] = settled;
         }

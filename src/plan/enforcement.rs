@@ -11,7 +11,7 @@ pub(super) fn hides_devices(node: &Node) -> bool {
 
 /// `worlds` are the controller's possible states with the reservation in place. A message names no node or request,
 /// so that equal ones can be folded.
-pub(super) fn of_gpus(
+pub(crate) fn of_gpus(
     cluster: &Cluster,
     id: NodeId,
     name: &str,

@@ -4,6 +4,7 @@ mod check;
 mod conflict;
 mod enforcement;
 mod existing;
+mod lessons;
 mod outcome;
 mod place;
 mod realise;
@@ -14,20 +15,26 @@ mod steer;
 mod supply;
 mod warnings;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
 pub(crate) use conflict::{Conflict, Need, Part};
+pub(crate) use enforcement::of_gpus as gpu_enforcement;
 pub(crate) use existing::{Differences, lateness_allowed};
-pub(crate) use outcome::{Doubt, Enforced, Outcome, Placed, Placement, Plan, ReadBack, Repair, Step, Totals, Why};
+pub(crate) use outcome::{
+    Doubt, Enforced, Gap, Outcome, Placed, Placement, Plan, Progress, ReadBack, Repair, Step, Totals, Why,
+};
 pub(crate) use supply::{Closure, Stock, Supply, Tally};
 
 use crate::cluster::{Cluster, Rule};
-use crate::request::{Batch, Demand, Problem, Request};
-use crate::solver::{Aim, Deadline};
-use place::{Layout, Placing};
-use starts::{Settled, Verdict};
+use crate::request::{Batch, Demand, Problem, Request, Start};
+use crate::solver::{self, Aim, Deadline, Goal, ModelFormat, Reach};
+use place::{Layout, Placer, Purpose};
+use starts::{Settled, Starts, Verdict};
+
+/// The rest of the time limit is for checking the result and writing it out.
+const SHARE_FOR_SEARCH: f64 = 0.93;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Planner<'a> {
@@ -37,28 +44,65 @@ pub(crate) struct Planner<'a> {
     pub pull_forward: bool,
 }
 
+/// What a caller of [`Planner::plan_with`] can ask for besides the answer.
+#[derive(Clone, Copy)]
+pub(crate) struct Extras<'e> {
+    pub repairs: bool,
+    pub watcher: &'e (dyn Fn(Progress) + Sync),
+}
+
 impl<'a> Planner<'a> {
     pub fn plan(&self, batch: &Batch) -> Result<Plan, Differences> {
+        self.plan_with(batch, Extras { repairs: true, watcher: &drop })
+    }
+
+    pub fn plan_with(&self, batch: &Batch, extras: Extras<'_>) -> Result<Plan, Differences> {
         existing::check(self.cluster, batch)?;
-        let problem = self.problem(batch);
-        let outcome = match self.placed(batch) {
+        let (planner, problem) =
+            (Self { deadline: self.deadline.share(SHARE_FOR_SEARCH), ..*self }, self.problem(batch));
+        let repairs = |suspects: &[String]| {
+            (extras.watcher)(Progress::Repairs);
+            if extras.repairs { repair::find(&planner, batch, suspects) } else { Vec::new() }
+        };
+        let outcome = match planner.placed(batch, Purpose::Answer(extras.watcher)) {
             Ok(placed) => Outcome::Placed(placed),
-            Err(Failure::Infeasible) => {
-                let conflict = conflict::find(self, &problem);
-                let repairs = repair::find(self, batch, &conflict.requests());
-                Outcome::Infeasible { conflict, repairs }
+            Err(Failure::Infeasible(needed)) => {
+                (extras.watcher)(Progress::Conflict);
+                let conflict = conflict::find(&planner, &problem, needed);
+                Outcome::Infeasible { repairs: repairs(&conflict.requests()), conflict }
             }
             Err(Failure::Unknown(doubt)) => {
-                let worth_trying = doubt.why == Why::NoCommandFound;
-                let repairs = if worth_trying { repair::find(self, batch, &doubt.requests) } else { Vec::new() };
+                let repairs = if doubt.why == Why::NoCommandFound { repairs(&doubt.requests) } else { Vec::new() };
                 Outcome::Unknown { doubt, repairs }
             }
         };
         Ok(Plan { warnings: warnings::about(&problem, &outcome), outcome })
     }
 
+    /// The reference model of a batch, at the starts for which `plan` has its answer.
+    pub fn model(&self, batch: &Batch, plan: &Plan, format: ModelFormat) -> String {
+        let mut problem = self.problem(batch);
+        if let Outcome::Placed(placed) = &plan.outcome {
+            for demand in &mut problem.demands {
+                if let Some(placement) = placed.placements.iter().find(|placement| placement.request == demand.name()) {
+                    (demand.schedule, demand.whole_from) = (placement.schedule, placement.whole_from);
+                }
+            }
+            // An optional request that found no start was no part of the last solve.
+            problem.demands.retain(|demand| !self.floats(demand) || !placed.left_out.contains(&demand.request.name));
+        } else if problem.demands.iter().any(|demand| self.floats(demand)) {
+            problem = conflict::fits(self, &problem).1;
+        }
+        solver::export(&problem, format)
+    }
+
+    /// Whether its start has to be searched for.
+    fn floats(&self, demand: &Demand<'_>) -> bool {
+        demand.request.start == Start::Earliest || (self.pull_forward && demand.request.start == Start::Now)
+    }
+
     /// The requests that are not on the cluster yet, with every `earliest` at now for the time being.
-    fn problem<'b>(&self, batch: &'b Batch) -> Problem<'b>
+    pub fn problem<'b>(&self, batch: &'b Batch) -> Problem<'b>
     where
         'a: 'b,
     {
@@ -84,18 +128,25 @@ impl<'a> Planner<'a> {
     }
 
     /// Settles the starts and then places everything, with commands that replay.
-    fn lay_out<'b>(&self, problem: &Problem<'b>, aim: Aim) -> Result<(Problem<'b>, Layout), Failure> {
-        let verdict = |problem: &Problem<'_>, aim| place::place(problem, aim, self.deadline).verdict(problem);
-        match starts::settle(problem, self.pull_forward, &verdict) {
-            Settled::At(problem) => match place::place(&problem, aim, self.deadline) {
-                Placing::Placed(layout) => Ok((problem, layout)),
-                Placing::Infeasible => Err(Failure::Infeasible),
-                Placing::Unknown(doubt) => Err(Failure::Unknown(doubt)),
-            },
+    fn lay_out<'b>(
+        &self,
+        problem: &Problem<'b>,
+        aim: Aim,
+        purpose: Purpose<'_>,
+    ) -> Result<(Problem<'b>, Layout), Failure> {
+        let place = |problem: &Problem<'_>, aim| Placer::new(problem, aim, purpose, self.deadline).place();
+        let judge = |problem: &Problem<'_>, aim| match place(problem, aim) {
+            Ok(layout) => Verdict::with(layout.placed(problem)),
+            Err(Failure::Infeasible(needed)) => Verdict::No(needed),
+            Err(Failure::Unknown(doubt)) => Verdict::Unsure(doubt),
+        };
+        match (Starts { planner: self, reach: Reach::SupplyingSockets, judge: &judge }).settle(problem) {
+            Settled::At(problem) => place(&problem, aim).map(|layout| (problem, layout)),
             Settled::Stuck(_, Verdict::Unsure(doubt)) => Err(Failure::Unknown(doubt)),
+            Settled::Stuck(..) if !purpose.needs_proof() => Err(Failure::Infeasible(Vec::new())),
             // The starts that replayed may not be the ones that the model alone would take, and only it proves a no.
             Settled::Stuck(..) => match conflict::fits(self, problem).0 {
-                Verdict::No => Err(Failure::Infeasible),
+                Verdict::No(needed) => Err(Failure::Infeasible(needed)),
                 Verdict::Unsure(doubt) => Err(Failure::Unknown(doubt)),
                 Verdict::Yes(_) => {
                     let cause =
@@ -107,8 +158,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn placed(&self, batch: &Batch) -> Result<Placed, Failure> {
-        let (problem, layout) = self.lay_out(&self.problem(batch), Aim::Best)?;
+    fn placed(&self, batch: &Batch, purpose: Purpose<'_>) -> Result<Placed, Failure> {
+        let (problem, layout) = self.lay_out(&self.problem(batch), Aim::Best, purpose)?;
         let mut placements = layout.realised.placements;
         if let Err(fault) = check::check(self.cluster, batch, &placements) {
             let cause =
@@ -117,15 +168,22 @@ impl<'a> Planner<'a> {
         }
         let totals = Totals::of(&problem, &placements);
         placements.extend(existing::placements(self.cluster, batch));
-        let position = |name: &str| batch.requests.iter().position(|request| request.name == name);
-        placements.sort_by_cached_key(|placement| (position(&placement.request), placement.node));
-        let names = batch.requests.iter().map(|request| request.name.clone());
-        let left_out = names.filter(|name| placements.iter().all(|placement| placement.request != *name)).collect_vec();
-        Ok(Placed { placements, steps: layout.realised.steps, left_out, optimal: layout.optimal, totals })
+        let positions: HashMap<_, _> = batch.requests.iter().map(|request| request.name.as_str()).zip(0..).collect();
+        placements.sort_by_cached_key(|placement| (positions[placement.request.as_str()], placement.node));
+        let placed = placements.iter().map(|placement| &placement.request).dedup().collect_vec();
+        let left_out = batch.requests.iter().map(|request| &request.name).filter(|name| !placed.contains(name));
+        let left_out = left_out.cloned().collect();
+        let gap = layout.shortfall.map(|(goal, score, bound)| {
+            // The score counts only the GPUs that the plan itself strands.
+            let reached = if goal == Goal::StrandedGpus { totals.stranded_gpus } else { score.unsigned_abs() };
+            Gap { goal, reached, at_least: reached.saturating_sub(score.abs_diff(bound)) }
+        });
+        Ok(Placed { placements, steps: layout.realised.steps, left_out, gap, totals })
     }
 }
 
 enum Failure {
-    Infeasible,
+    /// With the requests that the proof rested on, if that is known.
+    Infeasible(Vec<String>),
     Unknown(Doubt),
 }

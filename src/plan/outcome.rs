@@ -1,14 +1,15 @@
 //! What planning returns.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::Conflict;
-use crate::cluster::{GpuCount, Holding, Megabytes, NodeId, Schedule, Time, Warning};
+use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, NodeId, Schedule, Time, Warning};
 use crate::command::Command;
 use crate::request::{Batch, Problem};
+use crate::solver::{Goal, is_interrupted};
 
 #[derive(Debug)]
 pub(crate) struct Plan {
@@ -29,8 +30,8 @@ pub(crate) struct Placed {
     pub steps: Vec<Step>,
     /// Optional requests that got no place.
     pub left_out: Vec<String>,
-    /// The replayed plan meets the bound of the model without cuts.
-    pub optimal: bool,
+    /// `None` if the replayed plan meets the bound of the model without cuts, and so is optimal.
+    pub gap: Option<Gap>,
     pub totals: Totals,
 }
 
@@ -38,6 +39,33 @@ impl Placed {
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
         self.steps.iter().flat_map(|step| &step.commands)
     }
+}
+
+/// The first goal in which a better plan has not been ruled out.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gap {
+    pub goal: Goal,
+    pub reached: usize,
+    /// No plan that is as good in the earlier goals has less.
+    pub at_least: usize,
+}
+
+impl Gap {
+    /// The most that could be saved, as a share of what was reached.
+    pub fn relative(self) -> f64 {
+        (self.reached - self.at_least) as f64 / self.reached.max(1) as f64
+    }
+}
+
+/// What a search is busy with, for whoever is waiting.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Progress {
+    Placing,
+    Replaying,
+    /// There is a checked plan on this many nodes.
+    Improving(usize),
+    Conflict,
+    Repairs,
 }
 
 /// One request on one node.
@@ -88,6 +116,9 @@ pub(crate) struct ReadBack {
     pub name: String,
     pub nodes: Vec<NodeId>,
     pub schedule: Schedule,
+    pub partition: Option<String>,
+    /// The partition that it is made in first, if that is another.
+    pub scratch: Option<String>,
     /// Over all nodes, as `scontrol` prints them.
     pub cores: usize,
     pub gpus: Option<GpuCount>,
@@ -104,22 +135,37 @@ pub(crate) struct Totals {
 
 impl Totals {
     pub(super) fn of(problem: &Problem<'_>, placements: &[Placement]) -> Self {
-        let (cluster, instant) = (problem.cluster, problem.latest_start());
-        let by_node = placements.iter().into_group_map_by(|placement| placement.node);
-        let stranded = cluster.nodes.ids().map(|node| {
-            let old = cluster.estimate_on(node).map(|(reservation, holding)| (&reservation.schedule, holding));
-            let new =
-                by_node.get(&node).into_iter().flatten().map(|placement| (&placement.schedule, &placement.holding));
-            let mut reserved = Holding::default();
-            let active = old.chain(new).filter(|(schedule, _)| schedule.covers(instant, &cluster.clock));
-            active.for_each(|(_, holding)| reserved.add(holding));
-            cluster.nodes[node].stranded_gpus(&reserved.cores, &reserved.gpus)
-        });
+        let (cluster, instant, by_node) = (problem.cluster, problem.latest_start(), by_node(placements));
+        let is_reserved = |node: &NodeId| by_node.contains_key(node) || cluster.reservations_on(*node).next().is_some();
+        let stranded =
+            |node: NodeId| stranded_gpus(cluster, node, instant, by_node.get(&node).into_iter().flatten().copied());
+        // Sockets without usable cores strand their GPUs even on a node with no reservation.
+        let matters = |node: &NodeId| is_reserved(node) || !cluster.nodes[*node].specialised_cores.is_empty();
         Self {
-            stranded_gpus: stranded.sum(),
+            stranded_gpus: cluster.nodes.ids().filter(matters).map(stranded).sum(),
             nodes: by_node.keys().filter(|&&node| problem.is_untouched(node)).count(),
         }
     }
+}
+
+pub(super) fn by_node(placements: &[Placement]) -> HashMap<NodeId, Vec<&Placement>> {
+    placements.iter().into_group_map_by(|placement| placement.node)
+}
+
+/// With the node's own reservations at their likeliest ids, and these placements on it.
+pub(super) fn stranded_gpus<'p>(
+    cluster: &'p Cluster,
+    node: NodeId,
+    instant: Time,
+    placements: impl IntoIterator<Item = &'p Placement>,
+) -> usize {
+    let old = cluster.estimate_on(node).map(|(reservation, holding)| (&reservation.schedule, holding));
+    let new = placements.into_iter().map(|placement| (&placement.schedule, &placement.holding));
+    let (hardware, mut reserved) = (&cluster.nodes[node], Holding::default());
+    let active = old.chain(new).filter(|(schedule, _)| schedule.covers(instant, &cluster.clock));
+    active.for_each(|(_, holding)| reserved.add(holding));
+    let every_socket_has_a_core = reserved.cores.len() + hardware.specialised_cores.len() < hardware.cores_per_socket;
+    if every_socket_has_a_core { 0 } else { hardware.stranded_gpus(&reserved.cores, &reserved.gpus) }
 }
 
 /// Why there is neither a plan nor a proof that none exists.
@@ -131,6 +177,7 @@ pub(crate) struct Doubt {
     pub causes: Vec<Warning>,
     /// Every way to make the amounts fit breaks rule `socket-fit`, so no search would find commands.
     pub always_refused: bool,
+    pub interrupted: bool,
 }
 
 impl Doubt {
@@ -139,7 +186,7 @@ impl Doubt {
     }
 
     pub fn because(why: Why, requests: Vec<String>, causes: Vec<Warning>) -> Self {
-        Self { why, requests, causes, always_refused: false }
+        Self { why, requests, causes, always_refused: false, interrupted: is_interrupted() }
     }
 }
 

@@ -1,209 +1,310 @@
-//! Solve, replay, cut and solve again, until the controller would make what the solver chose.
+//! Solve, replay, cut and solve again, until the controller would make what the solver chose. Proofs come last, from
+//! the model without cuts, so that there is a plan to show as early as can be.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
-use super::realise::{Obstacle, Realised, Realiser};
-use super::route::Route;
-use super::starts::Verdict;
-use super::steer::Task;
-use super::{Doubt, Why};
-use crate::cluster::NodeId;
-use crate::controller::Refusal;
-use crate::request::{DemandId, Problem};
-use crate::solver::{self, Aim, Assignment, Cut, Deadline, Goal, Likeness, Solved, Tenant};
+use super::lessons::Lessons;
+use super::realise::{Realised, Realiser};
+use super::{Doubt, Failure, Progress, Why};
+use crate::cluster::Rule;
+use crate::request::{Demand, Problem};
+use crate::solver::{Aim, Assignment, Deadline, Effort, Goal, NodeCost, Question, Reach, Score, Solved};
 
-/// Once there is a plan, how many more solves may go into a better one.
-const MOST_IMPROVEMENTS: usize = 40;
-/// How many obstacles an `unknown` names.
-const MOST_CAUSES: usize = 4;
+/// Up to this many placements, each node gets a thorough search and each replay a full solve.
+const FEW_PLACEMENTS: usize = 12;
+/// Once there is a plan, how many more solves may go into a better one, with few placements and with many.
+const MOST_IMPROVEMENTS: [usize; 2] = [40, 2];
+/// Beyond this many requests, one full solve is all that there is time for.
+const MOST_REQUESTS_TO_IMPROVE: usize = 60;
+/// After this many failed replays, the model is asked whether it fits at all.
+const FAILURES_BEFORE_PROOF: usize = 3;
+/// After this many, a search that needs no proof gives up, with few placements and with many.
+const MOST_FAILURES: [usize; 2] = [200, 12];
+/// The rest of the time is for the replay and the bound.
+const SHARE_FOR_SOLVING: f64 = 0.65;
+
+/// What a placement is wanted for.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'w> {
+    /// With a proof for a no and a bound for a yes, and with someone to tell how it is going.
+    Answer(&'w (dyn Fn(Progress) + Sync)),
+    /// The same placement, without those.
+    Repair,
+    /// Only to see whether one is found with a fixed effort.
+    Trial,
+}
+
+impl Purpose<'_> {
+    pub fn needs_proof(self) -> bool {
+        matches!(self, Self::Answer(_))
+    }
+
+    fn tell(self, progress: Progress) {
+        if let Self::Answer(watcher) = self {
+            watcher(progress);
+        }
+    }
+}
 
 pub(super) struct Layout {
     pub realised: Realised,
-    pub optimal: bool,
+    /// The first goal that is not proved, with its score and its bound.
+    pub shortfall: Option<(Goal, isize, isize)>,
 }
 
-pub(super) enum Placing {
-    Placed(Layout),
-    Infeasible,
-    Unknown(Doubt),
-}
-
-impl Placing {
-    pub fn verdict(self, problem: &Problem<'_>) -> Verdict {
-        match self {
-            Self::Placed(Layout { realised, .. }) => {
-                let is_placed = |name: &str| realised.placements.iter().any(|placement| placement.request == name);
-                Verdict::with(problem.demands.iter().filter(|demand| is_placed(demand.name())))
-            }
-            Self::Infeasible => Verdict::No,
-            Self::Unknown(doubt) => Verdict::Unsure(doubt),
-        }
+impl Layout {
+    pub fn placed<'p>(&self, problem: &'p Problem<'p>) -> impl Iterator<Item = &'p Demand<'p>> + use<'p> {
+        let made = self.realised.steps.iter().filter_map(|step| step.read_back.as_ref());
+        let names: HashSet<String> = made.map(|made| made.name.clone()).collect();
+        problem.demands.iter().filter(move |demand| names.contains(demand.name()))
     }
 }
 
-pub(super) fn place(problem: &Problem<'_>, aim: Aim, deadline: Deadline) -> Placing {
-    let mut lessons =
-        Lessons { problem, deadline, cuts: Vec::new(), refusals: Vec::new(), screened: HashSet::new(), kinds: None };
-    let (mut bound, mut best, mut improvements) = (None, None::<(Vec<usize>, Realised)>, 0);
-    let out_of_time = loop {
-        let (assignment, proved) = match solver::solve(problem, aim, &lessons.cuts, deadline) {
-            Solved::Optimal(assignment) => (assignment, true),
-            Solved::Feasible(assignment) => (assignment, false),
-            // A failed replay proves nothing, so only the model without cuts can say no.
-            Solved::Infeasible if lessons.cuts.is_empty() => return Placing::Infeasible,
-            Solved::Infeasible => break false,
-            Solved::Unknown => break true,
-        };
-        let expected = assignment.score.iter().map(|(_, cost)| *cost).collect_vec();
-        if proved && lessons.cuts.is_empty() {
-            // Locality is a tie-break, and no part of the objective.
-            bound = Some(
-                assignment.score.iter().filter(|(goal, _)| *goal != Goal::Split).map(|(_, cost)| *cost).collect_vec(),
-            );
-        }
-        if best.as_ref().is_some_and(|(score, _)| *score <= expected) {
-            break false;
-        }
-        match (Realiser { problem, assignment: &assignment, optimise: aim == Aim::Best, deadline }).run() {
-            Ok(realised) => {
-                let score = achieved(&assignment, &realised);
-                let as_expected = score <= expected;
-                if !as_expected {
-                    lessons.learn_costs(&assignment, &realised);
-                }
-                best = best.filter(|(lowest, _)| *lowest <= score).or(Some((score, realised)));
-                if as_expected {
-                    break false;
-                }
-            }
-            Err(obstacles) => obstacles.into_iter().for_each(|obstacle| lessons.learn(obstacle)),
-        }
-        improvements += usize::from(best.is_some());
-        if deadline.has_passed() || improvements > MOST_IMPROVEMENTS {
-            break deadline.has_passed();
-        }
-    };
-    match best {
-        Some((score, realised)) => {
-            let optimal = bound.is_some_and(|bound| score[..bound.len()] <= bound[..]);
-            Placing::Placed(Layout { realised, optimal })
-        }
-        None if out_of_time => Placing::Unknown(Doubt::time_limit()),
-        None => Placing::Unknown(lessons.doubt()),
-    }
+pub(super) fn has_few_placements(problem: &Problem<'_>) -> bool {
+    problem.demands.iter().map(|demand| demand.node_count).sum::<usize>() <= FEW_PLACEMENTS
 }
 
-/// The solver's score, with each node's replayed cost in place of the expected one.
-fn achieved(assignment: &Assignment, realised: &Realised) -> Vec<usize> {
-    let score = assignment.score.iter().map(|&(goal, total)| {
-        let part = |cost: &solver::NodeCost| match goal {
-            Goal::StrandedGpus => cost.stranded_gpus,
-            Goal::Split => cost.split,
-            Goal::LeftOut(_) | Goal::Nodes => 0,
-        };
-        let expected: usize = assignment.nodes.values().map(|(_, cost)| part(cost)).sum();
-        total - expected + realised.costs.values().map(part).sum::<usize>()
-    });
-    score.collect()
-}
-
-/// What failed replays have taught, as cuts for the solver and as causes for the admin.
-struct Lessons<'a, 'r> {
-    problem: &'r Problem<'a>,
+pub(super) struct Placer<'p> {
+    problem: &'p Problem<'p>,
+    aim: Aim,
+    purpose: Purpose<'p>,
     deadline: Deadline,
-    cuts: Vec<Cut>,
-    refusals: Vec<(Vec<DemandId>, Refusal)>,
-    /// Tenants that have been tried alone on every kind of node.
-    screened: HashSet<Tenant>,
-    /// The nodes, grouped with those that the controller cannot tell from them.
-    kinds: Option<Vec<Vec<NodeId>>>,
+    few: bool,
+    realiser: Realiser<'p>,
+    lessons: Lessons,
+    /// With its score as replayed.
+    best: Option<(Assignment, Realised)>,
+    /// From the model without cuts, for the goals of [`Aim::Bound`].
+    bound: Option<Score>,
+    /// Whether that model is known to have a placement.
+    fits: bool,
 }
 
-impl Lessons<'_, '_> {
-    fn kinds(&mut self) -> &[Vec<NodeId>] {
-        let problem = self.problem;
-        self.kinds.get_or_insert_with(|| {
-            let kinds: HashMap<_, _> =
-                problem.cluster.nodes.ids().into_group_map_by(|&node| Likeness::of(problem, node));
-            kinds.into_values().sorted().collect()
-        })
-    }
+/// Why a series of solves has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum End {
+    /// Nothing better is left, or worth looking for.
+    Done,
+    OutOfTime,
+}
 
-    fn alike(&mut self, node: NodeId) -> Vec<NodeId> {
-        self.kinds().iter().find(|kind| kind.contains(&node)).cloned().unwrap_or_default()
-    }
-
-    fn learn_costs(&mut self, assignment: &Assignment, realised: &Realised) {
-        for (&node, (tenants, expected)) in &assignment.nodes {
-            let cost = realised.costs[&node];
-            if Task::rank(self.problem, cost) > Task::rank(self.problem, *expected) {
-                let alike = self.alike(node);
-                self.cuts.extend(alike.into_iter().map(|node| Cut::Costs { node, tenants: tenants.clone(), cost }));
-            }
+impl<'p> Placer<'p> {
+    pub fn new(problem: &'p Problem<'p>, aim: Aim, purpose: Purpose<'p>, deadline: Deadline) -> Self {
+        let few = has_few_placements(problem);
+        let realiser = Realiser::new(problem, aim, few, deadline.with_grace());
+        Self {
+            problem,
+            aim,
+            purpose,
+            deadline,
+            few,
+            realiser,
+            lessons: Lessons::default(),
+            best: None,
+            bound: None,
+            fits: false,
         }
     }
 
-    fn learn(&mut self, Obstacle { placements, mut refusal }: Obstacle) {
-        let mut tenants = placements.iter().map(|(_, tenant)| tenant.clone()).unique().collect_vec();
-        let Ok(node) = placements.iter().map(|(node, _)| *node).all_equal_value() else {
-            self.refusals.push((tenants.iter().map(|tenant| tenant.demand).collect(), refusal));
-            return self.cuts.push(Cut::Together(placements));
-        };
-        // The fewer tenants a cut names, the more choices it rules out.
-        for tenant in tenants.clone() {
-            let rest = tenants.iter().filter(|other| **other != tenant).cloned().collect_vec();
-            if let Some(still) = self.refusal(node, &rest).filter(|_| !rest.is_empty()) {
-                (tenants, refusal) = (rest, still);
-            }
+    pub fn place(mut self) -> Result<Layout, Failure> {
+        let restricted = Reach::SupplyingSockets.restricts(self.problem);
+        let mut end = self.search(if restricted { Reach::SupplyingSockets } else { Reach::AnySocket })?;
+        if self.best.is_none() {
+            self.prove_no()?;
         }
-        self.refuse(node, &tenants, refusal);
-        if let [tenant] = tenants.as_slice()
-            && self.screened.insert(tenant.clone())
-        {
-            let firsts = self.kinds().iter().filter(|kind| !kind.contains(&node)).map(|kind| kind[0]).collect_vec();
-            for other in firsts.into_iter().filter(|&other| solver::fits_alone(self.problem, tenant, other)) {
-                if let Some(refusal) = self.refusal(other, &tenants) {
-                    self.refuse(other, &tenants, refusal);
+        let needs_bound = self.aim == Aim::Best && (self.few || self.purpose.needs_proof());
+        if needs_bound && self.shortfall().is_some() {
+            self.tighten_bound();
+        }
+        // The controller can also take cores from a socket whose GPUs it passes over, though not on demand.
+        let is_trial = matches!(self.purpose, Purpose::Trial);
+        let could_gain = !is_trial && (self.best.is_none() || (needs_bound && self.shortfall().is_some()));
+        if restricted && self.few && could_gain && end != End::OutOfTime {
+            end = self.search(Reach::OfferingSockets)?;
+        }
+        let shortfall = self.shortfall();
+        match self.best.take() {
+            Some((_, realised)) => Ok(Layout { realised, shortfall }),
+            None if end == End::OutOfTime => Err(Failure::Unknown(Doubt::time_limit())),
+            None => Err(Failure::Unknown(self.doubt())),
+        }
+    }
+
+    fn question(&self, aim: Aim, reach: Reach) -> Question<'p> {
+        let effort = if matches!(self.purpose, Purpose::Trial) { Effort::Bounded } else { Effort::Patient };
+        Question { reach, effort, ..Question::new(self.problem, aim, self.deadline) }
+    }
+
+    fn search(&mut self, reach: Reach) -> Result<End, Failure> {
+        let (mut failed, mut failures, mut improvements) = (None::<Assignment>, 0, 0);
+        let limit = |limits: [usize; 2]| limits[usize::from(!has_few_placements(self.problem))];
+        let (most_failures, most_improvements) = (limit(MOST_FAILURES), limit(MOST_IMPROVEMENTS));
+        let most_improvements =
+            if self.problem.demands.len() > MOST_REQUESTS_TO_IMPROVE { 0 } else { most_improvements };
+        let mut unpatched = Score::new();
+        loop {
+            self.purpose
+                .tell(self.best.as_ref().map_or(Progress::Placing, |(best, _)| Progress::Improving(best.nodes.len())));
+            let mut question = Question {
+                cuts: &self.lessons.cuts,
+                start: failed.as_ref().or(self.best.as_ref().map(|(best, _)| best)),
+                deadline: self.deadline.share(SHARE_FOR_SOLVING),
+                ..self.question(self.aim, reach)
+            };
+            // A fresh solve would move thousands of nodes that work, and meet new obstacles.
+            let is_patch = failed.is_some() && !self.few;
+            if is_patch {
+                (question.effort, question.deadline) = (Effort::Patch, question.deadline.with_grace());
+            }
+            let is_proof = reach == Reach::AnySocket && question.cuts.is_empty();
+            let assignment = match question.propose() {
+                Solved::Placed(assignment) => assignment,
+                Solved::Infeasible(needed) if is_proof => return Err(Failure::Infeasible(self.problem.names(&needed))),
+                Solved::Infeasible(_) => return Ok(End::Done),
+                Solved::Unknown => return Ok(End::OutOfTime),
+            };
+            if !is_patch {
+                unpatched.clone_from(&assignment.score);
+            }
+            if is_proof {
+                self.bound = Some(self.objective(&assignment.bound).to_vec());
+            }
+            if self.best.as_ref().is_some_and(|(best, _)| best.score <= assignment.score) {
+                return Ok(End::Done);
+            }
+            if self.best.is_none() {
+                self.purpose.tell(Progress::Replaying);
+            }
+            match self.realiser.run(&assignment) {
+                Ok(realised) => {
+                    failed = None;
+                    if self.keep(assignment, realised, &unpatched) {
+                        return Ok(End::Done);
+                    }
+                }
+                Err(_) if self.realiser.deadline.has_passed() => return Ok(End::OutOfTime),
+                Err(obstacles) => {
+                    self.lessons.learn(&self.realiser, &assignment, obstacles);
+                    (failed, failures) = (Some(assignment), failures + 1);
+                    if failures == FAILURES_BEFORE_PROOF && self.best.is_none() {
+                        self.prove_no()?;
+                    }
                 }
             }
+            improvements += usize::from(self.best.is_some() && (self.few || failed.is_none()));
+            let can_stop = self.best.is_some() || matches!(self.purpose, Purpose::Trial);
+            if improvements > most_improvements
+                || (can_stop && failures > most_failures)
+                || (self.aim == Aim::Fit && self.best.is_some())
+            {
+                return Ok(End::Done);
+            }
         }
     }
 
-    fn refuse(&mut self, node: NodeId, tenants: &[Tenant], refusal: Refusal) {
-        let alike = self.alike(node);
-        self.cuts.extend(alike.into_iter().map(|node| Cut::Refused { node, tenants: tenants.to_vec() }));
-        self.refusals.push((tenants.iter().map(|tenant| tenant.demand).collect(), refusal));
+    /// Locality is a tie-break, and no part of the objective.
+    fn objective<'s>(&self, score: &'s [isize]) -> &'s [isize] {
+        &score[..score.len() - usize::from(self.aim == Aim::Best)]
     }
 
-    fn refusal(&self, node: NodeId, tenants: &[Tenant]) -> Option<Refusal> {
-        let with = |force_scratch| {
-            let routes =
-                tenants.iter().map(|tenant| Route::new(self.problem, tenant, &[node], force_scratch)).collect_vec();
-            Task { problem: self.problem, node, routes: &routes, target: None, deadline: self.deadline }.run().err()
+    /// Keeps a replayed assignment if it is the best so far. Returns whether it is as good as `hoped`.
+    fn keep(&mut self, mut assignment: Assignment, realised: Realised, hoped: &[isize]) -> bool {
+        let expected = assignment.score.clone();
+        for (goal, score) in self.aim.goals(self.problem).into_iter().zip(&mut assignment.score) {
+            let part = |cost: &NodeCost| match goal {
+                Goal::StrandedGpus => cost.stranded_gpus as isize,
+                Goal::Split => cost.split as isize,
+                Goal::LeftOut(_) | Goal::Nodes => 0,
+            };
+            *score += assignment
+                .nodes
+                .iter()
+                .map(|(node, (_, cost))| part(&realised.costs[node]) - part(cost))
+                .sum::<isize>();
+        }
+        // With many placements, a few more that are split, or one node in 200, is not worth another solve.
+        let is_near =
+            izip!(self.objective(&assignment.score), hoped).all(|(score, hoped)| *score <= hoped + hoped / 200);
+        let is_good = assignment.score[..] <= *hoped || (!self.few && is_near);
+        if !is_good && assignment.score > expected {
+            self.lessons.learn_costs(self.problem, &assignment, &realised);
+        }
+        if self.best.as_ref().is_none_or(|(best, _)| assignment.score < best.score) {
+            self.best = Some((assignment, realised));
+        }
+        is_good
+    }
+
+    /// A failed replay proves nothing, so only the model without cuts can say no.
+    fn prove_no(&mut self) -> Result<(), Failure> {
+        if self.fits || !self.purpose.needs_proof() {
+            return Ok(());
+        }
+        let required = self.problem.required();
+        match Question::new(&required, Aim::Fit, self.deadline).solve() {
+            Solved::Placed(_) => self.fits = true,
+            Solved::Infeasible(needed) => return Err(Failure::Infeasible(required.names(&needed))),
+            Solved::Unknown => return Err(Failure::Unknown(Doubt::time_limit())),
+        }
+        Ok(())
+    }
+
+    fn tighten_bound(&mut self) {
+        let Some((best, _)) = &self.best else { return };
+        self.purpose.tell(Progress::Improving(best.nodes.len()));
+        // With many placements, a second solve of the same model would add nothing.
+        if self.bound.is_some() && !self.few {
+            return;
+        }
+        let question = Question {
+            start: Some(best),
+            deadline: self.deadline.with_grace(),
+            ..self.question(Aim::Bound, Reach::AnySocket)
         };
-        with(false).filter(|_| !Route::scratch_could_help(self.problem.cluster) || with(true).is_some())
+        if let Solved::Placed(relaxed) = question.solve() {
+            self.bound = self.bound.take().max(Some(relaxed.bound));
+        }
+    }
+
+    fn shortfall(&self) -> Option<(Goal, isize, isize)> {
+        let (goals, score) = (Aim::Bound.goals(self.problem), &self.best.as_ref()?.0.score);
+        let cluster = self.problem.cluster;
+        let may_be_stranded =
+            || !cluster.reservations.is_empty() || cluster.nodes.iter().any(|node| !node.specialised_cores.is_empty());
+        // GPUs can be stranded already, but that they could all be freed is as much as is known without a solve.
+        let trivial = |goal: &Goal| {
+            if *goal == Goal::StrandedGpus && may_be_stranded() { isize::MIN } else { 0 }
+        };
+        let bound = self.bound.clone().unwrap_or_else(|| goals.iter().map(trivial).collect_vec());
+        izip!(goals, score.iter().copied(), bound)
+            .find(|(_, score, bound)| score != bound)
+            .filter(|(_, score, bound)| score > bound)
     }
 
     fn doubt(&self) -> Doubt {
-        let name = |&demand: &DemandId| self.problem.demands[demand].name().to_owned();
-        let all_unmodelled = self.refusals.iter().all(|(_, refusal)| matches!(refusal, Refusal::NotModelled(_)));
-        let causes = self.refusals.iter().map(|(demands, refusal)| {
-            refusal.cause().rule.says(format!(
-                "{}: {}",
-                demands.iter().map(name).join(" with "),
-                refusal.cause().message
-            ))
-        });
-        Doubt {
-            why: if all_unmodelled { Why::NotModelled } else { Why::NoCommandFound },
-            requests: self.refusals.iter().flat_map(|(demands, _)| demands).sorted().dedup().map(name).collect(),
-            causes: causes.unique().take(MOST_CAUSES).collect(),
-            always_refused: matches!(
-                solver::solve(self.problem, Aim::Fit, &[Cut::SocketFit], self.deadline),
-                Solved::Infeasible
-            ),
+        let mut doubt = self.lessons.doubt(self.problem);
+        if !self.purpose.needs_proof() {
+            return doubt;
         }
+        let required = self.problem.required();
+        let question = |reach| Question { reach, ..Question::new(&required, Aim::Fit, self.deadline) };
+        let needed = match question(Reach::OfferingSockets).solve() {
+            Solved::Infeasible(needed) => {
+                doubt.always_refused = true;
+                required.names(&needed)
+            }
+            _ => required.names(&(0..required.demands.len()).collect_vec()),
+        };
+        if doubt.causes.is_empty() {
+            let cause = "cores come only from the sockets that supply the GPUs, and those have too few";
+            let causes = vec![Rule::SocketFit.says(format!("{}: {cause}", needed.join(", ")))];
+            return Doubt {
+                always_refused: doubt.always_refused,
+                ..Doubt::because(Why::NoCommandFound, needed, causes)
+            };
+        }
+        doubt
     }
 }

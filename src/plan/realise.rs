@@ -1,254 +1,246 @@
-//! From the solver's choice of nodes to commands that replay, or to the cuts that rule that choice out.
+//! From the solver's choice of nodes to commands that replay, or to the obstacles that rule that choice out.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::Rc;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::route::Route;
-use super::steer::{Steered, Task, is_split};
-use super::{Placement, ReadBack, Step, enforcement};
-use crate::cluster::{Flag, GpuCount, NodeId, Rule};
+use super::steer::{Move, Recipes, Steered, Task};
+use super::{Placement, ReadBack, Step};
+use crate::cluster::{Flag, GpuCount, NodeId, Rule, Schedule};
 use crate::command::{Command, Update};
 use crate::controller::{Controller, Refusal};
 use crate::request::{DemandId, Problem};
-use crate::solver::{Assignment, Deadline, NodeCost, Tenant};
+use crate::solver::{self, Aim, Assignment, Catalogue, Deadline, Fitter, NodeCost, Reach, Tenant};
 
-/// How many orders of the multi-node requests are tried for each connected group of them.
+/// How many orders of the multi-node requests a thorough search tries for each connected group of them.
 const MOST_ORDERS: usize = 24;
+/// Nodes are shared out among threads in pieces of this many. What one node teaches stays within its piece, so the
+/// result does not depend on the threads.
+const BATCH: usize = 96;
 
+#[derive(Default)]
 pub(super) struct Realised {
     pub placements: Vec<Placement>,
     pub steps: Vec<Step>,
     pub costs: BTreeMap<NodeId, NodeCost>,
 }
 
-/// Placements for which no commands were found: those of one node, or of several that need different orders.
-pub(super) struct Obstacle {
-    pub placements: Vec<(NodeId, Tenant)>,
-    pub refusal: Refusal,
-}
+/// A node whose tenants got no commands.
+pub(super) type Obstacle = (NodeId, Refusal);
 
-pub(super) struct Realiser<'a, 'r> {
-    pub problem: &'r Problem<'a>,
-    pub assignment: &'r Assignment,
+/// All that a search on one node depends on: its target, and each route's tenant, partition and admitted times.
+type Errand = (NodeId, Option<NodeCost>, Vec<(Tenant, Option<String>, Schedule)>);
+type Searched = Result<Arc<Steered>, Refusal>;
+
+pub(super) struct Realiser<'r> {
+    pub problem: &'r Problem<'r>,
+    pub catalogue: Catalogue<'r>,
     /// Whether to search until each node costs what the solver expects, or only until it works.
-    pub optimise: bool,
+    optimise: bool,
+    pub thorough: bool,
     pub deadline: Deadline,
+    /// Kept from one assignment to the next, most of whose nodes stay as they were.
+    searched: HashMap<Errand, Searched>,
 }
 
 /// Nodes that share requests, solved together.
-struct Group<'a> {
+struct Group {
     routes: BTreeMap<DemandId, Route>,
     /// The multi-node requests, in creation order.
     order: Vec<DemandId>,
-    nodes: BTreeMap<NodeId, Rc<Steered<'a>>>,
+    nodes: BTreeMap<NodeId, Arc<Steered>>,
 }
 
-impl<'a> Realiser<'a, '_> {
-    pub fn run(&self) -> Result<Realised, Vec<Obstacle>> {
-        let (mut realised, mut obstacles) =
-            (Realised { placements: Vec::new(), steps: Vec::new(), costs: BTreeMap::new() }, Vec::new());
-        for nodes in self.connected_nodes() {
-            let mut group = self.group(&nodes, false);
-            if group.is_err() && Route::scratch_could_help(self.problem.cluster) {
-                group = self.group(&nodes, true).or(group);
-            }
-            match group {
-                Ok(group) => obstacles.extend(self.write(&group, &mut realised).err()),
-                Err(found) => obstacles.extend(found),
+impl<'r> Realiser<'r> {
+    pub fn new(problem: &'r Problem<'r>, aim: Aim, thorough: bool, deadline: Deadline) -> Self {
+        let catalogue = Catalogue::new(problem, aim, Reach::SupplyingSockets);
+        Self { problem, catalogue, optimise: aim == Aim::Best, thorough, deadline, searched: HashMap::new() }
+    }
+
+    pub fn run(&mut self, assignment: &Assignment) -> Result<Realised, Vec<Obstacle>> {
+        let groups = self.connected_nodes(assignment).into_iter().map(|nodes| {
+            let group = self.group(assignment, &nodes, false);
+            let tries_scratch = group.is_err() && Route::scratch_could_help(self.problem.cluster);
+            if tries_scratch { self.group(assignment, &nodes, true) } else { group }
+        });
+        let groups = all_or_obstacles(groups.collect())?;
+        let mut realised = Realised::default();
+        for (group, steps) in
+            groups.iter().zip(all_or_obstacles(groups.par_iter().map(|group| self.write(group)).collect())?)
+        {
+            let moves = group.nodes.values().flat_map(|steered| &steered.moves);
+            realised.placements.extend(moves.map(|made| made.placement.clone()));
+            realised.costs.extend(group.nodes.iter().map(|(&node, steered)| (node, steered.cost)));
+            realised.steps.extend(steps);
+        }
+        for demand in groups.iter().flat_map(|group| group.routes.keys()).sorted().map(|&id| &self.problem.demands[id])
+        {
+            if demand.request.flags.contains(&Flag::Magnetic) {
+                let update = Update { name: demand.name().to_owned(), magnetic: true, ..Update::default() };
+                realised.steps.push(Step { commands: vec![Command::Update(update)], read_back: None });
             }
         }
-        let placed = realised.placements.iter().map(|placement| placement.request.as_str()).collect::<BTreeSet<_>>();
-        let magnetic = self.problem.demands.iter().filter(|demand| demand.request.flags.contains(&Flag::Magnetic));
-        for demand in magnetic.filter(|demand| placed.contains(demand.name())) {
-            let update = Update { name: demand.name().to_owned(), magnetic: true, ..Update::default() };
-            realised.steps.push(Step { commands: vec![Command::Update(update)], read_back: None });
-        }
-        if obstacles.is_empty() { Ok(realised) } else { Err(obstacles) }
+        Ok(realised)
     }
 
-    fn tenants(&self, node: NodeId) -> &[Tenant] {
-        &self.assignment.nodes[&node].0
+    /// In the order of their first requests.
+    fn connected_nodes(&self, assignment: &Assignment) -> Vec<Vec<NodeId>> {
+        let sharing = assignment.nodes.values().map(|(tenants, _)| tenants.iter().map(|tenant| tenant.demand));
+        let leaders = self.problem.leaders(sharing);
+        let groups = assignment.nodes.iter().map(|(&node, (tenants, _))| (leaders[tenants[0].demand], node));
+        groups.into_group_map().into_iter().sorted().map(|(_, nodes)| nodes).collect()
     }
 
-    fn placements(&self, nodes: &[NodeId]) -> Vec<(NodeId, Tenant)> {
-        nodes.iter().flat_map(|&node| self.tenants(node).iter().map(move |tenant| (node, tenant.clone()))).collect()
+    /// The order in which the fewest picks need steering: requests with the least choice go first.
+    pub fn rank(&self, id: DemandId) -> impl Ord + use<> {
+        let demand = &self.problem.demands[id];
+        (solver::precedence(demand), Reverse(demand.shape.gpu_count()), id)
     }
 
-    fn connected_nodes(&self) -> Vec<Vec<NodeId>> {
-        let mut groups: Vec<(BTreeSet<DemandId>, Vec<NodeId>)> = Vec::new();
-        for &node in self.assignment.nodes.keys() {
-            let mut merged =
-                (self.tenants(node).iter().map(|tenant| tenant.demand).collect::<BTreeSet<_>>(), vec![node]);
-            for (demands, nodes) in groups.extract_if(.., |(demands, _)| !demands.is_disjoint(&merged.0)).collect_vec()
-            {
-                merged.0.extend(demands);
-                merged.1.extend(nodes);
-            }
-            groups.push(merged);
-        }
-        groups.into_iter().sorted().map(|(_, nodes)| nodes.into_iter().sorted().collect()).collect()
-    }
-
-    fn group(&self, nodes: &[NodeId], force_scratch: bool) -> Result<Group<'a>, Vec<Obstacle>> {
-        let by_tenant = self.placements(nodes).into_iter().map(|(node, tenant)| (tenant, node)).into_group_map();
-        let route = |(tenant, nodes): (&Tenant, &Vec<NodeId>)| {
-            (tenant.demand, Route::new(self.problem, tenant, nodes, force_scratch))
+    fn group(
+        &mut self,
+        assignment: &Assignment,
+        nodes: &[NodeId],
+        force_scratch: bool,
+    ) -> Result<Group, Vec<Obstacle>> {
+        let tenants = |node: &NodeId| assignment.nodes[node].0.iter();
+        let by_tenant = nodes.iter().flat_map(|node| tenants(node).map(|tenant| (tenant, *node))).into_group_map();
+        let route = |(tenant, nodes): (&Tenant, Vec<NodeId>)| {
+            (tenant.demand, Route::new(self.problem, tenant, &nodes, force_scratch))
         };
-        let routes: BTreeMap<DemandId, Route> = by_tenant.iter().map(route).collect();
-        let shared = routes.iter().filter(|(_, route)| route.node_count > 1).map(|(&demand, _)| demand).collect_vec();
-        let mut searched = HashMap::new();
-        // For each node, why it failed if it did so under every order.
-        let mut stubborn: BTreeMap<NodeId, Option<Refusal>> = BTreeMap::new();
-        let mut best: Option<((usize, usize), Group<'a>)> = None;
-        for order in shared.iter().copied().permutations(shared.len()).take(MOST_ORDERS) {
-            let mut steered = BTreeMap::new();
-            for &node in nodes {
-                let here = |demand: &DemandId| self.tenants(node).iter().any(|tenant| tenant.demand == *demand);
-                let own =
-                    self.tenants(node).iter().map(|tenant| tenant.demand).filter(|demand| !shared.contains(demand));
-                let sequence = own.merge(order.iter().copied().filter(here)).collect_vec();
-                let result = searched.entry((node, sequence)).or_insert_with_key(|(_, sequence)| {
-                    let routes = sequence.iter().map(|demand| routes[demand].on(node)).collect_vec();
-                    let target = self.optimise.then_some(self.assignment.nodes[&node].1);
-                    Task { problem: self.problem, node, routes: &routes, target, deadline: self.deadline }
-                        .run()
-                        .map(Rc::new)
-                });
-                match result {
-                    Ok(found) => {
-                        stubborn.insert(node, None);
-                        steered.insert(node, Rc::clone(found));
-                    }
-                    Err(refusal) => {
-                        stubborn.entry(node).or_insert(Some(refusal.clone()));
-                    }
-                }
-            }
-            if steered.len() < nodes.len() {
+        let routes: BTreeMap<DemandId, Route> = by_tenant.into_iter().map(route).collect();
+        let detached: BTreeMap<DemandId, Route> = routes.iter().map(|(&id, route)| (id, route.detached())).collect();
+        let shared = routes
+            .keys()
+            .copied()
+            .filter(|id| routes[id].node_count > 1)
+            .sorted_by_key(|&id| self.rank(id))
+            .collect_vec();
+        let total = |costs: &mut dyn Iterator<Item = NodeCost>| {
+            costs.fold((0, 0), |sum, cost| (sum.0 + cost.stranded_gpus, sum.1 + cost.split))
+        };
+        let expected = total(&mut nodes.iter().map(|node| assignment.nodes[node].1));
+        let (mut best, mut fewest) = (None::<(_, _, _)>, None::<Vec<Obstacle>>);
+        for order in shared.iter().copied().permutations(shared.len()).take(if self.thorough { MOST_ORDERS } else { 1 })
+        {
+            let errand = |node: &NodeId| {
+                let (spanning, own): (Vec<_>, Vec<_>) =
+                    tenants(node).map(|tenant| tenant.demand).partition(|id| routes[id].node_count > 1);
+                let spanning = spanning.into_iter().sorted_by_key(|id| order.iter().position(|other| other == id));
+                let own = own.into_iter().sorted_by_key(|&id| self.rank(id));
+                let sequence = own.merge_by(spanning, |&one, &other| self.rank(one) <= self.rank(other));
+                let outline =
+                    |Route { tenant, create, .. }: &Route| (tenant.clone(), create.partition.clone(), create.schedule);
+                (
+                    *node,
+                    self.optimise.then_some(assignment.nodes[node].1),
+                    sequence.map(|id| outline(&routes[&id])).collect(),
+                )
+            };
+            let errands = nodes.iter().map(errand).collect_vec();
+            let results = nodes.iter().zip(self.search(errands, &detached));
+            let (steered, obstacles): (BTreeMap<_, _>, Vec<_>) = results
+                .map(|(&node, result)| result.map(|found| (node, found)).map_err(|refusal| (node, refusal)))
+                .partition_result();
+            if !obstacles.is_empty() {
+                fewest = fewest.filter(|fewest| fewest.len() <= obstacles.len()).or(Some(obstacles));
                 continue;
             }
-            let rank = self.rank(steered.values().map(|found| found.cost));
-            if best.as_ref().is_none_or(|(lowest, _)| rank < *lowest) {
-                best = Some((rank, Group { routes: routes.clone(), order, nodes: steered }));
-            }
-            if !self.optimise || rank <= self.rank(nodes.iter().map(|node| self.assignment.nodes[node].1)) {
+            let cost = total(&mut steered.values().map(|found| found.cost));
+            best = best.filter(|(lowest, ..)| *lowest <= cost).or(Some((cost, order, steered)));
+            if !self.optimise || cost <= expected {
                 break;
             }
         }
-        best.map(|(_, group)| group).ok_or_else(|| self.obstacles(nodes, stubborn))
+        best.map(|(_, order, nodes)| Group { routes, order, nodes }).ok_or_else(|| fewest.unwrap_or_default())
     }
 
-    fn rank(&self, costs: impl Iterator<Item = NodeCost>) -> (usize, usize) {
-        costs.map(|cost| Task::rank(self.problem, cost)).fold((0, 0), |sum, rank| (sum.0 + rank.0, sum.1 + rank.1))
-    }
-
-    fn obstacles(&self, nodes: &[NodeId], stubborn: BTreeMap<NodeId, Option<Refusal>>) -> Vec<Obstacle> {
-        let alone = stubborn
-            .into_iter()
-            .filter_map(|(node, refusal)| Some(Obstacle { placements: self.placements(&[node]), refusal: refusal? }));
-        let mut obstacles = alone.collect_vec();
-        if obstacles.is_empty() {
-            obstacles.push(self.no_common_order(nodes));
-        }
-        obstacles
-    }
-
-    fn no_common_order(&self, nodes: &[NodeId]) -> Obstacle {
-        let names = self.problem.cluster.nodes.hostlist(nodes.iter().copied());
-        let cause = Rule::MultiNode.says(format!("no one order of the commands was found that serves all of {names}"));
-        Obstacle { placements: self.placements(nodes), refusal: Refusal::Refused(cause) }
+    fn search(&mut self, errands: Vec<Errand>, routes: &BTreeMap<DemandId, Route>) -> Vec<Searched> {
+        let Self { problem, thorough, deadline, .. } = *self;
+        let batch = |errands: &[Errand]| {
+            let (mut fitter, mut recipes) = (Fitter::new(&self.catalogue), Recipes::default());
+            let search = |errand @ (node, target, sequence): &Errand| {
+                self.searched.get(errand).cloned().unwrap_or_else(|| {
+                    let routes = sequence.iter().map(|(tenant, ..)| routes[&tenant.demand].on(*node)).collect_vec();
+                    Task { problem, node: *node, routes: &routes, target: *target, thorough, deadline }
+                        .run(&mut fitter, &mut recipes)
+                        .map(Arc::new)
+                })
+            };
+            errands.iter().map(search).collect_vec()
+        };
+        let results: Vec<Searched> =
+            errands.par_chunks(if thorough { 1 } else { BATCH }).flat_map_iter(batch).collect();
+        self.searched.extend(errands.into_iter().zip(results.iter().cloned()));
+        results
     }
 
     /// Merges the nodes' sequences into one, and replays that as the controller will see it.
-    fn write(&self, group: &Group<'a>, realised: &mut Realised) -> Result<(), Obstacle> {
-        let nodes = group.nodes.keys().copied().collect_vec();
-        let mut controller = Controller::new(self.problem.cluster, nodes.iter().copied());
-        for demand in creation_order(group) {
+    fn write(&self, group: &Group) -> Result<Vec<Step>, Vec<Obstacle>> {
+        let cluster = self.problem.cluster;
+        let mut controller = Controller::new(cluster, group.nodes.keys().copied());
+        let step = |demand: DemandId| {
             let route = &group.routes[&demand];
-            let steering = route.create.nodes.iter().flat_map(|node| {
-                let moves = group.nodes[node].moves.iter();
-                moves.filter(|(made, _)| *made == demand).map(|(_, steering)| (*node, steering))
-            });
-            let commands = route.commands(&steering.collect_vec());
+            let made = |node: &NodeId| group.nodes[node].moves.iter().find(|made| made.demand == demand);
+            let moves = route.create.nodes.iter().filter_map(made).collect_vec();
+            let commands =
+                route.commands(cluster, &moves.iter().map(|made| (made.placement.node, &made.steering)).collect_vec());
             let accepted = commands.iter().try_for_each(|command| controller.apply(command)).is_ok();
             // On older releases one node can make the controller wait for jobs on the others too.
-            let as_searched = |&node: &NodeId| {
-                let share = |world: &Controller<'_>| {
-                    world.booking(node, &route.create.name).map(|booking| booking.share.clone())
-                };
-                share(&controller) == share(&group.nodes[&node].worlds[0])
+            let differs = |made: &&&Move| {
+                controller
+                    .booking(made.placement.node, &route.create.name)
+                    .is_none_or(|booking| booking.share != made.share)
             };
-            if !accepted || !route.create.nodes.iter().all(as_searched) {
-                return Err(self.no_common_order(&nodes));
+            let astray = moves
+                .iter()
+                .filter(differs)
+                .take(if accepted { usize::MAX } else { 1 })
+                .map(|made| made.placement.node);
+            let astray = astray.chain((!accepted).then_some(route.create.nodes[0])).dedup().collect_vec();
+            if astray.is_empty() {
+                return Ok(Step { commands, read_back: Some(self.read_back(route, &moves)) });
             }
-            realised
-                .placements
-                .extend(route.create.nodes.iter().map(|&node| self.placement(demand, node, &group.nodes[&node])));
-            realised.steps.push(Step { commands, read_back: Some(self.read_back(route, group)) });
-        }
-        realised.costs.extend(group.nodes.iter().map(|(&node, steered)| (node, steered.cost)));
-        Ok(())
+            let names = cluster.nodes.hostlist(route.create.nodes.iter().copied());
+            let cause = Rule::MultiNode.says(format!("no one command was found that serves all of {names}"));
+            Err(astray.into_iter().map(|node| (node, Refusal::Refused(cause.clone()))).collect())
+        };
+        creation_order(group).into_iter().map(step).collect()
     }
 
-    fn placement(&self, demand: DemandId, node: NodeId, steered: &Steered<'_>) -> Placement {
-        let (cluster, demand) = (self.problem.cluster, &self.problem.demands[demand]);
-        let (hardware, whole_node) = (&cluster.nodes[node], demand.shape.whole_node);
-        let bookings = steered.worlds.iter().filter_map(|world| world.booking(node, demand.name()));
-        let holdings = bookings.map(|booking| &booking.share.holding).collect_vec();
-        let guessed =
-            !cluster.release.is_verified() || (demand.shape.gpus.is_some() && enforcement::hides_devices(hardware));
-        // The worlds have missing cores only at either end of a socket, and they could be anywhere between.
-        let sockets = hardware.cores_on_all(hardware.sockets_of(&holdings[0].cores).iter());
-        let mut rivals = cluster.unseen_on(node).filter(|(held, _)| self.problem.reservation_blocks(held, demand));
-        let guessed =
-            guessed || rivals.any(|(_, unseen)| !unseen.cores.is_certain() && unseen.cores.among.meets(&sockets));
-        let (gpus_enforced, leak) = enforcement::of_gpus(cluster, node, demand.name(), &steered.worlds);
-        Placement {
-            request: demand.name().to_owned(),
-            node,
-            holding: holdings[0].clone(),
-            whole_node,
-            memory: demand.shape.memory,
-            schedule: demand.schedule,
-            whole_from: demand.whole_from,
-            exact: whole_node || (!guessed && holdings.iter().all_equal()),
-            split: is_split(hardware, node, demand, &steered.worlds),
-            existing: false,
-            gpus_enforced,
-            leak,
-        }
-    }
-
-    fn read_back(&self, route: &Route, group: &Group<'_>) -> ReadBack {
-        let (cluster, create) = (self.problem.cluster, &route.create);
-        let splits = create.nodes.iter().filter(|_| create.amount.is_some()).map(|&node| {
-            let bookings = group.nodes[&node].worlds.iter().filter_map(|world| world.booking(node, &create.name));
-            (node, bookings.map(|booking| cluster.nodes[node].split(&booking.share.holding.cores)).collect())
-        });
-        let cores =
-            |&node: &NodeId| create.amount.as_ref().map_or(cluster.nodes[node].core_count(), |amount| amount.cores);
+    fn read_back(&self, route: &Route, moves: &[&Move]) -> ReadBack {
+        let create = &route.create;
+        let splits =
+            moves.iter().filter(|_| create.amount.is_some()).map(|made| (made.placement.node, made.splits.clone()));
         let gpus = create.amount.as_ref().and_then(|amount| amount.gpus.clone());
         ReadBack {
             name: create.name.clone(),
             nodes: create.nodes.clone(),
             schedule: self.problem.demands[route.tenant.demand].schedule,
-            cores: create.nodes.iter().map(cores).sum(),
+            partition: route.partition().cloned(),
+            scratch: create.partition.clone().filter(|_| route.uses_scratch()),
+            cores: moves.iter().map(|made| made.share.holding.cores.len()).sum(),
             gpus: gpus.map(|each| GpuCount { count: each.count * create.nodes.len(), ..each }),
             splits: splits.collect(),
         }
     }
 }
 
+fn all_or_obstacles<T>(results: Vec<Result<T, Vec<Obstacle>>>) -> Result<Vec<T>, Vec<Obstacle>> {
+    let (done, obstacles): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
+    if obstacles.is_empty() { Ok(done) } else { Err(obstacles.concat()) }
+}
+
 /// Each multi-node request, preceded by whatever its nodes make before it.
-fn creation_order(group: &Group<'_>) -> Vec<DemandId> {
-    let sequences = || group.nodes.values().map(|steered| steered.moves.iter().map(|(demand, _)| *demand));
-    let mut order = Vec::new();
-    for &shared in &group.order {
-        let with_it = sequences().filter(|sequence| sequence.clone().contains(&shared));
-        order.extend(with_it.flat_map(|sequence| sequence.take_while(move |&demand| demand != shared)));
-        order.push(shared);
-    }
-    order.into_iter().chain(sequences().flatten()).unique().collect()
+fn creation_order(group: &Group) -> Vec<DemandId> {
+    let sequence = |node: &NodeId| group.nodes[node].moves.iter().map(|made| made.demand);
+    let before = |&shared: &DemandId| {
+        let nodes = group.routes[&shared].create.nodes.iter();
+        nodes.flat_map(move |node| sequence(node).take_while(move |&demand| demand != shared)).chain([shared])
+    };
+    group.order.iter().flat_map(before).chain(group.nodes.keys().flat_map(sequence)).unique().collect()
 }

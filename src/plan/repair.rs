@@ -3,14 +3,16 @@
 mod mend;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 
+use super::place::{Purpose, has_few_placements};
 use super::{Planner, Repair};
 use crate::cluster::time::SECOND;
 use crate::cluster::{Cluster, NodeId, Time};
 use crate::command::Command;
 use crate::request::{Batch, Edit, Start};
 use crate::solver::Aim;
-use mend::{Lever, Mender};
+use mend::{Judge, Lever, Mender, fewest};
 
 /// How many of the conflict's requests each lever is tried on, from the end of the file.
 const MOST_SUSPECTS: usize = 6;
@@ -20,27 +22,58 @@ type Change = (String, Vec<Edit>);
 
 /// `suspects` are the requests of the conflict, in file order.
 pub(super) fn find(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Vec<Repair> {
-    let suspects = suspects.iter().rev().take(MOST_SUSPECTS).collect_vec();
-    let mut repairs = Vec::new();
-    for lever in Lever::ALL {
-        // Cutting several amounts is several changes, so it is offered only if no single cut works.
-        if lever == Lever::Shrink && !repairs.is_empty() {
-            continue;
-        }
-        let mended = suspects.iter().filter_map(|name| Some((*name, Mender::new(planner, batch, name)?.pull(lever)?)));
-        let gentlest =
-            if lever.has_degrees() { mended.min_by_key(|(_, (_, harm))| *harm) } else { mended.into_iter().next() };
-        repairs.extend(gentlest.and_then(|(name, (edits, _))| edited(planner, batch, &[(name.clone(), edits)])));
-    }
-    if repairs.is_empty() {
-        repairs = rebuilt(planner, batch);
-    }
+    let (edits, others) = rayon::join(
+        || {
+            Some(single_edits(planner, batch, suspects))
+                .filter(|found| !found.is_empty())
+                .unwrap_or_else(|| rebuilt(planner, batch))
+        },
+        || rayon::join(|| pulled_forward(planner, batch), || resumed(planner, batch)),
+    );
+    let mut repairs = edits;
     let leaves_out = repairs
         .iter()
         .position(|repair| repair.batch.as_ref().is_some_and(|edited| edited.requests.len() < batch.requests.len()));
     let position = leaves_out.unwrap_or(repairs.len());
-    repairs.splice(position..position, pulled_forward(planner, batch).into_iter().chain(resumed(planner, batch)));
+    repairs.splice(position..position, others.0.into_iter().chain(others.1));
     repairs
+}
+
+/// With many placements the model alone searches, and replays take over only if what it found does not plan.
+fn judged<T>(planner: &Planner<'_>, batch: &Batch, search: impl Fn(Judge) -> Option<Option<T>>) -> Option<T> {
+    let by_model = if has_few_placements(&planner.problem(batch)) { None } else { search(Judge::Model)? };
+    by_model.or_else(|| search(Judge::Replay)?)
+}
+
+/// For each lever, the gentlest change to one of the suspects.
+fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Vec<Repair> {
+    // No edit to a request helps if the rest fails without it.
+    let is_to_blame =
+        |name: &&String| Mender::new(planner, batch, name, Judge::Model).is_some_and(|mender| mender.could_help());
+    let suspects = suspects.iter().rev().take(MOST_SUSPECTS).collect_vec();
+    let suspects: Vec<_> = suspects.into_par_iter().filter(is_to_blame).collect();
+    let pull = |lever: Lever| {
+        judged(planner, batch, |judge| {
+            let mut gentlest = None;
+            for name in &suspects {
+                let harm = gentlest.as_ref().map(|(_, (_, harm))| *harm);
+                if harm.is_none() || lever.has_degrees() {
+                    let mended = Mender::new(planner, batch, name, judge)?.gentler_than(harm).pull(lever);
+                    gentlest = mended.map(|mended| (*name, mended)).or(gentlest);
+                }
+            }
+            gentlest.map(|(name, (edits, _))| edited(planner, batch, &[(name.clone(), edits)]))
+        })
+    };
+    let shrink = Lever::ALL.iter().position(|&lever| lever == Lever::Shrink).unwrap_or_default();
+    let pulled =
+        Lever::ALL.par_iter().with_max_len(1).map(|&lever| (lever != Lever::Shrink).then(|| pull(lever)).flatten());
+    let mut repairs: Vec<_> = pulled.collect();
+    // Cutting several amounts is several changes, so it is offered only if no single cut works.
+    if repairs[..shrink].iter().all(Option::is_none) {
+        repairs[shrink] = pull(Lever::Shrink);
+    }
+    repairs.into_iter().flatten().collect()
 }
 
 /// For a file with several conflicts, or one that no single change resolves: keeps as many requests as fit as they
@@ -48,19 +81,23 @@ pub(super) fn find(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) ->
 fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
     let mut relaxed = planner.problem(batch).required();
     relaxed.demands.iter_mut().for_each(|demand| demand.optional = Some(0));
-    let Ok((_, layout)) = planner.lay_out(&relaxed, Aim::Most) else { return Vec::new() };
-    let is_placed = |name: &&str| layout.realised.placements.iter().any(|placement| placement.request == *name);
-    let missing = relaxed.demands.iter().map(|demand| demand.name()).filter(|name| !is_placed(name)).collect_vec();
-    let by = |levers: &[Lever]| {
+    let Ok((relaxed, layout)) = planner.lay_out(&relaxed, Aim::Most, Purpose::Trial) else { return Vec::new() };
+    let placed = layout.placed(&relaxed).map(|demand| demand.name()).collect_vec();
+    let wanted = batch
+        .requests
+        .iter()
+        .filter(|request| request.optional.is_none() && planner.cluster.reservation(&request.name).is_none());
+    let missing = wanted.map(|request| request.name.as_str()).filter(|name| !placed.contains(name)).collect_vec();
+    let by = |levers: &[Lever], judge| {
         let mut changes = missing.iter().map(|&name| (name.to_owned(), vec![Edit::Drop])).collect_vec();
         for position in 0..changes.len() {
             changes[position].1.clear();
             let so_far = apply(planner.cluster, batch, &changes);
-            let mender = Mender::new(planner, &so_far, missing[position])?;
+            let mender = Mender::new(planner, &so_far, missing[position], judge)?;
             changes[position].1 =
                 levers.iter().find_map(|&lever| mender.pull(lever)).map_or(vec![Edit::Drop], |(edits, _)| edits);
         }
-        edited(planner, batch, &changes)
+        Some(edited(planner, batch, &changes))
     };
     let smaller = [
         Lever::Gpus,
@@ -73,7 +110,9 @@ fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
         Lever::Shrink,
     ];
     let styles: [&[Lever]; 3] = [&smaller, &[Lever::Nodes, Lever::Later], &[]];
-    styles.into_iter().filter_map(by).unique_by(|repair| repair.summary.clone()).collect()
+    let repairs: Vec<_> =
+        styles.par_iter().filter_map(|levers| judged(planner, batch, |judge| by(levers, judge))).collect();
+    repairs.into_iter().unique_by(|repair| repair.summary.clone()).collect()
 }
 
 fn apply(cluster: &Cluster, batch: &Batch, changes: &[Change]) -> Batch {
@@ -87,7 +126,7 @@ fn apply(cluster: &Cluster, batch: &Batch, changes: &[Change]) -> Batch {
 fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Repair> {
     let after = apply(planner.cluster, batch, changes);
     // Giving up on everything is no way out.
-    let placed = planner.placed(&after).ok().filter(|placed| !placed.placements.is_empty())?;
+    let placed = planner.placed(&after, Purpose::Repair).ok().filter(|placed| !placed.placements.is_empty())?;
     let describe = |(name, edits): &Change| {
         let before = batch.requests.iter().find(|request| request.name == *name)?;
         let nodes = placed
@@ -131,7 +170,7 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         return None;
     }
     let cluster = planner.cluster;
-    let placed = Planner { pull_forward: true, ..*planner }.placed(batch).ok()?;
+    let placed = Planner { pull_forward: true, ..*planner }.placed(batch, Purpose::Repair).ok()?;
     let pulled = placed
         .placements
         .iter()
@@ -157,22 +196,18 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
 fn resumed(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
     let drained =
         planner.cluster.nodes.ids().filter(|&node| planner.cluster.nodes[node].is_only_drained()).collect_vec();
-    let with = |nodes: &[NodeId]| {
-        let mut cluster = planner.cluster.clone();
-        nodes.iter().for_each(|&node| cluster.nodes[node].available = true);
-        Planner { cluster: &cluster, ..*planner }.placed(batch).ok()
-    };
-    let mut placed = with(Some(&drained).filter(|nodes| !nodes.is_empty())?)?;
-    let mut needed = drained
-        .into_iter()
-        .filter(|&node| placed.placements.iter().any(|placement| placement.node == node))
-        .collect_vec();
-    for node in needed.clone() {
-        let rest = needed.iter().copied().filter(|&other| other != node).collect_vec();
-        if let Some(without) = with(&rest) {
-            (needed, placed) = (rest, without);
-        }
+    if drained.is_empty() {
+        return None;
     }
+    let mut cluster = planner.cluster.clone();
+    let mut with = |nodes: &[NodeId]| {
+        drained.iter().for_each(|&node| cluster.nodes[node].available = nodes.binary_search(&node).is_ok());
+        Planner { cluster: &cluster, ..*planner }.placed(batch, Purpose::Repair).ok()
+    };
+    let used = with(&drained)?.placements.iter().map(|placement| placement.node).sorted().dedup().collect_vec();
+    let used = used.into_iter().filter(|node| drained.binary_search(node).is_ok()).collect();
+    let needed = fewest(used, |nodes| with(nodes).is_some());
+    let placed = with(&needed)?;
     let summary = format!(
         "resume {}, if the reason for draining is gone",
         planner.cluster.nodes.hostlist(needed.iter().copied())

@@ -1,7 +1,9 @@
 //! The commands that make one request, apart from steering. Most need one `create`. Where the controller would
 //! refuse that, a route makes something that it accepts and then updates it, since an update never picks again.
 
-use itertools::Itertools;
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
 
 use crate::cluster::time::SECOND;
 use crate::cluster::{Access, Cluster, Comment, Flag, GpuCount, NodeId, Partition, Schedule, Sharing, Time};
@@ -17,8 +19,8 @@ pub(super) struct Route {
     /// How many nodes the real command names, since a search looks at them one at a time.
     pub node_count: usize,
     update: Option<Update>,
-    /// The partition to create first and delete last, and whether it oversubscribes.
-    scratch: Option<(String, bool)>,
+    /// The name of a partition without defaults or limits, and whether it has to oversubscribe.
+    scratch: (String, bool),
     /// The start of the names that placeholders take.
     placeholder_prefix: String,
 }
@@ -26,12 +28,23 @@ pub(super) struct Route {
 /// How to make the controller pick as the plan needs on one node (rule `steering`).
 #[derive(Clone, Debug)]
 pub(super) struct Steering {
-    /// Reserved first, in this order, and deleted once the request has its ids.
-    pub placeholders: Vec<Amount>,
-    /// How many of the first are deleted sooner, having only kept the others off a socket. That is the one way to
-    /// take cores without GPUs from a single socket.
-    pub shields: usize,
+    /// Reserved first, in this order.
+    pub placeholders: Vec<Placeholder>,
     pub spelling: Spelling,
+    /// The placeholders are made in the scratch partition even if the request is not.
+    pub in_scratch: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Placeholder {
+    pub amount: Amount,
+    /// How many of the node's reservations are made after this one is deleted. With 0 it stands in the request's way,
+    /// and otherwise it only shields a socket from other placeholders.
+    pub deleted_before: usize,
+}
+
+impl Steering {
+    pub const NONE: Self = Self { placeholders: Vec::new(), spelling: Spelling::PerNode, in_scratch: false };
 }
 
 impl Route {
@@ -66,11 +79,11 @@ impl Route {
             update.recurrence = wanted.recurrence.filter(|_| admitted.recurrence.is_none());
         }
         let needs_scratch = !whole && (force_scratch || partition_interferes(cluster, &create).is_some());
-        let scratch = home.filter(|_| needs_scratch).map(|_| {
-            let name = unused_name("scarve-tmp", |name| cluster.partition(name).is_some());
-            update.partition = create.partition.replace(name.clone());
-            (name, runs_only_oversubscribed_jobs(cluster, nodes, admitted.start))
-        });
+        let scratch = unused_name("scarve-tmp", |name| cluster.partition(name).is_some());
+        if needs_scratch && home.is_some() {
+            update.partition = create.partition.replace(scratch.clone());
+        }
+        let scratch = (scratch, runs_only_oversubscribed_jobs(cluster, nodes, admitted.start));
         let update = (update != Update::default()).then(|| Update { name: request.name.clone(), ..update });
         let names = || {
             cluster.reservations.iter().map(|held| held.name.as_str()).chain(problem.demands.iter().map(Demand::name))
@@ -87,24 +100,38 @@ impl Route {
     }
 
     pub fn uses_scratch(&self) -> bool {
-        self.scratch.is_some()
+        self.create.partition.as_ref() == Some(&self.scratch.0)
     }
 
-    /// The same route as one of its nodes sees it.
+    /// The partition that the reservation ends up with.
+    pub fn partition(&self) -> Option<&String> {
+        self.update.as_ref().and_then(|update| update.partition.as_ref()).or(self.create.partition.as_ref())
+    }
+
+    /// The same route with no nodes, to be given one at a time.
+    pub fn detached(&self) -> Self {
+        Self { create: Create { nodes: Vec::new(), ..self.create.clone() }, ..self.clone() }
+    }
+
+    /// A [`Self::detached`] route as one of its nodes sees it.
     pub fn on(&self, node: NodeId) -> Self {
-        Self { create: Create { nodes: vec![node], ..self.create.clone() }, ..self.clone() }
+        let mut route = self.clone();
+        route.create.nodes = vec![node];
+        route
     }
 
-    pub fn opening(&self) -> Option<Command> {
-        self.scratch.clone().map(|(name, oversubscribed)| Command::CreateScratchPartition { name, oversubscribed })
+    pub fn opening(&self, in_scratch: bool) -> Option<Command> {
+        let (name, oversubscribed) = &self.scratch;
+        (in_scratch || self.uses_scratch())
+            .then(|| Command::CreateScratchPartition { name: name.clone(), oversubscribed: *oversubscribed })
     }
 
-    pub fn placeholder(&self, number: usize, node: NodeId, amount: &Amount) -> Command {
+    pub fn placeholder(&self, number: usize, nodes: Vec<NodeId>, amount: &Amount, in_scratch: bool) -> Command {
         Command::Create(Create {
             name: self.placeholder_name(number),
             access: Access { users: vec!["root".into()], ..Access::default() },
-            nodes: vec![node],
-            partition: self.create.partition.clone(),
+            nodes,
+            partition: if in_scratch { Some(self.scratch.0.clone()) } else { self.create.partition.clone() },
             schedule: self.create.schedule,
             amount: Some(amount.clone()),
             flags: Default::default(),
@@ -116,26 +143,37 @@ impl Route {
         format!("{}-{}", self.placeholder_prefix, number + 1)
     }
 
-    /// Everything after the placeholders have been made.
-    pub fn closing(&self, steering: &[(NodeId, &Steering)]) -> Vec<Command> {
-        let is_shield =
-            steering.iter().flat_map(|(_, own)| (0..own.placeholders.len()).map(|number| number < own.shields));
-        let delete = |shields: bool| {
-            let numbers = is_shield.clone().positions(move |is_shield| is_shield == shields);
-            numbers.map(|number| Command::Delete(self.placeholder_name(number)))
+    /// The nodes count down to the request in step, so that those with the same placeholder can share its command.
+    pub fn commands(&self, cluster: &Cluster, steering: &[(NodeId, &Steering)]) -> Vec<Command> {
+        let mut held = IndexMap::<_, (&Amount, Vec<NodeId>)>::new();
+        for &(node, own) in steering {
+            // On older releases one node can make the controller wait for jobs on the others too.
+            let apart = (!cluster.release.checks_start()).then_some(node);
+            for (later, Placeholder { amount, deleted_before }) in own.placeholders.iter().rev().enumerate() {
+                let key = (Reverse(later + 1), *deleted_before, own.in_scratch, amount.cores, &amount.gpus, apart);
+                held.entry(key).or_insert((amount, Vec::new())).1.push(node);
+            }
+        }
+        held.sort_by_key(|key, _| key.0);
+        let in_scratch = held.keys().any(|key| key.2);
+        let mut commands = Vec::from_iter(self.opening(in_scratch));
+        let deletions = |to_come: usize| {
+            let numbers = held.keys().enumerate().filter(move |(_, key)| key.1 == to_come);
+            numbers.map(|(number, _)| Command::Delete(self.placeholder_name(number)))
         };
+        for later in (1..=held.first().map_or(0, |(key, _)| key.0.0)).rev() {
+            let due = held.iter().enumerate().filter(|(_, (key, _))| key.0.0 == later);
+            commands.extend(
+                due.map(|(number, (key, (amount, nodes)))| self.placeholder(number, nodes.clone(), amount, key.2)),
+            );
+            commands.extend(deletions(later));
+        }
         let amount = self.create.amount.clone().map(|amount| Amount { spelling: steering[0].1.spelling, ..amount });
-        let create = Command::Create(Create { amount, ..self.create.clone() });
-        let mut commands = delete(true).chain([create]).chain(delete(false)).collect_vec();
+        commands.push(Command::Create(Create { amount, ..self.create.clone() }));
+        commands.extend(deletions(0));
         commands.extend(self.update.clone().map(Command::Update));
-        commands.extend(self.scratch.clone().map(|(name, _)| Command::DeletePartition(name)));
+        commands.extend(self.opening(in_scratch).map(|_| Command::DeletePartition(self.scratch.0.clone())));
         commands
-    }
-
-    pub fn commands(&self, steering: &[(NodeId, &Steering)]) -> Vec<Command> {
-        let held = steering.iter().flat_map(|(node, own)| own.placeholders.iter().map(move |amount| (*node, amount)));
-        let placeholders = held.enumerate().map(|(number, (node, amount))| self.placeholder(number, node, amount));
-        self.opening().into_iter().chain(placeholders).chain(self.closing(steering)).collect()
     }
 }
 

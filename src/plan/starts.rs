@@ -5,21 +5,34 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Doubt, Why};
-use crate::cluster::Time;
+use super::{Doubt, Planner, Why};
 use crate::cluster::time::{CYCLE, SECOND, YEAR};
-use crate::request::{Demand, DemandId, Problem, Start};
-use crate::solver::Aim;
+use crate::cluster::{Flag, Schedule, Time};
+use crate::request::{Blocker, Demand, DemandId, Problem, Start};
+use crate::solver::{Aim, Effort, Question, Reach, Solved};
+
+/// So few moments are tried one by one.
+const FEW_MOMENTS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub(super) enum Verdict {
     /// With the priorities of the optional requests that were placed, highest first, so that greater is better.
     Yes(Vec<i32>),
-    No,
+    /// With the requests that the proof rested on, or none if that is not known.
+    No(Vec<String>),
     Unsure(Doubt),
 }
 
 impl Verdict {
+    /// What the model says, without a replay.
+    pub fn of(solved: Solved, problem: &Problem<'_>) -> Self {
+        match solved {
+            Solved::Placed(_) => Self::Yes(Vec::new()),
+            Solved::Infeasible(needed) => Self::No(problem.names(&needed)),
+            Solved::Unknown => Self::Unsure(Doubt::time_limit()),
+        }
+    }
+
     pub fn with<'d>(placed: impl Iterator<Item = &'d Demand<'d>>) -> Self {
         Self::Yes(placed.filter_map(|demand| demand.optional).sorted_by_key(|&priority| Reverse(priority)).collect())
     }
@@ -32,60 +45,66 @@ pub(super) enum Settled<'a> {
     Stuck(Problem<'a>, Verdict),
 }
 
-pub(super) type Judge<'j> = &'j dyn Fn(&Problem<'_>, Aim) -> Verdict;
+#[derive(Clone, Copy)]
+pub(super) struct Starts<'s> {
+    pub planner: &'s Planner<'s>,
+    /// The judge accepts nothing that the model rules out with this.
+    pub reach: Reach,
+    pub judge: &'s dyn Fn(&Problem<'_>, Aim) -> Verdict,
+}
 
-/// Fixed starts come first. Then each of the others, in file order, takes the first time that the judge accepts.
-pub(super) fn settle<'a>(problem: &Problem<'a>, pull_forward: bool, judge: Judge<'_>) -> Settled<'a> {
-    let floats = |demand: &Demand<'_>| {
-        demand.request.start == Start::Earliest || (pull_forward && demand.request.start == Start::Now)
-    };
-    if !problem.demands.iter().any(floats) {
-        return Settled::At(problem.clone());
-    }
-    let ids = |optional: bool, floating: bool| {
-        problem
-            .demands
-            .iter()
-            .positions(move |demand| demand.optional.is_some() == optional && floats(demand) == floating)
-    };
-    let mut scan = Scan { problem, judge, settled: vec![None; problem.demands.len()] };
-    ids(false, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
-    match judge(&scan.current(), Aim::Fit) {
-        Verdict::Yes(_) => {}
-        other => return Settled::Stuck(scan.current(), other),
-    }
-    // Those that fit now go first, or one that is pulled forward could take their place and make them wait too.
-    for id in ids(false, true).filter(|&id| problem.demands[id].request.start == Start::Now) {
-        scan.settled[id] = Some(problem.demands[id].clone());
-        if !matches!(judge(&scan.current(), Aim::Fit), Verdict::Yes(_)) {
-            scan.settled[id] = None;
+impl Starts<'_> {
+    /// Fixed starts come first. Then each of the others, in file order, takes the first time that the judge accepts.
+    pub fn settle<'a>(self, problem: &Problem<'a>) -> Settled<'a> {
+        let (judge, floats) = (self.judge, |demand: &Demand<'_>| self.planner.floats(demand));
+        if !problem.demands.iter().any(floats) {
+            return Settled::At(problem.clone());
         }
-    }
-    for id in ids(false, true).filter(|&id| scan.settled[id].is_none()).collect_vec() {
-        if let Err(verdict) = scan.find(id, None) {
-            return Settled::Stuck(scan.current(), verdict);
-        }
-    }
-    ids(true, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
-    for id in ids(true, true) {
-        let found = match judge(&scan.current(), Aim::Most) {
-            Verdict::Yes(without) => scan.find(id, Some(&without)),
-            other => Err(other),
+        let ids = |optional: bool, floating: bool| {
+            problem
+                .demands
+                .iter()
+                .positions(move |demand| demand.optional.is_some() == optional && floats(demand) == floating)
         };
-        match found {
-            Err(Verdict::Unsure(doubt)) if doubt.why == Why::TimeLimit => {
-                return Settled::Stuck(scan.current(), Verdict::Unsure(doubt));
-            }
-            Err(_) => scan.settled[id] = None,
-            Ok(()) => {}
+        let mut scan = Scan { problem, starts: self, settled: vec![None; problem.demands.len()] };
+        ids(false, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
+        match judge(&scan.current(), Aim::Fit) {
+            Verdict::Yes(_) => {}
+            other => return Settled::Stuck(scan.current(), other),
         }
+        // Those that fit now go first, or one that is pulled forward could take their place and make them wait too.
+        for id in ids(false, true).filter(|&id| problem.demands[id].request.start == Start::Now) {
+            scan.settled[id] = Some(problem.demands[id].clone());
+            if !matches!(judge(&scan.current(), Aim::Fit), Verdict::Yes(_)) {
+                scan.settled[id] = None;
+            }
+        }
+        for id in ids(false, true).filter(|&id| scan.settled[id].is_none()).collect_vec() {
+            if let Err(verdict) = scan.find(id, None) {
+                return Settled::Stuck(scan.current(), verdict);
+            }
+        }
+        ids(true, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
+        for id in ids(true, true) {
+            let found = match judge(&scan.current(), Aim::Most) {
+                Verdict::Yes(without) => scan.find(id, Some(&without)),
+                other => Err(other),
+            };
+            match found {
+                Err(Verdict::Unsure(doubt)) if doubt.why == Why::TimeLimit => {
+                    return Settled::Stuck(scan.current(), Verdict::Unsure(doubt));
+                }
+                Err(_) => scan.settled[id] = None,
+                Ok(()) => {}
+            }
+        }
+        Settled::At(scan.current())
     }
-    Settled::At(scan.current())
 }
 
 struct Scan<'a, 's> {
     problem: &'s Problem<'a>,
-    judge: Judge<'s>,
+    starts: Starts<'s>,
     settled: Vec<Option<Demand<'a>>>,
 }
 
@@ -94,19 +113,22 @@ impl<'a> Scan<'a, '_> {
         self.problem.with_demands(self.settled.iter().flatten().cloned().collect())
     }
 
-    /// Acceptance is not monotone in time, so every moment is tried in turn. An optional request has to improve on
-    /// the optional ones placed `without` it.
+    /// Acceptance is not monotone in time, so every moment that the model leaves open is tried in turn. An optional
+    /// request has to improve on the optional ones placed `without` it.
     fn find(&mut self, id: DemandId, without: Option<&Vec<i32>>) -> Result<(), Verdict> {
-        let demand = &self.problem.demands[id];
+        let (demand, others, Starts { planner, reach, judge }) =
+            (&self.problem.demands[id], self.current(), self.starts);
         let pulled = demand.request.start == Start::Now;
-        let mut failure = Verdict::No;
-        for moment in moments(&self.current(), demand, pulled) {
+        let at = |moment: Time| {
             let schedule = if pulled { demand.schedule } else { demand.request.schedule_from(moment) };
-            if moment >= schedule.end {
-                break;
-            }
-            self.settled[id] = Some(Demand { schedule, whole_from: moment, ..demand.clone() });
-            match (self.judge)(&self.current(), if without.is_some() { Aim::Most } else { Aim::Fit }) {
+            Demand { schedule, whole_from: moment, ..demand.clone() }
+        };
+        let moments =
+            moments(&others, demand, pulled).into_iter().take_while(|&moment| moment < at(moment).schedule.end);
+        let (moments, mut failure) = (moments.collect_vec(), Verdict::No(Vec::new()));
+        for moment in open_moments(planner, reach, &others, &moments, at) {
+            self.settled[id] = Some(at(moment));
+            match judge(&self.current(), if without.is_some() { Aim::Most } else { Aim::Fit }) {
                 Verdict::Yes(with) if without.is_none_or(|without| with > *without) => return Ok(()),
                 Verdict::Unsure(doubt) if doubt.why == Why::TimeLimit => return Err(Verdict::Unsure(doubt)),
                 // The doubt to report is one that leaves hope, if there is any.
@@ -115,8 +137,54 @@ impl<'a> Scan<'a, '_> {
                 _ => {}
             }
         }
+        self.settled[id] = moments.last().map(|&moment| at(moment));
         Err(failure)
     }
+}
+
+/// The moments in order, less whole stretches in which the demand cannot fit beside the required `others`. A busy
+/// cluster has thousands, and one solve rules out a stretch: the demand then holds only the time that all its starts
+/// would hold, and meets only the jobs that its last start would meet.
+pub(super) fn open_moments<'m, 'a: 'm>(
+    planner: &'m Planner<'_>,
+    reach: Reach,
+    others: &'m Problem<'a>,
+    moments: &'m [Time],
+    at: impl Fn(Time) -> Demand<'a> + 'm,
+) -> impl Iterator<Item = Time> + 'm {
+    let is_closed = move |stretch: &[Time]| {
+        let (first, last) = (at(stretch[0]), at(stretch[stretch.len() - 1]));
+        let schedule = Schedule::once(last.schedule.start, first.schedule.end);
+        if last.whole_from >= schedule.end {
+            return false;
+        }
+        let mut easiest = others.required();
+        // A shorter reservation can meet maintenance that a longer one would outlast.
+        let maintenance = others.cluster.reservations.iter().filter(|held| held.has(Flag::Maintenance));
+        let pauses =
+            maintenance.filter(|held| held.schedule.start > first.whole_from || held.schedule.recurrence.is_some());
+        easiest.lifted.extend(pauses.map(|held| Blocker::Reservation(held.name.clone())));
+        easiest.demands.push(Demand { schedule, optional: None, ..last });
+        let question =
+            Question { reach, effort: Effort::Bounded, ..Question::new(&easiest, Aim::Fit, planner.deadline) };
+        matches!(question.propose(), Solved::Infeasible(_))
+    };
+    let (mut stretches, is_long) = (vec![moments], moments.len() > FEW_MOMENTS);
+    std::iter::from_fn(move || {
+        loop {
+            match stretches.pop()? {
+                [] => {}
+                [moment] => return Some(*moment),
+                stretch if is_long && is_closed(stretch) => {}
+                stretch => {
+                    // The very first moment goes alone, since it is the likeliest.
+                    let (sooner, later) =
+                        stretch.split_at(if stretch.len() == moments.len() { 1 } else { stretch.len() / 2 });
+                    stretches.extend([later, sooner]);
+                }
+            }
+        }
+    })
 }
 
 /// Now, and each moment after which something has let go of the demand's nodes. An end a year or more after its own

@@ -2,10 +2,11 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use crate::cluster::{CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId};
-use crate::request::{Demand, Problem};
-use crate::solver::{self, Aim, Deadline, Solved};
+use crate::request::{Demand, DemandId, Problem};
+use crate::solver::{Aim, Deadline, Question, Solved};
 
 /// Beyond this many kinds of node, working out what each takes is not worth a solve.
 const MOST_SOLVED: usize = 8;
@@ -78,27 +79,45 @@ fn concerns(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> bool {
 }
 
 pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Item = JobId> + 'p {
-    let pairs = problem.demands.iter().flat_map(|demand| demand.allowed.iter().map(move |node| (demand, node)));
-    pairs.filter(|(demand, node)| concerns(problem, demand, *node)).flat_map(move |(demand, node)| {
-        let shape = &demand.shape;
-        let any_job_matters = shape.whole_node || shape.cores > 0 || shape.memory.is_some();
-        let jobs = problem.cluster.jobs_on(node).filter(move |(job, _)| problem.job_blocks(job, demand));
-        jobs.filter(move |(_, share)| any_job_matters || !share.gpus.is_empty()).map(|(job, _)| job.id)
+    problem.cluster.nodes.ids().flat_map(move |node| {
+        let demands = problem.demands.iter().filter(|demand| concerns(problem, demand, node)).collect_vec();
+        let jobs = problem.cluster.jobs_on(node).filter(move |(job, share)| {
+            demands.iter().any(|demand| {
+                let shape = &demand.shape;
+                let any_job_matters = shape.whole_node || shape.cores > 0 || shape.memory.is_some();
+                problem.job_blocks(job, demand) && (any_job_matters || !share.gpus.is_empty())
+            })
+        });
+        jobs.map(|(job, _)| job.id)
     })
 }
 
 pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
-    let mut groups: IndexMap<Vec<(Vec<String>, Stock)>, Vec<NodeId>> = IndexMap::new();
-    for node in problem.cluster.nodes.ids() {
-        let mut stocks: IndexMap<Stock, Vec<String>> = IndexMap::new();
-        for demand in problem.demands.iter().filter(|demand| concerns(problem, demand, node)) {
-            stocks.entry(stock(problem, demand, node)).or_default().push(demand.name().to_owned());
+    let stocks_on = |&node: &NodeId| {
+        let (mut stocks, mut by_outlook) = (IndexMap::<Stock, Vec<DemandId>>::new(), Vec::new());
+        for (id, demand) in problem.demands.iter().enumerate().filter(|(_, demand)| concerns(problem, demand, node)) {
+            // All of the demand that its stock depends on.
+            let outlook = (demand.schedule, demand.whole_from, demand.shape.whole_node, demand.may_use(node));
+            let known = by_outlook.iter().find(|(other, _)| *other == outlook).map(|(_, position)| *position);
+            let position = known.unwrap_or_else(|| {
+                let entry = stocks.entry(stock(problem, demand, node));
+                by_outlook.push((outlook, entry.index()));
+                entry.or_default();
+                by_outlook[by_outlook.len() - 1].1
+            });
+            stocks[position].push(id);
         }
+        stocks.into_iter().collect_vec()
+    };
+    let (nodes, mut groups) = (problem.cluster.nodes.ids().collect_vec(), IndexMap::<_, Vec<NodeId>>::new());
+    for (node, stocks) in nodes.iter().zip(nodes.par_iter().map(stocks_on).collect::<Vec<_>>()) {
         if !stocks.is_empty() {
-            groups.entry(stocks.into_iter().map(|(stock, names)| (names, stock)).collect()).or_default().push(node);
+            groups.entry(stocks).or_default().push(*node);
         }
     }
-    let supply = |(position, (stocks, nodes)): (usize, (_, Vec<NodeId>))| {
+    let supply = |(position, (stocks, nodes)): (usize, (Vec<(Stock, Vec<DemandId>)>, Vec<NodeId>))| {
+        let names = |ids: Vec<DemandId>| ids.into_iter().map(|id| problem.demands[id].name().to_owned()).collect();
+        let stocks = stocks.into_iter().map(|(stock, ids)| (names(ids), stock)).collect();
         let worth_a_solve = position < MOST_SOLVED && problem.demands.len() > 1;
         Supply { takes: worth_a_solve.then(|| takes(problem, nodes[0], deadline)).flatten(), nodes, stocks }
     };
@@ -112,8 +131,10 @@ fn takes(problem: &Problem<'_>, node: NodeId, deadline: Deadline) -> Option<usiz
         optional: Some(0),
         ..demand.clone()
     });
-    match solver::solve(&problem.with_demands(only_here.collect()), Aim::Most, &[], deadline) {
-        Solved::Optimal(assignment) => Some(assignment.nodes.get(&node).map_or(0, |(tenants, _)| tenants.len())),
+    match Question::new(&problem.with_demands(only_here.collect()), Aim::Most, deadline).solve() {
+        Solved::Placed(most) if most.score == most.bound => {
+            Some(most.nodes.get(&node).map_or(0, |(tenants, _)| tenants.len()))
+        }
         _ => None,
     }
 }

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::outcome::{by_node, stranded_gpus};
 use super::{Outcome, Placed, Placement};
-use crate::cluster::{Cluster, Flag, Holding, NodeId, Rule, Sharing, Warning};
-use crate::command::Command;
+use crate::cluster::{Cluster, Flag, NodeId, Rule, Sharing, Warning};
 use crate::request::Problem;
 
 pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
@@ -50,8 +50,9 @@ pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
 /// One warning for each request and message, with its nodes folded.
 fn of_placements(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
     let mut folded: IndexMap<(&str, Warning), Vec<NodeId>> = IndexMap::new();
+    let by_node = by_node(&placed.placements);
     for placement in &placed.placements {
-        for warning in of_placement(cluster, placed, placement) {
+        for warning in of_placement(cluster, placement, &by_node[&placement.node]) {
             folded.entry((&placement.request, warning)).or_default().push(placement.node);
         }
     }
@@ -61,7 +62,8 @@ fn of_placements(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
     folded.into_iter().map(prefixed).collect()
 }
 
-fn of_placement(cluster: &Cluster, placed: &Placed, placement: &Placement) -> Vec<Warning> {
+/// `here` are all the placements on its node.
+fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Vec<Warning> {
     let (node, clock) = (&cluster.nodes[placement.node], &cluster.clock);
     let mut warnings = Vec::from_iter(placement.leak.clone());
     if let Some(memory) = placement.memory.filter(|_| !placement.whole_node) {
@@ -111,7 +113,7 @@ fn of_placement(cluster: &Cluster, placed: &Placed, placement: &Placement) -> Ve
         );
         warnings.push(Rule::OversubscribeInside.says(message));
     }
-    let stranded = stranded_by(cluster, placed, placement);
+    let stranded = stranded_by(cluster, placement, here);
     if stranded > 0 {
         warnings.push(
             Rule::StrandedGpus
@@ -121,39 +123,32 @@ fn of_placement(cluster: &Cluster, placed: &Placed, placement: &Placement) -> Ve
     warnings
 }
 
-fn stranded_by(cluster: &Cluster, placed: &Placed, placement: &Placement) -> usize {
-    let (node, mut others) = (&cluster.nodes[placement.node], Holding::default());
-    let old = cluster.estimate_on(placement.node).map(|(held, holding)| (held.schedule, holding));
-    let new =
-        placed.placements.iter().filter(|other| other.node == placement.node && other.request != placement.request);
-    let both = old.chain(new.map(|other| (other.schedule, &other.holding)));
-    both.filter(|(schedule, _)| schedule.covers(placement.schedule.start, &cluster.clock))
-        .for_each(|(_, holding)| others.add(holding));
-    let before = node.stranded_gpus(&others.cores, &others.gpus);
-    others.add(&placement.holding);
-    node.stranded_gpus(&others.cores, &others.gpus).saturating_sub(before)
+fn stranded_by(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> usize {
+    let new = here.iter().copied().filter(|other| !other.existing);
+    let (node, instant) = (placement.node, placement.schedule.start);
+    match stranded_gpus(cluster, node, instant, new.clone()) {
+        0 => 0,
+        with => with.saturating_sub(stranded_gpus(
+            cluster,
+            node,
+            instant,
+            new.filter(|other| other.request != placement.request),
+        )),
+    }
 }
 
 fn of_commands(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    for (step, made) in placed.steps.iter().filter_map(|step| Some((step, step.read_back.as_ref()?))) {
+    for made in placed.steps.iter().filter_map(|step| step.read_back.as_ref()) {
         let name = &made.name;
-        let mut partition = None;
-        for command in &step.commands {
-            match command {
-                Command::CreateScratchPartition { name: scratch, .. } => {
-                    let why = "its partition's default memory, DefCpuPerGPU or limits would refuse or resize it";
-                    let message = format!(
-                        "{name}: {why}, so it is made in the hidden, empty partition {scratch}, which is then deleted."
-                    );
-                    warnings.push(Rule::DefaultMemory.says(message));
-                }
-                Command::Create(create) => partition = create.partition.as_deref(),
-                Command::Update(update) => partition = update.partition.as_deref().or(partition),
-                _ => {}
-            }
+        if let Some(scratch) = &made.scratch {
+            let why = "its partition's default memory, DefCpuPerGPU or limits would refuse or resize it";
+            let message = format!(
+                "{name}: {why}, so it is made in the hidden, empty partition {scratch}, which is then deleted."
+            );
+            warnings.push(Rule::DefaultMemory.says(message));
         }
-        let Some(partition) = partition.and_then(|name| cluster.partition(name)) else { continue };
+        let Some(partition) = made.partition.as_deref().and_then(|name| cluster.partition(name)) else { continue };
         let outside =
             cluster.nodes.hostlist(made.nodes.iter().copied().filter(|&node| !partition.nodes.contains(node)));
         if !outside.is_empty() {

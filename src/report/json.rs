@@ -8,8 +8,9 @@ use super::frame::{document, merged};
 use super::{precision, requests, text};
 use crate::cluster::{Cluster, Id, Recurrence};
 use crate::command::Command;
-use crate::plan::{Conflict, Enforced, Outcome, Part, Placement, Plan, Repair};
+use crate::plan::{Conflict, Enforced, Gap, Outcome, Part, Placement, Plan, Repair};
 use crate::request::Blocker;
+use crate::solver::Goal;
 
 fn lines<'a>(cluster: &Cluster, commands: impl IntoIterator<Item = &'a Command>) -> Vec<String> {
     commands.into_iter().map(|command| command.line(cluster)).collect()
@@ -18,7 +19,6 @@ fn lines<'a>(cluster: &Cluster, commands: impl IntoIterator<Item = &'a Command>)
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     let common = |status: &str, optimal: bool, commands: Vec<String>| {
         json!({
-
             "status": status,
             "optimal": optimal,
             "commands": commands,
@@ -26,13 +26,15 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         })
     };
     let ways_out = |repairs: &[Repair]| repairs.iter().map(|found| repair(cluster, found)).collect_vec();
-    let result = match &plan.outcome {
+    let mut result = match &plan.outcome {
         Outcome::Placed(placed) => merged(
-            common("placed", placed.optimal, lines(cluster, placed.commands())),
+            common("placed", placed.gap.is_none(), lines(cluster, placed.commands())),
             json!({
-                "placements": placed.placements.iter().map(|found| placement(cluster, found)).collect_vec(),
+                "placements": null,
                 "left_out": placed.left_out,
                 "objective": placed.totals,
+                "gap": placed.gap.map_or(0.0, Gap::relative),
+                "bound": placed.gap.map(bound),
             }),
         ),
         Outcome::Infeasible { conflict, repairs } => merged(
@@ -54,7 +56,20 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             }),
         ),
     };
+    // Moved in afterwards, because `json!` would copy them, and there can be tens of thousands.
+    if let Outcome::Placed(placed) = &plan.outcome {
+        result["placements"] = placed.placements.iter().map(|found| placement(cluster, found)).collect();
+    }
     document(cluster, result)
+}
+
+fn bound(gap: Gap) -> Value {
+    let (goal, priority) = match gap.goal {
+        Goal::LeftOut(priority) => ("left_out", Some(priority)),
+        Goal::StrandedGpus => ("stranded_gpus", None),
+        Goal::Nodes | Goal::Split => ("nodes", None),
+    };
+    json!({"goal": goal, "priority": priority, "reached": gap.reached, "at_least": gap.at_least})
 }
 
 fn placement(cluster: &Cluster, placement: &Placement) -> Value {

@@ -6,7 +6,8 @@ use super::conflict::Wording;
 use super::frame::{caveats, cited};
 use super::{counted, listed, picture, printable, wrapped};
 use crate::cluster::Cluster;
-use crate::plan::{Differences, Doubt, Enforced, Outcome, Placed, Placement, Plan, Repair, Why};
+use crate::plan::{Differences, Doubt, Enforced, Gap, Outcome, Placed, Placement, Plan, Repair, Why};
+use crate::solver::Goal;
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     let Outcome::Placed(placed) = &plan.outcome else { return verdict(cluster, plan) };
@@ -48,6 +49,7 @@ pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
 
 pub(super) fn doubt_headline(doubt: &Doubt) -> &'static str {
     match doubt.why {
+        Why::TimeLimit if doubt.interrupted => "Unknown: interrupted before a plan or a proof was found.",
         Why::TimeLimit => "Unknown: time ran out before a plan or a proof was found. Raise --time-limit.",
         Why::NoCommandFound if doubt.always_refused => {
             "No commands: the amounts fit, but only with GPUs and cores on different sockets, \
@@ -77,7 +79,7 @@ fn overview(cluster: &Cluster, placed: &Placed) -> String {
         (0, 0) => "Nothing is placed".to_owned(),
         (0, kept) => format!("{} already as requested", counted(kept, "reservation")),
         (new, _) => {
-            let quality = if placed.optimal { "optimal" } else { "not proved optimal" };
+            let quality = if placed.gap.is_none() { "optimal" } else { "not proved optimal" };
             let (stranded, nodes) =
                 (counted(placed.totals.stranded_gpus, "stranded GPU"), counted(placed.totals.nodes, "node"));
             format!("Placed {} ({quality}: {stranded}, {nodes} newly reserved)", counted(new, "reservation"))
@@ -85,6 +87,7 @@ fn overview(cluster: &Cluster, placed: &Placed) -> String {
     };
     heading.push('.');
     let mut text = wrapped("", &heading);
+    text.extend(placed.gap.map(|gap| wrapped("", &gap_sentence(gap))));
     for placements in by_request {
         text += &request(cluster, placements);
     }
@@ -92,6 +95,17 @@ fn overview(cluster: &Cluster, placed: &Placed) -> String {
         text += &wrapped("  ", &format!("Left out, being optional: {}.", listed(&placed.left_out)));
     }
     text
+}
+
+fn gap_sentence(gap: Gap) -> String {
+    let best = match gap.goal {
+        Goal::LeftOut(priority) => {
+            format!("leaves out fewer than {} of priority {priority}", counted(gap.at_least, "request"))
+        }
+        Goal::StrandedGpus => format!("strands fewer than {}", counted(gap.at_least, "GPU")),
+        Goal::Nodes | Goal::Split => format!("takes fewer than {}", counted(gap.at_least, "node")),
+    };
+    format!("The gap is {:.2}%: no plan {best}, against {} here.", 100.0 * gap.relative(), gap.reached)
 }
 
 fn request(cluster: &Cluster, placements: &[Placement]) -> String {

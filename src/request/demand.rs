@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::{Objective, Request, Shape};
 use crate::cluster::{Cluster, Flag, Holding, IdSet, Job, NodeId, Reservation, Schedule, Time};
 
@@ -32,6 +34,10 @@ impl Demand<'_> {
 
     pub fn may_use(&self, node: NodeId) -> bool {
         self.allowed.contains(node) && !(self.keeps_apart && self.shunned.contains(node))
+    }
+
+    pub fn may_use_all(&self, cluster: &Cluster) -> bool {
+        self.allowed.len() == cluster.nodes.len() && (!self.keeps_apart || self.shunned.is_empty())
     }
 
     pub fn avoids(&self, other: &Demand<'_>) -> bool {
@@ -119,6 +125,22 @@ impl<'a> Problem<'a> {
     /// Whether a reservation here would be the node's first, maintenance aside.
     pub fn is_untouched(&self, node: NodeId) -> bool {
         self.cluster.reservations_on(node).all(|reservation| reservation.has(Flag::Maintenance))
+    }
+
+    /// For each demand, the first of those that it is linked with, directly or not, by being in one of the `sets`.
+    pub fn leaders(&self, sets: impl Iterator<Item = impl Iterator<Item = DemandId>>) -> Vec<DemandId> {
+        let mut leaders = (0..self.demands.len()).collect_vec();
+        for (one, other) in sets.flat_map(Itertools::tuple_windows) {
+            let (kept, joined) = (leaders[one].min(leaders[other]), leaders[one].max(leaders[other]));
+            if kept != joined {
+                leaders.iter_mut().filter(|leader| **leader == joined).for_each(|leader| *leader = kept);
+            }
+        }
+        leaders
+    }
+
+    pub fn names(&self, demands: &[DemandId]) -> Vec<String> {
+        demands.iter().map(|&demand| self.demands[demand].name().to_owned()).collect()
     }
 
     pub fn required(&self) -> Self {

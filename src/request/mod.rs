@@ -166,7 +166,12 @@ impl Request {
     }
 
     pub fn allowed_nodes(&self, cluster: &Cluster) -> IdSet<NodeId> {
-        cluster.nodes.ids().filter(|&node| self.allows(cluster, node)).collect()
+        let mut allowed =
+            self.nodes.clone().unwrap_or_else(|| IdSet::range(0..cluster.nodes.len())).without(&self.exclude);
+        if let Some(partition) = self.partition.as_deref().and_then(|name| cluster.partition(name)) {
+            allowed = allowed.within(&partition.nodes);
+        }
+        if self.features.is_empty() { allowed } else { allowed.filter(|node| self.allows(cluster, node)) }
     }
 
     /// `None` for `earliest`, whose start has to be searched for.

@@ -1,38 +1,29 @@
-//! The integer program that decides which requests go on which nodes.
+//! The integer programs that decide which requests go on which nodes. Two models answer the same [`Question`]: the
+//! pattern model, which scales, and the reference model, which is its oracle and its fallback.
 
-mod candidates;
-mod node_rows;
-mod program;
+mod deadline;
+mod likeness;
+mod patterns;
 mod reference;
-mod shortlist;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::cell::LazyCell;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
 
-pub(crate) use candidates::{Likeness, fits_alone};
-pub(crate) use shortlist::solve;
+use itertools::Itertools;
+
+pub(crate) use deadline::{Deadline, interrupt, is_interrupted};
+pub(crate) use likeness::Alike;
+pub(crate) use patterns::{Catalogue, Fitter, SocketShare, precedence};
+pub(crate) use reference::{ModelFormat, export};
 
 use crate::cluster::{GpuType, NodeId};
-use crate::request::DemandId;
+use crate::request::{Demand, DemandId, Locality, Objective, Problem};
 
-/// The moment by which the whole command has to be done.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Deadline(Instant);
-
-impl Deadline {
-    pub fn after(limit: Duration) -> Self {
-        // A year stands in for limits too long for the clock to hold.
-        Self(Instant::now() + limit.min(Duration::from_secs(365 * 86_400)))
-    }
-
-    pub fn left(self) -> Duration {
-        self.0.saturating_duration_since(Instant::now())
-    }
-
-    pub fn has_passed(self) -> bool {
-        self.left().is_zero()
-    }
-}
+/// How many nodes may be confirmed one by one just to tighten a bound.
+const MOST_CONFIRMED: usize = 100;
 
 /// A request on a node, with the GPU type that it takes there.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,25 +32,46 @@ pub(crate) struct Tenant {
     pub gpu_type: Option<GpuType>,
 }
 
-/// The costs on one node that depend on which ids the controller picks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// The costs on one node that depend on which ids the controller picks, in the order in which they are minimised.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeCost {
+    /// Zero unless it is an objective.
     pub stranded_gpus: usize,
     /// `prefer-local` requests that are not local.
     pub split: usize,
 }
 
-/// Something that a replay showed and the model cannot know.
+/// Something that a closer look at a node showed, and that holds on all nodes like it.
 #[derive(Clone, Debug)]
-pub(crate) enum Cut {
-    /// No commands put these tenants together on this node.
-    Refused { node: NodeId, tenants: Vec<Tenant> },
-    /// With exactly these tenants, the node costs at least this.
-    Costs { node: NodeId, tenants: Vec<Tenant>, cost: NodeCost },
-    /// A request takes cores only from sockets that can supply its GPUs (rule `socket-fit`).
-    SocketFit,
-    /// No commands make all of these placements at once.
-    Together(Vec<(NodeId, Tenant)>),
+pub(crate) struct Cut {
+    pub nodes: Vec<NodeId>,
+    pub tenants: Vec<Tenant>,
+    /// What a node with exactly these tenants costs at least, or `None` if no node can have them all.
+    pub cost: Option<NodeCost>,
+}
+
+/// The sockets from which a request with GPUs may take cores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// The contract's own rule, on which `infeasible` and `optimal` rest.
+    AnySocket,
+    /// Those that could supply its GPUs. The controller takes no others (rule `socket-fit`).
+    OfferingSockets,
+    /// Those that do supply them. Placeholders can force nearly every such pick.
+    SupplyingSockets,
+}
+
+impl Reach {
+    /// Whether this rules out anything that the requests' own affinity allows.
+    pub fn restricts(self, problem: &Problem<'_>) -> bool {
+        let may_stray = |Demand { shape, .. }: &Demand<'_>| match shape.locality {
+            _ if shape.whole_node || shape.gpus.is_none() => false,
+            Locality::OneSocket => false,
+            Locality::Local => shape.cores != shape.cores_per_gpu() * shape.gpu_count(),
+            Locality::Any | Locality::PreferLocal => true,
+        };
+        self != Self::AnySocket && problem.demands.iter().any(may_stray)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,32 +82,144 @@ pub(crate) enum Aim {
     Most,
     /// Optional requests, then the objectives, then locality.
     Best,
+    /// How far optional requests and the objectives could be improved on, for a placement that is there already.
+    Bound,
 }
 
-/// What is minimised, in order of importance.
+/// What is minimised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Goal {
     /// Optional requests of this priority that are left out.
     LeftOut(i32),
+    /// Beyond those that are stranded already.
     StrandedGpus,
     Nodes,
     Split,
 }
 
+impl Aim {
+    /// In order of importance.
+    pub fn goals(self, problem: &Problem<'_>) -> Vec<Goal> {
+        let priorities = problem.demands.iter().filter_map(|demand| demand.optional);
+        let optional = priorities.sorted_by_key(|&level| Reverse(level)).dedup().map(Goal::LeftOut);
+        let objectives = problem.objectives.iter().map(|objective| match objective {
+            Objective::StrandedGpus => Goal::StrandedGpus,
+            Objective::Nodes => Goal::Nodes,
+        });
+        match self {
+            Self::Fit => Vec::new(),
+            Self::Most => optional.collect(),
+            Self::Bound => optional.chain(objectives).collect(),
+            Self::Best => optional.chain(objectives).chain([Goal::Split]).collect(),
+        }
+    }
+}
+
+/// A value for each of [`Aim::goals`]. Less is better, and the first difference decides.
+pub(crate) type Score = Vec<isize>;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Assignment {
     /// The nodes in use, with their tenants in order and what the model expects them to cost.
     pub nodes: BTreeMap<NodeId, (Vec<Tenant>, NodeCost)>,
-    /// Comparable between solves of one problem, though not to totals over the cluster.
-    pub score: Vec<(Goal, usize)>,
+    pub score: Score,
+    /// No answer to the same question has a lower score.
+    pub bound: Score,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Solved {
-    Optimal(Assignment),
-    /// Time ran out before optimality was proved.
-    Feasible(Assignment),
-    Infeasible,
-    /// Time ran out with neither a placement nor a proof.
+    Placed(Assignment),
+    /// With the demands that the proof needed.
+    Infeasible(Vec<DemandId>),
+    /// The search ended with neither a placement nor a proof.
     Unknown,
+}
+
+/// How hard a search tries. Only the last depends on the clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// Completes the start, and improves nothing.
+    Patch,
+    /// A fixed number of steps.
+    Bounded,
+    /// The same, but until the deadline while there is neither a placement nor a proof.
+    Patient,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Question<'q> {
+    pub problem: &'q Problem<'q>,
+    pub aim: Aim,
+    pub reach: Reach,
+    pub cuts: &'q [Cut],
+    /// An earlier answer, of which as much is kept as costs nothing.
+    pub start: Option<&'q Assignment>,
+    pub effort: Effort,
+    pub deadline: Deadline,
+}
+
+impl<'q> Question<'q> {
+    /// Of the contract's model alone.
+    pub fn new(problem: &'q Problem<'q>, aim: Aim, deadline: Deadline) -> Self {
+        Self { problem, aim, reach: Reach::AnySocket, cuts: &[], start: None, effort: Effort::Patient, deadline }
+    }
+
+    /// An answer for a replay to judge. A no and a bound are proofs, but the pattern model counts ids where the
+    /// reference model names them, so on an irregular node its placement can be too good to be true.
+    pub fn propose(&self) -> Solved {
+        if self.deadline.has_passed() {
+            return Solved::Unknown;
+        }
+        match patterns::solve(self) {
+            Solved::Unknown => reference::solve(self),
+            Solved::Placed(found) if found.score != found.bound && self.effort != Effort::Patch => {
+                match reference::solve(&Question { effort: Effort::Bounded, ..*self }) {
+                    Solved::Placed(proved) if proved.score == proved.bound => Solved::Placed(proved),
+                    _ => Solved::Placed(found),
+                }
+            }
+            settled => settled,
+        }
+    }
+
+    /// An answer that holds id by id: the reference model confirms each irregular node on its own.
+    pub fn solve(&self) -> Solved {
+        let (alike, mut cuts) = (LazyCell::new(|| Alike::of(self.problem)), self.cuts.to_vec());
+        let catalogue = Catalogue::new(self.problem, self.aim, self.reach);
+        let (mut fitter, mut confirmed, mut previous) = (Fitter::new(&catalogue), HashSet::new(), None::<Assignment>);
+        loop {
+            let question = Question { cuts: &cuts, start: previous.as_ref().or(self.start), ..*self };
+            let assignment = match question.propose() {
+                Solved::Placed(assignment) => assignment,
+                // A bound from fewer cuts still holds.
+                Solved::Unknown if self.aim == Aim::Bound => return previous.map_or(Solved::Unknown, Solved::Placed),
+                unplaced => return unplaced,
+            };
+            // A bound that is met needs no more, and one on a large problem is not worth the wait.
+            let is_met = self.start.is_some_and(|start| start.score[..assignment.bound.len()] <= assignment.bound[..]);
+            if self.aim == Aim::Bound && (is_met || confirmed.len() + assignment.nodes.len() > MOST_CONFIRMED) {
+                return Solved::Placed(assignment);
+            }
+            let known = cuts.len();
+            for (&node, (tenants, expected)) in &assignment.nodes {
+                if fitter.fits(node, tenants) == Some(true) || !confirmed.insert((alike.to(node)[0], tenants.clone())) {
+                    continue;
+                }
+                let cost = match reference::on_node(self, node, tenants) {
+                    Solved::Placed(alone) if alone.score == alone.bound => Some(alone.nodes[&node].1),
+                    Solved::Infeasible(_) => None,
+                    _ if self.aim == Aim::Bound => continue,
+                    _ => return Solved::Unknown,
+                };
+                if cost.is_none_or(|cost| cost > *expected) {
+                    cuts.push(Cut { nodes: alike.to(node).to_vec(), tenants: tenants.clone(), cost });
+                }
+            }
+            if cuts.len() == known {
+                return Solved::Placed(assignment);
+            }
+            previous = Some(assignment);
+        }
+    }
 }

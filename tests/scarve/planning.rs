@@ -1,5 +1,8 @@
 //! Each request key and each rule of the contract, through the binary.
 
+mod export;
+mod scale;
+
 use serde_json::{Value, json};
 
 use crate::support::{epoch, items, numbers, plan, plan_json, rules, strings};

@@ -2,13 +2,24 @@
 
 use itertools::Itertools;
 
-use crate::cluster::{IdSet, Megabytes, NodeId};
-use crate::plan::{Planner, starts};
-use crate::request::{Batch, Edit, Gpus, Locality, Request, Start};
-use crate::solver::Aim;
+use crate::cluster::{IdSet, Megabytes, NodeId, Time};
+use crate::plan::Planner;
+use crate::plan::place::Purpose;
+use crate::plan::starts::{self, Settled, Starts, Verdict};
+use crate::request::{Batch, Demand, Edit, Gpus, Locality, Problem, Request, Start};
+use crate::solver::{Aim, Effort, Question, Reach, Solved};
 
-/// How many later starts are tried.
+/// How many later starts are tried, of those that the model leaves open.
 const MOST_MOMENTS: usize = 200;
+/// From so few nodes, each is taken out in turn to see whether it is needed.
+const FEW_NODES: usize = 8;
+
+/// Who says whether an edit works.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Judge {
+    Model,
+    Replay,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Lever {
@@ -60,11 +71,31 @@ pub(super) struct Mender<'a> {
     planner: &'a Planner<'a>,
     batch: &'a Batch,
     request: &'a Request,
+    judge: Judge,
+    /// Only edits that give up less than this are of interest.
+    harm: u64,
 }
 
 impl<'a> Mender<'a> {
-    pub fn new(planner: &'a Planner<'a>, batch: &'a Batch, name: &str) -> Option<Self> {
-        Some(Self { planner, batch, request: batch.requests.iter().find(|request| request.name == name)? })
+    pub fn new(planner: &'a Planner<'a>, batch: &'a Batch, name: &str, judge: Judge) -> Option<Self> {
+        let request = batch.requests.iter().find(|request| request.name == name)?;
+        Some(Self { planner, batch, request, judge, harm: u64::MAX })
+    }
+
+    pub fn gentler_than(self, harm: Option<u64>) -> Self {
+        Self { harm: harm.unwrap_or(u64::MAX), ..self }
+    }
+
+    /// Whether the other requests could fit without this one.
+    pub fn could_help(&self) -> bool {
+        let batch = self.with(&[Edit::Drop]);
+        let mut rest = self.planner.problem(&batch).required();
+        rest.demands.retain(|demand| !self.planner.floats(demand));
+        !matches!(self.propose(&rest, Reach::OfferingSockets), Solved::Infeasible(_))
+    }
+
+    fn propose(&self, problem: &Problem<'_>, reach: Reach) -> Solved {
+        Question { reach, effort: Effort::Bounded, ..Question::new(problem, Aim::Fit, self.planner.deadline) }.propose()
     }
 
     pub fn pull(&self, lever: Lever) -> Option<Mended> {
@@ -92,11 +123,11 @@ impl<'a> Mender<'a> {
                 )
             }
             Lever::NodeCount => {
-                let count = self.most(1, request.nodes_needed(), |count| vec![Edit::NodeCount(count)])?;
+                let count = self.most(1, request.nodes_needed(), self.harm, |count| vec![Edit::NodeCount(count)])?;
                 Some((vec![Edit::NodeCount(count)], (request.nodes_needed() - count) as u64))
             }
             Lever::Nodes => self.other_nodes(),
-            Lever::Later => self.first(self.later(&[])),
+            Lever::Later => self.later(&[]).map(|(mended, _)| mended),
             Lever::Shorter => self.shorter(),
             Lever::Apart => self.first(
                 self.batch
@@ -122,9 +153,20 @@ impl<'a> Mender<'a> {
     /// The nodes that the request gets after these edits, if everything required then has commands.
     fn nodes_with(&self, edits: &[Edit]) -> Option<IdSet<NodeId>> {
         let batch = Some(self.with(edits)).filter(|_| !self.planner.deadline.has_passed())?;
-        let (_, layout) = self.planner.lay_out(&self.planner.problem(&batch).required(), Aim::Fit).ok()?;
-        let own = layout.realised.placements.iter().filter(|placement| placement.request == self.request.name);
-        Some(own.map(|placement| placement.node).collect())
+        let (planner, reach) = (self.planner, Reach::SupplyingSockets);
+        let problem = planner.problem(&batch).required();
+        if self.judge == Judge::Replay {
+            let (_, layout) = planner.lay_out(&problem, Aim::Fit, Purpose::Trial).ok()?;
+            let own = layout.realised.placements.iter().filter(|placement| placement.request == self.request.name);
+            return Some(own.map(|placement| placement.node).collect());
+        }
+        let judge = |problem: &Problem<'_>, _| Verdict::of(self.propose(problem, reach), problem);
+        let Settled::At(problem) = (Starts { planner, reach, judge: &judge }).settle(&problem) else { return None };
+        let Solved::Placed(assignment) = self.propose(&problem, reach) else { return None };
+        let is_own = |demand: usize| problem.demands[demand].name() == self.request.name;
+        let own =
+            assignment.nodes.iter().filter(|(_, (tenants, _))| tenants.iter().any(|tenant| is_own(tenant.demand)));
+        Some(own.map(|(&node, _)| node).collect())
     }
 
     fn works(&self, edits: &[Edit]) -> bool {
@@ -132,11 +174,12 @@ impl<'a> Mender<'a> {
     }
 
     fn first(&self, candidates: impl IntoIterator<Item = Mended>) -> Option<Mended> {
-        candidates.into_iter().find(|(edits, _)| self.works(edits))
+        candidates.into_iter().take_while(|(_, harm)| *harm < self.harm).find(|(edits, _)| self.works(edits))
     }
 
-    /// The largest amount from `least` and below `asked` that works, by bisection.
-    fn most(&self, least: usize, asked: usize, edits: impl Fn(usize) -> Vec<Edit>) -> Option<usize> {
+    /// The largest amount from `least` that works and is below `asked` by less than `harm`, by bisection.
+    fn most(&self, least: usize, asked: usize, harm: u64, edits: impl Fn(usize) -> Vec<Edit>) -> Option<usize> {
+        let least = least.max((asked as u64 + 1).saturating_sub(harm) as usize);
         let (mut good, mut bad) = (Some(least).filter(|&least| least < asked && self.works(&edits(least)))?, asked);
         while bad - good > 1 {
             let middle = good.midpoint(bad);
@@ -158,17 +201,23 @@ impl<'a> Mender<'a> {
         let edits = |cores: usize| [also, &[Edit::Cores(cores)]].concat();
         // The controller holds a core on each socket that it uses, so the very smallest counts can fail.
         let sockets = self.planner.cluster.nodes.iter().map(|node| node.sockets).max().unwrap_or(1);
-        let fewer = [1, 2, sockets].into_iter().unique().find_map(|least| self.most(least, asked, edits));
+        let leasts = [1, 2, sockets].into_iter().unique().take(if self.harm < asked as u64 { 1 } else { 3 });
+        let fewer = leasts.into_iter().find_map(|least| self.most(least, asked, self.harm, edits));
         let cores = fewer.or_else(|| (asked + 1..=sockets).find(|&cores| asked > 0 && self.works(&edits(cores))))?;
-        Some((edits(cores), asked.abs_diff(cores) as u64))
+        Some((edits(cores), asked.abs_diff(cores) as u64)).filter(|(_, harm)| *harm < self.harm)
     }
 
     fn memory(&self, also: &[Edit]) -> Option<Mended> {
         let asked = self.request.shape.memory?.0;
         let edits =
             |gigabytes: usize| [also, &[Edit::Memory(Megabytes(Megabytes::GIGABYTE).times(gigabytes))]].concat();
-        let gigabytes = self.most(1, usize::try_from(asked.div_ceil(Megabytes::GIGABYTE)).ok()?, edits)?;
-        Some((edits(gigabytes), asked - gigabytes as u64 * Megabytes::GIGABYTE))
+        let gigabytes = self.most(
+            1,
+            usize::try_from(asked.div_ceil(Megabytes::GIGABYTE)).ok()?,
+            self.harm.div_ceil(Megabytes::GIGABYTE) + 1,
+            edits,
+        )?;
+        Some((edits(gigabytes), asked - gigabytes as u64 * Megabytes::GIGABYTE)).filter(|(_, harm)| *harm < self.harm)
     }
 
     /// Finds the most GPUs that fit with next to nothing else, and then gives back cores and memory.
@@ -185,20 +234,26 @@ impl<'a> Mender<'a> {
         })
     }
 
-    fn later(&self, also: &[Edit]) -> Vec<Mended> {
+    /// The first later start that works, with the nodes that the request then gets.
+    fn later(&self, also: &[Edit]) -> Option<(Mended, IdSet<NodeId>)> {
         let (batch, now) = (self.with(also), self.planner.cluster.now());
-        let problem = self.planner.problem(&batch).required();
-        let Some(demand) = problem.demands.iter().find(|demand| demand.name() == self.request.name) else {
-            return Vec::new();
-        };
-        let moments =
-            starts::moments(&problem, demand, false).into_iter().filter(|_| self.request.start != Start::Earliest);
-        let moments =
-            moments.filter(|&moment| moment > demand.schedule.start && moment < self.request.schedule_from(moment).end);
-        moments
-            .take(MOST_MOMENTS)
-            .map(|moment| ([also, &[Edit::StartAt(moment)]].concat(), moment.since(now).0.unsigned_abs()))
-            .collect()
+        let mut others = self.planner.problem(&batch).required();
+        let position = others.demands.iter().position(|demand| demand.name() == self.request.name);
+        let demand = others.demands.remove(position.filter(|_| self.request.start != Start::Earliest)?);
+        let delay = |moment: Time| moment.since(now).0.unsigned_abs();
+        let moments = starts::moments(&others, &demand, false).into_iter().filter(|&moment| {
+            moment > demand.schedule.start
+                && moment < self.request.schedule_from(moment).end
+                && delay(moment) < self.harm
+        });
+        let moments = moments.collect_vec();
+        others.demands.retain(|other| !self.planner.floats(other));
+        let at = |moment| Demand { schedule: self.request.schedule_from(moment), whole_from: moment, ..demand.clone() };
+        let open = starts::open_moments(self.planner, Reach::SupplyingSockets, &others, &moments, at);
+        open.take(MOST_MOMENTS).find_map(|moment| {
+            let edits = [also, &[Edit::StartAt(moment)]].concat();
+            self.nodes_with(&edits).map(|nodes| ((edits, delay(moment)), nodes))
+        })
     }
 
     /// Ends it when something later needs its place.
@@ -230,18 +285,26 @@ impl<'a> Mender<'a> {
         let pools = [similar, cluster.nodes.ids().collect()].into_iter().map(|pool| pool.without(&allowed)).dedup();
         pools.filter(|pool| !pool.is_empty()).find_map(|pool| {
             let widened = [Edit::AlsoAllow(pool)];
-            let mut tries =
-                [widened.to_vec()].into_iter().chain(self.later(&widened).into_iter().map(|(edits, _)| edits));
-            let (edits, nodes) = tries.find_map(|edits| self.nodes_with(&edits).map(|nodes| (edits, nodes)))?;
-            let with = |extra: &IdSet<NodeId>| [&[Edit::AlsoAllow(extra.clone())], &edits[1..]].concat();
-            let mut extra = nodes.without(&allowed);
-            for node in extra.clone().iter() {
-                let rest = extra.filter(|other| other != node);
-                if self.works(&with(&rest)) {
-                    extra = rest;
-                }
-            }
+            let as_asked = self.nodes_with(&widened).map(|nodes| (widened.to_vec(), nodes));
+            let (edits, nodes) = as_asked.or_else(|| self.later(&widened).map(|((edits, _), nodes)| (edits, nodes)))?;
+            let with = |extra: &[NodeId]| [&[Edit::AlsoAllow(extra.iter().copied().collect())], &edits[1..]].concat();
+            let extra = fewest(nodes.without(&allowed).iter().collect(), |extra| self.works(&with(extra)));
             (!extra.is_empty()).then(|| (with(&extra), 0))
         })
     }
+}
+
+/// Few of the nodes with which it still works: the shortest such start of the list, less each of a few that can go.
+pub(super) fn fewest(mut nodes: Vec<NodeId>, mut works: impl FnMut(&[NodeId]) -> bool) -> Vec<NodeId> {
+    if nodes.len() > FEW_NODES {
+        let lengths = (0..nodes.len()).collect_vec();
+        nodes.truncate(lengths.partition_point(|&length| !works(&nodes[..length])));
+    }
+    for node in if nodes.len() > FEW_NODES { Vec::new() } else { nodes.clone() } {
+        let rest = nodes.iter().copied().filter(|&other| other != node).collect_vec();
+        if works(&rest) {
+            nodes = rest;
+        }
+    }
+    nodes
 }

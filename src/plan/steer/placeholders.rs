@@ -37,23 +37,27 @@ impl Placeholders {
     }
 }
 
+/// The ids that the controller will not pick for the route.
+pub(super) fn out_of_reach(problem: &Problem<'_>, id: NodeId, route: &Route, world: &Controller<'_>) -> Holding {
+    let mut taken = problem.held_by_jobs(&problem.demands[route.tenant.demand], id);
+    let avoided = world.bookings(id).filter(|booking| !booking.whole && world.avoids(&route.create.schedule, booking));
+    avoided.for_each(|booking| taken.add(&booking.share.holding));
+    taken
+}
+
 pub(super) fn worth_trying(problem: &Problem<'_>, id: NodeId, route: &Route, world: &Controller<'_>) -> Vec<Amount> {
     let (cluster, demand) = (problem.cluster, &problem.demands[route.tenant.demand]);
     let node = &cluster.nodes[id];
-    let mut taken = problem.held_by_jobs(demand, id);
+    let taken = out_of_reach(problem, id, route, world);
     let partial = world.bookings(id).filter(|booking| !booking.whole);
     let rivals = partial.filter(|booking| booking.schedule.overlaps(&demand.schedule, &cluster.clock));
     let mut sizes = Vec::new();
-    for booking in rivals {
+    // The controller will not keep clear of these, so a placeholder of their size has to stand in for each.
+    for booking in rivals.filter(|booking| !world.avoids(&route.create.schedule, booking)) {
         let holding = &booking.share.holding;
-        if world.avoids(&route.create.schedule, booking) {
-            taken.add(holding);
-        } else {
-            // The controller will not keep clear of this one, so a placeholder of its size has to stand in for it.
-            let kind = holding.gpus.iter().next().map(|gpu| &node.gpu(gpu).kind);
-            sizes.push((holding.cores.len(), kind.map(|kind| (kind, holding.gpus.len()))));
-            sizes.extend(holding.cores.iter().last().map(|top| (top.index() + 1, None)));
-        }
+        let kind = holding.gpus.iter().next().map(|gpu| &node.gpu(gpu).kind);
+        sizes.push((holding.cores.len(), kind.map(|kind| (kind, holding.gpus.len()))));
+        sizes.extend(holding.cores.iter().last().map(|top| (top.index() + 1, None)));
     }
     let free_cores = node.usable_cores().without(&taken.cores);
     let free = node.split(&free_cores);

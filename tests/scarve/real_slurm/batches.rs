@@ -1,5 +1,7 @@
 //! Random batches on busy clusters: every script must be accepted and read back as planned.
 
+mod tight;
+
 use std::collections::BTreeMap;
 
 use fastrand::Rng;

@@ -8,12 +8,12 @@ use good_lp::{Expression, Variable};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::Tenant;
 use super::candidates::Candidate;
 use super::program::{Program, number};
 use crate::cluster::time::CYCLE;
 use crate::cluster::{CoreSet, GpuId, GpuSet, Holding, Id, Node, NodeId, Reservation, Time, Unseen};
 use crate::request::{Demand, Locality, Problem};
+use crate::solver::Tenant;
 
 /// What the rest of the model needs of a node.
 pub(super) struct NodeVariables {
@@ -58,21 +58,27 @@ pub(super) fn add_node(
     candidates: &[Candidate],
 ) -> NodeVariables {
     let node = &problem.cluster.nodes[id];
-    let requests = candidates
-        .iter()
-        .map(|candidate| Holder::Request(&problem.demands[candidate.tenant.demand], candidate, program.binary()));
+    let requests = candidates.iter().map(|candidate| {
+        let demand = &problem.demands[candidate.tenant.demand];
+        let kind = candidate.tenant.gpu_type.as_ref().map_or(String::new(), |kind| format!(".{kind}"));
+        Holder::Request(demand, candidate, program.binary(|| format!("place.{}.{}{kind}", demand.name(), node.name)))
+    });
     let existing = problem.cluster.unseen_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole());
     let holders = requests.chain(existing.map(|(held, unseen)| Holder::Existing(held, unseen))).collect_vec();
     let kinds = core_kinds(node, &holders);
-    let claims = holders.into_iter().map(|holder| claim(program, holder, &kinds)).collect();
+    let claims = holders.into_iter().map(|holder| claim(program, node, holder, &kinds)).collect();
     let model = NodeModel { problem, overlaps, id, node, kinds, claims };
     model.amounts(program);
     if socket_fit {
         model.socket_fit(program);
     }
     let mut capacities = model.no_double_booking(program);
-    capacities.extend(model.memory());
-    capacities.iter().for_each(|(load, room)| program.at_most(load.clone(), *room));
+    let memory = model.memory();
+    for (topic, rows) in [("totals", &capacities), ("memory", &memory)] {
+        model.topic(program, topic);
+        rows.iter().for_each(|(load, room)| program.at_most(load.clone(), *room));
+    }
+    capacities.extend(memory);
     NodeVariables {
         capacities,
         tenants: model.requests().map(|(_, _, candidate, x)| (candidate.tenant.clone(), x)).collect(),
@@ -82,6 +88,13 @@ pub(super) fn add_node(
 }
 
 impl Holder<'_> {
+    fn name(&self) -> &str {
+        match self {
+            Self::Request(demand, ..) => demand.name(),
+            Self::Existing(held, _) => &held.name,
+        }
+    }
+
     /// The ids among which it has a choice.
     fn choice(&self) -> Holding {
         match self {
@@ -105,11 +118,14 @@ fn core_kinds(node: &Node, holders: &[Holder<'_>]) -> Vec<CoreSet> {
     kinds.into_values().collect()
 }
 
-fn claim<'a>(program: &mut Program, holder: Holder<'a>, kinds: &[CoreSet]) -> Claim<'a> {
-    let choice = holder.choice();
+fn claim<'a>(program: &mut Program, node: &Node, holder: Holder<'a>, kinds: &[CoreSet]) -> Claim<'a> {
+    let (choice, name) = (holder.choice(), |what: &str| format!("{what}.{}.{}", holder.name(), node.name));
     let usable = kinds.iter().enumerate().filter(|(_, kind)| kind.is_subset(&choice.cores));
-    let cores = usable.map(|(position, kind)| (position, program.integer(kind.len()))).collect();
-    Claim { holder, cores, gpus: choice.gpus.iter().map(|gpu| (gpu, program.binary())).collect() }
+    let cores =
+        usable.map(|(position, kind)| (position, program.integer(kind.len(), || format!("{}.{kind}", name("cores")))));
+    let cores = cores.collect();
+    let gpus = choice.gpus.iter().map(|gpu| (gpu, program.binary(|| format!("{}.{gpu}", name("gpu"))))).collect();
+    Claim { holder, cores, gpus }
 }
 
 impl Claim<'_> {
@@ -126,6 +142,14 @@ impl<'a> NodeModel<'a> {
         })
     }
 
+    fn topic(&self, program: &mut Program, what: &str) {
+        program.topic(|| self.name(what));
+    }
+
+    fn name(&self, what: &str) -> String {
+        format!("{what}.{}", self.node.name)
+    }
+
     fn cores_among(&self, claim: &Claim<'_>, cores: &CoreSet) -> Expression {
         claim.cores.iter().filter(|(kind, _)| self.kinds[**kind].meets(cores)).map(|(_, z)| z).sum()
     }
@@ -133,6 +157,7 @@ impl<'a> NodeModel<'a> {
     /// `sum z = cores * x`, `sum y = gpus * x`, and `restricted z <= RestrictedCoresPerGPU * gpus * x`.
     fn amounts(&self, program: &mut Program) {
         for claim in &self.claims {
+            program.topic(|| self.name(&format!("amounts.{}", claim.holder.name())));
             let cores: Expression = claim.cores.values().sum();
             match claim.holder {
                 Holder::Request(demand, ..) if demand.shape.whole_node => {}
@@ -173,6 +198,7 @@ impl<'a> NodeModel<'a> {
     /// Over each largest set of mutual rivals: `sum y[g] <= 1` and `sum z[k] <= size of k`. A whole node or
     /// `apart_from` makes it `x + x' <= 1`. Returns each set's totals.
     fn no_double_booking(&self, program: &mut Program) -> Vec<(Expression, f64)> {
+        self.topic(program, "no_double_booking");
         let mut capacities = Vec::new();
         let rivals = |first: &Claim<'_>| self.claims.iter().map(|second| self.are_rivals(first, second)).collect_vec();
         let rivals = self.claims.iter().map(rivals).collect_vec();
@@ -246,10 +272,12 @@ impl<'a> NodeModel<'a> {
         let mut excuses = Expression::default();
         for (claim, demand, _, x) in self.requests().filter(|(_, demand, ..)| !demand.shape.whole_node) {
             let shape = &demand.shape;
+            program.topic(|| self.name(&format!("affinity.{}", demand.name())));
             match shape.locality {
                 Locality::OneSocket => self.one_socket(program, claim, demand, x),
                 Locality::Local | Locality::PreferLocal if shape.cores_per_gpu() > 0 => {
-                    let excuse = (shape.locality == Locality::PreferLocal).then(|| program.binary());
+                    let name = || self.name(&format!("not_local.{}", demand.name()));
+                    let excuse = (shape.locality == Locality::PreferLocal).then(|| program.binary(name));
                     let slack: Expression = excuse.iter().map(|&excuse| number(shape.cores) * excuse).sum();
                     excuses += excuse.iter().sum::<Expression>();
                     for (gpus, near) in self.node.neighbourhoods() {
@@ -260,13 +288,15 @@ impl<'a> NodeModel<'a> {
                 _ => {}
             }
         }
-        let split = program.integer(self.claims.len());
+        self.topic(program, "count_split");
+        let split = program.integer(self.claims.len(), || self.name("split"));
         program.at_most(excuses, split);
         split
     }
 
     fn one_socket(&self, program: &mut Program, claim: &Claim<'_>, demand: &Demand<'_>, x: Variable) {
-        let chosen = self.node.socket_ids().map(|_| program.binary()).collect_vec();
+        let name = |socket| format!("socket.{}.{}.{socket}", demand.name(), self.node.name);
+        let chosen = self.node.socket_ids().map(|socket| program.binary(|| name(socket))).collect_vec();
         program.equal(chosen.iter().sum::<Expression>(), x);
         for (socket, &here) in self.node.socket_ids().zip(&chosen) {
             program.at_most(self.cores_among(claim, &self.node.cores_on(socket)), number(demand.shape.cores) * here);
@@ -287,8 +317,10 @@ impl<'a> NodeModel<'a> {
             let mut sockets = Expression::default();
             for socket in self.node.socket_ids() {
                 let gpus = self.node.gpus_on(socket).within(&candidate.free.gpus);
-                let (cores, taken) =
-                    (self.cores_among(claim, &self.node.cores_on(socket)), program.integer(gpus.len().min(1)));
+                let (cores, taken) = (
+                    self.cores_among(claim, &self.node.cores_on(socket)),
+                    program.integer(gpus.len().min(1), || self.name("taken")),
+                );
                 program.at_most(claim.gpus_among(&gpus), cores.clone() * number(gpus.len()));
                 program.at_most(cores, number(demand.shape.cores) * taken);
                 sockets += taken;
@@ -305,6 +337,7 @@ impl<'a> NodeModel<'a> {
         let active = cluster.unseen_on(self.id).filter(|(held, _)| held.schedule.covers(instant, &cluster.clock));
         active.for_each(|(_, unseen)| known.add(&unseen.known));
         let mut total = Expression::default();
+        self.topic(program, "count_stranded");
         for (gpus, near) in self.node.neighbourhoods() {
             let (gpus, near) = (gpus.without(&known.gpus), near.without(&known.cores));
             let (mut spare_gpus, mut spare_cores) =
@@ -319,13 +352,15 @@ impl<'a> NodeModel<'a> {
                     spare_cores -= self.cores_among(claim, &near);
                 }
             }
-            let (fed, stranded) = (program.binary(), program.integer(gpus.len()));
+            let name = |what: &str| format!("{}.gpus_{gpus}", self.name(what));
+            let (fed, stranded) =
+                (program.binary(|| name("has_core")), program.integer(gpus.len(), || name("stranded")));
             // The last term keeps the row true where double-booked reservations make the count negative.
             program.at_most(fed, spare_cores + number(self.claims.len() * self.node.core_count()) * (1 - fed));
             program.at_most(spare_gpus - number(gpus.len()) * fed, stranded);
             total += stranded;
         }
-        let stranded = program.integer(self.node.gpus.len());
+        let stranded = program.integer(self.node.gpus.len(), || self.name("stranded"));
         program.at_most(total, stranded);
         stranded
     }

@@ -1,0 +1,193 @@
+"""Times `scarve plan` as a whole process beside CP-SAT, and prints the tables of docs/benchmark.md.
+
+scripts/python benches/planning.py [--only REGEX] [--no-cpsat]
+"""
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import batches
+import cpsat
+import measure
+from batches import Request
+from clusters import Node, busy_cluster, transcript
+
+WORK = Path(__file__).parent.parent / "target/benches"
+CAP_SECONDS = 20
+LARGEST_FOR_CPSAT = 200_000
+"""In nodes times requests. Beyond it, no target has a ratio."""
+LOADS = {"loose": 0.3, "tight": 0.9, "infeasible": 1.1}
+"""As shares of what fits. An infeasible batch is tight but for its h200 requests."""
+
+
+@dataclass(frozen=True)
+class Case:
+    nodes: int
+    requests: int
+    load: str
+    windows: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.nodes}x{self.requests}-{self.load}{'-windows' if self.windows else ''}"
+
+
+@dataclass(frozen=True)
+class Measured:
+    case: Case
+    run: measure.Run
+    result: dict[str, Any]
+    greedy: tuple[int, int] | None
+    rival: cpsat.Result | None
+
+
+def cases() -> Iterator[Case]:
+    for nodes in (100, 1000, 10_000):
+        for requests in (1, 10, 50, 200):
+            # 100 nodes have too few free GPUs for 200 requests of even one node each.
+            yield from (Case(nodes, requests, load) for load in LOADS if requests < nodes or load == "infeasible")
+            if requests in (10, 50):
+                yield from (Case(nodes, requests, load, windows=True) for load in ("tight", "infeasible"))
+
+
+@cache
+def state(nodes: int, seed: int) -> tuple[list[Node], Path]:
+    cluster, path = busy_cluster(nodes, seed), WORK / f"{nodes}-seed{seed}.txt"
+    path.write_text(transcript(cluster))
+    return cluster, path
+
+
+def arguments(requests: str, name: str, nodes: int, seed: int) -> list[str | Path]:
+    (WORK / f"{name}.yaml").write_text(requests)
+    return ["plan", WORK / f"{name}.yaml", "--state", state(nodes, seed)[1], "--format", "json"]
+
+
+def what_fits(case: Case, mix: list[Request], seed: int) -> dict[str, float]:
+    """For each GPU type, the largest factor on its node counts that scarve does not prove infeasible, to 2%."""
+
+    def fits(gpu_type: str, factor: float) -> bool:
+        own = batches.scaled([request for request in mix if request.gpu_type == gpu_type], {gpu_type: factor})
+        plan = arguments(f"objective: []\n{batches.yaml(own)}", "sizing", case.nodes, seed)
+        return measure.scarve(*plan, "--no-repairs", "--time-limit", "5").status != 1
+
+    def largest(gpu_type: str) -> float:
+        low, high = 0.0, case.nodes / max(each.node_count for each in mix if each.gpu_type == gpu_type)
+        if case.nodes > 1000:
+            # A cluster of ten times the size takes about ten times as much, which saves most of the slow steps.
+            guess = 10 * what_fits(replace(case, nodes=case.nodes // 10), mix, seed)[gpu_type]
+            low, high = (0.7 * guess, 1.3 * guess) if not fits(gpu_type, 1.3 * guess) else (1.3 * guess, high)
+        while high - low > 0.02 * high > 1e-6:
+            low, high = (middle, high) if fits(gpu_type, middle := (low + high) / 2) else (low, middle)
+        return low
+
+    kept = WORK / f"{case.nodes}x{case.requests}{'-windows' if case.windows else ''}-seed{seed}.json"
+    if not kept.exists():
+        kept.write_text(json.dumps({kind: largest(kind) for kind in sorted({each.gpu_type for each in mix})}))
+    factors: dict[str, float] = json.loads(kept.read_text())
+    return factors
+
+
+def batch_for(case: Case, seed: int) -> list[Request]:
+    mix = batches.mix(case.requests, case.windows, seed)
+    loads = {"h200": LOADS[case.load]}
+    usual = min(LOADS[case.load], LOADS["tight"])
+    fitting = what_fits(case, mix, seed)
+    return batches.scaled(mix, {kind: factor * loads.get(kind, usual) for kind, factor in fitting.items()})
+
+
+def measured(case: Case, seed: int, with_cpsat: bool, core_only: bool) -> Measured:
+    cluster, batch = state(case.nodes, seed)[0], batch_for(case, seed)
+    plan = arguments(batches.yaml(batch), str(case), case.nodes, seed)
+    run = measure.median_run(*plan, *(["--no-repairs"] if core_only else []))
+    result = json.loads(run.stdout)
+    wanted = with_cpsat and case.nodes * case.requests <= LARGEST_FOR_CPSAT
+    rival = (cpsat.core if core_only else cpsat.plan)(cluster, batch, CAP_SECONDS) if wanted else None
+    found = Measured(case, run, result, None if case.load == "infeasible" else batches.greedy(cluster, batch), rival)
+    if rival and contradict(result, rival):
+        sys.exit(f"{case}: scarve and CP-SAT contradict each other\n{row(found)}")
+    return found
+
+
+def contradict(result: dict[str, Any], rival: cpsat.Result) -> bool:
+    if result["status"] != "placed":
+        return result["status"] == "infeasible" and rival.status in ("optimal", "feasible")
+    if rival.objective is None:
+        return rival.status in ("infeasible", "minimal")
+    own = objective(result)
+    return (result["optimal"] and rival.objective < own) or (rival.status == "optimal" and own < rival.objective)
+
+
+def objective(result: dict[str, Any]) -> tuple[int, int]:
+    return result["objective"]["stranded_gpus"], result["objective"]["nodes"]
+
+
+def in_words(stranded_and_nodes: tuple[int, int]) -> str:
+    stranded, nodes = stranded_and_nodes
+    return f"{nodes}" + (f" ({stranded} stranded)" if stranded else "")
+
+
+def row(found: Measured) -> str:
+    result, rival = found.result, found.rival
+    if result["status"] == "placed":
+        quality = "optimal" if result["optimal"] else f"gap {result['gap']:.2%}"
+        answer = f"{in_words(objective(result))}, {quality}"
+    elif result["status"] == "infeasible":
+        core = f"{'minimal ' if result['core']['minimal'] else ''}core of {len(result['core']['requests'])}"
+        answer = core + (f", {len(result['repairs'])} repairs" if result["repairs"] else "")
+    else:
+        answer = f"unknown: {result['reason']}"
+    greedy = in_words(found.greedy) if found.greedy else "" if found.case.load == "infeasible" else "stuck"
+    cells = [str(found.case), f"{found.run.seconds:.3f}", f"{found.run.peak_mb:.0f}", answer, greedy]
+    if rival is None:
+        return table_line([*cells, "", "", ""])
+    capped = rival.status in ("feasible", "unknown")
+    seconds = CAP_SECONDS if capped else rival.seconds
+    theirs = in_words(rival.objective) if rival.objective else "nothing" if capped else rival.status
+    at_least = "> " if capped else ""
+    return table_line([*cells, f"{at_least}{seconds:.3g}", theirs, f"{at_least}{seconds / found.run.seconds:.3g}"])
+
+
+def table_line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def table(title: str, chosen: list[Case], options: argparse.Namespace, core_only: bool = False) -> list[Measured]:
+    heads = ["Nodes x requests", "Seconds", "MB", "Nodes used, or answer", "Greedy", "CP-SAT s", "CP-SAT", "Ratio"]
+    print(f"\n{title}\n\n{table_line(heads)}\n{table_line(['---'] * len(heads))}")
+    all_found = []
+    for case in chosen:
+        all_found.append(measured(case, options.seed, options.cpsat, core_only))
+        print(row(all_found[-1]), flush=True)
+    return all_found
+
+
+def growth(all_found: list[Measured]) -> None:
+    runs = {found.case: found.run for found in all_found}
+    print("\nTen times the nodes, as factors on time and memory\n\n| From | Time | Memory |\n| --- | --- | --- |")
+    for case, run in runs.items():
+        if larger := runs.get(Case(10 * case.nodes, case.requests, case.load, case.windows)):
+            print(table_line([str(case), f"{larger.seconds / run.seconds:.1f}", f"{larger.peak_mb / run.peak_mb:.1f}"]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Times scarve plan beside CP-SAT.")
+    parser.add_argument("--only", default="", metavar="REGEX", help="the cases to run, such as '^1000x10-'")
+    parser.add_argument("--no-cpsat", dest="cpsat", action="store_false", help="time scarve alone")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    WORK.mkdir(parents=True, exist_ok=True)
+    chosen = [case for case in cases() if re.search(options.only, str(case))]
+    plans = table("Plans, with the repairs of those that are infeasible", chosen, options)
+    conflicts = [case for case in chosen if case.load == "infeasible" and case.requests == 10]
+    table("Minimal cores, with --no-repairs", conflicts, options, core_only=True)
+    growth(plans)
+
+
+if __name__ == "__main__":
+    main()

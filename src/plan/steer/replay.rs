@@ -1,0 +1,178 @@
+//! What the controller holds on one node as its tenants are made, and whether that is what they asked for.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::Task;
+use crate::cluster::{Cluster, NodeId, Rule};
+use crate::controller::{Controller, Refusal, Share};
+use crate::plan::outcome::stranded_gpus;
+use crate::plan::route::{Route, Steering};
+use crate::plan::{Placement, enforcement};
+use crate::request::{Demand, DemandId, Locality, Objective};
+use crate::solver::NodeCost;
+
+/// The tenants so far in creation order, and the controller's possible states afterwards.
+#[derive(Clone)]
+pub(super) struct State<'a> {
+    pub moves: Vec<(DemandId, Steering)>,
+    pub worlds: Vec<Controller<'a>>,
+    pub split: usize,
+}
+
+/// Commands that give a node all its tenants.
+pub(in crate::plan) struct Steered {
+    /// In creation order.
+    pub moves: Vec<Move>,
+    pub cost: NodeCost,
+}
+
+pub(in crate::plan) struct Move {
+    pub demand: DemandId,
+    pub steering: Steering,
+    /// What it holds in the likeliest world.
+    pub share: Share,
+    /// Its cores per socket in each world.
+    pub splits: BTreeSet<Vec<usize>>,
+    pub placement: Placement,
+}
+
+impl<'a> State<'a> {
+    pub fn before(cluster: &'a Cluster, node: NodeId) -> Self {
+        Self { moves: Vec::new(), worlds: Controller::every_world(cluster, node), split: 0 }
+    }
+
+    pub fn after(
+        &self,
+        task: &Task<'_, '_>,
+        demand: DemandId,
+        steering: Steering,
+        worlds: Vec<Controller<'a>>,
+    ) -> Self {
+        let mut next = Self { moves: self.moves.clone(), worlds, split: self.split };
+        next.moves.push((demand, steering));
+        next.split += usize::from(next.is_split(task, &task.problem.demands[demand]));
+        next
+    }
+
+    /// What the demand holds in each world.
+    pub fn shares<'s>(&'s self, node: NodeId, demand: &'s Demand<'_>) -> impl Iterator<Item = &'s Share> + Clone {
+        self.worlds.iter().filter_map(move |world| world.booking(node, demand.name())).map(|booking| &booking.share)
+    }
+
+    /// Whether a `prefer-local` request misses that in any world.
+    fn is_split(&self, task: &Task<'_, '_>, demand: &Demand<'_>) -> bool {
+        demand.shape.locality == Locality::PreferLocal
+            && !demand.shape.whole_node
+            && self.shares(task.node, demand).any(|share| !Locality::Local.is_met(task.hardware(), &share.holding))
+    }
+
+    pub fn finished(&self, task: &Task<'_, '_>) -> Steered {
+        let problem = task.problem;
+        let moves = self.moves.iter().map(|(demand, steering)| self.outcome(task, *demand, steering)).collect_vec();
+        let stranded_gpus = match problem.objectives.contains(&Objective::StrandedGpus) {
+            true => stranded_gpus(
+                problem.cluster,
+                task.node,
+                problem.latest_start(),
+                moves.iter().map(|made| &made.placement),
+            ),
+            false => 0,
+        };
+        Steered { moves, cost: NodeCost { stranded_gpus, split: self.split } }
+    }
+
+    fn outcome(&self, task: &Task<'_, '_>, id: DemandId, steering: &Steering) -> Move {
+        let (problem, node, hardware) = (task.problem, task.node, task.hardware());
+        let (cluster, demand) = (problem.cluster, &problem.demands[id]);
+        let (shares, whole_node) = (self.shares(node, demand), demand.shape.whole_node);
+        let share = shares.clone().next().expect("it was made in every world").clone();
+        // The worlds have missing cores only at either end of a socket, and they could be anywhere between.
+        let sockets = || hardware.cores_on_all(hardware.sockets_of(&share.holding.cores).iter());
+        let mut rivals = cluster.unseen_on(node).filter(|(held, _)| problem.reservation_blocks(held, demand));
+        let guessed = !cluster.release.is_verified()
+            || (demand.shape.gpus.is_some() && enforcement::hides_devices(hardware))
+            || rivals.any(|(_, unseen)| !unseen.cores.is_certain() && unseen.cores.among.meets(&sockets()));
+        let (gpus_enforced, leak) = enforcement::of_gpus(cluster, node, demand.name(), &self.worlds);
+        let placement = Placement {
+            request: demand.name().to_owned(),
+            node,
+            holding: share.holding.clone(),
+            whole_node,
+            memory: demand.shape.memory,
+            schedule: demand.schedule,
+            whole_from: demand.whole_from,
+            exact: whole_node || (!guessed && shares.clone().map(|share| &share.holding).all_equal()),
+            split: self.split > 0 && self.is_split(task, demand),
+            existing: false,
+            gpus_enforced,
+            leak,
+        };
+        let splits = shares.map(|share| hardware.split(&share.holding.cores)).collect();
+        Move { demand: id, steering: steering.clone(), share, splits, placement }
+    }
+}
+
+impl<'a> Task<'a, '_> {
+    /// "Reservation created" is not enough: it has to hold the amounts asked for, and nobody else's ids.
+    pub(super) fn as_asked(&self, world: &Controller<'a>, route: &Route) -> Result<(), Refusal> {
+        let (problem, id, node) = (self.problem, self.node, self.hardware());
+        let (cluster, demand) = (problem.cluster, &problem.demands[route.tenant.demand]);
+        let Some(booking) = world.booking(id, demand.name()).filter(|booking| !booking.whole) else { return Ok(()) };
+        let (holding, shape) = (&booking.share.holding, &demand.shape);
+        let fault = |rule: Rule, what: String| {
+            Err(Refusal::Refused(rule.says(format!("on {}, the controller would {what}", node.name))))
+        };
+        if holding.cores.len() != shape.cores {
+            return fault(
+                Rule::NodeLayout,
+                format!("hold {} cores, one on each socket that it uses", holding.cores.len()),
+            );
+        }
+        if holding.gpus.iter().any(|gpu| Some(&node.gpu(gpu).kind) != route.tenant.gpu_type.as_ref()) {
+            return fault(
+                Rule::TypedAndUntyped,
+                "pick GPUs of another type, since AccountingStorageTRES lacks this one".into(),
+            );
+        }
+        if !shape.locality.is_met(node, holding) {
+            let split = node.split(&holding.cores).iter().join(" + ");
+            return fault(Rule::Pick, format!("spread the cores as {split}, which is not {}", shape.locality.name()));
+        }
+        let jobs = cluster.jobs_on(id).filter(|(job, _)| problem.job_blocks(job, demand));
+        if let Some((job, _)) =
+            jobs.into_iter().find(|(_, share)| share.gpus.meets(&holding.gpus) || share.cores.meets(&holding.cores))
+        {
+            return fault(Rule::OldAdmission, format!("pick GPUs that job {} is using", job.describe(&cluster.clock)));
+        }
+        let rivals =
+            world.bookings(id).filter(|other| other.name != booking.name && other.share.holding.meets(holding));
+        let mut rivals = rivals.filter(|other| other.schedule.overlaps(&demand.schedule, &cluster.clock));
+        match rivals.find(|other| cluster.reservation(&other.name).is_none_or(|held| !demand.outlasts(held, cluster))) {
+            Some(other) => {
+                let misled = cluster.release.confuses_gres_lines() && !other.share.holding.cores.meets(&holding.cores);
+                fault(
+                    if misled { Rule::GresLines } else { Rule::TimeOverlap },
+                    format!("pick ids that {} holds", other.name),
+                )
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// A refusal that happens only if the hidden facts are not the likeliest ones.
+    pub(super) fn only_if_unlikely(&self, refusal: &Refusal) -> Refusal {
+        let cluster = self.problem.cluster;
+        let uncertain = cluster.unseen_on(self.node).filter(|(_, unseen)| !unseen.is_certain()).collect_vec();
+        let (rule, hidden) = if uncertain.is_empty() {
+            (Rule::GresLines, "how gres.conf lists the GPUs, which the state does not show".to_owned())
+        } else {
+            let cores_shown = uncertain.iter().all(|(_, unseen)| unseen.cores.is_certain());
+            let names = uncertain.iter().map(|(held, _)| &held.name).join(", ");
+            let rule = if cores_shown { Rule::IndicesInvisible } else { Rule::CoreIdsIncomplete };
+            (rule, format!("the ids of {names}, which Slurm does not show"))
+        };
+        Refusal::Refused(rule.says(format!("it depends on {hidden}; it may be that {}", refusal.cause().message)))
+    }
+}

@@ -1,0 +1,105 @@
+//! The requests as the pattern model sees them: one item for each request and GPU type that it could take.
+
+use indexmap::IndexSet;
+use itertools::Itertools;
+
+use super::room::{Count, count};
+use super::timeline::{Timeline, WindowId};
+use crate::cluster::{GpuType, Megabytes};
+use crate::request::{Demand, DemandId, Locality, Problem};
+use crate::solver::{Aim, Goal, Reach, Tenant};
+
+/// A position in [`Catalogue::items`].
+pub(super) type ItemId = usize;
+/// A position in [`Catalogue::kinds`].
+pub(super) type KindId = usize;
+
+pub(super) struct Item {
+    pub demand: DemandId,
+    pub window: WindowId,
+    pub kind: Option<KindId>,
+    pub gpus: Count,
+    pub cores: Count,
+    pub memory: Option<Megabytes>,
+    pub whole_node: bool,
+    pub locality: Locality,
+    /// The GPUs that unlock restricted cores, which stay when a search for a conflict drops the GPUs.
+    pub gpus_as_written: Count,
+    pub avoids: Vec<DemandId>,
+    /// Items with the same number can stand in for each other on any node that admits both.
+    pub twins: usize,
+}
+
+pub(crate) struct Catalogue<'p> {
+    pub(super) problem: &'p Problem<'p>,
+    pub(super) timeline: Timeline<'p>,
+    pub(super) kinds: Vec<&'p GpuType>,
+    /// In the order of their tenants.
+    pub(super) items: Vec<Item>,
+    pub(super) goals: Vec<Goal>,
+    pub(super) reach: Reach,
+    pub(super) counts_stranded: bool,
+}
+
+impl<'p> Catalogue<'p> {
+    pub fn new(problem: &'p Problem<'p>, aim: Aim, reach: Reach) -> Self {
+        let (cluster, timeline, goals) = (problem.cluster, Timeline::of(problem), aim.goals(problem));
+        let all_kinds = cluster.nodes.iter().flat_map(|node| &node.gpus).map(|gpu| &gpu.kind);
+        let kinds = all_kinds.dedup().sorted().dedup().collect_vec();
+        let any_apart = problem.demands.iter().any(|demand| !demand.request.apart_from.is_empty());
+        let (mut items, mut twins) = (Vec::new(), IndexSet::new());
+        for (id, demand) in problem.demands.iter().enumerate() {
+            let (shape, window) = (&demand.shape, timeline.window_of(demand));
+            let avoided = |other: &Demand<'_>| any_apart && demand.avoids(other);
+            let avoids = problem.demands.iter().positions(avoided).collect_vec();
+            let choices = match &shape.gpus {
+                None => vec![None],
+                Some(_) if !shape.whole_node && !cluster.release.reserves_gpus() => Vec::new(),
+                Some(gpus) => kinds.iter().positions(|kind| gpus.accepts(kind)).map(Some).collect(),
+            };
+            let locality = match shape.locality {
+                Locality::Local | Locality::PreferLocal if shape.cores_per_gpu() == 0 => Locality::Any,
+                Locality::PreferLocal if reach != Reach::AnySocket && shape.gpu_count() == 1 => Locality::Local,
+                Locality::PreferLocal if !goals.contains(&Goal::Split) => Locality::Any,
+                asked => asked,
+            };
+            let gpus_as_written = count(demand.request.shape.gpu_count());
+            // These change the commands, and so what a replay can teach.
+            let spelling = (&demand.request.partition, demand.node_count > 1);
+            items.extend(choices.into_iter().map(|kind| Item {
+                demand: id,
+                window,
+                kind,
+                gpus: count(shape.gpu_count()),
+                cores: count(shape.cores),
+                memory: shape.memory,
+                whole_node: shape.whole_node,
+                locality,
+                gpus_as_written,
+                avoids: avoids.clone(),
+                twins: twins.insert_full((shape, window, kind, gpus_as_written, spelling, avoids.clone())).0,
+            }));
+        }
+        let counts_stranded = goals.contains(&Goal::StrandedGpus);
+        Self { problem, timeline, kinds, items, goals, reach, counts_stranded }
+    }
+
+    pub(super) fn demand(&self, item: ItemId) -> &'p Demand<'p> {
+        &self.problem.demands[self.items[item].demand]
+    }
+
+    pub(super) fn tenant(&self, item: ItemId) -> Tenant {
+        let Item { demand, kind, .. } = self.items[item];
+        Tenant { demand, gpu_type: kind.map(|kind| self.kinds[kind].clone()) }
+    }
+
+    pub(super) fn items_of(&self, demand: DemandId) -> std::ops::Range<ItemId> {
+        self.items.partition_point(|item| item.demand < demand)
+            ..self.items.partition_point(|item| item.demand <= demand)
+    }
+
+    pub(super) fn item(&self, tenant: &Tenant) -> ItemId {
+        let is_it = |&item: &ItemId| self.items[item].kind.map(|kind| self.kinds[kind]) == tenant.gpu_type.as_ref();
+        self.items_of(tenant.demand).find(is_it).expect("every tenant comes from the problem's own items")
+    }
+}

@@ -1,0 +1,189 @@
+//! Nodes grouped by what the requests can use of them, and requests grouped by the nodes that they compete for.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::catalogue::{Catalogue, ItemId};
+use super::load::{Ban, Load};
+use super::room::Room;
+use super::survey::Surveyor;
+use crate::cluster::{Id, NodeId};
+use crate::request::DemandId;
+use crate::solver::{Cut, NodeCost};
+
+/// Work is shared out among threads in pieces of this many classes.
+pub(super) const BATCH: usize = 64;
+
+/// Items that fit one node together.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Pattern {
+    /// In order.
+    pub items: Vec<ItemId>,
+    pub cost: NodeCost,
+}
+
+/// Patterns, stored end to end.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Listing(Vec<u32>);
+
+impl Listing {
+    /// The stranded GPUs, split requests and items of each.
+    pub fn iter(&self) -> impl Iterator<Item = (NodeCost, &[u32])> {
+        let mut rest = self.0.as_slice();
+        std::iter::from_fn(move || {
+            let (&[stranded, split, length], after) = rest.split_first_chunk()?;
+            rest = &after[length as usize..];
+            Some((NodeCost { stranded_gpus: stranded as usize, split: split as usize }, &after[..length as usize]))
+        })
+    }
+
+    pub fn pattern((cost, items): (NodeCost, &[u32])) -> Pattern {
+        Pattern { items: items.iter().map(|&item| item as ItemId).collect(), cost }
+    }
+
+    /// Every pattern of the load's room, unless the steps run out.
+    pub fn of(load: &mut Load<'_>, items: &[ItemId], steps_left: &mut usize) -> Option<Self> {
+        let mut listing = Self::default();
+        listing.extend(load, items, steps_left).map(|()| listing)
+    }
+
+    fn extend(&mut self, load: &mut Load<'_>, items: &[ItemId], steps_left: &mut usize) -> Option<()> {
+        for (position, &item) in items.iter().enumerate() {
+            if !load.push(item) {
+                continue;
+            }
+            let packed = load.pack();
+            *steps_left =
+                steps_left.checked_sub(load.packer.steps).filter(|_| packed.is_none_or(|packed| packed.decided))?;
+            if let Some(packed) = packed {
+                let head = [packed.cost.stranded_gpus, packed.cost.split, load.items.len()];
+                self.0.extend(head.iter().chain(&load.items).map(|&number| number as u32));
+                self.extend(load, &items[position + 1..], steps_left)?;
+            }
+            load.pop();
+        }
+        Some(())
+    }
+}
+
+/// Nodes that take the same patterns at the same costs.
+pub(super) struct Class {
+    /// That of any of the nodes.
+    pub room: Room,
+    pub bans: Vec<Ban>,
+    /// Those that fit it alone, in order.
+    pub items: Vec<ItemId>,
+    /// In order.
+    pub nodes: Vec<NodeId>,
+    /// The GPUs that are stranded on each node before anything is placed.
+    pub stranded_before: usize,
+    /// All of its patterns, once they have been found to be few.
+    pub listing: Option<Listing>,
+}
+
+impl Class {
+    pub fn load<'l>(&'l self, catalogue: &'l Catalogue<'l>) -> Load<'l> {
+        Load::new(catalogue, &self.room, &self.bans)
+    }
+
+    pub fn enter<'l>(&'l self, load: &mut Load<'l>) {
+        load.move_to(&self.room, &self.bans);
+    }
+}
+
+/// What `work` makes of each class, in order. It gets an empty load in the class's room.
+pub(super) fn for_each<'l, T: Send>(
+    catalogue: &'l Catalogue<'l>,
+    classes: &'l [Class],
+    work: impl Fn(usize, &mut Load<'l>) -> T + Sync,
+) -> Vec<T> {
+    let batch = |(number, batch): (usize, &'l [Class])| {
+        let mut load = batch[0].load(catalogue);
+        let each = batch.iter().zip(number * BATCH..).map(|(class, position)| {
+            class.enter(&mut load);
+            work(position, &mut load)
+        });
+        each.collect_vec()
+    };
+    classes.par_chunks(BATCH).enumerate().flat_map_iter(batch).collect()
+}
+
+/// The nodes on which anything fits, grouped with those that have the same room, requests and cuts.
+pub(super) fn by_room(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
+    let (problem, mut surveyor) = (catalogue.problem, Surveyor::new(catalogue));
+    let mut bans = vec![Vec::new(); if cuts.is_empty() { 0 } else { problem.cluster.nodes.len() }];
+    for cut in cuts {
+        let twins = cut.tenants.iter().map(|tenant| catalogue.items[catalogue.item(tenant)].twins);
+        let ban = Ban { twins: twins.sorted().collect(), cost: cut.cost };
+        cut.nodes.iter().for_each(|node| bans[node.index()].push(ban.clone()));
+    }
+    let picky = problem.demands.iter().filter(|demand| !demand.may_use_all(problem.cluster));
+    let (anywhere, picky) = (picky.clone().count() < problem.demands.len(), picky.collect_vec());
+    let mut groups = IndexMap::<_, Vec<NodeId>>::new();
+    for node in problem.cluster.nodes.ids().filter(|&node| problem.is_available(node)) {
+        let admitted = picky.iter().map(|demand| demand.may_use(node)).collect_vec();
+        if (anywhere || admitted.contains(&true)) && surveyor.has_wanted_hardware(node) {
+            let mut room = surveyor.room(node);
+            room.sort_sockets();
+            let bans = bans.get_mut(node.index()).map(std::mem::take).unwrap_or_default();
+            groups.entry((room, admitted, bans)).or_default().push(node);
+        }
+    }
+    let class =
+        |((room, _, bans), nodes)| Class { room, bans, items: Vec::new(), nodes, stranded_before: 0, listing: None };
+    let mut classes = groups.into_iter().map(class).collect_vec();
+    let alone = for_each(catalogue, &classes, |class, load| {
+        let admitted =
+            (0..catalogue.items.len()).filter(|&item| catalogue.demand(item).may_use(classes[class].nodes[0]));
+        let items = admitted.filter(|&item| load.with(item).is_some()).collect_vec();
+        (items, load.pack().map_or(0, |packed| packed.cost.stranded_gpus))
+    });
+    for (class, found) in classes.iter_mut().zip(alone) {
+        (class.items, class.stranded_before) = found;
+    }
+    // One command names one GPU type, so a type with too few nodes is no choice at all.
+    let supply = supply(catalogue, &classes);
+    for class in &mut classes {
+        class.items.retain(|&item| supply[item] >= catalogue.demand(item).node_count);
+    }
+    classes.retain(|class| !class.items.is_empty());
+    classes
+}
+
+/// For each item, the nodes that it fits alone.
+pub(super) fn supply(catalogue: &Catalogue<'_>, classes: &[Class]) -> Vec<usize> {
+    let mut supply = vec![0; catalogue.items.len()];
+    for class in classes {
+        class.items.iter().for_each(|&item| supply[item] += class.nodes.len());
+    }
+    supply
+}
+
+/// Lists the patterns of each class that takes at most `most_steps`, and joins classes whose lists are the same.
+/// Returns where each class went.
+pub(super) fn merge(catalogue: &Catalogue<'_>, classes: &mut Vec<Class>, most_steps: usize) -> Vec<usize> {
+    let listings =
+        for_each(catalogue, classes, |class, load| Listing::of(load, &classes[class].items, &mut most_steps.clone()));
+    let (mut merged, mut moved) = (IndexMap::<_, Class>::new(), Vec::new());
+    for (position, (class, listing)) in classes.drain(..).zip(listings).enumerate() {
+        let entry = merged.entry((listing.ok_or(position), class.room.untouched, class.stranded_before));
+        moved.push(entry.index());
+        entry.and_modify(|first| first.nodes.extend(&class.nodes)).or_insert(class);
+    }
+    classes.extend(merged.into_iter().map(|((listing, ..), class)| Class { listing: listing.ok(), ..class }));
+    classes.iter_mut().for_each(|class| class.nodes.sort_unstable());
+    moved
+}
+
+/// Demands with the classes that only they can use. No choice in one component affects another.
+pub(super) fn components(catalogue: &Catalogue<'_>, classes: Vec<Class>) -> Vec<(Vec<DemandId>, Vec<Class>)> {
+    let sharing = classes.iter().map(|class| class.items.iter().map(|&item| catalogue.items[item].demand));
+    let leaders = catalogue.problem.leaders(sharing);
+    let mut components = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
+    leaders.iter().enumerate().for_each(|(demand, leader)| components.entry(*leader).or_default().0.push(demand));
+    for class in classes {
+        components[&leaders[catalogue.items[class.items[0]].demand]].1.push(class);
+    }
+    components.into_values().collect()
+}

@@ -1,0 +1,69 @@
+//! The pattern model in whole numbers, for a gap that diving has left.
+
+use std::num::NonZeroU32;
+
+use highs::{ColProblem, HighsModelStatus, HighsSolutionStatus, Sense};
+
+use super::classes::{Listing, Pattern};
+use super::component::{ClassId, Component, Counts};
+use super::rows::{Rows, Stage};
+use crate::solver::Deadline;
+
+/// The steps that may go into listing all patterns of a component.
+const MOST_STEPS: usize = 400_000;
+
+#[derive(Default)]
+pub(super) struct Closed {
+    pub counts: Option<Counts>,
+    /// Nothing better can be made of these patterns.
+    pub finished: bool,
+}
+
+/// `None` if they are too many.
+pub(super) fn all_patterns(component: &Component<'_>) -> Option<Vec<(ClassId, Pattern)>> {
+    let (mut all, mut steps_left) = (Vec::new(), MOST_STEPS);
+    for (id, class) in component.classes.iter().enumerate() {
+        let listed = || Listing::of(&mut class.load(component.catalogue), &class.items, &mut steps_left);
+        all.extend(class.listing.clone().or_else(listed)?.iter().map(|pattern| (id, Listing::pattern(pattern))));
+    }
+    Some(all)
+}
+
+pub(super) struct Closing<'c> {
+    pub component: &'c Component<'c>,
+    pub stage: Stage,
+    pub patterns: Vec<(ClassId, Pattern)>,
+    /// No pattern that could be of use is missing.
+    pub complete: bool,
+    /// This bounds the effort in a way that gives the same answer each time.
+    pub most_branches: i32,
+}
+
+impl Closing<'_> {
+    pub fn solve(self, deadline: Deadline) -> Closed {
+        let mut program = ColProblem::default();
+        let rows = Rows::add_to(&mut program, self.component, self.stage, self.complete);
+        for (cost, entries) in self.patterns.iter().map(|key| rows.pattern_column(key)).chain(rows.way_columns()) {
+            program.add_integer_column(cost, 0.0.., entries);
+        }
+        let (patterns, most_branches) = (self.patterns, self.most_branches);
+        let solve = move || {
+            let mut model = program.try_optimise(Sense::Minimise).ok()?;
+            model.set_threads(NonZeroU32::MIN);
+            model.set_option("mip_rel_gap", 0.0);
+            model.set_option("mip_max_nodes", most_branches);
+            model.set_option("mip_heuristic_run_feasibility_jump", false);
+            // It overshoots, and what it has found by then is of use only if it comes back in time.
+            model.set_option("time_limit", deadline.share(0.7).left().as_secs_f64());
+            let solved = model.try_solve().ok()?;
+            let counts = (solved.primal_solution_status() == HighsSolutionStatus::Feasible).then(|| {
+                let counts =
+                    solved.get_solution().columns().iter().map(|count| count.round() as usize).collect::<Vec<_>>();
+                patterns.into_iter().zip(counts).filter(|(_, count)| *count > 0).collect()
+            });
+            let finished = matches!(solved.status(), HighsModelStatus::Optimal | HighsModelStatus::Infeasible);
+            Some(Closed { counts, finished })
+        };
+        deadline.wait_for(solve).flatten().unwrap_or_default()
+    }
+}

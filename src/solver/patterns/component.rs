@@ -1,0 +1,182 @@
+//! Demands that compete for the same nodes, and what it means to place them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::catalogue::{Catalogue, ItemId};
+use super::classes::{self, Class, Pattern};
+use super::timeline::WindowId;
+use crate::request::{Demand, DemandId};
+use crate::solver::{Goal, NodeCost, Score};
+
+/// A position in [`Component::classes`].
+pub(super) type ClassId = usize;
+
+/// How many nodes of each class take each pattern.
+pub(super) type Counts = BTreeMap<(ClassId, Pattern), usize>;
+
+/// Every required demand is on exactly its number of nodes, and every optional one on that many or none.
+#[derive(Clone)]
+pub(super) struct Solution {
+    pub counts: Counts,
+    pub score: Score,
+}
+
+/// One way to serve a demand, of which it takes exactly one.
+pub(super) struct Way {
+    pub demand: DemandId,
+    /// Any of these counts towards its nodes. There are none if this way is to leave it out.
+    pub items: Vec<ItemId>,
+}
+
+pub(super) struct Component<'c> {
+    pub catalogue: &'c Catalogue<'c>,
+    pub classes: Vec<Class>,
+    /// Demand by demand.
+    pub ways: Vec<Way>,
+    pub demands: Vec<DemandId>,
+    /// For each item, the nodes that it fits alone.
+    pub supply: Vec<usize>,
+}
+
+impl<'c> Component<'c> {
+    pub fn new(catalogue: &'c Catalogue<'c>, demands: Vec<DemandId>, classes: Vec<Class>) -> Self {
+        let (supply, mut ways) = (classes::supply(catalogue, &classes), Vec::new());
+        for &id in &demands {
+            let (demand, way) = (&catalogue.problem.demands[id], |items| Way { demand: id, items });
+            let items = catalogue.items_of(id).filter(|&item| supply[item] > 0).collect_vec();
+            // On a single node, the type needs no deciding of its own.
+            let together = if demand.node_count == 1 { items.len().max(1) } else { 1 };
+            ways.extend(items.chunks(together).map(|items| way(items.to_vec())));
+            ways.extend(demand.optional.map(|_| way(Vec::new())));
+        }
+        Self { catalogue, classes, ways, demands, supply }
+    }
+
+    pub fn demand(&self, id: DemandId) -> &'c Demand<'c> {
+        &self.catalogue.problem.demands[id]
+    }
+
+    /// Positions in [`Self::ways`].
+    pub fn ways_of(&self, demand: DemandId) -> std::ops::Range<usize> {
+        self.ways.partition_point(|way| way.demand < demand)..self.ways.partition_point(|way| way.demand <= demand)
+    }
+
+    /// What one node with a pattern of this cost adds to the goal.
+    pub fn node_cost(&self, goal: Goal, class: ClassId, cost: NodeCost) -> isize {
+        let class = &self.classes[class];
+        match goal {
+            Goal::LeftOut(_) => 0,
+            Goal::StrandedGpus => cost.stranded_gpus as isize - class.stranded_before as isize,
+            Goal::Nodes => isize::from(class.room.untouched),
+            Goal::Split => cost.split as isize,
+        }
+    }
+
+    pub fn way_cost(&self, goal: Goal, way: &Way) -> isize {
+        isize::from(way.items.is_empty() && self.demand(way.demand).optional.map(Goal::LeftOut) == Some(goal))
+    }
+
+    /// A bound that needs no solving.
+    pub fn floor(&self, goal: Goal) -> isize {
+        let nodes = |wanted: &dyn Fn(&Class) -> usize| -> usize {
+            self.classes.iter().map(|class| class.nodes.len() * wanted(class)).sum()
+        };
+        match goal {
+            Goal::LeftOut(_) => {
+                let hopeless = self.demands.iter().map(|&demand| self.ways_of(demand)).filter(|ways| ways.len() == 1);
+                hopeless.map(|ways| self.way_cost(goal, &self.ways[ways.start])).sum()
+            }
+            Goal::StrandedGpus => -(nodes(&|class| class.stranded_before) as isize),
+            Goal::Nodes => {
+                let windows = self.required().into_group_map_by(|demand| self.catalogue.timeline.window_of(demand));
+                let widest = self.required().map(|demand| demand.node_count).max().unwrap_or(0);
+                let by_count = widest.saturating_sub(nodes(&|class| usize::from(!class.room.untouched)));
+                windows.iter().map(|(&window, demands)| self.nodes_for_gpus(window, demands)).fold(by_count, usize::max)
+                    as isize
+            }
+            Goal::Split => 0,
+        }
+    }
+
+    fn required(&self) -> impl Iterator<Item = &'c Demand<'c>> {
+        self.demands.iter().map(|&id| self.demand(id)).filter(|demand| demand.optional.is_none())
+    }
+
+    /// How many untouched nodes it takes just to have enough GPUs for demands of one window.
+    fn nodes_for_gpus(&self, window: WindowId, demands: &[&Demand<'_>]) -> usize {
+        let free =
+            |Class { room, .. }: &Class| room.hardware.totals(room.stock(room.frame.own_limits[window][0]))[0] as usize;
+        let mut missing: usize = demands.iter().map(|demand| demand.shape.gpu_count() * demand.node_count).sum();
+        let roomiest = self.classes.iter().sorted_by_cached_key(|class| (class.room.untouched, Reverse(free(class))));
+        let opened = roomiest.filter(|class| free(class) > 0).map(|class| {
+            let nodes = missing.div_ceil(free(class)).min(class.nodes.len());
+            missing = missing.saturating_sub(nodes * free(class));
+            nodes * usize::from(class.room.untouched)
+        });
+        opened.sum()
+    }
+
+    /// For each item, the nodes that have it.
+    pub fn coverage(&self, counts: &Counts) -> Vec<usize> {
+        let mut coverage = vec![0; self.catalogue.items.len()];
+        for ((_, pattern), count) in counts {
+            pattern.items.iter().for_each(|&item| coverage[item] += count);
+        }
+        coverage
+    }
+
+    /// Takes out what no demand needs. `None` if a required one has too few nodes.
+    pub fn solution(&self, mut counts: Counts) -> Option<Solution> {
+        let (coverage, mut taken) = (self.coverage(&counts), Vec::new());
+        for &demand in &self.demands {
+            let (needed, ways) = (self.demand(demand).node_count, &self.ways[self.ways_of(demand)]);
+            let served = self.catalogue.items_of(demand).find(|&item| coverage[item] >= needed);
+            taken.push(ways.iter().find(|way| served.map_or(way.items.is_empty(), |item| way.items.contains(&item)))?);
+            for item in self.catalogue.items_of(demand) {
+                self.take_out(&mut counts, item, coverage[item] - if served == Some(item) { needed } else { 0 });
+            }
+        }
+        let total = |&goal: &Goal| {
+            let nodes = counts
+                .iter()
+                .map(|((class, pattern), &count)| self.node_cost(goal, *class, pattern.cost) * count as isize);
+            nodes.chain(taken.iter().map(|way| self.way_cost(goal, way))).sum()
+        };
+        Some(Solution { score: self.catalogue.goals.iter().map(total).collect(), counts })
+    }
+
+    /// Takes the item off this many nodes, first where it is alone or costs most.
+    pub fn take_out(&self, counts: &mut Counts, item: ItemId, mut nodes: usize) {
+        while nodes > 0 {
+            let holders = counts.keys().filter(|(_, pattern)| pattern.items.contains(&item));
+            let gain = |(class, pattern): &&(ClassId, Pattern)| {
+                (pattern.items.len() == 1 && self.classes[*class].room.untouched, pattern.cost)
+            };
+            let (class, pattern) = holders.max_by_key(gain).expect("the item is on that many nodes").clone();
+            let items = pattern.items.iter().copied().filter(|&other| other != item).collect_vec();
+            let moved = remove(counts, (class, pattern), nodes);
+            nodes -= moved;
+            if !items.is_empty() {
+                *counts.entry((class, self.pattern(class, items).expect("fewer items fit too"))).or_default() += moved;
+            }
+        }
+    }
+
+    pub fn pattern(&self, class: ClassId, items: Vec<ItemId>) -> Option<Pattern> {
+        let mut load = self.classes[class].load(self.catalogue);
+        let cost = load.push_all(&items).then(|| load.pack()).flatten()?.cost;
+        Some(Pattern { items, cost })
+    }
+}
+
+/// Returns how many went, which is at most `most`.
+fn remove(counts: &mut Counts, key: (ClassId, Pattern), most: usize) -> usize {
+    let before = counts.remove(&key).unwrap_or(0);
+    if before > most {
+        counts.insert(key, before - most);
+    }
+    before.min(most)
+}

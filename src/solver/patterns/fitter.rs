@@ -1,0 +1,80 @@
+//! The pattern model's view of a single node, for a replay to aim at.
+
+use itertools::Itertools;
+
+use super::catalogue::Catalogue;
+use super::load::Load;
+use super::packing::Packer;
+use super::room::{Count, Room};
+use super::survey::Surveyor;
+use crate::cluster::{Holding, NodeId};
+use crate::solver::{NodeCost, Tenant};
+
+/// Far more than a solve allows, since few nodes are looked at this closely.
+const MOST_STEPS: usize = 50_000;
+
+/// What a request takes of one socket.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct SocketShare {
+    pub gpus: usize,
+    pub cores: usize,
+}
+
+pub(crate) struct Fitter<'c> {
+    catalogue: &'c Catalogue<'c>,
+    surveyor: Surveyor<'c, 'c>,
+    packer: Packer,
+    last: Option<(NodeId, Room)>,
+}
+
+impl<'c> Fitter<'c> {
+    pub fn new(catalogue: &'c Catalogue<'c>) -> Self {
+        Self { catalogue, surveyor: Surveyor::new(catalogue), packer: Packer::default(), last: None }
+    }
+
+    fn visit(&mut self, node: NodeId) -> Room {
+        self.last.take().filter(|(last, _)| *last == node).map_or_else(|| self.surveyor.room(node), |(_, room)| room)
+    }
+
+    /// `None` if the model keeps these tenants off the node, and otherwise whether counting proves that they fit.
+    pub fn fits(&mut self, node: NodeId, tenants: &[Tenant]) -> Option<bool> {
+        let (problem, room) = (self.catalogue.problem, self.visit(node));
+        let mut load = Load::new(self.catalogue, &room, &[]);
+        let admitted =
+            |tenant: &Tenant| problem.demands[tenant.demand].may_use(node) && load.push(self.catalogue.item(tenant));
+        let fits = problem.is_available(node) && tenants.iter().all(admitted);
+        fits.then(|| load.pack()).flatten().map(|packed| packed.sure)
+    }
+
+    /// The GPUs that are stranded on the node before anything is placed.
+    pub fn stranded_before(&mut self, node: NodeId) -> usize {
+        let room = self.visit(node);
+        self.packer.pack(self.catalogue, &room, &[], &[], MOST_STEPS).map_or(0, |packed| packed.cost.stranded_gpus)
+    }
+
+    /// Given what the first tenants hold, the least that the node can still cost, with the splits of the other
+    /// tenants only, and what the next one should take of each socket for that.
+    pub fn next(
+        &mut self,
+        node: NodeId,
+        tenants: &[&Tenant],
+        held: &[&Holding],
+    ) -> Option<(NodeCost, Vec<SocketShare>)> {
+        let (room, mut fixed) = (self.visit(node), Vec::new());
+        held.iter().for_each(|holding| self.surveyor.count(node, holding, &mut fixed));
+        // Only totals of unrestricted cores are kept, and those are not the packer's concern.
+        fixed.chunks_mut(room.hardware.width()).for_each(|stock| stock[stock.len() - 1] = 0);
+        let items = tenants.iter().map(|tenant| self.catalogue.item(tenant)).collect_vec();
+        let packed = self.packer.pack(self.catalogue, &room, &items, &fixed, MOST_STEPS);
+        let shares = self.packer.stock_of(&room, held.len()).map_or(Vec::new(), |stock| {
+            let share = |socket| {
+                let near = room.hardware.banks.iter().zip(stock).filter(|(bank, _)| bank.socket == Some(socket));
+                let gpus: Count = near.map(|(_, gpus)| gpus).sum();
+                SocketShare { gpus: gpus as usize, cores: stock[room.hardware.cores_at(socket)] as usize }
+            };
+            (0..room.hardware.sockets).map(share).collect()
+        });
+        self.last = Some((node, room));
+        Some((packed?.cost, shares))
+    }
+}

@@ -1,0 +1,223 @@
+//! The pattern of a class that earns most at given prices: a knapsack, by branch and bound.
+
+use itertools::Itertools;
+
+use super::catalogue::ItemId;
+use super::classes::{Class, Listing, Pattern};
+use super::load::Load;
+use super::room::Count;
+use crate::solver::NodeCost;
+
+/// What a pattern earns and pays.
+#[derive(Clone)]
+pub(super) struct Prices {
+    /// For each item. None is negative.
+    pub items: Vec<f64>,
+    pub stranded_gpu: f64,
+    pub node: f64,
+    pub split: f64,
+}
+
+impl Prices {
+    pub fn profit(&self, class: &Class, items: impl Iterator<Item = ItemId>, cost: NodeCost) -> f64 {
+        items.map(|item| self.items[item]).sum::<f64>() - self.charge(class, cost)
+    }
+
+    fn charge(&self, class: &Class, cost: NodeCost) -> f64 {
+        f64::from(u8::from(class.room.untouched)) * self.node
+            + (cost.stranded_gpus as f64 - class.stranded_before as f64) * self.stranded_gpu
+            + cost.split as f64 * self.split
+    }
+}
+
+pub(super) struct Priced {
+    /// The best that was found, if it earns more than was to be beaten.
+    pub pattern: Option<Pattern>,
+    /// No pattern earns more.
+    pub ceiling: f64,
+    pub steps: usize,
+    /// The steps ran out.
+    pub cut_short: bool,
+}
+
+/// `load` is empty and in the class's room.
+pub(super) fn price(class: &Class, load: &mut Load<'_>, prices: &Prices, to_beat: f64, most_steps: usize) -> Priced {
+    if let Some(listing) = &class.listing {
+        let (mut best, mut ceiling, mut steps) = (None, to_beat, 0);
+        for (cost, items) in listing.iter() {
+            let profit = prices.profit(class, items.iter().map(|&item| item as ItemId), cost);
+            if profit > ceiling {
+                (best, ceiling) = (Some((cost, items)), profit);
+            }
+            steps += 1;
+        }
+        return Priced { pattern: best.map(Listing::pattern), ceiling, steps: steps / 16, cut_short: false };
+    }
+    let catalogue = load.catalogue;
+    // An item that earns nothing can still take GPUs that would be stranded.
+    let worthwhile = class.items.iter().copied().filter(|&item| prices.items[item] > 0.0 || prices.stranded_gpu > 0.0);
+    let [all_gpus, all_cores, _] =
+        class.room.hardware.totals(&class.room.hardware.all).map(|all| f64::from(all.max(1)));
+    let density = |item: ItemId| {
+        let [gpus, cores, _] = load.size(&catalogue.items[item]).map(f64::from);
+        prices.items[item] / (gpus / all_gpus).max(cores / all_cores).max(f64::EPSILON)
+    };
+    let ranked = worthwhile.map(|item| (density(item), catalogue.items[item].twins, item));
+    let items =
+        ranked.sorted_by(|one, other| other.0.total_cmp(&one.0).then(one.1.cmp(&other.1))).map(|ranked| ranked.2);
+    let items = items.collect_vec();
+    let least_charge = prices.charge(class, NodeCost::default());
+    let bound = Bound::new(load, prices, &items);
+    let root = bound.from(load, 0) - least_charge;
+    let skipped = vec![false; catalogue.items.len()];
+    let mut search = Search {
+        class,
+        prices,
+        items: &items,
+        bound,
+        least_charge,
+        skipped,
+        best: None,
+        to_beat,
+        undecided: to_beat,
+        steps_left: most_steps,
+    };
+    search.extend(load, 0, 0.0);
+    let cut_short = search.steps_left == 0;
+    let ceiling = search.to_beat.max(if cut_short { root } else { search.undecided });
+    Priced { pattern: search.best, ceiling, steps: most_steps - search.steps_left + items.len(), cut_short }
+}
+
+struct Search<'s> {
+    class: &'s Class,
+    prices: &'s Prices,
+    /// Densest first, and so of twins the dearest first.
+    items: &'s [ItemId],
+    bound: Bound,
+    least_charge: f64,
+    /// For each set of twins, whether one was passed over, after which a cheaper one is no use.
+    skipped: Vec<bool>,
+    best: Option<Pattern>,
+    to_beat: f64,
+    steps_left: usize,
+    /// The most that a pattern would earn of which it is not known whether it fits.
+    undecided: f64,
+}
+
+/// Less than this is rounding.
+const NO_GAIN: f64 = 1e-9;
+
+impl Search<'_> {
+    fn extend(&mut self, load: &mut Load<'_>, first: usize, earned: f64) {
+        let mut passed = Vec::new();
+        for (position, &item) in self.items.iter().enumerate().skip(first) {
+            let twins = load.catalogue.items[item].twins;
+            if self.skipped[twins] || !load.push(item) {
+                continue;
+            }
+            let with = earned + self.prices.items[item];
+            let promising = self.is_promising(load, position + 1, with);
+            let packed = promising.then(|| load.pack()).flatten();
+            self.steps_left = self.steps_left.saturating_sub(if promising { 1 + load.packer.steps } else { 1 });
+            if let Some(packed) = packed {
+                let profit = with - self.prices.charge(self.class, packed.cost);
+                if !packed.decided {
+                    self.undecided = self.undecided.max(profit);
+                } else if profit > self.to_beat + NO_GAIN {
+                    self.best =
+                        Some(Pattern { items: load.items.iter().copied().sorted().collect(), cost: packed.cost });
+                    self.to_beat = profit;
+                }
+                self.extend(load, position + 1, with);
+            }
+            load.pop();
+            if self.steps_left == 0 || !self.is_promising(load, position + 1, earned) {
+                break;
+            }
+            // On a node with two types, the one passed over can have been kept out by its own demand's other item.
+            if load.catalogue.demand(item).shape.gpus.as_ref().is_none_or(|gpus| gpus.kind.is_some())
+                || self.bound.one_type
+            {
+                self.skipped[twins] = true;
+                passed.push(twins);
+            }
+        }
+        passed.into_iter().for_each(|twins| self.skipped[twins] = false);
+    }
+
+    fn is_promising(&self, load: &Load<'_>, next: usize, earned: f64) -> bool {
+        earned + self.bound.from(load, next) - self.least_charge > self.to_beat + NO_GAIN
+    }
+}
+
+/// The most that the items from some position on can add.
+struct Bound {
+    /// Each shares out all the items among limits that they count against.
+    partitions: Vec<Vec<Knapsack>>,
+    one_type: bool,
+}
+
+/// Items that share a limit.
+struct Knapsack {
+    limit: usize,
+    budget: Option<usize>,
+    /// Their positions, in order.
+    members: Vec<usize>,
+    width: usize,
+    /// From each member on: the most for each number of GPUs.
+    by_gpus: Vec<f64>,
+    /// From each member on: the most for a core and for a megabyte.
+    rates: Vec<[f64; 2]>,
+}
+
+impl Bound {
+    fn new(load: &Load<'_>, prices: &Prices, items: &[ItemId]) -> Self {
+        let frame = &load.room.frame;
+        let windows = items.iter().map(|&item| load.catalogue.items[item].window);
+        let own = windows.clone().map(|window| frame.own_limits[window][0]).collect_vec();
+        let widest = windows.map(|window| frame.limits_of[window][frame.limits_of[window].len() - 1]).collect_vec();
+        let partition = |limits: &Vec<usize>| {
+            let members = |limit: usize| limits.iter().positions(|&other| other == limit).collect();
+            let distinct = limits.iter().copied().sorted_unstable().dedup();
+            distinct.map(|limit| Knapsack::new(load, prices, items, limit, members(limit))).collect()
+        };
+        let one_type = load.room.hardware.banks.iter().map(|bank| bank.kind).all_equal();
+        Self { partitions: [own, widest].iter().dedup().map(partition).collect(), one_type }
+    }
+
+    fn from(&self, load: &Load<'_>, position: usize) -> f64 {
+        let sums = self.partitions.iter().map(|parts| parts.iter().map(|part| part.from(load, position)).sum::<f64>());
+        sums.fold(f64::INFINITY, f64::min)
+    }
+}
+
+impl Knapsack {
+    fn new(load: &Load<'_>, prices: &Prices, items: &[ItemId], limit: usize, members: Vec<usize>) -> Self {
+        let budgets = |&member: &usize| &load.room.frame.budgets_of[load.catalogue.items[items[member]].window];
+        let is_shared = |budget: &usize| members.iter().all(|member| budgets(member).binary_search(budget).is_ok());
+        let budget = budgets(&members[0]).iter().copied().find(is_shared);
+        let width = load.left[limit][0].max(0) as usize + 1;
+        let (mut by_gpus, mut rates) =
+            (vec![0.0_f64; (members.len() + 1) * width], vec![[0.0_f64; 2]; members.len() + 1]);
+        for (row, item) in members.iter().map(|&member| items[member]).enumerate().rev() {
+            let (price, item) = (prices.items[item], &load.catalogue.items[item]);
+            let [gpus, cores, _] = load.size(item);
+            let (here, later) = by_gpus[row * width..].split_at_mut(width);
+            for (left, most) in here.iter_mut().enumerate() {
+                *most = left.checked_sub(gpus as usize).map_or(0.0, |rest| later[rest] + price).max(later[left]);
+            }
+            let sizes = [f64::from(cores), item.memory.unwrap_or_default().0 as f64];
+            rates[row] = [0, 1].map(|part| rates[row + 1][part].max(price / sizes[part]));
+        }
+        Self { limit, budget, members, width, by_gpus, rates }
+    }
+
+    fn from(&self, load: &Load<'_>, position: usize) -> f64 {
+        let row = self.members.partition_point(|&member| member < position);
+        let [gpus, cores, _] = load.left[self.limit].map(|left: Count| left.max(0));
+        let memory = self.budget.map_or(f64::INFINITY, |budget| load.memory_left[budget].0 as f64);
+        // An item of no size has an infinite rate, and `min` passes over the NaN that this can give.
+        let [per_core, per_megabyte] = self.rates[row];
+        self.by_gpus[row * self.width + gpus as usize].min(per_core * f64::from(cores)).min(per_megabyte * memory)
+    }
+}

@@ -1,0 +1,169 @@
+//! What a node has left for the requests, in counts. Ids can be forgotten where each holder can choose among all
+//! that its earlier rivals could: handing them out in that order then never fails while the counts add up.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::catalogue::KindId;
+use crate::cluster::Megabytes;
+
+/// Of GPUs or cores. Signed, since it is mostly what is left after a subtraction.
+pub(super) type Count = i32;
+
+/// More than any node has, and little enough to add up.
+pub(super) fn count(amount: usize) -> Count {
+    amount.min(1 << 20) as Count
+}
+
+/// Someone who holds ids: a window, or after the windows a [`Lodger`].
+pub(super) type ClaimId = usize;
+
+/// Compared by address, for values of which only one copy is ever made.
+#[derive(Debug)]
+pub(super) struct Interned<T>(pub Arc<T>);
+
+impl<T> Clone for Interned<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> Deref for Interned<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> PartialEq for Interned<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T> Eq for Interned<T> {}
+
+impl<T> Hash for Interned<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+/// GPUs of one type that are near the same cores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Bank {
+    pub kind: KindId,
+    /// `None` if they are tied to no one socket.
+    pub socket: Option<usize>,
+}
+
+/// The meaning of a stock, which lists the GPUs of each bank, the cores of each socket, and the unrestricted cores.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Hardware {
+    pub banks: Vec<Bank>,
+    pub sockets: usize,
+    pub restricted_per_gpu: Count,
+    /// The stock of the empty node.
+    pub all: Vec<Count>,
+}
+
+impl Hardware {
+    pub fn width(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Where a socket's cores stand in a stock.
+    pub fn cores_at(&self, socket: usize) -> usize {
+        self.banks.len() + socket
+    }
+
+    /// GPUs, cores and unrestricted cores.
+    pub fn totals(&self, stock: &[Count]) -> [Count; 3] {
+        let (gpus, cores) = stock.split_at(self.banks.len());
+        [gpus.iter().sum(), cores[..self.sockets].iter().sum(), cores[self.sockets]]
+    }
+
+    fn has_interchangeable_sockets(&self) -> bool {
+        self.banks.iter().map(|bank| bank.kind).all_equal()
+            && self.banks.iter().map(|bank| bank.socket).eq((0..self.sockets).map(Some))
+    }
+}
+
+/// Which claims add up against which limits.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Frame {
+    /// For each claim, the limits on ids that it counts against, in order.
+    pub limits_of: Vec<Vec<usize>>,
+    /// For each claim, the limits that say nothing new without it. The first is what it would find free alone.
+    pub own_limits: Vec<Vec<usize>>,
+    /// For each window, the limits on memory that it counts against, in order.
+    pub budgets_of: Vec<Vec<usize>>,
+}
+
+/// The part of an existing reservation whose ids Slurm hides. It is put wherever it could be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Lodger {
+    pub gpus: Count,
+    pub cores: Count,
+    /// Whether it covers the latest start.
+    pub is_last: bool,
+}
+
+/// What a window can have of the node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Opening {
+    Nothing,
+    Part,
+    Whole,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Room {
+    pub hardware: Interned<Hardware>,
+    pub frame: Interned<Frame>,
+    /// A stock for each limit, and then the stock that is unreserved at the latest start.
+    pub stocks: Vec<Count>,
+    pub budgets: Vec<Megabytes>,
+    pub openings: Vec<Opening>,
+    pub lodgers: Vec<Lodger>,
+    /// A reservation here would be the node's first.
+    pub untouched: bool,
+    /// Whatever fits by count fits id by id. Otherwise only the reverse holds.
+    pub regular: bool,
+}
+
+impl Room {
+    pub fn limits(&self) -> usize {
+        self.stocks.len() / self.hardware.width() - 1
+    }
+
+    pub fn stock(&self, limit: usize) -> &[Count] {
+        let width = self.hardware.width();
+        &self.stocks[limit * width..][..width]
+    }
+
+    pub fn unreserved(&self) -> &[Count] {
+        self.stock(self.limits())
+    }
+
+    /// Renumbers the sockets so that mirror images become equal.
+    pub fn sort_sockets(&mut self) {
+        let (sockets, width) = (self.hardware.sockets, self.hardware.width());
+        if !self.hardware.has_interchangeable_sockets() {
+            return;
+        }
+        for second in (1..sockets).flat_map(|end| (1..=end).rev()) {
+            let column = |socket| self.stocks.chunks(width).map(move |stock| (stock[socket], stock[sockets + socket]));
+            if column(second - 1).lt(column(second)) {
+                for stock in self.stocks.chunks_mut(width) {
+                    stock.swap(second - 1, second);
+                    stock.swap(sockets + second - 1, sockets + second);
+                }
+            }
+        }
+    }
+}

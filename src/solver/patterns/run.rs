@@ -1,0 +1,273 @@
+//! One goal of one component: generate patterns until the linear program gives a bound, branch on GPU types and
+//! optional requests, and dive for whole numbers. Effort is counted in steps, so the answer is repeatable.
+
+mod dive;
+
+use std::ops::RangeInclusive;
+
+use indexmap::IndexSet;
+use itertools::Itertools;
+
+use super::classes::{self, Pattern};
+use super::closing::{Closing, all_patterns};
+use super::component::{ClassId, Component, Counts, Solution};
+use super::master::{Master, Relaxed};
+use super::pricing::price;
+use super::rows::Stage;
+use crate::request::DemandId;
+use crate::solver::{Aim, Deadline, Effort, Goal};
+
+/// The steps of one knapsack. It gets more only once few steps find little, since early prices are not worth them.
+const PRICING_STEPS: RangeInclusive<usize> = 300..=200_000;
+/// For each goal, and for the tie-break. A unit is about a microsecond.
+const MOST_WORK: usize = 3_000_000;
+const MOST_WORK_ON_LOCALITY: usize = 700_000;
+const MOST_BRANCHES: usize = 200;
+const MOST_INTEGER_COLUMNS: usize = 2500;
+const MOST_INTEGER_COLUMNS_FOR_LOCALITY: usize = 300;
+const MOST_INTEGER_BRANCHES: i32 = 300;
+/// A gap of this share of the goal's value is not worth more search.
+const SMALL_GAP: f64 = 0.002;
+/// More than HiGHS's tolerances.
+const TOLERANCE: f64 = 1e-6;
+
+/// What one goal's search hands on to the next.
+pub(super) struct State {
+    pub aim: Aim,
+    pub effort: Effort,
+    pub deadline: Deadline,
+    pub best: Option<Solution>,
+    /// The patterns that have been of use so far, with which each program begins.
+    pub pool: IndexSet<(ClassId, Pattern)>,
+}
+
+/// Prices, with the bound that they prove.
+struct Certificate {
+    relaxed: Relaxed,
+    /// For each class, what no pattern earns more than.
+    ceilings: Vec<f64>,
+    bound: f64,
+}
+
+/// What a round of pricing has found.
+struct Generated {
+    ceilings: Vec<f64>,
+    added: usize,
+    /// How many classes ran out of steps.
+    cut_short: usize,
+}
+
+/// The search for one goal.
+pub(super) struct Run<'r> {
+    component: &'r Component<'r>,
+    state: &'r mut State,
+    stage: Stage,
+    master: Master<'r>,
+    work: usize,
+    most_work: usize,
+    pricing_steps: usize,
+    floor: isize,
+}
+
+fn rounded_up(bound: f64) -> isize {
+    (bound - 100.0 * TOLERANCE).ceil() as isize
+}
+
+fn is_fractional(value: f64) -> bool {
+    (value - value.round()).abs() > 10.0 * TOLERANCE
+}
+
+impl<'r> Run<'r> {
+    pub fn new(component: &'r Component<'r>, state: &'r mut State, stage: Stage, floor: isize) -> Self {
+        let most_work = if stage.goal == Some(Goal::Split) { MOST_WORK_ON_LOCALITY } else { MOST_WORK };
+        let mut master = Master::new(component, stage.clone());
+        master.add(state.pool.iter().cloned());
+        Self { component, state, stage, master, work: 0, most_work, pricing_steps: *PRICING_STEPS.start(), floor }
+    }
+
+    /// The goal's value in the best placement. While the goal is a placement at all, 1 stands for none.
+    fn value(&self) -> isize {
+        let position = self.component.catalogue.goals.iter().position(|&goal| Some(goal) == self.stage.goal);
+        self.state.best.as_ref().map_or(1, |best| position.map_or(0, |position| best.score[position]))
+    }
+
+    fn is_spent(&self) -> bool {
+        self.work > self.most_work || self.state.deadline.has_passed()
+    }
+
+    /// A dive may go on for longer, since the work so far is of little use without it.
+    fn is_overspent(&self) -> bool {
+        self.work > self.most_work * 3 / 2 || self.state.deadline.has_passed()
+    }
+
+    fn is_near(&self, bound: isize) -> bool {
+        (self.value() - bound) as f64 <= SMALL_GAP * bound.abs() as f64
+    }
+
+    fn offer(&mut self, counts: Counts) {
+        let Some(found) = self.component.solution(counts) else { return };
+        if self.state.best.as_ref().is_none_or(|best| found.score < best.score) {
+            self.state.pool.extend(found.counts.keys().cloned());
+            self.state.best = Some(found);
+        }
+    }
+
+    /// Returns a bound on the stage's goal, and the demands that it rests on.
+    pub fn bound(&mut self) -> (isize, Vec<DemandId>) {
+        let (component, mut needed) = (self.component, self.component.demands.clone());
+        let (mut open, mut least, mut root) = (vec![(vec![true; component.ways.len()], self.floor)], isize::MAX, None);
+        let mut branches = 0;
+        while let Some((allowed, inherited)) = open.pop() {
+            // The first path is followed to its end whatever it takes, since only a leaf gives a placement.
+            let is_late =
+                least < isize::MAX && (branches > MOST_BRANCHES || self.is_spent() || self.is_near(inherited));
+            let relaxed = (inherited < self.value() && !is_late).then(|| self.relax(&allowed, branches > 0)).flatten();
+            let Some((relaxed, certificate)) = relaxed else {
+                least = least.min(inherited);
+                continue;
+            };
+            let bound = rounded_up(certificate.bound).max(inherited);
+            if branches == 0 {
+                let is_priced = |item| certificate.relaxed.prices.items[item] > 0.0 && component.supply[item] > 0;
+                needed.retain(|&demand| bound < 1 || component.catalogue.items_of(demand).any(is_priced));
+                let used = self.master.columns.keys().zip(&relaxed.nodes).filter(|(_, nodes)| **nodes > 0.0);
+                self.state.pool.extend(used.map(|(key, _)| key.clone()));
+                root = Some(certificate);
+            }
+            branches += 1;
+            if bound >= self.value() {
+                continue;
+            }
+            let undecided = relaxed.ways.iter().copied().enumerate().filter(|(_, share)| is_fractional(*share));
+            if let Some((way, _)) = undecided.max_by(|one, other| one.1.total_cmp(&other.1)) {
+                let (mut with, mut without) = (allowed.clone(), allowed);
+                component.ways_of(component.ways[way].demand).for_each(|other| with[other] = other == way);
+                without[way] = false;
+                open.extend([(without, bound), (with, bound)]);
+                continue;
+            }
+            if self.state.aim != Aim::Bound && rounded_up(relaxed.value) < self.value() {
+                self.dive(relaxed, bound);
+            }
+            least = least.min(bound);
+        }
+        let closed = !self.is_near(least.min(self.value())) && root.is_some_and(|root| self.close(&root));
+        (if closed { self.value() } else { least.min(self.value()) }, needed)
+    }
+
+    /// Generates patterns while that could change the bound. Returns the last optimum and the best proof.
+    fn relax(&mut self, allowed: &[bool], is_branch: bool) -> Option<(Relaxed, Certificate)> {
+        self.master.allow(allowed);
+        let mut best: Option<Certificate> = None;
+        loop {
+            let Some(relaxed) = self.solve() else { return best.map(|best| (best.relaxed.clone(), best)) };
+            let must_go_on = self.stage.goal.is_none() && self.state.effort == Effort::Patient;
+            let Generated { ceilings, added, cut_short } = match rounded_up(relaxed.value) <= self.floor
+                || (is_branch && self.is_spent() && !must_go_on)
+            {
+                true => {
+                    Generated { ceilings: vec![f64::INFINITY; self.component.classes.len()], added: 0, cut_short: 0 }
+                }
+                false => self.generate(&relaxed, &[], self.pricing_steps),
+            };
+            let affordable =
+                if must_go_on { usize::MAX } else { 2 * self.most_work.saturating_sub(self.work) / cut_short.max(1) };
+            let deeper = (4 * self.pricing_steps).min(affordable).min(*PRICING_STEPS.end());
+            let deepens = 3 * added < cut_short && deeper > self.pricing_steps;
+            if deepens {
+                self.pricing_steps = deeper;
+            }
+            let bound = self.lagrangian(&relaxed, &ceilings, allowed);
+            let proved = best.as_ref().map_or(bound, |best| best.bound.max(bound));
+            let settled = rounded_up(proved) >= rounded_up(relaxed.value).min(self.value())
+                || relaxed.value - proved < SMALL_GAP / 4.0 * proved;
+            if best.as_ref().is_none_or(|best| bound > best.bound) {
+                best = Some(Certificate { relaxed: relaxed.clone(), ceilings, bound });
+            }
+            if (added == 0 && !deepens)
+                || settled
+                || (self.is_spent() && !must_go_on)
+                || self.state.deadline.has_passed()
+            {
+                return Some((relaxed, best?));
+            }
+        }
+    }
+
+    fn solve(&mut self) -> Option<Relaxed> {
+        let relaxed = self.master.relax(self.state.deadline)?;
+        let size = self.master.columns.len() + self.component.classes.len();
+        self.work += 100 + size / 4 + relaxed.iterations * (10 + size / 200);
+        Some(relaxed)
+    }
+
+    /// Adds each class's best pattern if it would help. `used` are the nodes of each class that are spoken for.
+    fn generate(&mut self, relaxed: &Relaxed, used: &[usize], most_steps: usize) -> Generated {
+        let (component, deadline) = (self.component, self.state.deadline);
+        let priced = classes::for_each(component.catalogue, &component.classes, |id, load| {
+            let class = &component.classes[id];
+            let is_open = used.get(id).is_none_or(|&used| used < class.nodes.len());
+            let is_open = is_open && (class.listing.is_some() || !deadline.has_passed());
+            is_open.then(|| price(class, load, &relaxed.prices, relaxed.rents[id] + TOLERANCE / 4.0, most_steps))
+        });
+        let ceilings =
+            priced.iter().map(|priced| priced.as_ref().map_or(f64::INFINITY, |priced| priced.ceiling)).collect();
+        self.work += priced.iter().flatten().map(|priced| priced.steps / 4).sum::<usize>();
+        let cut_short = priced.iter().flatten().filter(|priced| priced.cut_short).count();
+        let found = priced.into_iter().enumerate().filter_map(|(class, priced)| Some((class, priced?.pattern?)));
+        Generated { ceilings, added: self.master.add(found), cut_short }
+    }
+
+    /// A bound that holds for any prices, so it does not depend on HiGHS having found the best ones: each demand
+    /// pays for its cheapest way, and each node earns at most its class's ceiling.
+    fn lagrangian(&self, relaxed: &Relaxed, ceilings: &[f64], allowed: &[bool]) -> f64 {
+        let component = self.component;
+        let cost = |way: usize| {
+            let way = &component.ways[way];
+            let price = way.items.first().map_or(0.0, |&item| relaxed.prices.items[item]);
+            let left_out = relaxed.weights.iter().map(|&(goal, weight)| weight * component.way_cost(goal, way) as f64);
+            price * component.demand(way.demand).node_count as f64 + left_out.sum::<f64>()
+        };
+        let cheapest =
+            |&demand| component.ways_of(demand).filter(|&way| allowed[way]).map(cost).fold(f64::INFINITY, f64::min);
+        let earned = component.classes.iter().zip(ceilings).map(|(class, ceiling)| class.nodes.len() as f64 * ceiling);
+        (component.demands.iter().map(cheapest).sum::<f64>() - earned.sum::<f64>() - relaxed.allowance).max(-1e15)
+    }
+
+    /// Solves in whole numbers over the patterns that the prices leave in question. Returns whether that was all of
+    /// them, and so proves that nothing is better than the best placement.
+    fn close(&mut self, root: &Certificate) -> bool {
+        let (component, deadline) = (self.component, self.state.deadline);
+        if deadline.has_passed() || (self.is_spent() && self.state.best.is_some()) {
+            return false;
+        }
+        let slack = (self.value() - 1) as f64 - root.bound + 100.0 * TOLERANCE;
+        let in_question = |(class, pattern): &(ClassId, Pattern)| {
+            let profit =
+                root.relaxed.prices.profit(&component.classes[*class], pattern.items.iter().copied(), pattern.cost);
+            !root.ceilings[*class].is_finite() || root.ceilings[*class] - profit <= slack
+        };
+        let most =
+            if self.stage.goal == Some(Goal::Split) { MOST_INTEGER_COLUMNS_FOR_LOCALITY } else { MOST_INTEGER_COLUMNS };
+        let few = |patterns: &Vec<_>| patterns.len() <= most;
+        let all = all_patterns(component).map(|all| all.into_iter().filter(in_question).collect_vec()).filter(few);
+        let (complete, must_fit) = (all.is_some(), self.state.best.is_none() && self.state.effort == Effort::Patient);
+        let patterns =
+            all.unwrap_or_else(|| self.master.columns.keys().filter(|key| in_question(key)).cloned().collect());
+        if !complete && !must_fit && (self.state.aim == Aim::Bound || !few(&patterns) || self.is_close_enough(root)) {
+            return false;
+        }
+        let mut stage = self.stage.clone();
+        stage.limits.extend(stage.goal.map(|goal| (goal, self.value() - 1)));
+        let most_branches = if must_fit { i32::MAX } else { MOST_INTEGER_BRANCHES };
+        let closed = Closing { component, stage, patterns, complete, most_branches }.solve(deadline);
+        closed.counts.into_iter().for_each(|counts| self.offer(counts));
+        closed.finished && complete
+    }
+
+    /// Whether a gap that cannot be proved away is too small to pay for an integer program.
+    fn is_close_enough(&self, root: &Certificate) -> bool {
+        self.stage.goal == Some(Goal::Split)
+            || self.stage.goal.is_some() && (self.value() as f64) < 1.015 * root.bound.ceil()
+    }
+}

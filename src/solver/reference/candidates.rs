@@ -1,0 +1,65 @@
+//! Which nodes are worth modelling, and for which requests.
+
+use crate::cluster::{GpuSet, Holding, NodeId};
+use crate::request::{Demand, DemandId, Problem};
+use crate::solver::{Alike, Tenant};
+
+/// A request that fits a node on its own, and what it could use there.
+pub(super) struct Candidate {
+    pub tenant: Tenant,
+    pub free: Holding,
+}
+
+/// A node, and the requests that it could take.
+pub(super) type Offers = (NodeId, Vec<Candidate>);
+
+/// Of identical nodes, only as many are kept as the requests could fill. `None` if there are more than `most`.
+pub(super) fn candidates(problem: &Problem<'_>, mut most: usize) -> Option<Vec<Offers>> {
+    let mut kept = Vec::new();
+    for group in Alike::of(problem).groups {
+        let users = problem.demands.iter().filter(|demand| demand.may_use(group[0]));
+        for &node in group.iter().take(users.map(|demand| demand.node_count).sum()) {
+            let here = on(problem, node);
+            most = most.checked_sub(here.len())?;
+            kept.extend((!here.is_empty()).then_some((node, here)));
+        }
+    }
+    Some(kept)
+}
+
+pub(super) fn on(problem: &Problem<'_>, node: NodeId) -> Vec<Candidate> {
+    let demands = (0..problem.demands.len()).filter(|_| problem.is_available(node));
+    demands.flat_map(|id| offers(problem, id, node)).collect()
+}
+
+fn offers(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate> {
+    let (demand, hardware) = (&problem.demands[id], &problem.cluster.nodes[node]);
+    let shape = &demand.shape;
+    if !demand.may_use(node) || is_shut_out(problem, demand, node) {
+        return Vec::new();
+    }
+    let taken = problem.taken(demand, node);
+    let cores = hardware.usable_cores().without(&taken.cores);
+    if cores.len() < shape.cores || shape.memory.unwrap_or_default() > hardware.usable_memory() {
+        return Vec::new();
+    }
+    let candidate = |gpu_type, gpus| Candidate {
+        tenant: Tenant { demand: id, gpu_type },
+        free: Holding { cores: cores.clone(), gpus },
+    };
+    let Some(wanted) = &shape.gpus else { return vec![candidate(None, GpuSet::default())] };
+    let kinds = hardware.gpu_types().into_iter().filter(|kind| wanted.accepts(kind));
+    let free = kinds.map(|kind| (kind, hardware.gpus_of(kind).without(&taken.gpus)));
+    free.filter(|(_, gpus)| gpus.len() >= wanted.count)
+        .map(|(kind, gpus)| candidate(Some(kind.clone()), gpus))
+        .collect()
+}
+
+/// Whether the node is closed to the demand, whatever cores and GPUs are free.
+fn is_shut_out(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> bool {
+    let (cluster, whole) = (problem.cluster, demand.shape.whole_node);
+    let mut reservations = cluster.reservations_on(node).filter(|held| whole || held.is_whole());
+    reservations.any(|held| problem.reservation_blocks(held, demand))
+        || (whole && cluster.jobs_on(node).any(|(job, _)| problem.job_blocks(job, demand)))
+        || (!whole && demand.shape.gpus.is_some() && !cluster.release.reserves_gpus())
+}
