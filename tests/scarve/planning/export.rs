@@ -17,7 +17,7 @@ const FITS: [(&str, &str); 4] = [
 
 fn export(each: &[(&str, &str)], file: &std::path::Path) -> Value {
     let state =
-        Transcript::with_nodes(4).job("n1", "0-7", "0-2", 1024, HOUR).reservation("old", "n4", "0-15", 1, (0, DAY), "");
+        Transcript::with_nodes(4).job("n1", "0-7", "0-2", 1024, HOUR).reservation("old", "n4", "0-7", 1, (0, DAY), "");
     plan(&state.text(), &requests(each), &["--format", "json", "--export-model", file.to_str().unwrap()]).json()
 }
 
