@@ -9,6 +9,9 @@ const LONGEST_NAME: usize = 255;
 
 /// The names, in the order of `scontrol show hostnames`.
 pub(crate) fn expand(list: &str) -> Result<Vec<String>, String> {
+    if is_one_name(list) {
+        return Ok(vec![list.to_owned()]);
+    }
     let mut names = Vec::with_capacity(count(list)?);
     for pattern in split_outside_brackets(list)? {
         names.extend(expand_pattern(pattern)?);
@@ -18,6 +21,9 @@ pub(crate) fn expand(list: &str) -> Result<Vec<String>, String> {
 
 /// How many names the list has, without making them.
 pub(crate) fn count(list: &str) -> Result<usize, String> {
+    if is_one_name(list) {
+        return Ok(1);
+    }
     let mut total = 0_u64;
     for pattern in split_outside_brackets(list)? {
         let (mut names, mut length) = (1_u64, pattern.split(['[', ']']).step_by(2).map(str::len).sum::<usize>());
@@ -34,6 +40,11 @@ pub(crate) fn count(list: &str) -> Result<usize, String> {
     }
     let within_limit = usize::try_from(total).ok().filter(|&total| total <= MOST_NAMES);
     within_limit.ok_or_else(|| format!("it names more than the limit of {MOST_NAMES} nodes"))
+}
+
+fn is_one_name(list: &str) -> bool {
+    (1..=LONGEST_NAME).contains(&list.len())
+        && list.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.'))
 }
 
 /// The controller's order of nodes, in which `n9` comes before `n10`.

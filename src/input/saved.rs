@@ -15,16 +15,17 @@ pub(super) fn encoding(head: &[u8]) -> Option<&'static Encoding> {
 }
 
 pub(super) fn restore(mut text: String) -> String {
-    if text.contains('\r') {
+    let has_byte = |text: &str, byte| memchr::memchr(byte, text.as_bytes()).is_some();
+    if has_byte(&text, b'\r') {
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
     }
     if !text.is_ascii() {
         text = text.replace(['\u{feff}', '\u{200b}'], "").replace(['\u{a0}', '\u{202f}'], " ");
     }
-    if text.contains('\x1b') {
+    if has_byte(&text, 0x1b) {
         text = text.split('\n').map(anstream::adapter::strip_str).join("\n");
     }
-    if text.starts_with('>') || text.contains("\n>") {
+    if text.starts_with('>') || memchr::memmem::find(text.as_bytes(), b"\n>").is_some() {
         text = text.split('\n').map(unquoted).join("\n");
     }
     if holds_scontrol_records(&text) { mend_broken_words(&text).unwrap_or(text) } else { text }
@@ -41,19 +42,27 @@ fn unquoted(mut line: &str) -> &str {
     line
 }
 
+/// As `split('\n')`, which is several times slower.
+pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end + 1)..end]))
+}
+
 /// Whether the word begins as a field of `scontrol` does, such as `CPUs/Task=1`.
 pub(super) fn is_field(word: &str) -> bool {
-    let is_key = |key: &str| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:/".contains(&byte));
-    word.starts_with(|first: char| first.is_ascii_uppercase())
-        && word.split_once('=').is_some_and(|(key, _)| is_key(key))
+    let after_key = word.bytes().find(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b':' | b'/'));
+    word.as_bytes().first().is_some_and(u8::is_ascii_uppercase) && after_key == Some(b'=')
 }
 
 /// A terminal wraps at its last column, wherever that falls. This moves the rest of such a word back up.
 fn mend_broken_words(text: &str) -> Option<String> {
-    let lines = || text.split('\n');
-    let width = lines().filter(|line| line.contains('=')).map(columns).max()?;
+    let widest = |width: usize, line: &str| {
+        if line.len() > width && line.contains('=') { width.max(columns(line)) } else { width }
+    };
+    let width = lines(text).fold(0, widest);
     let continues_plainly = |next: &str| next.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '=');
-    let breaks = lines().tuple_windows().filter(|(line, next)| is_broken(line, next, width));
+    let breaks =
+        lines(text).tuple_windows().filter(|(line, next)| !next.starts_with(' ') && is_broken(line, next, width));
     // One capitalised word after the longest line is more likely the mail's own text.
     breaks
         .enumerate()
@@ -61,7 +70,7 @@ fn mend_broken_words(text: &str) -> Option<String> {
 
     let (mut mended, mut owed) = (String::with_capacity(text.len()), 0);
     let mut previous = String::new();
-    for (number, line) in lines().enumerate() {
+    for (number, line) in lines(text).enumerate() {
         let full = columns(&previous) >= width;
         let (tail, rest) = if is_broken(&previous, line, width) {
             line.split_at(line.find(char::is_whitespace).unwrap_or(line.len()))

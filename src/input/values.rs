@@ -86,10 +86,13 @@ pub(super) fn memory(text: &str) -> Result<Megabytes, String> {
 /// error if `strict`; what Slurm printed has to be taken as it comes.
 pub(super) fn time(text: &str, zone: &TimeZone, strict: bool) -> Result<Time, String> {
     let epoch = text.strip_prefix("uts").unwrap_or(text).parse::<i64>().ok().filter(|_| text.len() >= 9);
-    let seconds = match (epoch, text.parse::<Timestamp>(), text.parse::<DateTime>()) {
+    // A failed parse is slow, and Slurm's own format has no room for an offset.
+    let may_have_offset = epoch.is_none() && (text.len() != 19 || text.as_bytes()[16] != b':');
+    let instant = may_have_offset.then(|| text.parse::<Timestamp>().ok()).flatten();
+    let seconds = match (epoch, instant, epoch.is_none().then(|| text.parse::<DateTime>())) {
         (Some(seconds), ..) => Ok(seconds),
-        (_, Ok(instant), _) => Ok(instant.as_second()),
-        (.., Ok(wall)) => {
+        (_, Some(instant), _) => Ok(instant.as_second()),
+        (.., Some(Ok(wall))) => {
             let instant = zone.to_ambiguous_timestamp(wall);
             if strict && instant.is_ambiguous() {
                 return Err(format!("a clock change skips or repeats {text}; add an offset such as +01:00"));

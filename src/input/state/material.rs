@@ -31,8 +31,7 @@ pub(super) struct NodeSet {
 }
 
 impl<'a> Material<'a> {
-    pub fn add(&mut self, kind: Kind, mut record: Record<'a>) {
-        record.fields.shrink_to_fit();
+    pub fn add(&mut self, kind: Kind, record: Record<'a>) {
         self.records[kind as usize].push(record);
     }
 

@@ -26,6 +26,7 @@ enum Fault {
     ThreadIds,
     PastLastCore,
     AcrossSockets,
+    EverySocket,
     PartOfSocket,
     Borrowed,
 }
@@ -134,6 +135,7 @@ impl<'c, 'a> Wirer<'c, 'a> {
                 _ if last >= node.core_count() * node.threads_per_core => Some(Fault::PastLastCore),
                 _ if last >= node.core_count() => Some(Fault::ThreadIds),
                 2.. if !is_whole => Some(Fault::AcrossSockets),
+                2.. if sockets.len() == node.sockets && node.cores_per_socket > 1 => Some(Fault::EverySocket),
                 _ => (!is_whole).then_some(Fault::PartOfSocket),
             }
         };
@@ -181,6 +183,9 @@ impl<'c, 'a> Wirer<'c, 'a> {
                 Fault::PastLastCore => format!("Cores= in gres.conf runs past the last core ({place}), {refused}"),
                 Fault::AcrossSockets => {
                     format!("Cores= in gres.conf runs across a socket boundary ({place}), {refused}")
+                }
+                Fault::EverySocket => {
+                    format!("Cores= in gres.conf runs across every socket ({place}), so it ties the GPU to none")
                 }
                 Fault::PartOfSocket => format!("Cores= in gres.conf is only part of a socket ({place}), {refused}"),
                 Fault::Borrowed => format!(

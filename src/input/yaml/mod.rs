@@ -39,6 +39,9 @@ pub(super) fn parse<Keys: JsonSchema>(source: &Source) -> Result<Value, InputErr
             line = lines_with(source, key, line).nth(1).unwrap_or(line);
         }
         let hint = match source.text.lines().nth(line).unwrap_or_default() {
+            _ if source.text.contains("\n\t") && source.text.contains("\n ") => {
+                "; the file is indented with both tabs and spaces"
+            }
             text if text.contains(['[', '{']) => {
                 "; inside [...] or {...}, put a node list such as \"gpu[01-04]\" in quotes"
             }

@@ -37,6 +37,8 @@ fn each_fault_is_named_with_its_line_and_text() {
             "state:2: `gpu:a100_80gb:4(S:0-` cannot be a value of GRES",
         ),
         ("NODELIST|CPUS|MEMORY\nn1|4|900\nn2|4", "state:3: this row does not fit the header's 3 columns"),
+        ("JOBID NAME USER ST NODELIST QOS\n\n7 in so many words R n1", "state:3: this row can be split"),
+        ("NodeName=\"n1 CPUs=4\"", "`n1 CPUs=4` is not a list of host names"),
         ("NODES NODELIST\n4 n[1-3]", "state:2: NODES is 4, but the row lists 3"),
         (&format!("{node}    gpu: 4"), "state:6: n1: gpu: unknown key; did you mean `gpus`?"),
         (&format!("{node}    gpus: 3"), "state:6: n1: gpus: they cannot be spread evenly"),

@@ -129,6 +129,7 @@ fn affinity_in_thread_ids_or_across_sockets_is_reported() {
         );
     }
     assert!(said(&conf(["0-3", "2-5"]), "gres-affinity").contains("across a socket boundary (standard input:3)"));
+    assert!(said(&conf(["0-3", "0-7"]), "gres-affinity").contains("across every socket"));
     assert!(!topics(&conf(["0-3", "4-7"])).contains(&"gres-affinity".into()));
 }
 

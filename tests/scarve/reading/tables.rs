@@ -88,3 +88,9 @@ fn a_column_without_a_heading_shifts_nothing() {
     );
     assert_eq!(node(&state, "n1")["jobs"][0]["user"], "bob");
 }
+
+#[test]
+fn cells_that_are_aligned_to_the_right_are_not_cut_at_their_heading() {
+    let state = shown("NODELIST CPUS\nn1 4\nJOBID       NAME     USER ST NODELIST\n    7  two words    carol  R n1\n");
+    assert_eq!(node(&state, "n1")["jobs"][0]["user"], "carol");
+}

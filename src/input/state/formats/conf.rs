@@ -5,11 +5,11 @@ use std::mem::take;
 
 use super::slurm_conf::{self, SlurmConf};
 use crate::cluster::{Standing, Topic};
-use crate::input::InputError;
 use crate::input::error::near_miss;
 use crate::input::state::gres_conf::GresConf;
 use crate::input::state::material::Material;
 use crate::input::state::record::{Field, Form, Place, Record};
+use crate::input::{InputError, saved};
 
 const NODE_KEYS: &str = "BcastAddr Boards CoreSpecCount CoresPerSocket CpuBind CPUs CPUSpecList Feature Features Gres \
     GresConf MemSpecLimit NodeAddr NodeHostname Parameters Port Procs RealMemory Reason RestrictedCoresPerGPU Sockets \
@@ -64,6 +64,9 @@ pub(super) fn is_statement(text: &str, is_transcript: bool) -> bool {
 
 pub(super) fn is_gres_statement(text: &str) -> bool {
     let starts = |word: &str, start: &str| word.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
+    if !["Name=", "NodeName=", "AutoDetect="].iter().any(|key| starts(text, key)) {
+        return false;
+    }
     let mut words = text.split_ascii_whitespace().take(2).skip_while(|word| starts(word, "NodeName="));
     words.next().is_some_and(|word| word.eq_ignore_ascii_case("Name=gpu") || starts(word, "AutoDetect="))
 }
@@ -133,7 +136,13 @@ impl<'a> ConfReader<'a> {
         let pairs = match pairs(line.trim()) {
             Ok(pairs) => pairs,
             // A sentence that happens to begin with a pair, or a setting that is not read.
-            Err(_) if line.matches('=').count() == 1 && line.split_whitespace().count() > 3 => return Ok(()),
+            Err(_) if line.matches('=').count() == 1 && line.split_whitespace().count() > 3 => {
+                if statement_begun_by(first).is_some() && !saved::holds_scontrol_records(&place.source.text) {
+                    let message = format!("{place}: this line is ignored, since it reads as a sentence");
+                    material.findings.note(Topic::Ignored, Standing::Missing, message, None);
+                }
+                return Ok(());
+            }
             Err(_) if !begins_file(first) && self.key_of_statement(first).is_none() => return Ok(()),
             Err(word) => return Err(place.error(format!("`{word}` is not of the form Key=Value"))),
         };

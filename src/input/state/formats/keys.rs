@@ -16,30 +16,38 @@ const PARTITION: &str = "AllocNodes AllowAccounts AllowGroups Default DefaultTim
     MinNodes Nodes OverSubscribe ReqResv SelectTypeParameters State TotalNodes";
 const RESERVATION: &str = "Accounts Comment CoreCnt CoreIDs Duration EndTime Flags Groups NodeCnt NodeName Nodes \
     PartitionName StartTime State TRES Users";
-const JOB: &str = "AllocTRES Command CPU_IDs EndTime GRES GroupId HetJobId HetJobOffset JobName JobState Mem NodeList \
-    Nodes Priority RunTime StartTime StdErr StdIn StdOut SubmitTime WorkDir";
+const JOB: &str = "Account AllocTRES ArrayJobId ArrayTaskId Command CPU_IDs EndTime GRES GroupId HetJobId HetJobOffset \
+    JobName JobState Mem NodeList Nodes NumCPUs Partition Priority Reservation RunTime StartTime StdErr StdIn StdOut \
+    SubmitTime TimeLimit UserId WorkDir";
 
 /// What older releases call them.
-const FORMER: [(Kind, &str, &str); 6] = [
+const FORMER: [(Kind, &str, &str); 5] = [
     (Kind::Node, "Features", "AvailableFeatures"),
     (Kind::Partition, "Shared", "OverSubscribe"),
-    (Kind::Job, "Shared", "OverSubscribe"),
     (Kind::Job, "Name", "JobName"),
     (Kind::Job, "GRES_IDX", "GRES"),
     (Kind::Job, "TRES", "AllocTRES"),
 ];
 
-const BUCKETS: usize = 251;
+const BUCKETS: usize = 1024;
+
+#[derive(Clone)]
+struct Known {
+    kind: Kind,
+    printed: &'static str,
+    kept_as: &'static str,
+    only_if_pending: bool,
+}
 
 /// Millions of words are looked up, so the hash is the cheapest that spreads these keys.
 fn bucket(key: &str) -> usize {
     let ends = key.bytes().next().zip(key.bytes().next_back()).unwrap_or_default();
-    (key.len() * 31 + usize::from(ends.0) * 7 + usize::from(ends.1)) % BUCKETS
+    (key.len() * 67 + usize::from(ends.0) * 29 + usize::from(ends.1)) % BUCKETS
 }
 
-/// The name under which the field is kept, if it is.
-pub(super) fn kept(kind: Kind, key: &str) -> Option<&'static str> {
-    static TABLE: LazyLock<Vec<Vec<(Kind, &str, &str)>>> = LazyLock::new(|| {
+/// The name under which the field is kept, if it is. What a job asks for matters only while it is pending.
+pub(super) fn kept(kind: Kind, key: &str, is_pending: bool) -> Option<&'static str> {
+    static TABLE: LazyLock<Vec<Vec<Known>>> = LazyLock::new(|| {
         let lists = [
             (Kind::Config, CONFIG),
             (Kind::Node, NODE),
@@ -50,10 +58,12 @@ pub(super) fn kept(kind: Kind, key: &str) -> Option<&'static str> {
         ];
         let own = lists.into_iter().flat_map(|(kind, list)| list.split_whitespace().map(move |key| (kind, key, key)));
         let mut table = vec![Vec::new(); BUCKETS];
-        for known in own.chain(queue::KEPT.map(|key| (Kind::Job, key, key))).chain(FORMER) {
-            table[bucket(known.1)].push(known);
+        let wishes = queue::KEPT.map(|key| ((Kind::Job, key, key), true));
+        for ((kind, printed, kept_as), only_if_pending) in own.chain(FORMER).map(|key| (key, false)).chain(wishes) {
+            table[bucket(printed)].push(Known { kind, printed, kept_as, only_if_pending });
         }
         table
     });
-    TABLE[bucket(key)].iter().find(|known| known.0 == kind && known.1 == key).map(|known| known.2)
+    let is_it = |known: &&Known| known.kind == kind && (is_pending || !known.only_if_pending) && known.printed == key;
+    TABLE[bucket(key)].iter().find(is_it).map(|known| known.kept_as)
 }

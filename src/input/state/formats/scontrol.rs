@@ -24,6 +24,20 @@ const AFTER_OWN_TEXT: [&str; 12] = [
     "WorkDir",
 ];
 
+/// Each word, with its key and value if it has an `=`. One pass finds both, as this sees every byte of a state.
+pub(super) fn words(text: &str) -> impl Iterator<Item = (&str, Option<(&str, &str)>)> {
+    let (bytes, mut at) = (text.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        let start = at + bytes[at..].iter().position(|&byte| byte > b' ')?;
+        let until = |from: usize, ends: fn(u8) -> bool| {
+            bytes[from..].iter().position(|&byte| ends(byte)).map_or(bytes.len(), |length| from + length)
+        };
+        let sign = until(start, |byte| byte <= b' ' || byte == b'=');
+        at = until(sign, |byte| byte <= b' ');
+        Some((&text[start..at], (sign < at).then(|| (&text[start..sign], &text[sign + 1..at]))))
+    })
+}
+
 /// The kind of record that `ahead`, which runs from a word to the end of the source, begins. slurm.conf has
 /// `NodeName=` and `PartitionName=` too, so those need a field that only `scontrol` prints.
 pub(super) fn heading(key: &str, ahead: &str) -> Option<Kind> {
@@ -69,6 +83,7 @@ pub(super) struct OpenRecord<'a> {
     is_aligned: bool,
     /// Words without `=` belong to the last field, as they do in a time or a name.
     last_takes_words: bool,
+    is_pending: bool,
     /// Where a job's name is among the fields.
     name_at: usize,
 }
@@ -76,13 +91,14 @@ pub(super) struct OpenRecord<'a> {
 impl<'a> OpenRecord<'a> {
     pub fn new(kind: Kind, name: &'a str, place: Place<'a>) -> Self {
         let mut record = Record::new(Form::Scontrol, kind, name, place);
-        record.fields.reserve(48);
+        record.fields.reserve(if kind == Kind::Job { 23 } else { 27 });
         Self {
             kind,
             record,
             part: Part::Fields,
             is_aligned: true,
             last_takes_words: kind == Kind::Reservation,
+            is_pending: false,
             name_at: 0,
         }
     }
@@ -137,7 +153,10 @@ impl<'a> OpenRecord<'a> {
         if !starts_line && self.part == Part::Fields && begins_line(self.kind, key) {
             self.is_aligned = false;
         }
-        let kept = keys::kept(self.kind, key);
+        if key == "JobState" && self.part == Part::Fields {
+            self.is_pending = value == "PENDING";
+        }
+        let kept = keys::kept(self.kind, key, self.is_pending);
         match self.part {
             Part::JobName if key == "SLUID" => self.last_takes_words = false,
             Part::JobName => self.extend_last(word),

@@ -9,7 +9,7 @@ use super::keys;
 use crate::cluster::{Standing, Topic, hostlist};
 use crate::input::state::material::{Material, NodeSet};
 use crate::input::state::record::{Field, Form, Kind, Record};
-use crate::input::{InputError, values};
+use crate::input::{InputError, limits, values};
 
 /// `scontrol` prints these two as `JobDefaults`.
 const GPU_DEFAULTS: &str = "DefCpuPerGPU DefMemPerGPU";
@@ -67,11 +67,14 @@ impl<'a> SlurmConf<'a> {
     }
 
     pub fn finish(mut self, material: &mut Material<'a>) -> Result<(), InputError> {
+        let nodes: usize = self.nodes.iter().map(|node| hostlist::count(&node.name().value).unwrap_or(0)).sum();
+        if let Some(last) = self.nodes.last().filter(|_| nodes > limits::NODES) {
+            return Err(last.name().error(format!("the state passes the limit of {} nodes", limits::NODES)));
+        }
         if let Some(first) = self.settings.first() {
             let mut config = Record::new(Form::Conf, Kind::Config, "the configuration", first.place);
             config.fields.extend(self.settings.drain(..).rev());
             in_printed_form(&mut config);
-            let nodes: usize = self.nodes.iter().map(|node| hostlist::count(&node.name().value).unwrap_or(0)).sum();
             config.add_some("MaxNodeCount", (nodes > 0).then(|| nodes.to_string()));
             material.add(Kind::Config, config);
         }
@@ -111,9 +114,11 @@ fn inherit<'a>(statement: &mut Record<'a>, defaults: &[Field<'a>]) {
 }
 
 fn node<'a>(statement: &Record<'a>, material: &mut Material<'a>) -> Result<Record<'a>, InputError> {
-    statement
-        .name()
-        .parse(|list| Some(hostlist::count(list)?).filter(|&count| count > 0).ok_or("names no node".into()))?;
+    statement.name().parse(|list| match hostlist::count(list)? {
+        0 => Err("names no node".into()),
+        _ if list.contains('=') || !list.is_ascii() => Err(format!("`{list}` is not a list of host names")),
+        _ => Ok(()),
+    })?;
     let number = |key| statement.find(key).map(|field| field.parse(values::hardware_count)).transpose();
     let (boards, cores, threads) = (
         number("Boards")?.unwrap_or(1),

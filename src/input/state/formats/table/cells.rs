@@ -78,7 +78,7 @@ impl Layout {
         let fits = |cells: &Vec<&str>| self.misfit(cells).is_none();
         let one_each = Some(pieces.iter().map(|piece| bare(piece)).collect_vec())
             .filter(|cells| cells.len() == self.columns.len());
-        let lined_up = self.is_padded.then(|| self.by_position(line));
+        let lined_up = self.is_padded.then(|| self.by_position(line)).flatten();
         // Words parted by spaces can be right in number by chance, when one cell is empty and another has two.
         let by_words = || self.is_padded.then(|| self.by_nearest_heading(line, &pieces)).flatten().filter(fits);
         let cells = match by_words().or(one_each.clone().filter(fits)).or(lined_up.clone().filter(fits)) {
@@ -111,7 +111,13 @@ impl Layout {
         let has_digit = text.contains(|character: char| character.is_ascii_digit());
         let is_sentence = pieces.iter().filter(|piece| piece.chars().all(char::is_lowercase)).count() > 3;
         let is_pair = text.split([' ', '|']).next().is_some_and(|first| first.contains('='));
-        !is_pair && !is_sentence && has_digit && (follows_row || (found > 1 && found * 3 >= self.columns.len()))
+        let distinctive = self.columns.iter().filter(|column| column.meaning.is_distinctive()).count();
+        let begins_as_row = pieces.first().is_some_and(|first| {
+            self.columns[0].meaning.admits(bare(first)) && (!is_sentence || first.contains(char::is_numeric))
+        });
+        !is_pair
+            && has_digit
+            && ((follows_row && !is_sentence) || (begins_as_row && found > 1 && found * 2 >= distinctive))
     }
 
     fn misfit(&self, cells: &[&str]) -> Option<String> {
@@ -152,11 +158,16 @@ impl Layout {
         pieces
     }
 
-    /// Cuts at the start of each heading, which is right for `-O`, whose cells can touch.
-    fn by_position<'a>(&self, line: &'a str) -> Vec<&'a str> {
+    /// Cuts at the start of each heading, which is right for `-O`, whose cells can touch. `None` if that would cut a
+    /// word that does not fill its column, as it does where cells are aligned to the right.
+    fn by_position<'a>(&self, line: &'a str) -> Option<Vec<&'a str>> {
         let byte = |column: &Column| line.char_indices().nth(column.span.start).map_or(line.len(), |(at, _)| at);
         let cuts = [0].into_iter().chain(self.columns[1..].iter().map(byte)).chain([line.len()]);
-        cuts.tuple_windows().map(|(start, end)| line[start..end].trim()).collect()
+        let cell = |(start, end): (usize, usize)| {
+            let cuts_word = !line[start..end].ends_with(' ') && line[end..].starts_with(|next: char| next != ' ');
+            (!cuts_word || !line[start..end].contains(' ')).then(|| line[start..end].trim())
+        };
+        cuts.tuple_windows().map(cell).collect()
     }
 
     /// Gives each cell the words that start or end where its heading does. `None` if a word does neither.
