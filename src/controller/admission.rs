@@ -45,17 +45,8 @@ impl Controller<'_> {
         self.check_features(order, &pool, reaches[reaches.len() - 1])?;
         for reach in reaches {
             let candidates = pool.iter().map(|&node| self.candidate(order, node, reach));
-            let falls_back = !self.cluster.release.reserves_gpus()
-                && !order.planned
-                && order.cores.len() > 1
-                && !order.nodes.is_empty();
-            // With just one of the named nodes left, 22.05 gives that one the first count, and drops the others.
-            if let Ok(only) = candidates.clone().take_while(|_| falls_back).filter_map(Result::ok).exactly_one() {
-                let alone = Order { nodes: &[], node_count: None, cores: order.cores[..1].to_vec(), ..order.clone() };
-                first_refusal = match sequential::choose(self, &alone, &[&only]) {
-                    Ok(grant) => return Ok(grant),
-                    Err(refusal) => first_refusal.or(Some(refusal)),
-                };
+            if let Some(grant) = sequential::on_last_node(self, order, candidates.clone().filter_map(Result::ok)) {
+                return Ok(grant);
             }
             let candidates = match order.nodes.is_empty() {
                 true => Ok(candidates.filter_map(Result::ok).collect()),
@@ -202,8 +193,8 @@ impl Controller<'_> {
     fn choose_beside_jobs(&self, trial: &mut Trial<'_>, candidates: Vec<Candidate>) -> Result<Grant, Refusal> {
         let order = trial.order;
         let ignores_jobs = order.has(Flag::IgnoreJobs);
-        // Asked for more whole nodes than are open to it, 22.05 silently settles for those.
-        let settles = !self.cluster.release.reserves_gpus() && order.is_whole();
+        // Asked for more nodes than are open to it, 22.05 silently settles for those.
+        let settles = !self.cluster.release.reserves_gpus() && order.nodes.is_empty();
         let wanted = order.least_nodes().min(if settles { candidates.len().max(1) } else { usize::MAX });
         let no_choice = ignores_jobs && candidates.len() <= order.node_count.unwrap_or(0);
         if !order.cores.is_empty() || no_choice || !self.minds(Obstacle::Jobs) {

@@ -1,9 +1,11 @@
 //! The lowest nodes that will do, and the lowest cores on them. That is all that 22.05 does (rule `cores-only`), and
 //! what 26.05 does for whole nodes with `IGNORE_JOBS`.
 
+use itertools::Itertools;
+
 use super::trial::Candidate;
-use super::{Controller, Grant, Order, Refusal, Share};
-use crate::cluster::Rule;
+use super::{Controller, Grant, Obstacle, Order, Refusal, Share, outlasts_start};
+use crate::cluster::{Flag, NodeId, Rule};
 
 pub(super) fn choose(controller: &Controller<'_>, order: &Order<'_>, nodes: &[&Candidate]) -> Result<Grant, Refusal> {
     let Some(total) = order.total_cores() else {
@@ -13,7 +15,7 @@ pub(super) fn choose(controller: &Controller<'_>, order: &Order<'_>, nodes: &[&C
         return Err(Refusal::unknown(Rule::CoresOnly, "a list in CoreCnt= without Nodes= is not modelled"));
     }
     // One count is split over `NodeCnt` nodes, and without that key gathered from as many as it takes.
-    let (wanted, gathers) = match (order.cores.as_slice(), order.node_count.filter(|_| order.nodes.is_empty())) {
+    let (wanted, gathers) = match (order.cores.as_slice(), order.node_count.filter(|_| order.nodes.is_empty()).map(|count| count.min(nodes.len()))) {
         ([_], Some(count @ 2..)) => (vec![(total / count).max(1); count], false),
         ([_], None) => (vec![total], order.nodes.is_empty()),
         (each, _) => (each.to_vec(), false),
@@ -38,4 +40,26 @@ pub(super) fn choose(controller: &Controller<'_>, order: &Order<'_>, nodes: &[&C
     let message =
         shortage.unwrap_or_else(|| format!("the nodes have {gathered} free cores for it, and it needs {total}"));
     Err(Refusal::by(Rule::JobsAtStart, message))
+}
+
+/// With just one of several named nodes left, 22.05 gives that one the first count, and silently drops the others.
+pub(super) fn on_last_node(
+    controller: &Controller<'_>,
+    order: &Order<'_>,
+    open: impl Iterator<Item = Candidate>,
+) -> Option<Grant> {
+    let cluster = controller.cluster;
+    if cluster.release.reserves_gpus() || order.planned || order.cores.len() < 2 || order.nodes.is_empty() {
+        return None;
+    }
+    let minds_jobs = controller.minds(Obstacle::Jobs) && !order.has(Flag::IgnoreJobs);
+    let is_filled = |node: NodeId| {
+        let all = cluster.nodes[node].core_count();
+        cluster
+            .jobs_on(node)
+            .any(|(job, share)| minds_jobs && outlasts_start(job, &order.schedule) && share.cores.len() == all)
+    };
+    let only = open.filter(|candidate| !is_filled(candidate.node)).exactly_one().ok()?;
+    let alone = Order { nodes: &[], node_count: None, cores: order.cores[..1].to_vec(), ..order.clone() };
+    choose(controller, &alone, &[&only]).ok()
 }

@@ -65,11 +65,11 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, faulty: bool) ->
 /// What the job meets if it runs until `end`.
 pub(super) fn warnings(cluster: &Cluster, job: &Job, end: Time) -> Vec<Warning> {
     let clock = &cluster.clock;
-    let met = in_the_way(cluster, job).into_iter().filter(|(_, from, _)| *from < end).map(|(held, from, shared)| {
-        let (name, when, overlap) = (&held.name, clock.say_schedule(&held.schedule), end.since(from.max(clock.now)));
+    let met = in_the_way(cluster, job).into_iter().filter(|(_, from, _)| *from < end).map(|(held, _, shared)| {
+        let (name, when, end) = (&held.name, clock.say_schedule(&held.schedule), clock.say(end));
         let effect = "Slurm does not check this, and the reservation's own jobs wait";
         Rule::ExtensionIgnoresReservations
-            .says(format!("job {} runs {overlap} into {name} ({when}), on {shared}. {effect}.", job.id))
+            .says(format!("job {}, ending {end}, runs into {name} ({when}), on {shared}. {effect}.", job.id))
     });
     let own =
         job.reservation.as_deref().and_then(|name| cluster.reservation(name)).filter(|own| own.schedule.end < end);

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::super::{counted, cpu_caps, independent};
+use super::super::{counted, cpu_caps};
 use crate::cluster::{Cluster, Holding, MemoryDefault, Node, NodeId, Rule, Warning};
 use crate::command::{JobLine, Per};
 use crate::controller::{Limit, Submission};
@@ -11,32 +11,6 @@ use crate::controller::{Limit, Submission};
 pub(super) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'a str> {
     let is_absent = |name: &&str| !cluster.nodes.iter().any(|node| node.features.iter().any(|feature| feature == name));
     job.constraint.iter().flat_map(|constraint| constraint.names()).filter(is_absent).unique().collect()
-}
-
-/// What holds up a job that can run in the end, other than other jobs.
-pub(super) fn delays(submission: &Submission<'_>) -> Vec<Warning> {
-    let Submission { cluster, partition, .. } = *submission;
-    let passing = [Limit::NextReservations, Limit::NodeState];
-    let sets = independent::causes(&passing, |limits| !submission.fits(&[Limit::LASTING, limits].concat()));
-    let mut found = sets
-        .iter()
-        .flatten()
-        .map(|&limit| describe(submission, &[Limit::LASTING, &[limit]].concat(), limit))
-        .collect_vec();
-    let others = Limit::LASTING.iter().copied().filter(|&limit| limit != Limit::Topology).collect_vec();
-    let is_lost =
-        |&node: &NodeId| submission.room(node, Limit::LASTING).is_none() && submission.room(node, &others).is_some();
-    if partition.nodes.iter().any(|node| cluster.nodes[node].outside_topology && is_lost(&node)) {
-        found.push(describe(submission, Limit::LASTING, Limit::Topology));
-    }
-    if let Some(own) = submission.reservation().filter(|own| own.schedule.end < submission.schedule().end) {
-        let end = cluster.clock.say(own.schedule.end);
-        found.push(
-            Rule::ExpiryKills
-                .says(format!("its time limit reaches past the end of {}, {end}, at which it is killed.", own.name)),
-        );
-    }
-    found
 }
 
 /// One cause for each limit of a set that is enough to keep the job from running.
@@ -108,7 +82,7 @@ fn has(submission: &Submission<'_>, nodes: &[NodeId]) -> String {
     }
 }
 
-fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit) -> Warning {
+pub(super) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit) -> Warning {
     let Submission { cluster, job, partition } = *submission;
     let (clock, needs) = (&cluster.clock, needs(submission));
     let narrowing =

@@ -1,6 +1,7 @@
 //! `sbatch`, `srun`, `salloc` and pending jobs: whether this shape can ever run here. The queue is not predicted.
 
 mod causes;
+mod delays;
 mod fixes;
 
 use itertools::Itertools;
@@ -32,7 +33,7 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explana
     let mut explanation = Explanation { warnings: caveats(cluster, job), ..Explanation::default() };
     if let Some((submission, _)) = by_partition.iter().find(|(_, bars)| bars.is_empty()) {
         explanation.verdict = Verdict::Accepted;
-        explanation.warnings.splice(..0, causes::delays(submission));
+        explanation.warnings.splice(..0, delays::of(submission));
     } else {
         let mut bars = by_partition.drain(..).flat_map(|(_, bars)| bars).collect_vec();
         bars.extend(bars.is_empty().then(|| Bar {

@@ -1,5 +1,6 @@
 //! Slurm command lines, as people type and paste them.
 
+mod flags;
 mod job;
 mod job_options;
 mod queued;

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{Reader, abbreviates, key_and_value};
-use crate::cluster::{Flag, Recurrence, Rule};
-use crate::command::{CREATE_FAILED, Change, Constraint, NodeList, ReservationLine, Spelling, UPDATE_FAILED};
+use crate::cluster::{Flag, Rule};
+use crate::command::{CREATE_FAILED, Change, Constraint, NodeList, ReservationLine, Spelling, Tres, UPDATE_FAILED};
 use crate::input::error::suggestion;
 use crate::input::values;
 
@@ -37,47 +37,15 @@ const KEYS: [(&str, usize); 24] = [
 ];
 const PER_NODE: &str = "TRESPerNode";
 
-#[derive(Clone, Copy)]
-enum Switch {
-    Flag(Flag),
-    Recurs(Recurrence),
-}
-
-/// Likewise for flags.
-const FLAGS: [(&str, usize, Switch); 22] = [
-    ("Maintenance", 3, Switch::Flag(Flag::Maintenance)),
-    ("Overlap", 1, Switch::Flag(Flag::Overlap)),
-    ("Flex", 1, Switch::Flag(Flag::Flex)),
-    ("Ignore_Jobs", 1, Switch::Flag(Flag::IgnoreJobs)),
-    ("Hourly", 1, Switch::Recurs(Recurrence::Hourly)),
-    ("Daily", 1, Switch::Recurs(Recurrence::Daily)),
-    ("Weekday", 1, Switch::Recurs(Recurrence::Weekday)),
-    ("Weekend", 1, Switch::Recurs(Recurrence::Weekend)),
-    ("Weekly", 1, Switch::Recurs(Recurrence::Weekly)),
-    ("Any_Nodes", 1, Switch::Flag(Flag::AnyNodes)),
-    ("License_Only", 1, Switch::Flag(Flag::AnyNodes)),
-    ("Static_Alloc", 1, Switch::Flag(Flag::StaticAlloc)),
-    ("Part_Nodes", 2, Switch::Flag(Flag::PartNodes)),
-    ("Magnetic", 3, Switch::Flag(Flag::Magnetic)),
-    ("Promiscuous", 2, Switch::Flag(Flag::Magnetic)),
-    ("Purge_Comp", 2, Switch::Flag(Flag::PurgeComp)),
-    ("Time_Float", 1, Switch::Flag(Flag::TimeFloat)),
-    ("Replace", 1, Switch::Flag(Flag::Replace)),
-    ("Replace_Down", 8, Switch::Flag(Flag::ReplaceDown)),
-    ("No_Hold_Jobs_After_End", 1, Switch::Flag(Flag::NoHoldJobsAfterEnd)),
-    ("User_Delete", 1, Switch::Flag(Flag::UserDelete)),
-    ("Force_Start", 1, Switch::Flag(Flag::ForceStart)),
-];
-
 /// How the errors of one command begin and end.
 #[derive(Clone, Copy)]
-struct Verb {
+pub(super) struct Verb {
     failed: &'static str,
     nothing_done: &'static str,
 }
 
 impl Verb {
-    fn by_scontrol(self, text: &str) -> String {
+    pub fn by_scontrol(self, text: &str) -> String {
         format!("scontrol: error: {text}.  {}", self.nothing_done)
     }
 }
@@ -325,7 +293,7 @@ impl Reader<'_> {
                     "CoreCnt= takes one number; for the same on each node, write TRESPerNode=cpu=N",
                 );
                 self.understood &= counts.iter().all_equal() && line.tres.is_none();
-                line.tres.get_or_insert(crate::command::Tres::new(Spelling::PerNode)).cores = Some(counts[0]);
+                line.tres.get_or_insert(Tres::new(Spelling::PerNode)).cores = Some(counts[0]);
             }
             Some(counts) => line.cores = counts,
             None if is_old => self.reject(
@@ -341,55 +309,6 @@ impl Reader<'_> {
                     )
                     .unwrap_or(0),
                 ]
-            }
-        }
-    }
-
-    fn flags(&mut self, line: &mut ReservationLine, mut change: Change, list: &str, verb: Verb) {
-        for typed in list.strip_suffix(',').unwrap_or(list).split(',').filter(|_| !list.is_empty()) {
-            // A sign holds for the flags after it too.
-            change = [('+', Change::Add), ('-', Change::Remove)]
-                .into_iter()
-                .find(|(sign, _)| typed.starts_with(*sign))
-                .map_or(change, |(_, change)| change);
-            let name = typed.trim_start_matches(['+', '-']).split('=').next().unwrap_or_default();
-            let stays = |switch: Switch| {
-                matches!(
-                    switch,
-                    Switch::Flag(
-                        Flag::Overlap | Flag::TimeFloat | Flag::Replace | Flag::ReplaceDown | Flag::NoHoldJobsAfterEnd
-                    )
-                )
-            };
-            let known = FLAGS.into_iter().filter(|(.., switch)| {
-                !matches!(switch, Switch::Flag(Flag::UserDelete)) || self.cluster.release.has_user_delete()
-            });
-            match (
-                known.clone().find(|(full, least, _)| abbreviates(name, full, *least)).map(|(.., switch)| switch),
-                change,
-            ) {
-                (Some(Switch::Flag(Flag::PurgeComp)), Change::Set | Change::Add) if typed.contains('=') => {
-                    line.others.push(("Flags", typed.to_owned()))
-                }
-                (Some(Switch::Flag(flag)), Change::Set | Change::Add) => line.flags.extend([flag]),
-                (Some(Switch::Recurs(recurrence)), Change::Set | Change::Add) => {
-                    line.recurrences.extend(Some(recurrence).filter(|new| !line.recurrences.contains(new)))
-                }
-                (Some(switch @ Switch::Flag(flag)), Change::Remove) if !stays(switch) => {
-                    line.dropped_flags.extend([flag])
-                }
-                (Some(Switch::Recurs(recurrence)), Change::Remove) => line.dropped_recurrences.push(recurrence),
-                (found, _) => {
-                    let message = match found {
-                        Some(_) => format!("the flag {name} cannot be taken off"),
-                        None => format!("there is no flag `{name}`{}", suggestion(name, known.map(|(full, ..)| full))),
-                    };
-                    self.reject(
-                        verb.by_scontrol(&format!("Error parsing flags {list}")),
-                        Rule::InvalidCommand,
-                        message,
-                    );
-                }
             }
         }
     }

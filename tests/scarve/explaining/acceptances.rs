@@ -5,6 +5,9 @@ use serde_json::json;
 use super::{cited, create, fixes, message, with_partition};
 use crate::transcript::{DAY, HOUR, Transcript};
 
+const RANGES: &str =
+    "Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-15\nName=gpu Type=h200 File=/dev/nvidia[4-7] Cores=16-31";
+
 #[test]
 fn a_sound_command_has_ids_and_no_warnings() {
     let said = create(
@@ -45,6 +48,13 @@ fn each_surprise_has_its_warning() {
             "def-cpu-per-gpu",
         ),
         (&old, "TRESPerNode=gres/gpu:h200=2 CoreCnt=2", 2, 2, "typed-and-untyped"),
+        (
+            &old.clone().with(|cluster| cluster.gres_conf = Some(RANGES)),
+            "TRESPerNode=gres/gpu:h200=2,gres/gpu=2 CoreCnt=2",
+            2,
+            2,
+            "gres-lines",
+        ),
         (&old, "TRES=gres/gpu:h200=5 CoreCnt=12", 32, 5, "tres-rounds-up"),
         (&old.clone().job("n1", "0", "0", 1000, HOUR), "TRES=gres/gpu:h200=8 CoreCnt=8", 8, 8, "old-admission"),
     ] {

@@ -83,6 +83,25 @@ fn a_time_limit_that_reaches_a_reservation_delays_the_job_or_rules_it_out() {
 }
 
 #[test]
+fn what_keeps_an_owner_out_of_its_reservation_is_named() {
+    let cluster = Transcript::default().reservation("gw", "n1", "0-7", 2, (0, DAY), "");
+    let said = submit(&cluster.clone().job("n1", "16", "", 500_000, HOUR), "--reservation=gw --mem=100G -t 5");
+    assert!(
+        message(&said, "warnings", "memory-not-held")
+            .starts_with("it needs 102400 MB on n1, and 12000 MB are left beside job 101")
+    );
+    let said = submit(&cluster.job("n1", "0", "", 1000, HOUR), "--reservation=gw -t 2-0");
+    assert_eq!(cited(&said, "warnings"), ["expiry-kills", "extension-ignores-reservations"]);
+}
+
+#[test]
+fn stranded_gpus_matter_only_with_enforced_binding() {
+    let cluster = Transcript::default().reservation("gw", "n1", "0-15", 2, (0, 400 * DAY), "");
+    assert_eq!(cited(&submit(&cluster, "--gres=gpu:1 --gres-flags=enforce-binding"), "warnings"), ["stranded-gpus"]);
+    assert_eq!(cited(&submit(&cluster, "--gres=gpu:1"), "warnings"), [""; 0]);
+}
+
+#[test]
 fn a_pending_job_is_told_of_the_idle_node_outside_the_topology() {
     let state = read("tests/data/states/dynamic-node.txt");
     let job =

@@ -1,0 +1,102 @@
+//! What holds up a job that can run in the end, other than its turn in the queue.
+
+use itertools::Itertools;
+
+use super::super::{counted, independent};
+use super::causes::describe;
+use crate::cluster::{Holding, Megabytes, NodeId, Rule, Warning};
+use crate::command::Per;
+use crate::controller::{Limit, Submission, describe_jobs};
+
+pub(super) fn of(submission: &Submission<'_>) -> Vec<Warning> {
+    let Submission { cluster, partition, .. } = *submission;
+    let passing = [Limit::NextReservations, Limit::NodeState];
+    let sets = independent::causes(&passing, |limits| !submission.fits(&[Limit::LASTING, limits].concat()));
+    let mut found = sets
+        .iter()
+        .flatten()
+        .map(|&limit| describe(submission, &[Limit::LASTING, &[limit]].concat(), limit))
+        .collect_vec();
+    let others = Limit::LASTING.iter().copied().filter(|&limit| limit != Limit::Topology).collect_vec();
+    let is_lost =
+        |&node: &NodeId| submission.room(node, Limit::LASTING).is_none() && submission.room(node, &others).is_some();
+    if partition.nodes.iter().any(|node| cluster.nodes[node].outside_topology && is_lost(&node)) {
+        found.push(describe(submission, Limit::LASTING, Limit::Topology));
+    }
+    if let Some(own) = submission.reservation().filter(|own| own.schedule.end < submission.schedule().end) {
+        let end = cluster.clock.say(own.schedule.end);
+        found.push(
+            Rule::ExpiryKills
+                .says(format!("its time limit reaches past the end of {}, {end}, at which it is killed.", own.name)),
+        );
+    }
+    found.extend(outsiders(submission));
+    found.extend(stranded_gpus(submission));
+    found
+}
+
+/// Other people's jobs that hold what the job's reservation was meant to keep for it.
+fn outsiders(submission: &Submission<'_>) -> Vec<Warning> {
+    let (cluster, mut found) = (submission.cluster, Vec::new());
+    let Some(own) = submission.reservation() else { return found };
+    let outside =
+        |node: NodeId| cluster.jobs_on(node).filter(|(job, _)| !job.runs_in(&own.name) && job.end > own.schedule.start);
+    let intruders = own.nodes.iter().flat_map(|&node| {
+        let (_, unseen) = cluster.unseen_on(node).find(|(held, _)| held.name == own.name)?;
+        Some(outside(node).filter(|(_, share)| share.cores.meets(&unseen.known.cores)).map(|(job, _)| job))
+    });
+    let intruders = describe_jobs(intruders.flatten(), &cluster.clock);
+    if !intruders.is_empty() {
+        found.push(
+            Rule::ExtensionIgnoresReservations
+                .says(format!("cores of {} are still in use by {intruders}, from outside it.", own.name)),
+        );
+    }
+    let needed = match submission.memory() {
+        Some((Per::Cpu, each)) => Some(each.times(submission.tasks_per_node() * submission.cpus_per_task())),
+        Some((Per::Gpu, each)) => submission.job.gpus.as_ref().map(|(_, gpus)| each.times(gpus.count)),
+        memory => memory.map(|(_, all)| all),
+    };
+    let usable = |node: NodeId| cluster.nodes[node].usable_memory();
+    let left = |node: NodeId| usable(node).less(outside(node).map(|(_, share)| share.memory).sum::<Megabytes>());
+    let short = own
+        .nodes
+        .iter()
+        .copied()
+        .filter(|&node| left(node) < needed.unwrap_or(usable(node)).min(usable(node)))
+        .collect_vec();
+    let is_held_up = own.nodes.len() - short.len() < submission.node_range().0 && cluster.settings.tracks_memory;
+    if let Some(&node) = short.first().filter(|_| is_held_up) {
+        let (name, jobs) =
+            (&cluster.nodes[node].name, describe_jobs(outside(node).map(|(job, _)| job), &cluster.clock));
+        let amounts =
+            format!("it needs {} MB on {name}, and {} MB are left", needed.unwrap_or(usable(node)).0, left(node).0);
+        found.push(Rule::MemoryNotHeld.says(format!("{amounts} beside {jobs}, since {} holds no memory.", own.name)));
+    }
+    found
+}
+
+/// Idle GPUs that look as if they were free for the job.
+fn stranded_gpus(submission: &Submission<'_>) -> Option<Warning> {
+    let Submission { cluster, partition, .. } = *submission;
+    let stranded = |node: NodeId| {
+        let mut reserved = Holding::default();
+        submission
+            .reservations_in_the_way(node, Limit::StandingReservations)
+            .for_each(|(_, share)| reserved.add(share));
+        let count = if reserved.cores.is_empty() {
+            0
+        } else {
+            cluster.nodes[node].stranded_gpus(&reserved.cores, &reserved.gpus)
+        };
+        (count > 0).then_some((node, count))
+    };
+    let nodes = partition.nodes.iter().take_while(|_| submission.enforces_binding()).filter_map(stranded).collect_vec();
+    let (gpus, names) = (
+        counted(nodes.iter().map(|(_, count)| count).sum(), "unreserved GPU"),
+        cluster.nodes.hostlist(nodes.iter().map(|(node, _)| *node)),
+    );
+    let message =
+        format!("with enforce-binding, it cannot use {gpus} on {names}, since all cores of their socket are reserved.");
+    (!nodes.is_empty()).then(|| Rule::StrandedGpus.says(message))
+}
