@@ -15,7 +15,10 @@ pub(super) fn choose(controller: &Controller<'_>, order: &Order<'_>, nodes: &[&C
         return Err(Refusal::unknown(Rule::CoresOnly, "a list in CoreCnt= without Nodes= is not modelled"));
     }
     // One count is split over `NodeCnt` nodes, and without that key gathered from as many as it takes.
-    let (wanted, gathers) = match (order.cores.as_slice(), order.node_count.filter(|_| order.nodes.is_empty()).map(|count| count.min(nodes.len()))) {
+    let (wanted, gathers) = match (
+        order.cores.as_slice(),
+        order.node_count.filter(|_| order.nodes.is_empty()).map(|count| count.min(nodes.len())),
+    ) {
         ([_], Some(count @ 2..)) => (vec![(total / count).max(1); count], false),
         ([_], None) => (vec![total], order.nodes.is_empty()),
         (each, _) => (each.to_vec(), false),

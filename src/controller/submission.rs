@@ -1,77 +1,14 @@
-//! Whether a job's shape fits a partition's nodes when no other job runs.
-
-use std::cmp::Reverse;
-
-use itertools::Itertools;
+//! A job as the controller sees it, once a partition's defaults are filled in.
 
 use crate::cluster::time::YEAR;
-use crate::cluster::{
-    Cluster, Consumable, CoreSet, Flag, GpuSet, Holding, Id, Megabytes, MemoryDefault, Node, NodeId, Partition,
-    Reservation, Schedule, Seconds, Sharing,
-};
+use crate::cluster::{Cluster, Megabytes, MemoryDefault, Partition, Reservation, Schedule, Seconds, Sharing};
 use crate::command::{JobLine, Per};
 
-/// What can keep a job off nodes that have the CPUs and GPUs for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Limit {
-    Features,
-    NodeList,
-    Memory,
-    /// `--exclusive`, which charges memory per CPU for all of a node's CPUs, and cannot stand other reservations.
-    Exclusive,
-    CpusPerGpu,
-    Binding,
-    TasksPerSocket,
-    SpecialisedCores,
-    RestrictedCores,
-    PartitionCpus,
-    ReservationNodes,
-    Topology,
-    // Slurm looks at the rest only when it schedules, so it queues a job that they rule out.
-    ReservationShare,
-    /// Other people's reservations that no waiting gets past.
-    StandingReservations,
-    /// Those that the job would meet if it started at once.
-    NextReservations,
-    NodeState,
-}
-
-impl Limit {
-    pub const ALL: [Self; 16] = [
-        Self::Features,
-        Self::NodeList,
-        Self::Memory,
-        Self::Exclusive,
-        Self::CpusPerGpu,
-        Self::Binding,
-        Self::TasksPerSocket,
-        Self::SpecialisedCores,
-        Self::RestrictedCores,
-        Self::PartitionCpus,
-        Self::ReservationNodes,
-        Self::Topology,
-        Self::ReservationShare,
-        Self::StandingReservations,
-        Self::NextReservations,
-        Self::NodeState,
-    ];
-    pub const AT_SUBMISSION: &[Self] = Self::ALL.split_at(Self::ReservationShare as usize).0;
-    pub const LASTING: &[Self] = Self::ALL.split_at(Self::NextReservations as usize).0;
-}
-
-/// A job in one partition, with that partition's defaults filled in.
 #[derive(Clone, Copy)]
 pub(crate) struct Submission<'a> {
     pub cluster: &'a Cluster,
     pub job: &'a JobLine,
     pub partition: &'a Partition,
-}
-
-/// The most that one node takes of a job.
-#[derive(Clone, Copy)]
-pub(crate) struct Room {
-    pub tasks: usize,
-    pub gpus: usize,
 }
 
 impl<'a> Submission<'a> {
@@ -105,8 +42,7 @@ impl<'a> Submission<'a> {
     }
 
     pub fn tasks(&self) -> usize {
-        let by_gpus = self.job.gpus.as_ref().filter(|(per, _)| *per == Per::Task).map(|_| 1);
-        self.job.tasks.unwrap_or(self.node_range().0 * self.job.tasks_per_node.or(by_gpus).unwrap_or(1))
+        self.job.tasks.unwrap_or(self.node_range().0 * self.job.tasks_per_node.unwrap_or(1))
     }
 
     /// The fewest tasks that any of its nodes must be able to take.
@@ -131,7 +67,7 @@ impl<'a> Submission<'a> {
     }
 
     /// How many CPUs `MaxMemPerCPU` makes of each one that asks for more.
-    fn cpu_factor(&self) -> usize {
+    pub(super) fn cpu_factor(&self) -> usize {
         match (self.memory(), self.max_memory()) {
             (Some((Per::Cpu, each)), Some(MemoryDefault::PerCpu(most))) => each.0.div_ceil(most.0) as usize,
             _ => 1,
@@ -153,245 +89,5 @@ impl<'a> Submission<'a> {
     pub fn enforces_binding(&self) -> bool {
         self.job.gpus.is_some()
             && (self.job.enforces_binding || self.cluster.settings.has_parameter("enforce_binding_gres"))
-    }
-
-    pub fn fits(&self, limits: &[Limit]) -> bool {
-        let (job, (least, most)) = (self.job, self.node_range());
-        let listed = limits.contains(&Limit::NodeList);
-        let is_required = |node: &NodeId| listed && job.required_nodes.contains(node);
-        let nodes = self.partition.nodes.iter().filter(|node| !listed || !job.excluded_nodes.contains(node));
-        let rooms = nodes.filter_map(|node| Some((is_required(&node), self.room(node, limits)?))).collect_vec();
-        let required = if listed { job.required_nodes.len() } else { 0 };
-        let total_gpus = job.gpus.as_ref().filter(|(per, _)| *per == Per::Job).map_or(0, |(_, gpus)| gpus.count);
-        let suffices = |rank: fn(&Room) -> (usize, usize)| {
-            let best = rooms.iter().sorted_by_key(|(required, room)| Reverse((*required, rank(room)))).take(most);
-            let (tasks, gpus) = best.fold((0, 0), |(tasks, gpus), (_, room)| (tasks + room.tasks, gpus + room.gpus));
-            tasks >= self.tasks() && gpus >= total_gpus
-        };
-        rooms.len() >= least
-            && rooms.iter().filter(|(required, _)| *required).count() == required
-            && (suffices(|room| (room.tasks, room.gpus)) || suffices(|room| (room.gpus, room.tasks)))
-    }
-
-    pub fn room(&self, id: NodeId, limits: &[Limit]) -> Option<Room> {
-        let node = &self.cluster.nodes[id];
-        let minds = |limit: Limit| limits.contains(&limit);
-        let is_named = self.job.required_nodes.contains(&id);
-        let off_topology =
-            node.outside_topology && (is_named || !self.cluster.release.takes_first_node() || self.node_range().0 > 1);
-        if (minds(Limit::Topology) && off_topology) || (minds(Limit::NodeState) && !node.available) {
-            return None;
-        }
-        self.room_on(node, self.open_to_job(id, limits)?, limits)
-    }
-
-    /// Other people's reservations on the node that are in its way under this limit.
-    pub fn reservations_in_the_way(
-        &self,
-        node: NodeId,
-        limit: Limit,
-    ) -> impl Iterator<Item = (&'a Reservation, &'a Holding)> {
-        let (this, schedule, clock) = (*self, self.schedule(), &self.cluster.clock);
-        self.cluster.estimate_on(node).filter(move |(held, _)| {
-            let is_own = this.job.reservation.as_ref() == Some(&held.name)
-                || (held.has(Flag::Magnetic) && this.may_use(held) != Some(false));
-            // A job in a reservation minds no other, maintenance aside.
-            let is_passed =
-                this.reservation().is_some_and(|own| own.nodes.contains(&node)) && !held.has(Flag::Maintenance);
-            let gap =
-                held.schedule.recurrence.map(|recurrence| Seconds(recurrence.step().0 - held.schedule.length().0));
-            let stands = held.schedule.length() >= YEAR || gap.is_some_and(|gap| gap < this.time_limit());
-            !is_own
-                && !is_passed
-                && held.schedule.overlaps(&schedule, clock)
-                && stands == (limit == Limit::StandingReservations)
-        })
-    }
-
-    /// `None` where that turns on groups, or on a user or account that is not known.
-    pub fn may_use(&self, held: &Reservation) -> Option<bool> {
-        let admits = |list: &[String], name: Option<&String>| match list.first() {
-            None => Some(true),
-            Some(first) if first.starts_with('-') => name.map(|name| !list.contains(&format!("-{name}"))),
-            Some(_) => name.map(|name| list.contains(name)),
-        };
-        let by_user = admits(&held.access.users, self.job.user.as_ref());
-        // A listed account admits its descendants too, and the state does not show those.
-        let by_account = admits(&held.access.accounts, self.job.account.as_ref()).filter(|&admitted| admitted);
-        match by_user {
-            Some(false) if held.access.accounts.is_empty() => Some(false),
-            _ => by_user.and(by_account).filter(|_| held.access.groups.is_empty() && by_user == Some(true)),
-        }
-    }
-
-    /// Whether a job of the reservation is kept to its GPUs (rule `owner-confinement`).
-    fn confines_gpus(&self, node: &Node, holding: &Holding) -> bool {
-        !holding.gpus.is_empty() && (!self.cluster.release.confuses_gres_lines() || node.has_one_line_per_gpu())
-    }
-
-    fn open_to_job(&self, id: NodeId, limits: &[Limit]) -> Option<Holding> {
-        let node = &self.cluster.nodes[id];
-        let exclusive = self.is_exclusive() && limits.contains(&Limit::Exclusive);
-        let mut open = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
-        if let Some(own) = self.reservation().filter(|own| !own.has(Flag::Flex) && !own.has(Flag::AnyNodes)) {
-            match self.cluster.estimate_on(id).find(|(held, _)| held.name == own.name) {
-                None if limits.contains(&Limit::ReservationNodes) => return None,
-                Some((_, share)) if limits.contains(&Limit::ReservationShare) && !own.is_whole() => {
-                    open.cores = if exclusive && share.cores.len() < node.usable_cores().len() {
-                        CoreSet::default()
-                    } else {
-                        share.cores.clone()
-                    };
-                    open.gpus = if self.confines_gpus(node, share) { share.gpus.clone() } else { open.gpus };
-                }
-                _ => {}
-            }
-        }
-        for limit in
-            [Limit::StandingReservations, Limit::NextReservations].into_iter().filter(|limit| limits.contains(limit))
-        {
-            for (held, share) in self.reservations_in_the_way(id, limit) {
-                if held.is_whole() || exclusive {
-                    return None;
-                }
-                open.cores.remove(&share.cores);
-                open.gpus.remove(&share.gpus);
-            }
-        }
-        Some(open)
-    }
-
-    /// Also for a node that the cluster does not have yet.
-    pub fn room_on(&self, node: &Node, mut open: Holding, limits: &[Limit]) -> Option<Room> {
-        let (job, minds) = (self.job, |limit: Limit| limits.contains(&limit));
-        if minds(Limit::Features)
-            && job.constraint.as_ref().is_some_and(|constraint| !constraint.is_met_by(&node.features))
-        {
-            return None;
-        }
-        if minds(Limit::SpecialisedCores) {
-            open.cores.remove(&node.specialised_cores);
-        }
-        let kind = job.gpus.as_ref().map(|(_, gpus)| &gpus.kind);
-        open.gpus = open.gpus.filter(|gpu| kind.is_some_and(|kind| !kind.is_named() || node.gpu(gpu).kind == *kind));
-        let (least_tasks, (least_nodes, most_nodes)) = (self.tasks_per_node(), self.node_range());
-        let (least_gpus, most_gpus) = match &job.gpus {
-            None => (0, 0),
-            Some((Per::Job, gpus)) => {
-                (if most_nodes == 1 { gpus.count } else { 1 }, (gpus.count + 1).saturating_sub(least_nodes))
-            }
-            Some((Per::Task, gpus)) => (gpus.count * least_tasks, gpus.count * self.tasks()),
-            Some((_, gpus)) => (gpus.count, gpus.count),
-        };
-        let with_gpus = |gpus: usize| {
-            let tasks = self.tasks_beside(node, &open, gpus, limits)?;
-            let by_gpus = job
-                .gpus
-                .as_ref()
-                .filter(|(per, _)| *per == Per::Task)
-                .map_or(usize::MAX, |(_, each)| gpus / each.count);
-            Some(Room { tasks: tasks.min(by_gpus).min(job.tasks_per_node.unwrap_or(usize::MAX)), gpus })
-                .filter(|room| room.tasks >= least_tasks)
-        };
-        (least_gpus..=most_gpus.min(open.gpus.len())).rev().find_map(with_gpus)
-    }
-
-    /// The cores that go with this many of the open GPUs.
-    pub fn cores_beside(&self, node: &Node, open: &Holding, gpus: usize, limits: &[Limit]) -> Option<CoreSet> {
-        let mut cores = open.cores.clone();
-        let is_pinned = |gpus: &GpuSet| gpus.iter().all(|gpu| !node.gpu(gpu).affinity.is_empty());
-        if self.enforces_binding() && limits.contains(&Limit::Binding) && is_pinned(&open.gpus) {
-            let (split, mut found) = (node.split(&cores), 0);
-            for socket in node.socket_ids().sorted_by_key(|socket| Reverse(split[socket.index()])) {
-                let here = if split[socket.index()] > 0 { node.gpus_on(socket).within(&open.gpus).len() } else { 0 };
-                if found >= gpus || here == 0 {
-                    cores.remove(&node.cores_on(socket));
-                }
-                found += here;
-            }
-            if found < gpus {
-                return None;
-            }
-        }
-        if limits.contains(&Limit::RestrictedCores) && (gpus > 0 || !self.is_exclusive()) {
-            let restricted = cores.within(&node.restricted.cores);
-            cores.remove(&restricted.lowest(restricted.len().saturating_sub(gpus * node.restricted.per_gpu)));
-        }
-        Some(cores)
-    }
-
-    /// The threads of each core that it uses.
-    pub fn threads(&self, node: &Node) -> usize {
-        let one_task = self.cluster.settings.one_task_per_core && self.cpus_per_gpu().is_none();
-        let by_tasks = self.job.tasks_per_core.or(one_task.then_some(1)).map(|tasks| tasks * self.cpus_per_task());
-        [self.job.threads_per_core, by_tasks].into_iter().flatten().fold(node.cpus_per_core(), Ord::min)
-    }
-
-    fn tasks_beside(&self, node: &Node, open: &Holding, gpus: usize, limits: &[Limit]) -> Option<usize> {
-        let (job, minds) = (self.job, |limit: Limit| limits.contains(&limit));
-        let (threads, per_task, caps) = (self.threads(node), self.cpus_per_task(), &self.partition.limits);
-        let per_socket = [
-            job.tasks_per_socket
-                .filter(|_| minds(Limit::TasksPerSocket))
-                .map(|tasks| (tasks * per_task).next_multiple_of(threads)),
-            caps.cpus_per_socket
-                .filter(|_| minds(Limit::PartitionCpus))
-                .map(|cap| cap / node.cpus_per_core() * threads),
-        ];
-        let split = node.split(&self.cores_beside(node, open, gpus, limits)?);
-        let mut cpus: usize =
-            split.iter().map(|cores| per_socket.into_iter().flatten().fold(cores * threads, Ord::min)).sum();
-        if let Some(cap) = caps.cpus_per_node.filter(|&cap| minds(Limit::PartitionCpus) && cap < node.cpus) {
-            cpus = if self.is_exclusive() { 0 } else { cpus.min(cap) };
-        }
-        cpus = if minds(Limit::Memory) { self.cpus_with_memory(node, cpus, gpus, limits) } else { cpus };
-        let for_gpus = self.cpus_per_gpu().filter(|_| minds(Limit::CpusPerGpu)).unwrap_or(0) * gpus;
-        let sockets = split.iter().filter(|&&cores| cores > 0).count();
-        let is_bound = self.enforces_binding() && minds(Limit::Binding);
-        let for_sockets =
-            if is_bound { sockets * node.cpus_per_core().min(job.threads_per_core.unwrap_or(usize::MAX)) } else { 0 };
-        if cpus < for_gpus.max(for_sockets).max(job.cpus_per_node.unwrap_or(1))
-            || job.threads_per_core > Some(node.threads_per_core)
-        {
-            return None;
-        }
-        let alone_on_cores =
-            job.tasks_per_core == Some(1) || (self.cluster.settings.one_task_per_core && job.tasks_per_core.is_none());
-        let tasks = cpus / if alone_on_cores { per_task.next_multiple_of(threads) } else { per_task };
-        let Some(each) = job.tasks_per_socket.filter(|_| minds(Limit::TasksPerSocket)) else { return Some(tasks) };
-        // With GPUs, a node takes tasks only in whole sockets' worth.
-        let step = if gpus > 0 && job.tasks_per_node.is_none() { each } else { 1 };
-        let asked = if self.cluster.release.has_revised_selector() { self.tasks() } else { usize::MAX };
-        Some(tasks.min(each * sockets).min(asked) / step * step)
-    }
-
-    /// How many of `cpus` the node's memory pays for.
-    fn cpus_with_memory(&self, node: &Node, cpus: usize, gpus: usize, limits: &[Limit]) -> usize {
-        let (usable, exclusive) = (node.usable_memory(), self.is_exclusive() && limits.contains(&Limit::Exclusive));
-        let all_or_none = |needed: Megabytes| if needed <= usable { cpus } else { 0 };
-        match (self.memory(), self.max_memory()) {
-            (Some((Per::Node, all)), Some(MemoryDefault::PerCpu(most))) if all.0.div_ceil(most.0) > cpus as u64 => 0,
-            (Some((Per::Node, all)), _) => all_or_none(all),
-            // Even where memory is not tracked, a node must have one task's worth.
-            (Some((Per::Cpu, each)), _) if !self.cluster.settings.tracks_memory => {
-                all_or_none(each.times(self.job.cpus_per_task.unwrap_or(1)))
-            }
-            _ if !self.cluster.settings.tracks_memory => cpus,
-            (Some((Per::Gpu, each)), _) => all_or_none(each.times(if exclusive { node.gpus.len() } else { gpus })),
-            (Some((_, each)), _) => {
-                let each = Megabytes(each.0.div_ceil(self.cpu_factor() as u64));
-                if exclusive && each.times(node.usable_cores().len() * self.threads(node)) > usable {
-                    return 0;
-                }
-                let whole_cores =
-                    self.partition.consumable.unwrap_or(self.cluster.settings.consumable) != Consumable::Cpu;
-                let threads = if whole_cores { self.threads(node) } else { 1 };
-                let alone = whole_cores
-                    && self.cpus_per_task() == 1
-                    && (self.job.tasks_per_core == Some(1) || self.cluster.settings.one_task_per_core);
-                cpus.min((usable.0 / each.0) as usize / if alone { node.cpus_per_core() } else { threads } * threads)
-            }
-            (None, _) => cpus,
-        }
     }
 }

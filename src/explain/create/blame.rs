@@ -1,17 +1,16 @@
 //! Words for the obstacles that refuse a reservation, with their numbers.
 
+mod defaults;
+
 use itertools::Itertools;
 
-use super::super::{counted, cpu_caps};
+use super::super::counted;
 use super::Case;
 use super::causes::{accepts_any_spelling, refusal_with};
 use crate::cluster::time::SECOND;
-use crate::cluster::{
-    Consumable, Flag, GpuSet, Holding, Id, Job, JobShare, Megabytes, MemoryDefault, Node, NodeId, Partition, Rule,
-    Schedule, Warning,
-};
+use crate::cluster::{Consumable, Flag, GpuSet, Holding, Id, Node, NodeId, Partition, Rule, Schedule, Warning};
 use crate::command::Spelling;
-use crate::controller::{Obstacle, Order, Trial, describe_jobs, outlasts_start};
+use crate::controller::{Obstacle, Order, describe_jobs, outlasts_start};
 
 /// Nodes that are described one by one.
 const MOST_NODES: usize = 3;
@@ -212,107 +211,6 @@ impl Blame<'_> {
         });
         let rule = "Cores come only from the sockets that supply the GPUs, and sockets are taken, most free cores first, only until they have the GPUs.";
         Rule::SocketFit.says(format!("{listed}.{} {rule}", self.need()))
-    }
-
-    fn cpus_per_gpu(&self) -> Warning {
-        let (case, order) = (self.case, self.case.order);
-        let Some(partition) = self.partition() else { return self.said.clone() };
-        let each = Trial::new(case.controller, order, partition).cores_per_gpu().unwrap_or(0);
-        let origin = if partition.defaults.cpus_per_gpu.is_some() {
-            format!("partition {}", partition.name)
-        } else {
-            "slurm.conf".into()
-        };
-        let (gpus, setting) =
-            (case.asked_gpus(), format!("DefCpuPerGPU={each} in {origin} applies to reservations too"));
-        let effect = match order.total_cores() {
-            _ if order.spelling == Some(Spelling::Total) && order.gpus.len() > order.own_gpus().count() => format!(
-                "With TRES= and a GPU type, Slurm counts the GPUs twice, so it wants {} cores where it offers itself {}. That is refused even on an idle node; TRESPerNode= is not.",
-                2 * gpus * each,
-                gpus * each
-            ),
-            Some(cores) if order.spelling == Some(Spelling::Total) && cores > gpus * each => {
-                format!(
-                    "With TRES=, it caps the cores at {}, and {cores} are asked for; TRESPerNode= has no such cap.",
-                    gpus * each
-                )
-            }
-            _ => format!("Each GPU needs {each} free cores on its own socket, {} in all.{}", gpus * each, self.need()),
-        };
-        Rule::DefCpuPerGpu.says(format!("{setting}. {effect}"))
-    }
-
-    /// Older releases look past all jobs for memory (rule `old-admission`).
-    fn memory_holders(&self, node: NodeId) -> impl Iterator<Item = (&Job, &JobShare)> {
-        let (cluster, start) = (self.case.cluster, self.case.order.schedule.start);
-        cluster.jobs_on(node).filter(move |(job, _)| job.end > start && cluster.release.checks_start())
-    }
-
-    fn free_memory(&self, node: NodeId) -> Megabytes {
-        self.case.cluster.nodes[node]
-            .usable_memory()
-            .less(self.memory_holders(node).map(|(_, share)| share.memory).sum())
-    }
-
-    fn memory(&self) -> Warning {
-        let (case, order) = (self.case, self.case.order);
-        let Some(partition) = self.partition() else { return self.said.clone() };
-        let trial = Trial::new(case.controller, order, partition);
-        // `DefMemPerGPU` is to blame if it would be refused even with no other default.
-        let by_gpus = trial
-            .gpu_memory()
-            .filter(|&each| self.nodes().iter().any(|&node| each.times(case.asked_gpus()) > self.free_memory(node)));
-        let cores = order.cores_per_node().or(order.total_cores().map(|total| total.div_ceil(order.least_nodes())));
-        let listed = self.on_nodes(&|id, node| {
-            let (free, holders) = (self.free_memory(id), self.memory_holders(id).map(|(job, _)| job));
-            let holders = describe_jobs(holders, &case.cluster.clock);
-            let needed = match trial.memory_default() {
-                _ if by_gpus.is_some() => by_gpus?.times(case.asked_gpus()),
-                Some(MemoryDefault::PerCpu(each)) => trial
-                    .memory_per_cpu(node, each)
-                    .times(cores.unwrap_or(if order.is_whole() { node.cpus } else { 1 })),
-                Some(MemoryDefault::PerNode(all)) => all,
-                None => node.usable_memory(),
-            };
-            let beside = if holders.is_empty() { holders } else { format!(" beside {holders}") };
-            Some(format!("on {} that is {} MB, and {} MB are free{beside}", node.name, needed.0, free.0))
-        });
-        let setting = match (trial.memory_default(), by_gpus) {
-            (_, Some(each)) => {
-                format!("DefMemPerGPU={} for each GPU", each.0)
-            }
-            (Some(MemoryDefault::PerCpu(each)), _) => format!("DefMemPerCPU={} for each CPU", each.0),
-            (Some(MemoryDefault::PerNode(all)), _) => format!("DefMemPerNode={}", all.0),
-            (None, _) if order.partition.is_none() && partition.defaults.memory.is_some() => {
-                format!(
-                    "all of the node's memory, since the default of partition {} counts only when Partition= names it",
-                    partition.name
-                )
-            }
-            (None, _) => "all of the node's memory, since neither DefMemPerCPU nor DefMemPerNode is set".into(),
-        };
-        Rule::DefaultMemory
-            .says(format!("Slurm sizes a reservation as a job with the default memory, here {setting}: {listed}."))
-    }
-
-    fn partition_limits(&self) -> Warning {
-        let Some(partition) = self.partition() else { return self.said.clone() };
-        let caps = cpu_caps(partition);
-        let jobs = self.nodes().into_iter().flat_map(|node| self.case.cluster.jobs_on(node)).map(|(job, _)| job);
-        let jobs = jobs.filter(|job| {
-            job.end > self.case.order.schedule.start && (caps.is_empty() || job.partition == partition.name)
-        });
-        let jobs = Some(describe_jobs(jobs, &self.case.cluster.clock))
-            .filter(|jobs| !jobs.is_empty())
-            .map(|jobs| format!(" That counts {jobs}."));
-        let setting = if caps.is_empty() { "OverSubscribe".to_owned() } else { caps };
-        let setting = format!("the limits of partition {} ({setting}) apply to reservations too", partition.name);
-        Rule::PartitionLimits.says(format!(
-            "{setting}: {}.{}{}",
-            self.said.message,
-            self.need(),
-            jobs.unwrap_or_default()
-        ))
     }
 
     /// The cause, if the same amounts are accepted when each node is given its share.

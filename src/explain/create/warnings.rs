@@ -114,13 +114,13 @@ fn by_nodes(case: &Case<'_>, warnings: impl Iterator<Item = (NodeId, Warning)>) 
 /// Those that follow from what it gets.
 pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
     const NAME: &str = "";
-let mut booked = [case.controller.clone()];
-booked[0].book(NAME, case.order, grant.clone());
+    let mut booked = [case.controller.clone()];
+    booked[0].book(NAME, case.order, grant.clone());
 
     let on_each = grant.iter().flat_map(|(node, share)| {
         let others = double_bookings(case.controller, case.cluster, *node, NAME, &case.order.schedule, &share.holding);
         let leak = gpu_enforcement(case.cluster, *node, NAME, &booked).1.filter(|_| untyped(case).is_none());
-on_node(case, *node, share).into_iter().chain(others).chain(leak).map(|warning| (*node, warning))
+        on_node(case, *node, share).into_iter().chain(others).chain(leak).map(|warning| (*node, warning))
     });
     let with_gpus = grant.iter().filter(|_| !case.order.gpus.is_empty()).map(|(node, _)| *node);
     let general = [other_amounts(case, grant), other_node_order(case), case.cluster.assumed_affinity(with_gpus)];

@@ -14,7 +14,7 @@ use crate::real_slurm::random::Site;
 use crate::support::setting;
 
 const SETTINGS: [&str; 4] = [
-    "SelectTypeParameters=CR_Socket_Memory\n",
+    "SelectTypeParameters=CR_Socket_Memory\nAllowSpecResourcesUsage=YES\n",
     "DefMemPerGPU=40000\n",
     "DefMemPerNode=100000\n",
     "DefMemPerCPU=2000\n",
