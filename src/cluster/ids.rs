@@ -69,6 +69,11 @@ impl<T: Id> IdSet<T> {
         self.0.insert(id.index());
     }
 
+    pub fn insert_range(&mut self, indices: Range<usize>) {
+        self.0.grow(indices.end);
+        self.0.insert_range(indices);
+    }
+
     pub fn count_in(&self, indices: Range<usize>) -> usize {
         self.0.count_ones(indices.start.min(self.0.len())..indices.end.min(self.0.len()))
     }

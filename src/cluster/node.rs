@@ -158,7 +158,7 @@ impl Node {
 
     pub fn cores_on_all(&self, sockets: impl IntoIterator<Item = SocketId>) -> CoreSet {
         let mut cores = CoreSet::default();
-        sockets.into_iter().for_each(|socket| cores.add(&self.cores_on(socket)));
+        sockets.into_iter().for_each(|socket| cores.insert_range(self.core_range(socket)));
         cores
     }
 

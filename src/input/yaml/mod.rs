@@ -26,9 +26,19 @@ pub(super) fn parse<Keys: JsonSchema>(source: &Source) -> Result<Value, InputErr
         let limit = limits::TYPED_FILE_BYTES / limits::MIB;
         return Err(InputError::new(&source.name, format!("is larger than the limit of {limit} MiB for a YAML file")));
     }
-    let text = pasted::extract(&source.text, &schema::keys::<Keys>());
-    bounds::check(&text).map_err(|cause| InputError::new(&source.name, cause))?;
-    let parsed = serde_yaml::from_str::<Value>(&text).and_then(|mut value| value.apply_merge().map(|()| value));
+    let load = |tab_width: usize| {
+        let text = pasted::extract(&source.text, &schema::keys::<Keys>(), tab_width);
+        bounds::check(&text).map_err(|cause| InputError::new(&source.name, cause))?;
+        Ok(serde_yaml::from_str::<Value>(&text).and_then(|mut value| value.apply_merge().map(|()| value)))
+    };
+    let mut parsed = load(8)?;
+    // Among spaces, a tab is as wide as its writer's editor showed it. A wrong width leaves a key where it is
+    // unknown, which is still an error.
+    for tab_width in [4, 2] {
+        if parsed.is_err() && source.text.contains("\n\t") {
+            parsed = load(tab_width)?.or(parsed);
+        }
+    }
     parsed.map_err(|error| {
         let Some(place) = error.location() else { return InputError::new(&source.name, error.to_string()) };
         let mut line = place.line().saturating_sub(1);

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 /// The text with what surrounds the YAML blanked, and with spaces for tabs. `keys` are those of its top level.
 /// Nothing that looks like a part of the document is dropped, so that a mistake in it is still an error.
-pub(super) fn extract(text: &str, keys: &[String]) -> String {
-    let lines = text.lines().map(without_tabs).collect_vec();
+pub(super) fn extract(text: &str, keys: &[String], tab_width: usize) -> String {
+    let lines = text.lines().map(|line| without_tabs(line, tab_width)).collect_vec();
     let begins =
         |line: &String| key_of(line).is_some_and(|key| keys.iter().any(|known| known.eq_ignore_ascii_case(key)));
     let Some(first) = lines.iter().position(begins) else { return lines.join("\n") };
@@ -35,10 +35,11 @@ fn indent(line: &str) -> usize {
     line.len() - line.trim_start().len()
 }
 
-fn without_tabs(line: &str) -> String {
+fn without_tabs(line: &str, tab_width: usize) -> String {
     let (margin, rest) = line.split_at(indent(line));
-    let width =
-        margin.chars().fold(0, |column, character| if character == '\t' { column / 8 * 8 + 8 } else { column + 1 });
+    let width = margin
+        .chars()
+        .fold(0, |column, character| if character == '\t' { (column / tab_width + 1) * tab_width } else { column + 1 });
     " ".repeat(width) + &rest.replace('\t', " ")
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{gpu_sockets, node, said, shown};
 use crate::real_slurm::lab::Lab;
-use crate::support::{Run, items, pick, plan_json, scarve, strings};
+use crate::support::{Run, expand, items, numbers, pick, plan_json, scarve, strings};
 use crate::transcript::requests;
 
 const SLURM_CONF: &str = "SelectTypeParameters=CR_Core_Memory
@@ -87,8 +87,8 @@ fn every_source_agrees(release: &'static str, parsers: &[&str]) {
     lab.must(&strings(&plan["commands"]).join("\n"));
     if release == "26.05" {
         let owner = lab.run_job("llmgw", "--reservation=a --gres=gpu:h200:2 -t 5");
-        let planned = items(&plan["placements"][0]["gpu_ids"]).iter().join("-");
-        assert!(owner.contains(&format!("(IDX:{planned})")), "{planned} {owner}");
+        let held = owner.split("(IDX:").nth(1).and_then(|rest| rest.split(')').next()).unwrap();
+        assert_eq!(expand(held), numbers(&plan["placements"][0]["gpu_ids"]));
     }
 }
 

@@ -82,7 +82,8 @@ fn a_request_file_in_every_saved_form() {
     assert!(clean.starts_with("Placed 1"));
     let sizes = ["800 GiB", "800gb", "819200"]
         .map(|size| (size, text.replace("800G", size).replace("[llmgw]", "llmgw").into_bytes()));
-    for (form, bytes) in saved(&text).into_iter().chain(sizes) {
+    let one_tab = ("one tab", text.replace("    cores", "\tcores").into_bytes());
+    for (form, bytes) in saved(&text).into_iter().chain(sizes).chain([one_tab]) {
         let run = plan(&bytes);
         assert_eq!(run.stdout, clean, "{form}: {}", run.stderr);
     }

@@ -91,6 +91,8 @@ fn a_column_without_a_heading_shifts_nothing() {
 
 #[test]
 fn cells_that_are_aligned_to_the_right_are_not_cut_at_their_heading() {
-    let state = shown("NODELIST CPUS\nn1 4\nJOBID       NAME     USER ST NODELIST\n    7  two words    carol  R n1\n");
+    let state = shown(
+        "NODELIST CPUS\nn1 4\nJOBID       NAME     USER ST NODELIST\n    7  two words    carol  R n1\nThanks, see you at 10\n",
+    );
     assert_eq!(node(&state, "n1")["jobs"][0]["user"], "carol");
 }

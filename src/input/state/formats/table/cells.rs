@@ -109,7 +109,8 @@ impl Layout {
         };
         let found = pieces.iter().filter(is_cell).count();
         let has_digit = text.contains(|character: char| character.is_ascii_digit());
-        let is_sentence = pieces.iter().filter(|piece| piece.chars().all(char::is_lowercase)).count() > 3;
+        let words = pieces.iter().filter(|piece| piece.chars().all(char::is_lowercase)).count();
+        let is_sentence = words > 3 || (words > 1 && text.starts_with(char::is_uppercase));
         let is_pair = text.split([' ', '|']).next().is_some_and(|first| first.contains('='));
         let distinctive = self.columns.iter().filter(|column| column.meaning.is_distinctive()).count();
         let begins_as_row = pieces.first().is_some_and(|first| {
