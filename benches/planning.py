@@ -21,8 +21,8 @@ from clusters import Node, busy_cluster, transcript
 
 WORK = Path(__file__).parent.parent / "target/benches"
 CAP_SECONDS = 20
-LARGEST_FOR_CPSAT = 200_000
-"""In nodes times requests. Beyond it, no target has a ratio."""
+MOST_REQUESTS_FOR_CPSAT = {100: 50, 1000: 50, 10_000: 10}
+"""By nodes. Beyond these, no target has a ratio."""
 LOADS = {"loose": 0.3, "tight": 0.9, "infeasible": 1.1}
 """As shares of what fits. An infeasible batch is tight but for its h200 requests."""
 
@@ -52,8 +52,8 @@ def cases() -> Iterator[Case]:
         for requests in (1, 10, 50, 200):
             # 100 nodes have too few free GPUs for 200 requests of even one node each.
             yield from (Case(nodes, requests, load) for load in LOADS if requests < nodes or load == "infeasible")
-            if requests in (10, 50):
-                yield from (Case(nodes, requests, load, windows=True) for load in ("tight", "infeasible"))
+            with_windows = {10: ("tight", "infeasible"), 50: ("tight",)}.get(requests, ())
+            yield from (Case(nodes, requests, load, windows=True) for load in with_windows)
 
 
 @cache
@@ -106,7 +106,7 @@ def measured(case: Case, seed: int, with_cpsat: bool, core_only: bool) -> Measur
     plan = arguments(batches.yaml(batch), str(case), case.nodes, seed)
     run = measure.median_run(*plan, *(["--no-repairs"] if core_only else []))
     result = json.loads(run.stdout)
-    wanted = with_cpsat and case.nodes * case.requests <= LARGEST_FOR_CPSAT
+    wanted = with_cpsat and case.requests <= MOST_REQUESTS_FOR_CPSAT[case.nodes]
     rival = (cpsat.core if core_only else cpsat.plan)(cluster, batch, CAP_SECONDS) if wanted else None
     found = Measured(case, run, result, None if case.load == "infeasible" else batches.greedy(cluster, batch), rival)
     if rival and contradict(result, rival):
@@ -184,7 +184,7 @@ def main() -> None:
     WORK.mkdir(parents=True, exist_ok=True)
     chosen = [case for case in cases() if re.search(options.only, str(case))]
     plans = table("Plans, with the repairs of those that are infeasible", chosen, options)
-    conflicts = [case for case in chosen if case.load == "infeasible" and case.requests == 10]
+    conflicts = [case for case in chosen if case.load == "infeasible" and (case.nodes, case.requests) == (1000, 10)]
     table("Minimal cores, with --no-repairs", conflicts, options, core_only=True)
     growth(plans)
 

@@ -163,6 +163,11 @@ impl<'p> Placer<'p> {
                 Solved::Placed(assignment) => assignment,
                 Solved::Infeasible(needed) if is_proof => return Err(Failure::Infeasible(self.problem.names(&needed))),
                 Solved::Infeasible(_) => return Ok(End::Done),
+                // What could not be mended may yet be solved afresh.
+                Solved::Unknown if is_patch && self.best.is_none() => {
+                    failed = None;
+                    continue;
+                }
                 Solved::Unknown => return Ok(End::OutOfTime),
             };
             if !is_patch {

@@ -39,8 +39,9 @@ fn busy_lab(release: &'static str) -> Lab {
         (1..=40).map(|number| format!("dual{number:02}")).chain((1..=16).map(|number| format!("quad{number:02}")));
     let mut jobs = nodes.flat_map(|node| [node.clone(), node]).map(|node| {
         let gpus = pick(&mut rng, &[1, 1, 2, 3]);
-        let options = format!("-w {node} --gres=gpu:h200:{gpus} -c {} --mem={}G", gpus * rng.usize(2..=8), gpus * 30);
-        format!("sbatch --uid=alice -t 2-0 -o /dev/null {options} --gres-flags=enforce-binding --wrap 'sleep 9999'")
+        let options =
+            format!("-w {node} --gres=gpu:h200:{gpus} -n 1 -c {} --mem={}G", gpus * rng.usize(2..=8), gpus * 30);
+        format!("sbatch --uid=alice -t 2-0 -o /dev/null {options} --wrap 'sleep 9999'")
     });
     lab.must(&jobs.join("\n"));
     // Whatever still waits then would take part of the cluster between plan and script.
