@@ -78,9 +78,13 @@ def what_fits(case: Case, mix: list[Request], seed: int) -> dict[str, float]:
 
     def largest(gpu_type: str) -> float:
         low, high = 0.0, case.nodes / max(each.node_count for each in mix if each.gpu_type == gpu_type)
+        if case.requests >= case.nodes:
+            return 0.0
         if case.nodes > 1000:
             # A cluster of ten times the size takes about ten times as much, which saves most of the slow steps.
             guess = 10 * what_fits(replace(case, nodes=case.nodes // 10), mix, seed)[gpu_type]
+            if case.requests > 10:
+                return guess
             low, high = (0.7 * guess, 1.3 * guess) if not fits(gpu_type, 1.3 * guess) else (1.3 * guess, high)
         while high - low > 0.02 * high > 1e-6:
             low, high = (middle, high) if fits(gpu_type, middle := (low + high) / 2) else (low, middle)
@@ -183,10 +187,9 @@ def main() -> None:
     options = parser.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
     chosen = [case for case in cases() if re.search(options.only, str(case))]
-    plans = table("Plans, with the repairs of those that are infeasible", chosen, options)
     conflicts = [case for case in chosen if case.load == "infeasible" and (case.nodes, case.requests) == (1000, 10)]
     table("Minimal cores, with --no-repairs", conflicts, options, core_only=True)
-    growth(plans)
+    growth(table("Plans, with the repairs of those that are infeasible", chosen, options))
 
 
 if __name__ == "__main__":

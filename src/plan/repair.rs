@@ -91,6 +91,9 @@ fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
     let by = |levers: &[Lever], judge| {
         let mut changes = missing.iter().map(|&name| (name.to_owned(), vec![Edit::Drop])).collect_vec();
         for position in 0..changes.len() {
+            if planner.deadline.has_passed() {
+                return None;
+            }
             changes[position].1.clear();
             let so_far = apply(planner.cluster, batch, &changes);
             let mender = Mender::new(planner, &so_far, missing[position], judge)?;

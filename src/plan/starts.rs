@@ -155,7 +155,7 @@ pub(super) fn open_moments<'m, 'a: 'm>(
     let is_closed = move |stretch: &[Time]| {
         let (first, last) = (at(stretch[0]), at(stretch[stretch.len() - 1]));
         let schedule = Schedule::once(last.schedule.start, first.schedule.end);
-        if last.whole_from >= schedule.end {
+        if last.whole_from >= schedule.end || planner.deadline.has_passed() {
             return false;
         }
         let mut easiest = others.required();
