@@ -68,7 +68,7 @@ impl Arguments {
         let plan = plan.map_err(|differences| InputError::new(&source.name, text::differences(&differences)))?;
         if let Some((path, format)) = &self.export_model {
             let written = std::fs::write(path, planner.model(&batch, &plan, *format));
-            written.map_err(|error| InputError::new(&path.display().to_string(), error.to_string()))?;
+            written.map_err(|error| InputError::new(path.display().to_string(), error.to_string()))?;
         }
         match self.format {
             Format::Text => print(anstream::stdout(), &text::plan(&cluster, &plan))?,

@@ -11,6 +11,9 @@ use crate::solver::{Aim, Deadline, Question, Solved};
 /// Beyond this many kinds of node, working out what each takes is not worth a solve.
 const MOST_SOLVED: usize = 8;
 
+/// What a node offers, and to which demands.
+type Stocks = Vec<(Stock, Vec<DemandId>)>;
+
 /// Nodes of which the same can be said.
 #[derive(Debug)]
 pub(crate) struct Supply {
@@ -115,7 +118,7 @@ pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
             groups.entry(stocks).or_default().push(*node);
         }
     }
-    let supply = |(position, (stocks, nodes)): (usize, (Vec<(Stock, Vec<DemandId>)>, Vec<NodeId>))| {
+    let supply = |(position, (stocks, nodes)): (usize, (Stocks, Vec<NodeId>))| {
         let names = |ids: Vec<DemandId>| ids.into_iter().map(|id| problem.demands[id].name().to_owned()).collect();
         let stocks = stocks.into_iter().map(|(stock, ids)| (names(ids), stock)).collect();
         let worth_a_solve = position < MOST_SOLVED && problem.demands.len() > 1;
