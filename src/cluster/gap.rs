@@ -15,8 +15,9 @@ pub(crate) enum Standing {
     Conflicting,
 }
 
-/// `docs/assumptions.md` describes each, under the name that it is serialised as.
+/// `docs/rules.md` describes each, under the name that it is serialised as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Topic {
     AffinityAssumed,

@@ -103,10 +103,24 @@ impl Rule {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::Topic;
+
+    /// The parts on Slurm's rules, and on gaps.
+    fn manual() -> (&'static str, &'static str) {
+        include_str!("../../docs/rules.md").split_once("## Gaps in the state").unwrap()
+    }
+
+    #[test]
+    fn the_manual_lists_exactly_the_topics_of_gaps() {
+        let first_cells = manual().1.lines().filter_map(|line| line.strip_prefix("| `")?.split("` | ").next());
+        let mut documented: Vec<&str> = first_cells.flat_map(|cell| cell.split("`, `")).collect();
+        documented.sort_unstable();
+        assert_eq!(schemars::schema_for!(Topic).get("enum"), Some(&serde_json::json!(documented)));
+    }
 
     #[test]
     fn the_manual_lists_exactly_these_rules() {
-        let rows = include_str!("../../docs/rules.md").lines().filter_map(|line| line.strip_prefix("| `"));
+        let rows = manual().0.lines().filter_map(|line| line.strip_prefix("| `"));
         assert!(
             rows.clone().all(|row| row.split(" | ").filter(|cell| cell.len() > 2).count() == 4),
             "a row lacks its releases, meaning or remedy"

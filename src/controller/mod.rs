@@ -11,8 +11,6 @@ mod offer;
 mod order;
 mod overlap;
 mod pick;
-#[cfg(test)]
-mod recorded;
 mod sequential;
 mod sockets;
 mod states;

@@ -19,4 +19,4 @@ pub(crate) use requests::read_requests;
 pub(crate) use source::Source;
 pub(crate) use state::{Reading, STALE_AFTER, anonymize, read_state};
 #[cfg(test)]
-pub(crate) use values::{duration, ids};
+pub(crate) use values::ids;
