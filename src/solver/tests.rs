@@ -55,7 +55,7 @@ impl Sections {
                 0..=1 => {
                     let (id, end) = (self.jobs.len() + 1, NOW + pick(rng, &[2, 4, 48]) * HOUR - HOUR / 2);
                     let gres = if rng.bool() { format!("gpu:{}:1(IDX:{gpu})", kind(gpu)) } else { String::new() };
-                    writeln!(self.jobs, "JobId={id} JobName=j\n   UserId=u(1)\n   JobState=RUNNING")?;
+                    writeln!(self.jobs, "JobId={id} JobName=j\n   UserId=u(1) GroupId=u(1)\n   JobState=RUNNING")?;
                     writeln!(self.jobs, "   StartTime={} EndTime={end}\n   Partition=p", NOW - HOUR)?;
                     writeln!(self.jobs, "     Nodes={name} CPU_IDs={first}-{last} Mem=2048 GRES={gres}\n")?;
                 }

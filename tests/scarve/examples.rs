@@ -57,6 +57,14 @@ fn the_readme_shows_real_output() {
 }
 
 #[test]
+fn the_readme_shows_a_real_explanation() {
+    let readme = read("README.md");
+    let (_, shown) = readme.split_once("$ scarve explain --state examples/cluster.txt -- \\\n").unwrap();
+    let (command, output) = shown.split_once("```").unwrap().0.split_once('\n').unwrap();
+    assert_eq!(crate::support::explain(&read("examples/cluster.txt"), command, &[]).stdout, output);
+}
+
+#[test]
 fn the_same_input_gives_the_same_output() {
     assert_eq!(example("term", "script").stdout, example("term", "script").stdout);
 }
