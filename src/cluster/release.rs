@@ -25,6 +25,12 @@ impl Release {
         self >= Self(24, 5, 0)
     }
 
+    /// `MaxCPUsPerNode` shuts out `--exclusive=user` and `=mcs` too (rule `partition-limits`). 22.05 does so and 24.11
+    /// does not; the releases between are taken to be like the older.
+    pub fn caps_any_exclusive(self) -> bool {
+        self < Self(24, 11, 0)
+    }
+
     /// A typed GPU reservation also keeps untyped jobs off (rule `typed-and-untyped`).
     pub fn adds_untyped_twin(self) -> bool {
         self >= Self(25, 5, 0)

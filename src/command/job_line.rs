@@ -28,6 +28,8 @@ pub(crate) struct JobLine {
     pub gpus: Option<(Per, GpuCount)>,
     pub enforces_binding: bool,
     pub exclusive: bool,
+    /// `--exclusive=user` or `=mcs`, which stays in `rest`.
+    pub keeps_others_off: bool,
     /// The least that it accepts, so `--time-min` where that is given.
     pub time_limit: Option<Seconds>,
     pub begin: Option<Time>,

@@ -254,7 +254,7 @@ impl<'a> Submission<'a> {
         let mut cpus: usize =
             split.iter().map(|cores| per_socket.into_iter().flatten().fold(cores * threads, Ord::min)).sum();
         if let Some(cap) = caps.cpus_per_node.filter(|&cap| minds(Limit::PartitionCpus) && cap < node.cpus) {
-            cpus = if self.is_exclusive() { 0 } else { cpus.min(cap) };
+            cpus = if self.counts_every_cpu() { 0 } else { cpus.min(cap) };
         }
         cpus = if minds(Limit::Memory) { self.cpus_with_memory(node, cpus, gpus, limits) } else { cpus };
         let for_gpus = self.cpus_per_gpu().filter(|_| minds(Limit::CpusPerGpu)).unwrap_or(0) * gpus;

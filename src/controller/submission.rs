@@ -20,6 +20,11 @@ impl<'a> Submission<'a> {
         self.job.exclusive || self.partition.sharing == Sharing::Exclusive
     }
 
+    /// Whether `MaxCPUsPerNode` is compared with all of a node's CPUs, and not with those that the job needs.
+    pub fn counts_every_cpu(&self) -> bool {
+        self.is_exclusive() || (self.job.keeps_others_off && self.cluster.release.caps_any_exclusive())
+    }
+
     /// From its earliest start to the end of its time limit.
     pub fn schedule(&self) -> Schedule {
         let starts = [self.job.begin, self.reservation().map(|held| held.schedule.start)];

@@ -164,7 +164,7 @@ pub(super) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
             let caps = cpu_caps(partition);
             Rule::PartitionLimits.says(format!(
                 "{needs}{}, and partition {} has {caps}.",
-                if submission.is_exclusive() { ", exclusively" } else { "" },
+                if submission.counts_every_cpu() { ", exclusively" } else { "" },
                 partition.name
             ))
         }

@@ -67,11 +67,12 @@ impl Search<'_> {
             );
         }
         if job.exclusive {
-            let by_user = job.reservation.is_none();
+            let is_capped = submission.partition.limits.cpus_per_node.is_some();
+            let by_user = job.reservation.is_none() && !(is_capped && submission.cluster.release.caps_any_exclusive());
             edits.push(self.edit(
                 if by_user { "Keep only other users off the node" } else { "Leave out --exclusive" },
                 |new| {
-                    new.exclusive = false;
+                    (new.exclusive, new.keeps_others_off) = (false, by_user);
                     new.rest.splice(..0, by_user.then(|| "--exclusive=user".to_owned()));
                 },
             ));

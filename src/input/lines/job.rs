@@ -105,6 +105,7 @@ impl Reader<'_> {
             }
             "exclusive" => {
                 job.exclusive = value.is_empty() || value == "exclusive";
+                job.keeps_others_off = !job.exclusive;
                 return job.exclusive;
             }
             "constraint" => {

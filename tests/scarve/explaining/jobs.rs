@@ -26,6 +26,15 @@ fn exclusive_charges_memory_for_every_cpu() {
 }
 
 #[test]
+fn a_cpu_cap_shuts_out_exclusive_by_user_on_old_releases_only() {
+    let capped = |release| with_partition("MaxCPUsPerNode=8 DefMemPerCPU=1").with(|cluster| cluster.release = release);
+    assert_eq!(submit(&capped("22.05.8"), "--exclusive=user")["verdict"], "refused");
+    assert_eq!(fixes(&submit(&capped("22.05.8"), "--exclusive"))[0], "sbatch --wrap true");
+    assert_eq!(submit(&capped("24.11.5"), "--exclusive=user")["verdict"], "accepted");
+    assert_eq!(fixes(&submit(&capped("24.11.5"), "--exclusive"))[0], "sbatch --exclusive=user --wrap true");
+}
+
+#[test]
 fn each_limit_is_found_at_its_edge() {
     let plain = Transcript::with_nodes(2).text();
     let specialised = plain.replace("RealMemory=", "CPUSpecList=15,31 RealMemory=");
