@@ -284,9 +284,10 @@ impl<'a> Submission<'a> {
         match (self.memory(), self.max_memory()) {
             (Some((Per::Node, all)), Some(MemoryDefault::PerCpu(most))) if all.0.div_ceil(most.0) > cpus as u64 => 0,
             (Some((Per::Node, all)), _) => all_or_none(all),
-            // Even where memory is not tracked, a node must have one task's worth.
+            // Even where memory is not tracked, a node must have one task's worth, or on new releases one CPU's.
             (Some((Per::Cpu, each)), _) if !self.cluster.settings.tracks_memory => {
-                all_or_none(each.times(self.job.cpus_per_task.unwrap_or(1)))
+                let per_task = self.job.cpus_per_task.filter(|_| !self.cluster.release.has_revised_selector());
+                all_or_none(each.times(per_task.unwrap_or(1)))
             }
             _ if !self.cluster.settings.tracks_memory => cpus,
             (Some((Per::Gpu, each)), _) => all_or_none(each.times(if exclusive { node.gpus.len() } else { gpus })),

@@ -35,6 +35,14 @@ fn a_cpu_cap_shuts_out_exclusive_by_user_on_old_releases_only() {
 }
 
 #[test]
+fn untracked_memory_limits_only_one_cpus_share() {
+    let state = Transcript::default().text().replace("CR_CORE_MEMORY", "CR_CORE");
+    let verdict = |options: &str| explain_json(&state, &format!("sbatch {options} --wrap true"))["verdict"].clone();
+    assert_eq!(verdict("-c2 --mem-per-cpu=500G"), "accepted");
+    assert_eq!(verdict("-c2 --mem-per-cpu=501G"), "refused");
+}
+
+#[test]
 fn each_limit_is_found_at_its_edge() {
     let plain = Transcript::with_nodes(2).text();
     let specialised = plain.replace("RealMemory=", "CPUSpecList=15,31 RealMemory=");
