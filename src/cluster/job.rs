@@ -11,6 +11,7 @@ pub(crate) struct Job {
     pub array_task: Option<String>,
     pub user: String,
     pub account: Option<String>,
+    pub qos: Option<String>,
     pub partition: String,
     pub reservation: Option<String>,
     pub start: Time,
@@ -26,6 +27,8 @@ pub(crate) struct JobShare {
     pub node: NodeId,
     pub cores: CoreSet,
     pub gpus: GpuSet,
+    /// Those of `gpus` of which it has only shards or a part under MPS.
+    pub shared_gpus: GpuSet,
     pub memory: Megabytes,
 }
 

@@ -1,5 +1,6 @@
 //! A cluster at one moment: nodes, jobs, reservations, and the settings that shape them.
 
+mod accounting;
 mod census;
 mod gap;
 pub(crate) mod hostlist;
@@ -12,14 +13,16 @@ mod reservation;
 mod rule;
 mod settings;
 pub(crate) mod time;
+mod topology;
 mod unseen;
 mod worlds;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+pub(crate) use accounting::{Accounting, Association, Directory, JobLimits, Qos, TresAmounts};
 use census::Census;
 pub(crate) use gap::{Gap, Standing, Topic};
 pub(crate) use id_set::{CoreSet, GpuSet, IdSet};
@@ -29,8 +32,9 @@ pub(crate) use node::{Affinity, Gpu, GpuType, Node, Restricted, Unstated, Wiring
 pub(crate) use release::Release;
 pub(crate) use reservation::{Access, Comment, Extent, Flag, GpuCount, Reservation, Trimmings};
 pub(crate) use rule::{Rule, Warning};
-pub(crate) use settings::{Consumable, Defaults, Limits, MemoryDefault, Partition, Settings, Sharing};
+pub(crate) use settings::{Consumable, Defaults, Limits, MemoryDefault, Partition, PartitionAccess, Settings, Sharing};
 pub(crate) use time::{Clock, Recurrence, Schedule, Seconds, Time};
+pub(crate) use topology::{Network, Topology};
 pub(crate) use unseen::{Missing, Unseen};
 pub(crate) use worlds::{Hidden, Holding};
 
@@ -42,6 +46,9 @@ pub(crate) struct Cluster {
     pub settings: Settings,
     pub nodes: Nodes,
     pub partitions: Vec<Partition>,
+    /// Empty where the network is flat.
+    pub topologies: Vec<Topology>,
+    pub accounting: Arc<Accounting>,
     pub jobs: Vec<Job>,
     pub reservations: Vec<Reservation>,
     /// What its sources left open or disagreed on.
@@ -139,6 +146,8 @@ impl Cluster {
             job_ends: OnceLock::new(),
             nodes,
             partitions: Vec::new(),
+            topologies: Vec::new(),
+            accounting: Arc::default(),
             jobs: Vec::new(),
             reservations: Vec::new(),
             gaps: Vec::new(),
@@ -150,6 +159,8 @@ impl Cluster {
     pub fn rebuilt(&self, jobs: Vec<Job>, reservations: Vec<Reservation>) -> Self {
         let mut cluster = Self {
             partitions: self.partitions.clone(),
+            topologies: self.topologies.clone(),
+            accounting: Arc::clone(&self.accounting),
             gaps: self.gaps.clone(),
             anonymized: self.anonymized,
             ..Self::new(self.name.clone(), self.release, self.clock.clone(), self.settings.clone(), self.nodes.clone())

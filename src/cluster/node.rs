@@ -42,6 +42,8 @@ pub(crate) struct Gpu {
     pub affinity: Affinity,
     /// Which of the node's gres.conf lines defines it, counted from 0 (rule `gres-lines`).
     pub line: usize,
+    /// How many of the node's `gres/shard` are parts of it.
+    pub shards: usize,
 }
 
 /// How much is known about the GPUs beyond their number and types.
@@ -57,6 +59,10 @@ pub(crate) struct Wiring {
     pub linked: bool,
     /// Neither `Type=` nor `Cores=`: Slurm reserves a number of GPUs, but no devices.
     pub count_only: bool,
+    /// The node is powered down, and nothing shows that the controller knows its devices before it boots.
+    pub unknown_until_boot: bool,
+    /// The node has `gres/mps`.
+    pub has_mps: bool,
 }
 
 /// `RestrictedCoresPerGPU`: cores that only work with GPUs may use.
@@ -94,6 +100,10 @@ pub(crate) struct Node {
     pub weight: u32,
     /// As Slurm prints it, such as `MIXED+DRAIN`.
     pub state: String,
+    /// Why it is drained or down, without the `[root@time]` that Slurm adds.
+    pub reason: Option<String>,
+    /// The user whose jobs have the node to themselves, by `ExclusiveUser` or `--exclusive=user`.
+    pub owner: Option<String>,
     /// Neither drained, down nor silent.
     pub available: bool,
     /// The node reports use that no listed job accounts for, so what is free on it is not known.

@@ -11,6 +11,8 @@ pub(crate) struct Reservation {
     pub schedule: Schedule,
     pub nodes: Vec<NodeId>,
     pub extent: Extent,
+    /// `gres/shard`, over all nodes.
+    pub shards: usize,
     pub flags: BTreeSet<Flag>,
     pub access: Access,
     pub partition: Option<String>,

@@ -35,6 +35,14 @@ pub(crate) struct Settings {
     pub submit_plugins: Option<String>,
     /// `AccountingStorageTRES`, in lower case. A GPU can be reserved only under a name listed here.
     pub tracked: Vec<String>,
+    /// `AccountingStorageType` is slurmdbd. `None` if the state does not say.
+    pub has_slurmdbd: Option<bool>,
+    /// `OverTimeLimit`, unless it is 0. `UNLIMITED` is a year.
+    pub over_time_limit: Option<Seconds>,
+    /// `SelectTypeParameters`, word by word as slurm.conf takes them.
+    pub select_parameters: Vec<String>,
+    /// The statements of gres.conf in order, each on one line and without comments. Empty if the state lacks it.
+    pub gres_conf: Vec<String>,
     /// Whether every node is listed, so that a core's place in the cluster-wide numbering is known.
     pub all_nodes_listed: bool,
     /// `PrivateData` keeps reservations from ordinary users.
@@ -124,14 +132,29 @@ pub(crate) enum Sharing {
     Force,
 }
 
+/// Who may submit to a partition. An empty list keeps nobody out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct PartitionAccess {
+    pub allow_groups: Vec<String>,
+    pub allow_accounts: Vec<String>,
+    pub deny_accounts: Vec<String>,
+    pub allow_qos: Vec<String>,
+    pub deny_qos: Vec<String>,
+    pub root_only: bool,
+    /// `DisableRootJobs`.
+    pub denies_root: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Partition {
     pub name: String,
     pub nodes: IdSet<NodeId>,
     pub is_default: bool,
     pub is_up: bool,
-    /// No `AllowGroups`, `AllowAccounts` or `DenyAccounts` keeps anyone out.
-    pub open_to_all: bool,
+    pub is_hidden: bool,
+    pub access: PartitionAccess,
+    /// `ExclusiveUser`, which newer releases print as `Exclusive=USER`.
+    pub exclusive_user: bool,
     pub defaults: Defaults,
     pub sharing: Sharing,
     pub jobs_per_core: usize,
@@ -142,4 +165,19 @@ pub(crate) struct Partition {
     pub consumable: Option<Consumable>,
     pub qos: Option<String>,
     pub priority_tier: usize,
+    /// What happens to its jobs when they are preempted, in upper case. `None` is the cluster's `PreemptMode`.
+    pub preempt_mode: Option<String>,
+    pub grace_time: Option<Seconds>,
+    /// Its own `OverTimeLimit`, which may be 0. `UNLIMITED` is a year.
+    pub over_time_limit: Option<Seconds>,
+    /// The name of its [`Topology`](super::Topology), if that is not the default one.
+    pub topology: Option<String>,
+    /// The keys and values after `PartitionName=` with which slurm.conf would define it as it is now.
+    pub conf: Vec<(String, String)>,
+}
+
+impl Partition {
+    pub fn is_open_to_all(&self) -> bool {
+        self.access == PartitionAccess { denies_root: self.access.denies_root, ..PartitionAccess::default() }
+    }
 }

@@ -9,6 +9,7 @@ pub(crate) struct JobLine {
     pub origin: Origin,
     pub user: Option<String>,
     pub account: Option<String>,
+    pub qos: Option<String>,
     pub partitions: Vec<String>,
     pub reservation: Option<String>,
     pub required_nodes: Vec<NodeId>,

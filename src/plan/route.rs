@@ -189,7 +189,7 @@ fn home_partition<'a>(cluster: &'a Cluster, demand: &Demand<'_>, nodes: &[NodeId
     }
     cluster.partitions.iter().min_by_key(|partition| {
         let lacking = nodes.iter().filter(|&&node| !partition.nodes.contains(node)).count();
-        (lacking, !partition.is_up, !partition.open_to_all, !partition.is_default)
+        (lacking, !partition.is_up, !partition.is_open_to_all(), !partition.is_default)
     })
 }
 

@@ -118,7 +118,7 @@ impl Search<'_> {
         let others =
             cluster.partitions.iter().filter(has_nodes).filter(|partition| !named.is_empty() || partition.is_default);
         let others = others
-            .sorted_by_key(|partition| (!partition.is_default, !partition.open_to_all))
+            .sorted_by_key(|partition| (!partition.is_default, !partition.is_open_to_all()))
             .take(3)
             .map(|partition| partition.name.clone());
         let is_all = matches!(line.nodes, Some((_, NodeList::All)));

@@ -89,8 +89,11 @@ impl Search<'_> {
             job.tasks_per_socket.map(|_| self.edit("Leave out --ntasks-per-socket", |new| new.tasks_per_socket = None)),
         );
         edits.extend(self.other_feature());
-        let others =
-            self.cluster.partitions.iter().filter(|other| other.name != submission.partition.name && other.open_to_all);
+        let others = self
+            .cluster
+            .partitions
+            .iter()
+            .filter(|other| other.name != submission.partition.name && other.is_open_to_all());
         let mut others = others.map(|other| {
             self.edit(format!("Send it to partition {}", other.name), |new| new.partitions = vec![other.name.clone()])
         });

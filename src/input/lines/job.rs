@@ -138,10 +138,11 @@ impl Reader<'_> {
                     _ => YEAR,
                 });
             }
-            "begin" | "uid" | "account" => {
+            "begin" | "uid" | "account" | "qos" => {
                 match name {
                     "begin" => job.begin = Some(self.time(value, &invalid)),
                     "uid" => job.user = Some(value.to_owned()),
+                    "qos" => job.qos = Some(value.to_owned()),
                     _ => job.account = Some(value.to_owned()),
                 }
                 return false;

@@ -58,6 +58,7 @@ fn read(record: &QueuedJob, id: &str, cluster: &Cluster) -> JobLine {
         },
         user: record.field("UserId").and_then(|user| user.split('(').next()).map(str::to_owned),
         account: text("Account"),
+        qos: text("QOS"),
         partitions: record.field("Partition").into_iter().flat_map(|list| list.split(',')).map(str::to_owned).collect(),
         reservation: text("Reservation"),
         required_nodes: nodes("ReqNodeList"),

@@ -152,6 +152,7 @@ impl JobReader<'_> {
         let (shares, placed) = self.shares(entry, by_core, &mut odd.absent_nodes, &mut has_unnumbered_gpus)?;
         let number = name.value.split(['_', '+']).next().unwrap_or_default();
         let job = Job {
+            qos: None,
             id: JobId::new(name.parse(|id| number.parse().map_err(|_| format!("`{id}` is not a job id")))?),
             user: entry.text("UserId").and_then(|user| user.split('(').next()).unwrap_or("unknown").to_owned(),
             account: entry.text("Account").map(str::to_owned),
@@ -248,7 +249,7 @@ impl JobReader<'_> {
         for (position, &node) in rest.iter().enumerate() {
             let held = gpus.as_ref().map(|gpus| (self.cluster.nodes[node].usable_cores(), gpus[position].clone()));
             let (cores, gpus) = held.unwrap_or_default();
-            shares.push(JobShare { node, cores, gpus, memory });
+            shares.push(JobShare { node, cores, gpus, shared_gpus: GpuSet::default(), memory });
         }
         let placed = if gpus.is_some() { shares.len() } else { placed };
         Ok((shares, placed))
@@ -281,6 +282,7 @@ impl JobReader<'_> {
             gpus.add(&of_type.without(&self.cluster.held_by_jobs(id, |_, _| true).gpus).lowest(count));
         }
         Ok((!is_bound && !cores.is_empty() && !used.unplaced_shares).then_some(JobShare {
+            shared_gpus: GpuSet::default(),
             node: id,
             cores,
             gpus,

@@ -159,6 +159,8 @@ fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
             gpus: !entry.has("Gres"),
         },
         outside_topology: false,
+        reason: None,
+        owner: None,
     })
 }
 

@@ -109,7 +109,6 @@ fn add_from_nodes(cluster: &mut Cluster, nodes: &[Entry<'_>], findings: &mut Fin
                 let partition = implied.entry(name).or_insert_with(|| Partition {
                     name: name.into(),
                     is_up: true,
-                    open_to_all: true,
                     jobs_per_core: 1,
                     ..Partition::default()
                 });
@@ -141,7 +140,6 @@ fn read(entry: &Entry<'_>, nodes: IdSet<NodeId>) -> Result<Partition, InputError
         nodes,
         is_default: entry.text("Default") == Some("YES"),
         is_up: entry.text("State").is_none_or(|state| state == "UP"),
-        open_to_all: ["AllowGroups", "AllowAccounts"].iter().all(|key| entry.text(key) == Some("ALL")),
         defaults: defaults(entry)?,
         sharing: match mode {
             _ if mode == "EXCLUSIVE" || entry.text("Exclusive") == Some("NODE") => Sharing::Exclusive,
@@ -154,6 +152,7 @@ fn read(entry: &Entry<'_>, nodes: IdSet<NodeId>) -> Result<Partition, InputError
         consumable: entry.text("SelectTypeParameters").and_then(consumable),
         qos: entry.text("QoS").map(str::to_owned),
         priority_tier: entry.optional("PriorityTier", values::count)?.unwrap_or(1),
+        ..Partition::default()
     })
 }
 

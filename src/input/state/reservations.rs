@@ -120,6 +120,7 @@ fn read(cluster: &Cluster, entry: &Entry<'_>, nodes: Vec<NodeId>) -> Result<Rese
             recurrence: flags.clone().find_map(Recurrence::named),
         },
         extent: extent(cluster, entry, &nodes)?,
+        shards: 0,
         nodes,
         flags: flags.filter_map(Flag::named).collect(),
         access: Access { users: entry.list("Users"), accounts: entry.list("Accounts"), groups: entry.list("Groups") },

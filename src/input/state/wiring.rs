@@ -89,6 +89,8 @@ impl<'c, 'a> Wirer<'c, 'a> {
             affinity_assumed: is_open || probe.as_ref().is_some_and(|probe| probe.is_borrowed),
             lines_unknown: from_file.is_none() && !detected && kinds.iter().any(|kind| kind.count > 1),
             detected,
+            unknown_until_boot: false,
+            has_mps: false,
             linked: probe.as_ref().map_or(detected, |probe| probe.linked) || lines.iter().any(|line| line.linked),
             count_only: !has_cores
                 && !is_open
@@ -238,7 +240,10 @@ fn as_listed(node: &Node, kinds: &[Kind], lines: &[&GpuLine<'_>]) -> Option<Vec<
         for (line, number) in own.into_iter().zip(&mut line_numbers) {
             let affinity = node.sockets_of(&on_node(node, line.cores.clone().unwrap_or_default()).ok()?);
             covered.add(&affinity);
-            gpus.extend(std::iter::repeat_n(Gpu { kind: kind.kind.clone(), affinity, line: number }, line.count));
+            gpus.extend(std::iter::repeat_n(
+                Gpu { kind: kind.kind.clone(), affinity, line: number, shards: 0 },
+                line.count,
+            ));
         }
         // A node that has not registered yet shows no sockets.
         if !kind.sockets.is_empty() && covered != kind.sockets {
@@ -272,7 +277,7 @@ fn inferred(kinds: &[Kind], instead: Option<Affinity>) -> Vec<Gpu> {
             let affinity: Affinity = sockets.iter().copied().skip(first).take((next - first).max(1)).collect();
             let line =
                 gpus.last().map_or(0, |last| last.line + usize::from(last.kind != *kind || last.affinity != affinity));
-            gpus.push(Gpu { kind: kind.clone(), affinity, line });
+            gpus.push(Gpu { kind: kind.clone(), affinity, line, shards: 0 });
         }
     }
     gpus

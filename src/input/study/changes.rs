@@ -90,6 +90,7 @@ fn maintenance(section: &Section<'_>, cluster: &Cluster) -> Result<Reservation, 
         return Err(section.error("duration", "must be more than 0"));
     }
     Ok(Reservation {
+        shards: 0,
         trimmings: Default::default(),
         name: requests::name(&section.name).map_err(|cause| section.error("", cause))?,
         schedule: Schedule::once(start, start + length),

@@ -135,6 +135,7 @@ fn node(section: &Section<'_>) -> Result<Node, InputError> {
         requests::name(name).map_err(|cause| section.error("gpus", cause))?;
     }
     let gpu = |(line, (kind, socket)): (usize, (&GpuType, usize))| Gpu {
+        shards: 0,
         kind: kind.clone(),
         affinity: [SocketId::new(socket)].into_iter().collect(),
         line,
@@ -160,6 +161,8 @@ fn node(section: &Section<'_>) -> Result<Node, InputError> {
         busy_gpus: None,
         unstated: Default::default(),
         outside_topology: false,
+        reason: None,
+        owner: None,
     })
 }
 
