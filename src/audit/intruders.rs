@@ -28,7 +28,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             );
         }
         let jobs = intruders.iter().map(|(job, _)| *job).unique_by(|job| job.id).collect_vec();
-        let Some(last) = jobs.iter().map(|job| job.end).max() else { continue };
+        let Some(last) = jobs.iter().map(|job| last_moment(cluster, job)).max() else { continue };
         let nodes: IdSet<NodeId> = intruders.iter().map(|(_, share)| share.node).collect();
         let message = format!(
             "{} is overrun on {} by {} from outside it, until {}. Its own jobs wait that long.",
@@ -39,7 +39,9 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         );
         let was_allowed = held.has(Flag::Maintenance) || (held.has(Flag::IgnoreJobs) && held.comment.is_none());
         let severity = if was_allowed { Severity::Warning } else { Severity::Error };
-        let finding = Finding::new(Rule::ExtensionIgnoresReservations, severity, &held.name, message)
+        let is_overtime = jobs.iter().all(|job| job.end < start + MINUTE);
+        let rule = if is_overtime { Rule::OverTimeLimit } else { Rule::ExtensionIgnoresReservations };
+        let finding = Finding::new(rule, severity, &held.name, message)
             .also_about(sole(jobs.iter().map(|job| job.id)))
             .shown_by([auditor.describe(held), format!("In the way: {}.", describe_jobs(jobs.iter().copied(), clock))]);
         log.add(finding, || {
@@ -57,11 +59,16 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     }
 }
 
+/// A job that is past its time limit already may use all of `OverTimeLimit`.
+fn last_moment(cluster: &Cluster, job: &Job) -> Time {
+    if job.end <= cluster.now() { job.end + cluster.overtime(job) } else { job.end }
+}
+
 fn intrudes(cluster: &Cluster, held: &Reservation, start: Time, job: &Job, share: &JobShare) -> bool {
     let own = job.reservation.as_deref().and_then(|name| cluster.reservation(name));
     // A job ends with its own reservation. If that overlaps this one, the fault lies there.
-    let end =
-        own.filter(|own| !own.has(Flag::Flex)).map_or(job.end, |own| job.end.min(own.current(&cluster.clock).end));
+    let own_end = own.filter(|own| !own.has(Flag::Flex)).map(|own| own.current(&cluster.clock).end);
+    let end = own_end.into_iter().fold(last_moment(cluster, job), Ord::min);
     let may_overlap = |one: &Reservation| one.has(Flag::Overlap) || one.has(Flag::Maintenance);
     // Time limits are whole minutes, so a capped job can be a little over.
     if end < start + MINUTE || job.runs_in(&held.name) || own.is_some_and(|own| may_overlap(own) || may_overlap(held)) {

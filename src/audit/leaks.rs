@@ -10,7 +10,7 @@ use crate::controller::{Controller, describe_jobs};
 use crate::plan::existing::possible_holdings;
 use crate::plan::{Enforced, gpu_enforcement};
 use crate::replace::Keep;
-use crate::request::{Locality, Request};
+use crate::request::Request;
 
 /// Prints a GPU line of gres.conf once for each device in its `File=...[0-3,6]`, and any other line as it is.
 const SPLIT_LINES: &str = r#"!/^ *#/ && /Name=gpu/ && match($0, /File=[^ \t]*\[[0-9,-]+\]/) { head = substr($0, 1, RSTART + RLENGTH - 2); tail = substr($0, RSTART + RLENGTH); list = head; sub(/.*\[/, "", list); sub(/\[[^[]*$/, "", head); n = split(list, spans, ","); for (s = 1; s <= n; s++) { m = split(spans[s], ends, "-"); for (i = ends[1] + 0; i <= ends[m] + 0; i++) { line = head i tail; sub(/Count=[0-9]+/, "", line); print line } } next } { print }"#;
@@ -41,7 +41,8 @@ fn tres(held: &Reservation) -> String {
 
 fn on_node(cluster: &Cluster, held: &Reservation, node: NodeId) -> Vec<(Severity, Warning)> {
     let (enforced, leak) = gpu_enforcement(cluster, node, &held.name, &[Controller::new(cluster, [node])]);
-    let severity = if enforced == Enforced::No { Severity::Warning } else { Severity::Info };
+    let is_blind = cluster.nodes[node].wiring.unknown_until_boot;
+    let severity = if enforced == Enforced::No || is_blind { Severity::Warning } else { Severity::Info };
     // A doubt that a neighbour casts is reported once, for that neighbour.
     let mut leaks =
         Vec::from_iter(leak.filter(|leak| leak.rule != Rule::GpuHoldByRelease).map(|leak| (severity, leak)));
@@ -77,19 +78,15 @@ fn fixes(auditor: Auditor<'_>, held: &Reservation, rule: Rule) -> Vec<Remedy> {
     let remake = |request: &Request| {
         auditor.remake(request.clone(), Keep::Nodes).or_else(|| auditor.remake_over_jobs(request.clone()))
     };
-    let is_spelling = rule == Rule::GpuHoldByRelease || (rule == Rule::TypedAndUntyped && !tres(held).contains(':'));
+    let is_spelling = matches!(rule, Rule::GpuHoldByRelease | Rule::SharedGpus)
+        || (rule == Rule::TypedAndUntyped && !tres(held).contains(':'));
     let respelled = is_spelling.then(|| remake(&request)).flatten().filter(|remade| {
         remade.placed.placements.iter().all(|made| made.leak.as_ref().is_none_or(|leak| leak.rule != rule))
     });
-    let respelled =
-        respelled.map(|remade| remade.called(format!("Make {} again, naming both the type and gres/gpu.", held.name)));
-    let mut whole = request;
-    (whole.shape.whole_node, whole.shape.locality) = (true, Locality::default());
-    let whole = respelled.is_none().then(|| remake(&whole)).flatten().map(|remade| {
-        remade
-            .called(format!("Give {} its nodes whole, which holds on any release.", held.name))
-            .with_effect("Nobody else can use the rest of them.")
-    });
+    let how =
+        if rule == Rule::SharedGpus { "with the shards of its GPUs" } else { "naming both the type and gres/gpu" };
+    let respelled = respelled.map(|remade| remade.called(format!("Make {} again, {how}.", held.name)));
+    let whole = respelled.is_none().then(|| auditor.made_whole(held)).flatten();
     [respelled, of_settings(cluster, held, rule), whole].into_iter().flatten().collect()
 }
 

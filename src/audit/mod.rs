@@ -7,6 +7,7 @@ mod intruders;
 mod leaks;
 mod memory;
 mod nodes;
+mod owners;
 mod queue;
 mod remake;
 mod sharing;
@@ -20,7 +21,7 @@ use crate::request::Batch;
 use crate::solver::Deadline;
 
 /// The rules that findings cite, in the order in which they are shown.
-pub(crate) const RULES: [Rule; 19] = [
+pub(crate) const RULES: [Rule; 32] = [
     Rule::ExtensionIgnoresReservations,
     Rule::DoubleBooked,
     Rule::WholeOverPartial,
@@ -28,17 +29,30 @@ pub(crate) const RULES: [Rule; 19] = [
     Rule::InfiniteIsAYear,
     Rule::ExpiryKills,
     Rule::NodeState,
+    Rule::PartitionAccess,
+    Rule::PartitionIsALabel,
+    Rule::PartitionLimits,
+    Rule::AccountingLimits,
+    Rule::ExclusivePartition,
+    Rule::ExclusiveUser,
+    Rule::TopologySpan,
+    Rule::JobShape,
+    Rule::OverTimeLimit,
     Rule::MemoryNotHeld,
     Rule::GpuHoldByRelease,
     Rule::GresLines,
     Rule::TypedAndUntyped,
     Rule::GpuCountOnly,
+    Rule::SharedGpus,
+    Rule::LayoutUnknown,
     Rule::OversubscribeInside,
     Rule::Drift,
     Rule::StrandedGpus,
     Rule::NodeOutsideTopology,
     Rule::ExclusiveMultipliesMemory,
     Rule::AbsentFeature,
+    Rule::SharedNode,
+    Rule::AccessUnknown,
     Rule::PullForward,
 ];
 
@@ -170,6 +184,7 @@ impl<'a> Auditor<'a> {
             clashes::check,
             expiry::check,
             nodes::check,
+            owners::check,
             memory::check,
             leaks::check,
             sharing::check,

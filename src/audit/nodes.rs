@@ -11,7 +11,8 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let is_being_mended = |node: NodeId| {
         cluster.reservations_on(node).any(|other| other.has(Flag::Maintenance) && auditor.is_active(other))
     };
-    for held in auditor.working() {
+    // Root's reservation on a drained node is how a site fences it.
+    for held in auditor.working().filter(|held| !held.access.is_root_only()) {
         let lost = held.nodes.iter().copied().filter(|&node| !cluster.nodes[node].available && !is_being_mended(node));
         let lost: IdSet<NodeId> = lost.collect();
         if lost.is_empty() {
@@ -39,7 +40,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
 }
 
 pub(super) fn states(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<String> {
-    let by_state = nodes.iter().into_group_map_by(|&node| &cluster.nodes[node].state).into_iter().sorted();
+    let by_state = nodes.iter().into_group_map_by(|&node| cluster.nodes[node].describe_state()).into_iter().sorted();
     by_state.map(|(state, nodes)| format!("The state of {} is {state}.", cluster.nodes.hostlist(nodes))).collect()
 }
 

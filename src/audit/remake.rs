@@ -9,7 +9,7 @@ use crate::command::{Command, Constraint, Remedy, Upkeep};
 use crate::export;
 use crate::plan::{Extras, Outcome, Placed, Planner};
 use crate::replace::{Keep, Replacer};
-use crate::request::{Batch, Length, Objective, Request};
+use crate::request::{Batch, Length, Locality, Objective, Request};
 
 /// One hard fix must leave time for the others.
 const SHARE_FOR_ONE_FIX: f64 = 0.3;
@@ -135,6 +135,15 @@ impl Auditor<'_> {
         let request = Request { nodes: request.nodes.map(|nodes| nodes.without(troubled)), ..request };
         let has_enough = request.allowed_nodes(self.cluster).len() >= held.nodes.len();
         has_enough.then(|| self.moved_as(held, request, Keep::Most))?
+    }
+
+    /// Whole nodes hold on any site and release.
+    pub(super) fn made_whole(self, held: &Reservation) -> Option<Remedy> {
+        let mut whole = self.request_for(held).filter(|_| !held.is_whole())?;
+        (whole.shape.whole_node, whole.shape.locality) = (true, Locality::default());
+        let remade = self.remake(whole.clone(), Keep::Nodes).or_else(|| self.remake_over_jobs(whole))?;
+        let remedy = remade.called(format!("Give {} its nodes whole, which holds on any release.", held.name));
+        Some(remedy.with_effect("Nobody else can use the rest of them."))
     }
 
     pub(super) fn moved_as(self, held: &Reservation, request: Request, keep: Keep) -> Option<Remedy> {

@@ -99,6 +99,12 @@ impl Accounting {
     }
 }
 
+impl Qos {
+    pub fn has_flag(&self, flag: &str) -> bool {
+        self.flags.iter().any(|other| other == flag)
+    }
+}
+
 impl Directory {
     /// `None` if the group was not looked up.
     pub fn is_member(&self, user: &str, group: &str) -> Option<bool> {

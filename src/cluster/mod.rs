@@ -12,6 +12,7 @@ mod release;
 mod reservation;
 mod rule;
 mod settings;
+mod spans;
 pub(crate) mod time;
 mod topology;
 mod unseen;
@@ -264,6 +265,20 @@ impl Cluster {
 
     pub fn default_partition(&self) -> Option<&Partition> {
         self.partitions.iter().find(|partition| partition.is_default)
+    }
+
+    /// Whether a reservation of cores is rounded up to whole sockets wherever it is made (rule `cores-not-cpus`).
+    pub fn reserves_sockets(&self) -> bool {
+        let is_by_socket = |partition| self.consumable(Some(partition)) == Consumable::Socket;
+        self.release.reserves_gpus()
+            && self.settings.consumable == Consumable::Socket
+            && self.partitions.iter().all(is_by_socket)
+    }
+
+    /// How long after its end a job may go on running (rule `over-time-limit`).
+    pub fn overtime(&self, job: &Job) -> Seconds {
+        let own = self.partition(&job.partition).and_then(|partition| partition.over_time_limit);
+        own.or(self.settings.over_time_limit).unwrap_or(Seconds(0))
     }
 
     /// A partition's own setting overrides the cluster's.

@@ -21,6 +21,17 @@ impl GpuType {
         self.0.is_some()
     }
 
+    /// Whether it names a MIG profile, such as `1g.10gb` or `nvidia_a100_3g.39gb`, and so a slice of a GPU.
+    pub fn is_mig(&self) -> bool {
+        let name = self.0.as_deref().unwrap_or_default().to_lowercase();
+        let is_digit = |character: char| character.is_ascii_digit();
+        name.match_indices('g').any(|(at, _)| {
+            let size = name[at + 1..].strip_prefix(['.', '_', '-']).filter(|size| size.starts_with(is_digit));
+            name[..at].ends_with(is_digit)
+                && size.is_some_and(|size| size.trim_start_matches(is_digit).starts_with("gb"))
+        })
+    }
+
     /// `4 h200`, or `4 GPUs` where there is no type.
     pub fn counted(&self, count: usize) -> String {
         format!("{count} {}", self.0.as_deref().unwrap_or(if count == 1 { "GPU" } else { "GPUs" }))
@@ -42,7 +53,7 @@ pub(crate) struct Gpu {
     pub affinity: Affinity,
     /// Which of the node's gres.conf lines defines it, counted from 0 (rule `gres-lines`).
     pub line: usize,
-    /// How many of the node's `gres/shard` are parts of it.
+    /// How many of the node's `gres/shard` or `gres/mps` are parts of it.
     pub shards: usize,
 }
 
@@ -130,6 +141,28 @@ impl Node {
         self.state.contains("POWER")
     }
 
+    /// The controller has refused the node's hardware, and only a change to the configuration mends that.
+    pub fn is_invalid(&self) -> bool {
+        self.state.contains("INVAL")
+    }
+
+    /// It is unavailable, and comes back with nobody doing anything.
+    pub fn is_returning(&self) -> bool {
+        let lasts = ["DOWN", "DRAIN", "FAIL", "INVAL", "FUTURE"];
+        !self.state.split('+').any(|word| lasts.iter().any(|lasting| word.starts_with(lasting)))
+    }
+
+    /// Its state, with the reason that was given for it.
+    pub fn describe_state(&self) -> String {
+        self.reason.as_ref().map_or(self.state.clone(), |reason| format!("{} (Reason: {reason})", self.state))
+    }
+
+    /// The resource through which jobs share its GPUs, if it has one (rule `shared-gpus`).
+    pub fn sharing_tres(&self) -> Option<&'static str> {
+        let name = if self.wiring.has_mps { "gres/mps" } else { "gres/shard" };
+        (self.wiring.has_mps || self.gpus.iter().any(|gpu| gpu.shards > 0)).then_some(name)
+    }
+
     /// Resuming such a node makes it available at once.
     pub fn is_only_drained(&self) -> bool {
         let harmless = ["IDLE", "MIXED", "ALLOCATED", "DRAIN", "RESERVED", "PLANNED"];
@@ -139,6 +172,7 @@ impl Node {
     /// As it would be if it were up and nothing ran on it.
     pub fn make_idle(&mut self) {
         (self.state, self.available, self.unlisted_use, self.busy_gpus) = ("IDLE".into(), true, false, None);
+        (self.reason, self.owner) = (None, None);
     }
 
     pub fn usable_memory(&self) -> Megabytes {
@@ -256,14 +290,20 @@ impl Node {
         sockets.len() <= 1 && affinities.all(|near| near.is_empty() || near.meets(&sockets))
     }
 
-    /// The GPUs outside `gpus` that have no usable core near them outside `cores`.
+    /// Whether GPUs could be stranded with nothing reserved.
+    pub fn may_lack_cores(&self) -> bool {
+        self.cores_per_socket < self.gpus.len() + self.specialised_cores.len()
+    }
+
+    /// The GPUs outside `gpus` beyond the usable cores near them outside `cores`, since each needs a core to drive it.
     pub fn stranded_gpus(&self, cores: &CoreSet, gpus: &GpuSet) -> usize {
-        let left = self.usable_cores().without(cores);
-        if self.sockets_of(&left).len() == self.sockets {
+        let spare_gpus = self.gpus.len().saturating_sub(gpus.len());
+        if cores.len() + self.specialised_cores.len() + spare_gpus <= self.cores_per_socket {
             return 0;
         }
-        let starved = self.neighbourhoods().into_iter().filter(|(_, near)| near.is_subset(cores));
-        starved.map(|(group, _)| group.without(gpus).len()).sum()
+        let beyond =
+            |(group, near): (GpuSet, CoreSet)| group.without(gpus).len().saturating_sub(near.without(cores).len());
+        self.neighbourhoods().into_iter().map(beyond).sum()
     }
 }
 

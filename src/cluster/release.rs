@@ -21,6 +21,12 @@ impl Release {
         self >= Self(23, 11, 0)
     }
 
+    /// `AllowAccounts` and `DenyAccounts` cover the accounts below those listed, and count only where associations are
+    /// enforced (rule `partition-access`).
+    pub fn lists_accounts_by_association(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
     pub fn has_user_delete(self) -> bool {
         self >= Self(24, 5, 0)
     }

@@ -91,6 +91,10 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    pub fn is_root_only(&self) -> bool {
+        self.users == ["root"]
+    }
+
     /// Each list under its key in a request file.
     pub fn lists(&self) -> [(&'static str, &[String]); 3] {
         [("users", &self.users), ("accounts", &self.accounts), ("groups", &self.groups)]

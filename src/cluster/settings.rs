@@ -1,6 +1,6 @@
 //! The parts of slurm.conf that decide what a reservation gets.
 
-use super::{GpuType, IdSet, Megabytes, NodeId, Seconds};
+use super::{GpuType, IdSet, Megabytes, NodeId, Release, Seconds};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -58,9 +58,28 @@ impl Settings {
         format!("{}/{file}", folder.map_or("/etc/slurm", |(folder, _)| folder))
     }
 
+    fn enforces(&self, words: &[&str]) -> bool {
+        self.accounting_enforces.iter().any(|word| word == "all" || words.contains(&word.as_str()))
+    }
+
     /// Whether the limits of a QOS or an association bind jobs.
     pub fn enforces_limits(&self) -> bool {
-        self.accounting_enforces.iter().any(|word| matches!(word.as_str(), "limits" | "safe" | "all"))
+        self.enforces(&["limits", "safe"])
+    }
+
+    /// Whether a job needs an association, which most other words of `AccountingStorageEnforce` imply.
+    pub fn enforces_associations(&self) -> bool {
+        self.enforces(&["associations", "limits", "qos", "safe", "wckeys"])
+    }
+
+    /// Whether a job's QOS must be one of its association's.
+    pub fn enforces_qos(&self) -> bool {
+        self.enforces(&["qos"])
+    }
+
+    /// Whether the selector can give out part of a node.
+    pub fn shares_nodes(&self) -> bool {
+        matches!(self.selector.as_str(), "select/cons_tres" | "select/cons_res")
     }
 
     pub fn has_parameter(&self, word: &str) -> bool {
@@ -68,7 +87,11 @@ impl Settings {
     }
 
     pub fn tracks(&self, kind: &GpuType) -> bool {
-        self.tracked.contains(&kind.tres().to_lowercase())
+        self.tracks_tres(&kind.tres())
+    }
+
+    pub fn tracks_tres(&self, name: &str) -> bool {
+        self.tracked.iter().any(|tracked| tracked.eq_ignore_ascii_case(name))
     }
 
     /// A type that accounting does not track cannot be named, so such GPUs are reserved without it.
@@ -177,6 +200,20 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
+    /// Whether ordinary jobs that name no reservation start in it.
+    pub fn takes_outsiders(&self) -> bool {
+        self.is_up && !self.limits.needs_reservation && !self.access.root_only
+    }
+
+    /// Whether one of its jobs keeps another job off its node, given whether that one has `OverSubscribe=FORCE`
+    /// (rule `shared-node`).
+    pub fn keeps_off(&self, is_oversubscribed: bool, release: Release) -> bool {
+        match self.sharing {
+            Sharing::Force => !is_oversubscribed && (self.jobs_per_core > 1 || !release.has_revised_selector()),
+            Sharing::No | Sharing::Exclusive => is_oversubscribed,
+        }
+    }
+
     pub fn is_open_to_all(&self) -> bool {
         self.access == PartitionAccess { denies_root: self.access.denies_root, ..PartitionAccess::default() }
     }

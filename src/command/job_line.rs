@@ -10,6 +10,8 @@ pub(crate) struct JobLine {
     pub user: Option<String>,
     pub account: Option<String>,
     pub qos: Option<String>,
+    /// A group that its user is known to be in.
+    pub group: Option<String>,
     pub partitions: Vec<String>,
     pub reservation: Option<String>,
     pub required_nodes: Vec<NodeId>,
@@ -109,6 +111,8 @@ impl JobLine {
         });
         let options = [
             ("--partition", Some(self.partitions.join(",")).filter(|list| !list.is_empty())),
+            ("--account", self.account.clone()),
+            ("--qos", self.qos.clone()),
             ("--reservation", self.reservation.clone()),
             ("--nodelist", list(&self.required_nodes)),
             ("--exclude", list(&self.excluded_nodes)),

@@ -31,6 +31,8 @@ pub(crate) enum Command {
     CreateScratchPartition {
         name: String,
         oversubscribed: bool,
+        /// That of the partition which it stands in for, if that has its own.
+        topology: Option<String>,
     },
     DeletePartition(String),
     Resume(Vec<NodeId>),
@@ -64,7 +66,17 @@ pub(crate) struct Create {
 pub(crate) struct Amount {
     pub cores: usize,
     pub gpus: Option<GpuCount>,
+    /// All shards of those GPUs (rule `shared-gpus`).
+    pub shards: Option<Shards>,
     pub spelling: Spelling,
+}
+
+/// `gres/shard` or `gres/mps`, on each node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shards {
+    /// The name with the GPUs' type and the one without, since each stops only jobs that are spelled like it.
+    pub names: Vec<String>,
+    pub count: usize,
 }
 
 /// The two keys that can name GPUs. They make the controller pick differently (rule `pick`).

@@ -26,10 +26,12 @@ impl Command {
             Self::Create(create) => create.words(cluster),
             Self::Update(update) => update.words(cluster),
             Self::Delete(name) => vec!["delete".into(), pair("ReservationName", name)],
-            Self::CreateScratchPartition { name, oversubscribed } => {
+            Self::CreateScratchPartition { name, oversubscribed, topology } => {
                 let defaults = "Hidden=YES DefMemPerCPU=1 JobDefaults=DefCpuPerGPU=1,DefMemPerGPU=1";
                 let sharing = if *oversubscribed { " OverSubscribe=FORCE" } else { "" };
-                vec!["create".into(), pair("PartitionName", name), format!("{defaults}{sharing}")]
+                let mut words = vec!["create".into(), pair("PartitionName", name), format!("{defaults}{sharing}")];
+                words.extend(topology.as_deref().map(|topology| pair("Topology", topology)));
+                words
             }
             Self::DeletePartition(name) => vec!["delete".into(), pair("PartitionName", name)],
             Self::Resume(nodes) => {
@@ -94,7 +96,10 @@ impl Amount {
         // Older releases keep untyped jobs off only if the untyped twin is written out (rule `typed-and-untyped`).
         let twin = if gpus.kind.is_named() { format!(",gres/gpu={}", gpus.count) } else { String::new() };
         let key = if self.spelling == Spelling::PerNode { "TRESPerNode" } else { "TRES" };
-        vec![pair(key, &format!("{}={}{twin}", gpus.kind.tres(), gpus.count)), format!("CoreCnt={}", self.cores)]
+        let shards =
+            self.shards.iter().flat_map(|shards| shards.names.iter().map(|name| format!(",{name}={}", shards.count)));
+        let tres = format!("{}={}{twin}{}", gpus.kind.tres(), gpus.count, shards.format(""));
+        vec![pair(key, &tres), format!("CoreCnt={}", self.cores)]
     }
 }
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::overlap::notices;
 use super::trial::{Candidate, Trial};
 use super::{Booking, Controller, Obstacle, Order, Refusal, Share, outlasts_start, sequential};
-use crate::cluster::{Cluster, Flag, GpuType, Id, IdSet, Job, Node, NodeId, Partition, Rule, Schedule};
+use crate::cluster::{Cluster, Flag, GpuType, Id, IdSet, Job, Network, Node, NodeId, Partition, Rule, Schedule};
 
 /// What a reservation gets, in the order of the nodes.
 pub(crate) type Grant = Vec<(NodeId, Share)>;
@@ -95,12 +95,16 @@ impl Controller<'_> {
         if let Some(kind) = order.gpus.iter().map(|gpus| &gpus.kind).find(|kind| !settings.tracks(kind)) {
             return Err(untracked(kind));
         }
-        let selector = Some(("SelectType", settings.selector.as_str()))
-            .filter(|(_, plugin)| !matches!(*plugin, "select/cons_tres" | "select/cons_res"));
-        let topology = settings.topology.as_deref().filter(|plugin| *plugin != "topology/tree");
-        if let Some((key, plugin)) = selector.or(topology.map(|plugin| ("TopologyPlugin", plugin))) {
-            let message = format!("with {key}={plugin}, only whole nodes that are named are modelled");
+        if !settings.shares_nodes() {
+            let message =
+                format!("with SelectType={}, only whole nodes that are named are modelled", settings.selector);
             return Err(Refusal::unknown(Rule::TrialJob, message));
+        }
+        if let Network::Unknown(name) = self.cluster.network(self.partition_of(order)?)
+            && order.nodes.len() != 1
+        {
+            let message = format!("the state does not show which nodes one reservation can span under {name}");
+            return Err(Refusal::unknown(Rule::TopologySpan, message));
         }
         let takes_turns = settings.preemption.as_deref().is_some_and(|mode| mode.contains("GANG"));
         if takes_turns && order.has(Flag::IgnoreJobs) && !order.is_whole() && release.reserves_gpus() {
@@ -111,10 +115,6 @@ impl Controller<'_> {
         }
         for node in order.nodes.iter().map(|&node| &self.cluster.nodes[node]).filter(|node| node.available) {
             check_listed(node)?;
-            if node.is_powered_off() {
-                let message = format!("{} is {}, where only whole nodes are modelled", node.name, node.state);
-                return Err(Refusal::unknown(Rule::NodeState, message));
-            }
             if node.outside_topology {
                 let message = format!("{} is under no switch of the topology", node.name);
                 return Err(Refusal::unknown(Rule::NodeOutsideTopology, message));
@@ -165,7 +165,7 @@ impl Controller<'_> {
     fn candidate(&self, order: &Order<'_>, node: NodeId, reach: Reach) -> Result<Candidate, Refusal> {
         let hardware = &self.cluster.nodes[node];
         if !hardware.available && reach < Reach::Unavailable && self.minds(Obstacle::NodeState) {
-            return Err(Refusal::by(Rule::NodeState, format!("{} is {}", hardware.name, hardware.state)));
+            return Err(Refusal::by(Rule::NodeState, format!("{} is {}", hardware.name, hardware.describe_state())));
         }
         let shuns = |booking: &&Booking| {
             let firm = reach == Reach::Unreserved || (reach == Reach::Yielding && !self.yields(booking));
@@ -234,7 +234,7 @@ impl Controller<'_> {
         let in_node_order = order.is_whole() && order.has(Flag::IgnoreJobs) && release.takes_first_node();
         let mut grant = match !release.reserves_gpus() || in_node_order {
             true => sequential::choose(self, order, candidates)?,
-            false => trial.run(candidates)?,
+            false => self.run_within_a_span(trial, candidates)?,
         };
         for (node, share) in &mut grant {
             check_listed(&self.cluster.nodes[*node])?;
@@ -243,6 +243,23 @@ impl Controller<'_> {
             }
         }
         Ok(grant)
+    }
+
+    /// The pretend job is bound by the topology like any other (rule `topology-span`).
+    fn run_within_a_span(&self, trial: &mut Trial<'_>, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
+        let (network, count) = (self.cluster.network(trial.partition), trial.order.least_nodes());
+        let Some(spans) = network.spans(count) else { return trial.run(candidates) };
+        let mut first_refusal = None;
+        for span in spans {
+            let inside = candidates.iter().copied().filter(|candidate| span.contains(candidate.node)).collect_vec();
+            match (inside.len() >= count).then(|| trial.run(&inside)) {
+                Some(Err(refusal @ Refusal::Refused(_))) => first_refusal = first_refusal.or(Some(refusal)),
+                Some(decided) => return decided,
+                None => {}
+            }
+        }
+        let apart = || Refusal::by(Rule::TopologySpan, format!("its {count} nodes must be {}", network.rule()));
+        Err(first_refusal.unwrap_or_else(apart))
     }
 }
 

@@ -4,18 +4,17 @@ mod admission;
 mod choice;
 mod create;
 mod interference;
-mod job_fit;
-mod job_memory;
-mod jobs;
+pub(crate) mod job;
 mod obstacle;
 mod offer;
 mod order;
 mod overlap;
 mod pick;
+mod running;
 mod sequential;
+mod shards;
 mod sockets;
 mod states;
-mod submission;
 mod trial;
 mod update;
 
@@ -23,19 +22,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::cluster::{
-    Cluster, Consumable, CoreSet, Defaults, Flag, GpuSet, Holding, Megabytes, MemoryDefault, Node, NodeId, Partition,
-    Rule, Schedule, Sharing, Warning,
+    Cluster, CoreSet, Defaults, Flag, GpuSet, Holding, Megabytes, MemoryDefault, Node, NodeId, Partition, Rule,
+    Schedule, Sharing, Warning,
 };
 use crate::command::{Command, Create, Update};
 
 pub(crate) use admission::{Grant, pool_of};
 pub(crate) use create::{duplicate, named_nodes, objections};
 pub(crate) use interference::partition_interferes;
-pub(crate) use job_fit::Limit;
-pub(crate) use jobs::{describe_jobs, outlasts_start};
+pub(crate) use job::{Limit, Submission};
 pub(crate) use obstacle::{Obstacle, Obstacles};
 pub(crate) use order::{Order, with_untyped_twin};
-pub(crate) use submission::Submission;
+pub(crate) use running::{describe_jobs, outlasts_start};
 pub(crate) use trial::Trial;
 pub(crate) use update::{Updated, update};
 
@@ -93,12 +91,14 @@ pub(crate) struct Share {
     pub holding: Holding,
     pub typed: GpuSet,
     pub untyped: GpuSet,
+    /// The GPUs whose shards it holds (rule `shared-gpus`).
+    pub shards: GpuSet,
 }
 
 impl Share {
     fn whole(node: &Node) -> Self {
         let holding = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
-        Self { typed: holding.gpus.clone(), untyped: holding.gpus.clone(), holding }
+        Self { typed: holding.gpus.clone(), untyped: holding.gpus.clone(), shards: holding.gpus.clone(), holding }
     }
 
     fn of_cores(cores: CoreSet) -> Self {
@@ -109,6 +109,7 @@ impl Share {
         self.holding.add(&other.holding);
         self.typed.add(&other.typed);
         self.untyped.add(&other.untyped);
+        self.shards.add(&other.shards);
     }
 }
 
@@ -157,8 +158,9 @@ impl Controller<'_> {
             Command::Delete(name) => {
                 self.bookings.values_mut().for_each(|bookings| bookings.retain(|booking| booking.name != *name));
             }
-            Command::CreateScratchPartition { name, oversubscribed } => {
-                self.scratch = Some(Rc::new(scratch_partition(name, *oversubscribed)));
+            Command::CreateScratchPartition { name, oversubscribed, topology } => {
+                self.scratch =
+                    Some(Rc::new(Partition { topology: topology.clone(), ..scratch_partition(name, *oversubscribed) }));
             }
             Command::DeletePartition(_) => self.scratch = None,
             _ => return Err(Refusal::unknown(Rule::NotModelled, "only commands that make reservations are replayed")),
@@ -169,12 +171,7 @@ impl Controller<'_> {
     /// A planned command counts only if it holds the GPUs that it names, and no partition's rule resizes it.
     fn create(&mut self, create: &Create) -> Result<(), Refusal> {
         let order = Order::of(create, self.cluster.release);
-        let by_socket = self.cluster.consumable(self.partition_of(&order).ok()) == Consumable::Socket;
-        if by_socket && self.cluster.release.reserves_gpus() && !order.is_whole() {
-            let message = "CR_Socket rounds a reservation up to whole sockets, which plans do not allow for";
-            return Err(Refusal::unknown(Rule::CoresNotCpus, message));
-        }
-        let grant = self.admit(&order)?;
+        let mut grant = self.admit(&order)?;
         if let Some(wanted) = order.own_gpus().next() {
             let differs = |share: &Share| {
                 [&share.holding.gpus, &share.untyped].into_iter().map(GpuSet::len).find(|&count| count != wanted.count)
@@ -187,6 +184,11 @@ impl Controller<'_> {
                     rule,
                     format!("on {}, it would hold {count} GPUs for {}", node.name, wanted.count),
                 ));
+            }
+        }
+        if create.amount.as_ref().is_some_and(|amount| amount.shards.is_some()) {
+            for (node, share) in &mut grant {
+                share.shards = self.pick_shards(&order, *node, &share.holding)?;
             }
         }
         self.book(&create.name, &order, grant);

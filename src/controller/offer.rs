@@ -105,7 +105,9 @@ impl<'a> Offer<'a> {
         let (node, order) = (self.hardware, trial.order);
         let mut idle = node.gpus_where(|gpu| fits(gpu, wanted));
         for (_, share) in trial.present(self.node, gone).filter(|_| trial.minds(Obstacle::Jobs)) {
-            idle.remove(&share.gpus);
+            // A GPU that only shards or MPS are using passes for idle (rule `shared-gpus`).
+            let overlooked = share.shared_gpus.filter(|_| trial.release().has_revised_selector());
+            idle.remove(&share.gpus.without(&overlooked));
         }
         let reserved = if wanted.kind.is_named() { &candidate.kept_out.typed } else { &candidate.kept_out.untyped };
         let free = believed_free(trial, node, &idle, reserved);

@@ -83,12 +83,15 @@ impl<'a> Controller<'a> {
 fn existing(cluster: &Cluster, node: NodeId, world: &[Holding]) -> Vec<Rc<Booking>> {
     let bookings = cluster.unseen_on(node).zip(world).map(|((reservation, unseen), holding)| {
         let typed = if unseen.untyped_only { GpuSet::default() } else { holding.gpus.clone() };
+        // Only scarve's own are known to have the shards of their own GPUs.
+        let has_shards = reservation.is_whole() || (reservation.shards > 0 && reservation.comment.is_some());
+        let shards = if has_shards { holding.gpus.clone() } else { GpuSet::default() };
         Rc::new(Booking {
             name: reservation.name.clone(),
             schedule: reservation.schedule,
             flags: reservation.flags.clone(),
             whole: reservation.is_whole(),
-            share: Share { holding: holding.clone(), typed, untyped: holding.gpus.clone() },
+            share: Share { holding: holding.clone(), typed, untyped: holding.gpus.clone(), shards },
         })
     });
     bookings.collect()

@@ -10,8 +10,9 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, Holding, NodeId, Partition, Rule, Schedule, Seconds, Time, Warning};
+use crate::cluster::{Cluster, Holding, NodeId, Rule, Schedule, Seconds, Time, Warning};
 use crate::command::{JobLine, Line, Rejection, Typed};
+use crate::controller::job::causes::cpu_caps;
 use crate::solver::Deadline;
 use crate::wording::{counted, listed};
 
@@ -217,11 +218,4 @@ pub(crate) fn largest(most: usize, works: impl Fn(usize) -> bool) -> Option<usiz
         *if works(middle) { &mut good } else { &mut bad } = middle;
     }
     (good > 0).then_some(good)
-}
-
-/// A partition's caps on CPUs, as slurm.conf has them.
-fn cpu_caps(partition: &Partition) -> String {
-    let caps =
-        [("MaxCPUsPerNode", partition.limits.cpus_per_node), ("MaxCPUsPerSocket", partition.limits.cpus_per_socket)];
-    listed(caps.into_iter().filter_map(|(key, cap)| Some(format!("{key}={}", cap?))))
 }

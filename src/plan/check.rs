@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Placement;
 use crate::cluster::time::CYCLE;
-use crate::cluster::{Cluster, Flag, Id, Node, Reservation, Schedule, Time};
+use crate::cluster::{Cluster, Consumable, Flag, Id, Node, Reservation, Schedule, Time};
 use crate::request::{Batch, Length, Locality, Request};
 
 type Verdict = Result<(), String>;
@@ -89,7 +89,11 @@ fn amounts(cluster: &Cluster, request: &Request, placement: &Placement, first: &
             "lacks part of its node",
         );
     }
-    require(cores.len() == shape.cores && usable == shape.cores, placement, "has the wrong cores")?;
+    // Under `CR_Socket`, the controller rounds the cores up.
+    let mut units =
+        cluster.partitions.iter().filter_map(|partition| partition.consumable).chain([cluster.settings.consumable]);
+    let is_rounded = usable > shape.cores && units.any(|unit| unit == Consumable::Socket);
+    require(is_rounded || (cores.len() == shape.cores && usable == shape.cores), placement, "has the wrong cores")?;
     require(gpus.len() == shape.gpu_count() && wanted.count() == gpus.len(), placement, "has the wrong GPUs")?;
     let first_type = first.holding.gpus.iter().next().and_then(|gpu| cluster.nodes[first.node].gpus.get(gpu.index()));
     require(

@@ -1,13 +1,14 @@
 //! An irreducible set of requests, demands and blockers that cannot hold together, found by deleting one at a time.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::Planner;
 use super::starts::{Settled, Starts, Verdict};
 use super::supply::{self, Supply};
-use crate::cluster::{IdSet, JobId, NodeId, Schedule};
+use super::{Owner, Planner, owner};
+use crate::cluster::{IdSet, JobId, NodeId, Schedule, Warning};
 use crate::request::{Blocker, Demand, Locality, Problem, Shape, Start};
 use crate::solver::{Aim, Experience, Question, Reach};
 
@@ -17,6 +18,8 @@ pub(crate) struct Conflict {
     pub minimal: bool,
     /// The requests that fail together even on the empty cluster, if any do. They can be more than `needs`.
     pub hopeless: Vec<String>,
+    /// It would fit once jobs and reservations have ended by themselves, or that is not known.
+    pub waiting_helps: bool,
     pub needs: Vec<Need>,
     pub blockers: Vec<Blocker>,
     /// The jobs behind [`Blocker::Jobs`].
@@ -42,6 +45,8 @@ pub(crate) struct Need {
     /// For `earliest`, from the last start that was tried.
     pub schedule: Schedule,
     pub earliest: bool,
+    /// What is behind [`Part::Site`].
+    pub obstacles: Vec<Warning>,
 }
 
 /// One of a request's demands.
@@ -54,15 +59,26 @@ pub(crate) enum Part {
     Affinity,
     Nodes,
     ApartFrom,
+    /// The site must be able to hold it, and its owner's job must run in it.
+    Site,
 }
 
 impl Part {
     /// What is deleted first is least likely to stay, so the plainest explanations come last.
-    const DELETION_ORDER: [Self; 7] =
-        [Self::ApartFrom, Self::Affinity, Self::Memory, Self::Cores, Self::Gpus, Self::WholeNode, Self::Nodes];
+    const DELETION_ORDER: [Self; 8] = [
+        Self::Site,
+        Self::ApartFrom,
+        Self::Affinity,
+        Self::Memory,
+        Self::Cores,
+        Self::Gpus,
+        Self::WholeNode,
+        Self::Nodes,
+    ];
 
     fn is_in(self, problem: &Problem<'_>, demand: &Demand<'_>) -> bool {
         match self {
+            Self::Site => demand.usability.restricts(),
             Self::WholeNode => demand.shape.whole_node,
             Self::Gpus => demand.shape.gpus.is_some(),
             Self::Cores => demand.shape.cores > 0,
@@ -84,7 +100,14 @@ impl Part {
             Self::Cores => demand.shape.cores = 0,
             Self::Memory => demand.shape.memory = None,
             Self::Affinity => demand.shape.locality = Locality::Any,
-            Self::Nodes => demand.allowed = problem.cluster.nodes.ids().collect(),
+            Self::Site => demand.usability = Arc::default(),
+            Self::Nodes => {
+                demand.allowed = problem.cluster.nodes.ids().collect();
+                // What is known of the owner's job then holds only in the partition that the request names.
+                if demand.request.partition.is_some() {
+                    demand.usability = Arc::default();
+                }
+            }
             Self::ApartFrom => demand.keeps_apart = false,
         }
     }
@@ -122,6 +145,7 @@ pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<Str
         hopeless = search.problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
         search.problem.lifted.clear();
     }
+    let waiting_helps = hopeless.is_empty() && waiting_helps(planner, problem);
     search.delete_requests();
     search.delete_blockers(&blockers);
     for (part, position) in Part::DELETION_ORDER.into_iter().cartesian_product(0..search.problem.demands.len()) {
@@ -129,7 +153,22 @@ pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<Str
             search.delete(|problem| part.delete(problem, position));
         }
     }
-    search.conflict(hopeless, blockers)
+    Conflict { waiting_helps, ..search.conflict(hopeless, blockers) }
+}
+
+/// For a problem that fits the empty cluster: whether it also fits beside what only an admin can take away.
+fn waiting_helps(planner: &Planner<'_>, problem: &Problem<'_>) -> bool {
+    let cluster = problem.cluster;
+    let (lasting, passing): (Vec<_>, Vec<_>) =
+        cluster.reservations.iter().partition(|held| held.schedule.is_permanent());
+    let is_out = |wanted: bool| cluster.nodes.iter().any(|node| !node.available && node.is_returning() == wanted);
+    if lasting.is_empty() && !is_out(false) {
+        return true;
+    }
+    let mut later = problem.required();
+    later.lifted.extend(passing.iter().map(|held| Blocker::Reservation(held.name.clone())));
+    later.lifted.extend([Blocker::Jobs].into_iter().chain(is_out(true).then_some(Blocker::UnavailableNodes)));
+    !matches!(fits(planner, &later).0, Verdict::No(_))
 }
 
 struct Search<'a, 'p> {
@@ -215,11 +254,17 @@ impl<'a> Search<'a, '_> {
             },
             schedule: demand.schedule,
             earliest: demand.request.start == Start::Earliest,
+            obstacles: owner::obstacles(
+                &Owner::of_request(problem.cluster, demand.request),
+                &demand.usability,
+                &demand.allowed,
+            ),
         };
         let jobs: BTreeSet<JobId> = supply::jobs_in_the_way(&problem).collect();
         Conflict {
             minimal: self.minimal,
             hopeless,
+            waiting_helps: true,
             needs: problem.demands.iter().map(need).collect(),
             blockers: blockers.into_iter().filter(|blocker| !problem.lifted.contains(blocker)).collect(),
             jobs: jobs.into_iter().collect(),

@@ -1,12 +1,87 @@
 //! Whether a reservation's GPUs are really kept from other users' jobs.
 
+use itertools::Itertools;
+
 use super::Enforced;
-use crate::cluster::{Cluster, Flag, Node, NodeId, Rule, Warning};
+use crate::cluster::{Cluster, Flag, GpuType, Node, NodeId, Rule, Warning};
+use crate::command::Shards;
 use crate::controller::Controller;
+
+/// The word of `SelectTypeParameters` that lets one request have the shards of more than one GPU.
+pub(super) const MULTIPLE_SHARING: &str = "multiple_sharing_gres_pj";
+
+/// Why no part of the node can be reserved with these GPUs, or with none, until the site changes.
+pub(super) fn site_bar(cluster: &Cluster, node: &Node, kind: Option<&GpuType>) -> Option<Warning> {
+    let settings = &cluster.settings;
+    if !settings.shares_nodes() {
+        return Some(Rule::TrialJob.says(format!("SelectType={} gives out only whole nodes.", settings.selector)));
+    }
+    let kind = kind.filter(|_| cluster.release.reserves_gpus())?;
+    // Without its name, one type cannot be told from the others.
+    let needed = [GpuType(None)].into_iter().chain((node.gpu_types().len() > 1).then(|| kind.clone()));
+    if let Some(missing) = needed.into_iter().find(|kind| !settings.tracks(kind)) {
+        let remedy = if settings.has_slurmdbd == Some(false) { ", which takes slurmdbd" } else { "" };
+        let message = format!("{} cannot be reserved until it is in AccountingStorageTRES{remedy}.", missing.tres());
+        return Some(Rule::TrialJob.says(message));
+    }
+    node.wiring.unknown_until_boot.then(layout_unknown)
+}
+
+fn layout_unknown() -> Warning {
+    let fact = "the controller may not know the GPUs' devices until the node has booted";
+    Rule::LayoutUnknown.says(format!("{fact}, and a hold that is made before then protects nothing."))
+}
+
+/// Whether the site's configuration lets GPUs of this type be kept from every other job.
+pub(super) fn can_hold(cluster: &Cluster, node: &Node, kind: &GpuType, count: usize) -> bool {
+    let has_lines = !cluster.release.confuses_gres_lines() || (node.has_one_line_per_gpu() && !node.wiring.detected);
+    let names = shard_names(node, kind);
+    let has_shards = names.is_empty() || shards(cluster, node, kind, count).is_some_and(|shards| shards.names == names);
+    !node.wiring.count_only && cluster.settings.tracks(kind) && has_lines && has_shards
+}
+
+/// The names under which jobs can ask for a part of such a GPU.
+pub(super) fn shard_names(node: &Node, kind: &GpuType) -> Vec<String> {
+    let is_shared = node.gpus.iter().any(|gpu| gpu.kind == *kind && gpu.shards > 0);
+    let Some(name) = node.sharing_tres().filter(|_| is_shared) else { return Vec::new() };
+    kind.0.iter().map(|kind| format!("{name}:{kind}")).chain([name.to_owned()]).collect()
+}
+
+/// All shards of `count` such GPUs, as far as the site lets a reservation name them.
+pub(super) fn shards(cluster: &Cluster, node: &Node, kind: &GpuType, count: usize) -> Option<Shards> {
+    let settings = &cluster.settings;
+    let each = node.gpus.iter().filter(|gpu| gpu.kind == *kind).map(|gpu| gpu.shards).all_equal_value().ok()?;
+    let names = shard_names(node, kind).into_iter().filter(|name| settings.tracks_tres(name)).collect_vec();
+    let is_possible =
+        settings.tracks_tres(node.sharing_tres()?) && (count == 1 || settings.has_parameter(MULTIPLE_SHARING));
+    (is_possible && each > 0).then_some(Shards { names, count: each * count })
+}
+
+/// How jobs that ask for shards or MPS get at reserved GPUs, if they do.
+fn shard_leak(cluster: &Cluster, node: &Node, kind: &GpuType, count: usize, has_shards: bool) -> Option<String> {
+    let names = shard_names(node, kind);
+    let untracked = names.iter().filter(|name| !cluster.settings.tracks_tres(name)).collect_vec();
+    let asked = if has_shards { *untracked.first()? } else { names.last()? };
+    let needs_parameter = count > 1 && !cluster.settings.has_parameter(MULTIPLE_SHARING);
+    let needs = [
+        (!untracked.is_empty()).then(|| format!("{} in AccountingStorageTRES", untracked.iter().join(" and "))),
+        needs_parameter.then(|| format!("{} in SelectTypeParameters", MULTIPLE_SHARING.to_uppercase())),
+    ];
+    let needs = needs.into_iter().flatten().join(", and ");
+    let remedy = if needs.is_empty() {
+        "Reserve all their shards with them.".to_owned()
+    } else {
+        format!("To reserve their shards too, Slurm needs {needs}.")
+    };
+    Some(format!("jobs that ask for {} can take these GPUs. {remedy}", asked.trim_start_matches("gres/")))
+}
 
 /// Whether GPU indices on this node are beyond prediction even when nothing else is reserved.
 pub(super) fn hides_devices(node: &Node) -> bool {
-    node.wiring.affinity_assumed || node.wiring.linked || node.wiring.count_only
+    node.wiring.affinity_assumed
+        || node.wiring.linked
+        || node.wiring.count_only
+        || node.gpus.iter().any(|gpu| gpu.affinity.len() > 1)
 }
 
 /// `worlds` are the controller's possible states with the reservation in place. A message names no node or request,
@@ -29,7 +104,11 @@ pub(crate) fn of_gpus(
     let others = || cluster.unseen_on(id).filter(|(held, unseen)| !held.is_whole() && unseen.holds_gpus());
     let one_line_each = "Give each GPU a gres.conf line of its own, or upgrade to 25.05.3 or later.";
 
-    if node.wiring.count_only {
+    let has_shards = shares.clone().all(|share| share.holding.gpus.is_subset(&share.shards));
+
+    if node.wiring.unknown_until_boot {
+        (Enforced::Unknown, Some(layout_unknown()))
+    } else if node.wiring.count_only {
         let remedy = "Add Type= and Cores= to gres.conf.";
         leaks(Rule::GpuCountOnly, format!("Slurm holds a number of GPUs here, but no particular devices. {remedy}"))
     } else if kind.is_named() && booking.share.typed.is_empty() {
@@ -43,6 +122,8 @@ pub(crate) fn of_gpus(
         let effect =
             "the hold against jobs that name no type lands on other devices, so those jobs can take these GPUs";
         leaks(Rule::TypedAndUntyped, format!("{effect}. {remedy}"))
+    } else if let Some(message) = shard_leak(cluster, node, kind, booking.share.holding.gpus.len(), has_shards) {
+        leaks(Rule::SharedGpus, message)
     } else if release.confuses_gres_lines() && (node.wiring.lines_unknown || node.wiring.detected) {
         let doubt = "GPUs are held only with one gres.conf line per GPU, and the state does not show such lines";
         may_leak(Rule::GresLines, format!("on Slurm {release}, {doubt}. {one_line_each}"))

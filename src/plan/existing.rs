@@ -1,11 +1,14 @@
 //! Requests whose name is already a reservation. One that meets its request is kept, so that a file can be planned
 //! again after it was applied.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
+use super::owner::{Owner, OwnerCheck};
 use super::{Placement, enforcement};
 use crate::cluster::time::{HOUR, MINUTE};
-use crate::cluster::{Cluster, Extent, Flag, GpuCount, Holding, NodeId, Recurrence, Reservation, Seconds};
+use crate::cluster::{Cluster, Consumable, Extent, Flag, GpuCount, Holding, NodeId, Recurrence, Reservation, Seconds};
 use crate::controller::Controller;
 use crate::request::{Batch, Length, Locality, Request, Start};
 
@@ -54,7 +57,7 @@ pub(crate) fn check(cluster: &Cluster, batch: &Batch) -> Result<(), Differences>
 }
 
 pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
-    let on_node = |request: &Request, reservation: &Reservation, node: NodeId| {
+    let on_node = |request: &Request, reservation: &Reservation, node: NodeId, owner: &OwnerCheck| {
         let (hardware, possible) = (&cluster.nodes[node], possible_holdings(cluster, reservation, node));
         let whole_node = reservation.is_whole();
         let mut own = cluster.unseen_on(node).filter(|(held, _)| held.name == reservation.name);
@@ -73,13 +76,23 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
             exact: possible.iter().all_equal() && !guessed_wiring && own.all(|(_, unseen)| unseen.cores.is_certain()),
             split: !whole_node && request.shape.locality == Locality::PreferLocal && possible.iter().all(is_split),
             existing: true,
+            locks_gpus: false,
+            owner: Arc::clone(owner),
             gpus_enforced,
             leak,
         }
     };
-    let each =
-        pairs(cluster, batch).flat_map(|(request, held)| held.nodes.iter().map(move |&node| (request, held, node)));
-    each.map(|(request, reservation, node)| on_node(request, reservation, node)).collect()
+    let mut placements = Vec::new();
+    for (request, held) in pairs(cluster, batch) {
+        let first = held.nodes.first().map(|&node| (&cluster.nodes[node], possible_holdings(cluster, held, node)[0]));
+        let gpus = first.iter().flat_map(|(node, holding)| holding.gpus.iter().map(|gpu| &node.gpu(gpu).kind));
+        let kind = gpus.into_iter().find(|kind| request.shape.gpus.as_ref().is_some_and(|wanted| wanted.accepts(kind)));
+        let nodes = held.nodes.iter().copied().collect();
+        let from = held.whole_from().max(cluster.now());
+        let owner = Arc::new(Owner::of_request(cluster, request).home(&nodes, kind, &held.schedule, from));
+        placements.extend(held.nodes.iter().map(|&node| on_node(request, held, node, &owner)));
+    }
+    placements
 }
 
 /// What the reservation holds of the node in each world, the likeliest first.
@@ -158,7 +171,14 @@ impl Comparison<'_> {
             })
         });
         let found = if even { per_node(*cores) } else { format!("{cores} spread unevenly over its nodes") };
-        self.expect_same("cores", shape.cores.to_string(), found);
+        // Under `CR_Socket`, it has a whole socket for the last of its cores, or for each that its GPUs are on.
+        let is_rounded = cluster.consumable(reservation.partition.as_deref().and_then(|name| cluster.partition(name)))
+            == Consumable::Socket
+            && reservation.nodes.first().is_some_and(|&node| {
+                let size = cluster.nodes[node].cores_per_socket;
+                (shape.cores..=shape.cores.div_ceil(size).max(shape.gpu_count()) * size).contains(&(cores / count))
+            });
+        self.expect(is_rounded || shape.cores.to_string() == found, "cores", shape.cores, found);
         let found = gpus.iter().map(|held| format!("{}:{}", held.kind, per_node(held.count))).join(",");
         let met = match (&shape.gpus, gpus.as_slice()) {
             (None, []) => true,

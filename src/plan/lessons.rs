@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::realise::{Obstacle, Realised, Realiser};
-use super::route::Route;
+use super::route::{Route, Tactic};
 use super::steer::{Recipes, Task};
 use super::{Doubt, Why};
 use crate::cluster::NodeId;
@@ -89,12 +89,13 @@ impl Lessons {
 /// Why the node cannot have these tenants, in any order.
 fn refusal(realiser: &Realiser<'_>, fitter: &mut Fitter<'_>, node: NodeId, tenants: &[Tenant]) -> Option<Refusal> {
     let Realiser { problem, thorough, deadline, .. } = *realiser;
-    let mut with = |force_scratch| {
+    let mut with = |tactic| {
         let ranked = tenants.iter().sorted_by_key(|tenant| realiser.rank(tenant.demand));
-        let routes = ranked.map(|tenant| Route::new(problem, tenant, &[node], force_scratch)).collect_vec();
+        let routes = ranked.map(|tenant| Route::new(problem, tenant, &[node], tactic)).collect_vec();
         Task { problem, node, routes: &routes, target: None, thorough, deadline }
             .run(fitter, &mut Recipes::default())
             .err()
     };
-    with(false).filter(|_| !Route::scratch_could_help(problem.cluster) || with(true).is_some())
+    let refusals: Option<Vec<Refusal>> = Tactic::all(problem.cluster, &[node]).map(&mut with).collect();
+    refusals?.into_iter().next()
 }

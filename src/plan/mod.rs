@@ -6,10 +6,12 @@ mod enforcement;
 pub(crate) mod existing;
 mod lessons;
 mod outcome;
+mod owner;
 mod place;
 mod realise;
 mod repair;
 mod route;
+mod setup;
 mod starts;
 mod steer;
 mod supply;
@@ -17,6 +19,7 @@ mod trials;
 mod warnings;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -27,6 +30,8 @@ pub(crate) use outcome::{
     Alteration, Doubt, Enforced, Gap, Means, Outcome, Placed, Placement, Plan, Progress, ReadBack, Repair, Step,
     Totals, Why, by_node, stranded_gpus,
 };
+pub(crate) use owner::{Owner, OwnerJob};
+pub(crate) use setup::Setup;
 pub(crate) use supply::{Closure, Stock, Supply, Tally};
 
 use crate::cluster::{Cluster, Rule};
@@ -49,6 +54,7 @@ pub(crate) struct Planner<'a> {
 /// What a caller of [`Planner::plan_with`] can ask for besides the answer.
 #[derive(Clone, Copy)]
 pub(crate) struct Extras<'e> {
+    /// Ways out, and changes to the site.
     pub repairs: bool,
     pub watcher: &'e (dyn Fn(Progress) + Sync),
 }
@@ -78,7 +84,14 @@ impl<'a> Planner<'a> {
                 Outcome::Unknown { doubt, repairs }
             }
         };
-        Ok(Plan::new(warnings::about(&problem, &outcome), outcome))
+        let mut plan = Plan::new(warnings::about(&problem, &outcome), outcome);
+        if let Outcome::Placed(placed) = &plan.outcome {
+            plan.owner_jobs = owner::jobs(self.cluster, batch, &placed.placements);
+            plan.warnings.extend(warnings::of_names(self.cluster, &plan.owner_jobs));
+            plan.alternatives.extend(extras.repairs.then(|| repair::without_leaks(&planner, batch, placed)).flatten());
+        }
+        plan.setup = extras.repairs.then(|| setup::find(&planner, batch, &plan.outcome)).flatten();
+        Ok(plan)
     }
 
     /// Any placement that replays and passes the check, without the search for a better one or for a conflict.
@@ -114,7 +127,12 @@ impl<'a> Planner<'a> {
         'a: 'b,
     {
         let cluster = self.cluster;
+        let site = owner::Site::of(cluster);
+        let mut known = HashMap::new();
         let demand = |request: &'b Request| {
+            let owner = Owner::of_request(cluster, request);
+            let usability = known.entry((owner.access, owner.shape, owner.node_count, owner.partition));
+            let usability = Arc::clone(usability.or_insert_with(|| Arc::new(site.usability(&owner))));
             let start = request.fixed_start(cluster.now()).unwrap_or(cluster.now());
             let shunning = batch.requests.iter().filter(|other| other.avoids(request)).map(|other| &other.name);
             let shunned = shunning.chain(&request.apart_from).filter_map(|name| cluster.reservation(name));
@@ -128,6 +146,8 @@ impl<'a> Planner<'a> {
                 keeps_apart: true,
                 shunned: shunned.flat_map(|reservation| reservation.nodes.iter().copied()).collect(),
                 optional: request.optional,
+                usability,
+                insists: false,
             }
         };
         let new = batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none());
@@ -180,8 +200,22 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// A reservation that surely works comes before every objective. So if the best placement leaves a doubt that
+    /// other nodes would not, the problem is solved again with only those.
     fn placed(&self, batch: &Batch, aim: Aim, purpose: Purpose<'_>) -> Result<Placed, Failure> {
-        let (problem, layout) = self.lay_out(&self.problem(batch), aim, purpose)?;
+        let problem = self.problem(batch);
+        let found = self.checked(batch, &problem, aim, purpose)?;
+        let Some(stricter) = (aim == Aim::Best).then(|| sound_only(&problem, &found)).flatten() else {
+            return Ok(found);
+        };
+        let last_start = |placed: &Placed| placed.placements.iter().map(|placement| placement.whole_from).max();
+        let is_no_worse =
+            |sound: &Placed| sound.left_out.len() <= found.left_out.len() && last_start(sound) <= last_start(&found);
+        Ok(self.checked(batch, &stricter, aim, purpose).ok().filter(is_no_worse).unwrap_or(found))
+    }
+
+    fn checked(&self, batch: &Batch, problem: &Problem<'_>, aim: Aim, purpose: Purpose<'_>) -> Result<Placed, Failure> {
+        let (problem, layout) = self.lay_out(problem, aim, purpose)?;
         let mut placements = layout.realised.placements;
         if let Err(fault) = check::check(self.cluster, batch, &placements) {
             let cause =
@@ -202,6 +236,27 @@ impl<'a> Planner<'a> {
         });
         Ok(Placed { placements, steps: layout.realised.steps, left_out, gap, totals })
     }
+}
+
+/// The problem with each request kept to its sound nodes, where it has enough. `None` if that could gain nothing.
+fn sound_only<'a>(problem: &Problem<'a>, found: &Placed) -> Option<Problem<'a>> {
+    let mut stricter = problem.clone();
+    for demand in &mut stricter.demands {
+        let sound = demand.allowed.within(&demand.usability.sound);
+        if sound.len() >= demand.node_count {
+            (demand.allowed, demand.insists) = (sound, true);
+        }
+    }
+    let insisting: HashMap<_, _> =
+        stricter.demands.iter().filter(|demand| demand.insists).map(|demand| (demand.name(), demand)).collect();
+    let could_gain = found.placements.iter().any(|placement| {
+        let is_unsound = |demand: &&Demand<'_>| {
+            !demand.allowed.contains(placement.node)
+                || (placement.leak.is_some() && placement.gpus_enforced == Enforced::No)
+        };
+        insisting.get(placement.request.as_str()).is_some_and(is_unsound)
+    });
+    could_gain.then_some(stricter)
 }
 
 /// Why there is no placement.

@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Conflict;
 use super::existing::Difference;
+use super::owner::{self, Home, OwnerCheck};
+use super::{Conflict, OwnerJob, Setup};
 use crate::cluster::{Cluster, Extent, GpuCount, Holding, Megabytes, NodeId, Reservation, Schedule, Time, Warning};
 use crate::command::{Command, Remedy};
 use crate::request::{Batch, Problem};
@@ -20,6 +21,10 @@ pub(crate) struct Plan {
     pub changes: Vec<Alteration>,
     /// Ways to keep other jobs off budgeted memory. They are never part of its commands.
     pub protections: Vec<Remedy>,
+    pub owner_jobs: Vec<OwnerJob>,
+    pub setup: Option<Setup>,
+    /// For a placement whose GPUs can leak, edits to the requests after which they cannot.
+    pub alternatives: Vec<Repair>,
 }
 
 /// How an existing reservation is brought into line with its request.
@@ -43,7 +48,15 @@ pub(crate) enum Means {
 
 impl Plan {
     pub fn new(warnings: Vec<Warning>, outcome: Outcome) -> Self {
-        Self { outcome, warnings, changes: Vec::new(), protections: Vec::new() }
+        Self {
+            outcome,
+            warnings,
+            changes: Vec::new(),
+            protections: Vec::new(),
+            owner_jobs: Vec::new(),
+            setup: None,
+            alternatives: Vec::new(),
+        }
     }
 }
 
@@ -114,12 +127,29 @@ pub(crate) struct Placement {
     /// It wanted `prefer-local` and may not get it.
     pub split: bool,
     pub existing: bool,
+    /// It is a whole node, for a request without GPUs.
+    pub locks_gpus: bool,
+    pub owner: OwnerCheck,
     pub gpus_enforced: Enforced,
     /// Why the GPUs are not surely held, with the remedy.
     pub leak: Option<Warning>,
 }
 
 impl Placement {
+    pub fn home(&self) -> Option<&Home> {
+        self.owner.as_ref().as_ref().ok()
+    }
+
+    /// Why the owner's job may not start. Only a fence, or a reservation that exists already, can have no home.
+    pub fn doubts(&self) -> &[Warning] {
+        self.owner.as_ref().as_ref().map_or_else(|bars| bars, |home| &home.doubts)
+    }
+
+    /// Whether the owner's job of the request's whole shape can start in it.
+    pub fn usable(&self, cluster: &Cluster) -> Enforced {
+        if self.doubts().is_empty() && !owner::is_overrun(cluster, self) { Enforced::Yes } else { Enforced::Unknown }
+    }
+
     /// Slurm holds no memory, but nobody else runs on a whole node.
     pub fn memory_enforced(&self) -> Enforced {
         if self.whole_node { Enforced::Yes } else { Enforced::No }
@@ -152,6 +182,7 @@ pub(crate) struct ReadBack {
     /// Over all nodes, as `scontrol` prints them.
     pub cores: usize,
     pub gpus: Option<GpuCount>,
+    pub shards: usize,
     /// For each node, the cores per socket that the plan allows for. Empty for whole nodes.
     pub splits: Vec<(NodeId, BTreeSet<Vec<usize>>)>,
 }
@@ -171,6 +202,7 @@ impl ReadBack {
             scratch: None,
             cores,
             gpus: None,
+            shards: 0,
             splits: Vec::new(),
         }
     }
@@ -189,8 +221,8 @@ impl Totals {
         let is_reserved = |node: &NodeId| by_node.contains_key(node) || cluster.reservations_on(*node).next().is_some();
         let stranded =
             |node: NodeId| stranded_gpus(cluster, node, instant, by_node.get(&node).into_iter().flatten().copied());
-        // Sockets without usable cores strand their GPUs even on a node with no reservation.
-        let matters = |node: &NodeId| is_reserved(node) || !cluster.nodes[*node].specialised_cores.is_empty();
+        // A socket with fewer usable cores than GPUs strands some even on a node with no reservation.
+        let matters = |node: &NodeId| is_reserved(node) || cluster.nodes[*node].may_lack_cores();
         Self {
             stranded_gpus: cluster.nodes.ids().filter(matters).map(stranded).sum(),
             nodes: by_node.keys().filter(|&&node| problem.is_untouched(node)).count(),
@@ -209,13 +241,19 @@ pub(crate) fn stranded_gpus<'p>(
     instant: Time,
     placements: impl IntoIterator<Item = &'p Placement>,
 ) -> usize {
-    let old = cluster.estimate_on(node).map(|(reservation, holding)| (&reservation.schedule, holding));
-    let new = placements.into_iter().map(|placement| (&placement.schedule, &placement.holding));
+    let is_active = |schedule: &Schedule| schedule.covers(instant, &cluster.clock);
     let (hardware, mut reserved) = (&cluster.nodes[node], Holding::default());
-    let active = old.chain(new).filter(|(schedule, _)| schedule.covers(instant, &cluster.clock));
-    active.for_each(|(_, holding)| reserved.add(holding));
-    let every_socket_has_a_core = reserved.cores.len() + hardware.specialised_cores.len() < hardware.cores_per_socket;
-    if every_socket_has_a_core { 0 } else { hardware.stranded_gpus(&reserved.cores, &reserved.gpus) }
+    cluster
+        .estimate_on(node)
+        .filter(|(held, _)| is_active(&held.schedule))
+        .for_each(|(_, holding)| reserved.add(holding));
+    for placement in placements.into_iter().filter(|placement| is_active(&placement.schedule)) {
+        if placement.locks_gpus {
+            return hardware.gpus.len();
+        }
+        reserved.add(&placement.holding);
+    }
+    hardware.stranded_gpus(&reserved.cores, &reserved.gpus)
 }
 
 /// Why there is neither a plan nor a proof that none exists.

@@ -8,7 +8,7 @@ use itertools::{Itertools, izip};
 use super::lessons::Lessons;
 use super::realise::{Realised, Realiser};
 use super::{Doubt, Failure, Progress, Why};
-use crate::cluster::Rule;
+use crate::cluster::{Node, Rule};
 use crate::request::{Demand, Problem};
 use crate::solver::{Aim, Assignment, Deadline, Effort, Goal, NodeCost, Question, Reach, Score, Solved};
 
@@ -209,9 +209,9 @@ impl<'p> Placer<'p> {
         }
     }
 
-    /// Locality is a tie-break, and no part of the objective.
+    /// Tie-breaks are no part of the objective.
     fn objective<'s>(&self, score: &'s [isize]) -> &'s [isize] {
-        &score[..score.len() - usize::from(self.aim == Aim::Best)]
+        &score[..self.aim.goals(self.problem).iter().filter(|goal| !goal.is_tie_break()).count()]
     }
 
     /// Keeps a replayed assignment if it is the best so far. Returns whether it is as good as `hoped`.
@@ -221,7 +221,7 @@ impl<'p> Placer<'p> {
             let part = |cost: &NodeCost| match goal {
                 Goal::StrandedGpus => cost.stranded_gpus as isize,
                 Goal::Split => cost.split as isize,
-                Goal::LeftOut(_) | Goal::Nodes => 0,
+                Goal::LeftOut(_) | Goal::Nodes | Goal::Rank => 0,
             };
             *score += assignment
                 .nodes
@@ -276,8 +276,7 @@ impl<'p> Placer<'p> {
     fn shortfall(&self) -> Option<(Goal, isize, isize)> {
         let (goals, score) = (Aim::Bound.goals(self.problem), &self.best.as_ref()?.0.score);
         let cluster = self.problem.cluster;
-        let may_be_stranded =
-            || !cluster.reservations.is_empty() || cluster.nodes.iter().any(|node| !node.specialised_cores.is_empty());
+        let may_be_stranded = || !cluster.reservations.is_empty() || cluster.nodes.iter().any(Node::may_lack_cores);
         // GPUs can be stranded already, but that they could all be freed is as much as is known without a solve.
         let trivial = |goal: &Goal| {
             if *goal == Goal::StrandedGpus && may_be_stranded() { isize::MIN } else { 0 }

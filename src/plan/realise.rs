@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::route::Route;
+use super::route::{Route, Tactic};
 use super::steer::{Move, Recipes, Steered, Task};
 use super::{Placement, ReadBack, Step};
 use crate::cluster::{Flag, GpuCount, NodeId, Rule, Schedule};
@@ -33,8 +33,9 @@ pub(super) struct Realised {
 /// A node whose tenants got no commands.
 pub(super) type Obstacle = (NodeId, Refusal);
 
-/// All that a search on one node depends on: its target, and each route's tenant, partition and admitted times.
-type Errand = (NodeId, Option<NodeCost>, Vec<(Tenant, Option<String>, Schedule)>);
+/// All that a search on one node depends on: its target, and each route's tenant, partition, admitted times and
+/// tightness.
+type Errand = (NodeId, Option<NodeCost>, Vec<(Tenant, Option<String>, Schedule, bool)>);
 type Searched = Result<Arc<Steered>, Refusal>;
 
 pub(super) struct Realiser<'r> {
@@ -64,17 +65,24 @@ impl<'r> Realiser<'r> {
 
     pub fn run(&mut self, assignment: &Assignment) -> Result<Realised, Vec<Obstacle>> {
         let groups = self.connected_nodes(assignment).into_iter().map(|nodes| {
-            let group = self.group(assignment, &nodes, false);
-            let tries_scratch = group.is_err() && Route::scratch_could_help(self.problem.cluster);
-            if tries_scratch { self.group(assignment, &nodes, true) } else { group }
+            let mut group = Err(Vec::new());
+            for tactic in Tactic::all(self.problem.cluster, &nodes) {
+                group = group.or_else(|_| self.group(assignment, &nodes, tactic));
+            }
+            group
         });
         let groups = all_or_obstacles(groups.collect())?;
         let mut realised = Realised::default();
         for (group, steps) in
             groups.iter().zip(all_or_obstacles(groups.par_iter().map(|group| self.write(group)).collect())?)
         {
+            // A node's search can be one that was made for other fellow nodes, and so for another job.
             let moves = group.nodes.values().flat_map(|steered| &steered.moves);
-            realised.placements.extend(moves.map(|made| made.placement.clone()));
+            let with_owner = |made: &Move| Placement {
+                owner: Arc::clone(&group.routes[&made.demand].owner),
+                ..made.placement.clone()
+            };
+            realised.placements.extend(moves.map(with_owner));
             realised.costs.extend(group.nodes.iter().map(|(&node, steered)| (node, steered.cost)));
             realised.steps.extend(steps);
         }
@@ -102,17 +110,11 @@ impl<'r> Realiser<'r> {
         (solver::precedence(demand), Reverse(demand.shape.gpu_count()), id)
     }
 
-    fn group(
-        &mut self,
-        assignment: &Assignment,
-        nodes: &[NodeId],
-        force_scratch: bool,
-    ) -> Result<Group, Vec<Obstacle>> {
+    fn group(&mut self, assignment: &Assignment, nodes: &[NodeId], tactic: Tactic) -> Result<Group, Vec<Obstacle>> {
         let tenants = |node: &NodeId| assignment.nodes[node].0.iter();
         let by_tenant = nodes.iter().flat_map(|node| tenants(node).map(|tenant| (tenant, *node))).into_group_map();
-        let route = |(tenant, nodes): (&Tenant, Vec<NodeId>)| {
-            (tenant.demand, Route::new(self.problem, tenant, &nodes, force_scratch))
-        };
+        let route =
+            |(tenant, nodes): (&Tenant, Vec<NodeId>)| (tenant.demand, Route::new(self.problem, tenant, &nodes, tactic));
         let routes: BTreeMap<DemandId, Route> = by_tenant.into_iter().map(route).collect();
         let detached: BTreeMap<DemandId, Route> = routes.iter().map(|(&id, route)| (id, route.detached())).collect();
         let shared = routes
@@ -134,8 +136,9 @@ impl<'r> Realiser<'r> {
                 let spanning = spanning.into_iter().sorted_by_key(|id| order.iter().position(|other| other == id));
                 let own = own.into_iter().sorted_by_key(|&id| self.rank(id));
                 let sequence = own.merge_by(spanning, |&one, &other| self.rank(one) <= self.rank(other));
-                let outline =
-                    |Route { tenant, create, .. }: &Route| (tenant.clone(), create.partition.clone(), create.schedule);
+                let outline = |Route { tenant, create, is_tight, .. }: &Route| {
+                    (tenant.clone(), create.partition.clone(), create.schedule, *is_tight)
+                };
                 (
                     *node,
                     self.optimise.then_some(assignment.nodes[node].1),
@@ -215,8 +218,14 @@ impl<'r> Realiser<'r> {
 
     fn read_back(&self, route: &Route, moves: &[&Move]) -> ReadBack {
         let create = &route.create;
-        let splits =
-            moves.iter().filter(|_| create.amount.is_some()).map(|made| (made.placement.node, made.splits.clone()));
+        // Where the sockets of the GPUs are only assumed, other cores than the predicted ones are no fault.
+        let demand = &self.problem.demands[route.tenant.demand];
+        let is_guessed =
+            |node: NodeId| demand.shape.gpus.is_some() && self.problem.cluster.nodes[node].wiring.affinity_assumed;
+        let is_checked = |made: &&&Move| {
+            create.amount.is_some() && (demand.shape.locality.is_required() || !is_guessed(made.placement.node))
+        };
+        let splits = moves.iter().filter(is_checked).map(|made| (made.placement.node, made.splits.clone()));
         let gpus = create.amount.as_ref().and_then(|amount| amount.gpus.clone());
         ReadBack {
             name: create.name.clone(),
@@ -226,6 +235,12 @@ impl<'r> Realiser<'r> {
             scratch: create.partition.clone().filter(|_| route.uses_scratch()),
             cores: moves.iter().map(|made| made.share.holding.cores.len()).sum(),
             gpus: gpus.map(|each| GpuCount { count: each.count * create.nodes.len(), ..each }),
+            shards: create
+                .amount
+                .iter()
+                .flat_map(|amount| &amount.shards)
+                .map(|each| each.count * create.nodes.len())
+                .sum(),
             splits: splits.collect(),
         }
     }

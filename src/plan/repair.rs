@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::place::{Purpose, has_few_placements};
-use super::{Planner, Repair};
+use super::{Enforced, Placed, Planner, Repair, owner};
 use crate::cluster::time::SECOND;
 use crate::cluster::{Cluster, NodeId, Time};
 use crate::command::Command;
@@ -37,6 +37,21 @@ pub(super) fn find(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) ->
     let position = leaves_out.unwrap_or(repairs.len());
     repairs.splice(position..position, others.0.into_iter().chain(others.1));
     repairs
+}
+
+/// Whole nodes for the requests whose GPUs leak, which hold on any site as it is.
+pub(super) fn without_leaks(planner: &Planner<'_>, batch: &Batch, placed: &Placed) -> Option<Repair> {
+    let leaking = placed
+        .placements
+        .iter()
+        .filter(|made| !made.existing && made.leak.is_some() && made.gpus_enforced == Enforced::No);
+    let names = leaking.map(|made| &made.request).dedup().collect_vec();
+    let mut changes = Vec::new();
+    for name in Some(names).filter(|names| (1..=MOST_SUSPECTS).contains(&names.len()))? {
+        let so_far = apply(planner.cluster, batch, &changes);
+        changes.push((name.clone(), Mender::new(planner, &so_far, name, Judge::Replay)?.whole_nodes()?.0));
+    }
+    edited(planner, batch, &changes)
 }
 
 /// With many placements the model alone searches, and replays take over only if what it found does not plan.
@@ -110,6 +125,7 @@ fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
         Lever::NodeCount,
         Lever::Apart,
         Lever::Release,
+        Lever::WholeNodes,
         Lever::Shrink,
     ];
     let styles: [&[Lever]; 3] = [&smaller, &[Lever::Nodes, Lever::Later], &[]];
@@ -180,8 +196,14 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         .iter()
         .filter(|placement| !placement.existing && placement.whole_from > placement.schedule.start);
     let by_request = pulled.chunk_by(|placement| (&placement.request, placement.whole_from));
+    let mut preempts = false;
     let words = by_request.into_iter().map(|((name, from), placements)| {
-        let nodes = placements.map(|placement| placement.node).collect_vec();
+        let placements = placements.collect_vec();
+        let nodes = placements.iter().map(|placement| placement.node).collect_vec();
+        if let Some(when) = owner::when_usable(cluster, &placements) {
+            preempts = true;
+            return format!("{name}: pull-forward on {}, where {when}", cluster.nodes.hostlist(nodes));
+        }
         let open_ended = nodes
             .iter()
             .flat_map(|&node| cluster.jobs_on(node))
@@ -193,7 +215,8 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         format!("{name}: pull-forward on {}, fully usable {when}", cluster.nodes.hostlist(nodes))
     });
     let words = words.collect_vec();
-    let summary = format!("{}. It locks others out now and kills no job; plan with --pull-forward", words.join("; "));
+    let harm = if preempts { "" } else { " and kills no job" };
+    let summary = format!("{}. It locks others out now{harm}; plan with --pull-forward", words.join("; "));
     (!words.is_empty()).then(|| Repair { summary, batch: None, commands: placed.commands().cloned().collect() })
 }
 
@@ -212,8 +235,11 @@ fn resumed(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
     let used = used.into_iter().filter(|node| drained.binary_search(node).is_ok()).collect();
     let needed = fewest(used, |nodes| with(nodes).is_some());
     let placed = with(&needed)?;
+    let reasons =
+        needed.iter().filter_map(|&node| planner.cluster.nodes[node].reason.as_ref()).unique().take(3).join("; ");
+    let quoted = if reasons.is_empty() { reasons } else { format!(" ({reasons})") };
     let summary = format!(
-        "resume {}, if the reason for draining is gone",
+        "resume {}, if the reason for draining is gone{quoted}",
         planner.cluster.nodes.hostlist(needed.iter().copied())
     );
     let commands = [Command::Resume(needed.clone()), Command::AwaitResponse(needed.clone())]

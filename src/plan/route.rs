@@ -2,12 +2,16 @@
 //! refuse that, a route makes something that it accepts and then updates it, since an update never picks again.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
+use super::enforcement;
+use super::owner::{Owner, OwnerCheck};
 use crate::cluster::time::SECOND;
-use crate::cluster::{Access, Cluster, Comment, Flag, GpuCount, NodeId, Partition, Schedule, Sharing, Time};
-use crate::command::{Amount, Command, Create, Spelling, Update};
+use crate::cluster::{Access, Cluster, Comment, Flag, GpuCount, GpuType, NodeId, Schedule, Sharing, Time};
+use crate::command::{Amount, Command, Create, Shards, Spelling, Update};
 use crate::controller::partition_interferes;
 use crate::request::{Demand, Problem};
 use crate::solver::Tenant;
@@ -18,11 +22,40 @@ pub(super) struct Route {
     pub create: Create,
     /// How many nodes the real command names, since a search looks at them one at a time.
     pub node_count: usize,
+    pub owner: OwnerCheck,
+    /// It counts only if every kind of job is kept off its GPUs, as far as the site can do that.
+    pub is_tight: bool,
     update: Option<Update>,
     /// The name of a partition without defaults or limits, and whether it has to oversubscribe.
     scratch: (String, bool),
+    /// That of the partition which the scratch one stands in for.
+    topology: Option<String>,
     /// The start of the names that placeholders take.
     placeholder_prefix: String,
+}
+
+/// One way to go about the requests that share some nodes.
+#[derive(Clone, Copy)]
+pub(super) struct Tactic {
+    force_scratch: bool,
+    /// GPUs may leak to jobs that ask for shards, or for no type, unless a request insists.
+    may_leak: bool,
+}
+
+impl Tactic {
+    /// Those that could turn out differently on these nodes, the best first.
+    pub fn all(cluster: &Cluster, nodes: &[NodeId]) -> impl Iterator<Item = Self> + use<> {
+        // `DefCpuPerGPU` also decides which GPUs count as usable, so the scratch partition can succeed where it fails.
+        let mut defaults =
+            cluster.partitions.iter().map(|partition| &partition.defaults).chain([&cluster.settings.defaults]);
+        let scratch_could_help =
+            cluster.release.reserves_gpus() && defaults.any(|defaults| defaults.cpus_per_gpu.is_some());
+        let mut hardware = nodes.iter().map(|&node| &cluster.nodes[node]);
+        let could_leak = hardware.any(|node| node.sharing_tres().is_some() || node.gpu_types().len() > 1);
+        let either = |has_choice: bool| [false, true].into_iter().take(1 + usize::from(has_choice));
+        let both = either(could_leak).cartesian_product(either(scratch_could_help));
+        both.map(|(may_leak, force_scratch)| Self { force_scratch, may_leak })
+    }
 }
 
 /// How to make the controller pick as the plan needs on one node (rule `steering`).
@@ -48,17 +81,23 @@ impl Steering {
 }
 
 impl Route {
-    pub fn new(problem: &Problem<'_>, tenant: &Tenant, nodes: &[NodeId], force_scratch: bool) -> Self {
+    pub fn new(problem: &Problem<'_>, tenant: &Tenant, nodes: &[NodeId], tactic: Tactic) -> Self {
         let (cluster, demand) = (problem.cluster, &problem.demands[tenant.demand]);
         let (request, whole) = (demand.request, demand.shape.whole_node);
-        let home = home_partition(cluster, demand, nodes);
+        let owner = Owner::of_request(cluster, request);
+        let kind = tenant.gpu_type.as_ref();
+        let owner = Arc::new(owner.home(&nodes.iter().copied().collect(), kind, &demand.schedule, demand.whole_from));
+        let home = owner.as_ref().as_ref().ok().and_then(|home| cluster.partition(&home.partition));
+        // The owner's jobs go to the reservation's partition unless they name one (rule `partition-is-a-label`).
+        let needs_naming = home.filter(|home| !whole || !home.is_default).map(|home| home.name.clone());
+        let is_tight = demand.insists || !tactic.may_leak;
         let (wanted, admitted) = (demand.schedule, admitted_schedule(problem, demand, nodes));
         let whole_from = demand.is_pulled_forward().then_some(demand.whole_from);
         let mut create = Create {
             name: request.name.clone(),
             access: request.access.clone(),
             nodes: nodes.to_vec(),
-            partition: if whole { request.partition.clone() } else { home.map(|home| home.name.clone()) },
+            partition: request.partition.clone().or(needs_naming),
             schedule: admitted,
             amount: (!whole).then(|| Amount {
                 cores: demand.shape.cores,
@@ -66,6 +105,9 @@ impl Route {
                     kind: cluster.settings.reservable_as(kind),
                     count: demand.shape.gpu_count(),
                 }),
+                shards: kind
+                    .filter(|_| is_tight)
+                    .and_then(|kind| shards_on_all(cluster, nodes, kind, demand.shape.gpu_count())),
                 spelling: Spelling::PerNode,
             }),
             // Jobs would enter a magnetic reservation at once, and one in use cannot be deleted on failure.
@@ -78,7 +120,7 @@ impl Route {
             update.end = Some(wanted.end);
             update.recurrence = wanted.recurrence.filter(|_| admitted.recurrence.is_none());
         }
-        let needs_scratch = !whole && (force_scratch || partition_interferes(cluster, &create).is_some());
+        let needs_scratch = !whole && (tactic.force_scratch || partition_interferes(cluster, &create).is_some());
         let scratch = unused_name("scarve-tmp", |name| cluster.partition(name).is_some());
         if needs_scratch && home.is_some() {
             update.partition = create.partition.replace(scratch.clone());
@@ -89,14 +131,18 @@ impl Route {
             cluster.reservations.iter().map(|held| held.name.as_str()).chain(problem.demands.iter().map(Demand::name))
         };
         let placeholder_prefix = unused_name("scarve-hold", |prefix| names().any(|name| name.starts_with(prefix)));
-        Self { tenant: tenant.clone(), create, node_count: nodes.len(), update, scratch, placeholder_prefix }
-    }
-
-    /// `DefCpuPerGPU` also decides which GPUs count as usable, so the scratch partition can succeed where it fails.
-    pub fn scratch_could_help(cluster: &Cluster) -> bool {
-        let mut defaults =
-            cluster.partitions.iter().map(|partition| &partition.defaults).chain([&cluster.settings.defaults]);
-        cluster.release.reserves_gpus() && defaults.any(|defaults| defaults.cpus_per_gpu.is_some())
+        let topology = home.and_then(|home| home.topology.clone());
+        Self {
+            tenant: tenant.clone(),
+            create,
+            node_count: nodes.len(),
+            owner,
+            is_tight,
+            update,
+            scratch,
+            topology,
+            placeholder_prefix,
+        }
     }
 
     pub fn uses_scratch(&self) -> bool {
@@ -122,8 +168,11 @@ impl Route {
 
     pub fn opening(&self, in_scratch: bool) -> Option<Command> {
         let (name, oversubscribed) = &self.scratch;
-        (in_scratch || self.uses_scratch())
-            .then(|| Command::CreateScratchPartition { name: name.clone(), oversubscribed: *oversubscribed })
+        (in_scratch || self.uses_scratch()).then(|| Command::CreateScratchPartition {
+            name: name.clone(),
+            oversubscribed: *oversubscribed,
+            topology: self.topology.clone(),
+        })
     }
 
     pub fn placeholder(&self, number: usize, nodes: Vec<NodeId>, amount: &Amount, in_scratch: bool) -> Command {
@@ -182,15 +231,9 @@ fn unused_name(stem: &str, taken: impl Fn(&str) -> bool) -> String {
     names.find(|name| !taken(name)).expect("only so many names are taken")
 }
 
-/// The owner's jobs go to this partition unless they name another (rule `partition-is-a-label`).
-fn home_partition<'a>(cluster: &'a Cluster, demand: &Demand<'_>, nodes: &[NodeId]) -> Option<&'a Partition> {
-    if let Some(name) = &demand.request.partition {
-        return cluster.partition(name);
-    }
-    cluster.partitions.iter().min_by_key(|partition| {
-        let lacking = nodes.iter().filter(|&&node| !partition.nodes.contains(node)).count();
-        (lacking, !partition.is_up, !partition.is_open_to_all(), !partition.is_default)
-    })
+/// One command serves all the nodes, so they must have the same shards.
+fn shards_on_all(cluster: &Cluster, nodes: &[NodeId], kind: &GpuType, count: usize) -> Option<Shards> {
+    nodes.iter().map(|&node| enforcement::shards(cluster, &cluster.nodes[node], kind, count)).all_equal_value().ok()?
 }
 
 /// The controller keeps oversubscribed and unshared work apart, so the scratch partition has to match the jobs.

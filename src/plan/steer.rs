@@ -58,6 +58,12 @@ impl<'a> Task<'a, '_> {
         let mut search = Search { task: self, best: None, refusal: None, replays_left: 0, seen, steerable: false };
         let start = State::before(self.problem.cluster, self.node);
         for &attempt in if self.thorough { &THOROUGH[..] } else { &QUICK[..] } {
+            // What a placeholder does to a GPU of several sockets is not modelled.
+            if !matches!(attempt, Attempt::Search(0, _))
+                && self.hardware().gpus.iter().any(|gpu| gpu.affinity.len() > 1)
+            {
+                continue;
+            }
             search.seen.clear();
             match attempt {
                 Attempt::Search(placeholders, replays) => {
@@ -135,6 +141,7 @@ impl<'a> Search<'a, '_> {
                     demand.whole_from,
                     route.tenant.gpu_type.clone(),
                     route.create.partition.clone(),
+                    route.is_tight,
                 )
             })
         };
@@ -187,6 +194,7 @@ impl<'a> Search<'a, '_> {
             .as_ref()
             .is_some_and(|amount| amount.gpus.as_ref().is_some_and(|gpus| amount.cores.is_multiple_of(gpus.count)));
         let plain = node.has_pinned_gpus_of_one_type() && node.restricted.per_gpu == 0 && !node.wiring.linked;
+        let plain = plain && node.sharing_tres().is_none();
         let total_is_predictable = even && plain && route.node_count == 1 && cluster.release.checks_start();
         [Spelling::PerNode].into_iter().chain(total_is_predictable.then_some(Spelling::Total)).collect()
     }
@@ -254,6 +262,7 @@ impl<'a> Search<'a, '_> {
             Rule::JobsAtStart,
             Rule::NodeState,
             Rule::PrivateDataHides,
+            Rule::TopologySpan,
             Rule::TrialJob,
         ];
         self.steerable |= !fixed.contains(&refusal.cause().rule);

@@ -1,11 +1,13 @@
 //! The arithmetic behind a conflict: what the nodes in question have, and who holds it.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::cluster::{CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId};
-use crate::request::{Demand, DemandId, Problem};
+use crate::request::{Demand, DemandId, Hindrance, Problem};
 use crate::solver::{Aim, Deadline, Question, Solved};
 
 /// Beyond this many kinds of node, working out what each takes is not worth a solve.
@@ -46,6 +48,9 @@ pub(crate) enum Closure {
     PartlyReserved(String),
     RunsJobs,
     Shunned,
+    /// The conflict gives the reason for each request.
+    Barred,
+    Hindered(Hindrance),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -87,7 +92,10 @@ pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Ite
         let jobs = problem.cluster.jobs_on(node).filter(move |(job, share)| {
             demands.iter().any(|demand| {
                 let shape = &demand.shape;
-                let any_job_matters = shape.whole_node || shape.cores > 0 || shape.memory.is_some();
+                let any_job_matters = shape.whole_node
+                    || shape.cores > 0
+                    || shape.memory.is_some()
+                    || problem.hindrance(demand, node).is_some();
                 problem.job_blocks(job, demand) && (any_job_matters || !share.gpus.is_empty())
             })
         });
@@ -100,7 +108,13 @@ pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
         let (mut stocks, mut by_outlook) = (IndexMap::<Stock, Vec<DemandId>>::new(), Vec::new());
         for (id, demand) in problem.demands.iter().enumerate().filter(|(_, demand)| concerns(problem, demand, node)) {
             // All of the demand that its stock depends on.
-            let outlook = (demand.schedule, demand.whole_from, demand.shape.whole_node, demand.may_use(node));
+            let outlook = (
+                demand.schedule,
+                demand.whole_from,
+                demand.shape.whole_node,
+                demand.may_use(node),
+                problem.hindrance(demand, node),
+            );
             let known = by_outlook.iter().find(|(other, _)| *other == outlook).map(|(_, position)| *position);
             let position = known.unwrap_or_else(|| {
                 let entry = stocks.entry(Stock::of(problem, demand, node));
@@ -129,9 +143,10 @@ pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
 
 fn takes(problem: &Problem<'_>, node: NodeId, deadline: Deadline) -> Option<usize> {
     let only_here = problem.demands.iter().map(|demand| Demand {
-        allowed: demand.allowed.filter(|other| other == node),
+        allowed: demand.allowed.filter(|other| other == node && problem.admits(demand, node)),
         node_count: 1,
         optional: Some(0),
+        usability: Arc::default(),
         ..demand.clone()
     });
     match Question::new(&problem.with_demands(only_here.collect()), Aim::Most, deadline).solve() {
@@ -146,9 +161,13 @@ fn closure(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> Option<C
     let cluster = problem.cluster;
     let mut blocking = cluster.reservations_on(node).filter(|held| problem.reservation_blocks(held, demand));
     if !problem.is_available(node) {
-        Some(Closure::State(cluster.nodes[node].state.clone()))
-    } else if !demand.may_use(node) {
+        Some(Closure::State(cluster.nodes[node].describe_state()))
+    } else if demand.shuns(node) {
         Some(Closure::Shunned)
+    } else if !demand.may_use(node) {
+        Some(Closure::Barred)
+    } else if let Some(hindrance) = problem.hindrance(demand, node) {
+        Some(Closure::Hindered(hindrance))
     } else if let Some(held) = blocking.clone().find(|held| held.is_whole()) {
         Some(Closure::ReservedWhole(held.name.clone()))
     } else if !demand.shape.whole_node {

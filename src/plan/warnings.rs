@@ -4,9 +4,10 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::outcome::{by_node, stranded_gpus};
-use super::{Outcome, Placed, Placement};
+use super::{Outcome, OwnerJob, Placed, Placement, owner};
 use crate::cluster::{Cluster, Flag, NodeId, Rule, Sharing, Warning};
 use crate::request::Problem;
+use crate::wording::{counted, listed};
 
 pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
     let (cluster, release) = (problem.cluster, problem.cluster.release);
@@ -26,7 +27,8 @@ pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
     let nodes = match outcome {
         Outcome::Placed(placed) => {
             warnings.extend(of_placements(cluster, placed));
-            warnings.extend(of_commands(cluster, placed));
+            warnings.extend(of_commands(placed));
+            warnings.extend(of_sockets(problem, placed));
             placed
                 .placements
                 .iter()
@@ -45,6 +47,28 @@ pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
     };
     warnings.extend(cluster.assumed_affinity(nodes));
     warnings
+}
+
+/// Without slurmdbd, nothing that Slurm shows says who exists.
+pub(super) fn of_names(cluster: &Cluster, jobs: &[OwnerJob]) -> Option<Warning> {
+    let names = listed(jobs.iter().flat_map(|job| &job.not_checked).unique());
+    let message = format!("the site has no slurmdbd, so accounts, QOS and the spelling of {names} were not checked.");
+    (cluster.settings.has_slurmdbd == Some(false) && !names.is_empty()).then(|| Rule::AccessUnknown.says(message))
+}
+
+fn of_sockets(problem: &Problem<'_>, placed: &Placed) -> Vec<Warning> {
+    let rounded =
+        problem.demands.iter().filter(|demand| !demand.shape.whole_node).filter_map(|demand| {
+            let own = placed.placements.iter().filter(|placement| placement.request == demand.name());
+            let held =
+                own.map(|placement| placement.holding.cores.len()).max().filter(|&held| held > demand.shape.cores)?;
+            let asked = demand.shape.cores;
+            Some(Rule::CoresNotCpus.says(format!(
+                "{}: CR_Socket holds whole sockets, so it takes {held} cores for {asked}.",
+                demand.name()
+            )))
+        });
+    rounded.collect()
 }
 
 /// One warning for each request and message, with its nodes folded.
@@ -66,6 +90,7 @@ fn of_placements(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
 fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Vec<Warning> {
     let (node, clock) = (&cluster.nodes[placement.node], &cluster.clock);
     let mut warnings = Vec::from_iter(placement.leak.clone());
+    warnings.extend(owner::warnings(cluster, placement));
     if let Some(memory) = placement.memory.filter(|_| !placement.whole_node) {
         let record = if cluster.release.has_comments() {
             ""
@@ -87,10 +112,11 @@ fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -
         warnings.push(Rule::SplitSockets.says(message));
     }
     if placement.whole_from > placement.schedule.start.max(clock.now) {
-        let message = format!(
-            "others are locked out at once, but running jobs keep part of it until {}.",
-            clock.say(placement.whole_from)
-        );
+        let until = clock.say(placement.whole_from);
+        let message = match owner::when_usable(cluster, &[placement]) {
+            Some(when) => format!("others are locked out at once, and {when}."),
+            None => format!("others are locked out at once, but running jobs keep part of it until {until}."),
+        };
         warnings.push(Rule::PullForward.says(message));
     }
     if placement.existing {
@@ -115,10 +141,13 @@ fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -
     }
     let stranded = stranded_by(cluster, placement, here);
     if stranded > 0 {
-        warnings.push(
-            Rule::StrandedGpus
-                .says(format!("it leaves {stranded} unreserved GPUs with no unreserved core on their socket.")),
-        );
+        let message = match placement.locks_gpus {
+            true => format!("it asks for no GPU, and locks all {stranded} of the node."),
+            false => {
+                format!("it leaves {} with no unreserved core left on the socket.", counted(stranded, "unreserved GPU"))
+            }
+        };
+        warnings.push(Rule::StrandedGpus.says(message));
     }
     warnings
 }
@@ -137,7 +166,7 @@ fn stranded_by(cluster: &Cluster, placement: &Placement, here: &[&Placement]) ->
     }
 }
 
-fn of_commands(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
+fn of_commands(placed: &Placed) -> Vec<Warning> {
     let mut warnings = Vec::new();
     for made in placed.steps.iter().filter_map(|step| step.read_back.as_ref()) {
         let name = &made.name;
@@ -147,17 +176,6 @@ fn of_commands(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
                 "{name}: {why}, so it is made in the hidden, empty partition {scratch}, which is then deleted."
             );
             warnings.push(Rule::DefaultMemory.says(message));
-        }
-        let Some(partition) = made.partition.as_deref().and_then(|name| cluster.partition(name)) else { continue };
-        let outside =
-            cluster.nodes.hostlist(made.nodes.iter().copied().filter(|&node| !partition.nodes.contains(node)));
-        if !outside.is_empty() {
-            let message = format!(
-                "{name}: no partition has all of its nodes, and {} lacks {outside}. \
-                 Jobs there must name another with -p.",
-                partition.name
-            );
-            warnings.push(Rule::PartitionIsALabel.says(message));
         }
     }
     warnings

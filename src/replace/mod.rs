@@ -77,7 +77,7 @@ impl Replacer<'_> {
             Outcome::Placed(placed) => {
                 self.remake(&sorted, &staying::as_placed(&vacated, &sorted.batch, &sorted.retirees, placed))?
             }
-            _ => Replanned { plan: Plan { changes: sorted.alterations(), ..free }, cluster: vacated },
+            _ => Replanned { plan: sorted.around(free), cluster: vacated },
         })
     }
 
@@ -130,8 +130,7 @@ impl Replacer<'_> {
     /// Plans a batch whose retirees have their nodes, and puts the handover around its commands.
     fn remake(&self, sorted: &Sorted, batch: &Batch) -> Result<Replanned, String> {
         let cluster = sorted.without_retirees(|job| Some(job.clone()));
-        let mut plan = self.past_own_jobs(sorted, &cluster, batch)?;
-        plan.changes = sorted.alterations();
+        let mut plan = sorted.around(self.past_own_jobs(sorted, &cluster, batch)?);
         if let Outcome::Placed(placed) = &mut plan.outcome {
             let handover = Handover {
                 planner: self.on(&cluster),
@@ -186,6 +185,12 @@ impl Replacer<'_> {
 }
 
 impl Sorted {
+    /// The plan with these changes. Its other commands would lack the handover, so they are dropped.
+    fn around(&self, plan: Plan) -> Plan {
+        let changes = self.alterations();
+        if changes.is_empty() { plan } else { Plan { changes, setup: None, alternatives: Vec::new(), ..plan } }
+    }
+
     fn retires(&self, name: &str) -> bool {
         self.retirees.iter().any(|retiree| retiree.old.name == name)
     }

@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 
+use super::frame::cited;
 use super::{counted, listed};
-use crate::cluster::{Cluster, Job, Megabytes, NodeId};
+use crate::cluster::{Cluster, Job, Megabytes, NodeId, Warning};
 use crate::plan::{Closure, Conflict, Need, Part, Stock, Supply, Tally};
 use crate::request::study::is_removed;
-use crate::request::{Blocker, Locality};
+use crate::request::{Blocker, Hindrance, Locality};
 
 /// Longer lists end in "and N more".
 const MOST_LISTED: usize = 6;
@@ -56,7 +57,11 @@ impl Wording<'_> {
             supplies.clear();
         }
         paragraphs.extend(supplies);
+        paragraphs.extend(self.obstacles().map(cited));
         paragraphs.extend(self.release());
+        if self.cluster.reserves_sockets() && conflict.needs.iter().any(|need| need.parts.contains(&Part::Cores)) {
+            paragraphs.push("Under CR_Socket, each holds whole sockets.".into());
+        }
         paragraphs.extend(conflict.blockers.iter().map(|blocker| self.blocker(blocker)));
         if conflict.hopeless.len() > conflict.needs.len() {
             paragraphs
@@ -76,6 +81,11 @@ impl Wording<'_> {
         }
         let first = self.cluster.nodes.hostlist(nodes.iter().copied().take(MOST_LISTED));
         format!("{first} and {} more", nodes.len() - MOST_LISTED)
+    }
+
+    /// Why the site or an owner's job rules out nodes.
+    pub fn obstacles(&self) -> impl Iterator<Item = &Warning> {
+        self.conflict.needs.iter().flat_map(|need| &need.obstacles).unique().take(MOST_LISTED)
     }
 
     pub fn release(&self) -> Option<String> {
@@ -124,6 +134,7 @@ impl Wording<'_> {
         let shape = &need.shape;
         match part {
             Part::WholeNode => "the whole node".into(),
+            Part::Site => "nodes on which the site can hold it, and its owner's job can run".into(),
             Part::Gpus => shape.gpus.iter().map(|gpus| gpus.counted()).join(""),
             Part::Cores => counted(shape.cores, "core"),
             Part::Memory => format!("{} of memory", shape.memory.unwrap_or_default()),
@@ -274,6 +285,12 @@ fn stock_clause(stock: &Stock, brief: bool) -> Option<String> {
             Closure::PartlyReserved(name) => format!("is partly reserved by {name}"),
             Closure::RunsJobs => "runs jobs".into(),
             Closure::Shunned => "is ruled out by apart_from".into(),
+            Closure::Barred => return None,
+            Closure::Hindered(Hindrance::NoMemory) => "has no memory left for the owner's job".into(),
+            Closure::Hindered(Hindrance::OwnedBy(user)) => format!("takes only jobs of {user} while those run"),
+            Closure::Hindered(Hindrance::Sharing(partition)) => {
+                format!("runs jobs of {partition}, whose OverSubscribe keeps the owner's job off")
+            }
         });
     }
     let brief = brief && stock.gpus.len() == 1 && stock.cores.is_none() && stock.memory.is_none();

@@ -25,6 +25,8 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             "commands": commands,
             "warnings": plan.warnings,
             "changes": plan.changes.iter().map(change).collect_vec(),
+            "owner_jobs": plan.owner_jobs,
+            "setup": plan.setup,
         })
     };
     let ways_out = |repairs: &[Repair]| repairs.iter().map(|found| repair(cluster, found)).collect_vec();
@@ -38,12 +40,14 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
                 "gap": placed.gap.map_or(0.0, Gap::relative),
                 "memory_protection": plan.protections,
                 "bound": placed.gap.map(bound),
+                "repairs": ways_out(&plan.alternatives),
             }),
         ),
         Outcome::Infeasible { conflict, repairs } => merged(
             common("infeasible", false, Vec::new()),
             json!({
                 "kind": if conflict.hopeless.is_empty() { "not-now" } else { "never" },
+                "waiting_helps": conflict.waiting_helps,
                 "core": core(cluster, conflict),
                 "repairs": ways_out(repairs),
             }),
@@ -71,7 +75,7 @@ fn bound(gap: Gap) -> Value {
     let (goal, priority) = match gap.goal {
         Goal::LeftOut(priority) => ("left_out", Some(priority)),
         Goal::StrandedGpus => ("stranded_gpus", None),
-        Goal::Nodes | Goal::Split => ("nodes", None),
+        Goal::Nodes | Goal::Split | Goal::Rank => ("nodes", None),
     };
     json!({"goal": goal, "priority": priority, "reached": gap.reached, "at_least": gap.at_least})
 }
@@ -90,6 +94,7 @@ pub(super) struct PlacementFields<'a> {
     recur: Option<&'static str>,
     existing: bool,
     enforced: EnforcedFields,
+    usable: Enforced,
 }
 
 #[derive(Serialize)]
@@ -112,6 +117,7 @@ pub(super) fn placement<'a>(cluster: &'a Cluster, placement: &'a Placement) -> P
         end: placement.schedule.end,
         recur: placement.schedule.recurrence.map(Recurrence::name),
         existing: placement.existing,
+        usable: placement.usable(cluster),
         enforced: EnforcedFields {
             cores: Enforced::Yes,
             gpus: placement.gpus_enforced,
@@ -143,6 +149,7 @@ pub(super) fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
                 Part::Affinity => ("affinity", "must be"),
                 Part::Nodes => ("nodes", "must be"),
                 Part::ApartFrom => ("apart-from", "needs"),
+                Part::Site => ("site", "needs"),
             };
             json!({
                 "kind": kind,
@@ -178,5 +185,6 @@ pub(super) fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
         "requests": conflict.requests(),
         "message": message,
         "constraints": constraints,
+        "causes": wording.obstacles().collect_vec(),
     })
 }

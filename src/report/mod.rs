@@ -7,6 +7,7 @@ pub(crate) mod explanation;
 mod frame;
 pub(crate) mod html;
 pub(crate) mod json;
+mod owner;
 mod picture;
 pub(crate) mod requests;
 pub(crate) mod script;

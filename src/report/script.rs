@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{changes, printable, text};
+use super::{changes, owner, printable, text};
 use crate::cluster::Cluster;
 use crate::command::{Command, Upkeep, quote};
 use crate::plan::{Alteration, Means, Outcome, Placed, Placement, Plan, ReadBack, lateness_allowed};
@@ -13,11 +13,13 @@ const DONE: &str = "say 'done: the controller holds what was planned.'";
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     let about = format!(
-        "Written by scarve for the cluster {} as it was at {}.\n\n{}{}",
+        "Written by scarve for the cluster {} as it was at {}.\n\n{}{}{}{}",
         cluster.name,
         cluster.now(),
         text::verdict(cluster, plan),
+        owner::jobs(&plan.owner_jobs),
         changes::protections(&plan.protections),
+        text::instead(plan),
     );
     let heading = printable(&about).lines().map(|line| format!("# {line}").trim_end().to_owned()).join("\n");
     let body = match &plan.outcome {

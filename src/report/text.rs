@@ -4,14 +4,14 @@ use itertools::Itertools;
 
 use super::conflict::Wording;
 use super::frame::{caveats, cited};
-use super::{changes, counted, listed, picture, printable, wrapped};
+use super::{changes, counted, listed, owner, picture, printable, wrapped};
 use crate::cluster::Cluster;
 use crate::plan::existing::Difference;
 use crate::plan::{Differences, Doubt, Enforced, Gap, Outcome, Placed, Placement, Plan, Repair, Why};
 use crate::solver::Goal;
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
-    let Outcome::Placed(placed) = &plan.outcome else { return verdict(cluster, plan) };
+    let Outcome::Placed(placed) = &plan.outcome else { return verdict(cluster, plan) + &instead(plan) };
     let nodes = placed.placements.iter().map(|placement| placement.node).collect();
     let picture = if placed.placements.is_empty() {
         String::new()
@@ -24,11 +24,19 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         false => format!("Commands (--format script adds checks and a rollback):\n{commands}"),
     };
     let (overview, caveats) = (overview(cluster, placed), caveats(cluster, &plan.warnings));
-    format!(
-        "{overview}{}{picture}{caveats}\n{commands}{}",
-        changes::text(&plan.changes),
-        changes::protections(&plan.protections)
-    )
+    let mut text = format!("{overview}{}{picture}{caveats}\n{commands}", changes::text(&plan.changes));
+    text += &owner::jobs(&plan.owner_jobs);
+    text += &changes::protections(&plan.protections);
+    text + &instead(plan)
+}
+
+/// What would hold where the plan's GPUs leak, or where there is no plan.
+pub(super) fn instead(plan: &Plan) -> String {
+    let mut text = owner::setup(plan.setup.as_ref(), matches!(plan.outcome, Outcome::Placed(_)));
+    for repair in &plan.alternatives {
+        text += &format!("\nTo really hold it with no change to the site:\n{}", wrapped("  ", &repair.summary));
+    }
+    text
 }
 
 /// The result and its warnings, without pictures or commands.
@@ -40,6 +48,7 @@ pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
             let reasons = wording.reasons().iter().map(|reason| wrapped("  ", reason)).join("");
             let kind = match conflict.hopeless.is_empty() {
                 true if !conflict.minimal => "",
+                true if !conflict.waiting_helps => "Waiting does not help, though it would fit on the empty cluster.\n",
                 true => "This is not-now: on the empty cluster, it would fit.\n",
                 false => "This is never: it would not fit on the empty cluster either.\n",
             };
@@ -115,7 +124,7 @@ fn gap_sentence(gap: Gap) -> String {
             format!("leaves out fewer than {} of priority {priority}", counted(gap.at_least, "request"))
         }
         Goal::StrandedGpus => format!("strands fewer than {}", counted(gap.at_least, "GPU")),
-        Goal::Nodes | Goal::Split => format!("takes fewer than {}", counted(gap.at_least, "node")),
+        Goal::Nodes | Goal::Split | Goal::Rank => format!("takes fewer than {}", counted(gap.at_least, "node")),
     };
     format!("The gap is {:.2}%: no plan {best}, against {} here.", 100.0 * gap.relative(), gap.reached)
 }
@@ -127,8 +136,10 @@ fn request(cluster: &Cluster, placements: &[Placement]) -> String {
     let place = if placements.len() > 1 { format!("each of {nodes}") } else { nodes };
     let when = cluster.clock.say_schedule(&first.schedule);
     let kept = if first.existing { " (exists)" } else { "" };
+    let is_usable = placements.iter().all(|placement| placement.usable(cluster) == Enforced::Yes);
+    let doubt = if is_usable { String::new() } else { wrapped("    ", "whether the owner's job starts: unknown") };
     if first.whole_node {
-        return wrapped("  ", &format!("{}{kept}: all of {place}, {when}", first.request));
+        return wrapped("  ", &format!("{}{kept}: all of {place}, {when}", first.request)) + &doubt;
     }
     let gpus = holding.gpus.iter().next().map(|gpu| node.gpu(gpu).kind.counted(holding.gpus.len()));
     let amounts = gpus
@@ -149,7 +160,9 @@ fn request(cluster: &Cluster, placements: &[Placement]) -> String {
         gpus_held.unwrap_or_default(),
         first.memory.map_or("", |_| ", memory no")
     );
-    wrapped("  ", &format!("{}{kept}: {} on {place}, {when}", first.request, listed(amounts))) + &wrapped("    ", &held)
+    wrapped("  ", &format!("{}{kept}: {} on {place}, {when}", first.request, listed(amounts)))
+        + &wrapped("    ", &held)
+        + &doubt
 }
 
 pub(crate) fn differences(differences: &Differences) -> String {

@@ -1,11 +1,12 @@
 //! Requests with their times settled, in the form that the solver and the replay share.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Objective, Request, Shape};
-use crate::cluster::{Cluster, Flag, Holding, IdSet, Job, NodeId, Reservation, Schedule, Time};
+use super::{Hindrance, Objective, Request, Shape, SpanId, Spans, Usability};
+use crate::cluster::{Cluster, Flag, Holding, IdSet, Job, Node, NodeId, Reservation, Schedule, Time};
 
 /// A position in [`Problem::demands`].
 pub(crate) type DemandId = usize;
@@ -25,6 +26,9 @@ pub(crate) struct Demand<'a> {
     /// Nodes of existing reservations that it is to stay apart from.
     pub shunned: IdSet<NodeId>,
     pub optional: Option<i32>,
+    pub usability: Arc<Usability>,
+    /// Commands after which its GPUs could leak do not count as a way to place it.
+    pub insists: bool,
 }
 
 impl Demand<'_> {
@@ -33,11 +37,26 @@ impl Demand<'_> {
     }
 
     pub fn may_use(&self, node: NodeId) -> bool {
-        self.allowed.contains(node) && !(self.keeps_apart && self.shunned.contains(node))
+        self.allowed.contains(node) && !self.shuns(node) && !self.usability.barred.contains(node)
+    }
+
+    pub fn shuns(&self, node: NodeId) -> bool {
+        self.keeps_apart && self.shunned.contains(node)
+    }
+
+    pub fn spans(&self) -> Option<&Spans> {
+        self.usability.spans.as_ref()
+    }
+
+    /// The spans that have the node, or none if any nodes will do.
+    pub fn spans_at(&self, node: NodeId) -> &[SpanId] {
+        self.spans().map_or(&[], |spans| spans.containing(node))
     }
 
     pub fn may_use_all(&self, cluster: &Cluster) -> bool {
-        self.allowed.len() == cluster.nodes.len() && (!self.keeps_apart || self.shunned.is_empty())
+        self.allowed.len() == cluster.nodes.len()
+            && (!self.keeps_apart || self.shunned.is_empty())
+            && !self.usability.restricts()
     }
 
     pub fn avoids(&self, other: &Demand<'_>) -> bool {
@@ -87,11 +106,22 @@ impl<'a> Problem<'a> {
     }
 
     pub fn is_available(&self, node: NodeId) -> bool {
-        self.cluster.nodes[node].available || self.lifted.contains(&Blocker::UnavailableNodes)
+        let node = &self.cluster.nodes[node];
+        // An empty cluster would refuse the hardware of an invalid node all the same.
+        node.available || (self.lifted.contains(&Blocker::UnavailableNodes) && !node.is_invalid())
     }
 
     pub fn job_blocks(&self, job: &Job, demand: &Demand<'_>) -> bool {
         self.counts_jobs() && job.end > demand.whole_from
+    }
+
+    pub fn hindrance(&self, demand: &Demand<'_>, node: NodeId) -> Option<Hindrance> {
+        demand.usability.hindrance(self.cluster, node, |job| self.job_blocks(job, demand))
+    }
+
+    /// Whether the demand may have the node, if its amounts are free there.
+    pub fn admits(&self, demand: &Demand<'_>, node: NodeId) -> bool {
+        demand.may_use(node) && self.hindrance(demand, node).is_none()
     }
 
     pub fn reservation_blocks(&self, reservation: &Reservation, demand: &Demand<'_>) -> bool {
@@ -120,6 +150,11 @@ impl<'a> Problem<'a> {
     /// The moment at which `stranded-gpus` is counted.
     pub fn latest_start(&self) -> Time {
         self.demands.iter().map(|demand| demand.schedule.start).max().unwrap_or(self.cluster.now())
+    }
+
+    /// The cores that a reservation holds on the node are a multiple of this.
+    pub fn granule(&self, node: &Node) -> usize {
+        if node.specialised_cores.is_empty() && self.cluster.reserves_sockets() { node.cores_per_socket } else { 1 }
     }
 
     /// Whether a reservation here would be the node's first, maintenance aside.

@@ -3,12 +3,14 @@
 mod demand;
 mod edit;
 pub(crate) mod study;
+mod usability;
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 pub(crate) use demand::{Blocker, Demand, DemandId, Problem};
 pub(crate) use edit::Edit;
+pub(crate) use usability::{Hindrance, SpanId, Spans, Usability};
 
 use crate::cluster::{
     Access, Cluster, Flag, GpuType, Holding, IdSet, Megabytes, Node, NodeId, Recurrence, Schedule, Seconds, Time,
@@ -67,6 +69,11 @@ impl Shape {
         self.gpus.as_ref().map_or(0, |gpus| gpus.count)
     }
 
+    /// Whether it takes every GPU of its nodes although it has asked for none.
+    pub fn locks_gpus(&self) -> bool {
+        self.whole_node && self.gpus.is_none()
+    }
+
     /// The cores that `local` wants beside each GPU.
     pub fn cores_per_gpu(&self) -> usize {
         self.cores.checked_div(self.gpu_count()).unwrap_or(0)
@@ -75,14 +82,14 @@ impl Shape {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Gpus {
-    /// `None` is any one type.
+    /// `None` is any one type of whole GPUs.
     pub kind: Option<GpuType>,
     pub count: usize,
 }
 
 impl Gpus {
     pub fn accepts(&self, kind: &GpuType) -> bool {
-        self.kind.as_ref().is_none_or(|wanted| wanted == kind)
+        self.kind.as_ref().map_or_else(|| !kind.is_mig(), |wanted| wanted == kind)
     }
 
     /// `4 h200`, or `4 GPUs`.

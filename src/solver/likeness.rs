@@ -7,9 +7,9 @@ use itertools::Itertools;
 
 use crate::cluster::time::SECOND;
 use crate::cluster::{
-    Comment, CoreSet, Flag, Gpu, Holding, Id, Megabytes, NodeId, Restricted, Schedule, Time, Unseen, Wiring,
+    Comment, CoreSet, Flag, Gpu, GpuSet, Holding, Id, Megabytes, NodeId, Restricted, Schedule, Time, Unseen, Wiring,
 };
-use crate::request::Problem;
+use crate::request::{Problem, SpanId};
 
 #[derive(PartialEq, Eq, Hash)]
 struct Likeness<'a> {
@@ -19,14 +19,15 @@ struct Likeness<'a> {
     memory: Megabytes,
     state: [bool; 4],
     partitions: Vec<bool>,
-    allowed: Vec<bool>,
-    jobs: BTreeMap<JobLikeness<'a>, (Holding, Megabytes)>,
+    allowed: Vec<(bool, &'a [SpanId])>,
+    rank: usize,
+    jobs: BTreeMap<JobLikeness<'a>, (Holding, GpuSet, Megabytes)>,
     reservations: Vec<ReservationLikeness<'a>>,
 }
 
 /// The end, as far as it matters, with the partition and the reservation.
 type JobLikeness<'a> = (Time, &'a str, Option<&'a str>);
-type ReservationLikeness<'a> = (&'a Unseen, Schedule, Vec<Flag>, Option<Comment>, [bool; 2]);
+type ReservationLikeness<'a> = (&'a Unseen, Schedule, Vec<Flag>, Option<Comment>, [bool; 3]);
 
 /// The cluster's nodes, each grouped with those that are like it.
 pub(crate) struct Alike {
@@ -56,23 +57,24 @@ impl Alike {
 }
 
 impl<'a> Likeness<'a> {
-    fn of(problem: &Problem<'a>, id: NodeId, starts: Option<&[Time]>) -> Self {
+    fn of(problem: &'a Problem<'a>, id: NodeId, starts: Option<&[Time]>) -> Self {
         let (cluster, node) = (problem.cluster, &problem.cluster.nodes[id]);
         // Older releases wait for jobs in the order of their ends, and budgets bring instants of their own.
         let has_budgets = cluster.reservations_on(id).any(|held| held.budget().is_some());
         let starts = starts.filter(|_| cluster.release.checks_start() && !has_budgets);
-        let mut jobs = BTreeMap::<_, (Holding, Megabytes)>::new();
+        let mut jobs = BTreeMap::<_, (Holding, GpuSet, Megabytes)>::new();
         for (job, share) in cluster.jobs_on(id) {
             let last_outlasted = starts.and_then(|starts| starts.iter().rfind(|&&start| start <= job.end));
             let key = (*last_outlasted.unwrap_or(&job.end), job.partition.as_str(), job.reservation.as_deref());
-            let (held, memory) = jobs.entry(key).or_default();
+            let (held, shared, memory) = jobs.entry(key).or_default();
             held.cores.add(&share.cores);
             held.gpus.add(&share.gpus);
+            shared.add(&share.shared_gpus);
             *memory = *memory + share.memory;
         }
         let reservations = cluster.unseen_on(id).map(|(held, unseen)| {
             let flags = held.flags.iter().copied().collect();
-            (unseen, held.schedule, flags, held.comment, [held.is_whole(), problem.counts(held)])
+            (unseen, held.schedule, flags, held.comment, [held.is_whole(), problem.counts(held), held.shards > 0])
         });
         Self {
             layout: [node.sockets, node.cores_per_socket, node.threads_per_core, node.cpus],
@@ -81,7 +83,8 @@ impl<'a> Likeness<'a> {
             memory: node.usable_memory(),
             state: [node.available, node.unlisted_use, node.outside_topology, node.is_powered_off()],
             partitions: cluster.partitions.iter().map(|partition| partition.nodes.contains(id)).collect(),
-            allowed: problem.demands.iter().map(|demand| demand.may_use(id)).collect(),
+            allowed: problem.demands.iter().map(|demand| (problem.admits(demand, id), demand.spans_at(id))).collect(),
+            rank: cluster.nodes.census().rank(id),
             jobs,
             reservations: reservations.collect(),
         }

@@ -23,16 +23,27 @@ pub(crate) use reference::{ModelFormat, export};
 pub(crate) use rivals::among_rivals;
 
 use crate::cluster::{GpuType, NodeId};
-use crate::request::{Demand, DemandId, Locality, Objective, Problem};
+use crate::request::{Demand, DemandId, Locality, Objective, Problem, SpanId};
 
 /// How many nodes may be confirmed one by one just to tighten a bound.
 const MOST_CONFIRMED: usize = 100;
+
+/// With more placements than this, ranks get no solve of their own, and only order the nodes that are otherwise equal.
+const MOST_RANKED: usize = 200;
 
 /// A request on a node, with the GPU type that it takes there.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Tenant {
     pub demand: DemandId,
     pub gpu_type: Option<GpuType>,
+    /// The span that all of the demand's nodes lie in, if it has spans. It changes nothing on any one node.
+    pub span: Option<SpanId>,
+}
+
+impl Tenant {
+    fn is_like(&self, other: &Self) -> bool {
+        self.demand == other.demand && self.gpu_type == other.gpu_type
+    }
 }
 
 /// The costs on one node that depend on which ids the controller picks, in the order in which they are minimised.
@@ -83,7 +94,7 @@ pub(crate) enum Aim {
     Fit,
     /// As many optional requests as possible, and nothing more.
     Most,
-    /// Optional requests, then the objectives, then locality.
+    /// Optional requests, then the objectives, then locality, then the ranks of the nodes.
     Best,
     /// How far optional requests and the objectives could be improved on, for a placement that is there already.
     Bound,
@@ -98,6 +109,15 @@ pub(crate) enum Goal {
     StrandedGpus,
     Nodes,
     Split,
+    /// The sum of the ranks of the nodes in use, by which lighter and smaller nodes come first.
+    Rank,
+}
+
+impl Goal {
+    /// Whether it only decides among placements that are equal in the objectives.
+    pub fn is_tie_break(self) -> bool {
+        matches!(self, Self::Split | Self::Rank)
+    }
 }
 
 impl Aim {
@@ -109,11 +129,15 @@ impl Aim {
             Objective::StrandedGpus => Goal::StrandedGpus,
             Objective::Nodes => Goal::Nodes,
         });
+        let placements: usize = problem.demands.iter().map(|demand| demand.node_count).sum();
+        let is_ranked = placements <= MOST_RANKED && problem.cluster.nodes.census().has_ranks();
         match self {
             Self::Fit => Vec::new(),
             Self::Most => optional.collect(),
             Self::Bound => optional.chain(objectives).collect(),
-            Self::Best => optional.chain(objectives).chain([Goal::Split]).collect(),
+            Self::Best => {
+                optional.chain(objectives).chain([Goal::Split]).chain(is_ranked.then_some(Goal::Rank)).collect()
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ use super::search::{largest, last_that};
 use crate::cluster::NodeId;
 use crate::command::Command;
 use crate::plan::{Closure, Failure, Placed, Placement, Planner, Stock};
-use crate::request::Problem;
+use crate::request::{Hindrance, Problem};
 use crate::solver::{Alike, Reach};
 
 /// One node with as many copies as replay.
@@ -115,7 +115,9 @@ fn shortages(single: &Problem<'_>, node: NodeId, copies: usize) -> Vec<Limit> {
         Some(Closure::State(_)) => return vec![Limit::UnavailableNodes],
         Some(Closure::Shunned) => return vec![Limit::ApartFrom],
         Some(Closure::ReservedWhole(_) | Closure::PartlyReserved(_)) => return vec![Limit::ReservedNodes],
-        Some(Closure::RunsJobs) => return vec![Limit::Nodes],
+        Some(Closure::Barred) => return vec![Limit::Site],
+        Some(Closure::Hindered(Hindrance::NoMemory)) => return vec![Limit::Memory],
+        Some(Closure::RunsJobs | Closure::Hindered(_)) => return vec![Limit::Nodes],
         None if shape.whole_node && copies > 1 => return vec![Limit::Nodes],
         None if shape.gpus.is_some() && !shape.whole_node && !single.cluster.release.reserves_gpus() => {
             return vec![Limit::Release];

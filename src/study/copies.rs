@@ -45,6 +45,8 @@ pub(crate) enum Limit {
     ReservedNodes,
     UnavailableNodes,
     ApartFrom,
+    /// It cannot hold the request, or the owner's job cannot run there.
+    Site,
     /// It cannot reserve GPUs.
     Release,
     /// The search stopped at the time limit or at its own size.

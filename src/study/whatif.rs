@@ -149,7 +149,7 @@ fn reservations(batch: &Batch, placed: &Placed) -> Vec<Reservation> {
         let core_ids = own.map(|placement| (placement.node, placement.holding.cores.clone())).collect();
         let partial = Extent::Partial { cores: made.cores, core_ids, gpus: Vec::from_iter(made.gpus.clone()) };
         Reservation {
-            shards: 0,
+            shards: made.shards,
             trimmings: Default::default(),
             name: made.name.clone(),
             schedule: made.schedule,

@@ -61,6 +61,7 @@ impl Route {
             let name =
                 (1..).map(|number| format!("scarve-tmp{number}")).find(|name| cluster.partition(name).is_none())?;
             before.push(Command::CreateScratchPartition {
+                topology: None,
                 name: name.clone(),
                 oversubscribed: sharing == Sharing::Force,
             });

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::super::counted;
 use super::Case;
-use crate::cluster::{Cluster, Consumable, Flag, Holding, NodeId, Rule, Schedule, Sharing, Warning};
+use crate::cluster::{Cluster, Consumable, Flag, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning};
 use crate::command::{Length, ReservationLine, Spelling};
 use crate::controller::{Controller, Grant, Obstacle, Obstacles, Share, describe_jobs};
 use crate::plan::gpu_enforcement;
@@ -198,9 +198,12 @@ pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
     let by_load = settings.has_parameter("cr_lln")
         || case.controller.partition_of(case.order).is_ok_and(|partition| partition.least_loaded);
     let is_first_fit = case.order.node_count == Some(1) && case.cluster.release.takes_first_node();
+    let has_own_topology =
+        case.controller.partition_of(case.order).is_ok_and(|home| !matches!(case.cluster.network(home), Network::Flat));
     let setting = by_load
         .then_some("LLN")
         .or(settings.topology.as_deref())
+        .or(has_own_topology.then_some("a topology"))
         .filter(|_| case.order.nodes.is_empty() && !is_first_fit)?;
     Some(
         Rule::NodeChoice

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::super::{counted, independent};
-use super::causes::describe;
 use crate::cluster::{Holding, Megabytes, NodeId, Rule, Warning};
+use crate::controller::job::causes::describe;
 use crate::controller::{Limit, Submission, describe_jobs};
 
 pub(super) fn of(submission: &Submission<'_>) -> Vec<Warning> {
@@ -51,6 +51,10 @@ fn outsiders(submission: &Submission<'_>) -> Vec<Warning> {
                 .says(format!("cores of {} are still in use by {intruders}, from outside it.", own.name)),
         );
     }
+    let part = own.nodes.iter().filter(|_| !own.is_whole());
+    found.extend(
+        part.flat_map(|&node| submission.bar_on_part(node).into_iter().chain(submission.hazards(node))).unique(),
+    );
     let needed = submission.memory_per_node();
     let usable = |node: NodeId| cluster.nodes[node].usable_memory();
     let left = |node: NodeId| usable(node).less(outside(node).map(|(_, share)| share.memory).sum::<Megabytes>());
@@ -91,7 +95,8 @@ fn stranded_gpus(submission: &Submission<'_>) -> Option<Warning> {
         counted(nodes.iter().map(|(_, count)| count).sum(), "unreserved GPU"),
         cluster.nodes.hostlist(nodes.iter().map(|(node, _)| *node)),
     );
-    let message =
-        format!("with enforce-binding, it cannot use {gpus} on {names}, since all cores of their socket are reserved.");
+    let message = format!(
+        "with enforce-binding, it cannot use {gpus} on {names}, since too few cores of their socket are unreserved."
+    );
     (!nodes.is_empty()).then(|| Rule::StrandedGpus.says(message))
 }

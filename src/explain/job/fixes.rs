@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 
-use super::super::{Explanation, Fix, MENDED, Verdict, counted, largest};
-use super::{can_run, causes};
+use super::super::{Explanation, Fix, MENDED, Verdict, counted, largest, listed};
+use super::can_run;
 use crate::cluster::time::MINUTE;
-use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Rule, Seconds};
+use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Partition, Rule, Seconds};
 use crate::command::{Constraint, JobLine, Origin, Per, Script, placeholder_node, update_job};
+use crate::controller::job::causes;
 use crate::controller::{Limit, Submission};
 
 const MOST_FIXES: usize = 4;
@@ -89,15 +90,17 @@ impl Search<'_> {
             job.tasks_per_socket.map(|_| self.edit("Leave out --ntasks-per-socket", |new| new.tasks_per_socket = None)),
         );
         edits.extend(self.other_feature());
-        let others = self
-            .cluster
-            .partitions
-            .iter()
-            .filter(|other| other.name != submission.partition.name && other.is_open_to_all());
+        let is_open = |other: &&Partition| {
+            Submission { partition: other, ..*submission }.check().doubts.len() <= submission.check().doubts.len()
+        };
+        let others =
+            self.cluster.partitions.iter().filter(|other| other.name != submission.partition.name).filter(is_open);
+        let others = others.sorted_by_key(|other| (other.is_hidden, !other.is_open_to_all()));
         let mut others = others.map(|other| {
             self.edit(format!("Send it to partition {}", other.name), |new| new.partitions = vec![other.name.clone()])
         });
         edits.extend(others.find(|(_, new)| can_run(self.cluster, new)));
+        edits.extend(self.other_credentials());
         let is_listed = !job.required_nodes.is_empty() || !job.excluded_nodes.is_empty();
         edits.extend(is_listed.then(|| {
             self.edit("Let Slurm choose the nodes", |new| {
@@ -110,6 +113,15 @@ impl Search<'_> {
                 .map(|name| self.edit(format!("Run it outside {name}"), |new| new.reservation = None)),
         );
         edits
+    }
+
+    /// Another of its user's accounts or QOS.
+    fn other_credentials(&self) -> Option<Edit> {
+        let is_typed = matches!(self.job.origin, Origin::Typed { .. });
+        let new = self.submission.other_credentials().into_iter().find(|new| is_typed && can_run(self.cluster, new))?;
+        let options = [("account", &new.account), ("QOS", &new.qos)];
+        let named = options.into_iter().filter_map(|(what, name)| Some(format!("{what} {}", name.as_ref()?)));
+        Some((format!("Submit it with {}", listed(named)), new))
     }
 
     /// For a slip of the keyboard.

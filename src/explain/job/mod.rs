@@ -1,31 +1,17 @@
 //! `sbatch`, `srun`, `salloc` and pending jobs: whether this shape can ever run here. The queue is not predicted.
 
-mod causes;
 mod delays;
 mod fixes;
 
 use itertools::Itertools;
 
 use super::{Explanation, Kind, Verdict, independent};
-use crate::cluster::{Cluster, MemoryDefault, Rule, Warning};
-use crate::command::{JobLine, Origin, Per, Script, submission_failed};
+use crate::cluster::{Cluster, Rule, Warning};
+use crate::command::{JobLine, Origin, Script, submission_failed};
+use crate::controller::job::{Bar, Said, causes};
 use crate::controller::{Limit, Submission};
 
 const UNAVAILABLE: &str = "Requested node configuration is not available";
-
-/// Something that keeps a job from running, and how Slurm reports it.
-struct Bar {
-    cause: Warning,
-    said: Said,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy)]
-enum Said {
-    Error(&'static str),
-    /// The job is taken, and waits with this reason.
-    Reason(&'static str),
-}
 
 pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explanation {
     let submissions = Submission::all(cluster, job);
@@ -33,25 +19,27 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explana
     let mut explanation = Explanation { warnings: caveats(cluster, job), ..Explanation::default() };
     if let Some((submission, _)) = by_partition.iter().find(|(_, bars)| bars.is_empty()) {
         explanation.verdict = Verdict::Accepted;
-        explanation.warnings.splice(..0, delays::of(submission));
+        explanation.warnings.splice(..0, delays::of(submission).into_iter().chain(unchecked(submission)));
     } else {
         let mut bars = by_partition.drain(..).flat_map(|(_, bars)| bars).collect_vec();
-        bars.extend(bars.is_empty().then(|| Bar {
-            cause: Rule::PartitionIsALabel.says("it names no partition, and the cluster has no default one."),
-            said: Said::Error("No partition specified or system default partition"),
-            kind: Kind::Spelling,
+        let has_no_partition = bars.is_empty();
+        bars.extend(has_no_partition.then(|| {
+            let cause = Rule::PartitionIsALabel.says("it names no partition, and the cluster has no default one.");
+            Bar::lasting(cause, Said::Error("No partition specified or system default partition"))
         }));
-        let error = bars.iter().find(|bar| matches!(bar.said, Said::Error(_))).unwrap_or(&bars[0]).said;
+        let error = bars.iter().find(|bar| matches!(bar.said, Said::Error(_))).unwrap_or(&bars[0]).said.clone();
         (explanation.error, explanation.queued) = match (&job.origin, error) {
             (Origin::Queue { reason, .. }, _) => (reason.clone(), true),
             (Origin::Typed { program, .. }, Said::Error(text)) => {
                 (Some(format!("{}{text}", submission_failed(program))), false)
             }
-            (_, Said::Reason(reason)) => (Some(reason.to_owned()), true),
+            (_, Said::Reason(reason)) => (Some(reason), true),
         };
-        explanation.kind = [Kind::Never, Kind::NotNow, Kind::Spelling]
-            .into_iter()
-            .find(|&kind| bars.iter().any(|bar| bar.kind == kind));
+        explanation.kind = Some(match bars.iter().all(|bar| bar.passes) {
+            _ if has_no_partition => Kind::Spelling,
+            true => Kind::NotNow,
+            false => Kind::Never,
+        });
         explanation.causes = bars.into_iter().map(|bar| bar.cause).unique().collect();
         explanation.verdict = Verdict::Refused;
     }
@@ -76,7 +64,7 @@ fn doubt(cluster: &Cluster, job: &JobLine, verdict: Verdict) -> Option<Warning> 
     });
     let option = job.unmodelled.iter().find(|option| verdict == Verdict::Accepted || widens(option)).cloned();
     let selector = Some(&cluster.settings.selector)
-        .filter(|plugin| !plugin.starts_with("select/cons_"))
+        .filter(|_| !cluster.settings.shares_nodes())
         .map(|plugin| format!("SelectType={plugin}"));
     let layout = || match verdict {
         Verdict::Accepted => Submission::all(cluster, job).iter().find_map(unmodelled_layout).map(str::to_owned),
@@ -124,23 +112,27 @@ fn caveats(cluster: &Cluster, job: &JobLine) -> Vec<Warning> {
     };
     let plugins = settings.submit_plugins.as_ref().filter(|_| matches!(job.origin, Origin::Typed { .. }));
     let plugins = plugins.map(|plugins| format!("JobSubmitPlugins={plugins} can change or reject any job."));
-    let limits = settings
-        .enforces_limits()
-        .then(|| "limits of the QOS and the association are enforced, and are not part of the state.".to_owned());
-    [script, plugins, limits].into_iter().flatten().map(|message| Rule::NotModelled.says(message)).collect()
+    [script, plugins].into_iter().flatten().map(|message| Rule::NotModelled.says(message)).collect()
+}
+
+/// What the state leaves open about a job that nothing is known to bar.
+fn unchecked(submission: &Submission<'_>) -> Vec<Warning> {
+    let mut doubts = submission.check().doubts;
+    if submission.job.user.is_none() && doubts.iter().any(|doubt| doubt.rule == Rule::AccessUnknown) {
+        doubts.push(Rule::AccessUnknown.says("--uid=USER says who submits."));
+    }
+    doubts
 }
 
 fn can_run(cluster: &Cluster, job: &JobLine) -> bool {
     Submission::all(cluster, job).iter().any(|submission| {
-        rules_of_access(submission).is_empty()
-            && submission.fits(Limit::LASTING)
-            && unmodelled_layout(submission).is_none()
+        submission.check().bars.is_empty() && submission.fits(Limit::LASTING) && unmodelled_layout(submission).is_none()
     })
 }
 
 fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let Submission { cluster, job, partition } = *submission;
-    let mut bars = rules_of_access(submission);
+    let mut bars = submission.check().bars;
     let absent = causes::absent_features(cluster, job);
     let (nodes, cpus) =
         (partition.nodes.len(), partition.nodes.iter().map(|node| cluster.nodes[node].cpus).sum::<usize>());
@@ -152,86 +144,21 @@ fn bars(submission: &Submission<'_>) -> Vec<Bar> {
         partition.nodes.iter().flat_map(|node| submission.reservations_in_the_way(node, Limit::StandingReservations));
     let said = match submission.fits(Limit::AT_SUBMISSION) {
         true if standing.any(|(held, _)| held.is_whole() || submission.is_exclusive()) => {
-            Said::Reason("ReqNodeNotAvail")
+            Said::Reason("ReqNodeNotAvail".into())
         }
-        true => Said::Reason("Resources"),
+        true => Said::Reason("Resources".into()),
         false if !absent.is_empty() && cluster.settings.has_parameter("ignore_constraint_validation") => {
-            Said::Reason("BadConstraints")
+            Said::Reason("BadConstraints".into())
         }
         false if !absent.is_empty() => Said::Error("Invalid feature specification"),
-        false if waits && submission.node_range().0 > nodes => Said::Reason("PartitionNodeLimit"),
-        false if waits && beyond_partition => Said::Reason("PartitionConfig"),
+        false if waits && submission.node_range().0 > nodes => Said::Reason("PartitionNodeLimit".into()),
+        false if waits && beyond_partition => Said::Reason("PartitionConfig".into()),
         false => Said::Error(UNAVAILABLE),
     };
     for set in independent::causes(Limit::LASTING, |limits| !submission.fits(limits)) {
-        let kind = if set.contains(&Limit::StandingReservations) { Kind::NotNow } else { Kind::Never };
-        bars.extend(causes::of_limits(submission, &set).into_iter().map(|cause| Bar { cause, said, kind }));
-    }
-    bars
-}
-
-/// What the partition and the reservation forbid, whatever the nodes have.
-fn rules_of_access(submission: &Submission<'_>) -> Vec<Bar> {
-    let Submission { cluster, job, partition } = *submission;
-    let (limits, name, (nodes, most_nodes)) = (&partition.limits, &partition.name, submission.node_range());
-    let mut bars = Vec::new();
-    let mut bar = |applies: bool, rule: Rule, said: Said, message: String| {
-        let kind = if matches!(said, Said::Reason("PartitionDown")) { Kind::NotNow } else { Kind::Never };
-        bars.extend(applies.then(|| Bar { cause: rule.says(message), said, kind }));
-    };
-    let over = |reason, error| {
-        if cluster.settings.enforces_partition_limits { Said::Error(error) } else { Said::Reason(reason) }
-    };
-    let (rule, closed) = (Rule::PartitionLimits, Said::Error("Required partition not available (inactive or drain)"));
-    bar(limits.refuses_new_jobs, rule, closed, format!("partition {name} takes no new jobs."));
-    bar(
-        !partition.is_up && !limits.refuses_new_jobs,
-        rule,
-        Said::Reason("PartitionDown"),
-        format!("partition {name} is down."),
-    );
-    let needs = format!("partition {name} takes only jobs that name a reservation (ReqResv).");
-    bar(limits.needs_reservation && job.reservation.is_none(), rule, Said::Error("Access/permission denied"), needs);
-    let node_limit = over("PartitionNodeLimit", "Node count specification invalid");
-    if let Some(most) = limits.max_nodes {
-        bar(
-            nodes > most,
-            rule,
-            node_limit,
-            format!("it needs {nodes} nodes, and partition {name} has MaxNodes={most}."),
-        );
-    }
-    let too_few =
-        format!("it takes at most {most_nodes} nodes, and partition {name} has MinNodes={}.", limits.min_nodes);
-    bar(job.nodes.is_some() && most_nodes < limits.min_nodes, rule, node_limit, too_few);
-    if let Some((asked, most)) = job.time_limit.zip(limits.max_time) {
-        let said = over("PartitionTimeLimit", "Requested time limit is invalid (missing or exceeds some limit)");
-        bar(asked > most, rule, said, format!("its time limit is {asked}, and partition {name} has MaxTime={most}."));
-    }
-    if let (Some((Per::Node, asked)), Some(MemoryDefault::PerNode(most))) =
-        (submission.memory(), submission.max_memory())
-    {
-        let said = over("MaxMemPerLimit", "Memory required by task is not available");
-        bar(
-            asked > most,
-            rule,
-            said,
-            format!("it asks for {} MB on a node, and partition {name} has MaxMemPerNode={}.", asked.0, most.0),
-        );
-    }
-    if let Some(held) = submission.reservation() {
-        let users = format!(
-            "reservation {} is for {}, and not for {}.",
-            held.name,
-            held.access.users.join(", "),
-            job.user.as_deref().unwrap_or_default()
-        );
-        bar(
-            submission.may_use(held) == Some(false),
-            Rule::OwnerConfinement,
-            Said::Error("Access denied to requested reservation"),
-            users,
-        );
+        let passes = set.contains(&Limit::StandingReservations);
+        let found = causes::of_limits(submission, &set).into_iter();
+        bars.extend(found.map(|cause| Bar { cause, said: said.clone(), passes }));
     }
     bars
 }

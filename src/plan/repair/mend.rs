@@ -37,12 +37,14 @@ pub(super) enum Lever {
     Apart,
     /// What a release that cannot reserve GPUs can do instead.
     Release,
+    /// What needs no change to a site that cannot hold part of a node for the owner.
+    WholeNodes,
     Drop,
 }
 
 impl Lever {
     /// In the order in which they are offered.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Gpus,
         Self::Cores,
         Self::Memory,
@@ -55,6 +57,7 @@ impl Lever {
         Self::Shorter,
         Self::Apart,
         Self::Release,
+        Self::WholeNodes,
         Self::Drop,
     ];
 
@@ -73,6 +76,8 @@ pub(super) struct Mender<'a> {
     request: &'a Request,
     /// The requests that it competes with before any edit. All others are taken to fit.
     rivals: Vec<&'a str>,
+    /// The site or its owner's job rules out some of its nodes.
+    is_barred: bool,
     judge: Judge,
     experience: Experience,
     /// Only edits that give up less than this are of interest.
@@ -84,7 +89,20 @@ impl<'a> Mender<'a> {
         let request = batch.requests.iter().find(|request| request.name == name)?;
         let contest = among_rivals(&planner.problem(batch).required(), |demand| demand.name() == name);
         let rivals = contest.demands.iter().map(|demand| demand.request.name.as_str()).collect();
-        Some(Self { planner, batch, request, rivals, judge, experience: Experience::default(), harm: u64::MAX })
+        let is_barred = contest
+            .demands
+            .iter()
+            .any(|demand| demand.name() == name && demand.usability.barred.meets(&demand.allowed));
+        Some(Self {
+            planner,
+            batch,
+            request,
+            rivals,
+            is_barred,
+            judge,
+            experience: Experience::default(),
+            harm: u64::MAX,
+        })
     }
 
     pub fn gentler_than(self, harm: Option<u64>) -> Self {
@@ -139,8 +157,18 @@ impl<'a> Mender<'a> {
                 let lacking = shape.gpus.is_some() && !shape.whole_node && !cluster.release.reserves_gpus();
                 self.first([Edit::WholeNode, Edit::Gpus(None)].into_iter().filter(|_| lacking).map(single))
             }
+            Lever::WholeNodes => {
+                let is_covered = shape.whole_node || (shape.gpus.is_some() && !cluster.release.reserves_gpus());
+                (self.is_barred && !is_covered).then(|| self.whole_nodes())?
+            }
             Lever::Drop => self.first([single(Edit::Drop)]),
         }
+    }
+
+    /// As asked if that works, and otherwise as soon as it does.
+    pub fn whole_nodes(&self) -> Option<Mended> {
+        let later = || self.later(&[Edit::WholeNode]).map(|(mended, _)| mended);
+        self.first([(vec![Edit::WholeNode], 0)]).or_else(later)
     }
 
     fn with(&self, edits: &[Edit]) -> Batch {

@@ -202,6 +202,7 @@ fn steering(actions: &[Action], in_scratch: bool, gpus: impl Fn(usize) -> Option
         let amount = Amount {
             cores: share.cores,
             gpus: gpus(share.gpus).filter(|_| share.gpus > 0),
+            shards: None,
             spelling: Spelling::PerNode,
         };
         Some(Placeholder { amount, deleted_before })

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::cluster::{GpuCount, GpuType, Holding, Id, NodeId};
+use crate::cluster::{Consumable, GpuCount, GpuType, Holding, Id, NodeId};
 use crate::command::{Amount, Spelling};
 use crate::controller::Controller;
 use crate::plan::route::Route;
@@ -62,6 +62,21 @@ pub(super) fn worth_trying(problem: &Problem<'_>, id: NodeId, route: &Route, wor
     let free_cores = node.usable_cores().without(&taken.cores);
     let free = node.split(&free_cores);
 
+    // GPUs of no particular socket draw on every socket, unless only the cores that are wanted are left.
+    if node.gpus.iter().any(|gpu| gpu.affinity.is_empty()) {
+        sizes.push((free_cores.len().saturating_sub(demand.shape.cores), None));
+    }
+    // Each core of a placeholder takes a socket.
+    if cluster.settings.consumable == Consumable::Socket {
+        sizes.extend((1..node.sockets).map(|sockets| (sockets, None)));
+    }
+    // The hold against jobs that name no type lands on the first free devices, so those before its own must go.
+    let untyped = GpuType(None);
+    if route.is_tight && route.tenant.gpu_type.is_some() && node.gpu_types().len() > 1 {
+        let idle = node.all_gpus().without(&taken.gpus).len();
+        sizes.extend((1..idle).map(|gpus| (1, Some((&untyped, gpus)))));
+    }
+
     // What a socket could have to be cut down to for `local`: its GPUs' cores, without and with the remainder.
     let (each, gpus) = (demand.shape.cores_per_gpu(), demand.shape.gpu_count());
     let shares = (1..=gpus).flat_map(|count| [count * each, count * each + demand.shape.cores % gpus]).collect_vec();
@@ -95,7 +110,7 @@ pub(super) fn worth_trying(problem: &Problem<'_>, id: NodeId, route: &Route, wor
         let gpus = gpus.map(|(kind, count)| GpuCount { kind: cluster.settings.reservable_as(kind), count });
         // The scratch partition gives each GPU a core, and would raise a smaller count to that.
         let least = gpus.as_ref().filter(|_| route.uses_scratch()).map_or(1, |gpus| gpus.count);
-        Amount { cores: cores.max(least), gpus, spelling: Spelling::PerNode }
+        Amount { cores: cores.max(least), gpus, shards: None, spelling: Spelling::PerNode }
     };
     sizes.map(amount).collect()
 }

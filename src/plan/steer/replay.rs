@@ -1,13 +1,15 @@
 //! What the controller holds on one node as its tenants are made, and whether that is what they asked for.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::Task;
-use crate::cluster::{Cluster, NodeId, Rule};
+use crate::cluster::{Cluster, Consumable, NodeId, Rule};
 use crate::controller::{Controller, Refusal, Share};
 use crate::plan::outcome::stranded_gpus;
+use crate::plan::owner::Owner;
 use crate::plan::route::{Route, Steering};
 use crate::plan::{Placement, enforcement};
 use crate::request::{Demand, DemandId, Locality, Objective};
@@ -95,6 +97,7 @@ impl<'a> State<'a> {
             || (demand.shape.gpus.is_some() && enforcement::hides_devices(hardware))
             || rivals.any(|(_, unseen)| !unseen.cores.is_certain() && unseen.cores.among.meets(&sockets()));
         let (gpus_enforced, leak) = enforcement::of_gpus(cluster, node, demand.name(), &self.worlds);
+        let route = task.routes.iter().find(|route| route.tenant.demand == id);
         let placement = Placement {
             request: demand.name().to_owned(),
             node,
@@ -106,6 +109,8 @@ impl<'a> State<'a> {
             exact: whole_node || (!guessed && shares.clone().map(|share| &share.holding).all_equal()),
             split: self.split > 0 && self.is_split(task, demand),
             existing: false,
+            locks_gpus: demand.request.shape.locks_gpus(),
+            owner: Arc::clone(&route.expect("each move has its route").owner),
             gpus_enforced,
             leak,
         };
@@ -119,12 +124,23 @@ impl<'a> Task<'a, '_> {
     pub(super) fn as_asked(&self, world: &Controller<'a>, route: &Route) -> Result<(), Refusal> {
         let (problem, id, node) = (self.problem, self.node, self.hardware());
         let (cluster, demand) = (problem.cluster, &problem.demands[route.tenant.demand]);
+        let home = match route.owner.as_ref() {
+            Ok(home) => Some(home),
+            Err(_) if Owner::of_request(cluster, demand.request).is_exempt() => None,
+            Err(bars) => return Err(Refusal::Refused(bars[0].clone())),
+        };
         let Some(booking) = world.booking(id, demand.name()).filter(|booking| !booking.whole) else { return Ok(()) };
         let (holding, shape) = (&booking.share.holding, &demand.shape);
         let fault = |rule: Rule, what: String| {
             Err(Refusal::Refused(rule.says(format!("on {}, the controller would {what}", node.name))))
         };
-        if holding.cores.len() != shape.cores {
+        let is_by_socket = cluster
+            .consumable(route.create.partition.as_deref().and_then(|name| cluster.partition(name)))
+            == Consumable::Socket;
+        let with_gpus = node.socket_ids().filter(|&socket| node.gpus_on(socket).meets(&holding.gpus)).count();
+        let in_sockets = shape.cores.div_ceil(node.cores_per_socket).max(with_gpus) * node.cores_per_socket;
+        let most_cores = if is_by_socket && cluster.release.reserves_gpus() { in_sockets } else { shape.cores };
+        if !(shape.cores..=most_cores).contains(&holding.cores.len()) {
             return fault(
                 Rule::NodeLayout,
                 format!("hold {} cores, one on each socket that it uses", holding.cores.len()),
@@ -135,6 +151,14 @@ impl<'a> Task<'a, '_> {
                 Rule::TypedAndUntyped,
                 "pick GPUs of another type, since AccountingStorageTRES lacks this one".into(),
             );
+        }
+        if route.is_tight && !booking.share.typed.is_empty() && booking.share.typed != booking.share.untyped {
+            return fault(Rule::TypedAndUntyped, "hold other devices against jobs that name no type".into());
+        }
+        if let Some(bar) = home.and_then(|home| home.bar_in(cluster, id, holding)) {
+            return Err(Refusal::Refused(
+                bar.rule.says(format!("the owner's job would not start in it: {}", bar.message)),
+            ));
         }
         if !shape.locality.is_met(node, holding) {
             let split = node.split(&holding.cores).iter().join(" + ");

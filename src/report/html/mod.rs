@@ -17,7 +17,7 @@ use super::study::some_nodes;
 use super::{counted, listed, show, text};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::command::Remedy;
-use crate::plan::{Alteration, Enforced, Means, Outcome, Placed, Placement, Plan, Repair};
+use crate::plan::{Alteration, Enforced, Means, Outcome, OwnerJob, Placed, Placement, Plan, Repair, Setup};
 use page::{Page, commands, table};
 
 pub(crate) fn show(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
@@ -53,9 +53,37 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             p { "Run them in this order. " code { "--format script" } " adds checks and a rollback." }
             (commands(&lines(cluster, placed.commands())))
         }
+        (owner_jobs(&plan.owner_jobs))
         (protections(&plan.protections))
+        @if let Some(setup) = &plan.setup { (site_change(setup)) }
+        @if !plan.alternatives.is_empty() { (ways_out(cluster, &plan.alternatives)) }
     };
     Page { cluster, title: "Reservation plan", lead: &lead, warnings: &plan.warnings }.around(body)
+}
+
+fn owner_jobs(jobs: &[OwnerJob]) -> Markup {
+    html! {
+        @if !jobs.is_empty() {
+            h2 { "For the owner" }
+            p { "Each line is followed by the job's script. " (super::owner::not_checked(jobs).unwrap_or_default()) }
+            (commands(&jobs.iter().map(|job| job.command.clone()).collect_vec()))
+        }
+    }
+}
+
+fn site_change(setup: &Setup) -> Markup {
+    html! {
+        h2 { "To really hold it, change the site" }
+        p { (setup.summary) }
+        @for (file, own) in &setup.config.iter().chunk_by(|conf| conf.file) {
+            p { "In " code { (file) } ", in place of any lines that begin the same:" }
+            (commands(&own.map(|conf| conf.line.clone()).collect_vec()))
+        }
+        p { "Then:" }
+        (commands(&setup.commands))
+        @for effect in &setup.side_effects { p.note { (effect) } }
+        @for warning in &setup.warnings { p.note { (super::frame::cited(warning)) } }
+    }
 }
 
 fn placed(plan: &Plan) -> Option<&Placed> {

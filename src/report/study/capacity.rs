@@ -99,6 +99,7 @@ fn words(limit: Limit) -> &'static str {
         Limit::ReservedNodes => "reservations",
         Limit::UnavailableNodes => "drained or down nodes",
         Limit::ApartFrom => "apart_from",
+        Limit::Site => "the site's settings, as `scarve plan` explains",
         Limit::Release => "this Slurm cannot reserve GPUs",
         Limit::Search => "the search stopped",
     }

@@ -1,4 +1,4 @@
-//! The requests as the pattern model sees them: one item for each request and GPU type that it could take.
+//! The requests as the pattern model sees them: one item for each request, and GPU type and span that it could take.
 
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::room::{Count, count};
 use super::timeline::{Timeline, WindowId};
 use crate::cluster::{GpuType, Megabytes};
-use crate::request::{Demand, DemandId, Locality, Problem};
+use crate::request::{Demand, DemandId, Locality, Problem, SpanId};
 use crate::solver::{Aim, Goal, Reach, Tenant};
 
 /// A position in [`Catalogue::items`].
@@ -18,6 +18,7 @@ pub(super) struct Item {
     pub demand: DemandId,
     pub window: WindowId,
     pub kind: Option<KindId>,
+    pub span: Option<SpanId>,
     pub gpus: Count,
     pub cores: Count,
     pub memory: Option<Megabytes>,
@@ -64,8 +65,10 @@ impl<'p> Catalogue<'p> {
             };
             let gpus_as_written = count(demand.request.shape.gpu_count());
             // These change the commands, and so what a replay can teach.
-            let spelling = (&demand.request.partition, demand.node_count > 1);
-            items.extend(choices.into_iter().map(|kind| Item {
+            let spelling = (&demand.request.partition, demand.node_count > 1, demand.insists);
+            let spans = demand.spans().map_or(vec![None], |spans| (0..spans.sets.len()).map(Some).collect());
+            items.extend(choices.into_iter().cartesian_product(spans).map(|(kind, span)| Item {
+                span,
                 demand: id,
                 window,
                 kind,
@@ -88,8 +91,8 @@ impl<'p> Catalogue<'p> {
     }
 
     pub(super) fn tenant(&self, item: ItemId) -> Tenant {
-        let Item { demand, kind, .. } = self.items[item];
-        Tenant { demand, gpu_type: kind.map(|kind| self.kinds[kind].clone()) }
+        let Item { demand, kind, span, .. } = self.items[item];
+        Tenant { demand, span, gpu_type: kind.map(|kind| self.kinds[kind].clone()) }
     }
 
     pub(super) fn items_of(&self, demand: DemandId) -> std::ops::Range<ItemId> {
@@ -99,7 +102,8 @@ impl<'p> Catalogue<'p> {
 
     pub(super) fn find(&self, tenant: &Tenant) -> Option<ItemId> {
         let is_it = |&item: &ItemId| self.items[item].kind.map(|kind| self.kinds[kind]) == tenant.gpu_type.as_ref();
-        self.items_of(tenant.demand).find(is_it)
+        let mut of_type = self.items_of(tenant.demand).filter(is_it);
+        of_type.find(|&item| tenant.span.is_none() || self.items[item].span == tenant.span)
     }
 
     pub(super) fn item(&self, tenant: &Tenant) -> ItemId {

@@ -138,7 +138,8 @@ pub(super) fn by_room(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
     let (mut groups, mut wanted) = (IndexMap::<_, Vec<NodeId>, FxBuildHasher>::default(), IdSet::default());
     problem.demands.iter().for_each(|demand| wanted.add(&turf(problem, demand)));
     for node in wanted.iter().filter(|&node| problem.is_available(node)) {
-        let admitted = picky.iter().map(|demand| demand.may_use(node)).collect_vec();
+        let admitted =
+            picky.iter().map(|demand| problem.admits(demand, node).then(|| demand.spans_at(node))).collect_vec();
         let mut room = surveyor.room(node);
         room.sort_sockets();
         let bans = bans.get_mut(node.index()).map(std::mem::take).unwrap_or_default();
@@ -155,8 +156,12 @@ pub(super) fn by_room(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
     };
     let mut classes = groups.into_iter().map(class).collect_vec();
     let alone = for_each(catalogue, &classes, |class, load| {
+        let node = classes[class].nodes[0];
+        let is_in_span = |item: ItemId| {
+            catalogue.items[item].span.is_none_or(|span| catalogue.demand(item).spans_at(node).contains(&span))
+        };
         let admitted =
-            (0..catalogue.items.len()).filter(|&item| catalogue.demand(item).may_use(classes[class].nodes[0]));
+            (0..catalogue.items.len()).filter(|&item| is_in_span(item) && problem.admits(catalogue.demand(item), node));
         let items = admitted.filter(|&item| load.with(item).is_some()).collect_vec();
         (items, load.pack().map_or(0, |packed| packed.cost.stranded_gpus))
     });
@@ -194,7 +199,8 @@ pub(super) fn merge(catalogue: &Catalogue<'_>, classes: &mut Vec<Class>, most_st
     });
     let (mut merged, mut moved) = (IndexMap::<_, Class, FxBuildHasher>::default(), Vec::new());
     for (position, (class, listing)) in classes.drain(..).zip(listings).enumerate() {
-        let entry = merged.entry((listing.ok_or(position), class.room.untouched, class.stranded_before));
+        let entry =
+            merged.entry((listing.ok_or(position), class.room.untouched, class.room.rank, class.stranded_before));
         moved.push(entry.index());
         entry.and_modify(|first| first.nodes.extend(&class.nodes)).or_insert(class);
     }

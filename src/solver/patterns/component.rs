@@ -72,6 +72,7 @@ impl<'c> Component<'c> {
             Goal::StrandedGpus => cost.stranded_gpus as isize - class.stranded_before as isize,
             Goal::Nodes => isize::from(class.room.untouched),
             Goal::Split => cost.split as isize,
+            Goal::Rank => class.room.rank as isize,
         }
     }
 
@@ -98,6 +99,10 @@ impl<'c> Component<'c> {
                     as isize
             }
             Goal::Split => 0,
+            Goal::Rank => {
+                let lowest = self.classes.iter().map(|class| class.room.rank).min().unwrap_or(0);
+                (lowest * self.required().map(|demand| demand.node_count).max().unwrap_or(0)) as isize
+            }
         }
     }
 

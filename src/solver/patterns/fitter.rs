@@ -40,8 +40,10 @@ impl<'c> Fitter<'c> {
     pub fn fits(&mut self, node: NodeId, tenants: &[Tenant]) -> Option<bool> {
         let (problem, room) = (self.catalogue.problem, self.visit(node));
         let mut load = Load::new(self.catalogue, &room, &[]);
-        let admitted =
-            |tenant: &Tenant| problem.demands[tenant.demand].may_use(node) && load.push(self.catalogue.item(tenant));
+        let admitted = |tenant: &Tenant| {
+            problem.admits(&problem.demands[tenant.demand], node)
+                && self.catalogue.find(tenant).is_some_and(|item| load.push(item))
+        };
         let fits = problem.is_available(node) && tenants.iter().all(admitted);
         fits.then(|| load.pack()).flatten().map(|packed| packed.sure)
     }

@@ -39,7 +39,7 @@ pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
         if items.clone().any(|item| coverage[item] >= needed) {
             continue;
         }
-        // Once a demand has nodes of one type, it stays with that.
+        // Once a demand has nodes of one type and span, it stays with that.
         let begun = items.clone().max_by_key(|&item| coverage[item]).filter(|&item| coverage[item] > 0);
         let choices = items.filter(|&item| begun.is_none_or(|begun| begun == item)).map(|item| {
             let offers = offers(component, &groups, item);
@@ -106,9 +106,11 @@ fn offers(component: &Component<'_>, groups: &[Group], item: ItemId) -> Vec<Offe
         let stranded = packed.cost.stranded_gpus as isize - group.pattern.cost.stranded_gpus as isize;
         let opens = counts_nodes && class.room.untouched && group.pattern.items.is_empty();
         let [gpus, cores, _] = load.left[class.room.frame.own_limits[catalogue.items[item].window][0]];
+        // Cores that are taken beside GPUs are missing when those are wanted.
+        let crowds_gpus = catalogue.items[item].gpus == 0 && !class.room.hardware.banks.is_empty();
         let fit = if opens { (-gpus, -cores) } else { (gpus, cores) };
         let split = packed.cost.split > group.pattern.cost.split;
-        offers.push(((nodes_first && opens, stranded, opens, split, fit), (position, packed.cost)));
+        offers.push(((nodes_first && opens, stranded, opens, split, crowds_gpus, fit), (position, packed.cost)));
     }
     offers.sort_unstable();
     offers.into_iter().map(|(_, offer)| offer).collect()

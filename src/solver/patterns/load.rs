@@ -59,7 +59,8 @@ impl<'l> Load<'l> {
             return hardware.totals(&hardware.all);
         }
         let restricted = item.gpus_as_written.saturating_mul(hardware.restricted_per_gpu);
-        [item.gpus, item.cores, (item.cores - restricted).max(0)]
+        let held = (item.cores + hardware.granule - 1) / hardware.granule * hardware.granule;
+        [item.gpus, held, (item.cores - restricted).max(0)]
     }
 
     /// Adds the item if the totals allow it. [`Self::pack`] has the last word.

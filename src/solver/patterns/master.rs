@@ -128,6 +128,7 @@ impl<'m> Master<'m> {
                 stranded_gpu: weight(Goal::StrandedGpus),
                 node: weight(Goal::Nodes),
                 split: weight(Goal::Split),
+                rank: weight(Goal::Rank),
             },
             rents: classes.iter().map(|dual| (-dual).max(0.0)).collect(),
             allowance: limits.map(|(_, limit, weight)| limit as f64 * weight).sum(),

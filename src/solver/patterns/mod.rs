@@ -106,7 +106,7 @@ fn kept<'k>(
     classes::for_each(component.catalogue, classes, on_class).into_iter().flatten()
 }
 
-/// Turns counts into nodes: first those that had the pattern in `start`, and then the lowest.
+/// Turns counts into nodes: first those that had the pattern in `start`, and then the lowest in rank and number.
 fn spread(component: &Component<'_>, mut counts: Counts, start: Option<&Assignment>) -> BTreeMap<NodeId, Pattern> {
     let mut nodes = BTreeMap::new();
     for (node, key) in kept(component, start) {
@@ -116,11 +116,9 @@ fn spread(component: &Component<'_>, mut counts: Counts, start: Option<&Assignme
         }
     }
     for (class, patterns) in &counts.into_iter().chunk_by(|((class, _), _)| *class) {
-        let unused =
-            component.classes[class].nodes.iter().copied().filter(|node| !nodes.contains_key(node)).collect_vec();
-        nodes.extend(
-            unused.into_iter().zip(patterns.flat_map(|((_, pattern), count)| std::iter::repeat_n(pattern, count))),
-        );
+        let unused = component.classes[class].nodes.iter().copied().filter(|node| !nodes.contains_key(node));
+        let unused = unused.sorted_by_key(|&node| component.catalogue.problem.cluster.nodes.census().rank(node));
+        nodes.extend(unused.zip(patterns.flat_map(|((_, pattern), count)| std::iter::repeat_n(pattern, count))));
     }
     nodes
 }

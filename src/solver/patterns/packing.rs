@@ -8,8 +8,8 @@ use super::room::{ClaimId, Count, Room};
 use crate::request::Locality;
 use crate::solver::{NodeCost, Reach};
 
-/// Beyond this many sockets whose GPUs could be stranded, not every choice among them is tried.
-const MOST_EXPOSED: usize = 6;
+/// Beyond this many ways to share out stranded GPUs among the sockets, not all are tried.
+const MOST_WAYS_TO_STRAND: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Packed {
@@ -36,6 +36,16 @@ struct Guest {
     rows: (usize, usize),
 }
 
+/// A socket on which the cores that are still to be dealt could strand GPUs.
+#[derive(Clone, Copy)]
+struct Exposed {
+    socket: usize,
+    /// The cores that it can give for nothing. Each further one strands a GPU.
+    spare: Count,
+    /// The most GPUs that it can come to.
+    at_risk: Count,
+}
+
 /// What goes with a guest's GPUs.
 #[derive(Clone, Copy)]
 enum Tie {
@@ -59,7 +69,7 @@ pub(super) struct Packer {
     best_taken: Vec<Count>,
     /// For each socket, the cores that the guests at the latest start may still take.
     allowance: Vec<Count>,
-    exposed: Vec<(usize, Count)>,
+    exposed: Vec<Exposed>,
     /// For each guest and socket, whether it may take cores there, once it has its GPUs.
     reached: Vec<bool>,
     dealt: Vec<(usize, usize, Count)>,
@@ -89,7 +99,8 @@ impl Packer {
         fixed: &[Count],
         most_steps: usize,
     ) -> Option<Packed> {
-        let covers_all = self.seat(catalogue, room, items);
+        let covering = self.seat(catalogue, room, items);
+        let covers_all = covering.is_some();
         self.steps = 0;
         let width = room.hardware.width();
         let (reach, counts_stranded) = (catalogue.reach, catalogue.counts_stranded && !covers_all);
@@ -114,7 +125,12 @@ impl Packer {
         if !fixed.is_empty() && search.packer.left.iter().any(|&left| left < 0) {
             return None;
         }
-        let packed = search.cheapest();
+        let mut packed = search.cheapest();
+        if let Some(packed) = packed.as_mut().filter(|_| catalogue.counts_stranded)
+            && covering.is_some_and(|item| catalogue.demand(item).request.shape.locks_gpus())
+        {
+            packed.cost.stranded_gpus = room.hardware.totals(&room.hardware.all)[0] as usize;
+        }
         if self.steps > most_steps {
             Some(Packed { cost: NodeCost::default(), sure: false, decided: false })
         } else {
@@ -128,9 +144,9 @@ impl Packer {
         self.best_taken.chunks(room.hardware.width()).nth(guest)
     }
 
-    /// Returns whether one of the items holds the whole node at the latest start.
-    fn seat(&mut self, catalogue: &Catalogue<'_>, room: &Room, items: &[ItemId]) -> bool {
-        let (timeline, mut covers_all) = (&catalogue.timeline, false);
+    /// Returns the item that holds the whole node at the latest start, if one does.
+    fn seat(&mut self, catalogue: &Catalogue<'_>, room: &Room, items: &[ItemId]) -> Option<ItemId> {
+        let (timeline, mut covering) = (&catalogue.timeline, None);
         self.guests.clear();
         self.guests.extend(room.lodgers.iter().zip(timeline.windows.len()..).map(|(lodger, claim)| Guest {
             position: None,
@@ -144,7 +160,7 @@ impl Packer {
         }));
         for (position, item) in items.iter().map(|&item| &catalogue.items[item]).enumerate() {
             let is_last = timeline.is_last[item.window];
-            covers_all |= item.whole_node && is_last;
+            covering = covering.or((item.whole_node && is_last).then_some(items[position]));
             self.guests.extend((!item.whole_node).then_some(Guest {
                 position: Some(position),
                 claim: item.window,
@@ -175,7 +191,7 @@ impl Packer {
         self.taken.clear();
         self.taken.resize(self.guests.len() * room.hardware.width(), 0);
         self.best_taken.clear();
-        covers_all
+        covering
     }
 }
 
@@ -294,7 +310,7 @@ impl Search<'_> {
         self.room.unreserved()[column] - last.map(|guest| self.taken(guest, column)).sum::<Count>()
     }
 
-    /// Every GPU has its holder. Tries each choice of sockets whose last core may go, and deals the other cores.
+    /// Every GPU has its holder. Tries each choice of how many GPUs each socket may strand, and deals the other cores.
     fn finish(&mut self) {
         let (hardware, mut certain) = (&self.room.hardware, 0);
         self.packer.steps += self.packer.guests.len();
@@ -307,30 +323,34 @@ impl Search<'_> {
                 near.map(|(column, _)| search.spare(column)).sum::<Count>().max(0)
             };
             for socket in 0..hardware.sockets {
-                let cores = self.spare(hardware.cores_at(socket));
+                let (cores, gpus) = (self.spare(hardware.cores_at(socket)).max(0), spare_gpus(self, Some(socket)));
                 spare_cores += cores;
-                match if cores <= owed { spare_gpus(self, Some(socket)) } else { 0 } {
-                    gpus if cores <= 0 => certain += gpus,
-                    0 => {}
-                    gpus => self.packer.exposed.push((socket, gpus)),
-                }
+                certain += (gpus - cores).max(0);
+                let spare = (cores - gpus).max(0);
+                let at_risk = gpus.min(cores).min(owed - spare);
+                self.packer.exposed.extend((at_risk > 0).then_some(Exposed { socket, spare, at_risk }));
             }
-            if spare_cores <= owed {
-                certain += spare_gpus(self, None);
-            }
+            certain += (spare_gpus(self, None) - (spare_cores - owed).max(0)).max(0);
         }
-        let complete = self.packer.exposed.len() <= MOST_EXPOSED;
-        self.packer.exposed.truncate(MOST_EXPOSED);
+        let (mut ways, all_exposed) = (1, self.packer.exposed.len());
+        self.packer.exposed.retain(|exposed| {
+            let with = ways * (exposed.at_risk as usize + 1);
+            ways = if with <= MOST_WAYS_TO_STRAND { with } else { ways };
+            with <= MOST_WAYS_TO_STRAND
+        });
+        let complete = self.packer.exposed.len() == all_exposed;
         self.note_reach();
-        for starved in 0..1_usize << self.packer.exposed.len() {
-            let mut stranded = certain;
+        for way in 0..ways {
+            let (mut stranded, mut digits) = (certain, way as Count);
             self.packer.allowance.clear();
             self.packer.allowance.resize(hardware.sockets, Count::MAX / (hardware.sockets as Count + 1));
             for position in 0..self.packer.exposed.len() {
-                let (socket, gpus) = self.packer.exposed[position];
-                match starved >> position & 1 {
-                    0 => self.packer.allowance[socket] = self.spare(hardware.cores_at(socket)) - 1,
-                    _ => stranded += gpus,
+                let Exposed { socket, spare, at_risk } = self.packer.exposed[position];
+                let here = digits % (at_risk + 1);
+                digits /= at_risk + 1;
+                stranded += here;
+                if here < at_risk {
+                    self.packer.allowance[socket] = spare + here;
                 }
             }
             if self.best.is_none_or(|(least, _)| (stranded as usize) < least) {

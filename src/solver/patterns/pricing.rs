@@ -17,6 +17,7 @@ pub(super) struct Prices {
     pub stranded_gpu: f64,
     pub node: f64,
     pub split: f64,
+    pub rank: f64,
 }
 
 impl Prices {
@@ -28,6 +29,7 @@ impl Prices {
         f64::from(u8::from(class.room.untouched)) * self.node
             + (cost.stranded_gpus as f64 - class.stranded_before as f64) * self.stranded_gpu
             + cost.split as f64 * self.split
+            + class.room.rank as f64 * self.rank
     }
 }
 

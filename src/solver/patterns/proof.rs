@@ -34,7 +34,7 @@ pub(super) fn try_prices(component: &Component<'_>, items: &[f64]) -> Result<Vec
     if worth <= 0.0 {
         return Ok(Vec::new());
     }
-    let prices = Prices { items: items.to_vec(), stranded_gpu: 0.0, node: 0.0, split: 0.0 };
+    let prices = Prices { items: items.to_vec(), stranded_gpu: 0.0, node: 0.0, split: 0.0, rank: 0.0 };
     let best = classes::for_each(component.catalogue, &component.classes, |id, load| {
         price(&component.classes[id], load, &prices, 0.0, MOST_STEPS)
     });

@@ -67,6 +67,8 @@ pub(super) struct Hardware {
     pub banks: Vec<Bank>,
     pub sockets: usize,
     pub restricted_per_gpu: Count,
+    /// A request holds a multiple of this many cores.
+    pub granule: Count,
     /// The stock of the empty node.
     pub all: Vec<Count>,
 }
@@ -132,6 +134,8 @@ pub(super) struct Room {
     pub lodgers: Vec<Lodger>,
     /// A reservation here would be the node's first.
     pub untouched: bool,
+    /// Zero unless ranks are a goal.
+    pub rank: usize,
     /// Whatever fits by count fits id by id. Otherwise only the reverse holds.
     pub regular: bool,
 }

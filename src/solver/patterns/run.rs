@@ -21,7 +21,7 @@ use crate::solver::{Aim, Deadline, Effort, Goal};
 const PRICING_STEPS: RangeInclusive<usize> = 300..=200_000;
 /// For each goal, and for the tie-break. A unit is about a microsecond.
 const MOST_WORK: usize = 3_000_000;
-const MOST_WORK_ON_LOCALITY: usize = 700_000;
+const MOST_WORK_ON_TIE_BREAKS: usize = 700_000;
 const MOST_BRANCHES: usize = 1000;
 /// A gap of this share of the goal's value is not worth more search.
 const SMALL_GAP: f64 = 0.002;
@@ -79,7 +79,7 @@ fn is_fractional(value: f64) -> bool {
 
 impl<'r> Run<'r> {
     pub fn new(component: &'r Component<'r>, state: &'r mut State, stage: Stage, floor: isize) -> Self {
-        let most_work = if stage.goal == Some(Goal::Split) { MOST_WORK_ON_LOCALITY } else { MOST_WORK };
+        let most_work = if stage.goal.is_some_and(Goal::is_tie_break) { MOST_WORK_ON_TIE_BREAKS } else { MOST_WORK };
         let mut master = Master::new(component, stage.clone(), state.best.as_ref().map(|best| &best.counts));
         master.add(state.pool.iter().cloned());
         Self { component, state, stage, master, work: 0, most_work, pricing_steps: *PRICING_STEPS.start(), floor }

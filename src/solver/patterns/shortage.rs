@@ -46,7 +46,7 @@ pub(crate) fn shortage(short: &Problem<'_>, ample: &Problem<'_>, deadline: Deadl
         prices.reduce(f64::min).unwrap_or(0.0) * ample.demands[demand].node_count as f64
     };
     let needed = (0..ample.demands.len()).map(cheapest).sum::<f64>() * (1.0 - MARGIN);
-    let prices = Prices { items, stranded_gpu: 0.0, node: 0.0, split: 0.0 };
+    let prices = Prices { items, stranded_gpu: 0.0, node: 0.0, split: 0.0, rank: 0.0 };
     let best = classes::for_each(&catalogue, &classes, |id, load| price(&classes[id], load, &prices, 0.0, MOST_STEPS));
     let mut worth = vec![0.0; ample.cluster.nodes.len()];
     for (class, best) in classes.iter().zip_eq(best) {

@@ -10,6 +10,7 @@ use super::catalogue::Catalogue;
 use super::room::{Bank, ClaimId, Count, Frame, Hardware, Interned, Lodger, Opening, Room, count};
 use super::timeline::WindowId;
 use crate::cluster::{CoreSet, GpuSet, Holding, Id, Megabytes, Node, NodeId, Reservation, Time, Unseen};
+use crate::solver::Goal;
 
 /// One kind of hardware, with what it takes to count its ids.
 struct Model<'p> {
@@ -69,6 +70,7 @@ impl<'c, 'p> Surveyor<'c, 'p> {
             openings: timeline.windows.iter().map(|window| opening(window)).collect(),
             lodgers: Vec::new(),
             untouched: problem.is_untouched(id),
+            rank: if self.catalogue.goals.contains(&Goal::Rank) { cluster.nodes.census().rank(id) } else { 0 },
             regular: model.regular && *regular,
         };
         if cluster.reservations_on(id).any(|held| !held.is_whole() || held.budget().is_some()) {
@@ -250,7 +252,9 @@ impl<'p> Model<'p> {
         let mut stock = Vec::new();
         count_ids(node, &members, &all, &mut stock);
         let restricted_per_gpu = count(node.restricted.per_gpu);
-        let hardware = Hardware { banks: banks.collect(), sockets: node.sockets, restricted_per_gpu, all: stock };
+        let granule = count(catalogue.problem.granule(node));
+        let hardware =
+            Hardware { banks: banks.collect(), sockets: node.sockets, restricted_per_gpu, granule, all: stock };
         let regular = node.restricted.cores.is_empty() && node.gpus.iter().all(|gpu| gpu.affinity.len() <= 1);
         Self { example: node, hardware: Interned(Arc::new(hardware)), banks: members, all, regular }
     }

@@ -1,5 +1,7 @@
 //! Which nodes are worth modelling, and for which requests.
 
+use itertools::Itertools;
+
 use crate::cluster::{GpuSet, Holding, NodeId};
 use crate::request::{Demand, DemandId, Problem};
 use crate::solver::{Alike, Tenant};
@@ -35,7 +37,7 @@ pub(super) fn on(problem: &Problem<'_>, node: NodeId) -> Vec<Candidate> {
 fn offers(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate> {
     let (demand, hardware) = (&problem.demands[id], &problem.cluster.nodes[node]);
     let shape = &demand.shape;
-    if !demand.may_use(node) || is_shut_out(problem, demand, node) {
+    if !problem.admits(demand, node) || is_shut_out(problem, demand, node) {
         return Vec::new();
     }
     let taken = problem.taken(demand, node);
@@ -43,16 +45,20 @@ fn offers(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate> {
     if cores.len() < shape.cores || shape.memory.unwrap_or_default() > hardware.usable_memory() {
         return Vec::new();
     }
-    let candidate = |gpu_type, gpus| Candidate {
-        tenant: Tenant { demand: id, gpu_type },
+    let choices = match &shape.gpus {
+        None => vec![(None, GpuSet::default())],
+        Some(wanted) => {
+            let kinds = hardware.gpu_types().into_iter().filter(|kind| wanted.accepts(kind));
+            let free = kinds.map(|kind| (Some(kind.clone()), hardware.gpus_of(kind).without(&taken.gpus)));
+            free.filter(|(_, gpus)| gpus.len() >= wanted.count).collect()
+        }
+    };
+    let spans = demand.spans().map_or(vec![None], |spans| spans.containing(node).iter().copied().map(Some).collect());
+    let candidate = |((gpu_type, gpus), span)| Candidate {
+        tenant: Tenant { demand: id, gpu_type, span },
         free: Holding { cores: cores.clone(), gpus },
     };
-    let Some(wanted) = &shape.gpus else { return vec![candidate(None, GpuSet::default())] };
-    let kinds = hardware.gpu_types().into_iter().filter(|kind| wanted.accepts(kind));
-    let free = kinds.map(|kind| (kind, hardware.gpus_of(kind).without(&taken.gpus)));
-    free.filter(|(_, gpus)| gpus.len() >= wanted.count)
-        .map(|(kind, gpus)| candidate(Some(kind.clone()), gpus))
-        .collect()
+    choices.into_iter().cartesian_product(spans).map(candidate).collect()
 }
 
 /// Whether the node is closed to the demand, whatever cores and GPUs are free.

@@ -56,7 +56,7 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
             Goal::StrandedGpus => {
                 ("total_stranded_gpus".into(), cluster.nodes.iter().map(|node| node.gpus.len()).sum())
             }
-            Goal::Nodes | Goal::Split => ("total_nodes".into(), offers.len()),
+            Goal::Nodes | Goal::Split | Goal::Rank => ("total_nodes".into(), offers.len()),
         };
         let (cost, total) = (model.cost(goal), model.program.integer(most, || name.clone()));
         model.program.topic(|| format!("count_{name}"));

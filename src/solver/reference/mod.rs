@@ -13,10 +13,10 @@ use itertools::Itertools;
 pub(crate) use export::{ModelFormat, export};
 
 use super::{Assignment, Catalogue, Cut, Effort, Fitter, Goal, NodeCost, Question, Reach, Solved, Tenant};
-use crate::cluster::{GpuType, NodeId};
+use crate::cluster::NodeId;
 use crate::request::{Demand, Problem};
 use candidates::{Offers, candidates};
-use node_rows::{NodeVariables, add_node};
+use node_rows::{NodeVariables, add_node, suffix};
 use program::{Outcome, Point, Program, number};
 
 /// The pairs of a request and a node, and the branches, within which the model is quick.
@@ -73,18 +73,18 @@ impl<'a> Model<'a> {
         model
     }
 
-    /// One command names one GPU type, so for each type `sum x = node_count * t`, and `sum t` is 1 or, for an
+    /// One command names one GPU type and one job has one span, so for each of both `sum x = node_count * t`, and `sum t` is 1 or, for an
     /// optional request, at most 1.
     fn node_counts(&mut self) {
-        let mut by_demand = vec![BTreeMap::<&Option<GpuType>, Vec<Variable>>::new(); self.problem.demands.len()];
+        let mut by_demand = vec![BTreeMap::<&Tenant, Vec<Variable>>::new(); self.problem.demands.len()];
         for (tenant, x) in self.nodes.values().flat_map(|node| &node.tenants) {
-            by_demand[tenant.demand].entry(&tenant.gpu_type).or_default().push(*x);
+            by_demand[tenant.demand].entry(tenant).or_default().push(*x);
         }
         for (demand, by_type) in self.problem.demands.iter().zip(by_demand) {
             let mut placed = Expression::default();
             self.program.topic(|| format!("node_count.{}", demand.name()));
-            for (kind, nodes) in by_type {
-                let kind = kind.as_ref().map_or(String::new(), |kind| format!(".{kind}"));
+            for (tenant, nodes) in by_type {
+                let kind = suffix(tenant);
                 let takes_type = self.program.binary(|| format!("placed.{}{kind}", demand.name()));
                 self.program.equal(nodes.iter().sum::<Expression>(), number(demand.node_count) * takes_type);
                 placed += takes_type;
@@ -100,7 +100,7 @@ impl<'a> Model<'a> {
     fn cut(&mut self, cut: &Cut) {
         for here in cut.nodes.iter().filter_map(|node| self.nodes.get(node)) {
             let (named, others): (Vec<_>, Vec<_>) =
-                here.tenants.iter().partition(|(tenant, _)| cut.tenants.contains(tenant));
+                here.tenants.iter().partition(|(tenant, _)| cut.tenants.iter().any(|named| named.is_like(tenant)));
             let sum = |tenants: Vec<&(Tenant, Variable)>| tenants.iter().map(|(_, x)| x).sum::<Expression>();
             // 1 with all of the cut's tenants, and 0 or less without.
             let all = sum(named) + 1 - number(cut.tenants.len());
@@ -127,9 +127,14 @@ impl<'a> Model<'a> {
             }
             Goal::StrandedGpus => self.nodes.values().map(|node| node.stranded_gpus).sum(),
             Goal::Split => self.nodes.values().map(|node| node.split).sum(),
-            Goal::Nodes => {
+            Goal::Nodes | Goal::Rank => {
+                let problem = self.problem;
+                let weight = |id: NodeId| match goal {
+                    Goal::Rank => problem.cluster.nodes.census().rank(id),
+                    _ => usize::from(problem.is_untouched(id)),
+                };
                 let mut opened = Expression::default();
-                for (&id, node) in self.nodes.iter().filter(|(id, _)| self.problem.is_untouched(**id)) {
+                for (&id, node) in self.nodes.iter().filter(|(id, _)| weight(**id) > 0) {
                     let name = &self.problem.cluster.nodes[id].name;
                     let used = self.program.binary(|| format!("used.{name}"));
                     self.program.topic(|| format!("count_used.{name}"));
@@ -137,7 +142,7 @@ impl<'a> Model<'a> {
                     for (load, room) in &node.capacities {
                         self.program.at_most(load.clone(), *room * used);
                     }
-                    opened += used;
+                    opened += number(weight(id)) * used;
                 }
                 opened
             }

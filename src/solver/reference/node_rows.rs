@@ -60,7 +60,7 @@ pub(super) fn add_node(
     let node = &problem.cluster.nodes[id];
     let requests = candidates.iter().map(|candidate| {
         let demand = &problem.demands[candidate.tenant.demand];
-        let kind = candidate.tenant.gpu_type.as_ref().map_or(String::new(), |kind| format!(".{kind}"));
+        let kind = suffix(&candidate.tenant);
         Holder::Request(demand, candidate, program.binary(|| format!("place.{}.{}{kind}", demand.name(), node.name)))
     });
     let existing = problem.cluster.unseen_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole());
@@ -85,6 +85,12 @@ pub(super) fn add_node(
         split: model.locality(program),
         stranded_gpus: model.stranded_gpus(program),
     }
+}
+
+/// What tells the tenant from the others of its request, in the name of a variable.
+pub(super) fn suffix(tenant: &Tenant) -> String {
+    let kind = tenant.gpu_type.iter().map(|kind| format!(".{kind}"));
+    kind.chain(tenant.span.map(|span| format!(".span_{span}"))).collect()
 }
 
 impl Holder<'_> {
@@ -211,7 +217,7 @@ impl<'a> NodeModel<'a> {
             for gpu in self.node.all_gpus().iter() {
                 program.at_most(members.iter().filter_map(|claim| claim.gpus.get(&gpu)).sum::<Expression>(), 1);
             }
-            capacities.extend(Self::totals(&members));
+            capacities.extend(self.totals(&members));
         }
         for [(one, first, _, x), (other, second, _, x_other)] in self.requests().array_combinations() {
             let whole = first.shape.whole_node || second.shape.whole_node;
@@ -223,15 +229,15 @@ impl<'a> NodeModel<'a> {
     }
 
     /// `sum gpus * x <= GPUs` and `sum cores * x <= cores`. The rows above imply these, but in this form HiGHS sees
-    /// which requests exclude each other without trying every GPU.
-    fn totals(members: &[&Claim<'_>]) -> [(Expression, f64); 2] {
+    /// which requests exclude each other without trying every GPU. Under `CR_Socket`, the cores are rounded up here.
+    fn totals(&self, members: &[&Claim<'_>]) -> [(Expression, f64); 2] {
         let (mut gpus, mut cores, mut offer) = (Expression::default(), Expression::default(), Holding::default());
         for claim in members {
             if let Holder::Request(demand, _, x) = claim.holder
                 && !demand.shape.whole_node
             {
                 gpus += number(demand.shape.gpu_count()) * x;
-                cores += number(demand.shape.cores) * x;
+                cores += number(demand.shape.cores.next_multiple_of(self.problem.granule(self.node))) * x;
                 offer.add(&claim.holder.choice());
             }
         }
@@ -329,8 +335,8 @@ impl<'a> NodeModel<'a> {
         }
     }
 
-    /// For the GPUs near each socket, at the latest start: `fed <= unreserved cores`, with `fed` binary, and
-    /// `stranded >= unreserved GPUs - all GPUs * fed`.
+    /// For the GPUs near each socket, at the latest start: `driven <= unreserved cores` and
+    /// `stranded >= unreserved GPUs - driven`. A whole node that was asked for without GPUs strands them all.
     fn stranded_gpus(&self, program: &mut Program) -> Variable {
         let (cluster, instant) = (self.problem.cluster, self.problem.latest_start());
         let mut known = Holding::default();
@@ -353,15 +359,22 @@ impl<'a> NodeModel<'a> {
                 }
             }
             let name = |what: &str| format!("{}.gpus_{gpus}", self.name(what));
-            let (fed, stranded) =
-                (program.binary(|| name("has_core")), program.integer(gpus.len(), || name("stranded")));
-            // The last term keeps the row true where double-booked reservations make the count negative.
-            program.at_most(fed, spare_cores + number(self.claims.len() * self.node.core_count()) * (1 - fed));
-            program.at_most(spare_gpus - number(gpus.len()) * fed, stranded);
+            let has_core = program.binary(|| name("has_core"));
+            let driven = program.integer(gpus.len(), || name("driven"));
+            let stranded = program.integer(gpus.len(), || name("stranded"));
+            // `has_core` keeps the rows true where double-booked reservations make the count of cores negative.
+            program.at_most(driven, spare_cores + number(self.claims.len() * self.node.core_count()) * (1 - has_core));
+            program.at_most(driven, number(gpus.len()) * has_core);
+            program.at_most(spare_gpus - driven, stranded);
             total += stranded;
         }
         let stranded = program.integer(self.node.gpus.len(), || self.name("stranded"));
         program.at_most(total, stranded);
+        for (_, demand, _, x) in self.requests() {
+            if demand.request.shape.locks_gpus() && demand.schedule.covers(instant, &cluster.clock) {
+                program.at_most(number(self.node.gpus.len()) * x, stranded);
+            }
+        }
         stranded
     }
 }

@@ -9,7 +9,7 @@ use crate::solver::patterns::component::ClassId;
 use crate::solver::{Aim, Effort, Goal};
 
 const MOST_INTEGER_COLUMNS: usize = 2500;
-const MOST_INTEGER_COLUMNS_FOR_LOCALITY: usize = 300;
+const MOST_INTEGER_COLUMNS_FOR_TIE_BREAKS: usize = 300;
 const MOST_INTEGER_BRANCHES: i32 = 300;
 /// With more leaves in doubt than this, one program for the root is quicker.
 const MOST_LEAVES: usize = 8;
@@ -49,8 +49,11 @@ impl Run<'_> {
                 prices.relaxed.prices.profit(&component.classes[*class], pattern.items.iter().copied(), pattern.cost);
             !prices.ceilings[*class].is_finite() || prices.ceilings[*class] - profit <= slack
         };
-        let most =
-            if self.stage.goal == Some(Goal::Split) { MOST_INTEGER_COLUMNS_FOR_LOCALITY } else { MOST_INTEGER_COLUMNS };
+        let most = if self.stage.goal.is_some_and(Goal::is_tie_break) {
+            MOST_INTEGER_COLUMNS_FOR_TIE_BREAKS
+        } else {
+            MOST_INTEGER_COLUMNS
+        };
         let few = |patterns: &Vec<_>| patterns.len() <= most;
         let all = all_patterns(component).map(|all| all.into_iter().filter(in_question).collect_vec()).filter(few);
         let (complete, must_fit) = (all.is_some(), self.state.best.is_none() && self.state.effort == Effort::Patient);
@@ -70,7 +73,7 @@ impl Run<'_> {
 
     /// Whether a gap that cannot be proved away is too small to pay for an integer program.
     fn is_close_enough(&self, prices: &Certificate) -> bool {
-        self.stage.goal == Some(Goal::Split)
+        self.stage.goal.is_some_and(Goal::is_tie_break)
             || self.stage.goal.is_some() && (self.value() as f64) < 1.015 * prices.bound.ceil()
     }
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::Submission;
 use crate::cluster::time::YEAR;
-use crate::cluster::{CoreSet, Flag, GpuSet, Holding, Id, Node, NodeId, Reservation, Seconds};
+use crate::cluster::{CoreSet, Flag, GpuSet, Holding, Id, IdSet, Node, NodeId, Reservation, Seconds};
 use crate::command::Per;
 
 /// What can keep a job off nodes that have the CPUs and GPUs for it.
@@ -26,6 +26,8 @@ pub(crate) enum Limit {
     PartitionCpus,
     ReservationNodes,
     Topology,
+    /// The topology keeps its nodes under one switch, or in few blocks.
+    Span,
     // Slurm looks at the rest only when it schedules, so it queues a job that they rule out.
     ReservationShare,
     /// Other people's reservations that no waiting gets past.
@@ -36,7 +38,7 @@ pub(crate) enum Limit {
 }
 
 impl Limit {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::Features,
         Self::NodeList,
         Self::Memory,
@@ -50,6 +52,7 @@ impl Limit {
         Self::PartitionCpus,
         Self::ReservationNodes,
         Self::Topology,
+        Self::Span,
         Self::ReservationShare,
         Self::StandingReservations,
         Self::NextReservations,
@@ -68,10 +71,20 @@ pub(crate) struct Room {
 
 impl<'a> Submission<'a> {
     pub fn fits(&self, limits: &[Limit]) -> bool {
+        let is_segmented = self.job.rest.iter().any(|word| word.starts_with("--segment"));
+        let spans = (limits.contains(&Limit::Span) && !is_segmented)
+            .then(|| self.cluster.network(self.partition).spans(self.node_range().0));
+        match spans.flatten() {
+            Some(spans) => spans.iter().any(|span| self.fits_among(&span.within(&self.partition.nodes), limits)),
+            None => self.fits_among(&self.partition.nodes, limits),
+        }
+    }
+
+    fn fits_among(&self, nodes: &IdSet<NodeId>, limits: &[Limit]) -> bool {
         let (job, (least, most)) = (self.job, self.node_range());
         let listed = limits.contains(&Limit::NodeList);
         let is_required = |node: &NodeId| listed && job.required_nodes.contains(node);
-        let nodes = self.partition.nodes.iter().filter(|node| !listed || !job.excluded_nodes.contains(node));
+        let nodes = nodes.iter().filter(|node| !listed || !job.excluded_nodes.contains(node));
         let rooms = nodes.filter_map(|node| Some((is_required(&node), self.room(node, limits)?))).collect_vec();
         let required = if listed { job.required_nodes.len() } else { 0 };
         let total_gpus = job.gpus.as_ref().filter(|(per, _)| *per == Per::Job).map_or(0, |(_, gpus)| gpus.count);
@@ -88,13 +101,16 @@ impl<'a> Submission<'a> {
     pub fn room(&self, id: NodeId, limits: &[Limit]) -> Option<Room> {
         let node = &self.cluster.nodes[id];
         let minds = |limit: Limit| limits.contains(&limit);
-        let is_named = self.job.required_nodes.contains(&id);
-        let off_topology =
-            node.outside_topology && (is_named || !self.cluster.release.takes_first_node() || self.node_range().0 > 1);
-        if (minds(Limit::Topology) && off_topology) || (minds(Limit::NodeState) && !node.available) {
+        if (minds(Limit::Topology) && self.is_off_topology(id)) || (minds(Limit::NodeState) && !node.available) {
             return None;
         }
         self.room_on(node, self.open_to_job(id, limits)?, limits)
+    }
+
+    pub(super) fn is_off_topology(&self, node: NodeId) -> bool {
+        let is_named = self.job.required_nodes.contains(&node);
+        self.cluster.nodes[node].outside_topology
+            && (is_named || !self.cluster.release.takes_first_node() || self.node_range().0 > 1)
     }
 
     /// Other people's reservations on the node that are in its way under this limit.

@@ -1,4 +1,18 @@
-//! A job as the controller sees it, once a partition's defaults are filled in.
+//! A job as the controller sees it, once a partition's defaults are filled in, and whether it can ever run.
+
+mod access;
+mod bars;
+pub(crate) mod causes;
+mod fit;
+mod memory;
+mod neighbours;
+mod policy;
+mod preemption;
+mod share;
+
+pub(crate) use bars::{Bar, Said};
+pub(crate) use fit::Limit;
+pub(crate) use preemption::Preemption;
 
 use crate::cluster::time::YEAR;
 use crate::cluster::{Cluster, Megabytes, MemoryDefault, Partition, Reservation, Schedule, Seconds, Sharing};
@@ -92,7 +106,7 @@ impl<'a> Submission<'a> {
     }
 
     /// How many CPUs `MaxMemPerCPU` makes of each one that asks for more.
-    pub(super) fn cpu_factor(&self) -> usize {
+    fn cpu_factor(&self) -> usize {
         match (self.memory(), self.max_memory()) {
             (Some((Per::Cpu, each)), Some(MemoryDefault::PerCpu(most))) => each.0.div_ceil(most.0) as usize,
             _ => 1,

@@ -2,19 +2,19 @@
 
 use itertools::Itertools;
 
-use super::super::{counted, cpu_caps};
-use crate::cluster::{Cluster, Holding, MemoryDefault, Node, NodeId, Rule, Warning};
+use super::{Limit, Submission};
+use crate::cluster::{Cluster, Holding, MemoryDefault, Node, NodeId, Partition, Rule, Warning};
 use crate::command::{JobLine, Per};
-use crate::controller::{Limit, Submission};
+use crate::wording::{counted, listed};
 
 /// The features that it needs and that no node has.
-pub(super) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'a str> {
+pub(crate) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'a str> {
     let is_absent = |name: &&str| !cluster.nodes.iter().any(|node| node.features.iter().any(|feature| feature == name));
     job.constraint.iter().flat_map(|constraint| constraint.names()).filter(is_absent).unique().collect()
 }
 
 /// One cause for each limit of a set that is enough to keep the job from running.
-pub(super) fn of_limits(submission: &Submission<'_>, set: &[Limit]) -> Vec<Warning> {
+pub(crate) fn of_limits(submission: &Submission<'_>, set: &[Limit]) -> Vec<Warning> {
     // These only narrow the nodes down, and the other causes name the nodes that are left.
     let narrows = |limit: &Limit| matches!(limit, Limit::Features | Limit::NodeList | Limit::ReservationNodes);
     let is_multiplied = set.contains(&Limit::Exclusive) && set.contains(&Limit::Memory);
@@ -82,7 +82,7 @@ fn has(submission: &Submission<'_>, nodes: &[NodeId]) -> String {
     }
 }
 
-pub(super) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit) -> Warning {
+pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit) -> Warning {
     let Submission { cluster, job, partition } = *submission;
     let (clock, needs) = (&cluster.clock, needs(submission));
     let narrowing =
@@ -187,6 +187,10 @@ pub(super) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
             };
             Rule::NodeOutsideTopology.says(format!("{} would suit the job, but is under no switch of the topology, so it does not get the job even while it is idle. {remedy}.", list(&outside)))
         }
+        Limit::Span => {
+            let (count, rule) = (submission.node_range().0, cluster.network(partition).rule());
+            Rule::TopologySpan.says(format!("its {count} nodes must be {rule}, and no such {count} are open to it."))
+        }
         Limit::ReservationNodes | Limit::ReservationShare => own_reservation(submission, &needs),
         Limit::StandingReservations | Limit::NextReservations => {
             let in_the_way = nodes
@@ -231,7 +235,7 @@ pub(super) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
         }
         Limit::NodeState => Rule::NodeState.says(format!(
             "it waits for nodes to come back: {}.",
-            each(&|_, node| (!node.available).then(|| format!("the state {}", node.state)))
+            each(&|_, node| (!node.available).then(|| format!("the state {}", node.describe_state())))
         )),
     }
 }
@@ -314,4 +318,11 @@ fn own_reservation(submission: &Submission<'_>, needs: &str) -> Warning {
         if submission.is_exclusive() && !own.is_whole() { " An exclusive job needs the whole node." } else { "" };
     Rule::OwnerConfinement
         .says(format!("{needs}, and a job is kept to its reservation, {}: {held}.{exclusive}", own.name))
+}
+
+/// A partition's caps on CPUs, as slurm.conf has them.
+pub(crate) fn cpu_caps(partition: &Partition) -> String {
+    let caps =
+        [("MaxCPUsPerNode", partition.limits.cpus_per_node), ("MaxCPUsPerSocket", partition.limits.cpus_per_socket)];
+    listed(caps.into_iter().filter_map(|(key, cap)| Some(format!("{key}={}", cap?))))
 }

@@ -1,0 +1,113 @@
+//! Reservations in which their owners' jobs cannot run, by the same check that a plan has to pass.
+
+use itertools::Itertools;
+
+use super::{Auditor, Finding, Log, Severity};
+use crate::cluster::{Cluster, Flag, GpuType, IdSet, NodeId, Reservation, Rule, Warning};
+use crate::command::{Remedy, pair};
+use crate::controller::Submission;
+use crate::plan::Owner;
+use crate::plan::existing::possible_holdings;
+use crate::request::{Gpus, Locality, Shape};
+
+pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+    let cluster = auditor.cluster;
+    // The jobs of these are not kept to the reservation's nodes, or there are none.
+    let is_loose =
+        |held: &Reservation| [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat].iter().any(|&flag| held.has(flag));
+    for held in auditor.working().filter(|held| !is_loose(held) && !held.access.is_root_only()) {
+        let (shape, kind) = shape_of(cluster, held);
+        let (nodes, when) = (held.nodes.iter().copied().collect::<IdSet<_>>(), held.current(&cluster.clock));
+        let owner = Owner {
+            cluster,
+            reservation: &held.name,
+            access: &held.access,
+            shape: &shape,
+            node_count: nodes.len(),
+            partition: None,
+        };
+        // What running jobs do to it is for other checks to find.
+        let home = |owner: Owner<'_>| owner.home(&nodes, kind.as_ref(), &when, when.end);
+        let own = held.partition.as_deref().filter(|name| cluster.partition(name).is_some());
+        let finding = |severity: Severity, cause: &Warning, what: &str| {
+            let rule = if super::RULES.contains(&cause.rule) { cause.rule } else { Rule::JobShape };
+            Finding::new(rule, severity, &held.name, format!("{what}: {}", cause.message))
+                .shown_by([auditor.describe(held)])
+        };
+        match (home(owner), own.map(|name| home(Owner { partition: Some(name), ..owner }))) {
+            _ if owner.is_exempt() => {}
+            (Err(bars), _) => {
+                let smallest =
+                    Shape { whole_node: shape.whole_node, cores: 1, gpus: None, memory: None, ..shape.clone() };
+                let one_core = Owner { shape: &smallest, node_count: 1, ..owner };
+                let (severity, what) = match one_core.closed_among(&nodes) == nodes {
+                    true => (Severity::Error, format!("The owner cannot count on any job running in {}", held.name)),
+                    false => (Severity::Warning, format!("No one job of the owner can use all of {}", held.name)),
+                };
+                let others = bars[1..].iter().map(|bar| format!("Also, {}", bar.message));
+                log.add(finding(severity, &bars[0], &what).shown_by(others), || elsewhere(auditor, held, &nodes));
+            }
+            (Ok(best), Some(Err(bars))) => {
+                let what = format!("The owner's jobs go to the partition of {}, where they cannot use it", held.name);
+                log.add(finding(Severity::Warning, &bars[0], &what), || vec![move_to(held, &best.partition)]);
+            }
+            (Ok(best), own) => {
+                let home = own.and_then(Result::ok).unwrap_or(best);
+                let refused = refused_job(auditor, held);
+                if let Some((job, cause)) = &refused {
+                    let what = format!("Job {job} waits for {}, and can never start", held.name);
+                    log.add(finding(Severity::Warning, cause, &what).also_about([job]), Vec::new);
+                }
+                for doubt in home.doubts.iter().filter(|doubt| refused.is_none() && doubt.rule != Rule::NotModelled) {
+                    let severity = if doubt.rule == Rule::PartitionAccess { Severity::Warning } else { Severity::Info };
+                    log.add(
+                        finding(severity, doubt, &format!("The owner's job may not start in {}", held.name)),
+                        Vec::new,
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// What it holds on the smallest of its nodes.
+fn shape_of(cluster: &Cluster, held: &Reservation) -> (Shape, Option<GpuType>) {
+    let shares = held.nodes.iter().map(|&node| (node, possible_holdings(cluster, held, node)[0])).collect_vec();
+    let whole = Shape { whole_node: true, cores: 0, gpus: None, memory: held.budget(), locality: Locality::default() };
+    if held.is_whole() {
+        return (whole, None);
+    }
+    let cores = shares.iter().map(|(_, share)| share.cores.len()).min().unwrap_or(0);
+    let kinds =
+        shares.iter().flat_map(|(node, share)| share.gpus.iter().map(|gpu| &cluster.nodes[*node].gpu(gpu).kind));
+    let kind = kinds.dedup().exactly_one().ok().cloned();
+    let count = shares.iter().map(|(_, share)| share.gpus.len()).min().unwrap_or(0);
+    let gpus = (count > 0).then(|| Gpus { kind: kind.clone(), count });
+    (Shape { whole_node: false, cores, gpus, ..whole }, kind)
+}
+
+/// The first pending job of the reservation that none of its partitions admits, and why.
+fn refused_job(auditor: Auditor<'_>, held: &Reservation) -> Option<(String, Warning)> {
+    auditor.waiting_for(held).find_map(|job| {
+        let is_about_access = |cause: &Warning| matches!(cause.rule, Rule::PartitionAccess | Rule::AccountingLimits);
+        let bar = |one: &Submission<'_>| one.check().bars.into_iter().map(|bar| bar.cause).find(is_about_access);
+        let causes: Option<Vec<Warning>> = Submission::all(auditor.cluster, job).iter().map(bar).collect();
+        Some((job.id()?.to_owned(), causes?.into_iter().next()?))
+    })
+}
+
+fn move_to(held: &Reservation, partition: &str) -> Remedy {
+    let update = format!(
+        "scontrol update {} {} Flags=IGNORE_JOBS",
+        pair("ReservationName", &held.name),
+        pair("Partition", partition)
+    );
+    Remedy::new(format!("Give {} the partition {partition}.", held.name), [update])
+        .with_effect("Jobs that are already pending keep their partition.")
+}
+
+fn elsewhere(auditor: Auditor<'_>, held: &Reservation, nodes: &IdSet<NodeId>) -> Vec<Remedy> {
+    let anywhere = auditor.widened(held, nodes).map(|request| crate::request::Request { partition: None, ..request });
+    let moved = anywhere.and_then(|request| auditor.moved_as(held, request, crate::replace::Keep::Nothing));
+    moved.into_iter().chain(auditor.made_whole(held)).collect()
+}

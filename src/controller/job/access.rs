@@ -1,0 +1,236 @@
+//! Whether a job's user, account and QOS may use its partition (rule `partition-access`).
+
+use itertools::Itertools;
+
+use super::Submission;
+use super::bars::{Bar, Said};
+use crate::cluster::{Association, Qos, Rule, Warning};
+use crate::command::{JobLine, Origin};
+
+const NO_ASSOCIATION: &str = "Invalid account or account/partition combination specified";
+const INVALID_QOS: &str = "Invalid qos specification";
+const DENIED: &str = "Access/permission denied";
+
+/// What the controller has against who submits a job, and what the state leaves open.
+#[derive(Default)]
+pub(crate) struct Checked {
+    pub bars: Vec<Bar>,
+    pub doubts: Vec<Warning>,
+}
+
+impl Checked {
+    fn bar(&mut self, said: Said, message: String) {
+        self.bars.push(Bar::lasting(Rule::PartitionAccess.says(message), said));
+    }
+
+    fn doubt(&mut self, message: String) {
+        self.doubts.push(Rule::AccessUnknown.says(message));
+    }
+}
+
+impl<'a> Submission<'a> {
+    /// The one that it names, or else its user's default.
+    pub fn account(&self) -> Option<&'a str> {
+        let accounting = &*self.cluster.accounting;
+        let by_default = || {
+            let user = self.job.user.as_deref()?;
+            let only = || accounting.associations_of(user).map(|row| &row.account).dedup().exactly_one().ok();
+            accounting.default_accounts.get(user).or_else(only)
+        };
+        self.job.account.as_ref().or_else(by_default).map(String::as_str)
+    }
+
+    /// The user's for this partition, or else the user's for all. Without a user, the account's own stands in.
+    pub fn association(&self) -> Option<&'a Association> {
+        let accounting = &*self.cluster.accounting;
+        let account = self.account()?;
+        let Some(user) = &self.job.user else { return accounting.account(account) };
+        let rows = accounting.associations_of(user).filter(|row| row.account.eq_ignore_ascii_case(account));
+        let rows = rows.filter(|row| row.partition.as_ref().is_none_or(|name| *name == self.partition.name));
+        rows.max_by_key(|row| row.partition.is_some())
+    }
+
+    /// The one that it names, or else its association's default.
+    pub fn qos_name(&self) -> Option<&'a str> {
+        if let Some(name) = &self.job.qos {
+            return Some(name);
+        }
+        let association = self.association()?;
+        let only = association.qos.iter().exactly_one().ok();
+        Some(association.default_qos.as_ref().or(only).map_or("normal", String::as_str))
+    }
+
+    pub fn qos(&self) -> Option<&'a Qos> {
+        self.cluster.accounting.find_qos(self.qos_name()?)
+    }
+
+    /// The same job under each other account and QOS that its submitter has.
+    pub fn other_credentials(&self) -> Vec<JobLine> {
+        let (accounting, job) = (&self.cluster.accounting, self.job);
+        let rows = match &job.user {
+            Some(user) => accounting.associations_of(user).collect_vec(),
+            None => Vec::from_iter(self.association()),
+        };
+        let is_named =
+            |row: &&Association| job.account.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&row.account));
+        let with_row = |row: &'a Association| {
+            let account = (self.account() != Some(&row.account)).then(|| row.account.clone()).or(job.account.clone());
+            let each_qos = std::iter::once(None).chain(row.qos.iter().cloned().map(Some));
+            each_qos.map(move |qos| JobLine { account: account.clone(), qos, ..job.clone() })
+        };
+        rows.into_iter().filter(is_named).flat_map(with_row).filter(|other| other != job).collect()
+    }
+
+    pub fn who(&self) -> String {
+        let account = self.job.account.as_ref().map(|name| format!("account {name}"));
+        self.job.user.clone().or(account).unwrap_or("the job's user".into())
+    }
+
+    fn is_root(&self) -> bool {
+        matches!(self.job.user.as_deref(), Some("root" | "0"))
+    }
+
+    pub(super) fn check_access(&self) -> Checked {
+        let mut checked = Checked::default();
+        self.check_association(&mut checked);
+        self.check_user(&mut checked);
+        self.check_account(&mut checked);
+        self.check_qos(&mut checked);
+        checked
+    }
+
+    fn check_association(&self, checked: &mut Checked) {
+        let accounting = &self.cluster.accounting;
+        if !self.cluster.settings.enforces_associations() {
+            return;
+        }
+        if accounting.associations.is_none() {
+            let fact = "associations are enforced, and the state lacks them";
+            return checked.doubt(format!("{fact}; `scarve snapshot` takes them from sacctmgr."));
+        }
+        // A number or a stand-in cannot be looked up by name.
+        let is_named = |user: &&String| !self.cluster.anonymized && user.parse::<u32>().is_err();
+        let Some(user) = self.job.user.as_ref().filter(is_named).filter(|_| self.association().is_none()) else {
+            return;
+        };
+        let partition = &self.partition.name;
+        match self.account() {
+            Some(account) => checked.bar(
+                Said::Error(NO_ASSOCIATION),
+                format!("{user} has no association with account {account} for partition {partition}."),
+            ),
+            None if accounting.associations_of(user).next().is_none() => {
+                checked.bar(Said::Error(NO_ASSOCIATION), format!("{user} has no association, and those are enforced."))
+            }
+            None => checked.doubt(format!("the state lacks the default account of {user}.")),
+        }
+    }
+
+    fn check_user(&self, checked: &mut Checked) {
+        let (access, name) = (&self.partition.access, &self.partition.name);
+        if self.is_root() {
+            if access.denies_root {
+                checked.bar(Said::Error("Invalid user id"), format!("partition {name} has DisableRootJobs=YES."));
+            }
+            return;
+        }
+        match (access.root_only, self.job.user.is_some() || self.job.group.is_some() || self.job.account.is_some()) {
+            // Root has submitted a job that is in the queue.
+            (true, _) if self.job.id().is_some() => {}
+            (true, true) => checked.bar(Said::Error(DENIED), format!("partition {name} has RootOnly=YES.")),
+            (true, false) => {
+                checked.doubt(format!("partition {name} has RootOnly=YES, so only root can submit to it."))
+            }
+            (false, _) => {}
+        }
+        if access.allow_groups.is_empty() {
+            return;
+        }
+        let directory = &self.cluster.accounting.directory;
+        let is_member = |group: &String| match self.job.group.as_ref() == Some(group) {
+            true => Some(true),
+            false => directory.is_member(self.job.user.as_deref()?, group),
+        };
+        let answers = access.allow_groups.iter().map(is_member).collect_vec();
+        let fact = format!("partition {name} has AllowGroups={}", access.allow_groups.join(","));
+        if answers.iter().all(|answer| *answer == Some(false)) {
+            let said = self.over_limit("PartitionConfig", "User's group not permitted to use this partition");
+            checked.bar(said, format!("{fact}, which leaves out {}.", self.who()));
+        } else if !answers.contains(&Some(true)) {
+            checked.doubt(format!("{fact}, and the state does not say whether {} is a member.", self.who()));
+        }
+    }
+
+    /// Whether the partition's lists of accounts admit the job's, whether or not they are enforced.
+    pub fn is_account_listed(&self) -> Option<bool> {
+        let access = &self.partition.access;
+        let is_allow_list = !access.allow_accounts.is_empty();
+        let list = if is_allow_list { &access.allow_accounts } else { &access.deny_accounts };
+        if list.is_empty() {
+            return Some(true);
+        }
+        let account = self.account()?;
+        let accounting = &self.cluster.accounting;
+        let is_hierarchical = self.cluster.release.lists_accounts_by_association();
+        let above = accounting.lineage(account).map(|row| row.account.as_str()).filter(|_| is_hierarchical);
+        let is_listed = above.chain([account]).any(|own| list.iter().any(|name| name.eq_ignore_ascii_case(own)));
+        // An account above it could be the one that is listed.
+        let is_refused =
+            matches!(&self.job.origin, Origin::Queue { reason: Some(reason), .. } if reason == "PartitionConfig");
+        let is_certain = is_listed || is_refused || !is_hierarchical || accounting.associations.is_some();
+        is_certain.then_some(is_listed == is_allow_list)
+    }
+
+    fn check_account(&self, checked: &mut Checked) {
+        let Submission { cluster, partition, .. } = *self;
+        if cluster.release.lists_accounts_by_association() && !cluster.settings.enforces_associations() {
+            return;
+        }
+        let fact = || {
+            describe_lists(
+                &partition.name,
+                "Accounts",
+                &partition.access.allow_accounts,
+                &partition.access.deny_accounts,
+            )
+        };
+        match self.is_account_listed() {
+            Some(true) => {}
+            Some(false) => checked.bar(
+                self.over_limit("PartitionConfig", NO_ASSOCIATION),
+                format!("{}, which leaves out account {}.", fact(), self.account().unwrap_or_default()),
+            ),
+            None => {
+                checked.doubt(format!("{}, and the state does not say whether that admits {}.", fact(), self.who()))
+            }
+        }
+    }
+
+    fn check_qos(&self, checked: &mut Checked) {
+        let Submission { cluster, partition, .. } = *self;
+        let (allowed, denied) = (&partition.access.allow_qos, &partition.access.deny_qos);
+        let fact = || describe_lists(&partition.name, "Qos", allowed, denied);
+        let Some(name) = self.qos_name() else {
+            if !allowed.is_empty() || !denied.is_empty() {
+                checked.doubt(format!("{}, and the state does not say which QOS {} has.", fact(), self.who()));
+            }
+            return;
+        };
+        let has = |list: &[String]| list.iter().any(|other| other.eq_ignore_ascii_case(name));
+        let association = self.association().filter(|_| cluster.settings.enforces_qos());
+        if cluster.accounting.qos.is_some() && self.qos().is_none() {
+            checked.bar(Said::Error(INVALID_QOS), format!("there is no QOS {name}."));
+        } else if association.is_some_and(|row| !has(&row.qos)) && self.job.id().is_none() {
+            checked.bar(Said::Error(INVALID_QOS), format!("{} may not use the QOS {name}.", self.who()));
+        } else if if allowed.is_empty() { has(denied) } else { !has(allowed) } {
+            let said = self.over_limit("QOSNotAllowed", INVALID_QOS);
+            checked.bar(said, format!("{}, which leaves out the QOS {name} of {}.", fact(), self.who()));
+        }
+    }
+}
+
+/// A list that allows stands over one that denies.
+fn describe_lists(partition: &str, key: &str, allowed: &[String], denied: &[String]) -> String {
+    let (verb, list) = if allowed.is_empty() { ("Deny", denied) } else { ("Allow", allowed) };
+    format!("partition {partition} has {verb}{key}={}", list.join(","))
+}

@@ -1,0 +1,102 @@
+//! What forbids a job, whatever the nodes have: its partition's state and limits, and who submits it.
+
+use super::Submission;
+use super::access::Checked;
+use crate::cluster::{MemoryDefault, Network, Rule, Warning};
+use crate::command::Per;
+
+/// Something that keeps a job from running, and how Slurm reports it.
+#[derive(Clone, Debug)]
+pub(crate) struct Bar {
+    pub cause: Warning,
+    pub said: Said,
+    /// It may go away with nobody changing the job or the site's rules.
+    pub passes: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Said {
+    Error(&'static str),
+    /// The job is taken, and waits with this reason.
+    Reason(String),
+}
+
+impl Bar {
+    pub fn lasting(cause: Warning, said: Said) -> Self {
+        Self { cause, said, passes: false }
+    }
+}
+
+impl Submission<'_> {
+    /// `EnforcePartLimits` decides whether a job beyond a partition's limit is rejected or left pending.
+    pub(super) fn over_limit(&self, reason: &str, error: &'static str) -> Said {
+        if self.cluster.settings.enforces_partition_limits { Said::Error(error) } else { Said::Reason(reason.into()) }
+    }
+
+    /// Everything that can be said of the job without a look at the nodes.
+    pub fn check(&self) -> Checked {
+        let Submission { cluster, partition, .. } = *self;
+        let mut checked = self.check_access();
+        checked.bars.splice(..0, self.partition_bars());
+        checked.bars.extend(self.reservation_bar());
+        checked.bars.extend(self.accounting_bars());
+        if cluster.settings.enforces_limits() && self.qos().is_none() {
+            let lacks = if cluster.accounting.qos.is_none() { "lacks them" } else { "does not say which apply" };
+            let message = format!("limits of the QOS and the association are enforced, and the state {lacks}.");
+            checked.doubts.push(Rule::AccessUnknown.says(message));
+        }
+        if let (Network::Unknown(name), 2..) = (cluster.network(partition), self.node_range().0) {
+            let message = format!("the state does not show which nodes one job can span under {name}.");
+            checked.doubts.push(Rule::TopologySpan.says(message));
+        }
+        checked
+    }
+
+    fn partition_bars(&self) -> Vec<Bar> {
+        let Submission { job, partition, .. } = *self;
+        let (limits, name) = (&partition.limits, &partition.name);
+        let (nodes, most_nodes) = self.node_range();
+        let bar = |said: Said, message: String| Bar::lasting(Rule::PartitionLimits.says(message), said);
+        let mut bars = Vec::new();
+        if limits.refuses_new_jobs {
+            let said = Said::Error("Required partition not available (inactive or drain)");
+            bars.push(bar(said, format!("partition {name} takes no new jobs.")));
+        } else if !partition.is_up {
+            let down = bar(Said::Reason("PartitionDown".into()), format!("partition {name} is down."));
+            bars.push(Bar { passes: true, ..down });
+        }
+        if limits.needs_reservation && job.reservation.is_none() {
+            let message = format!("partition {name} takes only jobs that name a reservation (ReqResv).");
+            bars.push(bar(Said::Error("Access/permission denied"), message));
+        }
+        let node_limit = || self.over_limit("PartitionNodeLimit", "Node count specification invalid");
+        if let Some(most) = limits.max_nodes.filter(|&most| nodes > most) {
+            bars.push(bar(node_limit(), format!("it needs {nodes} nodes, and partition {name} has MaxNodes={most}.")));
+        }
+        if job.nodes.is_some() && most_nodes < limits.min_nodes {
+            let least = limits.min_nodes;
+            let message = format!("it takes at most {most_nodes} nodes, and partition {name} has MinNodes={least}.");
+            bars.push(bar(node_limit(), message));
+        }
+        if let Some((asked, most)) = job.time_limit.zip(limits.max_time).filter(|(asked, most)| asked > most) {
+            let error = "Requested time limit is invalid (missing or exceeds some limit)";
+            let message = format!("its time limit is {asked}, and partition {name} has MaxTime={most}.");
+            bars.push(bar(self.over_limit("PartitionTimeLimit", error), message));
+        }
+        if let (Some((Per::Node, asked)), Some(MemoryDefault::PerNode(most))) = (self.memory(), self.max_memory())
+            && asked > most
+        {
+            let message =
+                format!("it asks for {} MB on a node, and partition {name} has MaxMemPerNode={}.", asked.0, most.0);
+            bars.push(bar(self.over_limit("MaxMemPerLimit", "Memory required by task is not available"), message));
+        }
+        bars
+    }
+
+    fn reservation_bar(&self) -> Option<Bar> {
+        let held = self.reservation().filter(|held| self.may_use(held) == Some(false))?;
+        let users = held.access.users.join(", ");
+        let message = format!("reservation {} is for {users}, and not for {}.", held.name, self.who());
+        Some(Bar::lasting(Rule::OwnerConfinement.says(message), Said::Error("Access denied to requested reservation")))
+    }
+}

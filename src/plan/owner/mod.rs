@@ -1,0 +1,227 @@
+//! The test of a plan: a job of the request's whole shape, from its owner, goes through the controller's job model.
+//! That one check says which nodes are of use, which partition the reservation gets, and what the owner has to type.
+
+mod review;
+mod spelling;
+mod usability;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+pub(crate) use review::OwnerJob;
+pub(super) use review::{is_overrun, jobs, warnings, when_usable};
+pub(super) use usability::{Site, obstacles};
+
+use crate::cluster::time::YEAR;
+use crate::cluster::{Access, Cluster, GpuType, Holding, IdSet, Megabytes, Network, NodeId, Partition, Rule, Schedule};
+use crate::cluster::{Sharing, Time, Topic, Warning};
+use crate::command::JobLine;
+use crate::controller::{Limit, Submission};
+use crate::request::{Request, Shape};
+use crate::wording::listed;
+
+/// Of a longer list of users or accounts, only so many are tried, since each is tried in every partition.
+const MOST_OWNERS: usize = 16;
+
+/// What keeps a job from a node whichever of its cores it gets. The rest of [`Limit`] waits for the replay.
+const ON_ANY_CORES: [Limit; 4] = [Limit::Memory, Limit::Exclusive, Limit::CpusPerGpu, Limit::PartitionCpus];
+
+/// Those who may use a reservation, and what they expect of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Owner<'a> {
+    pub cluster: &'a Cluster,
+    pub reservation: &'a str,
+    pub access: &'a Access,
+    pub shape: &'a Shape,
+    pub node_count: usize,
+    /// The only partition that may be used.
+    pub partition: Option<&'a str>,
+}
+
+/// A partition through which the owner's job runs, and that job.
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    pub partition: String,
+    pub job: JobLine,
+    /// Why it may not start after all.
+    pub doubts: Vec<Warning>,
+}
+
+/// The owner's home, or what is wrong with each partition.
+pub(crate) type OwnerCheck = Arc<Result<Home, Vec<Warning>>>;
+
+impl Home {
+    pub fn submission<'a>(&'a self, cluster: &'a Cluster) -> Submission<'a> {
+        let partition = cluster.partition(&self.partition).expect("a home is one of the cluster's partitions");
+        Submission { cluster, job: &self.job, partition }
+    }
+
+    /// Why the job cannot run on the very cores and GPUs that were picked.
+    pub fn bar_in(&self, cluster: &Cluster, node: NodeId, held: &Holding) -> Option<Warning> {
+        self.submission(cluster).bar_in(node, held, Limit::AT_SUBMISSION)
+    }
+}
+
+impl<'a> Owner<'a> {
+    pub fn of_request(cluster: &'a Cluster, request: &'a Request) -> Self {
+        Self {
+            cluster,
+            reservation: &request.name,
+            access: &request.access,
+            shape: &request.shape,
+            node_count: request.nodes_needed(),
+            partition: request.partition.as_deref(),
+        }
+    }
+
+    /// Whether no job is expected to run: root's whole nodes are a fence, and without partitions nothing can be told.
+    pub fn is_exempt(&self) -> bool {
+        (self.access.is_root_only() && self.shape.whole_node) || self.cluster.partitions.is_empty()
+    }
+
+    fn partitions(&self) -> impl Iterator<Item = &'a Partition> + use<'a> {
+        let only = self.partition;
+        self.cluster.partitions.iter().filter(move |partition| only.is_none_or(|name| name == partition.name))
+    }
+
+    /// The best partition for a reservation of these nodes, or what is wrong with each. Jobs that end by `whole_from`
+    /// are not in the way.
+    pub fn home(
+        &self,
+        nodes: &IdSet<NodeId>,
+        kind: Option<&GpuType>,
+        schedule: &Schedule,
+        whole_from: Time,
+    ) -> Result<Home, Vec<Warning>> {
+        let cluster = self.cluster;
+        let examples = usability::examples(cluster, nodes);
+        let is_outside = |job: &crate::cluster::Job| job.end > whole_from && !job.runs_in(self.reservation);
+        let outsiders = |node| cluster.jobs_on(node).filter(|(job, _)| is_outside(job));
+        let free =
+            |node| cluster.nodes[node].usable_memory().less(outsiders(node).map(|(_, share)| share.memory).sum());
+        let free = nodes.iter().map(free).min().unwrap_or_default();
+        let neighbours = nodes.iter().flat_map(outsiders).map(|(job, _)| &job.partition).unique();
+        let neighbours = neighbours.filter_map(|name| cluster.partition(name)).collect_vec();
+        let in_partition = |partition: &'a Partition| {
+            let network = cluster.network(partition);
+            if !network.joins(nodes) {
+                return Err(Rule::TopologySpan.says(format!("the nodes of one job must be {}.", network.rule())));
+            }
+            self.job_in(partition, &examples, kind, free).map(|home| (partition, home))
+        };
+        let holding_all = self.partitions().filter(|partition| nodes.is_subset(&partition.nodes));
+        let (homes, mut bars): (Vec<_>, Vec<_>) = holding_all.map(in_partition).partition_result();
+        let best = homes.into_iter().min_by_key(|(partition, home)| {
+            let submission = home.submission(cluster);
+            let is_oversubscribed = partition.sharing == Sharing::Force;
+            let must_wait = neighbours.iter().any(|other| other.keeps_off(is_oversubscribed, cluster.release));
+            let lasts = submission.longest_time().map_or(YEAR, |(limit, _)| limit).min(schedule.length());
+            let is_second_rate = (submission.is_account_listed() != Some(true), submission.can_be_preempted());
+            let is_for_some = (partition.is_hidden, !partition.access.allow_qos.is_empty() && !home.doubts.is_empty());
+            (must_wait, home.doubts.len(), is_for_some, is_second_rate, Reverse(lasts), !partition.is_default)
+        });
+        if bars.is_empty() {
+            let what = if nodes.len() > 1 { "all of these nodes" } else { "it" };
+            bars.push(Rule::PartitionIsALabel.says(format!("no partition has {what}.")));
+        }
+        best.map(|(_, home)| home).ok_or(bars)
+    }
+
+    /// The owner's job in one partition, on nodes like the `examples` with `free` memory each.
+    fn job_in(
+        &self,
+        partition: &Partition,
+        examples: &[NodeId],
+        kind: Option<&GpuType>,
+        free: Megabytes,
+    ) -> Result<Home, Warning> {
+        let mut first_bar = None;
+        for job in self.spellings(partition, examples, kind, free) {
+            let submission = Submission { cluster: self.cluster, job: &job, partition };
+            let on_node = |&id: &NodeId| {
+                let node = &self.cluster.nodes[id];
+                let all = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
+                let on_part = if self.shape.whole_node { None } else { submission.bar_on_part(id) };
+                on_part.or_else(|| submission.bar_in(id, &all, &ON_ANY_CORES))
+            };
+            match examples.iter().find_map(on_node).map_or_else(|| self.admitted(submission), Err) {
+                Ok(mut home) => {
+                    home.doubts.extend(self.site_doubts(&home.submission(self.cluster), examples));
+                    return Ok(home);
+                }
+                Err(bar) => first_bar = first_bar.or(Some(bar)),
+            }
+        }
+        Err(first_bar.expect("there is always a spelling"))
+    }
+
+    /// The job as the first owner who is admitted submits it. Those who are not become a doubt.
+    fn admitted(&self, submission: Submission<'_>) -> Result<Home, Warning> {
+        let attempts = self.identities(submission.job).into_iter().map(|job| with_credentials(submission, job));
+        let (admitted, mut bars): (Vec<_>, Vec<_>) = attempts.partition_result();
+        let doubts = admitted.iter().flat_map(|(_, doubts)| doubts).unique_by(|doubt| doubt.rule).cloned();
+        let mut doubts = doubts.collect_vec();
+        let Some((job, _)) = admitted.into_iter().next() else { return Err(bars.swap_remove(0).1) };
+        if let Some((_, bar)) = bars.first() {
+            let names = listed(bars.iter().map(|(name, _)| name));
+            doubts.push(bar.rule.says(format!("{names} cannot run such a job in it: {}", bar.message)));
+        }
+        Ok(Home { partition: submission.partition.name.clone(), job, doubts })
+    }
+
+    /// The job from each of those who may use the reservation.
+    fn identities(&self, job: &JobLine) -> Vec<JobLine> {
+        let allowed = |names: &[String]| {
+            let names = names.iter().filter(|name| !name.starts_with('-')).cloned().map(Some).collect_vec();
+            if names.is_empty() { vec![None] } else { names }
+        };
+        let access = self.access;
+        let all = itertools::iproduct!(allowed(&access.users), allowed(&access.accounts), allowed(&access.groups));
+        all.take(MOST_OWNERS).map(|(user, account, group)| JobLine { user, account, group, ..job.clone() }).collect()
+    }
+
+    fn site_doubts(&self, submission: &Submission<'_>, examples: &[NodeId]) -> Vec<Warning> {
+        let cluster = self.cluster;
+        let parts = examples.iter().filter(|_| !self.shape.whole_node);
+        let mut doubts = parts.flat_map(|&node| submission.hazards(node)).unique().collect_vec();
+        let plugins = cluster.settings.submit_plugins.iter();
+        doubts.extend(plugins.map(|name| {
+            Rule::NotModelled.says(format!("JobSubmitPlugins={name} can change or reject the owner's job."))
+        }));
+        if cluster.gaps.iter().any(|gap| gap.topic == Topic::Partitions) {
+            let message = "the state lacks settings of the partitions, which decide whether the owner's job starts.";
+            doubts.push(Rule::AccessUnknown.says(message));
+        }
+        doubts
+    }
+
+    /// The sets of nodes within which its job can lie in the partition.
+    fn spans(&self, partition: &Partition, usable: &IdSet<NodeId>) -> Vec<IdSet<NodeId>> {
+        let network: &Network = self.cluster.network(partition);
+        let spans = network.spans(self.node_count);
+        spans.map_or_else(|| vec![usable.clone()], |spans| spans.iter().map(|span| span.within(usable)).collect())
+    }
+}
+
+/// The job with the first account and QOS that admit it, its defaults first, and what is left open. An error has the
+/// submitter's name, and what is wrong with the defaults.
+fn with_credentials(base: Submission<'_>, job: JobLine) -> Result<(JobLine, Vec<Warning>), (String, Warning)> {
+    let by_default = Submission { job: &job, ..base };
+    let mut checked = by_default.check();
+    let is_plain = |submission: &Submission<'_>| !submission.can_be_preempted();
+    if checked.bars.is_empty() && is_plain(&by_default) {
+        return Ok((job.clone(), checked.doubts));
+    }
+    let others = by_default.other_credentials().into_iter().filter_map(|other| {
+        let submission = Submission { job: &other, ..base };
+        let checked = submission.check();
+        checked.bars.is_empty().then(|| (!is_plain(&submission), other.clone(), checked.doubts))
+    });
+    let own = checked.bars.is_empty().then(|| (true, job.clone(), std::mem::take(&mut checked.doubts)));
+    match own.into_iter().chain(others).min_by_key(|(is_preemptible, ..)| *is_preemptible) {
+        Some((_, job, doubts)) => Ok((job, doubts)),
+        None => Err((by_default.who(), checked.bars.swap_remove(0).cause)),
+    }
+}

@@ -1,0 +1,206 @@
+//! The owner's job on every kind of node at once, before anything is placed.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::{Home, Owner};
+use crate::cluster::{Cluster, GpuType, IdSet, NodeId, Partition, Rule, Sharing, Warning};
+use crate::plan::enforcement;
+use crate::request::{Hindrance, Spans, Usability};
+
+/// How many reasons a conflict gives for the nodes that its owner cannot use.
+const MOST_OBSTACLES: usize = 4;
+
+/// What all requests ask of a cluster, worked out once for a batch.
+pub(in crate::plan) struct Site {
+    /// Nodes with the same hardware and the same partitions, each set with one of them.
+    groups: Vec<(NodeId, IdSet<NodeId>)>,
+    /// Where a job takes all the memory or the whole node, or has a partition that others do not go with.
+    troubled: IdSet<NodeId>,
+}
+
+/// Splits `nodes` into those that the job model cannot tell apart.
+fn groups(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<(NodeId, IdSet<NodeId>)> {
+    let mut sets = cluster.nodes.census().builds.iter().map(|(_, build)| build.within(nodes)).collect_vec();
+    sets.retain(|set| !set.is_empty());
+    for partition in &cluster.partitions {
+        let halves = sets.iter().flat_map(|set| [set.within(&partition.nodes), set.without(&partition.nodes)]);
+        sets = halves.filter(|set| !set.is_empty()).collect();
+    }
+    sets.into_iter().filter_map(|set| set.highest().map(|example| (example, set))).collect()
+}
+
+/// One node of each kind.
+pub(super) fn examples(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<NodeId> {
+    match nodes.len() {
+        0 | 1 => nodes.iter().collect(),
+        _ => groups(cluster, nodes).into_iter().map(|(example, _)| example).collect(),
+    }
+}
+
+impl Site {
+    pub fn of(cluster: &Cluster) -> Self {
+        let mixes_sharing = cluster.partitions.iter().any(|partition| partition.sharing == Sharing::Force);
+        let is_troubled = |&id: &NodeId| {
+            let (node, jobs) = (&cluster.nodes[id], cluster.jobs_on(id));
+            let in_use = jobs.clone().map(|(_, share)| share.memory).sum();
+            jobs.clone().next().is_some()
+                && (mixes_sharing || node.owner.is_some() || Hindrance::leave_no_memory(cluster, node, in_use))
+        };
+        let all = IdSet::range(0..cluster.nodes.len());
+        Self { groups: groups(cluster, &all), troubled: cluster.nodes.ids().filter(is_troubled).collect() }
+    }
+
+    pub fn usability(&self, owner: &Owner<'_>) -> Usability {
+        let cluster = owner.cluster;
+        let mut usability = Usability::default();
+        let mut by_partition = IndexMap::<&str, (&Partition, IdSet<NodeId>)>::new();
+        let mut usable = IdSet::default();
+        for (example, nodes) in self.groups.iter().filter(|_| !owner.is_exempt()) {
+            let Some(tried) = owner.try_on(*example) else { continue };
+            if tried.homes.is_empty() {
+                usability.barred.add(nodes);
+                continue;
+            }
+            usable.add(nodes);
+            if tried.is_sound {
+                usability.sound.add(nodes);
+            }
+            match tried.homes.iter().map(|(partition, _)| partition.sharing == Sharing::Force).all_equal_value() {
+                Ok(true) => usability.only_oversubscribed.add(nodes),
+                Ok(false) => usability.only_unshared.add(nodes),
+                Err(_) => {}
+            }
+            for (partition, _) in tried.homes {
+                by_partition.entry(&partition.name).or_insert((partition, IdSet::default())).1.add(nodes);
+            }
+        }
+        if !owner.shape.whole_node {
+            let is_own = |node: NodeId| {
+                cluster.nodes[node].owner.as_ref().is_some_and(|user| owner.access.users == [user.clone()])
+            };
+            let troubled = self.troubled.within(&usable);
+            usability.hindered = troubled.filter(|node| !is_own(node));
+            usability.hindered =
+                troubled.filter(|node| !is_own(node) && usability.hindrance(cluster, node, |_| true).is_some());
+        }
+        if owner.node_count > 1 {
+            let spans = by_partition.values().flat_map(|(partition, nodes)| owner.spans(partition, nodes));
+            let spans = largest(spans.collect());
+            if spans.iter().all(|span| *span != usable) && !usable.is_empty() {
+                let large_enough = spans.into_iter().filter(|span| span.len() >= owner.node_count);
+                usability.spans = Some(Spans::new(large_enough.collect(), cluster));
+            }
+        }
+        usability
+    }
+}
+
+/// Leaves out each set that lies within another.
+fn largest(sets: Vec<IdSet<NodeId>>) -> Vec<IdSet<NodeId>> {
+    let mut kept: Vec<IdSet<NodeId>> = Vec::new();
+    for set in sets.into_iter().sorted_by_cached_key(|set| std::cmp::Reverse(set.len())) {
+        let Some(member) = set.highest() else { continue };
+        if !kept.iter().any(|larger| larger.contains(member) && set.is_subset(larger)) {
+            kept.push(set);
+        }
+    }
+    kept.sort_by_cached_key(|set| set.iter().next());
+    kept
+}
+
+/// The owner's job on one kind of node, through each of its partitions and with each type of its GPUs.
+struct Tried<'a> {
+    homes: Vec<(&'a Partition, Home)>,
+    bars: Vec<Warning>,
+    is_sound: bool,
+    /// The site could hold the request here, so the bars concern the owner's job.
+    is_about_owner: bool,
+}
+
+impl<'a> Owner<'a> {
+    /// `None` if the node lacks the amounts, or is outside the partition that the request names.
+    fn try_on(&self, id: NodeId) -> Option<Tried<'a>> {
+        let (cluster, shape, node) = (self.cluster, self.shape, &self.cluster.nodes[id]);
+        let kinds: Vec<Option<&GpuType>> = match &shape.gpus {
+            None => vec![None],
+            Some(gpus) => {
+                let suits = |kind: &&GpuType| gpus.accepts(kind) && node.gpus_of(kind).len() >= gpus.count;
+                node.gpu_types().into_iter().filter(suits).map(Some).collect()
+            }
+        };
+        let partitions = self.partitions().filter(|partition| partition.nodes.contains(id)).collect_vec();
+        let has_amounts = !kinds.is_empty()
+            && node.usable_cores().len() >= shape.cores
+            && node.usable_memory() >= shape.memory.unwrap_or_default();
+        if !has_amounts || (partitions.is_empty() && self.partition.is_some()) {
+            return None;
+        }
+        let mut tried = Tried { homes: Vec::new(), bars: Vec::new(), is_sound: false, is_about_owner: false };
+        if partitions.is_empty() {
+            tried.bars.push(Rule::PartitionIsALabel.says("no partition has it, so no job gets there."));
+        }
+        for kind in kinds {
+            let part = (!shape.whole_node).then_some(kind);
+            if let Some(bar) = part.and_then(|kind| enforcement::site_bar(cluster, node, kind)) {
+                tried.bars.push(bar);
+                continue;
+            }
+            tried.is_about_owner = true;
+            let holds = part.flatten().is_none_or(|kind| enforcement::can_hold(cluster, node, kind, shape.gpu_count()));
+            for &partition in &partitions {
+                match self.job_in(partition, &[id], kind, node.usable_memory()) {
+                    Ok(home) => {
+                        tried.is_sound |= holds && home.doubts.is_empty() && !partition.is_hidden;
+                        tried.homes.push((partition, home));
+                    }
+                    Err(bar) => tried.bars.push(bar),
+                }
+            }
+        }
+        Some(tried)
+    }
+
+    /// Those of the nodes that have the amounts, and on which the owner's job cannot run through any partition.
+    pub fn closed_among(&self, nodes: &IdSet<NodeId>) -> IdSet<NodeId> {
+        let mut closed = IdSet::default();
+        for (example, alike) in groups(self.cluster, nodes) {
+            if self.try_on(example).is_some_and(|tried| tried.homes.is_empty() && tried.is_about_owner) {
+                closed.add(&alike);
+            }
+        }
+        closed
+    }
+}
+
+/// Why the request is of no use on some of `nodes`, or cannot have just any of them.
+pub(in crate::plan) fn obstacles(owner: &Owner<'_>, usability: &Usability, nodes: &IdSet<NodeId>) -> Vec<Warning> {
+    let cluster = owner.cluster;
+    let mut by_bars = IndexMap::<Vec<Warning>, IdSet<NodeId>>::new();
+    for (example, alike) in groups(cluster, &nodes.within(&usability.barred)) {
+        let bars = owner.try_on(example).into_iter().flat_map(|tried| tried.bars).unique().collect();
+        by_bars.entry(bars).or_default().add(&alike);
+    }
+    let of_nodes = |(bars, nodes): (Vec<Warning>, IdSet<NodeId>)| {
+        let names = cluster.nodes.hostlist(nodes.iter());
+        bars.into_iter().map(move |bar| bar.rule.says(format!("On {names}, {}", bar.message)))
+    };
+    let mut found = by_bars.into_iter().flat_map(of_nodes).take(MOST_OBSTACLES).collect_vec();
+    if let Some(spans) = &usability.spans {
+        let networks = owner.partitions().filter(|partition| partition.nodes.meets(nodes));
+        let mut networks = networks.map(|partition| cluster.network(partition));
+        let rule = networks.find(|network| network.spans(owner.node_count).is_some()).map(|network| network.rule());
+        let rule = rule.map_or(String::new(), |rule| format!(", and {rule}"));
+        let sets = spans.sets.iter().filter(|span| span.meets(nodes)).map(|span| cluster.nodes.hostlist(span.iter()));
+        let sets = sets.take(MOST_OBSTACLES + 1).collect_vec();
+        let choices = match sets.len() {
+            0 => format!("No {} such nodes have the amounts.", owner.node_count),
+            1..=MOST_OBSTACLES => format!("That leaves nodes of {}.", sets.join(", or of ")),
+            _ => format!("That leaves nodes of {}, and more such sets.", sets[..MOST_OBSTACLES].join(", or of ")),
+        };
+        let fact =
+            format!("For one job to span them, the nodes must be in one partition that the owner can use{rule}.");
+        found.push(Rule::TopologySpan.says(format!("{fact} {choices}")));
+    }
+    found
+}

@@ -1,0 +1,88 @@
+//! Where a request would be of use to its owner, in the form in which the solver takes it.
+
+use crate::cluster::{Cluster, Id, IdSet, Job, Megabytes, Node, NodeId};
+
+/// With less memory free than this, a job that names none has nothing sensible to ask for.
+const LEAST_MEMORY: Megabytes = Megabytes(Megabytes::GIGABYTE);
+
+/// Nodes that lack the request's amounts are in none of these sets, since the solver rules them out by arithmetic.
+#[derive(Debug, Default)]
+pub(crate) struct Usability {
+    /// The site cannot hold the request here, or the owner's job could not run in it.
+    pub barred: IdSet<NodeId>,
+    /// Here nothing about the owner's job is in doubt, and the GPUs can really be held.
+    pub sound: IdSet<NodeId>,
+    /// All of the request's nodes must lie in one of these, which one job can span. `None` is no limit.
+    pub spans: Option<Spans>,
+    /// Here every partition that the owner can use has `OverSubscribe=FORCE`.
+    pub only_oversubscribed: IdSet<NodeId>,
+    /// Here none has.
+    pub only_unshared: IdSet<NodeId>,
+    /// The nodes on which the running jobs could be a [`Hindrance`].
+    pub hindered: IdSet<NodeId>,
+}
+
+/// A position in [`Spans::sets`].
+pub(crate) type SpanId = usize;
+
+#[derive(Debug)]
+pub(crate) struct Spans {
+    pub sets: Vec<IdSet<NodeId>>,
+    /// For each node, the sets that have it.
+    of_node: Vec<Vec<SpanId>>,
+}
+
+impl Spans {
+    pub fn new(sets: Vec<IdSet<NodeId>>, cluster: &Cluster) -> Self {
+        let mut of_node = vec![Vec::new(); cluster.nodes.len()];
+        for (span, nodes) in sets.iter().enumerate() {
+            nodes.iter().for_each(|node| of_node[node.index()].push(span));
+        }
+        Self { sets, of_node }
+    }
+
+    pub fn containing(&self, node: NodeId) -> &[SpanId] {
+        &self.of_node[node.index()]
+    }
+}
+
+/// How running jobs keep the owner's job off a node, whatever cores and GPUs they leave.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Hindrance {
+    NoMemory,
+    OwnedBy(String),
+    /// They are of this partition, whose `OverSubscribe` does not go with the owner's.
+    Sharing(String),
+}
+
+impl Hindrance {
+    pub fn leave_no_memory(cluster: &Cluster, node: &Node, in_use: Megabytes) -> bool {
+        cluster.settings.tracks_memory && node.usable_memory().less(in_use) < LEAST_MEMORY.min(node.usable_memory())
+    }
+}
+
+impl Usability {
+    pub fn restricts(&self) -> bool {
+        !self.barred.is_empty() || self.spans.is_some() || !self.hindered.is_empty()
+    }
+
+    /// `counts` picks the jobs that are still there when the reservation is meant to be whole.
+    pub fn hindrance(&self, cluster: &Cluster, id: NodeId, counts: impl Fn(&Job) -> bool) -> Option<Hindrance> {
+        if !self.hindered.contains(id) {
+            return None;
+        }
+        let node = &cluster.nodes[id];
+        let jobs = cluster.jobs_on(id).filter(|(job, _)| counts(job)).collect::<Vec<_>>();
+        if Hindrance::leave_no_memory(cluster, node, jobs.iter().map(|(_, share)| share.memory).sum()) {
+            return Some(Hindrance::NoMemory);
+        }
+        if let Some(owner) = node.owner.as_ref().filter(|owner| jobs.iter().any(|(job, _)| job.user == **owner)) {
+            return Some(Hindrance::OwnedBy(owner.clone()));
+        }
+        let is_oversubscribed = self.only_oversubscribed.contains(id);
+        let has_no_choice = is_oversubscribed || self.only_unshared.contains(id);
+        let mut homes = jobs.iter().filter_map(|(job, _)| cluster.partition(&job.partition));
+        let clashing = homes.find(|home| has_no_choice && home.keeps_off(is_oversubscribed, cluster.release));
+        clashing.map(|home| Hindrance::Sharing(home.name.clone()))
+    }
+}
