@@ -2,7 +2,7 @@
 
 use super::{IdSet, NodeId};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Topology {
     /// As in topology.yaml. The one of topology.conf is `default`.
     pub name: String,
@@ -11,7 +11,7 @@ pub(crate) struct Topology {
     pub network: Network,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Network {
     Flat,
     /// The nodes under each switch that has none above it.

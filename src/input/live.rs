@@ -32,8 +32,12 @@ pub(crate) fn snapshot(time_limit: Duration) -> Result<String, InputError> {
         "date -Iseconds",
         &Timestamp::now().to_zoned_datetime(zone).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string(),
     );
-    if config_value(&config, "TopologyPlugin") == Some("topology/tree") {
+    if matches!(config_value(&config, "TopologyPlugin"), Some("topology/tree" | "topology/block")) {
         session.scontrol("show topology")?;
+    }
+    // Nothing in the configuration shows that there is a topology.yaml. Releases before 25.05 fail here.
+    if let Some(output) = session.run("show topoconf").ok().filter(|output| output.contains("topology:")) {
+        session.record("scontrol show topoconf", &output);
     }
     let slurm_confs = std::env::var_os("SLURM_CONF")
         .map(PathBuf::from)

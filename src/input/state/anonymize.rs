@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 
-use super::findings::command_for;
+use super::findings::{TOPOCONF, command_for};
 use super::formats::ANONYMIZED;
 use super::material::Material;
 use super::record::{Field, Form, Kind, Record};
@@ -14,7 +14,8 @@ use super::{clock, gather};
 use crate::cluster::Comment;
 use crate::input::{InputError, Source};
 
-const KINDS: [Kind; 6] = [Kind::Config, Kind::Node, Kind::Partition, Kind::Reservation, Kind::Job, Kind::Switch];
+const KINDS: [Kind; 7] =
+    [Kind::Config, Kind::Node, Kind::Partition, Kind::Reservation, Kind::Job, Kind::Switch, Kind::Block];
 
 /// The new snapshot, and a warning if it still has a name that was replaced elsewhere.
 pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), InputError> {
@@ -37,7 +38,11 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
         text += &section(&material, kind, &mut names);
     }
     for conf in material.gres_confs.iter().filter(|conf| conf.hosts.is_none()) {
-        let _ = write!(text, "$ cat /etc/slurm/gres.conf\n{}", conf.rewritten());
+        let _ =
+            writeln!(text, "$ cat /etc/slurm/gres.conf\n{}", conf.statements(|field| names.device(field)).join("\n"));
+    }
+    for file in &material.topology_files {
+        let _ = write!(text, "$ {TOPOCONF}\n{}", file.rewritten());
     }
     let kept = material.of(Kind::Node).iter().chain(material.of(Kind::Partition)).map(|record| &*record.name().value);
     let shared: BTreeSet<&str> = kept.flat_map(words).filter(|word| names.person(word).is_some()).collect();
@@ -65,12 +70,15 @@ fn section(material: &Material<'_>, kind: Kind, names: &mut StandIns) -> String 
         Kind::Job if records.is_empty() => "No jobs in the system\n".into(),
         Kind::Reservation if records.is_empty() => "No reservations in the system\n".into(),
         Kind::Partition if records.is_empty() => "No partitions in the system\n".into(),
-        _ => records.iter().map(|record| written(record, names)).collect(),
+        _ => records.iter().map(|record| written(kind, record, names)).collect(),
     }
 }
 
-fn written(record: &Record<'_>, names: &mut StandIns) -> String {
-    let lines = record.fields.chunk_by(|field, next| field.place.line == next.place.line);
+fn written(kind: Kind, record: &Record<'_>, names: &mut StandIns) -> String {
+    // A node's reason is an admin's own words, in which anyone can be named.
+    let fields =
+        record.fields.iter().filter(|field| kind != Kind::Node || field.key != "Reason").cloned().collect_vec();
+    let lines = fields.chunk_by(|field, next| field.place.line == next.place.line);
     let mut line =
         |fields: &[Field<'_>]| fields.iter().map(|field| format!("{}={}", field.key, names.value(field))).join(" ");
     format!("{}\n\n", lines.map(&mut line).join("\n   "))
@@ -103,7 +111,7 @@ impl StandIns {
     /// `None` if the field does not name users, accounts or groups.
     fn people(&mut self, field: &Field<'_>) -> Option<String> {
         let class = match field.key {
-            "UserId" | "Users" => "user",
+            "UserId" | "Users" | "Owner" => "user",
             "Account" | "Accounts" | "AllowAccounts" | "DenyAccounts" => "account",
             "GroupId" | "Groups" | "AllowGroups" => "group",
             _ => return None,
@@ -131,11 +139,20 @@ impl StandIns {
                 .filter(|code| code.chars().all(char::is_alphanumeric))
                 .unwrap_or("Other")
                 .into(),
-            "ReservationName" | "Reservation" | "QoS" | "QOS" => {
+            "ReservationName" | "Reservation" | "QoS" | "QOS" | "AllowQos" | "DenyQos" => {
                 field.value.split(',').map(|name| self.reservation(name)).join(",")
             }
             _ => self.people(field).unwrap_or_else(|| field.value.to_string()),
         }
+    }
+
+    /// A field of gres.conf. The files that stand in for devices on a test cluster can lie in someone's folder.
+    fn device(&mut self, field: &Field<'_>) -> String {
+        let mut path = |path: &str| match path.rsplit_once('/') {
+            Some((folder, file)) if !path.starts_with("/dev/") => format!("{}/{file}", self.of("/path", folder)),
+            _ => path.to_owned(),
+        };
+        field.value.split(',').map(&mut path).join(",")
     }
 
     /// Requests refer to a reservation by name, so only the people in it are replaced, as in Slurm's own `alice_1`.

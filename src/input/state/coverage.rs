@@ -15,6 +15,7 @@ pub(super) fn lacks_nodes(material: &Material<'_>, origin: &str, findings: &Find
         (Kind::Reservation, "reservations"),
         (Kind::Job, "jobs"),
         (Kind::Switch, "switches"),
+        (Kind::Block, "blocks"),
     ];
     let held = kinds.into_iter().filter(|(kind, _)| material.covers(*kind)).map(|(_, noun)| noun);
     let held = itertools::join(held.chain((!material.gres_confs.is_empty()).then_some("GRES lines")), ", ");

@@ -106,7 +106,7 @@ fn compared_keys(kind: Kind) -> &'static [&'static str] {
         Kind::Partition => &["Nodes", "State", "Default", "OverSubscribe", "DefMemPerCPU"],
         Kind::Reservation => &["Nodes", "CoreCnt", "TRES", "StartTime", "EndTime"],
         Kind::Job => &["JobState", "NumCPUs", "CPU_IDs", "EndTime"],
-        Kind::Switch => &[],
+        Kind::Switch | Kind::Block => &[],
     }
 }
 

@@ -9,6 +9,8 @@ pub(super) const NODES: &str = "scontrol -a -d show nodes";
 pub(super) const PARTITIONS: &str = "scontrol -a show partitions";
 pub(super) const RESERVATIONS: &str = "scontrol -d show reservations";
 pub(super) const JOBS: &str = "scontrol -a -d show jobs";
+pub(super) const TOPOLOGY: &str = "scontrol show topology";
+pub(super) const TOPOCONF: &str = "scontrol show topoconf";
 pub(super) const SLURMD: &str = "slurmd -G";
 
 /// More of one kind would bury the answer.
@@ -79,6 +81,6 @@ pub(super) fn command_for(kind: Kind) -> Option<&'static str> {
         Kind::Partition => Some(PARTITIONS),
         Kind::Reservation => Some(RESERVATIONS),
         Kind::Job => Some(JOBS),
-        Kind::Switch => Some("scontrol show topology"),
+        Kind::Switch | Kind::Block => Some(TOPOLOGY),
     }
 }

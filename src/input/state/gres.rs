@@ -20,6 +20,16 @@ impl Entry<'_> {
         Some(count).filter(|&count| count <= limits::GPUS_PER_NODE).ok_or_else(too_many)
     }
 
+    /// The number of shards, which has no limit like that of GPUs.
+    pub fn amount(&self) -> Result<usize, String> {
+        amount(self.count)
+    }
+
+    /// How many shards each GPU has, from the fractions of newer releases, such as `(2/4,0/4)`.
+    pub fn shards_by_gpu(&self) -> Option<Vec<usize>> {
+        self.detail.split(',').map(|fraction| fraction.split_once('/')?.1.parse().ok()).collect()
+    }
+
     /// The ids after `label`, which is `S:` or `IDX:`.
     pub fn ids<T: Id>(&self, label: &str) -> Result<IdSet<T>, String> {
         values::ids(self.detail.strip_prefix(label).unwrap_or_default())
@@ -64,7 +74,20 @@ fn entries(list: &str) -> impl Iterator<Item = Entry<'_>> {
 }
 
 pub(super) fn gpus(list: &str) -> impl Iterator<Item = Entry<'_>> {
-    entries(list).filter(|entry| entry.name.eq_ignore_ascii_case("gpu"))
+    named("gpu", list)
+}
+
+pub(super) fn named<'t>(name: &'static str, list: &'t str) -> impl Iterator<Item = Entry<'t>> {
+    entries(list).filter(move |entry| entry.name.eq_ignore_ascii_case(name))
+}
+
+/// A count, which Slurm prints as `2K` where that is exact.
+pub(super) fn amount(text: &str) -> Result<usize, String> {
+    let (digits, factor) = match text.strip_suffix(['K', 'k']) {
+        Some(digits) => (digits, 1 << 10),
+        None => text.strip_suffix(['M', 'm']).map_or((text, 1), |digits| (digits, 1 << 20)),
+    };
+    Ok(values::count(digits)? * factor)
 }
 
 /// slurm.conf may leave out the types that slurmd then finds.
@@ -85,6 +108,8 @@ pub(super) fn same_gpus(one: &str, other: &str) -> bool {
 #[derive(Default)]
 pub(super) struct Use {
     pub gpus: GpuSet,
+    /// Those of `gpus` that only shards or MPS occupy.
+    pub shared: GpuSet,
     /// GPUs without `File=` have no index.
     pub unnumbered: Vec<(GpuType, usize)>,
     /// Shards or MPS are in use on GPUs that are not named.
@@ -104,6 +129,9 @@ impl Use {
                 return Err(format!("{} has {} GPUs, so IDX:{listed} cannot be right", node.name, node.gpus.len()));
             } else if !listed.is_empty() {
                 used.gpus.add(&listed.within(&node.all_gpus()));
+                if entry.name != "gpu" {
+                    used.shared.add(&listed.within(&node.all_gpus()));
+                }
             } else if entry.name == "gpu" {
                 used.unnumbered.push((entry.kind.clone(), entry.count()?));
             } else {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::gres;
 use super::record::{Field, Form, Place, Record};
 use crate::cluster::{CoreSet, GpuType, hostlist};
 use crate::input::{InputError, limits, values};
@@ -16,7 +17,16 @@ pub(super) struct GpuLine<'a> {
     pub count: usize,
     pub cores: Option<CoreSet>,
     pub linked: bool,
+    /// `File=`, which is a hostlist.
+    pub files: String,
     pub place: Place<'a>,
+}
+
+/// A line with `Name=shard` and `File=`.
+pub(super) struct ShardLine {
+    pub files: String,
+    /// For each of the files.
+    pub count: usize,
 }
 
 pub(super) struct GresConf<'a> {
@@ -26,6 +36,8 @@ pub(super) struct GresConf<'a> {
     /// For `slurmd -G`, the device files so far.
     devices: Vec<String>,
     lines: Vec<GpuLine<'a>>,
+    /// Every statement of a real gres.conf, whatever resource it is about.
+    statements: Vec<Record<'a>>,
     /// Under each `NodeName=` as it is written, and under the empty name for lines that have none.
     scopes: IndexMap<String, Scope>,
 }
@@ -34,12 +46,20 @@ pub(super) struct GresConf<'a> {
 struct Scope {
     /// Positions in `lines`.
     lines: Vec<usize>,
+    shards: Vec<ShardLine>,
     detects: Option<bool>,
 }
 
 impl<'a> GresConf<'a> {
     pub fn file(place: Place<'a>) -> Self {
-        Self { place, hosts: None, devices: Vec::new(), lines: Vec::new(), scopes: IndexMap::new() }
+        Self {
+            place,
+            hosts: None,
+            devices: Vec::new(),
+            lines: Vec::new(),
+            statements: Vec::new(),
+            scopes: IndexMap::new(),
+        }
     }
 
     pub fn detected(place: Place<'a>, hosts: Vec<String>) -> Self {
@@ -62,6 +82,11 @@ impl<'a> GresConf<'a> {
         self.add(line)
     }
 
+    pub fn add_statement(&mut self, statement: Record<'a>) -> Result<(), InputError> {
+        self.statements.push(statement.clone());
+        self.add(statement)
+    }
+
     pub fn add(&mut self, line: Record<'a>) -> Result<(), InputError> {
         let parsed = |key: &str, read: fn(&str) -> Result<usize, String>| {
             line.find(key).map(|field| field.parse(read)).transpose()
@@ -71,10 +96,19 @@ impl<'a> GresConf<'a> {
         scope.detects = line.value("AutoDetect").map(|method| !method.eq_ignore_ascii_case("off")).or(scope.detects);
         if line.find("Name").or(line.find("AutoDetect")).is_none() {
             return Err(line.place().error("gres.conf: this line has no Name="));
-        } else if !line.value("Name").is_some_and(|name| name.eq_ignore_ascii_case("gpu")) {
+        }
+        let name = line.value("Name").unwrap_or_default().to_ascii_lowercase();
+        if name != "gpu" && name != "shard" {
             return Ok(());
         }
         let files = parsed("File", hostlist::count)?.or(parsed("Files", hostlist::count)?);
+        let paths = line.value("File").or(line.value("Files")).unwrap_or_default().to_owned();
+        if name == "shard" {
+            let (total, files) =
+                (parsed("Count", gres::amount)?, files.filter(|files| (1..=limits::GPUS_PER_NODE).contains(files)));
+            scope.shards.extend(files.map(|files| ShardLine { files: paths, count: total.unwrap_or(files) / files }));
+            return Ok(());
+        }
         let cores = line.find("Cores").or(line.find("CPUs"));
         let cores = cores
             .map(|field| values::ids(&field.value).map_err(|cause| field.place.error(format!("gres.conf: {cause}"))));
@@ -84,6 +118,7 @@ impl<'a> GresConf<'a> {
             count: files.or(parsed("Count", values::count)?).unwrap_or(1),
             cores: cores.transpose()?,
             linked: line.find("Links").or(line.find("Link")).is_some(),
+            files: paths,
             place: line.place(),
         });
         Ok(())
@@ -105,22 +140,11 @@ impl<'a> GresConf<'a> {
         Ok(ByNode { conf: self, scopes })
     }
 
-    /// Its GPU lines again, without comments or device files.
-    pub fn rewritten(&self) -> String {
-        let scope_of = |position| {
-            self.scopes.iter().find(|(_, scope)| scope.lines.contains(&position)).map_or("", |(list, _)| list)
-        };
-        let prefix = |list: &str| if list.is_empty() { String::new() } else { format!("NodeName={list} ") };
-        let detection = self.scopes.iter().filter_map(|(list, scope)| {
-            Some(format!("{}AutoDetect={}\n", prefix(list), if scope.detects? { "nvml" } else { "off" }))
-        });
-        let lines = self.lines.iter().enumerate().map(|(position, line)| {
-            let kind = line.kind.0.as_ref().map_or(String::new(), |kind| format!(" Type={kind}"));
-            let cores = line.cores.as_ref().map_or(String::new(), |cores| format!(" Cores={cores}"));
-            let links = if line.linked { " Links=0" } else { "" };
-            format!("{}Name=gpu{kind} Count={}{cores}{links}\n", prefix(scope_of(position)), line.count)
-        });
-        detection.chain(lines).collect()
+    /// Each statement on one line and without comments, with the values that `value` gives its fields.
+    pub fn statements(&self, mut value: impl FnMut(&Field<'_>) -> String) -> Vec<String> {
+        let mut line =
+            |fields: &[Field<'_>]| fields.iter().map(|field| format!("{}={}", field.key, value(field))).join(" ");
+        self.statements.iter().map(|statement| line(&statement.fields)).collect()
     }
 }
 
@@ -141,6 +165,10 @@ impl<'c, 'a> ByNode<'c, 'a> {
             .sorted()
             .map(|&position| &self.conf.lines[position])
             .collect()
+    }
+
+    pub fn shards_of(&self, node: &str) -> Vec<&'c ShardLine> {
+        self.scopes_of(node).flat_map(|scope| &scope.shards).collect()
     }
 
     pub fn detects(&self, node: &str) -> Option<bool> {

@@ -152,10 +152,10 @@ impl JobReader<'_> {
         let (shares, placed) = self.shares(entry, by_core, &mut odd.absent_nodes, &mut has_unnumbered_gpus)?;
         let number = name.value.split(['_', '+']).next().unwrap_or_default();
         let job = Job {
-            qos: None,
             id: JobId::new(name.parse(|id| number.parse().map_err(|_| format!("`{id}` is not a job id")))?),
             user: entry.text("UserId").and_then(|user| user.split('(').next()).unwrap_or("unknown").to_owned(),
             account: entry.text("Account").map(str::to_owned),
+            qos: entry.text("QOS").map(str::to_owned),
             array_task: entry.name.contains('_').then(|| entry.name.to_string()),
             suspended: entry.text("JobState") == Some("SUSPENDED"),
             partition: entry.text("Partition").unwrap_or_default().to_owned(),
@@ -282,7 +282,7 @@ impl JobReader<'_> {
             gpus.add(&of_type.without(&self.cluster.held_by_jobs(id, |_, _| true).gpus).lowest(count));
         }
         Ok((!is_bound && !cores.is_empty() && !used.unplaced_shares).then_some(JobShare {
-            shared_gpus: GpuSet::default(),
+            shared_gpus: used.shared,
             node: id,
             cores,
             gpus,

@@ -3,19 +3,27 @@
 use rayon::prelude::*;
 
 use super::findings::Findings;
+use super::formats::TopologyFile;
 use super::gres_conf::GresConf;
 use super::record::{Field, Form, Kind, Place, Record};
+use super::release::Relic;
 use crate::cluster::hostlist;
 use crate::input::{InputError, limits};
 
 #[derive(Default)]
 pub(super) struct Material<'a> {
-    records: [Vec<Record<'a>>; 6],
+    records: [Vec<Record<'a>>; 7],
     /// The kinds that Slurm said there are none of, as opposed to not having been asked.
     pub none_of: Vec<Kind>,
     pub node_sets: Vec<NodeSet>,
     /// Each copy of gres.conf, and each output of `slurmd -G`.
     pub gres_confs: Vec<GresConf<'a>>,
+    /// `BlockSizes` of topology.conf.
+    pub block_sizes: Option<Field<'a>>,
+    /// Each copy of topology.yaml, and each output of `scontrol show topoconf`.
+    pub topology_files: Vec<TopologyFile<'a>>,
+    /// What slurm.conf has that later releases refuse.
+    pub relics: Vec<Relic>,
     /// When each source was taken. The key says how exactly: see [`super::clock`].
     pub moments: Vec<Field<'a>>,
     pub zones: Vec<Field<'a>>,
@@ -58,7 +66,9 @@ impl<'a> Material<'a> {
     pub fn size(&self) -> usize {
         let others =
             [self.none_of.len(), self.node_sets.len(), self.gres_confs.len(), self.moments.len(), self.zones.len()];
-        self.records.iter().map(Vec::len).chain(others).sum::<usize>() + self.lost_includes.len()
+        self.records.iter().map(Vec::len).chain(others).sum::<usize>()
+            + self.lost_includes.len()
+            + self.topology_files.len()
     }
 
     /// The source that begins as a snapshot does, with the configuration and then the nodes. What it lacks of the

@@ -14,11 +14,17 @@ mod gres_conf;
 mod jobs;
 mod material;
 mod nodes;
+mod partition_conf;
 mod partitions;
 mod queue;
 mod record;
+mod release;
 mod reservations;
 mod settings;
+mod shards;
+#[cfg(test)]
+mod tests;
+mod topology;
 mod usage;
 mod wiring;
 
@@ -153,15 +159,13 @@ fn hardware(
     let spec_cores_first =
         config.list("SchedulerParameters").iter().any(|word| word.eq_ignore_ascii_case("spec_cores_first"));
     let nodes = nodes::read(entries, &material.gres_confs, spec_cores_first, findings)?;
-    let release = settings::read_release(config, entries, findings)?;
-    let settings = settings::read_settings(config, release, &nodes, entries, findings)?;
+    let release = release::read(config, entries, &material.relics, findings)?;
+    let settings = settings::read_settings(config, release, &nodes, entries, &material.gres_confs, findings)?;
     let name = config.text("ClusterName").unwrap_or("unnamed").to_owned();
     let mut cluster = Cluster::new(name, release, clock, settings, nodes);
     cluster.anonymized = material.anonymized;
     let partitions = merge(Kind::Partition, material.of(Kind::Partition), findings)?;
-    partitions::add(&mut cluster, &partitions, entries, &material.node_sets, findings)?;
-    let switches = merge(Kind::Switch, material.of(Kind::Switch), findings)?;
-    let may_be_tree = material.has(Kind::Switch, Form::Scontrol) || !config.has("SelectType");
-    partitions::mark_outside_topology(&mut cluster, &switches, may_be_tree, findings)?;
+    partitions::add(&mut cluster, config, &partitions, entries, &material.node_sets, findings)?;
+    topology::add(&mut cluster, material, config, entries, findings)?;
     Ok(cluster)
 }

@@ -11,6 +11,7 @@ use super::findings::{Findings, NODES};
 use super::gres;
 use super::gres_conf::GresConf;
 use super::record::Form;
+use super::shards;
 use super::wiring::{self, Faults, Kind, Wirer};
 use crate::cluster::{CoreId, CoreSet, Id, Node, Nodes, Restricted, Standing, Topic, Unstated, Wiring, hostlist};
 use crate::input::{InputError, limits, values};
@@ -67,6 +68,7 @@ pub(super) fn read(
         }
         let mut faults = Faults::default();
         wirer.wire(&mut node, &kinds, &mut faults);
+        shards::add(&mut node, entry, &wirer)?;
         node.specialised_cores = specialised_cores(entry, &node, spec_cores_first)?;
         node.restricted = entry.optional("RestrictedCoresPerGPU", |text| restricted(&node, text))?.unwrap_or_default();
         Ok((node, faults))
@@ -159,8 +161,8 @@ fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
             gpus: !entry.has("Gres"),
         },
         outside_topology: false,
-        reason: None,
-        owner: None,
+        reason: entry.text("Reason").and_then(|reason| reason.lines().next()).map(str::to_owned),
+        owner: entry.text("Owner").and_then(|user| user.split('(').next()).map(str::to_owned),
     })
 }
 

@@ -1,18 +1,21 @@
-//! Partitions and the network's topology, which are both lists of nodes.
+//! Partitions.
 
 use indexmap::IndexMap;
 
 use super::entry::Entry;
-use super::findings::{Findings, NODES, PARTITIONS, briefly, command_for};
+use super::findings::{Findings, NODES, PARTITIONS, briefly};
 use super::material::NodeSet;
-use super::record::{Field, Form, Kind};
-use super::settings::{consumable, defaults, memory_setting};
-use crate::cluster::{Cluster, IdSet, Limits, NodeId, Nodes, Partition, Sharing, Standing, Topic, hostlist};
+use super::partition_conf;
+use super::record::{Field, Form};
+use super::settings::{consumable, defaults, memory_setting, over_time_limit};
+use crate::cluster::{
+    Cluster, IdSet, Limits, NodeId, Nodes, Partition, PartitionAccess, Seconds, Sharing, Standing, Topic, hostlist,
+};
 use crate::input::error::near_miss;
 use crate::input::{InputError, values};
 
 /// The nodes of a list, and the names in it that the state lacks. slurm.conf also has `ALL` and named sets.
-fn members(
+pub(super) fn members(
     list: Option<&Field<'_>>,
     nodes: &Nodes,
     sets: &[NodeSet],
@@ -45,6 +48,7 @@ fn members(
 /// `nodes` are the entries of the cluster's nodes, in order.
 pub(super) fn add(
     cluster: &mut Cluster,
+    config: &Entry<'_>,
     entries: &[Entry<'_>],
     nodes: &[Entry<'_>],
     sets: &[NodeSet],
@@ -62,7 +66,7 @@ pub(super) fn add(
             differing.push(&*entry.name);
         }
         absent.extend(lost);
-        cluster.partitions.push(read(entry, listed)?);
+        cluster.partitions.push(read(entry, config, listed)?);
     }
     findings.note_on(
         differing,
@@ -89,7 +93,7 @@ pub(super) fn add(
     let in_json = entries.iter().filter(|entry| {
         entry.form() == Form::Json && !(entry.has("Default") && entry.has("JobDefaults") && entry.has("OverSubscribe"))
     });
-    let fact = "JSON leaves out some of a partition's Default, LLN, ReqResv, OverSubscribe, DefCpuPerGPU and DefMemPerGPU, which are assumed to be unset";
+    let fact = "JSON leaves out some of a partition's Default, Hidden, RootOnly, ExclusiveUser, LLN, ReqResv, OverSubscribe, PreemptMode, DefCpuPerGPU and DefMemPerGPU, which are assumed to be unset";
     findings.note_on(in_json.map(|entry| &*entry.name), Topic::Partitions, Standing::Assumed, fact, Some(PARTITIONS));
     add_from_nodes(cluster, nodes, findings);
     Ok(())
@@ -128,13 +132,16 @@ fn add_from_nodes(cluster: &mut Cluster, nodes: &[Entry<'_>], findings: &mut Fin
     cluster.partitions.extend(implied.into_values());
 }
 
-fn read(entry: &Entry<'_>, nodes: IdSet<NodeId>) -> Result<Partition, InputError> {
+fn read(entry: &Entry<'_>, config: &Entry<'_>, nodes: IdSet<NodeId>) -> Result<Partition, InputError> {
     if entry.form() == Form::Scontrol {
         ["Nodes", "OverSubscribe", "State"].iter().try_for_each(|key| entry.require(key).map(drop))?;
     }
     let sharing = entry.text("OverSubscribe").unwrap_or("NO");
     let mode = sharing.split(':').next().unwrap_or_default();
     let jobs_per_core = |text: &str| text.split_once(':').map_or(Ok(1), |(_, jobs)| values::count(jobs));
+    let is_exclusive = |to: &str| entry.list("Exclusive").iter().any(|word| word == to);
+    let denies_root_by_default = config.optional("DisableRootJobs", values::truth)?.unwrap_or(false);
+    let preempt_mode = own_preempt_mode(entry, config);
     Ok(Partition {
         name: entry.name.to_string(),
         nodes,
@@ -142,7 +149,7 @@ fn read(entry: &Entry<'_>, nodes: IdSet<NodeId>) -> Result<Partition, InputError
         is_up: entry.text("State").is_none_or(|state| state == "UP"),
         defaults: defaults(entry)?,
         sharing: match mode {
-            _ if mode == "EXCLUSIVE" || entry.text("Exclusive") == Some("NODE") => Sharing::Exclusive,
+            _ if mode == "EXCLUSIVE" || is_exclusive("NODE") => Sharing::Exclusive,
             "FORCE" => Sharing::Force,
             _ => Sharing::No,
         },
@@ -152,8 +159,42 @@ fn read(entry: &Entry<'_>, nodes: IdSet<NodeId>) -> Result<Partition, InputError
         consumable: entry.text("SelectTypeParameters").and_then(consumable),
         qos: entry.text("QoS").map(str::to_owned),
         priority_tier: entry.optional("PriorityTier", values::count)?.unwrap_or(1),
-        ..Partition::default()
+        is_hidden: entry.text("Hidden") == Some("YES"),
+        access: access(entry, denies_root_by_default),
+        exclusive_user: entry.text("ExclusiveUser") == Some("YES") || is_exclusive("USER"),
+        grace_time: entry
+            .optional("GraceTime", values::count)?
+            .filter(|&time| time > 0)
+            .map(|time| Seconds(time as i64)),
+        over_time_limit: over_time_limit(entry)?,
+        topology: entry.text("Topology").map(str::to_owned),
+        conf: partition_conf::pairs(entry, preempt_mode.as_deref(), denies_root_by_default),
+        preempt_mode,
     })
+}
+
+/// `scontrol` prints the cluster's mode for a partition that has none. Gang scheduling is the cluster's alone.
+fn own_preempt_mode(entry: &Entry<'_>, config: &Entry<'_>) -> Option<String> {
+    let mode = |of: &Entry<'_>| {
+        let mut words = of.list("PreemptMode").into_iter();
+        words.find(|word| matches!(word.as_str(), "CANCEL" | "REQUEUE" | "SUSPEND")).unwrap_or_else(|| "OFF".into())
+    };
+    entry.get("PreemptMode").map(|_| mode(entry)).filter(|own| *own != mode(config))
+}
+
+fn access(entry: &Entry<'_>, denies_root_by_default: bool) -> PartitionAccess {
+    let names = |key: &str| Some(entry.list(key)).filter(|names| *names != ["ALL"]).unwrap_or_default();
+    // Slurm ignores the list of those denied where there is one of those allowed.
+    let denied = |key: &str, allowed: &str| if names(allowed).is_empty() { entry.list(key) } else { Vec::new() };
+    PartitionAccess {
+        allow_groups: names("AllowGroups"),
+        allow_accounts: names("AllowAccounts"),
+        deny_accounts: denied("DenyAccounts", "AllowAccounts"),
+        allow_qos: names("AllowQos"),
+        deny_qos: denied("DenyQos", "AllowQos"),
+        root_only: entry.text("RootOnly") == Some("YES"),
+        denies_root: entry.text("DisableRootJobs").map_or(denies_root_by_default, |value| value == "YES"),
+    }
 }
 
 fn limits(entry: &Entry<'_>) -> Result<Limits, InputError> {
@@ -168,29 +209,4 @@ fn limits(entry: &Entry<'_>) -> Result<Limits, InputError> {
         needs_reservation: entry.text("ReqResv") == Some("YES"),
         refuses_new_jobs: matches!(entry.text("State"), Some("DRAIN" | "INACTIVE")),
     })
-}
-
-/// A topology.conf counts for nothing where the configuration says that the network is flat.
-pub(super) fn mark_outside_topology(
-    cluster: &mut Cluster,
-    switches: &[Entry<'_>],
-    may_be_tree: bool,
-    findings: &mut Findings,
-) -> Result<(), InputError> {
-    let is_tree = cluster.settings.topology.as_deref() == Some("topology/tree");
-    if switches.is_empty() && is_tree {
-        let message = "TopologyPlugin is topology/tree and the state lacks the switches, so every node is assumed to be under one";
-        findings.note(Topic::Topology, Standing::Assumed, message, command_for(Kind::Switch));
-    } else if !switches.is_empty() && (is_tree || may_be_tree) {
-        let is_leaf = |switch: &&Entry<'_>| switch.text("Level").map_or(switch.has("Nodes"), |level| level == "0");
-        cluster.settings.leaf_switch = switches.iter().find(is_leaf).map(|switch| switch.name.to_string());
-        let mut connected = IdSet::default();
-        for switch in switches {
-            connected.add(&members(switch.find("Nodes"), &cluster.nodes, &[])?.0);
-        }
-        for node in cluster.nodes.ids() {
-            cluster.nodes[node].outside_topology = !connected.contains(node);
-        }
-    }
-    Ok(())
 }

@@ -5,12 +5,13 @@ use itertools::Itertools;
 use super::entry::Entry;
 
 /// The fields that say what a job asks for, under the names that `scontrol show job` gives them.
-pub(super) const KEPT: [&str; 35] = [
+pub(super) const KEPT: [&str; 36] = [
     "JobId",
     "ArrayJobId",
     "ArrayTaskId",
     "UserId",
     "Account",
+    "QOS",
     "Reason",
     "TimeLimit",
     "TimeMin",

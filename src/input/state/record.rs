@@ -46,6 +46,7 @@ pub(super) enum Kind {
     Reservation,
     Job,
     Switch,
+    Block,
 }
 
 #[derive(Clone)]
@@ -87,6 +88,7 @@ impl<'a> Record<'a> {
             Kind::Reservation => "ReservationName",
             Kind::Job => "JobId",
             Kind::Switch => "SwitchName",
+            Kind::Block => "BlockName",
         };
         Self { form, fields: vec![Field { key, value: name.into(), place }] }
     }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::clock::read_span;
 use super::entry::Entry;
 use super::findings::{Findings, NODES, RESERVATIONS, briefly};
+use super::gres;
 use super::nodes::on_node;
 use super::record::Form;
 use crate::cluster::{
@@ -120,7 +121,7 @@ fn read(cluster: &Cluster, entry: &Entry<'_>, nodes: Vec<NodeId>) -> Result<Rese
             recurrence: flags.clone().find_map(Recurrence::named),
         },
         extent: extent(cluster, entry, &nodes)?,
-        shards: 0,
+        shards: entry.optional("TRES", shard_count)?.unwrap_or(0),
         nodes,
         flags: flags.filter_map(Flag::named).collect(),
         access: Access { users: entry.list("Users"), accounts: entry.list("Accounts"), groups: entry.list("Groups") },
@@ -156,12 +157,17 @@ fn gpu_counts(tres: &str) -> Result<Vec<GpuCount>, String> {
     let mut counts = Vec::new();
     for (key, value) in tres.split(',').filter_map(|pair| pair.split_once('=')) {
         if key == "gres/gpu" || key.starts_with("gres/gpu:") {
-            let (digits, factor) = value.strip_suffix('K').map_or((value, 1), |digits| (digits, 1024));
             let kind = GpuType(key.strip_prefix("gres/gpu:").map(str::to_owned));
-            counts.push(GpuCount { kind, count: values::count(digits)? * factor });
+            counts.push(GpuCount { kind, count: gres::amount(value)? });
         }
     }
     let typed = counts.iter().any(|count| count.kind.is_named());
     counts.retain(|count| count.count > 0 && count.kind.is_named() == typed);
     Ok(counts)
+}
+
+/// As with GPUs, the untyped entry is the sum of the typed ones, but either may be all that accounting tracks.
+fn shard_count(tres: &str) -> Result<usize, String> {
+    let typed = tres.split(',').filter_map(|pair| pair.strip_prefix("gres/shard:")?.split_once('='));
+    gres::tres(tres, "gres/shard").map_or_else(|| typed.map(|(_, count)| gres::amount(count)).sum(), gres::amount)
 }

@@ -4,41 +4,20 @@ use itertools::Itertools;
 
 use super::entry::Entry;
 use super::findings::{CONFIG, Findings};
+use super::gres_conf::GresConf;
 use super::record::Form;
-use crate::cluster::{Consumable, Defaults, GpuType, MemoryDefault, Nodes, Release, Settings, Standing, Topic};
+use crate::cluster::time::{MINUTE, YEAR};
+use crate::cluster::{
+    Consumable, Defaults, GpuType, MemoryDefault, Nodes, Release, Seconds, Settings, Standing, Topic,
+};
 use crate::input::{InputError, values};
-
-/// The newest release that scarve is verified on.
-const ASSUMED_RELEASE: &str = "26.05.5";
-
-pub(super) fn read_release(
-    config: &Entry<'_>,
-    nodes: &[Entry<'_>],
-    findings: &mut Findings,
-) -> Result<Release, InputError> {
-    if let Some(release) = config.optional("SLURM_VERSION", str::parse)? {
-        return Ok(release);
-    }
-    // The controller is never older than a slurmd.
-    let (release, basis) = match nodes.iter().filter_map(|node| node.text("Version")?.parse::<Release>().ok()).max() {
-        Some(release) => (release, ", as on the nodes,"),
-        None => (ASSUMED_RELEASE.parse().expect("it is a release"), ""),
-    };
-    let command = if config.form() == Form::Scontrol { CONFIG } else { "scontrol --version" };
-    findings.note(
-        Topic::Release,
-        Standing::Assumed,
-        format!("the state lacks the release, so Slurm {release}{basis} is assumed"),
-        Some(command),
-    );
-    Ok(release)
-}
 
 pub(super) fn read_settings(
     config: &Entry<'_>,
     release: Release,
     nodes: &Nodes,
     entries: &[Entry<'_>],
+    gres_confs: &[GresConf<'_>],
     findings: &mut Findings,
 ) -> Result<Settings, InputError> {
     let is_given = config.has("SelectType") || config.records.iter().any(|record| record.form == Form::Conf);
@@ -69,10 +48,14 @@ pub(super) fn read_settings(
         selector: selector.to_owned(),
         topology: config.text("TopologyPlugin").filter(|plugin| !flat.contains(plugin)).map(str::to_owned),
         leaf_switch: None,
-        has_slurmdbd: None,
-        over_time_limit: None,
-        select_parameters: Vec::new(),
-        gres_conf: Vec::new(),
+        has_slurmdbd: has_slurmdbd(config),
+        over_time_limit: over_time_limit(config)?.filter(|limit| limit.0 > 0),
+        select_parameters: parameters.split_terminator(',').map(str::to_owned).collect(),
+        gres_conf: gres_confs
+            .iter()
+            .map(|conf| conf.statements(|field| field.value.to_string()))
+            .find(|statements| !statements.is_empty())
+            .unwrap_or_default(),
         conf_file: config.text("SLURM_CONF").map(str::to_owned),
         consumable: consumable(&parameters).unwrap_or(Consumable::Core),
         tracks_memory: parameters.contains("MEMORY"),
@@ -95,6 +78,21 @@ pub(super) fn read_settings(
         hides_reservations: hides("reservation"),
         hides_jobs: hides("job"),
     })
+}
+
+fn has_slurmdbd(config: &Entry<'_>) -> Option<bool> {
+    match config.find("AccountingStorageType") {
+        Some(plugin) => (plugin.value != "Unknown").then(|| plugin.value.to_lowercase().contains("slurmdbd")),
+        None => config.records.iter().any(|record| record.form == Form::Conf).then_some(false),
+    }
+}
+
+/// That of the cluster or of a partition.
+pub(super) fn over_time_limit(entry: &Entry<'_>) -> Result<Option<Seconds>, InputError> {
+    match entry.find("OverTimeLimit") {
+        Some(limit) if matches!(&*limit.value, "UNLIMITED" | "65535") => Ok(Some(YEAR)),
+        _ => Ok(entry.optional("OverTimeLimit", values::count)?.map(|minutes| Seconds(minutes as i64 * MINUTE.0))),
+    }
 }
 
 /// A node's `CfgTRES` has just the resources that accounting tracks. Without it, every GPU is taken to be tracked.

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::findings::{Findings, SLURMD};
-use super::gres_conf::{ByNode, GpuLine, GresConf};
+use super::gres_conf::{ByNode, GpuLine, GresConf, ShardLine};
 use super::nodes::on_node;
 use crate::cluster::{Affinity, CoreId, CoreSet, Gpu, GpuType, Id, Node, Nodes, SocketId, Standing, Topic, Wiring};
 use crate::input::InputError;
@@ -89,7 +89,7 @@ impl<'c, 'a> Wirer<'c, 'a> {
             affinity_assumed: is_open || probe.as_ref().is_some_and(|probe| probe.is_borrowed),
             lines_unknown: from_file.is_none() && !detected && kinds.iter().any(|kind| kind.count > 1),
             detected,
-            unknown_until_boot: false,
+            unknown_until_boot: is_asleep(node) && lines.is_empty() && kinds.iter().all(|kind| kind.sockets.is_empty()),
             has_mps: false,
             linked: probe.as_ref().map_or(detected, |probe| probe.linked) || lines.iter().any(|line| line.linked),
             count_only: !has_cores
@@ -117,6 +117,12 @@ impl<'c, 'a> Wirer<'c, 'a> {
                 gpu.affinity = Affinity::default();
             }
         }
+    }
+
+    /// The node's lines for GPUs and for shards, in the first copy of gres.conf that gives its shards devices.
+    pub fn shard_lines(&self, node: &Node) -> Option<(Vec<&'c GpuLine<'a>>, Vec<&'c ShardLine>)> {
+        let mut copies = self.files.iter().map(|file| (file.lines_of(&node.name), file.shards_of(&node.name)));
+        copies.find(|(_, shards)| !shards.is_empty())
     }
 
     /// Those of the first copy of gres.conf that fits the node, or else of the first that mentions it.
@@ -152,6 +158,11 @@ impl<'c, 'a> Wirer<'c, 'a> {
         }
         Some(Probe { gpus, linked, is_borrowed: host.is_some() && !is_own(&host) })
     }
+}
+
+/// `POWER_DOWN` is only the wish that it may sleep, so such a node is still up.
+fn is_asleep(node: &Node) -> bool {
+    node.state.split('+').any(|word| matches!(word, "POWERED_DOWN" | "POWERING_UP" | "POWER"))
 }
 
 /// Returns whether some `Cores=` names ids that are not cores of the node.

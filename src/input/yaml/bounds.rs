@@ -10,7 +10,7 @@ use crate::input::limits;
 /// A long text counts as one more value for each so many bytes.
 const BYTES_PER_VALUE: usize = 100;
 
-pub(super) fn check(text: &str) -> Result<(), String> {
+pub(in crate::input) fn check(text: &str) -> Result<(), String> {
     let mut depths = text.bytes().scan(0_usize, |depth, byte| {
         *depth = (*depth + usize::from(matches!(byte, b'[' | b'{')))
             .saturating_sub(usize::from(matches!(byte, b']' | b'}')));

@@ -9,6 +9,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_yaml::{Mapping, Value};
 
+pub(super) use bounds::check as check_bounds;
+
 use crate::input::error::suggestion;
 use crate::input::{InputError, Source, limits, schema};
 

@@ -9,6 +9,7 @@ use crate::input::error::near_miss;
 use crate::input::state::gres_conf::GresConf;
 use crate::input::state::material::Material;
 use crate::input::state::record::{Field, Form, Place, Record};
+use crate::input::state::release::Relic;
 use crate::input::{InputError, saved};
 
 const NODE_KEYS: &str = "BcastAddr Boards CoreSpecCount CoresPerSocket CpuBind CPUs CPUSpecList Feature Features Gres \
@@ -26,7 +27,7 @@ const ALSO_GLOBAL: &str = "DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode 
     MaxMemPerNode OverTimeLimit PreemptMode ResumeTimeout SelectTypeParameters SuspendTime SuspendTimeout AutoDetect Name";
 
 /// The keys that begin a statement, each with the keys that can follow it.
-const STATEMENTS: [(&str, &str); 9] = [
+const STATEMENTS: [(&str, &str); 10] = [
     ("NodeName", NODE_KEYS),
     ("PartitionName", PARTITION_KEYS),
     ("NodeSet", "Feature Nodes"),
@@ -34,6 +35,7 @@ const STATEMENTS: [(&str, &str); 9] = [
     ("FrontendName", "AllowGroups AllowUsers DenyGroups DenyUsers FrontendAddr Port Reason State"),
     ("SwitchName", "LinkSpeed Nodes Switches"),
     ("BlockName", "Nodes"),
+    ("BlockSizes", ""),
     ("Name", GRES_KEYS),
     ("AutoDetect", GRES_KEYS),
 ];
@@ -147,6 +149,7 @@ impl<'a> ConfReader<'a> {
             Err(_) if !begins_file(first) && self.key_of_statement(first).is_none() => return Ok(()),
             Err(word) => return Err(place.error(format!("`{word}` is not of the form Key=Value"))),
         };
+        material.relics.extend(pairs.first().and_then(|(key, value)| Relic::of(key, value, place)));
         let belongs_to_last =
             |(key, _): &(&str, &str)| among(ALSO_GLOBAL, key).is_none() && self.key_of_statement(key).is_some();
         let awaits_name =
@@ -229,7 +232,7 @@ impl<'a> ConfReader<'a> {
     fn end_statement(&mut self, material: &mut Material<'a>) -> Result<(), InputError> {
         match self.statement.take() {
             Some(statement) if is_gres(&statement) => {
-                self.gres.get_or_insert_with(|| GresConf::file(statement.place())).add(statement)
+                self.gres.get_or_insert_with(|| GresConf::file(statement.place())).add_statement(statement)
             }
             Some(statement) => self.slurm.add(statement, material),
             None => Ok(()),

@@ -66,6 +66,7 @@ pub(super) fn read<'a>(source: &'a Source, material: &mut Material<'a>) -> Resul
     );
     config.add("SelectType", "select/cons_tres");
     config.add("SelectTypeParameters", "CR_CORE_MEMORY");
+    config.add("AccountingStorageType", "Unknown");
     let zone = top.value("timezone", |name| Ok(name.to_owned()))?;
     material.zones.extend(zone.map(|name| Field {
         key: "timezone",

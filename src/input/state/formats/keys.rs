@@ -5,21 +5,24 @@ use std::sync::LazyLock;
 use crate::input::state::queue;
 use crate::input::state::record::Kind;
 
-pub(in crate::input::state) const CONFIG: &str = "AccountingStorageEnforce AccountingStorageTRES ClusterName \
-    DefMemPerCPU DefMemPerNode EnforcePartLimits JobDefaults JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount \
+pub(in crate::input::state) const CONFIG: &str = "AccountingStorageEnforce AccountingStorageTRES \
+    AccountingStorageType ClusterName DefMemPerCPU DefMemPerNode DisableRootJobs \
+    EnforcePartLimits JobDefaults JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit \
     PreemptMode PreemptType PrivateData SchedulerParameters SelectType SelectTypeParameters SLURM_CONF SLURM_VERSION \
     TopologyPlugin";
 const NODE: &str = "ActiveFeatures AllocMem AllocTRES AvailableFeatures CfgTRES CoresPerSocket CPUAlloc CPULoad \
-    CPUSpecList CPUTot CurrentWatts Gres GresUsed LastBusyTime MemSpecLimit Partitions RealMemory ReservationName \
-    RestrictedCoresPerGPU SlurmdStartTime Sockets State ThreadsPerCore Version Weight";
-const PARTITION: &str = "AllocNodes AllowAccounts AllowGroups Default DefaultTime DefMemPerCPU DefMemPerNode \
-    DenyAccounts Exclusive JobDefaults LLN MaxCPUsPerNode MaxCPUsPerSocket MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime \
-    MinNodes Nodes OverSubscribe PriorityTier QoS ReqResv SelectTypeParameters State TotalNodes";
+    CPUSpecList CPUTot CurrentWatts Gres GresUsed LastBusyTime MemSpecLimit Owner Partitions RealMemory Reason \
+    ReservationName RestrictedCoresPerGPU SlurmdStartTime Sockets State ThreadsPerCore Topology Version Weight";
+const PARTITION: &str = "AllocNodes AllowAccounts AllowGroups AllowQos Alternate CpuBind Default DefaultTime \
+    DefMemPerCPU DefMemPerNode DenyAccounts DenyQos DisableRootJobs Exclusive ExclusiveTopo ExclusiveUser GraceTime \
+    Hidden JobDefaults LLN MaxCPUsPerNode MaxCPUsPerSocket MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes \
+    NodeSets OverSubscribe OverTimeLimit PowerDownOnIdle PreemptMode PriorityJobFactor PriorityTier QoS ReqResv \
+    ResumeTimeout RootOnly SelectTypeParameters State SuspendTime SuspendTimeout Topology TotalNodes TRESBillingWeights";
 const RESERVATION: &str = "Accounts AllowedPartitions BurstBuffer Comment CoreCnt CoreIDs Duration EndTime Features \
     Flags Groups Licenses MaxStartDelay NodeCnt NodeName Nodes PartitionName QOS StartTime State TRES Users";
 const JOB: &str = "Account AllocTRES ArrayJobId ArrayTaskId Command CPU_IDs EndTime GRES GroupId HetJobId HetJobOffset \
-    JobName JobState Mem NodeList Nodes NumCPUs Partition Priority Reservation RunTime StartTime StdErr StdIn StdOut \
-    SubmitTime TimeLimit UserId WorkDir";
+    JobName JobState Mem NodeList Nodes NumCPUs Partition Priority QOS Reservation RunTime StartTime StdErr StdIn \
+    StdOut SubmitTime TimeLimit UserId WorkDir";
 
 /// What older releases call them.
 const FORMER: [(Kind, &str, &str); 5] = [
@@ -31,13 +34,8 @@ const FORMER: [(Kind, &str, &str); 5] = [
 ];
 
 /// Not kept, but they begin a line or a user's own text.
-const LANDMARKS: [(Kind, &str); 5] = [
-    (Kind::Job, "SubmitLine"),
-    (Kind::Job, "Comment"),
-    (Kind::Node, "Reason"),
-    (Kind::Node, "Comment"),
-    (Kind::Node, "Extra"),
-];
+const LANDMARKS: [(Kind, &str); 4] =
+    [(Kind::Job, "SubmitLine"), (Kind::Job, "Comment"), (Kind::Node, "Comment"), (Kind::Node, "Extra")];
 
 const BUCKETS: usize = 4096;
 
@@ -56,7 +54,8 @@ static TABLE: LazyLock<Vec<Vec<Known>>> = LazyLock::new(|| {
         (Kind::Partition, PARTITION),
         (Kind::Reservation, RESERVATION),
         (Kind::Job, JOB),
-        (Kind::Switch, "Level Nodes"),
+        (Kind::Switch, "Level Nodes Switches"),
+        (Kind::Block, "AggregatedBlock BlockIndex BlockSize Nodes"),
     ];
     let own = lists.into_iter().flat_map(|(kind, list)| list.split_whitespace().map(move |key| (kind, key, key)));
     let known = |(kind, printed, kept_as)| Known { kind, printed, kept_as: Some(kept_as), only_if_pending: false };

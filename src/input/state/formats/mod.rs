@@ -11,8 +11,11 @@ mod remarks;
 mod scontrol;
 mod slurm_conf;
 mod table;
+mod topology_yaml;
 
 pub(in crate::input) use description::ClusterFile;
+pub(super) use slurm_conf::WRITTEN;
+pub(super) use topology_yaml::{Layout, TopologyFile};
 
 use super::findings;
 use super::gres_conf::GresConf;
@@ -87,7 +90,7 @@ impl<'a, 'm> Scanner<'a, 'm> {
         Ok(())
     }
 
-    /// What lies before `resume_at` has been read as JSON.
+    /// What lies before `resume_at` has been read as JSON or YAML.
     fn scan_line(&mut self, mut text: &'a str, place: Place<'a>, resume_at: &mut usize) -> Result<(), InputError> {
         let offset = offset_in(&place.source.text, text);
         if offset < *resume_at {
@@ -98,6 +101,10 @@ impl<'a, 'm> Scanner<'a, 'm> {
         } else if let Some(start) = json::start(text, ahead(place, text)).filter(|_| !self.is_guarded(true)) {
             self.close(false);
             *resume_at = offset + start + json::read(&ahead(place, text)[start..], place, self.material)?;
+        } else if topology_yaml::starts(text) && !self.is_guarded(true) {
+            self.close(false);
+            let line_start = place.source.text[..offset].rfind('\n').map_or(0, |at| at + 1);
+            *resume_at = line_start + topology_yaml::read(&place.source.text[line_start..], place, self.material)?;
         } else {
             self.line(text, place)?;
         }
@@ -281,7 +288,7 @@ impl<'a, 'm> Scanner<'a, 'm> {
             || ["CPULoad", "AllocNodes", "Duration", "Priority"].iter().any(|key| open.record.find(key).is_some());
         if open.is_complete() {
             self.complete.extend((!seen_whole).then_some(open.kind));
-        } else if open.kind != Kind::Switch && (seen_whole || (at_end && began_whole())) {
+        } else if !matches!(open.kind, Kind::Switch | Kind::Block) && (seen_whole || (at_end && began_whole())) {
             let (name, place) = (open.record.name(), open.record.place());
             let message =
                 format!("{place}: the record of {}={} is cut short, so the paste is truncated", name.key, name.value);

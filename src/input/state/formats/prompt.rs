@@ -79,8 +79,16 @@ pub(super) fn split_output(command: &str) -> (&str, &str) {
     let mut words = command.split_whitespace().skip_while(|word| *word == "export" || word.contains('=')).skip(1);
     let begins_output = |word: &&str| {
         let is_time = word.len() > 18 && word.starts_with("20") && word.contains('T');
-        let first_keys =
-            ["NodeName=", "PartitionName=", "ReservationName=", "JobId=", "Name=", "AutoDetect=", "SwitchName="];
+        let first_keys = [
+            "NodeName=",
+            "PartitionName=",
+            "ReservationName=",
+            "JobId=",
+            "Name=",
+            "AutoDetect=",
+            "SwitchName=",
+            "BlockName=",
+        ];
         is_time || matches!(*word, "Configuration" | "No") || first_keys.iter().any(|key| word.starts_with(key))
     };
     // `scontrol update NodeName=...` is all command.

@@ -72,8 +72,18 @@ pub(super) fn heading(key: &str, ahead: &str) -> Option<Kind> {
             later().take(8).find(|word| word.contains('='))?.starts_with("StartTime=").then_some(Kind::Reservation)
         }
         "SwitchName" => next_is(&["Level="]).then_some(Kind::Switch),
+        "BlockName" => next_is(&["BlockIndex="]).then_some(Kind::Block),
         _ => None,
     }
+}
+
+/// A node's reason, from the text after `Reason=`. Slurm ends its first line with `[root@time]`, which also shows how
+/// far a line that was wrapped goes on.
+fn reason(ahead: &str) -> String {
+    let is_stamp = |word: &&str| word.starts_with('[') && word.contains('@');
+    let mut words = ahead.split_ascii_whitespace().take(200).take_while(|word| !word.starts_with("NodeName="));
+    let end = words.find(is_stamp).map(|stamp| offset_in(ahead, stamp)).or_else(|| ahead.find('\n'));
+    ahead[..end.unwrap_or(ahead.len())].split_ascii_whitespace().take(200).join(" ")
 }
 
 fn is_owner(ahead: &str) -> bool {
@@ -105,7 +115,7 @@ pub(super) struct OpenRecord<'a> {
 impl<'a> OpenRecord<'a> {
     pub fn new(kind: Kind, name: &'a str, place: Place<'a>) -> Self {
         let mut record = Record::new(Form::Scontrol, kind, name, place);
-        record.fields.reserve(if kind == Kind::Job { 23 } else { 27 });
+        record.fields.reserve(if kind == Kind::Job { 24 } else { 28 });
         Self {
             kind,
             record,
@@ -199,6 +209,9 @@ impl<'a> OpenRecord<'a> {
             }
             Part::Fields => {
                 self.add_field(kept, value, place);
+                if let (Kind::Node, "Reason", Some(field)) = (self.kind, key, self.record.fields.last_mut()) {
+                    field.value = reason(&ahead["Reason=".len()..]).into();
+                }
                 self.part = match (self.kind, key) {
                     (Kind::Job, "JobName" | "Name") if self.name_at == 0 => {
                         self.name_at = self.record.fields.len() - 1;
@@ -269,6 +282,6 @@ fn closing_keys(kind: Kind) -> &'static [&'static str] {
         Kind::Partition => &["MaxMemPerNode", "MaxMemPerCPU"],
         Kind::Reservation => &["State"],
         Kind::Job => &["WorkDir"],
-        Kind::Config | Kind::Switch => &["Nodes"],
+        Kind::Config | Kind::Switch | Kind::Block => &["Nodes"],
     }
 }

@@ -14,6 +14,10 @@ use crate::input::{InputError, limits, values};
 /// `scontrol` prints these two as `JobDefaults`.
 const GPU_DEFAULTS: &str = "DefCpuPerGPU DefMemPerGPU";
 
+/// The key under which a partition keeps each `Key=Value` of its statement as it was written.
+pub(in crate::input::state) const WRITTEN: &str = "Written";
+const SWITCHES: &str = "Default DisableRootJobs ExclusiveTopo ExclusiveUser Hidden LLN ReqResv RootOnly";
+
 pub(super) fn settings() -> impl Iterator<Item = &'static str> {
     keys::CONFIG.split_whitespace().chain(GPU_DEFAULTS.split(' '))
 }
@@ -56,6 +60,8 @@ impl<'a> SlurmConf<'a> {
             "PartitionName" => self.partitions.push(partition(&statement)?),
             "DownNodes" => self.down.push(statement),
             "SwitchName" => material.add(Kind::Switch, statement),
+            "BlockName" => material.add(Kind::Block, statement),
+            "BlockSizes" => material.block_sizes = Some(statement.name().clone()),
             "NodeSet" => material.node_sets.push(NodeSet {
                 name: statement.name().value.to_string(),
                 nodes: statement.value("Nodes").unwrap_or_default().to_owned(),
@@ -144,8 +150,17 @@ fn node<'a>(statement: &Record<'a>, material: &mut Material<'a>) -> Result<Recor
     {
         node.add(key, count.to_string());
     }
-    let same =
-        ["RealMemory", "Gres", "MemSpecLimit", "CPUSpecList", "CoreSpecCount", "RestrictedCoresPerGPU", "Weight"];
+    let same = [
+        "RealMemory",
+        "Gres",
+        "MemSpecLimit",
+        "CPUSpecList",
+        "CoreSpecCount",
+        "RestrictedCoresPerGPU",
+        "Weight",
+        "Reason",
+        "Topology",
+    ];
     node.fields.extend(same.iter().filter_map(|key| statement.find(key)).cloned());
     for (key, default) in [("RealMemory", "1"), ("Gres", "(null)")] {
         node.add_some(key, node.find(key).is_none().then_some(default));
@@ -182,6 +197,7 @@ fn take_down<'a>(nodes: Vec<Record<'a>>, down: &Record<'a>) -> Result<Vec<Record
                 .iter_mut()
                 .filter(|field| is_down && field.key == "State")
                 .for_each(|field| field.value = state.into());
+            part.fields.splice(1..1, down.find("Reason").filter(|_| is_down).cloned());
             split.push(part);
         }
     }
@@ -190,10 +206,15 @@ fn take_down<'a>(nodes: Vec<Record<'a>>, down: &Record<'a>) -> Result<Vec<Record
 
 fn partition<'a>(statement: &Record<'a>) -> Result<Record<'a>, InputError> {
     let mut partition = statement.clone();
-    for field in partition.fields.iter_mut().filter(|field| matches!(field.key, "Default" | "LLN" | "ReqResv")) {
+    for field in partition.fields.iter_mut().filter(|field| among(SWITCHES, field.key).is_some()) {
         field.value = if field.parse(values::truth)? { "YES" } else { "NO" }.into();
     }
     in_printed_form(&mut partition);
+    partition.add_some("QoS", statement.value("QOS").map(str::to_owned));
+    partition.add_some("PriorityTier", statement.value("Priority").map(str::to_owned));
+    for field in statement.fields[1..].iter().unique_by(|field| field.key).collect_vec().into_iter().rev() {
+        partition.add(WRITTEN, format!("{}={}", field.key, field.value));
+    }
     for (key, allowed) in [("State", "UP DOWN DRAIN INACTIVE"), ("OverSubscribe", "NO YES FORCE EXCLUSIVE")] {
         if let Some(field) = partition
             .find(key)
@@ -221,7 +242,7 @@ fn in_printed_form(record: &mut Record<'_>) {
     for field in &mut record.fields[1..] {
         let upper = field.value.to_ascii_uppercase();
         field.value = match (field.key, upper.as_str()) {
-            (_, "INFINITE" | "UNLIMITED") | ("MaxTime" | "MaxNodes", "-1") => "UNLIMITED".into(),
+            (_, "INFINITE" | "UNLIMITED") | ("MaxTime" | "MaxNodes" | "OverTimeLimit", "-1") => "UNLIMITED".into(),
             ("OverSubscribe", "FORCE" | "YES") => format!("{upper}:4").into(),
             (
                 "State" | "OverSubscribe" | "Exclusive" | "SelectTypeParameters" | "PreemptMode" | "EnforcePartLimits",

@@ -9,6 +9,7 @@ use crate::input::state::record::{Form, Kind, Place, Record};
 
 const ANY_JOB: &[(&str, &str)] = &[
     ("Account", "account"),
+    ("QOS", "qos"),
     ("Partition", "partition"),
     ("Reservation", "resv_name"),
     ("NodeList", "nodes"),

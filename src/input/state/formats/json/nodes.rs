@@ -22,6 +22,9 @@ const NODE: &[(&str, &str)] = &[
     ("CPUSpecList", "specialized_cpus"),
     ("MemSpecLimit", "specialized_memory"),
     ("Weight", "weight"),
+    ("Owner", "owner"),
+    ("Reason", "reason"),
+    ("Topology", "topology"),
     ("Partitions", "partitions"),
     ("ReservationName", "reservation"),
     ("Version", "version slurmd_version"),
@@ -64,6 +67,7 @@ pub(super) fn group<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
         ("ActiveFeatures", "features/active"),
         ("CPUSpecList", "resource_spec/cpus"),
         ("MemSpecLimit", "resource_spec/memory"),
+        ("Reason", "reason/description"),
     ];
     copy(&mut group, item, &shared);
     group.add_some(

@@ -18,8 +18,23 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
         ("State", "partition/state state"),
         ("MinNodes", "minimums/nodes"),
         ("Exclusive", "partition/exclusive"),
+        ("AllocNodes", "nodes/allowed_allocation allowed_allocation_nodes"),
+        ("AllowQos", "qos/allowed allowed_qos"),
+        ("Alternate", "alternate alternative"),
+        ("DenyAccounts", "accounts/deny denied_accounts"),
+        ("DenyQos", "qos/deny denied_qos"),
+        ("GraceTime", "grace_time preemption_grace_time"),
+        ("NodeSets", "node_sets"),
+        ("PriorityJobFactor", "priority/job_factor priority_job_factor"),
+        ("PriorityTier", "priority/tier priority_tier"),
+        ("QoS", "qos/assigned qos"),
+        ("Topology", "topology"),
+        ("TRESBillingWeights", "tres/billing_weights billing_weights"),
     ];
     copy(&mut partition, item, &same);
+    let over_time = first_of(item, &["maximums/over_time_limit", "over_time_limit"]);
+    partition.add_some("OverTimeLimit", over_time.and_then(over_time_limit));
+    partition.add_some("PreemptMode", first_of(item, &["preempt_mode", "preemption_mode"]).and_then(preempt_mode));
     let limits: [(_, &[&str]); 3] = [
         ("MaxCPUsPerNode", &["maximums/cpus_per_node", "maximum_cpus_per_node"]),
         ("MaxCPUsPerSocket", &["maximums/cpus_per_socket"]),
@@ -50,6 +65,10 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
             ("Default", ["DEFAULT"; 2]),
             ("LLN", ["LLN", "LEAST_LOADED_NODES"]),
             ("ReqResv", ["REQ_RESV", "RESERVATION_REQUIRED"]),
+            ("Hidden", ["HIDDEN"; 2]),
+            ("RootOnly", ["ROOT_ONLY"; 2]),
+            ("DisableRootJobs", ["NO_ROOT"; 2]),
+            ("ExclusiveUser", ["EXCLUSIVE_USER", "USER_EXCLUSIVE"]),
         ] {
             partition.add(key, if flags.split(',').any(|flag| names.contains(&flag)) { "YES" } else { "NO" });
         }
@@ -65,6 +84,21 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
     add_memory(&mut partition, item, ["DefMemPerCPU", "DefMemPerNode"], "defaults", "default");
     add_memory(&mut partition, item, ["MaxMemPerCPU", "MaxMemPerNode"], "maximums", "maximum");
     partition
+}
+
+/// Minutes in 16 bits, of which the two highest values stand for unset and unlimited.
+fn over_time_limit(minutes: String) -> Option<String> {
+    match minutes.as_str() {
+        "65534" => None,
+        "65535" | "-1" => Some("UNLIMITED".into()),
+        _ => Some(minutes),
+    }
+}
+
+/// A partition without a mode of its own has `DISABLED`, or every bit of Slurm's value for unset.
+fn preempt_mode(list: String) -> Option<String> {
+    let modes = list.to_ascii_uppercase();
+    (modes != "DISABLED" && !(modes.contains("CANCEL") && modes.contains("REQUEUE"))).then_some(modes)
 }
 
 fn oversubscribe(item: &Value) -> Option<String> {
