@@ -24,7 +24,9 @@ pub(super) struct Stock {
     pub free: GpuSet,
     /// Those of `free` that go with any core.
     pub loose: GpuSet,
-    /// How many of the others each socket still offers.
+    /// The others, by socket.
+    pub near: Vec<GpuSet>,
+    /// How many of those each socket still offers.
     pub by_socket: Vec<usize>,
     /// How many the controller expects to find, which counts towards a node's rank.
     pub expected: usize,
@@ -116,17 +118,17 @@ impl<'a> Offer<'a> {
             return Err(short_of_gpus(node, wanted, needed, free.len(), idle.without(reserved).len()));
         }
         let loose = free.filter(|gpu| node.gpu(gpu).affinity.is_empty() || !trial.minds(Obstacle::Binding));
-        let (split, mut by_socket, mut expected) = (node.split(&self.cores), vec![0; node.sockets], 0);
+        let (split, mut near, mut expected) = (node.split(&self.cores), vec![GpuSet::default(); node.sockets], 0);
         for gpu in free.iter() {
-            let sockets = node.gpu(gpu).affinity.iter().map(SocketId::index);
-            let mut found = loose.contains(gpu);
-            for socket in sockets.filter(|&socket| split[socket] > 0 && !loose.contains(gpu)) {
-                by_socket[socket] += 1;
-                found = true;
-            }
+            // A GPU of several sockets counts only on the first that has a free core.
+            let socket = node.gpu(gpu).affinity.iter().map(SocketId::index).find(|&socket| split[socket] > 0);
+            let socket = socket.filter(|_| !loose.contains(gpu));
+            socket.into_iter().for_each(|socket| near[socket].insert(gpu));
+            let found = loose.contains(gpu) || socket.is_some();
             // Once it has found one GPU, it counts all later ones, whether or not they have cores.
             expected += usize::from(found || expected > 0);
         }
+        let mut by_socket = near.iter().map(GpuSet::len).collect::<Vec<_>>();
         let one_cpu_each =
             order.spelling == Some(Spelling::Total) && order.total_cores().unwrap_or(0) / order.least_nodes() <= 1;
         while one_cpu_each
@@ -143,7 +145,7 @@ impl<'a> Offer<'a> {
         if expected < needed {
             return Err(no_cores_beside(node, expected));
         }
-        Ok(Stock { free, loose, by_socket, expected, most: wanted.count, lent })
+        Ok(Stock { free, loose, near, by_socket, expected, most: wanted.count, lent })
     }
 
     /// `MaxCPUsPerSocket` and `MaxCPUsPerNode` count threads and cover the partition's running jobs too, but what

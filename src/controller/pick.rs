@@ -238,7 +238,7 @@ impl<'a> Devices<'a> {
     fn take_near_cores(&mut self, count: usize, share: impl Fn(usize) -> usize) -> usize {
         let (node, loose, split) = (self.node, &self.stock.loose, self.node.split(self.cores));
         let used = node.socket_ids().filter(|socket| split[socket.index()] > 0);
-        let used = used.map(|socket| (node.gpus_on(socket).without(loose), split[socket.index()])).collect_vec();
+        let used = used.map(|socket| (self.stock.near[socket.index()].clone(), split[socket.index()])).collect_vec();
         let shares = used.iter().map(|(gpus, cores)| (gpus, share(*cores)));
         let turns = shares.chain([(loose, count)]).chain(used.iter().map(|(gpus, _)| (gpus, count)));
         turns.fold(0, |found, (among, most)| found + self.take(among, most.min(count - found)))

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::starts::{Settled, Starts, Verdict};
 use super::supply::{self, Supply};
 use super::{Owner, Planner, owner};
-use crate::cluster::{IdSet, JobId, NodeId, Schedule, Warning};
+use crate::cluster::{Cluster, IdSet, JobId, NodeId, Schedule, Warning};
 use crate::request::{Blocker, Demand, Locality, Problem, Shape, Start};
 use crate::solver::{Aim, Experience, Question, Reach};
 
@@ -101,16 +101,21 @@ impl Part {
             Self::Memory => demand.shape.memory = None,
             Self::Affinity => demand.shape.locality = Locality::Any,
             Self::Site => demand.usability = Arc::default(),
-            Self::Nodes => {
-                demand.allowed = problem.cluster.nodes.ids().collect();
-                // What is known of the owner's job then holds only in the partition that the request names.
-                if demand.request.partition.is_some() {
-                    demand.usability = Arc::default();
-                }
-            }
+            Self::Nodes => demand.allowed = problem.cluster.nodes.ids().collect(),
             Self::ApartFrom => demand.keeps_apart = false,
         }
+        // A site can bar a request for its GPUs alone, so what is left of it is judged anew.
+        if demand.usability.restricts() {
+            demand.usability = Arc::new(owner::Site::of(problem.cluster).usability(&owner_of(problem.cluster, demand)));
+        }
     }
+}
+
+/// The owner of what is left of a request.
+fn owner_of<'a>(cluster: &'a Cluster, demand: &'a Demand<'_>) -> Owner<'a> {
+    let whole = Owner::of_request(cluster, demand.request);
+    let partition = whole.partition.filter(|_| demand.allowed.len() < cluster.nodes.len());
+    Owner { shape: &demand.shape, partition, ..whole }
 }
 
 /// What the model alone says of the required requests, and the starts at which it said so.
@@ -254,11 +259,7 @@ impl<'a> Search<'a, '_> {
             },
             schedule: demand.schedule,
             earliest: demand.request.start == Start::Earliest,
-            obstacles: owner::obstacles(
-                &Owner::of_request(problem.cluster, demand.request),
-                &demand.usability,
-                &demand.allowed,
-            ),
+            obstacles: owner::obstacles(&owner_of(problem.cluster, demand), &demand.usability, &demand.allowed),
         };
         let jobs: BTreeSet<JobId> = supply::jobs_in_the_way(&problem).collect();
         Conflict {

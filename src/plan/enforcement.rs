@@ -78,10 +78,7 @@ fn shard_leak(cluster: &Cluster, node: &Node, kind: &GpuType, count: usize, has_
 
 /// Whether GPU indices on this node are beyond prediction even when nothing else is reserved.
 pub(super) fn hides_devices(node: &Node) -> bool {
-    node.wiring.affinity_assumed
-        || node.wiring.linked
-        || node.wiring.count_only
-        || node.gpus.iter().any(|gpu| gpu.affinity.len() > 1)
+    node.wiring.affinity_assumed || node.wiring.linked || node.wiring.count_only
 }
 
 /// `worlds` are the controller's possible states with the reservation in place. A message names no node or request,

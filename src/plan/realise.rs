@@ -193,7 +193,11 @@ impl<'r> Realiser<'r> {
             let moves = route.create.nodes.iter().filter_map(made).collect_vec();
             let commands =
                 route.commands(cluster, &moves.iter().map(|made| (made.placement.node, &made.steering)).collect_vec());
-            let accepted = commands.iter().try_for_each(|command| controller.apply(command)).is_ok();
+            let applied = commands.iter().try_for_each(|command| controller.apply(command));
+            if let Err(doubt @ Refusal::NotModelled(_)) = &applied {
+                return Err(route.create.nodes.iter().map(|&node| (node, doubt.clone())).collect());
+            }
+            let accepted = applied.is_ok();
             // On older releases one node can make the controller wait for jobs on the others too.
             let differs = |made: &&&Move| {
                 controller

@@ -10,8 +10,9 @@ use super::{Enforced, Placed, Planner, Repair, owner};
 use crate::cluster::time::SECOND;
 use crate::cluster::{Cluster, NodeId, Time};
 use crate::command::Command;
-use crate::request::{Batch, Edit, Start};
+use crate::request::{Batch, Demand, Edit, Start};
 use crate::solver::Aim;
+use crate::wording::listed;
 use mend::{Judge, Lever, Mender, fewest};
 
 /// How many of the conflict's requests each lever is tried on, from the end of the file.
@@ -31,6 +32,9 @@ pub(super) fn find(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) ->
         || rayon::join(|| pulled_forward(planner, batch), || resumed(planner, batch)),
     );
     let mut repairs = edits;
+    if repairs.is_empty() && others.0.is_none() {
+        repairs.extend(whole_over_jobs(planner, batch, suspects));
+    }
     let leaves_out = repairs
         .iter()
         .position(|repair| repair.batch.as_ref().is_some_and(|edited| edited.requests.len() < batch.requests.len()));
@@ -218,6 +222,23 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
     let harm = if preempts { "" } else { " and kills no job" };
     let summary = format!("{}. It locks others out now{harm}; plan with --pull-forward", words.join("; "));
     (!words.is_empty()).then(|| Repair { summary, batch: None, commands: placed.commands().cloned().collect() })
+}
+
+/// For a site that holds only whole nodes, on which jobs without a time limit run.
+fn whole_over_jobs(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Option<Repair> {
+    let problem = planner.problem(batch);
+    let is_barred = |demand: &&Demand<'_>| !demand.shape.whole_node && demand.usability.barred.meets(&demand.allowed);
+    let names = problem
+        .demands
+        .iter()
+        .filter(is_barred)
+        .map(Demand::name)
+        .filter(|name| suspects.iter().any(|suspect| suspect == name));
+    let changes = names.map(|name| (name.to_owned(), vec![Edit::WholeNode])).collect_vec();
+    let repair =
+        pulled_forward(planner, &apply(planner.cluster, batch, Some(&changes).filter(|all| !all.is_empty())?))?;
+    let names = listed(changes.iter().map(|(name, _)| name));
+    Some(Repair { summary: format!("give {names} the whole node (whole_node: true); {}", repair.summary), ..repair })
 }
 
 fn resumed(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {

@@ -58,12 +58,6 @@ impl<'a> Task<'a, '_> {
         let mut search = Search { task: self, best: None, refusal: None, replays_left: 0, seen, steerable: false };
         let start = State::before(self.problem.cluster, self.node);
         for &attempt in if self.thorough { &THOROUGH[..] } else { &QUICK[..] } {
-            // What a placeholder does to a GPU of several sockets is not modelled.
-            if !matches!(attempt, Attempt::Search(0, _))
-                && self.hardware().gpus.iter().any(|gpu| gpu.affinity.len() > 1)
-            {
-                continue;
-            }
             search.seen.clear();
             match attempt {
                 Attempt::Search(placeholders, replays) => {

@@ -144,7 +144,10 @@ fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -
         let message = match placement.locks_gpus {
             true => format!("it asks for no GPU, and locks all {stranded} of the node."),
             false => {
-                format!("it leaves {} with no unreserved core left on the socket.", counted(stranded, "unreserved GPU"))
+                format!(
+                    "it leaves {} without an unreserved core nearby to drive each.",
+                    counted(stranded, "unreserved GPU")
+                )
             }
         };
         warnings.push(Rule::StrandedGpus.says(message));

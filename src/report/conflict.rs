@@ -115,7 +115,7 @@ impl Wording<'_> {
             .filter(|part| need.parts.contains(part));
         let mut what = listed(amounts.map(|part| self.part(need, part)));
         if what.is_empty() {
-            what = "a place".into();
+            what = if need.parts.contains(&Part::Site) { "a share" } else { "a place" }.into();
         }
         if need.parts.contains(&Part::Affinity) {
             what = format!("{what}, {},", self.part(need, Part::Affinity));

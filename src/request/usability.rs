@@ -2,8 +2,9 @@
 
 use crate::cluster::{Cluster, Id, IdSet, Job, Megabytes, Node, NodeId};
 
-/// With less memory free than this, a job that names none has nothing sensible to ask for.
+/// With less memory free than both this and that part of the node's, the owner's job has nothing sensible to ask for.
 const LEAST_MEMORY: Megabytes = Megabytes(Megabytes::GIGABYTE);
+const LEAST_PART_OF_MEMORY: u64 = 64;
 
 /// Nodes that lack the request's amounts are in none of these sets, since the solver rules them out by arithmetic.
 #[derive(Debug, Default)]
@@ -57,7 +58,8 @@ pub(crate) enum Hindrance {
 
 impl Hindrance {
     pub fn leave_no_memory(cluster: &Cluster, node: &Node, in_use: Megabytes) -> bool {
-        cluster.settings.tracks_memory && node.usable_memory().less(in_use) < LEAST_MEMORY.min(node.usable_memory())
+        let least = LEAST_MEMORY.min(Megabytes(node.usable_memory().0.div_ceil(LEAST_PART_OF_MEMORY)));
+        cluster.settings.tracks_memory && node.usable_memory().less(in_use) < least
     }
 }
 

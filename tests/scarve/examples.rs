@@ -28,7 +28,7 @@ fn the_gateway_fits_beside_the_running_jobs() {
     assert_eq!(placement["gpu_ids"], json!([2, 3, 5, 6]));
     assert_eq!(placement["end"], "2099-12-31T00:00:00Z");
     assert_eq!(placement["enforced"], json!({"cores": "yes", "gpus": "yes", "memory": "no"}));
-    assert_eq!(rules(&plan), ["memory-not-held"]);
+    assert_eq!(rules(&plan), ["max-time", "memory-not-held"]);
 }
 
 #[test]

@@ -159,7 +159,7 @@ fn use_that_no_listed_job_explains_is_not_taken_for_idle() {
 #[test]
 fn a_node_outside_the_topology_is_not_planned_on() {
     let plan = plan_json(&read("tests/data/states/dynamic-node.txt"), &requests(&[("a", "cores: 1, nodes: dyn01")]));
-    assert_eq!(plan["causes"][0]["rule"], "node-outside-topology");
+    assert_eq!(plan["core"]["causes"][0]["rule"], "node-outside-topology");
 }
 
 #[test]

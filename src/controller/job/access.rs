@@ -105,7 +105,7 @@ impl<'a> Submission<'a> {
             return;
         }
         if accounting.associations.is_none() {
-            let fact = "associations are enforced, and the state lacks them";
+            let fact = "AccountingStorageEnforce is set, and the state lacks the associations and QOS";
             return checked.doubt(format!("{fact}; `scarve snapshot` takes them from sacctmgr."));
         }
         // A number or a stand-in cannot be looked up by name.

@@ -40,7 +40,8 @@ impl Submission<'_> {
         checked.bars.splice(..0, self.partition_bars());
         checked.bars.extend(self.reservation_bar());
         checked.bars.extend(self.accounting_bars());
-        if cluster.settings.enforces_limits() && self.qos().is_none() {
+        let is_said = cluster.settings.enforces_associations() && cluster.accounting.associations.is_none();
+        if cluster.settings.enforces_limits() && self.qos().is_none() && !is_said {
             let lacks = if cluster.accounting.qos.is_none() { "lacks them" } else { "does not say which apply" };
             let message = format!("limits of the QOS and the association are enforced, and the state {lacks}.");
             checked.doubts.push(Rule::AccessUnknown.says(message));

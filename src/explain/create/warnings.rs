@@ -234,7 +234,7 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
     warn(
         stranded > 0,
         Rule::StrandedGpus,
-        format!("it leaves {} with no unreserved core on the same socket.", counted(stranded, "unreserved GPU")),
+        format!("it leaves {} without an unreserved core nearby to drive each.", counted(stranded, "unreserved GPU")),
     );
     if let Ok(partition) = case.controller.partition_of(order) {
         let lacks = format!(

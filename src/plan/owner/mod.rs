@@ -161,8 +161,9 @@ impl<'a> Owner<'a> {
     fn admitted(&self, submission: Submission<'_>) -> Result<Home, Warning> {
         let attempts = self.identities(submission.job).into_iter().map(|job| with_credentials(submission, job));
         let (admitted, mut bars): (Vec<_>, Vec<_>) = attempts.partition_result();
-        let doubts = admitted.iter().flat_map(|(_, doubts)| doubts).unique_by(|doubt| doubt.rule).cloned();
-        let mut doubts = doubts.collect_vec();
+        // The doubts of the others would mostly be the same, with other names.
+        let first_doubts = admitted.iter().map(|(_, doubts)| doubts).find(|doubts| !doubts.is_empty());
+        let mut doubts = first_doubts.cloned().unwrap_or_default();
         let Some((job, _)) = admitted.into_iter().next() else { return Err(bars.swap_remove(0).1) };
         if let Some((_, bar)) = bars.first() {
             let names = listed(bars.iter().map(|(name, _)| name));

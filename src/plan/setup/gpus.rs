@@ -104,9 +104,7 @@ pub(super) fn share_across_gpus(draft: &mut Draft, targets: &[Target<'_>]) {
     }
     let words = cluster.settings.select_parameters.iter().cloned().chain([MULTIPLE_SHARING.to_uppercase()]).join(",");
     draft.deeds.push("let one request have the shards of several GPUs".into());
-    draft.side_effects.push(
-        "A job's shards can then lie on several GPUs too, unless it says --gres-flags=one-task-per-sharing.".into(),
-    );
+    draft.side_effects.push("A job's shards can then lie on several GPUs too.".into());
     draft.set(format!("SelectTypeParameters={words}"));
     draft.cluster.settings.parameters.push(MULTIPLE_SHARING.into());
 }

@@ -44,8 +44,11 @@ fn choices(ask: &Ask) -> Vec<Hold> {
 fn stranded(holds: &[Hold], hour: i64) -> usize {
     let active = holds.iter().filter(|(.., span)| overlap(*span, (hour, hour + 1)));
     let (cores, gpus) = active.fold((0, 0), |(cores, gpus), hold| (cores | hold.0, gpus | hold.1));
-    let starved = (0..2).filter(|&socket| on_socket(cores, socket, CORES_PER_SOCKET) == CORES_PER_SOCKET);
-    starved.map(|socket| GPUS_PER_SOCKET - on_socket(gpus, socket, GPUS_PER_SOCKET)).sum()
+    let beyond_cores = |socket| {
+        let spare_cores = CORES_PER_SOCKET - on_socket(cores, socket, CORES_PER_SOCKET);
+        (GPUS_PER_SOCKET - on_socket(gpus, socket, GPUS_PER_SOCKET)).saturating_sub(spare_cores)
+    };
+    (0..2).map(beyond_cores).sum()
 }
 
 /// The fewest stranded GPUs over all ways to take one hold from each list.
@@ -78,7 +81,11 @@ fn on_node(case: &Case, node: usize, asks: &[&Ask], hour: i64) -> Option<usize> 
         asked > 0
             && asked + budgets + jobs.iter().filter(|job| job.end > hour).map(|job| job.memory).sum::<u64>() > MEMORY
     });
+    // The owner's job needs some memory, even if the request names none.
+    let is_starved =
+        |ask: &&Ask| jobs.iter().filter(|job| job.end > ask.span.0).map(|job| job.memory).sum::<u64>() >= MEMORY;
     if short_of_memory
+        || asks.iter().any(is_starved)
         || asks.iter().cartesian_product(asks).any(clash)
         || (case.drained.contains(&node) && !asks.is_empty())
     {
@@ -95,7 +102,9 @@ fn on_node(case: &Case, node: usize, asks: &[&Ask], hour: i64) -> Option<usize> 
         };
         choices(ask).into_iter().filter(clear).collect()
     });
-    search(&existing.chain(new).collect_vec(), &mut Vec::new(), hour)
+    let stranded = search(&existing.chain(new).collect_vec(), &mut Vec::new(), hour)?;
+    let is_locked = asks.iter().any(|ask| ask.whole && ask.gpus == 0 && overlap(ask.span, (hour, hour + 1)));
+    Some(if is_locked { 2 * GPUS_PER_SOCKET } else { stranded })
 }
 
 /// The best score, or `None` if the required requests do not fit: optional requests left out at priority 1 and 0,

@@ -4,4 +4,5 @@ mod batches;
 pub mod lab;
 pub mod random;
 mod scenarios;
+pub mod sites;
 mod verify;

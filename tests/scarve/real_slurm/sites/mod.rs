@@ -1,0 +1,144 @@
+//! Plans on random production-like sites. A plan counts only if its owner's job starts in it after outsiders have taken
+//! all that they can, and a no only if no plain command does that either.
+
+mod draw;
+mod trial;
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::lab::Lab;
+use crate::support::{Run, chance, items, rules, scarve, setting};
+use draw::{Ask, Site};
+use trial::{Floods, Trial, is_on_planned_ids};
+
+const REQUESTS_PER_SITE: usize = 10;
+
+/// Plans on the live cluster, as an admin on its login node would.
+pub fn plan_live(lab: &Lab, requests: &str, arguments: &[&str]) -> Run {
+    let gres_conf = tempfile::tempdir().unwrap();
+    std::fs::write(gres_conf.path().join("gres.conf"), lab.shell("cat /etc/slurm/gres.conf").stdout).unwrap();
+    let mut command = scarve();
+    command.env("PATH", lab.path()).env("SLURM_CONF", gres_conf.path().join("slurm.conf"));
+    Run::of(command.args(["plan", "-"]).args(arguments), requests)
+}
+
+fn owner_options(result: &Value) -> &str {
+    result["owner_jobs"][0]["command"].as_str().unwrap().strip_prefix("sbatch ").unwrap()
+}
+
+fn floods(result: &Value, is_usable: bool, holds_gpus: bool) -> Floods {
+    let names_memory = rules(result).iter().any(|rule| matches!(*rule, "no-default-memory" | "memory-not-held"));
+    Floods { of_gpus: is_usable && holds_gpus, of_cores: is_usable, names_memory, patience: 50 }
+}
+
+/// What came of a plan, or what is wrong with it.
+fn check_plan(trial: &Trial<'_>, ask: &Ask, plan: &Value) -> Result<&'static str, String> {
+    let run = trial.lab.shell(&plan_live(trial.lab, &ask.yaml, &["--format", "script"]).stdout);
+    if run.status != 0 {
+        return Err(format!("the script failed: {}", run.stderr));
+    }
+    let placements = items(&plan["placements"]);
+    let is_usable = placements.iter().all(|placement| placement["usable"] == "yes");
+    let leaks = ask.gpus.is_some() && placements.iter().any(|placement| placement["enforced"]["gpus"] != "yes");
+    if (!is_usable || leaks) && rules(plan).iter().all(|rule| *rule == "max-time") {
+        return Err("it has a doubt, and no warning says which".into());
+    }
+    let nodes = placements.iter().map(|placement| placement["node"].as_str().unwrap()).join(",");
+    let floods = floods(plan, is_usable, ask.gpus.is_some() && !leaks);
+    let is_right = |record: &str| is_on_planned_ids(record, placements, trial.site.threads);
+    match trial.breach(&nodes, owner_options(plan), floods, is_right) {
+        Some(_) if !is_usable || leaks => Ok("placed with a warning, and the owner waited"),
+        Some(breach) => Err(format!("the owner's job did not run as planned {breach}")),
+        None if !is_usable || leaks => Ok("placed with a warning"),
+        None => Ok("placed, and held"),
+    }
+}
+
+fn check_setup(trial: &Trial<'_>, ask: &Ask, setup: &Value) -> Result<&'static str, String> {
+    trial.apply(setup)?;
+    let made = trial.lab.must("scontrol show reservation r");
+    if !made.contains("State=ACTIVE") {
+        return Ok("setups that start later");
+    }
+    let is_sure = rules(setup).iter().all(|rule| {
+        !matches!(
+            *rule,
+            "shared-node" | "access-unknown" | "shared-gpus" | "typed-and-untyped" | "gres-lines" | "gpu-count-only"
+        )
+    });
+    let floods = floods(setup, is_sure, ask.gpus.is_some());
+    match trial.breach(super::lab::field(&made, "Nodes").unwrap(), owner_options(setup), floods, |_| true) {
+        Some(breach) if is_sure => Err(format!("after the setup, the owner's job did not run {breach}")),
+        _ => Ok(if is_sure { "setups applied, and held" } else { "setups applied, with a warning" }),
+    }
+}
+
+fn random_sites(release: &'static str) {
+    let (first, sites) = (setting("SCARVE_SEED", 0), setting("SCARVE_SITES", 2));
+    let (mut counts, mut faults) = (BTreeMap::<&str, usize>::new(), Vec::new());
+    for seed in first..first + sites {
+        let rng = &mut Rng::with_seed(seed + if release == "26.05" { 0 } else { 1 << 20 });
+        let site = Site::draw(rng, release);
+        let lab = site.boot(rng, release);
+        let trial = Trial { lab: &lab, site: &site };
+        for number in 0..REQUESTS_PER_SITE {
+            let (ask, tries_setup) = (Ask::draw(rng, &site), chance(rng, 35));
+            let plan = plan_live(&lab, &ask.yaml, &["--format", "json"]).json();
+            let state = lab.snapshot();
+            let mut outcomes = vec![match plan["status"].as_str().unwrap() {
+                "placed" => check_plan(&trial, &ask, &plan),
+                status => match trial.by_hand(&ask) {
+                    Some(way) => {
+                        println!("{release}, seed {seed}, request {number} is declined, and this holds it: {way}");
+                        Ok("declined, although Slurm holds it")
+                    }
+                    None => Ok(if status == "unknown" {
+                        "unknown, and no plain command holds it"
+                    } else {
+                        "rightly declined"
+                    }),
+                },
+            }];
+            trial.shell("clean");
+            if tries_setup && !plan["setup"].is_null() {
+                outcomes.push(check_setup(&trial, &ask, &plan["setup"]));
+                trial.shell("clean");
+            }
+            for outcome in outcomes {
+                if !matches!(outcome, Ok(kind) if !kind.starts_with("declined") && !kind.starts_with("unknown") && !kind.ends_with("waited"))
+                {
+                    let path = format!("{}/site-{release}-{seed}-{number}.txt", env!("CARGO_TARGET_TMPDIR"));
+                    let conf = format!("{}{}{}", site.slurm_conf, site.gres_conf, site.later);
+                    std::fs::write(&path, format!("{outcome:?}\n{}{conf}\n{plan:#}\n", ask.yaml)).unwrap();
+                    std::fs::write(path.replace(".txt", ".state"), &state).unwrap();
+                    faults.extend(
+                        outcome.as_ref().err().map(|fault| format!("{path}: {}", fault.lines().next().unwrap())),
+                    );
+                }
+                *counts.entry(outcome.unwrap_or("wrong")).or_default() += 1;
+            }
+        }
+    }
+    println!("Slurm {release}, {sites} sites: {counts:#?}");
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    let placed: usize = counts.iter().filter(|(kind, _)| kind.starts_with("placed")).map(|(_, count)| count).sum();
+    let missed = counts.get("declined, although Slurm holds it").copied().unwrap_or(0);
+    assert!(placed > 0, "nothing was placed");
+    assert!(missed * 100 < 3 * (placed + missed), "{missed} were declined, beside {placed} placed");
+}
+
+#[test]
+#[ignore = "needs real Slurm: scripts/test-slurm"]
+fn on_26_05_the_owner_runs_and_outsiders_stay_out() {
+    random_sites("26.05");
+}
+
+#[test]
+#[ignore = "needs real Slurm: scripts/test-slurm"]
+fn on_24_11_the_owner_runs_and_outsiders_stay_out() {
+    random_sites("24.11");
+}
