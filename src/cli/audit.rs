@@ -72,8 +72,12 @@ impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
         self.requests.iter().try_for_each(|path| self.state.share_input_with(path))?;
         let source = self.requests.as_deref().map(Source::read).transpose()?;
-        let (cluster, queue) = &if self.quiet { self.state.read_quietly(deadline) } else { self.state.read(deadline) }?
-            .into_plannable_with_queue()?;
+        let (cluster, queue) = &if self.quiet {
+            self.state.read_quietly(source.as_ref(), deadline)
+        } else {
+            self.state.read_for(source.as_ref(), deadline)
+        }?
+        .into_plannable_with_queue()?;
         let batch = source.map(|source| input::read_applied_requests(&source, cluster)).transpose()?;
         let result = Auditor {
             cluster,

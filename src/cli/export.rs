@@ -54,6 +54,8 @@ fn batch_of(requests: Vec<Request>) -> Batch {
 fn readable(cluster: &Cluster, held: &Reservation) -> Result<Request, String> {
     let request = request_of(cluster, held)?;
     let text = requests::yaml(cluster, &batch_of(vec![request.clone()]));
-    let Err(error) = input::read_requests(&Source::new("export", &text), cluster) else { return Ok(request) };
+    let Err(error) = input::read_hypothetical_requests(&Source::new("export", &text), cluster) else {
+        return Ok(request);
+    };
     Err(error.message.trim_start_matches(&format!("{}: ", held.name)).to_owned())
 }

@@ -69,7 +69,7 @@ impl Arguments {
         waiting::stop_at_interrupt();
         self.state.share_input_with(&self.requests)?;
         let source = Source::read(&self.requests)?;
-        let (cluster, queue) = self.state.read(deadline)?.into_plannable_with_queue()?;
+        let (cluster, queue) = self.state.read_for(Some(&source), deadline)?.into_plannable_with_queue()?;
         let batch = input::read_requests(&source, &cluster)?;
         let planner = Planner { cluster: &cluster, deadline, pull_forward: self.pull_forward };
         let concerns_jobs = self.replace || batch.requests.iter().any(|request| request.shape.memory.is_some());

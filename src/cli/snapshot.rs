@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::Exit;
 use super::output::{deliver, tell};
+use crate::cluster::Access;
 use crate::input::{self, InputError, Source};
 use crate::solver::Deadline;
 
@@ -26,7 +27,7 @@ pub(super) struct Arguments {
 
 impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
-        let live = self.saved.is_empty().then(|| input::snapshot(deadline.left())).transpose()?;
+        let live = self.saved.is_empty().then(|| input::snapshot(deadline.left(), &Access::default())).transpose()?;
         let mut sources = Source::read_all(&self.saved)?;
         sources.extend(live.iter().map(|transcript| Source::new("scontrol", transcript)));
         // Reading it now finds out here, on the cluster, whether it will open elsewhere.

@@ -11,7 +11,7 @@ use crate::solver::Deadline;
 
 #[derive(Args)]
 pub(super) struct StateArguments {
-    /// A snapshot, Slurm's JSON, a conf file, an sinfo or squeue table, a cluster in YAML, a folder of those, or - for
+    /// A snapshot, Slurm's JSON, a conf file, an sinfo, squeue or sacctmgr table, a cluster in YAML, a folder of those, or - for
     /// standard input; may be repeated [default: ask scontrol]
     #[arg(long = "state", value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -33,18 +33,24 @@ impl StateArguments {
         }
     }
 
-    pub fn read_quietly(&self, deadline: Deadline) -> Result<Reading, InputError> {
+    /// On a live cluster, the users and groups of `requests` are looked up too.
+    pub fn read_quietly(&self, requests: Option<&Source>, deadline: Deadline) -> Result<Reading, InputError> {
         let zone = self.timezone.iter().map(|name| Source::new("--timezone", &format!("export TZ={name}")));
         let mut sources: Vec<Source> = zone.chain(Source::read_all(&self.paths)?).collect();
         if self.paths.is_empty() {
-            sources.push(Source::new("scontrol", &input::snapshot(deadline.left())?));
+            let owners = requests.map(input::named_owners).unwrap_or_default();
+            sources.push(Source::new("scontrol", &input::snapshot(deadline.left(), &owners)?));
         }
         input::read_state(&sources, self.now.as_deref())
     }
 
-    /// Also warns of what the state leaves open.
     pub fn read(&self, deadline: Deadline) -> Result<Reading, InputError> {
-        let reading = self.read_quietly(deadline)?;
+        self.read_for(None, deadline)
+    }
+
+    /// Also warns of what the state leaves open.
+    pub fn read_for(&self, requests: Option<&Source>, deadline: Deadline) -> Result<Reading, InputError> {
+        let reading = self.read_quietly(requests, deadline)?;
         reading.notes.iter().for_each(|note| tell("warning", note));
         // Not part of the result, which does not depend on when it is asked for.
         let age = |taken_at: &Time| Seconds(jiff::Timestamp::now().as_second() - taken_at.epoch());

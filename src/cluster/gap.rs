@@ -20,6 +20,7 @@ pub(crate) enum Standing {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Topic {
+    Accounting,
     AffinityAssumed,
     ConflictingSources,
     GresAffinity,

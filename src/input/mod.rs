@@ -1,4 +1,4 @@
-//! Text to types: the cluster's state, request files, typed command lines, and running `scontrol`.
+//! Text to types: the cluster's state, request files, typed command lines, and running Slurm's clients.
 
 mod error;
 mod hardware;
@@ -17,7 +17,7 @@ mod yaml;
 
 pub(crate) use error::{InputError, suggestion};
 pub(crate) use live::snapshot;
-pub(crate) use requests::{EXPORTED, read_applied_requests, read_requests};
+pub(crate) use requests::{EXPORTED, named_owners, read_applied_requests, read_hypothetical_requests, read_requests};
 pub(crate) use source::Source;
 pub(crate) use state::{Reading, STALE_AFTER, anonymize, read_state};
 #[cfg(test)]

@@ -115,7 +115,8 @@ fn is_broken(line: &str, next: &str, width: usize) -> bool {
     // In the configuration, a capital begins the next setting.
     let is_setting =
         || next.contains(" = ") && first.starts_with(|first: char| first.is_ascii_uppercase() || first == '=');
-    if first.is_empty() || first.starts_with(['$', '#', '`', '{', '}']) || is_setting() {
+    let are_rows = || [line, next].iter().all(|row| row.split(' ').next().is_some_and(|start| start.contains('|')));
+    if first.is_empty() || first.starts_with(['$', '#', '`', '{', '}']) || is_setting() || are_rows() {
         return false;
     }
     let last = line.rsplit(char::is_whitespace).next().unwrap_or_default();

@@ -39,7 +39,7 @@ impl Arguments {
         self.state.share_input_with(&self.requests)?;
         let source = Source::read(&self.requests)?;
         let cluster = self.state.read(deadline)?.into_plannable()?;
-        let batch = input::read_requests(&source, &cluster)?;
+        let batch = input::read_hypothetical_requests(&source, &cluster)?;
         let date = self.by.as_deref().map(|text| input::study::future(text, &cluster)).transpose();
         let date = date.map_err(|cause| InputError::new("--by", cause))?;
         let capacity = with_bar(|meter| study::capacity(&cluster, &batch, date, deadline, meter));

@@ -1,6 +1,7 @@
 //! Request files, checked against the cluster that they are for.
 
 mod file;
+mod owners;
 mod times;
 
 use itertools::Itertools;
@@ -13,6 +14,7 @@ use crate::cluster::time::MINUTE;
 use crate::cluster::{Access, Cluster, Flag, GpuType, IdSet, NodeId, Recurrence, Time, hostlist};
 use crate::request::{Batch, Gpus, Length, Objective, Request, Shape, Start};
 pub(super) use file::{Objective as ObjectiveWord, RequestEntry, RequestFile};
+pub(crate) use owners::named_owners;
 pub(super) use times::read as read_time;
 
 /// What the requests of a study may name although the cluster lacks it.
@@ -24,12 +26,19 @@ pub(super) struct Leeway<'a> {
     pub names: &'a [String],
     /// The date has been moved, so a request whose start has passed keeps what is left of its time.
     pub resumes: bool,
+    /// The reservations are to be made, so their owners have to exist. Those of a study need not.
+    pub needs_owners: bool,
 }
 
 /// How an exported file begins. Only such a file may have no requests.
 pub(crate) const EXPORTED: &str = "# Exported by scarve";
 
 pub(crate) fn read_requests(source: &Source, cluster: &Cluster) -> Result<Batch, InputError> {
+    read(source, cluster, Leeway { needs_owners: true, ..Leeway::default() })
+}
+
+/// For a question about what would fit, whoever it is for.
+pub(crate) fn read_hypothetical_requests(source: &Source, cluster: &Cluster) -> Result<Batch, InputError> {
     read(source, cluster, Leeway::default())
 }
 
@@ -178,6 +187,11 @@ impl Reader<'_> {
         }
         if !access.users.is_empty() && !access.groups.is_empty() {
             return Err(self.section.error("groups", "Slurm takes `users` or `groups`, but not both"));
+        }
+        let is_applied = self.cluster.reservation(&self.section.name).is_some_and(|held| held.access == access);
+        let is_checked = self.leeway.needs_owners && !self.cluster.anonymized && !is_applied;
+        if let Some((key, cause)) = is_checked.then(|| owners::objection(&access, self.cluster)).flatten() {
+            return Err(self.section.error(key, cause));
         }
         // Stand-ins cannot be compared with real names, so as many of them count as the same.
         let sizes = |access: &Access| access.lists().map(|(_, names)| names.len());

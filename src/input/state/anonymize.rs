@@ -7,7 +7,7 @@ use std::fmt::Write;
 use itertools::Itertools;
 
 use super::findings::{TOPOCONF, command_for};
-use super::formats::ANONYMIZED;
+use super::formats::{ANONYMIZED, Roster};
 use super::material::Material;
 use super::record::{Field, Form, Kind, Record};
 use super::{clock, gather};
@@ -27,11 +27,19 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
     let mut names = StandIns::default();
     // People come first, so that they are known when a reservation's name is looked through.
     records().flat_map(|record| &record.fields).for_each(|field| drop(names.people(field)));
+    let rosters = || material.rosters.iter().filter(|roster| !roster.is_partial);
+    rosters().flat_map(Roster::rows).flat_map(|row| row.0).for_each(|cell| drop(names.people(&cell)));
 
     let mut text = format!("{ANONYMIZED}\n");
     let _ = material.zones.iter().try_for_each(|zone| writeln!(text, "$ export TZ={}", zone.value));
     for moment in material.moments.iter().filter(|moment| moment.key == clock::DATE) {
         let _ = writeln!(text, "$ date -Iseconds\n{}", moment.value);
+    }
+    for roster in rosters() {
+        let _ = writeln!(text, "$ sacctmgr -P show\n{}", roster.headings().join("|"));
+        let _ = roster
+            .rows()
+            .try_for_each(|row| writeln!(text, "{}", row.0.iter().map(|cell| names.value(cell)).join("|")));
     }
     for kind in KINDS.into_iter().filter(|kind| material.covers(*kind)) {
         let _ = writeln!(text, "$ {}", command_for(kind).unwrap_or_default());
@@ -111,9 +119,9 @@ impl StandIns {
     /// `None` if the field does not name users, accounts or groups.
     fn people(&mut self, field: &Field<'_>) -> Option<String> {
         let class = match field.key {
-            "UserId" | "Users" | "Owner" => "user",
-            "Account" | "Accounts" | "AllowAccounts" | "DenyAccounts" => "account",
-            "GroupId" | "Groups" | "AllowGroups" => "group",
+            "UserId" | "User" | "Users" | "Owner" | "Members" => "user",
+            "Account" | "Accounts" | "AllowAccounts" | "DenyAccounts" | "Def Acct" | "ParentName" => "account",
+            "GroupId" | "Group" | "Groups" | "AllowGroups" => "group",
             _ => return None,
         };
         // A minus sign denies access, and a number in parentheses is the id.
@@ -139,9 +147,8 @@ impl StandIns {
                 .filter(|code| code.chars().all(char::is_alphanumeric))
                 .unwrap_or("Other")
                 .into(),
-            "ReservationName" | "Reservation" | "QoS" | "QOS" | "AllowQos" | "DenyQos" => {
-                field.value.split(',').map(|name| self.reservation(name)).join(",")
-            }
+            "ReservationName" | "Reservation" | "QoS" | "QOS" | "AllowQos" | "DenyQos" | "Def QOS" | "Name"
+            | "Preempt" => field.value.split(',').map(|name| self.reservation(name)).join(","),
             _ => self.people(field).unwrap_or_else(|| field.value.to_string()),
         }
     }

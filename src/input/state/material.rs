@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::findings::Findings;
-use super::formats::TopologyFile;
+use super::formats::{Roster, TopologyFile};
 use super::gres_conf::GresConf;
 use super::record::{Field, Form, Kind, Place, Record};
 use super::release::Relic;
@@ -22,6 +22,7 @@ pub(super) struct Material<'a> {
     pub block_sizes: Option<Field<'a>>,
     /// Each copy of topology.yaml, and each output of `scontrol show topoconf`.
     pub topology_files: Vec<TopologyFile<'a>>,
+    pub rosters: Vec<Roster<'a>>,
     /// What slurm.conf has that later releases refuse.
     pub relics: Vec<Relic>,
     /// When each source was taken. The key says how exactly: see [`super::clock`].
@@ -69,6 +70,7 @@ impl<'a> Material<'a> {
         self.records.iter().map(Vec::len).chain(others).sum::<usize>()
             + self.lost_includes.len()
             + self.topology_files.len()
+            + self.rosters.len()
     }
 
     /// The source that begins as a snapshot does, with the configuration and then the nodes. What it lacks of the

@@ -3,6 +3,7 @@
 //! `formats` turns each source into records under the field names of `scontrol show`, and `entry` merges those that
 //! are about one thing. The other modules interpret the entries, and note in `findings` what they had to assume.
 
+pub(super) mod accounting;
 mod anonymize;
 mod clock;
 mod coverage;
@@ -28,6 +29,8 @@ mod topology;
 mod usage;
 mod wiring;
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 pub(crate) use anonymize::anonymize;
@@ -45,7 +48,10 @@ use record::{Form, Kind, Record};
 use usage::Ledger;
 
 const FORMATS: &str = "neither `scontrol show` output, Slurm's JSON, a conf file, an `sinfo` or `squeue` table with its \
-    header, nor a cluster description";
+    header, `sacctmgr -P` output with its header, nor a cluster description";
+
+/// The name of a cluster whose state gives none.
+const UNNAMED: &str = "unnamed";
 
 /// Threads read this many nodes or jobs at a time.
 const BATCH: usize = 2048;
@@ -112,6 +118,7 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
         findings.forbid_plans(origin);
     }
     ledger.close(&mut cluster, material.covers(Kind::Job), &mut findings);
+    cluster.accounting = Arc::new(accounting::read(&material.rosters, &cluster, &jobs, &mut findings)?);
     coverage::report(&material, &cluster, &config, &nodes, &mut findings);
 
     notes.extend(findings.gaps.iter().map(Gap::cited));
@@ -123,6 +130,13 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
         taken_at: is_dated.then_some(taken_at),
         unfit_for_plans: findings.unfit_for_plans,
     })
+}
+
+/// Whether this output of `sacctmgr` can go into a state without making all of it unreadable.
+pub(super) fn is_readable_accounting(output: &str) -> bool {
+    let sources = [Source::new("sacctmgr", output)];
+    gather(&sources)
+        .is_ok_and(|(material, _)| !material.rosters.is_empty() && material.rosters.iter().all(accounting::is_readable))
 }
 
 /// What the sources hold, and a note for each file of a folder that holds nothing.
@@ -161,7 +175,7 @@ fn hardware(
     let nodes = nodes::read(entries, &material.gres_confs, spec_cores_first, findings)?;
     let release = release::read(config, entries, &material.relics, findings)?;
     let settings = settings::read_settings(config, release, &nodes, entries, &material.gres_confs, findings)?;
-    let name = config.text("ClusterName").unwrap_or("unnamed").to_owned();
+    let name = config.text("ClusterName").unwrap_or(UNNAMED).to_owned();
     let mut cluster = Cluster::new(name, release, clock, settings, nodes);
     cluster.anonymized = material.anonymized;
     let partitions = merge(Kind::Partition, material.of(Kind::Partition), findings)?;

@@ -77,6 +77,24 @@ fn each_release_gives_the_same_facts() {
 }
 
 #[test]
+fn each_release_gives_the_same_accounting() {
+    for text in SITES.into_iter().flat_map(|text| [text.to_owned(), anonymized(text)]) {
+        let cluster = read(&[&text]);
+        let (accounting, big) = (&cluster.accounting, cluster.accounting.find_qos("big").unwrap());
+        assert_eq!((big.flags.join(","), big.preempts.join(",")), ("denyonlimit,overpartqos".into(), "normal".into()));
+        assert_eq!((big.preempt_mode.as_deref(), big.grace_time), (Some("CANCEL"), Some(Seconds(90))));
+        assert_eq!(big.limits.per_job.values().collect_vec(), [&8, &2, &10240]);
+        assert_eq!((big.limits.per_user["node"], big.limits.allows_no_job), (2, Some("MaxJobsPU")));
+        let own = accounting.associations.iter().flatten().find(|row| row.partition.is_some()).unwrap();
+        assert_eq!((own.default_qos.as_deref(), own.limits.max_wall), (Some("big"), Some(Seconds(3600))));
+        assert_eq!(accounting.lineage(&own.account).map(|row| row.limits.group.len()).collect_vec(), [1, 0, 0]);
+        let job = &cluster.jobs[0];
+        assert_eq!(accounting.default_accounts.get(&job.user), job.account.as_ref());
+        assert_eq!((accounting.directory.users.len(), said(&cluster, Topic::Accounting)), (5, String::new()));
+    }
+}
+
+#[test]
 fn a_partition_of_slurm_conf_keeps_what_was_written() {
     let partitions = "PartitionName=DEFAULT MaxTime=1-0 hidden=yes\nPartitionName=p Nodes=n[1-2] MaxTime=60 qos=big";
     let cluster = read(&[&format!("SelectType=select/cons_tres\n{NODES}{partitions}")]);

@@ -61,7 +61,12 @@ impl Base<'_> {
         }
         let names = new.iter().chain(self.written).map(|one| &one.name);
         let names = names.chain(before.reservations.iter().map(|held| &held.name)).cloned().collect_vec();
-        let leeway = Leeway { gpu_types: self.gpu_types, names: &names, resumes: cluster.now() != before.now() };
+        let leeway = Leeway {
+            gpu_types: self.gpu_types,
+            names: &names,
+            resumes: cluster.now() != before.now(),
+            needs_owners: false,
+        };
         let sections: Vec<_> =
             edited.iter().map(|(name, keys)| section.holding(name, keys).checked::<RequestEntry>()).try_collect()?;
         let batch_of = |sections: &[Section<'_>]| {

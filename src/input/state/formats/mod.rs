@@ -8,19 +8,21 @@ pub(super) mod keys;
 mod pieces;
 mod prompt;
 mod remarks;
+mod roster;
 mod scontrol;
 mod slurm_conf;
 mod table;
 mod topology_yaml;
 
 pub(in crate::input) use description::ClusterFile;
+pub(super) use roster::{Roster, Row, Subject};
 pub(super) use slurm_conf::WRITTEN;
 pub(super) use topology_yaml::{Layout, TopologyFile};
 
-use super::findings;
 use super::gres_conf::GresConf;
 use super::material::Material;
 use super::record::{Field, Kind, Place, Record};
+use super::{clock, findings};
 use crate::cluster::{Standing, Topic};
 use crate::input::{InputError, Source, includes, saved};
 use conf::ConfReader;
@@ -49,8 +51,12 @@ pub(super) fn read<'a>(source: &'a Source, material: &mut Material<'a>) -> Resul
 struct Scanner<'a, 'm> {
     material: &'m mut Material<'a>,
     is_transcript: bool,
+    /// scarve wrote it, so only its commands begin a line with `$`.
+    is_snapshot: bool,
     open: Option<OpenRecord<'a>>,
     table: Option<Table>,
+    /// The last of the rosters takes further rows.
+    in_roster: bool,
     conf: ConfReader<'a>,
     /// The `Key = value` lines of `scontrol show config`.
     config: Option<Record<'a>>,
@@ -71,6 +77,8 @@ impl<'a, 'm> Scanner<'a, 'm> {
             is_transcript,
             open: None,
             table: None,
+            in_roster: false,
+            is_snapshot: false,
             conf: ConfReader::default(),
             config: None,
             detected: Vec::new(),
@@ -124,8 +132,21 @@ impl<'a, 'm> Scanner<'a, 'm> {
 
     fn finish(mut self) -> Result<(), InputError> {
         self.close(true);
+        // A snapshot has its date after its rosters.
+        if self.is_snapshot && self.material.moments.iter().all(|moment| moment.key != clock::DATE) {
+            self.cut_roster();
+        }
         self.end_output()?;
         self.conf.finish(self.material)
+    }
+
+    fn cut_roster(&mut self) {
+        self.material
+            .rosters
+            .last_mut()
+            .filter(|_| self.in_roster)
+            .into_iter()
+            .for_each(|roster| roster.is_partial = true);
     }
 
     fn is_guarded(&self, starts_line: bool) -> bool {
@@ -158,12 +179,13 @@ impl<'a, 'm> Scanner<'a, 'm> {
         self.close(false);
         self.end_output()?;
         self.material.zones.extend(prompt.zone().map(|zone| Field { key: "TZ", value: zone.into(), place }));
+        self.is_snapshot |= prompt.shell.is_empty() && prompt.command == "export SLURM_TIME_FORMAT=%s";
         (self.prompt, self.after_break) = (Some(prompt), true);
         Ok(())
     }
 
     fn end_output(&mut self) -> Result<(), InputError> {
-        self.table = None;
+        (self.table, self.in_roster) = (None, false);
         self.material.gres_confs.extend(self.detected.drain(..).map(|(_, output)| output));
         self.config.take().into_iter().for_each(|config| self.material.add(Kind::Config, config));
         self.conf.end_file(self.material)
@@ -203,11 +225,30 @@ impl<'a, 'm> Scanner<'a, 'm> {
         } else if let Some((before, device)) = text.split_once("Gres Name=") {
             self.close(false);
             self.detected_device(before, device, place)?;
+        } else if let Some(roster) = Roster::from_header(text, place, self.prompt.as_ref()) {
+            self.close(false);
+            self.material.rosters.push(roster);
+            (self.table, self.in_roster) = (None, true);
         } else if let Some(table) = Table::from_header(text, place) {
             self.close(false);
+            self.in_roster = false;
             self.material.none_of.extend(Some(table.kind()).filter(|kind| *kind == Kind::Job));
             self.table = Some(table);
+        } else if let Some(roster) = self
+            .material
+            .rosters
+            .last_mut()
+            .filter(|_| self.in_roster && self.open.is_none() && text.contains('|') && !saved::is_field(text))
+        {
+            // Mail wraps a transcript, and the rest of one can be read without its rosters.
+            match roster.add_row(text, place) {
+                Err(_) if self.is_transcript => roster.is_partial = true,
+                added => added?,
+            }
         } else if !self.remark(text, place)? {
+            if self.open.is_none() && !text.contains([' ', '=', '`']) {
+                self.cut_roster();
+            }
             let after_break = self.after_break;
             let row =
                 self.table.as_mut().map(|table| table.add_row(text, place, after_break, self.material)).transpose()?;

@@ -1,13 +1,14 @@
 //! Shell prompts and the commands typed at them.
 
 /// The commands whose output says something about a cluster, and those that run one of them elsewhere.
-const KNOWN: [&str; 13] = [
+const KNOWN: [&str; 14] = [
     "cat",
     "curl",
     "date",
     "export",
     "pdsh",
     "readlink",
+    "sacctmgr",
     "scontrol",
     "sinfo",
     "slurmd",

@@ -44,6 +44,7 @@ impl<'a> Scanner<'a, '_> {
         } else if omission.is_empty() && (text.contains("...") || text.contains('…'))
             || matches!(omission.as_str(), "snip" | "truncated" | "output truncated" | "more")
         {
+            self.cut_roster();
             let message = format!("{place}: the paste is truncated here, so what stood there is missing");
             self.material.findings.note(Topic::Truncated, Standing::Missing, message, None);
         } else {

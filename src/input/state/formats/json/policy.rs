@@ -95,10 +95,10 @@ fn over_time_limit(minutes: String) -> Option<String> {
     }
 }
 
-/// A partition without a mode of its own has `DISABLED`, or every bit of Slurm's value for unset.
+/// A partition without a mode of its own has `CLUSTER_GLOBAL`, or every bit of Slurm's value for unset.
 fn preempt_mode(list: String) -> Option<String> {
-    let modes = list.to_ascii_uppercase();
-    (modes != "DISABLED" && !(modes.contains("CANCEL") && modes.contains("REQUEUE"))).then_some(modes)
+    let modes = list.to_ascii_uppercase().replace("DISABLED", "OFF");
+    (modes != "CLUSTER_GLOBAL" && !(modes.contains("CANCEL") && modes.contains("REQUEUE"))).then_some(modes)
 }
 
 fn oversubscribe(item: &Value) -> Option<String> {

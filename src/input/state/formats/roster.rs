@@ -1,0 +1,112 @@
+//! The tables of `sacctmgr -P show`, and those of the same form in which a snapshot says who exists.
+
+use itertools::Itertools;
+
+use super::prompt::Prompt;
+use crate::input::InputError;
+use crate::input::state::record::{Field, Place};
+
+/// The headings that are read.
+const HEADINGS: &str = "Account|Cluster|Def Acct|Def QOS|Exists|Flags|GraceTime|Group|GrpJobs|GrpSubmit|GrpTRES|MaxJobs|\
+    MaxJobsPA|MaxJobsPU|MaxSubmit|MaxSubmitPA|MaxSubmitPU|MaxTRES|MaxTRESPA|MaxTRESPerNode|MaxTRESPU|MaxWall|Members|\
+    MinTRES|Name|ParentName|Partition|Preempt|PreemptMode|QOS|User";
+/// `sacct`, `sshare` and `sreport` print users and accounts in this form too.
+const FOREIGN: [&str; 6] = ["JobID", "JobIDRaw", "RawShares", "NormShares", "FairShare", "Used"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::input::state) enum Subject {
+    Associations,
+    Qos,
+    DefaultAccounts,
+    Users,
+    Groups,
+}
+
+pub(in crate::input::state) struct Roster<'a> {
+    pub subject: Subject,
+    pub place: Place<'a>,
+    /// `None` for a column that is not read.
+    headings: Vec<Option<&'static str>>,
+    rows: Vec<(Place<'a>, &'a str)>,
+    /// Its command picked some rows, or its text is cut off.
+    pub is_partial: bool,
+}
+
+/// The cells of one row that are read.
+pub(in crate::input::state) struct Row<'a>(pub Vec<Field<'a>>);
+
+impl<'a> Row<'a> {
+    /// `None` if the cell is empty, or the table lacks the column.
+    pub fn get(&self, heading: &str) -> Option<&Field<'a>> {
+        self.0.iter().find(|cell| cell.key == heading).filter(|cell| !cell.value.is_empty())
+    }
+
+    pub fn text(&self, heading: &str) -> Option<String> {
+        self.get(heading).map(|cell| cell.value.to_string())
+    }
+
+    pub fn list(&self, heading: &str) -> Vec<String> {
+        self.get(heading).into_iter().flat_map(|cell| cell.value.split(',')).map(str::to_owned).collect()
+    }
+}
+
+impl<'a> Roster<'a> {
+    pub(super) fn from_header(text: &str, place: Place<'a>, prompt: Option<&Prompt<'_>>) -> Option<Self> {
+        if !text.starts_with(char::is_uppercase) || text.split('|').any(|cell| FOREIGN.contains(&cell)) {
+            return None;
+        }
+        let known =
+            |cell: &str| HEADINGS.split('|').find(|known| *known == cell.trim().replace("Par Name", "ParentName"));
+        let headings = text.contains('|').then(|| text.split('|').map(known).collect_vec())?;
+        let has = |heading| headings.contains(&Some(heading));
+        let subject = match () {
+            _ if has("User") && has("Exists") => Subject::Users,
+            _ if has("Group") && has("Exists") && has("Members") => Subject::Groups,
+            _ if has("User") && has("Def Acct") => Subject::DefaultAccounts,
+            _ if has("User") && has("Account") => Subject::Associations,
+            _ if has("Name")
+                && ["GraceTime", "Preempt", "MaxWall", "MaxTRES", "MaxTRESPU", "GrpTRES"].into_iter().any(has) =>
+            {
+                Subject::Qos
+            }
+            _ => return None,
+        };
+        Some(Self { subject, place, headings, rows: Vec::new(), is_partial: prompt.is_some_and(picks_rows) })
+    }
+
+    pub(super) fn add_row(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
+        let (cells, columns) = (text.split('|').count(), self.headings.len());
+        if cells != columns {
+            return Err(place
+                .error(format!("this row has {cells} cells and its header {columns}; is it wrapped or cut short?")));
+        }
+        self.rows.push((place, text));
+        Ok(())
+    }
+
+    pub fn headings(&self) -> impl Iterator<Item = &'static str> {
+        self.headings.iter().flatten().copied()
+    }
+
+    pub fn has(&self, heading: &str) -> bool {
+        self.headings().any(|own| own == heading)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row<'a>> {
+        self.rows.iter().map(|&(place, text)| {
+            let cells = self.headings.iter().zip(text.split('|'));
+            Row(cells
+                .filter_map(|(key, cell)| Some(Field { key: (*key)?, value: cell.trim().into(), place }))
+                .collect())
+        })
+    }
+}
+
+/// Anything after `show ENTITY` but the cluster and the layout narrows the list, and so does a pipe.
+fn picks_rows(prompt: &Prompt<'_>) -> bool {
+    let words = prompt.command.split_whitespace().skip_while(|word| !word.ends_with("sacctmgr"));
+    let conditions = words.filter(|word| !word.starts_with('-')).skip(3).take_while(|word| !word.starts_with('>'));
+    let keeps_all =
+        |word: &str| ["format=", "cluster", "where", "tree", "withassoc"].iter().any(|start| word.starts_with(start));
+    conditions.into_iter().any(|word| !keeps_all(&word.to_lowercase()))
+}
