@@ -84,8 +84,14 @@ impl Submission<'_> {
             let message = format!("its time limit is {asked}, and partition {name} has MaxTime={most}.");
             bars.push(bar(self.over_limit("PartitionTimeLimit", error), message));
         }
-        if let (Some((Per::Node, asked)), Some(MemoryDefault::PerNode(most))) = (self.memory(), self.max_memory())
-            && asked > most
+        let smallest = || partition.nodes.iter().map(|node| self.cluster.nodes[node].usable_memory()).min();
+        let per_node = || match self.memory() {
+            Some((Per::Node, asked)) => Some(asked),
+            None => smallest().filter(|_| self.cluster.settings.tracks_memory),
+            Some(_) => None,
+        };
+        if let Some(MemoryDefault::PerNode(most)) = self.max_memory()
+            && let Some(asked) = per_node().filter(|&asked| asked > most)
         {
             let message =
                 format!("it asks for {} MB on a node, and partition {name} has MaxMemPerNode={}.", asked.0, most.0);

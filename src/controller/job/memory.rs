@@ -14,6 +14,11 @@ impl Submission<'_> {
         match (self.memory(), self.max_memory()) {
             (Some((Per::Node, all)), Some(MemoryDefault::PerCpu(most))) if all.0.div_ceil(most.0) > cpus as u64 => 0,
             (Some((Per::Node, all)), _) => all_or_none(all),
+            (None, Some(MemoryDefault::PerCpu(most)))
+                if self.cluster.settings.tracks_memory && usable.0.div_ceil(most.0) > cpus as u64 =>
+            {
+                0
+            }
             // Even where memory is not tracked, a node must have one task's worth, or on new releases one CPU's.
             (Some((Per::Cpu, each)), _) if !self.cluster.settings.tracks_memory => {
                 let per_task = self.job.cpus_per_task.filter(|_| !self.cluster.release.has_revised_selector());

@@ -85,6 +85,14 @@ impl<'a> Submission<'a> {
         self.partition.limits.max_memory.or(self.cluster.settings.max_memory)
     }
 
+    /// The most that it may ask of a node without being given more CPUs.
+    pub fn most_memory(&self) -> Option<Megabytes> {
+        self.max_memory().map(|most| match most {
+            MemoryDefault::PerCpu(each) => each.times(self.tasks_per_node() * self.cpus_per_task()),
+            MemoryDefault::PerNode(all) => all,
+        })
+    }
+
     /// What it asks for, or else the default. Nothing means all of the node.
     pub fn memory(&self) -> Option<(Per, Megabytes)> {
         let (own, global) = (&self.partition.defaults, &self.cluster.settings.defaults);

@@ -1,7 +1,7 @@
 //! The ways to write a request's shape as a job.
 
 use super::Owner;
-use crate::cluster::{GpuCount, GpuType, Megabytes, MemoryDefault, Node, NodeId, Partition};
+use crate::cluster::{GpuCount, GpuType, Megabytes, Node, NodeId, Partition};
 use crate::command::{JobLine, Per};
 use crate::controller::Submission;
 
@@ -43,8 +43,10 @@ impl Owner<'_> {
                 gpus: gpus(kind, all_gpus),
                 ..as_asked.clone()
             };
+            let all = Megabytes(least(&|node| node.usable_memory().0 as usize) as u64);
+            let most = Submission { cluster, job: &whole, partition }.most_memory().filter(|&most| most < all);
             spellings.push(whole.clone());
-            spellings.extend(shape.memory.is_none().then(|| with_memory(&whole, Megabytes(0))));
+            spellings.extend(shape.memory.is_none().then(|| with_memory(&whole, most.unwrap_or(Megabytes(0)))));
         }
         if shape.memory.is_some() || !cluster.settings.tracks_memory {
             spellings.push(as_asked);
@@ -54,10 +56,7 @@ impl Owner<'_> {
         let submission = Submission { cluster, job: &as_asked, partition };
         let by_default = submission.memory_per_node().is_some_and(|needed| needed <= free);
         let share = least(&|node| node.usable_memory().times(cores).0 as usize / node.usable_cores().len().max(1));
-        let most = submission.max_memory().map(|most| match most {
-            MemoryDefault::PerCpu(each) => each.times(submission.cpus_per_task()),
-            MemoryDefault::PerNode(all) => all,
-        });
+        let most = submission.most_memory();
         let room = Some(free).filter(|free| free.0 > 0);
         let share = most.into_iter().chain(room).fold(Megabytes(share as u64), Ord::min);
         let share = if share.0 >= Megabytes::GIGABYTE { share.whole_gigabytes() } else { share.max(Megabytes(1)) };

@@ -123,6 +123,7 @@ impl Site {
         }
         self.has_sleepers = chance(rng, 10);
         if self.has_sleepers {
+            self.later += "chmod +x /etc/slurm/suspend.conf /etc/slurm/resume.conf\nchanged=yes\n";
             self.slurm_conf += "ResumeProgram=/etc/slurm/resume.conf\nSuspendProgram=/etc/slurm/suspend.conf\nSuspendTime=3600\n\
                 SuspendTimeout=2\nResumeTimeout=120\nSlurmctldParameters=power_save_interval=1,power_save_min_interval=1\n";
         }
@@ -200,7 +201,7 @@ impl Site {
         let files = files.into_iter().filter(|(_, text)| !text.is_empty()).collect_vec();
         let lab = Lab::with_files(release, &self.slurm_conf, &files);
         let settle = "if [ -n \"$changed\" ]; then scontrol reconfigure; sleep 4; fi";
-        lab.must(&format!("changed=\nchmod +x /etc/slurm/*end.conf /etc/slurm/resume.conf\n{}{settle}", self.later));
+        lab.must(&format!("changed=\n{}{settle}", self.later));
         for _ in 0..rng.usize(..5) {
             let node = pick(rng, &GPU_NODES[..3]);
             let gres = pick(

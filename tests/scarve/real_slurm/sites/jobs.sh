@@ -44,6 +44,12 @@ run_owner() {
   cancel -u llmgw
 }
 
+# try_owner SBATCH-OPTION...: the same as an allocation, which is quicker since it waits for no scheduling pass.
+try_owner() {
+  allocate llmgw "$@" && scontrol -d show job "$(squeue --all -h -u llmgw -o %i)"
+  cancel -u llmgw
+}
+
 clean() {
   cancel -n trial
   for name in $(scontrol -o show reservations | sed -n 's/^ReservationName=\([^ ]*\).*/\1/p'); do

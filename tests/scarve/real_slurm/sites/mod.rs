@@ -5,6 +5,7 @@ mod draw;
 mod trial;
 
 use std::collections::BTreeMap;
+use std::process::Command;
 
 use fastrand::Rng;
 use itertools::Itertools;
@@ -19,11 +20,18 @@ const REQUESTS_PER_SITE: usize = 10;
 
 /// Plans on the live cluster, as an admin on its login node would.
 pub fn plan_live(lab: &Lab, requests: &str, arguments: &[&str]) -> Run {
-    let gres_conf = tempfile::tempdir().unwrap();
-    std::fs::write(gres_conf.path().join("gres.conf"), lab.shell("cat /etc/slurm/gres.conf").stdout).unwrap();
+    // scarve looks for gres.conf beside `SLURM_CONF`, which the lab's own clients must not see.
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("gres.conf"), lab.shell("cat /etc/slurm/gres.conf").stdout).unwrap();
+    let wrap = "for client in scontrol sacctmgr squeue sacct; do \
+        printf '#!/bin/sh\\nexec env -u SLURM_CONF %s \"$@\"\\n' \"$(command -v $client)\" >$client; chmod +x $client; done";
+    assert_eq!(
+        Run::of(Command::new("sh").args(["-c", wrap]).env("PATH", lab.path()).current_dir(&folder), "").status,
+        0
+    );
     let mut command = scarve();
-    command.env("PATH", lab.path()).env("SLURM_CONF", gres_conf.path().join("slurm.conf"));
-    Run::of(command.args(["plan", "-"]).args(arguments), requests)
+    command.env("PATH", format!("{}:{}", folder.path().display(), lab.path()));
+    Run::of(command.env("SLURM_CONF", folder.path().join("slurm.conf")).args(["plan", "-"]).args(arguments), requests)
 }
 
 fn owner_options(result: &Value) -> &str {

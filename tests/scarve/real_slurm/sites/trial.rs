@@ -52,14 +52,20 @@ impl Trial<'_> {
                 format!("{fill}flood {nodes} {memory} {gres}; ")
             })
             .collect_vec();
-        rounds.push(if floods.of_cores {
-            format!("flood {nodes} {memory} -c {}; ", self.site.threads)
-        } else {
-            String::new()
-        });
+        // One small job can be enough, if its partition does not share nodes with the owner's.
+        let partitions = self.lab.must(&format!("sinfo --all -h -n {nodes} -o %R"));
+        let small = |partition: &str| {
+            format!(
+                "for n in $(scontrol show hostnames {nodes}); do allocate alice -w $n -p {partition} -t 10 {memory}; done; "
+            )
+        };
+        rounds.extend(partitions.lines().filter(|_| floods.of_cores).map(small));
+        let last =
+            if floods.of_cores { format!("flood {nodes} {memory} -c {}; ", self.site.threads) } else { String::new() };
         let patience = if self.site.has_sleepers { 300 } else { floods.patience };
-        rounds.into_iter().find_map(|flood| {
-            let record = self.shell(&format!("patience={patience}; {flood}run_owner {owner}; cancel -u bob"));
+        let rounds = rounds.into_iter().map(|flood| (flood, "try_owner")).chain([(last, "run_owner")]);
+        rounds.into_iter().find_map(|(flood, submit)| {
+            let record = self.shell(&format!("patience={patience}; {flood}{submit} {owner}; cancel -n trial"));
             (!record.contains("JobState=RUNNING") || !is_right(&record)).then(|| format!("after `{flood}`:\n{record}"))
         })
     }
