@@ -6,6 +6,7 @@ mod fuzz;
 mod gaps;
 mod json;
 mod large;
+mod own_text;
 mod owners;
 mod real;
 mod saved_forms;

@@ -38,6 +38,11 @@ impl Budget {
         Self::of((self.left() / 5).min(LONGEST_EXTRA))
     }
 
+    /// For a command that is as quick as those before it unless something is wrong.
+    pub fn for_checks(self) -> Self {
+        Self::of(self.left() / 2)
+    }
+
     pub fn run(self, command: &mut Command) -> io::Result<Answer> {
         // Files, not pipes: a pipe would block on a large answer, or on a helper that outlives the client.
         let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);

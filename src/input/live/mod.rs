@@ -2,6 +2,8 @@
 
 mod client;
 mod directory;
+mod jobs;
+mod own_text;
 
 use std::fmt::Write;
 use std::io;
@@ -31,10 +33,10 @@ pub(crate) fn snapshot(time_limit: Duration, owners: &Access) -> Result<String, 
     }
     session.record("export SLURM_TIME_FORMAT=%s", "");
     let config = session.ask("scontrol show config", Budget::output)?;
-    session.ask("scontrol -a -d show nodes", Budget::output)?;
+    session.ask("scontrol -a -d show nodes", own_text::nodes)?;
     let partitions = session.ask("scontrol -a show partitions", Budget::output)?;
-    let reservations = session.ask("scontrol -d show reservations", Budget::output)?;
-    let jobs = session.ask("scontrol -a -d show jobs", Budget::output)?;
+    let reservations = session.ask("scontrol -d show reservations", own_text::reservations)?;
+    let jobs = session.ask("scontrol -a -d show jobs", jobs::jobs)?;
     // Taken after the jobs, so that nothing in the state has started after its now.
     let now = Timestamp::now().to_zoned_datetime(zone).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string();
     session.topology(&config)?;

@@ -53,6 +53,10 @@ struct Scanner<'a, 'm> {
     is_transcript: bool,
     /// scarve wrote it, so only its commands begin a line with `$`.
     is_snapshot: bool,
+    /// In a snapshot, where the output that lists the jobs ends. Nothing before that is anything but a job.
+    jobs_end: usize,
+    /// The line that is being read lies before `jobs_end`.
+    among_jobs: bool,
     open: Option<OpenRecord<'a>>,
     table: Option<Table>,
     /// The last of the rosters takes further rows.
@@ -79,6 +83,8 @@ impl<'a, 'm> Scanner<'a, 'm> {
             table: None,
             in_roster: false,
             is_snapshot: false,
+            jobs_end: 0,
+            among_jobs: false,
             conf: ConfReader::default(),
             config: None,
             detected: Vec::new(),
@@ -104,7 +110,11 @@ impl<'a, 'm> Scanner<'a, 'm> {
         if offset < *resume_at {
             text = text.get(*resume_at - offset..).unwrap_or_default().trim();
         }
-        if text.is_empty() || (self.open.is_some() && saved::is_field(text) && !text.contains('$')) {
+        self.among_jobs = offset < self.jobs_end && self.open.is_some();
+        let is_omission = || self.after_break && remarks::is_omission(text);
+        let is_plain =
+            self.open.is_some() && saved::is_field(text) && (!text.contains('$') || self.begins_own_text(text));
+        if text.is_empty() || is_plain || (self.among_jobs && !is_omission()) {
             self.plain_line(text, place)?;
         } else if let Some(start) = json::start(text, ahead(place, text)).filter(|_| !self.is_guarded(true)) {
             self.close(false);
@@ -138,6 +148,12 @@ impl<'a, 'm> Scanner<'a, 'm> {
         }
         self.end_output()?;
         self.conf.finish(self.material)
+    }
+
+    /// Whether all of the line is a reason or a comment, in which `$` is no prompt.
+    fn begins_own_text(&self, line: &str) -> bool {
+        let keys = ["Comment=", "Extra=", "Reason=", "Command=", "SubmitLine="];
+        self.open.as_ref().is_some_and(|open| open.is_aligned) && keys.iter().any(|key| line.starts_with(key))
     }
 
     fn cut_roster(&mut self) {
@@ -180,6 +196,12 @@ impl<'a, 'm> Scanner<'a, 'm> {
         self.end_output()?;
         self.material.zones.extend(prompt.zone().map(|zone| Field { key: "TZ", value: zone.into(), place }));
         self.is_snapshot |= prompt.shell.is_empty() && prompt.command == "export SLURM_TIME_FORMAT=%s";
+        let (text, start) = (&place.source.text, offset_in(&place.source.text, prompt.command));
+        let output = text[start..].strip_prefix(findings::JOBS).filter(|output| output.starts_with("\nJobId="));
+        if let Some(output) = output.filter(|_| self.is_snapshot && text[..start].ends_with("\n$ ")) {
+            self.jobs_end =
+                memchr::memmem::find(output.as_bytes(), b"\n$ ").map_or(0, |end| offset_in(text, output) + end);
+        }
         (self.prompt, self.after_break) = (Some(prompt), true);
         Ok(())
     }
@@ -283,6 +305,8 @@ impl<'a, 'm> Scanner<'a, 'm> {
             {
                 self.close(false);
                 (self.open, self.table) = (Some(OpenRecord::new(kind, name, place)), None);
+            } else if let Some(open) = self.open.as_mut().filter(|_| self.among_jobs) {
+                open.add_word(word, pair, ahead, place, starts_line);
             } else if (starts_line || pair.is_some_and(|(key, _)| key.ends_with("Name")))
                 && self.begins_conf(word, ahead, starts_line)
             {
@@ -299,7 +323,7 @@ impl<'a, 'm> Scanner<'a, 'm> {
 
     #[inline]
     fn heading(&self, key: &str, ahead: &str, starts_line: bool) -> Option<Kind> {
-        if !key.ends_with("Name") && key != "JobId" {
+        if key != "JobId" && (!key.ends_with("Name") || self.among_jobs) {
             return None;
         }
         // A paste that stops within a record's first words leaves too little to know it by.

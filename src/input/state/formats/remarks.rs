@@ -13,7 +13,6 @@ impl<'a> Scanner<'a, '_> {
         let field = |key, value: &'a str| Field { key, value: value.into(), place };
         let program = self.prompt.as_ref().filter(|_| self.after_break).map(Prompt::program);
         let names_zone = self.prompt.as_ref().is_some_and(|prompt| prompt.command.ends_with("/etc/timezone"));
-        let omission = text.trim_matches(['[', ']', '<', '>', '(', ')', '-', '.', '…', ' ']).to_lowercase();
         if self.open.is_some() && !self.after_break && !text.contains("...") && !text.contains(['…', '<', '[']) {
             return Ok(false);
         } else if clock::is_moment(text) {
@@ -41,9 +40,7 @@ impl<'a> Scanner<'a, '_> {
                 (Topic::Truncated, format!("{place}: a query failed: {text}"))
             };
             self.material.findings.note(topic, Standing::Missing, message, None);
-        } else if omission.is_empty() && (text.contains("...") || text.contains('…'))
-            || matches!(omission.as_str(), "snip" | "truncated" | "output truncated" | "more")
-        {
+        } else if is_omission(text) {
             self.cut_roster();
             let message = format!("{place}: the paste is truncated here, so what stood there is missing");
             self.material.findings.note(Topic::Truncated, Standing::Missing, message, None);
@@ -93,4 +90,11 @@ impl<'a> Scanner<'a, '_> {
             false
         }
     }
+}
+
+/// Whether the line stands for others that were left out.
+pub(super) fn is_omission(text: &str) -> bool {
+    let words = text.trim_matches(['[', ']', '<', '>', '(', ')', '-', '.', '…', ' ']).to_lowercase();
+    words.is_empty() && (text.contains("...") || text.contains('…'))
+        || matches!(words.as_str(), "snip" | "truncated" | "output truncated" | "more")
 }

@@ -104,7 +104,7 @@ pub(super) struct OpenRecord<'a> {
     pub record: Record<'a>,
     part: Part,
     /// Its lines are as `scontrol` broke them, so nothing else can begin inside one.
-    is_aligned: bool,
+    pub is_aligned: bool,
     /// Words without `=` belong to the last field, as they do in a time or a name.
     last_takes_words: bool,
     is_pending: bool,
