@@ -115,7 +115,11 @@ fn is_broken(line: &str, next: &str, width: usize) -> bool {
     // In the configuration, a capital begins the next setting.
     let is_setting =
         || next.contains(" = ") && first.starts_with(|first: char| first.is_ascii_uppercase() || first == '=');
-    let are_rows = || [line, next].iter().all(|row| row.split(' ').next().is_some_and(|start| start.contains('|')));
+    // A table of `sacctmgr` follows its command or its own rows, however long those are.
+    let are_rows = || {
+        first.contains('|')
+            && (line.contains("sacctmgr ") || line.split(' ').next().is_some_and(|row| row.contains('|')))
+    };
     if first.is_empty() || first.starts_with(['$', '#', '`', '{', '}']) || is_setting() || are_rows() {
         return false;
     }

@@ -59,7 +59,7 @@ fn absent_users(witnesses: &[&str], asked: &[&str], budget: Budget) -> Option<BT
 }
 
 /// `sacct` is the only client that resolves a group, and it does not say who is in it.
-fn refused_groups<'g>(groups: &'g [String], budget: Budget) -> BTreeMap<&'g str, Option<Members>> {
+fn refused_groups(groups: &[String], budget: Budget) -> BTreeMap<&str, Option<Members>> {
     let is_refused = |group: &&String| {
         let answer = budget.run(command("sacct -n -X -S now").arg(format!("--group={group}")));
         answer.is_ok_and(|answer| answer.errors.contains("Invalid group id"))

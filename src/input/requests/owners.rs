@@ -1,7 +1,7 @@
 //! The users, accounts and groups of a request, against what the state knows of who exists.
 
 use super::{RequestEntry, RequestFile, name, split};
-use crate::cluster::{Access, Cluster, Release};
+use crate::cluster::{Access, Association, Cluster, Release};
 use crate::input::Source;
 use crate::input::error::near_miss;
 use crate::input::state::accounting::enforces_associations;
@@ -76,17 +76,16 @@ fn association(access: &Access, cluster: &Cluster) -> Option<String> {
     let sees_partitions = "23.02".parse::<Release>().is_ok_and(|later| cluster.release >= later);
     // Whose number a uid is cannot be told from associations.
     access.users.iter().filter(|user| user.parse::<u32>().is_err()).find_map(|user| {
-        let own: Vec<_> = rows.iter().filter(|row| row.user.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(user))).collect();
+        let is_own = |row: &&Association| row.user.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(user));
+        let own: Vec<_> = rows.iter().filter(is_own).collect();
         if own.is_empty() {
             let hint = meant(user, rows.iter().filter_map(|row| row.user.as_deref()));
             return Some(format!("`{user}` has no association, which AccountingStorageEnforce demands{hint}"));
         }
-        let is_in = |account: &&String| {
-            own.iter().any(|row| row.account.eq_ignore_ascii_case(account) && (sees_partitions || row.partition.is_none()))
-        };
+        let seen = || own.iter().filter(|row| sees_partitions || row.partition.is_none());
+        let is_in = |account: &str| seen().any(|row| row.account.eq_ignore_ascii_case(account));
         let account = access.accounts.iter().find(|account| !is_in(account))?;
-        Some(format!(
-            "`{user}` has no association with the account `{account}`, and Slurm demands one for every pair; give `users` or `accounts` alone"
-        ))
+        let remedy = "Slurm demands one for every pair; give `users` or `accounts` alone";
+        Some(format!("`{user}` has no association with the account `{account}`, and {remedy}"))
     })
 }

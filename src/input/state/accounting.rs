@@ -18,8 +18,8 @@ pub(in crate::input) const DEFAULT_ACCOUNTS: &str = "sacctmgr -P show user forma
 
 const ASSOCIATION_COLUMNS: &str =
     "Partition ParentName MaxWall MaxTRES MaxTRESPerNode GrpTRES MaxJobs MaxSubmit GrpJobs GrpSubmit";
-const QOS_COLUMNS: &str = "Flags Preempt PreemptMode GraceTime MaxWall MaxTRES MaxTRESPerNode MaxTRESPU MaxTRESPA GrpTRES \
-    MinTRES MaxJobsPU MaxSubmitPU MaxJobsPA MaxSubmitPA GrpJobs GrpSubmit";
+const QOS_COLUMNS: &str = "Flags Preempt PreemptMode GraceTime MaxWall MaxTRES MaxTRESPerNode MaxTRESPU MaxTRESPA \
+    GrpTRES MinTRES MaxJobsPU MaxSubmitPU MaxJobsPA MaxSubmitPA GrpJobs GrpSubmit";
 const JOB_COUNTS: [&str; 8] =
     ["MaxJobs", "MaxSubmit", "GrpJobs", "GrpSubmit", "MaxJobsPU", "MaxSubmitPU", "MaxJobsPA", "MaxSubmitPA"];
 

@@ -22,7 +22,9 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
     let (material, _) = gather(sources)?;
     let records = || KINDS.into_iter().flat_map(|kind| material.of(kind));
     if let Some(other) = records().find(|record| record.form != Form::Scontrol) {
-        return Err(other.place().error("only the text of `scontrol show`, with gres.conf, can be anonymized"));
+        return Err(other
+            .place()
+            .error("only the text of `scontrol show`, with gres.conf and `sacctmgr` lists, can be anonymized"));
     }
     let mut names = StandIns::default();
     // People come first, so that they are known when a reservation's name is looked through.

@@ -47,8 +47,8 @@ use material::Material;
 use record::{Form, Kind, Record};
 use usage::Ledger;
 
-const FORMATS: &str = "neither `scontrol show` output, Slurm's JSON, a conf file, an `sinfo` or `squeue` table with its \
-    header, `sacctmgr -P` output with its header, nor a cluster description";
+const FORMATS: &str = "neither `scontrol show` output, Slurm's JSON, a conf file, an `sinfo` or `squeue` table with \
+    its header, `sacctmgr -P` output with its header, nor a cluster description";
 
 /// The name of a cluster whose state gives none.
 const UNNAMED: &str = "unnamed";

@@ -6,23 +6,23 @@ use crate::input::state::queue;
 use crate::input::state::record::Kind;
 
 pub(in crate::input::state) const CONFIG: &str = "AccountingStorageEnforce AccountingStorageTRES \
-    AccountingStorageType ClusterName DefMemPerCPU DefMemPerNode DisableRootJobs \
-    EnforcePartLimits JobDefaults JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit \
-    PreemptMode PreemptType PrivateData SchedulerParameters SelectType SelectTypeParameters SLURM_CONF SLURM_VERSION \
-    TopologyPlugin";
+    AccountingStorageType ClusterName DefMemPerCPU DefMemPerNode DisableRootJobs EnforcePartLimits JobDefaults \
+    JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit PreemptMode PreemptType PrivateData \
+    SchedulerParameters SelectType SelectTypeParameters SLURM_CONF SLURM_VERSION TopologyPlugin";
 const NODE: &str = "ActiveFeatures AllocMem AllocTRES AvailableFeatures CfgTRES CoresPerSocket CPUAlloc CPULoad \
     CPUSpecList CPUTot CurrentWatts Gres GresUsed LastBusyTime MemSpecLimit Owner Partitions RealMemory Reason \
     ReservationName RestrictedCoresPerGPU SlurmdStartTime Sockets State ThreadsPerCore Topology Version Weight";
 const PARTITION: &str = "AllocNodes AllowAccounts AllowGroups AllowQos Alternate CpuBind Default DefaultTime \
     DefMemPerCPU DefMemPerNode DenyAccounts DenyQos DisableRootJobs Exclusive ExclusiveTopo ExclusiveUser GraceTime \
-    Hidden JobDefaults LLN MaxCPUsPerNode MaxCPUsPerSocket MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes \
-    NodeSets OverSubscribe OverTimeLimit PowerDownOnIdle PreemptMode PriorityJobFactor PriorityTier QoS ReqResv \
-    ResumeTimeout RootOnly SelectTypeParameters State SuspendTime SuspendTimeout Topology TotalNodes TRESBillingWeights";
+    Hidden JobDefaults LLN MaxCPUsPerNode MaxCPUsPerSocket MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes \
+    Nodes NodeSets OverSubscribe OverTimeLimit PowerDownOnIdle PreemptMode PriorityJobFactor PriorityTier QoS \
+    ReqResv ResumeTimeout RootOnly SelectTypeParameters State SuspendTime SuspendTimeout Topology TotalNodes \
+    TRESBillingWeights";
 const RESERVATION: &str = "Accounts AllowedPartitions BurstBuffer Comment CoreCnt CoreIDs Duration EndTime Features \
     Flags Groups Licenses MaxStartDelay NodeCnt NodeName Nodes PartitionName QOS StartTime State TRES Users";
-const JOB: &str = "Account AllocTRES ArrayJobId ArrayTaskId Command CPU_IDs EndTime GRES GroupId HetJobId HetJobOffset \
-    JobName JobState Mem NodeList Nodes NumCPUs Partition Priority QOS Reservation RunTime StartTime StdErr StdIn \
-    StdOut SubmitTime TimeLimit UserId WorkDir";
+const JOB: &str = "Account AllocTRES ArrayJobId ArrayTaskId Command CPU_IDs EndTime GRES GroupId HetJobId \
+    HetJobOffset JobName JobState Mem NodeList Nodes NumCPUs Partition Priority QOS Reservation RunTime StartTime \
+    StdErr StdIn StdOut SubmitTime TimeLimit UserId WorkDir";
 
 /// What older releases call them.
 const FORMER: [(Kind, &str, &str); 5] = [

@@ -7,9 +7,9 @@ use crate::input::InputError;
 use crate::input::state::record::{Field, Place};
 
 /// The headings that are read.
-const HEADINGS: &str = "Account|Cluster|Def Acct|Def QOS|Exists|Flags|GraceTime|Group|GrpJobs|GrpSubmit|GrpTRES|MaxJobs|\
-    MaxJobsPA|MaxJobsPU|MaxSubmit|MaxSubmitPA|MaxSubmitPU|MaxTRES|MaxTRESPA|MaxTRESPerNode|MaxTRESPU|MaxWall|Members|\
-    MinTRES|Name|ParentName|Partition|Preempt|PreemptMode|QOS|User";
+const HEADINGS: &str = "Account|Cluster|Def Acct|Def QOS|Exists|Flags|GraceTime|Group|GrpJobs|GrpSubmit|GrpTRES|\
+    MaxJobs|MaxJobsPA|MaxJobsPU|MaxSubmit|MaxSubmitPA|MaxSubmitPU|MaxTRES|MaxTRESPA|MaxTRESPerNode|MaxTRESPU|MaxWall|\
+    Members|MinTRES|Name|ParentName|Partition|Preempt|PreemptMode|QOS|User";
 /// `sacct`, `sshare` and `sreport` print users and accounts in this form too.
 const FOREIGN: [&str; 6] = ["JobID", "JobIDRaw", "RawShares", "NormShares", "FairShare", "Used"];
 
