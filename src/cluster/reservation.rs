@@ -11,7 +11,7 @@ pub(crate) struct Reservation {
     pub schedule: Schedule,
     pub nodes: Vec<NodeId>,
     pub extent: Extent,
-    /// `gres/shard`, over all nodes.
+    /// `gres/shard` and `gres/mps`, over all nodes.
     pub shards: usize,
     pub flags: BTreeSet<Flag>,
     pub access: Access,

@@ -22,7 +22,7 @@ pub(super) struct GpuLine<'a> {
     pub place: Place<'a>,
 }
 
-/// A line with `Name=shard` and `File=`.
+/// A line with `Name=shard` or `Name=mps`, and `File=`.
 pub(super) struct ShardLine {
     pub files: String,
     /// For each of the files.
@@ -98,12 +98,12 @@ impl<'a> GresConf<'a> {
             return Err(line.place().error("gres.conf: this line has no Name="));
         }
         let name = line.value("Name").unwrap_or_default().to_ascii_lowercase();
-        if name != "gpu" && name != "shard" {
+        if !["gpu", "shard", "mps"].contains(&name.as_str()) {
             return Ok(());
         }
         let files = parsed("File", hostlist::count)?.or(parsed("Files", hostlist::count)?);
         let paths = line.value("File").or(line.value("Files")).unwrap_or_default().to_owned();
-        if name == "shard" {
+        if name != "gpu" {
             let (total, files) =
                 (parsed("Count", gres::amount)?, files.filter(|files| (1..=limits::GPUS_PER_NODE).contains(files)));
             scope.shards.extend(files.map(|files| ShardLine { files: paths, count: total.unwrap_or(files) / files }));

@@ -168,6 +168,9 @@ fn gpu_counts(tres: &str) -> Result<Vec<GpuCount>, String> {
 
 /// As with GPUs, the untyped entry is the sum of the typed ones, but either may be all that accounting tracks.
 fn shard_count(tres: &str) -> Result<usize, String> {
-    let typed = tres.split(',').filter_map(|pair| pair.strip_prefix("gres/shard:")?.split_once('='));
-    gres::tres(tres, "gres/shard").map_or_else(|| typed.map(|(_, count)| gres::amount(count)).sum(), gres::amount)
+    let count = |name: &str| {
+        let typed = tres.split(',').filter_map(|pair| pair.strip_prefix(name)?.strip_prefix(':')?.split_once('='));
+        gres::tres(tres, name).map_or_else(|| typed.map(|(_, count)| gres::amount(count)).sum(), gres::amount)
+    };
+    Ok(count("gres/shard")? + count("gres/mps")?)
 }

@@ -1,4 +1,4 @@
-//! How many of a node's shards are parts of each of its GPUs.
+//! How many of a node's shards, or of its units of MPS, are parts of each of its GPUs. A node has one or the other.
 
 use itertools::Itertools;
 
@@ -14,7 +14,8 @@ pub(super) fn add(node: &mut Node, entry: &Entry<'_>, wirer: &Wirer<'_, '_>) -> 
     let Some(list) = entry.get("Gres").filter(|_| !node.gpus.is_empty()) else { return Ok(()) };
     node.wiring.has_mps = gres::named("mps", &list.value).any(|mps| mps.amount() != Ok(0));
     let mut spread = vec![0; node.gpus.len()];
-    for shards in gres::named("shard", &list.value) {
+    let name = if node.wiring.has_mps { "mps" } else { "shard" };
+    for shards in gres::named(name, &list.value) {
         let mut left = shards.amount().map_err(|cause| list.error(cause))?;
         let among = Some(node.gpus_of(&shards.kind)).filter(|gpus| !gpus.is_empty()).unwrap_or_else(|| node.all_gpus());
         for (gpu, sharers) in among.iter().zip((1..=among.len()).rev()) {
@@ -30,7 +31,7 @@ pub(super) fn add(node: &mut Node, entry: &Entry<'_>, wirer: &Wirer<'_, '_>) -> 
         counts.len() == node.gpus.len()
             && counts.iter().try_fold(total, |left, count| left.checked_sub(*count)) == Some(0)
     };
-    let reported = gres::named("shard", entry.text("GresUsed").unwrap_or_default()).map(|used| used.shards_by_gpu());
+    let reported = gres::named(name, entry.text("GresUsed").unwrap_or_default()).map(|used| used.shards_by_gpu());
     let reported = reported.collect::<Option<Vec<_>>>().map(|types| types.concat()).filter(fits);
     let listed = || wirer.shard_lines(node).and_then(|(gpus, shards)| by_file(node, gpus, &shards)).filter(fits);
     let counts = reported.or_else(listed).unwrap_or(spread);

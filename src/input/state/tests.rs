@@ -65,6 +65,7 @@ fn each_release_gives_the_same_facts() {
         let nodes = cluster.nodes.iter().collect_vec();
         assert_eq!(nodes[0].gpus.iter().map(|gpu| gpu.shards).collect_vec(), [6, 6, 2, 2]);
         assert_eq!(nodes[1].gpus.iter().map(|gpu| gpu.shards).collect_vec(), [3, 3, 4, 4]);
+        assert!(nodes[2].gpus.iter().all(|gpu| gpu.shards == 100));
         assert_eq!((nodes[2].wiring.has_mps, nodes[2].owner.as_deref()), (true, Some("alice")));
         assert_eq!(nodes[3].reason.as_deref(), Some("ask alice a=b"));
         assert!(cluster.jobs.iter().all(|job| job.qos.is_some() && job.shares[0].shared_gpus.len() == 1));
