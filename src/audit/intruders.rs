@@ -53,7 +53,12 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             } else {
                 requeue(&jobs)
             };
-            let others = [auditor.moved(held, &nodes), by_draining(cluster, held, &nodes), Some(ending)];
+            // To the controller, the cores of a job in its overtime are free, so only other nodes are sure to help.
+            let moved = match is_overtime {
+                true => auditor.widened(held, &nodes).and_then(|request| auditor.moved_off(held, request, &nodes)),
+                false => auditor.moved(held, &nodes),
+            };
+            let others = [moved, by_draining(cluster, held, &nodes), Some(ending)];
             others.into_iter().flatten().collect()
         });
     }

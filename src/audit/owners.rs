@@ -1,5 +1,6 @@
 //! Reservations in which their owners' jobs cannot run, by the same check that a plan has to pass.
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{Auditor, Finding, Log, Severity};
@@ -9,12 +10,15 @@ use crate::controller::Submission;
 use crate::plan::Owner;
 use crate::plan::existing::possible_holdings;
 use crate::request::{Gpus, Locality, Shape};
+use crate::wording::listed;
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let cluster = auditor.cluster;
     // The jobs of these are not kept to the reservation's nodes, or there are none.
     let is_loose =
         |held: &Reservation| [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat].iter().any(|&flag| held.has(flag));
+    // What the state lacks is mostly the same for every reservation, and is said once.
+    let mut unknown = IndexMap::<Warning, Vec<&str>>::new();
     for held in auditor.working().filter(|held| !is_loose(held) && !held.access.is_root_only()) {
         let (shape, kind) = shape_of(cluster, held);
         let (nodes, when) = (held.nodes.iter().copied().collect::<IdSet<_>>(), held.current(&cluster.clock));
@@ -59,6 +63,10 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
                     log.add(finding(Severity::Warning, cause, &what).also_about([job]), Vec::new);
                 }
                 for doubt in home.doubts.iter().filter(|doubt| refused.is_none() && doubt.rule != Rule::NotModelled) {
+                    if doubt.rule == Rule::AccessUnknown {
+                        unknown.entry(doubt.clone()).or_default().push(&held.name);
+                        continue;
+                    }
                     let severity = if doubt.rule == Rule::PartitionAccess { Severity::Warning } else { Severity::Info };
                     log.add(
                         finding(severity, doubt, &format!("The owner's job may not start in {}", held.name)),
@@ -67,6 +75,11 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
                 }
             }
         }
+    }
+    for (doubt, names) in unknown {
+        let message = format!("The owner's job may not start in {}: {}", listed(&names), doubt.message);
+        let finding = Finding::new(doubt.rule, Severity::Info, names[0], message);
+        log.add(finding.also_about(names[1..].iter().copied()), Vec::new);
     }
 }
 

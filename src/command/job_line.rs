@@ -127,7 +127,7 @@ impl JobLine {
             ("--mincpus", count(self.cpus_per_node)),
             ("--cpus-per-gpu", count(self.cpus_per_gpu)),
             ("--gres-flags", self.enforces_binding.then(|| "enforce-binding".into())),
-            ("--time", self.time_limit.map(|limit| limit.to_string())),
+            ("--time", self.time_limit.map(|limit| if limit.0 == 0 { "UNLIMITED".into() } else { limit.to_string() })),
         ];
         let options = options.into_iter().chain(gpus).chain(memory).filter_map(|(key, value)| Some(pair(key, &value?)));
         let words = options

@@ -31,6 +31,8 @@ pub(crate) enum Command {
     CreateScratchPartition {
         name: String,
         oversubscribed: bool,
+        /// 1 lets the most GPUs count as usable. Shards need 0, which lifts the setting (rule `def-cpu-per-gpu`).
+        cpus_per_gpu: usize,
         /// That of the partition which it stands in for, if that has its own.
         topology: Option<String>,
     },

@@ -26,8 +26,9 @@ impl Command {
             Self::Create(create) => create.words(cluster),
             Self::Update(update) => update.words(cluster),
             Self::Delete(name) => vec!["delete".into(), pair("ReservationName", name)],
-            Self::CreateScratchPartition { name, oversubscribed, topology } => {
-                let defaults = "Hidden=YES DefMemPerCPU=1 JobDefaults=DefCpuPerGPU=1,DefMemPerGPU=1";
+            Self::CreateScratchPartition { name, oversubscribed, cpus_per_gpu, topology } => {
+                let defaults =
+                    format!("Hidden=YES DefMemPerCPU=1 JobDefaults=DefCpuPerGPU={cpus_per_gpu},DefMemPerGPU=1");
                 let sharing = if *oversubscribed { " OverSubscribe=FORCE" } else { "" };
                 let mut words = vec!["create".into(), pair("PartitionName", name), format!("{defaults}{sharing}")];
                 words.extend(topology.as_deref().map(|topology| pair("Topology", topology)));

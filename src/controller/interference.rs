@@ -34,6 +34,10 @@ fn check_size(trial: &Trial<'_>, amount: &Amount) -> Result<(), Refusal> {
             let message = format!("DefCpuPerGPU={each} would raise the cores to {}", gpus.count * each);
             Err(Refusal::by(Rule::DefCpuPerGpu, message))
         }
+        Some((each, gpus)) if amount.shards.is_some() && amount.cores > gpus.count * each => {
+            let message = format!("beside shards, DefCpuPerGPU={each} allows only {} cores", gpus.count * each);
+            Err(Refusal::by(Rule::DefCpuPerGpu, message))
+        }
         _ => Ok(()),
     }
 }

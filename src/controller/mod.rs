@@ -158,9 +158,19 @@ impl Controller<'_> {
             Command::Delete(name) => {
                 self.bookings.values_mut().for_each(|bookings| bookings.retain(|booking| booking.name != *name));
             }
-            Command::CreateScratchPartition { name, oversubscribed, topology } => {
-                self.scratch =
-                    Some(Rc::new(Partition { topology: topology.clone(), ..scratch_partition(name, *oversubscribed) }));
+            Command::CreateScratchPartition { name, oversubscribed, cpus_per_gpu, topology } => {
+                let memory = Some(MemoryDefault::PerCpu(Megabytes(1)));
+                self.scratch = Some(Rc::new(Partition {
+                    name: name.clone(),
+                    defaults: Defaults {
+                        memory,
+                        memory_per_gpu: Some(Megabytes(1)),
+                        cpus_per_gpu: Some(*cpus_per_gpu),
+                    },
+                    sharing: if *oversubscribed { Sharing::Force } else { Sharing::No },
+                    topology: topology.clone(),
+                    ..Partition::default()
+                }));
             }
             Command::DeletePartition(_) => self.scratch = None,
             _ => return Err(Refusal::unknown(Rule::NotModelled, "only commands that make reservations are replayed")),
@@ -222,15 +232,5 @@ impl Controller<'_> {
             Rc::make_mut(&mut bookings[position]).schedule = schedule;
         }
         Ok(())
-    }
-}
-
-fn scratch_partition(name: &str, oversubscribed: bool) -> Partition {
-    let memory = Some(MemoryDefault::PerCpu(Megabytes(1)));
-    Partition {
-        name: name.to_owned(),
-        defaults: Defaults { memory, memory_per_gpu: Some(Megabytes(1)), cpus_per_gpu: Some(1) },
-        sharing: if oversubscribed { Sharing::Force } else { Sharing::No },
-        ..Partition::default()
     }
 }

@@ -144,10 +144,10 @@ impl<'a> Trial<'a> {
         self.order.spelling.is_none() && self.order.cores.is_empty()
     }
 
-    /// `DefCpuPerGPU`, which counts cores here.
+    /// `DefCpuPerGPU`, which counts cores here. A partition's 0 lifts the cluster's.
     pub fn cores_per_gpu(&self) -> Option<usize> {
         let setting = self.partition.defaults.cpus_per_gpu.or(self.cluster().settings.defaults.cpus_per_gpu);
-        setting.filter(|_| !self.order.gpus.is_empty() && self.minds(Obstacle::DefCpuPerGpu))
+        setting.filter(|&each| each > 0 && !self.order.gpus.is_empty() && self.minds(Obstacle::DefCpuPerGpu))
     }
 
     /// What one core counts for. The pretend job uses a single thread of each, except in this one combination.

@@ -171,6 +171,7 @@ impl Route {
         (in_scratch || self.uses_scratch()).then(|| Command::CreateScratchPartition {
             name: name.clone(),
             oversubscribed: *oversubscribed,
+            cpus_per_gpu: usize::from(self.create.amount.as_ref().is_none_or(|amount| amount.shards.is_none())),
             topology: self.topology.clone(),
         })
     }

@@ -14,6 +14,7 @@ mod replacing;
 mod script;
 mod shipping;
 mod show;
+mod sites;
 mod studying;
 mod support;
 mod transcript;

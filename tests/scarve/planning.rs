@@ -210,7 +210,8 @@ fn what_fits_but_no_command_gives_is_unknown_and_says_why() {
 
 #[test]
 fn a_setting_outside_the_model_is_unknown() {
-    let state = Transcript::with_nodes(2).text().replace("SelectType =", "TopologyPlugin = topology/ring\nSelectType =");
+    let state =
+        Transcript::with_nodes(2).text().replace("SelectType =", "TopologyPlugin = topology/ring\nSelectType =");
     assert_eq!(plan_json(&state, &requests(&[("a", "cores: 4, node_count: 2")]))["reason"], "not-modelled");
 }
 

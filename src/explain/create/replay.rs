@@ -62,6 +62,7 @@ impl Route {
                 (1..).map(|number| format!("scarve-tmp{number}")).find(|name| cluster.partition(name).is_none())?;
             before.push(Command::CreateScratchPartition {
                 topology: None,
+                cpus_per_gpu: 1,
                 name: name.clone(),
                 oversubscribed: sharing == Sharing::Force,
             });

@@ -17,6 +17,8 @@ pub(in crate::plan) struct Site {
     groups: Vec<(NodeId, IdSet<NodeId>)>,
     /// Where a job takes all the memory or the whole node, or has a partition that others do not go with.
     troubled: IdSet<NodeId>,
+    /// Where a job is past its time limit, and holds cores that the controller takes for free.
+    overrun: IdSet<NodeId>,
 }
 
 /// Splits `nodes` into those that the job model cannot tell apart.
@@ -48,7 +50,13 @@ impl Site {
                 && (mixes_sharing || node.owner.is_some() || Hindrance::leave_no_memory(cluster, node, in_use))
         };
         let all = IdSet::range(0..cluster.nodes.len());
-        Self { groups: groups(cluster, &all), troubled: cluster.nodes.ids().filter(is_troubled).collect() }
+        let late = cluster.jobs.iter().filter(|job| job.end <= cluster.now());
+        let late = late.filter(|job| job.end + cluster.overtime(job) > cluster.now());
+        Self {
+            groups: groups(cluster, &all),
+            troubled: cluster.nodes.ids().filter(is_troubled).collect(),
+            overrun: late.flat_map(|job| &job.shares).map(|share| share.node).collect(),
+        }
     }
 
     pub fn usability(&self, owner: &Owner<'_>) -> Usability {
@@ -64,7 +72,7 @@ impl Site {
             }
             usable.add(nodes);
             if tried.is_sound {
-                usability.sound.add(nodes);
+                usability.sound.add(&nodes.without(&self.overrun));
             }
             match tried.homes.iter().map(|(partition, _)| partition.sharing == Sharing::Force).all_equal_value() {
                 Ok(true) => usability.only_oversubscribed.add(nodes),
@@ -80,9 +88,10 @@ impl Site {
                 cluster.nodes[node].owner.as_ref().is_some_and(|user| owner.access.users == [user.clone()])
             };
             let troubled = self.troubled.within(&usable);
+            // `hindrance` looks only at the nodes of this set, so it is narrowed in two steps.
             usability.hindered = troubled.filter(|node| !is_own(node));
             usability.hindered =
-                troubled.filter(|node| !is_own(node) && usability.hindrance(cluster, node, |_| true).is_some());
+                usability.hindered.filter(|node| usability.hindrance(cluster, node, |_| true).is_some());
         }
         if owner.node_count > 1 {
             let spans = by_partition.values().flat_map(|(partition, nodes)| owner.spans(partition, nodes));

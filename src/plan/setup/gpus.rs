@@ -72,8 +72,11 @@ pub(super) fn track(draft: &mut Draft, targets: &[Target<'_>]) {
 pub(super) fn describe_devices(draft: &mut Draft, targets: &[Target<'_>]) {
     let cluster = &draft.cluster;
     let has_ranges = |node: &Node| cluster.release.confuses_gres_lines() && !node.has_one_line_per_gpu();
-    let is_listed = |node: &Node| !node.wiring.lines_unknown && !node.wiring.detected;
-    let nodes = nodes_where(cluster, targets, |node| is_listed(node) && (node.wiring.count_only || has_ranges(node)));
+    let is_faulty = |node: &Node| !node.wiring.detected && (node.wiring.count_only || has_ranges(node));
+    // Lines that do not match the node can be mended only if they have nothing but a count.
+    let without_files = gres_conf::without_files(cluster);
+    let nodes = nodes_where(cluster, targets, is_faulty)
+        .filter(|node| !cluster.nodes[node].wiring.lines_unknown || without_files.contains(node));
     let Some(rewritten) = gres_conf::rewrite(cluster, &nodes) else { return };
     let names = cluster.nodes.hostlist(rewritten.nodes.iter());
     let gives_cores = rewritten.nodes.iter().any(|node| cluster.nodes[node].wiring.count_only);
@@ -85,9 +88,17 @@ pub(super) fn describe_devices(draft: &mut Draft, targets: &[Target<'_>]) {
         let effect = "Cores= names all cores, which ties a GPU to no socket. Its real socket's cores would do as well.";
         draft.side_effects.push(effect.into());
     }
+    if rewritten.guesses_files {
+        let effect = "File= has the names that NVIDIA's driver uses, since gres.conf gave none. Check them on a node.";
+        draft.side_effects.push(effect.into());
+    }
     draft.gres_conf = rewritten.lines;
     for id in rewritten.nodes.iter() {
         let node = &mut draft.cluster.nodes[id];
+        if node.wiring.lines_unknown && without_files.contains(id) {
+            node.gpus.iter_mut().for_each(|gpu| gpu.affinity = IdSet::default());
+            (node.wiring.lines_unknown, node.wiring.affinity_assumed) = (false, false);
+        }
         node.wiring.count_only = false;
         node.gpus.iter_mut().enumerate().for_each(|(index, gpu)| gpu.line = index);
     }

@@ -8,6 +8,8 @@ pub(super) struct Rewritten {
     pub lines: Vec<String>,
     /// All that the changed lines describe.
     pub nodes: IdSet<NodeId>,
+    /// Some lines had only a count, and were given the device files that NVIDIA's driver makes.
+    pub guesses_files: bool,
 }
 
 /// One statement, word by word.
@@ -37,31 +39,54 @@ impl Statement<'_> {
         named.filter(|node| !cluster.nodes[node].gpus.is_empty())
     }
 
-    /// `None` if it names no device files, or its nodes need different `Cores=`.
+    /// A line without `File=` gets the usual files, if it is the only one of each of its nodes.
+    fn files(&self, cluster: &Cluster) -> Option<Vec<String>> {
+        if let Some(list) = self.value("File") {
+            return hostlist::expand(list.trim_matches('"')).ok();
+        }
+        let count: usize = self.value("Count")?.parse().ok()?;
+        let is_only_line = self.nodes(cluster).iter().all(|node| cluster.nodes[node].gpus.len() == count);
+        is_only_line.then(|| (0..count).map(|index| format!("/dev/nvidia{index}")).collect())
+    }
+
+    /// `None` if its device files cannot be told, or its nodes need different `Cores=` or `Type=`.
     fn for_each_device(&self, cluster: &Cluster) -> Option<Vec<String>> {
-        let nodes = self.nodes(cluster);
-        let files = hostlist::expand(self.value("File")?.trim_matches('"')).ok()?;
+        let (nodes, files) = (self.nodes(cluster), self.files(cluster)?);
+        let mut kinds = nodes.iter().flat_map(|node| cluster.nodes[node].gpu_types());
+        // slurmd matches devices with slurm.conf by their type.
+        let kind = match self.value("Type").or(self.value("File")) {
+            Some(_) => None,
+            None => kinds.all_equal_value().ok()?.0.as_ref().map(|kind| format!("Type={kind}")),
+        };
         let cores = match nodes.iter().any(|node| cluster.nodes[node].wiring.count_only) {
             true => Some(nodes.iter().map(|node| cluster.nodes[node].core_count()).all_equal_value().ok()?),
             false => None,
         };
         let line = |file: &String| {
-            let words = self.0.iter().filter_map(|&word| match word.split('=').next()?.to_lowercase().as_str() {
-                "count" => None,
-                "file" => Some(format!("File={file}")),
-                _ => Some(word.to_owned()),
-            });
-            words.chain(cores.map(|count| format!("Cores=0-{}", count - 1))).join(" ")
+            let is_replaced = |word: &str| ["count=", "file="].iter().any(|key| word.to_lowercase().starts_with(key));
+            let kept = self.0.iter().filter(|word| !is_replaced(word)).map(|word| (*word).to_owned());
+            let cores = cores.map(|count| format!("Cores=0-{}", count - 1));
+            kept.chain(kind.clone()).chain([format!("File={file}")]).chain(cores).join(" ")
         };
         Some(files.iter().map(line).collect())
     }
 }
 
+fn statements(cluster: &Cluster) -> impl Iterator<Item = Statement<'_>> {
+    let all = cluster.settings.gres_conf.iter().map(|line| Statement(line.split_whitespace().collect()));
+    all.filter(|statement| !statement.0.is_empty())
+}
+
+/// The nodes whose GPUs have a count and no device files.
+pub(super) fn without_files(cluster: &Cluster) -> IdSet<NodeId> {
+    let counting = statements(cluster).filter(|one| one.is_for_gpus() && one.value("File").is_none());
+    counting.flat_map(|one| one.nodes(cluster).iter().collect_vec()).collect()
+}
+
 /// Every statement that begins like one for the GPUs of these nodes, since together they replace those. `None` if
 /// there is nothing to change, or the lines cannot be worked out.
 pub(super) fn rewrite(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Option<Rewritten> {
-    let statements = cluster.settings.gres_conf.iter().map(|line| Statement(line.split_whitespace().collect()));
-    let statements = statements.filter(|statement| !statement.0.is_empty()).collect_vec();
+    let statements = statements(cluster).collect_vec();
     // A node is mended only if all of its lines are, and those can describe further nodes.
     let mut affected = nodes.clone();
     let concerns = |statement: &Statement<'_>, nodes: &IdSet<NodeId>| {
@@ -82,5 +107,6 @@ pub(super) fn rewrite(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Option<Rewrit
             false => lines.push(statement.0.join(" ")),
         }
     }
-    (!lines.is_empty()).then_some(Rewritten { lines, nodes: affected })
+    let guesses_files = statements.iter().any(|one| concerns(one, &affected) && one.value("File").is_none());
+    (!lines.is_empty()).then_some(Rewritten { lines, nodes: affected, guesses_files })
 }

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::place::Purpose;
-use super::{Outcome, OwnerJob, Part, Placed, Placement, Planner, owner, warnings};
+use super::{Enforced, Outcome, OwnerJob, Part, Placed, Placement, Planner, owner, warnings};
 use crate::cluster::{Cluster, IdSet, NodeId, Warning};
 use crate::request::{Batch, Request, Start};
 use crate::solver::Aim;
@@ -83,9 +83,22 @@ impl Draft {
     }
 }
 
-/// The optional requests that are left out, and then the new placements whose GPUs are not surely held.
-fn faults(placed: &Placed) -> (usize, usize) {
-    (placed.left_out.len(), placed.placements.iter().filter(|made| !made.existing && made.leak.is_some()).count())
+/// What is wrong with a plan, the worst first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Faults {
+    left_out: usize,
+    /// New placements whose GPUs are not held.
+    leaks: usize,
+    /// New placements whose GPUs are not surely held.
+    doubts: usize,
+}
+
+const NO_PLAN: Faults = Faults { left_out: usize::MAX, leaks: 0, doubts: 0 };
+
+fn faults(placed: &Placed) -> Faults {
+    let unsure = placed.placements.iter().filter(|made| !made.existing && made.leak.is_some());
+    let leaks = unsure.clone().filter(|made| made.gpus_enforced == Enforced::No).count();
+    Faults { left_out: placed.left_out.len(), leaks, doubts: unsure.count() }
 }
 
 pub(super) fn find(planner: &Planner<'_>, batch: &Batch, outcome: &Outcome) -> Option<Setup> {
@@ -94,8 +107,8 @@ pub(super) fn find(planner: &Planner<'_>, batch: &Batch, outcome: &Outcome) -> O
         Outcome::Infeasible { conflict, .. } if conflict.needs.iter().all(|need| !need.parts.contains(&Part::Site)) => {
             return None;
         }
-        Outcome::Infeasible { conflict, .. } => ((usize::MAX, 0), !conflict.hopeless.is_empty()),
-        Outcome::Unknown { .. } => ((usize::MAX, 0), false),
+        Outcome::Infeasible { conflict, .. } => (NO_PLAN, !conflict.hopeless.is_empty()),
+        Outcome::Unknown { .. } => (NO_PLAN, false),
     };
     // The site has to change even if running jobs then hold up the start.
     let later = || {
@@ -107,13 +120,13 @@ pub(super) fn find(planner: &Planner<'_>, batch: &Batch, outcome: &Outcome) -> O
     search(planner, batch, to_beat).or_else(|| is_hopeless.then(later)?)
 }
 
-fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: (usize, usize)) -> Option<Setup> {
+fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: Faults) -> Option<Setup> {
     let cluster = planner.cluster;
     let new = || batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none());
     let anywhere = new().map(|request| (request, request.allowed_nodes(cluster))).collect_vec();
     let (mut best, mut deeds) = (None, 0);
     for steps in 1..=STEPS.len() {
-        if to_beat == (0, 0) || planner.deadline.has_passed() {
+        if to_beat == Faults::default() || planner.deadline.has_passed() {
             break;
         }
         let draft = Draft::new(cluster, &anywhere, steps);

@@ -112,7 +112,8 @@ fn a_refusal_warns_of_double_booking_too() {
 
 #[test]
 fn beyond_the_model_it_is_unknown_and_the_setting_is_named() {
-    let state = Transcript::with_nodes(2).text().replace("SelectType =", "TopologyPlugin = topology/block\nSelectType =");
+    let state =
+        Transcript::with_nodes(2).text().replace("SelectType =", "TopologyPlugin = topology/block\nSelectType =");
     let run = explain(&state, "scontrol create res user=u nodes=n[1-2] corecnt=2 start=now dur=1", &[]);
     assert!(
         run.status == 3 && run.stdout.starts_with("Unknown") && run.prose().contains("under topology/block"),

@@ -11,7 +11,7 @@ pub const CPU_NODES: [&str; 2] = ["c1", "c2"];
 const CORES: usize = 16;
 
 const RESUME: &str = "#!/bin/sh\nfor node in $(scontrol show hostnames \"$1\"); do slurmd -b -N \"$node\"; done\n";
-const SUSPEND: &str =
+pub const SUSPEND: &str =
     "#!/bin/sh\nfor node in $(scontrol show hostnames \"$1\"); do kill \"$(cat \"/run/slurmd-$node.pid\")\"; done\n";
 const TOPOLOGY_YAML: &str = "---\n- topology: plain\n  cluster_default: true\n  flat: true\n\
     - topology: racks\n  cluster_default: false\n  block:\n    block_sizes:\n      - 2\n      - 4\n    blocks:\n\
@@ -21,7 +21,7 @@ const TOPOLOGY_YAML: &str = "---\n- topology: plain\n  cluster_default: true\n  
 pub struct Site {
     pub slurm_conf: String,
     pub gres_conf: String,
-    topology_conf: String,
+    pub topology_conf: String,
     /// Shell text for after the boot.
     pub later: String,
     /// The GPU types, with how many a node has. Empty names stand for no type.

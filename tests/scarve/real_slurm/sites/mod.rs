@@ -2,6 +2,7 @@
 //! all that they can, and a no only if no plain command does that either.
 
 mod draw;
+mod scenarios;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -18,8 +19,12 @@ use trial::{Floods, Trial, is_on_planned_ids};
 
 const REQUESTS_PER_SITE: usize = 10;
 
-/// Plans on the live cluster, as an admin on its login node would.
-pub fn plan_live(lab: &Lab, requests: &str, arguments: &[&str]) -> Run {
+fn plan_live(lab: &Lab, requests: &str, arguments: &[&str]) -> Run {
+    run_live(lab, &[&["plan", "-"], arguments].concat(), requests)
+}
+
+/// Runs scarve on the live cluster, as an admin on its login node would.
+fn run_live(lab: &Lab, arguments: &[&str], stdin: &str) -> Run {
     // scarve looks for gres.conf beside `SLURM_CONF`, which the lab's own clients must not see.
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("gres.conf"), lab.shell("cat /etc/slurm/gres.conf").stdout).unwrap();
@@ -31,7 +36,7 @@ pub fn plan_live(lab: &Lab, requests: &str, arguments: &[&str]) -> Run {
     );
     let mut command = scarve();
     command.env("PATH", format!("{}:{}", folder.path().display(), lab.path()));
-    Run::of(command.env("SLURM_CONF", folder.path().join("slurm.conf")).args(["plan", "-"]).args(arguments), requests)
+    Run::of(command.env("SLURM_CONF", folder.path().join("slurm.conf")).args(arguments), stdin)
 }
 
 fn owner_options(result: &Value) -> &str {
@@ -66,7 +71,7 @@ fn check_plan(trial: &Trial<'_>, ask: &Ask, plan: &Value) -> Result<&'static str
     }
 }
 
-fn check_setup(trial: &Trial<'_>, ask: &Ask, setup: &Value) -> Result<&'static str, String> {
+fn check_setup(trial: &Trial<'_>, has_gpus: bool, setup: &Value) -> Result<&'static str, String> {
     trial.apply(setup)?;
     let made = trial.lab.must("scontrol show reservation r");
     if !made.contains("State=ACTIVE") {
@@ -78,7 +83,7 @@ fn check_setup(trial: &Trial<'_>, ask: &Ask, setup: &Value) -> Result<&'static s
             "shared-node" | "access-unknown" | "shared-gpus" | "typed-and-untyped" | "gres-lines" | "gpu-count-only"
         )
     });
-    let floods = floods(setup, is_sure, ask.gpus.is_some());
+    let floods = floods(setup, is_sure, has_gpus);
     match trial.breach(super::lab::field(&made, "Nodes").unwrap(), owner_options(setup), floods, |_| true) {
         Some(breach) if is_sure => Err(format!("after the setup, the owner's job did not run {breach}")),
         _ => Ok(if is_sure { "setups applied, and held" } else { "setups applied, with a warning" }),
@@ -96,7 +101,7 @@ fn random_sites(release: &'static str) {
         for number in 0..REQUESTS_PER_SITE {
             let (ask, tries_setup) = (Ask::draw(rng, &site), chance(rng, 35));
             let plan = plan_live(&lab, &ask.yaml, &["--format", "json"]).json();
-            let state = lab.snapshot();
+            let state = run_live(&lab, &["snapshot"], "").stdout;
             let mut outcomes = vec![match plan["status"].as_str().unwrap() {
                 "placed" => check_plan(&trial, &ask, &plan),
                 status => match trial.by_hand(&ask) {
@@ -113,7 +118,7 @@ fn random_sites(release: &'static str) {
             }];
             trial.shell("clean");
             if tries_setup && !plan["setup"].is_null() {
-                outcomes.push(check_setup(&trial, &ask, &plan["setup"]));
+                outcomes.push(check_setup(&trial, ask.gpus.is_some(), &plan["setup"]));
                 trial.shell("clean");
             }
             for outcome in outcomes {
