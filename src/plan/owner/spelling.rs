@@ -54,13 +54,16 @@ impl Owner<'_> {
         }
         // Without a default, a job asks for all of the node's memory, and so waits for every other job there.
         let submission = Submission { cluster, job: &as_asked, partition };
-        let by_default = submission.memory_per_node().is_some_and(|needed| needed <= free);
+        let by_default = submission.memory_per_node().filter(|&needed| needed <= free);
+        // Under enforced binding, memory per CPU makes the controller reject some numbers of CPUs (rule `split-core`).
+        let is_bound = as_asked.gpus.is_some() && submission.enforces_binding();
+        let by_default = by_default.map(|all| if is_bound { with_memory(&as_asked, all) } else { as_asked.clone() });
         let share = least(&|node| node.usable_memory().times(cores).0 as usize / node.usable_cores().len().max(1));
         let most = submission.most_memory();
         let room = Some(free).filter(|free| free.0 > 0);
         let share = most.into_iter().chain(room).fold(Megabytes(share as u64), Ord::min);
         let share = if share.0 >= Megabytes::GIGABYTE { share.whole_gigabytes() } else { share.max(Megabytes(1)) };
-        spellings.extend(by_default.then(|| as_asked.clone()));
+        spellings.extend(by_default);
         spellings.push(with_memory(&as_asked, share));
         spellings
     }

@@ -108,3 +108,10 @@ fn an_audit_makes_the_same_check_of_a_reservation() {
         assert_eq!(problems(&audit(&state, None)), Vec::from_iter(expected), "{setting}");
     }
 }
+
+#[test]
+fn under_enforced_binding_the_line_names_its_memory() {
+    let plan =
+        Site::tidy().with("SelectTypeParameters=CR_Core_Memory,ENFORCE_BINDING_GRES").placed("gpus: 1, cores: 3");
+    assert!(sbatch(&plan).ends_with("--mem=300M"), "{plan:#}");
+}

@@ -28,7 +28,8 @@ fn run_live(lab: &Lab, arguments: &[&str], stdin: &str) -> Run {
     // scarve looks for gres.conf beside `SLURM_CONF`, which the lab's own clients must not see.
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("gres.conf"), lab.shell("cat /etc/slurm/gres.conf").stdout).unwrap();
-    let wrap = "for client in scontrol sacctmgr squeue sacct; do \
+    let wrap = "sed 's/ scontrol / getent /' \"$(command -v scontrol)\" >getent; chmod +x getent
+        for client in scontrol sacctmgr squeue sacct; do \
         printf '#!/bin/sh\\nexec env -u SLURM_CONF %s \"$@\"\\n' \"$(command -v $client)\" >$client; chmod +x $client; done";
     assert_eq!(
         Run::of(Command::new("sh").args(["-c", wrap]).env("PATH", lab.path()).current_dir(&folder), "").status,
