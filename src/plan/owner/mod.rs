@@ -179,8 +179,30 @@ impl<'a> Owner<'a> {
             if names.is_empty() { vec![None] } else { names }
         };
         let access = self.access;
-        let all = itertools::iproduct!(allowed(&access.users), allowed(&access.accounts), allowed(&access.groups));
-        all.take(MOST_OWNERS).map(|(user, account, group)| JobLine { user, account, group, ..job.clone() }).collect()
+        let all =
+            itertools::iproduct!(allowed(&access.accounts), allowed(&access.groups)).flat_map(|(account, group)| {
+                let members = group.as_deref().map(|group| self.members(group, account.as_deref())).unwrap_or_default();
+                let users = allowed(if members.is_empty() { &access.users } else { &members });
+                users.into_iter().map(move |user| JobLine {
+                    user,
+                    account: account.clone(),
+                    group: group.clone(),
+                    ..job.clone()
+                })
+            });
+        all.take(MOST_OWNERS).collect()
+    }
+
+    /// Those of a group who can submit jobs at all, as far as the state knows them.
+    fn members(&self, group: &str, account: Option<&str>) -> Vec<String> {
+        let accounting = &self.cluster.accounting;
+        let is_enforced = self.cluster.settings.enforces_associations() && accounting.associations.is_some();
+        let can_submit = |user: &&String| {
+            let mut rows = accounting.associations_of(user);
+            !is_enforced || rows.any(|row| account.is_none_or(|name| row.account.eq_ignore_ascii_case(name)))
+        };
+        let all = accounting.directory.groups.get(group).into_iter().flatten().flatten();
+        all.filter(can_submit).take(MOST_OWNERS).cloned().collect()
     }
 
     fn site_doubts(&self, submission: &Submission<'_>, examples: &[NodeId]) -> Vec<Warning> {

@@ -2,7 +2,7 @@
 
 use super::{Site, commands, nodes, sbatch};
 use crate::auditing::{audit, problems};
-use crate::support::{explain_json, rules};
+use crate::support::{explain_json, plan_json, rules};
 use crate::transcript::{DAY, Transcript};
 
 const SMALL: &str = "gpus: 2, cores: 8";
@@ -114,4 +114,12 @@ fn under_enforced_binding_the_line_names_its_memory() {
     let plan =
         Site::tidy().with("SelectTypeParameters=CR_Core_Memory,ENFORCE_BINDING_GRES").placed("gpus: 1, cores: 3");
     assert!(sbatch(&plan).ends_with("--mem=300M"), "{plan:#}");
+}
+
+#[test]
+fn a_group_is_tried_by_its_members_who_can_submit() {
+    let site = accounted().with("PartitionName=gpu Nodes=g[1-3] DenyAccounts=ml\nPartitionName=open Nodes=g4");
+    let state = site.and("# groups", "Group|Exists|Members\nstaff|yes|retired,u").text();
+    let plan = plan_json(&state, "reservations: {r: {groups: staff, cores: 4}}");
+    assert_eq!((nodes(&plan).as_str(), plan["placements"][0]["usable"].as_str()), ("g4", Some("yes")));
 }
