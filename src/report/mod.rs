@@ -28,7 +28,6 @@ fn wrapped(lead: &str, text: &str) -> String {
     let options = textwrap::Options::new(80)
         .initial_indent(lead)
         .subsequent_indent(&indent)
-        .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&printable(text), options) + "\n"
 }
