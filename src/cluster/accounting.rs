@@ -1,6 +1,8 @@
 //! Who exists and who may do what: slurmdbd's associations and QOS, and the system's users and groups.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use itertools::Itertools;
 
 use super::Seconds;
 
@@ -8,11 +10,34 @@ use super::Seconds;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Accounting {
     /// Those of this cluster alone.
-    pub associations: Option<Vec<Association>>,
+    pub associations: Option<Associations>,
     pub qos: Option<Vec<Qos>>,
     /// By user.
     pub default_accounts: BTreeMap<String, String>,
     pub directory: Directory,
+}
+
+/// A large site has tens of thousands, and a plan looks its owners up for each kind of node in each partition.
+#[derive(Clone, Debug)]
+pub(crate) struct Associations {
+    rows: Vec<Association>,
+    by_user: HashMap<String, Vec<usize>>,
+    /// The accounts' own rows, by their names in lower case.
+    by_account: HashMap<String, usize>,
+}
+
+impl Associations {
+    pub fn new(rows: Vec<Association>) -> Self {
+        let numbered = || rows.iter().enumerate();
+        let by_user = numbered().filter_map(|(index, row)| Some((row.user.clone()?, index))).into_group_map();
+        let own = numbered().rev().filter(|(_, row)| row.user.is_none());
+        let by_account = own.map(|(index, row)| (row.account.to_ascii_lowercase(), index)).collect();
+        Self { rows, by_user, by_account }
+    }
+
+    pub fn rows(&self) -> &[Association] {
+        &self.rows
+    }
 }
 
 /// One row of `sacctmgr show associations`, with what it inherits filled in as `sacctmgr` prints it.
@@ -83,19 +108,20 @@ impl Accounting {
 
     /// The account's own association.
     pub fn account(&self, name: &str) -> Option<&Association> {
-        let mut accounts = self.associations.iter().flatten().filter(|row| row.user.is_none());
-        accounts.find(|row| row.account.eq_ignore_ascii_case(name))
+        let all = self.associations.as_ref()?;
+        all.by_account.get(&name.to_ascii_lowercase()).map(|&index| &all.rows[index])
     }
 
     /// The account's own association, and then those of the accounts above it.
     pub fn lineage(&self, account: &str) -> impl Iterator<Item = &Association> + use<'_> {
         // The bound keeps a damaged file, in which accounts are each other's parents, from looping.
-        let most = self.associations.as_ref().map_or(0, Vec::len);
+        let most = self.associations.as_ref().map_or(0, |all| all.by_account.len());
         std::iter::successors(self.account(account), |row| self.account(row.parent.as_deref()?)).take(most)
     }
 
-    pub fn associations_of<'a>(&'a self, user: &str) -> impl Iterator<Item = &'a Association> {
-        self.associations.iter().flatten().filter(move |row| row.user.as_deref() == Some(user))
+    pub fn associations_of<'a>(&'a self, user: &str) -> impl Iterator<Item = &'a Association> + use<'a> {
+        let own = self.associations.as_ref().and_then(|all| Some((all, all.by_user.get(user)?)));
+        own.into_iter().flat_map(|(all, indices)| indices.iter().map(|&index| &all.rows[index]))
     }
 }
 

@@ -23,7 +23,7 @@ use std::sync::{Arc, OnceLock};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-pub(crate) use accounting::{Accounting, Association, Directory, JobLimits, Qos, TresAmounts};
+pub(crate) use accounting::{Accounting, Association, Associations, Directory, JobLimits, Qos, TresAmounts};
 use census::Census;
 pub(crate) use gap::{Gap, Standing, Topic};
 pub(crate) use id_set::{CoreSet, GpuSet, IdSet};
@@ -116,6 +116,18 @@ impl Nodes {
 
     pub fn hostlist(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
         hostlist::fold(nodes.into_iter().map(|node| self[node].name.as_str()))
+    }
+
+    /// A hostlist for a sentence, cut short if it is long.
+    pub fn brief(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
+        const LONGEST: usize = 120;
+        const MOST_NAMED: usize = 6;
+        let nodes: Vec<NodeId> = nodes.into_iter().collect();
+        let all = self.hostlist(nodes.iter().copied());
+        if all.len() <= LONGEST || nodes.len() <= MOST_NAMED {
+            return all;
+        }
+        format!("{} and {} more", self.hostlist(nodes[..MOST_NAMED].iter().copied()), nodes.len() - MOST_NAMED)
     }
 }
 

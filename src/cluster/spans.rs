@@ -1,11 +1,21 @@
 //! Which nodes one job can span (rule `topology-span`).
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 
 use super::{Cluster, IdSet, Network, NodeId, Partition};
 
-/// A job can take any few of the smaller blocks within a larger one, and only this many such choices are listed.
-const MOST_CHOICES_OF_BLOCKS: usize = 2_000;
+/// A job can take any few of the smaller blocks within a larger one. With more such choices than this, only those among
+/// the roomiest blocks are listed.
+const MOST_CHOICES_OF_BLOCKS: usize = 64;
+
+/// The sets within which a job can have any nodes.
+pub(crate) struct Spanned {
+    pub sets: Vec<IdSet<NodeId>>,
+    /// Otherwise there are further sets, none of which has more room than the first.
+    pub is_complete: bool,
+}
 
 impl Cluster {
     /// The network that the partition's jobs are placed in.
@@ -19,18 +29,20 @@ impl Cluster {
 }
 
 impl Network {
-    /// The sets within which a job can have any `count` nodes. `None` if no limit is known.
-    pub fn spans(&self, count: usize) -> Option<Vec<IdSet<NodeId>>> {
+    /// For a job of `count` nodes. `room` is `None` for a node that it cannot use, and the higher the better the node.
+    /// `None` if no limit is known.
+    pub fn spans(&self, count: usize, room: &dyn Fn(NodeId) -> Option<usize>) -> Option<Spanned> {
         match self {
             _ if count <= 1 => None,
             Self::Flat | Self::Unknown(_) => None,
-            Self::Tree(islands) => Some(islands.clone()),
-            Self::Blocks { blocks, sizes } => Some(block_spans(blocks, sizes, count)),
+            Self::Tree(islands) => Some(Spanned { sets: islands.clone(), is_complete: true }),
+            Self::Blocks { blocks, sizes } => Some(block_spans(blocks, sizes, count, room)),
         }
     }
 
     pub fn joins(&self, nodes: &IdSet<NodeId>) -> bool {
-        self.spans(nodes.len()).is_none_or(|spans| spans.iter().any(|span| nodes.is_subset(span)))
+        let spans = self.spans(nodes.len(), &|node| nodes.contains(node).then_some(1));
+        spans.is_none_or(|spans| spans.sets.iter().any(|span| nodes.is_subset(span)))
     }
 
     /// What ties a job's nodes together, to follow "its nodes must be".
@@ -44,7 +56,12 @@ impl Network {
 
 /// A job stays within one block of the smallest size that holds it, and there takes as few blocks of the next smaller
 /// size as can hold it. Sizes are counted in base blocks, and are powers of two.
-fn block_spans(blocks: &[IdSet<NodeId>], sizes: &[usize], count: usize) -> Vec<IdSet<NodeId>> {
+fn block_spans(
+    blocks: &[IdSet<NodeId>],
+    sizes: &[usize],
+    count: usize,
+    room: &dyn Fn(NodeId) -> Option<usize>,
+) -> Spanned {
     let base = sizes.first().copied().or(blocks.first().map(IdSet::len)).unwrap_or(1).max(1);
     let needed = count.div_ceil(base).next_power_of_two();
     let is_allowed = |size: &usize| sizes.is_empty() || sizes.contains(&(size * base));
@@ -52,12 +69,26 @@ fn block_spans(blocks: &[IdSet<NodeId>], sizes: &[usize], count: usize) -> Vec<I
     let outer = allowed.clone().find(|&size| size >= needed).unwrap_or(blocks.len().max(1));
     let inner = allowed.take_while(|&size| size < needed).last().unwrap_or(1);
     let most_inner = count.div_ceil(inner * base);
-    let choices = blocks.chunks(outer).flat_map(|block| {
-        let parts = block.chunks(inner).collect_vec();
-        let taken = most_inner.min(parts.len());
-        parts.into_iter().combinations(taken).take(MOST_CHOICES_OF_BLOCKS)
-    });
-    choices.map(|parts| parts.into_iter().flatten().flat_map(IdSet::iter).collect()).collect()
+    let mut spanned = Spanned { sets: Vec::new(), is_complete: true };
+    let joined = |parts: &[&IdSet<NodeId>]| parts.iter().flat_map(|part| part.iter()).collect::<IdSet<_>>();
+    for block in blocks.chunks(outer) {
+        let usable =
+            |part: &[IdSet<NodeId>]| part.iter().flat_map(IdSet::iter).filter(|&node| room(node).is_some()).collect();
+        let all: Vec<IdSet<NodeId>> = block.chunks(inner).map(usable).collect();
+        // A part is of no use if the others could not make up the rest even if they were the largest.
+        let from_others = (most_inner - 1) * all.iter().map(IdSet::len).max().unwrap_or(0);
+        let mut parts = all.iter().filter(|part| !part.is_empty() && part.len() + from_others >= count).collect_vec();
+        let taken = most_inner.min(parts.len()).max(1);
+        let choices = parts.iter().copied().combinations(taken).take(MOST_CHOICES_OF_BLOCKS + 1).collect_vec();
+        if choices.len() <= MOST_CHOICES_OF_BLOCKS {
+            spanned.sets.extend(choices.iter().map(|parts| joined(parts)));
+        } else {
+            parts.sort_by_cached_key(|part| Reverse(part.iter().filter_map(room).sum::<usize>()));
+            spanned.sets.extend(parts.windows(taken).take(MOST_CHOICES_OF_BLOCKS).map(joined));
+            spanned.is_complete = false;
+        }
+    }
+    spanned
 }
 
 #[cfg(test)]
@@ -66,7 +97,7 @@ mod tests {
 
     fn spans(sizes: &[usize], count: usize) -> Vec<String> {
         let blocks = (0..4).map(|block| IdSet::range(2 * block..2 * block + 2)).collect_vec();
-        block_spans(&blocks, sizes, count).iter().map(ToString::to_string).collect()
+        block_spans(&blocks, sizes, count, &|_| Some(1)).sets.iter().map(ToString::to_string).collect()
     }
 
     #[test]

@@ -248,9 +248,12 @@ impl Controller<'_> {
     /// The pretend job is bound by the topology like any other (rule `topology-span`).
     fn run_within_a_span(&self, trial: &mut Trial<'_>, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
         let (network, count) = (self.cluster.network(trial.partition), trial.order.least_nodes());
-        let Some(spans) = network.spans(count) else { return trial.run(candidates) };
+        let open: IdSet<NodeId> = candidates.iter().map(|candidate| candidate.node).collect();
+        let Some(spans) = network.spans(count, &|node| open.contains(node).then_some(1)) else {
+            return trial.run(candidates);
+        };
         let mut first_refusal = None;
-        for span in spans {
+        for span in spans.sets {
             let inside = candidates.iter().copied().filter(|candidate| span.contains(candidate.node)).collect_vec();
             match (inside.len() >= count).then(|| trial.run(&inside)) {
                 Some(Err(refusal @ Refusal::Refused(_))) => first_refusal = first_refusal.or(Some(refusal)),

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::starts::{Settled, Starts, Verdict};
 use super::supply::{self, Supply};
-use super::{Owner, Planner, owner};
-use crate::cluster::{Cluster, IdSet, JobId, NodeId, Schedule, Warning};
+use super::{Doubt, Owner, Planner, Why, owner};
+use crate::cluster::{Cluster, IdSet, JobId, NodeId, Rule, Schedule, Warning};
 use crate::request::{Blocker, Demand, Locality, Problem, Shape, Start};
 use crate::solver::{Aim, Experience, Question, Reach};
 
@@ -30,6 +30,19 @@ pub(crate) struct Conflict {
 impl Conflict {
     pub fn requests(&self) -> Vec<String> {
         self.needs.iter().map(|need| need.name.clone()).collect()
+    }
+
+    /// Why it is no proof after all.
+    pub fn doubt(&self, problem: &Problem<'_>) -> Option<Doubt> {
+        let is_open = |need: &&Need| {
+            let mut demands = problem.demands.iter().filter(|demand| demand.name() == need.name);
+            need.parts.contains(&Part::Site) && demands.any(|demand| demand.usability.has_more_spans)
+        };
+        let name = &self.needs.iter().find(is_open)?.name;
+        let fact = "its nodes must be in as few blocks as can hold them, and the roomiest blocks do not have enough";
+        let cause =
+            Rule::TopologySpan.says(format!("{name}: {fact}. There are too many other choices to try them all"));
+        Some(Doubt::because(Why::NotModelled, self.requests(), vec![cause]))
     }
 }
 

@@ -77,7 +77,11 @@ impl<'a> Planner<'a> {
             Err(Failure::Infeasible(needed)) => {
                 (extras.watcher)(Progress::Conflict);
                 let conflict = conflict::find(&planner, &problem, needed);
-                Outcome::Infeasible { repairs: repairs(&conflict.requests()), conflict }
+                let repairs = repairs(&conflict.requests());
+                match conflict.doubt(&problem) {
+                    Some(doubt) => Outcome::Unknown { doubt, repairs },
+                    None => Outcome::Infeasible { repairs, conflict },
+                }
             }
             Err(Failure::Unknown(doubt)) => {
                 let repairs = if doubt.why == Why::NoCommandFound { repairs(&doubt.requests) } else { Vec::new() };

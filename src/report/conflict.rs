@@ -11,8 +11,6 @@ use crate::request::{Blocker, Hindrance, Locality};
 
 /// Longer lists end in "and N more".
 const MOST_LISTED: usize = 6;
-/// In characters. A longer one would drown its sentence.
-const LONGEST_HOSTLIST: usize = 120;
 
 pub(super) struct Wording<'a> {
     pub cluster: &'a Cluster,
@@ -71,16 +69,6 @@ impl Wording<'_> {
             paragraphs.push("Time ran out, so part of this may be no part of the conflict.".into());
         }
         paragraphs
-    }
-
-    fn hostlist(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
-        let nodes = nodes.into_iter().collect_vec();
-        let all = self.cluster.nodes.hostlist(nodes.iter().copied());
-        if all.len() <= LONGEST_HOSTLIST || nodes.len() <= MOST_LISTED {
-            return all;
-        }
-        let first = self.cluster.nodes.hostlist(nodes.iter().copied().take(MOST_LISTED));
-        format!("{first} and {} more", nodes.len() - MOST_LISTED)
     }
 
     /// Why the site or an owner's job rules out nodes.
@@ -143,7 +131,7 @@ impl Wording<'_> {
             Part::ApartFrom => format!("a node apart from {}", listed(&need.apart_from)),
             Part::Nodes => {
                 let (allowed, count) = (need.allowed.len(), need.node_count);
-                let names = self.hostlist(need.allowed.iter());
+                let names = self.cluster.nodes.brief(need.allowed.iter());
                 match allowed {
                     0 => {
                         "on a node that its nodes, partition, features and exclude all admit, and there is none".into()
@@ -180,9 +168,9 @@ impl Wording<'_> {
         let named_already = self.conflict.supplies.len() == 1
             && needs.iter().all(|need| need.allowed.len() == supply.nodes.len() && need.parts.contains(&Part::Nodes));
         let subject = match supply.nodes.len() {
-            1 => self.hostlist(supply.nodes.iter().copied()),
+            1 => self.cluster.nodes.brief(supply.nodes.iter().copied()),
             _ if named_already => "A node".into(),
-            _ => format!("Each of {}", self.hostlist(supply.nodes.iter().copied())),
+            _ => format!("Each of {}", self.cluster.nodes.brief(supply.nodes.iter().copied())),
         };
         let same_need = needs.iter().map(|need| &need.shape).all_equal();
         let clauses = supply.stocks.iter().filter_map(|(names, stock)| {
@@ -223,7 +211,11 @@ impl Wording<'_> {
         match blocker {
             Blocker::Jobs => {
                 let jobs = self.jobs().map(|job| {
-                    format!("{} on {}", job.describe(clock), self.hostlist(job.shares.iter().map(|share| share.node)))
+                    format!(
+                        "{} on {}",
+                        job.describe(clock),
+                        self.cluster.nodes.brief(job.shares.iter().map(|share| share.node))
+                    )
                 });
                 let jobs = jobs.collect_vec();
                 format!("In the way: {} {}.", if jobs.len() == 1 { "job" } else { "jobs" }, abridged(jobs))
@@ -233,7 +225,7 @@ impl Wording<'_> {
                     self.unavailable_nodes().partition(|&node| is_removed(&self.cluster.nodes[node]));
                 let lists =
                     [("Drained or down", down), ("Gone", gone)].into_iter().filter(|(_, nodes)| !nodes.is_empty());
-                lists.map(|(label, nodes)| format!("{label}: {}.", self.hostlist(nodes))).join(" ")
+                lists.map(|(label, nodes)| format!("{label}: {}.", self.cluster.nodes.brief(nodes))).join(" ")
             }
             Blocker::Reservation(name) => {
                 let details = self.cluster.reservation(name).map(|held| {
@@ -241,7 +233,7 @@ impl Wording<'_> {
                     format!(
                         " ({owners}, {}) on {}",
                         clock.say_schedule(&held.schedule),
-                        self.hostlist(held.nodes.iter().copied())
+                        self.cluster.nodes.brief(held.nodes.iter().copied())
                     )
                 });
                 format!("In the way: reservation {name}{}.", details.unwrap_or_default())

@@ -15,6 +15,8 @@ pub(crate) struct Usability {
     pub sound: IdSet<NodeId>,
     /// All of the request's nodes must lie in one of these, which one job can span. `None` is no limit.
     pub spans: Option<Spans>,
+    /// The topology allows too many to list, so that a no proves nothing.
+    pub has_more_spans: bool,
     /// Here every partition that the owner can use has `OverSubscribe=FORCE`.
     pub only_oversubscribed: IdSet<NodeId>,
     /// Here none has.

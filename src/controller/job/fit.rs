@@ -72,10 +72,15 @@ pub(crate) struct Room {
 impl<'a> Submission<'a> {
     pub fn fits(&self, limits: &[Limit]) -> bool {
         let is_segmented = self.job.rest.iter().any(|word| word.starts_with("--segment"));
+        let room = |node: NodeId| {
+            let is_required = limits.contains(&Limit::NodeList) && self.job.required_nodes.contains(&node);
+            let room = self.partition.nodes.contains(node).then(|| self.room(node, limits)).flatten();
+            room.map(|_| if is_required { self.cluster.nodes.len() } else { 1 })
+        };
         let spans = (limits.contains(&Limit::Span) && !is_segmented)
-            .then(|| self.cluster.network(self.partition).spans(self.node_range().0));
+            .then(|| self.cluster.network(self.partition).spans(self.node_range().0, &room));
         match spans.flatten() {
-            Some(spans) => spans.iter().any(|span| self.fits_among(&span.within(&self.partition.nodes), limits)),
+            Some(spans) => spans.sets.iter().any(|span| self.fits_among(&span.within(&self.partition.nodes), limits)),
             None => self.fits_among(&self.partition.nodes, limits),
         }
     }

@@ -47,7 +47,7 @@ fn user(name: &str, cluster: &Cluster) -> Option<String> {
 }
 
 fn account(name: &str, cluster: &Cluster) -> Option<String> {
-    let rows = cluster.accounting.associations.as_ref()?;
+    let rows = cluster.accounting.associations.as_ref()?.rows();
     match cluster.accounting.account(name) {
         None => Some(format!("there is no account `{name}`{}", meant(name, rows.iter().map(|row| &*row.account)))),
         Some(row) if row.account != name && !enforces_associations(cluster) => {
@@ -71,7 +71,7 @@ fn empty_groups(access: &Access, cluster: &Cluster) -> Option<String> {
 }
 
 fn association(access: &Access, cluster: &Cluster) -> Option<String> {
-    let rows = cluster.accounting.associations.as_ref().filter(|_| enforces_associations(cluster))?;
+    let rows = cluster.accounting.associations.as_ref().filter(|_| enforces_associations(cluster))?.rows();
     // 22.05 does not find a pair that is an association in some partitions only.
     let sees_partitions = "23.02".parse::<Release>().is_ok_and(|later| cluster.release >= later);
     // Whose number a uid is cannot be told from associations.

@@ -8,7 +8,9 @@ use super::entry::Entry;
 use super::findings::Findings;
 use super::formats::{Roster, Row, Subject};
 use super::record::Form;
-use crate::cluster::{Accounting, Association, Cluster, Directory, JobLimits, Qos, Standing, Topic, TresAmounts};
+use crate::cluster::{
+    Accounting, Association, Associations, Cluster, Directory, JobLimits, Qos, Standing, Topic, TresAmounts,
+};
 use crate::input::{InputError, values};
 
 pub(in crate::input) const ASSOCIATIONS: &str = "sacctmgr -P show assoc format=Cluster,Account,User,Partition,\
@@ -45,7 +47,7 @@ pub(super) fn read(
         if accounting.associations.is_none() {
             let doubt = doubt_of_associations(roster, &rows, cluster);
             accounting.associations =
-                accept(roster, doubt, ASSOCIATION_COLUMNS, ASSOCIATIONS, findings).then_some(rows);
+                accept(roster, doubt, ASSOCIATION_COLUMNS, ASSOCIATIONS, findings).then(|| Associations::new(rows));
         }
     }
     for roster in about(Subject::Qos) {
@@ -152,7 +154,7 @@ fn qos(row: &Row<'_>) -> Result<Qos, InputError> {
 
 fn doubt_of_qos(rows: &[Qos], accounting: &Accounting, cluster: &Cluster) -> Option<String> {
     let listed: HashSet<String> = rows.iter().map(|qos| qos.name.to_lowercase()).collect();
-    let allowed = accounting.associations.iter().flatten().flat_map(|row| &row.qos);
+    let allowed = accounting.associations.iter().flat_map(Associations::rows).flat_map(|row| &row.qos);
     let of_partitions = cluster.partitions.iter().filter_map(|partition| partition.qos.as_ref());
     let absent = allowed.chain(of_partitions).unique().find(|name| !listed.contains(&name.to_lowercase()));
     rows.is_empty().then(|| "is empty".into()).or(absent.map(|name| format!("lacks the QOS {name}")))

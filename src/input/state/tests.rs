@@ -86,7 +86,8 @@ fn each_release_gives_the_same_accounting() {
         assert_eq!((big.preempt_mode.as_deref(), big.grace_time), (Some("CANCEL"), Some(Seconds(90))));
         assert_eq!(big.limits.per_job.values().collect_vec(), [&8, &2, &10240]);
         assert_eq!((big.limits.per_user["node"], big.limits.allows_no_job), (2, Some("MaxJobsPU")));
-        let own = accounting.associations.iter().flatten().find(|row| row.partition.is_some()).unwrap();
+        let own =
+            accounting.associations.iter().flat_map(|all| all.rows()).find(|row| row.partition.is_some()).unwrap();
         assert_eq!((own.default_qos.as_deref(), own.limits.max_wall), (Some("big"), Some(Seconds(3600))));
         assert_eq!(accounting.lineage(&own.account).map(|row| row.limits.group.len()).collect_vec(), [1, 0, 0]);
         let job = &cluster.jobs[0];

@@ -15,7 +15,7 @@ pub(super) use review::{is_overrun, jobs, warnings, when_usable};
 pub(super) use usability::{Site, obstacles};
 
 use crate::cluster::time::YEAR;
-use crate::cluster::{Access, Cluster, GpuType, Holding, IdSet, Megabytes, Network, NodeId, Partition, Rule, Schedule};
+use crate::cluster::{Access, Cluster, GpuType, Holding, IdSet, Megabytes, NodeId, Partition, Rule, Schedule};
 use crate::cluster::{Sharing, Time, Topic, Warning};
 use crate::command::JobLine;
 use crate::controller::{Limit, Submission};
@@ -220,11 +220,21 @@ impl<'a> Owner<'a> {
         doubts
     }
 
-    /// The sets of nodes within which its job can lie in the partition.
-    fn spans(&self, partition: &Partition, usable: &IdSet<NodeId>) -> Vec<IdSet<NodeId>> {
-        let network: &Network = self.cluster.network(partition);
-        let spans = network.spans(self.node_count);
-        spans.map_or_else(|| vec![usable.clone()], |spans| spans.iter().map(|span| span.within(usable)).collect())
+    /// The sets of nodes within which its job can lie in the partition, and whether those are all.
+    fn spans(&self, partition: &Partition, usable: &IdSet<NodeId>) -> (Vec<IdSet<NodeId>>, bool) {
+        let cluster = self.cluster;
+        let is_free = |id: NodeId| {
+            let (node, held) = (&cluster.nodes[id], cluster.held_by_jobs(id, |_, _| true));
+            node.available
+                && (!self.shape.whole_node || held.cores.is_empty())
+                && node.usable_cores().without(&held.cores).len() >= self.shape.cores
+                && node.all_gpus().without(&held.gpus).len() >= self.shape.gpu_count()
+        };
+        let room = |node: NodeId| usable.contains(node).then(|| usize::from(is_free(node)));
+        match cluster.network(partition).spans(self.node_count, &room) {
+            Some(spans) => (spans.sets.iter().map(|span| span.within(usable)).collect(), spans.is_complete),
+            None => (vec![usable.clone()], true),
+        }
     }
 }
 

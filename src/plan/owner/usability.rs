@@ -94,8 +94,9 @@ impl Site {
                 usability.hindered.filter(|node| usability.hindrance(cluster, node, |_| true).is_some());
         }
         if owner.node_count > 1 {
-            let spans = by_partition.values().flat_map(|(partition, nodes)| owner.spans(partition, nodes));
-            let spans = largest(spans.collect());
+            let spans = by_partition.values().map(|(partition, nodes)| owner.spans(partition, nodes)).collect_vec();
+            usability.has_more_spans = spans.iter().any(|(_, is_complete)| !is_complete);
+            let spans = largest(spans.into_iter().flat_map(|(sets, _)| sets).collect());
             if spans.iter().all(|span| *span != usable) && !usable.is_empty() {
                 let large_enough = spans.into_iter().filter(|span| span.len() >= owner.node_count);
                 usability.spans = Some(Spans::new(large_enough.collect(), cluster));
@@ -191,16 +192,17 @@ pub(in crate::plan) fn obstacles(owner: &Owner<'_>, usability: &Usability, nodes
         by_bars.entry(bars).or_default().add(&alike);
     }
     let of_nodes = |(bars, nodes): (Vec<Warning>, IdSet<NodeId>)| {
-        let names = cluster.nodes.hostlist(nodes.iter());
+        let names = cluster.nodes.brief(nodes.iter());
         bars.into_iter().map(move |bar| bar.rule.says(format!("On {names}, {}", bar.message)))
     };
     let mut found = by_bars.into_iter().flat_map(of_nodes).take(MOST_OBSTACLES).collect_vec();
     if let Some(spans) = &usability.spans {
         let networks = owner.partitions().filter(|partition| partition.nodes.meets(nodes));
         let mut networks = networks.map(|partition| cluster.network(partition));
-        let rule = networks.find(|network| network.spans(owner.node_count).is_some()).map(|network| network.rule());
+        let rule =
+            networks.find(|network| network.spans(owner.node_count, &|_| None).is_some()).map(|network| network.rule());
         let rule = rule.map_or(String::new(), |rule| format!(", and {rule}"));
-        let sets = spans.sets.iter().filter(|span| span.meets(nodes)).map(|span| cluster.nodes.hostlist(span.iter()));
+        let sets = spans.sets.iter().filter(|span| span.meets(nodes)).map(|span| cluster.nodes.brief(span.iter()));
         let sets = sets.take(MOST_OBSTACLES + 1).collect_vec();
         let choices = match sets.len() {
             0 => format!("No {} such nodes have the amounts.", owner.node_count),

@@ -155,7 +155,7 @@ fn describe(planner: &Planner<'_>, batch: &Batch, draft: Draft, placed: Placed) 
     let cluster = &draft.cluster;
     let new = placed.placements.chunk_by(|one, other| one.request == other.request).filter(|own| !own[0].existing);
     let places = new.map(|own: &[Placement]| {
-        let nodes = cluster.nodes.hostlist(own.iter().map(|made| made.node));
+        let nodes = cluster.nodes.brief(own.iter().map(|made| made.node));
         format!("{} goes on {nodes} ({})", own[0].request, cluster.clock.say_schedule(&own[0].schedule))
     });
     let mut summary = format!("{}. Then {}.", listed(&draft.deeds), listed(places));

@@ -1,7 +1,8 @@
 //! Topologies, and nodes of other kinds than two sockets that are up.
 
 use super::{Site, commands, gpus_held, nodes};
-use crate::support::{numbers, strings};
+use crate::support::{numbers, plan_json, strings};
+use crate::transcript::{HOUR, Transcript, requests};
 
 #[test]
 fn a_request_stays_within_what_one_job_spans() {
@@ -46,4 +47,23 @@ fn a_cloud_node_is_powered_up_first_only_if_its_devices_are_not_known() {
     assert!(commands(&blind.placed("cores: 4")).contains("CoreCnt=4"));
     assert_eq!(blind.causes("gpus: 1, cores: 4"), ["layout-unknown"]);
     assert!(strings(&blind.plan("gpus: 1, cores: 4")["setup"]["commands"])[0].ends_with("State=POWER_UP"));
+}
+
+#[test]
+fn among_too_many_choices_of_blocks_the_roomiest_are_tried() {
+    let blocks = (0..20).map(|block| format!("BlockName=b{block} Nodes=n[{}-{}]\n", 2 * block + 1, 2 * block + 2));
+    let topology = format!("$ cat topology.conf\n{}BlockSizes=2\n", blocks.collect::<String>());
+    let plan = |busy: usize| {
+        let state = (0..busy).fold(Transcript::with_nodes(40), |state, block| {
+            state.job(&format!("n{}", 2 * block + 1), "0", "", 1, HOUR)
+        });
+        let state = state.text().replace("SelectType =", "TopologyPlugin = topology/block\nSelectType =") + &topology;
+        plan_json(&state, &requests(&[("r", "whole_node: true, node_count: 6")]))
+    };
+    assert_eq!(nodes(&plan(17)), "n35,n36,n37,n38,n39,n40");
+    let short = plan(18);
+    assert_eq!(
+        (short["status"].as_str(), short["causes"][0]["rule"].as_str()),
+        (Some("unknown"), Some("topology-span"))
+    );
 }
