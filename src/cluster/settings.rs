@@ -41,6 +41,8 @@ pub(crate) struct Settings {
     pub over_time_limit: Option<Seconds>,
     /// `SelectTypeParameters`, word by word as slurm.conf takes them.
     pub select_parameters: Vec<String>,
+    /// `gres/shard` or `gres/mps`, whichever comes last in `GresTypes`.
+    pub last_sharing_tres: Option<String>,
     /// The statements of gres.conf in order, each on one line and without comments. Empty if the state lacks it.
     pub gres_conf: Vec<String>,
     /// Whether every node is listed, so that a core's place in the cluster-wide numbering is known.

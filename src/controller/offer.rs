@@ -106,9 +106,12 @@ impl<'a> Offer<'a> {
     ) -> Result<Stock, Refusal> {
         let (node, order) = (self.hardware, trial.order);
         let mut idle = node.gpus_where(|gpu| fits(gpu, wanted));
+        // Where `GresTypes` has both shards and MPS, a GPU that only the earlier one is using passes for idle (rule
+        // `shared-gpus`).
+        let noticed = trial.cluster().settings.last_sharing_tres.as_deref();
+        let is_blind = trial.release().has_revised_selector() && noticed.is_some() && noticed != node.sharing_tres();
         for (_, share) in trial.present(self.node, gone).filter(|_| trial.minds(Obstacle::Jobs)) {
-            // A GPU that only shards or MPS are using passes for idle (rule `shared-gpus`).
-            let overlooked = share.shared_gpus.filter(|_| trial.release().has_revised_selector());
+            let overlooked = share.shared_gpus.filter(|_| is_blind);
             idle.remove(&share.gpus.without(&overlooked));
         }
         let reserved = if wanted.kind.is_named() { &candidate.kept_out.typed } else { &candidate.kept_out.untyped };

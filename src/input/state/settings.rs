@@ -51,6 +51,10 @@ pub(super) fn read_settings(
         has_slurmdbd: has_slurmdbd(config),
         over_time_limit: over_time_limit(config)?.filter(|limit| limit.0 > 0),
         select_parameters: parameters.split_terminator(',').map(str::to_owned).collect(),
+        last_sharing_tres: lower("GresTypes")
+            .iter()
+            .rfind(|name| matches!(name.as_str(), "shard" | "mps"))
+            .map(|name| format!("gres/{name}")),
         gres_conf: gres_confs
             .iter()
             .map(|conf| conf.statements(|field| field.value.to_string()))

@@ -111,7 +111,7 @@ fn a_live_cluster_is_planned_in_any_time_zone() {
 fn mixed_types_a_tree_and_partition_limits_are_planned_for() {
     let slurm_conf = SLURM_CONF
         .replace("gpu:h200:8", "gpu:h200:4,gpu:a100:4")
-        .replace("Default=YES", "Default=YES MaxCPUsPerNode=8")
+        .replace("Default=YES", "Default=YES MaxCPUsPerNode=16")
         + "TopologyPlugin=topology/tree\n";
     let gres_conf =
         "Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-63\nName=gpu Type=h200 File=/dev/nvidia[4-7] Cores=64-127\n";

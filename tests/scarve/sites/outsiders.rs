@@ -2,7 +2,7 @@
 
 use super::{DEVICES, Site, commands, gpus_held, nodes};
 use crate::auditing::{audit, problems};
-use crate::support::{items, plan, plan_json, rules};
+use crate::support::{explain_json, items, plan, plan_json, rules};
 use crate::transcript::{DAY, HOUR, Transcript, requests};
 
 fn sharing(name: &str, count: usize, tracked: &str) -> Site {
@@ -91,4 +91,18 @@ fn shards_are_reserved_where_no_def_cpu_per_gpu_caps_the_cores() {
     let site = sharing("shard", 12, ",gres/shard,gres/shard:a100").with("DefCpuPerGPU=2");
     assert!(commands(&site.placed("gpus: 1, cores: 4")).contains("JobDefaults=DefCpuPerGPU=0,"));
     assert!(!commands(&site.placed("gpus: 1, cores: 2")).contains("JobDefaults"));
+}
+
+#[test]
+fn only_the_last_kind_of_sharing_in_gres_types_makes_a_gpu_look_busy() {
+    let state = Transcript::default()
+        .job("n1", "0", "0", 1, HOUR)
+        .text()
+        .replace("GRES=gpu:h200:1(IDX:0)", "GRES=shard:1(IDX:0)");
+    let state = state.replace("Gres=gpu:h200:8(S:0-1)", "Gres=gpu:h200:8(S:0-1),shard:h200:16(S:0-1)");
+    let all = "scontrol create res user=u nodes=n1 partition=gpu start=now dur=9 TRESPerNode=gres/gpu:h200=8 corecnt=8";
+    for (types, verdict) in [("gpu,shard", "refused"), ("gpu,mps,shard", "refused"), ("gpu,shard,mps", "accepted")] {
+        let state = state.replace("SelectType =", &format!("GresTypes = {types}\nSelectType ="));
+        assert_eq!(explain_json(&state, all)["verdict"], verdict, "{types}");
+    }
 }

@@ -86,8 +86,9 @@ impl Site {
             "nps" => format!("Sockets=4 CoresPerSocket=4 ThreadsPerCore={}", self.threads),
             _ => format!("Sockets=2 CoresPerSocket=8 ThreadsPerCore={}", self.threads),
         };
+        let shared = pick(rng, &["shard,mps", "mps,shard", self.sharing.unwrap_or("shard")]);
         self.slurm_conf += &format!(
-            "GresTypes=gpu,shard,mps\nNodeName=g[1-4] {layout} RealMemory=64000 Gres={gres}\nNodeName=c[1-2] {layout} RealMemory=64000\n"
+            "GresTypes=gpu,{shared}\nNodeName=g[1-4] {layout} RealMemory=64000 Gres={gres}\nNodeName=c[1-2] {layout} RealMemory=64000\n"
         );
     }
 
