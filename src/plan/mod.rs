@@ -213,8 +213,8 @@ impl<'a> Planner<'a> {
             return Ok(found);
         };
         let last_start = |placed: &Placed| placed.placements.iter().map(|placement| placement.whole_from).max();
-        let is_no_worse =
-            |sound: &Placed| sound.left_out.len() <= found.left_out.len() && last_start(sound) <= last_start(&found);
+        let is_in_time = |sound: &Placed| matches!(purpose, Purpose::Setup) || last_start(sound) <= last_start(&found);
+        let is_no_worse = |sound: &Placed| sound.left_out.len() <= found.left_out.len() && is_in_time(sound);
         Ok(self.checked(batch, &stricter, aim, purpose).ok().filter(is_no_worse).unwrap_or(found))
     }
 

@@ -32,6 +32,8 @@ pub(super) enum Purpose<'w> {
     Answer(&'w (dyn Fn(Progress) + Sync)),
     /// The same placement, without those.
     Repair,
+    /// The same on a changed site, where a later start is better than a leak.
+    Setup,
     /// Only to see whether one is found with a fixed effort.
     Trial,
 }

@@ -79,7 +79,7 @@ impl Draft {
     }
 
     fn plan(&self, planner: &Planner<'_>, batch: &Batch) -> Option<Placed> {
-        Planner { cluster: &self.cluster, ..*planner }.placed(batch, Aim::Best, Purpose::Repair).ok()
+        Planner { cluster: &self.cluster, ..*planner }.placed(batch, Aim::Best, Purpose::Setup).ok()
     }
 }
 
@@ -102,8 +102,8 @@ fn faults(placed: &Placed) -> Faults {
 }
 
 pub(super) fn find(planner: &Planner<'_>, batch: &Batch, outcome: &Outcome) -> Option<Setup> {
-    let (to_beat, is_hopeless) = match outcome {
-        Outcome::Placed(placed) => (faults(placed), false),
+    let (to_beat, is_site_at_fault) = match outcome {
+        Outcome::Placed(placed) => (faults(placed), faults(placed).leaks > 0),
         Outcome::Infeasible { conflict, .. } if conflict.needs.iter().all(|need| !need.parts.contains(&Part::Site)) => {
             return None;
         }
@@ -115,9 +115,9 @@ pub(super) fn find(planner: &Planner<'_>, batch: &Batch, outcome: &Outcome) -> O
         let mut later = batch.clone();
         let new = later.requests.iter_mut().filter(|request| planner.cluster.reservation(&request.name).is_none());
         new.filter(|request| request.start == Start::Now).for_each(|request| request.start = Start::Earliest);
-        search(planner, &later, to_beat).filter(|_| is_hopeless)
+        search(planner, &later, to_beat)
     };
-    search(planner, batch, to_beat).or_else(|| is_hopeless.then(later)?)
+    search(planner, batch, to_beat).or_else(|| is_site_at_fault.then(later)?)
 }
 
 fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: Faults) -> Option<Setup> {

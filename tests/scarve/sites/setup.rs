@@ -4,7 +4,8 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{Site, commands, gpus_held};
-use crate::support::{items, strings};
+use crate::support::{items, plan_json, strings};
+use crate::transcript::{HOUR, NOW, Transcript, requests};
 
 const SMALL: &str = "gpus: 2, cores: 8, nodes: g2";
 
@@ -74,4 +75,16 @@ fn a_change_that_turns_a_leak_into_a_doubt_is_still_given() {
 #[test]
 fn a_tidy_site_needs_none() {
     assert!(Site::tidy().placed(SMALL)["setup"].is_null());
+}
+
+#[test]
+fn the_change_is_given_even_if_a_running_job_delays_the_hold() {
+    let state = Transcript::default()
+        .job("n1", "0", "0", 1, HOUR)
+        .text()
+        .replace("GRES=gpu:h200:1(IDX:0)", "GRES=mps:10(IDX:0)");
+    let state = state.replace("Gres=gpu:h200:8(S:0-1)", "Gres=gpu:h200:8(S:0-1),mps:h200:800(S:0-1)");
+    let plan = plan_json(&state, &requests(&[("r", "gpus: 1, cores: 4")]));
+    assert!(gpus_held(&plan) == "no" && lines(&plan["setup"], "slurm.conf").contains("gres/mps:h200"), "{plan:#}");
+    assert!(strings(&plan["setup"]["commands"]).last().unwrap().contains(&format!("StartTime=uts{}", NOW + HOUR + 1)));
 }
