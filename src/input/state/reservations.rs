@@ -121,7 +121,7 @@ fn read(cluster: &Cluster, entry: &Entry<'_>, nodes: Vec<NodeId>) -> Result<Rese
             recurrence: flags.clone().find_map(Recurrence::named),
         },
         extent: extent(cluster, entry, &nodes)?,
-        shards: entry.optional("TRES", shard_count)?.unwrap_or(0),
+        shards: entry.optional("TRES", |tres| shard_count(cluster, tres))?.unwrap_or(0),
         nodes,
         flags: flags.filter_map(Flag::named).collect(),
         access: Access { users: entry.list("Users"), accounts: entry.list("Accounts"), groups: entry.list("Groups") },
@@ -166,9 +166,15 @@ fn gpu_counts(tres: &str) -> Result<Vec<GpuCount>, String> {
     Ok(counts)
 }
 
-/// As with GPUs, the untyped entry is the sum of the typed ones, but either may be all that accounting tracks.
-fn shard_count(tres: &str) -> Result<usize, String> {
+/// As with GPUs, the untyped entry is the sum of the typed ones, but either may be all that accounting tracks. Shards
+/// that lack their GPUs' type although it is tracked count as none, since jobs that name it pass them.
+fn shard_count(cluster: &Cluster, tres: &str) -> Result<usize, String> {
+    let kinds = tres.split(',').filter_map(|pair| pair.strip_prefix("gres/gpu:")?.split('=').next());
     let count = |name: &str| {
+        let mut with_types = kinds.clone().map(|kind| format!("{name}:{kind}"));
+        if with_types.any(|typed| cluster.settings.tracks_tres(&typed) && gres::tres(tres, &typed).is_none()) {
+            return Ok(0);
+        }
         let typed = tres.split(',').filter_map(|pair| pair.strip_prefix(name)?.strip_prefix(':')?.split_once('='));
         gres::tres(tres, name).map_or_else(|| typed.map(|(_, count)| gres::amount(count)).sum(), gres::amount)
     };

@@ -106,3 +106,14 @@ fn only_the_last_kind_of_sharing_in_gres_types_makes_a_gpu_look_busy() {
         assert_eq!(explain_json(&state, all)["verdict"], verdict, "{types}");
     }
 }
+
+#[test]
+fn an_audit_wants_the_shards_under_every_name() {
+    let state = Transcript::default().reservation("gw", "n1", "0-3", 1, (-DAY, DAY), "Comment=scarve:1").text();
+    let state = state.replace("Gres=gpu:h200:8(S:0-1)", "Gres=gpu:h200:8(S:0-1),shard:h200:16(S:0-1)");
+    let state = state.replace("gres/gpu,gres/gpu:h200", "gres/gpu,gres/gpu:h200,gres/shard,gres/shard:h200");
+    for (shards, leaks) in [("", 1), (",gres/shard=2", 1), (",gres/shard:h200=2,gres/shard=2", 0)] {
+        let found = audit(&state.replace("gres/gpu=1", &format!("gres/gpu=1{shards}")), None);
+        assert_eq!(problems(&found), vec!["warning shared-gpus gw"; leaks], "{shards}");
+    }
+}
