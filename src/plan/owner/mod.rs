@@ -143,8 +143,10 @@ impl<'a> Owner<'a> {
             let on_node = |&id: &NodeId| {
                 let node = &self.cluster.nodes[id];
                 let all = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
-                let on_part = if self.shape.whole_node { None } else { submission.bar_on_part(id) };
-                on_part.or_else(|| submission.bar_in(id, &all, &ON_ANY_CORES))
+                if self.shape.whole_node {
+                    return submission.bar_in(id, &all, Limit::AT_SUBMISSION);
+                }
+                submission.bar_on_part(id).or_else(|| submission.bar_in(id, &all, &ON_ANY_CORES))
             };
             match examples.iter().find_map(on_node).map_or_else(|| self.admitted(submission), Err) {
                 Ok(mut home) => {

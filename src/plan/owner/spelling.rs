@@ -45,8 +45,13 @@ impl Owner<'_> {
             };
             let all = Megabytes(least(&|node| node.usable_memory().0 as usize) as u64);
             let most = Submission { cluster, job: &whole, partition }.most_memory().filter(|&most| most < all);
-            spellings.push(whole.clone());
-            spellings.extend(shape.memory.is_none().then(|| with_memory(&whole, most.unwrap_or(Megabytes(0)))));
+            // Under enforced binding, a task cannot name the CPUs of sockets without its GPUs, yet the job gets them.
+            let for_any_cpus = JobLine { cpus_per_task: None, ..whole.clone() };
+            for job in [whole, for_any_cpus] {
+                let with_all_memory = with_memory(&job, most.unwrap_or(Megabytes(0)));
+                spellings.push(job);
+                spellings.extend(shape.memory.is_none().then_some(with_all_memory));
+            }
         }
         if shape.memory.is_some() || !cluster.settings.tracks_memory {
             spellings.push(as_asked);

@@ -123,3 +123,12 @@ fn a_group_is_tried_by_its_members_who_can_submit() {
     let plan = plan_json(&state, "reservations: {r: {groups: staff, cores: 4}}");
     assert_eq!((nodes(&plan).as_str(), plan["placements"][0]["usable"].as_str()), ("g4", Some("yes")));
 }
+
+#[test]
+fn a_bound_job_on_a_whole_node_does_not_name_cpus_that_are_far_from_its_gpus() {
+    let site = Site::tidy().with("SelectTypeParameters=CR_Core_Memory,ENFORCE_BINDING_GRES");
+    let on_one_socket = site.clone().devices("Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-7");
+    let lines = [site, on_one_socket].map(|site| sbatch(&site.placed("whole_node: true, gpus: 1")).to_owned());
+    assert!(lines.iter().all(|line| line.contains("--exclusive")), "{lines:?}");
+    assert_eq!(lines.map(|line| line.contains("--cpus-per-task=16")), [true, false]);
+}

@@ -100,6 +100,7 @@ impl Site {
         self.is_by_socket = unit.contains("Socket");
         let extras = [("CR_ONE_TASK_PER_CORE", 10), ("ENFORCE_BINDING_GRES", 15), ("MULTIPLE_SHARING_GRES_PJ", 60)];
         let extras = extras.into_iter().filter(|(_, percent)| chance(rng, *percent)).map(|(word, _)| word);
+        let extras = extras.filter(|word| !(word.contains("ONE_TASK") && unit.contains("CPU")));
         self.slurm_conf += &format!("SelectTypeParameters={}\n", [unit].into_iter().chain(extras).join(","));
         let kinds = self.gpus.iter().filter(|(kind, _)| !kind.is_empty()).map(|(kind, _)| *kind).collect_vec();
         let mut tracked = Vec::new();
