@@ -1,13 +1,15 @@
 //! The library's public face. Every item here is a promise to users, so details go through the JSON instead.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
 use crate::cluster::Cluster;
-use crate::input::{self, InputError, Source};
-use crate::plan::{self, Outcome, Planner};
-use crate::protect;
-use crate::report::{json, script, text};
+use crate::input::lines::queued_jobs;
+use crate::input::{self, InputError, QueuedJob, Source};
+use crate::plan::{self, Extras, Outcome, Planner};
+use crate::planning::{self, Permits, Planned};
+use crate::report::{json, script};
 use crate::solver::Deadline;
 
 /// Bad input. Its message names the file, the place and the cause.
@@ -26,6 +28,7 @@ impl std::error::Error for Error {}
 #[derive(Clone, Debug)]
 pub struct State {
     cluster: Cluster,
+    queue: Vec<QueuedJob>,
     notes: Vec<String>,
 }
 
@@ -33,7 +36,9 @@ impl State {
     /// Reads a snapshot, or any other text that `--state` takes, but follows no `Include`. Errors call it `name`.
     pub fn parse(name: &str, snapshot: &str) -> Result<Self, Error> {
         let reading = input::read_state(&[Source::new(name, snapshot)], None).map_err(Error)?;
-        Ok(Self { notes: reading.notes.clone(), cluster: reading.into_plannable().map_err(Error)? })
+        let notes = reading.notes.clone();
+        let (cluster, queue) = reading.into_plannable_with_queue().map_err(Error)?;
+        Ok(Self { cluster, queue, notes })
     }
 
     /// What the snapshot left open or contradicted.
@@ -44,20 +49,19 @@ impl State {
     /// Plans the text of a request file. Errors call it `name`.
     pub fn plan(&self, name: &str, requests: &str, time_limit: Duration) -> Result<Plan<'_>, Error> {
         let (cluster, deadline) = (&self.cluster, Deadline::after(time_limit));
-        let batch = input::read_requests(&Source::new(name, requests), cluster).map_err(Error)?;
-        match (Planner { cluster, deadline, pull_forward: false }).plan(&batch) {
-            Ok(plan) => {
-                Ok(Plan { cluster, plan: plan::Plan { protections: protect::of_plan(cluster, &[], &plan), ..plan } })
-            }
-            Err(differences) => Err(Error(InputError::new(name, text::differences(&differences)))),
-        }
+        let planner = Planner { cluster, deadline, pull_forward: false };
+        let (source, extras) = (Source::new(name, requests), Extras { repairs: true, watcher: &drop });
+        let queue = || queued_jobs(&self.queue, cluster);
+        let Planned { plan, altered, .. } =
+            planning::plan_file(planner, &source, queue, Permits::default(), extras).map_err(Error)?;
+        Ok(Plan { cluster: altered.map_or(Cow::Borrowed(cluster), Cow::Owned), plan })
     }
 }
 
 /// The answer to a request file.
 #[derive(Debug)]
 pub struct Plan<'a> {
-    cluster: &'a Cluster,
+    cluster: Cow<'a, Cluster>,
     plan: plan::Plan,
 }
 
@@ -85,18 +89,18 @@ impl Plan<'_> {
     /// The shell lines to run, in order. There are none unless something new is placed.
     pub fn commands(&self) -> Vec<String> {
         match &self.plan.outcome {
-            Outcome::Placed(placed) => placed.commands().map(|command| command.line(self.cluster)).collect(),
+            Outcome::Placed(placed) => placed.commands().map(|command| command.line(&self.cluster)).collect(),
             _ => Vec::new(),
         }
     }
 
     /// What `scarve plan --format json` prints.
     pub fn to_json(&self) -> String {
-        json::plan(self.cluster, &self.plan)
+        json::plan(&self.cluster, &self.plan)
     }
 
     /// What `scarve plan --format script` prints.
     pub fn to_script(&self) -> String {
-        script::plan(self.cluster, &self.plan)
+        script::plan(&self.cluster, &self.plan)
     }
 }

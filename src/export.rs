@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::cluster::{Access, Cluster, Extent, Flag, IdSet, Reservation};
+use crate::cluster::{Access, Cluster, Extent, Flag, IdSet, Label, Reservation};
 use crate::plan::existing;
 use crate::request::{Gpus, Length, Locality, Request, Shape, Start};
 use crate::wording::listed;
@@ -24,7 +24,7 @@ pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Reques
     // In a request, the partition also limits the nodes.
     let has_the_nodes = |name: &String| cluster.partition(name).is_some_and(|home| nodes.is_subset(&home.nodes));
     let request = Request {
-        name: held.name.clone(),
+        name: held.final_name().to_owned(),
         access: held.access.clone(),
         shape: shape_of(held)?,
         partition: held.partition.clone().filter(has_the_nodes),
@@ -46,8 +46,9 @@ pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Reques
         recurrence: when.recurrence,
         flags: held.flags.intersection(&BTreeSet::from(Flag::HARMLESS)).copied().collect(),
         optional: None,
+        label: Label { set: held.label.set.clone(), ..Label::default() },
     };
-    match existing::differences(cluster, &request, held).first() {
+    match existing::differences(cluster, &request, held).iter().find(|one| one.key != existing::UNFINISHED) {
         None => Ok(request),
         Some(difference) => Err(format!("a request cannot ask for its {}, {}", difference.key, difference.found)),
     }

@@ -26,6 +26,7 @@ mod explain;
 mod export;
 mod input;
 mod plan;
+mod planning;
 mod protect;
 mod replace;
 mod report;

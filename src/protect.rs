@@ -5,13 +5,18 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, IdSet, Megabytes, MemoryDefault, NodeId, Partition, Schedule};
+use crate::cluster::{Cluster, IdSet, Megabytes, NodeId, Partition, Schedule};
 use crate::command::{JobLine, Remedy, pair, word};
 use crate::plan::{Outcome, Plan};
 use crate::wording::listed;
 
 /// A QOS sums over its whole partition, so each node needs its own. Beyond this many, nobody would want that.
 const MOST_CAPPED_NODES: usize = 16;
+
+/// `scontrol` takes these only within `JobDefaults=`, and the others not at all.
+const JOB_DEFAULTS: [&str; 2] = ["DefCpuPerGPU", "DefMemPerGPU"];
+const CONF_ONLY: [&str; 6] =
+    ["MaxCPUsPerSocket", "PowerDownOnIdle", "ResumeTimeout", "SelectTypeParameters", "SuspendTime", "SuspendTimeout"];
 
 /// The memory that one reservation counts on, on one node.
 #[derive(Clone, Copy)]
@@ -20,12 +25,15 @@ pub(crate) struct Budget<'a> {
     pub node: NodeId,
     pub memory: Megabytes,
     pub schedule: Schedule,
+    /// The one through which its owner's jobs come.
+    pub partition: Option<&'a str>,
 }
 
 pub(crate) fn of_plan(cluster: &Cluster, pending: &[JobLine], plan: &Plan) -> Vec<Remedy> {
     let Outcome::Placed(placed) = &plan.outcome else { return Vec::new() };
     let budgets = placed.placements.iter().filter(|made| !made.whole_node).filter_map(|made| {
-        Some(Budget { name: &made.request, node: made.node, memory: made.memory?, schedule: made.schedule })
+        let partition = made.home().map(|home| home.partition.as_str());
+        Some(Budget { name: &made.request, node: made.node, memory: made.memory?, schedule: made.schedule, partition })
     });
     of_budgets(cluster, pending, budgets)
 }
@@ -42,7 +50,8 @@ pub(crate) fn of_budgets<'a>(
     for (&node, budgets) in &mut by_node {
         for held in cluster.reservations_on(node).filter(|held| !held.is_whole()) {
             let memory = held.budget().filter(|_| budgets.iter().all(|budget| budget.name != held.name));
-            budgets.extend(memory.map(|memory| Budget { name: &held.name, node, memory, schedule: held.schedule }));
+            let (name, schedule, partition) = (&held.name, held.schedule, held.partition.as_deref());
+            budgets.extend(memory.map(|memory| Budget { name, node, memory, schedule, partition }));
         }
     }
     let site = Site { cluster, pending, nodes: by_node.keys().copied().collect(), by_node };
@@ -51,7 +60,12 @@ pub(crate) fn of_budgets<'a>(
     }
     let cap = (site.nodes.len() <= MOST_CAPPED_NODES).then(|| site.cap());
     let can_preempt = cluster.settings.preempt_type.as_deref().is_none_or(|kind| kind == "preempt/partition_prio");
-    cap.into_iter().chain(can_preempt.then(|| site.preemption())).collect()
+    let warned = |offer: Remedy| {
+        let warning = "Put its lines into slurm.conf first: a reconfigure or restart deletes a reservation whose \
+            partition is not in that file, and says so only in the log.";
+        Remedy { summary: format!("{} {warning}", offer.summary), ..offer }
+    };
+    cap.into_iter().chain(can_preempt.then(|| site.preemption())).map(warned).collect()
 }
 
 /// Whether one of the measures seems to be in place. The state does not show a QOS's limits.
@@ -123,14 +137,15 @@ impl Site<'_> {
                 taken.iter().map(|node| (node, self.unused(&format!("{}-{}", home.name, cluster.nodes[node].name))));
             let parts = parts.collect_vec();
             for (node, name) in &parts {
-                create_partition(&mut offer, name, &cluster.nodes[*node].name, home, vec![("QOS", qos(*node))]);
+                create_partition(&mut offer, name, &cluster.nodes[*node].name, home, vec![("QOS", qos(*node))], &[]);
             }
             offer.set_in_partition(&home.name, "Nodes", &cluster.nodes.hostlist(rest.iter()));
             offer.side_effects.push(format!(
-                "A QOS sums over its partition, so {} leaves {home}. Other jobs get there only with -p {home},{}. Only \
-                 time limits and memory defaults are copied from {home}.",
+                "A QOS sums over its partition, so {} leaves {home}. Other jobs get there only with -p {home},{}. They \
+                 have the access rules, tier and limits of {home}{}.",
                 cluster.nodes.hostlist(taken.iter()),
                 parts.iter().map(|(_, name)| name).join(","),
+                home.qos.as_ref().map_or(String::new(), |qos| format!(", but not its QOS, {qos}")),
                 home = home.name,
             ));
         }
@@ -163,10 +178,15 @@ impl Site<'_> {
         let mut nodes = self.nodes.clone();
         let existing = names.iter().filter_map(|name| cluster.reservation(name));
         existing.flat_map(|held| &held.nodes).for_each(|&node| nodes.insert(node));
-        let like = self.homes().min_by_key(|home| !home.is_default).expect("protections need a partition");
+        let theirs = self.by_node.values().flatten().map(|budget| budget.partition).all_equal_value().ok().flatten();
+        let theirs = theirs.and_then(|name| cluster.partition(name));
+        let like = theirs.or(self.homes().min_by_key(|home| !home.is_default)).expect("protections need a partition");
+        // One partition's lists could shut out the owners who come through another. The reservations admit no others.
+        let lists = ["AllowAccounts", "AllowGroups", "AllowQos", "DenyAccounts", "DenyQos", "RootOnly"];
         let tier = tier.map(|tier| ("PriorityTier", tier.to_string()));
         let settings = [("ReqResv", "YES".to_owned())].into_iter().chain(tier).collect();
-        create_partition(offer, &partition, &cluster.nodes.hostlist(nodes.iter()), like, settings);
+        let dropped = if theirs.is_some() { &[][..] } else { &lists };
+        create_partition(offer, &partition, &cluster.nodes.hostlist(nodes.iter()), like, settings, dropped);
         offer.commands.extend(names.iter().map(|name| {
             format!(
                 "scontrol update {} {} Flags=IGNORE_JOBS",
@@ -196,17 +216,26 @@ impl Site<'_> {
     }
 }
 
-fn create_partition(offer: &mut Remedy, name: &str, nodes: &str, like: &Partition, own: Vec<(&'static str, String)>) {
-    let copied = [
-        like.limits.max_time.map(|limit| ("MaxTime", limit.to_string())),
-        like.limits.default_time.map(|limit| ("DefaultTime", limit.to_string())),
-        like.defaults.memory.map(|default| match default {
-            MemoryDefault::PerCpu(each) => ("DefMemPerCPU", each.0.to_string()),
-            MemoryDefault::PerNode(all) => ("DefMemPerNode", all.0.to_string()),
-        }),
-    ];
+/// It is `like` another, but for its `own` settings and those that are `dropped`.
+fn create_partition(
+    offer: &mut Remedy,
+    name: &str,
+    nodes: &str,
+    like: &Partition,
+    own: Vec<(&'static str, String)>,
+    dropped: &[&str],
+) {
     let named = [("PartitionName", name.to_owned()), ("Nodes", nodes.to_owned())];
-    let fields = named.into_iter().chain(own).chain(copied.into_iter().flatten()).collect_vec();
-    offer.commands.push(format!("scontrol create {}", fields.iter().map(|(key, value)| pair(key, value)).join(" ")));
+    let own = named.into_iter().chain(own).collect_vec();
+    let is_among = |keys: &[&str], key: &str| keys.iter().any(|other| other.eq_ignore_ascii_case(key));
+    let own_keys = own.iter().map(|(key, _)| *key).chain(["Default"]).chain(dropped.iter().copied()).collect_vec();
+    let copied = like.conf.iter().filter(|(key, _)| !is_among(&own_keys, key));
+    let fields = own.iter().cloned().chain(copied.map(|(key, value)| (key.as_str(), value.clone()))).collect_vec();
     offer.slurm_conf.push(fields.iter().map(|(key, value)| format!("{key}={value}")).join(" "));
+    let (per_gpu, plain): (Vec<_>, Vec<_>) = fields.iter().partition(|(key, _)| is_among(&JOB_DEFAULTS, key));
+    let per_gpu = per_gpu.iter().map(|(key, value)| format!("{key}={value}")).join(",");
+    let plain = plain.iter().filter(|(key, _)| !is_among(&CONF_ONLY, key));
+    let words = plain.map(|(key, value)| pair(key, value.trim_matches('"')));
+    let words = words.chain((!per_gpu.is_empty()).then(|| format!("JobDefaults={per_gpu}")));
+    offer.commands.push(format!("scontrol create {}", words.format(" ")));
 }

@@ -6,11 +6,11 @@ use itertools::Itertools;
 
 use super::remake::Remade;
 use super::{Auditor, Finding, Log, Severity};
-use crate::cluster::Rule;
+use crate::cluster::{Reservation, Rule};
 use crate::command::{Remedy, word};
 use crate::plan::existing;
 use crate::replace::Keep;
-use crate::request::{Batch, Request};
+use crate::request::{Batch, Length, Request, Start};
 use crate::wording::listed;
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
@@ -35,7 +35,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             })
         });
     }
-    for held in auditor.working().filter(|held| auditor.filed(held).is_none()) {
+    for held in auditor.working().filter(|held| auditor.filed(held).is_none() && !is_of_another_set(batch, held)) {
         let finding =
             Finding::new(Rule::Drift, Severity::Info, &held.name, format!("{} is not in the request file.", held.name));
         let export = format!("scarve export -- {}", word(&held.name));
@@ -45,13 +45,23 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     }
 }
 
+fn is_of_another_set(batch: &Batch, held: &Reservation) -> bool {
+    held.label.set.is_some() && batch.requests.first().is_some_and(|request| request.label.set != held.label.set)
+}
+
 fn of_request(auditor: Auditor<'_>, request: &Request) -> Option<Finding> {
     let name = &request.name;
-    let Some(held) = auditor.cluster.reservation(name) else {
+    let Some(held) = auditor.cluster.reservation_or_stand_in(name) else {
         let severity = if request.optional.is_some() { Severity::Info } else { Severity::Error };
         let message = format!("{name} is in the request file, and missing from the cluster.");
         let evidence = format!("No reservation is called {name}: it has ended, was deleted, or was never made.");
-        return Some(Finding::new(Rule::Drift, severity, name, message).shown_by([evidence]));
+        let may_be_over = matches!(request.length, Length::For(_)) && !matches!(request.start, Start::At(_));
+        let advice = (may_be_over && auditor.cluster.accounting.reservations.is_none()).then(|| {
+            "Its time counts from now, and the state has no accounting record to show whether that is over. \
+             `scarve plan --pin` writes the times of a file's entries into it."
+                .to_owned()
+        });
+        return Some(Finding::new(Rule::Drift, severity, name, message).shown_by([evidence]).shown_by(advice));
     };
     let differences = existing::differences(auditor.cluster, request, held);
     let message =

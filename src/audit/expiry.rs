@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Auditor, Finding, Log, Severity};
 use crate::cluster::time::{DAY, WEEK, YEAR};
 use crate::cluster::{Flag, Reservation, Rule, Schedule, Seconds, Time};
-use crate::command::{Command, Remedy, Update};
+use crate::command::{Command, Remedy, Update, pair};
 use crate::controller::describe_jobs;
 use crate::replace::Keep;
 use crate::request::{Length, Request};
@@ -21,13 +21,16 @@ pub(super) fn is_infinite(held: &Reservation) -> bool {
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let (cluster, clock) = (auditor.cluster, &auditor.cluster.clock);
+    purges(auditor, log);
     let ends = |held: &&Reservation| {
         held.schedule.recurrence.is_none()
             && !held.schedule.is_permanent()
+            && !held.is_placeholder()
             && !held.has(Flag::TimeFloat)
             && !held.has(Flag::Maintenance)
     };
-    let inside = cluster.jobs.iter().filter_map(|job| Some((job.reservation.as_deref()?, job))).into_group_map();
+    let lists = cluster.jobs.iter().filter_map(|job| Some((job.reservation.as_deref()?, job)));
+    let inside = lists.flat_map(|(list, job)| list.split(',').map(move |name| (name, job))).into_group_map();
     for held in cluster.reservations.iter().filter(ends) {
         let (end, left, length) = (held.schedule.end, held.schedule.end.since(clock.now), held.schedule.length());
         let is_infinite = is_infinite(held);
@@ -53,6 +56,24 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             .shown_by((!doomed.is_empty()).then(|| format!("Due to run beyond that: {doomed}.")));
         let last_job = inside.get(held.name.as_str()).into_iter().flatten().map(|job| job.end).max();
         log.add(finding, || fixes(auditor, held, last_job.filter(|_| length < LASTING).unwrap_or(Time::PERMANENT)));
+    }
+}
+
+fn purges(auditor: Auditor<'_>, log: &mut Log<'_>) {
+    for held in auditor.working().filter(|held| held.has(Flag::PurgeComp) && held.schedule.is_permanent()) {
+        let message = format!(
+            "{} looks permanent, but has PURGE_COMP, so Slurm deletes it once it has been idle, by default for five \
+             minutes.",
+            held.name
+        );
+        let finding = Finding::new(Rule::PurgeComp, Severity::Warning, &held.name, message);
+        log.add(finding.shown_by([auditor.describe(held)]), || {
+            let update =
+                format!("scontrol update {} Flags=IGNORE_JOBS Flags-=PURGE_COMP", pair("ReservationName", &held.name));
+            let remedy = Remedy::new("Take PURGE_COMP off.", [update]);
+            let is_filed = auditor.filed(held).is_some();
+            vec![if is_filed { remedy.with_effect("Its request has to lose the flag too.") } else { remedy }]
+        });
     }
 }
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Auditor, Finding, Log, Severity, sole};
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, Flag, IdSet, Job, JobShare, NodeId, Reservation, Rule, Time};
-use crate::command::{Command, Remedy, end_job_at, pair, quote, requeue};
+use crate::command::{Command, JobLine, Origin, Remedy, end_job_at, pair, quote, requeue};
 use crate::controller::describe_jobs;
 use crate::plan::existing::possible_holdings;
 use crate::wording::counted;
@@ -13,13 +13,16 @@ use crate::wording::counted;
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let (cluster, clock) = (auditor.cluster, &auditor.cluster.clock);
     // A floating reservation never arrives.
-    for held in cluster.reservations.iter().filter(|held| !held.has(Flag::TimeFloat)) {
+    for held in cluster.reservations.iter().filter(|held| !held.has(Flag::TimeFloat) && !held.is_placeholder()) {
         let start = held.current(clock).start;
         let shares = held.nodes.iter().flat_map(|&node| cluster.jobs_on(node));
         let (expected, intruders): (Vec<_>, Vec<_>) = shares
             .filter(|(job, share)| intrudes(cluster, held, start, job, share))
             .partition(|(job, _)| was_pulled_over(cluster, held, job));
-        if !expected.is_empty() {
+        if let Some(finding) = intruders.is_empty().then(|| kept_waiting(auditor, held)).flatten() {
+            let nodes = held.nodes.iter().copied().collect();
+            log.add(finding, || auditor.moved(held, &nodes).into_iter().collect());
+        } else if !expected.is_empty() {
             let jobs = describe_jobs(expected.iter().map(|(job, _)| *job), clock);
             let message = format!("{} was pulled forward, and part of it is still in use by {jobs}.", held.name);
             log.add(
@@ -62,6 +65,41 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             others.into_iter().flatten().collect()
         });
     }
+}
+
+/// A job of the owner's that waits although the reservation has room for it, while jobs that it was put over may be on
+/// its ids. Slurm hides a reservation's GPUs, so the wait is often the only sign.
+fn kept_waiting(auditor: Auditor<'_>, held: &Reservation) -> Option<Finding> {
+    let cluster = auditor.cluster;
+    let mut waiting = auditor.waiting_for(held).filter(|_| auditor.is_active(held)).peekable();
+    waiting.peek()?;
+    let (mut holders, mut cpus, mut gpus) = (Vec::new(), 0, 0);
+    for &node in &held.nodes {
+        let (possible, own) =
+            (possible_holdings(cluster, held, node), cluster.held_by_jobs(node, |job, _| job.runs_in(&held.name)));
+        cpus += possible[0].cores.len().saturating_sub(own.cores.len()) * cluster.nodes[node].cpus_per_core();
+        gpus += possible[0].gpus.len().saturating_sub(own.gpus.len());
+        let may_hold = |(job, share): &(&Job, &JobShare)| {
+            let is_on_it = possible.iter().any(|own| share.cores.meets(&own.cores) || share.gpus.meets(&own.gpus));
+            !job.runs_in(&held.name) && was_pulled_over(cluster, held, job) && is_on_it
+        };
+        holders.extend(cluster.jobs_on(node).filter(may_hold).map(|(job, _)| job));
+    }
+    let has_room = |job: &&JobLine| {
+        let is_for_resources =
+            matches!(&job.origin, Origin::Queue { reason: Some(reason), .. } if reason == "Resources");
+        let wanted_cpus = job.tasks.unwrap_or(1) * job.cpus_per_task.unwrap_or(1);
+        is_for_resources && wanted_cpus <= cpus && job.gpus.as_ref().is_none_or(|(_, wanted)| wanted.count <= gpus)
+    };
+    let id = waiting.find(has_room)?.id()?;
+    let until = cluster.clock.say(holders.iter().map(|job| job.end).max()?);
+    let message = format!(
+        "Job {id} waits in {}, whose cores or GPUs are in the hands of other jobs, at the longest until {until}.",
+        held.name
+    );
+    let evidence = format!("It was pulled forward over {}.", describe_jobs(holders, &cluster.clock));
+    let finding = Finding::new(Rule::PullForward, Severity::Warning, &held.name, message).also_about([id]);
+    Some(finding.shown_by([auditor.describe(held), evidence]))
 }
 
 /// A job that is past its time limit already may use all of `OverTimeLimit`.

@@ -157,6 +157,7 @@ fn fixes(auditor: Auditor<'_>, held: &Reservation, short: &[(Site<'_>, Need)]) -
         node: site.node,
         memory: need.memory,
         schedule: held.schedule,
+        partition: held.partition.as_deref(),
     });
     let protections = protect::of_budgets(auditor.cluster, auditor.pending, budgets).into_iter().map(|mut remedy| {
         remedy.summary = format!("{} {}", remedy.summary, evicted.summary);

@@ -9,6 +9,7 @@ mod memory;
 mod nodes;
 mod owners;
 mod queue;
+mod remains;
 mod remake;
 mod sharing;
 mod stranded;
@@ -21,13 +22,15 @@ use crate::request::Batch;
 use crate::solver::Deadline;
 
 /// The rules that findings cite, in the order in which they are shown.
-pub(crate) const RULES: [Rule; 32] = [
+pub(crate) const RULES: [Rule; 34] = [
+    Rule::UnfinishedChange,
     Rule::ExtensionIgnoresReservations,
     Rule::DoubleBooked,
     Rule::WholeOverPartial,
     Rule::TimeOverlap,
     Rule::InfiniteIsAYear,
     Rule::ExpiryKills,
+    Rule::PurgeComp,
     Rule::NodeState,
     Rule::PartitionAccess,
     Rule::PartitionIsALabel,
@@ -179,6 +182,7 @@ impl<'a> Auditor<'a> {
         let audit = Audit { findings: Vec::new(), silenced: 0, is_complete: self.sees_all(), warnings: Vec::new() };
         let mut log = Log { auditor: self, audit };
         let checks = [
+            remains::check,
             queue::check,
             intruders::check,
             clashes::check,
@@ -212,9 +216,10 @@ impl<'a> Auditor<'a> {
         })
     }
 
-    /// The reservations that are there to run jobs in, which maintenance is not.
+    /// The reservations that are there to run jobs in, which maintenance and placeholders are not.
     fn working(self) -> impl Iterator<Item = &'a Reservation> {
-        self.cluster.reservations.iter().filter(|held| !held.has(Flag::Maintenance) && !held.nodes.is_empty())
+        let is_for_jobs = |held: &&Reservation| !held.has(Flag::Maintenance) && !held.is_placeholder();
+        self.cluster.reservations.iter().filter(is_for_jobs).filter(|held| !held.nodes.is_empty())
     }
 
     /// Where there is no comment to say so, the request file or scarve's own end for `permanent` has to.

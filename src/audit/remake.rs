@@ -1,13 +1,15 @@
 //! Fixes that come from the planner: a reservation moved, or made again.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::Auditor;
 use super::expiry::{LASTING, is_infinite};
-use crate::cluster::{Flag, IdSet, Node, NodeId, Reservation};
+use crate::cluster::{Flag, IdSet, Node, NodeId, Reservation, Rule};
 use crate::command::{Command, Constraint, Remedy, Upkeep};
 use crate::export;
-use crate::plan::{Extras, Outcome, Placed, Planner};
+use crate::plan::{Extras, Outcome, Placed, Plan, Planner};
 use crate::replace::{Keep, Replacer};
 use crate::request::{Batch, Length, Locality, Objective, Request};
 
@@ -34,15 +36,9 @@ impl Remade {
     }
 
     fn keeps_its_jobs(&self) -> bool {
-        let jobs = |attached: bool| {
-            let lists = self.placed.commands().filter_map(|command| match command {
-                Command::Upkeep(Upkeep::Attach { jobs, .. }) if attached => Some(jobs),
-                Command::Upkeep(Upkeep::Detach { jobs, .. }) if !attached => Some(jobs),
-                _ => None,
-            });
-            lists.flatten().count()
-        };
-        jobs(true) == jobs(false)
+        let takes_out =
+            |command: &Command| matches!(command, Command::Upkeep(Upkeep::MoveJobs { to, .. }) if to.is_empty());
+        !self.placed.commands().any(takes_out)
     }
 }
 
@@ -65,13 +61,16 @@ impl Auditor<'_> {
         }
         let deadline = self.deadline.share(SHARE_FOR_ONE_FIX);
         let planner = Planner { cluster: self.cluster, deadline, pull_forward };
-        let replacer = Replacer { planner, pending: self.pending, extras: Extras { repairs: false, watcher: &drop } };
-        let replanned = replacer.plan(batch, keep).ok()?;
-        let Outcome::Placed(placed) = replanned.plan.outcome else { return None };
+        let extras = Extras { repairs: false, watcher: &drop };
+        let replanned = Replacer { planner, pending: self.pending, extras, prunes: None }.plan(batch, keep).ok()?;
+        let procedure = replanned.plan.procedure(&replanned.cluster).map(Arc::new);
+        let Plan { outcome: Outcome::Placed(placed), changes, warnings, .. } = replanned.plan else { return None };
         let commands = placed.commands().map(|command| command.line(&replanned.cluster)).collect_vec();
-        let side_effects = replanned.plan.changes.into_iter().flat_map(|change| change.notes).collect();
-        (!commands.is_empty())
-            .then(|| Remade { placed, remedy: Remedy { commands, side_effects, ..Remedy::default() } })
+        let gaps = warnings.into_iter().filter(|warning| warning.rule == Rule::HandoverGap);
+        let notes = changes.into_iter().flat_map(|change| change.notes).unique();
+        let side_effects = gaps.map(|gap| format!("Beware: {}", gap.message)).chain(notes).collect();
+        let remedy = Remedy { commands, side_effects, procedure, ..Remedy::default() };
+        (!remedy.commands.is_empty()).then_some(Remade { placed, remedy })
     }
 
     /// The request that the reservation meets, with the affinity of the request file, which the state does not show.
@@ -91,7 +90,7 @@ impl Auditor<'_> {
     }
 
     pub(super) fn filed(&self, held: &Reservation) -> Option<&Request> {
-        self.batch?.requests.iter().find(|request| request.name == held.name)
+        self.batch?.requests.iter().find(|request| request.name == held.final_name())
     }
 
     /// `None` unless that leaves the reservation's own jobs in it.

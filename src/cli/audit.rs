@@ -1,5 +1,6 @@
 //! `scarve audit`.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
@@ -11,7 +12,7 @@ use crate::audit::{Auditor, RULES, Silence, Verdict};
 use crate::cluster::time::DAY;
 use crate::cluster::{Seconds, hostlist};
 use crate::input::lines::queued_jobs;
-use crate::input::{self, InputError, Source, suggestion};
+use crate::input::{self, InputError, Purpose, Source, suggestion};
 use crate::report::audit;
 use crate::solver::Deadline;
 
@@ -29,6 +30,9 @@ pub(super) struct Arguments {
     state: StateArguments,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// With --format script, the fix to run, as the top of the script numbers them
+    #[arg(long, value_name = "NUMBER", default_value = "1")]
+    fix: NonZeroUsize,
     /// Write to this file instead of standard output, replacing it in one step
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -51,6 +55,8 @@ enum Format {
     #[default]
     Text,
     Json,
+    /// One fix, with the checks of a plan
+    Script,
     Prometheus,
 }
 
@@ -78,11 +84,11 @@ impl Arguments {
             self.state.read_for(source.as_ref(), deadline)
         }?
         .into_plannable_with_queue()?;
-        let batch = source.map(|source| input::read_applied_requests(&source, cluster)).transpose()?;
+        let entries = source.map(|source| input::read_entries(&source, cluster, Purpose::Audit)).transpose()?;
         let result = Auditor {
             cluster,
             pending: &queued_jobs(queue, cluster),
-            batch: batch.as_ref(),
+            batch: entries.as_ref().map(|entries| &entries.batch),
             silences: &self.ignore,
             notice: Seconds(i64::from(self.expiry_days) * DAY.0),
             wants_fixes: self.format != Format::Prometheus,
@@ -93,6 +99,7 @@ impl Arguments {
             Format::Text if self.quiet && result.verdict() == Verdict::Clean => String::new(),
             Format::Text => audit::text(cluster, &result, self.verbose),
             Format::Json => audit::json(cluster, &result),
+            Format::Script => audit::script(cluster, &result, self.fix.get()),
             Format::Prometheus => audit::prometheus(cluster, &result),
         };
         deliver(self.output.as_deref(), &output)?;

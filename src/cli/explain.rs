@@ -1,12 +1,13 @@
 //! `scarve explain`.
 
 use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
 use std::path::Path;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::Exit;
-use super::output::{Format, print};
+use super::output::print;
 use super::state::StateArguments;
 
 use crate::explain::{self, Verdict};
@@ -34,6 +35,18 @@ pub(super) struct Arguments {
     state: StateArguments,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// With --format script, the fix to run
+    #[arg(long, value_name = "NUMBER", default_value = "1")]
+    fix: NonZeroUsize,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    /// One fix, with the checks of a plan
+    Script,
 }
 
 impl Arguments {
@@ -48,6 +61,7 @@ impl Arguments {
         };
         match self.format {
             Format::Text => print(anstream::stdout(), &explanation::text(cluster, &result))?,
+            Format::Script => print(io::stdout(), &explanation::script(cluster, &result, self.fix.get()))?,
             Format::Json => print(io::stdout(), &explanation::json(cluster, &result))?,
         }
         Ok(match result.verdict {

@@ -52,6 +52,9 @@ fn batch_of(requests: Vec<Request>) -> Batch {
 
 /// Slurm takes names that a request file does not, such as `Users=-bob`, and one of those would spoil the whole file.
 fn readable(cluster: &Cluster, held: &Reservation) -> Result<Request, String> {
+    if held.is_placeholder() || held.stands_in_for().is_some() {
+        return Err("it is left from a change that did not finish".into());
+    }
     let request = request_of(cluster, held)?;
     let text = requests::yaml(cluster, &batch_of(vec![request.clone()]));
     let Err(error) = input::read_hypothetical_requests(&Source::new("export", &text), cluster) else {

@@ -26,6 +26,8 @@ enum Exit {
     No = 1,
     BadInput = 2,
     Unknown = 3,
+    /// Yes, and there are commands to run.
+    Commands = 4,
 }
 
 /// Plans Slurm reservations of cores and GPUs, and prints scontrol commands that work.

@@ -9,20 +9,19 @@ use std::time::Instant;
 use clap::{Args, ValueEnum};
 
 use super::Exit;
-use super::output::{print, save};
+use super::output::{print, save, tell};
 use super::state::StateArguments;
 use crate::input::lines::queued_jobs;
-use crate::input::{self, InputError, Source};
+use crate::input::{InputError, Source};
 use crate::plan::{Extras, Outcome, Planner};
-use crate::protect;
-use crate::replace::{Keep, Replacer};
+use crate::planning::{self, Permits, Planned};
 use crate::report::{html, json, script, text};
 use crate::solver::{Deadline, ModelFormat};
 
 /// Place reservations and print their commands, or the smallest conflict and ways out
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  scarve plan requests.yaml --format script > apply.sh\n  scarve plan requests.yaml --replace"
+    after_help = "Examples:\n  scarve plan requests.yaml --format script > apply.sh\n  scarve plan requests.yaml --replace --prune"
 )]
 pub(super) struct Arguments {
     /// The request file, or - for standard input
@@ -38,6 +37,15 @@ pub(super) struct Arguments {
     /// Change reservations that differ from their requests: update them, or make them again and move their jobs
     #[arg(long)]
     replace: bool,
+    /// Also delete scarve's reservations of this file's set that the file no longer has
+    #[arg(long)]
+    prune: bool,
+    /// Rewrite the file's relative times as the planned ones, keeping its comments and layout
+    #[arg(long)]
+    pin: bool,
+    /// Exit with 4 in place of 0 when there are commands to run
+    #[arg(long)]
+    detailed_exit_code: bool,
     /// When nothing fits, stop at the conflict and look for no ways out
     #[arg(long)]
     no_repairs: bool,
@@ -68,26 +76,26 @@ impl Arguments {
         let began = Instant::now();
         waiting::stop_at_interrupt();
         self.state.share_input_with(&self.requests)?;
+        if self.pin && self.requests == Path::new("-") {
+            return Err(InputError::new("--pin", "it rewrites the request file, so that cannot be standard input"));
+        }
         let source = Source::read(&self.requests)?;
         let (cluster, queue) = self.state.read_for(Some(&source), deadline)?.into_plannable_with_queue()?;
-        let batch = input::read_requests(&source, &cluster)?;
         let planner = Planner { cluster: &cluster, deadline, pull_forward: self.pull_forward };
-        let concerns_jobs = self.replace || batch.requests.iter().any(|request| request.shape.memory.is_some());
-        let pending = if concerns_jobs { queued_jobs(&queue, &cluster) } else { Vec::new() };
+        let permits = Permits { replace: self.replace, prune: self.prune, pin: self.pin };
         let planned = waiting::watched(began, |watcher| {
             let extras = Extras { repairs: !self.no_repairs, watcher };
-            if self.replace {
-                let replanned = Replacer { planner, pending: &pending, extras }.plan(&batch, Keep::Most)?;
-                return Ok((replanned.plan, Some(replanned.cluster)));
-            }
-            Ok((planner.plan_with(&batch, extras).map_err(|differences| text::differences(&differences))?, None))
-        });
-        let (mut plan, altered) = planned.map_err(|cause: String| InputError::new(&source.name, cause))?;
+            planning::plan_file(planner, &source, || queued_jobs(&queue, &cluster), permits, extras)
+        })?;
+        if let Some(pinned) = self.pin.then(|| planning::pinned(&cluster, &source, &planned)).transpose()?.flatten() {
+            save(&self.requests, &pinned)?;
+            tell("note", &format!("{} now has the planned times", source.name));
+        }
+        let Planned { entries, plan, altered } = planned;
         let cluster = altered.unwrap_or(cluster);
-        plan.protections = protect::of_plan(&cluster, &pending, &plan);
         if let Some((path, format)) = &self.export_model {
             let planner = Planner { cluster: &cluster, deadline, pull_forward: self.pull_forward };
-            save(path, &planner.model(&batch, &plan, *format))?;
+            save(path, &planner.model(&entries.batch, &plan, *format))?;
         }
         match self.format {
             Format::Text => print(anstream::stdout(), &text::plan(&cluster, &plan))?,
@@ -95,7 +103,8 @@ impl Arguments {
             Format::Script => print(io::stdout(), &script::plan(&cluster, &plan))?,
             Format::Html => print(io::stdout(), &html::plan(&cluster, &plan))?,
         }
-        let exit = match plan.outcome {
+        let exit = match &plan.outcome {
+            Outcome::Placed(placed) if self.detailed_exit_code && !placed.steps.is_empty() => Exit::Commands,
             Outcome::Placed(_) => Exit::Yes,
             Outcome::Infeasible { .. } => Exit::No,
             Outcome::Unknown { .. } => Exit::Unknown,

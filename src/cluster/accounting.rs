@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::Seconds;
+use super::{Schedule, Seconds};
 
 /// Each part is `None` or empty where the state does not have it.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub(crate) struct Accounting {
     /// By user.
     pub default_accounts: BTreeMap<String, String>,
     pub directory: Directory,
+    /// By name, the last stretch of time for which there was such a reservation.
+    pub reservations: Option<BTreeMap<String, Schedule>>,
 }
 
 /// A large site has tens of thousands, and a plan looks its owners up for each kind of node in each partition.

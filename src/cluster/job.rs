@@ -9,10 +9,13 @@ pub(crate) struct Job {
     pub id: JobId,
     /// `123_4`, for a task of a job array.
     pub array_task: Option<String>,
+    /// `123+1`, for a component of a heterogeneous job.
+    pub component: Option<String>,
     pub user: String,
     pub account: Option<String>,
     pub qos: Option<String>,
     pub partition: String,
+    /// A job that was submitted with a list of reservations goes on printing all of it.
     pub reservation: Option<String>,
     pub start: Time,
     /// A job with no time limit ends a year after its start, as far as the controller is concerned.
@@ -38,7 +41,7 @@ impl Job {
     }
 
     pub fn runs_in(&self, reservation: &str) -> bool {
-        self.reservation.as_deref() == Some(reservation)
+        self.reservation.as_ref().is_some_and(|list| list.split(',').any(|name| name == reservation))
     }
 
     /// `8812 (alice, until Mon 14:30)`.

@@ -13,6 +13,7 @@ mod reservation;
 mod rule;
 mod settings;
 mod spans;
+pub(crate) mod temporary;
 pub(crate) mod time;
 mod topology;
 mod unseen;
@@ -31,7 +32,7 @@ pub(crate) use ids::{CoreId, GpuId, Id, JobId, Megabytes, NodeId, SocketId};
 pub(crate) use job::{Job, JobShare};
 pub(crate) use node::{Affinity, Gpu, GpuType, Node, Restricted, Unstated, Wiring};
 pub(crate) use release::Release;
-pub(crate) use reservation::{Access, Comment, Extent, Flag, GpuCount, Reservation, Trimmings};
+pub(crate) use reservation::{Access, Comment, Extent, Flag, GpuCount, Label, Reservation, Trimmings};
 pub(crate) use rule::{Rule, Warning};
 pub(crate) use settings::{Consumable, Defaults, Limits, MemoryDefault, Partition, PartitionAccess, Settings, Sharing};
 pub(crate) use time::{Clock, Recurrence, Schedule, Seconds, Time};
@@ -181,6 +182,10 @@ impl Cluster {
         jobs.into_iter().for_each(|job| cluster.add_job(job));
         reservations.into_iter().for_each(|reservation| cluster.add_reservation(reservation));
         cluster
+    }
+
+    pub fn without_reservations(&self, is_gone: impl Fn(&Reservation) -> bool) -> Self {
+        self.rebuilt(self.jobs.clone(), self.reservations.iter().filter(|held| !is_gone(held)).cloned().collect())
     }
 
     pub fn add_job(&mut self, job: Job) {

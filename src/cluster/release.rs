@@ -27,6 +27,12 @@ impl Release {
         self >= Self(23, 11, 0)
     }
 
+    /// An update that gives a job a list of reservations keeps all of it. 22.05 keeps the first and 24.11 all; the
+    /// releases between are taken to be like the older.
+    pub fn updates_reservation_lists(self) -> bool {
+        self >= Self(24, 11, 0)
+    }
+
     pub fn has_user_delete(self) -> bool {
         self >= Self(24, 5, 0)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::{Clock, CoreSet, GpuType, Megabytes, NodeId, Schedule, Time};
+use super::{Clock, CoreSet, GpuType, Holding, Megabytes, NodeId, Schedule, Time};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Reservation {
@@ -18,14 +18,61 @@ pub(crate) struct Reservation {
     pub partition: Option<String>,
     /// Present if scarve planned it.
     pub comment: Option<Comment>,
+    pub label: Label,
     pub trimmings: Trimmings,
+    /// What it holds on each node, if a plan is about to make it. No state shows this.
+    pub planned_ids: BTreeMap<NodeId, Holding>,
+}
+
+/// The parts of a comment that do not bear on what a reservation holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Label {
+    /// The comment without scarve's own words. A request without one leaves the reservation's as it is.
+    pub remark: Option<String>,
+    /// The set of the request file that manages it. `None` is the unnamed set.
+    pub set: Option<String>,
+    /// It takes several commands to make, and the last has not run.
+    pub is_unfinished: bool,
+}
+
+impl Label {
+    pub fn parse(text: &str) -> Self {
+        let words: Vec<&str> = text.split_whitespace().collect();
+        let Some(mark) = words.iter().position(|word| *word == Comment::MARK) else {
+            return Self { remark: Some(text.to_owned()).filter(|_| !words.is_empty()), ..Self::default() };
+        };
+        let (before, after) = (&words[..mark], &words[mark + 1..]);
+        let is_own = |word: &str| ["mem=", "from=", "set=", "state=unfinished"].iter().any(|key| word.starts_with(key));
+        let theirs: Vec<&str> = before.iter().chain(after.iter().filter(|word| !is_own(word))).copied().collect();
+        Self {
+            remark: Some(theirs.join(" ")).filter(|remark| !remark.is_empty()),
+            set: after.iter().find_map(|word| word.strip_prefix("set=")).map(str::to_owned),
+            is_unfinished: after.contains(&"state=unfinished"),
+        }
+    }
+
+    /// The whole comment. Without scarve's own words, it is the remark alone.
+    pub fn text(&self, comment: Option<Comment>) -> String {
+        let own = comment.into_iter().flat_map(|comment| {
+            let set = self.set.as_ref().map(|set| format!("set={set}"));
+            [Some(comment.to_string()), set, self.is_unfinished.then(|| "state=unfinished".to_owned())]
+        });
+        let remark = self.remark.clone().filter(|remark| !remark.is_empty());
+        remark.into_iter().chain(own.flatten()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// A request's label, with what it leaves open taken from the reservation that it changes.
+    pub fn over(&self, old: &Self) -> Self {
+        let (remark, set) = (self.remark.clone().or(old.remark.clone()), self.set.clone().or(old.set.clone()));
+        Self { remark, set, is_unfinished: false }
+    }
 }
 
 /// What a request cannot say and plans do not depend on, kept so that a replacement loses none of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Trimmings {
-    /// The comment without scarve's own words.
-    pub remark: String,
+    /// The comment as it was printed. `None` if the source may have left it out.
+    pub printed_comment: Option<String>,
     /// `Features=`, by which its nodes were chosen.
     pub features: Option<String>,
     /// Such as `Licenses`, under the keys that `scontrol update` takes.
@@ -177,16 +224,11 @@ pub(crate) struct Comment {
 }
 
 impl Comment {
-    /// What is left of a comment without the words that [`Self::parse`] reads.
-    pub fn remark(text: &str) -> String {
-        let Some((before, after)) = text.split_once("scarve:1") else { return text.to_owned() };
-        let theirs = after.split_whitespace().filter(|word| !word.starts_with("mem=") && !word.starts_with("from="));
-        before.split_whitespace().chain(theirs).collect::<Vec<_>>().join(" ")
-    }
+    pub const MARK: &str = "scarve:1";
 
     /// `Ok(None)` for someone else's comment. Words that this release does not know are skipped.
     pub fn parse(text: &str) -> Result<Option<Self>, String> {
-        let mut words = text.split_whitespace().skip_while(|word| *word != "scarve:1");
+        let mut words = text.split_whitespace().skip_while(|word| *word != Self::MARK);
         if words.next().is_none() {
             return Ok(None);
         }
@@ -205,7 +247,7 @@ impl Comment {
 
 impl fmt::Display for Comment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("scarve:1")?;
+        f.write_str(Self::MARK)?;
         if let Some(memory) = self.memory {
             write!(f, " mem={}", memory.0)?;
         }

@@ -18,6 +18,8 @@ pub(crate) struct Unseen {
     pub cores: Missing<CoreId>,
     /// One entry for each GPU type that it names.
     pub gpus: Vec<Missing<GpuId>>,
+    /// GPUs of the jobs that were moved into it, which it most likely holds, since a resize keeps what it has.
+    pub likely_gpus: GpuSet,
     /// GPUs of other jobs, which it could hold but most likely does not.
     pub unlikely_gpus: GpuSet,
     /// Its GPUs were reserved without a type although they have one, so typed requests do not avoid them.
@@ -59,17 +61,21 @@ impl<T: Id> Missing<T> {
 impl Unseen {
     pub fn of(cluster: &Cluster, reservation: &Reservation, node: NodeId) -> Self {
         let hardware = &cluster.nodes[node];
-        let Extent::Partial { gpus, .. } = &reservation.extent else {
-            let known = Holding { cores: hardware.all_cores(), gpus: hardware.all_gpus() };
-            return Self {
-                known,
-                cores: Missing::nothing(),
-                gpus: Vec::new(),
-                unlikely_gpus: GpuSet::default(),
-                untyped_only: false,
-                exclusive: false,
-            };
+        let certain = |known: Holding, exclusive: bool| Self {
+            known,
+            cores: Missing::nothing(),
+            gpus: Vec::new(),
+            likely_gpus: GpuSet::default(),
+            unlikely_gpus: GpuSet::default(),
+            untyped_only: false,
+            exclusive,
         };
+        let Extent::Partial { gpus, .. } = &reservation.extent else {
+            return certain(Holding { cores: hardware.all_cores(), gpus: hardware.all_gpus() }, false);
+        };
+        if let Some(planned) = reservation.planned_ids.get(&node) {
+            return certain(planned.clone(), true);
+        }
         let view = View { cluster, reservation, node, hardware };
         let (known_cores, cores) = view.cores();
         let untyped_only = gpus.iter().any(|count| hardware.gpus_of(&count.kind).is_empty());
@@ -80,7 +86,8 @@ impl Unseen {
         let exclusive = !(untyped_only || view.may_have_been_forced() || view.lines_mislead());
         let outlasts_pick = |job: &Job, _: &_| !job.runs_in(&reservation.name) && job.end > reservation.whole_from();
         let unlikely_gpus = cluster.held_by_jobs(node, outlasts_pick).gpus;
-        Self { known, cores, gpus, unlikely_gpus, untyped_only, exclusive }
+        let likely_gpus = cluster.held_by_jobs(node, |job, _| job.runs_in(&reservation.name)).gpus;
+        Self { known, cores, gpus, likely_gpus, unlikely_gpus, untyped_only, exclusive }
     }
 
     pub fn is_certain(&self) -> bool {

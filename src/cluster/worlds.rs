@@ -103,7 +103,8 @@ fn choices(node: &Node, unseen: &Unseen, rng: &mut fastrand::Rng) -> Vec<Holding
     }
     all.sort_by_cached_key(|holding| {
         let in_other_jobs = holding.gpus.within(&unseen.unlikely_gpus).len();
-        (in_other_jobs, gap_below(node, &holding.cores, unseen), imbalance(node, holding))
+        let outside = unseen.likely_gpus.without(&holding.gpus).len();
+        (in_other_jobs, outside, gap_below(node, &holding.cores, unseen), imbalance(node, holding))
     });
     all
 }

@@ -44,8 +44,16 @@ pub(crate) struct JobLine {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Origin {
-    Typed { program: &'static str, script: Script },
-    Queue { id: String, reason: Option<String> },
+    Typed {
+        program: &'static str,
+        script: Script,
+    },
+    Queue {
+        id: String,
+        /// What `scontrol update` takes for this job and no other, such as `123_[4-9]` or `123+1`.
+        address: String,
+        reason: Option<String>,
+    },
 }
 
 impl Default for Origin {

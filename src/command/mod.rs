@@ -4,6 +4,7 @@ mod adjust;
 mod constraint;
 mod job_line;
 mod print;
+mod procedure;
 mod remedy;
 mod reservation_line;
 mod typed;
@@ -15,12 +16,13 @@ pub(crate) use adjust::{end_job_at, placeholder_node, requeue, update_job};
 pub(crate) use constraint::Constraint;
 pub(crate) use job_line::{JobLine, Origin, Per, Script};
 pub(crate) use print::{pair, quote, word};
+pub(crate) use procedure::{Before, Procedure, ReadBack, Step};
 pub(crate) use remedy::Remedy;
 pub(crate) use reservation_line::{Change, Length, NodeList, ReservationLine, Tres};
 pub(crate) use typed::{CREATE_FAILED, Extension, Line, Rejection, Typed, UPDATE_FAILED, Until, submission_failed};
 pub(crate) use upkeep::Upkeep;
 
-use crate::cluster::{Access, Comment, Flag, GpuCount, NodeId, Recurrence, Schedule, Time};
+use crate::cluster::{Access, Comment, Flag, GpuCount, Label, NodeId, Recurrence, Schedule, Time};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Command {
@@ -41,6 +43,8 @@ pub(crate) enum Command {
     /// A resumed node counts as not responding, and is refused, until it has answered a ping.
     AwaitResponse(Vec<NodeId>),
     Upkeep(Upkeep),
+    /// Shell text, for a fix that the planner did not make.
+    Line(String),
 }
 
 impl Command {
@@ -61,6 +65,7 @@ pub(crate) struct Create {
     pub amount: Option<Amount>,
     pub flags: BTreeSet<Flag>,
     pub comment: Option<Comment>,
+    pub label: Label,
 }
 
 /// Part of each node.
@@ -98,4 +103,7 @@ pub(crate) struct Update {
     pub recurrence: Option<Recurrence>,
     pub partition: Option<String>,
     pub magnetic: bool,
+    /// Adds `OVERLAP`, which cannot be taken off again.
+    pub overlaps: bool,
+    pub comment: Option<String>,
 }

@@ -40,6 +40,7 @@ impl Command {
                 vec!["update".into(), pair("NodeName", &nodes), "State=RESUME".into()]
             }
             Self::Upkeep(upkeep) => return upkeep.line(cluster),
+            Self::Line(line) => return line.clone(),
             Self::AwaitResponse(nodes) => {
                 let nodes = quote(&cluster.nodes.hostlist(nodes.iter().copied()));
                 let silent = format!("scontrol show node {nodes} | grep -q NOT_RESPONDING");
@@ -79,7 +80,7 @@ impl Create {
         words.push(pair("EndTime", &time(self.schedule.end, cluster)));
         words.extend(self.amount.iter().flat_map(|amount| amount.words(self.nodes.len(), cluster)));
         words.extend(flags(self.flags.iter().copied(), self.schedule.recurrence));
-        words.extend(self.comment.map(|comment| pair("Comment", &comment.to_string())));
+        words.extend(self.comment.map(|_| pair("Comment", &self.label.text(self.comment))));
         words
     }
 }
@@ -111,7 +112,8 @@ impl Update {
         words.extend(self.end.map(|end| pair("EndTime", &time(end, cluster))));
         words.extend(self.partition.as_deref().map(|name| pair("Partition", name)));
         let added = [Flag::IgnoreJobs].into_iter().chain(self.magnetic.then_some(Flag::Magnetic));
-        words.extend(flags(added, self.recurrence));
+        words.extend(flags(added.chain(self.overlaps.then_some(Flag::Overlap)), self.recurrence));
+        words.extend(self.comment.as_deref().map(|comment| pair("Comment", comment)));
         words
     }
 }

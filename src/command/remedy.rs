@@ -1,6 +1,8 @@
 //! Commands that mend something, with what an admin should know before running them.
 
-use super::pair;
+use std::sync::Arc;
+
+use super::{Procedure, pair};
 
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub(crate) struct Remedy {
@@ -9,6 +11,9 @@ pub(crate) struct Remedy {
     /// Lines that slurm.conf needs as well, or else a restart undoes the commands.
     pub slurm_conf: Vec<String>,
     pub side_effects: Vec<String>,
+    /// The same commands with their checks, if the planner made them.
+    #[serde(skip)]
+    pub procedure: Option<Arc<Procedure>>,
 }
 
 impl Remedy {

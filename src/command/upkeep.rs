@@ -1,38 +1,30 @@
 //! Commands that alter an existing reservation, or hand its jobs over to its replacement.
 
-use super::print::{pair, word};
-use super::{Command, ReservationLine};
+use super::print::pair;
+use super::{Command, ReservationLine, Update};
 use crate::cluster::time::HOUR;
-use crate::cluster::{Cluster, NodeId, Seconds};
+use crate::cluster::{Cluster, NodeId, Seconds, Time};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Upkeep {
     Amend(Box<ReservationLine>),
+    /// Moves the end of a reservation that is about to be replaced. A script that fails puts it back to `was`.
+    MoveEnd {
+        update: Update,
+        was: Time,
+    },
     /// Root's, on whole nodes, so that no job starts there. `OVERLAP` lets new reservations through.
     Fence {
         name: String,
         nodes: Vec<NodeId>,
     },
-    Unfence(String),
-    /// Keeps a partition from starting jobs, where a fence would be in the way.
-    Pause(String),
-    Unpause(String),
-    Hold(Vec<String>),
-    Release(Vec<String>),
-    /// `from` is what the jobs name now, which can be a list.
-    Detach {
-        jobs: Vec<String>,
-        from: String,
-    },
-    Attach {
+    /// `to` is a list of reservations, which may be empty.
+    MoveJobs {
         jobs: Vec<String>,
         to: String,
     },
-    /// Deletes a reservation that is being replaced. `restore` makes it again, and is empty if no way was found.
-    Retire {
-        name: String,
-        restore: Vec<Command>,
-    },
+    /// Deletes a reservation of someone's, as opposed to a placeholder.
+    Retire(String),
 }
 
 impl Upkeep {
@@ -40,37 +32,21 @@ impl Upkeep {
     pub const FENCE_LASTS: Seconds = HOUR;
 
     pub(super) fn line(&self, cluster: &Cluster) -> String {
-        let move_jobs = |jobs: &[String], to: &str| format!("update {} {to}", pair("JobId", &jobs.join(",")));
-        let words = match self {
-            Self::Amend(line) => return line.update_line(cluster),
+        match self {
+            Self::Amend(line) => line.update_line(cluster),
+            Self::MoveEnd { update, .. } => Command::Update(update.clone()).line(cluster),
             Self::Fence { name, nodes } => format!(
-                "create reservation {} Users=root {} StartTime=now Duration={} Flags=OVERLAP,IGNORE_JOBS",
+                "scontrol create reservation {} Users=root {} StartTime=now Duration={} Flags=OVERLAP,IGNORE_JOBS",
                 pair("ReservationName", name),
                 pair("Nodes", &cluster.nodes.hostlist(nodes.iter().copied())),
                 Self::FENCE_LASTS,
             ),
-            Self::Unfence(name) | Self::Retire { name, .. } => format!("delete {}", pair("ReservationName", name)),
-            Self::Pause(name) => format!("update {} State=DOWN", pair("PartitionName", name)),
-            Self::Unpause(name) => format!("update {} State=UP", pair("PartitionName", name)),
-            Self::Hold(jobs) => format!("hold {}", word(&jobs.join(","))),
-            Self::Release(jobs) => format!("release {}", word(&jobs.join(","))),
-            Self::Detach { jobs, .. } => move_jobs(jobs, "ReservationName="),
-            Self::Attach { jobs, to } => move_jobs(jobs, &pair("ReservationName", to)),
-        };
-        format!("scontrol {words}")
-    }
-
-    /// The commands that take it back, as far as there are any.
-    pub fn undoing(&self) -> Vec<Command> {
-        let opposite = match self.clone() {
-            Self::Fence { name, .. } => Self::Unfence(name),
-            Self::Pause(name) => Self::Unpause(name),
-            Self::Hold(jobs) => Self::Release(jobs),
-            Self::Detach { jobs, from } => Self::Attach { jobs, to: from },
-            Self::Retire { restore, .. } => return restore,
-            _ => return Vec::new(),
-        };
-        vec![opposite.into()]
+            Self::MoveJobs { jobs, to } => {
+                let to = if to.is_empty() { "ReservationName=".into() } else { pair("ReservationName", to) };
+                format!("scontrol update {} {to}", pair("JobId", &jobs.join(",")))
+            }
+            Self::Retire(name) => Command::Delete(name.clone()).line(cluster),
+        }
     }
 }
 

@@ -17,8 +17,11 @@ mod yaml;
 
 pub(crate) use error::{InputError, suggestion};
 pub(crate) use live::snapshot;
-pub(crate) use requests::{EXPORTED, named_owners, read_applied_requests, read_hypothetical_requests, read_requests};
+#[cfg(test)]
+pub(crate) use requests::read_requests;
+pub(crate) use requests::{EXPORTED, Purpose, named_owners, read_entries, read_hypothetical_requests};
 pub(crate) use source::Source;
-pub(crate) use state::{Reading, STALE_AFTER, anonymize, read_state};
+pub(crate) use state::{QueuedJob, Reading, STALE_AFTER, anonymize, read_state};
 #[cfg(test)]
 pub(crate) use values::ids;
+pub(crate) use yaml::edit::{KeyEdit, edit_entries};

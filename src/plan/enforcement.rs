@@ -48,7 +48,7 @@ pub(super) fn shard_names(node: &Node, kind: &GpuType) -> Vec<String> {
 }
 
 /// All shards of `count` such GPUs, as far as the site lets a reservation name them.
-pub(super) fn shards(cluster: &Cluster, node: &Node, kind: &GpuType, count: usize) -> Option<Shards> {
+pub(crate) fn shards(cluster: &Cluster, node: &Node, kind: &GpuType, count: usize) -> Option<Shards> {
     let settings = &cluster.settings;
     let each = node.gpus.iter().filter(|gpu| gpu.kind == *kind).map(|gpu| gpu.shards).all_equal_value().ok()?;
     let names = shard_names(node, kind).into_iter().filter(|name| settings.tracks_tres(name)).collect_vec();

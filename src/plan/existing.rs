@@ -7,10 +7,10 @@ use itertools::Itertools;
 
 use super::owner::{Owner, OwnerCheck};
 use super::{Placement, enforcement};
-use crate::cluster::time::{HOUR, MINUTE};
-use crate::cluster::{Cluster, Consumable, Extent, Flag, GpuCount, Holding, NodeId, Recurrence, Reservation, Seconds};
+use crate::cluster::time::MINUTE;
+use crate::cluster::{Cluster, Consumable, Extent, Flag, GpuCount, Holding, NodeId, Recurrence, Reservation};
 use crate::controller::Controller;
-use crate::request::{Batch, Length, Locality, Request, Start};
+use crate::request::{Batch, Length, Locality, Request, Start, lateness_allowed};
 
 /// For each request that its reservation does not meet, how they differ.
 #[derive(Clone, Debug)]
@@ -30,11 +30,8 @@ impl std::fmt::Display for Difference {
     }
 }
 
-/// A reservation from `now` has a fixed end, so it is shorter by the time between plan and script. The script stops
-/// beyond this much, and within it the reservation still meets its request.
-pub(crate) fn lateness_allowed(length: Seconds) -> Seconds {
-    Seconds(length.0 / 10).clamp(Seconds(5 * MINUTE.0), HOUR)
-}
+/// The key of the difference that an unfinished reservation has, whatever its request.
+pub(crate) const UNFINISHED: &str = "state";
 
 fn pairs<'a>(cluster: &'a Cluster, batch: &'a Batch) -> impl Iterator<Item = (&'a Request, &'a Reservation)> {
     batch.requests.iter().filter_map(|request| Some((request, cluster.reservation(&request.name)?)))
@@ -46,6 +43,7 @@ pub(crate) fn differences(cluster: &Cluster, request: &Request, reservation: &Re
     comparison.nodes();
     comparison.amounts();
     comparison.times();
+    comparison.label();
     comparison.differences
 }
 
@@ -139,6 +137,21 @@ impl Comparison<'_> {
         }
     }
 
+    fn label(&mut self) {
+        let (wanted, held) = (&self.request.label, self.reservation);
+        self.expect(!held.is_unfinished(), UNFINISHED, "a finished reservation", "a change that did not finish");
+        if !self.cluster.release.has_comments() || self.cluster.anonymized || held.trimmings.printed_comment.is_none() {
+            return;
+        }
+        if let Some(remark) = &wanted.remark {
+            self.expect_same("comment", remark.clone(), held.label.remark.clone().unwrap_or_default());
+        }
+        // A file without a set may describe any reservation, as an export does.
+        if let Some(set) = &wanted.set {
+            self.expect_same("set", set.clone(), held.label.set.clone().unwrap_or_default());
+        }
+    }
+
     fn nodes(&mut self) {
         let (cluster, request, nodes) = (self.cluster, self.request, &self.reservation.nodes);
         let found = cluster.nodes.hostlist(nodes.iter().copied());
@@ -226,7 +239,11 @@ impl Comparison<'_> {
         let on_time = match request.start {
             // A replacement starts when it is made, and once both have started they cannot be told apart.
             Start::At(_) => {
+                // A pinned `now` was made a little later, and recurs at that time.
+                let is_late = found.end == current.end
+                    && (current.start..=current.start + lateness_allowed(current.length())).contains(&found.start);
                 found.start == current.start
+                    || (found.recurrence.is_some() && is_late)
                     || (found.recurrence.is_none() && found.start.max(wanted.start) <= clock.now)
             }
             // These were relative to an earlier now.

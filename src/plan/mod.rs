@@ -8,6 +8,7 @@ mod lessons;
 mod outcome;
 mod owner;
 mod place;
+mod procedure;
 mod realise;
 mod repair;
 mod route;
@@ -24,17 +25,18 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 pub(crate) use conflict::{Conflict, Need, Part};
-pub(crate) use enforcement::of_gpus as gpu_enforcement;
-pub(crate) use existing::{Differences, lateness_allowed};
+pub(crate) use enforcement::{of_gpus as gpu_enforcement, shards};
+pub(crate) use existing::Differences;
 pub(crate) use outcome::{
-    Alteration, Doubt, Enforced, Gap, Means, Outcome, Placed, Placement, Plan, Progress, ReadBack, Repair, Step,
-    Totals, Why, by_node, stranded_gpus,
+    Alteration, Doubt, Enforced, Gap, Means, Outcome, Placed, Placement, Plan, Progress, Repair, Totals, Why, by_node,
+    stranded_gpus,
 };
 pub(crate) use owner::{Owner, OwnerJob};
+pub(crate) use route::{runs_only_oversubscribed_jobs, unused_name};
 pub(crate) use setup::Setup;
 pub(crate) use supply::{Closure, Stock, Supply, Tally};
 
-use crate::cluster::{Cluster, Rule};
+use crate::cluster::{Cluster, Rule, Warning};
 use crate::request::{Batch, Demand, Problem, Request, Start};
 use crate::solver::{self, Aim, Deadline, Experience, Goal, ModelFormat, Reach};
 use place::{Layout, Placer, Purpose, has_few_placements};
@@ -60,10 +62,6 @@ pub(crate) struct Extras<'e> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn plan(&self, batch: &Batch) -> Result<Plan, Differences> {
-        self.plan_with(batch, Extras { repairs: true, watcher: &drop })
-    }
-
     pub fn plan_with(&self, batch: &Batch, extras: Extras<'_>) -> Result<Plan, Differences> {
         existing::check(self.cluster, batch)?;
         let (planner, problem) =
@@ -88,14 +86,24 @@ impl<'a> Planner<'a> {
                 Outcome::Unknown { doubt, repairs }
             }
         };
-        let mut plan = Plan::new(warnings::about(&problem, &outcome), outcome);
+        let mut plan = Plan::new(Vec::new(), outcome);
         if let Outcome::Placed(placed) = &plan.outcome {
             plan.owner_jobs = owner::jobs(self.cluster, batch, &placed.placements);
-            plan.warnings.extend(warnings::of_names(self.cluster, &plan.owner_jobs));
             plan.alternatives.extend(extras.repairs.then(|| repair::without_leaks(&planner, batch, placed)).flatten());
         }
+        plan.warnings = warnings::of_plan(&problem, batch, &plan);
         plan.setup = extras.repairs.then(|| setup::find(&planner, batch, &plan.outcome)).flatten();
         Ok(plan)
+    }
+
+    /// The warnings about a plan whose new placements are those of the requests that the cluster lacks.
+    pub fn warnings(&self, batch: &Batch, plan: &Plan) -> Vec<Warning> {
+        warnings::of_plan(&self.problem(batch), batch, plan)
+    }
+
+    /// The best placement, without the search for a conflict.
+    pub fn best(&self, batch: &Batch) -> Result<Placed, Failure> {
+        self.placed(batch, Aim::Best, Purpose::Answer(&drop))
     }
 
     /// Any placement that replays and passes the check, without the search for a better one or for a conflict.

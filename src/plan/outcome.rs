@@ -1,6 +1,6 @@
 //! What planning returns.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::existing::Difference;
 use super::owner::{self, Home, OwnerCheck};
 use super::{Conflict, OwnerJob, Setup};
-use crate::cluster::{Cluster, Extent, GpuCount, Holding, Megabytes, NodeId, Reservation, Schedule, Time, Warning};
-use crate::command::{Command, Remedy};
-use crate::request::{Batch, Problem};
+use crate::cluster::{Cluster, Comment, Extent, Holding, Megabytes, NodeId, Reservation, Schedule, Time, Warning};
+use crate::command::{Before, Command, ReadBack, Remedy, Step};
+use crate::request::{Batch, Problem, Request};
 use crate::solver::{Goal, is_interrupted};
 
 #[derive(Debug)]
@@ -19,6 +19,12 @@ pub(crate) struct Plan {
     pub warnings: Vec<Warning>,
     /// The existing reservations that it alters.
     pub changes: Vec<Alteration>,
+    /// Those same reservations and their stand-ins, as the plan found them.
+    pub before: Vec<Before>,
+    /// The entries of the file whose time is over.
+    pub ended: Vec<String>,
+    /// Advice about the file, as opposed to warnings about the cluster.
+    pub notes: Vec<String>,
     /// Ways to keep other jobs off budgeted memory. They are never part of its commands.
     pub protections: Vec<Remedy>,
     pub owner_jobs: Vec<OwnerJob>,
@@ -33,8 +39,6 @@ pub(crate) struct Alteration {
     pub name: String,
     pub means: Means,
     pub differences: Vec<Difference>,
-    /// What the controller must still show when the script starts.
-    pub before: ReadBack,
     /// What becomes of its jobs, and anything that is lost.
     pub notes: Vec<String>,
 }
@@ -44,6 +48,7 @@ pub(crate) struct Alteration {
 pub(crate) enum Means {
     Update,
     Replace,
+    Delete,
 }
 
 impl Plan {
@@ -52,6 +57,9 @@ impl Plan {
             outcome,
             warnings,
             changes: Vec::new(),
+            before: Vec::new(),
+            ended: Vec::new(),
+            notes: Vec::new(),
             protections: Vec::new(),
             owner_jobs: Vec::new(),
             setup: None,
@@ -81,6 +89,27 @@ pub(crate) struct Placed {
 impl Placed {
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
         self.steps.iter().flat_map(|step| &step.commands)
+    }
+
+    /// The reservation that a step makes, as a later snapshot would show it.
+    pub fn reservation(&self, made: &ReadBack, request: &Request) -> Reservation {
+        let own = self.placements.iter().filter(|placement| placement.request == made.name);
+        let core_ids = own.map(|placement| (placement.node, placement.holding.cores.clone())).collect();
+        let partial = Extent::Partial { cores: made.cores, core_ids, gpus: Vec::from_iter(made.gpus.clone()) };
+        Reservation {
+            name: made.name.clone(),
+            schedule: made.schedule,
+            nodes: made.nodes.clone(),
+            extent: if request.shape.whole_node { Extent::WholeNodes } else { partial },
+            shards: made.shards,
+            flags: request.flags.clone(),
+            access: request.access.clone(),
+            partition: made.partition.clone(),
+            comment: Some(Comment { memory: request.shape.memory, whole_from: None }),
+            label: request.label.clone(),
+            trimmings: Default::default(),
+            planned_ids: Default::default(),
+        }
     }
 }
 
@@ -162,50 +191,6 @@ pub(crate) enum Enforced {
     Yes,
     No,
     Unknown,
-}
-
-/// Commands, and what the controller must show once they have run.
-#[derive(Clone, Debug)]
-pub(crate) struct Step {
-    pub commands: Vec<Command>,
-    pub read_back: Option<ReadBack>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct ReadBack {
-    pub name: String,
-    pub nodes: Vec<NodeId>,
-    pub schedule: Schedule,
-    pub partition: Option<String>,
-    /// The partition that it is made in first, if that is another.
-    pub scratch: Option<String>,
-    /// Over all nodes, as `scontrol` prints them.
-    pub cores: usize,
-    pub gpus: Option<GpuCount>,
-    pub shards: usize,
-    /// For each node, the cores per socket that the plan allows for. Empty for whole nodes.
-    pub splits: Vec<(NodeId, BTreeSet<Vec<usize>>)>,
-}
-
-impl ReadBack {
-    /// An existing reservation's nodes, cores and times.
-    pub fn of(cluster: &Cluster, held: &Reservation) -> Self {
-        let cores = match held.extent {
-            Extent::Partial { cores, .. } => cores,
-            Extent::WholeNodes => held.nodes.iter().map(|&node| cluster.nodes[node].core_count()).sum(),
-        };
-        Self {
-            name: held.name.clone(),
-            nodes: held.nodes.clone(),
-            schedule: held.schedule,
-            partition: held.partition.clone(),
-            scratch: None,
-            cores,
-            gpus: None,
-            shards: 0,
-            splits: Vec::new(),
-        }
-    }
 }
 
 /// The objectives' values over the whole cluster.
@@ -292,5 +277,7 @@ pub(crate) struct Repair {
     pub summary: String,
     /// The edited requests, unless the change is to the cluster.
     pub batch: Option<Batch>,
+    /// The user's own file with those edits, if they can be made in place.
+    pub file: Option<String>,
     pub commands: Vec<Command>,
 }

@@ -8,11 +8,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::Placement;
 use super::route::{Route, Tactic};
 use super::steer::{Move, Recipes, Steered, Task};
-use super::{Placement, ReadBack, Step};
 use crate::cluster::{Flag, GpuCount, NodeId, Rule, Schedule};
-use crate::command::{Command, Update};
+use crate::command::{Command, ReadBack, Step, Update};
 use crate::controller::{Controller, Refusal};
 use crate::request::{DemandId, Problem};
 use crate::solver::{self, Aim, Assignment, Catalogue, Deadline, Fitter, NodeCost, Reach, Tenant};
@@ -93,6 +93,7 @@ impl<'r> Realiser<'r> {
                 realised.steps.push(Step { commands: vec![Command::Update(update)], read_back: None });
             }
         }
+        mark_unfinished(&mut realised.steps);
         Ok(realised)
     }
 
@@ -246,6 +247,24 @@ impl<'r> Realiser<'r> {
                 .map(|each| each.count * create.nodes.len())
                 .sum(),
             splits: splits.collect(),
+        }
+    }
+}
+
+/// A reservation that updates complete says so in its comment until the last of them, so that a later plan can tell
+/// it from one that differs from its request (rule `unfinished-change`).
+fn mark_unfinished(steps: &mut [Step]) {
+    let mut last_updates = FxHashMap::default();
+    for command in steps.iter_mut().flat_map(|step| &mut step.commands).rev() {
+        match command {
+            Command::Update(update) => drop(last_updates.entry(update.name.clone()).or_insert(update)),
+            Command::Create(create) if create.comment.is_some() => {
+                if let Some(update) = last_updates.remove(&create.name) {
+                    update.comment = Some(create.label.text(create.comment));
+                    create.label.is_unfinished = true;
+                }
+            }
+            _ => {}
         }
     }
 }

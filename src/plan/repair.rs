@@ -169,6 +169,7 @@ fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Re
         Some(format!("{name}: {}", words.join(", ")))
     };
     Some(Repair {
+        file: None,
         summary: changes.iter().filter_map(describe).join("; "),
         batch: Some(after),
         commands: placed.commands().cloned().collect(),
@@ -221,7 +222,12 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
     let words = words.collect_vec();
     let harm = if preempts { "" } else { " and kills no job" };
     let summary = format!("{}. It locks others out now{harm}; plan with --pull-forward", words.join("; "));
-    (!words.is_empty()).then(|| Repair { summary, batch: None, commands: placed.commands().cloned().collect() })
+    (!words.is_empty()).then(|| Repair {
+        summary,
+        batch: None,
+        file: None,
+        commands: placed.commands().cloned().collect(),
+    })
 }
 
 /// For a site that holds only whole nodes, on which jobs without a time limit run.
@@ -267,5 +273,5 @@ fn resumed(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         .into_iter()
         .chain(placed.commands().cloned())
         .collect();
-    (!needed.is_empty()).then_some(Repair { summary, batch: None, commands })
+    (!needed.is_empty()).then_some(Repair { summary, batch: None, file: None, commands })
 }

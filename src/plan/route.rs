@@ -113,6 +113,7 @@ impl Route {
             // Jobs would enter a magnetic reservation at once, and one in use cannot be deleted on failure.
             flags: request.flags.iter().copied().filter(|&flag| flag != Flag::Magnetic).collect(),
             comment: cluster.release.has_comments().then_some(Comment { memory: demand.shape.memory, whole_from }),
+            label: request.label.clone(),
         };
         let mut update = Update::default();
         if admitted != wanted {
@@ -186,6 +187,7 @@ impl Route {
             amount: Some(amount.clone()),
             flags: Default::default(),
             comment: None,
+            label: Default::default(),
         })
     }
 
@@ -227,7 +229,7 @@ impl Route {
     }
 }
 
-fn unused_name(stem: &str, taken: impl Fn(&str) -> bool) -> String {
+pub(crate) fn unused_name(stem: &str, taken: impl Fn(&str) -> bool) -> String {
     let mut names = (0..).map(|tries| format!("{stem}{}", "x".repeat(tries)));
     names.find(|name| !taken(name)).expect("only so many names are taken")
 }
@@ -238,7 +240,7 @@ fn shards_on_all(cluster: &Cluster, nodes: &[NodeId], kind: &GpuType, count: usi
 }
 
 /// The controller keeps oversubscribed and unshared work apart, so the scratch partition has to match the jobs.
-fn runs_only_oversubscribed_jobs(cluster: &Cluster, nodes: &[NodeId], start: Time) -> bool {
+pub(crate) fn runs_only_oversubscribed_jobs(cluster: &Cluster, nodes: &[NodeId], start: Time) -> bool {
     let jobs = nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
     let present = jobs.filter(|job| job.end > start || !cluster.release.checks_start());
     let mut sharing = present.filter_map(|job| cluster.partition(&job.partition)).map(|home| home.sharing).peekable();

@@ -4,10 +4,31 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::outcome::{by_node, stranded_gpus};
-use super::{Outcome, OwnerJob, Placed, Placement, owner};
+use super::{Outcome, OwnerJob, Placed, Placement, Plan, owner};
 use crate::cluster::{Cluster, Flag, NodeId, Rule, Sharing, Warning};
-use crate::request::Problem;
+use crate::request::{Batch, Length, Problem};
 use crate::wording::{counted, listed};
+
+pub(super) fn of_plan(problem: &Problem<'_>, batch: &Batch, plan: &Plan) -> Vec<Warning> {
+    let mut warnings = about(problem, &plan.outcome);
+    warnings.extend(of_names(problem.cluster, &plan.owner_jobs));
+    warnings.extend(of_requests(problem.cluster, batch));
+    warnings
+}
+
+fn of_requests(cluster: &Cluster, batch: &Batch) -> Vec<Warning> {
+    let requests = || batch.requests.iter();
+    let purged = requests().filter(|one| one.flags.contains(&Flag::PurgeComp) && one.length == Length::Permanent);
+    let purged = listed(purged.map(|request| &request.name));
+    let labelled = requests().filter(|request| request.label.remark.is_some() || request.label.set.is_some());
+    let labelled = listed(labelled.filter(|_| !cluster.release.has_comments()).map(|request| &request.name));
+    let purge = "not permanent after all, since purge_comp makes Slurm delete a reservation once it has had no job for \
+        five minutes.";
+    let comments = format!("Slurm {} has no comments, so `comment` and `set` are not recorded.", cluster.release);
+    let found = [(Rule::PurgeComp, purged, purge), (Rule::NoComments, labelled, &comments)];
+    let found = found.into_iter().filter(|(_, names, _)| !names.is_empty());
+    found.map(|(rule, names, message)| rule.says(format!("{names}: {message}"))).collect()
+}
 
 pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
     let (cluster, release) = (problem.cluster, problem.cluster.release);
@@ -50,7 +71,7 @@ pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
 }
 
 /// Without slurmdbd, nothing that Slurm shows says who exists.
-pub(super) fn of_names(cluster: &Cluster, jobs: &[OwnerJob]) -> Option<Warning> {
+fn of_names(cluster: &Cluster, jobs: &[OwnerJob]) -> Option<Warning> {
     let names = listed(jobs.iter().flat_map(|job| &job.not_checked).unique());
     let message = format!("the site has no slurmdbd, so accounts, QOS and the spelling of {names} were not checked.");
     (cluster.settings.has_slurmdbd == Some(false) && !names.is_empty()).then(|| Rule::AccessUnknown.says(message))

@@ -3,54 +3,29 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
-
-use super::jobs::{self, Successor};
-use super::staying;
+use super::draft::bare_line;
+use super::{jobs, staying};
 use crate::cluster::{Cluster, Comment, Flag, NodeId, Reservation, Schedule};
-use crate::command::{Change, Command, JobLine, NodeList, ReservationLine, Upkeep};
+use crate::command::{Change, NodeList, ReservationLine};
 use crate::controller;
+use crate::plan::Planner;
 use crate::plan::existing::{self, Difference, possible_holdings};
-use crate::plan::{Planner, ReadBack, Step};
 use crate::request::{Length, Objective, Request, Start};
 
 pub(super) struct Amender<'a> {
     pub planner: Planner<'a>,
-    pub pending: &'a [JobLine],
     pub request: &'a Request,
     pub old: &'a Reservation,
-}
-
-pub(super) struct Amended {
-    pub cluster: Cluster,
-    pub step: Step,
-    pub notes: Vec<String>,
 }
 
 pub(super) fn is_about_nodes(difference: &Difference) -> bool {
     matches!(difference.key, "nodes" | "apart_from")
 }
 
-/// The update that gives a new reservation what a request cannot say of the old one.
-pub(super) fn trimmings(old: &Reservation, comment: Option<Comment>) -> Option<Upkeep> {
-    let mut others = old.trimmings.settings.clone();
-    others.extend((!old.trimmings.remark.is_empty()).then(|| comment_on(old, comment)));
-    let line = ReservationLine { others, ..bare_line(old) };
-    (line != bare_line(old)).then(|| Upkeep::Amend(line.into()))
-}
-
-fn comment_on(old: &Reservation, comment: Option<Comment>) -> (&'static str, String) {
-    ("Comment", format!("{} {}", old.trimmings.remark, comment.iter().join("")).trim().to_owned())
-}
-
-/// Without `IGNORE_JOBS`, any other job on its nodes refuses an update (rule `update-limits`).
-fn bare_line(old: &Reservation) -> ReservationLine {
-    ReservationLine { name: Some(old.name.clone()), flags: [Flag::IgnoreJobs].into(), ..ReservationLine::default() }
-}
-
 impl Amender<'_> {
-    /// `None` if no update makes the reservation meet its request, or if that would take what others hold.
-    pub fn amend(&self, differences: &[Difference], may_move: bool) -> Option<Amended> {
+    /// The update, and the reservation after it. `None` if none makes the reservation meet its request, or if that
+    /// would take what others hold.
+    pub fn amend(&self, differences: &[Difference], may_move: bool) -> Option<(ReservationLine, Reservation)> {
         let (cluster, old, request) = (self.planner.cluster, self.old, self.request);
         let differs = |keys: &[&str]| differences.iter().any(|difference| keys.contains(&difference.key));
         let moves = differences.iter().any(is_about_nodes);
@@ -62,9 +37,10 @@ impl Amender<'_> {
             access: request.access.clone(),
             flags: self.flags()?,
             partition: request.partition.clone().or(old.partition.clone()),
+            label: request.label.over(&old.label),
             ..old.clone()
         };
-        if differs(&["memory"]) {
+        if differs(&["memory", "set"]) {
             // Its comment would vouch for the spelling of GPUs that scarve did not reserve (rule `gpu-hold-by-release`).
             if old.comment.is_none() && old.has_gpus() && !cluster.release.adds_untyped_twin() {
                 return None;
@@ -81,13 +57,8 @@ impl Amender<'_> {
         let works = verdict.objections.is_empty()
             && verdict.doubt.is_none()
             && existing::differences(&after, request, &new).is_empty()
-            && new.nodes.iter().all(|&node| self.is_clear(&new, node) && self.has_memory(&after, &new, node));
-        let successor = Successor { access: &new.access, schedule: new.schedule, nodes: &new.nodes };
-        let tenants = jobs::tenants(cluster, self.pending, old, &successor);
-        let commands = jobs::detach(tenants.iter().filter(|tenant| tenant.left_out.is_some()));
-        let commands = commands.into_iter().chain([Upkeep::Amend(line.into())]).map(Command::from).collect();
-        let step = Step { commands, read_back: Some(ReadBack::of(cluster, &new)) };
-        works.then(|| Amended { cluster: after, step, notes: jobs::notes(&tenants) })
+            && new.nodes.iter().all(|&node| self.is_clear(&new, node) && has_memory(&after, old, &new, node));
+        works.then_some((line, new))
     }
 
     fn schedule(&self, new_start: bool, new_end: bool) -> Option<Schedule> {
@@ -121,7 +92,7 @@ impl Amender<'_> {
     }
 
     fn line(&self, new: &Reservation) -> Option<ReservationLine> {
-        let (old, mut line) = (self.old, bare_line(self.old));
+        let (old, mut line) = (self.old, bare_line(&self.old.name));
         // Slurm meets the new list while it still has the old one, and never takes both.
         if old.access.users.is_empty() != new.access.users.is_empty() && old.access.groups != new.access.groups {
             return None;
@@ -141,7 +112,11 @@ impl Amender<'_> {
             line.recurrences.extend(new.schedule.recurrence);
             line.dropped_recurrences.extend(old.schedule.recurrence);
         }
-        line.others.extend((new.comment != old.comment).then(|| comment_on(old, new.comment)));
+        let comment = new.label.text(new.comment);
+        if comment != old.label.text(old.comment) && self.planner.cluster.release.has_comments() {
+            // The line cannot hold an empty value.
+            line.others.push(("Comment", Some(comment).filter(|comment| !comment.is_empty())?));
+        }
         Some(line)
     }
 
@@ -164,14 +139,19 @@ impl Amender<'_> {
         });
         !double_books && !own.iter().any(|own| own.meets(&used))
     }
+}
 
-    fn has_memory(&self, after: &Cluster, new: &Reservation, node: NodeId) -> bool {
-        let asks_no_more = new.budget() <= self.old.budget() && new.schedule == self.old.schedule;
-        let starts = after.reservations_on(node).filter_map(|held| {
-            let own = new.schedule.first_overlap(&held.schedule, &after.clock)?;
-            Some(held.schedule.first_overlap(&own, &after.clock)?.start.max(own.start).max(after.now()))
-        });
-        let fits = |instant| after.memory_in_use(node, instant, true, |_| true) <= after.nodes[node].usable_memory();
-        asks_no_more || new.budget().is_none() || starts.into_iter().all(fits)
-    }
+/// Whether the node has the memory for the new one's budget, which Slurm does not look at.
+pub(super) fn has_memory(after: &Cluster, old: &Reservation, new: &Reservation, node: NodeId) -> bool {
+    let is_no_longer = new.schedule == old.schedule
+        || (old.schedule.start <= new.schedule.start
+            && old.schedule.is_permanent()
+            && old.schedule.recurrence.is_none());
+    let asks_no_more = new.budget() <= old.budget() && is_no_longer;
+    let starts = after.reservations_on(node).filter_map(|held| {
+        let own = new.schedule.first_overlap(&held.schedule, &after.clock)?;
+        Some(held.schedule.first_overlap(&own, &after.clock)?.start.max(own.start).max(after.now()))
+    });
+    let fits = |instant| after.memory_in_use(node, instant, true, |_| true) <= after.nodes[node].usable_memory();
+    asks_no_more || new.budget().is_none() || starts.into_iter().all(fits)
 }

@@ -1,155 +1,176 @@
-//! The commands around a replacement. A name cannot be changed and a reservation in use cannot be deleted, so its jobs
-//! are taken out, it is deleted and made again, and they are put back. Meanwhile no job may start on its nodes.
-
-use std::collections::BTreeSet;
+//! Replaces one reservation with no gap. Slurm can neither resize nor rename one, so a stand-in of the new size is
+//! made, takes over the jobs, and is in turn replaced under the old name. Each goes only once its successor is there.
 
 use itertools::Itertools;
 
-use super::amend::trimmings;
-use super::jobs::{self, Successor, Tenant};
-use super::{Retiree, from_now_on};
-use crate::cluster::{Access, Cluster, Flag, NodeId, Reservation, Schedule};
-use crate::command::{Command, Create, JobLine, Upkeep};
-use crate::controller::Controller;
-use crate::export;
-use crate::plan::{Placed, Planner, Step};
-use crate::request::Batch;
+use super::draft::Draft;
+use super::jobs::{self, Tenant};
+use super::overlay::{Overlay, Regard};
+use super::{Keep, Retiree};
+use crate::cluster::temporary::stand_in_name;
+use crate::cluster::{Cluster, Comment, Flag, GpuType, NodeId, Reservation, Schedule, Time, Warning};
+use crate::command::Step;
+use crate::plan::{Means, Placed, Placement, Planner};
+use crate::request::{Batch, Length, Objective, Request, Start};
 use crate::wording::listed;
 
+/// What a retiree is to become.
+#[derive(Clone)]
+pub(super) struct Target {
+    /// Tied to its nodes.
+    pub request: Request,
+    pub nodes: Vec<NodeId>,
+    pub schedule: Schedule,
+    /// Other people's jobs that end by this time are no obstacle.
+    pub whole_from: Time,
+    pub gpu_type: Option<GpuType>,
+}
+
+impl Target {
+    /// Its request at fixed times, under another name.
+    pub fn request_as(&self, name: &str, schedule: Schedule, now: Time) -> Request {
+        let mut request = Request {
+            name: name.to_owned(),
+            start: if schedule.start <= now { Start::Now } else { Start::At(schedule.start) },
+            length: if schedule.end == Time::PERMANENT { Length::Permanent } else { Length::Until(schedule.end) },
+            recurrence: schedule.recurrence,
+            apart_from: Vec::new(),
+            ..self.request.clone()
+        };
+        // Jobs that a stand-in drew in would keep it from being deleted.
+        request.flags.retain(|&flag| flag != Flag::Magnetic || name == self.request.name);
+        request
+    }
+}
+
+/// A reservation with the commands that make it.
+pub(super) struct Made {
+    pub steps: Vec<Step>,
+    pub reservation: Reservation,
+    pub placements: Vec<Placement>,
+}
+
+impl Made {
+    /// `placed` has this request alone.
+    pub fn of(cluster: &Cluster, placed: Placed, request: &Request) -> Self {
+        let read_back = placed.steps.iter().find_map(|step| step.read_back.as_ref());
+        let mut reservation = placed.reservation(read_back.expect("a new reservation is read back"), request);
+        let pulled =
+            placed.placements.iter().map(|made| made.whole_from).find(|&from| from > reservation.schedule.start);
+        let comment = Comment { memory: request.shape.memory, whole_from: pulled };
+        reservation.comment = cluster.release.has_comments().then_some(comment);
+        let exact = placed.placements.iter().filter(|made| made.exact);
+        reservation.planned_ids = exact.map(|made| (made.node, made.holding.clone())).collect();
+        Self { steps: placed.steps, reservation, placements: placed.placements }
+    }
+}
+
 pub(super) struct Handover<'a> {
-    /// Its cluster has the retirees' jobs, but not the retirees.
+    /// For its settings. The cluster is the draft's.
     pub planner: Planner<'a>,
-    /// The cluster that still has them.
-    pub before: &'a Cluster,
-    pub pending: &'a [JobLine],
-    pub retirees: &'a [Retiree],
+    pub objectives: &'a [Objective],
+    pub keep: Keep,
+    pub retiree: &'a Retiree,
+    pub target: &'a Target,
 }
 
 impl Handover<'_> {
-    /// Adds its commands before and after those of `placed`, and returns the notes on each retiree.
-    pub fn wrap(&self, placed: &mut Placed) -> Vec<Vec<String>> {
-        let (mut tenants, mut notes, mut nodes, mut restored) = (Vec::new(), Vec::new(), BTreeSet::new(), Vec::new());
-        for Retiree { old, .. } in self.retirees {
-            let new = create_of(placed.commands(), &old.name);
-            let made = placed.placements.iter().find(|made| made.request == old.name).expect("it is not optional");
-            let successor = Successor { access: &new.access, schedule: made.schedule, nodes: &new.nodes };
-            let own = jobs::tenants(self.planner.cluster, self.pending, old, &successor);
-            notes.push(self.notes(old, &successor, &own));
-            tenants.extend(own);
-            nodes.extend(old.nodes.iter().chain(&new.nodes));
-            restored.extend(trimmings(old, new.comment));
+    /// The draft with the replacement made, or `None` if no way was found. The error names jobs that cannot move.
+    pub fn after(&self, draft: &Draft) -> Result<Option<Draft>, Warning> {
+        let (old, name) = (&self.retiree.old, &self.retiree.name);
+        let first_name = if old.stands_in_for().is_some() { name.clone() } else { stand_in_name(name) };
+        let Some(first) = self.successor(&draft.cluster, &first_name) else { return Ok(None) };
+        let mut draft = draft.clone();
+        let tenants = take_over(&mut draft, old, &first)?;
+        if first_name != *name {
+            let Some(last) = self.renamed(&mut draft, &first) else { return Ok(None) };
+            let stand_in = draft.cluster.stand_in(name).expect("it has just been made").clone();
+            take_over(&mut draft, &stand_in, &last)?;
         }
-        if self.retirees.is_empty() {
-            return notes;
-        }
-        let restores = self.retirees.iter().map(|retiree| self.restore(&retiree.old)).collect_vec();
-        let guards = self.guards(placed, &restores, nodes.into_iter().collect());
-        let waiting = Some(jobs::ids(tenants.iter().filter(|tenant| tenant.could_start))).filter(|ids| !ids.is_empty());
-        let retire = |(retiree, restore): (&Retiree, _)| Upkeep::Retire { name: retiree.old.name.clone(), restore };
-        let opening = (guards.iter().cloned())
-            .chain(waiting.clone().map(Upkeep::Hold))
-            .chain(jobs::detach(&tenants))
-            .chain(self.retirees.iter().zip(restores).map(retire));
-        let closing = (restored.into_iter())
-            .chain(jobs::attach(tenants.iter().filter(|tenant| tenant.left_out.is_none())))
-            .chain(waiting.map(Upkeep::Release))
-            .map(Command::from)
-            .chain(guards.iter().flat_map(Upkeep::undoing));
-        placed.steps.insert(0, Step { commands: opening.map(Command::from).collect(), read_back: None });
-        placed.steps.push(Step { commands: closing.collect(), read_back: None });
-        notes
+        let mut notes = notes(&draft.cluster, old, self.target, &tenants);
+        notes.insert(1, format!("While the commands run, its jobs are in {}.", stand_in_name(name)));
+        draft.record(name, Means::Replace, Vec::new(), notes);
+        draft.placements.extend(first.placements.into_iter().map(|made| Placement { request: name.clone(), ..made }));
+        Ok(Some(draft))
     }
 
-    /// A fence, unless the controller would then refuse the plan or its undoing, or pick differently, as 22.05 does
-    /// for cores.
-    fn guards(&self, placed: &Placed, restores: &[Vec<Command>], nodes: Vec<NodeId>) -> Vec<Upkeep> {
-        let cluster = self.planner.cluster;
-        let is_free = |name: &String| {
-            self.before.reservation(name).is_none() && placed.placements.iter().all(|made| made.request != *name)
-        };
-        let name = (0..).map(|tries| format!("scarve-fence{}", "x".repeat(tries))).find(is_free).unwrap_or_default();
-        // The fence starts when the script is run, which can be any time, so it may meet each new reservation.
-        let all_creates = || placed.commands().chain(restores.iter().flatten()).filter_map(Command::as_create);
-        let last_start = all_creates().map(|create| create.schedule.start).fold(cluster.now(), Ord::max);
-        let fence = Command::Create(Create {
-            name: name.clone(),
-            access: Access::default(),
-            nodes: nodes.clone(),
-            partition: None,
-            schedule: Schedule::once(cluster.now(), last_start + Upkeep::FENCE_LASTS),
-            amount: None,
-            flags: [Flag::Overlap, Flag::IgnoreJobs].into(),
-            comment: None,
-        });
-        let controller_after = |first: Option<&Command>| {
-            let named = all_creates().flat_map(|create| &create.nodes).chain(&nodes).copied();
-            let mut controller = Controller::new(cluster, named.chain(placed.placements.iter().map(|made| made.node)));
-            first.into_iter().try_for_each(|command| controller.apply(command)).ok()?;
-            Some(controller)
-        };
-        // A comment or licence is not replayed, so what counts is that the fence changes no answer.
-        let answers = |first: Option<&Command>, restore: &[Command]| {
-            let mut controller = controller_after(first)?;
-            Some(restore.iter().map(|command| controller.apply(command).is_ok()).collect_vec())
-        };
-        let can_restore = |restore: &Vec<Command>| answers(Some(&fence), restore) == answers(None, restore);
-        let replayed = |first: Option<&Command>| {
-            let mut controller = controller_after(first)?;
-            placed.commands().try_for_each(|command| controller.apply(command)).ok()?;
-            let shares =
-                placed.placements.iter().map(|made| Some(controller.booking(made.node, &made.request)?.share.clone()));
-            shares.collect::<Option<Vec<_>>>()
-        };
-        if replayed(Some(&fence)).is_some_and(|fenced| Some(fenced) == replayed(None))
-            && restores.iter().all(can_restore)
-        {
-            return vec![Upkeep::Fence { name, nodes }];
-        }
-        let homes = cluster.partitions.iter().filter(|home| nodes.iter().any(|&node| home.nodes.contains(node)));
-        homes.filter(|home| home.is_up).map(|home| Upkeep::Pause(home.name.clone())).collect()
+    fn overlay<'c>(&'c self, cluster: &'c Cluster, old: &'c Reservation, target: &'c Target) -> Overlay<'c> {
+        let planner = Planner { cluster, pull_forward: false, ..self.planner };
+        Overlay { planner, objectives: self.objectives, old, target }
     }
 
-    /// For the script to run if the replacement fails.
-    fn restore(&self, old: &Reservation) -> Vec<Command> {
-        let request = export::request_of(self.before, old).and_then(|request| from_now_on(self.before, &request, old));
-        let batch = request.map(|request| Batch { objectives: Vec::new(), requests: vec![request] });
-        let placed = batch.ok().and_then(|batch| Planner { pull_forward: true, ..self.planner }.fit(&batch).ok());
-        let Some(placed) = placed else { return Vec::new() };
-        let comment = create_of(placed.commands(), &old.name).comment;
-        placed.commands().cloned().chain(trimmings(old, comment).map(Command::from)).collect()
+    fn successor(&self, cluster: &Cluster, name: &str) -> Option<Made> {
+        let (old, target) = (&self.retiree.old, self.target);
+        let overlay = self.overlay(cluster, old, target);
+        if !target.nodes.iter().any(|node| old.nodes.contains(node)) {
+            return self.beside(cluster, name);
+        }
+        let regard = if self.keep == Keep::Most { Regard::KeepsIds } else { Regard::PicksAnew };
+        let waiting = || (self.keep == Keep::Most).then(|| overlay.make(name, Regard::WaitsForOwnIds)).flatten();
+        overlay.make(name, regard).or_else(|| self.beside(cluster, name)).or_else(waiting)
     }
 
-    fn notes(&self, old: &Reservation, new: &Successor<'_>, tenants: &[Tenant]) -> Vec<String> {
-        let (cluster, mut notes) = (self.planner.cluster, Vec::new());
-        let (hostlist, clock) = (|nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied()), &cluster.clock);
-        notes.push(match hostlist(new.nodes) {
-            same if same == hostlist(&old.nodes) => format!("It stays on {same}."),
-            other => format!("It moves from {} to {other}.", hostlist(&old.nodes)),
-        });
-        let mut following = tenants.iter().filter(|tenant| tenant.left_out.is_none()).peekable();
-        notes
-            .extend(following.peek().is_some().then(|| format!("Moved into the new one: {}.", jobs::named(following))));
-        notes.extend(jobs::notes(tenants));
-        if old.schedule.covers(clock.now, clock) && !new.schedule.covers(clock.now, clock) {
-            notes.push(format!("It is active now, and the new one starts {}.", clock.say(new.schedule.start)));
-        }
-        let lost = [Flag::AnyNodes, Flag::PartNodes, Flag::Replace, Flag::ReplaceDown, Flag::TimeFloat];
-        let lost = lost.into_iter().filter(|&flag| old.has(flag)).map(Flag::name).collect_vec();
-        notes.extend(
-            (!lost.is_empty())
-                .then(|| format!("The new one names its nodes and times, and so has no {}.", listed(lost))),
-        );
-        if old.has(Flag::PurgeComp) {
-            notes.push("Any time given with PURGE_COMP= is not carried over.".into());
-        }
-        if old.comment.is_none() && cluster.release.has_comments() {
-            notes.push("scarve did not create the one that is deleted.".into());
-        }
-        notes
+    /// An ordinary plan, for which the old one is in the way like any other.
+    fn beside(&self, cluster: &Cluster, name: &str) -> Option<Made> {
+        let request = self.target.request_as(name, self.target.schedule, cluster.now());
+        let batch = Batch { objectives: self.objectives.to_vec(), requests: vec![request] };
+        let placed = Planner { cluster, ..self.planner }.best(&batch).ok()?;
+        let is_in_time = placed.placements.iter().all(|made| made.whole_from <= self.target.whole_from);
+        is_in_time.then(|| Made::of(cluster, placed, &batch.requests[0]))
+    }
+
+    /// The same cores and GPUs as the stand-in has, under the real name.
+    fn renamed(&self, draft: &mut Draft, stand_in: &Made) -> Option<Made> {
+        let whole_from = stand_in.placements.iter().map(|made| made.whole_from).max()?;
+        let target = Target { whole_from, ..self.target.clone() };
+        let attempt = |cluster: &Cluster| {
+            let old = cluster.reservation(&stand_in.reservation.name)?;
+            self.overlay(cluster, old, &target).make(&self.retiree.name, Regard::WaitsForOwnIds)
+        };
+        let mut made = attempt(&draft.cluster).or_else(|| {
+            // What a state would leave open of its ids includes picks that its own commands rule out.
+            let mut known = draft.cluster.reservation(&stand_in.reservation.name)?.clone();
+            known.planned_ids = stand_in.placements.iter().map(|made| (made.node, made.holding.clone())).collect();
+            draft.put(known);
+            attempt(&draft.cluster)
+        })?;
+        // It gets whatever the stand-in got, which may not be the likeliest.
+        let first = stand_in.steps.iter().find_map(|step| step.read_back.as_ref())?;
+        let last = made.steps.iter_mut().find_map(|step| step.read_back.as_mut())?;
+        last.splits.clone_from(&first.splits);
+        made.reservation.planned_ids.clone_from(&stand_in.reservation.planned_ids);
+        Some(made)
     }
 }
 
-fn create_of<'a>(commands: impl Iterator<Item = &'a Command>, name: &str) -> &'a Create {
-    let mut creates = commands.filter_map(Command::as_create);
-    creates.find(|create| create.name == name).expect("a placed request has a command that creates it")
+fn take_over(draft: &mut Draft, old: &Reservation, new: &Made) -> Result<Vec<Tenant>, Warning> {
+    draft.steps.extend(new.steps.iter().cloned());
+    draft.put(new.reservation.clone());
+    draft.retire(old, Some((&new.reservation).into()))
+}
+
+/// Where it goes, and then what becomes of its jobs and anything that is lost.
+pub(super) fn notes(cluster: &Cluster, old: &Reservation, new: &Target, tenants: &[Tenant]) -> Vec<String> {
+    let (hostlist, clock) = (|nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied()), &cluster.clock);
+    let mut notes = vec![match hostlist(&new.nodes) {
+        same if same == hostlist(&old.nodes) => format!("It stays on {same}."),
+        other => format!("It moves from {} to {other}.", hostlist(&old.nodes)),
+    }];
+    let mut following = tenants.iter().filter(|tenant| tenant.left_out.is_none()).peekable();
+    notes.extend(following.peek().is_some().then(|| format!("Moved into the new one: {}.", jobs::named(following))));
+    notes.extend(jobs::notes(tenants));
+    if old.schedule.covers(clock.now, clock) && !new.schedule.covers(clock.now, clock) {
+        notes.push(format!("It is active now, and the new one starts {}.", clock.say(new.schedule.start)));
+    } else if matches!(new.request.length, Length::For(_)) && new.schedule.end != old.schedule.end {
+        notes.push(format!("Its duration counts from the new start, so it ends {}.", clock.say(new.schedule.end)));
+    }
+    let lost = [Flag::AnyNodes, Flag::PartNodes, Flag::Replace, Flag::ReplaceDown, Flag::TimeFloat];
+    let lost = lost.into_iter().filter(|&flag| old.has(flag)).map(Flag::name).collect_vec();
+    if !lost.is_empty() {
+        notes.push(format!("The new one names its nodes and times, and so has no {}.", listed(lost)));
+    }
+    if old.comment.is_none() && old.trimmings.printed_comment.is_some() && cluster.release.has_comments() {
+        notes.push("scarve did not create the one that is deleted.".into());
+    }
+    notes
 }

@@ -1,58 +1,145 @@
-//! Which of a reservation's jobs can follow it through a change.
+//! Which of a reservation's jobs can follow it through a change. None is ever held, released or requeued.
 
 use itertools::Itertools;
 
-use crate::cluster::{Access, Cluster, IdSet, Job, NodeId, Reservation, Schedule};
-use crate::command::{JobLine, Upkeep};
+use crate::cluster::{Access, Cluster, IdSet, Job, NodeId, Reservation, Rule, Schedule, Warning};
+use crate::command::{JobLine, Origin};
 use crate::wording::listed;
 
-/// A running or pending job that names the reservation.
+/// So many jobs are named, and the rest are counted.
+const MOST_NAMED: usize = 20;
+
+/// An unfinished job that names the reservation.
 pub(super) struct Tenant {
-    id: String,
-    /// The reservations that it names, as a list.
-    names: String,
-    /// Pending and not held, so that it could start at any moment.
-    pub could_start: bool,
+    /// What `scontrol update` takes for this job and no other.
+    pub address: String,
+    /// The id of the job, or of its array.
+    pub family: String,
+    /// The reservations that it names now, and those that it is to name, each as a list.
+    pub from: String,
+    pub to: String,
     /// Why it cannot be in the reservation as that is to be.
     pub left_out: Option<&'static str>,
+    /// It loses the other reservations of its list.
+    is_narrowed: bool,
+    /// Why Slurm refuses to move it.
+    stuck: Option<&'static str>,
 }
 
 /// The reservation after the change.
+#[derive(Clone, Copy)]
 pub(super) struct Successor<'a> {
+    pub name: &'a str,
     pub access: &'a Access,
     pub schedule: Schedule,
     pub nodes: &'a [NodeId],
 }
 
-const NOT_ADMITTED: &str = "it may no longer admit them";
+impl<'a> From<&'a Reservation> for Successor<'a> {
+    fn from(held: &'a Reservation) -> Self {
+        Self { name: &held.name, access: &held.access, schedule: held.schedule, nodes: &held.nodes }
+    }
+}
 
-pub(super) fn tenants(cluster: &Cluster, pending: &[JobLine], old: &Reservation, new: &Successor<'_>) -> Vec<Tenant> {
-    let (clock, before) = (&cluster.clock, old.current(&cluster.clock));
-    let running = cluster.jobs.iter().filter(|job| job.runs_in(&old.name)).map(|job| Tenant {
-        id: job.id.to_string(),
-        names: old.name.clone(),
-        could_start: false,
-        left_out: if !still_admits(&old.access, new.access, Some(&job.user), job.account.as_ref()) {
-            Some(NOT_ADMITTED)
-        } else if !new.schedule.covers(clock.now, clock) {
-            Some("it is not active now")
-        } else if new.schedule.end < job.end.min(before.end) {
-            Some("its earlier end would kill them")
-        } else {
-            (!is_within(job, new.nodes)).then_some("it has other nodes")
-        },
-    });
-    let waiting = pending.iter().filter(|job| job.names(&old.name)).filter_map(|job| {
-        let is_admitted = still_admits(&old.access, new.access, job.user.as_ref(), job.account.as_ref());
-        let has_its_nodes = job.required_nodes.iter().all(|node| new.nodes.contains(node));
-        Some(Tenant {
-            id: job.id()?.to_owned(),
-            names: job.reservation.clone()?,
-            could_start: !job.is_held(),
-            left_out: (!is_admitted).then_some(NOT_ADMITTED).or((!has_its_nodes).then_some("it has other nodes")),
-        })
-    });
-    running.chain(waiting).collect()
+const DELETED: &str = "it is deleted";
+const NOT_ADMITTED: &str = "it may no longer admit them";
+const OTHER_NODES: &str = "it has other nodes";
+
+/// Without a successor, all are left out.
+pub(super) fn tenants(
+    cluster: &Cluster,
+    pending: &[JobLine],
+    old: &Reservation,
+    new: Option<Successor<'_>>,
+) -> Vec<Tenant> {
+    let change = Change { cluster, old, new };
+    let running = cluster.jobs.iter().filter(|job| job.runs_in(&old.name)).map(|job| change.running(job));
+    running.chain(pending.iter().filter(|job| job.names(&old.name)).filter_map(|job| change.waiting(job))).collect()
+}
+
+pub(super) fn address(job: &Job) -> String {
+    job.array_task.clone().or(job.component.clone()).unwrap_or(job.id.to_string())
+}
+
+struct Change<'a> {
+    cluster: &'a Cluster,
+    old: &'a Reservation,
+    new: Option<Successor<'a>>,
+}
+
+impl Change<'_> {
+    fn running(&self, job: &Job) -> Tenant {
+        let (cluster, clock, old) = (self.cluster, &self.cluster.clock, self.old);
+        let from = job.reservation.as_deref().unwrap_or_default();
+        let runs_elsewhere = from != old.name && !is_within(job, &old.nodes);
+        let left_out = match self.new {
+            None => Some(DELETED),
+            Some(new) if !still_admits(&old.access, new.access, Some(&job.user), job.account.as_ref()) => {
+                Some(NOT_ADMITTED)
+            }
+            Some(_) if runs_elsewhere && cluster.release.updates_reservation_lists() => None,
+            Some(new) if !new.schedule.covers(clock.now, clock) => Some("it is not active now"),
+            Some(new) if new.schedule.end < job.end.min(old.current(clock).end) => {
+                Some("its earlier end would kill them")
+            }
+            Some(new) => (!is_within(job, new.nodes)).then_some(OTHER_NODES),
+        };
+        // Slurm ties a running job to the oldest reservation of a new list, and kills it when that one ends.
+        let is_harmless = |other: &Reservation| runs_elsewhere || other.current(clock).end >= job.end;
+        let tenant = self.tenant(address(job), &job.id.to_string(), from, left_out, is_harmless);
+        let is_moved = tenant.to != tenant.from;
+        let stuck = self.needs_one(&tenant, std::slice::from_ref(&job.partition));
+        Tenant { stuck: (job.suspended && is_moved).then_some("suspended").or(stuck), ..tenant }
+    }
+
+    fn waiting(&self, job: &JobLine) -> Option<Tenant> {
+        let Origin::Queue { id, address, .. } = &job.origin else { return None };
+        let left_out = match self.new {
+            None => Some(DELETED),
+            Some(new) if !still_admits(&self.old.access, new.access, job.user.as_ref(), job.account.as_ref()) => {
+                Some(NOT_ADMITTED)
+            }
+            Some(new) => job.required_nodes.iter().any(|node| !new.nodes.contains(node)).then_some(OTHER_NODES),
+        };
+        let tenant = self.tenant(address.clone(), id, job.reservation.as_deref()?, left_out, |_| true);
+        Some(Tenant { stuck: self.needs_one(&tenant, &job.partitions), ..tenant })
+    }
+
+    /// `may_stay` is asked of the other reservations in its list.
+    fn tenant(
+        &self,
+        address: String,
+        id: &str,
+        from: &str,
+        left_out: Option<&'static str>,
+        may_stay: impl Fn(&Reservation) -> bool,
+    ) -> Tenant {
+        let heir = self.new.filter(|_| left_out.is_none()).map(|new| new.name);
+        let renamed = from.split(',').filter_map(|name| if name == self.old.name { heir } else { Some(name) });
+        let all = renamed.unique().collect_vec();
+        let stays = |name: &&str| match self.cluster.reservation(name) {
+            _ if Some(*name) == heir => true,
+            Some(other) => may_stay(other) && (heir.is_none() || self.cluster.release.updates_reservation_lists()),
+            None => false,
+        };
+        let is_in_place = heir == Some(&self.old.name);
+        let kept = all.iter().copied().filter(|name| is_in_place || stays(name)).collect_vec();
+        Tenant {
+            family: address.split_once('_').map_or(id, |(array, _)| array).to_owned(),
+            address,
+            from: from.to_owned(),
+            to: kept.join(","),
+            left_out,
+            is_narrowed: kept.len() < all.len(),
+            stuck: None,
+        }
+    }
+
+    fn needs_one(&self, tenant: &Tenant, partitions: &[String]) -> Option<&'static str> {
+        let mut homes = partitions.iter().filter_map(|name| self.cluster.partition(name));
+        (tenant.to.is_empty() && homes.any(|home| home.limits.needs_reservation))
+            .then_some("in a partition with ReqResv")
+    }
 }
 
 /// The nodes on which the reservation's jobs run.
@@ -74,33 +161,33 @@ fn still_admits(old: &Access, new: &Access, user: Option<&String>, account: Opti
     })
 }
 
-pub(super) fn ids<'a>(tenants: impl IntoIterator<Item = &'a Tenant>) -> Vec<String> {
-    tenants.into_iter().map(|tenant| tenant.id.clone()).unique().collect()
+/// Why the reservation cannot be left, if Slurm refuses to move some of its jobs.
+pub(super) fn obstacle(name: &str, tenants: &[Tenant]) -> Option<Warning> {
+    let why = tenants.iter().find_map(|tenant| tenant.stuck)?;
+    let jobs = named(tenants.iter().filter(|tenant| tenant.stuck == Some(why)));
+    let remedy = if why == "suspended" { "is resumed or has ended" } else { "has ended" };
+    Some(Rule::JobStaysPut.says(format!(
+        "{name} stays as it is, since a job that is {why} cannot be moved out of it: {jobs}. Plan again once each \
+         {remedy}."
+    )))
 }
 
-pub(super) fn detach<'a>(tenants: impl IntoIterator<Item = &'a Tenant>) -> Vec<Upkeep> {
-    by_names(tenants).map(|(from, jobs)| Upkeep::Detach { jobs, from }).collect()
-}
-
-pub(super) fn attach<'a>(tenants: impl IntoIterator<Item = &'a Tenant>) -> Vec<Upkeep> {
-    by_names(tenants).map(|(to, jobs)| Upkeep::Attach { jobs, to }).collect()
-}
-
-fn by_names<'a>(tenants: impl IntoIterator<Item = &'a Tenant>) -> impl Iterator<Item = (String, Vec<String>)> {
-    let groups = tenants.into_iter().into_group_map_by(|tenant| tenant.names.clone());
-    groups.into_iter().map(|(names, tenants)| (names, ids(tenants))).sorted()
-}
-
-/// A sentence for each reason that jobs are left out for.
+/// A sentence for each reason that jobs are left out for, and one on lists that are cut.
 pub(super) fn notes(tenants: &[Tenant]) -> Vec<String> {
     let note = |why: &str| {
         let jobs = named(tenants.iter().filter(|tenant| tenant.left_out == Some(why)));
         format!("Taken out, to run on or wait as ordinary jobs, since {why}: {jobs}.")
     };
-    tenants.iter().filter_map(|tenant| tenant.left_out).unique().map(note).collect()
+    let mut narrowed = tenants.iter().filter(|tenant| tenant.is_narrowed).peekable();
+    let narrowed = narrowed.peek().is_some().then(|| {
+        format!("The other reservations of a job's list cannot be kept through the move, for {}.", named(narrowed))
+    });
+    tenants.iter().filter_map(|tenant| tenant.left_out).unique().map(note).chain(narrowed).collect()
 }
 
 pub(super) fn named<'a>(tenants: impl IntoIterator<Item = &'a Tenant>) -> String {
-    let ids = ids(tenants);
-    format!("{} {}", if ids.len() == 1 { "job" } else { "jobs" }, listed(ids))
+    let all = tenants.into_iter().map(|tenant| tenant.address.clone()).unique().collect_vec();
+    let rest = all.len().checked_sub(MOST_NAMED + 1).map(|more| format!("{} more", more + 1));
+    let noun = if all.len() == 1 && !all[0].contains('[') { "job" } else { "jobs" };
+    format!("{noun} {}", listed(all.into_iter().take(MOST_NAMED).chain(rest)))
 }

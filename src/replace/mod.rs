@@ -1,30 +1,45 @@
 //! Brings existing reservations into line with their requests: by an update where Slurm allows one, and otherwise by
-//! making them again under the same name (rules `no-resize`, `move-by-replacement`).
+//! making them again under the same name (rule `no-resize`). Nothing is remembered between plans, so every state that
+//! the commands pass through is one from which planning again gets to the end.
 
 mod amend;
+mod cover;
+mod draft;
+mod gap;
 mod handover;
 mod jobs;
+mod overlay;
+mod prune;
+mod remains;
 mod staying;
+mod turn;
+
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, IdSet, Job, NodeId, Reservation, Rule, Seconds};
-use crate::command::{Command, JobLine};
+use crate::cluster::{Cluster, IdSet, Job, NodeId, Reservation, Rule, Warning};
+use crate::command::{Before, Command, JobLine, ReadBack, Step, Upkeep};
 use crate::plan::existing::{self, Difference};
-use crate::plan::{Alteration, Differences, Extras, Means, Outcome, Placed, Placement, Plan, Planner, ReadBack, Step};
-use crate::request::{Batch, Request, Start};
-use handover::Handover;
+use crate::plan::{Differences, Doubt, Extras, Means, Outcome, Placed, Placement, Plan, Planner, Totals, Why};
+use crate::request::{Batch, Entries, Request, Start};
+use draft::Draft;
+use handover::{Handover, Target};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Replacer<'a> {
     pub planner: Planner<'a>,
     pub pending: &'a [JobLine],
     pub extras: Extras<'a>,
+    /// The file whose set is to lose the reservations that it no longer has.
+    pub prunes: Option<&'a Entries>,
 }
 
 pub(crate) struct Replanned {
     /// With the updates made and without the replaced reservations. The plan's placements go on top of this.
     pub cluster: Cluster,
+    /// The requests that the plan answers, whose starts have been brought up to date.
+    pub batch: Batch,
     pub plan: Plan,
 }
 
@@ -41,7 +56,10 @@ pub(crate) enum Keep {
 
 /// A reservation that is to be made again.
 struct Retiree {
+    name: String,
+    /// It can be a stand-in.
     old: Reservation,
+    request: Request,
     differences: Vec<Difference>,
     /// The nodes on which its jobs run.
     in_use: IdSet<NodeId>,
@@ -49,207 +67,245 @@ struct Retiree {
 
 /// The state of affairs once everything that can be updated has been.
 struct Sorted {
-    cluster: Cluster,
-    updates: Vec<(Alteration, Step)>,
+    draft: Draft,
     retirees: Vec<Retiree>,
-    /// The retirees' requests have their starts brought up to date.
     batch: Batch,
+}
+
+/// Why there is no plan, although the requests may fit.
+enum Halt {
+    BadRequest(String),
+    NoWay(Warning),
+}
+
+impl From<Warning> for Halt {
+    fn from(obstacle: Warning) -> Self {
+        Self::NoWay(obstacle)
+    }
 }
 
 impl Replacer<'_> {
     /// The error names a request that is over before it could be made again, or that another change would break.
     pub fn plan(&self, batch: &Batch, keep: Keep) -> Result<Replanned, String> {
-        if keep != Keep::Nothing {
-            let sorted = self.sort(batch, keep, true)?;
-            let pinned = staying::pinned(self.on(&sorted.vacated()), &sorted.batch, &sorted.retirees);
-            if let Some(pinned) = pinned {
-                let replanned = self.remake(&sorted, &pinned)?;
-                // Nodes were chosen for one reservation at a time, so only a free choice can prove a no.
-                if matches!(replanned.plan.outcome, Outcome::Placed(_)) || !sorted.chose_nodes() {
-                    return Ok(replanned);
-                }
+        match self.search(batch, keep) {
+            Ok(replanned) => Ok(replanned),
+            Err(Halt::BadRequest(cause)) => Err(cause),
+            Err(Halt::NoWay(_)) if self.planner.deadline.has_passed() => Ok(self.unknown(batch, Doubt::time_limit())),
+            Err(Halt::NoWay(cause)) => {
+                Ok(self.unknown(batch, Doubt::because(Why::NoCommandFound, Vec::new(), vec![cause])))
             }
         }
-        let sorted = self.sort(batch, keep, false)?;
-        let vacated = sorted.vacated();
-        let free = self.answer(self.on(&vacated), &sorted.batch)?;
-        Ok(match &free.outcome {
-            Outcome::Placed(placed) => {
-                self.remake(&sorted, &staying::as_placed(&vacated, &sorted.batch, &sorted.retirees, placed))?
+    }
+
+    fn unknown(&self, batch: &Batch, doubt: Doubt) -> Replanned {
+        let plan = Plan::new(Vec::new(), Outcome::Unknown { doubt, repairs: Vec::new() });
+        Replanned { cluster: self.planner.cluster.clone(), batch: batch.clone(), plan }
+    }
+
+    /// Tries the nodes that the retirees have, then as many of those as the solver can leave them, and then any.
+    fn search(&self, batch: &Batch, keep: Keep) -> Result<Replanned, Halt> {
+        let mut tidy = Draft::new(self.planner.cluster, self.pending);
+        remains::clear(&mut tidy, batch)?;
+        self.prunes.into_iter().for_each(|entries| prune::prune(&mut tidy, entries));
+        if keep != Keep::Nothing {
+            let sorted = self.sort(&tidy, batch, keep, true)?;
+            if let Some(replanned) = self.in_place(&sorted, keep)? {
+                return Ok(replanned);
             }
-            _ => Replanned { plan: sorted.around(free), cluster: vacated },
-        })
+            let vacated = sorted.vacated();
+            if let Some(placed) = staying::nearby(self.on(&vacated), &sorted.batch, &sorted.retirees) {
+                return self.as_placed(&sorted, keep, &placed);
+            }
+        }
+        // Nodes were chosen for one reservation at a time, so only a free choice can prove a no.
+        let sorted = self.sort(&tidy, batch, keep, false)?;
+        let vacated = sorted.vacated();
+        let free = self.answer(&vacated, &sorted.batch)?;
+        match &free.outcome {
+            Outcome::Placed(placed) => self.as_placed(&sorted, keep, placed),
+            _ => Ok(Replanned { plan: with_changes(free, &sorted.draft), cluster: vacated, batch: sorted.batch }),
+        }
     }
 
     fn on<'c>(&self, cluster: &'c Cluster) -> Planner<'c> {
         Planner { cluster, deadline: self.planner.deadline, pull_forward: self.planner.pull_forward }
     }
 
-    fn answer(&self, planner: Planner<'_>, batch: &Batch) -> Result<Plan, String> {
-        planner.plan_with(batch, self.extras).map_err(|Differences(all)| {
+    fn answer(&self, cluster: &Cluster, batch: &Batch) -> Result<Plan, Halt> {
+        self.on(cluster).plan_with(batch, self.extras).map_err(|Differences(all)| {
             let one =
                 |(name, differences): &(String, Vec<Difference>)| format!("{name} ({})", differences.iter().join("; "));
-            format!(
-                "the other changes would break {}; change one reservation at a time",
-                all.iter().map(one).join(", ")
-            )
+            let broken = all.iter().map(one).join(", ");
+            Halt::BadRequest(format!("the other changes would break {broken}; change one reservation at a time"))
         })
     }
 
-    fn sort(&self, batch: &Batch, keep: Keep, may_move: bool) -> Result<Sorted, String> {
-        let mut cluster = self.planner.cluster.clone();
-        let (mut updates, mut retirees, mut batch) = (Vec::new(), Vec::new(), batch.clone());
+    fn sort(&self, draft: &Draft, batch: &Batch, keep: Keep, may_move: bool) -> Result<Sorted, Halt> {
+        let (mut draft, mut retirees, mut batch) = (draft.clone(), Vec::<Retiree>::new(), batch.clone());
         for request in &mut batch.requests {
-            let Some(old) = cluster.reservation(&request.name).cloned() else { continue };
+            let Some(old) = draft.cluster.reservation_or_stand_in(&request.name).cloned() else { continue };
             // One that is made again keeps away by itself, so this one need not move as well.
             let mut staying = request.clone();
-            staying.apart_from.retain(|name| retirees.iter().all(|retiree: &Retiree| retiree.old.name != *name));
-            let differences = existing::differences(&cluster, &staying, &old);
+            staying.apart_from.retain(|name| retirees.iter().all(|retiree| retiree.name != *name));
+            let differences = existing::differences(&draft.cluster, &staying, &old);
             if keep == Keep::Most && differences.is_empty() {
                 continue;
             }
-            let amender = amend::Amender { planner: self.on(&cluster), pending: self.pending, request, old: &old };
-            if let Some(amended) = (keep == Keep::Most).then(|| amender.amend(&differences, may_move)).flatten() {
-                let change = Alteration {
-                    before: ReadBack::of(&cluster, &old),
-                    name: old.name,
-                    means: Means::Update,
-                    differences,
-                    notes: amended.notes,
-                };
-                updates.push((change, amended.step));
-                cluster = amended.cluster;
+            let amender = amend::Amender { planner: self.on(&draft.cluster), request, old: &old };
+            if let Some((line, new)) = (keep == Keep::Most).then(|| amender.amend(&differences, may_move)).flatten() {
+                let notes = jobs::notes(&draft.move_jobs(&old, Some((&new).into()))?);
+                let read_back = Some(ReadBack::of(&draft.cluster, &new));
+                draft.steps.push(Step { read_back, ..Step::of([Upkeep::Amend(line.into())]) });
+                draft.record(&request.name, Means::Update, differences, notes);
+                draft.put(new);
             } else {
-                *request = from_now_on(&cluster, request, &old)?;
-                retirees.push(Retiree { in_use: jobs::nodes_in_use(&cluster, &old.name), old, differences });
+                *request = from_now_on(&draft.cluster, request, &old).map_err(Halt::BadRequest)?;
+                request.label = request.label.over(&old.label);
+                draft.record(&request.name, Means::Replace, differences.clone(), Vec::new());
+                let in_use = jobs::nodes_in_use(&draft.cluster, &old.name);
+                retirees.push(Retiree {
+                    name: request.name.clone(),
+                    old,
+                    request: request.clone(),
+                    differences,
+                    in_use,
+                });
             }
         }
-        Ok(Sorted { cluster, updates, retirees, batch })
+        Ok(Sorted { draft, retirees, batch })
     }
 
-    /// Plans a batch whose retirees have their nodes, and puts the handover around its commands.
-    fn remake(&self, sorted: &Sorted, batch: &Batch) -> Result<Replanned, String> {
-        let cluster = sorted.without_retirees(|job| Some(job.clone()));
-        let mut plan = sorted.around(self.past_own_jobs(sorted, &cluster, batch)?);
-        if let Outcome::Placed(placed) = &mut plan.outcome {
-            let handover = Handover {
-                planner: self.on(&cluster),
-                before: &sorted.cluster,
-                pending: self.pending,
-                retirees: &sorted.retirees,
-            };
-            for (change, notes) in plan.changes[sorted.updates.len()..].iter_mut().zip(handover.wrap(placed)) {
-                change.notes = notes;
-            }
-            placed.steps.splice(..0, sorted.updates.iter().map(|(_, step)| step.clone()));
+    /// The plan in which no retiree changes its nodes, if there is one without a gap.
+    fn in_place(&self, sorted: &Sorted, keep: Keep) -> Result<Option<Replanned>, Halt> {
+        let targets = sorted.retirees.iter().map(|retiree| staying::where_it_is(&sorted.draft.cluster, retiree));
+        let Some(targets) = targets.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let (draft, stuck) = self.hand_over(sorted, keep, &targets)?;
+        let has_memory = |Retiree { name, old, .. }: &Retiree| {
+            let new = draft.cluster.reservation(name).expect("it has been replaced");
+            new.nodes.iter().all(|&node| amend::has_memory(&draft.cluster, old, new, node))
+        };
+        if !stuck.is_empty() || !sorted.retirees.iter().all(has_memory) {
+            return Ok(None);
         }
-        Ok(Replanned { cluster, plan })
+        let replanned = self.finish(draft, &sorted.batch)?;
+        Ok((is_placed(&replanned) || !sorted.chose_nodes()).then_some(replanned))
     }
 
-    /// The controller gives a new reservation nothing that a running job holds, even a job of its owner. So it is made
-    /// for the time when those jobs have ended, and pulled forward.
-    fn past_own_jobs(&self, sorted: &Sorted, cluster: &Cluster, batch: &Batch) -> Result<Plan, String> {
-        if !cluster.jobs.iter().any(|job| sorted.owns(job)) {
-            return self.answer(self.on(cluster), batch);
+    /// `placed` shows that the batch fits once the retirees and their jobs are gone.
+    fn as_placed(&self, sorted: &Sorted, keep: Keep, placed: &Placed) -> Result<Replanned, Halt> {
+        let (cluster, objectives) = (&sorted.draft.cluster, &sorted.batch.objectives);
+        let targets = sorted.retirees.iter().map(|retiree| staying::as_placed(cluster, retiree, placed)).collect_vec();
+        let (mut draft, stuck) = self.hand_over(sorted, keep, &targets)?;
+        if !stuck.is_empty() {
+            draft = gap::replace(self.planner, objectives, draft, &stuck)?;
         }
-        let mut batch = batch.clone();
-        // Requests that are new to the cluster are pulled forward only if that was asked for.
-        let is_new =
-            |request: &&mut Request| request.start == Start::Now && sorted.cluster.reservation(&request.name).is_none();
-        for request in batch.requests.iter_mut().filter(is_new).filter(|_| !self.planner.pull_forward) {
-            request.start = Start::After(Seconds(0));
+        let mut replanned = self.finish(draft, &sorted.batch)?;
+        // The ids that the retirees kept can be in a new request's way, which proves nothing about other ids.
+        if matches!(replanned.plan.outcome, Outcome::Infeasible { .. }) && !sorted.retirees.is_empty() {
+            let cause = Rule::NoResize.says(
+                "the new requests do not fit beside the cores and GPUs that the changed reservations keep, and the \
+                 jobs that still run on their old ones. Apply the changes first, or wait for those jobs.",
+            );
+            let doubt = Doubt::because(Why::NoCommandFound, Vec::new(), vec![cause]);
+            replanned.plan.outcome = Outcome::Unknown { doubt, repairs: Vec::new() };
         }
-        let pulling = |cluster| Planner { pull_forward: true, ..self.on(cluster) };
-        // With no room beside those jobs, it is put on top of them, and the owner does not hold two shares meanwhile.
-        // Older releases look at the present even for a later start, so they must be shown it as it is.
-        let crowded = cluster.release.checks_start().then(|| {
-            sorted.without_retirees(|job| {
-                let mut job = job.clone();
-                if sorted.owns(&job) {
-                    job.shares.iter_mut().for_each(|share| share.cores = cluster.nodes[share.node].usable_cores());
+        Ok(replanned)
+    }
+
+    /// Replaces the retirees one by one, in any order that works, since one may need what another gives up. Also
+    /// returns those for which none does.
+    fn hand_over<'s>(&self, sorted: &'s Sorted, keep: Keep, targets: &'s [Target]) -> Result<(Draft, Stuck<'s>), Halt> {
+        let (mut draft, mut waiting) = (sorted.draft.clone(), sorted.retirees.iter().zip(targets).collect_vec());
+        loop {
+            let (count, mut stuck) = (waiting.len(), Vec::new());
+            for (retiree, target) in waiting {
+                let handover =
+                    Handover { planner: self.planner, objectives: &sorted.batch.objectives, keep, retiree, target };
+                match handover.after(&draft)? {
+                    Some(after) => draft = after,
+                    None => stuck.push((retiree, target)),
                 }
-                Some(job)
-            })
-        });
-        let is_clear = |placed: &Placed| placed.placements.iter().all(|made| !meets_others(sorted, cluster, made));
-        let on_top = crowded.as_ref().filter(|crowded| pulling(crowded).fit(&batch).is_ok());
-        let on_top = on_top.map(|crowded| self.answer(pulling(crowded), &batch)).transpose()?.filter(
-            |plan| matches!(&plan.outcome, Outcome::Placed(placed) if placed.left_out.is_empty() && is_clear(placed)),
-        );
-        let mut plan = on_top.map_or_else(|| self.answer(pulling(cluster), &batch), Ok)?;
-        for retiree in &sorted.retirees {
-            forget_pull(&mut plan, &retiree.old.name, |made| meets_others(sorted, cluster, made));
+            }
+            if stuck.is_empty() || stuck.len() == count {
+                return Ok((draft, stuck));
+            }
+            waiting = stuck;
         }
-        Ok(plan)
+    }
+
+    /// Plans the requests that are new, on the cluster as the draft leaves it.
+    fn finish(&self, mut draft: Draft, batch: &Batch) -> Result<Replanned, Halt> {
+        remains::clear_partitions(&mut draft);
+        let mut plan = self.answer(&draft.cluster, batch)?;
+        let replaced: HashMap<_, _> = draft.placements.iter().map(|made| ((&made.request, made.node), made)).collect();
+        let names: HashSet<&String> = draft.placements.iter().map(|made| &made.request).collect();
+        let cluster = draft.cluster.without_reservations(|held| names.contains(&held.name));
+        if let Outcome::Placed(placed) = &mut plan.outcome {
+            placed.steps.splice(..0, draft.steps.iter().cloned());
+            for kept in &mut placed.placements {
+                // Its owner's job has been checked at its real time only now.
+                let made = replaced.get(&(&kept.request, kept.node)).map(|&made| made.clone());
+                *kept = made.map_or(kept.clone(), |made| Placement { owner: kept.owner.clone(), ..made });
+            }
+            if !replaced.is_empty() {
+                let new = placed.placements.iter().filter(|made| !made.existing).cloned().collect_vec();
+                placed.totals = Totals::of(&self.on(&cluster).problem(batch), &new);
+                plan.warnings = self.on(&cluster).warnings(batch, &plan);
+            }
+            plan.before = self.before(&draft);
+        }
+        Ok(Replanned { plan: with_changes(plan, &draft), cluster, batch: batch.clone() })
+    }
+
+    /// The reservations that the draft touches, as they are now.
+    fn before(&self, draft: &Draft) -> Vec<Before> {
+        let cluster = self.planner.cluster;
+        let touched: HashSet<&str> = draft.changes.iter().map(|change| change.name.as_str()).collect();
+        let commands = || draft.steps.iter().flat_map(|step| &step.commands);
+        let moves_jobs =
+            commands().any(|command| matches!(command, Command::Upkeep(Upkeep::MoveJobs { .. } | Upkeep::Retire(_))));
+        let is_touched =
+            |held: &&Reservation| touched.contains(held.name.as_str()) || touched.contains(held.final_name());
+        let before = |held: &Reservation| {
+            let tenants = || jobs::tenants(cluster, self.pending, held, None).into_iter();
+            let jobs =
+                (moves_jobs && !held.is_placeholder()).then(|| tenants().map(|job| (job.family, job.from)).collect());
+            Before { reservation: held.clone(), jobs }
+        };
+        cluster.reservations.iter().filter(is_touched).map(before).collect()
     }
 }
 
+type Stuck<'a> = Vec<(&'a Retiree, &'a Target)>;
+
+fn is_placed(replanned: &Replanned) -> bool {
+    matches!(replanned.plan.outcome, Outcome::Placed(_))
+}
+
+/// The plan's other commands would lack the draft's, so they are dropped.
+fn with_changes(mut plan: Plan, draft: &Draft) -> Plan {
+    plan.warnings.splice(..0, draft.warnings.iter().cloned());
+    if draft.changes.is_empty() {
+        return plan;
+    }
+    Plan { changes: draft.changes.clone(), setup: None, alternatives: Vec::new(), ..plan }
+}
+
 impl Sorted {
-    /// The plan with these changes. Its other commands would lack the handover, so they are dropped.
-    fn around(&self, plan: Plan) -> Plan {
-        let changes = self.alterations();
-        if changes.is_empty() { plan } else { Plan { changes, setup: None, alternatives: Vec::new(), ..plan } }
-    }
-
-    fn retires(&self, name: &str) -> bool {
-        self.retirees.iter().any(|retiree| retiree.old.name == name)
-    }
-
-    fn owns(&self, job: &Job) -> bool {
-        job.reservation.as_deref().is_some_and(|name| self.retires(name))
-    }
-
     fn chose_nodes(&self) -> bool {
-        let mut differences = self.updates.iter().flat_map(|(change, _)| &change.differences);
+        let mut differences = self.draft.changes.iter().flat_map(|change| &change.differences);
         !self.retirees.is_empty() || differences.any(amend::is_about_nodes)
-    }
-
-    fn without_retirees(&self, job: impl Fn(&Job) -> Option<Job>) -> Cluster {
-        let kept = self.cluster.reservations.iter().filter(|held| !self.retires(&held.name));
-        self.cluster.rebuilt(self.cluster.jobs.iter().filter_map(job).collect(), kept.cloned().collect())
     }
 
     /// Without the retirees and their jobs, which is what decides whether the requests fit.
     fn vacated(&self) -> Cluster {
-        self.without_retirees(|job| (!self.owns(job)).then(|| job.clone()))
+        let (cluster, olds) = (&self.draft.cluster, || self.retirees.iter().map(|retiree| &retiree.old));
+        let is_own = |job: &Job| {
+            olds().any(|old| job.runs_in(&old.name) && job.shares.iter().any(|share| old.nodes.contains(&share.node)))
+        };
+        let kept = cluster.reservations.iter().filter(|held| olds().all(|old| old.name != held.name));
+        cluster.rebuilt(cluster.jobs.iter().filter(|job| !is_own(job)).cloned().collect(), kept.cloned().collect())
     }
-
-    fn alterations(&self) -> Vec<Alteration> {
-        let replaced = self.retirees.iter().map(|Retiree { old, differences, .. }| Alteration {
-            name: old.name.clone(),
-            means: Means::Replace,
-            before: ReadBack::of(&self.cluster, old),
-            differences: differences.clone(),
-            notes: Vec::new(),
-        });
-        self.updates.iter().map(|(change, _)| change.clone()).chain(replaced).collect()
-    }
-}
-
-/// Whether someone else's job holds part of a new placement after its start.
-fn meets_others(sorted: &Sorted, cluster: &Cluster, made: &Placement) -> bool {
-    let others = cluster.jobs_on(made.node).filter(|(job, _)| !sorted.owns(job) && job.end > made.schedule.start);
-    let mut shares = others.map(|(_, share)| share);
-    !made.existing && shares.any(|share| share.cores.meets(&made.holding.cores) || share.gpus.meets(&made.holding.gpus))
-}
-
-/// A reservation that was pulled forward over none but its own jobs is whole from its start, and must not say otherwise.
-fn forget_pull(plan: &mut Plan, name: &str, is_shared: impl Fn(&Placement) -> bool) {
-    let Outcome::Placed(placed) = &mut plan.outcome else { return };
-    let own = placed.placements.iter_mut().filter(|made| made.request == name).collect_vec();
-    if own.iter().any(|made| is_shared(made)) {
-        return;
-    }
-    own.into_iter().for_each(|made| made.whole_from = made.schedule.start);
-    for command in placed.steps.iter_mut().flat_map(|step| &mut step.commands) {
-        if let Command::Create(create) = command
-            && let Some(comment) = create.comment.as_mut().filter(|_| create.name == name)
-        {
-            comment.whole_from = None;
-        }
-    }
-    let about = format!("{name} on ");
-    plan.warnings.retain(|warning| warning.rule != Rule::PullForward || !warning.message.starts_with(&about));
 }
 
 /// The request as it can be made today. Its replacement must not be left out, and cannot start in the past.

@@ -1,33 +1,59 @@
 //! Chooses nodes so that a reservation keeps as many of its own as it can.
 
 use super::Retiree;
+use super::amend::is_about_nodes;
+use super::handover::Target;
 use crate::cluster::{Cluster, IdSet, NodeId, Reservation};
 use crate::explain::largest;
-use crate::plan::{Extras, Outcome, Placed, Planner};
+use crate::plan::existing::possible_holdings;
+use crate::plan::{Placed, Planner};
 use crate::request::{Batch, Objective, Request};
 
-/// The batch with each retiree tied to its new nodes. The planner's cluster has neither the retirees nor their jobs.
-pub(super) fn pinned(planner: Planner<'_>, batch: &Batch, retirees: &[Retiree]) -> Option<Batch> {
-    let mut pinned = batch.clone();
-    for request in &mut pinned.requests {
-        let Some(retiree) = retirees.iter().find(|retiree| retiree.old.name == request.name) else { continue };
-        *request = tied(
-            planner.cluster,
-            request,
-            &retiree.old,
-            nodes_for(planner, &batch.objectives, request, &retiree.old, &retiree.in_use)?,
-        );
-    }
-    (retirees.is_empty() || planner.fit(&pinned).is_ok()).then_some(pinned)
+/// The retiree on the nodes that it has, if its request allows that.
+pub(super) fn where_it_is(cluster: &Cluster, retiree: &Retiree) -> Option<Target> {
+    let (old, request) = (&retiree.old, &retiree.request);
+    let first = *old.nodes.first().filter(|_| !retiree.differences.iter().any(is_about_nodes))?;
+    let gpu_type = match &request.shape.gpus {
+        Some(gpus) => {
+            let (hardware, own) = (&cluster.nodes[first], &possible_holdings(cluster, old, first)[0].gpus);
+            let mut kinds = own.iter().map(|gpu| &hardware.gpu(gpu).kind).chain(hardware.gpu_types());
+            Some(kinds.find(|kind| gpus.accepts(kind))?.clone())
+        }
+        None => None,
+    };
+    let start = request.fixed_start(cluster.now()).unwrap_or(old.schedule.start);
+    Some(Target {
+        request: tied(cluster, request, old, old.nodes.iter().copied().collect()),
+        nodes: old.nodes.clone(),
+        schedule: request.schedule_from(start),
+        whole_from: start,
+        gpu_type,
+    })
 }
 
-/// The batch with each retiree tied to the nodes that it has in `placed`.
-pub(super) fn as_placed(cluster: &Cluster, batch: &Batch, retirees: &[Retiree], placed: &Placed) -> Batch {
-    let request = |request: &Request| match retirees.iter().find(|retiree| retiree.old.name == request.name) {
-        Some(retiree) => tied(cluster, request, &retiree.old, nodes_of(placed, &request.name)),
-        None => request.clone(),
-    };
-    Batch { objectives: batch.objectives.clone(), requests: batch.requests.iter().map(request).collect() }
+/// A placement of the batch in which each retiree keeps as many nodes as it can. The planner's cluster has neither the
+/// retirees nor their jobs.
+pub(super) fn nearby(planner: Planner<'_>, batch: &Batch, retirees: &[Retiree]) -> Option<Placed> {
+    let mut pinned = batch.clone();
+    for request in &mut pinned.requests {
+        let Some(Retiree { old, in_use, .. }) = retirees.iter().find(|one| one.name == request.name) else { continue };
+        *request = tied(planner.cluster, request, old, nodes_for(planner, &batch.objectives, request, old, in_use)?);
+    }
+    planner.fit(&pinned).ok()
+}
+
+/// The retiree on the nodes and at the time that it has in `placed`.
+pub(super) fn as_placed(cluster: &Cluster, retiree: &Retiree, placed: &Placed) -> Target {
+    let first = placed.placements.iter().find(|made| made.request == retiree.name).expect("it is not optional");
+    let (nodes, hardware) = (nodes_of(placed, &retiree.name), &cluster.nodes[first.node]);
+    let gpu = first.holding.gpus.iter().next().filter(|_| retiree.request.shape.gpus.is_some());
+    Target {
+        nodes: nodes.iter().collect(),
+        request: tied(cluster, &retiree.request, &retiree.old, nodes),
+        schedule: first.schedule,
+        whole_from: first.whole_from,
+        gpu_type: gpu.map(|gpu| hardware.gpu(gpu).kind.clone()),
+    }
 }
 
 /// First the nodes that are `in_use` by its jobs, then its other nodes, and only then new ones.
@@ -53,9 +79,7 @@ pub(super) fn nodes_for(
         else {
             continue;
         };
-        let best = planner.plan_with(&batch(count), Extras { repairs: false, watcher: &drop }).ok()?;
-        let Outcome::Placed(placed) = &best.outcome else { return None };
-        chosen.add(&nodes_of(placed, &request.name));
+        chosen.add(&nodes_of(&planner.best(&batch(count)).ok()?, &request.name));
     }
     (chosen.len() == request.nodes_needed()).then_some(chosen)
 }

@@ -65,6 +65,13 @@ pub(crate) fn json(cluster: &Cluster, audit: &Audit) -> String {
     )
 }
 
+pub(crate) fn script(cluster: &Cluster, audit: &Audit, number: usize) -> String {
+    let problems = audit.findings.iter().filter(|finding| finding.severity != Severity::Info);
+    let fixes = problems.flat_map(|finding| finding.fixes.iter().map(|fix| (finding.message.as_str(), fix)));
+    let verdict = wrapped("", &heading(cluster, audit));
+    super::script::fix(cluster, &verdict, &fixes.collect_vec(), number, audit.verdict() == Verdict::Clean)
+}
+
 /// The text format, without timestamps, which the textfile collector rejects.
 pub(crate) fn prometheus(cluster: &Cluster, audit: &Audit) -> String {
     let by_severity = SEVERITIES.map(|severity| (label("severity", severity.name()), audit.count(severity) as i64));

@@ -2,17 +2,63 @@
 
 use itertools::Itertools;
 
-use super::{printable, wrapped};
+use super::{listed, printable, wrapped};
 use crate::command::Remedy;
 use crate::plan::existing::Difference;
-use crate::plan::{Alteration, Means};
+use crate::plan::{Alteration, Means, Outcome, Plan};
 
-/// A diff for each reservation, from what it has to what its request asks for.
-pub(super) fn text(changes: &[Alteration]) -> String {
-    let one = |change: &Alteration| {
+/// So many names are given in a line of the summary.
+const MOST_NAMED: usize = 12;
+
+/// The requests that get their first reservation, and those whose reservation needs no command.
+pub(super) fn created_and_kept(plan: &Plan) -> [Vec<&str>; 2] {
+    let Outcome::Placed(placed) = &plan.outcome else { return Default::default() };
+    let firsts = placed.placements.iter().dedup_by(|one, other| one.request == other.request);
+    let untouched = firsts.filter(|made| plan.changes.iter().all(|change| change.name != made.request));
+    let (kept, created): (Vec<_>, Vec<_>) = untouched.partition(|made| made.existing);
+    [created, kept].map(|all| all.into_iter().map(|made| made.request.as_str()).collect())
+}
+
+/// One line for each fate, unless everything is simply created or kept.
+pub(super) fn summary(plan: &Plan) -> String {
+    if plan.changes.is_empty() && plan.ended.is_empty() {
+        return String::new();
+    }
+    let [created, kept] = created_and_kept(plan);
+    let (deleted, changed): (Vec<_>, Vec<_>) = plan.changes.iter().partition(|change| change.means == Means::Delete);
+    let [deleted, changed] = [deleted, changed].map(|all| all.into_iter().map(|change| change.name.as_str()).collect());
+    let ended = plan.ended.iter().map(String::as_str).collect();
+    let fates =
+        [("+ create", created), ("~ change", changed), ("- delete", deleted), ("  keep", kept), ("  ended", ended)];
+    let line = |(fate, names): (&str, Vec<&str>)| {
+        let rest = names.len().checked_sub(MOST_NAMED + 1).map(|more| format!("{} more", more + 1));
+        wrapped(&format!("  {fate:9} "), &listed(names.into_iter().take(MOST_NAMED).chain(rest.as_deref())))
+    };
+    fates.into_iter().filter(|(_, names)| !names.is_empty()).map(line).collect()
+}
+
+pub(super) fn heading(change: &Alteration) -> String {
+    let fate = match change.means {
+        Means::Update => "is updated in place",
+        Means::Replace => "is replaced",
+        Means::Delete => "is deleted",
+    };
+    format!("{} {fate}", change.name)
+}
+
+/// A diff for each reservation, from what it has to what its request asks for. Deletions for one reason share theirs.
+pub(super) fn text(plan: &Plan) -> String {
+    let is_alike = |one: &Alteration, other: &Alteration| {
+        (one.means, other.means) == (Means::Delete, Means::Delete) && one.notes == other.notes
+    };
+    let one = |alike: &[Alteration]| {
+        let change = &alike[0];
         let heading = match change.means {
-            Means::Update => format!("{} is updated in place:", change.name),
-            Means::Replace => format!("{} is replaced, since no update can do this [no-resize]:", change.name),
+            Means::Replace => format!("{}, since no update can do this [no-resize]:", heading(change)),
+            _ if alike.len() > 1 => {
+                format!("{} and {} more are deleted, each for this reason:", change.name, alike.len() - 1)
+            }
+            _ => format!("{}:", heading(change)),
         };
         let diff = |Difference { key, wanted, found }: &Difference| {
             wrapped("  - ", &format!("{key}: {found}")) + &wrapped("  + ", &format!("{key}: {wanted}"))
@@ -20,7 +66,8 @@ pub(super) fn text(changes: &[Alteration]) -> String {
         let notes = if change.notes.is_empty() { String::new() } else { wrapped("  ", &change.notes.join(" ")) };
         format!("\n{}{}{notes}", wrapped("", &heading), change.differences.iter().map(diff).join(""))
     };
-    changes.iter().map(one).join("")
+    let notes = plan.notes.iter().map(|note| format!("\n{}", wrapped("", note)));
+    plan.changes.chunk_by(is_alike).map(one).chain(notes).collect()
 }
 
 pub(super) fn protections(offers: &[Remedy]) -> String {
@@ -32,17 +79,26 @@ pub(super) fn protections(offers: &[Remedy]) -> String {
 
 /// Numbered, with each command and conf line whole, so that it can be copied.
 pub(super) fn remedies(remedies: &[Remedy]) -> String {
-    let lines =
-        |indent: &str, lines: &[String]| lines.iter().map(|line| format!("{indent}{}\n", printable(line))).join("");
     let one = |(remedy, number): (&Remedy, usize)| {
-        let mut text = wrapped(&format!("  {number}. "), &remedy.summary) + &lines("       ", &remedy.commands);
-        if !remedy.slurm_conf.is_empty() {
-            text += &format!("     In slurm.conf:\n{}", lines("       ", &remedy.slurm_conf));
-        }
-        if !remedy.side_effects.is_empty() {
-            text += &wrapped("     ", &format!("Side effects: {}", remedy.side_effects.join(" ")));
-        }
-        text
+        wrapped(&format!("  {number}. "), &remedy.summary)
+            + &lines("       ", &remedy.commands)
+            + &consequences(remedy, "     ")
     };
     remedies.iter().zip(1..).map(one).join("")
+}
+
+/// What a remedy needs in slurm.conf, and its side effects.
+pub(super) fn consequences(remedy: &Remedy, indent: &str) -> String {
+    let mut text = String::new();
+    if !remedy.slurm_conf.is_empty() {
+        text += &format!("{indent}In slurm.conf:\n{}", lines(&format!("{indent}  "), &remedy.slurm_conf));
+    }
+    if !remedy.side_effects.is_empty() {
+        text += &wrapped(indent, &format!("Side effects: {}", remedy.side_effects.join(" ")));
+    }
+    text
+}
+
+fn lines(indent: &str, lines: &[String]) -> String {
+    lines.iter().map(|line| format!("{indent}{}\n", printable(line))).join("")
 }

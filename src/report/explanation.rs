@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use super::frame::{caveats, cited, document};
 use super::{counted, precision, printable, wrapped};
 use crate::cluster::{Cluster, Holding, NodeId, Recurrence, Warning};
+use crate::command::Remedy;
 use crate::explain::{Explanation, Extended, Holds, Kind, Subject, Verdict};
 
 /// Nodes that get a line each.
@@ -42,6 +43,12 @@ pub(crate) fn text(cluster: &Cluster, explanation: &Explanation) -> String {
         confirm,
     ]
     .concat()
+}
+
+pub(crate) fn script(cluster: &Cluster, explanation: &Explanation, number: usize) -> String {
+    let remedies = explanation.fixes.iter().map(|fix| Remedy::new(&fix.summary, fix.commands.clone())).collect_vec();
+    let fixes = remedies.iter().map(|remedy| ("", remedy)).collect_vec();
+    super::script::fix(cluster, &heading(explanation), &fixes, number, explanation.verdict == Verdict::Accepted)
 }
 
 fn heading(explanation: &Explanation) -> String {

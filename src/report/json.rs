@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::conflict::Wording;
 use super::frame::{document_with, merged};
-use super::{precision, requests, text};
+use super::{changes, precision, requests, text};
 use crate::cluster::{Cluster, CoreSet, GpuSet, Id, Megabytes, Recurrence, Time};
 use crate::command::Command;
 use crate::plan::{Alteration, Conflict, Enforced, Gap, Outcome, Part, Placement, Plan, Repair};
@@ -18,6 +18,7 @@ pub(super) fn lines<'a>(cluster: &Cluster, commands: impl IntoIterator<Item = &'
 }
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
+    let [created, kept] = changes::created_and_kept(plan);
     let common = |status: &str, optimal: bool, commands: Vec<String>| {
         json!({
             "status": status,
@@ -25,6 +26,10 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             "commands": commands,
             "warnings": plan.warnings,
             "changes": plan.changes.iter().map(change).collect_vec(),
+            "created": created,
+            "kept": kept,
+            "ended": plan.ended,
+            "notes": plan.notes,
             "owner_jobs": plan.owner_jobs,
             "setup": plan.setup,
         })
@@ -129,7 +134,7 @@ pub(super) fn placement<'a>(cluster: &'a Cluster, placement: &'a Placement) -> P
 fn repair(cluster: &Cluster, repair: &Repair) -> Value {
     json!({
         "summary": repair.summary,
-        "requests_yaml": repair.batch.as_ref().map(|batch| requests::yaml(cluster, batch)),
+        "requests_yaml": repair.file.clone().or_else(|| repair.batch.as_ref().map(|batch| requests::yaml(cluster, batch))),
         "commands": lines(cluster, &repair.commands),
     })
 }

@@ -8,6 +8,8 @@ use crate::request::{Batch, Length, Locality, Objective, Request, Start};
 
 pub(crate) fn yaml(cluster: &Cluster, batch: &Batch) -> String {
     let mut file = Mapping::new();
+    let set = batch.requests.iter().map(|request| request.label.set.as_deref()).all_equal_value().ok().flatten();
+    file.extend(set.map(|set| ("set".into(), set.into())));
     if batch.objectives != Objective::DEFAULT {
         file.insert("objective".into(), serde_yaml::to_value(&batch.objectives).expect("objectives are words"));
     }
@@ -26,11 +28,16 @@ pub(crate) fn exported(cluster: &Cluster, heading: &str, batch: &Batch, skipped:
     [heading].into_iter().chain(skipped).map(|line| on_one_line(line) + "\n").join("") + &yaml(cluster, batch)
 }
 
-fn keys(cluster: &Cluster, request: &Request) -> Mapping {
+/// With its offset, so that it means the same in any zone.
+pub(crate) fn time(cluster: &Cluster, time: Time) -> String {
+    cluster.clock.local(time).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
+}
+
+pub(crate) fn keys(cluster: &Cluster, request: &Request) -> Mapping {
     let (shape, mut keys) = (&request.shape, Mapping::new());
     let mut put = |key: &str, value: Option<Value>| keys.extend(value.map(|value| (key.into(), value)));
     let list = |items: &[String]| (!items.is_empty()).then(|| items.to_vec().into());
-    let time = |time: Time| cluster.clock.local(time).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string();
+    let time = |moment: Time| time(cluster, moment);
     for (key, names) in request.access.lists() {
         put(key, list(names));
     }
@@ -63,5 +70,6 @@ fn keys(cluster: &Cluster, request: &Request) -> Mapping {
     put("flags", list(&request.flags.iter().map(|flag| flag.name().to_lowercase()).collect_vec()));
     put("optional", request.optional.map(|_| true.into()));
     put("priority", request.optional.filter(|&priority| priority != 0).map(Value::from));
+    put("comment", request.label.remark.clone().map(Value::from));
     keys
 }

@@ -5,71 +5,81 @@ set -f
 export SLURM_TIME_FORMAT=%s LC_ALL=C
 unset SLURM_JSON SLURM_YAML
 
-# What this run has made and not yet deleted, newest first, as Key=name words.
+# What this run has made that is of no use if it stops here, newest first, as Key=name words.
 made=''
-# Commands that take back its other changes, a line each and newest first.
-undo=''
-# The existing reservations that it has changed for good.
-amended=''
+# The arguments that put back the end of a reservation that is about to be replaced.
+moved_end=''
+before=''
+jobs_before=''
 interrupted=''
 # Only noted here. Acting on it waits until a command's effect has been recorded.
-trap 'interrupted=yes' INT TERM HUP PIPE
+trap 'interrupted=yes' INT TERM HUP
+# A reader that has gone is no reason to leave the work half done.
+trap : PIPE
 
 say() {
     printf 'scarve: %s\n' "$*" >&2
 }
 
+# Sets `found` to a line for each of the plan's reservations and partitions that exists.
+look() {
+    reservations=$(scontrol -o show reservations) && partitions=$(scontrol -a -o show partitions) || return
+    found=$(printf '%s\n' "$items" - "$reservations" "$partitions" | awk '
+        !listed { listed = $0 == "-"; for (i = 1; i <= NF; i++) ours[$i]; next }
+        $1 in ours { gsub(/ (NodeName|CoreIDs)=[^ ]*|IGNORE_JOBS,?|,IGNORE_JOBS/, ""); $1 = $1; print }')
+}
+
+# Says how things stand by asking the controller, since a command can fail and take effect all the same.
 stop() {
     say "$*"
-    remaining=''
     for item in $made; do
-        scontrol delete "$item" || remaining="$remaining $item"
+        scontrol delete "$item" >/dev/null 2>&1
     done
-    undone=yes
-    while read -r line; do
-        if ! eval "$line" </dev/null; then
-            say "could not undo with: $line"
-            undone=''
-        fi
-    done <<UNDO
-$undo
-UNDO
-    [ -z "$amended" ] || say "these stay changed:$amended"
-    if [ -n "$remaining" ]; then
-        say "could not delete, so these remain:$remaining"
-    elif [ -n "$undone" ] && [ -z "$amended" ]; then
+    # shellcheck disable=SC2086
+    [ -z "$moved_end" ] || scontrol update $moved_end >/dev/null 2>&1
+    if ! look || { [ -n "$jobs_before" ] && ! look_at_jobs; }; then
+        say 'the controller does not answer, so it is not known how far this got. Plan again to finish.'
+        exit 1
+    fi
+    news=$(printf '%s\n' "${before:-$found}" - "$found" | awk '
+        !listed { listed = $0 == "-"; if ($1 ~ /Name=/) was[$1] = $0; next }
+        $1 ~ /Name=/ && (was[$1] != $0 || $1 ~ /=scarve-/) {
+            line = $1 (was[$1] == $0 ? " remains" : was[$1] == "" ? " is there" : " has changed")
+            for (i = 2; i <= NF && $1 ~ /^Res/; i++) if ($i ~ /^(Nodes|TRES|State)=/) line = line " " $i
+            print line
+        }
+        { delete was[$1] }
+        END { for (item in was) print item " is gone" }'
+        [ -z "$jobs_before" ] || moved_jobs)
+    if [ -z "$news" ]; then
         say 'nothing was left behind. Plan again.'
+    else
+        printf '%s\n' "$news" | sed 's/^/scarve: /' >&2
+        say 'plan again to finish.'
     fi
     exit 1
 }
 
-check_interrupt() {
+# attempt COMMAND...
+attempt() {
     [ -z "$interrupted" ] || stop 'interrupted'
-}
-
-# make KEY=NAME COMMAND...
-make() {
-    item=$1
-    shift
-    check_interrupt
-    if "$@"; then
-        made="$item $made"
-        return
-    fi
-    # A command can take effect and still fail, by a time-out. But then it may as well be someone else's.
-    case $item in
-        ReservationName=*) kind=reservation ;;
-        *) kind=partition ;;
-    esac
-    if scontrol -a -o show "$kind" "${item#*=}" 2>/dev/null | grep -qF -- "$item "; then
-        say "$item exists although its creation failed, and is left alone"
-    fi
-    stop "failed: $*"
+    said=$("$@")
+    status=$?
+    [ -z "$said" ] || printf '%s\n' "$said" 2>/dev/null
+    return "$status"
 }
 
 run() {
-    check_interrupt
-    "$@" || stop "failed: $*"
+    attempt "$@" || stop "failed: $*"
+}
+
+# make KEY=NAME COMMAND...: what exists although its creation failed may be someone else's, unless its name is scarve's.
+make() {
+    new=$1
+    shift
+    case $new in *=scarve-*) made="$new $made" new='' ;; esac
+    run "$@"
+    made="$new $made"
 }
 
 # unmake KEY=NAME COMMAND...
@@ -77,11 +87,8 @@ unmake() {
     gone=$1
     shift
     run "$@"
-    kept=''
-    for item in $made; do
-        [ "$item" = "$gone" ] || kept="$kept $item"
-    done
-    made=$kept
+    # shellcheck disable=SC2086
+    made=$(printf '%s\n' $made | grep -vxF -- "$gone")
 }
 
 # field KEY: the first value of KEY= in standard input.
@@ -93,12 +100,16 @@ hostnames() {
     scontrol show hostnames "$1" | sort
 }
 
+# expect_cluster NAME KEY=NAME...: the items are all that the plan makes, changes or deletes.
 expect_cluster() {
+    planned=$1
+    shift
+    items=$*
+    look || stop 'cannot list the reservations and partitions'
+    before=$(printf '%s\n' 'as found' "$found")
     config=$(scontrol show config) || stop 'scontrol cannot reach the controller'
     cluster=$(printf '%s\n' "$config" | awk '$1 == "ClusterName" { print $3 }')
-    [ "$cluster" = "$1" ] || stop "this plan is for the cluster $1, and this is $cluster"
-    reservations=$(scontrol -o show reservations) || stop 'cannot list the reservations'
-    partitions=$(scontrol -a -o show partitions) || stop 'cannot list the partitions'
+    [ "$cluster" = "$planned" ] || stop "this plan is for the cluster $planned, and this is $cluster"
 }
 
 # expect_before EPOCH WHAT
@@ -106,13 +117,12 @@ expect_before() {
     [ "$(date +%s)" -lt "$1" ] || stop "$2"
 }
 
-# expect_unused KEY=NAME...
-expect_unused() {
-    for item in "$@"; do
-        if printf '%s\n' "$reservations" "$partitions" | cut -d ' ' -f 1 | grep -qxF -- "$item"; then
-            stop "the name is taken: $item"
-        fi
-    done
+# expect_absent WHAT KEY=NAME...
+expect_absent() {
+    what=$1
+    shift
+    taken=$(printf '%s\n' "$@" - "$found" | awk '!listed { listed = $0 == "-"; ours[$0]; next } $1 in ours { print $1 }')
+    [ -z "$taken" ] || stop "$what: $taken"
 }
 
 # expect_only NODES KNOWN...: the controller does not check every command against other reservations, so any
@@ -120,63 +130,76 @@ expect_unused() {
 expect_only() {
     ours=$(hostnames "$1") || stop "cannot expand $1"
     shift
-    known=$(printf 'ReservationName=%s\n' "$@")
-    for pair in $(printf '%s\n' "$reservations" | awk -v now="$(date +%s)" '/^ReservationName=/ {
-        for (i = 2; i <= NF; i++) {
+    for pair in $(printf '%s\n' "$@" - "$reservations" | awk -v now="$(date +%s)" '
+        !listed { listed = $0 == "-"; known["ReservationName=" $0]; next }
+        /^ReservationName=/ && !($1 in known) { for (i = 2; i <= NF; i++) {
             if ($i ~ /^EndTime=[0-9]+$/ && substr($i, 9) + 0 <= now + 0) break
             if ($i ~ /^Nodes=/) { print $1 "/" $i; break }
         } }'); do
-        printf '%s\n' "$known" | grep -qxF -- "${pair%/Nodes=*}" && continue
-        if hostnames "${pair##*/Nodes=}" 2>/dev/null | grep -qxF -- "$ours"; then
+        theirs=$(hostnames "${pair##*/Nodes=}" 2>/dev/null | uniq)
+        if [ -n "$theirs" ] && [ -n "$(printf '%s\n' "$ours" "$theirs" | sort | uniq -d)" ]; then
             stop "${pair%/Nodes=*} has appeared on the planned nodes"
         fi
     done
 }
 
-# expect_idle NODE GPU...: older releases reserve GPUs that are in use without a word.
-expect_idle() {
-    node=$1
-    shift
-    used=$(scontrol -d show node "$node" | field GresUsed | grep -o 'IDX:[0-9,-]*' | cut -c 5- | ids)
-    for gpu in "$@"; do
-        if printf '%s\n' "$used" | grep -qx "$gpu"; then
-            stop "a job has taken GPU $gpu of $node"
-        fi
-    done
-}
+# An awk function that marks the ids of a list such as 0-2,8 in the array `id`.
+ranges='function mark(list, id, parts, ends, n, i, k) {
+    n = split(list, parts, ",")
+    for (i = 1; i <= n; i++) if (parts[i] ~ /^[0-9]/) {
+        k = split(parts[i], ends, "-")
+        for (ends[1] += 0; ends[1] <= ends[k] + 0; ends[1]++) { id[ends[1]]; if (k == 1) break }
+    } }'
 
-# Turns ranges such as 0-2,8 into one id a line.
-ids() {
-    tr ',' '\n' | awk -F - '/^[0-9]/ { for (id = $1 + 0; id <= $NF + 0; id++) print id }'
+# expect_idle NODES GPUS: older releases reserve GPUs that are in use without a word.
+expect_idle() {
+    shown=$(scontrol -d show node "$1") || stop "cannot look at $1"
+    taken=$(printf '%s\n' "$shown" | awk -v gpus="$2" "$ranges"'
+        BEGIN { mark(gpus, planned) }
+        /^NodeName=/ { node = substr($1, 10) }
+        $1 ~ /^GresUsed=/ { split("", used); for (n = split($1, lists, "IDX:"); n > 1; n--) { sub(/\).*/, "", lists[n]); mark(lists[n], used) }
+            for (gpu in used) if (gpu in planned && !told++) print "GPU " gpu " of " node }')
+    [ -z "$taken" ] || stop "a job has taken $taken"
 }
 
 # read_back NAME NODES
 read_back() {
     name=$1
     shown=$(scontrol -d show reservation "$name") || stop "cannot read $name back"
-    found=$(printf '%s\n' "$shown" | field Nodes)
-    [ "$(hostnames "$found")" = "$(hostnames "$2")" ] || stop "$name is on $found, and the plan has $2"
+    value=$(printf '%s\n' "$shown" | field Nodes | sed 's/^(null)$//')
+    [ "$value" = "$2" ] || [ "$(hostnames "$value")" = "$(hostnames "$2")" ] ||
+        stop "$name is on $value, and the plan has $2"
 }
 
 # expect KEY VALUE, of the reservation last read back. VALUE may be one item of a list.
 expect() {
-    found=$(printf '%s\n' "$shown" | field "$1")
-    case ",$found," in
+    value=$(printf '%s\n' "$shown" | field "$1")
+    case ",$value," in
         *",$2,"*) ;;
-        *) stop "$name has $1=$found, and the plan has $2" ;;
+        *) stop "$name has $1=$value, and the plan has $2" ;;
     esac
 }
 
-# expect_sockets NODE SOCKETS CORES_PER_SOCKET CORES SPLIT...: Slurm sometimes prints too few CoreIDs, and then
-# they prove nothing.
+# expect_sockets NODES SOCKETS CORES_PER_SOCKET CORES SPLITS: Slurm sometimes prints too few CoreIDs, and then they
+# prove nothing.
 expect_sockets() {
-    node=$1
-    found=$(printf '%s\n' "$shown" | grep -F -- " NodeName=$node " | field CoreIDs | ids |
-        awk -v sockets="$2" -v size="$3" -v cores="$4" '{ on[int($1 / size)]++ }
-            END { if (NR >= cores) for (s = 0; s < sockets; s++) printf "%s%d", s ? "+" : "", on[s] }')
-    shift 4
-    case " $* " in
-        *" $found "*) ;;
-        *) [ -z "$found" ] || stop "$name has cores $found by socket on $node, and the plan has $1" ;;
-    esac
+    wrong=$(printf '%s\n' "$(hostnames "$1")" - "$shown" |
+        awk -v sockets="$2" -v size="$3" -v cores="$4" -v splits=" $5 " "$ranges"'
+        !listed { listed = $0 == "-"; ours["NodeName=" $0]; next }
+        { for (i = 1; i < NF; i++) if ($i in ours && $(i + 1) ~ /^CoreIDs=/) {
+            split("", id); split("", on); count = 0; counts = ""
+            mark(substr($(i + 1), 9), id)
+            for (core in id) { on[int(core / size)]++; count++ }
+            for (s = 0; s < sockets; s++) counts = counts (s ? "+" : "") (on[s] + 0)
+            if (count >= cores && !index(splits, " " counts " ") && !told++) print counts " by socket on " substr($i, 10)
+        } }')
+    [ -z "$wrong" ] || stop "$name has cores $wrong, and the plan has $5"
+}
+
+# finish KEY=NAME...: the items are those that have to be gone by now.
+finish() {
+    made='' moved_end=''
+    look || stop 'cannot list the reservations and partitions'
+    expect_absent 'this is still there' "$@"
+    say 'done: the controller holds what was planned.'
 }

@@ -23,8 +23,8 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         true => "No commands are needed.\n".into(),
         false => format!("Commands (--format script adds checks and a rollback):\n{commands}"),
     };
-    let (overview, caveats) = (overview(cluster, placed), caveats(cluster, &plan.warnings));
-    let mut text = format!("{overview}{}{picture}{caveats}\n{commands}", changes::text(&plan.changes));
+    let (overview, caveats) = (overview(cluster, plan, placed), caveats(cluster, &plan.warnings));
+    let mut text = format!("{overview}{}{picture}{caveats}\n{commands}", changes::text(plan));
     text += &owner::jobs(&plan.owner_jobs);
     text += &changes::protections(&plan.protections);
     text + &instead(plan)
@@ -42,7 +42,7 @@ pub(super) fn instead(plan: &Plan) -> String {
 /// The result and its warnings, without pictures or commands.
 pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
     let body = match &plan.outcome {
-        Outcome::Placed(placed) => overview(cluster, placed),
+        Outcome::Placed(placed) => overview(cluster, plan, placed),
         Outcome::Infeasible { conflict, repairs } => {
             let wording = Wording { cluster, conflict };
             let reasons = wording.reasons().iter().map(|reason| wrapped("  ", reason)).join("");
@@ -59,7 +59,7 @@ pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
             format!("{}{causes}{}", wrapped("", doubt_headline(doubt)), ways_out(repairs))
         }
     };
-    body + &changes::text(&plan.changes) + &caveats(cluster, &plan.warnings)
+    body + &changes::text(plan) + &caveats(cluster, &plan.warnings)
 }
 
 pub(super) fn doubt_headline(doubt: &Doubt) -> &'static str {
@@ -91,12 +91,13 @@ fn by_request(placed: &Placed) -> impl Iterator<Item = &[Placement]> {
     placed.placements.chunk_by(|one, other| one.request == other.request)
 }
 
-pub(super) fn heading(placed: &Placed) -> String {
-    let kept = by_request(placed).filter(|placements| placements[0].existing).count();
-    match (by_request(placed).count() - kept, kept) {
-        (0, 0) => "Nothing is placed.".to_owned(),
+pub(super) fn heading(plan: &Plan, placed: &Placed) -> String {
+    let [created, _] = changes::created_and_kept(plan);
+    match (created.len(), by_request(placed).count() - created.len()) {
+        (0, 0) if placed.steps.is_empty() => "Nothing is placed.".to_owned(),
+        (0, 0) => "Nothing is placed, and there is something to delete.".to_owned(),
         (0, kept) if placed.steps.is_empty() => format!("{} already as requested.", counted(kept, "reservation")),
-        (0, kept) => format!("{} as requested once updated.", counted(kept, "reservation")),
+        (0, kept) => format!("{} as requested once the commands have run.", counted(kept, "reservation")),
         (new, _) => {
             let quality = if placed.gap.is_none() { "optimal" } else { "not proved optimal" };
             let (stranded, nodes) =
@@ -106,8 +107,9 @@ pub(super) fn heading(placed: &Placed) -> String {
     }
 }
 
-fn overview(cluster: &Cluster, placed: &Placed) -> String {
-    let mut text = wrapped("", &heading(placed));
+fn overview(cluster: &Cluster, plan: &Plan, placed: &Placed) -> String {
+    let summary = changes::summary(plan);
+    let mut text = wrapped("", &heading(plan, placed)) + &summary + if summary.is_empty() { "" } else { "\n" };
     text.extend(placed.gap.map(|gap| wrapped("", &gap_sentence(gap))));
     for placements in by_request(placed) {
         text += &request(cluster, placements);

@@ -5,15 +5,16 @@ mod edit;
 pub(crate) mod study;
 mod usability;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 pub(crate) use demand::{Blocker, Demand, DemandId, Problem};
 pub(crate) use edit::Edit;
 pub(crate) use usability::{Hindrance, SpanId, Spans, Usability};
 
+use crate::cluster::time::{HOUR, MINUTE};
 use crate::cluster::{
-    Access, Cluster, Flag, GpuType, Holding, IdSet, Megabytes, Node, NodeId, Recurrence, Schedule, Seconds, Time,
+    Access, Cluster, Flag, GpuType, Holding, IdSet, Label, Megabytes, Node, NodeId, Recurrence, Schedule, Seconds, Time,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +52,19 @@ pub(crate) struct Request {
     pub flags: BTreeSet<Flag>,
     /// The priority of an optional request, and `None` for one that must be placed.
     pub optional: Option<i32>,
+    pub label: Label,
+}
+
+/// What a request file says.
+#[derive(Clone, Debug)]
+pub(crate) struct Entries {
+    /// Without the entries that have ended.
+    pub batch: Batch,
+    pub set: Option<String>,
+    /// The entries whose time is over, each with that time.
+    pub ended: Vec<(String, Schedule)>,
+    /// By entry, the keys whose times count from the present. So does a `start` that is left out before an end.
+    pub relative: BTreeMap<String, Vec<&'static str>>,
 }
 
 /// What a request takes of each of its nodes.
@@ -156,6 +170,12 @@ pub(crate) enum Length {
     Permanent,
     For(Seconds),
     Until(Time),
+}
+
+/// A reservation from `now` has a fixed end, so it is shorter by the time between plan and script. The script stops
+/// beyond this much, and within it the reservation still meets its request.
+pub(crate) fn lateness_allowed(length: Seconds) -> Seconds {
+    Seconds(length.0 / 10).clamp(Seconds(5 * MINUTE.0), HOUR)
 }
 
 impl Request {

@@ -10,7 +10,7 @@ use super::headroom::{self, Headroom};
 use super::purchase::{self, Bought, Purchase};
 use super::resilience::{self, Fate, Resilience};
 use super::{Answer, Leftover, Meter};
-use crate::cluster::{Cluster, Comment, Extent, Reservation};
+use crate::cluster::{Cluster, Reservation};
 use crate::command::Command;
 use crate::plan::{Differences, Extras, Outcome, Placed, Plan, Planner};
 use crate::request::Batch;
@@ -144,22 +144,5 @@ impl Stage {
 fn reservations(batch: &Batch, placed: &Placed) -> Vec<Reservation> {
     let made = placed.steps.iter().filter_map(|step| step.read_back.as_ref());
     let with_requests = made.filter_map(|made| Some((made, batch.requests.iter().find(|one| one.name == made.name)?)));
-    let each = with_requests.map(|(made, request)| {
-        let own = placed.placements.iter().filter(|placement| placement.request == made.name);
-        let core_ids = own.map(|placement| (placement.node, placement.holding.cores.clone())).collect();
-        let partial = Extent::Partial { cores: made.cores, core_ids, gpus: Vec::from_iter(made.gpus.clone()) };
-        Reservation {
-            shards: made.shards,
-            trimmings: Default::default(),
-            name: made.name.clone(),
-            schedule: made.schedule,
-            nodes: made.nodes.clone(),
-            extent: if request.shape.whole_node { Extent::WholeNodes } else { partial },
-            flags: request.flags.clone(),
-            access: request.access.clone(),
-            partition: made.partition.clone(),
-            comment: Some(Comment { memory: request.shape.memory, whole_from: None }),
-        }
-    });
-    each.collect()
+    with_requests.map(|(made, request)| placed.reservation(made, request)).collect()
 }

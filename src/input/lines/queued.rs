@@ -28,6 +28,17 @@ pub(crate) fn queued_jobs(queue: &[QueuedJob], cluster: &Cluster) -> Vec<JobLine
     queue.iter().filter_map(|job| Some(read(job, job.field("JobId")?, cluster))).collect()
 }
 
+/// An array's own id stands for all of its tasks, so it is used only where their list is stepped or cut short.
+fn address(name: &str) -> String {
+    let Some((array, tasks)) = name.split_once('_') else { return name.to_owned() };
+    let tasks = tasks.trim_matches(['[', ']']).split('%').next().unwrap_or_default();
+    match tasks {
+        _ if tasks.contains([':', '.']) || tasks.is_empty() => array.to_owned(),
+        _ if tasks.contains([',', '-']) => format!("{array}_[{tasks}]"),
+        _ => format!("{array}_{tasks}"),
+    }
+}
+
 fn read(record: &QueuedJob, id: &str, cluster: &Cluster) -> JobLine {
     let text = |key: &str| record.field(key).map(str::to_owned);
     // Slurm prints `*` or 0 for what was not asked.
@@ -54,6 +65,7 @@ fn read(record: &QueuedJob, id: &str, cluster: &Cluster) -> JobLine {
     let mut job = JobLine {
         origin: Origin::Queue {
             id: id.to_owned(),
+            address: address(&record.name),
             reason: text("Reason").map(|reason| reason.trim_end_matches(',').to_owned()),
         },
         user: record.field("UserId").and_then(|user| user.split('(').next()).map(str::to_owned),

@@ -141,6 +141,7 @@ impl Session {
         let associations = ask(&format!("{} cluster={cluster}", accounting::ASSOCIATIONS))?;
         ask(accounting::QOS);
         ask(accounting::DEFAULT_ACCOUNTS);
+        ask(&format!("{} cluster={cluster}", accounting::RESERVATIONS));
         Some(associations)
     }
 

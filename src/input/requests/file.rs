@@ -10,6 +10,8 @@ use crate::input::schema::{List, Scalar};
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields, title = "scarve request file")]
 pub(in crate::input) struct RequestFile {
+    /// Marks the reservations that this file manages, so that several files can share a cluster.
+    set: Option<Scalar>,
     /// What to minimise, in this order. The default is [stranded-gpus, nodes].
     objective: Option<List<Objective>>,
     /// Each request, under the name that its reservation gets.
@@ -61,6 +63,8 @@ pub(in crate::input) struct RequestEntry {
     optional: Option<bool>,
     /// Among optional requests, higher goes first.
     priority: Option<i32>,
+    /// Free text, such as a ticket number, that is kept on the reservation.
+    comment: Option<Scalar>,
 }
 
 #[derive(JsonSchema)]

@@ -4,6 +4,8 @@ mod file;
 mod owners;
 mod times;
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::error::suggestion;
@@ -11,8 +13,10 @@ use super::values::truth;
 use super::yaml::{self, Section, word};
 use super::{InputError, Source, values};
 use crate::cluster::time::MINUTE;
-use crate::cluster::{Access, Cluster, Flag, GpuType, IdSet, NodeId, Recurrence, Time, hostlist};
-use crate::request::{Batch, Gpus, Length, Objective, Request, Shape, Start};
+use crate::cluster::{
+    Access, Cluster, Comment, Flag, GpuType, IdSet, Label, NodeId, Recurrence, Schedule, Seconds, Time, hostlist,
+};
+use crate::request::{Batch, Entries, Gpus, Length, Objective, Request, Shape, Start, lateness_allowed};
 pub(super) use file::{Objective as ObjectiveWord, RequestEntry, RequestFile};
 pub(crate) use owners::named_owners;
 pub(super) use times::read as read_time;
@@ -33,21 +37,36 @@ pub(super) struct Leeway<'a> {
 /// How an exported file begins. Only such a file may have no requests.
 pub(crate) const EXPORTED: &str = "# Exported by scarve";
 
+/// A start may have passed by this much, as it may for Slurm. That is what a pinned `now` is a moment later.
+const GRACE: Seconds = Seconds(10 * MINUTE.0);
+/// Longer comments are taken for a mistake.
+const LONGEST_COMMENT: usize = 1000;
+
+/// What a request file is read for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// To make what is missing. A start in the past is then a slip, unless the file names its set.
+    Create,
+    /// To keep the cluster in line with it, so it may name times that have passed.
+    Keep,
+    /// The same, and it may have no requests left.
+    Prune,
+    /// To compare the cluster with it.
+    Audit,
+    /// For a question about what would fit, whoever it is for.
+    Hypothetical,
+}
+
+#[cfg(test)]
 pub(crate) fn read_requests(source: &Source, cluster: &Cluster) -> Result<Batch, InputError> {
-    read(source, cluster, Leeway { needs_owners: true, ..Leeway::default() })
+    Ok(read_entries(source, cluster, Purpose::Create)?.batch)
 }
 
-/// For a question about what would fit, whoever it is for.
 pub(crate) fn read_hypothetical_requests(source: &Source, cluster: &Cluster) -> Result<Batch, InputError> {
-    read(source, cluster, Leeway::default())
+    Ok(read_entries(source, cluster, Purpose::Hypothetical)?.batch)
 }
 
-/// For a file that was applied earlier, and so may name times that have passed.
-pub(crate) fn read_applied_requests(source: &Source, cluster: &Cluster) -> Result<Batch, InputError> {
-    read(source, cluster, Leeway { resumes: true, ..Leeway::default() })
-}
-
-fn read(source: &Source, cluster: &Cluster, leeway: Leeway<'_>) -> Result<Batch, InputError> {
+pub(crate) fn read_entries(source: &Source, cluster: &Cluster, purpose: Purpose) -> Result<Entries, InputError> {
     let document = yaml::parse::<RequestFile>(source)?;
     if let Some(key) = ["scenarios", "buy", "resilience"].into_iter().find(|key| document.get(key).is_some()) {
         return Err(InputError::new(
@@ -57,11 +76,32 @@ fn read(source: &Source, cluster: &Cluster, leeway: Leeway<'_>) -> Result<Batch,
     }
     let top = Section::top::<RequestFile>(source, &document, "reservations")?;
     let objectives = objectives(&top)?;
-    let sections = top.sections::<RequestEntry>("reservations")?;
-    if sections.is_empty() && !source.text.starts_with(EXPORTED) {
+    let set = top.value("set", name)?;
+    let is_bare = document.get("reservations").is_some_and(|entries| entries.is_null());
+    let may_be_empty = purpose == Purpose::Prune || set.is_some() || source.text.starts_with(EXPORTED);
+    let sections = if is_bare && may_be_empty { Vec::new() } else { top.sections::<RequestEntry>("reservations")? };
+    if sections.is_empty() && !may_be_empty {
         return Err(top.error("reservations", "there is nothing to plan"));
     }
-    Ok(Batch { objectives, requests: requests(&sections, cluster, leeway)? })
+    let names = sections.iter().map(|section| section.name.clone()).collect_vec();
+    let leeway = Leeway {
+        names: &names,
+        resumes: set.is_some() || !matches!(purpose, Purpose::Create | Purpose::Hypothetical),
+        needs_owners: !matches!(purpose, Purpose::Audit | Purpose::Hypothetical),
+        ..Leeway::default()
+    };
+    let (mut current, mut ended, mut relative) = (Vec::new(), Vec::new(), BTreeMap::new());
+    for section in sections {
+        let reader = Reader { section: &section, cluster, names: &[], leeway };
+        relative.insert(section.name.clone(), reader.relative_keys()?);
+        match reader.time_that_is_over()?.filter(|_| purpose != Purpose::Hypothetical) {
+            Some(schedule) => ended.push((section.name.clone(), schedule)),
+            None => current.push(section),
+        }
+    }
+    let mut requests = requests(&current, cluster, leeway)?;
+    requests.iter_mut().for_each(|request| request.label.set.clone_from(&set));
+    Ok(Entries { batch: Batch { objectives, requests }, set, ended, relative })
 }
 
 pub(super) fn objectives(top: &Section<'_>) -> Result<Vec<Objective>, InputError> {
@@ -122,8 +162,27 @@ pub(super) fn name(text: &str) -> Result<String, String> {
     }
 }
 
+/// `scontrol` prints a comment unescaped, on a line that scarve's own words share.
+fn remark(text: &str) -> Result<String, String> {
+    let remark = text.split_whitespace().join(" ");
+    if remark.contains(char::is_control) {
+        Err("it has a control character".into())
+    } else if remark.contains(Comment::MARK) {
+        Err(format!("`{}` is how scarve begins its own part of a comment", Comment::MARK))
+    } else if remark.len() > LONGEST_COMMENT {
+        Err(format!("it is longer than the limit of {LONGEST_COMMENT} bytes"))
+    } else {
+        Ok(remark)
+    }
+}
+
 fn positive(text: &str) -> Result<usize, String> {
     Some(values::count(text)?).filter(|&count| count > 0).ok_or("must be at least 1".into())
+}
+
+fn is_backwards(request: &Request, now: Time) -> bool {
+    let schedule = request.schedule_from(request.fixed_start(now).unwrap_or(now));
+    schedule.end <= schedule.start
 }
 
 struct Reader<'a> {
@@ -169,11 +228,54 @@ impl Reader<'_> {
                 .flatten()
                 .collect(),
             optional: optional.then(|| priority.unwrap_or(0)),
+            label: Label { remark: section.value("comment", remark)?, ..Label::default() },
         };
         self.check_nodes(&request)?;
-        let resumes = self.leeway.resumes && self.cluster.reservation(&request.name).is_none();
+        let now = self.cluster.now();
+        let has_just_passed = matches!(request.start, Start::At(start) if start < now && now - GRACE <= start);
+        let resumes = (self.leeway.resumes || has_just_passed) && !self.exists() && !is_backwards(&request, now);
         let request = if resumes { request.resumed(&self.cluster.clock) } else { Some(request) };
         request.map(|request| self.check_times(&request).map(|()| request)).transpose()
+    }
+
+    fn exists(&self) -> bool {
+        self.cluster.reservation_or_stand_in(&self.section.name).is_some()
+    }
+
+    fn relative_keys(&self) -> Result<Vec<&'static str>, InputError> {
+        let is_relative = |key| self.section.value(key, |text| Ok(times::is_relative(text, &self.cluster.clock)));
+        let is_finite = self.length()? != Length::Permanent;
+        let keys =
+            [("start", is_relative("start")?.unwrap_or(is_finite)), ("end", is_relative("end")?.unwrap_or(false))];
+        Ok(keys.into_iter().filter_map(|(key, is_relative)| is_relative.then_some(key)).collect())
+    }
+
+    /// The entry's time, if that is over. Only its times are read, since its nodes and owners may be long gone.
+    fn time_that_is_over(&self) -> Result<Option<Schedule>, InputError> {
+        let (now, relative) = (self.cluster.now(), self.relative_keys()?);
+        let start = match self.section.value("start", |text| self.start(text))? {
+            Some(Start::At(start)) => start,
+            Some(Start::After(delay)) => now + delay,
+            _ => now,
+        };
+        let (end, is_end_fixed) = match self.length()? {
+            _ if self.section.has("recur") => return Ok(None),
+            Length::Permanent => return Ok(None),
+            Length::For(length) => (start + length, !relative.contains(&"start")),
+            Length::Until(end) => (end, !relative.contains(&"end")),
+        };
+        if is_end_fixed {
+            let is_in_order = start < end || relative.contains(&"start");
+            return Ok((end <= now && is_in_order).then(|| Schedule::once(start.min(end), end)));
+        }
+        // One that was deleted before its time has been lost, and is to be made again.
+        let length = end.since(start);
+        let ran_its_course = |run: &Schedule| {
+            let slack = lateness_allowed(length).0.min(length.0 / 2);
+            run.end <= now && run.length().0 + slack >= length.0
+        };
+        let last_run = self.cluster.accounting.reservations.as_ref().and_then(|runs| runs.get(&self.section.name));
+        Ok(last_run.copied().filter(|run| ran_its_course(run) && !self.exists()))
     }
 
     fn access(&self) -> Result<Access, InputError> {
@@ -323,7 +425,7 @@ impl Reader<'_> {
             return Err(section.error("recur", "give the `duration` or `end` of one occurrence"));
         }
         // A file that has been applied may well name times that have passed since.
-        if self.cluster.reservation(&request.name).is_some() {
+        if self.exists() {
             return Ok(());
         }
         let schedule = request.schedule_from(request.fixed_start(clock.now).unwrap_or(clock.now));

@@ -3,6 +3,7 @@
 use jiff::ToSpan;
 use jiff::civil::{Date, Time as TimeOfDay};
 
+use crate::cluster::time::{WEEK, YEAR};
 use crate::cluster::{Clock, Seconds, Time};
 use crate::input::values;
 
@@ -25,6 +26,12 @@ pub(in crate::input) fn read(text: &str, clock: &Clock) -> Result<Time, String> 
     }
     let wall = in_slurms_words(&text.to_ascii_lowercase(), clock);
     values::time(wall.as_deref().unwrap_or(text), &clock.zone, true)
+}
+
+/// Whether the text means another time when it is read later. `earliest` does.
+pub(super) fn is_relative(text: &str, clock: &Clock) -> bool {
+    let later = Clock { now: clock.now + YEAR + WEEK, zone: clock.zone.clone() };
+    read(text, clock).ok().is_none_or(|time| read(text, &later) != Ok(time))
 }
 
 /// `tomorrow`, `noon`, `16:00`, `4pm`, `01/31/27-08:00` and the like, in ISO 8601. A day or an hour alone is the next.

@@ -8,8 +8,9 @@ use super::entry::Entry;
 use super::findings::Findings;
 use super::formats::{Roster, Row, Subject};
 use super::record::Form;
+use crate::cluster::time::MINUTE;
 use crate::cluster::{
-    Accounting, Association, Associations, Cluster, Directory, JobLimits, Qos, Standing, Topic, TresAmounts,
+    Accounting, Association, Associations, Cluster, Directory, JobLimits, Qos, Schedule, Standing, Topic, TresAmounts,
 };
 use crate::input::{InputError, values};
 
@@ -17,6 +18,9 @@ pub(in crate::input) const ASSOCIATIONS: &str = "sacctmgr -P show assoc format=C
     ParentName,QOS,DefaultQOS,MaxWall,MaxTRES,MaxTRESPerNode,GrpTRES,MaxJobs,MaxSubmit,GrpJobs,GrpSubmit";
 pub(in crate::input) const QOS: &str = "sacctmgr -P show qos";
 pub(in crate::input) const DEFAULT_ACCOUNTS: &str = "sacctmgr -P show user format=User,DefaultAccount";
+/// Without a start, `sacctmgr` lists only the last day's.
+pub(in crate::input) const RESERVATIONS: &str =
+    "sacctmgr -P show reservation format=Cluster,Name,TimeStart,TimeEnd start=2000-01-01";
 
 const ASSOCIATION_COLUMNS: &str =
     "Partition ParentName MaxWall MaxTRES MaxTRESPerNode GrpTRES MaxJobs MaxSubmit GrpJobs GrpSubmit";
@@ -66,7 +70,23 @@ pub(super) fn read(
         accounting.directory.users.extend(row.text("User").map(|user| (user, exists)));
         accounting.directory.groups.extend(row.text("Group").map(|group| (group, members())));
     }
+    accounting.reservations = about(Subject::Reservations).next().map(|roster| last_runs(roster, cluster));
     Ok(accounting)
+}
+
+/// An update starts a new row, so rows that follow on from each other are one run.
+fn last_runs(roster: &Roster<'_>, cluster: &Cluster) -> BTreeMap<String, Schedule> {
+    let is_ours = |row: &Row<'_>| row.get("Cluster").is_none_or(|name| name.value.eq_ignore_ascii_case(&cluster.name));
+    let rows = roster.rows().filter(is_ours).filter_map(|row| {
+        let time = |heading| values::time(&row.get(heading)?.value, &cluster.clock.zone, false).ok();
+        Some((time("TimeStart")?, time("TimeEnd")?, row.text("Name")?))
+    });
+    let mut runs = BTreeMap::<String, Schedule>::new();
+    for (start, end, name) in rows.filter(|(start, end, _)| start <= end && *start <= cluster.now()).sorted() {
+        let earlier = runs.get(&name).filter(|run| start <= run.end + MINUTE).map(|run| run.start);
+        runs.insert(name, Schedule::once(earlier.unwrap_or(start), end));
+    }
+    runs
 }
 
 pub(super) fn is_readable(roster: &Roster<'_>) -> bool {

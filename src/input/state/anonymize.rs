@@ -7,7 +7,7 @@ use std::fmt::Write;
 use itertools::Itertools;
 
 use super::findings::{TOPOCONF, command_for};
-use super::formats::{ANONYMIZED, Roster};
+use super::formats::{ANONYMIZED, Roster, Subject};
 use super::material::Material;
 use super::record::{Field, Form, Kind, Record};
 use super::{clock, gather};
@@ -29,7 +29,8 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
     let mut names = StandIns::default();
     // People come first, so that they are known when a reservation's name is looked through.
     records().flat_map(|record| &record.fields).for_each(|field| drop(names.people(field)));
-    let rosters = || material.rosters.iter().filter(|roster| !roster.is_partial);
+    let rosters =
+        || material.rosters.iter().filter(|roster| !roster.is_partial && roster.subject != Subject::Reservations);
     rosters().flat_map(Roster::rows).flat_map(|row| row.0).for_each(|cell| drop(names.people(&cell)));
 
     let mut text = format!("{ANONYMIZED}\n");

@@ -157,6 +157,7 @@ impl JobReader<'_> {
             account: entry.text("Account").map(str::to_owned),
             qos: entry.text("QOS").map(str::to_owned),
             array_task: entry.name.contains('_').then(|| entry.name.to_string()),
+            component: entry.name.contains('+').then(|| entry.name.to_string()),
             suspended: entry.text("JobState") == Some("SUSPENDED"),
             partition: entry.text("Partition").unwrap_or_default().to_owned(),
             reservation: entry.text("Reservation").map(str::to_owned),

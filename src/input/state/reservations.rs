@@ -11,12 +11,13 @@ use super::gres;
 use super::nodes::on_node;
 use super::record::Form;
 use crate::cluster::{
-    Access, Cluster, Comment, Extent, Flag, GpuCount, GpuType, Id, NodeId, Recurrence, Reservation, Schedule, Standing,
-    Time, Topic, Trimmings, hostlist,
+    Access, Cluster, Comment, Extent, Flag, GpuCount, GpuType, Id, Label, NodeId, Recurrence, Reservation, Schedule,
+    Standing, Time, Topic, Trimmings, hostlist,
 };
 use crate::input::{InputError, values};
 
 const TRIMMINGS: [&str; 5] = ["AllowedPartitions", "BurstBuffer", "Licenses", "MaxStartDelay", "QOS"];
+const DEFAULT_PURGE_TIME: &str = "PURGE_COMP=00:05:00";
 
 /// `nodes` are the entries of the cluster's nodes, in order. `are_listed` is whether Slurm was asked for reservations.
 pub(super) fn add(
@@ -112,6 +113,8 @@ fn read(cluster: &Cluster, entry: &Entry<'_>, nodes: Vec<NodeId>) -> Result<Rese
     let [start, end] = read_span(entry, "Duration", &cluster.clock.zone)?;
     let start = start.ok_or_else(|| entry.error(format!("{} has no start", entry.name)))?;
     let flags = entry.list("Flags");
+    let purge_time = flags.iter().find(|flag| flag.starts_with("PURGE_COMP=") && *flag != DEFAULT_PURGE_TIME);
+    let settings = TRIMMINGS.iter().filter_map(|&key| Some((key, entry.text(key)?.to_owned())));
     let flags = flags.iter().map(|flag| flag.split('=').next().unwrap_or_default());
     Ok(Reservation {
         name: entry.name.to_string(),
@@ -127,11 +130,13 @@ fn read(cluster: &Cluster, entry: &Entry<'_>, nodes: Vec<NodeId>) -> Result<Rese
         access: Access { users: entry.list("Users"), accounts: entry.list("Accounts"), groups: entry.list("Groups") },
         partition: entry.text("PartitionName").map(str::to_owned),
         comment: entry.optional("Comment", Comment::parse)?.flatten(),
+        label: entry.text("Comment").map(Label::parse).unwrap_or_default(),
         trimmings: Trimmings {
-            remark: entry.text("Comment").map(Comment::remark).unwrap_or_default(),
+            printed_comment: entry.text("Comment").or((entry.form() != Form::Json).then_some("")).map(str::to_owned),
             features: entry.text("Features").map(str::to_owned),
-            settings: TRIMMINGS.iter().filter_map(|&key| Some((key, entry.text(key)?.to_owned()))).collect(),
+            settings: settings.chain(purge_time.map(|flag| ("Flags", flag.clone()))).collect(),
         },
+        planned_ids: BTreeMap::new(),
     })
 }
 

@@ -91,7 +91,9 @@ fn maintenance(section: &Section<'_>, cluster: &Cluster) -> Result<Reservation, 
     }
     Ok(Reservation {
         shards: 0,
+        label: Default::default(),
         trimmings: Default::default(),
+        planned_ids: Default::default(),
         name: requests::name(&section.name).map_err(|cause| section.error("", cause))?,
         schedule: Schedule::once(start, start + length),
         nodes: nodes_or_all(section, cluster)?.iter().collect(),

@@ -2,6 +2,7 @@
 //! found again in the text.
 
 mod bounds;
+pub(super) mod edit;
 mod nested;
 mod pasted;
 

@@ -17,7 +17,7 @@ use super::study::some_nodes;
 use super::{counted, listed, show, text};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::command::Remedy;
-use crate::plan::{Alteration, Enforced, Means, Outcome, OwnerJob, Placed, Placement, Plan, Repair, Setup};
+use crate::plan::{Alteration, Enforced, Outcome, OwnerJob, Placed, Placement, Plan, Repair, Setup};
 use page::{Page, commands, table};
 
 pub(crate) fn show(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
@@ -30,7 +30,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     let (lead, nodes, body) = match &plan.outcome {
         Outcome::Placed(placed) => {
             let nodes = placed.placements.iter().map(|placement| placement.node).collect();
-            (text::heading(placed), nodes, reservations(cluster, placed))
+            (text::heading(plan, placed), nodes, reservations(cluster, placed))
         }
         Outcome::Infeasible { conflict, repairs } => {
             let wording = Wording { cluster, conflict };
@@ -122,9 +122,9 @@ fn reservations(cluster: &Cluster, placed: &Placed) -> Markup {
 fn changes(changes: &[Alteration]) -> Markup {
     html! {
         @for change in changes {
-            h2 { (change.name) @if change.means == Means::Update { " is updated in place" } @else { " is replaced" } }
+            h2 { (super::changes::heading(change)) }
             @let rows = change.differences.iter().map(|one| vec![one.key.to_string(), one.found.clone(), one.wanted.clone()]);
-            (table(&Table::new(&["Key", "It has", "It gets"], rows)))
+            @if !change.differences.is_empty() { (table(&Table::new(&["Key", "It has", "It gets"], rows))) }
             @for note in &change.notes { p.note { (note) } }
         }
     }

@@ -88,6 +88,7 @@ fn described(cluster: &Cluster, held: &Reservation, id: NodeId) -> Request {
         start: Start::Now,
         length: Length::Permanent,
         recurrence: held.schedule.recurrence,
+        label: Default::default(),
         flags: BTreeSet::new(),
         optional: None,
     }

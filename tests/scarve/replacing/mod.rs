@@ -1,7 +1,10 @@
 //! `plan --replace`, memory protection and `export`.
 
+mod faults;
+mod life;
 mod random;
 mod real;
+mod resizes;
 
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::auditing::real::{RELEASES, cluster};
 use crate::real_slurm::lab::{Lab, field};
-use crate::support::{on_state, plan, plan_json, strings};
+use crate::support::{Run, explain, on_state, plan, plan_json, scarve, strings};
 
 fn file(keys: &str) -> String {
     format!("reservations: {{gw: {{{keys}}}}}")
@@ -92,7 +92,7 @@ fn failures_are_undone(lab: &Lab) {
     }
 }
 
-/// The fence starts when the script runs, so here it reaches into a reservation that it would miss at once.
+/// The reservation has not started, and the script is not run at once.
 fn run_late(lab: &Lab) {
     lab.reserve("gw", "StartTime=now+3604 Duration=120 Nodes=n1 CoreCnt=8 Partition=gpu");
     let shown = lab.must("scontrol show reservation gw");
@@ -104,8 +104,7 @@ fn run_late(lab: &Lab) {
     assert_settled(lab, &requests);
 }
 
-/// On 22.05 a fence lets a whole node be reserved, but would keep the old cores from coming back.
-fn cores_come_back_when_a_whole_node_is_refused(lab: &Lab) {
+fn cores_stay_when_a_whole_node_is_refused(lab: &Lab) {
     let before = file("users: llmgw, cores: 8, nodes: n1");
     lab.bring_into_line(&before);
     let whole = file("users: llmgw, whole_node: true, nodes: n1");
@@ -116,15 +115,132 @@ fn cores_come_back_when_a_whole_node_is_refused(lab: &Lab) {
     assert_settled(lab, &before);
 }
 
+/// Plans with `--replace`, runs the script, and checks that no gap was needed.
+fn hand_over(lab: &Lab, requests: &str) {
+    let script = lab.bring_into_line(requests);
+    assert!(!script.contains("handover-gap") && script.contains("scarve-new-gw"), "{}: {script}", lab.release);
+    assert_eq!(plan_json(&lab.snapshot(), requests)["commands"], json!([]), "{}", lab.release);
+}
+
+fn whole_and_partial(lab: &Lab) {
+    lab.bring_into_line(&sized(lab, 8, 2, "nodes: 'n[1-2]'"));
+    let running = lab.submit("llmgw", "--reservation=gw -w n1 -c 8 -t 600");
+    lab.started(&running).unwrap();
+    for requests in [
+        file("users: llmgw, whole_node: true, nodes: 'n[1-2]', flags: no_hold_jobs_after_end"),
+        // That flag cannot be taken off.
+        file("users: llmgw, whole_node: true, nodes: 'n[1-2]'"),
+        sized(lab, 12, 4, "nodes: 'n[1,3]'"),
+    ] {
+        hand_over(lab, &requests);
+        assert_settled(lab, &requests);
+        assert_eq!(lab.job(&running), "RUNNING gw 0", "{}", lab.release);
+    }
+}
+
+/// Neither can be made before the other has gone.
+fn trading_places(lab: &Lab) {
+    let both = |[gw, other]: [&str; 2]| {
+        let entry = |node| format!("{{users: llmgw, cores: 28, nodes: {node}}}");
+        format!("reservations: {{gw: {}, other: {}}}", entry(gw), entry(other))
+    };
+    lab.bring_into_line(&both(["n1", "n2"]));
+    let held = lab.submit("llmgw", "--reservation=gw -H");
+    let script = lab.bring_into_line(&both(["n2", "n1"]));
+    assert!(script.split("\nset -u").next().unwrap().contains("[handover-gap]"), "{script}");
+    assert_eq!(plan_json(&lab.snapshot(), &both(["n2", "n1"]))["commands"], json!([]));
+    assert_eq!((lab.job(&held).as_str(), lab.reservation_names().len()), ("PENDING gw 0", 2), "{}", lab.release);
+}
+
+/// With maintenance ahead, with a whole-node reservation right behind it, and recurring.
+fn in_time(lab: &Lab) {
+    let resize = |keys: &str| {
+        lab.bring_into_line(&sized(lab, 8, 2, keys));
+        hand_over(lab, &sized(lab, 12, 3, keys));
+        hand_over(lab, &sized(lab, 4, 1, keys));
+        lab.must("scontrol delete ReservationName=gw");
+    };
+    lab.reserve("repair", "StartTime=now+2days Duration=60 Nodes=n1 Flags=MAINT");
+    resize("nodes: n1");
+    lab.reserve("next", "StartTime=2090-01-02T00:00:00 Duration=60 Nodes=n2");
+    resize("nodes: n2, end: 2090-01-02T00:00");
+    resize("nodes: n3, start: 2090-01-01T09:00, duration: 1h, recur: daily");
+}
+
+fn suspended_jobs_are_named(lab: &Lab) {
+    lab.bring_into_line(&sized(lab, 8, 2, "nodes: n1"));
+    let job = lab.submit("llmgw", "--reservation=gw -t 600");
+    lab.started(&job).unwrap();
+    lab.must(&format!("scontrol suspend {job}"));
+    let run = plan(&lab.snapshot(), &sized(lab, 12, 3, "nodes: n1"), &["--replace"]);
+    assert!(
+        run.status == 3 && run.prose().contains(&format!("suspended cannot be moved out of it: job {job}")),
+        "{run:?}"
+    );
+    lab.must(&format!("scontrol resume {job}"));
+}
+
+fn a_running_job_keeps_its_list(lab: &Lab) {
+    lab.bring_into_line(&sized(lab, 8, 2, "nodes: n1"));
+    lab.reserve("spare", "StartTime=now Duration=infinite Nodes=n2 CoreCnt=2");
+    let job = lab.submit("llmgw", "--reservation=gw,spare -c 4 -t 600");
+    lab.started(&job).unwrap();
+    hand_over(lab, &sized(lab, 12, 3, "nodes: n1"));
+    let expected = if lab.release == "22.05" { "RUNNING gw 0" } else { "RUNNING gw,spare 0" };
+    assert_eq!(lab.job(&job), expected, "{}", lab.release);
+}
+
+/// The script is cut off after it has deleted the old reservation, and no file is at hand.
+fn the_audit_finishes_a_change(lab: &Lab) {
+    lab.bring_into_line(&sized(lab, 8, 2, "nodes: n1"));
+    let job = lab.submit("llmgw", "--reservation=gw -H");
+    let requests = sized(lab, 12, 3, "nodes: n1");
+    let result = plan(&lab.snapshot(), &requests, &["--replace", "--format", "json"]).json();
+    let commands = strings(&result["commands"]);
+    let last = commands.iter().position(|line| line.contains("create reservation ReservationName=gw ")).unwrap();
+    lab.must(&commands[..=last].join("\n"));
+    let fix = on_state(&lab.snapshot(), &["audit", "--format", "script"], None);
+    assert!(fix.status == 1 && fix.stdout.contains("A change has not finished"), "{}: {fix:?}", lab.release);
+    let run = lab.shell(&fix.stdout);
+    assert_eq!(run.status, 0, "{}: {fix:?}\n{run:?}", lab.release);
+    assert_settled(lab, &requests);
+    assert_eq!(lab.job(&job), "PENDING gw 0");
+}
+
+fn the_fix_of_a_refusal_is_a_script(lab: &Lab) {
+    lab.run_job("bob", "-w n1 -c 30 -t 60");
+    let line = "scontrol create reservation res=gw users=llmgw nodes=n1 start=now duration=60 corecnt=8";
+    let fix = explain(&lab.snapshot(), line, &["--format", "script"]);
+    assert_eq!((fix.status, lab.shell(&fix.stdout).status), (1, 0), "{}: {fix:?}", lab.release);
+    assert_eq!(lab.reservation_names(), ["gw"]);
+    assert!(lab.shell(&fix.stdout).stderr.contains("the name is taken"));
+}
+
 fn trimmings(lab: &Lab) {
     lab.must("scontrol create PartitionName=own Nodes=n1 ReqResv=YES DefMemPerCPU=1");
     let comment = if lab.release == "22.05" { "" } else { "Comment=\"ticket 7, Ann's \\$bot\"" };
     lab.reserve(
         "gw",
-        &format!("StartTime=now Duration=infinite Nodes=n1 CoreCnt=8 Partition=own MaxStartDelay=10 {comment}"),
+        &format!(
+            "StartTime=now Duration=infinite Nodes=n1 CoreCnt=8 Partition=own MaxStartDelay=10 {comment} \
+            Licenses=lic:6 Flags=PURGE_COMP=00:30:00"
+        ),
     );
-    lab.bring_into_line(&sized(lab, 12, 2, ""));
+    lab.bring_into_line(&sized(lab, 12, 2, "flags: purge_comp"));
+    if lab.release != "22.05" {
+        let json = lab.must("scontrol --json show reservations");
+        let state = lab.snapshot();
+        let (head, rest) = state.split_once("$ scontrol -d show reservations").unwrap();
+        let state =
+            format!("{head}$ scontrol --json show reservations\n{json}{}", &rest[rest.find("$ scontrol").unwrap()..]);
+        let script = plan(&state, &sized(lab, 10, 2, "flags: purge_comp"), &["--replace", "--format", "script"]);
+        assert!(
+            script.stdout.contains("Licenses=lic:6 MaxStartDelay=00:10:00 Flags=PURGE_COMP=00:30:00"),
+            "{script:?}"
+        );
+    }
     let shown = lab.must("scontrol show reservation gw");
+    assert!(shown.contains("Licenses=lic:6") && shown.contains("PURGE_COMP=00:30:00"), "{shown}");
     assert!(shown.contains("PartitionName=own") && shown.contains("MaxStartDelay=00:10:00"), "{shown}");
     assert!(comment.is_empty() || shown.contains("Comment=ticket 7, Ann's $bot scarve:1"), "{shown}");
 }
@@ -151,11 +267,43 @@ fn the_owners_job_survives_every_change() {
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn the_fence_is_never_in_the_way() {
+fn every_kind_of_reservation_is_handed_over() {
     for lab in RELEASES.into_iter().map(cluster) {
-        for scenario in [run_late, cores_come_back_when_a_whole_node_is_refused] {
+        for scenario in [run_late, cores_stay_when_a_whole_node_is_refused, whole_and_partial, trading_places, in_time]
+        {
             scenario(&lab);
             lab.clear();
         }
     }
+}
+
+#[test]
+#[ignore = "needs real Slurm: scripts/test-slurm"]
+fn odd_jobs_and_fixes() {
+    for lab in RELEASES.into_iter().map(cluster) {
+        for scenario in [
+            suspended_jobs_are_named,
+            a_running_job_keeps_its_list,
+            the_audit_finishes_a_change,
+            the_fix_of_a_refusal_is_a_script,
+        ] {
+            scenario(&lab);
+            lab.clear();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs real Slurm: scripts/test-slurm"]
+fn the_accounting_shows_that_an_entry_has_ended() {
+    let lab = cluster("26.05");
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("requests.yaml");
+    let entries = "over: {users: llmgw, cores: 2, duration: 1m}, lost: {users: llmgw, cores: 2, duration: 1h}";
+    std::fs::write(&path, format!("reservations: {{{entries}}}")).unwrap();
+    let live = |format| Run::of(scarve().env("PATH", lab.path()).arg("plan").arg(&path).args(["--format", format]), "");
+    lab.must(&live("script").stdout);
+    lab.must("scontrol delete ReservationName=lost; sleep 61");
+    let result = live("json").json();
+    assert_eq!((&result["ended"], &result["created"]), (&json!(["over"]), &json!(["lost"])), "{result:#}");
 }

@@ -9,7 +9,7 @@ use crate::input::state::record::{Field, Place};
 /// The headings that are read.
 const HEADINGS: &str = "Account|Cluster|Def Acct|Def QOS|Exists|Flags|GraceTime|Group|GrpJobs|GrpSubmit|GrpTRES|\
     MaxJobs|MaxJobsPA|MaxJobsPU|MaxSubmit|MaxSubmitPA|MaxSubmitPU|MaxTRES|MaxTRESPA|MaxTRESPerNode|MaxTRESPU|MaxWall|\
-    Members|MinTRES|Name|ParentName|Partition|Preempt|PreemptMode|QOS|User";
+    Members|MinTRES|Name|ParentName|Partition|Preempt|PreemptMode|QOS|TimeEnd|TimeStart|User";
 /// `sacct`, `sshare` and `sreport` print users and accounts in this form too.
 const FOREIGN: [&str; 6] = ["JobID", "JobIDRaw", "RawShares", "NormShares", "FairShare", "Used"];
 
@@ -20,6 +20,7 @@ pub(in crate::input::state) enum Subject {
     DefaultAccounts,
     Users,
     Groups,
+    Reservations,
 }
 
 pub(in crate::input::state) struct Roster<'a> {
@@ -64,6 +65,7 @@ impl<'a> Roster<'a> {
             _ if has("Group") && has("Exists") && has("Members") => Subject::Groups,
             _ if has("User") && has("Def Acct") => Subject::DefaultAccounts,
             _ if has("User") && has("Account") => Subject::Associations,
+            _ if has("Name") && has("TimeStart") && has("TimeEnd") => Subject::Reservations,
             _ if has("Name")
                 && ["GraceTime", "Preempt", "MaxWall", "MaxTRES", "MaxTRESPU", "GrpTRES"].into_iter().any(has) =>
             {
@@ -106,7 +108,8 @@ impl<'a> Roster<'a> {
 fn picks_rows(prompt: &Prompt<'_>) -> bool {
     let words = prompt.command.split_whitespace().skip_while(|word| !word.ends_with("sacctmgr"));
     let conditions = words.filter(|word| !word.starts_with('-')).skip(3).take_while(|word| !word.starts_with('>'));
-    let keeps_all =
-        |word: &str| ["format=", "cluster", "where", "tree", "withassoc"].iter().any(|start| word.starts_with(start));
+    let keeps_all = |word: &str| {
+        ["format=", "start=", "cluster", "where", "tree", "withassoc"].iter().any(|start| word.starts_with(start))
+    };
     conditions.into_iter().any(|word| !keeps_all(&word.to_lowercase()))
 }

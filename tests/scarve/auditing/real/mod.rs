@@ -21,7 +21,7 @@ pub fn cluster(release: &'static str) -> Lab {
 
 fn with_gres_conf(release: &'static str, gres: &str, gres_conf: &str) -> Lab {
     let slurm_conf = format!(
-        "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,gres/gpu:h200\n\
+        "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,gres/gpu:h200\nLicenses=lic:10\n\
          NodeName=n[1-4] Sockets=2 CoresPerSocket=16 ThreadsPerCore=1 RealMemory=512000 Gres={gres} Feature=ib\n{PARTITION}\n"
     );
     Lab::up(release, &slurm_conf, gres_conf)

@@ -138,15 +138,27 @@ pub(super) fn reservation<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
         ("EndTime", "end_time"),
         ("Nodes", "node_list"),
         ("CoreCnt", "core_count"),
-        ("Flags", "flags"),
         ("TRES", "tres"),
         ("Users", "users"),
         ("Accounts", "accounts"),
         ("Groups", "groups"),
         ("PartitionName", "partition"),
         ("Comment", "comment"),
+        ("Features", "features"),
+        ("Licenses", "licenses"),
+        ("BurstBuffer", "burst_buffer"),
+        ("QOS", "qos"),
+        ("AllowedPartitions", "allowed_partitions"),
     ];
     copy(&mut reservation, item, &same);
+    let length = |paths: &[&str]| {
+        let seconds =
+            first_of(item, paths)?.parse::<u32>().ok().filter(|seconds| (1..0xffff_fffe).contains(seconds))?;
+        Some(format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
+    };
+    reservation.add_some("MaxStartDelay", length(&["max_start_delay"]));
+    let purge = length(&["purge_completed/time"]).map_or("PURGE_COMP".into(), |time| format!("PURGE_COMP={time}"));
+    reservation.add_some("Flags", first_of(item, &["flags"]).map(|flags| flags.replace("PURGE_COMP", &purge)));
     for held in item["core_specializations"].as_array().into_iter().flatten() {
         copy(&mut reservation, held, &[("NodeName", "node"), ("CoreIDs", "core")]);
     }

@@ -1,0 +1,174 @@
+//! From a request file to its plan, for the command and the library alike.
+
+use itertools::Itertools;
+
+use crate::cluster::{Cluster, Reservation, Schedule};
+use crate::command::JobLine;
+use crate::input::{self, InputError, KeyEdit, Purpose, Source};
+use crate::plan::{Differences, Extras, Outcome, Plan, Planner, existing};
+use crate::protect;
+use crate::replace::{Keep, Replacer};
+use crate::report::{requests, text};
+use crate::request::{Batch, Entries, Length, Request};
+use crate::wording::listed;
+
+/// What a plan may do besides making what is missing.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Permits {
+    pub replace: bool,
+    pub prune: bool,
+    /// The file's relative times are about to be rewritten.
+    pub pin: bool,
+}
+
+pub(crate) struct Planned {
+    pub entries: Entries,
+    pub plan: Plan,
+    /// What the placements go on top of, if that is not the cluster as it is.
+    pub altered: Option<Cluster>,
+}
+
+/// `queue` gives the pending jobs, which most plans do not need.
+pub(crate) fn plan_file(
+    planner: Planner<'_>,
+    source: &Source,
+    queue: impl FnOnce() -> Vec<JobLine>,
+    permits: Permits,
+    extras: Extras<'_>,
+) -> Result<Planned, InputError> {
+    let (cluster, bad) = (planner.cluster, |cause: String| InputError::new(&source.name, cause));
+    let purpose = match permits {
+        Permits { prune: true, .. } => Purpose::Prune,
+        Permits { replace: true, .. } | Permits { pin: true, .. } => Purpose::Keep,
+        _ => Purpose::Create,
+    };
+    let entries = input::read_entries(source, cluster, purpose)?;
+    let batch = &entries.batch;
+    batch.requests.iter().try_for_each(|request| check_set(cluster, request)).map_err(bad)?;
+    let may_alter = permits.replace || permits.prune || cluster.has_remains();
+    let concerns_jobs = may_alter || batch.requests.iter().any(|request| request.shape.memory.is_some());
+    let pending = if concerns_jobs { queue() } else { Vec::new() };
+    let differing = |differences: Differences| bad(text::differences(&differences));
+    let (mut plan, altered, answered) = if may_alter {
+        if !permits.replace {
+            existing::check(cluster, &finished(cluster, batch)).map_err(differing)?;
+        }
+        let replacer = Replacer { planner, pending: &pending, extras, prunes: permits.prune.then_some(&entries) };
+        let replanned = replacer.plan(batch, Keep::Most).map_err(bad)?;
+        (replanned.plan, Some(replanned.cluster), Some(replanned.batch))
+    } else {
+        (planner.plan_with(batch, extras).map_err(differing)?, None, None)
+    };
+    plan.protections = protect::of_plan(altered.as_ref().unwrap_or(cluster), &pending, &plan);
+    plan.ended = entries.ended.iter().map(|(name, _)| name.clone()).collect();
+    plan.notes = notes(cluster, &entries, &plan, permits);
+    write_repairs(cluster, source, answered.as_ref().unwrap_or(batch), &mut plan);
+    Ok(Planned { entries, plan, altered })
+}
+
+/// Two files that both claim a name would undo each other's work at every run.
+fn check_set(cluster: &Cluster, request: &Request) -> Result<(), String> {
+    let Some(held) = cluster.reservation_or_stand_in(&request.name) else { return Ok(()) };
+    let Some(theirs) = held.label.set.as_ref().filter(|_| held.label.set != request.label.set) else { return Ok(()) };
+    if request.label.set.is_none() && existing::differences(cluster, request, held).is_empty() {
+        return Ok(());
+    }
+    Err(format!(
+        "the reservation {} belongs to the set `{theirs}`, and this file does not. Give the request another name, or \
+         take `set={theirs}` out of the reservation's comment to hand it over.",
+        request.name
+    ))
+}
+
+/// Without the requests whose last change did not finish. Finishing those needs no permit.
+fn finished(cluster: &Cluster, batch: &Batch) -> Batch {
+    let is_finished = |request: &&Request| {
+        cluster.stand_in(&request.name).is_none()
+            && !cluster.reservation(&request.name).is_some_and(Reservation::is_unfinished)
+    };
+    Batch {
+        objectives: batch.objectives.clone(),
+        requests: batch.requests.iter().filter(is_finished).cloned().collect(),
+    }
+}
+
+fn notes(cluster: &Cluster, entries: &Entries, plan: &Plan, permits: Permits) -> Vec<String> {
+    let mut notes = Vec::new();
+    let lingering = listed(plan.ended.iter().filter(|name| cluster.reservation(name).is_some()));
+    if !lingering.is_empty() {
+        notes.push(format!(
+            "Ended by the file, but still on the cluster: {lingering}. To delete a reservation, take its entry out and \
+             plan with --prune."
+        ));
+    }
+    let would_return = |request: &&Request| {
+        let relative = &entries.relative[&request.name];
+        let end_moves = match request.length {
+            Length::Permanent => false,
+            Length::For(_) => relative.contains(&"start"),
+            Length::Until(_) => relative.contains(&"end"),
+        };
+        end_moves && request.recurrence.is_none() && cluster.reservation(&request.name).is_none()
+    };
+    let names = listed(entries.batch.requests.iter().filter(would_return).map(|request| &request.name));
+    let is_placed = matches!(plan.outcome, Outcome::Placed(_));
+    if !names.is_empty() && is_placed && !permits.pin && cluster.accounting.reservations.is_none() {
+        notes.push(format!(
+            "{names}: the time counts from now, and the state has no accounting record to show when it is over, so a \
+             plan after that makes it again. --pin writes the planned time into the file."
+        ));
+    }
+    notes
+}
+
+/// Makes each repair's edits in the user's own file.
+fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut Plan) {
+    let repairs = match &mut plan.outcome {
+        Outcome::Infeasible { repairs, .. } | Outcome::Unknown { repairs, .. } => repairs,
+        Outcome::Placed(_) => &mut plan.alternatives,
+    };
+    for repair in repairs {
+        let Some(repaired) = &repair.batch else { continue };
+        let edits = batch.requests.iter().flat_map(|old| {
+            let edit =
+                |key: Option<&str>, value| KeyEdit { entry: old.name.clone(), key: key.map(str::to_owned), value };
+            match repaired.requests.iter().find(|new| new.name == old.name) {
+                None => vec![edit(None, None)],
+                Some(new) if new == old => Vec::new(),
+                Some(new) => {
+                    let [old, new] = [old, new].map(|request| requests::keys(cluster, request));
+                    let changed = new.keys().chain(old.keys()).unique().filter(|key| old.get(key) != new.get(key));
+                    changed.map(|key| edit(key.as_str(), new.get(key).cloned())).collect()
+                }
+            }
+        });
+        repair.file = input::edit_entries(&source.text, &edits.collect_vec());
+    }
+}
+
+/// The file with its relative times as the planned ones. `None` if it has none to rewrite.
+pub(crate) fn pinned(cluster: &Cluster, source: &Source, planned: &Planned) -> Result<Option<String>, InputError> {
+    let Outcome::Placed(placed) = &planned.plan.outcome else { return Ok(None) };
+    let Entries { batch, ended, relative, .. } = &planned.entries;
+    let of_request = |request: &Request| {
+        let mut schedule = placed.placements.iter().find(|made| made.request == request.name)?.schedule;
+        // One that was made a little after its plan has kept its end.
+        if let Length::For(length) = request.length {
+            schedule.start = schedule.start.min(schedule.end - length);
+        }
+        Some((request.name.clone(), schedule))
+    };
+    let times = batch.requests.iter().filter_map(of_request).chain(ended.iter().cloned());
+    let edits = times.flat_map(|(name, Schedule { start, end, .. })| {
+        relative[&name].iter().map(move |&key| KeyEdit {
+            entry: name.clone(),
+            key: Some(key.to_owned()),
+            value: Some(requests::time(cluster, if key == "start" { start } else { end }).into()),
+        })
+    });
+    let edits = edits.collect_vec();
+    let cause =
+        "--pin cannot rewrite its times in place. Write each entry out, without aliases, and indent with spaces.";
+    let edit = || input::edit_entries(&source.text, &edits).ok_or_else(|| InputError::new(&source.name, cause));
+    (!edits.is_empty()).then(edit).transpose()
+}

@@ -1,0 +1,377 @@
+//! Makes a reservation on the very cores and GPUs of an old one that is still in force (rule `no-resize`).
+//!
+//! The controller gives a new reservation nothing that another holds at the same time, but an update of the times
+//! never picks again. So the new one is made for a few minutes after the old one's end, and is then moved to its real
+//! time. Left alone, the controller would pick from whatever is free by then, other people's present GPUs included.
+//! Two layers of placeholders narrow that down without anyone having to know the old one's ids:
+//!
+//! ```text
+//!             now                         turn
+//! old         |---------------------------|
+//! gain        |---------------------------|           what it grows by; refused unless that is free now
+//! rest                                 |---------|    all else, since it overlaps both
+//! new                                     |------|    gets only what the old one and the gain leave
+//! ```
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::cover::{Layer, Wanted, Worlds};
+use super::handover::{Made, Target};
+use super::turn::{self, LEAD, WINDOW};
+use crate::cluster::temporary::{GAIN, REST, SCRATCH};
+use crate::cluster::time::SECOND;
+use crate::cluster::{Access, Cluster, Comment, Extent, Flag, Holding, Job, NodeId, Reservation, Schedule, Time};
+use crate::command::{Amount, Command, Create, Step, Update, Upkeep};
+use crate::controller::Controller;
+use crate::plan::existing::possible_holdings;
+use crate::plan::{self, Placed, Placement, Planner};
+use crate::request::{Batch, Locality, Objective};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Regard {
+    /// It keeps as many of the old ids as it can.
+    KeepsIds,
+    /// The same, even where other people's jobs are on them.
+    WaitsForOwnIds,
+    /// Any ids will do that are the old one's or free.
+    PicksAnew,
+}
+
+/// How much of what is free the new one may choose from, besides the old one's ids. The less, the more it keeps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Gain {
+    /// The GPUs that it lacks, and this many times the cores, since those may land on other sockets than its GPUs.
+    Shortfall(usize),
+    AllCores,
+    All,
+    /// Also what its own jobs hold outside it, as they do after it has shrunk.
+    AllAndOwnJobs,
+}
+
+pub(super) struct Overlay<'a> {
+    pub planner: Planner<'a>,
+    pub objectives: &'a [Objective],
+    pub old: &'a Reservation,
+    pub target: &'a Target,
+}
+
+/// The placeholders of one node, layer by layer.
+type Covered = Vec<Vec<(Amount, Holding)>>;
+
+/// One attempt's commands up to the first placeholder, and its layers. The last layer is the rest.
+struct Stage {
+    turn: Time,
+    move_end: Update,
+    scratch: Option<Command>,
+    layers: Vec<Layer>,
+}
+
+impl Overlay<'_> {
+    fn cluster(&self) -> &Cluster {
+        self.planner.cluster
+    }
+
+    pub fn make(&self, name: &str, regard: Regard) -> Option<Made> {
+        let turn = turn::find(self.cluster(), self.old, self.target)?;
+        let sockets = self.target.nodes.iter().map(|&node| self.cluster().nodes[node].sockets).max()?;
+        let gains = [Gain::Shortfall(1), Gain::Shortfall(sockets), Gain::AllCores, Gain::All, Gain::AllAndOwnJobs];
+        let takes_all = regard == Regard::PicksAnew || self.target.request.shape.whole_node;
+        let (mut best, mut tried) = (None::<(_, Made)>, Vec::new());
+        for gain in gains.into_iter().skip_while(|&gain| takes_all && gain != Gain::All) {
+            if self.planner.deadline.has_passed() || (gain == Gain::AllAndOwnJobs && best.is_some()) {
+                break;
+            }
+            let stage = self.stage(turn, gain);
+            let covered: Vec<Covered> =
+                self.target.nodes.par_iter().map(|&node| self.cover(&stage, node, gain)).collect::<Option<_>>()?;
+            if tried.contains(&covered) {
+                continue;
+            }
+            let made = self.attempt(name, regard, &stage, &covered);
+            let gains_nothing = covered.iter().all(|layers| layers[0].is_empty());
+            tried.push(covered);
+            let Some(made) = made else { continue };
+            let loss = self.loss(&made);
+            if takes_all || gains_nothing || loss == [0; 3] {
+                return Some(made);
+            }
+            best = best.filter(|(least, _)| *least <= loss).or(Some((loss, made)));
+        }
+        best.map(|(_, made)| made)
+    }
+
+    /// What the old one most likely holds of the node.
+    fn held(&self, node: NodeId) -> Holding {
+        let is_there = self.cluster().reservations_on(node).any(|held| held.name == self.old.name);
+        if is_there { possible_holdings(self.cluster(), self.old, node)[0].clone() } else { Holding::default() }
+    }
+
+    /// The GPUs that it gives up needlessly, the nodes on which it misses `prefer-local`, and the cores likewise.
+    fn loss(&self, made: &Made) -> [usize; 3] {
+        made.placements.iter().fold([0; 3], |[gpus, split, cores], made| {
+            let (old, new) = (self.held(made.node), &made.holding);
+            let lost_gpus = old.gpus.without(&new.gpus).len().min(new.gpus.without(&old.gpus).len());
+            let lost_cores = old.cores.without(&new.cores).len().min(new.cores.without(&old.cores).len());
+            [gpus + lost_gpus, split + usize::from(made.split), cores + lost_cores]
+        })
+    }
+
+    fn stage(&self, turn: Time, gain: Gain) -> Stage {
+        let (cluster, target, old) = (self.cluster(), self.target, self.old);
+        let from = target.whole_from.max(target.schedule.start).min(turn - LEAD);
+        let homes = target.request.partition.iter().chain(&old.partition).filter_map(|name| cluster.partition(name));
+        let home = homes.chain(&cluster.partitions).find(|home| home.nodes.contains(target.nodes[0]));
+        let scratch_name = plan::unused_name(SCRATCH, |name| cluster.partition(name).is_some());
+        let scratch = cluster.release.reserves_gpus().then(|| Command::CreateScratchPartition {
+            name: scratch_name.clone(),
+            oversubscribed: plan::runs_only_oversubscribed_jobs(cluster, &target.nodes, from),
+            topology: home.and_then(|home| home.topology.clone()),
+        });
+        let partition = if scratch.is_some() { Some(scratch_name) } else { home.map(|home| home.name.clone()) };
+        let layer = |stem: &str, schedule: Schedule| {
+            let others = target.nodes.iter().flat_map(|&node| cluster.reservations_on(node));
+            let pauses = others.filter(|held| held.has(Flag::Maintenance) && cluster.release.maintenance_blocks());
+            let pauses = pauses.filter_map(|held| held.schedule.first_overlap(&schedule, &cluster.clock));
+            let pause = pauses.map(|pause| pause.start).filter(|&start| start > schedule.start).min();
+            let template = Create {
+                name: plan::unused_name(stem, |stem| {
+                    cluster.reservations.iter().any(|held| held.name.starts_with(stem))
+                }),
+                access: Access { users: vec!["root".into()], ..Access::default() },
+                nodes: Vec::new(),
+                partition: partition.clone(),
+                schedule: Schedule::once(schedule.start, pause.unwrap_or(schedule.end)),
+                amount: None,
+                // One that is left behind would keep free GPUs from everybody, so Slurm is to delete it when idle.
+                flags: (stem == GAIN).then_some(Flag::PurgeComp).into_iter().collect(),
+                comment: None,
+                label: Default::default(),
+            };
+            let holds_shards = stem == REST && target.gpu_type.is_some();
+            Layer { template, extended_to: pause.map(|_| schedule.end), holds_shards }
+        };
+        let own_jobs = cluster.jobs.iter().filter(|job| gain == Gain::AllAndOwnJobs && job.runs_in(&old.name));
+        let after_own_jobs = own_jobs.map(|job| job.end + SECOND).max().filter(|&end| from < end && end <= turn - LEAD);
+        let gains = [from].into_iter().chain(after_own_jobs).map(|start| layer(GAIN, Schedule::once(start, turn)));
+        let layers = gains.chain([layer(REST, Schedule::once(turn - LEAD, turn + WINDOW))]).collect();
+        // Only a reservation with `OVERLAP` lets another onto its whole nodes, and only a stand-in can be given that.
+        let overlaps = old.is_whole() && old.stands_in_for().is_some();
+        let move_end = Update { name: old.name.clone(), end: Some(turn), overlaps, ..Update::default() };
+        Stage { turn, move_end, scratch, layers }
+    }
+
+    fn cover(&self, stage: &Stage, node: NodeId, gain: Gain) -> Option<Covered> {
+        let (shape, hardware, held) = (&self.target.request.shape, &self.cluster().nodes[node], self.held(node));
+        let mut worlds = Worlds::on(self.cluster(), node);
+        worlds.apply(&Command::Update(stage.move_end.clone()))?;
+        stage.scratch.iter().try_for_each(|command| worlds.apply(command))?;
+        let gpu_type = self.target.gpu_type.as_ref();
+        let own_gpus = gpu_type.map_or(0, |kind| hardware.gpus_of(kind).within(&held.gpus).len());
+        let gpus = shape.gpu_count().saturating_sub(own_gpus);
+        let cores = shape.cores.saturating_sub(held.cores.len()).max(gpus * shape.cores_per_gpu());
+        let gained = match gain {
+            Gain::Shortfall(times) => Wanted { cores: cores * times, gpus, gpu_type },
+            Gain::AllCores => Wanted { cores: usize::MAX, gpus, gpu_type },
+            Gain::All | Gain::AllAndOwnJobs => Wanted::ALL,
+        };
+        let (rest, gains) = stage.layers.split_last()?;
+        let mut covered = gains.iter().map(|layer| worlds.cover(layer, gained)).collect_vec();
+        covered.push(if shape.whole_node { Vec::new() } else { worlds.cover(rest, Wanted::ALL) });
+        Some(covered)
+    }
+
+    /// The cluster as the controller sees it after the turn.
+    fn at_the_turn(&self, stage: &Stage, covered: &[Covered]) -> Cluster {
+        let mut cluster = self.cluster().without_reservations(|held| held.name == self.old.name);
+        let on_node = |(&node, layers): (&NodeId, &Covered)| {
+            let mut all = Holding::default();
+            layers.last()?.iter().for_each(|(_, holding)| all.add(holding));
+            (!all.cores.is_empty()).then_some((node, all))
+        };
+        let planned_ids: BTreeMap<_, _> = self.target.nodes.iter().zip(covered).filter_map(on_node).collect();
+        let cores = planned_ids.values().map(|holding| holding.cores.len()).sum();
+        let rest = &stage.layers[stage.layers.len() - 1];
+        let with_shards = covered.iter().flatten().flatten().filter_map(|(amount, _)| amount.shards.as_ref());
+        cluster.add_reservation(Reservation {
+            name: rest.name(0),
+            schedule: rest.template.schedule,
+            nodes: planned_ids.keys().copied().collect(),
+            extent: Extent::Partial { cores, core_ids: BTreeMap::new(), gpus: Vec::new() },
+            shards: with_shards.map(|shards| shards.count).sum(),
+            flags: BTreeSet::new(),
+            access: rest.template.access.clone(),
+            partition: None,
+            comment: Some(Comment::default()),
+            label: Default::default(),
+            trimmings: Default::default(),
+            planned_ids,
+        });
+        cluster
+    }
+
+    fn attempt(&self, name: &str, regard: Regard, stage: &Stage, covered: &[Covered]) -> Option<Made> {
+        let (cluster, target) = (self.cluster(), self.target);
+        let mut brief = target.request_as(name, Schedule::once(stage.turn, stage.turn + WINDOW), cluster.now());
+        let magnetic = brief.flags.remove(&Flag::Magnetic);
+        let batch = Batch { objectives: self.objectives.to_vec(), requests: vec![brief] };
+        let mut placed = Planner { cluster: &self.at_the_turn(stage, covered), ..self.planner }.best(&batch).ok()?;
+        let mut step = placed.steps.pop()?;
+        let is_scratch =
+            |command: &Command| matches!(command, Command::CreateScratchPartition { .. } | Command::DeletePartition(_));
+        step.commands.retain(|command| stage.scratch.is_none() || !is_scratch(command));
+
+        let (opening, closing, held) = [true, false].into_iter().find_map(|shares_commands| {
+            let (opening, closing) = self.placeholders(stage, covered, shares_commands);
+            let held = self.replay(name, stage, &[&opening[..], &step.commands].concat())?;
+            Some((opening, closing, held))
+        })?;
+        let whole_from = self.whole_from(&held, regard)?;
+
+        let comment = Comment {
+            memory: target.request.shape.memory,
+            whole_from: (whole_from > target.schedule.start).then_some(whole_from),
+        };
+        let arrival = Update {
+            name: name.to_owned(),
+            start: Some(target.schedule.start),
+            end: Some(target.schedule.end),
+            recurrence: target.schedule.recurrence,
+            magnetic,
+            overlaps: self.old.is_whole() && self.old.stands_in_for().is_none(),
+            comment: comment
+                .whole_from
+                .filter(|_| cluster.release.has_comments())
+                .map(|_| target.request.label.text(Some(comment))),
+            ..Update::default()
+        };
+        let move_end = Upkeep::MoveEnd { update: stage.move_end.clone(), was: self.old.schedule.end };
+        let commands = [vec![move_end.into()], opening, step.commands, vec![Command::Update(arrival)], closing];
+        let mut read_back = step.read_back?;
+        (read_back.schedule, read_back.scratch) = (target.schedule, None);
+        for (node, splits) in &mut read_back.splits {
+            *splits = held[node].iter().map(|holding| cluster.nodes[*node].split(&holding.cores)).collect();
+        }
+        let placements = placed.placements.iter().map(|made| self.placement(made, &held[&made.node], whole_from));
+        let (placements, steps) =
+            (placements.collect(), vec![Step { commands: commands.concat(), read_back: Some(read_back) }]);
+        let request = target.request_as(name, target.schedule, cluster.now());
+        Some(Made::of(cluster, Placed { placements, steps, ..placed }, &request))
+    }
+
+    fn placement(&self, at_the_turn: &Placement, held: &[Holding], whole_from: Time) -> Placement {
+        let (shape, hardware) = (&self.target.request.shape, &self.cluster().nodes[at_the_turn.node]);
+        let may_split = shape.locality == Locality::PreferLocal && !shape.whole_node;
+        Placement {
+            holding: held[0].clone(),
+            schedule: self.target.schedule,
+            whole_from,
+            exact: at_the_turn.exact && held.iter().all_equal(),
+            split: may_split && held.iter().any(|holding| !Locality::Local.is_met(hardware, holding)),
+            ..at_the_turn.clone()
+        }
+    }
+
+    /// The commands that make the placeholders, and those that delete them.
+    fn placeholders(&self, stage: &Stage, covered: &[Covered], shares_commands: bool) -> (Vec<Command>, Vec<Command>) {
+        let mut alike = IndexMap::<_, (&Amount, Vec<NodeId>)>::new();
+        for (&node, layers) in self.target.nodes.iter().zip(covered) {
+            for (layer, amounts) in layers.iter().enumerate() {
+                for (position, (amount, _)) in amounts.iter().enumerate() {
+                    let size = (amount.cores, &amount.gpus, &amount.shards);
+                    let key = ((layer, position), size, (!shares_commands).then_some(node));
+                    alike.entry(key).or_insert((amount, Vec::new())).1.push(node);
+                }
+            }
+        }
+        alike.sort_by_key(|key, _| key.0);
+        let (mut opening, mut closing) = (Vec::new(), Vec::new());
+        for ((((layer, _), ..), (amount, nodes)), number) in alike.into_iter().zip(1..) {
+            opening.extend(stage.layers[layer].commands(number, nodes, amount));
+            closing.push(Command::Delete(stage.layers[layer].name(number)));
+        }
+        if let Some(scratch @ Command::CreateScratchPartition { name, .. }) = &stage.scratch {
+            opening.insert(0, scratch.clone());
+            closing.push(Command::DeletePartition(name.clone()));
+        }
+        (opening, closing)
+    }
+
+    /// What the new one holds on each node in each world. The nodes are replayed one by one, and then together.
+    fn replay(&self, name: &str, stage: &Stage, commands: &[Command]) -> Option<BTreeMap<NodeId, Vec<Holding>>> {
+        let (cluster, nodes) = (self.cluster(), &self.target.nodes);
+        let commands = [&[Command::Update(stage.move_end.clone())], commands].concat();
+        let holding = |world: &Controller<'_>, node| Some(world.booking(node, name)?.share.holding.clone());
+        let on_node = |(node, commands): (NodeId, Vec<Command>)| {
+            let mut worlds = Worlds::on(cluster, node);
+            commands.iter().try_for_each(|command| worlds.apply(command))?;
+            Some((node, worlds.all.iter().map(|world| holding(world, node)).collect::<Option<Vec<_>>>()?))
+        };
+        let held: BTreeMap<_, _> = by_node(nodes, &commands).into_par_iter().map(on_node).collect::<Option<_>>()?;
+        let mut together = Controller::new(cluster, nodes.iter().copied());
+        commands.iter().try_for_each(|command| together.apply(command).ok())?;
+        nodes.iter().all(|&node| holding(&together, node).as_ref() == held[&node].first()).then_some(held)
+    }
+
+    /// From when the new one has its ids to itself, which the controller does not check on an update. `None` if it
+    /// would take what others hold, or miss its request.
+    fn whole_from(&self, held: &BTreeMap<NodeId, Vec<Holding>>, regard: Regard) -> Option<Time> {
+        let (cluster, target, old, clock) = (self.cluster(), self.target, self.old, &self.cluster().clock);
+        let (shape, from) = (&target.request.shape, target.whole_from.max(target.schedule.start));
+        let is_outside = |job: &Job| !job.runs_in(&old.name) && job.end > from;
+        let mut whole_from = from;
+        for (&node, holdings) in held {
+            let (worlds, busy) = (&cluster.hidden(node).worlds, cluster.held_by_jobs(node, |job, _| is_outside(job)));
+            for (number, (new, world)) in holdings.iter().zip(worlds.iter().cycle()).enumerate() {
+                let others = || cluster.reservations_on(node).zip(world);
+                // In a world that is not the likeliest, the old one's own ids can seem to be someone else's.
+                let is_excused = number > 0 || regard == Regard::WaitsForOwnIds;
+                let own = others().find(|(other, _)| is_excused && other.name == old.name);
+                let own = own.map(|(_, holding)| holding.clone()).unwrap_or_default();
+                let gained = Holding { cores: new.cores.without(&own.cores), gpus: new.gpus.without(&own.gpus) };
+                let double_books = others().any(|(other, theirs)| {
+                    let was_beside = other.schedule.overlaps(&old.schedule, clock);
+                    other.name != old.name
+                        && !other.has(Flag::Maintenance)
+                        && other.schedule.overlaps(&target.schedule, clock)
+                        && theirs.meets(if was_beside { &gained } else { new })
+                });
+                let is_as_asked = new.cores.len() == holdings[0].cores.len()
+                    && (shape.whole_node || shape.locality.is_met(&cluster.nodes[node], new));
+                if double_books || gained.meets(&busy) || !is_as_asked {
+                    return None;
+                }
+            }
+            let in_the_way = cluster.jobs_on(node).filter(|(job, share)| {
+                is_outside(job) && (share.cores.meets(&holdings[0].cores) || share.gpus.meets(&holdings[0].gpus))
+            });
+            whole_from = in_the_way.map(|(job, _)| job.end + SECOND).fold(whole_from, Ord::max);
+        }
+        Some(whole_from)
+    }
+}
+
+/// The commands as each node sees them.
+fn by_node(nodes: &[NodeId], commands: &[Command]) -> BTreeMap<NodeId, Vec<Command>> {
+    let mut own: BTreeMap<NodeId, Vec<Command>> = nodes.iter().map(|&node| (node, Vec::new())).collect();
+    let mut places: HashMap<&str, &[NodeId]> = HashMap::new();
+    for command in commands {
+        if let Command::Create(create) = command {
+            places.insert(&create.name, &create.nodes);
+            let detached = Create { nodes: Vec::new(), ..create.clone() };
+            for &node in &create.nodes {
+                own.entry(node).or_default().push(Command::Create(Create { nodes: vec![node], ..detached.clone() }));
+            }
+            continue;
+        }
+        let place = match command {
+            Command::Delete(name) | Command::Update(Update { name, .. }) => places.get(name.as_str()).copied(),
+            _ => None,
+        };
+        place.unwrap_or(nodes).iter().for_each(|&node| own.entry(node).or_default().push(command.clone()));
+    }
+    own
+}
