@@ -46,7 +46,7 @@ impl Wanted<'_> {
 pub(super) struct Worlds<'a> {
     cluster: &'a Cluster,
     node: NodeId,
-    pub all: Vec<Controller<'a>>,
+    all: Vec<Controller<'a>>,
     /// How many placeholders have been made.
     count: usize,
 }

@@ -107,7 +107,11 @@ impl Handover<'_> {
         }
         let regard = if self.keep == Keep::Most { Regard::KeepsIds } else { Regard::PicksAnew };
         let waiting = || (self.keep == Keep::Most).then(|| overlay.make(name, Regard::WaitsForOwnIds)).flatten();
-        overlay.make(name, regard).or_else(|| self.beside(cluster, name)).or_else(waiting)
+        let sizes = ["whole_node", "cores", "gpus", "affinity", "nodes"];
+        let is_same_size = self.retiree.differences.iter().all(|difference| !sizes.contains(&difference.key));
+        let only_renames = old.stands_in_for().is_some() && is_same_size && old.nodes == target.nodes;
+        let renamed = only_renames.then(|| overlay.make(name, Regard::Renames)).flatten();
+        renamed.or_else(|| overlay.make(name, regard)).or_else(|| self.beside(cluster, name)).or_else(waiting)
     }
 
     /// An ordinary plan, for which the old one is in the way like any other.
@@ -125,7 +129,7 @@ impl Handover<'_> {
         let target = Target { whole_from, ..self.target.clone() };
         let attempt = |cluster: &Cluster| {
             let old = cluster.reservation(&stand_in.reservation.name)?;
-            self.overlay(cluster, old, &target).make(&self.retiree.name, Regard::WaitsForOwnIds)
+            self.overlay(cluster, old, &target).make(&self.retiree.name, Regard::Renames)
         };
         let mut made = attempt(&draft.cluster).or_else(|| {
             // What a state would leave open of its ids includes picks that its own commands rule out.

@@ -37,6 +37,8 @@ pub(super) enum Regard {
     KeepsIds,
     /// The same, even where other people's jobs are on them.
     WaitsForOwnIds,
+    /// The old one is a stand-in of the same size, and it takes exactly those ids.
+    Renames,
     /// Any ids will do that are the old one's or free.
     PicksAnew,
 }
@@ -79,9 +81,10 @@ impl Overlay<'_> {
         let turn = turn::find(self.cluster(), self.old, self.target)?;
         let sockets = self.target.nodes.iter().map(|&node| self.cluster().nodes[node].sockets).max()?;
         let gains = [Gain::Shortfall(1), Gain::Shortfall(sockets), Gain::AllCores, Gain::All, Gain::AllAndOwnJobs];
-        let takes_all = regard == Regard::PicksAnew || self.target.request.shape.whole_node;
+        let gains = if regard == Regard::Renames { &gains[..1] } else { &gains };
+        let takes_all = regard == Regard::PicksAnew || (regard != Regard::Renames && self.target.request.shape.whole_node);
         let (mut best, mut tried) = (None::<(_, Made)>, Vec::new());
-        for gain in gains.into_iter().skip_while(|&gain| takes_all && gain != Gain::All) {
+        for gain in gains.iter().copied().skip_while(|&gain| takes_all && gain != Gain::All) {
             if self.planner.deadline.has_passed() || (gain == Gain::AllAndOwnJobs && best.is_some()) {
                 break;
             }
@@ -126,9 +129,12 @@ impl Overlay<'_> {
         let homes = target.request.partition.iter().chain(&old.partition).filter_map(|name| cluster.partition(name));
         let home = homes.chain(&cluster.partitions).find(|home| home.nodes.contains(target.nodes[0]));
         let scratch_name = plan::unused_name(SCRATCH, |name| cluster.partition(name).is_some());
+        let has_shards = |kind| plan::shards(cluster, &cluster.nodes[target.nodes[0]], kind, 1).is_some();
+        let has_shards = target.gpu_type.as_ref().is_some_and(has_shards);
         let scratch = cluster.release.reserves_gpus().then(|| Command::CreateScratchPartition {
             name: scratch_name.clone(),
             oversubscribed: plan::runs_only_oversubscribed_jobs(cluster, &target.nodes, from),
+            cpus_per_gpu: usize::from(!has_shards),
             topology: home.and_then(|home| home.topology.clone()),
         });
         let partition = if scratch.is_some() { Some(scratch_name) } else { home.map(|home| home.name.clone()) };
@@ -151,7 +157,7 @@ impl Overlay<'_> {
                 comment: None,
                 label: Default::default(),
             };
-            let holds_shards = stem == REST && target.gpu_type.is_some();
+            let holds_shards = stem == REST && has_shards;
             Layer { template, extended_to: pause.map(|_| schedule.end), holds_shards }
         };
         let own_jobs = cluster.jobs.iter().filter(|job| gain == Gain::AllAndOwnJobs && job.runs_in(&old.name));
@@ -226,7 +232,7 @@ impl Overlay<'_> {
 
         let (opening, closing, held) = [true, false].into_iter().find_map(|shares_commands| {
             let (opening, closing) = self.placeholders(stage, covered, shares_commands);
-            let held = self.replay(name, stage, &[&opening[..], &step.commands].concat())?;
+            let held = self.replay(name, regard, stage, &[&opening[..], &step.commands].concat())?;
             Some((opening, closing, held))
         })?;
         let whole_from = self.whole_from(&held, regard)?;
@@ -301,14 +307,21 @@ impl Overlay<'_> {
     }
 
     /// What the new one holds on each node in each world. The nodes are replayed one by one, and then together.
-    fn replay(&self, name: &str, stage: &Stage, commands: &[Command]) -> Option<BTreeMap<NodeId, Vec<Holding>>> {
+    fn replay(&self, name: &str, regard: Regard, stage: &Stage, commands: &[Command]) -> Option<BTreeMap<NodeId, Vec<Holding>>> {
         let (cluster, nodes) = (self.cluster(), &self.target.nodes);
         let commands = [&[Command::Update(stage.move_end.clone())], commands].concat();
         let holding = |world: &Controller<'_>, node| Some(world.booking(node, name)?.share.holding.clone());
         let on_node = |(node, commands): (NodeId, Vec<Command>)| {
-            let mut worlds = Worlds::on(cluster, node);
-            commands.iter().try_for_each(|command| worlds.apply(command))?;
-            Some((node, worlds.all.iter().map(|world| holding(world, node)).collect::<Option<Vec<_>>>()?))
+            let in_world = |(number, mut world): (usize, Controller<'_>)| {
+                let own = world.booking(node, &self.old.name).map(|booking| booking.share.holding.clone());
+                match commands.iter().try_for_each(|command| world.apply(command)) {
+                    Ok(()) => holding(&world, node),
+                    // The stand-in was itself picked for these amounts, so it has no ids that they are refused on.
+                    Err(_) => own.filter(|_| regard == Regard::Renames && number > 0),
+                }
+            };
+            let worlds = Controller::every_world(cluster, node).into_iter().enumerate();
+            Some((node, worlds.map(in_world).collect::<Option<Vec<_>>>()?))
         };
         let held: BTreeMap<_, _> = by_node(nodes, &commands).into_par_iter().map(on_node).collect::<Option<_>>()?;
         let mut together = Controller::new(cluster, nodes.iter().copied());
@@ -328,7 +341,7 @@ impl Overlay<'_> {
             for (number, (new, world)) in holdings.iter().zip(worlds.iter().cycle()).enumerate() {
                 let others = || cluster.reservations_on(node).zip(world);
                 // In a world that is not the likeliest, the old one's own ids can seem to be someone else's.
-                let is_excused = number > 0 || regard == Regard::WaitsForOwnIds;
+                let is_excused = number > 0 || matches!(regard, Regard::WaitsForOwnIds | Regard::Renames);
                 let own = others().find(|(other, _)| is_excused && other.name == old.name);
                 let own = own.map(|(_, holding)| holding.clone()).unwrap_or_default();
                 let gained = Holding { cores: new.cores.without(&own.cores), gpus: new.gpus.without(&own.gpus) };

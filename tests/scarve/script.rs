@@ -67,21 +67,59 @@ fn each_difference_in_the_read_back_undoes_the_create() {
         ("0-3", "0-1,16-17"),
     ] {
         let (run, calls) = run(&one_request(), &reading_back(&HELD.replace(right, wrong)));
-        assert!(run.status == 1 && calls.ends_with("delete ReservationName=a\n"), "{wrong}: {run:?}");
+        assert!(run.status == 1 && calls.contains("\ndelete ReservationName=a\n"), "{wrong}: {run:?}");
     }
 }
 
 #[test]
-fn what_cannot_be_deleted_is_named() {
-    let (run, _) = run(&one_request(), "delete*) exit 1 ;;");
-    assert!(run.stderr.contains("these remain: ReservationName=a"), "{run:?}");
+fn the_last_words_come_from_the_controller() {
+    let listing = "'-o show reservations') ! grep -q ^create calls || echo 'ReservationName=a Nodes=n1' ;;";
+    for refused in ["delete", "create"] {
+        let (run, _) = run(&one_request(), &format!("{refused}*) exit 1 ;;\n{listing}"));
+        assert!(run.stderr.contains("ReservationName=a is there Nodes=n1"), "{run:?}");
+        assert!(!run.stderr.contains("nothing was left"), "{run:?}");
+    }
+    let (run, _) = run(&one_request(), "create*) exit 1 ;;\n'-o show reservations') ! grep -q ^create calls ;;");
+    assert!(run.stderr.contains("it is not known how far this got"), "{run:?}");
+}
+
+#[test]
+fn the_checks_work_on_ten_thousand_nodes() {
+    let state = Transcript::with_nodes(10_000).text();
+    let answers = "'show hostnames n[1-10000]') seq -f n%g 10000 ;;\n'-d show reservation a') \
+        echo 'Nodes=n[1-10000] CoreCnt=40000 EndTime=4102358400 TRES=gres/gpu:h200=20000'; \
+        seq -f ' NodeName=n%g CoreIDs=0-3' 9999; echo \" NodeName=n10000 CoreIDs=$LAST\" ;;";
+    let script = plan(
+        &state,
+        &requests(&[("a", "gpus: 2, cores: 4, node_count: 10000")]),
+        &["--format", "script", "--time-limit", "600"],
+    );
+    let outcome =
+        |last: &str, more: &str| run(&script.stdout, &format!("{}\n{more}", answers.replace("$LAST", last))).0;
+    assert_eq!(outcome("0-3", "").status, 0);
+    assert!(outcome("0-1,16-17", "").stderr.contains("2+2 by socket on n10000"));
+    let newcomer = "'-o show reservations') echo 'ReservationName=new Nodes=n9999' ;;";
+    assert!(outcome("0-3", newcomer).stderr.contains("has appeared on the planned nodes"));
+}
+
+#[test]
+fn an_older_release_does_not_get_a_gpu_that_was_taken_since() {
+    let script = script(&Transcript::of_release("24.11.5").text(), &[("a", "gpus: 2, cores: 4")]);
+    let node = |ids: &str| {
+        format!(
+            "'-d show node n1') printf 'NodeName=n1 A=b\\n   GresUsed=gpu:h200:2(IDX:{ids})\\n' ;;\n{}",
+            reading_back(HELD)
+        )
+    };
+    assert_eq!(run(&script, &node("2-3,7")).0.status, 0);
+    assert!(run(&script, &node("1,5")).0.stderr.contains("a job has taken GPU 1 of n1"));
 }
 
 #[test]
 fn an_interrupt_undoes_what_was_made() {
     let two = script(&Transcript::default().text(), &[("a", "gpus: 2, cores: 4"), ("b", "cores: 4")]);
     let (run, calls) = run(&two, &format!("create*) kill -TERM $PPID ;;\n{}", reading_back(HELD)));
-    assert!(run.stderr.contains("interrupted") && calls.ends_with("delete ReservationName=a\n"), "{run:?}");
+    assert!(run.stderr.contains("interrupted") && calls.contains("\ndelete ReservationName=a\n"), "{run:?}");
 }
 
 #[test]

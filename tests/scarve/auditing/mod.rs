@@ -21,7 +21,7 @@ pub fn problems(audit: &Value) -> Vec<String> {
     found.map(|finding| words(finding).join(" ")).collect()
 }
 
-fn finding<'a>(audit: &'a Value, rule: &str) -> Option<&'a Value> {
+pub fn finding<'a>(audit: &'a Value, rule: &str) -> Option<&'a Value> {
     items(&audit["findings"]).iter().find(|finding| finding["rule"] == rule)
 }
 

@@ -8,7 +8,8 @@ mod resizes;
 
 use serde_json::{Value, json};
 
-use crate::support::{Run, fake_scontrol, on_state, plan, plan_json, read, repository, strings};
+use crate::auditing::{audit, finding, problems};
+use crate::support::{Run, fake_scontrol, on_state, plan, plan_json, read, repository, rules, strings};
 use crate::transcript::{DAY, HOUR, NOW, PERMANENT, Transcript};
 
 const ALWAYS: (i64, i64) = (-2 * HOUR, PERMANENT - NOW);
@@ -41,19 +42,59 @@ fn what_slurm_can_update_is_one_update() {
 }
 
 #[test]
-fn a_replacement_stays_on_its_node_behind_a_fence_and_keeps_its_jobs() {
-    let state = gateway().job("n2", "0-3", "0", 1, DAY).job_with("Reservation=gw").pending("Reservation=gw");
+fn a_replacement_is_in_force_before_the_old_one_goes() {
+    let state = gateway().job("n2", "0-3", "0", 1, DAY).job_with("Reservation=gw");
+    let state = state.pending("Reservation=gw ArrayJobId=102 ArrayTaskId=4-9%2");
     let result = replaced(&state, "users: carol, cores: 12, gpus: 3");
     let commands = strings(&result["commands"]);
     assert_eq!((&result["placements"][0]["node"], &result["changes"][0]["by"]), (&json!("n2"), &json!("replace")));
-    assert!(commands[0].contains("create reservation ReservationName=scarve-fence"), "{commands:#?}");
-    let expected = [
-        "scontrol update ReservationName=gw Flags=IGNORE_JOBS Comment='for the bot scarve:1'",
-        "scontrol update JobId=101,102 ReservationName=gw",
-        "scontrol release 102",
-        "scontrol delete ReservationName=scarve-fence",
+    let in_order = [
+        "update ReservationName=scarve-new-gw StartTime=now",
+        "update JobId='101,102_[4-9]' ReservationName=scarve-new-gw",
+        "delete ReservationName=gw",
+        "Comment='for the bot scarve:1'",
+        "update ReservationName=gw StartTime=now",
+        "update JobId='101,102_[4-9]' ReservationName=gw",
+        "delete ReservationName=scarve-new-gw",
     ];
-    assert!(commands.ends_with(&expected), "{commands:#?}");
+    let mut rest = commands.iter();
+    assert!(in_order.iter().all(|words| rest.any(|command| command.contains(words))), "{commands:#?}");
+    let touches = ["scontrol hold", "scontrol release", "State=DOWN", "scarve-fence"];
+    assert!(commands.iter().all(|command| touches.iter().all(|word| !command.contains(word))), "{commands:#?}");
+}
+
+/// Its GPUs are 2-3 and 5-6. The jobs on 0-1 and 4 end long before its service does, and 7 is free.
+fn hemmed_in() -> Transcript {
+    let state = Transcript::default().reservation("gw", "n1", "4-11,20-27", 4, ALWAYS, "Comment=scarve:1");
+    let state = state.job("n1", "0-3", "0-1", 1, DAY).job("n1", "16-19", "4", 1, 2 * DAY);
+    state.job("n1", "4-11,20-27", "2-3,5-6", 1, 9 * DAY).job_with("Reservation=gw")
+}
+
+#[test]
+fn a_resize_keeps_what_it_has() {
+    for (keys, gpus) in [("cores: 8, gpus: 2", json!([2, 3])), ("cores: 20, gpus: 5", json!([2, 3, 5, 6, 7]))] {
+        let result = replaced(&hemmed_in(), &format!("users: carol, {keys}"));
+        assert_eq!((&result["placements"][0]["gpu_ids"], rules(&result)), (&gpus, Vec::new()), "{result:#}");
+    }
+}
+
+#[test]
+fn growing_over_other_jobs_needs_the_flag() {
+    let file = "reservations: {gw: {users: carol, cores: 24, gpus: 7}}";
+    assert_eq!(plan(&hemmed_in().text(), file, &["--replace"]).status, 1);
+    let result = plan(&hemmed_in().text(), file, &["--replace", "--pull-forward", "--format", "json"]).json();
+    assert_eq!(result["placements"][0]["gpu_ids"], json!([0, 1, 2, 3, 5, 6, 7]), "{result:#}");
+    assert_eq!(rules(&result), ["pull-forward"]);
+}
+
+#[test]
+fn the_audit_sees_a_job_that_waits_for_its_reserved_gpus() {
+    let comment = format!("Comment=scarve:1 from={}", NOW + 2 * DAY);
+    let state =
+        Transcript::default().reservation("gw", "n1", "4-11", 2, ALWAYS, &comment).job("n1", "0-3", "0-1", 1, DAY);
+    assert!(problems(&audit(&state.text(), None)).is_empty());
+    let result = audit(&state.pending("Reservation=gw TresPerNode=gres/gpu:2").text(), None);
+    assert_eq!(finding(&result, "pull-forward").unwrap()["severity"], "warning", "{result:#}");
 }
 
 #[test]
@@ -104,6 +145,16 @@ fn memory_comes_with_protections_that_are_no_part_of_the_plan() {
     assert_eq!(cap["slurm_conf"][0], "AccountingStorageEnforce=limits,qos");
     assert_eq!(strings(&result["commands"]).len(), 1);
     assert_eq!(plan_json(&state, "reservations: {gw: {users: u, cores: 8}}")["memory_protection"], json!([]));
+}
+
+#[test]
+fn a_protection_keeps_the_partitions_rules_and_warns_of_a_reconfigure() {
+    let state = Transcript::with_nodes(2).with(|state| state.partition = "DefMemPerCPU=1 PriorityTier=2 DenyQos=low");
+    let result = plan_json(&state.text(), "reservations: {gw: {users: u, cores: 8, memory: 100G, nodes: n1}}");
+    let cap = &result["memory_protection"][0];
+    let created = strings(&cap["commands"]).into_iter().filter(|line| line.contains("create PartitionName"));
+    assert_eq!(created.filter(|line| line.contains("DenyQos=low") && line.contains("PriorityTier=2")).count(), 2);
+    assert!(cap["summary"].as_str().unwrap().contains("a reconfigure or restart deletes"), "{cap:#}");
 }
 
 fn assert_round_trip(state: &str) -> String {

@@ -84,6 +84,10 @@ fn resizes(release: &'static str) {
             // Only 26.05 confines the owner's jobs to the reserved GPUs, so that they show which those are.
             if let Some((had, has)) = had.as_ref().zip(has.as_ref()).filter(|_| release == "26.05") {
                 let is_kept = had.is_subset(has) || has.is_subset(had);
+                if !is_kept {
+                    println!("GPUs {had:?} became {has:?}: {}", result["changes"][0]["differences"]);
+                    std::fs::write(format!("/tmp/h13/changed{}.txt", tally.changed_gpus), format!("{file}\n{state}")).unwrap();
+                }
                 *if is_kept { &mut tally.kept_its_gpus } else { &mut tally.changed_gpus } += 1;
             }
         }
