@@ -137,8 +137,11 @@ fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut P
                 Some(new) if new == old => Vec::new(),
                 Some(new) => {
                     let [old, new] = [old, new].map(|request| requests::keys(cluster, request));
-                    let changed = new.keys().chain(old.keys()).unique().filter(|key| old.get(key) != new.get(key));
-                    changed.map(|key| edit(key.as_str(), new.get(key).cloned())).collect()
+                    let changed = new.keys().chain(old.keys()).filter(|key| old.get(key) != new.get(key));
+                    // The file may spell out a `duration` that is the default, and cannot have it beside an `end`.
+                    let changed = changed.filter_map(|key| key.as_str());
+                    let changed = changed.flat_map(|key| [key, if key == "end" { "duration" } else { key }]);
+                    changed.unique().map(|key| edit(Some(key), new.get(key).cloned())).collect()
                 }
             }
         });
@@ -146,8 +149,8 @@ fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut P
     }
 }
 
-/// The file with its relative times as the planned ones. `None` if it has none to rewrite.
-pub(crate) fn pinned(cluster: &Cluster, source: &Source, planned: &Planned) -> Result<Option<String>, InputError> {
+/// The `text` of the file with its relative times as the planned ones. `None` if it has none to rewrite.
+pub(crate) fn pinned(cluster: &Cluster, text: &str, planned: &Planned) -> Result<Option<String>, &'static str> {
     let Outcome::Placed(placed) = &planned.plan.outcome else { return Ok(None) };
     let Entries { batch, ended, relative, .. } = &planned.entries;
     let of_request = |request: &Request| {
@@ -169,6 +172,5 @@ pub(crate) fn pinned(cluster: &Cluster, source: &Source, planned: &Planned) -> R
     let edits = edits.collect_vec();
     let cause =
         "--pin cannot rewrite its times in place. Write each entry out, without aliases, and indent with spaces.";
-    let edit = || input::edit_entries(&source.text, &edits).ok_or_else(|| InputError::new(&source.name, cause));
-    (!edits.is_empty()).then(edit).transpose()
+    (!edits.is_empty()).then(|| input::edit_entries(text, &edits).ok_or(cause)).transpose()
 }

@@ -11,6 +11,7 @@ use clap::{Args, ValueEnum};
 use super::Exit;
 use super::output::{print, save, tell};
 use super::state::StateArguments;
+use crate::cluster::Cluster;
 use crate::input::lines::queued_jobs;
 use crate::input::{InputError, Source};
 use crate::plan::{Extras, Outcome, Planner};
@@ -72,6 +73,17 @@ fn model_file(name: &str) -> Result<(PathBuf, ModelFormat), &'static str> {
 }
 
 impl Arguments {
+    fn pin(&self, cluster: &Cluster, source: &Source, planned: &Planned) -> Result<(), InputError> {
+        let refusal = |cause: &str| InputError::new(&source.name, cause);
+        // As it was saved, since reading a source evens out line ends and the like.
+        let text = std::fs::read_to_string(&self.requests).map_err(|_| refusal("--pin needs a file in UTF-8"))?;
+        if let Some(pinned) = planning::pinned(cluster, &text, planned).map_err(refusal)? {
+            save(&self.requests, &pinned)?;
+            tell("note", &format!("{} now has the planned times", source.name));
+        }
+        Ok(())
+    }
+
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
         let began = Instant::now();
         waiting::stop_at_interrupt();
@@ -87,9 +99,8 @@ impl Arguments {
             let extras = Extras { repairs: !self.no_repairs, watcher };
             planning::plan_file(planner, &source, || queued_jobs(&queue, &cluster), permits, extras)
         })?;
-        if let Some(pinned) = self.pin.then(|| planning::pinned(&cluster, &source, &planned)).transpose()?.flatten() {
-            save(&self.requests, &pinned)?;
-            tell("note", &format!("{} now has the planned times", source.name));
+        if self.pin {
+            self.pin(&cluster, &source, &planned)?;
         }
         let Planned { entries, plan, altered } = planned;
         let cluster = altered.unwrap_or(cluster);

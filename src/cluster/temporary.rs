@@ -1,6 +1,7 @@
 //! The reservations and partitions that exist only while a script runs. Their names say what they are, so that
 //! whatever a killed script leaves can be recognised from the cluster alone (rule `unfinished-change`).
 
+use super::time::MINUTE;
 use super::{Cluster, Partition, Reservation};
 
 /// Keeps jobs off nodes while a reservation there is missing.
@@ -42,13 +43,20 @@ impl Reservation {
         (is_numbered || is_called(&self.name, FENCE)) && self.access.is_root_only() && self.comment.is_none()
     }
 
-    pub fn is_in_scratch(&self) -> bool {
+    fn is_in_scratch(&self) -> bool {
         self.partition.as_deref().is_some_and(|name| is_called(name, SCRATCH))
     }
 
     /// Whether a script made it and did not get to the end.
     pub fn is_unfinished(&self) -> bool {
-        self.label.is_unfinished || self.is_in_scratch() || self.stands_in_for().is_some()
+        self.lacks_an_update() || self.stands_in_for().is_some()
+    }
+
+    /// Whether it has been created, but not yet moved to its partition or its time, or otherwise completed.
+    pub fn lacks_an_update(&self) -> bool {
+        let pulled_from = self.comment.and_then(|comment| comment.whole_from);
+        let is_unmoved = pulled_from.is_some_and(|from| (from..from + MINUTE).contains(&self.schedule.start));
+        self.label.is_unfinished || self.is_in_scratch() || is_unmoved
     }
 }
 

@@ -252,14 +252,16 @@ impl<'r> Realiser<'r> {
 }
 
 /// A reservation that updates complete says so in its comment until the last of them, so that a later plan can tell
-/// it from one that differs from its request (rule `unfinished-change`).
+/// it from one that differs from its request (rule `unfinished-change`). A start or a partition that has yet
+/// to be changed tells that by itself.
 fn mark_unfinished(steps: &mut [Step]) {
     let mut last_updates = FxHashMap::default();
     for command in steps.iter_mut().flat_map(|step| &mut step.commands).rev() {
         match command {
             Command::Update(update) => drop(last_updates.entry(update.name.clone()).or_insert(update)),
             Command::Create(create) if create.comment.is_some() => {
-                if let Some(update) = last_updates.remove(&create.name) {
+                let shows_anyway = |update: &&mut Update| update.start.is_some() || update.partition.is_some();
+                if let Some(update) = last_updates.remove(&create.name).filter(|update| !shows_anyway(update)) {
                     update.comment = Some(create.label.text(create.comment));
                     create.label.is_unfinished = true;
                 }

@@ -82,7 +82,8 @@ impl Overlay<'_> {
         let sockets = self.target.nodes.iter().map(|&node| self.cluster().nodes[node].sockets).max()?;
         let gains = [Gain::Shortfall(1), Gain::Shortfall(sockets), Gain::AllCores, Gain::All, Gain::AllAndOwnJobs];
         let gains = if regard == Regard::Renames { &gains[..1] } else { &gains };
-        let takes_all = regard == Regard::PicksAnew || (regard != Regard::Renames && self.target.request.shape.whole_node);
+        let takes_all =
+            regard == Regard::PicksAnew || (regard != Regard::Renames && self.target.request.shape.whole_node);
         let (mut best, mut tried) = (None::<(_, Made)>, Vec::new());
         for gain in gains.iter().copied().skip_while(|&gain| takes_all && gain != Gain::All) {
             if self.planner.deadline.has_passed() || (gain == Gain::AllAndOwnJobs && best.is_some()) {
@@ -307,7 +308,13 @@ impl Overlay<'_> {
     }
 
     /// What the new one holds on each node in each world. The nodes are replayed one by one, and then together.
-    fn replay(&self, name: &str, regard: Regard, stage: &Stage, commands: &[Command]) -> Option<BTreeMap<NodeId, Vec<Holding>>> {
+    fn replay(
+        &self,
+        name: &str,
+        regard: Regard,
+        stage: &Stage,
+        commands: &[Command],
+    ) -> Option<BTreeMap<NodeId, Vec<Holding>>> {
         let (cluster, nodes) = (self.cluster(), &self.target.nodes);
         let commands = [&[Command::Update(stage.move_end.clone())], commands].concat();
         let holding = |world: &Controller<'_>, node| Some(world.booking(node, name)?.share.holding.clone());

@@ -52,7 +52,6 @@ pub(super) fn clear_partitions(draft: &mut Draft) {
 /// A stand-in has other flags than its request, and that alone does not count.
 fn meets(cluster: &Cluster, request: &Request, held: &Reservation) -> bool {
     let is_excused = |key: &str| held.stands_in_for().is_some() && [UNFINISHED, "flags"].contains(&key);
-    !held.label.is_unfinished
-        && !held.is_in_scratch()
+    !held.lacks_an_update()
         && existing::differences(cluster, request, held).iter().all(|difference| is_excused(difference.key))
 }

@@ -50,7 +50,7 @@ fn splice(text: &str, entries: &Node, edit: &KeyEdit) -> Option<(Range<usize>, S
     let keys = &entry.value;
     match (keys.member(key), &edit.value) {
         (Some(member), None) => Some((removal(text, keys, member), String::new())),
-        (None, None) => None,
+        (None, None) => Some((0..0, String::new())),
         // A block list starts on the next line, and its replacement goes beside the key.
         (Some(member), Some(value)) if text[member.key.end..member.value.span.start].contains('\n') => {
             Some((member.key.end..member.value.span.end, format!(": {}", written(value))))
