@@ -25,6 +25,7 @@ pub(crate) use upkeep::Upkeep;
 use crate::cluster::{Access, Comment, Flag, GpuCount, Label, NodeId, Recurrence, Schedule, Time};
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "most commands are creates, so a box would save nothing")]
 pub(crate) enum Command {
     Create(Create),
     Update(Update),

@@ -29,7 +29,7 @@ impl Layer {
     }
 }
 
-/// At most this much. `usize::MAX` takes whatever is free.
+/// At most this much, except that each GPU brings a core. `usize::MAX` takes whatever is free.
 #[derive(Clone, Copy)]
 pub(super) struct Wanted<'a> {
     pub cores: usize,

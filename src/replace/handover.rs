@@ -82,15 +82,17 @@ impl Handover<'_> {
         let Some(first) = self.successor(&draft.cluster, &first_name) else { return Ok(None) };
         let mut draft = draft.clone();
         let tenants = take_over(&mut draft, old, &first)?;
+        let mut placements = first.placements.clone();
         if first_name != *name {
-            let Some(last) = self.renamed(&mut draft, &first) else { return Ok(None) };
+            let Some(last) = self.renamed(&draft, &first) else { return Ok(None) };
             let stand_in = draft.cluster.stand_in(name).expect("it has just been made").clone();
             take_over(&mut draft, &stand_in, &last)?;
+            placements = last.placements;
         }
         let mut notes = notes(&draft.cluster, old, self.target, &tenants);
         notes.insert(1, format!("While the commands run, its jobs are in {}.", stand_in_name(name)));
         draft.record(name, Means::Replace, Vec::new(), notes);
-        draft.placements.extend(first.placements.into_iter().map(|made| Placement { request: name.clone(), ..made }));
+        draft.placements.extend(placements.into_iter().map(|made| Placement { request: name.clone(), ..made }));
         Ok(Some(draft))
     }
 
@@ -123,25 +125,24 @@ impl Handover<'_> {
         is_in_time.then(|| Made::of(cluster, placed, &batch.requests[0]))
     }
 
-    /// The same cores and GPUs as the stand-in has, under the real name.
-    fn renamed(&self, draft: &mut Draft, stand_in: &Made) -> Option<Made> {
+    /// The same cores and GPUs as the stand-in has, under the real name. Failing that, it is resized to its own size.
+    fn renamed(&self, draft: &Draft, stand_in: &Made) -> Option<Made> {
         let whole_from = stand_in.placements.iter().map(|made| made.whole_from).max()?;
         let target = Target { whole_from, ..self.target.clone() };
-        let attempt = |cluster: &Cluster| {
+        let attempt = |cluster: &Cluster, regard| {
             let old = cluster.reservation(&stand_in.reservation.name)?;
-            self.overlay(cluster, old, &target).make(&self.retiree.name, Regard::Renames)
+            self.overlay(cluster, old, &target).make(&self.retiree.name, regard)
         };
-        let mut made = attempt(&draft.cluster).or_else(|| {
-            // What a state would leave open of its ids includes picks that its own commands rule out.
-            let mut known = draft.cluster.reservation(&stand_in.reservation.name)?.clone();
-            known.planned_ids = stand_in.placements.iter().map(|made| (made.node, made.holding.clone())).collect();
-            draft.put(known);
-            attempt(&draft.cluster)
-        })?;
+        let Some(mut made) = attempt(&draft.cluster, Regard::Renames) else {
+            return attempt(&draft.cluster, Regard::WaitsForOwnIds);
+        };
         // It gets whatever the stand-in got, which may not be the likeliest.
         let first = stand_in.steps.iter().find_map(|step| step.read_back.as_ref())?;
         let last = made.steps.iter_mut().find_map(|step| step.read_back.as_mut())?;
         last.splits.clone_from(&first.splits);
+        for (last, first) in made.placements.iter_mut().zip(&stand_in.placements) {
+            (last.holding, last.exact, last.split) = (first.holding.clone(), first.exact, first.split);
+        }
         made.reservation.planned_ids.clone_from(&stand_in.reservation.planned_ids);
         Some(made)
     }

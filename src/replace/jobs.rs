@@ -180,7 +180,11 @@ pub(super) fn notes(tenants: &[Tenant]) -> Vec<String> {
     };
     let mut narrowed = tenants.iter().filter(|tenant| tenant.is_narrowed).peekable();
     let narrowed = narrowed.peek().is_some().then(|| {
-        format!("The other reservations of a job's list cannot be kept through the move, for {}.", named(narrowed))
+        format!(
+            "Slurm would cut a list of reservations short, or end a running job with another of them, so only this \
+             one is kept for {}.",
+            named(narrowed)
+        )
     });
     tenants.iter().filter_map(|tenant| tenant.left_out).unique().map(note).chain(narrowed).collect()
 }

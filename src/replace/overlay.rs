@@ -48,10 +48,13 @@ pub(super) enum Regard {
 enum Gain {
     /// The GPUs that it lacks, and this many times the cores, since those may land on other sockets than its GPUs.
     Shortfall(usize),
+    /// The GPUs that it lacks, and every core that is not needed to cover the other GPUs.
     AllCores,
     All,
     /// Also what its own jobs hold outside it, as they do after it has shrunk.
     AllAndOwnJobs,
+    /// No placeholders at all, for sites on which they mislead the controller (rule `gres-lines`).
+    Uncovered,
 }
 
 pub(super) struct Overlay<'a> {
@@ -72,6 +75,12 @@ struct Stage {
     layers: Vec<Layer>,
 }
 
+impl Stage {
+    fn is_rest(&self, layer: &Layer) -> bool {
+        layer.template.schedule.end > self.turn
+    }
+}
+
 impl Overlay<'_> {
     fn cluster(&self) -> &Cluster {
         self.planner.cluster
@@ -80,12 +89,16 @@ impl Overlay<'_> {
     pub fn make(&self, name: &str, regard: Regard) -> Option<Made> {
         let turn = turn::find(self.cluster(), self.old, self.target)?;
         let sockets = self.target.nodes.iter().map(|&node| self.cluster().nodes[node].sockets).max()?;
-        let gains = [Gain::Shortfall(1), Gain::Shortfall(sockets), Gain::AllCores, Gain::All, Gain::AllAndOwnJobs];
-        let gains = if regard == Regard::Renames { &gains[..1] } else { &gains };
-        let takes_all =
-            regard == Regard::PicksAnew || (regard != Regard::Renames && self.target.request.shape.whole_node);
+        let takes_all = regard == Regard::PicksAnew || self.target.request.shape.whole_node;
+        let least = [Gain::Shortfall(1), Gain::Shortfall(sockets), Gain::AllCores];
+        let gains = match regard {
+            Regard::Renames => vec![Gain::Shortfall(1)],
+            _ if takes_all => vec![Gain::All, Gain::AllAndOwnJobs, Gain::Uncovered],
+            Regard::KeepsIds => [&least[..], &[Gain::All, Gain::AllAndOwnJobs]].concat(),
+            _ => [&least[..], &[Gain::All, Gain::AllAndOwnJobs, Gain::Uncovered]].concat(),
+        };
         let (mut best, mut tried) = (None::<(_, Made)>, Vec::new());
-        for gain in gains.iter().copied().skip_while(|&gain| takes_all && gain != Gain::All) {
+        for gain in gains {
             if self.planner.deadline.has_passed() || (gain == Gain::AllAndOwnJobs && best.is_some()) {
                 break;
             }
@@ -96,7 +109,7 @@ impl Overlay<'_> {
                 continue;
             }
             let made = self.attempt(name, regard, &stage, &covered);
-            let gains_nothing = covered.iter().all(|layers| layers[0].is_empty());
+            let gains_nothing = gain == Gain::Shortfall(1) && covered.iter().all(|layers| layers[0].is_empty());
             tried.push(covered);
             let Some(made) = made else { continue };
             let loss = self.loss(&made);
@@ -163,8 +176,12 @@ impl Overlay<'_> {
         };
         let own_jobs = cluster.jobs.iter().filter(|job| gain == Gain::AllAndOwnJobs && job.runs_in(&old.name));
         let after_own_jobs = own_jobs.map(|job| job.end + SECOND).max().filter(|&end| from < end && end <= turn - LEAD);
-        let gains = [from].into_iter().chain(after_own_jobs).map(|start| layer(GAIN, Schedule::once(start, turn)));
-        let layers = gains.chain([layer(REST, Schedule::once(turn - LEAD, turn + WINDOW))]).collect();
+        let gained = |start| layer(GAIN, Schedule::once(start, turn));
+        let rest = || layer(REST, Schedule::once(turn - LEAD, turn + WINDOW));
+        let layers = match gain {
+            Gain::AllCores => vec![gained(from), rest(), gained(from), rest()],
+            _ => [from].into_iter().chain(after_own_jobs).map(gained).chain([rest()]).collect(),
+        };
         // Only a reservation with `OVERLAP` lets another onto its whole nodes, and only a stand-in can be given that.
         let overlaps = old.is_whole() && old.stands_in_for().is_some();
         let move_end = Update { name: old.name.clone(), end: Some(turn), overlaps, ..Update::default() };
@@ -180,15 +197,21 @@ impl Overlay<'_> {
         let own_gpus = gpu_type.map_or(0, |kind| hardware.gpus_of(kind).within(&held.gpus).len());
         let gpus = shape.gpu_count().saturating_sub(own_gpus);
         let cores = shape.cores.saturating_sub(held.cores.len()).max(gpus * shape.cores_per_gpu());
-        let gained = match gain {
-            Gain::Shortfall(times) => Wanted { cores: cores * times, gpus, gpu_type },
-            Gain::AllCores => Wanted { cores: usize::MAX, gpus, gpu_type },
-            Gain::All | Gain::AllAndOwnJobs => Wanted::ALL,
+        let wanted = match gain {
+            Gain::Shortfall(times) => vec![Wanted { cores: cores * times, gpus, gpu_type }, Wanted::ALL],
+            Gain::AllCores => vec![
+                Wanted { cores: 0, gpus, gpu_type },
+                Wanted { cores: 0, ..Wanted::ALL },
+                Wanted { gpus: 0, ..Wanted::ALL },
+                Wanted::ALL,
+            ],
+            Gain::All | Gain::AllAndOwnJobs => vec![Wanted::ALL; stage.layers.len()],
+            Gain::Uncovered => return Some(vec![Vec::new(); stage.layers.len()]),
         };
-        let (rest, gains) = stage.layers.split_last()?;
-        let mut covered = gains.iter().map(|layer| worlds.cover(layer, gained)).collect_vec();
-        covered.push(if shape.whole_node { Vec::new() } else { worlds.cover(rest, Wanted::ALL) });
-        Some(covered)
+        let cover = |(layer, wanted): (&Layer, Wanted<'_>)| {
+            if shape.whole_node && stage.is_rest(layer) { Vec::new() } else { worlds.cover(layer, wanted) }
+        };
+        Some(stage.layers.iter().zip(wanted).map(cover).collect())
     }
 
     /// The cluster as the controller sees it after the turn.
@@ -196,7 +219,8 @@ impl Overlay<'_> {
         let mut cluster = self.cluster().without_reservations(|held| held.name == self.old.name);
         let on_node = |(&node, layers): (&NodeId, &Covered)| {
             let mut all = Holding::default();
-            layers.last()?.iter().for_each(|(_, holding)| all.add(holding));
+            let rests = stage.layers.iter().zip(layers).filter(|(layer, _)| stage.is_rest(layer));
+            rests.flat_map(|(_, made)| made).for_each(|(_, holding)| all.add(holding));
             (!all.cores.is_empty()).then_some((node, all))
         };
         let planned_ids: BTreeMap<_, _> = self.target.nodes.iter().zip(covered).filter_map(on_node).collect();

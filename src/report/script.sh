@@ -197,6 +197,7 @@ expect_sockets() {
 }
 
 # finish KEY=NAME...: the items are those that have to be gone by now.
+# shellcheck disable=SC2120
 finish() {
     made='' moved_end=''
     look || stop 'cannot list the reservations and partitions'

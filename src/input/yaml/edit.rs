@@ -143,7 +143,10 @@ impl Node {
 
     fn read(text: &str, (first, mut span): (Event<'_>, Range<usize>), events: &mut Events<'_>) -> Option<Self> {
         let (is_flow, mut members) = (text[span.start..].starts_with(['{', '[']), Vec::new());
-        while matches!(first, Event::MappingStart(..) | Event::SequenceStart(..)) {
+        if !matches!(first, Event::MappingStart(..) | Event::SequenceStart(..)) {
+            return Some(Self { span, is_flow: false, members });
+        }
+        loop {
             match events.next()? {
                 (Event::MappingEnd | Event::SequenceEnd, end) => {
                     span.end = if is_flow { (end.start + 1).min(text.len()) } else { span.end };

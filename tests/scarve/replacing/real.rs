@@ -116,10 +116,11 @@ fn cores_stay_when_a_whole_node_is_refused(lab: &Lab) {
 }
 
 /// Plans with `--replace`, runs the script, and checks that no gap was needed.
-fn hand_over(lab: &Lab, requests: &str) {
+fn hand_over(lab: &Lab, requests: &str) -> String {
     let script = lab.bring_into_line(requests);
     assert!(!script.contains("handover-gap") && script.contains("scarve-new-gw"), "{}: {script}", lab.release);
     assert_eq!(plan_json(&lab.snapshot(), requests)["commands"], json!([]), "{}", lab.release);
+    script
 }
 
 fn whole_and_partial(lab: &Lab) {
@@ -306,4 +307,52 @@ fn the_accounting_shows_that_an_entry_has_ended() {
     lab.must("scontrol delete ReservationName=lost; sleep 61");
     let result = live("json").json();
     assert_eq!((&result["ended"], &result["created"]), (&json!(["over"]), &json!(["lost"])), "{result:#}");
+}
+
+/// s1 has shards, m1 has MIG slices, and r1 has threads and cores that are set aside. The partition has defaults that
+/// would resize a placeholder.
+#[test]
+#[ignore = "needs real Slurm: scripts/test-slurm"]
+fn shards_slices_and_restricted_cores_are_handed_over() {
+    let node = "Sockets=2 CoresPerSocket=16 RealMemory=512000";
+    let slurm_conf = format!(
+        "SelectTypeParameters=CR_Core_Memory,MULTIPLE_SHARING_GRES_PJ\nGresTypes=gpu,shard\n\
+         AccountingStorageTRES=gres/gpu,gres/gpu:l40s,gres/gpu:a100,gres/gpu:1g.10gb,gres/shard,gres/shard:l40s\n\
+         NodeName=s1 {node} Gres=gpu:l40s:4,shard:16\nNodeName=m1 {node} Gres=gpu:a100:2,gpu:1g.10gb:4\n\
+         NodeName=r1 {node} ThreadsPerCore=2 CoreSpecCount=2 RestrictedCoresPerGPU=2 Gres=gpu:a100:4\n\
+         PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000 DefCpuPerGPU=4\n"
+    );
+    let kinds = [
+        ("s1", &["l40s"; 4][..]),
+        ("r1", &["a100"; 4]),
+        ("m1", &["a100", "a100", "1g.10gb", "1g.10gb", "1g.10gb", "1g.10gb"]),
+    ];
+    let lines = kinds.into_iter().flat_map(|(node, kinds)| {
+        kinds.iter().enumerate().map(move |(gpu, kind)| {
+            let cores = if gpu < 2 { "0-15" } else { "16-31" };
+            format!("NodeName={node} Name=gpu Type={kind} File=/dev/nvidia{gpu} Cores={cores}\n")
+        })
+    });
+    let gres_conf = lines.collect::<String>() + "NodeName=s1 Name=shard Count=16\n";
+    for release in ["26.05", "24.11"] {
+        let lab = Lab::up(release, &slurm_conf, &gres_conf);
+        for (node, kind) in [("s1", "l40s"), ("m1", "1g.10gb"), ("r1", "a100")] {
+            let sized =
+                |gpus: usize| file(&format!("users: llmgw, nodes: {node}, gpus: '{kind}:{gpus}', cores: {}", 4 * gpus));
+            lab.run_job("bob", &format!("-w {node} --gres=gpu:{kind}:1 -t 60"));
+            lab.bring_into_line(&sized(1));
+            for gpus in [3, 2, 1] {
+                let result = plan_json(&lab.snapshot(), &sized(if gpus == 3 { 1 } else { gpus + 1 }));
+                let options = result["owner_jobs"][0]["command"].as_str().unwrap().strip_prefix("sbatch ").unwrap();
+                lab.run_job("llmgw", options);
+                let script = hand_over(&lab, &sized(gpus));
+                lab.cancel("-u llmgw");
+                let shown = lab.must("scontrol show reservation gw");
+                // On 24.11, scarve cannot predict the pick of shards while the owner's job is on the GPUs.
+                let is_warned = release == "24.11" && script.contains("[shared-gpus]");
+                assert!(node != "s1" || is_warned || shown.contains(&format!("gres/shard={}", 4 * gpus)), "{shown}");
+            }
+            lab.clear();
+        }
+    }
 }

@@ -86,8 +86,6 @@ fn resizes(release: &'static str) {
                 let is_kept = had.is_subset(has) || has.is_subset(had);
                 if !is_kept {
                     println!("GPUs {had:?} became {has:?}: {}", result["changes"][0]["differences"]);
-                    std::fs::write(format!("/tmp/h13/changed{}.txt", tally.changed_gpus), format!("{file}\n{state}"))
-                        .unwrap();
                 }
                 *if is_kept { &mut tally.kept_its_gpus } else { &mut tally.changed_gpus } += 1;
             }
