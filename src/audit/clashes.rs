@@ -9,7 +9,7 @@ use crate::cluster::{Clock, Cluster, Flag, IdSet, NodeId, Reservation, Rule, Sch
 use crate::command::{Command, Remedy, Update};
 use crate::wording::counted;
 
-/// What two reservations share, at the least, whichever their unseen ids are.
+/// What two reservations share, at the least, whichever their hidden ids are.
 #[derive(Default)]
 struct Shared {
     nodes: IdSet<NodeId>,
@@ -62,9 +62,14 @@ fn shared_ids(cluster: &Cluster) -> IndexMap<[&str; 2], Shared> {
         let here = cluster.reservations_on(node).enumerate().filter(holds).collect_vec();
         for (position, &(first, one)) in here.iter().enumerate() {
             for &(second, other) in &here[position + 1..] {
-                let worlds = cluster.hidden(node).worlds.iter().map(|world| (&world[first], &world[second]));
-                let cores = worlds.clone().map(|(one, other)| one.cores.within(&other.cores).len()).min().unwrap_or(0);
-                let gpus = worlds.map(|(one, other)| one.gpus.within(&other.gpus).len()).min().unwrap_or(0);
+                let possibilities = cluster
+                    .hidden(node)
+                    .possibilities
+                    .iter()
+                    .map(|possibility| (&possibility[first], &possibility[second]));
+                let cores =
+                    possibilities.clone().map(|(one, other)| one.cores.within(&other.cores).len()).min().unwrap_or(0);
+                let gpus = possibilities.map(|(one, other)| one.gpus.within(&other.gpus).len()).min().unwrap_or(0);
                 if cores + gpus > 0 {
                     let shared = pairs.entry([&one.name, &other.name]).or_default();
                     shared.nodes.insert(node);

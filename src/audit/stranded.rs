@@ -73,9 +73,9 @@ impl<'a> Stranding<'a> {
         }
         let active = cluster.reservations_on(id).enumerate().filter(|(_, held)| auditor.is_active(held)).collect_vec();
         let busy = cluster.held_by_jobs(id, |job, _| !job.suspended);
-        let starved_in = |world: &'a Vec<Holding>| {
+        let starved_in = |possibility: &'a Vec<Holding>| {
             let mut reserved = Holding::default();
-            active.iter().for_each(|(position, _)| reserved.add(&world[*position]));
+            active.iter().for_each(|(position, _)| reserved.add(&possibility[*position]));
             let (mut taken, mut starved) = (reserved.clone(), Holding::default());
             taken.add(&busy);
             for (gpus, near) in node.neighbourhoods() {
@@ -84,11 +84,12 @@ impl<'a> Stranding<'a> {
                     starved.add(&Holding { cores: near, gpus });
                 }
             }
-            (starved, reserved, world)
+            (starved, reserved, possibility)
         };
-        // Only what holds whichever the unseen ids are.
-        let worlds = cluster.hidden(id).worlds.iter().map(starved_in);
-        let (Holding { cores, gpus }, reserved, world) = worlds.min_by_key(|(starved, ..)| starved.gpus.len())?;
+        // Only what holds whichever the hidden ids are.
+        let possibilities = cluster.hidden(id).possibilities.iter().map(starved_in);
+        let (Holding { cores, gpus }, reserved, possibility) =
+            possibilities.min_by_key(|(starved, ..)| starved.gpus.len())?;
         let unreserved = cores.without(&reserved.cores);
         let is_cpu_only = |job: &Job| !job.suspended && job.shares.iter().all(|share| share.gpus.is_empty());
         let cpu_jobs = cluster.jobs_on(id).filter(|(job, share)| is_cpu_only(job) && share.cores.meets(&unreserved));
@@ -96,7 +97,7 @@ impl<'a> Stranding<'a> {
             node: id,
             reservations: active
                 .iter()
-                .filter(|(at, _)| world[*at].cores.meets(&cores))
+                .filter(|(at, _)| possibility[*at].cores.meets(&cores))
                 .map(|(_, held)| *held)
                 .collect(),
             cpu_jobs: cpu_jobs.map(|(job, _)| job).collect(),

@@ -3,11 +3,13 @@
 mod accounting;
 mod census;
 mod gap;
+mod hidden_ids;
 pub(crate) mod hostlist;
 mod id_set;
 mod ids;
 mod job;
 mod node;
+mod possible_holdings;
 mod release;
 mod reservation;
 mod rule;
@@ -16,8 +18,6 @@ mod spans;
 pub(crate) mod temporary;
 pub(crate) mod time;
 mod topology;
-mod unseen;
-mod worlds;
 
 use std::sync::{Arc, OnceLock};
 
@@ -27,18 +27,18 @@ use rustc_hash::FxHashMap;
 pub(crate) use accounting::{Accounting, Association, Associations, Directory, JobLimits, Qos, TresAmounts};
 use census::Census;
 pub(crate) use gap::{Gap, Standing, Topic};
+pub(crate) use hidden_ids::{HiddenIds, Missing};
 pub(crate) use id_set::{CoreSet, GpuSet, IdSet};
 pub(crate) use ids::{CoreId, GpuId, Id, JobId, Megabytes, NodeId, SocketId};
 pub(crate) use job::{Job, JobShare};
 pub(crate) use node::{Affinity, Gpu, GpuType, Node, Restricted, Unstated, Wiring};
+pub(crate) use possible_holdings::{Holding, PossibleHoldings};
 pub(crate) use release::Release;
 pub(crate) use reservation::{Access, Comment, Extent, Flag, GpuCount, Label, Reservation, Trimmings};
 pub(crate) use rule::{Rule, Warning};
 pub(crate) use settings::{Consumable, Defaults, Limits, MemoryDefault, Partition, PartitionAccess, Settings, Sharing};
 pub(crate) use time::{Clock, Recurrence, Schedule, Seconds, Time};
 pub(crate) use topology::{Network, Topology};
-pub(crate) use unseen::{Missing, Unseen};
-pub(crate) use worlds::{Hidden, Holding};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Cluster {
@@ -62,7 +62,7 @@ pub(crate) struct Cluster {
     /// Per node, positions in `reservations`.
     reservation_index: Vec<Vec<usize>>,
     /// Per node, worked out on first use, since most nodes are never looked at closely.
-    hidden: Vec<OnceLock<Hidden>>,
+    hidden: Vec<OnceLock<PossibleHoldings>>,
     job_ends: OnceLock<Vec<Time>>,
 }
 
@@ -232,18 +232,18 @@ impl Cluster {
     }
 
     /// What the node's reservations hold, or may hold.
-    pub fn hidden(&self, node: NodeId) -> &Hidden {
-        self.hidden[node.index()].get_or_init(|| Hidden::on(self, node))
+    pub fn hidden(&self, node: NodeId) -> &PossibleHoldings {
+        self.hidden[node.index()].get_or_init(|| PossibleHoldings::on(self, node))
     }
 
-    /// The node's reservations with what is known of their ids, in the order that every world follows.
-    pub fn unseen_on(&self, node: NodeId) -> impl Iterator<Item = (&Reservation, &Unseen)> + Clone {
-        self.reservations_on(node).zip(&self.hidden(node).unseen)
+    /// The node's reservations with what is known of their ids, in the order that every possibility follows.
+    pub fn hidden_ids_on(&self, node: NodeId) -> impl Iterator<Item = (&Reservation, &HiddenIds)> + Clone {
+        self.reservations_on(node).zip(&self.hidden(node).hidden_ids)
     }
 
     /// The node's reservations with the likeliest ids.
     pub fn estimate_on(&self, node: NodeId) -> impl Iterator<Item = (&Reservation, &Holding)> + Clone {
-        self.reservations_on(node).zip(&self.hidden(node).worlds[0])
+        self.reservations_on(node).zip(&self.hidden(node).possibilities[0])
     }
 
     /// The memory that is spoken for at `instant`: budgets, and running jobs beyond the budget that they run in.

@@ -91,7 +91,7 @@ fn in_the_way<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(&'a Reservation, Time
         for (position, held) in
             cluster.reservations_on(share.node).enumerate().filter(|(_, held)| !job.runs_in(&held.name))
         {
-            let holdings = || hidden.worlds.iter().map(|world| &world[position]);
+            let holdings = || hidden.possibilities.iter().map(|possibility| &possibility[position]);
             let cores = holdings().map(|holding| holding.cores.within(&share.cores).len()).max().unwrap_or(0);
             // Slurm gave the reservation its GPUs as if the job would be gone, and does not show which they are.
             let gpus = holdings()

@@ -57,13 +57,13 @@ fn holding(cluster: &Cluster, held: &Reservation, node: NodeId) -> Holding {
 }
 
 fn holds(cluster: &Cluster, held: &Reservation, new: &Updated) -> Holds {
-    let mut unseen =
-        held.nodes.iter().flat_map(|&node| cluster.unseen_on(node)).filter(|(other, _)| other.name == held.name);
+    let mut hidden_ids =
+        held.nodes.iter().flat_map(|&node| cluster.hidden_ids_on(node)).filter(|(other, _)| other.name == held.name);
     Holds {
         schedule: new.schedule,
         whole_nodes: held.is_whole(),
         nodes: new.nodes.iter().map(|&node| (node, holding(cluster, held, node))).collect(),
-        exact: unseen.all(|(_, unseen)| unseen.is_certain()),
+        exact: hidden_ids.all(|(_, hidden_ids)| hidden_ids.is_certain()),
     }
 }
 

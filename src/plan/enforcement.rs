@@ -81,24 +81,25 @@ pub(super) fn hides_devices(node: &Node) -> bool {
     node.wiring.affinity_assumed || node.wiring.linked || node.wiring.count_only
 }
 
-/// `worlds` are the controller's possible states with the reservation in place. A message names no node or request,
+/// `possibilities` are the controller's possible states with the reservation in place. A message names no node or request,
 /// so that equal ones can be folded.
 pub(crate) fn of_gpus(
     cluster: &Cluster,
     id: NodeId,
     name: &str,
-    worlds: &[Controller<'_>],
+    possibilities: &[Controller<'_>],
 ) -> (Enforced, Option<Warning>) {
     let (node, release) = (&cluster.nodes[id], cluster.release);
-    let mut shares = worlds.iter().filter_map(|world| world.booking(id, name)).map(|booking| &booking.share);
-    let Some(booking) = worlds[0].booking(id, name) else { return (Enforced::Unknown, None) };
+    let mut shares =
+        possibilities.iter().filter_map(|possibility| possibility.booking(id, name)).map(|booking| &booking.share);
+    let Some(booking) = possibilities[0].booking(id, name) else { return (Enforced::Unknown, None) };
     let Some(gpu) = booking.share.holding.gpus.iter().next().filter(|_| !booking.whole) else {
         return (if booking.whole { Enforced::Yes } else { Enforced::No }, None);
     };
     let kind = &node.gpu(gpu).kind;
     let leaks = |rule: Rule, message: String| (Enforced::No, Some(rule.says(message)));
     let may_leak = |rule: Rule, message: String| (Enforced::Unknown, Some(rule.says(message)));
-    let others = || cluster.unseen_on(id).filter(|(held, unseen)| !held.is_whole() && unseen.holds_gpus());
+    let others = || cluster.hidden_ids_on(id).filter(|(held, hidden_ids)| !held.is_whole() && hidden_ids.holds_gpus());
     let one_line_each = "Give each GPU a gres.conf line of its own, or upgrade to 25.05.3 or later.";
 
     let has_shards = shares.clone().all(|share| share.holding.gpus.is_subset(&share.shards));

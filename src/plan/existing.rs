@@ -58,7 +58,7 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
     let on_node = |request: &Request, reservation: &Reservation, node: NodeId, owner: &OwnerCheck| {
         let (hardware, possible) = (&cluster.nodes[node], possible_holdings(cluster, reservation, node));
         let whole_node = reservation.is_whole();
-        let mut own = cluster.unseen_on(node).filter(|(held, _)| held.name == reservation.name);
+        let mut own = cluster.hidden_ids_on(node).filter(|(held, _)| held.name == reservation.name);
         let (gpus_enforced, leak) =
             enforcement::of_gpus(cluster, node, &request.name, &[Controller::new(cluster, [node])]);
         let guessed_wiring = !whole_node && !possible[0].gpus.is_empty() && enforcement::hides_devices(hardware);
@@ -71,7 +71,9 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
             memory: request.shape.memory,
             schedule: reservation.schedule,
             whole_from: reservation.whole_from(),
-            exact: possible.iter().all_equal() && !guessed_wiring && own.all(|(_, unseen)| unseen.cores.is_certain()),
+            exact: possible.iter().all_equal()
+                && !guessed_wiring
+                && own.all(|(_, hidden_ids)| hidden_ids.cores.is_certain()),
             split: !whole_node && request.shape.locality == Locality::PreferLocal && possible.iter().all(is_split),
             existing: true,
             locks_gpus: false,
@@ -93,11 +95,11 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
     placements
 }
 
-/// What the reservation holds of the node in each world, the likeliest first.
+/// What the reservation holds of the node in each possibility, the likeliest first.
 pub(crate) fn possible_holdings<'a>(cluster: &'a Cluster, reservation: &Reservation, node: NodeId) -> Vec<&'a Holding> {
     let position = cluster.reservations_on(node).position(|other| other.name == reservation.name);
     let position = position.expect("a reservation is listed on each of its nodes");
-    cluster.hidden(node).worlds.iter().map(|world| &world[position]).collect()
+    cluster.hidden(node).possibilities.iter().map(|possibility| &possibility[position]).collect()
 }
 
 struct Comparison<'a> {
@@ -178,9 +180,9 @@ impl Comparison<'_> {
         let count = reservation.nodes.len().max(1);
         let per_node = |total: usize| format!("{}", total as f64 / count as f64);
         let even = reservation.nodes.iter().all(|&node| {
-            let mut own = cluster.unseen_on(node).filter(|(held, _)| held.name == reservation.name);
-            own.all(|(_, unseen)| {
-                unseen.cores.count.clone().any(|more| (unseen.known.cores.len() + more) * count == *cores)
+            let mut own = cluster.hidden_ids_on(node).filter(|(held, _)| held.name == reservation.name);
+            own.all(|(_, hidden_ids)| {
+                hidden_ids.cores.count.clone().any(|more| (hidden_ids.known.cores.len() + more) * count == *cores)
             })
         });
         let found = if even { per_node(*cores) } else { format!("{cores} spread unevenly over its nodes") };

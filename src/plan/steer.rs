@@ -85,7 +85,7 @@ struct Search<'a, 't> {
     /// The first obstacle met, which is that of the plainest command.
     refusal: Option<Refusal>,
     replays_left: usize,
-    /// States already expanded, as each tenant's share in the likeliest world.
+    /// States already expanded, as each tenant's share in the likeliest possibility.
     seen: HashSet<Vec<(DemandId, Share)>>,
     /// Whether any obstacle was one that a placeholder could get around.
     steerable: bool,
@@ -140,7 +140,7 @@ impl<'a> Search<'a, '_> {
             })
         };
         for route in waiting.into_iter().unique_by(likeness) {
-            let mut opened = state.worlds[0].clone();
+            let mut opened = state.possibilities[0].clone();
             if route.opening(false).is_none_or(|command| opened.apply(&command).is_ok()) {
                 self.steer(state, route, &opened, &mut Placeholders::at_most(placeholders));
             }
@@ -193,7 +193,7 @@ impl<'a> Search<'a, '_> {
         [Spelling::PerNode].into_iter().chain(total_is_predictable.then_some(Spelling::Total)).collect()
     }
 
-    /// The state after this move, if it works in every world and leads somewhere new.
+    /// The state after this move, if it works in every possibility and leads somewhere new.
     fn advance(
         &mut self,
         state: &State<'a>,
@@ -218,7 +218,7 @@ impl<'a> Search<'a, '_> {
         Some(next)
     }
 
-    /// The state after commands that have led to `likeliest`, if they work in the other worlds too.
+    /// The state after commands that have led to `likeliest`, if they work in the other possibilities too.
     fn confirm(
         &mut self,
         state: &State<'a>,
@@ -227,29 +227,33 @@ impl<'a> Search<'a, '_> {
         commands: &[Command],
         steering: Steering,
     ) -> Option<State<'a>> {
-        let others =
-            state.worlds.iter().enumerate().skip(1).map(|(number, world)| self.replay(world, route, commands, number));
-        let worlds = std::iter::once(Some(likeliest)).chain(others).collect::<Option<_>>()?;
-        Some(state.after(self.task, route.tenant.demand, steering, worlds))
+        let others = state
+            .possibilities
+            .iter()
+            .enumerate()
+            .skip(1)
+            .map(|(number, possibility)| self.replay(possibility, route, commands, number));
+        let possibilities = std::iter::once(Some(likeliest)).chain(others).collect::<Option<_>>()?;
+        Some(state.after(self.task, route.tenant.demand, steering, possibilities))
     }
 
     fn replay(
         &mut self,
-        world: &Controller<'a>,
+        possibility: &Controller<'a>,
         route: &Route,
         commands: &[Command],
         number: usize,
     ) -> Option<Controller<'a>> {
-        // Confirming a move in the other worlds is not searching, and must not use up the search.
+        // Confirming a move in the other possibilities is not searching, and must not use up the search.
         if number.is_multiple_of(8) {
             self.count_replay();
         }
-        let mut world = world.clone();
+        let mut possibility = possibility.clone();
         let result = commands
             .iter()
-            .try_for_each(|command| world.apply(command))
-            .and_then(|()| self.task.as_asked(&world, route));
-        let Err(refusal) = result else { return Some(world) };
+            .try_for_each(|command| possibility.apply(command))
+            .and_then(|()| self.task.as_asked(&possibility, route));
+        let Err(refusal) = result else { return Some(possibility) };
         let fixed = [
             Rule::CoresOnly,
             Rule::DefaultMemory,

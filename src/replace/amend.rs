@@ -131,8 +131,10 @@ impl Amender<'_> {
             |other: &Schedule| other.overlaps(&new.schedule, clock) && !other.overlaps(&old.schedule, clock);
         let mut others = cluster.reservations_on(node).filter(|other| other.name != old.name);
         let double_books = others.any(|other| {
-            let mut worlds = own.iter().zip(possible_holdings(cluster, other, node));
-            !other.has(Flag::Maintenance) && is_gained(&other.schedule) && worlds.any(|(own, theirs)| own.meets(theirs))
+            let mut possibilities = own.iter().zip(possible_holdings(cluster, other, node));
+            !other.has(Flag::Maintenance)
+                && is_gained(&other.schedule)
+                && possibilities.any(|(own, theirs)| own.meets(theirs))
         });
         let used = cluster.held_by_jobs(node, |job, _| {
             !job.runs_in(&old.name) && is_gained(&Schedule::once(clock.now, job.end.max(clock.now)))

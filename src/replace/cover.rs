@@ -43,7 +43,7 @@ impl Wanted<'_> {
 }
 
 /// The controller in each state that one node could be in, the likeliest first.
-pub(super) struct Worlds<'a> {
+pub(super) struct Possibilities<'a> {
     cluster: &'a Cluster,
     node: NodeId,
     all: Vec<Controller<'a>>,
@@ -51,27 +51,27 @@ pub(super) struct Worlds<'a> {
     count: usize,
 }
 
-impl<'a> Worlds<'a> {
+impl<'a> Possibilities<'a> {
     pub fn on(cluster: &'a Cluster, node: NodeId) -> Self {
-        Self { cluster, node, all: Controller::every_world(cluster, node), count: 0 }
+        Self { cluster, node, all: Controller::every_possibility(cluster, node), count: 0 }
     }
 
     /// `None` if the command is refused in any.
     pub fn apply(&mut self, command: &Command) -> Option<()> {
-        self.all.iter_mut().try_for_each(|world| world.apply(command).ok())
+        self.all.iter_mut().try_for_each(|possibility| possibility.apply(command).ok())
     }
 
     /// What no job or other reservation would keep from a placeholder.
-    fn free(&self, world: &Controller<'_>, layer: &Layer) -> Holding {
+    fn free(&self, possibility: &Controller<'_>, layer: &Layer) -> Holding {
         let (hardware, schedule) = (&self.cluster.nodes[self.node], &layer.template.schedule);
         let mut taken = self.cluster.held_by_jobs(self.node, |job, _| outlasts_start(job, schedule));
-        let others = world.bookings(self.node).filter(|booking| world.avoids(schedule, booking));
+        let others = possibility.bookings(self.node).filter(|booking| possibility.avoids(schedule, booking));
         others.for_each(|booking| taken.add(&booking.share.holding));
         Holding { cores: hardware.usable_cores().without(&taken.cores), gpus: hardware.all_gpus().without(&taken.gpus) }
     }
 
     /// Makes placeholders, the largest first, until they hold what is wanted or the controller accepts no more.
-    /// Returns each one's amount, with its ids in the likeliest world.
+    /// Returns each one's amount, with its ids in the likeliest possibility.
     pub fn cover(&mut self, layer: &Layer, mut wanted: Wanted<'_>) -> Vec<(Amount, Holding)> {
         let mut made = Vec::new();
         while let Some((amount, holding)) =
@@ -110,11 +110,11 @@ impl<'a> Worlds<'a> {
     /// Some releases hand out GPUs that are in use, and a placeholder on those covers nothing.
     fn attempt(&mut self, layer: &Layer, amount: Amount) -> Option<(Amount, Holding)> {
         let (name, commands) = (layer.name(self.count), layer.commands(self.count, vec![self.node], &amount));
-        let after = |world: &Controller<'a>| {
-            let (free, mut world) = (self.free(world, layer), world.clone());
-            commands.iter().try_for_each(|command| world.apply(command).ok())?;
-            let held = &world.booking(self.node, &name)?.share.holding;
-            (held.cores.is_subset(&free.cores) && held.gpus.is_subset(&free.gpus)).then_some(world)
+        let after = |possibility: &Controller<'a>| {
+            let (free, mut possibility) = (self.free(possibility, layer), possibility.clone());
+            commands.iter().try_for_each(|command| possibility.apply(command).ok())?;
+            let held = &possibility.booking(self.node, &name)?.share.holding;
+            (held.cores.is_subset(&free.cores) && held.gpus.is_subset(&free.gpus)).then_some(possibility)
         };
         self.all = self.all.iter().map(after).collect::<Option<_>>()?;
         self.count += 1;

@@ -19,7 +19,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::cover::{Layer, Wanted, Worlds};
+use super::cover::{Layer, Possibilities, Wanted};
 use super::handover::{Made, Target};
 use super::turn::{self, LEAD, WINDOW};
 use crate::cluster::temporary::{GAIN, REST, SCRATCH};
@@ -190,9 +190,9 @@ impl Overlay<'_> {
 
     fn cover(&self, stage: &Stage, node: NodeId, gain: Gain) -> Option<Covered> {
         let (shape, hardware, held) = (&self.target.request.shape, &self.cluster().nodes[node], self.held(node));
-        let mut worlds = Worlds::on(self.cluster(), node);
-        worlds.apply(&Command::Update(stage.move_end.clone()))?;
-        stage.scratch.iter().try_for_each(|command| worlds.apply(command))?;
+        let mut possibilities = Possibilities::on(self.cluster(), node);
+        possibilities.apply(&Command::Update(stage.move_end.clone()))?;
+        stage.scratch.iter().try_for_each(|command| possibilities.apply(command))?;
         let gpu_type = self.target.gpu_type.as_ref();
         let own_gpus = gpu_type.map_or(0, |kind| hardware.gpus_of(kind).within(&held.gpus).len());
         let gpus = shape.gpu_count().saturating_sub(own_gpus);
@@ -209,7 +209,7 @@ impl Overlay<'_> {
             Gain::Uncovered => return Some(vec![Vec::new(); stage.layers.len()]),
         };
         let cover = |(layer, wanted): (&Layer, Wanted<'_>)| {
-            if shape.whole_node && stage.is_rest(layer) { Vec::new() } else { worlds.cover(layer, wanted) }
+            if shape.whole_node && stage.is_rest(layer) { Vec::new() } else { possibilities.cover(layer, wanted) }
         };
         Some(stage.layers.iter().zip(wanted).map(cover).collect())
     }
@@ -331,7 +331,7 @@ impl Overlay<'_> {
         (opening, closing)
     }
 
-    /// What the new one holds on each node in each world. The nodes are replayed one by one, and then together.
+    /// What the new one holds on each node in each possibility. The nodes are replayed one by one, and then together.
     fn replay(
         &self,
         name: &str,
@@ -341,18 +341,18 @@ impl Overlay<'_> {
     ) -> Option<BTreeMap<NodeId, Vec<Holding>>> {
         let (cluster, nodes) = (self.cluster(), &self.target.nodes);
         let commands = [&[Command::Update(stage.move_end.clone())], commands].concat();
-        let holding = |world: &Controller<'_>, node| Some(world.booking(node, name)?.share.holding.clone());
+        let holding = |possibility: &Controller<'_>, node| Some(possibility.booking(node, name)?.share.holding.clone());
         let on_node = |(node, commands): (NodeId, Vec<Command>)| {
-            let in_world = |(number, mut world): (usize, Controller<'_>)| {
-                let own = world.booking(node, &self.old.name).map(|booking| booking.share.holding.clone());
-                match commands.iter().try_for_each(|command| world.apply(command)) {
-                    Ok(()) => holding(&world, node),
+            let in_possibility = |(number, mut possibility): (usize, Controller<'_>)| {
+                let own = possibility.booking(node, &self.old.name).map(|booking| booking.share.holding.clone());
+                match commands.iter().try_for_each(|command| possibility.apply(command)) {
+                    Ok(()) => holding(&possibility, node),
                     // The stand-in was itself picked for these amounts, so it has no ids that they are refused on.
                     Err(_) => own.filter(|_| regard == Regard::Renames && number > 0),
                 }
             };
-            let worlds = Controller::every_world(cluster, node).into_iter().enumerate();
-            Some((node, worlds.map(in_world).collect::<Option<Vec<_>>>()?))
+            let possibilities = Controller::every_possibility(cluster, node).into_iter().enumerate();
+            Some((node, possibilities.map(in_possibility).collect::<Option<Vec<_>>>()?))
         };
         let held: BTreeMap<_, _> = by_node(nodes, &commands).into_par_iter().map(on_node).collect::<Option<_>>()?;
         let mut together = Controller::new(cluster, nodes.iter().copied());
@@ -368,10 +368,11 @@ impl Overlay<'_> {
         let is_outside = |job: &Job| !job.runs_in(&old.name) && job.end > from;
         let mut whole_from = from;
         for (&node, holdings) in held {
-            let (worlds, busy) = (&cluster.hidden(node).worlds, cluster.held_by_jobs(node, |job, _| is_outside(job)));
-            for (number, (new, world)) in holdings.iter().zip(worlds.iter().cycle()).enumerate() {
-                let others = || cluster.reservations_on(node).zip(world);
-                // In a world that is not the likeliest, the old one's own ids can seem to be someone else's.
+            let (possibilities, busy) =
+                (&cluster.hidden(node).possibilities, cluster.held_by_jobs(node, |job, _| is_outside(job)));
+            for (number, (new, possibility)) in holdings.iter().zip(possibilities.iter().cycle()).enumerate() {
+                let others = || cluster.reservations_on(node).zip(possibility);
+                // In a possibility that is not the likeliest, the old one's own ids can seem to be someone else's.
                 let is_excused = number > 0 || matches!(regard, Regard::WaitsForOwnIds | Regard::Renames);
                 let own = others().find(|(other, _)| is_excused && other.name == old.name);
                 let own = own.map(|(_, holding)| holding.clone()).unwrap_or_default();

@@ -99,14 +99,14 @@ impl<'a> Layers<'a> {
         };
         let holding = cluster.held_by_jobs(id, |_, _| true);
         layers.extend((!jobs.is_empty()).then(|| Layer { mark: Mark::Job, label, holding, note: String::new() }));
-        for ((held, holding), (_, unseen)) in cluster.estimate_on(id).zip(cluster.unseen_on(id)) {
+        for ((held, holding), (_, hidden_ids)) in cluster.estimate_on(id).zip(cluster.hidden_ids_on(id)) {
             let active = held.schedule.covers(clock.now, clock);
             let maintenance = if held.has(Flag::Maintenance) { "maintenance, " } else { "" };
             layers.push(Layer {
                 mark: if active { Mark::Reserved } else { Mark::ReservedLater },
                 label: format!("{} ({maintenance}{})", held.name, clock.say_schedule(&held.schedule)),
                 holding: holding.clone(),
-                note: if unseen.is_certain() { "" } else { "ids estimated" }.into(),
+                note: if hidden_ids.is_certain() { "" } else { "ids estimated" }.into(),
             });
         }
         Self { node, layers }

@@ -63,14 +63,15 @@ fn node(cluster: &Cluster, id: NodeId) -> Value {
             "core_ids": share.cores, "gpu_ids": share.gpus, "memory_mb": share.memory,
         })
     });
-    let reservations = cluster.estimate_on(id).zip(cluster.unseen_on(id)).map(|((held, holding), (_, unseen))| {
-        json!({
-            "name": held.name, "start": held.schedule.start, "end": held.schedule.end,
-            "recur": held.schedule.recurrence.map(Recurrence::name), "whole_node": held.is_whole(),
-            "core_ids": holding.cores, "gpu_ids": holding.gpus,
-            "ids": precision(unseen.is_certain()), "memory_mb": held.budget(),
-        })
-    });
+    let reservations =
+        cluster.estimate_on(id).zip(cluster.hidden_ids_on(id)).map(|((held, holding), (_, hidden_ids))| {
+            json!({
+                "name": held.name, "start": held.schedule.start, "end": held.schedule.end,
+                "recur": held.schedule.recurrence.map(Recurrence::name), "whole_node": held.is_whole(),
+                "core_ids": holding.cores, "gpu_ids": holding.gpus,
+                "ids": precision(hidden_ids.is_certain()), "memory_mb": held.budget(),
+            })
+        });
     let partitions = cluster.partitions.iter().filter(|partition| partition.nodes.contains(id));
     json!({
         "name": node.name,

@@ -137,8 +137,10 @@ impl<'a> Problem<'a> {
     /// What the demand certainly cannot have on the node.
     pub fn taken(&self, demand: &Demand<'_>, node: NodeId) -> Holding {
         let mut taken = self.held_by_jobs(demand, node);
-        for (_, unseen) in self.cluster.unseen_on(node).filter(|(held, _)| self.reservation_blocks(held, demand)) {
-            taken.add(&unseen.known);
+        for (_, hidden_ids) in
+            self.cluster.hidden_ids_on(node).filter(|(held, _)| self.reservation_blocks(held, demand))
+        {
+            taken.add(&hidden_ids.known);
         }
         taken
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::cluster::time::SECOND;
 use crate::cluster::{
-    Comment, CoreSet, Flag, Gpu, GpuSet, Holding, Id, Megabytes, NodeId, Restricted, Schedule, Time, Unseen, Wiring,
+    Comment, CoreSet, Flag, Gpu, GpuSet, HiddenIds, Holding, Id, Megabytes, NodeId, Restricted, Schedule, Time, Wiring,
 };
 use crate::request::{Problem, SpanId};
 
@@ -27,7 +27,7 @@ struct Likeness<'a> {
 
 /// The end, as far as it matters, with the partition and the reservation.
 type JobLikeness<'a> = (Time, &'a str, Option<&'a str>);
-type ReservationLikeness<'a> = (&'a Unseen, Schedule, Vec<Flag>, Option<Comment>, [bool; 3]);
+type ReservationLikeness<'a> = (&'a HiddenIds, Schedule, Vec<Flag>, Option<Comment>, [bool; 3]);
 
 /// The cluster's nodes, each grouped with those that are like it.
 pub(crate) struct Alike {
@@ -72,9 +72,9 @@ impl<'a> Likeness<'a> {
             shared.add(&share.shared_gpus);
             *memory = *memory + share.memory;
         }
-        let reservations = cluster.unseen_on(id).map(|(held, unseen)| {
+        let reservations = cluster.hidden_ids_on(id).map(|(held, hidden_ids)| {
             let flags = held.flags.iter().copied().collect();
-            (unseen, held.schedule, flags, held.comment, [held.is_whole(), problem.counts(held), held.shards > 0])
+            (hidden_ids, held.schedule, flags, held.comment, [held.is_whole(), problem.counts(held), held.shards > 0])
         });
         Self {
             layout: [node.sockets, node.cores_per_socket, node.threads_per_core, node.cpus],

@@ -53,10 +53,13 @@ pub(super) fn kind(case: &Case<'_>) -> Kind {
 }
 
 pub(super) fn hidden_ids(case: &Case<'_>, accepted: bool, agreeing: usize, all: usize) -> Warning {
-    let unseen =
-        case.pool.iter().flat_map(|&node| case.cluster.unseen_on(node)).filter(|(_, unseen)| !unseen.is_certain());
-    let cores_hidden = unseen.clone().any(|(_, unseen)| !unseen.cores.is_certain());
-    let names = unseen.map(|(held, _)| &held.name).unique().join(", ");
+    let hidden_ids = case
+        .pool
+        .iter()
+        .flat_map(|&node| case.cluster.hidden_ids_on(node))
+        .filter(|(_, hidden_ids)| !hidden_ids.is_certain());
+    let cores_hidden = hidden_ids.clone().any(|(_, hidden_ids)| !hidden_ids.cores.is_certain());
+    let names = hidden_ids.map(|(held, _)| &held.name).unique().join(", ");
     let (rule, what) = match (names.is_empty(), cores_hidden) {
         (true, _) => {
             (Rule::GresLines, "how gres.conf is split into lines, or whether reservations also name gres/gpu".into())

@@ -89,9 +89,9 @@ fn judge(
         return Explanation::unknown(cause);
     }
     let pool = controller::pool_of(cluster, &order);
-    let worlds = Controller::possible(cluster, &pool);
-    let case = Case { cluster, line, order: &order, pool: &pool, controller: &worlds[0] };
-    let outcomes = worlds.iter().map(|world| world.admit(&order)).collect_vec();
+    let possibilities = Controller::possible(cluster, &pool);
+    let case = Case { cluster, line, order: &order, pool: &pool, controller: &possibilities[0] };
+    let outcomes = possibilities.iter().map(|possibility| possibility.admit(&order)).collect_vec();
     let mut explanation = Explanation { warnings: warnings::of_line(&case), ..Explanation::default() };
     let agreeing = outcomes.iter().filter(|outcome| outcome.is_ok() == outcomes[0].is_ok()).count();
     let in_doubt = agreeing < outcomes.len();

@@ -89,36 +89,36 @@ impl Route {
         let named = named_nodes(cluster, &self.line);
         let order = Order::typed(cluster, &first, &named);
         let pool = pool_of(cluster, &order);
-        let replay = |world: Controller<'_>| {
-            let mut world = world.minding(if self.resumed.is_empty() {
+        let replay = |possibility: Controller<'_>| {
+            let mut possibility = possibility.minding(if self.resumed.is_empty() {
                 Obstacles::ALL
             } else {
                 Obstacles::ALL.without(Obstacle::NodeState)
             });
             let is_modelled = |command: &&Command| !matches!(command, Command::Resume(_) | Command::AwaitResponse(_));
-            before.iter().filter(is_modelled).try_for_each(|command| world.apply(command)).ok()?;
-            let grant = world
+            before.iter().filter(is_modelled).try_for_each(|command| possibility.apply(command)).ok()?;
+            let grant = possibility
                 .admit(&order)
                 .ok()
-                .filter(|grant| is_as_asked(&order, grant) && self.is_clear(cluster, &world, &order, grant))?;
-            world.book(first.name.as_deref().unwrap_or_default(), &order, grant);
-            after.iter().try_for_each(|command| world.apply(command)).ok()
+                .filter(|grant| is_as_asked(&order, grant) && self.is_clear(cluster, &possibility, &order, grant))?;
+            possibility.book(first.name.as_deref().unwrap_or_default(), &order, grant);
+            after.iter().try_for_each(|command| possibility.apply(command)).ok()
         };
         objections(cluster, &first, &order).is_empty()
             && !order.overruns(cluster.release)
             && order.schedule.start < order.schedule.end
             && replay(Controller::likeliest(cluster, &pool)).is_some()
-            && Controller::possible(cluster, &pool).into_iter().skip(1).all(|world| replay(world).is_some())
+            && Controller::possible(cluster, &pool).into_iter().skip(1).all(|possibility| replay(possibility).is_some())
     }
 
     /// Slurm itself accepts much that takes other people's cores and GPUs.
-    fn is_clear(&self, cluster: &Cluster, world: &Controller<'_>, order: &Order<'_>, grant: &Grant) -> bool {
+    fn is_clear(&self, cluster: &Cluster, possibility: &Controller<'_>, order: &Order<'_>, grant: &Grant) -> bool {
         let wanted = self.schedule(cluster);
         let (over_jobs, over_reservations) =
             (order.has(Flag::IgnoreJobs), order.has(Flag::Maintenance) || order.has(Flag::Overlap));
         grant.iter().all(|(node, share)| {
             let jobs = cluster.held_by_jobs(*node, |job, _| job.end > order.schedule.start);
-            let mut others = world.bookings(*node).filter(|other| !other.flags.contains(&Flag::Maintenance));
+            let mut others = possibility.bookings(*node).filter(|other| !other.flags.contains(&Flag::Maintenance));
             let clashes = others.any(|other| {
                 other.schedule.overlaps(&wanted, &cluster.clock) && other.share.holding.meets(&share.holding)
             });

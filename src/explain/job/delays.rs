@@ -41,8 +41,8 @@ fn outsiders(submission: &Submission<'_>) -> Vec<Warning> {
     let outside =
         |node: NodeId| cluster.jobs_on(node).filter(|(job, _)| !job.runs_in(&own.name) && job.end > own.schedule.start);
     let intruders = own.nodes.iter().flat_map(|&node| {
-        let (_, unseen) = cluster.unseen_on(node).find(|(held, _)| held.name == own.name)?;
-        Some(outside(node).filter(|(_, share)| share.cores.meets(&unseen.known.cores)).map(|(job, _)| job))
+        let (_, hidden_ids) = cluster.hidden_ids_on(node).find(|(held, _)| held.name == own.name)?;
+        Some(outside(node).filter(|(_, share)| share.cores.meets(&hidden_ids.known.cores)).map(|(job, _)| job))
     });
     let intruders = describe_jobs(intruders.flatten(), &cluster.clock);
     if !intruders.is_empty() {

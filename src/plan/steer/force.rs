@@ -78,7 +78,7 @@ impl<'a> Search<'a, '_> {
         fitter: &mut Fitter<'_>,
     ) -> Option<(State<'a>, Outlook)> {
         let commands = route.commands(self.task.problem.cluster, &[(self.task.node, &steering)]);
-        let likeliest = self.replay(&state.worlds[0], route, &commands, 0)?;
+        let likeliest = self.replay(&state.possibilities[0], route, &commands, 0)?;
         let next = self.confirm(state, route, likeliest, &commands, steering)?;
         self.outlook(&next, fitter).map(|outlook| (next, outlook))
     }
@@ -98,7 +98,7 @@ impl<'a> Search<'a, '_> {
             return None;
         }
         let kind = route.tenant.gpu_type.as_ref().or(node.gpus.first().map(|gpu| &gpu.kind));
-        let taken = placeholders::out_of_reach(problem, self.task.node, route, &state.worlds[0]);
+        let taken = placeholders::out_of_reach(problem, self.task.node, route, &state.possibilities[0]);
         let idle = node.gpus_where(|gpu| Some(&gpu.kind) == kind).without(&taken.gpus);
         let free = node.socket_ids().zip(node.split(&node.usable_cores().without(&taken.cores)));
         let free = free.map(|(socket, cores)| SocketShare { gpus: node.gpus_on(socket).within(&idle).len(), cores });

@@ -25,10 +25,10 @@ impl Placeholders {
         Self { amounts: Vec::new(), most, reached: HashMap::new() }
     }
 
-    /// `world` has these placeholders and one more as its newest bookings.
-    pub fn leads_somewhere_new(&mut self, world: &Controller<'_>, node: NodeId) -> bool {
+    /// `possibility` has these placeholders and one more as its newest bookings.
+    pub fn leads_somewhere_new(&mut self, possibility: &Controller<'_>, node: NodeId) -> bool {
         let (count, mut together) = (self.amounts.len() + 1, Holding::default());
-        let held = world.bookings(node).tail(count).map(|booking| &booking.share.holding).collect_vec();
+        let held = possibility.bookings(node).tail(count).map(|booking| &booking.share.holding).collect_vec();
         held.iter().for_each(|holding| together.add(holding));
         let fewest = self.reached.entry([together, held[count - 1].clone()]).or_insert(usize::MAX);
         let is_new = count < *fewest;
@@ -38,22 +38,29 @@ impl Placeholders {
 }
 
 /// The ids that the controller will not pick for the route.
-pub(super) fn out_of_reach(problem: &Problem<'_>, id: NodeId, route: &Route, world: &Controller<'_>) -> Holding {
+pub(super) fn out_of_reach(problem: &Problem<'_>, id: NodeId, route: &Route, possibility: &Controller<'_>) -> Holding {
     let mut taken = problem.held_by_jobs(&problem.demands[route.tenant.demand], id);
-    let avoided = world.bookings(id).filter(|booking| !booking.whole && world.avoids(&route.create.schedule, booking));
+    let avoided = possibility
+        .bookings(id)
+        .filter(|booking| !booking.whole && possibility.avoids(&route.create.schedule, booking));
     avoided.for_each(|booking| taken.add(&booking.share.holding));
     taken
 }
 
-pub(super) fn worth_trying(problem: &Problem<'_>, id: NodeId, route: &Route, world: &Controller<'_>) -> Vec<Amount> {
+pub(super) fn worth_trying(
+    problem: &Problem<'_>,
+    id: NodeId,
+    route: &Route,
+    possibility: &Controller<'_>,
+) -> Vec<Amount> {
     let (cluster, demand) = (problem.cluster, &problem.demands[route.tenant.demand]);
     let node = &cluster.nodes[id];
-    let taken = out_of_reach(problem, id, route, world);
-    let partial = world.bookings(id).filter(|booking| !booking.whole);
+    let taken = out_of_reach(problem, id, route, possibility);
+    let partial = possibility.bookings(id).filter(|booking| !booking.whole);
     let rivals = partial.filter(|booking| booking.schedule.overlaps(&demand.schedule, &cluster.clock));
     let mut sizes = Vec::new();
     // The controller will not keep clear of these, so a placeholder of their size has to stand in for each.
-    for booking in rivals.filter(|booking| !world.avoids(&route.create.schedule, booking)) {
+    for booking in rivals.filter(|booking| !possibility.avoids(&route.create.schedule, booking)) {
         let holding = &booking.share.holding;
         let kind = holding.gpus.iter().next().map(|gpu| &node.gpu(gpu).kind);
         sizes.push((holding.cores.len(), kind.map(|kind| (kind, holding.gpus.len()))));

@@ -19,7 +19,7 @@ use crate::solver::NodeCost;
 #[derive(Clone)]
 pub(super) struct State<'a> {
     pub moves: Vec<(DemandId, Steering)>,
-    pub worlds: Vec<Controller<'a>>,
+    pub possibilities: Vec<Controller<'a>>,
     pub split: usize,
 }
 
@@ -33,16 +33,16 @@ pub(in crate::plan) struct Steered {
 pub(in crate::plan) struct Move {
     pub demand: DemandId,
     pub steering: Steering,
-    /// What it holds in the likeliest world.
+    /// What it holds in the likeliest possibility.
     pub share: Share,
-    /// Its cores per socket in each world.
+    /// Its cores per socket in each possibility.
     pub splits: BTreeSet<Vec<usize>>,
     pub placement: Placement,
 }
 
 impl<'a> State<'a> {
     pub fn before(cluster: &'a Cluster, node: NodeId) -> Self {
-        Self { moves: Vec::new(), worlds: Controller::every_world(cluster, node), split: 0 }
+        Self { moves: Vec::new(), possibilities: Controller::every_possibility(cluster, node), split: 0 }
     }
 
     pub fn after(
@@ -50,20 +50,23 @@ impl<'a> State<'a> {
         task: &Task<'_, '_>,
         demand: DemandId,
         steering: Steering,
-        worlds: Vec<Controller<'a>>,
+        possibilities: Vec<Controller<'a>>,
     ) -> Self {
-        let mut next = Self { moves: self.moves.clone(), worlds, split: self.split };
+        let mut next = Self { moves: self.moves.clone(), possibilities, split: self.split };
         next.moves.push((demand, steering));
         next.split += usize::from(next.is_split(task, &task.problem.demands[demand]));
         next
     }
 
-    /// What the demand holds in each world.
+    /// What the demand holds in each possibility.
     pub fn shares<'s>(&'s self, node: NodeId, demand: &'s Demand<'_>) -> impl Iterator<Item = &'s Share> + Clone {
-        self.worlds.iter().filter_map(move |world| world.booking(node, demand.name())).map(|booking| &booking.share)
+        self.possibilities
+            .iter()
+            .filter_map(move |possibility| possibility.booking(node, demand.name()))
+            .map(|booking| &booking.share)
     }
 
-    /// Whether a `prefer-local` request misses that in any world.
+    /// Whether a `prefer-local` request misses that in any possibility.
     fn is_split(&self, task: &Task<'_, '_>, demand: &Demand<'_>) -> bool {
         demand.shape.locality == Locality::PreferLocal
             && !demand.shape.whole_node
@@ -90,13 +93,13 @@ impl<'a> State<'a> {
         let (cluster, demand) = (problem.cluster, &problem.demands[id]);
         let (shares, whole_node) = (self.shares(node, demand), demand.shape.whole_node);
         let share = shares.clone().next().expect("it was made in every world").clone();
-        // The worlds have missing cores only at either end of a socket, and they could be anywhere between.
+        // The possibilities have missing cores only at either end of a socket, and they could be anywhere between.
         let sockets = || hardware.cores_on_all(hardware.sockets_of(&share.holding.cores).iter());
-        let mut rivals = cluster.unseen_on(node).filter(|(held, _)| problem.reservation_blocks(held, demand));
+        let mut rivals = cluster.hidden_ids_on(node).filter(|(held, _)| problem.reservation_blocks(held, demand));
         let guessed = !cluster.release.is_verified()
             || (demand.shape.gpus.is_some() && enforcement::hides_devices(hardware))
-            || rivals.any(|(_, unseen)| !unseen.cores.is_certain() && unseen.cores.among.meets(&sockets()));
-        let (gpus_enforced, leak) = enforcement::of_gpus(cluster, node, demand.name(), &self.worlds);
+            || rivals.any(|(_, hidden_ids)| !hidden_ids.cores.is_certain() && hidden_ids.cores.among.meets(&sockets()));
+        let (gpus_enforced, leak) = enforcement::of_gpus(cluster, node, demand.name(), &self.possibilities);
         let route = task.routes.iter().find(|route| route.tenant.demand == id);
         let placement = Placement {
             request: demand.name().to_owned(),
@@ -121,7 +124,7 @@ impl<'a> State<'a> {
 
 impl<'a> Task<'a, '_> {
     /// "Reservation created" is not enough: it has to hold the amounts asked for, and nobody else's ids.
-    pub(super) fn as_asked(&self, world: &Controller<'a>, route: &Route) -> Result<(), Refusal> {
+    pub(super) fn as_asked(&self, possibility: &Controller<'a>, route: &Route) -> Result<(), Refusal> {
         let (problem, id, node) = (self.problem, self.node, self.hardware());
         let (cluster, demand) = (problem.cluster, &problem.demands[route.tenant.demand]);
         let home = match route.owner.as_ref() {
@@ -129,7 +132,9 @@ impl<'a> Task<'a, '_> {
             Err(_) if Owner::of_request(cluster, demand.request).is_exempt() => None,
             Err(bars) => return Err(Refusal::Refused(bars[0].clone())),
         };
-        let Some(booking) = world.booking(id, demand.name()).filter(|booking| !booking.whole) else { return Ok(()) };
+        let Some(booking) = possibility.booking(id, demand.name()).filter(|booking| !booking.whole) else {
+            return Ok(());
+        };
         let (holding, shape) = (&booking.share.holding, &demand.shape);
         let fault = |rule: Rule, what: String| {
             Err(Refusal::Refused(rule.says(format!("on {}, the controller would {what}", node.name))))
@@ -171,7 +176,7 @@ impl<'a> Task<'a, '_> {
             return fault(Rule::OldAdmission, format!("pick GPUs that job {} is using", job.describe(&cluster.clock)));
         }
         let rivals =
-            world.bookings(id).filter(|other| other.name != booking.name && other.share.holding.meets(holding));
+            possibility.bookings(id).filter(|other| other.name != booking.name && other.share.holding.meets(holding));
         let mut rivals = rivals.filter(|other| other.schedule.overlaps(&demand.schedule, &cluster.clock));
         match rivals.find(|other| cluster.reservation(&other.name).is_none_or(|held| !demand.outlasts(held, cluster))) {
             Some(other) => {
@@ -188,11 +193,12 @@ impl<'a> Task<'a, '_> {
     /// A refusal that happens only if the hidden facts are not the likeliest ones.
     pub(super) fn only_if_unlikely(&self, refusal: &Refusal) -> Refusal {
         let cluster = self.problem.cluster;
-        let uncertain = cluster.unseen_on(self.node).filter(|(_, unseen)| !unseen.is_certain()).collect_vec();
+        let uncertain =
+            cluster.hidden_ids_on(self.node).filter(|(_, hidden_ids)| !hidden_ids.is_certain()).collect_vec();
         let (rule, hidden) = if uncertain.is_empty() {
             (Rule::GresLines, "how gres.conf lists the GPUs, which the state does not show".to_owned())
         } else {
-            let cores_shown = uncertain.iter().all(|(_, unseen)| unseen.cores.is_certain());
+            let cores_shown = uncertain.iter().all(|(_, hidden_ids)| hidden_ids.cores.is_certain());
             let names = uncertain.iter().map(|(held, _)| &held.name).join(", ");
             let rule = if cores_shown { Rule::IndicesInvisible } else { Rule::CoreIdsIncomplete };
             (rule, format!("the ids of {names}, which Slurm does not show"))

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::catalogue::Catalogue;
 use super::room::{Bank, ClaimId, Count, Frame, Hardware, Interned, Lodger, Opening, Room, count};
 use super::timeline::WindowId;
-use crate::cluster::{CoreSet, GpuSet, Holding, Id, Megabytes, Node, NodeId, Reservation, Time, Unseen};
+use crate::cluster::{CoreSet, GpuSet, HiddenIds, Holding, Id, Megabytes, Node, NodeId, Reservation, Time};
 use crate::solver::Goal;
 
 /// One kind of hardware, with what it takes to count its ids.
@@ -124,11 +124,13 @@ impl<'c, 'p> Surveyor<'c, 'p> {
             return room.stocks.extend(&model.hardware.all);
         }
         let mut reserved = Holding::default();
-        for (_, unseen) in cluster.unseen_on(id).filter(|(held, _)| held.schedule.covers(instant, &cluster.clock)) {
-            reserved.add(&unseen.known);
+        for (_, hidden_ids) in
+            cluster.hidden_ids_on(id).filter(|(held, _)| held.schedule.covers(instant, &cluster.clock))
+        {
+            reserved.add(&hidden_ids.known);
             // How many GPUs it holds is not known, so none that it could hold counts as stranded.
-            if !has_fixed_size(unseen) {
-                unseen.gpus.iter().for_each(|missing| reserved.gpus.add(&missing.among));
+            if !has_fixed_size(hidden_ids) {
+                hidden_ids.gpus.iter().for_each(|missing| reserved.gpus.add(&missing.among));
             }
         }
         model.count(&model.without(&reserved), &mut room.stocks);
@@ -139,19 +141,20 @@ impl<'c, 'p> Surveyor<'c, 'p> {
         let (cluster, windows) = (problem.cluster, timeline.windows.len());
         let mut choices = timeline.windows.iter().map(|window| model.without(&problem.taken(window, id))).collect_vec();
         let mut hiding = Vec::new();
-        for (held, unseen) in cluster.unseen_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole()) {
-            room.regular &= has_fixed_size(unseen);
-            let missing_gpus = unseen.gpus.iter().find(|missing| *missing.count.start() > 0);
+        for (held, hidden_ids) in cluster.hidden_ids_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole())
+        {
+            room.regular &= has_fixed_size(hidden_ids);
+            let missing_gpus = hidden_ids.gpus.iter().find(|missing| *missing.count.start() > 0);
             let lodger = Lodger {
                 gpus: missing_gpus.map_or(0, |missing| count(*missing.count.start())),
-                cores: count(*unseen.cores.count.start()),
+                cores: count(*hidden_ids.cores.count.start()),
                 is_last: held.schedule.covers(timeline.latest_start, &cluster.clock),
             };
             if lodger.gpus + lodger.cores > 0 {
                 let gpus = missing_gpus.map(|missing| missing.among.clone()).unwrap_or_default();
-                let cores = if lodger.cores > 0 { unseen.cores.among.clone() } else { CoreSet::default() };
+                let cores = if lodger.cores > 0 { hidden_ids.cores.among.clone() } else { CoreSet::default() };
                 choices.push(Holding { cores, gpus });
-                hiding.push((held, unseen));
+                hiding.push((held, hidden_ids));
                 room.lodgers.push(lodger);
             }
         }
@@ -195,10 +198,10 @@ impl<'c, 'p> Surveyor<'c, 'p> {
     }
 }
 
-fn has_fixed_size(unseen: &Unseen) -> bool {
-    let counts = unseen.gpus.iter().map(|missing| &missing.count);
+fn has_fixed_size(hidden_ids: &HiddenIds) -> bool {
+    let counts = hidden_ids.gpus.iter().map(|missing| &missing.count);
     counts.clone().filter(|count| *count.end() > 0).count() <= 1
-        && counts.chain([&unseen.cores.count]).all(|count| count.start() == count.end())
+        && counts.chain([&hidden_ids.cores.count]).all(|count| count.start() == count.end())
 }
 
 type Relation<'r> = &'r dyn Fn(ClaimId, ClaimId) -> bool;

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::candidates::Candidate;
 use super::program::{Program, number};
 use crate::cluster::time::CYCLE;
-use crate::cluster::{CoreSet, GpuId, GpuSet, Holding, Id, Node, NodeId, Reservation, Time, Unseen};
+use crate::cluster::{CoreSet, GpuId, GpuSet, HiddenIds, Holding, Id, Node, NodeId, Reservation, Time};
 use crate::request::{Demand, Locality, Problem};
 use crate::solver::Tenant;
 
@@ -24,11 +24,11 @@ pub(super) struct NodeVariables {
     pub capacities: Vec<(Expression, f64)>,
 }
 
-/// A request, or the unseen part of an existing reservation. The solver may put that part wherever it could be,
+/// A request, or the hidden part of an existing reservation. The solver may put that part wherever it could be,
 /// so "infeasible" holds whatever the true ids are.
 enum Holder<'a> {
     Request(&'a Demand<'a>, &'a Candidate, Variable),
-    Existing(&'a Reservation, &'a Unseen),
+    Existing(&'a Reservation, &'a HiddenIds),
 }
 
 struct Claim<'a> {
@@ -63,8 +63,8 @@ pub(super) fn add_node(
         let kind = suffix(&candidate.tenant);
         Holder::Request(demand, candidate, program.binary(|| format!("place.{}.{}{kind}", demand.name(), node.name)))
     });
-    let existing = problem.cluster.unseen_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole());
-    let holders = requests.chain(existing.map(|(held, unseen)| Holder::Existing(held, unseen))).collect_vec();
+    let existing = problem.cluster.hidden_ids_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole());
+    let holders = requests.chain(existing.map(|(held, hidden_ids)| Holder::Existing(held, hidden_ids))).collect_vec();
     let kinds = core_kinds(node, &holders);
     let claims = holders.into_iter().map(|holder| claim(program, node, holder, &kinds)).collect();
     let model = NodeModel { problem, overlaps, id, node, kinds, claims };
@@ -106,9 +106,9 @@ impl Holder<'_> {
         match self {
             Self::Request(demand, ..) if demand.shape.whole_node => Holding::default(),
             Self::Request(_, candidate, _) => candidate.free.clone(),
-            Self::Existing(_, unseen) => Holding {
-                cores: unseen.cores.among.clone(),
-                gpus: unseen.gpus.iter().flat_map(|missing| missing.among.iter()).collect(),
+            Self::Existing(_, hidden_ids) => Holding {
+                cores: hidden_ids.cores.among.clone(),
+                gpus: hidden_ids.gpus.iter().flat_map(|missing| missing.among.iter()).collect(),
             },
         }
     }
@@ -174,9 +174,9 @@ impl<'a> NodeModel<'a> {
                     let allowance = self.node.restricted.per_gpu * demand.request.shape.gpu_count();
                     program.at_most(self.cores_among(claim, &self.node.restricted.cores), number(allowance) * x);
                 }
-                Holder::Existing(_, unseen) => {
-                    let gpus = unseen.gpus.iter().map(|missing| (claim.gpus_among(&missing.among), &missing.count));
-                    for (taken, count) in gpus.chain([(cores, &unseen.cores.count)]) {
+                Holder::Existing(_, hidden_ids) => {
+                    let gpus = hidden_ids.gpus.iter().map(|missing| (claim.gpus_among(&missing.among), &missing.count));
+                    for (taken, count) in gpus.chain([(cores, &hidden_ids.cores.count)]) {
                         program.at_most(number(*count.start()), taken.clone());
                         program.at_most(taken, number(*count.end()));
                     }
@@ -340,8 +340,8 @@ impl<'a> NodeModel<'a> {
     fn stranded_gpus(&self, program: &mut Program) -> Variable {
         let (cluster, instant) = (self.problem.cluster, self.problem.latest_start());
         let mut known = Holding::default();
-        let active = cluster.unseen_on(self.id).filter(|(held, _)| held.schedule.covers(instant, &cluster.clock));
-        active.for_each(|(_, unseen)| known.add(&unseen.known));
+        let active = cluster.hidden_ids_on(self.id).filter(|(held, _)| held.schedule.covers(instant, &cluster.clock));
+        active.for_each(|(_, hidden_ids)| known.add(&hidden_ids.known));
         let mut total = Expression::default();
         self.topic(program, "count_stranded");
         for (gpus, near) in self.node.neighbourhoods() {

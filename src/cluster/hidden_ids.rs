@@ -13,7 +13,7 @@ use super::{
 const WORD: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Unseen {
+pub(crate) struct HiddenIds {
     pub known: Holding,
     pub cores: Missing<CoreId>,
     /// One entry for each GPU type that it names.
@@ -58,7 +58,7 @@ impl<T: Id> Missing<T> {
     }
 }
 
-impl Unseen {
+impl HiddenIds {
     pub fn of(cluster: &Cluster, reservation: &Reservation, node: NodeId) -> Self {
         let hardware = &cluster.nodes[node];
         let certain = |known: Holding, exclusive: bool| Self {

@@ -1,12 +1,12 @@
-//! The ways in which a node's reservations could hold their unseen ids.
+//! The ways in which a node's reservations could hold their hidden ids.
 //!
-//! A plan has to work in every one of these worlds. The first is the likeliest, and supplies estimated ids.
+//! A plan has to work in every one of these possibilities. The first is the likeliest, and supplies estimated ids.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{Cluster, CoreSet, GpuId, GpuSet, Id, Missing, Node, NodeId, Unseen};
+use super::{Cluster, CoreSet, GpuId, GpuSet, HiddenIds, Id, Missing, Node, NodeId};
 
 /// Beyond this many, a seeded sample stands for the rest. An 8-GPU node rarely gets near it.
 const MOST_WORLDS: usize = 600;
@@ -30,52 +30,59 @@ impl Holding {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Hidden {
+pub(crate) struct PossibleHoldings {
     /// One for each of the node's reservations.
-    pub unseen: Vec<Unseen>,
-    /// Each has one holding for each of the node's reservations. There is always at least one world.
-    pub worlds: Vec<Vec<Holding>>,
+    pub hidden_ids: Vec<HiddenIds>,
+    /// Each has one holding for each of the node's reservations. There is always at least one possibility.
+    pub possibilities: Vec<Vec<Holding>>,
 }
 
-impl Hidden {
+impl PossibleHoldings {
     pub(super) fn on(cluster: &Cluster, node: NodeId) -> Self {
         let reservations = cluster.reservations_on(node).collect_vec();
-        let mut unseen = reservations.iter().map(|reservation| Unseen::of(cluster, reservation, node)).collect_vec();
+        let mut hidden_ids =
+            reservations.iter().map(|reservation| HiddenIds::of(cluster, reservation, node)).collect_vec();
         let mut rng = fastrand::Rng::with_seed(0);
-        let mut worlds: Vec<Vec<Holding>> = vec![Vec::new()];
+        let mut possibilities: Vec<Vec<Holding>> = vec![Vec::new()];
         for (this, reservation) in reservations.iter().enumerate() {
             let overlaps = |other: usize| reservation.schedule.overlaps(&reservations[other].schedule, &cluster.clock);
-            let rivals = (0..unseen.len()).filter(|&other| other != this && unseen[other].exclusive && overlaps(other));
+            let rivals =
+                (0..hidden_ids.len()).filter(|&other| other != this && hidden_ids[other].exclusive && overlaps(other));
             let rivals = rivals.collect_vec();
-            // What the rivals hold in each world. Of those that it has yet to guess, the part that is known.
-            let taken = worlds.iter().map(|world| {
+            // What the rivals hold in each possibility. Of those that it has yet to guess, the part that is known.
+            let taken = possibilities.iter().map(|possibility| {
                 let mut taken = Holding::default();
-                rivals.iter().for_each(|&other| taken.add(world.get(other).unwrap_or(&unseen[other].known)));
+                rivals.iter().for_each(|&other| taken.add(possibility.get(other).unwrap_or(&hidden_ids[other].known)));
                 taken
             });
             let taken = taken.collect_vec();
             let mut by_pool = HashMap::new();
-            for pool in taken.iter().map(|taken| unseen[this].cores_clear_of(&taken.cores)) {
+            for pool in taken.iter().map(|taken| hidden_ids[this].cores_clear_of(&taken.cores)) {
                 by_pool.entry(pool).or_insert_with_key(|pool| {
-                    let cores = Missing { among: pool.clone(), ..unseen[this].cores.clone() };
-                    sample(choices(&cluster.nodes[node], &Unseen { cores, ..unseen[this].clone() }, &mut rng), &mut rng)
+                    let cores = Missing { among: pool.clone(), ..hidden_ids[this].cores.clone() };
+                    sample(
+                        choices(&cluster.nodes[node], &HiddenIds { cores, ..hidden_ids[this].clone() }, &mut rng),
+                        &mut rng,
+                    )
                 });
             }
             let (mut apart, mut clashing) = (Vec::new(), Vec::new());
-            for (world, taken) in worlds.iter().zip(&taken) {
-                for choice in &by_pool[&unseen[this].cores_clear_of(&taken.cores)] {
-                    if taken.meets(choice) { &mut clashing } else { &mut apart }.push((world, choice));
+            for (possibility, taken) in possibilities.iter().zip(&taken) {
+                for choice in &by_pool[&hidden_ids[this].cores_clear_of(&taken.cores)] {
+                    if taken.meets(choice) { &mut clashing } else { &mut apart }.push((possibility, choice));
                 }
             }
             // If nothing keeps them apart, the cluster really is double-booked.
-            unseen[this].exclusive &= !apart.is_empty();
-            if !unseen[this].exclusive {
+            hidden_ids[this].exclusive &= !apart.is_empty();
+            if !hidden_ids[this].exclusive {
                 apart.extend(clashing);
             }
-            let extend = |(world, choice): (&Vec<Holding>, &Holding)| world.iter().chain([choice]).cloned().collect();
-            worlds = sample(apart, &mut rng).into_iter().map(extend).collect();
+            let extend = |(possibility, choice): (&Vec<Holding>, &Holding)| {
+                possibility.iter().chain([choice]).cloned().collect()
+            };
+            possibilities = sample(apart, &mut rng).into_iter().map(extend).collect();
         }
-        Self { unseen, worlds }
+        Self { hidden_ids, possibilities }
     }
 }
 
@@ -89,22 +96,22 @@ fn sample<T>(mut all: Vec<T>, rng: &mut fastrand::Rng) -> Vec<T> {
 }
 
 /// Everything that one reservation could hold, likeliest first.
-fn choices(node: &Node, unseen: &Unseen, rng: &mut fastrand::Rng) -> Vec<Holding> {
+fn choices(node: &Node, hidden_ids: &HiddenIds, rng: &mut fastrand::Rng) -> Vec<Holding> {
     let mut all = Vec::new();
-    let gpu_choices = unseen.gpus.iter().fold(vec![unseen.known.gpus.clone()], |so_far, missing| {
+    let gpu_choices = hidden_ids.gpus.iter().fold(vec![hidden_ids.known.gpus.clone()], |so_far, missing| {
         let both = so_far.iter().cartesian_product(subsets(missing, rng));
         sample(both.map(|(first, second)| first.iter().chain(second.iter()).collect()).collect(), rng)
     });
-    for cores in sample(core_choices(node, unseen), rng) {
+    for cores in sample(core_choices(node, hidden_ids), rng) {
         all.extend(gpu_choices.iter().map(|gpus| Holding { cores: cores.clone(), gpus: gpus.clone() }));
     }
     if all.iter().any(|holding| could_be_picked(node, holding)) {
         all.retain(|holding| could_be_picked(node, holding));
     }
     all.sort_by_cached_key(|holding| {
-        let in_other_jobs = holding.gpus.within(&unseen.unlikely_gpus).len();
-        let outside = unseen.likely_gpus.without(&holding.gpus).len();
-        (in_other_jobs, outside, gap_below(node, &holding.cores, unseen), imbalance(node, holding))
+        let in_other_jobs = holding.gpus.within(&hidden_ids.unlikely_gpus).len();
+        let outside = hidden_ids.likely_gpus.without(&holding.gpus).len();
+        (in_other_jobs, outside, gap_below(node, &holding.cores, hidden_ids), imbalance(node, holding))
     });
     all
 }
@@ -124,16 +131,16 @@ fn subsets(missing: &Missing<GpuId>, rng: &mut fastrand::Rng) -> Vec<GpuSet> {
 }
 
 /// Each way to spread the missing cores over the sockets, from the bottom of each socket and from its top.
-fn core_choices(node: &Node, unseen: &Unseen) -> Vec<CoreSet> {
-    let pools = node.socket_ids().map(|socket| unseen.cores.among.within(&node.cores_on(socket))).collect_vec();
-    let spreads = unseen.cores.count.clone().flat_map(|count| spreads(count, &pools));
+fn core_choices(node: &Node, hidden_ids: &HiddenIds) -> Vec<CoreSet> {
+    let pools = node.socket_ids().map(|socket| hidden_ids.cores.among.within(&node.cores_on(socket))).collect_vec();
+    let spreads = hidden_ids.cores.count.clone().flat_map(|count| spreads(count, &pools));
     let ends = spreads.take(20 * MOST_WORLDS).flat_map(|spread| {
         [false, true].map(|from_top| {
             let ids = pools
                 .iter()
                 .zip(&spread)
                 .flat_map(|(pool, &count)| pool.iter().skip(if from_top { pool.len() - count } else { 0 }).take(count));
-            ids.chain(unseen.known.cores.iter()).collect::<CoreSet>()
+            ids.chain(hidden_ids.known.cores.iter()).collect::<CoreSet>()
         })
     });
     ends.dedup().collect()
@@ -166,8 +173,8 @@ fn could_be_picked(node: &Node, holding: &Holding) -> bool {
 }
 
 /// Each socket supplies its lowest free cores, so a guess is the less likely the more cores it has to skip.
-fn gap_below(node: &Node, cores: &CoreSet, unseen: &Unseen) -> usize {
-    let guessed = cores.without(&unseen.known.cores);
+fn gap_below(node: &Node, cores: &CoreSet, hidden_ids: &HiddenIds) -> usize {
+    let guessed = cores.without(&hidden_ids.known.cores);
     let skipped = node.sockets_of(&guessed).iter().collect_vec().into_iter().map(|socket| {
         let top = guessed.within(&node.cores_on(socket)).iter().last();
         node.cores_on(socket).filter(|core| Some(core) < top && !cores.contains(core)).len()
