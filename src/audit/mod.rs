@@ -16,7 +16,7 @@ mod stranded;
 
 use serde::Serialize;
 
-use crate::cluster::{Cluster, Flag, Reservation, Rule, Seconds, Standing, Time, Topic, Warning};
+use crate::cluster::{Cluster, Flag, GapStatus, Reservation, Rule, Seconds, Time, Topic, Warning};
 use crate::command::{JobLine, Remedy};
 use crate::request::Batch;
 use crate::solver::Deadline;
@@ -209,7 +209,7 @@ impl<'a> Auditor<'a> {
         let has_dynamic_nodes = || self.cluster.nodes.iter().any(|node| node.state.contains("DYNAMIC"));
         !self.cluster.gaps.iter().any(|gap| match gap.topic {
             Topic::PrivateDataHides | Topic::Truncated | Topic::Reservations | Topic::Jobs => {
-                gap.standing == Standing::Missing
+                gap.status == GapStatus::Missing
             }
             Topic::Topology => has_dynamic_nodes(),
             _ => false,

@@ -108,7 +108,7 @@ impl Auditor<'_> {
         if let Some(filed) = self.filed(held).filter(|filed| filed.node_count.is_some() || filed.nodes.is_none()) {
             nodes = nodes.within(&filed.allowed_nodes(cluster));
         }
-        let kind = |&node: &NodeId| (cluster.nodes.census().twin(node), cluster.nodes[node].usable_memory());
+        let kind = |&node: &NodeId| (cluster.nodes.hardware_index().twin(node), cluster.nodes[node].usable_memory());
         let kinds = troubled.iter().unique_by(kind).collect_vec();
         let mut nodes = nodes.filter(|id| {
             let node = &cluster.nodes[id];

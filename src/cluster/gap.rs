@@ -6,7 +6,7 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Standing {
+pub(crate) enum GapStatus {
     /// The state does not say, and a likely value stands in.
     Assumed,
     /// The state does not say, and nothing stands in.
@@ -43,24 +43,24 @@ pub(crate) enum Topic {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct Gap {
+pub(crate) struct StateGap {
     #[serde(rename = "rule")]
     pub topic: Topic,
     #[serde(rename = "status")]
-    pub standing: Standing,
+    pub status: GapStatus,
     pub message: String,
     /// The command whose output settles it.
     pub command: Option<&'static str>,
 }
 
-impl fmt::Display for Gap {
+impl fmt::Display for StateGap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
         self.command.map_or(Ok(()), |command| write!(f, "; add the output of `{command}`"))
     }
 }
 
-impl Gap {
+impl StateGap {
     /// With its topic in brackets, as a warning is cited with its rule.
     pub fn cited(&self) -> String {
         format!("{self} [{}]", serde_json::json!(self.topic).as_str().unwrap_or_default())

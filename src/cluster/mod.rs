@@ -1,8 +1,8 @@
 //! A cluster at one moment: nodes, jobs, reservations, and the settings that shape them.
 
 mod accounting;
-mod census;
 mod gap;
+mod hardware_index;
 mod hidden_ids;
 pub(crate) mod hostlist;
 mod id_set;
@@ -25,8 +25,8 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 pub(crate) use accounting::{Accounting, Association, Associations, Directory, JobLimits, Qos, TresAmounts};
-use census::Census;
-pub(crate) use gap::{Gap, Standing, Topic};
+pub(crate) use gap::{GapStatus, StateGap, Topic};
+use hardware_index::HardwareIndex;
 pub(crate) use hidden_ids::{HiddenIds, Missing};
 pub(crate) use id_set::{CoreSet, GpuSet, IdSet};
 pub(crate) use ids::{CoreId, GpuId, Id, JobId, Megabytes, NodeId, SocketId};
@@ -54,7 +54,7 @@ pub(crate) struct Cluster {
     pub jobs: Vec<Job>,
     pub reservations: Vec<Reservation>,
     /// What its sources left open or disagreed on.
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<StateGap>,
     /// The names of users, accounts and groups are stand-ins.
     pub anonymized: bool,
     /// Per node, positions in `jobs` with the position of the node's share in that job.
@@ -72,7 +72,7 @@ pub(crate) struct Nodes {
     list: Vec<Node>,
     by_name: FxHashMap<String, NodeId>,
     first_core: Vec<usize>,
-    census: OnceLock<Census>,
+    hardware_index: OnceLock<HardwareIndex>,
 }
 
 impl Nodes {
@@ -86,7 +86,7 @@ impl Nodes {
         self.first_core.push(previous.map_or(0, |(first, node)| first + node.core_count()));
         self.by_name.insert(node.name.clone(), id);
         self.list.push(node);
-        self.census.take();
+        self.hardware_index.take();
         Some(id)
     }
 
@@ -106,8 +106,8 @@ impl Nodes {
         self.list.len()
     }
 
-    pub fn census(&self) -> &Census {
-        self.census.get_or_init(|| Census::of(&self.list))
+    pub fn hardware_index(&self) -> &HardwareIndex {
+        self.hardware_index.get_or_init(|| HardwareIndex::of(&self.list))
     }
 
     /// The position of the node's core 0 among all cores of the cluster.
@@ -142,7 +142,7 @@ impl std::ops::Index<NodeId> for Nodes {
 
 impl std::ops::IndexMut<NodeId> for Nodes {
     fn index_mut(&mut self, node: NodeId) -> &mut Node {
-        self.census.take();
+        self.hardware_index.take();
         &mut self.list[node.index()]
     }
 }

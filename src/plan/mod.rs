@@ -28,8 +28,8 @@ pub(crate) use conflict::{Conflict, Need, Part};
 pub(crate) use enforcement::{of_gpus as gpu_enforcement, shards};
 pub(crate) use existing::Differences;
 pub(crate) use outcome::{
-    Alteration, Doubt, Enforced, Gap, Means, Outcome, Placed, Placement, Plan, Progress, Repair, Totals, Why, by_node,
-    stranded_gpus,
+    Alteration, Doubt, Enforced, Means, OptimalityGap, Outcome, Placed, Placement, Plan, Progress, Repair, Totals, Why,
+    by_node, stranded_gpus,
 };
 pub(crate) use owner::{Owner, OwnerJob};
 pub(crate) use route::{runs_only_oversubscribed_jobs, unused_name};
@@ -244,7 +244,7 @@ impl<'a> Planner<'a> {
         let gap = layout.shortfall.map(|(goal, score, bound)| {
             // The score counts only the GPUs that the plan itself strands.
             let reached = if goal == Goal::StrandedGpus { totals.stranded_gpus } else { score.unsigned_abs() };
-            Gap { goal, reached, at_least: reached.saturating_sub(score.abs_diff(bound)) }
+            OptimalityGap { goal, reached, at_least: reached.saturating_sub(score.abs_diff(bound)) }
         });
         Ok(Placed { placements, steps: layout.realised.steps, left_out, gap, totals })
     }

@@ -82,7 +82,7 @@ pub(crate) struct Placed {
     /// Optional requests that got no place.
     pub left_out: Vec<String>,
     /// `None` if the replayed plan meets the bound of the model without cuts, and so is optimal.
-    pub gap: Option<Gap>,
+    pub gap: Option<OptimalityGap>,
     pub totals: Totals,
 }
 
@@ -115,14 +115,14 @@ impl Placed {
 
 /// The first goal in which a better plan has not been ruled out.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Gap {
+pub(crate) struct OptimalityGap {
     pub goal: Goal,
     pub reached: usize,
     /// No plan that is as good in the earlier goals has less.
     pub at_least: usize,
 }
 
-impl Gap {
+impl OptimalityGap {
     /// The most that could be saved, as a share of what was reached.
     pub fn relative(self) -> f64 {
         (self.reached - self.at_least) as f64 / self.reached.max(1) as f64

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::wrapped;
-use crate::cluster::{Cluster, Gap, Standing, Topic, Warning};
+use crate::cluster::{Cluster, GapStatus, StateGap, Topic, Warning};
 
 pub(super) const SCHEMA: u32 = 1;
 
@@ -40,9 +40,9 @@ fn framed(cluster: &Cluster, fields: Value) -> Value {
         warnings.extend(cluster.gaps.iter().map(|gap| json!({"rule": gap.topic, "message": gap.to_string()})));
     }
     // Results warn of assumed sockets only where they rely on them.
-    let affinity = cluster.assumed_affinity(cluster.nodes.ids()).map(|Warning { message, .. }| Gap {
+    let affinity = cluster.assumed_affinity(cluster.nodes.ids()).map(|Warning { message, .. }| StateGap {
         topic: Topic::AffinityAssumed,
-        standing: Standing::Assumed,
+        status: GapStatus::Assumed,
         message,
         command: Some("slurmd -G"),
     });
@@ -68,5 +68,5 @@ pub(super) fn caveats(cluster: &Cluster, warnings: &[Warning]) -> String {
         false => format!("\n{title}:\n{}", items.iter().map(|item| wrapped("  - ", item)).join("")),
     };
     list("Warnings", warnings.iter().map(cited).collect())
-        + &list("Assumed or missing", cluster.gaps.iter().map(Gap::cited).collect())
+        + &list("Assumed or missing", cluster.gaps.iter().map(StateGap::cited).collect())
 }

@@ -9,7 +9,7 @@ use super::frame::{document_with, merged};
 use super::{changes, precision, requests, text};
 use crate::cluster::{Cluster, CoreSet, GpuSet, Id, Megabytes, Recurrence, Time};
 use crate::command::Command;
-use crate::plan::{Alteration, Conflict, Enforced, Gap, Outcome, Part, Placement, Plan, Repair};
+use crate::plan::{Alteration, Conflict, Enforced, OptimalityGap, Outcome, Part, Placement, Plan, Repair};
 use crate::request::Blocker;
 use crate::solver::Goal;
 
@@ -42,7 +42,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
                 "placements": null,
                 "left_out": placed.left_out,
                 "objective": placed.totals,
-                "gap": placed.gap.map_or(0.0, Gap::relative),
+                "gap": placed.gap.map_or(0.0, OptimalityGap::relative),
                 "memory_protection": plan.protections,
                 "bound": placed.gap.map(bound),
                 "repairs": ways_out(&plan.alternatives),
@@ -76,7 +76,7 @@ fn change(change: &Alteration) -> Value {
     json!({"reservation": change.name, "by": change.means, "differences": change.differences, "notes": change.notes})
 }
 
-fn bound(gap: Gap) -> Value {
+fn bound(gap: OptimalityGap) -> Value {
     let (goal, priority) = match gap.goal {
         Goal::LeftOut(priority) => ("left_out", Some(priority)),
         Goal::StrandedGpus => ("stranded_gpus", None),

@@ -7,7 +7,7 @@ use super::frame::{caveats, cited};
 use super::{changes, counted, listed, owner, picture, printable, wrapped};
 use crate::cluster::Cluster;
 use crate::plan::existing::Difference;
-use crate::plan::{Differences, Doubt, Enforced, Gap, Outcome, Placed, Placement, Plan, Repair, Why};
+use crate::plan::{Differences, Doubt, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Repair, Why};
 use crate::solver::Goal;
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
@@ -120,7 +120,7 @@ fn overview(cluster: &Cluster, plan: &Plan, placed: &Placed) -> String {
     text
 }
 
-fn gap_sentence(gap: Gap) -> String {
+fn gap_sentence(gap: OptimalityGap) -> String {
     let best = match gap.goal {
         Goal::LeftOut(priority) => {
             format!("leaves out fewer than {} of priority {priority}", counted(gap.at_least, "request"))

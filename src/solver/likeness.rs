@@ -84,7 +84,7 @@ impl<'a> Likeness<'a> {
             state: [node.available, node.unlisted_use, node.outside_topology, node.is_powered_off()],
             partitions: cluster.partitions.iter().map(|partition| partition.nodes.contains(id)).collect(),
             allowed: problem.demands.iter().map(|demand| (problem.admits(demand, id), demand.spans_at(id))).collect(),
-            rank: cluster.nodes.census().rank(id),
+            rank: cluster.nodes.hardware_index().rank(id),
             jobs,
             reservations: reservations.collect(),
         }

@@ -130,7 +130,7 @@ impl Aim {
             Objective::Nodes => Goal::Nodes,
         });
         let placements: usize = problem.demands.iter().map(|demand| demand.node_count).sum();
-        let is_ranked = placements <= MOST_RANKED && problem.cluster.nodes.census().has_ranks();
+        let is_ranked = placements <= MOST_RANKED && problem.cluster.nodes.hardware_index().has_ranks();
         match self {
             Self::Fit => Vec::new(),
             Self::Most => optional.collect(),

@@ -8,7 +8,7 @@ use crate::request::{Demand, Problem};
 /// The nodes that the demand may use, and that have its type of GPU.
 pub(super) fn turf(problem: &Problem<'_>, demand: &Demand<'_>) -> IdSet<NodeId> {
     let Some(gpus) = &demand.shape.gpus else { return demand.allowed.clone() };
-    let (mut equipped, by_type) = (IdSet::default(), &problem.cluster.nodes.census().by_gpu_type);
+    let (mut equipped, by_type) = (IdSet::default(), &problem.cluster.nodes.hardware_index().by_gpu_type);
     by_type.iter().filter(|(kind, _)| gpus.accepts(kind)).for_each(|(_, nodes)| equipped.add(nodes));
     equipped.within(&demand.allowed)
 }

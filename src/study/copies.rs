@@ -134,7 +134,7 @@ impl Original {
     }
 
     pub fn most_on_any(&self, cluster: &Cluster) -> usize {
-        let kinds = self.allowed.iter().map(|id| (cluster.nodes.census().twin(id), &cluster.nodes[id]));
+        let kinds = self.allowed.iter().map(|id| (cluster.nodes.hardware_index().twin(id), &cluster.nodes[id]));
         let kinds = kinds.dedup_by(|one, other| one.0 == other.0 && one.1.usable_memory() == other.1.usable_memory());
         kinds.map(|(_, node)| self.most_on(node)).max().unwrap_or(0)
     }

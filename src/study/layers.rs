@@ -36,7 +36,7 @@ impl<'s> Stack<'s> {
         let (mut types, mut unequipped) = (0, IdSet::default());
         if let Some(gpus) = &original.request.shape.gpus {
             unequipped = original.allowed.clone();
-            for (_, nodes) in cluster.nodes.census().by_gpu_type.iter().filter(|(kind, _)| gpus.accepts(kind)) {
+            for (_, nodes) in cluster.nodes.hardware_index().by_gpu_type.iter().filter(|(kind, _)| gpus.accepts(kind)) {
                 types += usize::from(nodes.meets(&original.allowed));
                 unequipped.remove(nodes);
             }
@@ -105,7 +105,7 @@ impl<'s> Stack<'s> {
 
 /// The cluster as if every GPU were of its last type, which has a name if any has.
 pub(super) fn of_one_type(cluster: &Cluster) -> Cluster {
-    let kind = cluster.nodes.census().by_gpu_type.keys().next_back().cloned().unwrap_or_default();
+    let kind = cluster.nodes.hardware_index().by_gpu_type.keys().next_back().cloned().unwrap_or_default();
     let mut reservations = cluster.reservations.clone();
     for held in &mut reservations {
         if let Extent::Partial { gpus, .. } = &mut held.extent {

@@ -140,10 +140,10 @@ fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let beyond_partition = submission.tasks() * submission.cpus_per_task() > most_cpus;
     // The newest release checks a partition's size first, and treats that as a limit that may be raised.
     let waits = cluster.release.takes_first_node() && !cluster.settings.enforces_partition_limits;
-    let mut standing =
+    let mut status =
         partition.nodes.iter().flat_map(|node| submission.reservations_in_the_way(node, Limit::StandingReservations));
     let said = match submission.fits(Limit::AT_SUBMISSION) {
-        true if standing.any(|(held, _)| held.is_whole() || submission.is_exclusive()) => {
+        true if status.any(|(held, _)| held.is_whole() || submission.is_exclusive()) => {
             Said::Reason("ReqNodeNotAvail".into())
         }
         true => Said::Reason("Resources".into()),

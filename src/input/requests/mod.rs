@@ -328,7 +328,7 @@ impl Reader<'_> {
             ));
         }
         let kind = Some(kind).filter(GpuType::is_named);
-        let known = &self.cluster.nodes.census().by_gpu_type;
+        let known = &self.cluster.nodes.hardware_index().by_gpu_type;
         match &kind {
             Some(kind) if !known.contains_key(kind) && !self.leeway.gpu_types.contains(kind) => {
                 let names = known.keys().filter_map(|kind| kind.0.as_deref());

@@ -10,7 +10,7 @@ use super::formats::{Roster, Row, Subject};
 use super::record::Form;
 use crate::cluster::time::MINUTE;
 use crate::cluster::{
-    Accounting, Association, Associations, Cluster, Directory, JobLimits, Qos, Schedule, Standing, Topic, TresAmounts,
+    Accounting, Association, Associations, Cluster, Directory, GapStatus, JobLimits, Qos, Schedule, Topic, TresAmounts,
 };
 use crate::input::{InputError, values};
 
@@ -42,7 +42,7 @@ pub(super) fn read(
             .find(|(subject, _)| *subject == roster.subject);
         let message =
             format!("{}: this list was narrowed by its command, wrapped or cut short, so it is not used", roster.place);
-        findings.note(Topic::Accounting, Standing::Missing, message, command.map(|(_, command)| command));
+        findings.note(Topic::Accounting, GapStatus::Missing, message, command.map(|(_, command)| command));
     }
     let mut accounting = Accounting::default();
     for roster in about(Subject::Associations) {
@@ -108,10 +108,10 @@ fn accept(
     let (place, lacking) = (roster.place, columns.split(' ').filter(|column| !roster.has(column)).join(", "));
     if let Some(doubt) = &doubt {
         let message = format!("{place}: this list {doubt}, so it is not used");
-        findings.note(Topic::Accounting, Standing::Missing, message, Some(command));
+        findings.note(Topic::Accounting, GapStatus::Missing, message, Some(command));
     } else if !lacking.is_empty() {
         let message = format!("{place}: this list lacks {lacking}, so that is assumed not to be set");
-        findings.note(Topic::Accounting, Standing::Assumed, message, Some(command));
+        findings.note(Topic::Accounting, GapStatus::Assumed, message, Some(command));
     }
     doubt.is_none()
 }

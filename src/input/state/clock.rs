@@ -10,7 +10,7 @@ use super::findings::Findings;
 use super::material::Material;
 use super::record::{Field, Kind};
 use crate::cluster::time::{HOUR, MINUTE};
-use crate::cluster::{Clock, Seconds, Standing, Time, Topic};
+use crate::cluster::{Clock, GapStatus, Seconds, Time, Topic};
 use crate::input::{InputError, values};
 
 /// The keys of [`Material::moments`], from the most trusted: a line of its own such as `date` prints, the heading of
@@ -117,7 +117,7 @@ pub(super) fn read(
             "the sources are from different moments, so part of the state is stale: {} is from {first}, and {} from {last}",
             early.place, late.place
         );
-        findings.note(Topic::Stale, Standing::Conflicting, message, Some("scarve snapshot"));
+        findings.note(Topic::Stale, GapStatus::Conflicting, message, Some("scarve snapshot"));
     }
     let most_trusted = moments.iter().filter(|(_, moment)| trust(moment) == trust(&moments[0].1));
     if let Some(now) = most_trusted.map(|(time, _)| *time).max() {
@@ -135,7 +135,7 @@ pub(super) fn read(
     if !is_moved {
         findings.note(
             Topic::Time,
-            Standing::Assumed,
+            GapStatus::Assumed,
             format!("the state lacks its time, so now is taken from {basis}, unless --now is given"),
             Some(DATE_COMMAND),
         );
@@ -156,7 +156,7 @@ fn zone(material: &Material<'_>, findings: &mut Findings) -> Result<TimeZone, In
                 "{} has the offset {offset}, which conflicts with the zone {name}; the zone is used",
                 date.place
             );
-            findings.note(Topic::TimeZone, Standing::Conflicting, message, None);
+            findings.note(Topic::TimeZone, GapStatus::Conflicting, message, None);
         }
         return Ok(zone);
     }
@@ -166,11 +166,11 @@ fn zone(material: &Material<'_>, findings: &mut Findings) -> Result<TimeZone, In
             let message = format!(
                 "the state gives the offset {offset} but no time zone, so times beyond a clock change may be an hour off, unless --timezone is given"
             );
-            findings.note(Topic::TimeZone, Standing::Assumed, message, Some(ZONE_COMMAND));
+            findings.note(Topic::TimeZone, GapStatus::Assumed, message, Some(ZONE_COMMAND));
         }
         None => findings.note(
             Topic::TimeZone,
-            Standing::Assumed,
+            GapStatus::Assumed,
             "the state does not give its time zone, so UTC is assumed, unless --timezone is given",
             Some(ZONE_COMMAND),
         ),

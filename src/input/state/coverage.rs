@@ -4,7 +4,7 @@ use super::entry::Entry;
 use super::findings::{CONFIG, Findings, JOBS, NODES, PARTITIONS, RESERVATIONS};
 use super::material::Material;
 use super::record::{Form, Kind};
-use crate::cluster::{Cluster, Standing, Topic};
+use crate::cluster::{Cluster, GapStatus, Topic};
 use crate::input::InputError;
 
 /// For a state that defines no nodes: what it does hold, and what else is needed.
@@ -43,7 +43,7 @@ pub(super) fn check_includes(material: &Material<'_>, findings: &mut Findings) -
         }
         findings.note(
             Topic::Truncated,
-            Standing::Missing,
+            GapStatus::Missing,
             format!("{place}: the file that is included here is not part of the state"),
             None,
         );
@@ -80,7 +80,7 @@ pub(super) fn report(
                 let what = message.split(',').next().unwrap_or_default();
                 findings.note(
                     topic,
-                    Standing::Missing,
+                    GapStatus::Missing,
                     format!("{what}, so the snapshot may be truncated"),
                     Some(command),
                 );
@@ -90,21 +90,21 @@ pub(super) fn report(
             None if kind == Kind::Partition && !cluster.partitions.is_empty() => {}
             None => findings.note(
                 topic,
-                if kind == Kind::Partition { Standing::Missing } else { Standing::Assumed },
+                if kind == Kind::Partition { GapStatus::Missing } else { GapStatus::Assumed },
                 message,
                 Some(command),
             ),
         }
     }
     if let Some(origin) = material.snapshot().filter(|_| !config.has("SelectType") || !config.has("SLURM_VERSION")) {
-        findings.note(Topic::Truncated, Standing::Missing, "the configuration is truncated", Some(CONFIG));
+        findings.note(Topic::Truncated, GapStatus::Missing, "the configuration is truncated", Some(CONFIG));
         findings.forbid_plans(origin);
     }
     let stateless = nodes.iter().filter(|node| (is_design && node.text("State") == Some("IDLE")) || !node.has("State"));
     findings.note_on(
         stateless.map(|node| &*node.name),
         Topic::NodeStates,
-        Standing::Assumed,
+        GapStatus::Assumed,
         "assumed to be up, and not drained",
         Some(NODES),
     );
@@ -116,6 +116,6 @@ pub(super) fn report(
         let message = format!(
             "PrivateData is set, so only a state taken by an operator lists every {noun}, and this one is assumed to be"
         );
-        findings.note(Topic::PrivateDataHides, Standing::Assumed, message, Some(command));
+        findings.note(Topic::PrivateDataHides, GapStatus::Assumed, message, Some(command));
     }
 }

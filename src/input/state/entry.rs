@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::findings::Findings;
 use super::gres;
 use super::record::{Field, Form, Kind, Record};
-use crate::cluster::{Standing, Topic, hostlist};
+use crate::cluster::{GapStatus, Topic, hostlist};
 use crate::input::{InputError, limits};
 
 pub(super) struct Entry<'r> {
@@ -145,7 +145,7 @@ fn compare(kind: Kind, entries: &[Entry<'_>], findings: &mut Findings) -> Result
         findings.note_on(
             names,
             Topic::ConflictingSources,
-            Standing::Conflicting,
+            GapStatus::Conflicting,
             &format!("the sources conflict: {example}"),
             None,
         );

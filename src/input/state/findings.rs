@@ -1,7 +1,7 @@
 //! Collects what a state leaves open, while it is read.
 
 use super::record::Kind;
-use crate::cluster::{Gap, Standing, Topic, hostlist};
+use crate::cluster::{GapStatus, StateGap, Topic, hostlist};
 use crate::input::InputError;
 
 pub(super) const CONFIG: &str = "scontrol show config";
@@ -19,25 +19,19 @@ const LONGEST_LIST: usize = 200;
 
 #[derive(Default)]
 pub(super) struct Findings {
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<StateGap>,
     /// Why the state is enough to show but not to plan on, if so.
     pub unfit_for_plans: Option<InputError>,
 }
 
 impl Findings {
-    pub fn note(
-        &mut self,
-        topic: Topic,
-        standing: Standing,
-        message: impl Into<String>,
-        command: Option<&'static str>,
-    ) {
-        let gap = Gap { topic, standing, message: message.into(), command };
+    pub fn note(&mut self, topic: Topic, status: GapStatus, message: impl Into<String>, command: Option<&'static str>) {
+        let gap = StateGap { topic, status, message: message.into(), command };
         match self.gaps.iter().filter(|earlier| earlier.topic == topic).count() {
             _ if self.gaps.contains(&gap) => {}
             ..MOST_OF_A_TOPIC => self.gaps.push(gap),
             MOST_OF_A_TOPIC => {
-                self.gaps.push(Gap { message: "more of this kind are not listed".into(), command: None, ..gap })
+                self.gaps.push(StateGap { message: "more of this kind are not listed".into(), command: None, ..gap })
             }
             _ => {}
         }
@@ -48,12 +42,12 @@ impl Findings {
         &mut self,
         names: impl IntoIterator<Item = &'n str>,
         topic: Topic,
-        standing: Standing,
+        status: GapStatus,
         fact: &str,
         command: Option<&'static str>,
     ) {
         if let Some(names) = briefly(names) {
-            self.note(topic, standing, format!("{names}: {fact}"), command);
+            self.note(topic, status, format!("{names}: {fact}"), command);
         }
     }
 

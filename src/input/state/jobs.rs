@@ -12,7 +12,7 @@ use super::record::{Field, Form};
 use super::usage::Ledger;
 use crate::cluster::time::{DAY, MINUTE, YEAR};
 use crate::cluster::{
-    Cluster, CoreId, CoreSet, GpuSet, Id, Job, JobId, JobShare, Megabytes, Node, NodeId, Standing, Time, Topic,
+    Cluster, CoreId, CoreSet, GapStatus, GpuSet, Id, Job, JobId, JobShare, Megabytes, Node, NodeId, Time, Topic,
     hostlist,
 };
 use crate::input::{InputError, values};
@@ -63,7 +63,7 @@ impl JobReader<'_> {
         if by_core {
             let message =
                 "CPU_IDs are taken for core ids, as old releases print them and as PrivateData=nodes makes scontrol do";
-            findings.note(Topic::JobIds, Standing::Assumed, message, None);
+            findings.note(Topic::JobIds, GapStatus::Assumed, message, None);
         }
         self.cluster.jobs.reserve(entries.len());
         for batch in entries.chunks(super::BATCH) {
@@ -81,29 +81,29 @@ impl JobReader<'_> {
                 }
             }
         }
-        let mut report = |ids: &[String], topic, standing, fact: &str| {
+        let mut report = |ids: &[String], topic, status, fact: &str| {
             if let Some(ids) = briefly(ids.iter().map(String::as_str)) {
-                findings.note(topic, standing, format!("job {ids}: {fact}"), Some(JOBS));
+                findings.note(topic, status, format!("job {ids}: {fact}"), Some(JOBS));
             }
         };
-        report(&odd.endless, Topic::Jobs, Standing::Assumed, "the end is not given, and is assumed to be far off");
+        report(&odd.endless, Topic::Jobs, GapStatus::Assumed, "the end is not given, and is assumed to be far off");
         report(
             &odd.overdue,
             Topic::Stale,
-            Standing::Conflicting,
+            GapStatus::Conflicting,
             "listed as running long after its end, so the list of jobs is stale",
         );
         report(
             &odd.unborn,
             Topic::Stale,
-            Standing::Conflicting,
+            GapStatus::Conflicting,
             "listed as running long before its start, so the state's time is stale or SLURM_TIME_FORMAT is unusual",
         );
         if let Some(names) = briefly(odd.absent_nodes.iter().map(String::as_str).unique()) {
             let message = format!(
                 "the state lacks the node {names}, on which jobs run, so the list of nodes is partial or truncated"
             );
-            findings.note(Topic::Truncated, Standing::Missing, message, Some(NODES));
+            findings.note(Topic::Truncated, GapStatus::Missing, message, Some(NODES));
         }
         Ok(!odd.absent_nodes.is_empty())
     }

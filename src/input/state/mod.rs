@@ -39,7 +39,7 @@ pub(super) use formats::ClusterFile;
 pub(crate) use queue::QueuedJob;
 
 use super::{InputError, Source, values};
-use crate::cluster::{Clock, Cluster, Gap, Standing, Time, Topic};
+use crate::cluster::{Clock, Cluster, GapStatus, StateGap, Time, Topic};
 use entry::{Entry, merge};
 use findings::Findings;
 use jobs::JobReader;
@@ -105,7 +105,7 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
     if clock.now.since(taken_at) >= STALE_AFTER {
         let message =
             format!("the state is from {taken_at}, so by --now it is stale: it lacks whatever starts in between");
-        findings.note(Topic::Stale, Standing::Assumed, message, Some("scarve snapshot"));
+        findings.note(Topic::Stale, GapStatus::Assumed, message, Some("scarve snapshot"));
     }
 
     let mut cluster = hardware(&material, &config, &nodes, clock, &mut findings)?;
@@ -121,7 +121,7 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
     cluster.accounting = Arc::new(accounting::read(&material.rosters, &cluster, &jobs, &mut findings)?);
     coverage::report(&material, &cluster, &config, &nodes, &mut findings);
 
-    notes.extend(findings.gaps.iter().map(Gap::cited));
+    notes.extend(findings.gaps.iter().map(StateGap::cited));
     cluster.gaps = findings.gaps;
     Ok(Reading {
         cluster,

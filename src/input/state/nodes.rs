@@ -13,7 +13,7 @@ use super::gres_conf::GresConf;
 use super::record::Form;
 use super::shards;
 use super::wiring::{self, Faults, Kind, Wirer};
-use crate::cluster::{CoreId, CoreSet, Id, Node, Nodes, Restricted, Standing, Topic, Unstated, Wiring, hostlist};
+use crate::cluster::{CoreId, CoreSet, GapStatus, Id, Node, Nodes, Restricted, Topic, Unstated, Wiring, hostlist};
 use crate::input::{InputError, limits, values};
 
 /// State words under which the controller offers a node to no reservation of cores.
@@ -181,30 +181,30 @@ fn restricted(node: &Node, text: &str) -> Result<Restricted, String> {
 }
 
 fn report_unstated(entries: &[Entry<'_>], nodes: &Nodes, findings: &mut Findings) {
-    let mut report = |standing, fact: &str, applies: &dyn Fn(&Entry<'_>, &Node) -> bool| {
+    let mut report = |status, fact: &str, applies: &dyn Fn(&Entry<'_>, &Node) -> bool| {
         let names = entries
             .iter()
             .zip(nodes.iter())
             .filter(|(entry, node)| applies(entry, node))
             .map(|(entry, _)| &*entry.name);
-        findings.note_on(names, Topic::Hardware, standing, fact, Some(NODES));
+        findings.note_on(names, Topic::Hardware, status, fact, Some(NODES));
     };
     let only_tables = |entry: &Entry<'_>| entry.records.iter().all(|record| record.form == Form::Table);
-    report(Standing::Missing, "the state lacks the GPUs", &|_, node| node.unstated.gpus);
+    report(GapStatus::Missing, "the state lacks the GPUs", &|_, node| node.unstated.gpus);
     report(
-        Standing::Assumed,
+        GapStatus::Assumed,
         "the state lacks the sockets or threads, so each CPU is assumed to be a core",
         &|entry, node| {
             !node.unstated.cpus
                 && !(entry.has("ThreadsPerCore") && (entry.has("Sockets") || entry.has("CoresPerSocket")))
         },
     );
-    report(Standing::Assumed, "no cores or memory are assumed to be specialised or restricted", &|entry, node| {
+    report(GapStatus::Assumed, "no cores or memory are assumed to be specialised or restricted", &|entry, node| {
         let is_old_json = entry.records.iter().all(|record| record.form != Form::Conf) && entry.form() == Form::Json;
         !node.unstated.cpus && !entry.has("CPUSpecList") && (only_tables(entry) || is_old_json)
     });
     report(
-        Standing::Assumed,
+        GapStatus::Assumed,
         "slurm.conf gives no sockets or cores, so Slurm makes each CPU a socket",
         &|entry, node| entry.form() == Form::Conf && node.cores_per_socket == 1 && node.sockets > 2,
     );
@@ -214,14 +214,14 @@ fn report_unstated(entries: &[Entry<'_>], nodes: &Nodes, findings: &mut Findings
     findings.note_on(
         lacking(|node| node.unstated.cpus),
         Topic::Hardware,
-        Standing::Missing,
+        GapStatus::Missing,
         "the state lacks the CPUs",
         Some(NODES),
     );
     findings.note_on(
         lacking(|node| node.unstated.memory),
         Topic::Hardware,
-        Standing::Missing,
+        GapStatus::Missing,
         "the state lacks the memory",
         Some(NODES),
     );

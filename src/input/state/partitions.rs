@@ -9,7 +9,7 @@ use super::partition_conf;
 use super::record::{Field, Form};
 use super::settings::{consumable, defaults, memory_setting, over_time_limit};
 use crate::cluster::{
-    Cluster, IdSet, Limits, NodeId, Nodes, Partition, PartitionAccess, Seconds, Sharing, Standing, Topic, hostlist,
+    Cluster, GapStatus, IdSet, Limits, NodeId, Nodes, Partition, PartitionAccess, Seconds, Sharing, Topic, hostlist,
 };
 use crate::input::error::near_miss;
 use crate::input::{InputError, values};
@@ -71,7 +71,7 @@ pub(super) fn add(
     findings.note_on(
         differing,
         Topic::ConflictingSources,
-        Standing::Conflicting,
+        GapStatus::Conflicting,
         "the partition's nodes conflict with those in slurm.conf, which are not used",
         None,
     );
@@ -85,7 +85,7 @@ pub(super) fn add(
         };
         findings.note(
             Topic::Truncated,
-            Standing::Missing,
+            GapStatus::Missing,
             format!("partitions name {names}, which the state lacks{cause}"),
             Some(NODES),
         );
@@ -94,7 +94,7 @@ pub(super) fn add(
         entry.form() == Form::Json && !(entry.has("Default") && entry.has("JobDefaults") && entry.has("OverSubscribe"))
     });
     let fact = "JSON leaves out some of a partition's Default, Hidden, RootOnly, ExclusiveUser, LLN, ReqResv, OverSubscribe, PreemptMode, DefCpuPerGPU and DefMemPerGPU, which are assumed to be unset";
-    findings.note_on(in_json.map(|entry| &*entry.name), Topic::Partitions, Standing::Assumed, fact, Some(PARTITIONS));
+    findings.note_on(in_json.map(|entry| &*entry.name), Topic::Partitions, GapStatus::Assumed, fact, Some(PARTITIONS));
     add_from_nodes(cluster, nodes, findings);
     Ok(())
 }
@@ -128,7 +128,7 @@ fn add_from_nodes(cluster: &mut Cluster, nodes: &[Entry<'_>], findings: &mut Fin
     }
     implied.retain(|name, _| cluster.partition(name).is_none());
     let fact = "the state lacks the partition's settings, so it is assumed to have no defaults, limits or sharing";
-    findings.note_on(implied.keys().copied(), Topic::Partitions, Standing::Assumed, fact, Some(PARTITIONS));
+    findings.note_on(implied.keys().copied(), Topic::Partitions, GapStatus::Assumed, fact, Some(PARTITIONS));
     cluster.partitions.extend(implied.into_values());
 }
 

@@ -3,7 +3,7 @@
 use super::entry::Entry;
 use super::findings::{CONFIG, Findings};
 use super::record::{Form, Place};
-use crate::cluster::{Release, Standing, Topic};
+use crate::cluster::{GapStatus, Release, Topic};
 use crate::input::InputError;
 
 /// The newest release that scarve is verified on.
@@ -79,6 +79,6 @@ pub(super) fn read(
     };
     let command = if config.form() == Form::Scontrol { CONFIG } else { "scontrol --version" };
     let message = format!("the state lacks the release, so Slurm {release}{basis} is assumed");
-    findings.note(Topic::Release, Standing::Assumed, message, Some(command));
+    findings.note(Topic::Release, GapStatus::Assumed, message, Some(command));
     Ok(release)
 }

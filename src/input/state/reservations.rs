@@ -11,8 +11,8 @@ use super::gres;
 use super::nodes::on_node;
 use super::record::Form;
 use crate::cluster::{
-    Access, Cluster, Comment, Extent, Flag, GpuCount, GpuType, Id, Label, NodeId, Recurrence, Reservation, Schedule,
-    Standing, Time, Topic, Trimmings, hostlist,
+    Access, Cluster, Comment, Extent, Flag, GapStatus, GpuCount, GpuType, Id, Label, NodeId, Recurrence, Reservation,
+    Schedule, Time, Topic, Trimmings, hostlist,
 };
 use crate::input::{InputError, values};
 
@@ -36,7 +36,7 @@ pub(super) fn add(
         if let Some(absent) = briefly(absent.iter().copied()) {
             findings.note(
                 Topic::Truncated,
-                Standing::Missing,
+                GapStatus::Missing,
                 format!("reservation {} names {absent}, which the state lacks", entry.name),
                 Some(NODES),
             );
@@ -73,7 +73,7 @@ pub(super) fn add(
         findings.note_on(
             strays.iter().map(|&node| cluster.nodes[node].name.as_str()),
             Topic::Reservations,
-            Standing::Conflicting,
+            GapStatus::Conflicting,
             fact,
             Some(RESERVATIONS),
         );
@@ -84,7 +84,7 @@ pub(super) fn add(
     findings.note_on(
         unclear.iter().unique().map(|&node| cluster.nodes[node].name.as_str()),
         topic,
-        Standing::Missing,
+        GapStatus::Missing,
         fact,
         Some(RESERVATIONS),
     );
@@ -99,7 +99,7 @@ pub(super) fn add(
     findings.note_on(
         partial.map(|entry| &*entry.name),
         Topic::Reservations,
-        Standing::Assumed,
+        GapStatus::Assumed,
         fact,
         Some(RESERVATIONS),
     );

@@ -8,7 +8,7 @@ use super::gres_conf::GresConf;
 use super::record::Form;
 use crate::cluster::time::{MINUTE, YEAR};
 use crate::cluster::{
-    Consumable, Defaults, GpuType, MemoryDefault, Nodes, Release, Seconds, Settings, Standing, Topic,
+    Consumable, Defaults, GapStatus, GpuType, MemoryDefault, Nodes, Release, Seconds, Settings, Topic,
 };
 use crate::input::{InputError, values};
 
@@ -23,11 +23,11 @@ pub(super) fn read_settings(
     let is_given = config.has("SelectType") || config.records.iter().any(|record| record.form == Form::Conf);
     if !is_given {
         let message = "the state lacks the configuration, so select/cons_tres with CR_Core_Memory, no default memory and no PrivateData are assumed";
-        findings.note(Topic::Settings, Standing::Assumed, message, Some(CONFIG));
+        findings.note(Topic::Settings, GapStatus::Assumed, message, Some(CONFIG));
     } else if !config.has("SelectType") {
         findings.note(
             Topic::Settings,
-            Standing::Assumed,
+            GapStatus::Assumed,
             "slurm.conf has no SelectType, so the default of this release is assumed",
             Some(CONFIG),
         );

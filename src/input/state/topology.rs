@@ -9,7 +9,7 @@ use super::formats::{Layout, TopologyFile};
 use super::material::Material;
 use super::partitions::members;
 use super::record::{Field, Form, Kind};
-use crate::cluster::{Cluster, Id, IdSet, Network, NodeId, Nodes, Standing, Topic, Topology, hostlist};
+use crate::cluster::{Cluster, GapStatus, Id, IdSet, Network, NodeId, Nodes, Topic, Topology, hostlist};
 use crate::input::{InputError, values};
 
 /// What Slurm calls the topology of topology.conf.
@@ -43,7 +43,7 @@ pub(super) fn add(
         {
             let message =
                 format!("the topologies at {}, which are used, conflict with those at {}", file.place, other.place);
-            findings.note(Topic::ConflictingSources, Standing::Conflicting, message, None);
+            findings.note(Topic::ConflictingSources, GapStatus::Conflicting, message, None);
         }
     } else if let Some(network) = of_conf(cluster, material, config, nodes, findings)? {
         cluster.topologies.push(Topology { name: DEFAULT.into(), is_default: true, network });
@@ -122,12 +122,12 @@ fn of_conf(
 fn without_units(plugin: String, nodes: &Nodes, findings: &mut Findings) -> Network {
     if plugin == "topology/tree" {
         let message = "TopologyPlugin is topology/tree and the state lacks the switches, so every node is assumed to be under one";
-        findings.note(Topic::Topology, Standing::Assumed, message, Some(TOPOLOGY));
+        findings.note(Topic::Topology, GapStatus::Assumed, message, Some(TOPOLOGY));
         return Network::Tree(vec![nodes.ids().collect()]);
     }
     if plugin == "topology/block" {
         let message = "TopologyPlugin is topology/block and the state lacks the blocks, so it does not say which nodes one job can span";
-        findings.note(Topic::Topology, Standing::Missing, message, Some(TOPOLOGY));
+        findings.note(Topic::Topology, GapStatus::Missing, message, Some(TOPOLOGY));
     }
     Network::Unknown(plugin)
 }
@@ -182,7 +182,7 @@ fn add_unlisted(cluster: &mut Cluster, findings: &mut Findings) {
     let message = format!(
         "partitions name the topology {names}, which the state lacks, so it does not say which nodes one job can span"
     );
-    findings.note(Topic::Topology, Standing::Missing, message, Some(TOPOCONF));
+    findings.note(Topic::Topology, GapStatus::Missing, message, Some(TOPOCONF));
     let unknown =
         |name: &str, is_default| Topology { name: name.into(), is_default, network: Network::Unknown(name.into()) };
     if topologies.is_empty() {

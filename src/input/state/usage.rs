@@ -5,7 +5,7 @@ use super::entry::Entry;
 use super::findings::{Findings, JOBS, NODES};
 use super::gres::{self, Use};
 use super::record::Form;
-use crate::cluster::{Cluster, CoreSet, GpuSet, Id, Job, Megabytes, Node, NodeId, Standing, Topic};
+use crate::cluster::{Cluster, CoreSet, GapStatus, GpuSet, Id, Job, Megabytes, Node, NodeId, Topic};
 use crate::input::{InputError, values};
 
 #[derive(Default)]
@@ -117,39 +117,39 @@ impl Ledger {
             Topic::Jobs
         };
         let reports = [
-            (Verdict::Unlisted, hidden, Standing::Missing, unlisted.as_str(), JOBS),
+            (Verdict::Unlisted, hidden, GapStatus::Missing, unlisted.as_str(), JOBS),
             (
                 Verdict::WithoutIds,
                 Topic::JobIds,
-                Standing::Missing,
+                GapStatus::Missing,
                 "the jobs are listed without the cores and GPUs that they hold, so nothing is planned there",
                 JOBS,
             ),
             (
                 Verdict::Overlisted,
                 Topic::TotalsDisagree,
-                Standing::Conflicting,
+                GapStatus::Conflicting,
                 "the listed jobs hold more than the node's totals, which disagree with them; the jobs are believed",
                 NODES,
             ),
             (
                 Verdict::Unreported,
                 Topic::ConflictingSources,
-                Standing::Conflicting,
+                GapStatus::Conflicting,
                 "in slurm.conf but not in the controller's list of nodes, so nothing is planned there",
                 NODES,
             ),
             (
                 Verdict::Specialised,
                 Topic::Hardware,
-                Standing::Missing,
+                GapStatus::Missing,
                 "some cores are specialised and the state does not say which, so nothing is planned there",
                 NODES,
             ),
         ];
-        for (wanted, topic, standing, fact, command) in reports {
+        for (wanted, topic, status, fact, command) in reports {
             let nodes = cluster.nodes.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Some(wanted));
-            findings.note_on(nodes.map(|(node, _)| node.name.as_str()), topic, standing, fact, Some(command));
+            findings.note_on(nodes.map(|(node, _)| node.name.as_str()), topic, status, fact, Some(command));
         }
     }
 }

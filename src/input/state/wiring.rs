@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::findings::{Findings, SLURMD};
 use super::gres_conf::{ByNode, GpuLine, GresConf, ShardLine};
 use super::nodes::on_node;
-use crate::cluster::{Affinity, CoreId, CoreSet, Gpu, GpuType, Id, Node, Nodes, SocketId, Standing, Topic, Wiring};
+use crate::cluster::{Affinity, CoreId, CoreSet, GapStatus, Gpu, GpuType, Id, Node, Nodes, SocketId, Topic, Wiring};
 use crate::input::InputError;
 
 /// One entry of `Gres=`.
@@ -212,13 +212,13 @@ pub(super) fn report(nodes: &Nodes, faults: Vec<Faults>, findings: &mut Findings
                 format!("the `slurmd -G` output at {place} names no node, and is assumed to hold for each that it fits")
             }
         };
-        let (topic, standing) = match fault {
-            Fault::Contradicted | Fault::CopiesDiffer => (Topic::ConflictingSources, Standing::Conflicting),
-            Fault::Borrowed => (Topic::GresAffinity, Standing::Assumed),
-            _ => (Topic::GresAffinity, Standing::Conflicting),
+        let (topic, status) = match fault {
+            Fault::Contradicted | Fault::CopiesDiffer => (Topic::ConflictingSources, GapStatus::Conflicting),
+            Fault::Borrowed => (Topic::GresAffinity, GapStatus::Assumed),
+            _ => (Topic::GresAffinity, GapStatus::Conflicting),
         };
         let command = if fault == Fault::Borrowed { "pdsh -w NODES slurmd -G" } else { SLURMD };
-        findings.note_on(names, topic, standing, &fact, Some(command));
+        findings.note_on(names, topic, status, &fact, Some(command));
     }
 }
 

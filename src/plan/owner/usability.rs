@@ -23,7 +23,7 @@ pub(in crate::plan) struct Site {
 
 /// Splits `nodes` into those that the job model cannot tell apart.
 fn groups(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<(NodeId, IdSet<NodeId>)> {
-    let mut sets = cluster.nodes.census().builds.iter().map(|(_, build)| build.within(nodes)).collect_vec();
+    let mut sets = cluster.nodes.hardware_index().builds.iter().map(|(_, build)| build.within(nodes)).collect_vec();
     sets.retain(|set| !set.is_empty());
     for partition in &cluster.partitions {
         let halves = sets.iter().flat_map(|set| [set.within(&partition.nodes), set.without(&partition.nodes)]);

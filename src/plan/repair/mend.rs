@@ -133,7 +133,8 @@ impl<'a> Mender<'a> {
             Lever::Shrink => self.shrink(),
             Lever::GpuType => {
                 let gpus = shape.gpus.as_ref()?;
-                let kinds = cluster.nodes.census().by_gpu_type.iter().sorted_by_key(|(_, nodes)| nodes.iter().next());
+                let kinds =
+                    cluster.nodes.hardware_index().by_gpu_type.iter().sorted_by_key(|(_, nodes)| nodes.iter().next());
                 let kinds = kinds.map(|(kind, _)| kind).filter(|kind| kind.is_named() && !gpus.accepts(kind));
                 self.first(
                     kinds.map(|kind| single(Edit::Gpus(Some(Gpus { kind: Some(kind.clone()), count: gpus.count })))),

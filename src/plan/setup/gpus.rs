@@ -20,7 +20,7 @@ fn gpu_nodes<'a>(
 ) -> impl Iterator<Item = (NodeId, &'a GpuType, &'a Gpus)> {
     let partial = targets.iter().filter(|(request, _)| !request.shape.whole_node && cluster.release.reserves_gpus());
     partial.filter_map(|(request, nodes)| Some((request.shape.gpus.as_ref()?, nodes))).flat_map(move |(gpus, nodes)| {
-        let accepted = cluster.nodes.census().by_gpu_type.iter().filter(move |(kind, _)| gpus.accepts(kind));
+        let accepted = cluster.nodes.hardware_index().by_gpu_type.iter().filter(move |(kind, _)| gpus.accepts(kind));
         accepted.flat_map(move |(kind, having)| {
             nodes.iter().filter(|&node| having.contains(node)).map(move |node| (node, kind, gpus))
         })
@@ -43,7 +43,7 @@ pub(super) fn track(draft: &mut Draft, targets: &[Target<'_>]) {
         return;
     }
     // The settings have the names in lower case, and the nodes have them as they are written.
-    let types = cluster.nodes.census().by_gpu_type.keys().map(GpuType::tres).collect_vec();
+    let types = cluster.nodes.hardware_index().by_gpu_type.keys().map(GpuType::tres).collect_vec();
     let as_written = |name: &String| types.iter().find(|own| own.eq_ignore_ascii_case(name)).unwrap_or(name).clone();
     let kept = cluster.settings.tracked.iter().filter(|name| !ALWAYS_TRACKED.contains(&name.as_str()));
     let line = format!("AccountingStorageTRES={}", kept.map(as_written).chain(missing.iter().cloned()).join(","));

@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::cluster::{Cluster, Gap, Warning};
+use crate::cluster::{Cluster, StateGap, Warning};
 use crate::report::frame::cited;
 use crate::report::printable;
 use crate::report::study::sheet::{Block, Table};
@@ -43,7 +43,7 @@ impl Page<'_> {
                     main {
                         (body)
                         (list("Warnings", self.warnings.iter().map(cited).collect()))
-                        (list("Assumed or missing", cluster.gaps.iter().map(Gap::cited).collect()))
+                        (list("Assumed or missing", cluster.gaps.iter().map(StateGap::cited).collect()))
                     }
                     footer { "Made by scarve " (env!("CARGO_PKG_VERSION")) ", which has changed nothing on the cluster." }
                     script { (PreEscaped(include_str!("page.js"))) }

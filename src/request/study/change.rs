@@ -106,7 +106,7 @@ impl Draft {
     fn add(&mut self, new: &NewNodes) {
         let cluster = &mut self.hardware;
         for kind in new.template.gpu_types().into_iter().filter(|_| !new.names.is_empty()) {
-            if !cluster.nodes.census().by_gpu_type.contains_key(kind) {
+            if !cluster.nodes.hardware_index().by_gpu_type.contains_key(kind) {
                 cluster.settings.tracked.extend([kind.tres().to_lowercase(), GpuType(None).tres()]);
             }
         }

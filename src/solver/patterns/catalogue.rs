@@ -45,7 +45,7 @@ pub(crate) struct Catalogue<'p> {
 impl<'p> Catalogue<'p> {
     pub fn new(problem: &'p Problem<'p>, aim: Aim, reach: Reach) -> Self {
         let (cluster, timeline, goals) = (problem.cluster, Timeline::of(problem), aim.goals(problem));
-        let kinds = cluster.nodes.census().by_gpu_type.keys().collect_vec();
+        let kinds = cluster.nodes.hardware_index().by_gpu_type.keys().collect_vec();
         let any_apart = problem.demands.iter().any(|demand| !demand.request.apart_from.is_empty());
         let (mut items, mut twins) = (Vec::new(), IndexSet::new());
         for (id, demand) in problem.demands.iter().enumerate() {

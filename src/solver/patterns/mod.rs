@@ -117,7 +117,8 @@ fn spread(component: &Component<'_>, mut counts: Counts, start: Option<&Assignme
     }
     for (class, patterns) in &counts.into_iter().chunk_by(|((class, _), _)| *class) {
         let unused = component.classes[class].nodes.iter().copied().filter(|node| !nodes.contains_key(node));
-        let unused = unused.sorted_by_key(|&node| component.catalogue.problem.cluster.nodes.census().rank(node));
+        let unused =
+            unused.sorted_by_key(|&node| component.catalogue.problem.cluster.nodes.hardware_index().rank(node));
         nodes.extend(unused.zip(patterns.flat_map(|((_, pattern), count)| std::iter::repeat_n(pattern, count))));
     }
     nodes

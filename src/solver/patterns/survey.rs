@@ -70,7 +70,7 @@ impl<'c, 'p> Surveyor<'c, 'p> {
             openings: timeline.windows.iter().map(|window| opening(window)).collect(),
             lodgers: Vec::new(),
             untouched: problem.is_untouched(id),
-            rank: if self.catalogue.goals.contains(&Goal::Rank) { cluster.nodes.census().rank(id) } else { 0 },
+            rank: if self.catalogue.goals.contains(&Goal::Rank) { cluster.nodes.hardware_index().rank(id) } else { 0 },
             regular: model.regular && *regular,
         };
         if cluster.reservations_on(id).any(|held| !held.is_whole() || held.budget().is_some()) {
@@ -105,7 +105,7 @@ impl<'c, 'p> Surveyor<'c, 'p> {
 
     fn model(&mut self, id: NodeId) -> usize {
         let nodes = &self.catalogue.problem.cluster.nodes;
-        let twin = &nodes[nodes.census().twin(id)];
+        let twin = &nodes[nodes.hardware_index().twin(id)];
         self.models.iter().rposition(|model| std::ptr::eq(model.example, twin)).unwrap_or_else(|| {
             self.models.push(Model::of(self.catalogue, twin));
             self.models.len() - 1

@@ -130,7 +130,7 @@ impl<'a> Model<'a> {
             Goal::Nodes | Goal::Rank => {
                 let problem = self.problem;
                 let weight = |id: NodeId| match goal {
-                    Goal::Rank => problem.cluster.nodes.census().rank(id),
+                    Goal::Rank => problem.cluster.nodes.hardware_index().rank(id),
                     _ => usize::from(problem.is_untouched(id)),
                 };
                 let mut opened = Expression::default();

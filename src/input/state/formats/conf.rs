@@ -4,7 +4,7 @@
 use std::mem::take;
 
 use super::slurm_conf::{self, SlurmConf};
-use crate::cluster::{Standing, Topic};
+use crate::cluster::{GapStatus, Topic};
 use crate::input::error::near_miss;
 use crate::input::state::gres_conf::GresConf;
 use crate::input::state::material::Material;
@@ -142,7 +142,7 @@ impl<'a> ConfReader<'a> {
             Err(_) if line.matches('=').count() == 1 && line.split_whitespace().count() > 3 => {
                 if statement_begun_by(first).is_some() && !saved::holds_scontrol_records(&place.source.text) {
                     let message = format!("{place}: this line is ignored, since it reads as a sentence");
-                    material.findings.note(Topic::Ignored, Standing::Missing, message, None);
+                    material.findings.note(Topic::Ignored, GapStatus::Missing, message, None);
                 }
                 return Ok(());
             }
@@ -160,7 +160,7 @@ impl<'a> ConfReader<'a> {
             if self.wrapped && statement_begun_by(first).is_none() && self.key_of_statement(first).is_some() {
                 let message =
                     format!("{place}: lines are wrapped here, and {first} is taken to be for the whole cluster");
-                material.findings.note(Topic::Settings, Standing::Assumed, message, None);
+                material.findings.note(Topic::Settings, GapStatus::Assumed, message, None);
             }
             self.end_statement(material)?;
         }
@@ -214,7 +214,7 @@ impl<'a> ConfReader<'a> {
             } else if own.is_some() {
                 material.findings.note(
                     Topic::Ignored,
-                    Standing::Missing,
+                    GapStatus::Missing,
                     format!("{place}: the unknown key {key} is ignored"),
                     None,
                 );
@@ -223,7 +223,7 @@ impl<'a> ConfReader<'a> {
             {
                 let message =
                     format!("{place}: {key} is ignored, since no NodeName= or PartitionName= comes before it");
-                material.findings.note(Topic::Truncated, Standing::Missing, message, None);
+                material.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
             }
         }
         Ok(())
@@ -243,7 +243,7 @@ impl<'a> ConfReader<'a> {
     pub fn end_file(&mut self, material: &mut Material<'a>) -> Result<(), InputError> {
         if let Some((line, place)) = self.continued.take() {
             let message = format!("{place}: the last line ends in a backslash, so the file may be truncated");
-            material.findings.note(Topic::Truncated, Standing::Missing, message, None);
+            material.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
             self.add_joined(&line, place, material)?;
         }
         self.end_statement(material)?;

@@ -23,7 +23,7 @@ use super::gres_conf::GresConf;
 use super::material::Material;
 use super::record::{Field, Kind, Place, Record};
 use super::{clock, findings};
-use crate::cluster::{Standing, Topic};
+use crate::cluster::{GapStatus, Topic};
 use crate::input::{InputError, Source, includes, saved};
 use conf::ConfReader;
 use prompt::Prompt;
@@ -357,7 +357,12 @@ impl<'a, 'm> Scanner<'a, 'm> {
             let (name, place) = (open.record.name(), open.record.place());
             let message =
                 format!("{place}: the record of {}={} is cut short, so the paste is truncated", name.key, name.value);
-            self.material.findings.note(Topic::Truncated, Standing::Missing, message, findings::command_for(open.kind));
+            self.material.findings.note(
+                Topic::Truncated,
+                GapStatus::Missing,
+                message,
+                findings::command_for(open.kind),
+            );
         }
         self.material.add(open.kind, open.record);
     }

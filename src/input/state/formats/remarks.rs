@@ -2,7 +2,7 @@
 
 use super::prompt::Prompt;
 use super::{Scanner, keys, offset_in};
-use crate::cluster::{Release, Standing, Topic};
+use crate::cluster::{GapStatus, Release, Topic};
 use crate::input::InputError;
 use crate::input::state::clock;
 use crate::input::state::record::{Field, Form, Kind, Place, Record};
@@ -39,11 +39,11 @@ impl<'a> Scanner<'a, '_> {
             } else {
                 (Topic::Truncated, format!("{place}: a query failed: {text}"))
             };
-            self.material.findings.note(topic, Standing::Missing, message, None);
+            self.material.findings.note(topic, GapStatus::Missing, message, None);
         } else if is_omission(text) {
             self.cut_roster();
             let message = format!("{place}: the paste is truncated here, so what stood there is missing");
-            self.material.findings.note(Topic::Truncated, Standing::Missing, message, None);
+            self.material.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
         } else {
             return Ok(false);
         }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::conf::among;
 use super::keys;
-use crate::cluster::{Standing, Topic, hostlist};
+use crate::cluster::{GapStatus, Topic, hostlist};
 use crate::input::state::material::{Material, NodeSet};
 use crate::input::state::record::{Field, Form, Kind, Record};
 use crate::input::{InputError, limits, values};
@@ -142,7 +142,7 @@ fn node<'a>(statement: &Record<'a>, material: &mut Material<'a>) -> Result<Recor
             "{}: CPUs={stated} does not fit {sockets} x {cores} x {threads}, so Slurm takes {cpus} for {}",
             name.place, name.value
         );
-        material.findings.note(Topic::Hardware, Standing::Conflicting, message, Some("slurmd -C"));
+        material.findings.note(Topic::Hardware, GapStatus::Conflicting, message, Some("slurmd -C"));
     }
 
     let mut node = Record { form: Form::Conf, fields: vec![name.clone()] };

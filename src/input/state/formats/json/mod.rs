@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::offset_in;
-use crate::cluster::{Standing, Topic};
+use crate::cluster::{GapStatus, Topic};
 use crate::input::InputError;
 use crate::input::state::clock;
 use crate::input::state::material::Material;
@@ -104,7 +104,7 @@ impl<'a> Reader<'a, '_> {
             Some(complaint) => {
                 let message =
                     format!("{start}: Slurm answered with an error, so the list may be incomplete: {complaint}");
-                self.material.findings.note(Topic::Truncated, Standing::Missing, message, None);
+                self.material.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
             }
             None if !found => return Ok(()),
             None => {}

@@ -6,7 +6,7 @@ mod rows;
 
 use itertools::Itertools;
 
-use crate::cluster::{Standing, Topic};
+use crate::cluster::{GapStatus, Topic};
 use crate::input::InputError;
 use crate::input::state::findings::NODES;
 use crate::input::state::material::Material;
@@ -117,6 +117,6 @@ pub(super) fn add_bare_row<'a>(
         "{}: the table has no header, so its columns are taken for node, GRES, GRES in use and state",
         place.source.name
     );
-    material.findings.note(Topic::Hardware, Standing::Assumed, message, Some(NODES));
+    material.findings.note(Topic::Hardware, GapStatus::Assumed, message, Some(NODES));
     rows::add(Kind::Node, &cells, place, material).map(|()| true)
 }

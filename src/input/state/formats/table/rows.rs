@@ -2,7 +2,7 @@
 
 use super::cells::Cell;
 use super::columns::{self, Meaning};
-use crate::cluster::{Standing, Topic, hostlist};
+use crate::cluster::{GapStatus, Topic, hostlist};
 use crate::input::InputError;
 use crate::input::state::findings::NODES;
 use crate::input::state::material::Material;
@@ -83,14 +83,14 @@ fn finish_node<'a>(record: &mut Record<'a>, cells: &[Cell<'a>], material: &mut M
     });
     if record.fields.len() < before {
         let message = format!("{place}: the row stands for nodes that differ, and gives only the least of them");
-        material.findings.note(Topic::Hardware, Standing::Missing, message, Some("sinfo -N -e"));
+        material.findings.note(Topic::Hardware, GapStatus::Missing, message, Some("sinfo -N -e"));
     }
     let can_grow = |cell: &&Cell<'_>| {
         matches!(cell.meaning, Meaning::Gres | Meaning::GresUsed | Meaning::Word("AvailableFeatures"))
     };
     for cell in cells.iter().filter(can_grow).filter(|cell| cell.is_full && cell.text != "(null)") {
         let message = format!("{}: `{}` fills its column, so it may be truncated", place.source.name, cell.text);
-        material.findings.note(Topic::Truncated, Standing::Assumed, message, Some(NODES));
+        material.findings.note(Topic::Truncated, GapStatus::Assumed, message, Some(NODES));
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::{GpuType, Id, IdSet, Node, NodeId};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Census {
+pub(crate) struct HardwareIndex {
     pub by_gpu_type: BTreeMap<GpuType, IdSet<NodeId>>,
     /// The nodes that an idle job cannot tell apart, each set with its first node.
     pub builds: Vec<(NodeId, IdSet<NodeId>)>,
@@ -18,7 +18,7 @@ pub(crate) struct Census {
     ranks: Vec<usize>,
 }
 
-impl Census {
+impl HardwareIndex {
     pub(super) fn of<'n>(nodes: &'n [Node]) -> Self {
         let describe = |node: &'n Node| {
             let hardware = (node.sockets, node.cores_per_socket, &node.specialised_cores, &node.restricted, &node.gpus);
