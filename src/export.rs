@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::cluster::{Access, Cluster, Extent, Flag, IdSet, Label, Reservation};
 use crate::plan::existing;
-use crate::request::{Gpus, Length, Locality, Request, Shape, Start};
+use crate::request::{Affinity, Gpus, Length, Request, Shape, Start};
 use crate::wording::listed;
 
 /// The error says why no request describes it.
@@ -55,7 +55,7 @@ pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Reques
 }
 
 fn shape_of(held: &Reservation) -> Result<Shape, String> {
-    let whole = Shape { whole_node: true, cores: 0, gpus: None, memory: held.budget(), locality: Locality::default() };
+    let whole = Shape { whole_node: true, cores: 0, gpus: None, memory: held.budget(), affinity: Affinity::default() };
     let Extent::Partial { cores, gpus, .. } = &held.extent else { return Ok(whole) };
     let each = |total: usize, what: &str| match total > 0 && total.is_multiple_of(held.nodes.len()) {
         true => Ok(total / held.nodes.len()),

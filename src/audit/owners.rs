@@ -9,7 +9,7 @@ use crate::command::{Remedy, pair};
 use crate::controller::Submission;
 use crate::plan::Owner;
 use crate::plan::existing::possible_holdings;
-use crate::request::{Gpus, Locality, Shape};
+use crate::request::{Affinity, Gpus, Shape};
 use crate::wording::listed;
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
@@ -86,7 +86,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
 /// What it holds on the smallest of its nodes.
 fn shape_of(cluster: &Cluster, held: &Reservation) -> (Shape, Option<GpuType>) {
     let shares = held.nodes.iter().map(|&node| (node, possible_holdings(cluster, held, node)[0])).collect_vec();
-    let whole = Shape { whole_node: true, cores: 0, gpus: None, memory: held.budget(), locality: Locality::default() };
+    let whole = Shape { whole_node: true, cores: 0, gpus: None, memory: held.budget(), affinity: Affinity::default() };
     if held.is_whole() {
         return (whole, None);
     }

@@ -11,7 +11,7 @@ use crate::command::{Command, Constraint, Remedy, Upkeep};
 use crate::export;
 use crate::plan::{Extras, Outcome, Placed, Plan, Planner};
 use crate::replace::{Keep, Replacer};
-use crate::request::{Batch, Length, Locality, Objective, Request};
+use crate::request::{Affinity, Batch, Length, Objective, Request};
 
 /// One hard fix must leave time for the others.
 const SHARE_FOR_ONE_FIX: f64 = 0.3;
@@ -83,7 +83,7 @@ impl Auditor<'_> {
             request.length = Length::Permanent;
         }
         if let Some(filed) = self.filed(held) {
-            request.shape.locality = filed.shape.locality;
+            request.shape.affinity = filed.shape.affinity;
             request.apart_from.clone_from(&filed.apart_from);
         }
         Some(request)
@@ -139,7 +139,7 @@ impl Auditor<'_> {
     /// Whole nodes hold on any site and release.
     pub(super) fn made_whole(self, held: &Reservation) -> Option<Remedy> {
         let mut whole = self.request_for(held).filter(|_| !held.is_whole())?;
-        (whole.shape.whole_node, whole.shape.locality) = (true, Locality::default());
+        (whole.shape.whole_node, whole.shape.affinity) = (true, Affinity::default());
         let remade = self.remake(whole.clone(), Keep::Nodes).or_else(|| self.remake_over_jobs(whole))?;
         let remedy = remade.called(format!("Give {} its nodes whole, which holds on any release.", held.name));
         Some(remedy.with_effect("Nobody else can use the rest of them."))

@@ -8,7 +8,7 @@ use crate::command::{Remedy, requeue};
 use crate::controller::describe_jobs;
 use crate::plan::stranded_gpus;
 use crate::replace::Keep;
-use crate::request::{Locality, Request};
+use crate::request::{Affinity, Request};
 use crate::wording::{counted, listed};
 
 /// The starved sockets of one node, and who has their cores.
@@ -173,7 +173,7 @@ impl<'a> Stranding<'a> {
         let resized = |cores: usize, gpus: Option<usize>, summary: String| {
             let mut resized = request.clone();
             resized.shape.cores = cores;
-            resized.shape.locality = Locality::default();
+            resized.shape.affinity = Affinity::default();
             resized.shape.gpus.iter_mut().zip(gpus).for_each(|(own, count)| own.count = count);
             let remedy = tried(resized, Keep::Nodes, summary)?;
             Some(if auditor.filed(held).is_some() {

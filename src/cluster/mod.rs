@@ -31,7 +31,7 @@ pub(crate) use hidden_ids::{HiddenIds, Missing};
 pub(crate) use id_set::{CoreSet, GpuSet, IdSet};
 pub(crate) use ids::{CoreId, GpuId, Id, JobId, Megabytes, NodeId, SocketId};
 pub(crate) use job::{Job, JobShare};
-pub(crate) use node::{Affinity, Gpu, GpuType, Node, Restricted, Unstated, Wiring};
+pub(crate) use node::{Gpu, GpuType, Node, Restricted, SocketSet, Unstated, Wiring};
 pub(crate) use possible_holdings::{Holding, PossibleHoldings};
 pub(crate) use release::Release;
 pub(crate) use reservation::{Access, Comment, Extent, Flag, GpuCount, Label, Reservation, Trimmings};

@@ -45,12 +45,12 @@ impl fmt::Display for GpuType {
 }
 
 /// The sockets whose cores are near a GPU. Empty means that Slurm ties it to none.
-pub(crate) type Affinity = IdSet<SocketId>;
+pub(crate) type SocketSet = IdSet<SocketId>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Gpu {
     pub kind: GpuType,
-    pub affinity: Affinity,
+    pub affinity: SocketSet,
     /// Which of the node's gres.conf lines defines it, counted from 0 (rule `gres-lines`).
     pub line: usize,
     /// How many of the node's `gres/shard` or `gres/mps` are parts of it.
@@ -270,7 +270,7 @@ impl Node {
     /// The GPUs grouped by the cores near them, with those cores.
     pub fn neighbourhoods(&self) -> Vec<(GpuSet, CoreSet)> {
         let affinities = distinct(self.gpus.iter().map(|gpu| &gpu.affinity)).into_iter();
-        let near = |affinity: &Affinity| {
+        let near = |affinity: &SocketSet| {
             let near = if affinity.is_empty() { self.all_cores() } else { self.cores_on_all(affinity.iter()) };
             near.without(&self.specialised_cores)
         };

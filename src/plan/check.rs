@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::Placement;
 use crate::cluster::time::CYCLE;
 use crate::cluster::{Cluster, Consumable, Flag, Id, Node, Reservation, Schedule, Time};
-use crate::request::{Batch, Length, Locality, Request};
+use crate::request::{Affinity, Batch, Length, Request};
 
 type Verdict = Result<(), String>;
 
@@ -114,14 +114,14 @@ fn affinity(node: &Node, request: &Request, placement: &Placement) -> Verdict {
         gpus[socket.index()] += 1;
     }
     let share = request.shape.cores / placement.holding.gpus.len().max(1);
-    let met = match request.shape.locality {
+    let met = match request.shape.affinity {
         _ if placement.whole_node => true,
-        Locality::Any => true,
-        Locality::PreferLocal if placement.split => true,
-        Locality::Local | Locality::PreferLocal => {
+        Affinity::Any => true,
+        Affinity::PreferLocal if placement.split => true,
+        Affinity::Local | Affinity::PreferLocal => {
             (0..node.sockets).all(|socket| cores[socket] >= gpus[socket] * share)
         }
-        Locality::OneSocket => (0..node.sockets).filter(|&socket| cores[socket] + gpus[socket] > 0).count() == 1,
+        Affinity::OneSocket => (0..node.sockets).filter(|&socket| cores[socket] + gpus[socket] > 0).count() == 1,
     };
     require(met, placement, "breaks its affinity")
 }

@@ -9,7 +9,7 @@ use super::starts::{Settled, Starts, Verdict};
 use super::supply::{self, Supply};
 use super::{Doubt, Owner, Planner, Why, owner};
 use crate::cluster::{Cluster, IdSet, JobId, NodeId, Rule, Schedule, Warning};
-use crate::request::{Blocker, Demand, Locality, Problem, Shape, Start};
+use crate::request::{Affinity, Blocker, Demand, Problem, Shape, Start};
 use crate::solver::{Aim, Experience, Question, Reach};
 
 #[derive(Debug)]
@@ -96,7 +96,7 @@ impl Part {
             Self::Gpus => demand.shape.gpus.is_some(),
             Self::Cores => demand.shape.cores > 0,
             Self::Memory => demand.shape.memory.is_some(),
-            Self::Affinity => demand.shape.locality.is_required(),
+            Self::Affinity => demand.shape.affinity.is_required(),
             Self::Nodes => demand.allowed.len() < problem.cluster.nodes.len(),
             Self::ApartFrom => {
                 demand.keeps_apart
@@ -112,7 +112,7 @@ impl Part {
             Self::Gpus => demand.shape.gpus = None,
             Self::Cores => demand.shape.cores = 0,
             Self::Memory => demand.shape.memory = None,
-            Self::Affinity => demand.shape.locality = Locality::Any,
+            Self::Affinity => demand.shape.affinity = Affinity::Any,
             Self::Site => demand.usability = Arc::default(),
             Self::Nodes => demand.allowed = problem.cluster.nodes.ids().collect(),
             Self::ApartFrom => demand.keeps_apart = false,

@@ -10,7 +10,7 @@ use super::{Placement, enforcement};
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, Consumable, Extent, Flag, GpuCount, Holding, NodeId, Recurrence, Reservation};
 use crate::controller::Controller;
-use crate::request::{Batch, Length, Locality, Request, Start, lateness_allowed};
+use crate::request::{Affinity, Batch, Length, Request, Start, lateness_allowed};
 
 /// For each request that its reservation does not meet, how they differ.
 #[derive(Clone, Debug)]
@@ -74,7 +74,7 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
             exact: possible.iter().all_equal()
                 && !guessed_wiring
                 && own.all(|(_, hidden_ids)| hidden_ids.cores.is_certain()),
-            split: !whole_node && request.shape.locality == Locality::PreferLocal && possible.iter().all(is_split),
+            split: !whole_node && request.shape.affinity == Affinity::PreferLocal && possible.iter().all(is_split),
             existing: true,
             locks_gpus: false,
             owner: Arc::clone(owner),
@@ -211,10 +211,10 @@ impl Comparison<'_> {
         let may_be_local = |&node: &NodeId| {
             let possible = possible_holdings(cluster, reservation, node);
             !possible.iter().map(|holding| &holding.cores).all_equal()
-                || possible.iter().any(|holding| shape.locality.is_met(&cluster.nodes[node], holding))
+                || possible.iter().any(|holding| shape.affinity.is_met(&cluster.nodes[node], holding))
         };
         let met = reservation.nodes.iter().all(may_be_local);
-        self.expect(met, "affinity", shape.locality.name(), "cores on other sockets");
+        self.expect(met, "affinity", shape.affinity.name(), "cores on other sockets");
     }
 
     fn whole_amounts(&mut self) {

@@ -228,7 +228,7 @@ impl<'r> Realiser<'r> {
         let is_guessed =
             |node: NodeId| demand.shape.gpus.is_some() && self.problem.cluster.nodes[node].wiring.affinity_assumed;
         let is_checked = |made: &&&Move| {
-            create.amount.is_some() && (demand.shape.locality.is_required() || !is_guessed(made.placement.node))
+            create.amount.is_some() && (demand.shape.affinity.is_required() || !is_guessed(made.placement.node))
         };
         let splits = moves.iter().filter(is_checked).map(|made| (made.placement.node, made.splits.clone()));
         let gpus = create.amount.as_ref().and_then(|amount| amount.gpus.clone());

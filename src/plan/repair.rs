@@ -125,7 +125,7 @@ fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
         Lever::Gpus,
         Lever::Cores,
         Lever::Memory,
-        Lever::Locality,
+        Lever::Affinity,
         Lever::NodeCount,
         Lever::Apart,
         Lever::Release,

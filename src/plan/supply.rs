@@ -218,7 +218,7 @@ impl Stock {
             memory: shapes()
                 .any(|shape| shape.memory.is_some())
                 .then(|| (node.usable_memory(), peak.unwrap_or_default())),
-            sockets: if shapes().any(|shape| shape.locality.is_required()) {
+            sockets: if shapes().any(|shape| shape.affinity.is_required()) {
                 by_socket(node, &free_gpus, &free_cores)
             } else {
                 Vec::new()

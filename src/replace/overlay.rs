@@ -29,7 +29,7 @@ use crate::command::{Amount, Command, Create, Step, Update, Upkeep};
 use crate::controller::Controller;
 use crate::plan::existing::possible_holdings;
 use crate::plan::{self, Placed, Placement, Planner};
-use crate::request::{Batch, Locality, Objective};
+use crate::request::{Affinity, Batch, Objective};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Regard {
@@ -295,13 +295,13 @@ impl Overlay<'_> {
 
     fn placement(&self, at_the_turn: &Placement, held: &[Holding], whole_from: Time) -> Placement {
         let (shape, hardware) = (&self.target.request.shape, &self.cluster().nodes[at_the_turn.node]);
-        let may_split = shape.locality == Locality::PreferLocal && !shape.whole_node;
+        let may_split = shape.affinity == Affinity::PreferLocal && !shape.whole_node;
         Placement {
             holding: held[0].clone(),
             schedule: self.target.schedule,
             whole_from,
             exact: at_the_turn.exact && held.iter().all_equal(),
-            split: may_split && held.iter().any(|holding| !Locality::Local.is_met(hardware, holding)),
+            split: may_split && held.iter().any(|holding| !Affinity::Local.is_met(hardware, holding)),
             ..at_the_turn.clone()
         }
     }
@@ -385,7 +385,7 @@ impl Overlay<'_> {
                         && theirs.meets(if was_beside { &gained } else { new })
                 });
                 let is_as_asked = new.cores.len() == holdings[0].cores.len()
-                    && (shape.whole_node || shape.locality.is_met(&cluster.nodes[node], new));
+                    && (shape.whole_node || shape.affinity.is_met(&cluster.nodes[node], new));
                 if double_books || gained.meets(&busy) || !is_as_asked {
                     return None;
                 }

@@ -7,7 +7,7 @@ use super::{counted, listed};
 use crate::cluster::{Cluster, Job, Megabytes, NodeId, Warning};
 use crate::plan::{Closure, Conflict, Need, Part, Stock, Supply, Tally};
 use crate::request::study::is_removed;
-use crate::request::{Blocker, Hindrance, Locality};
+use crate::request::{Affinity, Blocker, Hindrance};
 
 /// Longer lists end in "and N more".
 const MOST_LISTED: usize = 6;
@@ -126,7 +126,7 @@ impl Wording<'_> {
             Part::Gpus => shape.gpus.iter().map(|gpus| gpus.counted()).join(""),
             Part::Cores => counted(shape.cores, "core"),
             Part::Memory => format!("{} of memory", shape.memory.unwrap_or_default()),
-            Part::Affinity if shape.locality == Locality::OneSocket => "all on one socket".into(),
+            Part::Affinity if shape.affinity == Affinity::OneSocket => "all on one socket".into(),
             Part::Affinity => format!("with {} on the socket of each GPU", counted(shape.cores_per_gpu(), "core")),
             Part::ApartFrom => format!("a node apart from {}", listed(&need.apart_from)),
             Part::Nodes => {

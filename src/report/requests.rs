@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_yaml::{Mapping, Value};
 
 use crate::cluster::{Cluster, Time};
-use crate::request::{Batch, Length, Locality, Objective, Request, Start};
+use crate::request::{Affinity, Batch, Length, Objective, Request, Start};
 
 pub(crate) fn yaml(cluster: &Cluster, batch: &Batch) -> String {
     let mut file = Mapping::new();
@@ -48,7 +48,7 @@ pub(crate) fn keys(cluster: &Cluster, request: &Request) -> Mapping {
     );
     put("cores", (shape.cores > 0).then(|| shape.cores.into()));
     put("memory", shape.memory.map(|memory| memory.to_string().into()));
-    put("affinity", (shape.locality != Locality::default()).then(|| shape.locality.name().into()));
+    put("affinity", (shape.affinity != Affinity::default()).then(|| shape.affinity.name().into()));
     put("nodes", request.nodes.as_ref().map(|nodes| cluster.nodes.hostlist(nodes.iter()).into()));
     put("node_count", request.node_count.map(Value::from));
     put("partition", request.partition.clone().map(Value::from));

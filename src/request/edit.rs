@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Batch, Gpus, Length, Locality, Request, Start};
+use super::{Affinity, Batch, Gpus, Length, Request, Start};
 use crate::cluster::{Cluster, IdSet, Megabytes, NodeId, Time};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,7 +10,7 @@ pub(crate) enum Edit {
     Gpus(Option<Gpus>),
     Cores(usize),
     Memory(Megabytes),
-    Locality(Locality),
+    Affinity(Affinity),
     WholeNode,
     NodeCount(usize),
     /// Lets the request use these nodes too, whichever key kept it off them.
@@ -34,10 +34,10 @@ impl Edit {
             Self::Gpus(gpus) => request.shape.gpus.clone_from(gpus),
             Self::Cores(cores) => request.shape.cores = *cores,
             Self::Memory(memory) => request.shape.memory = Some(*memory),
-            Self::Locality(locality) => request.shape.locality = *locality,
+            Self::Affinity(affinity) => request.shape.affinity = *affinity,
             Self::WholeNode => {
                 request.shape.whole_node = true;
-                request.shape.locality = Locality::default();
+                request.shape.affinity = Affinity::default();
             }
             Self::NodeCount(count) => request.node_count = Some(*count),
             Self::AlsoAllow(nodes) => also_allow(request, nodes, cluster),
@@ -56,7 +56,7 @@ impl Edit {
             Self::Gpus(after) => format!("gpus {} -> {}", gpus(&shape.gpus), gpus(after)),
             Self::Cores(cores) => format!("cores {} -> {cores}", shape.cores),
             Self::Memory(memory) => format!("memory {} -> {memory}", shape.memory.unwrap_or_default()),
-            Self::Locality(locality) => format!("affinity {} -> {}", shape.locality.name(), locality.name()),
+            Self::Affinity(affinity) => format!("affinity {} -> {}", shape.affinity.name(), affinity.name()),
             Self::WholeNode => "reserve the whole node".into(),
             Self::NodeCount(count) => format!("node_count {} -> {count}", before.nodes_needed()),
             Self::AlsoAllow(nodes) => {

@@ -75,7 +75,7 @@ pub(crate) struct Shape {
     pub cores: usize,
     pub gpus: Option<Gpus>,
     pub memory: Option<Megabytes>,
-    pub locality: Locality,
+    pub affinity: Affinity,
 }
 
 impl Shape {
@@ -125,7 +125,7 @@ impl fmt::Display for Gpus {
 /// The request's `affinity` key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Locality {
+pub(crate) enum Affinity {
     Local,
     OneSocket,
     Any,
@@ -133,7 +133,7 @@ pub(crate) enum Locality {
     PreferLocal,
 }
 
-impl Locality {
+impl Affinity {
     pub fn name(self) -> &'static str {
         match self {
             Self::Local => "local",

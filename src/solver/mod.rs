@@ -23,7 +23,7 @@ pub(crate) use reference::{ModelFormat, export};
 pub(crate) use rivals::among_rivals;
 
 use crate::cluster::{GpuType, NodeId};
-use crate::request::{Demand, DemandId, Locality, Objective, Problem, SpanId};
+use crate::request::{Affinity, Demand, DemandId, Objective, Problem, SpanId};
 
 /// How many nodes may be confirmed one by one just to tighten a bound.
 const MOST_CONFIRMED: usize = 100;
@@ -78,11 +78,11 @@ pub(crate) enum Reach {
 impl Reach {
     /// Whether this rules out anything that the requests' own affinity allows.
     pub fn restricts(self, problem: &Problem<'_>) -> bool {
-        let may_stray = |Demand { shape, .. }: &Demand<'_>| match shape.locality {
+        let may_stray = |Demand { shape, .. }: &Demand<'_>| match shape.affinity {
             _ if shape.whole_node || shape.gpus.is_none() => false,
-            Locality::OneSocket => false,
-            Locality::Local => shape.cores != shape.cores_per_gpu() * shape.gpu_count(),
-            Locality::Any | Locality::PreferLocal => true,
+            Affinity::OneSocket => false,
+            Affinity::Local => shape.cores != shape.cores_per_gpu() * shape.gpu_count(),
+            Affinity::Any | Affinity::PreferLocal => true,
         };
         self != Self::AnySocket && problem.demands.iter().any(may_stray)
     }
@@ -94,7 +94,7 @@ pub(crate) enum Aim {
     Fit,
     /// As many optional requests as possible, and nothing more.
     Most,
-    /// Optional requests, then the objectives, then locality, then the ranks of the nodes.
+    /// Optional requests, then the objectives, then affinity, then the ranks of the nodes.
     Best,
     /// How far optional requests and the objectives could be improved on, for a placement that is there already.
     Bound,

@@ -11,7 +11,7 @@ use super::layers::{Stack, of_one_type};
 use super::search::{largest, last_that};
 use crate::cluster::{Cluster, Holding, IdSet};
 use crate::plan::{Placed, Planner};
-use crate::request::{Batch, Demand, Locality, Problem, Request};
+use crate::request::{Affinity, Batch, Demand, Problem, Request};
 use crate::solver::{Aim, Deadline, Effort, Question, Reach, Solved};
 
 /// Of the time that is left, what one solve may take, so that a hard one leaves some for an easier count.
@@ -229,7 +229,7 @@ fn lift(limit: Limit, demand: &mut Demand<'_>) -> bool {
     let shape = &mut demand.shape;
     match limit {
         Limit::ApartFrom => std::mem::take(&mut demand.keeps_apart) && !demand.request.apart_from.is_empty(),
-        Limit::SocketCores => std::mem::replace(&mut shape.locality, Locality::Any).is_required(),
+        Limit::SocketCores => std::mem::replace(&mut shape.affinity, Affinity::Any).is_required(),
         Limit::Memory => shape.memory.take().is_some(),
         Limit::Cores => std::mem::take(&mut shape.cores) > 0,
         _ => shape.gpus.take().is_some(),

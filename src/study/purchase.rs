@@ -13,7 +13,7 @@ use super::search::last_that;
 use super::whatif::{Row, plan, planner};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::plan::{Outcome, Plan};
-use crate::request::study::{Change, Price, Shopping, Thrift, changed};
+use crate::request::study::{Change, Price, PurchaseObjective, Shopping, changed};
 use crate::request::{Batch, Start};
 use crate::solver::purchase::Orders;
 use crate::solver::{Deadline, shortage};
@@ -75,7 +75,7 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
     };
     let prices = offers.iter().map(|offer| offer.price.map_or(0, |price| price.cents)).collect_vec();
     let ones = vec![1; offers.len()];
-    let goals = if shopping.thrift == Thrift::Cost { [prices, ones] } else { [ones, prices] };
+    let goals = if shopping.purchase_objective == PurchaseObjective::Cost { [prices, ones] } else { [ones, prices] };
     let floor = |counts: &[usize]| {
         // A start that is searched for is not the one that the proof is about.
         let (short, ample) = (confined(counts), Some(confined(&most)).filter(|ample| !waits(ample))?);

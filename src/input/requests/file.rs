@@ -36,7 +36,7 @@ pub(in crate::input) struct RequestEntry {
     /// All of each node.
     whole_node: Option<bool>,
     /// Where the cores are, relative to the GPUs. The default is prefer-local.
-    affinity: Option<Affinity>,
+    affinity: Option<AffinityKey>,
     /// A hostlist. Alone it means every listed node.
     nodes: Option<List<String>>,
     /// This many nodes, from `nodes` if that is given.
@@ -76,7 +76,8 @@ pub(in crate::input) enum Objective {
 
 #[derive(JsonSchema)]
 #[schemars(rename_all = "kebab-case")]
-enum Affinity {
+#[schemars(rename = "Affinity")]
+enum AffinityKey {
     Local,
     OneSocket,
     Any,

@@ -315,7 +315,7 @@ impl Reader<'_> {
             cores: cores.unwrap_or(0),
             gpus: section.value("gpus", |text| self.gpus(text))?.filter(|gpus| gpus.count > 0),
             memory: section.value("memory", some_memory)?,
-            locality: section.value("affinity", word)?.filter(|_| !whole_node).unwrap_or_default(),
+            affinity: section.value("affinity", word)?.filter(|_| !whole_node).unwrap_or_default(),
         })
     }
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::findings::{Findings, SLURMD};
 use super::gres_conf::{ByNode, GpuLine, GresConf, ShardLine};
 use super::nodes::on_node;
-use crate::cluster::{Affinity, CoreId, CoreSet, GapStatus, Gpu, GpuType, Id, Node, Nodes, SocketId, Topic, Wiring};
+use crate::cluster::{CoreId, CoreSet, GapStatus, Gpu, GpuType, Id, Node, Nodes, SocketId, SocketSet, Topic, Wiring};
 use crate::input::InputError;
 
 /// One entry of `Gres=`.
@@ -14,7 +14,7 @@ pub(super) struct Kind {
     pub kind: GpuType,
     pub count: usize,
     /// The sockets that they are on between them, once the node has registered.
-    pub sockets: Affinity,
+    pub sockets: SocketSet,
     /// It comes from the controller, which gives the sockets if there are any to give.
     pub is_reported: bool,
 }
@@ -112,9 +112,9 @@ impl<'c, 'a> Wirer<'c, 'a> {
                 gpu.line = index;
             }
             if node.sockets == 1 {
-                gpu.affinity = Affinity::from_iter([SocketId::new(0)]);
+                gpu.affinity = SocketSet::from_iter([SocketId::new(0)]);
             } else if gpu.affinity.len() == node.sockets {
-                gpu.affinity = Affinity::default();
+                gpu.affinity = SocketSet::default();
             }
         }
     }
@@ -247,7 +247,7 @@ fn as_listed(node: &Node, kinds: &[Kind], lines: &[&GpuLine<'_>]) -> Option<Vec<
         if own.iter().map(|line| line.count).sum::<usize>() != kind.count {
             return None;
         }
-        let mut covered = Affinity::default();
+        let mut covered = SocketSet::default();
         for (line, number) in own.into_iter().zip(&mut line_numbers) {
             let affinity = node.sockets_of(&on_node(node, line.cores.clone().unwrap_or_default()).ok()?);
             covered.add(&affinity);
@@ -279,13 +279,13 @@ fn renumbered<'a>(node: &Node, lines: &[&GpuLine<'a>]) -> Option<Vec<GpuLine<'a>
 }
 
 /// Spreads each type evenly and in order over its sockets, or over `instead`, with one gres.conf line for each socket.
-fn inferred(kinds: &[Kind], instead: Option<Affinity>) -> Vec<Gpu> {
+fn inferred(kinds: &[Kind], instead: Option<SocketSet>) -> Vec<Gpu> {
     let mut gpus: Vec<Gpu> = Vec::new();
     for Kind { kind, count, sockets, .. } in kinds {
         let sockets = instead.as_ref().filter(|_| sockets.is_empty()).unwrap_or(sockets).iter().collect_vec();
         for position in 0..*count {
             let (first, next) = (position * sockets.len() / count, (position + 1) * sockets.len() / count);
-            let affinity: Affinity = sockets.iter().copied().skip(first).take((next - first).max(1)).collect();
+            let affinity: SocketSet = sockets.iter().copied().skip(first).take((next - first).max(1)).collect();
             let line =
                 gpus.last().map_or(0, |last| last.line + usize::from(last.kind != *kind || last.affinity != affinity));
             gpus.push(Gpu { kind: kind.clone(), affinity, line, shards: 0 });

@@ -10,7 +10,7 @@ use crate::cluster::{IdSet, NodeId};
 use crate::input::yaml::{Section, word};
 use crate::input::{InputError, limits, requests, suggestion};
 use crate::request::Request;
-use crate::request::study::{NewNodes, Offer, Price, Risks, Scenario, Shopping, Thrift};
+use crate::request::study::{NewNodes, Offer, Price, PurchaseObjective, Risks, Scenario, Shopping};
 
 const HIGHEST_PRICE: f64 = 1e10;
 
@@ -38,10 +38,18 @@ pub(super) fn shopping(
     };
     let offers: Vec<Offer> = sections.iter().zip(on_offer).map(offer).collect::<Result<_, InputError>>()?;
     let has_prices = offers.iter().any(|offer| offer.price.is_some());
-    let thrift = buy.value("minimise", word)?.unwrap_or(if has_prices { Thrift::Cost } else { Thrift::Nodes });
-    match sections.iter().find(|section| !section.has("price")).filter(|_| has_prices || thrift == Thrift::Cost) {
+    let purchase_objective = buy.value("minimise", word)?.unwrap_or(if has_prices {
+        PurchaseObjective::Cost
+    } else {
+        PurchaseObjective::Nodes
+    });
+    match sections
+        .iter()
+        .find(|section| !section.has("price"))
+        .filter(|_| has_prices || purchase_objective == PurchaseObjective::Cost)
+    {
         Some(unpriced) => Err(unpriced.error("", "`price` is required, to compare it with the others")),
-        None => Ok(Some(Shopping { scenario, offers, thrift })),
+        None => Ok(Some(Shopping { scenario, offers, purchase_objective })),
     }
 }
 

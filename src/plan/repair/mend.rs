@@ -6,7 +6,7 @@ use crate::cluster::{IdSet, Megabytes, NodeId, Time};
 use crate::plan::Planner;
 use crate::plan::place::Purpose;
 use crate::plan::starts::{self, Settled};
-use crate::request::{Batch, Demand, Edit, Gpus, Locality, Request, Start};
+use crate::request::{Affinity, Batch, Demand, Edit, Gpus, Request, Start};
 use crate::solver::{Aim, Effort, Experience, Question, Reach, Solved, among_rivals};
 
 /// How many later starts are tried, of those that the model leaves open.
@@ -26,7 +26,7 @@ pub(super) enum Lever {
     Gpus,
     Cores,
     Memory,
-    Locality,
+    Affinity,
     /// GPUs, cores and memory together.
     Shrink,
     GpuType,
@@ -48,7 +48,7 @@ impl Lever {
         Self::Gpus,
         Self::Cores,
         Self::Memory,
-        Self::Locality,
+        Self::Affinity,
         Self::Shrink,
         Self::GpuType,
         Self::NodeCount,
@@ -127,8 +127,8 @@ impl<'a> Mender<'a> {
             Lever::Gpus => self.first(self.fewer_gpus().map(|(edit, less)| (vec![edit], less as u64))),
             Lever::Cores => self.cores(&[]),
             Lever::Memory => self.memory(&[]),
-            Lever::Locality => {
-                self.first(shape.locality.is_required().then(|| single(Edit::Locality(Locality::PreferLocal))))
+            Lever::Affinity => {
+                self.first(shape.affinity.is_required().then(|| single(Edit::Affinity(Affinity::PreferLocal))))
             }
             Lever::Shrink => self.shrink(),
             Lever::GpuType => {

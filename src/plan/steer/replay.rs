@@ -12,7 +12,7 @@ use crate::plan::outcome::stranded_gpus;
 use crate::plan::owner::Owner;
 use crate::plan::route::{Route, Steering};
 use crate::plan::{Placement, enforcement};
-use crate::request::{Demand, DemandId, Locality, Objective};
+use crate::request::{Affinity, Demand, DemandId, Objective};
 use crate::solver::NodeCost;
 
 /// The tenants so far in creation order, and the controller's possible states afterwards.
@@ -68,9 +68,9 @@ impl<'a> State<'a> {
 
     /// Whether a `prefer-local` request misses that in any possibility.
     fn is_split(&self, task: &Task<'_, '_>, demand: &Demand<'_>) -> bool {
-        demand.shape.locality == Locality::PreferLocal
+        demand.shape.affinity == Affinity::PreferLocal
             && !demand.shape.whole_node
-            && self.shares(task.node, demand).any(|share| !Locality::Local.is_met(task.hardware(), &share.holding))
+            && self.shares(task.node, demand).any(|share| !Affinity::Local.is_met(task.hardware(), &share.holding))
     }
 
     pub fn finished(&self, task: &Task<'_, '_>) -> Steered {
@@ -165,9 +165,9 @@ impl<'a> Task<'a, '_> {
                 bar.rule.says(format!("the owner's job would not start in it: {}", bar.message)),
             ));
         }
-        if !shape.locality.is_met(node, holding) {
+        if !shape.affinity.is_met(node, holding) {
             let split = node.split(&holding.cores).iter().join(" + ");
-            return fault(Rule::Pick, format!("spread the cores as {split}, which is not {}", shape.locality.name()));
+            return fault(Rule::Pick, format!("spread the cores as {split}, which is not {}", shape.affinity.name()));
         }
         let jobs = cluster.jobs_on(id).filter(|(job, _)| problem.job_blocks(job, demand));
         if let Some((job, _)) =

@@ -124,7 +124,7 @@ fn row(row: &Row<'_>) -> Value {
 
 fn purchase(row: &Row<'_>, shopping: &Shopping, Purchase { cluster, bought }: &Purchase) -> Value {
     let common = json!({
-        "scenario": row.scenario.name, "minimise": shopping.thrift,
+        "scenario": row.scenario.name, "minimise": shopping.purchase_objective,
         "optimal": false, "nodes": null, "cost": null, "order": [],
     });
     match bought {

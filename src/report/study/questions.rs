@@ -8,7 +8,7 @@ use super::some_nodes;
 use super::whatif::{conflict_in_words, doubt_in_words};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::plan::{Conflict, Outcome, Plan};
-use crate::request::study::{Price, Thrift};
+use crate::request::study::{Price, PurchaseObjective};
 use crate::study::{Bought, Fate, Findings, Losses, Resilience};
 use crate::wording::{counted, listed};
 
@@ -29,9 +29,9 @@ pub(super) fn purchase_sentence(findings: &Findings<'_>) -> String {
         Bought::Enough { counts, cost, optimal, .. } => {
             let bought = izip!(counts, &shopping.offers).filter(|(count, _)| **count > 0);
             let order = listed(bought.map(|(count, offer)| format!("{count} x {}", offer.name)));
-            let quality = match (optimal, shopping.thrift) {
-                (true, Thrift::Cost) => "Nothing cheaper is enough.",
-                (true, Thrift::Nodes) => "Fewer nodes are not enough.",
+            let quality = match (optimal, shopping.purchase_objective) {
+                (true, PurchaseObjective::Cost) => "Nothing cheaper is enough.",
+                (true, PurchaseObjective::Nodes) => "Fewer nodes are not enough.",
                 (false, _) => "That is enough, but not proved the least.",
             };
             let buy = match shopping.scenario {

@@ -71,7 +71,7 @@ pub(crate) struct Shopping {
     /// A position in [`Study::scenarios`].
     pub scenario: usize,
     pub offers: Vec<Offer>,
-    pub thrift: Thrift,
+    pub purchase_objective: PurchaseObjective,
 }
 
 #[derive(Debug)]
@@ -85,7 +85,7 @@ pub(crate) struct Offer {
 /// What a purchase minimises. The other breaks ties.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Thrift {
+pub(crate) enum PurchaseObjective {
     Cost,
     Nodes,
 }

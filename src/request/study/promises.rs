@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Clock, Cluster, Flag, IdSet, NodeId, Reservation};
-use crate::request::{Batch, Gpus, Length, Locality, Request, Shape, Start};
+use crate::request::{Affinity, Batch, Gpus, Length, Request, Shape, Start};
 
 impl Request {
     /// What is left of it if its start has passed: the rest of its time, or its next occurrence. `None` if nothing is.
@@ -78,7 +78,7 @@ fn described(cluster: &Cluster, held: &Reservation, id: NodeId) -> Request {
     Request {
         name: held.name.clone(),
         access: held.access.clone(),
-        shape: Shape { whole_node: held.is_whole(), cores, gpus, memory: held.budget(), locality: Locality::default() },
+        shape: Shape { whole_node: held.is_whole(), cores, gpus, memory: held.budget(), affinity: Affinity::default() },
         nodes: None,
         node_count: None,
         partition: home.map(|home| home.name.clone()),

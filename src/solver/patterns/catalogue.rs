@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::room::{Count, count};
 use super::timeline::{Timeline, WindowId};
 use crate::cluster::{GpuType, Megabytes};
-use crate::request::{Demand, DemandId, Locality, Problem, SpanId};
+use crate::request::{Affinity, Demand, DemandId, Problem, SpanId};
 use crate::solver::{Aim, Goal, Reach, Tenant};
 
 /// A position in [`Catalogue::items`].
@@ -23,7 +23,7 @@ pub(super) struct Item {
     pub cores: Count,
     pub memory: Option<Megabytes>,
     pub whole_node: bool,
-    pub locality: Locality,
+    pub affinity: Affinity,
     /// The GPUs that unlock restricted cores, which stay when a search for a conflict drops the GPUs.
     pub gpus_as_written: Count,
     pub avoids: Vec<DemandId>,
@@ -57,10 +57,10 @@ impl<'p> Catalogue<'p> {
                 Some(_) if !shape.whole_node && !cluster.release.reserves_gpus() => Vec::new(),
                 Some(gpus) => kinds.iter().positions(|kind| gpus.accepts(kind)).map(Some).collect(),
             };
-            let locality = match shape.locality {
-                Locality::Local | Locality::PreferLocal if shape.cores_per_gpu() == 0 => Locality::Any,
-                Locality::PreferLocal if reach != Reach::AnySocket && shape.gpu_count() == 1 => Locality::Local,
-                Locality::PreferLocal if !goals.contains(&Goal::Split) => Locality::Any,
+            let affinity = match shape.affinity {
+                Affinity::Local | Affinity::PreferLocal if shape.cores_per_gpu() == 0 => Affinity::Any,
+                Affinity::PreferLocal if reach != Reach::AnySocket && shape.gpu_count() == 1 => Affinity::Local,
+                Affinity::PreferLocal if !goals.contains(&Goal::Split) => Affinity::Any,
                 asked => asked,
             };
             let gpus_as_written = count(demand.request.shape.gpu_count());
@@ -76,7 +76,7 @@ impl<'p> Catalogue<'p> {
                 cores: count(shape.cores),
                 memory: shape.memory,
                 whole_node: shape.whole_node,
-                locality,
+                affinity,
                 gpus_as_written,
                 avoids: avoids.clone(),
                 twins: twins.insert_full((shape, window, kind, gpus_as_written, spelling, avoids.clone())).0,

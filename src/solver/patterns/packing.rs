@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use super::catalogue::{Catalogue, ItemId, KindId};
 use super::room::{ClaimId, Count, Room};
-use crate::request::Locality;
+use crate::request::Affinity;
 use crate::solver::{NodeCost, Reach};
 
 /// Beyond this many ways to share out stranded GPUs among the sockets, not all are tried.
@@ -30,7 +30,7 @@ struct Guest {
     kind: Option<KindId>,
     gpus: Count,
     cores: Count,
-    locality: Locality,
+    affinity: Affinity,
     is_last: bool,
     /// Its range in [`Packer::rows`].
     rows: (usize, usize),
@@ -120,7 +120,7 @@ impl Packer {
             let Some(stock) = stock else { continue };
             stock.iter().enumerate().for_each(|(column, &amount)| search.take(guest, column, amount));
             let seated = &mut search.packer.guests[guest];
-            (seated.gpus, seated.locality) = (0, Locality::Any);
+            (seated.gpus, seated.affinity) = (0, Affinity::Any);
         }
         if !fixed.is_empty() && search.packer.left.iter().any(|&left| left < 0) {
             return None;
@@ -154,7 +154,7 @@ impl Packer {
             kind: None,
             gpus: lodger.gpus,
             cores: lodger.cores,
-            locality: Locality::Any,
+            affinity: Affinity::Any,
             is_last: lodger.is_last,
             rows: (0, 0),
         }));
@@ -167,7 +167,7 @@ impl Packer {
                 kind: item.kind,
                 gpus: item.gpus,
                 cores: item.cores,
-                locality: item.locality,
+                affinity: item.affinity,
                 is_last,
                 rows: (0, 0),
             }));
@@ -200,7 +200,7 @@ impl Search<'_> {
         let packed =
             |(stranded_gpus, sure), split| Packed { cost: NodeCost { stranded_gpus, split }, sure, decided: true };
         let all_local = self.run(Some(0));
-        let flexible = self.packer.guests.iter().filter(|guest| guest.locality == Locality::PreferLocal).count();
+        let flexible = self.packer.guests.iter().filter(|guest| guest.affinity == Affinity::PreferLocal).count();
         if flexible == 0 || all_local.is_some_and(|(stranded, _)| stranded == 0) {
             return all_local.map(|found| packed(found, 0));
         }
@@ -243,9 +243,9 @@ impl Search<'_> {
 
     fn seat(&mut self, guest: usize) {
         self.packer.steps += 1;
-        let Some(&Guest { gpus, cores, locality, .. }) = self.packer.guests.get(guest) else { return self.finish() };
-        match (locality, self.splits) {
-            (Locality::OneSocket, _) => {
+        let Some(&Guest { gpus, cores, affinity, .. }) = self.packer.guests.get(guest) else { return self.finish() };
+        match (affinity, self.splits) {
+            (Affinity::OneSocket, _) => {
                 for socket in 0..self.room.hardware.sockets {
                     let column = self.room.hardware.cores_at(socket);
                     if !self.is_over() && self.available(guest, column) >= cores {
@@ -255,11 +255,11 @@ impl Search<'_> {
                     }
                 }
             }
-            (Locality::Any, _) | (Locality::PreferLocal, None) => self.spread(guest, 0, gpus, Tie::Loose),
-            (Locality::Local, _) | (Locality::PreferLocal, Some(0)) => {
+            (Affinity::Any, _) | (Affinity::PreferLocal, None) => self.spread(guest, 0, gpus, Tie::Loose),
+            (Affinity::Local, _) | (Affinity::PreferLocal, Some(0)) => {
                 self.spread(guest, 0, gpus, Tie::CoresEach(cores / gpus));
             }
-            (Locality::PreferLocal, Some(splits)) => {
+            (Affinity::PreferLocal, Some(splits)) => {
                 self.spread(guest, 0, gpus, Tie::CoresEach(cores / gpus));
                 self.splits = Some(splits - 1);
                 self.spread(guest, 0, gpus, Tie::Loose);

@@ -12,7 +12,7 @@ use super::candidates::Candidate;
 use super::program::{Program, number};
 use crate::cluster::time::CYCLE;
 use crate::cluster::{CoreSet, GpuId, GpuSet, HiddenIds, Holding, Id, Node, NodeId, Reservation, Time};
-use crate::request::{Demand, Locality, Problem};
+use crate::request::{Affinity, Demand, Problem};
 use crate::solver::Tenant;
 
 /// What the rest of the model needs of a node.
@@ -82,7 +82,7 @@ pub(super) fn add_node(
     NodeVariables {
         capacities,
         tenants: model.requests().map(|(_, _, candidate, x)| (candidate.tenant.clone(), x)).collect(),
-        split: model.locality(program),
+        split: model.affinity(program),
         stranded_gpus: model.stranded_gpus(program),
     }
 }
@@ -274,16 +274,16 @@ impl<'a> NodeModel<'a> {
 
     /// `local`: for the GPUs near each socket, `sum z >= floor(cores / gpus) * sum y`. `prefer-local` may pay one
     /// unit of the returned count to be excused. `one-socket`: `z` and `y` only on the one socket chosen.
-    fn locality(&self, program: &mut Program) -> Variable {
+    fn affinity(&self, program: &mut Program) -> Variable {
         let mut excuses = Expression::default();
         for (claim, demand, _, x) in self.requests().filter(|(_, demand, ..)| !demand.shape.whole_node) {
             let shape = &demand.shape;
             program.topic(|| self.name(&format!("affinity.{}", demand.name())));
-            match shape.locality {
-                Locality::OneSocket => self.one_socket(program, claim, demand, x),
-                Locality::Local | Locality::PreferLocal if shape.cores_per_gpu() > 0 => {
+            match shape.affinity {
+                Affinity::OneSocket => self.one_socket(program, claim, demand, x),
+                Affinity::Local | Affinity::PreferLocal if shape.cores_per_gpu() > 0 => {
                     let name = || self.name(&format!("not_local.{}", demand.name()));
-                    let excuse = (shape.locality == Locality::PreferLocal).then(|| program.binary(name));
+                    let excuse = (shape.affinity == Affinity::PreferLocal).then(|| program.binary(name));
                     let slack: Expression = excuse.iter().map(|&excuse| number(shape.cores) * excuse).sum();
                     excuses += excuse.iter().sum::<Expression>();
                     for (gpus, near) in self.node.neighbourhoods() {
