@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::cluster::Cluster;
-use crate::input::lines::queued_jobs;
+use crate::input::commands::queued_jobs;
 use crate::input::{self, InputError, QueuedJob, Source};
 use crate::plan::{self, Extras, Outcome, Planner};
 use crate::planning::{self, Permits, Planned};

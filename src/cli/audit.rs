@@ -11,7 +11,7 @@ use super::state::StateArguments;
 use crate::audit::{Auditor, RULES, Silence, Verdict};
 use crate::cluster::time::DAY;
 use crate::cluster::{Seconds, hostlist};
-use crate::input::lines::queued_jobs;
+use crate::input::commands::queued_jobs;
 use crate::input::{self, InputError, Purpose, Source, suggestion};
 use crate::report::audit;
 use crate::solver::Deadline;

@@ -11,7 +11,7 @@ use super::output::print;
 use super::state::StateArguments;
 
 use crate::explain::{self, Verdict};
-use crate::input::lines::{Words, queued_job, read_line};
+use crate::input::commands::{Words, queued_job, read_line};
 use crate::input::{InputError, Source};
 use crate::report::explanation;
 use crate::solver::Deadline;

@@ -12,7 +12,7 @@ use super::Exit;
 use super::output::{print, save, tell};
 use super::state::StateArguments;
 use crate::cluster::Cluster;
-use crate::input::lines::queued_jobs;
+use crate::input::commands::queued_jobs;
 use crate::input::{InputError, Source};
 use crate::plan::{Extras, Outcome, Planner};
 use crate::planning::{self, Permits, Planned};

@@ -1,10 +1,10 @@
 //! Text to types: the cluster's state, request files, typed command lines, and running Slurm's clients.
 
+pub(crate) mod commands;
 mod error;
 mod hardware;
 mod includes;
 mod limits;
-pub(crate) mod lines;
 mod live;
 mod requests;
 mod saved;

@@ -8,8 +8,8 @@ use itertools::Itertools;
 
 use super::findings::{TOPOCONF, command_for};
 use super::formats::{ANONYMIZED, Roster, Subject};
-use super::material::Material;
 use super::record::{Field, Form, Kind, Record};
+use super::records::RawRecords;
 use super::{clock, gather};
 use crate::cluster::Comment;
 use crate::input::{InputError, Source};
@@ -19,8 +19,8 @@ const KINDS: [Kind; 7] =
 
 /// The new snapshot, and a warning if it still has a name that was replaced elsewhere.
 pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), InputError> {
-    let (material, _) = gather(sources)?;
-    let records = || KINDS.into_iter().flat_map(|kind| material.of(kind));
+    let (raw, _) = gather(sources)?;
+    let records = || KINDS.into_iter().flat_map(|kind| raw.of(kind));
     if let Some(other) = records().find(|record| record.form != Form::Scontrol) {
         return Err(other
             .place()
@@ -29,13 +29,12 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
     let mut names = StandIns::default();
     // People come first, so that they are known when a reservation's name is looked through.
     records().flat_map(|record| &record.fields).for_each(|field| drop(names.people(field)));
-    let rosters =
-        || material.rosters.iter().filter(|roster| !roster.is_partial && roster.subject != Subject::Reservations);
+    let rosters = || raw.rosters.iter().filter(|roster| !roster.is_partial && roster.subject != Subject::Reservations);
     rosters().flat_map(Roster::rows).flat_map(|row| row.0).for_each(|cell| drop(names.people(&cell)));
 
     let mut text = format!("{ANONYMIZED}\n");
-    let _ = material.zones.iter().try_for_each(|zone| writeln!(text, "$ export TZ={}", zone.value));
-    for moment in material.moments.iter().filter(|moment| moment.key == clock::DATE) {
+    let _ = raw.zones.iter().try_for_each(|zone| writeln!(text, "$ export TZ={}", zone.value));
+    for moment in raw.moments.iter().filter(|moment| moment.key == clock::DATE) {
         let _ = writeln!(text, "$ date -Iseconds\n{}", moment.value);
     }
     for roster in rosters() {
@@ -44,29 +43,29 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
             .rows()
             .try_for_each(|row| writeln!(text, "{}", row.0.iter().map(|cell| names.value(cell)).join("|")));
     }
-    for kind in KINDS.into_iter().filter(|kind| material.covers(*kind)) {
+    for kind in KINDS.into_iter().filter(|kind| raw.covers(*kind)) {
         let _ = writeln!(text, "$ {}", command_for(kind).unwrap_or_default());
-        text += &section(&material, kind, &mut names);
+        text += &section(&raw, kind, &mut names);
     }
-    for conf in material.gres_confs.iter().filter(|conf| conf.hosts.is_none()) {
+    for conf in raw.gres_confs.iter().filter(|conf| conf.hosts.is_none()) {
         let _ =
             writeln!(text, "$ cat /etc/slurm/gres.conf\n{}", conf.statements(|field| names.device(field)).join("\n"));
     }
-    for file in &material.topology_files {
+    for file in &raw.topology_files {
         let _ = write!(text, "$ {TOPOCONF}\n{}", file.rewritten());
     }
-    let kept = material.of(Kind::Node).iter().chain(material.of(Kind::Partition)).map(|record| &*record.name().value);
+    let kept = raw.of(Kind::Node).iter().chain(raw.of(Kind::Partition)).map(|record| &*record.name().value);
     let shared: BTreeSet<&str> = kept.flat_map(words).filter(|word| names.person(word).is_some()).collect();
     let warning =
         "requests refer to nodes and partitions by name, so these names of users, accounts or groups remain in theirs";
     Ok((text, (!shared.is_empty()).then(|| format!("{warning}: {}", shared.iter().join(", ")))))
 }
 
-fn section(material: &Material<'_>, kind: Kind, names: &mut StandIns) -> String {
-    let records = material.of(kind);
+fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut StandIns) -> String {
+    let records = raw.of(kind);
     match kind {
         Kind::Config => {
-            let heading = material
+            let heading = raw
                 .moments
                 .iter()
                 .filter(|moment| moment.key == clock::HEADING)

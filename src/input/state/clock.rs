@@ -7,13 +7,13 @@ use jiff::{Timestamp, fmt::temporal::Pieces};
 
 use super::entry::Entry;
 use super::findings::Findings;
-use super::material::Material;
 use super::record::{Field, Kind};
+use super::records::RawRecords;
 use crate::cluster::time::{HOUR, MINUTE};
 use crate::cluster::{Clock, GapStatus, Seconds, Time, Topic};
 use crate::input::{InputError, values};
 
-/// The keys of [`Material::moments`], from the most trusted: a line of its own such as `date` prints, the heading of
+/// The keys of [`RawRecords::moments`], from the most trusted: a line of its own such as `date` prints, the heading of
 /// `scontrol show config`, and a JSON response's `last_update`.
 pub(super) const DATE: &str = "date";
 pub(super) const HEADING: &str = "Configuration data as of";
@@ -89,20 +89,16 @@ fn offset_of(moment: &Field<'_>) -> Option<Offset> {
     Pieces::parse(&*moment.value).ok().and_then(|pieces| pieces.to_numeric_offset()).or(is_utc)
 }
 
-pub(super) fn read(
-    material: &Material<'_>,
-    is_moved: bool,
-    findings: &mut Findings,
-) -> Result<(Clock, bool), InputError> {
-    let zone = zone(material, findings)?;
+pub(super) fn read(raw: &RawRecords<'_>, is_moved: bool, findings: &mut Findings) -> Result<(Clock, bool), InputError> {
+    let zone = zone(raw, findings)?;
     let trust = |moment: &&Field<'_>| {
         (offset_of(moment).is_none(), [DATE, HEADING].iter().position(|key| *key == moment.key).unwrap_or(2))
     };
     let mut moments = Vec::new();
-    for moment in material.moments.iter().sorted_by_key(trust) {
+    for moment in raw.moments.iter().sorted_by_key(trust) {
         match moment.parse(|text| printed(text, &zone)) {
             Ok(time) => moments.push((time, moment)),
-            Err(error) if moments.is_empty() && material.moments.len() == 1 => return Err(error),
+            Err(error) if moments.is_empty() && raw.moments.len() == 1 => return Err(error),
             Err(_) => {}
         }
     }
@@ -123,7 +119,7 @@ pub(super) fn read(
     if let Some(now) = most_trusted.map(|(time, _)| *time).max() {
         return Ok((Clock { now, zone }, true));
     }
-    let latest = latest_event(material, &zone);
+    let latest = latest_event(raw, &zone);
     let (now, basis) = match latest {
         Some(time) => (time, "the latest time in it"),
         // To the minute, so that a command that is repeated gives the same result.
@@ -143,9 +139,9 @@ pub(super) fn read(
     Ok((Clock { now, zone }, latest.is_some()))
 }
 
-fn zone(material: &Material<'_>, findings: &mut Findings) -> Result<TimeZone, InputError> {
-    let dated = material.moments.iter().find_map(|moment| Some((offset_of(moment)?, moment)));
-    if let Some(named) = material.zones.first() {
+fn zone(raw: &RawRecords<'_>, findings: &mut Findings) -> Result<TimeZone, InputError> {
+    let dated = raw.moments.iter().find_map(|moment| Some((offset_of(moment)?, moment)));
+    if let Some(named) = raw.zones.first() {
         let name = &named.value;
         let zone = values::zone(name).map_err(|cause| named.place.error(cause))?;
         let disagrees = |(offset, date): &(Offset, &Field<'_>)| {
@@ -179,8 +175,8 @@ fn zone(material: &Material<'_>, findings: &mut Findings) -> Result<TimeZone, In
 }
 
 /// The last thing that is known to have happened. A job that was never suspended gives the present exactly.
-fn latest_event(material: &Material<'_>, zone: &TimeZone) -> Option<Time> {
-    let records = [Kind::Node, Kind::Job, Kind::Reservation].into_iter().flat_map(|kind| material.of(kind));
+fn latest_event(raw: &RawRecords<'_>, zone: &TimeZone) -> Option<Time> {
+    let records = [Kind::Node, Kind::Job, Kind::Reservation].into_iter().flat_map(|kind| raw.of(kind));
     let events = records.flat_map(|record| {
         let time = |key: &str| printed(record.value(key)?, zone).ok();
         let has_begun = record.value("JobState") == Some("RUNNING") || record.value("State") == Some("ACTIVE");

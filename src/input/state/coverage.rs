@@ -2,13 +2,13 @@
 
 use super::entry::Entry;
 use super::findings::{CONFIG, Findings, JOBS, NODES, PARTITIONS, RESERVATIONS};
-use super::material::Material;
 use super::record::{Form, Kind};
+use super::records::RawRecords;
 use crate::cluster::{Cluster, GapStatus, Topic};
 use crate::input::InputError;
 
 /// For a state that defines no nodes: what it does hold, and what else is needed.
-pub(super) fn lacks_nodes(material: &Material<'_>, origin: &str, findings: &Findings) -> InputError {
+pub(super) fn lacks_nodes(raw: &RawRecords<'_>, origin: &str, findings: &Findings) -> InputError {
     let kinds = [
         (Kind::Config, "settings"),
         (Kind::Partition, "partitions"),
@@ -17,8 +17,8 @@ pub(super) fn lacks_nodes(material: &Material<'_>, origin: &str, findings: &Find
         (Kind::Switch, "switches"),
         (Kind::Block, "blocks"),
     ];
-    let held = kinds.into_iter().filter(|(kind, _)| material.covers(*kind)).map(|(_, noun)| noun);
-    let held = itertools::join(held.chain((!material.gres_confs.is_empty()).then_some("GRES lines")), ", ");
+    let held = kinds.into_iter().filter(|(kind, _)| raw.covers(*kind)).map(|(_, noun)| noun);
+    let held = itertools::join(held.chain((!raw.gres_confs.is_empty()).then_some("GRES lines")), ", ");
     let held = if held.is_empty() { held } else { format!(" (it has only {held})") };
     let cause = findings
         .gaps
@@ -34,10 +34,10 @@ pub(super) fn lacks_nodes(material: &Material<'_>, origin: &str, findings: &Find
 }
 
 /// Without the controller's own list of nodes, a lost include can be lost nodes.
-pub(super) fn check_includes(material: &Material<'_>, findings: &mut Findings) -> Result<(), InputError> {
-    let is_live = material.of(Kind::Node).iter().any(|node| node.form != Form::Conf);
-    for place in &material.lost_includes {
-        let is_gres_conf = material.gres_confs.iter().any(|conf| conf.place.shares_source_with(place));
+pub(super) fn check_includes(raw: &RawRecords<'_>, findings: &mut Findings) -> Result<(), InputError> {
+    let is_live = raw.of(Kind::Node).iter().any(|node| node.form != Form::Conf);
+    for place in &raw.lost_includes {
+        let is_gres_conf = raw.gres_confs.iter().any(|conf| conf.place.shares_source_with(place));
         if !is_live && !is_gres_conf {
             return Err(place.error("the file that this Include names was not found; put it beside this one"));
         }
@@ -52,7 +52,7 @@ pub(super) fn check_includes(material: &Material<'_>, findings: &mut Findings) -
 }
 
 pub(super) fn report(
-    material: &Material<'_>,
+    raw: &RawRecords<'_>,
     cluster: &Cluster,
     config: &Entry<'_>,
     nodes: &[Entry<'_>],
@@ -74,8 +74,8 @@ pub(super) fn report(
         ),
         (Kind::Job, Topic::Jobs, format!("the state lacks jobs, {jobs}"), JOBS),
     ];
-    for (kind, topic, message, command) in sections.into_iter().filter(|(kind, ..)| !material.covers(*kind)) {
-        match material.snapshot() {
+    for (kind, topic, message, command) in sections.into_iter().filter(|(kind, ..)| !raw.covers(*kind)) {
+        match raw.snapshot() {
             Some(origin) => {
                 let what = message.split(',').next().unwrap_or_default();
                 findings.note(
@@ -96,7 +96,7 @@ pub(super) fn report(
             ),
         }
     }
-    if let Some(origin) = material.snapshot().filter(|_| !config.has("SelectType") || !config.has("SLURM_VERSION")) {
+    if let Some(origin) = raw.snapshot().filter(|_| !config.has("SelectType") || !config.has("SLURM_VERSION")) {
         findings.note(Topic::Truncated, GapStatus::Missing, "the configuration is truncated", Some(CONFIG));
         findings.forbid_plans(origin);
     }
@@ -112,7 +112,7 @@ pub(super) fn report(
         (cluster.settings.hides_jobs, Kind::Job, "job", JOBS),
         (cluster.settings.hides_reservations, Kind::Reservation, "reservation", RESERVATIONS),
     ];
-    for (.., noun, command) in private.into_iter().filter(|(hides, kind, ..)| *hides && material.covers(*kind)) {
+    for (.., noun, command) in private.into_iter().filter(|(hides, kind, ..)| *hides && raw.covers(*kind)) {
         let message = format!(
             "PrivateData is set, so only a state taken by an operator lists every {noun}, and this one is assumed to be"
         );

@@ -13,12 +13,12 @@ mod formats;
 mod gres;
 mod gres_conf;
 mod jobs;
-mod material;
 mod nodes;
 mod partition_conf;
 mod partitions;
 mod queue;
 mod record;
+mod records;
 mod release;
 mod reservations;
 mod settings;
@@ -43,8 +43,8 @@ use crate::cluster::{Clock, Cluster, GapStatus, StateGap, Time, Topic};
 use entry::{Entry, merge};
 use findings::Findings;
 use jobs::JobReader;
-use material::Material;
 use record::{Form, Kind, Record};
+use records::RawRecords;
 use usage::Ledger;
 
 const FORMATS: &str = "neither `scontrol show` output, Slurm's JSON, a conf file, an `sinfo` or `squeue` table with \
@@ -82,20 +82,20 @@ impl Reading {
 
 /// `now` overrides the state's own time.
 pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Reading, InputError> {
-    let (mut material, mut notes) = gather(sources)?;
-    let mut findings = std::mem::take(&mut material.findings);
-    coverage::check_includes(&material, &mut findings)?;
-    material.check_hostlists()?;
-    let mut nodes = merge(Kind::Node, material.of(Kind::Node), &mut findings)?;
+    let (mut raw, mut notes) = gather(sources)?;
+    let mut findings = std::mem::take(&mut raw.findings);
+    coverage::check_includes(&raw, &mut findings)?;
+    raw.check_hostlists()?;
+    let mut nodes = merge(Kind::Node, raw.of(Kind::Node), &mut findings)?;
     if nodes.is_empty() {
-        return Err(coverage::lacks_nodes(&material, &sources.iter().map(|source| &source.name).join(", "), &findings));
+        return Err(coverage::lacks_nodes(&raw, &sources.iter().map(|source| &source.name).join(", "), &findings));
     }
     nodes::arrange(&mut nodes);
     let no_config = [Record::new(Form::Table, Kind::Config, "the configuration", nodes[0].records[0].place())];
-    let configs = Some(material.of(Kind::Config)).filter(|configs| !configs.is_empty()).unwrap_or(&no_config);
+    let configs = Some(raw.of(Kind::Config)).filter(|configs| !configs.is_empty()).unwrap_or(&no_config);
     let config = merge(Kind::Config, configs, &mut findings)?.remove(0);
 
-    let (own_clock, is_dated) = clock::read(&material, now.is_some(), &mut findings)?;
+    let (own_clock, is_dated) = clock::read(&raw, now.is_some(), &mut findings)?;
     let moved = now
         .map(|text| values::time(text, &own_clock.zone, true))
         .transpose()
@@ -108,18 +108,18 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
         findings.note(Topic::Stale, GapStatus::Assumed, message, Some("scarve snapshot"));
     }
 
-    let mut cluster = hardware(&material, &config, &nodes, clock, &mut findings)?;
-    let reservations = merge(Kind::Reservation, material.of(Kind::Reservation), &mut findings)?;
-    reservations::add(&mut cluster, &reservations, &nodes, material.covers(Kind::Reservation), &mut findings)?;
-    let jobs = merge(Kind::Job, material.of(Kind::Job), &mut findings)?;
+    let mut cluster = hardware(&raw, &config, &nodes, clock, &mut findings)?;
+    let reservations = merge(Kind::Reservation, raw.of(Kind::Reservation), &mut findings)?;
+    reservations::add(&mut cluster, &reservations, &nodes, raw.covers(Kind::Reservation), &mut findings)?;
+    let jobs = merge(Kind::Job, raw.of(Kind::Job), &mut findings)?;
     let mut ledger = Ledger::open(&mut cluster, &nodes)?;
     let lacks_nodes = JobReader { cluster: &mut cluster, ledger: &mut ledger, taken_at }.add(&jobs, &mut findings)?;
-    if let Some(origin) = material.snapshot().filter(|_| lacks_nodes) {
+    if let Some(origin) = raw.snapshot().filter(|_| lacks_nodes) {
         findings.forbid_plans(origin);
     }
-    ledger.close(&mut cluster, material.covers(Kind::Job), &mut findings);
-    cluster.accounting = Arc::new(accounting::read(&material.rosters, &cluster, &jobs, &mut findings)?);
-    coverage::report(&material, &cluster, &config, &nodes, &mut findings);
+    ledger.close(&mut cluster, raw.covers(Kind::Job), &mut findings);
+    cluster.accounting = Arc::new(accounting::read(&raw.rosters, &cluster, &jobs, &mut findings)?);
+    coverage::report(&raw, &cluster, &config, &nodes, &mut findings);
 
     notes.extend(findings.gaps.iter().map(StateGap::cited));
     cluster.gaps = findings.gaps;
@@ -135,23 +135,22 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
 /// Whether this output of `sacctmgr` can go into a state without making all of it unreadable.
 pub(super) fn is_readable_accounting(output: &str) -> bool {
     let sources = [Source::new("sacctmgr", output)];
-    gather(&sources)
-        .is_ok_and(|(material, _)| !material.rosters.is_empty() && material.rosters.iter().all(accounting::is_readable))
+    gather(&sources).is_ok_and(|(raw, _)| !raw.rosters.is_empty() && raw.rosters.iter().all(accounting::is_readable))
 }
 
 /// What the sources hold, and a note for each file of a folder that holds nothing.
-fn gather(sources: &[Source]) -> Result<(Material<'_>, Vec<String>), InputError> {
-    let (mut material, mut notes) = (Material::default(), Vec::new());
+fn gather(sources: &[Source]) -> Result<(RawRecords<'_>, Vec<String>), InputError> {
+    let (mut raw, mut notes) = (RawRecords::default(), Vec::new());
     for source in sources {
-        let before = material.size();
-        formats::read(source, &mut material)?;
+        let before = raw.size();
+        formats::read(source, &mut raw)?;
         let is_comments = source.text.lines().filter(|line| !line.trim().is_empty()).all(|line| line.starts_with('#'))
             && source.text.contains('#');
-        match (material.size() > before || is_comments, source.incidental) {
+        match (raw.size() > before || is_comments, source.incidental) {
             (true, _) => {}
             (false, true) => notes.push(format!("{}: skipped, as it holds {FORMATS}", source.name)),
             (false, false) => {
-                let said = material.findings.gaps.last().map_or(String::new(), |gap| format!(". {gap}"));
+                let said = raw.findings.gaps.last().map_or(String::new(), |gap| format!(". {gap}"));
                 return Err(InputError::new(
                     &source.name,
                     format!("holds {FORMATS}; `scarve snapshot` writes what is needed{said}"),
@@ -159,12 +158,12 @@ fn gather(sources: &[Source]) -> Result<(Material<'_>, Vec<String>), InputError>
             }
         }
     }
-    Ok((material, notes))
+    Ok((raw, notes))
 }
 
 /// The cluster without its jobs and reservations.
 fn hardware(
-    material: &Material<'_>,
+    raw: &RawRecords<'_>,
     config: &Entry<'_>,
     entries: &[Entry<'_>],
     clock: Clock,
@@ -172,14 +171,14 @@ fn hardware(
 ) -> Result<Cluster, InputError> {
     let spec_cores_first =
         config.list("SchedulerParameters").iter().any(|word| word.eq_ignore_ascii_case("spec_cores_first"));
-    let nodes = nodes::read(entries, &material.gres_confs, spec_cores_first, findings)?;
-    let release = release::read(config, entries, &material.relics, findings)?;
-    let settings = settings::read_settings(config, release, &nodes, entries, &material.gres_confs, findings)?;
+    let nodes = nodes::read(entries, &raw.gres_confs, spec_cores_first, findings)?;
+    let release = release::read(config, entries, &raw.relics, findings)?;
+    let settings = settings::read_settings(config, release, &nodes, entries, &raw.gres_confs, findings)?;
     let name = config.text("ClusterName").unwrap_or(UNNAMED).to_owned();
     let mut cluster = Cluster::new(name, release, clock, settings, nodes);
-    cluster.anonymized = material.anonymized;
-    let partitions = merge(Kind::Partition, material.of(Kind::Partition), findings)?;
-    partitions::add(&mut cluster, config, &partitions, entries, &material.node_sets, findings)?;
-    topology::add(&mut cluster, material, config, entries, findings)?;
+    cluster.anonymized = raw.anonymized;
+    let partitions = merge(Kind::Partition, raw.of(Kind::Partition), findings)?;
+    partitions::add(&mut cluster, config, &partitions, entries, &raw.node_sets, findings)?;
+    topology::add(&mut cluster, raw, config, entries, findings)?;
     Ok(cluster)
 }

@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 
 use super::entry::Entry;
 use super::findings::{Findings, NODES, PARTITIONS, briefly};
-use super::material::NodeSet;
 use super::partition_conf;
 use super::record::{Field, Form};
+use super::records::NodeSet;
 use super::settings::{consumable, defaults, memory_setting, over_time_limit};
 use crate::cluster::{
     Cluster, GapStatus, IdSet, Limits, NodeId, Nodes, Partition, PartitionAccess, Seconds, Sharing, Topic, hostlist,

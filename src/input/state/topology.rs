@@ -6,9 +6,9 @@ use itertools::Itertools;
 use super::entry::{Entry, merge};
 use super::findings::{Findings, TOPOCONF, TOPOLOGY};
 use super::formats::{Layout, TopologyFile};
-use super::material::Material;
 use super::partitions::members;
 use super::record::{Field, Form, Kind};
+use super::records::RawRecords;
 use crate::cluster::{Cluster, GapStatus, Id, IdSet, Network, NodeId, Nodes, Topic, Topology, hostlist};
 use crate::input::{InputError, values};
 
@@ -31,12 +31,12 @@ impl Unit {
 /// `nodes` are the entries of the cluster's nodes, in order.
 pub(super) fn add(
     cluster: &mut Cluster,
-    material: &Material<'_>,
+    raw: &RawRecords<'_>,
     config: &Entry<'_>,
     nodes: &[Entry<'_>],
     findings: &mut Findings,
 ) -> Result<(), InputError> {
-    if let Some((file, copies)) = material.topology_files.split_first() {
+    if let Some((file, copies)) = raw.topology_files.split_first() {
         cluster.topologies = of_yaml(file, &cluster.nodes, nodes)?;
         if let Some(other) =
             copies.iter().find(|copy| of_yaml(copy, &cluster.nodes, nodes).ok().as_ref() != Some(&cluster.topologies))
@@ -45,7 +45,7 @@ pub(super) fn add(
                 format!("the topologies at {}, which are used, conflict with those at {}", file.place, other.place);
             findings.note(Topic::ConflictingSources, GapStatus::Conflicting, message, None);
         }
-    } else if let Some(network) = of_conf(cluster, material, config, nodes, findings)? {
+    } else if let Some(network) = of_conf(cluster, raw, config, nodes, findings)? {
         cluster.topologies.push(Topology { name: DEFAULT.into(), is_default: true, network });
     }
     add_unlisted(cluster, findings);
@@ -85,22 +85,21 @@ fn of_yaml(file: &TopologyFile<'_>, all: &Nodes, entries: &[Entry<'_>]) -> Resul
 /// controller prints always does, since topology.yaml overrides `TopologyPlugin`.
 fn of_conf(
     cluster: &mut Cluster,
-    material: &Material<'_>,
+    raw: &RawRecords<'_>,
     config: &Entry<'_>,
     nodes: &[Entry<'_>],
     findings: &mut Findings,
 ) -> Result<Option<Network>, InputError> {
     let plugin = cluster.settings.topology.clone();
     let is_in_use = |kind, name| {
-        let is_chosen =
-            plugin.as_deref() == Some(name) || material.has(kind, Form::Scontrol) || !config.has("SelectType");
-        is_chosen && material.covers(kind)
+        let is_chosen = plugin.as_deref() == Some(name) || raw.has(kind, Form::Scontrol) || !config.has("SelectType");
+        is_chosen && raw.covers(kind)
     };
     let kinds = [(Kind::Switch, "topology/tree"), (Kind::Block, "topology/block")];
     let Some((kind, _)) = kinds.into_iter().find(|&(kind, name)| is_in_use(kind, name)) else {
         return Ok(plugin.map(|plugin| without_units(plugin, &cluster.nodes, findings)));
     };
-    let (entries, mut units) = (merge(kind, material.of(kind), findings)?, IndexMap::new());
+    let (entries, mut units) = (merge(kind, raw.of(kind), findings)?, IndexMap::new());
     for entry in &entries {
         units.insert(&*entry.name, Unit::read(entry.find("Nodes"), entry.get("Switches"), &cluster.nodes)?);
     }
@@ -111,9 +110,9 @@ fn of_conf(
         return Ok(Some(tree(&units)));
     }
     // `scontrol` gives the size of each block, and of each aggregate after the last one.
-    let printed = material.of(kind).iter().flat_map(|block| &block.fields).filter(|field| field.key == "BlockSize");
+    let printed = raw.of(kind).iter().flat_map(|block| &block.fields).filter(|field| field.key == "BlockSize");
     let mut sizes: Vec<usize> = printed.map(|size| size.parse(values::count)).try_collect()?;
-    if let Some(list) = material.block_sizes.as_ref().filter(|_| sizes.is_empty()) {
+    if let Some(list) = raw.block_sizes.as_ref().filter(|_| sizes.is_empty()) {
         sizes = list.parse(|list| list.split(',').map(values::count).collect())?;
     }
     Ok(Some(blocks(units, sizes)))

@@ -7,8 +7,8 @@ use super::slurm_conf::{self, SlurmConf};
 use crate::cluster::{GapStatus, Topic};
 use crate::input::error::near_miss;
 use crate::input::state::gres_conf::GresConf;
-use crate::input::state::material::Material;
 use crate::input::state::record::{Field, Form, Place, Record};
+use crate::input::state::records::RawRecords;
 use crate::input::state::release::Relic;
 use crate::input::{InputError, saved};
 
@@ -115,7 +115,7 @@ impl<'a> ConfReader<'a> {
         self.continued.is_some()
     }
 
-    pub fn add_line(&mut self, text: &str, place: Place<'a>, material: &mut Material<'a>) -> Result<(), InputError> {
+    pub fn add_line(&mut self, text: &str, place: Place<'a>, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
         let comment = text.match_indices('#').map(|(at, _)| at).find(|&at| !text[..at].ends_with('\\'));
         let text = text[..comment.unwrap_or(text.len())].trim_end();
         let (mut line, place) = self.continued.take().unwrap_or((String::new(), place));
@@ -131,10 +131,10 @@ impl<'a> ConfReader<'a> {
             self.continued = Some((line, place));
             return Ok(());
         }
-        self.add_joined(&line, place, material)
+        self.add_joined(&line, place, raw)
     }
 
-    fn add_joined(&mut self, line: &str, place: Place<'a>, material: &mut Material<'a>) -> Result<(), InputError> {
+    fn add_joined(&mut self, line: &str, place: Place<'a>, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
         let (first, _) = first_key(line);
         let pairs = match pairs(line.trim()) {
             Ok(pairs) => pairs,
@@ -142,14 +142,14 @@ impl<'a> ConfReader<'a> {
             Err(_) if line.matches('=').count() == 1 && line.split_whitespace().count() > 3 => {
                 if statement_begun_by(first).is_some() && !saved::holds_scontrol_records(&place.source.text) {
                     let message = format!("{place}: this line is ignored, since it reads as a sentence");
-                    material.findings.note(Topic::Ignored, GapStatus::Missing, message, None);
+                    raw.findings.note(Topic::Ignored, GapStatus::Missing, message, None);
                 }
                 return Ok(());
             }
             Err(_) if !begins_file(first) && self.key_of_statement(first).is_none() => return Ok(()),
             Err(word) => return Err(place.error(format!("`{word}` is not of the form Key=Value"))),
         };
-        material.relics.extend(pairs.first().and_then(|(key, value)| Relic::of(key, value, place)));
+        raw.relics.extend(pairs.first().and_then(|(key, value)| Relic::of(key, value, place)));
         let belongs_to_last =
             |(key, _): &(&str, &str)| among(ALSO_GLOBAL, key).is_none() && self.key_of_statement(key).is_some();
         let awaits_name =
@@ -160,11 +160,11 @@ impl<'a> ConfReader<'a> {
             if self.wrapped && statement_begun_by(first).is_none() && self.key_of_statement(first).is_some() {
                 let message =
                     format!("{place}: lines are wrapped here, and {first} is taken to be for the whole cluster");
-                material.findings.note(Topic::Settings, GapStatus::Assumed, message, None);
+                raw.findings.note(Topic::Settings, GapStatus::Assumed, message, None);
             }
-            self.end_statement(material)?;
+            self.end_statement(raw)?;
         }
-        pairs.into_iter().try_for_each(|(key, value)| self.add_pair(key, value, place, material))
+        pairs.into_iter().try_for_each(|(key, value)| self.add_pair(key, value, place, raw))
     }
 
     /// The key, if the statement that is being read can have it.
@@ -185,16 +185,16 @@ impl<'a> ConfReader<'a> {
         key: &str,
         value: &str,
         place: Place<'a>,
-        material: &mut Material<'a>,
+        raw: &mut RawRecords<'a>,
     ) -> Result<(), InputError> {
         let field = |key| Field { key, value: value.to_owned().into(), place };
         if let Some((key, statement)) = self.key_of_statement(key).zip(self.statement.as_mut()) {
             statement.fields.push(field(key));
         } else if let Some((key, _)) = statement_begun_by(key) {
-            self.end_statement(material)?;
+            self.end_statement(raw)?;
             self.statement = Some(Record { form: Form::Conf, fields: vec![field(key)] });
         } else if let Some(key) = slurm_conf::setting(key) {
-            self.end_statement(material)?;
+            self.end_statement(raw)?;
             self.slurm.set(field(key));
         } else {
             let own = self.statement.as_ref().map(|statement| {
@@ -212,7 +212,7 @@ impl<'a> ConfReader<'a> {
             if let Some(meant) = meant {
                 return Err(place.error(format!("{key}: unknown key; did you mean `{meant}`?")).around(key));
             } else if own.is_some() {
-                material.findings.note(
+                raw.findings.note(
                     Topic::Ignored,
                     GapStatus::Missing,
                     format!("{place}: the unknown key {key} is ignored"),
@@ -223,36 +223,36 @@ impl<'a> ConfReader<'a> {
             {
                 let message =
                     format!("{place}: {key} is ignored, since no NodeName= or PartitionName= comes before it");
-                material.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
+                raw.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
             }
         }
         Ok(())
     }
 
-    fn end_statement(&mut self, material: &mut Material<'a>) -> Result<(), InputError> {
+    fn end_statement(&mut self, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
         match self.statement.take() {
             Some(statement) if is_gres(&statement) => {
                 self.gres.get_or_insert_with(|| GresConf::file(statement.place())).add_statement(statement)
             }
-            Some(statement) => self.slurm.add(statement, material),
+            Some(statement) => self.slurm.add(statement, raw),
             None => Ok(()),
         }
     }
 
     /// The output of one command has ended, so a further gres.conf is another copy.
-    pub fn end_file(&mut self, material: &mut Material<'a>) -> Result<(), InputError> {
+    pub fn end_file(&mut self, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
         if let Some((line, place)) = self.continued.take() {
             let message = format!("{place}: the last line ends in a backslash, so the file may be truncated");
-            material.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
-            self.add_joined(&line, place, material)?;
+            raw.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
+            self.add_joined(&line, place, raw)?;
         }
-        self.end_statement(material)?;
-        material.gres_confs.extend(self.gres.take());
+        self.end_statement(raw)?;
+        raw.gres_confs.extend(self.gres.take());
         Ok(())
     }
 
-    pub fn finish(&mut self, material: &mut Material<'a>) -> Result<(), InputError> {
-        take(&mut self.slurm).finish(material)
+    pub fn finish(&mut self, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
+        take(&mut self.slurm).finish(raw)
     }
 }
 

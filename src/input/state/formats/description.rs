@@ -8,8 +8,8 @@ use crate::cluster::{GpuType, Release, hostlist};
 use crate::input::hardware::{Hardware, NodeEntry};
 use crate::input::schema::{List, Scalar};
 use crate::input::state::gres_conf::GresConf;
-use crate::input::state::material::Material;
 use crate::input::state::record::{Field, Form, Kind, Place, Record};
+use crate::input::state::records::RawRecords;
 use crate::input::yaml::{self, Section};
 use crate::input::{InputError, Source, values};
 
@@ -54,7 +54,7 @@ pub(super) fn is_description(text: &str) -> bool {
         && (text.contains("nodes") || text.contains("node:"))
 }
 
-pub(super) fn read<'a>(source: &'a Source, material: &mut Material<'a>) -> Result<(), InputError> {
+pub(super) fn read<'a>(source: &'a Source, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
     let document = yaml::parse::<ClusterFile>(source)?;
     let top = Section::top::<ClusterFile>(source, &document, "nodes")?;
     let place = |line| Place { source, line };
@@ -68,7 +68,7 @@ pub(super) fn read<'a>(source: &'a Source, material: &mut Material<'a>) -> Resul
     config.add("SelectTypeParameters", "CR_CORE_MEMORY");
     config.add("AccountingStorageType", "Unknown");
     let zone = top.value("timezone", |name| Ok(name.to_owned()))?;
-    material.zones.extend(zone.map(|name| Field {
+    raw.zones.extend(zone.map(|name| Field {
         key: "timezone",
         value: name.into(),
         place: place(top.line_of("timezone")),
@@ -77,11 +77,11 @@ pub(super) fn read<'a>(source: &'a Source, material: &mut Material<'a>) -> Resul
     let (mut gres_conf, mut tracked) = (GresConf::file(place(0)), vec![GpuType(None).tres()]);
     for section in top.sections::<NodeEntry>("nodes")? {
         let node = node(&section, place(section.line_of("")), &mut gres_conf, &mut tracked)?;
-        material.add(Kind::Node, node);
+        raw.add(Kind::Node, node);
     }
     config.add("AccountingStorageTRES", tracked.iter().unique().join(","));
-    material.add(Kind::Config, config);
-    material.gres_confs.push(gres_conf);
+    raw.add(Kind::Config, config);
+    raw.gres_confs.push(gres_conf);
 
     let sections = if top.has("partitions") { top.sections::<PartitionEntry>("partitions")? } else { Vec::new() };
     let defaults: Vec<_> = sections.iter().map(|section| section.value("default", values::truth)).try_collect()?;
@@ -103,10 +103,10 @@ pub(super) fn read<'a>(source: &'a Source, material: &mut Material<'a>) -> Resul
                 .value("cpus_per_gpu", values::count)?
                 .map_or(String::new(), |count| format!("DefCpuPerGPU={count}")),
         );
-        material.add(Kind::Partition, partition);
+        raw.add(Kind::Partition, partition);
     }
     if sections.is_empty() {
-        material.add(Kind::Partition, partition("main", None, true, place(0)));
+        raw.add(Kind::Partition, partition("main", None, true, place(0)));
     }
     Ok(())
 }

@@ -20,8 +20,8 @@ pub(super) use slurm_conf::WRITTEN;
 pub(super) use topology_yaml::{Layout, TopologyFile};
 
 use super::gres_conf::GresConf;
-use super::material::Material;
 use super::record::{Field, Kind, Place, Record};
+use super::records::RawRecords;
 use super::{clock, findings};
 use crate::cluster::{GapStatus, Topic};
 use crate::input::{InputError, Source, includes, saved};
@@ -38,18 +38,18 @@ fn offset_in(whole: &str, part: &str) -> usize {
     part.as_ptr().addr() - whole.as_ptr().addr()
 }
 
-pub(super) fn read<'a>(source: &'a Source, material: &mut Material<'a>) -> Result<(), InputError> {
+pub(super) fn read<'a>(source: &'a Source, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
     let is_transcript = saved::holds_scontrol_records(&source.text);
     if !is_transcript && description::is_description(&source.text) {
-        return description::read(source, material);
+        return description::read(source, raw);
     }
-    let mut scanner = Scanner::new(material, is_transcript);
+    let mut scanner = Scanner::new(raw, is_transcript);
     scanner.scan(source)?;
     scanner.finish()
 }
 
 struct Scanner<'a, 'm> {
-    material: &'m mut Material<'a>,
+    raw: &'m mut RawRecords<'a>,
     is_transcript: bool,
     /// scarve wrote it, so only its commands begin a line with `$`.
     is_snapshot: bool,
@@ -75,9 +75,9 @@ struct Scanner<'a, 'm> {
 }
 
 impl<'a, 'm> Scanner<'a, 'm> {
-    fn new(material: &'m mut Material<'a>, is_transcript: bool) -> Self {
+    fn new(raw: &'m mut RawRecords<'a>, is_transcript: bool) -> Self {
         Self {
-            material,
+            raw,
             is_transcript,
             open: None,
             table: None,
@@ -118,11 +118,11 @@ impl<'a, 'm> Scanner<'a, 'm> {
             self.plain_line(text, place)?;
         } else if let Some(start) = json::start(text, ahead(place, text)).filter(|_| !self.is_guarded(true)) {
             self.close(false);
-            *resume_at = offset + start + json::read(&ahead(place, text)[start..], place, self.material)?;
+            *resume_at = offset + start + json::read(&ahead(place, text)[start..], place, self.raw)?;
         } else if topology_yaml::starts(text) && !self.is_guarded(true) {
             self.close(false);
             let line_start = place.source.text[..offset].rfind('\n').map_or(0, |at| at + 1);
-            *resume_at = line_start + topology_yaml::read(&place.source.text[line_start..], place, self.material)?;
+            *resume_at = line_start + topology_yaml::read(&place.source.text[line_start..], place, self.raw)?;
         } else {
             self.line(text, place)?;
         }
@@ -143,11 +143,11 @@ impl<'a, 'm> Scanner<'a, 'm> {
     fn finish(mut self) -> Result<(), InputError> {
         self.close(true);
         // A snapshot has its date after its rosters.
-        if self.is_snapshot && self.material.moments.iter().all(|moment| moment.key != clock::DATE) {
+        if self.is_snapshot && self.raw.moments.iter().all(|moment| moment.key != clock::DATE) {
             self.cut_roster();
         }
         self.end_output()?;
-        self.conf.finish(self.material)
+        self.conf.finish(self.raw)
     }
 
     /// Whether all of the line is a reason or a comment, in which `$` is no prompt.
@@ -157,12 +157,7 @@ impl<'a, 'm> Scanner<'a, 'm> {
     }
 
     fn cut_roster(&mut self) {
-        self.material
-            .rosters
-            .last_mut()
-            .filter(|_| self.in_roster)
-            .into_iter()
-            .for_each(|roster| roster.is_partial = true);
+        self.raw.rosters.last_mut().filter(|_| self.in_roster).into_iter().for_each(|roster| roster.is_partial = true);
     }
 
     fn is_guarded(&self, starts_line: bool) -> bool {
@@ -194,7 +189,7 @@ impl<'a, 'm> Scanner<'a, 'm> {
     fn command(&mut self, prompt: Prompt<'a>, place: Place<'a>) -> Result<(), InputError> {
         self.close(false);
         self.end_output()?;
-        self.material.zones.extend(prompt.zone().map(|zone| Field { key: "TZ", value: zone.into(), place }));
+        self.raw.zones.extend(prompt.zone().map(|zone| Field { key: "TZ", value: zone.into(), place }));
         self.is_snapshot |= prompt.shell.is_empty() && prompt.command == "export SLURM_TIME_FORMAT=%s";
         let (text, start) = (&place.source.text, offset_in(&place.source.text, prompt.command));
         let output = text[start..].strip_prefix(findings::JOBS).filter(|output| output.starts_with("\nJobId="));
@@ -208,9 +203,9 @@ impl<'a, 'm> Scanner<'a, 'm> {
 
     fn end_output(&mut self) -> Result<(), InputError> {
         (self.table, self.in_roster) = (None, false);
-        self.material.gres_confs.extend(self.detected.drain(..).map(|(_, output)| output));
-        self.config.take().into_iter().for_each(|config| self.material.add(Kind::Config, config));
-        self.conf.end_file(self.material)
+        self.raw.gres_confs.extend(self.detected.drain(..).map(|(_, output)| output));
+        self.config.take().into_iter().for_each(|config| self.raw.add(Kind::Config, config));
+        self.conf.end_file(self.raw)
     }
 
     fn part(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
@@ -232,15 +227,15 @@ impl<'a, 'm> Scanner<'a, 'm> {
     /// Reads a line that is no part of a `Key=Value` record, and returns whether it was one of those.
     fn other_line(&mut self, text: &'a str, place: Place<'a>) -> Result<bool, InputError> {
         if self.conf.is_continued() {
-            self.conf.add_line(text, place, self.material)?;
+            self.conf.add_line(text, place, self.raw)?;
         } else if text.starts_with('#') && (self.after_break || self.open.as_ref().is_none_or(OpenRecord::is_complete))
         {
-            self.material.anonymized |= text.starts_with(ANONYMIZED);
+            self.raw.anonymized |= text.starts_with(ANONYMIZED);
         } else if let Some(target) = includes::target(text) {
             match place.source.includes.iter().find(|include| include.line == place.line) {
                 Some(include) => self.scan(&include.source)?,
                 None if target.contains(['/', '.']) || text.starts_with("Include") => {
-                    self.material.lost_includes.push(place)
+                    self.raw.lost_includes.push(place)
                 }
                 None => {}
             }
@@ -249,15 +244,15 @@ impl<'a, 'm> Scanner<'a, 'm> {
             self.detected_device(before, device, place)?;
         } else if let Some(roster) = Roster::from_header(text, place, self.prompt.as_ref()) {
             self.close(false);
-            self.material.rosters.push(roster);
+            self.raw.rosters.push(roster);
             (self.table, self.in_roster) = (None, true);
         } else if let Some(table) = Table::from_header(text, place) {
             self.close(false);
             self.in_roster = false;
-            self.material.none_of.extend(Some(table.kind()).filter(|kind| *kind == Kind::Job));
+            self.raw.none_of.extend(Some(table.kind()).filter(|kind| *kind == Kind::Job));
             self.table = Some(table);
         } else if let Some(roster) = self
-            .material
+            .raw
             .rosters
             .last_mut()
             .filter(|_| self.in_roster && self.open.is_none() && text.contains('|') && !saved::is_field(text))
@@ -272,12 +267,11 @@ impl<'a, 'm> Scanner<'a, 'm> {
                 self.cut_roster();
             }
             let after_break = self.after_break;
-            let row =
-                self.table.as_mut().map(|table| table.add_row(text, place, after_break, self.material)).transpose()?;
+            let row = self.table.as_mut().map(|table| table.add_row(text, place, after_break, self.raw)).transpose()?;
             if row == Some(true) {
                 return Ok(true);
             }
-            return Ok(self.open.is_none() && self.table.is_none() && table::add_bare_row(text, place, self.material)?);
+            return Ok(self.open.is_none() && self.table.is_none() && table::add_bare_row(text, place, self.raw)?);
         }
         Ok(true)
     }
@@ -311,7 +305,7 @@ impl<'a, 'm> Scanner<'a, 'm> {
                 && self.begins_conf(word, ahead, starts_line)
             {
                 self.close(false);
-                return self.conf.add_line(&text[offset_in(text, word)..], place, self.material);
+                return self.conf.add_line(&text[offset_in(text, word)..], place, self.raw);
             } else if pair.is_none() && !self.is_guarded(starts_line) && self.phrase(word, ahead, place) {
                 self.close(false);
             } else if let Some(open) = &mut self.open {
@@ -357,14 +351,9 @@ impl<'a, 'm> Scanner<'a, 'm> {
             let (name, place) = (open.record.name(), open.record.place());
             let message =
                 format!("{place}: the record of {}={} is cut short, so the paste is truncated", name.key, name.value);
-            self.material.findings.note(
-                Topic::Truncated,
-                GapStatus::Missing,
-                message,
-                findings::command_for(open.kind),
-            );
+            self.raw.findings.note(Topic::Truncated, GapStatus::Missing, message, findings::command_for(open.kind));
         }
-        self.material.add(open.kind, open.record);
+        self.raw.add(open.kind, open.record);
     }
 }
 

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::scontrol::OpenRecord;
 use super::{Scanner, ahead};
-use crate::input::state::material::Material;
 use crate::input::state::record::{Kind, Place, Record};
+use crate::input::state::records::RawRecords;
 use crate::input::{Source, saved};
 
 /// Small, since a piece with anything unusual in it is read again.
@@ -60,8 +60,8 @@ impl<'a> Piece<'a> {
     }
 
     fn read_ahead(&self) -> Option<Run<'a>> {
-        let ((kind, key), mut material) = (heading_at(self.text)?, Material::default());
-        let mut scanner = Scanner::new(&mut material, true);
+        let ((kind, key), mut raw) = (heading_at(self.text)?, RawRecords::default());
+        let mut scanner = Scanner::new(&mut raw, true);
         if scanner.heading(key, ahead(self.place, self.text), true).is_none()
             || memchr::memchr(b'$', self.text.as_bytes()).is_some()
         {
@@ -74,8 +74,8 @@ impl<'a> Piece<'a> {
             scanner.open.as_ref().filter(|open| open.kind == kind)?;
         }
         let (last, after_break) = (scanner.open.filter(|_| scanner.config.is_none())?, scanner.after_break);
-        let closed = material.take(kind);
-        (material.size() == 0 && material.findings.gaps.is_empty()).then_some(Run { closed, last, after_break })
+        let closed = raw.take(kind);
+        (raw.size() == 0 && raw.findings.gaps.is_empty()).then_some(Run { closed, last, after_break })
     }
 }
 
@@ -89,7 +89,7 @@ impl<'a> Scanner<'a, '_> {
         if !closed.is_empty() && !self.complete.contains(&last.kind) {
             self.complete.push(last.kind);
         }
-        closed.into_iter().for_each(|record| self.material.add(last.kind, record));
+        closed.into_iter().for_each(|record| self.raw.add(last.kind, record));
         (self.open, self.table, self.after_break) = (Some(last), None, after_break);
         true
     }

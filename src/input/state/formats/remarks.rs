@@ -16,15 +16,15 @@ impl<'a> Scanner<'a, '_> {
         if self.open.is_some() && !self.after_break && !text.contains("...") && !text.contains(['…', '<', '[']) {
             return Ok(false);
         } else if clock::is_moment(text) {
-            self.material.moments.push(field(clock::DATE, text));
+            self.raw.moments.push(field(clock::DATE, text));
         } else if program == Some("date") {
             return Err(place.error("expected the output of `date -Iseconds`, such as 2027-01-04T08:00:00+01:00"));
         } else if let Some(zone) = text.strip_prefix("Time zone: ").and_then(|rest| rest.split(' ').next()) {
-            self.material.zones.push(field("TZ", zone));
+            self.raw.zones.push(field("TZ", zone));
         } else if text.contains("zoneinfo/") && !text.contains('=')
             || names_zone && program.is_some() && !text.contains(' ')
         {
-            self.material.zones.push(field("TZ", text.rsplit("zoneinfo/").next().unwrap_or(text)));
+            self.raw.zones.push(field("TZ", text.rsplit("zoneinfo/").next().unwrap_or(text)));
         } else if let Some(release) = ["slurm ", "slurm-wlm "]
             .iter()
             .find_map(|name| text.strip_prefix(name))
@@ -32,22 +32,22 @@ impl<'a> Scanner<'a, '_> {
         {
             let mut config = Record::new(Form::Table, Kind::Config, "the configuration", place);
             config.add("SLURM_VERSION", release);
-            self.material.add(Kind::Config, config);
+            self.raw.add(Kind::Config, config);
         } else if text.starts_with("slurm_load_") {
             let (topic, message) = if text.contains("denied") {
                 (Topic::PrivateDataHides, format!("{place}: Slurm refused a query, as PrivateData makes it do: {text}"))
             } else {
                 (Topic::Truncated, format!("{place}: a query failed: {text}"))
             };
-            self.material.findings.note(topic, GapStatus::Missing, message, None);
+            self.raw.findings.note(topic, GapStatus::Missing, message, None);
         } else if is_omission(text) {
             self.cut_roster();
             let message = format!("{place}: the paste is truncated here, so what stood there is missing");
-            self.material.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
+            self.raw.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
         } else {
             return Ok(false);
         }
-        if self.material.moments.last().is_some_and(|moment| moment.place.line == place.line) {
+        if self.raw.moments.last().is_some_and(|moment| moment.place.line == place.line) {
             self.prompt.take_if(|prompt| prompt.program() == "date");
         }
         Ok(true)
@@ -60,22 +60,22 @@ impl<'a> Scanner<'a, '_> {
         if word == "No" {
             let kinds = [("jobs", Kind::Job), ("reservations", Kind::Reservation), ("partitions", Kind::Partition)];
             let found = kinds.into_iter().find(|(noun, _)| is_followed_by(&[noun, "in", "the", "system"]));
-            self.material.none_of.extend(found.map(|(_, kind)| kind));
+            self.raw.none_of.extend(found.map(|(_, kind)| kind));
             found.is_some()
         } else if word == "Configuration" && is_followed_by(&["data", "as", "of"]) {
             let time = later.skip(3).take(6).take_while(|word| !word.starts_with("Account")).last();
             let start = ahead.find(" of").map_or(0, |at| at + 3);
             let value = time.and_then(|last| ahead.get(start..offset_in(ahead, last) + last.len())).unwrap_or_default();
             let value = value.trim().lines().next().unwrap_or_default().trim();
-            self.material.moments.push(Field { key: clock::HEADING, value: value.into(), place });
+            self.raw.moments.push(Field { key: clock::HEADING, value: value.into(), place });
             true
         } else if self.open.is_none()
-            && self.material.moments.is_empty()
+            && self.raw.moments.is_empty()
             && clock::is_exact_moment(word)
             && self.is_transcript
             && place.source.text.trim_start().starts_with(word)
         {
-            self.material.moments.push(Field { key: clock::DATE, value: word.into(), place });
+            self.raw.moments.push(Field { key: clock::DATE, value: word.into(), place });
             true
         } else if let Some(key) = keys::kept(Kind::Config, word, false).filter(|_| is_followed_by(&["="])) {
             // An empty value is followed at once by the next key.

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::conf::among;
 use super::keys;
 use crate::cluster::{GapStatus, Topic, hostlist};
-use crate::input::state::material::{Material, NodeSet};
 use crate::input::state::record::{Field, Form, Kind, Record};
+use crate::input::state::records::{NodeSet, RawRecords};
 use crate::input::{InputError, limits, values};
 
 /// `scontrol` prints these two as `JobDefaults`.
@@ -41,7 +41,7 @@ impl<'a> SlurmConf<'a> {
         self.settings.push(field);
     }
 
-    pub fn add(&mut self, mut statement: Record<'a>, material: &mut Material<'a>) -> Result<(), InputError> {
+    pub fn add(&mut self, mut statement: Record<'a>, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
         for field in &mut statement.fields {
             field.key = usual_name(field.key);
         }
@@ -56,13 +56,13 @@ impl<'a> SlurmConf<'a> {
         inherit(&mut statement, defaults);
         match statement.name().key {
             _ if is_default => *defaults = statement.fields.split_off(1),
-            "NodeName" => self.nodes.push(node(&statement, material)?),
+            "NodeName" => self.nodes.push(node(&statement, raw)?),
             "PartitionName" => self.partitions.push(partition(&statement)?),
             "DownNodes" => self.down.push(statement),
-            "SwitchName" => material.add(Kind::Switch, statement),
-            "BlockName" => material.add(Kind::Block, statement),
-            "BlockSizes" => material.block_sizes = Some(statement.name().clone()),
-            "NodeSet" => material.node_sets.push(NodeSet {
+            "SwitchName" => raw.add(Kind::Switch, statement),
+            "BlockName" => raw.add(Kind::Block, statement),
+            "BlockSizes" => raw.block_sizes = Some(statement.name().clone()),
+            "NodeSet" => raw.node_sets.push(NodeSet {
                 name: statement.name().value.to_string(),
                 nodes: statement.value("Nodes").unwrap_or_default().to_owned(),
                 feature: statement.value("Features").map(str::to_owned),
@@ -72,7 +72,7 @@ impl<'a> SlurmConf<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self, material: &mut Material<'a>) -> Result<(), InputError> {
+    pub fn finish(mut self, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
         let nodes: usize = self.nodes.iter().map(|node| hostlist::count(&node.name().value).unwrap_or(0)).sum();
         if let Some(last) = self.nodes.last().filter(|_| nodes > limits::NODES) {
             return Err(last.name().error(format!("the state passes the limit of {} nodes", limits::NODES)));
@@ -82,7 +82,7 @@ impl<'a> SlurmConf<'a> {
             config.fields.extend(self.settings.drain(..).rev());
             in_printed_form(&mut config);
             config.add_some("MaxNodeCount", (nodes > 0).then(|| nodes.to_string()));
-            material.add(Kind::Config, config);
+            raw.add(Kind::Config, config);
         }
         // Of several default partitions, the last is the one.
         let fields = self.partitions.iter_mut().rev().flat_map(|partition| &mut partition.fields);
@@ -90,11 +90,11 @@ impl<'a> SlurmConf<'a> {
             .filter(|field| field.key == "Default" && field.value == "YES")
             .skip(1)
             .for_each(|field| field.value = "NO".into());
-        self.partitions.into_iter().for_each(|partition| material.add(Kind::Partition, partition));
+        self.partitions.into_iter().for_each(|partition| raw.add(Kind::Partition, partition));
         for down in &self.down {
             self.nodes = take_down(std::mem::take(&mut self.nodes), down)?;
         }
-        self.nodes.into_iter().for_each(|node| material.add(Kind::Node, node));
+        self.nodes.into_iter().for_each(|node| raw.add(Kind::Node, node));
         Ok(())
     }
 }
@@ -119,7 +119,7 @@ fn inherit<'a>(statement: &mut Record<'a>, defaults: &[Field<'a>]) {
     statement.fields.extend(inherited);
 }
 
-fn node<'a>(statement: &Record<'a>, material: &mut Material<'a>) -> Result<Record<'a>, InputError> {
+fn node<'a>(statement: &Record<'a>, raw: &mut RawRecords<'a>) -> Result<Record<'a>, InputError> {
     statement.name().parse(|list| match hostlist::count(list)? {
         0 => Err("names no node".into()),
         _ if list.contains('=') || !list.is_ascii() => Err(format!("`{list}` is not a list of host names")),
@@ -142,7 +142,7 @@ fn node<'a>(statement: &Record<'a>, material: &mut Material<'a>) -> Result<Recor
             "{}: CPUs={stated} does not fit {sockets} x {cores} x {threads}, so Slurm takes {cpus} for {}",
             name.place, name.value
         );
-        material.findings.note(Topic::Hardware, GapStatus::Conflicting, message, Some("slurmd -C"));
+        raw.findings.note(Topic::Hardware, GapStatus::Conflicting, message, Some("slurmd -C"));
     }
 
     let mut node = Record { form: Form::Conf, fields: vec![name.clone()] };

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_yaml::Value;
 
-use crate::input::state::material::Material;
 use crate::input::state::record::Place;
+use crate::input::state::records::RawRecords;
 use crate::input::{InputError, yaml};
 
 const KEYS: [&str; 7] = ["topology", "cluster_default", "tree", "block", "flat", "ring", "torus3d"];
@@ -80,7 +80,7 @@ pub(super) fn starts(line: &str) -> bool {
 }
 
 /// Reads the list at the start of `text`, and returns its length.
-pub(super) fn read<'a>(text: &'a str, place: Place<'a>, material: &mut Material<'a>) -> Result<usize, InputError> {
+pub(super) fn read<'a>(text: &'a str, place: Place<'a>, raw: &mut RawRecords<'a>) -> Result<usize, InputError> {
     let belongs = |line: &&str| line.starts_with([' ', '\t', '\n', '#']) || line.starts_with("- ");
     let length = text.split_inclusive('\n').take_while(belongs).map(str::len).sum();
     let (list, rest) = text.split_at(length);
@@ -92,7 +92,7 @@ pub(super) fn read<'a>(text: &'a str, place: Place<'a>, material: &mut Material<
     })?;
     let is_placeholder = matches!(&topologies[..], [only] if only.topology == "default" && only.layout().is_none());
     if !is_placeholder {
-        material.topology_files.push(TopologyFile { place, topologies });
+        raw.topology_files.push(TopologyFile { place, topologies });
     }
     // YAML's mark for the end of a document would pass for a mark of omission.
     Ok(length + if rest.starts_with("...") { "...".len() } else { 0 })

@@ -14,8 +14,8 @@ use super::offset_in;
 use crate::cluster::{GapStatus, Topic};
 use crate::input::InputError;
 use crate::input::state::clock;
-use crate::input::state::material::Material;
 use crate::input::state::record::{Field, Form, Kind, Place, Record};
+use crate::input::state::records::RawRecords;
 
 /// Where a JSON document begins in the line, if one does. `curl` leaves no line break before the next document.
 pub(super) fn start(line: &str, ahead: &str) -> Option<usize> {
@@ -29,7 +29,7 @@ pub(super) fn start(line: &str, ahead: &str) -> Option<usize> {
 }
 
 /// Reads the document at the start of `text`, and returns its length.
-pub(super) fn read<'a>(text: &'a str, place: Place<'a>, material: &mut Material<'a>) -> Result<usize, InputError> {
+pub(super) fn read<'a>(text: &'a str, place: Place<'a>, raw: &mut RawRecords<'a>) -> Result<usize, InputError> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let document = match stream.next() {
         Some(Ok(document)) => document.get(),
@@ -45,7 +45,7 @@ pub(super) fn read<'a>(text: &'a str, place: Place<'a>, material: &mut Material<
         }
         _ => return Ok(text.find('\n').unwrap_or(text.len())),
     };
-    let mut reader = Reader { document, offset: 0, place, material };
+    let mut reader = Reader { document, offset: 0, place, raw };
     match serde_json::from_str::<IndexMap<String, &RawValue>>(document) {
         Ok(parts) if !["job_id", "real_memory", "node_list", "name"].iter().any(|key| parts.contains_key(*key)) => {
             reader.response(&parts)?
@@ -69,7 +69,7 @@ struct Reader<'a, 'm> {
     /// How far into the document `place` has been moved.
     offset: usize,
     place: Place<'a>,
-    material: &'m mut Material<'a>,
+    raw: &'m mut RawRecords<'a>,
 }
 
 impl<'a> Reader<'a, '_> {
@@ -89,14 +89,14 @@ impl<'a> Reader<'a, '_> {
             ("reservations", Kind::Reservation),
             ("jobs", Kind::Job),
         ];
-        let before = self.material.size();
+        let before = self.raw.size();
         for (key, raw) in parts {
             if let Some((_, kind)) = lists.iter().find(|(name, _)| name == key) {
                 let is_empty = self.items(raw.get())? == Some(0);
-                self.material.none_of.extend((is_empty && complaint.is_none()).then_some(*kind));
+                self.raw.none_of.extend((is_empty && complaint.is_none()).then_some(*kind));
             }
         }
-        let found = self.material.size() > before || parts.contains_key("slurm_conf");
+        let found = self.raw.size() > before || parts.contains_key("slurm_conf");
         match complaint {
             Some(complaint) if !found => {
                 return Err(start.error(format!("Slurm answered with an error: {complaint}")).around(&complaint));
@@ -104,20 +104,16 @@ impl<'a> Reader<'a, '_> {
             Some(complaint) => {
                 let message =
                     format!("{start}: Slurm answered with an error, so the list may be incomplete: {complaint}");
-                self.material.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
+                self.raw.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
             }
             None if !found => return Ok(()),
             None => {}
         }
-        self.material.add(Kind::Config, policy::config(&part("meta"), &part("slurm_conf"), start));
+        self.raw.add(Kind::Config, policy::config(&part("meta"), &part("slurm_conf"), start));
         let taken = text(&part("last_update"))
             .or_else(|| first_of(&part("slurm_conf_meta"), &["LastUpdate"]))
             .filter(|time| time != "0");
-        self.material.moments.extend(taken.map(|time| Field {
-            key: clock::LAST_UPDATE,
-            value: time.into(),
-            place: start,
-        }));
+        self.raw.moments.extend(taken.map(|time| Field { key: clock::LAST_UPDATE, value: time.into(), place: start }));
         Ok(())
     }
 
@@ -149,9 +145,8 @@ impl<'a> Reader<'a, '_> {
             (Kind::Partition, policy::partition(&item, self.place))
         } else if has("node") && has("partition") {
             let partition = policy::partition(&item["partition"], self.place);
-            let is_new =
-                self.material.of(Kind::Partition).iter().all(|known| known.name().value != partition.name().value);
-            is_new.then_some(partition).into_iter().for_each(|partition| self.material.add(Kind::Partition, partition));
+            let is_new = self.raw.of(Kind::Partition).iter().all(|known| known.name().value != partition.name().value);
+            is_new.then_some(partition).into_iter().for_each(|partition| self.raw.add(Kind::Partition, partition));
             (Kind::Node, nodes::group(&item, self.place))
         } else {
             return Ok(());
@@ -161,7 +156,7 @@ impl<'a> Reader<'a, '_> {
                 .place
                 .error(format!("this object has no {}", if kind == Kind::Job { "job_id" } else { "name" })));
         }
-        self.material.add(kind, record);
+        self.raw.add(kind, record);
         Ok(())
     }
 }

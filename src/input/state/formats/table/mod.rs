@@ -9,8 +9,8 @@ use itertools::Itertools;
 use crate::cluster::{GapStatus, Topic};
 use crate::input::InputError;
 use crate::input::state::findings::NODES;
-use crate::input::state::material::Material;
 use crate::input::state::record::{Kind, Place};
+use crate::input::state::records::RawRecords;
 use cells::{Column, Layout};
 use columns::Meaning;
 
@@ -58,7 +58,7 @@ impl Table {
         text: &'a str,
         place: Place<'a>,
         after_break: bool,
-        material: &mut Material<'a>,
+        raw: &mut RawRecords<'a>,
     ) -> Result<bool, InputError> {
         if !text.contains(char::is_alphanumeric) {
             return Ok(true);
@@ -69,7 +69,7 @@ impl Table {
             Ok(cells) if !follows_row && !cells.iter().any(|cell| cell.meaning.is_distinctive()) => Ok(false),
             Ok(cells) => {
                 self.is_unbroken = true;
-                rows::add(self.kind, &cells, place, material)?;
+                rows::add(self.kind, &cells, place, raw)?;
                 Ok(true)
             }
             Err(cause) if self.layout.resembles_row(text, follows_row) => Err(place.error(cause)),
@@ -87,11 +87,7 @@ fn whole_line<'a>(place: Place<'a>, text: &'a str) -> &'a str {
 }
 
 /// A row of `sinfo -h`, if it holds only what is unmistakable without a header: nodes, GRES and a state.
-pub(super) fn add_bare_row<'a>(
-    text: &'a str,
-    place: Place<'a>,
-    material: &mut Material<'a>,
-) -> Result<bool, InputError> {
+pub(super) fn add_bare_row<'a>(text: &'a str, place: Place<'a>, raw: &mut RawRecords<'a>) -> Result<bool, InputError> {
     let mut words =
         text.split(|character: char| character.is_whitespace() || character == '|').filter(|word| !word.is_empty());
     let Some(name) =
@@ -117,6 +113,6 @@ pub(super) fn add_bare_row<'a>(
         "{}: the table has no header, so its columns are taken for node, GRES, GRES in use and state",
         place.source.name
     );
-    material.findings.note(Topic::Hardware, GapStatus::Assumed, message, Some(NODES));
-    rows::add(Kind::Node, &cells, place, material).map(|()| true)
+    raw.findings.note(Topic::Hardware, GapStatus::Assumed, message, Some(NODES));
+    rows::add(Kind::Node, &cells, place, raw).map(|()| true)
 }

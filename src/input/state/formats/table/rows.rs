@@ -5,14 +5,14 @@ use super::columns::{self, Meaning};
 use crate::cluster::{GapStatus, Topic, hostlist};
 use crate::input::InputError;
 use crate::input::state::findings::NODES;
-use crate::input::state::material::Material;
 use crate::input::state::record::{Form, Kind, Place, Record};
+use crate::input::state::records::RawRecords;
 
 pub(super) fn add<'a>(
     kind: Kind,
     cells: &[Cell<'a>],
     place: Place<'a>,
-    material: &mut Material<'a>,
+    raw: &mut RawRecords<'a>,
 ) -> Result<(), InputError> {
     let first = |meaning| cells.iter().find(|cell| cell.meaning == meaning).map(|cell| cell.text);
     let name = match kind {
@@ -27,14 +27,14 @@ pub(super) fn add<'a>(
         add_cell(&mut record, kind, cell);
     }
     match kind {
-        Kind::Node => finish_node(&mut record, cells, material)?,
+        Kind::Node => finish_node(&mut record, cells, raw)?,
         // Without `-t`, `squeue` lists only jobs that wait or run.
         Kind::Job if record.find("JobState").is_none() => {
             record.add("JobState", if record.find("NodeList").is_some() { "RUNNING" } else { "PENDING" });
         }
         _ => {}
     }
-    material.add(kind, record);
+    raw.add(kind, record);
     Ok(())
 }
 
@@ -69,7 +69,7 @@ fn add_cell<'a>(record: &mut Record<'a>, kind: Kind, &Cell { meaning, text, .. }
     }
 }
 
-fn finish_node<'a>(record: &mut Record<'a>, cells: &[Cell<'a>], material: &mut Material<'a>) -> Result<(), InputError> {
+fn finish_node<'a>(record: &mut Record<'a>, cells: &[Cell<'a>], raw: &mut RawRecords<'a>) -> Result<(), InputError> {
     let (place, listed) = (record.place(), record.name().parse(hostlist::count)?);
     if let Some(count) = record.value("NodeCnt").filter(|count| count.parse().is_ok_and(|count: usize| count != listed))
     {
@@ -83,14 +83,14 @@ fn finish_node<'a>(record: &mut Record<'a>, cells: &[Cell<'a>], material: &mut M
     });
     if record.fields.len() < before {
         let message = format!("{place}: the row stands for nodes that differ, and gives only the least of them");
-        material.findings.note(Topic::Hardware, GapStatus::Missing, message, Some("sinfo -N -e"));
+        raw.findings.note(Topic::Hardware, GapStatus::Missing, message, Some("sinfo -N -e"));
     }
     let can_grow = |cell: &&Cell<'_>| {
         matches!(cell.meaning, Meaning::Gres | Meaning::GresUsed | Meaning::Word("AvailableFeatures"))
     };
     for cell in cells.iter().filter(can_grow).filter(|cell| cell.is_full && cell.text != "(null)") {
         let message = format!("{}: `{}` fills its column, so it may be truncated", place.source.name, cell.text);
-        material.findings.note(Topic::Truncated, GapStatus::Assumed, message, Some(NODES));
+        raw.findings.note(Topic::Truncated, GapStatus::Assumed, message, Some(NODES));
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use crate::cluster::hostlist;
 use crate::input::{InputError, limits};
 
 #[derive(Default)]
-pub(super) struct Material<'a> {
+pub(super) struct RawRecords<'a> {
     records: [Vec<Record<'a>>; 7],
     /// The kinds that Slurm said there are none of, as opposed to not having been asked.
     pub none_of: Vec<Kind>,
@@ -41,7 +41,7 @@ pub(super) struct NodeSet {
     pub feature: Option<String>,
 }
 
-impl<'a> Material<'a> {
+impl<'a> RawRecords<'a> {
     pub fn add(&mut self, kind: Kind, record: Record<'a>) {
         self.records[kind as usize].push(record);
     }
