@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::overlap::notices;
-use super::trial::{Candidate, Trial};
-use super::{Booking, Controller, Obstacle, Order, Refusal, Share, outlasts_start, sequential};
+use super::trial::{Candidate, TrialJob};
+use super::{Booking, Controller, Obstacle, Refusal, ReservationSpec, Share, outlasts_start, sequential};
 use crate::cluster::{Cluster, Flag, GpuType, Id, IdSet, Job, Network, Node, NodeId, Partition, Rule, Schedule};
 
 /// What a reservation gets, in the order of the nodes.
@@ -24,8 +24,9 @@ enum Reach {
 }
 
 impl Controller<'_> {
-    pub fn admit(&self, order: &Order<'_>) -> Result<Grant, Refusal> {
-        if !order.has(Flag::Overlap) && !order.has(Flag::Maintenance) && self.minds(Obstacle::WholeNodeReservations) {
+    pub fn admit(&self, order: &ReservationSpec<'_>) -> Result<Grant, Refusal> {
+        if !order.has(Flag::Overlap) && !order.has(Flag::Maintenance) && self.considers(Obstacle::WholeNodeReservations)
+        {
             for &node in order.nodes {
                 clear_of_whole_nodes(self.cluster, &order.schedule, self.bookings(node))?;
             }
@@ -39,7 +40,7 @@ impl Controller<'_> {
         let partition = self.partition_of(order)?;
         self.check_modelled(order)?;
         let pool = pool_of(self.cluster, order);
-        let mut trial = Trial::new(self, order, partition);
+        let mut trial = TrialJob::new(self, order, partition);
         let mut first_refusal = None;
         let reaches = self.reaches(order, &pool, &trial);
         self.check_features(order, &pool, reaches[reaches.len() - 1])?;
@@ -62,8 +63,8 @@ impl Controller<'_> {
     }
 
     /// A named node without `CoreCnt` must be free of jobs (rules `nothing-means-all`, `no-core-count`).
-    fn clear_of_jobs(&self, order: &Order<'_>) -> Result<(), Refusal> {
-        for &node in order.nodes.iter().filter(|_| !order.has(Flag::IgnoreJobs) && self.minds(Obstacle::Jobs)) {
+    fn clear_of_jobs(&self, order: &ReservationSpec<'_>) -> Result<(), Refusal> {
+        for &node in order.nodes.iter().filter(|_| !order.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs)) {
             let hardware = &self.cluster.nodes[node];
             let mut running = self.cluster.jobs_on(node).map(|(job, _)| job);
             if let Some(job) = running.find(|job| !job.suspended && job.end > order.schedule.start) {
@@ -75,7 +76,7 @@ impl Controller<'_> {
         Ok(())
     }
 
-    pub fn partition_of(&self, order: &Order<'_>) -> Result<&Partition, Refusal> {
+    pub fn partition_of(&self, order: &ReservationSpec<'_>) -> Result<&Partition, Refusal> {
         let found = match order.partition {
             Some(name) => {
                 self.scratch.as_deref().filter(|scratch| scratch.name == name).or(self.cluster.partition(name))
@@ -87,7 +88,7 @@ impl Controller<'_> {
         })
     }
 
-    fn check_modelled(&self, order: &Order<'_>) -> Result<(), Refusal> {
+    fn check_modelled(&self, order: &ReservationSpec<'_>) -> Result<(), Refusal> {
         let (settings, release) = (&self.cluster.settings, self.cluster.release);
         if !order.gpus.is_empty() && !release.reserves_gpus() {
             return Err(Refusal::by(Rule::CoresOnly, format!("Slurm {release} cannot reserve GPUs")));
@@ -124,7 +125,7 @@ impl Controller<'_> {
     }
 
     /// Too few nodes with the features is the one shortage that is not reported as busy.
-    fn check_features(&self, order: &Order<'_>, pool: &[NodeId], reach: Reach) -> Result<(), Refusal> {
+    fn check_features(&self, order: &ReservationSpec<'_>, pool: &[NodeId], reach: Reach) -> Result<(), Refusal> {
         let Some(features) = order.features else { return Ok(()) };
         if features.counts_nodes() {
             return Err(Refusal::unknown(Rule::NodeChoice, "Features= with counts of nodes is not modelled"));
@@ -138,7 +139,7 @@ impl Controller<'_> {
     }
 
     /// The looks that can turn out differently.
-    fn reaches(&self, order: &Order<'_>, pool: &[NodeId], trial: &Trial<'_>) -> Vec<Reach> {
+    fn reaches(&self, order: &ReservationSpec<'_>, pool: &[NodeId], trial: &TrialJob<'_>) -> Vec<Reach> {
         let any_yields = pool.iter().flat_map(|&node| self.bookings(node)).any(|booking| self.yields(booking));
         let wanted = [
             (Reach::Unreserved, true),
@@ -156,20 +157,20 @@ impl Controller<'_> {
     }
 
     /// The reservations that keep anything from this one, at the controller's last look.
-    pub fn blockers(&self, order: &Order<'_>, node: NodeId) -> impl Iterator<Item = &Booking> {
+    pub fn blockers(&self, order: &ReservationSpec<'_>, node: NodeId) -> impl Iterator<Item = &Booking> {
         let (schedule, forced) = (order.schedule, order.has(Flag::Overlap) || order.has(Flag::Maintenance));
         self.bookings(node).filter(move |booking| !forced && !self.yields(booking) && self.avoids(&schedule, booking))
     }
 
     /// The node with the union of everything that overlaps the new reservation at any moment (rule `time-overlap`).
-    fn candidate(&self, order: &Order<'_>, node: NodeId, reach: Reach) -> Result<Candidate, Refusal> {
+    fn candidate(&self, order: &ReservationSpec<'_>, node: NodeId, reach: Reach) -> Result<Candidate, Refusal> {
         let hardware = &self.cluster.nodes[node];
-        if !hardware.available && reach < Reach::Unavailable && self.minds(Obstacle::NodeState) {
+        if !hardware.available && reach < Reach::Unavailable && self.considers(Obstacle::NodeState) {
             return Err(Refusal::by(Rule::NodeState, format!("{} is {}", hardware.name, hardware.describe_state())));
         }
         let shuns = |booking: &&Booking| {
             let firm = reach == Reach::Unreserved || (reach == Reach::Yielding && !self.yields(booking));
-            firm && self.minds(booking.obstacle()) && self.avoids(&order.schedule, booking)
+            firm && self.considers(booking.obstacle()) && self.avoids(&order.schedule, booking)
         };
         let mut kept_out = Share::default();
         for booking in self.bookings(node).filter(shuns) {
@@ -182,7 +183,7 @@ impl Controller<'_> {
         if order.cores.is_empty() {
             // Without `CoreCnt`, nobody looks at other reservations' cores (rule `no-core-count`).
             kept_out.holding.cores = IdSet::default();
-        } else if !order.has(Flag::IgnoreJobs) && self.minds(Obstacle::Jobs) {
+        } else if !order.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs) {
             let jobs = self.cluster.held_by_jobs(node, |job, _| outlasts_start(job, &order.schedule));
             kept_out.holding.cores.add(&jobs.cores);
         }
@@ -190,14 +191,14 @@ impl Controller<'_> {
     }
 
     /// Without `CoreCnt`, nodes with jobs are left out. `IGNORE_JOBS` lets them in, one job's nodes at a time.
-    fn choose_beside_jobs(&self, trial: &mut Trial<'_>, candidates: Vec<Candidate>) -> Result<Grant, Refusal> {
+    fn choose_beside_jobs(&self, trial: &mut TrialJob<'_>, candidates: Vec<Candidate>) -> Result<Grant, Refusal> {
         let order = trial.order;
         let ignores_jobs = order.has(Flag::IgnoreJobs);
         // Asked for more nodes than are open to it, 22.05 silently settles for those.
         let settles = !self.cluster.release.reserves_gpus() && order.nodes.is_empty();
         let wanted = order.least_nodes().min(if settles { candidates.len().max(1) } else { usize::MAX });
         let no_choice = ignores_jobs && candidates.len() <= order.node_count.unwrap_or(0);
-        if !order.cores.is_empty() || no_choice || !self.minds(Obstacle::Jobs) {
+        if !order.cores.is_empty() || no_choice || !self.considers(Obstacle::Jobs) {
             return self.choose(trial, &candidates.iter().collect_vec(), wanted);
         }
         let blocks = |job: &Job| outlasts_start(job, &order.schedule);
@@ -225,7 +226,7 @@ impl Controller<'_> {
         outcome
     }
 
-    fn choose(&self, trial: &mut Trial<'_>, candidates: &[&Candidate], wanted: usize) -> Result<Grant, Refusal> {
+    fn choose(&self, trial: &mut TrialJob<'_>, candidates: &[&Candidate], wanted: usize) -> Result<Grant, Refusal> {
         let (order, release) = (trial.order, self.cluster.release);
         if candidates.len() < wanted {
             let found = candidates.len();
@@ -246,7 +247,7 @@ impl Controller<'_> {
     }
 
     /// The pretend job is bound by the topology like any other (rule `topology-span`).
-    fn run_within_a_span(&self, trial: &mut Trial<'_>, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
+    fn run_within_a_span(&self, trial: &mut TrialJob<'_>, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
         let (network, count) = (self.cluster.network(trial.partition), trial.order.least_nodes());
         let open: IdSet<NodeId> = candidates.iter().map(|candidate| candidate.node).collect();
         let Some(spans) = network.spans(count, &|node| open.contains(node).then_some(1)) else {
@@ -267,7 +268,7 @@ impl Controller<'_> {
 }
 
 /// The named nodes, or else the partition's, as far as they have the features.
-pub(crate) fn pool_of(cluster: &Cluster, order: &Order<'_>) -> Vec<NodeId> {
+pub(crate) fn pool_of(cluster: &Cluster, order: &ReservationSpec<'_>) -> Vec<NodeId> {
     let partition = order.partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
     let mut pool = match order.nodes {
         [] => partition

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::offer::Offer;
 use super::sockets::{self, Fit, Pass};
-use super::trial::{Candidate, Trial};
+use super::trial::{Candidate, TrialJob};
 use super::{Grant, Refusal, pick};
 use crate::cluster::{Consumable, Id, Rule};
 use crate::command::Spelling;
@@ -22,7 +22,7 @@ pub(super) struct Taken<'a> {
 
 type Offers<'a, 'b> = &'b dyn Fn(&Candidate) -> Result<Offer<'a>, Refusal>;
 
-pub(super) fn choose<'a>(trial: &Trial<'a>, nodes: &[&Candidate], offer: Offers<'a, '_>) -> Result<Grant, Refusal> {
+pub(super) fn choose<'a>(trial: &TrialJob<'a>, nodes: &[&Candidate], offer: Offers<'a, '_>) -> Result<Grant, Refusal> {
     let tally = Tally::new(trial);
     let taken = match tally.room == 1 && trial.release().takes_first_node() {
         true => first_that_fits(&tally, nodes, offer)?,
@@ -34,7 +34,7 @@ pub(super) fn choose<'a>(trial: &Trial<'a>, nodes: &[&Candidate], offer: Offers<
 /// What is still to be found.
 #[derive(Clone)]
 struct Tally<'a, 'b> {
-    trial: &'b Trial<'a>,
+    trial: &'b TrialJob<'a>,
     /// Nodes that it needs, nodes that it would like, and nodes that it may still take.
     needed_nodes: usize,
     wanted_nodes: usize,
@@ -47,7 +47,7 @@ struct Tally<'a, 'b> {
 }
 
 impl<'a, 'b> Tally<'a, 'b> {
-    fn new(trial: &'b Trial<'a>) -> Self {
+    fn new(trial: &'b TrialJob<'a>) -> Self {
         let order = trial.order;
         let (least, totals) = (order.least_nodes(), order.spelling == Some(Spelling::Total));
         let needed_gpus = order.gpus.iter().map(|gpus| if totals { gpus.count } else { 0 }).collect_vec();
@@ -139,7 +139,7 @@ impl<'a, 'b> Tally<'a, 'b> {
 }
 
 /// The second pass can differ only where the first one counts cores for each GPU, or clears sockets.
-fn passes(trial: &Trial<'_>) -> &'static [Pass] {
+fn passes(trial: &TrialJob<'_>) -> &'static [Pass] {
     if trial.order.gpus.is_empty() { &[Pass::Even] } else { &[Pass::Even, Pass::Any] }
 }
 

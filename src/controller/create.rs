@@ -1,7 +1,7 @@
 //! From a typed `scontrol create reservation` to an order, with the checks that need no look at the nodes.
 
-use super::order::with_untyped_twin;
-use super::{Controller, Order};
+use super::spec::with_untyped_twin;
+use super::{Controller, ReservationSpec};
 use crate::cluster::time::{MINUTE, YEAR};
 use crate::cluster::{Cluster, Flag, NodeId, Rule, Schedule, Seconds, Warning};
 use crate::command::{CREATE_FAILED, NodeList, Rejection, ReservationLine, Spelling};
@@ -23,7 +23,7 @@ pub(crate) fn named_nodes(cluster: &Cluster, line: &ReservationLine) -> Vec<Node
     }
 }
 
-impl<'a> Order<'a> {
+impl<'a> ReservationSpec<'a> {
     /// `nodes` are those of [`named_nodes`].
     pub fn typed(cluster: &Cluster, line: &'a ReservationLine, nodes: &'a [NodeId]) -> Self {
         let (tres, release) = (line.tres.as_ref(), cluster.release);
@@ -66,7 +66,7 @@ impl<'a> Order<'a> {
 }
 
 /// What the controller has against the line before it picks anything, in the order in which it looks.
-pub(crate) fn objections(cluster: &Cluster, line: &ReservationLine, order: &Order<'_>) -> Vec<Rejection> {
+pub(crate) fn objections(cluster: &Cluster, line: &ReservationLine, order: &ReservationSpec<'_>) -> Vec<Rejection> {
     let mut found = Vec::new();
     let mut object = |applies: bool, error: &str, rule: Rule, message: &str| {
         found

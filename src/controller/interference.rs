@@ -1,7 +1,7 @@
 //! Whether a partition's defaults and limits bear on a planned reservation, so that it is better made in another.
 
-use super::trial::{Gone, Trial, short_of_memory};
-use super::{Controller, Order, Refusal};
+use super::trial::{Gone, TrialJob, short_of_memory};
+use super::{Controller, Refusal, ReservationSpec};
 use crate::cluster::{Cluster, MemoryDefault, NodeId, Rule, Sharing};
 use crate::command::{Amount, Create, Spelling};
 
@@ -9,8 +9,8 @@ use crate::command::{Amount, Create, Spelling};
 pub(crate) fn partition_interferes(cluster: &Cluster, create: &Create) -> Option<Refusal> {
     let amount = create.amount.as_ref().filter(|_| cluster.release.reserves_gpus())?;
     let partition = cluster.partition(create.partition.as_deref()?)?;
-    let (controller, order) = (Controller::new(cluster, []), Order::of(create, cluster.release));
-    let trial = Trial::new(&controller, &order, partition);
+    let (controller, order) = (Controller::new(cluster, []), ReservationSpec::of(create, cluster.release));
+    let trial = TrialJob::new(&controller, &order, partition);
     // Older releases try the present first, and a shortage of memory then makes them look past jobs that hold GPUs.
     let looks_ahead = cluster.release.checks_start() && create.schedule.start > cluster.now();
     let gone = if looks_ahead { Gone::EndedBy(create.schedule.start) } else { Gone::Nobody };
@@ -19,7 +19,7 @@ pub(crate) fn partition_interferes(cluster: &Cluster, create: &Create) -> Option
     check_size(&trial, amount).and_then(|()| create.nodes.iter().try_for_each(on_node)).err()
 }
 
-fn check_size(trial: &Trial<'_>, amount: &Amount) -> Result<(), Refusal> {
+fn check_size(trial: &TrialJob<'_>, amount: &Amount) -> Result<(), Refusal> {
     let partition = trial.partition;
     if partition.limits.caps_cpus() || partition.sharing == Sharing::Exclusive {
         let message =
@@ -42,7 +42,7 @@ fn check_size(trial: &Trial<'_>, amount: &Amount) -> Result<(), Refusal> {
     }
 }
 
-fn check_memory(trial: &Trial<'_>, amount: &Amount, node: NodeId, gone: Gone) -> Result<(), Refusal> {
+fn check_memory(trial: &TrialJob<'_>, amount: &Amount, node: NodeId, gone: Gone) -> Result<(), Refusal> {
     let (hardware, free) = (&trial.cluster().nodes[node], trial.free_memory(node, gone));
     let ordinary = match trial.memory_default() {
         Some(MemoryDefault::PerCpu(each)) => {

@@ -7,13 +7,13 @@ mod interference;
 pub(crate) mod job;
 mod obstacle;
 mod offer;
-mod order;
 mod overlap;
 mod pick;
 mod running;
 mod sequential;
 mod shards;
 mod sockets;
+mod spec;
 mod states;
 mod trial;
 mod update;
@@ -32,9 +32,9 @@ pub(crate) use create::{duplicate, named_nodes, objections};
 pub(crate) use interference::partition_interferes;
 pub(crate) use job::{Limit, Submission};
 pub(crate) use obstacle::{Obstacle, Obstacles};
-pub(crate) use order::{Order, with_untyped_twin};
 pub(crate) use running::{describe_jobs, outlasts_start};
-pub(crate) use trial::Trial;
+pub(crate) use spec::{ReservationSpec, with_untyped_twin};
+pub(crate) use trial::TrialJob;
 pub(crate) use update::{Updated, update};
 
 /// Why a command has no predicted result.
@@ -130,12 +130,12 @@ impl Controller<'_> {
         Self { obstacles, ..self.clone() }
     }
 
-    fn minds(&self, obstacle: Obstacle) -> bool {
+    fn considers(&self, obstacle: Obstacle) -> bool {
         self.obstacles.has(obstacle)
     }
 
     fn usable_cores(&self, node: &Node) -> CoreSet {
-        if self.minds(Obstacle::SpecialisedCores) { node.usable_cores() } else { node.all_cores() }
+        if self.considers(Obstacle::SpecialisedCores) { node.usable_cores() } else { node.all_cores() }
     }
 
     pub fn bookings(&self, node: NodeId) -> impl Iterator<Item = &Booking> + Clone {
@@ -180,7 +180,7 @@ impl Controller<'_> {
 
     /// A planned command counts only if it holds the GPUs that it names, and no partition's rule resizes it.
     fn create(&mut self, create: &Create) -> Result<(), Refusal> {
-        let order = Order::of(create, self.cluster.release);
+        let order = ReservationSpec::of(create, self.cluster.release);
         let mut grant = self.admit(&order)?;
         if let Some(wanted) = order.own_gpus().next() {
             let differs = |share: &Share| {
@@ -205,7 +205,7 @@ impl Controller<'_> {
         Ok(())
     }
 
-    pub fn book(&mut self, name: &str, order: &Order<'_>, grant: Grant) {
+    pub fn book(&mut self, name: &str, order: &ReservationSpec<'_>, grant: Grant) {
         for (node, share) in grant {
             let (name, flags) = (name.to_owned(), order.flags.clone());
             let booking = Booking { name, schedule: order.schedule, flags, whole: order.is_whole(), share };

@@ -1,6 +1,6 @@
 //! The most that one node can give the pretend job, before its GPUs are matched with sockets.
 
-use super::trial::{Candidate, Gone, Layer, Trial, short_of_memory};
+use super::trial::{Candidate, Gone, Layer, TrialJob, short_of_memory};
 use super::{Obstacle, Refusal};
 use crate::cluster::{
     Consumable, CoreSet, Gpu, GpuCount, GpuSet, Id, Megabytes, MemoryDefault, Node, NodeId, Rule, SocketId,
@@ -37,7 +37,7 @@ pub(super) struct Stock {
 }
 
 impl<'a> Offer<'a> {
-    pub fn of(trial: &Trial<'a>, candidate: &Candidate, gone: Gone, layer: Layer) -> Result<Self, Refusal> {
+    pub fn of(trial: &TrialJob<'a>, candidate: &Candidate, gone: Gone, layer: Layer) -> Result<Self, Refusal> {
         let (node, hardware) = (candidate.node, &trial.cluster().nodes[candidate.node]);
         let in_jobs = trial.cores_in(node, gone, layer);
         let cores =
@@ -75,11 +75,11 @@ impl<'a> Offer<'a> {
 
     /// Returns the ones that each GPU entry may keep. They are lent one GPU's worth at a time from each gres.conf
     /// line, so a remainder is of no use.
-    fn give_up_restricted_cores(&mut self, trial: &Trial<'_>) -> Vec<CoreSet> {
+    fn give_up_restricted_cores(&mut self, trial: &TrialJob<'_>) -> Vec<CoreSet> {
         let (node, size) = (self.hardware, self.hardware.restricted.per_gpu);
         let mut lent = vec![CoreSet::default(); trial.order.gpus.len()];
         let by_socket = trial.consumable() == Consumable::Socket && !lent.is_empty();
-        if size == 0 || !trial.minds(Obstacle::RestrictedCores) || by_socket || trial.is_exclusive() {
+        if size == 0 || !trial.considers(Obstacle::RestrictedCores) || by_socket || trial.is_exclusive() {
             return lent;
         }
         let mut unassigned = node.restricted.cores.clone();
@@ -98,7 +98,7 @@ impl<'a> Offer<'a> {
 
     fn stock(
         &mut self,
-        trial: &Trial<'_>,
+        trial: &TrialJob<'_>,
         candidate: &Candidate,
         gone: Gone,
         wanted: &GpuCount,
@@ -110,7 +110,7 @@ impl<'a> Offer<'a> {
         // `shared-gpus`).
         let noticed = trial.cluster().settings.last_sharing_tres.as_deref();
         let is_blind = trial.release().has_revised_selector() && noticed.is_some() && noticed != node.sharing_tres();
-        for (_, share) in trial.present(self.node, gone).filter(|_| trial.minds(Obstacle::Jobs)) {
+        for (_, share) in trial.present(self.node, gone).filter(|_| trial.considers(Obstacle::Jobs)) {
             let overlooked = share.shared_gpus.filter(|_| is_blind);
             idle.remove(&share.gpus.without(&overlooked));
         }
@@ -120,7 +120,7 @@ impl<'a> Offer<'a> {
         if free.len() < needed {
             return Err(short_of_gpus(node, wanted, needed, free.len(), idle.without(reserved).len()));
         }
-        let loose = free.filter(|gpu| node.gpu(gpu).affinity.is_empty() || !trial.minds(Obstacle::Binding));
+        let loose = free.filter(|gpu| node.gpu(gpu).affinity.is_empty() || !trial.considers(Obstacle::Binding));
         let (split, mut near, mut expected) = (node.split(&self.cores), vec![GpuSet::default(); node.sockets], 0);
         for gpu in free.iter() {
             // A GPU of several sockets counts only on the first that has a free core.
@@ -153,11 +153,11 @@ impl<'a> Offer<'a> {
 
     /// `MaxCPUsPerSocket` and `MaxCPUsPerNode` count threads and cover the partition's running jobs too, but what
     /// is left of the latter is then taken for cores (rule `partition-limits`). `CR_Socket` offers only idle sockets.
-    fn keep_within_partition(&mut self, trial: &Trial<'_>, gone: Gone, needed: usize) -> Result<(), Refusal> {
+    fn keep_within_partition(&mut self, trial: &TrialJob<'_>, gone: Gone, needed: usize) -> Result<(), Refusal> {
         let (node, partition) = (self.hardware, trial.partition);
         let by_socket = trial.consumable() == Consumable::Socket;
         let limits =
-            Some(partition.limits).filter(|limits| limits.caps_cpus() && trial.minds(Obstacle::PartitionLimits));
+            Some(partition.limits).filter(|limits| limits.caps_cpus() && trial.considers(Obstacle::PartitionLimits));
         if limits.is_none() && !by_socket {
             return Ok(());
         }
@@ -199,7 +199,7 @@ impl<'a> Offer<'a> {
         })
     }
 
-    fn apply_gpu_defaults(&mut self, trial: &Trial<'_>, free_memory: Megabytes) -> Result<(), Refusal> {
+    fn apply_gpu_defaults(&mut self, trial: &TrialJob<'_>, free_memory: Megabytes) -> Result<(), Refusal> {
         let (node, per_node) = (self.hardware, trial.order.spelling == Some(Spelling::PerNode));
         for (wanted, stock) in trial.order.gpus.iter().zip(&mut self.stocks) {
             let needed = if per_node || trial.order.nodes.len() == 1 { wanted.count } else { 1 };
@@ -225,7 +225,7 @@ impl<'a> Offer<'a> {
         Ok(())
     }
 
-    fn apply_memory_default(&mut self, trial: &Trial<'_>, free: Megabytes, needed: usize) -> Result<(), Refusal> {
+    fn apply_memory_default(&mut self, trial: &TrialJob<'_>, free: Megabytes, needed: usize) -> Result<(), Refusal> {
         let Some(MemoryDefault::PerCpu(default)) = trial.memory_default().filter(|_| trial.tracks_memory()) else {
             return Ok(());
         };
@@ -245,13 +245,13 @@ fn fits(gpu: &Gpu, wanted: &GpuCount) -> bool {
 }
 
 /// The idle GPUs that the selector takes for unreserved.
-fn believed_free(trial: &Trial<'_>, node: &Node, idle: &GpuSet, reserved: &GpuSet) -> GpuSet {
+fn believed_free(trial: &TrialJob<'_>, node: &Node, idle: &GpuSet, reserved: &GpuSet) -> GpuSet {
     if node.wiring.count_only {
         // Only numbers are subtracted, so the owner's own use counts twice (rule `gpu-count-only`).
         return idle.without(reserved).lowest(idle.len().saturating_sub(reserved.len()));
     }
     let lines_known = trial.controller.ranged_lines || !node.wiring.lines_unknown;
-    if trial.release().confuses_gres_lines() && lines_known && trial.minds(Obstacle::GresLines) {
+    if trial.release().confuses_gres_lines() && lines_known && trial.considers(Obstacle::GresLines) {
         return idle.filter(|gpu| !reserved.contains(Id::new(node.gpu(gpu).line)));
     }
     idle.without(reserved)

@@ -4,18 +4,18 @@ use itertools::Itertools;
 
 use super::choice::Taken;
 use super::offer::Stock;
-use super::trial::Trial;
+use super::trial::TrialJob;
 use super::{Grant, Obstacle, Refusal, Share};
 use crate::cluster::{Consumable, CoreSet, GpuSet, Id, Node, Rule, Sharing};
 use crate::command::Spelling;
 
 /// What `DefCpuPerGPU` comes to on this many nodes. The untyped twin counts as GPUs of its own.
-pub(super) fn cpus_for_gpus(trial: &Trial<'_>, nodes: usize) -> usize {
+pub(super) fn cpus_for_gpus(trial: &TrialJob<'_>, nodes: usize) -> usize {
     let gpus: usize = trial.order.gpus.iter().map(|gpus| gpus.count).sum();
     trial.cores_per_gpu().unwrap_or(0) * gpus * if trial.order.spelling == Some(Spelling::PerNode) { nodes } else { 1 }
 }
 
-pub(super) fn grant(trial: &Trial<'_>, taken: Vec<Taken<'_>>) -> Result<Grant, Refusal> {
+pub(super) fn grant(trial: &TrialJob<'_>, taken: Vec<Taken<'_>>) -> Result<Grant, Refusal> {
     let cores = cores(trial, &taken)?;
     let mut shares = cores.into_iter().map(Share::of_cores).collect_vec();
     for (entry, wanted) in trial.order.gpus.iter().enumerate() {
@@ -33,7 +33,7 @@ pub(super) fn grant(trial: &Trial<'_>, taken: Vec<Taken<'_>>) -> Result<Grant, R
     Ok(taken.iter().map(|taken| taken.offer.node).zip(shares).collect())
 }
 
-fn cores(trial: &Trial<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refusal> {
+fn cores(trial: &TrialJob<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refusal> {
     let order = trial.order;
     let tasks = match order.cores_per_node() {
         Some(each) => each * taken.len(),
@@ -41,7 +41,7 @@ fn cores(trial: &Trial<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refusal
     };
     if trial.is_exclusive() || trial.sharing() == Sharing::Exclusive {
         let keeps_restricted =
-            trial.is_exclusive() || !order.gpus.is_empty() || !trial.minds(Obstacle::RestrictedCores);
+            trial.is_exclusive() || !order.gpus.is_empty() || !trial.considers(Obstacle::RestrictedCores);
         let all = |node: &Node| {
             trial.controller.usable_cores(node).without(&node.restricted.cores.filter(|_| !keeps_restricted))
         };
@@ -71,7 +71,7 @@ fn cores(trial: &Trial<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refusal
     taken.iter().zip(pools).zip(room).zip(dealt).map(on_node).collect()
 }
 
-fn too_many_tasks(trial: &Trial<'_>, tasks: usize) -> Refusal {
+fn too_many_tasks(trial: &TrialJob<'_>, tasks: usize) -> Refusal {
     match trial.cores_per_gpu() {
         Some(each) => Refusal::by(
             Rule::DefCpuPerGpu,
@@ -82,7 +82,7 @@ fn too_many_tasks(trial: &Trial<'_>, tasks: usize) -> Refusal {
 }
 
 /// One task for each node, and then round by round, as many at a time as a core has threads.
-fn deal(trial: &Trial<'_>, taken: &[Taken<'_>], room: &[usize], tasks: usize) -> Option<Vec<usize>> {
+fn deal(trial: &TrialJob<'_>, taken: &[Taken<'_>], room: &[usize], tasks: usize) -> Option<Vec<usize>> {
     let room = room.iter().map(|&room| room.min(trial.order.cores_per_node().unwrap_or(usize::MAX))).collect_vec();
     match room.iter().sum::<usize>().checked_sub(tasks)? {
         0 => return Some(room),
@@ -107,7 +107,7 @@ fn deal(trial: &Trial<'_>, taken: &[Taken<'_>], room: &[usize], tasks: usize) ->
 
 /// One core from each socket in turn. Where jobs are packed, from the tightest socket that has them all, or else
 /// from the fullest sockets first.
-fn from_pool(trial: &Trial<'_>, node: &Node, pool: &CoreSet, count: usize) -> CoreSet {
+fn from_pool(trial: &TrialJob<'_>, node: &Node, pool: &CoreSet, count: usize) -> CoreSet {
     let packed = trial.cluster().settings.block_distribution || trial.consumable() == Consumable::Cpu;
     let (mut left, mut taken) = (node.split(pool), vec![0; node.sockets]);
     if count == pool.len() {
@@ -145,7 +145,7 @@ fn lowest_of_each_socket(node: &Node, free: &CoreSet, counts: &[usize]) -> CoreS
 }
 
 fn on_each_node(
-    trial: &Trial<'_>,
+    trial: &TrialJob<'_>,
     taken: &[Taken<'_>],
     shares: &[Share],
     entry: usize,
@@ -172,7 +172,7 @@ fn on_each_node(
 
 /// Each node gives what it was counted for, and at least one. What is then missing comes from any socket.
 fn over_all_nodes(
-    trial: &Trial<'_>,
+    trial: &TrialJob<'_>,
     taken: &[Taken<'_>],
     shares: &[Share],
     entry: usize,

@@ -4,10 +4,14 @@
 use itertools::Itertools;
 
 use super::trial::Candidate;
-use super::{Controller, Grant, Obstacle, Order, Refusal, Share, outlasts_start};
+use super::{Controller, Grant, Obstacle, Refusal, ReservationSpec, Share, outlasts_start};
 use crate::cluster::{Flag, NodeId, Rule};
 
-pub(super) fn choose(controller: &Controller<'_>, order: &Order<'_>, nodes: &[&Candidate]) -> Result<Grant, Refusal> {
+pub(super) fn choose(
+    controller: &Controller<'_>,
+    order: &ReservationSpec<'_>,
+    nodes: &[&Candidate],
+) -> Result<Grant, Refusal> {
     let Some(total) = order.total_cores() else {
         return Ok(nodes.iter().take(order.least_nodes()).map(|found| (found.node, Share::default())).collect());
     };
@@ -48,21 +52,21 @@ pub(super) fn choose(controller: &Controller<'_>, order: &Order<'_>, nodes: &[&C
 /// With just one of several named nodes left, 22.05 gives that one the first count, and silently drops the others.
 pub(super) fn on_last_node(
     controller: &Controller<'_>,
-    order: &Order<'_>,
+    order: &ReservationSpec<'_>,
     open: impl Iterator<Item = Candidate>,
 ) -> Option<Grant> {
     let cluster = controller.cluster;
     if cluster.release.reserves_gpus() || order.planned || order.cores.len() < 2 || order.nodes.is_empty() {
         return None;
     }
-    let minds_jobs = controller.minds(Obstacle::Jobs) && !order.has(Flag::IgnoreJobs);
+    let considers_jobs = controller.considers(Obstacle::Jobs) && !order.has(Flag::IgnoreJobs);
     let is_filled = |node: NodeId| {
         let all = cluster.nodes[node].core_count();
         cluster
             .jobs_on(node)
-            .any(|(job, share)| minds_jobs && outlasts_start(job, &order.schedule) && share.cores.len() == all)
+            .any(|(job, share)| considers_jobs && outlasts_start(job, &order.schedule) && share.cores.len() == all)
     };
     let only = open.filter(|candidate| !is_filled(candidate.node)).exactly_one().ok()?;
-    let alone = Order { nodes: &[], node_count: None, cores: order.cores[..1].to_vec(), ..order.clone() };
+    let alone = ReservationSpec { nodes: &[], node_count: None, cores: order.cores[..1].to_vec(), ..order.clone() };
     choose(controller, &alone, &[&only]).ok()
 }

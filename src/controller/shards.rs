@@ -1,13 +1,18 @@
 //! The shards that a reservation gets beside its GPUs. The controller picks them on their own, so they can land on
 //! other devices (rule `shared-gpus`). MPS behaves like shards.
 
-use super::{Controller, Order, Refusal};
+use super::{Controller, Refusal, ReservationSpec};
 use crate::cluster::{GpuSet, Holding, NodeId, Rule};
 
 impl Controller<'_> {
     /// The devices, for an order of all shards of as many GPUs as `held` has. A pick that is not those very GPUs is of
     /// no use, and is not followed further.
-    pub(super) fn pick_shards(&self, order: &Order<'_>, id: NodeId, held: &Holding) -> Result<GpuSet, Refusal> {
+    pub(super) fn pick_shards(
+        &self,
+        order: &ReservationSpec<'_>,
+        id: NodeId,
+        held: &Holding,
+    ) -> Result<GpuSet, Refusal> {
         let node = &self.cluster.nodes[id];
         let looks_ahead = self.cluster.release.checks_start();
         let jobs = self.cluster.jobs_on(id).filter(|(job, _)| !looks_ahead || job.end > order.schedule.start);

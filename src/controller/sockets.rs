@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Refusal;
 use super::offer::{Offer, Stock, no_cores_beside};
-use super::trial::Trial;
+use super::trial::TrialJob;
 use crate::cluster::{Consumable, CoreSet, GpuCount, Id, Node, Rule, SocketId};
 use crate::command::Spelling;
 
@@ -32,7 +32,7 @@ pub(super) struct Fit {
 }
 
 /// `rest` is how many GPUs of each entry this node may take, and leave one for each node still to come.
-pub(super) fn fit(trial: &Trial<'_>, offer: &mut Offer<'_>, pass: Pass, rest: &[usize]) -> Result<Fit, Refusal> {
+pub(super) fn fit(trial: &TrialJob<'_>, offer: &mut Offer<'_>, pass: Pass, rest: &[usize]) -> Result<Fit, Refusal> {
     let (order, node) = (trial.order, offer.hardware);
     let fit = Fit {
         cores: offer.cores.clone(),
@@ -62,7 +62,7 @@ pub(super) fn fit(trial: &Trial<'_>, offer: &mut Offer<'_>, pass: Pass, rest: &[
 }
 
 struct Narrowing<'a> {
-    trial: &'a Trial<'a>,
+    trial: &'a TrialJob<'a>,
     node: &'a Node,
     pass: Pass,
     fit: Fit,

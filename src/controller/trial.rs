@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::offer::Offer;
-use super::{Controller, Grant, Obstacle, Order, Refusal, Share, choice};
+use super::{Controller, Grant, Obstacle, Refusal, ReservationSpec, Share, choice};
 use crate::cluster::{
     Cluster, Consumable, CoreSet, IdSet, Job, JobId, JobShare, Megabytes, MemoryDefault, Node, NodeId, Partition,
     Release, Rule, Seconds, Sharing, Time,
@@ -18,9 +18,9 @@ pub(super) struct Candidate {
 }
 
 #[derive(Clone)]
-pub(crate) struct Trial<'a> {
+pub(crate) struct TrialJob<'a> {
     pub(super) controller: &'a Controller<'a>,
-    pub(super) order: &'a Order<'a>,
+    pub(super) order: &'a ReservationSpec<'a>,
     pub(super) partition: &'a Partition,
     /// `DefMemPerGPU` takes the other defaults' place, but only once the nodes have passed a check against those.
     pub(super) sized_by_gpus: bool,
@@ -43,8 +43,8 @@ pub(super) enum Layer {
     Own(usize),
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(controller: &'a Controller<'a>, order: &'a Order<'a>, partition: &'a Partition) -> Self {
+impl<'a> TrialJob<'a> {
+    pub fn new(controller: &'a Controller<'a>, order: &'a ReservationSpec<'a>, partition: &'a Partition) -> Self {
         Self { controller, order, partition, sized_by_gpus: false }
     }
 
@@ -56,8 +56,8 @@ impl<'a> Trial<'a> {
         self.cluster().release
     }
 
-    pub(super) fn minds(&self, obstacle: Obstacle) -> bool {
-        self.controller.minds(obstacle)
+    pub(super) fn considers(&self, obstacle: Obstacle) -> bool {
+        self.controller.considers(obstacle)
     }
 
     pub(super) fn run(&mut self, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
@@ -118,7 +118,8 @@ impl<'a> Trial<'a> {
 
     pub(super) fn cores_in(&self, node: NodeId, gone: Gone, layer: Layer) -> CoreSet {
         let mut layers = vec![CoreSet::default()];
-        for (job, share) in self.present(node, gone).filter(|(job, _)| !job.suspended && self.minds(Obstacle::Jobs)) {
+        for (job, share) in self.present(node, gone).filter(|(job, _)| !job.suspended && self.considers(Obstacle::Jobs))
+        {
             if layer == Layer::AllJobs {
                 layers[0].add(&share.cores);
             } else if job.partition == self.partition.name {
@@ -136,7 +137,7 @@ impl<'a> Trial<'a> {
     }
 
     pub(super) fn sharing(&self) -> Sharing {
-        if self.minds(Obstacle::PartitionLimits) { self.partition.sharing } else { Sharing::No }
+        if self.considers(Obstacle::PartitionLimits) { self.partition.sharing } else { Sharing::No }
     }
 
     /// With no amounts at all, the pretend job asks for whole nodes.
@@ -147,7 +148,7 @@ impl<'a> Trial<'a> {
     /// `DefCpuPerGPU`, which counts cores here. A partition's 0 lifts the cluster's.
     pub fn cores_per_gpu(&self) -> Option<usize> {
         let setting = self.partition.defaults.cpus_per_gpu.or(self.cluster().settings.defaults.cpus_per_gpu);
-        setting.filter(|&each| each > 0 && !self.order.gpus.is_empty() && self.minds(Obstacle::DefCpuPerGpu))
+        setting.filter(|&each| each > 0 && !self.order.gpus.is_empty() && self.considers(Obstacle::DefCpuPerGpu))
     }
 
     /// What one core counts for. The pretend job uses a single thread of each, except in this one combination.
@@ -157,7 +158,7 @@ impl<'a> Trial<'a> {
     }
 
     pub(super) fn tracks_memory(&self) -> bool {
-        self.cluster().settings.tracks_memory && self.minds(Obstacle::DefaultMemory)
+        self.cluster().settings.tracks_memory && self.considers(Obstacle::DefaultMemory)
     }
 
     /// `DefMemPerGPU`.
@@ -188,7 +189,8 @@ impl<'a> Trial<'a> {
 
     /// Oversubscribed and unshared work never meet on a node, unless they are of one partition.
     pub(super) fn check_sharing(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
-        let jobs = self.present(node, gone).filter(|(job, _)| !job.suspended && self.minds(Obstacle::PartitionLimits));
+        let jobs =
+            self.present(node, gone).filter(|(job, _)| !job.suspended && self.considers(Obstacle::PartitionLimits));
         let clashes = |home: &&Partition| match (self.partition.sharing, home.sharing) {
             (Sharing::Exclusive, _) | (_, Sharing::Exclusive) => true,
             (Sharing::Force, theirs) => theirs != Sharing::Force,

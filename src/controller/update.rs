@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::admission::{check_listed, clear_of_whole_nodes};
 use super::create::{BUSY, INVALID_TIME, OVERLAP, UNSUPPORTED};
-use super::{Controller, Order, Refusal, describe_jobs, named_nodes};
+use super::{Controller, Refusal, ReservationSpec, describe_jobs, named_nodes};
 use crate::cluster::time::{MINUTE, YEAR};
 use crate::cluster::{Cluster, Flag, NodeId, Reservation, Rule, Schedule, Warning};
 use crate::command::{Change, Length, Rejection, ReservationLine, Spelling, UPDATE_FAILED};
@@ -165,7 +165,7 @@ fn change_nodes(
         new.nodes.iter().sorted().dedup().partition(|&&node| cluster.jobs_on(node).next().is_none());
     new.nodes = busy.into_iter().chain(idle.into_iter().rev()).take(count).collect();
     if count > new.nodes.len() {
-        let order = Order {
+        let order = ReservationSpec {
             nodes: &[],
             except: &new.nodes,
             node_count: Some(count - new.nodes.len()),

@@ -35,7 +35,7 @@ pub(super) enum Purpose<'w> {
     /// The same on a changed site, where a later start is better than a leak.
     Setup,
     /// Only to see whether one is found with a fixed effort.
-    Trial,
+    TrialJob,
 }
 
 impl Purpose<'_> {
@@ -121,7 +121,7 @@ impl<'p> Placer<'p> {
             self.tighten_bound();
         }
         // The controller can also take cores from a socket whose GPUs it passes over, though not on demand.
-        let is_trial = matches!(self.purpose, Purpose::Trial);
+        let is_trial = matches!(self.purpose, Purpose::TrialJob);
         let could_gain = !is_trial && (self.best.is_none() || (needs_bound && self.shortfall().is_some()));
         if restricted && self.few && could_gain && end != End::OutOfTime {
             end = self.search(Reach::OfferingSockets)?;
@@ -135,7 +135,7 @@ impl<'p> Placer<'p> {
     }
 
     fn question(&self, aim: Aim, reach: Reach) -> Question<'p> {
-        let effort = if matches!(self.purpose, Purpose::Trial) { Effort::Bounded } else { Effort::Patient };
+        let effort = if matches!(self.purpose, Purpose::TrialJob) { Effort::Bounded } else { Effort::Patient };
         Question { reach, effort, ..Question::new(self.problem, aim, self.deadline) }
     }
 
@@ -201,7 +201,7 @@ impl<'p> Placer<'p> {
                 }
             }
             improvements += usize::from(self.best.is_some() && (self.few || failed.is_none()));
-            let can_stop = self.best.is_some() || matches!(self.purpose, Purpose::Trial);
+            let can_stop = self.best.is_some() || matches!(self.purpose, Purpose::TrialJob);
             if improvements > most_improvements
                 || (can_stop && failures > most_failures)
                 || (self.aim == Aim::Fit && self.best.is_some())

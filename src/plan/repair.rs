@@ -100,7 +100,7 @@ fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Ve
 fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
     let mut relaxed = planner.problem(batch).required();
     relaxed.demands.iter_mut().for_each(|demand| demand.optional = Some(0));
-    let Ok((relaxed, layout)) = planner.lay_out(&relaxed, Aim::Most, Purpose::Trial) else { return Vec::new() };
+    let Ok((relaxed, layout)) = planner.lay_out(&relaxed, Aim::Most, Purpose::TrialJob) else { return Vec::new() };
     let placed = layout.placed(&relaxed).map(|demand| demand.name()).collect_vec();
     let wanted = batch
         .requests

@@ -9,7 +9,7 @@ use crate::solver::Aim;
 impl Planner<'_> {
     /// A replayed and checked placement, if one is found: thoroughly on few nodes, and with a fixed effort on many.
     pub fn trial(&self, batch: &Batch) -> Option<Placed> {
-        let purpose = if has_few_placements(&self.problem(batch)) { Purpose::Repair } else { Purpose::Trial };
+        let purpose = if has_few_placements(&self.problem(batch)) { Purpose::Repair } else { Purpose::TrialJob };
         self.placed(batch, Aim::Fit, purpose).ok()
     }
 

@@ -105,8 +105,9 @@ impl<'a> Submission<'a> {
 
     pub fn room(&self, id: NodeId, limits: &[Limit]) -> Option<Room> {
         let node = &self.cluster.nodes[id];
-        let minds = |limit: Limit| limits.contains(&limit);
-        if (minds(Limit::Topology) && self.is_off_topology(id)) || (minds(Limit::NodeState) && !node.available) {
+        let considers = |limit: Limit| limits.contains(&limit);
+        if (considers(Limit::Topology) && self.is_off_topology(id)) || (considers(Limit::NodeState) && !node.available)
+        {
             return None;
         }
         self.room_on(node, self.open_to_job(id, limits)?, limits)
@@ -196,13 +197,13 @@ impl<'a> Submission<'a> {
 
     /// Also for a node that the cluster does not have yet.
     pub fn room_on(&self, node: &Node, mut open: Holding, limits: &[Limit]) -> Option<Room> {
-        let (job, minds) = (self.job, |limit: Limit| limits.contains(&limit));
-        if minds(Limit::Features)
+        let (job, considers) = (self.job, |limit: Limit| limits.contains(&limit));
+        if considers(Limit::Features)
             && job.constraint.as_ref().is_some_and(|constraint| !constraint.is_met_by(&node.features))
         {
             return None;
         }
-        if minds(Limit::SpecialisedCores) {
+        if considers(Limit::SpecialisedCores) {
             open.cores.remove(&node.specialised_cores);
         }
         let kind = job.gpus.as_ref().map(|(_, gpus)| &gpus.kind);
@@ -261,38 +262,38 @@ impl<'a> Submission<'a> {
     }
 
     fn tasks_beside(&self, node: &Node, open: &Holding, gpus: usize, limits: &[Limit]) -> Option<usize> {
-        let (job, minds) = (self.job, |limit: Limit| limits.contains(&limit));
+        let (job, considers) = (self.job, |limit: Limit| limits.contains(&limit));
         let (threads, per_task, caps) = (self.threads(node), self.cpus_per_task(), &self.partition.limits);
         let per_socket = [
             job.tasks_per_socket
-                .filter(|_| minds(Limit::TasksPerSocket))
+                .filter(|_| considers(Limit::TasksPerSocket))
                 .map(|tasks| (tasks * per_task).next_multiple_of(threads)),
             caps.cpus_per_socket
-                .filter(|_| minds(Limit::PartitionCpus))
+                .filter(|_| considers(Limit::PartitionCpus))
                 .map(|cap| cap / node.cpus_per_core() * threads),
         ];
         let split = node.split(&self.cores_beside(node, open, gpus, limits)?);
         let mut cpus: usize =
             split.iter().map(|cores| per_socket.into_iter().flatten().fold(cores * threads, Ord::min)).sum();
-        if let Some(cap) = caps.cpus_per_node.filter(|&cap| minds(Limit::PartitionCpus) && cap < node.cpus) {
+        if let Some(cap) = caps.cpus_per_node.filter(|&cap| considers(Limit::PartitionCpus) && cap < node.cpus) {
             cpus = if self.counts_every_cpu() { 0 } else { cpus.min(cap) };
         }
-        cpus = if minds(Limit::Memory) { self.cpus_with_memory(node, cpus, gpus, limits) } else { cpus };
-        let for_gpus = self.cpus_per_gpu().filter(|_| minds(Limit::CpusPerGpu)).unwrap_or(0) * gpus;
+        cpus = if considers(Limit::Memory) { self.cpus_with_memory(node, cpus, gpus, limits) } else { cpus };
+        let for_gpus = self.cpus_per_gpu().filter(|_| considers(Limit::CpusPerGpu)).unwrap_or(0) * gpus;
         let sockets = split.iter().filter(|&&cores| cores > 0).count();
-        let is_bound = self.enforces_binding() && minds(Limit::Binding);
+        let is_bound = self.enforces_binding() && considers(Limit::Binding);
         let for_sockets =
             if is_bound { sockets * node.cpus_per_core().min(job.threads_per_core.unwrap_or(usize::MAX)) } else { 0 };
         if cpus < for_gpus.max(for_sockets).max(job.cpus_per_node.unwrap_or(1))
             || job.threads_per_core > Some(node.threads_per_core)
-            || (minds(Limit::SplitCore) && self.splits_a_core(node, open, gpus))
+            || (considers(Limit::SplitCore) && self.splits_a_core(node, open, gpus))
         {
             return None;
         }
         let alone_on_cores =
             job.tasks_per_core == Some(1) || (self.cluster.settings.one_task_per_core && job.tasks_per_core.is_none());
         let tasks = cpus / if alone_on_cores { per_task.next_multiple_of(threads) } else { per_task };
-        let Some(each) = job.tasks_per_socket.filter(|_| minds(Limit::TasksPerSocket)) else { return Some(tasks) };
+        let Some(each) = job.tasks_per_socket.filter(|_| considers(Limit::TasksPerSocket)) else { return Some(tasks) };
         // With GPUs, a node takes tasks only in whole sockets' worth.
         let step = if gpus > 0 && job.tasks_per_node.is_none() { each } else { 1 };
         let asked = if self.cluster.release.has_revised_selector() { self.tasks() } else { usize::MAX };

@@ -10,7 +10,7 @@ use super::causes::{accepts_any_spelling, refusal_with};
 use crate::cluster::time::SECOND;
 use crate::cluster::{Consumable, Flag, GpuSet, Holding, Id, Node, NodeId, Partition, Rule, Schedule, Warning};
 use crate::command::Spelling;
-use crate::controller::{Obstacle, Order, describe_jobs, outlasts_start};
+use crate::controller::{Obstacle, ReservationSpec, describe_jobs, outlasts_start};
 
 /// Nodes that are described one by one.
 const MOST_NODES: usize = 3;
@@ -72,7 +72,7 @@ impl Blame<'_> {
         let (case, order) = (self.case, self.case.order);
         let refuses = |node: &NodeId| {
             let share = |count: usize| count.div_ceil(order.nodes.len());
-            let mut alone = Order { nodes: std::slice::from_ref(node), node_count: Some(1), ..order.clone() };
+            let mut alone = ReservationSpec { nodes: std::slice::from_ref(node), node_count: Some(1), ..order.clone() };
             alone.cores = Vec::from_iter(order.total_cores().map(share));
             alone
                 .gpus
@@ -176,10 +176,12 @@ impl Blame<'_> {
             (!running.is_empty()).then(|| format!("{} has {left} left beside {running}", node.name))
         });
         let told = format!("at its start ({}), {listed}.", clock.say(order.schedule.start));
-        let second_later =
-            Order { schedule: Schedule { start: order.schedule.start + SECOND, ..order.schedule }, ..order.clone() };
+        let second_later = ReservationSpec {
+            schedule: Schedule { start: order.schedule.start + SECOND, ..order.schedule },
+            ..order.clone()
+        };
         let flags = order.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
-        let ignoring = Order { flags: &flags, ..order.clone() };
+        let ignoring = ReservationSpec { flags: &flags, ..order.clone() };
         if refusal_with(case.controller, &second_later, self.set).is_none() {
             Rule::EndPlusOne.says(format!(
                 "{told} A job keeps its cores through the second in which it ends, so start one second later."

@@ -6,9 +6,13 @@ use super::super::{Kind, independent};
 use super::blame::Blame;
 use super::{Case, spellings};
 use crate::cluster::{NodeId, Rule, Warning};
-use crate::controller::{Controller, Obstacle, Order, Refusal, named_nodes};
+use crate::controller::{Controller, Obstacle, Refusal, ReservationSpec, named_nodes};
 
-pub(super) fn refusal_with(controller: &Controller<'_>, order: &Order<'_>, obstacles: &[Obstacle]) -> Option<Warning> {
+pub(super) fn refusal_with(
+    controller: &Controller<'_>,
+    order: &ReservationSpec<'_>,
+    obstacles: &[Obstacle],
+) -> Option<Warning> {
     match controller.minding(obstacles.iter().copied().collect()).admit(order) {
         Err(Refusal::Refused(cause)) => Some(cause),
         _ => None,
@@ -18,7 +22,7 @@ pub(super) fn refusal_with(controller: &Controller<'_>, order: &Order<'_>, obsta
 pub(super) fn accepts_any_spelling(case: &Case<'_>, obstacles: &[Obstacle]) -> bool {
     spellings::all(case.cluster, case.line).iter().any(|(line, _)| {
         let nodes = named_nodes(case.cluster, line);
-        refusal_with(case.controller, &Order::typed(case.cluster, line, &nodes), obstacles).is_none()
+        refusal_with(case.controller, &ReservationSpec::typed(case.cluster, line, &nodes), obstacles).is_none()
     })
 }
 

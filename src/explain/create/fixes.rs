@@ -10,7 +10,7 @@ use super::spellings;
 use crate::cluster::time::{DAY, SECOND, YEAR};
 use crate::cluster::{Cluster, Flag, NodeId, Partition, Reservation, Schedule, Sharing, Time};
 use crate::command::{NodeList, ReservationLine};
-use crate::controller::{Order, describe_jobs, named_nodes, pool_of};
+use crate::controller::{ReservationSpec, describe_jobs, named_nodes, pool_of};
 use crate::solver::Deadline;
 
 /// A bound on the search, in steps and not seconds so that the answer is the same each time.
@@ -27,7 +27,7 @@ type Way = (Route, Vec<String>);
 
 pub(super) fn search(cluster: &Cluster, line: &ReservationLine, faulty: bool, deadline: Deadline) -> Found {
     let named = named_nodes(cluster, line);
-    let order = Order::typed(cluster, line, &named);
+    let order = ReservationSpec::typed(cluster, line, &named);
     let search =
         Search { cluster, line, named: &named, pool: pool_of(cluster, &order), wanted: order.schedule, deadline };
     let as_meant = Some((Route::plain(line.clone()), Vec::new()))
@@ -75,7 +75,7 @@ impl Search<'_> {
     /// The plainest way to get this line's amounts on its nodes.
     fn way(&self, line: &ReservationLine, first_start: Option<Time>) -> Option<Way> {
         let (cluster, named) = (self.cluster, named_nodes(self.cluster, line));
-        let order = Order::typed(cluster, line, &named);
+        let order = ReservationSpec::typed(cluster, line, &named);
         let start = first_start.unwrap_or(order.schedule.start);
         let maintenance = pool_of(cluster, &order).into_iter().flat_map(|node| cluster.reservations_on(node));
         let maintenance =
@@ -188,7 +188,7 @@ impl Search<'_> {
     fn pulled_forward(&self) -> Option<Fix> {
         let (cluster, line) = (self.cluster, self.line);
         let effect = "Others are locked out from its start and no job is killed";
-        if Order::typed(cluster, line, self.named).is_whole() {
+        if ReservationSpec::typed(cluster, line, self.named).is_whole() {
             let flags = line.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
             let way = self.way(&ReservationLine { flags, ..line.clone() }, None)?;
             return Some(self.fix(format!("Add IGNORE_JOBS. {effect}"), way));

@@ -15,14 +15,14 @@ pub(super) use warnings::{double_bookings, of_duration};
 use super::{Explanation, Holds, Kind, Verdict};
 use crate::cluster::{Cluster, Flag, NodeId, Rule};
 use crate::command::{Rejection, ReservationLine};
-use crate::controller::{self, Controller, Grant, Order, Refusal, named_nodes};
+use crate::controller::{self, Controller, Grant, Refusal, ReservationSpec, named_nodes};
 use crate::solver::Deadline;
 
 /// One line, put to the controller.
 struct Case<'a> {
     cluster: &'a Cluster,
     line: &'a ReservationLine,
-    order: &'a Order<'a>,
+    order: &'a ReservationSpec<'a>,
     /// The nodes that it names, or that the controller chooses from.
     pool: &'a [NodeId],
     /// In its likeliest state.
@@ -32,7 +32,7 @@ struct Case<'a> {
 /// `faulty` means that `line` is what was meant, and not what was typed.
 pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool, deadline: Deadline) -> Explanation {
     let named = named_nodes(cluster, line);
-    let order = Order::typed(cluster, line, &named);
+    let order = ReservationSpec::typed(cluster, line, &named);
     let objections = controller::objections(cluster, line, &order);
     let duplicate = Vec::from_iter(controller::duplicate(cluster, line));
     let mended = mend(cluster, line, &objections, &duplicate);
@@ -84,7 +84,7 @@ fn judge(
     deadline: Deadline,
 ) -> Explanation {
     let named = named_nodes(cluster, line);
-    let order = Order::typed(cluster, line, &named);
+    let order = ReservationSpec::typed(cluster, line, &named);
     if let Some(cause) = beyond_nodes(line, &order) {
         return Explanation::unknown(cause);
     }
@@ -130,7 +130,7 @@ fn judge(
     explanation
 }
 
-fn beyond_nodes(line: &ReservationLine, order: &Order<'_>) -> Option<crate::cluster::Warning> {
+fn beyond_nodes(line: &ReservationLine, order: &ReservationSpec<'_>) -> Option<crate::cluster::Warning> {
     let keys =
         ["Licenses", "BurstBuffer"].into_iter().filter(|key| line.other(key).is_some_and(|value| !value.is_empty()));
     let entries = line.tres.iter().flat_map(|tres| &tres.others).map(String::as_str);

@@ -3,7 +3,7 @@
 use crate::cluster::time::YEAR;
 use crate::cluster::{Cluster, Flag, NodeId, Schedule, Sharing, Time};
 use crate::command::{Command, ReservationLine, Spelling, Update};
-use crate::controller::{Controller, Grant, Obstacle, Obstacles, Order, named_nodes, objections, pool_of};
+use crate::controller::{Controller, Grant, Obstacle, Obstacles, ReservationSpec, named_nodes, objections, pool_of};
 
 /// One way to get a reservation: a line, and what has to be done around it.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub(super) struct Route {
 /// Whether the line by itself gives what it asks for, and nothing that is someone else's.
 pub(super) fn is_sound(cluster: &Cluster, line: &ReservationLine) -> bool {
     let named = named_nodes(cluster, line);
-    let order = Order::typed(cluster, line, &named);
+    let order = ReservationSpec::typed(cluster, line, &named);
     let is_protected = order.gpus.is_empty()
         || order.gpus.len() > 1
         || pool_of(cluster, &order).iter().all(|&node| cluster.nodes[node].gpus.iter().all(|gpu| !gpu.kind.is_named()));
@@ -36,7 +36,7 @@ impl Route {
     }
 
     pub fn schedule(&self, cluster: &Cluster) -> Schedule {
-        Order::typed(cluster, &self.line, &[]).schedule
+        ReservationSpec::typed(cluster, &self.line, &[]).schedule
     }
 
     /// The commands before the line, the line as it is first given, and the commands after it.
@@ -87,7 +87,7 @@ impl Route {
     pub fn works(&self, cluster: &Cluster) -> bool {
         let Some((before, first, after)) = self.steps(cluster) else { return false };
         let named = named_nodes(cluster, &self.line);
-        let order = Order::typed(cluster, &first, &named);
+        let order = ReservationSpec::typed(cluster, &first, &named);
         let pool = pool_of(cluster, &order);
         let replay = |possibility: Controller<'_>| {
             let mut possibility = possibility.minding(if self.resumed.is_empty() {
@@ -112,7 +112,13 @@ impl Route {
     }
 
     /// Slurm itself accepts much that takes other people's cores and GPUs.
-    fn is_clear(&self, cluster: &Cluster, possibility: &Controller<'_>, order: &Order<'_>, grant: &Grant) -> bool {
+    fn is_clear(
+        &self,
+        cluster: &Cluster,
+        possibility: &Controller<'_>,
+        order: &ReservationSpec<'_>,
+        grant: &Grant,
+    ) -> bool {
         let wanted = self.schedule(cluster);
         let (over_jobs, over_reservations) =
             (order.has(Flag::IgnoreJobs), order.has(Flag::Maintenance) || order.has(Flag::Overlap));
@@ -128,7 +134,7 @@ impl Route {
     }
 }
 
-fn is_as_asked(order: &Order<'_>, grant: &Grant) -> bool {
+fn is_as_asked(order: &ReservationSpec<'_>, grant: &Grant) -> bool {
     let count = |of: fn(&crate::controller::Share) -> usize| grant.iter().map(|(_, share)| of(share)).sum::<usize>();
     let nodes = if order.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
     let gpus = order.own_gpus().map(|gpus| gpus.count * nodes).sum::<usize>();

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::cluster::{Cluster, Flag, GpuCount, NodeId};
 use crate::command::{ReservationLine, Spelling, Tres};
-use crate::controller::{Order, named_nodes, pool_of, with_untyped_twin};
+use crate::controller::{ReservationSpec, named_nodes, pool_of, with_untyped_twin};
 
 /// What a line asks of each node.
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ impl Amounts {
     /// `None` for totals that do not divide among the nodes.
     pub fn of(cluster: &Cluster, line: &ReservationLine) -> Option<Self> {
         let named = named_nodes(cluster, line);
-        let order = Order::typed(cluster, line, &named);
+        let order = ReservationSpec::typed(cluster, line, &named);
         let nodes = order.least_nodes();
         let each = |total: usize| total.is_multiple_of(nodes).then(|| total / nodes);
         let gpus = order.own_gpus().map(|gpus| {
@@ -84,7 +84,7 @@ impl Amounts {
 /// Each with what sets it apart, best first. The line itself comes first if its amounts are safely spelled.
 pub(super) fn all(cluster: &Cluster, line: &ReservationLine) -> Vec<(ReservationLine, Vec<String>)> {
     let named = named_nodes(cluster, line);
-    let order = Order::typed(cluster, line, &named);
+    let order = ReservationSpec::typed(cluster, line, &named);
     let as_typed = (line.clone(), Vec::new());
     let Some(amounts) = Amounts::of(cluster, line).filter(|_| !order.is_whole()) else { return vec![as_typed] };
     let pool = pool_of(cluster, &order);

@@ -2,7 +2,7 @@
 
 use super::Case;
 use crate::cluster::{Flag, Rule, Warning};
-use crate::controller::{Obstacle, Obstacles, Order, Trial};
+use crate::controller::{Obstacle, Obstacles, ReservationSpec, TrialJob};
 
 pub(super) fn ruled_out(case: &Case<'_>, causes: &[Warning]) -> Vec<Warning> {
     let (order, is_cause) = (case.order, |rule: Rule| causes.iter().any(|cause| cause.rule == rule));
@@ -10,7 +10,7 @@ pub(super) fn ruled_out(case: &Case<'_>, causes: &[Warning]) -> Vec<Warning> {
         |obstacle: Obstacle| case.controller.minding(Obstacles::ALL.without(obstacle)).admit(order).is_err();
     let mut found = Vec::new();
     let flags = order.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
-    if case.controller.admit(&Order { flags: &flags, ..order.clone() }).is_err() {
+    if case.controller.admit(&ReservationSpec { flags: &flags, ..order.clone() }).is_err() {
         let effect = if order.has(Flag::IgnoreJobs) { "is set, and does not help" } else { "would not help" };
         let frees_nothing = case.cluster.release.checks_start() && !order.is_whole();
         let reason = if frees_nothing { ": it frees no core, GPU or memory that a job holds" } else { "" };
@@ -29,7 +29,7 @@ pub(super) fn ruled_out(case: &Case<'_>, causes: &[Warning]) -> Vec<Warning> {
         .controller
         .partition_of(order)
         .ok()
-        .and_then(|partition| Trial::new(case.controller, order, partition).cores_per_gpu());
+        .and_then(|partition| TrialJob::new(case.controller, order, partition).cores_per_gpu());
     if let Some(each) = per_gpu.filter(|_| !is_cause(Rule::DefCpuPerGpu) && refused_without(Obstacle::DefCpuPerGpu)) {
         found.push(
             Rule::DefCpuPerGpu.says(format!("DefCpuPerGPU={each} is set, but it is refused just the same without.")),

@@ -184,7 +184,7 @@ impl<'a> Mender<'a> {
         let planner = self.planner;
         let problem = planner.problem(&batch).required();
         if self.judge == Judge::Replay {
-            let (_, layout) = planner.lay_out(&problem, Aim::Fit, Purpose::Trial).ok()?;
+            let (_, layout) = planner.lay_out(&problem, Aim::Fit, Purpose::TrialJob).ok()?;
             let own = layout.realised.placements.iter().filter(|placement| placement.request == self.request.name);
             return Some(own.map(|placement| placement.node).collect());
         }

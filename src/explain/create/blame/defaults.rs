@@ -3,14 +3,14 @@
 use super::Blame;
 use crate::cluster::{Job, JobShare, Megabytes, MemoryDefault, NodeId, Rule, Warning};
 use crate::command::Spelling;
-use crate::controller::{Trial, describe_jobs};
+use crate::controller::{TrialJob, describe_jobs};
 use crate::explain::cpu_caps;
 
 impl Blame<'_> {
     pub(super) fn cpus_per_gpu(&self) -> Warning {
         let (case, order) = (self.case, self.case.order);
         let Some(partition) = self.partition() else { return self.said.clone() };
-        let each = Trial::new(case.controller, order, partition).cores_per_gpu().unwrap_or(0);
+        let each = TrialJob::new(case.controller, order, partition).cores_per_gpu().unwrap_or(0);
         let origin = if partition.defaults.cpus_per_gpu.is_some() {
             format!("partition {}", partition.name)
         } else {
@@ -50,7 +50,7 @@ impl Blame<'_> {
     pub(super) fn memory(&self) -> Warning {
         let (case, order) = (self.case, self.case.order);
         let Some(partition) = self.partition() else { return self.said.clone() };
-        let trial = Trial::new(case.controller, order, partition);
+        let trial = TrialJob::new(case.controller, order, partition);
         // `DefMemPerGPU` is to blame if it would be refused even with no other default.
         let by_gpus = trial
             .gpu_memory()

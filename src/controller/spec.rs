@@ -6,7 +6,7 @@ use crate::cluster::{Flag, GpuCount, GpuType, NodeId, Release, Schedule};
 use crate::command::{Constraint, Create, Spelling};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Order<'a> {
+pub(crate) struct ReservationSpec<'a> {
     /// Empty leaves the choice to the controller.
     pub nodes: &'a [NodeId],
     /// Nodes that the controller may not choose.
@@ -26,7 +26,7 @@ pub(crate) struct Order<'a> {
     pub planned: bool,
 }
 
-impl<'a> Order<'a> {
+impl<'a> ReservationSpec<'a> {
     /// What [`Create`] comes to when it is printed and read again.
     pub(super) fn of(create: &'a Create, release: Release) -> Self {
         let nodes = create.nodes.len();
