@@ -10,7 +10,7 @@ use super::supply::{self, Supply};
 use super::{Doubt, Owner, Planner, Why, owner};
 use crate::cluster::{Cluster, IdSet, JobId, NodeId, Rule, Schedule, Warning};
 use crate::request::{Affinity, Blocker, Demand, Problem, Shape, Start};
-use crate::solver::{Aim, Experience, Question, Reach};
+use crate::solver::{CoreSockets, SolveMode, SolveRequest, WarmStart};
 
 #[derive(Debug)]
 pub(crate) struct Conflict {
@@ -133,16 +133,17 @@ fn owner_of<'a>(cluster: &'a Cluster, demand: &'a Demand<'_>) -> Owner<'a> {
 
 /// What the model alone says of the required requests, and the starts at which it said so.
 pub(super) fn fits<'a>(planner: &Planner<'_>, problem: &Problem<'a>) -> (Verdict, Problem<'a>) {
-    fits_with(planner, problem, &Experience::default())
+    fits_with(planner, problem, &WarmStart::default())
 }
 
-fn fits_with<'a>(planner: &Planner<'_>, problem: &Problem<'a>, experience: &Experience) -> (Verdict, Problem<'a>) {
-    let judge = |problem: &Problem<'_>, aim| {
-        let question = Question { experience: Some(experience), ..Question::new(problem, aim, planner.deadline) };
+fn fits_with<'a>(planner: &Planner<'_>, problem: &Problem<'a>, warm_start: &WarmStart) -> (Verdict, Problem<'a>) {
+    let judge = |problem: &Problem<'_>, mode| {
+        let question =
+            SolveRequest { warm_start: Some(warm_start), ..SolveRequest::new(problem, mode, planner.deadline) };
         Verdict::of(question.solve(), problem)
     };
-    match (Starts { planner, reach: Reach::AnySocket, judge: &judge }).settle(&problem.required()) {
-        Settled::At(settled) => (judge(&settled, Aim::Fit), settled),
+    match (Starts { planner, core_sockets: CoreSockets::AnySocket, judge: &judge }).settle(&problem.required()) {
+        Settled::At(settled) => (judge(&settled, SolveMode::Fit), settled),
         Settled::Stuck(stuck, verdict) => (verdict, stuck),
     }
 }
@@ -153,8 +154,8 @@ pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<Str
     let named = cluster.reservations.iter().map(|held| Blocker::Reservation(held.name.clone()));
     let unavailable = cluster.nodes.iter().any(|node| !node.available).then_some(Blocker::UnavailableNodes);
     let blockers = named.chain(unavailable).chain([Blocker::Jobs]).collect_vec();
-    let experience = Experience::default();
-    let mut search = Search { planner, problem: problem.required(), needed, experience, minimal: true };
+    let warm_start = WarmStart::default();
+    let mut search = Search { planner, problem: problem.required(), needed, warm_start, minimal: true };
 
     // If waiting cannot help, that is the conflict to show, so the search starts on the empty cluster.
     let mut hopeless = Vec::new();
@@ -195,7 +196,7 @@ struct Search<'a, 'p> {
     problem: Problem<'a>,
     /// The requests that the last proof rested on, if that is known.
     needed: Vec<String>,
-    experience: Experience,
+    warm_start: WarmStart,
     minimal: bool,
 }
 
@@ -204,7 +205,7 @@ impl<'a> Search<'a, '_> {
     fn delete(&mut self, change: impl FnOnce(&mut Problem<'a>)) -> bool {
         let mut smaller = self.problem.clone();
         change(&mut smaller);
-        match fits_with(self.planner, &smaller, &self.experience).0 {
+        match fits_with(self.planner, &smaller, &self.warm_start).0 {
             Verdict::No(needed) => {
                 (self.problem, self.needed) = (smaller, needed);
                 return true;

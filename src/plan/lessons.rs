@@ -13,7 +13,7 @@ use super::{Doubt, Why};
 use crate::cluster::NodeId;
 use crate::controller::Refusal;
 use crate::request::{DemandId, Problem};
-use crate::solver::{Alike, Assignment, Cut, Fitter, Tenant};
+use crate::solver::{Assignment, Cut, EquivalentNodes, Fitter, Tenant};
 
 /// How many obstacles an `unknown` names.
 const MOST_CAUSES: usize = 4;
@@ -26,7 +26,7 @@ pub(super) struct Lessons {
     refusals: Vec<(Vec<DemandId>, Refusal)>,
     /// On how many kinds of node each set of tenants has failed.
     failures: HashMap<Vec<Tenant>, usize>,
-    alike: OnceCell<Alike>,
+    alike: OnceCell<EquivalentNodes>,
 }
 
 impl Lessons {
@@ -34,13 +34,13 @@ impl Lessons {
         for (&node, (tenants, _)) in
             assignment.nodes.iter().filter(|(node, (_, expected))| realised.costs[node] > *expected)
         {
-            let nodes = self.alike.get_or_init(|| Alike::of(problem)).to(node).to_vec();
+            let nodes = self.alike.get_or_init(|| EquivalentNodes::of(problem)).to(node).to_vec();
             self.cuts.push(Cut { nodes, tenants: tenants.clone(), cost: Some(realised.costs[&node]) });
         }
     }
 
     pub fn learn(&mut self, realiser: &Realiser<'_>, assignment: &Assignment, obstacles: Vec<Obstacle>) {
-        let alike = self.alike.get_or_init(|| Alike::of(realiser.problem));
+        let alike = self.alike.get_or_init(|| EquivalentNodes::of(realiser.problem));
         let distinct = obstacles.into_iter().unique_by(|(node, _)| (alike.to(*node)[0], &assignment.nodes[node].0));
         let fitter = || Fitter::new(&realiser.catalogue);
         let fewest = distinct.collect_vec().into_par_iter().map_init(fitter, |fitter, (node, mut why)| {

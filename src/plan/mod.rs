@@ -38,7 +38,7 @@ pub(crate) use supply::{Closure, Stock, Supply, Tally};
 
 use crate::cluster::{Cluster, Rule, Warning};
 use crate::request::{Batch, Demand, Problem, Request, Start};
-use crate::solver::{self, Aim, Deadline, Experience, Goal, ModelFormat, Reach};
+use crate::solver::{self, CoreSockets, Deadline, Goal, ModelFormat, SolveMode, WarmStart};
 use place::{Layout, Placer, Purpose, has_few_placements};
 use starts::{Settled, Starts, Verdict};
 
@@ -70,7 +70,7 @@ impl<'a> Planner<'a> {
             (extras.watcher)(Progress::Repairs);
             if extras.repairs { repair::find(&planner, batch, suspects) } else { Vec::new() }
         };
-        let outcome = match planner.placed(batch, Aim::Best, Purpose::Answer(extras.watcher)) {
+        let outcome = match planner.placed(batch, SolveMode::Best, Purpose::Answer(extras.watcher)) {
             Ok(placed) => Outcome::Placed(placed),
             Err(Failure::Infeasible(needed)) => {
                 (extras.watcher)(Progress::Conflict);
@@ -103,15 +103,15 @@ impl<'a> Planner<'a> {
 
     /// The best placement, without the search for a conflict.
     pub fn best(&self, batch: &Batch) -> Result<Placed, Failure> {
-        self.placed(batch, Aim::Best, Purpose::Answer(&drop))
+        self.placed(batch, SolveMode::Best, Purpose::Answer(&drop))
     }
 
     /// Any placement that replays and passes the check, without the search for a better one or for a conflict.
     pub fn fit(&self, batch: &Batch) -> Result<Placed, Failure> {
-        self.placed(batch, Aim::Fit, Purpose::Answer(&drop))
+        self.placed(batch, SolveMode::Fit, Purpose::Answer(&drop))
     }
 
-    /// The reference model of a batch, at the starts for which `plan` has its answer.
+    /// The compact model of a batch, at the starts for which `plan` has its answer.
     pub fn model(&self, batch: &Batch, plan: &Plan, format: ModelFormat) -> String {
         let mut problem = self.problem(batch);
         if let Outcome::Placed(placed) = &plan.outcome {
@@ -170,16 +170,16 @@ impl<'a> Planner<'a> {
     fn lay_out<'b>(
         &self,
         problem: &Problem<'b>,
-        aim: Aim,
+        mode: SolveMode,
         purpose: Purpose<'_>,
     ) -> Result<(Problem<'b>, Layout), Failure> {
-        let place = |problem: &Problem<'_>, aim| Placer::new(problem, aim, purpose, self.deadline).place();
+        let place = |problem: &Problem<'_>, mode| Placer::new(problem, mode, purpose, self.deadline).place();
         // If the first starts that the model allows replay, they are also the first that do, at one replay in all.
         let floating = problem.demands.iter().filter(|demand| self.floats(demand)).collect_vec();
         if !has_few_placements(problem) && !floating.is_empty() && floating.iter().all(|one| one.optional.is_none()) {
-            match starts::by_model(self, problem, &Experience::default()) {
+            match starts::by_model(self, problem, &WarmStart::default()) {
                 Settled::At(settled) => {
-                    if let Ok(layout) = place(&settled, aim) {
+                    if let Ok(layout) = place(&settled, mode) {
                         return Ok((settled, layout));
                     }
                 }
@@ -189,13 +189,13 @@ impl<'a> Planner<'a> {
                 Settled::Stuck(..) => {}
             }
         }
-        let judge = |problem: &Problem<'_>, aim| match place(problem, aim) {
+        let judge = |problem: &Problem<'_>, mode| match place(problem, mode) {
             Ok(layout) => Verdict::with(layout.placed(problem)),
             Err(Failure::Infeasible(needed)) => Verdict::No(needed),
             Err(Failure::Unknown(doubt)) => Verdict::Unsure(doubt),
         };
-        match (Starts { planner: self, reach: Reach::SupplyingSockets, judge: &judge }).settle(problem) {
-            Settled::At(problem) => place(&problem, aim).map(|layout| (problem, layout)),
+        match (Starts { planner: self, core_sockets: CoreSockets::SupplyingSockets, judge: &judge }).settle(problem) {
+            Settled::At(problem) => place(&problem, mode).map(|layout| (problem, layout)),
             Settled::Stuck(_, Verdict::Unsure(doubt)) => Err(Failure::Unknown(doubt)),
             Settled::Stuck(..) if !purpose.needs_proof() => Err(Failure::Infeasible(Vec::new())),
             // The starts that replayed may not be the ones that the model alone would take, and only it proves a no.
@@ -214,20 +214,26 @@ impl<'a> Planner<'a> {
 
     /// A reservation that surely works comes before every objective. So if the best placement leaves a doubt that
     /// other nodes would not, the problem is solved again with only those.
-    fn placed(&self, batch: &Batch, aim: Aim, purpose: Purpose<'_>) -> Result<Placed, Failure> {
+    fn placed(&self, batch: &Batch, mode: SolveMode, purpose: Purpose<'_>) -> Result<Placed, Failure> {
         let problem = self.problem(batch);
-        let found = self.checked(batch, &problem, aim, purpose)?;
-        let Some(stricter) = (aim == Aim::Best).then(|| sound_only(&problem, &found)).flatten() else {
+        let found = self.checked(batch, &problem, mode, purpose)?;
+        let Some(stricter) = (mode == SolveMode::Best).then(|| sound_only(&problem, &found)).flatten() else {
             return Ok(found);
         };
         let last_start = |placed: &Placed| placed.placements.iter().map(|placement| placement.whole_from).max();
         let is_in_time = |sound: &Placed| matches!(purpose, Purpose::Setup) || last_start(sound) <= last_start(&found);
         let is_no_worse = |sound: &Placed| sound.left_out.len() <= found.left_out.len() && is_in_time(sound);
-        Ok(self.checked(batch, &stricter, aim, purpose).ok().filter(is_no_worse).unwrap_or(found))
+        Ok(self.checked(batch, &stricter, mode, purpose).ok().filter(is_no_worse).unwrap_or(found))
     }
 
-    fn checked(&self, batch: &Batch, problem: &Problem<'_>, aim: Aim, purpose: Purpose<'_>) -> Result<Placed, Failure> {
-        let (problem, layout) = self.lay_out(problem, aim, purpose)?;
+    fn checked(
+        &self,
+        batch: &Batch,
+        problem: &Problem<'_>,
+        mode: SolveMode,
+        purpose: Purpose<'_>,
+    ) -> Result<Placed, Failure> {
+        let (problem, layout) = self.lay_out(problem, mode, purpose)?;
         let mut placements = layout.realised.placements;
         if let Err(fault) = check::check(self.cluster, batch, &placements) {
             let cause =

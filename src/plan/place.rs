@@ -10,7 +10,9 @@ use super::realise::{Realised, Realiser};
 use super::{Doubt, Failure, Progress, Why};
 use crate::cluster::{Node, Rule};
 use crate::request::{Demand, Problem};
-use crate::solver::{Aim, Assignment, Deadline, Effort, Goal, NodeCost, Question, Reach, Score, Solved};
+use crate::solver::{
+    Assignment, CoreSockets, Deadline, Effort, Goal, NodeCost, Score, SolveMode, SolveRequest, SolveResult,
+};
 
 /// Up to this many placements, each node gets a thorough search and each replay a full solve.
 const FEW_PLACEMENTS: usize = 12;
@@ -70,7 +72,7 @@ pub(super) fn has_few_placements(problem: &Problem<'_>) -> bool {
 
 pub(super) struct Placer<'p> {
     problem: &'p Problem<'p>,
-    aim: Aim,
+    mode: SolveMode,
     purpose: Purpose<'p>,
     deadline: Deadline,
     few: bool,
@@ -78,7 +80,7 @@ pub(super) struct Placer<'p> {
     lessons: Lessons,
     /// With its score as replayed.
     best: Option<(Assignment, Realised)>,
-    /// From the model without cuts, for the goals of [`Aim::Bound`].
+    /// From the model without cuts, for the goals of [`SolveMode::Bound`].
     bound: Option<Score>,
     /// Whether that model is known to have a placement.
     fits: bool,
@@ -93,12 +95,12 @@ enum End {
 }
 
 impl<'p> Placer<'p> {
-    pub fn new(problem: &'p Problem<'p>, aim: Aim, purpose: Purpose<'p>, deadline: Deadline) -> Self {
+    pub fn new(problem: &'p Problem<'p>, mode: SolveMode, purpose: Purpose<'p>, deadline: Deadline) -> Self {
         let few = has_few_placements(problem);
-        let realiser = Realiser::new(problem, aim, few, deadline.with_grace());
+        let realiser = Realiser::new(problem, mode, few, deadline.with_grace());
         Self {
             problem,
-            aim,
+            mode,
             purpose,
             deadline,
             few,
@@ -111,12 +113,12 @@ impl<'p> Placer<'p> {
     }
 
     pub fn place(mut self) -> Result<Layout, Failure> {
-        let restricted = Reach::SupplyingSockets.restricts(self.problem);
-        let mut end = self.search(if restricted { Reach::SupplyingSockets } else { Reach::AnySocket })?;
+        let restricted = CoreSockets::SupplyingSockets.restricts(self.problem);
+        let mut end = self.search(if restricted { CoreSockets::SupplyingSockets } else { CoreSockets::AnySocket })?;
         if self.best.is_none() {
             self.prove_no()?;
         }
-        let needs_bound = self.aim == Aim::Best && (self.few || self.purpose.needs_proof());
+        let needs_bound = self.mode == SolveMode::Best && (self.few || self.purpose.needs_proof());
         if needs_bound && self.shortfall().is_some() {
             self.tighten_bound();
         }
@@ -124,7 +126,7 @@ impl<'p> Placer<'p> {
         let is_trial = matches!(self.purpose, Purpose::TrialJob);
         let could_gain = !is_trial && (self.best.is_none() || (needs_bound && self.shortfall().is_some()));
         if restricted && self.few && could_gain && end != End::OutOfTime {
-            end = self.search(Reach::OfferingSockets)?;
+            end = self.search(CoreSockets::OfferingSockets)?;
         }
         let shortfall = self.shortfall();
         match self.best.take() {
@@ -134,12 +136,12 @@ impl<'p> Placer<'p> {
         }
     }
 
-    fn question(&self, aim: Aim, reach: Reach) -> Question<'p> {
+    fn question(&self, mode: SolveMode, core_sockets: CoreSockets) -> SolveRequest<'p> {
         let effort = if matches!(self.purpose, Purpose::TrialJob) { Effort::Bounded } else { Effort::Patient };
-        Question { reach, effort, ..Question::new(self.problem, aim, self.deadline) }
+        SolveRequest { core_sockets, effort, ..SolveRequest::new(self.problem, mode, self.deadline) }
     }
 
-    fn search(&mut self, reach: Reach) -> Result<End, Failure> {
+    fn search(&mut self, core_sockets: CoreSockets) -> Result<End, Failure> {
         let (mut failed, mut failures, mut improvements) = (None::<Assignment>, 0, 0);
         let limit = |limits: [usize; 2]| limits[usize::from(!has_few_placements(self.problem))];
         let (most_failures, most_improvements) = (limit(MOST_FAILURES), limit(MOST_IMPROVEMENTS));
@@ -149,28 +151,30 @@ impl<'p> Placer<'p> {
         loop {
             self.purpose
                 .tell(self.best.as_ref().map_or(Progress::Placing, |(best, _)| Progress::Improving(best.nodes.len())));
-            let mut question = Question {
+            let mut question = SolveRequest {
                 cuts: &self.lessons.cuts,
                 start: failed.as_ref().or(self.best.as_ref().map(|(best, _)| best)),
                 deadline: self.deadline.share(SHARE_FOR_SOLVING),
-                ..self.question(self.aim, reach)
+                ..self.question(self.mode, core_sockets)
             };
             // A fresh solve would move thousands of nodes that work, and meet new obstacles.
             let is_patch = failed.is_some() && !self.few;
             if is_patch {
                 (question.effort, question.deadline) = (Effort::Patch, question.deadline.with_grace());
             }
-            let is_proof = reach == Reach::AnySocket && question.cuts.is_empty();
+            let is_proof = core_sockets == CoreSockets::AnySocket && question.cuts.is_empty();
             let assignment = match question.propose() {
-                Solved::Placed(assignment) => assignment,
-                Solved::Infeasible(needed) if is_proof => return Err(Failure::Infeasible(self.problem.names(&needed))),
-                Solved::Infeasible(_) => return Ok(End::Done),
+                SolveResult::Placed(assignment) => assignment,
+                SolveResult::Infeasible(needed) if is_proof => {
+                    return Err(Failure::Infeasible(self.problem.names(&needed)));
+                }
+                SolveResult::Infeasible(_) => return Ok(End::Done),
                 // What could not be mended may yet be solved afresh.
-                Solved::Unknown if is_patch && self.best.is_none() => {
+                SolveResult::Unknown if is_patch && self.best.is_none() => {
                     failed = None;
                     continue;
                 }
-                Solved::Unknown => return Ok(End::OutOfTime),
+                SolveResult::Unknown => return Ok(End::OutOfTime),
             };
             if !is_patch {
                 unpatched.clone_from(&assignment.score);
@@ -204,7 +208,7 @@ impl<'p> Placer<'p> {
             let can_stop = self.best.is_some() || matches!(self.purpose, Purpose::TrialJob);
             if improvements > most_improvements
                 || (can_stop && failures > most_failures)
-                || (self.aim == Aim::Fit && self.best.is_some())
+                || (self.mode == SolveMode::Fit && self.best.is_some())
             {
                 return Ok(End::Done);
             }
@@ -213,13 +217,13 @@ impl<'p> Placer<'p> {
 
     /// Tie-breaks are no part of the objective.
     fn objective<'s>(&self, score: &'s [isize]) -> &'s [isize] {
-        &score[..self.aim.goals(self.problem).iter().filter(|goal| !goal.is_tie_break()).count()]
+        &score[..self.mode.goals(self.problem).iter().filter(|goal| !goal.is_tie_break()).count()]
     }
 
     /// Keeps a replayed assignment if it is the best so far. Returns whether it is as good as `hoped`.
     fn keep(&mut self, mut assignment: Assignment, realised: Realised, hoped: &[isize]) -> bool {
         let expected = assignment.score.clone();
-        for (goal, score) in self.aim.goals(self.problem).into_iter().zip(&mut assignment.score) {
+        for (goal, score) in self.mode.goals(self.problem).into_iter().zip(&mut assignment.score) {
             let part = |cost: &NodeCost| match goal {
                 Goal::StrandedGpus => cost.stranded_gpus as isize,
                 Goal::Split => cost.split as isize,
@@ -250,10 +254,10 @@ impl<'p> Placer<'p> {
             return Ok(());
         }
         let required = self.problem.required();
-        match Question::new(&required, Aim::Fit, self.deadline).solve() {
-            Solved::Placed(_) => self.fits = true,
-            Solved::Infeasible(needed) => return Err(Failure::Infeasible(required.names(&needed))),
-            Solved::Unknown => return Err(Failure::Unknown(Doubt::time_limit())),
+        match SolveRequest::new(&required, SolveMode::Fit, self.deadline).solve() {
+            SolveResult::Placed(_) => self.fits = true,
+            SolveResult::Infeasible(needed) => return Err(Failure::Infeasible(required.names(&needed))),
+            SolveResult::Unknown => return Err(Failure::Unknown(Doubt::time_limit())),
         }
         Ok(())
     }
@@ -265,18 +269,18 @@ impl<'p> Placer<'p> {
         if self.bound.is_some() && !self.few {
             return;
         }
-        let question = Question {
+        let question = SolveRequest {
             start: Some(best),
             deadline: self.deadline.with_grace(),
-            ..self.question(Aim::Bound, Reach::AnySocket)
+            ..self.question(SolveMode::Bound, CoreSockets::AnySocket)
         };
-        if let Solved::Placed(relaxed) = question.solve() {
+        if let SolveResult::Placed(relaxed) = question.solve() {
             self.bound = self.bound.take().max(Some(relaxed.bound));
         }
     }
 
     fn shortfall(&self) -> Option<(Goal, isize, isize)> {
-        let (goals, score) = (Aim::Bound.goals(self.problem), &self.best.as_ref()?.0.score);
+        let (goals, score) = (SolveMode::Bound.goals(self.problem), &self.best.as_ref()?.0.score);
         let cluster = self.problem.cluster;
         let may_be_stranded = || !cluster.reservations.is_empty() || cluster.nodes.iter().any(Node::may_lack_cores);
         // GPUs can be stranded already, but that they could all be freed is as much as is known without a solve.
@@ -295,9 +299,10 @@ impl<'p> Placer<'p> {
             return doubt;
         }
         let required = self.problem.required();
-        let question = |reach| Question { reach, ..Question::new(&required, Aim::Fit, self.deadline) };
-        let needed = match question(Reach::OfferingSockets).solve() {
-            Solved::Infeasible(needed) => {
+        let question =
+            |core_sockets| SolveRequest { core_sockets, ..SolveRequest::new(&required, SolveMode::Fit, self.deadline) };
+        let needed = match question(CoreSockets::OfferingSockets).solve() {
+            SolveResult::Infeasible(needed) => {
                 doubt.always_refused = true;
                 required.names(&needed)
             }

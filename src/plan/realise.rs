@@ -15,7 +15,7 @@ use crate::cluster::{Flag, GpuCount, NodeId, Rule, Schedule};
 use crate::command::{Command, ReadBack, Step, Update};
 use crate::controller::{Controller, Refusal};
 use crate::request::{DemandId, Problem};
-use crate::solver::{self, Aim, Assignment, Catalogue, Deadline, Fitter, NodeCost, Reach, Tenant};
+use crate::solver::{self, Assignment, Catalogue, CoreSockets, Deadline, Fitter, NodeCost, SolveMode, Tenant};
 
 /// How many orders of the multi-node requests a thorough search tries for each connected group of them.
 const MOST_ORDERS: usize = 24;
@@ -58,9 +58,16 @@ struct Group {
 }
 
 impl<'r> Realiser<'r> {
-    pub fn new(problem: &'r Problem<'r>, aim: Aim, thorough: bool, deadline: Deadline) -> Self {
-        let catalogue = Catalogue::new(problem, aim, Reach::SupplyingSockets);
-        Self { problem, catalogue, optimise: aim == Aim::Best, thorough, deadline, searched: FxHashMap::default() }
+    pub fn new(problem: &'r Problem<'r>, mode: SolveMode, thorough: bool, deadline: Deadline) -> Self {
+        let catalogue = Catalogue::new(problem, mode, CoreSockets::SupplyingSockets);
+        Self {
+            problem,
+            catalogue,
+            optimise: mode == SolveMode::Best,
+            thorough,
+            deadline,
+            searched: FxHashMap::default(),
+        }
     }
 
     pub fn run(&mut self, assignment: &Assignment) -> Result<Realised, Vec<Obstacle>> {

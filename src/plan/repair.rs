@@ -11,7 +11,7 @@ use crate::cluster::time::SECOND;
 use crate::cluster::{Cluster, NodeId, Time};
 use crate::command::Command;
 use crate::request::{Batch, Demand, Edit, Start};
-use crate::solver::Aim;
+use crate::solver::SolveMode;
 use crate::wording::listed;
 use mend::{Judge, Lever, Mender, fewest};
 
@@ -100,7 +100,9 @@ fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Ve
 fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
     let mut relaxed = planner.problem(batch).required();
     relaxed.demands.iter_mut().for_each(|demand| demand.optional = Some(0));
-    let Ok((relaxed, layout)) = planner.lay_out(&relaxed, Aim::Most, Purpose::TrialJob) else { return Vec::new() };
+    let Ok((relaxed, layout)) = planner.lay_out(&relaxed, SolveMode::Most, Purpose::TrialJob) else {
+        return Vec::new();
+    };
     let placed = layout.placed(&relaxed).map(|demand| demand.name()).collect_vec();
     let wanted = batch
         .requests
@@ -150,7 +152,7 @@ fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Re
     let after = apply(planner.cluster, batch, changes);
     // Giving up on everything is no way out.
     let placed =
-        planner.placed(&after, Aim::Best, Purpose::Repair).ok().filter(|placed| !placed.placements.is_empty())?;
+        planner.placed(&after, SolveMode::Best, Purpose::Repair).ok().filter(|placed| !placed.placements.is_empty())?;
     let describe = |(name, edits): &Change| {
         let before = batch.requests.iter().find(|request| request.name == *name)?;
         let nodes = placed
@@ -195,7 +197,7 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         return None;
     }
     let cluster = planner.cluster;
-    let placed = Planner { pull_forward: true, ..*planner }.placed(batch, Aim::Best, Purpose::Repair).ok()?;
+    let placed = Planner { pull_forward: true, ..*planner }.placed(batch, SolveMode::Best, Purpose::Repair).ok()?;
     let pulled = placed
         .placements
         .iter()
@@ -256,7 +258,7 @@ fn resumed(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
     let mut cluster = planner.cluster.clone();
     let mut with = |nodes: &[NodeId]| {
         drained.iter().for_each(|&node| cluster.nodes[node].available = nodes.binary_search(&node).is_ok());
-        Planner { cluster: &cluster, ..*planner }.placed(batch, Aim::Best, Purpose::Repair).ok()
+        Planner { cluster: &cluster, ..*planner }.placed(batch, SolveMode::Best, Purpose::Repair).ok()
     };
     let used = with(&drained)?.placements.iter().map(|placement| placement.node).sorted().dedup().collect_vec();
     let used = used.into_iter().filter(|node| drained.binary_search(node).is_ok()).collect();

@@ -9,7 +9,7 @@ use super::{Doubt, Planner, Why};
 use crate::cluster::time::{CYCLE, SECOND, YEAR};
 use crate::cluster::{Flag, Schedule, Time};
 use crate::request::{Blocker, Demand, DemandId, Problem, Start};
-use crate::solver::{Aim, Effort, Experience, Question, Reach, Solved, among_rivals};
+use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, among_rivals};
 
 /// So few moments are tried one by one.
 const FEW_MOMENTS: usize = 8;
@@ -25,11 +25,11 @@ pub(super) enum Verdict {
 
 impl Verdict {
     /// What the model says, without a replay.
-    pub fn of(solved: Solved, problem: &Problem<'_>) -> Self {
+    pub fn of(solved: SolveResult, problem: &Problem<'_>) -> Self {
         match solved {
-            Solved::Placed(_) => Self::Yes(Vec::new()),
-            Solved::Infeasible(needed) => Self::No(problem.names(&needed)),
-            Solved::Unknown => Self::Unsure(Doubt::time_limit()),
+            SolveResult::Placed(_) => Self::Yes(Vec::new()),
+            SolveResult::Infeasible(needed) => Self::No(problem.names(&needed)),
+            SolveResult::Unknown => Self::Unsure(Doubt::time_limit()),
         }
     }
 
@@ -49,20 +49,21 @@ pub(super) enum Settled<'a> {
 pub(super) struct Starts<'s> {
     pub planner: &'s Planner<'s>,
     /// The judge accepts nothing that the model rules out with this.
-    pub reach: Reach,
-    pub judge: &'s dyn Fn(&Problem<'_>, Aim) -> Verdict,
+    pub core_sockets: CoreSockets,
+    pub judge: &'s dyn Fn(&Problem<'_>, SolveMode) -> Verdict,
 }
 
 /// What the model says with a fixed effort, and with cores only from the sockets that supply the GPUs.
-pub(super) fn proposal(planner: &Planner<'_>, problem: &Problem<'_>, experience: &Experience) -> Solved {
-    let (question, reach) = (Question::new(problem, Aim::Fit, planner.deadline), Reach::SupplyingSockets);
-    Question { reach, effort: Effort::Bounded, experience: Some(experience), ..question }.propose()
+pub(super) fn proposal(planner: &Planner<'_>, problem: &Problem<'_>, warm_start: &WarmStart) -> SolveResult {
+    let (question, core_sockets) =
+        (SolveRequest::new(problem, SolveMode::Fit, planner.deadline), CoreSockets::SupplyingSockets);
+    SolveRequest { core_sockets, effort: Effort::Bounded, warm_start: Some(warm_start), ..question }.propose()
 }
 
 /// Settles required requests by the model alone.
-pub(super) fn by_model<'a>(planner: &Planner<'_>, problem: &Problem<'a>, experience: &Experience) -> Settled<'a> {
-    let judge = |problem: &Problem<'_>, _| Verdict::of(proposal(planner, problem, experience), problem);
-    Starts { planner, reach: Reach::SupplyingSockets, judge: &judge }.settle(problem)
+pub(super) fn by_model<'a>(planner: &Planner<'_>, problem: &Problem<'a>, warm_start: &WarmStart) -> Settled<'a> {
+    let judge = |problem: &Problem<'_>, _| Verdict::of(proposal(planner, problem, warm_start), problem);
+    Starts { planner, core_sockets: CoreSockets::SupplyingSockets, judge: &judge }.settle(problem)
 }
 
 impl Starts<'_> {
@@ -80,7 +81,7 @@ impl Starts<'_> {
         };
         let mut scan = Scan { problem, starts: self, settled: vec![None; problem.demands.len()] };
         ids(false, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
-        match judge(&scan.current(), Aim::Fit) {
+        match judge(&scan.current(), SolveMode::Fit) {
             Verdict::Yes(_) => {}
             other => return Settled::Stuck(scan.current(), other),
         }
@@ -93,7 +94,7 @@ impl Starts<'_> {
         }
         ids(true, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
         for id in ids(true, true) {
-            let found = match judge(&scan.current(), Aim::Most) {
+            let found = match judge(&scan.current(), SolveMode::Most) {
                 Verdict::Yes(without) => scan.find(id, Some(&without)),
                 other => Err(other),
             };
@@ -128,7 +129,7 @@ impl<'a> Scan<'a, '_> {
     /// Settles each in turn as it is, if it fits. They are tried by halves, since most do.
     fn admit(&mut self, ids: &[DemandId]) {
         ids.iter().for_each(|&id| self.settled[id] = Some(self.problem.demands[id].clone()));
-        if ids.is_empty() || matches!((self.starts.judge)(&self.around(ids), Aim::Fit), Verdict::Yes(_)) {
+        if ids.is_empty() || matches!((self.starts.judge)(&self.around(ids), SolveMode::Fit), Verdict::Yes(_)) {
             return;
         }
         ids.iter().for_each(|&id| self.settled[id] = None);
@@ -140,7 +141,7 @@ impl<'a> Scan<'a, '_> {
     /// Acceptance is not monotone in time, so every moment that the model leaves open is tried in turn. An optional
     /// request has to improve on the optional ones placed `without` it.
     fn find(&mut self, id: DemandId, without: Option<&Vec<i32>>) -> Result<(), Verdict> {
-        let (demand, others, Starts { planner, reach, judge }) =
+        let (demand, others, Starts { planner, core_sockets, judge }) =
             (&self.problem.demands[id], self.current(), self.starts);
         let pulled = demand.request.start == Start::Now;
         let at = |moment: Time| {
@@ -150,11 +151,11 @@ impl<'a> Scan<'a, '_> {
         let moments =
             moments(&others, demand, pulled).into_iter().take_while(|&moment| moment < at(moment).schedule.end);
         let (moments, mut failure) = (moments.collect_vec(), Verdict::No(Vec::new()));
-        for moment in open_moments(planner, reach, &others, &moments, at) {
+        for moment in open_moments(planner, core_sockets, &others, &moments, at) {
             self.settled[id] = Some(at(moment));
             let verdict = match without {
-                Some(_) => judge(&self.current(), Aim::Most),
-                None => judge(&self.around(&[id]), Aim::Fit),
+                Some(_) => judge(&self.current(), SolveMode::Most),
+                None => judge(&self.around(&[id]), SolveMode::Fit),
             };
             match verdict {
                 Verdict::Yes(with) if without.is_none_or(|without| with > *without) => return Ok(()),
@@ -175,12 +176,12 @@ impl<'a> Scan<'a, '_> {
 /// would hold, and meets only the jobs that its last start would meet.
 pub(super) fn open_moments<'m, 'a: 'm>(
     planner: &'m Planner<'_>,
-    reach: Reach,
+    core_sockets: CoreSockets,
     others: &'m Problem<'a>,
     moments: &'m [Time],
     at: impl Fn(Time) -> Demand<'a> + 'm,
 ) -> impl Iterator<Item = Time> + 'm {
-    let experience = Experience::default();
+    let warm_start = WarmStart::default();
     let is_closed = move |stretch: &[Time]| {
         let (first, last) = (at(stretch[0]), at(stretch[stretch.len() - 1]));
         let schedule = Schedule::once(last.schedule.start, first.schedule.end);
@@ -196,9 +197,10 @@ pub(super) fn open_moments<'m, 'a: 'm>(
         let request = last.request;
         easiest.demands.push(Demand { schedule, optional: None, ..last });
         let easiest = among_rivals(&easiest, |demand| demand.name() == request.name);
-        let question = Question::new(&easiest, Aim::Fit, planner.deadline);
-        let question = Question { reach, effort: Effort::Bounded, experience: Some(&experience), ..question };
-        matches!(question.propose(), Solved::Infeasible(_))
+        let question = SolveRequest::new(&easiest, SolveMode::Fit, planner.deadline);
+        let question =
+            SolveRequest { core_sockets, effort: Effort::Bounded, warm_start: Some(&warm_start), ..question };
+        matches!(question.propose(), SolveResult::Infeasible(_))
     };
     let (mut stretches, is_long) = (vec![moments], moments.len() > FEW_MOMENTS);
     std::iter::from_fn(move || {

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::cluster::{CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId};
 use crate::request::{Demand, DemandId, Hindrance, Problem};
-use crate::solver::{Aim, Deadline, Question, Solved};
+use crate::solver::{Deadline, SolveMode, SolveRequest, SolveResult};
 
 /// Beyond this many kinds of node, working out what each takes is not worth a solve.
 const MOST_SOLVED: usize = 8;
@@ -149,8 +149,8 @@ fn takes(problem: &Problem<'_>, node: NodeId, deadline: Deadline) -> Option<usiz
         usability: Arc::default(),
         ..demand.clone()
     });
-    match Question::new(&problem.with_demands(only_here.collect()), Aim::Most, deadline).solve() {
-        Solved::Placed(most) if most.score == most.bound => {
+    match SolveRequest::new(&problem.with_demands(only_here.collect()), SolveMode::Most, deadline).solve() {
+        SolveResult::Placed(most) if most.score == most.bound => {
             Some(most.nodes.get(&node).map_or(0, |(tenants, _)| tenants.len()))
         }
         _ => None,

@@ -4,13 +4,13 @@ use super::place::{Purpose, has_few_placements};
 use super::starts::Verdict;
 use super::{Placed, Planner, conflict};
 use crate::request::Batch;
-use crate::solver::Aim;
+use crate::solver::SolveMode;
 
 impl Planner<'_> {
     /// A replayed and checked placement, if one is found: thoroughly on few nodes, and with a fixed effort on many.
     pub fn trial(&self, batch: &Batch) -> Option<Placed> {
         let purpose = if has_few_placements(&self.problem(batch)) { Purpose::Repair } else { Purpose::TrialJob };
-        self.placed(batch, Aim::Fit, purpose).ok()
+        self.placed(batch, SolveMode::Fit, purpose).ok()
     }
 
     /// Whether the model alone has room for the required requests, unless time runs out. A no is a proof.

@@ -1,12 +1,12 @@
-//! The integer programs that decide which requests go on which nodes. Two models answer the same [`Question`]: the
-//! pattern model, which scales, and the reference model, which is its oracle and its fallback.
+//! The integer programs that decide which requests go on which nodes. Two models answer the same [`SolveRequest`]: the
+//! pattern model, which scales, and the compact model, which is its oracle and its fallback.
 
+mod compact;
 mod deadline;
-mod likeness;
 mod patterns;
 pub(crate) mod purchase;
-mod reference;
 mod rivals;
+mod symmetry;
 #[cfg(test)]
 mod tests;
 
@@ -16,11 +16,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
+pub(crate) use compact::{ModelFormat, export};
 pub(crate) use deadline::{Deadline, interrupt, is_interrupted};
-pub(crate) use likeness::Alike;
-pub(crate) use patterns::{Catalogue, Experience, Fitter, SocketShare, precedence, shortage};
-pub(crate) use reference::{ModelFormat, export};
+pub(crate) use patterns::{Catalogue, Fitter, SocketShare, WarmStart, precedence, shortage};
 pub(crate) use rivals::among_rivals;
+pub(crate) use symmetry::EquivalentNodes;
 
 use crate::cluster::{GpuType, NodeId};
 use crate::request::{Affinity, Demand, DemandId, Objective, Problem, SpanId};
@@ -66,7 +66,7 @@ pub(crate) struct Cut {
 
 /// The sockets from which a request with GPUs may take cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum CoreSockets {
     /// The contract's own rule, on which `infeasible` and `optimal` rest.
     AnySocket,
     /// Those that could supply its GPUs. The controller takes no others (rule `socket-fit`).
@@ -75,7 +75,7 @@ pub(crate) enum Reach {
     SupplyingSockets,
 }
 
-impl Reach {
+impl CoreSockets {
     /// Whether this rules out anything that the requests' own affinity allows.
     pub fn restricts(self, problem: &Problem<'_>) -> bool {
         let may_stray = |Demand { shape, .. }: &Demand<'_>| match shape.affinity {
@@ -89,7 +89,7 @@ impl Reach {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Aim {
+pub(crate) enum SolveMode {
     /// Any placement of the required requests.
     Fit,
     /// As many optional requests as possible, and nothing more.
@@ -120,7 +120,7 @@ impl Goal {
     }
 }
 
-impl Aim {
+impl SolveMode {
     /// In order of importance.
     pub fn goals(self, problem: &Problem<'_>) -> Vec<Goal> {
         let priorities = problem.demands.iter().filter_map(|demand| demand.optional);
@@ -142,7 +142,7 @@ impl Aim {
     }
 }
 
-/// A value for each of [`Aim::goals`]. Less is better, and the first difference decides.
+/// A value for each of [`SolveMode::goals`]. Less is better, and the first difference decides.
 pub(crate) type Score = Vec<isize>;
 
 #[derive(Clone, Debug, Default)]
@@ -155,7 +155,7 @@ pub(crate) struct Assignment {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Solved {
+pub(crate) enum SolveResult {
     Placed(Assignment),
     /// With the demands that the proof needed.
     Infeasible(Vec<DemandId>),
@@ -175,79 +175,81 @@ pub(crate) enum Effort {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Question<'q> {
+pub(crate) struct SolveRequest<'q> {
     pub problem: &'q Problem<'q>,
-    pub aim: Aim,
-    pub reach: Reach,
+    pub mode: SolveMode,
+    pub core_sockets: CoreSockets,
     pub cuts: &'q [Cut],
     /// An earlier answer, of which as much is kept as costs nothing.
     pub start: Option<&'q Assignment>,
     /// What similar questions have shown, to which this one adds.
-    pub experience: Option<&'q Experience>,
+    pub warm_start: Option<&'q WarmStart>,
     pub effort: Effort,
     pub deadline: Deadline,
 }
 
-impl<'q> Question<'q> {
+impl<'q> SolveRequest<'q> {
     /// Of the contract's model alone.
-    pub fn new(problem: &'q Problem<'q>, aim: Aim, deadline: Deadline) -> Self {
-        let (reach, effort) = (Reach::AnySocket, Effort::Patient);
-        Self { problem, aim, reach, cuts: &[], start: None, experience: None, effort, deadline }
+    pub fn new(problem: &'q Problem<'q>, mode: SolveMode, deadline: Deadline) -> Self {
+        let (core_sockets, effort) = (CoreSockets::AnySocket, Effort::Patient);
+        Self { problem, mode, core_sockets, cuts: &[], start: None, warm_start: None, effort, deadline }
     }
 
     /// An answer for a replay to judge. A no and a bound are proofs, but the pattern model counts ids where the
-    /// reference model names them, so on an irregular node its placement can be too good to be true.
-    pub fn propose(&self) -> Solved {
+    /// compact model names them, so on an irregular node its placement can be too good to be true.
+    pub fn propose(&self) -> SolveResult {
         if self.deadline.has_passed() {
-            return Solved::Unknown;
+            return SolveResult::Unknown;
         }
         match patterns::solve(self) {
-            Solved::Unknown => reference::solve(self),
-            Solved::Placed(found) if found.score != found.bound && self.effort != Effort::Patch => {
-                match reference::solve(&Question { effort: Effort::Bounded, ..*self }) {
-                    Solved::Placed(proved) if proved.score == proved.bound => Solved::Placed(proved),
-                    _ => Solved::Placed(found),
+            SolveResult::Unknown => compact::solve(self),
+            SolveResult::Placed(found) if found.score != found.bound && self.effort != Effort::Patch => {
+                match compact::solve(&SolveRequest { effort: Effort::Bounded, ..*self }) {
+                    SolveResult::Placed(proved) if proved.score == proved.bound => SolveResult::Placed(proved),
+                    _ => SolveResult::Placed(found),
                 }
             }
             settled => settled,
         }
     }
 
-    /// An answer that holds id by id: the reference model confirms each irregular node on its own.
-    pub fn solve(&self) -> Solved {
-        let (alike, mut cuts) = (LazyCell::new(|| Alike::of(self.problem)), self.cuts.to_vec());
-        let catalogue = Catalogue::new(self.problem, self.aim, self.reach);
+    /// An answer that holds id by id: the compact model confirms each irregular node on its own.
+    pub fn solve(&self) -> SolveResult {
+        let (alike, mut cuts) = (LazyCell::new(|| EquivalentNodes::of(self.problem)), self.cuts.to_vec());
+        let catalogue = Catalogue::new(self.problem, self.mode, self.core_sockets);
         let (mut fitter, mut confirmed, mut previous) = (Fitter::new(&catalogue), HashSet::new(), None::<Assignment>);
         loop {
-            let question = Question { cuts: &cuts, start: previous.as_ref().or(self.start), ..*self };
+            let question = SolveRequest { cuts: &cuts, start: previous.as_ref().or(self.start), ..*self };
             let assignment = match question.propose() {
-                Solved::Placed(assignment) => assignment,
+                SolveResult::Placed(assignment) => assignment,
                 // A bound from fewer cuts still holds.
-                Solved::Unknown if self.aim == Aim::Bound => return previous.map_or(Solved::Unknown, Solved::Placed),
+                SolveResult::Unknown if self.mode == SolveMode::Bound => {
+                    return previous.map_or(SolveResult::Unknown, SolveResult::Placed);
+                }
                 unplaced => return unplaced,
             };
             // A bound that is met needs no more, and one on a large problem is not worth the wait.
             let is_met = self.start.is_some_and(|start| start.score[..assignment.bound.len()] <= assignment.bound[..]);
-            if self.aim == Aim::Bound && (is_met || confirmed.len() + assignment.nodes.len() > MOST_CONFIRMED) {
-                return Solved::Placed(assignment);
+            if self.mode == SolveMode::Bound && (is_met || confirmed.len() + assignment.nodes.len() > MOST_CONFIRMED) {
+                return SolveResult::Placed(assignment);
             }
             let known = cuts.len();
             for (&node, (tenants, expected)) in &assignment.nodes {
                 if fitter.fits(node, tenants) == Some(true) || !confirmed.insert((alike.to(node)[0], tenants.clone())) {
                     continue;
                 }
-                let cost = match reference::on_node(self, node, tenants) {
-                    Solved::Placed(alone) if alone.score == alone.bound => Some(alone.nodes[&node].1),
-                    Solved::Infeasible(_) => None,
-                    _ if self.aim == Aim::Bound => continue,
-                    _ => return Solved::Unknown,
+                let cost = match compact::on_node(self, node, tenants) {
+                    SolveResult::Placed(alone) if alone.score == alone.bound => Some(alone.nodes[&node].1),
+                    SolveResult::Infeasible(_) => None,
+                    _ if self.mode == SolveMode::Bound => continue,
+                    _ => return SolveResult::Unknown,
                 };
                 if cost.is_none_or(|cost| cost > *expected) {
                     cuts.push(Cut { nodes: alike.to(node).to_vec(), tenants: tenants.clone(), cost });
                 }
             }
             if cuts.len() == known {
-                return Solved::Placed(assignment);
+                return SolveResult::Placed(assignment);
             }
             previous = Some(assignment);
         }

@@ -1,4 +1,4 @@
-//! The pattern model against the reference model, on seeded clusters with every kind of node that makes counting
+//! The pattern model against the compact model, on seeded clusters with every kind of node that makes counting
 //! hard. `SCARVE_CASES` sets how many.
 
 use std::fmt::Write;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::{Aim, Deadline, Question, Reach, Solved, patterns, reference};
+use super::{CoreSockets, Deadline, SolveMode, SolveRequest, SolveResult, compact, patterns};
 use crate::input::{Source, read_requests, read_state};
 use crate::plan::Planner;
 
@@ -137,10 +137,10 @@ fn requests(rng: &mut Rng) -> String {
 }
 
 /// The proved score, or `None` for a proof that nothing fits.
-fn proved(solved: Solved, case: &str) -> Option<Vec<isize>> {
+fn proved(solved: SolveResult, case: &str) -> Option<Vec<isize>> {
     match solved {
-        Solved::Placed(found) if found.score == found.bound => Some(found.score),
-        Solved::Infeasible(_) => None,
+        SolveResult::Placed(found) if found.score == found.bound => Some(found.score),
+        SolveResult::Infeasible(_) => None,
         unproved => panic!("{unproved:?}\n{case}"),
     }
 }
@@ -157,27 +157,30 @@ fn both_models_agree_on_feasibility_and_optimum() {
         let Ok(batch) = read_requests(&Source::new("requests", &requests), &cluster) else { continue };
         let (case, deadline) = (format!("seed {seed}\n{requests}{state}"), Deadline::after(Duration::from_secs(600)));
         let problem = Planner { cluster: &cluster, deadline, pull_forward: false }.problem(&batch);
-        let question = Question::new(&problem, Aim::Best, deadline);
-        let optimum = proved(reference::solve(&question), &case);
+        let question = SolveRequest::new(&problem, SolveMode::Best, deadline);
+        let optimum = proved(compact::solve(&question), &case);
         assert_eq!(proved(question.solve(), &case), optimum, "{case}");
 
-        // With no help from the reference model, patterns may be too hopeful, but never the reverse.
+        // With no help from the compact model, patterns may be too hopeful, but never the reverse.
         let alone = patterns::solve(&question);
         match (&alone, &optimum) {
-            (Solved::Placed(found), Some(optimum)) => assert!(found.bound <= *optimum, "{found:?}\n{case}"),
-            (Solved::Placed(_), None) => {}
+            (SolveResult::Placed(found), Some(optimum)) => assert!(found.bound <= *optimum, "{found:?}\n{case}"),
+            (SolveResult::Placed(_), None) => {}
             (unplaced, optimum) => assert!(optimum.is_none(), "{unplaced:?}\n{case}"),
         }
         without_help += usize::from(match alone {
-            Solved::Placed(found) => found.score == found.bound && Some(found.score) == optimum,
-            unplaced => matches!(unplaced, Solved::Infeasible(_)),
+            SolveResult::Placed(found) => found.score == found.bound && Some(found.score) == optimum,
+            unplaced => matches!(unplaced, SolveResult::Infeasible(_)),
         });
         *if optimum.is_some() { &mut placed } else { &mut infeasible } += 1;
 
-        let confined = Question { reach: Reach::OfferingSockets, ..Question::new(&problem, Aim::Fit, deadline) };
+        let confined = SolveRequest {
+            core_sockets: CoreSockets::OfferingSockets,
+            ..SolveRequest::new(&problem, SolveMode::Fit, deadline)
+        };
         assert_eq!(
             proved(confined.solve(), &case).is_some(),
-            proved(reference::solve(&confined), &case).is_some(),
+            proved(compact::solve(&confined), &case).is_some(),
             "{case}"
         );
     }

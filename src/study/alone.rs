@@ -16,7 +16,7 @@ use crate::cluster::NodeId;
 use crate::command::Command;
 use crate::plan::{Closure, Failure, Placed, Placement, Planner, Stock};
 use crate::request::{Hindrance, Problem};
-use crate::solver::{Alike, Reach};
+use crate::solver::{CoreSockets, EquivalentNodes};
 
 /// One node with as many copies as replay.
 struct Filled {
@@ -30,15 +30,15 @@ pub(super) fn count(planner: &Planner<'_>, original: &Original) -> Count {
     let problem = planner.problem(&single);
     let is_equipped =
         |node: NodeId| original.request.shape.gpus.is_none() || !original.types_on(&cluster.nodes[node]).is_empty();
-    let mut groups = Alike::of(&problem).groups;
+    let mut groups = EquivalentNodes::of(&problem).groups;
     groups.iter_mut().for_each(|group| group.retain(|&node| original.allowed.contains(node) && is_equipped(node)));
     groups.retain(|group| !group.is_empty());
     let firsts = groups.iter().map(|group| group[0]).collect_vec();
-    let bounds = most_on_each(planner, original, &firsts, Reach::AnySocket);
+    let bounds = most_on_each(planner, original, &firsts, CoreSockets::AnySocket);
     if original.request.nodes_needed() > 1 {
         return across_nodes(planner, original, &izip!(&groups, bounds).collect_vec());
     }
-    let reachable = most_on_each(planner, original, &firsts, Reach::OfferingSockets);
+    let reachable = most_on_each(planner, original, &firsts, CoreSockets::OfferingSockets);
     let filled = (firsts, bounds, reachable)
         .into_par_iter()
         .map(|(node, bound, reachable)| fill(planner, original, &problem, node, bound, reachable));

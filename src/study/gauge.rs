@@ -6,13 +6,18 @@ use super::copies::{Original, batch_of};
 use super::search::last_that;
 use crate::cluster::NodeId;
 use crate::plan::Planner;
-use crate::solver::{Aim, Catalogue, Fitter, Reach, Tenant};
+use crate::solver::{Catalogue, CoreSockets, Fitter, SolveMode, Tenant};
 
 /// No more copies than this are packed or replayed on one node.
 pub(super) const MOST_ON_A_NODE: usize = 256;
 
 /// An upper bound for each of the nodes. It is exact on a regular node with one type of GPU.
-pub(super) fn most_on_each(planner: &Planner<'_>, original: &Original, nodes: &[NodeId], reach: Reach) -> Vec<usize> {
+pub(super) fn most_on_each(
+    planner: &Planner<'_>,
+    original: &Original,
+    nodes: &[NodeId],
+    core_sockets: CoreSockets,
+) -> Vec<usize> {
     let (cluster, shape) = (planner.cluster, &original.request.shape);
     if shape.gpus.is_some() && !shape.whole_node && !cluster.release.reserves_gpus() {
         return vec![0; nodes.len()];
@@ -20,7 +25,7 @@ pub(super) fn most_on_each(planner: &Planner<'_>, original: &Original, nodes: &[
     let enough = original.most_on_any(cluster).clamp(1, MOST_ON_A_NODE);
     let batch = batch_of((0..enough).map(|copy| original.copy(copy, 1)));
     let problem = planner.problem(&batch);
-    let catalogue = Catalogue::new(&problem, Aim::Fit, reach);
+    let catalogue = Catalogue::new(&problem, SolveMode::Fit, core_sockets);
     let mut fitter = Fitter::new(&catalogue);
     let most_on = |&id: &NodeId| {
         let node = &cluster.nodes[id];

@@ -12,7 +12,7 @@ use super::search::{largest, last_that};
 use crate::cluster::{Cluster, Holding, IdSet};
 use crate::plan::{Placed, Planner};
 use crate::request::{Affinity, Batch, Demand, Problem, Request};
-use crate::solver::{Aim, Deadline, Effort, Question, Reach, Solved};
+use crate::solver::{CoreSockets, Deadline, Effort, SolveMode, SolveRequest, SolveResult};
 
 /// Of the time that is left, what one solve may take, so that a hard one leaves some for an easier count.
 const SHARE_FOR_A_STEP: f64 = 0.3;
@@ -66,8 +66,8 @@ impl<'m> Mix<'m> {
         let mut bound = known.min(self.bound_by_totals());
         let hope = last_that(0, bound.min(most), |copies| {
             let (planner, batch) = self.stacked(copies, false);
-            let solved = self.ask(&planner.problem(&batch), Reach::AnySocket);
-            let is_ruled_out = matches!(solved, Solved::Infeasible(_));
+            let solved = self.ask(&planner.problem(&batch), CoreSockets::AnySocket);
+            let is_ruled_out = matches!(solved, SolveResult::Infeasible(_));
             if is_ruled_out && self.members.iter().all(|member| member.is_exact(copies)) {
                 bound = copies - 1;
             }
@@ -164,9 +164,14 @@ impl<'m> Mix<'m> {
         Some(made)
     }
 
-    fn ask(&self, problem: &Problem<'_>, reach: Reach) -> Solved {
+    fn ask(&self, problem: &Problem<'_>, core_sockets: CoreSockets) -> SolveResult {
         self.step(|deadline| {
-            Question { reach, effort: Effort::Bounded, ..Question::new(problem, Aim::Fit, deadline) }.solve()
+            SolveRequest {
+                core_sockets,
+                effort: Effort::Bounded,
+                ..SolveRequest::new(problem, SolveMode::Fit, deadline)
+            }
+            .solve()
         })
     }
 
@@ -188,12 +193,12 @@ impl<'m> Mix<'m> {
     fn binds(&self, copies: usize) -> (Vec<Limit>, Vec<String>) {
         let (planner, batch) = self.stacked(copies, false);
         let mut problem = planner.problem(&batch);
-        let mut needed = match self.ask(&problem, Reach::AnySocket) {
-            Solved::Infeasible(needed) => needed,
-            Solved::Unknown => return (vec![Limit::Search], Vec::new()),
-            Solved::Placed(_) => {
-                let limit = match self.ask(&problem, Reach::OfferingSockets) {
-                    Solved::Infeasible(_) => Limit::SocketCores,
+        let mut needed = match self.ask(&problem, CoreSockets::AnySocket) {
+            SolveResult::Infeasible(needed) => needed,
+            SolveResult::Unknown => return (vec![Limit::Search], Vec::new()),
+            SolveResult::Placed(_) => {
+                let limit = match self.ask(&problem, CoreSockets::OfferingSockets) {
+                    SolveResult::Infeasible(_) => Limit::SocketCores,
                     _ if self.timed_out.get() || self.has_remainders(copies) => Limit::Search,
                     _ => Limit::ControllerPick,
                 };
@@ -206,8 +211,8 @@ impl<'m> Mix<'m> {
             if easier.demands.iter_mut().map(|demand| lift(limit, demand)).filter(|&had| had).count() == 0 {
                 continue;
             }
-            match self.ask(&easier, Reach::AnySocket) {
-                Solved::Infeasible(fewer) => (problem, needed) = (easier, fewer),
+            match self.ask(&easier, CoreSockets::AnySocket) {
+                SolveResult::Infeasible(fewer) => (problem, needed) = (easier, fewer),
                 _ => binds.insert(0, limit),
             }
         }

@@ -14,7 +14,7 @@ use crate::command::Command;
 use crate::plan::{Conflict, Doubt, Failure, Outcome, Placed, Planner};
 use crate::request::study::{Change, Risks, changed, is_removed, stand_ins};
 use crate::request::{Batch, Start};
-use crate::solver::{Alike, Deadline};
+use crate::solver::{Deadline, EquivalentNodes};
 
 #[derive(Debug)]
 pub(crate) struct Resilience {
@@ -80,8 +80,8 @@ impl Trials<'_> {
 
     /// The nodes, each with those whose loss would be the same.
     fn kinds(&self, nodes: &IdSet<NodeId>) -> Vec<Vec<NodeId>> {
-        let (cluster, alike) = (self.planner.cluster, Alike::of(&self.planner.problem(self.batch)));
-        // A start that is searched for, and a reservation that has to move, meet jobs at other times than `Alike` saw.
+        let (cluster, alike) = (self.planner.cluster, EquivalentNodes::of(&self.planner.problem(self.batch)));
+        // A start that is searched for, and a reservation that has to move, meet jobs at other times than `EquivalentNodes` saw.
         let floats = self.batch.requests.iter().any(|request| request.start == Start::Earliest);
         let mut kinds = IndexMap::<_, Vec<NodeId>>::new();
         for node in nodes.iter() {

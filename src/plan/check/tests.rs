@@ -23,7 +23,8 @@ fn right_plan() -> (Cluster, Batch, Vec<Placement>) {
     let batch = read_requests(&Source::new("requests", REQUESTS), &cluster).unwrap();
     let planner =
         Planner { cluster: &cluster, deadline: Deadline::after(Duration::from_secs(600)), pull_forward: false };
-    let mut placements = planner.placed(&batch, crate::solver::Aim::Best, Purpose::Repair).ok().unwrap().placements;
+    let mut placements =
+        planner.placed(&batch, crate::solver::SolveMode::Best, Purpose::Repair).ok().unwrap().placements;
     for (placement, (cores, gpus)) in placements.iter_mut().zip([("72-87", "5-6"), ("24-31", "2"), ("120-123", "")]) {
         (placement.holding.cores, placement.holding.gpus) = (ids(cores).unwrap(), ids(gpus).unwrap());
     }

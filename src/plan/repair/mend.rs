@@ -7,7 +7,7 @@ use crate::plan::Planner;
 use crate::plan::place::Purpose;
 use crate::plan::starts::{self, Settled};
 use crate::request::{Affinity, Batch, Demand, Edit, Gpus, Request, Start};
-use crate::solver::{Aim, Effort, Experience, Question, Reach, Solved, among_rivals};
+use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, among_rivals};
 
 /// How many later starts are tried, of those that the model leaves open.
 const MOST_MOMENTS: usize = 200;
@@ -79,7 +79,7 @@ pub(super) struct Mender<'a> {
     /// The site or its owner's job rules out some of its nodes.
     is_barred: bool,
     judge: Judge,
-    experience: Experience,
+    warm_start: WarmStart,
     /// Only edits that give up less than this are of interest.
     harm: u64,
 }
@@ -100,7 +100,7 @@ impl<'a> Mender<'a> {
             rivals,
             is_barred,
             judge,
-            experience: Experience::default(),
+            warm_start: WarmStart::default(),
             harm: u64::MAX,
         })
     }
@@ -114,9 +114,9 @@ impl<'a> Mender<'a> {
         let batch = self.with(&[Edit::Drop]);
         let mut rest = self.planner.problem(&batch).required();
         rest.demands.retain(|demand| !self.planner.floats(demand));
-        let question = Question::new(&rest, Aim::Fit, self.planner.deadline);
-        let question = Question { reach: Reach::OfferingSockets, effort: Effort::Bounded, ..question };
-        !matches!(question.propose(), Solved::Infeasible(_))
+        let question = SolveRequest::new(&rest, SolveMode::Fit, self.planner.deadline);
+        let question = SolveRequest { core_sockets: CoreSockets::OfferingSockets, effort: Effort::Bounded, ..question };
+        !matches!(question.propose(), SolveResult::Infeasible(_))
     }
 
     pub fn pull(&self, lever: Lever) -> Option<Mended> {
@@ -184,13 +184,15 @@ impl<'a> Mender<'a> {
         let planner = self.planner;
         let problem = planner.problem(&batch).required();
         if self.judge == Judge::Replay {
-            let (_, layout) = planner.lay_out(&problem, Aim::Fit, Purpose::TrialJob).ok()?;
+            let (_, layout) = planner.lay_out(&problem, SolveMode::Fit, Purpose::TrialJob).ok()?;
             let own = layout.realised.placements.iter().filter(|placement| placement.request == self.request.name);
             return Some(own.map(|placement| placement.node).collect());
         }
         let problem = among_rivals(&problem, |demand| self.rivals.contains(&demand.name()));
-        let Settled::At(problem) = starts::by_model(planner, &problem, &self.experience) else { return None };
-        let Solved::Placed(assignment) = starts::proposal(planner, &problem, &self.experience) else { return None };
+        let Settled::At(problem) = starts::by_model(planner, &problem, &self.warm_start) else { return None };
+        let SolveResult::Placed(assignment) = starts::proposal(planner, &problem, &self.warm_start) else {
+            return None;
+        };
         let is_own = |demand: usize| problem.demands[demand].name() == self.request.name;
         let own =
             assignment.nodes.iter().filter(|(_, (tenants, _))| tenants.iter().any(|tenant| is_own(tenant.demand)));
@@ -277,7 +279,7 @@ impl<'a> Mender<'a> {
         let moments = moments.collect_vec();
         others.demands.retain(|other| !self.planner.floats(other));
         let at = |moment| Demand { schedule: self.request.schedule_from(moment), whole_from: moment, ..demand.clone() };
-        let open = starts::open_moments(self.planner, Reach::SupplyingSockets, &others, &moments, at);
+        let open = starts::open_moments(self.planner, CoreSockets::SupplyingSockets, &others, &moments, at);
         open.take(MOST_MOMENTS).find_map(|moment| {
             let edits = [also, &[Edit::StartAt(moment)]].concat();
             self.nodes_with(&edits).map(|nodes| ((edits, delay(moment)), nodes))

@@ -13,7 +13,7 @@ use super::place::Purpose;
 use super::{Enforced, Outcome, OwnerJob, Part, Placed, Placement, Planner, owner, warnings};
 use crate::cluster::{Cluster, IdSet, NodeId, Warning};
 use crate::request::{Batch, Request, Start};
-use crate::solver::Aim;
+use crate::solver::SolveMode;
 use crate::wording::listed;
 
 /// A reconfigure returns before the nodes have registered anew, and until then their GPUs have no devices to hold.
@@ -79,7 +79,7 @@ impl Draft {
     }
 
     fn plan(&self, planner: &Planner<'_>, batch: &Batch) -> Option<Placed> {
-        Planner { cluster: &self.cluster, ..*planner }.placed(batch, Aim::Best, Purpose::Setup).ok()
+        Planner { cluster: &self.cluster, ..*planner }.placed(batch, SolveMode::Best, Purpose::Setup).ok()
     }
 }
 

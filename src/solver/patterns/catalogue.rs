@@ -7,7 +7,7 @@ use super::room::{Count, count};
 use super::timeline::{Timeline, WindowId};
 use crate::cluster::{GpuType, Megabytes};
 use crate::request::{Affinity, Demand, DemandId, Problem, SpanId};
-use crate::solver::{Aim, Goal, Reach, Tenant};
+use crate::solver::{CoreSockets, Goal, SolveMode, Tenant};
 
 /// A position in [`Catalogue::items`].
 pub(super) type ItemId = usize;
@@ -38,13 +38,13 @@ pub(crate) struct Catalogue<'p> {
     /// In the order of their tenants.
     pub(super) items: Vec<Item>,
     pub(super) goals: Vec<Goal>,
-    pub(super) reach: Reach,
+    pub(super) core_sockets: CoreSockets,
     pub(super) counts_stranded: bool,
 }
 
 impl<'p> Catalogue<'p> {
-    pub fn new(problem: &'p Problem<'p>, aim: Aim, reach: Reach) -> Self {
-        let (cluster, timeline, goals) = (problem.cluster, Timeline::of(problem), aim.goals(problem));
+    pub fn new(problem: &'p Problem<'p>, mode: SolveMode, core_sockets: CoreSockets) -> Self {
+        let (cluster, timeline, goals) = (problem.cluster, Timeline::of(problem), mode.goals(problem));
         let kinds = cluster.nodes.hardware_index().by_gpu_type.keys().collect_vec();
         let any_apart = problem.demands.iter().any(|demand| !demand.request.apart_from.is_empty());
         let (mut items, mut twins) = (Vec::new(), IndexSet::new());
@@ -59,7 +59,9 @@ impl<'p> Catalogue<'p> {
             };
             let affinity = match shape.affinity {
                 Affinity::Local | Affinity::PreferLocal if shape.cores_per_gpu() == 0 => Affinity::Any,
-                Affinity::PreferLocal if reach != Reach::AnySocket && shape.gpu_count() == 1 => Affinity::Local,
+                Affinity::PreferLocal if core_sockets != CoreSockets::AnySocket && shape.gpu_count() == 1 => {
+                    Affinity::Local
+                }
                 Affinity::PreferLocal if !goals.contains(&Goal::Split) => Affinity::Any,
                 asked => asked,
             };
@@ -83,7 +85,7 @@ impl<'p> Catalogue<'p> {
             }));
         }
         let counts_stranded = goals.contains(&Goal::StrandedGpus);
-        Self { problem, timeline, kinds, items, goals, reach, counts_stranded }
+        Self { problem, timeline, kinds, items, goals, core_sockets, counts_stranded }
     }
 
     pub(super) fn demand(&self, item: ItemId) -> &'p Demand<'p> {

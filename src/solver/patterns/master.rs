@@ -78,7 +78,7 @@ impl<'m> Master<'m> {
     pub fn new(component: &'m Component<'m>, stage: Stage, start: Option<&Counts>) -> Self {
         let rows = Rows::new(component, stage);
         let most_rows = (ROWS_PER_WAY * component.ways.len()).clamp(*MOST_ROWS.start(), *MOST_ROWS.end());
-        // Unit tests have small clusters, and compare both ways of solving with the reference model.
+        // Unit tests have small clusters, and compare both ways of solving with the compact model.
         let most_rows = if cfg!(test) { 2 } else { most_rows };
         let program: Box<dyn Program> = match component.classes.len() > most_rows {
             true => Box::new(Sifted::new(&rows)),

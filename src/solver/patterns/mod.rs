@@ -5,7 +5,6 @@ mod catalogue;
 mod classes;
 mod closing;
 mod component;
-mod experience;
 mod fitter;
 mod greedy;
 mod load;
@@ -21,6 +20,7 @@ mod shortage;
 mod survey;
 mod timeline;
 mod tried;
+mod warm_start;
 
 use std::collections::BTreeMap;
 
@@ -28,28 +28,28 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 pub(crate) use catalogue::Catalogue;
-pub(crate) use experience::Experience;
 pub(crate) use fitter::{Fitter, SocketShare};
 pub(crate) use shortage::shortage;
 pub(crate) use timeline::precedence;
+pub(crate) use warm_start::WarmStart;
 
-use super::{Assignment, Question, Solved};
+use super::{Assignment, SolveRequest, SolveResult};
 use crate::cluster::NodeId;
 use classes::Pattern;
 use component::{ClassId, Component, Counts};
 use load::Load;
 use search::{Failure, Search};
 
-pub(super) fn solve(question: &Question<'_>) -> Solved {
-    let catalogue = Catalogue::new(question.problem, question.aim, question.reach);
+pub(super) fn solve(question: &SolveRequest<'_>) -> SolveResult {
+    let catalogue = Catalogue::new(question.problem, question.mode, question.core_sockets);
     let components = classes::components(&catalogue, classes::by_room(&catalogue, question.cuts));
-    let prices = question.experience.map(|experience| experience.prices(&catalogue));
+    let prices = question.warm_start.map(|warm_start| warm_start.prices(&catalogue));
     let fitted = components.into_par_iter().map(|(demands, classes)| {
         let component = Component::new(&catalogue, demands, classes);
         let start = counts(&component, question.start);
         let mut search = Search::new(component, question, start);
         let earlier = |component: &Component<'_>| {
-            question.experience?.placement(&catalogue).map(|placement| counts(component, Some(&placement)))
+            question.warm_start?.placement(&catalogue).map(|placement| counts(component, Some(&placement)))
         };
         search.fit(prices.as_deref(), earlier).map(|()| search)
     });
@@ -59,11 +59,11 @@ pub(super) fn solve(question: &Question<'_>) -> Solved {
             Failure::Infeasible(proof) => Some(proof),
             Failure::Unknown => None,
         });
-        let Some(proof) = proofs.min_by_key(|proof| proof.demands.len()) else { return Solved::Unknown };
-        if let Some(experience) = question.experience.filter(|_| !proof.prices.is_empty()) {
-            experience.note_prices(&catalogue, &proof.prices);
+        let Some(proof) = proofs.min_by_key(|proof| proof.demands.len()) else { return SolveResult::Unknown };
+        if let Some(warm_start) = question.warm_start.filter(|_| !proof.prices.is_empty()) {
+            warm_start.note_prices(&catalogue, &proof.prices);
         }
-        return Solved::Infeasible(proof.demands);
+        return SolveResult::Infeasible(proof.demands);
     }
     let minimised = searches.into_par_iter().map(|mut search| {
         let (best, bound) = search.minimise();
@@ -77,8 +77,8 @@ pub(super) fn solve(question: &Question<'_>) -> Solved {
         assignment.score.iter_mut().zip(score).for_each(|(sum, part)| *sum += part);
         assignment.bound.iter_mut().zip(bound).for_each(|(sum, part)| *sum += part);
     }
-    question.experience.inspect(|experience| experience.note_placement(question.problem, &assignment));
-    Solved::Placed(assignment)
+    question.warm_start.inspect(|warm_start| warm_start.note_placement(question.problem, &assignment));
+    SolveResult::Placed(assignment)
 }
 
 fn counts(component: &Component<'_>, start: Option<&Assignment>) -> Counts {

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use super::catalogue::{Catalogue, ItemId, KindId};
 use super::room::{ClaimId, Count, Room};
 use crate::request::Affinity;
-use crate::solver::{NodeCost, Reach};
+use crate::solver::{CoreSockets, NodeCost};
 
 /// Beyond this many ways to share out stranded GPUs among the sockets, not all are tried.
 const MOST_WAYS_TO_STRAND: usize = 100;
@@ -79,7 +79,7 @@ struct Search<'s> {
     packer: &'s mut Packer,
     room: &'s Room,
     width: usize,
-    reach: Reach,
+    core_sockets: CoreSockets,
     counts_stranded: bool,
     /// How many more `prefer-local` guests may be split, or `None` if that is free.
     splits: Option<usize>,
@@ -103,12 +103,12 @@ impl Packer {
         let covers_all = covering.is_some();
         self.steps = 0;
         let width = room.hardware.width();
-        let (reach, counts_stranded) = (catalogue.reach, catalogue.counts_stranded && !covers_all);
+        let (core_sockets, counts_stranded) = (catalogue.core_sockets, catalogue.counts_stranded && !covers_all);
         let mut search = Search {
             packer: self,
             room,
             width,
-            reach,
+            core_sockets,
             counts_stranded,
             splits: None,
             enough: 0,
@@ -283,7 +283,7 @@ impl Search<'_> {
         for gpus in (1..=if usable { wanted.min(self.available(guest, position)) } else { 0 }).rev() {
             let (column, cores) = match (bank.socket.map(|socket| self.room.hardware.cores_at(socket)), tie) {
                 (Some(column), Tie::CoresEach(each)) => (column, each * gpus),
-                (Some(column), Tie::Loose) if item.is_some() && self.reach != Reach::AnySocket => {
+                (Some(column), Tie::Loose) if item.is_some() && self.core_sockets != CoreSockets::AnySocket => {
                     (column, if gpus == all_gpus && self.is_confined(all_gpus) { all_cores } else { 1 })
                 }
                 _ => (position, 0),
@@ -301,7 +301,8 @@ impl Search<'_> {
 
     /// Whether a guest whose GPUs are all on one socket has to take its cores there too.
     fn is_confined(&self, gpus: Count) -> bool {
-        self.reach == Reach::SupplyingSockets || (self.reach == Reach::OfferingSockets && gpus == 1)
+        self.core_sockets == CoreSockets::SupplyingSockets
+            || (self.core_sockets == CoreSockets::OfferingSockets && gpus == 1)
     }
 
     /// Unreserved at the latest start, with what has been given out so far.
@@ -368,13 +369,13 @@ impl Search<'_> {
         self.packer.reached.resize(self.packer.guests.len() * sockets, true);
         for guest in 0..self.packer.guests.len() {
             let Guest { gpus, kind, claim, position, .. } = self.packer.guests[guest];
-            if self.reach == Reach::AnySocket || gpus == 0 || position.is_none() {
+            if self.core_sockets == CoreSockets::AnySocket || gpus == 0 || position.is_none() {
                 continue;
             }
             let banks = self.room.hardware.banks.iter().enumerate().filter(|(_, bank)| Some(bank.kind) == kind);
             let taken = &self.packer.taken[guest * self.width..];
             // The controller takes a socket only while it lacks GPUs.
-            let may_take_more = self.reach == Reach::OfferingSockets
+            let may_take_more = self.core_sockets == CoreSockets::OfferingSockets
                 && (banks.clone().filter(|(column, _)| taken[*column] > 0).count() as Count) < gpus;
             let free = self.room.stock(self.room.frame.own_limits[claim][0]);
             let reached = &mut self.packer.reached[guest * sockets..][..sockets];

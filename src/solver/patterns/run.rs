@@ -15,7 +15,7 @@ use super::master::{Master, Relaxed};
 use super::pricing::price;
 use super::proof::{self, Proof};
 use super::rows::Stage;
-use crate::solver::{Aim, Deadline, Effort, Goal};
+use crate::solver::{Deadline, Effort, Goal, SolveMode};
 
 /// The steps of one knapsack. It gets more only once few steps find little, since early prices are not worth them.
 const PRICING_STEPS: RangeInclusive<usize> = 300..=200_000;
@@ -30,7 +30,7 @@ const TOLERANCE: f64 = 1e-6;
 
 /// What one goal's search hands on to the next.
 pub(super) struct State {
-    pub aim: Aim,
+    pub mode: SolveMode,
     pub effort: Effort,
     pub deadline: Deadline,
     pub best: Option<Solution>,
@@ -154,7 +154,7 @@ impl<'r> Run<'r> {
                 deeper = Some((with, bound));
                 continue;
             }
-            if self.state.aim != Aim::Bound && rounded_up(relaxed.value) < self.value() {
+            if self.state.mode != SolveMode::Bound && rounded_up(relaxed.value) < self.value() {
                 self.dive(relaxed, bound);
             }
             leaves.push((bound, certificate));

@@ -6,7 +6,7 @@ use super::greedy;
 use super::proof::{self, Proof};
 use super::rows::Stage;
 use super::run::{Run, State};
-use crate::solver::{Aim, Effort, Question, Score};
+use crate::solver::{Effort, Score, SolveMode, SolveRequest};
 
 /// A class whose patterns take more steps than this to list is searched instead.
 const MOST_LISTING_STEPS: usize = 1000;
@@ -23,12 +23,12 @@ pub(super) struct Search<'c> {
 }
 
 impl<'c> Search<'c> {
-    pub fn new(component: Component<'c>, question: &Question<'_>, start: Counts) -> Self {
+    pub fn new(component: Component<'c>, question: &SolveRequest<'_>, start: Counts) -> Self {
         let counts = greedy::complete(&component, start);
         let pool = counts.keys().cloned().collect();
-        let Question { aim, effort, deadline, .. } = *question;
+        let SolveRequest { mode, effort, deadline, .. } = *question;
         Self {
-            state: State { aim, effort, deadline, best: component.solution(counts), pool },
+            state: State { mode, effort, deadline, best: component.solution(counts), pool },
             component,
             merged: false,
         }
@@ -69,7 +69,7 @@ impl<'c> Search<'c> {
             let stage =
                 Stage { goal: Some(goal), limits: goals.iter().copied().zip(score.clone()).take(position).collect() };
             // Past a gap, a bound on later goals would say nothing.
-            let is_moot = self.state.aim == Aim::Bound && bound != score[..position];
+            let is_moot = self.state.mode == SolveMode::Bound && bound != score[..position];
             let is_moot = is_moot || self.state.effort == Effort::Patch;
             bound.push(if score[position] <= floor || is_moot { floor } else { self.run(stage, floor).0 });
         }

@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::catalogue::Catalogue;
 use super::classes;
-use super::experience::Experience;
 use super::pricing::{Prices, price};
+use super::warm_start::WarmStart;
 use crate::cluster::Id;
 use crate::request::Problem;
-use crate::solver::{Aim, Deadline, Question, Reach, Solved};
+use crate::solver::{CoreSockets, Deadline, SolveMode, SolveRequest, SolveResult};
 
 /// For each class's knapsack. If it is cut short, its worth is overstated, which only weakens the result.
 const MOST_STEPS: usize = 20_000;
@@ -25,12 +25,12 @@ pub(crate) struct Shortage {
 /// `short` does not fit, and `ample` has the same demands with more nodes allowed. The prices come from the proof for
 /// the one, and every node of the other is valued at them. Any prices give a true result, and these a telling one.
 pub(crate) fn shortage(short: &Problem<'_>, ample: &Problem<'_>, deadline: Deadline) -> Option<Shortage> {
-    let experience = Experience::default();
-    let question = Question { experience: Some(&experience), ..Question::new(short, Aim::Fit, deadline) };
-    let Solved::Infeasible(wanting) = question.propose() else { return None };
-    let catalogue = Catalogue::new(ample, Aim::Fit, Reach::AnySocket);
+    let warm_start = WarmStart::default();
+    let question = SolveRequest { warm_start: Some(&warm_start), ..SolveRequest::new(short, SolveMode::Fit, deadline) };
+    let SolveResult::Infeasible(wanting) = question.propose() else { return None };
+    let catalogue = Catalogue::new(ample, SolveMode::Fit, CoreSockets::AnySocket);
     let classes = classes::by_room(&catalogue, &[]);
-    let (mut items, supply) = (experience.prices(&catalogue), classes::supply(&catalogue, &classes));
+    let (mut items, supply) = (warm_start.prices(&catalogue), classes::supply(&catalogue, &classes));
     for demand in 0..ample.demands.len() {
         let own = catalogue.items_of(demand);
         if !wanting.contains(&demand) {

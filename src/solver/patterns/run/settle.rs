@@ -6,7 +6,7 @@ use super::{Certificate, Run, TOLERANCE};
 use crate::solver::patterns::classes::Pattern;
 use crate::solver::patterns::closing::{Closing, all_patterns};
 use crate::solver::patterns::component::ClassId;
-use crate::solver::{Aim, Effort, Goal};
+use crate::solver::{Effort, Goal, SolveMode};
 
 const MOST_INTEGER_COLUMNS: usize = 2500;
 const MOST_INTEGER_COLUMNS_FOR_TIE_BREAKS: usize = 300;
@@ -59,7 +59,10 @@ impl Run<'_> {
         let (complete, must_fit) = (all.is_some(), self.state.best.is_none() && self.state.effort == Effort::Patient);
         let patterns =
             all.unwrap_or_else(|| self.master.columns.iter().filter(|key| in_question(key)).cloned().collect());
-        if !complete && !must_fit && (self.state.aim == Aim::Bound || !few(&patterns) || self.is_close_enough(prices)) {
+        if !complete
+            && !must_fit
+            && (self.state.mode == SolveMode::Bound || !few(&patterns) || self.is_close_enough(prices))
+        {
             return false;
         }
         let mut stage = self.stage.clone();

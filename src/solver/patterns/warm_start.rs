@@ -13,7 +13,7 @@ use crate::solver::{Assignment, Tenant};
 
 /// One search's own. If threads shared it, the answers would depend on their timing.
 #[derive(Default)]
-pub(crate) struct Experience(Mutex<Hints>);
+pub(crate) struct WarmStart(Mutex<Hints>);
 
 #[derive(Default)]
 struct Hints {
@@ -27,7 +27,7 @@ fn key(catalogue: &Catalogue<'_>, item: usize) -> (String, Option<GpuType>) {
     (catalogue.demand(item).name().to_owned(), catalogue.tenant(item).gpu_type)
 }
 
-impl Experience {
+impl WarmStart {
     fn hints(&self) -> MutexGuard<'_, Hints> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

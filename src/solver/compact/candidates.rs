@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::cluster::{GpuSet, Holding, NodeId};
 use crate::request::{Demand, DemandId, Problem};
-use crate::solver::{Alike, Tenant};
+use crate::solver::{EquivalentNodes, Tenant};
 
 /// A request that fits a node on its own, and what it could use there.
 pub(super) struct Candidate {
@@ -18,7 +18,7 @@ pub(super) type Offers = (NodeId, Vec<Candidate>);
 /// Of identical nodes, only as many are kept as the requests could fill. `None` if there are more than `most`.
 pub(super) fn candidates(problem: &Problem<'_>, mut most: usize) -> Option<Vec<Offers>> {
     let mut kept = Vec::new();
-    for group in Alike::of(problem).groups {
+    for group in EquivalentNodes::of(problem).groups {
         let users = problem.demands.iter().filter(|demand| demand.may_use(group[0]));
         for &node in group.iter().take(users.map(|demand| demand.node_count).sum()) {
             let here = on(problem, node);

@@ -1,4 +1,4 @@
-//! The reference model as an LP or MPS file, so that another solver can check a result.
+//! The compact model as an LP or MPS file, so that another solver can check a result.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::program::Program;
 use super::{Model, candidates};
 use crate::request::Problem;
-use crate::solver::{Aim, Goal, Reach};
+use crate::solver::{CoreSockets, Goal, SolveMode};
 
 /// Readers of LP files stop at 255 characters.
 const LONGEST_NAME: usize = 200;
@@ -45,9 +45,9 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
     let can_strand = |node| !problem.is_untouched(node) || !cluster.nodes[node].specialised_cores.is_empty();
     let offers = cluster.nodes.ids().map(|node| (node, candidates::on(problem, node)));
     let offers = offers.filter(|(node, here)| !here.is_empty() || can_strand(*node)).collect_vec();
-    let mut model = Model::new(problem, Program::named(), &offers, Reach::AnySocket);
+    let mut model = Model::new(problem, Program::named(), &offers, CoreSockets::AnySocket);
     let (mut objective, mut weight, mut totals) = (Expression::default(), 1.0, Vec::new());
-    for goal in Aim::Bound.goals(problem).into_iter().rev() {
+    for goal in SolveMode::Bound.goals(problem).into_iter().rev() {
         let (name, most) = match goal {
             Goal::LeftOut(level) => {
                 let count = problem.demands.iter().filter(|demand| demand.optional == Some(level)).count();

@@ -30,12 +30,12 @@ type JobLikeness<'a> = (Time, &'a str, Option<&'a str>);
 type ReservationLikeness<'a> = (&'a HiddenIds, Schedule, Vec<Flag>, Option<Comment>, [bool; 3]);
 
 /// The cluster's nodes, each grouped with those that are like it.
-pub(crate) struct Alike {
+pub(crate) struct EquivalentNodes {
     pub groups: Vec<Vec<NodeId>>,
     group_of: Vec<usize>,
 }
 
-impl Alike {
+impl EquivalentNodes {
     pub fn of(problem: &Problem<'_>) -> Self {
         // A job's end matters only in how it compares with these.
         let starts = problem.demands.iter().flat_map(|demand| [demand.schedule.start, demand.whole_from]);

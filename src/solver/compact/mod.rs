@@ -1,4 +1,4 @@
-//! The reference model: the nodes' rows tied together, and minimised goal by goal.
+//! The compact model: the nodes' rows tied together, and minimised goal by goal.
 
 mod candidates;
 mod export;
@@ -12,7 +12,9 @@ use itertools::Itertools;
 
 pub(crate) use export::{ModelFormat, export};
 
-use super::{Assignment, Catalogue, Cut, Effort, Fitter, Goal, NodeCost, Question, Reach, Solved, Tenant};
+use super::{
+    Assignment, Catalogue, CoreSockets, Cut, Effort, Fitter, Goal, NodeCost, SolveRequest, SolveResult, Tenant,
+};
 use crate::cluster::NodeId;
 use crate::request::{Demand, Problem};
 use candidates::{Offers, candidates};
@@ -24,16 +26,16 @@ const BRIEF: (usize, i32) = (60, 500);
 /// Beyond these it has no chance, and would only fill the memory.
 const PATIENT: (usize, i32) = (20_000, i32::MAX);
 
-pub(super) fn solve(question: &Question<'_>) -> Solved {
+pub(super) fn solve(question: &SolveRequest<'_>) -> SolveResult {
     let problem = question.problem;
     let (most_pairs, most_branches) = if question.effort == Effort::Patient { PATIENT } else { BRIEF };
     let wanted = problem.demands.iter().map(|demand| demand.node_count).sum::<usize>();
     let offers = (wanted <= most_pairs && !question.deadline.has_passed()).then(|| candidates(problem, most_pairs));
-    offers.flatten().map_or(Solved::Unknown, |offers| solve_among(question, &offers, most_branches))
+    offers.flatten().map_or(SolveResult::Unknown, |offers| solve_among(question, &offers, most_branches))
 }
 
 /// Whether these tenants fit this one node, and at what cost.
-pub(super) fn on_node(question: &Question<'_>, node: NodeId, tenants: &[Tenant]) -> Solved {
+pub(super) fn on_node(question: &SolveRequest<'_>, node: NodeId, tenants: &[Tenant]) -> SolveResult {
     // The other demands stay, to be placed nowhere, because they decide the latest start.
     let alone = question.problem.demands.iter().enumerate().map(|(id, demand)| {
         let is_here = tenants.iter().any(|tenant| tenant.demand == id);
@@ -42,13 +44,13 @@ pub(super) fn on_node(question: &Question<'_>, node: NodeId, tenants: &[Tenant])
     let problem = question.problem.with_demands(alone.collect());
     let mut here = candidates::on(&problem, node);
     here.retain(|candidate| tenants.contains(&candidate.tenant));
-    solve_among(&Question { problem: &problem, cuts: &[], ..*question }, &[(node, here)], PATIENT.1)
+    solve_among(&SolveRequest { problem: &problem, cuts: &[], ..*question }, &[(node, here)], PATIENT.1)
 }
 
-fn solve_among(question: &Question<'_>, offers: &[Offers], most_branches: i32) -> Solved {
-    let mut model = Model::new(question.problem, Program::default(), offers, question.reach);
+fn solve_among(question: &SolveRequest<'_>, offers: &[Offers], most_branches: i32) -> SolveResult {
+    let mut model = Model::new(question.problem, Program::default(), offers, question.core_sockets);
     question.cuts.iter().for_each(|cut| model.cut(cut));
-    let goals = question.aim.goals(question.problem).into_iter().map(|goal| (goal, model.cost(goal))).collect_vec();
+    let goals = question.mode.goals(question.problem).into_iter().map(|goal| (goal, model.cost(goal))).collect_vec();
     model.minimise(question, &goals, most_branches)
 }
 
@@ -61,11 +63,11 @@ struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    fn new(problem: &'a Problem<'a>, mut program: Program, offers: &[Offers], reach: Reach) -> Self {
+    fn new(problem: &'a Problem<'a>, mut program: Program, offers: &[Offers], core_sockets: CoreSockets) -> Self {
         let ids = 0..problem.demands.len();
         let overlaps =
             ids.clone().map(|one| ids.clone().map(|other| problem.overlap(one, other)).collect()).collect_vec();
-        let socket_fit = reach != Reach::AnySocket;
+        let socket_fit = core_sockets != CoreSockets::AnySocket;
         let rows = |(node, here): &Offers| (*node, add_node(&mut program, problem, &overlaps, socket_fit, *node, here));
         let nodes = offers.iter().map(rows).collect();
         let mut model = Self { problem, program, nodes, placed: Vec::new() };
@@ -149,7 +151,12 @@ impl<'a> Model<'a> {
         }
     }
 
-    fn minimise(mut self, question: &Question<'_>, goals: &[(Goal, Expression)], most_branches: i32) -> Solved {
+    fn minimise(
+        mut self,
+        question: &SolveRequest<'_>,
+        goals: &[(Goal, Expression)],
+        most_branches: i32,
+    ) -> SolveResult {
         let only_fit = [Expression::default()];
         let costs = goals.iter().map(|(_, cost)| cost).chain(only_fit.iter().filter(|_| goals.is_empty()));
         let mut best: Option<Point> = None;
@@ -161,18 +168,24 @@ impl<'a> Model<'a> {
                     (Outcome::Feasible(point), _) | (_, Some(point)) => {
                         return self.read(question, &point, goals, proved);
                     }
-                    (Outcome::Infeasible, None) => return Solved::Infeasible((0..self.placed.len()).collect()),
-                    (Outcome::Unknown, None) => return Solved::Unknown,
+                    (Outcome::Infeasible, None) => return SolveResult::Infeasible((0..self.placed.len()).collect()),
+                    (Outcome::Unknown, None) => return SolveResult::Unknown,
                 }
             }
             let reached = best.as_ref().map_or(0, |point| point.count(cost));
             self.program.at_most(cost.clone(), number(reached));
         }
-        best.map_or(Solved::Unknown, |point| self.read(question, &point, goals, goals.len()))
+        best.map_or(SolveResult::Unknown, |point| self.read(question, &point, goals, goals.len()))
     }
 
     /// The first `proved` goals are at their least.
-    fn read(&self, question: &Question<'_>, point: &Point, goals: &[(Goal, Expression)], proved: usize) -> Solved {
+    fn read(
+        &self,
+        question: &SolveRequest<'_>,
+        point: &Point,
+        goals: &[(Goal, Expression)],
+        proved: usize,
+    ) -> SolveResult {
         let value = |variable: Variable| point.count(&variable.into());
         let counted = |goal, variable| if goals.iter().any(|(other, _)| *other == goal) { value(variable) } else { 0 };
         let nodes = self.nodes.iter().filter_map(|(&id, node)| {
@@ -183,7 +196,7 @@ impl<'a> Model<'a> {
             (!tenants.is_empty()).then_some((id, (tenants, cost)))
         });
         let nodes: BTreeMap<_, _> = nodes.collect();
-        let catalogue = Catalogue::new(self.problem, question.aim, question.reach);
+        let catalogue = Catalogue::new(self.problem, question.mode, question.core_sockets);
         let mut fitter = Fitter::new(&catalogue);
         let added =
             nodes.iter().map(|(&node, (_, cost))| cost.stranded_gpus as isize - fitter.stranded_before(node) as isize);
@@ -197,6 +210,6 @@ impl<'a> Model<'a> {
                 (score, if position < proved { score } else { score - total })
             })
             .unzip();
-        Solved::Placed(Assignment { nodes, score, bound })
+        SolveResult::Placed(Assignment { nodes, score, bound })
     }
 }
