@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::cluster::Cluster;
 use crate::input::commands::queued_jobs;
 use crate::input::{self, InputError, QueuedJob, Source};
-use crate::plan::{self, Extras, Outcome, Planner};
+use crate::plan::{self, Outcome, Planner, SearchOptions};
 use crate::planning::{self, Permits, Planned};
 use crate::report::{json, script};
 use crate::solver::Deadline;
@@ -50,10 +50,10 @@ impl State {
     pub fn plan(&self, name: &str, requests: &str, time_limit: Duration) -> Result<Plan<'_>, Error> {
         let (cluster, deadline) = (&self.cluster, Deadline::after(time_limit));
         let planner = Planner { cluster, deadline, pull_forward: false };
-        let (source, extras) = (Source::new(name, requests), Extras { repairs: true, watcher: &drop });
+        let (source, options) = (Source::new(name, requests), SearchOptions { repairs: true, watcher: &drop });
         let queue = || queued_jobs(&self.queue, cluster);
         let Planned { plan, altered, .. } =
-            planning::plan_file(planner, &source, queue, Permits::default(), extras).map_err(Error)?;
+            planning::plan_file(planner, &source, queue, Permits::default(), options).map_err(Error)?;
         Ok(Plan { cluster: altered.map_or(Cow::Borrowed(cluster), Cow::Owned), plan })
     }
 }

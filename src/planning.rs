@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::cluster::{Cluster, Reservation, Schedule};
 use crate::command::JobLine;
 use crate::input::{self, InputError, KeyEdit, Purpose, Source};
-use crate::plan::{Differences, Extras, Outcome, Plan, Planner, existing};
+use crate::plan::{Differences, Outcome, Plan, Planner, SearchOptions, existing};
 use crate::protect;
 use crate::replace::{Keep, Replacer};
 use crate::report::{requests, text};
@@ -34,7 +34,7 @@ pub(crate) fn plan_file(
     source: &Source,
     queue: impl FnOnce() -> Vec<JobLine>,
     permits: Permits,
-    extras: Extras<'_>,
+    options: SearchOptions<'_>,
 ) -> Result<Planned, InputError> {
     let (cluster, bad) = (planner.cluster, |cause: String| InputError::new(&source.name, cause));
     let purpose = match permits {
@@ -53,11 +53,11 @@ pub(crate) fn plan_file(
         if !permits.replace {
             existing::check(cluster, &finished(cluster, batch)).map_err(differing)?;
         }
-        let replacer = Replacer { planner, pending: &pending, extras, prunes: permits.prune.then_some(&entries) };
+        let replacer = Replacer { planner, pending: &pending, options, prunes: permits.prune.then_some(&entries) };
         let replanned = replacer.plan(batch, Keep::Most).map_err(bad)?;
         (replanned.plan, Some(replanned.cluster), Some(replanned.batch))
     } else {
-        (planner.plan_with(batch, extras).map_err(differing)?, None, None)
+        (planner.plan_with(batch, options).map_err(differing)?, None, None)
     };
     plan.protections = protect::of_plan(altered.as_ref().unwrap_or(cluster), &pending, &plan);
     plan.ended = entries.ended.iter().map(|(name, _)| name.clone()).collect();

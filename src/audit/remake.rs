@@ -9,7 +9,7 @@ use super::expiry::{LASTING, is_infinite};
 use crate::cluster::{Flag, IdSet, Node, NodeId, Reservation, Rule};
 use crate::command::{Command, Constraint, Remedy, Upkeep};
 use crate::export;
-use crate::plan::{Extras, Outcome, Placed, Plan, Planner};
+use crate::plan::{Outcome, Placed, Plan, Planner, SearchOptions};
 use crate::replace::{Keep, Replacer};
 use crate::request::{Affinity, Batch, Length, Objective, Request};
 
@@ -61,8 +61,8 @@ impl Auditor<'_> {
         }
         let deadline = self.deadline.share(SHARE_FOR_ONE_FIX);
         let planner = Planner { cluster: self.cluster, deadline, pull_forward };
-        let extras = Extras { repairs: false, watcher: &drop };
-        let replanned = Replacer { planner, pending: self.pending, extras, prunes: None }.plan(batch, keep).ok()?;
+        let options = SearchOptions { repairs: false, watcher: &drop };
+        let replanned = Replacer { planner, pending: self.pending, options, prunes: None }.plan(batch, keep).ok()?;
         let procedure = replanned.plan.procedure(&replanned.cluster).map(Arc::new);
         let Plan { outcome: Outcome::Placed(placed), changes, warnings, .. } = replanned.plan else { return None };
         let commands = placed.commands().map(|command| command.line(&replanned.cluster)).collect_vec();

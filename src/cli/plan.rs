@@ -14,7 +14,7 @@ use super::state::StateArguments;
 use crate::cluster::Cluster;
 use crate::input::commands::queued_jobs;
 use crate::input::{InputError, Source};
-use crate::plan::{Extras, Outcome, Planner};
+use crate::plan::{Outcome, Planner, SearchOptions};
 use crate::planning::{self, Permits, Planned};
 use crate::report::{html, json, script, text};
 use crate::solver::{Deadline, ModelFormat};
@@ -96,8 +96,8 @@ impl Arguments {
         let planner = Planner { cluster: &cluster, deadline, pull_forward: self.pull_forward };
         let permits = Permits { replace: self.replace, prune: self.prune, pin: self.pin };
         let planned = waiting::watched(began, |watcher| {
-            let extras = Extras { repairs: !self.no_repairs, watcher };
-            planning::plan_file(planner, &source, || queued_jobs(&queue, &cluster), permits, extras)
+            let options = SearchOptions { repairs: !self.no_repairs, watcher };
+            planning::plan_file(planner, &source, || queued_jobs(&queue, &cluster), permits, options)
         })?;
         if self.pin {
             self.pin(&cluster, &source, &planned)?;

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::starts::{Settled, Starts, Verdict};
 use super::supply::{self, Supply};
-use super::{Doubt, Owner, Planner, Why, owner};
+use super::{Owner, Planner, Undecided, UndecidedReason, owner};
 use crate::cluster::{Cluster, IdSet, JobId, NodeId, Rule, Schedule, Warning};
 use crate::request::{Affinity, Blocker, Demand, Problem, Shape, Start};
 use crate::solver::{CoreSockets, SolveMode, SolveRequest, WarmStart};
@@ -33,7 +33,7 @@ impl Conflict {
     }
 
     /// Why it is no proof after all.
-    pub fn doubt(&self, problem: &Problem<'_>) -> Option<Doubt> {
+    pub fn doubt(&self, problem: &Problem<'_>) -> Option<Undecided> {
         let is_open = |need: &&Need| {
             let mut demands = problem.demands.iter().filter(|demand| demand.name() == need.name);
             need.parts.contains(&Part::Site) && demands.any(|demand| demand.usability.has_more_spans)
@@ -42,7 +42,7 @@ impl Conflict {
         let fact = "its nodes must be in as few blocks as can hold them, and the roomiest blocks do not have enough";
         let cause =
             Rule::TopologySpan.says(format!("{name}: {fact}. There are too many other choices to try them all"));
-        Some(Doubt::because(Why::NotModelled, self.requests(), vec![cause]))
+        Some(Undecided::because(UndecidedReason::NotModelled, self.requests(), vec![cause]))
     }
 }
 

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::realise::{Obstacle, Realised, Realiser};
 use super::route::{Route, Tactic};
 use super::steer::{Recipes, Task};
-use super::{Doubt, Why};
+use super::{Undecided, UndecidedReason};
 use crate::cluster::NodeId;
 use crate::controller::Refusal;
 use crate::request::{DemandId, Problem};
@@ -74,15 +74,15 @@ impl Lessons {
         }
     }
 
-    pub fn doubt(&self, problem: &Problem<'_>) -> Doubt {
+    pub fn doubt(&self, problem: &Problem<'_>) -> Undecided {
         let is_unmodelled = |(_, refusal): &(_, Refusal)| matches!(refusal, Refusal::NotModelled(_));
         let all_unmodelled = !self.refusals.is_empty() && self.refusals.iter().all(is_unmodelled);
         let causes = self.refusals.iter().map(|(demands, refusal)| {
             refusal.cause().rule.says(format!("{}: {}", problem.names(demands).join(" with "), refusal.cause().message))
         });
         let demands = self.refusals.iter().flat_map(|(demands, _)| demands).copied().sorted().dedup().collect_vec();
-        let why = if all_unmodelled { Why::NotModelled } else { Why::NoCommandFound };
-        Doubt::because(why, problem.names(&demands), causes.unique().take(MOST_CAUSES).collect())
+        let why = if all_unmodelled { UndecidedReason::NotModelled } else { UndecidedReason::NoCommandFound };
+        Undecided::because(why, problem.names(&demands), causes.unique().take(MOST_CAUSES).collect())
     }
 }
 

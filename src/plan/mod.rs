@@ -28,8 +28,8 @@ pub(crate) use conflict::{Conflict, Need, Part};
 pub(crate) use enforcement::{of_gpus as gpu_enforcement, shards};
 pub(crate) use existing::Differences;
 pub(crate) use outcome::{
-    Alteration, Doubt, Enforced, Means, OptimalityGap, Outcome, Placed, Placement, Plan, Progress, Repair, Totals, Why,
-    by_node, stranded_gpus,
+    Alteration, Enforced, Means, OptimalityGap, Outcome, Placed, Placement, Plan, Progress, Repair, Totals, Undecided,
+    UndecidedReason, by_node, stranded_gpus,
 };
 pub(crate) use owner::{Owner, OwnerJob};
 pub(crate) use route::{runs_only_oversubscribed_jobs, unused_name};
@@ -55,25 +55,25 @@ pub(crate) struct Planner<'a> {
 
 /// What a caller of [`Planner::plan_with`] can ask for besides the answer.
 #[derive(Clone, Copy)]
-pub(crate) struct Extras<'e> {
+pub(crate) struct SearchOptions<'e> {
     /// Ways out, and changes to the site.
     pub repairs: bool,
     pub watcher: &'e (dyn Fn(Progress) + Sync),
 }
 
 impl<'a> Planner<'a> {
-    pub fn plan_with(&self, batch: &Batch, extras: Extras<'_>) -> Result<Plan, Differences> {
+    pub fn plan_with(&self, batch: &Batch, options: SearchOptions<'_>) -> Result<Plan, Differences> {
         existing::check(self.cluster, batch)?;
         let (planner, problem) =
             (Self { deadline: self.deadline.share(SHARE_FOR_SEARCH), ..*self }, self.problem(batch));
         let repairs = |suspects: &[String]| {
-            (extras.watcher)(Progress::Repairs);
-            if extras.repairs { repair::find(&planner, batch, suspects) } else { Vec::new() }
+            (options.watcher)(Progress::Repairs);
+            if options.repairs { repair::find(&planner, batch, suspects) } else { Vec::new() }
         };
-        let outcome = match planner.placed(batch, SolveMode::Best, Purpose::Answer(extras.watcher)) {
+        let outcome = match planner.placed(batch, SolveMode::Best, Purpose::Answer(options.watcher)) {
             Ok(placed) => Outcome::Placed(placed),
             Err(Failure::Infeasible(needed)) => {
-                (extras.watcher)(Progress::Conflict);
+                (options.watcher)(Progress::Conflict);
                 let conflict = conflict::find(&planner, &problem, needed);
                 let repairs = repairs(&conflict.requests());
                 match conflict.doubt(&problem) {
@@ -82,17 +82,18 @@ impl<'a> Planner<'a> {
                 }
             }
             Err(Failure::Unknown(doubt)) => {
-                let repairs = if doubt.why == Why::NoCommandFound { repairs(&doubt.requests) } else { Vec::new() };
+                let repairs =
+                    if doubt.why == UndecidedReason::NoCommandFound { repairs(&doubt.requests) } else { Vec::new() };
                 Outcome::Unknown { doubt, repairs }
             }
         };
         let mut plan = Plan::new(Vec::new(), outcome);
         if let Outcome::Placed(placed) = &plan.outcome {
             plan.owner_jobs = owner::jobs(self.cluster, batch, &placed.placements);
-            plan.alternatives.extend(extras.repairs.then(|| repair::without_leaks(&planner, batch, placed)).flatten());
+            plan.alternatives.extend(options.repairs.then(|| repair::without_leaks(&planner, batch, placed)).flatten());
         }
         plan.warnings = warnings::of_plan(&problem, batch, &plan);
-        plan.setup = extras.repairs.then(|| setup::find(&planner, batch, &plan.outcome)).flatten();
+        plan.setup = options.repairs.then(|| setup::find(&planner, batch, &plan.outcome)).flatten();
         Ok(plan)
     }
 
@@ -206,7 +207,7 @@ impl<'a> Planner<'a> {
                     let cause =
                         Rule::Pick.says("the starts that the controller accepts for some leave none for the rest");
                     let requests = problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
-                    Err(Failure::Unknown(Doubt::because(Why::NoCommandFound, requests, vec![cause])))
+                    Err(Failure::Unknown(Undecided::because(UndecidedReason::NoCommandFound, requests, vec![cause])))
                 }
             },
         }
@@ -238,7 +239,7 @@ impl<'a> Planner<'a> {
         if let Err(fault) = check::check(self.cluster, batch, &placements) {
             let cause =
                 Rule::Pick.says(format!("the plan failed scarve's own check, which is a bug in scarve: {fault}"));
-            return Err(Failure::Unknown(Doubt::because(Why::NotModelled, Vec::new(), vec![cause])));
+            return Err(Failure::Unknown(Undecided::because(UndecidedReason::NotModelled, Vec::new(), vec![cause])));
         }
         let totals = Totals::of(&problem, &placements);
         placements.extend(existing::placements(self.cluster, batch));
@@ -281,5 +282,5 @@ fn sound_only<'a>(problem: &Problem<'a>, found: &Placed) -> Option<Problem<'a>> 
 pub(crate) enum Failure {
     /// With the requests that the proof rested on, if that is known.
     Infeasible(Vec<String>),
-    Unknown(Doubt),
+    Unknown(Undecided),
 }

@@ -72,7 +72,7 @@ impl Plan {
 pub(crate) enum Outcome {
     Placed(Placed),
     Infeasible { conflict: Conflict, repairs: Vec<Repair> },
-    Unknown { doubt: Doubt, repairs: Vec<Repair> },
+    Unknown { doubt: Undecided, repairs: Vec<Repair> },
 }
 
 #[derive(Debug)]
@@ -243,8 +243,8 @@ pub(crate) fn stranded_gpus<'p>(
 
 /// Why there is neither a plan nor a proof that none exists.
 #[derive(Clone, Debug)]
-pub(crate) struct Doubt {
-    pub why: Why,
+pub(crate) struct Undecided {
+    pub why: UndecidedReason,
     /// The requests whose commands did not replay.
     pub requests: Vec<String>,
     pub causes: Vec<Warning>,
@@ -253,19 +253,19 @@ pub(crate) struct Doubt {
     pub interrupted: bool,
 }
 
-impl Doubt {
+impl Undecided {
     pub fn time_limit() -> Self {
-        Self::because(Why::TimeLimit, Vec::new(), Vec::new())
+        Self::because(UndecidedReason::TimeLimit, Vec::new(), Vec::new())
     }
 
-    pub fn because(why: Why, requests: Vec<String>, causes: Vec<Warning>) -> Self {
+    pub fn because(why: UndecidedReason, requests: Vec<String>, causes: Vec<Warning>) -> Self {
         Self { why, requests, causes, always_refused: false, interrupted: is_interrupted() }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Why {
+pub(crate) enum UndecidedReason {
     TimeLimit,
     NoCommandFound,
     NotModelled,

@@ -7,7 +7,7 @@ use itertools::{Itertools, izip};
 
 use super::lessons::Lessons;
 use super::realise::{Realised, Realiser};
-use super::{Doubt, Failure, Progress, Why};
+use super::{Failure, Progress, Undecided, UndecidedReason};
 use crate::cluster::{Node, Rule};
 use crate::request::{Demand, Problem};
 use crate::solver::{
@@ -131,7 +131,7 @@ impl<'p> Placer<'p> {
         let shortfall = self.shortfall();
         match self.best.take() {
             Some((_, realised)) => Ok(Layout { realised, shortfall }),
-            None if end == End::OutOfTime => Err(Failure::Unknown(Doubt::time_limit())),
+            None if end == End::OutOfTime => Err(Failure::Unknown(Undecided::time_limit())),
             None => Err(Failure::Unknown(self.doubt())),
         }
     }
@@ -257,7 +257,7 @@ impl<'p> Placer<'p> {
         match SolveRequest::new(&required, SolveMode::Fit, self.deadline).solve() {
             SolveResult::Placed(_) => self.fits = true,
             SolveResult::Infeasible(needed) => return Err(Failure::Infeasible(required.names(&needed))),
-            SolveResult::Unknown => return Err(Failure::Unknown(Doubt::time_limit())),
+            SolveResult::Unknown => return Err(Failure::Unknown(Undecided::time_limit())),
         }
         Ok(())
     }
@@ -293,7 +293,7 @@ impl<'p> Placer<'p> {
             .filter(|(_, score, bound)| score > bound)
     }
 
-    fn doubt(&self) -> Doubt {
+    fn doubt(&self) -> Undecided {
         let mut doubt = self.lessons.doubt(self.problem);
         if !self.purpose.needs_proof() {
             return doubt;
@@ -311,9 +311,9 @@ impl<'p> Placer<'p> {
         if doubt.causes.is_empty() {
             let cause = "cores come only from the sockets that supply the GPUs, and those have too few";
             let causes = vec![Rule::SocketFit.says(format!("{}: {cause}", needed.join(", ")))];
-            return Doubt {
+            return Undecided {
                 always_refused: doubt.always_refused,
-                ..Doubt::because(Why::NoCommandFound, needed, causes)
+                ..Undecided::because(UndecidedReason::NoCommandFound, needed, causes)
             };
         }
         doubt

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Doubt, Planner, Why};
+use super::{Planner, Undecided, UndecidedReason};
 use crate::cluster::time::{CYCLE, SECOND, YEAR};
 use crate::cluster::{Flag, Schedule, Time};
 use crate::request::{Blocker, Demand, DemandId, Problem, Start};
@@ -20,7 +20,7 @@ pub(super) enum Verdict {
     Yes(Vec<i32>),
     /// With the requests that the proof rested on, or none if that is not known.
     No(Vec<String>),
-    Unsure(Doubt),
+    Unsure(Undecided),
 }
 
 impl Verdict {
@@ -29,7 +29,7 @@ impl Verdict {
         match solved {
             SolveResult::Placed(_) => Self::Yes(Vec::new()),
             SolveResult::Infeasible(needed) => Self::No(problem.names(&needed)),
-            SolveResult::Unknown => Self::Unsure(Doubt::time_limit()),
+            SolveResult::Unknown => Self::Unsure(Undecided::time_limit()),
         }
     }
 
@@ -99,7 +99,7 @@ impl Starts<'_> {
                 other => Err(other),
             };
             match found {
-                Err(Verdict::Unsure(doubt)) if doubt.why == Why::TimeLimit => {
+                Err(Verdict::Unsure(doubt)) if doubt.why == UndecidedReason::TimeLimit => {
                     return Settled::Stuck(scan.current(), Verdict::Unsure(doubt));
                 }
                 Err(_) => scan.settled[id] = None,
@@ -159,7 +159,9 @@ impl<'a> Scan<'a, '_> {
             };
             match verdict {
                 Verdict::Yes(with) if without.is_none_or(|without| with > *without) => return Ok(()),
-                Verdict::Unsure(doubt) if doubt.why == Why::TimeLimit => return Err(Verdict::Unsure(doubt)),
+                Verdict::Unsure(doubt) if doubt.why == UndecidedReason::TimeLimit => {
+                    return Err(Verdict::Unsure(doubt));
+                }
                 // The doubt to report is one that leaves hope, if there is any.
                 Verdict::Unsure(_) if matches!(&failure, Verdict::Unsure(earlier) if !earlier.always_refused) => {}
                 unsure @ Verdict::Unsure(_) => failure = unsure,

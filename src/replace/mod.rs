@@ -21,7 +21,9 @@ use itertools::Itertools;
 use crate::cluster::{Cluster, IdSet, Job, NodeId, Reservation, Rule, Warning};
 use crate::command::{Before, Command, JobLine, ReadBack, Step, Upkeep};
 use crate::plan::existing::{self, Difference};
-use crate::plan::{Differences, Doubt, Extras, Means, Outcome, Placed, Placement, Plan, Planner, Totals, Why};
+use crate::plan::{
+    Differences, Means, Outcome, Placed, Placement, Plan, Planner, SearchOptions, Totals, Undecided, UndecidedReason,
+};
 use crate::request::{Batch, Entries, Request, Start};
 use draft::Draft;
 use handover::{Handover, Target};
@@ -30,7 +32,7 @@ use handover::{Handover, Target};
 pub(crate) struct Replacer<'a> {
     pub planner: Planner<'a>,
     pub pending: &'a [JobLine],
-    pub extras: Extras<'a>,
+    pub options: SearchOptions<'a>,
     /// The file whose set is to lose the reservations that it no longer has.
     pub prunes: Option<&'a Entries>,
 }
@@ -90,14 +92,16 @@ impl Replacer<'_> {
         match self.search(batch, keep) {
             Ok(replanned) => Ok(replanned),
             Err(Halt::BadRequest(cause)) => Err(cause),
-            Err(Halt::NoWay(_)) if self.planner.deadline.has_passed() => Ok(self.unknown(batch, Doubt::time_limit())),
+            Err(Halt::NoWay(_)) if self.planner.deadline.has_passed() => {
+                Ok(self.unknown(batch, Undecided::time_limit()))
+            }
             Err(Halt::NoWay(cause)) => {
-                Ok(self.unknown(batch, Doubt::because(Why::NoCommandFound, Vec::new(), vec![cause])))
+                Ok(self.unknown(batch, Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause])))
             }
         }
     }
 
-    fn unknown(&self, batch: &Batch, doubt: Doubt) -> Replanned {
+    fn unknown(&self, batch: &Batch, doubt: Undecided) -> Replanned {
         let plan = Plan::new(Vec::new(), Outcome::Unknown { doubt, repairs: Vec::new() });
         Replanned { cluster: self.planner.cluster.clone(), batch: batch.clone(), plan }
     }
@@ -132,7 +136,7 @@ impl Replacer<'_> {
     }
 
     fn answer(&self, cluster: &Cluster, batch: &Batch) -> Result<Plan, Halt> {
-        self.on(cluster).plan_with(batch, self.extras).map_err(|Differences(all)| {
+        self.on(cluster).plan_with(batch, self.options).map_err(|Differences(all)| {
             let one =
                 |(name, differences): &(String, Vec<Difference>)| format!("{name} ({})", differences.iter().join("; "));
             let broken = all.iter().map(one).join(", ");
@@ -206,7 +210,7 @@ impl Replacer<'_> {
                 "the new requests do not fit beside the cores and GPUs that the changed reservations keep, and the \
                  jobs that still run on their old ones. Apply the changes first, or wait for those jobs.",
             );
-            let doubt = Doubt::because(Why::NoCommandFound, Vec::new(), vec![cause]);
+            let doubt = Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause]);
             replanned.plan.outcome = Outcome::Unknown { doubt, repairs: Vec::new() };
         }
         Ok(replanned)

@@ -7,7 +7,9 @@ use super::frame::{caveats, cited};
 use super::{changes, counted, listed, owner, picture, printable, wrapped};
 use crate::cluster::Cluster;
 use crate::plan::existing::Difference;
-use crate::plan::{Differences, Doubt, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Repair, Why};
+use crate::plan::{
+    Differences, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Repair, Undecided, UndecidedReason,
+};
 use crate::solver::Goal;
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
@@ -62,18 +64,18 @@ pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
     body + &changes::text(plan) + &caveats(cluster, &plan.warnings)
 }
 
-pub(super) fn doubt_headline(doubt: &Doubt) -> &'static str {
+pub(super) fn doubt_headline(doubt: &Undecided) -> &'static str {
     match doubt.why {
-        Why::TimeLimit if doubt.interrupted => "Unknown: interrupted before a plan or a proof was found.",
-        Why::TimeLimit => "Unknown: time ran out before a plan or a proof was found. Raise --time-limit.",
-        Why::NoCommandFound if doubt.always_refused => {
+        UndecidedReason::TimeLimit if doubt.interrupted => "Unknown: interrupted before a plan or a proof was found.",
+        UndecidedReason::TimeLimit => "Unknown: time ran out before a plan or a proof was found. Raise --time-limit.",
+        UndecidedReason::NoCommandFound if doubt.always_refused => {
             "No commands: the amounts fit, but only with GPUs and cores on different sockets, \
              which the controller refuses however it is spelled."
         }
-        Why::NoCommandFound => {
+        UndecidedReason::NoCommandFound => {
             "Unknown: the amounts fit, but no commands were found that make the controller hold them."
         }
-        Why::NotModelled => "Unknown: scarve cannot predict what the controller does here.",
+        UndecidedReason::NotModelled => "Unknown: scarve cannot predict what the controller does here.",
     }
 }
 

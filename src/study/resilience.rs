@@ -11,7 +11,7 @@ use super::Meter;
 use super::whatif::{Row, plan, planner};
 use crate::cluster::{Flag, IdSet, NodeId};
 use crate::command::Command;
-use crate::plan::{Conflict, Doubt, Failure, Outcome, Placed, Planner};
+use crate::plan::{Conflict, Failure, Outcome, Placed, Planner, Undecided};
 use crate::request::study::{Change, Risks, changed, is_removed, stand_ins};
 use crate::request::{Batch, Start};
 use crate::solver::{Deadline, EquivalentNodes};
@@ -39,7 +39,7 @@ pub(crate) enum Fate {
     Fits(Vec<Command>),
     /// `None` if there was no time left to work out the conflict.
     Breaks(Option<Conflict>),
-    Unknown(Doubt),
+    Unknown(Undecided),
 }
 
 pub(super) fn test(row: &Row<'_>, risks: &Risks, deadline: Deadline, meter: &dyn Meter) -> Resilience {

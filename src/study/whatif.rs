@@ -12,7 +12,7 @@ use super::resilience::{self, Fate, Resilience};
 use super::{Answer, Leftover, Meter};
 use crate::cluster::{Cluster, Reservation};
 use crate::command::Command;
-use crate::plan::{Differences, Extras, Outcome, Placed, Plan, Planner};
+use crate::plan::{Differences, Outcome, Placed, Plan, Planner, SearchOptions};
 use crate::request::Batch;
 use crate::request::study::{Scenario, Study};
 use crate::solver::Deadline;
@@ -90,7 +90,7 @@ pub(super) fn planner(cluster: &Cluster, deadline: Deadline) -> Planner<'_> {
 
 /// What `scarve plan --no-repairs` answers.
 pub(super) fn plan(cluster: &Cluster, batch: &Batch, deadline: Deadline) -> Result<Plan, Differences> {
-    planner(cluster, deadline).plan_with(batch, Extras { repairs: false, watcher: &drop })
+    planner(cluster, deadline).plan_with(batch, SearchOptions { repairs: false, watcher: &drop })
 }
 
 fn rows<'s>(scenarios: &'s [Scenario], deadline: Deadline, meter: &dyn Meter) -> Result<Vec<Row<'s>>, Refused<'s>> {

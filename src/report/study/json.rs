@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::whatif::{doubt_in_words, warnings};
 use crate::cluster::Cluster;
 use crate::command::Command;
-use crate::plan::{Doubt, Outcome, Plan};
+use crate::plan::{Outcome, Plan, Undecided};
 use crate::report::frame::{document, merged};
 use crate::report::json::{core, lines};
 use crate::request::study::{Price, Shopping};
@@ -89,7 +89,7 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     document(&findings.rows[0].cluster, result)
 }
 
-fn verdict(status: &str, commands: Vec<String>, core: Option<Value>, doubt: Option<&Doubt>) -> Value {
+fn verdict(status: &str, commands: Vec<String>, core: Option<Value>, doubt: Option<&Undecided>) -> Value {
     json!({
         "status": status,
         "commands": commands,

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::questions;
 use super::sheet::{self, Block, Table};
 use crate::cluster::{Cluster, Warning};
-use crate::plan::{Conflict, Doubt, Outcome};
+use crate::plan::{Conflict, Outcome, Undecided};
 use crate::report::conflict::Wording;
 use crate::report::frame::{caveats, cited};
 use crate::report::text::doubt_headline;
@@ -92,7 +92,7 @@ pub(super) fn conflict_in_words(cluster: &Cluster, conflict: &Conflict) -> Strin
     [wording.headline()].into_iter().chain(wording.reasons()).join(" ")
 }
 
-pub(super) fn doubt_in_words(doubt: &Doubt) -> String {
+pub(super) fn doubt_in_words(doubt: &Undecided) -> String {
     [doubt_headline(doubt).to_owned()].into_iter().chain(doubt.causes.iter().map(cited)).join(" ")
 }
 
