@@ -5,12 +5,12 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::cluster::Cluster;
+use crate::deadline::Deadline;
 use crate::input::commands::queued_jobs;
 use crate::input::{self, InputError, QueuedJob, Source};
 use crate::plan::{self, Outcome, Planner, SearchOptions};
 use crate::planning::{self, Permits, Planned};
 use crate::report::{json, script};
-use crate::solver::Deadline;
 
 /// Bad input. Its message names the file, the place and the cause.
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use crate::cluster::{Cluster, Job, JobShare, Megabytes, MemoryDefault, NodeId, R
 use crate::command::{Remedy, requeue};
 use crate::controller::{Submission, describe_jobs};
 use crate::plan::existing::possible_holdings;
-use crate::protect::{self, Budget};
+use crate::plan::protect::{self, Budget};
 
 /// How much the owner needs of one node, and how that is known.
 struct Need {

@@ -18,8 +18,8 @@ use serde::Serialize;
 
 use crate::cluster::{Cluster, Flag, GapStatus, Reservation, Rule, Seconds, Time, Topic, Warning};
 use crate::command::{JobLine, Remedy};
+use crate::deadline::Deadline;
 use crate::request::Batch;
-use crate::solver::Deadline;
 
 /// The rules that findings cite, in the order in which they are shown.
 pub(crate) const RULES: [Rule; 34] = [

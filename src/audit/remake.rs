@@ -8,7 +8,7 @@ use super::Auditor;
 use super::expiry::{LASTING, is_infinite};
 use crate::cluster::{Flag, IdSet, Node, NodeId, Reservation, Rule};
 use crate::command::{Command, Constraint, Remedy, Upkeep};
-use crate::export;
+use crate::plan::export;
 use crate::plan::{Outcome, Placed, Plan, Planner, SearchOptions};
 use crate::replace::{Keep, Replacer};
 use crate::request::{Affinity, Batch, Length, Objective, Request};

@@ -11,10 +11,10 @@ use super::state::StateArguments;
 use crate::audit::{Auditor, RULES, Silence, Verdict};
 use crate::cluster::time::DAY;
 use crate::cluster::{Seconds, hostlist};
+use crate::deadline::Deadline;
 use crate::input::commands::queued_jobs;
 use crate::input::{self, InputError, Purpose, Source, suggestion};
 use crate::report::audit;
-use crate::solver::Deadline;
 
 /// Find reservations that are no longer what they seem, with commands that mend them
 #[derive(Args)]

@@ -10,11 +10,11 @@ use super::Exit;
 use super::output::print;
 use super::state::StateArguments;
 
+use crate::deadline::Deadline;
 use crate::explain::{self, Verdict};
 use crate::input::commands::{Words, queued_job, read_line};
 use crate::input::{InputError, Source};
 use crate::report::explanation;
-use crate::solver::Deadline;
 
 /// Say what Slurm does with a command or a pending job, why, and what works instead
 #[derive(Args)]

@@ -9,11 +9,11 @@ use super::Exit;
 use super::output::{deliver, tell};
 use super::state::StateArguments;
 use crate::cluster::{Cluster, Reservation};
-use crate::export::request_of;
+use crate::deadline::Deadline;
 use crate::input::{self, InputError, Source, suggestion};
+use crate::plan::export::request_of;
 use crate::report::requests;
 use crate::request::{Batch, Objective, Request};
-use crate::solver::Deadline;
 
 /// Write the cluster's existing reservations as a request file
 #[derive(Args)]

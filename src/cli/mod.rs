@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 
-use crate::solver::Deadline;
+use crate::deadline::Deadline;
 
 #[derive(Clone, Copy)]
 enum Exit {

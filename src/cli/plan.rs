@@ -12,12 +12,13 @@ use super::Exit;
 use super::output::{print, save, tell};
 use super::state::StateArguments;
 use crate::cluster::Cluster;
+use crate::deadline::Deadline;
 use crate::input::commands::queued_jobs;
 use crate::input::{InputError, Source};
 use crate::plan::{Outcome, Planner, SearchOptions};
 use crate::planning::{self, Permits, Planned};
 use crate::report::{html, json, script, text};
-use crate::solver::{Deadline, ModelFormat};
+use crate::solver::ModelFormat;
 
 /// Place reservations and print their commands, or the smallest conflict and ways out
 #[derive(Args)]

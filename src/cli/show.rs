@@ -8,9 +8,9 @@ use super::Exit;
 use super::output::print;
 use super::state::StateArguments;
 use crate::cluster::{Cluster, IdSet, NodeId, hostlist};
+use crate::deadline::Deadline;
 use crate::input::{InputError, suggestion};
 use crate::report::{html, show};
-use crate::solver::Deadline;
 
 /// Show what is on each node, by socket
 #[derive(Args)]

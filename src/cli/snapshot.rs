@@ -7,8 +7,8 @@ use clap::Args;
 use super::Exit;
 use super::output::{deliver, tell};
 use crate::cluster::Access;
+use crate::deadline::Deadline;
 use crate::input::{self, InputError, Source};
-use crate::solver::Deadline;
 
 /// Save the live cluster's state as one transcript
 #[derive(Args)]

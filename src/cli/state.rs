@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::output::tell;
 use crate::cluster::{Seconds, Time};
+use crate::deadline::Deadline;
 use crate::input::{self, InputError, Reading, STALE_AFTER, Source};
-use crate::solver::Deadline;
 
 #[derive(Args)]
 pub(super) struct StateArguments {

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use crate::cluster::{Cluster, Holding, NodeId, Rule, Schedule, Seconds, Time, Warning};
 use crate::command::{JobLine, Line, Rejection, Typed};
 use crate::controller::job::causes::cpu_caps;
-use crate::solver::Deadline;
+use crate::deadline::Deadline;
 use crate::wording::{counted, listed};
 
 /// The summary of a fix that only puts a faulty line right.

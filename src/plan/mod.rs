@@ -4,11 +4,13 @@ mod check;
 mod conflict;
 mod enforcement;
 pub(crate) mod existing;
+pub(crate) mod export;
 mod lessons;
 mod outcome;
 mod owner;
 mod place;
 mod procedure;
+pub(crate) mod protect;
 mod realise;
 mod repair;
 mod route;
@@ -37,8 +39,9 @@ pub(crate) use setup::Setup;
 pub(crate) use supply::{Closure, Stock, Supply, Tally};
 
 use crate::cluster::{Cluster, Rule, Warning};
+use crate::deadline::Deadline;
 use crate::request::{Batch, Demand, Problem, Request, Start};
-use crate::solver::{self, CoreSockets, Deadline, Goal, ModelFormat, SolveMode, WarmStart};
+use crate::solver::{self, CoreSockets, Goal, ModelFormat, SolveMode, WarmStart};
 use place::{Layout, Placer, Purpose, has_few_placements};
 use starts::{Settled, Starts, Verdict};
 

@@ -10,8 +10,9 @@ use super::owner::{self, Home, OwnerCheck};
 use super::{Conflict, OwnerJob, Setup};
 use crate::cluster::{Cluster, Comment, Extent, Holding, Megabytes, NodeId, Reservation, Schedule, Time, Warning};
 use crate::command::{Before, Command, ReadBack, Remedy, Step};
+use crate::deadline::is_interrupted;
 use crate::request::{Batch, Problem, Request};
-use crate::solver::{Goal, is_interrupted};
+use crate::solver::Goal;
 
 #[derive(Debug)]
 pub(crate) struct Plan {

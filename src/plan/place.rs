@@ -9,10 +9,9 @@ use super::lessons::Lessons;
 use super::realise::{Realised, Realiser};
 use super::{Failure, Progress, Undecided, UndecidedReason};
 use crate::cluster::{Node, Rule};
+use crate::deadline::Deadline;
 use crate::request::{Demand, Problem};
-use crate::solver::{
-    Assignment, CoreSockets, Deadline, Effort, Goal, NodeCost, Score, SolveMode, SolveRequest, SolveResult,
-};
+use crate::solver::{Assignment, CoreSockets, Effort, Goal, NodeCost, Score, SolveMode, SolveRequest, SolveResult};
 
 /// Up to this many placements, each node gets a thorough search and each replay a full solve.
 const FEW_PLACEMENTS: usize = 12;

@@ -14,8 +14,9 @@ use super::steer::{Move, Recipes, Steered, Task};
 use crate::cluster::{Flag, GpuCount, NodeId, Rule, Schedule};
 use crate::command::{Command, ReadBack, Step, Update};
 use crate::controller::{Controller, Refusal};
+use crate::deadline::Deadline;
 use crate::request::{DemandId, Problem};
-use crate::solver::{self, Assignment, Catalogue, CoreSockets, Deadline, Fitter, NodeCost, SolveMode, Tenant};
+use crate::solver::{self, Assignment, Catalogue, CoreSockets, Fitter, NodeCost, SolveMode, Tenant};
 
 /// How many orders of the multi-node requests a thorough search tries for each connected group of them.
 const MOST_ORDERS: usize = 24;

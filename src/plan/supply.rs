@@ -7,8 +7,9 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::cluster::{CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId};
+use crate::deadline::Deadline;
 use crate::request::{Demand, DemandId, Hindrance, Problem};
-use crate::solver::{Deadline, SolveMode, SolveRequest, SolveResult};
+use crate::solver::{SolveMode, SolveRequest, SolveResult};
 
 /// Beyond this many kinds of node, working out what each takes is not worth a solve.
 const MOST_SOLVED: usize = 8;

@@ -2,7 +2,6 @@
 //! pattern model, which scales, and the compact model, which is its oracle and its fallback.
 
 mod compact;
-mod deadline;
 mod patterns;
 pub(crate) mod purchase;
 mod rivals;
@@ -17,12 +16,12 @@ use std::collections::{BTreeMap, HashSet};
 use itertools::Itertools;
 
 pub(crate) use compact::{ModelFormat, export};
-pub(crate) use deadline::{Deadline, interrupt, is_interrupted};
 pub(crate) use patterns::{Catalogue, Fitter, SocketShare, WarmStart, precedence, shortage};
 pub(crate) use rivals::among_rivals;
 pub(crate) use symmetry::EquivalentNodes;
 
 use crate::cluster::{GpuType, NodeId};
+use crate::deadline::Deadline;
 use crate::request::{Affinity, Demand, DemandId, Objective, Problem, SpanId};
 
 /// How many nodes may be confirmed one by one just to tighten a bound.

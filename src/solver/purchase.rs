@@ -4,7 +4,7 @@ use good_lp::solvers::SolutionStatus;
 use good_lp::{Expression, ProblemVariables, Solution, SolverModel, variable};
 use itertools::{Itertools, izip};
 
-use super::Deadline;
+use crate::deadline::Deadline;
 
 /// Both in units of the most valuable node.
 const LEAST_WORTH: f64 = 1e-6;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::{CoreSockets, Deadline, SolveMode, SolveRequest, SolveResult, compact, patterns};
+use super::{CoreSockets, SolveMode, SolveRequest, SolveResult, compact, patterns};
+use crate::deadline::Deadline;
 use crate::input::{Source, read_requests, read_state};
 use crate::plan::Planner;
 

@@ -7,9 +7,9 @@ use super::largest::{Growth, growth};
 use super::mix::Mix;
 use super::{Answer, Meter, alone};
 use crate::cluster::{Cluster, Rule, Time, Warning};
+use crate::deadline::Deadline;
 use crate::plan::Planner;
 use crate::request::{Batch, Length, Request, Start};
-use crate::solver::Deadline;
 
 #[derive(Debug)]
 pub(crate) struct Capacity {

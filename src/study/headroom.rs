@@ -9,9 +9,9 @@ use super::copies::{Original, batch_of};
 use super::districts::{once_each, split};
 use super::mix::Mix;
 use super::whatif::{Row, planner};
+use crate::deadline::Deadline;
 use crate::plan::{Outcome, Planner};
 use crate::request::{Batch, Request, Start};
-use crate::solver::Deadline;
 
 /// How many more times the required requests fit.
 #[derive(Clone, Copy, Debug, serde::Serialize)]

@@ -10,9 +10,10 @@ use super::copies::{Count, Limit, MOST_PLACEMENTS, Made, Original, batch_of};
 use super::layers::{Stack, of_one_type};
 use super::search::{largest, last_that};
 use crate::cluster::{Cluster, Holding, IdSet};
+use crate::deadline::Deadline;
 use crate::plan::{Placed, Planner};
 use crate::request::{Affinity, Batch, Demand, Problem, Request};
-use crate::solver::{CoreSockets, Deadline, Effort, SolveMode, SolveRequest, SolveResult};
+use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult};
 
 /// Of the time that is left, what one solve may take, so that a hard one leaves some for an easier count.
 const SHARE_FOR_A_STEP: f64 = 0.3;

@@ -12,11 +12,12 @@ use itertools::{Itertools, izip};
 use super::search::last_that;
 use super::whatif::{Row, plan, planner};
 use crate::cluster::{Cluster, IdSet, NodeId};
+use crate::deadline::Deadline;
 use crate::plan::{Outcome, Plan};
 use crate::request::study::{Change, Price, PurchaseObjective, Shopping, changed};
 use crate::request::{Batch, Start};
 use crate::solver::purchase::Orders;
-use crate::solver::{Deadline, shortage};
+use crate::solver::shortage;
 
 /// The rest of the time is for the plan on the nodes that are bought.
 const SHARE_FOR_SEARCH: f64 = 0.8;

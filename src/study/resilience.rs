@@ -11,10 +11,11 @@ use super::Meter;
 use super::whatif::{Row, plan, planner};
 use crate::cluster::{Flag, IdSet, NodeId};
 use crate::command::Command;
+use crate::deadline::Deadline;
 use crate::plan::{Conflict, Failure, Outcome, Placed, Planner, Undecided};
 use crate::request::study::{Change, Risks, changed, is_removed, stand_ins};
 use crate::request::{Batch, Start};
-use crate::solver::{Deadline, EquivalentNodes};
+use crate::solver::EquivalentNodes;
 
 #[derive(Debug)]
 pub(crate) struct Resilience {

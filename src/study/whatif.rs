@@ -12,10 +12,10 @@ use super::resilience::{self, Fate, Resilience};
 use super::{Answer, Leftover, Meter};
 use crate::cluster::{Cluster, Reservation};
 use crate::command::Command;
+use crate::deadline::Deadline;
 use crate::plan::{Differences, Outcome, Placed, Plan, Planner, SearchOptions};
 use crate::request::Batch;
 use crate::request::study::{Scenario, Study};
-use crate::solver::Deadline;
 
 #[derive(Debug)]
 pub(crate) struct Findings<'s> {

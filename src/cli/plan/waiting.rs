@@ -19,7 +19,7 @@ const INTERRUPTED: i32 = 130;
 pub(crate) fn stop_at_interrupt() {
     // Without a handler Ctrl-C still ends the process, which is no reason not to plan.
     let _ = ctrlc::set_handler(|| {
-        if !solver::interrupt() {
+        if !crate::deadline::interrupt() {
             std::process::exit(INTERRUPTED);
         }
     });
@@ -54,7 +54,7 @@ pub(crate) fn watched<T>(began: Instant, work: impl FnOnce(&(dyn Fn(Progress) + 
 
 fn words(progress: Progress) -> String {
     match progress {
-        _ if solver::is_interrupted() => "finishing; Ctrl-C again gives up".into(),
+        _ if crate::deadline::is_interrupted() => "finishing; Ctrl-C again gives up".into(),
         Progress::Placing => "placing; Ctrl-C takes the best so far".into(),
         Progress::Replaying => "replaying the commands".into(),
         Progress::Improving(nodes) => format!("improving a plan on {nodes} nodes; Ctrl-C takes it"),

@@ -11,9 +11,9 @@ use crate::cli::Exit;
 use crate::cli::output::print;
 use crate::cli::plan::waiting;
 use crate::cli::state::StateArguments;
+use crate::deadline::Deadline;
 use crate::input::{self, InputError, Source};
 use crate::report::{html, study as report};
-use crate::solver::Deadline;
 use crate::study;
 
 /// Count how many copies of each request fit, and say what binds

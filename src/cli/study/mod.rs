@@ -8,8 +8,8 @@ mod whatif;
 use clap::{Subcommand, ValueEnum};
 
 use super::Exit;
+use crate::deadline::Deadline;
 use crate::input::InputError;
-use crate::solver::Deadline;
 use crate::study::Answer;
 
 #[derive(Subcommand)]

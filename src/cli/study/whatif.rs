@@ -11,10 +11,10 @@ use crate::cli::Exit;
 use crate::cli::output::print;
 use crate::cli::plan::waiting;
 use crate::cli::state::StateArguments;
+use crate::deadline::Deadline;
 use crate::input::study::read_study;
 use crate::input::{InputError, Source};
 use crate::report::{html, study as report, text};
-use crate::solver::Deadline;
 use crate::study;
 
 /// Compare the same requests on changed clusters, find what to buy, and try the loss of nodes

@@ -11,7 +11,7 @@ use crate::cluster::time::{DAY, SECOND, YEAR};
 use crate::cluster::{Cluster, Flag, NodeId, Partition, Reservation, Schedule, Sharing, Time};
 use crate::command::{NodeList, ReservationLine};
 use crate::controller::{ReservationSpec, describe_jobs, named_nodes, pool_of};
-use crate::solver::Deadline;
+use crate::deadline::Deadline;
 
 /// A bound on the search, in steps and not seconds so that the answer is the same each time.
 const MOST_STARTS: usize = 48;

@@ -16,7 +16,7 @@ use super::{Explanation, Holds, Kind, Verdict};
 use crate::cluster::{Cluster, Flag, NodeId, Rule};
 use crate::command::{Rejection, ReservationLine};
 use crate::controller::{self, Controller, Grant, Refusal, ReservationSpec, named_nodes};
-use crate::solver::Deadline;
+use crate::deadline::Deadline;
 
 /// One line, put to the controller.
 struct Case<'a> {

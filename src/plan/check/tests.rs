@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::check;
 use crate::cluster::time::HOUR;
 use crate::cluster::{Cluster, Holding, Megabytes};
+use crate::deadline::Deadline;
 use crate::input::{Source, ids, read_requests, read_state};
 use crate::plan::place::Purpose;
 use crate::plan::{Placement, Planner};
 use crate::request::Batch;
-use crate::solver::Deadline;
 
 /// gpu50 is idle. On gpu49, jobs hold cores 0-23,64-71, GPUs 0-1,4 and 500G of 2000G.
 const REQUESTS: &str = "reservations:

@@ -7,7 +7,7 @@ use good_lp::{
 };
 use indexmap::IndexMap;
 
-use crate::solver::Deadline;
+use crate::deadline::Deadline;
 
 /// HiGHS overshoots its limit by about a fifth, and the replay still has to follow.
 const SHARE_OF_TIME_LEFT: f64 = 0.7;

@@ -7,7 +7,7 @@ use highs::{ColProblem, HighsModelStatus, HighsSolutionStatus, Sense};
 use super::classes::{Listing, Pattern};
 use super::component::{ClassId, Component, Counts};
 use super::rows::{Added, Rows, Stage};
-use crate::solver::Deadline;
+use crate::deadline::Deadline;
 
 /// The steps that may go into listing all patterns of a component.
 const MOST_STEPS: usize = 400_000;

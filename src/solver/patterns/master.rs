@@ -15,7 +15,8 @@ use super::classes::Pattern;
 use super::component::{ClassId, Component, Counts};
 use super::pricing::Prices;
 use super::rows::{Column, Rows, Stage};
-use crate::solver::{Deadline, Goal};
+use crate::deadline::Deadline;
+use crate::solver::Goal;
 use sifted::Sifted;
 use whole::Whole;
 

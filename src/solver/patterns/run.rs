@@ -15,7 +15,8 @@ use super::master::{Master, Relaxed};
 use super::pricing::price;
 use super::proof::{self, Proof};
 use super::rows::Stage;
-use crate::solver::{Deadline, Effort, Goal, SolveMode};
+use crate::deadline::Deadline;
+use crate::solver::{Effort, Goal, SolveMode};
 
 /// The steps of one knapsack. It gets more only once few steps find little, since early prices are not worth them.
 const PRICING_STEPS: RangeInclusive<usize> = 300..=200_000;

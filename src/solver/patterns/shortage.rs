@@ -7,8 +7,9 @@ use super::classes;
 use super::pricing::{Prices, price};
 use super::warm_start::WarmStart;
 use crate::cluster::Id;
+use crate::deadline::Deadline;
 use crate::request::Problem;
-use crate::solver::{CoreSockets, Deadline, SolveMode, SolveRequest, SolveResult};
+use crate::solver::{CoreSockets, SolveMode, SolveRequest, SolveResult};
 
 /// For each class's knapsack. If it is cut short, its worth is overstated, which only weakens the result.
 const MOST_STEPS: usize = 20_000;

@@ -8,7 +8,7 @@ use highs::{ColProblem, HighsModelStatus};
 use itertools::Itertools;
 
 use super::{Optimum, Program, model_of};
-use crate::solver::Deadline;
+use crate::deadline::Deadline;
 use crate::solver::patterns::component::ClassId;
 use crate::solver::patterns::rows::{Added, Column, Rows};
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use highs::{Col, ColProblem, HighsModelStatus, Model};
 
 use super::{Optimum, Program, model_of};
-use crate::solver::Deadline;
+use crate::deadline::Deadline;
 use crate::solver::patterns::rows::{Added, Column, Rows};
 
 pub(super) struct Whole {
