@@ -48,9 +48,11 @@ impl State {
 
     /// Plans the text of a request file. Errors call it `name`.
     pub fn plan(&self, name: &str, requests: &str, time_limit: Duration) -> Result<Plan<'_>, Error> {
-        let (cluster, deadline) = (&self.cluster, Deadline::after(time_limit));
+        let cluster = &self.cluster;
+        let deadline = Deadline::after(time_limit);
         let planner = Planner { cluster, deadline, pull_forward: false };
-        let (source, options) = (Source::new(name, requests), SearchOptions { repairs: true, watcher: &drop });
+        let source = Source::new(name, requests);
+        let options = SearchOptions { repairs: true, watcher: &drop };
         let queue = || queued_jobs(&self.queue, cluster);
         let Planned { plan, altered, .. } =
             planning::plan_file(planner, &source, queue, Permits::default(), options).map_err(Error)?;

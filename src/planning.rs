@@ -36,7 +36,8 @@ pub(crate) fn plan_file(
     permits: Permits,
     options: SearchOptions<'_>,
 ) -> Result<Planned, InputError> {
-    let (cluster, bad) = (planner.cluster, |cause: String| InputError::new(&source.name, cause));
+    let cluster = planner.cluster;
+    let bad = |cause: String| InputError::new(&source.name, cause);
     let purpose = match permits {
         Permits { prune: true, .. } => Purpose::Prune,
         Permits { replace: true, .. } | Permits { pin: true, .. } => Purpose::Keep,

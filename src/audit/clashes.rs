@@ -18,7 +18,8 @@ struct Shared {
 }
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
-    let (cluster, clock) = (auditor.cluster, &auditor.cluster.clock);
+    let cluster = auditor.cluster;
+    let clock = &auditor.cluster.clock;
     for (names, shared) in shared_ids(cluster) {
         let [one, other] = names.map(|name| cluster.reservation(name).expect("it is on a node"));
         let Some(clash) = first_clash(&one.schedule, &other.schedule, clock) else { continue };
@@ -96,7 +97,8 @@ fn first_clash(one: &Schedule, other: &Schedule, clock: &Clock) -> Option<Schedu
 }
 
 fn fixes(auditor: Auditor<'_>, pair: [&Reservation; 2], nodes: &IdSet<NodeId>, clash: Schedule) -> Vec<Remedy> {
-    let (cluster, clock) = (auditor.cluster, &auditor.cluster.clock);
+    let cluster = auditor.cluster;
+    let clock = &auditor.cluster.clock;
     let has_jobs = |held: &Reservation| cluster.jobs.iter().any(|job| job.runs_in(&held.name));
     // Slurm lists the newer one last.
     let movable = pair.into_iter().rev().sorted_by_key(|held| (has_jobs(held), !held.has(Flag::Overlap))).collect_vec();

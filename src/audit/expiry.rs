@@ -20,7 +20,8 @@ pub(super) fn is_infinite(held: &Reservation) -> bool {
 }
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
-    let (cluster, clock) = (auditor.cluster, &auditor.cluster.clock);
+    let cluster = auditor.cluster;
+    let clock = &auditor.cluster.clock;
     purges(auditor, log);
     let ends = |held: &&Reservation| {
         held.schedule.recurrence.is_none()
@@ -32,7 +33,9 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let lists = cluster.jobs.iter().filter_map(|job| Some((job.reservation.as_deref()?, job)));
     let inside = lists.flat_map(|(list, job)| list.split(',').map(move |name| (name, job))).into_group_map();
     for held in cluster.reservations.iter().filter(ends) {
-        let (end, left, length) = (held.schedule.end, held.schedule.end.since(clock.now), held.schedule.length());
+        let end = held.schedule.end;
+        let left = held.schedule.end.since(clock.now);
+        let length = held.schedule.length();
         let is_infinite = is_infinite(held);
         let is_near = left <= auditor.notice && length >= LASTING;
         let own = inside.get(held.name.as_str()).into_iter().flatten().copied();
@@ -78,7 +81,8 @@ fn purges(auditor: Auditor<'_>, log: &mut Log<'_>) {
 }
 
 fn fixes(auditor: Auditor<'_>, held: &Reservation, wanted: Time) -> Vec<Remedy> {
-    let (cluster, clock) = (auditor.cluster, &auditor.cluster.clock);
+    let cluster = auditor.cluster;
+    let clock = &auditor.cluster.clock;
     let summary = |end: Time| match end {
         Time::PERMANENT => format!("Make {} permanent.", held.name),
         _ => format!("Extend {} until {}.", held.name, clock.say(end)),

@@ -11,7 +11,8 @@ use crate::plan::existing::possible_holdings;
 use crate::wording::counted;
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
-    let (cluster, clock) = (auditor.cluster, &auditor.cluster.clock);
+    let cluster = auditor.cluster;
+    let clock = &auditor.cluster.clock;
     // A floating reservation never arrives.
     for held in cluster.reservations.iter().filter(|held| !held.has(Flag::TimeFloat) && !held.is_placeholder()) {
         let start = held.current(clock).start;
@@ -73,10 +74,12 @@ fn kept_waiting(auditor: Auditor<'_>, held: &Reservation) -> Option<Finding> {
     let cluster = auditor.cluster;
     let mut waiting = auditor.waiting_for(held).filter(|_| auditor.is_active(held)).peekable();
     waiting.peek()?;
-    let (mut holders, mut cpus, mut gpus) = (Vec::new(), 0, 0);
+    let mut holders = Vec::new();
+    let mut cpus = 0;
+    let mut gpus = 0;
     for &node in &held.nodes {
-        let (possible, own) =
-            (possible_holdings(cluster, held, node), cluster.held_by_jobs(node, |job, _| job.runs_in(&held.name)));
+        let possible = possible_holdings(cluster, held, node);
+        let own = cluster.held_by_jobs(node, |job, _| job.runs_in(&held.name));
         cpus += possible[0].cores.len().saturating_sub(own.cores.len()) * cluster.nodes[node].cpus_per_core();
         gpus += possible[0].gpus.len().saturating_sub(own.gpus.len());
         let may_hold = |(job, share): &(&Job, &JobShare)| {

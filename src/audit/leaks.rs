@@ -56,7 +56,8 @@ fn on_node(cluster: &Cluster, held: &Reservation, node: NodeId) -> Vec<(Severity
 
 /// Proof of a leak: jobs that started after it have more of the node's GPUs than it leaves.
 fn taken_on(auditor: Auditor<'_>, held: &Reservation, node: NodeId) -> Option<String> {
-    let (cluster, hardware) = (auditor.cluster, &auditor.cluster.nodes[node]);
+    let cluster = auditor.cluster;
+    let hardware = &auditor.cluster.nodes[node];
     let outside = cluster.jobs_on(node).filter(|(job, share)| !job.runs_in(&held.name) && !share.gpus.is_empty());
     let in_use = outside.clone().map(|(_, share)| share.gpus.len()).sum::<usize>();
     let reserved = possible_holdings(cluster, held, node).iter().map(|own| own.gpus.len()).min()?;
@@ -94,7 +95,8 @@ fn of_settings(cluster: &Cluster, held: &Reservation, rule: Rule) -> Option<Reme
     let nodes = held.nodes.iter().map(|&node| &cluster.nodes[node]);
     if rule == Rule::GresLines && nodes.clone().all(|node| !node.wiring.lines_unknown && !node.wiring.detected) {
         let path = cluster.settings.conf_path("gres.conf");
-        let (file, copy) = (word(&path), word(&format!("{path}.bak")));
+        let file = word(&path);
+        let copy = word(&format!("{path}.bak"));
         let commands = [
             format!("cp {file} {copy}"),
             format!("awk {} {copy} >{file}", quote(SPLIT_LINES)),

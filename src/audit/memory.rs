@@ -98,7 +98,8 @@ impl<'a> Site<'a> {
 
     /// What a job on all of its cores gets if it asks for nothing.
     fn by_default(self, was_planned: bool) -> Option<Need> {
-        let (cluster, held) = (self.cluster, self.held);
+        let cluster = self.cluster;
+        let held = self.held;
         let home = held.partition.as_deref().and_then(|name| cluster.partition(name)).or(cluster.default_partition());
         let memory = match home.and_then(|home| home.defaults.memory).or(cluster.settings.defaults.memory) {
             Some(MemoryDefault::PerCpu(each)) => each.times(self.cpus()),
@@ -120,7 +121,9 @@ impl<'a> Site<'a> {
 
     fn evidence(self, need: &Need) -> String {
         let jobs = describe_jobs(self.outsiders().map(|(job, _)| job), &self.cluster.clock);
-        let (name, left, usable) = (&self.cluster.nodes[self.node].name, self.left().0, self.usable().0);
+        let name = &self.cluster.nodes[self.node].name;
+        let left = self.left().0;
+        let usable = self.usable().0;
         format!(
             "On {name}, {left} of {usable} MB are left beside {jobs}. It needs {} MB ({}).",
             need.memory.0, need.source

@@ -239,7 +239,8 @@ impl<'a> Auditor<'a> {
 
     /// `gw has n[1-2], permanent.`
     fn describe(self, held: &Reservation) -> String {
-        let (cluster, part) = (self.cluster, if held.is_whole() { "" } else { "part of " });
+        let cluster = self.cluster;
+        let part = if held.is_whole() { "" } else { "part of " };
         let when = cluster.clock.say_schedule(&held.current(&cluster.clock));
         format!("{} has {part}{}, {when}.", held.name, cluster.nodes.hostlist(held.nodes.iter().copied()))
     }

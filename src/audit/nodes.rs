@@ -52,7 +52,8 @@ pub(super) fn resume(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Remedy {
 }
 
 fn attach(cluster: &Cluster, node: &Node) -> Option<Remedy> {
-    let (settings, name) = (&cluster.settings, &node.name);
+    let settings = &cluster.settings;
+    let name = &node.name;
     if !cluster.release.reserves_gpus() && node.state.contains("DYNAMIC") {
         let edit = format!("sed -i.bak 's/^ *TopologyPlugin *=/#&/I' {}", word(&settings.conf_path("slurm.conf")));
         let summary = "Turn the topology off, since this release cannot put a dynamic node under a switch.";

@@ -21,7 +21,8 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let mut unknown = IndexMap::<Warning, Vec<&str>>::new();
     for held in auditor.working().filter(|held| !is_loose(held) && !held.access.is_root_only()) {
         let (shape, kind) = shape_of(cluster, held);
-        let (nodes, when) = (held.nodes.iter().copied().collect::<IdSet<_>>(), held.current(&cluster.clock));
+        let nodes = held.nodes.iter().copied().collect::<IdSet<_>>();
+        let when = held.current(&cluster.clock);
         let owner = Owner {
             cluster,
             reservation: &held.name,

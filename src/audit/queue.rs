@@ -28,14 +28,16 @@ fn explained_fixes(auditor: Auditor<'_>, job: &JobLine) -> Vec<Remedy> {
 }
 
 fn never_starts(rule: Rule, severity: Severity, job: &JobLine, why: &str) -> Finding {
-    let (id, user) = (job.id().unwrap_or_default(), job.user.as_deref().unwrap_or("unknown user"));
+    let id = job.id().unwrap_or_default();
+    let user = job.user.as_deref().unwrap_or("unknown user");
     let reason = if let Origin::Queue { reason, .. } = &job.origin { reason.as_ref() } else { None };
     Finding::new(rule, severity, id, format!("Job {id} ({user}) {why}."))
         .shown_by(reason.map(|reason| format!("The queue gives the reason {reason}.")))
 }
 
 fn exclusive_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
-    let (cluster, rule) = (auditor.cluster, Rule::ExclusiveMultipliesMemory);
+    let cluster = auditor.cluster;
+    let rule = Rule::ExclusiveMultipliesMemory;
     let is_multiplied =
         |one: &Submission<'_>| one.is_exclusive() && matches!(one.memory(), Some((Per::Cpu | Per::Gpu, _)));
     // A long queue has few shapes, and each takes a look at every node.
@@ -69,7 +71,8 @@ fn absent(cluster: &Cluster, constraint: &Constraint) -> Option<String> {
 }
 
 fn features_of_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
-    let (cluster, mut known) = (auditor.cluster, HashMap::new());
+    let cluster = auditor.cluster;
+    let mut known = HashMap::new();
     for (job, wanted) in auditor.pending.iter().filter_map(|job| Some((job, job.constraint.as_ref()?))) {
         let (absent, unusable) = known.entry(wanted).or_insert_with(|| {
             let nodes = having(cluster, wanted);

@@ -101,7 +101,8 @@ impl Auditor<'_> {
 
     /// The request, free to take other nodes that are as good as the `troubled` ones.
     pub(super) fn widened(self, held: &Reservation, troubled: &IdSet<NodeId>) -> Option<Request> {
-        let (cluster, request) = (self.cluster, self.request_for(held)?);
+        let cluster = self.cluster;
+        let request = self.request_for(held)?;
         let features = held.trimmings.features.as_deref().and_then(Constraint::parse);
         let mut nodes = IdSet::default();
         cluster.partitions.iter().filter(|home| home.nodes.meets(troubled)).for_each(|home| nodes.add(&home.nodes));
@@ -146,8 +147,10 @@ impl Auditor<'_> {
     }
 
     pub(super) fn moved_as(self, held: &Reservation, request: Request, keep: Keep) -> Option<Remedy> {
-        let (cluster, remade) = (self.cluster, self.remake(request, keep)?);
-        let (old, new) = (held.nodes.iter().copied().collect::<IdSet<_>>(), remade.nodes());
+        let cluster = self.cluster;
+        let remade = self.remake(request, keep)?;
+        let old = held.nodes.iter().copied().collect::<IdSet<_>>();
+        let new = remade.nodes();
         let [lost, gained] = [old.without(&new), new.without(&old)].map(|nodes| cluster.nodes.hostlist(nodes.iter()));
         let mut remedy = remade.called(match gained.is_empty() {
             true => format!("Make {} again, on another part of the same nodes.", held.name),

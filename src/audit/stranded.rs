@@ -66,7 +66,8 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
 
 impl<'a> Stranding<'a> {
     fn on(auditor: Auditor<'a>, id: NodeId) -> Option<Self> {
-        let (cluster, node) = (auditor.cluster, &auditor.cluster.nodes[id]);
+        let cluster = auditor.cluster;
+        let node = &auditor.cluster.nodes[id];
         let is_whole = |held: &Reservation| held.is_whole() && auditor.is_active(held);
         if node.gpus.is_empty() || !node.available || node.unlisted_use || cluster.reservations_on(id).any(is_whole) {
             return None;
@@ -76,7 +77,8 @@ impl<'a> Stranding<'a> {
         let starved_in = |possibility: &'a Vec<Holding>| {
             let mut reserved = Holding::default();
             active.iter().for_each(|(position, _)| reserved.add(&possibility[*position]));
-            let (mut taken, mut starved) = (reserved.clone(), Holding::default());
+            let mut taken = reserved.clone();
+            let mut starved = Holding::default();
             taken.add(&busy);
             for (gpus, near) in node.neighbourhoods() {
                 let gpus = gpus.without(&taken.gpus);
@@ -166,7 +168,9 @@ impl<'a> Stranding<'a> {
             let helps = !nodes.iter().any(strands);
             helps.then(|| remade.called(summary))
         };
-        let (name, spare, shape) = (&held.name, self.gpus.len(), &request.shape);
+        let name = &held.name;
+        let spare = self.gpus.len();
+        let shape = &request.shape;
         let anywhere = auditor.widened(held, &[self.node].into_iter().collect());
         let same = tried(request.clone(), Keep::Nodes, format!("Make {name} again, with its cores spread better."))
             .or_else(|| tried(anywhere?, Keep::Nothing, format!("Make {name} again, where it strands no GPU.")));

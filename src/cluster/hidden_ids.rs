@@ -141,7 +141,8 @@ impl View<'_> {
             let room_elsewhere: usize = others.map(|&node| self.unprintable(node).len()).sum();
             (unprinted.saturating_sub(room_elsewhere).max(usize::from(known.is_empty())), unprinted)
         };
-        let (printed, unprintable) = (known.len(), self.unprintable(self.node));
+        let printed = known.len();
+        let unprintable = self.unprintable(self.node);
         known.add(&self.held_inside().cores);
         let found = known.len() - printed;
         let likely = unprintable.without(&known);

@@ -26,7 +26,8 @@ pub(crate) fn count(list: &str) -> Result<usize, String> {
     }
     let mut total = 0_u64;
     for pattern in split_outside_brackets(list)? {
-        let (mut names, mut length) = (1_u64, pattern.split(['[', ']']).step_by(2).map(str::len).sum::<usize>());
+        let mut names = 1_u64;
+        let mut length = pattern.split(['[', ']']).step_by(2).map(str::len).sum::<usize>();
         for ranges in pattern.split(['[', ']']).skip(1).step_by(2) {
             let ranges: Vec<_> = ranges.split(',').map(parse_range).try_collect()?;
             names = names
@@ -63,7 +64,9 @@ pub(crate) fn sort_key(name: &str) -> Vec<(String, usize, String)> {
 }
 
 fn split_outside_brackets(list: &str) -> Result<Vec<&str>, String> {
-    let (mut patterns, mut from, mut inside) = (Vec::new(), 0, false);
+    let mut patterns = Vec::new();
+    let mut from = 0;
+    let mut inside = false;
     for (at, character) in list.char_indices() {
         match character {
             '[' if inside => return Err("brackets cannot be nested".into()),
@@ -111,7 +114,8 @@ fn parse_range(range: &str) -> Result<(u64, u64, usize), String> {
         let plain = digits.len() < 19 && digits.bytes().all(|byte| byte.is_ascii_digit());
         digits.parse::<u64>().ok().filter(|_| plain).ok_or_else(|| format!("`{range}` is not a number or a range"))
     };
-    let (low, high) = (number(first)?, number(last)?);
+    let low = number(first)?;
+    let high = number(last)?;
     if low > high {
         return Err(format!("the range `{range}` runs backwards"));
     }

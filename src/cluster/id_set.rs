@@ -68,7 +68,8 @@ impl<T> IdSet<T> {
     }
 
     fn indices(&self) -> impl Iterator<Item = usize> + '_ {
-        let (mut word, mut position) = (self.first, 0);
+        let mut word = self.first;
+        let mut position = 0;
         std::iter::from_fn(move || {
             while word == 0 {
                 word = *self.rest().get(position)?;
@@ -255,17 +256,20 @@ mod tests {
 
     #[test]
     fn it_agrees_with_an_ordered_set() {
-        let (mut rng, hasher) = (fastrand::Rng::with_seed(0), RandomState::new());
+        let mut rng = fastrand::Rng::with_seed(0);
+        let hasher = RandomState::new();
         let plain = |set: &CoreSet| set.indices().collect::<BTreeSet<_>>();
         for _ in 0..2000 {
             let [(one, a), (other, b)] = [(); 2].map(|()| {
                 let top = [4, 128, 129, 700][rng.usize(..4)];
-                let (run, strays) = (rng.usize(..top)..rng.usize(..=top), [rng.usize(..top), rng.usize(..top)]);
+                let run = rng.usize(..top)..rng.usize(..=top);
+                let strays = [rng.usize(..top), rng.usize(..top)];
                 let mut set: CoreSet = strays.into_iter().map(CoreId::new).collect();
                 set.insert_range(run.clone());
                 (set, run.chain(strays).collect::<BTreeSet<_>>())
             });
-            let (count, mut both) = (rng.usize(..300), one.clone());
+            let count = rng.usize(..300);
+            let mut both = one.clone();
             both.add(&other);
             assert_eq!(plain(&both), &a | &b);
             assert_eq!(plain(&one.within(&other)), &a & &b);
@@ -276,7 +280,8 @@ mod tests {
             assert_eq!(one.highest().map(Id::index), a.last().copied());
             assert_eq!(one.contains(CoreId::new(count)), a.contains(&count));
             assert_eq!((one == other, one.without(&other).is_empty()), (a == b, a.is_subset(&b)));
-            let (padded, plainly) = (both.without(&other), one.without(&other));
+            let padded = both.without(&other);
+            let plainly = one.without(&other);
             assert!(padded == plainly && hasher.hash_one(padded) == hasher.hash_one(plainly));
         }
     }

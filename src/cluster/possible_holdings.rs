@@ -66,7 +66,8 @@ impl PossibleHoldings {
                     )
                 });
             }
-            let (mut apart, mut clashing) = (Vec::new(), Vec::new());
+            let mut apart = Vec::new();
+            let mut clashing = Vec::new();
             for (possibility, taken) in possibilities.iter().zip(&taken) {
                 for choice in &by_pool[&hidden_ids[this].cores_clear_of(&taken.cores)] {
                     if taken.meets(choice) { &mut clashing } else { &mut apart }.push((possibility, choice));
@@ -164,7 +165,8 @@ fn could_be_picked(node: &Node, holding: &Holding) -> bool {
     }
     let split = node.split(&holding.cores);
     let fits = node.socket_ids().all(|socket| {
-        let (cores, here) = (split[socket.index()], node.gpus_on(socket));
+        let cores = split[socket.index()];
+        let here = node.gpus_on(socket);
         let gpus = here.within(&holding.gpus).len();
         let share = holding.gpus.len() * cores / holding.cores.len().max(1);
         if cores == 0 { gpus == 0 } else { !here.is_empty() && (gpus > 0 || share == 0) }

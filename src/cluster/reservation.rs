@@ -41,7 +41,8 @@ impl Label {
         let Some(mark) = words.iter().position(|word| *word == Comment::MARK) else {
             return Self { remark: Some(text.to_owned()).filter(|_| !words.is_empty()), ..Self::default() };
         };
-        let (before, after) = (&words[..mark], &words[mark + 1..]);
+        let before = &words[..mark];
+        let after = &words[mark + 1..];
         let is_own = |word: &str| ["mem=", "from=", "set=", "state=unfinished"].iter().any(|key| word.starts_with(key));
         let theirs: Vec<&str> = before.iter().chain(after.iter().filter(|word| !is_own(word))).copied().collect();
         Self {
@@ -63,7 +64,8 @@ impl Label {
 
     /// A request's label, with what it leaves open taken from the reservation that it changes.
     pub fn over(&self, old: &Self) -> Self {
-        let (remark, set) = (self.remark.clone().or(old.remark.clone()), self.set.clone().or(old.set.clone()));
+        let remark = self.remark.clone().or(old.remark.clone());
+        let set = self.set.clone().or(old.set.clone());
         Self { remark, set, is_unfinished: false }
     }
 }

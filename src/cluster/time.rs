@@ -22,7 +22,8 @@ pub(crate) const CYCLE: Seconds = Seconds(8 * DAY.0);
 /// Slurm's notation, `[days-]HH:MM:SS`.
 impl fmt::Display for Seconds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (days, rest) = (self.0 / DAY.0, self.0 % DAY.0);
+        let days = self.0 / DAY.0;
+        let rest = self.0 % DAY.0;
         if days > 0 {
             write!(f, "{days}-")?;
         }

@@ -61,7 +61,8 @@ fn is_operator(character: char) -> bool {
 }
 
 fn terms(mut text: &str, depth: usize) -> Option<(Vec<Term>, &str)> {
-    let (mut found, mut is_alternative) = (Vec::new(), false);
+    let mut found = Vec::new();
+    let mut is_alternative = false;
     loop {
         let (operand, rest) = match text.strip_prefix(['(', '[']).filter(|_| depth < DEEPEST) {
             Some(inside) => {

@@ -89,7 +89,8 @@ impl Controller<'_> {
     }
 
     fn check_modelled(&self, order: &ReservationSpec<'_>) -> Result<(), Refusal> {
-        let (settings, release) = (&self.cluster.settings, self.cluster.release);
+        let settings = &self.cluster.settings;
+        let release = self.cluster.release;
         if !order.gpus.is_empty() && !release.reserves_gpus() {
             return Err(Refusal::by(Rule::CoresOnly, format!("Slurm {release} cannot reserve GPUs")));
         }
@@ -158,7 +159,8 @@ impl Controller<'_> {
 
     /// The reservations that keep anything from this one, at the controller's last look.
     pub fn blockers(&self, order: &ReservationSpec<'_>, node: NodeId) -> impl Iterator<Item = &Booking> {
-        let (schedule, forced) = (order.schedule, order.has(Flag::Overlap) || order.has(Flag::Maintenance));
+        let schedule = order.schedule;
+        let forced = order.has(Flag::Overlap) || order.has(Flag::Maintenance);
         self.bookings(node).filter(move |booking| !forced && !self.yields(booking) && self.avoids(&schedule, booking))
     }
 
@@ -227,7 +229,8 @@ impl Controller<'_> {
     }
 
     fn choose(&self, trial: &mut TrialJob<'_>, candidates: &[&Candidate], wanted: usize) -> Result<Grant, Refusal> {
-        let (order, release) = (trial.order, self.cluster.release);
+        let order = trial.order;
+        let release = self.cluster.release;
         if candidates.len() < wanted {
             let found = candidates.len();
             return Err(Refusal::by(Rule::MultiNode, format!("{found} nodes are left for it, and it needs {wanted}")));
@@ -248,7 +251,8 @@ impl Controller<'_> {
 
     /// The pretend job is bound by the topology like any other (rule `topology-span`).
     fn run_within_a_span(&self, trial: &mut TrialJob<'_>, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
-        let (network, count) = (self.cluster.network(trial.partition), trial.order.least_nodes());
+        let network = self.cluster.network(trial.partition);
+        let count = trial.order.least_nodes();
         let open: IdSet<NodeId> = candidates.iter().map(|candidate| candidate.node).collect();
         let Some(spans) = network.spans(count, &|node| open.contains(node).then_some(1)) else {
             return trial.run(candidates);

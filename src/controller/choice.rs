@@ -49,7 +49,8 @@ struct Tally<'a, 'b> {
 impl<'a, 'b> Tally<'a, 'b> {
     fn new(trial: &'b TrialJob<'a>) -> Self {
         let order = trial.order;
-        let (least, totals) = (order.least_nodes(), order.spelling == Some(Spelling::Total));
+        let least = order.least_nodes();
+        let totals = order.spelling == Some(Spelling::Total);
         let needed_gpus = order.gpus.iter().map(|gpus| if totals { gpus.count } else { 0 }).collect_vec();
         let fixed = !order.nodes.is_empty() || order.node_count.is_some();
         let most = needed_gpus.iter().copied().filter(|&count| count >= least).min();
@@ -91,7 +92,8 @@ impl<'a, 'b> Tally<'a, 'b> {
 
     /// Each node gives all that it has, short of one core for each node still to come.
     fn take(&mut self, offer: &mut Offer<'a>, mut fit: Fit) -> Taken<'a> {
-        let (trial, node) = (self.trial, offer.hardware);
+        let trial = self.trial;
+        let node = offer.hardware;
         let unit = trial.cpus_per_core(node)
             * if trial.consumable() == Consumable::Socket { node.cores_per_socket } else { 1 };
         let allowed = self.allowance.saturating_sub(self.needed_nodes.saturating_sub(1) * unit);
@@ -154,7 +156,8 @@ fn first_that_fits<'a>(
         let node = &cluster.nodes[candidate.node];
         (node.is_powered_off(), node.weight)
     });
-    let (mut offers, mut refusal) = (Vec::new(), None);
+    let mut offers = Vec::new();
+    let mut refusal = None;
     // The GPUs of a node that falls short stay counted, so a later node can pass for enough and then fail.
     let attempt = |offer: &mut Offer<'a>, pass: Pass, needed_gpus: &mut Vec<usize>| {
         let mut tally = Tally { needed_gpus: needed_gpus.clone(), ..tally.clone() };
@@ -164,7 +167,8 @@ fn first_that_fits<'a>(
         needed_gpus.clone_from(&tally.needed_gpus);
         if tally.has_enough() { Ok(taken) } else { Err(tally.shortfall(&taken)) }
     };
-    let (mut first_count, mut second_count) = (tally.needed_gpus.clone(), tally.needed_gpus.clone());
+    let mut first_count = tally.needed_gpus.clone();
+    let mut second_count = tally.needed_gpus.clone();
     for candidate in by_weight {
         let outcome = offer(candidate).and_then(|offer| {
             offers.push(offer.clone());
@@ -185,7 +189,8 @@ fn first_that_fits<'a>(
 }
 
 fn several<'a>(tally: &Tally<'a, '_>, nodes: &[&Candidate], offer: Offers<'a, '_>) -> Result<Vec<Taken<'a>>, Refusal> {
-    let (trial, offers) = (tally.trial, nodes.iter().map(|candidate| offer(candidate)));
+    let trial = tally.trial;
+    let offers = nodes.iter().map(|candidate| offer(candidate));
     if !trial.order.nodes.is_empty() {
         let mut offers: Vec<Offer<'a>> = offers.try_collect()?;
         let mut outcome = named(tally.clone(), &mut offers, Pass::Even);
@@ -279,7 +284,8 @@ fn best_run(tally: &Tally<'_, '_>, runs: &[Vec<(&mut Offer<'_>, Fit)>]) -> Optio
     });
     // Not an ordering: a larger run that is not enough displaces a smaller one that is.
     let best = described.reduce(|best, next| {
-        let ((_, best_rank, best_cpus, best_enough), (_, rank, cpus, enough)) = (best, next);
+        let (_, best_rank, best_cpus, best_enough) = best;
+        let (_, rank, cpus, enough) = next;
         let better = if enough { !best_enough || cpus < best_cpus } else { cpus > best_cpus };
         if rank < best_rank || (rank == best_rank && better) { next } else { best }
     });

@@ -26,7 +26,8 @@ pub(crate) fn named_nodes(cluster: &Cluster, line: &ReservationLine) -> Vec<Node
 impl<'a> ReservationSpec<'a> {
     /// `nodes` are those of [`named_nodes`].
     pub fn typed(cluster: &Cluster, line: &'a ReservationLine, nodes: &'a [NodeId]) -> Self {
-        let (tres, release) = (line.tres.as_ref(), cluster.release);
+        let tres = line.tres.as_ref();
+        let release = cluster.release;
         let spelling = tres.map(|tres| tres.spelling).filter(|_| release.reserves_gpus());
         let given_count = line.node_count.or(tres.and_then(|tres| tres.nodes));
         let in_tres = tres.and_then(|tres| tres.cores);
@@ -72,7 +73,9 @@ pub(crate) fn objections(cluster: &Cluster, line: &ReservationLine, order: &Rese
         found
             .extend(applies.then(|| Rejection { error: format!("{CREATE_FAILED}{error}"), cause: rule.says(message) }));
     };
-    let (schedule, earliest, is_new) = (order.schedule, cluster.now() - GRACE, cluster.release.reserves_gpus());
+    let schedule = order.schedule;
+    let earliest = cluster.now() - GRACE;
+    let is_new = cluster.release.reserves_gpus();
     let may_have_started = order.has(Flag::TimeFloat) || order.has(Flag::ForceStart);
     let past = format!("it starts {}, and Slurm allows at most ten minutes ago", cluster.clock.say(schedule.start));
     object(
@@ -107,7 +110,8 @@ pub(crate) fn objections(cluster: &Cluster, line: &ReservationLine, order: &Rese
     let has_nothing =
         order.nodes.is_empty() && order.node_count.is_none() && order.is_whole() && !order.has(Flag::AnyNodes);
     object(has_nothing, "Invalid node name specified", Rule::NothingMeansAll, "it names no nodes, cores or GPUs");
-    let (nodes, inconsistent) = (order.least_nodes(), "Core count for reservation node list is not consistent!");
+    let nodes = order.least_nodes();
+    let inconsistent = "Core count for reservation node list is not consistent!";
     let too_few = format!("CoreCnt= is a total, and too small for a core on each of {nodes} nodes");
     object(is_new && order.total_cores().is_some_and(|cores| cores < nodes), inconsistent, Rule::MultiNode, &too_few);
     let one_each =

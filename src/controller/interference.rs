@@ -9,7 +9,8 @@ use crate::command::{Amount, Create, Spelling};
 pub(crate) fn partition_interferes(cluster: &Cluster, create: &Create) -> Option<Refusal> {
     let amount = create.amount.as_ref().filter(|_| cluster.release.reserves_gpus())?;
     let partition = cluster.partition(create.partition.as_deref()?)?;
-    let (controller, order) = (Controller::new(cluster, []), ReservationSpec::of(create, cluster.release));
+    let controller = Controller::new(cluster, []);
+    let order = ReservationSpec::of(create, cluster.release);
     let trial = TrialJob::new(&controller, &order, partition);
     // Older releases try the present first, and a shortage of memory then makes them look past jobs that hold GPUs.
     let looks_ahead = cluster.release.checks_start() && create.schedule.start > cluster.now();
@@ -43,7 +44,8 @@ fn check_size(trial: &TrialJob<'_>, amount: &Amount) -> Result<(), Refusal> {
 }
 
 fn check_memory(trial: &TrialJob<'_>, amount: &Amount, node: NodeId, gone: Gone) -> Result<(), Refusal> {
-    let (hardware, free) = (&trial.cluster().nodes[node], trial.free_memory(node, gone));
+    let hardware = &trial.cluster().nodes[node];
+    let free = trial.free_memory(node, gone);
     let ordinary = match trial.memory_default() {
         Some(MemoryDefault::PerCpu(each)) => {
             let cpus = amount.cores * trial.cpus_per_core(hardware);

@@ -207,7 +207,8 @@ impl Controller<'_> {
 
     pub fn book(&mut self, name: &str, order: &ReservationSpec<'_>, grant: Grant) {
         for (node, share) in grant {
-            let (name, flags) = (name.to_owned(), order.flags.clone());
+            let name = name.to_owned();
+            let flags = order.flags.clone();
             let booking = Booking { name, schedule: order.schedule, flags, whole: order.is_whole(), share };
             self.bookings.entry(node).or_default().push(Rc::new(booking));
         }

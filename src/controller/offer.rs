@@ -38,7 +38,8 @@ pub(super) struct Stock {
 
 impl<'a> Offer<'a> {
     pub fn of(trial: &TrialJob<'a>, candidate: &Candidate, gone: Gone, layer: Layer) -> Result<Self, Refusal> {
-        let (node, hardware) = (candidate.node, &trial.cluster().nodes[candidate.node]);
+        let node = candidate.node;
+        let hardware = &trial.cluster().nodes[candidate.node];
         let in_jobs = trial.cores_in(node, gone, layer);
         let cores =
             trial.controller.usable_cores(hardware).without(&candidate.kept_out.holding.cores).without(&in_jobs);
@@ -76,7 +77,8 @@ impl<'a> Offer<'a> {
     /// Returns the ones that each GPU entry may keep. They are lent one GPU's worth at a time from each gres.conf
     /// line, so a remainder is of no use.
     fn give_up_restricted_cores(&mut self, trial: &TrialJob<'_>) -> Vec<CoreSet> {
-        let (node, size) = (self.hardware, self.hardware.restricted.per_gpu);
+        let node = self.hardware;
+        let size = self.hardware.restricted.per_gpu;
         let mut lent = vec![CoreSet::default(); trial.order.gpus.len()];
         let by_socket = trial.consumable() == Consumable::Socket && !lent.is_empty();
         if size == 0 || !trial.considers(Obstacle::RestrictedCores) || by_socket || trial.is_exclusive() {
@@ -104,7 +106,8 @@ impl<'a> Offer<'a> {
         wanted: &GpuCount,
         lent: CoreSet,
     ) -> Result<Stock, Refusal> {
-        let (node, order) = (self.hardware, trial.order);
+        let node = self.hardware;
+        let order = trial.order;
         let mut idle = node.gpus_where(|gpu| fits(gpu, wanted));
         // Where `GresTypes` has both shards and MPS, a GPU that only the earlier one is using passes for idle (rule
         // `shared-gpus`).
@@ -121,7 +124,9 @@ impl<'a> Offer<'a> {
             return Err(short_of_gpus(node, wanted, needed, free.len(), idle.without(reserved).len()));
         }
         let loose = free.filter(|gpu| node.gpu(gpu).affinity.is_empty() || !trial.considers(Obstacle::Binding));
-        let (split, mut near, mut expected) = (node.split(&self.cores), vec![GpuSet::default(); node.sockets], 0);
+        let split = node.split(&self.cores);
+        let mut near = vec![GpuSet::default(); node.sockets];
+        let mut expected = 0;
         for gpu in free.iter() {
             // A GPU of several sockets counts only on the first that has a free core.
             let socket = node.gpu(gpu).affinity.iter().map(SocketId::index).find(|&socket| split[socket] > 0);
@@ -154,7 +159,8 @@ impl<'a> Offer<'a> {
     /// `MaxCPUsPerSocket` and `MaxCPUsPerNode` count threads and cover the partition's running jobs too, but what
     /// is left of the latter is then taken for cores (rule `partition-limits`). `CR_Socket` offers only idle sockets.
     fn keep_within_partition(&mut self, trial: &TrialJob<'_>, gone: Gone, needed: usize) -> Result<(), Refusal> {
-        let (node, partition) = (self.hardware, trial.partition);
+        let node = self.hardware;
+        let partition = trial.partition;
         let by_socket = trial.consumable() == Consumable::Socket;
         let limits =
             Some(partition.limits).filter(|limits| limits.caps_cpus() && trial.considers(Obstacle::PartitionLimits));
@@ -167,9 +173,12 @@ impl<'a> Offer<'a> {
         // On a node without jobs of the partition, all that is not on offer passes for its use.
         let is_at_home = trial.cluster().jobs_on(self.node).any(|(job, _)| job.partition == partition.name);
         let used = if !is_at_home { node.all_cores().without(&self.cores) } else { own.without(&self.cores) };
-        let (used, threads) = (node.split(&used), node.cpus_per_core());
+        let used = node.split(&used);
+        let threads = node.cpus_per_core();
         let counts_use = is_at_home || !trial.release().has_revised_selector();
-        let (limits, mut kept, mut in_use) = (limits.unwrap_or_default(), CoreSet::default(), 0);
+        let limits = limits.unwrap_or_default();
+        let mut kept = CoreSet::default();
+        let mut in_use = 0;
         for (socket, used) in node.socket_ids().zip(used) {
             let here = self.cores.within(&node.cores_on(socket));
             let room = match limits.cpus_per_socket {
@@ -200,7 +209,8 @@ impl<'a> Offer<'a> {
     }
 
     fn apply_gpu_defaults(&mut self, trial: &TrialJob<'_>, free_memory: Megabytes) -> Result<(), Refusal> {
-        let (node, per_node) = (self.hardware, trial.order.spelling == Some(Spelling::PerNode));
+        let node = self.hardware;
+        let per_node = trial.order.spelling == Some(Spelling::PerNode);
         for (wanted, stock) in trial.order.gpus.iter().zip(&mut self.stocks) {
             let needed = if per_node || trial.order.nodes.len() == 1 { wanted.count } else { 1 };
             if let Some(each) = trial.cores_per_gpu() {

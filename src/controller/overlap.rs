@@ -6,7 +6,8 @@ use crate::cluster::time::{DAY, HOUR, SECOND, WEEK};
 use crate::cluster::{Clock, Cluster, Flag, Recurrence, Schedule, Seconds, Time};
 
 pub(super) fn notices(cluster: &Cluster, new: &Schedule, booking: &Booking) -> bool {
-    let (old, clock) = (&booking.schedule, &cluster.clock);
+    let old = &booking.schedule;
+    let clock = &cluster.clock;
     if meet(new, old) {
         return true;
     }

@@ -89,7 +89,8 @@ fn deal(trial: &TrialJob<'_>, taken: &[Taken<'_>], room: &[usize], tasks: usize)
         _ if taken.len() == 1 => return Some(vec![tasks]),
         _ => {}
     }
-    let (mut dealt, mut left) = (vec![0; taken.len()], tasks);
+    let mut dealt = vec![0; taken.len()];
+    let mut left = tasks;
     for round in 0.. {
         for ((dealt, room), taken) in dealt.iter_mut().zip(&room).zip(taken) {
             let threads = taken.offer.hardware.cpus_per_core();
@@ -109,7 +110,8 @@ fn deal(trial: &TrialJob<'_>, taken: &[Taken<'_>], room: &[usize], tasks: usize)
 /// from the fullest sockets first.
 fn from_pool(trial: &TrialJob<'_>, node: &Node, pool: &CoreSet, count: usize) -> CoreSet {
     let packed = trial.cluster().settings.block_distribution || trial.consumable() == Consumable::Cpu;
-    let (mut left, mut taken) = (node.split(pool), vec![0; node.sockets]);
+    let mut left = node.split(pool);
+    let mut taken = vec![0; node.sockets];
     if count == pool.len() {
         std::mem::swap(&mut left, &mut taken);
     }
@@ -177,7 +179,8 @@ fn over_all_nodes(
     shares: &[Share],
     entry: usize,
 ) -> Result<Vec<GpuSet>, Refusal> {
-    let (mut needed, mut nodes) = (trial.order.gpus[entry].count, Vec::new());
+    let mut needed = trial.order.gpus[entry].count;
+    let mut nodes = Vec::new();
     for (position, (Taken { offer, fit }, share)) in taken.iter().zip(shares).enumerate() {
         let mut devices = Devices::new(offer.hardware, &offer.stocks[entry], &share.holding.cores);
         let most = needed.saturating_sub(taken.len() - position - 1).min(fit.gpus[entry]);
@@ -223,7 +226,8 @@ impl<'a> Devices<'a> {
 
     /// Returns how many GPUs the restricted cores stand for, whether or not that many were free.
     fn take_for_restricted_cores(&mut self) -> usize {
-        let (node, mut obliged) = (self.node, 0);
+        let node = self.node;
+        let mut obliged = 0;
         for (socket, used) in
             node.socket_ids().zip(node.split(&self.cores.within(&self.stock.lent))).filter(|(_, used)| *used > 0)
         {
@@ -236,7 +240,9 @@ impl<'a> Devices<'a> {
 
     /// Each socket's share for its cores, then GPUs that go with any core, then the rest in socket order.
     fn take_near_cores(&mut self, count: usize, share: impl Fn(usize) -> usize) -> usize {
-        let (node, loose, split) = (self.node, &self.stock.loose, self.node.split(self.cores));
+        let node = self.node;
+        let loose = &self.stock.loose;
+        let split = self.node.split(self.cores);
         let used = node.socket_ids().filter(|socket| split[socket.index()] > 0);
         let used = used.map(|socket| (self.stock.near[socket.index()].clone(), split[socket.index()])).collect_vec();
         let shares = used.iter().map(|(gpus, cores)| (gpus, share(*cores)));

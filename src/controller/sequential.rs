@@ -28,7 +28,9 @@ pub(super) fn choose(
         (each, _) => (each.to_vec(), false),
     };
     let spare = total.saturating_sub(wanted.iter().sum());
-    let (mut grant, mut gathered, mut shortage) = (Grant::new(), 0, None);
+    let mut grant = Grant::new();
+    let mut gathered = 0;
+    let mut shortage = None;
     for candidate in nodes {
         let hardware = &controller.cluster.nodes[candidate.node];
         let free = controller.usable_cores(hardware).without(&candidate.kept_out.holding.cores);

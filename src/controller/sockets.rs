@@ -33,7 +33,8 @@ pub(super) struct Fit {
 
 /// `rest` is how many GPUs of each entry this node may take, and leave one for each node still to come.
 pub(super) fn fit(trial: &TrialJob<'_>, offer: &mut Offer<'_>, pass: Pass, rest: &[usize]) -> Result<Fit, Refusal> {
-    let (order, node) = (trial.order, offer.hardware);
+    let order = trial.order;
+    let node = offer.hardware;
     let fit = Fit {
         cores: offer.cores.clone(),
         kept: node.split(&offer.cores),
@@ -76,7 +77,8 @@ struct Narrowing<'a> {
 impl Narrowing<'_> {
     /// Makes room for one GPU entry, and returns how many cores go with it.
     fn add(&mut self, wanted: &GpuCount, stock: &mut Stock, rest: usize) -> Result<usize, Refusal> {
-        let (node, per_node) = (self.node, self.trial.order.spelling == Some(Spelling::PerNode));
+        let node = self.node;
+        let per_node = self.trial.order.spelling == Some(Spelling::PerNode);
         let share = self.trial.cores_per_gpu().or_else(|| self.even_share(wanted));
         let most = if per_node { stock.most } else { stock.most.min(rest) };
         let (found, sockets, lost_count) = self.choose_sockets(stock, most, share);
@@ -124,7 +126,9 @@ impl Narrowing<'_> {
     /// Sockets in order of free cores until they have the GPUs. No other set is tried, even one that would fit.
     /// Returns the GPUs found, the number of sockets, and whether a socket without GPUs was cleared.
     fn choose_sockets(&mut self, stock: &mut Stock, most: usize, share: Option<usize>) -> (usize, usize, bool) {
-        let (mut found, mut sockets, mut cleared) = (stock.loose.len(), 0, false);
+        let mut found = stock.loose.len();
+        let mut sockets = 0;
+        let mut cleared = false;
         let mut all: usize = self.fit.kept.iter().sum();
         for socket in (0..self.node.sockets).sorted_by_key(|&socket| Reverse(self.fit.kept[socket])) {
             let cores = self.fit.kept[socket];
@@ -164,7 +168,8 @@ impl Narrowing<'_> {
 
     /// Gives up the lowest restricted cores beyond those of its GPUs, and returns how many.
     fn return_restricted_cores(&mut self, stock: &Stock, gpus: usize, lost_count: bool) -> Result<usize, Refusal> {
-        let (lent, release) = (stock.lent.within(&self.fit.cores), self.trial.release());
+        let lent = stock.lent.within(&self.fit.cores);
+        let release = self.trial.release();
         let excess = lent.lowest(lent.len().saturating_sub(gpus * self.node.restricted.per_gpu));
         let miscounts = release.miscounts_restricted_cores() && !excess.is_empty();
         if miscounts && self.trial.order.planned && stock.by_socket.contains(&0) {

@@ -61,9 +61,11 @@ impl<'a> TrialJob<'a> {
     }
 
     pub(super) fn run(&mut self, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
-        let (release, start) = (self.release(), self.order.schedule.start);
+        let release = self.release();
+        let start = self.order.schedule.start;
         let present = (!release.checks_start() || start <= self.cluster().now()).then_some(Gone::Nobody);
-        let (cluster, mut first_refusal) = (self.cluster(), None);
+        let cluster = self.cluster();
+        let mut first_refusal = None;
         let later = std::iter::once_with(|| match release.checks_start() {
             true => vec![Gone::EndedBy(start)],
             false => waits(cluster, &candidates.iter().map(|candidate| candidate.node).collect()),
@@ -199,7 +201,8 @@ impl<'a> TrialJob<'a> {
         let Some(home) = jobs.filter_map(|(job, _)| self.cluster().partition(&job.partition)).find(clashes) else {
             return Ok(());
         };
-        let (node, own) = (&self.cluster().nodes[node].name, &self.partition.name);
+        let node = &self.cluster().nodes[node].name;
+        let own = &self.partition.name;
         let clash = match self.partition.sharing {
             Sharing::Exclusive => format!("and partition {own} has OverSubscribe=EXCLUSIVE"),
             _ => format!("whose OverSubscribe differs from that of {own}"),
@@ -208,7 +211,8 @@ impl<'a> TrialJob<'a> {
     }
 
     fn check_memory(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
-        let (hardware, free) = (&self.cluster().nodes[node], self.free_memory(node, gone));
+        let hardware = &self.cluster().nodes[node];
+        let free = self.free_memory(node, gone);
         let (needed, setting) = match self.memory_default() {
             Some(MemoryDefault::PerCpu(each)) => (each.times(self.order.cores_per_node().unwrap_or(1)), "DefMemPerCPU"),
             Some(MemoryDefault::PerNode(all)) => (all, "DefMemPerNode"),
@@ -232,7 +236,10 @@ pub(super) fn short_of_memory(node: &Node, needed: Megabytes, setting: &str, fre
 /// by a window that opens at the first end and doubles until it reaches the next job.
 fn waits(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Gone> {
     let here = nodes.iter().flat_map(|node| cluster.jobs_on(node)).map(|(job, _)| (job.end, job.id)).sorted().dedup();
-    let (mut window, mut opens, mut waits, mut last_gone) = (Seconds(30), None, Vec::new(), None);
+    let mut window = Seconds(30);
+    let mut opens = None;
+    let mut waits = Vec::new();
+    let mut last_gone = None;
     for (end, id) in here {
         let opens = *opens.get_or_insert(end + Seconds(30 - end.epoch() % 30));
         last_gone = Some(Gone::UpTo(end, id));

@@ -51,7 +51,8 @@ pub(crate) fn update(cluster: &Cluster, held: &Reservation, line: &ReservationLi
 }
 
 fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
-    let (is_new, flags) = (cluster.release.reserves_gpus(), new.flags.clone());
+    let is_new = cluster.release.reserves_gpus();
+    let flags = new.flags.clone();
     let kept = held.schedule.recurrence.filter(|recurrence| !line.dropped_recurrences.contains(recurrence));
     new.schedule.recurrence = line.recurrences.first().copied().or(kept);
     let several = kept.iter().chain(&line.recurrences).unique().count() > 1;
@@ -121,7 +122,8 @@ fn check_access(cluster: &Cluster, held: &Reservation, line: &ReservationLine, n
 }
 
 fn move_in_time(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
-    let (clock, before) = (&cluster.clock, held.schedule);
+    let clock = &cluster.clock;
+    let before = held.schedule;
     let started = format!("{} has been active since {}, so its start is fixed", held.name, clock.say(before.start));
     new.object(
         line.start.is_some() && before.start <= clock.now,
@@ -197,8 +199,9 @@ fn change_nodes(
 
 /// Only whole-node reservations and running jobs are looked at, so partial ones can be double-booked.
 fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
-    let (controller, nodes, schedule) =
-        (Controller::new(cluster, new.nodes.iter().copied()), new.nodes.clone(), new.schedule);
+    let controller = Controller::new(cluster, new.nodes.iter().copied());
+    let nodes = new.nodes.clone();
+    let schedule = new.schedule;
     for &node in nodes
         .iter()
         .filter(|_| !new.flags.contains(&Flag::Maintenance) && !new.flags.contains(&Flag::Overlap))

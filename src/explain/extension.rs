@@ -66,7 +66,9 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, faulty: bool) ->
 pub(super) fn warnings(cluster: &Cluster, job: &Job, end: Time) -> Vec<Warning> {
     let clock = &cluster.clock;
     let met = in_the_way(cluster, job).into_iter().filter(|(_, from, _)| *from < end).map(|(held, _, shared)| {
-        let (name, when, end) = (&held.name, clock.say_schedule(&held.schedule), clock.say(end));
+        let name = &held.name;
+        let when = clock.say_schedule(&held.schedule);
+        let end = clock.say(end);
         let effect = "Slurm does not check this, and the reservation's own jobs wait";
         Rule::ExtensionIgnoresReservations
             .says(format!("job {}, ending {end}, runs into {name} ({when}), on {shared}. {effect}.", job.id))

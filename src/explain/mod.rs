@@ -212,7 +212,8 @@ pub(crate) fn of_job(cluster: &Cluster, id: &str, queue: Queue<'_>, deadline: De
 
 /// The largest count up to `most` that works, if smaller ones work whenever larger ones do.
 pub(crate) fn largest(most: usize, works: impl Fn(usize) -> bool) -> Option<usize> {
-    let (mut good, mut bad) = (0, most + 1);
+    let mut good = 0;
+    let mut bad = most + 1;
     while bad - good > 1 {
         let middle = good + (bad - good) / 2;
         *if works(middle) { &mut good } else { &mut bad } = middle;

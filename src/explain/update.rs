@@ -73,7 +73,8 @@ fn overflows(held: &Reservation, line: &ReservationLine) -> bool {
 }
 
 fn warnings(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &Updated) -> Vec<Warning> {
-    let (clock, mut found) = (&cluster.clock, Vec::from_iter(of_duration(cluster, line, &new.schedule)));
+    let clock = &cluster.clock;
+    let mut found = Vec::from_iter(of_duration(cluster, line, &new.schedule));
     let mut warn = |applies: bool, rule: Rule, message: String| found.extend(applies.then(|| rule.says(message)));
     let gpus = match &held.extent {
         Extent::Partial { gpus, .. } => gpus.iter().map(|gpus| gpus.count).sum(),

@@ -71,7 +71,8 @@ impl Includes {
         } else if self.open.len() > limits::INCLUDE_DEPTH {
             Some(format!("includes are nested deeper than the limit of {}", limits::INCLUDE_DEPTH))
         } else if self.files > limits::INCLUDED_FILES || self.bytes > limits::INCLUDED_BYTES {
-            let (files, size) = (limits::INCLUDED_FILES, limits::INCLUDED_BYTES / limits::MIB);
+            let files = limits::INCLUDED_FILES;
+            let size = limits::INCLUDED_BYTES / limits::MIB;
             Some(format!("the includes pass the limit of {files} files or {size} MiB"))
         } else {
             None

@@ -83,7 +83,8 @@ fn mend_broken_words(text: &str) -> Option<String> {
         .enumerate()
         .find(|(count, (_, next))| *count > 0 || !continues_plainly(next) || !next.starts_with(char::is_uppercase))?;
 
-    let (mut mended, mut owed) = (String::with_capacity(text.len()), 0);
+    let mut mended = String::with_capacity(text.len());
+    let mut owed = 0;
     let mut previous = String::new();
     for (number, line) in lines(text).enumerate() {
         let full = columns(&previous) >= width;

@@ -69,7 +69,8 @@ impl Source {
 
     /// A state: each file, or each visible file of a folder, with the files that they include.
     pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Self>, InputError> {
-        let (mut sources, mut includes) = (Vec::new(), Includes::default());
+        let mut sources = Vec::new();
+        let mut includes = Includes::default();
         for path in paths {
             let incidental = path.is_dir();
             for file in if incidental { files_in(path)? } else { vec![path.clone()] } {

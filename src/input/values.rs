@@ -131,7 +131,8 @@ pub(super) fn printed_duration(text: &str) -> Result<Seconds, String> {
 }
 
 fn with_units(text: &str) -> Option<f64> {
-    let (mut total, mut rest) = (0.0, text.trim());
+    let mut total = 0.0;
+    let mut rest = text.trim();
     while !rest.is_empty() {
         let (number, after) = split_number(rest);
         let after = after.trim_start();

@@ -29,7 +29,8 @@ pub(super) fn check(cluster: &Cluster, batch: &Batch, placements: &[Placement]) 
         let shunning = batch.requests.iter().filter(|other| other.apart_from.contains(&request.name));
         let shunned = shunning.map(|other| &other.name).chain(&request.apart_from).collect_vec();
         let check_one = |placement: &&Placement| {
-            let (node, here) = (&cluster.nodes[placement.node], &by_node[&placement.node]);
+            let node = &cluster.nodes[placement.node];
+            let here = &by_node[&placement.node];
             require(
                 here.iter().filter(|other| other.request == request.name).count() == 1,
                 placement,
@@ -68,8 +69,10 @@ fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Verdict
 }
 
 fn amounts(cluster: &Cluster, request: &Request, placement: &Placement, first: &Placement) -> Verdict {
-    let (node, shape) = (&cluster.nodes[placement.node], &request.shape);
-    let (cores, gpus) = (&placement.holding.cores, &placement.holding.gpus);
+    let node = &cluster.nodes[placement.node];
+    let shape = &request.shape;
+    let cores = &placement.holding.cores;
+    let gpus = &placement.holding.gpus;
     let real = cores.iter().all(|core| core.index() < node.sockets * node.cores_per_socket)
         && gpus.iter().all(|gpu| gpu.index() < node.gpus.len());
     require(real, placement, "has ids that the node lacks")?;
@@ -106,7 +109,8 @@ fn amounts(cluster: &Cluster, request: &Request, placement: &Placement, first: &
 }
 
 fn affinity(node: &Node, request: &Request, placement: &Placement) -> Verdict {
-    let (mut cores, mut gpus) = (vec![0; node.sockets], vec![0; node.sockets]);
+    let mut cores = vec![0; node.sockets];
+    let mut gpus = vec![0; node.sockets];
     for core in placement.holding.cores.iter() {
         cores[core.index() / node.cores_per_socket] += 1;
     }
@@ -137,7 +141,8 @@ fn is_a_pause(cluster: &Cluster, reservation: &Reservation, placement: &Placemen
 
 /// `here` are all the placements on its node.
 fn neighbours(cluster: &Cluster, shunned: &[&String], placement: &Placement, here: &[&Placement]) -> Verdict {
-    let (mine, clock) = (&placement.holding, &cluster.clock);
+    let mine = &placement.holding;
+    let clock = &cluster.clock;
     for (_, share) in cluster.jobs_on(placement.node).filter(|(job, _)| job.end > placement.whole_from) {
         let shared = share.cores.iter().any(|core| mine.cores.contains(core))
             || share.gpus.iter().any(|gpu| mine.gpus.contains(gpu));
@@ -164,7 +169,8 @@ fn neighbours(cluster: &Cluster, shunned: &[&String], placement: &Placement, her
 
 /// Use rises only when something starts, so those instants are the ones to add up.
 fn memory(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Verdict {
-    let (node, clock) = (&cluster.nodes[placement.node], &cluster.clock);
+    let node = &cluster.nodes[placement.node];
+    let clock = &cluster.clock;
     if placement.memory.is_none() {
         return Ok(());
     }

@@ -89,7 +89,8 @@ pub(crate) fn of_gpus(
     name: &str,
     possibilities: &[Controller<'_>],
 ) -> (Enforced, Option<Warning>) {
-    let (node, release) = (&cluster.nodes[id], cluster.release);
+    let node = &cluster.nodes[id];
+    let release = cluster.release;
     let mut shares =
         possibilities.iter().filter_map(|possibility| possibility.booking(id, name)).map(|booking| &booking.share);
     let Some(booking) = possibilities[0].booking(id, name) else { return (Enforced::Unknown, None) };

@@ -56,7 +56,8 @@ pub(crate) fn check(cluster: &Cluster, batch: &Batch) -> Result<(), Differences>
 
 pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
     let on_node = |request: &Request, reservation: &Reservation, node: NodeId, owner: &OwnerCheck| {
-        let (hardware, possible) = (&cluster.nodes[node], possible_holdings(cluster, reservation, node));
+        let hardware = &cluster.nodes[node];
+        let possible = possible_holdings(cluster, reservation, node);
         let whole_node = reservation.is_whole();
         let mut own = cluster.hidden_ids_on(node).filter(|(held, _)| held.name == reservation.name);
         let (gpus_enforced, leak) =
@@ -113,7 +114,8 @@ impl Comparison<'_> {
     fn expect(&mut self, met: bool, key: &'static str, wanted: impl ToString, found: impl ToString) {
         if !met {
             let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
-            let (wanted, found) = (or_none(wanted.to_string()), or_none(found.to_string()));
+            let wanted = or_none(wanted.to_string());
+            let found = or_none(found.to_string());
             self.differences.push(Difference { key, wanted, found });
         }
     }
@@ -123,7 +125,8 @@ impl Comparison<'_> {
     }
 
     fn access(&mut self) {
-        let (request, reservation) = (self.request, self.reservation);
+        let request = self.request;
+        let reservation = self.reservation;
         for ((key, wanted), (_, found)) in request.access.lists().into_iter().zip(reservation.access.lists()) {
             // Slurm stores account names in lower case.
             let fold = |name: &String| if key == "accounts" { name.to_lowercase() } else { name.clone() };
@@ -140,7 +143,8 @@ impl Comparison<'_> {
     }
 
     fn label(&mut self) {
-        let (wanted, held) = (&self.request.label, self.reservation);
+        let wanted = &self.request.label;
+        let held = self.reservation;
         self.expect(!held.is_unfinished(), UNFINISHED, "a finished reservation", "a change that did not finish");
         if !self.cluster.release.has_comments() || self.cluster.anonymized || held.trimmings.printed_comment.is_none() {
             return;
@@ -155,7 +159,9 @@ impl Comparison<'_> {
     }
 
     fn nodes(&mut self) {
-        let (cluster, request, nodes) = (self.cluster, self.request, &self.reservation.nodes);
+        let cluster = self.cluster;
+        let request = self.request;
+        let nodes = &self.reservation.nodes;
         let found = cluster.nodes.hostlist(nodes.iter().copied());
         let allowed = request.allowed_nodes(cluster);
         let wanted = match (request.nodes_needed(), cluster.nodes.hostlist(allowed.iter())) {
@@ -171,7 +177,9 @@ impl Comparison<'_> {
     }
 
     fn amounts(&mut self) {
-        let (cluster, shape, reservation) = (self.cluster, &self.request.shape, self.reservation);
+        let cluster = self.cluster;
+        let shape = &self.request.shape;
+        let reservation = self.reservation;
         self.expect_same("whole_node", shape.whole_node.to_string(), reservation.is_whole().to_string());
         let Extent::Partial { cores, gpus, .. } = &reservation.extent else { return self.whole_amounts() };
         if shape.whole_node {
@@ -231,7 +239,9 @@ impl Comparison<'_> {
     }
 
     fn times(&mut self) {
-        let (clock, request, found) = (&self.cluster.clock, self.request, self.reservation.schedule);
+        let clock = &self.cluster.clock;
+        let request = self.request;
+        let found = self.reservation.schedule;
         let recurrence = |recurrence: Option<_>| recurrence.map_or("", Recurrence::name).to_owned();
         self.expect_same("recur", recurrence(request.recurrence), recurrence(found.recurrence));
         let wanted = request.schedule_from(request.fixed_start(clock.now).unwrap_or(found.start));

@@ -20,7 +20,8 @@ pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Reques
     } else if held.access == Access::default() {
         return Err("it names no users, accounts or groups".into());
     }
-    let (nodes, when) = (held.nodes.iter().copied().collect::<IdSet<_>>(), held.current(&cluster.clock));
+    let nodes = held.nodes.iter().copied().collect::<IdSet<_>>();
+    let when = held.current(&cluster.clock);
     // In a request, the partition also limits the nodes.
     let has_the_nodes = |name: &String| cluster.partition(name).is_some_and(|home| nodes.is_subset(&home.nodes));
     let request = Request {

@@ -67,8 +67,8 @@ pub(crate) struct SearchOptions<'e> {
 impl<'a> Planner<'a> {
     pub fn plan_with(&self, batch: &Batch, options: SearchOptions<'_>) -> Result<Plan, Differences> {
         existing::check(self.cluster, batch)?;
-        let (planner, problem) =
-            (Self { deadline: self.deadline.share(SHARE_FOR_SEARCH), ..*self }, self.problem(batch));
+        let planner = Self { deadline: self.deadline.share(SHARE_FOR_SEARCH), ..*self };
+        let problem = self.problem(batch);
         let repairs = |suspects: &[String]| {
             (options.watcher)(Progress::Repairs);
             if options.repairs { repair::find(&planner, batch, suspects) } else { Vec::new() }

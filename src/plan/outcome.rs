@@ -203,7 +203,9 @@ pub(crate) struct Totals {
 
 impl Totals {
     pub fn of(problem: &Problem<'_>, placements: &[Placement]) -> Self {
-        let (cluster, instant, by_node) = (problem.cluster, problem.latest_start(), by_node(placements));
+        let cluster = problem.cluster;
+        let instant = problem.latest_start();
+        let by_node = by_node(placements);
         let is_reserved = |node: &NodeId| by_node.contains_key(node) || cluster.reservations_on(*node).next().is_some();
         let stranded =
             |node: NodeId| stranded_gpus(cluster, node, instant, by_node.get(&node).into_iter().flatten().copied());
@@ -228,7 +230,8 @@ pub(crate) fn stranded_gpus<'p>(
     placements: impl IntoIterator<Item = &'p Placement>,
 ) -> usize {
     let is_active = |schedule: &Schedule| schedule.covers(instant, &cluster.clock);
-    let (hardware, mut reserved) = (&cluster.nodes[node], Holding::default());
+    let hardware = &cluster.nodes[node];
+    let mut reserved = Holding::default();
     cluster
         .estimate_on(node)
         .filter(|(held, _)| is_active(&held.schedule))

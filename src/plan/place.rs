@@ -141,9 +141,12 @@ impl<'p> Placer<'p> {
     }
 
     fn search(&mut self, core_sockets: CoreSockets) -> Result<End, Failure> {
-        let (mut failed, mut failures, mut improvements) = (None::<Assignment>, 0, 0);
+        let mut failed = None::<Assignment>;
+        let mut failures = 0;
+        let mut improvements = 0;
         let limit = |limits: [usize; 2]| limits[usize::from(!has_few_placements(self.problem))];
-        let (most_failures, most_improvements) = (limit(MOST_FAILURES), limit(MOST_IMPROVEMENTS));
+        let most_failures = limit(MOST_FAILURES);
+        let most_improvements = limit(MOST_IMPROVEMENTS);
         let most_improvements =
             if self.problem.demands.len() > MOST_REQUESTS_TO_IMPROVE { 0 } else { most_improvements };
         let mut unpatched = Score::new();
@@ -279,7 +282,8 @@ impl<'p> Placer<'p> {
     }
 
     fn shortfall(&self) -> Option<(Goal, isize, isize)> {
-        let (goals, score) = (SolveMode::Bound.goals(self.problem), &self.best.as_ref()?.0.score);
+        let goals = SolveMode::Bound.goals(self.problem);
+        let score = &self.best.as_ref()?.0.score;
         let cluster = self.problem.cluster;
         let may_be_stranded = || !cluster.reservations.is_empty() || cluster.nodes.iter().any(Node::may_lack_cores);
         // GPUs can be stranded already, but that they could all be freed is as much as is known without a solve.

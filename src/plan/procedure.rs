@@ -29,7 +29,8 @@ impl Plan {
             !placement.whole_node && !placement.holding.gpus.is_empty() && !cluster.release.checks_start()
         });
         let idle_gpus = with_gpus.map(|placement| {
-            let (node, busy) = (&cluster.nodes[placement.node], cluster.held_by_jobs(placement.node, |_, _| true).gpus);
+            let node = &cluster.nodes[placement.node];
+            let busy = cluster.held_by_jobs(placement.node, |_, _| true).gpus;
             let at_stake = if placement.exact { placement.holding.gpus.clone() } else { node.all_gpus() };
             (placement.node, at_stake.without(&busy))
         });

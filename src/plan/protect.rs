@@ -50,7 +50,9 @@ pub(crate) fn of_budgets<'a>(
     for (&node, budgets) in &mut by_node {
         for held in cluster.reservations_on(node).filter(|held| !held.is_whole()) {
             let memory = held.budget().filter(|_| budgets.iter().all(|budget| budget.name != held.name));
-            let (name, schedule, partition) = (&held.name, held.schedule, held.partition.as_deref());
+            let name = &held.name;
+            let schedule = held.schedule;
+            let partition = held.partition.as_deref();
             budgets.extend(memory.map(|memory| Budget { name, node, memory, schedule, partition }));
         }
     }
@@ -99,7 +101,8 @@ impl Site<'_> {
 
     /// What is left for others while the most budgets are in force.
     fn left_on(&self, node: NodeId) -> Megabytes {
-        let (budgets, clock) = (&self.by_node[&node], &self.cluster.clock);
+        let budgets = &self.by_node[&node];
+        let clock = &self.cluster.clock;
         let beside = |one: &Budget<'_>| {
             budgets.iter().filter(|other| other.schedule.overlaps(&one.schedule, clock)).map(|other| other.memory).sum()
         };
@@ -107,7 +110,8 @@ impl Site<'_> {
     }
 
     fn cap(&self) -> Remedy {
-        let (cluster, mut offer) = (self.cluster, Remedy::default());
+        let cluster = self.cluster;
+        let mut offer = Remedy::default();
         let qos = |node: NodeId| format!("cap-{}", cluster.nodes[node].name).to_lowercase();
         for node in self.nodes.iter() {
             offer.commands.push(format!(
@@ -127,7 +131,8 @@ impl Site<'_> {
         }
         self.admit_owners(&mut offer, None);
         for home in self.homes() {
-            let (taken, rest) = (home.nodes.within(&self.nodes), home.nodes.without(&self.nodes));
+            let taken = home.nodes.within(&self.nodes);
+            let rest = home.nodes.without(&self.nodes);
             if let Ok(only) = home.nodes.iter().exactly_one() {
                 offer.set_in_partition(&home.name, "QOS", &qos(only));
                 offer.side_effects.extend(home.qos.as_ref().map(|old| format!("{} loses its QOS, {old}.", home.name)));
@@ -158,7 +163,8 @@ impl Site<'_> {
     }
 
     fn preemption(&self) -> Remedy {
-        let (settings, mut offer) = (&self.cluster.settings, Remedy::default());
+        let settings = &self.cluster.settings;
+        let mut offer = Remedy::default();
         if settings.preempt_type.is_none() {
             offer.slurm_conf.extend(["PreemptType=preempt/partition_prio".into(), "PreemptMode=REQUEUE".into()]);
             offer.side_effects.push(
@@ -173,7 +179,9 @@ impl Site<'_> {
     }
 
     fn admit_owners(&self, offer: &mut Remedy, tier: Option<usize>) {
-        let (cluster, names, partition) = (self.cluster, self.names(), self.unused("reserved"));
+        let cluster = self.cluster;
+        let names = self.names();
+        let partition = self.unused("reserved");
         // The owners' jobs go to this partition, so it needs all their nodes, and not only the unprotected ones.
         let mut nodes = self.nodes.clone();
         let existing = names.iter().filter_map(|name| cluster.reservation(name));

@@ -136,7 +136,8 @@ impl<'r> Realiser<'r> {
             costs.fold((0, 0), |sum, cost| (sum.0 + cost.stranded_gpus, sum.1 + cost.split))
         };
         let expected = total(&mut nodes.iter().map(|node| assignment.nodes[node].1));
-        let (mut best, mut fewest) = (None::<(_, _, _)>, None::<Vec<Obstacle>>);
+        let mut best = None::<(_, _, _)>;
+        let mut fewest = None::<Vec<Obstacle>>;
         for order in shared.iter().copied().permutations(shared.len()).take(if self.thorough { MOST_ORDERS } else { 1 })
         {
             let errand = |node: &NodeId| {
@@ -175,7 +176,8 @@ impl<'r> Realiser<'r> {
     fn search(&mut self, errands: Vec<Errand>, routes: &BTreeMap<DemandId, Route>) -> Vec<Searched> {
         let Self { problem, thorough, deadline, .. } = *self;
         let batch = |errands: &[Errand]| {
-            let (mut fitter, mut recipes) = (Fitter::new(&self.catalogue), Recipes::default());
+            let mut fitter = Fitter::new(&self.catalogue);
+            let mut recipes = Recipes::default();
             let search = |errand @ (node, target, sequence): &Errand| {
                 self.searched.get(errand).cloned().unwrap_or_else(|| {
                     let routes = sequence.iter().map(|(tenant, ..)| routes[&tenant.demand].on(*node)).collect_vec();

@@ -82,8 +82,10 @@ impl Steering {
 
 impl Route {
     pub fn new(problem: &Problem<'_>, tenant: &Tenant, nodes: &[NodeId], tactic: Tactic) -> Self {
-        let (cluster, demand) = (problem.cluster, &problem.demands[tenant.demand]);
-        let (request, whole) = (demand.request, demand.shape.whole_node);
+        let cluster = problem.cluster;
+        let demand = &problem.demands[tenant.demand];
+        let request = demand.request;
+        let whole = demand.shape.whole_node;
         let owner = Owner::of_request(cluster, request);
         let kind = tenant.gpu_type.as_ref();
         let owner = Arc::new(owner.home(&nodes.iter().copied().collect(), kind, &demand.schedule, demand.whole_from));
@@ -91,7 +93,8 @@ impl Route {
         // The owner's jobs go to the reservation's partition unless they name one (rule `partition-is-a-label`).
         let needs_naming = home.filter(|home| !whole || !home.is_default).map(|home| home.name.clone());
         let is_tight = demand.insists || !tactic.may_leak;
-        let (wanted, admitted) = (demand.schedule, admitted_schedule(problem, demand, nodes));
+        let wanted = demand.schedule;
+        let admitted = admitted_schedule(problem, demand, nodes);
         let whole_from = demand.is_pulled_forward().then_some(demand.whole_from);
         let mut create = Create {
             name: request.name.clone(),
@@ -249,7 +252,8 @@ pub(crate) fn runs_only_oversubscribed_jobs(cluster: &Cluster, nodes: &[NodeId],
 
 /// The stretch of time to name in the `create`.
 fn admitted_schedule(problem: &Problem<'_>, demand: &Demand<'_>, nodes: &[NodeId]) -> Schedule {
-    let (cluster, wanted) = (problem.cluster, demand.schedule);
+    let cluster = problem.cluster;
+    let wanted = demand.schedule;
     let partial = !demand.shape.whole_node;
     let mut start = demand.whole_from;
     // A job's cores are still taken in the second that it ends (rule `end-plus-one`).

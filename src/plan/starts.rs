@@ -55,8 +55,8 @@ pub(super) struct Starts<'s> {
 
 /// What the model says with a fixed effort, and with cores only from the sockets that supply the GPUs.
 pub(super) fn proposal(planner: &Planner<'_>, problem: &Problem<'_>, warm_start: &WarmStart) -> SolveResult {
-    let (question, core_sockets) =
-        (SolveRequest::new(problem, SolveMode::Fit, planner.deadline), CoreSockets::SupplyingSockets);
+    let question = SolveRequest::new(problem, SolveMode::Fit, planner.deadline);
+    let core_sockets = CoreSockets::SupplyingSockets;
     SolveRequest { core_sockets, effort: Effort::Bounded, warm_start: Some(warm_start), ..question }.propose()
 }
 
@@ -69,7 +69,8 @@ pub(super) fn by_model<'a>(planner: &Planner<'_>, problem: &Problem<'a>, warm_st
 impl Starts<'_> {
     /// Fixed starts come first. Then each of the others, in file order, takes the first time that the judge accepts.
     pub fn settle<'a>(self, problem: &Problem<'a>) -> Settled<'a> {
-        let (judge, floats) = (self.judge, |demand: &Demand<'_>| self.planner.floats(demand));
+        let judge = self.judge;
+        let floats = |demand: &Demand<'_>| self.planner.floats(demand);
         if !problem.demands.iter().any(floats) {
             return Settled::At(problem.clone());
         }
@@ -141,8 +142,9 @@ impl<'a> Scan<'a, '_> {
     /// Acceptance is not monotone in time, so every moment that the model leaves open is tried in turn. An optional
     /// request has to improve on the optional ones placed `without` it.
     fn find(&mut self, id: DemandId, without: Option<&Vec<i32>>) -> Result<(), Verdict> {
-        let (demand, others, Starts { planner, core_sockets, judge }) =
-            (&self.problem.demands[id], self.current(), self.starts);
+        let demand = &self.problem.demands[id];
+        let others = self.current();
+        let Starts { planner, core_sockets, judge } = self.starts;
         let pulled = demand.request.start == Start::Now;
         let at = |moment: Time| {
             let schedule = if pulled { demand.schedule } else { demand.request.schedule_from(moment) };
@@ -150,7 +152,8 @@ impl<'a> Scan<'a, '_> {
         };
         let moments =
             moments(&others, demand, pulled).into_iter().take_while(|&moment| moment < at(moment).schedule.end);
-        let (moments, mut failure) = (moments.collect_vec(), Verdict::No(Vec::new()));
+        let moments = moments.collect_vec();
+        let mut failure = Verdict::No(Vec::new());
         for moment in open_moments(planner, core_sockets, &others, &moments, at) {
             self.settled[id] = Some(at(moment));
             let verdict = match without {
@@ -185,7 +188,8 @@ pub(super) fn open_moments<'m, 'a: 'm>(
 ) -> impl Iterator<Item = Time> + 'm {
     let warm_start = WarmStart::default();
     let is_closed = move |stretch: &[Time]| {
-        let (first, last) = (at(stretch[0]), at(stretch[stretch.len() - 1]));
+        let first = at(stretch[0]);
+        let last = at(stretch[stretch.len() - 1]);
         let schedule = Schedule::once(last.schedule.start, first.schedule.end);
         if last.whole_from >= schedule.end || planner.deadline.has_passed() {
             return false;
@@ -204,7 +208,8 @@ pub(super) fn open_moments<'m, 'a: 'm>(
             SolveRequest { core_sockets, effort: Effort::Bounded, warm_start: Some(&warm_start), ..question };
         matches!(question.propose(), SolveResult::Infeasible(_))
     };
-    let (mut stretches, is_long) = (vec![moments], moments.len() > FEW_MOMENTS);
+    let mut stretches = vec![moments];
+    let is_long = moments.len() > FEW_MOMENTS;
     std::iter::from_fn(move || {
         loop {
             match stretches.pop()? {
@@ -225,7 +230,8 @@ pub(super) fn open_moments<'m, 'a: 'm>(
 /// Now, and each moment after which something has let go of the demand's nodes. An end a year or more after its own
 /// start is not waited for, unless nobody waits because the start is `pulled` forward.
 pub(super) fn moments(others: &Problem<'_>, demand: &Demand<'_>, pulled: bool) -> BTreeSet<Time> {
-    let (cluster, now) = (others.cluster, others.cluster.now());
+    let cluster = others.cluster;
+    let now = others.cluster.now();
     let jobs = demand.allowed.iter().flat_map(|node| cluster.jobs_on(node)).map(|(job, _)| job);
     let jobs = jobs.filter(|job| others.counts_jobs() && (pulled || !job.is_open_ended()));
     let existing =

@@ -182,7 +182,8 @@ impl<'a> Search<'a, '_> {
     }
 
     fn spellings(&self, route: &Route) -> Vec<Spelling> {
-        let (cluster, node) = (self.task.problem.cluster, self.task.hardware());
+        let cluster = self.task.problem.cluster;
+        let node = self.task.hardware();
         let even = route
             .create
             .amount

@@ -106,7 +106,8 @@ pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Ite
 
 pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
     let stocks_on = |&node: &NodeId| {
-        let (mut stocks, mut by_outlook) = (IndexMap::<Stock, Vec<DemandId>>::new(), Vec::new());
+        let mut stocks = IndexMap::<Stock, Vec<DemandId>>::new();
+        let mut by_outlook = Vec::new();
         for (id, demand) in problem.demands.iter().enumerate().filter(|(_, demand)| concerns(problem, demand, node)) {
             // All of the demand that its stock depends on.
             let outlook = (
@@ -127,7 +128,8 @@ pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
         }
         stocks.into_iter().collect_vec()
     };
-    let (nodes, mut groups) = (problem.cluster.nodes.ids().collect_vec(), IndexMap::<_, Vec<NodeId>>::new());
+    let nodes = problem.cluster.nodes.ids().collect_vec();
+    let mut groups = IndexMap::<_, Vec<NodeId>>::new();
     for (node, stocks) in nodes.iter().zip(nodes.par_iter().map(stocks_on).collect::<Vec<_>>()) {
         if !stocks.is_empty() {
             groups.entry(stocks).or_default().push(*node);
@@ -186,8 +188,10 @@ impl Stock {
         if let closed @ Some(_) = closure(problem, demand, id) {
             return Self { closed, ..Self::default() };
         }
-        let (cluster, node) = (problem.cluster, &problem.cluster.nodes[id]);
-        let (in_jobs, mut reserved) = (problem.held_by_jobs(demand, id), Holding::default());
+        let cluster = problem.cluster;
+        let node = &problem.cluster.nodes[id];
+        let in_jobs = problem.held_by_jobs(demand, id);
+        let mut reserved = Holding::default();
         let blocking = cluster.estimate_on(id).filter(|(held, _)| problem.reservation_blocks(held, demand));
         blocking.for_each(|(_, holding)| reserved.add(holding));
         let shapes = || problem.demands.iter().map(|demand| &demand.shape);

@@ -31,7 +31,8 @@ fn of_requests(cluster: &Cluster, batch: &Batch) -> Vec<Warning> {
 }
 
 pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
-    let (cluster, release) = (problem.cluster, problem.cluster.release);
+    let cluster = problem.cluster;
+    let release = problem.cluster.release;
     let mut warnings = Vec::new();
     if !release.is_verified() {
         let message = format!(
@@ -109,7 +110,8 @@ fn of_placements(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
 
 /// `here` are all the placements on its node.
 fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Vec<Warning> {
-    let (node, clock) = (&cluster.nodes[placement.node], &cluster.clock);
+    let node = &cluster.nodes[placement.node];
+    let clock = &cluster.clock;
     let mut warnings = Vec::from_iter(placement.leak.clone());
     warnings.extend(owner::warnings(cluster, placement));
     if let Some(memory) = placement.memory.filter(|_| !placement.whole_node) {
@@ -178,7 +180,8 @@ fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -
 
 fn stranded_by(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> usize {
     let new = here.iter().copied().filter(|other| !other.existing);
-    let (node, instant) = (placement.node, placement.schedule.start);
+    let node = placement.node;
+    let instant = placement.schedule.start;
     match stranded_gpus(cluster, node, instant, new.clone()) {
         0 => 0,
         with => with.saturating_sub(stranded_gpus(

@@ -26,7 +26,9 @@ impl Amender<'_> {
     /// The update, and the reservation after it. `None` if none makes the reservation meet its request, or if that
     /// would take what others hold.
     pub fn amend(&self, differences: &[Difference], may_move: bool) -> Option<(ReservationLine, Reservation)> {
-        let (cluster, old, request) = (self.planner.cluster, self.old, self.request);
+        let cluster = self.planner.cluster;
+        let old = self.old;
+        let request = self.request;
         let differs = |keys: &[&str]| differences.iter().any(|difference| keys.contains(&difference.key));
         let moves = differences.iter().any(is_about_nodes);
         if differs(&["whole_node", "cores", "gpus", "affinity"]) || (moves && !(may_move && old.is_whole())) {
@@ -62,7 +64,8 @@ impl Amender<'_> {
     }
 
     fn schedule(&self, new_start: bool, new_end: bool) -> Option<Schedule> {
-        let (now, before) = (self.planner.cluster.now(), self.old.schedule);
+        let now = self.planner.cluster.now();
+        let before = self.old.schedule;
         let start = if new_start { self.request.fixed_start(now)?.max(now) } else { before.start };
         let wanted = self.request.schedule_from(start);
         let end = if new_start || new_end { wanted.end } else { before.end };
@@ -71,7 +74,8 @@ impl Amender<'_> {
 
     /// `None` if it has a flag too many that Slurm cannot take off, or under which its ids may be shared.
     fn flags(&self) -> Option<BTreeSet<Flag>> {
-        let (old, wanted) = (self.old, &self.request.flags);
+        let old = self.old;
+        let wanted = &self.request.flags;
         let sticky = [Flag::Flex, Flag::Maintenance, Flag::Overlap, Flag::NoHoldJobsAfterEnd];
         let kept = old.flags.iter().filter(|flag| !Flag::HARMLESS.contains(flag));
         let flags = kept.chain(wanted).chain(&[Flag::IgnoreJobs]).copied().collect();
@@ -79,7 +83,8 @@ impl Amender<'_> {
     }
 
     fn nodes(&self, schedule: Schedule) -> Option<Vec<NodeId>> {
-        let (cluster, name) = (self.planner.cluster, &self.old.name);
+        let cluster = self.planner.cluster;
+        let name = &self.old.name;
         let vacated = cluster.rebuilt(
             cluster.jobs.iter().filter(|job| !job.runs_in(name)).cloned().collect(),
             cluster.reservations.iter().filter(|held| held.name != *name).cloned().collect(),
@@ -87,12 +92,14 @@ impl Amender<'_> {
         let start = if schedule.start <= cluster.now() { Start::Now } else { Start::At(schedule.start) };
         let length = Length::Until(schedule.end);
         let request = Request { start, length, optional: None, ..self.request.clone() };
-        let (planner, in_use) = (Planner { cluster: &vacated, ..self.planner }, jobs::nodes_in_use(cluster, name));
+        let planner = Planner { cluster: &vacated, ..self.planner };
+        let in_use = jobs::nodes_in_use(cluster, name);
         Some(staying::nodes_for(planner, &Objective::DEFAULT, &request, self.old, &in_use)?.iter().collect())
     }
 
     fn line(&self, new: &Reservation) -> Option<ReservationLine> {
-        let (old, mut line) = (self.old, bare_line(&self.old.name));
+        let old = self.old;
+        let mut line = bare_line(&self.old.name);
         // Slurm meets the new list while it still has the old one, and never takes both.
         if old.access.users.is_empty() != new.access.users.is_empty() && old.access.groups != new.access.groups {
             return None;
@@ -122,11 +129,13 @@ impl Amender<'_> {
 
     /// Whether nobody else can hold its part of the node in the time that it gains. New nodes come from the planner.
     fn is_clear(&self, new: &Reservation, node: NodeId) -> bool {
-        let (cluster, old) = (self.planner.cluster, self.old);
+        let cluster = self.planner.cluster;
+        let old = self.old;
         if new.schedule == old.schedule || !old.nodes.contains(&node) {
             return true;
         }
-        let (clock, own) = (&cluster.clock, possible_holdings(cluster, old, node));
+        let clock = &cluster.clock;
+        let own = possible_holdings(cluster, old, node);
         let is_gained =
             |other: &Schedule| other.overlaps(&new.schedule, clock) && !other.overlaps(&old.schedule, clock);
         let mut others = cluster.reservations_on(node).filter(|other| other.name != old.name);

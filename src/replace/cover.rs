@@ -63,7 +63,8 @@ impl<'a> Possibilities<'a> {
 
     /// What no job or other reservation would keep from a placeholder.
     fn free(&self, possibility: &Controller<'_>, layer: &Layer) -> Holding {
-        let (hardware, schedule) = (&self.cluster.nodes[self.node], &layer.template.schedule);
+        let hardware = &self.cluster.nodes[self.node];
+        let schedule = &layer.template.schedule;
         let mut taken = self.cluster.held_by_jobs(self.node, |job, _| outlasts_start(job, schedule));
         let others = possibility.bookings(self.node).filter(|booking| possibility.avoids(schedule, booking));
         others.for_each(|booking| taken.add(&booking.share.holding));
@@ -87,7 +88,9 @@ impl<'a> Possibilities<'a> {
     /// Cores come only from the sockets that supply the GPUs (rule `socket-fit`), so each count of GPUs is tried with
     /// all the cores and with the fewest.
     fn candidates(&self, layer: &Layer, wanted: Wanted<'_>) -> Vec<Amount> {
-        let (cluster, hardware, free) = (self.cluster, &self.cluster.nodes[self.node], self.free(&self.all[0], layer));
+        let cluster = self.cluster;
+        let hardware = &self.cluster.nodes[self.node];
+        let free = self.free(&self.all[0], layer);
         let all_cores = free.cores.len().min(wanted.cores);
         let mut amounts = Vec::new();
         let kinds = hardware.gpu_types().into_iter().filter(|kind| wanted.gpu_type.is_none_or(|own| own == *kind));
@@ -109,9 +112,11 @@ impl<'a> Possibilities<'a> {
 
     /// Some releases hand out GPUs that are in use, and a placeholder on those covers nothing.
     fn attempt(&mut self, layer: &Layer, amount: Amount) -> Option<(Amount, Holding)> {
-        let (name, commands) = (layer.name(self.count), layer.commands(self.count, vec![self.node], &amount));
+        let name = layer.name(self.count);
+        let commands = layer.commands(self.count, vec![self.node], &amount);
         let after = |possibility: &Controller<'a>| {
-            let (free, mut possibility) = (self.free(possibility, layer), possibility.clone());
+            let free = self.free(possibility, layer);
+            let mut possibility = possibility.clone();
             commands.iter().try_for_each(|command| possibility.apply(command).ok())?;
             let held = &possibility.booking(self.node, &name)?.share.holding;
             (held.cores.is_subset(&free.cores) && held.gpus.is_subset(&free.gpus)).then_some(possibility)

@@ -84,7 +84,8 @@ fn remade(planner: Planner<'_>, objectives: &[Objective], changes: &[(&Retiree, 
 
 /// Moves the jobs to a stand-in and deletes the old one. `None` if a stand-in that is in force has the name already.
 fn park(draft: &mut Draft, retiree: &Retiree, target: &Target) -> Option<Result<Vec<Tenant>, Halt>> {
-    let (old, request) = (&retiree.old, &target.request);
+    let old = &retiree.old;
+    let request = &target.request;
     if old.stands_in_for().is_some() {
         return (old.schedule.start > Time::PERMANENT).then(|| Ok(Vec::new()));
     }

@@ -77,7 +77,8 @@ pub(super) struct Handover<'a> {
 impl Handover<'_> {
     /// The draft with the replacement made, or `None` if no way was found. The error names jobs that cannot move.
     pub fn after(&self, draft: &Draft) -> Result<Option<Draft>, Warning> {
-        let (old, name) = (&self.retiree.old, &self.retiree.name);
+        let old = &self.retiree.old;
+        let name = &self.retiree.name;
         let first_name = if old.stands_in_for().is_some() { name.clone() } else { stand_in_name(name) };
         let Some(first) = self.successor(&draft.cluster, &first_name) else { return Ok(None) };
         let mut draft = draft.clone();
@@ -102,7 +103,8 @@ impl Handover<'_> {
     }
 
     fn successor(&self, cluster: &Cluster, name: &str) -> Option<Made> {
-        let (old, target) = (&self.retiree.old, self.target);
+        let old = &self.retiree.old;
+        let target = self.target;
         let overlay = self.overlay(cluster, old, target);
         if !target.nodes.iter().any(|node| old.nodes.contains(node)) {
             return self.beside(cluster, name);
@@ -156,7 +158,8 @@ fn take_over(draft: &mut Draft, old: &Reservation, new: &Made) -> Result<Vec<Ten
 
 /// Where it goes, and then what becomes of its jobs and anything that is lost.
 pub(super) fn notes(cluster: &Cluster, old: &Reservation, new: &Target, tenants: &[Tenant]) -> Vec<String> {
-    let (hostlist, clock) = (|nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied()), &cluster.clock);
+    let hostlist = |nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied());
+    let clock = &cluster.clock;
     let mut notes = vec![match hostlist(&new.nodes) {
         same if same == hostlist(&old.nodes) => format!("It stays on {same}."),
         other => format!("It moves from {} to {other}.", hostlist(&old.nodes)),

@@ -69,7 +69,9 @@ struct Change<'a> {
 
 impl Change<'_> {
     fn running(&self, job: &Job) -> Tenant {
-        let (cluster, clock, old) = (self.cluster, &self.cluster.clock, self.old);
+        let cluster = self.cluster;
+        let clock = &self.cluster.clock;
+        let old = self.old;
         let from = job.reservation.as_deref().unwrap_or_default();
         let runs_elsewhere = from != old.name && !is_within(job, &old.nodes);
         let left_out = match self.new {

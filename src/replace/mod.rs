@@ -145,7 +145,9 @@ impl Replacer<'_> {
     }
 
     fn sort(&self, draft: &Draft, batch: &Batch, keep: Keep, may_move: bool) -> Result<Sorted, Halt> {
-        let (mut draft, mut retirees, mut batch) = (draft.clone(), Vec::<Retiree>::new(), batch.clone());
+        let mut draft = draft.clone();
+        let mut retirees = Vec::<Retiree>::new();
+        let mut batch = batch.clone();
         for request in &mut batch.requests {
             let Some(old) = draft.cluster.reservation_or_stand_in(&request.name).cloned() else { continue };
             // One that is made again keeps away by itself, so this one need not move as well.
@@ -197,7 +199,8 @@ impl Replacer<'_> {
 
     /// `placed` shows that the batch fits once the retirees and their jobs are gone.
     fn as_placed(&self, sorted: &Sorted, keep: Keep, placed: &Placed) -> Result<Replanned, Halt> {
-        let (cluster, objectives) = (&sorted.draft.cluster, &sorted.batch.objectives);
+        let cluster = &sorted.draft.cluster;
+        let objectives = &sorted.batch.objectives;
         let targets = sorted.retirees.iter().map(|retiree| staying::as_placed(cluster, retiree, placed)).collect_vec();
         let (mut draft, stuck) = self.hand_over(sorted, keep, &targets)?;
         if !stuck.is_empty() {
@@ -219,9 +222,11 @@ impl Replacer<'_> {
     /// Replaces the retirees one by one, in any order that works, since one may need what another gives up. Also
     /// returns those for which none does.
     fn hand_over<'s>(&self, sorted: &'s Sorted, keep: Keep, targets: &'s [Target]) -> Result<(Draft, Stuck<'s>), Halt> {
-        let (mut draft, mut waiting) = (sorted.draft.clone(), sorted.retirees.iter().zip(targets).collect_vec());
+        let mut draft = sorted.draft.clone();
+        let mut waiting = sorted.retirees.iter().zip(targets).collect_vec();
         loop {
-            let (count, mut stuck) = (waiting.len(), Vec::new());
+            let count = waiting.len();
+            let mut stuck = Vec::new();
             for (retiree, target) in waiting {
                 let handover =
                     Handover { planner: self.planner, objectives: &sorted.batch.objectives, keep, retiree, target };
@@ -303,7 +308,8 @@ impl Sorted {
 
     /// Without the retirees and their jobs, which is what decides whether the requests fit.
     fn vacated(&self) -> Cluster {
-        let (cluster, olds) = (&self.draft.cluster, || self.retirees.iter().map(|retiree| &retiree.old));
+        let cluster = &self.draft.cluster;
+        let olds = || self.retirees.iter().map(|retiree| &retiree.old);
         let is_own = |job: &Job| {
             olds().any(|old| job.runs_in(&old.name) && job.shares.iter().any(|share| old.nodes.contains(&share.node)))
         };
@@ -314,7 +320,8 @@ impl Sorted {
 
 /// The request as it can be made today. Its replacement must not be left out, and cannot start in the past.
 fn from_now_on(cluster: &Cluster, request: &Request, old: &Reservation) -> Result<Request, String> {
-    let (clock, request) = (&cluster.clock, Request { optional: None, ..request.clone() });
+    let clock = &cluster.clock;
+    let request = Request { optional: None, ..request.clone() };
     let start = match request.start {
         Start::At(start) => start,
         // These were relative to an earlier now, and the reservation has the time that they stood for.

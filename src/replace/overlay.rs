@@ -97,7 +97,8 @@ impl Overlay<'_> {
             Regard::KeepsIds => [&least[..], &[Gain::All, Gain::AllAndOwnJobs]].concat(),
             _ => [&least[..], &[Gain::All, Gain::AllAndOwnJobs, Gain::Uncovered]].concat(),
         };
-        let (mut best, mut tried) = (None::<(_, Made)>, Vec::new());
+        let mut best = None::<(_, Made)>;
+        let mut tried = Vec::new();
         for gain in gains {
             if self.planner.deadline.has_passed() || (gain == Gain::AllAndOwnJobs && best.is_some()) {
                 break;
@@ -130,7 +131,8 @@ impl Overlay<'_> {
     /// The GPUs that it gives up needlessly, the nodes on which it misses `prefer-local`, and the cores likewise.
     fn loss(&self, made: &Made) -> [usize; 3] {
         made.placements.iter().fold([0; 3], |[gpus, split, cores], made| {
-            let (old, new) = (self.held(made.node), &made.holding);
+            let old = self.held(made.node);
+            let new = &made.holding;
             let lost_gpus = old.gpus.without(&new.gpus).len().min(new.gpus.without(&old.gpus).len());
             let lost_cores = old.cores.without(&new.cores).len().min(new.cores.without(&old.cores).len());
             [gpus + lost_gpus, split + usize::from(made.split), cores + lost_cores]
@@ -138,7 +140,9 @@ impl Overlay<'_> {
     }
 
     fn stage(&self, turn: Time, gain: Gain) -> Stage {
-        let (cluster, target, old) = (self.cluster(), self.target, self.old);
+        let cluster = self.cluster();
+        let target = self.target;
+        let old = self.old;
         let from = target.whole_from.max(target.schedule.start).min(turn - LEAD);
         let homes = target.request.partition.iter().chain(&old.partition).filter_map(|name| cluster.partition(name));
         let home = homes.chain(&cluster.partitions).find(|home| home.nodes.contains(target.nodes[0]));
@@ -189,7 +193,9 @@ impl Overlay<'_> {
     }
 
     fn cover(&self, stage: &Stage, node: NodeId, gain: Gain) -> Option<Covered> {
-        let (shape, hardware, held) = (&self.target.request.shape, &self.cluster().nodes[node], self.held(node));
+        let shape = &self.target.request.shape;
+        let hardware = &self.cluster().nodes[node];
+        let held = self.held(node);
         let mut possibilities = Possibilities::on(self.cluster(), node);
         possibilities.apply(&Command::Update(stage.move_end.clone()))?;
         stage.scratch.iter().try_for_each(|command| possibilities.apply(command))?;
@@ -245,7 +251,8 @@ impl Overlay<'_> {
     }
 
     fn attempt(&self, name: &str, regard: Regard, stage: &Stage, covered: &[Covered]) -> Option<Made> {
-        let (cluster, target) = (self.cluster(), self.target);
+        let cluster = self.cluster();
+        let target = self.target;
         let mut brief = target.request_as(name, Schedule::once(stage.turn, stage.turn + WINDOW), cluster.now());
         let magnetic = brief.flags.remove(&Flag::Magnetic);
         let batch = Batch { objectives: self.objectives.to_vec(), requests: vec![brief] };
@@ -287,14 +294,15 @@ impl Overlay<'_> {
             *splits = held[node].iter().map(|holding| cluster.nodes[*node].split(&holding.cores)).collect();
         }
         let placements = placed.placements.iter().map(|made| self.placement(made, &held[&made.node], whole_from));
-        let (placements, steps) =
-            (placements.collect(), vec![Step { commands: commands.concat(), read_back: Some(read_back) }]);
+        let placements = placements.collect();
+        let steps = vec![Step { commands: commands.concat(), read_back: Some(read_back) }];
         let request = target.request_as(name, target.schedule, cluster.now());
         Some(Made::of(cluster, Placed { placements, steps, ..placed }, &request))
     }
 
     fn placement(&self, at_the_turn: &Placement, held: &[Holding], whole_from: Time) -> Placement {
-        let (shape, hardware) = (&self.target.request.shape, &self.cluster().nodes[at_the_turn.node]);
+        let shape = &self.target.request.shape;
+        let hardware = &self.cluster().nodes[at_the_turn.node];
         let may_split = shape.affinity == Affinity::PreferLocal && !shape.whole_node;
         Placement {
             holding: held[0].clone(),
@@ -319,7 +327,8 @@ impl Overlay<'_> {
             }
         }
         alike.sort_by_key(|key, _| key.0);
-        let (mut opening, mut closing) = (Vec::new(), Vec::new());
+        let mut opening = Vec::new();
+        let mut closing = Vec::new();
         for ((((layer, _), ..), (amount, nodes)), number) in alike.into_iter().zip(1..) {
             opening.extend(stage.layers[layer].commands(number, nodes, amount));
             closing.push(Command::Delete(stage.layers[layer].name(number)));
@@ -339,7 +348,8 @@ impl Overlay<'_> {
         stage: &Stage,
         commands: &[Command],
     ) -> Option<BTreeMap<NodeId, Vec<Holding>>> {
-        let (cluster, nodes) = (self.cluster(), &self.target.nodes);
+        let cluster = self.cluster();
+        let nodes = &self.target.nodes;
         let commands = [&[Command::Update(stage.move_end.clone())], commands].concat();
         let holding = |possibility: &Controller<'_>, node| Some(possibility.booking(node, name)?.share.holding.clone());
         let on_node = |(node, commands): (NodeId, Vec<Command>)| {
@@ -363,13 +373,17 @@ impl Overlay<'_> {
     /// From when the new one has its ids to itself, which the controller does not check on an update. `None` if it
     /// would take what others hold, or miss its request.
     fn whole_from(&self, held: &BTreeMap<NodeId, Vec<Holding>>, regard: Regard) -> Option<Time> {
-        let (cluster, target, old, clock) = (self.cluster(), self.target, self.old, &self.cluster().clock);
-        let (shape, from) = (&target.request.shape, target.whole_from.max(target.schedule.start));
+        let cluster = self.cluster();
+        let target = self.target;
+        let old = self.old;
+        let clock = &self.cluster().clock;
+        let shape = &target.request.shape;
+        let from = target.whole_from.max(target.schedule.start);
         let is_outside = |job: &Job| !job.runs_in(&old.name) && job.end > from;
         let mut whole_from = from;
         for (&node, holdings) in held {
-            let (possibilities, busy) =
-                (&cluster.hidden(node).possibilities, cluster.held_by_jobs(node, |job, _| is_outside(job)));
+            let possibilities = &cluster.hidden(node).possibilities;
+            let busy = cluster.held_by_jobs(node, |job, _| is_outside(job));
             for (number, (new, possibility)) in holdings.iter().zip(possibilities.iter().cycle()).enumerate() {
                 let others = || cluster.reservations_on(node).zip(possibility);
                 // In a possibility that is not the likeliest, the old one's own ids can seem to be someone else's.

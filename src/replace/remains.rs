@@ -30,7 +30,8 @@ pub(super) fn clear(draft: &mut Draft, batch: &Batch) -> Result<(), Warning> {
         // One that has yet to be moved to its time starts after the other has ended.
         let rank = |held: &Reservation| (!meets(cluster, request, held), held.schedule.start.max(cluster.now()));
         let (kept, gone) = if rank(own) <= rank(stand_in) { (own, stand_in) } else { (stand_in, own) };
-        let (kept, gone) = (kept.clone(), gone.clone());
+        let kept = kept.clone();
+        let gone = gone.clone();
         let notes = jobs::notes(&draft.retire(&gone, Some((&kept).into()))?);
         match gone.stands_in_for() {
             Some(_) => draft.record(&gone.name, Means::Delete, Vec::new(), [vec![LEFT.into()], notes].concat()),

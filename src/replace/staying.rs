@@ -11,11 +11,13 @@ use crate::request::{Batch, Objective, Request};
 
 /// The retiree on the nodes that it has, if its request allows that.
 pub(super) fn where_it_is(cluster: &Cluster, retiree: &Retiree) -> Option<Target> {
-    let (old, request) = (&retiree.old, &retiree.request);
+    let old = &retiree.old;
+    let request = &retiree.request;
     let first = *old.nodes.first().filter(|_| !retiree.differences.iter().any(is_about_nodes))?;
     let gpu_type = match &request.shape.gpus {
         Some(gpus) => {
-            let (hardware, own) = (&cluster.nodes[first], &possible_holdings(cluster, old, first)[0].gpus);
+            let hardware = &cluster.nodes[first];
+            let own = &possible_holdings(cluster, old, first)[0].gpus;
             let mut kinds = own.iter().map(|gpu| &hardware.gpu(gpu).kind).chain(hardware.gpu_types());
             Some(kinds.find(|kind| gpus.accepts(kind))?.clone())
         }
@@ -45,7 +47,8 @@ pub(super) fn nearby(planner: Planner<'_>, batch: &Batch, retirees: &[Retiree]) 
 /// The retiree on the nodes and at the time that it has in `placed`.
 pub(super) fn as_placed(cluster: &Cluster, retiree: &Retiree, placed: &Placed) -> Target {
     let first = placed.placements.iter().find(|made| made.request == retiree.name).expect("it is not optional");
-    let (nodes, hardware) = (nodes_of(placed, &retiree.name), &cluster.nodes[first.node]);
+    let nodes = nodes_of(placed, &retiree.name);
+    let hardware = &cluster.nodes[first.node];
     let gpu = first.holding.gpus.iter().next().filter(|_| retiree.request.shape.gpus.is_some());
     Target {
         nodes: nodes.iter().collect(),
@@ -64,7 +67,8 @@ pub(super) fn nodes_for(
     old: &Reservation,
     in_use: &IdSet<NodeId>,
 ) -> Option<IdSet<NodeId>> {
-    let (allowed, mut chosen) = (request.allowed_nodes(planner.cluster), IdSet::default());
+    let allowed = request.allowed_nodes(planner.cluster);
+    let mut chosen = IdSet::default();
     let own = old.nodes.iter().copied().collect::<IdSet<_>>().within(&allowed);
     for pool in [own.within(in_use), own, allowed] {
         let pool = pool.without(&chosen);

@@ -37,7 +37,8 @@ fn size(memory: Megabytes) -> String {
 
 impl Wording<'_> {
     pub fn headline(&self) -> String {
-        let (count, names) = (self.conflict.needs.len(), listed(self.conflict.requests()));
+        let count = self.conflict.needs.len();
+        let names = listed(self.conflict.requests());
         let proved = |words: String| if self.conflict.minimal { format!(" ({words})") } else { String::new() };
         match count {
             1 => format!("{names} cannot be placed."),
@@ -49,7 +50,8 @@ impl Wording<'_> {
     /// Paragraphs, to stand under the headline.
     pub fn reasons(&self) -> Vec<String> {
         let conflict = self.conflict;
-        let (mut paragraphs, mut supplies) = (self.needs(), self.supplies());
+        let mut paragraphs = self.needs();
+        let mut supplies = self.supplies();
         if let ([need], [supply]) = (paragraphs.as_mut_slice(), supplies.as_slice()) {
             *need = format!("{need} {supply}");
             supplies.clear();
@@ -108,7 +110,8 @@ impl Wording<'_> {
         if need.parts.contains(&Part::Affinity) {
             what = format!("{what}, {},", self.part(need, Part::Affinity));
         }
-        let (clock, schedule) = (&self.cluster.clock, &need.schedule);
+        let clock = &self.cluster.clock;
+        let schedule = &need.schedule;
         let when = match need.earliest {
             true => format!(", even from {}, after the last end worth waiting for", clock.say(schedule.start)),
             false if schedule.start <= clock.now && schedule.is_permanent() => String::new(),
@@ -130,7 +133,8 @@ impl Wording<'_> {
             Part::Affinity => format!("with {} on the socket of each GPU", counted(shape.cores_per_gpu(), "core")),
             Part::ApartFrom => format!("a node apart from {}", listed(&need.apart_from)),
             Part::Nodes => {
-                let (allowed, count) = (need.allowed.len(), need.node_count);
+                let allowed = need.allowed.len();
+                let count = need.node_count;
                 let names = self.cluster.nodes.brief(need.allowed.iter());
                 match allowed {
                     0 => {

@@ -76,8 +76,8 @@ fn heading(explanation: &Explanation) -> String {
 }
 
 fn held(cluster: &Cluster, holds: &Holds) -> String {
-    let (when, nodes) =
-        (cluster.clock.say_schedule(&holds.schedule), cluster.nodes.hostlist(holds.nodes.keys().copied()));
+    let when = cluster.clock.say_schedule(&holds.schedule);
+    let nodes = cluster.nodes.hostlist(holds.nodes.keys().copied());
     let (cores, gpus) = totals(holds);
     let amounts = format!("{} and {}", counted(gpus, "GPU"), counted(cores, "core"));
     if holds.whole_nodes {

@@ -80,7 +80,8 @@ pub(super) struct Layers<'a> {
 
 impl<'a> Layers<'a> {
     pub fn of(cluster: &'a Cluster, id: NodeId, planned: &[(char, &Placement)]) -> Self {
-        let (node, clock) = (&cluster.nodes[id], &cluster.clock);
+        let node = &cluster.nodes[id];
+        let clock = &cluster.clock;
         let mut layers = Vec::new();
         for &(letter, placement) in planned {
             let note = if placement.exact { "" } else { "ids estimated" };
@@ -239,7 +240,8 @@ pub(super) fn lettered(placements: &[Placement]) -> HashMap<NodeId, Vec<(char, &
 /// Draws the nodes, those that look the same folded into one, and then a key to the marks.
 pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Placement]) -> String {
     let planned = lettered(placements);
-    let (mut folded, mut seen) = (IndexMap::<(String, String), Vec<NodeId>>::new(), vec![Mark::Free]);
+    let mut folded = IndexMap::<(String, String), Vec<NodeId>>::new();
+    let mut seen = vec![Mark::Free];
     for node in nodes.iter() {
         let layers = Layers::of(cluster, node, planned.get(&node).map_or(&[], Vec::as_slice));
         folded.entry((summary(cluster, node), layers.body(&mut seen))).or_default().push(node);

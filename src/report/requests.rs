@@ -34,7 +34,8 @@ pub(crate) fn time(cluster: &Cluster, time: Time) -> String {
 }
 
 pub(crate) fn keys(cluster: &Cluster, request: &Request) -> Mapping {
-    let (shape, mut keys) = (&request.shape, Mapping::new());
+    let shape = &request.shape;
+    let mut keys = Mapping::new();
     let mut put = |key: &str, value: Option<Value>| keys.extend(value.map(|value| (key.into(), value)));
     let list = |items: &[String]| (!items.is_empty()).then(|| items.to_vec().into());
     let time = |moment: Time| time(cluster, moment);

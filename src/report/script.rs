@@ -230,7 +230,8 @@ fn unchanged(cluster: &Cluster, held: &Reservation) -> Vec<String> {
 }
 
 fn read_back(cluster: &Cluster, expected: &ReadBack) -> Vec<String> {
-    let (schedule, hostlist) = (&expected.schedule, |nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied()));
+    let schedule = &expected.schedule;
+    let hostlist = |nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied());
     let mut lines = vec![format!("read_back {} {}", quote(&expected.name), quote(&hostlist(&expected.nodes)))];
     lines.push(format!("expect CoreCnt {}", expected.cores));
     let gpus = expected.gpus.iter().map(|gpus| format!("{}={}", gpus.kind.tres(), tres_count(gpus.count)));
@@ -240,7 +241,8 @@ fn read_back(cluster: &Cluster, expected: &ReadBack) -> Vec<String> {
     lines.extend(schedule.recurrence.map(|recurrence| format!("expect Flags {}", recurrence.name().to_uppercase())));
     // Nodes that are alike share a check, so that a reservation on thousands takes no longer than one on a few.
     let layouts = expected.splits.iter().filter(|(node, _)| cluster.nodes[*node].sockets > 1).map(|(id, splits)| {
-        let (node, each) = (&cluster.nodes[*id], expected.cores / expected.nodes.len());
+        let node = &cluster.nodes[*id];
+        let each = expected.cores / expected.nodes.len();
         let splits = splits.iter().map(|split| split.iter().join("+")).join(" ");
         (format!("{} {} {each} '{splits}'", node.sockets, node.cores_per_socket), *id)
     });

@@ -17,7 +17,8 @@ pub(super) fn size(cluster: &Cluster) -> String {
 }
 
 pub(crate) fn text(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
-    let (totals, when) = (size(cluster), cluster.clock.local(cluster.now()).strftime("%a %Y-%m-%d %H:%M %:z"));
+    let totals = size(cluster);
+    let when = cluster.clock.local(cluster.now()).strftime("%a %Y-%m-%d %H:%M %:z");
     let heading = wrapped("", &format!("{}: Slurm {}, {totals}, at {when}", cluster.name, cluster.release));
     format!(
         "{heading}\n{}{}",
@@ -46,7 +47,8 @@ fn totals(cluster: &Cluster) -> [Option<usize>; 2] {
 }
 
 fn node(cluster: &Cluster, id: NodeId) -> Value {
-    let (node, layers) = (&cluster.nodes[id], Layers::of(cluster, id, &[]));
+    let node = &cluster.nodes[id];
+    let layers = Layers::of(cluster, id, &[]);
     let sockets = node.socket_ids().map(|socket| {
         let cores = if node.unstated.cpus { CoreSet::default() } else { node.cores_on(socket) };
         let marked = cores.iter().zip(layers.core_marks(&cores));

@@ -25,7 +25,8 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         true => "No commands are needed.\n".into(),
         false => format!("Commands (--format script adds checks and a rollback):\n{commands}"),
     };
-    let (overview, caveats) = (overview(cluster, plan, placed), caveats(cluster, &plan.warnings));
+    let overview = overview(cluster, plan, placed);
+    let caveats = caveats(cluster, &plan.warnings);
     let mut text = format!("{overview}{}{picture}{caveats}\n{commands}", changes::text(plan));
     text += &owner::jobs(&plan.owner_jobs);
     text += &changes::protections(&plan.protections);
@@ -102,8 +103,8 @@ pub(super) fn heading(plan: &Plan, placed: &Placed) -> String {
         (0, kept) => format!("{} as requested once the commands have run.", counted(kept, "reservation")),
         (new, _) => {
             let quality = if placed.gap.is_none() { "optimal" } else { "not proved optimal" };
-            let (stranded, nodes) =
-                (counted(placed.totals.stranded_gpus, "stranded GPU"), counted(placed.totals.nodes, "node"));
+            let stranded = counted(placed.totals.stranded_gpus, "stranded GPU");
+            let nodes = counted(placed.totals.nodes, "node");
             format!("Placed {} ({quality}: {stranded}, {nodes} newly reserved).", counted(new, "reservation"))
         }
     }
@@ -135,7 +136,8 @@ fn gap_sentence(gap: OptimalityGap) -> String {
 
 fn request(cluster: &Cluster, placements: &[Placement]) -> String {
     let first = &placements[0];
-    let (node, holding) = (&cluster.nodes[first.node], &first.holding);
+    let node = &cluster.nodes[first.node];
+    let holding = &first.holding;
     let nodes = cluster.nodes.hostlist(placements.iter().map(|placement| placement.node));
     let place = if placements.len() > 1 { format!("each of {nodes}") } else { nodes };
     let when = cluster.clock.say_schedule(&first.schedule);

@@ -168,7 +168,8 @@ impl<'a> Problem<'a> {
     pub fn leaders(&self, sets: impl Iterator<Item = impl Iterator<Item = DemandId>>) -> Vec<DemandId> {
         let mut leaders = (0..self.demands.len()).collect_vec();
         for (one, other) in sets.flat_map(Itertools::tuple_windows) {
-            let (kept, joined) = (leaders[one].min(leaders[other]), leaders[one].max(leaders[other]));
+            let kept = leaders[one].min(leaders[other]);
+            let joined = leaders[one].max(leaders[other]);
             if kept != joined {
                 leaders.iter_mut().filter(|leader| **leader == joined).for_each(|leader| *leader = kept);
             }

@@ -79,7 +79,8 @@ impl Edit {
 }
 
 fn also_allow(request: &mut Request, nodes: &IdSet<NodeId>, cluster: &Cluster) {
-    let (count, mut allowed) = (request.nodes_needed(), request.allowed_nodes(cluster));
+    let count = request.nodes_needed();
+    let mut allowed = request.allowed_nodes(cluster);
     allowed.add(nodes);
     request.exclude.remove(nodes);
     request.features.retain(|feature| nodes.iter().all(|node| cluster.nodes[node].features.contains(feature)));

@@ -190,7 +190,8 @@ pub(crate) struct SolveRequest<'q> {
 impl<'q> SolveRequest<'q> {
     /// Of the contract's model alone.
     pub fn new(problem: &'q Problem<'q>, mode: SolveMode, deadline: Deadline) -> Self {
-        let (core_sockets, effort) = (CoreSockets::AnySocket, Effort::Patient);
+        let core_sockets = CoreSockets::AnySocket;
+        let effort = Effort::Patient;
         Self { problem, mode, core_sockets, cuts: &[], start: None, warm_start: None, effort, deadline }
     }
 
@@ -214,9 +215,12 @@ impl<'q> SolveRequest<'q> {
 
     /// An answer that holds id by id: the compact model confirms each irregular node on its own.
     pub fn solve(&self) -> SolveResult {
-        let (alike, mut cuts) = (LazyCell::new(|| EquivalentNodes::of(self.problem)), self.cuts.to_vec());
+        let alike = LazyCell::new(|| EquivalentNodes::of(self.problem));
+        let mut cuts = self.cuts.to_vec();
         let catalogue = Catalogue::new(self.problem, self.mode, self.core_sockets);
-        let (mut fitter, mut confirmed, mut previous) = (Fitter::new(&catalogue), HashSet::new(), None::<Assignment>);
+        let mut fitter = Fitter::new(&catalogue);
+        let mut confirmed = HashSet::new();
+        let mut previous = None::<Assignment>;
         loop {
             let question = SolveRequest { cuts: &cuts, start: previous.as_ref().or(self.start), ..*self };
             let assignment = match question.propose() {

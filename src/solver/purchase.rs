@@ -56,7 +56,8 @@ impl Orders {
 
     /// For each order `v` that is too few, binaries `z` with `sum z >= 1` and `count >= (v + 1) z` for each offer.
     fn minimise(&self, goal: usize, first_at_most: Option<u64>, deadline: Deadline) -> Option<Vec<usize>> {
-        let (mut variables, mut rows) = (ProblemVariables::new(), Vec::new());
+        let mut variables = ProblemVariables::new();
+        let mut rows = Vec::new();
         let counts = self.most.iter().map(|&most| variables.add(variable().integer().min(0).max(most as f64)));
         let counts = counts.collect_vec();
         for too_few in &self.too_few {

@@ -8,7 +8,8 @@ use crate::request::{Demand, Problem};
 /// The nodes that the demand may use, and that have its type of GPU.
 pub(super) fn turf(problem: &Problem<'_>, demand: &Demand<'_>) -> IdSet<NodeId> {
     let Some(gpus) = &demand.shape.gpus else { return demand.allowed.clone() };
-    let (mut equipped, by_type) = (IdSet::default(), &problem.cluster.nodes.hardware_index().by_gpu_type);
+    let mut equipped = IdSet::default();
+    let by_type = &problem.cluster.nodes.hardware_index().by_gpu_type;
     by_type.iter().filter(|(kind, _)| gpus.accepts(kind)).for_each(|(_, nodes)| equipped.add(nodes));
     equipped.within(&demand.allowed)
 }
@@ -16,7 +17,8 @@ pub(super) fn turf(problem: &Problem<'_>, demand: &Demand<'_>) -> IdSet<NodeId> 
 /// The `wanted` demands and their rivals, and the rivals of those.
 pub(crate) fn among_rivals<'a>(problem: &Problem<'a>, wanted: impl Fn(&Demand<'_>) -> bool) -> Problem<'a> {
     let turfs = problem.demands.iter().map(|demand| turf(problem, demand)).collect_vec();
-    let (mut kept, mut contested) = (vec![false; turfs.len()], IdSet::default());
+    let mut kept = vec![false; turfs.len()];
+    let mut contested = IdSet::default();
     loop {
         let before = kept.clone();
         for (id, turf) in turfs.iter().enumerate() {

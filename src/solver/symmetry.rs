@@ -42,7 +42,8 @@ impl EquivalentNodes {
         let starts = starts.chain([problem.cluster.now()]).flat_map(|start| [start, start + SECOND]);
         let starts = starts.sorted().dedup().collect_vec();
         let recurs = problem.demands.iter().any(|demand| demand.schedule.recurrence.is_some());
-        let (mut groups, mut group_of) = (IndexMap::<_, Vec<NodeId>>::new(), Vec::new());
+        let mut groups = IndexMap::<_, Vec<NodeId>>::new();
+        let mut group_of = Vec::new();
         for node in problem.cluster.nodes.ids() {
             let group = groups.entry(Likeness::of(problem, node, (!recurs).then_some(&starts)));
             group_of.push(group.index());
@@ -58,7 +59,8 @@ impl EquivalentNodes {
 
 impl<'a> Likeness<'a> {
     fn of(problem: &'a Problem<'a>, id: NodeId, starts: Option<&[Time]>) -> Self {
-        let (cluster, node) = (problem.cluster, &problem.cluster.nodes[id]);
+        let cluster = problem.cluster;
+        let node = &problem.cluster.nodes[id];
         // Older releases wait for jobs in the order of their ends, and budgets bring instants of their own.
         let has_budgets = cluster.reservations_on(id).any(|held| held.budget().is_some());
         let starts = starts.filter(|_| cluster.release.checks_start() && !has_budgets);

@@ -30,15 +30,16 @@ struct Sections {
 
 impl Sections {
     fn add_node(&mut self, rng: &mut Rng, name: &str) -> std::fmt::Result {
-        let (sockets, pinned) = (pick(rng, &[1, 2, 2, 2, 4]), rng.u8(..8) > 0);
+        let sockets = pick(rng, &[1, 2, 2, 2, 4]);
+        let pinned = rng.u8(..8) > 0;
         let per_socket = if sockets == 4 { 1 } else { 2 };
         let types = pick(rng, &[["a", "a"], ["a", "a"], ["b", "b"], ["a", "b"]]);
         let kind = |gpu: usize| types[2 * gpu / (sockets * per_socket)];
         let counts = (0..sockets * per_socket).map(kind).dedup_with_count();
         let gres = counts.map(|(count, kind)| format!("gpu:{kind}:{count}")).join(",");
         let extra = pick(rng, &["", "", "", "", "CoreSpecCount=1 CPUSpecList=0", "RestrictedCoresPerGPU=1(1-2)"]);
-        let (cores, state) =
-            (sockets * CORES_PER_SOCKET, pick(rng, &["IDLE+DRAIN", "IDLE", "IDLE", "IDLE", "IDLE", "IDLE"]));
+        let cores = sockets * CORES_PER_SOCKET;
+        let state = pick(rng, &["IDLE+DRAIN", "IDLE", "IDLE", "IDLE", "IDLE", "IDLE"]);
         writeln!(
             self.nodes,
             "NodeName={name} CoresPerSocket={CORES_PER_SOCKET} CPUAlloc=0 CPUTot={cores}\n   Gres={gres}"
@@ -50,11 +51,13 @@ impl Sections {
             writeln!(self.gres, "NodeName={name} Name=gpu Type={} File=/dev/nvidia{gpu} {near}", kind(gpu))?;
         }
         for socket in 0..sockets {
-            let (first, gpu) = (socket * CORES_PER_SOCKET + 1, socket * per_socket);
+            let first = socket * CORES_PER_SOCKET + 1;
+            let gpu = socket * per_socket;
             let last = first + rng.usize(..3);
             match rng.u8(..8) {
                 0..=1 => {
-                    let (id, end) = (self.jobs.len() + 1, NOW + pick(rng, &[2, 4, 48]) * HOUR - HOUR / 2);
+                    let id = self.jobs.len() + 1;
+                    let end = NOW + pick(rng, &[2, 4, 48]) * HOUR - HOUR / 2;
                     let gres = if rng.bool() { format!("gpu:{}:1(IDX:{gpu})", kind(gpu)) } else { String::new() };
                     writeln!(self.jobs, "JobId={id} JobName=j\n   UserId=u(1) GroupId=u(1)\n   JobState=RUNNING")?;
                     writeln!(self.jobs, "   StartTime={} EndTime={end}\n   Partition=p", NOW - HOUR)?;
@@ -67,7 +70,8 @@ impl Sections {
                     let count = last + 1 - first + usize::from(spills);
                     let (start, end, flags) = pick(rng, &[(-1, 900, ""), (-1, 3, ""), (3, 6, ""), (1, 2, "DAILY,")]);
                     let gres = if rng.bool() { format!(",gres/gpu:{}=1,gres/gpu=1", kind(gpu)) } else { String::new() };
-                    let (start, end) = (NOW + start * HOUR, NOW + end * HOUR);
+                    let start = NOW + start * HOUR;
+                    let end = NOW + end * HOUR;
                     let text = &mut self.reservations;
                     writeln!(text, "ReservationName={name}s{socket} StartTime={start} EndTime={end}")?;
                     writeln!(
@@ -85,7 +89,8 @@ impl Sections {
 }
 
 fn state(rng: &mut Rng) -> String {
-    let (mut sections, count) = (Sections::default(), rng.usize(3..=6));
+    let mut sections = Sections::default();
+    let count = rng.usize(3..=6);
     // Few seeds, so that some nodes are alike and classes hold more than one.
     let seeds = [rng.u64(..), rng.u64(..), rng.u64(..), rng.u64(..)];
     (1..=count)
@@ -105,7 +110,8 @@ fn state(rng: &mut Rng) -> String {
 
 fn requests(rng: &mut Rng) -> String {
     let objective = pick(rng, &["stranded-gpus, nodes", "nodes, stranded-gpus", "nodes", "stranded-gpus"]);
-    let (count, mut text) = (rng.usize(2..=6), format!("objective: [{objective}]\nreservations:\n"));
+    let count = rng.usize(2..=6);
+    let mut text = format!("objective: [{objective}]\nreservations:\n");
     let seeds = [rng.u64(..), rng.u64(..), rng.u64(..), rng.u64(..)];
     for number in 0..count {
         let twin = &mut Rng::with_seed(pick(rng, &seeds));
@@ -149,14 +155,18 @@ fn proved(solved: SolveResult, case: &str) -> Option<Vec<isize>> {
 #[test]
 fn both_models_agree_on_feasibility_and_optimum() {
     let cases = std::env::var("SCARVE_CASES").map_or(120, |count| count.parse().unwrap());
-    let (mut placed, mut infeasible, mut without_help) = (0, 0, 0);
+    let mut placed = 0;
+    let mut infeasible = 0;
+    let mut without_help = 0;
     for seed in 0..cases {
         let rng = &mut Rng::with_seed(seed);
-        let (state, requests) = (state(rng), requests(rng));
+        let state = state(rng);
+        let requests = requests(rng);
         let cluster = read_state(&[Source::new("state", &state)], None).unwrap().cluster;
         // It names a GPU type that this cluster lacks.
         let Ok(batch) = read_requests(&Source::new("requests", &requests), &cluster) else { continue };
-        let (case, deadline) = (format!("seed {seed}\n{requests}{state}"), Deadline::after(Duration::from_secs(600)));
+        let case = format!("seed {seed}\n{requests}{state}");
+        let deadline = Deadline::after(Duration::from_secs(600));
         let problem = Planner { cluster: &cluster, deadline, pull_forward: false }.problem(&batch);
         let question = SolveRequest::new(&problem, SolveMode::Best, deadline);
         let optimum = proved(compact::solve(&question), &case);

@@ -26,7 +26,8 @@ struct Filled {
 }
 
 pub(super) fn count(planner: &Planner<'_>, original: &Original) -> Count {
-    let (cluster, single) = (planner.cluster, batch_of([original.copy(0, 1)]));
+    let cluster = planner.cluster;
+    let single = batch_of([original.copy(0, 1)]);
     let problem = planner.problem(&single);
     let is_equipped =
         |node: NodeId| original.request.shape.gpus.is_none() || !original.types_on(&cluster.nodes[node]).is_empty();
@@ -48,7 +49,8 @@ pub(super) fn count(planner: &Planner<'_>, original: &Original) -> Count {
 /// A copy has one type of GPU, so unless some node has several, each type's nodes are counted on their own.
 /// `groups` are nodes that are alike, with the most copies that each takes.
 fn across_nodes(planner: &Planner<'_>, original: &Original, groups: &[(&Vec<NodeId>, usize)]) -> Count {
-    let (cluster, node_count) = (planner.cluster, original.request.nodes_needed());
+    let cluster = planner.cluster;
+    let node_count = original.request.nodes_needed();
     let count_on = |groups: &[&(&Vec<NodeId>, usize)], taken: usize| {
         // No node serves one copy twice.
         let places = |copies: usize| groups.iter().map(|(group, most)| group.len() * copies.min(*most)).sum::<usize>();
@@ -110,7 +112,8 @@ fn fill(
 /// Why so many copies do not fit the node.
 fn shortages(single: &Problem<'_>, node: NodeId, copies: usize) -> Vec<Limit> {
     let demand = &single.demands[0];
-    let (shape, stock) = (&demand.shape, Stock::of(single, demand, node));
+    let shape = &demand.shape;
+    let stock = Stock::of(single, demand, node);
     match stock.closed {
         Some(Closure::State(_)) => return vec![Limit::UnavailableNodes],
         Some(Closure::Shunned) => return vec![Limit::ApartFrom],
@@ -141,7 +144,9 @@ fn shortages(single: &Problem<'_>, node: NodeId, copies: usize) -> Vec<Limit> {
 }
 
 fn gather(planner: &Planner<'_>, original: &Original, groups: &[Vec<NodeId>], filled: &[Filled]) -> Count {
-    let (mut made, mut binds, mut upper_bound) = (Made::default(), BTreeMap::<Limit, Vec<NodeId>>::new(), 0);
+    let mut made = Made::default();
+    let mut binds = BTreeMap::<Limit, Vec<NodeId>>::new();
+    let mut upper_bound = 0;
     let each = izip!(groups, filled).flat_map(|(group, filled)| group.iter().map(move |&node| (node, filled)));
     for (node, filled) in each.sorted_by_key(|(node, _)| *node) {
         upper_bound += filled.upper_bound;

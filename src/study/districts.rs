@@ -26,7 +26,8 @@ pub(super) fn split(planner: &Planner<'_>, batch: &Batch) -> Vec<Batch> {
     if is_tied || batch.requests.iter().map(Request::nodes_needed).sum::<usize>() <= FEW_PLACEMENTS {
         return vec![batch.clone()];
     }
-    let (latest_start, mut parts) = (rest.latest_start(), Vec::new());
+    let latest_start = rest.latest_start();
+    let mut parts = Vec::new();
     while let Some(first) = rest.demands.first().map(|demand| demand.request) {
         let part = among_rivals(&rest, |demand| demand.name() == first.name || parts.len() + 1 == MOST_PARTS);
         // Stranded GPUs are counted at that moment, so the part would have another objective.

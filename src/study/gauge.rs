@@ -18,7 +18,8 @@ pub(super) fn most_on_each(
     nodes: &[NodeId],
     core_sockets: CoreSockets,
 ) -> Vec<usize> {
-    let (cluster, shape) = (planner.cluster, &original.request.shape);
+    let cluster = planner.cluster;
+    let shape = &original.request.shape;
     if shape.gpus.is_some() && !shape.whole_node && !cluster.release.reserves_gpus() {
         return vec![0; nodes.len()];
     }

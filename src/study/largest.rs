@@ -36,7 +36,8 @@ pub(crate) struct CarveOut {
 
 /// The largest now and at `date` are exact, whatever the number of sizes.
 pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Time>) -> Growth {
-    let (cluster, shape) = (planner.cluster, &original.request.shape);
+    let cluster = planner.cluster;
+    let shape = &original.request.shape;
     let nodes = original.allowed.iter().map(|id| &cluster.nodes[id]);
     let most = match &shape.gpus {
         _ if shape.whole_node => nodes.filter(|node| original.most_on(node) > 0).count(),
@@ -49,7 +50,8 @@ pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Ti
     };
     let attempt = |size: usize, start: Start| {
         let request = resized(original, size, start, cluster.now());
-        let (shape, node_count) = (request.shape.clone(), request.nodes_needed());
+        let shape = request.shape.clone();
+        let node_count = request.nodes_needed();
         let placed = planner.trial(&batch_of([request]))?;
         Some(CarveOut { from: placed.placements.first()?.schedule.start, shape, node_count, placed })
     };

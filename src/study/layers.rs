@@ -33,7 +33,8 @@ pub(super) struct Stack<'s> {
 
 impl<'s> Stack<'s> {
     pub fn new(cluster: &Cluster, original: &'s Original, extra: usize) -> Self {
-        let (mut types, mut unequipped) = (0, IdSet::default());
+        let mut types = 0;
+        let mut unequipped = IdSet::default();
         if let Some(gpus) = &original.request.shape.gpus {
             unequipped = original.allowed.clone();
             for (_, nodes) in cluster.nodes.hardware_index().by_gpu_type.iter().filter(|(kind, _)| gpus.accepts(kind)) {
@@ -71,7 +72,8 @@ impl<'s> Stack<'s> {
 
     /// With `spare` placements more than the copies need.
     pub fn stacked(&self, copies: usize, spare: usize) -> impl Iterator<Item = Request> {
-        let (layers, all) = (self.layers(copies), (copies + self.extra) * self.original.request.nodes_needed() + spare);
+        let layers = self.layers(copies);
+        let all = (copies + self.extra) * self.original.request.nodes_needed() + spare;
         (0..layers).map(move |layer| self.original.copy(layer, (all - layer).div_ceil(layers)))
     }
 

@@ -20,7 +20,9 @@ pub(crate) struct Leftover {
 impl Leftover {
     pub(super) fn after(cluster: &Cluster, placements: &[Placement]) -> Self {
         let starts = placements.iter().filter(|new| !new.existing).map(|new| new.schedule.start);
-        let (instant, by_node, clock) = (starts.max().unwrap_or(cluster.now()), by_node(placements), &cluster.clock);
+        let instant = starts.max().unwrap_or(cluster.now());
+        let by_node = by_node(placements);
+        let clock = &cluster.clock;
         let mut left = Self::default();
         for id in cluster.nodes.ids().filter(|&id| cluster.nodes[id].available) {
             let new = by_node.get(&id).into_iter().flatten().copied().filter(|new| !new.existing);

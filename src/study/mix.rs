@@ -79,14 +79,17 @@ impl<'m> Mix<'m> {
 
     /// At any request's start, those that take the same GPUs cannot have more GPUs or cores than jobs leave.
     fn bound_by_totals(&self) -> usize {
-        let (cluster, now) = (self.planner.cluster, self.planner.cluster.now());
+        let cluster = self.planner.cluster;
+        let now = self.planner.cluster.now();
         let start = |member: &Stack<'_>| member.original.request.fixed_start(now).unwrap_or(now);
         let kind = |member: &Stack<'_>| member.original.request.shape.gpus.as_ref().and_then(|gpus| gpus.kind.clone());
         let mut bound = usize::MAX;
         for (instant, wanted) in
             self.members.iter().flat_map(|one| [(start(one), kind(one)), (start(one), None)]).unique()
         {
-            let (mut nodes, mut each, mut extra) = (IdSet::default(), [0; 2], [0; 2]);
+            let mut nodes = IdSet::default();
+            let mut each = [0; 2];
+            let mut extra = [0; 2];
             for member in self.members.iter().filter(|member| wanted.is_none() || kind(member) == wanted) {
                 let request = &member.original.request;
                 if request.schedule_from(start(member)).covers(instant, &cluster.clock) {
@@ -145,7 +148,8 @@ impl<'m> Mix<'m> {
 
     /// Each copy as a reservation of its own.
     fn replay(&self, copies: usize) -> Option<Made> {
-        let (planner, mut made) = (self.planner, Made::default());
+        let planner = self.planner;
+        let mut made = Made::default();
         let layers = self.trial(copies, false)?;
         if self.members.iter().all(|member| member.is_one_layer_each(copies)) {
             made.add(layers);
@@ -247,9 +251,11 @@ fn by_shared_nodes(requests: Vec<Request>) -> Vec<Batch> {
     let nodes_of = |position: usize| requests[position].nodes.iter().flat_map(IdSet::iter);
     let positions = 0..requests.len();
     let mut tenants = positions.clone().flat_map(|one| nodes_of(one).map(move |node| (node, one))).into_group_map();
-    let (mut is_taken, mut batches) = (vec![false; requests.len()], Vec::new());
+    let mut is_taken = vec![false; requests.len()];
+    let mut batches = Vec::new();
     for first in positions {
-        let (mut waiting, mut found) = (vec![first], Vec::new());
+        let mut waiting = vec![first];
+        let mut found = Vec::new();
         while let Some(next) = waiting.pop() {
             if !std::mem::replace(&mut is_taken[next], true) {
                 found.push(next);

@@ -46,7 +46,8 @@ pub(crate) enum Bought {
 }
 
 pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -> Purchase {
-    let (offers, mut batch) = (&shopping.offers, row.scenario.batch.clone());
+    let offers = &shopping.offers;
+    let mut batch = row.scenario.batch.clone();
     // Reservations that the scenario failed to add need the new nodes too.
     let unmade = row.scenario.added.requests.iter().filter(|added| row.cluster.reservation(&added.name).is_none());
     batch.requests.splice(..0, unmade.cloned());
@@ -79,7 +80,8 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
     let goals = if shopping.purchase_objective == PurchaseObjective::Cost { [prices, ones] } else { [ones, prices] };
     let floor = |counts: &[usize]| {
         // A start that is searched for is not the one that the proof is about.
-        let (short, ample) = (confined(counts), Some(confined(&most)).filter(|ample| !waits(ample))?);
+        let short = confined(counts);
+        let ample = Some(confined(&most)).filter(|ample| !waits(ample))?;
         let found = shortage(&search.problem(&short), &search.problem(&ample), search.deadline)?;
         let worth = shelves.iter().map(|shelf| found.worth[shelf.clone()].iter().copied().fold(0.0, f64::max));
         Some((worth.collect(), found.needed - found.worth[..row.cluster.nodes.len()].iter().sum::<f64>()))
@@ -142,7 +144,8 @@ struct Hunt<'h> {
 impl Hunt<'_> {
     /// `judge` says whether an order is enough, unless time runs out.
     fn best(&mut self, judge: impl Fn(&[usize]) -> Option<bool>) -> Found {
-        let (orders, most) = (&mut self.orders, self.most);
+        let orders = &mut self.orders;
+        let most = self.most;
         match judge(most) {
             Some(true) => {}
             Some(false) => return Found::Nothing,

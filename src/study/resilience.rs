@@ -81,7 +81,8 @@ impl Trials<'_> {
 
     /// The nodes, each with those whose loss would be the same.
     fn kinds(&self, nodes: &IdSet<NodeId>) -> Vec<Vec<NodeId>> {
-        let (cluster, alike) = (self.planner.cluster, EquivalentNodes::of(&self.planner.problem(self.batch)));
+        let cluster = self.planner.cluster;
+        let alike = EquivalentNodes::of(&self.planner.problem(self.batch));
         // A start that is searched for, and a reservation that has to move, meet jobs at other times than `EquivalentNodes` saw.
         let floats = self.batch.requests.iter().any(|request| request.start == Start::Earliest);
         let mut kinds = IndexMap::<_, Vec<NodeId>>::new();
@@ -106,7 +107,8 @@ impl Trials<'_> {
 
     /// Returns the kinds that no plan was found to spare.
     fn many_at_a_time(&self, mut open: Vec<Vec<NodeId>>, losses: &mut Vec<Losses>) -> Vec<Vec<NodeId>> {
-        let (mut singly, mut size) = (Vec::new(), open.len());
+        let mut singly = Vec::new();
+        let mut size = open.len();
         while !open.is_empty() && !self.planner.deadline.has_passed() {
             // Spread over the list, since neighbours tend to be wanted by the same requests.
             let chosen = open.iter().step_by(open.len().div_ceil(size));
@@ -126,7 +128,8 @@ impl Trials<'_> {
     }
 
     fn promises_after(&self, lost: &IdSet<NodeId>) -> Batch {
-        let (cluster, mut batch) = (self.planner.cluster, self.batch.required());
+        let cluster = self.planner.cluster;
+        let mut batch = self.batch.required();
         // What was on a node that the scenario removes has its stand-in already.
         batch.requests.extend(stand_ins(cluster, self.batch, &lost.filter(|node| !is_removed(&cluster.nodes[node]))));
         batch

@@ -7,7 +7,8 @@ pub(super) fn largest<T>(
     mut high: usize,
     mut attempt: impl FnMut(usize) -> Option<T>,
 ) -> Option<(usize, T)> {
-    let (mut best, mut next) = (None, high);
+    let mut best = None;
+    let mut next = high;
     while low < high {
         match attempt(next) {
             Some(found) => (low, best) = (next, Some((next, found))),

@@ -67,7 +67,8 @@ fn the_same_cluster_reads_the_same_from_each_release() {
     for release in ["22.05", "24.11", "26.05"] {
         let state = shown(&read(&format!("tests/data/states/{release}.txt")));
         assert_eq!(state["totals"], json!({"nodes": 4, "cpus": 80, "gpus": 8}), "{release}");
-        let (threaded, specialised) = (&state["nodes"][0], &state["nodes"][2]);
+        let threaded = &state["nodes"][0];
+        let specialised = &state["nodes"][2];
         assert_eq!(
             (&threaded["jobs"][0]["core_ids"], &threaded["jobs"][0]["reservation"]),
             (&json!([0]), &json!("gw"))
@@ -129,7 +130,8 @@ fn gpus_are_numbered_in_the_order_of_their_lines() {
 
 #[test]
 fn a_gres_conf_can_come_from_a_folder_beside_the_snapshot() {
-    let (folder, mut state) = (tempfile::tempdir().unwrap(), Transcript::default());
+    let folder = tempfile::tempdir().unwrap();
+    let mut state = Transcript::default();
     state.gres_conf = Some("");
     let lines = "Name=gpu Type=h200 File=/dev/nvidia[0-6] Cores=0-15\nName=gpu Type=h200 File=/dev/nvidia7 Cores=16-31";
     for (name, text) in [("a", state.text().as_str()), ("b", lines), ("notes", "Taken on Monday.")] {

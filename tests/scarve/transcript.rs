@@ -64,7 +64,8 @@ impl Transcript {
     pub fn job(mut self, node: &str, cores: &str, gpus: &str, memory: u64, left: i64) -> Self {
         let id = 101 + self.jobs.matches("JobId=").count();
         let gres = if gpus.is_empty() { String::new() } else { format!("gpu:h200:{}(IDX:{gpus})", expand(gpus).len()) };
-        let (start, end) = (NOW - HOUR, NOW + left);
+        let start = NOW - HOUR;
+        let end = NOW + left;
         let _ = write!(
             self.jobs,
             "JobId={id} JobName=wrap\n   UserId=alice(1000) GroupId=users(100)\n   JobState=RUNNING Reason=None\n   \

@@ -33,7 +33,8 @@ pub(crate) fn watched<T>(began: Instant, work: impl FnOnce(&(dyn Fn(Progress) + 
     let (sender, receiver) = mpsc::channel();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            let (spinner, mut latest) = (ProgressBar::new_spinner(), Progress::Placing);
+            let spinner = ProgressBar::new_spinner();
+            let mut latest = Progress::Placing;
             spinner.set_draw_target(ProgressDrawTarget::stderr());
             loop {
                 match receiver.recv_timeout(TICK) {

@@ -66,7 +66,8 @@ impl<'a> Submission<'a> {
 
     /// The same job under each other account and QOS that its submitter has.
     pub fn other_credentials(&self) -> Vec<JobLine> {
-        let (accounting, job) = (&self.cluster.accounting, self.job);
+        let accounting = &self.cluster.accounting;
+        let job = self.job;
         let rows = match &job.user {
             Some(user) => accounting.associations_of(user).collect_vec(),
             None => Vec::from_iter(self.association()),
@@ -127,7 +128,8 @@ impl<'a> Submission<'a> {
     }
 
     fn check_user(&self, checked: &mut Checked) {
-        let (access, name) = (&self.partition.access, &self.partition.name);
+        let access = &self.partition.access;
+        let name = &self.partition.name;
         if self.is_root() {
             if access.denies_root {
                 checked.bar(Said::Error("Invalid user id"), format!("partition {name} has DisableRootJobs=YES."));
@@ -208,7 +210,8 @@ impl<'a> Submission<'a> {
 
     fn check_qos(&self, checked: &mut Checked) {
         let Submission { cluster, partition, .. } = *self;
-        let (allowed, denied) = (&partition.access.allow_qos, &partition.access.deny_qos);
+        let allowed = &partition.access.allow_qos;
+        let denied = &partition.access.deny_qos;
         let fact = || describe_lists(&partition.name, "Qos", allowed, denied);
         let Some(name) = self.qos_name() else {
             if !allowed.is_empty() || !denied.is_empty() {

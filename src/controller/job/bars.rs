@@ -55,7 +55,8 @@ impl Submission<'_> {
 
     fn partition_bars(&self) -> Vec<Bar> {
         let Submission { job, partition, .. } = *self;
-        let (limits, name) = (&partition.limits, &partition.name);
+        let limits = &partition.limits;
+        let name = &partition.name;
         let (nodes, most_nodes) = self.node_range();
         let bar = |said: Said, message: String| Bar::lasting(Rule::PartitionLimits.says(message), said);
         let mut bars = Vec::new();

@@ -32,7 +32,8 @@ pub(crate) fn of_limits(submission: &Submission<'_>, set: &[Limit]) -> Vec<Warni
 }
 
 fn needs(submission: &Submission<'_>) -> String {
-    let (job, (least, most)) = (submission.job, submission.node_range());
+    let job = submission.job;
+    let (least, most) = submission.node_range();
     let gpus = job.gpus.as_ref().map(|(per, gpus)| {
         let per = [(Per::Node, " on each node"), (Per::Task, " for each task")]
             .into_iter()
@@ -40,7 +41,8 @@ fn needs(submission: &Submission<'_>) -> String {
         format!(" and {}{}", gpus.kind.counted(gpus.count), per.map_or("", |(_, words)| words))
     });
     let nodes = if least == most { counted(least, "node") } else { format!("{least} to {most} nodes") };
-    let (tasks, each) = (submission.tasks(), counted(submission.cpus_per_task(), "CPU"));
+    let tasks = submission.tasks();
+    let each = counted(submission.cpus_per_task(), "CPU");
     let cpus = if tasks == 1 { each } else { format!("{tasks} tasks of {each}") };
     let at_least = job.cpus_per_node.filter(|&cpus| cpus > submission.tasks_per_node() * submission.cpus_per_task());
     let at_least = at_least.map(|cpus| format!(" of at least {cpus} CPUs"));
@@ -84,7 +86,8 @@ fn has(submission: &Submission<'_>, nodes: &[NodeId]) -> String {
 
 pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit) -> Warning {
     let Submission { cluster, job, partition } = *submission;
-    let (clock, needs) = (&cluster.clock, needs(submission));
+    let clock = &cluster.clock;
+    let needs = needs(submission);
     let narrowing =
         set.iter().copied().filter(|limit| matches!(limit, Limit::Features | Limit::ReservationNodes)).collect_vec();
     let is_listed = |node: &NodeId| {
@@ -137,8 +140,8 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
         Limit::TasksPerSocket => {
             let steps =
                 if job.gpus.is_some() { " With GPUs, a node's tasks must also be a multiple of that." } else { "" };
-            let (tasks, sockets) =
-                (job.tasks_per_socket.unwrap_or(0), each(&|_, node| Some(counted(node.sockets, "socket"))));
+            let tasks = job.tasks_per_socket.unwrap_or(0);
+let sockets = each(&|_, node| Some(counted(node.sockets, "socket")));
             Rule::TasksPerSocket.says(format!(
                 "{needs}, but --ntasks-per-socket={tasks} allows only {} on a socket; {sockets}.{steps}",
                 counted(tasks, "task")
@@ -147,7 +150,8 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
         Limit::SpecialisedCores => Rule::NodeLayout.says(format!(
             "{needs}; {}.",
             each(&|_, node| {
-                let (kept, left) = (node.specialised_cores.len(), node.usable_cores().len() * submission.threads(node));
+                let kept = node.specialised_cores.len();
+let left = node.usable_cores().len() * submission.threads(node);
                 (kept > 0).then(|| {
                     format!(
                         "{} kept for the system (CoreSpecCount or CpuSpecList), which leaves {left} CPUs",
@@ -159,7 +163,8 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
         Limit::RestrictedCores => Rule::RestrictedCores.says(format!(
             "{needs}; {}.",
             each(&|_, node| {
-                let (cores, each) = (node.restricted.cores.len(), node.restricted.per_gpu);
+                let cores = node.restricted.cores.len();
+let each = node.restricted.per_gpu;
                 (each > 0).then(|| {
                     format!(
                         "{cores} of {} cores kept for GPU work, of which a job gets {each} for each of its GPUs",
@@ -188,7 +193,8 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
             Rule::NodeOutsideTopology.says(format!("{} would suit the job, but is under no switch of the topology, so it does not get the job even while it is idle. {remedy}.", list(&outside)))
         }
         Limit::Span => {
-            let (count, rule) = (submission.node_range().0, cluster.network(partition).rule());
+            let count = submission.node_range().0;
+let rule = cluster.network(partition).rule();
             Rule::TopologySpan.says(format!("its {count} nodes must be {rule}, and no such {count} are open to it."))
         }
         Limit::ReservationNodes | Limit::ReservationShare => own_reservation(submission, &needs),
@@ -205,7 +211,8 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 .iter()
                 .take(4)
                 .map(|held| {
-                    let (first, nodes) = (held[0].0, cluster.nodes.hostlist(held.iter().map(|(_, node)| *node)));
+                    let first = held[0].0;
+let nodes = cluster.nodes.hostlist(held.iter().map(|(_, node)| *node));
                     format!(
                         "{} on {}{nodes} ({})",
                         first.name,
@@ -260,7 +267,8 @@ fn features(submission: &Submission<'_>, needs: &str) -> Warning {
 }
 
 fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: Limit, needs: &str) -> Warning {
-    let (cluster, (per, size)) = (submission.cluster, submission.memory().unwrap_or((Per::Node, Default::default())));
+    let cluster = submission.cluster;
+    let (per, size) = submission.memory().unwrap_or((Per::Node, Default::default()));
     let default = [(Per::Cpu, "DefMemPerCPU"), (Per::Gpu, "DefMemPerGPU")]
         .into_iter()
         .find(|(other, _)| *other == per)
@@ -274,7 +282,8 @@ fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: Limit, needs: &s
             } else {
                 (node.usable_cores().len() * submission.threads(node), "CPU")
             };
-            let (usable, most) = (node.usable_memory().0, node.usable_memory().0.checked_div(count as u64)?);
+            let usable = node.usable_memory().0;
+            let most = node.usable_memory().0.checked_div(count as u64)?;
             Some(format!(
                 "{} and {usable} MB, so it comes to {} MB, and {most} is the most that runs",
                 counted(count, unit),

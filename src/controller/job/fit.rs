@@ -86,7 +86,8 @@ impl<'a> Submission<'a> {
     }
 
     fn fits_among(&self, nodes: &IdSet<NodeId>, limits: &[Limit]) -> bool {
-        let (job, (least, most)) = (self.job, self.node_range());
+        let job = self.job;
+        let (least, most) = self.node_range();
         let listed = limits.contains(&Limit::NodeList);
         let is_required = |node: &NodeId| listed && job.required_nodes.contains(node);
         let nodes = nodes.iter().filter(|node| !listed || !job.excluded_nodes.contains(node));
@@ -125,7 +126,9 @@ impl<'a> Submission<'a> {
         node: NodeId,
         limit: Limit,
     ) -> impl Iterator<Item = (&'a Reservation, &'a Holding)> {
-        let (this, schedule, clock) = (*self, self.schedule(), &self.cluster.clock);
+        let this = *self;
+        let schedule = self.schedule();
+        let clock = &self.cluster.clock;
         self.cluster.estimate_on(node).filter(move |(held, _)| {
             let is_own = this.job.reservation.as_ref() == Some(&held.name)
                 || (held.has(Flag::Magnetic) && this.may_use(held) != Some(false));
@@ -197,7 +200,8 @@ impl<'a> Submission<'a> {
 
     /// Also for a node that the cluster does not have yet.
     pub fn room_on(&self, node: &Node, mut open: Holding, limits: &[Limit]) -> Option<Room> {
-        let (job, considers) = (self.job, |limit: Limit| limits.contains(&limit));
+        let job = self.job;
+        let considers = |limit: Limit| limits.contains(&limit);
         if considers(Limit::Features)
             && job.constraint.as_ref().is_some_and(|constraint| !constraint.is_met_by(&node.features))
         {
@@ -208,7 +212,8 @@ impl<'a> Submission<'a> {
         }
         let kind = job.gpus.as_ref().map(|(_, gpus)| &gpus.kind);
         open.gpus = open.gpus.filter(|gpu| kind.is_some_and(|kind| !kind.is_named() || node.gpu(gpu).kind == *kind));
-        let (least_tasks, (least_nodes, most_nodes)) = (self.tasks_per_node(), self.node_range());
+        let least_tasks = self.tasks_per_node();
+        let (least_nodes, most_nodes) = self.node_range();
         let (least_gpus, most_gpus) = match &job.gpus {
             None => (0, 0),
             Some((Per::Job, gpus)) => {
@@ -235,7 +240,8 @@ impl<'a> Submission<'a> {
         let mut cores = open.cores.clone();
         let is_pinned = |gpus: &GpuSet| gpus.iter().all(|gpu| !node.gpu(gpu).affinity.is_empty());
         if self.enforces_binding() && limits.contains(&Limit::Binding) && is_pinned(&open.gpus) {
-            let (split, mut found) = (node.split(&cores), 0);
+            let split = node.split(&cores);
+            let mut found = 0;
             for socket in node.socket_ids().sorted_by_key(|socket| Reverse(split[socket.index()])) {
                 let here = if split[socket.index()] > 0 { node.gpus_on(socket).within(&open.gpus).len() } else { 0 };
                 if found >= gpus || here == 0 {
@@ -262,8 +268,11 @@ impl<'a> Submission<'a> {
     }
 
     fn tasks_beside(&self, node: &Node, open: &Holding, gpus: usize, limits: &[Limit]) -> Option<usize> {
-        let (job, considers) = (self.job, |limit: Limit| limits.contains(&limit));
-        let (threads, per_task, caps) = (self.threads(node), self.cpus_per_task(), &self.partition.limits);
+        let job = self.job;
+        let considers = |limit: Limit| limits.contains(&limit);
+        let threads = self.threads(node);
+        let per_task = self.cpus_per_task();
+        let caps = &self.partition.limits;
         let per_socket = [
             job.tasks_per_socket
                 .filter(|_| considers(Limit::TasksPerSocket))
@@ -302,7 +311,9 @@ impl<'a> Submission<'a> {
 
     /// Whether the node is given up under rule `split-core`.
     fn splits_a_core(&self, node: &Node, open: &Holding, gpus: usize) -> bool {
-        let (job, threads, per_task) = (self.job, self.threads(node), self.cpus_per_task());
+        let job = self.job;
+        let threads = self.threads(node);
+        let per_task = self.cpus_per_task();
         let is_per_cpu = self.cluster.settings.tracks_memory && matches!(self.memory(), Some((Per::Cpu, _)));
         if !is_per_cpu || !self.enforces_binding() {
             return false;
@@ -310,7 +321,8 @@ impl<'a> Submission<'a> {
         // Under every limit, since minding fewer changes the count, and with it whether the count is odd.
         let tasks = self.cpus_with_memory(node, open.cores.len() * threads, gpus, Limit::LASTING) / per_task;
         let bound = self.cores_beside(node, open, gpus, Limit::LASTING).map_or(0, |cores| cores.len() * threads);
-        let (release, (least_nodes, most_nodes)) = (self.cluster.release, self.node_range());
+        let release = self.cluster.release;
+        let (least_nodes, most_nodes) = self.node_range();
         let is_heeded = |&asked: &usize| {
             release.has_revised_selector() || asked == least_nodes || (most_nodes == 1 && release.reserves_gpus())
         };

@@ -9,7 +9,8 @@ use crate::command::Per;
 impl Submission<'_> {
     /// How many of `cpus` the node's memory pays for.
     pub(super) fn cpus_with_memory(&self, node: &Node, cpus: usize, gpus: usize, limits: &[Limit]) -> usize {
-        let (usable, exclusive) = (node.usable_memory(), self.is_exclusive() && limits.contains(&Limit::Exclusive));
+        let usable = node.usable_memory();
+        let exclusive = self.is_exclusive() && limits.contains(&Limit::Exclusive);
         let all_or_none = |needed: Megabytes| if needed <= usable { cpus } else { 0 };
         match (self.memory(), self.max_memory()) {
             (Some((Per::Node, all)), Some(MemoryDefault::PerCpu(most))) if all.0.div_ceil(most.0) > cpus as u64 => 0,

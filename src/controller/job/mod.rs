@@ -95,7 +95,8 @@ impl<'a> Submission<'a> {
 
     /// What it asks for, or else the default. Nothing means all of the node.
     pub fn memory(&self) -> Option<(Per, Megabytes)> {
-        let (own, global) = (&self.partition.defaults, &self.cluster.settings.defaults);
+        let own = &self.partition.defaults;
+        let global = &self.cluster.settings.defaults;
         let per_gpu = own.memory_per_gpu.or(global.memory_per_gpu).filter(|_| self.job.gpus.is_some());
         let default = own.memory.or(global.memory).map(|default| match default {
             MemoryDefault::PerCpu(each) => (Per::Cpu, each),

@@ -45,7 +45,8 @@ impl<'a> Submission<'a> {
 
     /// Whether jobs that name no memory can leave less than this job needs beside `held`.
     pub fn memory_hazard(&self, id: NodeId, held: &Holding) -> Option<Warning> {
-        let (settings, node) = (&self.cluster.settings, &self.cluster.nodes[id]);
+        let settings = &self.cluster.settings;
+        let node = &self.cluster.nodes[id];
         let usable = node.usable_memory();
         let cpus = node.usable_cores().without(&held.cores).len() * node.cpus_per_core();
         let spare = usable.less(self.memory_per_node().unwrap_or(usable));

@@ -15,7 +15,8 @@ pub(crate) enum Preemption {
 
 impl Submission<'_> {
     pub fn preempts(&self, other: &Job) -> Preemption {
-        let (cluster, settings) = (self.cluster, &self.cluster.settings);
+        let cluster = self.cluster;
+        let settings = &self.cluster.settings;
         let Some(home) = cluster.partition(&other.partition).filter(|_| settings.preemption.is_some()) else {
             return Preemption::Stays;
         };

@@ -51,14 +51,16 @@ impl Blame<'_> {
             )),
             Obstacle::RestrictedCores => {
                 let kept = each(&|_, node| {
-                    let (each, cores) = (node.restricted.per_gpu, &node.restricted.cores);
+                    let each = node.restricted.per_gpu;
+let cores = &node.restricted.cores;
                     (each > 0).then(|| format!("{} keeps cores {cores} for GPU work, {each} for each GPU", node.name))
                 });
                 Rule::RestrictedCores.says(format!("{kept} (RestrictedCoresPerGPU). A reservation may use only those of the GPUs that it takes.{}", self.need()))
             }
             Obstacle::SpecialisedCores => {
                 let kept = each(&|_, node| {
-                    let (cores, usable) = (&node.specialised_cores, node.usable_cores().len());
+                    let cores = &node.specialised_cores;
+let usable = node.usable_cores().len();
                     (!cores.is_empty()).then(|| format!("{} keeps cores {cores} for the system, which leaves {usable}", node.name))
                 });
                 Rule::NodeLayout.says(format!("{kept}.{}", self.need()))
@@ -69,7 +71,8 @@ impl Blame<'_> {
 
     /// The nodes that are to blame: of several named ones, those that refuse their share.
     fn nodes(&self) -> Vec<NodeId> {
-        let (case, order) = (self.case, self.case.order);
+        let case = self.case;
+        let order = self.case.order;
         let refuses = |node: &NodeId| {
             let share = |count: usize| count.div_ceil(order.nodes.len());
             let mut alone = ReservationSpec { nodes: std::slice::from_ref(node), node_count: Some(1), ..order.clone() };
@@ -106,7 +109,8 @@ impl Blame<'_> {
         let order = self.case.order;
         let gpus = order.own_gpus().map(|gpus| gpus.kind.counted(gpus.count));
         let cores = order.total_cores().map(|total| counted(order.cores_per_node().unwrap_or(total), "core"));
-        let (amounts, nodes) = (gpus.chain(cores).join(" and "), order.least_nodes());
+        let amounts = gpus.chain(cores).join(" and ");
+        let nodes = order.least_nodes();
         match (amounts.is_empty(), nodes, order.spelling) {
             (true, ..) => counted(nodes, "whole node"),
             (_, 1, _) => amounts,
@@ -125,7 +129,8 @@ impl Blame<'_> {
 
     /// What is left on the node by the obstacles of this set.
     fn free(&self, id: NodeId) -> Holding {
-        let (case, node) = (self.case, &self.case.cluster.nodes[id]);
+        let case = self.case;
+        let node = &self.case.cluster.nodes[id];
         let by_jobs = |job: &_, _: &_| self.set.contains(&Obstacle::Jobs) && outlasts_start(job, &case.order.schedule);
         let mut taken = case.cluster.held_by_jobs(id, by_jobs);
         for booking in case.controller.blockers(case.order, id).filter(|booking| self.set.contains(&booking.obstacle()))
@@ -136,7 +141,8 @@ impl Blame<'_> {
     }
 
     fn reservations(&self, obstacle: Obstacle) -> String {
-        let (case, clock) = (self.case, &self.case.cluster.clock);
+        let case = self.case;
+        let clock = &self.case.cluster.clock;
         let bookings = self
             .nodes()
             .into_iter()
@@ -146,7 +152,8 @@ impl Blame<'_> {
             .into_group_map_by(|(_, booking)| &booking.name);
         let described =
             by_name.into_iter().sorted_by_key(|(name, held)| (held[0].1.schedule.start, *name)).map(|(name, held)| {
-                let (first, nodes) = (held[0].1, case.hostlist(held.iter().map(|(node, _)| *node)));
+                let first = held[0].1;
+                let nodes = case.hostlist(held.iter().map(|(node, _)| *node));
                 let (cores, gpus) = held
                     .iter()
                     .map(|(_, booking)| &booking.share.holding)
@@ -163,12 +170,15 @@ impl Blame<'_> {
     }
 
     fn jobs(&self) -> Warning {
-        let (case, order, clock) = (self.case, self.case.order, &self.case.cluster.clock);
+        let case = self.case;
+        let order = self.case.order;
+        let clock = &self.case.cluster.clock;
         let jobs = |node: NodeId| {
             case.cluster.jobs_on(node).map(|(job, _)| job).filter(|job| outlasts_start(job, &order.schedule))
         };
         let listed = self.on_nodes(&|id, node| {
-            let (free, running) = (self.free(id), describe_jobs(jobs(id), clock));
+            let free = self.free(id);
+            let running = describe_jobs(jobs(id), clock);
             let gpus = (!order.gpus.is_empty())
                 .then(|| format!("{} of {} GPUs and ", free.gpus.len(), self.wanted_gpus(node).len()));
             let left =
@@ -200,7 +210,8 @@ impl Blame<'_> {
 
     fn sockets(&self) -> Warning {
         let listed = self.on_nodes(&|id, node| {
-            let (free, split) = (self.free(id), node.split(&self.free(id).cores));
+            let free = self.free(id);
+            let split = node.split(&self.free(id).cores);
             let socket = |socket| {
                 let gpus = node.gpus_on(socket).within(&free.gpus).len();
                 format!(
@@ -225,7 +236,8 @@ impl Blame<'_> {
 
     /// Nothing that can be overlooked is to blame.
     pub fn hardware(&self) -> Warning {
-        let (case, order) = (self.case, self.case.order);
+        let case = self.case;
+        let order = self.case.order;
         let by_socket = case.cluster.consumable(self.partition()) == Consumable::Socket;
         if matches!(self.said.rule, Rule::PartitionIsALabel | Rule::AbsentFeature)
             || (by_socket && self.said.rule == Rule::CoresNotCpus)

@@ -74,7 +74,8 @@ impl Search<'_> {
 
     /// The plainest way to get this line's amounts on its nodes.
     fn way(&self, line: &ReservationLine, first_start: Option<Time>) -> Option<Way> {
-        let (cluster, named) = (self.cluster, named_nodes(self.cluster, line));
+        let cluster = self.cluster;
+        let named = named_nodes(self.cluster, line);
         let order = ReservationSpec::typed(cluster, line, &named);
         let start = first_start.unwrap_or(order.schedule.start);
         let maintenance = pool_of(cluster, &order).into_iter().flat_map(|node| cluster.reservations_on(node));
@@ -145,7 +146,8 @@ impl Search<'_> {
 
     /// The moments after its start at which something on its nodes ends, each with what that is.
     fn ends(&self, waiting: Waiting) -> Vec<(Time, String)> {
-        let (cluster, clock) = (self.cluster, &self.cluster.clock);
+        let cluster = self.cluster;
+        let clock = &self.cluster.clock;
         let jobs = self
             .pool
             .iter()
@@ -186,7 +188,8 @@ impl Search<'_> {
     }
 
     fn pulled_forward(&self) -> Option<Fix> {
-        let (cluster, line) = (self.cluster, self.line);
+        let cluster = self.cluster;
+        let line = self.line;
         let effect = "Others are locked out from its start and no job is killed";
         if ReservationSpec::typed(cluster, line, self.named).is_whole() {
             let flags = line.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
@@ -226,7 +229,8 @@ impl Search<'_> {
     }
 
     fn shorter(&self) -> Option<Fix> {
-        let (cluster, clock) = (self.cluster, &self.cluster.clock);
+        let cluster = self.cluster;
+        let clock = &self.cluster.clock;
         let held = self
             .pool
             .iter()

@@ -41,8 +41,10 @@ impl Route {
 
     /// The commands before the line, the line as it is first given, and the commands after it.
     fn steps(&self, cluster: &Cluster) -> Option<(Vec<Command>, ReservationLine, Vec<Command>)> {
-        let (mut first, wanted) = (self.line.clone(), self.schedule(cluster));
-        let (mut before, mut after) = (Vec::new(), Vec::new());
+        let mut first = self.line.clone();
+        let wanted = self.schedule(cluster);
+        let mut before = Vec::new();
+        let mut after = Vec::new();
         if !self.resumed.is_empty() {
             before.extend([Command::Resume(self.resumed.clone()), Command::AwaitResponse(self.resumed.clone())]);
         }
@@ -120,8 +122,8 @@ impl Route {
         grant: &Grant,
     ) -> bool {
         let wanted = self.schedule(cluster);
-        let (over_jobs, over_reservations) =
-            (order.has(Flag::IgnoreJobs), order.has(Flag::Maintenance) || order.has(Flag::Overlap));
+        let over_jobs = order.has(Flag::IgnoreJobs);
+        let over_reservations = order.has(Flag::Maintenance) || order.has(Flag::Overlap);
         grant.iter().all(|(node, share)| {
             let jobs = cluster.held_by_jobs(*node, |job, _| job.end > order.schedule.start);
             let mut others = possibility.bookings(*node).filter(|other| !other.flags.contains(&Flag::Maintenance));

@@ -5,7 +5,8 @@ use crate::cluster::{Flag, Rule, Warning};
 use crate::controller::{Obstacle, Obstacles, ReservationSpec, TrialJob};
 
 pub(super) fn ruled_out(case: &Case<'_>, causes: &[Warning]) -> Vec<Warning> {
-    let (order, is_cause) = (case.order, |rule: Rule| causes.iter().any(|cause| cause.rule == rule));
+    let order = case.order;
+    let is_cause = |rule: Rule| causes.iter().any(|cause| cause.rule == rule);
     let refused_without =
         |obstacle: Obstacle| case.controller.minding(Obstacles::ALL.without(obstacle)).admit(order).is_err();
     let mut found = Vec::new();

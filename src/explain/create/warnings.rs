@@ -12,7 +12,8 @@ use crate::plan::gpu_enforcement;
 
 /// Those that follow from the line alone, and so hold for a refusal too.
 pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
-    let (line, order) = (case.line, case.order);
+    let line = case.line;
+    let order = case.order;
     let mut found = Vec::new();
     let mut warn = |applies: bool, rule: Rule, message: String| found.extend(applies.then(|| rule.says(message)));
     let idle = line.tres.iter().flat_map(|tres| &tres.idle).join(" and ");
@@ -74,7 +75,8 @@ pub(in crate::explain) fn of_duration(
 
 /// A hold stops only the jobs that are spelled like it.
 fn untyped(case: &Case<'_>) -> Option<Warning> {
-    let (gpus, release) = (&case.order.gpus, case.cluster.release);
+    let gpus = &case.order.gpus;
+    let release = case.cluster.release;
     let (typed, plain): (Vec<_>, Vec<_>) = gpus.iter().partition(|gpus| gpus.kind.is_named());
     let kinds = case.pool.iter().flat_map(|&node| case.cluster.nodes[node].gpu_types()).filter(|kind| kind.is_named());
     let kinds = kinds.unique().map(|kind| format!("gpu:{kind}")).join(" or ");
@@ -135,10 +137,12 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
     };
     let order = case.order;
     let nodes = if order.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
-    let (held, asked) = (totals(grant), (order.total_cores(), case.asked_gpus() * nodes));
+    let held = totals(grant);
+    let asked = (order.total_cores(), case.asked_gpus() * nodes);
     let as_asked = |(cores, gpus): (usize, usize)| asked.0.is_none_or(|asked| asked == cores) && gpus == asked.1;
     if grant.len() < order.least_nodes() {
-        let (held, asked) = (counted(grant.len(), "node"), order.least_nodes());
+        let held = counted(grant.len(), "node");
+        let asked = order.least_nodes();
         return Some(Rule::CoresOnly.says(format!(
             "it holds {held} where it asks for {asked}: this release leaves out those that it cannot use."
         )));
@@ -189,7 +193,8 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
 
 /// Settings under which the controller walks the nodes in an order that is not modelled.
 pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
-    let (settings, release) = (&case.cluster.settings, case.cluster.release);
+    let settings = &case.cluster.settings;
+    let release = case.cluster.release;
     if case.order.overruns(release) {
         return Some(
             Rule::CoresOnly.says(format!("without Nodes=, Slurm {release} can hold more cores and nodes than these.")),
@@ -212,7 +217,10 @@ pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
 }
 
 fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
-    let (cluster, order, node, holding) = (case.cluster, case.order, &case.cluster.nodes[id], &share.holding);
+    let cluster = case.cluster;
+    let order = case.order;
+    let node = &case.cluster.nodes[id];
+    let holding = &share.holding;
     let mut found = Vec::new();
     let mut warn = |applies: bool, rule: Rule, message: String| found.extend(applies.then(|| rule.says(message)));
     let running = cluster.jobs_on(id).filter(|(job, _)| job.end > order.schedule.start);
@@ -264,7 +272,8 @@ pub(in crate::explain) fn double_bookings(
         .bookings(node)
         .filter(|other| other.name != name && other.schedule.overlaps(schedule, &cluster.clock));
     let clashes = others.filter(|other| other.share.holding.meets(holding)).map(|other| {
-        let (theirs, when) = (&other.share.holding, cluster.clock.say_schedule(&other.schedule));
+        let theirs = &other.share.holding;
+        let when = cluster.clock.say_schedule(&other.schedule);
         if other.flags.contains(&Flag::Maintenance) {
             return Rule::OverlapAndMaint.says(format!(
                 "it lasts across the maintenance {} ({when}), during which its jobs cannot run.",

@@ -36,7 +36,8 @@ pub(super) fn of(submission: &Submission<'_>) -> Vec<Warning> {
 
 /// Other people's jobs that hold what the job's reservation was meant to keep for it.
 fn outsiders(submission: &Submission<'_>) -> Vec<Warning> {
-    let (cluster, mut found) = (submission.cluster, Vec::new());
+    let cluster = submission.cluster;
+    let mut found = Vec::new();
     let Some(own) = submission.reservation() else { return found };
     let outside =
         |node: NodeId| cluster.jobs_on(node).filter(|(job, _)| !job.runs_in(&own.name) && job.end > own.schedule.start);
@@ -66,8 +67,8 @@ fn outsiders(submission: &Submission<'_>) -> Vec<Warning> {
         .collect_vec();
     let is_held_up = own.nodes.len() - short.len() < submission.node_range().0 && cluster.settings.tracks_memory;
     if let Some(&node) = short.first().filter(|_| is_held_up) {
-        let (name, jobs) =
-            (&cluster.nodes[node].name, describe_jobs(outside(node).map(|(job, _)| job), &cluster.clock));
+        let name = &cluster.nodes[node].name;
+        let jobs = describe_jobs(outside(node).map(|(job, _)| job), &cluster.clock);
         let amounts =
             format!("it needs {} MB on {name}, and {} MB are left", needed.unwrap_or(usable(node)).0, left(node).0);
         found.push(Rule::MemoryNotHeld.says(format!("{amounts} beside {jobs}, since {} holds no memory.", own.name)));
@@ -91,10 +92,8 @@ fn stranded_gpus(submission: &Submission<'_>) -> Option<Warning> {
         (count > 0).then_some((node, count))
     };
     let nodes = partition.nodes.iter().take_while(|_| submission.enforces_binding()).filter_map(stranded).collect_vec();
-    let (gpus, names) = (
-        counted(nodes.iter().map(|(_, count)| count).sum(), "unreserved GPU"),
-        cluster.nodes.hostlist(nodes.iter().map(|(node, _)| *node)),
-    );
+    let gpus = counted(nodes.iter().map(|(_, count)| count).sum(), "unreserved GPU");
+    let names = cluster.nodes.hostlist(nodes.iter().map(|(node, _)| *node));
     let message = format!(
         "with enforce-binding, it cannot use {gpus} on {names}, since too few cores of their socket are unreserved."
     );

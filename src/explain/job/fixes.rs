@@ -57,7 +57,9 @@ impl Search<'_> {
     }
 
     fn same_amounts(&self, splits_a_core: bool) -> Vec<Edit> {
-        let (job, submission, mut edits) = (self.job, &self.submission, Vec::new());
+        let job = self.job;
+        let submission = &self.submission;
+        let mut edits = Vec::new();
         let lacks_for_sockets = |node| submission.cores_of_paid_sockets(&self.cluster.nodes[node]).is_some();
         let is_wrong_unit =
             submission.is_exclusive() || splits_a_core || submission.partition.nodes.iter().any(lacks_for_sockets);
@@ -197,7 +199,9 @@ impl Search<'_> {
 
     /// A node record that lets the job wait until a real one registers under its name (rule `absent-feature`).
     fn placeholder(&self) -> Option<Fix> {
-        let (cluster, job, submission) = (self.cluster, self.job, &self.submission);
+        let cluster = self.cluster;
+        let job = self.job;
+        let submission = &self.submission;
         let Origin::Typed { program, .. } = job.origin else { return None };
         // A partition takes a new node only if it has `Nodes=ALL`. GPUs would need their lines in gres.conf first.
         let is_enough = submission.partition.nodes.len() == cluster.nodes.len() && job.gpus.is_none();

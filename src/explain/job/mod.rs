@@ -94,7 +94,8 @@ fn may_spread_to_unpaid_sockets(submission: &Submission<'_>) -> bool {
 /// Slurm refuses many such jobs on an idle node, and each release refuses different ones.
 fn binds_erratically(submission: &Submission<'_>) -> bool {
     let Submission { cluster, job, partition } = *submission;
-    let (cpus, gpus) = (submission.cpus_per_task(), job.gpus.as_ref().map_or(0, |(_, gpus)| gpus.count));
+    let cpus = submission.cpus_per_task();
+    let gpus = job.gpus.as_ref().map_or(0, |(_, gpus)| gpus.count);
     cluster.settings.one_task_per_core
         && submission.enforces_binding()
         && submission.cpus_per_gpu().is_none()
@@ -134,8 +135,8 @@ fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let Submission { cluster, job, partition } = *submission;
     let mut bars = submission.check().bars;
     let absent = causes::absent_features(cluster, job);
-    let (nodes, cpus) =
-        (partition.nodes.len(), partition.nodes.iter().map(|node| cluster.nodes[node].cpus).sum::<usize>());
+    let nodes = partition.nodes.len();
+    let cpus = partition.nodes.iter().map(|node| cluster.nodes[node].cpus).sum::<usize>();
     let most_cpus = partition.limits.cpus_per_node.map_or(cpus, |cap| cpus.min(cap * nodes));
     let beyond_partition = submission.tasks() * submission.cpus_per_task() > most_cpus;
     // The newest release checks a partition's size first, and treats that as a limit that may be raised.

@@ -55,7 +55,8 @@ impl Reader<'_> {
 
     /// Returns whether the job now holds all that the option says, so that it need not be kept as typed.
     fn apply(&mut self, job: &mut JobLine, program: &str, option: &JobOption) -> bool {
-        let (value, typed) = (option.value.as_str(), option.typed.join(" "));
+        let value = option.value.as_str();
+        let typed = option.typed.join(" ");
         let Some(name) = option.name.filter(|name| !UNMODELLED.split_whitespace().any(|other| other == *name)) else {
             job.unmodelled.push(typed);
             return false;

@@ -121,7 +121,8 @@ impl Reader<'_> {
                 .skip(1)
                 .position(|word| abbreviates(key_and_value(word).map_or(word, |(key, ..)| key), full, 3))
         };
-        let (reservation, others) = (names("ReservationName"), [names("PartitionName"), names("NodeName")]);
+        let reservation = names("ReservationName");
+        let others = [names("PartitionName"), names("NodeName")];
         match words.first() {
             // scontrol goes by the first word that names a kind of thing.
             Some(verb) if abbreviates(verb, "create", 2) && reservation.is_some() => {
@@ -143,7 +144,9 @@ impl Reader<'_> {
     }
 
     fn extension(&mut self, words: &[&str]) -> Result<Typed, String> {
-        let (mut job, mut until, mut words) = (None, None, words.iter());
+        let mut job = None;
+        let mut until = None;
+        let mut words = words.iter();
         while let Some(word) = words.next() {
             let (key, change, value) =
                 key_and_value(word).unwrap_or_else(|| (word, Change::Set, words.next().unwrap_or(&"")));

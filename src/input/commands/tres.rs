@@ -11,14 +11,16 @@ pub(super) const INVALID: &str = "Invalid Trackable RESource (TRES) specificatio
 impl Reader<'_> {
     /// `failed` is how the controller's errors begin for this command.
     pub(super) fn tres(&mut self, text: &str, spelling: Spelling, failed: &str) -> Tres {
-        let (mut tres, error) = (Tres::new(spelling), format!("{failed}{INVALID}"));
+        let mut tres = Tres::new(spelling);
+        let error = format!("{failed}{INVALID}");
         let faults = self.faults.len();
         for entry in text.split(',').filter(|entry| !entry.is_empty()) {
             let counted = entry
                 .rsplit_once(['=', ':'])
                 .filter(|(_, amount)| entry.contains('=') || values::memory(amount).is_ok());
             let (name, amount) = counted.unwrap_or((entry, "1"));
-            let (lower, count) = (name.to_ascii_lowercase(), Self::count(amount));
+            let lower = name.to_ascii_lowercase();
+            let count = Self::count(amount);
             let gpu = ["gres/gpu", "gres:gpu", "gpu"].into_iter().find(|start| {
                 lower
                     .split_at_checked(start.len())

@@ -55,7 +55,9 @@ fn time(text: &str, clock: &Clock) -> Option<Time> {
         return Some(clock.now + offset(&delay.replace(' ', ""))?);
     }
     let now = clock.local(clock.now).datetime();
-    let (mut day, mut hour, mut rest) = (None, None, text.trim());
+    let mut day = None;
+    let mut hour = None;
+    let mut rest = text.trim();
     while !rest.is_empty() {
         let named_day =
             [("today", 0), ("tomorrow", 1)].into_iter().find_map(|(word, days)| Some((days, rest.strip_prefix(word)?)));
@@ -119,7 +121,9 @@ fn time_of_day(text: &str) -> Option<(civil::Time, &str)> {
 fn date(text: &str, this_year: i16) -> Option<((Date, bool), &str)> {
     let skip = |text| str::strip_prefix(text, ['/', '.']).unwrap_or(text);
     let (year, month, day, rest) = if text.as_bytes().get(4) == Some(&b'-') && text.as_bytes().get(7) == Some(&b'-') {
-        let ((year, _), (month, _), (day, rest)) = (digits(text, 4)?, digits(&text[5..], 2)?, digits(&text[8..], 2)?);
+        let (year, _) = digits(text, 4)?;
+        let (month, _) = digits(&text[5..], 2)?;
+        let (day, rest) = digits(&text[8..], 2)?;
         (Some(year), month, day, rest)
     } else {
         let (month, rest) = digits(text, 2)?;

@@ -45,7 +45,8 @@ impl Budget {
 
     pub fn run(self, command: &mut Command) -> io::Result<Answer> {
         // Files, not pipes: a pipe would block on a large answer, or on a helper that outlives the client.
-        let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut output = tempfile::tempfile()?;
+        let mut errors = tempfile::tempfile()?;
         let mut child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?;
         let Some(status) = child.wait_timeout(self.left())? else {
             child.kill()?;

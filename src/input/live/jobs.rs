@@ -83,7 +83,8 @@ struct Anchored<'t> {
 
 /// `None` if the output is not laid out as that of any known release.
 fn anchor<'t>(output: &'t str, mark: &str) -> Option<Vec<Anchored<'t>>> {
-    let (mut found, mut from) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut from = 0;
     for (at, key) in output.match_indices("\n   SubmitTime=") {
         let Some(submitted) = first_word(&output[at + key.len()..]).strip_suffix(mark) else { continue };
         let start = from + output.get(from..at)?.rfind("\n   JobState=")?;

@@ -131,7 +131,8 @@ impl Session {
 
     /// Records what `sacctmgr` tells, and returns the associations.
     fn accounting(&mut self, config: &str) -> Option<String> {
-        let (budget, cluster) = (self.budget.for_extras(), config_value(config, "ClusterName")?);
+        let budget = self.budget.for_extras();
+        let cluster = config_value(config, "ClusterName")?;
         let mut ask = |line: &str| {
             let answer = budget.output(&mut command(line)).ok().filter(|output| is_readable_accounting(output))?;
             self.record(line, &answer);

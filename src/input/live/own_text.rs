@@ -42,7 +42,9 @@ pub(super) fn reservations(budget: Budget, query: &mut Command) -> io::Result<St
 pub(super) fn nodes(budget: Budget, query: &mut Command) -> io::Result<String> {
     let long = budget.output(query)?;
     let short = next_comment(&long).and_then(|_| budget.output(&mut command("scontrol -a -d -o show nodes")).ok());
-    let (mut rest, mut short, mut text) = (long.as_str(), short.as_deref().unwrap_or_default(), String::new());
+    let mut rest = long.as_str();
+    let mut short = short.as_deref().unwrap_or_default();
+    let mut text = String::new();
     let fields = |text: &str| {
         text.replace(MORE_OF_REASON, " ").replace(|letter: char| letter.is_control() && letter != '\n', " ")
     };

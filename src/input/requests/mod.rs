@@ -90,7 +90,9 @@ pub(crate) fn read_entries(source: &Source, cluster: &Cluster, purpose: Purpose)
         needs_owners: !matches!(purpose, Purpose::Audit | Purpose::Hypothetical),
         ..Leeway::default()
     };
-    let (mut current, mut ended, mut relative) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let mut current = Vec::new();
+    let mut ended = Vec::new();
+    let mut relative = BTreeMap::new();
     for section in sections {
         let reader = Reader { section: &section, cluster, names: &[], leeway };
         relative.insert(section.name.clone(), reader.relative_keys()?);
@@ -252,7 +254,8 @@ impl Reader<'_> {
 
     /// The entry's time, if that is over. Only its times are read, since its nodes and owners may be long gone.
     fn time_that_is_over(&self) -> Result<Option<Schedule>, InputError> {
-        let (now, relative) = (self.cluster.now(), self.relative_keys()?);
+        let now = self.cluster.now();
+        let relative = self.relative_keys()?;
         let start = match self.section.value("start", |text| self.start(text))? {
             Some(Start::At(start)) => start,
             Some(Start::After(delay)) => now + delay,
@@ -303,8 +306,8 @@ impl Reader<'_> {
 
     fn shape(&self) -> Result<Shape, InputError> {
         let section = self.section;
-        let (whole_node, cores) =
-            (section.value("whole_node", truth)?.unwrap_or(false), section.value("cores", positive)?);
+        let whole_node = section.value("whole_node", truth)?.unwrap_or(false);
+        let cores = section.value("cores", positive)?;
         if cores.is_none() && !whole_node {
             return Err(section.error("", "`cores` is required, unless `whole_node: true`"));
         }
@@ -419,7 +422,8 @@ impl Reader<'_> {
     }
 
     fn check_times(&self, request: &Request) -> Result<(), InputError> {
-        let (section, clock) = (self.section, &self.cluster.clock);
+        let section = self.section;
+        let clock = &self.cluster.clock;
         let end_key = if section.has("end") { "end" } else { "duration" };
         if request.recurrence.is_some() && request.length == Length::Permanent {
             return Err(section.error("recur", "give the `duration` or `end` of one occurrence"));

@@ -105,7 +105,8 @@ fn accept(
     command: &'static str,
     findings: &mut Findings,
 ) -> bool {
-    let (place, lacking) = (roster.place, columns.split(' ').filter(|column| !roster.has(column)).join(", "));
+    let place = roster.place;
+    let lacking = columns.split(' ').filter(|column| !roster.has(column)).join(", ");
     if let Some(doubt) = &doubt {
         let message = format!("{place}: this list {doubt}, so it is not used");
         findings.note(Topic::Accounting, GapStatus::Missing, message, Some(command));
@@ -198,7 +199,8 @@ fn limits(row: &Row<'_>) -> Result<JobLimits, InputError> {
 fn tres(list: &str) -> Result<TresAmounts, String> {
     let amount = |pair: &str| {
         let (name, text) = pair.split_once('=')?;
-        let (name, digits) = (name.to_lowercase(), text.trim_end_matches(char::is_alphabetic));
+        let name = name.to_lowercase();
+        let digits = text.trim_end_matches(char::is_alphabetic);
         let power = ["", "K", "M", "G", "T", "P"].iter().position(|unit| *unit == &text[digits.len()..])? as i32;
         let power = if name == "mem" && power > 0 { power - 2 } else { power };
         let number = digits.parse::<f64>().ok().filter(|number| *number >= 0.0)?;

@@ -64,7 +64,8 @@ pub(super) fn read_time(entry: &Entry<'_>, key: &str, zone: &TimeZone) -> Result
 /// `StartTime` and `EndTime`. A wall time in the hour that a clock change repeats is settled by the length that is
 /// printed under `length_key`, and otherwise taken so that more is held.
 pub(super) fn read_span(entry: &Entry<'_>, length_key: &str, zone: &TimeZone) -> Result<[Option<Time>; 2], InputError> {
-    let (start, end) = (read_time(entry, "StartTime", zone)?, read_time(entry, "EndTime", zone)?);
+    let start = read_time(entry, "StartTime", zone)?;
+    let end = read_time(entry, "EndTime", zone)?;
     if zone.to_fixed_offset().is_ok() {
         return Ok([start, end]);
     }
@@ -73,7 +74,8 @@ pub(super) fn read_span(entry: &Entry<'_>, length_key: &str, zone: &TimeZone) ->
         let instant = Some(zone.to_ambiguous_timestamp(wall)).filter(|instant| instant.is_ambiguous())?;
         Time::from_epoch(instant.later().ok()?.as_second())
     };
-    let (late_start, late_end) = (later("StartTime"), later("EndTime"));
+    let late_start = later("StartTime");
+    let late_end = later("EndTime");
     if late_start.or(late_end).is_none() {
         return Ok([start, end]);
     }

@@ -125,7 +125,9 @@ fn compare(kind: Kind, entries: &[Entry<'_>], findings: &mut Findings) -> Result
             }
             let pairs = compared_keys(kind).iter().filter_map(|key| first.find(key).zip(other.find(key)));
             for (kept, dropped) in pairs.filter(|(kept, dropped)| !agree(kind, kept, dropped, first.form, other.form)) {
-                let (key, value, place) = (kept.key, &kept.value, kept.place);
+                let key = kept.key;
+                let value = &kept.value;
+                let place = kept.place;
                 if same_form && first.form != Form::Table && (kind != Kind::Config || key == "ClusterName") {
                     let cause =
                         format!("{} conflicts with the {value} that {place} gives for {}", dropped.value, entry.name);
@@ -154,7 +156,8 @@ fn compare(kind: Kind, entries: &[Entry<'_>], findings: &mut Findings) -> Result
 }
 
 fn agree(kind: Kind, one: &Field<'_>, other: &Field<'_>, first: Form, second: Form) -> bool {
-    let (a, b) = (&*one.value, &*other.value);
+    let a = &*one.value;
+    let b = &*other.value;
     let words = |list: &str| list.to_lowercase().split([',', '+']).map(str::to_owned).sorted().collect_vec();
     let names = |list: &str| hostlist::expand(list).map(|names| names.into_iter().sorted().dedup().collect_vec());
     match one.key {

@@ -99,7 +99,8 @@ pub(super) fn same_gpus(one: &str, other: &str) -> bool {
             .into_grouping_map()
             .sum()
     };
-    let (one, other) = (counts(one), counts(other));
+    let one = counts(one);
+    let other = counts(other);
     let is_untyped = one.keys().chain(other.keys()).any(|kind| !kind.is_named());
     one == other || (is_untyped && one.values().sum::<usize>() == other.values().sum::<usize>())
 }

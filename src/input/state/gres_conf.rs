@@ -104,8 +104,8 @@ impl<'a> GresConf<'a> {
         let files = parsed("File", hostlist::count)?.or(parsed("Files", hostlist::count)?);
         let paths = line.value("File").or(line.value("Files")).unwrap_or_default().to_owned();
         if name != "gpu" {
-            let (total, files) =
-                (parsed("Count", gres::amount)?, files.filter(|files| (1..=limits::GPUS_PER_NODE).contains(files)));
+            let total = parsed("Count", gres::amount)?;
+            let files = files.filter(|files| (1..=limits::GPUS_PER_NODE).contains(files));
             scope.shards.extend(files.map(|files| ShardLine { files: paths, count: total.unwrap_or(files) / files }));
             return Ok(());
         }

@@ -59,7 +59,8 @@ struct Listed {
 impl JobReader<'_> {
     /// Returns whether some job runs on a node that the state lacks.
     pub fn add(&mut self, entries: &[Entry<'_>], findings: &mut Findings) -> Result<bool, InputError> {
-        let (mut odd, by_core) = (Oddities::default(), self.ids_are_cores(entries));
+        let mut odd = Oddities::default();
+        let by_core = self.ids_are_cores(entries);
         if by_core {
             let message =
                 "CPU_IDs are taken for core ids, as old releases print them and as PrivateData=nodes makes scontrol do";
@@ -147,7 +148,9 @@ impl JobReader<'_> {
         if entry.form() != Form::Table {
             ["EndTime", "UserId", "Partition"].iter().try_for_each(|key| entry.require(key).map(drop))?;
         }
-        let (name, mut odd, mut has_unnumbered_gpus) = (entry.records[0].name(), Oddities::default(), false);
+        let name = entry.records[0].name();
+        let mut odd = Oddities::default();
+        let mut has_unnumbered_gpus = false;
         let (start, end) = self.span(entry, &mut odd)?;
         let (shares, placed) = self.shares(entry, by_core, &mut odd.absent_nodes, &mut has_unnumbered_gpus)?;
         let number = name.value.split(['_', '+']).next().unwrap_or_default();
@@ -264,7 +267,8 @@ impl JobReader<'_> {
         by_core: bool,
         has_unnumbered_gpus: &mut bool,
     ) -> Result<Option<JobShare>, InputError> {
-        let (node, field) = (&self.cluster.nodes[id], |key: &str| group.iter().find(|field| field.key == key));
+        let node = &self.cluster.nodes[id];
+        let field = |key: &str| group.iter().find(|field| field.key == key);
         let cut_short = || group[0].error("expected Nodes=, CPU_IDs=, Mem= and GRES=; is the output cut short?");
         let memory = field("Mem").ok_or_else(cut_short)?.parse(values::memory)?;
         let cores = match (field("CPU_IDs"), field("SocketCores")) {

@@ -140,7 +140,8 @@ pub(super) fn is_readable_accounting(output: &str) -> bool {
 
 /// What the sources hold, and a note for each file of a folder that holds nothing.
 fn gather(sources: &[Source]) -> Result<(RawRecords<'_>, Vec<String>), InputError> {
-    let (mut raw, mut notes) = (RawRecords::default(), Vec::new());
+    let mut raw = RawRecords::default();
+    let mut notes = Vec::new();
     for source in sources {
         let before = raw.size();
         formats::read(source, &mut raw)?;

@@ -73,7 +73,8 @@ pub(super) fn read(
         node.restricted = entry.optional("RestrictedCoresPerGPU", |text| restricted(&node, text))?.unwrap_or_default();
         Ok((node, faults))
     };
-    let (mut nodes, mut faults) = (Nodes::default(), Vec::new());
+    let mut nodes = Nodes::default();
+    let mut faults = Vec::new();
     for batch in entries.chunks(super::BATCH) {
         for read in batch.par_iter().map(read_one).collect::<Vec<_>>() {
             let (node, own) = read?;
@@ -106,7 +107,8 @@ fn check_gpu_total(entries: &[Entry<'_>]) -> Result<(), InputError> {
 fn kinds(list: &str, is_reported: bool) -> Result<Vec<Kind>, String> {
     let mut kinds: Vec<Kind> = Vec::new();
     for entry in gres::gpus(list) {
-        let (count, sockets) = (entry.count()?, entry.ids("S:")?);
+        let count = entry.count()?;
+        let sockets = entry.ids("S:")?;
         match kinds.iter_mut().find(|earlier| earlier.kind == entry.kind && earlier.sockets == sockets) {
             Some(earlier) => earlier.count += count,
             None => kinds.extend((count > 0).then_some(Kind { kind: entry.kind, count, sockets, is_reported })),
@@ -122,8 +124,9 @@ fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
         }
     }
     let count = |key: &str| entry.optional(key, values::hardware_count);
-    let (stated_cpus, stated_cores, threads_per_core) =
-        (count("CPUTot")?, count("CoresPerSocket")?, count("ThreadsPerCore")?.unwrap_or(1));
+    let stated_cpus = count("CPUTot")?;
+    let stated_cores = count("CoresPerSocket")?;
+    let threads_per_core = count("ThreadsPerCore")?.unwrap_or(1);
     let named_sockets = kinds.iter().flat_map(|kind| kind.sockets.iter()).map(|socket| socket.index() + 1).max();
     let by_cores = stated_cpus.zip(stated_cores).map(|(cpus, cores)| (cpus / (cores * threads_per_core)).max(1));
     let sockets = count("Sockets")?.or(by_cores).or(named_sockets).unwrap_or(1);
@@ -133,7 +136,8 @@ fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
             entry.error(format!("{sockets} x {cores_per_socket} x {threads_per_core} is more CPUs than Slurm allows"))
         );
     }
-    let (state, memory) = (entry.text("State").unwrap_or("IDLE"), entry.optional("RealMemory", values::memory)?);
+    let state = entry.text("State").unwrap_or("IDLE");
+    let memory = entry.optional("RealMemory", values::memory)?;
     Ok(Node {
         name: entry.name.to_string(),
         sockets,

@@ -20,7 +20,8 @@ pub(super) fn members(
     nodes: &Nodes,
     sets: &[NodeSet],
 ) -> Result<(IdSet<NodeId>, Vec<String>), InputError> {
-    let (mut found, mut absent) = (IdSet::default(), Vec::new());
+    let mut found = IdSet::default();
+    let mut absent = Vec::new();
     let Some(list) = list.filter(|list| !list.is_void()) else { return Ok((found, absent)) };
     for name in list.parse(hostlist::expand)? {
         if let Some(node) = nodes.find(&name) {
@@ -54,7 +55,8 @@ pub(super) fn add(
     sets: &[NodeSet],
     findings: &mut Findings,
 ) -> Result<(), InputError> {
-    let (mut absent, mut differing) = (Vec::new(), Vec::new());
+    let mut absent = Vec::new();
+    let mut differing = Vec::new();
     for entry in entries {
         let (listed, lost) = members(entry.find("Nodes"), &cluster.nodes, sets)?;
         let configured = entry.records[1..].iter().find(|record| record.form == Form::Conf);

@@ -27,7 +27,8 @@ pub(super) fn add(
     are_listed: bool,
     findings: &mut Findings,
 ) -> Result<(), InputError> {
-    let (mut reserved, mut unclear) = (vec![false; nodes.len()], Vec::new());
+    let mut reserved = vec![false; nodes.len()];
+    let mut unclear = Vec::new();
     for entry in entries {
         let names = entry.optional("Nodes", hostlist::expand)?.unwrap_or_default();
         let (members, absent): (Vec<_>, Vec<_>) =
@@ -141,7 +142,8 @@ fn read(cluster: &Cluster, entry: &Entry<'_>, nodes: Vec<NodeId>) -> Result<Rese
 }
 
 fn extent(cluster: &Cluster, entry: &Entry<'_>, nodes: &[NodeId]) -> Result<Extent, InputError> {
-    let (mut core_ids, fields) = (BTreeMap::new(), entry.records[0].fields.iter());
+    let mut core_ids = BTreeMap::new();
+    let fields = entry.records[0].fields.iter();
     let printed =
         fields.tuple_windows().filter(|(name, ids)| name.key == "NodeName" && ids.key == "CoreIDs").collect_vec();
     for (name, ids) in &printed {

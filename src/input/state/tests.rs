@@ -81,7 +81,8 @@ fn each_release_gives_the_same_facts() {
 fn each_release_gives_the_same_accounting() {
     for text in SITES.into_iter().flat_map(|text| [text.to_owned(), anonymized(text)]) {
         let cluster = read(&[&text]);
-        let (accounting, big) = (&cluster.accounting, cluster.accounting.find_qos("big").unwrap());
+        let accounting = &cluster.accounting;
+        let big = cluster.accounting.find_qos("big").unwrap();
         assert_eq!((big.flags.join(","), big.preempts.join(",")), ("denyonlimit,overpartqos".into(), "normal".into()));
         assert_eq!((big.preempt_mode.as_deref(), big.grace_time), (Some("CANCEL"), Some(Seconds(90))));
         assert_eq!(big.limits.per_job.values().collect_vec(), [&8, &2, &10240]);

@@ -65,7 +65,8 @@ fn of_yaml(file: &TopologyFile<'_>, all: &Nodes, entries: &[Entry<'_>]) -> Resul
         let mut units = IndexMap::new();
         if let Layout::Tree(listed) | Layout::Blocks(listed, _) = layout {
             for unit in listed {
-                let (nodes, children) = (field("nodes", &unit.nodes), field("children", &unit.children));
+                let nodes = field("nodes", &unit.nodes);
+                let children = field("children", &unit.children);
                 units.insert(unit.name.as_str(), Unit::read(nodes.as_ref(), children.as_ref(), all)?);
             }
         }
@@ -99,7 +100,8 @@ fn of_conf(
     let Some((kind, _)) = kinds.into_iter().find(|&(kind, name)| is_in_use(kind, name)) else {
         return Ok(plugin.map(|plugin| without_units(plugin, &cluster.nodes, findings)));
     };
-    let (entries, mut units) = (merge(kind, raw.of(kind), findings)?, IndexMap::new());
+    let entries = merge(kind, raw.of(kind), findings)?;
+    let mut units = IndexMap::new();
     for entry in &entries {
         units.insert(&*entry.name, Unit::read(entry.find("Nodes"), entry.get("Switches"), &cluster.nodes)?);
     }
@@ -153,7 +155,9 @@ fn tree(switches: &IndexMap<&str, Unit>) -> Network {
     (0..switches.len()).flat_map(children).for_each(|child| is_top[child] = false);
     let mut islands: Vec<IdSet<NodeId>> = Vec::new();
     for top in is_top.iter().positions(|is_top| *is_top) {
-        let (mut nodes, mut seen, mut open) = (IdSet::default(), vec![false; switches.len()], vec![top]);
+        let mut nodes = IdSet::default();
+        let mut seen = vec![false; switches.len()];
+        let mut open = vec![top];
         while let Some(switch) = open.pop() {
             nodes.add(&switches[switch].nodes);
             open.extend(children(switch).filter(|&child| !std::mem::replace(&mut seen[child], true)));
@@ -199,7 +203,8 @@ fn mark_outside(cluster: &mut Cluster) {
             _ => cluster.nodes.ids().collect::<IdSet<NodeId>>(),
         }
     };
-    let (mut inside, mut in_partitions) = (IdSet::default(), IdSet::default());
+    let mut inside = IdSet::default();
+    let mut in_partitions = IdSet::default();
     for (name, partitions) in cluster.partitions.iter().into_group_map_by(|partition| partition.topology.as_deref()) {
         let reached = reach(name);
         for partition in partitions {

@@ -51,7 +51,8 @@ impl Faults {
 
 impl<'c, 'a> Wirer<'c, 'a> {
     pub fn new(confs: &'c [GresConf<'a>], is_node: impl Fn(&str) -> bool) -> Result<Self, InputError> {
-        let (mut files, mut probes) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut probes = Vec::new();
         for conf in confs {
             match &conf.hosts {
                 Some(hosts) => {
@@ -152,7 +153,8 @@ impl<'c, 'a> Wirer<'c, 'a> {
             own.map(|(_, lines)| lines[0].place).into_iter().for_each(|place| faults.note(Fault::Contradicted, place));
             return None;
         };
-        let (linked, place) = (lines.iter().any(|line| line.linked), lines[0].place);
+        let linked = lines.iter().any(|line| line.linked);
+        let place = lines[0].place;
         if host.is_none() {
             faults.note(Fault::Borrowed, place);
         }
@@ -168,7 +170,8 @@ fn is_asleep(node: &Node) -> bool {
 /// Returns whether some `Cores=` names ids that are not cores of the node.
 fn check_cores(node: &Node, lines: &[&GpuLine<'_>], faults: &mut Faults) -> bool {
     let fault_of = |cores: &CoreSet| {
-        let (last, sockets) = (cores.highest()?.index(), node.sockets_of(cores));
+        let last = cores.highest()?.index();
+        let sockets = node.sockets_of(cores);
         let is_whole = node.cores_on_all(sockets.iter()) == *cores;
         match sockets.len() {
             _ if last >= node.core_count() * node.threads_per_core => Some(Fault::PastLastCore),
@@ -231,7 +234,8 @@ struct Probe {
 
 /// GPUs are numbered by type in the order of `Gres=`, and within a type in the order of the lines.
 fn as_listed(node: &Node, kinds: &[Kind], lines: &[&GpuLine<'_>]) -> Option<Vec<Gpu>> {
-    let (mut gpus, mut line_numbers) = (Vec::new(), 0..);
+    let mut gpus = Vec::new();
+    let mut line_numbers = 0..;
     // slurm.conf may leave the type out, or give only part of the name that slurmd detects.
     let is_part = |kind: &Kind, line: &GpuLine<'_>| {
         line.kind.0.as_ref().is_some_and(|full| full.contains(kind.kind.0.as_deref().unwrap_or("")))
@@ -284,7 +288,8 @@ fn inferred(kinds: &[Kind], instead: Option<SocketSet>) -> Vec<Gpu> {
     for Kind { kind, count, sockets, .. } in kinds {
         let sockets = instead.as_ref().filter(|_| sockets.is_empty()).unwrap_or(sockets).iter().collect_vec();
         for position in 0..*count {
-            let (first, next) = (position * sockets.len() / count, (position + 1) * sockets.len() / count);
+            let first = position * sockets.len() / count;
+            let next = (position + 1) * sockets.len() / count;
             let affinity: SocketSet = sockets.iter().copied().skip(first).take((next - first).max(1)).collect();
             let line =
                 gpus.last().map_or(0, |last| last.line + usize::from(last.kind != *kind || last.affinity != affinity));

@@ -57,7 +57,8 @@ pub(crate) fn read_study(source: &Source, folder: &Path, cluster: Cluster) -> Re
     let outside =
         outside.map(|(file, parsed)| Section::top::<RequestFile>(file, parsed, "reservations")).transpose()?;
     let home = outside.as_ref().unwrap_or(&top);
-    let (written, gpu_types) = (home.sections::<RequestEntry>("reservations")?, models.gpu_types());
+    let written = home.sections::<RequestEntry>("reservations")?;
+    let gpu_types = models.gpu_types();
     if written.is_empty() {
         return Err(home.error("reservations", "there is nothing to plan"));
     }
@@ -90,12 +91,14 @@ pub(crate) fn read_study(source: &Source, folder: &Path, cluster: Cluster) -> Re
 /// All but the baseline.
 fn scenarios(top: &Section<'_>, base: &Base<'_>) -> Result<(Vec<Scenario>, Vec<Sweep>), InputError> {
     let sections = top.any_sections::<ScenarioEntry>("scenarios")?;
-    let (mut points, mut sweeps) = (Vec::new(), Vec::new());
+    let mut points = Vec::new();
+    let mut sweeps = Vec::new();
     for section in &sections {
         if section.name == BASELINE {
             return Err(section.error("", "this is the name of the cluster as it is, which every study has"));
         }
-        let (axes, first) = (sweep::axes(section)?, points.len() + 1);
+        let axes = sweep::axes(section)?;
+        let first = points.len() + 1;
         points.extend(sweep::points(section, &axes)?.into_iter().map(|point| (section, point)));
         if points.len() > limits::SCENARIOS {
             return Err(

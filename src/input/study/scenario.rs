@@ -51,7 +51,8 @@ impl Base<'_> {
         values: &[(String, String)],
         changed: &Changed,
     ) -> Result<Scenario, InputError> {
-        let (before, cluster) = (&self.baseline.cluster, changed.cluster.clone());
+        let before = &self.baseline.cluster;
+        let cluster = changed.cluster.clone();
         let new = section.any_sections::<RequestEntry>("add_reservations")?;
         let edited = self.edited_requests(section)?;
         if let Some(twice) =

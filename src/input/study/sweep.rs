@@ -40,7 +40,9 @@ fn expanded(text: &str) -> Result<Vec<String>, String> {
     let (last, step) = rest.split_once("step").unwrap_or((rest, "1"));
     let number =
         |text: &str| values::count(text.trim()).map_err(|cause| format!("{cause}; list other values one by one"));
-    let (first, last, step) = (number(first)?, number(last)?, number(step)?);
+    let first = number(first)?;
+    let last = number(last)?;
+    let step = number(step)?;
     if first > last || step == 0 {
         return Err("a range goes upwards, as in 8..64 step 8".into());
     }

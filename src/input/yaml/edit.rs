@@ -62,7 +62,8 @@ fn splice(text: &str, entries: &Node, edit: &KeyEdit) -> Option<(Range<usize>, S
                 return Some((last.value.span.end..last.value.span.end, format!(", {key}: {}", written(value))));
             }
             let indent = &text[line_start(text, last.key.start)..last.key.start];
-            let (end, line_break) = (line_end(text, last.value.span.end), line_break(text));
+            let end = line_end(text, last.value.span.end);
+            let line_break = line_break(text);
             Some((end..end, format!("{line_break}{indent}{key}: {}", written(value))))
         }
     }
@@ -70,7 +71,8 @@ fn splice(text: &str, entries: &Node, edit: &KeyEdit) -> Option<(Range<usize>, S
 
 /// A member's lines in a block, or the member with one comma in `{...}`.
 fn removal(text: &str, mapping: &Node, member: &Member) -> Range<usize> {
-    let (start, end) = (member.key.start, member.value.span.end);
+    let start = member.key.start;
+    let end = member.value.span.end;
     if !mapping.is_flow {
         return line_start(text, start)..(line_end(text, end) + line_break(text).len()).min(text.len());
     }
@@ -126,7 +128,8 @@ impl Node {
         let offset = |marker: saphyr_parser::Marker| offsets.get(marker.index()).copied().unwrap_or(text.len());
         let events = Parser::new_from_str(text).map(|event| {
             let (event, span) = event.ok()?;
-            let (start, end) = (offset(span.start), offset(span.end));
+            let start = offset(span.start);
+            let end = offset(span.end);
             let length = match &event {
                 Event::Scalar(_, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted, ..) => {
                     quoted_length(&text[start..])?
@@ -142,7 +145,8 @@ impl Node {
     }
 
     fn read(text: &str, (first, mut span): (Event<'_>, Range<usize>), events: &mut Events<'_>) -> Option<Self> {
-        let (is_flow, mut members) = (text[span.start..].starts_with(['{', '[']), Vec::new());
+        let is_flow = text[span.start..].starts_with(['{', '[']);
+        let mut members = Vec::new();
         if !matches!(first, Event::MappingStart(..) | Event::SequenceStart(..)) {
             return Some(Self { span, is_flow: false, members });
         }

@@ -134,7 +134,8 @@ impl<'a> Section<'a> {
         if entries.len() > limits::YAML_ENTRIES {
             return Err(self.error(key, format!("there are more than the limit of {}", limits::YAML_ENTRIES)));
         }
-        let (mut line, known) = (self.line_of(key), schema::keys::<Keys>());
+        let mut line = self.line_of(key);
+        let known = schema::keys::<Keys>();
         let section = |(name, value): (&Value, &'a Value)| {
             let name =
                 name.as_str().map_or_else(|| scalar(name), |name| Ok(name.to_owned())).map_err(|_| expected())?;

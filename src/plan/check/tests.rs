@@ -57,7 +57,8 @@ fn each_kind_of_wrong_plan_is_rejected() {
     ];
     let (cluster, batch, placements) = right_plan();
     for (expected, spoil) in spoilers {
-        let (mut cluster, mut placements) = (cluster.clone(), placements.clone());
+        let mut cluster = cluster.clone();
+        let mut placements = placements.clone();
         spoil(&mut cluster, &mut placements);
         assert_eq!(check(&cluster, &batch, &placements), Err(expected.to_owned()));
     }

@@ -226,7 +226,8 @@ impl<'a> Owner<'a> {
     fn spans(&self, partition: &Partition, usable: &IdSet<NodeId>) -> (Vec<IdSet<NodeId>>, bool) {
         let cluster = self.cluster;
         let is_free = |id: NodeId| {
-            let (node, held) = (&cluster.nodes[id], cluster.held_by_jobs(id, |_, _| true));
+            let node = &cluster.nodes[id];
+            let held = cluster.held_by_jobs(id, |_, _| true);
             node.available
                 && (!self.shape.whole_node || held.cores.is_empty())
                 && node.usable_cores().without(&held.cores).len() >= self.shape.cores

@@ -28,10 +28,12 @@ pub(crate) struct OwnerJob {
 /// `placements` are in the order of their requests.
 pub(in crate::plan) fn jobs(cluster: &Cluster, batch: &Batch, placements: &[Placement]) -> Vec<OwnerJob> {
     let of_request = |placements: &[Placement]| {
-        let (first, home) = (&placements[0], placements[0].home()?);
+        let first = &placements[0];
+        let home = placements[0].home()?;
         let request = batch.requests.iter().find(|request| request.name == first.request)?;
         let job = JobLine { time_limit: time_limit(&home.submission(cluster), placements), ..home.job.clone() };
-        let (accounting, access) = (&cluster.accounting, &request.access);
+        let accounting = &cluster.accounting;
+        let access = &request.access;
         let users =
             access.users.iter().filter(|user| *user != "root" && !accounting.directory.users.contains_key(*user));
         let accounts = access.accounts.iter().filter(|name| accounting.account(name).is_none());
@@ -44,7 +46,8 @@ pub(in crate::plan) fn jobs(cluster: &Cluster, batch: &Batch, placements: &[Plac
 
 /// As long as a job can run there. `None` if that is without end, and needs no saying.
 fn time_limit(submission: &Submission<'_>, placements: &[Placement]) -> Option<Seconds> {
-    let (cluster, schedule) = (submission.cluster, placements[0].schedule);
+    let cluster = submission.cluster;
+    let schedule = placements[0].schedule;
     let start = placements[0].whole_from.max(schedule.start).max(cluster.now());
     let others = placements.iter().flat_map(|placement| cluster.reservations_on(placement.node));
     let pauses = others
@@ -113,7 +116,8 @@ pub(in crate::plan) fn warnings(cluster: &Cluster, placement: &Placement) -> Vec
     let mut warnings = placement.doubts().to_vec();
     let late = overrunning(cluster, placement).collect_vec();
     if let Some(last) = late.iter().map(|job| job.end + cluster.overtime(job)).max() {
-        let (jobs, until) = (describe_jobs(late, &cluster.clock), cluster.clock.say(last));
+        let jobs = describe_jobs(late, &cluster.clock);
+        let until = cluster.clock.say(last);
         let message =
             format!("OverTimeLimit lets {jobs} keep part of it until {until}, and the owner waits that long.");
         warnings.push(Rule::OverTimeLimit.says(message));

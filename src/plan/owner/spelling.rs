@@ -14,7 +14,8 @@ impl Owner<'_> {
         kind: Option<&GpuType>,
         free: Megabytes,
     ) -> Vec<JobLine> {
-        let (cluster, shape) = (self.cluster, self.shape);
+        let cluster = self.cluster;
+        let shape = self.shape;
         let least = |amount: &dyn Fn(&Node) -> usize| {
             examples.iter().map(|&node| amount(&cluster.nodes[node])).min().unwrap_or(0)
         };

@@ -44,7 +44,8 @@ impl Site {
     pub fn of(cluster: &Cluster) -> Self {
         let mixes_sharing = cluster.partitions.iter().any(|partition| partition.sharing == Sharing::Force);
         let is_troubled = |&id: &NodeId| {
-            let (node, jobs) = (&cluster.nodes[id], cluster.jobs_on(id));
+            let node = &cluster.nodes[id];
+            let jobs = cluster.jobs_on(id);
             let in_use = jobs.clone().map(|(_, share)| share.memory).sum();
             jobs.clone().next().is_some()
                 && (mixes_sharing || node.owner.is_some() || Hindrance::leave_no_memory(cluster, node, in_use))
@@ -131,7 +132,9 @@ struct Tried<'a> {
 impl<'a> Owner<'a> {
     /// `None` if the node lacks the amounts, or is outside the partition that the request names.
     fn try_on(&self, id: NodeId) -> Option<Tried<'a>> {
-        let (cluster, shape, node) = (self.cluster, self.shape, &self.cluster.nodes[id]);
+        let cluster = self.cluster;
+        let shape = self.shape;
+        let node = &self.cluster.nodes[id];
         let kinds: Vec<Option<&GpuType>> = match &shape.gpus {
             None => vec![None],
             Some(gpus) => {

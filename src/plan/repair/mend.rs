@@ -120,7 +120,9 @@ impl<'a> Mender<'a> {
     }
 
     pub fn pull(&self, lever: Lever) -> Option<Mended> {
-        let (cluster, request, shape) = (self.planner.cluster, self.request, &self.request.shape);
+        let cluster = self.planner.cluster;
+        let request = self.request;
+        let shape = &self.request.shape;
         let single = |edit: Edit| (vec![edit], 0);
         match lever {
             // Each count is tried, since with fewer GPUs `local` wants more cores beside each.
@@ -210,7 +212,8 @@ impl<'a> Mender<'a> {
     /// The largest amount from `least` that works and is below `asked` by less than `harm`, by bisection.
     fn most(&self, least: usize, asked: usize, harm: u64, edits: impl Fn(usize) -> Vec<Edit>) -> Option<usize> {
         let least = least.max((asked as u64 + 1).saturating_sub(harm) as usize);
-        let (mut good, mut bad) = (Some(least).filter(|&least| least < asked && self.works(&edits(least)))?, asked);
+        let mut good = Some(least).filter(|&least| least < asked && self.works(&edits(least)))?;
+        let mut bad = asked;
         while bad - good > 1 {
             let middle = good.midpoint(bad);
             if self.works(&edits(middle)) { good = middle } else { bad = middle }
@@ -266,7 +269,8 @@ impl<'a> Mender<'a> {
 
     /// The first later start that works, with the nodes that the request then gets.
     fn later(&self, also: &[Edit]) -> Option<(Mended, IdSet<NodeId>)> {
-        let (batch, now) = (self.with(also), self.planner.cluster.now());
+        let batch = self.with(also);
+        let now = self.planner.cluster.now();
         let mut others = self.planner.problem(&batch).required();
         let position = others.demands.iter().position(|demand| demand.name() == self.request.name);
         let demand = others.demands.remove(position.filter(|_| self.request.start != Start::Earliest)?);

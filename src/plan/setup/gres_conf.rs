@@ -51,7 +51,8 @@ impl Statement<'_> {
 
     /// `None` if its device files cannot be told, or its nodes need different `Cores=` or `Type=`.
     fn for_each_device(&self, cluster: &Cluster) -> Option<Vec<String>> {
-        let (nodes, files) = (self.nodes(cluster), self.files(cluster)?);
+        let nodes = self.nodes(cluster);
+        let files = self.files(cluster)?;
         let mut kinds = nodes.iter().flat_map(|node| cluster.nodes[node].gpu_types());
         // slurmd matches devices with slurm.conf by their type.
         let kind = match self.value("Type").or(self.value("File")) {

@@ -124,7 +124,8 @@ fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: Faults) -> Option<S
     let cluster = planner.cluster;
     let new = || batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none());
     let anywhere = new().map(|request| (request, request.allowed_nodes(cluster))).collect_vec();
-    let (mut best, mut deeds) = (None, 0);
+    let mut best = None;
+    let mut deeds = 0;
     for steps in 1..=STEPS.len() {
         if to_beat == Faults::default() || planner.deadline.has_passed() {
             break;

@@ -28,7 +28,8 @@ pub(super) fn admit_owners(draft: &mut Draft, targets: &[Target<'_>]) {
 fn stop_owning(draft: &mut Draft, position: usize, nodes: &IdSet<NodeId>) {
     let mut partition = draft.cluster.partitions[position].clone();
     let name = partition.name.clone();
-    let (leaving, staying) = (partition.nodes.within(nodes), partition.nodes.without(nodes));
+    let leaving = partition.nodes.within(nodes);
+    let staying = partition.nodes.without(nodes);
     let drop_keys = |partition: &mut Partition, keys: &[&str]| {
         partition.conf.retain(|(key, _)| !keys.iter().any(|other| other.eq_ignore_ascii_case(key)));
     };

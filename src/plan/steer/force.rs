@@ -63,7 +63,8 @@ impl<'a> Search<'a, '_> {
     }
 
     fn outlook(&self, state: &State<'a>, fitter: &mut Fitter<'_>) -> Option<Outlook> {
-        let (problem, node) = (self.task.problem, self.task.node);
+        let problem = self.task.problem;
+        let node = self.task.node;
         let tenants = self.task.routes.iter().map(|route| &route.tenant).collect_vec();
         let held = state.moves.iter().filter_map(|(demand, _)| state.shares(node, &problem.demands[*demand]).next());
         let (cost, wanted) = fitter.next(node, &tenants, &held.map(|share| &share.holding).collect_vec())?;
@@ -92,7 +93,8 @@ impl<'a> Search<'a, '_> {
         recipes: &mut Recipes,
         attempt: &mut dyn FnMut(&mut Self, Steering) -> Option<T>,
     ) -> Option<T> {
-        let (problem, node) = (self.task.problem, self.task.hardware());
+        let problem = self.task.problem;
+        let node = self.task.hardware();
         let cluster = problem.cluster;
         if wanted.is_empty() || !cluster.release.reserves_gpus() || (self.refusal.is_some() && !self.steerable) {
             return None;
@@ -102,7 +104,8 @@ impl<'a> Search<'a, '_> {
         let idle = node.gpus_where(|gpu| Some(&gpu.kind) == kind).without(&taken.gpus);
         let free = node.socket_ids().zip(node.split(&node.usable_cores().without(&taken.cores)));
         let free = free.map(|(socket, cores)| SocketShare { gpus: node.gpus_on(socket).within(&idle).len(), cores });
-        let (free, kind) = (free.collect_vec(), kind.map(|kind| cluster.settings.reservable_as(kind)));
+        let free = free.collect_vec();
+        let kind = kind.map(|kind| cluster.settings.reservable_as(kind));
         // Cores come off the fullest socket, so the one that is to give most can often be left as it is.
         let used = (0..wanted.len()).filter(|&socket| wanted[socket].cores > 0);
         let used = used.sorted_by_key(|&socket| wanted[socket].cores).collect_vec();
@@ -159,7 +162,8 @@ impl Action {
 
 /// Covers every socket, opens the `trimmed` ones in turn to take their surplus, and opens those that are wanted.
 fn isolate(free: &[SocketShare], wanted: &[SocketShare], trimmed: &[usize], trims_gpus: bool) -> Vec<Action> {
-    let (mut actions, mut covers) = (Vec::new(), vec![None; free.len()]);
+    let mut actions = Vec::new();
+    let mut covers = vec![None; free.len()];
     let hold = |actions: &mut Vec<Action>, gpus, cores| {
         actions.push(Action::Hold(actions.len(), SocketShare { gpus, cores }));
         Some(actions.len() - 1)

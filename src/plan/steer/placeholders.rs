@@ -27,7 +27,8 @@ impl Placeholders {
 
     /// `possibility` has these placeholders and one more as its newest bookings.
     pub fn leads_somewhere_new(&mut self, possibility: &Controller<'_>, node: NodeId) -> bool {
-        let (count, mut together) = (self.amounts.len() + 1, Holding::default());
+        let count = self.amounts.len() + 1;
+        let mut together = Holding::default();
         let held = possibility.bookings(node).tail(count).map(|booking| &booking.share.holding).collect_vec();
         held.iter().for_each(|holding| together.add(holding));
         let fewest = self.reached.entry([together, held[count - 1].clone()]).or_insert(usize::MAX);
@@ -53,7 +54,8 @@ pub(super) fn worth_trying(
     route: &Route,
     possibility: &Controller<'_>,
 ) -> Vec<Amount> {
-    let (cluster, demand) = (problem.cluster, &problem.demands[route.tenant.demand]);
+    let cluster = problem.cluster;
+    let demand = &problem.demands[route.tenant.demand];
     let node = &cluster.nodes[id];
     let taken = out_of_reach(problem, id, route, possibility);
     let partial = possibility.bookings(id).filter(|booking| !booking.whole);
@@ -85,7 +87,8 @@ pub(super) fn worth_trying(
     }
 
     // What a socket could have to be cut down to for `local`: its GPUs' cores, without and with the remainder.
-    let (each, gpus) = (demand.shape.cores_per_gpu(), demand.shape.gpu_count());
+    let each = demand.shape.cores_per_gpu();
+    let gpus = demand.shape.gpu_count();
     let shares = (1..=gpus).flat_map(|count| [count * each, count * each + demand.shape.cores % gpus]).collect_vec();
 
     // With GPUs, a placeholder lands on the socket with the most free cores.

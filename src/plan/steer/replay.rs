@@ -89,9 +89,13 @@ impl<'a> State<'a> {
     }
 
     fn outcome(&self, task: &Task<'_, '_>, id: DemandId, steering: &Steering) -> Move {
-        let (problem, node, hardware) = (task.problem, task.node, task.hardware());
-        let (cluster, demand) = (problem.cluster, &problem.demands[id]);
-        let (shares, whole_node) = (self.shares(node, demand), demand.shape.whole_node);
+        let problem = task.problem;
+        let node = task.node;
+        let hardware = task.hardware();
+        let cluster = problem.cluster;
+        let demand = &problem.demands[id];
+        let shares = self.shares(node, demand);
+        let whole_node = demand.shape.whole_node;
         let share = shares.clone().next().expect("it was made in every world").clone();
         // The possibilities have missing cores only at either end of a socket, and they could be anywhere between.
         let sockets = || hardware.cores_on_all(hardware.sockets_of(&share.holding.cores).iter());
@@ -125,8 +129,11 @@ impl<'a> State<'a> {
 impl<'a> Task<'a, '_> {
     /// "Reservation created" is not enough: it has to hold the amounts asked for, and nobody else's ids.
     pub(super) fn as_asked(&self, possibility: &Controller<'a>, route: &Route) -> Result<(), Refusal> {
-        let (problem, id, node) = (self.problem, self.node, self.hardware());
-        let (cluster, demand) = (problem.cluster, &problem.demands[route.tenant.demand]);
+        let problem = self.problem;
+        let id = self.node;
+        let node = self.hardware();
+        let cluster = problem.cluster;
+        let demand = &problem.demands[route.tenant.demand];
         let home = match route.owner.as_ref() {
             Ok(home) => Some(home),
             Err(_) if Owner::of_request(cluster, demand.request).is_exempt() => None,
@@ -135,7 +142,8 @@ impl<'a> Task<'a, '_> {
         let Some(booking) = possibility.booking(id, demand.name()).filter(|booking| !booking.whole) else {
             return Ok(());
         };
-        let (holding, shape) = (&booking.share.holding, &demand.shape);
+        let holding = &booking.share.holding;
+        let shape = &demand.shape;
         let fault = |rule: Rule, what: String| {
             Err(Refusal::Refused(rule.says(format!("on {}, the controller would {what}", node.name))))
         };

@@ -31,11 +31,12 @@ fn swatch(mark: Mark) -> Markup {
 
 pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Placement]) -> Markup {
     let planned = lettered(placements);
-    let (mut cards, mut seen) =
-        (IndexMap::<String, Vec<NodeId>>::new(), IndexMap::from([(Mark::Free.name(), Mark::Free)]));
+    let mut cards = IndexMap::<String, Vec<NodeId>>::new();
+    let mut seen = IndexMap::from([(Mark::Free.name(), Mark::Free)]);
     let mut totals = BTreeMap::<&GpuType, BTreeMap<Mark, usize>>::new();
     for id in nodes.iter().sorted_by_key(|id| !planned.contains_key(id)) {
-        let (node, layers) = (&cluster.nodes[id], Layers::of(cluster, id, planned.get(&id).map_or(&[], Vec::as_slice)));
+        let node = &cluster.nodes[id];
+        let layers = Layers::of(cluster, id, planned.get(&id).map_or(&[], Vec::as_slice));
         let gpu_marks = layers.gpu_marks(&node.all_gpus());
         for (gpu, &mark) in node.gpus.iter().zip(&gpu_marks) {
             *totals.entry(&gpu.kind).or_default().entry(kind_of(mark)).or_default() += 1;

@@ -22,7 +22,8 @@ use page::{Page, commands, table};
 
 pub(crate) fn show(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
     let body = html! { (map::draw(cluster, nodes, &[])) (timeline::draw(cluster, nodes, &[])) };
-    let (lead, warnings) = (show::size(cluster), Vec::from_iter(cluster.assumed_affinity(nodes.iter())));
+    let lead = show::size(cluster);
+    let warnings = Vec::from_iter(cluster.assumed_affinity(nodes.iter()));
     Page { cluster, title: "What is on each node", lead: &format!("{lead}."), warnings: &warnings }.around(body)
 }
 
@@ -92,7 +93,8 @@ fn placed(plan: &Plan) -> Option<&Placed> {
 
 fn reservations(cluster: &Cluster, placed: &Placed) -> Markup {
     let row = |own: &[Placement]| {
-        let (first, node) = (&own[0], &cluster.nodes[own[0].node]);
+        let first = &own[0];
+        let node = &cluster.nodes[own[0].node];
         let gpus = first.holding.gpus.iter().next().map(|gpu| node.gpu(gpu).kind.counted(first.holding.gpus.len()));
         let amounts = gpus.iter().cloned().chain([counted(first.holding.cores.len(), "core")]);
         let amounts = amounts.chain(first.memory.map(|memory| memory.to_string())).join(", ");

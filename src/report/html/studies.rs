@@ -20,7 +20,8 @@ const MOST_COMMANDS: usize = 5000;
 const SHADES: usize = 4;
 
 pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
-    let (mut room, today) = (MOST_COMMANDS, &capacity.views[0]);
+    let mut room = MOST_COMMANDS;
+    let today = &capacity.views[0];
     let filled = today.mix().map_or(&[][..], |count| &count.made.placements);
     let body = html! {
         (blocks(&of_capacity::blocks(cluster, capacity)))
@@ -60,7 +61,8 @@ fn folded(title: &str, cluster: &Cluster, list: Vec<&Command>, room: &mut usize)
 }
 
 pub(crate) fn whatif(findings: &Findings<'_>) -> String {
-    let (study, mut room) = (findings.study, MOST_COMMANDS);
+    let study = findings.study;
+    let mut room = MOST_COMMANDS;
     let (single, swept): (Vec<&Row<'_>>, Vec<_>) = findings.rows.iter().partition(|row| row.scenario.values.is_empty());
     let bought = match (&study.purchase, &findings.purchase) {
         (Some(shopping), Some(Purchase { cluster, bought: Bought::Enough { plan, .. } })) => {
@@ -107,7 +109,8 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
             }
         }
     };
-    let (title, lead) = (study.title.as_deref().unwrap_or("What-if study"), of_whatif::headline(findings));
+    let title = study.title.as_deref().unwrap_or("What-if study");
+    let lead = of_whatif::headline(findings);
     Page { cluster: &baseline.cluster, title, lead: &lead, warnings: &of_whatif::warnings(findings) }.around(body)
 }
 
@@ -146,7 +149,8 @@ fn chart(sweep: &Sweep, rows: &[Row<'_>]) -> Markup {
 }
 
 fn heat_map(sweep: &Sweep, rows: &[Row<'_>]) -> Markup {
-    let (down, across) = (&sweep.axes[0].1, &sweep.axes[1].1);
+    let down = &sweep.axes[0].1;
+    let across = &sweep.axes[1].1;
     let copies = |row: &Row<'_>| row.headroom.map_or(0, |headroom| headroom.copies);
     let most = rows.iter().map(copies).max().unwrap_or(0).max(1);
     let class = |row: &Row<'_>| match of_whatif::verdict(row) {

@@ -67,7 +67,8 @@ fn jobs(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Lane> {
     let here = cluster.jobs.iter().filter(|job| job.shares.iter().any(|share| nodes.contains(share.node)));
     let here = here.sorted_by_key(|job| (job.end, job.id)).collect_vec();
     let lane = |group: &[&Job]| {
-        let (last, shares) = (group[group.len() - 1], group.iter().flat_map(|job| &job.shares));
+        let last = group[group.len() - 1];
+        let shares = group.iter().flat_map(|job| &job.shares);
         let gpus = counted(shares.clone().map(|share| share.gpus.len()).sum(), "GPU");
         let name = match group {
             [job] => {
@@ -114,7 +115,8 @@ impl<'a> Axis<'a> {
 
     /// At whole local hours or midnights, apart from now and away from both ends.
     fn ticks(&self) -> Vec<(Time, String)> {
-        let (clock, now) = (&self.cluster.clock, self.cluster.now());
+        let clock = &self.cluster.clock;
+        let now = self.cluster.now();
         let span = self.end.since(now).0;
         let steps = [1, 3, 6, 12, 24, 48, 96, 168, 336, 672].map(|hours| hours * HOUR.0);
         let step = steps.into_iter().find(|step| span / step < MOST_TICKS).unwrap_or(8 * WEEK.0);
@@ -134,15 +136,16 @@ impl<'a> Axis<'a> {
         let now = self.cluster.now();
         let spells = lane.schedule.occurrences(now, &self.cluster.clock).take_while(|spell| spell.start < self.end);
         html! {
-            div.lane {
-                span { (lane.name) }
-                div.track { @for spell in spells.take(MOST_OCCURRENCES) {
-                    @let (start, end) = (spell.start.max(now), spell.end.min(self.end));
-                    i.(lane.class).open[spell.end > self.end]
-                        style={ "left:" (self.offset(start)) ";width:" (self.share(start, end)) } {}
-                } }
-                span { (lane.when) }
-            }
-        }
+                    div.lane {
+                        span { (lane.name) }
+                        div.track { @for spell in spells.take(MOST_OCCURRENCES) {
+                            @let start = spell.start.max(now);
+        let end = spell.end.min(self.end);
+                            i.(lane.class).open[spell.end > self.end]
+                                style={ "left:" (self.offset(start)) ";width:" (self.share(start, end)) } {}
+                        } }
+                        span { (lane.when) }
+                    }
+                }
     }
 }

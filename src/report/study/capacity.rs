@@ -23,7 +23,8 @@ pub(in crate::report) fn headline(capacity: &Capacity) -> String {
         (copies, bound) if copies == bound => counted(copies, "time"),
         (copies, bound) => format!("{} (no more than {bound})", counted(copies, "time")),
     };
-    let (today, empty) = (capacity.views[0].mix(), capacity.views.last().and_then(View::mix));
+    let today = capacity.views[0].mix();
+    let empty = capacity.views.last().and_then(View::mix);
     let Some((today, empty)) = today.zip(empty) else { return "Every request has ended.".into() };
     let subject = if let [only] = &today.requests[..] { only } else { "The whole mix" };
     let late = if capacity.timed_out { " Time ran out, so more may fit. Raise --time-limit." } else { "" };

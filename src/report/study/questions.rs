@@ -53,7 +53,8 @@ pub(in crate::report) fn purchase(findings: &Findings<'_>) -> Vec<Block> {
         Bought::Enough { counts, .. } => {
             let money = |price: Option<Price>| price.iter().join("");
             let rows = izip!(&shopping.offers, counts).map(|(offer, &count)| {
-                let (like, cost) = (offer.nodes.template.name.clone(), offer.price.map(|price| price.times(count)));
+                let like = offer.nodes.template.name.clone();
+                let cost = offer.price.map(|price| price.times(count));
                 vec![offer.name.clone(), like, count.to_string(), money(offer.price), money(cost)]
             });
             Block::Table(Table::new(&["Offer", "Model", "Buy", "Price", "Cost"], rows).trimmed())
@@ -133,7 +134,8 @@ pub(in crate::report) fn resilience(findings: &Findings<'_>) -> Vec<Block> {
     let Some((risks, resilience)) = findings.study.resilience.as_ref().zip(findings.resilience.as_ref()) else {
         return Vec::new();
     };
-    let (cluster, heading) = (&findings.rows[risks.scenario].cluster, titled("After a loss", findings, risks.scenario));
+    let cluster = &findings.rows[risks.scenario].cluster;
+    let heading = titled("After a loss", findings, risks.scenario);
     if !resilience.fits_before {
         return vec![heading, Block::Paragraph(resilience_sentence(resilience))];
     }

@@ -29,7 +29,8 @@ pub(crate) fn text(findings: &Findings<'_>) -> String {
 }
 
 pub(in crate::report) fn headline(findings: &Findings<'_>) -> String {
-    let (baseline, others) = (&findings.rows[0], &findings.rows[1..]);
+    let baseline = &findings.rows[0];
+    let others = &findings.rows[1..];
     let today = match baseline.plan.outcome {
         Outcome::Placed(_) => "The requests fit the cluster as it is.",
         Outcome::Infeasible { .. } => "The requests do not fit the cluster as it is.",

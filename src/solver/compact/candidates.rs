@@ -35,7 +35,8 @@ pub(super) fn on(problem: &Problem<'_>, node: NodeId) -> Vec<Candidate> {
 }
 
 fn offers(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate> {
-    let (demand, hardware) = (&problem.demands[id], &problem.cluster.nodes[node]);
+    let demand = &problem.demands[id];
+    let hardware = &problem.cluster.nodes[node];
     let shape = &demand.shape;
     if !problem.admits(demand, node) || is_shut_out(problem, demand, node) {
         return Vec::new();
@@ -63,7 +64,8 @@ fn offers(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate> {
 
 /// Whether the node is closed to the demand, whatever cores and GPUs are free.
 fn is_shut_out(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> bool {
-    let (cluster, whole) = (problem.cluster, demand.shape.whole_node);
+    let cluster = problem.cluster;
+    let whole = demand.shape.whole_node;
     let mut reservations = cluster.reservations_on(node).filter(|held| whole || held.is_whole());
     reservations.any(|held| problem.reservation_blocks(held, demand))
         || (whole && cluster.jobs_on(node).any(|(job, _)| problem.job_blocks(job, demand)))

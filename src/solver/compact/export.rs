@@ -46,7 +46,9 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
     let offers = cluster.nodes.ids().map(|node| (node, candidates::on(problem, node)));
     let offers = offers.filter(|(node, here)| !here.is_empty() || can_strand(*node)).collect_vec();
     let mut model = Model::new(problem, Program::named(), &offers, CoreSockets::AnySocket);
-    let (mut objective, mut weight, mut totals) = (Expression::default(), 1.0, Vec::new());
+    let mut objective = Expression::default();
+    let mut weight = 1.0;
+    let mut totals = Vec::new();
     for goal in SolveMode::Bound.goals(problem).into_iter().rev() {
         let (name, most) = match goal {
             Goal::LeftOut(level) => {
@@ -58,7 +60,8 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
             }
             Goal::Nodes | Goal::Split | Goal::Rank => ("total_nodes".into(), offers.len()),
         };
-        let (cost, total) = (model.cost(goal), model.program.integer(most, || name.clone()));
+        let cost = model.cost(goal);
+        let total = model.program.integer(most, || name.clone());
         model.program.topic(|| format!("count_{name}"));
         model.program.equal(cost, total);
         objective += weight * total;
@@ -77,12 +80,14 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
 /// Requests and nodes can be called anything, so all but letters, digits and dots becomes `_`, and a number then
 /// tells equal names apart.
 fn legal(names: Vec<String>) -> Vec<String> {
-    let (mut taken, mut repeats) = (HashSet::new(), HashMap::<String, usize>::new());
+    let mut taken = HashSet::new();
+    let mut repeats = HashMap::<String, usize>::new();
     let unique = |name: String| {
         let safe =
             |character: char| if character.is_ascii_alphanumeric() || character == '.' { character } else { '_' };
         let stem: String = name.chars().map(safe).take(LONGEST_NAME).collect();
-        let (mut name, count) = (stem.clone(), repeats.entry(stem.clone()).or_insert(1));
+        let mut name = stem.clone();
+        let count = repeats.entry(stem.clone()).or_insert(1);
         while !taken.insert(name.clone()) {
             *count += 1;
             name = format!("{stem}.{count}");

@@ -125,7 +125,8 @@ fn core_kinds(node: &Node, holders: &[Holder<'_>]) -> Vec<CoreSet> {
 }
 
 fn claim<'a>(program: &mut Program, node: &Node, holder: Holder<'a>, kinds: &[CoreSet]) -> Claim<'a> {
-    let (choice, name) = (holder.choice(), |what: &str| format!("{what}.{}.{}", holder.name(), node.name));
+    let choice = holder.choice();
+    let name = |what: &str| format!("{what}.{}.{}", holder.name(), node.name);
     let usable = kinds.iter().enumerate().filter(|(_, kind)| kind.is_subset(&choice.cores));
     let cores =
         usable.map(|(position, kind)| (position, program.integer(kind.len(), || format!("{}.{kind}", name("cores")))));
@@ -231,7 +232,9 @@ impl<'a> NodeModel<'a> {
     /// `sum gpus * x <= GPUs` and `sum cores * x <= cores`. The rows above imply these, but in this form HiGHS sees
     /// which requests exclude each other without trying every GPU. Under `CR_Socket`, the cores are rounded up here.
     fn totals(&self, members: &[&Claim<'_>]) -> [(Expression, f64); 2] {
-        let (mut gpus, mut cores, mut offer) = (Expression::default(), Expression::default(), Holding::default());
+        let mut gpus = Expression::default();
+        let mut cores = Expression::default();
+        let mut offer = Holding::default();
         for claim in members {
             if let Holder::Request(demand, _, x) = claim.holder
                 && !demand.shape.whole_node
@@ -246,7 +249,8 @@ impl<'a> NodeModel<'a> {
 
     /// At each instant where something begins: `sum memory * x <= usable - budgets - jobs`.
     fn memory(&self) -> Vec<(Expression, f64)> {
-        let (cluster, clock) = (self.problem.cluster, &self.problem.cluster.clock);
+        let cluster = self.problem.cluster;
+        let clock = &self.problem.cluster.clock;
         let wanting =
             self.requests().filter_map(|(_, demand, _, x)| Some((demand, demand.shape.memory?, x))).collect_vec();
         let budgeted =
@@ -323,10 +327,8 @@ impl<'a> NodeModel<'a> {
             let mut sockets = Expression::default();
             for socket in self.node.socket_ids() {
                 let gpus = self.node.gpus_on(socket).within(&candidate.free.gpus);
-                let (cores, taken) = (
-                    self.cores_among(claim, &self.node.cores_on(socket)),
-                    program.integer(gpus.len().min(1), || self.name("taken")),
-                );
+                let cores = self.cores_among(claim, &self.node.cores_on(socket));
+                let taken = program.integer(gpus.len().min(1), || self.name("taken"));
                 program.at_most(claim.gpus_among(&gpus), cores.clone() * number(gpus.len()));
                 program.at_most(cores, number(demand.shape.cores) * taken);
                 sockets += taken;
@@ -338,16 +340,18 @@ impl<'a> NodeModel<'a> {
     /// For the GPUs near each socket, at the latest start: `driven <= unreserved cores` and
     /// `stranded >= unreserved GPUs - driven`. A whole node that was asked for without GPUs strands them all.
     fn stranded_gpus(&self, program: &mut Program) -> Variable {
-        let (cluster, instant) = (self.problem.cluster, self.problem.latest_start());
+        let cluster = self.problem.cluster;
+        let instant = self.problem.latest_start();
         let mut known = Holding::default();
         let active = cluster.hidden_ids_on(self.id).filter(|(held, _)| held.schedule.covers(instant, &cluster.clock));
         active.for_each(|(_, hidden_ids)| known.add(&hidden_ids.known));
         let mut total = Expression::default();
         self.topic(program, "count_stranded");
         for (gpus, near) in self.node.neighbourhoods() {
-            let (gpus, near) = (gpus.without(&known.gpus), near.without(&known.cores));
-            let (mut spare_gpus, mut spare_cores) =
-                (Expression::from(number(gpus.len())), Expression::from(number(near.len())));
+            let gpus = gpus.without(&known.gpus);
+            let near = near.without(&known.cores);
+            let mut spare_gpus = Expression::from(number(gpus.len()));
+            let mut spare_cores = Expression::from(number(near.len()));
             for claim in &self.claims {
                 let (schedule, whole) = match claim.holder {
                     Holder::Request(demand, _, x) => (demand.schedule, demand.shape.whole_node.then_some(x)),

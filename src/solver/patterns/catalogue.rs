@@ -44,12 +44,16 @@ pub(crate) struct Catalogue<'p> {
 
 impl<'p> Catalogue<'p> {
     pub fn new(problem: &'p Problem<'p>, mode: SolveMode, core_sockets: CoreSockets) -> Self {
-        let (cluster, timeline, goals) = (problem.cluster, Timeline::of(problem), mode.goals(problem));
+        let cluster = problem.cluster;
+        let timeline = Timeline::of(problem);
+        let goals = mode.goals(problem);
         let kinds = cluster.nodes.hardware_index().by_gpu_type.keys().collect_vec();
         let any_apart = problem.demands.iter().any(|demand| !demand.request.apart_from.is_empty());
-        let (mut items, mut twins) = (Vec::new(), IndexSet::new());
+        let mut items = Vec::new();
+        let mut twins = IndexSet::new();
         for (id, demand) in problem.demands.iter().enumerate() {
-            let (shape, window) = (&demand.shape, timeline.window_of(demand));
+            let shape = &demand.shape;
+            let window = timeline.window_of(demand);
             let avoided = |other: &Demand<'_>| any_apart && demand.avoids(other);
             let avoids = problem.demands.iter().positions(avoided).collect_vec();
             let choices = match &shape.gpus {

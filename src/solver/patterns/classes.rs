@@ -115,7 +115,8 @@ fn for_each_with<'l, T: Send, Notes: Copy + Sync>(
     work: impl Fn(usize, &mut Load<'l>, &mut Notes) -> T + Sync,
 ) -> Vec<T> {
     let batch = |(number, batch): (usize, &'l [Class])| {
-        let (mut load, mut notes) = (batch[0].load(catalogue), notes);
+        let mut load = batch[0].load(catalogue);
+        let mut notes = notes;
         let each = batch.iter().zip(number * BATCH..).map(|(class, position)| {
             class.enter(&mut load);
             work(position, &mut load, &mut notes)
@@ -127,7 +128,8 @@ fn for_each_with<'l, T: Send, Notes: Copy + Sync>(
 
 /// The nodes on which anything fits, grouped with those that have the same room, requests and cuts.
 pub(super) fn by_room(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
-    let (problem, mut surveyor) = (catalogue.problem, Surveyor::new(catalogue));
+    let problem = catalogue.problem;
+    let mut surveyor = Surveyor::new(catalogue);
     let mut bans = vec![Vec::new(); if cuts.is_empty() { 0 } else { problem.cluster.nodes.len() }];
     for cut in cuts {
         let twins = cut.tenants.iter().map(|tenant| catalogue.items[catalogue.item(tenant)].twins);
@@ -135,7 +137,8 @@ pub(super) fn by_room(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
         cut.nodes.iter().for_each(|node| bans[node.index()].push(ban.clone()));
     }
     let picky = problem.demands.iter().filter(|demand| !demand.may_use_all(problem.cluster)).collect_vec();
-    let (mut groups, mut wanted) = (IndexMap::<_, Vec<NodeId>, FxBuildHasher>::default(), IdSet::default());
+    let mut groups = IndexMap::<_, Vec<NodeId>, FxBuildHasher>::default();
+    let mut wanted = IdSet::default();
     problem.demands.iter().for_each(|demand| wanted.add(&turf(problem, demand)));
     for node in wanted.iter().filter(|&node| problem.is_available(node)) {
         let admitted =
@@ -191,13 +194,15 @@ pub(super) fn supply(catalogue: &Catalogue<'_>, classes: &[Class]) -> Vec<usize>
 pub(super) fn merge(catalogue: &Catalogue<'_>, classes: &mut Vec<Class>, most_steps: usize) -> Vec<usize> {
     // Failures cost most, so a class is not tried if it looks roomier than one that has failed.
     let listings = for_each_with(catalogue, classes, usize::MAX, |class, load, least_failed| {
-        let (items, gpus) = (&classes[class].items, load.left.iter().map(|[gpus, ..]| *gpus).max().unwrap_or(0));
+        let items = &classes[class].items;
+        let gpus = load.left.iter().map(|[gpus, ..]| *gpus).max().unwrap_or(0);
         let size = items.len() * (1 + gpus.max(0) as usize);
         let listing = (size <= *least_failed).then(|| Listing::of(load, items, &mut most_steps.clone()))?;
         *least_failed = if listing.is_none() { size - 1 } else { *least_failed };
         listing
     });
-    let (mut merged, mut moved) = (IndexMap::<_, Class, FxBuildHasher>::default(), Vec::new());
+    let mut merged = IndexMap::<_, Class, FxBuildHasher>::default();
+    let mut moved = Vec::new();
     for (position, (class, listing)) in classes.drain(..).zip(listings).enumerate() {
         let entry =
             merged.entry((listing.ok_or(position), class.room.untouched, class.room.rank, class.stranded_before));

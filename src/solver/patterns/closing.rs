@@ -21,7 +21,8 @@ pub(super) struct Closed {
 
 /// `None` if they are too many.
 pub(super) fn all_patterns(component: &Component<'_>) -> Option<Vec<(ClassId, Pattern)>> {
-    let (mut all, mut steps_left) = (Vec::new(), MOST_STEPS);
+    let mut all = Vec::new();
+    let mut steps_left = MOST_STEPS;
     for (id, class) in component.classes.iter().enumerate() {
         let listed = || Listing::of(&mut class.load(component.catalogue), &class.items, &mut steps_left);
         all.extend(class.listing.clone().or_else(listed)?.iter().map(|pattern| (id, Listing::pattern(pattern))));
@@ -51,7 +52,8 @@ impl Closing<'_> {
         for ((cost, entries), most) in patterns.chain(ways) {
             program.add_integer_column(cost, 0.0..=most, added.factors(&entries));
         }
-        let (patterns, most_branches) = (self.patterns, self.most_branches);
+        let patterns = self.patterns;
+        let most_branches = self.most_branches;
         let solve = move || {
             let mut model = program.try_optimise(Sense::Minimise).ok()?;
             model.set_threads(NonZeroU32::MIN);

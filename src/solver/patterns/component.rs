@@ -43,7 +43,8 @@ pub(super) struct Component<'c> {
 
 impl<'c> Component<'c> {
     pub fn new(catalogue: &'c Catalogue<'c>, demands: Vec<DemandId>, classes: Vec<Class>) -> Self {
-        let (supply, mut ways) = (classes::supply(catalogue, &classes), Vec::new());
+        let supply = classes::supply(catalogue, &classes);
+        let mut ways = Vec::new();
         for &id in &demands {
             let (demand, way) = (&catalogue.problem.demands[id], |items| Way { demand: id, items });
             let items = catalogue.items_of(id).filter(|&item| supply[item] > 0).collect_vec();
@@ -135,9 +136,11 @@ impl<'c> Component<'c> {
 
     /// Takes out what no demand needs. `None` if a required one has too few nodes.
     pub fn solution(&self, mut counts: Counts) -> Option<Solution> {
-        let (coverage, mut taken) = (self.coverage(&counts), Vec::new());
+        let coverage = self.coverage(&counts);
+        let mut taken = Vec::new();
         for &demand in &self.demands {
-            let (needed, ways) = (self.demand(demand).node_count, &self.ways[self.ways_of(demand)]);
+            let needed = self.demand(demand).node_count;
+            let ways = &self.ways[self.ways_of(demand)];
             let served = self.catalogue.items_of(demand).find(|&item| coverage[item] >= needed);
             taken.push(ways.iter().find(|way| served.map_or(way.items.is_empty(), |item| way.items.contains(&item)))?);
             for item in self.catalogue.items_of(demand) {

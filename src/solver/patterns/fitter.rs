@@ -38,7 +38,8 @@ impl<'c> Fitter<'c> {
 
     /// `None` if the model keeps these tenants off the node, and otherwise whether counting proves that they fit.
     pub fn fits(&mut self, node: NodeId, tenants: &[Tenant]) -> Option<bool> {
-        let (problem, room) = (self.catalogue.problem, self.visit(node));
+        let problem = self.catalogue.problem;
+        let room = self.visit(node);
         let mut load = Load::new(self.catalogue, &room, &[]);
         let admitted = |tenant: &Tenant| {
             problem.admits(&problem.demands[tenant.demand], node)
@@ -62,7 +63,8 @@ impl<'c> Fitter<'c> {
         tenants: &[&Tenant],
         held: &[&Holding],
     ) -> Option<(NodeCost, Vec<SocketShare>)> {
-        let (room, mut fixed) = (self.visit(node), Vec::new());
+        let room = self.visit(node);
+        let mut fixed = Vec::new();
         held.iter().for_each(|holding| self.surveyor.count(node, holding, &mut fixed));
         // Only totals of unrestricted cores are kept, and those are not the packer's concern.
         fixed.chunks_mut(room.hardware.width()).for_each(|stock| stock[stock.len() - 1] = 0);

@@ -22,7 +22,8 @@ type Offer = (usize, NodeCost);
 
 /// Adds what the demands lack, as far as it fits.
 pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
-    let (catalogue, coverage) = (component.catalogue, component.coverage(&counts));
+    let catalogue = component.catalogue;
+    let coverage = component.coverage(&counts);
     let unused = |(class, all): (ClassId, &Class)| Group {
         class,
         pattern: Pattern { items: Vec::new(), cost: NodeCost { stranded_gpus: all.stranded_before, split: 0 } },
@@ -34,7 +35,8 @@ pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
         groups.push(Group { class, pattern, nodes });
     }
     for demand in hardest_first(component) {
-        let (needed, optional) = (component.demand(demand).node_count, component.demand(demand).optional.is_some());
+        let needed = component.demand(demand).node_count;
+        let optional = component.demand(demand).optional.is_some();
         let items = catalogue.items_of(demand).filter(|&item| component.supply[item] > 0);
         if items.clone().any(|item| coverage[item] >= needed) {
             continue;
@@ -87,7 +89,8 @@ fn hardest_first(component: &Component<'_>) -> Vec<DemandId> {
 
 /// Cheapest first. Among equals, nodes in use are filled up, and of new ones the roomiest are opened.
 fn offers(component: &Component<'_>, groups: &[Group], item: ItemId) -> Vec<Offer> {
-    let (catalogue, mut offers) = (component.catalogue, Vec::new());
+    let catalogue = component.catalogue;
+    let mut offers = Vec::new();
     let counts_nodes = catalogue.goals.contains(&Goal::Nodes);
     let nodes_first =
         catalogue.goals.iter().find(|goal| matches!(goal, Goal::Nodes | Goal::StrandedGpus)) == Some(&Goal::Nodes);

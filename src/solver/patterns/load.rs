@@ -65,9 +65,12 @@ impl<'l> Load<'l> {
 
     /// Adds the item if the totals allow it. [`Self::pack`] has the last word.
     pub fn push(&mut self, id: ItemId) -> bool {
-        let (catalogue, frame) = (self.catalogue, &*self.room.frame);
-        let (item, hardware) = (&catalogue.items[id], &self.room.hardware);
-        let (size, memory) = (self.size(item), item.memory.unwrap_or_default());
+        let catalogue = self.catalogue;
+        let frame = &*self.room.frame;
+        let item = &catalogue.items[id];
+        let hardware = &self.room.hardware;
+        let size = self.size(item);
+        let memory = item.memory.unwrap_or_default();
         let clashes = |other: &Item| {
             other.demand == item.demand
                 || item.avoids.contains(&other.demand)

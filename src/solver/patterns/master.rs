@@ -116,7 +116,8 @@ impl<'m> Master<'m> {
         if deadline.has_passed() {
             return None;
         }
-        let (optimum, Rows { stage, way_of, .. }) = (self.program.solve(deadline)?, &self.rows);
+        let optimum = self.program.solve(deadline)?;
+        let Rows { stage, way_of, .. } = &self.rows;
         let (classes, rest) = optimum.duals.split_at(self.rows.of_ways().start);
         let (ways, limits) = rest.split_at(optimum.ways.len());
         let limits = stage.limits.iter().zip(limits).map(|(&(goal, limit), dual)| (goal, limit, (-dual).max(0.0)));

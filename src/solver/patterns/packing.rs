@@ -103,7 +103,8 @@ impl Packer {
         let covers_all = covering.is_some();
         self.steps = 0;
         let width = room.hardware.width();
-        let (core_sockets, counts_stranded) = (catalogue.core_sockets, catalogue.counts_stranded && !covers_all);
+        let core_sockets = catalogue.core_sockets;
+        let counts_stranded = catalogue.counts_stranded && !covers_all;
         let mut search = Search {
             packer: self,
             room,
@@ -146,7 +147,8 @@ impl Packer {
 
     /// Returns the item that holds the whole node at the latest start, if one does.
     fn seat(&mut self, catalogue: &Catalogue<'_>, room: &Room, items: &[ItemId]) -> Option<ItemId> {
-        let (timeline, mut covering) = (&catalogue.timeline, None);
+        let timeline = &catalogue.timeline;
+        let mut covering = None;
         self.guests.clear();
         self.guests.extend(room.lodgers.iter().zip(timeline.windows.len()..).map(|(lodger, claim)| Guest {
             position: None,
@@ -183,7 +185,8 @@ impl Packer {
         }
         self.rows.clear();
         for guest in &mut self.guests {
-            let (first, own) = (self.rows.len(), &room.frame.limits_of[guest.claim]);
+            let first = self.rows.len();
+            let own = &room.frame.limits_of[guest.claim];
             let shared = self.limits.iter().enumerate().filter(|(_, limit)| own.binary_search(limit).is_ok());
             self.rows.extend(shared.map(|(row, _)| row * room.hardware.width()));
             guest.rows = (first, self.rows.len());
@@ -313,7 +316,8 @@ impl Search<'_> {
 
     /// Every GPU has its holder. Tries each choice of how many GPUs each socket may strand, and deals the other cores.
     fn finish(&mut self) {
-        let (hardware, mut certain) = (&self.room.hardware, 0);
+        let hardware = &self.room.hardware;
+        let mut certain = 0;
         self.packer.steps += self.packer.guests.len();
         self.packer.exposed.clear();
         if self.counts_stranded {
@@ -324,7 +328,8 @@ impl Search<'_> {
                 near.map(|(column, _)| search.spare(column)).sum::<Count>().max(0)
             };
             for socket in 0..hardware.sockets {
-                let (cores, gpus) = (self.spare(hardware.cores_at(socket)).max(0), spare_gpus(self, Some(socket)));
+                let cores = self.spare(hardware.cores_at(socket)).max(0);
+                let gpus = spare_gpus(self, Some(socket));
                 spare_cores += cores;
                 certain += (gpus - cores).max(0);
                 let spare = (cores - gpus).max(0);
@@ -333,7 +338,8 @@ impl Search<'_> {
             }
             certain += (spare_gpus(self, None) - (spare_cores - owed).max(0)).max(0);
         }
-        let (mut ways, all_exposed) = (1, self.packer.exposed.len());
+        let mut ways = 1;
+        let all_exposed = self.packer.exposed.len();
         self.packer.exposed.retain(|exposed| {
             let with = ways * (exposed.at_risk as usize + 1);
             ways = if with <= MOST_WAYS_TO_STRAND { with } else { ways };
@@ -342,7 +348,8 @@ impl Search<'_> {
         let complete = self.packer.exposed.len() == all_exposed;
         self.note_reach();
         for way in 0..ways {
-            let (mut stranded, mut digits) = (certain, way as Count);
+            let mut stranded = certain;
+            let mut digits = way as Count;
             self.packer.allowance.clear();
             self.packer.allowance.resize(hardware.sockets, Count::MAX / (hardware.sockets as Count + 1));
             for position in 0..self.packer.exposed.len() {
@@ -404,7 +411,8 @@ impl Search<'_> {
 
     /// Greedily, with those first that have a single socket, and each from the socket that has most.
     fn deal(&mut self) -> bool {
-        let (sockets, guests) = (self.room.hardware.sockets, self.packer.guests.len());
+        let sockets = self.room.hardware.sockets;
+        let guests = self.packer.guests.len();
         let mut succeeded = true;
         'dealing: for confined_only in [true, false] {
             for guest in 0..guests {
@@ -437,7 +445,8 @@ impl Search<'_> {
 
     /// Hall's condition, for all sockets and for each guest's own: those confined to them must fit in them.
     fn could_be_dealt(&self) -> bool {
-        let (packer, hardware) = (&*self.packer, &self.room.hardware);
+        let packer = &*self.packer;
+        let hardware = &self.room.hardware;
         let owed = (0..packer.guests.len()).filter(|&guest| self.cores_owed(guest) > 0);
         owed.clone().map(Some).chain([None]).all(|definer| {
             let inside = |socket: usize| definer.is_none_or(|guest| self.open_to(guest, socket) > 0);

@@ -46,7 +46,9 @@ pub(super) struct Priced {
 /// `load` is empty and in the class's room.
 pub(super) fn price(class: &Class, load: &mut Load<'_>, prices: &Prices, to_beat: f64, most_steps: usize) -> Priced {
     if let Some(listing) = &class.listing {
-        let (mut best, mut ceiling, mut steps) = (None, to_beat, 0);
+        let mut best = None;
+        let mut ceiling = to_beat;
+        let mut steps = 0;
         for (cost, items) in listing.iter() {
             let profit = prices.profit(class, items.iter().map(|&item| item as ItemId), cost);
             if profit > ceiling {
@@ -202,10 +204,11 @@ impl Knapsack {
         let is_shared = |budget: &usize| members.iter().all(|member| budgets(member).binary_search(budget).is_ok());
         let budget = budgets(&members[0]).iter().copied().find(is_shared);
         let width = load.left[limit][0].max(0) as usize + 1;
-        let (mut by_gpus, mut rates) =
-            (vec![0.0_f64; (members.len() + 1) * width], vec![[0.0_f64; 2]; members.len() + 1]);
+        let mut by_gpus = vec![0.0_f64; (members.len() + 1) * width];
+        let mut rates = vec![[0.0_f64; 2]; members.len() + 1];
         for (row, item) in members.iter().map(|&member| items[member]).enumerate().rev() {
-            let (price, item) = (prices.items[item], &load.catalogue.items[item]);
+            let price = prices.items[item];
+            let item = &load.catalogue.items[item];
             let [gpus, cores, _] = load.size(item);
             let (here, later) = by_gpus[row * width..].split_at_mut(width);
             for (left, most) in here.iter_mut().enumerate() {

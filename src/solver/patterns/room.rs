@@ -156,7 +156,8 @@ impl Room {
 
     /// Renumbers the sockets so that mirror images become equal.
     pub fn sort_sockets(&mut self) {
-        let (sockets, width) = (self.hardware.sockets, self.hardware.width());
+        let sockets = self.hardware.sockets;
+        let width = self.hardware.width();
         if !self.hardware.has_interchangeable_sockets() {
             return;
         }

@@ -117,8 +117,12 @@ impl<'r> Run<'r> {
     pub fn bound(&mut self) -> (isize, Proof) {
         let component = self.component;
         let mut proof = Proof { demands: component.demands.clone(), prices: Vec::new() };
-        let (mut open, mut least, mut root) = (vec![(vec![true; component.ways.len()], self.floor)], isize::MAX, None);
-        let (mut branches, mut deeper, mut leaves) = (0, None, Vec::new());
+        let mut open = vec![(vec![true; component.ways.len()], self.floor)];
+        let mut least = isize::MAX;
+        let mut root = None;
+        let mut branches = 0;
+        let mut deeper = None;
+        let mut leaves = Vec::new();
         // Down to a leaf, and then on from the lowest bound, which is what the gap rests on.
         let lowest = |open: &mut Vec<(_, isize)>| {
             let position = open.iter().rev().position_min_by_key(|(_, bound)| *bound)?;
@@ -148,7 +152,8 @@ impl<'r> Run<'r> {
                 continue;
             }
             if let Some(way) = self.to_branch_on(&relaxed) {
-                let (mut with, mut without) = (allowed.clone(), allowed);
+                let mut with = allowed.clone();
+                let mut without = allowed;
                 component.ways_of(component.ways[way].demand).for_each(|other| with[other] = other == way);
                 without[way] = false;
                 open.push((without, bound));
@@ -221,7 +226,8 @@ impl<'r> Run<'r> {
 
     /// Adds each class's best pattern if it would help. `used` are the nodes of each class that are spoken for.
     fn generate(&mut self, relaxed: &Relaxed, used: &[usize], most_steps: usize) -> Generated {
-        let (component, deadline) = (self.component, self.state.deadline);
+        let component = self.component;
+        let deadline = self.state.deadline;
         let priced = classes::for_each(component.catalogue, &component.classes, |id, load| {
             let class = &component.classes[id];
             let is_open = used.get(id).is_none_or(|&used| used < class.nodes.len());

@@ -62,10 +62,12 @@ impl<'c> Search<'c> {
 
     /// The best placement found after [`Self::fit`], and a bound on every other.
     pub fn minimise(&mut self) -> (Solution, Score) {
-        let (goals, mut bound) = (&self.component.catalogue.goals, Score::new());
+        let goals = &self.component.catalogue.goals;
+        let mut bound = Score::new();
         let best = |search: &Self| search.state.best.clone().expect("it fits");
         for (position, &goal) in goals.iter().enumerate() {
-            let (floor, score) = (self.component.floor(goal), best(self).score);
+            let floor = self.component.floor(goal);
+            let score = best(self).score;
             let stage =
                 Stage { goal: Some(goal), limits: goals.iter().copied().zip(score.clone()).take(position).collect() };
             // Past a gap, a bound on later goals would say nothing.

@@ -31,7 +31,8 @@ pub(crate) fn shortage(short: &Problem<'_>, ample: &Problem<'_>, deadline: Deadl
     let SolveResult::Infeasible(wanting) = question.propose() else { return None };
     let catalogue = Catalogue::new(ample, SolveMode::Fit, CoreSockets::AnySocket);
     let classes = classes::by_room(&catalogue, &[]);
-    let (mut items, supply) = (warm_start.prices(&catalogue), classes::supply(&catalogue, &classes));
+    let mut items = warm_start.prices(&catalogue);
+    let supply = classes::supply(&catalogue, &classes);
     for demand in 0..ample.demands.len() {
         let own = catalogue.items_of(demand);
         if !wanting.contains(&demand) {

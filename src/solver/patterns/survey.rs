@@ -50,7 +50,8 @@ impl<'c, 'p> Surveyor<'c, 'p> {
 
     pub fn room(&mut self, id: NodeId) -> Room {
         let problem = self.catalogue.problem;
-        let (cluster, timeline) = (problem.cluster, &self.catalogue.timeline);
+        let cluster = problem.cluster;
+        let timeline = &self.catalogue.timeline;
         let model = self.model(id);
         let model = &self.models[model];
         let opening = |window| {
@@ -119,7 +120,8 @@ impl<'c, 'p> Surveyor<'c, 'p> {
     }
 
     fn count_unreserved(&self, id: NodeId, model: &Model<'_>, room: &mut Room) {
-        let (cluster, instant) = (self.catalogue.problem.cluster, self.catalogue.timeline.latest_start);
+        let cluster = self.catalogue.problem.cluster;
+        let instant = self.catalogue.timeline.latest_start;
         if cluster.reservations_on(id).next().is_none() {
             return room.stocks.extend(&model.hardware.all);
         }
@@ -137,8 +139,10 @@ impl<'c, 'p> Surveyor<'c, 'p> {
     }
 
     fn beside_reservations(&self, id: NodeId, model: &Model<'_>, room: &mut Room) -> Frame {
-        let (problem, timeline) = (self.catalogue.problem, &self.catalogue.timeline);
-        let (cluster, windows) = (problem.cluster, timeline.windows.len());
+        let problem = self.catalogue.problem;
+        let timeline = &self.catalogue.timeline;
+        let cluster = problem.cluster;
+        let windows = timeline.windows.len();
         let mut choices = timeline.windows.iter().map(|window| model.without(&problem.taken(window, id))).collect_vec();
         let mut hiding = Vec::new();
         for (held, hidden_ids) in cluster.hidden_ids_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole())
@@ -209,7 +213,8 @@ type Relation<'r> = &'r dyn Fn(ClaimId, ClaimId) -> bool;
 /// For each claim in turn, a limit over itself and the earlier rivals that have no wider choice. If that leaves a
 /// rival out, the room is irregular, and a second limit takes in the wider ones.
 fn limits(order: &[ClaimId], rivals: Relation<'_>, apart: Relation<'_>, within: Relation<'_>) -> (Vec<Limit>, bool) {
-    let (mut limits, mut regular) = (Vec::new(), true);
+    let mut limits = Vec::new();
+    let mut regular = true;
     for (position, &owner) in order.iter().enumerate() {
         let earlier = order[..position].iter().copied().filter(|&other| rivals(owner, other)).collect_vec();
         let clique = |nested_only: bool| {
@@ -251,7 +256,8 @@ impl<'p> Model<'p> {
             socket: affinity.iter().exactly_one().ok().map(Id::index),
         });
         let members = groups.iter().map(|&group| node.gpus_where(|gpu| (&gpu.kind, &gpu.affinity) == group));
-        let (members, all) = (members.collect_vec(), Holding { cores: node.usable_cores(), gpus: node.all_gpus() });
+        let members = members.collect_vec();
+        let all = Holding { cores: node.usable_cores(), gpus: node.all_gpus() };
         let mut stock = Vec::new();
         count_ids(node, &members, &all, &mut stock);
         let restricted_per_gpu = count(node.restricted.per_gpu);

@@ -32,7 +32,8 @@ impl<'p> Timeline<'p> {
     pub fn of(problem: &'p Problem<'p>) -> Self {
         let mut windows = problem.demands.iter().sorted_by_key(|demand| precedence(demand)).collect_vec();
         windows.dedup_by_key(|demand| precedence(demand));
-        let (clock, latest_start) = (&problem.cluster.clock, problem.latest_start());
+        let clock = &problem.cluster.clock;
+        let latest_start = problem.latest_start();
         let overlapping =
             |one: &&Demand<'_>| windows.iter().map(|other| one.schedule.overlaps(&other.schedule, clock)).collect();
         let overlaps = windows.iter().map(overlapping).collect();

@@ -21,7 +21,8 @@ fn run(state: &str, arguments: &[&str]) -> Run {
 #[test]
 fn all_is_well_is_one_line_or_none() {
     let state = Transcript::default().text();
-    let (plain, quiet) = (run(&state, &[]), run(&state, &["--quiet"]));
+    let plain = run(&state, &[]);
+    let quiet = run(&state, &["--quiet"]);
     assert_eq!((plain.status, plain.stdout.as_str()), (0, "All is well on test, with 0 reservations.\n"));
     assert_eq!((quiet.status, quiet.stdout + &quiet.stderr), (0, String::new()));
     assert!(run(&troubled(), &["--quiet"]).stdout.starts_with("Found 2 errors"));
@@ -65,7 +66,8 @@ fn a_state_that_hides_what_a_check_needs_is_not_called_clean() {
 
 #[test]
 fn the_manual_has_every_rule_of_an_audit() {
-    let (metrics, manual) = (run(&troubled(), &["--format", "prometheus"]).stdout, read("docs/audit.md"));
+    let metrics = run(&troubled(), &["--format", "prometheus"]).stdout;
+    let manual = read("docs/audit.md");
     let rules = metrics
         .lines()
         .filter_map(|line| line.strip_prefix("scarve_audit_problems{cluster=\"test\",rule=\"")?.split('"').next());

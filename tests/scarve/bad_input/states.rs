@@ -57,7 +57,8 @@ fn each_fault_is_named_with_its_line_and_text() {
 
 #[test]
 fn a_mistake_beside_the_requests_is_not_taken_for_surrounding_text() {
-    let (state, file) = (Transcript::default().text(), requests(&[("a", "cores: 1")]));
+    let state = Transcript::default().text();
+    let file = requests(&[("a", "cores: 1")]);
     is_refused(&plan(&state, &format!("objectve: nodes\n{file}"), &[]), "did you mean `objective`?");
     is_refused(&plan(&state, &format!("{file}B:\n  users: u\n  cores: 1\n"), &[]), "B: unknown key");
 }

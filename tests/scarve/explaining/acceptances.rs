@@ -25,7 +25,8 @@ fn a_sound_command_has_ids_and_no_warnings() {
 
 #[test]
 fn each_surprise_has_its_warning() {
-    let (idle, old) = (Transcript::with_nodes(2), Transcript::of_release("24.11.5"));
+    let idle = Transcript::with_nodes(2);
+    let old = Transcript::of_release("24.11.5");
     let held = Transcript::default().reservation("held", "n1", "0-15", 4, (0, 90 * DAY), "");
     for (cluster, keys, cores, gpus, rule) in [
         (&idle, "TRES=mem=800g,gres/gpu:h200=4 CoreCnt=8", 8, 4, "memory-not-held"),

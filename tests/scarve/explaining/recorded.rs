@@ -15,7 +15,8 @@ fn verdicts_and_holds_are_as_recorded() {
     let mut scores = BTreeMap::<String, Score>::new();
     for folder in root.read_dir().unwrap().map(|entry| entry.unwrap().path()).sorted() {
         let read = |file: &str| std::fs::read_to_string(folder.join(file)).unwrap();
-        let (state, name) = (read("cluster.txt"), folder.file_name().unwrap().to_str().unwrap());
+        let state = read("cluster.txt");
+        let name = folder.file_name().unwrap().to_str().unwrap();
         for real in read("cases.jsonl").lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
             let said = explain_json(&state, real["command"].as_str().unwrap());
             assert!(said["verdict"] != "refused" || !items(&said["causes"]).is_empty(), "{said}");

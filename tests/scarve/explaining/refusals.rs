@@ -70,7 +70,8 @@ fn jobs_and_a_reservation_can_be_to_blame_only_together() {
 
 #[test]
 fn each_rule_is_told_from_the_others() {
-    let (idle, busy) = (Transcript::with_nodes(2), Transcript::default().job("n1", "0-3", "", 1000, HOUR));
+    let idle = Transcript::with_nodes(2);
+    let busy = Transcript::default().job("n1", "0-3", "", 1000, HOUR);
     let whole = Transcript::default().reservation("held", "n1", "", 0, (DAY, 2 * DAY), "");
     let drained = Transcript::default().with(|cluster| cluster.drained = vec![1]);
     for (cluster, keys, rule, kind) in [

@@ -51,7 +51,8 @@ fn another_solver_finds_the_same_optimum_and_the_same_no() {
         let file = folder.path().join(name);
         let solve =
             || Run::of(Command::new("glpsol").arg(format).arg(&file).args(["--output", "/dev/stdout"]), "").prose();
-        let (planned, solved) = (export(&FITS, &file), solve());
+        let planned = export(&FITS, &file);
+        let solved = solve();
         assert!(planned["optimal"] == true && solved.contains("INTEGER OPTIMAL"), "{planned:#}\n{solved}");
         for goal in ["nodes", "stranded_gpus"] {
             assert!(

@@ -46,7 +46,9 @@ fn interrupted_on_a_terminal() -> Value {
     terminal.args(["--quiet", "--return", "--command", line, "/dev/null"]).current_dir(&folder);
     terminal.envs([("SCARVE", env!("CARGO_BIN_EXE_scarve")), ("SHELL", "/bin/sh"), ("TERM", "xterm")]);
     let mut terminal = terminal.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("util-linux's script");
-    let (mut screen, mut seen, mut chunk) = (terminal.stdout.take().unwrap(), String::new(), [0; 256]);
+    let mut screen = terminal.stdout.take().unwrap();
+    let mut seen = String::new();
+    let mut chunk = [0; 256];
     while !seen.contains("Ctrl-C takes") {
         let length = screen.read(&mut chunk).unwrap();
         assert!(length > 0, "it ended with no progress shown: {seen}");

@@ -25,7 +25,8 @@ pub const LARGE: [(&str, &str); 3] = [
 ];
 
 fn is_local(placement: &Value) -> bool {
-    let (cores, gpus) = (numbers(&placement["core_ids"]), numbers(&placement["gpu_ids"]));
+    let cores = numbers(&placement["core_ids"]);
+    let gpus = numbers(&placement["gpu_ids"]);
     let on_first = |ids: &[usize], size: usize| ids.iter().filter(|&&id| id < size).count();
     on_first(&cores, 16) * gpus.len() == on_first(&gpus, 4) * cores.len()
 }
@@ -95,7 +96,8 @@ fn requests_that_take_turns_share_their_nodes() {
 fn a_plan_that_is_not_proved_optimal_states_its_gap() {
     // Both fit on one node only if `b` takes cores from a socket that has none of its GPUs.
     let each = [("a", "gpus: 4, cores: 4, affinity: one-socket"), ("b", "gpus: 4, cores: 20, affinity: any")];
-    let (state, file) = (Transcript::with_nodes(2), requests(&each));
+    let state = Transcript::with_nodes(2);
+    let file = requests(&each);
     let result = placed(&state, &each);
     assert_eq!((&result["optimal"], &result["gap"]), (&json!(false), &json!(0.5)));
     assert_eq!(result["bound"], json!({"goal": "nodes", "priority": null, "reached": 2, "at_least": 1}));

@@ -116,7 +116,8 @@ pub fn optimum(case: &Case) -> Option<Vec<usize>> {
     });
     let mut known = HashMap::new();
     let scores = places.multi_cartesian_product().filter_map(|chosen| {
-        let (mut stranded, mut opened) = (0, 0);
+        let mut stranded = 0;
+        let mut opened = 0;
         for node in 0..case.nodes {
             let here = chosen.iter().positions(|nodes| nodes.contains(&node)).collect_vec();
             opened += usize::from(!here.is_empty() && case.held.iter().all(|held| held.node != node));

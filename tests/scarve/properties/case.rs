@@ -70,7 +70,8 @@ impl Case {
     pub fn random(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let nodes = rng.usize(2..=3);
-        let (mut jobs, mut held) = (Vec::new(), Vec::new());
+        let mut jobs = Vec::new();
+        let mut held = Vec::new();
         // A socket has a job or a reservation, or neither, so the two never contradict each other.
         for (node, socket) in (0..nodes).cartesian_product(0..2) {
             let cores = rng.u32(1..7) << (socket * CORES_PER_SOCKET);
@@ -114,8 +115,8 @@ impl Case {
                 state.job(&node, &members(job.cores), &members(job.gpus), job.memory * 1024, job.end * HOUR - HOUR / 2);
         }
         for held in &self.held {
-            let (node, comment) =
-                (format!("n{}", held.node + 1), format!("Comment=scarve:1 mem={}", held.memory * 1024));
+            let node = format!("n{}", held.node + 1);
+            let comment = format!("Comment=scarve:1 mem={}", held.memory * 1024);
             state = state.reservation(
                 &held.name,
                 &node,
@@ -137,7 +138,8 @@ impl Case {
 
 impl Ask {
     fn random(rng: &mut Rng, number: usize, nodes: usize) -> Self {
-        let (whole, listed) = (chance(rng, 8), if chance(rng, 30) { rng.usize(1..=nodes) } else { nodes });
+        let whole = chance(rng, 8);
+        let listed = if chance(rng, 30) { rng.usize(1..=nodes) } else { nodes };
         let gpus = if whole { 0 } else { pick(rng, &[0, 1, 1, 2, 2, 3]) };
         Self {
             name: format!("r{number}"),

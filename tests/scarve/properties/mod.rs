@@ -51,8 +51,8 @@ fn a_plan_is_called_optimal_exactly_when_it_has_the_best_score() {
         };
         let objectives =
             case.objective.iter().map(|name| plan["objective"][name.replace('-', "_")].as_u64().unwrap() as usize);
-        let (score, best) =
-            ([left_out(1), left_out(0)].into_iter().chain(objectives).collect_vec(), optimum(case).unwrap());
+        let score = [left_out(1), left_out(0)].into_iter().chain(objectives).collect_vec();
+        let best = optimum(case).unwrap();
         assert!(score >= best, "{case:?}\n{plan:#}");
         assert_eq!(plan["optimal"], score == best, "{best:?}\n{case:?}\n{plan:#}");
     }

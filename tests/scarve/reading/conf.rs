@@ -56,8 +56,8 @@ fn slurm_conf_is_read_as_slurm_reads_it() {
 
 #[test]
 fn the_conf_files_give_the_hardware_that_the_controller_reports() {
-    let (configured, reported) =
-        (shown(&(sample("conf/slurm.conf") + &sample("conf/gres.conf"))), shown(&sample("26.05.txt")));
+    let configured = shown(&(sample("conf/slurm.conf") + &sample("conf/gres.conf")));
+    let reported = shown(&sample("26.05.txt"));
     for name in ["acc01", "acc02", "cn01", "cn02"] {
         let [one, other] = [&configured, &reported].map(|state| node(state, name));
         for key in ["cpus", "usable_memory_mb", "specialised_core_ids", "restricted_core_ids", "partitions", "affinity"]

@@ -42,11 +42,15 @@ fn mutate(rng: &mut Rng, text: &mut String, donor: &str) {
 /// `accepts` has to take every seed, and to answer every mutation of one without a panic.
 fn fuzz(seeds: &[String], accepts: impl Fn(&str) -> bool + std::panic::RefUnwindSafe) {
     assert!(seeds.iter().all(|seed| accepts(seed)));
-    let (started, length) = (Instant::now(), Duration::from_secs(setting("SCARVE_FUZZ_SECONDS", 0)));
-    let (mut rounds, mut accepted, mut slowest) = (0, 0, (Duration::ZERO, 0));
+    let started = Instant::now();
+    let length = Duration::from_secs(setting("SCARVE_FUZZ_SECONDS", 0));
+    let mut rounds = 0;
+    let mut accepted = 0;
+    let mut slowest = (Duration::ZERO, 0);
     while rounds < ROUNDS || started.elapsed() < length {
         let mut rng = Rng::with_seed(setting("SCARVE_SEED", 0) + rounds);
-        let (mut text, donor) = (pick(&mut rng, seeds), pick(&mut rng, seeds));
+        let mut text = pick(&mut rng, seeds);
+        let donor = pick(&mut rng, seeds);
         (0..rng.usize(1..6)).for_each(|_| mutate(&mut rng, &mut text, &donor));
         let before = Instant::now();
         let answer = std::panic::catch_unwind(|| accepts(&text));
@@ -95,7 +99,8 @@ fn json() {
 
 #[test]
 fn conf_files_and_slurmd() {
-    let (slurm_conf, quirky) = (sample("conf/slurm.conf"), super::conf::QUIRKS.to_owned());
+    let slurm_conf = sample("conf/slurm.conf");
+    let quirky = super::conf::QUIRKS.to_owned();
     fuzz(
         &[
             slurm_conf.clone() + &sample("conf/gres.conf"),

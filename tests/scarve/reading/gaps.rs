@@ -88,7 +88,8 @@ fn private_data_is_named_as_the_cause() {
 #[test]
 fn a_paste_that_stops_anywhere_gives_the_clean_nodes_or_says_why_not() {
     let text = sample("26.05.txt");
-    let (clean, start) = (shown(&text), text.find("NodeName=").unwrap());
+    let clean = shown(&text);
+    let start = text.find("NodeName=").unwrap();
     for cut in (start..text.len()).step_by(97) {
         let run = Run::of(scarve().args(["show", "--state", "-", "--format", "json"]), &text[..cut]);
         let is_told = if run.status == 2 {

@@ -15,8 +15,8 @@ fn joined(release: &str, parts: &[&str]) -> String {
 #[test]
 fn json_and_text_give_the_same_state_and_plan() {
     for release in ["24.11", "26.05"] {
-        let (json, text) =
-            (joined(release, &["jobs", "nodes", "reservations", "partitions"]), sample(&format!("{release}.txt")));
+        let json = joined(release, &["jobs", "nodes", "reservations", "partitions"]);
+        let text = sample(&format!("{release}.txt"));
         for key in ["cluster", "release", "totals", "nodes"] {
             assert_eq!(shown(&json)[key], shown(&text)[key], "{release} {key}");
         }
@@ -28,7 +28,8 @@ fn json_and_text_give_the_same_state_and_plan() {
 
 #[test]
 fn the_json_of_22_05_needs_slurm_conf_and_the_reservations_in_text() {
-    let (json, text) = (joined("22.05", &["sinfo", "squeue"]), sample("22.05.txt"));
+    let json = joined("22.05", &["sinfo", "squeue"]);
+    let text = sample("22.05.txt");
     assert!(said(&shown(&json), "hardware").contains("cn[01-02]: some cores are specialised"));
     assert!(said(&shown(&json), "reservations").contains("acc01: in a reservation that the state does not describe"));
     let reservations = text.split("$ ").find(|part| part.starts_with("scontrol -d show res")).unwrap();

@@ -44,7 +44,8 @@ fn pieces_give_what_reading_in_order_gives() {
         for record in [NODES / 3, NODES / 2, NODES - 1] {
             let (at, _) = clean.match_indices(usual).nth(record).unwrap();
             let text = format!("{}{quirk}{}", &clean[..at], &clean[at + usual.len()..]);
-            let (ahead, plain) = (show(&text), show(&in_order(&text)));
+            let ahead = show(&text);
+            let plain = show(&in_order(&text));
             let errors = |run: &Run| run.stderr.split_whitespace().collect::<String>();
             assert_eq!((ahead.status, errors(&ahead)), (plain.status, errors(&plain)), "{quirk} in record {record}");
             assert!(ahead.stdout == plain.stdout, "{quirk} in record {record}");

@@ -77,7 +77,8 @@ fn a_snapshot_of_the_first_release_has_no_reservation_from_a_comment() {
 
 /// A snapshot of the recorded site, where `text` ends the first job's directory, a node's comment and a reservation's.
 fn snapshot_with(text: &str) -> String {
-    let (folder, site) = (tempfile::tempdir().unwrap(), read("tests/data/sites/26.05.txt"));
+    let folder = tempfile::tempdir().unwrap();
+    let site = read("tests/data/sites/26.05.txt");
     let output =
         |query: &str| site.split_once(&format!("{query}\n")).unwrap().1.split("\n$ ").next().unwrap().to_owned() + "\n";
     let comment = |nodes: &str, gap: &str| nodes.replacen("AveWatts=0", &format!("AveWatts=0{gap}Comment=a{text}"), 1);
@@ -158,7 +159,8 @@ fn hostile_texts_change_nothing(release: &'static str) {
     for (earlier, seed) in (1..=setting("SCARVE_ROUNDS", 8)).zip(setting("SCARVE_SEED", 0)..) {
         lab.cancel("--partition=plain");
         lab.must("scontrol update nodename=n2 state=resume");
-        let (mut rng, first) = (fastrand::Rng::with_seed(seed), 1 + earlier * JOBS.len() as u64);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let first = 1 + earlier * JOBS.len() as u64;
         let mut choice = rng.fork();
         let mut text = || {
             let texts = hostile_texts(first + rng.u64(..JOBS.len() as u64));

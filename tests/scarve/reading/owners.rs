@@ -20,7 +20,8 @@ fn objection(state: &str, owners: &str) -> String {
 
 #[test]
 fn owners_that_slurm_refuses_are_named_with_their_line() {
-    let (enforced, lax) = (site(), site().replace("= associations,limits,qos", "= none"));
+    let enforced = site();
+    let lax = site().replace("= associations,limits,qos", "= none");
     let groups = format!("{enforced}$ # groups\nGroup|Exists|Members\nstaff|yes|bob\nstaf|no|\nvoid|yes|\n");
     for (state, owners, cause) in [
         (&lax, "users: Alice", "requests.yaml:4: r: users: there is no user `Alice`; did you mean `alice`?"),

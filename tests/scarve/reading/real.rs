@@ -39,7 +39,8 @@ fn every_source_agrees(release: &'static str, parsers: &[&str]) {
     lab.must(
         "scontrol create reservation reservationname=r users=bob nodes=c010 start=now+1day duration=60 flags=daily",
     );
-    let (snapshot, hardware) = (lab.snapshot(), ["name", "cpus", "threads_per_core", "memory_mb", "features"]);
+    let snapshot = lab.snapshot();
+    let hardware = ["name", "cpus", "threads_per_core", "memory_mb", "features"];
     let clean = shown(&snapshot);
     assert_eq!((&clean["assumptions"], &node(&clean, "g9")["gpus"][0]["use"]), (&json!([]), &json!("job")));
 
@@ -113,7 +114,8 @@ fn every_source_agrees_on_26_05() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn hostlists_agree_with_scontrol() {
-    let (lab, mut rng) = (Lab::up("26.05", "NodeName=n1\nPartitionName=p Nodes=n1\n", ""), fastrand::Rng::with_seed(1));
+    let lab = Lab::up("26.05", "NodeName=n1\nPartitionName=p Nodes=n1\n", "");
+    let mut rng = fastrand::Rng::with_seed(1);
     let ranges = ["[1-3]", "[08-11]", "[9-10,15]", "[007]", "[0-1,098-101]", "[3,5]", "[01-3]", "7"];
     for _ in 0..200 {
         let mut pattern = |first: &str| {

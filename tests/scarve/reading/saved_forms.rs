@@ -94,7 +94,8 @@ fn a_transcript_however_its_lines_are_broken() {
     for release in ["22.05", "24.11", "26.05"] {
         let text =
             sample(&format!("{release}.txt")).replace("JobName=two words", "JobName=lr=0.1 JobState=DONE Two Words");
-        let (clean, one_line) = (shown(text.as_bytes(), "clean"), text.replace("\n   ", " ").replace("\n\n", "\n"));
+        let clean = shown(text.as_bytes(), "clean");
+        let one_line = text.replace("\n   ", " ").replace("\n\n", "\n");
         let mut forms = vec![
             ("-o".to_owned(), one_line.clone()),
             ("no commands".into(), text.lines().filter(|line| !line.starts_with('$')).join("\n")),

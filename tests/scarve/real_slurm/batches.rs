@@ -17,7 +17,8 @@ const BATCHES_PER_CLUSTER: u64 = 10;
 /// Runs the script for these requests, checks the result, and plans again.
 pub fn apply(lab: &Lab, state: &str, requests: &str, arguments: &[&str]) -> Result<Value, String> {
     let with = |format: &str| plan(state, requests, &[arguments, &["--format", format]].concat());
-    let (planned, applied) = (with("json").json(), lab.shell(&with("script").stdout));
+    let planned = with("json").json();
+    let applied = lab.shell(&with("script").stdout);
     if applied.status != 0 {
         return Err(format!("the script failed: {}", applied.stderr));
     }
@@ -47,15 +48,19 @@ fn repair(lab: &Lab, state: &str, requests: &str, result: &Value, number: usize)
 }
 
 fn soak(release: &'static str, default_batches: u64) {
-    let (first, batches) = (setting("SCARVE_SEED", 0), setting("SCARVE_BATCHES", default_batches));
-    let (mut tally, mut faults) = (BTreeMap::<String, u32>::new(), 0);
+    let first = setting("SCARVE_SEED", 0);
+    let batches = setting("SCARVE_BATCHES", default_batches);
+    let mut tally = BTreeMap::<String, u32>::new();
+    let mut faults = 0;
     let kept = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
     for seed in first..first + batches.div_ceil(BATCHES_PER_CLUSTER) {
         let mut rng = Rng::with_seed(seed * 100 + release[..2].parse::<u64>().unwrap());
         let site = Site::boot(&mut rng, release);
-        let (lab, mut before) = (&site.lab, site.lab.reservation_names());
+        let lab = &site.lab;
+        let mut before = site.lab.reservation_names();
         for number in 0..BATCHES_PER_CLUSTER {
-            let (state, requests) = (site.snapshot(), site.batch(&mut rng, &format!("b{number}r")));
+            let state = site.snapshot();
+            let requests = site.batch(&mut rng, &format!("b{number}r"));
             let result = plan_json(&state, &requests);
             let status = result["status"].as_str().unwrap();
             let has_repairs = status != "placed" && !items(&result["repairs"]).is_empty();

@@ -29,7 +29,8 @@ impl Lab {
         // The Gres log is the only place where the controller names a reservation's GPUs.
         let common = "SelectType=select/cons_tres\nGresTypes=gpu\nDebugFlags=Gres\n\
             SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n";
-        let (folder, slurm_conf) = (tempfile::tempdir().unwrap(), format!("{common}{slurm_conf}"));
+        let folder = tempfile::tempdir().unwrap();
+        let slurm_conf = format!("{common}{slurm_conf}");
         for (file, text) in others.iter().chain(&[("slurm.conf", slurm_conf.as_str())]) {
             std::fs::write(folder.path().join(file), text).unwrap();
         }

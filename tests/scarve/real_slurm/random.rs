@@ -74,7 +74,8 @@ impl Rack {
             self.gpus(),
             self.name,
         );
-        let (one_line_each, mut first) = (chance(rng, if release == "24.11" { 75 } else { 35 }), 0);
+        let one_line_each = chance(rng, if release == "24.11" { 75 } else { 35 });
+        let mut first = 0;
         for (socket, &count) in gpus_per_socket.iter().enumerate().filter(|(_, count)| **count > 0) {
             let cores = format!("Cores={}-{}", socket * cores_per_socket, (socket + 1) * cores_per_socket - 1);
             for devices in
@@ -140,10 +141,8 @@ impl Site {
             "CR_Core_Memory,CR_CORE_DEFAULT_DIST_BLOCK",
             "CR_Core_Memory,CR_ONE_TASK_PER_CORE",
         ];
-        let (selection, setting) = (
-            pick(rng, &selection),
-            pick(rng, &[&["", "", "", "DefMemPerCPU=1000\n", "DefCpuPerGPU=2\n"], settings].concat()),
-        );
+        let selection = pick(rng, &selection);
+        let setting = pick(rng, &[&["", "", "", "DefMemPerCPU=1000\n", "DefCpuPerGPU=2\n"], settings].concat());
         let mut slurm_conf = format!("{setting}AccountingStorageTRES={types}\n");
         if !setting.starts_with("SelectTypeParameters") {
             slurm_conf += &format!("SelectTypeParameters={selection}\n");
@@ -211,7 +210,9 @@ impl Site {
 
     fn reservation(&self, rng: &mut Rng, number: usize) -> String {
         let rack = self.rack(rng);
-        let (node, gpus, cores) = (rack.node(rng), rng.usize(1..=rack.gpus() / 2), rng.usize(4..=rack.cores() / 3));
+        let node = rack.node(rng);
+        let gpus = rng.usize(1..=rack.gpus() / 2);
+        let cores = rng.usize(4..=rack.cores() / 3);
         let twin = if rack.typed { format!(",gres/gpu={gpus}") } else { String::new() };
         let with_gpus = format!("Partition=gpu TRESPerNode=gres/{}={gpus}{twin} CoreCnt={cores}", rack.gres());
         let part = if self.lab.release == "22.05" || chance(rng, 20) {

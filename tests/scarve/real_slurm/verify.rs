@@ -14,7 +14,10 @@ fn logged_gpus(lab: &Lab) -> HashMap<(String, String), Vec<usize>> {
     let nodes = lab.must("scontrol -o show nodes");
     let nodes = nodes.lines().filter_map(|line| field(line, "NodeName")).collect_vec();
     let log = lab.must("grep -E 'gres_job_state|gres_bit_alloc.[0-9]+.:[0-9]|Created reservation=' /var/log/slurm/slurmctld.log || true");
-    let (mut held, mut latest, mut for_reservation, mut typed) = (HashMap::new(), HashMap::new(), false, false);
+    let mut held = HashMap::new();
+    let mut latest = HashMap::new();
+    let mut for_reservation = false;
+    let mut typed = false;
     for line in log.lines() {
         if line.contains("gres_job_state") {
             (for_reservation, typed) = (line.contains(" job:0 "), !line.contains("type:(null)"));
@@ -40,7 +43,8 @@ pub fn holds_as_planned(lab: &Lab, plan: &Value) -> Result<(), String> {
         let shows_ids = format!("scontrol -d show reservation {} | grep -q CoreIDs", placement["request"]);
         lab.must(&format!("for _ in $(seq 50); do {shows_ids} && exit; sleep 0.2; done; false"));
     }
-    let (gpus, shown) = (logged_gpus(lab), lab.must("SLURM_TIME_FORMAT=%s scontrol -d show reservations"));
+    let gpus = logged_gpus(lab);
+    let shown = lab.must("SLURM_TIME_FORMAT=%s scontrol -d show reservations");
     let jobs = lab.must("SLURM_TIME_FORMAT=%s scontrol -o -d show jobs | grep JobState=RUNNING || true");
     let number = |record: &str, key: &str| field(record, key).and_then(|value| value.parse::<i64>().ok());
     for (name, placements) in
@@ -56,16 +60,19 @@ pub fn holds_as_planned(lab: &Lab, plan: &Value) -> Result<(), String> {
         require(nodes.split_whitespace().sorted().eq(planned_nodes.sorted()), "other nodes".into())?;
         let cores: usize = placements.iter().map(|placement| items(&placement["core_ids"]).len()).sum();
         require(number(record, "CoreCnt") == Some(cores as i64), format!("not {cores} cores"))?;
-        let (start, first) = (number(record, "StartTime").unwrap(), placements[0]);
+        let start = number(record, "StartTime").unwrap();
+        let first = placements[0];
         require((0..120).contains(&(start - epoch(&first["start"]))), "another start".into())?;
         require(number(record, "EndTime") == Some(epoch(&first["end"])), "another end".into())?;
         for placement in placements.iter().filter(|placement| placement["whole_node"] == false) {
-            let (node, exact) = (placement["node"].as_str().unwrap(), placement["ids"] == "exact");
+            let node = placement["node"].as_str().unwrap();
+            let exact = placement["ids"] == "exact";
             let printed = record
                 .lines()
                 .find(|line| field(line, "NodeName") == Some(node))
                 .and_then(|line| field(line, "CoreIDs"));
-            let (planned_cores, planned_gpus) = (numbers(&placement["core_ids"]), numbers(&placement["gpu_ids"]));
+            let planned_cores = numbers(&placement["core_ids"]);
+            let planned_gpus = numbers(&placement["gpu_ids"]);
             let same_cores = expand(printed.unwrap_or_default()).iter().all(|core| planned_cores.contains(core));
             require(!exact || same_cores, format!("on {node}, the plan has cores {planned_cores:?}"))?;
             // The log has no ids where Slurm holds only a count.

@@ -120,7 +120,8 @@ impl Campaign {
 
     /// One broken run from `old` to `new`, and the plan that finishes it.
     fn trial(&mut self, state: &str, old: Option<Size>, new: Option<Size>, fault: Fault, step: usize) {
-        let (lab, script) = (&self.lab, self.plan(state, new, "script").stdout);
+        let lab = &self.lab;
+        let script = self.plan(state, new, "script").stdout;
         let node = new.or(old).unwrap().node;
         let (disturbance, repair) = match fault {
             Fault::MemoryHog => (
@@ -213,7 +214,9 @@ impl Campaign {
     fn alternate(&mut self, sizes: [Option<Size>; 2], mut after: impl FnMut(&Lab, Option<Size>)) {
         let mut faults: [Option<Vec<(Fault, usize)>>; 2] = [None, None];
         for way in (0..2).cycle() {
-            let (old, new, state) = (sizes[way], sizes[1 - way], self.lab.snapshot());
+            let old = sizes[way];
+            let new = sizes[1 - way];
+            let state = self.lab.snapshot();
             assert!(strings(&self.plan(&state, old, "json").json()["commands"]).is_empty(), "{state}");
             if way == 0 && faults.iter().all(|left| left.as_ref().is_some_and(Vec::is_empty)) {
                 return;
@@ -250,7 +253,8 @@ fn submit_waiting_jobs(lab: &Lab) {
 }
 
 fn campaign(release: &'static str) {
-    let (seed, share) = (setting("SCARVE_SEED", 0), setting("SCARVE_FAULTS", 3) as u32);
+    let seed = setting("SCARVE_SEED", 0);
+    let share = setting("SCARVE_FAULTS", 3) as u32;
     let rng = Rng::with_seed(seed + u64::from(release.as_bytes()[1]));
     let mut campaign = Campaign { lab: cluster(release), rng, share, runs: BTreeMap::new() };
     campaign.apply(None);

@@ -50,7 +50,8 @@ fn file(requests: &[Keys; 2]) -> String {
 /// Returns whether the file was placed.
 fn apply(lab: &Lab, file: &str) -> bool {
     let running = || lab.must("squeue -h -t running -O JobID,RestartCnt").lines().map(str::to_owned).collect_vec();
-    let (before, state) = (running(), lab.snapshot());
+    let before = running();
+    let state = lab.snapshot();
     let script = plan(&state, file, &["--replace", "--no-repairs", "--format", "script"]);
     assert!(script.status != 2 && script.status <= 3, "{file}{script:?}");
     if script.status != 0 {
@@ -59,7 +60,8 @@ fn apply(lab: &Lab, file: &str) -> bool {
     let run = lab.shell(&script.stdout);
     let about = script.stdout.split("\nset -u").next().unwrap();
     let context = format!("{}: {file}{about}{}{run:?}", lab.release, script.stdout.rsplit("\napply()").next().unwrap());
-    let (after, state) = (running(), lab.snapshot());
+    let after = running();
+    let state = lab.snapshot();
     assert!(run.status == 0 && before.iter().all(|job| after.contains(job)), "{context}");
     assert_eq!(plan_json(&state, file)["commands"], json!([]), "{context}");
     // These are about the jobs, which are random too, and those that were taken out still hold what they had.
@@ -74,9 +76,11 @@ fn apply(lab: &Lab, file: &str) -> bool {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn random_edits_read_back_and_end_no_job() {
-    let (rounds, seed) = (setting("SCARVE_EDITS", 8), setting("SCARVE_SEED", 0));
+    let rounds = setting("SCARVE_EDITS", 8);
+    let seed = setting("SCARVE_SEED", 0);
     for (lab, offset) in RELEASES.into_iter().map(cluster).zip(0..) {
-        let (rng, mut placed) = (&mut Rng::with_seed(3 * seed + offset), 0);
+        let rng = &mut Rng::with_seed(3 * seed + offset);
+        let mut placed = 0;
         let mut requests = [random_keys(rng, &lab), random_keys(rng, &lab)];
         for _ in 0..rounds {
             let mut edited = requests.clone();

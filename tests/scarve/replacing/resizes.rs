@@ -23,7 +23,9 @@ struct Tally {
 /// Others take what they can of both nodes, for a shorter or a longer time than the service runs.
 fn crowd(lab: &Lab, rng: &mut Rng) {
     let mut job = |node: &str| {
-        let (cores, gpus, limit) = (pick(rng, &[1, 2, 4, 6]), rng.u32(..3), pick(rng, &["60", "2-0", "30-0"]));
+        let cores = pick(rng, &[1, 2, 4, 6]);
+        let gpus = rng.u32(..3);
+        let limit = pick(rng, &["60", "2-0", "30-0"]);
         format!("sbatch --uid=bob -w {node} -c {cores} --gres=gpu:{gpus} --mem=1G -t {limit} --wrap 'sleep 9999'\n")
     };
     let jobs = ["n1", "n1", "n1", "n2", "n2"].map(&mut job).concat();
@@ -42,17 +44,21 @@ fn gpus_of(job: &str) -> BTreeSet<usize> {
 }
 
 fn resizes(release: &'static str) {
-    let (lab, wanted) = (cluster(release), setting("SCARVE_RESIZES", 4) as usize);
+    let lab = cluster(release);
+    let wanted = setting("SCARVE_RESIZES", 4) as usize;
     let rng = &mut Rng::with_seed(setting("SCARVE_SEED", 0) + u64::from(release.as_bytes()[1]));
     lab.reserve("neighbour", "StartTime=now Duration=3-0 Nodes=n1 CoreCnt=2");
-    let (mut tally, mut had) = (Tally::default(), None::<BTreeSet<usize>>);
+    let mut tally = Tally::default();
+    let mut had = None::<BTreeSet<usize>>;
     while tally.started_at_once + tally.told_when < wanted {
         crowd(&lab, rng);
-        let (gpus, nodes) = (rng.usize(1..=6), pick(rng, &["n1", "n1", "n1", "n1", "'n[1-2]'"]));
+        let gpus = rng.usize(1..=6);
+        let nodes = pick(rng, &["n1", "n1", "n1", "n1", "'n[1-2]'"]);
         let cores = gpus * rng.usize(1..=3) + rng.usize(..3);
         let gpus = if release == "22.05" { String::new() } else { format!("gpus: {gpus}, ") };
         let file = format!("reservations: {{gw: {{users: llmgw, nodes: {nodes}, cores: {cores}, {gpus}memory: 8G}}}}");
-        let (state, pull) = (lab.snapshot(), chance(rng, 25).then_some("--pull-forward"));
+        let state = lab.snapshot();
+        let pull = chance(rng, 25).then_some("--pull-forward");
         let planned = |format| {
             plan(
                 &state,

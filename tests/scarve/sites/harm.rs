@@ -49,7 +49,8 @@ fn a_drained_node_is_quoted_and_not_waited_for() {
     let drained = Transcript::default().with(|state| state.drained = vec![1]).text();
     let drained =
         drained.replace("ThreadsPerCore=1\n", "ThreadsPerCore=1\n   Reason=fan broken [root@2027-01-03T08:00:00]\n");
-    let (file, busy) = (requests(&[("r", "cores: 8")]), Transcript::default().job("n1", "0-31", "", 1, HOUR).text());
+    let file = requests(&[("r", "cores: 8")]);
+    let busy = Transcript::default().job("n1", "0-31", "", 1, HOUR).text();
     let said = plan(&drained, &file, &[]).prose();
     assert!(said.contains("fan broken") && !said.contains("not now"), "{said}");
     assert_eq!([&drained, &busy].map(|state| plan_json(state, &file)["waiting_helps"].clone()), [false, true]);

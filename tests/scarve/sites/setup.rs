@@ -40,7 +40,8 @@ fn after_the_change_the_same_commands_hold_it() {
         (Site::tidy().with("PartitionName=gpu Nodes=g[1-4] ExclusiveUser=YES"), "PartitionName=gpu Nodes=g[1,3-4]"),
     ] {
         let plan = site.plan(SMALL);
-        let (in_slurm_conf, in_gres_conf) = (lines(&plan["setup"], "slurm.conf"), lines(&plan["setup"], "gres.conf"));
+        let in_slurm_conf = lines(&plan["setup"], "slurm.conf");
+        let in_gres_conf = lines(&plan["setup"], "gres.conf");
         assert!(format!("{in_slurm_conf}\n{in_gres_conf}").contains(expected), "{expected}: {plan:#}");
         let offers_whole =
             items(&plan["repairs"]).iter().any(|way| way["summary"].as_str().unwrap().contains("whole node"));

@@ -124,7 +124,8 @@ fn copies_of_any_one_type_use_every_type() {
     let result =
         capacity(TWO_TYPES, &requests(&[("one", "gpus: 4, cores: 8"), ("pair", "gpus: 4, cores: 8, node_count: 2")]));
     assert_eq!(counts(&result["shapes"][0]), (70, 70));
-    let (pairs, mixes) = (counts(&result["shapes"][1]), counts(&result["mix"]));
+    let pairs = counts(&result["shapes"][1]);
+    let mixes = counts(&result["mix"]);
     assert_eq!((pairs, mixes), ((35, 35), (23, 23)));
 }
 

@@ -51,7 +51,8 @@ fn the_first_rack_must_not_fail() {
 
 #[test]
 fn the_manual_shows_real_output() {
-    let (manual, shapes) = (read("docs/studies.md"), example("capacity", "shapes", "text").stdout);
+    let manual = read("docs/studies.md");
+    let shapes = example("capacity", "shapes", "text").stdout;
     let shown = manual.split_once("--state examples/cluster.txt\n").unwrap().1.split_once("```").unwrap().0;
     assert!(shown.split("\n...\n").all(|part| shapes.contains(part)), "{shapes}");
 }
@@ -64,7 +65,8 @@ fn the_same_study_gives_the_same_output() {
 #[test]
 fn a_users_models_are_listed_and_found_beside_the_study() {
     let folder = tempfile::tempdir().unwrap();
-    let (models, study) = (folder.path().join("ours.yaml"), folder.path().join("study.yaml"));
+    let models = folder.path().join("ours.yaml");
+    let study = folder.path().join("study.yaml");
     std::fs::write(&models, "models:\n  ours: {sockets: 1, cores_per_socket: 8, memory: 64G, gpus: 't4:2'}\n").unwrap();
     let keys = "reservations: {r: {users: u, gpus: 't4:2', cores: 8}}\nmodel_files: ours.yaml\nbuy: {offers: {new: {model: ours}}}\n";
     std::fs::write(&study, keys).unwrap();

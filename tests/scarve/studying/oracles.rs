@@ -23,7 +23,8 @@ fn fits(case: &Case, asks: &[Ask], copies: usize) -> bool {
 
 #[test]
 fn capacity_agrees_with_brute_force() {
-    let (mut counted, mut met) = (0, 0);
+    let mut counted = 0;
+    let mut met = 0;
     for seed in 0..setting("SCARVE_CASES", 120) {
         let mut case = required(seed, 2);
         // Otherwise a dozen copies can fit, and trying every place for each takes too long.

@@ -28,7 +28,9 @@ fn study(batch: &str, buy: &str) -> String {
 fn random_batch(rng: &mut Rng) -> String {
     let keys = |_| {
         let gpus = pick(rng, &[1, 2, 2, 3, 4, 6]);
-        let (cores, memory, nodes) = (gpus * rng.usize(2..=6), rng.usize(1..=5) * 60, rng.usize(1..=2));
+        let cores = gpus * rng.usize(2..=6);
+        let memory = rng.usize(1..=5) * 60;
+        let nodes = rng.usize(1..=2);
         format!("gpus: {gpus}, cores: {cores}, memory: {memory}G, node_count: {nodes}, affinity: local")
     };
     let keys = (0..4).map(keys).collect_vec();
@@ -57,12 +59,13 @@ fn no_cheaper_order_of_two_models_is_enough() {
     let mut mixed = 0;
     for seed in 0..setting("SCARVE_CASES", 12) {
         let rng = &mut Rng::with_seed(seed);
-        let (batch, price) = (random_batch(rng), rng.usize(110..=260));
+        let batch = random_batch(rng);
+        let price = rng.usize(110..=260);
         let offers = format!("offers: {{small: {{model: s, price: 100}}, large: {{model: l, price: {price}}}}}");
         let buy = &whatif(&cluster(0, 0), &study(&batch, &offers))["buy"];
         let [small, large] = [0, 1].map(|offer| number(&buy["order"][offer]["count"]));
-        let (cost, status) =
-            (100 * small + price * large, |small, large| plan_json(&cluster(small, large), &batch)["status"].clone());
+        let cost = 100 * small + price * large;
+        let status = |small, large| plan_json(&cluster(small, large), &batch)["status"].clone();
         assert_eq!(
             (&buy["cost"], &buy["optimal"], status(small, large)),
             (&json!(cost as f64), &json!(true), json!("placed"))
@@ -102,7 +105,8 @@ fn an_order_that_the_controller_would_refuse_is_passed_over() {
 fn buying_can_be_needless_or_useless() {
     let buy =
         |keys| run("whatif", &cluster(0, 0), &study(&requests(&[("r", keys)]), "offers: {large: {model: l}}"), &[]);
-    let (needless, useless) = (buy("cores: 1"), buy("gpus: 8, cores: 8, nodes: old1"));
+    let needless = buy("cores: 1");
+    let useless = buy("gpus: 8, cores: 8, nodes: old1");
     assert!(needless.status == 0 && needless.prose().contains("Nothing needs buying."), "{needless:?}");
     assert!(
         useless.status == 1 && useless.prose().contains("With everything on offer: r cannot be placed."),

@@ -41,7 +41,8 @@ fn with_commands(lab: &Lab, commands: &Value, check: impl FnOnce(&[String])) {
 /// Whether the controller takes one more of a one-node shape on any node, in either spelling.
 fn takes_one_more(lab: &Lab, count: &Value) -> bool {
     let create = *strings(&count["commands"]).iter().find(|line| line.contains("Users=llmgw")).unwrap();
-    let (name, node) = (field(create, "ReservationName").unwrap(), field(create, "Nodes").unwrap());
+    let name = field(create, "ReservationName").unwrap();
+    let node = field(create, "Nodes").unwrap();
     let create = create.replace(&format!("={name} "), "=more ").replace("TRES=", "TRESPerNode=");
     (1..=3).cartesian_product(["TRESPerNode=", "TRES="]).any(|(other, key)| {
         let run = lab.shell(

@@ -24,7 +24,8 @@ const HARMS: [&str; 2] = ["placed", "infeasible"];
 
 #[test]
 fn nodes_come_and_go() {
-    let (idle, pair) = (Transcript::default(), "gpus: 4, cores: 8, node_count: 2");
+    let idle = Transcript::default();
+    let pair = "gpus: 4, cores: 8, node_count: 2";
     turns(&idle, pair, "add_nodes: {new: {like: n1}}", HELPS);
     turns(&idle, &format!("{pair}, partition: gpu"), "add_nodes: {new: {model: nvidia-h200}}", HELPS);
     turns(&idle, "gpus: 'mi300x:8', cores: 8", "add_nodes: {amd: {model: dell-xe9680-mi300x}}", HELPS);
@@ -72,7 +73,8 @@ fn a_moved_date_keeps_what_is_left_of_a_request() {
 
 #[test]
 fn reservations_come_and_go() {
-    let (idle, held) = (Transcript::default(), Transcript::default().reservation("old", "n1", "", 0, (HOUR, DAY), ""));
+    let idle = Transcript::default();
+    let held = Transcript::default().reservation("old", "n1", "", 0, (HOUR, DAY), "");
     turns(&held, "cores: 8", "drop_reservations: old", HELPS);
     turns(&held, "cores: 8", "date: now+2days", HELPS);
     turns(&idle, "gpus: 6, cores: 8", "add_reservations: {new: {users: v, gpus: 4, cores: 8}}", HARMS);

@@ -8,7 +8,8 @@ use crate::explain::cpu_caps;
 
 impl Blame<'_> {
     pub(super) fn cpus_per_gpu(&self) -> Warning {
-        let (case, order) = (self.case, self.case.order);
+        let case = self.case;
+        let order = self.case.order;
         let Some(partition) = self.partition() else { return self.said.clone() };
         let each = TrialJob::new(case.controller, order, partition).cores_per_gpu().unwrap_or(0);
         let origin = if partition.defaults.cpus_per_gpu.is_some() {
@@ -16,8 +17,8 @@ impl Blame<'_> {
         } else {
             "slurm.conf".into()
         };
-        let (gpus, setting) =
-            (case.asked_gpus(), format!("DefCpuPerGPU={each} in {origin} applies to reservations too"));
+        let gpus = case.asked_gpus();
+        let setting = format!("DefCpuPerGPU={each} in {origin} applies to reservations too");
         let effect = match order.total_cores() {
             _ if order.spelling == Some(Spelling::Total) && order.gpus.len() > order.own_gpus().count() => format!(
                 "With TRES= and a GPU type, Slurm counts the GPUs twice, so it wants {} cores where it offers itself {}. That is refused even on an idle node; TRESPerNode= is not.",
@@ -37,7 +38,8 @@ impl Blame<'_> {
 
     /// Older releases look past all jobs for memory (rule `old-admission`).
     fn memory_holders(&self, node: NodeId) -> impl Iterator<Item = (&Job, &JobShare)> {
-        let (cluster, start) = (self.case.cluster, self.case.order.schedule.start);
+        let cluster = self.case.cluster;
+        let start = self.case.order.schedule.start;
         cluster.jobs_on(node).filter(move |(job, _)| job.end > start && cluster.release.checks_start())
     }
 
@@ -48,7 +50,8 @@ impl Blame<'_> {
     }
 
     pub(super) fn memory(&self) -> Warning {
-        let (case, order) = (self.case, self.case.order);
+        let case = self.case;
+        let order = self.case.order;
         let Some(partition) = self.partition() else { return self.said.clone() };
         let trial = TrialJob::new(case.controller, order, partition);
         // `DefMemPerGPU` is to blame if it would be refused even with no other default.
@@ -57,7 +60,8 @@ impl Blame<'_> {
             .filter(|&each| self.nodes().iter().any(|&node| each.times(case.asked_gpus()) > self.free_memory(node)));
         let cores = order.cores_per_node().or(order.total_cores().map(|total| total.div_ceil(order.least_nodes())));
         let listed = self.on_nodes(&|id, node| {
-            let (free, holders) = (self.free_memory(id), self.memory_holders(id).map(|(job, _)| job));
+            let free = self.free_memory(id);
+            let holders = self.memory_holders(id).map(|(job, _)| job);
             let holders = describe_jobs(holders, &case.cluster.clock);
             let needed = match trial.memory_default() {
                 _ if by_gpus.is_some() => by_gpus?.times(case.asked_gpus()),

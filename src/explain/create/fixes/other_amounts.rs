@@ -27,7 +27,8 @@ impl Search<'_> {
 
     /// Keeps those of its nodes that will do, and fills up from nodes like them.
     pub(super) fn elsewhere(&self) -> Option<Fix> {
-        let (cluster, amounts) = (self.cluster, Amounts::of(self.cluster, self.line)?);
+        let cluster = self.cluster;
+        let amounts = Amounts::of(self.cluster, self.line)?;
         let partition = self.line.partition.as_deref().and_then(|name| cluster.partition(name));
         let model = self.named.first().map(|&node| &cluster.nodes[node]);
         let suits = |id: &NodeId| {

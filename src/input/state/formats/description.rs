@@ -74,7 +74,8 @@ pub(super) fn read<'a>(source: &'a Source, raw: &mut RawRecords<'a>) -> Result<(
         place: place(top.line_of("timezone")),
     }));
 
-    let (mut gres_conf, mut tracked) = (GresConf::file(place(0)), vec![GpuType(None).tres()]);
+    let mut gres_conf = GresConf::file(place(0));
+    let mut tracked = vec![GpuType(None).tres()];
     for section in top.sections::<NodeEntry>("nodes")? {
         let node = node(&section, place(section.line_of("")), &mut gres_conf, &mut tracked)?;
         raw.add(Kind::Node, node);

@@ -191,7 +191,8 @@ impl<'a, 'm> Scanner<'a, 'm> {
         self.end_output()?;
         self.raw.zones.extend(prompt.zone().map(|zone| Field { key: "TZ", value: zone.into(), place }));
         self.is_snapshot |= prompt.shell.is_empty() && prompt.command == "export SLURM_TIME_FORMAT=%s";
-        let (text, start) = (&place.source.text, offset_in(&place.source.text, prompt.command));
+        let text = &place.source.text;
+        let start = offset_in(&place.source.text, prompt.command);
         let output = text[start..].strip_prefix(findings::JOBS).filter(|output| output.starts_with("\nJobId="));
         if let Some(output) = output.filter(|_| self.is_snapshot && text[..start].ends_with("\n$ ")) {
             self.jobs_end =
@@ -293,7 +294,8 @@ impl<'a, 'm> Scanner<'a, 'm> {
     fn words(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
         let from_text = ahead(place, text);
         for (position, (word, pair)) in scontrol::words(from_text, text.len()).enumerate() {
-            let (starts_line, ahead) = (position == 0, &from_text[offset_in(text, word)..]);
+            let starts_line = position == 0;
+            let ahead = &from_text[offset_in(text, word)..];
             if let Some((kind, name)) =
                 pair.and_then(|(key, name)| Some((self.heading(key, ahead, starts_line)?, name)))
             {
@@ -348,7 +350,8 @@ impl<'a, 'm> Scanner<'a, 'm> {
         if open.is_complete() {
             self.complete.extend((!seen_whole).then_some(open.kind));
         } else if !matches!(open.kind, Kind::Switch | Kind::Block) && (seen_whole || (at_end && began_whole())) {
-            let (name, place) = (open.record.name(), open.record.place());
+            let name = open.record.name();
+            let place = open.record.place();
             let message =
                 format!("{place}: the record of {}={} is cut short, so the paste is truncated", name.key, name.value);
             self.raw.findings.note(Topic::Truncated, GapStatus::Missing, message, findings::command_for(open.kind));

@@ -29,7 +29,8 @@ struct Run<'a> {
 }
 
 pub(super) fn of(source: &Source, is_transcript: bool) -> Vec<Piece<'_>> {
-    let (mut texts, mut rest) = (Vec::new(), source.text.as_str());
+    let mut texts = Vec::new();
+    let mut rest = source.text.as_str();
     while let Some(cut) = is_transcript.then(|| next_cut(rest)).flatten() {
         texts.push(&rest[..cut]);
         rest = &rest[cut + 1..];
@@ -60,7 +61,8 @@ impl<'a> Piece<'a> {
     }
 
     fn read_ahead(&self) -> Option<Run<'a>> {
-        let ((kind, key), mut raw) = (heading_at(self.text)?, RawRecords::default());
+        let (kind, key) = heading_at(self.text)?;
+        let mut raw = RawRecords::default();
         let mut scanner = Scanner::new(&mut raw, true);
         if scanner.heading(key, ahead(self.place, self.text), true).is_none()
             || memchr::memchr(b'$', self.text.as_bytes()).is_some()
@@ -73,7 +75,8 @@ impl<'a> Piece<'a> {
             scanner.plain_line(Some(text).filter(|text| text.is_empty() || saved::is_field(text))?, place).ok()?;
             scanner.open.as_ref().filter(|open| open.kind == kind)?;
         }
-        let (last, after_break) = (scanner.open.filter(|_| scanner.config.is_none())?, scanner.after_break);
+        let last = scanner.open.filter(|_| scanner.config.is_none())?;
+        let after_break = scanner.after_break;
         let closed = raw.take(kind);
         (raw.size() == 0 && raw.findings.gaps.is_empty()).then_some(Run { closed, last, after_break })
     }

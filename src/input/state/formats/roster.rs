@@ -77,7 +77,8 @@ impl<'a> Roster<'a> {
     }
 
     pub(super) fn add_row(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
-        let (cells, columns) = (text.split('|').count(), self.headings.len());
+        let cells = text.split('|').count();
+        let columns = self.headings.len();
         if cells != columns {
             return Err(place
                 .error(format!("this row has {cells} cells and its header {columns}; is it wrapped or cut short?")));

@@ -26,7 +26,8 @@ const AFTER_OWN_TEXT: [&str; 12] = [
 
 /// Each word of the first `length` bytes, with its key and value if it has an `=`.
 pub(super) fn words(ahead: &str, length: usize) -> impl Iterator<Item = (&str, Option<(&str, &str)>)> {
-    let (bytes, mut at) = (ahead.as_bytes(), 0);
+    let bytes = ahead.as_bytes();
+    let mut at = 0;
     std::iter::from_fn(move || {
         let start = at + bytes[at..length].iter().position(|&byte| byte > b' ')?;
         let sign = end_of_run(bytes, start, true).min(length);

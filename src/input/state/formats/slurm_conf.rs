@@ -126,13 +126,11 @@ fn node<'a>(statement: &Record<'a>, raw: &mut RawRecords<'a>) -> Result<Record<'
         _ => Ok(()),
     })?;
     let number = |key| statement.find(key).map(|field| field.parse(values::hardware_count)).transpose();
-    let (boards, cores, threads) = (
-        number("Boards")?.unwrap_or(1),
-        number("CoresPerSocket")?.unwrap_or(1),
-        number("ThreadsPerCore")?.unwrap_or(1),
-    );
-    let (stated_cpus, stated_sockets) =
-        (number("CPUs")?, number("SocketsPerBoard")?.map(|each| each * boards).or(number("Sockets")?));
+    let boards = number("Boards")?.unwrap_or(1);
+    let cores = number("CoresPerSocket")?.unwrap_or(1);
+    let threads = number("ThreadsPerCore")?.unwrap_or(1);
+    let stated_cpus = number("CPUs")?;
+    let stated_sockets = number("SocketsPerBoard")?.map(|each| each * boards).or(number("Sockets")?);
     let sockets = stated_sockets.unwrap_or((stated_cpus.unwrap_or(0) / (cores * threads)).max(boards));
     let all = sockets.saturating_mul(cores * threads);
     let cpus = stated_cpus.filter(|cpus| [sockets, sockets * cores, all].contains(cpus)).unwrap_or(all);

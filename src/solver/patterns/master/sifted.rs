@@ -107,7 +107,8 @@ impl Sifted {
     fn pass(&mut self, choices: &[Choice], deadline: Deadline) -> Option<Optimum> {
         self.uses.iter_mut().for_each(|one| one.nodes = one.least);
         choices.iter().for_each(|choice| self.uses[choice.base].nodes += choice.nodes);
-        let (mut taken, mut value) = (vec![0.0; self.shared.len()], 0.0);
+        let mut taken = vec![0.0; self.shared.len()];
+        let mut value = 0.0;
         for Use { column: (cost, entries), nodes, .. } in self.uses.iter().filter(|one| one.nodes > 0.0) {
             entries.iter().for_each(|&(row, factor)| taken[row] += nodes * factor);
             value += nodes * cost;
@@ -146,7 +147,8 @@ impl Sifted {
 
 impl Program for Sifted {
     fn add(&mut self, column: Column, nodes: usize) {
-        let (class, nodes) = (column.1[0].0, nodes as f64);
+        let class = column.1[0].0;
+        let nodes = nodes as f64;
         self.by_class[class].push(self.uses.len());
         self.uses[class].nodes -= nodes;
         self.uses.push(Use {
@@ -174,7 +176,9 @@ impl Program for Sifted {
 
     fn solve(&mut self, deadline: Deadline) -> Option<Optimum> {
         let (mut profits, mut rents) = self.profits();
-        let (mut enough, mut lowest, mut work) = (ENOUGH * self.promise(&profits, &rents), f64::INFINITY, 0);
+        let mut enough = ENOUGH * self.promise(&profits, &rents);
+        let mut lowest = f64::INFINITY;
+        let mut work = 0;
         self.uses.iter_mut().for_each(|one| one.offered = false);
         for pass in 1.. {
             let choices = self.choices(&profits);

@@ -10,7 +10,8 @@ impl Run<'_> {
     /// Keeps the whole part of every count, rounds the nearest up, and solves again until all are whole.
     pub(super) fn dive(&mut self, mut relaxed: Relaxed, bound: isize) {
         self.master.allow(&relaxed.ways.iter().map(|share| *share > 0.5).collect_vec());
-        let (mut kept, mut target) = (Vec::new(), rounded_up(relaxed.value).max(bound));
+        let mut kept = Vec::new();
+        let mut target = rounded_up(relaxed.value).max(bound);
         let mut steps = 0;
         loop {
             kept.resize(relaxed.nodes.len(), 0);

@@ -39,7 +39,8 @@ impl Run<'_> {
     /// Solves in whole numbers over the patterns that the prices leave in question. Returns whether that was all of
     /// them, and so proves that nothing is better than the best placement.
     fn close(&mut self, prices: &Certificate) -> bool {
-        let (component, deadline) = (self.component, self.state.deadline);
+        let component = self.component;
+        let deadline = self.state.deadline;
         if deadline.has_passed() || (self.is_spent() && self.state.best.is_some()) {
             return false;
         }
@@ -56,7 +57,8 @@ impl Run<'_> {
         };
         let few = |patterns: &Vec<_>| patterns.len() <= most;
         let all = all_patterns(component).map(|all| all.into_iter().filter(in_question).collect_vec()).filter(few);
-        let (complete, must_fit) = (all.is_some(), self.state.best.is_none() && self.state.effort == Effort::Patient);
+        let complete = all.is_some();
+        let must_fit = self.state.best.is_none() && self.state.effort == Effort::Patient;
         let patterns =
             all.unwrap_or_else(|| self.master.columns.iter().filter(|key| in_question(key)).cloned().collect());
         if !complete

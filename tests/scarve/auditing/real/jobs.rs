@@ -114,8 +114,8 @@ fn a_dynamic_node_outside_the_topology_is_found_and_attached() {
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn both_protections_keep_the_memory_for_the_owner() {
     for (release, which) in [("26.05", 0), ("26.05", 1), ("24.11", 1), ("22.05", 0)] {
-        let (lab, file) =
-            (cluster(release), "reservations: {gw: {users: llmgw, cores: 12, memory: 192000M, nodes: n1}}");
+        let lab = cluster(release);
+        let file = "reservations: {gw: {users: llmgw, cores: 12, memory: 192000M, nodes: n1}}";
         let offer = plan_json(&lab.snapshot(), file)["memory_protection"][which].clone();
         lab.bring_into_line(file);
         lab.must(&strings(&offer["commands"]).join("\n"));

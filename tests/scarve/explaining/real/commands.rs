@@ -100,7 +100,9 @@ pub fn update(rng: &mut Rng, site: &Site) -> String {
 pub fn job(rng: &mut Rng, site: &Site) -> String {
     let rack = site.rack(rng);
     let mut near = |most: usize| pick(rng, &[1, 2, most / 4, most / 2, most / 2 + 1, most - 2, most, most + 1]).max(1);
-    let (cpus, gpus, share) = (near(rack.cpus()), near(rack.gpus().max(2)), rack.memory() / near(rack.cpus()));
+    let cpus = near(rack.cpus());
+    let gpus = near(rack.gpus().max(2));
+    let share = rack.memory() / near(rack.cpus());
     let size = match rng.u32(..8) {
         0..=2 => format!("-c {cpus}"),
         3 => format!("-N1 -n {cpus}"),

@@ -26,7 +26,8 @@ fn lab(settings: &str, partition: &str) -> Lab {
 /// Checks the explanation against the controller, and that the first fix gives 4 GPUs.
 fn explained(lab: &Lab, keys: &str) -> Value {
     let line = format!("{START} {keys}");
-    let (said, real) = (explain_json(&lab.snapshot(), &line), outcome(lab, &line));
+    let said = explain_json(&lab.snapshot(), &line);
+    let real = outcome(lab, &line);
     if real["accepted"] == true {
         assert_eq!(
             (&said["verdict"], &said["holds"]["cores"]),

@@ -15,9 +15,15 @@ pub fn fate(lab: &Lab, line: &str) -> String {
 }
 
 fn soak(release: &'static str, default_clusters: u64) {
-    let (mut cases, mut runnable, mut wrong, mut other_words, mut fixes, mut failed_fixes) = (0, 0, 0, 0, 0, 0);
+    let mut cases = 0;
+    let mut runnable = 0;
+    let mut wrong = 0;
+    let mut other_words = 0;
+    let mut fixes = 0;
+    let mut failed_fixes = 0;
     for (seed, mut rng, site) in sites(release, default_clusters) {
-        let (lab, rack) = (&site.lab, site.rack(&mut rng));
+        let lab = &site.lab;
+        let rack = site.rack(&mut rng);
         let gpus =
             if release == "22.05" { String::new() } else { format!("TRESPerNode=gres/{}=2,gres/gpu=2", rack.gres()) };
         let share = format!(
@@ -30,7 +36,8 @@ fn soak(release: &'static str, default_clusters: u64) {
         let state = lab.snapshot();
         for _ in 0..JOBS_PER_CLUSTER {
             let line = format!("sbatch --uid=alice {} --wrap 'sleep 99'", commands::job(&mut rng, &site));
-            let (real, said) = (fate(lab, &line), explain_json(&state, &line));
+            let real = fate(lab, &line);
+            let said = explain_json(&state, &line);
             let report = |what: &str, real: &str| {
                 println!(
                     "{what} {}: {line}\n  {real:?}\n  {} {}",

@@ -51,13 +51,18 @@ fn try_first_fix(lab: &Lab, said: &Value) -> Option<String> {
 }
 
 fn soak(release: &'static str, default_clusters: u64, verdicts: f64, named_holds: f64) {
-    let (mut created, mut updated, mut fixes, mut failed_fixes) = (Score::default(), Score::default(), 0, 0);
+    let mut created = Score::default();
+    let mut updated = Score::default();
+    let mut fixes = 0;
+    let mut failed_fixes = 0;
     for (seed, mut rng, site) in sites(release, default_clusters) {
         site.make_busy(&mut rng);
-        let (lab, state) = (&site.lab, site.snapshot());
+        let lab = &site.lab;
+        let state = site.snapshot();
         let remove = || lab.shell("scontrol delete ReservationName=probe; scontrol delete PartitionName=scarve-tmp1");
         let mut judge = |score: &mut Score, name: String, state: &str, command: &str| {
-            let (real, said) = (outcome(lab, command), explain_json(state, command));
+            let real = outcome(lab, command);
+            let said = explain_json(state, command);
             if let Some(difference) = score.add(&real, &said) {
                 println!(
                     "{difference} {}: {real}\n  {} {} {}",

@@ -58,7 +58,8 @@ fn odd_lines_get_slurms_verdict_and_a_fix_that_works() {
         let state = lab.snapshot();
         for keys in ODD_KEYS {
             let line = format!("scontrol cr res res=probe user=bob start=now dur=60 {keys}");
-            let (said, real) = (explain_json(&state, &line), outcome(&lab, &line));
+            let said = explain_json(&state, &line);
+            let real = outcome(&lab, &line);
             assert_eq!(
                 said["verdict"],
                 if real["accepted"] == true { "accepted" } else { "refused" },
@@ -120,7 +121,8 @@ fn bound_tasks_that_end_in_the_middle_of_a_core_never_run() {
     let line = |gpu: usize| format!("Name=gpu Type=a100 File=/dev/nvidia{gpu} Cores={}\n", ["0-31", "32-63"][gpu / 2]);
     for release in ["26.05", "24.11", "22.05"] {
         let lab = Lab::up(release, slurm_conf, &(0..4).map(line).collect::<String>());
-        let (state, mut refused) = (lab.snapshot(), 0);
+        let state = lab.snapshot();
+        let mut refused = 0;
         for size in ["-c3", "-c5", "-n1 -c5", "-n2 -c5", "-N2 -n2 -c5", "-c5 --mem-per-cpu=9000", "-c5 --mem=1G"] {
             for gpus in [1, 3] {
                 let line = format!(

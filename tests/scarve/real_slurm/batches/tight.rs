@@ -33,8 +33,8 @@ fn busy_lab(release: &'static str) -> Lab {
                 first + each * 8 - 1
             )
         });
-    let (lab, mut rng) =
-        (Lab::up(release, SLURM_CONF, &gres.collect::<String>()), Rng::with_seed(setting("SCARVE_SEED", 0)));
+    let lab = Lab::up(release, SLURM_CONF, &gres.collect::<String>());
+    let mut rng = Rng::with_seed(setting("SCARVE_SEED", 0));
     let nodes =
         (1..=40).map(|number| format!("dual{number:02}")).chain((1..=16).map(|number| format!("quad{number:02}")));
     let mut jobs = nodes.flat_map(|node| [node.clone(), node]).map(|node| {

@@ -215,8 +215,8 @@ impl Site {
                     format!("--gres={}:2", self.sharing.unwrap_or("gpu")),
                 ],
             );
-            let (partition, memory) =
-                (pick(rng, &["gpu", "gpu", "extra"]), pick(rng, &["--mem=4000", "--mem=20000", ""]));
+            let partition = pick(rng, &["gpu", "gpu", "extra"]);
+            let memory = pick(rng, &["--mem=4000", "--mem=20000", ""]);
             let options = format!("-w {node} -p {partition} -c {} -t 200 {gres} {memory}", rng.usize(1..=6));
             lab.shell(&format!("setpriv --reuid=alice --regid=alice --clear-groups salloc --no-shell -I {options}"));
         }
@@ -246,7 +246,8 @@ impl Ask {
     pub fn draw(rng: &mut Rng, site: &Site) -> Self {
         let (kind, most) = pick(rng, &site.gpus);
         let gpus = chance(rng, 80).then(|| (kind, rng.usize(1..=most.min(3))));
-        let (is_whole, node_count) = (chance(rng, 12), pick(rng, &[1, 1, 1, 1, 2, 2, 3]));
+        let is_whole = chance(rng, 12);
+        let node_count = pick(rng, &[1, 1, 1, 1, 2, 2, 3]);
         let cores = pick(rng, &[2, 3, 4, 4, 6, 8]).max(gpus.map_or(0, |(_, count)| count));
         let memory = chance(rng, 25).then(|| pick(rng, &[4000, 16000]));
         let named = (node_count == 1 && chance(rng, 40)).then(|| pick(rng, &GPU_NODES));

@@ -92,15 +92,18 @@ fn check_setup(trial: &Trial<'_>, has_gpus: bool, setup: &Value) -> Result<&'sta
 }
 
 fn random_sites(release: &'static str) {
-    let (first, sites) = (setting("SCARVE_SEED", 0), setting("SCARVE_SITES", 2));
-    let (mut counts, mut faults) = (BTreeMap::<&str, usize>::new(), Vec::new());
+    let first = setting("SCARVE_SEED", 0);
+    let sites = setting("SCARVE_SITES", 2);
+    let mut counts = BTreeMap::<&str, usize>::new();
+    let mut faults = Vec::new();
     for seed in first..first + sites {
         let rng = &mut Rng::with_seed(seed + if release == "26.05" { 0 } else { 1 << 20 });
         let site = Site::draw(rng, release);
         let lab = site.boot(rng, release);
         let trial = Trial { lab: &lab, site: &site };
         for number in 0..REQUESTS_PER_SITE {
-            let (ask, tries_setup) = (Ask::draw(rng, &site), chance(rng, 35));
+            let ask = Ask::draw(rng, &site);
+            let tries_setup = chance(rng, 35);
             let plan = plan_live(&lab, &ask.yaml, &["--format", "json"]).json();
             let state = run_live(&lab, &["snapshot"], "").stdout;
             let mut outcomes = vec![match plan["status"].as_str().unwrap() {

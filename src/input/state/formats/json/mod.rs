@@ -74,9 +74,9 @@ struct Reader<'a, 'm> {
 
 impl<'a> Reader<'a, '_> {
     fn response(&mut self, parts: &IndexMap<String, &'a RawValue>) -> Result<(), InputError> {
-        let (start, part) = (self.place, |key: &str| {
-            parts.get(key).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or(Value::Null)
-        });
+        let start = self.place;
+        let part =
+            |key: &str| parts.get(key).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or(Value::Null);
         let errors = part("errors");
         let complaint = errors
             .as_array()

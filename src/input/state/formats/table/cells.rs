@@ -135,7 +135,8 @@ impl Layout {
             return line.split_whitespace().collect();
         }
         let nests = self.separators.iter().any(|separator| ",:".contains(*separator));
-        let (mut depth, mut quoted) = (0_usize, false);
+        let mut depth = 0_usize;
+        let mut quoted = false;
         let is_separator = |character: char| {
             match character {
                 '(' | '[' if nests => depth += 1,

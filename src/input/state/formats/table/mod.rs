@@ -80,7 +80,8 @@ impl Table {
 
 /// `text` with the spaces before it, which line the columns up.
 fn whole_line<'a>(place: Place<'a>, text: &'a str) -> &'a str {
-    let (all, from) = (place.source.text.as_str(), super::offset_in(&place.source.text, text));
+    let all = place.source.text.as_str();
+    let from = super::offset_in(&place.source.text, text);
     let indented = all[..from].trim_end_matches([' ', '\t']).len();
     let end = from + text.len();
     &all[indented..end + all[end..].bytes().take_while(|byte| *byte == b'\t').count()]

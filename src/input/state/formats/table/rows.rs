@@ -70,7 +70,8 @@ fn add_cell<'a>(record: &mut Record<'a>, kind: Kind, &Cell { meaning, text, .. }
 }
 
 fn finish_node<'a>(record: &mut Record<'a>, cells: &[Cell<'a>], raw: &mut RawRecords<'a>) -> Result<(), InputError> {
-    let (place, listed) = (record.place(), record.name().parse(hostlist::count)?);
+    let place = record.place();
+    let listed = record.name().parse(hostlist::count)?;
     if let Some(count) = record.value("NodeCnt").filter(|count| count.parse().is_ok_and(|count: usize| count != listed))
     {
         return Err(place.error(format!("NODES is {count}, but the row lists {listed}; is the list cut short?")));
