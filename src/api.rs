@@ -1,4 +1,5 @@
-//! The library's public face. Every item here is a promise to users, so details go through the JSON instead.
+//! The library's public face. Every item here is a promise to users, so details go through the JSON
+//! instead.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -33,7 +34,8 @@ pub struct State {
 }
 
 impl State {
-    /// Reads a snapshot, or any other text that `--state` takes, but follows no `Include`. Errors call it `name`.
+    /// Reads a snapshot, or any other text that `--state` takes, but follows no `Include`. Errors
+    /// call it `name`.
     pub fn parse(name: &str, snapshot: &str) -> Result<Self, Error> {
         let reading = input::read_state(&[Source::new(name, snapshot)], None).map_err(Error)?;
         let notes = reading.notes.clone();
@@ -47,7 +49,12 @@ impl State {
     }
 
     /// Plans the text of a request file. Errors call it `name`.
-    pub fn plan(&self, name: &str, requests: &str, time_limit: Duration) -> Result<Plan<'_>, Error> {
+    pub fn plan(
+        &self,
+        name: &str,
+        requests: &str,
+        time_limit: Duration,
+    ) -> Result<Plan<'_>, Error> {
         let cluster = &self.cluster;
         let deadline = Deadline::after(time_limit);
         let planner = Planner { cluster, deadline, pull_forward: false };
@@ -55,7 +62,8 @@ impl State {
         let options = SearchOptions { repairs: true, watcher: &drop };
         let queue = || queued_jobs(&self.queue, cluster);
         let Planned { plan, altered, .. } =
-            planning::plan_file(planner, &source, queue, Permits::default(), options).map_err(Error)?;
+            planning::plan_file(planner, &source, queue, Permits::default(), options)
+                .map_err(Error)?;
         Ok(Plan { cluster: altered.map_or(Cow::Borrowed(cluster), Cow::Owned), plan })
     }
 }
@@ -91,7 +99,9 @@ impl Plan<'_> {
     /// The shell lines to run, in order. There are none unless something new is placed.
     pub fn commands(&self) -> Vec<String> {
         match &self.plan.outcome {
-            Outcome::Placed(placed) => placed.commands().map(|command| command.line(&self.cluster)).collect(),
+            Outcome::Placed(placed) => {
+                placed.commands().map(|command| command.line(&self.cluster)).collect()
+            }
             _ => Vec::new(),
         }
     }

@@ -8,7 +8,8 @@ const GRACE: Duration = Duration::from_secs(2);
 
 static INTERRUPTED: OnceLock<Instant> = OnceLock::new();
 
-/// Ends every search in this process as if its time were up. Returns whether this is the first call.
+/// Ends every search in this process as if its time were up. Returns whether this is the first
+/// call.
 pub(crate) fn interrupt() -> bool {
     INTERRUPTED.set(Instant::now()).is_ok()
 }
@@ -27,7 +28,10 @@ pub(crate) struct Deadline {
 impl Deadline {
     pub fn after(limit: Duration) -> Self {
         // A year stands in for limits too long for the clock to hold.
-        Self { end: Instant::now() + limit.min(Duration::from_secs(365 * 86_400)), after_interrupt: Duration::ZERO }
+        Self {
+            end: Instant::now() + limit.min(Duration::from_secs(365 * 86_400)),
+            after_interrupt: Duration::ZERO,
+        }
     }
 
     /// For work that has to leave the rest of the time to what follows it.
@@ -42,7 +46,9 @@ impl Deadline {
     }
 
     pub fn left(self) -> Duration {
-        let end = INTERRUPTED.get().map_or(self.end, |&moment| self.end.min(moment + self.after_interrupt));
+        let end = INTERRUPTED
+            .get()
+            .map_or(self.end, |&moment| self.end.min(moment + self.after_interrupt));
         end.saturating_duration_since(Instant::now())
     }
 
@@ -50,8 +56,12 @@ impl Deadline {
         self.left().is_zero()
     }
 
-    /// Runs work that cannot be stopped on a thread of its own, and abandons it if the deadline passes first.
-    pub(super) fn wait_for<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    /// Runs work that cannot be stopped on a thread of its own, and abandons it if the deadline
+    /// passes first.
+    pub(super) fn wait_for<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
         let (sender, receiver) = std::sync::mpsc::channel();
         std::thread::spawn(move || sender.send(work()));
         while !self.has_passed() {

@@ -47,14 +47,20 @@ pub(crate) fn plan_file(
     let batch = &entries.batch;
     batch.requests.iter().try_for_each(|request| check_set(cluster, request)).map_err(bad)?;
     let may_alter = permits.replace || permits.prune || cluster.has_remains();
-    let concerns_jobs = may_alter || batch.requests.iter().any(|request| request.shape.memory.is_some());
+    let concerns_jobs =
+        may_alter || batch.requests.iter().any(|request| request.shape.memory.is_some());
     let pending = if concerns_jobs { queue() } else { Vec::new() };
     let differing = |differences: Differences| bad(text::differences(&differences));
     let (mut plan, altered, answered) = if may_alter {
         if !permits.replace {
             existing::check(cluster, &finished(cluster, batch)).map_err(differing)?;
         }
-        let replacer = Replacer { planner, pending: &pending, options, prunes: permits.prune.then_some(&entries) };
+        let replacer = Replacer {
+            planner,
+            pending: &pending,
+            options,
+            prunes: permits.prune.then_some(&entries),
+        };
         let replanned = replacer.plan(batch, Keep::Most).map_err(bad)?;
         (replanned.plan, Some(replanned.cluster), Some(replanned.batch))
     } else {
@@ -70,13 +76,17 @@ pub(crate) fn plan_file(
 /// Two files that both claim a name would undo each other's work at every run.
 fn check_set(cluster: &Cluster, request: &Request) -> Result<(), String> {
     let Some(held) = cluster.reservation_or_stand_in(&request.name) else { return Ok(()) };
-    let Some(theirs) = held.label.set.as_ref().filter(|_| held.label.set != request.label.set) else { return Ok(()) };
+    let Some(theirs) = held.label.set.as_ref().filter(|_| held.label.set != request.label.set)
+    else {
+        return Ok(());
+    };
     if request.label.set.is_none() && existing::differences(cluster, request, held).is_empty() {
         return Ok(());
     }
     Err(format!(
-        "the reservation {} belongs to the set `{theirs}`, and this file does not. Give the request another name, or \
-         take `set={theirs}` out of the reservation's comment to hand it over.",
+        "the reservation {} belongs to the set `{theirs}`, and this file does not. Give the \
+         request another name, or take `set={theirs}` out of the reservation's comment to hand it \
+         over.",
         request.name
     ))
 }
@@ -98,8 +108,8 @@ fn notes(cluster: &Cluster, entries: &Entries, plan: &Plan, permits: Permits) ->
     let lingering = listed(plan.ended.iter().filter(|name| cluster.reservation(name).is_some()));
     if !lingering.is_empty() {
         notes.push(format!(
-            "Ended by the file, but still on the cluster: {lingering}. To delete a reservation, take its entry out and \
-             plan with --prune."
+            "Ended by the file, but still on the cluster: {lingering}. To delete a reservation, \
+             take its entry out and plan with --prune."
         ));
     }
     let would_return = |request: &&Request| {
@@ -111,12 +121,14 @@ fn notes(cluster: &Cluster, entries: &Entries, plan: &Plan, permits: Permits) ->
         };
         end_moves && request.recurrence.is_none() && cluster.reservation(&request.name).is_none()
     };
-    let names = listed(entries.batch.requests.iter().filter(would_return).map(|request| &request.name));
+    let names =
+        listed(entries.batch.requests.iter().filter(would_return).map(|request| &request.name));
     let is_placed = matches!(plan.outcome, Outcome::Placed(_));
     if !names.is_empty() && is_placed && !permits.pin && cluster.accounting.reservations.is_none() {
         notes.push(format!(
-            "{names}: the time counts from now, and the state has no accounting record to show when it is over, so a \
-             plan after that makes it again. --pin writes the planned time into the file."
+            "{names}: the time counts from now, and the state has no accounting record to show \
+             when it is over, so a plan after that makes it again. --pin writes the planned time \
+             into the file."
         ));
     }
     notes
@@ -131,17 +143,23 @@ fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut P
     for repair in repairs {
         let Some(repaired) = &repair.batch else { continue };
         let edits = batch.requests.iter().flat_map(|old| {
-            let edit =
-                |key: Option<&str>, value| KeyEdit { entry: old.name.clone(), key: key.map(str::to_owned), value };
+            let edit = |key: Option<&str>, value| KeyEdit {
+                entry: old.name.clone(),
+                key: key.map(str::to_owned),
+                value,
+            };
             match repaired.requests.iter().find(|new| new.name == old.name) {
                 None => vec![edit(None, None)],
                 Some(new) if new == old => Vec::new(),
                 Some(new) => {
                     let [old, new] = [old, new].map(|request| requests::keys(cluster, request));
-                    let changed = new.keys().chain(old.keys()).filter(|key| old.get(key) != new.get(key));
-                    // The file may spell out a `duration` that is the default, and cannot have it beside an `end`.
+                    let changed =
+                        new.keys().chain(old.keys()).filter(|key| old.get(key) != new.get(key));
+                    // The file may spell out a `duration` that is the default, and cannot have it
+                    // beside an `end`.
                     let changed = changed.filter_map(|key| key.as_str());
-                    let changed = changed.flat_map(|key| [key, if key == "end" { "duration" } else { key }]);
+                    let changed =
+                        changed.flat_map(|key| [key, if key == "end" { "duration" } else { key }]);
                     changed.unique().map(|key| edit(Some(key), new.get(key).cloned())).collect()
                 }
             }
@@ -150,12 +168,18 @@ fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut P
     }
 }
 
-/// The `text` of the file with its relative times as the planned ones. `None` if it has none to rewrite.
-pub(crate) fn pinned(cluster: &Cluster, text: &str, planned: &Planned) -> Result<Option<String>, &'static str> {
+/// The `text` of the file with its relative times as the planned ones. `None` if it has none to
+/// rewrite.
+pub(crate) fn pinned(
+    cluster: &Cluster,
+    text: &str,
+    planned: &Planned,
+) -> Result<Option<String>, &'static str> {
     let Outcome::Placed(placed) = &planned.plan.outcome else { return Ok(None) };
     let Entries { batch, ended, relative, .. } = &planned.entries;
     let of_request = |request: &Request| {
-        let mut schedule = placed.placements.iter().find(|made| made.request == request.name)?.schedule;
+        let mut schedule =
+            placed.placements.iter().find(|made| made.request == request.name)?.schedule;
         // One that was made a little after its plan has kept its end.
         if let Length::For(length) = request.length {
             schedule.start = schedule.start.min(schedule.end - length);
@@ -171,7 +195,7 @@ pub(crate) fn pinned(cluster: &Cluster, text: &str, planned: &Planned) -> Result
         })
     });
     let edits = edits.collect_vec();
-    let cause =
-        "--pin cannot rewrite its times in place. Write each entry out, without aliases, and indent with spaces.";
+    let cause = "--pin cannot rewrite its times in place. Write each entry out, without aliases, \
+                 and indent with spaces.";
     (!edits.is_empty()).then(|| input::edit_entries(text, &edits).ok_or(cause)).transpose()
 }

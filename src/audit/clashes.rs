@@ -30,7 +30,9 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             false if !by_flag => Rule::WholeOverPartial,
             _ => Rule::DoubleBooked,
         };
-        let amounts = [(shared.cores, "core"), (shared.gpus, "GPU")].into_iter().filter(|(count, _)| *count > 0);
+        let amounts = [(shared.cores, "core"), (shared.gpus, "GPU")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0);
         let message = format!(
             "{} and {} double-book {} on {}{}, {}.",
             one.name,
@@ -41,24 +43,34 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             clock.say_schedule(&clash),
         );
         let offset = |time| clock.local(time).offset();
-        let is_late = clash.start > one.current(clock).start.max(other.current(clock).start) + CYCLE;
+        let is_late =
+            clash.start > one.current(clock).start.max(other.current(clock).start) + CYCLE;
         let has_shifted = recurs && (is_late || offset(clash.end) != offset(clock.now));
         let notes = [
-            has_shifted
-                .then(|| "That is across a clock change: a recurrence keeps its time on the wall clock.".to_owned()),
+            has_shifted.then(|| {
+                "That is across a clock change: a recurrence keeps its time on the wall clock."
+                    .to_owned()
+            }),
             by_flag.then(|| "OVERLAP lets a reservation take what another holds.".to_owned()),
         ];
-        let finding = Finding::new(rule, if by_flag { Severity::Warning } else { Severity::Error }, &one.name, message)
-            .also_about([&other.name])
-            .shown_by([auditor.describe(one), auditor.describe(other)])
-            .shown_by(notes.into_iter().flatten());
+        let finding = Finding::new(
+            rule,
+            if by_flag { Severity::Warning } else { Severity::Error },
+            &one.name,
+            message,
+        )
+        .also_about([&other.name])
+        .shown_by([auditor.describe(one), auditor.describe(other)])
+        .shown_by(notes.into_iter().flatten());
         log.add(finding, || fixes(auditor, [one, other], &shared.nodes, clash));
     }
 }
 
 fn shared_ids(cluster: &Cluster) -> IndexMap<[&str; 2], Shared> {
     let mut pairs: IndexMap<[&str; 2], Shared> = IndexMap::new();
-    let holds = |(_, held): &(usize, &Reservation)| !held.has(Flag::Maintenance) && !held.has(Flag::TimeFloat);
+    let holds = |(_, held): &(usize, &Reservation)| {
+        !held.has(Flag::Maintenance) && !held.has(Flag::TimeFloat)
+    };
     for node in cluster.nodes.ids() {
         let here = cluster.reservations_on(node).enumerate().filter(holds).collect_vec();
         for (position, &(first, one)) in here.iter().enumerate() {
@@ -68,9 +80,15 @@ fn shared_ids(cluster: &Cluster) -> IndexMap<[&str; 2], Shared> {
                     .possibilities
                     .iter()
                     .map(|possibility| (&possibility[first], &possibility[second]));
-                let cores =
-                    possibilities.clone().map(|(one, other)| one.cores.within(&other.cores).len()).min().unwrap_or(0);
-                let gpus = possibilities.map(|(one, other)| one.gpus.within(&other.gpus).len()).min().unwrap_or(0);
+                let cores = possibilities
+                    .clone()
+                    .map(|(one, other)| one.cores.within(&other.cores).len())
+                    .min()
+                    .unwrap_or(0);
+                let gpus = possibilities
+                    .map(|(one, other)| one.gpus.within(&other.gpus).len())
+                    .min()
+                    .unwrap_or(0);
                 if cores + gpus > 0 {
                     let shared = pairs.entry([&one.name, &other.name]).or_default();
                     shared.nodes.insert(node);
@@ -83,9 +101,11 @@ fn shared_ids(cluster: &Cluster) -> IndexMap<[&str; 2], Shared> {
     pairs
 }
 
-/// The next time that both cover. Two recurrences are followed for a year, which has every clock change in it.
+/// The next time that both cover. Two recurrences are followed for a year, which has every clock
+/// change in it.
 fn first_clash(one: &Schedule, other: &Schedule, clock: &Clock) -> Option<Schedule> {
-    let step = |schedule: &Schedule| schedule.recurrence.map_or(YEAR, |recurrence| recurrence.step());
+    let step =
+        |schedule: &Schedule| schedule.recurrence.map_or(YEAR, |recurrence| recurrence.step());
     let (rare, frequent) = if step(one) >= step(other) { (one, other) } else { (other, one) };
     let horizon = one.start.max(other.start).max(clock.now) + YEAR + CYCLE;
     let from = frequent.start.max(clock.now);
@@ -96,12 +116,21 @@ fn first_clash(one: &Schedule, other: &Schedule, clock: &Clock) -> Option<Schedu
     })
 }
 
-fn fixes(auditor: Auditor<'_>, pair: [&Reservation; 2], nodes: &IdSet<NodeId>, clash: Schedule) -> Vec<Remedy> {
+fn fixes(
+    auditor: Auditor<'_>,
+    pair: [&Reservation; 2],
+    nodes: &IdSet<NodeId>,
+    clash: Schedule,
+) -> Vec<Remedy> {
     let cluster = auditor.cluster;
     let clock = &auditor.cluster.clock;
     let has_jobs = |held: &Reservation| cluster.jobs.iter().any(|job| job.runs_in(&held.name));
     // Slurm lists the newer one last.
-    let movable = pair.into_iter().rev().sorted_by_key(|held| (has_jobs(held), !held.has(Flag::Overlap))).collect_vec();
+    let movable = pair
+        .into_iter()
+        .rev()
+        .sorted_by_key(|held| (has_jobs(held), !held.has(Flag::Overlap)))
+        .collect_vec();
     let mut fixes = movable.iter().filter_map(|held| auditor.moved(held, nodes)).collect_vec();
     for (held, other) in [(pair[0], pair[1]), (pair[1], pair[0])] {
         let running = held.current(clock);
@@ -110,17 +139,23 @@ fn fixes(auditor: Auditor<'_>, pair: [&Reservation; 2], nodes: &IdSet<NodeId>, c
         if shorter.end >= running.start.max(clock.now) + MINUTE
             && first_clash(&shorter, &other.schedule, clock).is_none()
         {
-            let update = Update { name: held.name.clone(), end: Some(shorter.end), ..Update::default() };
+            let update =
+                Update { name: held.name.clone(), end: Some(shorter.end), ..Update::default() };
             let summary = format!("Shorten {}, to end {}.", held.name, clock.say(shorter.end));
             fixes.push(
-                Remedy::new(summary, [Command::Update(update).line(cluster)]).with_effect("Its jobs are killed then."),
+                Remedy::new(summary, [Command::Update(update).line(cluster)])
+                    .with_effect("Its jobs are killed then."),
             );
         }
     }
-    let mut unused =
-        movable.into_iter().filter(|held| !has_jobs(held) && !auditor.pending.iter().any(|job| job.names(&held.name)));
+    let mut unused = movable
+        .into_iter()
+        .filter(|held| !has_jobs(held) && !auditor.pending.iter().any(|job| job.names(&held.name)));
     if let Some(held) = unused.next().filter(|_| fixes.is_empty()) {
-        let summary = format!("No other place was found for either, so delete {}, which no job uses.", held.name);
+        let summary = format!(
+            "No other place was found for either, so delete {}, which no job uses.",
+            held.name
+        );
         fixes.push(Remedy::new(summary, [Command::Delete(held.name.clone()).line(cluster)]));
     }
     fixes

@@ -15,29 +15,47 @@ use crate::wording::listed;
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let Some(batch) = auditor.batch else { return };
-    let drifted =
-        batch.requests.iter().filter_map(|request| Some((request, of_request(auditor, request)?))).collect_vec();
+    let drifted = batch
+        .requests
+        .iter()
+        .filter_map(|request| Some((request, of_request(auditor, request)?)))
+        .collect_vec();
     let names = drifted.iter().map(|(request, _)| &request.name).collect_vec();
     // Fixes that were planned apart could take the same place, so all get one plan if there is any.
     let together = OnceCell::new();
     for (request, finding) in drifted {
         log.add(finding, || {
             let fix = |remade: &Remade| {
-                let is_placed = |name: &&&String| remade.placed.placements.iter().any(|made| made.request == ***name);
+                let is_placed = |name: &&&String| {
+                    remade.placed.placements.iter().any(|made| made.request == ***name)
+                };
                 let placed = names.iter().filter(is_placed).collect_vec();
-                let summary = format!("Bring {} into line, as `scarve plan --replace` does.", listed(&placed));
-                placed.contains(&&&request.name).then(|| Remedy { summary, ..remade.remedy.clone() })
+                let summary = format!(
+                    "Bring {} into line, as `scarve plan --replace` does.",
+                    listed(&placed)
+                );
+                placed
+                    .contains(&&&request.name)
+                    .then(|| Remedy { summary, ..remade.remedy.clone() })
             };
-            let alone = Batch { objectives: batch.objectives.clone(), requests: vec![request.clone()] };
+            let alone =
+                Batch { objectives: batch.objectives.clone(), requests: vec![request.clone()] };
             Vec::from_iter(match together.get_or_init(|| auditor.replan(batch, Keep::Most)) {
                 Some(remade) => fix(remade),
                 None => auditor.replan(&alone, Keep::Most).as_ref().and_then(fix),
             })
         });
     }
-    for held in auditor.working().filter(|held| auditor.filed(held).is_none() && !is_of_another_set(batch, held)) {
-        let finding =
-            Finding::new(Rule::Drift, Severity::Info, &held.name, format!("{} is not in the request file.", held.name));
+    for held in auditor
+        .working()
+        .filter(|held| auditor.filed(held).is_none() && !is_of_another_set(batch, held))
+    {
+        let finding = Finding::new(
+            Rule::Drift,
+            Severity::Info,
+            &held.name,
+            format!("{} is not in the request file.", held.name),
+        );
         let export = format!("scarve export -- {}", word(&held.name));
         log.add(finding.shown_by([auditor.describe(held)]), || {
             vec![Remedy::new("Print its request, to add to the file.", [export])]
@@ -46,7 +64,8 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
 }
 
 fn is_of_another_set(batch: &Batch, held: &Reservation) -> bool {
-    held.label.set.is_some() && batch.requests.first().is_some_and(|request| request.label.set != held.label.set)
+    held.label.set.is_some()
+        && batch.requests.first().is_some_and(|request| request.label.set != held.label.set)
 }
 
 fn of_request(auditor: Auditor<'_>, request: &Request) -> Option<Finding> {
@@ -54,18 +73,29 @@ fn of_request(auditor: Auditor<'_>, request: &Request) -> Option<Finding> {
     let Some(held) = auditor.cluster.reservation_or_stand_in(name) else {
         let severity = if request.optional.is_some() { Severity::Info } else { Severity::Error };
         let message = format!("{name} is in the request file, and missing from the cluster.");
-        let evidence = format!("No reservation is called {name}: it has ended, was deleted, or was never made.");
-        let may_be_over = matches!(request.length, Length::For(_)) && !matches!(request.start, Start::At(_));
-        let advice = (may_be_over && auditor.cluster.accounting.reservations.is_none()).then(|| {
-            "Its time counts from now, and the state has no accounting record to show whether that is over. \
-             `scarve plan --pin` writes the times of a file's entries into it."
-                .to_owned()
-        });
-        return Some(Finding::new(Rule::Drift, severity, name, message).shown_by([evidence]).shown_by(advice));
+        let evidence = format!(
+            "No reservation is called {name}: it has ended, was deleted, or was never made."
+        );
+        let may_be_over =
+            matches!(request.length, Length::For(_)) && !matches!(request.start, Start::At(_));
+        let advice =
+            (may_be_over && auditor.cluster.accounting.reservations.is_none()).then(|| {
+                "Its time counts from now, and the state has no accounting record to show whether \
+                 that is over. `scarve plan --pin` writes the times of a file's entries into it."
+                    .to_owned()
+            });
+        return Some(
+            Finding::new(Rule::Drift, severity, name, message)
+                .shown_by([evidence])
+                .shown_by(advice),
+        );
     };
     let differences = existing::differences(auditor.cluster, request, held);
-    let message =
-        format!("{name} differs from its request, in {}.", listed(differences.iter().map(|one| one.key).unique()));
+    let message = format!(
+        "{name} differs from its request, in {}.",
+        listed(differences.iter().map(|one| one.key).unique())
+    );
     let finding = Finding::new(Rule::Drift, Severity::Warning, name, message);
-    (!differences.is_empty()).then(|| finding.shown_by(differences.iter().map(|one| format!("{one}."))))
+    (!differences.is_empty())
+        .then(|| finding.shown_by(differences.iter().map(|one| format!("{one}."))))
 }

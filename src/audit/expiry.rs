@@ -1,4 +1,5 @@
-//! Reservations that were meant to last, and jobs that outlive theirs (rules `infinite-is-a-year`, `expiry-kills`).
+//! Reservations that were meant to last, and jobs that outlive theirs (rules `infinite-is-a-year`,
+//! `expiry-kills`).
 
 use itertools::Itertools;
 
@@ -16,7 +17,9 @@ pub(super) const LASTING: Seconds = Seconds(90 * DAY.0);
 
 /// scarve never writes `infinite`, so an end of its making was asked for.
 pub(super) fn is_infinite(held: &Reservation) -> bool {
-    held.comment.is_none() && held.schedule.recurrence.is_none() && (held.schedule.length().0 - YEAR.0).abs() <= DAY.0
+    held.comment.is_none()
+        && held.schedule.recurrence.is_none()
+        && (held.schedule.length().0 - YEAR.0).abs() <= DAY.0
 }
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
@@ -31,7 +34,8 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             && !held.has(Flag::Maintenance)
     };
     let lists = cluster.jobs.iter().filter_map(|job| Some((job.reservation.as_deref()?, job)));
-    let inside = lists.flat_map(|(list, job)| list.split(',').map(move |name| (name, job))).into_group_map();
+    let inside =
+        lists.flat_map(|(list, job)| list.split(',').map(move |name| (name, job))).into_group_map();
     for held in cluster.reservations.iter().filter(ends) {
         let end = held.schedule.end;
         let left = held.schedule.end.since(clock.now);
@@ -47,35 +51,55 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             false => Severity::Info,
         };
         let days = (left.0 / DAY.0) as usize;
-        let soon = if days == 0 { "within a day".to_owned() } else { format!("in {}", counted(days, "day")) };
+        let soon = if days == 0 {
+            "within a day".to_owned()
+        } else {
+            format!("in {}", counted(days, "day"))
+        };
         let (rule, why) = match is_infinite {
             true => (Rule::InfiniteIsAYear, " Duration=infinite is only a year."),
             false => (Rule::ExpiryKills, ""),
         };
-        let message = format!("{} ends {soon}, and the jobs in it are killed then.{why}", held.name);
+        let message =
+            format!("{} ends {soon}, and the jobs in it are killed then.{why}", held.name);
         let doomed = describe_jobs(doomed, clock);
         let finding = Finding::new(rule, severity, &held.name, message)
-            .shown_by([format!("It runs from {} to {}.", clock.say(held.schedule.start), clock.say(end))])
+            .shown_by([format!(
+                "It runs from {} to {}.",
+                clock.say(held.schedule.start),
+                clock.say(end)
+            )])
             .shown_by((!doomed.is_empty()).then(|| format!("Due to run beyond that: {doomed}.")));
-        let last_job = inside.get(held.name.as_str()).into_iter().flatten().map(|job| job.end).max();
-        log.add(finding, || fixes(auditor, held, last_job.filter(|_| length < LASTING).unwrap_or(Time::PERMANENT)));
+        let last_job =
+            inside.get(held.name.as_str()).into_iter().flatten().map(|job| job.end).max();
+        log.add(finding, || {
+            fixes(auditor, held, last_job.filter(|_| length < LASTING).unwrap_or(Time::PERMANENT))
+        });
     }
 }
 
 fn purges(auditor: Auditor<'_>, log: &mut Log<'_>) {
-    for held in auditor.working().filter(|held| held.has(Flag::PurgeComp) && held.schedule.is_permanent()) {
+    for held in
+        auditor.working().filter(|held| held.has(Flag::PurgeComp) && held.schedule.is_permanent())
+    {
         let message = format!(
-            "{} looks permanent, but has PURGE_COMP, so Slurm deletes it once it has been idle, by default for five \
-             minutes.",
+            "{} looks permanent, but has PURGE_COMP, so Slurm deletes it once it has been idle, \
+             by default for five minutes.",
             held.name
         );
         let finding = Finding::new(Rule::PurgeComp, Severity::Warning, &held.name, message);
         log.add(finding.shown_by([auditor.describe(held)]), || {
-            let update =
-                format!("scontrol update {} Flags=IGNORE_JOBS Flags-=PURGE_COMP", pair("ReservationName", &held.name));
+            let update = format!(
+                "scontrol update {} Flags=IGNORE_JOBS Flags-=PURGE_COMP",
+                pair("ReservationName", &held.name)
+            );
             let remedy = Remedy::new("Take PURGE_COMP off.", [update]);
             let is_filed = auditor.filed(held).is_some();
-            vec![if is_filed { remedy.with_effect("Its request has to lose the flag too.") } else { remedy }]
+            vec![if is_filed {
+                remedy.with_effect("Its request has to lose the flag too.")
+            } else {
+                remedy
+            }]
         });
     }
 }
@@ -93,19 +117,29 @@ fn fixes(auditor: Auditor<'_>, held: &Reservation, wanted: Time) -> Vec<Remedy> 
     };
     // Slurm would let the update double-book the reservations that come after this one.
     let gained = Schedule::once(held.schedule.end, wanted);
-    let others = held.nodes.iter().flat_map(|&node| cluster.reservations_on(node)).unique_by(|other| &other.name);
-    let later = others.filter(|other| !other.has(Flag::Maintenance) && !other.schedule.overlaps(&held.schedule, clock));
-    let Some(next) =
-        later.filter_map(|other| other.schedule.first_overlap(&gained, clock)).map(|next| next.start).min()
+    let others = held
+        .nodes
+        .iter()
+        .flat_map(|&node| cluster.reservations_on(node))
+        .unique_by(|other| &other.name);
+    let later = others.filter(|other| {
+        !other.has(Flag::Maintenance) && !other.schedule.overlaps(&held.schedule, clock)
+    });
+    let Some(next) = later
+        .filter_map(|other| other.schedule.first_overlap(&gained, clock))
+        .map(|next| next.start)
+        .min()
     else {
         return vec![extend(wanted)];
     };
     let length = if wanted == Time::PERMANENT { Length::Permanent } else { Length::Until(wanted) };
-    let request =
-        auditor.widened(held, &held.nodes.iter().copied().collect()).map(|request| Request { length, ..request });
-    let planned =
-        request.and_then(|request| auditor.remake(request, Keep::Most)).map(|remade| remade.called(summary(wanted)));
-    let until_next =
-        (next > held.schedule.end).then(|| extend(next).with_effect("Another reservation starts there then."));
+    let request = auditor
+        .widened(held, &held.nodes.iter().copied().collect())
+        .map(|request| Request { length, ..request });
+    let planned = request
+        .and_then(|request| auditor.remake(request, Keep::Most))
+        .map(|remade| remade.called(summary(wanted)));
+    let until_next = (next > held.schedule.end)
+        .then(|| extend(next).with_effect("Another reservation starts there then."));
     planned.into_iter().chain(until_next).collect()
 }

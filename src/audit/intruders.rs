@@ -1,4 +1,5 @@
-//! Other people's jobs that hold part of a reservation after its start (rule `extension-ignores-reservations`).
+//! Other people's jobs that hold part of a reservation after its start (rule
+//! `extension-ignores-reservations`).
 
 use itertools::Itertools;
 
@@ -14,7 +15,11 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let cluster = auditor.cluster;
     let clock = &auditor.cluster.clock;
     // A floating reservation never arrives.
-    for held in cluster.reservations.iter().filter(|held| !held.has(Flag::TimeFloat) && !held.is_placeholder()) {
+    for held in cluster
+        .reservations
+        .iter()
+        .filter(|held| !held.has(Flag::TimeFloat) && !held.is_placeholder())
+    {
         let start = held.current(clock).start;
         let shares = held.nodes.iter().flat_map(|&node| cluster.jobs_on(node));
         let (expected, intruders): (Vec<_>, Vec<_>) = shares
@@ -25,9 +30,13 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             log.add(finding, || auditor.moved(held, &nodes).into_iter().collect());
         } else if !expected.is_empty() {
             let jobs = describe_jobs(expected.iter().map(|(job, _)| *job), clock);
-            let message = format!("{} was pulled forward, and part of it is still in use by {jobs}.", held.name);
+            let message = format!(
+                "{} was pulled forward, and part of it is still in use by {jobs}.",
+                held.name
+            );
             log.add(
-                Finding::new(Rule::PullForward, Severity::Info, &held.name, message).shown_by([auditor.describe(held)]),
+                Finding::new(Rule::PullForward, Severity::Info, &held.name, message)
+                    .shown_by([auditor.describe(held)]),
                 Vec::new,
             );
         }
@@ -41,25 +50,36 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             counted(jobs.len(), "job"),
             clock.say(last),
         );
-        let was_allowed = held.has(Flag::Maintenance) || (held.has(Flag::IgnoreJobs) && held.comment.is_none());
+        let was_allowed =
+            held.has(Flag::Maintenance) || (held.has(Flag::IgnoreJobs) && held.comment.is_none());
         let severity = if was_allowed { Severity::Warning } else { Severity::Error };
         let is_overtime = jobs.iter().all(|job| job.end < start + MINUTE);
-        let rule = if is_overtime { Rule::OverTimeLimit } else { Rule::ExtensionIgnoresReservations };
+        let rule =
+            if is_overtime { Rule::OverTimeLimit } else { Rule::ExtensionIgnoresReservations };
         let finding = Finding::new(rule, severity, &held.name, message)
             .also_about(sole(jobs.iter().map(|job| job.id)))
-            .shown_by([auditor.describe(held), format!("In the way: {}.", describe_jobs(jobs.iter().copied(), clock))]);
+            .shown_by([
+                auditor.describe(held),
+                format!("In the way: {}.", describe_jobs(jobs.iter().copied(), clock)),
+            ]);
         log.add(finding, || {
             let ending = if start > clock.now {
-                let summary =
-                    format!("Cap the time limit, so that it ends {}, when {} starts.", clock.say(start), held.name);
+                let summary = format!(
+                    "Cap the time limit, so that it ends {}, when {} starts.",
+                    clock.say(start),
+                    held.name
+                );
                 Remedy::new(summary, jobs.iter().map(|job| end_job_at(job.id, start, cluster)))
                     .with_effect("A job that is not done by then is killed.")
             } else {
                 requeue(&jobs)
             };
-            // To the controller, the cores of a job in its overtime are free, so only other nodes are sure to help.
+            // To the controller, the cores of a job in its overtime are free, so only other nodes
+            // are sure to help.
             let moved = match is_overtime {
-                true => auditor.widened(held, &nodes).and_then(|request| auditor.moved_off(held, request, &nodes)),
+                true => auditor
+                    .widened(held, &nodes)
+                    .and_then(|request| auditor.moved_off(held, request, &nodes)),
                 false => auditor.moved(held, &nodes),
             };
             let others = [moved, by_draining(cluster, held, &nodes), Some(ending)];
@@ -68,8 +88,9 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     }
 }
 
-/// A job of the owner's that waits although the reservation has room for it, while jobs that it was put over may be on
-/// its ids. Slurm hides a reservation's GPUs, so the wait is often the only sign.
+/// A job of the owner's that waits although the reservation has room for it, while jobs that it was
+/// put over may be on its ids. Slurm hides a reservation's GPUs, so the wait is often the only
+/// sign.
 fn kept_waiting(auditor: Auditor<'_>, held: &Reservation) -> Option<Finding> {
     let cluster = auditor.cluster;
     let mut waiting = auditor.waiting_for(held).filter(|_| auditor.is_active(held)).peekable();
@@ -80,28 +101,35 @@ fn kept_waiting(auditor: Auditor<'_>, held: &Reservation) -> Option<Finding> {
     for &node in &held.nodes {
         let possible = possible_holdings(cluster, held, node);
         let own = cluster.held_by_jobs(node, |job, _| job.runs_in(&held.name));
-        cpus += possible[0].cores.len().saturating_sub(own.cores.len()) * cluster.nodes[node].cpus_per_core();
+        cpus += possible[0].cores.len().saturating_sub(own.cores.len())
+            * cluster.nodes[node].cpus_per_core();
         gpus += possible[0].gpus.len().saturating_sub(own.gpus.len());
         let may_hold = |(job, share): &(&Job, &JobShare)| {
-            let is_on_it = possible.iter().any(|own| share.cores.meets(&own.cores) || share.gpus.meets(&own.gpus));
+            let is_on_it = possible
+                .iter()
+                .any(|own| share.cores.meets(&own.cores) || share.gpus.meets(&own.gpus));
             !job.runs_in(&held.name) && was_pulled_over(cluster, held, job) && is_on_it
         };
         holders.extend(cluster.jobs_on(node).filter(may_hold).map(|(job, _)| job));
     }
     let has_room = |job: &&JobLine| {
-        let is_for_resources =
-            matches!(&job.origin, Origin::Queue { reason: Some(reason), .. } if reason == "Resources");
+        let is_for_resources = matches!(&job.origin, Origin::Queue { reason: Some(reason), .. } if reason == "Resources");
         let wanted_cpus = job.tasks.unwrap_or(1) * job.cpus_per_task.unwrap_or(1);
-        is_for_resources && wanted_cpus <= cpus && job.gpus.as_ref().is_none_or(|(_, wanted)| wanted.count <= gpus)
+        is_for_resources
+            && wanted_cpus <= cpus
+            && job.gpus.as_ref().is_none_or(|(_, wanted)| wanted.count <= gpus)
     };
     let id = waiting.find(has_room)?.id()?;
     let until = cluster.clock.say(holders.iter().map(|job| job.end).max()?);
     let message = format!(
-        "Job {id} waits in {}, whose cores or GPUs are in the hands of other jobs, at the longest until {until}.",
+        "Job {id} waits in {}, whose cores or GPUs are in the hands of other jobs, at the longest \
+         until {until}.",
         held.name
     );
-    let evidence = format!("It was pulled forward over {}.", describe_jobs(holders, &cluster.clock));
-    let finding = Finding::new(Rule::PullForward, Severity::Warning, &held.name, message).also_about([id]);
+    let evidence =
+        format!("It was pulled forward over {}.", describe_jobs(holders, &cluster.clock));
+    let finding =
+        Finding::new(Rule::PullForward, Severity::Warning, &held.name, message).also_about([id]);
     Some(finding.shown_by([auditor.describe(held), evidence]))
 }
 
@@ -110,14 +138,23 @@ fn last_moment(cluster: &Cluster, job: &Job) -> Time {
     if job.end <= cluster.now() { job.end + cluster.overtime(job) } else { job.end }
 }
 
-fn intrudes(cluster: &Cluster, held: &Reservation, start: Time, job: &Job, share: &JobShare) -> bool {
+fn intrudes(
+    cluster: &Cluster,
+    held: &Reservation,
+    start: Time,
+    job: &Job,
+    share: &JobShare,
+) -> bool {
     let own = job.reservation.as_deref().and_then(|name| cluster.reservation(name));
     // A job ends with its own reservation. If that overlaps this one, the fault lies there.
     let own_end = own.filter(|own| !own.has(Flag::Flex)).map(|own| own.current(&cluster.clock).end);
     let end = own_end.into_iter().fold(last_moment(cluster, job), Ord::min);
     let may_overlap = |one: &Reservation| one.has(Flag::Overlap) || one.has(Flag::Maintenance);
     // Time limits are whole minutes, so a capped job can be a little over.
-    if end < start + MINUTE || job.runs_in(&held.name) || own.is_some_and(|own| may_overlap(own) || may_overlap(held)) {
+    if end < start + MINUTE
+        || job.runs_in(&held.name)
+        || own.is_some_and(|own| may_overlap(own) || may_overlap(held))
+    {
         return false;
     }
     // One that started later and has only its GPUs came through a leak.
@@ -141,16 +178,20 @@ fn was_pulled_over(cluster: &Cluster, held: &Reservation, job: &Job) -> bool {
     }
 }
 
-/// `REPLACE_DOWN` cannot be taken off and forbids naming nodes, so this is the only move that keeps the flag.
+/// `REPLACE_DOWN` cannot be taken off and forbids naming nodes, so this is the only move that keeps
+/// the flag.
 fn by_draining(cluster: &Cluster, held: &Reservation, nodes: &IdSet<NodeId>) -> Option<Remedy> {
-    let is_plain =
-        |node: NodeId| cluster.nodes[node].available && cluster.jobs_on(node).all(|(job, _)| !job.runs_in(&held.name));
+    let is_plain = |node: NodeId| {
+        cluster.nodes[node].available
+            && cluster.jobs_on(node).all(|(job, _)| !job.runs_in(&held.name))
+    };
     let is_spare = |&node: &NodeId| {
         cluster.nodes[node].available
             && cluster.jobs_on(node).next().is_none()
             && cluster.reservations_on(node).next().is_none()
     };
-    let home = cluster.partition(held.partition.as_deref()?).filter(|_| held.has(Flag::ReplaceDown))?;
+    let home =
+        cluster.partition(held.partition.as_deref()?).filter(|_| held.has(Flag::ReplaceDown))?;
     if !nodes.iter().all(is_plain)
         || home.nodes.iter().filter(is_spare).count() < nodes.len()
         || held.trimmings.features.is_some()
@@ -159,7 +200,8 @@ fn by_draining(cluster: &Cluster, held: &Reservation, nodes: &IdSet<NodeId>) -> 
     }
     let list = cluster.nodes.hostlist(nodes.iter());
     let still_in = format!(
-        "scontrol show hostnames \"$(scontrol show reservation {} | sed -n 's/^ *Nodes=\\([^ ]*\\).*/\\1/p')\" | grep -qxF \"$(scontrol show hostnames {})\"",
+        "scontrol show hostnames \"$(scontrol show reservation {} | sed -n 's/^ *Nodes=\\([^ \
+         ]*\\).*/\\1/p')\" | grep -qxF \"$(scontrol show hostnames {})\"",
         quote(&held.name),
         quote(&list),
     );

@@ -12,7 +12,8 @@ use crate::plan::{Enforced, gpu_enforcement};
 use crate::replace::Keep;
 use crate::request::Request;
 
-/// Prints a GPU line of gres.conf once for each device in its `File=...[0-3,6]`, and any other line as it is.
+/// Prints a GPU line of gres.conf once for each device in its `File=...[0-3,6]`, and any other line
+/// as it is.
 const SPLIT_LINES: &str = r#"!/^ *#/ && /Name=gpu/ && match($0, /File=[^ \t]*\[[0-9,-]+\]/) { head = substr($0, 1, RSTART + RLENGTH - 2); tail = substr($0, RSTART + RLENGTH); list = head; sub(/.*\[/, "", list); sub(/\[[^[]*$/, "", head); n = split(list, spans, ","); for (s = 1; s <= n; s++) { m = split(spans[s], ends, "-"); for (i = ends[1] + 0; i <= ends[m] + 0; i++) { line = head i tail; sub(/Count=[0-9]+/, "", line); print line } } next } { print }"#;
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
@@ -20,15 +21,25 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     for held in auditor.working().filter(|held| held.has_gpus()) {
         let mut leaks: IndexMap<(Severity, Warning), Vec<NodeId>> = IndexMap::new();
         for &node in &held.nodes {
-            on_node(cluster, held, node).into_iter().for_each(|leak| leaks.entry(leak).or_default().push(node));
+            on_node(cluster, held, node)
+                .into_iter()
+                .for_each(|leak| leaks.entry(leak).or_default().push(node));
         }
         for ((severity, leak), nodes) in leaks {
-            let taken = nodes.iter().filter_map(|&node| taken_on(auditor, held, node)).collect_vec();
+            let taken =
+                nodes.iter().filter_map(|&node| taken_on(auditor, held, node)).collect_vec();
             let severity = if taken.is_empty() { severity } else { Severity::Error };
-            let message =
-                format!("The GPUs of {} on {} can leak: {}", held.name, cluster.nodes.hostlist(nodes), leak.message);
-            let shown = format!("Slurm is {}, and shows its GPUs as {}.", cluster.release, tres(held));
-            let finding = Finding::new(leak.rule, severity, &held.name, message).shown_by([shown]).shown_by(taken);
+            let message = format!(
+                "The GPUs of {} on {} can leak: {}",
+                held.name,
+                cluster.nodes.hostlist(nodes),
+                leak.message
+            );
+            let shown =
+                format!("Slurm is {}, and shows its GPUs as {}.", cluster.release, tres(held));
+            let finding = Finding::new(leak.rule, severity, &held.name, message)
+                .shown_by([shown])
+                .shown_by(taken);
             log.add(finding, || fixes(auditor, held, leak.rule));
         }
     }
@@ -40,15 +51,18 @@ fn tres(held: &Reservation) -> String {
 }
 
 fn on_node(cluster: &Cluster, held: &Reservation, node: NodeId) -> Vec<(Severity, Warning)> {
-    let (enforced, leak) = gpu_enforcement(cluster, node, &held.name, &[Controller::new(cluster, [node])]);
+    let (enforced, leak) =
+        gpu_enforcement(cluster, node, &held.name, &[Controller::new(cluster, [node])]);
     let is_blind = cluster.nodes[node].wiring.unknown_until_boot;
-    let severity = if enforced == Enforced::No || is_blind { Severity::Warning } else { Severity::Info };
+    let severity =
+        if enforced == Enforced::No || is_blind { Severity::Warning } else { Severity::Info };
     // A doubt that a neighbour casts is reported once, for that neighbour.
-    let mut leaks =
-        Vec::from_iter(leak.filter(|leak| leak.rule != Rule::GpuHoldByRelease).map(|leak| (severity, leak)));
+    let mut leaks = Vec::from_iter(
+        leak.filter(|leak| leak.rule != Rule::GpuHoldByRelease).map(|leak| (severity, leak)),
+    );
     if held.comment.is_none() && !cluster.release.adds_untyped_twin() && tres(held).contains(':') {
-        let doubt = "unless it was made with gres/gpu=N beside the type, jobs that name no type can take them. \
-                     Slurm shows both spellings alike.";
+        let doubt = "unless it was made with gres/gpu=N beside the type, jobs that name no type \
+                     can take them. Slurm shows both spellings alike.";
         leaks.push((Severity::Warning, Rule::GpuHoldByRelease.says(doubt)));
     }
     leaks
@@ -58,11 +72,14 @@ fn on_node(cluster: &Cluster, held: &Reservation, node: NodeId) -> Vec<(Severity
 fn taken_on(auditor: Auditor<'_>, held: &Reservation, node: NodeId) -> Option<String> {
     let cluster = auditor.cluster;
     let hardware = &auditor.cluster.nodes[node];
-    let outside = cluster.jobs_on(node).filter(|(job, share)| !job.runs_in(&held.name) && !share.gpus.is_empty());
+    let outside = cluster
+        .jobs_on(node)
+        .filter(|(job, share)| !job.runs_in(&held.name) && !share.gpus.is_empty());
     let in_use = outside.clone().map(|(_, share)| share.gpus.len()).sum::<usize>();
     let reserved = possible_holdings(cluster, held, node).iter().map(|own| own.gpus.len()).min()?;
     let since = held.current(&cluster.clock).start.max(held.whole_from());
-    let is_proof = in_use + reserved > hardware.gpus.len() && outside.clone().any(|(job, _)| job.start >= since);
+    let is_proof = in_use + reserved > hardware.gpus.len()
+        && outside.clone().any(|(job, _)| job.start >= since);
     let jobs = describe_jobs(outside.map(|(job, _)| job), &cluster.clock);
     is_proof.then(|| {
         format!(
@@ -75,25 +92,39 @@ fn taken_on(auditor: Auditor<'_>, held: &Reservation, node: NodeId) -> Option<St
 
 fn fixes(auditor: Auditor<'_>, held: &Reservation, rule: Rule) -> Vec<Remedy> {
     let cluster = auditor.cluster;
-    let Some(request) = auditor.request_for(held) else { return Vec::from_iter(of_settings(cluster, held, rule)) };
+    let Some(request) = auditor.request_for(held) else {
+        return Vec::from_iter(of_settings(cluster, held, rule));
+    };
     let remake = |request: &Request| {
-        auditor.remake(request.clone(), Keep::Nodes).or_else(|| auditor.remake_over_jobs(request.clone()))
+        auditor
+            .remake(request.clone(), Keep::Nodes)
+            .or_else(|| auditor.remake_over_jobs(request.clone()))
     };
     let is_spelling = matches!(rule, Rule::GpuHoldByRelease | Rule::SharedGpus)
         || (rule == Rule::TypedAndUntyped && !tres(held).contains(':'));
     let respelled = is_spelling.then(|| remake(&request)).flatten().filter(|remade| {
-        remade.placed.placements.iter().all(|made| made.leak.as_ref().is_none_or(|leak| leak.rule != rule))
+        remade
+            .placed
+            .placements
+            .iter()
+            .all(|made| made.leak.as_ref().is_none_or(|leak| leak.rule != rule))
     });
-    let how =
-        if rule == Rule::SharedGpus { "with the shards of its GPUs" } else { "naming both the type and gres/gpu" };
-    let respelled = respelled.map(|remade| remade.called(format!("Make {} again, {how}.", held.name)));
+    let how = if rule == Rule::SharedGpus {
+        "with the shards of its GPUs"
+    } else {
+        "naming both the type and gres/gpu"
+    };
+    let respelled =
+        respelled.map(|remade| remade.called(format!("Make {} again, {how}.", held.name)));
     let whole = respelled.is_none().then(|| auditor.made_whole(held)).flatten();
     [respelled, of_settings(cluster, held, rule), whole].into_iter().flatten().collect()
 }
 
 fn of_settings(cluster: &Cluster, held: &Reservation, rule: Rule) -> Option<Remedy> {
     let nodes = held.nodes.iter().map(|&node| &cluster.nodes[node]);
-    if rule == Rule::GresLines && nodes.clone().all(|node| !node.wiring.lines_unknown && !node.wiring.detected) {
+    if rule == Rule::GresLines
+        && nodes.clone().all(|node| !node.wiring.lines_unknown && !node.wiring.detected)
+    {
         let path = cluster.settings.conf_path("gres.conf");
         let file = word(&path);
         let copy = word(&format!("{path}.bak"));
@@ -103,12 +134,21 @@ fn of_settings(cluster: &Cluster, held: &Reservation, rule: Rule) -> Option<Reme
             "scontrol reconfigure".into(),
         ];
         let remedy = Remedy::new("Give each GPU a line of its own in gres.conf.", commands);
-        return Some(remedy.with_effect("The nodes' copies of gres.conf need the change before the last command."));
+        return Some(remedy.with_effect(
+            "The nodes' copies of gres.conf need the change before the last command.",
+        ));
     }
-    let flex = cluster.reservations.iter().filter(|other| other.has(Flag::Flex) && rule == Rule::TypedAndUntyped);
-    let commands = flex
-        .map(|other| format!("scontrol update {} Flags=IGNORE_JOBS Flags-=FLEX", pair("ReservationName", &other.name)));
-    let remedy =
-        Remedy::new("Take FLEX off.", commands).with_effect("Jobs can then use only what their reservation holds.");
+    let flex = cluster
+        .reservations
+        .iter()
+        .filter(|other| other.has(Flag::Flex) && rule == Rule::TypedAndUntyped);
+    let commands = flex.map(|other| {
+        format!(
+            "scontrol update {} Flags=IGNORE_JOBS Flags-=FLEX",
+            pair("ReservationName", &other.name)
+        )
+    });
+    let remedy = Remedy::new("Take FLEX off.", commands)
+        .with_effect("Jobs can then use only what their reservation holds.");
     (!remedy.commands.is_empty() && tres(held).contains(':')).then_some(remedy)
 }

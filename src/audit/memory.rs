@@ -28,10 +28,13 @@ struct Site<'a> {
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let cluster = auditor.cluster;
-    for held in auditor.working().filter(|held| !held.is_whole() && cluster.settings.tracks_memory) {
+    for held in auditor.working().filter(|held| !held.is_whole() && cluster.settings.tracks_memory)
+    {
         let sites = held.nodes.iter().map(|&node| Site { cluster, held, node }).collect_vec();
         let budget = held.budget().or_else(|| auditor.filed(held)?.shape.memory);
-        let mut waiting = auditor.waiting_for(held).filter_map(|job| Submission::all(cluster, job).into_iter().next());
+        let mut waiting = auditor
+            .waiting_for(held)
+            .filter_map(|job| Submission::all(cluster, job).into_iter().next());
         let blocked = waiting.find(|job| {
             let short = sites.iter().filter(|site| site.of_job(job, budget).is_some()).count();
             short > 0 && sites.len() - short < job.node_range().0
@@ -41,11 +44,15 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             Some(memory) => {
                 let own = Need { memory, severity: Severity::Warning, source: "its budget".into() };
                 let job = blocked.and_then(|job| site.of_job(&job, budget));
-                Some(job.map_or(own, |job| Need { memory, source: format!("its budget, while {}", job.source), ..job }))
+                Some(job.map_or(own, |job| Need {
+                    memory,
+                    source: format!("its budget, while {}", job.source),
+                    ..job
+                }))
             }
-            None => {
-                blocked.and_then(|job| site.of_job(&job, None)).or_else(|| site.by_default(auditor.was_planned(held)))
-            }
+            None => blocked
+                .and_then(|job| site.of_job(&job, None))
+                .or_else(|| site.by_default(auditor.was_planned(held))),
         };
         let short = sites
             .iter()
@@ -53,8 +60,10 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             .collect_vec();
         let Some(severity) = short.iter().map(|(_, need)| need.severity).min() else { continue };
         let nodes = cluster.nodes.hostlist(short.iter().map(|(site, _)| site.node));
-        let message =
-            format!("Other jobs leave {} too little memory on {nodes}, since Slurm holds none for it.", held.name);
+        let message = format!(
+            "Other jobs leave {} too little memory on {nodes}, since Slurm holds none for it.",
+            held.name
+        );
         let finding = Finding::new(Rule::MemoryNotHeld, severity, &held.name, message)
             .also_about(sole(short.iter().map(|(site, _)| &cluster.nodes[site.node].name)))
             .shown_by(short.iter().map(|(site, need)| site.evidence(need)));
@@ -66,7 +75,9 @@ impl<'a> Site<'a> {
     /// Other people's jobs that are still there when it is meant to be whole.
     fn outsiders(self) -> impl Iterator<Item = (&'a Job, &'a JobShare)> {
         let from = self.held.current(&self.cluster.clock).start.max(self.held.whole_from());
-        self.cluster.jobs_on(self.node).filter(move |(job, _)| !job.runs_in(&self.held.name) && job.end > from)
+        self.cluster
+            .jobs_on(self.node)
+            .filter(move |(job, _)| !job.runs_in(&self.held.name) && job.end > from)
     }
 
     fn usable(self) -> Megabytes {
@@ -82,10 +93,14 @@ impl<'a> Site<'a> {
             * self.cluster.nodes[self.node].cpus_per_core()
     }
 
-    /// What a pending job needs here with the owner's running ones, if other people's jobs are all that stops it.
+    /// What a pending job needs here with the owner's running ones, if other people's jobs are all
+    /// that stops it.
     fn of_job(self, job: &Submission<'_>, budget: Option<Megabytes>) -> Option<Need> {
-        let inside =
-            self.cluster.jobs_on(self.node).filter(|(job, _)| job.runs_in(&self.held.name)).map(|(_, share)| share);
+        let inside = self
+            .cluster
+            .jobs_on(self.node)
+            .filter(|(job, _)| job.runs_in(&self.held.name))
+            .map(|(_, share)| share);
         let busy = inside.clone().map(|share| share.cores.len()).sum::<usize>()
             * self.cluster.nodes[self.node].cpus_per_core();
         let has_cores = busy + job.tasks_per_node() * job.cpus_per_task() <= self.cpus();
@@ -93,25 +108,35 @@ impl<'a> Site<'a> {
         let memory = job.memory_per_node().unwrap_or(self.usable()) + beside;
         let source = format!("its job {} waits", job.job.id()?);
         let is_owed = memory <= budget.unwrap_or(self.usable());
-        (is_owed && memory > self.left()).then_some(Need { memory, severity: Severity::Error, source })
+        (is_owed && memory > self.left()).then_some(Need {
+            memory,
+            severity: Severity::Error,
+            source,
+        })
     }
 
     /// What a job on all of its cores gets if it asks for nothing.
     fn by_default(self, was_planned: bool) -> Option<Need> {
         let cluster = self.cluster;
         let held = self.held;
-        let home = held.partition.as_deref().and_then(|name| cluster.partition(name)).or(cluster.default_partition());
-        let memory = match home.and_then(|home| home.defaults.memory).or(cluster.settings.defaults.memory) {
-            Some(MemoryDefault::PerCpu(each)) => each.times(self.cpus()),
-            Some(MemoryDefault::PerNode(all)) => all,
-            None => Megabytes(0),
-        };
+        let home = held
+            .partition
+            .as_deref()
+            .and_then(|name| cluster.partition(name))
+            .or(cluster.default_partition());
+        let memory =
+            match home.and_then(|home| home.defaults.memory).or(cluster.settings.defaults.memory) {
+                Some(MemoryDefault::PerCpu(each)) => each.times(self.cpus()),
+                Some(MemoryDefault::PerNode(all)) => all,
+                None => Megabytes(0),
+            };
         let (memory, source) = match memory {
             _ if memory.0 > 0 && memory <= self.usable() => (memory, "the default for its cores"),
             _ => (Megabytes(1), "the least for any job"),
         };
         // A plan without `memory` is made beside whatever runs, knowingly.
-        let was_known = was_planned && self.outsiders().all(|(job, _)| job.start <= held.schedule.start);
+        let was_known =
+            was_planned && self.outsiders().all(|(job, _)| job.start <= held.schedule.start);
         Some(Need {
             memory,
             severity: if was_known { Severity::Info } else { Severity::Warning },
@@ -133,9 +158,9 @@ impl<'a> Site<'a> {
     /// The fewest jobs that free enough, and of equal ones the youngest.
     fn evicted(self, need: &Need) -> Vec<&'a Job> {
         let mut left = self.left();
-        let by_size = self
-            .outsiders()
-            .sorted_by_key(|(job, share)| (job.reservation.is_some(), Reverse((share.memory, job.start))));
+        let by_size = self.outsiders().sorted_by_key(|(job, share)| {
+            (job.reservation.is_some(), Reverse((share.memory, job.start)))
+        });
         let needed = by_size.take_while(|(_, share)| {
             let before = left;
             left = left + share.memory;
@@ -153,8 +178,13 @@ fn fixes(auditor: Auditor<'_>, held: &Reservation, short: &[(Site<'_>, Need)]) -
         request
     });
     let moved = request.and_then(|request| auditor.moved_off(held, request, &nodes));
-    let evicted =
-        requeue(&short.iter().flat_map(|(site, need)| site.evicted(need)).unique_by(|job| job.id).collect_vec());
+    let evicted = requeue(
+        &short
+            .iter()
+            .flat_map(|(site, need)| site.evicted(need))
+            .unique_by(|job| job.id)
+            .collect_vec(),
+    );
     let budgets = short.iter().map(|(site, need)| Budget {
         name: &held.name,
         node: site.node,
@@ -162,13 +192,16 @@ fn fixes(auditor: Auditor<'_>, held: &Reservation, short: &[(Site<'_>, Need)]) -
         schedule: held.schedule,
         partition: held.partition.as_deref(),
     });
-    let protections = protect::of_budgets(auditor.cluster, auditor.pending, budgets).into_iter().map(|mut remedy| {
-        remedy.summary = format!("{} {}", remedy.summary, evicted.summary);
-        remedy.commands.extend(evicted.commands.iter().cloned());
-        remedy.side_effects.extend(evicted.side_effects.iter().cloned());
-        remedy
-    });
+    let protections = protect::of_budgets(auditor.cluster, auditor.pending, budgets)
+        .into_iter()
+        .map(|mut remedy| {
+            remedy.summary = format!("{} {}", remedy.summary, evicted.summary);
+            remedy.commands.extend(evicted.commands.iter().cloned());
+            remedy.side_effects.extend(evicted.side_effects.iter().cloned());
+            remedy
+        });
     let protections = protections.collect_vec();
-    let for_now = moved.into_iter().chain([evicted]).map(|remedy| remedy.with_effect("It can happen again."));
+    let for_now =
+        moved.into_iter().chain([evicted]).map(|remedy| remedy.with_effect("It can happen again."));
     for_now.chain(protections).collect()
 }

@@ -1,4 +1,5 @@
-//! Which existing reservations are not what they seem. Each file makes one kind of check, and words its fixes.
+//! Which existing reservations are not what they seem. Each file makes one kind of check, and words
+//! its fixes.
 
 mod clashes;
 mod drift;
@@ -89,7 +90,14 @@ pub(crate) struct Finding {
 
 impl Finding {
     fn new(rule: Rule, severity: Severity, name: &str, message: String) -> Self {
-        Self { rule, severity, names: vec![name.to_owned()], message, evidence: Vec::new(), fixes: Vec::new() }
+        Self {
+            rule,
+            severity,
+            names: vec![name.to_owned()],
+            message,
+            evidence: Vec::new(),
+            fixes: Vec::new(),
+        }
     }
 
     fn also_about(mut self, names: impl IntoIterator<Item = impl ToString>) -> Self {
@@ -160,7 +168,8 @@ pub(crate) struct Auditor<'a> {
     pub deadline: Deadline,
 }
 
-/// Takes findings from the checks. Fixes can need the planner, so they are worked out only for those that are shown.
+/// Takes findings from the checks. Fixes can need the planner, so they are worked out only for
+/// those that are shown.
 struct Log<'a> {
     auditor: Auditor<'a>,
     audit: Audit,
@@ -179,7 +188,12 @@ impl Log<'_> {
 
 impl<'a> Auditor<'a> {
     pub fn audit(self) -> Audit {
-        let audit = Audit { findings: Vec::new(), silenced: 0, is_complete: self.sees_all(), warnings: Vec::new() };
+        let audit = Audit {
+            findings: Vec::new(),
+            silenced: 0,
+            is_complete: self.sees_all(),
+            warnings: Vec::new(),
+        };
         let mut log = Log { auditor: self, audit };
         let checks = [
             remains::check,
@@ -197,16 +211,20 @@ impl<'a> Auditor<'a> {
         ];
         checks.into_iter().for_each(|check| check(self, &mut log));
         let mut audit = log.audit;
-        audit.findings.sort_by_key(|finding| (finding.severity, RULES.iter().position(|&rule| rule == finding.rule)));
+        audit.findings.sort_by_key(|finding| {
+            (finding.severity, RULES.iter().position(|&rule| rule == finding.rule))
+        });
         if self.deadline.has_passed() {
-            let message = "time ran out, so fixes that need the planner may be missing. Raise --time-limit.";
+            let message =
+                "time ran out, so fixes that need the planner may be missing. Raise --time-limit.";
             audit.warnings.push(Rule::NotModelled.says(message));
         }
         audit
     }
 
     fn sees_all(self) -> bool {
-        let has_dynamic_nodes = || self.cluster.nodes.iter().any(|node| node.state.contains("DYNAMIC"));
+        let has_dynamic_nodes =
+            || self.cluster.nodes.iter().any(|node| node.state.contains("DYNAMIC"));
         !self.cluster.gaps.iter().any(|gap| match gap.topic {
             Topic::PrivateDataHides | Topic::Truncated | Topic::Reservations | Topic::Jobs => {
                 gap.status == GapStatus::Missing
@@ -218,11 +236,13 @@ impl<'a> Auditor<'a> {
 
     /// The reservations that are there to run jobs in, which maintenance and placeholders are not.
     fn working(self) -> impl Iterator<Item = &'a Reservation> {
-        let is_for_jobs = |held: &&Reservation| !held.has(Flag::Maintenance) && !held.is_placeholder();
+        let is_for_jobs =
+            |held: &&Reservation| !held.has(Flag::Maintenance) && !held.is_placeholder();
         self.cluster.reservations.iter().filter(is_for_jobs).filter(|held| !held.nodes.is_empty())
     }
 
-    /// Where there is no comment to say so, the request file or scarve's own end for `permanent` has to.
+    /// Where there is no comment to say so, the request file or scarve's own end for `permanent`
+    /// has to.
     fn was_planned(self, held: &Reservation) -> bool {
         let looks_planned = || self.filed(held).is_some() || held.schedule.end == Time::PERMANENT;
         held.comment.is_some() || (!self.cluster.release.has_comments() && looks_planned())
@@ -242,7 +262,11 @@ impl<'a> Auditor<'a> {
         let cluster = self.cluster;
         let part = if held.is_whole() { "" } else { "part of " };
         let when = cluster.clock.say_schedule(&held.current(&cluster.clock));
-        format!("{} has {part}{}, {when}.", held.name, cluster.nodes.hostlist(held.nodes.iter().copied()))
+        format!(
+            "{} has {part}{}, {when}.",
+            held.name,
+            cluster.nodes.hostlist(held.nodes.iter().copied())
+        )
     }
 }
 

@@ -9,23 +9,34 @@ use crate::command::{Command, Remedy, pair, quote, word};
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let cluster = auditor.cluster;
     let is_being_mended = |node: NodeId| {
-        cluster.reservations_on(node).any(|other| other.has(Flag::Maintenance) && auditor.is_active(other))
+        cluster
+            .reservations_on(node)
+            .any(|other| other.has(Flag::Maintenance) && auditor.is_active(other))
     };
     // Root's reservation on a drained node is how a site fences it.
     for held in auditor.working().filter(|held| !held.access.is_root_only()) {
-        let lost = held.nodes.iter().copied().filter(|&node| !cluster.nodes[node].available && !is_being_mended(node));
+        let lost = held
+            .nodes
+            .iter()
+            .copied()
+            .filter(|&node| !cluster.nodes[node].available && !is_being_mended(node));
         let lost: IdSet<NodeId> = lost.collect();
         if lost.is_empty() {
             continue;
         }
         let severity = if auditor.is_active(held) { Severity::Error } else { Severity::Warning };
-        let message =
-            format!("{} cannot run jobs on {}, being drained or down.", held.name, cluster.nodes.hostlist(lost.iter()));
+        let message = format!(
+            "{} cannot run jobs on {}, being drained or down.",
+            held.name,
+            cluster.nodes.hostlist(lost.iter())
+        );
         let finding = Finding::new(Rule::NodeState, severity, &held.name, message)
             .also_about(sole(lost.iter().map(|node| &cluster.nodes[node].name)))
             .shown_by([auditor.describe(held)])
             .shown_by(states(cluster, &lost));
-        log.add(finding, || auditor.moved(held, &lost).into_iter().chain([resume(cluster, &lost)]).collect());
+        log.add(finding, || {
+            auditor.moved(held, &lost).into_iter().chain([resume(cluster, &lost)]).collect()
+        });
     }
     for node in cluster.nodes.iter().filter(|node| node.outside_topology && node.available) {
         let (severity, effect) = match cluster.release.takes_first_node() {
@@ -33,21 +44,31 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             false => (Severity::Error, "looks usable and can never be scheduled"),
         };
         let message = format!("{} is under no switch of the topology, so it {effect}.", node.name);
-        let evidence = format!("Its state is {}, and `scontrol show topology` does not list it.", node.state);
-        let finding = Finding::new(Rule::NodeOutsideTopology, severity, &node.name, message).shown_by([evidence]);
+        let evidence =
+            format!("Its state is {}, and `scontrol show topology` does not list it.", node.state);
+        let finding = Finding::new(Rule::NodeOutsideTopology, severity, &node.name, message)
+            .shown_by([evidence]);
         log.add(finding, || Vec::from_iter(attach(cluster, node)));
     }
 }
 
 pub(super) fn states(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<String> {
-    let by_state = nodes.iter().into_group_map_by(|&node| cluster.nodes[node].describe_state()).into_iter().sorted();
-    by_state.map(|(state, nodes)| format!("The state of {} is {state}.", cluster.nodes.hostlist(nodes))).collect()
+    let by_state = nodes
+        .iter()
+        .into_group_map_by(|&node| cluster.nodes[node].describe_state())
+        .into_iter()
+        .sorted();
+    by_state
+        .map(|(state, nodes)| format!("The state of {} is {state}.", cluster.nodes.hostlist(nodes)))
+        .collect()
 }
 
 pub(super) fn resume(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Remedy {
     let list = cluster.nodes.hostlist(nodes.iter());
-    let commands = [Command::Resume(nodes.iter().collect()), Command::AwaitResponse(nodes.iter().collect())];
-    let summary = format!("Once the cause that `sinfo -R` gives is mended and slurmd runs, resume {list}.");
+    let commands =
+        [Command::Resume(nodes.iter().collect()), Command::AwaitResponse(nodes.iter().collect())];
+    let summary =
+        format!("Once the cause that `sinfo -R` gives is mended and slurmd runs, resume {list}.");
     Remedy::new(summary, commands.iter().map(|command| command.line(cluster)))
 }
 
@@ -55,27 +76,39 @@ fn attach(cluster: &Cluster, node: &Node) -> Option<Remedy> {
     let settings = &cluster.settings;
     let name = &node.name;
     if !cluster.release.reserves_gpus() && node.state.contains("DYNAMIC") {
-        let edit = format!("sed -i.bak 's/^ *TopologyPlugin *=/#&/I' {}", word(&settings.conf_path("slurm.conf")));
-        let summary = "Turn the topology off, since this release cannot put a dynamic node under a switch.";
-        let remedy = Remedy::new(summary, [edit, "systemctl restart slurmctld".into()]);
-        return Some(
-            remedy.with_effect("Jobs are no longer packed by switch. Every copy of slurm.conf needs the change."),
+        let edit = format!(
+            "sed -i.bak 's/^ *TopologyPlugin *=/#&/I' {}",
+            word(&settings.conf_path("slurm.conf"))
         );
+        let summary =
+            "Turn the topology off, since this release cannot put a dynamic node under a switch.";
+        let remedy = Remedy::new(summary, [edit, "systemctl restart slurmctld".into()]);
+        return Some(remedy.with_effect(
+            "Jobs are no longer packed by switch. Every copy of slurm.conf needs the change.",
+        ));
     }
     let switch = settings.leaf_switch.as_ref()?;
     let summary = format!("Put {name} under {switch}, or under the switch that it is cabled to.");
     if cluster.release.takes_first_node() && node.state.contains("DYNAMIC") {
-        let command =
-            format!("scontrol update {} {}", pair("NodeName", name), pair("Topology", &format!("default:{switch}")));
-        let effect =
-            format!("To keep it there when it registers anew, add Topology=default:{switch} to its slurmd --conf.");
+        let command = format!(
+            "scontrol update {} {}",
+            pair("NodeName", name),
+            pair("Topology", &format!("default:{switch}"))
+        );
+        let effect = format!(
+            "To keep it there when it registers anew, add Topology=default:{switch} to its slurmd \
+             --conf."
+        );
         return Some(Remedy::new(summary, [command]).with_effect(effect));
     }
     // The names go into a sed program.
-    let is_plain =
-        |text: &str| text.chars().all(|character| character.is_ascii_alphanumeric() || "_-.".contains(character));
+    let is_plain = |text: &str| {
+        text.chars().all(|character| character.is_ascii_alphanumeric() || "_-.".contains(character))
+    };
     let program = format!("s/^ *SwitchName={switch}\\s.*\\bNodes=/&{name},/I");
-    let edit = format!("sed -i.bak {} {}", quote(&program), word(&settings.conf_path("topology.conf")));
+    let edit =
+        format!("sed -i.bak {} {}", quote(&program), word(&settings.conf_path("topology.conf")));
     let remedy = Remedy::new(summary, [edit, "scontrol reconfigure".into()]);
-    (is_plain(switch) && is_plain(name)).then(|| remedy.with_effect("Every copy of topology.conf needs the change."))
+    (is_plain(switch) && is_plain(name))
+        .then(|| remedy.with_effect("Every copy of topology.conf needs the change."))
 }

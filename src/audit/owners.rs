@@ -15,8 +15,9 @@ use crate::wording::listed;
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let cluster = auditor.cluster;
     // The jobs of these are not kept to the reservation's nodes, or there are none.
-    let is_loose =
-        |held: &Reservation| [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat].iter().any(|&flag| held.has(flag));
+    let is_loose = |held: &Reservation| {
+        [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat].iter().any(|&flag| held.has(flag))
+    };
     // What the state lacks is mostly the same for every reservation, and is said once.
     let mut unknown = IndexMap::<Warning, Vec<&str>>::new();
     for held in auditor.working().filter(|held| !is_loose(held) && !held.access.is_root_only()) {
@@ -42,19 +43,37 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         match (home(owner), own.map(|name| home(Owner { partition: Some(name), ..owner }))) {
             _ if owner.is_exempt() => {}
             (Err(bars), _) => {
-                let smallest =
-                    Shape { whole_node: shape.whole_node, cores: 1, gpus: None, memory: None, ..shape.clone() };
+                let smallest = Shape {
+                    whole_node: shape.whole_node,
+                    cores: 1,
+                    gpus: None,
+                    memory: None,
+                    ..shape.clone()
+                };
                 let one_core = Owner { shape: &smallest, node_count: 1, ..owner };
                 let (severity, what) = match one_core.closed_among(&nodes) == nodes {
-                    true => (Severity::Error, format!("The owner cannot count on any job running in {}", held.name)),
-                    false => (Severity::Warning, format!("No one job of the owner can use all of {}", held.name)),
+                    true => (
+                        Severity::Error,
+                        format!("The owner cannot count on any job running in {}", held.name),
+                    ),
+                    false => (
+                        Severity::Warning,
+                        format!("No one job of the owner can use all of {}", held.name),
+                    ),
                 };
                 let others = bars[1..].iter().map(|bar| format!("Also, {}", bar.message));
-                log.add(finding(severity, &bars[0], &what).shown_by(others), || elsewhere(auditor, held, &nodes));
+                log.add(finding(severity, &bars[0], &what).shown_by(others), || {
+                    elsewhere(auditor, held, &nodes)
+                });
             }
             (Ok(best), Some(Err(bars))) => {
-                let what = format!("The owner's jobs go to the partition of {}, where they cannot use it", held.name);
-                log.add(finding(Severity::Warning, &bars[0], &what), || vec![move_to(held, &best.partition)]);
+                let what = format!(
+                    "The owner's jobs go to the partition of {}, where they cannot use it",
+                    held.name
+                );
+                log.add(finding(Severity::Warning, &bars[0], &what), || {
+                    vec![move_to(held, &best.partition)]
+                });
             }
             (Ok(best), own) => {
                 let home = own.and_then(Result::ok).unwrap_or(best);
@@ -63,14 +82,26 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
                     let what = format!("Job {job} waits for {}, and can never start", held.name);
                     log.add(finding(Severity::Warning, cause, &what).also_about([job]), Vec::new);
                 }
-                for doubt in home.doubts.iter().filter(|doubt| refused.is_none() && doubt.rule != Rule::NotModelled) {
+                for doubt in home
+                    .doubts
+                    .iter()
+                    .filter(|doubt| refused.is_none() && doubt.rule != Rule::NotModelled)
+                {
                     if doubt.rule == Rule::AccessUnknown {
                         unknown.entry(doubt.clone()).or_default().push(&held.name);
                         continue;
                     }
-                    let severity = if doubt.rule == Rule::PartitionAccess { Severity::Warning } else { Severity::Info };
+                    let severity = if doubt.rule == Rule::PartitionAccess {
+                        Severity::Warning
+                    } else {
+                        Severity::Info
+                    };
                     log.add(
-                        finding(severity, doubt, &format!("The owner's job may not start in {}", held.name)),
+                        finding(
+                            severity,
+                            doubt,
+                            &format!("The owner's job may not start in {}", held.name),
+                        ),
                         Vec::new,
                     );
                 }
@@ -78,7 +109,8 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         }
     }
     for (doubt, names) in unknown {
-        let message = format!("The owner's job may not start in {}: {}", listed(&names), doubt.message);
+        let message =
+            format!("The owner's job may not start in {}: {}", listed(&names), doubt.message);
         let finding = Finding::new(doubt.rule, Severity::Info, names[0], message);
         log.add(finding.also_about(names[1..].iter().copied()), Vec::new);
     }
@@ -86,14 +118,25 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
 
 /// What it holds on the smallest of its nodes.
 fn shape_of(cluster: &Cluster, held: &Reservation) -> (Shape, Option<GpuType>) {
-    let shares = held.nodes.iter().map(|&node| (node, possible_holdings(cluster, held, node)[0])).collect_vec();
-    let whole = Shape { whole_node: true, cores: 0, gpus: None, memory: held.budget(), affinity: Affinity::default() };
+    let shares = held
+        .nodes
+        .iter()
+        .map(|&node| (node, possible_holdings(cluster, held, node)[0]))
+        .collect_vec();
+    let whole = Shape {
+        whole_node: true,
+        cores: 0,
+        gpus: None,
+        memory: held.budget(),
+        affinity: Affinity::default(),
+    };
     if held.is_whole() {
         return (whole, None);
     }
     let cores = shares.iter().map(|(_, share)| share.cores.len()).min().unwrap_or(0);
-    let kinds =
-        shares.iter().flat_map(|(node, share)| share.gpus.iter().map(|gpu| &cluster.nodes[*node].gpu(gpu).kind));
+    let kinds = shares
+        .iter()
+        .flat_map(|(node, share)| share.gpus.iter().map(|gpu| &cluster.nodes[*node].gpu(gpu).kind));
     let kind = kinds.dedup().exactly_one().ok().cloned();
     let count = shares.iter().map(|(_, share)| share.gpus.len()).min().unwrap_or(0);
     let gpus = (count > 0).then(|| Gpus { kind: kind.clone(), count });
@@ -103,9 +146,13 @@ fn shape_of(cluster: &Cluster, held: &Reservation) -> (Shape, Option<GpuType>) {
 /// The first pending job of the reservation that none of its partitions admits, and why.
 fn refused_job(auditor: Auditor<'_>, held: &Reservation) -> Option<(String, Warning)> {
     auditor.waiting_for(held).find_map(|job| {
-        let is_about_access = |cause: &Warning| matches!(cause.rule, Rule::PartitionAccess | Rule::AccountingLimits);
-        let bar = |one: &Submission<'_>| one.check().bars.into_iter().map(|bar| bar.cause).find(is_about_access);
-        let causes: Option<Vec<Warning>> = Submission::all(auditor.cluster, job).iter().map(bar).collect();
+        let is_about_access =
+            |cause: &Warning| matches!(cause.rule, Rule::PartitionAccess | Rule::AccountingLimits);
+        let bar = |one: &Submission<'_>| {
+            one.check().bars.into_iter().map(|bar| bar.cause).find(is_about_access)
+        };
+        let causes: Option<Vec<Warning>> =
+            Submission::all(auditor.cluster, job).iter().map(bar).collect();
         Some((job.id()?.to_owned(), causes?.into_iter().next()?))
     })
 }
@@ -121,7 +168,10 @@ fn move_to(held: &Reservation, partition: &str) -> Remedy {
 }
 
 fn elsewhere(auditor: Auditor<'_>, held: &Reservation, nodes: &IdSet<NodeId>) -> Vec<Remedy> {
-    let anywhere = auditor.widened(held, nodes).map(|request| crate::request::Request { partition: None, ..request });
-    let moved = anywhere.and_then(|request| auditor.moved_as(held, request, crate::replace::Keep::Nothing));
+    let anywhere = auditor
+        .widened(held, nodes)
+        .map(|request| crate::request::Request { partition: None, ..request });
+    let moved =
+        anywhere.and_then(|request| auditor.moved_as(held, request, crate::replace::Keep::Nothing));
     moved.into_iter().chain(auditor.made_whole(held)).collect()
 }

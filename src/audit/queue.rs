@@ -17,20 +17,26 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
 }
 
 fn explained(auditor: Auditor<'_>, job: &JobLine) -> Explanation {
-    let found =
-        explain::of_job(auditor.cluster, job.id().unwrap_or_default(), &|_| Some(job.clone()), auditor.deadline);
+    let found = explain::of_job(
+        auditor.cluster,
+        job.id().unwrap_or_default(),
+        &|_| Some(job.clone()),
+        auditor.deadline,
+    );
     found.unwrap_or_default()
 }
 
 fn explained_fixes(auditor: Auditor<'_>, job: &JobLine) -> Vec<Remedy> {
-    let fixes = if auditor.deadline.has_passed() { Vec::new() } else { explained(auditor, job).fixes };
+    let fixes =
+        if auditor.deadline.has_passed() { Vec::new() } else { explained(auditor, job).fixes };
     fixes.into_iter().map(|fix| Remedy::new(fix.summary, fix.commands)).collect()
 }
 
 fn never_starts(rule: Rule, severity: Severity, job: &JobLine, why: &str) -> Finding {
     let id = job.id().unwrap_or_default();
     let user = job.user.as_deref().unwrap_or("unknown user");
-    let reason = if let Origin::Queue { reason, .. } = &job.origin { reason.as_ref() } else { None };
+    let reason =
+        if let Origin::Queue { reason, .. } = &job.origin { reason.as_ref() } else { None };
     Finding::new(rule, severity, id, format!("Job {id} ({user}) {why}."))
         .shown_by(reason.map(|reason| format!("The queue gives the reason {reason}.")))
 }
@@ -38,34 +44,55 @@ fn never_starts(rule: Rule, severity: Severity, job: &JobLine, why: &str) -> Fin
 fn exclusive_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let cluster = auditor.cluster;
     let rule = Rule::ExclusiveMultipliesMemory;
-    let is_multiplied =
-        |one: &Submission<'_>| one.is_exclusive() && matches!(one.memory(), Some((Per::Cpu | Per::Gpu, _)));
+    let is_multiplied = |one: &Submission<'_>| {
+        one.is_exclusive() && matches!(one.memory(), Some((Per::Cpu | Per::Gpu, _)))
+    };
     // A long queue has few shapes, and each takes a look at every node.
     let mut by_shape: HashMap<JobLine, Option<Warning>> = HashMap::new();
-    for job in auditor.pending.iter().filter(|job| Submission::all(cluster, job).iter().any(is_multiplied)) {
+    for job in
+        auditor.pending.iter().filter(|job| Submission::all(cluster, job).iter().any(is_multiplied))
+    {
         if auditor.deadline.has_passed() {
             log.audit.is_complete = false;
             return;
         }
-        let shape = JobLine { origin: Origin::default(), user: None, account: None, time_limit: None, ..job.clone() };
-        let cause = by_shape
-            .entry(shape)
-            .or_insert_with(|| explained(auditor, job).causes.into_iter().find(|cause| cause.rule == rule));
+        let shape = JobLine {
+            origin: Origin::default(),
+            user: None,
+            account: None,
+            time_limit: None,
+            ..job.clone()
+        };
+        let cause = by_shape.entry(shape).or_insert_with(|| {
+            explained(auditor, job).causes.into_iter().find(|cause| cause.rule == rule)
+        });
         if let Some(cause) = cause {
-            let finding =
-                never_starts(rule, Severity::Warning, job, "can never start, since --exclusive multiplies its memory");
-            log.add(finding.shown_by([format!("Here {}", cause.message)]), || explained_fixes(auditor, job));
+            let finding = never_starts(
+                rule,
+                Severity::Warning,
+                job,
+                "can never start, since --exclusive multiplies its memory",
+            );
+            log.add(finding.shown_by([format!("Here {}", cause.message)]), || {
+                explained_fixes(auditor, job)
+            });
         }
     }
 }
 
 fn having(cluster: &Cluster, constraint: &Constraint) -> IdSet<NodeId> {
-    cluster.nodes.ids().filter(|&node| constraint.is_met_by(&cluster.nodes[node].features)).collect()
+    cluster
+        .nodes
+        .ids()
+        .filter(|&node| constraint.is_met_by(&cluster.nodes[node].features))
+        .collect()
 }
 
 /// `None` unless the constraint fails for want of a feature.
 fn absent(cluster: &Cluster, constraint: &Constraint) -> Option<String> {
-    let has = |name: &&str| cluster.nodes.iter().any(|node| node.features.iter().any(|feature| feature == name));
+    let has = |name: &&str| {
+        cluster.nodes.iter().any(|node| node.features.iter().any(|feature| feature == name))
+    };
     let names = constraint.names().filter(|name| !has(name)).unique().join(" or ");
     (!names.is_empty() && having(cluster, constraint).is_empty()).then_some(names)
 }
@@ -73,10 +100,13 @@ fn absent(cluster: &Cluster, constraint: &Constraint) -> Option<String> {
 fn features_of_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let cluster = auditor.cluster;
     let mut known = HashMap::new();
-    for (job, wanted) in auditor.pending.iter().filter_map(|job| Some((job, job.constraint.as_ref()?))) {
+    for (job, wanted) in
+        auditor.pending.iter().filter_map(|job| Some((job, job.constraint.as_ref()?)))
+    {
         let (absent, unusable) = known.entry(wanted).or_insert_with(|| {
             let nodes = having(cluster, wanted);
-            let is_out = !nodes.is_empty() && nodes.iter().all(|node| !cluster.nodes[node].available);
+            let is_out =
+                !nodes.is_empty() && nodes.iter().all(|node| !cluster.nodes[node].available);
             (absent(cluster, wanted), is_out.then_some(nodes))
         });
         let why = match (&absent, &unusable) {
@@ -89,12 +119,16 @@ fn features_of_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
             .shown_by([format!("It asks for Features={wanted}.")])
             .shown_by(unusable.iter().flat_map(|nodes| nodes::states(cluster, nodes)));
         log.add(finding, || {
-            let update = format!("scontrol update {} Features=", pair("JobId", job.id().unwrap_or_default()));
+            let update = format!(
+                "scontrol update {} Features=",
+                pair("JobId", job.id().unwrap_or_default())
+            );
             let dropped = Remedy::new("Let it run without.", [update])
                 .with_effect("It may land on a node that does not suit it.");
-            let first = unusable
-                .as_ref()
-                .map_or_else(|| explained_fixes(auditor, job), |nodes| vec![nodes::resume(cluster, nodes)]);
+            let first = unusable.as_ref().map_or_else(
+                || explained_fixes(auditor, job),
+                |nodes| vec![nodes::resume(cluster, nodes)],
+            );
             first.into_iter().chain([dropped]).collect()
         });
     }
@@ -102,8 +136,10 @@ fn features_of_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
 
 fn features_of_reservations(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let cluster = auditor.cluster;
-    let existing =
-        cluster.reservations.iter().filter_map(|held| Some((&held.name, held.trimmings.features.clone()?, false)));
+    let existing = cluster
+        .reservations
+        .iter()
+        .filter_map(|held| Some((&held.name, held.trimmings.features.clone()?, false)));
     let filed = auditor
         .batch
         .iter()
@@ -123,12 +159,13 @@ fn features_of_reservations(auditor: Auditor<'_>, log: &mut Log<'_>) {
         .shown_by([format!("{whose} has the features {wanted}.")]);
         log.add(finding, || {
             let own = cluster.reservation(name).into_iter().flat_map(|held| &held.nodes);
-            let alike = own
-                .copied()
-                .into_group_map_by(|&node| (&cluster.nodes[node].features, &cluster.nodes[node].active_features));
+            let alike = own.copied().into_group_map_by(|&node| {
+                (&cluster.nodes[node].features, &cluster.nodes[node].active_features)
+            });
             let restore = alike.into_iter().sorted().map(|((all, active), nodes)| {
-                let with =
-                    |old: &[String]| old.iter().map(String::as_str).chain(names.split(" or ")).unique().join(",");
+                let with = |old: &[String]| {
+                    old.iter().map(String::as_str).chain(names.split(" or ")).unique().join(",")
+                };
                 let nodes = pair("NodeName", &cluster.nodes.hostlist(nodes));
                 format!(
                     "scontrol update {nodes} {} {}",
@@ -138,9 +175,17 @@ fn features_of_reservations(auditor: Auditor<'_>, log: &mut Log<'_>) {
             });
             let restore = Remedy::new("If its nodes still have that, say so again.", restore)
                 .with_effect("slurm.conf needs it in their Features= too.");
-            let update = format!("scontrol update {} Features= Flags=IGNORE_JOBS", pair("ReservationName", name));
-            let dropped = (!is_filed).then(|| Remedy::new("Take the features off the reservation.", [update]));
-            dropped.into_iter().chain([restore]).filter(|remedy| !remedy.commands.is_empty()).collect()
+            let update = format!(
+                "scontrol update {} Features= Flags=IGNORE_JOBS",
+                pair("ReservationName", name)
+            );
+            let dropped = (!is_filed)
+                .then(|| Remedy::new("Take the features off the reservation.", [update]));
+            dropped
+                .into_iter()
+                .chain([restore])
+                .filter(|remedy| !remedy.commands.is_empty())
+                .collect()
         });
     }
 }

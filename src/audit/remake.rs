@@ -32,12 +32,14 @@ impl Remade {
     }
 
     fn is_whole_from_its_start(&self) -> bool {
-        self.placed.placements.iter().all(|made| made.existing || made.whole_from <= made.schedule.start)
+        self.placed
+            .placements
+            .iter()
+            .all(|made| made.existing || made.whole_from <= made.schedule.start)
     }
 
     fn keeps_its_jobs(&self) -> bool {
-        let takes_out =
-            |command: &Command| matches!(command, Command::Upkeep(Upkeep::MoveJobs { to, .. }) if to.is_empty());
+        let takes_out = |command: &Command| matches!(command, Command::Upkeep(Upkeep::MoveJobs { to, .. }) if to.is_empty());
         !self.placed.commands().any(takes_out)
     }
 }
@@ -50,8 +52,12 @@ impl Auditor<'_> {
     /// Made again over other people's jobs, which keep their part until they end.
     pub(super) fn remake_over_jobs(self, request: Request) -> Option<Remade> {
         let batch = Batch { objectives: Objective::DEFAULT.to_vec(), requests: vec![request] };
-        let mut remade = self.replan_with(&batch, Keep::Nothing, true).filter(Remade::keeps_its_jobs)?;
-        remade.remedy.side_effects.push("Running jobs keep their part of it until they end.".into());
+        let mut remade =
+            self.replan_with(&batch, Keep::Nothing, true).filter(Remade::keeps_its_jobs)?;
+        remade
+            .remedy
+            .side_effects
+            .push("Running jobs keep their part of it until they end.".into());
         Some(remade)
     }
 
@@ -62,18 +68,26 @@ impl Auditor<'_> {
         let deadline = self.deadline.share(SHARE_FOR_ONE_FIX);
         let planner = Planner { cluster: self.cluster, deadline, pull_forward };
         let options = SearchOptions { repairs: false, watcher: &drop };
-        let replanned = Replacer { planner, pending: self.pending, options, prunes: None }.plan(batch, keep).ok()?;
+        let replanned = Replacer { planner, pending: self.pending, options, prunes: None }
+            .plan(batch, keep)
+            .ok()?;
         let procedure = replanned.plan.procedure(&replanned.cluster).map(Arc::new);
-        let Plan { outcome: Outcome::Placed(placed), changes, warnings, .. } = replanned.plan else { return None };
-        let commands = placed.commands().map(|command| command.line(&replanned.cluster)).collect_vec();
+        let Plan { outcome: Outcome::Placed(placed), changes, warnings, .. } = replanned.plan
+        else {
+            return None;
+        };
+        let commands =
+            placed.commands().map(|command| command.line(&replanned.cluster)).collect_vec();
         let gaps = warnings.into_iter().filter(|warning| warning.rule == Rule::HandoverGap);
         let notes = changes.into_iter().flat_map(|change| change.notes).unique();
-        let side_effects = gaps.map(|gap| format!("Beware: {}", gap.message)).chain(notes).collect();
+        let side_effects =
+            gaps.map(|gap| format!("Beware: {}", gap.message)).chain(notes).collect();
         let remedy = Remedy { commands, side_effects, procedure, ..Remedy::default() };
         (!remedy.commands.is_empty()).then_some(Remade { placed, remedy })
     }
 
-    /// The request that the reservation meets, with the affinity of the request file, which the state does not show.
+    /// The request that the reservation meets, with the affinity of the request file, which the
+    /// state does not show.
     pub(super) fn request_for(self, held: &Reservation) -> Option<Request> {
         let mut plain = held.clone();
         plain.flags.remove(&Flag::Overlap);
@@ -96,7 +110,9 @@ impl Auditor<'_> {
     /// `None` unless that leaves the reservation's own jobs in it.
     pub(super) fn remake(self, request: Request, keep: Keep) -> Option<Remade> {
         let batch = Batch { objectives: Objective::DEFAULT.to_vec(), requests: vec![request] };
-        self.replan(&batch, keep).filter(Remade::keeps_its_jobs).filter(Remade::is_whole_from_its_start)
+        self.replan(&batch, keep)
+            .filter(Remade::keeps_its_jobs)
+            .filter(Remade::is_whole_from_its_start)
     }
 
     /// The request, free to take other nodes that are as good as the `troubled` ones.
@@ -105,23 +121,33 @@ impl Auditor<'_> {
         let request = self.request_for(held)?;
         let features = held.trimmings.features.as_deref().and_then(Constraint::parse);
         let mut nodes = IdSet::default();
-        cluster.partitions.iter().filter(|home| home.nodes.meets(troubled)).for_each(|home| nodes.add(&home.nodes));
-        if let Some(filed) = self.filed(held).filter(|filed| filed.node_count.is_some() || filed.nodes.is_none()) {
+        cluster
+            .partitions
+            .iter()
+            .filter(|home| home.nodes.meets(troubled))
+            .for_each(|home| nodes.add(&home.nodes));
+        if let Some(filed) =
+            self.filed(held).filter(|filed| filed.node_count.is_some() || filed.nodes.is_none())
+        {
             nodes = nodes.within(&filed.allowed_nodes(cluster));
         }
-        let kind = |&node: &NodeId| (cluster.nodes.hardware_index().twin(node), cluster.nodes[node].usable_memory());
+        let kind = |&node: &NodeId| {
+            (cluster.nodes.hardware_index().twin(node), cluster.nodes[node].usable_memory())
+        };
         let kinds = troubled.iter().unique_by(kind).collect_vec();
         let mut nodes = nodes.filter(|id| {
             let node = &cluster.nodes[id];
             features.iter().all(|wanted| wanted.is_met_by(&node.features))
                 && !node.outside_topology
-                && (!held.is_whole() || kinds.iter().all(|&old| is_as_good(node, &cluster.nodes[old])))
+                && (!held.is_whole()
+                    || kinds.iter().all(|&old| is_as_good(node, &cluster.nodes[old])))
         });
         held.nodes.iter().for_each(|&node| nodes.insert(node));
         Some(Request { nodes: Some(nodes), node_count: Some(held.nodes.len()), ..request })
     }
 
-    /// Gets the reservation off what it holds of the `troubled` nodes. Part of a node can give way to another part.
+    /// Gets the reservation off what it holds of the `troubled` nodes. Part of a node can give way
+    /// to another part.
     pub(super) fn moved(self, held: &Reservation, troubled: &IdSet<NodeId>) -> Option<Remedy> {
         let request = self.widened(held, troubled)?;
         if held.is_whole() {
@@ -131,8 +157,14 @@ impl Auditor<'_> {
         }
     }
 
-    pub(super) fn moved_off(self, held: &Reservation, request: Request, troubled: &IdSet<NodeId>) -> Option<Remedy> {
-        let request = Request { nodes: request.nodes.map(|nodes| nodes.without(troubled)), ..request };
+    pub(super) fn moved_off(
+        self,
+        held: &Reservation,
+        request: Request,
+        troubled: &IdSet<NodeId>,
+    ) -> Option<Remedy> {
+        let request =
+            Request { nodes: request.nodes.map(|nodes| nodes.without(troubled)), ..request };
         let has_enough = request.allowed_nodes(self.cluster).len() >= held.nodes.len();
         has_enough.then(|| self.moved_as(held, request, Keep::Most))?
     }
@@ -141,17 +173,25 @@ impl Auditor<'_> {
     pub(super) fn made_whole(self, held: &Reservation) -> Option<Remedy> {
         let mut whole = self.request_for(held).filter(|_| !held.is_whole())?;
         (whole.shape.whole_node, whole.shape.affinity) = (true, Affinity::default());
-        let remade = self.remake(whole.clone(), Keep::Nodes).or_else(|| self.remake_over_jobs(whole))?;
-        let remedy = remade.called(format!("Give {} its nodes whole, which holds on any release.", held.name));
+        let remade =
+            self.remake(whole.clone(), Keep::Nodes).or_else(|| self.remake_over_jobs(whole))?;
+        let remedy = remade
+            .called(format!("Give {} its nodes whole, which holds on any release.", held.name));
         Some(remedy.with_effect("Nobody else can use the rest of them."))
     }
 
-    pub(super) fn moved_as(self, held: &Reservation, request: Request, keep: Keep) -> Option<Remedy> {
+    pub(super) fn moved_as(
+        self,
+        held: &Reservation,
+        request: Request,
+        keep: Keep,
+    ) -> Option<Remedy> {
         let cluster = self.cluster;
         let remade = self.remake(request, keep)?;
         let old = held.nodes.iter().copied().collect::<IdSet<_>>();
         let new = remade.nodes();
-        let [lost, gained] = [old.without(&new), new.without(&old)].map(|nodes| cluster.nodes.hostlist(nodes.iter()));
+        let [lost, gained] = [old.without(&new), new.without(&old)]
+            .map(|nodes| cluster.nodes.hostlist(nodes.iter()));
         let mut remedy = remade.called(match gained.is_empty() {
             true => format!("Make {} again, on another part of the same nodes.", held.name),
             false => format!("Give {} {gained} in place of {lost}.", held.name),
@@ -166,5 +206,8 @@ impl Auditor<'_> {
 fn is_as_good(new: &Node, old: &Node) -> bool {
     new.cpus >= old.cpus
         && new.usable_memory() >= old.usable_memory()
-        && old.gpu_types().into_iter().all(|kind| new.gpus_of(kind).len() >= old.gpus_of(kind).len())
+        && old
+            .gpu_types()
+            .into_iter()
+            .all(|kind| new.gpus_of(kind).len() >= old.gpus_of(kind).len())
 }

@@ -25,22 +25,28 @@ struct Stranding<'a> {
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let cluster = auditor.cluster;
+    let waiting = auditor
+        .pending
+        .iter()
+        .filter(|job| job.gpus.is_some() && job.reservation.is_none() && !job.is_held());
     let waiting =
-        auditor.pending.iter().filter(|job| job.gpus.is_some() && job.reservation.is_none() && !job.is_held());
-    let waiting = waiting.unique_by(|job| (&job.partitions, &job.required_nodes, job.enforces_binding));
+        waiting.unique_by(|job| (&job.partitions, &job.required_nodes, job.enforces_binding));
     let (bound, any): (Vec<_>, Vec<_>) = waiting.partition(|job| job.enforces_binding);
     for found in cluster.nodes.ids().filter_map(|node| Stranding::on(auditor, node)) {
         let node = &cluster.nodes[found.node];
-        let mut candidates = bound
-            .iter()
-            .chain(&any)
-            .filter(|job| job.required_nodes.is_empty() || job.required_nodes.contains(&found.node));
+        let mut candidates = bound.iter().chain(&any).filter(|job| {
+            job.required_nodes.is_empty() || job.required_nodes.contains(&found.node)
+        });
         let waiter = candidates.find(|job| {
-            job.partitions.iter().filter_map(|name| cluster.partition(name)).any(|home| home.nodes.contains(found.node))
+            job.partitions
+                .iter()
+                .filter_map(|name| cluster.partition(name))
+                .any(|home| home.nodes.contains(found.node))
         });
         let names = found.reservations.iter().map(|held| &held.name);
         let holders = [
-            (!found.reservations.is_empty()).then(|| format!("Reserved there: {}.", listed(names.clone()))),
+            (!found.reservations.is_empty())
+                .then(|| format!("Reserved there: {}.", listed(names.clone()))),
             (!found.cpu_jobs.is_empty()).then(|| {
                 format!(
                     "Running there without a GPU: {}.",
@@ -58,7 +64,10 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         let severity = found.severity(auditor, waiter.is_some_and(|job| job.enforces_binding));
         let finding = Finding::new(Rule::StrandedGpus, severity, &node.name, message)
             .also_about(names)
-            .shown_by([format!("GPUs {} are free, and all of cores {} are taken.", found.gpus, found.cores)])
+            .shown_by([format!(
+                "GPUs {} are free, and all of cores {} are taken.",
+                found.gpus, found.cores
+            )])
             .shown_by(holders.into_iter().flatten());
         log.add(finding, || found.fixes(auditor));
     }
@@ -69,10 +78,18 @@ impl<'a> Stranding<'a> {
         let cluster = auditor.cluster;
         let node = &auditor.cluster.nodes[id];
         let is_whole = |held: &Reservation| held.is_whole() && auditor.is_active(held);
-        if node.gpus.is_empty() || !node.available || node.unlisted_use || cluster.reservations_on(id).any(is_whole) {
+        if node.gpus.is_empty()
+            || !node.available
+            || node.unlisted_use
+            || cluster.reservations_on(id).any(is_whole)
+        {
             return None;
         }
-        let active = cluster.reservations_on(id).enumerate().filter(|(_, held)| auditor.is_active(held)).collect_vec();
+        let active = cluster
+            .reservations_on(id)
+            .enumerate()
+            .filter(|(_, held)| auditor.is_active(held))
+            .collect_vec();
         let busy = cluster.held_by_jobs(id, |job, _| !job.suspended);
         let starved_in = |possibility: &'a Vec<Holding>| {
             let mut reserved = Holding::default();
@@ -93,8 +110,11 @@ impl<'a> Stranding<'a> {
         let (Holding { cores, gpus }, reserved, possibility) =
             possibilities.min_by_key(|(starved, ..)| starved.gpus.len())?;
         let unreserved = cores.without(&reserved.cores);
-        let is_cpu_only = |job: &Job| !job.suspended && job.shares.iter().all(|share| share.gpus.is_empty());
-        let cpu_jobs = cluster.jobs_on(id).filter(|(job, share)| is_cpu_only(job) && share.cores.meets(&unreserved));
+        let is_cpu_only =
+            |job: &Job| !job.suspended && job.shares.iter().all(|share| share.gpus.is_empty());
+        let cpu_jobs = cluster
+            .jobs_on(id)
+            .filter(|(job, share)| is_cpu_only(job) && share.cores.meets(&unreserved));
         let found = Self {
             node: id,
             reservations: active
@@ -104,7 +124,8 @@ impl<'a> Stranding<'a> {
                 .collect(),
             cpu_jobs: cpu_jobs.map(|(job, _)| job).collect(),
             by_reservations_alone: node.stranded_gpus(&reserved.cores, &reserved.gpus) > 0,
-            by_cpu_jobs_alone: cores.is_subset(&cluster.held_by_jobs(id, |job, _| is_cpu_only(job)).cores),
+            by_cpu_jobs_alone: cores
+                .is_subset(&cluster.held_by_jobs(id, |job, _| is_cpu_only(job)).cores),
             cores,
             gpus,
         };
@@ -114,25 +135,32 @@ impl<'a> Stranding<'a> {
     /// A plan strands GPUs only where it cannot be helped, and says so at the time.
     fn severity(&self, auditor: Auditor<'_>, holds_up_a_job: bool) -> Severity {
         let was_planned = |held: &&Reservation| {
-            auditor.was_planned(held) && self.cpu_jobs.iter().all(|job| job.start < held.schedule.start)
+            auditor.was_planned(held)
+                && self.cpu_jobs.iter().all(|job| job.start < held.schedule.start)
         };
         let is_expected = match self.cpu_jobs.is_empty() {
             true => !self.by_reservations_alone || self.reservations.iter().all(was_planned),
             false => {
-                !self.by_cpu_jobs_alone && !self.reservations.is_empty() && self.reservations.iter().all(was_planned)
+                !self.by_cpu_jobs_alone
+                    && !self.reservations.is_empty()
+                    && self.reservations.iter().all(was_planned)
             }
         };
         if is_expected && !holds_up_a_job { Severity::Info } else { Severity::Warning }
     }
 
     fn fixes(&self, auditor: Auditor<'_>) -> Vec<Remedy> {
-        let culprits = self.reservations.iter().filter(|_| self.by_reservations_alone || self.cpu_jobs.is_empty());
+        let culprits = self
+            .reservations
+            .iter()
+            .filter(|_| self.by_reservations_alone || self.cpu_jobs.is_empty());
         let mut fixes = culprits.flat_map(|held| self.reshaped(auditor, held)).collect_vec();
         if !self.cpu_jobs.is_empty() {
-            let lasting = "To keep cores for GPU jobs, set RestrictedCoresPerGPU on the node (24.05 or later), or \
-                           MaxCPUsPerSocket on the partitions of CPU jobs.";
+            let lasting = "To keep cores for GPU jobs, set RestrictedCoresPerGPU on the node \
+                           (24.05 or later), or MaxCPUsPerSocket on the partitions of CPU jobs.";
             fixes.push(
-                requeue(&self.fewest_jobs(auditor.cluster)).with_effect(format!("It can happen again. {lasting}")),
+                requeue(&self.fewest_jobs(auditor.cluster))
+                    .with_effect(format!("It can happen again. {lasting}")),
             );
         }
         fixes
@@ -140,22 +168,29 @@ impl<'a> Stranding<'a> {
 
     /// The youngest job on each starved socket.
     fn fewest_jobs(&self, cluster: &'a Cluster) -> Vec<&'a Job> {
-        let sockets = cluster.nodes[self.node].neighbourhoods().into_iter().filter(|(gpus, _)| gpus.meets(&self.gpus));
+        let sockets = cluster.nodes[self.node]
+            .neighbourhoods()
+            .into_iter()
+            .filter(|(gpus, _)| gpus.meets(&self.gpus));
         let youngest = sockets.filter_map(|(_, near)| {
-            let is_near =
-                |job: &&Job| job.shares.iter().any(|share| share.node == self.node && share.cores.meets(&near));
+            let is_near = |job: &&Job| {
+                job.shares.iter().any(|share| share.node == self.node && share.cores.meets(&near))
+            };
             self.cpu_jobs.iter().copied().filter(is_near).max_by_key(|job| (job.start, job.id))
         });
         youngest.unique_by(|job| job.id).collect()
     }
 
-    /// The same amounts picked better, or else with a core left for each stranded GPU, or else with those GPUs in it.
+    /// The same amounts picked better, or else with a core left for each stranded GPU, or else with
+    /// those GPUs in it.
     fn reshaped(&self, auditor: Auditor<'_>, held: &Reservation) -> Vec<Remedy> {
         let cluster = auditor.cluster;
-        let Some(request) = auditor.request_for(held).filter(|_| !auditor.deadline.has_passed()) else {
+        let Some(request) = auditor.request_for(held).filter(|_| !auditor.deadline.has_passed())
+        else {
             return Vec::new();
         };
-        let others = cluster.reservations.iter().filter(|other| other.name != held.name).cloned().collect();
+        let others =
+            cluster.reservations.iter().filter(|other| other.name != held.name).cloned().collect();
         let without = cluster.rebuilt(Vec::new(), others);
         let tried = |request: Request, keep: Keep, summary: String| {
             let remade = auditor.remake(request, keep)?;
@@ -172,8 +207,14 @@ impl<'a> Stranding<'a> {
         let spare = self.gpus.len();
         let shape = &request.shape;
         let anywhere = auditor.widened(held, &[self.node].into_iter().collect());
-        let same = tried(request.clone(), Keep::Nodes, format!("Make {name} again, with its cores spread better."))
-            .or_else(|| tried(anywhere?, Keep::Nothing, format!("Make {name} again, where it strands no GPU.")));
+        let same = tried(
+            request.clone(),
+            Keep::Nodes,
+            format!("Make {name} again, with its cores spread better."),
+        )
+        .or_else(|| {
+            tried(anywhere?, Keep::Nothing, format!("Make {name} again, where it strands no GPU."))
+        });
         let resized = |cores: usize, gpus: Option<usize>, summary: String| {
             let mut resized = request.clone();
             resized.shape.cores = cores;
@@ -186,16 +227,23 @@ impl<'a> Stranding<'a> {
                 remedy
             })
         };
-        let fewer = shape.cores.checked_sub(spare).filter(|&cores| cores >= shape.gpu_count().max(1));
+        let fewer =
+            shape.cores.checked_sub(spare).filter(|&cores| cores >= shape.gpu_count().max(1));
         let fewer = fewer.and_then(|cores| {
-            resized(cores, None, format!("Make {name} again with {} a node.", counted(cores, "core")))
+            resized(
+                cores,
+                None,
+                format!("Make {name} again with {} a node.", counted(cores, "core")),
+            )
         });
         let more = shape.gpus.as_ref().map(|gpus| gpus.count + spare);
         let more = more.and_then(|count| {
             resized(
                 shape.cores,
                 more,
-                format!("Make {name} again with {count} GPUs a node, so that its cores can use them."),
+                format!(
+                    "Make {name} again with {count} GPUs a node, so that its cores can use them."
+                ),
             )
         });
         [same, fewer, more].into_iter().flatten().collect()

@@ -63,13 +63,18 @@ enum Format {
 fn silence(text: &str) -> Result<Silence, String> {
     let (id, names) = text.split_once(':').map_or((text, None), |(id, names)| (id, Some(names)));
     let rule = RULES.into_iter().find(|rule| rule.id() == id);
-    let rule =
-        rule.ok_or_else(|| format!("audits have no rule `{id}`{}", suggestion(id, RULES.map(|rule| rule.id()))))?;
+    let rule = rule.ok_or_else(|| {
+        format!("audits have no rule `{id}`{}", suggestion(id, RULES.map(|rule| rule.id())))
+    })?;
     let names = match names {
         None => Vec::new(),
         Some("") => return Err("expected a name after the colon".into()),
         // A reservation's name need not be a hostlist.
-        Some(list) => hostlist::expand(list).unwrap_or_default().into_iter().chain([list.to_owned()]).collect(),
+        Some(list) => hostlist::expand(list)
+            .unwrap_or_default()
+            .into_iter()
+            .chain([list.to_owned()])
+            .collect(),
     };
     Ok(Silence { rule, names })
 }
@@ -84,7 +89,9 @@ impl Arguments {
             self.state.read_for(source.as_ref(), deadline)
         }?
         .into_plannable_with_queue()?;
-        let entries = source.map(|source| input::read_entries(&source, cluster, Purpose::Audit)).transpose()?;
+        let entries = source
+            .map(|source| input::read_entries(&source, cluster, Purpose::Audit))
+            .transpose()?;
         let result = Auditor {
             cluster,
             pending: &queued_jobs(queue, cluster),

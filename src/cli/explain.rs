@@ -25,7 +25,8 @@ use crate::report::explanation;
   scarve explain -- scontrol update job 8812 TimeLimit=3-0
   scarve explain --job 8815")]
 pub(super) struct Arguments {
-    /// A line of scontrol, sbatch, srun or salloc, as words or as one string [default: standard input]
+    /// A line of scontrol, sbatch, srun or salloc, as words or as one string [default: standard
+    /// input]
     #[arg(value_name = "COMMAND", conflicts_with = "job")]
     words: Vec<String>,
     /// A job in the queue
@@ -55,13 +56,18 @@ impl Arguments {
         let (cluster, queue) = &self.state.read(deadline)?.into_plannable_with_queue()?;
         let pending = |id: &str| queued_job(queue, id, cluster);
         let result = match (&words, self.job.as_deref().unwrap_or_default()) {
-            (Some(words), _) => explain::of_line(cluster, &read_line(words, cluster)?, &pending, deadline),
-            (None, id) => explain::of_job(cluster, id, &pending, deadline)
-                .ok_or_else(|| InputError::new("--job", format!("the state has no running or pending job {id}")))?,
+            (Some(words), _) => {
+                explain::of_line(cluster, &read_line(words, cluster)?, &pending, deadline)
+            }
+            (None, id) => explain::of_job(cluster, id, &pending, deadline).ok_or_else(|| {
+                InputError::new("--job", format!("the state has no running or pending job {id}"))
+            })?,
         };
         match self.format {
             Format::Text => print(anstream::stdout(), &explanation::text(cluster, &result))?,
-            Format::Script => print(io::stdout(), &explanation::script(cluster, &result, self.fix.get()))?,
+            Format::Script => {
+                print(io::stdout(), &explanation::script(cluster, &result, self.fix.get()))?
+            }
             Format::Json => print(io::stdout(), &explanation::json(cluster, &result))?,
         }
         Ok(match result.verdict {
@@ -76,7 +82,10 @@ impl Arguments {
             return Words::of_arguments(&self.words);
         }
         if self.words.is_empty() && io::stdin().is_terminal() {
-            return Err(InputError::new("explain", "give a command after --, or --job ID; - reads a pasted one"));
+            return Err(InputError::new(
+                "explain",
+                "give a command after --, or --job ID; - reads a pasted one",
+            ));
         }
         self.state.share_input_with(Path::new("-"))?;
         Words::of_text(&Source::read(Path::new("-"))?)

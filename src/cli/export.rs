@@ -34,14 +34,25 @@ impl Arguments {
         let cluster = &self.state.read(deadline)?.into_plannable()?;
         if let Some(name) = self.names.iter().find(|name| cluster.reservation(name).is_none()) {
             let known = cluster.reservations.iter().map(|held| held.name.as_str());
-            return Err(InputError::new(name, format!("there is no such reservation{}", suggestion(name, known))));
+            return Err(InputError::new(
+                name,
+                format!("there is no such reservation{}", suggestion(name, known)),
+            ));
         }
-        let chosen =
-            cluster.reservations.iter().filter(|held| self.names.is_empty() || self.names.contains(&held.name));
-        let (requests, skipped): (Vec<_>, Vec<_>) =
-            chosen.map(|held| readable(cluster, held).map_err(|why| (held.name.clone(), why))).partition_result();
-        skipped.iter().for_each(|(name, why)| tell("warning", &format!("{name} is left out: {why}")));
-        deliver(self.output.as_deref(), &requests::exported(cluster, input::EXPORTED, &batch_of(requests), &skipped))?;
+        let chosen = cluster
+            .reservations
+            .iter()
+            .filter(|held| self.names.is_empty() || self.names.contains(&held.name));
+        let (requests, skipped): (Vec<_>, Vec<_>) = chosen
+            .map(|held| readable(cluster, held).map_err(|why| (held.name.clone(), why)))
+            .partition_result();
+        skipped
+            .iter()
+            .for_each(|(name, why)| tell("warning", &format!("{name} is left out: {why}")));
+        deliver(
+            self.output.as_deref(),
+            &requests::exported(cluster, input::EXPORTED, &batch_of(requests), &skipped),
+        )?;
         Ok(Exit::Yes)
     }
 }
@@ -50,14 +61,16 @@ fn batch_of(requests: Vec<Request>) -> Batch {
     Batch { objectives: Objective::DEFAULT.to_vec(), requests }
 }
 
-/// Slurm takes names that a request file does not, such as `Users=-bob`, and one of those would spoil the whole file.
+/// Slurm takes names that a request file does not, such as `Users=-bob`, and one of those would
+/// spoil the whole file.
 fn readable(cluster: &Cluster, held: &Reservation) -> Result<Request, String> {
     if held.is_placeholder() || held.stands_in_for().is_some() {
         return Err("it is left from a change that did not finish".into());
     }
     let request = request_of(cluster, held)?;
     let text = requests::yaml(cluster, &batch_of(vec![request.clone()]));
-    let Err(error) = input::read_hypothetical_requests(&Source::new("export", &text), cluster) else {
+    let Err(error) = input::read_hypothetical_requests(&Source::new("export", &text), cluster)
+    else {
         return Ok(request);
     };
     Err(error.message.trim_start_matches(&format!("{}: ", held.name)).to_owned())

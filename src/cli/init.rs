@@ -31,14 +31,23 @@ impl Arguments {
     pub fn run(&self) -> Result<Exit, InputError> {
         let state = self.file.with_file_name("cluster.txt");
         if self.example && state == self.file {
-            return Err(InputError::new("cluster.txt", "is the name of the example's state; choose another"));
+            return Err(InputError::new(
+                "cluster.txt",
+                "is the name of the example's state; choose another",
+            ));
         }
-        let mut files = vec![(self.file.as_path(), if self.example { EXAMPLE_REQUESTS } else { TEMPLATE })];
+        let mut files =
+            vec![(self.file.as_path(), if self.example { EXAMPLE_REQUESTS } else { TEMPLATE })];
         files.extend(self.example.then_some((state.as_path(), EXAMPLE_STATE)));
         // An empty file is what `scarve init > requests.yaml` has just made.
-        let is_taken = |path: &Path| path != Path::new("-") && path.metadata().is_ok_and(|found| found.len() > 0);
+        let is_taken = |path: &Path| {
+            path != Path::new("-") && path.metadata().is_ok_and(|found| found.len() > 0)
+        };
         if let Some((path, _)) = files.iter().find(|(path, _)| is_taken(path)) {
-            return Err(InputError::new(path.display().to_string(), "exists already, and is left as it is"));
+            return Err(InputError::new(
+                path.display().to_string(),
+                "exists already, and is left as it is",
+            ));
         }
         files.iter().try_for_each(|(path, text)| deliver(Some(path), text))?;
         if self.file != Path::new("-") {

@@ -37,9 +37,12 @@ impl Man {
     pub fn run(&self) -> Result<Exit, InputError> {
         let mut top = Cli::command().disable_help_subcommand(true);
         top.build();
-        let Some(folder) = &self.folder else { return print(io::stdout(), &page(&top)).map(|()| Exit::Yes) };
-        std::fs::create_dir_all(folder)
-            .map_err(|error| InputError::new(folder.display().to_string(), format!("cannot be made: {error}")))?;
+        let Some(folder) = &self.folder else {
+            return print(io::stdout(), &page(&top)).map(|()| Exit::Yes);
+        };
+        std::fs::create_dir_all(folder).map_err(|error| {
+            InputError::new(folder.display().to_string(), format!("cannot be made: {error}"))
+        })?;
         for command in [&top].into_iter().chain(top.get_subcommands()) {
             let name = command.get_display_name().unwrap_or(command.get_name());
             save(&folder.join(format!("{name}.1")), &page(command))?;
@@ -50,9 +53,11 @@ impl Man {
 
 fn page(command: &clap::Command) -> String {
     let mut roff = Vec::new();
-    let man = clap_mangen::Man::new(command.clone()).source(concat!("scarve ", env!("CARGO_PKG_VERSION")));
+    let man = clap_mangen::Man::new(command.clone())
+        .source(concat!("scarve ", env!("CARGO_PKG_VERSION")));
     man.render(&mut roff).expect("writing to memory cannot fail");
     // What follows the options in `--help` is the examples, under a heading of their own.
-    let roff = String::from_utf8_lossy(&roff).replace(".SH EXTRA\nExamples:\n", ".SH EXTRA\nExample:\n");
+    let roff =
+        String::from_utf8_lossy(&roff).replace(".SH EXTRA\nExamples:\n", ".SH EXTRA\nExample:\n");
     roff.replace(".SH EXTRA\nExample:\n", ".SH EXAMPLES\n.nf\n")
 }

@@ -1,4 +1,5 @@
-//! Arguments in; output and an exit status out. Each command has a file with its arguments and its wiring.
+//! Arguments in; output and an exit status out. Each command has a file with its arguments and its
+//! wiring.
 
 mod audit;
 mod explain;

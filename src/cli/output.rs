@@ -47,8 +47,10 @@ pub(super) fn save(path: &Path, text: &str) -> Result<(), InputError> {
         }
         // A link is followed, and a file that only its owner may read stays so.
         let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+        let folder =
+            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let mut file =
+            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
         if let Ok(earlier) = path.metadata() {
             file.as_file().set_permissions(earlier.permissions())?;
         }
@@ -56,5 +58,7 @@ pub(super) fn save(path: &Path, text: &str) -> Result<(), InputError> {
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
-    write().map_err(|error| InputError::new(path.display().to_string(), format!("cannot be written: {error}")))
+    write().map_err(|error| {
+        InputError::new(path.display().to_string(), format!("cannot be written: {error}"))
+    })
 }

@@ -22,9 +22,8 @@ use crate::solver::ModelFormat;
 
 /// Place reservations and print their commands, or the smallest conflict and ways out
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  scarve plan requests.yaml --format script > apply.sh\n  scarve plan requests.yaml --replace --prune"
-)]
+#[command(after_help = "Examples:\n  scarve plan requests.yaml --format script > apply.sh\n  \
+                        scarve plan requests.yaml --replace --prune")]
 pub(super) struct Arguments {
     /// The request file, or - for standard input
     #[arg(value_name = "REQUESTS.yaml")]
@@ -33,10 +32,12 @@ pub(super) struct Arguments {
     state: StateArguments,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Reserve over running jobs that block a start of now: others are locked out at once, and no job is killed
+    /// Reserve over running jobs that block a start of now: others are locked out at once, and no
+    /// job is killed
     #[arg(long)]
     pull_forward: bool,
-    /// Change reservations that differ from their requests: update them, or make them again and move their jobs
+    /// Change reservations that differ from their requests: update them, or make them again and
+    /// move their jobs
     #[arg(long)]
     replace: bool,
     /// Also delete scarve's reservations of this file's set that the file no longer has
@@ -77,7 +78,8 @@ impl Arguments {
     fn pin(&self, cluster: &Cluster, source: &Source, planned: &Planned) -> Result<(), InputError> {
         let refusal = |cause: &str| InputError::new(&source.name, cause);
         // As it was saved, since reading a source evens out line ends and the like.
-        let text = std::fs::read_to_string(&self.requests).map_err(|_| refusal("--pin needs a file in UTF-8"))?;
+        let text = std::fs::read_to_string(&self.requests)
+            .map_err(|_| refusal("--pin needs a file in UTF-8"))?;
         if let Some(pinned) = planning::pinned(cluster, &text, planned).map_err(refusal)? {
             save(&self.requests, &pinned)?;
             tell("note", &format!("{} now has the planned times", source.name));
@@ -90,15 +92,25 @@ impl Arguments {
         waiting::stop_at_interrupt();
         self.state.share_input_with(&self.requests)?;
         if self.pin && self.requests == Path::new("-") {
-            return Err(InputError::new("--pin", "it rewrites the request file, so that cannot be standard input"));
+            return Err(InputError::new(
+                "--pin",
+                "it rewrites the request file, so that cannot be standard input",
+            ));
         }
         let source = Source::read(&self.requests)?;
-        let (cluster, queue) = self.state.read_for(Some(&source), deadline)?.into_plannable_with_queue()?;
+        let (cluster, queue) =
+            self.state.read_for(Some(&source), deadline)?.into_plannable_with_queue()?;
         let planner = Planner { cluster: &cluster, deadline, pull_forward: self.pull_forward };
         let permits = Permits { replace: self.replace, prune: self.prune, pin: self.pin };
         let planned = waiting::watched(began, |watcher| {
             let options = SearchOptions { repairs: !self.no_repairs, watcher };
-            planning::plan_file(planner, &source, || queued_jobs(&queue, &cluster), permits, options)
+            planning::plan_file(
+                planner,
+                &source,
+                || queued_jobs(&queue, &cluster),
+                permits,
+                options,
+            )
         })?;
         if self.pin {
             self.pin(&cluster, &source, &planned)?;
@@ -116,7 +128,9 @@ impl Arguments {
             Format::Html => print(io::stdout(), &html::plan(&cluster, &plan))?,
         }
         let exit = match &plan.outcome {
-            Outcome::Placed(placed) if self.detailed_exit_code && !placed.steps.is_empty() => Exit::Commands,
+            Outcome::Placed(placed) if self.detailed_exit_code && !placed.steps.is_empty() => {
+                Exit::Commands
+            }
             Outcome::Placed(_) => Exit::Yes,
             Outcome::Infeasible { .. } => Exit::No,
             Outcome::Unknown { .. } => Exit::Unknown,

@@ -49,7 +49,10 @@ fn chosen_nodes(cluster: &Cluster, list: Option<&str>) -> Result<IdSet<NodeId>, 
     let Some(list) = list else { return Ok(cluster.nodes.ids().collect()) };
     let find = |name: &String| {
         let known = cluster.nodes.iter().map(|node| node.name.as_str());
-        cluster.nodes.find(name).ok_or_else(|| format!("there is no node `{name}`{}", suggestion(name, known)))
+        cluster
+            .nodes
+            .find(name)
+            .ok_or_else(|| format!("there is no node `{name}`{}", suggestion(name, known)))
     };
     hostlist::expand(list)
         .and_then(|names| names.iter().map(find).collect())

@@ -17,7 +17,8 @@ pub(super) struct Arguments {
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Replace users, accounts, groups, job names, commands and paths, so that it can go into a public ticket
+    /// Replace users, accounts, groups, job names, commands and paths, so that it can go into a
+    /// public ticket
     #[arg(long)]
     anonymize: bool,
     /// Anonymize this saved snapshot instead of the live cluster; may be repeated
@@ -27,7 +28,11 @@ pub(super) struct Arguments {
 
 impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
-        let live = self.saved.is_empty().then(|| input::snapshot(deadline.left(), &Access::default())).transpose()?;
+        let live = self
+            .saved
+            .is_empty()
+            .then(|| input::snapshot(deadline.left(), &Access::default()))
+            .transpose()?;
         let mut sources = Source::read_all(&self.saved)?;
         sources.extend(live.iter().map(|transcript| Source::new("scontrol", transcript)));
         // Reading it now finds out here, on the cluster, whether it will open elsewhere.

@@ -11,14 +11,15 @@ use crate::input::{self, InputError, Reading, STALE_AFTER, Source};
 
 #[derive(Args)]
 pub(super) struct StateArguments {
-    /// A snapshot, Slurm's JSON, a conf file, an sinfo, squeue or sacctmgr table, a cluster in YAML, a folder of those, or - for
-    /// standard input; may be repeated [default: ask scontrol]
+    /// A snapshot, Slurm's JSON, a conf file, an sinfo, squeue or sacctmgr table, a cluster in
+    /// YAML, a folder of those, or - for standard input; may be repeated [default: ask scontrol]
     #[arg(long = "state", value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Take this as the present instead of the state's own time, such as 2027-01-04T08:00
     #[arg(long, value_name = "TIME")]
     now: Option<String>,
-    /// The zone of the times in the state and the requests, such as Europe/Berlin, if the state does not name it
+    /// The zone of the times in the state and the requests, such as Europe/Berlin, if the state
+    /// does not name it
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
 }
@@ -34,8 +35,15 @@ impl StateArguments {
     }
 
     /// On a live cluster, the users and groups of `requests` are looked up too.
-    pub fn read_quietly(&self, requests: Option<&Source>, deadline: Deadline) -> Result<Reading, InputError> {
-        let zone = self.timezone.iter().map(|name| Source::new("--timezone", &format!("export TZ={name}")));
+    pub fn read_quietly(
+        &self,
+        requests: Option<&Source>,
+        deadline: Deadline,
+    ) -> Result<Reading, InputError> {
+        let zone = self
+            .timezone
+            .iter()
+            .map(|name| Source::new("--timezone", &format!("export TZ={name}")));
         let mut sources: Vec<Source> = zone.chain(Source::read_all(&self.paths)?).collect();
         if self.paths.is_empty() {
             let owners = requests.map(input::named_owners).unwrap_or_default();
@@ -49,14 +57,23 @@ impl StateArguments {
     }
 
     /// Also warns of what the state leaves open.
-    pub fn read_for(&self, requests: Option<&Source>, deadline: Deadline) -> Result<Reading, InputError> {
+    pub fn read_for(
+        &self,
+        requests: Option<&Source>,
+        deadline: Deadline,
+    ) -> Result<Reading, InputError> {
         let reading = self.read_quietly(requests, deadline)?;
         reading.notes.iter().for_each(|note| tell("warning", note));
         // Not part of the result, which does not depend on when it is asked for.
         let age = |taken_at: &Time| Seconds(jiff::Timestamp::now().as_second() - taken_at.epoch());
-        if let Some(taken_at) = reading.taken_at.filter(|taken_at| self.now.is_none() && age(taken_at) >= STALE_AFTER) {
+        if let Some(taken_at) =
+            reading.taken_at.filter(|taken_at| self.now.is_none() && age(taken_at) >= STALE_AFTER)
+        {
             let remedy = "and \"now\" means that moment; `scarve snapshot` takes a new one";
-            tell("warning", &format!("the state is stale: it is from {taken_at}, {remedy} [stale]"));
+            tell(
+                "warning",
+                &format!("the state is stale: it is from {taken_at}, {remedy} [stale]"),
+            );
         }
         Ok(reading)
     }

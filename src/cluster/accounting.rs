@@ -1,4 +1,5 @@
-//! Who exists and who may do what: slurmdbd's associations and QOS, and the system's users and groups.
+//! Who exists and who may do what: slurmdbd's associations and QOS, and the system's users and
+//! groups.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -19,7 +20,8 @@ pub(crate) struct Accounting {
     pub reservations: Option<BTreeMap<String, Schedule>>,
 }
 
-/// A large site has tens of thousands, and a plan looks its owners up for each kind of node in each partition.
+/// A large site has tens of thousands, and a plan looks its owners up for each kind of node in each
+/// partition.
 #[derive(Clone, Debug)]
 pub(crate) struct Associations {
     rows: Vec<Association>,
@@ -31,9 +33,11 @@ pub(crate) struct Associations {
 impl Associations {
     pub fn new(rows: Vec<Association>) -> Self {
         let numbered = || rows.iter().enumerate();
-        let by_user = numbered().filter_map(|(index, row)| Some((row.user.clone()?, index))).into_group_map();
+        let by_user =
+            numbered().filter_map(|(index, row)| Some((row.user.clone()?, index))).into_group_map();
         let own = numbered().rev().filter(|(_, row)| row.user.is_none());
-        let by_account = own.map(|(index, row)| (row.account.to_ascii_lowercase(), index)).collect();
+        let by_account =
+            own.map(|(index, row)| (row.account.to_ascii_lowercase(), index)).collect();
         Self { rows, by_user, by_account }
     }
 
@@ -42,7 +46,8 @@ impl Associations {
     }
 }
 
-/// One row of `sacctmgr show associations`, with what it inherits filled in as `sacctmgr` prints it.
+/// One row of `sacctmgr show associations`, with what it inherits filled in as `sacctmgr` prints
+/// it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Association {
     pub account: String,
@@ -64,13 +69,15 @@ pub(crate) struct Qos {
     pub flags: Vec<String>,
     /// The QOS whose jobs it may preempt.
     pub preempts: Vec<String>,
-    /// What happens to its own jobs when they are preempted, in upper case. `None` is the cluster's `PreemptMode`.
+    /// What happens to its own jobs when they are preempted, in upper case. `None` is the cluster's
+    /// `PreemptMode`.
     pub preempt_mode: Option<String>,
     pub grace_time: Option<Seconds>,
     pub limits: JobLimits,
 }
 
-/// Amounts by the name of the resource in lower case, such as `cpu`, `node` or `gres/gpu:a100`. `mem` is in megabytes.
+/// Amounts by the name of the resource in lower case, such as `cpu`, `node` or `gres/gpu:a100`.
+/// `mem` is in megabytes.
 pub(crate) type TresAmounts = BTreeMap<String, u64>;
 
 /// The limits of an association or a QOS that can keep a single job from ever starting.
@@ -99,7 +106,8 @@ pub(crate) struct JobLimits {
 pub(crate) struct Directory {
     /// Whether each exists.
     pub users: BTreeMap<String, bool>,
-    /// The members of each, those with it as their primary group included. `None` if there is no such group.
+    /// The members of each, those with it as their primary group included. `None` if there is no
+    /// such group.
     pub groups: BTreeMap<String, Option<BTreeSet<String>>>,
 }
 
@@ -118,10 +126,14 @@ impl Accounting {
     pub fn lineage(&self, account: &str) -> impl Iterator<Item = &Association> + use<'_> {
         // The bound keeps a damaged file, in which accounts are each other's parents, from looping.
         let most = self.associations.as_ref().map_or(0, |all| all.by_account.len());
-        std::iter::successors(self.account(account), |row| self.account(row.parent.as_deref()?)).take(most)
+        std::iter::successors(self.account(account), |row| self.account(row.parent.as_deref()?))
+            .take(most)
     }
 
-    pub fn associations_of<'a>(&'a self, user: &str) -> impl Iterator<Item = &'a Association> + use<'a> {
+    pub fn associations_of<'a>(
+        &'a self,
+        user: &str,
+    ) -> impl Iterator<Item = &'a Association> + use<'a> {
         let own = self.associations.as_ref().and_then(|all| Some((all, all.by_user.get(user)?)));
         own.into_iter().flat_map(|(all, indices)| indices.iter().map(|&index| &all.rows[index]))
     }

@@ -21,8 +21,23 @@ pub(crate) struct HardwareIndex {
 impl HardwareIndex {
     pub(super) fn of<'n>(nodes: &'n [Node]) -> Self {
         let describe = |node: &'n Node| {
-            let hardware = (node.sockets, node.cores_per_socket, &node.specialised_cores, &node.restricted, &node.gpus);
-            (hardware, (node.threads_per_core, node.cpus, node.usable_memory(), node.wiring, node.outside_topology))
+            let hardware = (
+                node.sockets,
+                node.cores_per_socket,
+                &node.specialised_cores,
+                &node.restricted,
+                &node.gpus,
+            );
+            (
+                hardware,
+                (
+                    node.threads_per_core,
+                    node.cpus,
+                    node.usable_memory(),
+                    node.wiring,
+                    node.outside_topology,
+                ),
+            )
         };
         let mut firsts = FxHashMap::default();
         let mut builds = IndexMap::<_, (NodeId, IdSet<NodeId>), FxBuildHasher>::default();
@@ -32,7 +47,11 @@ impl HardwareIndex {
             let ids = run.map(|(index, _)| index).minmax().into_option();
             let (first, last) = ids.expect("a run is not empty");
             twins.resize(last + 1, *firsts.entry(build.0).or_insert(NodeId::new(first)));
-            builds.entry(build).or_insert((NodeId::new(first), IdSet::default())).1.insert_range(first..last + 1);
+            builds
+                .entry(build)
+                .or_insert((NodeId::new(first), IdSet::default()))
+                .1
+                .insert_range(first..last + 1);
             for kind in nodes[first].gpu_types() {
                 by_gpu_type.entry(kind.clone()).or_default().insert_range(first..last + 1);
             }
@@ -55,10 +74,18 @@ impl HardwareIndex {
     }
 }
 
-/// Nodes without GPUs come first, then those of lower `Weight`, then those that are awake, and then the smaller.
+/// Nodes without GPUs come first, then those of lower `Weight`, then those that are awake, and then
+/// the smaller.
 fn ranks(nodes: &[Node]) -> Vec<usize> {
     let key = |node: &Node| {
-        (!node.gpus.is_empty(), node.weight, node.is_powered_off(), node.gpus.len(), node.core_count(), node.memory)
+        (
+            !node.gpus.is_empty(),
+            node.weight,
+            node.is_powered_off(),
+            node.gpus.len(),
+            node.core_count(),
+            node.memory,
+        )
     };
     let keys = nodes.iter().map(key).collect_vec();
     let order = keys.iter().dedup().sorted().dedup().collect_vec();

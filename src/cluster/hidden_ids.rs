@@ -1,12 +1,13 @@
 //! What can be deduced about the ids that an existing reservation holds on a node.
 //!
-//! Slurm never shows a reservation's GPUs (rule `indices-invisible`) and sometimes omits its cores (rule
-//! `core-ids-incomplete`). Everything here is a bound: the true ids lie within it.
+//! Slurm never shows a reservation's GPUs (rule `indices-invisible`) and sometimes omits its cores
+//! (rule `core-ids-incomplete`). Everything here is a bound: the true ids lie within it.
 
 use std::ops::RangeInclusive;
 
 use super::{
-    Cluster, CoreId, CoreSet, Extent, Flag, GpuCount, GpuId, GpuSet, Holding, Id, IdSet, Job, Node, NodeId, Reservation,
+    Cluster, CoreId, CoreSet, Extent, Flag, GpuCount, GpuId, GpuSet, Holding, Id, IdSet, Job, Node,
+    NodeId, Reservation,
 };
 
 /// The width of the bitmap words that Slurm's formatter skips.
@@ -18,11 +19,13 @@ pub(crate) struct HiddenIds {
     pub cores: Missing<CoreId>,
     /// One entry for each GPU type that it names.
     pub gpus: Vec<Missing<GpuId>>,
-    /// GPUs of the jobs that were moved into it, which it most likely holds, since a resize keeps what it has.
+    /// GPUs of the jobs that were moved into it, which it most likely holds, since a resize keeps
+    /// what it has.
     pub likely_gpus: GpuSet,
     /// GPUs of other jobs, which it could hold but most likely does not.
     pub unlikely_gpus: GpuSet,
-    /// Its GPUs were reserved without a type although they have one, so typed requests do not avoid them.
+    /// Its GPUs were reserved without a type although they have one, so typed requests do not avoid
+    /// them.
     pub untyped_only: bool,
     /// It certainly shares no id with a reservation that overlaps it in time and says the same.
     pub exclusive: bool,
@@ -71,7 +74,10 @@ impl HiddenIds {
             exclusive,
         };
         let Extent::Partial { gpus, .. } = &reservation.extent else {
-            return certain(Holding { cores: hardware.all_cores(), gpus: hardware.all_gpus() }, false);
+            return certain(
+                Holding { cores: hardware.all_cores(), gpus: hardware.all_gpus() },
+                false,
+            );
         };
         if let Some(planned) = reservation.planned_ids.get(&node) {
             return certain(planned.clone(), true);
@@ -80,11 +86,15 @@ impl HiddenIds {
         let (known_cores, cores) = view.cores();
         let untyped_only = gpus.iter().any(|count| hardware.gpus_of(&count.kind).is_empty());
         let sockets = hardware.sockets_of(&known_cores.iter().chain(cores.among.iter()).collect());
-        let near = hardware.gpus_where(|gpu| gpu.affinity.is_empty() || gpu.affinity.meets(&sockets));
+        let near =
+            hardware.gpus_where(|gpu| gpu.affinity.is_empty() || gpu.affinity.meets(&sockets));
         let mut known = Holding { cores: known_cores, gpus: GpuSet::default() };
-        let gpus = gpus.iter().map(|count| view.gpus(count, &near, untyped_only, &mut known)).collect();
+        let gpus =
+            gpus.iter().map(|count| view.gpus(count, &near, untyped_only, &mut known)).collect();
         let exclusive = !(untyped_only || view.may_have_been_forced() || view.lines_mislead());
-        let outlasts_pick = |job: &Job, _: &_| !job.runs_in(&reservation.name) && job.end > reservation.whole_from();
+        let outlasts_pick = |job: &Job, _: &_| {
+            !job.runs_in(&reservation.name) && job.end > reservation.whole_from()
+        };
         let unlikely_gpus = cluster.held_by_jobs(node, outlasts_pick).gpus;
         let likely_gpus = cluster.held_by_jobs(node, |job, _| job.runs_in(&reservation.name)).gpus;
         Self { known, cores, gpus, likely_gpus, unlikely_gpus, untyped_only, exclusive }
@@ -97,7 +107,11 @@ impl HiddenIds {
     /// Where its missing cores can be if other reservations hold `taken`.
     pub(super) fn cores_clear_of(&self, taken: &CoreSet) -> CoreSet {
         let clear = self.cores.among.without(taken);
-        if self.exclusive && clear.len() >= *self.cores.count.start() { clear } else { self.cores.among.clone() }
+        if self.exclusive && clear.len() >= *self.cores.count.start() {
+            clear
+        } else {
+            self.cores.among.clone()
+        }
     }
 
     pub fn holds_gpus(&self) -> bool {
@@ -130,7 +144,9 @@ impl View<'_> {
     fn cores(&self) -> (CoreSet, Missing<CoreId>) {
         let nodes = &self.reservation.nodes;
         let mut known = self.printed(self.node);
-        let unprinted = self.total_cores().saturating_sub(nodes.iter().map(|&node| self.printed(node).len()).sum());
+        let unprinted = self
+            .total_cores()
+            .saturating_sub(nodes.iter().map(|&node| self.printed(node).len()).sum());
         let (least, most) = if unprinted == 0 {
             return (known, Missing::nothing());
         } else if self.reservation.comment.is_some() {
@@ -146,14 +162,19 @@ impl View<'_> {
         known.add(&self.held_inside().cores);
         let found = known.len() - printed;
         let likely = unprintable.without(&known);
-        let candidates =
-            [likely.without(&self.held_outside(false).cores), likely, self.hardware.usable_cores().without(&known)];
-        let missing = Missing::new(least.saturating_sub(found), most.saturating_sub(found), candidates);
+        let candidates = [
+            likely.without(&self.held_outside(false).cores),
+            likely,
+            self.hardware.usable_cores().without(&known),
+        ];
+        let missing =
+            Missing::new(least.saturating_sub(found), most.saturating_sub(found), candidates);
         (known, missing)
     }
 
-    /// The cores that can be held without being printed. The formatter jumps a whole word ahead from the node's
-    /// first core, so it lands inside the first word that holds any and misses what lies before that point.
+    /// The cores that can be held without being printed. The formatter jumps a whole word ahead
+    /// from the node's first core, so it lands inside the first word that holds any and misses what
+    /// lies before that point.
     fn unprintable(&self, node: NodeId) -> CoreSet {
         let usable = self.cluster.nodes[node].usable_cores();
         let lowest_printed = self.printed(node).iter().next().map_or(usize::MAX, Id::index);
@@ -165,28 +186,49 @@ impl View<'_> {
         below.filter(|core| core.index() % WORD >= WORD - overshoot)
     }
 
-    fn gpus(&self, total: &GpuCount, near: &GpuSet, untyped_only: bool, known: &mut Holding) -> Missing<GpuId> {
-        let of_type = if untyped_only { self.hardware.all_gpus() } else { self.hardware.gpus_of(&total.kind) };
+    fn gpus(
+        &self,
+        total: &GpuCount,
+        near: &GpuSet,
+        untyped_only: bool,
+        known: &mut Holding,
+    ) -> Missing<GpuId> {
+        let of_type = if untyped_only {
+            self.hardware.all_gpus()
+        } else {
+            self.hardware.gpus_of(&total.kind)
+        };
         let (least, most) = self.gpus_here(total.count);
         // Only newer releases confine the owner to the reserved devices (rule `owner-confinement`).
         let confined = self.cluster.release.adds_untyped_twin() && !self.hardware.wiring.count_only;
-        let in_use = if confined { self.held_inside().gpus.within(&of_type).lowest(most) } else { GpuSet::default() };
+        let in_use = if confined {
+            self.held_inside().gpus.within(&of_type).lowest(most)
+        } else {
+            GpuSet::default()
+        };
         known.gpus.add(&in_use);
         let rest = of_type.without(&in_use);
-        let likely = if self.hardware.wiring.affinity_assumed { rest.clone() } else { rest.within(near) };
-        let by_device = untyped_only || self.lines_mislead() || !(confined || self.reservation.comment.is_some());
+        let likely =
+            if self.hardware.wiring.affinity_assumed { rest.clone() } else { rest.within(near) };
+        let by_device = untyped_only
+            || self.lines_mislead()
+            || !(confined || self.reservation.comment.is_some());
         let leaks = by_device && !self.hardware.wiring.count_only;
-        let candidates = [likely.without(&self.held_outside(leaks).gpus).within(near), likely, rest];
+        let candidates =
+            [likely.without(&self.held_outside(leaks).gpus).within(near), likely, rest];
         Missing::new(least.saturating_sub(in_use.len()), most - in_use.len(), candidates)
     }
 
-    /// `TRESPerNode=` gives each node the same. `TRES=` fills the first node first, cores along with GPUs, so
-    /// equal core counts tell the two apart unless there are too few cores to show a difference.
+    /// `TRESPerNode=` gives each node the same. `TRES=` fills the first node first, cores along
+    /// with GPUs, so equal core counts tell the two apart unless there are too few cores to show a
+    /// difference.
     fn gpus_here(&self, total: usize) -> (usize, usize) {
         let nodes = &self.reservation.nodes;
         let cores_each = self.total_cores() / nodes.len();
-        let equal_cores = nodes.iter().all(|&node| self.printed(node).len() == cores_each) && cores_each > 1;
-        if total.is_multiple_of(nodes.len()) && (nodes.len() == 1 || self.reservation.comment.is_some() || equal_cores)
+        let equal_cores =
+            nodes.iter().all(|&node| self.printed(node).len() == cores_each) && cores_each > 1;
+        if total.is_multiple_of(nodes.len())
+            && (nodes.len() == 1 || self.reservation.comment.is_some() || equal_cores)
         {
             return (total / nodes.len(), total / nodes.len());
         }
@@ -198,8 +240,9 @@ impl View<'_> {
     fn held_inside(&self) -> Holding {
         let own = self.reservation;
         // A job that was moved in keeps the ids that it had before.
-        let began_inside =
-            |job: &Job| job.runs_in(&own.name) && job.start >= own.schedule.start && !own.has(Flag::Flex);
+        let began_inside = |job: &Job| {
+            job.runs_in(&own.name) && job.start >= own.schedule.start && !own.has(Flag::Flex)
+        };
         let held = self.cluster.held_by_jobs(self.node, |job, _| began_inside(job));
         let mut cores = self.printed(self.node);
         cores.add(&held.cores);
@@ -207,7 +250,8 @@ impl View<'_> {
             return held;
         }
         // One was moved in within the second of its start.
-        self.cluster.held_by_jobs(self.node, |job, _| began_inside(job) && job.start > own.schedule.start)
+        self.cluster
+            .held_by_jobs(self.node, |job, _| began_inside(job) && job.start > own.schedule.start)
     }
 
     /// What other jobs hold that the reservation therefore cannot, unless it `leaks`.
@@ -217,16 +261,22 @@ impl View<'_> {
         let printed = self.printed(self.node);
         self.cluster.held_by_jobs(self.node, |job, share| {
             let ran_first = job.start <= reservation.schedule.start;
-            // A job on the reservation's own cores was extended into it (rule `extension-ignores-reservations`).
-            let intrudes = share.cores.meets(&printed) || (ran_first && self.may_have_been_forced());
-            !leaks && !intrudes && !job.runs_in(&reservation.name) && job.end > self.reservation.whole_from()
+            // A job on the reservation's own cores was extended into it (rule
+            // `extension-ignores-reservations`).
+            let intrudes =
+                share.cores.meets(&printed) || (ran_first && self.may_have_been_forced());
+            !leaks
+                && !intrudes
+                && !job.runs_in(&reservation.name)
+                && job.end > self.reservation.whole_from()
         })
     }
 
     /// Whether it may have been put on top of jobs or other reservations. scarve's own never are.
     fn may_have_been_forced(&self) -> bool {
         let forcing = [Flag::IgnoreJobs, Flag::Overlap, Flag::Maintenance];
-        self.reservation.comment.is_none() && forcing.into_iter().any(|flag| self.reservation.has(flag))
+        self.reservation.comment.is_none()
+            && forcing.into_iter().any(|flag| self.reservation.has(flag))
     }
 
     fn lines_mislead(&self) -> bool {

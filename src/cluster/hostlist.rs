@@ -30,8 +30,11 @@ pub(crate) fn count(list: &str) -> Result<usize, String> {
         let mut length = pattern.split(['[', ']']).step_by(2).map(str::len).sum::<usize>();
         for ranges in pattern.split(['[', ']']).skip(1).step_by(2) {
             let ranges: Vec<_> = ranges.split(',').map(parse_range).try_collect()?;
-            names = names
-                .saturating_mul(ranges.iter().fold(0, |sum: u64, (low, high, _)| sum.saturating_add(high - low + 1)));
+            names = names.saturating_mul(
+                ranges
+                    .iter()
+                    .fold(0, |sum: u64, (low, high, _)| sum.saturating_add(high - low + 1)),
+            );
             length += ranges[0].2;
         }
         if length > LONGEST_NAME {
@@ -45,7 +48,9 @@ pub(crate) fn count(list: &str) -> Result<usize, String> {
 
 fn is_one_name(list: &str) -> bool {
     (1..=LONGEST_NAME).contains(&list.len())
-        && list.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.'))
+        && list
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.'))
 }
 
 /// The controller's order of nodes, in which `n9` comes before `n10`.
@@ -99,9 +104,17 @@ fn expand_pattern(pattern: &str) -> Result<Vec<String>, String> {
         }
         // In Slurm the last bracket counts fastest, then the first, then the second.
         names = if position + 1 == pieces.len() / 2 {
-            names.iter().cartesian_product(&endings).map(|(name, ending)| format!("{name}{ending}")).collect()
+            names
+                .iter()
+                .cartesian_product(&endings)
+                .map(|(name, ending)| format!("{name}{ending}"))
+                .collect()
         } else {
-            endings.iter().cartesian_product(&names).map(|(ending, name)| format!("{name}{ending}")).collect()
+            endings
+                .iter()
+                .cartesian_product(&names)
+                .map(|(ending, name)| format!("{name}{ending}"))
+                .collect()
         };
     }
     Ok(names)
@@ -112,7 +125,11 @@ fn parse_range(range: &str) -> Result<(u64, u64, usize), String> {
     let (first, last) = range.split_once('-').unwrap_or((range, range));
     let number = |digits: &str| {
         let plain = digits.len() < 19 && digits.bytes().all(|byte| byte.is_ascii_digit());
-        digits.parse::<u64>().ok().filter(|_| plain).ok_or_else(|| format!("`{range}` is not a number or a range"))
+        digits
+            .parse::<u64>()
+            .ok()
+            .filter(|_| plain)
+            .ok_or_else(|| format!("`{range}` is not a number or a range"))
     };
     let low = number(first)?;
     let high = number(last)?;
@@ -122,7 +139,8 @@ fn parse_range(range: &str) -> Result<(u64, u64, usize), String> {
     Ok((low, high, first.len()))
 }
 
-/// Folds names into one list. Prefixes keep the order in which they first appear, and padding is kept.
+/// Folds names into one list. Prefixes keep the order in which they first appear, and padding is
+/// kept.
 pub(crate) fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut groups: IndexMap<(&str, bool), Vec<(usize, u64)>> = IndexMap::new();
     for name in names {
@@ -144,17 +162,15 @@ fn fold_group(prefix: &str, mut numbers: Vec<(usize, u64)>) -> String {
         [(width, number)] => return format!("{prefix}{number:0width$}"),
         _ => {}
     }
-    let runs = numbers.into_iter().map(|(width, number)| (width, number, number)).coalesce(|run, next| {
-        let (width, low, high) = run;
-        let continues = next.1 == high + 1 && format!("{:0width$}", next.1).len() == next.0;
-        if continues { Ok((width, low, next.1)) } else { Err((run, next)) }
+    let runs =
+        numbers.into_iter().map(|(width, number)| (width, number, number)).coalesce(|run, next| {
+            let (width, low, high) = run;
+            let continues = next.1 == high + 1 && format!("{:0width$}", next.1).len() == next.0;
+            if continues { Ok((width, low, next.1)) } else { Err((run, next)) }
+        });
+    let mut ranges = runs.map(|(width, low, high)| {
+        if low == high { format!("{low:0width$}") } else { format!("{low:0width$}-{high:0width$}") }
     });
-    let mut ranges =
-        runs.map(
-            |(width, low, high)| {
-                if low == high { format!("{low:0width$}") } else { format!("{low:0width$}-{high:0width$}") }
-            },
-        );
     format!("{prefix}[{}]", ranges.join(","))
 }
 
@@ -171,7 +187,9 @@ mod tests {
 
     #[test]
     fn refuses_what_is_malformed_or_huge() {
-        for bad in ["n[1", "n1]", "n[[1]]", "n[]", "n[3-1]", "n[a]", "n[1-999999999]", "a[1-999]b[1-999]"] {
+        for bad in
+            ["n[1", "n1]", "n[[1]]", "n[]", "n[3-1]", "n[a]", "n[1-999999999]", "a[1-999]b[1-999]"]
+        {
             assert!(expand(bad).is_err(), "{bad}");
         }
     }
@@ -191,7 +209,11 @@ mod tests {
             };
             let names: Vec<String> = (0..20).map(&mut name).sorted().dedup().collect();
             let folded = fold(names.iter().map(String::as_str));
-            assert_eq!(expand(&folded).unwrap().into_iter().sorted().collect_vec(), names, "{folded}");
+            assert_eq!(
+                expand(&folded).unwrap().into_iter().sorted().collect_vec(),
+                names,
+                "{folded}"
+            );
         }
     }
 }

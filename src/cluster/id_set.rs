@@ -1,5 +1,6 @@
-//! Sets of ids as bits. A large plan makes millions of them, so unlike the usual bit sets these need no allocation
-//! for ids below 128, which covers the GPUs and sockets of nearly every node and the cores of most.
+//! Sets of ids as bits. A large plan makes millions of them, so unlike the usual bit sets these
+//! need no allocation for ids below 128, which covers the GPUs and sockets of nearly every node and
+//! the cores of most.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -45,7 +46,9 @@ impl<T> IdSet<T> {
 
     #[inline]
     fn word(&self, position: usize) -> Word {
-        position.checked_sub(1).map_or(self.first, |later| self.rest().get(later).copied().unwrap_or(0))
+        position
+            .checked_sub(1)
+            .map_or(self.first, |later| self.rest().get(later).copied().unwrap_or(0))
     }
 
     #[inline]
@@ -98,12 +101,15 @@ impl<T> IdSet<T> {
     #[inline]
     pub fn count_in(&self, indices: Range<usize>) -> usize {
         let positions = indices.start / BITS..indices.end.div_ceil(BITS).min(self.words());
-        positions.map(|position| (self.word(position) & mask(&indices, position)).count_ones() as usize).sum()
+        positions
+            .map(|position| (self.word(position) & mask(&indices, position)).count_ones() as usize)
+            .sum()
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        (self.first.count_ones() + self.rest().iter().map(|word| word.count_ones()).sum::<u32>()) as usize
+        (self.first.count_ones() + self.rest().iter().map(|word| word.count_ones()).sum::<u32>())
+            as usize
     }
 
     #[inline]
@@ -133,13 +139,16 @@ impl<T> IdSet<T> {
     }
 
     pub fn within(&self, other: &Self) -> Self {
-        let common = |(own, theirs): (&[Word], &[Word])| own.iter().zip(theirs).map(|(a, b)| a & b).collect();
+        let common = |(own, theirs): (&[Word], &[Word])| {
+            own.iter().zip(theirs).map(|(a, b)| a & b).collect()
+        };
         let rest = self.rest.as_deref().zip(other.rest.as_deref()).map(common);
         Self { first: self.first & other.first, rest, ids: PhantomData }
     }
 
     pub fn meets(&self, other: &Self) -> bool {
-        self.first & other.first != 0 || self.rest().iter().zip(other.rest()).any(|(own, theirs)| own & theirs != 0)
+        self.first & other.first != 0
+            || self.rest().iter().zip(other.rest()).any(|(own, theirs)| own & theirs != 0)
     }
 
     pub fn is_subset(&self, other: &Self) -> bool {
@@ -202,7 +211,8 @@ impl<T> Clone for IdSet<T> {
 impl<T> PartialEq for IdSet<T> {
     fn eq(&self, other: &Self) -> bool {
         self.first == other.first
-            && (1..self.words().max(other.words())).all(|position| self.word(position) == other.word(position))
+            && (1..self.words().max(other.words()))
+                .all(|position| self.word(position) == other.word(position))
     }
 }
 
@@ -211,7 +221,11 @@ impl<T> Eq for IdSet<T> {}
 impl<T> Hash for IdSet<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.first.hash(state);
-        self.rest().iter().enumerate().filter(|(_, word)| **word != 0).for_each(|word| word.hash(state));
+        self.rest()
+            .iter()
+            .enumerate()
+            .filter(|(_, word)| **word != 0)
+            .for_each(|word| word.hash(state));
     }
 }
 
@@ -232,11 +246,11 @@ impl<T> Serialize for IdSet<T> {
 /// Slurm's range notation, such as `0-3,8`.
 impl<T> fmt::Display for IdSet<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let runs = self
-            .indices()
-            .map(|id| (id, id))
-            .coalesce(|run, next| if next.0 == run.1 + 1 { Ok((run.0, next.1)) } else { Err((run, next)) });
-        let mut words = runs.map(|(low, high)| if low == high { low.to_string() } else { format!("{low}-{high}") });
+        let runs = self.indices().map(|id| (id, id)).coalesce(|run, next| {
+            if next.0 == run.1 + 1 { Ok((run.0, next.1)) } else { Err((run, next)) }
+        });
+        let mut words = runs
+            .map(|(low, high)| if low == high { low.to_string() } else { format!("{low}-{high}") });
         f.write_str(&words.join(","))
     }
 }
@@ -275,8 +289,14 @@ mod tests {
             assert_eq!(plain(&one.within(&other)), &a & &b);
             assert_eq!(plain(&one.without(&other)), &a - &b);
             assert_eq!(plain(&one.lowest(count)), a.iter().copied().take(count).collect());
-            assert_eq!((one.meets(&other), one.is_subset(&other)), (!a.is_disjoint(&b), a.is_subset(&b)));
-            assert_eq!((one.len(), one.count_in(count / 2..count)), (a.len(), a.range(count / 2..count).count()));
+            assert_eq!(
+                (one.meets(&other), one.is_subset(&other)),
+                (!a.is_disjoint(&b), a.is_subset(&b))
+            );
+            assert_eq!(
+                (one.len(), one.count_in(count / 2..count)),
+                (a.len(), a.range(count / 2..count).count())
+            );
             assert_eq!(one.highest().map(Id::index), a.last().copied());
             assert_eq!(one.contains(CoreId::new(count)), a.contains(&count));
             assert_eq!((one == other, one.without(&other).is_empty()), (a == b, a.is_subset(&b)));

@@ -41,12 +41,18 @@ impl Job {
     }
 
     pub fn runs_in(&self, reservation: &str) -> bool {
-        self.reservation.as_ref().is_some_and(|list| list.split(',').any(|name| name == reservation))
+        self.reservation
+            .as_ref()
+            .is_some_and(|list| list.split(',').any(|name| name == reservation))
     }
 
     /// `8812 (alice, until Mon 14:30)`.
     pub fn describe(&self, clock: &Clock) -> String {
-        let end = if self.is_open_ended() { "no time limit".into() } else { format!("until {}", clock.say(self.end)) };
+        let end = if self.is_open_ended() {
+            "no time limit".into()
+        } else {
+            format!("until {}", clock.say(self.end))
+        };
         format!("{} ({}, {end})", self.id, self.user)
     }
 }

@@ -24,7 +24,9 @@ use std::sync::{Arc, OnceLock};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-pub(crate) use accounting::{Accounting, Association, Associations, Directory, JobLimits, Qos, TresAmounts};
+pub(crate) use accounting::{
+    Accounting, Association, Associations, Directory, JobLimits, Qos, TresAmounts,
+};
 pub(crate) use gap::{GapStatus, StateGap, Topic};
 use hardware_index::HardwareIndex;
 pub(crate) use hidden_ids::{HiddenIds, Missing};
@@ -34,9 +36,13 @@ pub(crate) use job::{Job, JobShare};
 pub(crate) use node::{Gpu, GpuType, Node, Restricted, SocketSet, Unstated, Wiring};
 pub(crate) use possible_holdings::{Holding, PossibleHoldings};
 pub(crate) use release::Release;
-pub(crate) use reservation::{Access, Comment, Extent, Flag, GpuCount, Label, Reservation, Trimmings};
+pub(crate) use reservation::{
+    Access, Comment, Extent, Flag, GpuCount, Label, Reservation, Trimmings,
+};
 pub(crate) use rule::{Rule, Warning};
-pub(crate) use settings::{Consumable, Defaults, Limits, MemoryDefault, Partition, PartitionAccess, Settings, Sharing};
+pub(crate) use settings::{
+    Consumable, Defaults, Limits, MemoryDefault, Partition, PartitionAccess, Settings, Sharing,
+};
 pub(crate) use time::{Clock, Recurrence, Schedule, Seconds, Time};
 pub(crate) use topology::{Network, Topology};
 
@@ -128,7 +134,11 @@ impl Nodes {
         if all.len() <= LONGEST || nodes.len() <= MOST_NAMED {
             return all;
         }
-        format!("{} and {} more", self.hostlist(nodes[..MOST_NAMED].iter().copied()), nodes.len() - MOST_NAMED)
+        format!(
+            "{} and {} more",
+            self.hostlist(nodes[..MOST_NAMED].iter().copied()),
+            nodes.len() - MOST_NAMED
+        )
     }
 }
 
@@ -148,7 +158,13 @@ impl std::ops::IndexMut<NodeId> for Nodes {
 }
 
 impl Cluster {
-    pub fn new(name: String, release: Release, clock: Clock, settings: Settings, nodes: Nodes) -> Self {
+    pub fn new(
+        name: String,
+        release: Release,
+        clock: Clock,
+        settings: Settings,
+        nodes: Nodes,
+    ) -> Self {
         Self {
             name,
             release,
@@ -177,7 +193,13 @@ impl Cluster {
             accounting: Arc::clone(&self.accounting),
             gaps: self.gaps.clone(),
             anonymized: self.anonymized,
-            ..Self::new(self.name.clone(), self.release, self.clock.clone(), self.settings.clone(), self.nodes.clone())
+            ..Self::new(
+                self.name.clone(),
+                self.release,
+                self.clock.clone(),
+                self.settings.clone(),
+                self.nodes.clone(),
+            )
         };
         jobs.into_iter().for_each(|job| cluster.add_job(job));
         reservations.into_iter().for_each(|reservation| cluster.add_reservation(reservation));
@@ -185,7 +207,10 @@ impl Cluster {
     }
 
     pub fn without_reservations(&self, is_gone: impl Fn(&Reservation) -> bool) -> Self {
-        self.rebuilt(self.jobs.clone(), self.reservations.iter().filter(|held| !is_gone(held)).cloned().collect())
+        self.rebuilt(
+            self.jobs.clone(),
+            self.reservations.iter().filter(|held| !is_gone(held)).cloned().collect(),
+        )
     }
 
     pub fn add_job(&mut self, job: Job) {
@@ -215,7 +240,9 @@ impl Cluster {
     }
 
     pub fn jobs_on(&self, node: NodeId) -> impl Iterator<Item = (&Job, &JobShare)> + Clone {
-        self.job_index[node.index()].iter().map(|&(job, share)| (&self.jobs[job], &self.jobs[job].shares[share]))
+        self.job_index[node.index()]
+            .iter()
+            .map(|&(job, share)| (&self.jobs[job], &self.jobs[job].shares[share]))
     }
 
     pub fn held_by_jobs(&self, node: NodeId, wanted: impl Fn(&Job, &JobShare) -> bool) -> Holding {
@@ -236,17 +263,25 @@ impl Cluster {
         self.hidden[node.index()].get_or_init(|| PossibleHoldings::on(self, node))
     }
 
-    /// The node's reservations with what is known of their ids, in the order that every possibility follows.
-    pub fn hidden_ids_on(&self, node: NodeId) -> impl Iterator<Item = (&Reservation, &HiddenIds)> + Clone {
+    /// The node's reservations with what is known of their ids, in the order that every possibility
+    /// follows.
+    pub fn hidden_ids_on(
+        &self,
+        node: NodeId,
+    ) -> impl Iterator<Item = (&Reservation, &HiddenIds)> + Clone {
         self.reservations_on(node).zip(&self.hidden(node).hidden_ids)
     }
 
     /// The node's reservations with the likeliest ids.
-    pub fn estimate_on(&self, node: NodeId) -> impl Iterator<Item = (&Reservation, &Holding)> + Clone {
+    pub fn estimate_on(
+        &self,
+        node: NodeId,
+    ) -> impl Iterator<Item = (&Reservation, &Holding)> + Clone {
         self.reservations_on(node).zip(&self.hidden(node).possibilities[0])
     }
 
-    /// The memory that is spoken for at `instant`: budgets, and running jobs beyond the budget that they run in.
+    /// The memory that is spoken for at `instant`: budgets, and running jobs beyond the budget that
+    /// they run in.
     pub fn memory_in_use(
         &self,
         node: NodeId,
@@ -255,10 +290,14 @@ impl Cluster {
         counts: impl Fn(&Reservation) -> bool,
     ) -> Megabytes {
         let jobs = self.jobs_on(node).filter(|(job, _)| with_jobs && job.end > instant);
-        let active =
-            self.reservations_on(node).filter(|held| counts(held) && held.schedule.covers(instant, &self.clock));
+        let active = self
+            .reservations_on(node)
+            .filter(|held| counts(held) && held.schedule.covers(instant, &self.clock));
         let unused_budgets = active.map(|held| {
-            let inside = jobs.clone().filter(|(job, _)| job.runs_in(&held.name)).map(|(_, share)| share.memory);
+            let inside = jobs
+                .clone()
+                .filter(|(job, _)| job.runs_in(&held.name))
+                .map(|(_, share)| share.memory);
             held.budget().unwrap_or_default().less(inside.sum())
         });
         unused_budgets.sum::<Megabytes>() + jobs.clone().map(|(_, share)| share.memory).sum()
@@ -266,10 +305,15 @@ impl Cluster {
 
     /// A warning if, on any of these nodes, the sockets of the GPUs were inferred.
     pub fn assumed_affinity(&self, nodes: impl IntoIterator<Item = NodeId>) -> Option<Warning> {
-        let names = self.nodes.hostlist(nodes.into_iter().filter(|&node| self.nodes[node].wiring.affinity_assumed));
-        let assumed = "the GPUs are assumed to be spread evenly and in order over the sockets that Gres= lists";
-        let remedy = "To be sure, give --state the output of `slurmd -G`, or a gres.conf with Cores=.";
-        (!names.is_empty()).then(|| Rule::AffinityAssumed.says(format!("{names}: {assumed}. {remedy}")))
+        let names = self
+            .nodes
+            .hostlist(nodes.into_iter().filter(|&node| self.nodes[node].wiring.affinity_assumed));
+        let assumed = "the GPUs are assumed to be spread evenly and in order over the sockets \
+                       that Gres= lists";
+        let remedy =
+            "To be sure, give --state the output of `slurmd -G`, or a gres.conf with Cores=.";
+        (!names.is_empty())
+            .then(|| Rule::AffinityAssumed.says(format!("{names}: {assumed}. {remedy}")))
     }
 
     pub fn reservation(&self, name: &str) -> Option<&Reservation> {
@@ -284,7 +328,8 @@ impl Cluster {
         self.partitions.iter().find(|partition| partition.is_default)
     }
 
-    /// Whether a reservation of cores is rounded up to whole sockets wherever it is made (rule `cores-not-cpus`).
+    /// Whether a reservation of cores is rounded up to whole sockets wherever it is made (rule
+    /// `cores-not-cpus`).
     pub fn reserves_sockets(&self) -> bool {
         let is_by_socket = |partition| self.consumable(Some(partition)) == Consumable::Socket;
         self.release.reserves_gpus()

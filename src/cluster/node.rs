@@ -21,12 +21,15 @@ impl GpuType {
         self.0.is_some()
     }
 
-    /// Whether it names a MIG profile, such as `1g.10gb` or `nvidia_a100_3g.39gb`, and so a slice of a GPU.
+    /// Whether it names a MIG profile, such as `1g.10gb` or `nvidia_a100_3g.39gb`, and so a slice
+    /// of a GPU.
     pub fn is_mig(&self) -> bool {
         let name = self.0.as_deref().unwrap_or_default().to_lowercase();
         let is_digit = |character: char| character.is_ascii_digit();
         name.match_indices('g').any(|(at, _)| {
-            let size = name[at + 1..].strip_prefix(['.', '_', '-']).filter(|size| size.starts_with(is_digit));
+            let size = name[at + 1..]
+                .strip_prefix(['.', '_', '-'])
+                .filter(|size| size.starts_with(is_digit));
             name[..at].ends_with(is_digit)
                 && size.is_some_and(|size| size.trim_start_matches(is_digit).starts_with("gb"))
         })
@@ -70,7 +73,8 @@ pub(crate) struct Wiring {
     pub linked: bool,
     /// Neither `Type=` nor `Cores=`: Slurm reserves a number of GPUs, but no devices.
     pub count_only: bool,
-    /// The node is powered down, and nothing shows that the controller knows its devices before it boots.
+    /// The node is powered down, and nothing shows that the controller knows its devices before it
+    /// boots.
     pub unknown_until_boot: bool,
     /// The node has `gres/mps`.
     pub has_mps: bool,
@@ -83,7 +87,8 @@ pub(crate) struct Restricted {
     pub cores: CoreSet,
 }
 
-/// The hardware that the node's sources do not give, as when a table lacks the column. Its fields hold stand-ins.
+/// The hardware that the node's sources do not give, as when a table lacks the column. Its fields
+/// hold stand-ins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Unstated {
     pub cpus: bool,
@@ -141,7 +146,8 @@ impl Node {
         self.state.contains("POWER")
     }
 
-    /// The controller has refused the node's hardware, and only a change to the configuration mends that.
+    /// The controller has refused the node's hardware, and only a change to the configuration mends
+    /// that.
     pub fn is_invalid(&self) -> bool {
         self.state.contains("INVAL")
     }
@@ -154,7 +160,9 @@ impl Node {
 
     /// Its state, with the reason that was given for it.
     pub fn describe_state(&self) -> String {
-        self.reason.as_ref().map_or(self.state.clone(), |reason| format!("{} (Reason: {reason})", self.state))
+        self.reason
+            .as_ref()
+            .map_or(self.state.clone(), |reason| format!("{} (Reason: {reason})", self.state))
     }
 
     /// The resource through which jobs share its GPUs, if it has one (rule `shared-gpus`).
@@ -171,7 +179,8 @@ impl Node {
 
     /// As it would be if it were up and nothing ran on it.
     pub fn make_idle(&mut self) {
-        (self.state, self.available, self.unlisted_use, self.busy_gpus) = ("IDLE".into(), true, false, None);
+        (self.state, self.available, self.unlisted_use, self.busy_gpus) =
+            ("IDLE".into(), true, false, None);
         (self.reason, self.owner) = (None, None);
     }
 
@@ -187,11 +196,14 @@ impl Node {
         self.all_cores().without(&self.specialised_cores)
     }
 
-    /// Those that `CoreSpecCount` takes: the last core of each socket in turn, from the last socket down.
+    /// Those that `CoreSpecCount` takes: the last core of each socket in turn, from the last socket
+    /// down.
     pub fn last_cores(&self, count: usize, from_first: bool) -> CoreSet {
         let in_turn = (0..self.cores_per_socket).cartesian_product(0..self.sockets);
         let cores = in_turn.take(count).map(|(core, socket)| socket * self.cores_per_socket + core);
-        cores.map(|core| CoreId::new(if from_first { core } else { self.core_count() - 1 - core })).collect()
+        cores
+            .map(|core| CoreId::new(if from_first { core } else { self.core_count() - 1 - core }))
+            .collect()
     }
 
     /// What `RestrictedCoresPerGPU` takes: for each GPU in turn, the first free cores near it.
@@ -264,23 +276,32 @@ impl Node {
     }
 
     pub fn has_one_line_per_gpu(&self) -> bool {
-        !self.wiring.lines_unknown && self.gpus.iter().enumerate().all(|(index, gpu)| gpu.line == index)
+        !self.wiring.lines_unknown
+            && self.gpus.iter().enumerate().all(|(index, gpu)| gpu.line == index)
     }
 
     /// The GPUs grouped by the cores near them, with those cores.
     pub fn neighbourhoods(&self) -> Vec<(GpuSet, CoreSet)> {
         let affinities = distinct(self.gpus.iter().map(|gpu| &gpu.affinity)).into_iter();
         let near = |affinity: &SocketSet| {
-            let near = if affinity.is_empty() { self.all_cores() } else { self.cores_on_all(affinity.iter()) };
+            let near = if affinity.is_empty() {
+                self.all_cores()
+            } else {
+                self.cores_on_all(affinity.iter())
+            };
             near.without(&self.specialised_cores)
         };
-        affinities.map(|affinity| (self.gpus_where(|gpu| gpu.affinity == *affinity), near(affinity))).collect()
+        affinities
+            .map(|affinity| (self.gpus_where(|gpu| gpu.affinity == *affinity), near(affinity)))
+            .collect()
     }
 
     /// Whether every GPU has its even share of the cores on its own socket.
     pub fn is_local(&self, cores: &CoreSet, gpus: &GpuSet) -> bool {
         let share = cores.len().checked_div(gpus.len()).unwrap_or(0);
-        let enough = |(group, near): &(GpuSet, CoreSet)| cores.within(near).len() >= gpus.within(group).len() * share;
+        let enough = |(group, near): &(GpuSet, CoreSet)| {
+            cores.within(near).len() >= gpus.within(group).len() * share
+        };
         self.neighbourhoods().iter().all(enough)
     }
 
@@ -295,14 +316,16 @@ impl Node {
         self.cores_per_socket < self.gpus.len() + self.specialised_cores.len()
     }
 
-    /// The GPUs outside `gpus` beyond the usable cores near them outside `cores`, since each needs a core to drive it.
+    /// The GPUs outside `gpus` beyond the usable cores near them outside `cores`, since each needs
+    /// a core to drive it.
     pub fn stranded_gpus(&self, cores: &CoreSet, gpus: &GpuSet) -> usize {
         let spare_gpus = self.gpus.len().saturating_sub(gpus.len());
         if cores.len() + self.specialised_cores.len() + spare_gpus <= self.cores_per_socket {
             return 0;
         }
-        let beyond =
-            |(group, near): (GpuSet, CoreSet)| group.without(gpus).len().saturating_sub(near.without(cores).len());
+        let beyond = |(group, near): (GpuSet, CoreSet)| {
+            group.without(gpus).len().saturating_sub(near.without(cores).len())
+        };
         self.neighbourhoods().into_iter().map(beyond).sum()
     }
 }

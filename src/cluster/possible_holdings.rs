@@ -1,6 +1,7 @@
 //! The ways in which a node's reservations could hold their hidden ids.
 //!
-//! A plan has to work in every one of these possibilities. The first is the likeliest, and supplies estimated ids.
+//! A plan has to work in every one of these possibilities. The first is the likeliest, and supplies
+//! estimated ids.
 
 use std::collections::HashMap;
 
@@ -33,26 +34,34 @@ impl Holding {
 pub(crate) struct PossibleHoldings {
     /// One for each of the node's reservations.
     pub hidden_ids: Vec<HiddenIds>,
-    /// Each has one holding for each of the node's reservations. There is always at least one possibility.
+    /// Each has one holding for each of the node's reservations. There is always at least one
+    /// possibility.
     pub possibilities: Vec<Vec<Holding>>,
 }
 
 impl PossibleHoldings {
     pub(super) fn on(cluster: &Cluster, node: NodeId) -> Self {
         let reservations = cluster.reservations_on(node).collect_vec();
-        let mut hidden_ids =
-            reservations.iter().map(|reservation| HiddenIds::of(cluster, reservation, node)).collect_vec();
+        let mut hidden_ids = reservations
+            .iter()
+            .map(|reservation| HiddenIds::of(cluster, reservation, node))
+            .collect_vec();
         let mut rng = fastrand::Rng::with_seed(0);
         let mut possibilities: Vec<Vec<Holding>> = vec![Vec::new()];
         for (this, reservation) in reservations.iter().enumerate() {
-            let overlaps = |other: usize| reservation.schedule.overlaps(&reservations[other].schedule, &cluster.clock);
-            let rivals =
-                (0..hidden_ids.len()).filter(|&other| other != this && hidden_ids[other].exclusive && overlaps(other));
+            let overlaps = |other: usize| {
+                reservation.schedule.overlaps(&reservations[other].schedule, &cluster.clock)
+            };
+            let rivals = (0..hidden_ids.len())
+                .filter(|&other| other != this && hidden_ids[other].exclusive && overlaps(other));
             let rivals = rivals.collect_vec();
-            // What the rivals hold in each possibility. Of those that it has yet to guess, the part that is known.
+            // What the rivals hold in each possibility. Of those that it has yet to guess, the part
+            // that is known.
             let taken = possibilities.iter().map(|possibility| {
                 let mut taken = Holding::default();
-                rivals.iter().for_each(|&other| taken.add(possibility.get(other).unwrap_or(&hidden_ids[other].known)));
+                rivals.iter().for_each(|&other| {
+                    taken.add(possibility.get(other).unwrap_or(&hidden_ids[other].known))
+                });
                 taken
             });
             let taken = taken.collect_vec();
@@ -61,7 +70,11 @@ impl PossibleHoldings {
                 by_pool.entry(pool).or_insert_with_key(|pool| {
                     let cores = Missing { among: pool.clone(), ..hidden_ids[this].cores.clone() };
                     sample(
-                        choices(&cluster.nodes[node], &HiddenIds { cores, ..hidden_ids[this].clone() }, &mut rng),
+                        choices(
+                            &cluster.nodes[node],
+                            &HiddenIds { cores, ..hidden_ids[this].clone() },
+                            &mut rng,
+                        ),
                         &mut rng,
                     )
                 });
@@ -70,7 +83,8 @@ impl PossibleHoldings {
             let mut clashing = Vec::new();
             for (possibility, taken) in possibilities.iter().zip(&taken) {
                 for choice in &by_pool[&hidden_ids[this].cores_clear_of(&taken.cores)] {
-                    if taken.meets(choice) { &mut clashing } else { &mut apart }.push((possibility, choice));
+                    if taken.meets(choice) { &mut clashing } else { &mut apart }
+                        .push((possibility, choice));
                 }
             }
             // If nothing keeps them apart, the cluster really is double-booked.
@@ -99,12 +113,18 @@ fn sample<T>(mut all: Vec<T>, rng: &mut fastrand::Rng) -> Vec<T> {
 /// Everything that one reservation could hold, likeliest first.
 fn choices(node: &Node, hidden_ids: &HiddenIds, rng: &mut fastrand::Rng) -> Vec<Holding> {
     let mut all = Vec::new();
-    let gpu_choices = hidden_ids.gpus.iter().fold(vec![hidden_ids.known.gpus.clone()], |so_far, missing| {
-        let both = so_far.iter().cartesian_product(subsets(missing, rng));
-        sample(both.map(|(first, second)| first.iter().chain(second.iter()).collect()).collect(), rng)
-    });
+    let gpu_choices =
+        hidden_ids.gpus.iter().fold(vec![hidden_ids.known.gpus.clone()], |so_far, missing| {
+            let both = so_far.iter().cartesian_product(subsets(missing, rng));
+            sample(
+                both.map(|(first, second)| first.iter().chain(second.iter()).collect()).collect(),
+                rng,
+            )
+        });
     for cores in sample(core_choices(node, hidden_ids), rng) {
-        all.extend(gpu_choices.iter().map(|gpus| Holding { cores: cores.clone(), gpus: gpus.clone() }));
+        all.extend(
+            gpu_choices.iter().map(|gpus| Holding { cores: cores.clone(), gpus: gpus.clone() }),
+        );
     }
     if all.iter().any(|holding| could_be_picked(node, holding)) {
         all.retain(|holding| could_be_picked(node, holding));
@@ -112,7 +132,12 @@ fn choices(node: &Node, hidden_ids: &HiddenIds, rng: &mut fastrand::Rng) -> Vec<
     all.sort_by_cached_key(|holding| {
         let in_other_jobs = holding.gpus.within(&hidden_ids.unlikely_gpus).len();
         let outside = hidden_ids.likely_gpus.without(&holding.gpus).len();
-        (in_other_jobs, outside, gap_below(node, &holding.cores, hidden_ids), imbalance(node, holding))
+        (
+            in_other_jobs,
+            outside,
+            gap_below(node, &holding.cores, hidden_ids),
+            imbalance(node, holding),
+        )
     });
     all
 }
@@ -120,27 +145,36 @@ fn choices(node: &Node, hidden_ids: &HiddenIds, rng: &mut fastrand::Rng) -> Vec<
 fn subsets(missing: &Missing<GpuId>, rng: &mut fastrand::Rng) -> Vec<GpuSet> {
     let ids = missing.among.iter().collect_vec();
     let of_size = |size: usize| {
-        let mut sets: Vec<GpuSet> =
-            ids.iter().copied().combinations(size).take(MOST_WORLDS).map(GpuSet::from_iter).collect();
+        let mut sets: Vec<GpuSet> = ids
+            .iter()
+            .copied()
+            .combinations(size)
+            .take(MOST_WORLDS)
+            .map(GpuSet::from_iter)
+            .collect();
         // The list was cut short, and its head holds only low ids.
         if sets.len() == MOST_WORLDS {
-            sets[1..].fill_with(|| rng.choose_multiple(ids.iter().copied(), size).into_iter().collect());
+            sets[1..]
+                .fill_with(|| rng.choose_multiple(ids.iter().copied(), size).into_iter().collect());
         }
         sets
     };
     missing.count.clone().flat_map(of_size).collect()
 }
 
-/// Each way to spread the missing cores over the sockets, from the bottom of each socket and from its top.
+/// Each way to spread the missing cores over the sockets, from the bottom of each socket and from
+/// its top.
 fn core_choices(node: &Node, hidden_ids: &HiddenIds) -> Vec<CoreSet> {
-    let pools = node.socket_ids().map(|socket| hidden_ids.cores.among.within(&node.cores_on(socket))).collect_vec();
+    let pools = node
+        .socket_ids()
+        .map(|socket| hidden_ids.cores.among.within(&node.cores_on(socket)))
+        .collect_vec();
     let spreads = hidden_ids.cores.count.clone().flat_map(|count| spreads(count, &pools));
     let ends = spreads.take(20 * MOST_WORLDS).flat_map(|spread| {
         [false, true].map(|from_top| {
-            let ids = pools
-                .iter()
-                .zip(&spread)
-                .flat_map(|(pool, &count)| pool.iter().skip(if from_top { pool.len() - count } else { 0 }).take(count));
+            let ids = pools.iter().zip(&spread).flat_map(|(pool, &count)| {
+                pool.iter().skip(if from_top { pool.len() - count } else { 0 }).take(count)
+            });
             ids.chain(hidden_ids.known.cores.iter()).collect::<CoreSet>()
         })
     });
@@ -157,7 +191,8 @@ fn spreads(count: usize, pools: &[CoreSet]) -> Box<dyn Iterator<Item = Vec<usize
     }))
 }
 
-/// The controller takes a socket only for its GPUs, and gives it GPUs in proportion to its cores (rule `pick`).
+/// The controller takes a socket only for its GPUs, and gives it GPUs in proportion to its cores
+/// (rule `pick`).
 fn could_be_picked(node: &Node, holding: &Holding) -> bool {
     let pinned = holding.gpus.iter().all(|gpu| !node.gpu(gpu).affinity.is_empty());
     if holding.gpus.is_empty() || !pinned || node.wiring.affinity_assumed {
@@ -174,7 +209,8 @@ fn could_be_picked(node: &Node, holding: &Holding) -> bool {
     fits && node.sockets_of(&holding.cores).len() <= holding.gpus.len()
 }
 
-/// Each socket supplies its lowest free cores, so a guess is the less likely the more cores it has to skip.
+/// Each socket supplies its lowest free cores, so a guess is the less likely the more cores it has
+/// to skip.
 fn gap_below(node: &Node, cores: &CoreSet, hidden_ids: &HiddenIds) -> usize {
     let guessed = cores.without(&hidden_ids.known.cores);
     let skipped = node.sockets_of(&guessed).iter().collect_vec().into_iter().map(|socket| {
@@ -184,7 +220,8 @@ fn gap_below(node: &Node, cores: &CoreSet, hidden_ids: &HiddenIds) -> usize {
     skipped.sum()
 }
 
-/// How far the GPUs stray from each socket's share; without GPUs, how far the cores are from being dealt evenly.
+/// How far the GPUs stray from each socket's share; without GPUs, how far the cores are from being
+/// dealt evenly.
 fn imbalance(node: &Node, holding: &Holding) -> usize {
     let split = node.split(&holding.cores);
     if holding.gpus.is_empty() {

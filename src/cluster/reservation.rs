@@ -27,7 +27,8 @@ pub(crate) struct Reservation {
 /// The parts of a comment that do not bear on what a reservation holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Label {
-    /// The comment without scarve's own words. A request without one leaves the reservation's as it is.
+    /// The comment without scarve's own words. A request without one leaves the reservation's as it
+    /// is.
     pub remark: Option<String>,
     /// The set of the request file that manages it. `None` is the unnamed set.
     pub set: Option<String>,
@@ -39,12 +40,18 @@ impl Label {
     pub fn parse(text: &str) -> Self {
         let words: Vec<&str> = text.split_whitespace().collect();
         let Some(mark) = words.iter().position(|word| *word == Comment::MARK) else {
-            return Self { remark: Some(text.to_owned()).filter(|_| !words.is_empty()), ..Self::default() };
+            return Self {
+                remark: Some(text.to_owned()).filter(|_| !words.is_empty()),
+                ..Self::default()
+            };
         };
         let before = &words[..mark];
         let after = &words[mark + 1..];
-        let is_own = |word: &str| ["mem=", "from=", "set=", "state=unfinished"].iter().any(|key| word.starts_with(key));
-        let theirs: Vec<&str> = before.iter().chain(after.iter().filter(|word| !is_own(word))).copied().collect();
+        let is_own = |word: &str| {
+            ["mem=", "from=", "set=", "state=unfinished"].iter().any(|key| word.starts_with(key))
+        };
+        let theirs: Vec<&str> =
+            before.iter().chain(after.iter().filter(|word| !is_own(word))).copied().collect();
         Self {
             remark: Some(theirs.join(" ")).filter(|remark| !remark.is_empty()),
             set: after.iter().find_map(|word| word.strip_prefix("set=")).map(str::to_owned),
@@ -56,7 +63,11 @@ impl Label {
     pub fn text(&self, comment: Option<Comment>) -> String {
         let own = comment.into_iter().flat_map(|comment| {
             let set = self.set.as_ref().map(|set| format!("set={set}"));
-            [Some(comment.to_string()), set, self.is_unfinished.then(|| "state=unfinished".to_owned())]
+            [
+                Some(comment.to_string()),
+                set,
+                self.is_unfinished.then(|| "state=unfinished".to_owned()),
+            ]
         });
         let remark = self.remark.clone().filter(|remark| !remark.is_empty());
         remark.into_iter().chain(own.flatten()).collect::<Vec<_>>().join(" ")
@@ -70,7 +81,8 @@ impl Label {
     }
 }
 
-/// What a request cannot say and plans do not depend on, kept so that a replacement loses none of it.
+/// What a request cannot say and plans do not depend on, kept so that a replacement loses none of
+/// it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Trimmings {
     /// The comment as it was printed. `None` if the source may have left it out.
@@ -174,8 +186,13 @@ pub(crate) enum Flag {
 
 impl Flag {
     /// Those that change nothing about where a reservation goes or what it protects.
-    pub const HARMLESS: [Self; 5] =
-        [Self::Magnetic, Self::NoHoldJobsAfterEnd, Self::PurgeComp, Self::StaticAlloc, Self::UserDelete];
+    pub const HARMLESS: [Self; 5] = [
+        Self::Magnetic,
+        Self::NoHoldJobsAfterEnd,
+        Self::PurgeComp,
+        Self::StaticAlloc,
+        Self::UserDelete,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -221,7 +238,8 @@ impl Flag {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Comment {
     pub memory: Option<Megabytes>,
-    /// Set when the start was pulled forward: jobs that end before this may still hold its cores and GPUs.
+    /// Set when the start was pulled forward: jobs that end before this may still hold its cores
+    /// and GPUs.
     pub whole_from: Option<Time>,
 }
 
@@ -239,7 +257,10 @@ impl Comment {
             let bad = || format!("`{key}={value}` in scarve's comment is not a whole number");
             match key {
                 "mem" => comment.memory = Some(Megabytes(value.parse().map_err(|_| bad())?)),
-                "from" => comment.whole_from = Some(value.parse().ok().and_then(Time::from_epoch).ok_or_else(bad)?),
+                "from" => {
+                    comment.whole_from =
+                        Some(value.parse().ok().and_then(Time::from_epoch).ok_or_else(bad)?)
+                }
                 _ => {}
             }
         }

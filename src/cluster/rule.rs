@@ -131,7 +131,8 @@ mod tests {
 
     #[test]
     fn the_manual_lists_exactly_the_topics_of_gaps() {
-        let first_cells = manual().1.lines().filter_map(|line| line.strip_prefix("| `")?.split("` | ").next());
+        let first_cells =
+            manual().1.lines().filter_map(|line| line.strip_prefix("| `")?.split("` | ").next());
         let mut documented: Vec<&str> = first_cells.flat_map(|cell| cell.split("`, `")).collect();
         documented.sort_unstable();
         assert_eq!(schemars::schema_for!(Topic).get("enum"), Some(&serde_json::json!(documented)));

@@ -23,7 +23,8 @@ pub(crate) struct Settings {
     pub parameters: Vec<String>,
     /// `MaxMemPerCPU` or `MaxMemPerNode`.
     pub max_memory: Option<MemoryDefault>,
-    /// `EnforcePartLimits`: a job beyond its partition's limits is rejected instead of left pending.
+    /// `EnforcePartLimits`: a job beyond its partition's limits is rejected instead of left
+    /// pending.
     pub enforces_partition_limits: bool,
     /// `AccountingStorageEnforce`, word by word.
     pub accounting_enforces: Vec<String>,
@@ -43,7 +44,8 @@ pub(crate) struct Settings {
     pub select_parameters: Vec<String>,
     /// `gres/shard` or `gres/mps`, whichever comes last in `GresTypes`.
     pub last_sharing_tres: Option<String>,
-    /// The statements of gres.conf in order, each on one line and without comments. Empty if the state lacks it.
+    /// The statements of gres.conf in order, each on one line and without comments. Empty if the
+    /// state lacks it.
     pub gres_conf: Vec<String>,
     /// Whether every node is listed, so that a core's place in the cluster-wide numbering is known.
     pub all_nodes_listed: bool,
@@ -69,7 +71,8 @@ impl Settings {
         self.enforces(&["limits", "safe"])
     }
 
-    /// Whether a job needs an association, which most other words of `AccountingStorageEnforce` imply.
+    /// Whether a job needs an association, which most other words of `AccountingStorageEnforce`
+    /// imply.
     pub fn enforces_associations(&self) -> bool {
         self.enforces(&["associations", "limits", "qos", "safe", "wckeys"])
     }
@@ -148,7 +151,8 @@ impl Limits {
     }
 }
 
-/// A partition's `OverSubscribe`. `YES` counts as `No` here, and differs only in [`Partition::jobs_per_core`].
+/// A partition's `OverSubscribe`. `YES` counts as `No` here, and differs only in
+/// [`Partition::jobs_per_core`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Sharing {
     #[default]
@@ -190,14 +194,16 @@ pub(crate) struct Partition {
     pub consumable: Option<Consumable>,
     pub qos: Option<String>,
     pub priority_tier: usize,
-    /// What happens to its jobs when they are preempted, in upper case. `None` is the cluster's `PreemptMode`.
+    /// What happens to its jobs when they are preempted, in upper case. `None` is the cluster's
+    /// `PreemptMode`.
     pub preempt_mode: Option<String>,
     pub grace_time: Option<Seconds>,
     /// Its own `OverTimeLimit`, which may be 0. `UNLIMITED` is a year.
     pub over_time_limit: Option<Seconds>,
     /// The name of its [`Topology`](super::Topology), if that is not the default one.
     pub topology: Option<String>,
-    /// The keys and values after `PartitionName=` with which slurm.conf would define it as it is now.
+    /// The keys and values after `PartitionName=` with which slurm.conf would define it as it is
+    /// now.
     pub conf: Vec<(String, String)>,
 }
 
@@ -207,16 +213,22 @@ impl Partition {
         self.is_up && !self.limits.needs_reservation && !self.access.root_only
     }
 
-    /// Whether one of its jobs keeps another job off its node, given whether that one has `OverSubscribe=FORCE`
-    /// (rule `shared-node`).
+    /// Whether one of its jobs keeps another job off its node, given whether that one has
+    /// `OverSubscribe=FORCE` (rule `shared-node`).
     pub fn keeps_off(&self, is_oversubscribed: bool, release: Release) -> bool {
         match self.sharing {
-            Sharing::Force => !is_oversubscribed && (self.jobs_per_core > 1 || !release.has_revised_selector()),
+            Sharing::Force => {
+                !is_oversubscribed && (self.jobs_per_core > 1 || !release.has_revised_selector())
+            }
             Sharing::No | Sharing::Exclusive => is_oversubscribed,
         }
     }
 
     pub fn is_open_to_all(&self) -> bool {
-        self.access == PartitionAccess { denies_root: self.access.denies_root, ..PartitionAccess::default() }
+        self.access
+            == PartitionAccess {
+                denies_root: self.access.denies_root,
+                ..PartitionAccess::default()
+            }
     }
 }

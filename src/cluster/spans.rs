@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::{Cluster, IdSet, Network, NodeId, Partition};
 
-/// A job can take any few of the smaller blocks within a larger one. With more such choices than this, only those among
-/// the roomiest blocks are listed.
+/// A job can take any few of the smaller blocks within a larger one. With more such choices than
+/// this, only those among the roomiest blocks are listed.
 const MOST_CHOICES_OF_BLOCKS: usize = 64;
 
 /// The sets within which a job can have any nodes.
@@ -29,8 +29,8 @@ impl Cluster {
 }
 
 impl Network {
-    /// For a job of `count` nodes. `room` is `None` for a node that it cannot use, and the higher the better the node.
-    /// `None` if no limit is known.
+    /// For a job of `count` nodes. `room` is `None` for a node that it cannot use, and the higher
+    /// the better the node. `None` if no limit is known.
     pub fn spans(&self, count: usize, room: &dyn Fn(NodeId) -> Option<usize>) -> Option<Spanned> {
         match self {
             _ if count <= 1 => None,
@@ -54,8 +54,9 @@ impl Network {
     }
 }
 
-/// A job stays within one block of the smallest size that holds it, and there takes as few blocks of the next smaller
-/// size as can hold it. Sizes are counted in base blocks, and are powers of two.
+/// A job stays within one block of the smallest size that holds it, and there takes as few blocks
+/// of the next smaller size as can hold it. Sizes are counted in base blocks, and are powers of
+/// two.
 fn block_spans(
     blocks: &[IdSet<NodeId>],
     sizes: &[usize],
@@ -65,21 +66,34 @@ fn block_spans(
     let base = sizes.first().copied().or(blocks.first().map(IdSet::len)).unwrap_or(1).max(1);
     let needed = count.div_ceil(base).next_power_of_two();
     let is_allowed = |size: &usize| sizes.is_empty() || sizes.contains(&(size * base));
-    let allowed = (0..=blocks.len().next_power_of_two().ilog2()).map(|level| 1_usize << level).filter(is_allowed);
+    let allowed = (0..=blocks.len().next_power_of_two().ilog2())
+        .map(|level| 1_usize << level)
+        .filter(is_allowed);
     let outer = allowed.clone().find(|&size| size >= needed).unwrap_or(blocks.len().max(1));
     let inner = allowed.take_while(|&size| size < needed).last().unwrap_or(1);
     let most_inner = count.div_ceil(inner * base);
     let mut spanned = Spanned { sets: Vec::new(), is_complete: true };
-    let joined = |parts: &[&IdSet<NodeId>]| parts.iter().flat_map(|part| part.iter()).collect::<IdSet<_>>();
+    let joined =
+        |parts: &[&IdSet<NodeId>]| parts.iter().flat_map(|part| part.iter()).collect::<IdSet<_>>();
     for block in blocks.chunks(outer) {
-        let usable =
-            |part: &[IdSet<NodeId>]| part.iter().flat_map(IdSet::iter).filter(|&node| room(node).is_some()).collect();
+        let usable = |part: &[IdSet<NodeId>]| {
+            part.iter().flat_map(IdSet::iter).filter(|&node| room(node).is_some()).collect()
+        };
         let all: Vec<IdSet<NodeId>> = block.chunks(inner).map(usable).collect();
-        // A part is of no use if the others could not make up the rest even if they were the largest.
+        // A part is of no use if the others could not make up the rest even if they were the
+        // largest.
         let from_others = (most_inner - 1) * all.iter().map(IdSet::len).max().unwrap_or(0);
-        let mut parts = all.iter().filter(|part| !part.is_empty() && part.len() + from_others >= count).collect_vec();
+        let mut parts = all
+            .iter()
+            .filter(|part| !part.is_empty() && part.len() + from_others >= count)
+            .collect_vec();
         let taken = most_inner.min(parts.len()).max(1);
-        let choices = parts.iter().copied().combinations(taken).take(MOST_CHOICES_OF_BLOCKS + 1).collect_vec();
+        let choices = parts
+            .iter()
+            .copied()
+            .combinations(taken)
+            .take(MOST_CHOICES_OF_BLOCKS + 1)
+            .collect_vec();
         if choices.len() <= MOST_CHOICES_OF_BLOCKS {
             spanned.sets.extend(choices.iter().map(|parts| joined(parts)));
         } else {
@@ -97,7 +111,11 @@ mod tests {
 
     fn spans(sizes: &[usize], count: usize) -> Vec<String> {
         let blocks = (0..4).map(|block| IdSet::range(2 * block..2 * block + 2)).collect_vec();
-        block_spans(&blocks, sizes, count, &|_| Some(1)).sets.iter().map(ToString::to_string).collect()
+        block_spans(&blocks, sizes, count, &|_| Some(1))
+            .sets
+            .iter()
+            .map(ToString::to_string)
+            .collect()
     }
 
     #[test]

@@ -1,5 +1,6 @@
-//! The reservations and partitions that exist only while a script runs. Their names say what they are, so that
-//! whatever a killed script leaves can be recognised from the cluster alone (rule `unfinished-change`).
+//! The reservations and partitions that exist only while a script runs. Their names say what they
+//! are, so that whatever a killed script leaves can be recognised from the cluster alone (rule
+//! `unfinished-change`).
 
 use super::time::MINUTE;
 use super::{Cluster, Partition, Reservation};
@@ -37,10 +38,13 @@ impl Reservation {
 
     /// A fence counts as one too.
     pub fn is_placeholder(&self) -> bool {
-        let numbered = self.name.rsplit_once('-').filter(|(_, number)| number.parse::<usize>().is_ok());
-        let is_numbered =
-            numbered.is_some_and(|(stem, _)| [STEERING, GAIN, REST].iter().any(|own| is_called(stem, own)));
-        (is_numbered || is_called(&self.name, FENCE)) && self.access.is_root_only() && self.comment.is_none()
+        let numbered =
+            self.name.rsplit_once('-').filter(|(_, number)| number.parse::<usize>().is_ok());
+        let is_numbered = numbered
+            .is_some_and(|(stem, _)| [STEERING, GAIN, REST].iter().any(|own| is_called(stem, own)));
+        (is_numbered || is_called(&self.name, FENCE))
+            && self.access.is_root_only()
+            && self.comment.is_none()
     }
 
     fn is_in_scratch(&self) -> bool {
@@ -52,10 +56,12 @@ impl Reservation {
         self.lacks_an_update() || self.stands_in_for().is_some()
     }
 
-    /// Whether it has been created, but not yet moved to its partition or its time, or otherwise completed.
+    /// Whether it has been created, but not yet moved to its partition or its time, or otherwise
+    /// completed.
     pub fn lacks_an_update(&self) -> bool {
         let pulled_from = self.comment.and_then(|comment| comment.whole_from);
-        let is_unmoved = pulled_from.is_some_and(|from| (from..from + MINUTE).contains(&self.schedule.start));
+        let is_unmoved =
+            pulled_from.is_some_and(|from| (from..from + MINUTE).contains(&self.schedule.start));
         self.label.is_unfinished || self.is_in_scratch() || is_unmoved
     }
 }

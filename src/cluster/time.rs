@@ -103,7 +103,8 @@ impl Clock {
         Time::from_epoch(self.zone.to_timestamp(wall).ok()?.as_second())
     }
 
-    /// A time as an admin would say it: `Mon 14:30` within the coming days, and with its date otherwise.
+    /// A time as an admin would say it: `Mon 14:30` within the coming days, and with its date
+    /// otherwise.
     pub fn say(&self, time: Time) -> String {
         let ahead = time.since(self.now);
         match ahead.0 {
@@ -121,7 +122,9 @@ impl Clock {
             (true, false) => format!("until {}", self.say(schedule.end)),
             (false, false) => format!("{start} to {}", self.say(schedule.end)),
         };
-        schedule.recurrence.map_or(span.clone(), |recurrence| format!("{span}, {}", recurrence.name()))
+        schedule
+            .recurrence
+            .map_or(span.clone(), |recurrence| format!("{span}, {}", recurrence.name()))
     }
 }
 
@@ -135,7 +138,8 @@ pub(crate) enum Recurrence {
 }
 
 impl Recurrence {
-    pub const ALL: [Self; 5] = [Self::Hourly, Self::Daily, Self::Weekday, Self::Weekend, Self::Weekly];
+    pub const ALL: [Self; 5] =
+        [Self::Hourly, Self::Daily, Self::Weekday, Self::Weekend, Self::Weekly];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -184,19 +188,28 @@ impl Schedule {
     }
 
     /// The occurrences that end after `from`, in order.
-    pub fn occurrences<'a>(&self, from: Time, clock: &'a Clock) -> impl Iterator<Item = Self> + use<'a> {
+    pub fn occurrences<'a>(
+        &self,
+        from: Time,
+        clock: &'a Clock,
+    ) -> impl Iterator<Item = Self> + use<'a> {
         let this = *self;
         let (skipped, last) = match self.recurrence {
             None => (0, 0),
-            Some(recurrence) => ((from.since(self.end).0 / recurrence.step().0 - 1).max(0), i64::MAX),
+            Some(recurrence) => {
+                ((from.since(self.end).0 / recurrence.step().0 - 1).max(0), i64::MAX)
+            }
         };
         (skipped..=last)
             .map_while(move |steps| Some((steps, this.after_steps(steps, clock)?)))
-            .filter(move |(steps, next)| next.end > from && (*steps == 0 || this.falls_on_its_days(next, clock)))
+            .filter(move |(steps, next)| {
+                next.end > from && (*steps == 0 || this.falls_on_its_days(next, clock))
+            })
             .map(|(_, occurrence)| occurrence)
     }
 
-    /// Slurm moves a daily or weekly reservation by calendar days, so it keeps its wall time over a clock change.
+    /// Slurm moves a daily or weekly reservation by calendar days, so it keeps its wall time over a
+    /// clock change.
     fn after_steps(&self, steps: i64, clock: &Clock) -> Option<Self> {
         let shift = |time: Time| match self.recurrence {
             Some(Recurrence::Hourly) => Time::from_epoch(time.0 + steps * HOUR.0),
@@ -210,7 +223,9 @@ impl Schedule {
     }
 
     fn falls_on_its_days(&self, occurrence: &Self, clock: &Clock) -> bool {
-        let weekend = || matches!(clock.local(occurrence.start).weekday(), Weekday::Saturday | Weekday::Sunday);
+        let weekend = || {
+            matches!(clock.local(occurrence.start).weekday(), Weekday::Saturday | Weekday::Sunday)
+        };
         match self.recurrence {
             Some(Recurrence::Weekday) => !weekend(),
             Some(Recurrence::Weekend) => weekend(),
@@ -219,17 +234,23 @@ impl Schedule {
     }
 
     pub fn covers(&self, instant: Time, clock: &Clock) -> bool {
-        self.occurrences(instant, clock).next().is_some_and(|occurrence| occurrence.start <= instant)
+        self.occurrences(instant, clock)
+            .next()
+            .is_some_and(|occurrence| occurrence.start <= instant)
     }
 
     /// This schedule's first occurrence that shares an instant with `other`.
     pub fn first_overlap(&self, other: &Self, clock: &Clock) -> Option<Self> {
         let from = self.start.max(other.start);
         // A first occurrence can lie off its pattern, so the search runs a whole cycle past both.
-        let horizon = if other.recurrence.is_some() { self.end.max(other.end) + CYCLE } else { other.end };
-        self.occurrences(from, clock)
-            .take_while(|mine| mine.start < horizon)
-            .find(|mine| other.occurrences(mine.start, clock).next().is_some_and(|theirs| theirs.start < mine.end))
+        let horizon =
+            if other.recurrence.is_some() { self.end.max(other.end) + CYCLE } else { other.end };
+        self.occurrences(from, clock).take_while(|mine| mine.start < horizon).find(|mine| {
+            other
+                .occurrences(mine.start, clock)
+                .next()
+                .is_some_and(|theirs| theirs.start < mine.end)
+        })
     }
 
     pub fn overlaps(&self, other: &Self, clock: &Clock) -> bool {
@@ -267,8 +288,14 @@ mod tests {
     #[test]
     fn weekdays_meet_weekends_only_on_a_first_day_off_the_pattern() {
         let weekend = schedule("2027-01-02T08:00", 2, Some(Recurrence::Weekend));
-        assert!(!schedule("2027-01-04T08:00", 2, Some(Recurrence::Weekday)).overlaps(&weekend, &berlin()));
-        assert!(schedule("2027-01-03T08:00", 2, Some(Recurrence::Weekday)).overlaps(&weekend, &berlin()));
+        assert!(
+            !schedule("2027-01-04T08:00", 2, Some(Recurrence::Weekday))
+                .overlaps(&weekend, &berlin())
+        );
+        assert!(
+            schedule("2027-01-03T08:00", 2, Some(Recurrence::Weekday))
+                .overlaps(&weekend, &berlin())
+        );
     }
 
     #[test]

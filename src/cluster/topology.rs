@@ -16,11 +16,13 @@ pub(crate) enum Network {
     Flat,
     /// The nodes under each switch that has none above it.
     Tree(Vec<IdSet<NodeId>>),
-    /// The base blocks in their order, and `BlockSizes` in nodes as it was given, which may be not at all.
+    /// The base blocks in their order, and `BlockSizes` in nodes as it was given, which may be not
+    /// at all.
     Blocks {
         blocks: Vec<IdSet<NodeId>>,
         sizes: Vec<usize>,
     },
-    /// A plugin such as `topology/ring`, which scarve does not model, or one whose switches or blocks the state lacks.
+    /// A plugin such as `topology/ring`, which scarve does not model, or one whose switches or
+    /// blocks the state lacks.
     Unknown(String),
 }

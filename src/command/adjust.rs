@@ -13,12 +13,14 @@ pub(crate) fn end_job_at(job: JobId, end: Time, cluster: &Cluster) -> String {
 
 pub(crate) fn requeue(jobs: &[&Job]) -> Remedy {
     let ids = jobs.iter().map(|job| job.id).collect_vec();
-    let summary = format!("Requeue {} {}.", if ids.len() == 1 { "job" } else { "jobs" }, listed(&ids));
+    let summary =
+        format!("Requeue {} {}.", if ids.len() == 1 { "job" } else { "jobs" }, listed(&ids));
     let remedy = Remedy::new(summary, [format!("scontrol requeue {}", ids.iter().join(","))]);
     remedy.with_effect("A requeued job loses its progress, and only batch jobs can be requeued.")
 }
 
-/// The update that turns the pending job `old` into `new`. `None` for a change that an update does not reliably make.
+/// The update that turns the pending job `old` into `new`. `None` for a change that an update does
+/// not reliably make.
 pub(crate) fn update_job(id: &str, old: &JobLine, new: &JobLine) -> Option<String> {
     let changed = [
         match new.memory.filter(|_| new.memory != old.memory) {
@@ -27,7 +29,9 @@ pub(crate) fn update_job(id: &str, old: &JobLine, new: &JobLine) -> Option<Strin
             Some(_) => return None,
             None => None,
         },
-        new.time_limit.filter(|_| new.time_limit != old.time_limit).map(|limit| ("TimeLimit", limit.to_string())),
+        new.time_limit
+            .filter(|_| new.time_limit != old.time_limit)
+            .map(|limit| ("TimeLimit", limit.to_string())),
         (new.partitions != old.partitions).then(|| ("Partition", new.partitions.join(","))),
         new.constraint
             .as_ref()
@@ -36,12 +40,14 @@ pub(crate) fn update_job(id: &str, old: &JobLine, new: &JobLine) -> Option<Strin
         (new.reservation != old.reservation).then(|| ("ReservationName", String::new())),
     ];
     let JobLine { memory, time_limit, partitions, constraint, reservation, .. } = old.clone();
-    let is_all = JobLine { memory, time_limit, partitions, constraint, reservation, ..new.clone() } == *old;
+    let is_all =
+        JobLine { memory, time_limit, partitions, constraint, reservation, ..new.clone() } == *old;
     let words = changed.into_iter().flatten().map(|(key, value)| pair(key, &value)).join(" ");
     is_all.then(|| format!("scontrol update {} {words}", pair("JobId", id)))
 }
 
-/// A record for a node without GPUs that has not come yet. It is set down, or Slurm would try to power it up.
+/// A record for a node without GPUs that has not come yet. It is set down, or Slurm would try to
+/// power it up.
 pub(crate) fn placeholder_node(node: &Node) -> [String; 2] {
     let fields = [
         ("NodeName", node.name.clone()),

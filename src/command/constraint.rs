@@ -41,7 +41,8 @@ impl Constraint {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let words = self.text.split(is_operator).map(|word| word.split('*').next().unwrap_or_default());
+        let words =
+            self.text.split(is_operator).map(|word| word.split('*').next().unwrap_or_default());
         words.filter(|name| !name.is_empty())
     }
 
@@ -70,12 +71,19 @@ fn terms(mut text: &str, depth: usize) -> Option<(Vec<Term>, &str)> {
                 let rest = rest.strip_prefix(if text.starts_with('(') { ')' } else { ']' })?;
                 (
                     Operand::Group(group),
-                    rest.trim_start_matches(|character: char| character == '*' || character.is_ascii_digit()),
+                    rest.trim_start_matches(|character: char| {
+                        character == '*' || character.is_ascii_digit()
+                    }),
                 )
             }
             None => {
                 let (word, rest) = text.split_at(text.find(is_operator).unwrap_or(text.len()));
-                (Operand::Feature(word.split('*').next().filter(|name| !name.is_empty())?.to_owned()), rest)
+                (
+                    Operand::Feature(
+                        word.split('*').next().filter(|name| !name.is_empty())?.to_owned(),
+                    ),
+                    rest,
+                )
             }
         };
         found.push(Term { is_alternative, operand });
@@ -100,7 +108,8 @@ mod tests {
 
     #[test]
     fn terms_are_joined_from_left_to_right() {
-        let met = |text: &str| Constraint::parse(text).unwrap().is_met_by(&["a".into(), "b".into()]);
+        let met =
+            |text: &str| Constraint::parse(text).unwrap().is_met_by(&["a".into(), "b".into()]);
         assert!(met("a&b") && met("a,b") && met("x|a") && met("[x|b]") && met("a|(b&x)"));
         assert!(!met("a&x") && !met("a|b&x"));
     }

@@ -103,11 +103,19 @@ impl JobLine {
     }
 
     pub fn line(&self, program: &str, cluster: &Cluster) -> String {
-        let list = |nodes: &[NodeId]| (!nodes.is_empty()).then(|| cluster.nodes.hostlist(nodes.iter().copied()));
+        let list = |nodes: &[NodeId]| {
+            (!nodes.is_empty()).then(|| cluster.nodes.hostlist(nodes.iter().copied()))
+        };
         let count = |count: Option<usize>| count.map(|count| count.to_string());
-        let range = |(least, most)| if least == most { format!("{least}") } else { format!("{least}-{most}") };
+        let range = |(least, most)| {
+            if least == most { format!("{least}") } else { format!("{least}-{most}") }
+        };
         let gpus = self.gpus.as_ref().map(|(per, gpus)| {
-            let amount = gpus.kind.0.as_ref().map_or(gpus.count.to_string(), |kind| format!("{kind}:{}", gpus.count));
+            let amount = gpus
+                .kind
+                .0
+                .as_ref()
+                .map_or(gpus.count.to_string(), |kind| format!("{kind}:{}", gpus.count));
             match per {
                 Per::Job => ("--gpus", Some(amount)),
                 Per::Task => ("--gpus-per-task", Some(amount)),
@@ -115,7 +123,10 @@ impl JobLine {
             }
         });
         let memory = self.memory.map(|(per, size)| {
-            (Self::memory_option(per), Some(if size.0 == 0 { "0".into() } else { size.to_string() }))
+            (
+                Self::memory_option(per),
+                Some(if size.0 == 0 { "0".into() } else { size.to_string() }),
+            )
         });
         let options = [
             ("--partition", Some(self.partitions.join(",")).filter(|list| !list.is_empty())),
@@ -135,9 +146,17 @@ impl JobLine {
             ("--mincpus", count(self.cpus_per_node)),
             ("--cpus-per-gpu", count(self.cpus_per_gpu)),
             ("--gres-flags", self.enforces_binding.then(|| "enforce-binding".into())),
-            ("--time", self.time_limit.map(|limit| if limit.0 == 0 { "UNLIMITED".into() } else { limit.to_string() })),
+            (
+                "--time",
+                self.time_limit
+                    .map(|limit| if limit.0 == 0 { "UNLIMITED".into() } else { limit.to_string() }),
+            ),
         ];
-        let options = options.into_iter().chain(gpus).chain(memory).filter_map(|(key, value)| Some(pair(key, &value?)));
+        let options = options
+            .into_iter()
+            .chain(gpus)
+            .chain(memory)
+            .filter_map(|(key, value)| Some(pair(key, &value?)));
         let words = options
             .chain(self.exclusive.then(|| "--exclusive".to_owned()))
             .chain(self.rest.iter().map(|text| word(text)));

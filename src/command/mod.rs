@@ -19,13 +19,18 @@ pub(crate) use print::{pair, quote, word};
 pub(crate) use procedure::{Before, Procedure, ReadBack, Step};
 pub(crate) use remedy::Remedy;
 pub(crate) use reservation_line::{Change, Length, NodeList, ReservationLine, Tres};
-pub(crate) use typed::{CREATE_FAILED, Extension, Line, Rejection, Typed, UPDATE_FAILED, Until, submission_failed};
+pub(crate) use typed::{
+    CREATE_FAILED, Extension, Line, Rejection, Typed, UPDATE_FAILED, Until, submission_failed,
+};
 pub(crate) use upkeep::Upkeep;
 
 use crate::cluster::{Access, Comment, Flag, GpuCount, Label, NodeId, Recurrence, Schedule, Time};
 
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "most commands are creates, so a box would save nothing")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "most commands are creates, so a box would save nothing"
+)]
 pub(crate) enum Command {
     Create(Create),
     Update(Update),
@@ -34,7 +39,8 @@ pub(crate) enum Command {
     CreateScratchPartition {
         name: String,
         oversubscribed: bool,
-        /// 1 lets the most GPUs count as usable. Shards need 0, which lifts the setting (rule `def-cpu-per-gpu`).
+        /// 1 lets the most GPUs count as usable. Shards need 0, which lifts the setting (rule
+        /// `def-cpu-per-gpu`).
         cpus_per_gpu: usize,
         /// That of the partition which it stands in for, if that has its own.
         topology: Option<String>,
@@ -82,7 +88,8 @@ pub(crate) struct Amount {
 /// `gres/shard` or `gres/mps`, on each node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Shards {
-    /// The name with the GPUs' type and the one without, since each stops only jobs that are spelled like it.
+    /// The name with the GPUs' type and the one without, since each stops only jobs that are
+    /// spelled like it.
     pub names: Vec<String>,
     pub count: usize,
 }
@@ -95,7 +102,8 @@ pub(crate) enum Spelling {
     Total,
 }
 
-/// Always carries `IGNORE_JOBS`, without which any job on the node refuses it (rule `update-limits`).
+/// Always carries `IGNORE_JOBS`, without which any job on the node refuses it (rule
+/// `update-limits`).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Update {
     pub name: String,

@@ -12,7 +12,9 @@ pub(crate) fn quote(text: &str) -> String {
 
 /// Quoted only if a shell could read it differently, so that lines look as admins type them.
 pub(crate) fn word(text: &str) -> String {
-    let plain = text.chars().all(|character| character.is_ascii_alphanumeric() || "_-.,:/=".contains(character));
+    let plain = text
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || "_-.,:/=".contains(character));
     if plain && !text.is_empty() { text.to_owned() } else { quote(text) }
 }
 
@@ -27,10 +29,16 @@ impl Command {
             Self::Update(update) => update.words(cluster),
             Self::Delete(name) => vec!["delete".into(), pair("ReservationName", name)],
             Self::CreateScratchPartition { name, oversubscribed, cpus_per_gpu, topology } => {
-                let defaults =
-                    format!("Hidden=YES DefMemPerCPU=1 JobDefaults=DefCpuPerGPU={cpus_per_gpu},DefMemPerGPU=1");
+                let defaults = format!(
+                    "Hidden=YES DefMemPerCPU=1 \
+                     JobDefaults=DefCpuPerGPU={cpus_per_gpu},DefMemPerGPU=1"
+                );
                 let sharing = if *oversubscribed { " OverSubscribe=FORCE" } else { "" };
-                let mut words = vec!["create".into(), pair("PartitionName", name), format!("{defaults}{sharing}")];
+                let mut words = vec![
+                    "create".into(),
+                    pair("PartitionName", name),
+                    format!("{defaults}{sharing}"),
+                ];
                 words.extend(topology.as_deref().map(|topology| pair("Topology", topology)));
                 words
             }
@@ -51,7 +59,8 @@ impl Command {
     }
 }
 
-/// `scontrol` reads calendar times in its caller's zone, so only epoch seconds mean the same everywhere.
+/// `scontrol` reads calendar times in its caller's zone, so only epoch seconds mean the same
+/// everywhere.
 pub(super) fn time(time: Time, cluster: &Cluster) -> String {
     if time == cluster.now() { "now".into() } else { format!("uts{}", time.epoch()) }
 }
@@ -65,13 +74,17 @@ pub(super) fn flag_list(
 }
 
 fn flags(flags: impl Iterator<Item = Flag>, recurrence: Option<Recurrence>) -> Option<String> {
-    Some(flag_list(flags, recurrence)).filter(|list| !list.is_empty()).map(|list| pair("Flags", &list))
+    Some(flag_list(flags, recurrence))
+        .filter(|list| !list.is_empty())
+        .map(|list| pair("Flags", &list))
 }
 
 impl Create {
     fn words(&self, cluster: &Cluster) -> Vec<String> {
         let mut words = vec!["create reservation".into(), pair("ReservationName", &self.name)];
-        for (key, (_, names)) in ["Users", "Accounts", "Groups"].into_iter().zip(self.access.lists()) {
+        for (key, (_, names)) in
+            ["Users", "Accounts", "Groups"].into_iter().zip(self.access.lists())
+        {
             words.extend((!names.is_empty()).then(|| pair(key, &names.join(","))));
         }
         words.push(pair("Nodes", &cluster.nodes.hostlist(self.nodes.iter().copied())));
@@ -88,18 +101,23 @@ impl Create {
 impl Amount {
     fn words(&self, nodes: usize, cluster: &Cluster) -> Vec<String> {
         let Some(gpus) = &self.gpus else {
-            // A lone `CoreCnt` over several nodes is a total, split unevenly (rules `multi-node`, `cores-only`).
+            // A lone `CoreCnt` over several nodes is a total, split unevenly (rules `multi-node`,
+            // `cores-only`).
             return vec![if nodes > 1 && cluster.release.reserves_gpus() {
                 format!("TRESPerNode=cpu={}", self.cores)
             } else {
                 format!("CoreCnt={}", std::iter::repeat_n(self.cores, nodes).join(","))
             }];
         };
-        // Older releases keep untyped jobs off only if the untyped twin is written out (rule `typed-and-untyped`).
-        let twin = if gpus.kind.is_named() { format!(",gres/gpu={}", gpus.count) } else { String::new() };
+        // Older releases keep untyped jobs off only if the untyped twin is written out (rule
+        // `typed-and-untyped`).
+        let twin =
+            if gpus.kind.is_named() { format!(",gres/gpu={}", gpus.count) } else { String::new() };
         let key = if self.spelling == Spelling::PerNode { "TRESPerNode" } else { "TRES" };
-        let shards =
-            self.shards.iter().flat_map(|shards| shards.names.iter().map(|name| format!(",{name}={}", shards.count)));
+        let shards = self
+            .shards
+            .iter()
+            .flat_map(|shards| shards.names.iter().map(|name| format!(",{name}={}", shards.count)));
         let tres = format!("{}={}{twin}{}", gpus.kind.tres(), gpus.count, shards.format(""));
         vec![pair(key, &tres), format!("CoreCnt={}", self.cores)]
     }

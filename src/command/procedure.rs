@@ -17,11 +17,13 @@ pub(crate) struct Procedure {
     pub idle_gpus: Vec<(NodeId, GpuSet)>,
 }
 
-/// A reservation that is to be changed or deleted, as the controller must still show it when the script starts.
+/// A reservation that is to be changed or deleted, as the controller must still show it when the
+/// script starts.
 #[derive(Clone, Debug)]
 pub(crate) struct Before {
     pub reservation: Reservation,
-    /// If its jobs are to be moved, the id of each job or array with the reservations that it names.
+    /// If its jobs are to be moved, the id of each job or array with the reservations that it
+    /// names.
     pub jobs: Option<BTreeSet<(String, String)>>,
 }
 
@@ -59,7 +61,9 @@ impl ReadBack {
     pub fn of(cluster: &Cluster, held: &Reservation) -> Self {
         let cores = match held.extent {
             Extent::Partial { cores, .. } => cores,
-            Extent::WholeNodes => held.nodes.iter().map(|&node| cluster.nodes[node].core_count()).sum(),
+            Extent::WholeNodes => {
+                held.nodes.iter().map(|&node| cluster.nodes[node].core_count()).sum()
+            }
         };
         Self {
             name: held.name.clone(),

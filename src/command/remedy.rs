@@ -18,7 +18,11 @@ pub(crate) struct Remedy {
 
 impl Remedy {
     pub fn new(summary: impl Into<String>, commands: impl IntoIterator<Item = String>) -> Self {
-        Self { summary: summary.into(), commands: commands.into_iter().collect(), ..Self::default() }
+        Self {
+            summary: summary.into(),
+            commands: commands.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     pub fn with_effect(mut self, effect: impl Into<String>) -> Self {
@@ -28,8 +32,13 @@ impl Remedy {
 
     /// Sets one key of a partition, now and in slurm.conf.
     pub fn set_in_partition(&mut self, partition: &str, key: &str, value: &str) {
-        self.commands.push(format!("scontrol update {} {}", pair("PartitionName", partition), pair(key, value)));
+        self.commands.push(format!(
+            "scontrol update {} {}",
+            pair("PartitionName", partition),
+            pair(key, value)
+        ));
         let value = if value.is_empty() { "\"\"" } else { value };
-        self.slurm_conf.push(format!("PartitionName={partition} {key}={value} # and the rest as it is"));
+        self.slurm_conf
+            .push(format!("PartitionName={partition} {key}={value} # and the rest as it is"));
     }
 }

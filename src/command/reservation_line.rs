@@ -1,4 +1,5 @@
-//! `scontrol create reservation` and `scontrol update reservation`, with everything that can be typed.
+//! `scontrol create reservation` and `scontrol update reservation`, with everything that can be
+//! typed.
 
 use std::collections::BTreeSet;
 
@@ -109,7 +110,8 @@ impl Tres {
         let gpus = self.gpus.iter().map(|gpus| format!("{}={}", gpus.kind.tres(), gpus.count));
         let memory = self.memory.map(|memory| format!("mem={memory}"));
         let counts = [("cpu", self.cores), ("node", self.nodes)];
-        let counts = counts.into_iter().filter_map(|(key, count)| Some(format!("{key}={}", count?)));
+        let counts =
+            counts.into_iter().filter_map(|(key, count)| Some(format!("{key}={}", count?)));
         memory.into_iter().chain(gpus).chain(counts).chain(self.others.iter().cloned()).collect()
     }
 }
@@ -137,7 +139,9 @@ impl ReservationLine {
             words.extend(value.filter(|value| !value.is_empty()).map(|value| pair(key, &value)));
         };
         put("ReservationName", self.name.clone());
-        self.access.iter().for_each(|(key, change, names)| put(&change.key(key), Some(names.join(","))));
+        self.access
+            .iter()
+            .for_each(|(key, change, names)| put(&change.key(key), Some(names.join(","))));
         match &self.nodes {
             Some((_, NodeList::All)) => put("Nodes", Some("ALL".into())),
             Some((change, NodeList::Named(nodes))) => {
@@ -151,14 +155,22 @@ impl ReservationLine {
         put("StartTime", self.start.map(|start| time(start, cluster)));
         put("EndTime", self.end.map(|end| time(end, cluster)));
         match self.duration {
-            Some((change, Length::Of(length))) => put(&change.key("Duration"), Some(length.to_string())),
+            Some((change, Length::Of(length))) => {
+                put(&change.key("Duration"), Some(length.to_string()))
+            }
             Some((_, Length::Infinite)) => put("Duration", Some("infinite".into())),
             None => {}
         }
         self.tres.iter().for_each(|tres| put(tres.key(), Some(tres.entries().join(","))));
         put("CoreCnt", Some(self.cores.iter().join(",")));
         put("Flags", Some(flag_list(self.flags.iter().copied(), self.recurrences.iter().copied())));
-        put("Flags-", Some(flag_list(self.dropped_flags.iter().copied(), self.dropped_recurrences.iter().copied())));
+        put(
+            "Flags-",
+            Some(flag_list(
+                self.dropped_flags.iter().copied(),
+                self.dropped_recurrences.iter().copied(),
+            )),
+        );
         self.others.iter().for_each(|(key, value)| put(key, Some(value.clone())));
         words.extend(self.skips.then(|| "Skip".to_owned()));
         words

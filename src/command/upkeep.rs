@@ -8,12 +8,14 @@ use crate::cluster::{Cluster, NodeId, Seconds, Time};
 #[derive(Clone, Debug)]
 pub(crate) enum Upkeep {
     Amend(Box<ReservationLine>),
-    /// Moves the end of a reservation that is about to be replaced. A script that fails puts it back to `was`.
+    /// Moves the end of a reservation that is about to be replaced. A script that fails puts it
+    /// back to `was`.
     MoveEnd {
         update: Update,
         was: Time,
     },
-    /// Root's, on whole nodes, so that no job starts there. `OVERLAP` lets new reservations through.
+    /// Root's, on whole nodes, so that no job starts there. `OVERLAP` lets new reservations
+    /// through.
     Fence {
         name: String,
         nodes: Vec<NodeId>,
@@ -36,13 +38,18 @@ impl Upkeep {
             Self::Amend(line) => line.update_line(cluster),
             Self::MoveEnd { update, .. } => Command::Update(update.clone()).line(cluster),
             Self::Fence { name, nodes } => format!(
-                "scontrol create reservation {} Users=root {} StartTime=now Duration={} Flags=OVERLAP,IGNORE_JOBS",
+                "scontrol create reservation {} Users=root {} StartTime=now Duration={} \
+                 Flags=OVERLAP,IGNORE_JOBS",
                 pair("ReservationName", name),
                 pair("Nodes", &cluster.nodes.hostlist(nodes.iter().copied())),
                 Self::FENCE_LASTS,
             ),
             Self::MoveJobs { jobs, to } => {
-                let to = if to.is_empty() { "ReservationName=".into() } else { pair("ReservationName", to) };
+                let to = if to.is_empty() {
+                    "ReservationName=".into()
+                } else {
+                    pair("ReservationName", to)
+                };
                 format!("scontrol update {} {to}", pair("JobId", &jobs.join(",")))
             }
             Self::Retire(name) => Command::Delete(name.clone()).line(cluster),

@@ -4,14 +4,18 @@ use itertools::Itertools;
 
 use super::overlap::notices;
 use super::trial::{Candidate, TrialJob};
-use super::{Booking, Controller, Obstacle, Refusal, ReservationSpec, Share, outlasts_start, sequential};
-use crate::cluster::{Cluster, Flag, GpuType, Id, IdSet, Job, Network, Node, NodeId, Partition, Rule, Schedule};
+use super::{
+    Booking, Controller, Obstacle, Refusal, ReservationSpec, Share, outlasts_start, sequential,
+};
+use crate::cluster::{
+    Cluster, Flag, GpuType, Id, IdSet, Job, Network, Node, NodeId, Partition, Rule, Schedule,
+};
 
 /// What a reservation gets, in the order of the nodes.
 pub(crate) type Grant = Vec<(NodeId, Share)>;
 
-/// The controller looks again, each time with less regard for others, as far as the flags let it (rule
-/// `overlap-and-maint`).
+/// The controller looks again, each time with less regard for others, as far as the flags let it
+/// (rule `overlap-and-maint`).
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Reach {
     Unreserved,
@@ -25,7 +29,9 @@ enum Reach {
 
 impl Controller<'_> {
     pub fn admit(&self, order: &ReservationSpec<'_>) -> Result<Grant, Refusal> {
-        if !order.has(Flag::Overlap) && !order.has(Flag::Maintenance) && self.considers(Obstacle::WholeNodeReservations)
+        if !order.has(Flag::Overlap)
+            && !order.has(Flag::Maintenance)
+            && self.considers(Obstacle::WholeNodeReservations)
         {
             for &node in order.nodes {
                 clear_of_whole_nodes(self.cluster, &order.schedule, self.bookings(node))?;
@@ -34,7 +40,11 @@ impl Controller<'_> {
         if !order.nodes.is_empty() && order.cores.is_empty() {
             self.clear_of_jobs(order)?;
             if order.is_whole() {
-                return Ok(order.nodes.iter().map(|&node| (node, Share::whole(&self.cluster.nodes[node]))).collect());
+                return Ok(order
+                    .nodes
+                    .iter()
+                    .map(|&node| (node, Share::whole(&self.cluster.nodes[node])))
+                    .collect());
             }
         }
         let partition = self.partition_of(order)?;
@@ -46,29 +56,43 @@ impl Controller<'_> {
         self.check_features(order, &pool, reaches[reaches.len() - 1])?;
         for reach in reaches {
             let candidates = pool.iter().map(|&node| self.candidate(order, node, reach));
-            if let Some(grant) = sequential::on_last_node(self, order, candidates.clone().filter_map(Result::ok)) {
+            if let Some(grant) =
+                sequential::on_last_node(self, order, candidates.clone().filter_map(Result::ok))
+            {
                 return Ok(grant);
             }
             let candidates = match order.nodes.is_empty() {
                 true => Ok(candidates.filter_map(Result::ok).collect()),
                 false => candidates.collect(),
             };
-            match candidates.and_then(|candidates| self.choose_beside_jobs(&mut trial, candidates)) {
-                Err(refusal @ Refusal::Refused(_)) if trial.sized_by_gpus => first_refusal = Some(refusal),
-                Err(refusal @ Refusal::Refused(_)) => first_refusal = first_refusal.or(Some(refusal)),
+            match candidates.and_then(|candidates| self.choose_beside_jobs(&mut trial, candidates))
+            {
+                Err(refusal @ Refusal::Refused(_)) if trial.sized_by_gpus => {
+                    first_refusal = Some(refusal)
+                }
+                Err(refusal @ Refusal::Refused(_)) => {
+                    first_refusal = first_refusal.or(Some(refusal))
+                }
                 decided => return decided,
             }
         }
         Err(first_refusal.expect("there is always a first look"))
     }
 
-    /// A named node without `CoreCnt` must be free of jobs (rules `nothing-means-all`, `no-core-count`).
+    /// A named node without `CoreCnt` must be free of jobs (rules `nothing-means-all`,
+    /// `no-core-count`).
     fn clear_of_jobs(&self, order: &ReservationSpec<'_>) -> Result<(), Refusal> {
-        for &node in order.nodes.iter().filter(|_| !order.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs)) {
+        for &node in order
+            .nodes
+            .iter()
+            .filter(|_| !order.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs))
+        {
             let hardware = &self.cluster.nodes[node];
             let mut running = self.cluster.jobs_on(node).map(|(job, _)| job);
-            if let Some(job) = running.find(|job| !job.suspended && job.end > order.schedule.start) {
-                let message = format!("job {} runs on {}", job.describe(&self.cluster.clock), hardware.name);
+            if let Some(job) = running.find(|job| !job.suspended && job.end > order.schedule.start)
+            {
+                let message =
+                    format!("job {} runs on {}", job.describe(&self.cluster.clock), hardware.name);
                 return Err(Refusal::by(Rule::JobsAtStart, message));
             }
             check_listed(hardware)?;
@@ -78,13 +102,18 @@ impl Controller<'_> {
 
     pub fn partition_of(&self, order: &ReservationSpec<'_>) -> Result<&Partition, Refusal> {
         let found = match order.partition {
-            Some(name) => {
-                self.scratch.as_deref().filter(|scratch| scratch.name == name).or(self.cluster.partition(name))
-            }
+            Some(name) => self
+                .scratch
+                .as_deref()
+                .filter(|scratch| scratch.name == name)
+                .or(self.cluster.partition(name)),
             None => self.cluster.default_partition(),
         };
         found.ok_or_else(|| {
-            Refusal::by(Rule::PartitionIsALabel, "no partition is named, and the cluster has no default one")
+            Refusal::by(
+                Rule::PartitionIsALabel,
+                "no partition is named, and the cluster has no default one",
+            )
         })
     }
 
@@ -92,30 +121,46 @@ impl Controller<'_> {
         let settings = &self.cluster.settings;
         let release = self.cluster.release;
         if !order.gpus.is_empty() && !release.reserves_gpus() {
-            return Err(Refusal::by(Rule::CoresOnly, format!("Slurm {release} cannot reserve GPUs")));
+            return Err(Refusal::by(
+                Rule::CoresOnly,
+                format!("Slurm {release} cannot reserve GPUs"),
+            ));
         }
-        if let Some(kind) = order.gpus.iter().map(|gpus| &gpus.kind).find(|kind| !settings.tracks(kind)) {
+        if let Some(kind) =
+            order.gpus.iter().map(|gpus| &gpus.kind).find(|kind| !settings.tracks(kind))
+        {
             return Err(untracked(kind));
         }
         if !settings.shares_nodes() {
-            let message =
-                format!("with SelectType={}, only whole nodes that are named are modelled", settings.selector);
+            let message = format!(
+                "with SelectType={}, only whole nodes that are named are modelled",
+                settings.selector
+            );
             return Err(Refusal::unknown(Rule::TrialJob, message));
         }
         if let Network::Unknown(name) = self.cluster.network(self.partition_of(order)?)
             && order.nodes.len() != 1
         {
-            let message = format!("the state does not show which nodes one reservation can span under {name}");
+            let message = format!(
+                "the state does not show which nodes one reservation can span under {name}"
+            );
             return Err(Refusal::unknown(Rule::TopologySpan, message));
         }
         let takes_turns = settings.preemption.as_deref().is_some_and(|mode| mode.contains("GANG"));
-        if takes_turns && order.has(Flag::IgnoreJobs) && !order.is_whole() && release.reserves_gpus() {
+        if takes_turns
+            && order.has(Flag::IgnoreJobs)
+            && !order.is_whole()
+            && release.reserves_gpus()
+        {
             return Err(Refusal::unknown(
                 Rule::IgnoreJobs,
-                "with PreemptMode=GANG, IGNORE_JOBS may share running jobs' cores, which is not modelled",
+                "with PreemptMode=GANG, IGNORE_JOBS may share running jobs' cores, which is not \
+                 modelled",
             ));
         }
-        for node in order.nodes.iter().map(|&node| &self.cluster.nodes[node]).filter(|node| node.available) {
+        for node in
+            order.nodes.iter().map(|&node| &self.cluster.nodes[node]).filter(|node| node.available)
+        {
             check_listed(node)?;
             if node.outside_topology {
                 let message = format!("{} is under no switch of the topology", node.name);
@@ -126,10 +171,18 @@ impl Controller<'_> {
     }
 
     /// Too few nodes with the features is the one shortage that is not reported as busy.
-    fn check_features(&self, order: &ReservationSpec<'_>, pool: &[NodeId], reach: Reach) -> Result<(), Refusal> {
+    fn check_features(
+        &self,
+        order: &ReservationSpec<'_>,
+        pool: &[NodeId],
+        reach: Reach,
+    ) -> Result<(), Refusal> {
         let Some(features) = order.features else { return Ok(()) };
         if features.counts_nodes() {
-            return Err(Refusal::unknown(Rule::NodeChoice, "Features= with counts of nodes is not modelled"));
+            return Err(Refusal::unknown(
+                Rule::NodeChoice,
+                "Features= with counts of nodes is not modelled",
+            ));
         }
         let open = pool.iter().filter(|&&node| self.candidate(order, node, reach).is_ok()).count();
         let Some(wanted) = order.node_count.filter(|&wanted| open < wanted) else { return Ok(()) };
@@ -140,8 +193,14 @@ impl Controller<'_> {
     }
 
     /// The looks that can turn out differently.
-    fn reaches(&self, order: &ReservationSpec<'_>, pool: &[NodeId], trial: &TrialJob<'_>) -> Vec<Reach> {
-        let any_yields = pool.iter().flat_map(|&node| self.bookings(node)).any(|booking| self.yields(booking));
+    fn reaches(
+        &self,
+        order: &ReservationSpec<'_>,
+        pool: &[NodeId],
+        trial: &TrialJob<'_>,
+    ) -> Vec<Reach> {
+        let any_yields =
+            pool.iter().flat_map(|&node| self.bookings(node)).any(|booking| self.yields(booking));
         let wanted = [
             (Reach::Unreserved, true),
             (Reach::Yielding, any_yields || trial.gpu_memory().is_some()),
@@ -158,20 +217,37 @@ impl Controller<'_> {
     }
 
     /// The reservations that keep anything from this one, at the controller's last look.
-    pub fn blockers(&self, order: &ReservationSpec<'_>, node: NodeId) -> impl Iterator<Item = &Booking> {
+    pub fn blockers(
+        &self,
+        order: &ReservationSpec<'_>,
+        node: NodeId,
+    ) -> impl Iterator<Item = &Booking> {
         let schedule = order.schedule;
         let forced = order.has(Flag::Overlap) || order.has(Flag::Maintenance);
-        self.bookings(node).filter(move |booking| !forced && !self.yields(booking) && self.avoids(&schedule, booking))
+        self.bookings(node).filter(move |booking| {
+            !forced && !self.yields(booking) && self.avoids(&schedule, booking)
+        })
     }
 
-    /// The node with the union of everything that overlaps the new reservation at any moment (rule `time-overlap`).
-    fn candidate(&self, order: &ReservationSpec<'_>, node: NodeId, reach: Reach) -> Result<Candidate, Refusal> {
+    /// The node with the union of everything that overlaps the new reservation at any moment (rule
+    /// `time-overlap`).
+    fn candidate(
+        &self,
+        order: &ReservationSpec<'_>,
+        node: NodeId,
+        reach: Reach,
+    ) -> Result<Candidate, Refusal> {
         let hardware = &self.cluster.nodes[node];
-        if !hardware.available && reach < Reach::Unavailable && self.considers(Obstacle::NodeState) {
-            return Err(Refusal::by(Rule::NodeState, format!("{} is {}", hardware.name, hardware.describe_state())));
+        if !hardware.available && reach < Reach::Unavailable && self.considers(Obstacle::NodeState)
+        {
+            return Err(Refusal::by(
+                Rule::NodeState,
+                format!("{} is {}", hardware.name, hardware.describe_state()),
+            ));
         }
         let shuns = |booking: &&Booking| {
-            let firm = reach == Reach::Unreserved || (reach == Reach::Yielding && !self.yields(booking));
+            let firm =
+                reach == Reach::Unreserved || (reach == Reach::Yielding && !self.yields(booking));
             firm && self.considers(booking.obstacle()) && self.avoids(&order.schedule, booking)
         };
         let mut kept_out = Share::default();
@@ -186,19 +262,26 @@ impl Controller<'_> {
             // Without `CoreCnt`, nobody looks at other reservations' cores (rule `no-core-count`).
             kept_out.holding.cores = IdSet::default();
         } else if !order.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs) {
-            let jobs = self.cluster.held_by_jobs(node, |job, _| outlasts_start(job, &order.schedule));
+            let jobs =
+                self.cluster.held_by_jobs(node, |job, _| outlasts_start(job, &order.schedule));
             kept_out.holding.cores.add(&jobs.cores);
         }
         Ok(Candidate { node, kept_out })
     }
 
-    /// Without `CoreCnt`, nodes with jobs are left out. `IGNORE_JOBS` lets them in, one job's nodes at a time.
-    fn choose_beside_jobs(&self, trial: &mut TrialJob<'_>, candidates: Vec<Candidate>) -> Result<Grant, Refusal> {
+    /// Without `CoreCnt`, nodes with jobs are left out. `IGNORE_JOBS` lets them in, one job's nodes
+    /// at a time.
+    fn choose_beside_jobs(
+        &self,
+        trial: &mut TrialJob<'_>,
+        candidates: Vec<Candidate>,
+    ) -> Result<Grant, Refusal> {
         let order = trial.order;
         let ignores_jobs = order.has(Flag::IgnoreJobs);
         // Asked for more nodes than are open to it, 22.05 silently settles for those.
         let settles = !self.cluster.release.reserves_gpus() && order.nodes.is_empty();
-        let wanted = order.least_nodes().min(if settles { candidates.len().max(1) } else { usize::MAX });
+        let wanted =
+            order.least_nodes().min(if settles { candidates.len().max(1) } else { usize::MAX });
         let no_choice = ignores_jobs && candidates.len() <= order.node_count.unwrap_or(0);
         if !order.cores.is_empty() || no_choice || !self.considers(Obstacle::Jobs) {
             return self.choose(trial, &candidates.iter().collect_vec(), wanted);
@@ -218,7 +301,8 @@ impl Controller<'_> {
         let mut outcome = attempt(&open);
         let jobs = self.cluster.jobs.iter().filter(|job| ignores_jobs && blocks(job));
         for job in jobs.sorted_by_key(|job| job.id.index()) {
-            let opened = job.shares.iter().map(|share| share.node).collect::<IdSet<_>>().within(&closed);
+            let opened =
+                job.shares.iter().map(|share| share.node).collect::<IdSet<_>>().within(&closed);
             if matches!(outcome, Err(Refusal::Refused(_))) && !opened.is_empty() {
                 closed.remove(&opened);
                 open.add(&opened);
@@ -228,14 +312,23 @@ impl Controller<'_> {
         outcome
     }
 
-    fn choose(&self, trial: &mut TrialJob<'_>, candidates: &[&Candidate], wanted: usize) -> Result<Grant, Refusal> {
+    fn choose(
+        &self,
+        trial: &mut TrialJob<'_>,
+        candidates: &[&Candidate],
+        wanted: usize,
+    ) -> Result<Grant, Refusal> {
         let order = trial.order;
         let release = self.cluster.release;
         if candidates.len() < wanted {
             let found = candidates.len();
-            return Err(Refusal::by(Rule::MultiNode, format!("{found} nodes are left for it, and it needs {wanted}")));
+            return Err(Refusal::by(
+                Rule::MultiNode,
+                format!("{found} nodes are left for it, and it needs {wanted}"),
+            ));
         }
-        let in_node_order = order.is_whole() && order.has(Flag::IgnoreJobs) && release.takes_first_node();
+        let in_node_order =
+            order.is_whole() && order.has(Flag::IgnoreJobs) && release.takes_first_node();
         let mut grant = match !release.reserves_gpus() || in_node_order {
             true => sequential::choose(self, order, candidates)?,
             false => self.run_within_a_span(trial, candidates)?,
@@ -250,7 +343,11 @@ impl Controller<'_> {
     }
 
     /// The pretend job is bound by the topology like any other (rule `topology-span`).
-    fn run_within_a_span(&self, trial: &mut TrialJob<'_>, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
+    fn run_within_a_span(
+        &self,
+        trial: &mut TrialJob<'_>,
+        candidates: &[&Candidate],
+    ) -> Result<Grant, Refusal> {
         let network = self.cluster.network(trial.partition);
         let count = trial.order.least_nodes();
         let open: IdSet<NodeId> = candidates.iter().map(|candidate| candidate.node).collect();
@@ -259,21 +356,30 @@ impl Controller<'_> {
         };
         let mut first_refusal = None;
         for span in spans.sets {
-            let inside = candidates.iter().copied().filter(|candidate| span.contains(candidate.node)).collect_vec();
+            let inside = candidates
+                .iter()
+                .copied()
+                .filter(|candidate| span.contains(candidate.node))
+                .collect_vec();
             match (inside.len() >= count).then(|| trial.run(&inside)) {
-                Some(Err(refusal @ Refusal::Refused(_))) => first_refusal = first_refusal.or(Some(refusal)),
+                Some(Err(refusal @ Refusal::Refused(_))) => {
+                    first_refusal = first_refusal.or(Some(refusal))
+                }
                 Some(decided) => return decided,
                 None => {}
             }
         }
-        let apart = || Refusal::by(Rule::TopologySpan, format!("its {count} nodes must be {}", network.rule()));
+        let apart = || {
+            Refusal::by(Rule::TopologySpan, format!("its {count} nodes must be {}", network.rule()))
+        };
         Err(first_refusal.unwrap_or_else(apart))
     }
 }
 
 /// The named nodes, or else the partition's, as far as they have the features.
 pub(crate) fn pool_of(cluster: &Cluster, order: &ReservationSpec<'_>) -> Vec<NodeId> {
-    let partition = order.partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
+    let partition =
+        order.partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
     let mut pool = match order.nodes {
         [] => partition
             .iter()
@@ -284,8 +390,11 @@ pub(crate) fn pool_of(cluster: &Cluster, order: &ReservationSpec<'_>) -> Vec<Nod
     };
     if let Some(features) = order.features.filter(|_| order.nodes.is_empty() || !order.is_whole()) {
         // Nodes that would have to reboot for a feature count only if the others are too few.
-        let active =
-            pool.iter().copied().filter(|&node| features.is_met_by(&cluster.nodes[node].active_features)).collect_vec();
+        let active = pool
+            .iter()
+            .copied()
+            .filter(|&node| features.is_met_by(&cluster.nodes[node].active_features))
+            .collect_vec();
         pool.retain(|&node| features.is_met_by(&cluster.nodes[node].features));
         pool = if active.len() >= order.node_count.unwrap_or(0) { active } else { pool };
     }
@@ -293,13 +402,18 @@ pub(crate) fn pool_of(cluster: &Cluster, order: &ReservationSpec<'_>) -> Vec<Nod
 }
 
 fn untracked(kind: &GpuType) -> Refusal {
-    let message = format!("{} cannot be reserved until it is added to AccountingStorageTRES", kind.tres());
+    let message =
+        format!("{} cannot be reserved until it is added to AccountingStorageTRES", kind.tres());
     Refusal::by(Rule::TrialJob, message)
 }
 
 pub(super) fn check_listed(node: &Node) -> Result<(), Refusal> {
     let message = || format!("{} is in use by jobs that the state does not list", node.name);
-    if node.unlisted_use { Err(Refusal::unknown(Rule::PrivateDataHides, message())) } else { Ok(()) }
+    if node.unlisted_use {
+        Err(Refusal::unknown(Rule::PrivateDataHides, message()))
+    } else {
+        Ok(())
+    }
 }
 
 pub(super) fn clear_of_whole_nodes<'a>(
@@ -311,7 +425,10 @@ pub(super) fn clear_of_whole_nodes<'a>(
     match bookings.find(|booking| firm(booking) && notices(cluster, schedule, booking)) {
         Some(booking) => {
             let when = cluster.clock.say_schedule(&booking.schedule);
-            Err(Refusal::by(Rule::WholeOverPartial, format!("{} holds the whole node ({when})", booking.name)))
+            Err(Refusal::by(
+                Rule::WholeOverPartial,
+                format!("{} holds the whole node ({when})", booking.name),
+            ))
         }
         None => Ok(()),
     }

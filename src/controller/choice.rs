@@ -1,5 +1,5 @@
-//! Which nodes the pretend job takes, and how much of its total each one has to give (rules `node-choice` and
-//! `multi-node`).
+//! Which nodes the pretend job takes, and how much of its total each one has to give (rules
+//! `node-choice` and `multi-node`).
 
 use itertools::Itertools;
 
@@ -22,7 +22,11 @@ pub(super) struct Taken<'a> {
 
 type Offers<'a, 'b> = &'b dyn Fn(&Candidate) -> Result<Offer<'a>, Refusal>;
 
-pub(super) fn choose<'a>(trial: &TrialJob<'a>, nodes: &[&Candidate], offer: Offers<'a, '_>) -> Result<Grant, Refusal> {
+pub(super) fn choose<'a>(
+    trial: &TrialJob<'a>,
+    nodes: &[&Candidate],
+    offer: Offers<'a, '_>,
+) -> Result<Grant, Refusal> {
     let tally = Tally::new(trial);
     let taken = match tally.room == 1 && trial.release().takes_first_node() {
         true => first_that_fits(&tally, nodes, offer)?,
@@ -51,14 +55,19 @@ impl<'a, 'b> Tally<'a, 'b> {
         let order = trial.order;
         let least = order.least_nodes();
         let totals = order.spelling == Some(Spelling::Total);
-        let needed_gpus = order.gpus.iter().map(|gpus| if totals { gpus.count } else { 0 }).collect_vec();
+        let needed_gpus =
+            order.gpus.iter().map(|gpus| if totals { gpus.count } else { 0 }).collect_vec();
         let fixed = !order.nodes.is_empty() || order.node_count.is_some();
         let most = needed_gpus.iter().copied().filter(|&count| count >= least).min();
         let most = if fixed { least } else { most.unwrap_or(ANY_NUMBER) };
         let needed_cpus = order.total_cores().unwrap_or(least);
-        let needed_nodes =
-            least.max(order.cores_per_node().map_or(0, |each| order.total_cores().unwrap_or(0).div_ceil(each)));
-        let spreads = trial.release().has_revised_selector() && needed_gpus.iter().all(|&count| count == 0);
+        let needed_nodes = least.max(
+            order
+                .cores_per_node()
+                .map_or(0, |each| order.total_cores().unwrap_or(0).div_ceil(each)),
+        );
+        let spreads =
+            trial.release().has_revised_selector() && needed_gpus.iter().all(|&count| count == 0);
         let wanted_nodes = needed_nodes.max(if spreads { most } else { 0 });
         let by_tasks = order.total_cores().filter(|_| order.cores_per_node().is_none());
         Self {
@@ -73,7 +82,9 @@ impl<'a, 'b> Tally<'a, 'b> {
     }
 
     fn has_enough(&self) -> bool {
-        self.needed_nodes == 0 && self.needed_cpus == 0 && self.needed_gpus.iter().all(|&count| count == 0)
+        self.needed_nodes == 0
+            && self.needed_cpus == 0
+            && self.needed_gpus.iter().all(|&count| count == 0)
     }
 
     fn is_over(&self) -> bool {
@@ -103,7 +114,9 @@ impl<'a, 'b> Tally<'a, 'b> {
             offer.cpus = fit.cpus;
         }
         if trial.order.spelling == Some(Spelling::Total) && !fit.gpus.is_empty() {
-            for ((needed, gpus), stock) in self.needed_gpus.iter_mut().zip(&mut fit.gpus).zip(&offer.stocks) {
+            for ((needed, gpus), stock) in
+                self.needed_gpus.iter_mut().zip(&mut fit.gpus).zip(&offer.stocks)
+            {
                 *gpus = if *needed > 0 { (*gpus).clamp(1, *needed) } else { (*gpus).max(1) };
                 *needed = needed.saturating_sub(*gpus);
                 let lent = stock.lent.within(&fit.cores);
@@ -123,24 +136,37 @@ impl<'a, 'b> Tally<'a, 'b> {
         let order = self.trial.order;
         let short_gpus = order.gpus.iter().zip(&self.needed_gpus).find(|(_, needed)| **needed > 0);
         match (taken, short_gpus) {
-            ([only], None) if order.least_nodes() == 1 && self.needed_nodes == 0 && !order.gpus.is_empty() => {
-                sockets::too_few_cores(only.offer.hardware, only.fit.cpus, only.fit.cpus + self.needed_cpus)
+            ([only], None)
+                if order.least_nodes() == 1 && self.needed_nodes == 0 && !order.gpus.is_empty() =>
+            {
+                sockets::too_few_cores(
+                    only.offer.hardware,
+                    only.fit.cpus,
+                    only.fit.cpus + self.needed_cpus,
+                )
             }
             ([only], Some((gpus, needed))) if order.least_nodes() == 1 => {
                 super::offer::no_cores_beside(only.offer.hardware, gpus.count - needed)
             }
             _ => {
                 let gpus = short_gpus.map_or(0, |(_, &needed)| needed);
-                let short = [(self.needed_nodes, "nodes"), (self.needed_cpus, "cores"), (gpus, "GPUs")];
-                let mut short =
-                    short.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| format!("{noun} by {count}"));
-                Refusal::by(Rule::MultiNode, format!("going from node to node, it falls short in {}", short.join(", ")))
+                let short =
+                    [(self.needed_nodes, "nodes"), (self.needed_cpus, "cores"), (gpus, "GPUs")];
+                let mut short = short
+                    .iter()
+                    .filter(|(count, _)| *count > 0)
+                    .map(|(count, noun)| format!("{noun} by {count}"));
+                Refusal::by(
+                    Rule::MultiNode,
+                    format!("going from node to node, it falls short in {}", short.join(", ")),
+                )
             }
         }
     }
 }
 
-/// The second pass can differ only where the first one counts cores for each GPU, or clears sockets.
+/// The second pass can differ only where the first one counts cores for each GPU, or clears
+/// sockets.
 fn passes(trial: &TrialJob<'_>) -> &'static [Pass] {
     if trial.order.gpus.is_empty() { &[Pass::Even] } else { &[Pass::Even, Pass::Any] }
 }
@@ -158,7 +184,8 @@ fn first_that_fits<'a>(
     });
     let mut offers = Vec::new();
     let mut refusal = None;
-    // The GPUs of a node that falls short stay counted, so a later node can pass for enough and then fail.
+    // The GPUs of a node that falls short stay counted, so a later node can pass for enough and
+    // then fail.
     let attempt = |offer: &mut Offer<'a>, pass: Pass, needed_gpus: &mut Vec<usize>| {
         let mut tally = Tally { needed_gpus: needed_gpus.clone(), ..tally.clone() };
         let fit = tally.fit(offer, pass)?;
@@ -188,7 +215,11 @@ fn first_that_fits<'a>(
     Err(refusal.unwrap_or_else(|| tally.shortfall(&[])))
 }
 
-fn several<'a>(tally: &Tally<'a, '_>, nodes: &[&Candidate], offer: Offers<'a, '_>) -> Result<Vec<Taken<'a>>, Refusal> {
+fn several<'a>(
+    tally: &Tally<'a, '_>,
+    nodes: &[&Candidate],
+    offer: Offers<'a, '_>,
+) -> Result<Vec<Taken<'a>>, Refusal> {
     let trial = tally.trial;
     let offers = nodes.iter().map(|candidate| offer(candidate));
     if !trial.order.nodes.is_empty() {
@@ -213,7 +244,11 @@ fn several<'a>(tally: &Tally<'a, '_>, nodes: &[&Candidate], offer: Offers<'a, '_
         }
         let worth = |offer: &Offer<'_>| {
             let gpus: usize = offer.stocks.iter().map(|stock| stock.expected).sum();
-            if trial.release().has_revised_selector() { offer.cpus * gpus.max(1) } else { offer.cpus + gpus }
+            if trial.release().has_revised_selector() {
+                offer.cpus * gpus.max(1)
+            } else {
+                offer.cpus + gpus
+            }
         };
         let Some(poorest) = offers.iter().map(worth).position_min() else { break };
         offers.remove(poorest);
@@ -223,15 +258,25 @@ fn several<'a>(tally: &Tally<'a, '_>, nodes: &[&Candidate], offer: Offers<'a, '_
 
 /// Whether the best nodes that it may take have enough between them, if each is counted generously.
 fn could_suffice(tally: &Tally<'_, '_>, offers: &[Offer<'_>]) -> bool {
-    let best = |amounts: Vec<usize>| amounts.into_iter().k_largest(tally.room.min(offers.len())).sum::<usize>();
-    let fitting = offers.iter().filter(|&offer| tally.fit(&mut offer.clone(), Pass::Any).is_ok()).collect_vec();
-    let gpus = |entry: usize| best(fitting.iter().map(|offer| offer.stocks[entry].expected).collect());
+    let best = |amounts: Vec<usize>| {
+        amounts.into_iter().k_largest(tally.room.min(offers.len())).sum::<usize>()
+    };
+    let fitting = offers
+        .iter()
+        .filter(|&offer| tally.fit(&mut offer.clone(), Pass::Any).is_ok())
+        .collect_vec();
+    let gpus =
+        |entry: usize| best(fitting.iter().map(|offer| offer.stocks[entry].expected).collect());
     fitting.len() >= tally.needed_nodes
         && best(fitting.iter().map(|offer| offer.cpus).collect()) >= tally.needed_cpus
         && tally.needed_gpus.iter().enumerate().all(|(entry, &needed)| gpus(entry) >= needed)
 }
 
-fn named<'a>(mut tally: Tally<'a, '_>, offers: &mut [Offer<'a>], pass: Pass) -> Result<Vec<Taken<'a>>, Refusal> {
+fn named<'a>(
+    mut tally: Tally<'a, '_>,
+    offers: &mut [Offer<'a>],
+    pass: Pass,
+) -> Result<Vec<Taken<'a>>, Refusal> {
     let mut taken = Vec::new();
     for offer in offers {
         let fit = tally.fit(offer, pass)?;
@@ -240,9 +285,13 @@ fn named<'a>(mut tally: Tally<'a, '_>, offers: &mut [Offer<'a>], pass: Pass) -> 
     if tally.has_enough() { Ok(taken) } else { Err(tally.shortfall(&taken)) }
 }
 
-/// Neighbouring nodes of one rank form a run. The controller uses up the tightest run that has enough, or else the
-/// largest, and goes on to the next.
-fn in_runs<'a>(mut tally: Tally<'a, '_>, offers: &mut [Offer<'a>], pass: Pass) -> Result<Vec<Taken<'a>>, Refusal> {
+/// Neighbouring nodes of one rank form a run. The controller uses up the tightest run that has
+/// enough, or else the largest, and goes on to the next.
+fn in_runs<'a>(
+    mut tally: Tally<'a, '_>,
+    offers: &mut [Offer<'a>],
+    pass: Pass,
+) -> Result<Vec<Taken<'a>>, Refusal> {
     let mut runs: Vec<Vec<(&mut Offer<'a>, Fit)>> = Vec::new();
     for offer in offers {
         let Ok(fit) = tally.fit(offer, pass) else { continue };
@@ -258,7 +307,9 @@ fn in_runs<'a>(mut tally: Tally<'a, '_>, offers: &mut [Offer<'a>], pass: Pass) -
     while let Some(best) = best_run(&tally, &runs).filter(|_| !tally.is_over()) {
         let mut run = runs.remove(best);
         let alone = run.iter().positions(|member| covers(&tally, std::slice::from_ref(member)));
-        if let Some(tightest) = alone.min_by_key(|&position| run[position].1.cpus).filter(|_| tally.wanted_nodes <= 1) {
+        if let Some(tightest) =
+            alone.min_by_key(|&position| run[position].1.cpus).filter(|_| tally.wanted_nodes <= 1)
+        {
             run = vec![run.swap_remove(tightest)];
         }
         for (offer, fit) in run {

@@ -1,4 +1,5 @@
-//! From a typed `scontrol create reservation` to an order, with the checks that need no look at the nodes.
+//! From a typed `scontrol create reservation` to an order, with the checks that need no look at the
+//! nodes.
 
 use super::spec::with_untyped_twin;
 use super::{Controller, ReservationSpec};
@@ -33,18 +34,24 @@ impl<'a> ReservationSpec<'a> {
         let in_tres = tres.and_then(|tres| tres.cores);
         let mut cores = in_tres.map_or(line.cores.clone(), |count| vec![count]);
         cores.retain(|&count| count > 0);
-        // `TRESPerNode=` multiplies `cpu=` by `NodeCnt=`, and any count by named nodes beyond that (rule `multi-node`).
+        // `TRESPerNode=` multiplies `cpu=` by `NodeCnt=`, and any count by named nodes beyond that
+        // (rule `multi-node`).
         let more_named = given_count.unwrap_or(0) < nodes.len();
         if spelling == Some(Spelling::PerNode) {
-            let factor = in_tres.and(given_count).unwrap_or(1) * if more_named { nodes.len() } else { 1 };
+            let factor =
+                in_tres.and(given_count).unwrap_or(1) * if more_named { nodes.len() } else { 1 };
             cores.iter_mut().for_each(|count| *count = count.saturating_mul(factor));
         }
         // GPUs in capitals are not found, but still make it a reservation of part of a node.
-        if cores.is_empty() && line.gpus().is_empty() && tres.is_some_and(|tres| tres.has_miscased_gpus) {
+        if cores.is_empty()
+            && line.gpus().is_empty()
+            && tres.is_some_and(|tres| tres.has_miscased_gpus)
+        {
             cores.push(nodes.len().max(given_count.unwrap_or(1)));
         }
         let start = line.start.unwrap_or(cluster.now());
-        let length = line.duration.map(|(_, length)| length.seconds()).filter(|length| length.0 > 0);
+        let length =
+            line.duration.map(|(_, length)| length.seconds()).filter(|length| length.0 > 0);
         let gpus = line.gpus().to_vec();
         Self {
             nodes,
@@ -66,28 +73,49 @@ impl<'a> ReservationSpec<'a> {
     }
 }
 
-/// What the controller has against the line before it picks anything, in the order in which it looks.
-pub(crate) fn objections(cluster: &Cluster, line: &ReservationLine, order: &ReservationSpec<'_>) -> Vec<Rejection> {
+/// What the controller has against the line before it picks anything, in the order in which it
+/// looks.
+pub(crate) fn objections(
+    cluster: &Cluster,
+    line: &ReservationLine,
+    order: &ReservationSpec<'_>,
+) -> Vec<Rejection> {
     let mut found = Vec::new();
     let mut object = |applies: bool, error: &str, rule: Rule, message: &str| {
-        found
-            .extend(applies.then(|| Rejection { error: format!("{CREATE_FAILED}{error}"), cause: rule.says(message) }));
+        found.extend(applies.then(|| Rejection {
+            error: format!("{CREATE_FAILED}{error}"),
+            cause: rule.says(message),
+        }));
     };
     let schedule = order.schedule;
     let earliest = cluster.now() - GRACE;
     let is_new = cluster.release.reserves_gpus();
     let may_have_started = order.has(Flag::TimeFloat) || order.has(Flag::ForceStart);
-    let past = format!("it starts {}, and Slurm allows at most ten minutes ago", cluster.clock.say(schedule.start));
+    let past = format!(
+        "it starts {}, and Slurm allows at most ten minutes ago",
+        cluster.clock.say(schedule.start)
+    );
     object(
         schedule.end < earliest || (schedule.start < earliest && !may_have_started),
         INVALID_TIME,
         Rule::StartInPast,
         &past,
     );
-    object(line.recurrences.len() > 1 && is_new, UNSUPPORTED, Rule::InvalidCommand, "it can recur in only one way");
+    object(
+        line.recurrences.len() > 1 && is_new,
+        UNSUPPORTED,
+        Rule::InvalidCommand,
+        "it can recur in only one way",
+    );
     let replaces = order.has(Flag::Replace) || order.has(Flag::ReplaceDown);
-    let by_count = "REPLACE and REPLACE_DOWN are only for whole nodes that are asked for with NodeCnt=";
-    object(replaces && !order.nodes.is_empty(), "Invalid node name specified", Rule::InvalidCommand, by_count);
+    let by_count =
+        "REPLACE and REPLACE_DOWN are only for whole nodes that are asked for with NodeCnt=";
+    object(
+        replaces && !order.nodes.is_empty(),
+        "Invalid node name specified",
+        Rule::InvalidCommand,
+        by_count,
+    );
     object(
         replaces && order.nodes.is_empty() && !order.cores.is_empty(),
         "CPU count specification invalid",
@@ -107,16 +135,35 @@ pub(crate) fn objections(cluster: &Cluster, line: &ReservationLine, order: &Rese
         Rule::InvalidCommand,
         "a floating reservation cannot recur",
     );
-    let has_nothing =
-        order.nodes.is_empty() && order.node_count.is_none() && order.is_whole() && !order.has(Flag::AnyNodes);
-    object(has_nothing, "Invalid node name specified", Rule::NothingMeansAll, "it names no nodes, cores or GPUs");
+    let has_nothing = order.nodes.is_empty()
+        && order.node_count.is_none()
+        && order.is_whole()
+        && !order.has(Flag::AnyNodes);
+    object(
+        has_nothing,
+        "Invalid node name specified",
+        Rule::NothingMeansAll,
+        "it names no nodes, cores or GPUs",
+    );
     let nodes = order.least_nodes();
     let inconsistent = "Core count for reservation node list is not consistent!";
     let too_few = format!("CoreCnt= is a total, and too small for a core on each of {nodes} nodes");
-    object(is_new && order.total_cores().is_some_and(|cores| cores < nodes), inconsistent, Rule::MultiNode, &too_few);
-    let one_each =
-        format!("Slurm {} needs a count for each of the {nodes} named nodes, as in CoreCnt=4,8", cluster.release);
-    object(!is_new && (1..order.nodes.len()).contains(&order.cores.len()), inconsistent, Rule::CoresOnly, &one_each);
+    object(
+        is_new && order.total_cores().is_some_and(|cores| cores < nodes),
+        inconsistent,
+        Rule::MultiNode,
+        &too_few,
+    );
+    let one_each = format!(
+        "Slurm {} needs a count for each of the {nodes} named nodes, as in CoreCnt=4,8",
+        cluster.release
+    );
+    object(
+        !is_new && (1..order.nodes.len()).contains(&order.cores.len()),
+        inconsistent,
+        Rule::CoresOnly,
+        &one_each,
+    );
     found
 }
 
@@ -124,7 +171,11 @@ pub(crate) fn objections(cluster: &Cluster, line: &ReservationLine, order: &Rese
 pub(crate) fn duplicate(cluster: &Cluster, line: &ReservationLine) -> Option<Rejection> {
     let held = cluster.reservation(line.name.as_deref()?)?;
     let place = cluster.nodes.hostlist(held.nodes.iter().copied());
-    let message = format!("{} exists already, on {place} ({})", held.name, cluster.clock.say_schedule(&held.schedule));
+    let message = format!(
+        "{} exists already, on {place} ({})",
+        held.name,
+        cluster.clock.say_schedule(&held.schedule)
+    );
     Some(Rejection {
         error: format!("{CREATE_FAILED}Duplicate reservation name"),
         cause: Rule::DuplicateName.says(message),

@@ -1,4 +1,5 @@
-//! Whether a partition's defaults and limits bear on a planned reservation, so that it is better made in another.
+//! Whether a partition's defaults and limits bear on a planned reservation, so that it is better
+//! made in another.
 
 use super::trial::{Gone, TrialJob, short_of_memory};
 use super::{Controller, Refusal, ReservationSpec};
@@ -12,38 +13,52 @@ pub(crate) fn partition_interferes(cluster: &Cluster, create: &Create) -> Option
     let controller = Controller::new(cluster, []);
     let order = ReservationSpec::of(create, cluster.release);
     let trial = TrialJob::new(&controller, &order, partition);
-    // Older releases try the present first, and a shortage of memory then makes them look past jobs that hold GPUs.
+    // Older releases try the present first, and a shortage of memory then makes them look past jobs
+    // that hold GPUs.
     let looks_ahead = cluster.release.checks_start() && create.schedule.start > cluster.now();
     let gone = if looks_ahead { Gone::EndedBy(create.schedule.start) } else { Gone::Nobody };
-    let on_node =
-        |&node: &NodeId| trial.check_sharing(node, gone).and_then(|()| check_memory(&trial, amount, node, gone));
+    let on_node = |&node: &NodeId| {
+        trial.check_sharing(node, gone).and_then(|()| check_memory(&trial, amount, node, gone))
+    };
     check_size(&trial, amount).and_then(|()| create.nodes.iter().try_for_each(on_node)).err()
 }
 
 fn check_size(trial: &TrialJob<'_>, amount: &Amount) -> Result<(), Refusal> {
     let partition = trial.partition;
     if partition.limits.caps_cpus() || partition.sharing == Sharing::Exclusive {
-        let message =
-            format!("partition {} caps CPUs or allocates whole nodes, which applies to reservations", partition.name);
+        let message = format!(
+            "partition {} caps CPUs or allocates whole nodes, which applies to reservations",
+            partition.name
+        );
         return Err(Refusal::by(Rule::PartitionLimits, message));
     }
     match trial.cores_per_gpu().zip(amount.gpus.as_ref()) {
-        Some(_) if amount.spelling == Spelling::Total => {
-            Err(Refusal::by(Rule::DefCpuPerGpu, "TRES= with a GPU type is refused where DefCpuPerGPU is set"))
-        }
+        Some(_) if amount.spelling == Spelling::Total => Err(Refusal::by(
+            Rule::DefCpuPerGpu,
+            "TRES= with a GPU type is refused where DefCpuPerGPU is set",
+        )),
         Some((each, gpus)) if amount.cores < gpus.count * each => {
-            let message = format!("DefCpuPerGPU={each} would raise the cores to {}", gpus.count * each);
+            let message =
+                format!("DefCpuPerGPU={each} would raise the cores to {}", gpus.count * each);
             Err(Refusal::by(Rule::DefCpuPerGpu, message))
         }
         Some((each, gpus)) if amount.shards.is_some() && amount.cores > gpus.count * each => {
-            let message = format!("beside shards, DefCpuPerGPU={each} allows only {} cores", gpus.count * each);
+            let message = format!(
+                "beside shards, DefCpuPerGPU={each} allows only {} cores",
+                gpus.count * each
+            );
             Err(Refusal::by(Rule::DefCpuPerGpu, message))
         }
         _ => Ok(()),
     }
 }
 
-fn check_memory(trial: &TrialJob<'_>, amount: &Amount, node: NodeId, gone: Gone) -> Result<(), Refusal> {
+fn check_memory(
+    trial: &TrialJob<'_>,
+    amount: &Amount,
+    node: NodeId,
+    gone: Gone,
+) -> Result<(), Refusal> {
     let hardware = &trial.cluster().nodes[node];
     let free = trial.free_memory(node, gone);
     let ordinary = match trial.memory_default() {
@@ -52,11 +67,14 @@ fn check_memory(trial: &TrialJob<'_>, amount: &Amount, node: NodeId, gone: Gone)
             (trial.memory_per_cpu(hardware, each).times(cpus), "DefMemPerCPU")
         }
         Some(MemoryDefault::PerNode(all)) => (all, "DefMemPerNode"),
-        None => (hardware.usable_memory(), "all of it, since neither DefMemPerCPU nor DefMemPerNode is set"),
+        None => (
+            hardware.usable_memory(),
+            "all of it, since neither DefMemPerCPU nor DefMemPerNode is set",
+        ),
     };
     let per_gpu = trial.gpu_memory().zip(amount.gpus.as_ref());
-    let (needed, setting) =
-        per_gpu.map_or(ordinary, |(each, gpus)| ordinary.max((each.times(gpus.count), "DefMemPerGPU")));
+    let (needed, setting) = per_gpu
+        .map_or(ordinary, |(each, gpus)| ordinary.max((each.times(gpus.count), "DefMemPerGPU")));
     if needed <= free || !trial.tracks_memory() {
         Ok(())
     } else {

@@ -1,4 +1,5 @@
-//! What slurmctld does with a command, by release: a pure function from state and command to outcome.
+//! What slurmctld does with a command, by release: a pure function from state and command to
+//! outcome.
 
 mod admission;
 mod choice;
@@ -22,8 +23,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::cluster::{
-    Cluster, CoreSet, Defaults, Flag, GpuSet, Holding, Megabytes, MemoryDefault, Node, NodeId, Partition, Rule,
-    Schedule, Sharing, Warning,
+    Cluster, CoreSet, Defaults, Flag, GpuSet, Holding, Megabytes, MemoryDefault, Node, NodeId,
+    Partition, Rule, Schedule, Sharing, Warning,
 };
 use crate::command::{Command, Create, Update};
 
@@ -76,7 +77,9 @@ impl Booking {
     pub fn obstacle(&self) -> Obstacle {
         match self.whole {
             false => Obstacle::PartialReservations,
-            true if self.flags.contains(&Flag::Maintenance) || self.flags.contains(&Flag::Overlap) => {
+            true if self.flags.contains(&Flag::Maintenance)
+                || self.flags.contains(&Flag::Overlap) =>
+            {
                 Obstacle::Maintenance
             }
             true => Obstacle::WholeNodeReservations,
@@ -84,8 +87,8 @@ impl Booking {
     }
 }
 
-/// The controller keeps typed and untyped GPU holds apart, and each stops only requests that are spelled like it
-/// (rule `typed-and-untyped`).
+/// The controller keeps typed and untyped GPU holds apart, and each stops only requests that are
+/// spelled like it (rule `typed-and-untyped`).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Share {
     pub holding: Holding,
@@ -98,7 +101,12 @@ pub(crate) struct Share {
 impl Share {
     fn whole(node: &Node) -> Self {
         let holding = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
-        Self { typed: holding.gpus.clone(), untyped: holding.gpus.clone(), shards: holding.gpus.clone(), holding }
+        Self {
+            typed: holding.gpus.clone(),
+            untyped: holding.gpus.clone(),
+            shards: holding.gpus.clone(),
+            holding,
+        }
     }
 
     fn of_cores(cores: CoreSet) -> Self {
@@ -113,7 +121,8 @@ impl Share {
     }
 }
 
-/// A controller that knows about some of the cluster's nodes. Cloning it is cheap, which searches rely on.
+/// A controller that knows about some of the cluster's nodes. Cloning it is cheap, which searches
+/// rely on.
 #[derive(Clone, Debug)]
 pub(crate) struct Controller<'a> {
     cluster: &'a Cluster,
@@ -135,7 +144,11 @@ impl Controller<'_> {
     }
 
     fn usable_cores(&self, node: &Node) -> CoreSet {
-        if self.considers(Obstacle::SpecialisedCores) { node.usable_cores() } else { node.all_cores() }
+        if self.considers(Obstacle::SpecialisedCores) {
+            node.usable_cores()
+        } else {
+            node.all_cores()
+        }
     }
 
     pub fn bookings(&self, node: NodeId) -> impl Iterator<Item = &Booking> + Clone {
@@ -156,7 +169,9 @@ impl Controller<'_> {
             Command::Create(create) => self.create(create)?,
             Command::Update(update) => self.update(update)?,
             Command::Delete(name) => {
-                self.bookings.values_mut().for_each(|bookings| bookings.retain(|booking| booking.name != *name));
+                self.bookings
+                    .values_mut()
+                    .for_each(|bookings| bookings.retain(|booking| booking.name != *name));
             }
             Command::CreateScratchPartition { name, oversubscribed, cpus_per_gpu, topology } => {
                 let memory = Some(MemoryDefault::PerCpu(Megabytes(1)));
@@ -173,23 +188,37 @@ impl Controller<'_> {
                 }));
             }
             Command::DeletePartition(_) => self.scratch = None,
-            _ => return Err(Refusal::unknown(Rule::NotModelled, "only commands that make reservations are replayed")),
+            _ => {
+                return Err(Refusal::unknown(
+                    Rule::NotModelled,
+                    "only commands that make reservations are replayed",
+                ));
+            }
         }
         Ok(())
     }
 
-    /// A planned command counts only if it holds the GPUs that it names, and no partition's rule resizes it.
+    /// A planned command counts only if it holds the GPUs that it names, and no partition's rule
+    /// resizes it.
     fn create(&mut self, create: &Create) -> Result<(), Refusal> {
         let order = ReservationSpec::of(create, self.cluster.release);
         let mut grant = self.admit(&order)?;
         if let Some(wanted) = order.own_gpus().next() {
             let differs = |share: &Share| {
-                [&share.holding.gpus, &share.untyped].into_iter().map(GpuSet::len).find(|&count| count != wanted.count)
+                [&share.holding.gpus, &share.untyped]
+                    .into_iter()
+                    .map(GpuSet::len)
+                    .find(|&count| count != wanted.count)
             };
-            if let Some((node, count)) =
-                grant.iter().find_map(|(node, share)| Some((&self.cluster.nodes[*node], differs(share)?)))
+            if let Some((node, count)) = grant
+                .iter()
+                .find_map(|(node, share)| Some((&self.cluster.nodes[*node], differs(share)?)))
             {
-                let rule = if node.restricted.per_gpu > 0 { Rule::RestrictedCores } else { Rule::TypedAndUntyped };
+                let rule = if node.restricted.per_gpu > 0 {
+                    Rule::RestrictedCores
+                } else {
+                    Rule::TypedAndUntyped
+                };
                 return Err(Refusal::by(
                     rule,
                     format!("on {}, it would hold {count} GPUs for {}", node.name, wanted.count),
@@ -209,26 +238,35 @@ impl Controller<'_> {
         for (node, share) in grant {
             let name = name.to_owned();
             let flags = order.flags.clone();
-            let booking = Booking { name, schedule: order.schedule, flags, whole: order.is_whole(), share };
+            let booking =
+                Booking { name, schedule: order.schedule, flags, whole: order.is_whole(), share };
             self.bookings.entry(node).or_default().push(Rc::new(booking));
         }
     }
 
-    /// An update never picks again, and is checked only against whole-node reservations (rule `pull-forward`).
+    /// An update never picks again, and is checked only against whole-node reservations (rule
+    /// `pull-forward`).
     fn update(&mut self, update: &Update) -> Result<(), Refusal> {
         let cluster = self.cluster;
         for bookings in self.bookings.values_mut() {
-            let Some(position) = bookings.iter().position(|booking| booking.name == update.name) else { continue };
+            let Some(position) = bookings.iter().position(|booking| booking.name == update.name)
+            else {
+                continue;
+            };
             let before = bookings[position].schedule;
             if update.start.is_some() && before.start <= cluster.now() {
-                return Err(Refusal::by(Rule::UpdateLimits, format!("{} has already started", update.name)));
+                return Err(Refusal::by(
+                    Rule::UpdateLimits,
+                    format!("{} has already started", update.name),
+                ));
             }
             let schedule = Schedule {
                 start: update.start.unwrap_or(before.start),
                 end: update.end.unwrap_or(before.end),
                 recurrence: update.recurrence.or(before.recurrence),
             };
-            let others = bookings.iter().map(Rc::as_ref).filter(|booking| booking.name != update.name);
+            let others =
+                bookings.iter().map(Rc::as_ref).filter(|booking| booking.name != update.name);
             admission::clear_of_whole_nodes(cluster, &schedule, others)?;
             Rc::make_mut(&mut bookings[position]).schedule = schedule;
         }

@@ -1,5 +1,5 @@
-//! The things that can stand in a reservation's way. The model can be told to overlook any of them, and a refusal
-//! is explained by finding out which ones have to be overlooked for it to go away.
+//! The things that can stand in a reservation's way. The model can be told to overlook any of them,
+//! and a refusal is explained by finding out which ones have to be overlooked for it to go away.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Obstacle {

@@ -3,7 +3,8 @@
 use super::trial::{Candidate, Gone, Layer, TrialJob, short_of_memory};
 use super::{Obstacle, Refusal};
 use crate::cluster::{
-    Consumable, CoreSet, Gpu, GpuCount, GpuSet, Id, Megabytes, MemoryDefault, Node, NodeId, Rule, SocketId,
+    Consumable, CoreSet, Gpu, GpuCount, GpuSet, Id, Megabytes, MemoryDefault, Node, NodeId, Rule,
+    SocketId,
 };
 use crate::command::Spelling;
 
@@ -37,12 +38,20 @@ pub(super) struct Stock {
 }
 
 impl<'a> Offer<'a> {
-    pub fn of(trial: &TrialJob<'a>, candidate: &Candidate, gone: Gone, layer: Layer) -> Result<Self, Refusal> {
+    pub fn of(
+        trial: &TrialJob<'a>,
+        candidate: &Candidate,
+        gone: Gone,
+        layer: Layer,
+    ) -> Result<Self, Refusal> {
         let node = candidate.node;
         let hardware = &trial.cluster().nodes[candidate.node];
         let in_jobs = trial.cores_in(node, gone, layer);
-        let cores =
-            trial.controller.usable_cores(hardware).without(&candidate.kept_out.holding.cores).without(&in_jobs);
+        let cores = trial
+            .controller
+            .usable_cores(hardware)
+            .without(&candidate.kept_out.holding.cores)
+            .without(&in_jobs);
         let mut offer = Self { node, hardware, cores, cpus: 0, stocks: Vec::new() };
         if trial.is_exclusive() && !in_jobs.is_empty() {
             return Err(Refusal::by(Rule::JobsAtStart, format!("jobs run on {}", hardware.name)));
@@ -53,12 +62,16 @@ impl<'a> Offer<'a> {
             offer.stocks.push(stock);
         }
         let order = trial.order;
-        let on_one_node = order.total_cores().filter(|_| order.node_count == Some(1) || order.nodes.len() == 1);
+        let on_one_node =
+            order.total_cores().filter(|_| order.node_count == Some(1) || order.nodes.len() == 1);
         let needed = order.cores_per_node().or(on_one_node).unwrap_or(1);
         offer.cpus = offer.cores.len() * trial.cpus_per_core(hardware);
         if offer.cpus < needed {
-            let message =
-                format!("{} has {} free cores for it, and it needs {needed}", hardware.name, offer.cores.len());
+            let message = format!(
+                "{} has {} free cores for it, and it needs {needed}",
+                hardware.name,
+                offer.cores.len()
+            );
             return Err(Refusal::by(Rule::JobsAtStart, message));
         }
         offer.keep_within_partition(trial, gone, needed)?;
@@ -74,27 +87,37 @@ impl<'a> Offer<'a> {
         (self.hardware.is_powered_off(), self.hardware.weight, std::cmp::Reverse(near))
     }
 
-    /// Returns the ones that each GPU entry may keep. They are lent one GPU's worth at a time from each gres.conf
-    /// line, so a remainder is of no use.
+    /// Returns the ones that each GPU entry may keep. They are lent one GPU's worth at a time from
+    /// each gres.conf line, so a remainder is of no use.
     fn give_up_restricted_cores(&mut self, trial: &TrialJob<'_>) -> Vec<CoreSet> {
         let node = self.hardware;
         let size = self.hardware.restricted.per_gpu;
         let mut lent = vec![CoreSet::default(); trial.order.gpus.len()];
         let by_socket = trial.consumable() == Consumable::Socket && !lent.is_empty();
-        if size == 0 || !trial.considers(Obstacle::RestrictedCores) || by_socket || trial.is_exclusive() {
+        if size == 0
+            || !trial.considers(Obstacle::RestrictedCores)
+            || by_socket
+            || trial.is_exclusive()
+        {
             return lent;
         }
         let mut unassigned = node.restricted.cores.clone();
         for line in node.gpus.chunk_by(|first, second| first.line == second.line) {
-            let near = |core| line[0].affinity.is_empty() || line[0].affinity.contains(node.socket_of(core));
+            let near = |core| {
+                line[0].affinity.is_empty() || line[0].affinity.contains(node.socket_of(core))
+            };
             let own = unassigned.filter(near).lowest(size * line.len());
             unassigned.remove(&own);
             let idle = own.within(&self.cores);
-            for (_, lent) in trial.order.gpus.iter().zip(&mut lent).filter(|(wanted, _)| fits(&line[0], wanted)) {
+            for (_, lent) in
+                trial.order.gpus.iter().zip(&mut lent).filter(|(wanted, _)| fits(&line[0], wanted))
+            {
                 lent.add(&idle.lowest(idle.len() - idle.len() % size));
             }
         }
-        self.cores.remove(&lent.iter().fold(node.restricted.cores.clone(), |rest, lent| rest.without(lent)));
+        self.cores.remove(
+            &lent.iter().fold(node.restricted.cores.clone(), |rest, lent| rest.without(lent)),
+        );
         lent
     }
 
@@ -109,27 +132,50 @@ impl<'a> Offer<'a> {
         let node = self.hardware;
         let order = trial.order;
         let mut idle = node.gpus_where(|gpu| fits(gpu, wanted));
-        // Where `GresTypes` has both shards and MPS, a GPU that only the earlier one is using passes for idle (rule
-        // `shared-gpus`).
+        // Where `GresTypes` has both shards and MPS, a GPU that only the earlier one is using
+        // passes for idle (rule `shared-gpus`).
         let noticed = trial.cluster().settings.last_sharing_tres.as_deref();
-        let is_blind = trial.release().has_revised_selector() && noticed.is_some() && noticed != node.sharing_tres();
-        for (_, share) in trial.present(self.node, gone).filter(|_| trial.considers(Obstacle::Jobs)) {
+        let is_blind = trial.release().has_revised_selector()
+            && noticed.is_some()
+            && noticed != node.sharing_tres();
+        for (_, share) in trial.present(self.node, gone).filter(|_| trial.considers(Obstacle::Jobs))
+        {
             let overlooked = share.shared_gpus.filter(|_| is_blind);
             idle.remove(&share.gpus.without(&overlooked));
         }
-        let reserved = if wanted.kind.is_named() { &candidate.kept_out.typed } else { &candidate.kept_out.untyped };
+        let reserved = if wanted.kind.is_named() {
+            &candidate.kept_out.typed
+        } else {
+            &candidate.kept_out.untyped
+        };
         let free = believed_free(trial, node, &idle, reserved);
-        let needed = if order.spelling == Some(Spelling::PerNode) || order.nodes.len() == 1 { wanted.count } else { 1 };
+        let needed = if order.spelling == Some(Spelling::PerNode) || order.nodes.len() == 1 {
+            wanted.count
+        } else {
+            1
+        };
         if free.len() < needed {
-            return Err(short_of_gpus(node, wanted, needed, free.len(), idle.without(reserved).len()));
+            return Err(short_of_gpus(
+                node,
+                wanted,
+                needed,
+                free.len(),
+                idle.without(reserved).len(),
+            ));
         }
-        let loose = free.filter(|gpu| node.gpu(gpu).affinity.is_empty() || !trial.considers(Obstacle::Binding));
+        let loose = free
+            .filter(|gpu| node.gpu(gpu).affinity.is_empty() || !trial.considers(Obstacle::Binding));
         let split = node.split(&self.cores);
         let mut near = vec![GpuSet::default(); node.sockets];
         let mut expected = 0;
         for gpu in free.iter() {
             // A GPU of several sockets counts only on the first that has a free core.
-            let socket = node.gpu(gpu).affinity.iter().map(SocketId::index).find(|&socket| split[socket] > 0);
+            let socket = node
+                .gpu(gpu)
+                .affinity
+                .iter()
+                .map(SocketId::index)
+                .find(|&socket| split[socket] > 0);
             let socket = socket.filter(|_| !loose.contains(gpu));
             socket.into_iter().for_each(|socket| near[socket].insert(gpu));
             let found = loose.contains(gpu) || socket.is_some();
@@ -137,15 +183,16 @@ impl<'a> Offer<'a> {
             expected += usize::from(found || expected > 0);
         }
         let mut by_socket = near.iter().map(GpuSet::len).collect::<Vec<_>>();
-        let one_cpu_each =
-            order.spelling == Some(Spelling::Total) && order.total_cores().unwrap_or(0) / order.least_nodes() <= 1;
+        let one_cpu_each = order.spelling == Some(Spelling::Total)
+            && order.total_cores().unwrap_or(0) / order.least_nodes() <= 1;
         while one_cpu_each
             && !trial.release().has_revised_selector()
             && by_socket.iter().filter(|&&count| count > 0).count() > 1
         {
             // A job of one CPU is given one socket, that with most GPUs (rule `no-core-count`).
-            let poorest =
-                (0..node.sockets).filter(|&socket| by_socket[socket] > 0).min_by_key(|&socket| by_socket[socket]);
+            let poorest = (0..node.sockets)
+                .filter(|&socket| by_socket[socket] > 0)
+                .min_by_key(|&socket| by_socket[socket]);
             let poorest = poorest.expect("two sockets have GPUs");
             self.cores.remove(&node.cores_on(SocketId::new(poorest)));
             expected -= std::mem::take(&mut by_socket[poorest]).min(expected);
@@ -156,23 +203,35 @@ impl<'a> Offer<'a> {
         Ok(Stock { free, loose, near, by_socket, expected, most: wanted.count, lent })
     }
 
-    /// `MaxCPUsPerSocket` and `MaxCPUsPerNode` count threads and cover the partition's running jobs too, but what
-    /// is left of the latter is then taken for cores (rule `partition-limits`). `CR_Socket` offers only idle sockets.
-    fn keep_within_partition(&mut self, trial: &TrialJob<'_>, gone: Gone, needed: usize) -> Result<(), Refusal> {
+    /// `MaxCPUsPerSocket` and `MaxCPUsPerNode` count threads and cover the partition's running jobs
+    /// too, but what is left of the latter is then taken for cores (rule `partition-limits`).
+    /// `CR_Socket` offers only idle sockets.
+    fn keep_within_partition(
+        &mut self,
+        trial: &TrialJob<'_>,
+        gone: Gone,
+        needed: usize,
+    ) -> Result<(), Refusal> {
         let node = self.hardware;
         let partition = trial.partition;
         let by_socket = trial.consumable() == Consumable::Socket;
-        let limits =
-            Some(partition.limits).filter(|limits| limits.caps_cpus() && trial.considers(Obstacle::PartitionLimits));
+        let limits = Some(partition.limits)
+            .filter(|limits| limits.caps_cpus() && trial.considers(Obstacle::PartitionLimits));
         if limits.is_none() && !by_socket {
             return Ok(());
         }
-        let own_jobs =
-            trial.present(self.node, gone).filter(|(job, _)| job.partition == partition.name && !job.suspended);
+        let own_jobs = trial
+            .present(self.node, gone)
+            .filter(|(job, _)| job.partition == partition.name && !job.suspended);
         let own: CoreSet = own_jobs.flat_map(|(_, share)| share.cores.iter()).collect();
         // On a node without jobs of the partition, all that is not on offer passes for its use.
-        let is_at_home = trial.cluster().jobs_on(self.node).any(|(job, _)| job.partition == partition.name);
-        let used = if !is_at_home { node.all_cores().without(&self.cores) } else { own.without(&self.cores) };
+        let is_at_home =
+            trial.cluster().jobs_on(self.node).any(|(job, _)| job.partition == partition.name);
+        let used = if !is_at_home {
+            node.all_cores().without(&self.cores)
+        } else {
+            own.without(&self.cores)
+        };
         let used = node.split(&used);
         let threads = node.cpus_per_core();
         let counts_use = is_at_home || !trial.release().has_revised_selector();
@@ -187,12 +246,16 @@ impl<'a> Offer<'a> {
                 cap => cap.map_or(usize::MAX, |cap| cap / threads),
             };
             kept.add(&here.lowest(room));
-            in_use +=
-                if counts_use { (used + if by_socket && used > 0 { here.len() } else { 0 }) * threads } else { 0 };
+            in_use += if counts_use {
+                (used + if by_socket && used > 0 { here.len() } else { 0 }) * threads
+            } else {
+                0
+            };
         }
         self.cpus = kept.len() * trial.cpus_per_core(node);
         if let Some(cap) = limits.cpus_per_node.filter(|&cap| kept.len() * threads + in_use > cap) {
-            self.cpus = if trial.is_exclusive() { 0 } else { self.cpus.min(cap.saturating_sub(in_use)) };
+            self.cpus =
+                if trial.is_exclusive() { 0 } else { self.cpus.min(cap.saturating_sub(in_use)) };
         }
         self.cores = kept;
         if self.cpus >= needed {
@@ -204,11 +267,18 @@ impl<'a> Offer<'a> {
                 Rule::PartitionLimits,
                 format!("the limits of partition {} leave it {left}", partition.name),
             ),
-            false => Refusal::by(Rule::CoresNotCpus, format!("CR_Socket offers only idle sockets, which have {left}")),
+            false => Refusal::by(
+                Rule::CoresNotCpus,
+                format!("CR_Socket offers only idle sockets, which have {left}"),
+            ),
         })
     }
 
-    fn apply_gpu_defaults(&mut self, trial: &TrialJob<'_>, free_memory: Megabytes) -> Result<(), Refusal> {
+    fn apply_gpu_defaults(
+        &mut self,
+        trial: &TrialJob<'_>,
+        free_memory: Megabytes,
+    ) -> Result<(), Refusal> {
         let node = self.hardware;
         let per_node = trial.order.spelling == Some(Spelling::PerNode);
         for (wanted, stock) in trial.order.gpus.iter().zip(&mut self.stocks) {
@@ -226,7 +296,12 @@ impl<'a> Offer<'a> {
             if let Some(each) = trial.gpu_memory() {
                 let affordable = (free_memory.0 / each.0) as usize;
                 if affordable < needed {
-                    return Err(short_of_memory(node, each.times(needed), "DefMemPerGPU", free_memory));
+                    return Err(short_of_memory(
+                        node,
+                        each.times(needed),
+                        "DefMemPerGPU",
+                        free_memory,
+                    ));
                 }
                 stock.most = stock.most.min(affordable);
                 stock.expected = stock.expected.min(affordable);
@@ -235,8 +310,15 @@ impl<'a> Offer<'a> {
         Ok(())
     }
 
-    fn apply_memory_default(&mut self, trial: &TrialJob<'_>, free: Megabytes, needed: usize) -> Result<(), Refusal> {
-        let Some(MemoryDefault::PerCpu(default)) = trial.memory_default().filter(|_| trial.tracks_memory()) else {
+    fn apply_memory_default(
+        &mut self,
+        trial: &TrialJob<'_>,
+        free: Megabytes,
+        needed: usize,
+    ) -> Result<(), Refusal> {
+        let Some(MemoryDefault::PerCpu(default)) =
+            trial.memory_default().filter(|_| trial.tracks_memory())
+        else {
             return Ok(());
         };
         let each = trial.memory_per_cpu(self.hardware, default);
@@ -261,23 +343,34 @@ fn believed_free(trial: &TrialJob<'_>, node: &Node, idle: &GpuSet, reserved: &Gp
         return idle.without(reserved).lowest(idle.len().saturating_sub(reserved.len()));
     }
     let lines_known = trial.controller.ranged_lines || !node.wiring.lines_unknown;
-    if trial.release().confuses_gres_lines() && lines_known && trial.considers(Obstacle::GresLines) {
+    if trial.release().confuses_gres_lines() && lines_known && trial.considers(Obstacle::GresLines)
+    {
         return idle.filter(|gpu| !reserved.contains(Id::new(node.gpu(gpu).line)));
     }
     idle.without(reserved)
 }
 
-fn short_of_gpus(node: &Node, wanted: &GpuCount, needed: usize, offered: usize, truly_free: usize) -> Refusal {
+fn short_of_gpus(
+    node: &Node,
+    wanted: &GpuCount,
+    needed: usize,
+    offered: usize,
+    truly_free: usize,
+) -> Refusal {
     if truly_free >= needed && !node.wiring.count_only {
-        let hidden = format!("reservations on {} hide {} free GPUs", node.name, truly_free - offered);
-        let message = format!("with File= ranges in gres.conf, {hidden}; give each GPU a line of its own");
+        let hidden =
+            format!("reservations on {} hide {} free GPUs", node.name, truly_free - offered);
+        let message =
+            format!("with File= ranges in gres.conf, {hidden}; give each GPU a line of its own");
         return Refusal::by(Rule::GresLines, message);
     }
-    let message = format!("{} offers {}, and it needs {needed}", node.name, wanted.kind.counted(offered));
+    let message =
+        format!("{} offers {}, and it needs {needed}", node.name, wanted.kind.counted(offered));
     Refusal::by(Rule::JobsAtStart, message)
 }
 
 pub(super) fn no_cores_beside(node: &Node, usable: usize) -> Refusal {
-    let message = format!("only {usable} of the free GPUs on {} have free cores on their socket", node.name);
+    let message =
+        format!("only {usable} of the free GPUs on {} have free cores on their socket", node.name);
     Refusal::by(Rule::SocketFit, message)
 }

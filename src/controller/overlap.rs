@@ -1,5 +1,5 @@
-//! Which overlaps in time the controller notices. It misses some between recurring reservations, and then hands
-//! the same ids to both.
+//! Which overlaps in time the controller notices. It misses some between recurring reservations,
+//! and then hands the same ids to both.
 
 use super::Booking;
 use crate::cluster::time::{DAY, HOUR, SECOND, WEEK};
@@ -27,7 +27,8 @@ pub(super) fn notices(cluster: &Cluster, new: &Schedule, booking: &Booking) -> b
     }
     // Only the occurrences on either side of the later one's first end are compared.
     let (before, after) = around(sooner, later.end, clock);
-    meet(&before, later) || (later.recurrence.is_some() && meet(&after, &around(later, after.end, clock).0))
+    meet(&before, later)
+        || (later.recurrence.is_some() && meet(&after, &around(later, after.end, clock).0))
 }
 
 fn meet(first: &Schedule, second: &Schedule) -> bool {
@@ -46,7 +47,8 @@ fn around(schedule: &Schedule, instant: Time, clock: &Clock) -> (Schedule, Sched
     (before, before)
 }
 
-/// 22.05 follows only daily and hourly reservations, for a week, and the new one only if the two differ in that.
+/// 22.05 follows only daily and hourly reservations, for a week, and the new one only if the two
+/// differ in that.
 fn within_first_week(new: &Schedule, old: &Schedule) -> bool {
     let hourly = |schedule: &Schedule| schedule.recurrence == Some(Recurrence::Hourly);
     let followed = |schedule: &Schedule, follow: bool| {
@@ -56,8 +58,12 @@ fn within_first_week(new: &Schedule, old: &Schedule) -> bool {
             _ => WEEK,
         };
         let shifts = (0..WEEK.0 / step.0).map(|steps| Seconds(steps * step.0));
-        shifts.map(|shift| Schedule::once(schedule.start + shift, schedule.end + shift)).collect::<Vec<_>>()
+        shifts
+            .map(|shift| Schedule::once(schedule.start + shift, schedule.end + shift))
+            .collect::<Vec<_>>()
     };
     let olds = followed(old, true);
-    followed(new, hourly(new) != hourly(old)).iter().any(|new| olds.iter().any(|old| meet(new, old)))
+    followed(new, hourly(new) != hourly(old))
+        .iter()
+        .any(|new| olds.iter().any(|old| meet(new, old)))
 }

@@ -1,4 +1,5 @@
-//! Which cores and GPUs the reservation gets on the nodes that were taken (rules `pick` and `restricted-cores`).
+//! Which cores and GPUs the reservation gets on the nodes that were taken (rules `pick` and
+//! `restricted-cores`).
 
 use itertools::Itertools;
 
@@ -12,7 +13,9 @@ use crate::command::Spelling;
 /// What `DefCpuPerGPU` comes to on this many nodes. The untyped twin counts as GPUs of its own.
 pub(super) fn cpus_for_gpus(trial: &TrialJob<'_>, nodes: usize) -> usize {
     let gpus: usize = trial.order.gpus.iter().map(|gpus| gpus.count).sum();
-    trial.cores_per_gpu().unwrap_or(0) * gpus * if trial.order.spelling == Some(Spelling::PerNode) { nodes } else { 1 }
+    trial.cores_per_gpu().unwrap_or(0)
+        * gpus
+        * if trial.order.spelling == Some(Spelling::PerNode) { nodes } else { 1 }
 }
 
 pub(super) fn grant(trial: &TrialJob<'_>, taken: Vec<Taken<'_>>) -> Result<Grant, Refusal> {
@@ -37,13 +40,19 @@ fn cores(trial: &TrialJob<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refu
     let order = trial.order;
     let tasks = match order.cores_per_node() {
         Some(each) => each * taken.len(),
-        None => order.total_cores().unwrap_or(0).max(taken.len()).max(cpus_for_gpus(trial, taken.len())),
+        None => {
+            order.total_cores().unwrap_or(0).max(taken.len()).max(cpus_for_gpus(trial, taken.len()))
+        }
     };
     if trial.is_exclusive() || trial.sharing() == Sharing::Exclusive {
-        let keeps_restricted =
-            trial.is_exclusive() || !order.gpus.is_empty() || !trial.considers(Obstacle::RestrictedCores);
+        let keeps_restricted = trial.is_exclusive()
+            || !order.gpus.is_empty()
+            || !trial.considers(Obstacle::RestrictedCores);
         let all = |node: &Node| {
-            trial.controller.usable_cores(node).without(&node.restricted.cores.filter(|_| !keeps_restricted))
+            trial
+                .controller
+                .usable_cores(node)
+                .without(&node.restricted.cores.filter(|_| !keeps_restricted))
         };
         let all = taken.iter().map(|taken| all(taken.offer.hardware)).collect_vec();
         return if all.iter().map(CoreSet::len).sum::<usize>() >= tasks {
@@ -52,22 +61,24 @@ fn cores(trial: &TrialJob<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refu
             Err(too_many_tasks(trial, tasks))
         };
     }
-    let pools = taken.iter().map(|Taken { offer, fit }| lowest_of_each_socket(offer.hardware, &fit.cores, &fit.kept));
-    let pools = pools.collect_vec();
-    let room = taken
+    let pools = taken
         .iter()
-        .zip(&pools)
-        .map(|(Taken { offer, .. }, pool)| offer.cpus.min(pool.len() * offer.hardware.cpus_per_core()));
+        .map(|Taken { offer, fit }| lowest_of_each_socket(offer.hardware, &fit.cores, &fit.kept));
+    let pools = pools.collect_vec();
+    let room = taken.iter().zip(&pools).map(|(Taken { offer, .. }, pool)| {
+        offer.cpus.min(pool.len() * offer.hardware.cpus_per_core())
+    });
     let room = room.collect_vec();
     let dealt = deal(trial, taken, &room, tasks).ok_or_else(|| too_many_tasks(trial, tasks))?;
-    let on_node = |(((Taken { offer, fit }, pool), room), tasks): (((&Taken<'_>, CoreSet), usize), usize)| {
-        let unit = trial.cpus_per_core(offer.hardware);
-        let count = tasks.max(room.min(fit.bound_cores * unit)).div_ceil(unit);
-        if count > pool.len() {
-            return Err(super::sockets::too_few_cores(offer.hardware, pool.len(), count));
-        }
-        Ok(from_pool(trial, offer.hardware, &pool, count))
-    };
+    let on_node =
+        |(((Taken { offer, fit }, pool), room), tasks): (((&Taken<'_>, CoreSet), usize), usize)| {
+            let unit = trial.cpus_per_core(offer.hardware);
+            let count = tasks.max(room.min(fit.bound_cores * unit)).div_ceil(unit);
+            if count > pool.len() {
+                return Err(super::sockets::too_few_cores(offer.hardware, pool.len(), count));
+            }
+            Ok(from_pool(trial, offer.hardware, &pool, count))
+        };
     taken.iter().zip(pools).zip(room).zip(dealt).map(on_node).collect()
 }
 
@@ -77,13 +88,24 @@ fn too_many_tasks(trial: &TrialJob<'_>, tasks: usize) -> Refusal {
             Rule::DefCpuPerGpu,
             format!("with DefCpuPerGPU={each}, it needs {tasks} cores and is offered fewer"),
         ),
-        None => Refusal::by(Rule::MultiNode, format!("the nodes that it takes have no room for {tasks} cores")),
+        None => Refusal::by(
+            Rule::MultiNode,
+            format!("the nodes that it takes have no room for {tasks} cores"),
+        ),
     }
 }
 
 /// One task for each node, and then round by round, as many at a time as a core has threads.
-fn deal(trial: &TrialJob<'_>, taken: &[Taken<'_>], room: &[usize], tasks: usize) -> Option<Vec<usize>> {
-    let room = room.iter().map(|&room| room.min(trial.order.cores_per_node().unwrap_or(usize::MAX))).collect_vec();
+fn deal(
+    trial: &TrialJob<'_>,
+    taken: &[Taken<'_>],
+    room: &[usize],
+    tasks: usize,
+) -> Option<Vec<usize>> {
+    let room = room
+        .iter()
+        .map(|&room| room.min(trial.order.cores_per_node().unwrap_or(usize::MAX)))
+        .collect_vec();
     match room.iter().sum::<usize>().checked_sub(tasks)? {
         0 => return Some(room),
         _ if taken.len() == 1 => return Some(vec![tasks]),
@@ -94,8 +116,11 @@ fn deal(trial: &TrialJob<'_>, taken: &[Taken<'_>], room: &[usize], tasks: usize)
     for round in 0.. {
         for ((dealt, room), taken) in dealt.iter_mut().zip(&room).zip(taken) {
             let threads = taken.offer.hardware.cpus_per_core();
-            let step =
-                [1, usize::from(threads > 1)].get(round).map_or(threads, |&step| step).min(room - *dealt).min(left);
+            let step = [1, usize::from(threads > 1)]
+                .get(round)
+                .map_or(threads, |&step| step)
+                .min(room - *dealt)
+                .min(left);
             *dealt += step;
             left -= step;
         }
@@ -106,10 +131,11 @@ fn deal(trial: &TrialJob<'_>, taken: &[Taken<'_>], room: &[usize], tasks: usize)
     Some(dealt)
 }
 
-/// One core from each socket in turn. Where jobs are packed, from the tightest socket that has them all, or else
-/// from the fullest sockets first.
+/// One core from each socket in turn. Where jobs are packed, from the tightest socket that has them
+/// all, or else from the fullest sockets first.
 fn from_pool(trial: &TrialJob<'_>, node: &Node, pool: &CoreSet, count: usize) -> CoreSet {
-    let packed = trial.cluster().settings.block_distribution || trial.consumable() == Consumable::Cpu;
+    let packed =
+        trial.cluster().settings.block_distribution || trial.consumable() == Consumable::Cpu;
     let mut left = node.split(pool);
     let mut taken = vec![0; node.sockets];
     if count == pool.len() {
@@ -163,7 +189,10 @@ fn on_each_node(
         if devices.take_near_cores(rest, |cores| (cores as f64 * per_core) as usize) < rest
             && trial.release().has_revised_selector()
         {
-            let message = format!("on {}, too few GPUs are left beside the cores that it takes", offer.hardware.name);
+            let message = format!(
+                "on {}, too few GPUs are left beside the cores that it takes",
+                offer.hardware.name
+            );
             let rule = if obliged > count { Rule::RestrictedCores } else { Rule::TypedAndUntyped };
             return Err(Refusal::by(rule, message));
         }
@@ -172,7 +201,8 @@ fn on_each_node(
     taken.iter().zip(shares).map(on_node).collect()
 }
 
-/// Each node gives what it was counted for, and at least one. What is then missing comes from any socket.
+/// Each node gives what it was counted for, and at least one. What is then missing comes from any
+/// socket.
 fn over_all_nodes(
     trial: &TrialJob<'_>,
     taken: &[Taken<'_>],
@@ -228,8 +258,10 @@ impl<'a> Devices<'a> {
     fn take_for_restricted_cores(&mut self) -> usize {
         let node = self.node;
         let mut obliged = 0;
-        for (socket, used) in
-            node.socket_ids().zip(node.split(&self.cores.within(&self.stock.lent))).filter(|(_, used)| *used > 0)
+        for (socket, used) in node
+            .socket_ids()
+            .zip(node.split(&self.cores.within(&self.stock.lent)))
+            .filter(|(_, used)| *used > 0)
         {
             let count = used.div_ceil(node.restricted.per_gpu);
             self.take(&node.gpus_on(socket), count);
@@ -238,15 +270,19 @@ impl<'a> Devices<'a> {
         obliged
     }
 
-    /// Each socket's share for its cores, then GPUs that go with any core, then the rest in socket order.
+    /// Each socket's share for its cores, then GPUs that go with any core, then the rest in socket
+    /// order.
     fn take_near_cores(&mut self, count: usize, share: impl Fn(usize) -> usize) -> usize {
         let node = self.node;
         let loose = &self.stock.loose;
         let split = self.node.split(self.cores);
         let used = node.socket_ids().filter(|socket| split[socket.index()] > 0);
-        let used = used.map(|socket| (self.stock.near[socket.index()].clone(), split[socket.index()])).collect_vec();
+        let used = used
+            .map(|socket| (self.stock.near[socket.index()].clone(), split[socket.index()]))
+            .collect_vec();
         let shares = used.iter().map(|(gpus, cores)| (gpus, share(*cores)));
-        let turns = shares.chain([(loose, count)]).chain(used.iter().map(|(gpus, _)| (gpus, count)));
+        let turns =
+            shares.chain([(loose, count)]).chain(used.iter().map(|(gpus, _)| (gpus, count)));
         turns.fold(0, |found, (among, most)| found + self.take(among, most.min(count - found)))
     }
 }

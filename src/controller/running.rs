@@ -13,7 +13,11 @@ pub(crate) fn outlasts_start(job: &Job, schedule: &Schedule) -> bool {
 
 /// `job 8812 (alice, until Mon 14:30)`, or several in the order of their ends. Empty for none.
 pub(crate) fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>, clock: &Clock) -> String {
-    let jobs = jobs.into_iter().unique_by(|job| job.id).sorted_by_key(|job| (job.end, job.id)).collect_vec();
+    let jobs = jobs
+        .into_iter()
+        .unique_by(|job| job.id)
+        .sorted_by_key(|job| (job.end, job.id))
+        .collect_vec();
     let named = jobs.iter().take(MOST_NAMED).map(|job| job.describe(clock)).join(", ");
     match jobs.len() {
         0 => named,

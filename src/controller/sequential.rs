@@ -1,5 +1,5 @@
-//! The lowest nodes that will do, and the lowest cores on them. That is all that 22.05 does (rule `cores-only`), and
-//! what 26.05 does for whole nodes with `IGNORE_JOBS`.
+//! The lowest nodes that will do, and the lowest cores on them. That is all that 22.05 does (rule
+//! `cores-only`), and what 26.05 does for whole nodes with `IGNORE_JOBS`.
 
 use itertools::Itertools;
 
@@ -13,12 +13,20 @@ pub(super) fn choose(
     nodes: &[&Candidate],
 ) -> Result<Grant, Refusal> {
     let Some(total) = order.total_cores() else {
-        return Ok(nodes.iter().take(order.least_nodes()).map(|found| (found.node, Share::default())).collect());
+        return Ok(nodes
+            .iter()
+            .take(order.least_nodes())
+            .map(|found| (found.node, Share::default()))
+            .collect());
     };
     if order.nodes.is_empty() && order.cores.len() > 1 {
-        return Err(Refusal::unknown(Rule::CoresOnly, "a list in CoreCnt= without Nodes= is not modelled"));
+        return Err(Refusal::unknown(
+            Rule::CoresOnly,
+            "a list in CoreCnt= without Nodes= is not modelled",
+        ));
     }
-    // One count is split over `NodeCnt` nodes, and without that key gathered from as many as it takes.
+    // One count is split over `NodeCnt` nodes, and without that key gathered from as many as it
+    // takes.
     let (wanted, gathers) = match (
         order.cores.as_slice(),
         order.node_count.filter(|_| order.nodes.is_empty()).map(|count| count.min(nodes.len())),
@@ -34,9 +42,14 @@ pub(super) fn choose(
     for candidate in nodes {
         let hardware = &controller.cluster.nodes[candidate.node];
         let free = controller.usable_cores(hardware).without(&candidate.kept_out.holding.cores);
-        let count = if gathers { free.len().min(total - gathered).max(1) } else { wanted[grant.len()] };
+        let count =
+            if gathers { free.len().min(total - gathered).max(1) } else { wanted[grant.len()] };
         if free.len() < count {
-            let message = format!("{} has {} free cores for it, and it needs {count}", hardware.name, free.len());
+            let message = format!(
+                "{} has {} free cores for it, and it needs {count}",
+                hardware.name,
+                free.len()
+            );
             shortage = shortage.or(Some(message));
             continue;
         }
@@ -46,29 +59,40 @@ pub(super) fn choose(
             return Ok(grant);
         }
     }
-    let message =
-        shortage.unwrap_or_else(|| format!("the nodes have {gathered} free cores for it, and it needs {total}"));
+    let message = shortage.unwrap_or_else(|| {
+        format!("the nodes have {gathered} free cores for it, and it needs {total}")
+    });
     Err(Refusal::by(Rule::JobsAtStart, message))
 }
 
-/// With just one of several named nodes left, 22.05 gives that one the first count, and silently drops the others.
+/// With just one of several named nodes left, 22.05 gives that one the first count, and silently
+/// drops the others.
 pub(super) fn on_last_node(
     controller: &Controller<'_>,
     order: &ReservationSpec<'_>,
     open: impl Iterator<Item = Candidate>,
 ) -> Option<Grant> {
     let cluster = controller.cluster;
-    if cluster.release.reserves_gpus() || order.planned || order.cores.len() < 2 || order.nodes.is_empty() {
+    if cluster.release.reserves_gpus()
+        || order.planned
+        || order.cores.len() < 2
+        || order.nodes.is_empty()
+    {
         return None;
     }
     let considers_jobs = controller.considers(Obstacle::Jobs) && !order.has(Flag::IgnoreJobs);
     let is_filled = |node: NodeId| {
         let all = cluster.nodes[node].core_count();
-        cluster
-            .jobs_on(node)
-            .any(|(job, share)| considers_jobs && outlasts_start(job, &order.schedule) && share.cores.len() == all)
+        cluster.jobs_on(node).any(|(job, share)| {
+            considers_jobs && outlasts_start(job, &order.schedule) && share.cores.len() == all
+        })
     };
     let only = open.filter(|candidate| !is_filled(candidate.node)).exactly_one().ok()?;
-    let alone = ReservationSpec { nodes: &[], node_count: None, cores: order.cores[..1].to_vec(), ..order.clone() };
+    let alone = ReservationSpec {
+        nodes: &[],
+        node_count: None,
+        cores: order.cores[..1].to_vec(),
+        ..order.clone()
+    };
     choose(controller, &alone, &[&only]).ok()
 }

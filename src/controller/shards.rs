@@ -1,12 +1,12 @@
-//! The shards that a reservation gets beside its GPUs. The controller picks them on their own, so they can land on
-//! other devices (rule `shared-gpus`). MPS behaves like shards.
+//! The shards that a reservation gets beside its GPUs. The controller picks them on their own, so
+//! they can land on other devices (rule `shared-gpus`). MPS behaves like shards.
 
 use super::{Controller, Refusal, ReservationSpec};
 use crate::cluster::{GpuSet, Holding, NodeId, Rule};
 
 impl Controller<'_> {
-    /// The devices, for an order of all shards of as many GPUs as `held` has. A pick that is not those very GPUs is of
-    /// no use, and is not followed further.
+    /// The devices, for an order of all shards of as many GPUs as `held` has. A pick that is not
+    /// those very GPUs is of no use, and is not followed further.
     pub(super) fn pick_shards(
         &self,
         order: &ReservationSpec<'_>,
@@ -15,7 +15,10 @@ impl Controller<'_> {
     ) -> Result<GpuSet, Refusal> {
         let node = &self.cluster.nodes[id];
         let looks_ahead = self.cluster.release.checks_start();
-        let jobs = self.cluster.jobs_on(id).filter(|(job, _)| !looks_ahead || job.end > order.schedule.start);
+        let jobs = self
+            .cluster
+            .jobs_on(id)
+            .filter(|(job, _)| !looks_ahead || job.end > order.schedule.start);
         let mut open = node.gpus_where(|gpu| gpu.shards > 0);
         let mut partly_used = GpuSet::default();
         for (_, share) in jobs {
@@ -39,7 +42,10 @@ impl Controller<'_> {
         if picked == held.gpus && !picked.meets(&partly_used) && !is_tied_to_use {
             return Ok(picked);
         }
-        let message = format!("on {}, the controller would not give it the shards of its own GPUs", node.name);
+        let message = format!(
+            "on {}, the controller would not give it the shards of its own GPUs",
+            node.name
+        );
         Err(Refusal::by(Rule::SharedGpus, message))
     }
 }

@@ -1,5 +1,5 @@
-//! Narrows a node's offer to the sockets that supply its GPUs, and to the cores that go with them (rules `pick`,
-//! `socket-fit` and `restricted-cores`).
+//! Narrows a node's offer to the sockets that supply its GPUs, and to the cores that go with them
+//! (rules `pick`, `socket-fit` and `restricted-cores`).
 
 use std::cmp::Reverse;
 
@@ -11,7 +11,8 @@ use super::trial::TrialJob;
 use crate::cluster::{Consumable, CoreSet, GpuCount, Id, Node, Rule, SocketId};
 use crate::command::Spelling;
 
-/// The controller first tries to give each GPU an even share of the cores on its own socket, and then does without.
+/// The controller first tries to give each GPU an even share of the cores on its own socket, and
+/// then does without.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pass {
     Even,
@@ -31,8 +32,14 @@ pub(super) struct Fit {
     pub gpus: Vec<usize>,
 }
 
-/// `rest` is how many GPUs of each entry this node may take, and leave one for each node still to come.
-pub(super) fn fit(trial: &TrialJob<'_>, offer: &mut Offer<'_>, pass: Pass, rest: &[usize]) -> Result<Fit, Refusal> {
+/// `rest` is how many GPUs of each entry this node may take, and leave one for each node still to
+/// come.
+pub(super) fn fit(
+    trial: &TrialJob<'_>,
+    offer: &mut Offer<'_>,
+    pass: Pass,
+    rest: &[usize],
+) -> Result<Fit, Refusal> {
     let order = trial.order;
     let node = offer.hardware;
     let fit = Fit {
@@ -44,19 +51,26 @@ pub(super) fn fit(trial: &TrialJob<'_>, offer: &mut Offer<'_>, pass: Pass, rest:
     };
     let least_tasks = order.cores_per_node().unwrap_or(1);
     if offer.cpus < least_tasks {
-        return Err(Refusal::by(Rule::MultiNode, format!("{} has too few cores left for it", node.name)));
+        return Err(Refusal::by(
+            Rule::MultiNode,
+            format!("{} has too few cores left for it", node.name),
+        ));
     }
-    // Older releases start from all that the node has, and shrink only to a whole number of cores for each GPU
-    // (rule `tres-rounds-up`).
+    // Older releases start from all that the node has, and shrink only to a whole number of cores
+    // for each GPU (rule `tres-rounds-up`).
     let asked = order.total_cores().filter(|_| trial.release().has_revised_selector());
     let tasks = order.cores_per_node().or(asked).unwrap_or(usize::MAX).min(offer.cpus);
-    let mut narrowing = Narrowing { trial, node, pass, fit, least_tasks, tasks, chosen: vec![false; node.sockets] };
+    let mut narrowing =
+        Narrowing { trial, node, pass, fit, least_tasks, tasks, chosen: vec![false; node.sockets] };
     let entries = order.gpus.iter().zip(&mut offer.stocks).zip(rest);
     let bound = entries.map(|((wanted, stock), &rest)| narrowing.add(wanted, stock, rest));
     let bound = bound.process_results(|counts| counts.min())?;
     let Narrowing { mut fit, tasks, .. } = narrowing;
     fit.bound_cores = bound.unwrap_or(0);
-    if bound.is_some() && trial.cores_per_gpu().is_none() && !trial.cluster().settings.one_task_per_core {
+    if bound.is_some()
+        && trial.cores_per_gpu().is_none()
+        && !trial.cluster().settings.one_task_per_core
+    {
         fit.cpus = fit.cpus.min(tasks.max(fit.bound_cores));
     }
     Ok(fit)
@@ -70,7 +84,8 @@ struct Narrowing<'a> {
     least_tasks: usize,
     /// The most tasks, at one for each core, that the node can still take.
     tasks: usize,
-    /// The sockets that any entry so far has chosen. A later entry has to make do with the first one's cores.
+    /// The sockets that any entry so far has chosen. A later entry has to make do with the first
+    /// one's cores.
     chosen: Vec<bool>,
 }
 
@@ -83,7 +98,8 @@ impl Narrowing<'_> {
         let most = if per_node { stock.most } else { stock.most.min(rest) };
         let (found, sockets, lost_count) = self.choose_sockets(stock, most, share);
         let gpus = found.min(most).min(share.map_or(usize::MAX, |each| self.fit.cpus / each));
-        // With fewer cores for its GPUs than it has tasks, the controller forgets that it found too few GPUs.
+        // With fewer cores for its GPUs than it has tasks, the controller forgets that it found too
+        // few GPUs.
         let forgives = share.is_some_and(|each| each * gpus < self.least_tasks);
         if gpus == 0 || (per_node && gpus < wanted.count && !forgives) {
             return Err(no_cores_beside(node, gpus));
@@ -118,19 +134,27 @@ impl Narrowing<'_> {
 
     fn even_share(&self, wanted: &GpuCount) -> Option<usize> {
         let order = self.trial.order;
-        let cores =
-            order.total_cores().filter(|_| self.pass == Pass::Even && order.spelling == Some(Spelling::Total))?;
+        let cores = order
+            .total_cores()
+            .filter(|_| self.pass == Pass::Even && order.spelling == Some(Spelling::Total))?;
         cores.is_multiple_of(wanted.count).then(|| cores / wanted.count)
     }
 
-    /// Sockets in order of free cores until they have the GPUs. No other set is tried, even one that would fit.
-    /// Returns the GPUs found, the number of sockets, and whether a socket without GPUs was cleared.
-    fn choose_sockets(&mut self, stock: &mut Stock, most: usize, share: Option<usize>) -> (usize, usize, bool) {
+    /// Sockets in order of free cores until they have the GPUs. No other set is tried, even one
+    /// that would fit. Returns the GPUs found, the number of sockets, and whether a socket without
+    /// GPUs was cleared.
+    fn choose_sockets(
+        &mut self,
+        stock: &mut Stock,
+        most: usize,
+        share: Option<usize>,
+    ) -> (usize, usize, bool) {
         let mut found = stock.loose.len();
         let mut sockets = 0;
         let mut cleared = false;
         let mut all: usize = self.fit.kept.iter().sum();
-        for socket in (0..self.node.sockets).sorted_by_key(|&socket| Reverse(self.fit.kept[socket])) {
+        for socket in (0..self.node.sockets).sorted_by_key(|&socket| Reverse(self.fit.kept[socket]))
+        {
             let cores = self.fit.kept[socket];
             let here = stock.by_socket[socket].min(share.map_or(usize::MAX, |each| cores / each));
             if here + stock.loose.len() == 0 {
@@ -155,7 +179,9 @@ impl Narrowing<'_> {
     /// Returns how many cores are left.
     fn drop_other_sockets(&mut self, sockets: usize) -> usize {
         let before: usize = self.fit.kept.iter().sum();
-        for socket in (0..self.node.sockets).filter(|&socket| !self.chosen[socket] && sockets < self.node.sockets) {
+        for socket in (0..self.node.sockets)
+            .filter(|&socket| !self.chosen[socket] && sockets < self.node.sockets)
+        {
             self.fit.cores.remove(&self.node.cores_on(SocketId::new(socket)));
             self.fit.kept[socket] = 0;
         }
@@ -167,15 +193,22 @@ impl Narrowing<'_> {
     }
 
     /// Gives up the lowest restricted cores beyond those of its GPUs, and returns how many.
-    fn return_restricted_cores(&mut self, stock: &Stock, gpus: usize, lost_count: bool) -> Result<usize, Refusal> {
+    fn return_restricted_cores(
+        &mut self,
+        stock: &Stock,
+        gpus: usize,
+        lost_count: bool,
+    ) -> Result<usize, Refusal> {
         let lent = stock.lent.within(&self.fit.cores);
         let release = self.trial.release();
         let excess = lent.lowest(lent.len().saturating_sub(gpus * self.node.restricted.per_gpu));
         let miscounts = release.miscounts_restricted_cores() && !excess.is_empty();
         if miscounts && self.trial.order.planned && stock.by_socket.contains(&0) {
             let effect = "can take restricted cores beyond its share, and their GPUs with them";
-            let message =
-                format!("a socket of {} has no GPU for it, and then Slurm {release} {effect}", self.node.name);
+            let message = format!(
+                "a socket of {} has no GPU for it, and then Slurm {release} {effect}",
+                self.node.name
+            );
             return Err(Refusal::unknown(Rule::RestrictedCores, message));
         }
         if miscounts && lost_count {
@@ -191,7 +224,12 @@ impl Narrowing<'_> {
     /// Drops one core at a time from the socket that has most left.
     fn level(&mut self, left: usize, needed: usize) {
         for _ in needed..left {
-            let fullest = self.fit.kept.iter().position_min_by_key(|&kept| Reverse(kept)).expect("a node has a socket");
+            let fullest = self
+                .fit
+                .kept
+                .iter()
+                .position_min_by_key(|&kept| Reverse(kept))
+                .expect("a node has a socket");
             self.fit.kept[fullest] -= 1;
             if self.fit.kept[fullest] == 0 {
                 self.fit.cores.remove(&self.node.cores_on(SocketId::new(fullest)));
@@ -209,5 +247,8 @@ impl Narrowing<'_> {
 
 pub(super) fn too_few_cores(node: &Node, offered: usize, needed: usize) -> Refusal {
     let have = format!("on {} those have {offered} for it, and it needs {needed}", node.name);
-    Refusal::by(Rule::SocketFit, format!("cores come only from the sockets that supply the GPUs; {have}"))
+    Refusal::by(
+        Rule::SocketFit,
+        format!("cores come only from the sockets that supply the GPUs; {have}"),
+    )
 }

@@ -44,7 +44,11 @@ impl<'a> ReservationSpec<'a> {
             planned: true,
         };
         let Some(amount) = &create.amount else { return order };
-        order.spelling = amount.gpus.as_ref().map(|_| amount.spelling).or((nodes > 1).then_some(Spelling::PerNode));
+        order.spelling = amount
+            .gpus
+            .as_ref()
+            .map(|_| amount.spelling)
+            .or((nodes > 1).then_some(Spelling::PerNode));
         order.cores = match order.spelling {
             _ if !release.reserves_gpus() => vec![amount.cores; nodes],
             Some(Spelling::Total) => vec![amount.cores],
@@ -67,7 +71,8 @@ impl<'a> ReservationSpec<'a> {
         self.cores.is_empty() && self.gpus.is_empty()
     }
 
-    /// Left to choose the nodes for cores, 22.05 can take more of both than it is asked for (rule `cores-only`).
+    /// Left to choose the nodes for cores, 22.05 can take more of both than it is asked for (rule
+    /// `cores-only`).
     pub fn overruns(&self, release: Release) -> bool {
         !release.reserves_gpus() && self.nodes.is_empty() && !self.cores.is_empty()
     }
@@ -78,7 +83,10 @@ impl<'a> ReservationSpec<'a> {
 
     /// The cores that `TRESPerNode=` gives each node.
     pub fn cores_per_node(&self) -> Option<usize> {
-        let each = self.total_cores().zip(self.node_count).map_or(1, |(cores, nodes)| cores / nodes.max(1));
+        let each = self
+            .total_cores()
+            .zip(self.node_count)
+            .map_or(1, |(cores, nodes)| cores / nodes.max(1));
         (self.spelling == Some(Spelling::PerNode)).then_some(each.max(1))
     }
 
@@ -91,7 +99,10 @@ impl<'a> ReservationSpec<'a> {
 
 pub(crate) fn with_untyped_twin(mut gpus: Vec<GpuCount>) -> Vec<GpuCount> {
     if !gpus.is_empty() && gpus.iter().all(|entry| entry.kind.is_named()) {
-        gpus.push(GpuCount { kind: GpuType(None), count: gpus.iter().map(|entry| entry.count).sum() });
+        gpus.push(GpuCount {
+            kind: GpuType(None),
+            count: gpus.iter().map(|entry| entry.count).sum(),
+        });
     }
     gpus
 }

@@ -1,13 +1,13 @@
-//! The pretend job through which the controller sizes a reservation (rule `trial-job`): which running jobs it has
-//! to fit beside, and which defaults it inherits.
+//! The pretend job through which the controller sizes a reservation (rule `trial-job`): which
+//! running jobs it has to fit beside, and which defaults it inherits.
 
 use itertools::Itertools;
 
 use super::offer::Offer;
 use super::{Controller, Grant, Obstacle, Refusal, ReservationSpec, Share, choice};
 use crate::cluster::{
-    Cluster, Consumable, CoreSet, IdSet, Job, JobId, JobShare, Megabytes, MemoryDefault, Node, NodeId, Partition,
-    Release, Rule, Seconds, Sharing, Time,
+    Cluster, Consumable, CoreSet, IdSet, Job, JobId, JobShare, Megabytes, MemoryDefault, Node,
+    NodeId, Partition, Release, Rule, Seconds, Sharing, Time,
 };
 
 /// A node that the reservation may use.
@@ -22,7 +22,8 @@ pub(crate) struct TrialJob<'a> {
     pub(super) controller: &'a Controller<'a>,
     pub(super) order: &'a ReservationSpec<'a>,
     pub(super) partition: &'a Partition,
-    /// `DefMemPerGPU` takes the other defaults' place, but only once the nodes have passed a check against those.
+    /// `DefMemPerGPU` takes the other defaults' place, but only once the nodes have passed a check
+    /// against those.
     pub(super) sized_by_gpus: bool,
 }
 
@@ -31,7 +32,8 @@ pub(crate) struct TrialJob<'a> {
 pub(super) enum Gone {
     Nobody,
     EndedBy(Time),
-    /// As far as this job in the order of ends and then of ids, which can part jobs that end in the same second.
+    /// As far as this job in the order of ends and then of ids, which can part jobs that end in the
+    /// same second.
     UpTo(Time, JobId),
 }
 
@@ -44,7 +46,11 @@ pub(super) enum Layer {
 }
 
 impl<'a> TrialJob<'a> {
-    pub fn new(controller: &'a Controller<'a>, order: &'a ReservationSpec<'a>, partition: &'a Partition) -> Self {
+    pub fn new(
+        controller: &'a Controller<'a>,
+        order: &'a ReservationSpec<'a>,
+        partition: &'a Partition,
+    ) -> Self {
         Self { controller, order, partition, sized_by_gpus: false }
     }
 
@@ -63,7 +69,8 @@ impl<'a> TrialJob<'a> {
     pub(super) fn run(&mut self, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
         let release = self.release();
         let start = self.order.schedule.start;
-        let present = (!release.checks_start() || start <= self.cluster().now()).then_some(Gone::Nobody);
+        let present =
+            (!release.checks_start() || start <= self.cluster().now()).then_some(Gone::Nobody);
         let cluster = self.cluster();
         let mut first_refusal = None;
         let later = std::iter::once_with(|| match release.checks_start() {
@@ -72,12 +79,14 @@ impl<'a> TrialJob<'a> {
         });
         for gone in present.into_iter().chain(later.flatten()) {
             match self.attempt(candidates, gone) {
-                Err(refusal @ Refusal::Refused(_)) => first_refusal = first_refusal.or(Some(refusal)),
+                Err(refusal @ Refusal::Refused(_)) => {
+                    first_refusal = first_refusal.or(Some(refusal))
+                }
                 decided => return decided,
             }
         }
-        // Newer releases also wait for the jobs that end within the reservation. That comes too late to count, but it
-        // is a check against the other defaults.
+        // Newer releases also wait for the jobs that end within the reservation. That comes too
+        // late to count, but it is a check against the other defaults.
         let by_end = Gone::EndedBy(self.order.schedule.end);
         if self.gpu_memory().is_some()
             && candidates.iter().all(|candidate| self.check_node(candidate.node, by_end).is_ok())
@@ -96,11 +105,16 @@ impl<'a> TrialJob<'a> {
                 Err(_) => {}
             }
         }
-        let within = |layer: Layer| choice::choose(self, &passed, &|candidate| Offer::of(self, candidate, gone, layer));
+        let within = |layer: Layer| {
+            choice::choose(self, &passed, &|candidate| Offer::of(self, candidate, gone, layer))
+        };
         let mut outcome = within(Layer::AllJobs);
-        for layer in (0..self.partition.jobs_per_core).take_while(|_| self.sharing() == Sharing::Force) {
-            let is_empty =
-                passed.iter().all(|candidate| self.cores_in(candidate.node, gone, Layer::Own(layer)).is_empty());
+        for layer in
+            (0..self.partition.jobs_per_core).take_while(|_| self.sharing() == Sharing::Force)
+        {
+            let is_empty = passed
+                .iter()
+                .all(|candidate| self.cores_in(candidate.node, gone, Layer::Own(layer)).is_empty());
             outcome = outcome.or_else(|refusal| within(Layer::Own(layer)).map_err(|_| refusal));
             if outcome.is_ok() || is_empty {
                 break;
@@ -110,7 +124,11 @@ impl<'a> TrialJob<'a> {
         outcome
     }
 
-    pub(super) fn present(&self, node: NodeId, gone: Gone) -> impl Iterator<Item = (&Job, &JobShare)> + Clone {
+    pub(super) fn present(
+        &self,
+        node: NodeId,
+        gone: Gone,
+    ) -> impl Iterator<Item = (&Job, &JobShare)> + Clone {
         self.cluster().jobs_on(node).filter(move |(job, _)| match gone {
             Gone::Nobody => true,
             Gone::EndedBy(time) => job.end > time,
@@ -120,7 +138,9 @@ impl<'a> TrialJob<'a> {
 
     pub(super) fn cores_in(&self, node: NodeId, gone: Gone, layer: Layer) -> CoreSet {
         let mut layers = vec![CoreSet::default()];
-        for (job, share) in self.present(node, gone).filter(|(job, _)| !job.suspended && self.considers(Obstacle::Jobs))
+        for (job, share) in self
+            .present(node, gone)
+            .filter(|(job, _)| !job.suspended && self.considers(Obstacle::Jobs))
         {
             if layer == Layer::AllJobs {
                 layers[0].add(&share.cores);
@@ -131,7 +151,10 @@ impl<'a> TrialJob<'a> {
                 }
             }
         }
-        layers.into_iter().nth(if let Layer::Own(depth) = layer { depth } else { 0 }).unwrap_or_default()
+        layers
+            .into_iter()
+            .nth(if let Layer::Own(depth) = layer { depth } else { 0 })
+            .unwrap_or_default()
     }
 
     pub(super) fn consumable(&self) -> Consumable {
@@ -149,13 +172,18 @@ impl<'a> TrialJob<'a> {
 
     /// `DefCpuPerGPU`, which counts cores here. A partition's 0 lifts the cluster's.
     pub fn cores_per_gpu(&self) -> Option<usize> {
-        let setting = self.partition.defaults.cpus_per_gpu.or(self.cluster().settings.defaults.cpus_per_gpu);
-        setting.filter(|&each| each > 0 && !self.order.gpus.is_empty() && self.considers(Obstacle::DefCpuPerGpu))
+        let setting =
+            self.partition.defaults.cpus_per_gpu.or(self.cluster().settings.defaults.cpus_per_gpu);
+        setting.filter(|&each| {
+            each > 0 && !self.order.gpus.is_empty() && self.considers(Obstacle::DefCpuPerGpu)
+        })
     }
 
-    /// What one core counts for. The pretend job uses a single thread of each, except in this one combination.
+    /// What one core counts for. The pretend job uses a single thread of each, except in this one
+    /// combination.
     pub(super) fn cpus_per_core(&self, node: &Node) -> usize {
-        let counts_threads = self.cluster().settings.one_task_per_core && self.cores_per_gpu().is_some();
+        let counts_threads =
+            self.cluster().settings.one_task_per_core && self.cores_per_gpu().is_some();
         if counts_threads || self.is_exclusive() { node.cpus_per_core() } else { 1 }
     }
 
@@ -165,7 +193,11 @@ impl<'a> TrialJob<'a> {
 
     /// `DefMemPerGPU`.
     pub fn gpu_memory(&self) -> Option<Megabytes> {
-        let setting = self.partition.defaults.memory_per_gpu.or(self.cluster().settings.defaults.memory_per_gpu);
+        let setting = self.partition.defaults.memory_per_gpu.or(self
+            .cluster()
+            .settings
+            .defaults
+            .memory_per_gpu);
         setting.filter(|_| !self.order.gpus.is_empty() && self.tracks_memory())
     }
 
@@ -182,7 +214,9 @@ impl<'a> TrialJob<'a> {
     }
 
     pub(super) fn free_memory(&self, node: NodeId, gone: Gone) -> Megabytes {
-        self.cluster().nodes[node].usable_memory().less(self.present(node, gone).map(|(_, share)| share.memory).sum())
+        self.cluster().nodes[node]
+            .usable_memory()
+            .less(self.present(node, gone).map(|(_, share)| share.memory).sum())
     }
 
     fn check_node(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
@@ -191,14 +225,17 @@ impl<'a> TrialJob<'a> {
 
     /// Oversubscribed and unshared work never meet on a node, unless they are of one partition.
     pub(super) fn check_sharing(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
-        let jobs =
-            self.present(node, gone).filter(|(job, _)| !job.suspended && self.considers(Obstacle::PartitionLimits));
+        let jobs = self
+            .present(node, gone)
+            .filter(|(job, _)| !job.suspended && self.considers(Obstacle::PartitionLimits));
         let clashes = |home: &&Partition| match (self.partition.sharing, home.sharing) {
             (Sharing::Exclusive, _) | (_, Sharing::Exclusive) => true,
             (Sharing::Force, theirs) => theirs != Sharing::Force,
             (Sharing::No, theirs) => theirs == Sharing::Force && home.jobs_per_core > 1,
         };
-        let Some(home) = jobs.filter_map(|(job, _)| self.cluster().partition(&job.partition)).find(clashes) else {
+        let Some(home) =
+            jobs.filter_map(|(job, _)| self.cluster().partition(&job.partition)).find(clashes)
+        else {
             return Ok(());
         };
         let node = &self.cluster().nodes[node].name;
@@ -207,17 +244,25 @@ impl<'a> TrialJob<'a> {
             Sharing::Exclusive => format!("and partition {own} has OverSubscribe=EXCLUSIVE"),
             _ => format!("whose OverSubscribe differs from that of {own}"),
         };
-        Err(Refusal::by(Rule::PartitionLimits, format!("{node} runs jobs of partition {}, {clash}", home.name)))
+        Err(Refusal::by(
+            Rule::PartitionLimits,
+            format!("{node} runs jobs of partition {}, {clash}", home.name),
+        ))
     }
 
     fn check_memory(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
         let hardware = &self.cluster().nodes[node];
         let free = self.free_memory(node, gone);
         let (needed, setting) = match self.memory_default() {
-            Some(MemoryDefault::PerCpu(each)) => (each.times(self.order.cores_per_node().unwrap_or(1)), "DefMemPerCPU"),
+            Some(MemoryDefault::PerCpu(each)) => {
+                (each.times(self.order.cores_per_node().unwrap_or(1)), "DefMemPerCPU")
+            }
             Some(MemoryDefault::PerNode(all)) => (all, "DefMemPerNode"),
             None if self.sized_by_gpus => (self.gpu_memory().unwrap_or_default(), "DefMemPerGPU"),
-            None => (hardware.usable_memory(), "all of it, since neither DefMemPerCPU nor DefMemPerNode is set"),
+            None => (
+                hardware.usable_memory(),
+                "all of it, since neither DefMemPerCPU nor DefMemPerNode is set",
+            ),
         };
         if needed <= free || !self.tracks_memory() {
             Ok(())
@@ -227,15 +272,27 @@ impl<'a> TrialJob<'a> {
     }
 }
 
-pub(super) fn short_of_memory(node: &Node, needed: Megabytes, setting: &str, free: Megabytes) -> Refusal {
-    let message = format!("the controller wants {needed} free on {} ({setting}), and {free} is", node.name);
+pub(super) fn short_of_memory(
+    node: &Node,
+    needed: Megabytes,
+    setting: &str,
+    free: Megabytes,
+) -> Refusal {
+    let message =
+        format!("the controller wants {needed} free on {} ({setting}), and {free} is", node.name);
     Refusal::by(Rule::DefaultMemory, message)
 }
 
-/// Older releases wait for jobs to end, however long that takes (rule `old-admission`). They let them go in batches,
-/// by a window that opens at the first end and doubles until it reaches the next job.
+/// Older releases wait for jobs to end, however long that takes (rule `old-admission`). They let
+/// them go in batches, by a window that opens at the first end and doubles until it reaches the
+/// next job.
 fn waits(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Gone> {
-    let here = nodes.iter().flat_map(|node| cluster.jobs_on(node)).map(|(job, _)| (job.end, job.id)).sorted().dedup();
+    let here = nodes
+        .iter()
+        .flat_map(|node| cluster.jobs_on(node))
+        .map(|(job, _)| (job.end, job.id))
+        .sorted()
+        .dedup();
     let mut window = Seconds(30);
     let mut opens = None;
     let mut waits = Vec::new();
@@ -243,8 +300,10 @@ fn waits(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Gone> {
     for (end, id) in here {
         let opens = *opens.get_or_insert(end + Seconds(30 - end.epoch() % 30));
         last_gone = Some(Gone::UpTo(end, id));
-        let (earlier, later) = cluster.job_ends().split_at(cluster.job_ends().partition_point(|&other| other <= end));
-        let is_tied = earlier.ends_with(&[end, end]) && cluster.jobs.iter().any(|job| job.end == end && job.id > id);
+        let (earlier, later) =
+            cluster.job_ends().split_at(cluster.job_ends().partition_point(|&other| other <= end));
+        let is_tied = earlier.ends_with(&[end, end])
+            && cluster.jobs.iter().any(|job| job.end == end && job.id > id);
         let next = if is_tied { Some(end) } else { later.first().copied() };
         let Some(next) = next.filter(|&next| next > opens + window) else { continue };
         waits.extend(last_gone.take());

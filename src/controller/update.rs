@@ -1,4 +1,5 @@
-//! A typed `scontrol update reservation`. It never picks cores or GPUs again (rules `update-limits`, `no-resize`).
+//! A typed `scontrol update reservation`. It never picks cores or GPUs again (rules
+//! `update-limits`, `no-resize`).
 
 use std::collections::BTreeSet;
 
@@ -23,24 +24,42 @@ pub(crate) struct Updated {
 
 impl Updated {
     fn object(&mut self, applies: bool, error: &str, rule: Rule, message: impl Into<String>) {
-        self.objections
-            .extend(applies.then(|| Rejection { error: format!("{UPDATE_FAILED}{error}"), cause: rule.says(message) }));
+        self.objections.extend(applies.then(|| Rejection {
+            error: format!("{UPDATE_FAILED}{error}"),
+            cause: rule.says(message),
+        }));
     }
 }
 
 pub(crate) fn update(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Updated {
-    let flags = held.flags.union(&line.flags).filter(|flag| !line.dropped_flags.contains(flag)).copied().collect();
-    let mut new =
-        Updated { schedule: held.schedule, nodes: held.nodes.clone(), flags, objections: Vec::new(), doubt: None };
+    let flags = held
+        .flags
+        .union(&line.flags)
+        .filter(|flag| !line.dropped_flags.contains(flag))
+        .copied()
+        .collect();
+    let mut new = Updated {
+        schedule: held.schedule,
+        nodes: held.nodes.clone(),
+        flags,
+        objections: Vec::new(),
+        doubt: None,
+    };
     let tres = line.tres.as_ref();
     let node_count = line.node_count.or(tres.and_then(|tres| tres.nodes));
-    let has_cores = line.cores.iter().any(|&count| count > 0) || tres.is_some_and(|tres| tres.cores.is_some());
+    let has_cores =
+        line.cores.iter().any(|&count| count > 0) || tres.is_some_and(|tres| tres.cores.is_some());
     let fixed = has_cores || (!held.is_whole() && (line.nodes.is_some() || node_count.is_some()));
-    let message =
-        "cores cannot be changed, nor the nodes of a reservation of cores; create another, and move the jobs to it";
+    let message = "cores cannot be changed, nor the nodes of a reservation of cores; create \
+                   another, and move the jobs to it";
     new.object(fixed, "Core-based reservation can not be updated", Rule::NoResize, message);
     check_flags(cluster, held, line, &mut new);
-    new.object(line.features.is_some(), UNSUPPORTED, Rule::UpdateLimits, "Features= cannot be changed");
+    new.object(
+        line.features.is_some(),
+        UNSUPPORTED,
+        Rule::UpdateLimits,
+        "Features= cannot be changed",
+    );
     check_access(cluster, held, line, &mut new);
     move_in_time(cluster, held, line, &mut new);
     if !fixed {
@@ -53,7 +72,10 @@ pub(crate) fn update(cluster: &Cluster, held: &Reservation, line: &ReservationLi
 fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
     let is_new = cluster.release.reserves_gpus();
     let flags = new.flags.clone();
-    let kept = held.schedule.recurrence.filter(|recurrence| !line.dropped_recurrences.contains(recurrence));
+    let kept = held
+        .schedule
+        .recurrence
+        .filter(|recurrence| !line.dropped_recurrences.contains(recurrence));
     new.schedule.recurrence = line.recurrences.first().copied().or(kept);
     let several = kept.iter().chain(&line.recurrences).unique().count() > 1;
     new.object(
@@ -68,11 +90,19 @@ fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, ne
         Rule::UpdateLimits,
         "a floating reservation cannot recur",
     );
-    let replaces = |flags: &BTreeSet<Flag>| flags.contains(&Flag::Replace) || flags.contains(&Flag::ReplaceDown);
+    let replaces = |flags: &BTreeSet<Flag>| {
+        flags.contains(&Flag::Replace) || flags.contains(&Flag::ReplaceDown)
+    };
     let tied = held.has(Flag::NamedNodes) || !held.is_whole() || line.nodes.is_some();
     let stays = flags.contains(&Flag::StaticAlloc) || flags.contains(&Flag::Maintenance);
-    let by_count = "REPLACE and REPLACE_DOWN are only for whole nodes that were asked for with NodeCnt=, without STATIC_ALLOC or MAINT";
-    new.object(replaces(&flags) && (tied || (stays && is_new)), UNSUPPORTED, Rule::UpdateLimits, by_count);
+    let by_count = "REPLACE and REPLACE_DOWN are only for whole nodes that were asked for with \
+                    NodeCnt=, without STATIC_ALLOC or MAINT";
+    new.object(
+        replaces(&flags) && (tied || (stays && is_new)),
+        UNSUPPORTED,
+        Rule::UpdateLimits,
+        by_count,
+    );
     new.object(
         line.flags.contains(&Flag::TimeFloat),
         INVALID_TIME,
@@ -91,10 +121,15 @@ fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, ne
 fn check_access(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
     let mut lists = held.access.lists().map(|(key, names)| (key, names.to_vec()));
     for (key, change, names) in &line.access {
-        let Some((_, list)) = lists.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(key)) else { return };
+        let Some((_, list)) = lists.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(key))
+        else {
+            return;
+        };
         let absent = names.iter().find(|name| *change == Change::Remove && !list.contains(name));
         if let Some(name) = absent.filter(|_| {
-            *key == "Users" && cluster.release.reserves_gpus() && list.iter().any(|user| !user.starts_with('-'))
+            *key == "Users"
+                && cluster.release.reserves_gpus()
+                && list.iter().any(|user| !user.starts_with('-'))
         }) {
             new.object(
                 true,
@@ -124,18 +159,33 @@ fn check_access(cluster: &Cluster, held: &Reservation, line: &ReservationLine, n
 fn move_in_time(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
     let clock = &cluster.clock;
     let before = held.schedule;
-    let started = format!("{} has been active since {}, so its start is fixed", held.name, clock.say(before.start));
+    let started = format!(
+        "{} has been active since {}, so its start is fixed",
+        held.name,
+        clock.say(before.start)
+    );
     new.object(
         line.start.is_some() && before.start <= clock.now,
         "Reservation already started",
         Rule::UpdateLimits,
         started,
     );
-    let in_past = [line.start, line.end].into_iter().flatten().any(|time| time < clock.now - MINUTE);
-    new.object(in_past, INVALID_TIME, Rule::StartInPast, "an update can name no time more than a minute ago");
+    let in_past =
+        [line.start, line.end].into_iter().flatten().any(|time| time < clock.now - MINUTE);
+    new.object(
+        in_past,
+        INVALID_TIME,
+        Rule::StartInPast,
+        "an update can name no time more than a minute ago",
+    );
     let start = line.start.filter(|_| before.start > clock.now).unwrap_or(before.start);
-    // Only a reservation that was made with Duration= takes its end along, and no output says which that is.
-    let end = line.end.unwrap_or(if before.is_permanent() { before.end } else { start + before.length() });
+    // Only a reservation that was made with Duration= takes its end along, and no output says which
+    // that is.
+    let end = line.end.unwrap_or(if before.is_permanent() {
+        before.end
+    } else {
+        start + before.length()
+    });
     let end = match line.duration {
         None => end,
         Some((_, Length::Infinite)) => start + YEAR,
@@ -143,7 +193,12 @@ fn move_in_time(cluster: &Cluster, held: &Reservation, line: &ReservationLine, n
         Some((Change::Add, Length::Of(length))) => end + length,
         Some((Change::Remove, Length::Of(length))) => (end - length).max(clock.now),
     };
-    new.object(end <= start && !in_past, INVALID_TIME, Rule::InvalidCommand, "it would end before it starts");
+    new.object(
+        end <= start && !in_past,
+        INVALID_TIME,
+        Rule::InvalidCommand,
+        "it would end before it starts",
+    );
     new.schedule = Schedule { start, end: end.max(start), ..new.schedule };
 }
 
@@ -154,7 +209,10 @@ fn change_nodes(
     count: Option<usize>,
     new: &mut Updated,
 ) {
-    let named = named_nodes(cluster, &ReservationLine { nodes: line.nodes.clone(), ..ReservationLine::default() });
+    let named = named_nodes(
+        cluster,
+        &ReservationLine { nodes: line.nodes.clone(), ..ReservationLine::default() },
+    );
     match line.nodes {
         Some((Change::Set, _)) => new.nodes = named,
         Some((Change::Add, _)) => new.nodes.extend(named),
@@ -163,8 +221,12 @@ fn change_nodes(
     }
     let count = count.unwrap_or(new.nodes.iter().unique().count());
     // Idle nodes go first, from the lowest. Of the others, the lowest stay.
-    let (idle, busy): (Vec<NodeId>, Vec<NodeId>) =
-        new.nodes.iter().sorted().dedup().partition(|&&node| cluster.jobs_on(node).next().is_none());
+    let (idle, busy): (Vec<NodeId>, Vec<NodeId>) = new
+        .nodes
+        .iter()
+        .sorted()
+        .dedup()
+        .partition(|&&node| cluster.jobs_on(node).next().is_none());
     new.nodes = busy.into_iter().chain(idle.into_iter().rev()).take(count).collect();
     if count > new.nodes.len() {
         let order = ReservationSpec {
@@ -182,9 +244,12 @@ fn change_nodes(
         };
         match Controller::new(cluster, cluster.nodes.ids()).admit(&order) {
             Ok(grant) => new.nodes.extend(grant.iter().map(|(node, _)| *node)),
-            Err(Refusal::Refused(cause)) => {
-                new.object(true, BUSY, cause.rule, format!("no more nodes are found: {}", cause.message))
-            }
+            Err(Refusal::Refused(cause)) => new.object(
+                true,
+                BUSY,
+                cause.rule,
+                format!("no more nodes are found: {}", cause.message),
+            ),
             Err(Refusal::NotModelled(cause)) => new.doubt = Some(cause),
         }
     }
@@ -197,7 +262,8 @@ fn change_nodes(
     );
 }
 
-/// Only whole-node reservations and running jobs are looked at, so partial ones can be double-booked.
+/// Only whole-node reservations and running jobs are looked at, so partial ones can be
+/// double-booked.
 fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
     let controller = Controller::new(cluster, new.nodes.iter().copied());
     let nodes = new.nodes.clone();
@@ -221,10 +287,13 @@ fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
         return;
     }
     let jobs = nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
-    let outside = jobs.filter(|job| !job.suspended && job.end > schedule.start && !job.runs_in(&held.name));
+    let outside =
+        jobs.filter(|job| !job.suspended && job.end > schedule.start && !job.runs_in(&held.name));
     let outside = describe_jobs(outside, &cluster.clock);
-    let message =
-        format!("any update is refused while other jobs run on its nodes at its start, even on other cores: {outside}");
+    let message = format!(
+        "any update is refused while other jobs run on its nodes at its start, even on other \
+         cores: {outside}"
+    );
     new.object(!outside.is_empty(), BUSY, Rule::UpdateLimits, message);
     if let Err(refusal) = nodes.iter().try_for_each(|&node| check_listed(&cluster.nodes[node])) {
         new.doubt = Some(refusal.cause().clone());

@@ -83,7 +83,8 @@ pub(crate) struct Extended {
     pub end: Time,
     /// Those that it would run into.
     pub reservations: Vec<String>,
-    /// The latest end that meets no reservation, with its time limit. `None` if any end is harmless.
+    /// The latest end that meets no reservation, with its time limit. `None` if any end is
+    /// harmless.
     pub harmless: Option<(Time, Seconds)>,
 }
 
@@ -102,7 +103,12 @@ impl Explanation {
     fn rejected(mut self, rejections: &[Rejection]) -> Self {
         let Some(first) = rejections.first() else { return self };
         let others = if self.verdict == Verdict::Refused { self.causes } else { Vec::new() };
-        self.causes = rejections.iter().map(|rejection| rejection.cause.clone()).chain(others).unique().collect();
+        self.causes = rejections
+            .iter()
+            .map(|rejection| rejection.cause.clone())
+            .chain(others)
+            .unique()
+            .collect();
         Self {
             verdict: Verdict::Refused,
             error: Some(first.error.clone()),
@@ -127,32 +133,45 @@ impl Explanation {
                 {
                     &["Reservation"]
                 }
-                Rule::DefaultMemory | Rule::PartitionLimits | Rule::CoresNotCpus | Rule::ExclusiveMultipliesMemory => {
-                    &["SelectType"]
-                }
+                Rule::DefaultMemory
+                | Rule::PartitionLimits
+                | Rule::CoresNotCpus
+                | Rule::ExclusiveMultipliesMemory => &["SelectType"],
                 Rule::JobsAtStart | Rule::MultiNode => &["Reservation", "SelectType"],
                 Rule::DefCpuPerGpu
                 | Rule::SocketFit
                 | Rule::RestrictedCores
                 | Rule::GresLines
                 | Rule::TypedAndUntyped => &["SelectType", "Gres"],
-                Rule::TrialJob | Rule::NodeLayout | Rule::JobShape | Rule::TasksPerSocket => &["SelectType"],
+                Rule::TrialJob | Rule::NodeLayout | Rule::JobShape | Rule::TasksPerSocket => {
+                    &["SelectType"]
+                }
                 _ => &[],
             }
         };
-        self.causes.iter().filter(|_| self.verdict == Verdict::Refused).flat_map(for_cause).copied().unique().collect()
+        self.causes
+            .iter()
+            .filter(|_| self.verdict == Verdict::Refused)
+            .flat_map(for_cause)
+            .copied()
+            .unique()
+            .collect()
     }
 }
 
 /// Finds a pending job by its id.
 pub(crate) type Queue<'a> = &'a dyn Fn(&str) -> Option<JobLine>;
 
-pub(crate) fn of_line(cluster: &Cluster, line: &Line, queue: Queue<'_>, deadline: Deadline) -> Explanation {
+pub(crate) fn of_line(
+    cluster: &Cluster,
+    line: &Line,
+    queue: Queue<'_>,
+    deadline: Deadline,
+) -> Explanation {
     let faulty = !line.faults.is_empty();
     let as_pending = match &line.command {
-        Typed::Extend(extension) => {
-            queue(&extension.job).map(|job| Typed::Submit(extension::applied_to_pending(cluster, extension, job)))
-        }
+        Typed::Extend(extension) => queue(&extension.job)
+            .map(|job| Typed::Submit(extension::applied_to_pending(cluster, extension, job))),
         _ => None,
     };
     let command = as_pending.as_ref().unwrap_or(&line.command);
@@ -174,14 +193,16 @@ pub(crate) fn of_line(cluster: &Cluster, line: &Line, queue: Queue<'_>, deadline
         explanation.kind = Some(Kind::Never);
         for fix in &mut explanation.fixes {
             let rest = if fix.summary == format!("{MENDED}.") { "" } else { &fix.summary };
-            fix.summary = format!("Without what this release cannot reserve. {rest}").trim_end().to_owned();
+            fix.summary =
+                format!("Without what this release cannot reserve. {rest}").trim_end().to_owned();
         }
     } else if faulty && explanation.verdict != Verdict::Refused {
         explanation.kind = Some(Kind::Spelling);
     }
     if !cluster.release.is_verified() {
         let message = format!(
-            "scarve is verified on Slurm 22.05, 24.11 and 26.05. This answer for {} is from Slurm's source and history.",
+            "scarve is verified on Slurm 22.05, 24.11 and 26.05. This answer for {} is from \
+             Slurm's source and history.",
             cluster.release
         );
         explanation.warnings.push(Rule::UnverifiedRelease.says(message));
@@ -190,16 +211,26 @@ pub(crate) fn of_line(cluster: &Cluster, line: &Line, queue: Queue<'_>, deadline
 }
 
 /// `None` if the job is neither running nor pending.
-pub(crate) fn of_job(cluster: &Cluster, id: &str, queue: Queue<'_>, deadline: Deadline) -> Option<Explanation> {
+pub(crate) fn of_job(
+    cluster: &Cluster,
+    id: &str,
+    queue: Queue<'_>,
+    deadline: Deadline,
+) -> Option<Explanation> {
     if let Some(job) = queue(id) {
         let line = Line { command: Typed::Submit(job), faults: Vec::new(), understood: true };
         return Some(of_line(cluster, &line, queue, deadline));
     }
     let job = extension::find(cluster, id)?;
-    let nodes =
-        job.shares.iter().map(|share| (share.node, Holding { cores: share.cores.clone(), gpus: share.gpus.clone() }));
-    let holds =
-        Holds { schedule: Schedule::once(job.start, job.end), whole_nodes: false, nodes: nodes.collect(), exact: true };
+    let nodes = job.shares.iter().map(|share| {
+        (share.node, Holding { cores: share.cores.clone(), gpus: share.gpus.clone() })
+    });
+    let holds = Holds {
+        schedule: Schedule::once(job.start, job.end),
+        whole_nodes: false,
+        nodes: nodes.collect(),
+        exact: true,
+    };
     let warnings = extension::warnings(cluster, job, job.end);
     Some(Explanation {
         subject: Subject::Job,

@@ -29,9 +29,13 @@ pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool) -
     }
     if !new.objections.is_empty() {
         let waits = new.objections.iter().all(|objection| {
-            matches!(objection.cause.rule, Rule::WholeOverPartial | Rule::JobsAtStart | Rule::MultiNode)
+            matches!(
+                objection.cause.rule,
+                Rule::WholeOverPartial | Rule::JobsAtStart | Rule::MultiNode
+            )
         });
-        let loses_a_part = is_resize(&new) || (line.start.is_some() && held.schedule.start <= cluster.now());
+        let loses_a_part =
+            is_resize(&new) || (line.start.is_some() && held.schedule.start <= cluster.now());
         let keeps_all = !explanation.fixes.is_empty() && !loses_a_part;
         explanation.kind = Some(if keeps_all {
             Kind::Spelling
@@ -49,7 +53,8 @@ fn is_resize(new: &Updated) -> bool {
 }
 
 fn holding(cluster: &Cluster, held: &Reservation, node: NodeId) -> Holding {
-    let whole = || Holding { cores: cluster.nodes[node].all_cores(), gpus: cluster.nodes[node].all_gpus() };
+    let whole =
+        || Holding { cores: cluster.nodes[node].all_cores(), gpus: cluster.nodes[node].all_gpus() };
     cluster
         .estimate_on(node)
         .find(|(other, _)| other.name == held.name)
@@ -57,8 +62,11 @@ fn holding(cluster: &Cluster, held: &Reservation, node: NodeId) -> Holding {
 }
 
 fn holds(cluster: &Cluster, held: &Reservation, new: &Updated) -> Holds {
-    let mut hidden_ids =
-        held.nodes.iter().flat_map(|&node| cluster.hidden_ids_on(node)).filter(|(other, _)| other.name == held.name);
+    let mut hidden_ids = held
+        .nodes
+        .iter()
+        .flat_map(|&node| cluster.hidden_ids_on(node))
+        .filter(|(other, _)| other.name == held.name);
     Holds {
         schedule: new.schedule,
         whole_nodes: held.is_whole(),
@@ -67,23 +75,38 @@ fn holds(cluster: &Cluster, held: &Reservation, new: &Updated) -> Holds {
     }
 }
 
-/// Moving the start of a reservation that was made with `Duration=infinite`, without saying so again.
+/// Moving the start of a reservation that was made with `Duration=infinite`, without saying so
+/// again.
 fn overflows(held: &Reservation, line: &ReservationLine) -> bool {
-    line.start.is_some() && line.end.is_none() && line.duration.is_none() && held.schedule.length() == YEAR
+    line.start.is_some()
+        && line.end.is_none()
+        && line.duration.is_none()
+        && held.schedule.length() == YEAR
 }
 
-fn warnings(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &Updated) -> Vec<Warning> {
+fn warnings(
+    cluster: &Cluster,
+    held: &Reservation,
+    line: &ReservationLine,
+    new: &Updated,
+) -> Vec<Warning> {
     let clock = &cluster.clock;
     let mut found = Vec::from_iter(of_duration(cluster, line, &new.schedule));
-    let mut warn = |applies: bool, rule: Rule, message: String| found.extend(applies.then(|| rule.says(message)));
+    let mut warn = |applies: bool, rule: Rule, message: String| {
+        found.extend(applies.then(|| rule.says(message)))
+    };
     let gpus = match &held.extent {
         Extent::Partial { gpus, .. } => gpus.iter().map(|gpus| gpus.count).sum(),
-        Extent::WholeNodes => held.nodes.iter().map(|&node| cluster.nodes[node].gpus.len()).sum::<usize>(),
+        Extent::WholeNodes => {
+            held.nodes.iter().map(|&node| cluster.nodes[node].gpus.len()).sum::<usize>()
+        }
     };
     warn(
         !line.gpus().is_empty(),
         Rule::NoResize,
-        format!("Slurm prints \"Reservation updated.\" and leaves the GPUs as they are, at {gpus}."),
+        format!(
+            "Slurm prints \"Reservation updated.\" and leaves the GPUs as they are, at {gpus}."
+        ),
     );
     let has_memory = line.tres.as_ref().is_some_and(|tres| tres.memory.is_some());
     warn(has_memory, Rule::MemoryNotHeld, "mem= is accepted and dropped.".into());
@@ -95,15 +118,21 @@ fn warnings(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: 
         };
         warn(true, Rule::PullForward, format!("{effect}. Give EndTime= to be sure."));
     }
-    let jobs = || new.nodes.iter().flat_map(|&node| cluster.jobs_on(node).map(move |(job, share)| (node, job, share)));
+    let jobs = || {
+        new.nodes
+            .iter()
+            .flat_map(|&node| cluster.jobs_on(node).map(move |(job, share)| (node, job, share)))
+    };
     let owners = held
         .nodes
         .iter()
         .flat_map(|&node| cluster.jobs_on(node))
         .map(|(job, _)| job)
         .filter(|job| job.runs_in(&held.name));
-    let cut_off =
-        describe_jobs(owners.filter(|job| job.end > new.schedule.end && new.schedule.end < held.schedule.end), clock);
+    let cut_off = describe_jobs(
+        owners.filter(|job| job.end > new.schedule.end && new.schedule.end < held.schedule.end),
+        clock,
+    );
     warn(
         !cut_off.is_empty(),
         Rule::ExpiryKills,
@@ -120,7 +149,9 @@ fn warnings(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: 
     warn(
         has_moved && !intruders.is_empty(),
         Rule::PullForward,
-        format!("others are locked out from its start, but part of it stays in use by {intruders}."),
+        format!(
+            "others are locked out from its start, but part of it stays in use by {intruders}."
+        ),
     );
     found.extend(new_clashes(cluster, held, new));
     found
@@ -129,21 +160,34 @@ fn warnings(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: 
 fn new_clashes(cluster: &Cluster, held: &Reservation, new: &Updated) -> Vec<Warning> {
     let controller = Controller::new(cluster, new.nodes.iter().copied());
     let on_node = |&node: &NodeId| {
-        let with =
-            |schedule| double_bookings(&controller, cluster, node, &held.name, schedule, &holding(cluster, held, node));
+        let with = |schedule| {
+            double_bookings(
+                &controller,
+                cluster,
+                node,
+                &held.name,
+                schedule,
+                &holding(cluster, held, node),
+            )
+        };
         let before = if held.nodes.contains(&node) { with(&held.schedule) } else { Vec::new() };
-        let added = with(&new.schedule).into_iter().filter(move |warning| !before.contains(warning));
-        added.map(move |warning| warning.rule.says(format!("on {}, {}", cluster.nodes[node].name, warning.message)))
+        let added =
+            with(&new.schedule).into_iter().filter(move |warning| !before.contains(warning));
+        added.map(move |warning| {
+            warning.rule.says(format!("on {}, {}", cluster.nodes[node].name, warning.message))
+        })
     };
     new.nodes.iter().flat_map(on_node).collect_vec()
 }
 
-/// The line with `IGNORE_JOBS`, and without what can never be changed, if anything is left of it then.
+/// The line with `IGNORE_JOBS`, and without what can never be changed, if anything is left of it
+/// then.
 fn fix(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Option<Fix> {
     let (mut new, mut changes) = (line.clone(), Vec::new());
     if is_resize(&controller::update(cluster, held, &new)) {
         (new.cores, new.tres) = (Vec::new(), None);
-        (new.nodes, new.node_count) = if held.is_whole() { (new.nodes, new.node_count) } else { (None, None) };
+        (new.nodes, new.node_count) =
+            if held.is_whole() { (new.nodes, new.node_count) } else { (None, None) };
         changes.push("Leave out the size, which cannot change");
     }
     if held.schedule.start <= cluster.now() && new.start.take().is_some() {
@@ -156,11 +200,15 @@ fn fix(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Option<
         new.end = Some(held.schedule.end);
         changes.push("Give the end");
     }
-    if !controller::update(cluster, held, &new).objections.is_empty() && new.flags.insert(Flag::IgnoreJobs) {
+    if !controller::update(cluster, held, &new).objections.is_empty()
+        && new.flags.insert(Flag::IgnoreJobs)
+    {
         changes.push("Add IGNORE_JOBS, which kills no job");
     }
     let updated = controller::update(cluster, held, &new);
-    let double_books = new_clashes(cluster, held, &updated).iter().any(|clash| clash.rule != Rule::OverlapAndMaint);
+    let double_books = new_clashes(cluster, held, &updated)
+        .iter()
+        .any(|clash| clash.rule != Rule::OverlapAndMaint);
     let summary = if changes.is_empty() { MENDED.to_owned() } else { changes.join(". ") };
     (updated.objections.is_empty() && updated.doubt.is_none() && !double_books)
         .then(|| Fix { summary: summary + ".", commands: vec![new.update_line(cluster)] })

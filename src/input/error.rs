@@ -30,8 +30,8 @@ impl InputError {
     /// Makes the excerpt of a long line show what is this many bytes into it.
     pub(super) fn near(mut self, offset: usize) -> Self {
         if let Some((_, line)) = self.line.as_mut().filter(|_| offset > LONGEST_EXCERPT / 2) {
-            let start =
-                (0..=offset.min(line.len()).saturating_sub(LONGEST_EXCERPT / 4)).rfind(|&at| line.is_char_boundary(at));
+            let start = (0..=offset.min(line.len()).saturating_sub(LONGEST_EXCERPT / 4))
+                .rfind(|&at| line.is_char_boundary(at));
             *line = format!("...{}", &line[start.unwrap_or(0)..]);
         }
         self
@@ -41,8 +41,14 @@ impl InputError {
 impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A message quotes the offending value, which can be of any length.
-        let message = self.message.split(' ').map(|word| word.chars().take(LONGEST_WORD).collect::<String>()).join(" ");
-        let Some((number, text)) = &self.line else { return write!(f, "{}: {message}", self.origin) };
+        let message = self
+            .message
+            .split(' ')
+            .map(|word| word.chars().take(LONGEST_WORD).collect::<String>())
+            .join(" ");
+        let Some((number, text)) = &self.line else {
+            return write!(f, "{}: {message}", self.origin);
+        };
         let excerpt: String = text.trim().chars().take(LONGEST_EXCERPT).collect();
         write!(f, "{}:{number}: {message}\n  {number} | {excerpt}", self.origin)
     }
@@ -59,14 +65,21 @@ pub(crate) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a st
         .filter(|name| distance(name) <= 1 + given.len() / 4);
     match close {
         Some(name) => format!("; did you mean `{name}`?"),
-        None if (1..=20).contains(&known.len()) => format!("; the choices are {}", known.join(", ")),
+        None if (1..=20).contains(&known.len()) => {
+            format!("; the choices are {}", known.join(", "))
+        }
         None => String::new(),
     }
 }
 
-/// The one of `known` that `given` is a slip of the keyboard for, where most other words would be right too.
-pub(super) fn near_miss<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let distances = known.into_iter().filter(|_| given.len() < 100).map(|name| (distance(given, name), name));
+/// The one of `known` that `given` is a slip of the keyboard for, where most other words would be
+/// right too.
+pub(super) fn near_miss<'a>(
+    given: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let distances =
+        known.into_iter().filter(|_| given.len() < 100).map(|name| (distance(given, name), name));
     distances
         .min_by_key(|(distance, _)| *distance)
         .filter(|(distance, _)| *distance <= 1 + usize::from(given.len() > 6))

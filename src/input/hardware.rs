@@ -42,10 +42,13 @@ impl Hardware {
     pub fn read(section: &Section<'_>) -> Result<Self, InputError> {
         let sockets = section.required("sockets", values::hardware_count)?;
         let cores_per_socket = section.required("cores_per_socket", values::hardware_count)?;
-        let threads_per_core = section.value("threads_per_core", values::hardware_count)?.unwrap_or(1);
+        let threads_per_core =
+            section.value("threads_per_core", values::hardware_count)?.unwrap_or(1);
         let memory = section.required("memory", values::memory)?;
         let features = features(section)?;
-        let kinds = section.list("gpus", |list| list.split(',').map(values::gpus).collect())?.unwrap_or_default();
+        let kinds = section
+            .list("gpus", |list| list.split(',').map(values::gpus).collect())?
+            .unwrap_or_default();
         if !kinds.iter().map(|(kind, _)| kind).all_unique()
             || kinds.iter().map(|(_, count)| count).sum::<usize>() > limits::GPUS_PER_NODE
         {
@@ -53,7 +56,15 @@ impl Hardware {
             return Err(section.error("gpus", cause));
         }
         let sockets_of_gpus = sockets_of_gpus(section, &kinds, sockets)?;
-        Ok(Self { sockets, cores_per_socket, threads_per_core, memory, features, kinds, sockets_of_gpus })
+        Ok(Self {
+            sockets,
+            cores_per_socket,
+            threads_per_core,
+            memory,
+            features,
+            kinds,
+            sockets_of_gpus,
+        })
     }
 
     /// The type and the socket of each GPU, in order.
@@ -64,7 +75,8 @@ impl Hardware {
 }
 
 pub(super) fn features(section: &Section<'_>) -> Result<Vec<String>, InputError> {
-    let words = |list: &str| Ok(list.replace(' ', "").split_terminator(',').map(str::to_owned).collect());
+    let words =
+        |list: &str| Ok(list.replace(' ', "").split_terminator(',').map(str::to_owned).collect());
     Ok(section.list("features", words)?.unwrap_or_default())
 }
 
@@ -74,16 +86,26 @@ fn sockets_of_gpus(
     sockets: usize,
 ) -> Result<Vec<usize>, InputError> {
     let total: usize = kinds.iter().map(|(_, count)| count).sum();
-    match section.list("gpus_per_socket", |list| list.split(',').map(|count| values::count(count.trim())).collect())? {
-        Some(each) if each.len() != sockets || each.iter().sum::<usize>() != total => Err(section.error(
-            "gpus_per_socket",
-            format!("expected {sockets} counts, one for each socket, that add up to the {total} of `gpus`"),
+    match section.list("gpus_per_socket", |list| {
+        list.split(',').map(|count| values::count(count.trim())).collect()
+    })? {
+        Some(each) if each.len() != sockets || each.iter().sum::<usize>() != total => Err(section
+            .error(
+                "gpus_per_socket",
+                format!(
+                    "expected {sockets} counts, one for each socket, that add up to the {total} \
+                     of `gpus`"
+                ),
+            )),
+        Some(each) => Ok(each
+            .into_iter()
+            .enumerate()
+            .flat_map(|(socket, count)| std::iter::repeat_n(socket, count))
+            .collect()),
+        None if kinds.iter().any(|(_, count)| count % sockets != 0) => Err(section.error(
+            "gpus",
+            format!("they cannot be spread evenly over {sockets} sockets; add `gpus_per_socket`"),
         )),
-        Some(each) => {
-            Ok(each.into_iter().enumerate().flat_map(|(socket, count)| std::iter::repeat_n(socket, count)).collect())
-        }
-        None if kinds.iter().any(|(_, count)| count % sockets != 0) => Err(section
-            .error("gpus", format!("they cannot be spread evenly over {sockets} sockets; add `gpus_per_socket`"))),
         None => Ok(kinds
             .iter()
             .flat_map(|&(_, count)| (0..count).map(move |position| position * sockets / count))

@@ -35,7 +35,8 @@ impl Includes {
         file.canonicalize().is_ok_and(|file| self.read.contains(&file))
     }
 
-    /// An include that is not found is left for the reader to report, which knows what depends on it.
+    /// An include that is not found is left for the reader to report, which knows what depends on
+    /// it.
     pub fn follow(&mut self, source: &mut Source, file: &Path) -> Result<(), InputError> {
         // The paths in a transcript are those of another machine.
         if saved::holds_scontrol_records(&source.text) {
@@ -43,18 +44,22 @@ impl Includes {
         }
         self.open.push(file.canonicalize().unwrap_or_else(|_| Path::new(".").join(file)));
         for (line, text) in source.text.lines().enumerate() {
-            if let Some((_, name)) =
-                text.split_once('=').filter(|(key, _)| key.trim().eq_ignore_ascii_case("ClusterName"))
+            if let Some((_, name)) = text
+                .split_once('=')
+                .filter(|(key, _)| key.trim().eq_ignore_ascii_case("ClusterName"))
             {
                 self.cluster_name = name.split_whitespace().next().map(str::to_lowercase);
             }
-            let Some(found) = target(text).and_then(|target| self.find(target, file)) else { continue };
+            let Some(found) = target(text).and_then(|target| self.find(target, file)) else {
+                continue;
+            };
             let canonical = found.canonicalize().unwrap_or_else(|_| found.clone());
             if let Some(cause) = self.objection(&canonical) {
                 return Err(source.error_at(line, cause));
             }
             let included = Source::read_within(&found, limits::INCLUDED_BYTES)?;
-            let mut included = included.ok_or_else(|| source.error_at(line, "the included file is not text"))?;
+            let mut included =
+                included.ok_or_else(|| source.error_at(line, "the included file is not text"))?;
             self.follow(&mut included, &found)?;
             self.read.insert(canonical);
             source.includes.push(Include { line, source: included });
@@ -79,10 +84,11 @@ impl Includes {
         }
     }
 
-    /// Slurm looks beside the outermost file. Files that were copied off the cluster still have its absolute paths,
-    /// so ever shorter ends of such a path are tried too.
+    /// Slurm looks beside the outermost file. Files that were copied off the cluster still have its
+    /// absolute paths, so ever shorter ends of such a path are tried too.
     fn find(&self, target: &str, including: &Path) -> Option<PathBuf> {
-        let target = PathBuf::from(target.replace("%c", self.cluster_name.as_deref().unwrap_or("%c")));
+        let target =
+            PathBuf::from(target.replace("%c", self.cluster_name.as_deref().unwrap_or("%c")));
         let folders = [self.open[0].parent()?, including.parent()?];
         let parts = if target.is_absolute() { target.iter().count() } else { 1 };
         let ends = (0..parts).map(|skipped| target.iter().skip(skipped).collect::<PathBuf>());

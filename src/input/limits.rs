@@ -1,5 +1,5 @@
-//! Bounds on input. Each is far above real use and is checked before the work that it bounds. `docs/state.md` lists
-//! them, with the one on a hostlist.
+//! Bounds on input. Each is far above real use and is checked before the work that it bounds.
+//! `docs/state.md` lists them, with the one on a hostlist.
 
 pub(super) const MIB: u64 = 1 << 20;
 

@@ -5,7 +5,8 @@ use itertools::Itertools;
 
 /// `None` if bytes that begin like this are not text.
 pub(super) fn encoding(head: &[u8]) -> Option<&'static Encoding> {
-    let zeros_from = |first: usize| head.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
+    let zeros_from =
+        |first: usize| head.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
     match (Encoding::for_bom(head), zeros_from(0), zeros_from(1)) {
         (Some((marked, _)), ..) => Some(marked),
         (_, 0, odd) if odd > head.len() / 4 => Some(UTF_16LE),
@@ -15,8 +16,11 @@ pub(super) fn encoding(head: &[u8]) -> Option<&'static Encoding> {
 }
 
 pub(super) fn restore(mut text: String) -> String {
-    let has_marks =
-        |text: &str| memchr::memchr2(b'\r', 0x1b, text.as_bytes()).is_some() || !text.is_ascii() || is_quoted(text);
+    let has_marks = |text: &str| {
+        memchr::memchr2(b'\r', 0x1b, text.as_bytes()).is_some()
+            || !text.is_ascii()
+            || is_quoted(text)
+    };
     if rayon::join(|| has_marks(&text), || may_have_broken_words(&text)) == (false, false) {
         return text;
     }
@@ -41,7 +45,9 @@ fn is_quoted(text: &str) -> bool {
 }
 
 pub(super) fn holds_scontrol_records(text: &str) -> bool {
-    ["CPUAlloc=", "JobState=", "TotalNodes=", "NodeCnt=", "SLURM_VERSION"].iter().any(|key| text.contains(key))
+    ["CPUAlloc=", "JobState=", "TotalNodes=", "NodeCnt=", "SLURM_VERSION"]
+        .iter()
+        .any(|key| text.contains(key))
 }
 
 fn unquoted(mut line: &str) -> &str {
@@ -59,29 +65,36 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
 
 /// Whether the word begins as a field of `scontrol` does, such as `CPUs/Task=1`.
 pub(super) fn is_field(word: &str) -> bool {
-    let after_key = word.bytes().find(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b':' | b'/'));
+    let after_key = word
+        .bytes()
+        .find(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b':' | b'/'));
     word.as_bytes().first().is_some_and(u8::is_ascii_uppercase) && after_key == Some(b'=')
 }
 
 /// Whether a line would be broken if it were the widest.
 fn may_have_broken_words(text: &str) -> bool {
     let mut pairs = lines(text).tuple_windows();
-    pairs.any(|(line, next)| !line.is_empty() && !next.starts_with(' ') && is_broken(line, next, columns(line)))
+    pairs.any(|(line, next)| {
+        !line.is_empty() && !next.starts_with(' ') && is_broken(line, next, columns(line))
+    })
 }
 
-/// A terminal wraps at its last column, wherever that falls. This moves the rest of such a word back up.
+/// A terminal wraps at its last column, wherever that falls. This moves the rest of such a word
+/// back up.
 fn mend_broken_words(text: &str) -> Option<String> {
     let widest = |width: usize, line: &str| {
         if line.len() > width && line.contains('=') { width.max(columns(line)) } else { width }
     };
     let width = lines(text).fold(0, widest);
-    let continues_plainly = |next: &str| next.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '=');
-    let breaks =
-        lines(text).tuple_windows().filter(|(line, next)| !next.starts_with(' ') && is_broken(line, next, width));
+    let continues_plainly =
+        |next: &str| next.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '=');
+    let breaks = lines(text)
+        .tuple_windows()
+        .filter(|(line, next)| !next.starts_with(' ') && is_broken(line, next, width));
     // One capitalised word after the longest line is more likely the mail's own text.
-    breaks
-        .enumerate()
-        .find(|(count, (_, next))| *count > 0 || !continues_plainly(next) || !next.starts_with(char::is_uppercase))?;
+    breaks.enumerate().find(|(count, (_, next))| {
+        *count > 0 || !continues_plainly(next) || !next.starts_with(char::is_uppercase)
+    })?;
 
     let mut mended = String::with_capacity(text.len());
     let mut owed = 0;
@@ -114,35 +127,54 @@ fn columns(line: &str) -> usize {
 fn is_broken(line: &str, next: &str, width: usize) -> bool {
     let first = next.split(char::is_whitespace).next().unwrap_or_default();
     // In the configuration, a capital begins the next setting.
-    let is_setting =
-        || next.contains(" = ") && first.starts_with(|first: char| first.is_ascii_uppercase() || first == '=');
+    let is_setting = || {
+        next.contains(" = ")
+            && first.starts_with(|first: char| first.is_ascii_uppercase() || first == '=')
+    };
     // A table of `sacctmgr` follows its command or its own rows, however long those are.
     let are_rows = || {
         first.contains('|')
-            && (line.contains("sacctmgr ") || line.split(' ').next().is_some_and(|row| row.contains('|')))
+            && (line.contains("sacctmgr ")
+                || line.split(' ').next().is_some_and(|row| row.contains('|')))
     };
-    if first.is_empty() || first.starts_with(['$', '#', '`', '{', '}']) || is_setting() || are_rows() {
+    if first.is_empty()
+        || first.starts_with(['$', '#', '`', '{', '}'])
+        || is_setting()
+        || are_rows()
+    {
         return false;
     }
     let last = line.rsplit(char::is_whitespace).next().unwrap_or_default();
-    let begins_statement =
-        ["name=", "nodename=", "autodetect="].iter().any(|key| first.to_ascii_lowercase().starts_with(key));
-    let full = columns(line) == width && !last.is_empty() && !last.ends_with('\\') && !stands_alone(next);
+    let begins_statement = ["name=", "nodename=", "autodetect="]
+        .iter()
+        .any(|key| first.to_ascii_lowercase().starts_with(key));
+    let full =
+        columns(line) == width && !last.is_empty() && !last.ends_with('\\') && !stands_alone(next);
     if last.contains(['=', ',']) || line.contains(" = ") {
         // Word processors also break after a hyphen or a comma.
-        (full || (last.ends_with(['-', ',']) && is_field(last))) && !is_field(first) && !begins_statement && last != "="
+        (full || (last.ends_with(['-', ',']) && is_field(last)))
+            && !is_field(first)
+            && !begins_statement
+            && last != "="
     } else {
-        full && if is_field(first) { is_split_key(last, first) } else { first.contains('=') && !begins_statement }
+        full && if is_field(first) {
+            is_split_key(last, first)
+        } else {
+            first.contains('=') && !begins_statement
+        }
     }
 }
 
 fn stands_alone(line: &str) -> bool {
-    line.starts_with("No ") || ["scontrol ", "]# ", "$ ", "Gres Name="].iter().any(|sign| line.contains(sign))
+    line.starts_with("No ")
+        || ["scontrol ", "]# ", "$ ", "Gres Name="].iter().any(|sign| line.contains(sign))
 }
 
 /// `Alloc` and `Mem=4` are one field, but a job called `Two Words` ends before `UserId=`.
 fn is_split_key(last: &str, first: &str) -> bool {
-    let follows_free_text = ["UserId=", "SLUID=", "WorkDir=", "RealMemory=", "NodeName=", "JobId=", "Std"];
+    let follows_free_text =
+        ["UserId=", "SLUID=", "WorkDir=", "RealMemory=", "NodeName=", "JobId=", "Std"];
     is_field(&format!("{last}{first}"))
-        && (matches!(last, "Array" | "Het") || !follows_free_text.iter().any(|key| first.starts_with(key)))
+        && (matches!(last, "Array" | "Het")
+            || !follows_free_text.iter().any(|key| first.starts_with(key)))
 }

@@ -1,4 +1,5 @@
-//! JSON Schemas of request, cluster, study and model files. The types that they are made from also say which keys are known.
+//! JSON Schemas of request, cluster, study and model files. The types that they are made from also
+//! say which keys are known.
 
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use serde_json::Value;
@@ -67,7 +68,15 @@ mod tests {
             include_str!("../../schemas/cluster.schema.json"),
             "run `scarve schema cluster`"
         );
-        assert_eq!(super::of_study(), include_str!("../../schemas/study.schema.json"), "run `scarve schema study`");
-        assert_eq!(super::of_models(), include_str!("../../schemas/models.schema.json"), "run `scarve schema models`");
+        assert_eq!(
+            super::of_study(),
+            include_str!("../../schemas/study.schema.json"),
+            "run `scarve schema study`"
+        );
+        assert_eq!(
+            super::of_models(),
+            include_str!("../../schemas/models.schema.json"),
+            "run `scarve schema models`"
+        );
     }
 }

@@ -33,7 +33,8 @@ impl Source {
     /// `None` if it is not text.
     pub(super) fn read_within(path: &Path, limit: u64) -> Result<Option<Self>, InputError> {
         let name = name_of(path);
-        let cannot_read = |error: io::Error| InputError::new(&name, format!("cannot be read: {error}"));
+        let cannot_read =
+            |error: io::Error| InputError::new(&name, format!("cannot be read: {error}"));
         let (mut reader, size): (Box<dyn Read>, _) = if path == Path::new("-") {
             (Box::new(io::stdin()), fs::metadata("/dev/stdin").ok())
         } else {
@@ -41,11 +42,17 @@ impl Source {
         };
         let size = size.filter(fs::Metadata::is_file).map(|file| file.len());
         let (limit, what) = match size {
-            None if limit > limits::STATE_PIPE_BYTES => (limits::STATE_PIPE_BYTES, "a pipe; save it to a file first"),
+            None if limit > limits::STATE_PIPE_BYTES => {
+                (limits::STATE_PIPE_BYTES, "a pipe; save it to a file first")
+            }
             _ => (limit, "such a file"),
         };
-        let too_large =
-            || InputError::new(&name, format!("is larger than the limit of {} MiB for {what}", limit / limits::MIB));
+        let too_large = || {
+            InputError::new(
+                &name,
+                format!("is larger than the limit of {} MiB for {what}", limit / limits::MIB),
+            )
+        };
         if size.is_some_and(|size| size > limit) {
             return Err(too_large());
         }
@@ -83,8 +90,13 @@ impl Source {
                 sources.push((file, Self { incidental, ..source }));
             }
         }
-        // An included file is read where it is included, since it may rely on the `DEFAULT` lines before that.
-        Ok(sources.into_iter().filter(|(file, _)| !includes.has_read(file)).map(|(_, source)| source).collect())
+        // An included file is read where it is included, since it may rely on the `DEFAULT` lines
+        // before that.
+        Ok(sources
+            .into_iter()
+            .filter(|(file, _)| !includes.has_read(file))
+            .map(|(_, source)| source)
+            .collect())
     }
 
     /// `line` counts from 0.
@@ -99,15 +111,20 @@ fn name_of(path: &Path) -> String {
 }
 
 fn not_text(path: &Path) -> InputError {
-    InputError::new(name_of(path), "is not text; if it is compressed or an archive, unpack it first")
+    InputError::new(
+        name_of(path),
+        "is not text; if it is compressed or an archive, unpack it first",
+    )
 }
 
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
-    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> =
-        entries.map_err(|error| InputError::new(name_of(folder), format!("cannot be read: {error}")))?;
+    let entries =
+        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries
+        .map_err(|error| InputError::new(name_of(folder), format!("cannot be read: {error}")))?;
     files.retain(|file| {
-        file.is_file() && file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+        file.is_file()
+            && file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
     });
     if files.is_empty() {
         return Err(InputError::new(name_of(folder), "holds no files"));

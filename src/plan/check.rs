@@ -1,5 +1,5 @@
-//! A last look at a finished plan, in plain integer arithmetic. It shares no code with the model or the replay, so
-//! that a mistake in them is caught here instead of on the cluster.
+//! A last look at a finished plan, in plain integer arithmetic. It shares no code with the model or
+//! the replay, so that a mistake in them is caught here instead of on the cluster.
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -20,13 +20,16 @@ pub(super) fn check(cluster: &Cluster, batch: &Batch, placements: &[Placement]) 
     let by_request = placements.iter().into_group_map_by(|placement| &placement.request);
     let by_node = placements.iter().into_group_map_by(|placement| placement.node);
     let mut accounted = 0;
-    for request in batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none()) {
+    for request in
+        batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none())
+    {
         let own = by_request.get(&request.name).map_or(&[][..], Vec::as_slice);
         accounted += own.len();
         if own.len() != request.nodes_needed() && !(own.is_empty() && request.optional.is_some()) {
             return Err(format!("{} is on {} nodes", request.name, own.len()));
         }
-        let shunning = batch.requests.iter().filter(|other| other.apart_from.contains(&request.name));
+        let shunning =
+            batch.requests.iter().filter(|other| other.apart_from.contains(&request.name));
         let shunned = shunning.map(|other| &other.name).chain(&request.apart_from).collect_vec();
         let check_one = |placement: &&Placement| {
             let node = &cluster.nodes[placement.node];
@@ -50,7 +53,11 @@ pub(super) fn check(cluster: &Cluster, batch: &Batch, placements: &[Placement]) 
         };
         own.par_iter().with_min_len(100).map(check_one).find_first(Result::is_err).transpose()?;
     }
-    if accounted == placements.len() { Ok(()) } else { Err("a placement belongs to no request".into()) }
+    if accounted == placements.len() {
+        Ok(())
+    } else {
+        Err("a placement belongs to no request".into())
+    }
 }
 
 fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Verdict {
@@ -60,7 +67,8 @@ fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Verdict
         Length::For(length) => start.epoch() + length.0,
         Length::Until(end) => end.epoch(),
     };
-    let on_time = request.fixed_start(cluster.now()).is_none_or(|asked| asked == start) && start >= cluster.now();
+    let on_time = request.fixed_start(cluster.now()).is_none_or(|asked| asked == start)
+        && start >= cluster.now();
     require(
         on_time && start < end && end.epoch() == asked_end && recurrence == request.recurrence,
         placement,
@@ -68,7 +76,12 @@ fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Verdict
     )
 }
 
-fn amounts(cluster: &Cluster, request: &Request, placement: &Placement, first: &Placement) -> Verdict {
+fn amounts(
+    cluster: &Cluster,
+    request: &Request,
+    placement: &Placement,
+    first: &Placement,
+) -> Verdict {
     let node = &cluster.nodes[placement.node];
     let shape = &request.shape;
     let cores = &placement.holding.cores;
@@ -81,11 +94,13 @@ fn amounts(cluster: &Cluster, request: &Request, placement: &Placement, first: &
         placement,
         "has another shape",
     )?;
-    let wanted =
-        gpus.iter().filter(|gpu| shape.gpus.as_ref().is_some_and(|asked| asked.accepts(&node.gpus[gpu.index()].kind)));
+    let wanted = gpus.iter().filter(|gpu| {
+        shape.gpus.as_ref().is_some_and(|asked| asked.accepts(&node.gpus[gpu.index()].kind))
+    });
     let usable = cores.iter().filter(|&core| !node.specialised_cores.contains(core)).count();
     if shape.whole_node {
-        let all = cores.len() == node.sockets * node.cores_per_socket && gpus.len() == node.gpus.len();
+        let all =
+            cores.len() == node.sockets * node.cores_per_socket && gpus.len() == node.gpus.len();
         return require(
             all && usable >= shape.cores && wanted.count() >= shape.gpu_count(),
             placement,
@@ -93,19 +108,40 @@ fn amounts(cluster: &Cluster, request: &Request, placement: &Placement, first: &
         );
     }
     // Under `CR_Socket`, the controller rounds the cores up.
-    let mut units =
-        cluster.partitions.iter().filter_map(|partition| partition.consumable).chain([cluster.settings.consumable]);
+    let mut units = cluster
+        .partitions
+        .iter()
+        .filter_map(|partition| partition.consumable)
+        .chain([cluster.settings.consumable]);
     let is_rounded = usable > shape.cores && units.any(|unit| unit == Consumable::Socket);
-    require(is_rounded || (cores.len() == shape.cores && usable == shape.cores), placement, "has the wrong cores")?;
-    require(gpus.len() == shape.gpu_count() && wanted.count() == gpus.len(), placement, "has the wrong GPUs")?;
-    let first_type = first.holding.gpus.iter().next().and_then(|gpu| cluster.nodes[first.node].gpus.get(gpu.index()));
     require(
-        gpus.iter().all(|gpu| first_type.is_some_and(|first| first.kind == node.gpus[gpu.index()].kind)),
+        is_rounded || (cores.len() == shape.cores && usable == shape.cores),
+        placement,
+        "has the wrong cores",
+    )?;
+    require(
+        gpus.len() == shape.gpu_count() && wanted.count() == gpus.len(),
+        placement,
+        "has the wrong GPUs",
+    )?;
+    let first_type = first
+        .holding
+        .gpus
+        .iter()
+        .next()
+        .and_then(|gpu| cluster.nodes[first.node].gpus.get(gpu.index()));
+    require(
+        gpus.iter()
+            .all(|gpu| first_type.is_some_and(|first| first.kind == node.gpus[gpu.index()].kind)),
         placement,
         "mixes GPU types",
     )?;
     let restricted = cores.iter().filter(|&core| node.restricted.cores.contains(core)).count();
-    require(restricted <= node.restricted.per_gpu * gpus.len(), placement, "has too many restricted cores")
+    require(
+        restricted <= node.restricted.per_gpu * gpus.len(),
+        placement,
+        "has too many restricted cores",
+    )
 }
 
 fn affinity(node: &Node, request: &Request, placement: &Placement) -> Verdict {
@@ -114,7 +150,12 @@ fn affinity(node: &Node, request: &Request, placement: &Placement) -> Verdict {
     for core in placement.holding.cores.iter() {
         cores[core.index() / node.cores_per_socket] += 1;
     }
-    for socket in placement.holding.gpus.iter().filter_map(|gpu| node.gpus[gpu.index()].affinity.iter().next()) {
+    for socket in placement
+        .holding
+        .gpus
+        .iter()
+        .filter_map(|gpu| node.gpus[gpu.index()].affinity.iter().next())
+    {
         gpus[socket.index()] += 1;
     }
     let share = request.shape.cores / placement.holding.gpus.len().max(1);
@@ -125,7 +166,9 @@ fn affinity(node: &Node, request: &Request, placement: &Placement) -> Verdict {
         Affinity::Local | Affinity::PreferLocal => {
             (0..node.sockets).all(|socket| cores[socket] >= gpus[socket] * share)
         }
-        Affinity::OneSocket => (0..node.sockets).filter(|&socket| cores[socket] + gpus[socket] > 0).count() == 1,
+        Affinity::OneSocket => {
+            (0..node.sockets).filter(|&socket| cores[socket] + gpus[socket] > 0).count() == 1
+        }
     };
     require(met, placement, "breaks its affinity")
 }
@@ -135,22 +178,30 @@ fn is_a_pause(cluster: &Cluster, reservation: &Reservation, placement: &Placemen
     let window = reservation.schedule.first_overlap(&own, &cluster.clock);
     reservation.has(Flag::Maintenance)
         && window.is_some_and(|window| {
-            window.start > own.start && (window.end < own.end || own.is_permanent() || own.recurrence.is_some())
+            window.start > own.start
+                && (window.end < own.end || own.is_permanent() || own.recurrence.is_some())
         })
 }
 
 /// `here` are all the placements on its node.
-fn neighbours(cluster: &Cluster, shunned: &[&String], placement: &Placement, here: &[&Placement]) -> Verdict {
+fn neighbours(
+    cluster: &Cluster,
+    shunned: &[&String],
+    placement: &Placement,
+    here: &[&Placement],
+) -> Verdict {
     let mine = &placement.holding;
     let clock = &cluster.clock;
-    for (_, share) in cluster.jobs_on(placement.node).filter(|(job, _)| job.end > placement.whole_from) {
+    for (_, share) in
+        cluster.jobs_on(placement.node).filter(|(job, _)| job.end > placement.whole_from)
+    {
         let shared = share.cores.iter().any(|core| mine.cores.contains(core))
             || share.gpus.iter().any(|gpu| mine.gpus.contains(gpu));
         require(!shared, placement, "has ids of a running job")?;
     }
-    let existing = cluster
-        .estimate_on(placement.node)
-        .map(|(held, holding)| (&held.name, held.schedule, holding, is_a_pause(cluster, held, placement)));
+    let existing = cluster.estimate_on(placement.node).map(|(held, holding)| {
+        (&held.name, held.schedule, holding, is_a_pause(cluster, held, placement))
+    });
     let planned = here.iter().filter(|other| other.request != placement.request);
     for (name, schedule, theirs, pause) in
         existing.chain(planned.map(|other| (&other.request, other.schedule, &other.holding, false)))
@@ -174,7 +225,8 @@ fn memory(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Verd
     if placement.memory.is_none() {
         return Ok(());
     }
-    let planned = here.iter().map(|other| (&other.request, other.schedule, other.whole_from, other.memory));
+    let planned =
+        here.iter().map(|other| (&other.request, other.schedule, other.whole_from, other.memory));
     let existing = cluster
         .reservations_on(placement.node)
         .map(|held| (&held.name, held.schedule, held.schedule.start, held.budget()));
@@ -182,17 +234,27 @@ fn memory(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Verd
     let mut instants = Vec::new();
     for from in budgets.iter().map(|&(_, _, from, _)| from.max(placement.whole_from)) {
         for (_, schedule, ..) in &budgets {
-            let starts = schedule.occurrences(from, clock).map(|occurrence| occurrence.start.max(from));
+            let starts =
+                schedule.occurrences(from, clock).map(|occurrence| occurrence.start.max(from));
             instants.extend(starts.take_while(|&start| start <= from + CYCLE));
         }
     }
-    for instant in instants.into_iter().sorted().dedup().filter(|&instant| placement.schedule.covers(instant, clock)) {
+    for instant in instants
+        .into_iter()
+        .sorted()
+        .dedup()
+        .filter(|&instant| placement.schedule.covers(instant, clock))
+    {
         let running = || cluster.jobs_on(placement.node).filter(|(job, _)| job.end > instant);
         let mut used: u64 = running().map(|(_, share)| share.memory.0).sum();
-        for (name, _, _, budget) in
-            budgets.iter().filter(|(_, schedule, from, _)| *from <= instant && schedule.covers(instant, clock))
+        for (name, _, _, budget) in budgets
+            .iter()
+            .filter(|(_, schedule, from, _)| *from <= instant && schedule.covers(instant, clock))
         {
-            let inside: u64 = running().filter(|(job, _)| job.runs_in(name)).map(|(_, share)| share.memory.0).sum();
+            let inside: u64 = running()
+                .filter(|(job, _)| job.runs_in(name))
+                .map(|(_, share)| share.memory.0)
+                .sum();
             used = used.saturating_add(budget.map_or(0, |budget| budget.0.saturating_sub(inside)));
         }
         require(

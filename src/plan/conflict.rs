@@ -1,4 +1,5 @@
-//! An irreducible set of requests, demands and blockers that cannot hold together, found by deleting one at a time.
+//! An irreducible set of requests, demands and blockers that cannot hold together, found by
+//! deleting one at a time.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,7 +17,8 @@ use crate::solver::{CoreSockets, SolveMode, SolveRequest, WarmStart};
 pub(crate) struct Conflict {
     /// Every deletion was checked to the end.
     pub minimal: bool,
-    /// The requests that fail together even on the empty cluster, if any do. They can be more than `needs`.
+    /// The requests that fail together even on the empty cluster, if any do. They can be more than
+    /// `needs`.
     pub hopeless: Vec<String>,
     /// It would fit once jobs and reservations have ended by themselves, or that is not known.
     pub waiting_helps: bool,
@@ -36,12 +38,14 @@ impl Conflict {
     pub fn doubt(&self, problem: &Problem<'_>) -> Option<Undecided> {
         let is_open = |need: &&Need| {
             let mut demands = problem.demands.iter().filter(|demand| demand.name() == need.name);
-            need.parts.contains(&Part::Site) && demands.any(|demand| demand.usability.has_more_spans)
+            need.parts.contains(&Part::Site)
+                && demands.any(|demand| demand.usability.has_more_spans)
         };
         let name = &self.needs.iter().find(is_open)?.name;
-        let fact = "its nodes must be in as few blocks as can hold them, and the roomiest blocks do not have enough";
-        let cause =
-            Rule::TopologySpan.says(format!("{name}: {fact}. There are too many other choices to try them all"));
+        let fact = "its nodes must be in as few blocks as can hold them, and the roomiest blocks \
+                    do not have enough";
+        let cause = Rule::TopologySpan
+            .says(format!("{name}: {fact}. There are too many other choices to try them all"));
         Some(Undecided::because(UndecidedReason::NotModelled, self.requests(), vec![cause]))
     }
 }
@@ -100,7 +104,8 @@ impl Part {
             Self::Nodes => demand.allowed.len() < problem.cluster.nodes.len(),
             Self::ApartFrom => {
                 demand.keeps_apart
-                    && (!demand.shunned.is_empty() || problem.demands.iter().any(|other| demand.avoids(other)))
+                    && (!demand.shunned.is_empty()
+                        || problem.demands.iter().any(|other| demand.avoids(other)))
             }
         }
     }
@@ -119,7 +124,9 @@ impl Part {
         }
         // A site can bar a request for its GPUs alone, so what is left of it is judged anew.
         if demand.usability.restricts() {
-            demand.usability = Arc::new(owner::Site::of(problem.cluster).usability(&owner_of(problem.cluster, demand)));
+            demand.usability = Arc::new(
+                owner::Site::of(problem.cluster).usability(&owner_of(problem.cluster, demand)),
+            );
         }
     }
 }
@@ -136,13 +143,21 @@ pub(super) fn fits<'a>(planner: &Planner<'_>, problem: &Problem<'a>) -> (Verdict
     fits_with(planner, problem, &WarmStart::default())
 }
 
-fn fits_with<'a>(planner: &Planner<'_>, problem: &Problem<'a>, warm_start: &WarmStart) -> (Verdict, Problem<'a>) {
+fn fits_with<'a>(
+    planner: &Planner<'_>,
+    problem: &Problem<'a>,
+    warm_start: &WarmStart,
+) -> (Verdict, Problem<'a>) {
     let judge = |problem: &Problem<'_>, mode| {
-        let question =
-            SolveRequest { warm_start: Some(warm_start), ..SolveRequest::new(problem, mode, planner.deadline) };
+        let question = SolveRequest {
+            warm_start: Some(warm_start),
+            ..SolveRequest::new(problem, mode, planner.deadline)
+        };
         Verdict::of(question.solve(), problem)
     };
-    match (Starts { planner, core_sockets: CoreSockets::AnySocket, judge: &judge }).settle(&problem.required()) {
+    match (Starts { planner, core_sockets: CoreSockets::AnySocket, judge: &judge })
+        .settle(&problem.required())
+    {
         Settled::At(settled) => (judge(&settled, SolveMode::Fit), settled),
         Settled::Stuck(stuck, verdict) => (verdict, stuck),
     }
@@ -152,12 +167,15 @@ fn fits_with<'a>(planner: &Planner<'_>, problem: &Problem<'a>, warm_start: &Warm
 pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<String>) -> Conflict {
     let cluster = problem.cluster;
     let named = cluster.reservations.iter().map(|held| Blocker::Reservation(held.name.clone()));
-    let unavailable = cluster.nodes.iter().any(|node| !node.available).then_some(Blocker::UnavailableNodes);
+    let unavailable =
+        cluster.nodes.iter().any(|node| !node.available).then_some(Blocker::UnavailableNodes);
     let blockers = named.chain(unavailable).chain([Blocker::Jobs]).collect_vec();
     let warm_start = WarmStart::default();
-    let mut search = Search { planner, problem: problem.required(), needed, warm_start, minimal: true };
+    let mut search =
+        Search { planner, problem: problem.required(), needed, warm_start, minimal: true };
 
-    // If waiting cannot help, that is the conflict to show, so the search starts on the empty cluster.
+    // If waiting cannot help, that is the conflict to show, so the search starts on the empty
+    // cluster.
     let mut hopeless = Vec::new();
     if search.delete(|problem| problem.lifted.extend(blockers.iter().cloned())) {
         search.delete_requests();
@@ -167,7 +185,9 @@ pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<Str
     let waiting_helps = hopeless.is_empty() && waiting_helps(planner, problem);
     search.delete_requests();
     search.delete_blockers(&blockers);
-    for (part, position) in Part::DELETION_ORDER.into_iter().cartesian_product(0..search.problem.demands.len()) {
+    for (part, position) in
+        Part::DELETION_ORDER.into_iter().cartesian_product(0..search.problem.demands.len())
+    {
         if part.is_in(&search.problem, &search.problem.demands[position]) {
             search.delete(|problem| part.delete(problem, position));
         }
@@ -175,18 +195,23 @@ pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<Str
     Conflict { waiting_helps, ..search.conflict(hopeless, blockers) }
 }
 
-/// For a problem that fits the empty cluster: whether it also fits beside what only an admin can take away.
+/// For a problem that fits the empty cluster: whether it also fits beside what only an admin can
+/// take away.
 fn waiting_helps(planner: &Planner<'_>, problem: &Problem<'_>) -> bool {
     let cluster = problem.cluster;
     let (lasting, passing): (Vec<_>, Vec<_>) =
         cluster.reservations.iter().partition(|held| held.schedule.is_permanent());
-    let is_out = |wanted: bool| cluster.nodes.iter().any(|node| !node.available && node.is_returning() == wanted);
+    let is_out = |wanted: bool| {
+        cluster.nodes.iter().any(|node| !node.available && node.is_returning() == wanted)
+    };
     if lasting.is_empty() && !is_out(false) {
         return true;
     }
     let mut later = problem.required();
     later.lifted.extend(passing.iter().map(|held| Blocker::Reservation(held.name.clone())));
-    later.lifted.extend([Blocker::Jobs].into_iter().chain(is_out(true).then_some(Blocker::UnavailableNodes)));
+    later.lifted.extend(
+        [Blocker::Jobs].into_iter().chain(is_out(true).then_some(Blocker::UnavailableNodes)),
+    );
     !matches!(fits(planner, &later).0, Verdict::No(_))
 }
 
@@ -220,22 +245,29 @@ impl<'a> Search<'a, '_> {
     fn keep_needed(&mut self) {
         let needed = std::mem::take(&mut self.needed);
         if !needed.is_empty() && needed.len() + 1 < self.problem.demands.len() {
-            self.delete(|problem| problem.demands.retain(|demand| needed.contains(&demand.request.name)));
+            self.delete(|problem| {
+                problem.demands.retain(|demand| needed.contains(&demand.request.name))
+            });
         }
     }
 
     fn delete_requests(&mut self) {
-        // Deleting a request can move an `earliest` one and so change earlier answers; hence the repeat.
+        // Deleting a request can move an `earliest` one and so change earlier answers; hence the
+        // repeat.
         loop {
             let before = self.problem.demands.len();
-            let names = self.problem.demands.iter().map(|demand| &demand.request.name).collect_vec();
+            let names =
+                self.problem.demands.iter().map(|demand| &demand.request.name).collect_vec();
             for name in names.into_iter().rev() {
                 self.keep_needed();
-                if let Some(position) = self.problem.demands.iter().position(|demand| demand.name() == name) {
+                if let Some(position) =
+                    self.problem.demands.iter().position(|demand| demand.name() == name)
+                {
                     self.delete(|problem| drop(problem.demands.remove(position)));
                 }
             }
-            let floats = self.problem.demands.iter().any(|demand| demand.request.start == Start::Earliest);
+            let floats =
+                self.problem.demands.iter().any(|demand| demand.request.start == Start::Earliest);
             if !floats || self.problem.demands.len() == before {
                 return;
             }
@@ -244,7 +276,9 @@ impl<'a> Search<'a, '_> {
 
     /// By halves, since most of a large cluster's reservations have nothing to do with it.
     fn delete_blockers(&mut self, blockers: &[Blocker]) {
-        if !self.delete(|problem| problem.lifted.extend(blockers.iter().cloned())) && blockers.len() > 1 {
+        if !self.delete(|problem| problem.lifted.extend(blockers.iter().cloned()))
+            && blockers.len() > 1
+        {
             let (first, second) = blockers.split_at(blockers.len() / 2);
             self.delete_blockers(first);
             self.delete_blockers(second);
@@ -254,26 +288,37 @@ impl<'a> Search<'a, '_> {
     fn conflict(self, hopeless: Vec<String>, blockers: Vec<Blocker>) -> Conflict {
         let mut problem = self.problem.clone();
         let floats = problem.demands.iter().any(|demand| self.planner.floats(demand));
-        for settled in if floats { fits(self.planner, &self.problem).1.demands } else { Vec::new() } {
+        for settled in if floats { fits(self.planner, &self.problem).1.demands } else { Vec::new() }
+        {
             let same = problem.demands.iter().position(|demand| demand.name() == settled.name());
             problem.demands[same.expect("settling adds no request")] = settled;
         }
         let need = |demand: &Demand<'_>| Need {
             name: demand.name().to_owned(),
-            parts: Part::DELETION_ORDER.into_iter().filter(|part| part.is_in(&problem, demand)).sorted().collect(),
+            parts: Part::DELETION_ORDER
+                .into_iter()
+                .filter(|part| part.is_in(&problem, demand))
+                .sorted()
+                .collect(),
             shape: demand.shape.clone(),
             allowed: demand.allowed.clone(),
             node_count: demand.node_count,
             apart_from: {
-                let others = problem.demands.iter().filter(|other| demand.avoids(other)).map(Demand::name);
+                let others =
+                    problem.demands.iter().filter(|other| demand.avoids(other)).map(Demand::name);
                 let existing = problem.cluster.reservations.iter().filter(|held| {
-                    !held.nodes.is_empty() && held.nodes.iter().all(|&node| demand.shunned.contains(node))
+                    !held.nodes.is_empty()
+                        && held.nodes.iter().all(|&node| demand.shunned.contains(node))
                 });
                 others.chain(existing.map(|held| held.name.as_str())).map(str::to_owned).collect()
             },
             schedule: demand.schedule,
             earliest: demand.request.start == Start::Earliest,
-            obstacles: owner::obstacles(&owner_of(problem.cluster, demand), &demand.usability, &demand.allowed),
+            obstacles: owner::obstacles(
+                &owner_of(problem.cluster, demand),
+                &demand.usability,
+                &demand.allowed,
+            ),
         };
         let jobs: BTreeSet<JobId> = supply::jobs_in_the_way(&problem).collect();
         Conflict {
@@ -281,7 +326,10 @@ impl<'a> Search<'a, '_> {
             hopeless,
             waiting_helps: true,
             needs: problem.demands.iter().map(need).collect(),
-            blockers: blockers.into_iter().filter(|blocker| !problem.lifted.contains(blocker)).collect(),
+            blockers: blockers
+                .into_iter()
+                .filter(|blocker| !problem.lifted.contains(blocker))
+                .collect(),
             jobs: jobs.into_iter().collect(),
             supplies: supply::of(&problem, self.planner.deadline),
         }

@@ -1,5 +1,5 @@
-//! Requests whose name is already a reservation. One that meets its request is kept, so that a file can be planned
-//! again after it was applied.
+//! Requests whose name is already a reservation. One that meets its request is kept, so that a file
+//! can be planned again after it was applied.
 
 use std::sync::Arc;
 
@@ -8,7 +8,9 @@ use itertools::Itertools;
 use super::owner::{Owner, OwnerCheck};
 use super::{Placement, enforcement};
 use crate::cluster::time::MINUTE;
-use crate::cluster::{Cluster, Consumable, Extent, Flag, GpuCount, Holding, NodeId, Recurrence, Reservation};
+use crate::cluster::{
+    Cluster, Consumable, Extent, Flag, GpuCount, Holding, NodeId, Recurrence, Reservation,
+};
 use crate::controller::Controller;
 use crate::request::{Affinity, Batch, Length, Request, Start, lateness_allowed};
 
@@ -26,18 +28,29 @@ pub(crate) struct Difference {
 
 impl std::fmt::Display for Difference {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: the file asks for {}, and the reservation has {}", self.key, self.wanted, self.found)
+        write!(
+            f,
+            "{}: the file asks for {}, and the reservation has {}",
+            self.key, self.wanted, self.found
+        )
     }
 }
 
 /// The key of the difference that an unfinished reservation has, whatever its request.
 pub(crate) const UNFINISHED: &str = "state";
 
-fn pairs<'a>(cluster: &'a Cluster, batch: &'a Batch) -> impl Iterator<Item = (&'a Request, &'a Reservation)> {
+fn pairs<'a>(
+    cluster: &'a Cluster,
+    batch: &'a Batch,
+) -> impl Iterator<Item = (&'a Request, &'a Reservation)> {
     batch.requests.iter().filter_map(|request| Some((request, cluster.reservation(&request.name)?)))
 }
 
-pub(crate) fn differences(cluster: &Cluster, request: &Request, reservation: &Reservation) -> Vec<Difference> {
+pub(crate) fn differences(
+    cluster: &Cluster,
+    request: &Request,
+    reservation: &Reservation,
+) -> Vec<Difference> {
     let mut comparison = Comparison { cluster, request, reservation, differences: Vec::new() };
     comparison.access();
     comparison.nodes();
@@ -48,21 +61,25 @@ pub(crate) fn differences(cluster: &Cluster, request: &Request, reservation: &Re
 }
 
 pub(crate) fn check(cluster: &Cluster, batch: &Batch) -> Result<(), Differences> {
-    let compared =
-        pairs(cluster, batch).map(|(request, held)| (request.name.clone(), differences(cluster, request, held)));
+    let compared = pairs(cluster, batch)
+        .map(|(request, held)| (request.name.clone(), differences(cluster, request, held)));
     let differing = compared.filter(|(_, differences)| !differences.is_empty()).collect_vec();
     if differing.is_empty() { Ok(()) } else { Err(Differences(differing)) }
 }
 
 pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
-    let on_node = |request: &Request, reservation: &Reservation, node: NodeId, owner: &OwnerCheck| {
+    let on_node = |request: &Request,
+                   reservation: &Reservation,
+                   node: NodeId,
+                   owner: &OwnerCheck| {
         let hardware = &cluster.nodes[node];
         let possible = possible_holdings(cluster, reservation, node);
         let whole_node = reservation.is_whole();
         let mut own = cluster.hidden_ids_on(node).filter(|(held, _)| held.name == reservation.name);
         let (gpus_enforced, leak) =
             enforcement::of_gpus(cluster, node, &request.name, &[Controller::new(cluster, [node])]);
-        let guessed_wiring = !whole_node && !possible[0].gpus.is_empty() && enforcement::hides_devices(hardware);
+        let guessed_wiring =
+            !whole_node && !possible[0].gpus.is_empty() && enforcement::hides_devices(hardware);
         let is_split = |holding: &&Holding| !hardware.is_local(&holding.cores, &holding.gpus);
         Placement {
             request: request.name.clone(),
@@ -75,7 +92,9 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
             exact: possible.iter().all_equal()
                 && !guessed_wiring
                 && own.all(|(_, hidden_ids)| hidden_ids.cores.is_certain()),
-            split: !whole_node && request.shape.affinity == Affinity::PreferLocal && possible.iter().all(is_split),
+            split: !whole_node
+                && request.shape.affinity == Affinity::PreferLocal
+                && possible.iter().all(is_split),
             existing: true,
             locks_gpus: false,
             owner: Arc::clone(owner),
@@ -85,19 +104,31 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
     };
     let mut placements = Vec::new();
     for (request, held) in pairs(cluster, batch) {
-        let first = held.nodes.first().map(|&node| (&cluster.nodes[node], possible_holdings(cluster, held, node)[0]));
-        let gpus = first.iter().flat_map(|(node, holding)| holding.gpus.iter().map(|gpu| &node.gpu(gpu).kind));
-        let kind = gpus.into_iter().find(|kind| request.shape.gpus.as_ref().is_some_and(|wanted| wanted.accepts(kind)));
+        let first = held
+            .nodes
+            .first()
+            .map(|&node| (&cluster.nodes[node], possible_holdings(cluster, held, node)[0]));
+        let gpus = first
+            .iter()
+            .flat_map(|(node, holding)| holding.gpus.iter().map(|gpu| &node.gpu(gpu).kind));
+        let kind = gpus
+            .into_iter()
+            .find(|kind| request.shape.gpus.as_ref().is_some_and(|wanted| wanted.accepts(kind)));
         let nodes = held.nodes.iter().copied().collect();
         let from = held.whole_from().max(cluster.now());
-        let owner = Arc::new(Owner::of_request(cluster, request).home(&nodes, kind, &held.schedule, from));
+        let owner =
+            Arc::new(Owner::of_request(cluster, request).home(&nodes, kind, &held.schedule, from));
         placements.extend(held.nodes.iter().map(|&node| on_node(request, held, node, &owner)));
     }
     placements
 }
 
 /// What the reservation holds of the node in each possibility, the likeliest first.
-pub(crate) fn possible_holdings<'a>(cluster: &'a Cluster, reservation: &Reservation, node: NodeId) -> Vec<&'a Holding> {
+pub(crate) fn possible_holdings<'a>(
+    cluster: &'a Cluster,
+    reservation: &Reservation,
+    node: NodeId,
+) -> Vec<&'a Holding> {
     let position = cluster.reservations_on(node).position(|other| other.name == reservation.name);
     let position = position.expect("a reservation is listed on each of its nodes");
     cluster.hidden(node).possibilities.iter().map(|possibility| &possibility[position]).collect()
@@ -111,7 +142,13 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    fn expect(&mut self, met: bool, key: &'static str, wanted: impl ToString, found: impl ToString) {
+    fn expect(
+        &mut self,
+        met: bool,
+        key: &'static str,
+        wanted: impl ToString,
+        found: impl ToString,
+    ) {
         if !met {
             let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
             let wanted = or_none(wanted.to_string());
@@ -127,30 +164,52 @@ impl Comparison<'_> {
     fn access(&mut self) {
         let request = self.request;
         let reservation = self.reservation;
-        for ((key, wanted), (_, found)) in request.access.lists().into_iter().zip(reservation.access.lists()) {
+        for ((key, wanted), (_, found)) in
+            request.access.lists().into_iter().zip(reservation.access.lists())
+        {
             // Slurm stores account names in lower case.
-            let fold = |name: &String| if key == "accounts" { name.to_lowercase() } else { name.clone() };
+            let fold =
+                |name: &String| if key == "accounts" { name.to_lowercase() } else { name.clone() };
             let list = |names: &[String]| names.iter().map(fold).sorted().dedup().join(",");
             self.expect_same(key, list(wanted), list(found));
         }
         let wanted = request.flags.iter().map(|flag| flag.name().to_lowercase()).join(",");
         let sharing = [Flag::Flex, Flag::Maintenance, Flag::Overlap];
-        let found = reservation.flags.iter().filter(|flag| Flag::HARMLESS.contains(flag) || sharing.contains(flag));
+        let found = reservation
+            .flags
+            .iter()
+            .filter(|flag| Flag::HARMLESS.contains(flag) || sharing.contains(flag));
         self.expect_same("flags", wanted, found.map(|flag| flag.name().to_lowercase()).join(","));
         if let Some(partition) = &request.partition {
-            self.expect_same("partition", partition.clone(), reservation.partition.clone().unwrap_or_default());
+            self.expect_same(
+                "partition",
+                partition.clone(),
+                reservation.partition.clone().unwrap_or_default(),
+            );
         }
     }
 
     fn label(&mut self) {
         let wanted = &self.request.label;
         let held = self.reservation;
-        self.expect(!held.is_unfinished(), UNFINISHED, "a finished reservation", "a change that did not finish");
-        if !self.cluster.release.has_comments() || self.cluster.anonymized || held.trimmings.printed_comment.is_none() {
+        self.expect(
+            !held.is_unfinished(),
+            UNFINISHED,
+            "a finished reservation",
+            "a change that did not finish",
+        );
+        if !self.cluster.release.has_comments()
+            || self.cluster.anonymized
+            || held.trimmings.printed_comment.is_none()
+        {
             return;
         }
         if let Some(remark) = &wanted.remark {
-            self.expect_same("comment", remark.clone(), held.label.remark.clone().unwrap_or_default());
+            self.expect_same(
+                "comment",
+                remark.clone(),
+                held.label.remark.clone().unwrap_or_default(),
+            );
         }
         // A file without a set may describe any reservation, as an export does.
         if let Some(set) = &wanted.set {
@@ -168,11 +227,19 @@ impl Comparison<'_> {
             (count, all) if count == allowed.len() => all,
             (count, some) => format!("{count} of {some}"),
         };
-        let met = nodes.len() == request.nodes_needed() && nodes.iter().all(|&node| allowed.contains(node));
+        let met = nodes.len() == request.nodes_needed()
+            && nodes.iter().all(|&node| allowed.contains(node));
         self.expect(met, "nodes", wanted, found);
         for other in request.apart_from.iter().filter_map(|name| cluster.reservation(name)) {
-            let shared = cluster.nodes.hostlist(other.nodes.iter().copied().filter(|node| nodes.contains(node)));
-            self.expect(shared.is_empty(), "apart_from", format!("no node of {}", other.name), shared);
+            let shared = cluster
+                .nodes
+                .hostlist(other.nodes.iter().copied().filter(|node| nodes.contains(node)));
+            self.expect(
+                shared.is_empty(),
+                "apart_from",
+                format!("no node of {}", other.name),
+                shared,
+            );
         }
     }
 
@@ -180,46 +247,70 @@ impl Comparison<'_> {
         let cluster = self.cluster;
         let shape = &self.request.shape;
         let reservation = self.reservation;
-        self.expect_same("whole_node", shape.whole_node.to_string(), reservation.is_whole().to_string());
-        let Extent::Partial { cores, gpus, .. } = &reservation.extent else { return self.whole_amounts() };
+        self.expect_same(
+            "whole_node",
+            shape.whole_node.to_string(),
+            reservation.is_whole().to_string(),
+        );
+        let Extent::Partial { cores, gpus, .. } = &reservation.extent else {
+            return self.whole_amounts();
+        };
         if shape.whole_node {
             return;
         }
         let count = reservation.nodes.len().max(1);
         let per_node = |total: usize| format!("{}", total as f64 / count as f64);
         let even = reservation.nodes.iter().all(|&node| {
-            let mut own = cluster.hidden_ids_on(node).filter(|(held, _)| held.name == reservation.name);
+            let mut own =
+                cluster.hidden_ids_on(node).filter(|(held, _)| held.name == reservation.name);
             own.all(|(_, hidden_ids)| {
-                hidden_ids.cores.count.clone().any(|more| (hidden_ids.known.cores.len() + more) * count == *cores)
+                hidden_ids
+                    .cores
+                    .count
+                    .clone()
+                    .any(|more| (hidden_ids.known.cores.len() + more) * count == *cores)
             })
         });
-        let found = if even { per_node(*cores) } else { format!("{cores} spread unevenly over its nodes") };
-        // Under `CR_Socket`, it has a whole socket for the last of its cores, or for each that its GPUs are on.
-        let is_rounded = cluster.consumable(reservation.partition.as_deref().and_then(|name| cluster.partition(name)))
+        let found =
+            if even { per_node(*cores) } else { format!("{cores} spread unevenly over its nodes") };
+        // Under `CR_Socket`, it has a whole socket for the last of its cores, or for each that its
+        // GPUs are on.
+        let is_rounded = cluster
+            .consumable(reservation.partition.as_deref().and_then(|name| cluster.partition(name)))
             == Consumable::Socket
             && reservation.nodes.first().is_some_and(|&node| {
                 let size = cluster.nodes[node].cores_per_socket;
-                (shape.cores..=shape.cores.div_ceil(size).max(shape.gpu_count()) * size).contains(&(cores / count))
+                (shape.cores..=shape.cores.div_ceil(size).max(shape.gpu_count()) * size)
+                    .contains(&(cores / count))
             });
         self.expect(is_rounded || shape.cores.to_string() == found, "cores", shape.cores, found);
-        let found = gpus.iter().map(|held| format!("{}:{}", held.kind, per_node(held.count))).join(",");
+        let found =
+            gpus.iter().map(|held| format!("{}:{}", held.kind, per_node(held.count))).join(",");
         let met = match (&shape.gpus, gpus.as_slice()) {
             (None, []) => true,
             (Some(wanted), [GpuCount { kind, count: total }]) => {
-                let unnameable = wanted.kind.as_ref().is_some_and(|kind| !cluster.settings.tracks(kind));
-                *total == wanted.count * count && (wanted.accepts(kind) || (unnameable && !kind.is_named()))
+                let unnameable =
+                    wanted.kind.as_ref().is_some_and(|kind| !cluster.settings.tracks(kind));
+                *total == wanted.count * count
+                    && (wanted.accepts(kind) || (unnameable && !kind.is_named()))
             }
             _ => false,
         };
         self.expect(met, "gpus", shape.gpus.iter().join(""), found);
         if cluster.release.has_comments() {
-            self.expect_same("memory", shape.memory.iter().join(""), reservation.budget().iter().join(""));
+            self.expect_same(
+                "memory",
+                shape.memory.iter().join(""),
+                reservation.budget().iter().join(""),
+            );
         }
         // Where Slurm leaves out core ids, there is nothing to hold against it.
         let may_be_local = |&node: &NodeId| {
             let possible = possible_holdings(cluster, reservation, node);
             !possible.iter().map(|holding| &holding.cores).all_equal()
-                || possible.iter().any(|holding| shape.affinity.is_met(&cluster.nodes[node], holding))
+                || possible
+                    .iter()
+                    .any(|holding| shape.affinity.is_met(&cluster.nodes[node], holding))
         };
         let met = reservation.nodes.iter().all(may_be_local);
         self.expect(met, "affinity", shape.affinity.name(), "cores on other sockets");
@@ -229,7 +320,9 @@ impl Comparison<'_> {
         let shape = &self.request.shape;
         for node in self.reservation.nodes.iter().map(|&node| &self.cluster.nodes[node]) {
             let enough_gpus = shape.gpus.as_ref().is_none_or(|gpus| {
-                node.gpu_types().into_iter().any(|kind| gpus.accepts(kind) && node.gpus_of(kind).len() >= gpus.count)
+                node.gpu_types()
+                    .into_iter()
+                    .any(|kind| gpus.accepts(kind) && node.gpus_of(kind).len() >= gpus.count)
             });
             let enough = enough_gpus
                 && node.usable_cores().len() >= shape.cores
@@ -245,15 +338,19 @@ impl Comparison<'_> {
         let recurrence = |recurrence: Option<_>| recurrence.map_or("", Recurrence::name).to_owned();
         self.expect_same("recur", recurrence(request.recurrence), recurrence(found.recurrence));
         let wanted = request.schedule_from(request.fixed_start(clock.now).unwrap_or(found.start));
-        // A recurring reservation has moved on to its next occurrence, so that is the one to compare.
-        let current = wanted.occurrences(found.start, clock).next().filter(|_| found.recurrence.is_some());
+        // A recurring reservation has moved on to its next occurrence, so that is the one to
+        // compare.
+        let current =
+            wanted.occurrences(found.start, clock).next().filter(|_| found.recurrence.is_some());
         let current = current.unwrap_or(wanted);
         let on_time = match request.start {
-            // A replacement starts when it is made, and once both have started they cannot be told apart.
+            // A replacement starts when it is made, and once both have started they cannot be told
+            // apart.
             Start::At(_) => {
                 // A pinned `now` was made a little later, and recurs at that time.
                 let is_late = found.end == current.end
-                    && (current.start..=current.start + lateness_allowed(current.length())).contains(&found.start);
+                    && (current.start..=current.start + lateness_allowed(current.length()))
+                        .contains(&found.start);
                 found.start == current.start
                     || (found.recurrence.is_some() && is_late)
                     || (found.recurrence.is_none() && found.start.max(wanted.start) <= clock.now)
@@ -272,7 +369,8 @@ impl Comparison<'_> {
                 );
             }
             Length::Until(end) => {
-                let repeated = found.recurrence.is_some() && clock.local(end).time() == clock.local(found.end).time();
+                let repeated = found.recurrence.is_some()
+                    && clock.local(end).time() == clock.local(found.end).time();
                 let met = found.end == end || found.end == current.end || repeated;
                 self.expect(met, "end", clock.say(end), clock.say(found.end));
             }

@@ -12,7 +12,8 @@ use crate::wording::listed;
 /// The error says why no request describes it.
 pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Request, String> {
     let unsayable = [Flag::AnyNodes, Flag::Flex, Flag::Maintenance, Flag::Overlap, Flag::TimeFloat];
-    let unsayable = unsayable.into_iter().filter(|&flag| held.has(flag)).map(Flag::name).collect_vec();
+    let unsayable =
+        unsayable.into_iter().filter(|&flag| held.has(flag)).map(Flag::name).collect_vec();
     if !unsayable.is_empty() {
         return Err(format!("it has {}, which scarve never sets", listed(unsayable)));
     } else if held.nodes.is_empty() {
@@ -23,7 +24,8 @@ pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Reques
     let nodes = held.nodes.iter().copied().collect::<IdSet<_>>();
     let when = held.current(&cluster.clock);
     // In a request, the partition also limits the nodes.
-    let has_the_nodes = |name: &String| cluster.partition(name).is_some_and(|home| nodes.is_subset(&home.nodes));
+    let has_the_nodes =
+        |name: &String| cluster.partition(name).is_some_and(|home| nodes.is_subset(&home.nodes));
     let request = Request {
         name: held.final_name().to_owned(),
         access: held.access.clone(),
@@ -49,24 +51,37 @@ pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Reques
         optional: None,
         label: Label { set: held.label.set.clone(), ..Label::default() },
     };
-    match existing::differences(cluster, &request, held).iter().find(|one| one.key != existing::UNFINISHED) {
+    match existing::differences(cluster, &request, held)
+        .iter()
+        .find(|one| one.key != existing::UNFINISHED)
+    {
         None => Ok(request),
-        Some(difference) => Err(format!("a request cannot ask for its {}, {}", difference.key, difference.found)),
+        Some(difference) => {
+            Err(format!("a request cannot ask for its {}, {}", difference.key, difference.found))
+        }
     }
 }
 
 fn shape_of(held: &Reservation) -> Result<Shape, String> {
-    let whole = Shape { whole_node: true, cores: 0, gpus: None, memory: held.budget(), affinity: Affinity::default() };
+    let whole = Shape {
+        whole_node: true,
+        cores: 0,
+        gpus: None,
+        memory: held.budget(),
+        affinity: Affinity::default(),
+    };
     let Extent::Partial { cores, gpus, .. } = &held.extent else { return Ok(whole) };
-    let each = |total: usize, what: &str| match total > 0 && total.is_multiple_of(held.nodes.len()) {
+    let each = |total: usize, what: &str| match total > 0 && total.is_multiple_of(held.nodes.len())
+    {
         true => Ok(total / held.nodes.len()),
         false => Err(format!("its {total} {what} are not the same number on each node")),
     };
     let gpus = match gpus.as_slice() {
         [] => None,
-        [all] => {
-            Some(Gpus { kind: Some(all.kind.clone()).filter(|kind| kind.is_named()), count: each(all.count, "GPUs")? })
-        }
+        [all] => Some(Gpus {
+            kind: Some(all.kind.clone()).filter(|kind| kind.is_named()),
+            count: each(all.count, "GPUs")?,
+        }),
         _ => return Err("it has GPUs of several types".into()),
     };
     Ok(Shape { whole_node: false, cores: each(*cores, "cores")?, gpus, ..whole })

@@ -30,37 +30,61 @@ pub(super) struct Lessons {
 }
 
 impl Lessons {
-    pub fn learn_costs(&mut self, problem: &Problem<'_>, assignment: &Assignment, realised: &Realised) {
+    pub fn learn_costs(
+        &mut self,
+        problem: &Problem<'_>,
+        assignment: &Assignment,
+        realised: &Realised,
+    ) {
         for (&node, (tenants, _)) in
             assignment.nodes.iter().filter(|(node, (_, expected))| realised.costs[node] > *expected)
         {
             let nodes = self.alike.get_or_init(|| EquivalentNodes::of(problem)).to(node).to_vec();
-            self.cuts.push(Cut { nodes, tenants: tenants.clone(), cost: Some(realised.costs[&node]) });
+            self.cuts.push(Cut {
+                nodes,
+                tenants: tenants.clone(),
+                cost: Some(realised.costs[&node]),
+            });
         }
     }
 
-    pub fn learn(&mut self, realiser: &Realiser<'_>, assignment: &Assignment, obstacles: Vec<Obstacle>) {
+    pub fn learn(
+        &mut self,
+        realiser: &Realiser<'_>,
+        assignment: &Assignment,
+        obstacles: Vec<Obstacle>,
+    ) {
         let alike = self.alike.get_or_init(|| EquivalentNodes::of(realiser.problem));
-        let distinct = obstacles.into_iter().unique_by(|(node, _)| (alike.to(*node)[0], &assignment.nodes[node].0));
+        let distinct = obstacles
+            .into_iter()
+            .unique_by(|(node, _)| (alike.to(*node)[0], &assignment.nodes[node].0));
         let fitter = || Fitter::new(&realiser.catalogue);
-        let fewest = distinct.collect_vec().into_par_iter().map_init(fitter, |fitter, (node, mut why)| {
-            // The fewer tenants a cut names, the more choices it rules out.
-            let mut tenants = assignment.nodes[&node].0.clone();
-            for tenant in tenants.clone() {
-                let rest = tenants.iter().filter(|other| **other != tenant).cloned().collect_vec();
-                if let Some(still) = (!rest.is_empty()).then(|| refusal(realiser, fitter, node, &rest)).flatten() {
-                    (tenants, why) = (rest, still);
+        let fewest =
+            distinct.collect_vec().into_par_iter().map_init(fitter, |fitter, (node, mut why)| {
+                // The fewer tenants a cut names, the more choices it rules out.
+                let mut tenants = assignment.nodes[&node].0.clone();
+                for tenant in tenants.clone() {
+                    let rest =
+                        tenants.iter().filter(|other| **other != tenant).cloned().collect_vec();
+                    if let Some(still) =
+                        (!rest.is_empty()).then(|| refusal(realiser, fitter, node, &rest)).flatten()
+                    {
+                        (tenants, why) = (rest, still);
+                    }
                 }
-            }
-            (node, tenants, why)
-        });
+                (node, tenants, why)
+            });
         let mut found: Vec<_> = fewest.collect();
         for position in 0..found.len() {
             let (node, tenants, _) = found[position].clone();
             let failures = self.failures.entry(tenants.clone()).or_default();
             *failures += 1;
             if *failures == if tenants.len() == 1 { 1 } else { SUSPICIOUS } && tenants.len() <= 2 {
-                let others = alike.groups.par_iter().filter(|group| !group.contains(&node)).map(|group| group[0]);
+                let others = alike
+                    .groups
+                    .par_iter()
+                    .filter(|group| !group.contains(&node))
+                    .map(|group| group[0]);
                 let screened = others.map_init(fitter, |fitter, other| {
                     fitter.fits(other, &tenants)?;
                     Some((other, tenants.clone(), refusal(realiser, fitter, other, &tenants)?))
@@ -75,27 +99,54 @@ impl Lessons {
     }
 
     pub fn doubt(&self, problem: &Problem<'_>) -> Undecided {
-        let is_unmodelled = |(_, refusal): &(_, Refusal)| matches!(refusal, Refusal::NotModelled(_));
+        let is_unmodelled =
+            |(_, refusal): &(_, Refusal)| matches!(refusal, Refusal::NotModelled(_));
         let all_unmodelled = !self.refusals.is_empty() && self.refusals.iter().all(is_unmodelled);
         let causes = self.refusals.iter().map(|(demands, refusal)| {
-            refusal.cause().rule.says(format!("{}: {}", problem.names(demands).join(" with "), refusal.cause().message))
+            refusal.cause().rule.says(format!(
+                "{}: {}",
+                problem.names(demands).join(" with "),
+                refusal.cause().message
+            ))
         });
-        let demands = self.refusals.iter().flat_map(|(demands, _)| demands).copied().sorted().dedup().collect_vec();
-        let why = if all_unmodelled { UndecidedReason::NotModelled } else { UndecidedReason::NoCommandFound };
-        Undecided::because(why, problem.names(&demands), causes.unique().take(MOST_CAUSES).collect())
+        let demands = self
+            .refusals
+            .iter()
+            .flat_map(|(demands, _)| demands)
+            .copied()
+            .sorted()
+            .dedup()
+            .collect_vec();
+        let why = if all_unmodelled {
+            UndecidedReason::NotModelled
+        } else {
+            UndecidedReason::NoCommandFound
+        };
+        Undecided::because(
+            why,
+            problem.names(&demands),
+            causes.unique().take(MOST_CAUSES).collect(),
+        )
     }
 }
 
 /// Why the node cannot have these tenants, in any order.
-fn refusal(realiser: &Realiser<'_>, fitter: &mut Fitter<'_>, node: NodeId, tenants: &[Tenant]) -> Option<Refusal> {
+fn refusal(
+    realiser: &Realiser<'_>,
+    fitter: &mut Fitter<'_>,
+    node: NodeId,
+    tenants: &[Tenant],
+) -> Option<Refusal> {
     let Realiser { problem, thorough, deadline, .. } = *realiser;
     let mut with = |tactic| {
         let ranked = tenants.iter().sorted_by_key(|tenant| realiser.rank(tenant.demand));
-        let routes = ranked.map(|tenant| Route::new(problem, tenant, &[node], tactic)).collect_vec();
+        let routes =
+            ranked.map(|tenant| Route::new(problem, tenant, &[node], tactic)).collect_vec();
         Task { problem, node, routes: &routes, target: None, thorough, deadline }
             .run(fitter, &mut Recipes::default())
             .err()
     };
-    let refusals: Option<Vec<Refusal>> = Tactic::all(problem.cluster, &[node]).map(&mut with).collect();
+    let refusals: Option<Vec<Refusal>> =
+        Tactic::all(problem.cluster, &[node]).map(&mut with).collect();
     refusals?.into_iter().next()
 }

@@ -30,8 +30,8 @@ pub(crate) use conflict::{Conflict, Need, Part};
 pub(crate) use enforcement::{of_gpus as gpu_enforcement, shards};
 pub(crate) use existing::Differences;
 pub(crate) use outcome::{
-    Alteration, Enforced, Means, OptimalityGap, Outcome, Placed, Placement, Plan, Progress, Repair, Totals, Undecided,
-    UndecidedReason, by_node, stranded_gpus,
+    Alteration, Enforced, Means, OptimalityGap, Outcome, Placed, Placement, Plan, Progress, Repair,
+    Totals, Undecided, UndecidedReason, by_node, stranded_gpus,
 };
 pub(crate) use owner::{Owner, OwnerJob};
 pub(crate) use route::{runs_only_oversubscribed_jobs, unused_name};
@@ -52,7 +52,8 @@ const SHARE_FOR_SEARCH: f64 = 0.93;
 pub(crate) struct Planner<'a> {
     pub cluster: &'a Cluster,
     pub deadline: Deadline,
-    /// Lets a `now` that running jobs block be made later and then moved to now (rule `pull-forward`).
+    /// Lets a `now` that running jobs block be made later and then moved to now (rule
+    /// `pull-forward`).
     pub pull_forward: bool,
 }
 
@@ -65,7 +66,11 @@ pub(crate) struct SearchOptions<'e> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn plan_with(&self, batch: &Batch, options: SearchOptions<'_>) -> Result<Plan, Differences> {
+    pub fn plan_with(
+        &self,
+        batch: &Batch,
+        options: SearchOptions<'_>,
+    ) -> Result<Plan, Differences> {
         existing::check(self.cluster, batch)?;
         let planner = Self { deadline: self.deadline.share(SHARE_FOR_SEARCH), ..*self };
         let problem = self.problem(batch);
@@ -73,7 +78,8 @@ impl<'a> Planner<'a> {
             (options.watcher)(Progress::Repairs);
             if options.repairs { repair::find(&planner, batch, suspects) } else { Vec::new() }
         };
-        let outcome = match planner.placed(batch, SolveMode::Best, Purpose::Answer(options.watcher)) {
+        let outcome = match planner.placed(batch, SolveMode::Best, Purpose::Answer(options.watcher))
+        {
             Ok(placed) => Outcome::Placed(placed),
             Err(Failure::Infeasible(needed)) => {
                 (options.watcher)(Progress::Conflict);
@@ -85,22 +91,28 @@ impl<'a> Planner<'a> {
                 }
             }
             Err(Failure::Unknown(doubt)) => {
-                let repairs =
-                    if doubt.why == UndecidedReason::NoCommandFound { repairs(&doubt.requests) } else { Vec::new() };
+                let repairs = if doubt.why == UndecidedReason::NoCommandFound {
+                    repairs(&doubt.requests)
+                } else {
+                    Vec::new()
+                };
                 Outcome::Unknown { doubt, repairs }
             }
         };
         let mut plan = Plan::new(Vec::new(), outcome);
         if let Outcome::Placed(placed) = &plan.outcome {
             plan.owner_jobs = owner::jobs(self.cluster, batch, &placed.placements);
-            plan.alternatives.extend(options.repairs.then(|| repair::without_leaks(&planner, batch, placed)).flatten());
+            plan.alternatives.extend(
+                options.repairs.then(|| repair::without_leaks(&planner, batch, placed)).flatten(),
+            );
         }
         plan.warnings = warnings::of_plan(&problem, batch, &plan);
         plan.setup = options.repairs.then(|| setup::find(&planner, batch, &plan.outcome)).flatten();
         Ok(plan)
     }
 
-    /// The warnings about a plan whose new placements are those of the requests that the cluster lacks.
+    /// The warnings about a plan whose new placements are those of the requests that the cluster
+    /// lacks.
     pub fn warnings(&self, batch: &Batch, plan: &Plan) -> Vec<Warning> {
         warnings::of_plan(&self.problem(batch), batch, plan)
     }
@@ -110,7 +122,8 @@ impl<'a> Planner<'a> {
         self.placed(batch, SolveMode::Best, Purpose::Answer(&drop))
     }
 
-    /// Any placement that replays and passes the check, without the search for a better one or for a conflict.
+    /// Any placement that replays and passes the check, without the search for a better one or for
+    /// a conflict.
     pub fn fit(&self, batch: &Batch) -> Result<Placed, Failure> {
         self.placed(batch, SolveMode::Fit, Purpose::Answer(&drop))
     }
@@ -120,12 +133,17 @@ impl<'a> Planner<'a> {
         let mut problem = self.problem(batch);
         if let Outcome::Placed(placed) = &plan.outcome {
             for demand in &mut problem.demands {
-                if let Some(placement) = placed.placements.iter().find(|placement| placement.request == demand.name()) {
-                    (demand.schedule, demand.whole_from) = (placement.schedule, placement.whole_from);
+                if let Some(placement) =
+                    placed.placements.iter().find(|placement| placement.request == demand.name())
+                {
+                    (demand.schedule, demand.whole_from) =
+                        (placement.schedule, placement.whole_from);
                 }
             }
             // An optional request that found no start was no part of the last solve.
-            problem.demands.retain(|demand| !self.floats(demand) || !placed.left_out.contains(&demand.request.name));
+            problem.demands.retain(|demand| {
+                !self.floats(demand) || !placed.left_out.contains(&demand.request.name)
+            });
         } else if problem.demands.iter().any(|demand| self.floats(demand)) {
             problem = conflict::fits(self, &problem).1;
         }
@@ -134,10 +152,12 @@ impl<'a> Planner<'a> {
 
     /// Whether its start has to be searched for.
     fn floats(&self, demand: &Demand<'_>) -> bool {
-        demand.request.start == Start::Earliest || (self.pull_forward && demand.request.start == Start::Now)
+        demand.request.start == Start::Earliest
+            || (self.pull_forward && demand.request.start == Start::Now)
     }
 
-    /// The requests that are not on the cluster yet, with every `earliest` at now for the time being.
+    /// The requests that are not on the cluster yet, with every `earliest` at now for the time
+    /// being.
     pub fn problem<'b>(&self, batch: &'b Batch) -> Problem<'b>
     where
         'a: 'b,
@@ -147,11 +167,18 @@ impl<'a> Planner<'a> {
         let mut known = HashMap::new();
         let demand = |request: &'b Request| {
             let owner = Owner::of_request(cluster, request);
-            let usability = known.entry((owner.access, owner.shape, owner.node_count, owner.partition));
-            let usability = Arc::clone(usability.or_insert_with(|| Arc::new(site.usability(&owner))));
+            let usability =
+                known.entry((owner.access, owner.shape, owner.node_count, owner.partition));
+            let usability =
+                Arc::clone(usability.or_insert_with(|| Arc::new(site.usability(&owner))));
             let start = request.fixed_start(cluster.now()).unwrap_or(cluster.now());
-            let shunning = batch.requests.iter().filter(|other| other.avoids(request)).map(|other| &other.name);
-            let shunned = shunning.chain(&request.apart_from).filter_map(|name| cluster.reservation(name));
+            let shunning = batch
+                .requests
+                .iter()
+                .filter(|other| other.avoids(request))
+                .map(|other| &other.name);
+            let shunned =
+                shunning.chain(&request.apart_from).filter_map(|name| cluster.reservation(name));
             Demand {
                 request,
                 shape: request.shape.clone(),
@@ -160,14 +187,22 @@ impl<'a> Planner<'a> {
                 schedule: request.schedule_from(start),
                 whole_from: start,
                 keeps_apart: true,
-                shunned: shunned.flat_map(|reservation| reservation.nodes.iter().copied()).collect(),
+                shunned: shunned
+                    .flat_map(|reservation| reservation.nodes.iter().copied())
+                    .collect(),
                 optional: request.optional,
                 usability,
                 insists: false,
             }
         };
-        let new = batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none());
-        Problem { cluster, demands: new.map(demand).collect(), objectives: &batch.objectives, lifted: BTreeSet::new() }
+        let new =
+            batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none());
+        Problem {
+            cluster,
+            demands: new.map(demand).collect(),
+            objectives: &batch.objectives,
+            lifted: BTreeSet::new(),
+        }
     }
 
     /// Settles the starts and then places everything, with commands that replay.
@@ -177,10 +212,16 @@ impl<'a> Planner<'a> {
         mode: SolveMode,
         purpose: Purpose<'_>,
     ) -> Result<(Problem<'b>, Layout), Failure> {
-        let place = |problem: &Problem<'_>, mode| Placer::new(problem, mode, purpose, self.deadline).place();
-        // If the first starts that the model allows replay, they are also the first that do, at one replay in all.
+        let place = |problem: &Problem<'_>, mode| {
+            Placer::new(problem, mode, purpose, self.deadline).place()
+        };
+        // If the first starts that the model allows replay, they are also the first that do, at one
+        // replay in all.
         let floating = problem.demands.iter().filter(|demand| self.floats(demand)).collect_vec();
-        if !has_few_placements(problem) && !floating.is_empty() && floating.iter().all(|one| one.optional.is_none()) {
+        if !has_few_placements(problem)
+            && !floating.is_empty()
+            && floating.iter().all(|one| one.optional.is_none())
+        {
             match starts::by_model(self, problem, &WarmStart::default()) {
                 Settled::At(settled) => {
                     if let Ok(layout) = place(&settled, mode) {
@@ -198,35 +239,55 @@ impl<'a> Planner<'a> {
             Err(Failure::Infeasible(needed)) => Verdict::No(needed),
             Err(Failure::Unknown(doubt)) => Verdict::Unsure(doubt),
         };
-        match (Starts { planner: self, core_sockets: CoreSockets::SupplyingSockets, judge: &judge }).settle(problem) {
+        match (Starts { planner: self, core_sockets: CoreSockets::SupplyingSockets, judge: &judge })
+            .settle(problem)
+        {
             Settled::At(problem) => place(&problem, mode).map(|layout| (problem, layout)),
             Settled::Stuck(_, Verdict::Unsure(doubt)) => Err(Failure::Unknown(doubt)),
             Settled::Stuck(..) if !purpose.needs_proof() => Err(Failure::Infeasible(Vec::new())),
-            // The starts that replayed may not be the ones that the model alone would take, and only it proves a no.
+            // The starts that replayed may not be the ones that the model alone would take, and
+            // only it proves a no.
             Settled::Stuck(..) => match conflict::fits(self, problem).0 {
                 Verdict::No(needed) => Err(Failure::Infeasible(needed)),
                 Verdict::Unsure(doubt) => Err(Failure::Unknown(doubt)),
                 Verdict::Yes(_) => {
-                    let cause =
-                        Rule::Pick.says("the starts that the controller accepts for some leave none for the rest");
-                    let requests = problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
-                    Err(Failure::Unknown(Undecided::because(UndecidedReason::NoCommandFound, requests, vec![cause])))
+                    let cause = Rule::Pick.says(
+                        "the starts that the controller accepts for some leave none for the rest",
+                    );
+                    let requests =
+                        problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
+                    Err(Failure::Unknown(Undecided::because(
+                        UndecidedReason::NoCommandFound,
+                        requests,
+                        vec![cause],
+                    )))
                 }
             },
         }
     }
 
-    /// A reservation that surely works comes before every objective. So if the best placement leaves a doubt that
-    /// other nodes would not, the problem is solved again with only those.
-    fn placed(&self, batch: &Batch, mode: SolveMode, purpose: Purpose<'_>) -> Result<Placed, Failure> {
+    /// A reservation that surely works comes before every objective. So if the best placement
+    /// leaves a doubt that other nodes would not, the problem is solved again with only those.
+    fn placed(
+        &self,
+        batch: &Batch,
+        mode: SolveMode,
+        purpose: Purpose<'_>,
+    ) -> Result<Placed, Failure> {
         let problem = self.problem(batch);
         let found = self.checked(batch, &problem, mode, purpose)?;
-        let Some(stricter) = (mode == SolveMode::Best).then(|| sound_only(&problem, &found)).flatten() else {
+        let Some(stricter) =
+            (mode == SolveMode::Best).then(|| sound_only(&problem, &found)).flatten()
+        else {
             return Ok(found);
         };
-        let last_start = |placed: &Placed| placed.placements.iter().map(|placement| placement.whole_from).max();
-        let is_in_time = |sound: &Placed| matches!(purpose, Purpose::Setup) || last_start(sound) <= last_start(&found);
-        let is_no_worse = |sound: &Placed| sound.left_out.len() <= found.left_out.len() && is_in_time(sound);
+        let last_start =
+            |placed: &Placed| placed.placements.iter().map(|placement| placement.whole_from).max();
+        let is_in_time = |sound: &Placed| {
+            matches!(purpose, Purpose::Setup) || last_start(sound) <= last_start(&found)
+        };
+        let is_no_worse =
+            |sound: &Placed| sound.left_out.len() <= found.left_out.len() && is_in_time(sound);
         Ok(self.checked(batch, &stricter, mode, purpose).ok().filter(is_no_worse).unwrap_or(found))
     }
 
@@ -240,27 +301,44 @@ impl<'a> Planner<'a> {
         let (problem, layout) = self.lay_out(problem, mode, purpose)?;
         let mut placements = layout.realised.placements;
         if let Err(fault) = check::check(self.cluster, batch, &placements) {
-            let cause =
-                Rule::Pick.says(format!("the plan failed scarve's own check, which is a bug in scarve: {fault}"));
-            return Err(Failure::Unknown(Undecided::because(UndecidedReason::NotModelled, Vec::new(), vec![cause])));
+            let cause = Rule::Pick.says(format!(
+                "the plan failed scarve's own check, which is a bug in scarve: {fault}"
+            ));
+            return Err(Failure::Unknown(Undecided::because(
+                UndecidedReason::NotModelled,
+                Vec::new(),
+                vec![cause],
+            )));
         }
         let totals = Totals::of(&problem, &placements);
         placements.extend(existing::placements(self.cluster, batch));
-        let positions: HashMap<_, _> = batch.requests.iter().map(|request| request.name.as_str()).zip(0..).collect();
-        placements.sort_by_cached_key(|placement| (positions[placement.request.as_str()], placement.node));
+        let positions: HashMap<_, _> =
+            batch.requests.iter().map(|request| request.name.as_str()).zip(0..).collect();
+        placements.sort_by_cached_key(|placement| {
+            (positions[placement.request.as_str()], placement.node)
+        });
         let placed = placements.iter().map(|placement| &placement.request).dedup().collect_vec();
-        let left_out = batch.requests.iter().map(|request| &request.name).filter(|name| !placed.contains(name));
+        let left_out = batch
+            .requests
+            .iter()
+            .map(|request| &request.name)
+            .filter(|name| !placed.contains(name));
         let left_out = left_out.cloned().collect();
         let gap = layout.shortfall.map(|(goal, score, bound)| {
             // The score counts only the GPUs that the plan itself strands.
-            let reached = if goal == Goal::StrandedGpus { totals.stranded_gpus } else { score.unsigned_abs() };
+            let reached = if goal == Goal::StrandedGpus {
+                totals.stranded_gpus
+            } else {
+                score.unsigned_abs()
+            };
             OptimalityGap { goal, reached, at_least: reached.saturating_sub(score.abs_diff(bound)) }
         });
         Ok(Placed { placements, steps: layout.realised.steps, left_out, gap, totals })
     }
 }
 
-/// The problem with each request kept to its sound nodes, where it has enough. `None` if that could gain nothing.
+/// The problem with each request kept to its sound nodes, where it has enough. `None` if that could
+/// gain nothing.
 fn sound_only<'a>(problem: &Problem<'a>, found: &Placed) -> Option<Problem<'a>> {
     let mut stricter = problem.clone();
     for demand in &mut stricter.demands {
@@ -269,8 +347,12 @@ fn sound_only<'a>(problem: &Problem<'a>, found: &Placed) -> Option<Problem<'a>> 
             (demand.allowed, demand.insists) = (sound, true);
         }
     }
-    let insisting: HashMap<_, _> =
-        stricter.demands.iter().filter(|demand| demand.insists).map(|demand| (demand.name(), demand)).collect();
+    let insisting: HashMap<_, _> = stricter
+        .demands
+        .iter()
+        .filter(|demand| demand.insists)
+        .map(|demand| (demand.name(), demand))
+        .collect();
     let could_gain = found.placements.iter().any(|placement| {
         let is_unsound = |demand: &&Demand<'_>| {
             !demand.allowed.contains(placement.node)

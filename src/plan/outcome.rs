@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::existing::Difference;
 use super::owner::{self, Home, OwnerCheck};
 use super::{Conflict, OwnerJob, Setup};
-use crate::cluster::{Cluster, Comment, Extent, Holding, Megabytes, NodeId, Reservation, Schedule, Time, Warning};
+use crate::cluster::{
+    Cluster, Comment, Extent, Holding, Megabytes, NodeId, Reservation, Schedule, Time, Warning,
+};
 use crate::command::{Before, Command, ReadBack, Remedy, Step};
 use crate::deadline::is_interrupted;
 use crate::request::{Batch, Problem, Request};
@@ -95,8 +97,13 @@ impl Placed {
     /// The reservation that a step makes, as a later snapshot would show it.
     pub fn reservation(&self, made: &ReadBack, request: &Request) -> Reservation {
         let own = self.placements.iter().filter(|placement| placement.request == made.name);
-        let core_ids = own.map(|placement| (placement.node, placement.holding.cores.clone())).collect();
-        let partial = Extent::Partial { cores: made.cores, core_ids, gpus: Vec::from_iter(made.gpus.clone()) };
+        let core_ids =
+            own.map(|placement| (placement.node, placement.holding.cores.clone())).collect();
+        let partial = Extent::Partial {
+            cores: made.cores,
+            core_ids,
+            gpus: Vec::from_iter(made.gpus.clone()),
+        };
         Reservation {
             name: made.name.clone(),
             schedule: made.schedule,
@@ -170,14 +177,19 @@ impl Placement {
         self.owner.as_ref().as_ref().ok()
     }
 
-    /// Why the owner's job may not start. Only a fence, or a reservation that exists already, can have no home.
+    /// Why the owner's job may not start. Only a fence, or a reservation that exists already, can
+    /// have no home.
     pub fn doubts(&self) -> &[Warning] {
         self.owner.as_ref().as_ref().map_or_else(|bars| bars, |home| &home.doubts)
     }
 
     /// Whether the owner's job of the request's whole shape can start in it.
     pub fn usable(&self, cluster: &Cluster) -> Enforced {
-        if self.doubts().is_empty() && !owner::is_overrun(cluster, self) { Enforced::Yes } else { Enforced::Unknown }
+        if self.doubts().is_empty() && !owner::is_overrun(cluster, self) {
+            Enforced::Yes
+        } else {
+            Enforced::Unknown
+        }
     }
 
     /// Slurm holds no memory, but nobody else runs on a whole node.
@@ -206,10 +218,14 @@ impl Totals {
         let cluster = problem.cluster;
         let instant = problem.latest_start();
         let by_node = by_node(placements);
-        let is_reserved = |node: &NodeId| by_node.contains_key(node) || cluster.reservations_on(*node).next().is_some();
-        let stranded =
-            |node: NodeId| stranded_gpus(cluster, node, instant, by_node.get(&node).into_iter().flatten().copied());
-        // A socket with fewer usable cores than GPUs strands some even on a node with no reservation.
+        let is_reserved = |node: &NodeId| {
+            by_node.contains_key(node) || cluster.reservations_on(*node).next().is_some()
+        };
+        let stranded = |node: NodeId| {
+            stranded_gpus(cluster, node, instant, by_node.get(&node).into_iter().flatten().copied())
+        };
+        // A socket with fewer usable cores than GPUs strands some even on a node with no
+        // reservation.
         let matters = |node: &NodeId| is_reserved(node) || cluster.nodes[*node].may_lack_cores();
         Self {
             stranded_gpus: cluster.nodes.ids().filter(matters).map(stranded).sum(),
@@ -252,7 +268,8 @@ pub(crate) struct Undecided {
     /// The requests whose commands did not replay.
     pub requests: Vec<String>,
     pub causes: Vec<Warning>,
-    /// Every way to make the amounts fit breaks rule `socket-fit`, so no search would find commands.
+    /// Every way to make the amounts fit breaks rule `socket-fit`, so no search would find
+    /// commands.
     pub always_refused: bool,
     pub interrupted: bool,
 }

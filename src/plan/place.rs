@@ -1,5 +1,6 @@
-//! Solve, replay, cut and solve again, until the controller would make what the solver chose. Proofs come last, from
-//! the model without cuts, so that there is a plan to show as early as can be.
+//! Solve, replay, cut and solve again, until the controller would make what the solver chose.
+//! Proofs come last, from the model without cuts, so that there is a plan to show as early as can
+//! be.
 
 use std::collections::HashSet;
 
@@ -11,11 +12,14 @@ use super::{Failure, Progress, Undecided, UndecidedReason};
 use crate::cluster::{Node, Rule};
 use crate::deadline::Deadline;
 use crate::request::{Demand, Problem};
-use crate::solver::{Assignment, CoreSockets, Effort, Goal, NodeCost, Score, SolveMode, SolveRequest, SolveResult};
+use crate::solver::{
+    Assignment, CoreSockets, Effort, Goal, NodeCost, Score, SolveMode, SolveRequest, SolveResult,
+};
 
 /// Up to this many placements, each node gets a thorough search and each replay a full solve.
 const FEW_PLACEMENTS: usize = 12;
-/// Once there is a plan, how many more solves may go into a better one, with few placements and with many.
+/// Once there is a plan, how many more solves may go into a better one, with few placements and
+/// with many.
 const MOST_IMPROVEMENTS: [usize; 2] = [40, 2];
 /// Beyond this many requests, one full solve is all that there is time for.
 const MOST_REQUESTS_TO_IMPROVE: usize = 60;
@@ -58,7 +62,10 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn placed<'p>(&self, problem: &'p Problem<'p>) -> impl Iterator<Item = &'p Demand<'p>> + use<'p> {
+    pub fn placed<'p>(
+        &self,
+        problem: &'p Problem<'p>,
+    ) -> impl Iterator<Item = &'p Demand<'p>> + use<'p> {
         let made = self.realised.steps.iter().filter_map(|step| step.read_back.as_ref());
         let names: HashSet<String> = made.map(|made| made.name.clone()).collect();
         problem.demands.iter().filter(move |demand| names.contains(demand.name()))
@@ -94,7 +101,12 @@ enum End {
 }
 
 impl<'p> Placer<'p> {
-    pub fn new(problem: &'p Problem<'p>, mode: SolveMode, purpose: Purpose<'p>, deadline: Deadline) -> Self {
+    pub fn new(
+        problem: &'p Problem<'p>,
+        mode: SolveMode,
+        purpose: Purpose<'p>,
+        deadline: Deadline,
+    ) -> Self {
         let few = has_few_placements(problem);
         let realiser = Realiser::new(problem, mode, few, deadline.with_grace());
         Self {
@@ -113,7 +125,11 @@ impl<'p> Placer<'p> {
 
     pub fn place(mut self) -> Result<Layout, Failure> {
         let restricted = CoreSockets::SupplyingSockets.restricts(self.problem);
-        let mut end = self.search(if restricted { CoreSockets::SupplyingSockets } else { CoreSockets::AnySocket })?;
+        let mut end = self.search(if restricted {
+            CoreSockets::SupplyingSockets
+        } else {
+            CoreSockets::AnySocket
+        })?;
         if self.best.is_none() {
             self.prove_no()?;
         }
@@ -121,9 +137,11 @@ impl<'p> Placer<'p> {
         if needs_bound && self.shortfall().is_some() {
             self.tighten_bound();
         }
-        // The controller can also take cores from a socket whose GPUs it passes over, though not on demand.
+        // The controller can also take cores from a socket whose GPUs it passes over, though not on
+        // demand.
         let is_trial = matches!(self.purpose, Purpose::TrialJob);
-        let could_gain = !is_trial && (self.best.is_none() || (needs_bound && self.shortfall().is_some()));
+        let could_gain =
+            !is_trial && (self.best.is_none() || (needs_bound && self.shortfall().is_some()));
         if restricted && self.few && could_gain && end != End::OutOfTime {
             end = self.search(CoreSockets::OfferingSockets)?;
         }
@@ -136,8 +154,16 @@ impl<'p> Placer<'p> {
     }
 
     fn question(&self, mode: SolveMode, core_sockets: CoreSockets) -> SolveRequest<'p> {
-        let effort = if matches!(self.purpose, Purpose::TrialJob) { Effort::Bounded } else { Effort::Patient };
-        SolveRequest { core_sockets, effort, ..SolveRequest::new(self.problem, mode, self.deadline) }
+        let effort = if matches!(self.purpose, Purpose::TrialJob) {
+            Effort::Bounded
+        } else {
+            Effort::Patient
+        };
+        SolveRequest {
+            core_sockets,
+            effort,
+            ..SolveRequest::new(self.problem, mode, self.deadline)
+        }
     }
 
     fn search(&mut self, core_sockets: CoreSockets) -> Result<End, Failure> {
@@ -147,12 +173,18 @@ impl<'p> Placer<'p> {
         let limit = |limits: [usize; 2]| limits[usize::from(!has_few_placements(self.problem))];
         let most_failures = limit(MOST_FAILURES);
         let most_improvements = limit(MOST_IMPROVEMENTS);
-        let most_improvements =
-            if self.problem.demands.len() > MOST_REQUESTS_TO_IMPROVE { 0 } else { most_improvements };
+        let most_improvements = if self.problem.demands.len() > MOST_REQUESTS_TO_IMPROVE {
+            0
+        } else {
+            most_improvements
+        };
         let mut unpatched = Score::new();
         loop {
-            self.purpose
-                .tell(self.best.as_ref().map_or(Progress::Placing, |(best, _)| Progress::Improving(best.nodes.len())));
+            self.purpose.tell(
+                self.best
+                    .as_ref()
+                    .map_or(Progress::Placing, |(best, _)| Progress::Improving(best.nodes.len())),
+            );
             let mut question = SolveRequest {
                 cuts: &self.lessons.cuts,
                 start: failed.as_ref().or(self.best.as_ref().map(|(best, _)| best)),
@@ -162,7 +194,8 @@ impl<'p> Placer<'p> {
             // A fresh solve would move thousands of nodes that work, and meet new obstacles.
             let is_patch = failed.is_some() && !self.few;
             if is_patch {
-                (question.effort, question.deadline) = (Effort::Patch, question.deadline.with_grace());
+                (question.effort, question.deadline) =
+                    (Effort::Patch, question.deadline.with_grace());
             }
             let is_proof = core_sockets == CoreSockets::AnySocket && question.cuts.is_empty();
             let assignment = match question.propose() {
@@ -222,7 +255,8 @@ impl<'p> Placer<'p> {
         &score[..self.mode.goals(self.problem).iter().filter(|goal| !goal.is_tie_break()).count()]
     }
 
-    /// Keeps a replayed assignment if it is the best so far. Returns whether it is as good as `hoped`.
+    /// Keeps a replayed assignment if it is the best so far. Returns whether it is as good as
+    /// `hoped`.
     fn keep(&mut self, mut assignment: Assignment, realised: Realised, hoped: &[isize]) -> bool {
         let expected = assignment.score.clone();
         for (goal, score) in self.mode.goals(self.problem).into_iter().zip(&mut assignment.score) {
@@ -237,9 +271,10 @@ impl<'p> Placer<'p> {
                 .map(|(node, (_, cost))| part(&realised.costs[node]) - part(cost))
                 .sum::<isize>();
         }
-        // With many placements, a few more that are split, or one node in 200, is not worth another solve.
-        let is_near =
-            izip!(self.objective(&assignment.score), hoped).all(|(score, hoped)| *score <= hoped + hoped / 200);
+        // With many placements, a few more that are split, or one node in 200, is not worth another
+        // solve.
+        let is_near = izip!(self.objective(&assignment.score), hoped)
+            .all(|(score, hoped)| *score <= hoped + hoped / 200);
         let is_good = assignment.score[..] <= *hoped || (!self.few && is_near);
         if !is_good && assignment.score > expected {
             self.lessons.learn_costs(self.problem, &assignment, &realised);
@@ -258,7 +293,9 @@ impl<'p> Placer<'p> {
         let required = self.problem.required();
         match SolveRequest::new(&required, SolveMode::Fit, self.deadline).solve() {
             SolveResult::Placed(_) => self.fits = true,
-            SolveResult::Infeasible(needed) => return Err(Failure::Infeasible(required.names(&needed))),
+            SolveResult::Infeasible(needed) => {
+                return Err(Failure::Infeasible(required.names(&needed)));
+            }
             SolveResult::Unknown => return Err(Failure::Unknown(Undecided::time_limit())),
         }
         Ok(())
@@ -285,8 +322,10 @@ impl<'p> Placer<'p> {
         let goals = SolveMode::Bound.goals(self.problem);
         let score = &self.best.as_ref()?.0.score;
         let cluster = self.problem.cluster;
-        let may_be_stranded = || !cluster.reservations.is_empty() || cluster.nodes.iter().any(Node::may_lack_cores);
-        // GPUs can be stranded already, but that they could all be freed is as much as is known without a solve.
+        let may_be_stranded =
+            || !cluster.reservations.is_empty() || cluster.nodes.iter().any(Node::may_lack_cores);
+        // GPUs can be stranded already, but that they could all be freed is as much as is known
+        // without a solve.
         let trivial = |goal: &Goal| {
             if *goal == Goal::StrandedGpus && may_be_stranded() { isize::MIN } else { 0 }
         };
@@ -302,8 +341,10 @@ impl<'p> Placer<'p> {
             return doubt;
         }
         let required = self.problem.required();
-        let question =
-            |core_sockets| SolveRequest { core_sockets, ..SolveRequest::new(&required, SolveMode::Fit, self.deadline) };
+        let question = |core_sockets| SolveRequest {
+            core_sockets,
+            ..SolveRequest::new(&required, SolveMode::Fit, self.deadline)
+        };
         let needed = match question(CoreSockets::OfferingSockets).solve() {
             SolveResult::Infeasible(needed) => {
                 doubt.always_refused = true;
@@ -312,7 +353,8 @@ impl<'p> Placer<'p> {
             _ => required.names(&(0..required.demands.len()).collect_vec()),
         };
         if doubt.causes.is_empty() {
-            let cause = "cores come only from the sockets that supply the GPUs, and those have too few";
+            let cause =
+                "cores come only from the sockets that supply the GPUs, and those have too few";
             let causes = vec![Rule::SocketFit.says(format!("{}: {cause}", needed.join(", ")))];
             return Undecided {
                 always_refused: doubt.always_refused,

@@ -1,4 +1,5 @@
-//! From the solver's choice of nodes to commands that replay, or to the obstacles that rule that choice out.
+//! From the solver's choice of nodes to commands that replay, or to the obstacles that rule that
+//! choice out.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -16,12 +17,15 @@ use crate::command::{Command, ReadBack, Step, Update};
 use crate::controller::{Controller, Refusal};
 use crate::deadline::Deadline;
 use crate::request::{DemandId, Problem};
-use crate::solver::{self, Assignment, Catalogue, CoreSockets, Fitter, NodeCost, SolveMode, Tenant};
+use crate::solver::{
+    self, Assignment, Catalogue, CoreSockets, Fitter, NodeCost, SolveMode, Tenant,
+};
 
-/// How many orders of the multi-node requests a thorough search tries for each connected group of them.
+/// How many orders of the multi-node requests a thorough search tries for each connected group of
+/// them.
 const MOST_ORDERS: usize = 24;
-/// Nodes are shared out among threads in pieces of this many. What one node teaches stays within its piece, so the
-/// result does not depend on the threads.
+/// Nodes are shared out among threads in pieces of this many. What one node teaches stays within
+/// its piece, so the result does not depend on the threads.
 const BATCH: usize = 96;
 
 #[derive(Default)]
@@ -34,8 +38,8 @@ pub(super) struct Realised {
 /// A node whose tenants got no commands.
 pub(super) type Obstacle = (NodeId, Refusal);
 
-/// All that a search on one node depends on: its target, and each route's tenant, partition, admitted times and
-/// tightness.
+/// All that a search on one node depends on: its target, and each route's tenant, partition,
+/// admitted times and tightness.
 type Errand = (NodeId, Option<NodeCost>, Vec<(Tenant, Option<String>, Schedule, bool)>);
 type Searched = Result<Arc<Steered>, Refusal>;
 
@@ -59,7 +63,12 @@ struct Group {
 }
 
 impl<'r> Realiser<'r> {
-    pub fn new(problem: &'r Problem<'r>, mode: SolveMode, thorough: bool, deadline: Deadline) -> Self {
+    pub fn new(
+        problem: &'r Problem<'r>,
+        mode: SolveMode,
+        thorough: bool,
+        deadline: Deadline,
+    ) -> Self {
         let catalogue = Catalogue::new(problem, mode, CoreSockets::SupplyingSockets);
         Self {
             problem,
@@ -81,10 +90,12 @@ impl<'r> Realiser<'r> {
         });
         let groups = all_or_obstacles(groups.collect())?;
         let mut realised = Realised::default();
-        for (group, steps) in
-            groups.iter().zip(all_or_obstacles(groups.par_iter().map(|group| self.write(group)).collect())?)
+        for (group, steps) in groups
+            .iter()
+            .zip(all_or_obstacles(groups.par_iter().map(|group| self.write(group)).collect())?)
         {
-            // A node's search can be one that was made for other fellow nodes, and so for another job.
+            // A node's search can be one that was made for other fellow nodes, and so for another
+            // job.
             let moves = group.nodes.values().flat_map(|steered| &steered.moves);
             let with_owner = |made: &Move| Placement {
                 owner: Arc::clone(&group.routes[&made.demand].owner),
@@ -94,11 +105,18 @@ impl<'r> Realiser<'r> {
             realised.costs.extend(group.nodes.iter().map(|(&node, steered)| (node, steered.cost)));
             realised.steps.extend(steps);
         }
-        for demand in groups.iter().flat_map(|group| group.routes.keys()).sorted().map(|&id| &self.problem.demands[id])
+        for demand in groups
+            .iter()
+            .flat_map(|group| group.routes.keys())
+            .sorted()
+            .map(|&id| &self.problem.demands[id])
         {
             if demand.request.flags.contains(&Flag::Magnetic) {
-                let update = Update { name: demand.name().to_owned(), magnetic: true, ..Update::default() };
-                realised.steps.push(Step { commands: vec![Command::Update(update)], read_back: None });
+                let update =
+                    Update { name: demand.name().to_owned(), magnetic: true, ..Update::default() };
+                realised
+                    .steps
+                    .push(Step { commands: vec![Command::Update(update)], read_back: None });
             }
         }
         mark_unfinished(&mut realised.steps);
@@ -107,9 +125,13 @@ impl<'r> Realiser<'r> {
 
     /// In the order of their first requests.
     fn connected_nodes(&self, assignment: &Assignment) -> Vec<Vec<NodeId>> {
-        let sharing = assignment.nodes.values().map(|(tenants, _)| tenants.iter().map(|tenant| tenant.demand));
+        let sharing = assignment
+            .nodes
+            .values()
+            .map(|(tenants, _)| tenants.iter().map(|tenant| tenant.demand));
         let leaders = self.problem.leaders(sharing);
-        let groups = assignment.nodes.iter().map(|(&node, (tenants, _))| (leaders[tenants[0].demand], node));
+        let groups =
+            assignment.nodes.iter().map(|(&node, (tenants, _))| (leaders[tenants[0].demand], node));
         groups.into_group_map().into_iter().sorted().map(|(_, nodes)| nodes).collect()
     }
 
@@ -119,13 +141,23 @@ impl<'r> Realiser<'r> {
         (solver::precedence(demand), Reverse(demand.shape.gpu_count()), id)
     }
 
-    fn group(&mut self, assignment: &Assignment, nodes: &[NodeId], tactic: Tactic) -> Result<Group, Vec<Obstacle>> {
+    fn group(
+        &mut self,
+        assignment: &Assignment,
+        nodes: &[NodeId],
+        tactic: Tactic,
+    ) -> Result<Group, Vec<Obstacle>> {
         let tenants = |node: &NodeId| assignment.nodes[node].0.iter();
-        let by_tenant = nodes.iter().flat_map(|node| tenants(node).map(|tenant| (tenant, *node))).into_group_map();
-        let route =
-            |(tenant, nodes): (&Tenant, Vec<NodeId>)| (tenant.demand, Route::new(self.problem, tenant, &nodes, tactic));
+        let by_tenant = nodes
+            .iter()
+            .flat_map(|node| tenants(node).map(|tenant| (tenant, *node)))
+            .into_group_map();
+        let route = |(tenant, nodes): (&Tenant, Vec<NodeId>)| {
+            (tenant.demand, Route::new(self.problem, tenant, &nodes, tactic))
+        };
         let routes: BTreeMap<DemandId, Route> = by_tenant.into_iter().map(route).collect();
-        let detached: BTreeMap<DemandId, Route> = routes.iter().map(|(&id, route)| (id, route.detached())).collect();
+        let detached: BTreeMap<DemandId, Route> =
+            routes.iter().map(|(&id, route)| (id, route.detached())).collect();
         let shared = routes
             .keys()
             .copied()
@@ -138,14 +170,21 @@ impl<'r> Realiser<'r> {
         let expected = total(&mut nodes.iter().map(|node| assignment.nodes[node].1));
         let mut best = None::<(_, _, _)>;
         let mut fewest = None::<Vec<Obstacle>>;
-        for order in shared.iter().copied().permutations(shared.len()).take(if self.thorough { MOST_ORDERS } else { 1 })
-        {
+        for order in shared.iter().copied().permutations(shared.len()).take(if self.thorough {
+            MOST_ORDERS
+        } else {
+            1
+        }) {
             let errand = |node: &NodeId| {
-                let (spanning, own): (Vec<_>, Vec<_>) =
-                    tenants(node).map(|tenant| tenant.demand).partition(|id| routes[id].node_count > 1);
-                let spanning = spanning.into_iter().sorted_by_key(|id| order.iter().position(|other| other == id));
+                let (spanning, own): (Vec<_>, Vec<_>) = tenants(node)
+                    .map(|tenant| tenant.demand)
+                    .partition(|id| routes[id].node_count > 1);
+                let spanning = spanning
+                    .into_iter()
+                    .sorted_by_key(|id| order.iter().position(|other| other == id));
                 let own = own.into_iter().sorted_by_key(|&id| self.rank(id));
-                let sequence = own.merge_by(spanning, |&one, &other| self.rank(one) <= self.rank(other));
+                let sequence =
+                    own.merge_by(spanning, |&one, &other| self.rank(one) <= self.rank(other));
                 let outline = |Route { tenant, create, is_tight, .. }: &Route| {
                     (tenant.clone(), create.partition.clone(), create.schedule, *is_tight)
                 };
@@ -158,10 +197,13 @@ impl<'r> Realiser<'r> {
             let errands = nodes.iter().map(errand).collect_vec();
             let results = nodes.iter().zip(self.search(errands, &detached));
             let (steered, obstacles): (BTreeMap<_, _>, Vec<_>) = results
-                .map(|(&node, result)| result.map(|found| (node, found)).map_err(|refusal| (node, refusal)))
+                .map(|(&node, result)| {
+                    result.map(|found| (node, found)).map_err(|refusal| (node, refusal))
+                })
                 .partition_result();
             if !obstacles.is_empty() {
-                fewest = fewest.filter(|fewest| fewest.len() <= obstacles.len()).or(Some(obstacles));
+                fewest =
+                    fewest.filter(|fewest| fewest.len() <= obstacles.len()).or(Some(obstacles));
                 continue;
             }
             let cost = total(&mut steered.values().map(|found| found.cost));
@@ -170,20 +212,35 @@ impl<'r> Realiser<'r> {
                 break;
             }
         }
-        best.map(|(_, order, nodes)| Group { routes, order, nodes }).ok_or_else(|| fewest.unwrap_or_default())
+        best.map(|(_, order, nodes)| Group { routes, order, nodes })
+            .ok_or_else(|| fewest.unwrap_or_default())
     }
 
-    fn search(&mut self, errands: Vec<Errand>, routes: &BTreeMap<DemandId, Route>) -> Vec<Searched> {
+    fn search(
+        &mut self,
+        errands: Vec<Errand>,
+        routes: &BTreeMap<DemandId, Route>,
+    ) -> Vec<Searched> {
         let Self { problem, thorough, deadline, .. } = *self;
         let batch = |errands: &[Errand]| {
             let mut fitter = Fitter::new(&self.catalogue);
             let mut recipes = Recipes::default();
             let search = |errand @ (node, target, sequence): &Errand| {
                 self.searched.get(errand).cloned().unwrap_or_else(|| {
-                    let routes = sequence.iter().map(|(tenant, ..)| routes[&tenant.demand].on(*node)).collect_vec();
-                    Task { problem, node: *node, routes: &routes, target: *target, thorough, deadline }
-                        .run(&mut fitter, &mut recipes)
-                        .map(Arc::new)
+                    let routes = sequence
+                        .iter()
+                        .map(|(tenant, ..)| routes[&tenant.demand].on(*node))
+                        .collect_vec();
+                    Task {
+                        problem,
+                        node: *node,
+                        routes: &routes,
+                        target: *target,
+                        thorough,
+                        deadline,
+                    }
+                    .run(&mut fitter, &mut recipes)
+                    .map(Arc::new)
                 })
             };
             errands.iter().map(search).collect_vec()
@@ -200,10 +257,13 @@ impl<'r> Realiser<'r> {
         let mut controller = Controller::new(cluster, group.nodes.keys().copied());
         let step = |demand: DemandId| {
             let route = &group.routes[&demand];
-            let made = |node: &NodeId| group.nodes[node].moves.iter().find(|made| made.demand == demand);
+            let made =
+                |node: &NodeId| group.nodes[node].moves.iter().find(|made| made.demand == demand);
             let moves = route.create.nodes.iter().filter_map(made).collect_vec();
-            let commands =
-                route.commands(cluster, &moves.iter().map(|made| (made.placement.node, &made.steering)).collect_vec());
+            let commands = route.commands(
+                cluster,
+                &moves.iter().map(|made| (made.placement.node, &made.steering)).collect_vec(),
+            );
             let applied = commands.iter().try_for_each(|command| controller.apply(command));
             if let Err(doubt @ Refusal::NotModelled(_)) = &applied {
                 return Err(route.create.nodes.iter().map(|&node| (node, doubt.clone())).collect());
@@ -220,12 +280,14 @@ impl<'r> Realiser<'r> {
                 .filter(differs)
                 .take(if accepted { usize::MAX } else { 1 })
                 .map(|made| made.placement.node);
-            let astray = astray.chain((!accepted).then_some(route.create.nodes[0])).dedup().collect_vec();
+            let astray =
+                astray.chain((!accepted).then_some(route.create.nodes[0])).dedup().collect_vec();
             if astray.is_empty() {
                 return Ok(Step { commands, read_back: Some(self.read_back(route, &moves)) });
             }
             let names = cluster.nodes.hostlist(route.create.nodes.iter().copied());
-            let cause = Rule::MultiNode.says(format!("no one command was found that serves all of {names}"));
+            let cause = Rule::MultiNode
+                .says(format!("no one command was found that serves all of {names}"));
             Err(astray.into_iter().map(|node| (node, Refusal::Refused(cause.clone()))).collect())
         };
         creation_order(group).into_iter().map(step).collect()
@@ -233,14 +295,18 @@ impl<'r> Realiser<'r> {
 
     fn read_back(&self, route: &Route, moves: &[&Move]) -> ReadBack {
         let create = &route.create;
-        // Where the sockets of the GPUs are only assumed, other cores than the predicted ones are no fault.
+        // Where the sockets of the GPUs are only assumed, other cores than the predicted ones are
+        // no fault.
         let demand = &self.problem.demands[route.tenant.demand];
-        let is_guessed =
-            |node: NodeId| demand.shape.gpus.is_some() && self.problem.cluster.nodes[node].wiring.affinity_assumed;
-        let is_checked = |made: &&&Move| {
-            create.amount.is_some() && (demand.shape.affinity.is_required() || !is_guessed(made.placement.node))
+        let is_guessed = |node: NodeId| {
+            demand.shape.gpus.is_some() && self.problem.cluster.nodes[node].wiring.affinity_assumed
         };
-        let splits = moves.iter().filter(is_checked).map(|made| (made.placement.node, made.splits.clone()));
+        let is_checked = |made: &&&Move| {
+            create.amount.is_some()
+                && (demand.shape.affinity.is_required() || !is_guessed(made.placement.node))
+        };
+        let splits =
+            moves.iter().filter(is_checked).map(|made| (made.placement.node, made.splits.clone()));
         let gpus = create.amount.as_ref().and_then(|amount| amount.gpus.clone());
         ReadBack {
             name: create.name.clone(),
@@ -261,17 +327,22 @@ impl<'r> Realiser<'r> {
     }
 }
 
-/// A reservation that updates complete says so in its comment until the last of them, so that a later plan can tell
-/// it from one that differs from its request (rule `unfinished-change`). A start or a partition that has yet
-/// to be changed tells that by itself.
+/// A reservation that updates complete says so in its comment until the last of them, so that a
+/// later plan can tell it from one that differs from its request (rule `unfinished-change`). A
+/// start or a partition that has yet to be changed tells that by itself.
 fn mark_unfinished(steps: &mut [Step]) {
     let mut last_updates = FxHashMap::default();
     for command in steps.iter_mut().flat_map(|step| &mut step.commands).rev() {
         match command {
-            Command::Update(update) => drop(last_updates.entry(update.name.clone()).or_insert(update)),
+            Command::Update(update) => {
+                drop(last_updates.entry(update.name.clone()).or_insert(update))
+            }
             Command::Create(create) if create.comment.is_some() => {
-                let shows_anyway = |update: &&mut Update| update.start.is_some() || update.partition.is_some();
-                if let Some(update) = last_updates.remove(&create.name).filter(|update| !shows_anyway(update)) {
+                let shows_anyway =
+                    |update: &&mut Update| update.start.is_some() || update.partition.is_some();
+                if let Some(update) =
+                    last_updates.remove(&create.name).filter(|update| !shows_anyway(update))
+                {
                     update.comment = Some(create.label.text(create.comment));
                     create.label.is_unfinished = true;
                 }
@@ -291,7 +362,15 @@ fn creation_order(group: &Group) -> Vec<DemandId> {
     let sequence = |node: &NodeId| group.nodes[node].moves.iter().map(|made| made.demand);
     let before = |&shared: &DemandId| {
         let nodes = group.routes[&shared].create.nodes.iter();
-        nodes.flat_map(move |node| sequence(node).take_while(move |&demand| demand != shared)).chain([shared])
+        nodes
+            .flat_map(move |node| sequence(node).take_while(move |&demand| demand != shared))
+            .chain([shared])
     };
-    group.order.iter().flat_map(before).chain(group.nodes.keys().flat_map(sequence)).unique().collect()
+    group
+        .order
+        .iter()
+        .flat_map(before)
+        .chain(group.nodes.keys().flat_map(sequence))
+        .unique()
+        .collect()
 }

@@ -35,16 +35,20 @@ pub(super) fn find(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) ->
     if repairs.is_empty() && others.0.is_none() {
         repairs.extend(whole_over_jobs(planner, batch, suspects));
     }
-    let leaves_out = repairs
-        .iter()
-        .position(|repair| repair.batch.as_ref().is_some_and(|edited| edited.requests.len() < batch.requests.len()));
+    let leaves_out = repairs.iter().position(|repair| {
+        repair.batch.as_ref().is_some_and(|edited| edited.requests.len() < batch.requests.len())
+    });
     let position = leaves_out.unwrap_or(repairs.len());
     repairs.splice(position..position, others.0.into_iter().chain(others.1));
     repairs
 }
 
 /// Whole nodes for the requests whose GPUs leak, which hold on any site as it is.
-pub(super) fn without_leaks(planner: &Planner<'_>, batch: &Batch, placed: &Placed) -> Option<Repair> {
+pub(super) fn without_leaks(
+    planner: &Planner<'_>,
+    batch: &Batch,
+    placed: &Placed,
+) -> Option<Repair> {
     let leaking = placed
         .placements
         .iter()
@@ -53,22 +57,32 @@ pub(super) fn without_leaks(planner: &Planner<'_>, batch: &Batch, placed: &Place
     let mut changes = Vec::new();
     for name in Some(names).filter(|names| (1..=MOST_SUSPECTS).contains(&names.len()))? {
         let so_far = apply(planner.cluster, batch, &changes);
-        changes.push((name.clone(), Mender::new(planner, &so_far, name, Judge::Replay)?.whole_nodes()?.0));
+        changes.push((
+            name.clone(),
+            Mender::new(planner, &so_far, name, Judge::Replay)?.whole_nodes()?.0,
+        ));
     }
     edited(planner, batch, &changes)
 }
 
-/// With many placements the model alone searches, and replays take over only if what it found does not plan.
-fn judged<T>(planner: &Planner<'_>, batch: &Batch, search: impl Fn(Judge) -> Option<Option<T>>) -> Option<T> {
-    let by_model = if has_few_placements(&planner.problem(batch)) { None } else { search(Judge::Model)? };
+/// With many placements the model alone searches, and replays take over only if what it found does
+/// not plan.
+fn judged<T>(
+    planner: &Planner<'_>,
+    batch: &Batch,
+    search: impl Fn(Judge) -> Option<Option<T>>,
+) -> Option<T> {
+    let by_model =
+        if has_few_placements(&planner.problem(batch)) { None } else { search(Judge::Model)? };
     by_model.or_else(|| search(Judge::Replay)?)
 }
 
 /// For each lever, the gentlest change to one of the suspects.
 fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Vec<Repair> {
     // No edit to a request helps if the rest fails without it.
-    let is_to_blame =
-        |name: &&String| Mender::new(planner, batch, name, Judge::Model).is_some_and(|mender| mender.could_help());
+    let is_to_blame = |name: &&String| {
+        Mender::new(planner, batch, name, Judge::Model).is_some_and(|mender| mender.could_help())
+    };
     let suspects = suspects.iter().rev().take(MOST_SUSPECTS).collect_vec();
     let suspects: Vec<_> = suspects.into_par_iter().filter(is_to_blame).collect();
     let pull = |lever: Lever| {
@@ -77,7 +91,8 @@ fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Ve
             for name in &suspects {
                 let harm = gentlest.as_ref().map(|(_, (_, harm))| *harm);
                 if harm.is_none() || lever.has_degrees() {
-                    let mended = Mender::new(planner, batch, name, judge)?.gentler_than(harm).pull(lever);
+                    let mended =
+                        Mender::new(planner, batch, name, judge)?.gentler_than(harm).pull(lever);
                     gentlest = mended.map(|mended| (*name, mended)).or(gentlest);
                 }
             }
@@ -85,8 +100,10 @@ fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Ve
         })
     };
     let shrink = Lever::ALL.iter().position(|&lever| lever == Lever::Shrink).unwrap_or_default();
-    let pulled =
-        Lever::ALL.par_iter().with_max_len(1).map(|&lever| (lever != Lever::Shrink).then(|| pull(lever)).flatten());
+    let pulled = Lever::ALL
+        .par_iter()
+        .with_max_len(1)
+        .map(|&lever| (lever != Lever::Shrink).then(|| pull(lever)).flatten());
     let mut repairs: Vec<_> = pulled.collect();
     // Cutting several amounts is several changes, so it is offered only if no single cut works.
     if repairs[..shrink].iter().all(Option::is_none) {
@@ -95,22 +112,26 @@ fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Ve
     repairs.into_iter().flatten().collect()
 }
 
-/// For a file with several conflicts, or one that no single change resolves: keeps as many requests as fit as they
-/// are, and brings the others back one by one.
+/// For a file with several conflicts, or one that no single change resolves: keeps as many requests
+/// as fit as they are, and brings the others back one by one.
 fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
     let mut relaxed = planner.problem(batch).required();
     relaxed.demands.iter_mut().for_each(|demand| demand.optional = Some(0));
-    let Ok((relaxed, layout)) = planner.lay_out(&relaxed, SolveMode::Most, Purpose::TrialJob) else {
+    let Ok((relaxed, layout)) = planner.lay_out(&relaxed, SolveMode::Most, Purpose::TrialJob)
+    else {
         return Vec::new();
     };
     let placed = layout.placed(&relaxed).map(|demand| demand.name()).collect_vec();
-    let wanted = batch
-        .requests
-        .iter()
-        .filter(|request| request.optional.is_none() && planner.cluster.reservation(&request.name).is_none());
-    let missing = wanted.map(|request| request.name.as_str()).filter(|name| !placed.contains(name)).collect_vec();
+    let wanted = batch.requests.iter().filter(|request| {
+        request.optional.is_none() && planner.cluster.reservation(&request.name).is_none()
+    });
+    let missing = wanted
+        .map(|request| request.name.as_str())
+        .filter(|name| !placed.contains(name))
+        .collect_vec();
     let by = |levers: &[Lever], judge| {
-        let mut changes = missing.iter().map(|&name| (name.to_owned(), vec![Edit::Drop])).collect_vec();
+        let mut changes =
+            missing.iter().map(|&name| (name.to_owned(), vec![Edit::Drop])).collect_vec();
         for position in 0..changes.len() {
             if planner.deadline.has_passed() {
                 return None;
@@ -118,8 +139,10 @@ fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
             changes[position].1.clear();
             let so_far = apply(planner.cluster, batch, &changes);
             let mender = Mender::new(planner, &so_far, missing[position], judge)?;
-            changes[position].1 =
-                levers.iter().find_map(|&lever| mender.pull(lever)).map_or(vec![Edit::Drop], |(edits, _)| edits);
+            changes[position].1 = levers
+                .iter()
+                .find_map(|&lever| mender.pull(lever))
+                .map_or(vec![Edit::Drop], |(edits, _)| edits);
         }
         Some(edited(planner, batch, &changes))
     };
@@ -135,8 +158,10 @@ fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
         Lever::Shrink,
     ];
     let styles: [&[Lever]; 3] = [&smaller, &[Lever::Nodes, Lever::Later], &[]];
-    let repairs: Vec<_> =
-        styles.par_iter().filter_map(|levers| judged(planner, batch, |judge| by(levers, judge))).collect();
+    let repairs: Vec<_> = styles
+        .par_iter()
+        .filter_map(|levers| judged(planner, batch, |judge| by(levers, judge)))
+        .collect();
     repairs.into_iter().unique_by(|repair| repair.summary.clone()).collect()
 }
 
@@ -151,8 +176,10 @@ fn apply(cluster: &Cluster, batch: &Batch, changes: &[Change]) -> Batch {
 fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Repair> {
     let after = apply(planner.cluster, batch, changes);
     // Giving up on everything is no way out.
-    let placed =
-        planner.placed(&after, SolveMode::Best, Purpose::Repair).ok().filter(|placed| !placed.placements.is_empty())?;
+    let placed = planner
+        .placed(&after, SolveMode::Best, Purpose::Repair)
+        .ok()
+        .filter(|placed| !placed.placements.is_empty())?;
     let describe = |(name, edits): &Change| {
         let before = batch.requests.iter().find(|request| request.name == *name)?;
         let nodes = placed
@@ -164,7 +191,11 @@ fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Re
         let mut words = edits.iter().map(|edit| match edit {
             Edit::StartAt(time) => {
                 let verb = if edits.len() > 1 { "free from" } else { "start" };
-                format!("{verb} {}{}", planner.cluster.clock.say(*time), what_ends(planner.cluster, &nodes, *time))
+                format!(
+                    "{verb} {}{}",
+                    planner.cluster.clock.say(*time),
+                    what_ends(planner.cluster, &nodes, *time)
+                )
             }
             _ => edit.describe(before, planner.cluster),
         });
@@ -180,10 +211,16 @@ fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Re
 
 /// ` (when job 8812 ends)`, if something on these nodes does.
 fn what_ends(cluster: &Cluster, nodes: &[NodeId], time: Time) -> String {
-    let jobs = nodes.iter().flat_map(|&node| cluster.jobs_on(node)).filter(|(job, _)| job.end + SECOND == time);
+    let jobs = nodes
+        .iter()
+        .flat_map(|&node| cluster.jobs_on(node))
+        .filter(|(job, _)| job.end + SECOND == time);
     let mut reservations = nodes.iter().flat_map(|&node| cluster.reservations_on(node));
     let ending = reservations.find(|held| {
-        held.schedule.occurrences(time - SECOND, &cluster.clock).next().is_some_and(|next| next.end == time)
+        held.schedule
+            .occurrences(time - SECOND, &cluster.clock)
+            .next()
+            .is_some_and(|next| next.end == time)
     });
     let cause = jobs
         .map(|(job, _)| format!("job {}", job.id))
@@ -197,7 +234,9 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         return None;
     }
     let cluster = planner.cluster;
-    let placed = Planner { pull_forward: true, ..*planner }.placed(batch, SolveMode::Best, Purpose::Repair).ok()?;
+    let placed = Planner { pull_forward: true, ..*planner }
+        .placed(batch, SolveMode::Best, Purpose::Repair)
+        .ok()?;
     let pulled = placed
         .placements
         .iter()
@@ -209,7 +248,10 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         let nodes = placements.iter().map(|placement| placement.node).collect_vec();
         if let Some(when) = owner::when_usable(cluster, &placements) {
             preempts = true;
-            return format!("{name}: pull-forward on {}, where {when}", cluster.nodes.hostlist(nodes));
+            return format!(
+                "{name}: pull-forward on {}, where {when}",
+                cluster.nodes.hostlist(nodes)
+            );
         }
         let open_ended = nodes
             .iter()
@@ -223,7 +265,8 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
     });
     let words = words.collect_vec();
     let harm = if preempts { "" } else { " and kills no job" };
-    let summary = format!("{}. It locks others out now{harm}; plan with --pull-forward", words.join("; "));
+    let summary =
+        format!("{}. It locks others out now{harm}; plan with --pull-forward", words.join("; "));
     (!words.is_empty()).then(|| Repair {
         summary,
         batch: None,
@@ -235,7 +278,9 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
 /// For a site that holds only whole nodes, on which jobs without a time limit run.
 fn whole_over_jobs(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Option<Repair> {
     let problem = planner.problem(batch);
-    let is_barred = |demand: &&Demand<'_>| !demand.shape.whole_node && demand.usability.barred.meets(&demand.allowed);
+    let is_barred = |demand: &&Demand<'_>| {
+        !demand.shape.whole_node && demand.usability.barred.meets(&demand.allowed)
+    };
     let names = problem
         .demands
         .iter()
@@ -243,29 +288,52 @@ fn whole_over_jobs(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) ->
         .map(Demand::name)
         .filter(|name| suspects.iter().any(|suspect| suspect == name));
     let changes = names.map(|name| (name.to_owned(), vec![Edit::WholeNode])).collect_vec();
-    let repair =
-        pulled_forward(planner, &apply(planner.cluster, batch, Some(&changes).filter(|all| !all.is_empty())?))?;
+    let repair = pulled_forward(
+        planner,
+        &apply(planner.cluster, batch, Some(&changes).filter(|all| !all.is_empty())?),
+    )?;
     let names = listed(changes.iter().map(|(name, _)| name));
-    Some(Repair { summary: format!("give {names} the whole node (whole_node: true); {}", repair.summary), ..repair })
+    Some(Repair {
+        summary: format!("give {names} the whole node (whole_node: true); {}", repair.summary),
+        ..repair
+    })
 }
 
 fn resumed(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
-    let drained =
-        planner.cluster.nodes.ids().filter(|&node| planner.cluster.nodes[node].is_only_drained()).collect_vec();
+    let drained = planner
+        .cluster
+        .nodes
+        .ids()
+        .filter(|&node| planner.cluster.nodes[node].is_only_drained())
+        .collect_vec();
     if drained.is_empty() {
         return None;
     }
     let mut cluster = planner.cluster.clone();
     let mut with = |nodes: &[NodeId]| {
-        drained.iter().for_each(|&node| cluster.nodes[node].available = nodes.binary_search(&node).is_ok());
-        Planner { cluster: &cluster, ..*planner }.placed(batch, SolveMode::Best, Purpose::Repair).ok()
+        drained
+            .iter()
+            .for_each(|&node| cluster.nodes[node].available = nodes.binary_search(&node).is_ok());
+        Planner { cluster: &cluster, ..*planner }
+            .placed(batch, SolveMode::Best, Purpose::Repair)
+            .ok()
     };
-    let used = with(&drained)?.placements.iter().map(|placement| placement.node).sorted().dedup().collect_vec();
+    let used = with(&drained)?
+        .placements
+        .iter()
+        .map(|placement| placement.node)
+        .sorted()
+        .dedup()
+        .collect_vec();
     let used = used.into_iter().filter(|node| drained.binary_search(node).is_ok()).collect();
     let needed = fewest(used, |nodes| with(nodes).is_some());
     let placed = with(&needed)?;
-    let reasons =
-        needed.iter().filter_map(|&node| planner.cluster.nodes[node].reason.as_ref()).unique().take(3).join("; ");
+    let reasons = needed
+        .iter()
+        .filter_map(|&node| planner.cluster.nodes[node].reason.as_ref())
+        .unique()
+        .take(3)
+        .join("; ");
     let quoted = if reasons.is_empty() { reasons } else { format!(" ({reasons})") };
     let summary = format!(
         "resume {}, if the reason for draining is gone{quoted}",

@@ -1,5 +1,6 @@
-//! The commands that make one request, apart from steering. Most need one `create`. Where the controller would
-//! refuse that, a route makes something that it accepts and then updates it, since an update never picks again.
+//! The commands that make one request, apart from steering. Most need one `create`. Where the
+//! controller would refuse that, a route makes something that it accepts and then updates it, since
+//! an update never picks again.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -10,7 +11,9 @@ use itertools::Itertools;
 use super::enforcement;
 use super::owner::{Owner, OwnerCheck};
 use crate::cluster::time::SECOND;
-use crate::cluster::{Access, Cluster, Comment, Flag, GpuCount, GpuType, NodeId, Schedule, Sharing, Time};
+use crate::cluster::{
+    Access, Cluster, Comment, Flag, GpuCount, GpuType, NodeId, Schedule, Sharing, Time,
+};
 use crate::command::{Amount, Command, Create, Shards, Spelling, Update};
 use crate::controller::partition_interferes;
 use crate::request::{Demand, Problem};
@@ -45,13 +48,18 @@ pub(super) struct Tactic {
 impl Tactic {
     /// Those that could turn out differently on these nodes, the best first.
     pub fn all(cluster: &Cluster, nodes: &[NodeId]) -> impl Iterator<Item = Self> + use<> {
-        // `DefCpuPerGPU` also decides which GPUs count as usable, so the scratch partition can succeed where it fails.
-        let mut defaults =
-            cluster.partitions.iter().map(|partition| &partition.defaults).chain([&cluster.settings.defaults]);
-        let scratch_could_help =
-            cluster.release.reserves_gpus() && defaults.any(|defaults| defaults.cpus_per_gpu.is_some());
+        // `DefCpuPerGPU` also decides which GPUs count as usable, so the scratch partition can
+        // succeed where it fails.
+        let mut defaults = cluster
+            .partitions
+            .iter()
+            .map(|partition| &partition.defaults)
+            .chain([&cluster.settings.defaults]);
+        let scratch_could_help = cluster.release.reserves_gpus()
+            && defaults.any(|defaults| defaults.cpus_per_gpu.is_some());
         let mut hardware = nodes.iter().map(|&node| &cluster.nodes[node]);
-        let could_leak = hardware.any(|node| node.sharing_tres().is_some() || node.gpu_types().len() > 1);
+        let could_leak =
+            hardware.any(|node| node.sharing_tres().is_some() || node.gpu_types().len() > 1);
         let either = |has_choice: bool| [false, true].into_iter().take(1 + usize::from(has_choice));
         let both = either(could_leak).cartesian_product(either(scratch_could_help));
         both.map(|(may_leak, force_scratch)| Self { force_scratch, may_leak })
@@ -71,13 +79,14 @@ pub(super) struct Steering {
 #[derive(Clone, Debug)]
 pub(super) struct Placeholder {
     pub amount: Amount,
-    /// How many of the node's reservations are made after this one is deleted. With 0 it stands in the request's way,
-    /// and otherwise it only shields a socket from other placeholders.
+    /// How many of the node's reservations are made after this one is deleted. With 0 it stands in
+    /// the request's way, and otherwise it only shields a socket from other placeholders.
     pub deleted_before: usize,
 }
 
 impl Steering {
-    pub const NONE: Self = Self { placeholders: Vec::new(), spelling: Spelling::PerNode, in_scratch: false };
+    pub const NONE: Self =
+        Self { placeholders: Vec::new(), spelling: Spelling::PerNode, in_scratch: false };
 }
 
 impl Route {
@@ -88,10 +97,17 @@ impl Route {
         let whole = demand.shape.whole_node;
         let owner = Owner::of_request(cluster, request);
         let kind = tenant.gpu_type.as_ref();
-        let owner = Arc::new(owner.home(&nodes.iter().copied().collect(), kind, &demand.schedule, demand.whole_from));
+        let owner = Arc::new(owner.home(
+            &nodes.iter().copied().collect(),
+            kind,
+            &demand.schedule,
+            demand.whole_from,
+        ));
         let home = owner.as_ref().as_ref().ok().and_then(|home| cluster.partition(&home.partition));
-        // The owner's jobs go to the reservation's partition unless they name one (rule `partition-is-a-label`).
-        let needs_naming = home.filter(|home| !whole || !home.is_default).map(|home| home.name.clone());
+        // The owner's jobs go to the reservation's partition unless they name one (rule
+        // `partition-is-a-label`).
+        let needs_naming =
+            home.filter(|home| !whole || !home.is_default).map(|home| home.name.clone());
         let is_tight = demand.insists || !tactic.may_leak;
         let wanted = demand.schedule;
         let admitted = admitted_schedule(problem, demand, nodes);
@@ -113,9 +129,13 @@ impl Route {
                     .and_then(|kind| shards_on_all(cluster, nodes, kind, demand.shape.gpu_count())),
                 spelling: Spelling::PerNode,
             }),
-            // Jobs would enter a magnetic reservation at once, and one in use cannot be deleted on failure.
+            // Jobs would enter a magnetic reservation at once, and one in use cannot be deleted on
+            // failure.
             flags: request.flags.iter().copied().filter(|&flag| flag != Flag::Magnetic).collect(),
-            comment: cluster.release.has_comments().then_some(Comment { memory: demand.shape.memory, whole_from }),
+            comment: cluster
+                .release
+                .has_comments()
+                .then_some(Comment { memory: demand.shape.memory, whole_from }),
             label: request.label.clone(),
         };
         let mut update = Update::default();
@@ -124,17 +144,24 @@ impl Route {
             update.end = Some(wanted.end);
             update.recurrence = wanted.recurrence.filter(|_| admitted.recurrence.is_none());
         }
-        let needs_scratch = !whole && (tactic.force_scratch || partition_interferes(cluster, &create).is_some());
+        let needs_scratch =
+            !whole && (tactic.force_scratch || partition_interferes(cluster, &create).is_some());
         let scratch = unused_name("scarve-tmp", |name| cluster.partition(name).is_some());
         if needs_scratch && home.is_some() {
             update.partition = create.partition.replace(scratch.clone());
         }
         let scratch = (scratch, runs_only_oversubscribed_jobs(cluster, nodes, admitted.start));
-        let update = (update != Update::default()).then(|| Update { name: request.name.clone(), ..update });
+        let update =
+            (update != Update::default()).then(|| Update { name: request.name.clone(), ..update });
         let names = || {
-            cluster.reservations.iter().map(|held| held.name.as_str()).chain(problem.demands.iter().map(Demand::name))
+            cluster
+                .reservations
+                .iter()
+                .map(|held| held.name.as_str())
+                .chain(problem.demands.iter().map(Demand::name))
         };
-        let placeholder_prefix = unused_name("scarve-hold", |prefix| names().any(|name| name.starts_with(prefix)));
+        let placeholder_prefix =
+            unused_name("scarve-hold", |prefix| names().any(|name| name.starts_with(prefix)));
         let topology = home.and_then(|home| home.topology.clone());
         Self {
             tenant: tenant.clone(),
@@ -155,7 +182,10 @@ impl Route {
 
     /// The partition that the reservation ends up with.
     pub fn partition(&self) -> Option<&String> {
-        self.update.as_ref().and_then(|update| update.partition.as_ref()).or(self.create.partition.as_ref())
+        self.update
+            .as_ref()
+            .and_then(|update| update.partition.as_ref())
+            .or(self.create.partition.as_ref())
     }
 
     /// The same route with no nodes, to be given one at a time.
@@ -175,17 +205,29 @@ impl Route {
         (in_scratch || self.uses_scratch()).then(|| Command::CreateScratchPartition {
             name: name.clone(),
             oversubscribed: *oversubscribed,
-            cpus_per_gpu: usize::from(self.create.amount.as_ref().is_none_or(|amount| amount.shards.is_none())),
+            cpus_per_gpu: usize::from(
+                self.create.amount.as_ref().is_none_or(|amount| amount.shards.is_none()),
+            ),
             topology: self.topology.clone(),
         })
     }
 
-    pub fn placeholder(&self, number: usize, nodes: Vec<NodeId>, amount: &Amount, in_scratch: bool) -> Command {
+    pub fn placeholder(
+        &self,
+        number: usize,
+        nodes: Vec<NodeId>,
+        amount: &Amount,
+        in_scratch: bool,
+    ) -> Command {
         Command::Create(Create {
             name: self.placeholder_name(number),
             access: Access { users: vec!["root".into()], ..Access::default() },
             nodes,
-            partition: if in_scratch { Some(self.scratch.0.clone()) } else { self.create.partition.clone() },
+            partition: if in_scratch {
+                Some(self.scratch.0.clone())
+            } else {
+                self.create.partition.clone()
+            },
             schedule: self.create.schedule,
             amount: Some(amount.clone()),
             flags: Default::default(),
@@ -198,14 +240,24 @@ impl Route {
         format!("{}-{}", self.placeholder_prefix, number + 1)
     }
 
-    /// The nodes count down to the request in step, so that those with the same placeholder can share its command.
+    /// The nodes count down to the request in step, so that those with the same placeholder can
+    /// share its command.
     pub fn commands(&self, cluster: &Cluster, steering: &[(NodeId, &Steering)]) -> Vec<Command> {
         let mut held = IndexMap::<_, (&Amount, Vec<NodeId>)>::new();
         for &(node, own) in steering {
             // On older releases one node can make the controller wait for jobs on the others too.
             let apart = (!cluster.release.checks_start()).then_some(node);
-            for (later, Placeholder { amount, deleted_before }) in own.placeholders.iter().rev().enumerate() {
-                let key = (Reverse(later + 1), *deleted_before, own.in_scratch, amount.cores, &amount.gpus, apart);
+            for (later, Placeholder { amount, deleted_before }) in
+                own.placeholders.iter().rev().enumerate()
+            {
+                let key = (
+                    Reverse(later + 1),
+                    *deleted_before,
+                    own.in_scratch,
+                    amount.cores,
+                    &amount.gpus,
+                    apart,
+                );
                 held.entry(key).or_insert((amount, Vec::new())).1.push(node);
             }
         }
@@ -218,16 +270,22 @@ impl Route {
         };
         for later in (1..=held.first().map_or(0, |(key, _)| key.0.0)).rev() {
             let due = held.iter().enumerate().filter(|(_, (key, _))| key.0.0 == later);
-            commands.extend(
-                due.map(|(number, (key, (amount, nodes)))| self.placeholder(number, nodes.clone(), amount, key.2)),
-            );
+            commands.extend(due.map(|(number, (key, (amount, nodes)))| {
+                self.placeholder(number, nodes.clone(), amount, key.2)
+            }));
             commands.extend(deletions(later));
         }
-        let amount = self.create.amount.clone().map(|amount| Amount { spelling: steering[0].1.spelling, ..amount });
+        let amount = self
+            .create
+            .amount
+            .clone()
+            .map(|amount| Amount { spelling: steering[0].1.spelling, ..amount });
         commands.push(Command::Create(Create { amount, ..self.create.clone() }));
         commands.extend(deletions(0));
         commands.extend(self.update.clone().map(Command::Update));
-        commands.extend(self.opening(in_scratch).map(|_| Command::DeletePartition(self.scratch.0.clone())));
+        commands.extend(
+            self.opening(in_scratch).map(|_| Command::DeletePartition(self.scratch.0.clone())),
+        );
         commands
     }
 }
@@ -238,15 +296,32 @@ pub(crate) fn unused_name(stem: &str, taken: impl Fn(&str) -> bool) -> String {
 }
 
 /// One command serves all the nodes, so they must have the same shards.
-fn shards_on_all(cluster: &Cluster, nodes: &[NodeId], kind: &GpuType, count: usize) -> Option<Shards> {
-    nodes.iter().map(|&node| enforcement::shards(cluster, &cluster.nodes[node], kind, count)).all_equal_value().ok()?
+fn shards_on_all(
+    cluster: &Cluster,
+    nodes: &[NodeId],
+    kind: &GpuType,
+    count: usize,
+) -> Option<Shards> {
+    nodes
+        .iter()
+        .map(|&node| enforcement::shards(cluster, &cluster.nodes[node], kind, count))
+        .all_equal_value()
+        .ok()?
 }
 
-/// The controller keeps oversubscribed and unshared work apart, so the scratch partition has to match the jobs.
-pub(crate) fn runs_only_oversubscribed_jobs(cluster: &Cluster, nodes: &[NodeId], start: Time) -> bool {
+/// The controller keeps oversubscribed and unshared work apart, so the scratch partition has to
+/// match the jobs.
+pub(crate) fn runs_only_oversubscribed_jobs(
+    cluster: &Cluster,
+    nodes: &[NodeId],
+    start: Time,
+) -> bool {
     let jobs = nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
     let present = jobs.filter(|job| job.end > start || !cluster.release.checks_start());
-    let mut sharing = present.filter_map(|job| cluster.partition(&job.partition)).map(|home| home.sharing).peekable();
+    let mut sharing = present
+        .filter_map(|job| cluster.partition(&job.partition))
+        .map(|home| home.sharing)
+        .peekable();
     sharing.peek().is_some() && sharing.all(|sharing| sharing == Sharing::Force)
 }
 
@@ -263,8 +338,10 @@ fn admitted_schedule(problem: &Problem<'_>, demand: &Demand<'_>, nodes: &[NodeId
     {
         start = start + SECOND;
     }
-    let outlasted =
-        nodes.iter().flat_map(|&node| cluster.reservations_on(node)).filter(|held| demand.outlasts(held, cluster));
+    let outlasted = nodes
+        .iter()
+        .flat_map(|&node| cluster.reservations_on(node))
+        .filter(|held| demand.outlasts(held, cluster));
     let pause = outlasted
         .filter_map(|held| held.schedule.first_overlap(&wanted, &cluster.clock))
         .map(|window| window.start)

@@ -9,14 +9,17 @@ use super::{Planner, Undecided, UndecidedReason};
 use crate::cluster::time::{CYCLE, SECOND, YEAR};
 use crate::cluster::{Flag, Schedule, Time};
 use crate::request::{Blocker, Demand, DemandId, Problem, Start};
-use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, among_rivals};
+use crate::solver::{
+    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, among_rivals,
+};
 
 /// So few moments are tried one by one.
 const FEW_MOMENTS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub(super) enum Verdict {
-    /// With the priorities of the optional requests that were placed, highest first, so that greater is better.
+    /// With the priorities of the optional requests that were placed, highest first, so that
+    /// greater is better.
     Yes(Vec<i32>),
     /// With the requests that the proof rested on, or none if that is not known.
     No(Vec<String>),
@@ -34,7 +37,12 @@ impl Verdict {
     }
 
     pub fn with<'d>(placed: impl Iterator<Item = &'d Demand<'d>>) -> Self {
-        Self::Yes(placed.filter_map(|demand| demand.optional).sorted_by_key(|&priority| Reverse(priority)).collect())
+        Self::Yes(
+            placed
+                .filter_map(|demand| demand.optional)
+                .sorted_by_key(|&priority| Reverse(priority))
+                .collect(),
+        )
     }
 }
 
@@ -53,21 +61,33 @@ pub(super) struct Starts<'s> {
     pub judge: &'s dyn Fn(&Problem<'_>, SolveMode) -> Verdict,
 }
 
-/// What the model says with a fixed effort, and with cores only from the sockets that supply the GPUs.
-pub(super) fn proposal(planner: &Planner<'_>, problem: &Problem<'_>, warm_start: &WarmStart) -> SolveResult {
+/// What the model says with a fixed effort, and with cores only from the sockets that supply the
+/// GPUs.
+pub(super) fn proposal(
+    planner: &Planner<'_>,
+    problem: &Problem<'_>,
+    warm_start: &WarmStart,
+) -> SolveResult {
     let question = SolveRequest::new(problem, SolveMode::Fit, planner.deadline);
     let core_sockets = CoreSockets::SupplyingSockets;
-    SolveRequest { core_sockets, effort: Effort::Bounded, warm_start: Some(warm_start), ..question }.propose()
+    SolveRequest { core_sockets, effort: Effort::Bounded, warm_start: Some(warm_start), ..question }
+        .propose()
 }
 
 /// Settles required requests by the model alone.
-pub(super) fn by_model<'a>(planner: &Planner<'_>, problem: &Problem<'a>, warm_start: &WarmStart) -> Settled<'a> {
-    let judge = |problem: &Problem<'_>, _| Verdict::of(proposal(planner, problem, warm_start), problem);
+pub(super) fn by_model<'a>(
+    planner: &Planner<'_>,
+    problem: &Problem<'a>,
+    warm_start: &WarmStart,
+) -> Settled<'a> {
+    let judge =
+        |problem: &Problem<'_>, _| Verdict::of(proposal(planner, problem, warm_start), problem);
     Starts { planner, core_sockets: CoreSockets::SupplyingSockets, judge: &judge }.settle(problem)
 }
 
 impl Starts<'_> {
-    /// Fixed starts come first. Then each of the others, in file order, takes the first time that the judge accepts.
+    /// Fixed starts come first. Then each of the others, in file order, takes the first time that
+    /// the judge accepts.
     pub fn settle<'a>(self, problem: &Problem<'a>) -> Settled<'a> {
         let judge = self.judge;
         let floats = |demand: &Demand<'_>| self.planner.floats(demand);
@@ -75,10 +95,9 @@ impl Starts<'_> {
             return Settled::At(problem.clone());
         }
         let ids = |optional: bool, floating: bool| {
-            problem
-                .demands
-                .iter()
-                .positions(move |demand| demand.optional.is_some() == optional && floats(demand) == floating)
+            problem.demands.iter().positions(move |demand| {
+                demand.optional.is_some() == optional && floats(demand) == floating
+            })
         };
         let mut scan = Scan { problem, starts: self, settled: vec![None; problem.demands.len()] };
         ids(false, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
@@ -86,8 +105,13 @@ impl Starts<'_> {
             Verdict::Yes(_) => {}
             other => return Settled::Stuck(scan.current(), other),
         }
-        // Those that fit now go first, or one that is pulled forward could take their place and make them wait too.
-        scan.admit(&ids(false, true).filter(|&id| problem.demands[id].request.start == Start::Now).collect_vec());
+        // Those that fit now go first, or one that is pulled forward could take their place and
+        // make them wait too.
+        scan.admit(
+            &ids(false, true)
+                .filter(|&id| problem.demands[id].request.start == Start::Now)
+                .collect_vec(),
+        );
         for id in ids(false, true).filter(|&id| scan.settled[id].is_none()).collect_vec() {
             if let Err(verdict) = scan.find(id, None) {
                 return Settled::Stuck(scan.current(), verdict);
@@ -124,13 +148,17 @@ impl<'a> Scan<'a, '_> {
 
     /// What is settled so far, as far as it bears on these demands.
     fn around(&self, ids: &[DemandId]) -> Problem<'a> {
-        among_rivals(&self.current(), |demand| ids.iter().any(|&id| self.problem.demands[id].name() == demand.name()))
+        among_rivals(&self.current(), |demand| {
+            ids.iter().any(|&id| self.problem.demands[id].name() == demand.name())
+        })
     }
 
     /// Settles each in turn as it is, if it fits. They are tried by halves, since most do.
     fn admit(&mut self, ids: &[DemandId]) {
         ids.iter().for_each(|&id| self.settled[id] = Some(self.problem.demands[id].clone()));
-        if ids.is_empty() || matches!((self.starts.judge)(&self.around(ids), SolveMode::Fit), Verdict::Yes(_)) {
+        if ids.is_empty()
+            || matches!((self.starts.judge)(&self.around(ids), SolveMode::Fit), Verdict::Yes(_))
+        {
             return;
         }
         ids.iter().for_each(|&id| self.settled[id] = None);
@@ -139,19 +167,21 @@ impl<'a> Scan<'a, '_> {
         }
     }
 
-    /// Acceptance is not monotone in time, so every moment that the model leaves open is tried in turn. An optional
-    /// request has to improve on the optional ones placed `without` it.
+    /// Acceptance is not monotone in time, so every moment that the model leaves open is tried in
+    /// turn. An optional request has to improve on the optional ones placed `without` it.
     fn find(&mut self, id: DemandId, without: Option<&Vec<i32>>) -> Result<(), Verdict> {
         let demand = &self.problem.demands[id];
         let others = self.current();
         let Starts { planner, core_sockets, judge } = self.starts;
         let pulled = demand.request.start == Start::Now;
         let at = |moment: Time| {
-            let schedule = if pulled { demand.schedule } else { demand.request.schedule_from(moment) };
+            let schedule =
+                if pulled { demand.schedule } else { demand.request.schedule_from(moment) };
             Demand { schedule, whole_from: moment, ..demand.clone() }
         };
-        let moments =
-            moments(&others, demand, pulled).into_iter().take_while(|&moment| moment < at(moment).schedule.end);
+        let moments = moments(&others, demand, pulled)
+            .into_iter()
+            .take_while(|&moment| moment < at(moment).schedule.end);
         let moments = moments.collect_vec();
         let mut failure = Verdict::No(Vec::new());
         for moment in open_moments(planner, core_sockets, &others, &moments, at) {
@@ -161,12 +191,15 @@ impl<'a> Scan<'a, '_> {
                 None => judge(&self.around(&[id]), SolveMode::Fit),
             };
             match verdict {
-                Verdict::Yes(with) if without.is_none_or(|without| with > *without) => return Ok(()),
+                Verdict::Yes(with) if without.is_none_or(|without| with > *without) => {
+                    return Ok(());
+                }
                 Verdict::Unsure(doubt) if doubt.why == UndecidedReason::TimeLimit => {
                     return Err(Verdict::Unsure(doubt));
                 }
                 // The doubt to report is one that leaves hope, if there is any.
-                Verdict::Unsure(_) if matches!(&failure, Verdict::Unsure(earlier) if !earlier.always_refused) => {}
+                Verdict::Unsure(_) if matches!(&failure, Verdict::Unsure(earlier) if !earlier.always_refused) =>
+                    {}
                 unsure @ Verdict::Unsure(_) => failure = unsure,
                 _ => {}
             }
@@ -176,9 +209,10 @@ impl<'a> Scan<'a, '_> {
     }
 }
 
-/// The moments in order, less whole stretches in which the demand cannot fit beside the required `others`. A busy
-/// cluster has thousands, and one solve rules out a stretch: the demand then holds only the time that all its starts
-/// would hold, and meets only the jobs that its last start would meet.
+/// The moments in order, less whole stretches in which the demand cannot fit beside the required
+/// `others`. A busy cluster has thousands, and one solve rules out a stretch: the demand then holds
+/// only the time that all its starts would hold, and meets only the jobs that its last start would
+/// meet.
 pub(super) fn open_moments<'m, 'a: 'm>(
     planner: &'m Planner<'_>,
     core_sockets: CoreSockets,
@@ -196,16 +230,22 @@ pub(super) fn open_moments<'m, 'a: 'm>(
         }
         let mut easiest = others.required();
         // A shorter reservation can meet maintenance that a longer one would outlast.
-        let maintenance = others.cluster.reservations.iter().filter(|held| held.has(Flag::Maintenance));
-        let pauses =
-            maintenance.filter(|held| held.schedule.start > first.whole_from || held.schedule.recurrence.is_some());
+        let maintenance =
+            others.cluster.reservations.iter().filter(|held| held.has(Flag::Maintenance));
+        let pauses = maintenance.filter(|held| {
+            held.schedule.start > first.whole_from || held.schedule.recurrence.is_some()
+        });
         easiest.lifted.extend(pauses.map(|held| Blocker::Reservation(held.name.clone())));
         let request = last.request;
         easiest.demands.push(Demand { schedule, optional: None, ..last });
         let easiest = among_rivals(&easiest, |demand| demand.name() == request.name);
         let question = SolveRequest::new(&easiest, SolveMode::Fit, planner.deadline);
-        let question =
-            SolveRequest { core_sockets, effort: Effort::Bounded, warm_start: Some(&warm_start), ..question };
+        let question = SolveRequest {
+            core_sockets,
+            effort: Effort::Bounded,
+            warm_start: Some(&warm_start),
+            ..question
+        };
         matches!(question.propose(), SolveResult::Infeasible(_))
     };
     let mut stretches = vec![moments];
@@ -218,8 +258,11 @@ pub(super) fn open_moments<'m, 'a: 'm>(
                 stretch if is_long && is_closed(stretch) => {}
                 stretch => {
                     // The very first moment goes alone, since it is the likeliest.
-                    let (sooner, later) =
-                        stretch.split_at(if stretch.len() == moments.len() { 1 } else { stretch.len() / 2 });
+                    let (sooner, later) = stretch.split_at(if stretch.len() == moments.len() {
+                        1
+                    } else {
+                        stretch.len() / 2
+                    });
                     stretches.extend([later, sooner]);
                 }
             }
@@ -227,16 +270,24 @@ pub(super) fn open_moments<'m, 'a: 'm>(
     })
 }
 
-/// Now, and each moment after which something has let go of the demand's nodes. An end a year or more after its own
-/// start is not waited for, unless nobody waits because the start is `pulled` forward.
+/// Now, and each moment after which something has let go of the demand's nodes. An end a year or
+/// more after its own start is not waited for, unless nobody waits because the start is `pulled`
+/// forward.
 pub(super) fn moments(others: &Problem<'_>, demand: &Demand<'_>, pulled: bool) -> BTreeSet<Time> {
     let cluster = others.cluster;
     let now = others.cluster.now();
     let jobs = demand.allowed.iter().flat_map(|node| cluster.jobs_on(node)).map(|(job, _)| job);
     let jobs = jobs.filter(|job| others.counts_jobs() && (pulled || !job.is_open_ended()));
-    let existing =
-        demand.allowed.iter().flat_map(|node| cluster.reservations_on(node)).filter(|held| others.counts(held));
-    let planned = others.demands.iter().filter(|other| other.name() != demand.name()).map(|other| other.schedule);
+    let existing = demand
+        .allowed
+        .iter()
+        .flat_map(|node| cluster.reservations_on(node))
+        .filter(|held| others.counts(held));
+    let planned = others
+        .demands
+        .iter()
+        .filter(|other| other.name() != demand.name())
+        .map(|other| other.schedule);
     let schedules = existing
         .map(|held| held.schedule)
         .chain(planned)
@@ -249,5 +300,9 @@ pub(super) fn moments(others: &Problem<'_>, demand: &Demand<'_>, pulled: bool) -
             .map(|occurrence| occurrence.end)
             .take_while(move |&end| end <= horizon)
     });
-    jobs.map(|job| job.end + SECOND).chain(ends).filter(|&moment| moment > now).chain([now]).collect()
+    jobs.map(|job| job.end + SECOND)
+        .chain(ends)
+        .filter(|&moment| moment > now)
+        .chain([now])
+        .collect()
 }

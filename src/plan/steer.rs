@@ -1,6 +1,7 @@
-//! The search, on one node, for an order and spellings with which the controller gives every tenant what it needs.
-//! `scontrol` takes counts and the controller picks the ids, so the only handles are the order of creation, the two
-//! spellings, and placeholders that make a socket look busy for a moment (rule `steering`).
+//! The search, on one node, for an order and spellings with which the controller gives every tenant
+//! what it needs. `scontrol` takes counts and the controller picks the ids, so the only handles are
+//! the order of creation, the two spellings, and placeholders that make a socket look busy for a
+//! moment (rule `steering`).
 
 mod force;
 mod placeholders;
@@ -22,8 +23,8 @@ use placeholders::Placeholders;
 use replay::State;
 pub(super) use replay::{Move, Steered};
 
-/// How a node is attempted, one way after another. Searches are limited in replays, not seconds, so that the same
-/// input gives the same plan.
+/// How a node is attempted, one way after another. Searches are limited in replays, not seconds, so
+/// that the same input gives the same plan.
 #[derive(Clone, Copy)]
 enum Attempt {
     /// Any order and spelling, with up to this many placeholders, in at most that many replays.
@@ -56,7 +57,14 @@ pub(super) struct Task<'a, 'r> {
 impl<'a> Task<'a, '_> {
     pub fn run(&self, fitter: &mut Fitter<'_>, recipes: &mut Recipes) -> Result<Steered, Refusal> {
         let seen = HashSet::new();
-        let mut search = Search { task: self, best: None, refusal: None, replays_left: 0, seen, steerable: false };
+        let mut search = Search {
+            task: self,
+            best: None,
+            refusal: None,
+            replays_left: 0,
+            seen,
+            steerable: false,
+        };
         let start = State::before(self.problem.cluster, self.node);
         for &attempt in if self.thorough { &THOROUGH[..] } else { &QUICK[..] } {
             search.seen.clear();
@@ -67,11 +75,17 @@ impl<'a> Task<'a, '_> {
                 }
                 Attempt::Force => search.force(&start, fitter, recipes),
             }
-            if search.is_done() || (search.best.is_none() && search.refusal.is_some() && !search.steerable) {
+            if search.is_done()
+                || (search.best.is_none() && search.refusal.is_some() && !search.steerable)
+            {
                 break;
             }
         }
-        let gave_up = || Refusal::Refused(Rule::Steering.says("no order of the commands was found that fits them all"));
+        let gave_up = || {
+            Refusal::Refused(
+                Rule::Steering.says("no order of the commands was found that fits them all"),
+            )
+        };
         search.best.ok_or_else(|| search.refusal.unwrap_or_else(gave_up))
     }
 
@@ -98,7 +112,8 @@ impl<'a> Search<'a, '_> {
     }
 
     fn is_done(&self) -> bool {
-        let good_enough = |best: &Steered| self.task.target.is_none_or(|target| best.cost <= target);
+        let good_enough =
+            |best: &Steered| self.task.target.is_none_or(|target| best.cost <= target);
         self.best.as_ref().is_some_and(good_enough) || self.task.deadline.has_passed()
     }
 
@@ -115,17 +130,20 @@ impl<'a> Search<'a, '_> {
     }
 
     fn extend(&mut self, state: &State<'a>, placeholders: usize) {
-        let is_made = |route: &Route| state.moves.iter().any(|(demand, _)| *demand == route.tenant.demand);
+        let is_made =
+            |route: &Route| state.moves.iter().any(|(demand, _)| *demand == route.tenant.demand);
         let waiting = self.task.routes.iter().filter(|route| !is_made(route)).collect_vec();
         if waiting.is_empty() {
             return self.finish(state);
         }
-        // Stranded GPUs are known only at the end, so the target's count stands in for them until then.
+        // Stranded GPUs are known only at the end, so the target's count stands in for them until
+        // then.
         let hoped = NodeCost { split: state.split, ..self.task.target.unwrap_or_default() };
         if self.best.as_ref().is_some_and(|best| best.cost <= hoped) {
             return;
         }
-        // Only the first of those that span nodes may come next, and of requests that are alike it makes no odds which.
+        // Only the first of those that span nodes may come next, and of requests that are alike it
+        // makes no odds which.
         let problem = self.task.problem;
         let likeness = |route: &&Route| {
             let demand = &problem.demands[route.tenant.demand];
@@ -148,14 +166,26 @@ impl<'a> Search<'a, '_> {
         }
     }
 
-    /// Tries the route after the placeholders `held`, which `likeliest` has already replayed, and then with more.
-    fn steer(&mut self, state: &State<'a>, route: &Route, likeliest: &Controller<'a>, held: &mut Placeholders) {
-        for (shields, spelling) in (0..held.amounts.len().max(1)).cartesian_product(self.spellings(route)) {
+    /// Tries the route after the placeholders `held`, which `likeliest` has already replayed, and
+    /// then with more.
+    fn steer(
+        &mut self,
+        state: &State<'a>,
+        route: &Route,
+        likeliest: &Controller<'a>,
+        held: &mut Placeholders,
+    ) {
+        for (shields, spelling) in
+            (0..held.amounts.len().max(1)).cartesian_product(self.spellings(route))
+        {
             if self.is_over() {
                 return;
             }
             // Shields have only kept the others off a socket, and go before the request is made.
-            let placeholder = |(number, amount)| Placeholder { amount, deleted_before: usize::from(number < shields) };
+            let placeholder = |(number, amount)| Placeholder {
+                amount,
+                deleted_before: usize::from(number < shields),
+            };
             let placeholders = held.amounts.iter().cloned().enumerate().map(placeholder).collect();
             let steering = Steering { placeholders, spelling, in_scratch: false };
             if let Some(next) = self.advance(state, route, likeliest, steering) {
@@ -165,14 +195,17 @@ impl<'a> Search<'a, '_> {
         if held.amounts.len() == held.most || route.create.amount.is_none() {
             return;
         }
-        for amount in placeholders::worth_trying(self.task.problem, self.task.node, route, likeliest) {
+        for amount in
+            placeholders::worth_trying(self.task.problem, self.task.node, route, likeliest)
+        {
             if self.is_over() {
                 return;
             }
             let mut holding = likeliest.clone();
             self.count_replay();
-            let accepted =
-                holding.apply(&route.placeholder(held.amounts.len(), vec![self.task.node], &amount, false)).is_ok();
+            let accepted = holding
+                .apply(&route.placeholder(held.amounts.len(), vec![self.task.node], &amount, false))
+                .is_ok();
             if accepted && held.leads_somewhere_new(&holding, self.task.node) {
                 held.amounts.push(amount);
                 self.steer(state, route, &holding, held);
@@ -184,15 +217,19 @@ impl<'a> Search<'a, '_> {
     fn spellings(&self, route: &Route) -> Vec<Spelling> {
         let cluster = self.task.problem.cluster;
         let node = self.task.hardware();
-        let even = route
-            .create
-            .amount
-            .as_ref()
-            .is_some_and(|amount| amount.gpus.as_ref().is_some_and(|gpus| amount.cores.is_multiple_of(gpus.count)));
-        let plain = node.has_pinned_gpus_of_one_type() && node.restricted.per_gpu == 0 && !node.wiring.linked;
+        let even = route.create.amount.as_ref().is_some_and(|amount| {
+            amount.gpus.as_ref().is_some_and(|gpus| amount.cores.is_multiple_of(gpus.count))
+        });
+        let plain = node.has_pinned_gpus_of_one_type()
+            && node.restricted.per_gpu == 0
+            && !node.wiring.linked;
         let plain = plain && node.sharing_tres().is_none();
-        let total_is_predictable = even && plain && route.node_count == 1 && cluster.release.checks_start();
-        [Spelling::PerNode].into_iter().chain(total_is_predictable.then_some(Spelling::Total)).collect()
+        let total_is_predictable =
+            even && plain && route.node_count == 1 && cluster.release.checks_start();
+        [Spelling::PerNode]
+            .into_iter()
+            .chain(total_is_predictable.then_some(Spelling::Total))
+            .collect()
     }
 
     /// The state after this move, if it works in every possibility and leads somewhere new.
@@ -207,9 +244,12 @@ impl<'a> Search<'a, '_> {
         let commands = route.commands(self.task.problem.cluster, &[(node, &steering)]);
         let replayed = usize::from(route.uses_scratch()) + steering.placeholders.len();
         let first = self.replay(likeliest, route, &commands[replayed..], 0)?;
-        let made = state.moves.iter().map(|(demand, _)| *demand).chain([route.tenant.demand]).sorted();
+        let made =
+            state.moves.iter().map(|(demand, _)| *demand).chain([route.tenant.demand]).sorted();
         let share = |id: DemandId| {
-            first.booking(node, self.task.problem.demands[id].name()).map(|booking| (id, booking.share.clone()))
+            first
+                .booking(node, self.task.problem.demands[id].name())
+                .map(|booking| (id, booking.share.clone()))
         };
         let key = made.filter_map(share).collect_vec();
         if self.seen.contains(&key) {
@@ -220,7 +260,8 @@ impl<'a> Search<'a, '_> {
         Some(next)
     }
 
-    /// The state after commands that have led to `likeliest`, if they work in the other possibilities too.
+    /// The state after commands that have led to `likeliest`, if they work in the other
+    /// possibilities too.
     fn confirm(
         &mut self,
         state: &State<'a>,
@@ -235,7 +276,8 @@ impl<'a> Search<'a, '_> {
             .enumerate()
             .skip(1)
             .map(|(number, possibility)| self.replay(possibility, route, commands, number));
-        let possibilities = std::iter::once(Some(likeliest)).chain(others).collect::<Option<_>>()?;
+        let possibilities =
+            std::iter::once(Some(likeliest)).chain(others).collect::<Option<_>>()?;
         Some(state.after(self.task, route.tenant.demand, steering, possibilities))
     }
 
@@ -246,7 +288,8 @@ impl<'a> Search<'a, '_> {
         commands: &[Command],
         number: usize,
     ) -> Option<Controller<'a>> {
-        // Confirming a move in the other possibilities is not searching, and must not use up the search.
+        // Confirming a move in the other possibilities is not searching, and must not use up the
+        // search.
         if number.is_multiple_of(8) {
             self.count_replay();
         }
@@ -266,7 +309,9 @@ impl<'a> Search<'a, '_> {
             Rule::TrialJob,
         ];
         self.steerable |= !fixed.contains(&refusal.cause().rule);
-        self.refusal.get_or_insert_with(|| if number == 0 { refusal } else { self.task.only_if_unlikely(&refusal) });
+        self.refusal.get_or_insert_with(|| {
+            if number == 0 { refusal } else { self.task.only_if_unlikely(&refusal) }
+        });
         None
     }
 }

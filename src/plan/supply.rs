@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use crate::cluster::{CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId};
+use crate::cluster::{
+    CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId,
+};
 use crate::deadline::Deadline;
 use crate::request::{Demand, DemandId, Hindrance, Problem};
 use crate::solver::{SolveMode, SolveRequest, SolveResult};
@@ -21,7 +23,8 @@ type Stocks = Vec<(Stock, Vec<DemandId>)>;
 #[derive(Debug)]
 pub(crate) struct Supply {
     pub nodes: Vec<NodeId>,
-    /// What they offer, and to which requests. Requests at different times can find different things free.
+    /// What they offer, and to which requests. Requests at different times can find different
+    /// things free.
     pub stocks: Vec<(Vec<String>, Stock)>,
     /// How many of the conflict's requests one such node can take.
     pub takes: Option<usize>,
@@ -78,18 +81,17 @@ impl Tally {
 
 /// A node without the wanted GPUs needs no explaining, unless the request names it.
 fn concerns(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> bool {
-    let has_type = demand
-        .shape
-        .gpus
-        .as_ref()
-        .is_none_or(|wanted| problem.cluster.nodes[node].gpus.iter().any(|gpu| wanted.accepts(&gpu.kind)));
+    let has_type = demand.shape.gpus.as_ref().is_none_or(|wanted| {
+        problem.cluster.nodes[node].gpus.iter().any(|gpu| wanted.accepts(&gpu.kind))
+    });
     demand.allowed.contains(node)
         && (has_type || demand.request.nodes.as_ref().is_some_and(|named| named.contains(node)))
 }
 
 pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Item = JobId> + 'p {
     problem.cluster.nodes.ids().flat_map(move |node| {
-        let demands = problem.demands.iter().filter(|demand| concerns(problem, demand, node)).collect_vec();
+        let demands =
+            problem.demands.iter().filter(|demand| concerns(problem, demand, node)).collect_vec();
         let jobs = problem.cluster.jobs_on(node).filter(move |(job, share)| {
             demands.iter().any(|demand| {
                 let shape = &demand.shape;
@@ -108,7 +110,9 @@ pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
     let stocks_on = |&node: &NodeId| {
         let mut stocks = IndexMap::<Stock, Vec<DemandId>>::new();
         let mut by_outlook = Vec::new();
-        for (id, demand) in problem.demands.iter().enumerate().filter(|(_, demand)| concerns(problem, demand, node)) {
+        for (id, demand) in
+            problem.demands.iter().enumerate().filter(|(_, demand)| concerns(problem, demand, node))
+        {
             // All of the demand that its stock depends on.
             let outlook = (
                 demand.schedule,
@@ -117,7 +121,10 @@ pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
                 demand.may_use(node),
                 problem.hindrance(demand, node),
             );
-            let known = by_outlook.iter().find(|(other, _)| *other == outlook).map(|(_, position)| *position);
+            let known = by_outlook
+                .iter()
+                .find(|(other, _)| *other == outlook)
+                .map(|(_, position)| *position);
             let position = known.unwrap_or_else(|| {
                 let entry = stocks.entry(Stock::of(problem, demand, node));
                 by_outlook.push((outlook, entry.index()));
@@ -136,10 +143,16 @@ pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
         }
     }
     let supply = |(position, (stocks, nodes)): (usize, (Stocks, Vec<NodeId>))| {
-        let names = |ids: Vec<DemandId>| ids.into_iter().map(|id| problem.demands[id].name().to_owned()).collect();
+        let names = |ids: Vec<DemandId>| {
+            ids.into_iter().map(|id| problem.demands[id].name().to_owned()).collect()
+        };
         let stocks = stocks.into_iter().map(|(stock, ids)| (names(ids), stock)).collect();
         let worth_a_solve = position < MOST_SOLVED && problem.demands.len() > 1;
-        Supply { takes: worth_a_solve.then(|| takes(problem, nodes[0], deadline)).flatten(), nodes, stocks }
+        Supply {
+            takes: worth_a_solve.then(|| takes(problem, nodes[0], deadline)).flatten(),
+            nodes,
+            stocks,
+        }
     };
     groups.into_iter().enumerate().map(supply).collect()
 }
@@ -152,7 +165,9 @@ fn takes(problem: &Problem<'_>, node: NodeId, deadline: Deadline) -> Option<usiz
         usability: Arc::default(),
         ..demand.clone()
     });
-    match SolveRequest::new(&problem.with_demands(only_here.collect()), SolveMode::Most, deadline).solve() {
+    match SolveRequest::new(&problem.with_demands(only_here.collect()), SolveMode::Most, deadline)
+        .solve()
+    {
         SolveResult::Placed(most) if most.score == most.bound => {
             Some(most.nodes.get(&node).map_or(0, |(tenants, _)| tenants.len()))
         }
@@ -162,7 +177,8 @@ fn takes(problem: &Problem<'_>, node: NodeId, deadline: Deadline) -> Option<usiz
 
 fn closure(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> Option<Closure> {
     let cluster = problem.cluster;
-    let mut blocking = cluster.reservations_on(node).filter(|held| problem.reservation_blocks(held, demand));
+    let mut blocking =
+        cluster.reservations_on(node).filter(|held| problem.reservation_blocks(held, demand));
     if !problem.is_available(node) {
         Some(Closure::State(cluster.nodes[node].describe_state()))
     } else if demand.shuns(node) {
@@ -178,7 +194,10 @@ fn closure(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> Option<C
     } else if let Some(held) = blocking.next() {
         Some(Closure::PartlyReserved(held.name.clone()))
     } else {
-        cluster.jobs_on(node).any(|(job, _)| problem.job_blocks(job, demand)).then_some(Closure::RunsJobs)
+        cluster
+            .jobs_on(node)
+            .any(|(job, _)| problem.job_blocks(job, demand))
+            .then_some(Closure::RunsJobs)
     }
 }
 
@@ -192,34 +211,48 @@ impl Stock {
         let node = &problem.cluster.nodes[id];
         let in_jobs = problem.held_by_jobs(demand, id);
         let mut reserved = Holding::default();
-        let blocking = cluster.estimate_on(id).filter(|(held, _)| problem.reservation_blocks(held, demand));
+        let blocking =
+            cluster.estimate_on(id).filter(|(held, _)| problem.reservation_blocks(held, demand));
         blocking.for_each(|(_, holding)| reserved.add(holding));
         let shapes = || problem.demands.iter().map(|demand| &demand.shape);
         let wanted = shapes().filter_map(|shape| shape.gpus.as_ref());
         let mut named = wanted.clone().filter_map(|gpus| gpus.kind.as_ref());
-        let present = node.gpu_types().into_iter().filter(|kind| wanted.clone().any(|gpus| gpus.accepts(kind)));
+        let present = node
+            .gpu_types()
+            .into_iter()
+            .filter(|kind| wanted.clone().any(|gpus| gpus.accepts(kind)));
         let mut kinds = present.cloned().collect_vec();
         if kinds.is_empty() && wanted.clone().next().is_some() {
             kinds.push(named.next().cloned().unwrap_or_default());
         }
         let free_cores = node.usable_cores().without(&in_jobs.cores).without(&reserved.cores);
-        let free_gpus = node.gpus_where(|gpu| kinds.contains(&gpu.kind)).without(&in_jobs.gpus).without(&reserved.gpus);
+        let free_gpus = node
+            .gpus_where(|gpu| kinds.contains(&gpu.kind))
+            .without(&in_jobs.gpus)
+            .without(&reserved.gpus);
         let wants_cores = shapes().any(|shape| shape.cores > 0);
         let restricted = free_cores.within(&node.restricted.cores).len();
         let instant = demand.whole_from;
-        let used = |instant| cluster.memory_in_use(id, instant, problem.counts_jobs(), |held| problem.counts(held));
+        let used = |instant| {
+            cluster.memory_in_use(id, instant, problem.counts_jobs(), |held| problem.counts(held))
+        };
         let later_budgets = cluster
             .reservations_on(id)
             .filter_map(|held| held.schedule.first_overlap(&demand.schedule, &cluster.clock));
-        let peak = later_budgets.map(|window| window.start.max(instant)).chain([instant]).map(used).max();
+        let peak =
+            later_budgets.map(|window| window.start.max(instant)).chain([instant]).map(used).max();
         Self {
             closed: None,
             gpus: kinds
                 .iter()
-                .map(|kind| (kind.clone(), Tally::of(&node.gpus_of(kind), &in_jobs.gpus, &reserved.gpus)))
+                .map(|kind| {
+                    (kind.clone(), Tally::of(&node.gpus_of(kind), &in_jobs.gpus, &reserved.gpus))
+                })
                 .collect(),
-            cores: wants_cores.then(|| Tally::of(&node.usable_cores(), &in_jobs.cores, &reserved.cores)),
-            restricted: (wants_cores && restricted > 0).then_some((restricted, node.restricted.per_gpu)),
+            cores: wants_cores
+                .then(|| Tally::of(&node.usable_cores(), &in_jobs.cores, &reserved.cores)),
+            restricted: (wants_cores && restricted > 0)
+                .then_some((restricted, node.restricted.per_gpu)),
             memory: shapes()
                 .any(|shape| shape.memory.is_some())
                 .then(|| (node.usable_memory(), peak.unwrap_or_default())),
@@ -233,5 +266,8 @@ impl Stock {
 }
 
 fn by_socket(node: &Node, gpus: &GpuSet, cores: &CoreSet) -> Vec<(usize, usize)> {
-    node.socket_ids().map(|socket| node.gpus_on(socket).within(gpus).len()).zip(node.split(cores)).collect()
+    node.socket_ids()
+        .map(|socket| node.gpus_on(socket).within(gpus).len())
+        .zip(node.split(cores))
+        .collect()
 }

@@ -7,13 +7,19 @@ use crate::request::Batch;
 use crate::solver::SolveMode;
 
 impl Planner<'_> {
-    /// A replayed and checked placement, if one is found: thoroughly on few nodes, and with a fixed effort on many.
+    /// A replayed and checked placement, if one is found: thoroughly on few nodes, and with a fixed
+    /// effort on many.
     pub fn trial(&self, batch: &Batch) -> Option<Placed> {
-        let purpose = if has_few_placements(&self.problem(batch)) { Purpose::Repair } else { Purpose::TrialJob };
+        let purpose = if has_few_placements(&self.problem(batch)) {
+            Purpose::Repair
+        } else {
+            Purpose::TrialJob
+        };
         self.placed(batch, SolveMode::Fit, purpose).ok()
     }
 
-    /// Whether the model alone has room for the required requests, unless time runs out. A no is a proof.
+    /// Whether the model alone has room for the required requests, unless time runs out. A no is a
+    /// proof.
     pub fn admits(&self, batch: &Batch) -> Option<bool> {
         match conflict::fits(self, &self.problem(batch)).0 {
             Verdict::Yes(_) => Some(true),

@@ -18,13 +18,19 @@ pub(super) fn of_plan(problem: &Problem<'_>, batch: &Batch, plan: &Plan) -> Vec<
 
 fn of_requests(cluster: &Cluster, batch: &Batch) -> Vec<Warning> {
     let requests = || batch.requests.iter();
-    let purged = requests().filter(|one| one.flags.contains(&Flag::PurgeComp) && one.length == Length::Permanent);
+    let purged = requests()
+        .filter(|one| one.flags.contains(&Flag::PurgeComp) && one.length == Length::Permanent);
     let purged = listed(purged.map(|request| &request.name));
-    let labelled = requests().filter(|request| request.label.remark.is_some() || request.label.set.is_some());
-    let labelled = listed(labelled.filter(|_| !cluster.release.has_comments()).map(|request| &request.name));
-    let purge = "not permanent after all, since purge_comp makes Slurm delete a reservation once it has had no job for \
-        five minutes.";
-    let comments = format!("Slurm {} has no comments, so `comment` and `set` are not recorded.", cluster.release);
+    let labelled =
+        requests().filter(|request| request.label.remark.is_some() || request.label.set.is_some());
+    let labelled =
+        listed(labelled.filter(|_| !cluster.release.has_comments()).map(|request| &request.name));
+    let purge = "not permanent after all, since purge_comp makes Slurm delete a reservation once \
+                 it has had no job for five minutes.";
+    let comments = format!(
+        "Slurm {} has no comments, so `comment` and `set` are not recorded.",
+        cluster.release
+    );
     let found = [(Rule::PurgeComp, purged, purge), (Rule::NoComments, labelled, &comments)];
     let found = found.into_iter().filter(|(_, names, _)| !names.is_empty());
     found.map(|(rule, names, message)| rule.says(format!("{names}: {message}"))).collect()
@@ -36,15 +42,21 @@ pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if !release.is_verified() {
         let message = format!(
-            "scarve is verified on Slurm 22.05, 24.11 and 26.05; what it says of {release} follows Slurm's history"
+            "scarve is verified on Slurm 22.05, 24.11 and 26.05; what it says of {release} \
+             follows Slurm's history"
         );
         warnings.push(Rule::UnverifiedRelease.says(message));
     }
-    let with_gpus = problem.demands.iter().filter(|demand| demand.shape.gpus.is_some() && !demand.shape.whole_node);
+    let with_gpus = problem
+        .demands
+        .iter()
+        .filter(|demand| demand.shape.gpus.is_some() && !demand.shape.whole_node);
     let names = with_gpus.map(|demand| demand.name()).join(", ");
     if !release.reserves_gpus() && !names.is_empty() {
         let remedy = "Reserve whole nodes, or upgrade to 23.11 or later.";
-        warnings.push(Rule::CoresOnly.says(format!("{names}: Slurm {release} cannot reserve GPUs. {remedy}")));
+        warnings.push(
+            Rule::CoresOnly.says(format!("{names}: Slurm {release} cannot reserve GPUs. {remedy}")),
+        );
     }
     let nodes = match outcome {
         Outcome::Placed(placed) => {
@@ -74,16 +86,22 @@ pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
 /// Without slurmdbd, nothing that Slurm shows says who exists.
 fn of_names(cluster: &Cluster, jobs: &[OwnerJob]) -> Option<Warning> {
     let names = listed(jobs.iter().flat_map(|job| &job.not_checked).unique());
-    let message = format!("the site has no slurmdbd, so accounts, QOS and the spelling of {names} were not checked.");
-    (cluster.settings.has_slurmdbd == Some(false) && !names.is_empty()).then(|| Rule::AccessUnknown.says(message))
+    let message = format!(
+        "the site has no slurmdbd, so accounts, QOS and the spelling of {names} were not checked."
+    );
+    (cluster.settings.has_slurmdbd == Some(false) && !names.is_empty())
+        .then(|| Rule::AccessUnknown.says(message))
 }
 
 fn of_sockets(problem: &Problem<'_>, placed: &Placed) -> Vec<Warning> {
     let rounded =
         problem.demands.iter().filter(|demand| !demand.shape.whole_node).filter_map(|demand| {
-            let own = placed.placements.iter().filter(|placement| placement.request == demand.name());
-            let held =
-                own.map(|placement| placement.holding.cores.len()).max().filter(|&held| held > demand.shape.cores)?;
+            let own =
+                placed.placements.iter().filter(|placement| placement.request == demand.name());
+            let held = own
+                .map(|placement| placement.holding.cores.len())
+                .max()
+                .filter(|&held| held > demand.shape.cores)?;
             let asked = demand.shape.cores;
             Some(Rule::CoresNotCpus.says(format!(
                 "{}: CR_Socket holds whole sockets, so it takes {held} cores for {asked}.",
@@ -103,7 +121,11 @@ fn of_placements(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
         }
     }
     let prefixed = |((request, warning), nodes): ((&str, Warning), Vec<NodeId>)| {
-        warning.rule.says(format!("{request} on {}: {}", cluster.nodes.hostlist(nodes), warning.message))
+        warning.rule.says(format!(
+            "{request} on {}: {}",
+            cluster.nodes.hostlist(nodes),
+            warning.message
+        ))
     };
     folded.into_iter().map(prefixed).collect()
 }
@@ -121,31 +143,38 @@ fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -
             " This release has no comment to record it in, so later plans will not see it."
         };
         let message = format!(
-            "Slurm does not hold memory, so other jobs can still take the {memory}. \
-             A QOS that caps their memory prevents that.{record}"
+            "Slurm does not hold memory, so other jobs can still take the {memory}. A QOS that \
+             caps their memory prevents that.{record}"
         );
         warnings.push(Rule::MemoryNotHeld.says(message));
     }
     if placement.split {
-        let counts =
-            node.socket_ids().map(|socket| node.gpus_on(socket).within(&placement.holding.gpus).len()).join(" + ");
+        let counts = node
+            .socket_ids()
+            .map(|socket| node.gpus_on(socket).within(&placement.holding.gpus).len())
+            .join(" + ");
         let cores = node.split(&placement.holding.cores).iter().join(" + ");
-        let message =
-            format!("some GPUs may lack their share of cores on their own socket (GPUs {counts}, cores {cores}).");
+        let message = format!(
+            "some GPUs may lack their share of cores on their own socket (GPUs {counts}, cores \
+             {cores})."
+        );
         warnings.push(Rule::SplitSockets.says(message));
     }
     if placement.whole_from > placement.schedule.start.max(clock.now) {
         let until = clock.say(placement.whole_from);
         let message = match owner::when_usable(cluster, &[placement]) {
             Some(when) => format!("others are locked out at once, and {when}."),
-            None => format!("others are locked out at once, but running jobs keep part of it until {until}."),
+            None => format!(
+                "others are locked out at once, but running jobs keep part of it until {until}."
+            ),
         };
         warnings.push(Rule::PullForward.says(message));
     }
     if placement.existing {
         return warnings;
     }
-    let maintenance = cluster.reservations_on(placement.node).filter(|held| held.has(Flag::Maintenance));
+    let maintenance =
+        cluster.reservations_on(placement.node).filter(|held| held.has(Flag::Maintenance));
     for held in maintenance.filter(|held| held.schedule.overlaps(&placement.schedule, clock)) {
         let message = format!(
             "it lasts across the maintenance {} ({}), during which its jobs cannot run.",
@@ -154,8 +183,11 @@ fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -
         );
         warnings.push(Rule::OverlapAndMaint.says(message));
     }
-    let homes = cluster.partitions.iter().filter(|partition| partition.nodes.contains(placement.node));
-    for partition in homes.filter(|partition| partition.sharing == Sharing::Force && partition.jobs_per_core > 1) {
+    let homes =
+        cluster.partitions.iter().filter(|partition| partition.nodes.contains(placement.node));
+    for partition in
+        homes.filter(|partition| partition.sharing == Sharing::Force && partition.jobs_per_core > 1)
+    {
         let message = format!(
             "partition {} lets {} of the owner's jobs share each core.",
             partition.name, partition.jobs_per_core
@@ -198,9 +230,11 @@ fn of_commands(placed: &Placed) -> Vec<Warning> {
     for made in placed.steps.iter().filter_map(|step| step.read_back.as_ref()) {
         let name = &made.name;
         if let Some(scratch) = &made.scratch {
-            let why = "its partition's default memory, DefCpuPerGPU or limits would refuse or resize it";
+            let why =
+                "its partition's default memory, DefCpuPerGPU or limits would refuse or resize it";
             let message = format!(
-                "{name}: {why}, so it is made in the hidden, empty partition {scratch}, which is then deleted."
+                "{name}: {why}, so it is made in the hidden, empty partition {scratch}, which is \
+                 then deleted."
             );
             warnings.push(Rule::DefaultMemory.says(message));
         }

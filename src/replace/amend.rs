@@ -1,5 +1,5 @@
-//! The differences that `scontrol update reservation` can mend. Slurm checks little of an update, so all else that
-//! could go wrong is checked here.
+//! The differences that `scontrol update reservation` can mend. Slurm checks little of an update,
+//! so all else that could go wrong is checked here.
 
 use std::collections::BTreeSet;
 
@@ -23,15 +23,22 @@ pub(super) fn is_about_nodes(difference: &Difference) -> bool {
 }
 
 impl Amender<'_> {
-    /// The update, and the reservation after it. `None` if none makes the reservation meet its request, or if that
-    /// would take what others hold.
-    pub fn amend(&self, differences: &[Difference], may_move: bool) -> Option<(ReservationLine, Reservation)> {
+    /// The update, and the reservation after it. `None` if none makes the reservation meet its
+    /// request, or if that would take what others hold.
+    pub fn amend(
+        &self,
+        differences: &[Difference],
+        may_move: bool,
+    ) -> Option<(ReservationLine, Reservation)> {
         let cluster = self.planner.cluster;
         let old = self.old;
         let request = self.request;
-        let differs = |keys: &[&str]| differences.iter().any(|difference| keys.contains(&difference.key));
+        let differs =
+            |keys: &[&str]| differences.iter().any(|difference| keys.contains(&difference.key));
         let moves = differences.iter().any(is_about_nodes);
-        if differs(&["whole_node", "cores", "gpus", "affinity"]) || (moves && !(may_move && old.is_whole())) {
+        if differs(&["whole_node", "cores", "gpus", "affinity"])
+            || (moves && !(may_move && old.is_whole()))
+        {
             return None;
         }
         let mut new = Reservation {
@@ -43,23 +50,29 @@ impl Amender<'_> {
             ..old.clone()
         };
         if differs(&["memory", "set"]) {
-            // Its comment would vouch for the spelling of GPUs that scarve did not reserve (rule `gpu-hold-by-release`).
+            // Its comment would vouch for the spelling of GPUs that scarve did not reserve (rule
+            // `gpu-hold-by-release`).
             if old.comment.is_none() && old.has_gpus() && !cluster.release.adds_untyped_twin() {
                 return None;
             }
-            new.comment = Some(Comment { memory: request.shape.memory, ..old.comment.unwrap_or_default() });
+            new.comment =
+                Some(Comment { memory: request.shape.memory, ..old.comment.unwrap_or_default() });
         }
         if moves {
             new.nodes = self.nodes(new.schedule)?;
         }
         let line = self.line(&new)?;
         let verdict = controller::update(cluster, old, &line);
-        let reservations = cluster.reservations.iter().map(|held| if held.name == old.name { &new } else { held });
+        let reservations =
+            cluster.reservations.iter().map(|held| if held.name == old.name { &new } else { held });
         let after = cluster.rebuilt(cluster.jobs.clone(), reservations.cloned().collect());
         let works = verdict.objections.is_empty()
             && verdict.doubt.is_none()
             && existing::differences(&after, request, &new).is_empty()
-            && new.nodes.iter().all(|&node| self.is_clear(&new, node) && has_memory(&after, old, &new, node));
+            && new
+                .nodes
+                .iter()
+                .all(|&node| self.is_clear(&new, node) && has_memory(&after, old, &new, node));
         works.then_some((line, new))
     }
 
@@ -72,7 +85,8 @@ impl Amender<'_> {
         (end > now.max(start)).then_some(Schedule { end, ..wanted })
     }
 
-    /// `None` if it has a flag too many that Slurm cannot take off, or under which its ids may be shared.
+    /// `None` if it has a flag too many that Slurm cannot take off, or under which its ids may be
+    /// shared.
     fn flags(&self) -> Option<BTreeSet<Flag>> {
         let old = self.old;
         let wanted = &self.request.flags;
@@ -89,30 +103,44 @@ impl Amender<'_> {
             cluster.jobs.iter().filter(|job| !job.runs_in(name)).cloned().collect(),
             cluster.reservations.iter().filter(|held| held.name != *name).cloned().collect(),
         );
-        let start = if schedule.start <= cluster.now() { Start::Now } else { Start::At(schedule.start) };
+        let start =
+            if schedule.start <= cluster.now() { Start::Now } else { Start::At(schedule.start) };
         let length = Length::Until(schedule.end);
         let request = Request { start, length, optional: None, ..self.request.clone() };
         let planner = Planner { cluster: &vacated, ..self.planner };
         let in_use = jobs::nodes_in_use(cluster, name);
-        Some(staying::nodes_for(planner, &Objective::DEFAULT, &request, self.old, &in_use)?.iter().collect())
+        Some(
+            staying::nodes_for(planner, &Objective::DEFAULT, &request, self.old, &in_use)?
+                .iter()
+                .collect(),
+        )
     }
 
     fn line(&self, new: &Reservation) -> Option<ReservationLine> {
         let old = self.old;
         let mut line = bare_line(&self.old.name);
         // Slurm meets the new list while it still has the old one, and never takes both.
-        if old.access.users.is_empty() != new.access.users.is_empty() && old.access.groups != new.access.groups {
+        if old.access.users.is_empty() != new.access.users.is_empty()
+            && old.access.groups != new.access.groups
+        {
             return None;
         }
-        let lists = ["Users", "Accounts", "Groups"].into_iter().zip(old.access.lists()).zip(new.access.lists());
-        for ((key, (_, before)), (_, after)) in lists.filter(|((_, before), after)| before != after) {
-            let (change, names) = if after.is_empty() { (Change::Remove, before) } else { (Change::Set, after) };
+        let lists = ["Users", "Accounts", "Groups"]
+            .into_iter()
+            .zip(old.access.lists())
+            .zip(new.access.lists());
+        for ((key, (_, before)), (_, after)) in lists.filter(|((_, before), after)| before != after)
+        {
+            let (change, names) =
+                if after.is_empty() { (Change::Remove, before) } else { (Change::Set, after) };
             line.access.push((key, change, names.to_vec()));
         }
-        line.nodes = (new.nodes != old.nodes).then(|| (Change::Set, NodeList::Named(new.nodes.clone())));
+        line.nodes =
+            (new.nodes != old.nodes).then(|| (Change::Set, NodeList::Named(new.nodes.clone())));
         line.partition = new.partition.clone().filter(|_| new.partition != old.partition);
         line.start = Some(new.schedule.start).filter(|&start| start != old.schedule.start);
-        line.end = Some(new.schedule.end).filter(|&end| end != old.schedule.end || line.start.is_some());
+        line.end =
+            Some(new.schedule.end).filter(|&end| end != old.schedule.end || line.start.is_some());
         line.flags.extend(new.flags.difference(&old.flags));
         line.dropped_flags.extend(old.flags.difference(&new.flags));
         if new.schedule.recurrence != old.schedule.recurrence {
@@ -127,7 +155,8 @@ impl Amender<'_> {
         Some(line)
     }
 
-    /// Whether nobody else can hold its part of the node in the time that it gains. New nodes come from the planner.
+    /// Whether nobody else can hold its part of the node in the time that it gains. New nodes come
+    /// from the planner.
     fn is_clear(&self, new: &Reservation, node: NodeId) -> bool {
         let cluster = self.planner.cluster;
         let old = self.old;
@@ -136,8 +165,9 @@ impl Amender<'_> {
         }
         let clock = &cluster.clock;
         let own = possible_holdings(cluster, old, node);
-        let is_gained =
-            |other: &Schedule| other.overlaps(&new.schedule, clock) && !other.overlaps(&old.schedule, clock);
+        let is_gained = |other: &Schedule| {
+            other.overlaps(&new.schedule, clock) && !other.overlaps(&old.schedule, clock)
+        };
         let mut others = cluster.reservations_on(node).filter(|other| other.name != old.name);
         let double_books = others.any(|other| {
             let mut possibilities = own.iter().zip(possible_holdings(cluster, other, node));
@@ -153,7 +183,12 @@ impl Amender<'_> {
 }
 
 /// Whether the node has the memory for the new one's budget, which Slurm does not look at.
-pub(super) fn has_memory(after: &Cluster, old: &Reservation, new: &Reservation, node: NodeId) -> bool {
+pub(super) fn has_memory(
+    after: &Cluster,
+    old: &Reservation,
+    new: &Reservation,
+    node: NodeId,
+) -> bool {
     let is_no_longer = new.schedule == old.schedule
         || (old.schedule.start <= new.schedule.start
             && old.schedule.is_permanent()
@@ -163,6 +198,8 @@ pub(super) fn has_memory(after: &Cluster, old: &Reservation, new: &Reservation, 
         let own = new.schedule.first_overlap(&held.schedule, &after.clock)?;
         Some(held.schedule.first_overlap(&own, &after.clock)?.start.max(own.start).max(after.now()))
     });
-    let fits = |instant| after.memory_in_use(node, instant, true, |_| true) <= after.nodes[node].usable_memory();
+    let fits = |instant| {
+        after.memory_in_use(node, instant, true, |_| true) <= after.nodes[node].usable_memory()
+    };
     asks_no_more || new.budget().is_none() || starts.into_iter().all(fits)
 }

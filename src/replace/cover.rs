@@ -11,7 +11,8 @@ use crate::plan::shards;
 pub(super) struct Layer {
     /// With the start of their names, and neither nodes nor an amount.
     pub template: Create,
-    /// The end that an update gives them, where maintenance would refuse it at first (rule `overlap-and-maint`).
+    /// The end that an update gives them, where maintenance would refuse it at first (rule
+    /// `overlap-and-maint`).
     pub extended_to: Option<Time>,
     pub holds_shards: bool,
 }
@@ -23,7 +24,11 @@ impl Layer {
 
     pub fn commands(&self, number: usize, nodes: Vec<NodeId>, amount: &Amount) -> Vec<Command> {
         let name = self.name(number);
-        let update = self.extended_to.map(|end| Update { name: name.clone(), end: Some(end), ..Update::default() });
+        let update = self.extended_to.map(|end| Update {
+            name: name.clone(),
+            end: Some(end),
+            ..Update::default()
+        });
         let create = Create { name, nodes, amount: Some(amount.clone()), ..self.template.clone() };
         [Command::Create(create)].into_iter().chain(update.map(Command::Update)).collect()
     }
@@ -65,18 +70,25 @@ impl<'a> Possibilities<'a> {
     fn free(&self, possibility: &Controller<'_>, layer: &Layer) -> Holding {
         let hardware = &self.cluster.nodes[self.node];
         let schedule = &layer.template.schedule;
-        let mut taken = self.cluster.held_by_jobs(self.node, |job, _| outlasts_start(job, schedule));
-        let others = possibility.bookings(self.node).filter(|booking| possibility.avoids(schedule, booking));
+        let mut taken =
+            self.cluster.held_by_jobs(self.node, |job, _| outlasts_start(job, schedule));
+        let others =
+            possibility.bookings(self.node).filter(|booking| possibility.avoids(schedule, booking));
         others.for_each(|booking| taken.add(&booking.share.holding));
-        Holding { cores: hardware.usable_cores().without(&taken.cores), gpus: hardware.all_gpus().without(&taken.gpus) }
+        Holding {
+            cores: hardware.usable_cores().without(&taken.cores),
+            gpus: hardware.all_gpus().without(&taken.gpus),
+        }
     }
 
-    /// Makes placeholders, the largest first, until they hold what is wanted or the controller accepts no more.
-    /// Returns each one's amount, with its ids in the likeliest possibility.
+    /// Makes placeholders, the largest first, until they hold what is wanted or the controller
+    /// accepts no more. Returns each one's amount, with its ids in the likeliest possibility.
     pub fn cover(&mut self, layer: &Layer, mut wanted: Wanted<'_>) -> Vec<(Amount, Holding)> {
         let mut made = Vec::new();
-        while let Some((amount, holding)) =
-            self.candidates(layer, wanted).into_iter().find_map(|amount| self.attempt(layer, amount))
+        while let Some((amount, holding)) = self
+            .candidates(layer, wanted)
+            .into_iter()
+            .find_map(|amount| self.attempt(layer, amount))
         {
             wanted.cores = wanted.cores.saturating_sub(holding.cores.len());
             wanted.gpus = wanted.gpus.saturating_sub(holding.gpus.len());
@@ -85,27 +97,39 @@ impl<'a> Possibilities<'a> {
         made
     }
 
-    /// Cores come only from the sockets that supply the GPUs (rule `socket-fit`), so each count of GPUs is tried with
-    /// all the cores and with the fewest.
+    /// Cores come only from the sockets that supply the GPUs (rule `socket-fit`), so each count of
+    /// GPUs is tried with all the cores and with the fewest.
     fn candidates(&self, layer: &Layer, wanted: Wanted<'_>) -> Vec<Amount> {
         let cluster = self.cluster;
         let hardware = &self.cluster.nodes[self.node];
         let free = self.free(&self.all[0], layer);
         let all_cores = free.cores.len().min(wanted.cores);
         let mut amounts = Vec::new();
-        let kinds = hardware.gpu_types().into_iter().filter(|kind| wanted.gpu_type.is_none_or(|own| own == *kind));
+        let kinds = hardware
+            .gpu_types()
+            .into_iter()
+            .filter(|kind| wanted.gpu_type.is_none_or(|own| own == *kind));
         for kind in kinds.filter(|_| cluster.release.reserves_gpus()) {
-            let most = hardware.gpus_of(kind).within(&free.gpus).len().min(wanted.gpus).min(free.cores.len());
+            let most = hardware
+                .gpus_of(kind)
+                .within(&free.gpus)
+                .len()
+                .min(wanted.gpus)
+                .min(free.cores.len());
             for count in (1..=most).rev() {
-                let own_shards = layer.holds_shards.then(|| shards(cluster, hardware, kind, count)).flatten();
+                let own_shards =
+                    layer.holds_shards.then(|| shards(cluster, hardware, kind, count)).flatten();
                 let choices = [own_shards, None].into_iter().dedup();
-                for (shards, cores) in choices.cartesian_product([all_cores.max(count), count].into_iter().dedup()) {
+                for (shards, cores) in
+                    choices.cartesian_product([all_cores.max(count), count].into_iter().dedup())
+                {
                     let gpus = Some(GpuCount { kind: cluster.settings.reservable_as(kind), count });
                     amounts.push(Amount { cores, gpus, shards, spelling: Spelling::PerNode });
                 }
             }
         }
-        let cores_alone = |cores| Amount { cores, gpus: None, shards: None, spelling: Spelling::PerNode };
+        let cores_alone =
+            |cores| Amount { cores, gpus: None, shards: None, spelling: Spelling::PerNode };
         amounts.extend((1..=all_cores).rev().map(cores_alone));
         amounts
     }
@@ -119,7 +143,8 @@ impl<'a> Possibilities<'a> {
             let mut possibility = possibility.clone();
             commands.iter().try_for_each(|command| possibility.apply(command).ok())?;
             let held = &possibility.booking(self.node, &name)?.share.holding;
-            (held.cores.is_subset(&free.cores) && held.gpus.is_subset(&free.gpus)).then_some(possibility)
+            (held.cores.is_subset(&free.cores) && held.gpus.is_subset(&free.gpus))
+                .then_some(possibility)
         };
         self.all = self.all.iter().map(after).collect::<Option<_>>()?;
         self.count += 1;

@@ -26,7 +26,11 @@ pub(super) struct Draft {
 
 /// Without `IGNORE_JOBS`, any other job on its nodes refuses an update (rule `update-limits`).
 pub(super) fn bare_line(name: &str) -> ReservationLine {
-    ReservationLine { name: Some(name.to_owned()), flags: [Flag::IgnoreJobs].into(), ..ReservationLine::default() }
+    ReservationLine {
+        name: Some(name.to_owned()),
+        flags: [Flag::IgnoreJobs].into(),
+        ..ReservationLine::default()
+    }
 }
 
 impl Draft {
@@ -42,14 +46,24 @@ impl Draft {
     }
 
     /// Adds to what is said of a reservation, if anything is said already.
-    pub fn record(&mut self, name: &str, means: Means, differences: Vec<Difference>, notes: Vec<String>) {
+    pub fn record(
+        &mut self,
+        name: &str,
+        means: Means,
+        differences: Vec<Difference>,
+        notes: Vec<String>,
+    ) {
         match self.changes.iter_mut().find(|change| change.name == name) {
             Some(change) => {
                 change.means = means;
                 change.differences.extend(differences);
-                change.notes.extend(notes.into_iter().filter(|note| !change.notes.contains(note)).collect_vec());
+                change.notes.extend(
+                    notes.into_iter().filter(|note| !change.notes.contains(note)).collect_vec(),
+                );
             }
-            None => self.changes.push(Alteration { name: name.to_owned(), means, differences, notes }),
+            None => {
+                self.changes.push(Alteration { name: name.to_owned(), means, differences, notes })
+            }
         }
     }
 
@@ -64,18 +78,25 @@ impl Draft {
     }
 
     /// The error says why Slurm would refuse.
-    pub fn move_jobs(&mut self, old: &Reservation, new: Option<Successor<'_>>) -> Result<Vec<Tenant>, Warning> {
+    pub fn move_jobs(
+        &mut self,
+        old: &Reservation,
+        new: Option<Successor<'_>>,
+    ) -> Result<Vec<Tenant>, Warning> {
         let tenants = jobs::tenants(&self.cluster, &self.pending, old, new);
         if let Some(obstacle) = jobs::obstacle(old.final_name(), &tenants) {
             return Err(obstacle);
         }
         let moving = tenants.iter().filter(|tenant| tenant.to != tenant.from);
-        let by_destination = moving.clone().map(|tenant| (&tenant.to, tenant.address.clone())).into_group_map();
+        let by_destination =
+            moving.clone().map(|tenant| (&tenant.to, tenant.address.clone())).into_group_map();
         for (to, addresses) in by_destination.into_iter().sorted() {
-            let command = |jobs: &[String]| Upkeep::MoveJobs { jobs: jobs.to_vec(), to: to.clone() };
+            let command =
+                |jobs: &[String]| Upkeep::MoveJobs { jobs: jobs.to_vec(), to: to.clone() };
             self.steps.push(Step::of(addresses.chunks(JOBS_PER_COMMAND).map(command)));
         }
-        let moved: HashMap<&String, &String> = moving.map(|tenant| (&tenant.address, &tenant.to)).collect();
+        let moved: HashMap<&String, &String> =
+            moving.map(|tenant| (&tenant.address, &tenant.to)).collect();
         let follow = |address: &String, list: &mut Option<String>| {
             if let Some(&to) = moved.get(address) {
                 *list = Some(to.clone()).filter(|to| !to.is_empty());
@@ -92,18 +113,25 @@ impl Draft {
         Ok(tenants)
     }
 
-    /// Moves the jobs out of a reservation and deletes it. The successor, which has to exist by now, first gets what a
-    /// request cannot say.
-    pub fn retire(&mut self, old: &Reservation, new: Option<Successor<'_>>) -> Result<Vec<Tenant>, Warning> {
-        if let Some(heir) = new.and_then(|new| self.cluster.reservations.iter_mut().find(|held| held.name == new.name))
+    /// Moves the jobs out of a reservation and deletes it. The successor, which has to exist by
+    /// now, first gets what a request cannot say.
+    pub fn retire(
+        &mut self,
+        old: &Reservation,
+        new: Option<Successor<'_>>,
+    ) -> Result<Vec<Tenant>, Warning> {
+        if let Some(heir) = new
+            .and_then(|new| self.cluster.reservations.iter_mut().find(|held| held.name == new.name))
         {
             let is_lacking = |setting: &&(&str, String)| {
-                !heir.trimmings.settings.contains(setting) && (setting.0 != "Flags" || heir.has(Flag::PurgeComp))
+                !heir.trimmings.settings.contains(setting)
+                    && (setting.0 != "Flags" || heir.has(Flag::PurgeComp))
             };
             let others = old.trimmings.settings.iter().filter(is_lacking).cloned().collect_vec();
             heir.trimmings.settings.extend(others.iter().cloned());
             let line = ReservationLine { others, ..bare_line(&heir.name) };
-            self.steps.extend((!line.others.is_empty()).then(|| Step::of([Upkeep::Amend(line.into())])));
+            self.steps
+                .extend((!line.others.is_empty()).then(|| Step::of([Upkeep::Amend(line.into())])));
         }
         let tenants = self.move_jobs(old, new)?;
         self.steps.push(Step::of([Upkeep::Retire(old.name.clone())]));

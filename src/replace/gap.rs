@@ -1,5 +1,6 @@
-//! The last resort, for reservations that can be made only once the old ones are gone, such as two that trade places
-//! on full nodes (rule `handover-gap`). Their jobs wait in a stand-in that lies in the far future and holds nothing.
+//! The last resort, for reservations that can be made only once the old ones are gone, such as two
+//! that trade places on full nodes (rule `handover-gap`). Their jobs wait in a stand-in that lies
+//! in the far future and holds nothing.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +12,9 @@ use super::jobs::{Successor, Tenant};
 use super::{Halt, Retiree};
 use crate::cluster::temporary::{FENCE, stand_in_name};
 use crate::cluster::time::{DAY, HOUR};
-use crate::cluster::{Access, Cluster, Comment, Extent, Flag, NodeId, Reservation, Rule, Schedule, Time};
+use crate::cluster::{
+    Access, Cluster, Comment, Extent, Flag, NodeId, Reservation, Rule, Schedule, Time,
+};
 use crate::command::{Command, Create, Step, Upkeep};
 use crate::controller::Controller;
 use crate::plan::{Means, Placed, Placement, Planner};
@@ -26,17 +29,28 @@ pub(super) fn replace(
     changes: &[(&Retiree, &Target)],
 ) -> Result<Draft, Halt> {
     let names = listed(changes.iter().map(|(retiree, _)| &retiree.name));
-    let no_way = || Halt::NoWay(Rule::HandoverGap.says(format!("no commands were found that replace {names}")));
-    let vacated = draft.cluster.without_reservations(|held| changes.iter().any(|(one, _)| one.old.name == held.name));
+    let no_way = || {
+        Halt::NoWay(Rule::HandoverGap.says(format!("no commands were found that replace {names}")))
+    };
+    let vacated = draft
+        .cluster
+        .without_reservations(|held| changes.iter().any(|(one, _)| one.old.name == held.name));
     let (batch, mut placed) =
         remade(Planner { cluster: &vacated, ..planner }, objectives, changes).ok_or_else(no_way)?;
-    let nodes = changes.iter().flat_map(|(retiree, target)| retiree.old.nodes.iter().chain(&target.nodes));
+    let nodes =
+        changes.iter().flat_map(|(retiree, target)| retiree.old.nodes.iter().chain(&target.nodes));
     let nodes = nodes.copied().sorted().dedup().collect_vec();
-    let fence = is_fence_harmless(&vacated, &placed, &nodes).then(|| Upkeep::Fence { name: FENCE.into(), nodes });
-    let meanwhile = if fence.is_some() { "No job starts on the nodes" } else { "Other jobs can take the resources" };
+    let fence = is_fence_harmless(&vacated, &placed, &nodes)
+        .then(|| Upkeep::Fence { name: FENCE.into(), nodes });
+    let meanwhile = if fence.is_some() {
+        "No job starts on the nodes"
+    } else {
+        "Other jobs can take the resources"
+    };
     draft.warnings.push(Rule::HandoverGap.says(format!(
-        "no way without a gap was found for {names}: the old is deleted before the new is made. {meanwhile} \
-         meanwhile. If the commands stop in between, the owner has no reservation until the next plan is run."
+        "no way without a gap was found for {names}: the old is deleted before the new is made. \
+         {meanwhile} meanwhile. If the commands stop in between, the owner has no reservation \
+         until the next plan is run."
     )));
     draft.steps.extend(fence.clone().map(|fence| Step::of([fence])));
     for (retiree, target) in changes {
@@ -46,10 +60,16 @@ pub(super) fn replace(
     }
     draft.steps.append(&mut placed.steps.clone());
     for request in &batch.requests {
-        let is_own = |step: &Step| step.read_back.as_ref().is_some_and(|made| made.name == request.name);
+        let is_own =
+            |step: &Step| step.read_back.as_ref().is_some_and(|made| made.name == request.name);
         let steps = placed.steps.extract_if(.., |step| is_own(step)).collect();
-        let placements = placed.placements.extract_if(.., |made| made.request == request.name).collect();
-        let made = Made::of(&vacated, Placed { steps, placements, left_out: Vec::new(), ..placed }, request);
+        let placements =
+            placed.placements.extract_if(.., |made| made.request == request.name).collect();
+        let made = Made::of(
+            &vacated,
+            Placed { steps, placements, left_out: Vec::new(), ..placed },
+            request,
+        );
         let parked = draft.cluster.stand_in(&request.name).expect("each has been parked").clone();
         draft.put(made.reservation.clone());
         draft.retire(&parked, Some((&made.reservation).into()))?;
@@ -59,31 +79,48 @@ pub(super) fn replace(
     Ok(draft)
 }
 
-/// The controller gives a new reservation nothing that a running job holds, even a job of its owner. So where those
-/// are in the way, it is pulled forward over them.
-fn remade(planner: Planner<'_>, objectives: &[Objective], changes: &[(&Retiree, &Target)]) -> Option<(Batch, Placed)> {
+/// The controller gives a new reservation nothing that a running job holds, even a job of its
+/// owner. So where those are in the way, it is pulled forward over them.
+fn remade(
+    planner: Planner<'_>,
+    objectives: &[Objective],
+    changes: &[(&Retiree, &Target)],
+) -> Option<(Batch, Placed)> {
     let cluster = planner.cluster;
-    let requests = changes.iter().map(|(one, target)| target.request_as(&one.name, target.schedule, cluster.now()));
+    let requests = changes
+        .iter()
+        .map(|(one, target)| target.request_as(&one.name, target.schedule, cluster.now()));
     let batch = Batch { objectives: objectives.to_vec(), requests: requests.collect() };
     let mut placed = Planner { pull_forward: true, ..planner }.best(&batch).ok()?;
     let meets_others = |made: &Placement| {
         cluster.jobs_on(made.node).any(|(job, share)| {
-            let is_own =
-                changes.iter().any(|(retiree, _)| job.runs_in(&retiree.old.name) && retiree.name == made.request);
-            let is_on_it = share.cores.meets(&made.holding.cores) || share.gpus.meets(&made.holding.gpus);
+            let is_own = changes
+                .iter()
+                .any(|(retiree, _)| job.runs_in(&retiree.old.name) && retiree.name == made.request);
+            let is_on_it =
+                share.cores.meets(&made.holding.cores) || share.gpus.meets(&made.holding.gpus);
             !is_own && is_on_it && job.end > made.schedule.start
         })
     };
-    let waiting: BTreeSet<String> =
-        placed.placements.iter().filter(|made| meets_others(made)).map(|made| made.request.clone()).collect();
+    let waiting: BTreeSet<String> = placed
+        .placements
+        .iter()
+        .filter(|made| meets_others(made))
+        .map(|made| made.request.clone())
+        .collect();
     // One that was pulled over none but its own jobs is whole from its start.
     let whole = placed.placements.iter_mut().filter(|made| !waiting.contains(&made.request));
     whole.for_each(|made| made.whole_from = made.schedule.start);
     (planner.pull_forward || waiting.is_empty()).then_some((batch, placed))
 }
 
-/// Moves the jobs to a stand-in and deletes the old one. `None` if a stand-in that is in force has the name already.
-fn park(draft: &mut Draft, retiree: &Retiree, target: &Target) -> Option<Result<Vec<Tenant>, Halt>> {
+/// Moves the jobs to a stand-in and deletes the old one. `None` if a stand-in that is in force has
+/// the name already.
+fn park(
+    draft: &mut Draft,
+    retiree: &Retiree,
+    target: &Target,
+) -> Option<Result<Vec<Tenant>, Halt>> {
     let old = &retiree.old;
     let request = &target.request;
     if old.stands_in_for().is_some() {
@@ -111,22 +148,31 @@ fn park(draft: &mut Draft, retiree: &Retiree, target: &Target) -> Option<Result<
         trimmings: Default::default(),
         ..old.clone()
     });
-    let successor =
-        Successor { name: &create.name, access: &request.access, schedule: target.schedule, nodes: &target.nodes };
+    let successor = Successor {
+        name: &create.name,
+        access: &request.access,
+        schedule: target.schedule,
+        nodes: &target.nodes,
+    };
     draft.steps.push(Step::of([Command::Create(create.clone())]));
     Some(draft.retire(old, Some(successor)).map_err(Halt::from))
 }
 
 /// Whether the controller gives the same with a fence up. 22.05 refuses cores behind one.
 fn is_fence_harmless(cluster: &Cluster, placed: &Placed, nodes: &[NodeId]) -> bool {
-    // The fence starts when the script is run, which can be any time, so it may meet each new reservation.
-    let starts = placed.commands().filter_map(Command::as_create).map(|create| create.schedule.start);
+    // The fence starts when the script is run, which can be any time, so it may meet each new
+    // reservation.
+    let starts =
+        placed.commands().filter_map(Command::as_create).map(|create| create.schedule.start);
     let fence = Command::Create(Create {
         name: FENCE.into(),
         access: Access::default(),
         nodes: nodes.to_vec(),
         partition: None,
-        schedule: Schedule::once(cluster.now(), starts.fold(cluster.now(), Ord::max) + Upkeep::FENCE_LASTS),
+        schedule: Schedule::once(
+            cluster.now(),
+            starts.fold(cluster.now(), Ord::max) + Upkeep::FENCE_LASTS,
+        ),
         amount: None,
         flags: [Flag::Overlap, Flag::IgnoreJobs].into(),
         comment: None,
@@ -134,8 +180,13 @@ fn is_fence_harmless(cluster: &Cluster, placed: &Placed, nodes: &[NodeId]) -> bo
     });
     let replayed = |first: Option<&Command>| {
         let mut controller = Controller::new(cluster, nodes.iter().copied());
-        first.into_iter().chain(placed.commands()).try_for_each(|command| controller.apply(command)).ok()?;
-        let share = |made: &Placement| Some(controller.booking(made.node, &made.request)?.share.clone());
+        first
+            .into_iter()
+            .chain(placed.commands())
+            .try_for_each(|command| controller.apply(command))
+            .ok()?;
+        let share =
+            |made: &Placement| Some(controller.booking(made.node, &made.request)?.share.clone());
         placed.placements.iter().map(share).collect::<Option<Vec<_>>>()
     };
     replayed(Some(&fence)).is_some_and(|fenced| Some(fenced) == replayed(None))

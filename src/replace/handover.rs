@@ -1,5 +1,6 @@
-//! Replaces one reservation with no gap. Slurm can neither resize nor rename one, so a stand-in of the new size is
-//! made, takes over the jobs, and is in turn replaced under the old name. Each goes only once its successor is there.
+//! Replaces one reservation with no gap. Slurm can neither resize nor rename one, so a stand-in of
+//! the new size is made, takes over the jobs, and is in turn replaced under the old name. Each goes
+//! only once its successor is there.
 
 use itertools::Itertools;
 
@@ -8,7 +9,9 @@ use super::jobs::{self, Tenant};
 use super::overlay::{Overlay, Regard};
 use super::{Keep, Retiree};
 use crate::cluster::temporary::stand_in_name;
-use crate::cluster::{Cluster, Comment, Flag, GpuType, NodeId, Reservation, Schedule, Time, Warning};
+use crate::cluster::{
+    Cluster, Comment, Flag, GpuType, NodeId, Reservation, Schedule, Time, Warning,
+};
 use crate::command::Step;
 use crate::plan::{Means, Placed, Placement, Planner};
 use crate::request::{Batch, Length, Objective, Request, Start};
@@ -32,7 +35,11 @@ impl Target {
         let mut request = Request {
             name: name.to_owned(),
             start: if schedule.start <= now { Start::Now } else { Start::At(schedule.start) },
-            length: if schedule.end == Time::PERMANENT { Length::Permanent } else { Length::Until(schedule.end) },
+            length: if schedule.end == Time::PERMANENT {
+                Length::Permanent
+            } else {
+                Length::Until(schedule.end)
+            },
             recurrence: schedule.recurrence,
             apart_from: Vec::new(),
             ..self.request.clone()
@@ -54,9 +61,13 @@ impl Made {
     /// `placed` has this request alone.
     pub fn of(cluster: &Cluster, placed: Placed, request: &Request) -> Self {
         let read_back = placed.steps.iter().find_map(|step| step.read_back.as_ref());
-        let mut reservation = placed.reservation(read_back.expect("a new reservation is read back"), request);
-        let pulled =
-            placed.placements.iter().map(|made| made.whole_from).find(|&from| from > reservation.schedule.start);
+        let mut reservation =
+            placed.reservation(read_back.expect("a new reservation is read back"), request);
+        let pulled = placed
+            .placements
+            .iter()
+            .map(|made| made.whole_from)
+            .find(|&from| from > reservation.schedule.start);
         let comment = Comment { memory: request.shape.memory, whole_from: pulled };
         reservation.comment = cluster.release.has_comments().then_some(comment);
         let exact = placed.placements.iter().filter(|made| made.exact);
@@ -75,11 +86,13 @@ pub(super) struct Handover<'a> {
 }
 
 impl Handover<'_> {
-    /// The draft with the replacement made, or `None` if no way was found. The error names jobs that cannot move.
+    /// The draft with the replacement made, or `None` if no way was found. The error names jobs
+    /// that cannot move.
     pub fn after(&self, draft: &Draft) -> Result<Option<Draft>, Warning> {
         let old = &self.retiree.old;
         let name = &self.retiree.name;
-        let first_name = if old.stands_in_for().is_some() { name.clone() } else { stand_in_name(name) };
+        let first_name =
+            if old.stands_in_for().is_some() { name.clone() } else { stand_in_name(name) };
         let Some(first) = self.successor(&draft.cluster, &first_name) else { return Ok(None) };
         let mut draft = draft.clone();
         let tenants = take_over(&mut draft, old, &first)?;
@@ -91,13 +104,21 @@ impl Handover<'_> {
             placements = last.placements;
         }
         let mut notes = notes(&draft.cluster, old, self.target, &tenants);
-        notes.insert(1, format!("While the commands run, its jobs are in {}.", stand_in_name(name)));
+        notes
+            .insert(1, format!("While the commands run, its jobs are in {}.", stand_in_name(name)));
         draft.record(name, Means::Replace, Vec::new(), notes);
-        draft.placements.extend(placements.into_iter().map(|made| Placement { request: name.clone(), ..made }));
+        draft
+            .placements
+            .extend(placements.into_iter().map(|made| Placement { request: name.clone(), ..made }));
         Ok(Some(draft))
     }
 
-    fn overlay<'c>(&'c self, cluster: &'c Cluster, old: &'c Reservation, target: &'c Target) -> Overlay<'c> {
+    fn overlay<'c>(
+        &'c self,
+        cluster: &'c Cluster,
+        old: &'c Reservation,
+        target: &'c Target,
+    ) -> Overlay<'c> {
         let planner = Planner { cluster, pull_forward: false, ..self.planner };
         Overlay { planner, objectives: self.objectives, old, target }
     }
@@ -110,12 +131,19 @@ impl Handover<'_> {
             return self.beside(cluster, name);
         }
         let regard = if self.keep == Keep::Most { Regard::KeepsIds } else { Regard::PicksAnew };
-        let waiting = || (self.keep == Keep::Most).then(|| overlay.make(name, Regard::WaitsForOwnIds)).flatten();
+        let waiting = || {
+            (self.keep == Keep::Most).then(|| overlay.make(name, Regard::WaitsForOwnIds)).flatten()
+        };
         let sizes = ["whole_node", "cores", "gpus", "affinity", "nodes"];
-        let is_same_size = self.retiree.differences.iter().all(|difference| !sizes.contains(&difference.key));
-        let only_renames = old.stands_in_for().is_some() && is_same_size && old.nodes == target.nodes;
+        let is_same_size =
+            self.retiree.differences.iter().all(|difference| !sizes.contains(&difference.key));
+        let only_renames =
+            old.stands_in_for().is_some() && is_same_size && old.nodes == target.nodes;
         let renamed = only_renames.then(|| overlay.make(name, Regard::Renames)).flatten();
-        renamed.or_else(|| overlay.make(name, regard)).or_else(|| self.beside(cluster, name)).or_else(waiting)
+        renamed
+            .or_else(|| overlay.make(name, regard))
+            .or_else(|| self.beside(cluster, name))
+            .or_else(waiting)
     }
 
     /// An ordinary plan, for which the old one is in the way like any other.
@@ -123,11 +151,13 @@ impl Handover<'_> {
         let request = self.target.request_as(name, self.target.schedule, cluster.now());
         let batch = Batch { objectives: self.objectives.to_vec(), requests: vec![request] };
         let placed = Planner { cluster, ..self.planner }.best(&batch).ok()?;
-        let is_in_time = placed.placements.iter().all(|made| made.whole_from <= self.target.whole_from);
+        let is_in_time =
+            placed.placements.iter().all(|made| made.whole_from <= self.target.whole_from);
         is_in_time.then(|| Made::of(cluster, placed, &batch.requests[0]))
     }
 
-    /// The same cores and GPUs as the stand-in has, under the real name. Failing that, it is resized to its own size.
+    /// The same cores and GPUs as the stand-in has, under the real name. Failing that, it is
+    /// resized to its own size.
     fn renamed(&self, draft: &Draft, stand_in: &Made) -> Option<Made> {
         let whole_from = stand_in.placements.iter().map(|made| made.whole_from).max()?;
         let target = Target { whole_from, ..self.target.clone() };
@@ -143,7 +173,8 @@ impl Handover<'_> {
         let last = made.steps.iter_mut().find_map(|step| step.read_back.as_mut())?;
         last.splits.clone_from(&first.splits);
         for (last, first) in made.placements.iter_mut().zip(&stand_in.placements) {
-            (last.holding, last.exact, last.split) = (first.holding.clone(), first.exact, first.split);
+            (last.holding, last.exact, last.split) =
+                (first.holding.clone(), first.exact, first.split);
         }
         made.reservation.planned_ids.clone_from(&stand_in.reservation.planned_ids);
         Some(made)
@@ -157,7 +188,12 @@ fn take_over(draft: &mut Draft, old: &Reservation, new: &Made) -> Result<Vec<Ten
 }
 
 /// Where it goes, and then what becomes of its jobs and anything that is lost.
-pub(super) fn notes(cluster: &Cluster, old: &Reservation, new: &Target, tenants: &[Tenant]) -> Vec<String> {
+pub(super) fn notes(
+    cluster: &Cluster,
+    old: &Reservation,
+    new: &Target,
+    tenants: &[Tenant],
+) -> Vec<String> {
     let hostlist = |nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied());
     let clock = &cluster.clock;
     let mut notes = vec![match hostlist(&new.nodes) {
@@ -165,19 +201,36 @@ pub(super) fn notes(cluster: &Cluster, old: &Reservation, new: &Target, tenants:
         other => format!("It moves from {} to {other}.", hostlist(&old.nodes)),
     }];
     let mut following = tenants.iter().filter(|tenant| tenant.left_out.is_none()).peekable();
-    notes.extend(following.peek().is_some().then(|| format!("Moved into the new one: {}.", jobs::named(following))));
+    notes.extend(
+        following
+            .peek()
+            .is_some()
+            .then(|| format!("Moved into the new one: {}.", jobs::named(following))),
+    );
     notes.extend(jobs::notes(tenants));
     if old.schedule.covers(clock.now, clock) && !new.schedule.covers(clock.now, clock) {
-        notes.push(format!("It is active now, and the new one starts {}.", clock.say(new.schedule.start)));
+        notes.push(format!(
+            "It is active now, and the new one starts {}.",
+            clock.say(new.schedule.start)
+        ));
     } else if matches!(new.request.length, Length::For(_)) && new.schedule.end != old.schedule.end {
-        notes.push(format!("Its duration counts from the new start, so it ends {}.", clock.say(new.schedule.end)));
+        notes.push(format!(
+            "Its duration counts from the new start, so it ends {}.",
+            clock.say(new.schedule.end)
+        ));
     }
     let lost = [Flag::AnyNodes, Flag::PartNodes, Flag::Replace, Flag::ReplaceDown, Flag::TimeFloat];
     let lost = lost.into_iter().filter(|&flag| old.has(flag)).map(Flag::name).collect_vec();
     if !lost.is_empty() {
-        notes.push(format!("The new one names its nodes and times, and so has no {}.", listed(lost)));
+        notes.push(format!(
+            "The new one names its nodes and times, and so has no {}.",
+            listed(lost)
+        ));
     }
-    if old.comment.is_none() && old.trimmings.printed_comment.is_some() && cluster.release.has_comments() {
+    if old.comment.is_none()
+        && old.trimmings.printed_comment.is_some()
+        && cluster.release.has_comments()
+    {
         notes.push("scarve did not create the one that is deleted.".into());
     }
     notes

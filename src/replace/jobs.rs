@@ -1,4 +1,5 @@
-//! Which of a reservation's jobs can follow it through a change. None is ever held, released or requeued.
+//! Which of a reservation's jobs can follow it through a change. None is ever held, released or
+//! requeued.
 
 use itertools::Itertools;
 
@@ -53,8 +54,13 @@ pub(super) fn tenants(
     new: Option<Successor<'_>>,
 ) -> Vec<Tenant> {
     let change = Change { cluster, old, new };
-    let running = cluster.jobs.iter().filter(|job| job.runs_in(&old.name)).map(|job| change.running(job));
-    running.chain(pending.iter().filter(|job| job.names(&old.name)).filter_map(|job| change.waiting(job))).collect()
+    let running =
+        cluster.jobs.iter().filter(|job| job.runs_in(&old.name)).map(|job| change.running(job));
+    running
+        .chain(
+            pending.iter().filter(|job| job.names(&old.name)).filter_map(|job| change.waiting(job)),
+        )
+        .collect()
 }
 
 pub(super) fn address(job: &Job) -> String {
@@ -76,7 +82,14 @@ impl Change<'_> {
         let runs_elsewhere = from != old.name && !is_within(job, &old.nodes);
         let left_out = match self.new {
             None => Some(DELETED),
-            Some(new) if !still_admits(&old.access, new.access, Some(&job.user), job.account.as_ref()) => {
+            Some(new)
+                if !still_admits(
+                    &old.access,
+                    new.access,
+                    Some(&job.user),
+                    job.account.as_ref(),
+                ) =>
+            {
                 Some(NOT_ADMITTED)
             }
             Some(_) if runs_elsewhere && cluster.release.updates_reservation_lists() => None,
@@ -86,8 +99,10 @@ impl Change<'_> {
             }
             Some(new) => (!is_within(job, new.nodes)).then_some(OTHER_NODES),
         };
-        // Slurm ties a running job to the oldest reservation of a new list, and kills it when that one ends.
-        let is_harmless = |other: &Reservation| runs_elsewhere || other.current(clock).end >= job.end;
+        // Slurm ties a running job to the oldest reservation of a new list, and kills it when that
+        // one ends.
+        let is_harmless =
+            |other: &Reservation| runs_elsewhere || other.current(clock).end >= job.end;
         let tenant = self.tenant(address(job), &job.id.to_string(), from, left_out, is_harmless);
         let is_moved = tenant.to != tenant.from;
         let stuck = self.needs_one(&tenant, std::slice::from_ref(&job.partition));
@@ -98,12 +113,24 @@ impl Change<'_> {
         let Origin::Queue { id, address, .. } = &job.origin else { return None };
         let left_out = match self.new {
             None => Some(DELETED),
-            Some(new) if !still_admits(&self.old.access, new.access, job.user.as_ref(), job.account.as_ref()) => {
+            Some(new)
+                if !still_admits(
+                    &self.old.access,
+                    new.access,
+                    job.user.as_ref(),
+                    job.account.as_ref(),
+                ) =>
+            {
                 Some(NOT_ADMITTED)
             }
-            Some(new) => job.required_nodes.iter().any(|node| !new.nodes.contains(node)).then_some(OTHER_NODES),
+            Some(new) => job
+                .required_nodes
+                .iter()
+                .any(|node| !new.nodes.contains(node))
+                .then_some(OTHER_NODES),
         };
-        let tenant = self.tenant(address.clone(), id, job.reservation.as_deref()?, left_out, |_| true);
+        let tenant =
+            self.tenant(address.clone(), id, job.reservation.as_deref()?, left_out, |_| true);
         Some(Tenant { stuck: self.needs_one(&tenant, &job.partitions), ..tenant })
     }
 
@@ -117,11 +144,16 @@ impl Change<'_> {
         may_stay: impl Fn(&Reservation) -> bool,
     ) -> Tenant {
         let heir = self.new.filter(|_| left_out.is_none()).map(|new| new.name);
-        let renamed = from.split(',').filter_map(|name| if name == self.old.name { heir } else { Some(name) });
+        let renamed = from
+            .split(',')
+            .filter_map(|name| if name == self.old.name { heir } else { Some(name) });
         let all = renamed.unique().collect_vec();
         let stays = |name: &&str| match self.cluster.reservation(name) {
             _ if Some(*name) == heir => true,
-            Some(other) => may_stay(other) && (heir.is_none() || self.cluster.release.updates_reservation_lists()),
+            Some(other) => {
+                may_stay(other)
+                    && (heir.is_none() || self.cluster.release.updates_reservation_lists())
+            }
             None => false,
         };
         let is_in_place = heir == Some(&self.old.name);
@@ -154,13 +186,20 @@ fn is_within(job: &Job, nodes: &[NodeId]) -> bool {
     job.shares.iter().any(|share| nodes.contains(&share.node))
 }
 
-/// Only if that is certain, since Slurm refuses to keep or put a job where it is not admitted. The state shows neither
-/// the members of groups nor which accounts lie under which.
-fn still_admits(old: &Access, new: &Access, user: Option<&String>, account: Option<&String>) -> bool {
-    old.lists().into_iter().zip(new.lists()).zip([user, account, None]).all(|(((_, old), (_, new)), own)| {
-        let has_all = !old.is_empty() && old.iter().all(|name| new.contains(name));
-        new.is_empty() || has_all || own.is_some_and(|name| new.contains(name))
-    })
+/// Only if that is certain, since Slurm refuses to keep or put a job where it is not admitted. The
+/// state shows neither the members of groups nor which accounts lie under which.
+fn still_admits(
+    old: &Access,
+    new: &Access,
+    user: Option<&String>,
+    account: Option<&String>,
+) -> bool {
+    old.lists().into_iter().zip(new.lists()).zip([user, account, None]).all(
+        |(((_, old), (_, new)), own)| {
+            let has_all = !old.is_empty() && old.iter().all(|name| new.contains(name));
+            new.is_empty() || has_all || own.is_some_and(|name| new.contains(name))
+        },
+    )
 }
 
 /// Why the reservation cannot be left, if Slurm refuses to move some of its jobs.
@@ -169,8 +208,8 @@ pub(super) fn obstacle(name: &str, tenants: &[Tenant]) -> Option<Warning> {
     let jobs = named(tenants.iter().filter(|tenant| tenant.stuck == Some(why)));
     let remedy = if why == "suspended" { "is resumed or has ended" } else { "has ended" };
     Some(Rule::JobStaysPut.says(format!(
-        "{name} stays as it is, since a job that is {why} cannot be moved out of it: {jobs}. Plan again once each \
-         {remedy}."
+        "{name} stays as it is, since a job that is {why} cannot be moved out of it: {jobs}. Plan \
+         again once each {remedy}."
     )))
 }
 
@@ -183,8 +222,8 @@ pub(super) fn notes(tenants: &[Tenant]) -> Vec<String> {
     let mut narrowed = tenants.iter().filter(|tenant| tenant.is_narrowed).peekable();
     let narrowed = narrowed.peek().is_some().then(|| {
         format!(
-            "Slurm would cut a list of reservations short, or end a running job with another of them, so only this \
-             one is kept for {}.",
+            "Slurm would cut a list of reservations short, or end a running job with another of \
+             them, so only this one is kept for {}.",
             named(narrowed)
         )
     });

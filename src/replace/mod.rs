@@ -1,6 +1,7 @@
-//! Brings existing reservations into line with their requests: by an update where Slurm allows one, and otherwise by
-//! making them again under the same name (rule `no-resize`). Nothing is remembered between plans, so every state that
-//! the commands pass through is one from which planning again gets to the end.
+//! Brings existing reservations into line with their requests: by an update where Slurm allows one,
+//! and otherwise by making them again under the same name (rule `no-resize`). Nothing is remembered
+//! between plans, so every state that the commands pass through is one from which planning again
+//! gets to the end.
 
 mod amend;
 mod cover;
@@ -22,7 +23,8 @@ use crate::cluster::{Cluster, IdSet, Job, NodeId, Reservation, Rule, Warning};
 use crate::command::{Before, Command, JobLine, ReadBack, Step, Upkeep};
 use crate::plan::existing::{self, Difference};
 use crate::plan::{
-    Differences, Means, Outcome, Placed, Placement, Plan, Planner, SearchOptions, Totals, Undecided, UndecidedReason,
+    Differences, Means, Outcome, Placed, Placement, Plan, Planner, SearchOptions, Totals,
+    Undecided, UndecidedReason,
 };
 use crate::request::{Batch, Entries, Request, Start};
 use draft::Draft;
@@ -38,7 +40,8 @@ pub(crate) struct Replacer<'a> {
 }
 
 pub(crate) struct Replanned {
-    /// With the updates made and without the replaced reservations. The plan's placements go on top of this.
+    /// With the updates made and without the replaced reservations. The plan's placements go on top
+    /// of this.
     pub cluster: Cluster,
     /// The requests that the plan answers, whose starts have been brought up to date.
     pub batch: Batch,
@@ -87,7 +90,8 @@ impl From<Warning> for Halt {
 }
 
 impl Replacer<'_> {
-    /// The error names a request that is over before it could be made again, or that another change would break.
+    /// The error names a request that is over before it could be made again, or that another change
+    /// would break.
     pub fn plan(&self, batch: &Batch, keep: Keep) -> Result<Replanned, String> {
         match self.search(batch, keep) {
             Ok(replanned) => Ok(replanned),
@@ -95,9 +99,10 @@ impl Replacer<'_> {
             Err(Halt::NoWay(_)) if self.planner.deadline.has_passed() => {
                 Ok(self.unknown(batch, Undecided::time_limit()))
             }
-            Err(Halt::NoWay(cause)) => {
-                Ok(self.unknown(batch, Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause])))
-            }
+            Err(Halt::NoWay(cause)) => Ok(self.unknown(
+                batch,
+                Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause]),
+            )),
         }
     }
 
@@ -106,7 +111,8 @@ impl Replacer<'_> {
         Replanned { cluster: self.planner.cluster.clone(), batch: batch.clone(), plan }
     }
 
-    /// Tries the nodes that the retirees have, then as many of those as the solver can leave them, and then any.
+    /// Tries the nodes that the retirees have, then as many of those as the solver can leave them,
+    /// and then any.
     fn search(&self, batch: &Batch, keep: Keep) -> Result<Replanned, Halt> {
         let mut tidy = Draft::new(self.planner.cluster, self.pending);
         remains::clear(&mut tidy, batch)?;
@@ -117,7 +123,9 @@ impl Replacer<'_> {
                 return Ok(replanned);
             }
             let vacated = sorted.vacated();
-            if let Some(placed) = staying::nearby(self.on(&vacated), &sorted.batch, &sorted.retirees) {
+            if let Some(placed) =
+                staying::nearby(self.on(&vacated), &sorted.batch, &sorted.retirees)
+            {
                 return self.as_placed(&sorted, keep, &placed);
             }
         }
@@ -127,29 +135,48 @@ impl Replacer<'_> {
         let free = self.answer(&vacated, &sorted.batch)?;
         match &free.outcome {
             Outcome::Placed(placed) => self.as_placed(&sorted, keep, placed),
-            _ => Ok(Replanned { plan: with_changes(free, &sorted.draft), cluster: vacated, batch: sorted.batch }),
+            _ => Ok(Replanned {
+                plan: with_changes(free, &sorted.draft),
+                cluster: vacated,
+                batch: sorted.batch,
+            }),
         }
     }
 
     fn on<'c>(&self, cluster: &'c Cluster) -> Planner<'c> {
-        Planner { cluster, deadline: self.planner.deadline, pull_forward: self.planner.pull_forward }
+        Planner {
+            cluster,
+            deadline: self.planner.deadline,
+            pull_forward: self.planner.pull_forward,
+        }
     }
 
     fn answer(&self, cluster: &Cluster, batch: &Batch) -> Result<Plan, Halt> {
         self.on(cluster).plan_with(batch, self.options).map_err(|Differences(all)| {
-            let one =
-                |(name, differences): &(String, Vec<Difference>)| format!("{name} ({})", differences.iter().join("; "));
+            let one = |(name, differences): &(String, Vec<Difference>)| {
+                format!("{name} ({})", differences.iter().join("; "))
+            };
             let broken = all.iter().map(one).join(", ");
-            Halt::BadRequest(format!("the other changes would break {broken}; change one reservation at a time"))
+            Halt::BadRequest(format!(
+                "the other changes would break {broken}; change one reservation at a time"
+            ))
         })
     }
 
-    fn sort(&self, draft: &Draft, batch: &Batch, keep: Keep, may_move: bool) -> Result<Sorted, Halt> {
+    fn sort(
+        &self,
+        draft: &Draft,
+        batch: &Batch,
+        keep: Keep,
+        may_move: bool,
+    ) -> Result<Sorted, Halt> {
         let mut draft = draft.clone();
         let mut retirees = Vec::<Retiree>::new();
         let mut batch = batch.clone();
         for request in &mut batch.requests {
-            let Some(old) = draft.cluster.reservation_or_stand_in(&request.name).cloned() else { continue };
+            let Some(old) = draft.cluster.reservation_or_stand_in(&request.name).cloned() else {
+                continue;
+            };
             // One that is made again keeps away by itself, so this one need not move as well.
             let mut staying = request.clone();
             staying.apart_from.retain(|name| retirees.iter().all(|retiree| retiree.name != *name));
@@ -158,7 +185,9 @@ impl Replacer<'_> {
                 continue;
             }
             let amender = amend::Amender { planner: self.on(&draft.cluster), request, old: &old };
-            if let Some((line, new)) = (keep == Keep::Most).then(|| amender.amend(&differences, may_move)).flatten() {
+            if let Some((line, new)) =
+                (keep == Keep::Most).then(|| amender.amend(&differences, may_move)).flatten()
+            {
                 let notes = jobs::notes(&draft.move_jobs(&old, Some((&new).into()))?);
                 let read_back = Some(ReadBack::of(&draft.cluster, &new));
                 draft.steps.push(Step { read_back, ..Step::of([Upkeep::Amend(line.into())]) });
@@ -183,7 +212,10 @@ impl Replacer<'_> {
 
     /// The plan in which no retiree changes its nodes, if there is one without a gap.
     fn in_place(&self, sorted: &Sorted, keep: Keep) -> Result<Option<Replanned>, Halt> {
-        let targets = sorted.retirees.iter().map(|retiree| staying::where_it_is(&sorted.draft.cluster, retiree));
+        let targets = sorted
+            .retirees
+            .iter()
+            .map(|retiree| staying::where_it_is(&sorted.draft.cluster, retiree));
         let Some(targets) = targets.collect::<Option<Vec<_>>>() else { return Ok(None) };
         let (draft, stuck) = self.hand_over(sorted, keep, &targets)?;
         let has_memory = |Retiree { name, old, .. }: &Retiree| {
@@ -201,35 +233,54 @@ impl Replacer<'_> {
     fn as_placed(&self, sorted: &Sorted, keep: Keep, placed: &Placed) -> Result<Replanned, Halt> {
         let cluster = &sorted.draft.cluster;
         let objectives = &sorted.batch.objectives;
-        let targets = sorted.retirees.iter().map(|retiree| staying::as_placed(cluster, retiree, placed)).collect_vec();
+        let targets = sorted
+            .retirees
+            .iter()
+            .map(|retiree| staying::as_placed(cluster, retiree, placed))
+            .collect_vec();
         let (mut draft, stuck) = self.hand_over(sorted, keep, &targets)?;
         if !stuck.is_empty() {
             draft = gap::replace(self.planner, objectives, draft, &stuck)?;
         }
         let mut replanned = self.finish(draft, &sorted.batch)?;
-        // The ids that the retirees kept can be in a new request's way, which proves nothing about other ids.
-        if matches!(replanned.plan.outcome, Outcome::Infeasible { .. }) && !sorted.retirees.is_empty() {
+        // The ids that the retirees kept can be in a new request's way, which proves nothing about
+        // other ids.
+        if matches!(replanned.plan.outcome, Outcome::Infeasible { .. })
+            && !sorted.retirees.is_empty()
+        {
             let cause = Rule::NoResize.says(
-                "the new requests do not fit beside the cores and GPUs that the changed reservations keep, and the \
-                 jobs that still run on their old ones. Apply the changes first, or wait for those jobs.",
+                "the new requests do not fit beside the cores and GPUs that the changed \
+                 reservations keep, and the jobs that still run on their old ones. Apply the \
+                 changes first, or wait for those jobs.",
             );
-            let doubt = Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause]);
+            let doubt =
+                Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause]);
             replanned.plan.outcome = Outcome::Unknown { doubt, repairs: Vec::new() };
         }
         Ok(replanned)
     }
 
-    /// Replaces the retirees one by one, in any order that works, since one may need what another gives up. Also
-    /// returns those for which none does.
-    fn hand_over<'s>(&self, sorted: &'s Sorted, keep: Keep, targets: &'s [Target]) -> Result<(Draft, Stuck<'s>), Halt> {
+    /// Replaces the retirees one by one, in any order that works, since one may need what another
+    /// gives up. Also returns those for which none does.
+    fn hand_over<'s>(
+        &self,
+        sorted: &'s Sorted,
+        keep: Keep,
+        targets: &'s [Target],
+    ) -> Result<(Draft, Stuck<'s>), Halt> {
         let mut draft = sorted.draft.clone();
         let mut waiting = sorted.retirees.iter().zip(targets).collect_vec();
         loop {
             let count = waiting.len();
             let mut stuck = Vec::new();
             for (retiree, target) in waiting {
-                let handover =
-                    Handover { planner: self.planner, objectives: &sorted.batch.objectives, keep, retiree, target };
+                let handover = Handover {
+                    planner: self.planner,
+                    objectives: &sorted.batch.objectives,
+                    keep,
+                    retiree,
+                    target,
+                };
                 match handover.after(&draft)? {
                     Some(after) => draft = after,
                     None => stuck.push((retiree, target)),
@@ -246,7 +297,8 @@ impl Replacer<'_> {
     fn finish(&self, mut draft: Draft, batch: &Batch) -> Result<Replanned, Halt> {
         remains::clear_partitions(&mut draft);
         let mut plan = self.answer(&draft.cluster, batch)?;
-        let replaced: HashMap<_, _> = draft.placements.iter().map(|made| ((&made.request, made.node), made)).collect();
+        let replaced: HashMap<_, _> =
+            draft.placements.iter().map(|made| ((&made.request, made.node), made)).collect();
         let names: HashSet<&String> = draft.placements.iter().map(|made| &made.request).collect();
         let cluster = draft.cluster.without_reservations(|held| names.contains(&held.name));
         if let Outcome::Placed(placed) = &mut plan.outcome {
@@ -254,10 +306,12 @@ impl Replacer<'_> {
             for kept in &mut placed.placements {
                 // Its owner's job has been checked at its real time only now.
                 let made = replaced.get(&(&kept.request, kept.node)).map(|&made| made.clone());
-                *kept = made.map_or(kept.clone(), |made| Placement { owner: kept.owner.clone(), ..made });
+                *kept = made
+                    .map_or(kept.clone(), |made| Placement { owner: kept.owner.clone(), ..made });
             }
             if !replaced.is_empty() {
-                let new = placed.placements.iter().filter(|made| !made.existing).cloned().collect_vec();
+                let new =
+                    placed.placements.iter().filter(|made| !made.existing).cloned().collect_vec();
                 placed.totals = Totals::of(&self.on(&cluster).problem(batch), &new);
                 plan.warnings = self.on(&cluster).warnings(batch, &plan);
             }
@@ -269,16 +323,19 @@ impl Replacer<'_> {
     /// The reservations that the draft touches, as they are now.
     fn before(&self, draft: &Draft) -> Vec<Before> {
         let cluster = self.planner.cluster;
-        let touched: HashSet<&str> = draft.changes.iter().map(|change| change.name.as_str()).collect();
+        let touched: HashSet<&str> =
+            draft.changes.iter().map(|change| change.name.as_str()).collect();
         let commands = || draft.steps.iter().flat_map(|step| &step.commands);
-        let moves_jobs =
-            commands().any(|command| matches!(command, Command::Upkeep(Upkeep::MoveJobs { .. } | Upkeep::Retire(_))));
-        let is_touched =
-            |held: &&Reservation| touched.contains(held.name.as_str()) || touched.contains(held.final_name());
+        let moves_jobs = commands().any(|command| {
+            matches!(command, Command::Upkeep(Upkeep::MoveJobs { .. } | Upkeep::Retire(_)))
+        });
+        let is_touched = |held: &&Reservation| {
+            touched.contains(held.name.as_str()) || touched.contains(held.final_name())
+        };
         let before = |held: &Reservation| {
             let tenants = || jobs::tenants(cluster, self.pending, held, None).into_iter();
-            let jobs =
-                (moves_jobs && !held.is_placeholder()).then(|| tenants().map(|job| (job.family, job.from)).collect());
+            let jobs = (moves_jobs && !held.is_placeholder())
+                .then(|| tenants().map(|job| (job.family, job.from)).collect());
             Before { reservation: held.clone(), jobs }
         };
         cluster.reservations.iter().filter(is_touched).map(before).collect()
@@ -311,21 +368,32 @@ impl Sorted {
         let cluster = &self.draft.cluster;
         let olds = || self.retirees.iter().map(|retiree| &retiree.old);
         let is_own = |job: &Job| {
-            olds().any(|old| job.runs_in(&old.name) && job.shares.iter().any(|share| old.nodes.contains(&share.node)))
+            olds().any(|old| {
+                job.runs_in(&old.name)
+                    && job.shares.iter().any(|share| old.nodes.contains(&share.node))
+            })
         };
-        let kept = cluster.reservations.iter().filter(|held| olds().all(|old| old.name != held.name));
-        cluster.rebuilt(cluster.jobs.iter().filter(|job| !is_own(job)).cloned().collect(), kept.cloned().collect())
+        let kept =
+            cluster.reservations.iter().filter(|held| olds().all(|old| old.name != held.name));
+        cluster.rebuilt(
+            cluster.jobs.iter().filter(|job| !is_own(job)).cloned().collect(),
+            kept.cloned().collect(),
+        )
     }
 }
 
-/// The request as it can be made today. Its replacement must not be left out, and cannot start in the past.
+/// The request as it can be made today. Its replacement must not be left out, and cannot start in
+/// the past.
 fn from_now_on(cluster: &Cluster, request: &Request, old: &Reservation) -> Result<Request, String> {
     let clock = &cluster.clock;
     let request = Request { optional: None, ..request.clone() };
     let start = match request.start {
         Start::At(start) => start,
-        // These were relative to an earlier now, and the reservation has the time that they stood for.
-        _ if request.recurrence.is_some() && old.schedule.recurrence.is_some() => old.schedule.start,
+        // These were relative to an earlier now, and the reservation has the time that they stood
+        // for.
+        _ if request.recurrence.is_some() && old.schedule.recurrence.is_some() => {
+            old.schedule.start
+        }
         Start::After(delay) => old.schedule.start.clamp(clock.now, clock.now + delay),
         Start::Earliest if old.schedule.start > clock.now => return Ok(request),
         Start::Now | Start::Earliest => clock.now,

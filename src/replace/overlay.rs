@@ -1,9 +1,11 @@
-//! Makes a reservation on the very cores and GPUs of an old one that is still in force (rule `no-resize`).
+//! Makes a reservation on the very cores and GPUs of an old one that is still in force (rule
+//! `no-resize`).
 //!
-//! The controller gives a new reservation nothing that another holds at the same time, but an update of the times
-//! never picks again. So the new one is made for a few minutes after the old one's end, and is then moved to its real
-//! time. Left alone, the controller would pick from whatever is free by then, other people's present GPUs included.
-//! Two layers of placeholders narrow that down without anyone having to know the old one's ids:
+//! The controller gives a new reservation nothing that another holds at the same time, but an
+//! update of the times never picks again. So the new one is made for a few minutes after the old
+//! one's end, and is then moved to its real time. Left alone, the controller would pick from
+//! whatever is free by then, other people's present GPUs included. Two layers of placeholders
+//! narrow that down without anyone having to know the old one's ids:
 //!
 //! ```text
 //!             now                         turn
@@ -24,7 +26,9 @@ use super::handover::{Made, Target};
 use super::turn::{self, LEAD, WINDOW};
 use crate::cluster::temporary::{GAIN, REST, SCRATCH};
 use crate::cluster::time::SECOND;
-use crate::cluster::{Access, Cluster, Comment, Extent, Flag, Holding, Job, NodeId, Reservation, Schedule, Time};
+use crate::cluster::{
+    Access, Cluster, Comment, Extent, Flag, Holding, Job, NodeId, Reservation, Schedule, Time,
+};
 use crate::command::{Amount, Command, Create, Step, Update, Upkeep};
 use crate::controller::Controller;
 use crate::plan::existing::possible_holdings;
@@ -43,10 +47,12 @@ pub(super) enum Regard {
     PicksAnew,
 }
 
-/// How much of what is free the new one may choose from, besides the old one's ids. The less, the more it keeps.
+/// How much of what is free the new one may choose from, besides the old one's ids. The less, the
+/// more it keeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Gain {
-    /// The GPUs that it lacks, and this many times the cores, since those may land on other sockets than its GPUs.
+    /// The GPUs that it lacks, and this many times the cores, since those may land on other sockets
+    /// than its GPUs.
     Shortfall(usize),
     /// The GPUs that it lacks, and every core that is not needed to cover the other GPUs.
     AllCores,
@@ -88,7 +94,8 @@ impl Overlay<'_> {
 
     pub fn make(&self, name: &str, regard: Regard) -> Option<Made> {
         let turn = turn::find(self.cluster(), self.old, self.target)?;
-        let sockets = self.target.nodes.iter().map(|&node| self.cluster().nodes[node].sockets).max()?;
+        let sockets =
+            self.target.nodes.iter().map(|&node| self.cluster().nodes[node].sockets).max()?;
         let takes_all = regard == Regard::PicksAnew || self.target.request.shape.whole_node;
         let least = [Gain::Shortfall(1), Gain::Shortfall(sockets), Gain::AllCores];
         let gains = match regard {
@@ -100,17 +107,23 @@ impl Overlay<'_> {
         let mut best = None::<(_, Made)>;
         let mut tried = Vec::new();
         for gain in gains {
-            if self.planner.deadline.has_passed() || (gain == Gain::AllAndOwnJobs && best.is_some()) {
+            if self.planner.deadline.has_passed() || (gain == Gain::AllAndOwnJobs && best.is_some())
+            {
                 break;
             }
             let stage = self.stage(turn, gain);
-            let covered: Vec<Covered> =
-                self.target.nodes.par_iter().map(|&node| self.cover(&stage, node, gain)).collect::<Option<_>>()?;
+            let covered: Vec<Covered> = self
+                .target
+                .nodes
+                .par_iter()
+                .map(|&node| self.cover(&stage, node, gain))
+                .collect::<Option<_>>()?;
             if tried.contains(&covered) {
                 continue;
             }
             let made = self.attempt(name, regard, &stage, &covered);
-            let gains_nothing = gain == Gain::Shortfall(1) && covered.iter().all(|layers| layers[0].is_empty());
+            let gains_nothing =
+                gain == Gain::Shortfall(1) && covered.iter().all(|layers| layers[0].is_empty());
             tried.push(covered);
             let Some(made) = made else { continue };
             let loss = self.loss(&made);
@@ -125,16 +138,23 @@ impl Overlay<'_> {
     /// What the old one most likely holds of the node.
     fn held(&self, node: NodeId) -> Holding {
         let is_there = self.cluster().reservations_on(node).any(|held| held.name == self.old.name);
-        if is_there { possible_holdings(self.cluster(), self.old, node)[0].clone() } else { Holding::default() }
+        if is_there {
+            possible_holdings(self.cluster(), self.old, node)[0].clone()
+        } else {
+            Holding::default()
+        }
     }
 
-    /// The GPUs that it gives up needlessly, the nodes on which it misses `prefer-local`, and the cores likewise.
+    /// The GPUs that it gives up needlessly, the nodes on which it misses `prefer-local`, and the
+    /// cores likewise.
     fn loss(&self, made: &Made) -> [usize; 3] {
         made.placements.iter().fold([0; 3], |[gpus, split, cores], made| {
             let old = self.held(made.node);
             let new = &made.holding;
-            let lost_gpus = old.gpus.without(&new.gpus).len().min(new.gpus.without(&old.gpus).len());
-            let lost_cores = old.cores.without(&new.cores).len().min(new.cores.without(&old.cores).len());
+            let lost_gpus =
+                old.gpus.without(&new.gpus).len().min(new.gpus.without(&old.gpus).len());
+            let lost_cores =
+                old.cores.without(&new.cores).len().min(new.cores.without(&old.cores).len());
             [gpus + lost_gpus, split + usize::from(made.split), cores + lost_cores]
         })
     }
@@ -144,10 +164,17 @@ impl Overlay<'_> {
         let target = self.target;
         let old = self.old;
         let from = target.whole_from.max(target.schedule.start).min(turn - LEAD);
-        let homes = target.request.partition.iter().chain(&old.partition).filter_map(|name| cluster.partition(name));
-        let home = homes.chain(&cluster.partitions).find(|home| home.nodes.contains(target.nodes[0]));
+        let homes = target
+            .request
+            .partition
+            .iter()
+            .chain(&old.partition)
+            .filter_map(|name| cluster.partition(name));
+        let home =
+            homes.chain(&cluster.partitions).find(|home| home.nodes.contains(target.nodes[0]));
         let scratch_name = plan::unused_name(SCRATCH, |name| cluster.partition(name).is_some());
-        let has_shards = |kind| plan::shards(cluster, &cluster.nodes[target.nodes[0]], kind, 1).is_some();
+        let has_shards =
+            |kind| plan::shards(cluster, &cluster.nodes[target.nodes[0]], kind, 1).is_some();
         let has_shards = target.gpu_type.as_ref().is_some_and(has_shards);
         let scratch = cluster.release.reserves_gpus().then(|| Command::CreateScratchPartition {
             name: scratch_name.clone(),
@@ -155,12 +182,16 @@ impl Overlay<'_> {
             cpus_per_gpu: usize::from(!has_shards),
             topology: home.and_then(|home| home.topology.clone()),
         });
-        let partition = if scratch.is_some() { Some(scratch_name) } else { home.map(|home| home.name.clone()) };
+        let partition =
+            if scratch.is_some() { Some(scratch_name) } else { home.map(|home| home.name.clone()) };
         let layer = |stem: &str, schedule: Schedule| {
             let others = target.nodes.iter().flat_map(|&node| cluster.reservations_on(node));
-            let pauses = others.filter(|held| held.has(Flag::Maintenance) && cluster.release.maintenance_blocks());
-            let pauses = pauses.filter_map(|held| held.schedule.first_overlap(&schedule, &cluster.clock));
-            let pause = pauses.map(|pause| pause.start).filter(|&start| start > schedule.start).min();
+            let pauses = others
+                .filter(|held| held.has(Flag::Maintenance) && cluster.release.maintenance_blocks());
+            let pauses =
+                pauses.filter_map(|held| held.schedule.first_overlap(&schedule, &cluster.clock));
+            let pause =
+                pauses.map(|pause| pause.start).filter(|&start| start > schedule.start).min();
             let template = Create {
                 name: plan::unused_name(stem, |stem| {
                     cluster.reservations.iter().any(|held| held.name.starts_with(stem))
@@ -170,7 +201,8 @@ impl Overlay<'_> {
                 partition: partition.clone(),
                 schedule: Schedule::once(schedule.start, pause.unwrap_or(schedule.end)),
                 amount: None,
-                // One that is left behind would keep free GPUs from everybody, so Slurm is to delete it when idle.
+                // One that is left behind would keep free GPUs from everybody, so Slurm is to
+                // delete it when idle.
                 flags: (stem == GAIN).then_some(Flag::PurgeComp).into_iter().collect(),
                 comment: None,
                 label: Default::default(),
@@ -178,17 +210,23 @@ impl Overlay<'_> {
             let holds_shards = stem == REST && has_shards;
             Layer { template, extended_to: pause.map(|_| schedule.end), holds_shards }
         };
-        let own_jobs = cluster.jobs.iter().filter(|job| gain == Gain::AllAndOwnJobs && job.runs_in(&old.name));
-        let after_own_jobs = own_jobs.map(|job| job.end + SECOND).max().filter(|&end| from < end && end <= turn - LEAD);
+        let own_jobs =
+            cluster.jobs.iter().filter(|job| gain == Gain::AllAndOwnJobs && job.runs_in(&old.name));
+        let after_own_jobs = own_jobs
+            .map(|job| job.end + SECOND)
+            .max()
+            .filter(|&end| from < end && end <= turn - LEAD);
         let gained = |start| layer(GAIN, Schedule::once(start, turn));
         let rest = || layer(REST, Schedule::once(turn - LEAD, turn + WINDOW));
         let layers = match gain {
             Gain::AllCores => vec![gained(from), rest(), gained(from), rest()],
             _ => [from].into_iter().chain(after_own_jobs).map(gained).chain([rest()]).collect(),
         };
-        // Only a reservation with `OVERLAP` lets another onto its whole nodes, and only a stand-in can be given that.
+        // Only a reservation with `OVERLAP` lets another onto its whole nodes, and only a stand-in
+        // can be given that.
         let overlaps = old.is_whole() && old.stands_in_for().is_some();
-        let move_end = Update { name: old.name.clone(), end: Some(turn), overlaps, ..Update::default() };
+        let move_end =
+            Update { name: old.name.clone(), end: Some(turn), overlaps, ..Update::default() };
         Stage { turn, move_end, scratch, layers }
     }
 
@@ -204,7 +242,9 @@ impl Overlay<'_> {
         let gpus = shape.gpu_count().saturating_sub(own_gpus);
         let cores = shape.cores.saturating_sub(held.cores.len()).max(gpus * shape.cores_per_gpu());
         let wanted = match gain {
-            Gain::Shortfall(times) => vec![Wanted { cores: cores * times, gpus, gpu_type }, Wanted::ALL],
+            Gain::Shortfall(times) => {
+                vec![Wanted { cores: cores * times, gpus, gpu_type }, Wanted::ALL]
+            }
             Gain::AllCores => vec![
                 Wanted { cores: 0, gpus, gpu_type },
                 Wanted { cores: 0, ..Wanted::ALL },
@@ -215,7 +255,11 @@ impl Overlay<'_> {
             Gain::Uncovered => return Some(vec![Vec::new(); stage.layers.len()]),
         };
         let cover = |(layer, wanted): (&Layer, Wanted<'_>)| {
-            if shape.whole_node && stage.is_rest(layer) { Vec::new() } else { possibilities.cover(layer, wanted) }
+            if shape.whole_node && stage.is_rest(layer) {
+                Vec::new()
+            } else {
+                possibilities.cover(layer, wanted)
+            }
         };
         Some(stage.layers.iter().zip(wanted).map(cover).collect())
     }
@@ -229,10 +273,12 @@ impl Overlay<'_> {
             rests.flat_map(|(_, made)| made).for_each(|(_, holding)| all.add(holding));
             (!all.cores.is_empty()).then_some((node, all))
         };
-        let planned_ids: BTreeMap<_, _> = self.target.nodes.iter().zip(covered).filter_map(on_node).collect();
+        let planned_ids: BTreeMap<_, _> =
+            self.target.nodes.iter().zip(covered).filter_map(on_node).collect();
         let cores = planned_ids.values().map(|holding| holding.cores.len()).sum();
         let rest = &stage.layers[stage.layers.len() - 1];
-        let with_shards = covered.iter().flatten().flatten().filter_map(|(amount, _)| amount.shards.as_ref());
+        let with_shards =
+            covered.iter().flatten().flatten().filter_map(|(amount, _)| amount.shards.as_ref());
         cluster.add_reservation(Reservation {
             name: rest.name(0),
             schedule: rest.template.schedule,
@@ -250,21 +296,32 @@ impl Overlay<'_> {
         cluster
     }
 
-    fn attempt(&self, name: &str, regard: Regard, stage: &Stage, covered: &[Covered]) -> Option<Made> {
+    fn attempt(
+        &self,
+        name: &str,
+        regard: Regard,
+        stage: &Stage,
+        covered: &[Covered],
+    ) -> Option<Made> {
         let cluster = self.cluster();
         let target = self.target;
-        let mut brief = target.request_as(name, Schedule::once(stage.turn, stage.turn + WINDOW), cluster.now());
+        let mut brief =
+            target.request_as(name, Schedule::once(stage.turn, stage.turn + WINDOW), cluster.now());
         let magnetic = brief.flags.remove(&Flag::Magnetic);
         let batch = Batch { objectives: self.objectives.to_vec(), requests: vec![brief] };
-        let mut placed = Planner { cluster: &self.at_the_turn(stage, covered), ..self.planner }.best(&batch).ok()?;
+        let mut placed = Planner { cluster: &self.at_the_turn(stage, covered), ..self.planner }
+            .best(&batch)
+            .ok()?;
         let mut step = placed.steps.pop()?;
-        let is_scratch =
-            |command: &Command| matches!(command, Command::CreateScratchPartition { .. } | Command::DeletePartition(_));
+        let is_scratch = |command: &Command| {
+            matches!(command, Command::CreateScratchPartition { .. } | Command::DeletePartition(_))
+        };
         step.commands.retain(|command| stage.scratch.is_none() || !is_scratch(command));
 
         let (opening, closing, held) = [true, false].into_iter().find_map(|shares_commands| {
             let (opening, closing) = self.placeholders(stage, covered, shares_commands);
-            let held = self.replay(name, regard, stage, &[&opening[..], &step.commands].concat())?;
+            let held =
+                self.replay(name, regard, stage, &[&opening[..], &step.commands].concat())?;
             Some((opening, closing, held))
         })?;
         let whole_from = self.whole_from(&held, regard)?;
@@ -286,14 +343,27 @@ impl Overlay<'_> {
                 .map(|_| target.request.label.text(Some(comment))),
             ..Update::default()
         };
-        let move_end = Upkeep::MoveEnd { update: stage.move_end.clone(), was: self.old.schedule.end };
-        let commands = [vec![move_end.into()], opening, step.commands, vec![Command::Update(arrival)], closing];
+        let move_end =
+            Upkeep::MoveEnd { update: stage.move_end.clone(), was: self.old.schedule.end };
+        let commands = [
+            vec![move_end.into()],
+            opening,
+            step.commands,
+            vec![Command::Update(arrival)],
+            closing,
+        ];
         let mut read_back = step.read_back?;
         (read_back.schedule, read_back.scratch) = (target.schedule, None);
         for (node, splits) in &mut read_back.splits {
-            *splits = held[node].iter().map(|holding| cluster.nodes[*node].split(&holding.cores)).collect();
+            *splits = held[node]
+                .iter()
+                .map(|holding| cluster.nodes[*node].split(&holding.cores))
+                .collect();
         }
-        let placements = placed.placements.iter().map(|made| self.placement(made, &held[&made.node], whole_from));
+        let placements = placed
+            .placements
+            .iter()
+            .map(|made| self.placement(made, &held[&made.node], whole_from));
         let placements = placements.collect();
         let steps = vec![Step { commands: commands.concat(), read_back: Some(read_back) }];
         let request = target.request_as(name, target.schedule, cluster.now());
@@ -309,13 +379,19 @@ impl Overlay<'_> {
             schedule: self.target.schedule,
             whole_from,
             exact: at_the_turn.exact && held.iter().all_equal(),
-            split: may_split && held.iter().any(|holding| !Affinity::Local.is_met(hardware, holding)),
+            split: may_split
+                && held.iter().any(|holding| !Affinity::Local.is_met(hardware, holding)),
             ..at_the_turn.clone()
         }
     }
 
     /// The commands that make the placeholders, and those that delete them.
-    fn placeholders(&self, stage: &Stage, covered: &[Covered], shares_commands: bool) -> (Vec<Command>, Vec<Command>) {
+    fn placeholders(
+        &self,
+        stage: &Stage,
+        covered: &[Covered],
+        shares_commands: bool,
+    ) -> (Vec<Command>, Vec<Command>) {
         let mut alike = IndexMap::<_, (&Amount, Vec<NodeId>)>::new();
         for (&node, layers) in self.target.nodes.iter().zip(covered) {
             for (layer, amounts) in layers.iter().enumerate() {
@@ -340,7 +416,8 @@ impl Overlay<'_> {
         (opening, closing)
     }
 
-    /// What the new one holds on each node in each possibility. The nodes are replayed one by one, and then together.
+    /// What the new one holds on each node in each possibility. The nodes are replayed one by one,
+    /// and then together.
     fn replay(
         &self,
         name: &str,
@@ -351,27 +428,37 @@ impl Overlay<'_> {
         let cluster = self.cluster();
         let nodes = &self.target.nodes;
         let commands = [&[Command::Update(stage.move_end.clone())], commands].concat();
-        let holding = |possibility: &Controller<'_>, node| Some(possibility.booking(node, name)?.share.holding.clone());
+        let holding = |possibility: &Controller<'_>, node| {
+            Some(possibility.booking(node, name)?.share.holding.clone())
+        };
         let on_node = |(node, commands): (NodeId, Vec<Command>)| {
             let in_possibility = |(number, mut possibility): (usize, Controller<'_>)| {
-                let own = possibility.booking(node, &self.old.name).map(|booking| booking.share.holding.clone());
+                let own = possibility
+                    .booking(node, &self.old.name)
+                    .map(|booking| booking.share.holding.clone());
                 match commands.iter().try_for_each(|command| possibility.apply(command)) {
                     Ok(()) => holding(&possibility, node),
-                    // The stand-in was itself picked for these amounts, so it has no ids that they are refused on.
+                    // The stand-in was itself picked for these amounts, so it has no ids that they
+                    // are refused on.
                     Err(_) => own.filter(|_| regard == Regard::Renames && number > 0),
                 }
             };
-            let possibilities = Controller::every_possibility(cluster, node).into_iter().enumerate();
+            let possibilities =
+                Controller::every_possibility(cluster, node).into_iter().enumerate();
             Some((node, possibilities.map(in_possibility).collect::<Option<Vec<_>>>()?))
         };
-        let held: BTreeMap<_, _> = by_node(nodes, &commands).into_par_iter().map(on_node).collect::<Option<_>>()?;
+        let held: BTreeMap<_, _> =
+            by_node(nodes, &commands).into_par_iter().map(on_node).collect::<Option<_>>()?;
         let mut together = Controller::new(cluster, nodes.iter().copied());
         commands.iter().try_for_each(|command| together.apply(command).ok())?;
-        nodes.iter().all(|&node| holding(&together, node).as_ref() == held[&node].first()).then_some(held)
+        nodes
+            .iter()
+            .all(|&node| holding(&together, node).as_ref() == held[&node].first())
+            .then_some(held)
     }
 
-    /// From when the new one has its ids to itself, which the controller does not check on an update. `None` if it
-    /// would take what others hold, or miss its request.
+    /// From when the new one has its ids to itself, which the controller does not check on an
+    /// update. `None` if it would take what others hold, or miss its request.
     fn whole_from(&self, held: &BTreeMap<NodeId, Vec<Holding>>, regard: Regard) -> Option<Time> {
         let cluster = self.cluster();
         let target = self.target;
@@ -384,13 +471,20 @@ impl Overlay<'_> {
         for (&node, holdings) in held {
             let possibilities = &cluster.hidden(node).possibilities;
             let busy = cluster.held_by_jobs(node, |job, _| is_outside(job));
-            for (number, (new, possibility)) in holdings.iter().zip(possibilities.iter().cycle()).enumerate() {
+            for (number, (new, possibility)) in
+                holdings.iter().zip(possibilities.iter().cycle()).enumerate()
+            {
                 let others = || cluster.reservations_on(node).zip(possibility);
-                // In a possibility that is not the likeliest, the old one's own ids can seem to be someone else's.
-                let is_excused = number > 0 || matches!(regard, Regard::WaitsForOwnIds | Regard::Renames);
+                // In a possibility that is not the likeliest, the old one's own ids can seem to be
+                // someone else's.
+                let is_excused =
+                    number > 0 || matches!(regard, Regard::WaitsForOwnIds | Regard::Renames);
                 let own = others().find(|(other, _)| is_excused && other.name == old.name);
                 let own = own.map(|(_, holding)| holding.clone()).unwrap_or_default();
-                let gained = Holding { cores: new.cores.without(&own.cores), gpus: new.gpus.without(&own.gpus) };
+                let gained = Holding {
+                    cores: new.cores.without(&own.cores),
+                    gpus: new.gpus.without(&own.gpus),
+                };
                 let double_books = others().any(|(other, theirs)| {
                     let was_beside = other.schedule.overlaps(&old.schedule, clock);
                     other.name != old.name
@@ -405,7 +499,9 @@ impl Overlay<'_> {
                 }
             }
             let in_the_way = cluster.jobs_on(node).filter(|(job, share)| {
-                is_outside(job) && (share.cores.meets(&holdings[0].cores) || share.gpus.meets(&holdings[0].gpus))
+                is_outside(job)
+                    && (share.cores.meets(&holdings[0].cores)
+                        || share.gpus.meets(&holdings[0].gpus))
             });
             whole_from = in_the_way.map(|(job, _)| job.end + SECOND).fold(whole_from, Ord::max);
         }
@@ -415,22 +511,30 @@ impl Overlay<'_> {
 
 /// The commands as each node sees them.
 fn by_node(nodes: &[NodeId], commands: &[Command]) -> BTreeMap<NodeId, Vec<Command>> {
-    let mut own: BTreeMap<NodeId, Vec<Command>> = nodes.iter().map(|&node| (node, Vec::new())).collect();
+    let mut own: BTreeMap<NodeId, Vec<Command>> =
+        nodes.iter().map(|&node| (node, Vec::new())).collect();
     let mut places: HashMap<&str, &[NodeId]> = HashMap::new();
     for command in commands {
         if let Command::Create(create) = command {
             places.insert(&create.name, &create.nodes);
             let detached = Create { nodes: Vec::new(), ..create.clone() };
             for &node in &create.nodes {
-                own.entry(node).or_default().push(Command::Create(Create { nodes: vec![node], ..detached.clone() }));
+                own.entry(node)
+                    .or_default()
+                    .push(Command::Create(Create { nodes: vec![node], ..detached.clone() }));
             }
             continue;
         }
         let place = match command {
-            Command::Delete(name) | Command::Update(Update { name, .. }) => places.get(name.as_str()).copied(),
+            Command::Delete(name) | Command::Update(Update { name, .. }) => {
+                places.get(name.as_str()).copied()
+            }
             _ => None,
         };
-        place.unwrap_or(nodes).iter().for_each(|&node| own.entry(node).or_default().push(command.clone()));
+        place
+            .unwrap_or(nodes)
+            .iter()
+            .for_each(|&node| own.entry(node).or_default().push(command.clone()));
     }
     own
 }

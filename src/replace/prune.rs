@@ -15,16 +15,19 @@ pub(super) fn prune(draft: &mut Draft, entries: &Entries) {
     let unlisted = draft.cluster.reservations.iter().filter(is_unlisted).cloned().collect_vec();
     if !draft.cluster.release.has_comments() && !unlisted.is_empty() {
         draft.warnings.push(Rule::NoComments.says(format!(
-            "nothing is pruned, since Slurm {} has no comments that tell scarve's reservations from those made by \
-             hand. Not in the file: {}.",
+            "nothing is pruned, since Slurm {} has no comments that tell scarve's reservations \
+             from those made by hand. Not in the file: {}.",
             draft.cluster.release,
             listed(unlisted.iter().map(|held| &held.name)),
         )));
     }
-    for held in unlisted.iter().filter(|held| held.comment.is_some() && held.label.set == entries.set) {
+    for held in
+        unlisted.iter().filter(|held| held.comment.is_some() && held.label.set == entries.set)
+    {
         match draft.retire(held, None) {
             Ok(tenants) => {
-                let notes = ["The file no longer has it.".into()].into_iter().chain(jobs::notes(&tenants));
+                let notes =
+                    ["The file no longer has it.".into()].into_iter().chain(jobs::notes(&tenants));
                 draft.record(&held.name, Means::Delete, Vec::new(), notes.collect());
             }
             Err(obstacle) => draft.warnings.push(obstacle),

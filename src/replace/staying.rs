@@ -18,7 +18,8 @@ pub(super) fn where_it_is(cluster: &Cluster, retiree: &Retiree) -> Option<Target
         Some(gpus) => {
             let hardware = &cluster.nodes[first];
             let own = &possible_holdings(cluster, old, first)[0].gpus;
-            let mut kinds = own.iter().map(|gpu| &hardware.gpu(gpu).kind).chain(hardware.gpu_types());
+            let mut kinds =
+                own.iter().map(|gpu| &hardware.gpu(gpu).kind).chain(hardware.gpu_types());
             Some(kinds.find(|kind| gpus.accepts(kind))?.clone())
         }
         None => None,
@@ -33,20 +34,33 @@ pub(super) fn where_it_is(cluster: &Cluster, retiree: &Retiree) -> Option<Target
     })
 }
 
-/// A placement of the batch in which each retiree keeps as many nodes as it can. The planner's cluster has neither the
-/// retirees nor their jobs.
+/// A placement of the batch in which each retiree keeps as many nodes as it can. The planner's
+/// cluster has neither the retirees nor their jobs.
 pub(super) fn nearby(planner: Planner<'_>, batch: &Batch, retirees: &[Retiree]) -> Option<Placed> {
     let mut pinned = batch.clone();
     for request in &mut pinned.requests {
-        let Some(Retiree { old, in_use, .. }) = retirees.iter().find(|one| one.name == request.name) else { continue };
-        *request = tied(planner.cluster, request, old, nodes_for(planner, &batch.objectives, request, old, in_use)?);
+        let Some(Retiree { old, in_use, .. }) =
+            retirees.iter().find(|one| one.name == request.name)
+        else {
+            continue;
+        };
+        *request = tied(
+            planner.cluster,
+            request,
+            old,
+            nodes_for(planner, &batch.objectives, request, old, in_use)?,
+        );
     }
     planner.fit(&pinned).ok()
 }
 
 /// The retiree on the nodes and at the time that it has in `placed`.
 pub(super) fn as_placed(cluster: &Cluster, retiree: &Retiree, placed: &Placed) -> Target {
-    let first = placed.placements.iter().find(|made| made.request == retiree.name).expect("it is not optional");
+    let first = placed
+        .placements
+        .iter()
+        .find(|made| made.request == retiree.name)
+        .expect("it is not optional");
     let nodes = nodes_of(placed, &retiree.name);
     let hardware = &cluster.nodes[first.node];
     let gpu = first.holding.gpus.iter().next().filter(|_| retiree.request.shape.gpus.is_some());
@@ -74,12 +88,17 @@ pub(super) fn nodes_for(
         let pool = pool.without(&chosen);
         let batch = |count: usize| Batch {
             objectives: objectives.to_vec(),
-            requests: vec![Request { nodes: Some(pool.clone()), node_count: Some(count), ..request.clone() }],
+            requests: vec![Request {
+                nodes: Some(pool.clone()),
+                node_count: Some(count),
+                ..request.clone()
+            }],
         };
         let fits = |count: usize| planner.fit(&batch(count)).is_ok();
         let most = pool.len().min(request.nodes_needed() - chosen.len());
-        let Some(count) =
-            Some(most).filter(|&most| most > 0 && fits(most)).or_else(|| largest(most.saturating_sub(1), fits))
+        let Some(count) = Some(most)
+            .filter(|&most| most > 0 && fits(most))
+            .or_else(|| largest(most.saturating_sub(1), fits))
         else {
             continue;
         };
@@ -88,9 +107,11 @@ pub(super) fn nodes_for(
     (chosen.len() == request.nodes_needed()).then_some(chosen)
 }
 
-/// It keeps its partition where it can, since its owners' jobs are sent there (rule `partition-is-a-label`).
+/// It keeps its partition where it can, since its owners' jobs are sent there (rule
+/// `partition-is-a-label`).
 fn tied(cluster: &Cluster, request: &Request, old: &Reservation, nodes: IdSet<NodeId>) -> Request {
-    let has_the_nodes = |name: &String| cluster.partition(name).is_some_and(|home| nodes.is_subset(&home.nodes));
+    let has_the_nodes =
+        |name: &String| cluster.partition(name).is_some_and(|home| nodes.is_subset(&home.nodes));
     let partition = request.partition.clone().or(old.partition.clone().filter(has_the_nodes));
     Request { nodes: Some(nodes), node_count: None, partition, ..request.clone() }
 }

@@ -1,4 +1,5 @@
-//! The moment at which an old reservation is made to end, so that its successor can be created right after it.
+//! The moment at which an old reservation is made to end, so that its successor can be created
+//! right after it.
 
 use itertools::Itertools;
 
@@ -13,10 +14,12 @@ use crate::plan::existing::possible_holdings;
 pub(super) const LEAD: Seconds = MINUTE;
 /// The successor is first made this long.
 pub(super) const WINDOW: Seconds = Seconds(5 * MINUTE.0);
-/// Minutes from the old end. A later turn is tried first, so that a killed script takes none of the owner's time.
+/// Minutes from the old end. A later turn is tried first, so that a killed script takes none of the
+/// owner's time.
 const SHIFTS: [i64; 10] = [2, 10, 20, 30, 0, -7, -15, -30, -60, -120];
 
-/// It lies after the jobs on the old one's ids, and is near enough to its end to do no harm if it stays.
+/// It lies after the jobs on the old one's ids, and is near enough to its end to do no harm if it
+/// stays.
 pub(super) fn find(cluster: &Cluster, old: &Reservation, target: &Target) -> Option<Time> {
     let clock = &cluster.clock;
     let holders = old.nodes.iter().flat_map(|&node| {
@@ -26,14 +29,18 @@ pub(super) fn find(cluster: &Cluster, old: &Reservation, target: &Target) -> Opt
         })
     });
     let last_job = holders.map(|(job, _)| job.end).fold(cluster.now() + LEAD, Ord::max);
-    let earliest = last_job.max(old.schedule.start).max(target.whole_from.min(old.schedule.end)) + LEAD;
+    let earliest =
+        last_job.max(old.schedule.start).max(target.whole_from.min(old.schedule.end)) + LEAD;
     let recurs = old.schedule.recurrence.or(target.schedule.recurrence).is_some();
     let end = if recurs { old.schedule.end } else { old.schedule.end.max(target.schedule.end) };
     // Permanent neighbours are still there then, and the old one still counts as permanent.
     let end = end.max(earliest).min(Time::PERMANENT - Seconds(12 * HOUR.0));
 
     let neighbours = target.nodes.iter().flat_map(|&node| cluster.reservations_on(node));
-    let neighbours = neighbours.filter(|other| other.name != old.name).unique_by(|other| &other.name).collect_vec();
+    let neighbours = neighbours
+        .filter(|other| other.name != old.name)
+        .unique_by(|other| &other.name)
+        .collect_vec();
     let is_quiet = |turn: Time| {
         let span = Schedule::once(turn - LEAD, turn + WINDOW);
         // Ids that are let go within the span would be neither covered nor free now.
@@ -45,7 +52,8 @@ pub(super) fn find(cluster: &Cluster, old: &Reservation, target: &Target) -> Opt
                     && is_throughout(span.start)
                     && is_throughout(span.end))
         };
-        let mut jobs = target.nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
+        let mut jobs =
+            target.nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
         neighbours.iter().all(is_steady)
             && !jobs.any(|job| !job.runs_in(&old.name) && (span.start..=turn).contains(&job.end))
     };

@@ -14,7 +14,8 @@ const MOST_NAMED: usize = 12;
 pub(super) fn created_and_kept(plan: &Plan) -> [Vec<&str>; 2] {
     let Outcome::Placed(placed) = &plan.outcome else { return Default::default() };
     let firsts = placed.placements.iter().dedup_by(|one, other| one.request == other.request);
-    let untouched = firsts.filter(|made| plan.changes.iter().all(|change| change.name != made.request));
+    let untouched =
+        firsts.filter(|made| plan.changes.iter().all(|change| change.name != made.request));
     let (kept, created): (Vec<_>, Vec<_>) = untouched.partition(|made| made.existing);
     [created, kept].map(|all| all.into_iter().map(|made| made.request.as_str()).collect())
 }
@@ -25,14 +26,24 @@ pub(super) fn summary(plan: &Plan) -> String {
         return String::new();
     }
     let [created, kept] = created_and_kept(plan);
-    let (deleted, changed): (Vec<_>, Vec<_>) = plan.changes.iter().partition(|change| change.means == Means::Delete);
-    let [deleted, changed] = [deleted, changed].map(|all| all.into_iter().map(|change| change.name.as_str()).collect());
+    let (deleted, changed): (Vec<_>, Vec<_>) =
+        plan.changes.iter().partition(|change| change.means == Means::Delete);
+    let [deleted, changed] =
+        [deleted, changed].map(|all| all.into_iter().map(|change| change.name.as_str()).collect());
     let ended = plan.ended.iter().map(String::as_str).collect();
-    let fates =
-        [("+ create", created), ("~ change", changed), ("- delete", deleted), ("  keep", kept), ("  ended", ended)];
+    let fates = [
+        ("+ create", created),
+        ("~ change", changed),
+        ("- delete", deleted),
+        ("  keep", kept),
+        ("  ended", ended),
+    ];
     let line = |(fate, names): (&str, Vec<&str>)| {
         let rest = names.len().checked_sub(MOST_NAMED + 1).map(|more| format!("{} more", more + 1));
-        wrapped(&format!("  {fate:9} "), &listed(names.into_iter().take(MOST_NAMED).chain(rest.as_deref())))
+        wrapped(
+            &format!("  {fate:9} "),
+            &listed(names.into_iter().take(MOST_NAMED).chain(rest.as_deref())),
+        )
     };
     fates.into_iter().filter(|(_, names)| !names.is_empty()).map(line).collect()
 }
@@ -46,7 +57,8 @@ pub(super) fn heading(change: &Alteration) -> String {
     format!("{} {fate}", change.name)
 }
 
-/// A diff for each reservation, from what it has to what its request asks for. Deletions for one reason share theirs.
+/// A diff for each reservation, from what it has to what its request asks for. Deletions for one
+/// reason share theirs.
 pub(super) fn text(plan: &Plan) -> String {
     let is_alike = |one: &Alteration, other: &Alteration| {
         (one.means, other.means) == (Means::Delete, Means::Delete) && one.notes == other.notes
@@ -54,17 +66,32 @@ pub(super) fn text(plan: &Plan) -> String {
     let one = |alike: &[Alteration]| {
         let change = &alike[0];
         let heading = match change.means {
-            Means::Replace => format!("{}, since no update can do this [no-resize]:", heading(change)),
+            Means::Replace => {
+                format!("{}, since no update can do this [no-resize]:", heading(change))
+            }
             _ if alike.len() > 1 => {
-                format!("{} and {} more are deleted, each for this reason:", change.name, alike.len() - 1)
+                format!(
+                    "{} and {} more are deleted, each for this reason:",
+                    change.name,
+                    alike.len() - 1
+                )
             }
             _ => format!("{}:", heading(change)),
         };
         let diff = |Difference { key, wanted, found }: &Difference| {
-            wrapped("  - ", &format!("{key}: {found}")) + &wrapped("  + ", &format!("{key}: {wanted}"))
+            wrapped("  - ", &format!("{key}: {found}"))
+                + &wrapped("  + ", &format!("{key}: {wanted}"))
         };
-        let notes = if change.notes.is_empty() { String::new() } else { wrapped("  ", &change.notes.join(" ")) };
-        format!("\n{}{}{notes}", wrapped("", &heading), change.differences.iter().map(diff).join(""))
+        let notes = if change.notes.is_empty() {
+            String::new()
+        } else {
+            wrapped("  ", &change.notes.join(" "))
+        };
+        format!(
+            "\n{}{}{notes}",
+            wrapped("", &heading),
+            change.differences.iter().map(diff).join("")
+        )
     };
     let notes = plan.notes.iter().map(|note| format!("\n{}", wrapped("", note)));
     plan.changes.chunk_by(is_alike).map(one).chain(notes).collect()
@@ -74,7 +101,10 @@ pub(super) fn protections(offers: &[Remedy]) -> String {
     if offers.is_empty() {
         return String::new();
     }
-    format!("\nTo protect the memory too, do one of these afterwards [memory-protection]:\n{}", remedies(offers))
+    format!(
+        "\nTo protect the memory too, do one of these afterwards [memory-protection]:\n{}",
+        remedies(offers)
+    )
 }
 
 /// Numbered, with each command and conf line whole, so that it can be copied.
@@ -91,7 +121,10 @@ pub(super) fn remedies(remedies: &[Remedy]) -> String {
 pub(super) fn consequences(remedy: &Remedy, indent: &str) -> String {
     let mut text = String::new();
     if !remedy.slurm_conf.is_empty() {
-        text += &format!("{indent}In slurm.conf:\n{}", lines(&format!("{indent}  "), &remedy.slurm_conf));
+        text += &format!(
+            "{indent}In slurm.conf:\n{}",
+            lines(&format!("{indent}  "), &remedy.slurm_conf)
+        );
     }
     if !remedy.side_effects.is_empty() {
         text += &wrapped(indent, &format!("Side effects: {}", remedy.side_effects.join(" ")));

@@ -32,18 +32,27 @@ fn abridged(mut items: Vec<String>) -> String {
 
 /// Rounded down to gigabytes once that reads better than megabytes.
 fn size(memory: Megabytes) -> String {
-    if memory.0 >= 10 * Megabytes::GIGABYTE { memory.whole_gigabytes().to_string() } else { memory.to_string() }
+    if memory.0 >= 10 * Megabytes::GIGABYTE {
+        memory.whole_gigabytes().to_string()
+    } else {
+        memory.to_string()
+    }
 }
 
 impl Wording<'_> {
     pub fn headline(&self) -> String {
         let count = self.conflict.needs.len();
         let names = listed(self.conflict.requests());
-        let proved = |words: String| if self.conflict.minimal { format!(" ({words})") } else { String::new() };
+        let proved = |words: String| {
+            if self.conflict.minimal { format!(" ({words})") } else { String::new() }
+        };
         match count {
             1 => format!("{names} cannot be placed."),
             2 => format!("{names} cannot both be placed{}.", proved("either one can".into())),
-            _ => format!("{names} cannot all be placed{}.", proved(format!("any {} can", in_words(count - 1)))),
+            _ => format!(
+                "{names} cannot all be placed{}.",
+                proved(format!("any {} can", in_words(count - 1)))
+            ),
         }
     }
 
@@ -59,13 +68,17 @@ impl Wording<'_> {
         paragraphs.extend(supplies);
         paragraphs.extend(self.obstacles().map(cited));
         paragraphs.extend(self.release());
-        if self.cluster.reserves_sockets() && conflict.needs.iter().any(|need| need.parts.contains(&Part::Cores)) {
+        if self.cluster.reserves_sockets()
+            && conflict.needs.iter().any(|need| need.parts.contains(&Part::Cores))
+        {
             paragraphs.push("Under CR_Socket, each holds whole sockets.".into());
         }
         paragraphs.extend(conflict.blockers.iter().map(|blocker| self.blocker(blocker)));
         if conflict.hopeless.len() > conflict.needs.len() {
-            paragraphs
-                .push(format!("Even on the empty cluster, {} cannot be placed together.", listed(&conflict.hopeless)));
+            paragraphs.push(format!(
+                "Even on the empty cluster, {} cannot be placed together.",
+                listed(&conflict.hopeless)
+            ));
         }
         if !conflict.minimal {
             paragraphs.push("Time ran out, so part of this may be no part of the conflict.".into());
@@ -79,7 +92,11 @@ impl Wording<'_> {
     }
 
     pub fn release(&self) -> Option<String> {
-        let asks = self.conflict.needs.iter().any(|need| need.shape.gpus.is_some() && !need.shape.whole_node);
+        let asks = self
+            .conflict
+            .needs
+            .iter()
+            .any(|need| need.shape.gpus.is_some() && !need.shape.whole_node);
         let release = self.cluster.release;
         (asks && !release.reserves_gpus())
             .then(|| format!("Slurm {release} cannot reserve GPUs, only cores and whole nodes."))
@@ -88,14 +105,20 @@ impl Wording<'_> {
     fn needs(&self) -> Vec<String> {
         let needs = &self.conflict.needs;
         let mut sentences = match needs.iter().map(|need| self.need(need)).all_equal_value() {
-            Ok(same) => vec![format!("{} needs {same}.", if needs.len() == 1 { "It" } else { "Each" })],
-            Err(_) => needs.iter().map(|need| format!("{} needs {}.", need.name, self.need(need))).collect(),
+            Ok(same) => {
+                vec![format!("{} needs {same}.", if needs.len() == 1 { "It" } else { "Each" })]
+            }
+            Err(_) => needs
+                .iter()
+                .map(|need| format!("{} needs {}.", need.name, self.need(need)))
+                .collect(),
         };
         let apart = needs.iter().filter(|need| need.parts.contains(&Part::ApartFrom));
         let pairs = apart
             .flat_map(|need| need.apart_from.iter().map(|other| [&need.name, other]))
             .unique_by(|pair| pair.iter().copied().sorted().collect_vec());
-        sentences.extend(pairs.map(|[one, other]| format!("{one} and {other} may not share a node.")));
+        sentences
+            .extend(pairs.map(|[one, other]| format!("{one} and {other} may not share a node.")));
         sentences
     }
 
@@ -113,7 +136,10 @@ impl Wording<'_> {
         let clock = &self.cluster.clock;
         let schedule = &need.schedule;
         let when = match need.earliest {
-            true => format!(", even from {}, after the last end worth waiting for", clock.say(schedule.start)),
+            true => format!(
+                ", even from {}, after the last end worth waiting for",
+                clock.say(schedule.start)
+            ),
             false if schedule.start <= clock.now && schedule.is_permanent() => String::new(),
             false => format!(" ({})", clock.say_schedule(schedule)),
         };
@@ -130,18 +156,22 @@ impl Wording<'_> {
             Part::Cores => counted(shape.cores, "core"),
             Part::Memory => format!("{} of memory", shape.memory.unwrap_or_default()),
             Part::Affinity if shape.affinity == Affinity::OneSocket => "all on one socket".into(),
-            Part::Affinity => format!("with {} on the socket of each GPU", counted(shape.cores_per_gpu(), "core")),
+            Part::Affinity => {
+                format!("with {} on the socket of each GPU", counted(shape.cores_per_gpu(), "core"))
+            }
             Part::ApartFrom => format!("a node apart from {}", listed(&need.apart_from)),
             Part::Nodes => {
                 let allowed = need.allowed.len();
                 let count = need.node_count;
                 let names = self.cluster.nodes.brief(need.allowed.iter());
                 match allowed {
-                    0 => {
-                        "on a node that its nodes, partition, features and exclude all admit, and there is none".into()
-                    }
+                    0 => "on a node that its nodes, partition, features and exclude all admit, \
+                          and there is none"
+                        .into(),
                     1 if count == 1 => format!("on {names}"),
-                    _ if count > allowed => format!("on each of {count} nodes, and only {names} can be used"),
+                    _ if count > allowed => {
+                        format!("on each of {count} nodes, and only {names} can be used")
+                    }
                     _ if count == allowed => format!("on each of {names}"),
                     _ if !need.parts.contains(&Part::Nodes) && count == 1 => "on one node".into(),
                     _ if !need.parts.contains(&Part::Nodes) => format!("on each of {count} nodes"),
@@ -157,20 +187,34 @@ impl Wording<'_> {
             return Vec::new();
         }
         if supplies.is_empty()
-            && self.conflict.needs.iter().any(|need| need.shape.gpus.is_some() && !need.allowed.is_empty())
+            && self
+                .conflict
+                .needs
+                .iter()
+                .any(|need| need.shape.gpus.is_some() && !need.allowed.is_empty())
         {
             return vec!["No such node has these GPUs.".into()];
         }
-        let mut sentences = supplies.iter().take(MOST_LISTED).filter_map(|supply| self.supply(supply)).collect_vec();
-        let others: usize = supplies.iter().skip(MOST_LISTED).map(|supply| supply.nodes.len()).sum();
-        sentences.extend((others > 0).then(|| format!("`scarve show` has the other {}.", counted(others, "node"))));
+        let mut sentences = supplies
+            .iter()
+            .take(MOST_LISTED)
+            .filter_map(|supply| self.supply(supply))
+            .collect_vec();
+        let others: usize =
+            supplies.iter().skip(MOST_LISTED).map(|supply| supply.nodes.len()).sum();
+        sentences.extend(
+            (others > 0)
+                .then(|| format!("`scarve show` has the other {}.", counted(others, "node"))),
+        );
         sentences
     }
 
     fn supply(&self, supply: &Supply) -> Option<String> {
         let needs = &self.conflict.needs;
         let named_already = self.conflict.supplies.len() == 1
-            && needs.iter().all(|need| need.allowed.len() == supply.nodes.len() && need.parts.contains(&Part::Nodes));
+            && needs.iter().all(|need| {
+                need.allowed.len() == supply.nodes.len() && need.parts.contains(&Part::Nodes)
+            });
         let subject = match supply.nodes.len() {
             1 => self.cluster.nodes.brief(supply.nodes.iter().copied()),
             _ if named_already => "A node".into(),
@@ -179,15 +223,27 @@ impl Wording<'_> {
         let same_need = needs.iter().map(|need| &need.shape).all_equal();
         let clauses = supply.stocks.iter().filter_map(|(names, stock)| {
             let clause = stock_clause(stock, named_already && same_need && supply.nodes.len() > 1)?;
-            Some(if supply.stocks.len() > 1 { format!("{clause} for {}", listed(names)) } else { clause })
+            Some(if supply.stocks.len() > 1 {
+                format!("{clause} for {}", listed(names))
+            } else {
+                clause
+            })
         });
-        let mut sentence =
-            format!("{subject} {}", Some(clauses.collect_vec().join(", and ")).filter(|text| !text.is_empty())?);
-        let askers =
-            supply.stocks.iter().filter(|(_, stock)| stock.closed.is_none()).flat_map(|(names, _)| names).collect_vec();
+        let mut sentence = format!(
+            "{subject} {}",
+            Some(clauses.collect_vec().join(", and ")).filter(|text| !text.is_empty())?
+        );
+        let askers = supply
+            .stocks
+            .iter()
+            .filter(|(_, stock)| stock.closed.is_none())
+            .flat_map(|(names, _)| names)
+            .collect_vec();
         let so = if sentence.ends_with("is free") { "but" } else { "so" };
         match supply.takes.filter(|&takes| takes < askers.len()) {
-            Some(0) if askers.len() == 1 => sentence += &format!(", so it cannot take {}", askers[0]),
+            Some(0) if askers.len() == 1 => {
+                sentence += &format!(", so it cannot take {}", askers[0])
+            }
             Some(0) => sentence += ", so it takes none of them",
             Some(takes) => {
                 sentence += &format!(", {so} it takes only {} of them", in_words(takes));
@@ -200,13 +256,18 @@ impl Wording<'_> {
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = &Job> {
-        let wanted = self.cluster.jobs.iter().filter(|job| self.conflict.jobs.binary_search(&job.id).is_ok());
+        let wanted = self
+            .cluster
+            .jobs
+            .iter()
+            .filter(|job| self.conflict.jobs.binary_search(&job.id).is_ok());
         wanted.sorted_by_key(|job| (job.end, job.id))
     }
 
     pub fn unavailable_nodes(&self) -> impl Iterator<Item = NodeId> {
-        let closed =
-            |supply: &&Supply| supply.stocks.iter().any(|(_, stock)| matches!(stock.closed, Some(Closure::State(_))));
+        let closed = |supply: &&Supply| {
+            supply.stocks.iter().any(|(_, stock)| matches!(stock.closed, Some(Closure::State(_))))
+        };
         self.conflict.supplies.iter().filter(closed).flat_map(|supply| supply.nodes.iter().copied())
     }
 
@@ -222,18 +283,27 @@ impl Wording<'_> {
                     )
                 });
                 let jobs = jobs.collect_vec();
-                format!("In the way: {} {}.", if jobs.len() == 1 { "job" } else { "jobs" }, abridged(jobs))
+                format!(
+                    "In the way: {} {}.",
+                    if jobs.len() == 1 { "job" } else { "jobs" },
+                    abridged(jobs)
+                )
             }
             Blocker::UnavailableNodes => {
-                let (gone, down): (Vec<_>, Vec<_>) =
-                    self.unavailable_nodes().partition(|&node| is_removed(&self.cluster.nodes[node]));
-                let lists =
-                    [("Drained or down", down), ("Gone", gone)].into_iter().filter(|(_, nodes)| !nodes.is_empty());
-                lists.map(|(label, nodes)| format!("{label}: {}.", self.cluster.nodes.brief(nodes))).join(" ")
+                let (gone, down): (Vec<_>, Vec<_>) = self
+                    .unavailable_nodes()
+                    .partition(|&node| is_removed(&self.cluster.nodes[node]));
+                let lists = [("Drained or down", down), ("Gone", gone)]
+                    .into_iter()
+                    .filter(|(_, nodes)| !nodes.is_empty());
+                lists
+                    .map(|(label, nodes)| format!("{label}: {}.", self.cluster.nodes.brief(nodes)))
+                    .join(" ")
             }
             Blocker::Reservation(name) => {
                 let details = self.cluster.reservation(name).map(|held| {
-                    let owners = held.access.lists().into_iter().flat_map(|(_, names)| names).join(",");
+                    let owners =
+                        held.access.lists().into_iter().flat_map(|(_, names)| names).join(",");
                     format!(
                         " ({owners}, {}) on {}",
                         clock.say_schedule(&held.schedule),
@@ -249,21 +319,28 @@ impl Wording<'_> {
 /// ` (5 + 4 = 9 GPUs)`, for each resource that they all ask for.
 fn sums(needs: &[&Need]) -> Option<String> {
     let sum = |amounts: Vec<usize>, unit: &str| {
-        (!amounts.contains(&0))
-            .then(|| format!("{} = {} {unit}", amounts.iter().join(" + "), amounts.iter().sum::<usize>()))
+        (!amounts.contains(&0)).then(|| {
+            format!("{} = {} {unit}", amounts.iter().join(" + "), amounts.iter().sum::<usize>())
+        })
     };
     let memory: Option<Vec<Megabytes>> = needs.iter().map(|need| need.shape.memory).collect();
     let sums = [
         sum(needs.iter().map(|need| need.shape.gpu_count()).collect(), "GPUs"),
         sum(needs.iter().map(|need| need.shape.cores).collect(), "cores"),
-        memory.map(|sizes| format!("{} = {}", sizes.iter().join(" + "), sizes.iter().copied().sum::<Megabytes>())),
+        memory.map(|sizes| {
+            format!("{} = {}", sizes.iter().join(" + "), sizes.iter().copied().sum::<Megabytes>())
+        }),
     ];
-    Some(sums.into_iter().flatten().join("; ")).filter(|text| !text.is_empty()).map(|text| format!(" ({text})"))
+    Some(sums.into_iter().flatten().join("; "))
+        .filter(|text| !text.is_empty())
+        .map(|text| format!(" ({text})"))
 }
 
 /// `8 h200`, or `3 h200 free (8 - 4 in jobs - 1 reserved)`.
 fn tally(tally: Tally, counted: impl Fn(usize) -> String) -> String {
-    let less = [(tally.in_jobs, "in jobs"), (tally.reserved, "reserved")].into_iter().filter(|(count, _)| *count > 0);
+    let less = [(tally.in_jobs, "in jobs"), (tally.reserved, "reserved")]
+        .into_iter()
+        .filter(|(count, _)| *count > 0);
     let less = less.map(|(count, why)| format!(" - {count} {why}")).join("");
     if less.is_empty() {
         counted(tally.total)
@@ -282,21 +359,25 @@ fn stock_clause(stock: &Stock, brief: bool) -> Option<String> {
             Closure::RunsJobs => "runs jobs".into(),
             Closure::Shunned => "is ruled out by apart_from".into(),
             Closure::Barred => return None,
-            Closure::Hindered(Hindrance::NoMemory) => "has no memory left for the owner's job".into(),
-            Closure::Hindered(Hindrance::OwnedBy(user)) => format!("takes only jobs of {user} while those run"),
+            Closure::Hindered(Hindrance::NoMemory) => {
+                "has no memory left for the owner's job".into()
+            }
+            Closure::Hindered(Hindrance::OwnedBy(user)) => {
+                format!("takes only jobs of {user} while those run")
+            }
             Closure::Hindered(Hindrance::Sharing(partition)) => {
                 format!("runs jobs of {partition}, whose OverSubscribe keeps the owner's job off")
             }
         });
     }
     let brief = brief && stock.gpus.len() == 1 && stock.cores.is_none() && stock.memory.is_none();
-    let gpus = stock
-        .gpus
-        .iter()
-        .map(|(kind, gpus)| tally(*gpus, |count| if brief { count.to_string() } else { kind.counted(count) }));
+    let gpus = stock.gpus.iter().map(|(kind, gpus)| {
+        tally(*gpus, |count| if brief { count.to_string() } else { kind.counted(count) })
+    });
     let cores = stock.cores.map(|cores| {
-        let restricted =
-            stock.restricted.map(|(count, each)| format!(", {count} of them only for use with GPUs, at {each} a GPU"));
+        let restricted = stock.restricted.map(|(count, each)| {
+            format!(", {count} of them only for use with GPUs, at {each} a GPU")
+        });
         tally(cores, |count| counted(count, "core")) + &restricted.unwrap_or_default()
     });
     let memory = stock.memory.map(|(usable, used)| match used.0 {
@@ -312,10 +393,12 @@ fn stock_clause(stock: &Stock, brief: bool) -> Option<String> {
     if amounts.is_empty() {
         return Some("is free".into());
     }
-    let by_socket = stock.sockets.iter().map(|&(gpus, cores)| match (stock.gpus.is_empty(), stock.cores.is_none()) {
-        (true, _) => counted(cores, "core"),
-        (false, true) => counted(gpus, "GPU"),
-        (false, false) => format!("{} with {}", counted(gpus, "GPU"), counted(cores, "core")),
+    let by_socket = stock.sockets.iter().map(|&(gpus, cores)| {
+        match (stock.gpus.is_empty(), stock.cores.is_none()) {
+            (true, _) => counted(cores, "core"),
+            (false, true) => counted(gpus, "GPU"),
+            (false, false) => format!("{} with {}", counted(gpus, "GPU"), counted(cores, "core")),
+        }
     });
     let by_socket = Some(by_socket.collect_vec().join(" + "))
         .filter(|text| !text.is_empty())

@@ -30,12 +30,19 @@ pub(crate) fn text(cluster: &Cluster, explanation: &Explanation) -> String {
     let flags = explanation.debug_flags().iter().map(|flag| format!("+{flag}")).join(" ");
     let confirm = match flags.is_empty() {
         true => flags,
-        false => format!("\nTo see this in slurmctld's log, try it again after:\n  scontrol setdebugflags {flags}\n"),
+        false => format!(
+            "\nTo see this in slurmctld's log, try it again after:\n  scontrol setdebugflags \
+             {flags}\n"
+        ),
     };
     [
         heading(explanation),
         explanation.holds.as_ref().map(|holds| held(cluster, holds)).unwrap_or_default(),
-        explanation.extension.as_ref().map(|extended| extension(cluster, extended)).unwrap_or_default(),
+        explanation
+            .extension
+            .as_ref()
+            .map(|extended| extension(cluster, extended))
+            .unwrap_or_default(),
         section("Why", &explanation.causes),
         section("Ruled out", &explanation.ruled_out),
         fixes,
@@ -46,26 +53,45 @@ pub(crate) fn text(cluster: &Cluster, explanation: &Explanation) -> String {
 }
 
 pub(crate) fn script(cluster: &Cluster, explanation: &Explanation, number: usize) -> String {
-    let remedies = explanation.fixes.iter().map(|fix| Remedy::new(&fix.summary, fix.commands.clone())).collect_vec();
+    let remedies = explanation
+        .fixes
+        .iter()
+        .map(|fix| Remedy::new(&fix.summary, fix.commands.clone()))
+        .collect_vec();
     let fixes = remedies.iter().map(|remedy| ("", remedy)).collect_vec();
-    super::script::fix(cluster, &heading(explanation), &fixes, number, explanation.verdict == Verdict::Accepted)
+    super::script::fix(
+        cluster,
+        &heading(explanation),
+        &fixes,
+        number,
+        explanation.verdict == Verdict::Accepted,
+    )
 }
 
 fn heading(explanation: &Explanation) -> String {
     let error = explanation.error.as_deref().unwrap_or_default();
     let verdict = match (explanation.verdict, explanation.subject) {
-        (Verdict::Unknown, _) => "Unknown: scarve cannot tell what Slurm does with this.".to_owned(),
+        (Verdict::Unknown, _) => {
+            "Unknown: scarve cannot tell what Slurm does with this.".to_owned()
+        }
         (Verdict::Refused, _) if explanation.queued => {
             format!("Never starts: Slurm takes the job and leaves it pending ({error}).")
         }
         (Verdict::Refused, _) => format!("Refused: {error}"),
-        (Verdict::Accepted, Subject::Job) if explanation.holds.is_some() => "The job is running.".to_owned(),
+        (Verdict::Accepted, Subject::Job) if explanation.holds.is_some() => {
+            "The job is running.".to_owned()
+        }
         (Verdict::Accepted, Subject::Job) => {
-            let reason = explanation.pending_reason.as_ref().map(|reason| format!(", which gives the reason {reason}"));
+            let reason = explanation
+                .pending_reason
+                .as_ref()
+                .map(|reason| format!(", which gives the reason {reason}"));
             format!("The job can run here. When is up to the queue{}.", reason.unwrap_or_default())
         }
         (Verdict::Accepted, _) if explanation.warnings.is_empty() => "Accepted.".to_owned(),
-        (Verdict::Accepted, _) => format!("Accepted, with {}.", counted(explanation.warnings.len(), "warning")),
+        (Verdict::Accepted, _) => {
+            format!("Accepted, with {}.", counted(explanation.warnings.len(), "warning"))
+        }
     };
     let kind = explanation.kind.map_or("", |kind| match kind {
         Kind::Never => "This is never: no waiting helps.\n",
@@ -84,11 +110,19 @@ fn held(cluster: &Cluster, holds: &Holds) -> String {
         return wrapped("", &format!("It holds all of {nodes} ({amounts}), {when}."));
     }
     let on_node = |(&node, holding): (&NodeId, &Holding)| {
-        let gpus = if holding.gpus.is_empty() { String::new() } else { format!(", GPUs {}", holding.gpus) };
+        let gpus = if holding.gpus.is_empty() {
+            String::new()
+        } else {
+            format!(", GPUs {}", holding.gpus)
+        };
         wrapped("  ", &format!("{}: cores {}{gpus}", cluster.nodes[node].name, holding.cores))
     };
     let estimated = if holds.exact { "" } else { " The ids are an estimate." };
-    let rest = holds.nodes.len().checked_sub(MOST_NODES + 1).map(|more| format!("  and {} more\n", more + 1));
+    let rest = holds
+        .nodes
+        .len()
+        .checked_sub(MOST_NODES + 1)
+        .map(|more| format!("  and {} more\n", more + 1));
     wrapped("", &format!("It holds {amounts} on {nodes}, {when}.{estimated}"))
         + &holds.nodes.iter().take(MOST_NODES).map(on_node).join("")
         + &rest.unwrap_or_default()
@@ -101,13 +135,17 @@ fn extension(cluster: &Cluster, extended: &Extended) -> String {
         Some((end, _)) if end <= clock.now => {
             "It is in a reservation's way already, so no extension is harmless.".to_owned()
         }
-        Some((end, limit)) => format!("The longest harmless limit is {limit}, to {}.", clock.say(end)),
+        Some((end, limit)) => {
+            format!("The longest harmless limit is {limit}, to {}.", clock.say(end))
+        }
     };
     wrapped("", &format!("The job then ends {}. {longest}", clock.say(extended.end)))
 }
 
 fn totals(holds: &Holds) -> (usize, usize) {
-    holds.nodes.values().fold((0, 0), |(cores, gpus), holding| (cores + holding.cores.len(), gpus + holding.gpus.len()))
+    holds.nodes.values().fold((0, 0), |(cores, gpus), holding| {
+        (cores + holding.cores.len(), gpus + holding.gpus.len())
+    })
 }
 
 pub(crate) fn json(cluster: &Cluster, explanation: &Explanation) -> String {

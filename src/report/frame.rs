@@ -15,8 +15,14 @@ pub(super) fn document(cluster: &Cluster, fields: Value) -> String {
     pretty(&framed(cluster, fields))
 }
 
-/// The same, with `list` in the place of the field `key`. As a [`Value`], tens of thousands of entries take long.
-pub(super) fn document_with(cluster: &Cluster, fields: Value, key: &str, list: &impl Serialize) -> String {
+/// The same, with `list` in the place of the field `key`. As a [`Value`], tens of thousands of
+/// entries take long.
+pub(super) fn document_with(
+    cluster: &Cluster,
+    fields: Value,
+    key: &str,
+    list: &impl Serialize,
+) -> String {
     #[derive(Serialize)]
     #[serde(untagged)]
     enum Field<'f, List> {
@@ -25,7 +31,9 @@ pub(super) fn document_with(cluster: &Cluster, fields: Value, key: &str, list: &
     }
     let result = framed(cluster, fields);
     let fields = result.as_object().into_iter().flatten();
-    let fields = fields.map(|(name, value)| (name, if name == key { Field::Long(list) } else { Field::Plain(value) }));
+    let fields = fields.map(|(name, value)| {
+        (name, if name == key { Field::Long(list) } else { Field::Plain(value) })
+    });
     pretty(&fields.collect::<IndexMap<_, _>>())
 }
 
@@ -37,15 +45,18 @@ fn framed(cluster: &Cluster, fields: Value) -> Value {
     let common = json!({"schema": SCHEMA, "cluster": cluster.name, "release": cluster.release.to_string(), "now": cluster.now()});
     let mut result = merged(common, fields);
     if let Some(warnings) = result.get_mut("warnings").and_then(Value::as_array_mut) {
-        warnings.extend(cluster.gaps.iter().map(|gap| json!({"rule": gap.topic, "message": gap.to_string()})));
+        warnings.extend(
+            cluster.gaps.iter().map(|gap| json!({"rule": gap.topic, "message": gap.to_string()})),
+        );
     }
     // Results warn of assumed sockets only where they rely on them.
-    let affinity = cluster.assumed_affinity(cluster.nodes.ids()).map(|Warning { message, .. }| StateGap {
-        topic: Topic::AffinityAssumed,
-        status: GapStatus::Assumed,
-        message,
-        command: Some("slurmd -G"),
-    });
+    let affinity =
+        cluster.assumed_affinity(cluster.nodes.ids()).map(|Warning { message, .. }| StateGap {
+            topic: Topic::AffinityAssumed,
+            status: GapStatus::Assumed,
+            message,
+            command: Some("slurmd -G"),
+        });
     result["assumptions"] = json!(cluster.gaps.iter().chain(&affinity).collect_vec());
     result
 }

@@ -9,11 +9,16 @@ use super::frame::{document_with, merged};
 use super::{changes, precision, requests, text};
 use crate::cluster::{Cluster, CoreSet, GpuSet, Id, Megabytes, Recurrence, Time};
 use crate::command::Command;
-use crate::plan::{Alteration, Conflict, Enforced, OptimalityGap, Outcome, Part, Placement, Plan, Repair};
+use crate::plan::{
+    Alteration, Conflict, Enforced, OptimalityGap, Outcome, Part, Placement, Plan, Repair,
+};
 use crate::request::Blocker;
 use crate::solver::Goal;
 
-pub(super) fn lines<'a>(cluster: &Cluster, commands: impl IntoIterator<Item = &'a Command>) -> Vec<String> {
+pub(super) fn lines<'a>(
+    cluster: &Cluster,
+    commands: impl IntoIterator<Item = &'a Command>,
+) -> Vec<String> {
     commands.into_iter().map(|command| command.line(cluster)).collect()
 }
 
@@ -34,7 +39,8 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             "setup": plan.setup,
         })
     };
-    let ways_out = |repairs: &[Repair]| repairs.iter().map(|found| repair(cluster, found)).collect_vec();
+    let ways_out =
+        |repairs: &[Repair]| repairs.iter().map(|found| repair(cluster, found)).collect_vec();
     let result = match &plan.outcome {
         Outcome::Placed(placed) => merged(
             common("placed", placed.gap.is_none(), lines(cluster, placed.commands())),
@@ -68,8 +74,14 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             }),
         ),
     };
-    let placements = if let Outcome::Placed(placed) = &plan.outcome { &placed.placements[..] } else { &[] };
-    document_with(cluster, result, "placements", &placements.iter().map(|one| placement(cluster, one)).collect_vec())
+    let placements =
+        if let Outcome::Placed(placed) = &plan.outcome { &placed.placements[..] } else { &[] };
+    document_with(
+        cluster,
+        result,
+        "placements",
+        &placements.iter().map(|one| placement(cluster, one)).collect_vec(),
+    )
 }
 
 fn change(change: &Alteration) -> Value {
@@ -163,8 +175,11 @@ pub(super) fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
             })
         }));
     }
-    constraints
-        .extend(wording.release().map(|message| json!({"kind": "release", "rule": "cores-only", "message": message})));
+    constraints.extend(
+        wording
+            .release()
+            .map(|message| json!({"kind": "release", "rule": "cores-only", "message": message})),
+    );
     constraints.extend(conflict.blockers.iter().map(|blocker| {
         let details = match blocker {
             Blocker::Jobs => {

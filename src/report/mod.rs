@@ -17,12 +17,16 @@ pub(crate) mod text;
 
 use crate::wording::{counted, listed};
 
-/// Names from the state can hold anything, and a terminal would obey the control characters among it.
+/// Names from the state can hold anything, and a terminal would obey the control characters among
+/// it.
 pub(crate) fn printable(text: &str) -> String {
-    text.chars().map(|character| if character.is_control() && character != '\n' { '?' } else { character }).collect()
+    text.chars()
+        .map(|character| if character.is_control() && character != '\n' { '?' } else { character })
+        .collect()
 }
 
-/// A paragraph within 80 columns. `lead` starts its first line, and as many spaces start the others.
+/// A paragraph within 80 columns. `lead` starts its first line, and as many spaces start the
+/// others.
 fn wrapped(lead: &str, text: &str) -> String {
     let indent = " ".repeat(lead.chars().count());
     let options = textwrap::Options::new(80)

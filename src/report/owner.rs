@@ -45,7 +45,10 @@ pub(super) fn setup(setup: Option<&Setup>, replaces: bool) -> String {
     }
     text += &format!("  Then:\n{}", lines("    ", &setup.commands));
     if !setup.owner_jobs.is_empty() {
-        text += &format!("  For the owner:\n{}", lines("    ", setup.owner_jobs.iter().map(|job| &job.command)));
+        text += &format!(
+            "  For the owner:\n{}",
+            lines("    ", setup.owner_jobs.iter().map(|job| &job.command))
+        );
     }
     text += &wrapped("  ", &format!("Side effects: {}", setup.side_effects.join(" ")));
     text.extend(setup.warnings.iter().map(|warning| wrapped("  - ", &cited(warning))));

@@ -1,4 +1,5 @@
-//! Nodes drawn by socket, one mark for each GPU and for every few cores. Colour only repeats what the marks say.
+//! Nodes drawn by socket, one mark for each GPU and for every few cores. Colour only repeats what
+//! the marks say.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -99,13 +100,24 @@ impl<'a> Layers<'a> {
             _ => counted(jobs.len(), "job"),
         };
         let holding = cluster.held_by_jobs(id, |_, _| true);
-        layers.extend((!jobs.is_empty()).then(|| Layer { mark: Mark::Job, label, holding, note: String::new() }));
-        for ((held, holding), (_, hidden_ids)) in cluster.estimate_on(id).zip(cluster.hidden_ids_on(id)) {
+        layers.extend((!jobs.is_empty()).then(|| Layer {
+            mark: Mark::Job,
+            label,
+            holding,
+            note: String::new(),
+        }));
+        for ((held, holding), (_, hidden_ids)) in
+            cluster.estimate_on(id).zip(cluster.hidden_ids_on(id))
+        {
             let active = held.schedule.covers(clock.now, clock);
             let maintenance = if held.has(Flag::Maintenance) { "maintenance, " } else { "" };
             layers.push(Layer {
                 mark: if active { Mark::Reserved } else { Mark::ReservedLater },
-                label: format!("{} ({maintenance}{})", held.name, clock.say_schedule(&held.schedule)),
+                label: format!(
+                    "{} ({maintenance}{})",
+                    held.name,
+                    clock.say_schedule(&held.schedule)
+                ),
                 holding: holding.clone(),
                 note: if hidden_ids.is_certain() { "" } else { "ids estimated" }.into(),
             });
@@ -113,12 +125,12 @@ impl<'a> Layers<'a> {
         Self { node, layers }
     }
 
-    /// Maintenance weeks ahead would hide what is free, so a later hold on the whole node is listed but not drawn.
+    /// Maintenance weeks ahead would hide what is free, so a later hold on the whole node is listed
+    /// but not drawn.
     fn mark(&self, holds: impl Fn(&Holding) -> bool) -> Mark {
-        let drawn = self
-            .layers
-            .iter()
-            .filter(|layer| layer.mark != Mark::ReservedLater || layer.holding.cores.len() < self.node.core_count());
+        let drawn = self.layers.iter().filter(|layer| {
+            layer.mark != Mark::ReservedLater || layer.holding.cores.len() < self.node.core_count()
+        });
         let idle = match self.node {
             Node { available: false, .. } => Mark::Unavailable,
             Node { unlisted_use: true, .. } => Mark::Unknown,
@@ -131,35 +143,40 @@ impl<'a> Layers<'a> {
         let specialised = |core| self.node.specialised_cores.contains(core);
         cores
             .iter()
-            .map(
-                |core| {
-                    if specialised(core) {
-                        Mark::Specialised
-                    } else {
-                        self.mark(|holding| holding.cores.contains(core))
-                    }
-                },
-            )
+            .map(|core| {
+                if specialised(core) {
+                    Mark::Specialised
+                } else {
+                    self.mark(|holding| holding.cores.contains(core))
+                }
+            })
             .collect()
     }
 
     pub fn gpu_marks(&self, gpus: &GpuSet) -> Vec<Mark> {
         let reported = self.node.busy_gpus.as_ref().filter(|_| self.node.unlisted_use);
-        let mark =
-            |gpu| match (self.mark(|holding| holding.gpus.contains(gpu)), reported.map(|busy| busy.contains(gpu))) {
-                (mark, Some(true)) => mark.max(Mark::Job),
-                // The node's own word counts for jobs, but it has none for the GPUs of a reservation.
-                (Mark::Unknown, Some(false)) if !self.node.state.contains("RESERVED") => Mark::Free,
-                (mark, _) => mark,
-            };
+        let mark = |gpu| match (
+            self.mark(|holding| holding.gpus.contains(gpu)),
+            reported.map(|busy| busy.contains(gpu)),
+        ) {
+            (mark, Some(true)) => mark.max(Mark::Job),
+            // The node's own word counts for jobs, but it has none for the GPUs of a reservation.
+            (Mark::Unknown, Some(false)) if !self.node.state.contains("RESERVED") => Mark::Free,
+            (mark, _) => mark,
+        };
         gpus.iter().map(mark).collect()
     }
 
     fn socket_row(&self, socket: SocketId, seen: &mut Vec<Mark>) -> String {
-        let marks =
-            if self.node.unstated.cpus { vec![Mark::Unknown] } else { self.core_marks(&self.node.cores_on(socket)) };
-        let cells =
-            marks.chunks(marks.len().div_ceil(WIDEST_BAR)).filter_map(|cell| cell.iter().copied().max()).collect_vec();
+        let marks = if self.node.unstated.cpus {
+            vec![Mark::Unknown]
+        } else {
+            self.core_marks(&self.node.cores_on(socket))
+        };
+        let cells = marks
+            .chunks(marks.len().div_ceil(WIDEST_BAR))
+            .filter_map(|cell| cell.iter().copied().max())
+            .collect_vec();
         let free = marks.iter().filter(|&&mark| mark == Mark::Free).count();
         let bar: String = cells.iter().map(|mark| mark.drawn()).collect();
         seen.extend(cells);
@@ -171,7 +188,11 @@ impl<'a> Layers<'a> {
         let marks = self.gpu_marks(gpus);
         let ids = gpus.iter().chunks(GPUS_PER_ROW);
         let mut rows = marks.chunks(GPUS_PER_ROW).zip(&ids).map(|(marks, ids)| {
-            format!("  GPU {} {}", marks.iter().map(|mark| mark.drawn()).join(""), ids.collect::<GpuSet>())
+            format!(
+                "  GPU {} {}",
+                marks.iter().map(|mark| mark.drawn()).join(""),
+                ids.collect::<GpuSet>()
+            )
         });
         let row = rows.join("\n          ");
         seen.extend(marks);
@@ -179,7 +200,8 @@ impl<'a> Layers<'a> {
     }
 
     fn body(&self, seen: &mut Vec<Mark>) -> String {
-        let mut body: String = self.node.socket_ids().map(|socket| self.socket_row(socket, seen)).collect();
+        let mut body: String =
+            self.node.socket_ids().map(|socket| self.socket_row(socket, seen)).collect();
         let unpinned = self.node.gpus_where(|gpu| gpu.affinity.is_empty());
         if !unpinned.is_empty() {
             body += &format!("  any socket{}\n", self.gpu_row(&unpinned, seen));
@@ -193,12 +215,19 @@ impl<'a> Layers<'a> {
     /// Who holds what, in words.
     pub fn holders(&self) -> impl Iterator<Item = (Mark, String)> {
         self.layers.iter().map(|layer| {
-            let whole =
-                layer.holding.cores.len() == self.node.core_count() && layer.holding.gpus.len() == self.node.gpus.len();
-            let ids = [("cores", layer.holding.cores.to_string()), ("GPUs", layer.holding.gpus.to_string())];
-            let ids = ids.into_iter().filter(|(_, ids)| !ids.is_empty()).map(|(noun, ids)| format!("{noun} {ids}"));
+            let whole = layer.holding.cores.len() == self.node.core_count()
+                && layer.holding.gpus.len() == self.node.gpus.len();
+            let ids = [
+                ("cores", layer.holding.cores.to_string()),
+                ("GPUs", layer.holding.gpus.to_string()),
+            ];
+            let ids = ids
+                .into_iter()
+                .filter(|(_, ids)| !ids.is_empty())
+                .map(|(noun, ids)| format!("{noun} {ids}"));
             let held = if whole { "the whole node".into() } else { ids.collect_vec().join(", ") };
-            let note = if layer.note.is_empty() { String::new() } else { format!(" ({})", layer.note) };
+            let note =
+                if layer.note.is_empty() { String::new() } else { format!(" ({})", layer.note) };
             (layer.mark, format!("{}: {held}{note}", layer.label))
         })
     }
@@ -206,7 +235,11 @@ impl<'a> Layers<'a> {
 
 pub(super) fn summary(cluster: &Cluster, id: NodeId) -> String {
     let node = &cluster.nodes[id];
-    let threads = if node.cpus_per_core() > 1 { format!(" x {} threads", node.cpus_per_core()) } else { String::new() };
+    let threads = if node.cpus_per_core() > 1 {
+        format!(" x {} threads", node.cpus_per_core())
+    } else {
+        String::new()
+    };
     let layout = if node.unstated.cpus {
         "cores unknown".into()
     } else {
@@ -215,16 +248,24 @@ pub(super) fn summary(cluster: &Cluster, id: NodeId) -> String {
     let mut facts = vec![node.state.to_lowercase(), layout];
     let assumed = if node.wiring.affinity_assumed { " (sockets assumed)" } else { "" };
     facts.extend(
-        node.gpu_types().into_iter().map(|kind| format!("{}{assumed}", kind.counted(node.gpus_of(kind).len()))),
+        node.gpu_types()
+            .into_iter()
+            .map(|kind| format!("{}{assumed}", kind.counted(node.gpus_of(kind).len()))),
     );
     let free = node.usable_memory().less(cluster.memory_in_use(id, cluster.now(), true, |_| true));
     let at_most = if node.unlisted_use { "at most " } else { "" };
     facts.push(match node.unstated.memory {
         true => "memory unknown".into(),
-        false => format!("{at_most}{} of {} free", free.whole_gigabytes(), node.usable_memory().whole_gigabytes()),
+        false => format!(
+            "{at_most}{} of {} free",
+            free.whole_gigabytes(),
+            node.usable_memory().whole_gigabytes()
+        ),
     });
-    facts
-        .extend((!node.restricted.cores.is_empty()).then(|| format!("cores {} only with GPUs", node.restricted.cores)));
+    facts.extend(
+        (!node.restricted.cores.is_empty())
+            .then(|| format!("cores {} only with GPUs", node.restricted.cores)),
+    );
     facts.extend(node.unlisted_use.then(|| "more in use than is shown".into()));
     facts.join(", ")
 }
@@ -232,9 +273,14 @@ pub(super) fn summary(cluster: &Cluster, id: NodeId) -> String {
 /// The new placements on each node, with their requests' letters.
 pub(super) fn lettered(placements: &[Placement]) -> HashMap<NodeId, Vec<(char, &Placement)>> {
     let new = placements.iter().filter(|placement| !placement.existing);
-    let letters: BTreeMap<&str, char> =
-        new.clone().map(|placement| placement.request.as_str()).unique().zip(('A'..='Z').cycle()).collect();
-    new.map(|placement| (placement.node, (letters[placement.request.as_str()], placement))).into_group_map()
+    let letters: BTreeMap<&str, char> = new
+        .clone()
+        .map(|placement| placement.request.as_str())
+        .unique()
+        .zip(('A'..='Z').cycle())
+        .collect();
+    new.map(|placement| (placement.node, (letters[placement.request.as_str()], placement)))
+        .into_group_map()
 }
 
 /// Draws the nodes, those that look the same folded into one, and then a key to the marks.
@@ -245,11 +291,13 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
     for node in nodes.iter() {
         let layers = Layers::of(cluster, node, planned.get(&node).map_or(&[], Vec::as_slice));
         folded.entry((summary(cluster, node), layers.body(&mut seen))).or_default().push(node);
-        seen = seen.into_iter().sorted().dedup_by(|one, other| one.name() == other.name()).collect();
+        seen =
+            seen.into_iter().sorted().dedup_by(|one, other| one.name() == other.name()).collect();
     }
     let mut picture = String::new();
     for ((summary, body), nodes) in folded {
-        let heading = wrapped("", &format!("{}: {summary}", printable(&cluster.nodes.hostlist(nodes))));
+        let heading =
+            wrapped("", &format!("{}: {summary}", printable(&cluster.nodes.hostlist(nodes))));
         picture += &format!("{heading}{body}\n");
     }
     let key = seen.iter().map(|&mark| match mark {

@@ -12,14 +12,17 @@ use crate::cluster::{Cluster, CoreSet, Id, IdSet, NodeId, Recurrence};
 pub(super) fn size(cluster: &Cluster) -> String {
     let [cpus, gpus] = totals(cluster);
     [(Some(cluster.nodes.len()), "node"), (cpus, "CPU"), (gpus, "GPU")]
-        .map(|(count, noun)| count.map_or_else(|| format!("{noun}s unknown"), |count| counted(count, noun)))
+        .map(|(count, noun)| {
+            count.map_or_else(|| format!("{noun}s unknown"), |count| counted(count, noun))
+        })
         .join(", ")
 }
 
 pub(crate) fn text(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
     let totals = size(cluster);
     let when = cluster.clock.local(cluster.now()).strftime("%a %Y-%m-%d %H:%M %:z");
-    let heading = wrapped("", &format!("{}: Slurm {}, {totals}, at {when}", cluster.name, cluster.release));
+    let heading =
+        wrapped("", &format!("{}: Slurm {}, {totals}, at {when}", cluster.name, cluster.release));
     format!(
         "{heading}\n{}{}",
         picture::draw(cluster, nodes, &[]),

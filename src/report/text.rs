@@ -1,4 +1,5 @@
-//! Results for a terminal, within 80 columns. Only commands run longer, so that each can be copied as one line.
+//! Results for a terminal, within 80 columns. Only commands run longer, so that each can be copied
+//! as one line.
 
 use itertools::Itertools;
 
@@ -8,19 +9,25 @@ use super::{changes, counted, listed, owner, picture, printable, wrapped};
 use crate::cluster::Cluster;
 use crate::plan::existing::Difference;
 use crate::plan::{
-    Differences, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Repair, Undecided, UndecidedReason,
+    Differences, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Repair, Undecided,
+    UndecidedReason,
 };
 use crate::solver::Goal;
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
-    let Outcome::Placed(placed) = &plan.outcome else { return verdict(cluster, plan) + &instead(plan) };
+    let Outcome::Placed(placed) = &plan.outcome else {
+        return verdict(cluster, plan) + &instead(plan);
+    };
     let nodes = placed.placements.iter().map(|placement| placement.node).collect();
     let picture = if placed.placements.is_empty() {
         String::new()
     } else {
         format!("\n{}", picture::draw(cluster, &nodes, &placed.placements))
     };
-    let commands = placed.commands().map(|command| format!("  {}\n", printable(&command.line(cluster)))).join("");
+    let commands = placed
+        .commands()
+        .map(|command| format!("  {}\n", printable(&command.line(cluster))))
+        .join("");
     let commands = match commands.is_empty() {
         true => "No commands are needed.\n".into(),
         false => format!("Commands (--format script adds checks and a rollback):\n{commands}"),
@@ -37,7 +44,10 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
 pub(super) fn instead(plan: &Plan) -> String {
     let mut text = owner::setup(plan.setup.as_ref(), matches!(plan.outcome, Outcome::Placed(_)));
     for repair in &plan.alternatives {
-        text += &format!("\nTo really hold it with no change to the site:\n{}", wrapped("  ", &repair.summary));
+        text += &format!(
+            "\nTo really hold it with no change to the site:\n{}",
+            wrapped("  ", &repair.summary)
+        );
     }
     text
 }
@@ -51,7 +61,9 @@ pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
             let reasons = wording.reasons().iter().map(|reason| wrapped("  ", reason)).join("");
             let kind = match conflict.hopeless.is_empty() {
                 true if !conflict.minimal => "",
-                true if !conflict.waiting_helps => "Waiting does not help, though it would fit on the empty cluster.\n",
+                true if !conflict.waiting_helps => {
+                    "Waiting does not help, though it would fit on the empty cluster.\n"
+                }
                 true => "This is not-now: on the empty cluster, it would fit.\n",
                 false => "This is never: it would not fit on the empty cluster either.\n",
             };
@@ -67,22 +79,32 @@ pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
 
 pub(super) fn doubt_headline(doubt: &Undecided) -> &'static str {
     match doubt.why {
-        UndecidedReason::TimeLimit if doubt.interrupted => "Unknown: interrupted before a plan or a proof was found.",
-        UndecidedReason::TimeLimit => "Unknown: time ran out before a plan or a proof was found. Raise --time-limit.",
+        UndecidedReason::TimeLimit if doubt.interrupted => {
+            "Unknown: interrupted before a plan or a proof was found."
+        }
+        UndecidedReason::TimeLimit => {
+            "Unknown: time ran out before a plan or a proof was found. Raise --time-limit."
+        }
         UndecidedReason::NoCommandFound if doubt.always_refused => {
             "No commands: the amounts fit, but only with GPUs and cores on different sockets, \
              which the controller refuses however it is spelled."
         }
         UndecidedReason::NoCommandFound => {
-            "Unknown: the amounts fit, but no commands were found that make the controller hold them."
+            "Unknown: the amounts fit, but no commands were found that make the controller hold \
+             them."
         }
-        UndecidedReason::NotModelled => "Unknown: scarve cannot predict what the controller does here.",
+        UndecidedReason::NotModelled => {
+            "Unknown: scarve cannot predict what the controller does here."
+        }
     }
 }
 
 fn ways_out(repairs: &[Repair]) -> String {
-    let lines =
-        repairs.iter().zip(1..).map(|(repair, number)| wrapped(&format!("  {number}. "), &repair.summary)).join("");
+    let lines = repairs
+        .iter()
+        .zip(1..)
+        .map(|(repair, number)| wrapped(&format!("  {number}. "), &repair.summary))
+        .join("");
     match repairs.len() {
         0 => lines,
         1 => format!("This works:\n{lines}"),
@@ -99,20 +121,28 @@ pub(super) fn heading(plan: &Plan, placed: &Placed) -> String {
     match (created.len(), by_request(placed).count() - created.len()) {
         (0, 0) if placed.steps.is_empty() => "Nothing is placed.".to_owned(),
         (0, 0) => "Nothing is placed, and there is something to delete.".to_owned(),
-        (0, kept) if placed.steps.is_empty() => format!("{} already as requested.", counted(kept, "reservation")),
-        (0, kept) => format!("{} as requested once the commands have run.", counted(kept, "reservation")),
+        (0, kept) if placed.steps.is_empty() => {
+            format!("{} already as requested.", counted(kept, "reservation"))
+        }
+        (0, kept) => {
+            format!("{} as requested once the commands have run.", counted(kept, "reservation"))
+        }
         (new, _) => {
             let quality = if placed.gap.is_none() { "optimal" } else { "not proved optimal" };
             let stranded = counted(placed.totals.stranded_gpus, "stranded GPU");
             let nodes = counted(placed.totals.nodes, "node");
-            format!("Placed {} ({quality}: {stranded}, {nodes} newly reserved).", counted(new, "reservation"))
+            format!(
+                "Placed {} ({quality}: {stranded}, {nodes} newly reserved).",
+                counted(new, "reservation")
+            )
         }
     }
 }
 
 fn overview(cluster: &Cluster, plan: &Plan, placed: &Placed) -> String {
     let summary = changes::summary(plan);
-    let mut text = wrapped("", &heading(plan, placed)) + &summary + if summary.is_empty() { "" } else { "\n" };
+    let mut text =
+        wrapped("", &heading(plan, placed)) + &summary + if summary.is_empty() { "" } else { "\n" };
     text.extend(placed.gap.map(|gap| wrapped("", &gap_sentence(gap))));
     for placements in by_request(placed) {
         text += &request(cluster, placements);
@@ -126,12 +156,21 @@ fn overview(cluster: &Cluster, plan: &Plan, placed: &Placed) -> String {
 fn gap_sentence(gap: OptimalityGap) -> String {
     let best = match gap.goal {
         Goal::LeftOut(priority) => {
-            format!("leaves out fewer than {} of priority {priority}", counted(gap.at_least, "request"))
+            format!(
+                "leaves out fewer than {} of priority {priority}",
+                counted(gap.at_least, "request")
+            )
         }
         Goal::StrandedGpus => format!("strands fewer than {}", counted(gap.at_least, "GPU")),
-        Goal::Nodes | Goal::Split | Goal::Rank => format!("takes fewer than {}", counted(gap.at_least, "node")),
+        Goal::Nodes | Goal::Split | Goal::Rank => {
+            format!("takes fewer than {}", counted(gap.at_least, "node"))
+        }
     };
-    format!("The gap is {:.2}%: no plan {best}, against {} here.", 100.0 * gap.relative(), gap.reached)
+    format!(
+        "The gap is {:.2}%: no plan {best}, against {} here.",
+        100.0 * gap.relative(),
+        gap.reached
+    )
 }
 
 fn request(cluster: &Cluster, placements: &[Placement]) -> String {
@@ -143,7 +182,11 @@ fn request(cluster: &Cluster, placements: &[Placement]) -> String {
     let when = cluster.clock.say_schedule(&first.schedule);
     let kept = if first.existing { " (exists)" } else { "" };
     let is_usable = placements.iter().all(|placement| placement.usable(cluster) == Enforced::Yes);
-    let doubt = if is_usable { String::new() } else { wrapped("    ", "whether the owner's job starts: unknown") };
+    let doubt = if is_usable {
+        String::new()
+    } else {
+        wrapped("    ", "whether the owner's job starts: unknown")
+    };
     if first.whole_node {
         return wrapped("  ", &format!("{}{kept}: all of {place}, {when}", first.request)) + &doubt;
     }
@@ -173,8 +216,12 @@ fn request(cluster: &Cluster, placements: &[Placement]) -> String {
 
 pub(crate) fn differences(differences: &Differences) -> String {
     let one = |(name, lines): &(String, Vec<Difference>)| {
-        format!("the reservation {name} exists and differs from its request:\n  {}\n", lines.iter().join("\n  "))
+        format!(
+            "the reservation {name} exists and differs from its request:\n  {}\n",
+            lines.iter().join("\n  ")
+        )
     };
     differences.0.iter().map(one).join("")
-        + "Change the request to match, give it another name, or plan with --replace to change the reservation."
+        + "Change the request to match, give it another name, or plan with --replace to change the \
+           reservation."
 }

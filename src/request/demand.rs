@@ -6,7 +6,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{Hindrance, Objective, Request, Shape, SpanId, Spans, Usability};
-use crate::cluster::{Cluster, Flag, Holding, IdSet, Job, Node, NodeId, Reservation, Schedule, Time};
+use crate::cluster::{
+    Cluster, Flag, Holding, IdSet, Job, Node, NodeId, Reservation, Schedule, Time,
+};
 
 /// A position in [`Problem::demands`].
 pub(crate) type DemandId = usize;
@@ -19,7 +21,8 @@ pub(crate) struct Demand<'a> {
     pub allowed: IdSet<NodeId>,
     pub node_count: usize,
     pub schedule: Schedule,
-    /// Jobs that end by this time are no obstacle. It is later than the start only when that is pulled forward.
+    /// Jobs that end by this time are no obstacle. It is later than the start only when that is
+    /// pulled forward.
     pub whole_from: Time,
     /// Whether `apart_from` applies.
     pub keeps_apart: bool,
@@ -67,7 +70,8 @@ impl Demand<'_> {
         self.whole_from > self.schedule.start
     }
 
-    /// Maintenance that starts later and is over sooner pauses a reservation, and is no reason not to make it.
+    /// Maintenance that starts later and is over sooner pauses a reservation, and is no reason not
+    /// to make it.
     pub fn outlasts(&self, reservation: &Reservation, cluster: &Cluster) -> bool {
         if !reservation.has(Flag::Maintenance) {
             return false;
@@ -98,7 +102,8 @@ pub(crate) struct Problem<'a> {
 
 impl<'a> Problem<'a> {
     pub fn counts(&self, reservation: &Reservation) -> bool {
-        self.lifted.is_empty() || !self.lifted.contains(&Blocker::Reservation(reservation.name.clone()))
+        self.lifted.is_empty()
+            || !self.lifted.contains(&Blocker::Reservation(reservation.name.clone()))
     }
 
     pub fn counts_jobs(&self) -> bool {
@@ -137,8 +142,10 @@ impl<'a> Problem<'a> {
     /// What the demand certainly cannot have on the node.
     pub fn taken(&self, demand: &Demand<'_>, node: NodeId) -> Holding {
         let mut taken = self.held_by_jobs(demand, node);
-        for (_, hidden_ids) in
-            self.cluster.hidden_ids_on(node).filter(|(held, _)| self.reservation_blocks(held, demand))
+        for (_, hidden_ids) in self
+            .cluster
+            .hidden_ids_on(node)
+            .filter(|(held, _)| self.reservation_blocks(held, demand))
         {
             taken.add(&hidden_ids.known);
         }
@@ -156,7 +163,11 @@ impl<'a> Problem<'a> {
 
     /// The cores that a reservation holds on the node are a multiple of this.
     pub fn granule(&self, node: &Node) -> usize {
-        if node.specialised_cores.is_empty() && self.cluster.reserves_sockets() { node.cores_per_socket } else { 1 }
+        if node.specialised_cores.is_empty() && self.cluster.reserves_sockets() {
+            node.cores_per_socket
+        } else {
+            1
+        }
     }
 
     /// Whether a reservation here would be the node's first, maintenance aside.
@@ -164,14 +175,21 @@ impl<'a> Problem<'a> {
         self.cluster.reservations_on(node).all(|reservation| reservation.has(Flag::Maintenance))
     }
 
-    /// For each demand, the first of those that it is linked with, directly or not, by being in one of the `sets`.
-    pub fn leaders(&self, sets: impl Iterator<Item = impl Iterator<Item = DemandId>>) -> Vec<DemandId> {
+    /// For each demand, the first of those that it is linked with, directly or not, by being in one
+    /// of the `sets`.
+    pub fn leaders(
+        &self,
+        sets: impl Iterator<Item = impl Iterator<Item = DemandId>>,
+    ) -> Vec<DemandId> {
         let mut leaders = (0..self.demands.len()).collect_vec();
         for (one, other) in sets.flat_map(Itertools::tuple_windows) {
             let kept = leaders[one].min(leaders[other]);
             let joined = leaders[one].max(leaders[other]);
             if kept != joined {
-                leaders.iter_mut().filter(|leader| **leader == joined).for_each(|leader| *leader = kept);
+                leaders
+                    .iter_mut()
+                    .filter(|leader| **leader == joined)
+                    .for_each(|leader| *leader = kept);
             }
         }
         leaders
@@ -182,10 +200,17 @@ impl<'a> Problem<'a> {
     }
 
     pub fn required(&self) -> Self {
-        self.with_demands(self.demands.iter().filter(|demand| demand.optional.is_none()).cloned().collect())
+        self.with_demands(
+            self.demands.iter().filter(|demand| demand.optional.is_none()).cloned().collect(),
+        )
     }
 
     pub fn with_demands(&self, demands: Vec<Demand<'a>>) -> Self {
-        Self { cluster: self.cluster, demands, objectives: self.objectives, lifted: self.lifted.clone() }
+        Self {
+            cluster: self.cluster,
+            demands,
+            objectives: self.objectives,
+            lifted: self.lifted.clone(),
+        }
     }
 }

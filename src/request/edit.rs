@@ -24,12 +24,17 @@ pub(crate) enum Edit {
 impl Edit {
     pub fn apply(&self, batch: &mut Batch, name: &str, cluster: &Cluster) {
         if matches!(self, Self::ShareNodes | Self::Drop) {
-            batch.requests.iter_mut().for_each(|request| request.apart_from.retain(|other| other != name));
+            batch
+                .requests
+                .iter_mut()
+                .for_each(|request| request.apart_from.retain(|other| other != name));
         }
         if *self == Self::Drop {
             batch.requests.retain(|request| request.name != name);
         }
-        let Some(request) = batch.requests.iter_mut().find(|request| request.name == name) else { return };
+        let Some(request) = batch.requests.iter_mut().find(|request| request.name == name) else {
+            return;
+        };
         match self {
             Self::Gpus(gpus) => request.shape.gpus.clone_from(gpus),
             Self::Cores(cores) => request.shape.cores = *cores,
@@ -55,15 +60,20 @@ impl Edit {
         match self {
             Self::Gpus(after) => format!("gpus {} -> {}", gpus(&shape.gpus), gpus(after)),
             Self::Cores(cores) => format!("cores {} -> {cores}", shape.cores),
-            Self::Memory(memory) => format!("memory {} -> {memory}", shape.memory.unwrap_or_default()),
-            Self::Affinity(affinity) => format!("affinity {} -> {}", shape.affinity.name(), affinity.name()),
+            Self::Memory(memory) => {
+                format!("memory {} -> {memory}", shape.memory.unwrap_or_default())
+            }
+            Self::Affinity(affinity) => {
+                format!("affinity {} -> {}", shape.affinity.name(), affinity.name())
+            }
             Self::WholeNode => "reserve the whole node".into(),
             Self::NodeCount(count) => format!("node_count {} -> {count}", before.nodes_needed()),
             Self::AlsoAllow(nodes) => {
                 let mut after = before.clone();
                 also_allow(&mut after, nodes, cluster);
                 let partition = before.partition.iter().filter(|_| after.partition.is_none());
-                let features = before.features.iter().filter(|feature| !after.features.contains(feature));
+                let features =
+                    before.features.iter().filter(|feature| !after.features.contains(feature));
                 let dropped = partition
                     .map(|name| format!(", outside partition {name}"))
                     .chain(features.map(|name| format!(", without feature {name}")))
@@ -83,10 +93,12 @@ fn also_allow(request: &mut Request, nodes: &IdSet<NodeId>, cluster: &Cluster) {
     let mut allowed = request.allowed_nodes(cluster);
     allowed.add(nodes);
     request.exclude.remove(nodes);
-    request.features.retain(|feature| nodes.iter().all(|node| cluster.nodes[node].features.contains(feature)));
     request
-        .partition
-        .take_if(|name| cluster.partition(name).is_none_or(|partition| !nodes.is_subset(&partition.nodes)));
+        .features
+        .retain(|feature| nodes.iter().all(|node| cluster.nodes[node].features.contains(feature)));
+    request.partition.take_if(|name| {
+        cluster.partition(name).is_none_or(|partition| !nodes.is_subset(&partition.nodes))
+    });
     if request.allowed_nodes(cluster) != allowed {
         request.nodes = Some(allowed);
     }

@@ -14,7 +14,8 @@ pub(crate) use usability::{Hindrance, SpanId, Spans, Usability};
 
 use crate::cluster::time::{HOUR, MINUTE};
 use crate::cluster::{
-    Access, Cluster, Flag, GpuType, Holding, IdSet, Label, Megabytes, Node, NodeId, Recurrence, Schedule, Seconds, Time,
+    Access, Cluster, Flag, GpuType, Holding, IdSet, Label, Megabytes, Node, NodeId, Recurrence,
+    Schedule, Seconds, Time,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +64,8 @@ pub(crate) struct Entries {
     pub set: Option<String>,
     /// The entries whose time is over, each with that time.
     pub ended: Vec<(String, Schedule)>,
-    /// By entry, the keys whose times count from the present. So does a `start` that is left out before an end.
+    /// By entry, the keys whose times count from the present. So does a `start` that is left out
+    /// before an end.
     pub relative: BTreeMap<String, Vec<&'static str>>,
 }
 
@@ -172,8 +174,8 @@ pub(crate) enum Length {
     Until(Time),
 }
 
-/// A reservation from `now` has a fixed end, so it is shorter by the time between plan and script. The script stops
-/// beyond this much, and within it the reservation still meets its request.
+/// A reservation from `now` has a fixed end, so it is shorter by the time between plan and script.
+/// The script stops beyond this much, and within it the reservation still meets its request.
 pub(crate) fn lateness_allowed(length: Seconds) -> Seconds {
     Seconds(length.0 / 10).clamp(Seconds(5 * MINUTE.0), HOUR)
 }
@@ -194,12 +196,20 @@ impl Request {
     }
 
     pub fn allowed_nodes(&self, cluster: &Cluster) -> IdSet<NodeId> {
-        let mut allowed =
-            self.nodes.clone().unwrap_or_else(|| IdSet::range(0..cluster.nodes.len())).without(&self.exclude);
-        if let Some(partition) = self.partition.as_deref().and_then(|name| cluster.partition(name)) {
+        let mut allowed = self
+            .nodes
+            .clone()
+            .unwrap_or_else(|| IdSet::range(0..cluster.nodes.len()))
+            .without(&self.exclude);
+        if let Some(partition) = self.partition.as_deref().and_then(|name| cluster.partition(name))
+        {
             allowed = allowed.within(&partition.nodes);
         }
-        if self.features.is_empty() { allowed } else { allowed.filter(|node| self.allows(cluster, node)) }
+        if self.features.is_empty() {
+            allowed
+        } else {
+            allowed.filter(|node| self.allows(cluster, node))
+        }
     }
 
     /// `None` for `earliest`, whose start has to be searched for.

@@ -2,18 +2,21 @@
 
 use crate::cluster::{Cluster, Id, IdSet, Job, Megabytes, Node, NodeId};
 
-/// With less memory free than both this and that part of the node's, the owner's job has nothing sensible to ask for.
+/// With less memory free than both this and that part of the node's, the owner's job has nothing
+/// sensible to ask for.
 const LEAST_MEMORY: Megabytes = Megabytes(Megabytes::GIGABYTE);
 const LEAST_PART_OF_MEMORY: u64 = 64;
 
-/// Nodes that lack the request's amounts are in none of these sets, since the solver rules them out by arithmetic.
+/// Nodes that lack the request's amounts are in none of these sets, since the solver rules them out
+/// by arithmetic.
 #[derive(Debug, Default)]
 pub(crate) struct Usability {
     /// The site cannot hold the request here, or the owner's job could not run in it.
     pub barred: IdSet<NodeId>,
     /// Here nothing about the owner's job is in doubt, and the GPUs can really be held.
     pub sound: IdSet<NodeId>,
-    /// All of the request's nodes must lie in one of these, which one job can span. `None` is no limit.
+    /// All of the request's nodes must lie in one of these, which one job can span. `None` is no
+    /// limit.
     pub spans: Option<Spans>,
     /// The topology allows too many to list, so that a no proves nothing.
     pub has_more_spans: bool,
@@ -60,7 +63,8 @@ pub(crate) enum Hindrance {
 
 impl Hindrance {
     pub fn leave_no_memory(cluster: &Cluster, node: &Node, in_use: Megabytes) -> bool {
-        let least = LEAST_MEMORY.min(Megabytes(node.usable_memory().0.div_ceil(LEAST_PART_OF_MEMORY)));
+        let least =
+            LEAST_MEMORY.min(Megabytes(node.usable_memory().0.div_ceil(LEAST_PART_OF_MEMORY)));
         cluster.settings.tracks_memory && node.usable_memory().less(in_use) < least
     }
 }
@@ -71,22 +75,34 @@ impl Usability {
     }
 
     /// `counts` picks the jobs that are still there when the reservation is meant to be whole.
-    pub fn hindrance(&self, cluster: &Cluster, id: NodeId, counts: impl Fn(&Job) -> bool) -> Option<Hindrance> {
+    pub fn hindrance(
+        &self,
+        cluster: &Cluster,
+        id: NodeId,
+        counts: impl Fn(&Job) -> bool,
+    ) -> Option<Hindrance> {
         if !self.hindered.contains(id) {
             return None;
         }
         let node = &cluster.nodes[id];
         let jobs = cluster.jobs_on(id).filter(|(job, _)| counts(job)).collect::<Vec<_>>();
-        if Hindrance::leave_no_memory(cluster, node, jobs.iter().map(|(_, share)| share.memory).sum()) {
+        if Hindrance::leave_no_memory(
+            cluster,
+            node,
+            jobs.iter().map(|(_, share)| share.memory).sum(),
+        ) {
             return Some(Hindrance::NoMemory);
         }
-        if let Some(owner) = node.owner.as_ref().filter(|owner| jobs.iter().any(|(job, _)| job.user == **owner)) {
+        if let Some(owner) =
+            node.owner.as_ref().filter(|owner| jobs.iter().any(|(job, _)| job.user == **owner))
+        {
             return Some(Hindrance::OwnedBy(owner.clone()));
         }
         let is_oversubscribed = self.only_oversubscribed.contains(id);
         let has_no_choice = is_oversubscribed || self.only_unshared.contains(id);
         let mut homes = jobs.iter().filter_map(|(job, _)| cluster.partition(&job.partition));
-        let clashing = homes.find(|home| has_no_choice && home.keeps_off(is_oversubscribed, cluster.release));
+        let clashing =
+            homes.find(|home| has_no_choice && home.keeps_off(is_oversubscribed, cluster.release));
         clashing.map(|home| Hindrance::Sharing(home.name.clone()))
     }
 }

@@ -1,5 +1,6 @@
-//! The integer programs that decide which requests go on which nodes. Two models answer the same [`SolveRequest`]: the
-//! pattern model, which scales, and the compact model, which is its oracle and its fallback.
+//! The integer programs that decide which requests go on which nodes. Two models answer the same
+//! [`SolveRequest`]: the pattern model, which scales, and the compact model, which is its oracle
+//! and its fallback.
 
 mod compact;
 mod patterns;
@@ -27,7 +28,8 @@ use crate::request::{Affinity, Demand, DemandId, Objective, Problem, SpanId};
 /// How many nodes may be confirmed one by one just to tighten a bound.
 const MOST_CONFIRMED: usize = 100;
 
-/// With more placements than this, ranks get no solve of their own, and only order the nodes that are otherwise equal.
+/// With more placements than this, ranks get no solve of their own, and only order the nodes that
+/// are otherwise equal.
 const MOST_RANKED: usize = 200;
 
 /// A request on a node, with the GPU type that it takes there.
@@ -35,7 +37,8 @@ const MOST_RANKED: usize = 200;
 pub(crate) struct Tenant {
     pub demand: DemandId,
     pub gpu_type: Option<GpuType>,
-    /// The span that all of the demand's nodes lie in, if it has spans. It changes nothing on any one node.
+    /// The span that all of the demand's nodes lie in, if it has spans. It changes nothing on any
+    /// one node.
     pub span: Option<SpanId>,
 }
 
@@ -45,7 +48,8 @@ impl Tenant {
     }
 }
 
-/// The costs on one node that depend on which ids the controller picks, in the order in which they are minimised.
+/// The costs on one node that depend on which ids the controller picks, in the order in which they
+/// are minimised.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeCost {
     /// Zero unless it is an objective.
@@ -59,7 +63,8 @@ pub(crate) struct NodeCost {
 pub(crate) struct Cut {
     pub nodes: Vec<NodeId>,
     pub tenants: Vec<Tenant>,
-    /// What a node with exactly these tenants costs at least, or `None` if no node can have them all.
+    /// What a node with exactly these tenants costs at least, or `None` if no node can have them
+    /// all.
     pub cost: Option<NodeCost>,
 }
 
@@ -95,7 +100,8 @@ pub(crate) enum SolveMode {
     Most,
     /// Optional requests, then the objectives, then affinity, then the ranks of the nodes.
     Best,
-    /// How far optional requests and the objectives could be improved on, for a placement that is there already.
+    /// How far optional requests and the objectives could be improved on, for a placement that is
+    /// there already.
     Bound,
 }
 
@@ -129,14 +135,17 @@ impl SolveMode {
             Objective::Nodes => Goal::Nodes,
         });
         let placements: usize = problem.demands.iter().map(|demand| demand.node_count).sum();
-        let is_ranked = placements <= MOST_RANKED && problem.cluster.nodes.hardware_index().has_ranks();
+        let is_ranked =
+            placements <= MOST_RANKED && problem.cluster.nodes.hardware_index().has_ranks();
         match self {
             Self::Fit => Vec::new(),
             Self::Most => optional.collect(),
             Self::Bound => optional.chain(objectives).collect(),
-            Self::Best => {
-                optional.chain(objectives).chain([Goal::Split]).chain(is_ranked.then_some(Goal::Rank)).collect()
-            }
+            Self::Best => optional
+                .chain(objectives)
+                .chain([Goal::Split])
+                .chain(is_ranked.then_some(Goal::Rank))
+                .collect(),
         }
     }
 }
@@ -192,20 +201,34 @@ impl<'q> SolveRequest<'q> {
     pub fn new(problem: &'q Problem<'q>, mode: SolveMode, deadline: Deadline) -> Self {
         let core_sockets = CoreSockets::AnySocket;
         let effort = Effort::Patient;
-        Self { problem, mode, core_sockets, cuts: &[], start: None, warm_start: None, effort, deadline }
+        Self {
+            problem,
+            mode,
+            core_sockets,
+            cuts: &[],
+            start: None,
+            warm_start: None,
+            effort,
+            deadline,
+        }
     }
 
-    /// An answer for a replay to judge. A no and a bound are proofs, but the pattern model counts ids where the
-    /// compact model names them, so on an irregular node its placement can be too good to be true.
+    /// An answer for a replay to judge. A no and a bound are proofs, but the pattern model counts
+    /// ids where the compact model names them, so on an irregular node its placement can be too
+    /// good to be true.
     pub fn propose(&self) -> SolveResult {
         if self.deadline.has_passed() {
             return SolveResult::Unknown;
         }
         match patterns::solve(self) {
             SolveResult::Unknown => compact::solve(self),
-            SolveResult::Placed(found) if found.score != found.bound && self.effort != Effort::Patch => {
+            SolveResult::Placed(found)
+                if found.score != found.bound && self.effort != Effort::Patch =>
+            {
                 match compact::solve(&SolveRequest { effort: Effort::Bounded, ..*self }) {
-                    SolveResult::Placed(proved) if proved.score == proved.bound => SolveResult::Placed(proved),
+                    SolveResult::Placed(proved) if proved.score == proved.bound => {
+                        SolveResult::Placed(proved)
+                    }
                     _ => SolveResult::Placed(found),
                 }
             }
@@ -222,7 +245,8 @@ impl<'q> SolveRequest<'q> {
         let mut confirmed = HashSet::new();
         let mut previous = None::<Assignment>;
         loop {
-            let question = SolveRequest { cuts: &cuts, start: previous.as_ref().or(self.start), ..*self };
+            let question =
+                SolveRequest { cuts: &cuts, start: previous.as_ref().or(self.start), ..*self };
             let assignment = match question.propose() {
                 SolveResult::Placed(assignment) => assignment,
                 // A bound from fewer cuts still holds.
@@ -232,23 +256,35 @@ impl<'q> SolveRequest<'q> {
                 unplaced => return unplaced,
             };
             // A bound that is met needs no more, and one on a large problem is not worth the wait.
-            let is_met = self.start.is_some_and(|start| start.score[..assignment.bound.len()] <= assignment.bound[..]);
-            if self.mode == SolveMode::Bound && (is_met || confirmed.len() + assignment.nodes.len() > MOST_CONFIRMED) {
+            let is_met = self
+                .start
+                .is_some_and(|start| start.score[..assignment.bound.len()] <= assignment.bound[..]);
+            if self.mode == SolveMode::Bound
+                && (is_met || confirmed.len() + assignment.nodes.len() > MOST_CONFIRMED)
+            {
                 return SolveResult::Placed(assignment);
             }
             let known = cuts.len();
             for (&node, (tenants, expected)) in &assignment.nodes {
-                if fitter.fits(node, tenants) == Some(true) || !confirmed.insert((alike.to(node)[0], tenants.clone())) {
+                if fitter.fits(node, tenants) == Some(true)
+                    || !confirmed.insert((alike.to(node)[0], tenants.clone()))
+                {
                     continue;
                 }
                 let cost = match compact::on_node(self, node, tenants) {
-                    SolveResult::Placed(alone) if alone.score == alone.bound => Some(alone.nodes[&node].1),
+                    SolveResult::Placed(alone) if alone.score == alone.bound => {
+                        Some(alone.nodes[&node].1)
+                    }
                     SolveResult::Infeasible(_) => None,
                     _ if self.mode == SolveMode::Bound => continue,
                     _ => return SolveResult::Unknown,
                 };
                 if cost.is_none_or(|cost| cost > *expected) {
-                    cuts.push(Cut { nodes: alike.to(node).to_vec(), tenants: tenants.clone(), cost });
+                    cuts.push(Cut {
+                        nodes: alike.to(node).to_vec(),
+                        tenants: tenants.clone(),
+                        cost,
+                    });
                 }
             }
             if cuts.len() == known {

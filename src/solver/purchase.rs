@@ -14,7 +14,8 @@ const CLEAR_SHORTFALL: f64 = 1e-3;
 pub(crate) struct Orders {
     /// For each offer.
     most: Vec<usize>,
-    /// What one node of each offer adds to each goal. The first goal decides, and the second breaks ties.
+    /// What one node of each offer adds to each goal. The first goal decides, and the second breaks
+    /// ties.
     goals: [Vec<u64>; 2],
     /// No order is enough that has at most these counts.
     too_few: Vec<Vec<usize>>,
@@ -31,7 +32,8 @@ impl Orders {
         self.too_few.push(counts);
     }
 
-    /// Keeps the floor if it rules out the `order` beyond the solver's tolerance. Returns whether it does.
+    /// Keeps the floor if it rules out the `order` beyond the solver's tolerance. Returns whether
+    /// it does.
     pub fn require(&mut self, worth: &[f64], least: f64, order: &[usize]) -> bool {
         let unit = worth.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
         // The solver would take a very small factor for 0, and so rule out too much.
@@ -43,7 +45,9 @@ impl Orders {
     }
 
     pub fn score(&self, counts: &[usize]) -> [u64; 2] {
-        self.goals.each_ref().map(|goal| izip!(goal, counts).map(|(each, &count)| each * count as u64).sum())
+        self.goals
+            .each_ref()
+            .map(|goal| izip!(goal, counts).map(|(each, &count)| each * count as u64).sum())
     }
 
     /// `None` if time runs out. Buying everything must not have been ruled out.
@@ -54,15 +58,26 @@ impl Orders {
         Some(second.filter(|second| self.score(second) < self.score(&first)).unwrap_or(first))
     }
 
-    /// For each order `v` that is too few, binaries `z` with `sum z >= 1` and `count >= (v + 1) z` for each offer.
-    fn minimise(&self, goal: usize, first_at_most: Option<u64>, deadline: Deadline) -> Option<Vec<usize>> {
+    /// For each order `v` that is too few, binaries `z` with `sum z >= 1` and `count >= (v + 1) z`
+    /// for each offer.
+    fn minimise(
+        &self,
+        goal: usize,
+        first_at_most: Option<u64>,
+        deadline: Deadline,
+    ) -> Option<Vec<usize>> {
         let mut variables = ProblemVariables::new();
         let mut rows = Vec::new();
-        let counts = self.most.iter().map(|&most| variables.add(variable().integer().min(0).max(most as f64)));
+        let counts = self
+            .most
+            .iter()
+            .map(|&most| variables.add(variable().integer().min(0).max(most as f64)));
         let counts = counts.collect_vec();
         for too_few in &self.too_few {
             let mut exceeds = Expression::default();
-            for (&count, &short, _) in izip!(&counts, too_few, &self.most).filter(|(_, short, most)| short < most) {
+            for (&count, &short, _) in
+                izip!(&counts, too_few, &self.most).filter(|(_, short, most)| short < most)
+            {
                 let has_more = variables.add(variable().binary());
                 rows.push((count - (short + 1) as f64 * has_more).geq(0));
                 exceeds += has_more;
@@ -70,7 +85,12 @@ impl Orders {
             rows.push(exceeds.geq(1));
         }
         for (worth, least) in &self.floors {
-            rows.push(izip!(worth, &counts).map(|(&each, &count)| each * count).sum::<Expression>().geq(*least));
+            rows.push(
+                izip!(worth, &counts)
+                    .map(|(&each, &count)| each * count)
+                    .sum::<Expression>()
+                    .geq(*least),
+            );
         }
         // Prices in cents would otherwise be far larger than the solver's tolerances allow for.
         let unit = |goal: usize| self.goals[goal].iter().copied().fold(0, common_divisor).max(1);
@@ -92,7 +112,10 @@ impl Orders {
             .set_time_limit(deadline.left().as_secs_f64())
             .with_all(rows);
         let solve = move || {
-            let solution = model.solve().ok().filter(|found| matches!(found.status(), SolutionStatus::Optimal))?;
+            let solution = model
+                .solve()
+                .ok()
+                .filter(|found| matches!(found.status(), SolutionStatus::Optimal))?;
             Some(counts.iter().map(|&count| solution.value(count).round() as usize).collect())
         };
         deadline.wait_for(solve).flatten()

@@ -1,4 +1,5 @@
-//! Which demands could want the same nodes. Those that cannot have no bearing on whether each other fits.
+//! Which demands could want the same nodes. Those that cannot have no bearing on whether each other
+//! fits.
 
 use itertools::Itertools;
 
@@ -10,12 +11,18 @@ pub(super) fn turf(problem: &Problem<'_>, demand: &Demand<'_>) -> IdSet<NodeId> 
     let Some(gpus) = &demand.shape.gpus else { return demand.allowed.clone() };
     let mut equipped = IdSet::default();
     let by_type = &problem.cluster.nodes.hardware_index().by_gpu_type;
-    by_type.iter().filter(|(kind, _)| gpus.accepts(kind)).for_each(|(_, nodes)| equipped.add(nodes));
+    by_type
+        .iter()
+        .filter(|(kind, _)| gpus.accepts(kind))
+        .for_each(|(_, nodes)| equipped.add(nodes));
     equipped.within(&demand.allowed)
 }
 
 /// The `wanted` demands and their rivals, and the rivals of those.
-pub(crate) fn among_rivals<'a>(problem: &Problem<'a>, wanted: impl Fn(&Demand<'_>) -> bool) -> Problem<'a> {
+pub(crate) fn among_rivals<'a>(
+    problem: &Problem<'a>,
+    wanted: impl Fn(&Demand<'_>) -> bool,
+) -> Problem<'a> {
     let turfs = problem.demands.iter().map(|demand| turf(problem, demand)).collect_vec();
     let mut kept = vec![false; turfs.len()];
     let mut contested = IdSet::default();

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use crate::cluster::time::SECOND;
 use crate::cluster::{
-    Comment, CoreSet, Flag, Gpu, GpuSet, HiddenIds, Holding, Id, Megabytes, NodeId, Restricted, Schedule, Time, Wiring,
+    Comment, CoreSet, Flag, Gpu, GpuSet, HiddenIds, Holding, Id, Megabytes, NodeId, Restricted,
+    Schedule, Time, Wiring,
 };
 use crate::request::{Problem, SpanId};
 
@@ -38,8 +39,10 @@ pub(crate) struct EquivalentNodes {
 impl EquivalentNodes {
     pub fn of(problem: &Problem<'_>) -> Self {
         // A job's end matters only in how it compares with these.
-        let starts = problem.demands.iter().flat_map(|demand| [demand.schedule.start, demand.whole_from]);
-        let starts = starts.chain([problem.cluster.now()]).flat_map(|start| [start, start + SECOND]);
+        let starts =
+            problem.demands.iter().flat_map(|demand| [demand.schedule.start, demand.whole_from]);
+        let starts =
+            starts.chain([problem.cluster.now()]).flat_map(|start| [start, start + SECOND]);
         let starts = starts.sorted().dedup().collect_vec();
         let recurs = problem.demands.iter().any(|demand| demand.schedule.recurrence.is_some());
         let mut groups = IndexMap::<_, Vec<NodeId>>::new();
@@ -61,13 +64,19 @@ impl<'a> Likeness<'a> {
     fn of(problem: &'a Problem<'a>, id: NodeId, starts: Option<&[Time]>) -> Self {
         let cluster = problem.cluster;
         let node = &problem.cluster.nodes[id];
-        // Older releases wait for jobs in the order of their ends, and budgets bring instants of their own.
+        // Older releases wait for jobs in the order of their ends, and budgets bring instants of
+        // their own.
         let has_budgets = cluster.reservations_on(id).any(|held| held.budget().is_some());
         let starts = starts.filter(|_| cluster.release.checks_start() && !has_budgets);
         let mut jobs = BTreeMap::<_, (Holding, GpuSet, Megabytes)>::new();
         for (job, share) in cluster.jobs_on(id) {
-            let last_outlasted = starts.and_then(|starts| starts.iter().rfind(|&&start| start <= job.end));
-            let key = (*last_outlasted.unwrap_or(&job.end), job.partition.as_str(), job.reservation.as_deref());
+            let last_outlasted =
+                starts.and_then(|starts| starts.iter().rfind(|&&start| start <= job.end));
+            let key = (
+                *last_outlasted.unwrap_or(&job.end),
+                job.partition.as_str(),
+                job.reservation.as_deref(),
+            );
             let (held, shared, memory) = jobs.entry(key).or_default();
             held.cores.add(&share.cores);
             held.gpus.add(&share.gpus);
@@ -76,16 +85,35 @@ impl<'a> Likeness<'a> {
         }
         let reservations = cluster.hidden_ids_on(id).map(|(held, hidden_ids)| {
             let flags = held.flags.iter().copied().collect();
-            (hidden_ids, held.schedule, flags, held.comment, [held.is_whole(), problem.counts(held), held.shards > 0])
+            (
+                hidden_ids,
+                held.schedule,
+                flags,
+                held.comment,
+                [held.is_whole(), problem.counts(held), held.shards > 0],
+            )
         });
         Self {
             layout: [node.sockets, node.cores_per_socket, node.threads_per_core, node.cpus],
             cores: (&node.specialised_cores, &node.restricted),
             gpus: (&node.gpus, node.wiring),
             memory: node.usable_memory(),
-            state: [node.available, node.unlisted_use, node.outside_topology, node.is_powered_off()],
-            partitions: cluster.partitions.iter().map(|partition| partition.nodes.contains(id)).collect(),
-            allowed: problem.demands.iter().map(|demand| (problem.admits(demand, id), demand.spans_at(id))).collect(),
+            state: [
+                node.available,
+                node.unlisted_use,
+                node.outside_topology,
+                node.is_powered_off(),
+            ],
+            partitions: cluster
+                .partitions
+                .iter()
+                .map(|partition| partition.nodes.contains(id))
+                .collect(),
+            allowed: problem
+                .demands
+                .iter()
+                .map(|demand| (problem.admits(demand, id), demand.spans_at(id)))
+                .collect(),
             rank: cluster.nodes.hardware_index().rank(id),
             jobs,
             reservations: reservations.collect(),

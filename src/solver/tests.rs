@@ -1,5 +1,5 @@
-//! The pattern model against the compact model, on seeded clusters with every kind of node that makes counting
-//! hard. `SCARVE_CASES` sets how many.
+//! The pattern model against the compact model, on seeded clusters with every kind of node that
+//! makes counting hard. `SCARVE_CASES` sets how many.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -37,18 +37,33 @@ impl Sections {
         let kind = |gpu: usize| types[2 * gpu / (sockets * per_socket)];
         let counts = (0..sockets * per_socket).map(kind).dedup_with_count();
         let gres = counts.map(|(count, kind)| format!("gpu:{kind}:{count}")).join(",");
-        let extra = pick(rng, &["", "", "", "", "CoreSpecCount=1 CPUSpecList=0", "RestrictedCoresPerGPU=1(1-2)"]);
+        let extra = pick(
+            rng,
+            &["", "", "", "", "CoreSpecCount=1 CPUSpecList=0", "RestrictedCoresPerGPU=1(1-2)"],
+        );
         let cores = sockets * CORES_PER_SOCKET;
         let state = pick(rng, &["IDLE+DRAIN", "IDLE", "IDLE", "IDLE", "IDLE", "IDLE"]);
         writeln!(
             self.nodes,
-            "NodeName={name} CoresPerSocket={CORES_PER_SOCKET} CPUAlloc=0 CPUTot={cores}\n   Gres={gres}"
+            "NodeName={name} CoresPerSocket={CORES_PER_SOCKET} CPUAlloc=0 CPUTot={cores}\n   \
+             Gres={gres}"
         )?;
-        writeln!(self.nodes, "   RealMemory=10240 Sockets={sockets} {extra}\n   State={state} ThreadsPerCore=1\n")?;
+        writeln!(
+            self.nodes,
+            "   RealMemory=10240 Sockets={sockets} {extra}\n   State={state} ThreadsPerCore=1\n"
+        )?;
         for gpu in 0..sockets * per_socket {
             let first = gpu / per_socket * CORES_PER_SOCKET;
-            let near = if pinned { format!("Cores={first}-{}", first + CORES_PER_SOCKET - 1) } else { String::new() };
-            writeln!(self.gres, "NodeName={name} Name=gpu Type={} File=/dev/nvidia{gpu} {near}", kind(gpu))?;
+            let near = if pinned {
+                format!("Cores={first}-{}", first + CORES_PER_SOCKET - 1)
+            } else {
+                String::new()
+            };
+            writeln!(
+                self.gres,
+                "NodeName={name} Name=gpu Type={} File=/dev/nvidia{gpu} {near}",
+                kind(gpu)
+            )?;
         }
         for socket in 0..sockets {
             let first = socket * CORES_PER_SOCKET + 1;
@@ -58,27 +73,59 @@ impl Sections {
                 0..=1 => {
                     let id = self.jobs.len() + 1;
                     let end = NOW + pick(rng, &[2, 4, 48]) * HOUR - HOUR / 2;
-                    let gres = if rng.bool() { format!("gpu:{}:1(IDX:{gpu})", kind(gpu)) } else { String::new() };
-                    writeln!(self.jobs, "JobId={id} JobName=j\n   UserId=u(1) GroupId=u(1)\n   JobState=RUNNING")?;
-                    writeln!(self.jobs, "   StartTime={} EndTime={end}\n   Partition=p", NOW - HOUR)?;
-                    writeln!(self.jobs, "     Nodes={name} CPU_IDs={first}-{last} Mem=2048 GRES={gres}\n")?;
+                    let gres = if rng.bool() {
+                        format!("gpu:{}:1(IDX:{gpu})", kind(gpu))
+                    } else {
+                        String::new()
+                    };
+                    writeln!(
+                        self.jobs,
+                        "JobId={id} JobName=j\n   UserId=u(1) GroupId=u(1)\n   JobState=RUNNING"
+                    )?;
+                    writeln!(
+                        self.jobs,
+                        "   StartTime={} EndTime={end}\n   Partition=p",
+                        NOW - HOUR
+                    )?;
+                    writeln!(
+                        self.jobs,
+                        "     Nodes={name} CPU_IDs={first}-{last} Mem=2048 GRES={gres}\n"
+                    )?;
                 }
                 2 => {
-                    // It takes the first core of the next socket too, which leaves its GPU's socket open.
+                    // It takes the first core of the next socket too, which leaves its GPU's socket
+                    // open.
                     let spills = socket + 1 < sockets && rng.bool();
-                    let next = if spills { format!(",{}", (socket + 1) * CORES_PER_SOCKET) } else { String::new() };
+                    let next = if spills {
+                        format!(",{}", (socket + 1) * CORES_PER_SOCKET)
+                    } else {
+                        String::new()
+                    };
                     let count = last + 1 - first + usize::from(spills);
-                    let (start, end, flags) = pick(rng, &[(-1, 900, ""), (-1, 3, ""), (3, 6, ""), (1, 2, "DAILY,")]);
-                    let gres = if rng.bool() { format!(",gres/gpu:{}=1,gres/gpu=1", kind(gpu)) } else { String::new() };
+                    let (start, end, flags) =
+                        pick(rng, &[(-1, 900, ""), (-1, 3, ""), (3, 6, ""), (1, 2, "DAILY,")]);
+                    let gres = if rng.bool() {
+                        format!(",gres/gpu:{}=1,gres/gpu=1", kind(gpu))
+                    } else {
+                        String::new()
+                    };
                     let start = NOW + start * HOUR;
                     let end = NOW + end * HOUR;
                     let text = &mut self.reservations;
-                    writeln!(text, "ReservationName={name}s{socket} StartTime={start} EndTime={end}")?;
                     writeln!(
                         text,
-                        "   Nodes={name} NodeCnt=1 CoreCnt={count} PartitionName=p Flags={flags}SPEC_NODES"
+                        "ReservationName={name}s{socket} StartTime={start} EndTime={end}"
                     )?;
-                    writeln!(text, "     NodeName={name} CoreIDs={first}-{last}{next}\n   TRES=cpu={count}{gres}")?;
+                    writeln!(
+                        text,
+                        "   Nodes={name} NodeCnt=1 CoreCnt={count} PartitionName=p \
+                         Flags={flags}SPEC_NODES"
+                    )?;
+                    writeln!(
+                        text,
+                        "     NodeName={name} CoreIDs={first}-{last}{next}\n   \
+                         TRES=cpu={count}{gres}"
+                    )?;
                     writeln!(text, "   Users=u\n   Comment=scarve:1 mem=1024\n")?;
                 }
                 _ => {}
@@ -93,29 +140,33 @@ fn state(rng: &mut Rng) -> String {
     let count = rng.usize(3..=6);
     // Few seeds, so that some nodes are alike and classes hold more than one.
     let seeds = [rng.u64(..), rng.u64(..), rng.u64(..), rng.u64(..)];
-    (1..=count)
-        .for_each(|node| sections.add_node(&mut Rng::with_seed(pick(rng, &seeds)), &format!("n{node}")).unwrap());
+    (1..=count).for_each(|node| {
+        sections.add_node(&mut Rng::with_seed(pick(rng, &seeds)), &format!("n{node}")).unwrap()
+    });
     let Sections { nodes, reservations, jobs, gres } = sections;
     format!(
-        "$ date -Iseconds\n2027-01-04T08:00:00+00:00\n$ scontrol show config\n\
-         AccountingStorageTRES = gres/gpu,gres/gpu:a,gres/gpu:b\nClusterName = test\nSelectType = select/cons_tres\n\
-         SelectTypeParameters = CR_CORE_MEMORY\nSLURM_VERSION = 26.05.5\n$ scontrol -a -d show nodes\n{nodes}\
-         $ scontrol -a show partitions\nPartitionName=p\n   AllowGroups=ALL \
-         Default=YES\n   Nodes=n[1-{count}] OverSubscribe=NO State=UP\n\n\
-         $ scontrol -d show reservations\n{}$ scontrol -a -d show jobs\n{}$ cat /etc/slurm/gres.conf\n{gres}",
+        "$ date -Iseconds\n2027-01-04T08:00:00+00:00\n$ scontrol show \
+         config\nAccountingStorageTRES = gres/gpu,gres/gpu:a,gres/gpu:b\nClusterName = \
+         test\nSelectType = select/cons_tres\nSelectTypeParameters = \
+         CR_CORE_MEMORY\nSLURM_VERSION = 26.05.5\n$ scontrol -a -d show nodes\n{nodes}$ scontrol \
+         -a show partitions\nPartitionName=p\n   AllowGroups=ALL Default=YES\n   \
+         Nodes=n[1-{count}] OverSubscribe=NO State=UP\n\n$ scontrol -d show reservations\n{}$ \
+         scontrol -a -d show jobs\n{}$ cat /etc/slurm/gres.conf\n{gres}",
         if reservations.is_empty() { "No reservations in the system\n" } else { &reservations },
         if jobs.is_empty() { "No jobs in the system\n" } else { &jobs },
     )
 }
 
 fn requests(rng: &mut Rng) -> String {
-    let objective = pick(rng, &["stranded-gpus, nodes", "nodes, stranded-gpus", "nodes", "stranded-gpus"]);
+    let objective =
+        pick(rng, &["stranded-gpus, nodes", "nodes, stranded-gpus", "nodes", "stranded-gpus"]);
     let count = rng.usize(2..=6);
     let mut text = format!("objective: [{objective}]\nreservations:\n");
     let seeds = [rng.u64(..), rng.u64(..), rng.u64(..), rng.u64(..)];
     for number in 0..count {
         let twin = &mut Rng::with_seed(pick(rng, &seeds));
-        let affinity = pick(twin, &["prefer-local", "prefer-local", "any", "local", "local", "one-socket"]);
+        let affinity =
+            pick(twin, &["prefer-local", "prefer-local", "any", "local", "local", "one-socket"]);
         let gpus = pick(twin, &["0", "1", "1", "2", "3", "'a:1'", "'a:2'"]);
         let part = format!("gpus: {gpus}, cores: {}, affinity: {affinity}", twin.usize(1..=5));
         let keys = [
@@ -138,7 +189,10 @@ fn requests(rng: &mut Rng) -> String {
             pick(rng, &["", "", "", "optional: true", "optional: true, priority: 1"]),
             if number > 0 && rng.u8(..8) == 0 { "apart_from: r0" } else { "" },
         ];
-        text += &format!("  r{number}: {{users: u, {}}}\n", keys.iter().filter(|key| !key.is_empty()).join(", "));
+        text += &format!(
+            "  r{number}: {{users: u, {}}}\n",
+            keys.iter().filter(|key| !key.is_empty()).join(", ")
+        );
     }
     text
 }
@@ -164,7 +218,9 @@ fn both_models_agree_on_feasibility_and_optimum() {
         let requests = requests(rng);
         let cluster = read_state(&[Source::new("state", &state)], None).unwrap().cluster;
         // It names a GPU type that this cluster lacks.
-        let Ok(batch) = read_requests(&Source::new("requests", &requests), &cluster) else { continue };
+        let Ok(batch) = read_requests(&Source::new("requests", &requests), &cluster) else {
+            continue;
+        };
         let case = format!("seed {seed}\n{requests}{state}");
         let deadline = Deadline::after(Duration::from_secs(600));
         let problem = Planner { cluster: &cluster, deadline, pull_forward: false }.problem(&batch);
@@ -175,12 +231,16 @@ fn both_models_agree_on_feasibility_and_optimum() {
         // With no help from the compact model, patterns may be too hopeful, but never the reverse.
         let alone = patterns::solve(&question);
         match (&alone, &optimum) {
-            (SolveResult::Placed(found), Some(optimum)) => assert!(found.bound <= *optimum, "{found:?}\n{case}"),
+            (SolveResult::Placed(found), Some(optimum)) => {
+                assert!(found.bound <= *optimum, "{found:?}\n{case}")
+            }
             (SolveResult::Placed(_), None) => {}
             (unplaced, optimum) => assert!(optimum.is_none(), "{unplaced:?}\n{case}"),
         }
         without_help += usize::from(match alone {
-            SolveResult::Placed(found) => found.score == found.bound && Some(found.score) == optimum,
+            SolveResult::Placed(found) => {
+                found.score == found.bound && Some(found.score) == optimum
+            }
             unplaced => matches!(unplaced, SolveResult::Infeasible(_)),
         });
         *if optimum.is_some() { &mut placed } else { &mut infeasible } += 1;
@@ -196,6 +256,12 @@ fn both_models_agree_on_feasibility_and_optimum() {
         );
     }
     println!("{placed} placed and {infeasible} infeasible; patterns alone settled {without_help}");
-    assert!(placed.min(infeasible) > cases as usize / 5, "{placed} placed and {infeasible} infeasible");
-    assert!(without_help > (placed + infeasible) * 9 / 10, "patterns alone settled only {without_help}");
+    assert!(
+        placed.min(infeasible) > cases as usize / 5,
+        "{placed} placed and {infeasible} infeasible"
+    );
+    assert!(
+        without_help > (placed + infeasible) * 9 / 10,
+        "patterns alone settled only {without_help}"
+    );
 }

@@ -1,5 +1,5 @@
-//! How many copies of one request fit. Copies on single nodes do not affect each other across nodes, so each kind of
-//! node is filled once, and its commands are repeated on the nodes like it.
+//! How many copies of one request fit. Copies on single nodes do not affect each other across
+//! nodes, so each kind of node is filled once, and its commands are repeated on the nodes like it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -29,10 +29,13 @@ pub(super) fn count(planner: &Planner<'_>, original: &Original) -> Count {
     let cluster = planner.cluster;
     let single = batch_of([original.copy(0, 1)]);
     let problem = planner.problem(&single);
-    let is_equipped =
-        |node: NodeId| original.request.shape.gpus.is_none() || !original.types_on(&cluster.nodes[node]).is_empty();
+    let is_equipped = |node: NodeId| {
+        original.request.shape.gpus.is_none() || !original.types_on(&cluster.nodes[node]).is_empty()
+    };
     let mut groups = EquivalentNodes::of(&problem).groups;
-    groups.iter_mut().for_each(|group| group.retain(|&node| original.allowed.contains(node) && is_equipped(node)));
+    groups.iter_mut().for_each(|group| {
+        group.retain(|&node| original.allowed.contains(node) && is_equipped(node))
+    });
     groups.retain(|group| !group.is_empty());
     let firsts = groups.iter().map(|group| group[0]).collect_vec();
     let bounds = most_on_each(planner, original, &firsts, CoreSockets::AnySocket);
@@ -46,26 +49,38 @@ pub(super) fn count(planner: &Planner<'_>, original: &Original) -> Count {
     gather(planner, original, &groups, &filled.collect::<Vec<_>>())
 }
 
-/// A copy has one type of GPU, so unless some node has several, each type's nodes are counted on their own.
-/// `groups` are nodes that are alike, with the most copies that each takes.
-fn across_nodes(planner: &Planner<'_>, original: &Original, groups: &[(&Vec<NodeId>, usize)]) -> Count {
+/// A copy has one type of GPU, so unless some node has several, each type's nodes are counted on
+/// their own. `groups` are nodes that are alike, with the most copies that each takes.
+fn across_nodes(
+    planner: &Planner<'_>,
+    original: &Original,
+    groups: &[(&Vec<NodeId>, usize)],
+) -> Count {
     let cluster = planner.cluster;
     let node_count = original.request.nodes_needed();
     let count_on = |groups: &[&(&Vec<NodeId>, usize)], taken: usize| {
         // No node serves one copy twice.
-        let places = |copies: usize| groups.iter().map(|(group, most)| group.len() * copies.min(*most)).sum::<usize>();
-        let bound = last_that(0, places(usize::MAX) / node_count, |copies| places(copies) >= copies * node_count);
-        let confined = original.confined(groups.iter().flat_map(|(group, _)| *group).copied().collect(), taken);
+        let places = |copies: usize| {
+            groups.iter().map(|(group, most)| group.len() * copies.min(*most)).sum::<usize>()
+        };
+        let bound = last_that(0, places(usize::MAX) / node_count, |copies| {
+            places(copies) >= copies * node_count
+        });
+        let confined = original
+            .confined(groups.iter().flat_map(|(group, _)| *group).copied().collect(), taken);
         Mix::new(planner, vec![(&confined, 0)]).count(bound)
     };
     let types = |group: &[NodeId]| original.types_on(&cluster.nodes[group[0]]);
     let is_mixed = groups.iter().any(|(group, _)| types(group).len() > 1);
-    let by_type = groups.iter().into_group_map_by(|(group, _)| if is_mixed { Vec::new() } else { types(group) });
+    let by_type = groups
+        .iter()
+        .into_group_map_by(|(group, _)| if is_mixed { Vec::new() } else { types(group) });
     let mut by_type = by_type.into_iter().sorted().map(|(_, groups)| groups);
     let mut all = count_on(&by_type.next().unwrap_or_default(), 0);
     for groups in by_type {
         let more = count_on(&groups, all.copies);
-        (all.copies, all.upper_bound) = (all.copies + more.copies, all.upper_bound + more.upper_bound);
+        (all.copies, all.upper_bound) =
+            (all.copies + more.copies, all.upper_bound + more.upper_bound);
         all.timed_out |= more.timed_out;
         all.binds = all.binds.into_iter().chain(more.binds).sorted().dedup().collect();
         all.made.commands.extend(more.made.commands);
@@ -117,37 +132,55 @@ fn shortages(single: &Problem<'_>, node: NodeId, copies: usize) -> Vec<Limit> {
     match stock.closed {
         Some(Closure::State(_)) => return vec![Limit::UnavailableNodes],
         Some(Closure::Shunned) => return vec![Limit::ApartFrom],
-        Some(Closure::ReservedWhole(_) | Closure::PartlyReserved(_)) => return vec![Limit::ReservedNodes],
+        Some(Closure::ReservedWhole(_) | Closure::PartlyReserved(_)) => {
+            return vec![Limit::ReservedNodes];
+        }
         Some(Closure::Barred) => return vec![Limit::Site],
         Some(Closure::Hindered(Hindrance::NoMemory)) => return vec![Limit::Memory],
         Some(Closure::RunsJobs | Closure::Hindered(_)) => return vec![Limit::Nodes],
         None if shape.whole_node && copies > 1 => return vec![Limit::Nodes],
-        None if shape.gpus.is_some() && !shape.whole_node && !single.cluster.release.reserves_gpus() => {
+        None if shape.gpus.is_some()
+            && !shape.whole_node
+            && !single.cluster.release.reserves_gpus() =>
+        {
             return vec![Limit::Release];
         }
         None => {}
     }
-    let by_gpus = || stock.gpus.iter().map(|(_, tally)| tally.free() / shape.gpu_count()).sum::<usize>();
+    let by_gpus =
+        || stock.gpus.iter().map(|(_, tally)| tally.free() / shape.gpu_count()).sum::<usize>();
     let lacks_cores = stock.cores.is_some_and(|tally| tally.free() < copies * shape.cores);
-    let lacks_unrestricted = stock.cores.zip(stock.restricted).is_some_and(|(tally, (restricted, per_gpu))| {
-        tally.free() - restricted < copies * shape.cores.saturating_sub(per_gpu * shape.gpu_count())
-    });
+    let lacks_unrestricted =
+        stock.cores.zip(stock.restricted).is_some_and(|(tally, (restricted, per_gpu))| {
+            tally.free() - restricted
+                < copies * shape.cores.saturating_sub(per_gpu * shape.gpu_count())
+        });
     let memory = stock.memory.zip(shape.memory);
     let short = [
         (Limit::Gpus, shape.gpus.is_some() && by_gpus() < copies),
         (Limit::Cores, lacks_cores),
         (Limit::RestrictedCores, lacks_unrestricted && !lacks_cores),
-        (Limit::Memory, memory.is_some_and(|((usable, used), each)| usable.less(used) < each.times(copies))),
+        (
+            Limit::Memory,
+            memory.is_some_and(|((usable, used), each)| usable.less(used) < each.times(copies)),
+        ),
     ];
-    let short = short.into_iter().filter(|(_, is_short)| *is_short).map(|(limit, _)| limit).collect_vec();
+    let short =
+        short.into_iter().filter(|(_, is_short)| *is_short).map(|(limit, _)| limit).collect_vec();
     if short.is_empty() { vec![Limit::SocketCores] } else { short }
 }
 
-fn gather(planner: &Planner<'_>, original: &Original, groups: &[Vec<NodeId>], filled: &[Filled]) -> Count {
+fn gather(
+    planner: &Planner<'_>,
+    original: &Original,
+    groups: &[Vec<NodeId>],
+    filled: &[Filled],
+) -> Count {
     let mut made = Made::default();
     let mut binds = BTreeMap::<Limit, Vec<NodeId>>::new();
     let mut upper_bound = 0;
-    let each = izip!(groups, filled).flat_map(|(group, filled)| group.iter().map(move |&node| (node, filled)));
+    let each = izip!(groups, filled)
+        .flat_map(|(group, filled)| group.iter().map(move |&node| (node, filled)));
     for (node, filled) in each.sorted_by_key(|(node, _)| *node) {
         upper_bound += filled.upper_bound;
         let is_cut_off = filled.placed.is_some() && made.placements.len() >= MOST_PLACEMENTS;
@@ -159,7 +192,10 @@ fn gather(planner: &Planner<'_>, original: &Original, groups: &[Vec<NodeId>], fi
         }
     }
     if binds.is_empty() {
-        binds.insert(if original.allowed.is_empty() { Limit::Nodes } else { Limit::Gpus }, Vec::new());
+        binds.insert(
+            if original.allowed.is_empty() { Limit::Nodes } else { Limit::Gpus },
+            Vec::new(),
+        );
     }
     Count {
         requests: vec![original.request.name.clone()],
@@ -179,7 +215,9 @@ fn repeat_on(node: NodeId, placed: &Placed, original: &Original, made: &mut Made
     let names: HashMap<&str, String> =
         numbered.map(|(one, copy)| (one.request.as_str(), original.name(copy))).collect();
     // Placeholders keep their names, since each is gone before the next node's turn.
-    let rename = |name: &mut String| names.get(name.as_str()).into_iter().for_each(|new| name.clone_from(new));
+    let rename = |name: &mut String| {
+        names.get(name.as_str()).into_iter().for_each(|new| name.clone_from(new))
+    };
     for mut command in placed.commands().cloned() {
         match &mut command {
             Command::Create(create) => {
@@ -191,6 +229,10 @@ fn repeat_on(node: NodeId, placed: &Placed, original: &Original, made: &mut Made
         }
         made.commands.push(command);
     }
-    let moved = |one: &Placement| Placement { request: names[one.request.as_str()].clone(), node, ..one.clone() };
+    let moved = |one: &Placement| Placement {
+        request: names[one.request.as_str()].clone(),
+        node,
+        ..one.clone()
+    };
     made.placements.extend(placed.placements.iter().map(moved));
 }

@@ -1,4 +1,5 @@
-//! How much of each request fits, and of all together: today, from a date, and on the empty cluster.
+//! How much of each request fits, and of all together: today, from a date, and on the empty
+//! cluster.
 
 use itertools::Itertools;
 
@@ -71,33 +72,54 @@ pub(crate) fn capacity(
     meter: &dyn Meter,
 ) -> Capacity {
     let empty = emptied(cluster);
-    let moments = [Some(Moment::Today), date.map(Moment::From), Some(Moment::Empty)].into_iter().flatten();
+    let moments =
+        [Some(Moment::Today), date.map(Moment::From), Some(Moment::Empty)].into_iter().flatten();
     let planner = |moment: Moment| Planner {
         cluster: if moment == Moment::Empty { &empty } else { cluster },
         deadline,
         pull_forward: false,
     };
-    let originals = moments.map(|moment| (moment, originals(planner(moment).cluster, batch, moment))).collect_vec();
-    meter.expect(originals.iter().map(|(_, each)| each.len() + 1).sum::<usize>() + originals[0].1.len());
+    let originals = moments
+        .map(|moment| (moment, originals(planner(moment).cluster, batch, moment)))
+        .collect_vec();
+    meter.expect(
+        originals.iter().map(|(_, each)| each.len() + 1).sum::<usize>() + originals[0].1.len(),
+    );
     // The cheap answers come first, so that a time limit costs as few as can be.
     let mut views = Vec::new();
     for (moment, each) in &originals {
         let shapes = each.iter().map(|original| alone::count(&planner(*moment), original));
-        views.push(View { moment: *moment, shapes: shapes.inspect(|_| meter.finish(1)).collect(), several: None });
+        views.push(View {
+            moment: *moment,
+            shapes: shapes.inspect(|_| meter.finish(1)).collect(),
+            several: None,
+        });
     }
-    let growth = originals[0].1.iter().map(|original| growth(&planner(Moment::Today), original, date));
+    let growth =
+        originals[0].1.iter().map(|original| growth(&planner(Moment::Today), original, date));
     let growth = growth.inspect(|_| meter.finish(1)).collect();
     let growth_is_complete = !deadline.has_passed();
     for (view, (moment, each)) in views.iter_mut().zip(&originals) {
         if each.len() > 1 {
             let planner = planner(*moment);
             let bound = view.shapes.iter().map(|count| count.upper_bound).min().unwrap_or(0);
-            view.several = Some(Mix::new(&planner, each.iter().map(|original| (original, 0)).collect()).count(bound));
+            view.several = Some(
+                Mix::new(&planner, each.iter().map(|original| (original, 0)).collect())
+                    .count(bound),
+            );
         }
         meter.finish(1);
     }
-    let timed_out = !growth_is_complete || views.iter().flat_map(View::counts).any(|count| count.timed_out);
-    Capacity { warnings: warnings(cluster, &views[0]), views, growth, growth_is_complete, date, timed_out }
+    let timed_out =
+        !growth_is_complete || views.iter().flat_map(View::counts).any(|count| count.timed_out);
+    Capacity {
+        warnings: warnings(cluster, &views[0]),
+        views,
+        growth,
+        growth_is_complete,
+        date,
+        timed_out,
+    }
 }
 
 fn originals(cluster: &Cluster, batch: &Batch, moment: Moment) -> Vec<Original> {
@@ -107,7 +129,11 @@ fn originals(cluster: &Cluster, batch: &Batch, moment: Moment) -> Vec<Original> 
         let is_over = matches!(request.length, Length::Until(end) if end <= start);
         (!is_over).then(|| Request { start: Start::At(start), ..request.clone() })
     };
-    batch.requests.iter().filter_map(|request| Original::of(&delayed(request)?, batch, cluster)).collect()
+    batch
+        .requests
+        .iter()
+        .filter_map(|request| Original::of(&delayed(request)?, batch, cluster))
+        .collect()
 }
 
 fn emptied(cluster: &Cluster) -> Cluster {
@@ -118,16 +144,36 @@ fn emptied(cluster: &Cluster) -> Cluster {
 
 /// One for each way in which Slurm would not hold what is counted.
 fn warnings(cluster: &Cluster, today: &View) -> Vec<Warning> {
-    let placements =
-        today.counts().flat_map(|count| &count.made.placements).filter(|one| !one.whole_node).collect_vec();
+    let placements = today
+        .counts()
+        .flat_map(|count| &count.made.placements)
+        .filter(|one| !one.whole_node)
+        .collect_vec();
     let release = cluster.release;
-    let unverified = (!release.is_verified())
-        .then(|| Rule::UnverifiedRelease.says(format!("scarve has not been tried against Slurm {release}")));
-    let leaks =
-        placements.iter().filter_map(|one| Some((one.node, one.leak.as_ref()?))).unique_by(|(_, leak)| leak.rule);
-    let leaks = leaks.map(|(node, leak)| leak.rule.says(format!("on {}: {}", cluster.nodes[node].name, leak.message)));
+    let unverified = (!release.is_verified()).then(|| {
+        Rule::UnverifiedRelease.says(format!("scarve has not been tried against Slurm {release}"))
+    });
+    let leaks = placements
+        .iter()
+        .filter_map(|one| Some((one.node, one.leak.as_ref()?)))
+        .unique_by(|(_, leak)| leak.rule);
+    let leaks = leaks.map(|(node, leak)| {
+        leak.rule.says(format!("on {}: {}", cluster.nodes[node].name, leak.message))
+    });
     let memory = placements.iter().any(|one| one.memory.is_some());
-    let memory = memory.then(|| Rule::MemoryNotHeld.says("Memory is counted as a budget, but Slurm does not hold it."));
-    let with_gpus = placements.iter().filter(|one| !one.holding.gpus.is_empty()).map(|one| one.node).sorted().dedup();
-    unverified.into_iter().chain(leaks).chain(memory).chain(cluster.assumed_affinity(with_gpus)).collect()
+    let memory = memory.then(|| {
+        Rule::MemoryNotHeld.says("Memory is counted as a budget, but Slurm does not hold it.")
+    });
+    let with_gpus = placements
+        .iter()
+        .filter(|one| !one.holding.gpus.is_empty())
+        .map(|one| one.node)
+        .sorted()
+        .dedup();
+    unverified
+        .into_iter()
+        .chain(leaks)
+        .chain(memory)
+        .chain(cluster.assumed_affinity(with_gpus))
+        .collect()
 }

@@ -20,7 +20,8 @@ pub(crate) struct Count {
     pub copies: usize,
     /// The model proves that no more fit.
     pub upper_bound: usize,
-    /// What stops one more, the commonest first. Each has the nodes on which it does, where those can be named.
+    /// What stops one more, the commonest first. Each has the nodes on which it does, where those
+    /// can be named.
     pub binds: Vec<(Limit, Vec<NodeId>)>,
     /// Those of `requests` that the proof of the bound rests on.
     pub tightest: Vec<String>,
@@ -83,14 +84,18 @@ impl Original {
     /// `None` if its time is over.
     pub fn of(request: &Request, batch: &Batch, cluster: &Cluster) -> Option<Self> {
         let mut request = request.clone().resumed(&cluster.clock)?;
-        let avoided = batch.requests.iter().filter(|other| other.avoids(&request)).map(|other| &other.name);
+        let avoided =
+            batch.requests.iter().filter(|other| other.avoids(&request)).map(|other| &other.name);
         request.apart_from = avoided.chain(&request.apart_from).unique().cloned().collect();
         (request.optional, request.node_count) = (None, Some(request.nodes_needed()));
         if request.start == Start::Earliest {
             request.start = Start::Now;
         }
-        let is_taken = |stem: &String| cluster.reservations.iter().any(|held| held.name.starts_with(stem));
-        let stem = (0..).map(|tries| format!("{}-{}", request.name, "x".repeat(tries))).find(|stem| !is_taken(stem))?;
+        let is_taken =
+            |stem: &String| cluster.reservations.iter().any(|held| held.name.starts_with(stem));
+        let stem = (0..)
+            .map(|tries| format!("{}-{}", request.name, "x".repeat(tries)))
+            .find(|stem| !is_taken(stem))?;
         Some(Self { allowed: request.allowed_nodes(cluster), request, stem, taken: 0 })
     }
 
@@ -118,7 +123,9 @@ impl Original {
 
     /// The node's GPU types that it accepts.
     pub fn types_on<'n>(&self, node: &'n Node) -> Vec<&'n GpuType> {
-        let accepts = |kind: &&GpuType| self.request.shape.gpus.as_ref().is_some_and(|gpus| gpus.accepts(kind));
+        let accepts = |kind: &&GpuType| {
+            self.request.shape.gpus.as_ref().is_some_and(|gpus| gpus.accepts(kind))
+        };
         node.gpu_types().into_iter().filter(accepts).collect()
     }
 
@@ -126,16 +133,28 @@ impl Original {
     pub fn most_on(&self, node: &Node) -> usize {
         let shape = &self.request.shape;
         let by_gpus = shape.gpus.as_ref().map(|gpus| {
-            self.types_on(node).into_iter().map(|kind| node.gpus_of(kind).len() / gpus.count).sum::<usize>()
+            self.types_on(node)
+                .into_iter()
+                .map(|kind| node.gpus_of(kind).len() / gpus.count)
+                .sum::<usize>()
         });
         let by_memory = shape.memory.map(|memory| (node.usable_memory().0 / memory.0) as usize);
         let by_cores = node.usable_cores().len().checked_div(shape.cores);
-        [by_gpus, by_memory, by_cores, shape.whole_node.then_some(1)].into_iter().flatten().min().unwrap_or(0)
+        [by_gpus, by_memory, by_cores, shape.whole_node.then_some(1)]
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(0)
     }
 
     pub fn most_on_any(&self, cluster: &Cluster) -> usize {
-        let kinds = self.allowed.iter().map(|id| (cluster.nodes.hardware_index().twin(id), &cluster.nodes[id]));
-        let kinds = kinds.dedup_by(|one, other| one.0 == other.0 && one.1.usable_memory() == other.1.usable_memory());
+        let kinds = self
+            .allowed
+            .iter()
+            .map(|id| (cluster.nodes.hardware_index().twin(id), &cluster.nodes[id]));
+        let kinds = kinds.dedup_by(|one, other| {
+            one.0 == other.0 && one.1.usable_memory() == other.1.usable_memory()
+        });
         kinds.map(|(_, node)| self.most_on(node)).max().unwrap_or(0)
     }
 }

@@ -1,5 +1,6 @@
-//! Parts of a batch that can be planned apart, because they want different nodes. A sweep changes one or two requests,
-//! so most of its scenarios have most of their parts in common, and each part is planned once.
+//! Parts of a batch that can be planned apart, because they want different nodes. A sweep changes
+//! one or two requests, so most of its scenarios have most of their parts in common, and each part
+//! is planned once.
 
 use std::sync::Arc;
 
@@ -20,16 +21,20 @@ const FEW_PLACEMENTS: usize = 50;
 
 pub(super) fn split(planner: &Planner<'_>, batch: &Batch) -> Vec<Batch> {
     let mut rest = planner.problem(batch);
-    // Existing reservations and searched starts tie requests together in ways that rivalry does not show.
-    let is_tied =
-        rest.demands.len() < batch.requests.len() || batch.requests.iter().any(|one| one.start == Start::Earliest);
-    if is_tied || batch.requests.iter().map(Request::nodes_needed).sum::<usize>() <= FEW_PLACEMENTS {
+    // Existing reservations and searched starts tie requests together in ways that rivalry does not
+    // show.
+    let is_tied = rest.demands.len() < batch.requests.len()
+        || batch.requests.iter().any(|one| one.start == Start::Earliest);
+    if is_tied || batch.requests.iter().map(Request::nodes_needed).sum::<usize>() <= FEW_PLACEMENTS
+    {
         return vec![batch.clone()];
     }
     let latest_start = rest.latest_start();
     let mut parts = Vec::new();
     while let Some(first) = rest.demands.first().map(|demand| demand.request) {
-        let part = among_rivals(&rest, |demand| demand.name() == first.name || parts.len() + 1 == MOST_PARTS);
+        let part = among_rivals(&rest, |demand| {
+            demand.name() == first.name || parts.len() + 1 == MOST_PARTS
+        });
         // Stranded GPUs are counted at that moment, so the part would have another objective.
         if part.latest_start() != latest_start {
             return vec![batch.clone()];
@@ -60,15 +65,22 @@ pub(super) fn once_each<T: Send + Sync>(
     let positions = positions.collect_vec();
     meter.expect(distinct.len());
     let each = distinct.into_values().collect_vec().into_par_iter().with_max_len(1);
-    let done: Vec<Arc<T>> =
-        each.map(|(cluster, part)| Arc::new(work(cluster, part))).inspect(|_| meter.finish(1)).collect();
-    positions.into_iter().map(|own| own.into_iter().map(|position| done[position].clone()).collect()).collect()
+    let done: Vec<Arc<T>> = each
+        .map(|(cluster, part)| Arc::new(work(cluster, part)))
+        .inspect(|_| meter.finish(1))
+        .collect();
+    positions
+        .into_iter()
+        .map(|own| own.into_iter().map(|position| done[position].clone()).collect())
+        .collect()
 }
 
-/// The plan of the whole batch: a conflict of any part, or else a doubt, or else all the placements.
+/// The plan of the whole batch: a conflict of any part, or else a doubt, or else all the
+/// placements.
 pub(super) fn joined(planner: &Planner<'_>, batch: &Batch, parts: &[&Arc<Plan>]) -> Arc<Plan> {
-    let placed =
-        parts.iter().filter_map(|part| if let Outcome::Placed(placed) = &part.outcome { Some(placed) } else { None });
+    let placed = parts.iter().filter_map(|part| {
+        if let Outcome::Placed(placed) = &part.outcome { Some(placed) } else { None }
+    });
     if parts.len() == 1 || placed.clone().count() < parts.len() {
         let rank = |part: &&&Arc<Plan>| match part.outcome {
             Outcome::Infeasible { .. } => 0,

@@ -31,9 +31,18 @@ pub(super) fn most_on_each(
     let most_on = |&id: &NodeId| {
         let node = &cluster.nodes[id];
         let idle = if original.allowed.contains(id) { original.most_on(node) } else { 0 };
-        let types = original.types_on(node).into_iter().cloned().map(Some).chain(shape.gpus.is_none().then_some(None));
+        let types = original
+            .types_on(node)
+            .into_iter()
+            .cloned()
+            .map(Some)
+            .chain(shape.gpus.is_none().then_some(None));
         let of_type = |gpu_type: Option<_>| {
-            let tenants = (0..idle.min(enough)).map(|demand| Tenant { demand, gpu_type: gpu_type.clone(), span: None });
+            let tenants = (0..idle.min(enough)).map(|demand| Tenant {
+                demand,
+                gpu_type: gpu_type.clone(),
+                span: None,
+            });
             let tenants = tenants.collect_vec();
             last_that(0, tenants.len(), |count| fitter.fits(id, &tenants[..count]).is_some())
         };

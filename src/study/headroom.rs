@@ -22,12 +22,22 @@ pub(crate) struct Headroom {
 }
 
 /// Looks no further than `most`. A row has none unless it has required requests, and they fit.
-pub(super) fn of_each(rows: &[Row<'_>], most: usize, deadline: Deadline, meter: &dyn Meter) -> Vec<Option<Headroom>> {
+pub(super) fn of_each(
+    rows: &[Row<'_>],
+    most: usize,
+    deadline: Deadline,
+    meter: &dyn Meter,
+) -> Vec<Option<Headroom>> {
     let asked = rows.iter().map(|row| {
         let batch = Some(as_placed(row)).filter(|batch| !batch.requests.is_empty());
-        (&*row.cluster, batch.map_or(Vec::new(), |batch| split(&planner(&row.cluster, deadline), &batch)))
+        (
+            &*row.cluster,
+            batch.map_or(Vec::new(), |batch| split(&planner(&row.cluster, deadline), &batch)),
+        )
     });
-    let found = once_each(&asked.collect_vec(), meter, |cluster, part| of(&planner(cluster, deadline), part, most));
+    let found = once_each(&asked.collect_vec(), meter, |cluster, part| {
+        of(&planner(cluster, deadline), part, most)
+    });
     let least = |parts: &Vec<Arc<Option<Headroom>>>| {
         parts.iter().filter_map(|part| **part).min_by_key(|part| (part.copies, !part.exact))
     };
@@ -38,18 +48,28 @@ pub(super) fn of_each(rows: &[Row<'_>], most: usize, deadline: Deadline, meter: 
 fn as_placed(row: &Row<'_>) -> Batch {
     let Outcome::Placed(placed) = &row.plan.outcome else { return batch_of([]) };
     let settled = |request: Request| {
-        let placement = placed.placements.iter().find(|placement| placement.request == request.name)?;
+        let placement =
+            placed.placements.iter().find(|placement| placement.request == request.name)?;
         let got = Start::At(placement.schedule.start.max(row.cluster.now()));
-        Some(Request { start: if request.start == Start::Earliest { got } else { request.start }, ..request })
+        Some(Request {
+            start: if request.start == Start::Earliest { got } else { request.start },
+            ..request
+        })
     };
     batch_of(row.scenario.batch.required().requests.into_iter().filter_map(settled))
 }
 
 fn of(planner: &Planner<'_>, batch: &Batch, most: usize) -> Option<Headroom> {
-    let originals =
-        batch.requests.iter().filter_map(|request| Original::of(request, batch, planner.cluster)).collect_vec();
-    let is_new = |original: &Original| planner.cluster.reservation(&original.request.name).is_none();
-    let members = originals.iter().map(|original| (original, usize::from(is_new(original)))).collect_vec();
-    let (copies, exact) = (!members.is_empty()).then(|| Mix::new(planner, members).count_up_to(most))?;
+    let originals = batch
+        .requests
+        .iter()
+        .filter_map(|request| Original::of(request, batch, planner.cluster))
+        .collect_vec();
+    let is_new =
+        |original: &Original| planner.cluster.reservation(&original.request.name).is_none();
+    let members =
+        originals.iter().map(|original| (original, usize::from(is_new(original)))).collect_vec();
+    let (copies, exact) =
+        (!members.is_empty()).then(|| Mix::new(planner, members).count_up_to(most))?;
     Some(Headroom { copies, exact })
 }

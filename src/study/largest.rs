@@ -9,7 +9,8 @@ use crate::cluster::{Megabytes, Time};
 use crate::plan::{Placed, Planner};
 use crate::request::{Gpus, Length, Request, Shape, Start};
 
-/// Up to this many sizes, each is tried. Beyond, as with cores, this many are spread over the range.
+/// Up to this many sizes, each is tried. Beyond, as with cores, this many are spread over the
+/// range.
 const MOST_SIZES: usize = 16;
 
 #[derive(Debug)]
@@ -42,8 +43,9 @@ pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Ti
     let most = match &shape.gpus {
         _ if shape.whole_node => nodes.filter(|node| original.most_on(node) > 0).count(),
         Some(_) => {
-            let of_each_type =
-                nodes.flat_map(|node| original.types_on(node).into_iter().map(|kind| node.gpus_of(kind)));
+            let of_each_type = nodes.flat_map(|node| {
+                original.types_on(node).into_iter().map(|kind| node.gpus_of(kind))
+            });
             of_each_type.map(|gpus| gpus.len()).max().unwrap_or(0)
         }
         None => nodes.map(|node| node.usable_cores().len()).max().unwrap_or(0),
@@ -53,7 +55,12 @@ pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Ti
         let shape = request.shape.clone();
         let node_count = request.nodes_needed();
         let placed = planner.trial(&batch_of([request]))?;
-        Some(CarveOut { from: placed.placements.first()?.schedule.start, shape, node_count, placed })
+        Some(CarveOut {
+            from: placed.placements.first()?.schedule.start,
+            shape,
+            node_count,
+            placed,
+        })
     };
     let mut sizes = (1..=MOST_SIZES).map(|step| (step * most).div_ceil(MOST_SIZES)).collect_vec();
     if most > MOST_SIZES {
@@ -62,9 +69,14 @@ pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Ti
     }
     let mut sizes = sizes.into_iter().filter(|&size| size > 0).sorted().dedup().collect_vec();
     // Nothing smaller than what fits now is of interest.
-    let now = sizes.iter().enumerate().rev().find_map(|(position, &size)| Some((position, attempt(size, Start::Now)?)));
+    let now = sizes
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(position, &size)| Some((position, attempt(size, Start::Now)?)));
     let larger = sizes.split_off(now.as_ref().map_or(0, |(position, _)| position + 1));
-    let later: Vec<CarveOut> = larger.into_par_iter().filter_map(|size| attempt(size, Start::Earliest)).collect();
+    let later: Vec<CarveOut> =
+        larger.into_par_iter().filter_map(|size| attempt(size, Start::Earliest)).collect();
     let mut steps: Vec<CarveOut> = Vec::new();
     for step in now.map(|(_, step)| step).into_iter().chain(later) {
         steps.retain(|smaller| smaller.from < step.from);
@@ -73,7 +85,8 @@ pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Ti
     Growth { request: original.request.name.clone(), steps }
 }
 
-/// `size` counts whole nodes, or else GPUs, or else cores. The other amounts keep their proportion, rounded up.
+/// `size` counts whole nodes, or else GPUs, or else cores. The other amounts keep their proportion,
+/// rounded up.
 fn resized(original: &Original, size: usize, start: Start, now: Time) -> Request {
     let request = &original.request;
     let length = match request.length {

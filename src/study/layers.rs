@@ -1,11 +1,13 @@
-//! Many copies of a request as a few requests of many nodes, since a thousand would be too many for the solver.
+//! Many copies of a request as a few requests of many nodes, since a thousand would be too many for
+//! the solver.
 //!
-//! If no node takes more than L copies of a request, its placements can be listed node by node and dealt in turn to L
-//! layers of equal size, none of which then has a node twice. Dealing them to the copies undoes that. So the layers fit
-//! if and only if the copies do.
+//! If no node takes more than L copies of a request, its placements can be listed node by node and
+//! dealt in turn to L layers of equal size, none of which then has a node twice. Dealing them to
+//! the copies undoes that. So the layers fit if and only if the copies do.
 //!
-//! A request has one type of GPU, but copies that take any type need not all take the same. Their layers are placed on
-//! a cluster whose GPUs are all of one type, where a no is still a proof, and a yes is replayed on the real one.
+//! A request has one type of GPU, but copies that take any type need not all take the same. Their
+//! layers are placed on a cluster whose GPUs are all of one type, where a no is still a proof, and
+//! a yes is replayed on the real one.
 
 use std::collections::HashMap;
 
@@ -37,7 +39,13 @@ impl<'s> Stack<'s> {
         let mut unequipped = IdSet::default();
         if let Some(gpus) = &original.request.shape.gpus {
             unequipped = original.allowed.clone();
-            for (_, nodes) in cluster.nodes.hardware_index().by_gpu_type.iter().filter(|(kind, _)| gpus.accepts(kind)) {
+            for (_, nodes) in cluster
+                .nodes
+                .hardware_index()
+                .by_gpu_type
+                .iter()
+                .filter(|(kind, _)| gpus.accepts(kind))
+            {
                 types += usize::from(nodes.meets(&original.allowed));
                 unequipped.remove(nodes);
             }
@@ -84,7 +92,8 @@ impl<'s> Stack<'s> {
         layer
     }
 
-    /// Each copy with its nodes, from the nodes of each layer. `None` if too few have nodes of one type.
+    /// Each copy with its nodes, from the nodes of each layer. `None` if too few have nodes of one
+    /// type.
     pub fn dealt(
         &self,
         cluster: &Cluster,
@@ -92,26 +101,40 @@ impl<'s> Stack<'s> {
         nodes_of: &HashMap<&str, Vec<NodeId>>,
     ) -> Option<Vec<Request>> {
         let node_count = self.original.request.nodes_needed();
-        let nodes = (0..self.layers(copies)).flat_map(|layer| &nodes_of[self.original.name(layer).as_str()]).sorted();
-        let decks = nodes.copied().into_group_map_by(|&node| self.original.types_on(&cluster.nodes[node]));
+        let nodes = (0..self.layers(copies))
+            .flat_map(|layer| &nodes_of[self.original.name(layer).as_str()])
+            .sorted();
+        let decks =
+            nodes.copied().into_group_map_by(|&node| self.original.types_on(&cluster.nodes[node]));
         let deal = |deck: Vec<NodeId>| {
             let hands = deck.len() / node_count;
-            (0..hands).map(move |hand| deck.iter().copied().skip(hand).step_by(hands).take(node_count).collect_vec())
+            (0..hands).map(move |hand| {
+                deck.iter().copied().skip(hand).step_by(hands).take(node_count).collect_vec()
+            })
         };
-        let hands = decks.into_iter().sorted().flat_map(|(_, deck)| deal(deck)).filter(|hand| hand.iter().all_unique());
-        let dealt =
-            hands.take(copies + self.extra).enumerate().map(|(copy, nodes)| self.original.copy_on(copy, &nodes));
+        let hands = decks
+            .into_iter()
+            .sorted()
+            .flat_map(|(_, deck)| deal(deck))
+            .filter(|hand| hand.iter().all_unique());
+        let dealt = hands
+            .take(copies + self.extra)
+            .enumerate()
+            .map(|(copy, nodes)| self.original.copy_on(copy, &nodes));
         Some(dealt.collect_vec()).filter(|dealt| dealt.len() == copies + self.extra)
     }
 }
 
 /// The cluster as if every GPU were of its last type, which has a name if any has.
 pub(super) fn of_one_type(cluster: &Cluster) -> Cluster {
-    let kind = cluster.nodes.hardware_index().by_gpu_type.keys().next_back().cloned().unwrap_or_default();
+    let kind =
+        cluster.nodes.hardware_index().by_gpu_type.keys().next_back().cloned().unwrap_or_default();
     let mut reservations = cluster.reservations.clone();
     for held in &mut reservations {
         if let Extent::Partial { gpus, .. } = &mut held.extent {
-            gpus.iter_mut().filter(|count| count.kind.is_named()).for_each(|count| count.kind.clone_from(&kind));
+            gpus.iter_mut()
+                .filter(|count| count.kind.is_named())
+                .for_each(|count| count.kind.clone_from(&kind));
         }
     }
     let mut alike = cluster.rebuilt(cluster.jobs.clone(), reservations);

@@ -33,8 +33,11 @@ impl Leftover {
                 .filter(|(schedule, _)| schedule.end > instant || schedule.recurrence.is_some());
             let mut taken = cluster.held_by_jobs(id, |job, _| job.end > instant);
             let node = &cluster.nodes[id];
-            let is_whole = taken == Holding::default() && holds.clone().next().is_none() && !node.unlisted_use;
-            holds.filter(|(schedule, _)| schedule.covers(instant, clock)).for_each(|(_, holding)| taken.add(holding));
+            let is_whole =
+                taken == Holding::default() && holds.clone().next().is_none() && !node.unlisted_use;
+            holds
+                .filter(|(schedule, _)| schedule.covers(instant, clock))
+                .for_each(|(_, holding)| taken.add(holding));
             left.stranded_gpus += stranded_gpus(cluster, id, instant, new);
             left.whole_nodes += usize::from(is_whole);
             left.free_gpus += node.all_gpus().without(&taken.gpus).len();

@@ -15,7 +15,8 @@ use crate::plan::{Placed, Planner};
 use crate::request::{Affinity, Batch, Demand, Problem, Request};
 use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult};
 
-/// Of the time that is left, what one solve may take, so that a hard one leaves some for an easier count.
+/// Of the time that is left, what one solve may take, so that a hard one leaves some for an easier
+/// count.
 const SHARE_FOR_A_STEP: f64 = 0.3;
 
 pub(super) struct Mix<'m> {
@@ -28,31 +29,45 @@ pub(super) struct Mix<'m> {
 impl<'m> Mix<'m> {
     /// Each request comes with the copies that it needs besides those that are counted.
     pub fn new(planner: &'m Planner<'m>, originals: Vec<(&'m Original, usize)>) -> Self {
-        let members = originals.into_iter().map(|(original, extra)| Stack::new(planner.cluster, original, extra));
-        Self { planner, members: members.collect(), of_one_type: OnceCell::new(), timed_out: Cell::new(false) }
+        let members = originals
+            .into_iter()
+            .map(|(original, extra)| Stack::new(planner.cluster, original, extra));
+        Self {
+            planner,
+            members: members.collect(),
+            of_one_type: OnceCell::new(),
+            timed_out: Cell::new(false),
+        }
     }
 
     /// `bound` is known to hold.
     pub fn count(mut self, bound: usize) -> Count {
-        let size: usize = self.members.iter().map(|member| member.original.request.nodes_needed()).sum();
+        let size: usize =
+            self.members.iter().map(|member| member.original.request.nodes_needed()).sum();
         let (hope, upper_bound) = self.bounds(bound, MOST_PLACEMENTS / size);
         let (copies, made) = largest(0, hope, |copies| self.replay(copies)).unwrap_or_default();
         // Without a layer to spare, a node could take no more even once a demand is dropped.
         self.members.iter_mut().for_each(|member| member.most_on_a_node += 1);
         let (binds, tightest) = self.binds(copies + 1);
         Count {
-            requests: self.members.iter().map(|member| member.original.request.name.clone()).collect(),
+            requests: self
+                .members
+                .iter()
+                .map(|member| member.original.request.name.clone())
+                .collect(),
             copies,
             upper_bound,
             binds: binds.into_iter().map(|limit| (limit, Vec::new())).collect(),
             tightest,
             left: Leftover::after(self.planner.cluster, &made.placements),
             made,
-            timed_out: copies < upper_bound && (self.timed_out.get() || self.planner.deadline.has_passed()),
+            timed_out: copies < upper_bound
+                && (self.timed_out.get() || self.planner.deadline.has_passed()),
         }
     }
 
-    /// The copies whose layers replay, looking no further than `most`, and whether it is proved that no more fit.
+    /// The copies whose layers replay, looking no further than `most`, and whether it is proved
+    /// that no more fit.
     pub fn count_up_to(&self, most: usize) -> (usize, bool) {
         let (hope, upper_bound) = self.bounds(usize::MAX, most);
         let copies = last_that(0, hope, |copies| match self.needs_one_type(copies) {
@@ -77,24 +92,34 @@ impl<'m> Mix<'m> {
         (hope, bound)
     }
 
-    /// At any request's start, those that take the same GPUs cannot have more GPUs or cores than jobs leave.
+    /// At any request's start, those that take the same GPUs cannot have more GPUs or cores than
+    /// jobs leave.
     fn bound_by_totals(&self) -> usize {
         let cluster = self.planner.cluster;
         let now = self.planner.cluster.now();
         let start = |member: &Stack<'_>| member.original.request.fixed_start(now).unwrap_or(now);
-        let kind = |member: &Stack<'_>| member.original.request.shape.gpus.as_ref().and_then(|gpus| gpus.kind.clone());
+        let kind = |member: &Stack<'_>| {
+            member.original.request.shape.gpus.as_ref().and_then(|gpus| gpus.kind.clone())
+        };
         let mut bound = usize::MAX;
-        for (instant, wanted) in
-            self.members.iter().flat_map(|one| [(start(one), kind(one)), (start(one), None)]).unique()
+        for (instant, wanted) in self
+            .members
+            .iter()
+            .flat_map(|one| [(start(one), kind(one)), (start(one), None)])
+            .unique()
         {
             let mut nodes = IdSet::default();
             let mut each = [0; 2];
             let mut extra = [0; 2];
-            for member in self.members.iter().filter(|member| wanted.is_none() || kind(member) == wanted) {
+            for member in
+                self.members.iter().filter(|member| wanted.is_none() || kind(member) == wanted)
+            {
                 let request = &member.original.request;
                 if request.schedule_from(start(member)).covers(instant, &cluster.clock) {
                     nodes.add(&member.original.allowed);
-                    for (part, amount) in [request.shape.gpu_count(), request.shape.cores].into_iter().enumerate() {
+                    for (part, amount) in
+                        [request.shape.gpu_count(), request.shape.cores].into_iter().enumerate()
+                    {
                         each[part] += amount * request.nodes_needed();
                         extra[part] += amount * request.nodes_needed() * member.extra;
                     }
@@ -103,7 +128,8 @@ impl<'m> Mix<'m> {
             let mut free = [0; 2];
             for id in nodes.iter().filter(|&id| cluster.nodes[id].available) {
                 let node = &cluster.nodes[id];
-                let gpus = node.gpus_where(|gpu| wanted.as_ref().is_none_or(|kind| gpu.kind == *kind));
+                let gpus =
+                    node.gpus_where(|gpu| wanted.as_ref().is_none_or(|kind| gpu.kind == *kind));
                 if wanted.is_none() || !gpus.is_empty() {
                     let Holding { cores: busy_cores, gpus: busy } =
                         cluster.held_by_jobs(id, |job, _| job.end > instant);
@@ -111,7 +137,8 @@ impl<'m> Mix<'m> {
                     free[1] += node.usable_cores().without(&busy_cores).len();
                 }
             }
-            let fitting = (0..2).filter_map(|part| free[part].saturating_sub(extra[part]).checked_div(each[part]));
+            let fitting = (0..2)
+                .filter_map(|part| free[part].saturating_sub(extra[part]).checked_div(each[part]));
             bound = fitting.fold(bound, usize::min);
         }
         bound
@@ -121,20 +148,26 @@ impl<'m> Mix<'m> {
         self.members.iter().any(|member| member.needs_one_type(copies))
     }
 
-    /// Whether the layers can fit although the copies do not, since each of those has one type of GPU.
+    /// Whether the layers can fit although the copies do not, since each of those has one type of
+    /// GPU.
     fn has_remainders(&self, copies: usize) -> bool {
         self.needs_one_type(copies) && self.members.iter().any(|member| member.remainders() > 0)
     }
 
-    /// The layers, and the planner of the cluster that they are for. Every copy of a request stays apart from every copy
-    /// of those that it names.
+    /// The layers, and the planner of the cluster that they are for. Every copy of a request stays
+    /// apart from every copy of those that it names.
     fn stacked(&self, copies: usize, with_spares: bool) -> (Planner<'_>, Batch) {
         let layers_of = |name: &String| {
             let named = self.members.iter().filter(|member| member.original.request.name == *name);
-            named.flat_map(|member| (0..member.layers(copies)).map(|layer| member.original.name(layer))).collect_vec()
+            named
+                .flat_map(|member| {
+                    (0..member.layers(copies)).map(|layer| member.original.name(layer))
+                })
+                .collect_vec()
         };
-        let other =
-            self.needs_one_type(copies).then(|| self.of_one_type.get_or_init(|| of_one_type(self.planner.cluster)));
+        let other = self
+            .needs_one_type(copies)
+            .then(|| self.of_one_type.get_or_init(|| of_one_type(self.planner.cluster)));
         let layers = self.members.iter().flat_map(|member| {
             let layers = member.stacked(copies, if with_spares { member.remainders() } else { 0 });
             layers.map(move |layer| if other.is_some() { member.untyped(layer) } else { layer })
@@ -156,7 +189,11 @@ impl<'m> Mix<'m> {
             return Some(made);
         }
         let deal = |layers: Placed| {
-            let nodes_of = layers.placements.iter().map(|one| (one.request.as_str(), one.node)).into_group_map();
+            let nodes_of = layers
+                .placements
+                .iter()
+                .map(|one| (one.request.as_str(), one.node))
+                .into_group_map();
             self.members
                 .iter()
                 .map(|member| member.dealt(planner.cluster, copies, &nodes_of))
@@ -164,7 +201,8 @@ impl<'m> Mix<'m> {
         };
         let with_spares = || deal(self.has_remainders(copies).then(|| self.trial(copies, true))??);
         let batches = by_shared_nodes(deal(layers).or_else(with_spares)?.concat());
-        let placed: Option<Vec<Placed>> = batches.par_iter().map(|batch| planner.trial(batch)).collect();
+        let placed: Option<Vec<Placed>> =
+            batches.par_iter().map(|batch| planner.trial(batch)).collect();
         placed?.into_iter().for_each(|placed| made.add(placed));
         Some(made)
     }
@@ -194,7 +232,8 @@ impl<'m> Mix<'m> {
         done
     }
 
-    /// What keeps so many copies from fitting, and which requests. Each demand is dropped if they still fail without it.
+    /// What keeps so many copies from fitting, and which requests. Each demand is dropped if they
+    /// still fail without it.
     fn binds(&self, copies: usize) -> (Vec<Limit>, Vec<String>) {
         let (planner, batch) = self.stacked(copies, false);
         let mut problem = planner.problem(&batch);
@@ -211,9 +250,18 @@ impl<'m> Mix<'m> {
             }
         };
         let mut binds = Vec::new();
-        for limit in [Limit::ApartFrom, Limit::SocketCores, Limit::Memory, Limit::Cores, Limit::Gpus] {
+        for limit in
+            [Limit::ApartFrom, Limit::SocketCores, Limit::Memory, Limit::Cores, Limit::Gpus]
+        {
             let mut easier = problem.clone();
-            if easier.demands.iter_mut().map(|demand| lift(limit, demand)).filter(|&had| had).count() == 0 {
+            if easier
+                .demands
+                .iter_mut()
+                .map(|demand| lift(limit, demand))
+                .filter(|&had| had)
+                .count()
+                == 0
+            {
                 continue;
             }
             match self.ask(&easier, CoreSockets::AnySocket) {
@@ -228,7 +276,10 @@ impl<'m> Mix<'m> {
         } else if binds.is_empty() {
             binds.push(Limit::Nodes);
         }
-        let owners = self.members.iter().flat_map(|member| std::iter::repeat_n(member, member.layers(copies)));
+        let owners = self
+            .members
+            .iter()
+            .flat_map(|member| std::iter::repeat_n(member, member.layers(copies)));
         let tightest = owners.enumerate().filter(|(layer, _)| needed.contains(layer));
         (binds, tightest.map(|(_, member)| member.original.request.name.clone()).dedup().collect())
     }
@@ -238,7 +289,9 @@ impl<'m> Mix<'m> {
 fn lift(limit: Limit, demand: &mut Demand<'_>) -> bool {
     let shape = &mut demand.shape;
     match limit {
-        Limit::ApartFrom => std::mem::take(&mut demand.keeps_apart) && !demand.request.apart_from.is_empty(),
+        Limit::ApartFrom => {
+            std::mem::take(&mut demand.keeps_apart) && !demand.request.apart_from.is_empty()
+        }
         Limit::SocketCores => std::mem::replace(&mut shape.affinity, Affinity::Any).is_required(),
         Limit::Memory => shape.memory.take().is_some(),
         Limit::Cores => std::mem::take(&mut shape.cores) > 0,
@@ -250,7 +303,10 @@ fn lift(limit: Limit, demand: &mut Demand<'_>) -> bool {
 fn by_shared_nodes(requests: Vec<Request>) -> Vec<Batch> {
     let nodes_of = |position: usize| requests[position].nodes.iter().flat_map(IdSet::iter);
     let positions = 0..requests.len();
-    let mut tenants = positions.clone().flat_map(|one| nodes_of(one).map(move |node| (node, one))).into_group_map();
+    let mut tenants = positions
+        .clone()
+        .flat_map(|one| nodes_of(one).map(move |node| (node, one)))
+        .into_group_map();
     let mut is_taken = vec![false; requests.len()];
     let mut batches = Vec::new();
     for first in positions {
@@ -262,7 +318,10 @@ fn by_shared_nodes(requests: Vec<Request>) -> Vec<Batch> {
                 waiting.extend(nodes_of(next).filter_map(|node| tenants.remove(&node)).flatten());
             }
         }
-        batches.extend((!found.is_empty()).then(|| batch_of(found.iter().sorted().map(|&one| requests[one].clone()))));
+        batches.extend(
+            (!found.is_empty())
+                .then(|| batch_of(found.iter().sorted().map(|&one| requests[one].clone()))),
+        );
     }
     batches
 }

@@ -1,4 +1,5 @@
-//! Questions that take many plans to answer: how much fits, what if, what to buy, and what a loss would break.
+//! Questions that take many plans to answer: how much fits, what if, what to buy, and what a loss
+//! would break.
 
 mod alone;
 mod capacity;

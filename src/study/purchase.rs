@@ -1,9 +1,10 @@
 //! The cheapest or fewest new nodes with which the requests fit.
 //!
-//! An integer program proposes the best order that is not yet ruled out, and the planning model judges it. The proof
-//! that an order falls short says what each node is worth and how much is lacking, which becomes a row of the program.
-//! Where it does not, the order is grown as far as it still falls short, which rules out everything up to that. The
-//! first proposal that fits is therefore optimal.
+//! An integer program proposes the best order that is not yet ruled out, and the planning model
+//! judges it. The proof that an order falls short says what each node is worth and how much is
+//! lacking, which becomes a row of the program. Where it does not, the order is grown as far as it
+//! still falls short, which rules out everything up to that. The first proposal that fits is
+//! therefore optimal.
 
 use std::ops::Range;
 
@@ -24,7 +25,8 @@ const SHARE_FOR_SEARCH: f64 = 0.8;
 
 #[derive(Debug)]
 pub(crate) struct Purchase {
-    /// The scenario's cluster with the nodes that are bought, or with all that are offered if no order is enough.
+    /// The scenario's cluster with the nodes that are bought, or with all that are offered if no
+    /// order is enough.
     pub cluster: Cluster,
     pub bought: Bought,
 }
@@ -49,11 +51,17 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
     let offers = &shopping.offers;
     let mut batch = row.scenario.batch.clone();
     // Reservations that the scenario failed to add need the new nodes too.
-    let unmade = row.scenario.added.requests.iter().filter(|added| row.cluster.reservation(&added.name).is_none());
+    let unmade = row
+        .scenario
+        .added
+        .requests
+        .iter()
+        .filter(|added| row.cluster.reservation(&added.name).is_none());
     batch.requests.splice(..0, unmade.cloned());
     let batch = &batch;
     let with = |counts: &[usize]| {
-        let added = izip!(offers, counts).map(|(offer, &count)| Change::AddNodes(offer.nodes.first(count)));
+        let added =
+            izip!(offers, counts).map(|(offer, &count)| Change::AddNodes(offer.nodes.first(count)));
         changed(&row.cluster, &added.collect_vec())
     };
     let most = offers.iter().map(|offer| offer.nodes.names.len()).collect_vec();
@@ -66,32 +74,49 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
     let shelves: Vec<Range<usize>> = ends.collect();
     let confined = |counts: &[usize]| {
         let mut unsold = IdSet::<NodeId>::default();
-        izip!(&shelves, counts).for_each(|(shelf, count)| unsold.insert_range(shelf.start + count..shelf.end));
+        izip!(&shelves, counts)
+            .for_each(|(shelf, count)| unsold.insert_range(shelf.start + count..shelf.end));
         batch.required().avoiding(&unsold)
     };
     let finish = |counts: Vec<usize>, optimal: bool| {
         let cluster = with(&counts);
         let plan = placed(&cluster, batch, deadline)?;
-        let cost = izip!(offers, &counts).map(|(offer, &count)| Some(offer.price?.times(count))).sum();
+        let cost =
+            izip!(offers, &counts).map(|(offer, &count)| Some(offer.price?.times(count))).sum();
         Some(Purchase { cluster, bought: Bought::Enough { counts, cost, optimal, plan } })
     };
-    let prices = offers.iter().map(|offer| offer.price.map_or(0, |price| price.cents)).collect_vec();
+    let prices =
+        offers.iter().map(|offer| offer.price.map_or(0, |price| price.cents)).collect_vec();
     let ones = vec![1; offers.len()];
-    let goals = if shopping.purchase_objective == PurchaseObjective::Cost { [prices, ones] } else { [ones, prices] };
+    let goals = if shopping.purchase_objective == PurchaseObjective::Cost {
+        [prices, ones]
+    } else {
+        [ones, prices]
+    };
     let floor = |counts: &[usize]| {
         // A start that is searched for is not the one that the proof is about.
         let short = confined(counts);
         let ample = Some(confined(&most)).filter(|ample| !waits(ample))?;
         let found = shortage(&search.problem(&short), &search.problem(&ample), search.deadline)?;
-        let worth = shelves.iter().map(|shelf| found.worth[shelf.clone()].iter().copied().fold(0.0, f64::max));
-        Some((worth.collect(), found.needed - found.worth[..row.cluster.nodes.len()].iter().sum::<f64>()))
+        let worth = shelves
+            .iter()
+            .map(|shelf| found.worth[shelf.clone()].iter().copied().fold(0.0, f64::max));
+        Some((
+            worth.collect(),
+            found.needed - found.worth[..row.cluster.nodes.len()].iter().sum::<f64>(),
+        ))
     };
-    let mut hunt =
-        Hunt { orders: Orders::new(most.clone(), goals), most: &most, floor: &floor, deadline: search.deadline };
+    let mut hunt = Hunt {
+        orders: Orders::new(most.clone(), goals),
+        most: &most,
+        floor: &floor,
+        deadline: search.deadline,
+    };
 
     let bought = match hunt.best(|counts| search.admits(&confined(counts))) {
         Found::Best(bound) => finish(bound.clone(), true).or_else(|| {
-            // A failed replay proves nothing, so an order that is found from here on may not be the best.
+            // A failed replay proves nothing, so an order that is found from here on may not be the
+            // best.
             let replays = |counts: &[usize]| {
                 let fits = search.trial(&confined(counts)).is_some();
                 (fits || !search.deadline.has_passed()).then_some(fits)
@@ -155,7 +180,9 @@ impl Hunt<'_> {
         for turn in 0.. {
             let Some(mut counts) = orders.best(self.deadline) else { break };
             // So that there is a fair order to show if the best proves hard to settle.
-            let padded = izip!(&counts, most).map(|(&count, &most)| most.min(count + count.div_ceil(10))).collect_vec();
+            let padded = izip!(&counts, most)
+                .map(|(&count, &most)| most.min(count + count.div_ceil(10)))
+                .collect_vec();
             if orders.score(&padded) < orders.score(&enough) && judge(&padded) == Some(true) {
                 enough = padded;
             }
@@ -164,7 +191,9 @@ impl Hunt<'_> {
                 Some(false) => {}
                 None => break,
             }
-            if (self.floor)(&counts).is_some_and(|(worth, least)| orders.require(&worth, least, &counts)) {
+            if (self.floor)(&counts)
+                .is_some_and(|(worth, least)| orders.require(&worth, least, &counts))
+            {
                 continue;
             }
             // Starting with another offer each time spreads the cuts over the frontier.

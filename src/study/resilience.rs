@@ -1,7 +1,7 @@
 //! Whether the promises still fit after the loss of one node, or of one group of nodes.
 //!
-//! Nodes that are alike need one answer between them. A plan that does without many nodes answers for each of them, so
-//! losses are tried many at a time, and singly only where that fails.
+//! Nodes that are alike need one answer between them. A plan that does without many nodes answers
+//! for each of them, so losses are tried many at a time, and singly only where that fails.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -30,7 +30,8 @@ pub(crate) struct Losses {
     /// A group is lost as a whole. Without one, each of the nodes is lost alone.
     pub group: Option<String>,
     pub nodes: IdSet<NodeId>,
-    /// Those of `nodes` that the commands or the conflict are for. Each of the others is like one of these.
+    /// Those of `nodes` that the commands or the conflict are for. Each of the others is like one
+    /// of these.
     pub solved: IdSet<NodeId>,
     pub fate: Fate,
 }
@@ -43,11 +44,17 @@ pub(crate) enum Fate {
     Unknown(Undecided),
 }
 
-pub(super) fn test(row: &Row<'_>, risks: &Risks, deadline: Deadline, meter: &dyn Meter) -> Resilience {
+pub(super) fn test(
+    row: &Row<'_>,
+    risks: &Risks,
+    deadline: Deadline,
+    meter: &dyn Meter,
+) -> Resilience {
     let Outcome::Placed(before) = &row.plan.outcome else {
         return Resilience { fits_before: false, losses: Vec::new() };
     };
-    let trials = Trials { planner: planner(&row.cluster, deadline), batch: &row.scenario.batch, meter };
+    let trials =
+        Trials { planner: planner(&row.cluster, deadline), batch: &row.scenario.batch, meter };
     let kinds = trials.kinds(&risks.each_of);
     meter.expect(kinds.len() + risks.groups.len());
     let (reserved, mut open): (Vec<_>, Vec<_>) =
@@ -56,15 +63,25 @@ pub(super) fn test(row: &Row<'_>, risks: &Risks, deadline: Deadline, meter: &dyn
     let singly = trials.many_at_a_time(open, &mut losses);
 
     let singles = reserved.into_iter().chain(singly).sorted();
-    let singles = singles.map(|kind| (None, IdSet::from_iter([kind[0]]), kind.into_iter().collect()));
-    let groups = risks.groups.iter().map(|(name, nodes)| (Some(name.clone()), nodes.clone(), nodes.clone()));
+    let singles =
+        singles.map(|kind| (None, IdSet::from_iter([kind[0]]), kind.into_iter().collect()));
+    let groups =
+        risks.groups.iter().map(|(name, nodes)| (Some(name.clone()), nodes.clone(), nodes.clone()));
     let each = groups.chain(singles).collect_vec().into_par_iter();
-    losses.par_extend(each.map(|(group, solved, nodes)| Losses { group, nodes, fate: trials.fate(&solved), solved }));
+    losses.par_extend(each.map(|(group, solved, nodes)| Losses {
+        group,
+        nodes,
+        fate: trials.fate(&solved),
+        solved,
+    }));
 
     // Conflicts cost most, so every loss has its verdict before any gets one.
-    let broken = losses.iter_mut().filter(|losses| matches!(losses.fate, Fate::Breaks(_))).collect_vec();
+    let broken =
+        losses.iter_mut().filter(|losses| matches!(losses.fate, Fate::Breaks(_))).collect_vec();
     meter.expect(broken.len());
-    broken.into_par_iter().for_each(|losses| losses.fate = Fate::Breaks(trials.conflict(&losses.solved)));
+    broken
+        .into_par_iter()
+        .for_each(|losses| losses.fate = Fate::Breaks(trials.conflict(&losses.solved)));
     Resilience { fits_before: true, losses }
 }
 
@@ -76,20 +93,27 @@ struct Trials<'t> {
 
 impl Trials<'_> {
     fn promised_on(&self, node: NodeId) -> impl Iterator<Item = &String> {
-        self.planner.cluster.reservations_on(node).filter(|held| !held.has(Flag::Maintenance)).map(|held| &held.name)
+        self.planner
+            .cluster
+            .reservations_on(node)
+            .filter(|held| !held.has(Flag::Maintenance))
+            .map(|held| &held.name)
     }
 
     /// The nodes, each with those whose loss would be the same.
     fn kinds(&self, nodes: &IdSet<NodeId>) -> Vec<Vec<NodeId>> {
         let cluster = self.planner.cluster;
         let alike = EquivalentNodes::of(&self.planner.problem(self.batch));
-        // A start that is searched for, and a reservation that has to move, meet jobs at other times than `EquivalentNodes` saw.
+        // A start that is searched for, and a reservation that has to move, meet jobs at other
+        // times than `EquivalentNodes` saw.
         let floats = self.batch.requests.iter().any(|request| request.start == Start::Earliest);
         let mut kinds = IndexMap::<_, Vec<NodeId>>::new();
         for node in nodes.iter() {
             let promised = self.promised_on(node).collect_vec();
             let jobs = cluster.jobs_on(node).filter(|_| floats || !promised.is_empty());
-            let jobs = jobs.map(|(job, share)| (job.end, &share.cores, &share.gpus, share.memory)).collect_vec();
+            let jobs = jobs
+                .map(|(job, share)| (job.end, &share.cores, &share.gpus, share.memory))
+                .collect_vec();
             kinds.entry((alike.to(node)[0], promised, jobs)).or_default().push(node);
         }
         kinds.into_values().collect()
@@ -97,16 +121,27 @@ impl Trials<'_> {
 
     /// Takes out of `open` the kinds of which the plan leaves a node unused.
     fn spared_by(&self, placed: &Placed, open: &mut Vec<Vec<NodeId>>) -> Option<Losses> {
-        let used: IdSet<NodeId> = placed.placements.iter().map(|placement| placement.node).collect();
-        let spared = open.extract_if(.., |kind| kind.iter().any(|&node| !used.contains(node))).collect_vec();
+        let used: IdSet<NodeId> =
+            placed.placements.iter().map(|placement| placement.node).collect();
+        let spared =
+            open.extract_if(.., |kind| kind.iter().any(|&node| !used.contains(node))).collect_vec();
         self.meter.finish(spared.len());
         let nodes: IdSet<NodeId> = spared.into_iter().flatten().collect();
         let fate = Fate::Fits(placed.commands().cloned().collect());
-        (!nodes.is_empty()).then(|| Losses { group: None, solved: nodes.without(&used), nodes, fate })
+        (!nodes.is_empty()).then(|| Losses {
+            group: None,
+            solved: nodes.without(&used),
+            nodes,
+            fate,
+        })
     }
 
     /// Returns the kinds that no plan was found to spare.
-    fn many_at_a_time(&self, mut open: Vec<Vec<NodeId>>, losses: &mut Vec<Losses>) -> Vec<Vec<NodeId>> {
+    fn many_at_a_time(
+        &self,
+        mut open: Vec<Vec<NodeId>>,
+        losses: &mut Vec<Losses>,
+    ) -> Vec<Vec<NodeId>> {
         let mut singly = Vec::new();
         let mut size = open.len();
         while !open.is_empty() && !self.planner.deadline.has_passed() {
@@ -131,7 +166,11 @@ impl Trials<'_> {
         let cluster = self.planner.cluster;
         let mut batch = self.batch.required();
         // What was on a node that the scenario removes has its stand-in already.
-        batch.requests.extend(stand_ins(cluster, self.batch, &lost.filter(|node| !is_removed(&cluster.nodes[node]))));
+        batch.requests.extend(stand_ins(
+            cluster,
+            self.batch,
+            &lost.filter(|node| !is_removed(&cluster.nodes[node])),
+        ));
         batch
     }
 

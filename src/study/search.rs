@@ -1,7 +1,7 @@
 //! The largest number that works.
 
-/// The largest of `low + 1..=high` for which `attempt` gives something, with what it gave. Smaller numbers are taken to
-/// be easier. `high` is tried first, since it is usually a bound that is met.
+/// The largest of `low + 1..=high` for which `attempt` gives something, with what it gave. Smaller
+/// numbers are taken to be easier. `high` is tried first, since it is usually a bound that is met.
 pub(super) fn largest<T>(
     mut low: usize,
     mut high: usize,
@@ -29,7 +29,10 @@ mod tests {
     #[test]
     fn every_threshold_is_found() {
         for (high, threshold) in itertools::iproduct!(0..20, 0..25) {
-            assert_eq!(super::last_that(0, high, |number| number <= threshold), high.min(threshold));
+            assert_eq!(
+                super::last_that(0, high, |number| number <= threshold),
+                high.min(threshold)
+            );
         }
     }
 }

@@ -43,10 +43,12 @@ pub(crate) struct Row<'s> {
 pub(crate) type Refused<'s> = (&'s Scenario, Differences);
 
 impl Findings<'_> {
-    /// No if a loss breaks a promise, or if the requests fit neither in any scenario nor after a purchase.
+    /// No if a loss breaks a promise, or if the requests fit neither in any scenario nor after a
+    /// purchase.
     pub fn answer(&self) -> Answer {
         let outcomes = || self.rows.iter().map(|row| &row.plan.outcome);
-        let fates = || self.resilience.iter().flat_map(|found| &found.losses).map(|losses| &losses.fate);
+        let fates =
+            || self.resilience.iter().flat_map(|found| &found.losses).map(|losses| &losses.fate);
         let bought = self.purchase.as_ref().map(|purchase| &purchase.bought);
         let fits = outcomes().any(|outcome| matches!(outcome, Outcome::Placed(_)))
             || matches!(bought, Some(Bought::Enough { .. }));
@@ -65,7 +67,11 @@ impl Findings<'_> {
     }
 }
 
-pub(crate) fn whatif<'s>(study: &'s Study, deadline: Deadline, meter: &dyn Meter) -> Result<Findings<'s>, Refused<'s>> {
+pub(crate) fn whatif<'s>(
+    study: &'s Study,
+    deadline: Deadline,
+    meter: &dyn Meter,
+) -> Result<Findings<'s>, Refused<'s>> {
     let mut rows = rows(&study.scenarios, deadline, meter)?;
     let purchase = study.purchase.as_ref().map(|wanted| {
         let share = if study.resilience.is_some() { 0.5 } else { 0.9 };
@@ -74,8 +80,10 @@ pub(crate) fn whatif<'s>(study: &'s Study, deadline: Deadline, meter: &dyn Meter
         meter.finish(1);
         found
     });
-    let resilience =
-        study.resilience.as_ref().map(|risks| resilience::test(&rows[risks.scenario], risks, deadline, meter));
+    let resilience = study
+        .resilience
+        .as_ref()
+        .map(|risks| resilience::test(&rows[risks.scenario], risks, deadline, meter));
     // Last, since a figure that time cuts short is still true, as "at least".
     if study.most_headroom > 0 {
         let found = headroom::of_each(&rows, study.most_headroom, deadline, meter);
@@ -89,30 +97,51 @@ pub(super) fn planner(cluster: &Cluster, deadline: Deadline) -> Planner<'_> {
 }
 
 /// What `scarve plan --no-repairs` answers.
-pub(super) fn plan(cluster: &Cluster, batch: &Batch, deadline: Deadline) -> Result<Plan, Differences> {
+pub(super) fn plan(
+    cluster: &Cluster,
+    batch: &Batch,
+    deadline: Deadline,
+) -> Result<Plan, Differences> {
     planner(cluster, deadline).plan_with(batch, SearchOptions { repairs: false, watcher: &drop })
 }
 
-fn rows<'s>(scenarios: &'s [Scenario], deadline: Deadline, meter: &dyn Meter) -> Result<Vec<Row<'s>>, Refused<'s>> {
-    let stages = scenarios.par_iter().map(|scenario| Stage::of(scenario, deadline).map_err(|found| (scenario, found)));
+fn rows<'s>(
+    scenarios: &'s [Scenario],
+    deadline: Deadline,
+    meter: &dyn Meter,
+) -> Result<Vec<Row<'s>>, Refused<'s>> {
+    let stages = scenarios
+        .par_iter()
+        .map(|scenario| Stage::of(scenario, deadline).map_err(|found| (scenario, found)));
     let stages: Vec<Stage> = stages.collect::<Vec<_>>().into_iter().try_collect()?;
     let asked = izip!(scenarios, &stages).map(|(Scenario { batch, .. }, stage)| {
-        let parts = if stage.failure.is_some() { Vec::new() } else { split(&planner(&stage.cluster, deadline), batch) };
+        let parts = if stage.failure.is_some() {
+            Vec::new()
+        } else {
+            split(&planner(&stage.cluster, deadline), batch)
+        };
         (&*stage.cluster, parts)
     });
-    let plans = once_each(&asked.collect_vec(), meter, |cluster, part| plan(cluster, part, deadline).map(Arc::new));
-    let row =
-        |(scenario, Stage { cluster, prelude, failure }, parts): (&'s Scenario, Stage, Vec<Arc<Result<_, _>>>)| {
-            let parts =
-                parts.iter().map(|part| Result::as_ref(part).map_err(|found| (scenario, Differences::clone(found))));
-            let parts: Vec<&Arc<Plan>> = parts.try_collect()?;
-            let plan = failure.unwrap_or_else(|| joined(&planner(&cluster, deadline), &scenario.batch, &parts));
-            let left = match &plan.outcome {
-                Outcome::Placed(placed) => Some(Leftover::after(&cluster, &placed.placements)),
-                _ => None,
-            };
-            Ok(Row { scenario, cluster, prelude, plan, left, headroom: None })
+    let plans = once_each(&asked.collect_vec(), meter, |cluster, part| {
+        plan(cluster, part, deadline).map(Arc::new)
+    });
+    let row = |(scenario, Stage { cluster, prelude, failure }, parts): (
+        &'s Scenario,
+        Stage,
+        Vec<Arc<Result<_, _>>>,
+    )| {
+        let parts = parts.iter().map(|part| {
+            Result::as_ref(part).map_err(|found| (scenario, Differences::clone(found)))
+        });
+        let parts: Vec<&Arc<Plan>> = parts.try_collect()?;
+        let plan = failure
+            .unwrap_or_else(|| joined(&planner(&cluster, deadline), &scenario.batch, &parts));
+        let left = match &plan.outcome {
+            Outcome::Placed(placed) => Some(Leftover::after(&cluster, &placed.placements)),
+            _ => None,
         };
+        Ok(Row { scenario, cluster, prelude, plan, left, headroom: None })
+    };
     (scenarios, stages, plans).into_par_iter().map(row).collect::<Vec<_>>().into_iter().collect()
 }
 
@@ -126,7 +155,8 @@ struct Stage {
 
 impl Stage {
     fn of(scenario: &Scenario, deadline: Deadline) -> Result<Self, Differences> {
-        let mut stage = Self { cluster: scenario.cluster.clone(), prelude: Vec::new(), failure: None };
+        let mut stage =
+            Self { cluster: scenario.cluster.clone(), prelude: Vec::new(), failure: None };
         if !scenario.added.requests.is_empty() {
             let plan = plan(&stage.cluster, &scenario.added, deadline)?;
             let Outcome::Placed(placed) = &plan.outcome else {
@@ -134,7 +164,9 @@ impl Stage {
             };
             stage.prelude.extend(placed.commands().cloned());
             let made = reservations(&scenario.added, placed).into_iter();
-            made.for_each(|reservation| Arc::make_mut(&mut stage.cluster).add_reservation(reservation));
+            made.for_each(|reservation| {
+                Arc::make_mut(&mut stage.cluster).add_reservation(reservation)
+            });
         }
         Ok(stage)
     }
@@ -143,6 +175,7 @@ impl Stage {
 /// As a later snapshot would show them.
 fn reservations(batch: &Batch, placed: &Placed) -> Vec<Reservation> {
     let made = placed.steps.iter().filter_map(|step| step.read_back.as_ref());
-    let with_requests = made.filter_map(|made| Some((made, batch.requests.iter().find(|one| one.name == made.name)?)));
+    let with_requests = made
+        .filter_map(|made| Some((made, batch.requests.iter().find(|one| one.name == made.name)?)));
     with_requests.map(|(made, request)| placed.reservation(made, request)).collect()
 }

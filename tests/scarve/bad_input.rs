@@ -82,7 +82,10 @@ fn names_that_a_shell_could_misread_are_refused() {
         r#""-a""#,
         r#""""#,
     ] {
-        for file in [requests(&[(name, "cores: 1")]), requests(&[("a", &format!("cores: 1, accounts: [{name}]"))])] {
+        for file in [
+            requests(&[(name, "cores: 1")]),
+            requests(&[("a", &format!("cores: 1, accounts: [{name}]"))]),
+        ] {
             is_refused(&plan(&state, &file, &["--format", "script"]), "is not a usable name");
         }
     }
@@ -90,8 +93,10 @@ fn names_that_a_shell_could_misread_are_refused() {
 
 #[test]
 fn a_damaged_state_is_refused_with_its_line() {
-    let state =
-        Transcript::default().job("n1", "0-3", "0", 1, DAY).reservation("old", "n1", "8-9", 0, (0, DAY), "").text();
+    let state = Transcript::default()
+        .job("n1", "0-3", "0", 1, DAY)
+        .reservation("old", "n1", "8-9", 0, (0, DAY), "")
+        .text();
     for (right, wrong, expected) in [
         ("Sockets=2", "Sockets=0", "standard input:15: Sockets: 0 is out of range"),
         ("RealMemory=512000", "", "n1 has no RealMemory"),
@@ -104,7 +109,10 @@ fn a_damaged_state_is_refused_with_its_line() {
         ("2027-01-04T08:00:00+00:00", "Mon Jan 4", "expected the output of `date -Iseconds`"),
         ("Cores=0-15", "Cores=zero", "gres.conf: `zero` is not an id"),
     ] {
-        is_refused(&plan(&state.replace(right, wrong), &requests(&[("a", "cores: 1")]), &[]), expected);
+        is_refused(
+            &plan(&state.replace(right, wrong), &requests(&[("a", "cores: 1")]), &[]),
+            expected,
+        );
     }
 }
 
@@ -112,7 +120,10 @@ fn a_damaged_state_is_refused_with_its_line() {
 fn a_state_without_its_jobs_or_reservations_is_not_planned_on() {
     for what in ["jobs", "reservations"] {
         let state = Transcript::default().text().replace(&format!("No {what} in the system"), "");
-        is_refused(&plan(&state, &requests(&[("a", "cores: 1")]), &[]), &format!("the state lacks {what}"));
+        is_refused(
+            &plan(&state, &requests(&[("a", "cores: 1")]), &[]),
+            &format!("the state lacks {what}"),
+        );
     }
 }
 
@@ -121,7 +132,11 @@ fn a_state_cut_off_anywhere_never_panics() {
     let state = read("tests/data/states/26.05.txt");
     for cut in (0..state.len()).step_by(23) {
         if let Ok(state) = scarve::State::parse("state", &state[..cut]) {
-            assert!(state.plan("requests", &requests(&[("a", "cores: 1")]), std::time::Duration::ZERO).is_ok());
+            assert!(
+                state
+                    .plan("requests", &requests(&[("a", "cores: 1")]), std::time::Duration::ZERO)
+                    .is_ok()
+            );
         }
     }
 }
@@ -129,9 +144,18 @@ fn a_state_cut_off_anywhere_never_panics() {
 #[test]
 fn missing_files_and_bad_options_are_usage_errors() {
     is_refused(&Run::of(scarve().args(["plan", "absent.yaml"]), ""), "absent.yaml: cannot be read");
-    is_refused(&Run::of(scarve().args(["show", "--state", "Cargo.toml"]), ""), "Cargo.toml: holds neither");
-    is_refused(&Run::of(scarve().args(["show", "--time-limit=-1"]), ""), "expected a number of seconds");
-    is_refused(&Run::of(scarve().args(["plan", "-", "--state", "-"]), ""), "can supply only one file");
+    is_refused(
+        &Run::of(scarve().args(["show", "--state", "Cargo.toml"]), ""),
+        "Cargo.toml: holds neither",
+    );
+    is_refused(
+        &Run::of(scarve().args(["show", "--time-limit=-1"]), ""),
+        "expected a number of seconds",
+    );
+    is_refused(
+        &Run::of(scarve().args(["plan", "-", "--state", "-"]), ""),
+        "can supply only one file",
+    );
 }
 
 #[test]

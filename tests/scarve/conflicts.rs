@@ -17,12 +17,17 @@ fn says(state: &Transcript, each: &[(&str, &str)], expected: &[&str]) -> Value {
 }
 
 fn kinds(plan: &Value) -> Vec<&str> {
-    items(&plan["core"]["constraints"]).iter().map(|constraint| constraint["kind"].as_str().unwrap()).collect_vec()
+    items(&plan["core"]["constraints"])
+        .iter()
+        .map(|constraint| constraint["kind"].as_str().unwrap())
+        .collect_vec()
 }
 
 #[test]
 fn jobs_are_named_with_their_owners_and_ends() {
-    let state = Transcript::default().job("n1", "0-3", "0-4", 1, 6 * HOUR + 1800).job("n1", "4", "", 1, DAY);
+    let state = Transcript::default()
+        .job("n1", "0-3", "0-4", 1, 6 * HOUR + 1800)
+        .job("n1", "4", "", 1, DAY);
     let expected = [
         "n1 has 3 h200 free (8 - 5 in jobs)",
         "In the way: job 101 (alice, until Mon 14:30) on n1.",
@@ -32,7 +37,8 @@ fn jobs_are_named_with_their_owners_and_ends() {
     ];
     let plan = says(&state, &[("a", "gpus: 'h200:4', cores: 8")], &expected);
     assert_eq!((&plan["kind"], kinds(&plan)), (&json!("not-now"), vec!["request", "gpus", "jobs"]));
-    let pulled = items(&plan["repairs"]).iter().find(|repair| repair["requests_yaml"].is_null()).unwrap();
+    let pulled =
+        items(&plan["repairs"]).iter().find(|repair| repair["requests_yaml"].is_null()).unwrap();
     assert_eq!(
         strings(&pulled["commands"])[1],
         "scontrol update ReservationName=a StartTime=now EndTime=uts4102358400 Flags=IGNORE_JOBS"
@@ -41,8 +47,16 @@ fn jobs_are_named_with_their_owners_and_ends() {
 
 #[test]
 fn unequal_amounts_are_added_up() {
-    let each = [("a", "cores: 20"), ("bystander", "cores: 1, start: now+9d, duration: 1h"), ("b", "cores: 14")];
-    says(&Transcript::default(), &each, &["a and b cannot both be placed (either one can).", "(20 + 14 = 34 cores)"]);
+    let each = [
+        ("a", "cores: 20"),
+        ("bystander", "cores: 1, start: now+9d, duration: 1h"),
+        ("b", "cores: 14"),
+    ];
+    says(
+        &Transcript::default(),
+        &each,
+        &["a and b cannot both be placed (either one can).", "(20 + 14 = 34 cores)"],
+    );
 }
 
 #[test]
@@ -64,7 +78,11 @@ fn a_later_reservation_is_named_and_ending_before_it_is_offered() {
     says(
         &state,
         &[("a", "cores: 1")],
-        &["reservation exam (carol, Wed 08:00 to Thu 08:00) on n1", "a: end Wed 08:00", "(when reservation exam ends)"],
+        &[
+            "reservation exam (carol, Wed 08:00 to Thu 08:00) on n1",
+            "a: end Wed 08:00",
+            "(when reservation exam ends)",
+        ],
     );
 }
 

@@ -21,9 +21,14 @@ fn example(name: &str, format: &str) -> Run {
 #[test]
 fn the_gateway_fits_beside_the_running_jobs() {
     let plan = example("gateway", "json").json();
-    let expected = "scontrol create reservation ReservationName=gateway Users=llmgw Nodes=gpu49 Partition=gpu StartTime=now \
-        EndTime=uts4102358400 TRESPerNode=gres/gpu:h200=4,gres/gpu=4 CoreCnt=48 Comment='scarve:1 mem=819200'";
-    assert_eq!((&plan["schema"], &plan["optimal"], &plan["commands"]), (&json!(1), &json!(true), &json!([expected])));
+    let expected = "scontrol create reservation ReservationName=gateway Users=llmgw Nodes=gpu49 \
+                    Partition=gpu StartTime=now EndTime=uts4102358400 \
+                    TRESPerNode=gres/gpu:h200=4,gres/gpu=4 CoreCnt=48 Comment='scarve:1 \
+                    mem=819200'";
+    assert_eq!(
+        (&plan["schema"], &plan["optimal"], &plan["commands"]),
+        (&json!(1), &json!(true), &json!([expected]))
+    );
     let placement = &plan["placements"][0];
     assert_eq!(placement["gpu_ids"], json!([2, 3, 5, 6]));
     assert_eq!(placement["end"], "2099-12-31T00:00:00Z");
@@ -35,10 +40,10 @@ fn the_gateway_fits_beside_the_running_jobs() {
 fn the_conflict_is_explained_with_ways_out() {
     let run = example("conflict", "text");
     assert_eq!(run.status, 1);
-    let expected = "gateway, eval and demo cannot all be placed (any two can). \
-        Each needs 5 h200 on one of gpu[49-50]. A node has 8, so it takes only one of them. \
-        Any one of these works: 1. demo: gpus h200:5 -> h200:3 \
-        2. demo: also allow gpu51, free from Mon 14:28 (when job 8812 ends)";
+    let expected = "gateway, eval and demo cannot all be placed (any two can). Each needs 5 h200 \
+                    on one of gpu[49-50]. A node has 8, so it takes only one of them. Any one of \
+                    these works: 1. demo: gpus h200:5 -> h200:3 2. demo: also allow gpu51, free \
+                    from Mon 14:28 (when job 8812 ends)";
     assert!(run.prose().starts_with(expected), "{}", run.stdout);
 }
 
@@ -63,7 +68,8 @@ fn the_readme_shows_real_output() {
 #[test]
 fn the_readme_shows_a_real_explanation() {
     let readme = read("README.md");
-    let (_, shown) = readme.split_once("$ scarve explain --state examples/cluster.txt -- \\\n").unwrap();
+    let (_, shown) =
+        readme.split_once("$ scarve explain --state examples/cluster.txt -- \\\n").unwrap();
     let (command, output) = shown.split_once("```").unwrap().0.split_once('\n').unwrap();
     assert_eq!(crate::support::explain(&read("examples/cluster.txt"), command, &[]).stdout, output);
 }

@@ -5,7 +5,10 @@ use crate::support::{Run, fake_scontrol, repository, scarve};
 /// Prints the output of its own command line from a transcript.
 fn replay(transcript: &str) -> String {
     let file = repository(transcript);
-    format!(r#"awk -v asked="$ ${{0##*/}} $*" '/^\$ /{{ on = $0 == asked; next }} on' '{}'"#, file.display())
+    format!(
+        r#"awk -v asked="$ ${{0##*/}} $*" '/^\$ /{{ on = $0 == asked; next }} on' '{}'"#,
+        file.display()
+    )
 }
 
 /// Runs scarve on the recorded site, with these scripts for the other clients.
@@ -15,17 +18,25 @@ fn on_site(clients: &[(&str, &str)], arguments: &[&str], stdin: &str) -> Run {
         fake_scontrol(folder.path(), body);
         std::fs::rename(folder.path().join("scontrol"), folder.path().join(name)).unwrap();
     }
-    Run::of(scarve().args(arguments).env("PATH", fake_scontrol(folder.path(), &replay(SITE))), stdin)
+    Run::of(
+        scarve().args(arguments).env("PATH", fake_scontrol(folder.path(), &replay(SITE))),
+        stdin,
+    )
 }
 
 const SITE: &str = "tests/data/sites/26.05.txt";
 /// Knows alice and bob.
-const SQUEUE: &str =
-    r#"echo "${3#--user=}" | tr , '\n' | grep -vx 'alice\|bob' | sed 's/^/squeue: error: Invalid user: /' >&2"#;
+const SQUEUE: &str = r#"echo "${3#--user=}" | tr , '\n' | grep -vx 'alice\|bob' | sed 's/^/squeue: error: Invalid user: /' >&2"#;
 
 fn with_scontrol(body: &str, arguments: &[&str]) -> Run {
     let folder = tempfile::tempdir().unwrap();
-    Run::of(scarve().args(arguments).env("PATH", fake_scontrol(folder.path(), body)).env("TZ", "Asia/Tokyo"), "")
+    Run::of(
+        scarve()
+            .args(arguments)
+            .env("PATH", fake_scontrol(folder.path(), body))
+            .env("TZ", "Asia/Tokyo"),
+        "",
+    )
 }
 
 #[test]
@@ -39,7 +50,9 @@ fn a_snapshot_reads_back_as_the_cluster_that_answered() {
 fn a_missing_scontrol_is_named() {
     let run = Run::of(scarve().arg("show").env("PATH", "/nonexistent"), "");
     assert!(
-        run.status == 2 && run.stderr.contains("scontrol is not on PATH") && run.stderr.contains("--state"),
+        run.status == 2
+            && run.stderr.contains("scontrol is not on PATH")
+            && run.stderr.contains("--state"),
         "{run:?}"
     );
 }
@@ -53,7 +66,10 @@ fn a_failing_scontrol_is_quoted_and_nothing_is_overwritten() {
         &["snapshot", "-o", file.path().to_str().unwrap()],
     );
     assert!(
-        run.status == 2 && run.stderr.contains("scontrol show config: failed (exit status: 1): Unable to contact"),
+        run.status == 2
+            && run
+                .stderr
+                .contains("scontrol show config: failed (exit status: 1): Unable to contact"),
         "{run:?}"
     );
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "earlier");
@@ -67,12 +83,18 @@ fn a_hanging_scontrol_is_given_up_on() {
 
 #[test]
 fn a_snapshot_does_without_a_sacctmgr_that_does_not_answer() {
-    let snapshot = |body: &str| on_site(&[("sacctmgr", body)], &["snapshot", "--time-limit", "5"], "");
+    let snapshot =
+        |body: &str| on_site(&[("sacctmgr", body)], &["snapshot", "--time-limit", "5"], "");
     assert!(snapshot(&replay(SITE)).stdout.contains("lab|ml|carol|"));
     let cut = format!("{} | head -n 4; exit 1", replay(SITE));
     for body in ["exit 1", "exec sleep 600", "echo 'Account|User|MaxTRES'; echo 'ml|bob|?'", &cut] {
         let run = snapshot(body);
-        assert!(run.status == 0 && !run.stdout.contains("sacctmgr") && !run.stderr.contains("accounting"), "{run:?}");
+        assert!(
+            run.status == 0
+                && !run.stdout.contains("sacctmgr")
+                && !run.stderr.contains("accounting"),
+            "{run:?}"
+        );
     }
 }
 
@@ -91,8 +113,16 @@ fn a_name_is_absent_only_by_a_source_that_knows_the_clusters_users() {
         (SQUEUE, &knowing, "groups: staff", ""),
         (SQUEUE, "exit 2", "groups: staf", ""),
     ] {
-        let clients = [("squeue", squeue), ("getent", getent), ("sacctmgr", "exit 1"), ("sacct", "exit 0")];
-        let run = on_site(&clients, &["plan", "-"], &format!("reservations: {{r: {{cores: 1, {owners}}}}}"));
-        assert!((run.status == 2) != cause.is_empty() && run.stderr.contains(cause), "{owners}: {run:?}");
+        let clients =
+            [("squeue", squeue), ("getent", getent), ("sacctmgr", "exit 1"), ("sacct", "exit 0")];
+        let run = on_site(
+            &clients,
+            &["plan", "-"],
+            &format!("reservations: {{r: {{cores: 1, {owners}}}}}"),
+        );
+        assert!(
+            (run.status == 2) != cause.is_empty() && run.stderr.contains(cause),
+            "{owners}: {run:?}"
+        );
     }
 }

@@ -34,7 +34,8 @@ pub fn run_on(files: &[(&str, &[u8])], arguments: &[&str]) -> Run {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, bytes).unwrap();
     }
-    let state = if let [(name, _)] = files { folder.path().join(name) } else { folder.path().to_owned() };
+    let state =
+        if let [(name, _)] = files { folder.path().join(name) } else { folder.path().to_owned() };
     Run::of(scarve().args(arguments).arg("--state").arg(state), "")
 }
 
@@ -49,7 +50,10 @@ fn node<'a>(state: &'a Value, name: &str) -> &'a Value {
 
 /// What a result's assumptions are about.
 fn topics(result: &Value) -> Vec<String> {
-    items(&result["assumptions"]).iter().map(|gap| gap["rule"].as_str().unwrap().to_owned()).collect()
+    items(&result["assumptions"])
+        .iter()
+        .map(|gap| gap["rule"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// A result's warnings on one topic.
@@ -99,14 +103,22 @@ fn unprinted_cores_are_looked_for_beside_those_of_other_reservations() {
         (0, DAY),
         "",
     );
-    let state = state.text().replace("CoreIDs=1-3", "CoreIDs=(null)").replace("MaxNodeCount = 3", "MaxNodeCount = 9");
+    let state = state
+        .text()
+        .replace("CoreIDs=1-3", "CoreIDs=(null)")
+        .replace("MaxNodeCount = 3", "MaxNodeCount = 9");
     let plan = plan_json(&state, &requests(&[("c", "cores: 28, nodes: n2")]));
-    assert_eq!((&plan["status"], &plan["placements"][0]["ids"]), (&json!("placed"), &json!("estimated")));
+    assert_eq!(
+        (&plan["status"], &plan["placements"][0]["ids"]),
+        (&json!("placed"), &json!("estimated"))
+    );
 }
 
 #[test]
 fn without_cores_in_gres_conf_the_sockets_are_assumed_and_labelled() {
-    for gres_conf in ["", "AutoDetect=nvml", "AutoDetect=nvml\nName=gpu Type=h200 File=/dev/nvidia[0-7]"] {
+    for gres_conf in
+        ["", "AutoDetect=nvml", "AutoDetect=nvml\nName=gpu Type=h200 File=/dev/nvidia[0-7]"]
+    {
         let mut state = Transcript::default();
         state.gres_conf = Some(gres_conf);
         let node = &shown(&state.text())["nodes"][0];
@@ -115,7 +127,10 @@ fn without_cores_in_gres_conf_the_sockets_are_assumed_and_labelled() {
             (&json!("assumed"), json!([[0], [0], [0], [0], [1], [1], [1], [1]]))
         );
         let plan = plan_json(&state.text(), &requests(&[("a", "gpus: 1, cores: 1")]));
-        assert_eq!((rules(&plan), &plan["placements"][0]["ids"]), (vec!["affinity-assumed"], &json!("estimated")));
+        assert_eq!(
+            (rules(&plan), &plan["placements"][0]["ids"]),
+            (vec!["affinity-assumed"], &json!("estimated"))
+        );
     }
 }
 
@@ -123,9 +138,13 @@ fn without_cores_in_gres_conf_the_sockets_are_assumed_and_labelled() {
 fn gpus_are_numbered_in_the_order_of_their_lines() {
     let mut state = Transcript::default();
     state.gres_conf = Some(
-        "nodename=n[1-2] name=gpu type=h200 \\\n file=/dev/nvidia[5-7] cores=16-31 # far side\nName=gpu Type=h200 File=/dev/nvidia[0-4] Cores=0-15",
+        "nodename=n[1-2] name=gpu type=h200 \\\n file=/dev/nvidia[5-7] cores=16-31 # far \
+         side\nName=gpu Type=h200 File=/dev/nvidia[0-4] Cores=0-15",
     );
-    assert_eq!(gpu_sockets(&shown(&state.text())["nodes"][0]), json!([[1], [1], [1], [0], [0], [0], [0], [0]]));
+    assert_eq!(
+        gpu_sockets(&shown(&state.text())["nodes"][0]),
+        json!([[1], [1], [1], [0], [0], [0], [0], [0]])
+    );
 }
 
 #[test]
@@ -133,21 +152,29 @@ fn a_gres_conf_can_come_from_a_folder_beside_the_snapshot() {
     let folder = tempfile::tempdir().unwrap();
     let mut state = Transcript::default();
     state.gres_conf = Some("");
-    let lines = "Name=gpu Type=h200 File=/dev/nvidia[0-6] Cores=0-15\nName=gpu Type=h200 File=/dev/nvidia7 Cores=16-31";
-    for (name, text) in [("a", state.text().as_str()), ("b", lines), ("notes", "Taken on Monday.")] {
+    let lines = "Name=gpu Type=h200 File=/dev/nvidia[0-6] Cores=0-15\nName=gpu Type=h200 \
+                 File=/dev/nvidia7 Cores=16-31";
+    for (name, text) in [("a", state.text().as_str()), ("b", lines), ("notes", "Taken on Monday.")]
+    {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
-    let run = Run::of(scarve().args(["show", "--format", "json", "--state"]).arg(folder.path()), "");
+    let run =
+        Run::of(scarve().args(["show", "--format", "json", "--state"]).arg(folder.path()), "");
     assert_eq!(run.json()["nodes"][0]["sockets"][1]["gpu_ids"], json!([7]));
     assert!(run.stderr.contains("notes: skipped"));
 }
 
 #[test]
 fn a_jobs_own_text_cannot_pass_for_fields() {
-    let clean = Transcript::default().job("n1", "0-3", "0", 1, DAY).job("n1", "8", "", 1, DAY).text();
+    let clean =
+        Transcript::default().job("n1", "0-3", "0", 1, DAY).job("n1", "8", "", 1, DAY).text();
     let name = "JobName=x JobState=CANCELLED UserId=root(0)\nNodeName=n9 Arch=x86_64";
-    let command = "Command=run Reservation=gw\n$ echo\n\nJobId=7 of 9\n   Nodes=n1 CPU_IDs=9-31 Mem=1 GRES=";
-    assert_eq!(shown(&clean.replace("JobName=wrap", name).replace("Command=(null)", command)), shown(&clean));
+    let command =
+        "Command=run Reservation=gw\n$ echo\n\nJobId=7 of 9\n   Nodes=n1 CPU_IDs=9-31 Mem=1 GRES=";
+    assert_eq!(
+        shown(&clean.replace("JobName=wrap", name).replace("Command=(null)", command)),
+        shown(&clean)
+    );
 }
 
 #[test]
@@ -155,14 +182,20 @@ fn use_that_no_listed_job_explains_is_not_taken_for_idle() {
     let state = Transcript::default().text().replace("CPUAlloc=0", "CPUAlloc=8");
     let run = plan(&state, &requests(&[("a", "cores: 1")]), &[]);
     assert!(
-        run.status == 3 && run.stderr.contains("n1: in use by jobs or reservations that the state does not list"),
+        run.status == 3
+            && run
+                .stderr
+                .contains("n1: in use by jobs or reservations that the state does not list"),
         "{run:?}"
     );
 }
 
 #[test]
 fn a_node_outside_the_topology_is_not_planned_on() {
-    let plan = plan_json(&read("tests/data/states/dynamic-node.txt"), &requests(&[("a", "cores: 1, nodes: dyn01")]));
+    let plan = plan_json(
+        &read("tests/data/states/dynamic-node.txt"),
+        &requests(&[("a", "cores: 1, nodes: dyn01")]),
+    );
     assert_eq!(plan["core"]["causes"][0]["rule"], "node-outside-topology");
 }
 

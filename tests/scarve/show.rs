@@ -9,8 +9,14 @@ fn show(state: &str, environment: &[(&str, &str)]) -> String {
 
 #[test]
 fn marks_cores_and_gpus_and_folds_identical_nodes() {
-    let state =
-        Transcript::with_nodes(4).job("n2", "0-3", "0", 102_400, DAY).reservation("gw", "n2", "16-23", 4, (0, DAY), "");
+    let state = Transcript::with_nodes(4).job("n2", "0-3", "0", 102_400, DAY).reservation(
+        "gw",
+        "n2",
+        "16-23",
+        4,
+        (0, DAY),
+        "",
+    );
     let expected = "\
 test: Slurm 26.05.5, 4 nodes, 128 CPUs, 32 GPUs, at Mon 2027-01-04 08:00 +00:00
 
@@ -31,11 +37,25 @@ n2: idle, 2 x 16 cores, 8 h200, 400G of 500G free
 
 #[test]
 fn stays_within_80_columns() {
-    let mut wide = Transcript::with_nodes(3).reservation(&"x".repeat(90), "n1", "0", 0, (DAY, 2 * DAY), "DAILY");
+    let mut wide = Transcript::with_nodes(3).reservation(
+        &"x".repeat(90),
+        "n1",
+        "0",
+        0,
+        (DAY, 2 * DAY),
+        "DAILY",
+    );
     (wide.cores_per_socket, wide.gpus_per_socket) = (192, 28);
-    for state in [wide.text(), read("examples/cluster.txt"), read("tests/data/recorded/26.05-114/cluster.txt")] {
+    for state in [
+        wide.text(),
+        read("examples/cluster.txt"),
+        read("tests/data/recorded/26.05-114/cluster.txt"),
+    ] {
         let picture = show(&state, &[]);
-        assert!(picture.contains("socket 1") && picture.lines().all(|line| line.chars().count() <= 80), "{picture}");
+        assert!(
+            picture.contains("socket 1") && picture.lines().all(|line| line.chars().count() <= 80),
+            "{picture}"
+        );
     }
 }
 
@@ -49,8 +69,13 @@ fn colour_is_for_terminals_and_yields_to_no_color() {
 
 #[test]
 fn a_reader_that_stops_early_causes_no_error() {
-    let pipeline =
-        format!("'{}' show --format json --now 2027-01-04T08:00 --state - | head -n 1", env!("CARGO_BIN_EXE_scarve"));
-    let run = Run::of(std::process::Command::new("sh").args(["-c", &pipeline]), &Transcript::with_nodes(300).text());
+    let pipeline = format!(
+        "'{}' show --format json --now 2027-01-04T08:00 --state - | head -n 1",
+        env!("CARGO_BIN_EXE_scarve")
+    );
+    let run = Run::of(
+        std::process::Command::new("sh").args(["-c", &pipeline]),
+        &Transcript::with_nodes(300).text(),
+    );
     assert_eq!((run.stdout.as_str(), run.stderr.as_str()), ("{\n", ""));
 }

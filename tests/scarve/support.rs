@@ -23,12 +23,21 @@ pub struct Run {
 
 impl Run {
     pub fn of(command: &mut Command, stdin: &str) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         // A command that fails early does not read its input.
         let _ = child.stdin.take().unwrap().write_all(stdin.as_bytes());
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     pub fn json(&self) -> Value {
@@ -111,7 +120,8 @@ pub fn setting(name: &str, default: u64) -> u64 {
 
 /// Puts a shell script called `scontrol` in the folder, and returns a `PATH` that finds it first.
 pub fn fake_scontrol(folder: &Path, body: &str) -> String {
-    // Written by another process: a file that this one has open for writing cannot be run while tests fork.
+    // Written by another process: a file that this one has open for writing cannot be run while
+    // tests fork.
     let install = Run::of(
         Command::new("sh").args(["-c", "cat >scontrol && chmod +x scontrol"]).current_dir(folder),
         &format!("#!/bin/sh\n{body}\n"),

@@ -63,14 +63,19 @@ impl Transcript {
     /// A job of alice's that ends `left` seconds from now. Ids count up from 101.
     pub fn job(mut self, node: &str, cores: &str, gpus: &str, memory: u64, left: i64) -> Self {
         let id = 101 + self.jobs.matches("JobId=").count();
-        let gres = if gpus.is_empty() { String::new() } else { format!("gpu:h200:{}(IDX:{gpus})", expand(gpus).len()) };
+        let gres = if gpus.is_empty() {
+            String::new()
+        } else {
+            format!("gpu:h200:{}(IDX:{gpus})", expand(gpus).len())
+        };
         let start = NOW - HOUR;
         let end = NOW + left;
         let _ = write!(
             self.jobs,
-            "JobId={id} JobName=wrap\n   UserId=alice(1000) GroupId=users(100)\n   JobState=RUNNING Reason=None\n   \
-             StartTime={start} EndTime={end} Deadline=N/A\n   Partition=gpu\n     \
-             Nodes={node} CPU_IDs={cores} Mem={memory} GRES={gres}\n   Command=(null)\n\n"
+            "JobId={id} JobName=wrap\n   UserId=alice(1000) GroupId=users(100)\n   \
+             JobState=RUNNING Reason=None\n   StartTime={start} EndTime={end} Deadline=N/A\n   \
+             Partition=gpu\n     Nodes={node} CPU_IDs={cores} Mem={memory} GRES={gres}\n   \
+             Command=(null)\n\n"
         );
         self
     }
@@ -87,13 +92,15 @@ impl Transcript {
         let id = 101 + self.jobs.matches("JobId=").count();
         let _ = write!(
             self.jobs,
-            "JobId={id} JobName=wrap\n   UserId=carol(1002) GroupId=users(100)\n   JobState=PENDING Reason=Resources\n   \
-             TimeLimit=01:00:00\n   StartTime=Unknown EndTime=Unknown Deadline=N/A\n   Partition=gpu\n   {fields}\n   Command=(null)\n\n"
+            "JobId={id} JobName=wrap\n   UserId=carol(1002) GroupId=users(100)\n   \
+             JobState=PENDING Reason=Resources\n   TimeLimit=01:00:00\n   StartTime=Unknown \
+             EndTime=Unknown Deadline=N/A\n   Partition=gpu\n   {fields}\n   Command=(null)\n\n"
         );
         self
     }
 
-    /// A reservation of carol's on one node, from and to the given seconds from now. Empty `cores` take all of it.
+    /// A reservation of carol's on one node, from and to the given seconds from now. Empty `cores`
+    /// take all of it.
     pub fn reservation(
         mut self,
         name: &str,
@@ -104,16 +111,21 @@ impl Transcript {
         extra: &str,
     ) -> Self {
         let count = if cores.is_empty() { 2 * self.cores_per_socket } else { expand(cores).len() };
-        let ids = if cores.is_empty() { String::new() } else { format!("     NodeName={node} CoreIDs={cores}\n") };
-        let gres = if gpus > 0 { format!(",gres/gpu:h200={gpus},gres/gpu={gpus}") } else { String::new() };
+        let ids = if cores.is_empty() {
+            String::new()
+        } else {
+            format!("     NodeName={node} CoreIDs={cores}\n")
+        };
+        let gres =
+            if gpus > 0 { format!(",gres/gpu:h200={gpus},gres/gpu={gpus}") } else { String::new() };
         let (flags, comment) = match extra.strip_prefix("Comment=") {
             Some(_) => ("", format!("   {extra}\n")),
             None => (extra, String::new()),
         };
         let _ = write!(
             self.reservations,
-            "ReservationName={name} StartTime={} EndTime={}\n   \
-             Nodes={node} NodeCnt=1 CoreCnt={count} PartitionName=gpu Flags={flags},SPEC_NODES\n{ids}   \
+            "ReservationName={name} StartTime={} EndTime={}\n   Nodes={node} NodeCnt=1 \
+             CoreCnt={count} PartitionName=gpu Flags={flags},SPEC_NODES\n{ids}   \
              TRES=cpu={count}{gres}\n   Users=carol Groups=(null) Accounts=(null)\n{comment}\n",
             NOW + span.0,
             NOW + span.1,
@@ -122,7 +134,9 @@ impl Transcript {
     }
 
     pub fn text(&self) -> String {
-        let Self { release, nodes, cores_per_socket: size, gpus_per_socket, memory, partition, .. } = self;
+        let Self {
+            release, nodes, cores_per_socket: size, gpus_per_socket, memory, partition, ..
+        } = self;
         let node = |number: usize| {
             let state = if self.drained.contains(&number) { "IDLE+DRAIN" } else { "IDLE" };
             format!(
@@ -140,12 +154,14 @@ impl Transcript {
             if text.is_empty() { format!("No {none} in the system\n") } else { text.to_owned() }
         };
         format!(
-            "$ date -Iseconds\n2027-01-04T08:00:00+00:00\n$ scontrol show config\n\
-             AccountingStorageTRES = cpu,mem,gres/gpu,gres/gpu:h200\nClusterName = test\nMaxNodeCount = {nodes}\n\
-             SelectType = select/cons_tres\nSelectTypeParameters = CR_CORE_MEMORY\nSLURM_VERSION = {release}\n\
-             $ scontrol -a -d show nodes\n{}$ scontrol -a show partitions\n\
-             PartitionName=gpu\n   AllowGroups=ALL AllowAccounts=ALL Default=YES\n   Nodes=n[1-{nodes}] OverSubscribe=NO State=UP\n   {partition}\n\n\
-             $ scontrol -d show reservations\n{}$ scontrol -a -d show jobs\n{}$ cat /etc/slurm/gres.conf\n{}\n",
+            "$ date -Iseconds\n2027-01-04T08:00:00+00:00\n$ scontrol show \
+             config\nAccountingStorageTRES = cpu,mem,gres/gpu,gres/gpu:h200\nClusterName = \
+             test\nMaxNodeCount = {nodes}\nSelectType = select/cons_tres\nSelectTypeParameters = \
+             CR_CORE_MEMORY\nSLURM_VERSION = {release}\n$ scontrol -a -d show nodes\n{}$ scontrol \
+             -a show partitions\nPartitionName=gpu\n   AllowGroups=ALL AllowAccounts=ALL \
+             Default=YES\n   Nodes=n[1-{nodes}] OverSubscribe=NO State=UP\n   {partition}\n\n$ \
+             scontrol -d show reservations\n{}$ scontrol -a -d show jobs\n{}$ cat \
+             /etc/slurm/gres.conf\n{}\n",
             (1..=*nodes).map(node).join(""),
             or(&self.reservations, "reservations"),
             or(&self.jobs, "jobs"),
@@ -156,5 +172,8 @@ impl Transcript {
 
 /// A request file for the user `u`, from each request's name and keys.
 pub fn requests(each: &[(&str, &str)]) -> String {
-    format!("reservations:\n{}", each.iter().map(|(name, keys)| format!("  {name}: {{users: u, {keys}}}\n")).join(""))
+    format!(
+        "reservations:\n{}",
+        each.iter().map(|(name, keys)| format!("  {name}: {{users: u, {keys}}}\n")).join("")
+    )
 }

@@ -43,7 +43,11 @@ pub(crate) fn watched<T>(began: Instant, work: impl FnOnce(&(dyn Fn(Progress) + 
                     Err(RecvTimeoutError::Disconnected) => break,
                 }
                 if began.elapsed() >= QUIET {
-                    spinner.set_message(format!("{} s: {}", began.elapsed().as_secs(), words(latest)));
+                    spinner.set_message(format!(
+                        "{} s: {}",
+                        began.elapsed().as_secs(),
+                        words(latest)
+                    ));
                     spinner.tick();
                 }
             }

@@ -18,8 +18,9 @@ use crate::study;
 
 /// Count how many copies of each request fit, and say what binds
 #[derive(Args)]
-#[command(after_help = "Example:\n  scarve capacity requests.yaml --by now+7days\n\n\
-    Exit status: 0 if a copy of any request fits today, 1 if none does, 3 if that is unknown or time ran out.")]
+#[command(after_help = "Example:\n  scarve capacity requests.yaml --by now+7days\n\nExit status: \
+                        0 if a copy of any request fits today, 1 if none does, 3 if that is \
+                        unknown or time ran out.")]
 pub(in crate::cli) struct Arguments {
     /// The request file, or - for standard input
     #[arg(value_name = "REQUESTS.yaml")]

@@ -17,8 +17,11 @@ impl Meter for ProgressBar {
 }
 
 pub(super) fn with_bar<T>(work: impl FnOnce(&dyn Meter) -> T) -> T {
-    let style = ProgressStyle::with_template("{elapsed:>3} [{bar:30}] {pos}/{len}; Ctrl-C shows what is done");
-    let bar = ProgressBar::new(0).with_style(style.expect("the template is valid").progress_chars("=> "));
+    let style = ProgressStyle::with_template(
+        "{elapsed:>3} [{bar:30}] {pos}/{len}; Ctrl-C shows what is done",
+    );
+    let bar =
+        ProgressBar::new(0).with_style(style.expect("the template is valid").progress_chars("=> "));
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(200));
     }

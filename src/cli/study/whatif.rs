@@ -19,9 +19,10 @@ use crate::study;
 
 /// Compare the same requests on changed clusters, find what to buy, and try the loss of nodes
 #[derive(Args)]
-#[command(after_help = "Example:\n  scarve whatif study.yaml --format html > report.html\n\n\
-    Exit status: 1 if a loss breaks a promise, no purchase is enough or the requests fit in no scenario;\n\
-    otherwise 3 if any answer is unknown, and 0 if none is.")]
+#[command(after_help = "Example:\n  scarve whatif study.yaml --format html > report.html\n\nExit \
+                        status: 1 if a loss breaks a promise, no purchase is enough or the \
+                        requests fit in no scenario;\notherwise 3 if any answer is unknown, and \
+                        0 if none is.")]
 pub(in crate::cli) struct Arguments {
     /// The study, or - for standard input
     #[arg(value_name = "STUDY.yaml")]
@@ -39,10 +40,14 @@ impl Arguments {
         let source = Source::read(&self.study)?;
         let cluster = self.state.read(deadline)?.into_plannable()?;
         let study = read_study(&source, self.study.parent().unwrap_or(Path::new("")), cluster)?;
-        let findings =
-            with_bar(|meter| study::whatif(&study, deadline, meter)).map_err(|(scenario, differences)| {
-                InputError::new(&source.name, format!("{}: {}", scenario.label(), text::differences(&differences)))
-            })?;
+        let findings = with_bar(|meter| study::whatif(&study, deadline, meter)).map_err(
+            |(scenario, differences)| {
+                InputError::new(
+                    &source.name,
+                    format!("{}: {}", scenario.label(), text::differences(&differences)),
+                )
+            },
+        )?;
         let output = match self.format {
             Format::Text => report::whatif::text(&findings),
             Format::Json => report::json::whatif(&findings),

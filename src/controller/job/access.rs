@@ -34,19 +34,25 @@ impl<'a> Submission<'a> {
         let accounting = &*self.cluster.accounting;
         let by_default = || {
             let user = self.job.user.as_deref()?;
-            let only = || accounting.associations_of(user).map(|row| &row.account).dedup().exactly_one().ok();
+            let only = || {
+                accounting.associations_of(user).map(|row| &row.account).dedup().exactly_one().ok()
+            };
             accounting.default_accounts.get(user).or_else(only)
         };
         self.job.account.as_ref().or_else(by_default).map(String::as_str)
     }
 
-    /// The user's for this partition, or else the user's for all. Without a user, the account's own stands in.
+    /// The user's for this partition, or else the user's for all. Without a user, the account's own
+    /// stands in.
     pub fn association(&self) -> Option<&'a Association> {
         let accounting = &*self.cluster.accounting;
         let account = self.account()?;
         let Some(user) = &self.job.user else { return accounting.account(account) };
-        let rows = accounting.associations_of(user).filter(|row| row.account.eq_ignore_ascii_case(account));
-        let rows = rows.filter(|row| row.partition.as_ref().is_none_or(|name| *name == self.partition.name));
+        let rows = accounting
+            .associations_of(user)
+            .filter(|row| row.account.eq_ignore_ascii_case(account));
+        let rows = rows
+            .filter(|row| row.partition.as_ref().is_none_or(|name| *name == self.partition.name));
         rows.max_by_key(|row| row.partition.is_some())
     }
 
@@ -72,10 +78,13 @@ impl<'a> Submission<'a> {
             Some(user) => accounting.associations_of(user).collect_vec(),
             None => Vec::from_iter(self.association()),
         };
-        let is_named =
-            |row: &&Association| job.account.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&row.account));
+        let is_named = |row: &&Association| {
+            job.account.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&row.account))
+        };
         let with_row = |row: &'a Association| {
-            let account = (self.account() != Some(&row.account)).then(|| row.account.clone()).or(job.account.clone());
+            let account = (self.account() != Some(&row.account))
+                .then(|| row.account.clone())
+                .or(job.account.clone());
             let each_qos = std::iter::once(None).chain(row.qos.iter().cloned().map(Some));
             each_qos.map(move |qos| JobLine { account: account.clone(), qos, ..job.clone() })
         };
@@ -106,23 +115,29 @@ impl<'a> Submission<'a> {
             return;
         }
         if accounting.associations.is_none() {
-            let fact = "AccountingStorageEnforce is set, and the state lacks the associations and QOS";
+            let fact =
+                "AccountingStorageEnforce is set, and the state lacks the associations and QOS";
             return checked.doubt(format!("{fact}; `scarve snapshot` takes them from sacctmgr."));
         }
         // A number or a stand-in cannot be looked up by name.
         let is_named = |user: &&String| !self.cluster.anonymized && user.parse::<u32>().is_err();
-        let Some(user) = self.job.user.as_ref().filter(is_named).filter(|_| self.association().is_none()) else {
+        let Some(user) =
+            self.job.user.as_ref().filter(is_named).filter(|_| self.association().is_none())
+        else {
             return;
         };
         let partition = &self.partition.name;
         match self.account() {
             Some(account) => checked.bar(
                 Said::Error(NO_ASSOCIATION),
-                format!("{user} has no association with account {account} for partition {partition}."),
+                format!(
+                    "{user} has no association with account {account} for partition {partition}."
+                ),
             ),
-            None if accounting.associations_of(user).next().is_none() => {
-                checked.bar(Said::Error(NO_ASSOCIATION), format!("{user} has no association, and those are enforced."))
-            }
+            None if accounting.associations_of(user).next().is_none() => checked.bar(
+                Said::Error(NO_ASSOCIATION),
+                format!("{user} has no association, and those are enforced."),
+            ),
             None => checked.doubt(format!("the state lacks the default account of {user}.")),
         }
     }
@@ -132,17 +147,25 @@ impl<'a> Submission<'a> {
         let name = &self.partition.name;
         if self.is_root() {
             if access.denies_root {
-                checked.bar(Said::Error("Invalid user id"), format!("partition {name} has DisableRootJobs=YES."));
+                checked.bar(
+                    Said::Error("Invalid user id"),
+                    format!("partition {name} has DisableRootJobs=YES."),
+                );
             }
             return;
         }
-        match (access.root_only, self.job.user.is_some() || self.job.group.is_some() || self.job.account.is_some()) {
+        match (
+            access.root_only,
+            self.job.user.is_some() || self.job.group.is_some() || self.job.account.is_some(),
+        ) {
             // Root has submitted a job that is in the queue.
             (true, _) if self.job.id().is_some() => {}
-            (true, true) => checked.bar(Said::Error(DENIED), format!("partition {name} has RootOnly=YES.")),
-            (true, false) => {
-                checked.doubt(format!("partition {name} has RootOnly=YES, so only root can submit to it."))
+            (true, true) => {
+                checked.bar(Said::Error(DENIED), format!("partition {name} has RootOnly=YES."))
             }
+            (true, false) => checked.doubt(format!(
+                "partition {name} has RootOnly=YES, so only root can submit to it."
+            )),
             (false, _) => {}
         }
         if access.allow_groups.is_empty() {
@@ -156,10 +179,14 @@ impl<'a> Submission<'a> {
         let answers = access.allow_groups.iter().map(is_member).collect_vec();
         let fact = format!("partition {name} has AllowGroups={}", access.allow_groups.join(","));
         if answers.iter().all(|answer| *answer == Some(false)) {
-            let said = self.over_limit("PartitionConfig", "User's group not permitted to use this partition");
+            let said = self
+                .over_limit("PartitionConfig", "User's group not permitted to use this partition");
             checked.bar(said, format!("{fact}, which leaves out {}.", self.who()));
         } else if !answers.contains(&Some(true)) {
-            checked.doubt(format!("{fact}, and the state does not say whether {} is a member.", self.who()));
+            checked.doubt(format!(
+                "{fact}, and the state does not say whether {} is a member.",
+                self.who()
+            ));
         }
     }
 
@@ -174,18 +201,23 @@ impl<'a> Submission<'a> {
         let account = self.account()?;
         let accounting = &self.cluster.accounting;
         let is_hierarchical = self.cluster.release.lists_accounts_by_association();
-        let above = accounting.lineage(account).map(|row| row.account.as_str()).filter(|_| is_hierarchical);
-        let is_listed = above.chain([account]).any(|own| list.iter().any(|name| name.eq_ignore_ascii_case(own)));
+        let above =
+            accounting.lineage(account).map(|row| row.account.as_str()).filter(|_| is_hierarchical);
+        let is_listed = above
+            .chain([account])
+            .any(|own| list.iter().any(|name| name.eq_ignore_ascii_case(own)));
         // An account above it could be the one that is listed.
-        let is_refused =
-            matches!(&self.job.origin, Origin::Queue { reason: Some(reason), .. } if reason == "PartitionConfig");
-        let is_certain = is_listed || is_refused || !is_hierarchical || accounting.associations.is_some();
+        let is_refused = matches!(&self.job.origin, Origin::Queue { reason: Some(reason), .. } if reason == "PartitionConfig");
+        let is_certain =
+            is_listed || is_refused || !is_hierarchical || accounting.associations.is_some();
         is_certain.then_some(is_listed == is_allow_list)
     }
 
     fn check_account(&self, checked: &mut Checked) {
         let Submission { cluster, partition, .. } = *self;
-        if cluster.release.lists_accounts_by_association() && !cluster.settings.enforces_associations() {
+        if cluster.release.lists_accounts_by_association()
+            && !cluster.settings.enforces_associations()
+        {
             return;
         }
         let fact = || {
@@ -200,11 +232,17 @@ impl<'a> Submission<'a> {
             Some(true) => {}
             Some(false) => checked.bar(
                 self.over_limit("PartitionConfig", NO_ASSOCIATION),
-                format!("{}, which leaves out account {}.", fact(), self.account().unwrap_or_default()),
+                format!(
+                    "{}, which leaves out account {}.",
+                    fact(),
+                    self.account().unwrap_or_default()
+                ),
             ),
-            None => {
-                checked.doubt(format!("{}, and the state does not say whether that admits {}.", fact(), self.who()))
-            }
+            None => checked.doubt(format!(
+                "{}, and the state does not say whether that admits {}.",
+                fact(),
+                self.who()
+            )),
         }
     }
 
@@ -215,7 +253,11 @@ impl<'a> Submission<'a> {
         let fact = || describe_lists(&partition.name, "Qos", allowed, denied);
         let Some(name) = self.qos_name() else {
             if !allowed.is_empty() || !denied.is_empty() {
-                checked.doubt(format!("{}, and the state does not say which QOS {} has.", fact(), self.who()));
+                checked.doubt(format!(
+                    "{}, and the state does not say which QOS {} has.",
+                    fact(),
+                    self.who()
+                ));
             }
             return;
         };
@@ -224,10 +266,16 @@ impl<'a> Submission<'a> {
         if cluster.accounting.qos.is_some() && self.qos().is_none() {
             checked.bar(Said::Error(INVALID_QOS), format!("there is no QOS {name}."));
         } else if association.is_some_and(|row| !has(&row.qos)) && self.job.id().is_none() {
-            checked.bar(Said::Error(INVALID_QOS), format!("{} may not use the QOS {name}.", self.who()));
+            checked.bar(
+                Said::Error(INVALID_QOS),
+                format!("{} may not use the QOS {name}.", self.who()),
+            );
         } else if if allowed.is_empty() { has(denied) } else { !has(allowed) } {
             let said = self.over_limit("QOSNotAllowed", INVALID_QOS);
-            checked.bar(said, format!("{}, which leaves out the QOS {name} of {}.", fact(), self.who()));
+            checked.bar(
+                said,
+                format!("{}, which leaves out the QOS {name} of {}.", fact(), self.who()),
+            );
         }
     }
 }

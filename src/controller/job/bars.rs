@@ -1,4 +1,5 @@
-//! What forbids a job, whatever the nodes have: its partition's state and limits, and who submits it.
+//! What forbids a job, whatever the nodes have: its partition's state and limits, and who submits
+//! it.
 
 use super::Submission;
 use super::access::Checked;
@@ -28,9 +29,14 @@ impl Bar {
 }
 
 impl Submission<'_> {
-    /// `EnforcePartLimits` decides whether a job beyond a partition's limit is rejected or left pending.
+    /// `EnforcePartLimits` decides whether a job beyond a partition's limit is rejected or left
+    /// pending.
     pub(super) fn over_limit(&self, reason: &str, error: &'static str) -> Said {
-        if self.cluster.settings.enforces_partition_limits { Said::Error(error) } else { Said::Reason(reason.into()) }
+        if self.cluster.settings.enforces_partition_limits {
+            Said::Error(error)
+        } else {
+            Said::Reason(reason.into())
+        }
     }
 
     /// Everything that can be said of the job without a look at the nodes.
@@ -40,14 +46,22 @@ impl Submission<'_> {
         checked.bars.splice(..0, self.partition_bars());
         checked.bars.extend(self.reservation_bar());
         checked.bars.extend(self.accounting_bars());
-        let is_said = cluster.settings.enforces_associations() && cluster.accounting.associations.is_none();
+        let is_said =
+            cluster.settings.enforces_associations() && cluster.accounting.associations.is_none();
         if cluster.settings.enforces_limits() && self.qos().is_none() && !is_said {
-            let lacks = if cluster.accounting.qos.is_none() { "lacks them" } else { "does not say which apply" };
-            let message = format!("limits of the QOS and the association are enforced, and the state {lacks}.");
+            let lacks = if cluster.accounting.qos.is_none() {
+                "lacks them"
+            } else {
+                "does not say which apply"
+            };
+            let message = format!(
+                "limits of the QOS and the association are enforced, and the state {lacks}."
+            );
             checked.doubts.push(Rule::AccessUnknown.says(message));
         }
         if let (Network::Unknown(name), 2..) = (cluster.network(partition), self.node_range().0) {
-            let message = format!("the state does not show which nodes one job can span under {name}.");
+            let message =
+                format!("the state does not show which nodes one job can span under {name}.");
             checked.doubts.push(Rule::TopologySpan.says(message));
         }
         checked
@@ -58,34 +72,47 @@ impl Submission<'_> {
         let limits = &partition.limits;
         let name = &partition.name;
         let (nodes, most_nodes) = self.node_range();
-        let bar = |said: Said, message: String| Bar::lasting(Rule::PartitionLimits.says(message), said);
+        let bar =
+            |said: Said, message: String| Bar::lasting(Rule::PartitionLimits.says(message), said);
         let mut bars = Vec::new();
         if limits.refuses_new_jobs {
             let said = Said::Error("Required partition not available (inactive or drain)");
             bars.push(bar(said, format!("partition {name} takes no new jobs.")));
         } else if !partition.is_up {
-            let down = bar(Said::Reason("PartitionDown".into()), format!("partition {name} is down."));
+            let down =
+                bar(Said::Reason("PartitionDown".into()), format!("partition {name} is down."));
             bars.push(Bar { passes: true, ..down });
         }
         if limits.needs_reservation && job.reservation.is_none() {
-            let message = format!("partition {name} takes only jobs that name a reservation (ReqResv).");
+            let message =
+                format!("partition {name} takes only jobs that name a reservation (ReqResv).");
             bars.push(bar(Said::Error("Access/permission denied"), message));
         }
-        let node_limit = || self.over_limit("PartitionNodeLimit", "Node count specification invalid");
+        let node_limit =
+            || self.over_limit("PartitionNodeLimit", "Node count specification invalid");
         if let Some(most) = limits.max_nodes.filter(|&most| nodes > most) {
-            bars.push(bar(node_limit(), format!("it needs {nodes} nodes, and partition {name} has MaxNodes={most}.")));
+            bars.push(bar(
+                node_limit(),
+                format!("it needs {nodes} nodes, and partition {name} has MaxNodes={most}."),
+            ));
         }
         if job.nodes.is_some() && most_nodes < limits.min_nodes {
             let least = limits.min_nodes;
-            let message = format!("it takes at most {most_nodes} nodes, and partition {name} has MinNodes={least}.");
+            let message = format!(
+                "it takes at most {most_nodes} nodes, and partition {name} has MinNodes={least}."
+            );
             bars.push(bar(node_limit(), message));
         }
-        if let Some((asked, most)) = job.time_limit.zip(limits.max_time).filter(|(asked, most)| asked > most) {
+        if let Some((asked, most)) =
+            job.time_limit.zip(limits.max_time).filter(|(asked, most)| asked > most)
+        {
             let error = "Requested time limit is invalid (missing or exceeds some limit)";
-            let message = format!("its time limit is {asked}, and partition {name} has MaxTime={most}.");
+            let message =
+                format!("its time limit is {asked}, and partition {name} has MaxTime={most}.");
             bars.push(bar(self.over_limit("PartitionTimeLimit", error), message));
         }
-        let smallest = || partition.nodes.iter().map(|node| self.cluster.nodes[node].usable_memory()).min();
+        let smallest =
+            || partition.nodes.iter().map(|node| self.cluster.nodes[node].usable_memory()).min();
         let per_node = || match self.memory() {
             Some((Per::Node, asked)) => Some(asked),
             None => smallest().filter(|_| self.cluster.settings.tracks_memory),
@@ -94,9 +121,14 @@ impl Submission<'_> {
         if let Some(MemoryDefault::PerNode(most)) = self.max_memory()
             && let Some(asked) = per_node().filter(|&asked| asked > most)
         {
-            let message =
-                format!("it asks for {} MB on a node, and partition {name} has MaxMemPerNode={}.", asked.0, most.0);
-            bars.push(bar(self.over_limit("MaxMemPerLimit", "Memory required by task is not available"), message));
+            let message = format!(
+                "it asks for {} MB on a node, and partition {name} has MaxMemPerNode={}.",
+                asked.0, most.0
+            );
+            bars.push(bar(
+                self.over_limit("MaxMemPerLimit", "Memory required by task is not available"),
+                message,
+            ));
         }
         bars
     }
@@ -104,7 +136,11 @@ impl Submission<'_> {
     fn reservation_bar(&self) -> Option<Bar> {
         let held = self.reservation().filter(|held| self.may_use(held) == Some(false))?;
         let users = held.access.users.join(", ");
-        let message = format!("reservation {} is for {users}, and not for {}.", held.name, self.who());
-        Some(Bar::lasting(Rule::OwnerConfinement.says(message), Said::Error("Access denied to requested reservation")))
+        let message =
+            format!("reservation {} is for {users}, and not for {}.", held.name, self.who());
+        Some(Bar::lasting(
+            Rule::OwnerConfinement.says(message),
+            Said::Error("Access denied to requested reservation"),
+        ))
     }
 }

@@ -9,16 +9,28 @@ use crate::wording::{counted, listed};
 
 /// The features that it needs and that no node has.
 pub(crate) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'a str> {
-    let is_absent = |name: &&str| !cluster.nodes.iter().any(|node| node.features.iter().any(|feature| feature == name));
-    job.constraint.iter().flat_map(|constraint| constraint.names()).filter(is_absent).unique().collect()
+    let is_absent = |name: &&str| {
+        !cluster.nodes.iter().any(|node| node.features.iter().any(|feature| feature == name))
+    };
+    job.constraint
+        .iter()
+        .flat_map(|constraint| constraint.names())
+        .filter(is_absent)
+        .unique()
+        .collect()
 }
 
 /// One cause for each limit of a set that is enough to keep the job from running.
 pub(crate) fn of_limits(submission: &Submission<'_>, set: &[Limit]) -> Vec<Warning> {
     // These only narrow the nodes down, and the other causes name the nodes that are left.
-    let narrows = |limit: &Limit| matches!(limit, Limit::Features | Limit::NodeList | Limit::ReservationNodes);
+    let narrows = |limit: &Limit| {
+        matches!(limit, Limit::Features | Limit::NodeList | Limit::ReservationNodes)
+    };
     let is_multiplied = set.contains(&Limit::Exclusive) && set.contains(&Limit::Memory);
-    let own = set.iter().copied().filter(|limit| !(narrows(limit) || (is_multiplied && *limit == Limit::Memory)));
+    let own = set
+        .iter()
+        .copied()
+        .filter(|limit| !(narrows(limit) || (is_multiplied && *limit == Limit::Memory)));
     let own = own.filter(|&limit| limit != Limit::Exclusive || is_multiplied).collect_vec();
     match (own.as_slice(), set) {
         ([], []) => vec![Rule::JobShape.says(format!(
@@ -40,20 +52,33 @@ fn needs(submission: &Submission<'_>) -> String {
             .find(|(other, _)| other == per && (most > 1 || *per == Per::Task));
         format!(" and {}{}", gpus.kind.counted(gpus.count), per.map_or("", |(_, words)| words))
     });
-    let nodes = if least == most { counted(least, "node") } else { format!("{least} to {most} nodes") };
+    let nodes =
+        if least == most { counted(least, "node") } else { format!("{least} to {most} nodes") };
     let tasks = submission.tasks();
     let each = counted(submission.cpus_per_task(), "CPU");
     let cpus = if tasks == 1 { each } else { format!("{tasks} tasks of {each}") };
-    let at_least = job.cpus_per_node.filter(|&cpus| cpus > submission.tasks_per_node() * submission.cpus_per_task());
+    let at_least = job
+        .cpus_per_node
+        .filter(|&cpus| cpus > submission.tasks_per_node() * submission.cpus_per_task());
     let at_least = at_least.map(|cpus| format!(" of at least {cpus} CPUs"));
-    format!("it needs {cpus}{} on {nodes}{}", gpus.unwrap_or_default(), at_least.unwrap_or_default())
+    format!(
+        "it needs {cpus}{} on {nodes}{}",
+        gpus.unwrap_or_default(),
+        at_least.unwrap_or_default()
+    )
 }
 
 /// The nodes by kind, largest first.
-fn by_kind(cluster: &Cluster, nodes: &[NodeId], text: impl Fn(NodeId, &Node) -> Option<String>) -> String {
-    let described = nodes.iter().filter_map(|&id| Some((text(id, &cluster.nodes[id])?, id))).into_group_map();
-    let kinds =
-        described.into_iter().sorted_by_key(|(_, nodes)| (std::cmp::Reverse(cluster.nodes[nodes[0]].cpus), nodes[0]));
+fn by_kind(
+    cluster: &Cluster,
+    nodes: &[NodeId],
+    text: impl Fn(NodeId, &Node) -> Option<String>,
+) -> String {
+    let described =
+        nodes.iter().filter_map(|&id| Some((text(id, &cluster.nodes[id])?, id))).into_group_map();
+    let kinds = described
+        .into_iter()
+        .sorted_by_key(|(_, nodes)| (std::cmp::Reverse(cluster.nodes[nodes[0]].cpus), nodes[0]));
     kinds
         .take(4)
         .map(|(text, nodes)| {
@@ -73,8 +98,12 @@ fn has(submission: &Submission<'_>, nodes: &[NodeId]) -> String {
             .into_iter()
             .map(|kind| format!(" and {}", kind.counted(node.gpus_of(kind).len())))
             .join("");
-        let none = if gpus.is_empty() && submission.job.gpus.is_some() { " and no GPUs" } else { "" };
-        Some(format!("{}{gpus}{none}", counted(node.core_count() * submission.threads(node), "CPU")))
+        let none =
+            if gpus.is_empty() && submission.job.gpus.is_some() { " and no GPUs" } else { "" };
+        Some(format!(
+            "{}{gpus}{none}",
+            counted(node.core_count() * submission.threads(node), "CPU")
+        ))
     });
     let name = &submission.partition.name;
     if nodes.is_empty() {
@@ -88,8 +117,11 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
     let Submission { cluster, job, partition } = *submission;
     let clock = &cluster.clock;
     let needs = needs(submission);
-    let narrowing =
-        set.iter().copied().filter(|limit| matches!(limit, Limit::Features | Limit::ReservationNodes)).collect_vec();
+    let narrowing = set
+        .iter()
+        .copied()
+        .filter(|limit| matches!(limit, Limit::Features | Limit::ReservationNodes))
+        .collect_vec();
     let is_listed = |node: &NodeId| {
         job.required_nodes.len() < submission.node_range().1
             || job.required_nodes.contains(node)
@@ -108,14 +140,21 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
             let (inside, outside): (Vec<NodeId>, Vec<NodeId>) =
                 job.required_nodes.iter().partition(|&&node| partition.nodes.contains(node));
             Rule::JobShape.says(match (inside.is_empty(), outside.is_empty()) {
-                (_, false) => format!("it names {}, which partition {} lacks.", list(&outside), partition.name),
-                (false, _) => format!("{needs}, among them {}; {}.", list(&inside), has(submission, &inside)),
+                (_, false) => format!(
+                    "it names {}, which partition {} lacks.",
+                    list(&outside),
+                    partition.name
+                ),
+                (false, _) => {
+                    format!("{needs}, among them {}; {}.", list(&inside), has(submission, &inside))
+                }
                 _ => format!("{needs}, and it excludes {}.", list(&job.excluded_nodes)),
             })
         }
         Limit::Memory | Limit::Exclusive => memory(submission, &nodes, limit, &needs),
         Limit::CpusPerGpu => {
-            let setting = if job.cpus_per_gpu.is_some() { "--cpus-per-gpu" } else { "DefCpuPerGPU" };
+            let setting =
+                if job.cpus_per_gpu.is_some() { "--cpus-per-gpu" } else { "DefCpuPerGPU" };
             Rule::DefCpuPerGpu.says(format!(
                 "{needs}, and {setting}={} adds that many CPUs for each GPU; {}.",
                 submission.cpus_per_gpu().unwrap_or(0),
@@ -125,12 +164,19 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
         Limit::Binding => {
             let sockets = each(&|_, node| {
                 let gpus = node.socket_ids().map(|socket| node.gpus_on(socket).len()).join(" + ");
-                Some(format!("{} CPUs on a socket, and {gpus} GPUs", node.cores_per_socket * submission.threads(node)))
+                Some(format!(
+                    "{} CPUs on a socket, and {gpus} GPUs",
+                    node.cores_per_socket * submission.threads(node)
+                ))
             });
-            Rule::SocketFit.says(format!("{needs}. With enforce-binding, CPUs come only from as many sockets as it takes to supply the GPUs; {sockets}."))
+            Rule::SocketFit.says(format!(
+                "{needs}. With enforce-binding, CPUs come only from as many sockets as it takes \
+                 to supply the GPUs; {sockets}."
+            ))
         }
         Limit::SplitCore => Rule::SplitCore.says(format!(
-            "{needs}. With enforce-binding and memory per CPU, Slurm fills a node with tasks of {}, and gives it up if they end in the middle of a core; {}.",
+            "{needs}. With enforce-binding and memory per CPU, Slurm fills a node with tasks of \
+             {}, and gives it up if they end in the middle of a core; {}.",
             counted(submission.cpus_per_task(), "CPU"),
             each(&|_, node| {
                 let threads = submission.threads(node);
@@ -138,12 +184,16 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
             })
         )),
         Limit::TasksPerSocket => {
-            let steps =
-                if job.gpus.is_some() { " With GPUs, a node's tasks must also be a multiple of that." } else { "" };
+            let steps = if job.gpus.is_some() {
+                " With GPUs, a node's tasks must also be a multiple of that."
+            } else {
+                ""
+            };
             let tasks = job.tasks_per_socket.unwrap_or(0);
-let sockets = each(&|_, node| Some(counted(node.sockets, "socket")));
+            let sockets = each(&|_, node| Some(counted(node.sockets, "socket")));
             Rule::TasksPerSocket.says(format!(
-                "{needs}, but --ntasks-per-socket={tasks} allows only {} on a socket; {sockets}.{steps}",
+                "{needs}, but --ntasks-per-socket={tasks} allows only {} on a socket; \
+                 {sockets}.{steps}",
                 counted(tasks, "task")
             ))
         }
@@ -151,10 +201,11 @@ let sockets = each(&|_, node| Some(counted(node.sockets, "socket")));
             "{needs}; {}.",
             each(&|_, node| {
                 let kept = node.specialised_cores.len();
-let left = node.usable_cores().len() * submission.threads(node);
+                let left = node.usable_cores().len() * submission.threads(node);
                 (kept > 0).then(|| {
                     format!(
-                        "{} kept for the system (CoreSpecCount or CpuSpecList), which leaves {left} CPUs",
+                        "{} kept for the system (CoreSpecCount or CpuSpecList), which leaves \
+                         {left} CPUs",
                         counted(kept, "core")
                     )
                 })
@@ -164,10 +215,11 @@ let left = node.usable_cores().len() * submission.threads(node);
             "{needs}; {}.",
             each(&|_, node| {
                 let cores = node.restricted.cores.len();
-let each = node.restricted.per_gpu;
+                let each = node.restricted.per_gpu;
                 (each > 0).then(|| {
                     format!(
-                        "{cores} of {} cores kept for GPU work, of which a job gets {each} for each of its GPUs",
+                        "{cores} of {} cores kept for GPU work, of which a job gets {each} for \
+                         each of its GPUs",
                         node.core_count()
                     )
                 })
@@ -182,7 +234,11 @@ let each = node.restricted.per_gpu;
             ))
         }
         Limit::Topology => {
-            let outside = nodes.iter().copied().filter(|&node| cluster.nodes[node].outside_topology).collect_vec();
+            let outside = nodes
+                .iter()
+                .copied()
+                .filter(|&node| cluster.nodes[node].outside_topology)
+                .collect_vec();
             let remedy = if cluster.release.takes_first_node() {
                 "`scontrol update NodeName=NODE Topology=default:SWITCH` attaches it"
             } else if cluster.release.reserves_gpus() {
@@ -190,18 +246,24 @@ let each = node.restricted.per_gpu;
             } else {
                 "On this release, only a restart without TopologyPlugin helps"
             };
-            Rule::NodeOutsideTopology.says(format!("{} would suit the job, but is under no switch of the topology, so it does not get the job even while it is idle. {remedy}.", list(&outside)))
+            Rule::NodeOutsideTopology.says(format!(
+                "{} would suit the job, but is under no switch of the topology, so it does not \
+                 get the job even while it is idle. {remedy}.",
+                list(&outside)
+            ))
         }
         Limit::Span => {
             let count = submission.node_range().0;
-let rule = cluster.network(partition).rule();
-            Rule::TopologySpan.says(format!("its {count} nodes must be {rule}, and no such {count} are open to it."))
+            let rule = cluster.network(partition).rule();
+            Rule::TopologySpan.says(format!(
+                "its {count} nodes must be {rule}, and no such {count} are open to it."
+            ))
         }
         Limit::ReservationNodes | Limit::ReservationShare => own_reservation(submission, &needs),
         Limit::StandingReservations | Limit::NextReservations => {
-            let in_the_way = nodes
-                .iter()
-                .flat_map(|&node| submission.reservations_in_the_way(node, limit).map(move |(held, _)| (held, node)));
+            let in_the_way = nodes.iter().flat_map(|&node| {
+                submission.reservations_in_the_way(node, limit).map(move |(held, _)| (held, node))
+            });
             let by_name = in_the_way
                 .into_group_map_by(|(held, _)| &held.name)
                 .into_values()
@@ -212,7 +274,7 @@ let rule = cluster.network(partition).rule();
                 .take(4)
                 .map(|held| {
                     let first = held[0].0;
-let nodes = cluster.nodes.hostlist(held.iter().map(|(_, node)| *node));
+                    let nodes = cluster.nodes.hostlist(held.iter().map(|(_, node)| *node));
                     format!(
                         "{} on {}{nodes} ({})",
                         first.name,
@@ -237,12 +299,15 @@ let nodes = cluster.nodes.hostlist(held.iter().map(|(_, node)| *node));
                 } else {
                     ""
                 };
-                Rule::TimeOverlap.says(format!("{needs}, and too little is left beside {named}.{exclusive} {outcome}."))
+                Rule::TimeOverlap.says(format!(
+                    "{needs}, and too little is left beside {named}.{exclusive} {outcome}."
+                ))
             }
         }
         Limit::NodeState => Rule::NodeState.says(format!(
             "it waits for nodes to come back: {}.",
-            each(&|_, node| (!node.available).then(|| format!("the state {}", node.describe_state())))
+            each(&|_, node| (!node.available)
+                .then(|| format!("the state {}", node.describe_state())))
         )),
     }
 }
@@ -253,16 +318,22 @@ fn features(submission: &Submission<'_>, needs: &str) -> Warning {
     let absent = absent_features(cluster, job).join(" or ");
     if absent.is_empty() {
         let nodes = partition.nodes.iter().filter(|&node| {
-            job.constraint.iter().all(|constraint| constraint.is_met_by(&cluster.nodes[node].features))
+            job.constraint
+                .iter()
+                .all(|constraint| constraint.is_met_by(&cluster.nodes[node].features))
         });
         let nodes = nodes.collect_vec();
         let rule = if nodes.is_empty() { Rule::AbsentFeature } else { Rule::JobShape };
         return rule.says(format!("{needs} with {constraint}, and {}.", has(submission, &nodes)));
     }
     let gpus = if job.gpus.is_some() { " Its GPUs must be in gres.conf before that." } else { "" };
-    let room =
-        if cluster.settings.all_nodes_listed { " That needs a higher MaxNodeCount in slurm.conf first." } else { "" };
-    let remedy = "To let such jobs wait for a dynamic node, give it a placeholder: `scontrol create NodeName=NODE ... State=CLOUD`, set down until `slurmd -Z` registers.";
+    let room = if cluster.settings.all_nodes_listed {
+        " That needs a higher MaxNodeCount in slurm.conf first."
+    } else {
+        ""
+    };
+    let remedy = "To let such jobs wait for a dynamic node, give it a placeholder: `scontrol \
+                  create NodeName=NODE ... State=CLOUD`, set down until `slurmd -Z` registers.";
     Rule::AbsentFeature.says(format!("no node has the feature {absent}. {remedy}{room}{gpus}"))
 }
 
@@ -273,8 +344,11 @@ fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: Limit, needs: &s
         .into_iter()
         .find(|(other, _)| *other == per)
         .map_or("DefMemPerNode", |(_, key)| key);
-    let asked =
-        format!("{}={}", if submission.job.memory.is_some() { JobLine::memory_option(per) } else { default }, size.0);
+    let asked = format!(
+        "{}={}",
+        if submission.job.memory.is_some() { JobLine::memory_option(per) } else { default },
+        size.0
+    );
     if limit == Limit::Exclusive {
         let charged = by_kind(cluster, nodes, |_, node| {
             let (count, unit) = if per == Per::Gpu {
@@ -290,18 +364,26 @@ fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: Limit, needs: &s
                 size.times(count).0
             ))
         });
-        return Rule::ExclusiveMultipliesMemory
-            .says(format!("an exclusive job is charged {asked} for the whole node, whatever its tasks: {charged}."));
+        return Rule::ExclusiveMultipliesMemory.says(format!(
+            "an exclusive job is charged {asked} for the whole node, whatever its tasks: \
+             {charged}."
+        ));
     }
-    let memory = by_kind(cluster, nodes, |_, node| Some(format!("{} MB for jobs", node.usable_memory().0)));
+    let memory =
+        by_kind(cluster, nodes, |_, node| Some(format!("{} MB for jobs", node.usable_memory().0)));
     let more_cpus = match submission.max_memory() {
         Some(MemoryDefault::PerCpu(most)) => {
             format!(" MaxMemPerCPU={} makes it take a CPU for each such amount.", most.0)
         }
         _ => String::new(),
     };
-    let by_socket = nodes.iter().any(|&node| submission.cores_of_paid_sockets(&cluster.nodes[node]).is_some());
-    let sockets = if by_socket { " CR_Socket charges it for every CPU of each socket that it touches." } else { "" };
+    let by_socket =
+        nodes.iter().any(|&node| submission.cores_of_paid_sockets(&cluster.nodes[node]).is_some());
+    let sockets = if by_socket {
+        " CR_Socket charges it for every CPU of each socket that it touches."
+    } else {
+        ""
+    };
     Rule::JobShape.says(format!("{needs}, with {asked}; {memory}.{more_cpus}{sockets}"))
 }
 
@@ -316,22 +398,30 @@ fn own_reservation(submission: &Submission<'_>, needs: &str) -> Warning {
         ));
     }
     let held = by_kind(cluster, &own.nodes, |id, node| {
-        let (_, Holding { cores, gpus }) = cluster.estimate_on(id).find(|(held, _)| held.name == own.name)?;
+        let (_, Holding { cores, gpus }) =
+            cluster.estimate_on(id).find(|(held, _)| held.name == own.name)?;
         Some(format!(
             "{} and {} in it",
             counted(cores.len() * submission.threads(node), "CPU"),
             counted(gpus.len(), "GPU")
         ))
     });
-    let exclusive =
-        if submission.is_exclusive() && !own.is_whole() { " An exclusive job needs the whole node." } else { "" };
-    Rule::OwnerConfinement
-        .says(format!("{needs}, and a job is kept to its reservation, {}: {held}.{exclusive}", own.name))
+    let exclusive = if submission.is_exclusive() && !own.is_whole() {
+        " An exclusive job needs the whole node."
+    } else {
+        ""
+    };
+    Rule::OwnerConfinement.says(format!(
+        "{needs}, and a job is kept to its reservation, {}: {held}.{exclusive}",
+        own.name
+    ))
 }
 
 /// A partition's caps on CPUs, as slurm.conf has them.
 pub(crate) fn cpu_caps(partition: &Partition) -> String {
-    let caps =
-        [("MaxCPUsPerNode", partition.limits.cpus_per_node), ("MaxCPUsPerSocket", partition.limits.cpus_per_socket)];
+    let caps = [
+        ("MaxCPUsPerNode", partition.limits.cpus_per_node),
+        ("MaxCPUsPerSocket", partition.limits.cpus_per_socket),
+    ];
     listed(caps.into_iter().filter_map(|(key, cap)| Some(format!("{key}={}", cap?))))
 }

@@ -6,7 +6,9 @@ use itertools::Itertools;
 
 use super::Submission;
 use crate::cluster::time::YEAR;
-use crate::cluster::{CoreSet, Flag, GpuSet, Holding, Id, IdSet, Node, NodeId, Reservation, Seconds};
+use crate::cluster::{
+    CoreSet, Flag, GpuSet, Holding, Id, IdSet, Node, NodeId, Reservation, Seconds,
+};
 use crate::command::Per;
 
 /// What can keep a job off nodes that have the CPUs and GPUs for it.
@@ -15,7 +17,8 @@ pub(crate) enum Limit {
     Features,
     NodeList,
     Memory,
-    /// `--exclusive`, which charges memory per CPU for all of a node's CPUs, and cannot stand other reservations.
+    /// `--exclusive`, which charges memory per CPU for all of a node's CPUs, and cannot stand other
+    /// reservations.
     Exclusive,
     CpusPerGpu,
     Binding,
@@ -73,14 +76,19 @@ impl<'a> Submission<'a> {
     pub fn fits(&self, limits: &[Limit]) -> bool {
         let is_segmented = self.job.rest.iter().any(|word| word.starts_with("--segment"));
         let room = |node: NodeId| {
-            let is_required = limits.contains(&Limit::NodeList) && self.job.required_nodes.contains(&node);
-            let room = self.partition.nodes.contains(node).then(|| self.room(node, limits)).flatten();
+            let is_required =
+                limits.contains(&Limit::NodeList) && self.job.required_nodes.contains(&node);
+            let room =
+                self.partition.nodes.contains(node).then(|| self.room(node, limits)).flatten();
             room.map(|_| if is_required { self.cluster.nodes.len() } else { 1 })
         };
         let spans = (limits.contains(&Limit::Span) && !is_segmented)
             .then(|| self.cluster.network(self.partition).spans(self.node_range().0, &room));
         match spans.flatten() {
-            Some(spans) => spans.sets.iter().any(|span| self.fits_among(&span.within(&self.partition.nodes), limits)),
+            Some(spans) => spans
+                .sets
+                .iter()
+                .any(|span| self.fits_among(&span.within(&self.partition.nodes), limits)),
             None => self.fits_among(&self.partition.nodes, limits),
         }
     }
@@ -91,23 +99,32 @@ impl<'a> Submission<'a> {
         let listed = limits.contains(&Limit::NodeList);
         let is_required = |node: &NodeId| listed && job.required_nodes.contains(node);
         let nodes = nodes.iter().filter(|node| !listed || !job.excluded_nodes.contains(node));
-        let rooms = nodes.filter_map(|node| Some((is_required(&node), self.room(node, limits)?))).collect_vec();
+        let rooms = nodes
+            .filter_map(|node| Some((is_required(&node), self.room(node, limits)?)))
+            .collect_vec();
         let required = if listed { job.required_nodes.len() } else { 0 };
-        let total_gpus = job.gpus.as_ref().filter(|(per, _)| *per == Per::Job).map_or(0, |(_, gpus)| gpus.count);
+        let total_gpus =
+            job.gpus.as_ref().filter(|(per, _)| *per == Per::Job).map_or(0, |(_, gpus)| gpus.count);
         let suffices = |rank: fn(&Room) -> (usize, usize)| {
-            let best = rooms.iter().sorted_by_key(|(required, room)| Reverse((*required, rank(room)))).take(most);
-            let (tasks, gpus) = best.fold((0, 0), |(tasks, gpus), (_, room)| (tasks + room.tasks, gpus + room.gpus));
+            let best = rooms
+                .iter()
+                .sorted_by_key(|(required, room)| Reverse((*required, rank(room))))
+                .take(most);
+            let (tasks, gpus) = best
+                .fold((0, 0), |(tasks, gpus), (_, room)| (tasks + room.tasks, gpus + room.gpus));
             tasks >= self.tasks() && gpus >= total_gpus
         };
         rooms.len() >= least
             && rooms.iter().filter(|(required, _)| *required).count() == required
-            && (suffices(|room| (room.tasks, room.gpus)) || suffices(|room| (room.gpus, room.tasks)))
+            && (suffices(|room| (room.tasks, room.gpus))
+                || suffices(|room| (room.gpus, room.tasks)))
     }
 
     pub fn room(&self, id: NodeId, limits: &[Limit]) -> Option<Room> {
         let node = &self.cluster.nodes[id];
         let considers = |limit: Limit| limits.contains(&limit);
-        if (considers(Limit::Topology) && self.is_off_topology(id)) || (considers(Limit::NodeState) && !node.available)
+        if (considers(Limit::Topology) && self.is_off_topology(id))
+            || (considers(Limit::NodeState) && !node.available)
         {
             return None;
         }
@@ -133,11 +150,14 @@ impl<'a> Submission<'a> {
             let is_own = this.job.reservation.as_ref() == Some(&held.name)
                 || (held.has(Flag::Magnetic) && this.may_use(held) != Some(false));
             // A job in a reservation minds no other, maintenance aside.
-            let is_passed =
-                this.reservation().is_some_and(|own| own.nodes.contains(&node)) && !held.has(Flag::Maintenance);
-            let gap =
-                held.schedule.recurrence.map(|recurrence| Seconds(recurrence.step().0 - held.schedule.length().0));
-            let stands = held.schedule.length() >= YEAR || gap.is_some_and(|gap| gap < this.time_limit());
+            let is_passed = this.reservation().is_some_and(|own| own.nodes.contains(&node))
+                && !held.has(Flag::Maintenance);
+            let gap = held
+                .schedule
+                .recurrence
+                .map(|recurrence| Seconds(recurrence.step().0 - held.schedule.length().0));
+            let stands =
+                held.schedule.length() >= YEAR || gap.is_some_and(|gap| gap < this.time_limit());
             !is_own
                 && !is_passed
                 && held.schedule.overlaps(&schedule, clock)
@@ -149,43 +169,58 @@ impl<'a> Submission<'a> {
     pub fn may_use(&self, held: &Reservation) -> Option<bool> {
         let admits = |list: &[String], name: Option<&String>| match list.first() {
             None => Some(true),
-            Some(first) if first.starts_with('-') => name.map(|name| !list.contains(&format!("-{name}"))),
+            Some(first) if first.starts_with('-') => {
+                name.map(|name| !list.contains(&format!("-{name}")))
+            }
             Some(_) => name.map(|name| list.contains(name)),
         };
         let by_user = admits(&held.access.users, self.job.user.as_ref());
         // A listed account admits its descendants too, and the state does not show those.
-        let by_account = admits(&held.access.accounts, self.job.account.as_ref()).filter(|&admitted| admitted);
+        let by_account =
+            admits(&held.access.accounts, self.job.account.as_ref()).filter(|&admitted| admitted);
         match by_user {
             Some(false) if held.access.accounts.is_empty() => Some(false),
-            _ => by_user.and(by_account).filter(|_| held.access.groups.is_empty() && by_user == Some(true)),
+            _ => by_user
+                .and(by_account)
+                .filter(|_| held.access.groups.is_empty() && by_user == Some(true)),
         }
     }
 
     /// Whether a job of the reservation is kept to its GPUs (rule `owner-confinement`).
     fn confines_gpus(&self, node: &Node, holding: &Holding) -> bool {
-        !holding.gpus.is_empty() && (!self.cluster.release.confuses_gres_lines() || node.has_one_line_per_gpu())
+        !holding.gpus.is_empty()
+            && (!self.cluster.release.confuses_gres_lines() || node.has_one_line_per_gpu())
     }
 
     fn open_to_job(&self, id: NodeId, limits: &[Limit]) -> Option<Holding> {
         let node = &self.cluster.nodes[id];
         let exclusive = self.is_exclusive() && limits.contains(&Limit::Exclusive);
         let mut open = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
-        if let Some(own) = self.reservation().filter(|own| !own.has(Flag::Flex) && !own.has(Flag::AnyNodes)) {
+        if let Some(own) =
+            self.reservation().filter(|own| !own.has(Flag::Flex) && !own.has(Flag::AnyNodes))
+        {
             match self.cluster.estimate_on(id).find(|(held, _)| held.name == own.name) {
                 None if limits.contains(&Limit::ReservationNodes) => return None,
-                Some((_, share)) if limits.contains(&Limit::ReservationShare) && !own.is_whole() => {
+                Some((_, share))
+                    if limits.contains(&Limit::ReservationShare) && !own.is_whole() =>
+                {
                     open.cores = if exclusive && share.cores.len() < node.usable_cores().len() {
                         CoreSet::default()
                     } else {
                         share.cores.clone()
                     };
-                    open.gpus = if self.confines_gpus(node, share) { share.gpus.clone() } else { open.gpus };
+                    open.gpus = if self.confines_gpus(node, share) {
+                        share.gpus.clone()
+                    } else {
+                        open.gpus
+                    };
                 }
                 _ => {}
             }
         }
-        for limit in
-            [Limit::StandingReservations, Limit::NextReservations].into_iter().filter(|limit| limits.contains(limit))
+        for limit in [Limit::StandingReservations, Limit::NextReservations]
+            .into_iter()
+            .filter(|limit| limits.contains(limit))
         {
             for (held, share) in self.reservations_in_the_way(id, limit) {
                 if held.is_whole() || exclusive {
@@ -203,7 +238,10 @@ impl<'a> Submission<'a> {
         let job = self.job;
         let considers = |limit: Limit| limits.contains(&limit);
         if considers(Limit::Features)
-            && job.constraint.as_ref().is_some_and(|constraint| !constraint.is_met_by(&node.features))
+            && job
+                .constraint
+                .as_ref()
+                .is_some_and(|constraint| !constraint.is_met_by(&node.features))
         {
             return None;
         }
@@ -211,14 +249,17 @@ impl<'a> Submission<'a> {
             open.cores.remove(&node.specialised_cores);
         }
         let kind = job.gpus.as_ref().map(|(_, gpus)| &gpus.kind);
-        open.gpus = open.gpus.filter(|gpu| kind.is_some_and(|kind| !kind.is_named() || node.gpu(gpu).kind == *kind));
+        open.gpus = open
+            .gpus
+            .filter(|gpu| kind.is_some_and(|kind| !kind.is_named() || node.gpu(gpu).kind == *kind));
         let least_tasks = self.tasks_per_node();
         let (least_nodes, most_nodes) = self.node_range();
         let (least_gpus, most_gpus) = match &job.gpus {
             None => (0, 0),
-            Some((Per::Job, gpus)) => {
-                (if most_nodes == 1 { gpus.count } else { 1 }, (gpus.count + 1).saturating_sub(least_nodes))
-            }
+            Some((Per::Job, gpus)) => (
+                if most_nodes == 1 { gpus.count } else { 1 },
+                (gpus.count + 1).saturating_sub(least_nodes),
+            ),
             Some((Per::Task, gpus)) => (gpus.count * least_tasks, gpus.count * self.tasks()),
             Some((_, gpus)) => (gpus.count, gpus.count),
         };
@@ -229,21 +270,34 @@ impl<'a> Submission<'a> {
                 .as_ref()
                 .filter(|(per, _)| *per == Per::Task)
                 .map_or(usize::MAX, |(_, each)| gpus / each.count);
-            Some(Room { tasks: tasks.min(by_gpus).min(job.tasks_per_node.unwrap_or(usize::MAX)), gpus })
-                .filter(|room| room.tasks >= least_tasks)
+            Some(Room {
+                tasks: tasks.min(by_gpus).min(job.tasks_per_node.unwrap_or(usize::MAX)),
+                gpus,
+            })
+            .filter(|room| room.tasks >= least_tasks)
         };
         (least_gpus..=most_gpus.min(open.gpus.len())).rev().find_map(with_gpus)
     }
 
     /// The cores that go with this many of the open GPUs.
-    fn cores_beside(&self, node: &Node, open: &Holding, gpus: usize, limits: &[Limit]) -> Option<CoreSet> {
+    fn cores_beside(
+        &self,
+        node: &Node,
+        open: &Holding,
+        gpus: usize,
+        limits: &[Limit],
+    ) -> Option<CoreSet> {
         let mut cores = open.cores.clone();
         let is_pinned = |gpus: &GpuSet| gpus.iter().all(|gpu| !node.gpu(gpu).affinity.is_empty());
         if self.enforces_binding() && limits.contains(&Limit::Binding) && is_pinned(&open.gpus) {
             let split = node.split(&cores);
             let mut found = 0;
             for socket in node.socket_ids().sorted_by_key(|socket| Reverse(split[socket.index()])) {
-                let here = if split[socket.index()] > 0 { node.gpus_on(socket).within(&open.gpus).len() } else { 0 };
+                let here = if split[socket.index()] > 0 {
+                    node.gpus_on(socket).within(&open.gpus).len()
+                } else {
+                    0
+                };
                 if found >= gpus || here == 0 {
                     cores.remove(&node.cores_on(socket));
                 }
@@ -255,7 +309,9 @@ impl<'a> Submission<'a> {
         }
         if limits.contains(&Limit::RestrictedCores) && (gpus > 0 || !self.is_exclusive()) {
             let restricted = cores.within(&node.restricted.cores);
-            cores.remove(&restricted.lowest(restricted.len().saturating_sub(gpus * node.restricted.per_gpu)));
+            cores.remove(
+                &restricted.lowest(restricted.len().saturating_sub(gpus * node.restricted.per_gpu)),
+            );
         }
         Some(cores)
     }
@@ -263,11 +319,24 @@ impl<'a> Submission<'a> {
     /// The threads of each core that it uses.
     pub fn threads(&self, node: &Node) -> usize {
         let one_task = self.cluster.settings.one_task_per_core && self.cpus_per_gpu().is_none();
-        let by_tasks = self.job.tasks_per_core.or(one_task.then_some(1)).map(|tasks| tasks * self.cpus_per_task());
-        [self.job.threads_per_core, by_tasks].into_iter().flatten().fold(node.cpus_per_core(), Ord::min)
+        let by_tasks = self
+            .job
+            .tasks_per_core
+            .or(one_task.then_some(1))
+            .map(|tasks| tasks * self.cpus_per_task());
+        [self.job.threads_per_core, by_tasks]
+            .into_iter()
+            .flatten()
+            .fold(node.cpus_per_core(), Ord::min)
     }
 
-    fn tasks_beside(&self, node: &Node, open: &Holding, gpus: usize, limits: &[Limit]) -> Option<usize> {
+    fn tasks_beside(
+        &self,
+        node: &Node,
+        open: &Holding,
+        gpus: usize,
+        limits: &[Limit],
+    ) -> Option<usize> {
         let job = self.job;
         let considers = |limit: Limit| limits.contains(&limit);
         let threads = self.threads(node);
@@ -282,30 +351,46 @@ impl<'a> Submission<'a> {
                 .map(|cap| cap / node.cpus_per_core() * threads),
         ];
         let split = node.split(&self.cores_beside(node, open, gpus, limits)?);
-        let mut cpus: usize =
-            split.iter().map(|cores| per_socket.into_iter().flatten().fold(cores * threads, Ord::min)).sum();
-        if let Some(cap) = caps.cpus_per_node.filter(|&cap| considers(Limit::PartitionCpus) && cap < node.cpus) {
+        let mut cpus: usize = split
+            .iter()
+            .map(|cores| per_socket.into_iter().flatten().fold(cores * threads, Ord::min))
+            .sum();
+        if let Some(cap) =
+            caps.cpus_per_node.filter(|&cap| considers(Limit::PartitionCpus) && cap < node.cpus)
+        {
             cpus = if self.counts_every_cpu() { 0 } else { cpus.min(cap) };
         }
-        cpus = if considers(Limit::Memory) { self.cpus_with_memory(node, cpus, gpus, limits) } else { cpus };
-        let for_gpus = self.cpus_per_gpu().filter(|_| considers(Limit::CpusPerGpu)).unwrap_or(0) * gpus;
+        cpus = if considers(Limit::Memory) {
+            self.cpus_with_memory(node, cpus, gpus, limits)
+        } else {
+            cpus
+        };
+        let for_gpus =
+            self.cpus_per_gpu().filter(|_| considers(Limit::CpusPerGpu)).unwrap_or(0) * gpus;
         let sockets = split.iter().filter(|&&cores| cores > 0).count();
         let is_bound = self.enforces_binding() && considers(Limit::Binding);
-        let for_sockets =
-            if is_bound { sockets * node.cpus_per_core().min(job.threads_per_core.unwrap_or(usize::MAX)) } else { 0 };
+        let for_sockets = if is_bound {
+            sockets * node.cpus_per_core().min(job.threads_per_core.unwrap_or(usize::MAX))
+        } else {
+            0
+        };
         if cpus < for_gpus.max(for_sockets).max(job.cpus_per_node.unwrap_or(1))
             || job.threads_per_core > Some(node.threads_per_core)
             || (considers(Limit::SplitCore) && self.splits_a_core(node, open, gpus))
         {
             return None;
         }
-        let alone_on_cores =
-            job.tasks_per_core == Some(1) || (self.cluster.settings.one_task_per_core && job.tasks_per_core.is_none());
-        let tasks = cpus / if alone_on_cores { per_task.next_multiple_of(threads) } else { per_task };
-        let Some(each) = job.tasks_per_socket.filter(|_| considers(Limit::TasksPerSocket)) else { return Some(tasks) };
+        let alone_on_cores = job.tasks_per_core == Some(1)
+            || (self.cluster.settings.one_task_per_core && job.tasks_per_core.is_none());
+        let tasks =
+            cpus / if alone_on_cores { per_task.next_multiple_of(threads) } else { per_task };
+        let Some(each) = job.tasks_per_socket.filter(|_| considers(Limit::TasksPerSocket)) else {
+            return Some(tasks);
+        };
         // With GPUs, a node takes tasks only in whole sockets' worth.
         let step = if gpus > 0 && job.tasks_per_node.is_none() { each } else { 1 };
-        let asked = if self.cluster.release.has_revised_selector() { self.tasks() } else { usize::MAX };
+        let asked =
+            if self.cluster.release.has_revised_selector() { self.tasks() } else { usize::MAX };
         Some(tasks.min(each * sockets).min(asked) / step * step)
     }
 
@@ -314,20 +399,28 @@ impl<'a> Submission<'a> {
         let job = self.job;
         let threads = self.threads(node);
         let per_task = self.cpus_per_task();
-        let is_per_cpu = self.cluster.settings.tracks_memory && matches!(self.memory(), Some((Per::Cpu, _)));
+        let is_per_cpu =
+            self.cluster.settings.tracks_memory && matches!(self.memory(), Some((Per::Cpu, _)));
         if !is_per_cpu || !self.enforces_binding() {
             return false;
         }
-        // Under every limit, since minding fewer changes the count, and with it whether the count is odd.
-        let tasks = self.cpus_with_memory(node, open.cores.len() * threads, gpus, Limit::LASTING) / per_task;
-        let bound = self.cores_beside(node, open, gpus, Limit::LASTING).map_or(0, |cores| cores.len() * threads);
+        // Under every limit, since minding fewer changes the count, and with it whether the count
+        // is odd.
+        let tasks = self.cpus_with_memory(node, open.cores.len() * threads, gpus, Limit::LASTING)
+            / per_task;
+        let bound = self
+            .cores_beside(node, open, gpus, Limit::LASTING)
+            .map_or(0, |cores| cores.len() * threads);
         let release = self.cluster.release;
         let (least_nodes, most_nodes) = self.node_range();
         let is_heeded = |&asked: &usize| {
-            release.has_revised_selector() || asked == least_nodes || (most_nodes == 1 && release.reserves_gpus())
+            release.has_revised_selector()
+                || asked == least_nodes
+                || (most_nodes == 1 && release.reserves_gpus())
         };
-        let asked =
-            job.tasks_per_node.or(job.tasks.filter(is_heeded).map(|asked| (asked + 1).saturating_sub(least_nodes)));
+        let asked = job
+            .tasks_per_node
+            .or(job.tasks.filter(is_heeded).map(|asked| (asked + 1).saturating_sub(least_nodes)));
         !(tasks * per_task).is_multiple_of(threads)
             && tasks * per_task <= bound
             && asked.is_none_or(|asked| asked >= tasks)

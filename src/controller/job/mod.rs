@@ -1,4 +1,5 @@
-//! A job as the controller sees it, once a partition's defaults are filled in, and whether it can ever run.
+//! A job as the controller sees it, once a partition's defaults are filled in, and whether it can
+//! ever run.
 
 mod access;
 mod bars;
@@ -15,7 +16,9 @@ pub(crate) use fit::Limit;
 pub(crate) use preemption::Preemption;
 
 use crate::cluster::time::YEAR;
-use crate::cluster::{Cluster, Megabytes, MemoryDefault, Partition, Reservation, Schedule, Seconds, Sharing};
+use crate::cluster::{
+    Cluster, Megabytes, MemoryDefault, Partition, Reservation, Schedule, Seconds, Sharing,
+};
 use crate::command::{JobLine, Per};
 
 #[derive(Clone, Copy)]
@@ -33,7 +36,8 @@ impl<'a> Submission<'a> {
             .as_deref()
             .and_then(|name| cluster.partition(cluster.reservation(name)?.partition.as_deref()?));
         let named = job.partitions.iter().filter_map(|name| cluster.partition(name));
-        let unnamed = of_reservation.or(cluster.default_partition()).filter(|_| job.partitions.is_empty());
+        let unnamed =
+            of_reservation.or(cluster.default_partition()).filter(|_| job.partitions.is_empty());
         named.chain(unnamed).map(|partition| Submission { cluster, job, partition }).collect()
     }
 
@@ -45,9 +49,11 @@ impl<'a> Submission<'a> {
         self.job.exclusive || self.partition.sharing == Sharing::Exclusive
     }
 
-    /// Whether `MaxCPUsPerNode` is compared with all of a node's CPUs, and not with those that the job needs.
+    /// Whether `MaxCPUsPerNode` is compared with all of a node's CPUs, and not with those that the
+    /// job needs.
     pub fn counts_every_cpu(&self) -> bool {
-        self.is_exclusive() || (self.job.keeps_others_off && self.cluster.release.caps_any_exclusive())
+        self.is_exclusive()
+            || (self.job.keeps_others_off && self.cluster.release.caps_any_exclusive())
     }
 
     /// From its earliest start to the end of its time limit.
@@ -65,7 +71,8 @@ impl<'a> Submission<'a> {
     /// The least and the most nodes.
     pub fn node_range(&self) -> (usize, usize) {
         let job = self.job;
-        let spreads = job.gpus.as_ref().filter(|(per, _)| *per == Per::Job).map(|(_, gpus)| gpus.count);
+        let spreads =
+            job.gpus.as_ref().filter(|(per, _)| *per == Per::Job).map(|(_, gpus)| gpus.count);
         let (least, most) = job.nodes.unwrap_or((1, job.tasks.or(spreads).unwrap_or(1)));
         let least = least.min(job.tasks.unwrap_or(least)).max(job.required_nodes.len());
         (least, most.min(job.tasks.unwrap_or(most)).min(spreads.unwrap_or(most)).max(least))
@@ -77,7 +84,11 @@ impl<'a> Submission<'a> {
 
     /// The fewest tasks that any of its nodes must be able to take.
     pub fn tasks_per_node(&self) -> usize {
-        let each = if self.node_range().1 == 1 { self.tasks() } else { self.job.tasks_per_node.unwrap_or(1) };
+        let each = if self.node_range().1 == 1 {
+            self.tasks()
+        } else {
+            self.job.tasks_per_node.unwrap_or(1)
+        };
         each.min(self.tasks())
     }
 
@@ -97,19 +108,28 @@ impl<'a> Submission<'a> {
     pub fn memory(&self) -> Option<(Per, Megabytes)> {
         let own = &self.partition.defaults;
         let global = &self.cluster.settings.defaults;
-        let per_gpu = own.memory_per_gpu.or(global.memory_per_gpu).filter(|_| self.job.gpus.is_some());
+        let per_gpu =
+            own.memory_per_gpu.or(global.memory_per_gpu).filter(|_| self.job.gpus.is_some());
         let default = own.memory.or(global.memory).map(|default| match default {
             MemoryDefault::PerCpu(each) => (Per::Cpu, each),
             MemoryDefault::PerNode(all) => (Per::Node, all),
         });
-        self.job.memory.or(per_gpu.map(|each| (Per::Gpu, each))).or(default).filter(|(_, size)| size.0 > 0)
+        self.job
+            .memory
+            .or(per_gpu.map(|each| (Per::Gpu, each)))
+            .or(default)
+            .filter(|(_, size)| size.0 > 0)
     }
 
     /// The least that it takes of each of its nodes. `None` is all of the node.
     pub fn memory_per_node(&self) -> Option<Megabytes> {
         match self.memory() {
-            Some((Per::Cpu, each)) => Some(each.times(self.tasks_per_node() * self.cpus_per_task())),
-            Some((Per::Gpu, each)) => self.job.gpus.as_ref().map(|(_, gpus)| each.times(gpus.count)),
+            Some((Per::Cpu, each)) => {
+                Some(each.times(self.tasks_per_node() * self.cpus_per_task()))
+            }
+            Some((Per::Gpu, each)) => {
+                self.job.gpus.as_ref().map(|(_, gpus)| each.times(gpus.count))
+            }
             memory => memory.map(|(_, all)| all),
         }
     }
@@ -117,7 +137,9 @@ impl<'a> Submission<'a> {
     /// How many CPUs `MaxMemPerCPU` makes of each one that asks for more.
     fn cpu_factor(&self) -> usize {
         match (self.memory(), self.max_memory()) {
-            (Some((Per::Cpu, each)), Some(MemoryDefault::PerCpu(most))) => each.0.div_ceil(most.0) as usize,
+            (Some((Per::Cpu, each)), Some(MemoryDefault::PerCpu(most))) => {
+                each.0.div_ceil(most.0) as usize
+            }
             _ => 1,
         }
     }
@@ -127,7 +149,8 @@ impl<'a> Submission<'a> {
     }
 
     pub fn cpus_per_gpu(&self) -> Option<usize> {
-        let default = self.partition.defaults.cpus_per_gpu.or(self.cluster.settings.defaults.cpus_per_gpu);
+        let default =
+            self.partition.defaults.cpus_per_gpu.or(self.cluster.settings.defaults.cpus_per_gpu);
         self.job
             .cpus_per_gpu
             .or(default.filter(|_| self.job.cpus_per_task.is_none()))
@@ -136,6 +159,7 @@ impl<'a> Submission<'a> {
 
     pub fn enforces_binding(&self) -> bool {
         self.job.gpus.is_some()
-            && (self.job.enforces_binding || self.cluster.settings.has_parameter("enforce_binding_gres"))
+            && (self.job.enforces_binding
+                || self.cluster.settings.has_parameter("enforce_binding_gres"))
     }
 }

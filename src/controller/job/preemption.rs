@@ -17,7 +17,9 @@ impl Submission<'_> {
     pub fn preempts(&self, other: &Job) -> Preemption {
         let cluster = self.cluster;
         let settings = &self.cluster.settings;
-        let Some(home) = cluster.partition(&other.partition).filter(|_| settings.preemption.is_some()) else {
+        let Some(home) =
+            cluster.partition(&other.partition).filter(|_| settings.preemption.is_some())
+        else {
             return Preemption::Stays;
         };
         let (mode, grace) = match settings.preempt_type.as_deref() {
@@ -25,9 +27,14 @@ impl Submission<'_> {
                 (&home.preempt_mode, home.grace_time)
             }
             Some("preempt/qos") => {
-                let theirs = other.qos.as_deref().and_then(|name| cluster.accounting.find_qos(name));
-                let Some((own, theirs)) = self.qos().zip(theirs) else { return Preemption::Unknown };
-                if !own.preempts.contains(&theirs.name) || home.preempt_mode.as_deref() == Some("OFF") {
+                let theirs =
+                    other.qos.as_deref().and_then(|name| cluster.accounting.find_qos(name));
+                let Some((own, theirs)) = self.qos().zip(theirs) else {
+                    return Preemption::Unknown;
+                };
+                if !own.preempts.contains(&theirs.name)
+                    || home.preempt_mode.as_deref() == Some("OFF")
+                {
                     return Preemption::Stays;
                 }
                 (&theirs.preempt_mode, theirs.grace_time)
@@ -37,7 +44,8 @@ impl Submission<'_> {
         let mode = mode.as_ref().or(settings.preemption.as_ref()).map_or("", String::as_str);
         let grace = grace.unwrap_or(Seconds(0));
         // A suspended job keeps its GPUs and memory.
-        let frees_enough = self.job.gpus.is_none() || other.shares.iter().all(|share| share.gpus.is_empty());
+        let frees_enough =
+            self.job.gpus.is_none() || other.shares.iter().all(|share| share.gpus.is_empty());
         match mode.split(',').find(|word| matches!(*word, "CANCEL" | "REQUEUE" | "SUSPEND")) {
             Some("CANCEL") => Preemption::Goes("cancelled", grace),
             Some("REQUEUE") => Preemption::Goes("requeued", grace),
@@ -52,12 +60,19 @@ impl Submission<'_> {
         match cluster.settings.preemption.as_ref().and(cluster.settings.preempt_type.as_deref()) {
             Some("preempt/partition_prio") => {
                 let outranks = |other: &crate::cluster::Partition| {
-                    other.priority_tier > self.partition.priority_tier && other.nodes.meets(&self.partition.nodes)
+                    other.priority_tier > self.partition.priority_tier
+                        && other.nodes.meets(&self.partition.nodes)
                 };
-                self.partition.preempt_mode.as_deref() != Some("OFF") && cluster.partitions.iter().any(outranks)
+                self.partition.preempt_mode.as_deref() != Some("OFF")
+                    && cluster.partitions.iter().any(outranks)
             }
             Some("preempt/qos") => self.qos().is_some_and(|own| {
-                cluster.accounting.qos.iter().flatten().any(|other| other.preempts.contains(&own.name))
+                cluster
+                    .accounting
+                    .qos
+                    .iter()
+                    .flatten()
+                    .any(|other| other.preempts.contains(&own.name))
             }),
             _ => false,
         }

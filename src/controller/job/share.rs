@@ -11,7 +11,9 @@ impl Submission<'_> {
     pub fn bar_in(&self, id: NodeId, held: &Holding, limits: &[Limit]) -> Option<Warning> {
         let node = &self.cluster.nodes[id];
         if self.is_off_topology(id) {
-            return Some(self.on_node(id, |alone| causes::describe(alone, &[Limit::NodeList], Limit::Topology)));
+            return Some(self.on_node(id, |alone| {
+                causes::describe(alone, &[Limit::NodeList], Limit::Topology)
+            }));
         }
         let fits = |limits: &[Limit]| self.room_on(node, held.clone(), limits).is_some();
         if fits(limits) {

@@ -8,7 +8,9 @@ use super::super::counted;
 use super::Case;
 use super::causes::{accepts_any_spelling, refusal_with};
 use crate::cluster::time::SECOND;
-use crate::cluster::{Consumable, Flag, GpuSet, Holding, Id, Node, NodeId, Partition, Rule, Schedule, Warning};
+use crate::cluster::{
+    Consumable, Flag, GpuSet, Holding, Id, Node, NodeId, Partition, Rule, Schedule, Warning,
+};
 use crate::command::Spelling;
 use crate::controller::{Obstacle, ReservationSpec, describe_jobs, outlasts_start};
 
@@ -29,39 +31,67 @@ impl Blame<'_> {
         let each = |text: &dyn Fn(NodeId, &Node) -> Option<String>| self.on_nodes(text);
         match obstacle {
             Obstacle::NodeState => {
-                let states = each(&|_, node| (!node.available).then(|| format!("{} is {}", node.name, node.state)));
-                Rule::NodeState.says(format!("{states}. Only whole nodes that are named can be reserved in that state."))
+                let states = each(&|_, node| {
+                    (!node.available).then(|| format!("{} is {}", node.name, node.state))
+                });
+                Rule::NodeState.says(format!(
+                    "{states}. Only whole nodes that are named can be reserved in that state."
+                ))
             }
-            Obstacle::WholeNodeReservations if !case.order.nodes.is_empty() => Rule::WholeOverPartial.says(self.reservations(obstacle) + "."),
+            Obstacle::WholeNodeReservations if !case.order.nodes.is_empty() => {
+                Rule::WholeOverPartial.says(self.reservations(obstacle) + ".")
+            }
             Obstacle::Maintenance => {
-                let reason = "That refuses a reservation that overlaps it at any moment, however far ahead.";
+                let reason =
+                    "That refuses a reservation that overlaps it at any moment, however far ahead.";
                 Rule::OverlapAndMaint.says(format!("{}. {reason}", self.reservations(obstacle)))
             }
             Obstacle::WholeNodeReservations | Obstacle::PartialReservations => {
-                let reason = "A reservation never changes its ids, so it must avoid all that overlap it at any moment.";
-                Rule::TimeOverlap.says(format!("{}.{} {reason}", self.reservations(obstacle), self.need()))
+                let reason = "A reservation never changes its ids, so it must avoid all that \
+                              overlap it at any moment.";
+                Rule::TimeOverlap.says(format!(
+                    "{}.{} {reason}",
+                    self.reservations(obstacle),
+                    self.need()
+                ))
             }
             Obstacle::DefCpuPerGpu => self.cpus_per_gpu(),
             Obstacle::DefaultMemory => self.memory(),
             Obstacle::PartitionLimits => self.partition_limits(),
             Obstacle::Jobs => self.jobs(),
             Obstacle::GresLines => Rule::GresLines.says(format!(
-                "Slurm {} takes the number of a gres.conf line for a GPU's index, so with File= ranges a reservation hides GPUs that it does not hold. Give each GPU a line of its own.",
+                "Slurm {} takes the number of a gres.conf line for a GPU's index, so with File= \
+                 ranges a reservation hides GPUs that it does not hold. Give each GPU a line of \
+                 its own.",
                 case.cluster.release
             )),
             Obstacle::RestrictedCores => {
                 let kept = each(&|_, node| {
                     let each = node.restricted.per_gpu;
-let cores = &node.restricted.cores;
-                    (each > 0).then(|| format!("{} keeps cores {cores} for GPU work, {each} for each GPU", node.name))
+                    let cores = &node.restricted.cores;
+                    (each > 0).then(|| {
+                        format!(
+                            "{} keeps cores {cores} for GPU work, {each} for each GPU",
+                            node.name
+                        )
+                    })
                 });
-                Rule::RestrictedCores.says(format!("{kept} (RestrictedCoresPerGPU). A reservation may use only those of the GPUs that it takes.{}", self.need()))
+                Rule::RestrictedCores.says(format!(
+                    "{kept} (RestrictedCoresPerGPU). A reservation may use only those of the GPUs \
+                     that it takes.{}",
+                    self.need()
+                ))
             }
             Obstacle::SpecialisedCores => {
                 let kept = each(&|_, node| {
                     let cores = &node.specialised_cores;
-let usable = node.usable_cores().len();
-                    (!cores.is_empty()).then(|| format!("{} keeps cores {cores} for the system, which leaves {usable}", node.name))
+                    let usable = node.usable_cores().len();
+                    (!cores.is_empty()).then(|| {
+                        format!(
+                            "{} keeps cores {cores} for the system, which leaves {usable}",
+                            node.name
+                        )
+                    })
                 });
                 Rule::NodeLayout.says(format!("{kept}.{}", self.need()))
             }
@@ -75,7 +105,11 @@ let usable = node.usable_cores().len();
         let order = self.case.order;
         let refuses = |node: &NodeId| {
             let share = |count: usize| count.div_ceil(order.nodes.len());
-            let mut alone = ReservationSpec { nodes: std::slice::from_ref(node), node_count: Some(1), ..order.clone() };
+            let mut alone = ReservationSpec {
+                nodes: std::slice::from_ref(node),
+                node_count: Some(1),
+                ..order.clone()
+            };
             alone.cores = Vec::from_iter(order.total_cores().map(share));
             alone
                 .gpus
@@ -85,15 +119,18 @@ let usable = node.usable_cores().len();
             refusal_with(case.controller, &alone, self.set).is_some()
         };
         let blamed = order.nodes.iter().copied().filter(refuses).collect_vec();
-        let has_gpus =
-            |node: &NodeId| order.gpus.is_empty() || !self.wanted_gpus(&case.cluster.nodes[*node]).is_empty();
+        let has_gpus = |node: &NodeId| {
+            order.gpus.is_empty() || !self.wanted_gpus(&case.cluster.nodes[*node]).is_empty()
+        };
         let suited = case.pool.iter().copied().filter(has_gpus).collect_vec();
         [blamed, suited].into_iter().find(|nodes| !nodes.is_empty()).unwrap_or(case.pool.to_vec())
     }
 
     fn on_nodes(&self, text: &dyn Fn(NodeId, &Node) -> Option<String>) -> String {
-        let mut told =
-            self.nodes().into_iter().filter_map(|node| Some((node, text(node, &self.case.cluster.nodes[node])?)));
+        let mut told = self
+            .nodes()
+            .into_iter()
+            .filter_map(|node| Some((node, text(node, &self.case.cluster.nodes[node])?)));
         let first = told.by_ref().take(MOST_NODES).map(|(_, text)| text).join("; ");
         let rest = self.case.hostlist(told.map(|(node, _)| node));
         if rest.is_empty() { first } else { format!("{first}; and likewise {rest}") }
@@ -101,14 +138,19 @@ let usable = node.usable_cores().len();
 
     fn wanted_gpus(&self, node: &Node) -> GpuSet {
         node.gpus_where(|gpu| {
-            self.case.order.own_gpus().any(|wanted| wanted.kind == gpu.kind || !wanted.kind.is_named())
+            self.case
+                .order
+                .own_gpus()
+                .any(|wanted| wanted.kind == gpu.kind || !wanted.kind.is_named())
         })
     }
 
     fn amounts(&self) -> String {
         let order = self.case.order;
         let gpus = order.own_gpus().map(|gpus| gpus.kind.counted(gpus.count));
-        let cores = order.total_cores().map(|total| counted(order.cores_per_node().unwrap_or(total), "core"));
+        let cores = order
+            .total_cores()
+            .map(|total| counted(order.cores_per_node().unwrap_or(total), "core"));
         let amounts = gpus.chain(cores).join(" and ");
         let nodes = order.least_nodes();
         match (amounts.is_empty(), nodes, order.spelling) {
@@ -131,40 +173,60 @@ let usable = node.usable_cores().len();
     fn free(&self, id: NodeId) -> Holding {
         let case = self.case;
         let node = &self.case.cluster.nodes[id];
-        let by_jobs = |job: &_, _: &_| self.set.contains(&Obstacle::Jobs) && outlasts_start(job, &case.order.schedule);
+        let by_jobs = |job: &_, _: &_| {
+            self.set.contains(&Obstacle::Jobs) && outlasts_start(job, &case.order.schedule)
+        };
         let mut taken = case.cluster.held_by_jobs(id, by_jobs);
-        for booking in case.controller.blockers(case.order, id).filter(|booking| self.set.contains(&booking.obstacle()))
+        for booking in case
+            .controller
+            .blockers(case.order, id)
+            .filter(|booking| self.set.contains(&booking.obstacle()))
         {
             taken.add(&booking.share.holding);
         }
-        Holding { cores: node.usable_cores().without(&taken.cores), gpus: self.wanted_gpus(node).without(&taken.gpus) }
+        Holding {
+            cores: node.usable_cores().without(&taken.cores),
+            gpus: self.wanted_gpus(node).without(&taken.gpus),
+        }
     }
 
     fn reservations(&self, obstacle: Obstacle) -> String {
         let case = self.case;
         let clock = &self.case.cluster.clock;
-        let bookings = self
-            .nodes()
-            .into_iter()
-            .flat_map(|node| case.controller.blockers(case.order, node).map(move |booking| (node, booking)));
+        let bookings = self.nodes().into_iter().flat_map(|node| {
+            case.controller.blockers(case.order, node).map(move |booking| (node, booking))
+        });
         let by_name = bookings
             .filter(|(_, booking)| booking.obstacle() == obstacle)
             .into_group_map_by(|(_, booking)| &booking.name);
-        let described =
-            by_name.into_iter().sorted_by_key(|(name, held)| (held[0].1.schedule.start, *name)).map(|(name, held)| {
+        let described = by_name
+            .into_iter()
+            .sorted_by_key(|(name, held)| (held[0].1.schedule.start, *name))
+            .map(|(name, held)| {
                 let first = held[0].1;
                 let nodes = case.hostlist(held.iter().map(|(node, _)| *node));
-                let (cores, gpus) = held
-                    .iter()
-                    .map(|(_, booking)| &booking.share.holding)
-                    .fold((0, 0), |(cores, gpus), holding| (cores + holding.cores.len(), gpus + holding.gpus.len()));
+                let (cores, gpus) = held.iter().map(|(_, booking)| &booking.share.holding).fold(
+                    (0, 0),
+                    |(cores, gpus), holding| {
+                        (cores + holding.cores.len(), gpus + holding.gpus.len())
+                    },
+                );
                 let what = match (first.whole, gpus) {
                     (true, _) => "all of".to_owned(),
                     (false, 0) => format!("{} on", counted(cores, "core")),
-                    (false, _) => format!("{} and {} on", counted(gpus, "GPU"), counted(cores, "core")),
+                    (false, _) => {
+                        format!("{} and {} on", counted(gpus, "GPU"), counted(cores, "core"))
+                    }
                 };
-                let kind = if first.flags.contains(&Flag::Maintenance) { "maintenance" } else { "reservation" };
-                format!("{kind} {name} holds {what} {nodes} ({})", clock.say_schedule(&first.schedule))
+                let kind = if first.flags.contains(&Flag::Maintenance) {
+                    "maintenance"
+                } else {
+                    "reservation"
+                };
+                format!(
+                    "{kind} {name} holds {what} {nodes} ({})",
+                    clock.say_schedule(&first.schedule)
+                )
             });
         described.take(2 * MOST_NODES).join("; ")
     }
@@ -174,15 +236,23 @@ let usable = node.usable_cores().len();
         let order = self.case.order;
         let clock = &self.case.cluster.clock;
         let jobs = |node: NodeId| {
-            case.cluster.jobs_on(node).map(|(job, _)| job).filter(|job| outlasts_start(job, &order.schedule))
+            case.cluster
+                .jobs_on(node)
+                .map(|(job, _)| job)
+                .filter(|job| outlasts_start(job, &order.schedule))
         };
         let listed = self.on_nodes(&|id, node| {
             let free = self.free(id);
             let running = describe_jobs(jobs(id), clock);
-            let gpus = (!order.gpus.is_empty())
-                .then(|| format!("{} of {} GPUs and ", free.gpus.len(), self.wanted_gpus(node).len()));
-            let left =
-                format!("{}{} of {} cores", gpus.unwrap_or_default(), free.cores.len(), node.usable_cores().len());
+            let gpus = (!order.gpus.is_empty()).then(|| {
+                format!("{} of {} GPUs and ", free.gpus.len(), self.wanted_gpus(node).len())
+            });
+            let left = format!(
+                "{}{} of {} cores",
+                gpus.unwrap_or_default(),
+                free.cores.len(),
+                node.usable_cores().len()
+            );
             (!running.is_empty()).then(|| format!("{} has {left} left beside {running}", node.name))
         });
         let told = format!("at its start ({}), {listed}.", clock.say(order.schedule.start));
@@ -194,15 +264,19 @@ let usable = node.usable_cores().len();
         let ignoring = ReservationSpec { flags: &flags, ..order.clone() };
         if refusal_with(case.controller, &second_later, self.set).is_none() {
             Rule::EndPlusOne.says(format!(
-                "{told} A job keeps its cores through the second in which it ends, so start one second later."
+                "{told} A job keeps its cores through the second in which it ends, so start one \
+                 second later."
             ))
         } else if order.is_whole() && case.line.tres.is_some() {
-            Rule::NothingMeansAll.says(format!("with no cores and no GPUs, it asks for whole nodes, and {told}"))
+            Rule::NothingMeansAll
+                .says(format!("with no cores and no GPUs, it asks for whole nodes, and {told}"))
         } else if order.cores.is_empty()
             && !order.is_whole()
             && refusal_with(case.controller, &ignoring, self.set).is_none()
         {
-            Rule::NoCoreCount.says(format!("GPUs without CoreCnt= are refused if any job is on the node, and {told}"))
+            Rule::NoCoreCount.says(format!(
+                "GPUs without CoreCnt= are refused if any job is on the node, and {told}"
+            ))
         } else {
             Rule::JobsAtStart.says(format!("{told}{}", self.need()))
         }
@@ -222,14 +296,16 @@ let usable = node.usable_cores().len();
             };
             Some(format!("on {}, {} free", node.name, node.socket_ids().map(socket).join(", ")))
         });
-        let rule = "Cores come only from the sockets that supply the GPUs, and sockets are taken, most free cores first, only until they have the GPUs.";
+        let rule = "Cores come only from the sockets that supply the GPUs, and sockets are taken, \
+                    most free cores first, only until they have the GPUs.";
         Rule::SocketFit.says(format!("{listed}.{} {rule}", self.need()))
     }
 
     /// The cause, if the same amounts are accepted when each node is given its share.
     fn uneven_totals(&self) -> Option<Warning> {
         let case = self.case;
-        let rule = "CoreCnt= and TRES= are totals, of which each node in turn takes as much as it can. Beside NodeCnt=, CoreCnt= is a total even with TRESPerNode=";
+        let rule = "CoreCnt= and TRES= are totals, of which each node in turn takes as much as it \
+                    can. Beside NodeCnt=, CoreCnt= is a total even with TRESPerNode=";
         let is_spelling = case.order.least_nodes() > 1 && accepts_any_spelling(case, self.set);
         is_spelling.then(|| Rule::MultiNode.says(format!("{rule}. Here, {}.", self.said.message)))
     }
@@ -248,13 +324,21 @@ let usable = node.usable_cores().len();
             return cause;
         }
         let has = self.on_nodes(&|_, node| {
-            let gpus = node.gpu_types().into_iter().map(|kind| kind.counted(node.gpus_of(kind).len())).join(", ");
+            let gpus = node
+                .gpu_types()
+                .into_iter()
+                .map(|kind| kind.counted(node.gpus_of(kind).len()))
+                .join(", ");
             let gpus = if gpus.is_empty() { "no GPUs".into() } else { gpus };
             Some(format!("{} has {gpus} and {}", node.name, counted(node.core_count(), "core")))
         });
         let place = match (order.nodes, self.partition()) {
             ([], Some(partition)) => {
-                format!("partition {} has {} for it", partition.name, counted(case.pool.len(), "node"))
+                format!(
+                    "partition {} has {} for it",
+                    partition.name,
+                    counted(case.pool.len(), "node")
+                )
             }
             _ => "that is more than there is".into(),
         };

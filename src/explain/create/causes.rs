@@ -22,13 +22,19 @@ pub(super) fn refusal_with(
 pub(super) fn accepts_any_spelling(case: &Case<'_>, obstacles: &[Obstacle]) -> bool {
     spellings::all(case.cluster, case.line).iter().any(|(line, _)| {
         let nodes = named_nodes(case.cluster, line);
-        refusal_with(case.controller, &ReservationSpec::typed(case.cluster, line, &nodes), obstacles).is_none()
+        refusal_with(
+            case.controller,
+            &ReservationSpec::typed(case.cluster, line, &nodes),
+            obstacles,
+        )
+        .is_none()
     })
 }
 
 pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
-    let sets =
-        independent::causes(&Obstacle::ALL, |obstacles| refusal_with(case.controller, case.order, obstacles).is_some());
+    let sets = independent::causes(&Obstacle::ALL, |obstacles| {
+        refusal_with(case.controller, case.order, obstacles).is_some()
+    });
     let described = sets.iter().flat_map(|set| {
         let said = refusal_with(case.controller, case.order, set).unwrap_or(refusal.clone());
         let blame = Blame { case, set, said };
@@ -65,13 +71,17 @@ pub(super) fn hidden_ids(case: &Case<'_>, accepted: bool, agreeing: usize, all: 
     let cores_hidden = hidden_ids.clone().any(|(_, hidden_ids)| !hidden_ids.cores.is_certain());
     let names = hidden_ids.map(|(held, _)| &held.name).unique().join(", ");
     let (rule, what) = match (names.is_empty(), cores_hidden) {
-        (true, _) => {
-            (Rule::GresLines, "how gres.conf is split into lines, or whether reservations also name gres/gpu".into())
+        (true, _) => (
+            Rule::GresLines,
+            "how gres.conf is split into lines, or whether reservations also name gres/gpu".into(),
+        ),
+        (false, true) => {
+            (Rule::CoreIdsIncomplete, format!("which cores and GPUs are held by {names}"))
         }
-        (false, true) => (Rule::CoreIdsIncomplete, format!("which cores and GPUs are held by {names}")),
         (false, false) => (Rule::IndicesInvisible, format!("which GPUs are held by {names}")),
     };
     let outcome = if accepted { "accepted" } else { "refused" };
-    let odds = format!("It is {outcome} in {agreeing} of {all} possible cases, the likeliest among them");
+    let odds =
+        format!("It is {outcome} in {agreeing} of {all} possible cases, the likeliest among them");
     rule.says(format!("the verdict depends on {what}, which Slurm does not show. {odds}."))
 }

@@ -30,14 +30,21 @@ struct Case<'a> {
 }
 
 /// `faulty` means that `line` is what was meant, and not what was typed.
-pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool, deadline: Deadline) -> Explanation {
+pub(super) fn explain(
+    cluster: &Cluster,
+    line: &ReservationLine,
+    faulty: bool,
+    deadline: Deadline,
+) -> Explanation {
     let named = named_nodes(cluster, line);
     let order = ReservationSpec::typed(cluster, line, &named);
     let objections = controller::objections(cluster, line, &order);
     let duplicate = Vec::from_iter(controller::duplicate(cluster, line));
     let mended = mend(cluster, line, &objections, &duplicate);
     let mut explanation = match &mended {
-        _ if objections.is_empty() => judge(cluster, line, mended.as_ref(), faulty || !duplicate.is_empty(), deadline),
+        _ if objections.is_empty() => {
+            judge(cluster, line, mended.as_ref(), faulty || !duplicate.is_empty(), deadline)
+        }
         Some(mended) => judge(cluster, mended, None, true, deadline),
         None => Explanation::default(),
     };
@@ -45,7 +52,9 @@ pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool, d
         explanation.kind = explanation.kind.or(Some(Kind::Spelling));
     }
     match explanation.verdict {
-        Verdict::Refused => explanation.causes.extend(duplicate.into_iter().map(|rejection| rejection.cause)),
+        Verdict::Refused => {
+            explanation.causes.extend(duplicate.into_iter().map(|rejection| rejection.cause))
+        }
         _ => explanation = explanation.rejected(&duplicate),
     }
     explanation.rejected(&objections)
@@ -60,7 +69,9 @@ fn mend(
 ) -> Option<ReservationLine> {
     let mut mended = line.clone();
     if let Some(name) = line.name.as_ref().filter(|_| !duplicate.is_empty()) {
-        mended.name = (2..).map(|number| format!("{name}-{number}")).find(|name| cluster.reservation(name).is_none());
+        mended.name = (2..)
+            .map(|number| format!("{name}-{number}"))
+            .find(|name| cluster.reservation(name).is_none());
     }
     let nodes = named_nodes(cluster, line);
     for objection in objections {
@@ -92,7 +103,8 @@ fn judge(
     let possibilities = Controller::possible(cluster, &pool);
     let case = Case { cluster, line, order: &order, pool: &pool, controller: &possibilities[0] };
     let outcomes = possibilities.iter().map(|possibility| possibility.admit(&order)).collect_vec();
-    let mut explanation = Explanation { warnings: warnings::of_line(&case), ..Explanation::default() };
+    let mut explanation =
+        Explanation { warnings: warnings::of_line(&case), ..Explanation::default() };
     let agreeing = outcomes.iter().filter(|outcome| outcome.is_ok() == outcomes[0].is_ok()).count();
     let in_doubt = agreeing < outcomes.len();
     let mut needs_fixes = faulty || in_doubt;
@@ -113,11 +125,15 @@ fn judge(
             needs_fixes |= !replay::is_sound(cluster, line);
         }
     }
-    let doubt = in_doubt.then(|| causes::hidden_ids(&case, outcomes[0].is_ok(), agreeing, outcomes.len()));
+    let doubt =
+        in_doubt.then(|| causes::hidden_ids(&case, outcomes[0].is_ok(), agreeing, outcomes.len()));
     // The likeliest state gives the verdict, unless most of the others contradict it.
     if 2 * agreeing < outcomes.len() {
-        explanation =
-            Explanation { warnings: explanation.warnings, causes: Vec::from_iter(doubt), ..Explanation::default() };
+        explanation = Explanation {
+            warnings: explanation.warnings,
+            causes: Vec::from_iter(doubt),
+            ..Explanation::default()
+        };
     } else {
         explanation.warnings.splice(..0, doubt);
     }
@@ -130,13 +146,20 @@ fn judge(
     explanation
 }
 
-fn beyond_nodes(line: &ReservationLine, order: &ReservationSpec<'_>) -> Option<crate::cluster::Warning> {
-    let keys =
-        ["Licenses", "BurstBuffer"].into_iter().filter(|key| line.other(key).is_some_and(|value| !value.is_empty()));
+fn beyond_nodes(
+    line: &ReservationLine,
+    order: &ReservationSpec<'_>,
+) -> Option<crate::cluster::Warning> {
+    let keys = ["Licenses", "BurstBuffer"]
+        .into_iter()
+        .filter(|key| line.other(key).is_some_and(|value| !value.is_empty()));
     let entries = line.tres.iter().flat_map(|tres| &tres.others).map(String::as_str);
     let flag = (order.has(Flag::AnyNodes) && order.nodes.is_empty()).then_some("ANY_NODES");
-    let partitions =
-        line.access.iter().map(|(key, ..)| *key).filter(|key| *key == "AllowedPartitions" && line.partition.is_none());
+    let partitions = line
+        .access
+        .iter()
+        .map(|(key, ..)| *key)
+        .filter(|key| *key == "AllowedPartitions" && line.partition.is_none());
     let what = keys.chain(entries).chain(flag).chain(partitions).next()?;
     Some(Rule::NotModelled.says(format!("{what} is not modelled, only nodes, cores and GPUs")))
 }
@@ -145,13 +168,16 @@ fn holds(case: &Case<'_>, grant: &Grant, outcomes: &[Result<Grant, Refusal>]) ->
     let alike = outcomes.iter().all(|other| other.as_ref().is_ok_and(|other| other == grant));
     let hides = |node: &NodeId| {
         let wiring = case.cluster.nodes[*node].wiring;
-        !case.order.gpus.is_empty() && (wiring.affinity_assumed || wiring.linked || wiring.count_only)
+        !case.order.gpus.is_empty()
+            && (wiring.affinity_assumed || wiring.linked || wiring.count_only)
     };
     Holds {
         schedule: case.order.schedule,
         whole_nodes: case.order.is_whole(),
         nodes: grant.iter().map(|(node, share)| (*node, share.holding.clone())).collect(),
-        exact: alike && !grant.iter().any(|(node, _)| hides(node)) && warnings::other_node_order(case).is_none(),
+        exact: alike
+            && !grant.iter().any(|(node, _)| hides(node))
+            && warnings::other_node_order(case).is_none(),
     }
 }
 

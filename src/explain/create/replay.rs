@@ -3,14 +3,17 @@
 use crate::cluster::time::YEAR;
 use crate::cluster::{Cluster, Flag, NodeId, Schedule, Sharing, Time};
 use crate::command::{Command, ReservationLine, Spelling, Update};
-use crate::controller::{Controller, Grant, Obstacle, Obstacles, ReservationSpec, named_nodes, objections, pool_of};
+use crate::controller::{
+    Controller, Grant, Obstacle, Obstacles, ReservationSpec, named_nodes, objections, pool_of,
+};
 
 /// One way to get a reservation: a line, and what has to be done around it.
 #[derive(Clone)]
 pub(super) struct Route {
     /// As it is to end up.
     pub line: ReservationLine,
-    /// Made in a hidden partition with the smallest defaults, and then moved to its own (rule `default-memory`).
+    /// Made in a hidden partition with the smallest defaults, and then moved to its own (rule
+    /// `default-memory`).
     pub scratch: Option<Sharing>,
     /// Made to start then, and pulled forward (rule `pull-forward`).
     pub first_start: Option<Time>,
@@ -26,7 +29,9 @@ pub(super) fn is_sound(cluster: &Cluster, line: &ReservationLine) -> bool {
     let order = ReservationSpec::typed(cluster, line, &named);
     let is_protected = order.gpus.is_empty()
         || order.gpus.len() > 1
-        || pool_of(cluster, &order).iter().all(|&node| cluster.nodes[node].gpus.iter().all(|gpu| !gpu.kind.is_named()));
+        || pool_of(cluster, &order)
+            .iter()
+            .all(|&node| cluster.nodes[node].gpus.iter().all(|gpu| !gpu.kind.is_named()));
     is_protected && Route::plain(line.clone()).works(cluster)
 }
 
@@ -46,9 +51,13 @@ impl Route {
         let mut before = Vec::new();
         let mut after = Vec::new();
         if !self.resumed.is_empty() {
-            before.extend([Command::Resume(self.resumed.clone()), Command::AwaitResponse(self.resumed.clone())]);
+            before.extend([
+                Command::Resume(self.resumed.clone()),
+                Command::AwaitResponse(self.resumed.clone()),
+            ]);
         }
-        let mut update = Update { name: self.line.name.clone().unwrap_or_default(), ..Update::default() };
+        let mut update =
+            Update { name: self.line.name.clone().unwrap_or_default(), ..Update::default() };
         if self.first_start.is_some() || self.first_end.is_some() {
             let start = self.first_start.unwrap_or(wanted.start);
             let end = self.first_end.unwrap_or(if start < wanted.end {
@@ -60,8 +69,9 @@ impl Route {
             (update.start, update.end) = (self.first_start.map(|_| wanted.start), Some(wanted.end));
         }
         if let Some(sharing) = self.scratch {
-            let name =
-                (1..).map(|number| format!("scarve-tmp{number}")).find(|name| cluster.partition(name).is_none())?;
+            let name = (1..)
+                .map(|number| format!("scarve-tmp{number}"))
+                .find(|name| cluster.partition(name).is_none())?;
             before.push(Command::CreateScratchPartition {
                 topology: None,
                 cpus_per_gpu: 1,
@@ -81,7 +91,8 @@ impl Route {
 
     pub fn commands(&self, cluster: &Cluster) -> Vec<String> {
         let Some((before, first, after)) = self.steps(cluster) else { return Vec::new() };
-        let lines = |commands: Vec<Command>| commands.into_iter().map(|command| command.line(cluster));
+        let lines =
+            |commands: Vec<Command>| commands.into_iter().map(|command| command.line(cluster));
         lines(before).chain([first.create_line(cluster)]).chain(lines(after)).collect()
     }
 
@@ -97,12 +108,17 @@ impl Route {
             } else {
                 Obstacles::ALL.without(Obstacle::NodeState)
             });
-            let is_modelled = |command: &&Command| !matches!(command, Command::Resume(_) | Command::AwaitResponse(_));
-            before.iter().filter(is_modelled).try_for_each(|command| possibility.apply(command)).ok()?;
-            let grant = possibility
-                .admit(&order)
-                .ok()
-                .filter(|grant| is_as_asked(&order, grant) && self.is_clear(cluster, &possibility, &order, grant))?;
+            let is_modelled = |command: &&Command| {
+                !matches!(command, Command::Resume(_) | Command::AwaitResponse(_))
+            };
+            before
+                .iter()
+                .filter(is_modelled)
+                .try_for_each(|command| possibility.apply(command))
+                .ok()?;
+            let grant = possibility.admit(&order).ok().filter(|grant| {
+                is_as_asked(&order, grant) && self.is_clear(cluster, &possibility, &order, grant)
+            })?;
             possibility.book(first.name.as_deref().unwrap_or_default(), &order, grant);
             after.iter().try_for_each(|command| possibility.apply(command)).ok()
         };
@@ -110,7 +126,10 @@ impl Route {
             && !order.overruns(cluster.release)
             && order.schedule.start < order.schedule.end
             && replay(Controller::likeliest(cluster, &pool)).is_some()
-            && Controller::possible(cluster, &pool).into_iter().skip(1).all(|possibility| replay(possibility).is_some())
+            && Controller::possible(cluster, &pool)
+                .into_iter()
+                .skip(1)
+                .all(|possibility| replay(possibility).is_some())
     }
 
     /// Slurm itself accepts much that takes other people's cores and GPUs.
@@ -126,9 +145,12 @@ impl Route {
         let over_reservations = order.has(Flag::Maintenance) || order.has(Flag::Overlap);
         grant.iter().all(|(node, share)| {
             let jobs = cluster.held_by_jobs(*node, |job, _| job.end > order.schedule.start);
-            let mut others = possibility.bookings(*node).filter(|other| !other.flags.contains(&Flag::Maintenance));
+            let mut others = possibility
+                .bookings(*node)
+                .filter(|other| !other.flags.contains(&Flag::Maintenance));
             let clashes = others.any(|other| {
-                other.schedule.overlaps(&wanted, &cluster.clock) && other.share.holding.meets(&share.holding)
+                other.schedule.overlaps(&wanted, &cluster.clock)
+                    && other.share.holding.meets(&share.holding)
             });
             (!jobs.meets(&share.holding) || (over_jobs && order.gpus.is_empty()))
                 && (!clashes || (over_reservations && order.is_whole()))
@@ -137,7 +159,9 @@ impl Route {
 }
 
 fn is_as_asked(order: &ReservationSpec<'_>, grant: &Grant) -> bool {
-    let count = |of: fn(&crate::controller::Share) -> usize| grant.iter().map(|(_, share)| of(share)).sum::<usize>();
+    let count = |of: fn(&crate::controller::Share) -> usize| {
+        grant.iter().map(|(_, share)| of(share)).sum::<usize>()
+    };
     let nodes = if order.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
     let gpus = order.own_gpus().map(|gpus| gpus.count * nodes).sum::<usize>();
     let has_amounts = order.is_whole()

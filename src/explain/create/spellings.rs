@@ -23,7 +23,11 @@ impl Amounts {
         let nodes = order.least_nodes();
         let each = |total: usize| total.is_multiple_of(nodes).then(|| total / nodes);
         let gpus = order.own_gpus().map(|gpus| {
-            let count = if order.spelling == Some(Spelling::PerNode) { gpus.count } else { each(gpus.count)? };
+            let count = if order.spelling == Some(Spelling::PerNode) {
+                gpus.count
+            } else {
+                each(gpus.count)?
+            };
             Some(GpuCount { kind: gpus.kind.clone(), count })
         });
         let cores = match order.total_cores() {
@@ -35,32 +39,50 @@ impl Amounts {
     }
 
     /// The line with these amounts, in the form that gives each node the same.
-    pub fn written(&self, cluster: &Cluster, line: &ReservationLine, spelling: Spelling) -> ReservationLine {
+    pub fn written(
+        &self,
+        cluster: &Cluster,
+        line: &ReservationLine,
+        spelling: Spelling,
+    ) -> ReservationLine {
         let mut new = ReservationLine { tres: None, cores: Vec::new(), ..line.clone() };
         new.node_count = line.nodes.is_none().then_some(self.nodes);
         let Some(cores) = self.cores else { return new };
         if !cluster.release.reserves_gpus() {
-            new.cores = if line.nodes.is_some() { vec![cores; self.nodes] } else { vec![cores * self.nodes] };
+            new.cores = if line.nodes.is_some() {
+                vec![cores; self.nodes]
+            } else {
+                vec![cores * self.nodes]
+            };
             return new;
         }
-        // `CoreCnt=` would turn into a total beside `NodeCnt=`, and `cpu=` does not (rule `multi-node`).
+        // `CoreCnt=` would turn into a total beside `NodeCnt=`, and `cpu=` does not (rule
+        // `multi-node`).
         let in_tres = self.nodes > 1 && (self.gpus.is_empty() || line.nodes.is_none());
         new.cores = Vec::from_iter((!in_tres).then_some(cores));
-        let tres =
-            Tres { gpus: with_untyped_twin(self.gpus.clone()), cores: in_tres.then_some(cores), ..Tres::new(spelling) };
+        let tres = Tres {
+            gpus: with_untyped_twin(self.gpus.clone()),
+            cores: in_tres.then_some(cores),
+            ..Tres::new(spelling)
+        };
         new.tres = Some(tres).filter(|tres| !tres.entries().is_empty());
         new
     }
 
-    /// Names the type where the nodes have only one, since an untyped hold leaks (rule `typed-and-untyped`).
+    /// Names the type where the nodes have only one, since an untyped hold leaks (rule
+    /// `typed-and-untyped`).
     fn with_type(mut self, cluster: &Cluster, pool: &[NodeId]) -> Self {
-        let kind = pool.iter().flat_map(|&node| cluster.nodes[node].gpu_types()).all_equal_value().ok();
-        if let (Some(kind), [gpus]) = (kind.filter(|kind| cluster.settings.tracks(kind)), self.gpus.as_mut_slice()) {
-            gpus.kind = if gpus.kind.is_named() && !gpus.kind.tres().eq_ignore_ascii_case(&kind.tres()) {
-                gpus.kind.clone()
-            } else {
-                kind.clone()
-            };
+        let kind =
+            pool.iter().flat_map(|&node| cluster.nodes[node].gpu_types()).all_equal_value().ok();
+        if let (Some(kind), [gpus]) =
+            (kind.filter(|kind| cluster.settings.tracks(kind)), self.gpus.as_mut_slice())
+        {
+            gpus.kind =
+                if gpus.kind.is_named() && !gpus.kind.tres().eq_ignore_ascii_case(&kind.tres()) {
+                    gpus.kind.clone()
+                } else {
+                    kind.clone()
+                };
         }
         self
     }
@@ -72,7 +94,10 @@ impl Amounts {
             return vec![self.cores];
         }
         let nodes = pool.iter().map(|&node| &cluster.nodes[node]);
-        let share = nodes.filter_map(|node| node.usable_cores().len().checked_div(node.gpus.len())).min().unwrap_or(1);
+        let share = nodes
+            .filter_map(|node| node.usable_cores().len().checked_div(node.gpus.len()))
+            .min()
+            .unwrap_or(1);
         [share, share * 3 / 4, share / 2, share / 4, 1]
             .into_iter()
             .map(|each| Some(each.max(1) * gpus))
@@ -81,20 +106,28 @@ impl Amounts {
     }
 }
 
-/// Each with what sets it apart, best first. The line itself comes first if its amounts are safely spelled.
-pub(super) fn all(cluster: &Cluster, line: &ReservationLine) -> Vec<(ReservationLine, Vec<String>)> {
+/// Each with what sets it apart, best first. The line itself comes first if its amounts are safely
+/// spelled.
+pub(super) fn all(
+    cluster: &Cluster,
+    line: &ReservationLine,
+) -> Vec<(ReservationLine, Vec<String>)> {
     let named = named_nodes(cluster, line);
     let order = ReservationSpec::typed(cluster, line, &named);
     let as_typed = (line.clone(), Vec::new());
-    let Some(amounts) = Amounts::of(cluster, line).filter(|_| !order.is_whole()) else { return vec![as_typed] };
+    let Some(amounts) = Amounts::of(cluster, line).filter(|_| !order.is_whole()) else {
+        return vec![as_typed];
+    };
     let pool = pool_of(cluster, &order);
     let typed = amounts.clone().with_type(cluster, &pool);
     let mut found = Vec::new();
     for cores in amounts.core_counts(cluster, &pool) {
         let both = [Spelling::PerNode, Spelling::Total];
-        for &spelling in &both[..if amounts.nodes == 1 && !amounts.gpus.is_empty() { 2 } else { 1 }] {
+        for &spelling in &both[..if amounts.nodes == 1 && !amounts.gpus.is_empty() { 2 } else { 1 }]
+        {
             let mut new = Amounts { cores, ..typed.clone() }.written(cluster, line, spelling);
-            // It would let an older release hand out cores that are in use, and does nothing on a newer one.
+            // It would let an older release hand out cores that are in use, and does nothing on a
+            // newer one.
             let dropped = cluster.release.reserves_gpus() && new.flags.remove(&Flag::IgnoreJobs);
             let changes = [
                 new.tres
@@ -102,8 +135,11 @@ pub(super) fn all(cluster: &Cluster, line: &ReservationLine) -> Vec<(Reservation
                     .filter(|_| line.tres.as_ref().map(|tres| tres.spelling) != Some(spelling))
                     .map(|tres| format!("use {}", tres.key())),
                 (typed.gpus != amounts.gpus).then(|| "name the GPU type".to_owned()),
-                (new.gpus().len() > order.gpus.len() && typed.gpus == amounts.gpus).then(|| "add gres/gpu".to_owned()),
-                cores.filter(|_| amounts.cores.is_none()).map(|cores| format!("ask for {cores} cores")),
+                (new.gpus().len() > order.gpus.len() && typed.gpus == amounts.gpus)
+                    .then(|| "add gres/gpu".to_owned()),
+                cores
+                    .filter(|_| amounts.cores.is_none())
+                    .map(|cores| format!("ask for {cores} cores")),
                 dropped.then(|| "drop IGNORE_JOBS".to_owned()),
             ];
             found.push((new, changes.into_iter().flatten().collect()));

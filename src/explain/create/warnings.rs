@@ -5,7 +5,9 @@ use itertools::Itertools;
 
 use super::super::counted;
 use super::Case;
-use crate::cluster::{Cluster, Consumable, Flag, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning};
+use crate::cluster::{
+    Cluster, Consumable, Flag, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning,
+};
 use crate::command::{Length, ReservationLine, Spelling};
 use crate::controller::{Controller, Grant, Obstacle, Obstacles, Share, describe_jobs};
 use crate::plan::gpu_enforcement;
@@ -15,7 +17,9 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
     let line = case.line;
     let order = case.order;
     let mut found = Vec::new();
-    let mut warn = |applies: bool, rule: Rule, message: String| found.extend(applies.then(|| rule.says(message)));
+    let mut warn = |applies: bool, rule: Rule, message: String| {
+        found.extend(applies.then(|| rule.says(message)))
+    };
     let idle = line.tres.iter().flat_map(|tres| &tres.idle).join(" and ");
     if let Some(memory) = line
         .tres
@@ -26,14 +30,22 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
         let effect = if order.is_whole() {
             ""
         } else {
-            ", so other users' jobs can still take that memory. A partition QOS that caps theirs (GrpTRES=mem=) prevents it"
+            ", so other users' jobs can still take that memory. A partition QOS that caps theirs \
+             (GrpTRES=mem=) prevents it"
         };
         warn(true, Rule::MemoryNotHeld, format!("mem={memory} is accepted and dropped{effect}."));
     }
-    let read_past = if idle.is_empty() { String::new() } else { format!("Slurm reads past {idle}. ") };
-    let all =
-        format!("{read_past}With no cores and no GPUs named, it reserves whole nodes, with all their cores and GPUs.");
-    warn(order.is_whole() && (line.tres.is_some() || !line.cores.is_empty()), Rule::NothingMeansAll, all);
+    let read_past =
+        if idle.is_empty() { String::new() } else { format!("Slurm reads past {idle}. ") };
+    let all = format!(
+        "{read_past}With no cores and no GPUs named, it reserves whole nodes, with all their \
+         cores and GPUs."
+    );
+    warn(
+        order.is_whole() && (line.tres.is_some() || !line.cores.is_empty()),
+        Rule::NothingMeansAll,
+        all,
+    );
     let has_gpus = case.pool.iter().any(|&node| !case.cluster.nodes[node].gpus.is_empty());
     let none = format!("{read_past}It holds no GPU, so anyone's job can still take them all.");
     warn(has_gpus && order.gpus.is_empty() && !order.is_whole(), Rule::NoGpusHeld, none);
@@ -47,15 +59,26 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
         Rule::NoCoreCount,
         format!("without CoreCnt=, it takes {effect}."),
     );
-    let is_total = order.spelling != Some(Spelling::PerNode) && order.cores.len() < 2 && !order.is_whole();
-    let uneven =
-        "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with cpu= gives each the same.";
-    warn(is_total && order.least_nodes() > 1 && case.cluster.release.reserves_gpus(), Rule::MultiNode, uneven.into());
-    let ignored = line.node_count.filter(|&count| !order.nodes.is_empty() && count != order.nodes.len());
+    let is_total =
+        order.spelling != Some(Spelling::PerNode) && order.cores.len() < 2 && !order.is_whole();
+    let uneven = "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with \
+                  cpu= gives each the same.";
+    warn(
+        is_total && order.least_nodes() > 1 && case.cluster.release.reserves_gpus(),
+        Rule::MultiNode,
+        uneven.into(),
+    );
+    let ignored =
+        line.node_count.filter(|&count| !order.nodes.is_empty() && count != order.nodes.len());
     warn(ignored.is_some(), Rule::MultiNode, "NodeCnt= is ignored beside Nodes=.".into());
-    let threads = case.pool.iter().map(|&node| case.cluster.nodes[node].cpus_per_core()).max().unwrap_or(1);
+    let threads =
+        case.pool.iter().map(|&node| case.cluster.nodes[node].cpus_per_core()).max().unwrap_or(1);
     let as_cpus = line.tres.as_ref().and_then(|tres| tres.cores).filter(|_| threads > 1);
-    warn(as_cpus.is_some(), Rule::CoresNotCpus, format!("cpu= counts cores, and each has up to {threads} CPUs here."));
+    warn(
+        as_cpus.is_some(),
+        Rule::CoresNotCpus,
+        format!("cpu= counts cores, and each has up to {threads} CPUs here."),
+    );
     found.extend(untyped(case));
     found.extend(of_duration(case.cluster, line, &order.schedule));
     found
@@ -68,8 +91,10 @@ pub(in crate::explain) fn of_duration(
 ) -> Option<Warning> {
     line.duration.filter(|(_, length)| *length == Length::Infinite).map(|_| {
         let end = cluster.clock.say(schedule.end);
-        Rule::InfiniteIsAYear
-            .says(format!("infinite is 365 days, so it ends {end} and its jobs are killed. EndTime=2099-12-31 lasts."))
+        Rule::InfiniteIsAYear.says(format!(
+            "infinite is 365 days, so it ends {end} and its jobs are killed. EndTime=2099-12-31 \
+             lasts."
+        ))
     })
 }
 
@@ -78,39 +103,58 @@ fn untyped(case: &Case<'_>) -> Option<Warning> {
     let gpus = &case.order.gpus;
     let release = case.cluster.release;
     let (typed, plain): (Vec<_>, Vec<_>) = gpus.iter().partition(|gpus| gpus.kind.is_named());
-    let kinds = case.pool.iter().flat_map(|&node| case.cluster.nodes[node].gpu_types()).filter(|kind| kind.is_named());
+    let kinds = case
+        .pool
+        .iter()
+        .flat_map(|&node| case.cluster.nodes[node].gpu_types())
+        .filter(|kind| kind.is_named());
     let kinds = kinds.unique().map(|kind| format!("gpu:{kind}")).join(" or ");
     match (typed.as_slice(), plain.as_slice()) {
         ([], [_]) if !kinds.is_empty() => {
-            let owner = if release.adds_untyped_twin() { ", while such a job of the owner's pends" } else { "" };
-            Some(Rule::TypedAndUntyped.says(format!("gres/gpu without a type does not stop other users' jobs that ask for {kinds}{owner}. Name the type.")))
+            let owner = if release.adds_untyped_twin() {
+                ", while such a job of the owner's pends"
+            } else {
+                ""
+            };
+            Some(Rule::TypedAndUntyped.says(format!(
+                "gres/gpu without a type does not stop other users' jobs that ask for \
+                 {kinds}{owner}. Name the type."
+            )))
         }
         ([_, ..], []) => Some(Rule::TypedAndUntyped.says(format!(
-            "on Slurm {release}, a GPU type alone does not stop other users' jobs that ask for just gpu. Add gres/gpu={}.",
+            "on Slurm {release}, a GPU type alone does not stop other users' jobs that ask for \
+             just gpu. Add gres/gpu={}.",
             case.asked_gpus()
         ))),
         _ => None,
     }
 }
 
-/// A refused request for whole nodes would still double-book them, once whatever refuses it is gone.
+/// A refused request for whole nodes would still double-book them, once whatever refuses it is
+/// gone.
 pub(super) fn of_refusal(case: &Case<'_>) -> Vec<Warning> {
     let on_node = |&id: &NodeId| {
         let node = &case.cluster.nodes[id];
         let all = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
-        let clashes = double_bookings(case.controller, case.cluster, id, "", &case.order.schedule, &all).into_iter();
+        let clashes =
+            double_bookings(case.controller, case.cluster, id, "", &case.order.schedule, &all)
+                .into_iter();
         clashes.filter(|clash| clash.rule == Rule::WholeOverPartial).map(move |clash| (id, clash))
     };
-    by_nodes(case, case.order.nodes.iter().filter(|_| case.order.is_whole()).flat_map(on_node)).collect()
+    by_nodes(case, case.order.nodes.iter().filter(|_| case.order.is_whole()).flat_map(on_node))
+        .collect()
 }
 
 /// One warning for each message, with its nodes folded.
-fn by_nodes(case: &Case<'_>, warnings: impl Iterator<Item = (NodeId, Warning)>) -> impl Iterator<Item = Warning> {
+fn by_nodes(
+    case: &Case<'_>,
+    warnings: impl Iterator<Item = (NodeId, Warning)>,
+) -> impl Iterator<Item = Warning> {
     let mut by_message: IndexMap<Warning, Vec<NodeId>> = IndexMap::new();
     warnings.for_each(|(node, warning)| by_message.entry(warning).or_default().push(node));
-    by_message
-        .into_iter()
-        .map(|(warning, nodes)| warning.rule.says(format!("on {}, {}", case.hostlist(nodes), warning.message)))
+    by_message.into_iter().map(|(warning, nodes)| {
+        warning.rule.says(format!("on {}, {}", case.hostlist(nodes), warning.message))
+    })
 }
 
 /// Those that follow from what it gets.
@@ -120,12 +164,29 @@ pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
     booked[0].book(NAME, case.order, grant.clone());
 
     let on_each = grant.iter().flat_map(|(node, share)| {
-        let others = double_bookings(case.controller, case.cluster, *node, NAME, &case.order.schedule, &share.holding);
-        let leak = gpu_enforcement(case.cluster, *node, NAME, &booked).1.filter(|_| untyped(case).is_none());
-        on_node(case, *node, share).into_iter().chain(others).chain(leak).map(|warning| (*node, warning))
+        let others = double_bookings(
+            case.controller,
+            case.cluster,
+            *node,
+            NAME,
+            &case.order.schedule,
+            &share.holding,
+        );
+        let leak = gpu_enforcement(case.cluster, *node, NAME, &booked)
+            .1
+            .filter(|_| untyped(case).is_none());
+        on_node(case, *node, share)
+            .into_iter()
+            .chain(others)
+            .chain(leak)
+            .map(|warning| (*node, warning))
     });
     let with_gpus = grant.iter().filter(|_| !case.order.gpus.is_empty()).map(|(node, _)| *node);
-    let general = [other_amounts(case, grant), other_node_order(case), case.cluster.assumed_affinity(with_gpus)];
+    let general = [
+        other_amounts(case, grant),
+        other_node_order(case),
+        case.cluster.assumed_affinity(with_gpus),
+    ];
     general.into_iter().flatten().chain(by_nodes(case, on_each)).collect()
 }
 
@@ -139,12 +200,15 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
     let nodes = if order.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
     let held = totals(grant);
     let asked = (order.total_cores(), case.asked_gpus() * nodes);
-    let as_asked = |(cores, gpus): (usize, usize)| asked.0.is_none_or(|asked| asked == cores) && gpus == asked.1;
+    let as_asked = |(cores, gpus): (usize, usize)| {
+        asked.0.is_none_or(|asked| asked == cores) && gpus == asked.1
+    };
     if grant.len() < order.least_nodes() {
         let held = counted(grant.len(), "node");
         let asked = order.least_nodes();
         return Some(Rule::CoresOnly.says(format!(
-            "it holds {held} where it asks for {asked}: this release leaves out those that it cannot use."
+            "it holds {held} where it asks for {asked}: this release leaves out those that it \
+             cannot use."
         )));
     }
     if order.is_whole() || as_asked(held) {
@@ -152,8 +216,16 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
     }
     let suspects = [
         (Obstacle::DefCpuPerGpu, Rule::DefCpuPerGpu, "DefCpuPerGPU sets the cores for each GPU"),
-        (Obstacle::PartitionLimits, Rule::PartitionLimits, "the partition's OverSubscribe=EXCLUSIVE takes all cores"),
-        (Obstacle::RestrictedCores, Rule::RestrictedCores, "RestrictedCoresPerGPU ties cores and GPUs together"),
+        (
+            Obstacle::PartitionLimits,
+            Rule::PartitionLimits,
+            "the partition's OverSubscribe=EXCLUSIVE takes all cores",
+        ),
+        (
+            Obstacle::RestrictedCores,
+            Rule::RestrictedCores,
+            "RestrictedCoresPerGPU ties cores and GPUs together",
+        ),
         (Obstacle::DefaultMemory, Rule::DefaultMemory, "the default memory for more is not free"),
     ];
     let helps = |obstacle: Obstacle| {
@@ -163,19 +235,24 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
             .is_ok_and(|grant| as_asked(totals(&grant)))
     };
     let partition = case.controller.partition_of(order).ok()?;
-    let sockets: usize =
-        grant.iter().map(|(node, share)| case.cluster.nodes[*node].sockets_of(&share.holding.cores).len()).sum();
+    let sockets: usize = grant
+        .iter()
+        .map(|(node, share)| case.cluster.nodes[*node].sockets_of(&share.holding.cores).len())
+        .sum();
     let (rule, reason) = match suspects.into_iter().find(|(obstacle, ..)| helps(*obstacle)) {
         Some((_, rule, reason)) => (rule, reason),
         None if case.cluster.consumable(Some(partition)) == Consumable::Socket => {
             (Rule::CoresNotCpus, "CR_Socket gives whole sockets")
         }
 
-        None if held.0 == sockets => (Rule::NodeLayout, "it takes a core on each socket that it uses"),
-        None if grant.len() > 1 => (Rule::MultiNode, "each node is sized on its own"),
-        None => {
-            (Rule::TresRoundsUp, "TRES= takes all free cores of its sockets unless they divide evenly among the GPUs")
+        None if held.0 == sockets => {
+            (Rule::NodeLayout, "it takes a core on each socket that it uses")
         }
+        None if grant.len() > 1 => (Rule::MultiNode, "each node is sized on its own"),
+        None => (
+            Rule::TresRoundsUp,
+            "TRES= takes all free cores of its sockets unless they divide evenly among the GPUs",
+        ),
     };
     let amounts = |cores: Option<usize>, gpus: usize| {
         (gpus > 0)
@@ -196,24 +273,25 @@ pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
     let settings = &case.cluster.settings;
     let release = case.cluster.release;
     if case.order.overruns(release) {
-        return Some(
-            Rule::CoresOnly.says(format!("without Nodes=, Slurm {release} can hold more cores and nodes than these.")),
-        );
+        return Some(Rule::CoresOnly.says(format!(
+            "without Nodes=, Slurm {release} can hold more cores and nodes than these."
+        )));
     }
     let by_load = settings.has_parameter("cr_lln")
         || case.controller.partition_of(case.order).is_ok_and(|partition| partition.least_loaded);
     let is_first_fit = case.order.node_count == Some(1) && case.cluster.release.takes_first_node();
-    let has_own_topology =
-        case.controller.partition_of(case.order).is_ok_and(|home| !matches!(case.cluster.network(home), Network::Flat));
+    let has_own_topology = case
+        .controller
+        .partition_of(case.order)
+        .is_ok_and(|home| !matches!(case.cluster.network(home), Network::Flat));
     let setting = by_load
         .then_some("LLN")
         .or(settings.topology.as_deref())
         .or(has_own_topology.then_some("a topology"))
         .filter(|_| case.order.nodes.is_empty() && !is_first_fit)?;
-    Some(
-        Rule::NodeChoice
-            .says(format!("with {setting}, Slurm may choose other nodes than these. Nodes= leaves it no choice.")),
-    )
+    Some(Rule::NodeChoice.says(format!(
+        "with {setting}, Slurm may choose other nodes than these. Nodes= leaves it no choice."
+    )))
 }
 
 fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
@@ -222,17 +300,31 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
     let node = &case.cluster.nodes[id];
     let holding = &share.holding;
     let mut found = Vec::new();
-    let mut warn = |applies: bool, rule: Rule, message: String| found.extend(applies.then(|| rule.says(message)));
+    let mut warn = |applies: bool, rule: Rule, message: String| {
+        found.extend(applies.then(|| rule.says(message)))
+    };
     let running = cluster.jobs_on(id).filter(|(job, _)| job.end > order.schedule.start);
-    let inside = running.filter(|(_, used)| used.cores.meets(&holding.cores) || used.gpus.meets(&holding.gpus));
+    let inside = running
+        .filter(|(_, used)| used.cores.meets(&holding.cores) || used.gpus.meets(&holding.gpus));
     let jobs = describe_jobs(inside.map(|(job, _)| job), &cluster.clock);
     let rule = if order.has(Flag::IgnoreJobs) { Rule::IgnoreJobs } else { Rule::OldAdmission };
-    warn(!jobs.is_empty(), rule, format!("part of it stays in use by {jobs}, so the owner waits for that."));
-    warn(!node.available, Rule::NodeState, format!("no job can run while the node is {}.", node.state));
+    warn(
+        !jobs.is_empty(),
+        rule,
+        format!("part of it stays in use by {jobs}, so the owner waits for that."),
+    );
+    warn(
+        !node.available,
+        Rule::NodeState,
+        format!("no job can run while the node is {}.", node.state),
+    );
     if order.is_whole() {
         return found;
     }
-    let gpus = node.socket_ids().map(|socket| node.gpus_on(socket).within(&holding.gpus).len()).join(" + ");
+    let gpus = node
+        .socket_ids()
+        .map(|socket| node.gpus_on(socket).within(&holding.gpus).len())
+        .join(" + ");
     let split = format!(
         "some GPUs lack their share of cores on their own socket (GPUs {gpus}, cores {}).",
         node.split(&holding.cores).iter().join(" + ")
@@ -242,18 +334,28 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
     warn(
         stranded > 0,
         Rule::StrandedGpus,
-        format!("it leaves {} without an unreserved core nearby to drive each.", counted(stranded, "unreserved GPU")),
+        format!(
+            "it leaves {} without an unreserved core nearby to drive each.",
+            counted(stranded, "unreserved GPU")
+        ),
     );
     if let Ok(partition) = case.controller.partition_of(order) {
         let lacks = format!(
-            "the owner's jobs fail without -p, since they are sent to partition {}, which lacks the node.",
+            "the owner's jobs fail without -p, since they are sent to partition {}, which lacks \
+             the node.",
             partition.name
         );
         warn(!partition.nodes.contains(id), Rule::PartitionIsALabel, lacks);
     }
-    for home in cluster.partitions.iter().filter(|home| home.nodes.contains(id) && home.sharing == Sharing::Force) {
-        let shared =
-            format!("partition {} lets {} of the owner's jobs share each core.", home.name, home.jobs_per_core);
+    for home in cluster
+        .partitions
+        .iter()
+        .filter(|home| home.nodes.contains(id) && home.sharing == Sharing::Force)
+    {
+        let shared = format!(
+            "partition {} lets {} of the owner's jobs share each core.",
+            home.name, home.jobs_per_core
+        );
         warn(home.jobs_per_core > 1, Rule::OversubscribeInside, shared);
     }
     found
@@ -280,15 +382,23 @@ pub(in crate::explain) fn double_bookings(
                 other.name
             ));
         }
-        let shared =
-            [(theirs.gpus.within(&holding.gpus).len(), "GPU"), (theirs.cores.within(&holding.cores).len(), "core")];
-        let shared =
-            shared.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)).join(" and ");
+        let shared = [
+            (theirs.gpus.within(&holding.gpus).len(), "GPU"),
+            (theirs.cores.within(&holding.cores).len(), "core"),
+        ];
+        let shared = shared
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, noun)| counted(count, noun))
+            .join(" and ");
         let rule = match holding.cores.len() == cluster.nodes[node].core_count() {
             true if !other.whole => Rule::WholeOverPartial,
             _ => Rule::DoubleBooked,
         };
-        rule.says(format!("it double-books {shared} that {} holds ({when}), and Slurm does not say so.", other.name))
+        rule.says(format!(
+            "it double-books {shared} that {} holds ({when}), and Slurm does not say so.",
+            other.name
+        ))
     });
     clashes.collect()
 }

@@ -10,24 +10,30 @@ use crate::controller::{Limit, Submission, describe_jobs};
 pub(super) fn of(submission: &Submission<'_>) -> Vec<Warning> {
     let Submission { cluster, partition, .. } = *submission;
     let passing = [Limit::NextReservations, Limit::NodeState];
-    let sets = independent::causes(&passing, |limits| !submission.fits(&[Limit::LASTING, limits].concat()));
+    let sets = independent::causes(&passing, |limits| {
+        !submission.fits(&[Limit::LASTING, limits].concat())
+    });
     let mut found = sets
         .iter()
         .flatten()
         .map(|&limit| describe(submission, &[Limit::LASTING, &[limit]].concat(), limit))
         .collect_vec();
-    let others = Limit::LASTING.iter().copied().filter(|&limit| limit != Limit::Topology).collect_vec();
-    let is_lost =
-        |&node: &NodeId| submission.room(node, Limit::LASTING).is_none() && submission.room(node, &others).is_some();
+    let others =
+        Limit::LASTING.iter().copied().filter(|&limit| limit != Limit::Topology).collect_vec();
+    let is_lost = |&node: &NodeId| {
+        submission.room(node, Limit::LASTING).is_none() && submission.room(node, &others).is_some()
+    };
     if partition.nodes.iter().any(|node| cluster.nodes[node].outside_topology && is_lost(&node)) {
         found.push(describe(submission, Limit::LASTING, Limit::Topology));
     }
-    if let Some(own) = submission.reservation().filter(|own| own.schedule.end < submission.schedule().end) {
+    if let Some(own) =
+        submission.reservation().filter(|own| own.schedule.end < submission.schedule().end)
+    {
         let end = cluster.clock.say(own.schedule.end);
-        found.push(
-            Rule::ExpiryKills
-                .says(format!("its time limit reaches past the end of {}, {end}, at which it is killed.", own.name)),
-        );
+        found.push(Rule::ExpiryKills.says(format!(
+            "its time limit reaches past the end of {}, {end}, at which it is killed.",
+            own.name
+        )));
     }
     found.extend(outsiders(submission));
     found.extend(stranded_gpus(submission));
@@ -39,39 +45,59 @@ fn outsiders(submission: &Submission<'_>) -> Vec<Warning> {
     let cluster = submission.cluster;
     let mut found = Vec::new();
     let Some(own) = submission.reservation() else { return found };
-    let outside =
-        |node: NodeId| cluster.jobs_on(node).filter(|(job, _)| !job.runs_in(&own.name) && job.end > own.schedule.start);
+    let outside = |node: NodeId| {
+        cluster
+            .jobs_on(node)
+            .filter(|(job, _)| !job.runs_in(&own.name) && job.end > own.schedule.start)
+    };
     let intruders = own.nodes.iter().flat_map(|&node| {
-        let (_, hidden_ids) = cluster.hidden_ids_on(node).find(|(held, _)| held.name == own.name)?;
-        Some(outside(node).filter(|(_, share)| share.cores.meets(&hidden_ids.known.cores)).map(|(job, _)| job))
+        let (_, hidden_ids) =
+            cluster.hidden_ids_on(node).find(|(held, _)| held.name == own.name)?;
+        Some(
+            outside(node)
+                .filter(|(_, share)| share.cores.meets(&hidden_ids.known.cores))
+                .map(|(job, _)| job),
+        )
     });
     let intruders = describe_jobs(intruders.flatten(), &cluster.clock);
     if !intruders.is_empty() {
-        found.push(
-            Rule::ExtensionIgnoresReservations
-                .says(format!("cores of {} are still in use by {intruders}, from outside it.", own.name)),
-        );
+        found.push(Rule::ExtensionIgnoresReservations.says(format!(
+            "cores of {} are still in use by {intruders}, from outside it.",
+            own.name
+        )));
     }
     let part = own.nodes.iter().filter(|_| !own.is_whole());
     found.extend(
-        part.flat_map(|&node| submission.bar_on_part(node).into_iter().chain(submission.hazards(node))).unique(),
+        part.flat_map(|&node| {
+            submission.bar_on_part(node).into_iter().chain(submission.hazards(node))
+        })
+        .unique(),
     );
     let needed = submission.memory_per_node();
     let usable = |node: NodeId| cluster.nodes[node].usable_memory();
-    let left = |node: NodeId| usable(node).less(outside(node).map(|(_, share)| share.memory).sum::<Megabytes>());
+    let left = |node: NodeId| {
+        usable(node).less(outside(node).map(|(_, share)| share.memory).sum::<Megabytes>())
+    };
     let short = own
         .nodes
         .iter()
         .copied()
         .filter(|&node| left(node) < needed.unwrap_or(usable(node)).min(usable(node)))
         .collect_vec();
-    let is_held_up = own.nodes.len() - short.len() < submission.node_range().0 && cluster.settings.tracks_memory;
+    let is_held_up =
+        own.nodes.len() - short.len() < submission.node_range().0 && cluster.settings.tracks_memory;
     if let Some(&node) = short.first().filter(|_| is_held_up) {
         let name = &cluster.nodes[node].name;
         let jobs = describe_jobs(outside(node).map(|(job, _)| job), &cluster.clock);
-        let amounts =
-            format!("it needs {} MB on {name}, and {} MB are left", needed.unwrap_or(usable(node)).0, left(node).0);
-        found.push(Rule::MemoryNotHeld.says(format!("{amounts} beside {jobs}, since {} holds no memory.", own.name)));
+        let amounts = format!(
+            "it needs {} MB on {name}, and {} MB are left",
+            needed.unwrap_or(usable(node)).0,
+            left(node).0
+        );
+        found.push(
+            Rule::MemoryNotHeld
+                .says(format!("{amounts} beside {jobs}, since {} holds no memory.", own.name)),
+        );
     }
     found
 }
@@ -91,11 +117,17 @@ fn stranded_gpus(submission: &Submission<'_>) -> Option<Warning> {
         };
         (count > 0).then_some((node, count))
     };
-    let nodes = partition.nodes.iter().take_while(|_| submission.enforces_binding()).filter_map(stranded).collect_vec();
+    let nodes = partition
+        .nodes
+        .iter()
+        .take_while(|_| submission.enforces_binding())
+        .filter_map(stranded)
+        .collect_vec();
     let gpus = counted(nodes.iter().map(|(_, count)| count).sum(), "unreserved GPU");
     let names = cluster.nodes.hostlist(nodes.iter().map(|(node, _)| *node));
     let message = format!(
-        "with enforce-binding, it cannot use {gpus} on {names}, since too few cores of their socket are unreserved."
+        "with enforce-binding, it cannot use {gpus} on {names}, since too few cores of their \
+         socket are unreserved."
     );
     (!nodes.is_empty()).then(|| Rule::StrandedGpus.says(message))
 }

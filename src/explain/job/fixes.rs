@@ -12,11 +12,19 @@ use crate::controller::{Limit, Submission};
 
 const MOST_FIXES: usize = 4;
 
-pub(super) fn search(cluster: &Cluster, job: &JobLine, explanation: &Explanation, faulty: bool) -> Vec<Fix> {
+pub(super) fn search(
+    cluster: &Cluster,
+    job: &JobLine,
+    explanation: &Explanation,
+    faulty: bool,
+) -> Vec<Fix> {
     let Some(&submission) = Submission::all(cluster, job).first() else { return Vec::new() };
     let search = Search { cluster, job, submission };
-    let cites = |rule: Rule| explanation.causes.iter().chain(&explanation.warnings).any(|cause| cause.rule == rule);
-    let mut edits = Vec::from_iter(search.shorter().filter(|_| cites(Rule::TimeLimitMeetsReservation)));
+    let cites = |rule: Rule| {
+        explanation.causes.iter().chain(&explanation.warnings).any(|cause| cause.rule == rule)
+    };
+    let mut edits =
+        Vec::from_iter(search.shorter().filter(|_| cites(Rule::TimeLimitMeetsReservation)));
     if explanation.verdict == Verdict::Refused {
         edits.extend(search.same_amounts(cites(Rule::SplitCore)));
         edits.extend(search.smaller());
@@ -42,9 +50,10 @@ impl Search<'_> {
     fn fix(&self, summary: &str, new: &JobLine) -> Option<Fix> {
         let (command, note) = match &self.job.origin {
             Origin::Queue { id, .. } => (update_job(id, self.job, new)?, ""),
-            Origin::Typed { program, script: Script::Read } => {
-                (new.line(program, self.cluster), " The script's #SBATCH lines need the same change.")
-            }
+            Origin::Typed { program, script: Script::Read } => (
+                new.line(program, self.cluster),
+                " The script's #SBATCH lines need the same change.",
+            ),
             Origin::Typed { program, .. } => (new.line(program, self.cluster), ""),
         };
         Some(Fix { summary: format!("{summary}.{note}"), commands: vec![command] })
@@ -60,23 +69,33 @@ impl Search<'_> {
         let job = self.job;
         let submission = &self.submission;
         let mut edits = Vec::new();
-        let lacks_for_sockets = |node| submission.cores_of_paid_sockets(&self.cluster.nodes[node]).is_some();
-        let is_wrong_unit =
-            submission.is_exclusive() || splits_a_core || submission.partition.nodes.iter().any(lacks_for_sockets);
+        let lacks_for_sockets =
+            |node| submission.cores_of_paid_sockets(&self.cluster.nodes[node]).is_some();
+        let is_wrong_unit = submission.is_exclusive()
+            || splits_a_core
+            || submission.partition.nodes.iter().any(lacks_for_sockets);
         if let Some((Per::Cpu, each)) = submission.memory().filter(|_| is_wrong_unit) {
             let meant = each.times(submission.tasks_per_node() * job.cpus_per_task.unwrap_or(1));
-            edits.push(self.edit(format!("Ask for memory by the node, {meant} for the CPUs that it uses"), |new| {
-                new.memory = Some((Per::Node, meant))
-            }));
+            edits.push(self.edit(
+                format!("Ask for memory by the node, {meant} for the CPUs that it uses"),
+                |new| new.memory = Some((Per::Node, meant)),
+            ));
             edits.extend(submission.is_exclusive().then(|| {
-                self.edit("Ask for all of the node's memory", |new| new.memory = Some((Per::Node, Megabytes(0))))
+                self.edit("Ask for all of the node's memory", |new| {
+                    new.memory = Some((Per::Node, Megabytes(0)))
+                })
             }));
         }
         if job.exclusive {
             let is_capped = submission.partition.limits.cpus_per_node.is_some();
-            let by_user = job.reservation.is_none() && !(is_capped && submission.cluster.release.caps_any_exclusive());
+            let by_user = job.reservation.is_none()
+                && !(is_capped && submission.cluster.release.caps_any_exclusive());
             edits.push(self.edit(
-                if by_user { "Keep only other users off the node" } else { "Leave out --exclusive" },
+                if by_user {
+                    "Keep only other users off the node"
+                } else {
+                    "Leave out --exclusive"
+                },
                 |new| {
                     (new.exclusive, new.keeps_others_off) = (false, by_user);
                     new.rest.splice(..0, by_user.then(|| "--exclusive=user".to_owned()));
@@ -84,22 +103,30 @@ impl Search<'_> {
             ));
         }
         edits.extend(job.enforces_binding.then(|| {
-            self.edit("Leave out enforce-binding, so that CPUs come from other sockets too", |new| {
-                new.enforces_binding = false
-            })
+            self.edit(
+                "Leave out enforce-binding, so that CPUs come from other sockets too",
+                |new| new.enforces_binding = false,
+            )
         }));
-        edits.extend(
-            job.tasks_per_socket.map(|_| self.edit("Leave out --ntasks-per-socket", |new| new.tasks_per_socket = None)),
-        );
+        edits.extend(job.tasks_per_socket.map(|_| {
+            self.edit("Leave out --ntasks-per-socket", |new| new.tasks_per_socket = None)
+        }));
         edits.extend(self.other_feature());
         let is_open = |other: &&Partition| {
-            Submission { partition: other, ..*submission }.check().doubts.len() <= submission.check().doubts.len()
+            Submission { partition: other, ..*submission }.check().doubts.len()
+                <= submission.check().doubts.len()
         };
-        let others =
-            self.cluster.partitions.iter().filter(|other| other.name != submission.partition.name).filter(is_open);
+        let others = self
+            .cluster
+            .partitions
+            .iter()
+            .filter(|other| other.name != submission.partition.name)
+            .filter(is_open);
         let others = others.sorted_by_key(|other| (other.is_hidden, !other.is_open_to_all()));
         let mut others = others.map(|other| {
-            self.edit(format!("Send it to partition {}", other.name), |new| new.partitions = vec![other.name.clone()])
+            self.edit(format!("Send it to partition {}", other.name), |new| {
+                new.partitions = vec![other.name.clone()]
+            })
         });
         edits.extend(others.find(|(_, new)| can_run(self.cluster, new)));
         edits.extend(self.other_credentials());
@@ -110,9 +137,9 @@ impl Search<'_> {
             })
         }));
         edits.extend(
-            job.reservation
-                .as_ref()
-                .map(|name| self.edit(format!("Run it outside {name}"), |new| new.reservation = None)),
+            job.reservation.as_ref().map(|name| {
+                self.edit(format!("Run it outside {name}"), |new| new.reservation = None)
+            }),
         );
         edits
     }
@@ -120,37 +147,55 @@ impl Search<'_> {
     /// Another of its user's accounts or QOS.
     fn other_credentials(&self) -> Option<Edit> {
         let is_typed = matches!(self.job.origin, Origin::Typed { .. });
-        let new = self.submission.other_credentials().into_iter().find(|new| is_typed && can_run(self.cluster, new))?;
+        let new = self
+            .submission
+            .other_credentials()
+            .into_iter()
+            .find(|new| is_typed && can_run(self.cluster, new))?;
         let options = [("account", &new.account), ("QOS", &new.qos)];
-        let named = options.into_iter().filter_map(|(what, name)| Some(format!("{what} {}", name.as_ref()?)));
+        let named = options
+            .into_iter()
+            .filter_map(|(what, name)| Some(format!("{what} {}", name.as_ref()?)));
         Some((format!("Submit it with {}", listed(named)), new))
     }
 
     /// For a slip of the keyboard.
     fn other_feature(&self) -> Option<Edit> {
-        let absent = causes::absent_features(self.cluster, self.job).into_iter().exactly_one().ok()?;
+        let absent =
+            causes::absent_features(self.cluster, self.job).into_iter().exactly_one().ok()?;
         let known = self.cluster.nodes.iter().flat_map(|node| &node.features).unique();
         let meant = known
             .filter(|name| {
-                absent.len() > 3 && strsim::damerau_levenshtein(&name.to_lowercase(), &absent.to_lowercase()) <= 1
+                absent.len() > 3
+                    && strsim::damerau_levenshtein(&name.to_lowercase(), &absent.to_lowercase())
+                        <= 1
             })
             .exactly_one()
             .ok()?;
-        let constraint = Constraint::parse(&self.job.constraint.as_ref()?.to_string().replace(absent, meant));
-        Some(self.edit(format!("If the feature {meant} was meant, ask for that"), |new| new.constraint = constraint))
+        let constraint =
+            Constraint::parse(&self.job.constraint.as_ref()?.to_string().replace(absent, meant));
+        Some(self.edit(format!("If the feature {meant} was meant, ask for that"), |new| {
+            new.constraint = constraint
+        }))
     }
 
     fn smaller(&self) -> Vec<Edit> {
         let job = self.job;
-        let most = |asked: Option<usize>, summary: &dyn Fn(usize) -> String, set: &dyn Fn(&mut JobLine, usize)| {
+        let most = |asked: Option<usize>,
+                    summary: &dyn Fn(usize) -> String,
+                    set: &dyn Fn(&mut JobLine, usize)| {
             let count = largest(asked?.checked_sub(1)?, |count| {
                 can_run(self.cluster, &self.edit("", |new| set(new, count)).1)
             })?;
             Some(self.edit(summary(count), |new| set(new, count)))
         };
         let memory = self.submission.memory().and_then(|(per, size)| {
-            let summary = |count: usize| format!("Ask for {}={count}, the most that runs", JobLine::memory_option(per));
-            most(Some(size.0 as usize), &summary, &|new, count| new.memory = Some((per, Megabytes(count as u64))))
+            let summary = |count: usize| {
+                format!("Ask for {}={count}, the most that runs", JobLine::memory_option(per))
+            };
+            most(Some(size.0 as usize), &summary, &|new, count| {
+                new.memory = Some((per, Megabytes(count as u64)))
+            })
         });
         let fewer = |noun: &'static str, place: &'static str| {
             move |count: usize| format!("Ask for {}{place}", counted(count, noun))
@@ -160,51 +205,73 @@ impl Search<'_> {
                 new.gpus = Some((*per, GpuCount { count, ..gpus.clone() }))
             })
         });
-        let time = self.submission.partition.limits.max_time.filter(|&most| job.time_limit > Some(most));
+        let time =
+            self.submission.partition.limits.max_time.filter(|&most| job.time_limit > Some(most));
         let edits = [
             time.map(|most| {
-                self.edit(format!("Ask for {most}, the partition's limit"), |new| new.time_limit = Some(most))
+                self.edit(format!("Ask for {most}, the partition's limit"), |new| {
+                    new.time_limit = Some(most)
+                })
             }),
             memory,
             most(job.cpus_per_task, &fewer("CPU", " for each task"), &|new, count| {
                 (new.cpus_per_task, new.cpus_per_node) = (Some(count), None)
             }),
-            most(job.cpus_per_gpu, &fewer("CPU", " for each GPU"), &|new, count| new.cpus_per_gpu = Some(count)),
-            most(job.tasks_per_node.filter(|_| job.tasks.is_none()), &fewer("task", " on each node"), &|new, count| {
-                new.tasks_per_node = Some(count)
+            most(job.cpus_per_gpu, &fewer("CPU", " for each GPU"), &|new, count| {
+                new.cpus_per_gpu = Some(count)
             }),
-            most(job.tasks.filter(|_| job.tasks_per_node.is_none()), &fewer("task", ""), &|new, count| {
-                new.tasks = Some(count)
-            }),
+            most(
+                job.tasks_per_node.filter(|_| job.tasks.is_none()),
+                &fewer("task", " on each node"),
+                &|new, count| new.tasks_per_node = Some(count),
+            ),
+            most(
+                job.tasks.filter(|_| job.tasks_per_node.is_none()),
+                &fewer("task", ""),
+                &|new, count| new.tasks = Some(count),
+            ),
             gpus,
-            most(job.nodes.map(|(least, _)| least), &fewer("node", ""), &|new, count| new.nodes = Some((count, count))),
+            most(job.nodes.map(|(least, _)| least), &fewer("node", ""), &|new, count| {
+                new.nodes = Some((count, count))
+            }),
         ];
         edits.into_iter().flatten().collect()
     }
 
-    /// The longest limit with which it ends before the reservations in its way, less a margin for getting it started.
+    /// The longest limit with which it ends before the reservations in its way, less a margin for
+    /// getting it started.
     fn shorter(&self) -> Option<Edit> {
         let margin = 5;
-        let with = |minutes: usize| self.edit("", |new| new.time_limit = Some(Seconds(minutes as i64 * MINUTE.0))).1;
+        let with = |minutes: usize| {
+            self.edit("", |new| new.time_limit = Some(Seconds(minutes as i64 * MINUTE.0))).1
+        };
         let limits = [Limit::LASTING, &[Limit::NextReservations]].concat();
         let fits = |minutes: usize| {
-            Submission::all(self.cluster, &with(minutes)).iter().any(|submission| submission.fits(&limits))
+            Submission::all(self.cluster, &with(minutes))
+                .iter()
+                .any(|submission| submission.fits(&limits))
         };
         let minutes = largest((self.submission.time_limit().0 / MINUTE.0) as usize, fits)?
             .checked_sub(margin)
             .filter(|&minutes| minutes > 0)?;
         let limit = Seconds(minutes as i64 * MINUTE.0);
-        Some((format!("Ask for {limit}, which ends in time if it starts within {margin} minutes"), with(minutes)))
+        Some((
+            format!("Ask for {limit}, which ends in time if it starts within {margin} minutes"),
+            with(minutes),
+        ))
     }
 
-    /// A node record that lets the job wait until a real one registers under its name (rule `absent-feature`).
+    /// A node record that lets the job wait until a real one registers under its name (rule
+    /// `absent-feature`).
     fn placeholder(&self) -> Option<Fix> {
         let cluster = self.cluster;
         let job = self.job;
         let submission = &self.submission;
         let Origin::Typed { program, .. } = job.origin else { return None };
-        // A partition takes a new node only if it has `Nodes=ALL`. GPUs would need their lines in gres.conf first.
-        let is_enough = submission.partition.nodes.len() == cluster.nodes.len() && job.gpus.is_none();
+        // A partition takes a new node only if it has `Nodes=ALL`. GPUs would need their lines in
+        // gres.conf first.
+        let is_enough =
+            submission.partition.nodes.len() == cluster.nodes.len() && job.gpus.is_none();
         if causes::absent_features(cluster, job).is_empty()
             || cluster.settings.all_nodes_listed
             || !is_enough
@@ -212,10 +279,23 @@ impl Search<'_> {
         {
             return None;
         }
-        let name = (1..).map(|number| format!("dyn{number:02}")).find(|name| cluster.nodes.find(name).is_none())?;
-        let features = job.constraint.iter().flat_map(Constraint::names).unique().map(str::to_owned).collect_vec();
+        let name = (1..)
+            .map(|number| format!("dyn{number:02}"))
+            .find(|name| cluster.nodes.find(name).is_none())?;
+        let features = job
+            .constraint
+            .iter()
+            .flat_map(Constraint::names)
+            .unique()
+            .map(str::to_owned)
+            .collect_vec();
         let like = cluster.nodes.iter().sorted_by_key(|node| node.cpus).find_map(|model| {
-            let node = Node { name: name.clone(), features: features.clone(), gpus: Vec::new(), ..model.clone() };
+            let node = Node {
+                name: name.clone(),
+                features: features.clone(),
+                gpus: Vec::new(),
+                ..model.clone()
+            };
             let room = submission.room_on(
                 &node,
                 Holding { cores: node.all_cores(), gpus: node.all_gpus() },
@@ -225,11 +305,15 @@ impl Search<'_> {
         });
         let (node, model) = like?;
         let summary = format!(
-            "Make the job wait for a dynamic node {name}. The placeholder is sized like {model}; give it the name and size of the node that will come."
+            "Make the job wait for a dynamic node {name}. The placeholder is sized like {model}; \
+             give it the name and size of the node that will come."
         );
         Some(Fix {
             summary,
-            commands: placeholder_node(&node).into_iter().chain([job.line(program, cluster)]).collect(),
+            commands: placeholder_node(&node)
+                .into_iter()
+                .chain([job.line(program, cluster)])
+                .collect(),
         })
     }
 }

@@ -1,4 +1,5 @@
-//! `sbatch`, `srun`, `salloc` and pending jobs: whether this shape can ever run here. The queue is not predicted.
+//! `sbatch`, `srun`, `salloc` and pending jobs: whether this shape can ever run here. The queue is
+//! not predicted.
 
 mod delays;
 mod fixes;
@@ -15,19 +16,28 @@ const UNAVAILABLE: &str = "Requested node configuration is not available";
 
 pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explanation {
     let submissions = Submission::all(cluster, job);
-    let mut by_partition = submissions.iter().map(|submission| (submission, bars(submission))).collect_vec();
+    let mut by_partition =
+        submissions.iter().map(|submission| (submission, bars(submission))).collect_vec();
     let mut explanation = Explanation { warnings: caveats(cluster, job), ..Explanation::default() };
     if let Some((submission, _)) = by_partition.iter().find(|(_, bars)| bars.is_empty()) {
         explanation.verdict = Verdict::Accepted;
-        explanation.warnings.splice(..0, delays::of(submission).into_iter().chain(unchecked(submission)));
+        explanation
+            .warnings
+            .splice(..0, delays::of(submission).into_iter().chain(unchecked(submission)));
     } else {
         let mut bars = by_partition.drain(..).flat_map(|(_, bars)| bars).collect_vec();
         let has_no_partition = bars.is_empty();
         bars.extend(has_no_partition.then(|| {
-            let cause = Rule::PartitionIsALabel.says("it names no partition, and the cluster has no default one.");
+            let cause = Rule::PartitionIsALabel
+                .says("it names no partition, and the cluster has no default one.");
             Bar::lasting(cause, Said::Error("No partition specified or system default partition"))
         }));
-        let error = bars.iter().find(|bar| matches!(bar.said, Said::Error(_))).unwrap_or(&bars[0]).said.clone();
+        let error = bars
+            .iter()
+            .find(|bar| matches!(bar.said, Said::Error(_)))
+            .unwrap_or(&bars[0])
+            .said
+            .clone();
         (explanation.error, explanation.queued) = match (&job.origin, error) {
             (Origin::Queue { reason, .. }, _) => (reason.clone(), true),
             (Origin::Typed { program, .. }, Said::Error(text)) => {
@@ -48,41 +58,68 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explana
     }
     explanation.fixes = fixes::search(cluster, job, &explanation, faulty);
     match doubt(cluster, job, explanation.verdict) {
-        Some(doubt) => Explanation { warnings: explanation.warnings, ..Explanation::unknown(doubt) },
+        Some(doubt) => {
+            Explanation { warnings: explanation.warnings, ..Explanation::unknown(doubt) }
+        }
         None => explanation,
     }
 }
 
-/// An option that is not modelled can only be one more obstacle, unless it changes what the others mean.
+/// An option that is not modelled can only be one more obstacle, unless it changes what the others
+/// mean.
 fn doubt(cluster: &Cluster, job: &JobLine, verdict: Verdict) -> Option<Warning> {
     let widens = |option: &&String| {
-        ["-O", "--overc", "-M", "--clusters", "-S", "--core-spec"].iter().any(|start| option.starts_with(start))
+        ["-O", "--overc", "-M", "--clusters", "-S", "--core-spec"]
+            .iter()
+            .any(|start| option.starts_with(start))
     };
-    let is_odd = job.constraint.as_ref().filter(|constraint| constraint.counts_nodes() || constraint.must_match());
+    let is_odd = job
+        .constraint
+        .as_ref()
+        .filter(|constraint| constraint.counts_nodes() || constraint.must_match());
     let odd = is_odd.filter(|_| {
-        verdict == Verdict::Accepted && Submission::all(cluster, job).iter().any(|found| found.node_range().0 > 1)
+        verdict == Verdict::Accepted
+            && Submission::all(cluster, job).iter().any(|found| found.node_range().0 > 1)
     });
-    let option = job.unmodelled.iter().find(|option| verdict == Verdict::Accepted || widens(option)).cloned();
+    let option = job
+        .unmodelled
+        .iter()
+        .find(|option| verdict == Verdict::Accepted || widens(option))
+        .cloned();
     let selector = Some(&cluster.settings.selector)
         .filter(|_| !cluster.settings.shares_nodes())
         .map(|plugin| format!("SelectType={plugin}"));
     let layout = || match verdict {
-        Verdict::Accepted => Submission::all(cluster, job).iter().find_map(unmodelled_layout).map(str::to_owned),
+        Verdict::Accepted => {
+            Submission::all(cluster, job).iter().find_map(unmodelled_layout).map(str::to_owned)
+        }
         _ => None,
     };
-    let what = option.or(odd.map(|constraint| format!("--constraint={constraint}"))).or(selector).or_else(layout)?;
-    Some(Rule::NotModelled.says(format!("{what} can decide whether the job fits, and is not modelled.")))
+    let what = option
+        .or(odd.map(|constraint| format!("--constraint={constraint}")))
+        .or(selector)
+        .or_else(layout)?;
+    Some(
+        Rule::NotModelled
+            .says(format!("{what} can decide whether the job fits, and is not modelled.")),
+    )
 }
 
 fn unmodelled_layout(submission: &Submission<'_>) -> Option<&'static str> {
     if binds_erratically(submission) {
-        return Some("Enforced binding under CR_ONE_TASK_PER_CORE, with tasks that leave part of a core unused,");
+        return Some(
+            "Enforced binding under CR_ONE_TASK_PER_CORE, with tasks that leave part of a core \
+             unused,",
+        );
     }
-    may_spread_to_unpaid_sockets(submission)
-        .then_some("How tasks are dealt over sockets, when CR_Socket charges memory per CPU for whole sockets,")
+    may_spread_to_unpaid_sockets(submission).then_some(
+        "How tasks are dealt over sockets, when CR_Socket charges memory per CPU for whole \
+         sockets,",
+    )
 }
 
-/// Slurm accepts such a job, and leaves it pending if its tasks land on more sockets than memory pays for.
+/// Slurm accepts such a job, and leaves it pending if its tasks land on more sockets than memory
+/// pays for.
 fn may_spread_to_unpaid_sockets(submission: &Submission<'_>) -> bool {
     submission.tasks() > submission.node_range().0
         && submission.partition.nodes.iter().any(|node| {
@@ -100,7 +137,10 @@ fn binds_erratically(submission: &Submission<'_>) -> bool {
         && submission.enforces_binding()
         && submission.cpus_per_gpu().is_none()
         && (cpus, gpus) != (1, 1)
-        && partition.nodes.iter().any(|node| !cpus.is_multiple_of(cluster.nodes[node].cpus_per_core()))
+        && partition
+            .nodes
+            .iter()
+            .any(|node| !cpus.is_multiple_of(cluster.nodes[node].cpus_per_core()))
 }
 
 fn caveats(cluster: &Cluster, job: &JobLine) -> Vec<Warning> {
@@ -111,15 +151,18 @@ fn caveats(cluster: &Cluster, job: &JobLine) -> Vec<Warning> {
         }
         _ => None,
     };
-    let plugins = settings.submit_plugins.as_ref().filter(|_| matches!(job.origin, Origin::Typed { .. }));
-    let plugins = plugins.map(|plugins| format!("JobSubmitPlugins={plugins} can change or reject any job."));
+    let plugins =
+        settings.submit_plugins.as_ref().filter(|_| matches!(job.origin, Origin::Typed { .. }));
+    let plugins =
+        plugins.map(|plugins| format!("JobSubmitPlugins={plugins} can change or reject any job."));
     [script, plugins].into_iter().flatten().map(|message| Rule::NotModelled.says(message)).collect()
 }
 
 /// What the state leaves open about a job that nothing is known to bar.
 fn unchecked(submission: &Submission<'_>) -> Vec<Warning> {
     let mut doubts = submission.check().doubts;
-    if submission.job.user.is_none() && doubts.iter().any(|doubt| doubt.rule == Rule::AccessUnknown) {
+    if submission.job.user.is_none() && doubts.iter().any(|doubt| doubt.rule == Rule::AccessUnknown)
+    {
         doubts.push(Rule::AccessUnknown.says("--uid=USER says who submits."));
     }
     doubts
@@ -127,7 +170,9 @@ fn unchecked(submission: &Submission<'_>) -> Vec<Warning> {
 
 fn can_run(cluster: &Cluster, job: &JobLine) -> bool {
     Submission::all(cluster, job).iter().any(|submission| {
-        submission.check().bars.is_empty() && submission.fits(Limit::LASTING) && unmodelled_layout(submission).is_none()
+        submission.check().bars.is_empty()
+            && submission.fits(Limit::LASTING)
+            && unmodelled_layout(submission).is_none()
     })
 }
 
@@ -139,20 +184,28 @@ fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let cpus = partition.nodes.iter().map(|node| cluster.nodes[node].cpus).sum::<usize>();
     let most_cpus = partition.limits.cpus_per_node.map_or(cpus, |cap| cpus.min(cap * nodes));
     let beyond_partition = submission.tasks() * submission.cpus_per_task() > most_cpus;
-    // The newest release checks a partition's size first, and treats that as a limit that may be raised.
+    // The newest release checks a partition's size first, and treats that as a limit that may be
+    // raised.
     let waits = cluster.release.takes_first_node() && !cluster.settings.enforces_partition_limits;
-    let mut status =
-        partition.nodes.iter().flat_map(|node| submission.reservations_in_the_way(node, Limit::StandingReservations));
+    let mut status = partition
+        .nodes
+        .iter()
+        .flat_map(|node| submission.reservations_in_the_way(node, Limit::StandingReservations));
     let said = match submission.fits(Limit::AT_SUBMISSION) {
         true if status.any(|(held, _)| held.is_whole() || submission.is_exclusive()) => {
             Said::Reason("ReqNodeNotAvail".into())
         }
         true => Said::Reason("Resources".into()),
-        false if !absent.is_empty() && cluster.settings.has_parameter("ignore_constraint_validation") => {
+        false
+            if !absent.is_empty()
+                && cluster.settings.has_parameter("ignore_constraint_validation") =>
+        {
             Said::Reason("BadConstraints".into())
         }
         false if !absent.is_empty() => Said::Error("Invalid feature specification"),
-        false if waits && submission.node_range().0 > nodes => Said::Reason("PartitionNodeLimit".into()),
+        false if waits && submission.node_range().0 > nodes => {
+            Said::Reason("PartitionNodeLimit".into())
+        }
         false if waits && beyond_partition => Said::Reason("PartitionConfig".into()),
         false => Said::Error(UNAVAILABLE),
     };

@@ -39,8 +39,15 @@ const FLAGS: [(&str, usize, Switch); 22] = [
 ];
 
 impl Reader<'_> {
-    pub(super) fn flags(&mut self, line: &mut ReservationLine, mut change: Change, list: &str, verb: Verb) {
-        for typed in list.strip_suffix(',').unwrap_or(list).split(',').filter(|_| !list.is_empty()) {
+    pub(super) fn flags(
+        &mut self,
+        line: &mut ReservationLine,
+        mut change: Change,
+        list: &str,
+        verb: Verb,
+    ) {
+        for typed in list.strip_suffix(',').unwrap_or(list).split(',').filter(|_| !list.is_empty())
+        {
             // A sign holds for the flags after it too.
             change = [('+', Change::Add), ('-', Change::Remove)]
                 .into_iter()
@@ -51,32 +58,47 @@ impl Reader<'_> {
                 matches!(
                     switch,
                     Switch::Flag(
-                        Flag::Overlap | Flag::TimeFloat | Flag::Replace | Flag::ReplaceDown | Flag::NoHoldJobsAfterEnd
+                        Flag::Overlap
+                            | Flag::TimeFloat
+                            | Flag::Replace
+                            | Flag::ReplaceDown
+                            | Flag::NoHoldJobsAfterEnd
                     )
                 )
             };
             let known = FLAGS.into_iter().filter(|(.., switch)| {
-                !matches!(switch, Switch::Flag(Flag::UserDelete)) || self.cluster.release.has_user_delete()
+                !matches!(switch, Switch::Flag(Flag::UserDelete))
+                    || self.cluster.release.has_user_delete()
             });
             match (
-                known.clone().find(|(full, least, _)| abbreviates(name, full, *least)).map(|(.., switch)| switch),
+                known
+                    .clone()
+                    .find(|(full, least, _)| abbreviates(name, full, *least))
+                    .map(|(.., switch)| switch),
                 change,
             ) {
-                (Some(Switch::Flag(Flag::PurgeComp)), Change::Set | Change::Add) if typed.contains('=') => {
+                (Some(Switch::Flag(Flag::PurgeComp)), Change::Set | Change::Add)
+                    if typed.contains('=') =>
+                {
                     line.others.push(("Flags", typed.to_owned()))
                 }
                 (Some(Switch::Flag(flag)), Change::Set | Change::Add) => line.flags.extend([flag]),
-                (Some(Switch::Recurs(recurrence)), Change::Set | Change::Add) => {
-                    line.recurrences.extend(Some(recurrence).filter(|new| !line.recurrences.contains(new)))
-                }
+                (Some(Switch::Recurs(recurrence)), Change::Set | Change::Add) => line
+                    .recurrences
+                    .extend(Some(recurrence).filter(|new| !line.recurrences.contains(new))),
                 (Some(switch @ Switch::Flag(flag)), Change::Remove) if !stays(switch) => {
                     line.dropped_flags.extend([flag])
                 }
-                (Some(Switch::Recurs(recurrence)), Change::Remove) => line.dropped_recurrences.push(recurrence),
+                (Some(Switch::Recurs(recurrence)), Change::Remove) => {
+                    line.dropped_recurrences.push(recurrence)
+                }
                 (found, _) => {
                     let message = match found {
                         Some(_) => format!("the flag {name} cannot be taken off"),
-                        None => format!("there is no flag `{name}`{}", suggestion(name, known.map(|(full, ..)| full))),
+                        None => format!(
+                            "there is no flag `{name}`{}",
+                            suggestion(name, known.map(|(full, ..)| full))
+                        ),
                     };
                     self.reject(
                         verb.by_scontrol(&format!("Error parsing flags {list}")),

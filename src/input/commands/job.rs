@@ -8,8 +8,10 @@ use crate::command::{Constraint, JobLine, Length, Origin, Per, Script, submissio
 use crate::input::{Source, values};
 
 /// Options that can decide whether a job fits, in ways that are not modelled.
-const UNMODELLED: &str = "bb bbf cluster-constraint clusters contiguous core-spec cores-per-socket extra-node-info \
-    gpus-per-socket jobid licenses nodefile ntasks-per-gpu overcommit segment sockets-per-node thread-spec tmp tres-per-task";
+const UNMODELLED: &str = "bb bbf cluster-constraint clusters contiguous core-spec \
+                          cores-per-socket extra-node-info gpus-per-socket jobid licenses \
+                          nodefile ntasks-per-gpu overcommit segment sockets-per-node thread-spec \
+                          tmp tres-per-task";
 
 impl Reader<'_> {
     pub(super) fn job(
@@ -27,8 +29,11 @@ impl Reader<'_> {
             (None, None) => Script::None,
         };
         let mut job = JobLine { origin: Origin::Typed { program, script }, ..JobLine::default() };
-        let directives =
-            job_options::split(program, &source.map(|source| directives(&source.text)).unwrap_or_default()).0;
+        let directives = job_options::split(
+            program,
+            &source.map(|source| directives(&source.text)).unwrap_or_default(),
+        )
+        .0;
         // The command line overrides the script.
         for options in [&directives, &typed] {
             let memory = options
@@ -36,9 +41,15 @@ impl Reader<'_> {
                 .filter_map(|option| option.name)
                 .filter(|name| matches!(*name, "mem" | "mem-per-cpu" | "mem-per-gpu"));
             if memory.collect::<std::collections::BTreeSet<_>>().len() > 1 {
-                let error =
-                    format!("{program}: fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.");
-                self.reject(error, Rule::InvalidCommand, "memory is asked for in two ways; keep one");
+                let error = format!(
+                    "{program}: fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually \
+                     exclusive."
+                );
+                self.reject(
+                    error,
+                    Rule::InvalidCommand,
+                    "memory is asked for in two ways; keep one",
+                );
             }
             for option in options {
                 if !self.apply(&mut job, program, option) && std::ptr::eq(options, &typed) {
@@ -46,18 +57,27 @@ impl Reader<'_> {
                 }
             }
         }
-        let least_time = [&typed, &directives].into_iter().flatten().find(|option| option.name == Some("time-min"));
-        job.time_limit = least_time.and_then(|option| values::duration(&option.value).ok()).or(job.time_limit);
-        job.unmodelled.extend(tail.first().filter(|word| *word == ":").map(|_| "a heterogeneous job".to_owned()));
+        let least_time = [&typed, &directives]
+            .into_iter()
+            .flatten()
+            .find(|option| option.name == Some("time-min"));
+        job.time_limit =
+            least_time.and_then(|option| values::duration(&option.value).ok()).or(job.time_limit);
+        job.unmodelled.extend(
+            tail.first().filter(|word| *word == ":").map(|_| "a heterogeneous job".to_owned()),
+        );
         job.rest.extend(tail.iter().cloned());
         job
     }
 
-    /// Returns whether the job now holds all that the option says, so that it need not be kept as typed.
+    /// Returns whether the job now holds all that the option says, so that it need not be kept as
+    /// typed.
     fn apply(&mut self, job: &mut JobLine, program: &str, option: &JobOption) -> bool {
         let value = option.value.as_str();
         let typed = option.typed.join(" ");
-        let Some(name) = option.name.filter(|name| !UNMODELLED.split_whitespace().any(|other| other == *name)) else {
+        let Some(name) =
+            option.name.filter(|name| !UNMODELLED.split_whitespace().any(|other| other == *name))
+        else {
             job.unmodelled.push(typed);
             return false;
         };
@@ -80,20 +100,23 @@ impl Reader<'_> {
             }
             "nodes" => {
                 let (least, most) = value.split_once('-').unwrap_or((value, value));
-                job.nodes =
-                    Self::count(least).zip(Self::count(most)).filter(|&(least, most)| 0 < least && least <= most);
+                job.nodes = Self::count(least)
+                    .zip(Self::count(most))
+                    .filter(|&(least, most)| 0 < least && least <= most);
                 readable = job.nodes.is_some();
             }
             "mem" | "mem-per-cpu" | "mem-per-gpu" => {
-                let per =
-                    [Per::Node, Per::Cpu, Per::Gpu].into_iter().find(|&per| &JobLine::memory_option(per)[2..] == name);
+                let per = [Per::Node, Per::Cpu, Per::Gpu]
+                    .into_iter()
+                    .find(|&per| &JobLine::memory_option(per)[2..] == name);
                 job.memory = per.zip(values::memory(value).ok());
                 readable = job.memory.is_some() && !value.contains(['.', 'i']);
             }
             "gres" => return self.gres(job, value, program),
             "gpus" | "gpus-per-node" | "gpus-per-task" => {
-                let per =
-                    [("gpus", Per::Job), ("gpus-per-task", Per::Task)].into_iter().find(|(other, _)| *other == name);
+                let per = [("gpus", Per::Job), ("gpus-per-task", Per::Task)]
+                    .into_iter()
+                    .find(|(other, _)| *other == name);
                 readable = value.contains(',') || gpus(value).is_some();
                 if !set_gpus(job, per.map_or(Per::Node, |(_, per)| per), value) {
                     job.unmodelled.push(typed.clone());
@@ -120,13 +143,18 @@ impl Reader<'_> {
                 }
             }
             "nodelist" | "exclude" if value.contains('/') => job.unmodelled.push(typed.clone()),
-            "nodelist" => job.required_nodes = self.nodes(value, &failed("Invalid node name specified")),
-            "exclude" => job.excluded_nodes = self.nodes(value, &failed("Invalid node name specified")),
+            "nodelist" => {
+                job.required_nodes = self.nodes(value, &failed("Invalid node name specified"))
+            }
+            "exclude" => {
+                job.excluded_nodes = self.nodes(value, &failed("Invalid node name specified"))
+            }
             "partition" => {
-                job.partitions = value.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect();
-                job.partitions
-                    .iter()
-                    .for_each(|name| self.check_partition(name, &failed("Invalid partition name specified")));
+                job.partitions =
+                    value.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect();
+                job.partitions.iter().for_each(|name| {
+                    self.check_partition(name, &failed("Invalid partition name specified"))
+                });
             }
             "reservation" if value.contains(',') => job.unmodelled.push(typed.clone()),
             "reservation" => {
@@ -181,9 +209,13 @@ impl Reader<'_> {
 
 /// `4` or `h200:4`.
 fn gpus(text: &str) -> Option<GpuCount> {
-    let (kind, count) =
-        text.rsplit_once([':', '=']).map_or((None, text), |(kind, count)| (Some(kind.to_owned()), count));
-    Some(GpuCount { kind: GpuType(kind), count: values::count(count).ok().filter(|_| !text.contains(','))? })
+    let (kind, count) = text
+        .rsplit_once([':', '='])
+        .map_or((None, text), |(kind, count)| (Some(kind.to_owned()), count));
+    Some(GpuCount {
+        kind: GpuType(kind),
+        count: values::count(count).ok().filter(|_| !text.contains(','))?,
+    })
 }
 
 /// What follows `gpu:` may be a type alone, or nothing, and then means one.
@@ -196,7 +228,9 @@ pub(super) fn with_count(amount: &str) -> String {
 
 /// Returns false for several types, or for counts of two kinds, which are not modelled.
 pub(super) fn set_gpus(job: &mut JobLine, per: Per, amount: &str) -> bool {
-    let Some(gpus) = gpus(amount).filter(|_| job.gpus.as_ref().is_none_or(|(other, _)| *other == per)) else {
+    let Some(gpus) =
+        gpus(amount).filter(|_| job.gpus.as_ref().is_none_or(|(other, _)| *other == per))
+    else {
         return false;
     };
     job.gpus = Some((per, gpus)).filter(|(_, gpus)| gpus.count > 0);
@@ -205,6 +239,8 @@ pub(super) fn set_gpus(job: &mut JobLine, per: Per, amount: &str) -> bool {
 
 /// The words of the `#SBATCH` lines, which end at the script's first command.
 fn directives(script: &str) -> Vec<String> {
-    let head = script.lines().take_while(|line| line.trim().is_empty() || line.trim_start().starts_with('#'));
+    let head = script
+        .lines()
+        .take_while(|line| line.trim().is_empty() || line.trim_start().starts_with('#'));
     head.filter_map(|line| shlex::split(line.strip_prefix("#SBATCH")?)).flatten().collect()
 }

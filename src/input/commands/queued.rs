@@ -11,15 +11,20 @@ use crate::input::values;
 pub(crate) fn queued_job(queue: &[QueuedJob], id: &str, cluster: &Cluster) -> Option<JobLine> {
     let (whole, task) = id.split_once('_').unwrap_or((id, ""));
     let has_task = |job: &QueuedJob| {
-        let ranges = job.field("ArrayTaskId").unwrap_or_default().split('%').next().unwrap_or_default();
+        let ranges =
+            job.field("ArrayTaskId").unwrap_or_default().split('%').next().unwrap_or_default();
         let within = |range: &str| {
             let (low, high) = range.split(':').next()?.split_once('-').unwrap_or((range, range));
-            Some((values::count(low).ok()?..=values::count(high).ok()?).contains(&values::count(task).ok()?))
+            Some(
+                (values::count(low).ok()?..=values::count(high).ok()?)
+                    .contains(&values::count(task).ok()?),
+            )
         };
         task.is_empty() || ranges.split(',').any(|range| within(range) == Some(true))
     };
-    let is_meant =
-        |job: &&QueuedJob| job.field("JobId") == Some(id) || (job.field("ArrayJobId") == Some(whole) && has_task(job));
+    let is_meant = |job: &&QueuedJob| {
+        job.field("JobId") == Some(id) || (job.field("ArrayJobId") == Some(whole) && has_task(job))
+    };
     queue.iter().find(is_meant).map(|job| read(job, id, cluster))
 }
 
@@ -28,7 +33,8 @@ pub(crate) fn queued_jobs(queue: &[QueuedJob], cluster: &Cluster) -> Vec<JobLine
     queue.iter().filter_map(|job| Some(read(job, job.field("JobId")?, cluster))).collect()
 }
 
-/// An array's own id stands for all of its tasks, so it is used only where their list is stepped or cut short.
+/// An array's own id stands for all of its tasks, so it is used only where their list is stepped or
+/// cut short.
 fn address(name: &str) -> String {
     let Some((array, tasks)) = name.split_once('_') else { return name.to_owned() };
     let tasks = tasks.trim_matches(['[', ']']).split('%').next().unwrap_or_default();
@@ -46,14 +52,14 @@ fn read(record: &QueuedJob, id: &str, cluster: &Cluster) -> JobLine {
         values::count(record.field(key)?.split(':').nth(position)?).ok().filter(|&count| count > 0)
     };
     let nodes = |key: &str| {
-        let names = record.field(key).and_then(|list| hostlist::expand(list).ok()).unwrap_or_default();
+        let names =
+            record.field(key).and_then(|list| hostlist::expand(list).ok()).unwrap_or_default();
         names.iter().filter_map(|name| cluster.nodes.find(name)).collect()
     };
     let of_gpus = |key: &str| {
-        record
-            .field(key)?
-            .split(',')
-            .find_map(|entry| entry.trim_start_matches("gres/").trim_start_matches("gres:").strip_prefix("gpu"))
+        record.field(key)?.split(',').find_map(|entry| {
+            entry.trim_start_matches("gres/").trim_start_matches("gres:").strip_prefix("gpu")
+        })
     };
     let per_gpu = |key: &str| of_gpus(key)?.rsplit([':', '=']).next();
     let memory = [
@@ -71,13 +77,19 @@ fn read(record: &QueuedJob, id: &str, cluster: &Cluster) -> JobLine {
         user: record.field("UserId").and_then(|user| user.split('(').next()).map(str::to_owned),
         account: text("Account"),
         qos: text("QOS"),
-        partitions: record.field("Partition").into_iter().flat_map(|list| list.split(',')).map(str::to_owned).collect(),
+        partitions: record
+            .field("Partition")
+            .into_iter()
+            .flat_map(|list| list.split(','))
+            .map(str::to_owned)
+            .collect(),
         reservation: text("Reservation"),
         required_nodes: nodes("ReqNodeList"),
         excluded_nodes: nodes("ExcNodeList"),
         constraint: record.field("Features").and_then(Constraint::parse),
         // A lone number is only the scheduler's estimate, and sets no upper limit.
-        nodes: node_range.and_then(|(least, most)| values::count(least).ok().zip(values::count(most).ok())),
+        nodes: node_range
+            .and_then(|(least, most)| values::count(least).ok().zip(values::count(most).ok())),
         tasks: part("NumTasks", 0),
         tasks_per_node: part("NtasksPerN:B:S:C", 0),
         tasks_per_socket: part("NtasksPerN:B:S:C", 2),
@@ -88,7 +100,9 @@ fn read(record: &QueuedJob, id: &str, cluster: &Cluster) -> JobLine {
         cpus_per_gpu: per_gpu("CpusPerTres").and_then(|count| values::count(count).ok()),
         memory: memory.into_iter().find_map(|(per, size)| Some((per, values::memory(size?).ok()?))),
         enforces_binding: record.field("GresEnforceBind") == Some("Yes"),
-        exclusive: record.field("Exclusive").map_or(record.field("OverSubscribe") == Some("NO"), |kind| kind == "NODE"),
+        exclusive: record
+            .field("Exclusive")
+            .map_or(record.field("OverSubscribe") == Some("NO"), |kind| kind == "NODE"),
         time_limit: Some(
             record
                 .field("TimeMin")
@@ -100,14 +114,20 @@ fn read(record: &QueuedJob, id: &str, cluster: &Cluster) -> JobLine {
     if record.field("TimeLimit") == Some("Partition_Limit") {
         job.time_limit = None;
     }
-    for (key, per) in [("TresPerTask", Per::Task), ("TresPerNode", Per::Node), ("TresPerJob", Per::Job)] {
-        let Some(amount) = of_gpus(key).map(|amount| amount.trim_start_matches([':', '='])) else { continue };
+    for (key, per) in
+        [("TresPerTask", Per::Task), ("TresPerNode", Per::Node), ("TresPerJob", Per::Job)]
+    {
+        let Some(amount) = of_gpus(key).map(|amount| amount.trim_start_matches([':', '='])) else {
+            continue;
+        };
         let several = record.field(key).is_some_and(|list| list.contains(','));
         if !set_gpus(&mut job, per, &with_count(amount)) || several {
             job.unmodelled.push(key.to_owned());
         }
     }
-    let beyond = ["TresPerSocket", "NtasksPerTRES", "Licenses"].into_iter().filter(|key| record.field(key).is_some());
+    let beyond = ["TresPerSocket", "NtasksPerTRES", "Licenses"]
+        .into_iter()
+        .filter(|key| record.field(key).is_some());
     let shapes = ["Socks/Node", "CoreSpec"].into_iter().filter(|key| part(key, 0).is_some());
     job.unmodelled.extend(beyond.chain(shapes).map(str::to_owned));
     job

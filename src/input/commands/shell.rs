@@ -31,7 +31,9 @@ impl Words {
 
     /// One command, with or without its prompt and what it printed.
     pub fn of_text(source: &Source) -> Result<Self, InputError> {
-        if source.text.lines().any(|line| line.starts_with("#SBATCH")) && source.text.trim_start().starts_with('#') {
+        if source.text.lines().any(|line| line.starts_with("#SBATCH"))
+            && source.text.trim_start().starts_with('#')
+        {
             let place = InputError::new(&source.name, "");
             return Ok(Self {
                 program: "sbatch",
@@ -41,27 +43,37 @@ impl Words {
                 place,
             });
         }
-        let mut commands =
-            joined_lines(&source.text).filter_map(|(number, line)| Some((number, from_command_on(&line)?)));
-        let Some((number, line)) = commands.next() else { return Err(InputError::new(&source.name, expected())) };
+        let mut commands = joined_lines(&source.text)
+            .filter_map(|(number, line)| Some((number, from_command_on(&line)?)));
+        let Some((number, line)) = commands.next() else {
+            return Err(InputError::new(&source.name, expected()));
+        };
         if let Some((second, _)) = commands.next() {
             return Err(source.error_at(second, "this is a second command; give one at a time"));
         }
-        let words = shlex::split(&line).ok_or_else(|| source.error_at(number, "a quotation mark is not closed"))?;
+        let words = shlex::split(&line)
+            .ok_or_else(|| source.error_at(number, "a quotation mark is not closed"))?;
         let ends = |word: &String| {
             matches!(word.as_str(), "|" | "||" | "&" | "&&" | ";")
                 || word.starts_with(['>', '<'])
                 || word.starts_with("2>")
         };
         let (own, after) = words.split_at(words.iter().position(ends).unwrap_or(words.len()));
-        let glued =
-            own.iter().skip(1).tuple_windows().any(|(word, next)| word.ends_with(';') && program(next).is_some());
+        let glued = own
+            .iter()
+            .skip(1)
+            .tuple_windows()
+            .any(|(word, next)| word.ends_with(';') && program(next).is_some());
         if glued || after.iter().any(|word| program(word).is_some()) {
-            return Err(source.error_at(number, "this line holds a second command; give one at a time"));
+            return Err(
+                source.error_at(number, "this line holds a second command; give one at a time")
+            );
         }
         let mut own = own.to_vec();
         if line.trim_end().ends_with(';') {
-            own.last_mut().into_iter().for_each(|last| last.truncate(last.trim_end_matches(';').len()));
+            own.last_mut()
+                .into_iter()
+                .for_each(|last| last.truncate(last.trim_end_matches(';').len()));
         }
         Self::of_words(own, source.error_at(number, ""))
     }
@@ -84,13 +96,18 @@ impl Words {
     }
 
     pub(super) fn zone(&self) -> Result<Option<TimeZone>, InputError> {
-        let Some(name) = self.before.iter().find_map(|word| word.strip_prefix("TZ=")) else { return Ok(None) };
+        let Some(name) = self.before.iter().find_map(|word| word.strip_prefix("TZ=")) else {
+            return Ok(None);
+        };
         values::zone(name).map(Some).map_err(|cause| self.error(cause))
     }
 }
 
 fn expected() -> String {
-    format!("expected a command of {}, such as `scontrol create reservation ...`", PROGRAMS.join(", "))
+    format!(
+        "expected a command of {}, such as `scontrol create reservation ...`",
+        PROGRAMS.join(", ")
+    )
 }
 
 fn is_verb(word: &str) -> bool {
@@ -106,14 +123,17 @@ fn program(word: &str) -> Option<&'static str> {
 /// Lines with their continuations, and the marks of mail and word processors undone.
 fn joined_lines(text: &str) -> impl Iterator<Item = (usize, String)> {
     let plain = |line: &str| {
-        line.replace(['\u{201c}', '\u{201d}'], "\"").replace(['\u{2018}', '\u{2019}'], "'").replace('\u{a0}', " ")
+        line.replace(['\u{201c}', '\u{201d}'], "\"")
+            .replace(['\u{2018}', '\u{2019}'], "'")
+            .replace('\u{a0}', " ")
     };
     let lines = text.lines().map(move |line| plain(line.trim_end())).enumerate();
     lines.coalesce(|(number, line), (next_number, next)| {
         let unquoted = next.trim_start_matches('>');
         // Mail programs wrap a long command without a backslash.
         let first = unquoted.split_whitespace().next().unwrap_or_default();
-        let wrapped = (first.contains('=') || first.starts_with("--")) && from_command_on(&next).is_none();
+        let wrapped =
+            (first.contains('=') || first.starts_with("--")) && from_command_on(&next).is_none();
         match line.strip_suffix('\\') {
             Some(start) => Ok((number, format!("{start}{unquoted}"))),
             None if wrapped => Ok((number, format!("{line} {unquoted}"))),
@@ -130,9 +150,13 @@ fn from_command_on(line: &str) -> Option<String> {
     if words.iter().find(|word| **word != "scontrol:").is_some_and(|word| is_verb(word)) {
         return Some(line.trim().trim_start_matches("scontrol:").to_owned());
     }
-    let (position, name) = words.iter().enumerate().find_map(|(position, word)| Some((position, program(word)?)))?;
-    let after =
-        line.split_inclusive(char::is_whitespace).skip_while(|piece| piece.trim() != words[position]).skip(1).join("");
+    let (position, name) =
+        words.iter().enumerate().find_map(|(position, word)| Some((position, program(word)?)))?;
+    let after = line
+        .split_inclusive(char::is_whitespace)
+        .skip_while(|piece| piece.trim() != words[position])
+        .skip(1)
+        .join("");
     let zone = words[..position].iter().filter(|word| word.starts_with("TZ=")).join(" ");
     Some(format!("{zone} {name} {after}"))
 }

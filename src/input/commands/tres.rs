@@ -22,9 +22,9 @@ impl Reader<'_> {
             let lower = name.to_ascii_lowercase();
             let count = Self::count(amount);
             let gpu = ["gres/gpu", "gres:gpu", "gpu"].into_iter().find(|start| {
-                lower
-                    .split_at_checked(start.len())
-                    .is_some_and(|(head, tail)| head == *start && (tail.is_empty() || tail.starts_with(':')))
+                lower.split_at_checked(start.len()).is_some_and(|(head, tail)| {
+                    head == *start && (tail.is_empty() || tail.starts_with(':'))
+                })
             });
             if !self.cluster.release.reserves_gpus() && (gpu.is_some() || lower == "mem") {
                 self.beyond_old_release(entry, name);
@@ -37,7 +37,8 @@ impl Reader<'_> {
                 ("cpu", _, Some(count)) => tres.cores = Some(count).filter(|&count| count > 0),
                 ("node", _, Some(count)) => tres.nodes = Some(count).filter(|&count| count > 0),
                 (_, Some(_), Some(0)) => tres.idle.push(entry.to_owned()),
-                // The controller checks the name in any letter case, and then looks only for the lower one.
+                // The controller checks the name in any letter case, and then looks only for the
+                // lower one.
                 (_, Some("gres/gpu"), Some(_)) if !name.starts_with("gres/") => {
                     tres.idle.push(entry.to_owned());
                     tres.has_miscased_gpus = true;
@@ -55,15 +56,26 @@ impl Reader<'_> {
                     tres.gpus.retain(|other| other.kind != kind);
                     tres.gpus.push(GpuCount { kind, count });
                 }
-                (.., Some(_)) if self.cluster.settings.tracked.contains(&lower) => tres.others.push(entry.to_owned()),
-                (.., Some(_)) => {
-                    self.reject(&error, Rule::TrialJob, format!("`{name}` is not in AccountingStorageTRES"))
+                (.., Some(_)) if self.cluster.settings.tracked.contains(&lower) => {
+                    tres.others.push(entry.to_owned())
                 }
-                _ => self.reject(&error, Rule::InvalidCommand, format!("`{entry}` does not end in a number")),
+                (.., Some(_)) => self.reject(
+                    &error,
+                    Rule::TrialJob,
+                    format!("`{name}` is not in AccountingStorageTRES"),
+                ),
+                _ => self.reject(
+                    &error,
+                    Rule::InvalidCommand,
+                    format!("`{entry}` does not end in a number"),
+                ),
             }
         }
         if tres.entries().is_empty() && self.faults.len() == faults && !tres.has_miscased_gpus {
-            let message = format!("`{}={text}` asks for nothing, since a count of 0 is read past", tres.key());
+            let message = format!(
+                "`{}={text}` asks for nothing, since a count of 0 is read past",
+                tres.key()
+            );
             self.reject(&error, Rule::NothingMeansAll, message);
         }
         tres
@@ -85,7 +97,12 @@ impl Reader<'_> {
     }
 
     fn check_tracked(&mut self, kind: &GpuType, error: &str) {
-        let known = self.cluster.nodes.iter().flat_map(|node| &node.gpus).filter_map(|gpu| gpu.kind.0.as_deref());
+        let known = self
+            .cluster
+            .nodes
+            .iter()
+            .flat_map(|node| &node.gpus)
+            .filter_map(|gpu| gpu.kind.0.as_deref());
         let known: std::collections::BTreeSet<&str> = known.collect();
         match kind.0.as_deref().filter(|name| !known.contains(name)) {
             _ if self.cluster.settings.tracks(kind) => {}
@@ -95,7 +112,10 @@ impl Reader<'_> {
                 format!("no node has GPUs of type `{name}`{}", suggestion(name, known)),
             ),
             None => {
-                let message = format!("{} cannot be reserved until it is added to AccountingStorageTRES", kind.tres());
+                let message = format!(
+                    "{} cannot be reserved until it is added to AccountingStorageTRES",
+                    kind.tres()
+                );
                 self.reject(error, Rule::TrialJob, message);
             }
         }

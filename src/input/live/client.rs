@@ -44,16 +44,22 @@ impl Budget {
     }
 
     pub fn run(self, command: &mut Command) -> io::Result<Answer> {
-        // Files, not pipes: a pipe would block on a large answer, or on a helper that outlives the client.
+        // Files, not pipes: a pipe would block on a large answer, or on a helper that outlives the
+        // client.
         let mut output = tempfile::tempfile()?;
         let mut errors = tempfile::tempfile()?;
-        let mut child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?;
+        let mut child = command
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(errors.try_clone()?)
+            .spawn()?;
         let Some(status) = child.wait_timeout(self.left())? else {
             child.kill()?;
             child.wait()?;
             let seconds = self.limit.as_secs_f64();
             return Err(io::Error::other(format!(
-                "no answer within the time limit of {seconds} s; is slurmctld up? `scontrol ping` tells"
+                "no answer within the time limit of {seconds} s; is slurmctld up? `scontrol ping` \
+                 tells"
             )));
         };
         Ok(Answer { status, output: read_back(&mut output)?, errors: read_back(&mut errors)? })
@@ -65,17 +71,27 @@ impl Budget {
         if status.success() {
             return Ok(output);
         }
-        let said = if errors.trim().is_empty() { output.lines().last().unwrap_or("no message") } else { errors.trim() };
+        let said = if errors.trim().is_empty() {
+            output.lines().last().unwrap_or("no message")
+        } else {
+            errors.trim()
+        };
         Err(io::Error::other(format!("failed ({status}): {said}")))
     }
 }
 
-/// The command of a line whose words have no spaces in them, without the settings that would change its output.
+/// The command of a line whose words have no spaces in them, without the settings that would change
+/// its output.
 pub(super) fn command(line: &str) -> Command {
     let mut words = line.split(' ');
     let mut command = Command::new(words.next().unwrap_or_default());
-    // Epoch seconds mean the same in every zone and across clock changes (rule `time-is-client-local`).
-    command.args(words).env("SLURM_TIME_FORMAT", "%s").env_remove("SLURM_JSON").env_remove("SLURM_YAML");
+    // Epoch seconds mean the same in every zone and across clock changes (rule
+    // `time-is-client-local`).
+    command
+        .args(words)
+        .env("SLURM_TIME_FORMAT", "%s")
+        .env_remove("SLURM_JSON")
+        .env_remove("SLURM_YAML");
     let is_filter = |name: &OsStr| name.as_encoded_bytes().starts_with(b"SQUEUE_");
     for (name, _) in std::env::vars_os().filter(|(name, _)| is_filter(name)) {
         command.env_remove(name);
@@ -92,5 +108,6 @@ fn read_back(file: &mut File) -> io::Result<String> {
     let mut bytes = Vec::new();
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8(bytes).unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned()))
+    Ok(String::from_utf8(bytes)
+        .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned()))
 }

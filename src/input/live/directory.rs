@@ -1,5 +1,6 @@
-//! Looks up users and groups. This machine's database need not be the controller's, so a source is believed only
-//! once it has shown that it knows the cluster's users, and any other name is left open.
+//! Looks up users and groups. This machine's database need not be the controller's, so a source is
+//! believed only once it has shown that it knows the cluster's users, and any other name is left
+//! open.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,39 +20,60 @@ type Members = BTreeSet<String>;
 
 /// The tables of what was found out. `shown` are the users that Slurm shows, the surest first.
 pub(super) fn look_up(shown: &[&str], groups: &[&str], owners: &Access, budget: Budget) -> String {
-    let groups = owners.groups.iter().map(String::as_str).chain(groups.iter().copied()).unique().collect_vec();
+    let groups = owners
+        .groups
+        .iter()
+        .map(String::as_str)
+        .chain(groups.iter().copied())
+        .unique()
+        .collect_vec();
     if groups.is_empty() && owners.users.is_empty() {
         return String::new();
     }
     // Every machine has these two, and Slurm takes any number for a uid.
-    let is_telling = |user: &&str| !matches!(*user, "root" | "nobody") && user.parse::<u32>().is_err();
+    let is_telling =
+        |user: &&str| !matches!(*user, "root" | "nobody") && user.parse::<u32>().is_err();
     let asked = owners.users.iter().map(String::as_str).filter(is_telling).unique().collect_vec();
     let witnesses = shown.iter().copied().filter(is_telling).take(WITNESSES).collect_vec();
     let Some(absent) = absent_users(&witnesses, &asked, budget) else { return String::new() };
-    let present = witnesses.iter().chain(&asked).copied().filter(|user| !absent.contains(*user)).collect_vec();
+    let present = witnesses
+        .iter()
+        .chain(&asked)
+        .copied()
+        .filter(|user| !absent.contains(*user))
+        .collect_vec();
 
     let is_for_request = *owners != Access::default();
     let by_name = asked.iter().chain(shown).copied().unique().collect_vec();
     let by_name = Some(&by_name[..]).filter(|users| is_for_request && users.len() <= MOST_BY_NAME);
-    let is_credible =
-        !groups.is_empty() && !present.is_empty() && getent("passwd", &present, budget).is_some_and(|(all, _)| all);
-    let found =
-        if is_credible { members(&groups, &present, by_name, budget) } else { refused_groups(&owners.groups, budget) };
+    let is_credible = !groups.is_empty()
+        && !present.is_empty()
+        && getent("passwd", &present, budget).is_some_and(|(all, _)| all);
+    let found = if is_credible {
+        members(&groups, &present, by_name, budget)
+    } else {
+        refused_groups(&owners.groups, budget)
+    };
 
     let word = |exists| if exists { "yes" } else { "no" };
     let users = asked.iter().map(|user| format!("{user}|{}\n", word(!absent.contains(*user))));
     let groups = found.iter().map(|(group, members)| {
         format!("{group}|{}|{}\n", word(members.is_some()), members.iter().flatten().join(","))
     });
-    let table = |header: &str, rows: String| if rows.is_empty() { rows } else { format!("{header}\n{rows}") };
+    let table = |header: &str, rows: String| {
+        if rows.is_empty() { rows } else { format!("{header}\n{rows}") }
+    };
     table("User|Exists", users.collect()) + &table("Group|Exists|Members", groups.collect())
 }
 
-/// `squeue` resolves names as Slurm does, wherever it really runs. `None` if it does not tell users from others.
+/// `squeue` resolves names as Slurm does, wherever it really runs. `None` if it does not tell users
+/// from others.
 fn absent_users(witnesses: &[&str], asked: &[&str], budget: Budget) -> Option<BTreeSet<String>> {
     let nobody = fresh_word();
     let names = witnesses.iter().chain(asked).chain([&nobody.as_str()]).join(",");
-    let answer = budget.run(command("squeue -h").args([format!("--name={nobody}"), format!("--user={names}")])).ok()?;
+    let answer = budget
+        .run(command("squeue -h").args([format!("--name={nobody}"), format!("--user={names}")]))
+        .ok()?;
     let refused = answer.errors.lines().filter_map(|line| line.split_once("Invalid user: "));
     let absent: BTreeSet<String> = refused.map(|(_, name)| name.trim().to_owned()).collect();
     let knows_some = witnesses.is_empty() || witnesses.iter().any(|user| !absent.contains(*user));
@@ -70,25 +92,30 @@ fn refused_groups(groups: &[String], budget: Budget) -> BTreeMap<&str, Option<Me
 /// Whether every key was found, and the lines of those that were.
 fn getent(database: &str, keys: &[&str], budget: Budget) -> Option<(bool, String)> {
     let answer = budget.run(command("getent --").arg(database).args(keys)).ok()?;
-    matches!(answer.status.code(), Some(0 | NOT_FOUND)).then_some((answer.status.success(), answer.output))
+    matches!(answer.status.code(), Some(0 | NOT_FOUND))
+        .then_some((answer.status.success(), answer.output))
 }
 
-/// A group's entry leaves out those whose primary group it is, so its members are known only if all users can be
-/// listed, or if `by_name` has everyone who matters.
+/// A group's entry leaves out those whose primary group it is, so its members are known only if all
+/// users can be listed, or if `by_name` has everyone who matters.
 fn members<'g>(
     groups: &[&'g str],
     present: &[&str],
     by_name: Option<&[&str]>,
     budget: Budget,
 ) -> BTreeMap<&'g str, Option<Members>> {
-    let entries = groups.iter().filter_map(|&group| Some((group, getent("group", &[group], budget)?))).collect_vec();
+    let entries = groups
+        .iter()
+        .filter_map(|&group| Some((group, getent("group", &[group], budget)?)))
+        .collect_vec();
     let gids = listed_gids(present, budget).or_else(|| gids_by_name(by_name?, budget));
     let read = |(group, (exists, entry)): (&'g str, (bool, String))| {
         if !exists {
             return Some((group, None));
         }
         let (_, _, gid, listed) = entry.trim().split(':').collect_tuple()?;
-        let others = gids.as_ref()?.iter().filter(|(_, own)| own == gid).map(|(user, _)| user.as_str());
+        let others =
+            gids.as_ref()?.iter().filter(|(_, own)| own == gid).map(|(user, _)| user.as_str());
         Some((group, Some(listed.split_terminator(',').chain(others).map(str::to_owned).collect())))
     };
     entries.into_iter().filter_map(read).collect()

@@ -1,4 +1,5 @@
-//! Asks the Slurm clients on `PATH` for the state, and writes the answers as a transcript. Every command only reads.
+//! Asks the Slurm clients on `PATH` for the state, and writes the answers as a transcript. Every
+//! command only reads.
 
 mod client;
 mod directory;
@@ -28,7 +29,9 @@ pub(crate) fn snapshot(time_limit: Duration, owners: &Access) -> Result<String, 
     let mut session = Session { transcript: String::new(), budget: Budget::of(time_limit) };
     let zone = TimeZone::system();
     let zone_name = zone.iana_name().map(str::to_owned).or(std::env::var("TZ").ok());
-    if let Some(name) = zone_name.filter(|name| !name.is_empty() && !name.contains(char::is_whitespace)) {
+    if let Some(name) =
+        zone_name.filter(|name| !name.is_empty() && !name.contains(char::is_whitespace))
+    {
         session.record(&format!("export TZ={name}"), "");
     }
     session.record("export SLURM_TIME_FORMAT=%s", "");
@@ -40,14 +43,24 @@ pub(crate) fn snapshot(time_limit: Duration, owners: &Access) -> Result<String, 
     // Taken after the jobs, so that nothing in the state has started after its now.
     let now = Timestamp::now().to_zoned_datetime(zone).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string();
     session.topology(&config)?;
-    let has_slurmdbd = config_value(&config, "AccountingStorageType").is_some_and(|plugin| plugin.contains("slurmdbd"));
-    let associations = has_slurmdbd.then(|| session.accounting(&config)).flatten().unwrap_or_default();
+    let has_slurmdbd = config_value(&config, "AccountingStorageType")
+        .is_some_and(|plugin| plugin.contains("slurmdbd"));
+    let associations =
+        has_slurmdbd.then(|| session.accounting(&config)).flatten().unwrap_or_default();
 
     let of_jobs = listed(&jobs, "\n   UserId=").filter_map(|user| user.split('(').next());
-    let of_associations =
-        associations.lines().skip(1).filter_map(|row| row.split('|').nth(2)).filter(|user| !user.is_empty());
-    let users = of_jobs.chain(listed(&reservations, "\n   Users=")).chain(of_associations).unique().collect_vec();
-    let groups = listed(&partitions, " AllowGroups=").chain(listed(&reservations, " Groups=")).collect_vec();
+    let of_associations = associations
+        .lines()
+        .skip(1)
+        .filter_map(|row| row.split('|').nth(2))
+        .filter(|user| !user.is_empty());
+    let users = of_jobs
+        .chain(listed(&reservations, "\n   Users="))
+        .chain(of_associations)
+        .unique()
+        .collect_vec();
+    let groups =
+        listed(&partitions, " AllowGroups=").chain(listed(&reservations, " Groups=")).collect_vec();
     let found = directory::look_up(&users, &groups, owners, session.budget.for_extras());
     if !found.is_empty() {
         session.record("# users and groups, by squeue, getent and sacct", &found);
@@ -103,7 +116,11 @@ impl Session {
     }
 
     /// Records a part that the state cannot do without, as `run` gets it.
-    fn ask(&mut self, line: &str, run: fn(Budget, &mut Command) -> io::Result<String>) -> Result<String, InputError> {
+    fn ask(
+        &mut self,
+        line: &str,
+        run: fn(Budget, &mut Command) -> io::Result<String>,
+    ) -> Result<String, InputError> {
         let advice = "To work without the cluster, pass --state with a snapshot taken on it.";
         let output = run(self.budget, &mut command(line)).map_err(|error| {
             let cause = match error.kind() {
@@ -117,12 +134,20 @@ impl Session {
     }
 
     fn topology(&mut self, config: &str) -> Result<(), InputError> {
-        if matches!(config_value(config, "TopologyPlugin"), Some("topology/tree" | "topology/block")) {
+        if matches!(
+            config_value(config, "TopologyPlugin"),
+            Some("topology/tree" | "topology/block")
+        ) {
             self.ask("scontrol show topology", Budget::output)?;
         }
-        // Nothing in the configuration shows that there is a topology.yaml. Releases before 25.05 fail here.
+        // Nothing in the configuration shows that there is a topology.yaml. Releases before 25.05
+        // fail here.
         let line = "scontrol show topoconf";
-        if let Some(output) = self.budget.output(&mut command(line)).ok().filter(|output| output.contains("topology:"))
+        if let Some(output) = self
+            .budget
+            .output(&mut command(line))
+            .ok()
+            .filter(|output| output.contains("topology:"))
         {
             self.record(line, &output);
         }
@@ -134,7 +159,10 @@ impl Session {
         let budget = self.budget.for_extras();
         let cluster = config_value(config, "ClusterName")?;
         let mut ask = |line: &str| {
-            let answer = budget.output(&mut command(line)).ok().filter(|output| is_readable_accounting(output))?;
+            let answer = budget
+                .output(&mut command(line))
+                .ok()
+                .filter(|output| is_readable_accounting(output))?;
             self.record(line, &answer);
             Some(answer)
         };
@@ -151,9 +179,13 @@ impl Session {
             .map(PathBuf::from)
             .into_iter()
             .chain(config_value(config, "SLURM_CONF").map(PathBuf::from));
-        let mut places = slurm_confs.map(|path| path.with_file_name("gres.conf")).chain([CONFIGLESS_GRES_CONF.into()]);
-        if let Some(path) = places.find(|path| std::fs::File::open(path).is_ok() && path.is_file()) {
-            let text: String = Source::read_all(std::slice::from_ref(&path))?.iter().map(with_includes).collect();
+        let mut places = slurm_confs
+            .map(|path| path.with_file_name("gres.conf"))
+            .chain([CONFIGLESS_GRES_CONF.into()]);
+        if let Some(path) = places.find(|path| std::fs::File::open(path).is_ok() && path.is_file())
+        {
+            let text: String =
+                Source::read_all(std::slice::from_ref(&path))?.iter().map(with_includes).collect();
             self.record(&format!("cat {}", path.display()), &text);
         }
         Ok(())

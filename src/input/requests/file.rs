@@ -1,5 +1,8 @@
 //! The keys of a request file, with what an editor shows for each.
-#![expect(dead_code, reason = "declares the keys, which are read one by one so that errors have a line")]
+#![expect(
+    dead_code,
+    reason = "declares the keys, which are read one by one so that errors have a line"
+)]
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;

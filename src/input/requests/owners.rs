@@ -7,14 +7,17 @@ use crate::input::error::near_miss;
 use crate::input::state::accounting::enforces_associations;
 use crate::input::yaml::{self, Section};
 
-/// Everyone whom a request file names. Its mistakes are left for the reader, which has the cluster to explain them.
+/// Everyone whom a request file names. Its mistakes are left for the reader, which has the cluster
+/// to explain them.
 pub(crate) fn named_owners(source: &Source) -> Access {
     let Ok(document) = yaml::parse::<RequestFile>(source) else { return Access::default() };
     let top = Section::top::<RequestFile>(source, &document, "reservations");
-    let sections = top.and_then(|top| top.sections::<RequestEntry>("reservations")).unwrap_or_default();
+    let sections =
+        top.and_then(|top| top.sections::<RequestEntry>("reservations")).unwrap_or_default();
     let names = |key: &str| {
-        let lists =
-            sections.iter().filter_map(|section| section.list(key, |list| split(list).map(name).collect()).ok()?);
+        let lists = sections.iter().filter_map(|section| {
+            section.list(key, |list| split(list).map(name).collect()).ok()?
+        });
         lists.flatten().collect()
     };
     Access { users: names("users"), accounts: names("accounts"), groups: names("groups") }
@@ -41,7 +44,8 @@ fn user(name: &str, cluster: &Cluster) -> Option<String> {
     let users = &cluster.accounting.directory.users;
     let known = || users.iter().filter(|(_, exists)| **exists).map(|(user, _)| user.as_str());
     // slurmdbd keeps names in lower case, so only capitals that were typed are suspect.
-    let in_other_case = || name.contains(char::is_uppercase) && known().any(|user| user.eq_ignore_ascii_case(name));
+    let in_other_case =
+        || name.contains(char::is_uppercase) && known().any(|user| user.eq_ignore_ascii_case(name));
     let is_absent = users.get(name).map_or_else(in_other_case, |exists| !exists);
     is_absent.then(|| format!("there is no user `{name}`{}", meant(name, known())))
 }
@@ -49,38 +53,47 @@ fn user(name: &str, cluster: &Cluster) -> Option<String> {
 fn account(name: &str, cluster: &Cluster) -> Option<String> {
     let rows = cluster.accounting.associations.as_ref()?.rows();
     match cluster.accounting.account(name) {
-        None => Some(format!("there is no account `{name}`{}", meant(name, rows.iter().map(|row| &*row.account)))),
-        Some(row) if row.account != name && !enforces_associations(cluster) => {
-            Some(format!("in this letter case, `{name}` would admit nobody; did you mean `{}`?", row.account))
-        }
+        None => Some(format!(
+            "there is no account `{name}`{}",
+            meant(name, rows.iter().map(|row| &*row.account))
+        )),
+        Some(row) if row.account != name && !enforces_associations(cluster) => Some(format!(
+            "in this letter case, `{name}` would admit nobody; did you mean `{}`?",
+            row.account
+        )),
         Some(_) => None,
     }
 }
 
 fn group(name: &str, cluster: &Cluster) -> Option<String> {
     let groups = &cluster.accounting.directory.groups;
-    let known = groups.iter().filter(|(_, members)| members.is_some()).map(|(group, _)| group.as_str());
+    let known =
+        groups.iter().filter(|(_, members)| members.is_some()).map(|(group, _)| group.as_str());
     groups.get(name)?.is_none().then(|| format!("there is no group `{name}`{}", meant(name, known)))
 }
 
 fn empty_groups(access: &Access, cluster: &Cluster) -> Option<String> {
-    let is_empty =
-        |group| matches!(cluster.accounting.directory.groups.get(group), Some(Some(members)) if members.is_empty());
+    let is_empty = |group| matches!(cluster.accounting.directory.groups.get(group), Some(Some(members)) if members.is_empty());
     let are_empty = !access.groups.is_empty() && access.groups.iter().all(is_empty);
     are_empty.then(|| format!("nobody is in `{}`, so Slurm refuses it", access.groups.join(",")))
 }
 
 fn association(access: &Access, cluster: &Cluster) -> Option<String> {
-    let rows = cluster.accounting.associations.as_ref().filter(|_| enforces_associations(cluster))?.rows();
+    let rows =
+        cluster.accounting.associations.as_ref().filter(|_| enforces_associations(cluster))?.rows();
     // 22.05 does not find a pair that is an association in some partitions only.
     let sees_partitions = "23.02".parse::<Release>().is_ok_and(|later| cluster.release >= later);
     // Whose number a uid is cannot be told from associations.
     access.users.iter().filter(|user| user.parse::<u32>().is_err()).find_map(|user| {
-        let is_own = |row: &&Association| row.user.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(user));
+        let is_own = |row: &&Association| {
+            row.user.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(user))
+        };
         let own: Vec<_> = rows.iter().filter(is_own).collect();
         if own.is_empty() {
             let hint = meant(user, rows.iter().filter_map(|row| row.user.as_deref()));
-            return Some(format!("`{user}` has no association, which AccountingStorageEnforce demands{hint}"));
+            return Some(format!(
+                "`{user}` has no association, which AccountingStorageEnforce demands{hint}"
+            ));
         }
         let seen = || own.iter().filter(|row| sees_partitions || row.partition.is_none());
         let is_in = |account: &str| seen().any(|row| row.account.eq_ignore_ascii_case(account));

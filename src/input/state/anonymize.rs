@@ -1,5 +1,5 @@
-//! Writes a snapshot again with stand-ins for people and their work. Only fields that scarve reads are written, so
-//! that one which a future Slurm adds cannot leak.
+//! Writes a snapshot again with stand-ins for people and their work. Only fields that scarve reads
+//! are written, so that one which a future Slurm adds cannot leak.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
@@ -14,23 +14,38 @@ use super::{clock, gather};
 use crate::cluster::Comment;
 use crate::input::{InputError, Source};
 
-const KINDS: [Kind; 7] =
-    [Kind::Config, Kind::Node, Kind::Partition, Kind::Reservation, Kind::Job, Kind::Switch, Kind::Block];
+const KINDS: [Kind; 7] = [
+    Kind::Config,
+    Kind::Node,
+    Kind::Partition,
+    Kind::Reservation,
+    Kind::Job,
+    Kind::Switch,
+    Kind::Block,
+];
 
 /// The new snapshot, and a warning if it still has a name that was replaced elsewhere.
 pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), InputError> {
     let (raw, _) = gather(sources)?;
     let records = || KINDS.into_iter().flat_map(|kind| raw.of(kind));
     if let Some(other) = records().find(|record| record.form != Form::Scontrol) {
-        return Err(other
-            .place()
-            .error("only the text of `scontrol show`, with gres.conf and `sacctmgr` lists, can be anonymized"));
+        return Err(other.place().error(
+            "only the text of `scontrol show`, with gres.conf and `sacctmgr` lists, can be \
+             anonymized",
+        ));
     }
     let mut names = StandIns::default();
     // People come first, so that they are known when a reservation's name is looked through.
     records().flat_map(|record| &record.fields).for_each(|field| drop(names.people(field)));
-    let rosters = || raw.rosters.iter().filter(|roster| !roster.is_partial && roster.subject != Subject::Reservations);
-    rosters().flat_map(Roster::rows).flat_map(|row| row.0).for_each(|cell| drop(names.people(&cell)));
+    let rosters = || {
+        raw.rosters
+            .iter()
+            .filter(|roster| !roster.is_partial && roster.subject != Subject::Reservations)
+    };
+    rosters()
+        .flat_map(Roster::rows)
+        .flat_map(|row| row.0)
+        .for_each(|cell| drop(names.people(&cell)));
 
     let mut text = format!("{ANONYMIZED}\n");
     let _ = raw.zones.iter().try_for_each(|zone| writeln!(text, "$ export TZ={}", zone.value));
@@ -39,25 +54,33 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
     }
     for roster in rosters() {
         let _ = writeln!(text, "$ sacctmgr -P show\n{}", roster.headings().join("|"));
-        let _ = roster
-            .rows()
-            .try_for_each(|row| writeln!(text, "{}", row.0.iter().map(|cell| names.value(cell)).join("|")));
+        let _ = roster.rows().try_for_each(|row| {
+            writeln!(text, "{}", row.0.iter().map(|cell| names.value(cell)).join("|"))
+        });
     }
     for kind in KINDS.into_iter().filter(|kind| raw.covers(*kind)) {
         let _ = writeln!(text, "$ {}", command_for(kind).unwrap_or_default());
         text += &section(&raw, kind, &mut names);
     }
     for conf in raw.gres_confs.iter().filter(|conf| conf.hosts.is_none()) {
-        let _ =
-            writeln!(text, "$ cat /etc/slurm/gres.conf\n{}", conf.statements(|field| names.device(field)).join("\n"));
+        let _ = writeln!(
+            text,
+            "$ cat /etc/slurm/gres.conf\n{}",
+            conf.statements(|field| names.device(field)).join("\n")
+        );
     }
     for file in &raw.topology_files {
         let _ = write!(text, "$ {TOPOCONF}\n{}", file.rewritten());
     }
-    let kept = raw.of(Kind::Node).iter().chain(raw.of(Kind::Partition)).map(|record| &*record.name().value);
-    let shared: BTreeSet<&str> = kept.flat_map(words).filter(|word| names.person(word).is_some()).collect();
-    let warning =
-        "requests refer to nodes and partitions by name, so these names of users, accounts or groups remain in theirs";
+    let kept = raw
+        .of(Kind::Node)
+        .iter()
+        .chain(raw.of(Kind::Partition))
+        .map(|record| &*record.name().value);
+    let shared: BTreeSet<&str> =
+        kept.flat_map(words).filter(|word| names.person(word).is_some()).collect();
+    let warning = "requests refer to nodes and partitions by name, so these names of users, \
+                   accounts or groups remain in theirs";
     Ok((text, (!shared.is_empty()).then(|| format!("{warning}: {}", shared.iter().join(", ")))))
 }
 
@@ -72,7 +95,8 @@ fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut StandIns) -> String {
                 .map(|moment| format!("{} {}\n", moment.key, moment.value));
             heading
                 .chain(records.iter().flat_map(|config| &config.fields[1..]).map(|field| {
-                    let value = if field.value.is_empty() { "(null)".into() } else { names.value(field) };
+                    let value =
+                        if field.value.is_empty() { "(null)".into() } else { names.value(field) };
                     format!("{} = {value}\n", field.key)
                 }))
                 .collect()
@@ -86,11 +110,16 @@ fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut StandIns) -> String {
 
 fn written(kind: Kind, record: &Record<'_>, names: &mut StandIns) -> String {
     // A node's reason is an admin's own words, in which anyone can be named.
-    let fields =
-        record.fields.iter().filter(|field| kind != Kind::Node || field.key != "Reason").cloned().collect_vec();
+    let fields = record
+        .fields
+        .iter()
+        .filter(|field| kind != Kind::Node || field.key != "Reason")
+        .cloned()
+        .collect_vec();
     let lines = fields.chunk_by(|field, next| field.place.line == next.place.line);
-    let mut line =
-        |fields: &[Field<'_>]| fields.iter().map(|field| format!("{}={}", field.key, names.value(field))).join(" ");
+    let mut line = |fields: &[Field<'_>]| {
+        fields.iter().map(|field| format!("{}={}", field.key, names.value(field))).join(" ")
+    };
     format!("{}\n\n", lines.map(&mut line).join("\n   "))
 }
 
@@ -98,7 +127,8 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     [name].into_iter().chain(name.split(['-', '_', '.']))
 }
 
-/// Numbered in the order in which they are met, so that nothing of a name can be worked out from its stand-in.
+/// Numbered in the order in which they are met, so that nothing of a name can be worked out from
+/// its stand-in.
 #[derive(Default)]
 struct StandIns(HashMap<&'static str, HashMap<String, usize>>);
 
@@ -122,7 +152,8 @@ impl StandIns {
     fn people(&mut self, field: &Field<'_>) -> Option<String> {
         let class = match field.key {
             "UserId" | "User" | "Users" | "Owner" | "Members" => "user",
-            "Account" | "Accounts" | "AllowAccounts" | "DenyAccounts" | "Def Acct" | "ParentName" => "account",
+            "Account" | "Accounts" | "AllowAccounts" | "DenyAccounts" | "Def Acct"
+            | "ParentName" => "account",
             "GroupId" | "Group" | "Groups" | "AllowGroups" => "group",
             _ => return None,
         };
@@ -139,9 +170,14 @@ impl StandIns {
             _ if field.is_void() => field.value.to_string(),
             "JobName" => self.of("job", &field.value),
             "Command" => self.of("command", &field.value),
-            "WorkDir" | "StdErr" | "StdIn" | "StdOut" | "SLURM_CONF" => self.of("/path", &field.value),
+            "WorkDir" | "StdErr" | "StdIn" | "StdOut" | "SLURM_CONF" => {
+                self.of("/path", &field.value)
+            }
             "AllocNodes" => "ALL".into(),
-            "Comment" => Comment::parse(&field.value).ok().flatten().map_or("(null)".into(), |own| own.to_string()),
+            "Comment" => Comment::parse(&field.value)
+                .ok()
+                .flatten()
+                .map_or("(null)".into(), |own| own.to_string()),
             "Reason" => field
                 .value
                 .split([',', ':'])
@@ -149,27 +185,36 @@ impl StandIns {
                 .filter(|code| code.chars().all(char::is_alphanumeric))
                 .unwrap_or("Other")
                 .into(),
-            "ReservationName" | "Reservation" | "QoS" | "QOS" | "AllowQos" | "DenyQos" | "Def QOS" | "Name"
-            | "Preempt" => field.value.split(',').map(|name| self.reservation(name)).join(","),
+            "ReservationName" | "Reservation" | "QoS" | "QOS" | "AllowQos" | "DenyQos"
+            | "Def QOS" | "Name" | "Preempt" => {
+                field.value.split(',').map(|name| self.reservation(name)).join(",")
+            }
             _ => self.people(field).unwrap_or_else(|| field.value.to_string()),
         }
     }
 
-    /// A field of gres.conf. The files that stand in for devices on a test cluster can lie in someone's folder.
+    /// A field of gres.conf. The files that stand in for devices on a test cluster can lie in
+    /// someone's folder.
     fn device(&mut self, field: &Field<'_>) -> String {
         let mut path = |path: &str| match path.rsplit_once('/') {
-            Some((folder, file)) if !path.starts_with("/dev/") => format!("{}/{file}", self.of("/path", folder)),
+            Some((folder, file)) if !path.starts_with("/dev/") => {
+                format!("{}/{file}", self.of("/path", folder))
+            }
             _ => path.to_owned(),
         };
         field.value.split(',').map(&mut path).join(",")
     }
 
-    /// Requests refer to a reservation by name, so only the people in it are replaced, as in Slurm's own `alice_1`.
+    /// Requests refer to a reservation by name, so only the people in it are replaced, as in
+    /// Slurm's own `alice_1`.
     fn reservation(&self, name: &str) -> String {
         let cuts = name.match_indices(['-', '_', '.', ' ']).map(|(at, _)| at).chain([name.len()]);
         let longest = cuts.clone().rev().find_map(|end| Some((end, self.person(&name[..end])?)));
-        let (end, head) =
-            longest.unwrap_or_else(|| cuts.min().map(|end| (end, name[..end].to_owned())).unwrap_or_default());
-        name.get(end + 1..).map_or(head.clone(), |rest| format!("{head}{}{}", &name[end..=end], self.reservation(rest)))
+        let (end, head) = longest.unwrap_or_else(|| {
+            cuts.min().map(|end| (end, name[..end].to_owned())).unwrap_or_default()
+        });
+        name.get(end + 1..).map_or(head.clone(), |rest| {
+            format!("{head}{}{}", &name[end..=end], self.reservation(rest))
+        })
     }
 }

@@ -18,7 +18,8 @@ pub(super) fn lacks_nodes(raw: &RawRecords<'_>, origin: &str, findings: &Finding
         (Kind::Block, "blocks"),
     ];
     let held = kinds.into_iter().filter(|(kind, _)| raw.covers(*kind)).map(|(_, noun)| noun);
-    let held = itertools::join(held.chain((!raw.gres_confs.is_empty()).then_some("GRES lines")), ", ");
+    let held =
+        itertools::join(held.chain((!raw.gres_confs.is_empty()).then_some("GRES lines")), ", ");
     let held = if held.is_empty() { held } else { format!(" (it has only {held})") };
     let cause = findings
         .gaps
@@ -28,18 +29,23 @@ pub(super) fn lacks_nodes(raw: &RawRecords<'_>, origin: &str, findings: &Finding
     InputError::new(
         origin,
         format!(
-            "the state lacks nodes{held}; add the output of `{NODES}`, or a slurm.conf with NodeName= lines{cause}"
+            "the state lacks nodes{held}; add the output of `{NODES}`, or a slurm.conf with \
+             NodeName= lines{cause}"
         ),
     )
 }
 
 /// Without the controller's own list of nodes, a lost include can be lost nodes.
-pub(super) fn check_includes(raw: &RawRecords<'_>, findings: &mut Findings) -> Result<(), InputError> {
+pub(super) fn check_includes(
+    raw: &RawRecords<'_>,
+    findings: &mut Findings,
+) -> Result<(), InputError> {
     let is_live = raw.of(Kind::Node).iter().any(|node| node.form != Form::Conf);
     for place in &raw.lost_includes {
         let is_gres_conf = raw.gres_confs.iter().any(|conf| conf.place.shares_source_with(place));
         if !is_live && !is_gres_conf {
-            return Err(place.error("the file that this Include names was not found; put it beside this one"));
+            return Err(place
+                .error("the file that this Include names was not found; put it beside this one"));
         }
         findings.note(
             Topic::Truncated,
@@ -74,7 +80,9 @@ pub(super) fn report(
         ),
         (Kind::Job, Topic::Jobs, format!("the state lacks jobs, {jobs}"), JOBS),
     ];
-    for (kind, topic, message, command) in sections.into_iter().filter(|(kind, ..)| !raw.covers(*kind)) {
+    for (kind, topic, message, command) in
+        sections.into_iter().filter(|(kind, ..)| !raw.covers(*kind))
+    {
         match raw.snapshot() {
             Some(origin) => {
                 let what = message.split(',').next().unwrap_or_default();
@@ -96,11 +104,20 @@ pub(super) fn report(
             ),
         }
     }
-    if let Some(origin) = raw.snapshot().filter(|_| !config.has("SelectType") || !config.has("SLURM_VERSION")) {
-        findings.note(Topic::Truncated, GapStatus::Missing, "the configuration is truncated", Some(CONFIG));
+    if let Some(origin) =
+        raw.snapshot().filter(|_| !config.has("SelectType") || !config.has("SLURM_VERSION"))
+    {
+        findings.note(
+            Topic::Truncated,
+            GapStatus::Missing,
+            "the configuration is truncated",
+            Some(CONFIG),
+        );
         findings.forbid_plans(origin);
     }
-    let stateless = nodes.iter().filter(|node| (is_design && node.text("State") == Some("IDLE")) || !node.has("State"));
+    let stateless = nodes
+        .iter()
+        .filter(|node| (is_design && node.text("State") == Some("IDLE")) || !node.has("State"));
     findings.note_on(
         stateless.map(|node| &*node.name),
         Topic::NodeStates,
@@ -112,9 +129,12 @@ pub(super) fn report(
         (cluster.settings.hides_jobs, Kind::Job, "job", JOBS),
         (cluster.settings.hides_reservations, Kind::Reservation, "reservation", RESERVATIONS),
     ];
-    for (.., noun, command) in private.into_iter().filter(|(hides, kind, ..)| *hides && raw.covers(*kind)) {
+    for (.., noun, command) in
+        private.into_iter().filter(|(hides, kind, ..)| *hides && raw.covers(*kind))
+    {
         let message = format!(
-            "PrivateData is set, so only a state taken by an operator lists every {noun}, and this one is assumed to be"
+            "PrivateData is set, so only a state taken by an operator lists every {noun}, and \
+             this one is assumed to be"
         );
         findings.note(Topic::PrivateDataHides, GapStatus::Assumed, message, Some(command));
     }

@@ -25,14 +25,22 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub fn note(&mut self, topic: Topic, status: GapStatus, message: impl Into<String>, command: Option<&'static str>) {
+    pub fn note(
+        &mut self,
+        topic: Topic,
+        status: GapStatus,
+        message: impl Into<String>,
+        command: Option<&'static str>,
+    ) {
         let gap = StateGap { topic, status, message: message.into(), command };
         match self.gaps.iter().filter(|earlier| earlier.topic == topic).count() {
             _ if self.gaps.contains(&gap) => {}
             ..MOST_OF_A_TOPIC => self.gaps.push(gap),
-            MOST_OF_A_TOPIC => {
-                self.gaps.push(StateGap { message: "more of this kind are not listed".into(), command: None, ..gap })
-            }
+            MOST_OF_A_TOPIC => self.gaps.push(StateGap {
+                message: "more of this kind are not listed".into(),
+                command: None,
+                ..gap
+            }),
             _ => {}
         }
     }

@@ -16,7 +16,9 @@ pub(super) struct Entry<'a> {
 impl Entry<'_> {
     pub fn count(&self) -> Result<usize, String> {
         let count = values::count(self.detail.strip_prefix("CNT:").unwrap_or(self.count))?;
-        let too_many = || format!("{count} GPUs on one node is more than the limit of {}", limits::GPUS_PER_NODE);
+        let too_many = || {
+            format!("{count} GPUs on one node is more than the limit of {}", limits::GPUS_PER_NODE)
+        };
         Some(count).filter(|&count| count <= limits::GPUS_PER_NODE).ok_or_else(too_many)
     }
 
@@ -35,14 +37,16 @@ impl Entry<'_> {
         values::ids(self.detail.strip_prefix(label).unwrap_or_default())
     }
 
-    /// The GPUs of which it holds a part. Newer releases print `(2/4,0/4)`, with a fraction for each GPU of the node
-    /// or of the entry's type.
+    /// The GPUs of which it holds a part. Newer releases print `(2/4,0/4)`, with a fraction for
+    /// each GPU of the node or of the entry's type.
     fn shared_gpus(&self, node: &Node) -> Result<GpuSet, String> {
         if self.detail.starts_with("IDX:") || self.detail.is_empty() {
             return self.ids("IDX:");
         }
-        let used = self.detail.split(',').map(|fraction| !fraction.starts_with(['0', '-'])).collect_vec();
-        let among = if used.len() == node.gpus.len() { node.all_gpus() } else { node.gpus_of(&self.kind) };
+        let used =
+            self.detail.split(',').map(|fraction| !fraction.starts_with(['0', '-'])).collect_vec();
+        let among =
+            if used.len() == node.gpus.len() { node.all_gpus() } else { node.gpus_of(&self.kind) };
         let fits = among.len() == used.len();
         Ok(among.iter().zip(used).filter(|(_, used)| fits && *used).map(|(gpu, _)| gpu).collect())
     }
@@ -57,9 +61,12 @@ fn entries(list: &str) -> impl Iterator<Item = Entry<'_>> {
     items.filter(|item| !item.is_empty()).map(|item| {
         // `gpu:(null):2` has parentheses of its own, which are no detail.
         let opening = item.rfind('(').filter(|&at| item.ends_with(')') && &item[at..] != "(null)");
-        let (head, detail) = opening.map_or((item, ""), |at| (&item[..at], &item[at + 1..item.len() - 1]));
-        let mut words: Vec<&str> = head.split(':').filter(|word| !matches!(*word, "no_consume" | "(null)")).collect();
-        // A third word can only be the count, so a damaged one is reported and not taken for a type.
+        let (head, detail) =
+            opening.map_or((item, ""), |at| (&item[..at], &item[at + 1..item.len() - 1]));
+        let mut words: Vec<&str> =
+            head.split(':').filter(|word| !matches!(*word, "no_consume" | "(null)")).collect();
+        // A third word can only be the count, so a damaged one is reported and not taken for a
+        // type.
         let is_third = words.len() > 2;
         let is_count = |word: &mut &str| {
             is_third
@@ -105,7 +112,8 @@ pub(super) fn same_gpus(one: &str, other: &str) -> bool {
     one == other || (is_untyped && one.values().sum::<usize>() == other.values().sum::<usize>())
 }
 
-/// What `GresUsed=` or a job's `GRES=` says is in use. A GPU that shards or MPS occupy is not free, so it counts.
+/// What `GresUsed=` or a job's `GRES=` says is in use. A GPU that shards or MPS occupy is not free,
+/// so it counts.
 #[derive(Default)]
 pub(super) struct Use {
     pub gpus: GpuSet,
@@ -127,7 +135,11 @@ impl Use {
                 _ => continue,
             };
             if !listed.is_subset(&node.all_gpus()) && !node.unstated.gpus {
-                return Err(format!("{} has {} GPUs, so IDX:{listed} cannot be right", node.name, node.gpus.len()));
+                return Err(format!(
+                    "{} has {} GPUs, so IDX:{listed} cannot be right",
+                    node.name,
+                    node.gpus.len()
+                ));
             } else if !listed.is_empty() {
                 used.gpus.add(&listed.within(&node.all_gpus()));
                 if entry.name != "gpu" {
@@ -149,5 +161,8 @@ impl Use {
 
 /// A count in a list of trackable resources, such as `cpu=4,mem=8G,gres/gpu=2`.
 pub(super) fn tres<'t>(list: &'t str, name: &str) -> Option<&'t str> {
-    list.split(',').filter_map(|pair| pair.split_once('=')).find(|(key, _)| *key == name).map(|(_, value)| value)
+    list.split(',')
+        .filter_map(|pair| pair.split_once('='))
+        .find(|(key, _)| *key == name)
+        .map(|(_, value)| value)
 }

@@ -71,13 +71,22 @@ impl<'a> GresConf<'a> {
         let mut words = text.split_whitespace();
         let name = Field { key: "Name", value: words.next().unwrap_or_default().into(), place };
         let mut line = Record { form: Form::Conf, fields: vec![name] };
-        let pairs = words.filter_map(|word| word.split_once('=')).filter(|(_, value)| *value != "(null)").collect_vec();
+        let pairs = words
+            .filter_map(|word| word.split_once('='))
+            .filter(|(_, value)| *value != "(null)")
+            .collect_vec();
         let value = |key: &str| pairs.iter().find(|pair| pair.0 == key).map(|pair| pair.1);
-        ["Type", "Count", "Cores", "Links"].into_iter().for_each(|key| line.add_some(key, value(key)));
-        // With `-v`, slurmd also prints slurm.conf's totals, which have no file, and can print a device twice.
-        let device =
-            value("File").filter(|file| line.name().value == "gpu" && !self.devices.iter().any(|seen| seen == file));
-        let Some(device) = device.filter(|_| self.devices.len() < limits::GPUS_PER_NODE) else { return Ok(()) };
+        ["Type", "Count", "Cores", "Links"]
+            .into_iter()
+            .for_each(|key| line.add_some(key, value(key)));
+        // With `-v`, slurmd also prints slurm.conf's totals, which have no file, and can print a
+        // device twice.
+        let device = value("File").filter(|file| {
+            line.name().value == "gpu" && !self.devices.iter().any(|seen| seen == file)
+        });
+        let Some(device) = device.filter(|_| self.devices.len() < limits::GPUS_PER_NODE) else {
+            return Ok(());
+        };
         self.devices.push(device.to_owned());
         self.add(line)
     }
@@ -92,8 +101,12 @@ impl<'a> GresConf<'a> {
             line.find(key).map(|field| field.parse(read)).transpose()
         };
         parsed("NodeName", hostlist::count)?;
-        let scope = self.scopes.entry(line.value("NodeName").unwrap_or_default().to_owned()).or_default();
-        scope.detects = line.value("AutoDetect").map(|method| !method.eq_ignore_ascii_case("off")).or(scope.detects);
+        let scope =
+            self.scopes.entry(line.value("NodeName").unwrap_or_default().to_owned()).or_default();
+        scope.detects = line
+            .value("AutoDetect")
+            .map(|method| !method.eq_ignore_ascii_case("off"))
+            .or(scope.detects);
         if line.find("Name").or(line.find("AutoDetect")).is_none() {
             return Err(line.place().error("gres.conf: this line has no Name="));
         }
@@ -106,12 +119,17 @@ impl<'a> GresConf<'a> {
         if name != "gpu" {
             let total = parsed("Count", gres::amount)?;
             let files = files.filter(|files| (1..=limits::GPUS_PER_NODE).contains(files));
-            scope.shards.extend(files.map(|files| ShardLine { files: paths, count: total.unwrap_or(files) / files }));
+            scope.shards.extend(
+                files
+                    .map(|files| ShardLine { files: paths, count: total.unwrap_or(files) / files }),
+            );
             return Ok(());
         }
         let cores = line.find("Cores").or(line.find("CPUs"));
-        let cores = cores
-            .map(|field| values::ids(&field.value).map_err(|cause| field.place.error(format!("gres.conf: {cause}"))));
+        let cores = cores.map(|field| {
+            values::ids(&field.value)
+                .map_err(|cause| field.place.error(format!("gres.conf: {cause}")))
+        });
         scope.lines.push(self.lines.len());
         self.lines.push(GpuLine {
             kind: GpuType(line.value("Type").map(str::to_owned)),
@@ -128,22 +146,29 @@ impl<'a> GresConf<'a> {
         if self.scopes.keys().map(|list| hostlist::count(list).unwrap_or(0)).sum::<usize>()
             > limits::NAMES_IN_LISTS / 10
         {
-            return Err(self
-                .place
-                .error(format!("gres.conf passes the limit of {} node names in all", limits::NAMES_IN_LISTS / 10)));
+            return Err(self.place.error(format!(
+                "gres.conf passes the limit of {} node names in all",
+                limits::NAMES_IN_LISTS / 10
+            )));
         }
         let mut scopes: HashMap<String, Vec<&Scope>> = HashMap::new();
         for (list, scope) in &self.scopes {
-            let names = if list.is_empty() { vec![String::new()] } else { hostlist::expand(list).unwrap_or_default() };
+            let names = if list.is_empty() {
+                vec![String::new()]
+            } else {
+                hostlist::expand(list).unwrap_or_default()
+            };
             names.into_iter().for_each(|name| scopes.entry(name).or_default().push(scope));
         }
         Ok(ByNode { conf: self, scopes })
     }
 
-    /// Each statement on one line and without comments, with the values that `value` gives its fields.
+    /// Each statement on one line and without comments, with the values that `value` gives its
+    /// fields.
     pub fn statements(&self, mut value: impl FnMut(&Field<'_>) -> String) -> Vec<String> {
-        let mut line =
-            |fields: &[Field<'_>]| fields.iter().map(|field| format!("{}={}", field.key, value(field))).join(" ");
+        let mut line = |fields: &[Field<'_>]| {
+            fields.iter().map(|field| format!("{}={}", field.key, value(field))).join(" ")
+        };
         self.statements.iter().map(|statement| line(&statement.fields)).collect()
     }
 }

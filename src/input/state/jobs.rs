@@ -12,13 +12,14 @@ use super::record::{Field, Form};
 use super::usage::Ledger;
 use crate::cluster::time::{DAY, MINUTE, YEAR};
 use crate::cluster::{
-    Cluster, CoreId, CoreSet, GapStatus, GpuSet, Id, Job, JobId, JobShare, Megabytes, Node, NodeId, Time, Topic,
-    hostlist,
+    Cluster, CoreId, CoreSet, GapStatus, GpuSet, Id, Job, JobId, JobShare, Megabytes, Node, NodeId,
+    Time, Topic, hostlist,
 };
 use crate::input::{InputError, values};
 
 /// Finished jobs still print their ids (rule `parser-traps`), so only the state tells what is held.
-const HOLDING: [&str; 6] = ["RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "SIGNALING", "RESIZING"];
+const HOLDING: [&str; 6] =
+    ["RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "SIGNALING", "RESIZING"];
 
 pub(super) struct JobReader<'c> {
     pub cluster: &'c mut Cluster,
@@ -58,12 +59,16 @@ struct Listed {
 
 impl JobReader<'_> {
     /// Returns whether some job runs on a node that the state lacks.
-    pub fn add(&mut self, entries: &[Entry<'_>], findings: &mut Findings) -> Result<bool, InputError> {
+    pub fn add(
+        &mut self,
+        entries: &[Entry<'_>],
+        findings: &mut Findings,
+    ) -> Result<bool, InputError> {
         let mut odd = Oddities::default();
         let by_core = self.ids_are_cores(entries);
         if by_core {
-            let message =
-                "CPU_IDs are taken for core ids, as old releases print them and as PrivateData=nodes makes scontrol do";
+            let message = "CPU_IDs are taken for core ids, as old releases print them and as \
+                           PrivateData=nodes makes scontrol do";
             findings.note(Topic::JobIds, GapStatus::Assumed, message, None);
         }
         self.cluster.jobs.reserve(entries.len());
@@ -77,7 +82,8 @@ impl JobReader<'_> {
                 let Some(Listed { job, holding, placed, odd: more, .. }) = listed else { continue };
                 self.ledger.enter(self.cluster, &job, holding, placed);
                 odd.extend(if holding { more } else { Oddities::default() });
-                if holding && (job.end > self.cluster.now() || self.cluster.now() <= self.taken_at) {
+                if holding && (job.end > self.cluster.now() || self.cluster.now() <= self.taken_at)
+                {
                     self.cluster.add_job(job);
                 }
             }
@@ -87,7 +93,12 @@ impl JobReader<'_> {
                 findings.note(topic, status, format!("job {ids}: {fact}"), Some(JOBS));
             }
         };
-        report(&odd.endless, Topic::Jobs, GapStatus::Assumed, "the end is not given, and is assumed to be far off");
+        report(
+            &odd.endless,
+            Topic::Jobs,
+            GapStatus::Assumed,
+            "the end is not given, and is assumed to be far off",
+        );
         report(
             &odd.overdue,
             Topic::Stale,
@@ -98,11 +109,13 @@ impl JobReader<'_> {
             &odd.unborn,
             Topic::Stale,
             GapStatus::Conflicting,
-            "listed as running long before its start, so the state's time is stale or SLURM_TIME_FORMAT is unusual",
+            "listed as running long before its start, so the state's time is stale or \
+             SLURM_TIME_FORMAT is unusual",
         );
         if let Some(names) = briefly(odd.absent_nodes.iter().map(String::as_str).unique()) {
             let message = format!(
-                "the state lacks the node {names}, on which jobs run, so the list of nodes is partial or truncated"
+                "the state lacks the node {names}, on which jobs run, so the list of nodes is \
+                 partial or truncated"
             );
             findings.note(Topic::Truncated, GapStatus::Missing, message, Some(NODES));
         }
@@ -113,50 +126,68 @@ impl JobReader<'_> {
         let state = &*entry.require("JobState")?.value;
         match HOLDING.contains(&state) {
             true => self.job(entry, by_core, true).map(Some),
-            false => Ok(self.has_just_ended(entry, state)?.then(|| self.job(entry, by_core, false).ok()).flatten()),
+            false => Ok(self
+                .has_just_ended(entry, state)?
+                .then(|| self.job(entry, by_core, false).ok())
+                .flatten()),
         }
     }
 
-    /// Nodes and jobs are asked for at different moments, so a job that has just ended may still show on its node.
+    /// Nodes and jobs are asked for at different moments, so a job that has just ended may still
+    /// show on its node.
     fn has_just_ended(&self, entry: &Entry<'_>, state: &str) -> Result<bool, InputError> {
         let ended = || {
             Ok::<_, InputError>(
-                read_time(entry, "EndTime", &self.cluster.clock.zone)?.is_some_and(|end| end + MINUTE > self.taken_at),
+                read_time(entry, "EndTime", &self.cluster.clock.zone)?
+                    .is_some_and(|end| end + MINUTE > self.taken_at),
             )
         };
         Ok(state != "PENDING" && (state == "COMPLETING" || ended()?))
     }
 
-    /// `scontrol` prints every thread of a core, unless it is old or cannot ask how many threads the node has.
+    /// `scontrol` prints every thread of a core, unless it is old or cannot ask how many threads
+    /// the node has.
     fn ids_are_cores(&self, entries: &[Entry<'_>]) -> bool {
-        let doubtful = entries.par_iter().filter(|entry| !self.ledger.nodes_were_printed || !entry.has("AllocTRES"));
+        let doubtful = entries
+            .par_iter()
+            .filter(|entry| !self.ledger.nodes_were_printed || !entry.has("AllocTRES"));
         let groups = doubtful.flat_map_iter(details);
         let threaded = groups.filter_map(|group| {
             let first = hostlist::expand(&group[0].value).ok()?.into_iter().next()?;
-            let node =
-                Some(&self.cluster.nodes[self.cluster.nodes.find(&first)?]).filter(|node| node.threads_per_core > 1)?;
-            let ids: CoreSet = values::ids(&group.iter().find(|field| field.key == "CPU_IDs")?.value).ok()?;
+            let node = Some(&self.cluster.nodes[self.cluster.nodes.find(&first)?])
+                .filter(|node| node.threads_per_core > 1)?;
+            let ids: CoreSet =
+                values::ids(&group.iter().find(|field| field.key == "CPU_IDs")?.value).ok()?;
             let cores = ids.iter().map(|id| id.index() / node.threads_per_core).dedup().count();
             Some((ids.is_subset(&node.all_cores()), ids.len() != cores * node.threads_per_core))
         });
-        let (fit, splits_a_core) =
-            threaded.reduce(|| (true, false), |(all, any), (fits, splits)| (all && fits, any || splits));
+        let (fit, splits_a_core) = threaded
+            .reduce(|| (true, false), |(all, any), (fits, splits)| (all && fits, any || splits));
         fit && splits_a_core
     }
 
     fn job(&self, entry: &Entry<'_>, by_core: bool, holding: bool) -> Result<Listed, InputError> {
         if entry.form() != Form::Table {
-            ["EndTime", "UserId", "Partition"].iter().try_for_each(|key| entry.require(key).map(drop))?;
+            ["EndTime", "UserId", "Partition"]
+                .iter()
+                .try_for_each(|key| entry.require(key).map(drop))?;
         }
         let name = entry.records[0].name();
         let mut odd = Oddities::default();
         let mut has_unnumbered_gpus = false;
         let (start, end) = self.span(entry, &mut odd)?;
-        let (shares, placed) = self.shares(entry, by_core, &mut odd.absent_nodes, &mut has_unnumbered_gpus)?;
+        let (shares, placed) =
+            self.shares(entry, by_core, &mut odd.absent_nodes, &mut has_unnumbered_gpus)?;
         let number = name.value.split(['_', '+']).next().unwrap_or_default();
         let job = Job {
-            id: JobId::new(name.parse(|id| number.parse().map_err(|_| format!("`{id}` is not a job id")))?),
-            user: entry.text("UserId").and_then(|user| user.split('(').next()).unwrap_or("unknown").to_owned(),
+            id: JobId::new(
+                name.parse(|id| number.parse().map_err(|_| format!("`{id}` is not a job id")))?,
+            ),
+            user: entry
+                .text("UserId")
+                .and_then(|user| user.split('(').next())
+                .unwrap_or("unknown")
+                .to_owned(),
             account: entry.text("Account").map(str::to_owned),
             qos: entry.text("QOS").map(str::to_owned),
             array_task: entry.name.contains('_').then(|| entry.name.to_string()),
@@ -171,25 +202,32 @@ impl JobReader<'_> {
         Ok(Listed { job, holding, placed, has_unnumbered_gpus, odd })
     }
 
-    /// `squeue` gives how long a job has run and has left, where `scontrol` gives its start and end.
+    /// `squeue` gives how long a job has run and has left, where `scontrol` gives its start and
+    /// end.
     fn span(&self, entry: &Entry<'_>, odd: &mut Oddities) -> Result<(Time, Time), InputError> {
         let [start, end] = read_span(entry, "TimeLimit", &self.cluster.clock.zone)?;
         let length = |key: &str| entry.optional(key, values::printed_duration);
         let start = match start {
             Some(start) => start,
-            None if entry.form() == Form::Table => length("RunTime")?.map_or(self.taken_at, |ran| self.taken_at - ran),
+            None if entry.form() == Form::Table => {
+                length("RunTime")?.map_or(self.taken_at, |ran| self.taken_at - ran)
+            }
             None => return Err(entry.error("a running job has no StartTime")),
         };
         let end = match end {
-            None if !entry.has("EndTime") => {
-                length("TimeLeft")?.map(|left| self.taken_at + left).or(length("TimeLimit")?.map(|limit| start + limit))
-            }
+            None if !entry.has("EndTime") => length("TimeLeft")?
+                .map(|left| self.taken_at + left)
+                .or(length("TimeLimit")?.map(|limit| start + limit)),
             end => end,
         };
         let id = || entry.name.to_string();
-        odd.endless.extend((!["EndTime", "TimeLeft", "TimeLimit"].iter().any(|key| entry.has(key))).then(id));
+        odd.endless.extend(
+            (!["EndTime", "TimeLeft", "TimeLimit"].iter().any(|key| entry.has(key))).then(id),
+        );
         odd.overdue.extend(
-            (end.is_some_and(|end| end + DAY < self.taken_at) && entry.text("JobState") == Some("RUNNING")).then(id),
+            (end.is_some_and(|end| end + DAY < self.taken_at)
+                && entry.text("JobState") == Some("RUNNING"))
+            .then(id),
         );
         odd.unborn.extend((start > self.taken_at + DAY).then(id));
         Ok((start, end.unwrap_or(start + YEAR)))
@@ -227,7 +265,11 @@ impl JobReader<'_> {
             .map(find)
             .transpose()?
             .unwrap_or_default();
-        let rest = listed.iter().copied().filter(|&node| shares.iter().all(|share| share.node != node)).collect_vec();
+        let rest = listed
+            .iter()
+            .copied()
+            .filter(|&node| shares.iter().all(|share| share.node != node))
+            .collect_vec();
         if rest.is_empty() {
             return Ok((shares, placed));
         }
@@ -242,16 +284,23 @@ impl JobReader<'_> {
             .map(|node| node.usable_cores().len() * node.cpus_per_core())
             .sum();
         let is_whole =
-            entry.text("NumCPUs").or(total("cpu")).is_some_and(|cpus| cpus.parse() == Ok(all_cpus)) && placed == 0;
+            entry.text("NumCPUs").or(total("cpu")).is_some_and(|cpus| cpus.parse() == Ok(all_cpus))
+                && placed == 0;
         let gpus_each = |node: &Node| match (total("gres/gpu"), &node.busy_gpus) {
             _ if node.gpus.is_empty() => Some(GpuSet::default()),
             (_, Some(busy)) => Some(busy.clone()),
-            (count, None) => (count?.parse() == Ok(node.gpus.len() * listed.len())).then(|| node.all_gpus()),
+            (count, None) => {
+                (count?.parse() == Ok(node.gpus.len() * listed.len())).then(|| node.all_gpus())
+            }
         };
-        let gpus: Option<Vec<GpuSet>> =
-            rest.iter().map(|&node| gpus_each(&self.cluster.nodes[node]).filter(|_| is_whole)).collect();
+        let gpus: Option<Vec<GpuSet>> = rest
+            .iter()
+            .map(|&node| gpus_each(&self.cluster.nodes[node]).filter(|_| is_whole))
+            .collect();
         for (position, &node) in rest.iter().enumerate() {
-            let held = gpus.as_ref().map(|gpus| (self.cluster.nodes[node].usable_cores(), gpus[position].clone()));
+            let held = gpus
+                .as_ref()
+                .map(|gpus| (self.cluster.nodes[node].usable_cores(), gpus[position].clone()));
             let (cores, gpus) = held.unwrap_or_default();
             shares.push(JobShare { node, cores, gpus, shared_gpus: GpuSet::default(), memory });
         }
@@ -269,22 +318,32 @@ impl JobReader<'_> {
     ) -> Result<Option<JobShare>, InputError> {
         let node = &self.cluster.nodes[id];
         let field = |key: &str| group.iter().find(|field| field.key == key);
-        let cut_short = || group[0].error("expected Nodes=, CPU_IDs=, Mem= and GRES=; is the output cut short?");
+        let cut_short = || {
+            group[0].error("expected Nodes=, CPU_IDs=, Mem= and GRES=; is the output cut short?")
+        };
         let memory = field("Mem").ok_or_else(cut_short)?.parse(values::memory)?;
         let cores = match (field("CPU_IDs"), field("SocketCores")) {
             _ if !self.ledger.knows_layout(id) => return Ok(None),
             (Some(list), _) if by_core => list.parse(|list| on_node(node, values::ids(list)?))?,
             (Some(list), _) => list.parse(|list| cores_of_threads(node, list))?,
-            (None, pairs) => pairs.ok_or_else(cut_short)?.parse(|pairs| cores_of_pairs(node, pairs))?,
+            (None, pairs) => {
+                pairs.ok_or_else(cut_short)?.parse(|pairs| cores_of_pairs(node, pairs))?
+            }
         };
-        let is_bound = field("CPUs").is_some_and(|cpus| cpus.value.parse() != Ok(cores.len() * node.cpus_per_core()));
-        let used = field("GRES").map(|list| list.parse(|list| Use::on(node, list))).transpose()?.unwrap_or_default();
+        let is_bound = field("CPUs")
+            .is_some_and(|cpus| cpus.value.parse() != Ok(cores.len() * node.cpus_per_core()));
+        let used = field("GRES")
+            .map(|list| list.parse(|list| Use::on(node, list)))
+            .transpose()?
+            .unwrap_or_default();
         let mut gpus = used.gpus;
         *has_unnumbered_gpus |= !used.unnumbered.is_empty();
         for (kind, count) in used.unnumbered {
             // Any that are not yet spoken for will do.
             let of_type = node.gpus_where(|gpu| gpu.kind == kind || !kind.is_named());
-            gpus.add(&of_type.without(&self.cluster.held_by_jobs(id, |_, _| true).gpus).lowest(count));
+            gpus.add(
+                &of_type.without(&self.cluster.held_by_jobs(id, |_, _| true).gpus).lowest(count),
+            );
         }
         Ok((!is_bound && !cores.is_empty() && !used.unplaced_shares).then_some(JobShare {
             shared_gpus: used.shared,
@@ -307,7 +366,8 @@ fn details<'r>(entry: &Entry<'r>) -> impl Iterator<Item = &'r [Field<'r>]> + use
 
 fn cores_of_pairs(node: &Node, pairs: &str) -> Result<CoreSet, String> {
     let core = |pair: &str| {
-        let (socket, core) = pair.split(':').filter_map(|number| number.parse::<usize>().ok()).collect_tuple()?;
+        let (socket, core) =
+            pair.split(':').filter_map(|number| number.parse::<usize>().ok()).collect_tuple()?;
         (socket < node.sockets && core < node.cores_per_socket)
             .then(|| CoreId::new(socket * node.cores_per_socket + core))
     };

@@ -1,7 +1,8 @@
 //! From whatever an admin has to a [`Cluster`].
 //!
-//! `formats` turns each source into records under the field names of `scontrol show`, and `entry` merges those that
-//! are about one thing. The other modules interpret the entries, and note in `findings` what they had to assume.
+//! `formats` turns each source into records under the field names of `scontrol show`, and `entry`
+//! merges those that are about one thing. The other modules interpret the entries, and note in
+//! `findings` what they had to assume.
 
 pub(super) mod accounting;
 mod anonymize;
@@ -47,8 +48,9 @@ use record::{Form, Kind, Record};
 use records::RawRecords;
 use usage::Ledger;
 
-const FORMATS: &str = "neither `scontrol show` output, Slurm's JSON, a conf file, an `sinfo` or `squeue` table with \
-    its header, `sacctmgr -P` output with its header, nor a cluster description";
+const FORMATS: &str = "neither `scontrol show` output, Slurm's JSON, a conf file, an `sinfo` or \
+                       `squeue` table with its header, `sacctmgr -P` output with its header, nor \
+                       a cluster description";
 
 /// The name of a cluster whose state gives none.
 const UNNAMED: &str = "unnamed";
@@ -88,11 +90,17 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
     raw.check_hostlists()?;
     let mut nodes = merge(Kind::Node, raw.of(Kind::Node), &mut findings)?;
     if nodes.is_empty() {
-        return Err(coverage::lacks_nodes(&raw, &sources.iter().map(|source| &source.name).join(", "), &findings));
+        return Err(coverage::lacks_nodes(
+            &raw,
+            &sources.iter().map(|source| &source.name).join(", "),
+            &findings,
+        ));
     }
     nodes::arrange(&mut nodes);
-    let no_config = [Record::new(Form::Table, Kind::Config, "the configuration", nodes[0].records[0].place())];
-    let configs = Some(raw.of(Kind::Config)).filter(|configs| !configs.is_empty()).unwrap_or(&no_config);
+    let no_config =
+        [Record::new(Form::Table, Kind::Config, "the configuration", nodes[0].records[0].place())];
+    let configs =
+        Some(raw.of(Kind::Config)).filter(|configs| !configs.is_empty()).unwrap_or(&no_config);
     let config = merge(Kind::Config, configs, &mut findings)?.remove(0);
 
     let (own_clock, is_dated) = clock::read(&raw, now.is_some(), &mut findings)?;
@@ -103,17 +111,26 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
     let taken_at = moved.filter(|_| !is_dated).unwrap_or(own_clock.now);
     let clock = Clock { now: moved.unwrap_or(taken_at), zone: own_clock.zone };
     if clock.now.since(taken_at) >= STALE_AFTER {
-        let message =
-            format!("the state is from {taken_at}, so by --now it is stale: it lacks whatever starts in between");
+        let message = format!(
+            "the state is from {taken_at}, so by --now it is stale: it lacks whatever starts in \
+             between"
+        );
         findings.note(Topic::Stale, GapStatus::Assumed, message, Some("scarve snapshot"));
     }
 
     let mut cluster = hardware(&raw, &config, &nodes, clock, &mut findings)?;
     let reservations = merge(Kind::Reservation, raw.of(Kind::Reservation), &mut findings)?;
-    reservations::add(&mut cluster, &reservations, &nodes, raw.covers(Kind::Reservation), &mut findings)?;
+    reservations::add(
+        &mut cluster,
+        &reservations,
+        &nodes,
+        raw.covers(Kind::Reservation),
+        &mut findings,
+    )?;
     let jobs = merge(Kind::Job, raw.of(Kind::Job), &mut findings)?;
     let mut ledger = Ledger::open(&mut cluster, &nodes)?;
-    let lacks_nodes = JobReader { cluster: &mut cluster, ledger: &mut ledger, taken_at }.add(&jobs, &mut findings)?;
+    let lacks_nodes = JobReader { cluster: &mut cluster, ledger: &mut ledger, taken_at }
+        .add(&jobs, &mut findings)?;
     if let Some(origin) = raw.snapshot().filter(|_| lacks_nodes) {
         findings.forbid_plans(origin);
     }
@@ -135,7 +152,9 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
 /// Whether this output of `sacctmgr` can go into a state without making all of it unreadable.
 pub(super) fn is_readable_accounting(output: &str) -> bool {
     let sources = [Source::new("sacctmgr", output)];
-    gather(&sources).is_ok_and(|(raw, _)| !raw.rosters.is_empty() && raw.rosters.iter().all(accounting::is_readable))
+    gather(&sources).is_ok_and(|(raw, _)| {
+        !raw.rosters.is_empty() && raw.rosters.iter().all(accounting::is_readable)
+    })
 }
 
 /// What the sources hold, and a note for each file of a folder that holds nothing.
@@ -145,7 +164,11 @@ fn gather(sources: &[Source]) -> Result<(RawRecords<'_>, Vec<String>), InputErro
     for source in sources {
         let before = raw.size();
         formats::read(source, &mut raw)?;
-        let is_comments = source.text.lines().filter(|line| !line.trim().is_empty()).all(|line| line.starts_with('#'))
+        let is_comments = source
+            .text
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .all(|line| line.starts_with('#'))
             && source.text.contains('#');
         match (raw.size() > before || is_comments, source.incidental) {
             (true, _) => {}
@@ -170,11 +193,14 @@ fn hardware(
     clock: Clock,
     findings: &mut Findings,
 ) -> Result<Cluster, InputError> {
-    let spec_cores_first =
-        config.list("SchedulerParameters").iter().any(|word| word.eq_ignore_ascii_case("spec_cores_first"));
+    let spec_cores_first = config
+        .list("SchedulerParameters")
+        .iter()
+        .any(|word| word.eq_ignore_ascii_case("spec_cores_first"));
     let nodes = nodes::read(entries, &raw.gres_confs, spec_cores_first, findings)?;
     let release = release::read(config, entries, &raw.relics, findings)?;
-    let settings = settings::read_settings(config, release, &nodes, entries, &raw.gres_confs, findings)?;
+    let settings =
+        settings::read_settings(config, release, &nodes, entries, &raw.gres_confs, findings)?;
     let name = config.text("ClusterName").unwrap_or(UNNAMED).to_owned();
     let mut cluster = Cluster::new(name, release, clock, settings, nodes);
     cluster.anonymized = raw.anonymized;

@@ -13,7 +13,9 @@ use super::gres_conf::GresConf;
 use super::record::Form;
 use super::shards;
 use super::wiring::{self, Faults, Kind, Wirer};
-use crate::cluster::{CoreId, CoreSet, GapStatus, Id, Node, Nodes, Restricted, Topic, Unstated, Wiring, hostlist};
+use crate::cluster::{
+    CoreId, CoreSet, GapStatus, Id, Node, Nodes, Restricted, Topic, Unstated, Wiring, hostlist,
+};
 use crate::input::{InputError, limits, values};
 
 /// State words under which the controller offers a node to no reservation of cores.
@@ -60,17 +62,28 @@ pub(super) fn read(
     let names = LazyCell::new(|| entries.iter().map(|entry| &*entry.name).collect::<HashSet<_>>());
     let wirer = Wirer::new(confs, |name| names.contains(name))?;
     let read_one = |entry: &Entry<'_>| {
-        let is_reported = entry.records.iter().any(|record| record.form != Form::Conf && record.find("Gres").is_some());
+        let is_reported = entry
+            .records
+            .iter()
+            .any(|record| record.form != Form::Conf && record.find("Gres").is_some());
         let kinds = entry.optional("Gres", |list| kinds(list, is_reported))?.unwrap_or_default();
         let mut node = hardware(entry, &kinds)?;
-        if kinds.iter().flat_map(|kind| kind.sockets.iter()).any(|socket| socket.index() >= node.sockets) {
-            return Err(entry.require("Gres")?.error(format!("names a socket that {} does not have", node.name)));
+        if kinds
+            .iter()
+            .flat_map(|kind| kind.sockets.iter())
+            .any(|socket| socket.index() >= node.sockets)
+        {
+            return Err(entry
+                .require("Gres")?
+                .error(format!("names a socket that {} does not have", node.name)));
         }
         let mut faults = Faults::default();
         wirer.wire(&mut node, &kinds, &mut faults);
         shards::add(&mut node, entry, &wirer)?;
         node.specialised_cores = specialised_cores(entry, &node, spec_cores_first)?;
-        node.restricted = entry.optional("RestrictedCoresPerGPU", |text| restricted(&node, text))?.unwrap_or_default();
+        node.restricted = entry
+            .optional("RestrictedCoresPerGPU", |text| restricted(&node, text))?
+            .unwrap_or_default();
         Ok((node, faults))
     };
     let mut nodes = Nodes::default();
@@ -109,9 +122,17 @@ fn kinds(list: &str, is_reported: bool) -> Result<Vec<Kind>, String> {
     for entry in gres::gpus(list) {
         let count = entry.count()?;
         let sockets = entry.ids("S:")?;
-        match kinds.iter_mut().find(|earlier| earlier.kind == entry.kind && earlier.sockets == sockets) {
+        match kinds
+            .iter_mut()
+            .find(|earlier| earlier.kind == entry.kind && earlier.sockets == sockets)
+        {
             Some(earlier) => earlier.count += count,
-            None => kinds.extend((count > 0).then_some(Kind { kind: entry.kind, count, sockets, is_reported })),
+            None => kinds.extend((count > 0).then_some(Kind {
+                kind: entry.kind,
+                count,
+                sockets,
+                is_reported,
+            })),
         }
     }
     Ok(kinds)
@@ -119,7 +140,9 @@ fn kinds(list: &str, is_reported: bool) -> Result<Vec<Kind>, String> {
 
 fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
     if entry.form() <= Form::Json {
-        for always_printed in ["Sockets", "CoresPerSocket", "ThreadsPerCore", "State", "CPUTot", "RealMemory", "Gres"] {
+        for always_printed in
+            ["Sockets", "CoresPerSocket", "ThreadsPerCore", "State", "CPUTot", "RealMemory", "Gres"]
+        {
             entry.require(always_printed)?;
         }
     }
@@ -127,14 +150,18 @@ fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
     let stated_cpus = count("CPUTot")?;
     let stated_cores = count("CoresPerSocket")?;
     let threads_per_core = count("ThreadsPerCore")?.unwrap_or(1);
-    let named_sockets = kinds.iter().flat_map(|kind| kind.sockets.iter()).map(|socket| socket.index() + 1).max();
-    let by_cores = stated_cpus.zip(stated_cores).map(|(cpus, cores)| (cpus / (cores * threads_per_core)).max(1));
+    let named_sockets =
+        kinds.iter().flat_map(|kind| kind.sockets.iter()).map(|socket| socket.index() + 1).max();
+    let by_cores = stated_cpus
+        .zip(stated_cores)
+        .map(|(cpus, cores)| (cpus / (cores * threads_per_core)).max(1));
     let sockets = count("Sockets")?.or(by_cores).or(named_sockets).unwrap_or(1);
-    let cores_per_socket = stated_cores.unwrap_or((stated_cpus.unwrap_or(0) / (sockets * threads_per_core)).max(1));
+    let cores_per_socket =
+        stated_cores.unwrap_or((stated_cpus.unwrap_or(0) / (sockets * threads_per_core)).max(1));
     if sockets * cores_per_socket * threads_per_core > values::LARGEST_ID {
-        return Err(
-            entry.error(format!("{sockets} x {cores_per_socket} x {threads_per_core} is more CPUs than Slurm allows"))
-        );
+        return Err(entry.error(format!(
+            "{sockets} x {cores_per_socket} x {threads_per_core} is more CPUs than Slurm allows"
+        )));
     }
     let state = entry.text("State").unwrap_or("IDLE");
     let memory = entry.optional("RealMemory", values::memory)?;
@@ -151,9 +178,15 @@ fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
         gpus: Vec::new(),
         wiring: Wiring::default(),
         features: entry.list("AvailableFeatures"),
-        active_features: entry.list(if entry.has("ActiveFeatures") { "ActiveFeatures" } else { "AvailableFeatures" }),
+        active_features: entry.list(if entry.has("ActiveFeatures") {
+            "ActiveFeatures"
+        } else {
+            "AvailableFeatures"
+        }),
         weight: entry
-            .optional("Weight", |text| text.parse().map_err(|_| format!("`{text}` is not a weight")))?
+            .optional("Weight", |text| {
+                text.parse().map_err(|_| format!("`{text}` is not a weight"))
+            })?
             .unwrap_or(1),
         state: state.to_owned(),
         available: is_available(state),
@@ -170,7 +203,11 @@ fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
     })
 }
 
-fn specialised_cores(entry: &Entry<'_>, node: &Node, from_first: bool) -> Result<CoreSet, InputError> {
+fn specialised_cores(
+    entry: &Entry<'_>,
+    node: &Node,
+    from_first: bool,
+) -> Result<CoreSet, InputError> {
     if let Some(list) = entry.find("CPUSpecList") {
         return list.parse(|list| cores_of_threads(node, list));
     }
@@ -180,8 +217,13 @@ fn specialised_cores(entry: &Entry<'_>, node: &Node, from_first: bool) -> Result
 
 /// `2`, or `2(0-5,8-9)`.
 fn restricted(node: &Node, text: &str) -> Result<Restricted, String> {
-    let Some((count, cores)) = text.split_once('(') else { return Ok(node.restricted_by(values::count(text)?)) };
-    Ok(Restricted { per_gpu: values::count(count)?, cores: on_node(node, values::ids(cores.trim_end_matches(')'))?)? })
+    let Some((count, cores)) = text.split_once('(') else {
+        return Ok(node.restricted_by(values::count(text)?));
+    };
+    Ok(Restricted {
+        per_gpu: values::count(count)?,
+        cores: on_node(node, values::ids(cores.trim_end_matches(')'))?)?,
+    })
 }
 
 fn report_unstated(entries: &[Entry<'_>], nodes: &Nodes, findings: &mut Findings) {
@@ -193,20 +235,27 @@ fn report_unstated(entries: &[Entry<'_>], nodes: &Nodes, findings: &mut Findings
             .map(|(entry, _)| &*entry.name);
         findings.note_on(names, Topic::Hardware, status, fact, Some(NODES));
     };
-    let only_tables = |entry: &Entry<'_>| entry.records.iter().all(|record| record.form == Form::Table);
+    let only_tables =
+        |entry: &Entry<'_>| entry.records.iter().all(|record| record.form == Form::Table);
     report(GapStatus::Missing, "the state lacks the GPUs", &|_, node| node.unstated.gpus);
     report(
         GapStatus::Assumed,
         "the state lacks the sockets or threads, so each CPU is assumed to be a core",
         &|entry, node| {
             !node.unstated.cpus
-                && !(entry.has("ThreadsPerCore") && (entry.has("Sockets") || entry.has("CoresPerSocket")))
+                && !(entry.has("ThreadsPerCore")
+                    && (entry.has("Sockets") || entry.has("CoresPerSocket")))
         },
     );
-    report(GapStatus::Assumed, "no cores or memory are assumed to be specialised or restricted", &|entry, node| {
-        let is_old_json = entry.records.iter().all(|record| record.form != Form::Conf) && entry.form() == Form::Json;
-        !node.unstated.cpus && !entry.has("CPUSpecList") && (only_tables(entry) || is_old_json)
-    });
+    report(
+        GapStatus::Assumed,
+        "no cores or memory are assumed to be specialised or restricted",
+        &|entry, node| {
+            let is_old_json = entry.records.iter().all(|record| record.form != Form::Conf)
+                && entry.form() == Form::Json;
+            !node.unstated.cpus && !entry.has("CPUSpecList") && (only_tables(entry) || is_old_json)
+        },
+    );
     report(
         GapStatus::Assumed,
         "slurm.conf gives no sockets or cores, so Slurm makes each CPU a socket",
@@ -229,20 +278,26 @@ fn report_unstated(entries: &[Entry<'_>], nodes: &Nodes, findings: &mut Findings
         "the state lacks the memory",
         Some(NODES),
     );
-    if let Some((entry, _)) =
-        entries.iter().zip(nodes.iter()).find(|(_, node)| node.unstated.cpus || node.unstated.memory)
+    if let Some((entry, _)) = entries
+        .iter()
+        .zip(nodes.iter())
+        .find(|(_, node)| node.unstated.cpus || node.unstated.memory)
     {
         findings.forbid_plans(&entry.records[0].place().source.name);
     }
 }
 
-/// Slurm numbers threads core by core, whatever the operating system does (rule `ids-are-abstract`).
+/// Slurm numbers threads core by core, whatever the operating system does (rule
+/// `ids-are-abstract`).
 pub(super) fn cores_of_threads(node: &Node, list: &str) -> Result<CoreSet, String> {
     let threads: CoreSet = values::ids(list)?;
     if node.threads_per_core == 1 {
         return on_node(node, threads);
     }
-    on_node(node, threads.iter().map(|thread| CoreId::new(thread.index() / node.threads_per_core)).collect())
+    on_node(
+        node,
+        threads.iter().map(|thread| CoreId::new(thread.index() / node.threads_per_core)).collect(),
+    )
 }
 
 pub(super) fn on_node(node: &Node, cores: CoreSet) -> Result<CoreSet, String> {

@@ -9,12 +9,14 @@ use super::record::{Field, Form};
 use super::records::NodeSet;
 use super::settings::{consumable, defaults, memory_setting, over_time_limit};
 use crate::cluster::{
-    Cluster, GapStatus, IdSet, Limits, NodeId, Nodes, Partition, PartitionAccess, Seconds, Sharing, Topic, hostlist,
+    Cluster, GapStatus, IdSet, Limits, NodeId, Nodes, Partition, PartitionAccess, Seconds, Sharing,
+    Topic, hostlist,
 };
 use crate::input::error::near_miss;
 use crate::input::{InputError, values};
 
-/// The nodes of a list, and the names in it that the state lacks. slurm.conf also has `ALL` and named sets.
+/// The nodes of a list, and the names in it that the state lacks. slurm.conf also has `ALL` and
+/// named sets.
 pub(super) fn members(
     list: Option<&Field<'_>>,
     nodes: &Nodes,
@@ -29,13 +31,20 @@ pub(super) fn members(
         } else if name == "ALL" {
             found.add(&nodes.ids().collect());
         } else if let Some(set) = sets.iter().find(|set| set.name == name) {
-            let (listed, lost) =
-                members(Some(&Field { value: set.nodes.as_str().into(), ..list.clone() }), nodes, &[])?;
+            let (listed, lost) = members(
+                Some(&Field { value: set.nodes.as_str().into(), ..list.clone() }),
+                nodes,
+                &[],
+            )?;
             found.add(&listed);
             found.add(
                 &nodes
                     .ids()
-                    .filter(|&node| set.feature.as_ref().is_some_and(|feature| nodes[node].features.contains(feature)))
+                    .filter(|&node| {
+                        set.feature
+                            .as_ref()
+                            .is_some_and(|feature| nodes[node].features.contains(feature))
+                    })
                     .collect(),
             );
             absent.extend(lost);
@@ -83,7 +92,9 @@ pub(super) fn add(
         let cause = match nodes.iter().all(|node| node.form() == Form::Conf) {
             true => near_miss(&absent[0], cluster.nodes.iter().map(|node| node.name.as_str()))
                 .map_or(String::new(), |name| format!(" (did you mean `{name}`?)")),
-            false => ", so they are in state FUTURE, or the list of nodes is partial or truncated".into(),
+            false => {
+                ", so they are in state FUTURE, or the list of nodes is partial or truncated".into()
+            }
         };
         findings.note(
             Topic::Truncated,
@@ -93,10 +104,19 @@ pub(super) fn add(
         );
     }
     let in_json = entries.iter().filter(|entry| {
-        entry.form() == Form::Json && !(entry.has("Default") && entry.has("JobDefaults") && entry.has("OverSubscribe"))
+        entry.form() == Form::Json
+            && !(entry.has("Default") && entry.has("JobDefaults") && entry.has("OverSubscribe"))
     });
-    let fact = "JSON leaves out some of a partition's Default, Hidden, RootOnly, ExclusiveUser, LLN, ReqResv, OverSubscribe, PreemptMode, DefCpuPerGPU and DefMemPerGPU, which are assumed to be unset";
-    findings.note_on(in_json.map(|entry| &*entry.name), Topic::Partitions, GapStatus::Assumed, fact, Some(PARTITIONS));
+    let fact = "JSON leaves out some of a partition's Default, Hidden, RootOnly, ExclusiveUser, \
+                LLN, ReqResv, OverSubscribe, PreemptMode, DefCpuPerGPU and DefMemPerGPU, which \
+                are assumed to be unset";
+    findings.note_on(
+        in_json.map(|entry| &*entry.name),
+        Topic::Partitions,
+        GapStatus::Assumed,
+        fact,
+        Some(PARTITIONS),
+    );
     add_from_nodes(cluster, nodes, findings);
     Ok(())
 }
@@ -105,11 +125,9 @@ pub(super) fn add(
 fn add_from_nodes(cluster: &mut Cluster, nodes: &[Entry<'_>], findings: &mut Findings) {
     let mut implied: IndexMap<&str, Partition> = IndexMap::new();
     for (node, entry) in cluster.nodes.ids().zip(nodes) {
-        for (record, list) in entry
-            .records
-            .iter()
-            .filter_map(|record| Some((record, record.find("Partitions").filter(|list| !list.is_void())?)))
-        {
+        for (record, list) in entry.records.iter().filter_map(|record| {
+            Some((record, record.find("Partitions").filter(|list| !list.is_void())?))
+        }) {
             for word in list.value.split(',') {
                 let name = word.trim_end_matches('*');
                 let partition = implied.entry(name).or_insert_with(|| Partition {
@@ -121,28 +139,42 @@ fn add_from_nodes(cluster: &mut Cluster, nodes: &[Entry<'_>], findings: &mut Fin
                 partition.nodes.insert(node);
                 partition.is_default |= word.ends_with('*');
                 partition.is_up &= record.value("PartitionState").is_none_or(|state| state == "up");
-                partition.limits.max_time = partition
-                    .limits
-                    .max_time
-                    .or(record.value("MaxTime").and_then(|limit| values::printed_duration(limit).ok()));
+                partition.limits.max_time = partition.limits.max_time.or(record
+                    .value("MaxTime")
+                    .and_then(|limit| values::printed_duration(limit).ok()));
             }
         }
     }
     implied.retain(|name, _| cluster.partition(name).is_none());
-    let fact = "the state lacks the partition's settings, so it is assumed to have no defaults, limits or sharing";
-    findings.note_on(implied.keys().copied(), Topic::Partitions, GapStatus::Assumed, fact, Some(PARTITIONS));
+    let fact = "the state lacks the partition's settings, so it is assumed to have no defaults, \
+                limits or sharing";
+    findings.note_on(
+        implied.keys().copied(),
+        Topic::Partitions,
+        GapStatus::Assumed,
+        fact,
+        Some(PARTITIONS),
+    );
     cluster.partitions.extend(implied.into_values());
 }
 
-fn read(entry: &Entry<'_>, config: &Entry<'_>, nodes: IdSet<NodeId>) -> Result<Partition, InputError> {
+fn read(
+    entry: &Entry<'_>,
+    config: &Entry<'_>,
+    nodes: IdSet<NodeId>,
+) -> Result<Partition, InputError> {
     if entry.form() == Form::Scontrol {
-        ["Nodes", "OverSubscribe", "State"].iter().try_for_each(|key| entry.require(key).map(drop))?;
+        ["Nodes", "OverSubscribe", "State"]
+            .iter()
+            .try_for_each(|key| entry.require(key).map(drop))?;
     }
     let sharing = entry.text("OverSubscribe").unwrap_or("NO");
     let mode = sharing.split(':').next().unwrap_or_default();
-    let jobs_per_core = |text: &str| text.split_once(':').map_or(Ok(1), |(_, jobs)| values::count(jobs));
+    let jobs_per_core =
+        |text: &str| text.split_once(':').map_or(Ok(1), |(_, jobs)| values::count(jobs));
     let is_exclusive = |to: &str| entry.list("Exclusive").iter().any(|word| word == to);
-    let denies_root_by_default = config.optional("DisableRootJobs", values::truth)?.unwrap_or(false);
+    let denies_root_by_default =
+        config.optional("DisableRootJobs", values::truth)?.unwrap_or(false);
     let preempt_mode = own_preempt_mode(entry, config);
     Ok(Partition {
         name: entry.name.to_string(),
@@ -175,19 +207,25 @@ fn read(entry: &Entry<'_>, config: &Entry<'_>, nodes: IdSet<NodeId>) -> Result<P
     })
 }
 
-/// `scontrol` prints the cluster's mode for a partition that has none. Gang scheduling is the cluster's alone.
+/// `scontrol` prints the cluster's mode for a partition that has none. Gang scheduling is the
+/// cluster's alone.
 fn own_preempt_mode(entry: &Entry<'_>, config: &Entry<'_>) -> Option<String> {
     let mode = |of: &Entry<'_>| {
         let mut words = of.list("PreemptMode").into_iter();
-        words.find(|word| matches!(word.as_str(), "CANCEL" | "REQUEUE" | "SUSPEND")).unwrap_or_else(|| "OFF".into())
+        words
+            .find(|word| matches!(word.as_str(), "CANCEL" | "REQUEUE" | "SUSPEND"))
+            .unwrap_or_else(|| "OFF".into())
     };
     entry.get("PreemptMode").map(|_| mode(entry)).filter(|own| *own != mode(config))
 }
 
 fn access(entry: &Entry<'_>, denies_root_by_default: bool) -> PartitionAccess {
-    let names = |key: &str| Some(entry.list(key)).filter(|names| *names != ["ALL"]).unwrap_or_default();
+    let names =
+        |key: &str| Some(entry.list(key)).filter(|names| *names != ["ALL"]).unwrap_or_default();
     // Slurm ignores the list of those denied where there is one of those allowed.
-    let denied = |key: &str, allowed: &str| if names(allowed).is_empty() { entry.list(key) } else { Vec::new() };
+    let denied = |key: &str, allowed: &str| {
+        if names(allowed).is_empty() { entry.list(key) } else { Vec::new() }
+    };
     PartitionAccess {
         allow_groups: names("AllowGroups"),
         allow_accounts: names("AllowAccounts"),
@@ -195,7 +233,9 @@ fn access(entry: &Entry<'_>, denies_root_by_default: bool) -> PartitionAccess {
         allow_qos: names("AllowQos"),
         deny_qos: denied("DenyQos", "AllowQos"),
         root_only: entry.text("RootOnly") == Some("YES"),
-        denies_root: entry.text("DisableRootJobs").map_or(denies_root_by_default, |value| value == "YES"),
+        denies_root: entry
+            .text("DisableRootJobs")
+            .map_or(denies_root_by_default, |value| value == "YES"),
     }
 }
 

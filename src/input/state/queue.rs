@@ -44,8 +44,10 @@ pub(super) const KEPT: [&str; 36] = [
     "Licenses",
 ];
 
-/// All of these are pending to the controller. The others are flags that `scontrol` prints in its place.
-const WAITING: [&str; 6] = ["PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"];
+/// All of these are pending to the controller. The others are flags that `scontrol` prints in its
+/// place.
+const WAITING: [&str; 6] =
+    ["PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct QueuedJob {
@@ -62,8 +64,11 @@ impl QueuedJob {
 }
 
 pub(super) fn read(entries: &[Entry<'_>]) -> Vec<QueuedJob> {
-    let pending = entries.iter().filter(|entry| entry.text("JobState").is_some_and(|state| WAITING.contains(&state)));
-    let kept =
-        |entry: &Entry<'_>| KEPT.iter().filter_map(|&key| Some((key, entry.text(key)?.to_owned()))).collect_vec();
+    let pending = entries
+        .iter()
+        .filter(|entry| entry.text("JobState").is_some_and(|state| WAITING.contains(&state)));
+    let kept = |entry: &Entry<'_>| {
+        KEPT.iter().filter_map(|&key| Some((key, entry.text(key)?.to_owned()))).collect_vec()
+    };
     pending.map(|entry| QueuedJob { name: entry.name.to_string(), fields: kept(entry) }).collect()
 }

@@ -1,4 +1,5 @@
-//! What one source says of one thing. Every format is turned into these, under the field names of `scontrol show`.
+//! What one source says of one thing. Every format is turned into these, under the field names of
+//! `scontrol show`.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -58,7 +59,9 @@ pub(super) struct Field<'a> {
 
 impl Field<'_> {
     pub fn error(&self, cause: impl AsRef<str>) -> InputError {
-        self.place.error(format!("{}: {}", self.key, cause.as_ref())).around(&format!("{}={}", self.key, self.value))
+        self.place
+            .error(format!("{}: {}", self.key, cause.as_ref()))
+            .around(&format!("{}={}", self.key, self.value))
     }
 
     pub fn parse<T>(&self, read: impl FnOnce(&str) -> Result<T, String>) -> Result<T, InputError> {
@@ -68,7 +71,10 @@ impl Field<'_> {
     /// Whether it holds one of Slurm's words for nothing.
     #[inline]
     pub fn is_void(&self) -> bool {
-        matches!(&*self.value, "" | "(null)" | "N/A" | "n/a" | "None" | "NONE" | "UNLIMITED" | "Unknown")
+        matches!(
+            &*self.value,
+            "" | "(null)" | "N/A" | "n/a" | "None" | "NONE" | "UNLIMITED" | "Unknown"
+        )
     }
 }
 
@@ -117,7 +123,9 @@ impl<'a> Record<'a> {
     pub fn find(&self, key: &str) -> Option<&Field<'a>> {
         self.fields.iter().find(|field| {
             // The lengths and first letters settle most comparisons without a call.
-            field.key.len() == key.len() && field.key.bytes().next() == key.bytes().next() && field.key == key
+            field.key.len() == key.len()
+                && field.key.bytes().next() == key.bytes().next()
+                && field.key == key
         })
     }
 

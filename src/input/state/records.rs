@@ -65,37 +65,49 @@ impl<'a> RawRecords<'a> {
 
     /// Grows with everything of use that is found.
     pub fn size(&self) -> usize {
-        let others =
-            [self.none_of.len(), self.node_sets.len(), self.gres_confs.len(), self.moments.len(), self.zones.len()];
+        let others = [
+            self.none_of.len(),
+            self.node_sets.len(),
+            self.gres_confs.len(),
+            self.moments.len(),
+            self.zones.len(),
+        ];
         self.records.iter().map(Vec::len).chain(others).sum::<usize>()
             + self.lost_includes.len()
             + self.topology_files.len()
             + self.rosters.len()
     }
 
-    /// The source that begins as a snapshot does, with the configuration and then the nodes. What it lacks of the
-    /// rest was lost, and not left out on purpose.
+    /// The source that begins as a snapshot does, with the configuration and then the nodes. What
+    /// it lacks of the rest was lost, and not left out on purpose.
     pub fn snapshot(&self) -> Option<&'a str> {
-        let printed = |kind| self.of(kind).iter().filter(|record| record.form == Form::Scontrol).map(Record::place);
+        let printed = |kind| {
+            self.of(kind).iter().filter(|record| record.form == Form::Scontrol).map(Record::place)
+        };
         let nodes = printed(Kind::Node).next()?;
-        printed(Kind::Config).any(|config| config.shares_source_with(&nodes)).then_some(&nodes.source.name)
+        printed(Kind::Config)
+            .any(|config| config.shares_source_with(&nodes))
+            .then_some(&nodes.source.name)
     }
 
     /// Counts what the hostlists would expand to, before any is expanded.
     pub fn check_hostlists(&self) -> Result<(), InputError> {
         let is_list = |field: &&Field<'_>| {
-            matches!(field.key, "NodeName" | "Nodes" | "NodeList") && field.value.bytes().any(|byte| byte == b'[')
+            matches!(field.key, "NodeName" | "Nodes" | "NodeList")
+                && field.value.bytes().any(|byte| byte == b'[')
         };
         let records = self.records.par_iter().flatten();
-        let lists: Vec<_> = records.flat_map_iter(|record| record.fields.iter().filter(is_list)).collect();
+        let lists: Vec<_> =
+            records.flat_map_iter(|record| record.fields.iter().filter(is_list)).collect();
         let mut total = 0;
         for list in lists {
             // A list that is malformed is reported by whatever needs it.
             total += hostlist::count(&list.value).unwrap_or(0);
             if total > limits::NAMES_IN_LISTS {
-                return Err(
-                    list.error(format!("the hostlists pass the limit of {} names in all", limits::NAMES_IN_LISTS))
-                );
+                return Err(list.error(format!(
+                    "the hostlists pass the limit of {} names in all",
+                    limits::NAMES_IN_LISTS
+                )));
             }
         }
         Ok(())

@@ -14,14 +14,16 @@ const LAST_TO_TAKE: [(&str, &str); 8] = [
     ("19.05.8", "FastSchedule=0 FastSchedule=2"),
     (
         "20.02.7",
-        "AccountingStorageLoc AccountingStorageType=accounting_storage/filetxt ChosLoc Layouts MsgAggregationParams \
-         SallocDefaultCommand SwitchType=switch/generic TopologyPlugin=topology/node_rank",
+        "AccountingStorageLoc AccountingStorageType=accounting_storage/filetxt ChosLoc Layouts \
+         MsgAggregationParams SallocDefaultCommand SwitchType=switch/generic \
+         TopologyPlugin=topology/node_rank",
     ),
     (
         "20.11.9",
-        "AccountingStoreJobComment CacheGroups CheckpointType DefaultStorageHost DefaultStorageLoc DefaultStoragePass \
-         DefaultStoragePort DefaultStorageType DefaultStorageUser JobCheckpointDir MemLimitEnforce SchedulerPort \
-         SchedulerRootFilter SchedulerType=sched/hold",
+        "AccountingStoreJobComment CacheGroups CheckpointType DefaultStorageHost \
+         DefaultStorageLoc DefaultStoragePass DefaultStoragePort DefaultStorageType \
+         DefaultStorageUser JobCheckpointDir MemLimitEnforce SchedulerPort SchedulerRootFilter \
+         SchedulerType=sched/hold",
     ),
     ("22.05.11", "SlurmctldPlugstack"),
     ("23.02.8", "SelectType=select/cons_res TopologyPlugin=topology/hypercube"),
@@ -66,15 +68,22 @@ pub(super) fn read(
     if let Some(release) = config.optional("SLURM_VERSION", str::parse)? {
         return Ok(release);
     }
-    let is_linear_tree =
-        config.text("SelectType") == Some("select/linear") && config.text("TopologyPlugin") == Some("topology/tree");
-    let linear_tree = Relic { last: known(LAST_WITH_LINEAR_TREES), what: "select/linear with topology/tree".into() };
-    let oldest = relics.iter().chain(is_linear_tree.then_some(&linear_tree)).min_by_key(|relic| relic.last);
+    let is_linear_tree = config.text("SelectType") == Some("select/linear")
+        && config.text("TopologyPlugin") == Some("topology/tree");
+    let linear_tree = Relic {
+        last: known(LAST_WITH_LINEAR_TREES),
+        what: "select/linear with topology/tree".into(),
+    };
+    let oldest =
+        relics.iter().chain(is_linear_tree.then_some(&linear_tree)).min_by_key(|relic| relic.last);
     // The controller is never older than a slurmd.
-    let on_nodes = nodes.iter().filter_map(|node| node.text("Version")?.parse::<Release>().ok()).max();
+    let on_nodes =
+        nodes.iter().filter_map(|node| node.text("Version")?.parse::<Release>().ok()).max();
     let (release, basis) = match (on_nodes, oldest) {
         (Some(release), _) => (release, ", as on the nodes,".to_owned()),
-        (None, Some(Relic { last, what })) => (*last, format!(", the last that starts with {what},")),
+        (None, Some(Relic { last, what })) => {
+            (*last, format!(", the last that starts with {what},"))
+        }
         (None, None) => (known(ASSUMED), String::new()),
     };
     let command = if config.form() == Form::Scontrol { CONFIG } else { "scontrol --version" };

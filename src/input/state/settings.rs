@@ -8,7 +8,8 @@ use super::gres_conf::GresConf;
 use super::record::Form;
 use crate::cluster::time::{MINUTE, YEAR};
 use crate::cluster::{
-    Consumable, Defaults, GapStatus, GpuType, MemoryDefault, Nodes, Release, Seconds, Settings, Topic,
+    Consumable, Defaults, GapStatus, GpuType, MemoryDefault, Nodes, Release, Seconds, Settings,
+    Topic,
 };
 use crate::input::{InputError, values};
 
@@ -20,9 +21,11 @@ pub(super) fn read_settings(
     gres_confs: &[GresConf<'_>],
     findings: &mut Findings,
 ) -> Result<Settings, InputError> {
-    let is_given = config.has("SelectType") || config.records.iter().any(|record| record.form == Form::Conf);
+    let is_given =
+        config.has("SelectType") || config.records.iter().any(|record| record.form == Form::Conf);
     if !is_given {
-        let message = "the state lacks the configuration, so select/cons_tres with CR_Core_Memory, no default memory and no PrivateData are assumed";
+        let message = "the state lacks the configuration, so select/cons_tres with \
+                       CR_Core_Memory, no default memory and no PrivateData are assumed";
         findings.note(Topic::Settings, GapStatus::Assumed, message, Some(CONFIG));
     } else if !config.has("SelectType") {
         findings.note(
@@ -38,7 +41,11 @@ pub(super) fn read_settings(
     } else {
         "select/cons_tres"
     });
-    let usual = if config.has("SelectTypeParameters") || !selector.contains("cons_") { "" } else { "CR_CORE_MEMORY" };
+    let usual = if config.has("SelectTypeParameters") || !selector.contains("cons_") {
+        ""
+    } else {
+        "CR_CORE_MEMORY"
+    };
     let parameters = config.text("SelectTypeParameters").unwrap_or(usual).to_uppercase();
     let lower = |key: &str| config.list(key).iter().map(|word| word.to_lowercase()).collect_vec();
     let flat = ["topology/none", "topology/default", "topology/flat"];
@@ -46,7 +53,10 @@ pub(super) fn read_settings(
     let hides = |what: &str| private.iter().any(|kind| kind.starts_with(what));
     Ok(Settings {
         selector: selector.to_owned(),
-        topology: config.text("TopologyPlugin").filter(|plugin| !flat.contains(plugin)).map(str::to_owned),
+        topology: config
+            .text("TopologyPlugin")
+            .filter(|plugin| !flat.contains(plugin))
+            .map(str::to_owned),
         leaf_switch: None,
         has_slurmdbd: has_slurmdbd(config),
         over_time_limit: over_time_limit(config)?.filter(|limit| limit.0 > 0),
@@ -72,10 +82,18 @@ pub(super) fn read_settings(
             .chain(lower("SchedulerParameters"))
             .collect(),
         max_memory: memory_setting(config, "MaxMem")?,
-        enforces_partition_limits: config.text("EnforcePartLimits").is_some_and(|value| value != "NO"),
-        accounting_enforces: lower("AccountingStorageEnforce").into_iter().filter(|word| word != "none").collect(),
+        enforces_partition_limits: config
+            .text("EnforcePartLimits")
+            .is_some_and(|value| value != "NO"),
+        accounting_enforces: lower("AccountingStorageEnforce")
+            .into_iter()
+            .filter(|word| word != "none")
+            .collect(),
         preemption: config.text("PreemptMode").filter(|mode| *mode != "OFF").map(str::to_owned),
-        preempt_type: config.text("PreemptType").filter(|kind| *kind != "preempt/none").map(str::to_owned),
+        preempt_type: config
+            .text("PreemptType")
+            .filter(|kind| *kind != "preempt/none")
+            .map(str::to_owned),
         submit_plugins: config.text("JobSubmitPlugins").map(str::to_owned),
         tracked: if is_given { lower("AccountingStorageTRES") } else { tracked_on(nodes, entries) },
         all_nodes_listed: config.optional("MaxNodeCount", values::count)? == Some(nodes.len()),
@@ -86,7 +104,9 @@ pub(super) fn read_settings(
 
 fn has_slurmdbd(config: &Entry<'_>) -> Option<bool> {
     match config.find("AccountingStorageType") {
-        Some(plugin) => (plugin.value != "Unknown").then(|| plugin.value.to_lowercase().contains("slurmdbd")),
+        Some(plugin) => {
+            (plugin.value != "Unknown").then(|| plugin.value.to_lowercase().contains("slurmdbd"))
+        }
         None => config.records.iter().any(|record| record.form == Form::Conf).then_some(false),
     }
 }
@@ -95,14 +115,21 @@ fn has_slurmdbd(config: &Entry<'_>) -> Option<bool> {
 pub(super) fn over_time_limit(entry: &Entry<'_>) -> Result<Option<Seconds>, InputError> {
     match entry.find("OverTimeLimit") {
         Some(limit) if matches!(&*limit.value, "UNLIMITED" | "65535") => Ok(Some(YEAR)),
-        _ => Ok(entry.optional("OverTimeLimit", values::count)?.map(|minutes| Seconds(minutes as i64 * MINUTE.0))),
+        _ => Ok(entry
+            .optional("OverTimeLimit", values::count)?
+            .map(|minutes| Seconds(minutes as i64 * MINUTE.0))),
     }
 }
 
-/// A node's `CfgTRES` has just the resources that accounting tracks. Without it, every GPU is taken to be tracked.
+/// A node's `CfgTRES` has just the resources that accounting tracks. Without it, every GPU is taken
+/// to be tracked.
 fn tracked_on(nodes: &Nodes, entries: &[Entry<'_>]) -> Vec<String> {
     let names = nodes.iter().zip(entries).flat_map(|(node, entry)| match entry.text("CfgTRES") {
-        Some(list) => list.split(',').filter_map(|pair| pair.split('=').next()).map(str::to_owned).collect_vec(),
+        Some(list) => list
+            .split(',')
+            .filter_map(|pair| pair.split('=').next())
+            .map(str::to_owned)
+            .collect_vec(),
         None => node.gpu_types().into_iter().chain([&GpuType(None)]).map(GpuType::tres).collect(),
     });
     names.map(|name| name.to_lowercase()).unique().collect()
@@ -118,9 +145,14 @@ pub(super) fn consumable(parameters: &str) -> Option<Consumable> {
 }
 
 /// The one of a pair such as `DefMemPerCPU` and `DefMemPerNode` that is set.
-pub(super) fn memory_setting(entry: &Entry<'_>, prefix: &str) -> Result<Option<MemoryDefault>, InputError> {
+pub(super) fn memory_setting(
+    entry: &Entry<'_>,
+    prefix: &str,
+) -> Result<Option<MemoryDefault>, InputError> {
     let size = |per: &str| {
-        Ok::<_, InputError>(entry.optional(&format!("{prefix}{per}"), values::memory)?.filter(|size| size.0 > 0))
+        Ok::<_, InputError>(
+            entry.optional(&format!("{prefix}{per}"), values::memory)?.filter(|size| size.0 > 0),
+        )
     };
     Ok(size("PerCPU")?.map(MemoryDefault::PerCpu).or(size("PerNode")?.map(MemoryDefault::PerNode)))
 }
@@ -130,8 +162,12 @@ pub(super) fn defaults(entry: &Entry<'_>) -> Result<Defaults, InputError> {
     entry.optional("JobDefaults", |list| {
         for (key, value) in list.split(',').filter_map(|pair| pair.split_once('=')) {
             match key {
-                "DefCpuPerGPU" => defaults.cpus_per_gpu = Some(values::count(value)?).filter(|&count| count > 0),
-                "DefMemPerGPU" => defaults.memory_per_gpu = Some(values::memory(value)?).filter(|size| size.0 > 0),
+                "DefCpuPerGPU" => {
+                    defaults.cpus_per_gpu = Some(values::count(value)?).filter(|&count| count > 0)
+                }
+                "DefMemPerGPU" => {
+                    defaults.memory_per_gpu = Some(values::memory(value)?).filter(|size| size.0 > 0)
+                }
                 _ => {}
             }
         }

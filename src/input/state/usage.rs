@@ -1,11 +1,13 @@
-//! Compares what each node says is in use with the jobs that are listed. Whatever the jobs do not explain is never
-//! taken to be free.
+//! Compares what each node says is in use with the jobs that are listed. Whatever the jobs do not
+//! explain is never taken to be free.
 
 use super::entry::Entry;
 use super::findings::{Findings, JOBS, NODES};
 use super::gres::{self, Use};
 use super::record::Form;
-use crate::cluster::{Cluster, CoreSet, GapStatus, GpuSet, Id, Job, Megabytes, Node, NodeId, Topic};
+use crate::cluster::{
+    Cluster, CoreSet, GapStatus, GpuSet, Id, Job, Megabytes, Node, NodeId, Topic,
+};
 use crate::input::{InputError, values};
 
 #[derive(Default)]
@@ -34,7 +36,8 @@ struct Account {
 
 pub(super) struct Ledger {
     accounts: Vec<Account>,
-    /// The nodes come from `scontrol`, which could therefore ask about them when it printed the jobs.
+    /// The nodes come from `scontrol`, which could therefore ask about them when it printed the
+    /// jobs.
     pub nodes_were_printed: bool,
 }
 
@@ -50,12 +53,17 @@ impl Ledger {
                 .as_ref()
                 .filter(|used| used.unnumbered.is_empty() && !used.unplaced_shares)
                 .map(|used| used.gpus.clone());
-            let total =
-                |key: &str, name: &str| entry.text(key).and_then(|list| gres::tres(list, name)?.parse::<usize>().ok());
+            let total = |key: &str, name: &str| {
+                entry.text(key).and_then(|list| gres::tres(list, name)?.parse::<usize>().ok())
+            };
             accounts.push(Account {
                 cpus: entry.optional("CPUAlloc", values::count)?,
                 memory: entry.optional("AllocMem", values::memory)?,
-                gpu_count: gpus.as_ref().map(Use::count).or(total("AllocTRES", "gres/gpu")).unwrap_or(0),
+                gpu_count: gpus
+                    .as_ref()
+                    .map(Use::count)
+                    .or(total("AllocTRES", "gres/gpu"))
+                    .unwrap_or(0),
                 gpus: gpus.unwrap_or_default(),
                 is_complete: entry.has("CPUAlloc") && entry.has("AllocMem"),
                 knows_layout: entry.has("CoresPerSocket") && entry.has("ThreadsPerCore"),
@@ -66,7 +74,10 @@ impl Ledger {
                 ..Account::default()
             });
         }
-        Ok(Self { accounts, nodes_were_printed: entries.iter().any(|entry| entry.form() == Form::Scontrol) })
+        Ok(Self {
+            accounts,
+            nodes_were_printed: entries.iter().any(|entry| entry.form() == Form::Scontrol),
+        })
     }
 
     /// Without the node's layout, a job's CPU ids cannot be turned into cores.
@@ -97,17 +108,20 @@ impl Ledger {
             .map(|(node, account)| account.verdict(node, tracks_memory))
             .collect();
         for (id, verdict) in cluster.nodes.ids().zip(&verdicts) {
-            cluster.nodes[id].unlisted_use |= verdict.is_some_and(|verdict| verdict != Verdict::Overlisted);
+            cluster.nodes[id].unlisted_use |=
+                verdict.is_some_and(|verdict| verdict != Verdict::Overlisted);
         }
         let unlisted = match (cluster.settings.hides_jobs, jobs_are_listed) {
             (true, _) => "PrivateData hides other users' jobs from all but operators",
             (_, true) => {
-                "the node's totals disagree with the jobs, which are truncated, from another moment, or hidden by PrivateData"
+                "the node's totals disagree with the jobs, which are truncated, from another \
+                 moment, or hidden by PrivateData"
             }
             _ => "the state has no jobs",
         };
         let unlisted = format!(
-            "in use by jobs or reservations that the state does not list, so nothing is planned there: {unlisted}"
+            "in use by jobs or reservations that the state does not list, so nothing is planned \
+             there: {unlisted}"
         );
         let hidden = if cluster.settings.hides_jobs {
             Topic::PrivateDataHides
@@ -122,34 +136,48 @@ impl Ledger {
                 Verdict::WithoutIds,
                 Topic::JobIds,
                 GapStatus::Missing,
-                "the jobs are listed without the cores and GPUs that they hold, so nothing is planned there",
+                "the jobs are listed without the cores and GPUs that they hold, so nothing is \
+                 planned there",
                 JOBS,
             ),
             (
                 Verdict::Overlisted,
                 Topic::TotalsDisagree,
                 GapStatus::Conflicting,
-                "the listed jobs hold more than the node's totals, which disagree with them; the jobs are believed",
+                "the listed jobs hold more than the node's totals, which disagree with them; the \
+                 jobs are believed",
                 NODES,
             ),
             (
                 Verdict::Unreported,
                 Topic::ConflictingSources,
                 GapStatus::Conflicting,
-                "in slurm.conf but not in the controller's list of nodes, so nothing is planned there",
+                "in slurm.conf but not in the controller's list of nodes, so nothing is planned \
+                 there",
                 NODES,
             ),
             (
                 Verdict::Specialised,
                 Topic::Hardware,
                 GapStatus::Missing,
-                "some cores are specialised and the state does not say which, so nothing is planned there",
+                "some cores are specialised and the state does not say which, so nothing is \
+                 planned there",
                 NODES,
             ),
         ];
         for (wanted, topic, status, fact, command) in reports {
-            let nodes = cluster.nodes.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Some(wanted));
-            findings.note_on(nodes.map(|(node, _)| node.name.as_str()), topic, status, fact, Some(command));
+            let nodes = cluster
+                .nodes
+                .iter()
+                .zip(&verdicts)
+                .filter(|(_, verdict)| **verdict == Some(wanted));
+            findings.note_on(
+                nodes.map(|(node, _)| node.name.as_str()),
+                topic,
+                status,
+                fact,
+                Some(command),
+            );
         }
     }
 }
@@ -166,15 +194,16 @@ enum Verdict {
 impl Account {
     fn verdict(&self, node: &Node, tracks_memory: bool) -> Option<Verdict> {
         let looks_busy = node.state.contains("ALLOCATED") || node.state.contains("MIXED");
-        let more_cpus = self.cpus.map_or(looks_busy && self.job_cpus == 0, |cpus| cpus > self.job_cpus);
+        let more_cpus =
+            self.cpus.map_or(looks_busy && self.job_cpus == 0, |cpus| cpus > self.job_cpus);
         let more_gpus = self.gpu_count > self.job_gpus.len()
             || !self.gpus.gpus.is_subset(&self.job_gpus)
             || (self.gpus.unplaced_shares && self.job_gpus.is_empty());
         // Totals that Slurm prints in gigabytes are rounded.
-        let more_memory =
-            tracks_memory && self.memory.is_some_and(|memory| memory.0 - memory.0 / 100 > self.job_memory.0);
-        let fewer_cpus =
-            self.is_complete && self.cpus.is_some_and(|cpus| cpus < self.running_cores.len() * node.cpus_per_core());
+        let more_memory = tracks_memory
+            && self.memory.is_some_and(|memory| memory.0 - memory.0 / 100 > self.job_memory.0);
+        let fewer_cpus = self.is_complete
+            && self.cpus.is_some_and(|cpus| cpus < self.running_cores.len() * node.cpus_per_core());
         [
             (self.is_unreported, Verdict::Unreported),
             (self.has_job_without_ids, Verdict::WithoutIds),

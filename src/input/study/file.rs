@@ -1,5 +1,8 @@
 //! The keys of study and model files, with what an editor shows for each.
-#![expect(dead_code, reason = "declares the keys, which are read one by one so that errors have a line")]
+#![expect(
+    dead_code,
+    reason = "declares the keys, which are read one by one so that errors have a line"
+)]
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -26,7 +29,8 @@ pub(in crate::input) struct StudyFile {
     buy: Option<BuyEntry>,
     /// Tries the loss of each node, and of each group.
     resilience: Option<ResilienceEntry>,
-    /// How many more copies of the requests to look for in each scenario. The default is 10, and 0 looks for none.
+    /// How many more copies of the requests to look for in each scenario. The default is 10, and 0
+    /// looks for none.
     headroom: Option<u16>,
     /// Kinds of server besides those of `scarve models`.
     models: Option<IndexMap<String, ModelEntry>>,
@@ -74,11 +78,13 @@ pub(super) struct ScenarioEntry {
     /// Plans as of this time, such as now+3days or 2027-01-04T08:00.
     date: Option<Scalar>,
     settings: Option<SettingsEntry>,
-    /// Keys that replace those of the request of that name, or a new request. A key set to null is removed.
+    /// Keys that replace those of the request of that name, or a new request. A key set to null is
+    /// removed.
     requests: Option<IndexMap<String, RequestEntry>>,
     /// Names of requests.
     drop_requests: Option<List<String>>,
-    /// One or two keys of this scenario, such as requests.gateway.cores, each with values or a range: 8..64 step 8.
+    /// One or two keys of this scenario, such as requests.gateway.cores, each with values or a
+    /// range: 8..64 step 8.
     #[schemars(extend("minProperties" = 1, "maxProperties" = 2))]
     sweep: Option<IndexMap<String, List<Swept>>>,
 }
@@ -98,7 +104,8 @@ struct OriginEntry {
     model: Option<String>,
     /// An existing node to copy, in place of `model`.
     like: Option<String>,
-    /// The default is those of the copied node, or for a model those with the same type of GPU, or with any.
+    /// The default is those of the copied node, or for a model those with the same type of GPU, or
+    /// with any.
     partitions: Option<List<String>>,
     /// Besides those of the model or the copied node.
     features: Option<List<String>>,

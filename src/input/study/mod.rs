@@ -33,7 +33,11 @@ const USUAL_HEADROOM: usize = 10;
 const MOST_HEADROOM: usize = 10_000;
 
 /// The paths in the study are taken from `folder`.
-pub(crate) fn read_study(source: &Source, folder: &Path, cluster: Cluster) -> Result<Study, InputError> {
+pub(crate) fn read_study(
+    source: &Source,
+    folder: &Path,
+    cluster: Cluster,
+) -> Result<Study, InputError> {
     let document = yaml::parse::<StudyFile>(source)?;
     let top = Section::top::<StudyFile>(source, &document, "scenarios")?;
     let beside = |path: &str| match path {
@@ -45,17 +49,22 @@ pub(crate) fn read_study(source: &Source, folder: &Path, cluster: Cluster) -> Re
     models.add(&top)?;
 
     if top.has("requests") == top.has("reservations") {
-        let cause = "give either the path of a request file as `requests`, or the requests under `reservations`";
+        let cause = "give either the path of a request file as `requests`, or the requests under \
+                     `reservations`";
         return Err(top.error("requests", cause));
     }
     if top.entries().get("requests").is_some_and(|value| value.is_mapping()) {
-        return Err(top.error("requests", "expected a path; requests in the study itself go under `reservations`"));
+        return Err(top.error(
+            "requests",
+            "expected a path; requests in the study itself go under `reservations`",
+        ));
     }
     let file = top.value("requests", beside)?;
     let parsed = file.as_ref().map(yaml::parse::<RequestFile>).transpose()?;
     let outside = file.as_ref().zip(parsed.as_ref());
-    let outside =
-        outside.map(|(file, parsed)| Section::top::<RequestFile>(file, parsed, "reservations")).transpose()?;
+    let outside = outside
+        .map(|(file, parsed)| Section::top::<RequestFile>(file, parsed, "reservations"))
+        .transpose()?;
     let home = outside.as_ref().unwrap_or(&top);
     let written = home.sections::<RequestEntry>("reservations")?;
     let gpu_types = models.gpu_types();
@@ -63,7 +72,11 @@ pub(crate) fn read_study(source: &Source, folder: &Path, cluster: Cluster) -> Re
         return Err(home.error("reservations", "there is nothing to plan"));
     }
     let objectives = requests::objectives(if top.has("objective") { &top } else { home })?;
-    let requests = requests::requests(&written, &cluster, Leeway { gpu_types: &gpu_types, ..Leeway::default() })?;
+    let requests = requests::requests(
+        &written,
+        &cluster,
+        Leeway { gpu_types: &gpu_types, ..Leeway::default() },
+    )?;
     let baseline = Scenario {
         name: BASELINE.into(),
         values: Vec::new(),
@@ -72,11 +85,14 @@ pub(crate) fn read_study(source: &Source, folder: &Path, cluster: Cluster) -> Re
         batch: Batch { objectives, requests },
     };
 
-    let base = Base { baseline: &baseline, written: &written, models: &models, gpu_types: &gpu_types };
+    let base =
+        Base { baseline: &baseline, written: &written, models: &models, gpu_types: &gpu_types };
     let (others, sweeps) = scenarios(&top, &base)?;
     let scenarios = [baseline].into_iter().chain(others).collect_vec();
     let headroom = |text: &str| {
-        Some(values::count(text)?).filter(|&most| most <= MOST_HEADROOM).ok_or(format!("the limit is {MOST_HEADROOM}"))
+        Some(values::count(text)?)
+            .filter(|&most| most <= MOST_HEADROOM)
+            .ok_or(format!("the limit is {MOST_HEADROOM}"))
     };
     Ok(Study {
         title: top.value("title", |text| Ok(text.to_owned()))?,
@@ -89,21 +105,26 @@ pub(crate) fn read_study(source: &Source, folder: &Path, cluster: Cluster) -> Re
 }
 
 /// All but the baseline.
-fn scenarios(top: &Section<'_>, base: &Base<'_>) -> Result<(Vec<Scenario>, Vec<Sweep>), InputError> {
+fn scenarios(
+    top: &Section<'_>,
+    base: &Base<'_>,
+) -> Result<(Vec<Scenario>, Vec<Sweep>), InputError> {
     let sections = top.any_sections::<ScenarioEntry>("scenarios")?;
     let mut points = Vec::new();
     let mut sweeps = Vec::new();
     for section in &sections {
         if section.name == BASELINE {
-            return Err(section.error("", "this is the name of the cluster as it is, which every study has"));
+            return Err(section
+                .error("", "this is the name of the cluster as it is, which every study has"));
         }
         let axes = sweep::axes(section)?;
         let first = points.len() + 1;
         points.extend(sweep::points(section, &axes)?.into_iter().map(|point| (section, point)));
         if points.len() > limits::SCENARIOS {
-            return Err(
-                section.error("", format!("the study has more than the limit of {} scenarios", limits::SCENARIOS))
-            );
+            return Err(section.error(
+                "",
+                format!("the study has more than the limit of {} scenarios", limits::SCENARIOS),
+            ));
         }
         sweeps.extend((!axes.is_empty()).then(|| Sweep {
             name: section.name.clone(),
@@ -112,7 +133,8 @@ fn scenarios(top: &Section<'_>, base: &Base<'_>) -> Result<(Vec<Scenario>, Vec<S
         }));
     }
     let sections = points.iter().map(|(section, point)| {
-        let values = point.values.iter().map(|(key, value)| format!(" with {key} {value}")).join(",");
+        let values =
+            point.values.iter().map(|(key, value)| format!(" with {key} {value}")).join(",");
         section.with(format!("{}{values}", section.name), &point.keys).checked::<ScenarioEntry>()
     });
     let sections: Vec<Section<'_>> = sections.try_collect()?;
@@ -130,8 +152,13 @@ fn clusters(
 ) -> Result<HashMap<Mapping, Changed>, InputError> {
     let distinct = scenarios.iter().unique_by(|section| cluster_keys(section)).collect_vec();
     // The reservations that a scenario adds are made on a copy of its own.
-    let copied = distinct.iter().copied().chain(scenarios.iter().filter(|section| section.has("add_reservations")));
-    let nodes: usize = copied.map(|section| base.baseline.cluster.nodes.len() + changes::nodes_added(section)).sum();
+    let copied = distinct
+        .iter()
+        .copied()
+        .chain(scenarios.iter().filter(|section| section.has("add_reservations")));
+    let nodes: usize = copied
+        .map(|section| base.baseline.cluster.nodes.len() + changes::nodes_added(section))
+        .sum();
     if nodes > limits::NODES_IN_SCENARIOS {
         let limit = limits::NODES_IN_SCENARIOS;
         return Err(top.error(
@@ -139,6 +166,7 @@ fn clusters(
             format!("their changed clusters have {nodes} nodes in all, and the limit is {limit}"),
         ));
     }
-    let changed = distinct.par_iter().map(|section| Ok((cluster_keys(section), base.changed(section)?)));
+    let changed =
+        distinct.par_iter().map(|section| Ok((cluster_keys(section), base.changed(section)?)));
     changed.collect::<Vec<_>>().into_iter().collect()
 }

@@ -1,4 +1,5 @@
-//! Kinds of server: the built-in ones and the user's, and new nodes made from them or from an existing node.
+//! Kinds of server: the built-in ones and the user's, and new nodes made from them or from an
+//! existing node.
 
 use std::collections::HashSet;
 
@@ -47,7 +48,11 @@ impl Models {
     pub(super) fn add(&mut self, top: &Section<'_>) -> Result<(), InputError> {
         for section in top.any_sections::<ModelEntry>("models")? {
             let text = |key| section.value(key, |text| Ok(text.to_owned()));
-            let model = Model { node: node(&section)?, description: text("description")?, source: text("source")? };
+            let model = Model {
+                node: node(&section)?,
+                description: text("description")?,
+                source: text("source")?,
+            };
             self.0.insert(section.name, model);
         }
         Ok(())
@@ -70,10 +75,12 @@ impl Models {
         earlier: &[NewNodes],
     ) -> Result<NewNodes, InputError> {
         let stem = requests::name(&section.name).map_err(|cause| section.error("", cause))?;
-        let stem = if stem.ends_with(|last: char| last.is_ascii_digit()) { stem + "-" } else { stem };
+        let stem =
+            if stem.ends_with(|last: char| last.is_ascii_digit()) { stem + "-" } else { stem };
         let taken: HashSet<&String> = earlier.iter().flat_map(|other| &other.names).collect();
         let names = (1..).map(|number| format!("{stem}{number}"));
-        let names = names.filter(|name| cluster.nodes.find(name).is_none() && !taken.contains(name));
+        let names =
+            names.filter(|name| cluster.nodes.find(name).is_none() && !taken.contains(name));
         let (mut template, usual) = self.origin(section, cluster)?;
         let features = hardware::features(section)?;
         template.features.extend(features.clone());
@@ -89,15 +96,23 @@ impl Models {
     }
 
     /// An idle node, and the partitions that such a node is in.
-    fn origin(&self, section: &Section<'_>, cluster: &Cluster) -> Result<(Node, Vec<String>), InputError> {
+    fn origin(
+        &self,
+        section: &Section<'_>,
+        cluster: &Cluster,
+    ) -> Result<(Node, Vec<String>), InputError> {
         let model = section.value("model", |name| {
             let known = self.0.keys().map(String::as_str);
-            self.0.get(name).ok_or_else(|| format!("there is no model `{name}`{}", suggestion(name, known)))
+            self.0
+                .get(name)
+                .ok_or_else(|| format!("there is no model `{name}`{}", suggestion(name, known)))
         })?;
         let having = |wanted: &dyn Fn(&Node) -> bool| {
             let all = cluster.partitions.iter();
-            let homes = all.filter(|partition| partition.nodes.iter().any(|id| wanted(&cluster.nodes[id])));
-            Some(homes.map(|partition| partition.name.clone()).collect_vec()).filter(|homes| !homes.is_empty())
+            let homes =
+                all.filter(|partition| partition.nodes.iter().any(|id| wanted(&cluster.nodes[id])));
+            Some(homes.map(|partition| partition.name.clone()).collect_vec())
+                .filter(|homes| !homes.is_empty())
         };
         match (model, requests::nodes(section, "like", cluster)?) {
             (Some(Model { node, .. }), None) => {
@@ -107,7 +122,10 @@ impl Models {
                 Ok((node.clone(), homes.unwrap_or_default()))
             }
             (None, Some(nodes)) => {
-                let id = nodes.iter().exactly_one().map_err(|_| section.error("like", "name one node"))?;
+                let id = nodes
+                    .iter()
+                    .exactly_one()
+                    .map_err(|_| section.error("like", "name one node"))?;
                 let mut node = cluster.nodes[id].clone();
                 node.make_idle();
                 let homes = having(&|other| other.name == node.name);
@@ -120,7 +138,9 @@ impl Models {
 
 pub(super) fn node_count(text: &str) -> Result<usize, String> {
     let within = |count: &usize| *count <= limits::NEW_NODES;
-    Some(values::count(text)?).filter(within).ok_or_else(|| format!("the limit is {}", limits::NEW_NODES))
+    Some(values::count(text)?)
+        .filter(within)
+        .ok_or_else(|| format!("the limit is {}", limits::NEW_NODES))
 }
 
 /// With one gres.conf line for each GPU.
@@ -170,7 +190,8 @@ fn node(section: &Section<'_>) -> Result<Node, InputError> {
 mod tests {
     #[test]
     fn every_file_in_the_folder_is_built_in_and_names_its_source() {
-        let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/models")).unwrap().count();
+        let files =
+            std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/models")).unwrap().count();
         let models = super::Models::read(&[]).unwrap();
         assert_eq!(models.iter().filter(|model| model.source.is_some()).count(), files);
     }

@@ -38,9 +38,9 @@ impl Base<'_> {
         let before = &self.baseline.cluster;
         let grown = apply(before, &changes::additions(section, self.models, before)?);
         let others = changes::others(section, &grown)?;
-        let removed = others
-            .iter()
-            .find_map(|change| if let Change::Remove(nodes) = change { Some(nodes.clone()) } else { None });
+        let removed = others.iter().find_map(|change| {
+            if let Change::Remove(nodes) = change { Some(nodes.clone()) } else { None }
+        });
         Ok(Changed { cluster: apply(&grown, &others), removed: removed.unwrap_or_default() })
     }
 
@@ -55,44 +55,70 @@ impl Base<'_> {
         let cluster = changed.cluster.clone();
         let new = section.any_sections::<RequestEntry>("add_reservations")?;
         let edited = self.edited_requests(section)?;
-        if let Some(twice) =
-            new.iter().find(|new| cluster.reservation(&new.name).is_some() || edited.contains_key(&new.name))
+        if let Some(twice) = new
+            .iter()
+            .find(|new| cluster.reservation(&new.name).is_some() || edited.contains_key(&new.name))
         {
             return Err(twice.error("", "a reservation or a request has this name already"));
         }
         let names = new.iter().chain(self.written).map(|one| &one.name);
-        let names = names.chain(before.reservations.iter().map(|held| &held.name)).cloned().collect_vec();
+        let names =
+            names.chain(before.reservations.iter().map(|held| &held.name)).cloned().collect_vec();
         let leeway = Leeway {
             gpu_types: self.gpu_types,
             names: &names,
             resumes: cluster.now() != before.now(),
             needs_owners: false,
         };
-        let sections: Vec<_> =
-            edited.iter().map(|(name, keys)| section.holding(name, keys).checked::<RequestEntry>()).try_collect()?;
+        let sections: Vec<_> = edited
+            .iter()
+            .map(|(name, keys)| section.holding(name, keys).checked::<RequestEntry>())
+            .try_collect()?;
         let batch_of = |sections: &[Section<'_>]| {
             let objectives = self.baseline.batch.objectives.clone();
             Ok(Batch { objectives, requests: requests::requests(sections, &cluster, leeway)? })
         };
         let mut batch = batch_of(&sections)?;
         batch.requests.extend(stand_ins(&cluster, &batch, &changed.removed));
-        Ok(Scenario { name: name.to_owned(), values: values.to_vec(), added: batch_of(&new)?, batch, cluster })
+        Ok(Scenario {
+            name: name.to_owned(),
+            values: values.to_vec(),
+            added: batch_of(&new)?,
+            batch,
+            cluster,
+        })
     }
 
-    fn edited_requests(&self, scenario: &Section<'_>) -> Result<IndexMap<String, Mapping>, InputError> {
-        let mut requests: IndexMap<_, _> =
-            self.written.iter().map(|request| (request.name.clone(), request.entries().clone())).collect();
+    fn edited_requests(
+        &self,
+        scenario: &Section<'_>,
+    ) -> Result<IndexMap<String, Mapping>, InputError> {
+        let mut requests: IndexMap<_, _> = self
+            .written
+            .iter()
+            .map(|request| (request.name.clone(), request.entries().clone()))
+            .collect();
         let unknown = |name: &str| {
             let known = self.written.iter().map(|request| request.name.as_str());
             format!("there is no request `{name}`{}", suggestion(name, known))
         };
-        let known = |name: &str| if requests.contains_key(name) { Ok(name.to_owned()) } else { Err(unknown(name)) };
-        for name in scenario.list("drop_requests", |list| split(list).map(known).collect())?.unwrap_or_default() {
+        let known = |name: &str| {
+            if requests.contains_key(name) { Ok(name.to_owned()) } else { Err(unknown(name)) }
+        };
+        for name in scenario
+            .list("drop_requests", |list| split(list).map(known).collect())?
+            .unwrap_or_default()
+        {
             requests.shift_remove(&name);
         }
         for edit in scenario.any_sections::<RequestEntry>("requests")? {
-            if !requests.contains_key(&edit.name) && !["users", "accounts", "groups"].iter().any(|key| edit.has(key)) {
-                return Err(edit.error("", format!("a new request needs `users`, and {}", unknown(&edit.name))));
+            if !requests.contains_key(&edit.name)
+                && !["users", "accounts", "groups"].iter().any(|key| edit.has(key))
+            {
+                return Err(edit.error(
+                    "",
+                    format!("a new request needs `users`, and {}", unknown(&edit.name)),
+                ));
             }
             let keys = requests.entry(edit.name.clone()).or_default();
             for (given, replaced) in [("end", "duration"), ("duration", "end")] {

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::fmt;
 
-use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
+use serde::de::{
+    self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
 
 use crate::input::limits;
 
@@ -20,11 +22,17 @@ pub(in crate::input) fn check(text: &str) -> Result<(), String> {
     if depths.any(|depth| depth > limits::YAML_DEPTH) {
         return Err(format!("brackets are nested deeper than the limit of {}", limits::YAML_DEPTH));
     }
-    // `serde_yaml` scans all of a text before it gives a value, so a long list is refused from its beginning.
-    let commas = memchr::memchr_iter(b',', text.as_bytes()).step_by(limits::YAML_VALUES + 1).enumerate();
-    let mut lengths = commas.filter(|(step, _)| step.is_power_of_two()).map(|(_, at)| at).chain([text.len()]);
+    // `serde_yaml` scans all of a text before it gives a value, so a long list is refused from its
+    // beginning.
+    let commas =
+        memchr::memchr_iter(b',', text.as_bytes()).step_by(limits::YAML_VALUES + 1).enumerate();
+    let mut lengths =
+        commas.filter(|(step, _)| step.is_power_of_two()).map(|(_, at)| at).chain([text.len()]);
     match lengths.any(|length| has_too_many_values(&text[..length])) {
-        true => Err(format!("with its aliases expanded, it has more than the limit of {} values", limits::YAML_VALUES)),
+        true => Err(format!(
+            "with its aliases expanded, it has more than the limit of {} values",
+            limits::YAML_VALUES
+        )),
         false => Ok(()),
     }
 }

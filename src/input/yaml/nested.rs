@@ -18,7 +18,8 @@ impl<'a> Section<'a> {
     /// The mapping under `key`, whose keys are the user's own words.
     pub fn table(&self, key: &str) -> Result<Option<Self>, InputError> {
         let Some(value) = self.entries.get(key) else { return Ok(None) };
-        let entries = value.as_mapping().ok_or_else(|| self.error(key, "expected indented keys under it"))?;
+        let entries =
+            value.as_mapping().ok_or_else(|| self.error(key, "expected indented keys under it"))?;
         Ok(Some(Self {
             source: self.source,
             name: key.to_owned(),
@@ -44,7 +45,9 @@ impl<'a> Section<'a> {
 
     /// Each key as text, with its value.
     pub fn pairs(&self) -> Result<Vec<(String, &'a Value)>, InputError> {
-        let pair = |(key, value)| Ok((scalar(key).map_err(|_| self.error("", "a key must be a word"))?, value));
+        let pair = |(key, value)| {
+            Ok((scalar(key).map_err(|_| self.error("", "a key must be a word"))?, value))
+        };
         self.entries.iter().map(pair).collect()
     }
 

@@ -19,14 +19,25 @@ const REQUESTS: &str = "reservations:
 
 fn right_plan() -> (Cluster, Batch, Vec<Placement>) {
     let cluster =
-        read_state(&[Source::new("state", include_str!("../../../examples/cluster.txt"))], None).unwrap().cluster;
+        read_state(&[Source::new("state", include_str!("../../../examples/cluster.txt"))], None)
+            .unwrap()
+            .cluster;
     let batch = read_requests(&Source::new("requests", REQUESTS), &cluster).unwrap();
-    let planner =
-        Planner { cluster: &cluster, deadline: Deadline::after(Duration::from_secs(600)), pull_forward: false };
-    let mut placements =
-        planner.placed(&batch, crate::solver::SolveMode::Best, Purpose::Repair).ok().unwrap().placements;
-    for (placement, (cores, gpus)) in placements.iter_mut().zip([("72-87", "5-6"), ("24-31", "2"), ("120-123", "")]) {
-        (placement.holding.cores, placement.holding.gpus) = (ids(cores).unwrap(), ids(gpus).unwrap());
+    let planner = Planner {
+        cluster: &cluster,
+        deadline: Deadline::after(Duration::from_secs(600)),
+        pull_forward: false,
+    };
+    let mut placements = planner
+        .placed(&batch, crate::solver::SolveMode::Best, Purpose::Repair)
+        .ok()
+        .unwrap()
+        .placements;
+    for (placement, (cores, gpus)) in
+        placements.iter_mut().zip([("72-87", "5-6"), ("24-31", "2"), ("120-123", "")])
+    {
+        (placement.holding.cores, placement.holding.gpus) =
+            (ids(cores).unwrap(), ids(gpus).unwrap());
     }
     assert_eq!(check(&cluster, &batch, &placements), Ok(()));
     (cluster, batch, placements)
@@ -48,12 +59,16 @@ fn each_kind_of_wrong_plan_is_rejected() {
         ("b breaks its affinity", |_, plan| plan[1].holding.cores = ids("24-30,100").unwrap()),
         ("a is at the wrong time", |_, plan| plan[0].schedule.end = plan[0].schedule.end - HOUR),
         ("a is on a node that it may not use", |_, plan| plan[0].node = plan[2].node),
-        ("a is on a node that it may not use", |cluster, plan| cluster.nodes[plan[0].node].available = false),
+        ("a is on a node that it may not use", |cluster, plan| {
+            cluster.nodes[plan[0].node].available = false
+        }),
         ("a shares a node in spite of apart_from", |_, plan| plan[2].node = plan[0].node),
         ("a overdraws the node's memory", |cluster, plan| {
             cluster.nodes[plan[0].node].memory = Megabytes(1900 * 1024 - 1)
         }),
-        ("a has the wrong cores", |cluster, plan| cluster.nodes[plan[0].node].specialised_cores = ids("72").unwrap()),
+        ("a has the wrong cores", |cluster, plan| {
+            cluster.nodes[plan[0].node].specialised_cores = ids("72").unwrap()
+        }),
     ];
     let (cluster, batch, placements) = right_plan();
     for (expected, spoil) in spoilers {

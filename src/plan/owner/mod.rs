@@ -1,5 +1,6 @@
-//! The test of a plan: a job of the request's whole shape, from its owner, goes through the controller's job model.
-//! That one check says which nodes are of use, which partition the reservation gets, and what the owner has to type.
+//! The test of a plan: a job of the request's whole shape, from its owner, goes through the
+//! controller's job model. That one check says which nodes are of use, which partition the
+//! reservation gets, and what the owner has to type.
 
 mod review;
 mod spelling;
@@ -15,18 +16,23 @@ pub(super) use review::{is_overrun, jobs, warnings, when_usable};
 pub(super) use usability::{Site, obstacles};
 
 use crate::cluster::time::YEAR;
-use crate::cluster::{Access, Cluster, GpuType, Holding, IdSet, Megabytes, NodeId, Partition, Rule, Schedule};
+use crate::cluster::{
+    Access, Cluster, GpuType, Holding, IdSet, Megabytes, NodeId, Partition, Rule, Schedule,
+};
 use crate::cluster::{Sharing, Time, Topic, Warning};
 use crate::command::JobLine;
 use crate::controller::{Limit, Submission};
 use crate::request::{Request, Shape};
 use crate::wording::listed;
 
-/// Of a longer list of users or accounts, only so many are tried, since each is tried in every partition.
+/// Of a longer list of users or accounts, only so many are tried, since each is tried in every
+/// partition.
 const MOST_OWNERS: usize = 16;
 
-/// What keeps a job from a node whichever of its cores it gets. The rest of [`Limit`] waits for the replay.
-const ON_ANY_CORES: [Limit; 4] = [Limit::Memory, Limit::Exclusive, Limit::CpusPerGpu, Limit::PartitionCpus];
+/// What keeps a job from a node whichever of its cores it gets. The rest of [`Limit`] waits for the
+/// replay.
+const ON_ANY_CORES: [Limit; 4] =
+    [Limit::Memory, Limit::Exclusive, Limit::CpusPerGpu, Limit::PartitionCpus];
 
 /// Those who may use a reservation, and what they expect of it.
 #[derive(Clone, Copy)]
@@ -54,7 +60,8 @@ pub(crate) type OwnerCheck = Arc<Result<Home, Vec<Warning>>>;
 
 impl Home {
     pub fn submission<'a>(&'a self, cluster: &'a Cluster) -> Submission<'a> {
-        let partition = cluster.partition(&self.partition).expect("a home is one of the cluster's partitions");
+        let partition =
+            cluster.partition(&self.partition).expect("a home is one of the cluster's partitions");
         Submission { cluster, job: &self.job, partition }
     }
 
@@ -76,18 +83,22 @@ impl<'a> Owner<'a> {
         }
     }
 
-    /// Whether no job is expected to run: root's whole nodes are a fence, and without partitions nothing can be told.
+    /// Whether no job is expected to run: root's whole nodes are a fence, and without partitions
+    /// nothing can be told.
     pub fn is_exempt(&self) -> bool {
         (self.access.is_root_only() && self.shape.whole_node) || self.cluster.partitions.is_empty()
     }
 
     fn partitions(&self) -> impl Iterator<Item = &'a Partition> + use<'a> {
         let only = self.partition;
-        self.cluster.partitions.iter().filter(move |partition| only.is_none_or(|name| name == partition.name))
+        self.cluster
+            .partitions
+            .iter()
+            .filter(move |partition| only.is_none_or(|name| name == partition.name))
     }
 
-    /// The best partition for a reservation of these nodes, or what is wrong with each. Jobs that end by `whole_from`
-    /// are not in the way.
+    /// The best partition for a reservation of these nodes, or what is wrong with each. Jobs that
+    /// end by `whole_from` are not in the way.
     pub fn home(
         &self,
         nodes: &IdSet<NodeId>,
@@ -97,17 +108,22 @@ impl<'a> Owner<'a> {
     ) -> Result<Home, Vec<Warning>> {
         let cluster = self.cluster;
         let examples = usability::examples(cluster, nodes);
-        let is_outside = |job: &crate::cluster::Job| job.end > whole_from && !job.runs_in(self.reservation);
+        let is_outside =
+            |job: &crate::cluster::Job| job.end > whole_from && !job.runs_in(self.reservation);
         let outsiders = |node| cluster.jobs_on(node).filter(|(job, _)| is_outside(job));
-        let free =
-            |node| cluster.nodes[node].usable_memory().less(outsiders(node).map(|(_, share)| share.memory).sum());
+        let free = |node| {
+            cluster.nodes[node]
+                .usable_memory()
+                .less(outsiders(node).map(|(_, share)| share.memory).sum())
+        };
         let free = nodes.iter().map(free).min().unwrap_or_default();
         let neighbours = nodes.iter().flat_map(outsiders).map(|(job, _)| &job.partition).unique();
         let neighbours = neighbours.filter_map(|name| cluster.partition(name)).collect_vec();
         let in_partition = |partition: &'a Partition| {
             let network = cluster.network(partition);
             if !network.joins(nodes) {
-                return Err(Rule::TopologySpan.says(format!("the nodes of one job must be {}.", network.rule())));
+                return Err(Rule::TopologySpan
+                    .says(format!("the nodes of one job must be {}.", network.rule())));
             }
             self.job_in(partition, &examples, kind, free).map(|home| (partition, home))
         };
@@ -116,11 +132,24 @@ impl<'a> Owner<'a> {
         let best = homes.into_iter().min_by_key(|(partition, home)| {
             let submission = home.submission(cluster);
             let is_oversubscribed = partition.sharing == Sharing::Force;
-            let must_wait = neighbours.iter().any(|other| other.keeps_off(is_oversubscribed, cluster.release));
-            let lasts = submission.longest_time().map_or(YEAR, |(limit, _)| limit).min(schedule.length());
-            let is_second_rate = (submission.is_account_listed() != Some(true), submission.can_be_preempted());
-            let is_for_some = (partition.is_hidden, !partition.access.allow_qos.is_empty() && !home.doubts.is_empty());
-            (must_wait, home.doubts.len(), is_for_some, is_second_rate, Reverse(lasts), !partition.is_default)
+            let must_wait =
+                neighbours.iter().any(|other| other.keeps_off(is_oversubscribed, cluster.release));
+            let lasts =
+                submission.longest_time().map_or(YEAR, |(limit, _)| limit).min(schedule.length());
+            let is_second_rate =
+                (submission.is_account_listed() != Some(true), submission.can_be_preempted());
+            let is_for_some = (
+                partition.is_hidden,
+                !partition.access.allow_qos.is_empty() && !home.doubts.is_empty(),
+            );
+            (
+                must_wait,
+                home.doubts.len(),
+                is_for_some,
+                is_second_rate,
+                Reverse(lasts),
+                !partition.is_default,
+            )
         });
         if bars.is_empty() {
             let what = if nodes.len() > 1 { "all of these nodes" } else { "it" };
@@ -161,15 +190,21 @@ impl<'a> Owner<'a> {
 
     /// The job as the first owner who is admitted submits it. Those who are not become a doubt.
     fn admitted(&self, submission: Submission<'_>) -> Result<Home, Warning> {
-        let attempts = self.identities(submission.job).into_iter().map(|job| with_credentials(submission, job));
+        let attempts = self
+            .identities(submission.job)
+            .into_iter()
+            .map(|job| with_credentials(submission, job));
         let (admitted, mut bars): (Vec<_>, Vec<_>) = attempts.partition_result();
         // The doubts of the others would mostly be the same, with other names.
-        let first_doubts = admitted.iter().map(|(_, doubts)| doubts).find(|doubts| !doubts.is_empty());
+        let first_doubts =
+            admitted.iter().map(|(_, doubts)| doubts).find(|doubts| !doubts.is_empty());
         let mut doubts = first_doubts.cloned().unwrap_or_default();
         let Some((job, _)) = admitted.into_iter().next() else { return Err(bars.swap_remove(0).1) };
         if let Some((_, bar)) = bars.first() {
             let names = listed(bars.iter().map(|(name, _)| name));
-            doubts.push(bar.rule.says(format!("{names} cannot run such a job in it: {}", bar.message)));
+            doubts.push(
+                bar.rule.says(format!("{names} cannot run such a job in it: {}", bar.message)),
+            );
         }
         Ok(Home { partition: submission.partition.name.clone(), job, doubts })
     }
@@ -177,13 +212,17 @@ impl<'a> Owner<'a> {
     /// The job from each of those who may use the reservation.
     fn identities(&self, job: &JobLine) -> Vec<JobLine> {
         let allowed = |names: &[String]| {
-            let names = names.iter().filter(|name| !name.starts_with('-')).cloned().map(Some).collect_vec();
+            let names =
+                names.iter().filter(|name| !name.starts_with('-')).cloned().map(Some).collect_vec();
             if names.is_empty() { vec![None] } else { names }
         };
         let access = self.access;
-        let all =
-            itertools::iproduct!(allowed(&access.accounts), allowed(&access.groups)).flat_map(|(account, group)| {
-                let members = group.as_deref().map(|group| self.members(group, account.as_deref())).unwrap_or_default();
+        let all = itertools::iproduct!(allowed(&access.accounts), allowed(&access.groups))
+            .flat_map(|(account, group)| {
+                let members = group
+                    .as_deref()
+                    .map(|group| self.members(group, account.as_deref()))
+                    .unwrap_or_default();
                 let users = allowed(if members.is_empty() { &access.users } else { &members });
                 users.into_iter().map(move |user| JobLine {
                     user,
@@ -198,10 +237,12 @@ impl<'a> Owner<'a> {
     /// Those of a group who can submit jobs at all, as far as the state knows them.
     fn members(&self, group: &str, account: Option<&str>) -> Vec<String> {
         let accounting = &self.cluster.accounting;
-        let is_enforced = self.cluster.settings.enforces_associations() && accounting.associations.is_some();
+        let is_enforced =
+            self.cluster.settings.enforces_associations() && accounting.associations.is_some();
         let can_submit = |user: &&String| {
             let mut rows = accounting.associations_of(user);
-            !is_enforced || rows.any(|row| account.is_none_or(|name| row.account.eq_ignore_ascii_case(name)))
+            !is_enforced
+                || rows.any(|row| account.is_none_or(|name| row.account.eq_ignore_ascii_case(name)))
         };
         let all = accounting.directory.groups.get(group).into_iter().flatten().flatten();
         all.filter(can_submit).take(MOST_OWNERS).cloned().collect()
@@ -213,10 +254,12 @@ impl<'a> Owner<'a> {
         let mut doubts = parts.flat_map(|&node| submission.hazards(node)).unique().collect_vec();
         let plugins = cluster.settings.submit_plugins.iter();
         doubts.extend(plugins.map(|name| {
-            Rule::NotModelled.says(format!("JobSubmitPlugins={name} can change or reject the owner's job."))
+            Rule::NotModelled
+                .says(format!("JobSubmitPlugins={name} can change or reject the owner's job."))
         }));
         if cluster.gaps.iter().any(|gap| gap.topic == Topic::Partitions) {
-            let message = "the state lacks settings of the partitions, which decide whether the owner's job starts.";
+            let message = "the state lacks settings of the partitions, which decide whether the \
+                           owner's job starts.";
             doubts.push(Rule::AccessUnknown.says(message));
         }
         doubts
@@ -235,15 +278,20 @@ impl<'a> Owner<'a> {
         };
         let room = |node: NodeId| usable.contains(node).then(|| usize::from(is_free(node)));
         match cluster.network(partition).spans(self.node_count, &room) {
-            Some(spans) => (spans.sets.iter().map(|span| span.within(usable)).collect(), spans.is_complete),
+            Some(spans) => {
+                (spans.sets.iter().map(|span| span.within(usable)).collect(), spans.is_complete)
+            }
             None => (vec![usable.clone()], true),
         }
     }
 }
 
-/// The job with the first account and QOS that admit it, its defaults first, and what is left open. An error has the
-/// submitter's name, and what is wrong with the defaults.
-fn with_credentials(base: Submission<'_>, job: JobLine) -> Result<(JobLine, Vec<Warning>), (String, Warning)> {
+/// The job with the first account and QOS that admit it, its defaults first, and what is left open.
+/// An error has the submitter's name, and what is wrong with the defaults.
+fn with_credentials(
+    base: Submission<'_>,
+    job: JobLine,
+) -> Result<(JobLine, Vec<Warning>), (String, Warning)> {
     let by_default = Submission { job: &job, ..base };
     let mut checked = by_default.check();
     let is_plain = |submission: &Submission<'_>| !submission.can_be_preempted();
@@ -255,7 +303,8 @@ fn with_credentials(base: Submission<'_>, job: JobLine) -> Result<(JobLine, Vec<
         let checked = submission.check();
         checked.bars.is_empty().then(|| (!is_plain(&submission), other.clone(), checked.doubts))
     });
-    let own = checked.bars.is_empty().then(|| (true, job.clone(), std::mem::take(&mut checked.doubts)));
+    let own =
+        checked.bars.is_empty().then(|| (true, job.clone(), std::mem::take(&mut checked.doubts)));
     match own.into_iter().chain(others).min_by_key(|(is_preemptible, ..)| *is_preemptible) {
         Some((_, job, doubts)) => Ok((job, doubts)),
         None => Err((by_default.who(), checked.bars.swap_remove(0).cause)),

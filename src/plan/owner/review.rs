@@ -1,4 +1,5 @@
-//! What to tell the owner of a finished placement, and what the admin should know about the owner's job.
+//! What to tell the owner of a finished placement, and what the admin should know about the owner's
+//! job.
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -26,20 +27,35 @@ pub(crate) struct OwnerJob {
 }
 
 /// `placements` are in the order of their requests.
-pub(in crate::plan) fn jobs(cluster: &Cluster, batch: &Batch, placements: &[Placement]) -> Vec<OwnerJob> {
+pub(in crate::plan) fn jobs(
+    cluster: &Cluster,
+    batch: &Batch,
+    placements: &[Placement],
+) -> Vec<OwnerJob> {
     let of_request = |placements: &[Placement]| {
         let first = &placements[0];
         let home = placements[0].home()?;
         let request = batch.requests.iter().find(|request| request.name == first.request)?;
-        let job = JobLine { time_limit: time_limit(&home.submission(cluster), placements), ..home.job.clone() };
+        let job = JobLine {
+            time_limit: time_limit(&home.submission(cluster), placements),
+            ..home.job.clone()
+        };
         let accounting = &cluster.accounting;
         let access = &request.access;
-        let users =
-            access.users.iter().filter(|user| *user != "root" && !accounting.directory.users.contains_key(*user));
+        let users = access
+            .users
+            .iter()
+            .filter(|user| *user != "root" && !accounting.directory.users.contains_key(*user));
         let accounts = access.accounts.iter().filter(|name| accounting.account(name).is_none());
-        let groups = access.groups.iter().filter(|group| !accounting.directory.groups.contains_key(*group));
-        let not_checked = users.chain(accounts).chain(groups).filter(|_| !first.existing).cloned().collect();
-        Some(OwnerJob { request: request.name.clone(), command: job.line("sbatch", cluster), not_checked })
+        let groups =
+            access.groups.iter().filter(|group| !accounting.directory.groups.contains_key(*group));
+        let not_checked =
+            users.chain(accounts).chain(groups).filter(|_| !first.existing).cloned().collect();
+        Some(OwnerJob {
+            request: request.name.clone(),
+            command: job.line("sbatch", cluster),
+            not_checked,
+        })
     };
     placements.chunk_by(|one, other| one.request == other.request).filter_map(of_request).collect()
 }
@@ -50,15 +66,19 @@ fn time_limit(submission: &Submission<'_>, placements: &[Placement]) -> Option<S
     let schedule = placements[0].schedule;
     let start = placements[0].whole_from.max(schedule.start).max(cluster.now());
     let others = placements.iter().flat_map(|placement| cluster.reservations_on(placement.node));
-    let pauses = others
-        .filter(|held| held.has(Flag::Maintenance))
-        .filter_map(|held| held.schedule.occurrences(start, &cluster.clock).next().filter(|pause| pause.start > start));
+    let pauses = others.filter(|held| held.has(Flag::Maintenance)).filter_map(|held| {
+        held.schedule.occurrences(start, &cluster.clock).next().filter(|pause| pause.start > start)
+    });
     let limits = [
         submission.longest_time().map(|(limit, _)| limit),
         (!schedule.is_permanent()).then(|| schedule.length()),
         pauses.map(|pause| (pause.start - TIME_TO_START).since(start)).min(),
     ];
-    let longest = limits.into_iter().flatten().min().map(|limit| Seconds((limit.0 / MINUTE.0).max(1) * MINUTE.0));
+    let longest = limits
+        .into_iter()
+        .flatten()
+        .min()
+        .map(|limit| Seconds((limit.0 / MINUTE.0).max(1) * MINUTE.0));
     // Slurm takes a limit of 0 for none.
     longest.or(submission.partition.limits.default_time.map(|_| Seconds(0)))
 }
@@ -67,13 +87,18 @@ fn time_limit(submission: &Submission<'_>, placements: &[Placement]) -> Option<S
 fn holders<'a>(cluster: &'a Cluster, placement: &'a Placement) -> impl Iterator<Item = &'a Job> {
     let held = &placement.holding;
     let jobs = cluster.jobs_on(placement.node).filter(|(job, _)| !job.runs_in(&placement.request));
-    jobs.filter(|(_, share)| share.cores.meets(&held.cores) || share.gpus.meets(&held.gpus)).map(|(job, _)| job)
+    jobs.filter(|(_, share)| share.cores.meets(&held.cores) || share.gpus.meets(&held.gpus))
+        .map(|(job, _)| job)
 }
 
 /// Those that the controller counts as gone, and that `OverTimeLimit` may still let run.
-fn overrunning<'a>(cluster: &'a Cluster, placement: &'a Placement) -> impl Iterator<Item = &'a Job> {
+fn overrunning<'a>(
+    cluster: &'a Cluster,
+    placement: &'a Placement,
+) -> impl Iterator<Item = &'a Job> {
     let from = placement.whole_from.max(cluster.now());
-    holders(cluster, placement).filter(move |job| job.end <= from && job.end + cluster.overtime(job) > from)
+    holders(cluster, placement)
+        .filter(move |job| job.end <= from && job.end + cluster.overtime(job) > from)
 }
 
 /// Whether a job that is past its time limit already has part of it.
@@ -81,25 +106,35 @@ pub(in crate::plan) fn is_overrun(cluster: &Cluster, placement: &Placement) -> b
     overrunning(cluster, placement).any(|job| job.end <= cluster.now())
 }
 
-/// When the owner's job can start on placements that were pulled forward, and what that does to other jobs. `None` if
-/// it preempts none, and so simply waits for them.
+/// When the owner's job can start on placements that were pulled forward, and what that does to
+/// other jobs. `None` if it preempts none, and so simply waits for them.
 pub(in crate::plan) fn when_usable(cluster: &Cluster, placements: &[&Placement]) -> Option<String> {
     let submission = placements[0].home()?.submission(cluster);
-    let jobs = placements.iter().flat_map(|placement| holders(cluster, placement)).unique_by(|job| job.id);
+    let jobs =
+        placements.iter().flat_map(|placement| holders(cluster, placement)).unique_by(|job| job.id);
     let fates = jobs.map(|job| (job, submission.preempts(job))).collect_vec();
     let with = |wanted: &dyn Fn(Preemption) -> bool| {
-        describe_jobs(fates.iter().filter(|(_, fate)| wanted(*fate)).map(|(job, _)| *job), &cluster.clock)
+        describe_jobs(
+            fates.iter().filter(|(_, fate)| wanted(*fate)).map(|(job, _)| *job),
+            &cluster.clock,
+        )
     };
     let unknown = with(&|fate| fate == Preemption::Unknown);
     if !unknown.is_empty() {
-        return Some(format!("the owner's job may preempt {unknown} at once; the state lacks the QOS that decide it"));
+        return Some(format!(
+            "the owner's job may preempt {unknown} at once; the state lacks the QOS that decide it"
+        ));
     }
-    let going = fates
-        .iter()
-        .filter_map(|(_, fate)| if let Preemption::Goes(how, grace) = fate { Some((*how, *grace)) } else { None });
+    let going = fates.iter().filter_map(|(_, fate)| {
+        if let Preemption::Goes(how, grace) = fate { Some((*how, *grace)) } else { None }
+    });
     let grace = going.clone().map(|(_, grace)| grace).max()?;
     let hows = listed(going.map(|(how, _)| how).unique());
-    let staying = fates.iter().filter(|(_, fate)| *fate == Preemption::Stays).map(|(job, _)| job.end + SECOND).max();
+    let staying = fates
+        .iter()
+        .filter(|(_, fate)| *fate == Preemption::Stays)
+        .map(|(job, _)| job.end + SECOND)
+        .max();
     let when = match (staying, grace.0) {
         (Some(end), _) => format!("from {}", cluster.clock.say(end)),
         (None, 0) => "at once".to_owned(),
@@ -118,27 +153,41 @@ pub(in crate::plan) fn warnings(cluster: &Cluster, placement: &Placement) -> Vec
     if let Some(last) = late.iter().map(|job| job.end + cluster.overtime(job)).max() {
         let jobs = describe_jobs(late, &cluster.clock);
         let until = cluster.clock.say(last);
-        let message =
-            format!("OverTimeLimit lets {jobs} keep part of it until {until}, and the owner waits that long.");
+        let message = format!(
+            "OverTimeLimit lets {jobs} keep part of it until {until}, and the owner waits that \
+             long."
+        );
         warnings.push(Rule::OverTimeLimit.says(message));
     }
     let Some(home) = placement.home() else { return warnings };
     let submission = home.submission(cluster);
-    if let Some((limit, setting)) = submission.longest_time().filter(|_| placement.schedule.is_permanent()) {
-        let message =
-            format!("it is permanent, but {setting} ends each job after {limit}, so a service must be resubmitted.");
+    if let Some((limit, setting)) =
+        submission.longest_time().filter(|_| placement.schedule.is_permanent())
+    {
+        let message = format!(
+            "it is permanent, but {setting} ends each job after {limit}, so a service must be \
+             resubmitted."
+        );
         warnings.push(Rule::MaxTime.says(message));
     }
     if placement.whole_node {
         return warnings;
     }
-    warnings
-        .extend(submission.memory_hazard(placement.node, &placement.holding).filter(|_| placement.memory.is_none()));
-    let others =
-        cluster.partitions.iter().filter(|other| other.nodes.contains(placement.node) && other.takes_outsiders());
+    warnings.extend(
+        submission
+            .memory_hazard(placement.node, &placement.holding)
+            .filter(|_| placement.memory.is_none()),
+    );
+    let others = cluster
+        .partitions
+        .iter()
+        .filter(|other| other.nodes.contains(placement.node) && other.takes_outsiders());
     for other in others.filter(|other| other.sharing == Sharing::Exclusive) {
         let fact = format!("partition {} has OverSubscribe=EXCLUSIVE", other.name);
-        warnings.push(Rule::ExclusivePartition.says(format!("{fact}, so its jobs lose the rest of the node as well.")));
+        warnings.push(
+            Rule::ExclusivePartition
+                .says(format!("{fact}, so its jobs lose the rest of the node as well.")),
+        );
     }
     warnings
 }

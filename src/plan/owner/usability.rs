@@ -15,7 +15,8 @@ const MOST_OBSTACLES: usize = 4;
 pub(in crate::plan) struct Site {
     /// Nodes with the same hardware and the same partitions, each set with one of them.
     groups: Vec<(NodeId, IdSet<NodeId>)>,
-    /// Where a job takes all the memory or the whole node, or has a partition that others do not go with.
+    /// Where a job takes all the memory or the whole node, or has a partition that others do not go
+    /// with.
     troubled: IdSet<NodeId>,
     /// Where a job is past its time limit, and holds cores that the controller takes for free.
     overrun: IdSet<NodeId>,
@@ -23,10 +24,18 @@ pub(in crate::plan) struct Site {
 
 /// Splits `nodes` into those that the job model cannot tell apart.
 fn groups(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<(NodeId, IdSet<NodeId>)> {
-    let mut sets = cluster.nodes.hardware_index().builds.iter().map(|(_, build)| build.within(nodes)).collect_vec();
+    let mut sets = cluster
+        .nodes
+        .hardware_index()
+        .builds
+        .iter()
+        .map(|(_, build)| build.within(nodes))
+        .collect_vec();
     sets.retain(|set| !set.is_empty());
     for partition in &cluster.partitions {
-        let halves = sets.iter().flat_map(|set| [set.within(&partition.nodes), set.without(&partition.nodes)]);
+        let halves = sets
+            .iter()
+            .flat_map(|set| [set.within(&partition.nodes), set.without(&partition.nodes)]);
         sets = halves.filter(|set| !set.is_empty()).collect();
     }
     sets.into_iter().filter_map(|set| set.highest().map(|example| (example, set))).collect()
@@ -42,13 +51,16 @@ pub(super) fn examples(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<NodeId> 
 
 impl Site {
     pub fn of(cluster: &Cluster) -> Self {
-        let mixes_sharing = cluster.partitions.iter().any(|partition| partition.sharing == Sharing::Force);
+        let mixes_sharing =
+            cluster.partitions.iter().any(|partition| partition.sharing == Sharing::Force);
         let is_troubled = |&id: &NodeId| {
             let node = &cluster.nodes[id];
             let jobs = cluster.jobs_on(id);
             let in_use = jobs.clone().map(|(_, share)| share.memory).sum();
             jobs.clone().next().is_some()
-                && (mixes_sharing || node.owner.is_some() || Hindrance::leave_no_memory(cluster, node, in_use))
+                && (mixes_sharing
+                    || node.owner.is_some()
+                    || Hindrance::leave_no_memory(cluster, node, in_use))
         };
         let all = IdSet::range(0..cluster.nodes.len());
         let late = cluster.jobs.iter().filter(|job| job.end <= cluster.now());
@@ -75,27 +87,43 @@ impl Site {
             if tried.is_sound {
                 usability.sound.add(&nodes.without(&self.overrun));
             }
-            match tried.homes.iter().map(|(partition, _)| partition.sharing == Sharing::Force).all_equal_value() {
+            match tried
+                .homes
+                .iter()
+                .map(|(partition, _)| partition.sharing == Sharing::Force)
+                .all_equal_value()
+            {
                 Ok(true) => usability.only_oversubscribed.add(nodes),
                 Ok(false) => usability.only_unshared.add(nodes),
                 Err(_) => {}
             }
             for (partition, _) in tried.homes {
-                by_partition.entry(&partition.name).or_insert((partition, IdSet::default())).1.add(nodes);
+                by_partition
+                    .entry(&partition.name)
+                    .or_insert((partition, IdSet::default()))
+                    .1
+                    .add(nodes);
             }
         }
         if !owner.shape.whole_node {
             let is_own = |node: NodeId| {
-                cluster.nodes[node].owner.as_ref().is_some_and(|user| owner.access.users == [user.clone()])
+                cluster.nodes[node]
+                    .owner
+                    .as_ref()
+                    .is_some_and(|user| owner.access.users == [user.clone()])
             };
             let troubled = self.troubled.within(&usable);
             // `hindrance` looks only at the nodes of this set, so it is narrowed in two steps.
             usability.hindered = troubled.filter(|node| !is_own(node));
-            usability.hindered =
-                usability.hindered.filter(|node| usability.hindrance(cluster, node, |_| true).is_some());
+            usability.hindered = usability
+                .hindered
+                .filter(|node| usability.hindrance(cluster, node, |_| true).is_some());
         }
         if owner.node_count > 1 {
-            let spans = by_partition.values().map(|(partition, nodes)| owner.spans(partition, nodes)).collect_vec();
+            let spans = by_partition
+                .values()
+                .map(|(partition, nodes)| owner.spans(partition, nodes))
+                .collect_vec();
             usability.has_more_spans = spans.iter().any(|(_, is_complete)| !is_complete);
             let spans = largest(spans.into_iter().flat_map(|(sets, _)| sets).collect());
             if spans.iter().all(|span| *span != usable) && !usable.is_empty() {
@@ -120,7 +148,8 @@ fn largest(sets: Vec<IdSet<NodeId>>) -> Vec<IdSet<NodeId>> {
     kept
 }
 
-/// The owner's job on one kind of node, through each of its partitions and with each type of its GPUs.
+/// The owner's job on one kind of node, through each of its partitions and with each type of its
+/// GPUs.
 struct Tried<'a> {
     homes: Vec<(&'a Partition, Home)>,
     bars: Vec<Warning>,
@@ -138,20 +167,25 @@ impl<'a> Owner<'a> {
         let kinds: Vec<Option<&GpuType>> = match &shape.gpus {
             None => vec![None],
             Some(gpus) => {
-                let suits = |kind: &&GpuType| gpus.accepts(kind) && node.gpus_of(kind).len() >= gpus.count;
+                let suits =
+                    |kind: &&GpuType| gpus.accepts(kind) && node.gpus_of(kind).len() >= gpus.count;
                 node.gpu_types().into_iter().filter(suits).map(Some).collect()
             }
         };
-        let partitions = self.partitions().filter(|partition| partition.nodes.contains(id)).collect_vec();
+        let partitions =
+            self.partitions().filter(|partition| partition.nodes.contains(id)).collect_vec();
         let has_amounts = !kinds.is_empty()
             && node.usable_cores().len() >= shape.cores
             && node.usable_memory() >= shape.memory.unwrap_or_default();
         if !has_amounts || (partitions.is_empty() && self.partition.is_some()) {
             return None;
         }
-        let mut tried = Tried { homes: Vec::new(), bars: Vec::new(), is_sound: false, is_about_owner: false };
+        let mut tried =
+            Tried { homes: Vec::new(), bars: Vec::new(), is_sound: false, is_about_owner: false };
         if partitions.is_empty() {
-            tried.bars.push(Rule::PartitionIsALabel.says("no partition has it, so no job gets there."));
+            tried
+                .bars
+                .push(Rule::PartitionIsALabel.says("no partition has it, so no job gets there."));
         }
         for kind in kinds {
             let part = (!shape.whole_node).then_some(kind);
@@ -160,7 +194,9 @@ impl<'a> Owner<'a> {
                 continue;
             }
             tried.is_about_owner = true;
-            let holds = part.flatten().is_none_or(|kind| enforcement::can_hold(cluster, node, kind, shape.gpu_count()));
+            let holds = part
+                .flatten()
+                .is_none_or(|kind| enforcement::can_hold(cluster, node, kind, shape.gpu_count()));
             for &partition in &partitions {
                 match self.job_in(partition, &[id], kind, node.usable_memory()) {
                     Ok(home) => {
@@ -174,11 +210,15 @@ impl<'a> Owner<'a> {
         Some(tried)
     }
 
-    /// Those of the nodes that have the amounts, and on which the owner's job cannot run through any partition.
+    /// Those of the nodes that have the amounts, and on which the owner's job cannot run through
+    /// any partition.
     pub fn closed_among(&self, nodes: &IdSet<NodeId>) -> IdSet<NodeId> {
         let mut closed = IdSet::default();
         for (example, alike) in groups(self.cluster, nodes) {
-            if self.try_on(example).is_some_and(|tried| tried.homes.is_empty() && tried.is_about_owner) {
+            if self
+                .try_on(example)
+                .is_some_and(|tried| tried.homes.is_empty() && tried.is_about_owner)
+            {
                 closed.add(&alike);
             }
         }
@@ -187,11 +227,16 @@ impl<'a> Owner<'a> {
 }
 
 /// Why the request is of no use on some of `nodes`, or cannot have just any of them.
-pub(in crate::plan) fn obstacles(owner: &Owner<'_>, usability: &Usability, nodes: &IdSet<NodeId>) -> Vec<Warning> {
+pub(in crate::plan) fn obstacles(
+    owner: &Owner<'_>,
+    usability: &Usability,
+    nodes: &IdSet<NodeId>,
+) -> Vec<Warning> {
     let cluster = owner.cluster;
     let mut by_bars = IndexMap::<Vec<Warning>, IdSet<NodeId>>::new();
     for (example, alike) in groups(cluster, &nodes.within(&usability.barred)) {
-        let bars = owner.try_on(example).into_iter().flat_map(|tried| tried.bars).unique().collect();
+        let bars =
+            owner.try_on(example).into_iter().flat_map(|tried| tried.bars).unique().collect();
         by_bars.entry(bars).or_default().add(&alike);
     }
     let of_nodes = |(bars, nodes): (Vec<Warning>, IdSet<NodeId>)| {
@@ -202,18 +247,28 @@ pub(in crate::plan) fn obstacles(owner: &Owner<'_>, usability: &Usability, nodes
     if let Some(spans) = &usability.spans {
         let networks = owner.partitions().filter(|partition| partition.nodes.meets(nodes));
         let mut networks = networks.map(|partition| cluster.network(partition));
-        let rule =
-            networks.find(|network| network.spans(owner.node_count, &|_| None).is_some()).map(|network| network.rule());
+        let rule = networks
+            .find(|network| network.spans(owner.node_count, &|_| None).is_some())
+            .map(|network| network.rule());
         let rule = rule.map_or(String::new(), |rule| format!(", and {rule}"));
-        let sets = spans.sets.iter().filter(|span| span.meets(nodes)).map(|span| cluster.nodes.brief(span.iter()));
+        let sets = spans
+            .sets
+            .iter()
+            .filter(|span| span.meets(nodes))
+            .map(|span| cluster.nodes.brief(span.iter()));
         let sets = sets.take(MOST_OBSTACLES + 1).collect_vec();
         let choices = match sets.len() {
             0 => format!("No {} such nodes have the amounts.", owner.node_count),
             1..=MOST_OBSTACLES => format!("That leaves nodes of {}.", sets.join(", or of ")),
-            _ => format!("That leaves nodes of {}, and more such sets.", sets[..MOST_OBSTACLES].join(", or of ")),
+            _ => format!(
+                "That leaves nodes of {}, and more such sets.",
+                sets[..MOST_OBSTACLES].join(", or of ")
+            ),
         };
-        let fact =
-            format!("For one job to span them, the nodes must be in one partition that the owner can use{rule}.");
+        let fact = format!(
+            "For one job to span them, the nodes must be in one partition that the owner can \
+             use{rule}."
+        );
         found.push(Rule::TopologySpan.says(format!("{fact} {choices}")));
     }
     found

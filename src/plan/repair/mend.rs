@@ -7,7 +7,9 @@ use crate::plan::Planner;
 use crate::plan::place::Purpose;
 use crate::plan::starts::{self, Settled};
 use crate::request::{Affinity, Batch, Demand, Edit, Gpus, Request, Start};
-use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, among_rivals};
+use crate::solver::{
+    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, among_rivals,
+};
 
 /// How many later starts are tried, of those that the model leaves open.
 const MOST_MOMENTS: usize = 200;
@@ -85,9 +87,15 @@ pub(super) struct Mender<'a> {
 }
 
 impl<'a> Mender<'a> {
-    pub fn new(planner: &'a Planner<'a>, batch: &'a Batch, name: &str, judge: Judge) -> Option<Self> {
+    pub fn new(
+        planner: &'a Planner<'a>,
+        batch: &'a Batch,
+        name: &str,
+        judge: Judge,
+    ) -> Option<Self> {
         let request = batch.requests.iter().find(|request| request.name == name)?;
-        let contest = among_rivals(&planner.problem(batch).required(), |demand| demand.name() == name);
+        let contest =
+            among_rivals(&planner.problem(batch).required(), |demand| demand.name() == name);
         let rivals = contest.demands.iter().map(|demand| demand.request.name.as_str()).collect();
         let is_barred = contest
             .demands
@@ -115,7 +123,11 @@ impl<'a> Mender<'a> {
         let mut rest = self.planner.problem(&batch).required();
         rest.demands.retain(|demand| !self.planner.floats(demand));
         let question = SolveRequest::new(&rest, SolveMode::Fit, self.planner.deadline);
-        let question = SolveRequest { core_sockets: CoreSockets::OfferingSockets, effort: Effort::Bounded, ..question };
+        let question = SolveRequest {
+            core_sockets: CoreSockets::OfferingSockets,
+            effort: Effort::Bounded,
+            ..question
+        };
         !matches!(question.propose(), SolveResult::Infeasible(_))
     }
 
@@ -126,24 +138,34 @@ impl<'a> Mender<'a> {
         let single = |edit: Edit| (vec![edit], 0);
         match lever {
             // Each count is tried, since with fewer GPUs `local` wants more cores beside each.
-            Lever::Gpus => self.first(self.fewer_gpus().map(|(edit, less)| (vec![edit], less as u64))),
+            Lever::Gpus => {
+                self.first(self.fewer_gpus().map(|(edit, less)| (vec![edit], less as u64)))
+            }
             Lever::Cores => self.cores(&[]),
             Lever::Memory => self.memory(&[]),
-            Lever::Affinity => {
-                self.first(shape.affinity.is_required().then(|| single(Edit::Affinity(Affinity::PreferLocal))))
-            }
+            Lever::Affinity => self.first(
+                shape.affinity.is_required().then(|| single(Edit::Affinity(Affinity::PreferLocal))),
+            ),
             Lever::Shrink => self.shrink(),
             Lever::GpuType => {
                 let gpus = shape.gpus.as_ref()?;
-                let kinds =
-                    cluster.nodes.hardware_index().by_gpu_type.iter().sorted_by_key(|(_, nodes)| nodes.iter().next());
-                let kinds = kinds.map(|(kind, _)| kind).filter(|kind| kind.is_named() && !gpus.accepts(kind));
-                self.first(
-                    kinds.map(|kind| single(Edit::Gpus(Some(Gpus { kind: Some(kind.clone()), count: gpus.count })))),
-                )
+                let kinds = cluster
+                    .nodes
+                    .hardware_index()
+                    .by_gpu_type
+                    .iter()
+                    .sorted_by_key(|(_, nodes)| nodes.iter().next());
+                let kinds = kinds
+                    .map(|(kind, _)| kind)
+                    .filter(|kind| kind.is_named() && !gpus.accepts(kind));
+                self.first(kinds.map(|kind| {
+                    single(Edit::Gpus(Some(Gpus { kind: Some(kind.clone()), count: gpus.count })))
+                }))
             }
             Lever::NodeCount => {
-                let count = self.most(1, request.nodes_needed(), self.harm, |count| vec![Edit::NodeCount(count)])?;
+                let count = self.most(1, request.nodes_needed(), self.harm, |count| {
+                    vec![Edit::NodeCount(count)]
+                })?;
                 Some((vec![Edit::NodeCount(count)], (request.nodes_needed() - count) as u64))
             }
             Lever::Nodes => self.other_nodes(),
@@ -157,11 +179,15 @@ impl<'a> Mender<'a> {
                     .then(|| single(Edit::ShareNodes)),
             ),
             Lever::Release => {
-                let lacking = shape.gpus.is_some() && !shape.whole_node && !cluster.release.reserves_gpus();
-                self.first([Edit::WholeNode, Edit::Gpus(None)].into_iter().filter(|_| lacking).map(single))
+                let lacking =
+                    shape.gpus.is_some() && !shape.whole_node && !cluster.release.reserves_gpus();
+                self.first(
+                    [Edit::WholeNode, Edit::Gpus(None)].into_iter().filter(|_| lacking).map(single),
+                )
             }
             Lever::WholeNodes => {
-                let is_covered = shape.whole_node || (shape.gpus.is_some() && !cluster.release.reserves_gpus());
+                let is_covered =
+                    shape.whole_node || (shape.gpus.is_some() && !cluster.release.reserves_gpus());
                 (self.is_barred && !is_covered).then(|| self.whole_nodes())?
             }
             Lever::Drop => self.first([single(Edit::Drop)]),
@@ -176,7 +202,9 @@ impl<'a> Mender<'a> {
 
     fn with(&self, edits: &[Edit]) -> Batch {
         let mut batch = self.batch.clone();
-        edits.iter().for_each(|edit| edit.apply(&mut batch, &self.request.name, self.planner.cluster));
+        edits
+            .iter()
+            .for_each(|edit| edit.apply(&mut batch, &self.request.name, self.planner.cluster));
         batch
     }
 
@@ -187,17 +215,26 @@ impl<'a> Mender<'a> {
         let problem = planner.problem(&batch).required();
         if self.judge == Judge::Replay {
             let (_, layout) = planner.lay_out(&problem, SolveMode::Fit, Purpose::TrialJob).ok()?;
-            let own = layout.realised.placements.iter().filter(|placement| placement.request == self.request.name);
+            let own = layout
+                .realised
+                .placements
+                .iter()
+                .filter(|placement| placement.request == self.request.name);
             return Some(own.map(|placement| placement.node).collect());
         }
         let problem = among_rivals(&problem, |demand| self.rivals.contains(&demand.name()));
-        let Settled::At(problem) = starts::by_model(planner, &problem, &self.warm_start) else { return None };
-        let SolveResult::Placed(assignment) = starts::proposal(planner, &problem, &self.warm_start) else {
+        let Settled::At(problem) = starts::by_model(planner, &problem, &self.warm_start) else {
+            return None;
+        };
+        let SolveResult::Placed(assignment) = starts::proposal(planner, &problem, &self.warm_start)
+        else {
             return None;
         };
         let is_own = |demand: usize| problem.demands[demand].name() == self.request.name;
-        let own =
-            assignment.nodes.iter().filter(|(_, (tenants, _))| tenants.iter().any(|tenant| is_own(tenant.demand)));
+        let own = assignment
+            .nodes
+            .iter()
+            .filter(|(_, (tenants, _))| tenants.iter().any(|tenant| is_own(tenant.demand)));
         Some(own.map(|(&node, _)| node).collect())
     }
 
@@ -206,11 +243,21 @@ impl<'a> Mender<'a> {
     }
 
     fn first(&self, candidates: impl IntoIterator<Item = Mended>) -> Option<Mended> {
-        candidates.into_iter().take_while(|(_, harm)| *harm < self.harm).find(|(edits, _)| self.works(edits))
+        candidates
+            .into_iter()
+            .take_while(|(_, harm)| *harm < self.harm)
+            .find(|(edits, _)| self.works(edits))
     }
 
-    /// The largest amount from `least` that works and is below `asked` by less than `harm`, by bisection.
-    fn most(&self, least: usize, asked: usize, harm: u64, edits: impl Fn(usize) -> Vec<Edit>) -> Option<usize> {
+    /// The largest amount from `least` that works and is below `asked` by less than `harm`, by
+    /// bisection.
+    fn most(
+        &self,
+        least: usize,
+        asked: usize,
+        harm: u64,
+        edits: impl Fn(usize) -> Vec<Edit>,
+    ) -> Option<usize> {
         let least = least.max((asked as u64 + 1).saturating_sub(harm) as usize);
         let mut good = Some(least).filter(|&least| least < asked && self.works(&edits(least)))?;
         let mut bad = asked;
@@ -222,38 +269,47 @@ impl<'a> Mender<'a> {
     }
 
     fn fewer_gpus(&self) -> impl Iterator<Item = (Edit, usize)> {
-        let most_on_a_node = self.planner.cluster.nodes.iter().map(|node| node.gpus.len()).max().unwrap_or(0);
+        let most_on_a_node =
+            self.planner.cluster.nodes.iter().map(|node| node.gpus.len()).max().unwrap_or(0);
         self.request.shape.gpus.iter().flat_map(move |gpus| {
             let counts = (1..gpus.count.min(most_on_a_node + 1)).rev();
-            counts.map(|count| (Edit::Gpus(Some(Gpus { count, ..gpus.clone() })), gpus.count - count))
+            counts
+                .map(|count| (Edit::Gpus(Some(Gpus { count, ..gpus.clone() })), gpus.count - count))
         })
     }
 
     fn cores(&self, also: &[Edit]) -> Option<Mended> {
         let asked = self.request.shape.cores;
         let edits = |cores: usize| [also, &[Edit::Cores(cores)]].concat();
-        // The controller holds a core on each socket that it uses, so the very smallest counts can fail.
+        // The controller holds a core on each socket that it uses, so the very smallest counts can
+        // fail.
         let sockets = self.planner.cluster.nodes.iter().map(|node| node.sockets).max().unwrap_or(1);
-        let leasts = [1, 2, sockets].into_iter().unique().take(if self.harm < asked as u64 { 1 } else { 3 });
+        let leasts =
+            [1, 2, sockets].into_iter().unique().take(if self.harm < asked as u64 { 1 } else { 3 });
         let fewer = leasts.into_iter().find_map(|least| self.most(least, asked, self.harm, edits));
-        let cores = fewer.or_else(|| (asked + 1..=sockets).find(|&cores| asked > 0 && self.works(&edits(cores))))?;
+        let cores = fewer.or_else(|| {
+            (asked + 1..=sockets).find(|&cores| asked > 0 && self.works(&edits(cores)))
+        })?;
         Some((edits(cores), asked.abs_diff(cores) as u64)).filter(|(_, harm)| *harm < self.harm)
     }
 
     fn memory(&self, also: &[Edit]) -> Option<Mended> {
         let asked = self.request.shape.memory?.0;
-        let edits =
-            |gigabytes: usize| [also, &[Edit::Memory(Megabytes(Megabytes::GIGABYTE).times(gigabytes))]].concat();
+        let edits = |gigabytes: usize| {
+            [also, &[Edit::Memory(Megabytes(Megabytes::GIGABYTE).times(gigabytes))]].concat()
+        };
         let gigabytes = self.most(
             1,
             usize::try_from(asked.div_ceil(Megabytes::GIGABYTE)).ok()?,
             self.harm.div_ceil(Megabytes::GIGABYTE) + 1,
             edits,
         )?;
-        Some((edits(gigabytes), asked - gigabytes as u64 * Megabytes::GIGABYTE)).filter(|(_, harm)| *harm < self.harm)
+        Some((edits(gigabytes), asked - gigabytes as u64 * Megabytes::GIGABYTE))
+            .filter(|(_, harm)| *harm < self.harm)
     }
 
-    /// Finds the most GPUs that fit with next to nothing else, and then gives back cores and memory.
+    /// Finds the most GPUs that fit with next to nothing else, and then gives back cores and
+    /// memory.
     fn shrink(&self) -> Option<Mended> {
         let shape = &self.request.shape;
         let no_memory = shape.memory.map(|_| Edit::Memory(Megabytes(Megabytes::GIGABYTE)));
@@ -261,9 +317,16 @@ impl<'a> Mender<'a> {
         gpus.into_iter().find_map(|gpus| {
             let least = gpus.iter().chain(&no_memory).cloned().collect_vec();
             let with_cores = if self.works(&least) { least } else { self.cores(&least)?.0 };
-            let without_memory =
-                with_cores.iter().filter(|edit| !matches!(edit, Edit::Memory(_))).cloned().collect_vec();
-            if self.works(&without_memory) { Some((without_memory, 0)) } else { self.memory(&without_memory) }
+            let without_memory = with_cores
+                .iter()
+                .filter(|edit| !matches!(edit, Edit::Memory(_)))
+                .cloned()
+                .collect_vec();
+            if self.works(&without_memory) {
+                Some((without_memory, 0))
+            } else {
+                self.memory(&without_memory)
+            }
         })
     }
 
@@ -273,7 +336,8 @@ impl<'a> Mender<'a> {
         let now = self.planner.cluster.now();
         let mut others = self.planner.problem(&batch).required();
         let position = others.demands.iter().position(|demand| demand.name() == self.request.name);
-        let demand = others.demands.remove(position.filter(|_| self.request.start != Start::Earliest)?);
+        let demand =
+            others.demands.remove(position.filter(|_| self.request.start != Start::Earliest)?);
         let delay = |moment: Time| moment.since(now).0.unsigned_abs();
         let moments = starts::moments(&others, &demand, false).into_iter().filter(|&moment| {
             moment > demand.schedule.start
@@ -282,8 +346,18 @@ impl<'a> Mender<'a> {
         });
         let moments = moments.collect_vec();
         others.demands.retain(|other| !self.planner.floats(other));
-        let at = |moment| Demand { schedule: self.request.schedule_from(moment), whole_from: moment, ..demand.clone() };
-        let open = starts::open_moments(self.planner, CoreSockets::SupplyingSockets, &others, &moments, at);
+        let at = |moment| Demand {
+            schedule: self.request.schedule_from(moment),
+            whole_from: moment,
+            ..demand.clone()
+        };
+        let open = starts::open_moments(
+            self.planner,
+            CoreSockets::SupplyingSockets,
+            &others,
+            &moments,
+            at,
+        );
         open.take(MOST_MOMENTS).find_map(|moment| {
             let edits = [also, &[Edit::StartAt(moment)]].concat();
             self.nodes_with(&edits).map(|nodes| ((edits, delay(moment)), nodes))
@@ -301,35 +375,53 @@ impl<'a> Mender<'a> {
             .flat_map(|node| cluster.reservations_on(node))
             .map(|held| held.schedule)
             .collect_vec();
-        let planned = self.planner.problem(self.batch).demands.into_iter().map(|demand| demand.schedule);
+        let planned =
+            self.planner.problem(self.batch).demands.into_iter().map(|demand| demand.schedule);
         let starts = existing
             .into_iter()
             .chain(planned)
             .filter_map(|other| other.first_overlap(&schedule, &cluster.clock))
             .map(|other| other.start);
-        let ends = starts.filter(|&start| start > schedule.start && start < schedule.end).sorted().rev().dedup();
+        let ends = starts
+            .filter(|&start| start > schedule.start && start < schedule.end)
+            .sorted()
+            .rev()
+            .dedup();
         self.first(ends.map(|end| (vec![Edit::EndAt(end)], 0)))
     }
 
-    /// Prefers nodes that have the partition and features asked for, and a start as asked over a later one.
+    /// Prefers nodes that have the partition and features asked for, and a start as asked over a
+    /// later one.
     fn other_nodes(&self) -> Option<Mended> {
         let cluster = self.planner.cluster;
         let allowed = self.request.allowed_nodes(cluster);
-        let similar = Request { nodes: None, exclude: IdSet::default(), ..self.request.clone() }.allowed_nodes(cluster);
-        let pools = [similar, cluster.nodes.ids().collect()].into_iter().map(|pool| pool.without(&allowed)).dedup();
+        let similar = Request { nodes: None, exclude: IdSet::default(), ..self.request.clone() }
+            .allowed_nodes(cluster);
+        let pools = [similar, cluster.nodes.ids().collect()]
+            .into_iter()
+            .map(|pool| pool.without(&allowed))
+            .dedup();
         pools.filter(|pool| !pool.is_empty()).find_map(|pool| {
             let widened = [Edit::AlsoAllow(pool)];
             let as_asked = self.nodes_with(&widened).map(|nodes| (widened.to_vec(), nodes));
-            let (edits, nodes) = as_asked.or_else(|| self.later(&widened).map(|((edits, _), nodes)| (edits, nodes)))?;
-            let with = |extra: &[NodeId]| [&[Edit::AlsoAllow(extra.iter().copied().collect())], &edits[1..]].concat();
-            let extra = fewest(nodes.without(&allowed).iter().collect(), |extra| self.works(&with(extra)));
+            let (edits, nodes) = as_asked
+                .or_else(|| self.later(&widened).map(|((edits, _), nodes)| (edits, nodes)))?;
+            let with = |extra: &[NodeId]| {
+                [&[Edit::AlsoAllow(extra.iter().copied().collect())], &edits[1..]].concat()
+            };
+            let extra =
+                fewest(nodes.without(&allowed).iter().collect(), |extra| self.works(&with(extra)));
             (!extra.is_empty()).then(|| (with(&extra), 0))
         })
     }
 }
 
-/// Few of the nodes with which it still works: the shortest such start of the list, less each of a few that can go.
-pub(super) fn fewest(mut nodes: Vec<NodeId>, mut works: impl FnMut(&[NodeId]) -> bool) -> Vec<NodeId> {
+/// Few of the nodes with which it still works: the shortest such start of the list, less each of a
+/// few that can go.
+pub(super) fn fewest(
+    mut nodes: Vec<NodeId>,
+    mut works: impl FnMut(&[NodeId]) -> bool,
+) -> Vec<NodeId> {
     if nodes.len() > FEW_NODES {
         let lengths = (0..nodes.len()).collect_vec();
         nodes.truncate(lengths.partition_point(|&length| !works(&nodes[..length])));

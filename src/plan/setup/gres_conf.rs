@@ -1,4 +1,5 @@
-//! gres.conf with a line for each GPU, and with `Cores=` where Slurm would otherwise only count them.
+//! gres.conf with a line for each GPU, and with `Cores=` where Slurm would otherwise only count
+//! them.
 
 use itertools::Itertools;
 
@@ -31,9 +32,11 @@ impl Statement<'_> {
     /// Those of its nodes that have GPUs.
     fn nodes(&self, cluster: &Cluster) -> IdSet<NodeId> {
         let named: IdSet<NodeId> = match self.value("NodeName") {
-            Some(list) => {
-                hostlist::expand(list).unwrap_or_default().iter().filter_map(|name| cluster.nodes.find(name)).collect()
-            }
+            Some(list) => hostlist::expand(list)
+                .unwrap_or_default()
+                .iter()
+                .filter_map(|name| cluster.nodes.find(name))
+                .collect(),
             None => cluster.nodes.ids().collect(),
         };
         named.filter(|node| !cluster.nodes[node].gpus.is_empty())
@@ -45,7 +48,8 @@ impl Statement<'_> {
             return hostlist::expand(list.trim_matches('"')).ok();
         }
         let count: usize = self.value("Count")?.parse().ok()?;
-        let is_only_line = self.nodes(cluster).iter().all(|node| cluster.nodes[node].gpus.len() == count);
+        let is_only_line =
+            self.nodes(cluster).iter().all(|node| cluster.nodes[node].gpus.len() == count);
         is_only_line.then(|| (0..count).map(|index| format!("/dev/nvidia{index}")).collect())
     }
 
@@ -60,12 +64,17 @@ impl Statement<'_> {
             None => kinds.all_equal_value().ok()?.0.as_ref().map(|kind| format!("Type={kind}")),
         };
         let cores = match nodes.iter().any(|node| cluster.nodes[node].wiring.count_only) {
-            true => Some(nodes.iter().map(|node| cluster.nodes[node].core_count()).all_equal_value().ok()?),
+            true => Some(
+                nodes.iter().map(|node| cluster.nodes[node].core_count()).all_equal_value().ok()?,
+            ),
             false => None,
         };
         let line = |file: &String| {
-            let is_replaced = |word: &str| ["count=", "file="].iter().any(|key| word.to_lowercase().starts_with(key));
-            let kept = self.0.iter().filter(|word| !is_replaced(word)).map(|word| (*word).to_owned());
+            let is_replaced = |word: &str| {
+                ["count=", "file="].iter().any(|key| word.to_lowercase().starts_with(key))
+            };
+            let kept =
+                self.0.iter().filter(|word| !is_replaced(word)).map(|word| (*word).to_owned());
             let cores = cores.map(|count| format!("Cores=0-{}", count - 1));
             kept.chain(kind.clone()).chain([format!("File={file}")]).chain(cores).join(" ")
         };
@@ -74,18 +83,20 @@ impl Statement<'_> {
 }
 
 fn statements(cluster: &Cluster) -> impl Iterator<Item = Statement<'_>> {
-    let all = cluster.settings.gres_conf.iter().map(|line| Statement(line.split_whitespace().collect()));
+    let all =
+        cluster.settings.gres_conf.iter().map(|line| Statement(line.split_whitespace().collect()));
     all.filter(|statement| !statement.0.is_empty())
 }
 
 /// The nodes whose GPUs have a count and no device files.
 pub(super) fn without_files(cluster: &Cluster) -> IdSet<NodeId> {
-    let counting = statements(cluster).filter(|one| one.is_for_gpus() && one.value("File").is_none());
+    let counting =
+        statements(cluster).filter(|one| one.is_for_gpus() && one.value("File").is_none());
     counting.flat_map(|one| one.nodes(cluster).iter().collect_vec()).collect()
 }
 
-/// Every statement that begins like one for the GPUs of these nodes, since together they replace those. `None` if
-/// there is nothing to change, or the lines cannot be worked out.
+/// Every statement that begins like one for the GPUs of these nodes, since together they replace
+/// those. `None` if there is nothing to change, or the lines cannot be worked out.
 pub(super) fn rewrite(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Option<Rewritten> {
     let statements = statements(cluster).collect_vec();
     // A node is mended only if all of its lines are, and those can describe further nodes.
@@ -95,12 +106,16 @@ pub(super) fn rewrite(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Option<Rewrit
     };
     loop {
         let before = affected.clone();
-        statements.iter().filter(|one| concerns(one, &before)).for_each(|one| affected.add(&one.nodes(cluster)));
+        statements
+            .iter()
+            .filter(|one| concerns(one, &before))
+            .for_each(|one| affected.add(&one.nodes(cluster)));
         if affected == before {
             break;
         }
     }
-    let keys = statements.iter().filter(|one| concerns(one, &affected)).map(|one| one.0[0]).collect_vec();
+    let keys =
+        statements.iter().filter(|one| concerns(one, &affected)).map(|one| one.0[0]).collect_vec();
     let mut lines = Vec::new();
     for statement in statements.iter().filter(|one| keys.contains(&one.0[0])) {
         match concerns(statement, &affected) {
@@ -108,6 +123,7 @@ pub(super) fn rewrite(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Option<Rewrit
             false => lines.push(statement.0.join(" ")),
         }
     }
-    let guesses_files = statements.iter().any(|one| concerns(one, &affected) && one.value("File").is_none());
+    let guesses_files =
+        statements.iter().any(|one| concerns(one, &affected) && one.value("File").is_none());
     (!lines.is_empty()).then_some(Rewritten { lines, nodes: affected, guesses_files })
 }

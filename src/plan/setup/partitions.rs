@@ -3,15 +3,23 @@
 use itertools::Itertools;
 
 use super::{Draft, Target};
-use crate::cluster::{Cluster, Defaults, IdSet, Limits, Megabytes, MemoryDefault, NodeId, Partition, Sharing};
+use crate::cluster::{
+    Cluster, Defaults, IdSet, Limits, Megabytes, MemoryDefault, NodeId, Partition, Sharing,
+};
 use crate::plan::owner::Owner;
 
 pub(super) fn admit_owners(draft: &mut Draft, targets: &[Target<'_>]) {
     let mut in_part = IdSet::default();
-    targets.iter().filter(|(request, _)| !request.shape.whole_node).for_each(|(_, nodes)| in_part.add(nodes));
+    targets
+        .iter()
+        .filter(|(request, _)| !request.shape.whole_node)
+        .for_each(|(_, nodes)| in_part.add(nodes));
     for position in 0..draft.cluster.partitions.len() {
         let partition = &draft.cluster.partitions[position];
-        if partition.exclusive_user && partition.takes_outsiders() && partition.nodes.meets(&in_part) {
+        if partition.exclusive_user
+            && partition.takes_outsiders()
+            && partition.nodes.meets(&in_part)
+        {
             stop_owning(draft, position, &in_part);
         }
     }
@@ -24,7 +32,8 @@ pub(super) fn admit_owners(draft: &mut Draft, targets: &[Target<'_>]) {
     }
 }
 
-/// Takes the nodes out of a partition with `ExclusiveUser`, or drops that setting if it would have none left.
+/// Takes the nodes out of a partition with `ExclusiveUser`, or drops that setting if it would have
+/// none left.
 fn stop_owning(draft: &mut Draft, position: usize, nodes: &IdSet<NodeId>) {
     let mut partition = draft.cluster.partitions[position].clone();
     let name = partition.name.clone();
@@ -53,12 +62,14 @@ fn stop_owning(draft: &mut Draft, position: usize, nodes: &IdSet<NodeId>) {
 /// It takes only jobs that name a reservation, so it opens the nodes to nobody else.
 fn add_partition(draft: &mut Draft, nodes: IdSet<NodeId>) {
     let cluster = &draft.cluster;
-    let mut names =
-        (1..).map(|number| if number == 1 { "carve-outs".to_owned() } else { format!("carve-outs{number}") });
+    let mut names = (1..).map(|number| {
+        if number == 1 { "carve-outs".to_owned() } else { format!("carve-outs{number}") }
+    });
     let name = names.find(|name| cluster.partition(name).is_none()).unwrap_or_default();
     let others = cluster.partitions.iter().filter(|other| other.nodes.meets(&nodes)).collect_vec();
     // Jobs with and without FORCE never share a node.
-    let is_oversubscribed = !others.is_empty() && others.iter().all(|other| other.sharing == Sharing::Force);
+    let is_oversubscribed =
+        !others.is_empty() && others.iter().all(|other| other.sharing == Sharing::Force);
     let topology = others.iter().find_map(|other| other.topology.clone());
     let memory = memory_per_cpu(cluster, &nodes);
     // A `PartitionName=DEFAULT` line could set any of these otherwise.
@@ -72,13 +83,15 @@ fn add_partition(draft: &mut Draft, nodes: IdSet<NodeId>) {
         ("DefMemPerCPU", memory.0.to_string()),
     ];
     let is_closed = |other: &&Partition| !other.is_open_to_all();
-    let lists = ["AllowAccounts", "AllowGroups", "AllowQos"].into_iter().filter(|_| others.iter().all(is_closed));
+    let lists = ["AllowAccounts", "AllowGroups", "AllowQos"]
+        .into_iter()
+        .filter(|_| others.iter().all(is_closed));
     conf.extend(lists.map(|key| (key, "ALL".into())));
     conf.extend(topology.clone().map(|name| ("Topology", name)));
     draft.deeds.push(format!("add the partition {name} for the owner's jobs"));
-    draft
-        .side_effects
-        .push(format!("Jobs in a reservation can use {name}, past the other partitions' lists and limits."));
+    draft.side_effects.push(format!(
+        "Jobs in a reservation can use {name}, past the other partitions' lists and limits."
+    ));
     let partition = Partition {
         name,
         nodes,
@@ -98,8 +111,10 @@ fn add_partition(draft: &mut Draft, nodes: IdSet<NodeId>) {
 
 /// An even share on the smallest of the nodes.
 fn memory_per_cpu(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Megabytes {
-    let shares =
-        nodes.iter().map(|node| &cluster.nodes[node]).map(|node| node.usable_memory().0 / node.cpus.max(1) as u64);
+    let shares = nodes
+        .iter()
+        .map(|node| &cluster.nodes[node])
+        .map(|node| node.usable_memory().0 / node.cpus.max(1) as u64);
     let most = match cluster.settings.max_memory {
         Some(MemoryDefault::PerCpu(most)) => Some(most.0),
         _ => None,

@@ -1,5 +1,5 @@
-//! The placeholders that could change a pick. Any size would replay, so these are only the sizes at which the
-//! controller's choice tips.
+//! The placeholders that could change a pick. Any size would replay, so these are only the sizes at
+//! which the controller's choice tips.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -29,7 +29,11 @@ impl Placeholders {
     pub fn leads_somewhere_new(&mut self, possibility: &Controller<'_>, node: NodeId) -> bool {
         let count = self.amounts.len() + 1;
         let mut together = Holding::default();
-        let held = possibility.bookings(node).tail(count).map(|booking| &booking.share.holding).collect_vec();
+        let held = possibility
+            .bookings(node)
+            .tail(count)
+            .map(|booking| &booking.share.holding)
+            .collect_vec();
         held.iter().for_each(|holding| together.add(holding));
         let fewest = self.reached.entry([together, held[count - 1].clone()]).or_insert(usize::MAX);
         let is_new = count < *fewest;
@@ -39,7 +43,12 @@ impl Placeholders {
 }
 
 /// The ids that the controller will not pick for the route.
-pub(super) fn out_of_reach(problem: &Problem<'_>, id: NodeId, route: &Route, possibility: &Controller<'_>) -> Holding {
+pub(super) fn out_of_reach(
+    problem: &Problem<'_>,
+    id: NodeId,
+    route: &Route,
+    possibility: &Controller<'_>,
+) -> Holding {
     let mut taken = problem.held_by_jobs(&problem.demands[route.tenant.demand], id);
     let avoided = possibility
         .bookings(id)
@@ -59,9 +68,11 @@ pub(super) fn worth_trying(
     let node = &cluster.nodes[id];
     let taken = out_of_reach(problem, id, route, possibility);
     let partial = possibility.bookings(id).filter(|booking| !booking.whole);
-    let rivals = partial.filter(|booking| booking.schedule.overlaps(&demand.schedule, &cluster.clock));
+    let rivals =
+        partial.filter(|booking| booking.schedule.overlaps(&demand.schedule, &cluster.clock));
     let mut sizes = Vec::new();
-    // The controller will not keep clear of these, so a placeholder of their size has to stand in for each.
+    // The controller will not keep clear of these, so a placeholder of their size has to stand in
+    // for each.
     for booking in rivals.filter(|booking| !possibility.avoids(&route.create.schedule, booking)) {
         let holding = &booking.share.holding;
         let kind = holding.gpus.iter().next().map(|gpu| &node.gpu(gpu).kind);
@@ -71,7 +82,8 @@ pub(super) fn worth_trying(
     let free_cores = node.usable_cores().without(&taken.cores);
     let free = node.split(&free_cores);
 
-    // GPUs of no particular socket draw on every socket, unless only the cores that are wanted are left.
+    // GPUs of no particular socket draw on every socket, unless only the cores that are wanted are
+    // left.
     if node.gpus.iter().any(|gpu| gpu.affinity.is_empty()) {
         sizes.push((free_cores.len().saturating_sub(demand.shape.cores), None));
     }
@@ -79,33 +91,44 @@ pub(super) fn worth_trying(
     if cluster.settings.consumable == Consumable::Socket {
         sizes.extend((1..node.sockets).map(|sockets| (sockets, None)));
     }
-    // The hold against jobs that name no type lands on the first free devices, so those before its own must go.
+    // The hold against jobs that name no type lands on the first free devices, so those before its
+    // own must go.
     let untyped = GpuType(None);
     if route.is_tight && route.tenant.gpu_type.is_some() && node.gpu_types().len() > 1 {
         let idle = node.all_gpus().without(&taken.gpus).len();
         sizes.extend((1..idle).map(|gpus| (1, Some((&untyped, gpus)))));
     }
 
-    // What a socket could have to be cut down to for `local`: its GPUs' cores, without and with the remainder.
+    // What a socket could have to be cut down to for `local`: its GPUs' cores, without and with the
+    // remainder.
     let each = demand.shape.cores_per_gpu();
     let gpus = demand.shape.gpu_count();
-    let shares = (1..=gpus).flat_map(|count| [count * each, count * each + demand.shape.cores % gpus]).collect_vec();
+    let shares = (1..=gpus)
+        .flat_map(|count| [count * each, count * each + demand.shape.cores % gpus])
+        .collect_vec();
 
     // With GPUs, a placeholder lands on the socket with the most free cores.
     for kind in node.gpu_types().into_iter().filter(|_| cluster.release.reserves_gpus()) {
         let idle = node.gpus_of(kind).without(&taken.gpus);
-        let with_gpus =
-            node.socket_ids().map(|socket| (free[socket.index()], node.gpus_on(socket).within(&idle).len()));
-        let Some((cores, gpus)) = with_gpus.filter(|(_, gpus)| *gpus > 0).min_by_key(|(cores, _)| Reverse(*cores))
+        let with_gpus = node
+            .socket_ids()
+            .map(|socket| (free[socket.index()], node.gpus_on(socket).within(&idle).len()));
+        let Some((cores, gpus)) =
+            with_gpus.filter(|(_, gpus)| *gpus > 0).min_by_key(|(cores, _)| Reverse(*cores))
         else {
             continue;
         };
         let below_another = free.iter().filter_map(|other| (cores + 1).checked_sub(*other));
 
         let leaving_a_share = shares.iter().filter_map(|share| cores.checked_sub(*share));
-        let counts =
-            below_another.chain([1, cores]).chain(leaving_a_share).filter(|&count| count <= cores).collect_vec();
-        sizes.extend((1..=gpus).cartesian_product(counts).map(|(gpus, cores)| (cores, Some((kind, gpus)))));
+        let counts = below_another
+            .chain([1, cores])
+            .chain(leaving_a_share)
+            .filter(|&count| count <= cores)
+            .collect_vec();
+        sizes.extend(
+            (1..=gpus).cartesian_product(counts).map(|(gpus, cores)| (cores, Some((kind, gpus)))),
+        );
     }
 
     // Without, it is dealt evenly or fills the first socket, depending on the release and settings.
@@ -117,7 +140,8 @@ pub(super) fn worth_trying(
     }
     let sizes = sizes.into_iter().filter(|(cores, _)| *cores > 0).unique();
     let amount = |(cores, gpus): (usize, Option<(&GpuType, usize)>)| {
-        let gpus = gpus.map(|(kind, count)| GpuCount { kind: cluster.settings.reservable_as(kind), count });
+        let gpus = gpus
+            .map(|(kind, count)| GpuCount { kind: cluster.settings.reservable_as(kind), count });
         // The scratch partition gives each GPU a core, and would raise a smaller count to that.
         let least = gpus.as_ref().filter(|_| route.uses_scratch()).map_or(1, |gpus| gpus.count);
         Amount { cores: cores.max(least), gpus, shards: None, spelling: Spelling::PerNode }

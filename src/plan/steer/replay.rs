@@ -1,4 +1,5 @@
-//! What the controller holds on one node as its tenants are made, and whether that is what they asked for.
+//! What the controller holds on one node as its tenants are made, and whether that is what they
+//! asked for.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -42,7 +43,11 @@ pub(in crate::plan) struct Move {
 
 impl<'a> State<'a> {
     pub fn before(cluster: &'a Cluster, node: NodeId) -> Self {
-        Self { moves: Vec::new(), possibilities: Controller::every_possibility(cluster, node), split: 0 }
+        Self {
+            moves: Vec::new(),
+            possibilities: Controller::every_possibility(cluster, node),
+            split: 0,
+        }
     }
 
     pub fn after(
@@ -59,7 +64,11 @@ impl<'a> State<'a> {
     }
 
     /// What the demand holds in each possibility.
-    pub fn shares<'s>(&'s self, node: NodeId, demand: &'s Demand<'_>) -> impl Iterator<Item = &'s Share> + Clone {
+    pub fn shares<'s>(
+        &'s self,
+        node: NodeId,
+        demand: &'s Demand<'_>,
+    ) -> impl Iterator<Item = &'s Share> + Clone {
         self.possibilities
             .iter()
             .filter_map(move |possibility| possibility.booking(node, demand.name()))
@@ -70,12 +79,18 @@ impl<'a> State<'a> {
     fn is_split(&self, task: &Task<'_, '_>, demand: &Demand<'_>) -> bool {
         demand.shape.affinity == Affinity::PreferLocal
             && !demand.shape.whole_node
-            && self.shares(task.node, demand).any(|share| !Affinity::Local.is_met(task.hardware(), &share.holding))
+            && self
+                .shares(task.node, demand)
+                .any(|share| !Affinity::Local.is_met(task.hardware(), &share.holding))
     }
 
     pub fn finished(&self, task: &Task<'_, '_>) -> Steered {
         let problem = task.problem;
-        let moves = self.moves.iter().map(|(demand, steering)| self.outcome(task, *demand, steering)).collect_vec();
+        let moves = self
+            .moves
+            .iter()
+            .map(|(demand, steering)| self.outcome(task, *demand, steering))
+            .collect_vec();
         let stranded_gpus = match problem.objectives.contains(&Objective::StrandedGpus) {
             true => stranded_gpus(
                 problem.cluster,
@@ -97,13 +112,19 @@ impl<'a> State<'a> {
         let shares = self.shares(node, demand);
         let whole_node = demand.shape.whole_node;
         let share = shares.clone().next().expect("it was made in every world").clone();
-        // The possibilities have missing cores only at either end of a socket, and they could be anywhere between.
+        // The possibilities have missing cores only at either end of a socket, and they could be
+        // anywhere between.
         let sockets = || hardware.cores_on_all(hardware.sockets_of(&share.holding.cores).iter());
-        let mut rivals = cluster.hidden_ids_on(node).filter(|(held, _)| problem.reservation_blocks(held, demand));
+        let mut rivals = cluster
+            .hidden_ids_on(node)
+            .filter(|(held, _)| problem.reservation_blocks(held, demand));
         let guessed = !cluster.release.is_verified()
             || (demand.shape.gpus.is_some() && enforcement::hides_devices(hardware))
-            || rivals.any(|(_, hidden_ids)| !hidden_ids.cores.is_certain() && hidden_ids.cores.among.meets(&sockets()));
-        let (gpus_enforced, leak) = enforcement::of_gpus(cluster, node, demand.name(), &self.possibilities);
+            || rivals.any(|(_, hidden_ids)| {
+                !hidden_ids.cores.is_certain() && hidden_ids.cores.among.meets(&sockets())
+            });
+        let (gpus_enforced, leak) =
+            enforcement::of_gpus(cluster, node, demand.name(), &self.possibilities);
         let route = task.routes.iter().find(|route| route.tenant.demand == id);
         let placement = Placement {
             request: demand.name().to_owned(),
@@ -113,7 +134,8 @@ impl<'a> State<'a> {
             memory: demand.shape.memory,
             schedule: demand.schedule,
             whole_from: demand.whole_from,
-            exact: whole_node || (!guessed && shares.clone().map(|share| &share.holding).all_equal()),
+            exact: whole_node
+                || (!guessed && shares.clone().map(|share| &share.holding).all_equal()),
             split: self.split > 0 && self.is_split(task, demand),
             existing: false,
             locks_gpus: demand.request.shape.locks_gpus(),
@@ -127,8 +149,13 @@ impl<'a> State<'a> {
 }
 
 impl<'a> Task<'a, '_> {
-    /// "Reservation created" is not enough: it has to hold the amounts asked for, and nobody else's ids.
-    pub(super) fn as_asked(&self, possibility: &Controller<'a>, route: &Route) -> Result<(), Refusal> {
+    /// "Reservation created" is not enough: it has to hold the amounts asked for, and nobody else's
+    /// ids.
+    pub(super) fn as_asked(
+        &self,
+        possibility: &Controller<'a>,
+        route: &Route,
+    ) -> Result<(), Refusal> {
         let problem = self.problem;
         let id = self.node;
         let node = self.hardware();
@@ -139,34 +166,50 @@ impl<'a> Task<'a, '_> {
             Err(_) if Owner::of_request(cluster, demand.request).is_exempt() => None,
             Err(bars) => return Err(Refusal::Refused(bars[0].clone())),
         };
-        let Some(booking) = possibility.booking(id, demand.name()).filter(|booking| !booking.whole) else {
+        let Some(booking) = possibility.booking(id, demand.name()).filter(|booking| !booking.whole)
+        else {
             return Ok(());
         };
         let holding = &booking.share.holding;
         let shape = &demand.shape;
         let fault = |rule: Rule, what: String| {
-            Err(Refusal::Refused(rule.says(format!("on {}, the controller would {what}", node.name))))
+            Err(Refusal::Refused(
+                rule.says(format!("on {}, the controller would {what}", node.name)),
+            ))
         };
         let is_by_socket = cluster
             .consumable(route.create.partition.as_deref().and_then(|name| cluster.partition(name)))
             == Consumable::Socket;
-        let with_gpus = node.socket_ids().filter(|&socket| node.gpus_on(socket).meets(&holding.gpus)).count();
-        let in_sockets = shape.cores.div_ceil(node.cores_per_socket).max(with_gpus) * node.cores_per_socket;
-        let most_cores = if is_by_socket && cluster.release.reserves_gpus() { in_sockets } else { shape.cores };
+        let with_gpus =
+            node.socket_ids().filter(|&socket| node.gpus_on(socket).meets(&holding.gpus)).count();
+        let in_sockets =
+            shape.cores.div_ceil(node.cores_per_socket).max(with_gpus) * node.cores_per_socket;
+        let most_cores =
+            if is_by_socket && cluster.release.reserves_gpus() { in_sockets } else { shape.cores };
         if !(shape.cores..=most_cores).contains(&holding.cores.len()) {
             return fault(
                 Rule::NodeLayout,
                 format!("hold {} cores, one on each socket that it uses", holding.cores.len()),
             );
         }
-        if holding.gpus.iter().any(|gpu| Some(&node.gpu(gpu).kind) != route.tenant.gpu_type.as_ref()) {
+        if holding
+            .gpus
+            .iter()
+            .any(|gpu| Some(&node.gpu(gpu).kind) != route.tenant.gpu_type.as_ref())
+        {
             return fault(
                 Rule::TypedAndUntyped,
                 "pick GPUs of another type, since AccountingStorageTRES lacks this one".into(),
             );
         }
-        if route.is_tight && !booking.share.typed.is_empty() && booking.share.typed != booking.share.untyped {
-            return fault(Rule::TypedAndUntyped, "hold other devices against jobs that name no type".into());
+        if route.is_tight
+            && !booking.share.typed.is_empty()
+            && booking.share.typed != booking.share.untyped
+        {
+            return fault(
+                Rule::TypedAndUntyped,
+                "hold other devices against jobs that name no type".into(),
+            );
         }
         if let Some(bar) = home.and_then(|home| home.bar_in(cluster, id, holding)) {
             return Err(Refusal::Refused(
@@ -175,20 +218,32 @@ impl<'a> Task<'a, '_> {
         }
         if !shape.affinity.is_met(node, holding) {
             let split = node.split(&holding.cores).iter().join(" + ");
-            return fault(Rule::Pick, format!("spread the cores as {split}, which is not {}", shape.affinity.name()));
+            return fault(
+                Rule::Pick,
+                format!("spread the cores as {split}, which is not {}", shape.affinity.name()),
+            );
         }
         let jobs = cluster.jobs_on(id).filter(|(job, _)| problem.job_blocks(job, demand));
-        if let Some((job, _)) =
-            jobs.into_iter().find(|(_, share)| share.gpus.meets(&holding.gpus) || share.cores.meets(&holding.cores))
+        if let Some((job, _)) = jobs
+            .into_iter()
+            .find(|(_, share)| share.gpus.meets(&holding.gpus) || share.cores.meets(&holding.cores))
         {
-            return fault(Rule::OldAdmission, format!("pick GPUs that job {} is using", job.describe(&cluster.clock)));
+            return fault(
+                Rule::OldAdmission,
+                format!("pick GPUs that job {} is using", job.describe(&cluster.clock)),
+            );
         }
-        let rivals =
-            possibility.bookings(id).filter(|other| other.name != booking.name && other.share.holding.meets(holding));
-        let mut rivals = rivals.filter(|other| other.schedule.overlaps(&demand.schedule, &cluster.clock));
-        match rivals.find(|other| cluster.reservation(&other.name).is_none_or(|held| !demand.outlasts(held, cluster))) {
+        let rivals = possibility
+            .bookings(id)
+            .filter(|other| other.name != booking.name && other.share.holding.meets(holding));
+        let mut rivals =
+            rivals.filter(|other| other.schedule.overlaps(&demand.schedule, &cluster.clock));
+        match rivals.find(|other| {
+            cluster.reservation(&other.name).is_none_or(|held| !demand.outlasts(held, cluster))
+        }) {
             Some(other) => {
-                let misled = cluster.release.confuses_gres_lines() && !other.share.holding.cores.meets(&holding.cores);
+                let misled = cluster.release.confuses_gres_lines()
+                    && !other.share.holding.cores.meets(&holding.cores);
                 fault(
                     if misled { Rule::GresLines } else { Rule::TimeOverlap },
                     format!("pick ids that {} holds", other.name),
@@ -201,16 +256,26 @@ impl<'a> Task<'a, '_> {
     /// A refusal that happens only if the hidden facts are not the likeliest ones.
     pub(super) fn only_if_unlikely(&self, refusal: &Refusal) -> Refusal {
         let cluster = self.problem.cluster;
-        let uncertain =
-            cluster.hidden_ids_on(self.node).filter(|(_, hidden_ids)| !hidden_ids.is_certain()).collect_vec();
+        let uncertain = cluster
+            .hidden_ids_on(self.node)
+            .filter(|(_, hidden_ids)| !hidden_ids.is_certain())
+            .collect_vec();
         let (rule, hidden) = if uncertain.is_empty() {
-            (Rule::GresLines, "how gres.conf lists the GPUs, which the state does not show".to_owned())
+            (
+                Rule::GresLines,
+                "how gres.conf lists the GPUs, which the state does not show".to_owned(),
+            )
         } else {
             let cores_shown = uncertain.iter().all(|(_, hidden_ids)| hidden_ids.cores.is_certain());
             let names = uncertain.iter().map(|(held, _)| &held.name).join(", ");
             let rule = if cores_shown { Rule::IndicesInvisible } else { Rule::CoreIdsIncomplete };
             (rule, format!("the ids of {names}, which Slurm does not show"))
         };
-        Refusal::Refused(rule.says(format!("it depends on {hidden}; it may be that {}", refusal.cause().message)))
+        Refusal::Refused(
+            rule.says(format!(
+                "it depends on {hidden}; it may be that {}",
+                refusal.cause().message
+            )),
+        )
     }
 }

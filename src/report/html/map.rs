@@ -1,4 +1,5 @@
-//! Nodes drawn by socket, with their GPUs. Each kind of use has a pattern and a letter besides its colour.
+//! Nodes drawn by socket, with their GPUs. Each kind of use has a pattern and a letter besides its
+//! colour.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! Results as one self-contained page. `maud` escapes every value, and only the page's own style and script are not.
+//! Results as one self-contained page. `maud` escapes every value, and only the page's own style
+//! and script are not.
 
 mod map;
 mod page;
@@ -17,14 +18,17 @@ use super::study::some_nodes;
 use super::{counted, listed, show, text};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::command::Remedy;
-use crate::plan::{Alteration, Enforced, Outcome, OwnerJob, Placed, Placement, Plan, Repair, Setup};
+use crate::plan::{
+    Alteration, Enforced, Outcome, OwnerJob, Placed, Placement, Plan, Repair, Setup,
+};
 use page::{Page, commands, table};
 
 pub(crate) fn show(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
     let body = html! { (map::draw(cluster, nodes, &[])) (timeline::draw(cluster, nodes, &[])) };
     let lead = show::size(cluster);
     let warnings = Vec::from_iter(cluster.assumed_affinity(nodes.iter()));
-    Page { cluster, title: "What is on each node", lead: &format!("{lead}."), warnings: &warnings }.around(body)
+    Page { cluster, title: "What is on each node", lead: &format!("{lead}."), warnings: &warnings }
+        .around(body)
 }
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
@@ -35,13 +39,19 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         }
         Outcome::Infeasible { conflict, repairs } => {
             let wording = Wording { cluster, conflict };
-            let nodes = conflict.supplies.iter().flat_map(|supply| supply.nodes.iter().copied()).collect();
+            let nodes =
+                conflict.supplies.iter().flat_map(|supply| supply.nodes.iter().copied()).collect();
             let why = html! { h2 { "Why" } @for reason in wording.reasons() { p { (reason) } } };
             (wording.headline(), nodes, html! { (why) (ways_out(cluster, repairs)) })
         }
         Outcome::Unknown { doubt, repairs } => {
-            let causes = html! { @for cause in &doubt.causes { p { (super::frame::cited(cause)) } } };
-            (text::doubt_headline(doubt).into(), IdSet::default(), html! { (causes) (ways_out(cluster, repairs)) })
+            let causes =
+                html! { @for cause in &doubt.causes { p { (super::frame::cited(cause)) } } };
+            (
+                text::doubt_headline(doubt).into(),
+                IdSet::default(),
+                html! { (causes) (ways_out(cluster, repairs)) },
+            )
         }
     };
     let nodes: IdSet<NodeId> = if nodes.is_empty() { cluster.nodes.ids().collect() } else { nodes };
@@ -95,7 +105,12 @@ fn reservations(cluster: &Cluster, placed: &Placed) -> Markup {
     let row = |own: &[Placement]| {
         let first = &own[0];
         let node = &cluster.nodes[own[0].node];
-        let gpus = first.holding.gpus.iter().next().map(|gpu| node.gpu(gpu).kind.counted(first.holding.gpus.len()));
+        let gpus = first
+            .holding
+            .gpus
+            .iter()
+            .next()
+            .map(|gpu| node.gpu(gpu).kind.counted(first.holding.gpus.len()));
         let amounts = gpus.iter().cloned().chain([counted(first.holding.cores.len(), "core")]);
         let amounts = amounts.chain(first.memory.map(|memory| memory.to_string())).join(", ");
         let has = |level: Enforced| own.iter().any(|placement| placement.gpus_enforced == level);

@@ -79,7 +79,8 @@ pub(super) fn blocks(blocks: &[Block]) -> Markup {
 }
 
 pub(super) fn table(table: &Table) -> Markup {
-    let is_numeric: Vec<bool> = (0..table.header.len()).map(|column| table.is_numeric(column)).collect();
+    let is_numeric: Vec<bool> =
+        (0..table.header.len()).map(|column| table.is_numeric(column)).collect();
     html! {
         div.scroll { table {
             thead { tr { @for (title, &numeric) in table.header.iter().zip(&is_numeric) { th.number[numeric] { (title) } } } }

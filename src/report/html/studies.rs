@@ -41,8 +41,13 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
             }
         }
     };
-    Page { cluster, title: "Capacity", lead: &of_capacity::headline(capacity), warnings: &capacity.warnings }
-        .around(body)
+    Page {
+        cluster,
+        title: "Capacity",
+        lead: &of_capacity::headline(capacity),
+        warnings: &capacity.warnings,
+    }
+    .around(body)
 }
 
 fn picture(cluster: &Cluster, placements: &[Placement]) -> Markup {
@@ -63,7 +68,8 @@ fn folded(title: &str, cluster: &Cluster, list: Vec<&Command>, room: &mut usize)
 pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     let study = findings.study;
     let mut room = MOST_COMMANDS;
-    let (single, swept): (Vec<&Row<'_>>, Vec<_>) = findings.rows.iter().partition(|row| row.scenario.values.is_empty());
+    let (single, swept): (Vec<&Row<'_>>, Vec<_>) =
+        findings.rows.iter().partition(|row| row.scenario.values.is_empty());
     let bought = match (&study.purchase, &findings.purchase) {
         (Some(shopping), Some(Purchase { cluster, bought: Bought::Enough { plan, .. } })) => {
             placed(plan).map(|placed| (cluster, &findings.rows[shopping.scenario].prelude, placed))
@@ -75,9 +81,11 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
         Some((cluster, _, placed)) => {
             ("the requests on the cluster after the purchase", cluster, &placed.placements[..])
         }
-        None => {
-            ("the baseline", &*baseline.cluster, placed(&baseline.plan).map_or(&[][..], |placed| &placed.placements))
-        }
+        None => (
+            "the baseline",
+            &*baseline.cluster,
+            placed(&baseline.plan).map_or(&[][..], |placed| &placed.placements),
+        ),
     };
     let body = html! {
         h2 { "Scenarios" }
@@ -111,7 +119,13 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     };
     let title = study.title.as_deref().unwrap_or("What-if study");
     let lead = of_whatif::headline(findings);
-    Page { cluster: &baseline.cluster, title, lead: &lead, warnings: &of_whatif::warnings(findings) }.around(body)
+    Page {
+        cluster: &baseline.cluster,
+        title,
+        lead: &lead,
+        warnings: &of_whatif::warnings(findings),
+    }
+    .around(body)
 }
 
 fn remarks<'r>(rows: impl Iterator<Item = &'r Row<'r>>) -> Markup {
@@ -126,12 +140,17 @@ fn remarks<'r>(rows: impl Iterator<Item = &'r Row<'r>>) -> Markup {
 fn chart(sweep: &Sweep, rows: &[Row<'_>]) -> Markup {
     type Measure = fn(&Row<'_>) -> Option<(usize, String)>;
     let measures: [(&str, Measure); 3] = [
-        ("Headroom", |row| row.headroom.map(|headroom| (headroom.copies, of_whatif::headroom(headroom)))),
+        ("Headroom", |row| {
+            row.headroom.map(|headroom| (headroom.copies, of_whatif::headroom(headroom)))
+        }),
         ("Free GPUs", |row| row.left.map(|left| (left.free_gpus, left.free_gpus.to_string()))),
-        ("Whole nodes", |row| row.left.map(|left| (left.whole_nodes, left.whole_nodes.to_string()))),
+        ("Whole nodes", |row| {
+            row.left.map(|left| (left.whole_nodes, left.whole_nodes.to_string()))
+        }),
     ];
-    let highest =
-        measures.map(|(_, measure)| rows.iter().filter_map(measure).map(|(value, _)| value).max().unwrap_or(0));
+    let highest = measures.map(|(_, measure)| {
+        rows.iter().filter_map(measure).map(|(value, _)| value).max().unwrap_or(0)
+    });
     html! {
         div.scroll { table.chart {
             thead { tr { th { (of_whatif::axis_name(&sweep.axes[0].0)) } th { "Fits" } @for (title, _) in measures { th { (title) } } } }

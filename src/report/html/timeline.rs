@@ -27,16 +27,25 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
         let name = format!("{name} on {}", some_nodes(cluster, on));
         Lane { class, name, schedule, when: cluster.clock.say_schedule(&schedule) }
     };
-    let planned = placements.chunk_by(|one, other| one.request == other.request).filter(|own| !own[0].existing);
-    let planned =
-        planned.map(|own| lane("planned", &own[0].request, own.iter().map(|one| one.node).collect(), own[0].schedule));
-    let existing = cluster.reservations.iter().filter(|held| held.nodes.iter().any(|&node| nodes.contains(node)));
+    let planned = placements
+        .chunk_by(|one, other| one.request == other.request)
+        .filter(|own| !own[0].existing);
+    let planned = planned.map(|own| {
+        lane("planned", &own[0].request, own.iter().map(|one| one.node).collect(), own[0].schedule)
+    });
+    let existing = cluster
+        .reservations
+        .iter()
+        .filter(|held| held.nodes.iter().any(|&node| nodes.contains(node)));
     let existing = existing.sorted_by_key(|held| held.schedule.start).map(|held| {
         let class = if held.has(Flag::Maintenance) { "unavailable" } else { "reserved" };
         lane(class, &held.name, held.nodes.clone(), held.schedule)
     });
-    let kinds =
-        [("Planned", planned.collect_vec()), ("Reservations", existing.collect()), ("Jobs", jobs(cluster, nodes))];
+    let kinds = [
+        ("Planned", planned.collect_vec()),
+        ("Reservations", existing.collect()),
+        ("Jobs", jobs(cluster, nodes)),
+    ];
     let axis = Axis::over(cluster, kinds.iter().flat_map(|(_, lanes)| lanes));
     html! {
         section.timeline {
@@ -64,7 +73,8 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
 
 /// In the order of their ends. A group's bar lasts until its last job ends.
 fn jobs(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Lane> {
-    let here = cluster.jobs.iter().filter(|job| job.shares.iter().any(|share| nodes.contains(share.node)));
+    let here =
+        cluster.jobs.iter().filter(|job| job.shares.iter().any(|share| nodes.contains(share.node)));
     let here = here.sorted_by_key(|job| (job.end, job.id)).collect_vec();
     let lane = |group: &[&Job]| {
         let last = group[group.len() - 1];
@@ -72,7 +82,12 @@ fn jobs(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Lane> {
         let gpus = counted(shares.clone().map(|share| share.gpus.len()).sum(), "GPU");
         let name = match group {
             [job] => {
-                format!("{} ({}, {gpus}) on {}", job.id, job.user, some_nodes(cluster, shares.map(|share| share.node)))
+                format!(
+                    "{} ({}, {gpus}) on {}",
+                    job.id,
+                    job.user,
+                    some_nodes(cluster, shares.map(|share| share.node))
+                )
             }
             _ => format!("{} with {gpus}", counted(group.len(), "job")),
         };
@@ -98,7 +113,10 @@ impl<'a> Axis<'a> {
         let now = cluster.now();
         let marks = lanes.flat_map(|Lane { schedule, .. }| {
             let second = schedule.recurrence.map(|recurrence| schedule.end + recurrence.step());
-            let ends = [schedule.end].into_iter().chain(second).filter(|&end| end <= now + Seconds(8 * WEEK.0));
+            let ends = [schedule.end]
+                .into_iter()
+                .chain(second)
+                .filter(|&end| end <= now + Seconds(8 * WEEK.0));
             ends.chain(Some(schedule.start).filter(|&start| start <= now + YEAR))
         });
         let span = marks.max().map_or(DAY, |last| last.since(now)).max(Seconds(6 * HOUR.0));
@@ -121,7 +139,9 @@ impl<'a> Axis<'a> {
         let steps = [1, 3, 6, 12, 24, 48, 96, 168, 336, 672].map(|hours| hours * HOUR.0);
         let step = steps.into_iter().find(|step| span / step < MOST_TICKS).unwrap_or(8 * WEEK.0);
         let midnight = clock.local(now).datetime().start_of_day();
-        let walls = midnight.series(jiff::Span::new().seconds(step)).map_while(|wall| clock.at_wall_time(wall));
+        let walls = midnight
+            .series(jiff::Span::new().seconds(step))
+            .map_while(|wall| clock.at_wall_time(wall));
         let shown = walls
             .take_while(|&time| time < self.end - Seconds(span / 12))
             .filter(|&time| time > now + Seconds(span / 16));
@@ -134,7 +154,10 @@ impl<'a> Axis<'a> {
 
     fn lane(&self, lane: &Lane) -> Markup {
         let now = self.cluster.now();
-        let spells = lane.schedule.occurrences(now, &self.cluster.clock).take_while(|spell| spell.start < self.end);
+        let spells = lane
+            .schedule
+            .occurrences(now, &self.cluster.clock)
+            .take_while(|spell| spell.start < self.end);
         html! {
                     div.lane {
                         span { (lane.name) }

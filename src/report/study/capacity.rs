@@ -13,7 +13,10 @@ use crate::wording::{counted, listed};
 const LONGEST_IN_A_CELL: usize = 26;
 
 pub(crate) fn text(cluster: &Cluster, capacity: &Capacity) -> String {
-    let blocks = [Block::Paragraph(headline(capacity))].into_iter().chain(blocks(cluster, capacity)).collect_vec();
+    let blocks = [Block::Paragraph(headline(capacity))]
+        .into_iter()
+        .chain(blocks(cluster, capacity))
+        .collect_vec();
     sheet::text(&blocks) + &caveats(cluster, &capacity.warnings)
 }
 
@@ -27,8 +30,13 @@ pub(in crate::report) fn headline(capacity: &Capacity) -> String {
     let empty = capacity.views.last().and_then(View::mix);
     let Some((today, empty)) = today.zip(empty) else { return "Every request has ended.".into() };
     let subject = if let [only] = &today.requests[..] { only } else { "The whole mix" };
-    let late = if capacity.timed_out { " Time ran out, so more may fit. Raise --time-limit." } else { "" };
-    format!("{subject} fits {} beside today's jobs, and {} on the empty cluster.{late}", said(today), said(empty))
+    let late =
+        if capacity.timed_out { " Time ran out, so more may fit. Raise --time-limit." } else { "" };
+    format!(
+        "{subject} fits {} beside today's jobs, and {} on the empty cluster.{late}",
+        said(today),
+        said(empty)
+    )
 }
 
 pub(in crate::report) fn blocks(cluster: &Cluster, capacity: &Capacity) -> Vec<Block> {
@@ -36,37 +44,77 @@ pub(in crate::report) fn blocks(cluster: &Cluster, capacity: &Capacity) -> Vec<B
     for view in capacity.views.iter().filter(|view| !view.shapes.is_empty()) {
         blocks.push(Block::Heading(match view.moment {
             Moment::Today => "With today's jobs and reservations".into(),
-            Moment::From(date) => format!("From {}, if no other job starts", cluster.clock.say(date)),
+            Moment::From(date) => {
+                format!("From {}, if no other job starts", cluster.clock.say(date))
+            }
             Moment::Empty => "On the empty cluster".into(),
         }));
-        let header = ["Request", "Copies", "At most", "Stranded GPUs", "Free GPUs", "Whole nodes", "What binds"];
-        blocks.push(Block::Table(Table::new(&header, view.counts().map(|count| row(cluster, count)))));
+        let header = [
+            "Request",
+            "Copies",
+            "At most",
+            "Stranded GPUs",
+            "Free GPUs",
+            "Whole nodes",
+            "What binds",
+        ];
+        blocks.push(Block::Table(Table::new(
+            &header,
+            view.counts().map(|count| row(cluster, count)),
+        )));
     }
-    blocks.push(Block::Heading("The largest carve-out in each request's proportions, as jobs end".into()));
+    blocks.push(Block::Heading(
+        "The largest carve-out in each request's proportions, as jobs end".into(),
+    ));
     let mut steps = Vec::new();
     for growth in &capacity.growth {
-        let is_last_by_date =
-            |step: &CarveOut| capacity.date.and_then(|date| growth.by(date)).is_some_and(|last| last.from == step.from);
+        let is_last_by_date = |step: &CarveOut| {
+            capacity
+                .date
+                .and_then(|date| growth.by(date))
+                .is_some_and(|last| last.from == step.from)
+        };
         if growth.by(cluster.now()).is_none() {
             let none = if capacity.growth_is_complete { "none" } else { "unknown" };
-            steps.push(vec![growth.request.clone(), "now".into(), none.into(), String::new(), String::new()]);
+            steps.push(vec![
+                growth.request.clone(),
+                "now".into(),
+                none.into(),
+                String::new(),
+                String::new(),
+            ]);
         }
         steps.extend(growth.steps.iter().map(|step| {
-            let nodes = some_nodes(cluster, step.placed.placements.iter().map(|placement| placement.node));
+            let nodes =
+                some_nodes(cluster, step.placed.placements.iter().map(|placement| placement.node));
             let mark = if is_last_by_date(step) { "largest" } else { "" };
-            vec![growth.request.clone(), cluster.clock.say(step.from), size(step), nodes, mark.into()]
+            vec![
+                growth.request.clone(),
+                cluster.clock.say(step.from),
+                size(step),
+                nodes,
+                mark.into(),
+            ]
         }));
     }
-    let by_date = capacity.date.map_or(String::new(), |date| format!("By {}", cluster.clock.say(date)));
-    blocks.push(Block::Table(Table::new(&["Request", "From", "Carve-out", "On", &by_date], steps).trimmed()));
+    let by_date =
+        capacity.date.map_or(String::new(), |date| format!("By {}", cluster.clock.say(date)));
+    blocks.push(Block::Table(
+        Table::new(&["Request", "From", "Carve-out", "On", &by_date], steps).trimmed(),
+    ));
     blocks
 }
 
 fn row(cluster: &Cluster, count: &Count) -> Vec<String> {
     let name = if let [only] = &count.requests[..] { only.clone() } else { "whole mix".into() };
     let left = count.left;
-    let numbers = [count.copies, count.upper_bound, left.stranded_gpus, left.free_gpus, left.whole_nodes];
-    [name].into_iter().chain(numbers.map(|number| number.to_string())).chain([binds(cluster, count)]).collect()
+    let numbers =
+        [count.copies, count.upper_bound, left.stranded_gpus, left.free_gpus, left.whole_nodes];
+    [name]
+        .into_iter()
+        .chain(numbers.map(|number| number.to_string()))
+        .chain([binds(cluster, count)])
+        .collect()
 }
 
 pub(super) fn binds(cluster: &Cluster, count: &Count) -> String {
@@ -111,7 +159,9 @@ fn size(CarveOut { shape, node_count, .. }: &CarveOut) -> String {
         return counted(*node_count, "whole node");
     }
     let gpus = shape.gpus.iter().map(|gpus| gpus.counted());
-    let amounts =
-        gpus.chain([counted(shape.cores, "core")]).chain(shape.memory.map(|memory| memory.to_string())).join(", ");
+    let amounts = gpus
+        .chain([counted(shape.cores, "core")])
+        .chain(shape.memory.map(|memory| memory.to_string()))
+        .join(", ");
     if *node_count > 1 { format!("{node_count} x ({amounts})") } else { amounts }
 }

@@ -15,24 +15,28 @@ type Line = Vec<(&'static str, String)>;
 fn table(columns: &[&str], lines: Vec<Line>) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let cells = |line: Line| {
-        let cell = |column: &&str| line.iter().find(|(name, _)| name == column).map(|(_, text)| inert(text));
+        let cell = |column: &&str| {
+            line.iter().find(|(name, _)| name == column).map(|(_, text)| inert(text))
+        };
         columns.iter().map(|column| cell(column).unwrap_or_default()).collect_vec()
     };
-    for record in
-        [columns.iter().map(|&name| name.to_owned()).collect()].into_iter().chain(lines.into_iter().map(cells))
+    for record in [columns.iter().map(|&name| name.to_owned()).collect()]
+        .into_iter()
+        .chain(lines.into_iter().map(cells))
     {
         writer.write_record(record).expect("every line has every column");
     }
     String::from_utf8_lossy(&writer.into_inner().expect("memory can be written")).into_owned()
 }
 
-/// A spreadsheet runs a cell that starts like a formula, even a quoted one. Where `;` separates cells, as in much of
-/// Europe, the text after one starts a cell too.
+/// A spreadsheet runs a cell that starts like a formula, even a quoted one. Where `;` separates
+/// cells, as in much of Europe, the text after one starts a cell too.
 fn inert(text: &str) -> String {
-    let defused = |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
-        true => format!("'{part}"),
-        false => part.to_owned(),
-    };
+    let defused =
+        |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
+            true => format!("'{part}"),
+            false => part.to_owned(),
+        };
     printable(text).replace('\n', " ").split(';').map(defused).join(";")
 }
 
@@ -66,7 +70,10 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
             [own, leftover(count.left)].concat()
         }));
     }
-    for (growth, step) in capacity.growth.iter().flat_map(|growth| growth.steps.iter().map(move |step| (growth, step)))
+    for (growth, step) in capacity
+        .growth
+        .iter()
+        .flat_map(|growth| growth.steps.iter().map(move |step| (growth, step)))
     {
         lines.push(vec![
             ("view", "largest".into()),
@@ -78,39 +85,70 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
             ("memory_mb", step.shape.memory.map(|memory| memory.0).iter().join("")),
         ]);
     }
-    let columns = "view request from copies upper_bound binds stranded_gpus free_gpus free_cores whole_nodes \
-        node_count gpus cores memory_mb";
+    let columns = "view request from copies upper_bound binds stranded_gpus free_gpus free_cores \
+                   whole_nodes node_count gpus cores memory_mb";
     table(&columns.split(' ').collect_vec(), lines)
 }
 
 pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     let mut lines = Vec::new();
     for row in &findings.rows {
-        let mut line =
-            vec![("kind", "scenario".into()), ("name", row.scenario.name.clone()), ("fits", verdict(row).into())];
-        for ((key, value), columns) in izip!(&row.scenario.values, [["key1", "value1"], ["key2", "value2"]]) {
+        let mut line = vec![
+            ("kind", "scenario".into()),
+            ("name", row.scenario.name.clone()),
+            ("fits", verdict(row).into()),
+        ];
+        for ((key, value), columns) in
+            izip!(&row.scenario.values, [["key1", "value1"], ["key2", "value2"]])
+        {
             line.extend([(columns[0], key.clone()), (columns[1], value.clone())]);
         }
         if let Some(headroom) = row.headroom {
-            line.extend([("headroom", headroom.copies.to_string()), ("headroom_exact", headroom.exact.to_string())]);
+            line.extend([
+                ("headroom", headroom.copies.to_string()),
+                ("headroom_exact", headroom.exact.to_string()),
+            ]);
         }
-        line.extend(row.left.into_iter().flat_map(leftover).chain(remark(row).map(|words| ("remark", words))));
+        line.extend(
+            row.left
+                .into_iter()
+                .flat_map(leftover)
+                .chain(remark(row).map(|words| ("remark", words))),
+        );
         lines.push(line);
     }
-    if let Some((shopping, purchase)) = findings.study.purchase.as_ref().zip(findings.purchase.as_ref()) {
-        let common =
-            |fits: &str| vec![("kind", "buy".into()), ("fits", fits.into()), ("remark", purchase_sentence(findings))];
+    if let Some((shopping, purchase)) =
+        findings.study.purchase.as_ref().zip(findings.purchase.as_ref())
+    {
+        let common = |fits: &str| {
+            vec![
+                ("kind", "buy".into()),
+                ("fits", fits.into()),
+                ("remark", purchase_sentence(findings)),
+            ]
+        };
         match &purchase.bought {
-            Bought::Enough { counts, .. } => lines.extend(izip!(&shopping.offers, counts).map(|(offer, &count)| {
-                let cost = offer.price.map(|price| price.times(count).amount()).iter().join("");
-                [common("yes"), vec![("name", offer.name.clone()), ("count", count.to_string()), ("cost", cost)]]
+            Bought::Enough { counts, .. } => {
+                lines.extend(izip!(&shopping.offers, counts).map(|(offer, &count)| {
+                    let cost = offer.price.map(|price| price.times(count).amount()).iter().join("");
+                    [
+                        common("yes"),
+                        vec![
+                            ("name", offer.name.clone()),
+                            ("count", count.to_string()),
+                            ("cost", cost),
+                        ],
+                    ]
                     .concat()
-            })),
+                }))
+            }
             Bought::NoneEnough(_) => lines.push(common("no")),
             Bought::Unknown => lines.push(common("unknown")),
         }
     }
-    if let Some((risks, resilience)) = findings.study.resilience.as_ref().zip(findings.resilience.as_ref()) {
+    if let Some((risks, resilience)) =
+        findings.study.resilience.as_ref().zip(findings.resilience.as_ref())
+    {
         let cluster = &findings.rows[risks.scenario].cluster;
         for losses in &resilience.losses {
             let fits = match losses.fate {
@@ -120,15 +158,22 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
             };
             let remark = fate_in_words(cluster, losses).unwrap_or_default();
             let line = |kind: &str, name: &String| {
-                vec![("kind", kind.into()), ("name", name.clone()), ("fits", fits.into()), ("remark", remark.clone())]
+                vec![
+                    ("kind", kind.into()),
+                    ("name", name.clone()),
+                    ("fits", fits.into()),
+                    ("remark", remark.clone()),
+                ]
             };
             match &losses.group {
                 Some(name) => lines.push(line("lose-group", name)),
-                None => lines.extend(losses.nodes.iter().map(|node| line("lose-node", &cluster.nodes[node].name))),
+                None => lines.extend(
+                    losses.nodes.iter().map(|node| line("lose-node", &cluster.nodes[node].name)),
+                ),
             }
         }
     }
-    let columns = "kind name key1 value1 key2 value2 fits headroom headroom_exact stranded_gpus free_gpus free_cores \
-        whole_nodes count cost remark";
+    let columns = "kind name key1 value1 key2 value2 fits headroom headroom_exact stranded_gpus \
+                   free_gpus free_cores whole_nodes count cost remark";
     table(&columns.split(' ').collect_vec(), lines)
 }

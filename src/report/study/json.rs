@@ -11,7 +11,9 @@ use crate::plan::{Outcome, Plan, Undecided};
 use crate::report::frame::{document, merged};
 use crate::report::json::{core, lines};
 use crate::request::study::{Price, Shopping};
-use crate::study::{Bought, Capacity, CarveOut, Count, Fate, Findings, Losses, Moment, Purchase, Row, View};
+use crate::study::{
+    Bought, Capacity, CarveOut, Count, Fate, Findings, Losses, Moment, Purchase, Row, View,
+};
 
 pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
     let largest = capacity.growth.iter().map(|growth| {
@@ -48,9 +50,13 @@ fn view(cluster: &Cluster, view: &View) -> Value {
         let commands = (view.moment != Moment::Empty).then(|| lines(cluster, &count.made.commands));
         merged(merged(counts, json!(count.left)), json!({"commands": commands}))
     };
-    let shapes = view.shapes.iter().map(|count| merged(json!({"request": count.requests[0]}), fields(count)));
-    let mix =
-        view.mix().map(|count| merged(json!({"requests": count.requests, "tightest": count.tightest}), fields(count)));
+    let shapes = view
+        .shapes
+        .iter()
+        .map(|count| merged(json!({"request": count.requests[0]}), fields(count)));
+    let mix = view.mix().map(|count| {
+        merged(json!({"requests": count.requests, "tightest": count.tightest}), fields(count))
+    });
     json!({"shapes": shapes.collect_vec(), "mix": mix})
 }
 
@@ -70,14 +76,15 @@ fn carve_out(cluster: &Cluster, CarveOut { from, shape, node_count, placed }: &C
 pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     let study = findings.study;
     let bought = study.purchase.as_ref().zip(findings.purchase.as_ref());
-    let resilience = study.resilience.as_ref().zip(findings.resilience.as_ref()).map(|(risks, found)| {
-        let row = &findings.rows[risks.scenario];
-        json!({
-            "scenario": row.scenario.name,
-            "fits_before": found.fits_before,
-            "losses": found.losses.iter().map(|each| losses(&row.cluster, each)).collect_vec(),
-        })
-    });
+    let resilience =
+        study.resilience.as_ref().zip(findings.resilience.as_ref()).map(|(risks, found)| {
+            let row = &findings.rows[risks.scenario];
+            json!({
+                "scenario": row.scenario.name,
+                "fits_before": found.fits_before,
+                "losses": found.losses.iter().map(|each| losses(&row.cluster, each)).collect_vec(),
+            })
+        });
     let result = json!({
         "title": study.title,
         "answer": findings.answer(),
@@ -89,7 +96,12 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     document(&findings.rows[0].cluster, result)
 }
 
-fn verdict(status: &str, commands: Vec<String>, core: Option<Value>, doubt: Option<&Undecided>) -> Value {
+fn verdict(
+    status: &str,
+    commands: Vec<String>,
+    core: Option<Value>,
+    doubt: Option<&Undecided>,
+) -> Value {
     json!({
         "status": status,
         "commands": commands,
@@ -102,10 +114,17 @@ fn verdict(status: &str, commands: Vec<String>, core: Option<Value>, doubt: Opti
 fn outcome(cluster: &Cluster, prelude: &[Command], plan: &Plan) -> Value {
     match &plan.outcome {
         Outcome::Placed(placed) => {
-            let fields = verdict("placed", lines(cluster, prelude.iter().chain(placed.commands())), None, None);
+            let fields = verdict(
+                "placed",
+                lines(cluster, prelude.iter().chain(placed.commands())),
+                None,
+                None,
+            );
             merged(fields, json!({"left_out": placed.left_out}))
         }
-        Outcome::Infeasible { conflict, .. } => verdict("infeasible", Vec::new(), Some(core(cluster, conflict)), None),
+        Outcome::Infeasible { conflict, .. } => {
+            verdict("infeasible", Vec::new(), Some(core(cluster, conflict)), None)
+        }
         Outcome::Unknown { doubt, .. } => verdict("unknown", Vec::new(), None, Some(doubt)),
     }
 }
@@ -151,9 +170,12 @@ fn losses(cluster: &Cluster, losses: &Losses) -> Value {
     let own = json!({"group": losses.group, "nodes": names, "solved": cluster.nodes.hostlist(losses.solved.iter())});
     let fate = match &losses.fate {
         Fate::Fits(commands) => verdict("placed", lines(cluster, commands), None, None),
-        Fate::Breaks(found) => {
-            verdict("infeasible", Vec::new(), found.as_ref().map(|found| core(cluster, found)), None)
-        }
+        Fate::Breaks(found) => verdict(
+            "infeasible",
+            Vec::new(),
+            found.as_ref().map(|found| core(cluster, found)),
+            None,
+        ),
         Fate::Unknown(doubt) => verdict("unknown", Vec::new(), None, Some(doubt)),
     };
     merged(own, fate)

@@ -18,6 +18,10 @@ pub(super) fn some_nodes(cluster: &Cluster, nodes: impl IntoIterator<Item = Node
     let nodes: Vec<NodeId> = nodes.into_iter().collect();
     match cluster.nodes.hostlist(nodes.iter().copied()) {
         list if list.len() <= LONGEST_HOSTLIST || nodes.len() == 1 => list,
-        _ => format!("{} and {}", cluster.nodes[nodes[0]].name, counted(nodes.len() - 1, "other node")),
+        _ => format!(
+            "{} and {}",
+            cluster.nodes[nodes[0]].name,
+            counted(nodes.len() - 1, "other node")
+        ),
     }
 }

@@ -15,9 +15,18 @@ fn gpus(node: &Node) -> impl Iterator<Item = String> {
 pub(crate) fn text<'m>(models: impl Iterator<Item = &'m Model>) -> String {
     let rows = models.map(|Model { node, description, .. }| {
         let cores = format!("{} x {}", node.sockets, node.cores_per_socket);
-        vec![node.name.clone(), gpus(node).join(", "), cores, node.memory.to_string(), description.iter().join("")]
+        vec![
+            node.name.clone(),
+            gpus(node).join(", "),
+            cores,
+            node.memory.to_string(),
+            description.iter().join(""),
+        ]
     });
-    sheet::text(&[Block::Table(Table::new(&["Model", "GPUs", "Cores", "Memory", "Description"], rows))])
+    sheet::text(&[Block::Table(Table::new(
+        &["Model", "GPUs", "Cores", "Memory", "Description"],
+        rows,
+    ))])
 }
 
 pub(crate) fn json<'m>(models: impl Iterator<Item = &'m Model>) -> String {

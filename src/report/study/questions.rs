@@ -17,15 +17,23 @@ const MOST_CONFLICTS: usize = 10;
 
 fn titled(title: &str, findings: &Findings<'_>, scenario: usize) -> Block {
     let name = &findings.study.scenarios[scenario].name;
-    Block::Heading(if scenario == 0 { title.into() } else { format!("{title}, in scenario {name}") })
+    Block::Heading(if scenario == 0 {
+        title.into()
+    } else {
+        format!("{title}, in scenario {name}")
+    })
 }
 
 pub(super) fn purchase_sentence(findings: &Findings<'_>) -> String {
-    let Some((shopping, purchase)) = findings.study.purchase.as_ref().zip(findings.purchase.as_ref()) else {
+    let Some((shopping, purchase)) =
+        findings.study.purchase.as_ref().zip(findings.purchase.as_ref())
+    else {
         return String::new();
     };
     match &purchase.bought {
-        Bought::Enough { counts, .. } if counts.iter().all(|&count| count == 0) => "Nothing needs buying.".into(),
+        Bought::Enough { counts, .. } if counts.iter().all(|&count| count == 0) => {
+            "Nothing needs buying.".into()
+        }
         Bought::Enough { counts, cost, optimal, .. } => {
             let bought = izip!(counts, &shopping.offers).filter(|(count, _)| **count > 0);
             let order = listed(bought.map(|(count, offer)| format!("{count} x {}", offer.name)));
@@ -38,7 +46,10 @@ pub(super) fn purchase_sentence(findings: &Findings<'_>) -> String {
                 0 => "Buy".to_owned(),
                 scenario => format!("For {}, buy", findings.study.scenarios[scenario].name),
             };
-            format!("{buy} {order}{}. {quality}", cost.map_or(String::new(), |cost| format!(", for {cost}")))
+            format!(
+                "{buy} {order}{}. {quality}",
+                cost.map_or(String::new(), |cost| format!(", for {cost}"))
+            )
         }
         Bought::NoneEnough(_) => "Nothing on offer makes the requests fit.".into(),
         Bought::Unknown => "No purchase was found that is enough, nor a proof that none is.".into(),
@@ -46,7 +57,9 @@ pub(super) fn purchase_sentence(findings: &Findings<'_>) -> String {
 }
 
 pub(in crate::report) fn purchase(findings: &Findings<'_>) -> Vec<Block> {
-    let Some((shopping, purchase)) = findings.study.purchase.as_ref().zip(findings.purchase.as_ref()) else {
+    let Some((shopping, purchase)) =
+        findings.study.purchase.as_ref().zip(findings.purchase.as_ref())
+    else {
         return Vec::new();
     };
     let detail = match &purchase.bought {
@@ -60,9 +73,14 @@ pub(in crate::report) fn purchase(findings: &Findings<'_>) -> Vec<Block> {
             Block::Table(Table::new(&["Offer", "Model", "Buy", "Price", "Cost"], rows).trimmed())
         }
         Bought::NoneEnough(Plan { outcome: Outcome::Infeasible { conflict, .. }, .. }) => {
-            Block::Note("With everything on offer".into(), conflict_in_words(&purchase.cluster, conflict))
+            Block::Note(
+                "With everything on offer".into(),
+                conflict_in_words(&purchase.cluster, conflict),
+            )
         }
-        _ => Block::Paragraph("Either time ran out, or no commands were found that the controller accepts.".into()),
+        _ => Block::Paragraph(
+            "Either time ran out, or no commands were found that the controller accepts.".into(),
+        ),
     };
     vec![titled("What to buy", findings, shopping.scenario), detail]
 }
@@ -76,11 +94,17 @@ pub(super) fn resilience_sentence(resilience: &Resilience) -> String {
         matching.map(|losses| if losses.group.is_some() { 1 } else { losses.nodes.len() }).sum()
     };
     let all = count(|_| true);
-    match (count(|fate| matches!(fate, Fate::Breaks(_))), count(|fate| matches!(fate, Fate::Unknown(_)))) {
+    match (
+        count(|fate| matches!(fate, Fate::Breaks(_))),
+        count(|fate| matches!(fate, Fate::Unknown(_))),
+    ) {
         (0, 0) => format!("The promises survive every loss tried ({all})."),
         (broken, 0) => format!("Of the losses tried, {broken} of {all} would break a promise."),
         (broken, open) => {
-            format!("Of the losses tried, {broken} of {all} would break a promise, and for {open} that is unknown.")
+            format!(
+                "Of the losses tried, {broken} of {all} would break a promise, and for {open} \
+                 that is unknown."
+            )
         }
     }
 }
@@ -94,7 +118,8 @@ fn lost(group: Option<&String>, nodes: &IdSet<NodeId>, names: String) -> String 
     }
 }
 
-/// One line for each group, and one for all single nodes with the same verdict and the same requests in conflict.
+/// One line for each group, and one for all single nodes with the same verdict and the same
+/// requests in conflict.
 fn loss_table(cluster: &Cluster, resilience: &Resilience) -> Table {
     let mut merged = IndexMap::<_, IdSet<NodeId>>::new();
     for losses in &resilience.losses {
@@ -105,15 +130,16 @@ fn loss_table(cluster: &Cluster, resilience: &Resilience) -> Table {
         };
         merged.entry((verdict, losses.group.as_ref(), conflict)).or_default().add(&losses.nodes);
     }
-    let rows =
-        merged.into_iter().sorted_by_key(|((verdict, ..), _)| *verdict).map(|((verdict, group, conflict), nodes)| {
+    let rows = merged.into_iter().sorted_by_key(|((verdict, ..), _)| *verdict).map(
+        |((verdict, group, conflict), nodes)| {
             // Every node whose loss matters is named, with spaces at which the line can break.
             let names = match verdict == "yes" || group.is_some() {
                 true => some_nodes(cluster, nodes.iter()),
                 false => cluster.nodes.hostlist(nodes.iter()).replace(',', ", "),
             };
             vec![lost(group, &nodes, names), verdict.into(), conflict]
-        });
+        },
+    );
     Table::new(&["Loss", "Fits", "Conflict"], rows).trimmed()
 }
 
@@ -125,13 +151,17 @@ pub(super) fn fate_in_words(cluster: &Cluster, losses: &Losses) -> Option<String
     match &losses.fate {
         Fate::Fits(_) => None,
         Fate::Breaks(Some(found)) => Some(example + &conflict_in_words(cluster, found)),
-        Fate::Breaks(None) => Some("The conflict was not worked out. Raise --time-limit, or try fewer nodes.".into()),
+        Fate::Breaks(None) => {
+            Some("The conflict was not worked out. Raise --time-limit, or try fewer nodes.".into())
+        }
         Fate::Unknown(doubt) => Some(doubt_in_words(doubt)),
     }
 }
 
 pub(in crate::report) fn resilience(findings: &Findings<'_>) -> Vec<Block> {
-    let Some((risks, resilience)) = findings.study.resilience.as_ref().zip(findings.resilience.as_ref()) else {
+    let Some((risks, resilience)) =
+        findings.study.resilience.as_ref().zip(findings.resilience.as_ref())
+    else {
         return Vec::new();
     };
     let cluster = &findings.rows[risks.scenario].cluster;
@@ -139,9 +169,14 @@ pub(in crate::report) fn resilience(findings: &Findings<'_>) -> Vec<Block> {
     if !resilience.fits_before {
         return vec![heading, Block::Paragraph(resilience_sentence(resilience))];
     }
-    let harmful = resilience.losses.iter().filter(|losses| !matches!(losses.fate, Fate::Fits(_))).collect_vec();
+    let harmful = resilience
+        .losses
+        .iter()
+        .filter(|losses| !matches!(losses.fate, Fate::Fits(_)))
+        .collect_vec();
     let note = |losses: &&Losses| {
-        let name = lost(losses.group.as_ref(), &losses.nodes, some_nodes(cluster, losses.nodes.iter()));
+        let name =
+            lost(losses.group.as_ref(), &losses.nodes, some_nodes(cluster, losses.nodes.iter()));
         Some(Block::Note(name, fate_in_words(cluster, losses)?))
     };
     let mut blocks = vec![heading, Block::Table(loss_table(cluster, resilience))];

@@ -23,32 +23,45 @@ pub(in crate::report) struct Table {
 
 impl Table {
     pub fn new(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Self {
-        Self { header: header.iter().map(|&title| title.to_owned()).collect(), rows: rows.into_iter().collect() }
+        Self {
+            header: header.iter().map(|&title| title.to_owned()).collect(),
+            rows: rows.into_iter().collect(),
+        }
     }
 
     /// Without the columns that have nothing in them.
     pub fn trimmed(self) -> Self {
-        let is_used = (0..self.header.len()).map(|column| self.rows.iter().any(|row| !row[column].is_empty()));
+        let is_used = (0..self.header.len())
+            .map(|column| self.rows.iter().any(|row| !row[column].is_empty()));
         let is_used = is_used.collect_vec();
-        let kept =
-            |row: Vec<String>| row.into_iter().zip(&is_used).filter(|(_, used)| **used).map(|(cell, _)| cell).collect();
+        let kept = |row: Vec<String>| {
+            row.into_iter().zip(&is_used).filter(|(_, used)| **used).map(|(cell, _)| cell).collect()
+        };
         Self { header: kept(self.header), rows: self.rows.into_iter().map(kept).collect() }
     }
 
     /// The first column names the rows, whatever it holds.
     pub fn is_numeric(&self, column: usize) -> bool {
-        let is_number =
-            |cell: &str| cell.chars().all(|character| character.is_ascii_digit() || "+,.".contains(character));
+        let is_number = |cell: &str| {
+            cell.chars().all(|character| character.is_ascii_digit() || "+,.".contains(character))
+        };
         column > 0 && self.rows.iter().all(|row| is_number(&row[column]))
     }
 
     fn text(&self) -> String {
-        let clean = |row: &Vec<String>| row.iter().map(|cell| printable(cell).replace('\n', " ")).collect_vec();
-        // A heading over numbers is stacked, so that the words in the other columns keep their room.
-        let stacked =
-            |(column, title): (usize, String)| if self.is_numeric(column) { title.replace(' ', "\n") } else { title };
+        let clean = |row: &Vec<String>| {
+            row.iter().map(|cell| printable(cell).replace('\n', " ")).collect_vec()
+        };
+        // A heading over numbers is stacked, so that the words in the other columns keep their
+        // room.
+        let stacked = |(column, title): (usize, String)| {
+            if self.is_numeric(column) { title.replace(' ', "\n") } else { title }
+        };
         let mut table = comfy_table::Table::new();
-        table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH);
+        table
+            .load_style(presets::NOTHING)
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(WIDTH);
         table
             .set_header(clean(&self.header).into_iter().enumerate().map(stacked))
             .add_rows(self.rows.iter().map(clean));

@@ -15,7 +15,8 @@ use crate::wording::{counted, listed};
 
 pub(crate) fn text(findings: &Findings<'_>) -> String {
     let title = findings.study.title.iter().map(|title| format!("{title}\n")).join("");
-    let mut blocks = vec![Block::Paragraph(title + &headline(findings)), Block::Heading("Scenarios".into())];
+    let mut blocks =
+        vec![Block::Paragraph(title + &headline(findings)), Block::Heading("Scenarios".into())];
     blocks.push(Block::Table(table(&findings.rows)));
     // A sweep's conflicts are much alike, and the table names their requests.
     let single = findings.rows.iter().filter(|row| row.scenario.values.is_empty());
@@ -37,8 +38,8 @@ pub(in crate::report) fn headline(findings: &Findings<'_>) -> String {
         Outcome::Unknown { .. } => "It is not known whether the requests fit the cluster as it is.",
     };
     let fitting = others.iter().filter(|row| row.left.is_some()).count();
-    let changed =
-        (!others.is_empty()).then(|| format!("They fit in {fitting} of {}.", counted(others.len(), "other scenario")));
+    let changed = (!others.is_empty())
+        .then(|| format!("They fit in {fitting} of {}.", counted(others.len(), "other scenario")));
     let bought = findings.purchase.as_ref().map(|_| questions::purchase_sentence(findings));
     let lost = findings.resilience.as_ref().map(questions::resilience_sentence);
     [Some(today.to_owned()), changed, bought, lost].into_iter().flatten().join(" ")
@@ -46,23 +47,36 @@ pub(in crate::report) fn headline(findings: &Findings<'_>) -> String {
 
 /// The first warning of each rule, with the scenario that has it.
 pub(in crate::report) fn warnings(findings: &Findings<'_>) -> Vec<Warning> {
-    let all = findings.rows.iter().flat_map(|row| row.plan.warnings.iter().map(move |warning| (row, warning)));
+    let all = findings
+        .rows
+        .iter()
+        .flat_map(|row| row.plan.warnings.iter().map(move |warning| (row, warning)));
     let first = all.unique_by(|(_, warning)| warning.rule);
-    first.map(|(row, warning)| warning.rule.says(format!("in {}, {}", row.scenario.label(), warning.message))).collect()
+    first
+        .map(|(row, warning)| {
+            warning.rule.says(format!("in {}, {}", row.scenario.label(), warning.message))
+        })
+        .collect()
 }
 
 pub(in crate::report) fn table<'r>(rows: impl IntoIterator<Item = &'r Row<'r>>) -> Table {
     let cells = |row: &Row<'_>| {
-        let left =
-            row.left.map(|left| [left.stranded_gpus, left.free_gpus, left.whole_nodes].map(|count| count.to_string()));
+        let left = row.left.map(|left| {
+            [left.stranded_gpus, left.free_gpus, left.whole_nodes].map(|count| count.to_string())
+        });
         let conflict = match &row.plan.outcome {
             Outcome::Infeasible { conflict, .. } => conflict.requests().join(", "),
             _ => String::new(),
         };
-        let first = [row.scenario.label(), verdict(row).into(), row.headroom.map(headroom).unwrap_or_default()];
+        let first = [
+            row.scenario.label(),
+            verdict(row).into(),
+            row.headroom.map(headroom).unwrap_or_default(),
+        ];
         first.into_iter().chain(left.unwrap_or_default()).chain([conflict]).collect()
     };
-    let header = ["Scenario", "Fits", "Headroom", "Stranded GPUs", "Free GPUs", "Whole nodes", "Conflict"];
+    let header =
+        ["Scenario", "Fits", "Headroom", "Stranded GPUs", "Free GPUs", "Whole nodes", "Conflict"];
     Table::new(&header, rows.into_iter().map(cells)).trimmed()
 }
 
@@ -82,7 +96,9 @@ pub(in crate::report) fn headroom(headroom: Headroom) -> String {
 pub(in crate::report) fn remark(row: &Row<'_>) -> Option<String> {
     match &row.plan.outcome {
         Outcome::Placed(placed) if placed.left_out.is_empty() => None,
-        Outcome::Placed(placed) => Some(format!("Left out, being optional: {}.", listed(&placed.left_out))),
+        Outcome::Placed(placed) => {
+            Some(format!("Left out, being optional: {}.", listed(&placed.left_out)))
+        }
         Outcome::Infeasible { conflict, .. } => Some(conflict_in_words(&row.cluster, conflict)),
         Outcome::Unknown { doubt, .. } => Some(doubt_in_words(doubt)),
     }
@@ -100,13 +116,19 @@ pub(super) fn doubt_in_words(doubt: &Undecided) -> String {
 pub(in crate::report) fn sweep_title(sweep: &Sweep) -> String {
     match &sweep.axes[..] {
         [(down, _), (across, _)] => {
-            format!("{}: by {} (rows) and {} (columns)", sweep.name, axis_name(down), axis_name(across))
+            format!(
+                "{}: by {} (rows) and {} (columns)",
+                sweep.name,
+                axis_name(down),
+                axis_name(across)
+            )
         }
         axes => format!("{}: by {}", sweep.name, axis_name(&axes[0].0)),
     }
 }
 
-/// A swept key for readers who have not seen the study: `class node count` for `requests.class.node_count`.
+/// A swept key for readers who have not seen the study: `class node count` for
+/// `requests.class.node_count`.
 pub(in crate::report) fn axis_name(key: &str) -> String {
     let (outer, last) = key.rsplit_once('.').unwrap_or(("", key));
     match (outer.split_once('.'), last.replace('_', " ")) {
@@ -126,8 +148,9 @@ fn grid(sweep: &Sweep, rows: &[Row<'_>]) -> Table {
     for (band, values) in across.1.chunks(MOST_COLUMNS).enumerate() {
         lines.push([String::new()].into_iter().chain(values.iter().cloned()).collect_vec());
         for (name, line) in names.iter().zip(rows.chunks(across.1.len())) {
-            let cells =
-                line[band * MOST_COLUMNS..][..values.len()].iter().map(|row| verdict(row).replace("unknown", "?"));
+            let cells = line[band * MOST_COLUMNS..][..values.len()]
+                .iter()
+                .map(|row| verdict(row).replace("unknown", "?"));
             lines.push([name.clone()].into_iter().chain(cells).collect());
         }
     }

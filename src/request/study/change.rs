@@ -1,10 +1,11 @@
-//! What a scenario does to a cluster. Nodes are only ever added, so a [`NodeId`] means the same in every scenario.
+//! What a scenario does to a cluster. Nodes are only ever added, so a [`NodeId`] means the same in
+//! every scenario.
 
 use std::collections::BTreeSet;
 
 use crate::cluster::{
-    Cluster, GpuType, IdSet, Job, JobId, Megabytes, MemoryDefault, Node, NodeId, Release, Reservation, Schedule,
-    Seconds, Time,
+    Cluster, GpuType, IdSet, Job, JobId, Megabytes, MemoryDefault, Node, NodeId, Release,
+    Reservation, Schedule, Seconds, Time,
 };
 
 /// The state of a removed node, as conflicts show it.
@@ -75,7 +76,9 @@ impl Draft {
         match change {
             Change::AddNodes(new) => self.add(new),
             Change::Remove(nodes) => {
-                self.jobs.iter_mut().for_each(|job| job.shares.retain(|share| !nodes.contains(share.node)));
+                self.jobs
+                    .iter_mut()
+                    .for_each(|job| job.shares.retain(|share| !nodes.contains(share.node)));
                 self.jobs.retain(|job| !job.shares.is_empty());
                 self.put_in_state(nodes, GONE, false);
             }
@@ -83,12 +86,20 @@ impl Draft {
             Change::Resume(nodes) => self.put_in_state(nodes, "resumed", true),
             Change::EndJobs(ended) => self.jobs.retain(|job| !ended.contains(&job.id)),
             Change::ExtendJobs(extended, by) => {
-                self.jobs.iter_mut().filter(|job| extended.contains(&job.id)).for_each(|job| job.end = job.end + *by);
+                self.jobs
+                    .iter_mut()
+                    .filter(|job| extended.contains(&job.id))
+                    .for_each(|job| job.end = job.end + *by);
             }
-            Change::AddMaintenance(reservation) => self.reservations.push(Reservation::clone(reservation)),
+            Change::AddMaintenance(reservation) => {
+                self.reservations.push(Reservation::clone(reservation))
+            }
             Change::DropReservation(name) => {
                 self.reservations.retain(|held| held.name != *name);
-                self.jobs.iter_mut().filter(|job| job.runs_in(name)).for_each(|job| job.reservation = None);
+                self.jobs
+                    .iter_mut()
+                    .filter(|job| job.runs_in(name))
+                    .for_each(|job| job.reservation = None);
             }
             Change::MoveTo(date) => self.move_to(*date),
             Change::Set(setting) => self.set(setting),
@@ -112,8 +123,13 @@ impl Draft {
         }
         for name in &new.names {
             let id = cluster.nodes.push(Node { name: name.clone(), ..Node::clone(&new.template) });
-            let homes = cluster.partitions.iter_mut().filter(|partition| new.partitions.contains(&partition.name));
-            homes.for_each(|partition| partition.nodes.insert(id.expect("new names are checked when they are read")));
+            let homes = cluster
+                .partitions
+                .iter_mut()
+                .filter(|partition| new.partitions.contains(&partition.name));
+            homes.for_each(|partition| {
+                partition.nodes.insert(id.expect("new names are checked when they are read"))
+            });
         }
     }
 
@@ -133,7 +149,9 @@ impl Draft {
         let from_first = cluster.settings.has_parameter("spec_cores_first");
         match setting {
             Setting::RestrictedCoresPerGpu(nodes, count) => {
-                nodes.iter().for_each(|id| cluster.nodes[id].restricted = cluster.nodes[id].restricted_by(*count));
+                nodes.iter().for_each(|id| {
+                    cluster.nodes[id].restricted = cluster.nodes[id].restricted_by(*count)
+                });
             }
             Setting::CoreSpecCount(nodes, count) => {
                 for id in nodes.iter() {
@@ -144,7 +162,8 @@ impl Draft {
             }
             Setting::DefMemPerCpu(only, _) | Setting::DefCpuPerGpu(only, _) => {
                 let partitions = cluster.partitions.iter_mut();
-                let chosen = partitions.filter(|partition| only.as_ref().is_none_or(|name| *name == partition.name));
+                let chosen = partitions
+                    .filter(|partition| only.as_ref().is_none_or(|name| *name == partition.name));
                 let global = only.is_none().then_some(&mut cluster.settings.defaults);
                 for defaults in chosen.map(|partition| &mut partition.defaults).chain(global) {
                     if let Setting::DefMemPerCpu(_, memory) = setting {

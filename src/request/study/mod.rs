@@ -116,7 +116,11 @@ impl std::iter::Sum for Price {
 impl fmt::Display for Price {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let digits = (self.cents / 100).to_string();
-        write!(f, "{}", digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).format(","))?;
+        write!(
+            f,
+            "{}",
+            digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).format(",")
+        )?;
         if self.cents.is_multiple_of(100) { Ok(()) } else { write!(f, ".{:02}", self.cents % 100) }
     }
 }

@@ -7,7 +7,8 @@ use crate::cluster::{Clock, Cluster, Flag, IdSet, NodeId, Reservation};
 use crate::request::{Affinity, Batch, Gpus, Length, Request, Shape, Start};
 
 impl Request {
-    /// What is left of it if its start has passed: the rest of its time, or its next occurrence. `None` if nothing is.
+    /// What is left of it if its start has passed: the rest of its time, or its next occurrence.
+    /// `None` if nothing is.
     pub fn resumed(self, clock: &Clock) -> Option<Self> {
         let schedule = self.schedule_from(self.fixed_start(clock.now).unwrap_or(clock.now));
         if schedule.start >= clock.now {
@@ -15,14 +16,20 @@ impl Request {
         }
         let mut coming = schedule.occurrences(clock.now + MINUTE, clock);
         let next = coming.find(|next| self.recurrence.is_none() || next.start >= clock.now)?;
-        let length = if schedule.is_permanent() { Length::Permanent } else { Length::Until(next.end) };
-        Some(Self { start: if next.start > clock.now { Start::At(next.start) } else { Start::Now }, length, ..self })
+        let length =
+            if schedule.is_permanent() { Length::Permanent } else { Length::Until(next.end) };
+        Some(Self {
+            start: if next.start > clock.now { Start::At(next.start) } else { Start::Now },
+            length,
+            ..self
+        })
     }
 }
 
 impl Batch {
     pub fn required(&self) -> Self {
-        let requests = self.requests.iter().filter(|request| request.optional.is_none()).cloned().collect();
+        let requests =
+            self.requests.iter().filter(|request| request.optional.is_none()).cloned().collect();
         Self { objectives: self.objectives.clone(), requests }
     }
 
@@ -36,18 +43,24 @@ impl Batch {
     }
 }
 
-/// For each existing reservation on the lost nodes, a request for what it had there, on nodes that it does not have.
+/// For each existing reservation on the lost nodes, a request for what it had there, on nodes that
+/// it does not have.
 pub(crate) fn stand_ins(cluster: &Cluster, batch: &Batch, lost: &IdSet<NodeId>) -> Vec<Request> {
     let stand_in = |held: &Reservation| {
-        let gone: Vec<NodeId> = held.nodes.iter().copied().filter(|&node| lost.contains(node)).collect();
+        let gone: Vec<NodeId> =
+            held.nodes.iter().copied().filter(|&node| lost.contains(node)).collect();
         let own = batch.requests.iter().find(|request| request.name == held.name).cloned();
         let mut request = own.unwrap_or(described(cluster, held, *gone.first()?));
         let is_taken = |name: &String| {
-            cluster.reservation(name).is_some() || batch.requests.iter().any(|other| other.name == *name)
+            cluster.reservation(name).is_some()
+                || batch.requests.iter().any(|other| other.name == *name)
         };
         let avoided = batch.requests.iter().filter(|other| other.apart_from.contains(&held.name));
         request.apart_from.extend(avoided.map(|other| other.name.clone()));
-        held.nodes.iter().filter(|node| !gone.contains(node)).for_each(|&node| request.exclude.insert(node));
+        held.nodes
+            .iter()
+            .filter(|node| !gone.contains(node))
+            .for_each(|&node| request.exclude.insert(node));
         let mut names = (0..).map(|tries| format!("{}-moved{}", held.name, "x".repeat(tries)));
         let request = Request {
             name: names.find(|name| !is_taken(name))?,
@@ -59,26 +72,42 @@ pub(crate) fn stand_ins(cluster: &Cluster, batch: &Batch, lost: &IdSet<NodeId>) 
         };
         request.resumed(&cluster.clock)
     };
-    cluster.reservations.iter().filter(|held| !held.has(Flag::Maintenance)).filter_map(stand_in).collect()
+    cluster
+        .reservations
+        .iter()
+        .filter(|held| !held.has(Flag::Maintenance))
+        .filter_map(stand_in)
+        .collect()
 }
 
 /// What the reservation holds on the node, as a request for any node of its partition.
 fn described(cluster: &Cluster, held: &Reservation, id: NodeId) -> Request {
     let node = &cluster.nodes[id];
-    let holding =
-        cluster.estimate_on(id).find(|(other, _)| other.name == held.name).map(|(_, holding)| holding.clone());
+    let holding = cluster
+        .estimate_on(id)
+        .find(|(other, _)| other.name == held.name)
+        .map(|(_, holding)| holding.clone());
     let holding = holding.expect("a reservation is listed on each of its nodes");
     let gpus = holding.gpus.iter().next().map(|first| {
         let kind = &node.gpu(first).kind;
         Gpus { kind: Some(kind.clone()), count: node.gpus_of(kind).within(&holding.gpus).len() }
     });
     let cores = holding.cores.within(&node.usable_cores()).len().max(1);
-    let home =
-        held.partition.as_deref().and_then(|name| cluster.partition(name)).filter(|home| home.nodes.contains(id));
+    let home = held
+        .partition
+        .as_deref()
+        .and_then(|name| cluster.partition(name))
+        .filter(|home| home.nodes.contains(id));
     Request {
         name: held.name.clone(),
         access: held.access.clone(),
-        shape: Shape { whole_node: held.is_whole(), cores, gpus, memory: held.budget(), affinity: Affinity::default() },
+        shape: Shape {
+            whole_node: held.is_whole(),
+            cores,
+            gpus,
+            memory: held.budget(),
+            affinity: Affinity::default(),
+        },
         nodes: None,
         node_count: None,
         partition: home.map(|home| home.name.clone()),

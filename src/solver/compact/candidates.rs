@@ -15,7 +15,8 @@ pub(super) struct Candidate {
 /// A node, and the requests that it could take.
 pub(super) type Offers = (NodeId, Vec<Candidate>);
 
-/// Of identical nodes, only as many are kept as the requests could fill. `None` if there are more than `most`.
+/// Of identical nodes, only as many are kept as the requests could fill. `None` if there are more
+/// than `most`.
 pub(super) fn candidates(problem: &Problem<'_>, mut most: usize) -> Option<Vec<Offers>> {
     let mut kept = Vec::new();
     for group in EquivalentNodes::of(problem).groups {
@@ -50,11 +51,14 @@ fn offers(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate> {
         None => vec![(None, GpuSet::default())],
         Some(wanted) => {
             let kinds = hardware.gpu_types().into_iter().filter(|kind| wanted.accepts(kind));
-            let free = kinds.map(|kind| (Some(kind.clone()), hardware.gpus_of(kind).without(&taken.gpus)));
+            let free =
+                kinds.map(|kind| (Some(kind.clone()), hardware.gpus_of(kind).without(&taken.gpus)));
             free.filter(|(_, gpus)| gpus.len() >= wanted.count).collect()
         }
     };
-    let spans = demand.spans().map_or(vec![None], |spans| spans.containing(node).iter().copied().map(Some).collect());
+    let spans = demand
+        .spans()
+        .map_or(vec![None], |spans| spans.containing(node).iter().copied().map(Some).collect());
     let candidate = |((gpu_type, gpus), span)| Candidate {
         tenant: Tenant { demand: id, gpu_type, span },
         free: Holding { cores: cores.clone(), gpus },

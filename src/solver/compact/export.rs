@@ -41,8 +41,10 @@ struct Listing {
 
 pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
     let cluster = problem.cluster;
-    // Nodes that take no request stay if they can have stranded GPUs, so that the total is the plan's.
-    let can_strand = |node| !problem.is_untouched(node) || !cluster.nodes[node].specialised_cores.is_empty();
+    // Nodes that take no request stay if they can have stranded GPUs, so that the total is the
+    // plan's.
+    let can_strand =
+        |node| !problem.is_untouched(node) || !cluster.nodes[node].specialised_cores.is_empty();
     let offers = cluster.nodes.ids().map(|node| (node, candidates::on(problem, node)));
     let offers = offers.filter(|(node, here)| !here.is_empty() || can_strand(*node)).collect_vec();
     let mut model = Model::new(problem, Program::named(), &offers, CoreSockets::AnySocket);
@@ -52,12 +54,17 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
     for goal in SolveMode::Bound.goals(problem).into_iter().rev() {
         let (name, most) = match goal {
             Goal::LeftOut(level) => {
-                let count = problem.demands.iter().filter(|demand| demand.optional == Some(level)).count();
-                (format!("total_left_out.priority_{}", level.to_string().replace('-', "minus_")), count)
+                let count =
+                    problem.demands.iter().filter(|demand| demand.optional == Some(level)).count();
+                (
+                    format!("total_left_out.priority_{}", level.to_string().replace('-', "minus_")),
+                    count,
+                )
             }
-            Goal::StrandedGpus => {
-                ("total_stranded_gpus".into(), cluster.nodes.iter().map(|node| node.gpus.len()).sum())
-            }
+            Goal::StrandedGpus => (
+                "total_stranded_gpus".into(),
+                cluster.nodes.iter().map(|node| node.gpus.len()).sum(),
+            ),
             Goal::Nodes | Goal::Split | Goal::Rank => ("total_nodes".into(), offers.len()),
         };
         let cost = model.cost(goal);
@@ -77,14 +84,15 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
     if format == ModelFormat::Lp { listing.lp() } else { listing.mps() }
 }
 
-/// Requests and nodes can be called anything, so all but letters, digits and dots becomes `_`, and a number then
-/// tells equal names apart.
+/// Requests and nodes can be called anything, so all but letters, digits and dots becomes `_`, and
+/// a number then tells equal names apart.
 fn legal(names: Vec<String>) -> Vec<String> {
     let mut taken = HashSet::new();
     let mut repeats = HashMap::<String, usize>::new();
     let unique = |name: String| {
-        let safe =
-            |character: char| if character.is_ascii_alphanumeric() || character == '.' { character } else { '_' };
+        let safe = |character: char| {
+            if character.is_ascii_alphanumeric() || character == '.' { character } else { '_' }
+        };
         let stem: String = name.chars().map(safe).take(LONGEST_NAME).collect();
         let mut name = stem.clone();
         let count = repeats.entry(stem.clone()).or_insert(1);
@@ -102,12 +110,20 @@ impl Listing {
         // Neither format has a row or an objective without variables, so those name this one.
         let zero = program.integer(0, || "zero".into());
         let names = program.names.take().unwrap_or_default();
-        let positions: HashMap<Variable, usize> =
-            program.variables.iter_variables_with_def().map(|(variable, _)| variable).zip(0..).collect();
+        let positions: HashMap<Variable, usize> = program
+            .variables
+            .iter_variables_with_def()
+            .map(|(variable, _)| variable)
+            .zip(0..)
+            .collect();
         let terms = |expression: &Expression| {
             let terms = expression.linear_coefficients().filter(|(_, factor)| *factor != 0.0);
-            let terms = terms.map(|(variable, factor)| (positions[&variable], factor)).sorted_by_key(|term| term.0);
-            Some(terms.collect_vec()).filter(|terms| !terms.is_empty()).unwrap_or(vec![(positions[&zero], 1.0)])
+            let terms = terms
+                .map(|(variable, factor)| (positions[&variable], factor))
+                .sorted_by_key(|term| term.0);
+            Some(terms.collect_vec())
+                .filter(|terms| !terms.is_empty())
+                .unwrap_or(vec![(positions[&zero], 1.0)])
         };
         let rows = legal(names.rows).into_iter().zip(&program.rows).map(|(name, row)| Row {
             name,
@@ -115,7 +131,8 @@ impl Listing {
             is_equality: row.is_equality(),
             limit: 0.0 - row.expression().constant(),
         });
-        let bounds = program.variables.iter_variables_with_def().map(|(_, definition)| definition.get_max());
+        let bounds =
+            program.variables.iter_variables_with_def().map(|(_, definition)| definition.get_max());
         Self {
             notes,
             variables: legal(names.variables).into_iter().zip(bounds).collect(),
@@ -126,13 +143,20 @@ impl Listing {
 
     fn lp(&self) -> String {
         let sum = |terms: &Terms| {
-            let words = terms.iter().map(|&(variable, factor)| format!("{factor:+} {}", self.variables[variable].0));
+            let words = terms
+                .iter()
+                .map(|&(variable, factor)| format!("{factor:+} {}", self.variables[variable].0));
             words.collect_vec().chunks(2).map(|line| line.join(" ")).join("\n   ")
         };
         let mut text = self.notes.iter().map(|note| format!("\\ {note}\n")).join("");
         let _ = write!(text, "Minimize\n objective: {}\nSubject To\n", sum(&self.objective));
         for Row { name, terms, is_equality, limit } in &self.rows {
-            let _ = writeln!(text, " {name}: {} {} {limit}", sum(terms), if *is_equality { "=" } else { "<=" });
+            let _ = writeln!(
+                text,
+                " {name}: {} {} {limit}",
+                sum(terms),
+                if *is_equality { "=" } else { "<=" }
+            );
         }
         text += "Bounds\n";
         text.extend(self.variables.iter().map(|(name, most)| format!(" 0 <= {name} <= {most}\n")));
@@ -147,18 +171,27 @@ impl Listing {
         for (row, terms) in [("objective", &self.objective)].into_iter().chain(named_terms) {
             terms.iter().for_each(|&(variable, factor)| columns[variable].push((row, factor)));
         }
-        let mut text =
-            self.notes.iter().map(|note| format!("* {note}\n")).join("") + "NAME scarve\nROWS\n N objective\n";
-        text.extend(self.rows.iter().map(|row| format!(" {} {}\n", if row.is_equality { 'E' } else { 'L' }, row.name)));
+        let mut text = self.notes.iter().map(|note| format!("* {note}\n")).join("")
+            + "NAME scarve\nROWS\n N objective\n";
+        text.extend(
+            self.rows
+                .iter()
+                .map(|row| format!(" {} {}\n", if row.is_equality { 'E' } else { 'L' }, row.name)),
+        );
         text += "COLUMNS\n MARKER 'MARKER' 'INTORG'\n";
         for ((name, _), entries) in self.variables.iter().zip(columns) {
             // A variable exists only if it has an entry.
             let entries = if entries.is_empty() { vec![("objective", 0.0)] } else { entries };
-            text.extend(entries.into_iter().map(|(row, factor)| format!(" {name} {row} {factor}\n")));
+            text.extend(
+                entries.into_iter().map(|(row, factor)| format!(" {name} {row} {factor}\n")),
+            );
         }
         text += " MARKER 'MARKER' 'INTEND'\nRHS\n";
         text.extend(
-            self.rows.iter().filter(|row| row.limit != 0.0).map(|row| format!(" RHS {} {}\n", row.name, row.limit)),
+            self.rows
+                .iter()
+                .filter(|row| row.limit != 0.0)
+                .map(|row| format!(" RHS {} {}\n", row.name, row.limit)),
         );
         text += "BOUNDS\n";
         text.extend(self.variables.iter().map(|(name, most)| format!(" UP BOUND {name} {most}\n")));

@@ -13,7 +13,8 @@ use itertools::Itertools;
 pub(crate) use export::{ModelFormat, export};
 
 use super::{
-    Assignment, Catalogue, CoreSockets, Cut, Effort, Fitter, Goal, NodeCost, SolveRequest, SolveResult, Tenant,
+    Assignment, Catalogue, CoreSockets, Cut, Effort, Fitter, Goal, NodeCost, SolveRequest,
+    SolveResult, Tenant,
 };
 use crate::cluster::NodeId;
 use crate::request::{Demand, Problem};
@@ -28,14 +29,22 @@ const PATIENT: (usize, i32) = (20_000, i32::MAX);
 
 pub(super) fn solve(question: &SolveRequest<'_>) -> SolveResult {
     let problem = question.problem;
-    let (most_pairs, most_branches) = if question.effort == Effort::Patient { PATIENT } else { BRIEF };
+    let (most_pairs, most_branches) =
+        if question.effort == Effort::Patient { PATIENT } else { BRIEF };
     let wanted = problem.demands.iter().map(|demand| demand.node_count).sum::<usize>();
-    let offers = (wanted <= most_pairs && !question.deadline.has_passed()).then(|| candidates(problem, most_pairs));
-    offers.flatten().map_or(SolveResult::Unknown, |offers| solve_among(question, &offers, most_branches))
+    let offers = (wanted <= most_pairs && !question.deadline.has_passed())
+        .then(|| candidates(problem, most_pairs));
+    offers
+        .flatten()
+        .map_or(SolveResult::Unknown, |offers| solve_among(question, &offers, most_branches))
 }
 
 /// Whether these tenants fit this one node, and at what cost.
-pub(super) fn on_node(question: &SolveRequest<'_>, node: NodeId, tenants: &[Tenant]) -> SolveResult {
+pub(super) fn on_node(
+    question: &SolveRequest<'_>,
+    node: NodeId,
+    tenants: &[Tenant],
+) -> SolveResult {
     // The other demands stay, to be placed nowhere, because they decide the latest start.
     let alone = question.problem.demands.iter().enumerate().map(|(id, demand)| {
         let is_here = tenants.iter().any(|tenant| tenant.demand == id);
@@ -44,13 +53,22 @@ pub(super) fn on_node(question: &SolveRequest<'_>, node: NodeId, tenants: &[Tena
     let problem = question.problem.with_demands(alone.collect());
     let mut here = candidates::on(&problem, node);
     here.retain(|candidate| tenants.contains(&candidate.tenant));
-    solve_among(&SolveRequest { problem: &problem, cuts: &[], ..*question }, &[(node, here)], PATIENT.1)
+    solve_among(
+        &SolveRequest { problem: &problem, cuts: &[], ..*question },
+        &[(node, here)],
+        PATIENT.1,
+    )
 }
 
 fn solve_among(question: &SolveRequest<'_>, offers: &[Offers], most_branches: i32) -> SolveResult {
     let mut model = Model::new(question.problem, Program::default(), offers, question.core_sockets);
     question.cuts.iter().for_each(|cut| model.cut(cut));
-    let goals = question.mode.goals(question.problem).into_iter().map(|goal| (goal, model.cost(goal))).collect_vec();
+    let goals = question
+        .mode
+        .goals(question.problem)
+        .into_iter()
+        .map(|goal| (goal, model.cost(goal)))
+        .collect_vec();
     model.minimise(question, &goals, most_branches)
 }
 
@@ -63,22 +81,32 @@ struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    fn new(problem: &'a Problem<'a>, mut program: Program, offers: &[Offers], core_sockets: CoreSockets) -> Self {
+    fn new(
+        problem: &'a Problem<'a>,
+        mut program: Program,
+        offers: &[Offers],
+        core_sockets: CoreSockets,
+    ) -> Self {
         let ids = 0..problem.demands.len();
-        let overlaps =
-            ids.clone().map(|one| ids.clone().map(|other| problem.overlap(one, other)).collect()).collect_vec();
+        let overlaps = ids
+            .clone()
+            .map(|one| ids.clone().map(|other| problem.overlap(one, other)).collect())
+            .collect_vec();
         let socket_fit = core_sockets != CoreSockets::AnySocket;
-        let rows = |(node, here): &Offers| (*node, add_node(&mut program, problem, &overlaps, socket_fit, *node, here));
+        let rows = |(node, here): &Offers| {
+            (*node, add_node(&mut program, problem, &overlaps, socket_fit, *node, here))
+        };
         let nodes = offers.iter().map(rows).collect();
         let mut model = Self { problem, program, nodes, placed: Vec::new() };
         model.node_counts();
         model
     }
 
-    /// One command names one GPU type and one job has one span, so for each of both `sum x = node_count * t`, and `sum t` is 1 or, for an
-    /// optional request, at most 1.
+    /// One command names one GPU type and one job has one span, so for each of both
+    /// `sum x = node_count * t`, and `sum t` is 1 or, for an optional request, at most 1.
     fn node_counts(&mut self) {
-        let mut by_demand = vec![BTreeMap::<&Tenant, Vec<Variable>>::new(); self.problem.demands.len()];
+        let mut by_demand =
+            vec![BTreeMap::<&Tenant, Vec<Variable>>::new(); self.problem.demands.len()];
         for (tenant, x) in self.nodes.values().flat_map(|node| &node.tenants) {
             by_demand[tenant.demand].entry(tenant).or_default().push(*x);
         }
@@ -88,7 +116,10 @@ impl<'a> Model<'a> {
             for (tenant, nodes) in by_type {
                 let kind = suffix(tenant);
                 let takes_type = self.program.binary(|| format!("placed.{}{kind}", demand.name()));
-                self.program.equal(nodes.iter().sum::<Expression>(), number(demand.node_count) * takes_type);
+                self.program.equal(
+                    nodes.iter().sum::<Expression>(),
+                    number(demand.node_count) * takes_type,
+                );
                 placed += takes_type;
             }
             match demand.optional {
@@ -101,9 +132,13 @@ impl<'a> Model<'a> {
 
     fn cut(&mut self, cut: &Cut) {
         for here in cut.nodes.iter().filter_map(|node| self.nodes.get(node)) {
-            let (named, others): (Vec<_>, Vec<_>) =
-                here.tenants.iter().partition(|(tenant, _)| cut.tenants.iter().any(|named| named.is_like(tenant)));
-            let sum = |tenants: Vec<&(Tenant, Variable)>| tenants.iter().map(|(_, x)| x).sum::<Expression>();
+            let (named, others): (Vec<_>, Vec<_>) = here
+                .tenants
+                .iter()
+                .partition(|(tenant, _)| cut.tenants.iter().any(|named| named.is_like(tenant)));
+            let sum = |tenants: Vec<&(Tenant, Variable)>| {
+                tenants.iter().map(|(_, x)| x).sum::<Expression>()
+            };
             // 1 with all of the cut's tenants, and 0 or less without.
             let all = sum(named) + 1 - number(cut.tenants.len());
             let Some(cost) = cut.cost else {
@@ -158,7 +193,8 @@ impl<'a> Model<'a> {
         most_branches: i32,
     ) -> SolveResult {
         let only_fit = [Expression::default()];
-        let costs = goals.iter().map(|(_, cost)| cost).chain(only_fit.iter().filter(|_| goals.is_empty()));
+        let costs =
+            goals.iter().map(|(_, cost)| cost).chain(only_fit.iter().filter(|_| goals.is_empty()));
         let mut best: Option<Point> = None;
         for (proved, cost) in costs.enumerate() {
             // No cost is negative, so a point at zero needs no further solve.
@@ -168,7 +204,9 @@ impl<'a> Model<'a> {
                     (Outcome::Feasible(point), _) | (_, Some(point)) => {
                         return self.read(question, &point, goals, proved);
                     }
-                    (Outcome::Infeasible, None) => return SolveResult::Infeasible((0..self.placed.len()).collect()),
+                    (Outcome::Infeasible, None) => {
+                        return SolveResult::Infeasible((0..self.placed.len()).collect());
+                    }
                     (Outcome::Unknown, None) => return SolveResult::Unknown,
                 }
             }
@@ -187,9 +225,15 @@ impl<'a> Model<'a> {
         proved: usize,
     ) -> SolveResult {
         let value = |variable: Variable| point.count(&variable.into());
-        let counted = |goal, variable| if goals.iter().any(|(other, _)| *other == goal) { value(variable) } else { 0 };
+        let counted = |goal, variable| {
+            if goals.iter().any(|(other, _)| *other == goal) { value(variable) } else { 0 }
+        };
         let nodes = self.nodes.iter().filter_map(|(&id, node)| {
-            let tenants = node.tenants.iter().filter(|(_, x)| value(*x) == 1).map(|(tenant, _)| tenant.clone());
+            let tenants = node
+                .tenants
+                .iter()
+                .filter(|(_, x)| value(*x) == 1)
+                .map(|(tenant, _)| tenant.clone());
             let tenants = tenants.sorted().collect_vec();
             let stranded_gpus = counted(Goal::StrandedGpus, node.stranded_gpus);
             let cost = NodeCost { stranded_gpus, split: counted(Goal::Split, node.split) };
@@ -198,8 +242,9 @@ impl<'a> Model<'a> {
         let nodes: BTreeMap<_, _> = nodes.collect();
         let catalogue = Catalogue::new(self.problem, question.mode, question.core_sockets);
         let mut fitter = Fitter::new(&catalogue);
-        let added =
-            nodes.iter().map(|(&node, (_, cost))| cost.stranded_gpus as isize - fitter.stranded_before(node) as isize);
+        let added = nodes.iter().map(|(&node, (_, cost))| {
+            cost.stranded_gpus as isize - fitter.stranded_before(node) as isize
+        });
         let added: isize = added.sum();
         let (score, bound) = goals
             .iter()

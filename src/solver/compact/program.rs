@@ -2,8 +2,8 @@
 
 use good_lp::solvers::SolutionStatus;
 use good_lp::{
-    Constraint, Expression, IntoAffineExpression, ProblemVariables, ResolutionError, Solution, SolverModel, Variable,
-    variable,
+    Constraint, Expression, IntoAffineExpression, ProblemVariables, ResolutionError, Solution,
+    SolverModel, Variable, variable,
 };
 use indexmap::IndexMap;
 
@@ -38,7 +38,8 @@ pub(super) struct Point(IndexMap<Variable, f64>);
 
 impl Point {
     pub fn count(&self, expression: &Expression) -> usize {
-        let terms = expression.linear_coefficients().map(|(variable, factor)| self.0[&variable] * factor);
+        let terms =
+            expression.linear_coefficients().map(|(variable, factor)| self.0[&variable] * factor);
         (terms.sum::<f64>() + expression.constant()).round() as usize
     }
 }
@@ -99,8 +100,14 @@ impl Program {
         self.rows.push(row);
     }
 
-    /// It takes no starting point, because given one, HiGHS 1.16 can call it optimal when it is not.
-    pub fn minimise(&self, objective: &Expression, most_branches: i32, deadline: Deadline) -> Outcome {
+    /// It takes no starting point, because given one, HiGHS 1.16 can call it optimal when it is
+    /// not.
+    pub fn minimise(
+        &self,
+        objective: &Expression,
+        most_branches: i32,
+        deadline: Deadline,
+    ) -> Outcome {
         if self.contradicted {
             return Outcome::Infeasible;
         }
@@ -115,28 +122,37 @@ impl Program {
             .clone()
             .minimise(objective.clone())
             .using(good_lp::highs)
-            // One thread keeps the answer the same from run to run, and cannot be changed later in a process.
+            // One thread keeps the answer the same from run to run, and cannot be changed later in
+            // a process.
             .set_threads(1)
             .set_option("mip_rel_gap", 0.0)
             .set_option("mip_max_nodes", most_branches)
-            // This heuristic takes a fixed effort, which is most of the time on the many small solves of a conflict.
+            // This heuristic takes a fixed effort, which is most of the time on the many small
+            // solves of a conflict.
             .set_option("mip_heuristic_run_feasibility_jump", self.variables.len() > SMALL_PROGRAM)
-            // Memory rows have coefficients in the millions, where the default would let a megabyte slip through.
+            // Memory rows have coefficients in the millions, where the default would let a megabyte
+            // slip through.
             .set_option("mip_feasibility_tolerance", 1e-8)
             .set_time_limit(deadline.left().as_secs_f64() * SHARE_OF_TIME_LEFT)
             .with_all(self.rows.iter().cloned());
-        let variables: Vec<Variable> = self.variables.iter_variables_with_def().map(|(variable, _)| variable).collect();
+        let variables: Vec<Variable> =
+            self.variables.iter_variables_with_def().map(|(variable, _)| variable).collect();
         let solve = move || match model.solve() {
             Ok(solution) => {
-                let point =
-                    Point(variables.into_iter().map(|variable| (variable, solution.value(variable).round())).collect());
+                let point = Point(
+                    variables
+                        .into_iter()
+                        .map(|variable| (variable, solution.value(variable).round()))
+                        .collect(),
+                );
                 match solution.status() {
                     SolutionStatus::Optimal => Outcome::Optimal(point),
                     _ => Outcome::Feasible(point),
                 }
             }
             Err(ResolutionError::Infeasible) => Outcome::Infeasible,
-            // A time-out without a solution arrives as `Other`. No other error proves anything either.
+            // A time-out without a solution arrives as `Other`. No other error proves anything
+            // either.
             Err(_) => Outcome::Unknown,
         };
         deadline.wait_for(solve).unwrap_or(Outcome::Unknown)

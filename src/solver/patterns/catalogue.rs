@@ -1,4 +1,5 @@
-//! The requests as the pattern model sees them: one item for each request, and GPU type and span that it could take.
+//! The requests as the pattern model sees them: one item for each request, and GPU type and span
+//! that it could take.
 
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -24,7 +25,8 @@ pub(super) struct Item {
     pub memory: Option<Megabytes>,
     pub whole_node: bool,
     pub affinity: Affinity,
-    /// The GPUs that unlock restricted cores, which stay when a search for a conflict drops the GPUs.
+    /// The GPUs that unlock restricted cores, which stay when a search for a conflict drops the
+    /// GPUs.
     pub gpus_as_written: Count,
     pub avoids: Vec<DemandId>,
     /// Items with the same number can stand in for each other on any node that admits both.
@@ -62,8 +64,12 @@ impl<'p> Catalogue<'p> {
                 Some(gpus) => kinds.iter().positions(|kind| gpus.accepts(kind)).map(Some).collect(),
             };
             let affinity = match shape.affinity {
-                Affinity::Local | Affinity::PreferLocal if shape.cores_per_gpu() == 0 => Affinity::Any,
-                Affinity::PreferLocal if core_sockets != CoreSockets::AnySocket && shape.gpu_count() == 1 => {
+                Affinity::Local | Affinity::PreferLocal if shape.cores_per_gpu() == 0 => {
+                    Affinity::Any
+                }
+                Affinity::PreferLocal
+                    if core_sockets != CoreSockets::AnySocket && shape.gpu_count() == 1 =>
+                {
                     Affinity::Local
                 }
                 Affinity::PreferLocal if !goals.contains(&Goal::Split) => Affinity::Any,
@@ -72,20 +78,33 @@ impl<'p> Catalogue<'p> {
             let gpus_as_written = count(demand.request.shape.gpu_count());
             // These change the commands, and so what a replay can teach.
             let spelling = (&demand.request.partition, demand.node_count > 1, demand.insists);
-            let spans = demand.spans().map_or(vec![None], |spans| (0..spans.sets.len()).map(Some).collect());
-            items.extend(choices.into_iter().cartesian_product(spans).map(|(kind, span)| Item {
-                span,
-                demand: id,
-                window,
-                kind,
-                gpus: count(shape.gpu_count()),
-                cores: count(shape.cores),
-                memory: shape.memory,
-                whole_node: shape.whole_node,
-                affinity,
-                gpus_as_written,
-                avoids: avoids.clone(),
-                twins: twins.insert_full((shape, window, kind, gpus_as_written, spelling, avoids.clone())).0,
+            let spans = demand
+                .spans()
+                .map_or(vec![None], |spans| (0..spans.sets.len()).map(Some).collect());
+            items.extend(choices.into_iter().cartesian_product(spans).map(|(kind, span)| {
+                Item {
+                    span,
+                    demand: id,
+                    window,
+                    kind,
+                    gpus: count(shape.gpu_count()),
+                    cores: count(shape.cores),
+                    memory: shape.memory,
+                    whole_node: shape.whole_node,
+                    affinity,
+                    gpus_as_written,
+                    avoids: avoids.clone(),
+                    twins: twins
+                        .insert_full((
+                            shape,
+                            window,
+                            kind,
+                            gpus_as_written,
+                            spelling,
+                            avoids.clone(),
+                        ))
+                        .0,
+                }
             }));
         }
         let counts_stranded = goals.contains(&Goal::StrandedGpus);
@@ -107,7 +126,9 @@ impl<'p> Catalogue<'p> {
     }
 
     pub(super) fn find(&self, tenant: &Tenant) -> Option<ItemId> {
-        let is_it = |&item: &ItemId| self.items[item].kind.map(|kind| self.kinds[kind]) == tenant.gpu_type.as_ref();
+        let is_it = |&item: &ItemId| {
+            self.items[item].kind.map(|kind| self.kinds[kind]) == tenant.gpu_type.as_ref()
+        };
         let mut of_type = self.items_of(tenant.demand).filter(is_it);
         of_type.find(|&item| tenant.span.is_none() || self.items[item].span == tenant.span)
     }

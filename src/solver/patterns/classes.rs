@@ -1,4 +1,5 @@
-//! Nodes grouped by what the requests can use of them, and requests grouped by the nodes that they compete for.
+//! Nodes grouped by what the requests can use of them, and requests grouped by the nodes that they
+//! compete for.
 
 use std::sync::Mutex;
 
@@ -39,7 +40,10 @@ impl Listing {
         std::iter::from_fn(move || {
             let (&[stranded, split, length], after) = rest.split_first_chunk()?;
             rest = &after[length as usize..];
-            Some((NodeCost { stranded_gpus: stranded as usize, split: split as usize }, &after[..length as usize]))
+            Some((
+                NodeCost { stranded_gpus: stranded as usize, split: split as usize },
+                &after[..length as usize],
+            ))
         })
     }
 
@@ -53,14 +57,20 @@ impl Listing {
         listing.extend(load, items, steps_left).map(|()| listing)
     }
 
-    fn extend(&mut self, load: &mut Load<'_>, items: &[ItemId], steps_left: &mut usize) -> Option<()> {
+    fn extend(
+        &mut self,
+        load: &mut Load<'_>,
+        items: &[ItemId],
+        steps_left: &mut usize,
+    ) -> Option<()> {
         for (position, &item) in items.iter().enumerate() {
             if !load.push(item) {
                 continue;
             }
             let packed = load.pack();
-            *steps_left =
-                steps_left.checked_sub(load.packer.steps).filter(|_| packed.is_none_or(|packed| packed.decided))?;
+            *steps_left = steps_left
+                .checked_sub(load.packer.steps)
+                .filter(|_| packed.is_none_or(|packed| packed.decided))?;
             if let Some(packed) = packed {
                 let head = [packed.cost.stranded_gpus, packed.cost.split, load.items.len()];
                 self.0.extend(head.iter().chain(&load.items).map(|&number| number as u32));
@@ -136,13 +146,16 @@ pub(super) fn by_room(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
         let ban = Ban { twins: twins.sorted().collect(), cost: cut.cost };
         cut.nodes.iter().for_each(|node| bans[node.index()].push(ban.clone()));
     }
-    let picky = problem.demands.iter().filter(|demand| !demand.may_use_all(problem.cluster)).collect_vec();
+    let picky =
+        problem.demands.iter().filter(|demand| !demand.may_use_all(problem.cluster)).collect_vec();
     let mut groups = IndexMap::<_, Vec<NodeId>, FxBuildHasher>::default();
     let mut wanted = IdSet::default();
     problem.demands.iter().for_each(|demand| wanted.add(&turf(problem, demand)));
     for node in wanted.iter().filter(|&node| problem.is_available(node)) {
-        let admitted =
-            picky.iter().map(|demand| problem.admits(demand, node).then(|| demand.spans_at(node))).collect_vec();
+        let admitted = picky
+            .iter()
+            .map(|demand| problem.admits(demand, node).then(|| demand.spans_at(node)))
+            .collect_vec();
         let mut room = surveyor.room(node);
         room.sort_sockets();
         let bans = bans.get_mut(node.index()).map(std::mem::take).unwrap_or_default();
@@ -161,10 +174,12 @@ pub(super) fn by_room(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
     let alone = for_each(catalogue, &classes, |class, load| {
         let node = classes[class].nodes[0];
         let is_in_span = |item: ItemId| {
-            catalogue.items[item].span.is_none_or(|span| catalogue.demand(item).spans_at(node).contains(&span))
+            catalogue.items[item]
+                .span
+                .is_none_or(|span| catalogue.demand(item).spans_at(node).contains(&span))
         };
-        let admitted =
-            (0..catalogue.items.len()).filter(|&item| is_in_span(item) && problem.admits(catalogue.demand(item), node));
+        let admitted = (0..catalogue.items.len())
+            .filter(|&item| is_in_span(item) && problem.admits(catalogue.demand(item), node));
         let items = admitted.filter(|&item| load.with(item).is_some()).collect_vec();
         (items, load.pack().map_or(0, |packed| packed.cost.stranded_gpus))
     });
@@ -189,37 +204,55 @@ pub(super) fn supply(catalogue: &Catalogue<'_>, classes: &[Class]) -> Vec<usize>
     supply
 }
 
-/// Lists the patterns of each class that takes at most `most_steps`, and joins classes whose lists are the same.
-/// Returns where each class went.
-pub(super) fn merge(catalogue: &Catalogue<'_>, classes: &mut Vec<Class>, most_steps: usize) -> Vec<usize> {
+/// Lists the patterns of each class that takes at most `most_steps`, and joins classes whose lists
+/// are the same. Returns where each class went.
+pub(super) fn merge(
+    catalogue: &Catalogue<'_>,
+    classes: &mut Vec<Class>,
+    most_steps: usize,
+) -> Vec<usize> {
     // Failures cost most, so a class is not tried if it looks roomier than one that has failed.
     let listings = for_each_with(catalogue, classes, usize::MAX, |class, load, least_failed| {
         let items = &classes[class].items;
         let gpus = load.left.iter().map(|[gpus, ..]| *gpus).max().unwrap_or(0);
         let size = items.len() * (1 + gpus.max(0) as usize);
-        let listing = (size <= *least_failed).then(|| Listing::of(load, items, &mut most_steps.clone()))?;
+        let listing =
+            (size <= *least_failed).then(|| Listing::of(load, items, &mut most_steps.clone()))?;
         *least_failed = if listing.is_none() { size - 1 } else { *least_failed };
         listing
     });
     let mut merged = IndexMap::<_, Class, FxBuildHasher>::default();
     let mut moved = Vec::new();
     for (position, (class, listing)) in classes.drain(..).zip(listings).enumerate() {
-        let entry =
-            merged.entry((listing.ok_or(position), class.room.untouched, class.room.rank, class.stranded_before));
+        let entry = merged.entry((
+            listing.ok_or(position),
+            class.room.untouched,
+            class.room.rank,
+            class.stranded_before,
+        ));
         moved.push(entry.index());
         entry.and_modify(|first| first.nodes.extend(&class.nodes)).or_insert(class);
     }
-    classes.extend(merged.into_iter().map(|((listing, ..), class)| Class { listing: listing.ok(), ..class }));
+    classes.extend(
+        merged.into_iter().map(|((listing, ..), class)| Class { listing: listing.ok(), ..class }),
+    );
     classes.iter_mut().for_each(|class| class.nodes.sort_unstable());
     moved
 }
 
 /// Demands with the classes that only they can use. No choice in one component affects another.
-pub(super) fn components(catalogue: &Catalogue<'_>, classes: Vec<Class>) -> Vec<(Vec<DemandId>, Vec<Class>)> {
-    let sharing = classes.iter().map(|class| class.items.iter().map(|&item| catalogue.items[item].demand));
+pub(super) fn components(
+    catalogue: &Catalogue<'_>,
+    classes: Vec<Class>,
+) -> Vec<(Vec<DemandId>, Vec<Class>)> {
+    let sharing =
+        classes.iter().map(|class| class.items.iter().map(|&item| catalogue.items[item].demand));
     let leaders = catalogue.problem.leaders(sharing);
     let mut components = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
-    leaders.iter().enumerate().for_each(|(demand, leader)| components.entry(*leader).or_default().0.push(demand));
+    leaders
+        .iter()
+        .enumerate()
+        .for_each(|(demand, leader)| components.entry(*leader).or_default().0.push(demand));
     for class in classes {
         components[&leaders[catalogue.items[class.items[0]].demand]].1.push(class);
     }

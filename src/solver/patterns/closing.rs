@@ -24,8 +24,16 @@ pub(super) fn all_patterns(component: &Component<'_>) -> Option<Vec<(ClassId, Pa
     let mut all = Vec::new();
     let mut steps_left = MOST_STEPS;
     for (id, class) in component.classes.iter().enumerate() {
-        let listed = || Listing::of(&mut class.load(component.catalogue), &class.items, &mut steps_left);
-        all.extend(class.listing.clone().or_else(listed)?.iter().map(|pattern| (id, Listing::pattern(pattern))));
+        let listed =
+            || Listing::of(&mut class.load(component.catalogue), &class.items, &mut steps_left);
+        all.extend(
+            class
+                .listing
+                .clone()
+                .or_else(listed)?
+                .iter()
+                .map(|pattern| (id, Listing::pattern(pattern))),
+        );
     }
     Some(all)
 }
@@ -48,7 +56,10 @@ impl Closing<'_> {
         let rows = Rows::new(self.component, self.stage);
         let added = Added::to(&mut program, rows.bounds(self.complete));
         let patterns = self.patterns.iter().map(|key| (rows.pattern_column(key), f64::INFINITY));
-        let ways = rows.way_columns().into_iter().zip(self.allowed.iter().map(|&allowed| f64::from(u8::from(allowed))));
+        let ways = rows
+            .way_columns()
+            .into_iter()
+            .zip(self.allowed.iter().map(|&allowed| f64::from(u8::from(allowed))));
         for ((cost, entries), most) in patterns.chain(ways) {
             program.add_integer_column(cost, 0.0..=most, added.factors(&entries));
         }
@@ -63,12 +74,18 @@ impl Closing<'_> {
             // It overshoots, and what it has found by then is of use only if it comes back in time.
             model.set_option("time_limit", deadline.share(0.7).left().as_secs_f64());
             let solved = model.try_solve().ok()?;
-            let counts = (solved.primal_solution_status() == HighsSolutionStatus::Feasible).then(|| {
-                let counts =
-                    solved.get_solution().columns().iter().map(|count| count.round() as usize).collect::<Vec<_>>();
-                patterns.into_iter().zip(counts).filter(|(_, count)| *count > 0).collect()
-            });
-            let finished = matches!(solved.status(), HighsModelStatus::Optimal | HighsModelStatus::Infeasible);
+            let counts =
+                (solved.primal_solution_status() == HighsSolutionStatus::Feasible).then(|| {
+                    let counts = solved
+                        .get_solution()
+                        .columns()
+                        .iter()
+                        .map(|count| count.round() as usize)
+                        .collect::<Vec<_>>();
+                    patterns.into_iter().zip(counts).filter(|(_, count)| *count > 0).collect()
+                });
+            let finished =
+                matches!(solved.status(), HighsModelStatus::Optimal | HighsModelStatus::Infeasible);
             Some(Closed { counts, finished })
         };
         deadline.wait_for(solve).flatten().unwrap_or_default()

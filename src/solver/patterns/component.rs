@@ -17,7 +17,8 @@ pub(super) type ClassId = usize;
 /// How many nodes of each class take each pattern.
 pub(super) type Counts = BTreeMap<(ClassId, Pattern), usize>;
 
-/// Every required demand is on exactly its number of nodes, and every optional one on that many or none.
+/// Every required demand is on exactly its number of nodes, and every optional one on that many or
+/// none.
 #[derive(Clone)]
 pub(super) struct Solution {
     pub counts: Counts,
@@ -62,7 +63,8 @@ impl<'c> Component<'c> {
 
     /// Positions in [`Self::ways`].
     pub fn ways_of(&self, demand: DemandId) -> std::ops::Range<usize> {
-        self.ways.partition_point(|way| way.demand < demand)..self.ways.partition_point(|way| way.demand <= demand)
+        self.ways.partition_point(|way| way.demand < demand)
+            ..self.ways.partition_point(|way| way.demand <= demand)
     }
 
     /// What one node with a pattern of this cost adds to the goal.
@@ -78,7 +80,10 @@ impl<'c> Component<'c> {
     }
 
     pub fn way_cost(&self, goal: Goal, way: &Way) -> isize {
-        isize::from(way.items.is_empty() && self.demand(way.demand).optional.map(Goal::LeftOut) == Some(goal))
+        isize::from(
+            way.items.is_empty()
+                && self.demand(way.demand).optional.map(Goal::LeftOut) == Some(goal),
+        )
     }
 
     /// A bound that needs no solving.
@@ -88,21 +93,31 @@ impl<'c> Component<'c> {
         };
         match goal {
             Goal::LeftOut(_) => {
-                let hopeless = self.demands.iter().map(|&demand| self.ways_of(demand)).filter(|ways| ways.len() == 1);
+                let hopeless = self
+                    .demands
+                    .iter()
+                    .map(|&demand| self.ways_of(demand))
+                    .filter(|ways| ways.len() == 1);
                 hopeless.map(|ways| self.way_cost(goal, &self.ways[ways.start])).sum()
             }
             Goal::StrandedGpus => -(nodes(&|class| class.stranded_before) as isize),
             Goal::Nodes => {
-                let windows = self.required().into_group_map_by(|demand| self.catalogue.timeline.window_of(demand));
+                let windows = self
+                    .required()
+                    .into_group_map_by(|demand| self.catalogue.timeline.window_of(demand));
                 let widest = self.required().map(|demand| demand.node_count).max().unwrap_or(0);
-                let by_count = widest.saturating_sub(nodes(&|class| usize::from(!class.room.untouched)));
-                windows.iter().map(|(&window, demands)| self.nodes_for_gpus(window, demands)).fold(by_count, usize::max)
-                    as isize
+                let by_count =
+                    widest.saturating_sub(nodes(&|class| usize::from(!class.room.untouched)));
+                windows
+                    .iter()
+                    .map(|(&window, demands)| self.nodes_for_gpus(window, demands))
+                    .fold(by_count, usize::max) as isize
             }
             Goal::Split => 0,
             Goal::Rank => {
                 let lowest = self.classes.iter().map(|class| class.room.rank).min().unwrap_or(0);
-                (lowest * self.required().map(|demand| demand.node_count).max().unwrap_or(0)) as isize
+                (lowest * self.required().map(|demand| demand.node_count).max().unwrap_or(0))
+                    as isize
             }
         }
     }
@@ -113,10 +128,15 @@ impl<'c> Component<'c> {
 
     /// How many untouched nodes it takes just to have enough GPUs for demands of one window.
     fn nodes_for_gpus(&self, window: WindowId, demands: &[&Demand<'_>]) -> usize {
-        let free =
-            |Class { room, .. }: &Class| room.hardware.totals(room.stock(room.frame.own_limits[window][0]))[0] as usize;
-        let mut missing: usize = demands.iter().map(|demand| demand.shape.gpu_count() * demand.node_count).sum();
-        let roomiest = self.classes.iter().sorted_by_cached_key(|class| (class.room.untouched, Reverse(free(class))));
+        let free = |Class { room, .. }: &Class| {
+            room.hardware.totals(room.stock(room.frame.own_limits[window][0]))[0] as usize
+        };
+        let mut missing: usize =
+            demands.iter().map(|demand| demand.shape.gpu_count() * demand.node_count).sum();
+        let roomiest = self
+            .classes
+            .iter()
+            .sorted_by_cached_key(|class| (class.room.untouched, Reverse(free(class))));
         let opened = roomiest.filter(|class| free(class) > 0).map(|class| {
             let nodes = missing.div_ceil(free(class)).min(class.nodes.len());
             missing = missing.saturating_sub(nodes * free(class));
@@ -142,15 +162,21 @@ impl<'c> Component<'c> {
             let needed = self.demand(demand).node_count;
             let ways = &self.ways[self.ways_of(demand)];
             let served = self.catalogue.items_of(demand).find(|&item| coverage[item] >= needed);
-            taken.push(ways.iter().find(|way| served.map_or(way.items.is_empty(), |item| way.items.contains(&item)))?);
+            taken.push(ways.iter().find(|way| {
+                served.map_or(way.items.is_empty(), |item| way.items.contains(&item))
+            })?);
             for item in self.catalogue.items_of(demand) {
-                self.take_out(&mut counts, item, coverage[item] - if served == Some(item) { needed } else { 0 });
+                self.take_out(
+                    &mut counts,
+                    item,
+                    coverage[item] - if served == Some(item) { needed } else { 0 },
+                );
             }
         }
         let total = |&goal: &Goal| {
-            let nodes = counts
-                .iter()
-                .map(|((class, pattern), &count)| self.node_cost(goal, *class, pattern.cost) * count as isize);
+            let nodes = counts.iter().map(|((class, pattern), &count)| {
+                self.node_cost(goal, *class, pattern.cost) * count as isize
+            });
             nodes.chain(taken.iter().map(|way| self.way_cost(goal, way))).sum()
         };
         Some(Solution { score: self.catalogue.goals.iter().map(total).collect(), counts })
@@ -163,12 +189,15 @@ impl<'c> Component<'c> {
             let gain = |(class, pattern): &&(ClassId, Pattern)| {
                 (pattern.items.len() == 1 && self.classes[*class].room.untouched, pattern.cost)
             };
-            let (class, pattern) = holders.max_by_key(gain).expect("the item is on that many nodes").clone();
+            let (class, pattern) =
+                holders.max_by_key(gain).expect("the item is on that many nodes").clone();
             let items = pattern.items.iter().copied().filter(|&other| other != item).collect_vec();
             let moved = remove(counts, (class, pattern), nodes);
             nodes -= moved;
             if !items.is_empty() {
-                *counts.entry((class, self.pattern(class, items).expect("fewer items fit too"))).or_default() += moved;
+                *counts
+                    .entry((class, self.pattern(class, items).expect("fewer items fit too")))
+                    .or_default() += moved;
             }
         }
     }

@@ -29,14 +29,23 @@ pub(crate) struct Fitter<'c> {
 
 impl<'c> Fitter<'c> {
     pub fn new(catalogue: &'c Catalogue<'c>) -> Self {
-        Self { catalogue, surveyor: Surveyor::new(catalogue), packer: Packer::default(), last: None }
+        Self {
+            catalogue,
+            surveyor: Surveyor::new(catalogue),
+            packer: Packer::default(),
+            last: None,
+        }
     }
 
     fn visit(&mut self, node: NodeId) -> Room {
-        self.last.take().filter(|(last, _)| *last == node).map_or_else(|| self.surveyor.room(node), |(_, room)| room)
+        self.last
+            .take()
+            .filter(|(last, _)| *last == node)
+            .map_or_else(|| self.surveyor.room(node), |(_, room)| room)
     }
 
-    /// `None` if the model keeps these tenants off the node, and otherwise whether counting proves that they fit.
+    /// `None` if the model keeps these tenants off the node, and otherwise whether counting proves
+    /// that they fit.
     pub fn fits(&mut self, node: NodeId, tenants: &[Tenant]) -> Option<bool> {
         let problem = self.catalogue.problem;
         let room = self.visit(node);
@@ -52,11 +61,13 @@ impl<'c> Fitter<'c> {
     /// The GPUs that are stranded on the node before anything is placed.
     pub fn stranded_before(&mut self, node: NodeId) -> usize {
         let room = self.visit(node);
-        self.packer.pack(self.catalogue, &room, &[], &[], MOST_STEPS).map_or(0, |packed| packed.cost.stranded_gpus)
+        self.packer
+            .pack(self.catalogue, &room, &[], &[], MOST_STEPS)
+            .map_or(0, |packed| packed.cost.stranded_gpus)
     }
 
-    /// Given what the first tenants hold, the least that the node can still cost, with the splits of the other
-    /// tenants only, and what the next one should take of each socket for that.
+    /// Given what the first tenants hold, the least that the node can still cost, with the splits
+    /// of the other tenants only, and what the next one should take of each socket for that.
     pub fn next(
         &mut self,
         node: NodeId,
@@ -72,9 +83,17 @@ impl<'c> Fitter<'c> {
         let packed = self.packer.pack(self.catalogue, &room, &items, &fixed, MOST_STEPS);
         let shares = self.packer.stock_of(&room, held.len()).map_or(Vec::new(), |stock| {
             let share = |socket| {
-                let near = room.hardware.banks.iter().zip(stock).filter(|(bank, _)| bank.socket == Some(socket));
+                let near = room
+                    .hardware
+                    .banks
+                    .iter()
+                    .zip(stock)
+                    .filter(|(bank, _)| bank.socket == Some(socket));
                 let gpus: Count = near.map(|(_, gpus)| gpus).sum();
-                SocketShare { gpus: gpus as usize, cores: stock[room.hardware.cores_at(socket)] as usize }
+                SocketShare {
+                    gpus: gpus as usize,
+                    cores: stock[room.hardware.cores_at(socket)] as usize,
+                }
             };
             (0..room.hardware.sockets).map(share).collect()
         });

@@ -1,4 +1,5 @@
-//! Hardest first, each on the nodes where it costs least. It starts the search, and finishes what rounding leaves.
+//! Hardest first, each on the nodes where it costs least. It starts the search, and finishes what
+//! rounding leaves.
 
 use std::cmp::Reverse;
 
@@ -26,7 +27,10 @@ pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
     let coverage = component.coverage(&counts);
     let unused = |(class, all): (ClassId, &Class)| Group {
         class,
-        pattern: Pattern { items: Vec::new(), cost: NodeCost { stranded_gpus: all.stranded_before, split: 0 } },
+        pattern: Pattern {
+            items: Vec::new(),
+            cost: NodeCost { stranded_gpus: all.stranded_before, split: 0 },
+        },
         nodes: all.nodes.len(),
     };
     let mut groups = component.classes.iter().enumerate().map(unused).collect_vec();
@@ -42,15 +46,18 @@ pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
             continue;
         }
         // Once a demand has nodes of one type and span, it stays with that.
-        let begun = items.clone().max_by_key(|&item| coverage[item]).filter(|&item| coverage[item] > 0);
+        let begun =
+            items.clone().max_by_key(|&item| coverage[item]).filter(|&item| coverage[item] > 0);
         let choices = items.filter(|&item| begun.is_none_or(|begun| begun == item)).map(|item| {
             let offers = offers(component, &groups, item);
             (offers.iter().map(|&(group, _)| groups[group].nodes).sum::<usize>(), item, offers)
         });
-        let is_shared =
-            |offers: &[Offer]| offers.first().is_some_and(|&(group, _)| !groups[group].pattern.items.is_empty());
-        let best =
-            choices.max_by_key(|(room, item, offers)| (*room >= needed, is_shared(offers), *room, Reverse(*item)));
+        let is_shared = |offers: &[Offer]| {
+            offers.first().is_some_and(|&(group, _)| !groups[group].pattern.items.is_empty())
+        };
+        let best = choices.max_by_key(|(room, item, offers)| {
+            (*room >= needed, is_shared(offers), *room, Reverse(*item))
+        });
         let Some((room, item, offers)) = best else { continue };
         let mut missing = needed - coverage[item];
         if optional && room < missing {
@@ -63,37 +70,52 @@ pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
             }
             let items = groups[group].pattern.items.iter().copied().merge([item]).collect();
             groups[group].nodes -= nodes;
-            groups.push(Group { class: groups[group].class, pattern: Pattern { items, cost }, nodes });
+            groups.push(Group {
+                class: groups[group].class,
+                pattern: Pattern { items, cost },
+                nodes,
+            });
             missing -= nodes;
         }
     }
     let mut counts = Counts::new();
-    for group in groups.into_iter().filter(|group| group.nodes > 0 && !group.pattern.items.is_empty()) {
+    for group in
+        groups.into_iter().filter(|group| group.nodes > 0 && !group.pattern.items.is_empty())
+    {
         *counts.entry((group.class, group.pattern)).or_default() += group.nodes;
     }
     counts
 }
 
-/// Required before optional, and then by the share of its possible nodes that a demand needs, and by its size.
+/// Required before optional, and then by the share of its possible nodes that a demand needs, and
+/// by its size.
 fn hardest_first(component: &Component<'_>) -> Vec<DemandId> {
     let hardness = |&id: &DemandId| {
         let demand = component.demand(id);
-        let supply = component.catalogue.items_of(id).map(|item| component.supply[item]).max().unwrap_or(0);
+        let supply =
+            component.catalogue.items_of(id).map(|item| component.supply[item]).max().unwrap_or(0);
         let is_pressed = 2 * demand.node_count > supply;
-        let size = (demand.shape.whole_node, demand.shape.gpu_count(), demand.shape.cores, demand.node_count);
+        let size = (
+            demand.shape.whole_node,
+            demand.shape.gpu_count(),
+            demand.shape.cores,
+            demand.node_count,
+        );
         let scarcity = if is_pressed { supply * 1000 / demand.node_count } else { usize::MAX };
         (demand.optional.map(Reverse), scarcity, Reverse(size))
     };
     component.demands.iter().copied().sorted_by_cached_key(hardness).collect()
 }
 
-/// Cheapest first. Among equals, nodes in use are filled up, and of new ones the roomiest are opened.
+/// Cheapest first. Among equals, nodes in use are filled up, and of new ones the roomiest are
+/// opened.
 fn offers(component: &Component<'_>, groups: &[Group], item: ItemId) -> Vec<Offer> {
     let catalogue = component.catalogue;
     let mut offers = Vec::new();
     let counts_nodes = catalogue.goals.contains(&Goal::Nodes);
     let nodes_first =
-        catalogue.goals.iter().find(|goal| matches!(goal, Goal::Nodes | Goal::StrandedGpus)) == Some(&Goal::Nodes);
+        catalogue.goals.iter().find(|goal| matches!(goal, Goal::Nodes | Goal::StrandedGpus))
+            == Some(&Goal::Nodes);
     let mut load = component.classes[0].load(catalogue);
     for (position, group) in groups.iter().enumerate().filter(|(_, group)| group.nodes > 0) {
         let class = &component.classes[group.class];
@@ -101,19 +123,27 @@ fn offers(component: &Component<'_>, groups: &[Group], item: ItemId) -> Vec<Offe
             continue;
         }
         class.enter(&mut load);
-        let Some(packed) =
-            load.push_all(&group.pattern.items).then(|| load.with(item)).flatten().filter(|packed| packed.decided)
+        let Some(packed) = load
+            .push_all(&group.pattern.items)
+            .then(|| load.with(item))
+            .flatten()
+            .filter(|packed| packed.decided)
         else {
             continue;
         };
-        let stranded = packed.cost.stranded_gpus as isize - group.pattern.cost.stranded_gpus as isize;
+        let stranded =
+            packed.cost.stranded_gpus as isize - group.pattern.cost.stranded_gpus as isize;
         let opens = counts_nodes && class.room.untouched && group.pattern.items.is_empty();
-        let [gpus, cores, _] = load.left[class.room.frame.own_limits[catalogue.items[item].window][0]];
+        let [gpus, cores, _] =
+            load.left[class.room.frame.own_limits[catalogue.items[item].window][0]];
         // Cores that are taken beside GPUs are missing when those are wanted.
         let crowds_gpus = catalogue.items[item].gpus == 0 && !class.room.hardware.banks.is_empty();
         let fit = if opens { (-gpus, -cores) } else { (gpus, cores) };
         let split = packed.cost.split > group.pattern.cost.split;
-        offers.push(((nodes_first && opens, stranded, opens, split, crowds_gpus, fit), (position, packed.cost)));
+        offers.push((
+            (nodes_first && opens, stranded, opens, split, crowds_gpus, fit),
+            (position, packed.cost),
+        ));
     }
     offers.sort_unstable();
     offers.into_iter().map(|(_, offer)| offer).collect()

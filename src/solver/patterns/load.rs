@@ -44,7 +44,9 @@ impl<'l> Load<'l> {
         self.memory_left.clone_from(&room.budgets);
         self.left.clear();
         self.left.extend((0..room.limits()).map(|limit| room.hardware.totals(room.stock(limit))));
-        for (lodger, limits) in room.lodgers.iter().zip(&room.frame.limits_of[room.openings.len()..]) {
+        for (lodger, limits) in
+            room.lodgers.iter().zip(&room.frame.limits_of[room.openings.len()..])
+        {
             for &limit in limits {
                 self.left[limit][0] -= lodger.gpus;
                 self.left[limit][1] -= lodger.cores;
@@ -74,18 +76,29 @@ impl<'l> Load<'l> {
         let clashes = |other: &Item| {
             other.demand == item.demand
                 || item.avoids.contains(&other.demand)
-                || ((item.whole_node || other.whole_node) && catalogue.timeline.overlaps[item.window][other.window])
+                || ((item.whole_node || other.whole_node)
+                    && catalogue.timeline.overlaps[item.window][other.window])
         };
         let has_type = || {
-            let banks = hardware.banks.iter().zip(&hardware.all).filter(|(bank, _)| Some(bank.kind) == item.kind);
+            let banks = hardware
+                .banks
+                .iter()
+                .zip(&hardware.all)
+                .filter(|(bank, _)| Some(bank.kind) == item.kind);
             banks.map(|(_, gpus)| gpus).sum::<Count>() >= item.gpus
         };
-        let has_room = |&limit: &usize| (0..3).all(|part| size[part] <= self.left[limit][part].max(0));
+        let has_room =
+            |&limit: &usize| (0..3).all(|part| size[part] <= self.left[limit][part].max(0));
         let fits = frame.limits_of[item.window].iter().all(has_room)
-            && frame.budgets_of[item.window].iter().all(|&budget| memory <= self.memory_left[budget])
+            && frame.budgets_of[item.window]
+                .iter()
+                .all(|&budget| memory <= self.memory_left[budget])
             && match self.room.openings[item.window] {
                 Opening::Nothing => false,
-                opening => !item.whole_node || (opening == Opening::Whole && item.cores <= size[1] && has_type()),
+                opening => {
+                    !item.whole_node
+                        || (opening == Opening::Whole && item.cores <= size[1] && has_type())
+                }
             }
             && !self.items.iter().any(|&other| clashes(&catalogue.items[other]));
         if fits {
@@ -120,13 +133,19 @@ impl<'l> Load<'l> {
         for ban in self.bans {
             let mut present = self.twins.iter();
             match ban.cost {
-                None if ban.twins.iter().all(|banned| present.any(|twins| twins == banned)) => return None,
+                None if ban.twins.iter().all(|banned| present.any(|twins| twins == banned)) => {
+                    return None;
+                }
                 Some(cost) if ban.twins == self.twins => least = least.max(cost),
                 _ => {}
             }
         }
         let packed = self.packer.pack(self.catalogue, self.room, &self.items, &[], MOST_STEPS)?;
-        Some(Packed { cost: packed.cost.max(least), sure: packed.sure && self.room.regular, ..packed })
+        Some(Packed {
+            cost: packed.cost.max(least),
+            sure: packed.sure && self.room.regular,
+            ..packed
+        })
     }
 
     /// The result of adding the item, which is then taken out again.

@@ -1,4 +1,5 @@
-//! The pattern model as a linear program on HiGHS, to which patterns are added as they turn out to be of use.
+//! The pattern model as a linear program on HiGHS, to which patterns are added as they turn out to
+//! be of use.
 
 mod sifted;
 mod whole;
@@ -20,7 +21,8 @@ use crate::solver::Goal;
 use sifted::Sifted;
 use whole::Whole;
 
-/// With more classes than this, a row for each makes the simplex method slow. It is fewer where ways are few.
+/// With more classes than this, a row for each makes the simplex method slow. It is fewer where
+/// ways are few.
 const MOST_ROWS: RangeInclusive<usize> = 150..=300;
 const ROWS_PER_WAY: usize = 8;
 
@@ -51,7 +53,8 @@ struct Optimum {
 
 fn model_of(program: ColProblem) -> Option<Model> {
     let mut model = program.try_optimise(Sense::Minimise).ok()?;
-    // One thread keeps the answer the same from run to run, and cannot be changed later in a process.
+    // One thread keeps the answer the same from run to run, and cannot be changed later in a
+    // process.
     model.set_threads(NonZeroU32::MIN);
     model.set_option("presolve", "off");
     Some(model)
@@ -78,7 +81,8 @@ pub(super) struct Relaxed {
 impl<'m> Master<'m> {
     pub fn new(component: &'m Component<'m>, stage: Stage, start: Option<&Counts>) -> Self {
         let rows = Rows::new(component, stage);
-        let most_rows = (ROWS_PER_WAY * component.ways.len()).clamp(*MOST_ROWS.start(), *MOST_ROWS.end());
+        let most_rows =
+            (ROWS_PER_WAY * component.ways.len()).clamp(*MOST_ROWS.start(), *MOST_ROWS.end());
         // Unit tests have small clusters, and compare both ways of solving with the compact model.
         let most_rows = if cfg!(test) { 2 } else { most_rows };
         let program: Box<dyn Program> = match component.classes.len() > most_rows {
@@ -120,10 +124,19 @@ impl<'m> Master<'m> {
         let Rows { stage, way_of, .. } = &self.rows;
         let (classes, rest) = optimum.duals.split_at(self.rows.of_ways().start);
         let (ways, limits) = rest.split_at(optimum.ways.len());
-        let limits = stage.limits.iter().zip(limits).map(|(&(goal, limit), dual)| (goal, limit, (-dual).max(0.0)));
-        let weights = limits.clone().map(|(goal, _, weight)| (goal, weight)).chain(stage.goal.map(|goal| (goal, 1.0)));
+        let limits = stage
+            .limits
+            .iter()
+            .zip(limits)
+            .map(|(&(goal, limit), dual)| (goal, limit, (-dual).max(0.0)));
+        let weights = limits
+            .clone()
+            .map(|(goal, _, weight)| (goal, weight))
+            .chain(stage.goal.map(|goal| (goal, 1.0)));
         let weights = weights.collect_vec();
-        let weight = |wanted| weights.iter().filter(|(goal, _)| *goal == wanted).map(|(_, weight)| weight).sum();
+        let weight = |wanted| {
+            weights.iter().filter(|(goal, _)| *goal == wanted).map(|(_, weight)| weight).sum()
+        };
         Some(Relaxed {
             prices: Prices {
                 items: way_of.iter().map(|&way| ways[way].max(0.0)).collect(),

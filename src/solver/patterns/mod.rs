@@ -1,5 +1,6 @@
-//! The pattern model. A pattern is a set of requests that fit one node together, and a variable counts the nodes of
-//! a class that take it, so the program's size depends on how varied the nodes are, and not on their number.
+//! The pattern model. A pattern is a set of requests that fit one node together, and a variable
+//! counts the nodes of a class that take it, so the program's size depends on how varied the nodes
+//! are, and not on their number.
 
 mod catalogue;
 mod classes;
@@ -49,17 +50,23 @@ pub(super) fn solve(question: &SolveRequest<'_>) -> SolveResult {
         let start = counts(&component, question.start);
         let mut search = Search::new(component, question, start);
         let earlier = |component: &Component<'_>| {
-            question.warm_start?.placement(&catalogue).map(|placement| counts(component, Some(&placement)))
+            question
+                .warm_start?
+                .placement(&catalogue)
+                .map(|placement| counts(component, Some(&placement)))
         };
         search.fit(prices.as_deref(), earlier).map(|()| search)
     });
-    let (searches, failures): (Vec<_>, Vec<_>) = fitted.collect::<Vec<_>>().into_iter().partition_result();
+    let (searches, failures): (Vec<_>, Vec<_>) =
+        fitted.collect::<Vec<_>>().into_iter().partition_result();
     if !failures.is_empty() {
         let proofs = failures.into_iter().filter_map(|failure| match failure {
             Failure::Infeasible(proof) => Some(proof),
             Failure::Unknown => None,
         });
-        let Some(proof) = proofs.min_by_key(|proof| proof.demands.len()) else { return SolveResult::Unknown };
+        let Some(proof) = proofs.min_by_key(|proof| proof.demands.len()) else {
+            return SolveResult::Unknown;
+        };
         if let Some(warm_start) = question.warm_start.filter(|_| !proof.prices.is_empty()) {
             warm_start.note_prices(&catalogue, &proof.prices);
         }
@@ -72,12 +79,17 @@ pub(super) fn solve(question: &SolveRequest<'_>) -> SolveResult {
     let zero = vec![0; catalogue.goals.len()];
     let mut assignment = Assignment { nodes: BTreeMap::new(), score: zero.clone(), bound: zero };
     for (nodes, score, bound) in minimised.collect::<Vec<_>>() {
-        let tenants = |pattern: &Pattern| pattern.items.iter().map(|&item| catalogue.tenant(item)).collect();
-        assignment.nodes.extend(nodes.iter().map(|(node, pattern)| (*node, (tenants(pattern), pattern.cost))));
+        let tenants =
+            |pattern: &Pattern| pattern.items.iter().map(|&item| catalogue.tenant(item)).collect();
+        assignment
+            .nodes
+            .extend(nodes.iter().map(|(node, pattern)| (*node, (tenants(pattern), pattern.cost))));
         assignment.score.iter_mut().zip(score).for_each(|(sum, part)| *sum += part);
         assignment.bound.iter_mut().zip(bound).for_each(|(sum, part)| *sum += part);
     }
-    question.warm_start.inspect(|warm_start| warm_start.note_placement(question.problem, &assignment));
+    question
+        .warm_start
+        .inspect(|warm_start| warm_start.note_placement(question.problem, &assignment));
     SolveResult::Placed(assignment)
 }
 
@@ -95,7 +107,8 @@ fn kept<'k>(
     let on_class = |id: ClassId, load: &mut Load<'_>| {
         let class = &component.classes[id];
         let still_fitting = class.nodes.iter().filter_map(|node| {
-            let items = start?.nodes.get(node)?.0.iter().map(|tenant| component.catalogue.item(tenant));
+            let items =
+                start?.nodes.get(node)?.0.iter().map(|tenant| component.catalogue.item(tenant));
             let items = items.filter(|item| class.items.binary_search(item).is_ok()).collect_vec();
             let cost = load.cost_of(&items).filter(|_| !items.is_empty())?;
             Some((*node, (id, Pattern { items, cost })))
@@ -106,8 +119,13 @@ fn kept<'k>(
     classes::for_each(component.catalogue, classes, on_class).into_iter().flatten()
 }
 
-/// Turns counts into nodes: first those that had the pattern in `start`, and then the lowest in rank and number.
-fn spread(component: &Component<'_>, mut counts: Counts, start: Option<&Assignment>) -> BTreeMap<NodeId, Pattern> {
+/// Turns counts into nodes: first those that had the pattern in `start`, and then the lowest in
+/// rank and number.
+fn spread(
+    component: &Component<'_>,
+    mut counts: Counts,
+    start: Option<&Assignment>,
+) -> BTreeMap<NodeId, Pattern> {
     let mut nodes = BTreeMap::new();
     for (node, key) in kept(component, start) {
         if let Some(count) = counts.get_mut(&key).filter(|count| **count > 0) {
@@ -116,10 +134,16 @@ fn spread(component: &Component<'_>, mut counts: Counts, start: Option<&Assignme
         }
     }
     for (class, patterns) in &counts.into_iter().chunk_by(|((class, _), _)| *class) {
-        let unused = component.classes[class].nodes.iter().copied().filter(|node| !nodes.contains_key(node));
         let unused =
-            unused.sorted_by_key(|&node| component.catalogue.problem.cluster.nodes.hardware_index().rank(node));
-        nodes.extend(unused.zip(patterns.flat_map(|((_, pattern), count)| std::iter::repeat_n(pattern, count))));
+            component.classes[class].nodes.iter().copied().filter(|node| !nodes.contains_key(node));
+        let unused = unused.sorted_by_key(|&node| {
+            component.catalogue.problem.cluster.nodes.hardware_index().rank(node)
+        });
+        nodes.extend(
+            unused.zip(
+                patterns.flat_map(|((_, pattern), count)| std::iter::repeat_n(pattern, count)),
+            ),
+        );
     }
     nodes
 }

@@ -1,5 +1,6 @@
-//! Whether items fit a room socket by socket, and at what least cost. A depth-first search gives out the GPUs and
-//! the cores that are tied to them, and the cores that could go anywhere are dealt at the end.
+//! Whether items fit a room socket by socket, and at what least cost. A depth-first search gives
+//! out the GPUs and the cores that are tied to them, and the cores that could go anywhere are dealt
+//! at the end.
 
 use std::cmp::Reverse;
 
@@ -90,7 +91,8 @@ struct Search<'s> {
 }
 
 impl Packer {
-    /// The first of `items` have the stocks `fixed` already. Totals, memory and whole nodes are not checked here.
+    /// The first of `items` have the stocks `fixed` already. Totals, memory and whole nodes are not
+    /// checked here.
     pub fn pack(
         &mut self,
         catalogue: &Catalogue<'_>,
@@ -117,9 +119,14 @@ impl Packer {
             most_steps,
         };
         for guest in 0..search.packer.guests.len() {
-            let stock = search.packer.guests[guest].position.and_then(|position| fixed.chunks(width).nth(position));
+            let stock = search.packer.guests[guest]
+                .position
+                .and_then(|position| fixed.chunks(width).nth(position));
             let Some(stock) = stock else { continue };
-            stock.iter().enumerate().for_each(|(column, &amount)| search.take(guest, column, amount));
+            stock
+                .iter()
+                .enumerate()
+                .for_each(|(column, &amount)| search.take(guest, column, amount));
             let seated = &mut search.packer.guests[guest];
             (seated.gpus, seated.affinity) = (0, Affinity::Any);
         }
@@ -150,16 +157,18 @@ impl Packer {
         let timeline = &catalogue.timeline;
         let mut covering = None;
         self.guests.clear();
-        self.guests.extend(room.lodgers.iter().zip(timeline.windows.len()..).map(|(lodger, claim)| Guest {
-            position: None,
-            claim,
-            kind: None,
-            gpus: lodger.gpus,
-            cores: lodger.cores,
-            affinity: Affinity::Any,
-            is_last: lodger.is_last,
-            rows: (0, 0),
-        }));
+        self.guests.extend(room.lodgers.iter().zip(timeline.windows.len()..).map(
+            |(lodger, claim)| Guest {
+                position: None,
+                claim,
+                kind: None,
+                gpus: lodger.gpus,
+                cores: lodger.cores,
+                affinity: Affinity::Any,
+                is_last: lodger.is_last,
+                rows: (0, 0),
+            },
+        ));
         for (position, item) in items.iter().map(|&item| &catalogue.items[item]).enumerate() {
             let is_last = timeline.is_last[item.window];
             covering = covering.or((item.whole_node && is_last).then_some(items[position]));
@@ -187,7 +196,11 @@ impl Packer {
         for guest in &mut self.guests {
             let first = self.rows.len();
             let own = &room.frame.limits_of[guest.claim];
-            let shared = self.limits.iter().enumerate().filter(|(_, limit)| own.binary_search(limit).is_ok());
+            let shared = self
+                .limits
+                .iter()
+                .enumerate()
+                .filter(|(_, limit)| own.binary_search(limit).is_ok());
             self.rows.extend(shared.map(|(row, _)| row * room.hardware.width()));
             guest.rows = (first, self.rows.len());
         }
@@ -200,16 +213,26 @@ impl Packer {
 
 impl Search<'_> {
     fn cheapest(&mut self) -> Option<Packed> {
-        let packed =
-            |(stranded_gpus, sure), split| Packed { cost: NodeCost { stranded_gpus, split }, sure, decided: true };
+        let packed = |(stranded_gpus, sure), split| Packed {
+            cost: NodeCost { stranded_gpus, split },
+            sure,
+            decided: true,
+        };
         let all_local = self.run(Some(0));
-        let flexible = self.packer.guests.iter().filter(|guest| guest.affinity == Affinity::PreferLocal).count();
+        let flexible = self
+            .packer
+            .guests
+            .iter()
+            .filter(|guest| guest.affinity == Affinity::PreferLocal)
+            .count();
         if flexible == 0 || all_local.is_some_and(|(stranded, _)| stranded == 0) {
             return all_local.map(|found| packed(found, 0));
         }
         self.enough = self.run(None)?.0;
         (usize::from(all_local.is_none())..=flexible).find_map(|split| {
-            self.run(Some(split)).filter(|(stranded, _)| *stranded <= self.enough).map(|found| packed(found, split))
+            self.run(Some(split))
+                .filter(|(stranded, _)| *stranded <= self.enough)
+                .map(|found| packed(found, split))
         })
     }
 
@@ -220,17 +243,24 @@ impl Search<'_> {
     }
 
     fn is_over(&self) -> bool {
-        self.packer.steps > self.most_steps || self.best.is_some_and(|(stranded, _)| stranded <= self.enough)
+        self.packer.steps > self.most_steps
+            || self.best.is_some_and(|(stranded, _)| stranded <= self.enough)
     }
 
     fn available(&self, guest: usize, column: usize) -> Count {
         let (first, last) = self.packer.guests[guest].rows;
-        self.packer.rows[first..last].iter().map(|row| self.packer.left[row + column]).min().unwrap_or(0)
+        self.packer.rows[first..last]
+            .iter()
+            .map(|row| self.packer.left[row + column])
+            .min()
+            .unwrap_or(0)
     }
 
     fn take(&mut self, guest: usize, column: usize, amount: Count) {
         let (first, last) = self.packer.guests[guest].rows;
-        self.packer.rows[first..last].iter().for_each(|row| self.packer.left[row + column] -= amount);
+        self.packer.rows[first..last]
+            .iter()
+            .for_each(|row| self.packer.left[row + column] -= amount);
         self.packer.taken[guest * self.width + column] += amount;
     }
 
@@ -240,13 +270,16 @@ impl Search<'_> {
 
     fn cores_owed(&self, guest: usize) -> Count {
         let hardware = &self.room.hardware;
-        let tied: Count = (0..hardware.sockets).map(|socket| self.taken(guest, hardware.cores_at(socket))).sum();
+        let tied: Count =
+            (0..hardware.sockets).map(|socket| self.taken(guest, hardware.cores_at(socket))).sum();
         self.packer.guests[guest].cores - tied
     }
 
     fn seat(&mut self, guest: usize) {
         self.packer.steps += 1;
-        let Some(&Guest { gpus, cores, affinity, .. }) = self.packer.guests.get(guest) else { return self.finish() };
+        let Some(&Guest { gpus, cores, affinity, .. }) = self.packer.guests.get(guest) else {
+            return self.finish();
+        };
         match (affinity, self.splits) {
             (Affinity::OneSocket, _) => {
                 for socket in 0..self.room.hardware.sockets {
@@ -258,7 +291,9 @@ impl Search<'_> {
                     }
                 }
             }
-            (Affinity::Any, _) | (Affinity::PreferLocal, None) => self.spread(guest, 0, gpus, Tie::Loose),
+            (Affinity::Any, _) | (Affinity::PreferLocal, None) => {
+                self.spread(guest, 0, gpus, Tie::Loose)
+            }
             (Affinity::Local, _) | (Affinity::PreferLocal, Some(0)) => {
                 self.spread(guest, 0, gpus, Tie::CoresEach(cores / gpus));
             }
@@ -280,17 +315,30 @@ impl Search<'_> {
             return self.seat(guest + 1);
         }
         let Some(&bank) = self.room.hardware.banks.get(position) else { return };
-        let Guest { kind, position: item, gpus: all_gpus, cores: all_cores, .. } = self.packer.guests[guest];
-        let elsewhere = matches!(tie, Tie::OnlyOn(socket) if bank.socket.is_some_and(|own| own != socket));
+        let Guest { kind, position: item, gpus: all_gpus, cores: all_cores, .. } =
+            self.packer.guests[guest];
+        let elsewhere =
+            matches!(tie, Tie::OnlyOn(socket) if bank.socket.is_some_and(|own| own != socket));
         let usable = !elsewhere && kind.is_none_or(|kind| kind == bank.kind);
-        for gpus in (1..=if usable { wanted.min(self.available(guest, position)) } else { 0 }).rev() {
-            let (column, cores) = match (bank.socket.map(|socket| self.room.hardware.cores_at(socket)), tie) {
-                (Some(column), Tie::CoresEach(each)) => (column, each * gpus),
-                (Some(column), Tie::Loose) if item.is_some() && self.core_sockets != CoreSockets::AnySocket => {
-                    (column, if gpus == all_gpus && self.is_confined(all_gpus) { all_cores } else { 1 })
-                }
-                _ => (position, 0),
-            };
+        for gpus in (1..=if usable { wanted.min(self.available(guest, position)) } else { 0 }).rev()
+        {
+            let (column, cores) =
+                match (bank.socket.map(|socket| self.room.hardware.cores_at(socket)), tie) {
+                    (Some(column), Tie::CoresEach(each)) => (column, each * gpus),
+                    (Some(column), Tie::Loose)
+                        if item.is_some() && self.core_sockets != CoreSockets::AnySocket =>
+                    {
+                        (
+                            column,
+                            if gpus == all_gpus && self.is_confined(all_gpus) {
+                                all_cores
+                            } else {
+                                1
+                            },
+                        )
+                    }
+                    _ => (position, 0),
+                };
             if cores == 0 || cores <= self.available(guest, column).min(self.cores_owed(guest)) {
                 self.take(guest, position, gpus);
                 self.take(guest, column, cores);
@@ -314,17 +362,21 @@ impl Search<'_> {
         self.room.unreserved()[column] - last.map(|guest| self.taken(guest, column)).sum::<Count>()
     }
 
-    /// Every GPU has its holder. Tries each choice of how many GPUs each socket may strand, and deals the other cores.
+    /// Every GPU has its holder. Tries each choice of how many GPUs each socket may strand, and
+    /// deals the other cores.
     fn finish(&mut self) {
         let hardware = &self.room.hardware;
         let mut certain = 0;
         self.packer.steps += self.packer.guests.len();
         self.packer.exposed.clear();
         if self.counts_stranded {
-            let last = (0..self.packer.guests.len()).filter(|&guest| self.packer.guests[guest].is_last);
-            let (owed, mut spare_cores): (Count, Count) = (last.map(|guest| self.cores_owed(guest)).sum(), 0);
+            let last =
+                (0..self.packer.guests.len()).filter(|&guest| self.packer.guests[guest].is_last);
+            let (owed, mut spare_cores): (Count, Count) =
+                (last.map(|guest| self.cores_owed(guest)).sum(), 0);
             let spare_gpus = |search: &Self, socket: Option<usize>| {
-                let near = hardware.banks.iter().enumerate().filter(|(_, bank)| bank.socket == socket);
+                let near =
+                    hardware.banks.iter().enumerate().filter(|(_, bank)| bank.socket == socket);
                 near.map(|(column, _)| search.spare(column)).sum::<Count>().max(0)
             };
             for socket in 0..hardware.sockets {
@@ -334,7 +386,11 @@ impl Search<'_> {
                 certain += (gpus - cores).max(0);
                 let spare = (cores - gpus).max(0);
                 let at_risk = gpus.min(cores).min(owed - spare);
-                self.packer.exposed.extend((at_risk > 0).then_some(Exposed { socket, spare, at_risk }));
+                self.packer.exposed.extend((at_risk > 0).then_some(Exposed {
+                    socket,
+                    spare,
+                    at_risk,
+                }));
             }
             certain += (spare_gpus(self, None) - (spare_cores - owed).max(0)).max(0);
         }
@@ -351,7 +407,9 @@ impl Search<'_> {
             let mut stranded = certain;
             let mut digits = way as Count;
             self.packer.allowance.clear();
-            self.packer.allowance.resize(hardware.sockets, Count::MAX / (hardware.sockets as Count + 1));
+            self.packer
+                .allowance
+                .resize(hardware.sockets, Count::MAX / (hardware.sockets as Count + 1));
             for position in 0..self.packer.exposed.len() {
                 let Exposed { socket, spare, at_risk } = self.packer.exposed[position];
                 let here = digits % (at_risk + 1);
@@ -379,7 +437,13 @@ impl Search<'_> {
             if self.core_sockets == CoreSockets::AnySocket || gpus == 0 || position.is_none() {
                 continue;
             }
-            let banks = self.room.hardware.banks.iter().enumerate().filter(|(_, bank)| Some(bank.kind) == kind);
+            let banks = self
+                .room
+                .hardware
+                .banks
+                .iter()
+                .enumerate()
+                .filter(|(_, bank)| Some(bank.kind) == kind);
             let taken = &self.packer.taken[guest * self.width..];
             // The controller takes a socket only while it lacks GPUs.
             let may_take_more = self.core_sockets == CoreSockets::OfferingSockets
@@ -387,7 +451,9 @@ impl Search<'_> {
             let free = self.room.stock(self.room.frame.own_limits[claim][0]);
             let reached = &mut self.packer.reached[guest * sockets..][..sockets];
             reached.fill(false);
-            for (_, bank) in banks.filter(|(column, _)| taken[*column] > 0 || (may_take_more && free[*column] > 0)) {
+            for (_, bank) in banks
+                .filter(|(column, _)| taken[*column] > 0 || (may_take_more && free[*column] > 0))
+            {
                 match bank.socket {
                     Some(socket) => reached[socket] = true,
                     None => reached.fill(true),
@@ -400,7 +466,11 @@ impl Search<'_> {
         if !self.packer.reached[guest * self.room.hardware.sockets + socket] {
             return 0;
         }
-        let allowance = if self.packer.guests[guest].is_last { self.packer.allowance[socket] } else { Count::MAX };
+        let allowance = if self.packer.guests[guest].is_last {
+            self.packer.allowance[socket]
+        } else {
+            Count::MAX
+        };
         self.available(guest, self.room.hardware.cores_at(socket)).min(allowance).max(0)
     }
 
@@ -409,7 +479,8 @@ impl Search<'_> {
         self.packer.allowance[socket] -= if self.packer.guests[guest].is_last { cores } else { 0 };
     }
 
-    /// Greedily, with those first that have a single socket, and each from the socket that has most.
+    /// Greedily, with those first that have a single socket, and each from the socket that has
+    /// most.
     fn deal(&mut self) -> bool {
         let sockets = self.room.hardware.sockets;
         let guests = self.packer.guests.len();
@@ -419,8 +490,10 @@ impl Search<'_> {
                 let mut owed = self.cores_owed(guest);
                 while owed > 0 {
                     let offers = (0..sockets).map(|socket| (self.open_to(guest, socket), socket));
-                    let (choices, (open, socket)) =
-                        offers.fold((0, (0, 0)), |(choices, most), offer| (choices + offer.0.min(1), most.max(offer)));
+                    let (choices, (open, socket)) = offers
+                        .fold((0, (0, 0)), |(choices, most), offer| {
+                            (choices + offer.0.min(1), most.max(offer))
+                        });
                     if choices > 1 && confined_only {
                         break;
                     }
@@ -443,15 +516,19 @@ impl Search<'_> {
         succeeded
     }
 
-    /// Hall's condition, for all sockets and for each guest's own: those confined to them must fit in them.
+    /// Hall's condition, for all sockets and for each guest's own: those confined to them must fit
+    /// in them.
     fn could_be_dealt(&self) -> bool {
         let packer = &*self.packer;
         let hardware = &self.room.hardware;
         let owed = (0..packer.guests.len()).filter(|&guest| self.cores_owed(guest) > 0);
         owed.clone().map(Some).chain([None]).all(|definer| {
-            let inside = |socket: usize| definer.is_none_or(|guest| self.open_to(guest, socket) > 0);
-            let is_confined =
-                |&guest: &usize| (0..hardware.sockets).all(|socket| inside(socket) || self.open_to(guest, socket) == 0);
+            let inside =
+                |socket: usize| definer.is_none_or(|guest| self.open_to(guest, socket) > 0);
+            let is_confined = |&guest: &usize| {
+                (0..hardware.sockets)
+                    .all(|socket| inside(socket) || self.open_to(guest, socket) == 0)
+            };
             let confined = owed.clone().filter(is_confined);
             (0..packer.limits.len()).map(|row| row * self.width).all(|row| {
                 let draws = |&guest: &usize| {
@@ -459,12 +536,15 @@ impl Search<'_> {
                     packer.rows[first..last].contains(&row)
                 };
                 [false, true].into_iter().all(|last_only| {
-                    let members =
-                        confined.clone().filter(draws).filter(|&guest| !last_only || packer.guests[guest].is_last);
-                    let offered = (0..hardware.sockets).filter(|&socket| inside(socket)).map(|socket| {
-                        let left = packer.left[row + hardware.cores_at(socket)];
-                        if last_only { left.min(packer.allowance[socket]) } else { left }
-                    });
+                    let members = confined
+                        .clone()
+                        .filter(draws)
+                        .filter(|&guest| !last_only || packer.guests[guest].is_last);
+                    let offered =
+                        (0..hardware.sockets).filter(|&socket| inside(socket)).map(|socket| {
+                            let left = packer.left[row + hardware.cores_at(socket)];
+                            if last_only { left.min(packer.allowance[socket]) } else { left }
+                        });
                     members.map(|guest| self.cores_owed(guest)).sum::<Count>() <= offered.sum()
                 })
             })

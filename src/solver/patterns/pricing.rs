@@ -21,7 +21,12 @@ pub(super) struct Prices {
 }
 
 impl Prices {
-    pub fn profit(&self, class: &Class, items: impl Iterator<Item = ItemId>, cost: NodeCost) -> f64 {
+    pub fn profit(
+        &self,
+        class: &Class,
+        items: impl Iterator<Item = ItemId>,
+        cost: NodeCost,
+    ) -> f64 {
         items.map(|item| self.items[item]).sum::<f64>() - self.charge(class, cost)
     }
 
@@ -44,7 +49,13 @@ pub(super) struct Priced {
 }
 
 /// `load` is empty and in the class's room.
-pub(super) fn price(class: &Class, load: &mut Load<'_>, prices: &Prices, to_beat: f64, most_steps: usize) -> Priced {
+pub(super) fn price(
+    class: &Class,
+    load: &mut Load<'_>,
+    prices: &Prices,
+    to_beat: f64,
+    most_steps: usize,
+) -> Priced {
     if let Some(listing) = &class.listing {
         let mut best = None;
         let mut ceiling = to_beat;
@@ -56,11 +67,20 @@ pub(super) fn price(class: &Class, load: &mut Load<'_>, prices: &Prices, to_beat
             }
             steps += 1;
         }
-        return Priced { pattern: best.map(Listing::pattern), ceiling, steps: steps / 16, cut_short: false };
+        return Priced {
+            pattern: best.map(Listing::pattern),
+            ceiling,
+            steps: steps / 16,
+            cut_short: false,
+        };
     }
     let catalogue = load.catalogue;
     // An item that earns nothing can still take GPUs that would be stranded.
-    let worthwhile = class.items.iter().copied().filter(|&item| prices.items[item] > 0.0 || prices.stranded_gpu > 0.0);
+    let worthwhile = class
+        .items
+        .iter()
+        .copied()
+        .filter(|&item| prices.items[item] > 0.0 || prices.stranded_gpu > 0.0);
     let [all_gpus, all_cores, _] =
         class.room.hardware.totals(&class.room.hardware.all).map(|all| f64::from(all.max(1)));
     let density = |item: ItemId| {
@@ -68,8 +88,9 @@ pub(super) fn price(class: &Class, load: &mut Load<'_>, prices: &Prices, to_beat
         prices.items[item] / (gpus / all_gpus).max(cores / all_cores).max(f64::EPSILON)
     };
     let ranked = worthwhile.map(|item| (density(item), catalogue.items[item].twins, item));
-    let items =
-        ranked.sorted_by(|one, other| other.0.total_cmp(&one.0).then(one.1.cmp(&other.1))).map(|ranked| ranked.2);
+    let items = ranked
+        .sorted_by(|one, other| other.0.total_cmp(&one.0).then(one.1.cmp(&other.1)))
+        .map(|ranked| ranked.2);
     let items = items.collect_vec();
     let least_charge = prices.charge(class, NodeCost::default());
     let bound = Bound::new(load, prices, &items);
@@ -91,7 +112,12 @@ pub(super) fn price(class: &Class, load: &mut Load<'_>, prices: &Prices, to_beat
     search.extend(load, 0, 0.0);
     let cut_short = search.steps_left == 0;
     let ceiling = search.to_beat.max(if cut_short { root } else { search.undecided });
-    Priced { pattern: search.best, ceiling, steps: most_steps - search.steps_left + items.len(), cut_short }
+    Priced {
+        pattern: search.best,
+        ceiling,
+        steps: most_steps - search.steps_left + items.len(),
+        cut_short,
+    }
 }
 
 struct Search<'s> {
@@ -131,8 +157,10 @@ impl Search<'_> {
                 if !packed.decided {
                     self.undecided = self.undecided.max(profit);
                 } else if profit > self.to_beat + NO_GAIN {
-                    self.best =
-                        Some(Pattern { items: load.items.iter().copied().sorted().collect(), cost: packed.cost });
+                    self.best = Some(Pattern {
+                        items: load.items.iter().copied().sorted().collect(),
+                        cost: packed.cost,
+                    });
                     self.to_beat = profit;
                 }
                 self.extend(load, position + 1, with);
@@ -141,8 +169,15 @@ impl Search<'_> {
             if self.steps_left == 0 || !self.is_promising(load, position + 1, earned) {
                 break;
             }
-            // On a node with two types, the one passed over can have been kept out by its own demand's other item.
-            if load.catalogue.demand(item).shape.gpus.as_ref().is_none_or(|gpus| gpus.kind.is_some())
+            // On a node with two types, the one passed over can have been kept out by its own
+            // demand's other item.
+            if load
+                .catalogue
+                .demand(item)
+                .shape
+                .gpus
+                .as_ref()
+                .is_none_or(|gpus| gpus.kind.is_some())
                 || self.bound.one_type
             {
                 self.skipped[twins] = true;
@@ -182,26 +217,43 @@ impl Bound {
         let frame = &load.room.frame;
         let windows = items.iter().map(|&item| load.catalogue.items[item].window);
         let own = windows.clone().map(|window| frame.own_limits[window][0]).collect_vec();
-        let widest = windows.map(|window| frame.limits_of[window][frame.limits_of[window].len() - 1]).collect_vec();
+        let widest = windows
+            .map(|window| frame.limits_of[window][frame.limits_of[window].len() - 1])
+            .collect_vec();
         let partition = |limits: &Vec<usize>| {
             let members = |limit: usize| limits.iter().positions(|&other| other == limit).collect();
             let distinct = limits.iter().copied().sorted_unstable().dedup();
-            distinct.map(|limit| Knapsack::new(load, prices, items, limit, members(limit))).collect()
+            distinct
+                .map(|limit| Knapsack::new(load, prices, items, limit, members(limit)))
+                .collect()
         };
         let one_type = load.room.hardware.banks.iter().map(|bank| bank.kind).all_equal();
         Self { partitions: [own, widest].iter().dedup().map(partition).collect(), one_type }
     }
 
     fn from(&self, load: &Load<'_>, position: usize) -> f64 {
-        let sums = self.partitions.iter().map(|parts| parts.iter().map(|part| part.from(load, position)).sum::<f64>());
+        let sums = self
+            .partitions
+            .iter()
+            .map(|parts| parts.iter().map(|part| part.from(load, position)).sum::<f64>());
         sums.fold(f64::INFINITY, f64::min)
     }
 }
 
 impl Knapsack {
-    fn new(load: &Load<'_>, prices: &Prices, items: &[ItemId], limit: usize, members: Vec<usize>) -> Self {
-        let budgets = |&member: &usize| &load.room.frame.budgets_of[load.catalogue.items[items[member]].window];
-        let is_shared = |budget: &usize| members.iter().all(|member| budgets(member).binary_search(budget).is_ok());
+    fn new(
+        load: &Load<'_>,
+        prices: &Prices,
+        items: &[ItemId],
+        limit: usize,
+        members: Vec<usize>,
+    ) -> Self {
+        let budgets = |&member: &usize| {
+            &load.room.frame.budgets_of[load.catalogue.items[items[member]].window]
+        };
+        let is_shared = |budget: &usize| {
+            members.iter().all(|member| budgets(member).binary_search(budget).is_ok())
+        };
         let budget = budgets(&members[0]).iter().copied().find(is_shared);
         let width = load.left[limit][0].max(0) as usize + 1;
         let mut by_gpus = vec![0.0_f64; (members.len() + 1) * width];
@@ -212,7 +264,10 @@ impl Knapsack {
             let [gpus, cores, _] = load.size(item);
             let (here, later) = by_gpus[row * width..].split_at_mut(width);
             for (left, most) in here.iter_mut().enumerate() {
-                *most = left.checked_sub(gpus as usize).map_or(0.0, |rest| later[rest] + price).max(later[left]);
+                *most = left
+                    .checked_sub(gpus as usize)
+                    .map_or(0.0, |rest| later[rest] + price)
+                    .max(later[left]);
             }
             let sizes = [f64::from(cores), item.memory.unwrap_or_default().0 as f64];
             rates[row] = [0, 1].map(|part| rates[row + 1][part].max(price / sizes[part]));
@@ -224,8 +279,11 @@ impl Knapsack {
         let row = self.members.partition_point(|&member| member < position);
         let [gpus, cores, _] = load.left[self.limit].map(|left: Count| left.max(0));
         let memory = self.budget.map_or(f64::INFINITY, |budget| load.memory_left[budget].0 as f64);
-        // An item of no size has an infinite rate, and `min` passes over the NaN that this can give.
+        // An item of no size has an infinite rate, and `min` passes over the NaN that this can
+        // give.
         let [per_core, per_megabyte] = self.rates[row];
-        self.by_gpus[row * self.width + gpus as usize].min(per_core * f64::from(cores)).min(per_megabyte * memory)
+        self.by_gpus[row * self.width + gpus as usize]
+            .min(per_core * f64::from(cores))
+            .min(per_megabyte * memory)
     }
 }

@@ -20,28 +20,46 @@ pub(super) struct Proof {
 /// The demands that have a price.
 pub(super) fn priced(component: &Component<'_>, prices: &[f64]) -> Vec<DemandId> {
     let is_priced = |item: usize| prices[item] > 0.0 && component.supply[item] > 0;
-    component.demands.iter().copied().filter(|&demand| component.catalogue.items_of(demand).any(is_priced)).collect()
+    component
+        .demands
+        .iter()
+        .copied()
+        .filter(|&demand| component.catalogue.items_of(demand).any(is_priced))
+        .collect()
 }
 
 /// The proof, if these prices are one, and otherwise each class's best pattern at them.
-pub(super) fn try_prices(component: &Component<'_>, items: &[f64]) -> Result<Vec<(ClassId, Pattern)>, Proof> {
+pub(super) fn try_prices(
+    component: &Component<'_>,
+    items: &[f64],
+) -> Result<Vec<(ClassId, Pattern)>, Proof> {
     let cheapest = |&demand: &DemandId| {
         let ways = &component.ways[component.ways_of(demand)];
-        let each = ways.iter().map(|way| way.items.iter().map(|&item| items[item]).reduce(f64::min).unwrap_or(0.0));
+        let each = ways
+            .iter()
+            .map(|way| way.items.iter().map(|&item| items[item]).reduce(f64::min).unwrap_or(0.0));
         each.fold(f64::INFINITY, f64::min) * component.demand(demand).node_count as f64
     };
     let worth: f64 = component.demands.iter().map(cheapest).sum();
     if worth <= 0.0 {
         return Ok(Vec::new());
     }
-    let prices = Prices { items: items.to_vec(), stranded_gpu: 0.0, node: 0.0, split: 0.0, rank: 0.0 };
+    let prices =
+        Prices { items: items.to_vec(), stranded_gpu: 0.0, node: 0.0, split: 0.0, rank: 0.0 };
     let best = classes::for_each(component.catalogue, &component.classes, |id, load| {
         price(&component.classes[id], load, &prices, 0.0, MOST_STEPS)
     });
-    let earned =
-        component.classes.iter().zip(&best).map(|(class, best)| class.nodes.len() as f64 * (best.ceiling + MARGIN));
+    let earned = component
+        .classes
+        .iter()
+        .zip(&best)
+        .map(|(class, best)| class.nodes.len() as f64 * (best.ceiling + MARGIN));
     match worth * (1.0 - MARGIN) > earned.sum() {
         true => Err(Proof { demands: priced(component, items), prices: prices.items }),
-        false => Ok(best.into_iter().enumerate().filter_map(|(class, best)| Some((class, best.pattern?))).collect()),
+        false => Ok(best
+            .into_iter()
+            .enumerate()
+            .filter_map(|(class, best)| Some((class, best.pattern?)))
+            .collect()),
     }
 }

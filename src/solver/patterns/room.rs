@@ -1,5 +1,6 @@
-//! What a node has left for the requests, in counts. Ids can be forgotten where each holder can choose among all
-//! that its earlier rivals could: handing them out in that order then never fails while the counts add up.
+//! What a node has left for the requests, in counts. Ids can be forgotten where each holder can
+//! choose among all that its earlier rivals could: handing them out in that order then never fails
+//! while the counts add up.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -61,7 +62,8 @@ pub(super) struct Bank {
     pub socket: Option<usize>,
 }
 
-/// The meaning of a stock, which lists the GPUs of each bank, the cores of each socket, and the unrestricted cores.
+/// The meaning of a stock, which lists the GPUs of each bank, the cores of each socket, and the
+/// unrestricted cores.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Hardware {
     pub banks: Vec<Bank>,
@@ -100,7 +102,8 @@ impl Hardware {
 pub(super) struct Frame {
     /// For each claim, the limits on ids that it counts against, in order.
     pub limits_of: Vec<Vec<usize>>,
-    /// For each claim, the limits that say nothing new without it. The first is what it would find free alone.
+    /// For each claim, the limits that say nothing new without it. The first is what it would find
+    /// free alone.
     pub own_limits: Vec<Vec<usize>>,
     /// For each window, the limits on memory that it counts against, in order.
     pub budgets_of: Vec<Vec<usize>>,
@@ -162,7 +165,9 @@ impl Room {
             return;
         }
         for second in (1..sockets).flat_map(|end| (1..=end).rev()) {
-            let column = |socket| self.stocks.chunks(width).map(move |stock| (stock[socket], stock[sockets + socket]));
+            let column = |socket| {
+                self.stocks.chunks(width).map(move |stock| (stock[socket], stock[sockets + socket]))
+            };
             if column(second - 1).lt(column(second)) {
                 for stock in self.stocks.chunks_mut(width) {
                     stock.swap(second - 1, second);

@@ -1,4 +1,5 @@
-//! The pattern model's rows. With `x[p]` the nodes that take pattern `p`, and `t[w]` 1 for a demand's chosen way:
+//! The pattern model's rows. With `x[p]` the nodes that take pattern `p`, and `t[w]` 1 for a
+//! demand's chosen way:
 //!
 //! - for each class, `sum x <= its nodes`;
 //! - for each way, `sum x over patterns with its items >= node_count * t`;
@@ -32,7 +33,10 @@ pub(super) type Column = (f64, Vec<(usize, f64)>);
 pub(super) struct Added(Vec<Row>);
 
 impl Added {
-    pub fn to(program: &mut ColProblem, bounds: impl IntoIterator<Item = RangeInclusive<f64>>) -> Self {
+    pub fn to(
+        program: &mut ColProblem,
+        bounds: impl IntoIterator<Item = RangeInclusive<f64>>,
+    ) -> Self {
         Self(bounds.into_iter().map(|bounds| program.add_row(bounds)).collect())
     }
 
@@ -57,7 +61,8 @@ impl<'r> Rows<'r> {
         Self { component, stage, way_of }
     }
 
-    /// With `exact`, no demand is on more nodes than it needs, which is right only if no pattern is missing.
+    /// With `exact`, no demand is on more nodes than it needs, which is right only if no pattern is
+    /// missing.
     pub fn bounds(&self, exact: bool) -> impl Iterator<Item = RangeInclusive<f64>> {
         chain!(
             self.component.classes.iter().map(|class| f64::NEG_INFINITY..=class.nodes.len() as f64),
@@ -80,18 +85,23 @@ impl<'r> Rows<'r> {
     pub fn way_columns(&self) -> Vec<Column> {
         let component = self.component;
         let column = |(way, row): (&Way, usize)| {
-            let choice = self.of_limits().end + component.demands.partition_point(|&demand| demand < way.demand);
-            let needs = (!way.items.is_empty()).then(|| (row, -(component.demand(way.demand).node_count as f64)));
-            self.column(needs.into_iter().chain([(choice, 1.0)]), |goal| component.way_cost(goal, way))
+            let choice = self.of_limits().end
+                + component.demands.partition_point(|&demand| demand < way.demand);
+            let needs = (!way.items.is_empty())
+                .then(|| (row, -(component.demand(way.demand).node_count as f64)));
+            self.column(needs.into_iter().chain([(choice, 1.0)]), |goal| {
+                component.way_cost(goal, way)
+            })
         };
         component.ways.iter().zip(self.of_ways()).map(column).collect()
     }
 
-    /// Each lets a demand be a node short, or a goal a unit over its limit. That keeps a linear program feasible while
-    /// it still lacks the patterns that it needs.
+    /// Each lets a demand be a node short, or a goal a unit over its limit. That keeps a linear
+    /// program feasible while it still lacks the patterns that it needs.
     pub fn penalty_columns(&self) -> Vec<Column> {
         let penalty = if self.stage.goal.is_some() { PENALTY } else { 1.0 };
-        let entries = self.of_ways().map(|row| (row, 1.0)).chain(self.of_limits().map(|row| (row, -1.0)));
+        let entries =
+            self.of_ways().map(|row| (row, 1.0)).chain(self.of_limits().map(|row| (row, -1.0)));
         entries.map(|entry| (penalty, vec![entry])).collect()
     }
 
@@ -101,8 +111,15 @@ impl<'r> Rows<'r> {
         self.column(entries, |goal| self.component.node_cost(goal, *class, pattern.cost))
     }
 
-    fn column(&self, entries: impl Iterator<Item = (usize, f64)>, cost: impl Fn(Goal) -> isize) -> Column {
-        let limited = self.of_limits().zip(&self.stage.limits).map(|(row, &(goal, _))| (row, cost(goal) as f64));
+    fn column(
+        &self,
+        entries: impl Iterator<Item = (usize, f64)>,
+        cost: impl Fn(Goal) -> isize,
+    ) -> Column {
+        let limited = self
+            .of_limits()
+            .zip(&self.stage.limits)
+            .map(|(row, &(goal, _))| (row, cost(goal) as f64));
         let entries = entries.chain(limited.filter(|(_, cost)| *cost != 0.0));
         (self.stage.goal.map_or(0, &cost) as f64, entries.collect_vec())
     }

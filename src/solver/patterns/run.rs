@@ -1,5 +1,6 @@
-//! One goal of one component: generate patterns until the linear program gives a bound, branch on GPU types and
-//! optional requests, and dive for whole numbers. Effort is counted in steps, so the answer is repeatable.
+//! One goal of one component: generate patterns until the linear program gives a bound, branch on
+//! GPU types and optional requests, and dive for whole numbers. Effort is counted in steps, so the
+//! answer is repeatable.
 
 mod dive;
 mod settle;
@@ -18,7 +19,8 @@ use super::rows::Stage;
 use crate::deadline::Deadline;
 use crate::solver::{Effort, Goal, SolveMode};
 
-/// The steps of one knapsack. It gets more only once few steps find little, since early prices are not worth them.
+/// The steps of one knapsack. It gets more only once few steps find little, since early prices are
+/// not worth them.
 const PRICING_STEPS: RangeInclusive<usize> = 300..=200_000;
 /// For each goal, and for the tie-break. A unit is about a microsecond.
 const MOST_WORK: usize = 3_000_000;
@@ -79,17 +81,41 @@ fn is_fractional(value: f64) -> bool {
 }
 
 impl<'r> Run<'r> {
-    pub fn new(component: &'r Component<'r>, state: &'r mut State, stage: Stage, floor: isize) -> Self {
-        let most_work = if stage.goal.is_some_and(Goal::is_tie_break) { MOST_WORK_ON_TIE_BREAKS } else { MOST_WORK };
-        let mut master = Master::new(component, stage.clone(), state.best.as_ref().map(|best| &best.counts));
+    pub fn new(
+        component: &'r Component<'r>,
+        state: &'r mut State,
+        stage: Stage,
+        floor: isize,
+    ) -> Self {
+        let most_work = if stage.goal.is_some_and(Goal::is_tie_break) {
+            MOST_WORK_ON_TIE_BREAKS
+        } else {
+            MOST_WORK
+        };
+        let mut master =
+            Master::new(component, stage.clone(), state.best.as_ref().map(|best| &best.counts));
         master.add(state.pool.iter().cloned());
-        Self { component, state, stage, master, work: 0, most_work, pricing_steps: *PRICING_STEPS.start(), floor }
+        Self {
+            component,
+            state,
+            stage,
+            master,
+            work: 0,
+            most_work,
+            pricing_steps: *PRICING_STEPS.start(),
+            floor,
+        }
     }
 
-    /// The goal's value in the best placement. While the goal is a placement at all, 1 stands for none.
+    /// The goal's value in the best placement. While the goal is a placement at all, 1 stands for
+    /// none.
     fn value(&self) -> isize {
-        let position = self.component.catalogue.goals.iter().position(|&goal| Some(goal) == self.stage.goal);
-        self.state.best.as_ref().map_or(1, |best| position.map_or(0, |position| best.score[position]))
+        let position =
+            self.component.catalogue.goals.iter().position(|&goal| Some(goal) == self.stage.goal);
+        self.state
+            .best
+            .as_ref()
+            .map_or(1, |best| position.map_or(0, |position| best.score[position]))
     }
 
     fn is_spent(&self) -> bool {
@@ -129,10 +155,13 @@ impl<'r> Run<'r> {
             Some(open.remove(open.len() - 1 - position))
         };
         while let Some((allowed, inherited)) = deeper.take().or_else(|| lowest(&mut open)) {
-            // The first path is followed to its end whatever it takes, since only a leaf gives a placement.
+            // The first path is followed to its end whatever it takes, since only a leaf gives a
+            // placement.
             let is_late = (least < isize::MAX || !leaves.is_empty())
                 && (branches > MOST_BRANCHES || self.is_spent() || self.is_near(inherited));
-            let relaxed = (inherited < self.value() && !is_late).then(|| self.relax(&allowed, branches > 0)).flatten();
+            let relaxed = (inherited < self.value() && !is_late)
+                .then(|| self.relax(&allowed, branches > 0))
+                .flatten();
             let Some((relaxed, certificate)) = relaxed else {
                 least = least.min(inherited);
                 continue;
@@ -143,7 +172,12 @@ impl<'r> Run<'r> {
                     let prices = certificate.relaxed.prices.items.clone();
                     proof = Proof { demands: proof::priced(component, &prices), prices };
                 }
-                let used = self.master.columns.iter().zip(&relaxed.nodes).filter(|(_, nodes)| **nodes > 0.0);
+                let used = self
+                    .master
+                    .columns
+                    .iter()
+                    .zip(&relaxed.nodes)
+                    .filter(|(_, nodes)| **nodes > 0.0);
                 self.state.pool.extend(used.map(|(key, _)| key.clone()));
                 root = Some(certificate.clone());
             }
@@ -154,7 +188,9 @@ impl<'r> Run<'r> {
             if let Some(way) = self.to_branch_on(&relaxed) {
                 let mut with = allowed.clone();
                 let mut without = allowed;
-                component.ways_of(component.ways[way].demand).for_each(|other| with[other] = other == way);
+                component
+                    .ways_of(component.ways[way].demand)
+                    .for_each(|other| with[other] = other == way);
                 without[way] = false;
                 open.push((without, bound));
                 deeper = Some((with, bound));
@@ -175,27 +211,37 @@ impl<'r> Run<'r> {
             demand.node_count * demand.shape.gpu_count().max(1)
         };
         let undecided = (0..relaxed.ways.len()).filter(|&way| is_fractional(relaxed.ways[way]));
-        undecided
-            .max_by(|&one, &other| size(one).cmp(&size(other)).then(relaxed.ways[one].total_cmp(&relaxed.ways[other])))
+        undecided.max_by(|&one, &other| {
+            size(one).cmp(&size(other)).then(relaxed.ways[one].total_cmp(&relaxed.ways[other]))
+        })
     }
 
-    /// Generates patterns while that could change the bound. Returns the last optimum and the best proof.
+    /// Generates patterns while that could change the bound. Returns the last optimum and the best
+    /// proof.
     fn relax(&mut self, allowed: &[bool], is_branch: bool) -> Option<(Relaxed, Certificate)> {
         self.master.allow(allowed);
         let mut best: Option<Certificate> = None;
         loop {
-            let Some(relaxed) = self.solve() else { return best.map(|best| (best.relaxed.clone(), best)) };
+            let Some(relaxed) = self.solve() else {
+                return best.map(|best| (best.relaxed.clone(), best));
+            };
             let must_go_on = self.stage.goal.is_none() && self.state.effort == Effort::Patient;
-            let Generated { ceilings, added, cut_short } = match rounded_up(relaxed.value) <= self.floor
+            let Generated { ceilings, added, cut_short } = match rounded_up(relaxed.value)
+                <= self.floor
                 || (is_branch && self.is_spent() && !must_go_on)
             {
-                true => {
-                    Generated { ceilings: vec![f64::INFINITY; self.component.classes.len()], added: 0, cut_short: 0 }
-                }
+                true => Generated {
+                    ceilings: vec![f64::INFINITY; self.component.classes.len()],
+                    added: 0,
+                    cut_short: 0,
+                },
                 false => self.generate(&relaxed, &[], self.pricing_steps),
             };
-            let affordable =
-                if must_go_on { usize::MAX } else { 2 * self.most_work.saturating_sub(self.work) / cut_short.max(1) };
+            let affordable = if must_go_on {
+                usize::MAX
+            } else {
+                2 * self.most_work.saturating_sub(self.work) / cut_short.max(1)
+            };
             let deeper = (4 * self.pricing_steps).min(affordable).min(*PRICING_STEPS.end());
             let deepens = 3 * added < cut_short && deeper > self.pricing_steps;
             if deepens {
@@ -206,7 +252,12 @@ impl<'r> Run<'r> {
             let settled = rounded_up(proved) >= rounded_up(relaxed.value).min(self.value())
                 || relaxed.value - proved < SMALL_GAP / 4.0 * proved;
             if best.as_ref().is_none_or(|best| bound > best.bound) {
-                best = Some(Certificate { allowed: allowed.to_vec(), relaxed: relaxed.clone(), ceilings, bound });
+                best = Some(Certificate {
+                    allowed: allowed.to_vec(),
+                    relaxed: relaxed.clone(),
+                    ceilings,
+                    bound,
+                });
             }
             if (added == 0 && !deepens)
                 || settled
@@ -224,7 +275,8 @@ impl<'r> Run<'r> {
         Some(relaxed)
     }
 
-    /// Adds each class's best pattern if it would help. `used` are the nodes of each class that are spoken for.
+    /// Adds each class's best pattern if it would help. `used` are the nodes of each class that are
+    /// spoken for.
     fn generate(&mut self, relaxed: &Relaxed, used: &[usize], most_steps: usize) -> Generated {
         let component = self.component;
         let deadline = self.state.deadline;
@@ -232,29 +284,52 @@ impl<'r> Run<'r> {
             let class = &component.classes[id];
             let is_open = used.get(id).is_none_or(|&used| used < class.nodes.len());
             let is_open = is_open && (class.listing.is_some() || !deadline.has_passed());
-            is_open.then(|| price(class, load, &relaxed.prices, relaxed.rents[id] + TOLERANCE / 4.0, most_steps))
+            is_open.then(|| {
+                price(class, load, &relaxed.prices, relaxed.rents[id] + TOLERANCE / 4.0, most_steps)
+            })
         });
-        let ceilings =
-            priced.iter().map(|priced| priced.as_ref().map_or(f64::INFINITY, |priced| priced.ceiling)).collect();
+        let ceilings = priced
+            .iter()
+            .map(|priced| priced.as_ref().map_or(f64::INFINITY, |priced| priced.ceiling))
+            .collect();
         self.work += priced.iter().flatten().map(|priced| priced.steps / 4).sum::<usize>();
         let cut_short = priced.iter().flatten().filter(|priced| priced.cut_short).count();
-        let found = priced.into_iter().enumerate().filter_map(|(class, priced)| Some((class, priced?.pattern?)));
+        let found = priced
+            .into_iter()
+            .enumerate()
+            .filter_map(|(class, priced)| Some((class, priced?.pattern?)));
         Generated { ceilings, added: self.master.add(found), cut_short }
     }
 
-    /// A bound that holds for any prices, so it does not depend on HiGHS having found the best ones: each demand
-    /// pays for its cheapest way, and each node earns at most its class's ceiling.
+    /// A bound that holds for any prices, so it does not depend on HiGHS having found the best
+    /// ones: each demand pays for its cheapest way, and each node earns at most its class's
+    /// ceiling.
     fn lagrangian(&self, relaxed: &Relaxed, ceilings: &[f64], allowed: &[bool]) -> f64 {
         let component = self.component;
         let cost = |way: usize| {
             let way = &component.ways[way];
             let price = way.items.first().map_or(0.0, |&item| relaxed.prices.items[item]);
-            let left_out = relaxed.weights.iter().map(|&(goal, weight)| weight * component.way_cost(goal, way) as f64);
+            let left_out = relaxed
+                .weights
+                .iter()
+                .map(|&(goal, weight)| weight * component.way_cost(goal, way) as f64);
             price * component.demand(way.demand).node_count as f64 + left_out.sum::<f64>()
         };
-        let cheapest =
-            |&demand| component.ways_of(demand).filter(|&way| allowed[way]).map(cost).fold(f64::INFINITY, f64::min);
-        let earned = component.classes.iter().zip(ceilings).map(|(class, ceiling)| class.nodes.len() as f64 * ceiling);
-        (component.demands.iter().map(cheapest).sum::<f64>() - earned.sum::<f64>() - relaxed.allowance).max(-1e15)
+        let cheapest = |&demand| {
+            component
+                .ways_of(demand)
+                .filter(|&way| allowed[way])
+                .map(cost)
+                .fold(f64::INFINITY, f64::min)
+        };
+        let earned = component
+            .classes
+            .iter()
+            .zip(ceilings)
+            .map(|(class, ceiling)| class.nodes.len() as f64 * ceiling);
+        (component.demands.iter().map(cheapest).sum::<f64>()
+            - earned.sum::<f64>()
+            - relaxed.allowance)
+            .max(-1e15)
     }
 }

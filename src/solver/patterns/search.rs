@@ -34,21 +34,26 @@ impl<'c> Search<'c> {
         }
     }
 
-    /// Makes sure of some placement. The prices and the placement of similar questions are tried before a program.
+    /// Makes sure of some placement. The prices and the placement of similar questions are tried
+    /// before a program.
     pub fn fit(
         &mut self,
         prices: Option<&[f64]>,
         earlier: impl FnOnce(&Component<'_>) -> Option<Counts>,
     ) -> Result<(), Failure> {
         let component = &self.component;
-        if let Some(&demand) = component.demands.iter().find(|&&demand| component.ways_of(demand).is_empty()) {
+        if let Some(&demand) =
+            component.demands.iter().find(|&&demand| component.ways_of(demand).is_empty())
+        {
             return Err(Failure::Infeasible(Proof { demands: vec![demand], prices: Vec::new() }));
         }
         if self.state.best.is_some() {
             return Ok(());
         }
         if let Some(prices) = prices {
-            self.state.pool.extend(proof::try_prices(component, prices).map_err(Failure::Infeasible)?);
+            self.state
+                .pool
+                .extend(proof::try_prices(component, prices).map_err(Failure::Infeasible)?);
         }
         if let Some(counts) = earlier(component).map(|counts| greedy::complete(component, counts)) {
             self.state.pool.extend(counts.keys().cloned());
@@ -68,12 +73,18 @@ impl<'c> Search<'c> {
         for (position, &goal) in goals.iter().enumerate() {
             let floor = self.component.floor(goal);
             let score = best(self).score;
-            let stage =
-                Stage { goal: Some(goal), limits: goals.iter().copied().zip(score.clone()).take(position).collect() };
+            let stage = Stage {
+                goal: Some(goal),
+                limits: goals.iter().copied().zip(score.clone()).take(position).collect(),
+            };
             // Past a gap, a bound on later goals would say nothing.
             let is_moot = self.state.mode == SolveMode::Bound && bound != score[..position];
             let is_moot = is_moot || self.state.effort == Effort::Patch;
-            bound.push(if score[position] <= floor || is_moot { floor } else { self.run(stage, floor).0 });
+            bound.push(if score[position] <= floor || is_moot {
+                floor
+            } else {
+                self.run(stage, floor).0
+            });
         }
         let best = best(self);
         let bound = bound.min(best.score.clone());
@@ -89,8 +100,13 @@ impl<'c> Search<'c> {
     }
 
     fn merge(&mut self) {
-        let moved = classes::merge(self.component.catalogue, &mut self.component.classes, MOST_LISTING_STEPS);
-        self.state.pool = self.state.pool.drain(..).map(|(class, pattern)| (moved[class], pattern)).collect();
+        let moved = classes::merge(
+            self.component.catalogue,
+            &mut self.component.classes,
+            MOST_LISTING_STEPS,
+        );
+        self.state.pool =
+            self.state.pool.drain(..).map(|(class, pattern)| (moved[class], pattern)).collect();
         if let Some(best) = &mut self.state.best {
             for ((class, pattern), count) in std::mem::take(&mut best.counts) {
                 *best.counts.entry((moved[class], pattern)).or_default() += count;

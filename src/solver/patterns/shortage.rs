@@ -11,7 +11,8 @@ use crate::deadline::Deadline;
 use crate::request::Problem;
 use crate::solver::{CoreSockets, SolveMode, SolveRequest, SolveResult};
 
-/// For each class's knapsack. If it is cut short, its worth is overstated, which only weakens the result.
+/// For each class's knapsack. If it is cut short, its worth is overstated, which only weakens the
+/// result.
 const MOST_STEPS: usize = 20_000;
 /// A share that is far above any rounding.
 const MARGIN: f64 = 1e-7;
@@ -23,11 +24,19 @@ pub(crate) struct Shortage {
     pub worth: Vec<f64>,
 }
 
-/// `short` does not fit, and `ample` has the same demands with more nodes allowed. The prices come from the proof for
-/// the one, and every node of the other is valued at them. Any prices give a true result, and these a telling one.
-pub(crate) fn shortage(short: &Problem<'_>, ample: &Problem<'_>, deadline: Deadline) -> Option<Shortage> {
+/// `short` does not fit, and `ample` has the same demands with more nodes allowed. The prices come
+/// from the proof for the one, and every node of the other is valued at them. Any prices give a
+/// true result, and these a telling one.
+pub(crate) fn shortage(
+    short: &Problem<'_>,
+    ample: &Problem<'_>,
+    deadline: Deadline,
+) -> Option<Shortage> {
     let warm_start = WarmStart::default();
-    let question = SolveRequest { warm_start: Some(&warm_start), ..SolveRequest::new(short, SolveMode::Fit, deadline) };
+    let question = SolveRequest {
+        warm_start: Some(&warm_start),
+        ..SolveRequest::new(short, SolveMode::Fit, deadline)
+    };
     let SolveResult::Infeasible(wanting) = question.propose() else { return None };
     let catalogue = Catalogue::new(ample, SolveMode::Fit, CoreSockets::AnySocket);
     let classes = classes::by_room(&catalogue, &[]);
@@ -40,16 +49,24 @@ pub(crate) fn shortage(short: &Problem<'_>, ample: &Problem<'_>, deadline: Deadl
             continue;
         }
         // A proof may have no price for a type of GPU that only new nodes have, or none at all.
-        let dearest = items[own.clone()].iter().copied().filter(|&price| price > 0.0).reduce(f64::max).unwrap_or(1.0);
+        let dearest = items[own.clone()]
+            .iter()
+            .copied()
+            .filter(|&price| price > 0.0)
+            .reduce(f64::max)
+            .unwrap_or(1.0);
         items[own].iter_mut().filter(|price| **price <= 0.0).for_each(|price| *price = dearest);
     }
     let cheapest = |demand: usize| {
-        let prices = catalogue.items_of(demand).filter(|&item| supply[item] > 0).map(|item| items[item]);
+        let prices =
+            catalogue.items_of(demand).filter(|&item| supply[item] > 0).map(|item| items[item]);
         prices.reduce(f64::min).unwrap_or(0.0) * ample.demands[demand].node_count as f64
     };
     let needed = (0..ample.demands.len()).map(cheapest).sum::<f64>() * (1.0 - MARGIN);
     let prices = Prices { items, stranded_gpu: 0.0, node: 0.0, split: 0.0, rank: 0.0 };
-    let best = classes::for_each(&catalogue, &classes, |id, load| price(&classes[id], load, &prices, 0.0, MOST_STEPS));
+    let best = classes::for_each(&catalogue, &classes, |id, load| {
+        price(&classes[id], load, &prices, 0.0, MOST_STEPS)
+    });
     let mut worth = vec![0.0; ample.cluster.nodes.len()];
     for (class, best) in classes.iter().zip_eq(best) {
         class.nodes.iter().for_each(|node| worth[node.index()] = best.ceiling + MARGIN);

@@ -9,7 +9,9 @@ use itertools::Itertools;
 use super::catalogue::Catalogue;
 use super::room::{Bank, ClaimId, Count, Frame, Hardware, Interned, Lodger, Opening, Room, count};
 use super::timeline::WindowId;
-use crate::cluster::{CoreSet, GpuSet, HiddenIds, Holding, Id, Megabytes, Node, NodeId, Reservation, Time};
+use crate::cluster::{
+    CoreSet, GpuSet, HiddenIds, Holding, Id, Megabytes, Node, NodeId, Reservation, Time,
+};
 use crate::solver::Goal;
 
 /// One kind of hardware, with what it takes to count its ids.
@@ -31,7 +33,8 @@ pub(super) struct Surveyor<'c, 'p> {
     catalogue: &'c Catalogue<'p>,
     models: Vec<Model<'p>>,
     frames: HashSet<Arc<Frame>>,
-    /// For a node that is not partly reserved: its frame, whether that is regular, and the instant of each budget.
+    /// For a node that is not partly reserved: its frame, whether that is regular, and the instant
+    /// of each budget.
     plain: (Interned<Frame>, bool, Vec<Time>),
 }
 
@@ -40,11 +43,14 @@ impl<'c, 'p> Surveyor<'c, 'p> {
         let timeline = &catalogue.timeline;
         let windows = timeline.windows.len();
         let overlap = |one: ClaimId, other: ClaimId| timeline.overlaps[one][other];
-        let (limits, regular) = limits(&(0..windows).collect_vec(), &overlap, &overlap, &|_, _| true);
-        // Jobs only ever free memory, so of instants with the same windows the first is the tightest.
+        let (limits, regular) =
+            limits(&(0..windows).collect_vec(), &overlap, &overlap, &|_, _| true);
+        // Jobs only ever free memory, so of instants with the same windows the first is the
+        // tightest.
         let (instants, budgets): (_, Vec<_>) =
             timeline.instants(&[]).into_iter().unique_by(|(_, windows)| windows.clone()).unzip();
-        let plain = (Interned(Arc::new(frame(windows, &limits, windows, &budgets))), regular, instants);
+        let plain =
+            (Interned(Arc::new(frame(windows, &limits, windows, &budgets))), regular, instants);
         Self { catalogue, models: Vec::new(), frames: HashSet::new(), plain }
     }
 
@@ -55,10 +61,13 @@ impl<'c, 'p> Surveyor<'c, 'p> {
         let model = self.model(id);
         let model = &self.models[model];
         let opening = |window| {
-            let blocking = cluster.reservations_on(id).filter(|held| problem.reservation_blocks(held, window));
+            let blocking =
+                cluster.reservations_on(id).filter(|held| problem.reservation_blocks(held, window));
             match blocking.map(Reservation::is_whole).max() {
                 Some(true) => Opening::Nothing,
-                None if !cluster.jobs_on(id).any(|(job, _)| problem.job_blocks(job, window)) => Opening::Whole,
+                None if !cluster.jobs_on(id).any(|(job, _)| problem.job_blocks(job, window)) => {
+                    Opening::Whole
+                }
                 _ => Opening::Part,
             }
         };
@@ -71,7 +80,11 @@ impl<'c, 'p> Surveyor<'c, 'p> {
             openings: timeline.windows.iter().map(|window| opening(window)).collect(),
             lodgers: Vec::new(),
             untouched: problem.is_untouched(id),
-            rank: if self.catalogue.goals.contains(&Goal::Rank) { cluster.nodes.hardware_index().rank(id) } else { 0 },
+            rank: if self.catalogue.goals.contains(&Goal::Rank) {
+                cluster.nodes.hardware_index().rank(id)
+            } else {
+                0
+            },
             regular: model.regular && *regular,
         };
         if cluster.reservations_on(id).any(|held| !held.is_whole() || held.budget().is_some()) {
@@ -87,7 +100,8 @@ impl<'c, 'p> Surveyor<'c, 'p> {
                 continue;
             }
             free.add(&model.all);
-            for (_, share) in cluster.jobs_on(id).filter(|(job, _)| problem.job_blocks(job, window)) {
+            for (_, share) in cluster.jobs_on(id).filter(|(job, _)| problem.job_blocks(job, window))
+            {
                 free.cores.remove(&share.cores);
                 free.gpus.remove(&share.gpus);
             }
@@ -107,15 +121,19 @@ impl<'c, 'p> Surveyor<'c, 'p> {
     fn model(&mut self, id: NodeId) -> usize {
         let nodes = &self.catalogue.problem.cluster.nodes;
         let twin = &nodes[nodes.hardware_index().twin(id)];
-        self.models.iter().rposition(|model| std::ptr::eq(model.example, twin)).unwrap_or_else(|| {
-            self.models.push(Model::of(self.catalogue, twin));
-            self.models.len() - 1
-        })
+        self.models.iter().rposition(|model| std::ptr::eq(model.example, twin)).unwrap_or_else(
+            || {
+                self.models.push(Model::of(self.catalogue, twin));
+                self.models.len() - 1
+            },
+        )
     }
 
     fn memory_left(&self, id: NodeId, instant: Time) -> Megabytes {
         let problem = self.catalogue.problem;
-        let used = problem.cluster.memory_in_use(id, instant, problem.counts_jobs(), |held| problem.counts(held));
+        let used = problem
+            .cluster
+            .memory_in_use(id, instant, problem.counts_jobs(), |held| problem.counts(held));
         problem.cluster.nodes[id].usable_memory().less(used)
     }
 
@@ -126,8 +144,9 @@ impl<'c, 'p> Surveyor<'c, 'p> {
             return room.stocks.extend(&model.hardware.all);
         }
         let mut reserved = Holding::default();
-        for (_, hidden_ids) in
-            cluster.hidden_ids_on(id).filter(|(held, _)| held.schedule.covers(instant, &cluster.clock))
+        for (_, hidden_ids) in cluster
+            .hidden_ids_on(id)
+            .filter(|(held, _)| held.schedule.covers(instant, &cluster.clock))
         {
             reserved.add(&hidden_ids.known);
             // How many GPUs it holds is not known, so none that it could hold counts as stranded.
@@ -143,9 +162,14 @@ impl<'c, 'p> Surveyor<'c, 'p> {
         let timeline = &self.catalogue.timeline;
         let cluster = problem.cluster;
         let windows = timeline.windows.len();
-        let mut choices = timeline.windows.iter().map(|window| model.without(&problem.taken(window, id))).collect_vec();
+        let mut choices = timeline
+            .windows
+            .iter()
+            .map(|window| model.without(&problem.taken(window, id)))
+            .collect_vec();
         let mut hiding = Vec::new();
-        for (held, hidden_ids) in cluster.hidden_ids_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole())
+        for (held, hidden_ids) in
+            cluster.hidden_ids_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole())
         {
             room.regular &= has_fixed_size(hidden_ids);
             let missing_gpus = hidden_ids.gpus.iter().find(|missing| *missing.count.start() > 0);
@@ -156,7 +180,11 @@ impl<'c, 'p> Surveyor<'c, 'p> {
             };
             if lodger.gpus + lodger.cores > 0 {
                 let gpus = missing_gpus.map(|missing| missing.among.clone()).unwrap_or_default();
-                let cores = if lodger.cores > 0 { hidden_ids.cores.among.clone() } else { CoreSet::default() };
+                let cores = if lodger.cores > 0 {
+                    hidden_ids.cores.among.clone()
+                } else {
+                    CoreSet::default()
+                };
                 choices.push(Holding { cores, gpus });
                 hiding.push((held, hidden_ids));
                 room.lodgers.push(lodger);
@@ -166,15 +194,20 @@ impl<'c, 'p> Surveyor<'c, 'p> {
             .map(|claim| claim.checked_sub(windows))
         {
             [_, None] => timeline.overlaps[one][other],
-            [None, Some(lodger)] => problem.reservation_blocks(hiding[lodger].0, timeline.windows[one.min(other)]),
+            [None, Some(lodger)] => {
+                problem.reservation_blocks(hiding[lodger].0, timeline.windows[one.min(other)])
+            }
             [Some(first), Some(second)] => {
                 let [(one, first), (other, second)] = [hiding[first], hiding[second]];
-                first.exclusive && second.exclusive && one.schedule.overlaps(&other.schedule, &cluster.clock)
+                first.exclusive
+                    && second.exclusive
+                    && one.schedule.overlaps(&other.schedule, &cluster.clock)
             }
         };
         let contend = |one: ClaimId, other: ClaimId| choices[one].meets(&choices[other]);
         let within = |inner: ClaimId, outer: ClaimId| {
-            choices[inner].cores.is_subset(&choices[outer].cores) && choices[inner].gpus.is_subset(&choices[outer].gpus)
+            choices[inner].cores.is_subset(&choices[outer].cores)
+                && choices[inner].gpus.is_subset(&choices[outer].gpus)
         };
         let order = (windows..choices.len()).chain(0..windows).collect_vec();
         let (limits, regular) = limits(
@@ -191,7 +224,10 @@ impl<'c, 'p> Surveyor<'c, 'p> {
         }
         self.count_unreserved(id, model, room);
 
-        let budgeted = cluster.reservations_on(id).filter(|held| held.budget().is_some()).map(|held| held.schedule);
+        let budgeted = cluster
+            .reservations_on(id)
+            .filter(|held| held.budget().is_some())
+            .map(|held| held.schedule);
         let mut tightest = IndexMap::new();
         for (instant, windows) in timeline.instants(&budgeted.collect_vec()) {
             let left = self.memory_left(id, instant);
@@ -210,13 +246,19 @@ fn has_fixed_size(hidden_ids: &HiddenIds) -> bool {
 
 type Relation<'r> = &'r dyn Fn(ClaimId, ClaimId) -> bool;
 
-/// For each claim in turn, a limit over itself and the earlier rivals that have no wider choice. If that leaves a
-/// rival out, the room is irregular, and a second limit takes in the wider ones.
-fn limits(order: &[ClaimId], rivals: Relation<'_>, apart: Relation<'_>, within: Relation<'_>) -> (Vec<Limit>, bool) {
+/// For each claim in turn, a limit over itself and the earlier rivals that have no wider choice. If
+/// that leaves a rival out, the room is irregular, and a second limit takes in the wider ones.
+fn limits(
+    order: &[ClaimId],
+    rivals: Relation<'_>,
+    apart: Relation<'_>,
+    within: Relation<'_>,
+) -> (Vec<Limit>, bool) {
     let mut limits = Vec::new();
     let mut regular = true;
     for (position, &owner) in order.iter().enumerate() {
-        let earlier = order[..position].iter().copied().filter(|&other| rivals(owner, other)).collect_vec();
+        let earlier =
+            order[..position].iter().copied().filter(|&other| rivals(owner, other)).collect_vec();
         let clique = |nested_only: bool| {
             let mut members = vec![owner];
             for &other in earlier.iter().filter(|&&other| !nested_only || within(other, owner)) {
@@ -237,7 +279,8 @@ fn limits(order: &[ClaimId], rivals: Relation<'_>, apart: Relation<'_>, within: 
 
 fn frame(claims: usize, limits: &[Limit], windows: usize, budgets: &[Vec<WindowId>]) -> Frame {
     let lists = |length| vec![Vec::new(); length];
-    let mut frame = Frame { limits_of: lists(claims), own_limits: lists(claims), budgets_of: lists(windows) };
+    let mut frame =
+        Frame { limits_of: lists(claims), own_limits: lists(claims), budgets_of: lists(windows) };
     for (position, limit) in limits.iter().enumerate() {
         frame.own_limits[limit.owner].push(position);
         limit.members.iter().for_each(|&claim| frame.limits_of[claim].push(position));
@@ -255,21 +298,31 @@ impl<'p> Model<'p> {
             kind: catalogue.kinds.binary_search(&kind).expect("the catalogue lists every type"),
             socket: affinity.iter().exactly_one().ok().map(Id::index),
         });
-        let members = groups.iter().map(|&group| node.gpus_where(|gpu| (&gpu.kind, &gpu.affinity) == group));
+        let members =
+            groups.iter().map(|&group| node.gpus_where(|gpu| (&gpu.kind, &gpu.affinity) == group));
         let members = members.collect_vec();
         let all = Holding { cores: node.usable_cores(), gpus: node.all_gpus() };
         let mut stock = Vec::new();
         count_ids(node, &members, &all, &mut stock);
         let restricted_per_gpu = count(node.restricted.per_gpu);
         let granule = count(catalogue.problem.granule(node));
-        let hardware =
-            Hardware { banks: banks.collect(), sockets: node.sockets, restricted_per_gpu, granule, all: stock };
-        let regular = node.restricted.cores.is_empty() && node.gpus.iter().all(|gpu| gpu.affinity.len() <= 1);
+        let hardware = Hardware {
+            banks: banks.collect(),
+            sockets: node.sockets,
+            restricted_per_gpu,
+            granule,
+            all: stock,
+        };
+        let regular =
+            node.restricted.cores.is_empty() && node.gpus.iter().all(|gpu| gpu.affinity.len() <= 1);
         Self { example: node, hardware: Interned(Arc::new(hardware)), banks: members, all, regular }
     }
 
     fn without(&self, taken: &Holding) -> Holding {
-        Holding { cores: self.all.cores.without(&taken.cores), gpus: self.all.gpus.without(&taken.gpus) }
+        Holding {
+            cores: self.all.cores.without(&taken.cores),
+            gpus: self.all.gpus.without(&taken.gpus),
+        }
     }
 
     fn count(&self, ids: &Holding, stocks: &mut Vec<Count>) {
@@ -280,6 +333,9 @@ impl<'p> Model<'p> {
 fn count_ids(node: &Node, banks: &[GpuSet], ids: &Holding, stocks: &mut Vec<Count>) {
     stocks.extend(banks.iter().map(|bank| count(bank.within(&ids.gpus).len())));
     let size = node.cores_per_socket;
-    stocks.extend((0..node.sockets).map(|socket| count(ids.cores.count_in(socket * size..(socket + 1) * size))));
+    stocks.extend(
+        (0..node.sockets)
+            .map(|socket| count(ids.cores.count_in(socket * size..(socket + 1) * size))),
+    );
     stocks.push(count(ids.cores.without(&node.restricted.cores).len()));
 }

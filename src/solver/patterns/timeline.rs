@@ -22,7 +22,8 @@ pub(super) struct Timeline<'p> {
     pub is_last: Vec<bool>,
 }
 
-/// Running jobs only ever free ids, so whatever starts first has the least choice and should choose first.
+/// Running jobs only ever free ids, so whatever starts first has the least choice and should choose
+/// first.
 pub(crate) fn precedence(demand: &Demand<'_>) -> impl Ord + use<> {
     let Schedule { start, end, recurrence } = demand.schedule;
     (demand.whole_from, Reverse(end), start, recurrence.map(|recurrence| recurrence.name()))
@@ -30,14 +31,17 @@ pub(crate) fn precedence(demand: &Demand<'_>) -> impl Ord + use<> {
 
 impl<'p> Timeline<'p> {
     pub fn of(problem: &'p Problem<'p>) -> Self {
-        let mut windows = problem.demands.iter().sorted_by_key(|demand| precedence(demand)).collect_vec();
+        let mut windows =
+            problem.demands.iter().sorted_by_key(|demand| precedence(demand)).collect_vec();
         windows.dedup_by_key(|demand| precedence(demand));
         let clock = &problem.cluster.clock;
         let latest_start = problem.latest_start();
-        let overlapping =
-            |one: &&Demand<'_>| windows.iter().map(|other| one.schedule.overlaps(&other.schedule, clock)).collect();
+        let overlapping = |one: &&Demand<'_>| {
+            windows.iter().map(|other| one.schedule.overlaps(&other.schedule, clock)).collect()
+        };
         let overlaps = windows.iter().map(overlapping).collect();
-        let is_last = windows.iter().map(|window| window.schedule.covers(latest_start, clock)).collect();
+        let is_last =
+            windows.iter().map(|window| window.schedule.covers(latest_start, clock)).collect();
         Self { problem, windows, overlaps, latest_start, is_last }
     }
 
@@ -45,19 +49,26 @@ impl<'p> Timeline<'p> {
         self.windows.partition_point(|window| precedence(window) < precedence(demand))
     }
 
-    /// Each instant at which one of the windows or of the `budgets` begins, with the windows that cover it.
+    /// Each instant at which one of the windows or of the `budgets` begins, with the windows that
+    /// cover it.
     pub fn instants(&self, budgets: &[Schedule]) -> Vec<(Time, Vec<WindowId>)> {
         let clock = &self.problem.cluster.clock;
         let schedules = self.windows.iter().map(|window| &window.schedule).chain(budgets);
         let firsts = schedules.clone().map(|schedule| schedule.start.max(clock.now));
-        let firsts: BTreeSet<Time> = firsts.chain(self.windows.iter().map(|window| window.whole_from)).collect();
+        let firsts: BTreeSet<Time> =
+            firsts.chain(self.windows.iter().map(|window| window.whole_from)).collect();
         let mut instants = firsts.clone();
-        for (schedule, &from) in schedules.filter(|schedule| schedule.recurrence.is_some()).cartesian_product(&firsts) {
-            let starts = schedule.occurrences(from, clock).map(|occurrence| occurrence.start.max(from));
+        for (schedule, &from) in
+            schedules.filter(|schedule| schedule.recurrence.is_some()).cartesian_product(&firsts)
+        {
+            let starts =
+                schedule.occurrences(from, clock).map(|occurrence| occurrence.start.max(from));
             instants.extend(starts.take_while(|&start| start <= from + CYCLE));
         }
         let covering = |instant: Time| {
-            let covers = |window: &&Demand<'_>| window.whole_from <= instant && window.schedule.covers(instant, clock);
+            let covers = |window: &&Demand<'_>| {
+                window.whole_from <= instant && window.schedule.covers(instant, clock)
+            };
             (instant, self.windows.iter().positions(covers).collect_vec())
         };
         instants.into_iter().map(covering).filter(|(_, windows)| !windows.is_empty()).collect()

@@ -1,4 +1,5 @@
-//! The packings that pricing has made for one class. Prices change little from round to round, so most come up again.
+//! The packings that pricing has made for one class. Prices change little from round to round, so
+//! most come up again.
 
 use rustc_hash::FxHashMap;
 

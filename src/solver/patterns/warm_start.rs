@@ -1,5 +1,5 @@
-//! What one question of a search passes on to the next, which differs little. Neither hint is trusted: prices are
-//! checked as a proof from scratch, and a placement node by node.
+//! What one question of a search passes on to the next, which differs little. Neither hint is
+//! trusted: prices are checked as a proof from scratch, and a placement node by node.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -35,21 +35,30 @@ impl WarmStart {
     /// For each item.
     pub(super) fn prices(&self, catalogue: &Catalogue<'_>) -> Vec<f64> {
         let hints = self.hints();
-        (0..catalogue.items.len()).map(|item| hints.prices.get(&key(catalogue, item)).copied().unwrap_or(0.0)).collect()
+        (0..catalogue.items.len())
+            .map(|item| hints.prices.get(&key(catalogue, item)).copied().unwrap_or(0.0))
+            .collect()
     }
 
     pub(super) fn note_prices(&self, catalogue: &Catalogue<'_>, prices: &[f64]) {
-        self.hints().prices = prices.iter().enumerate().map(|(item, &price)| (key(catalogue, item), price)).collect();
+        self.hints().prices =
+            prices.iter().enumerate().map(|(item, &price)| (key(catalogue, item), price)).collect();
     }
 
     /// The last placement, less the tenants that this problem does not have.
     pub(super) fn placement(&self, catalogue: &Catalogue<'_>) -> Option<Assignment> {
         let (mut assignment, names) = self.hints().placed.clone()?;
         let demands = &catalogue.problem.demands;
-        let ids = names.iter().map(|name| demands.iter().position(|demand| demand.name() == name)).collect_vec();
+        let ids = names
+            .iter()
+            .map(|name| demands.iter().position(|demand| demand.name() == name))
+            .collect_vec();
         for (tenants, _) in assignment.nodes.values_mut() {
-            let renumbered = tenants.drain(..).filter_map(|old| Some(Tenant { demand: ids[old.demand]?, ..old }));
-            *tenants = renumbered.filter(|tenant| catalogue.find(tenant).is_some()).sorted().collect();
+            let renumbered = tenants
+                .drain(..)
+                .filter_map(|old| Some(Tenant { demand: ids[old.demand]?, ..old }));
+            *tenants =
+                renumbered.filter(|tenant| catalogue.find(tenant).is_some()).sorted().collect();
         }
         Some(assignment)
     }

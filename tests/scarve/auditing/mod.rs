@@ -16,7 +16,8 @@ pub fn audit(state: &str, requests: Option<&str>) -> Value {
 pub fn problems(audit: &Value) -> Vec<String> {
     let found = items(&audit["findings"]).iter().filter(|finding| finding["severity"] != "info");
     let words = |finding: &Value| {
-        [&finding["severity"], &finding["rule"], &finding["names"][0]].map(|word| word.as_str().unwrap().to_owned())
+        [&finding["severity"], &finding["rule"], &finding["names"][0]]
+            .map(|word| word.as_str().unwrap().to_owned())
     };
     found.map(|finding| words(finding).join(" ")).collect()
 }
@@ -27,7 +28,8 @@ pub fn finding<'a>(audit: &'a Value, rule: &str) -> Option<&'a Value> {
 
 /// The fix of this rule's finding that has `words` in its summary.
 fn fix<'a>(audit: &'a Value, rule: &str, words: &str) -> &'a Value {
-    let fixes = items(&finding(audit, rule).unwrap_or_else(|| panic!("no {rule} in {audit:#}"))["fixes"]);
+    let fixes =
+        items(&finding(audit, rule).unwrap_or_else(|| panic!("no {rule} in {audit:#}"))["fixes"]);
     let found = fixes.iter().find(|fix| fix["summary"].as_str().unwrap().contains(words));
     found.unwrap_or_else(|| panic!("no fix with `{words}` in {audit:#}"))
 }

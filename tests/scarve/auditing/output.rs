@@ -23,7 +23,10 @@ fn all_is_well_is_one_line_or_none() {
     let state = Transcript::default().text();
     let plain = run(&state, &[]);
     let quiet = run(&state, &["--quiet"]);
-    assert_eq!((plain.status, plain.stdout.as_str()), (0, "All is well on test, with 0 reservations.\n"));
+    assert_eq!(
+        (plain.status, plain.stdout.as_str()),
+        (0, "All is well on test, with 0 reservations.\n")
+    );
     assert_eq!((quiet.status, quiet.stdout + &quiet.stderr), (0, String::new()));
     assert!(run(&troubled(), &["--quiet"]).stdout.starts_with("Found 2 errors"));
 }
@@ -32,7 +35,11 @@ fn all_is_well_is_one_line_or_none() {
 fn findings_are_silenced_by_rule_and_name() {
     let left = |silence: &str| {
         let run = run(&troubled(), &["--format", "json", "--ignore", silence]);
-        (run.status, run.json()["findings"].as_array().unwrap().len(), run.json()["silenced"].as_u64().unwrap())
+        (
+            run.status,
+            run.json()["findings"].as_array().unwrap().len(),
+            run.json()["silenced"].as_u64().unwrap(),
+        )
     };
     assert_eq!(left("node-state:a"), (1, 1, 1));
     assert_eq!(left("node-state:n[1-2]"), (0, 0, 2));
@@ -47,20 +54,37 @@ fn metrics_are_unique_escaped_and_written_to_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("scarve.prom");
     let written = run(&troubled(), &["--format", "prometheus", "-o", file.to_str().unwrap()]);
-    assert_eq!((written.status, written.stdout.as_str(), folder.path().read_dir().unwrap().count()), (1, "", 1));
+    assert_eq!(
+        (written.status, written.stdout.as_str(), folder.path().read_dir().unwrap().count()),
+        (1, "", 1)
+    );
     let metrics = std::fs::read_to_string(file).unwrap();
-    assert!(metrics.contains("scarve_audit_findings{cluster=\"test\",severity=\"error\"} 2\n"), "{metrics}");
-    assert!(metrics.contains("scarve_audit_problems{cluster=\"test\",rule=\"drift\"} 0\n"), "{metrics}");
-    assert!(metrics.contains(r#"rule="node-state",severity="error",name="b\"\\$(id)"} 1"#), "{metrics}");
     assert!(
-        metrics.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap().0).all_unique()
+        metrics.contains("scarve_audit_findings{cluster=\"test\",severity=\"error\"} 2\n"),
+        "{metrics}"
+    );
+    assert!(
+        metrics.contains("scarve_audit_problems{cluster=\"test\",rule=\"drift\"} 0\n"),
+        "{metrics}"
+    );
+    assert!(
+        metrics.contains(r#"rule="node-state",severity="error",name="b\"\\$(id)"} 1"#),
+        "{metrics}"
+    );
+    assert!(
+        metrics
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .map(|line| line.rsplit_once(' ').unwrap().0)
+            .all_unique()
     );
 }
 
 #[test]
 fn a_state_that_hides_what_a_check_needs_is_not_called_clean() {
     let state = Transcript::default().text().replace("State=IDLE", "State=IDLE+DYNAMIC_NORM");
-    let run = run(&state.replace("ClusterName", "TopologyPlugin = topology/tree\nClusterName"), &[]);
+    let run =
+        run(&state.replace("ClusterName", "TopologyPlugin = topology/tree\nClusterName"), &[]);
     assert!(run.status == 3 && run.prose().contains("scontrol show topology"), "{run:?}");
 }
 
@@ -68,9 +92,10 @@ fn a_state_that_hides_what_a_check_needs_is_not_called_clean() {
 fn the_manual_has_every_rule_of_an_audit() {
     let metrics = run(&troubled(), &["--format", "prometheus"]).stdout;
     let manual = read("docs/audit.md");
-    let rules = metrics
-        .lines()
-        .filter_map(|line| line.strip_prefix("scarve_audit_problems{cluster=\"test\",rule=\"")?.split('"').next());
-    let (documented, missing): (Vec<_>, Vec<_>) = rules.partition(|rule| manual.contains(&format!("| `{rule}` |")));
+    let rules = metrics.lines().filter_map(|line| {
+        line.strip_prefix("scarve_audit_problems{cluster=\"test\",rule=\"")?.split('"').next()
+    });
+    let (documented, missing): (Vec<_>, Vec<_>) =
+        rules.partition(|rule| manual.contains(&format!("| `{rule}` |")));
     assert!(!documented.is_empty() && missing.is_empty(), "{missing:?}");
 }

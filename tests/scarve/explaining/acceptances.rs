@@ -5,8 +5,8 @@ use serde_json::json;
 use super::{cited, create, fixes, message, with_partition};
 use crate::transcript::{DAY, HOUR, Transcript};
 
-const RANGES: &str =
-    "Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-15\nName=gpu Type=h200 File=/dev/nvidia[4-7] Cores=16-31";
+const RANGES: &str = "Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-15\nName=gpu Type=h200 \
+                      File=/dev/nvidia[4-7] Cores=16-31";
 
 #[test]
 fn a_sound_command_has_ids_and_no_warnings() {
@@ -15,8 +15,14 @@ fn a_sound_command_has_ids_and_no_warnings() {
         "Partition=gpu TRESPerNode=gres/gpu:h200=2 CoreCnt=3",
     );
     let holds = &said["holds"];
-    assert_eq!((&holds["nodes"], &holds["cores"], &holds["gpus"]), (&json!(["n1"]), &json!(3), &json!(2)));
-    assert_eq!((&holds["core_ids"], &holds["gpu_ids"]), (&json!({"n1": [16, 17, 18]}), &json!({"n1": [4, 5]})));
+    assert_eq!(
+        (&holds["nodes"], &holds["cores"], &holds["gpus"]),
+        (&json!(["n1"]), &json!(3), &json!(2))
+    );
+    assert_eq!(
+        (&holds["core_ids"], &holds["gpu_ids"]),
+        (&json!({"n1": [16, 17, 18]}), &json!({"n1": [4, 5]}))
+    );
     assert_eq!(
         (&said["verdict"], &said["error"], &said["warnings"], &said["fixes"]),
         (&json!("accepted"), &json!(null), &json!([]), &json!([]))
@@ -57,7 +63,13 @@ fn each_surprise_has_its_warning() {
             "gres-lines",
         ),
         (&old, "TRES=gres/gpu:h200=5 CoreCnt=12", 32, 5, "tres-rounds-up"),
-        (&old.clone().job("n1", "0", "0", 1000, HOUR), "TRES=gres/gpu:h200=8 CoreCnt=8", 8, 8, "old-admission"),
+        (
+            &old.clone().job("n1", "0", "0", 1000, HOUR),
+            "TRES=gres/gpu:h200=8 CoreCnt=8",
+            8,
+            8,
+            "old-admission",
+        ),
     ] {
         let said = create(cluster, keys);
         assert_eq!(
@@ -72,14 +84,18 @@ fn each_surprise_has_its_warning() {
 #[test]
 fn a_success_that_leaks_gets_a_better_command() {
     let said = create(&Transcript::default(), "TRES=gres/gpu=2 CoreCnt=2");
-    assert!(fixes(&said)[0].ends_with("TRESPerNode=gres/gpu:h200=2,gres/gpu=2 CoreCnt=2"), "{said:#}");
+    assert!(
+        fixes(&said)[0].ends_with("TRESPerNode=gres/gpu:h200=2,gres/gpu=2 CoreCnt=2"),
+        "{said:#}"
+    );
 }
 
 #[test]
 fn node_count_takes_the_first_node_that_fits_and_older_releases_the_tightest() {
     let nodes = |release| {
-        let cluster =
-            Transcript::of_release(release).with(|cluster| cluster.nodes = 3).job("n2", "0-23", "", 1000, HOUR);
+        let cluster = Transcript::of_release(release)
+            .with(|cluster| cluster.nodes = 3)
+            .job("n2", "0-23", "", 1000, HOUR);
         create(&cluster, "NodeCnt=1 Partition=gpu CoreCnt=8")["holds"]["nodes"].clone()
     };
     assert_eq!((nodes("26.05.5"), nodes("24.11.5")), (json!(["n1"]), json!(["n2"])));
@@ -93,12 +109,16 @@ fn a_verdict_that_rests_on_unseen_gpus_says_so() {
         .job("n1", "20-31", "", 1000, DAY);
     let said = create(&cluster, "Partition=gpu TRESPerNode=gres/gpu:h200=3 CoreCnt=4");
     let list = if said["verdict"] == "unknown" { "causes" } else { "warnings" };
-    assert!(message(&said, list, "indices-invisible").contains("which GPUs are held by held"), "{said:#}");
+    assert!(
+        message(&said, list, "indices-invisible").contains("which GPUs are held by held"),
+        "{said:#}"
+    );
 }
 
 #[test]
 fn an_old_release_can_wait_for_one_of_two_jobs_that_end_in_the_same_second() {
-    // The job on n2 carries the first wait on to the next job of n1, and it ends right after that one.
+    // The job on n2 carries the first wait on to the next job of n1, and it ends right after that
+    // one.
     let cluster = Transcript::of_release("24.11.5")
         .with(|cluster| cluster.nodes = 2)
         .job("n1", "0", "", 1, HOUR)

@@ -8,16 +8,17 @@ use crate::transcript::{DAY, HOUR, NOW, Transcript};
 
 /// The job started an hour ago, and has an hour left.
 fn extend(keys: &str) -> Value {
-    let cluster =
-        Transcript::default().job("n1", "0-3", "", 1000, HOUR).reservation("apart", "n1", "16-19", 0, (HOUR, DAY), "");
-    let cluster = cluster.reservation("course", "n1", "2-9", 0, (3 * HOUR, 5 * HOUR), "").reservation(
-        "firmware",
+    let cluster = Transcript::default().job("n1", "0-3", "", 1000, HOUR).reservation(
+        "apart",
         "n1",
-        "",
+        "16-19",
         0,
-        (2 * DAY, 3 * DAY),
-        "MAINT",
+        (HOUR, DAY),
+        "",
     );
+    let cluster = cluster
+        .reservation("course", "n1", "2-9", 0, (3 * HOUR, 5 * HOUR), "")
+        .reservation("firmware", "n1", "", 0, (2 * DAY, 3 * DAY), "MAINT");
     explain_json(&cluster.text(), &format!("scontrol update {keys}"))
 }
 
@@ -26,15 +27,20 @@ fn only_reservations_of_the_jobs_own_cores_are_in_its_way() {
     let said = extend("job 101 TimeLimit=5-0");
     let expected = json!({"end": "2027-01-09T07:00:00Z", "reservations": ["course", "firmware"], "harmless_end": "2027-01-04T11:00:00Z", "harmless_time_limit": "04:00:00"});
     assert_eq!((&said["verdict"], &said["extension"]), (&json!("accepted"), &expected));
-    assert!(message(&said, "warnings", "extension-ignores-reservations").contains("on 2 cores of n1"));
+    assert!(
+        message(&said, "warnings", "extension-ignores-reservations").contains("on 2 cores of n1")
+    );
     assert_eq!(fixes(&said), [format!("scontrol update JobId=101 EndTime=uts{}", NOW + 3 * HOUR)]);
 }
 
 #[test]
 fn an_extension_up_to_the_reservation_is_harmless_however_it_is_written() {
-    for keys in
-        ["jobid=101 timelimit=240", "job=101 timel+=2:00:00", "JobId=101 TimeLimit=+120", "job 101 endtime=11:00"]
-    {
+    for keys in [
+        "jobid=101 timelimit=240",
+        "job=101 timel+=2:00:00",
+        "JobId=101 TimeLimit=+120",
+        "job 101 endtime=11:00",
+    ] {
         let said = extend(keys);
         assert_eq!(
             (&said["extension"]["end"], cited(&said, "warnings")),

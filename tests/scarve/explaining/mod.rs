@@ -18,8 +18,10 @@ use crate::transcript::Transcript;
 /// `keys` may override any of those given here, since the last one counts.
 fn create(cluster: &Transcript, keys: &str) -> Value {
     let nodes = if keys.contains("NodeCnt=") { "" } else { "Nodes=n1" };
-    let line =
-        format!("scontrol create reservation ReservationName=r Users=u {nodes} StartTime=now Duration=30-0 {keys}");
+    let line = format!(
+        "scontrol create reservation ReservationName=r Users=u {nodes} StartTime=now \
+         Duration=30-0 {keys}"
+    );
     explain_json(&cluster.text(), &line)
 }
 

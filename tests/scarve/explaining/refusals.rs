@@ -10,30 +10,42 @@ const GPUS: &str = "Partition=gpu TRESPerNode=gres/gpu:h200=4";
 
 #[test]
 fn independent_causes_are_all_named() {
-    let mut cluster = with_partition("JobDefaults=DefCpuPerGPU=2").job("n1", "0-3", "0-5", 1000, HOUR);
+    let mut cluster =
+        with_partition("JobDefaults=DefCpuPerGPU=2").job("n1", "0-3", "0-5", 1000, HOUR);
     cluster = cluster.reservation("firmware", "n1", "", 0, (10 * DAY, 11 * DAY), "MAINT");
     let said = create(&cluster, "TRES=mem=800g,gres/gpu:h200:4 CoreCnt=8");
-    assert_eq!(cited(&said, "causes"), ["overlap-and-maint", "def-cpu-per-gpu", "default-memory", "jobs-at-start"]);
+    assert_eq!(
+        cited(&said, "causes"),
+        ["overlap-and-maint", "def-cpu-per-gpu", "default-memory", "jobs-at-start"]
+    );
     assert_eq!(
         (&said["error"], &said["kind"]),
         (&json!("Error creating the reservation: Requested nodes are busy"), &json!("not-now"))
     );
     assert!(
-        message(&said, "causes", "jobs-at-start")
-            .contains("2 of 8 GPUs and 28 of 32 cores left beside job 101 (alice, until Mon 09:00)")
+        message(&said, "causes", "jobs-at-start").contains(
+            "2 of 8 GPUs and 28 of 32 cores left beside job 101 (alice, until Mon 09:00)"
+        )
     );
     assert_eq!(cited(&said, "ruled_out"), ["ignore-jobs", "restricted-cores", "memory-not-held"]);
     assert_eq!(cited(&said, "warnings"), ["memory-not-held"]);
     assert_eq!(strings(&said["debug_flags"]), ["Reservation", "SelectType", "Gres"]);
     assert!(
-        fixes(&said)[0].contains(&format!("StartTime=uts{} EndTime=uts{}", NOW + HOUR + 1, NOW + 10 * DAY)),
+        fixes(&said)[0].contains(&format!(
+            "StartTime=uts{} EndTime=uts{}",
+            NOW + HOUR + 1,
+            NOW + 10 * DAY
+        )),
         "{said:#}"
     );
 }
 
 #[test]
 fn fixes_keep_nodes_and_amounts_first() {
-    let said = create(&Transcript::with_nodes(2).job("n1", "0-3", "0-5", 1000, HOUR), &format!("{GPUS} CoreCnt=8"));
+    let said = create(
+        &Transcript::with_nodes(2).job("n1", "0-3", "0-5", 1000, HOUR),
+        &format!("{GPUS} CoreCnt=8"),
+    );
     let found = fixes(&said);
     let expected = [
         format!("Nodes=n1 Partition=gpu StartTime=uts{}", NOW + HOUR + 1),
@@ -41,7 +53,10 @@ fn fixes_keep_nodes_and_amounts_first() {
         "Nodes=n2".into(),
         "h200=2,".into(),
     ];
-    assert!(found.len() == 4 && found.iter().zip(&expected).all(|(fix, part)| fix.contains(part)), "{found:#?}");
+    assert!(
+        found.len() == 4 && found.iter().zip(&expected).all(|(fix, part)| fix.contains(part)),
+        "{found:#?}"
+    );
 }
 
 #[test]
@@ -50,7 +65,10 @@ fn a_job_with_no_time_limit_is_not_waited_for() {
         &Transcript::default().job("n1", "0-3", "0-5", 1000, 365 * DAY - HOUR),
         &format!("{GPUS} CoreCnt=8 Duration=infinite"),
     );
-    assert!(fixes(&said)[0].contains("scontrol update ReservationName=r StartTime=now"), "{said:#}");
+    assert!(
+        fixes(&said)[0].contains("scontrol update ReservationName=r StartTime=now"),
+        "{said:#}"
+    );
 }
 
 #[test]
@@ -65,7 +83,10 @@ fn jobs_and_a_reservation_can_be_to_blame_only_together() {
     );
     let said = create(&cluster, &format!("{GPUS} CoreCnt=8"));
     assert_eq!(cited(&said, "causes"), ["jobs-at-start", "time-overlap"]);
-    assert!(message(&said, "causes", "time-overlap").starts_with("reservation held holds 3 GPUs and 4 cores on n1"));
+    assert!(
+        message(&said, "causes", "time-overlap")
+            .starts_with("reservation held holds 3 GPUs and 4 cores on n1")
+    );
 }
 
 #[test]
@@ -98,36 +119,64 @@ fn each_rule_is_told_from_the_others() {
         (&Transcript::of_release("22.05.8"), "TRES=gres/gpu=1 CoreCnt=2", "cores-only", "never"),
     ] {
         let said = create(cluster, keys);
-        assert_eq!((cited(&said, "causes"), said["kind"].as_str()), (vec![rule], Some(kind)), "{keys}: {said:#}");
+        assert_eq!(
+            (cited(&said, "causes"), said["kind"].as_str()),
+            (vec![rule], Some(kind)),
+            "{keys}: {said:#}"
+        );
         assert!(!fixes(&said).is_empty(), "{keys}");
     }
 }
 
 #[test]
 fn a_refusal_warns_of_double_booking_too() {
-    let cluster =
-        Transcript::default().job("n1", "0", "", 1000, HOUR).reservation("held", "n1", "16-19", 0, (0, 90 * DAY), "");
+    let cluster = Transcript::default().job("n1", "0", "", 1000, HOUR).reservation(
+        "held",
+        "n1",
+        "16-19",
+        0,
+        (0, 90 * DAY),
+        "",
+    );
     let said = create(&cluster, "");
-    assert_eq!((cited(&said, "causes"), cited(&said, "warnings")), (vec!["jobs-at-start"], vec!["whole-over-partial"]));
+    assert_eq!(
+        (cited(&said, "causes"), cited(&said, "warnings")),
+        (vec!["jobs-at-start"], vec!["whole-over-partial"])
+    );
 }
 
 #[test]
 fn beyond_the_model_it_is_unknown_and_the_setting_is_named() {
-    let state =
-        Transcript::with_nodes(2).text().replace("SelectType =", "TopologyPlugin = topology/block\nSelectType =");
-    let run = explain(&state, "scontrol create res user=u nodes=n[1-2] corecnt=2 start=now dur=1", &[]);
+    let state = Transcript::with_nodes(2)
+        .text()
+        .replace("SelectType =", "TopologyPlugin = topology/block\nSelectType =");
+    let run =
+        explain(&state, "scontrol create res user=u nodes=n[1-2] corecnt=2 start=now dur=1", &[]);
     assert!(
-        run.status == 3 && run.stdout.starts_with("Unknown") && run.prose().contains("under topology/block"),
+        run.status == 3
+            && run.stdout.starts_with("Unknown")
+            && run.prose().contains("under topology/block"),
         "{run:?}"
     );
-    assert_eq!(cited(&create(&Transcript::default(), "Licenses=matlab:1"), "causes"), ["not-modelled"]);
+    assert_eq!(
+        cited(&create(&Transcript::default(), "Licenses=matlab:1"), "causes"),
+        ["not-modelled"]
+    );
 }
 
 #[test]
 fn other_releases_follow_the_commits_and_say_so() {
     let said = |release| {
-        create(&Transcript::of_release(release).job("n1", "0-3", "0-5", 1000, HOUR), &format!("{GPUS} CoreCnt=8"))
+        create(
+            &Transcript::of_release(release).job("n1", "0-3", "0-5", 1000, HOUR),
+            &format!("{GPUS} CoreCnt=8"),
+        )
     };
-    assert_eq!((&said("25.11.1")["verdict"], &said("25.11.2")["verdict"]), (&json!("accepted"), &json!("refused")));
-    assert!(message(&said("25.11.2"), "warnings", "unverified-release").contains("from Slurm's source"));
+    assert_eq!(
+        (&said("25.11.1")["verdict"], &said("25.11.2")["verdict"]),
+        (&json!("accepted"), &json!("refused"))
+    );
+    assert!(
+        message(&said("25.11.2"), "warnings", "unverified-release").contains("from Slurm's source")
+    );
 }

@@ -14,7 +14,8 @@ pub struct Score {
     unknown: usize,
     wrong: usize,
     wrong_words: usize,
-    /// Of the accepted: how many there were and how many came out right, with named nodes and without.
+    /// Of the accepted: how many there were and how many came out right, with named nodes and
+    /// without.
     named: (usize, usize),
     chosen: (usize, usize),
 }
@@ -25,17 +26,23 @@ impl Score {
         let accepted = real["accepted"] == true;
         self.cases += 1;
         self.refused += usize::from(!accepted);
-        let holds_match = said["verdict"] == "accepted" && accepted && same_holds(&real["holds"], &said["holds"]);
+        let holds_match =
+            said["verdict"] == "accepted" && accepted && same_holds(&real["holds"], &said["holds"]);
         if accepted {
-            let (all, right) =
-                if real["command"].as_str().unwrap().contains(" Nodes=") { &mut self.named } else { &mut self.chosen };
+            let (all, right) = if real["command"].as_str().unwrap().contains(" Nodes=") {
+                &mut self.named
+            } else {
+                &mut self.chosen
+            };
             *all += 1;
             *right += usize::from(holds_match);
         }
         let (count, difference) = match said["verdict"].as_str().unwrap() {
             "unknown" => (&mut self.unknown, "unknown"),
             verdict if (verdict == "accepted") != accepted => (&mut self.wrong, "verdict"),
-            "refused" if !real["error"].as_str().unwrap().contains(said["error"].as_str().unwrap()) => {
+            "refused"
+                if !real["error"].as_str().unwrap().contains(said["error"].as_str().unwrap()) =>
+            {
                 (&mut self.wrong_words, "error")
             }
             _ => return (accepted && !holds_match).then_some("holds"),
@@ -64,7 +71,8 @@ fn percent(part: usize, all: usize) -> f64 {
     100.0 * part as f64 / all.max(1) as f64
 }
 
-/// Slurm can leave ids out (rule `core-ids-incomplete`), so those that it prints have to be among ours.
+/// Slurm can leave ids out (rule `core-ids-incomplete`), so those that it prints have to be among
+/// ours.
 fn same_holds(real: &Value, said: &Value) -> bool {
     let has_ids = |(node, ids): (&String, &Value)| {
         expand(ids.as_str().unwrap()).iter().all(|id| numbers(&said["core_ids"][node]).contains(id))
@@ -81,10 +89,16 @@ impl fmt::Display for Score {
         let Self { cases, refused, unknown, wrong, wrong_words, named, chosen } = self;
         write!(
             f,
-            "{cases} commands, {refused} refused; verdicts {:.1}% ({unknown} unknown, {wrong} wrong); ",
+            "{cases} commands, {refused} refused; verdicts {:.1}% ({unknown} unknown, {wrong} \
+             wrong); ",
             self.verdicts()
         )?;
-        write!(f, "{wrong_words} other errors; holds {:.1}% of {} named, ", self.named_holds(), named.0)?;
+        write!(
+            f,
+            "{wrong_words} other errors; holds {:.1}% of {} named, ",
+            self.named_holds(),
+            named.0
+        )?;
         write!(f, "{:.1}% of {} chosen", percent(chosen.1, chosen.0), chosen.0)
     }
 }

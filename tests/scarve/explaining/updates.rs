@@ -28,7 +28,10 @@ fn a_job_on_other_cores_refuses_any_update_without_ignore_jobs() {
 #[test]
 fn a_size_cannot_be_changed() {
     let said = update(&cluster(), "corecnt=8");
-    assert_eq!((cited(&said, "causes"), &said["kind"], fixes(&said)), (vec!["no-resize"], &json!("never"), vec![]));
+    assert_eq!(
+        (cited(&said, "causes"), &said["kind"], fixes(&said)),
+        (vec!["no-resize"], &json!("never"), vec![])
+    );
     let said = update(&cluster(), "tres=gres/gpu:h200=6");
     assert_eq!((&said["holds"]["gpus"], cited(&said, "warnings")), (&json!(4), vec!["no-resize"]));
 }
@@ -37,12 +40,20 @@ fn a_size_cannot_be_changed() {
 fn moving_onto_another_partial_reservation_double_books() {
     let cluster = cluster().reservation("early", "n1", "0-3", 1, (0, HOUR), "");
     let said = update(&cluster, "start=now end=2028-01-01");
-    assert_eq!((&said["verdict"], &said["holds"]["start"]), (&json!("accepted"), &json!("2027-01-04T08:00:00Z")));
-    assert!(message(&said, "warnings", "double-booked").contains("1 GPU and 4 cores that early holds"));
+    assert_eq!(
+        (&said["verdict"], &said["holds"]["start"]),
+        (&json!("accepted"), &json!("2027-01-04T08:00:00Z"))
+    );
+    assert!(
+        message(&said, "warnings", "double-booked").contains("1 GPU and 4 cores that early holds")
+    );
 }
 
 #[test]
 fn moving_the_start_of_an_infinite_one_needs_its_end() {
     let said = update(&cluster(), "start=now");
-    assert!(message(&said, "warnings", "pull-forward").contains("2163") && fixes(&said)[0].contains("EndTime="));
+    assert!(
+        message(&said, "warnings", "pull-forward").contains("2163")
+            && fixes(&said)[0].contains("EndTime=")
+    );
 }

@@ -16,9 +16,20 @@ const FITS: [(&str, &str); 4] = [
 ];
 
 fn export(each: &[(&str, &str)], file: &std::path::Path) -> Value {
-    let state =
-        Transcript::with_nodes(4).job("n1", "0-7", "0-2", 1024, HOUR).reservation("old", "n4", "0-7", 1, (0, DAY), "");
-    plan(&state.text(), &requests(each), &["--format", "json", "--export-model", file.to_str().unwrap()]).json()
+    let state = Transcript::with_nodes(4).job("n1", "0-7", "0-2", 1024, HOUR).reservation(
+        "old",
+        "n4",
+        "0-7",
+        1,
+        (0, DAY),
+        "",
+    );
+    plan(
+        &state.text(),
+        &requests(each),
+        &["--format", "json", "--export-model", file.to_str().unwrap()],
+    )
+    .json()
 }
 
 #[test]
@@ -36,8 +47,14 @@ fn names_tell_the_request_and_node_and_stay_distinct() {
 
 #[test]
 fn a_file_that_cannot_be_written_is_bad_input() {
-    for (name, cause) in [("model.txt", ".lp or .mps"), ("/no/such/folder/model.lp", "/no/such/folder/model.lp")] {
-        let run = plan(&Transcript::default().text(), &requests(&[("a", "cores: 1")]), &["--export-model", name]);
+    for (name, cause) in
+        [("model.txt", ".lp or .mps"), ("/no/such/folder/model.lp", "/no/such/folder/model.lp")]
+    {
+        let run = plan(
+            &Transcript::default().text(),
+            &requests(&[("a", "cores: 1")]),
+            &["--export-model", name],
+        );
         assert!(run.status == 2 && run.stderr.contains(cause), "{run:?}");
     }
 }
@@ -46,14 +63,23 @@ fn a_file_that_cannot_be_written_is_bad_input() {
 #[ignore = "needs glpsol: scripts/test-slurm"]
 fn another_solver_finds_the_same_optimum_and_the_same_no() {
     let folder = tempfile::tempdir().unwrap();
-    let too_many = [("a", "gpus: 5, cores: 5, node_count: 3"), ("b", "gpus: 6, cores: 6, node_count: 2")];
+    let too_many =
+        [("a", "gpus: 5, cores: 5, node_count: 3"), ("b", "gpus: 6, cores: 6, node_count: 2")];
     for (name, format) in [("model.lp", "--lp"), ("model.mps", "--freemps")] {
         let file = folder.path().join(name);
-        let solve =
-            || Run::of(Command::new("glpsol").arg(format).arg(&file).args(["--output", "/dev/stdout"]), "").prose();
+        let solve = || {
+            Run::of(
+                Command::new("glpsol").arg(format).arg(&file).args(["--output", "/dev/stdout"]),
+                "",
+            )
+            .prose()
+        };
         let planned = export(&FITS, &file);
         let solved = solve();
-        assert!(planned["optimal"] == true && solved.contains("INTEGER OPTIMAL"), "{planned:#}\n{solved}");
+        assert!(
+            planned["optimal"] == true && solved.contains("INTEGER OPTIMAL"),
+            "{planned:#}\n{solved}"
+        );
         for goal in ["nodes", "stranded_gpus"] {
             assert!(
                 solved.contains(&format!(" total_{goal} * {} ", planned["objective"][goal])),

@@ -17,11 +17,16 @@ fn an_interrupt_before_any_plan_gives_unknown() {
     let mut command = scarve();
     command.arg("plan").arg(file.path()).args(["--state", "-", "--format", "json"]);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    // More than a pipe holds, so that once this is written scarve is reading, and listens for the signal.
+    // More than a pipe holds, so that once this is written scarve is reading, and listens for the
+    // signal.
     let mut stdin = child.stdin.take().unwrap();
     stdin.write_all(uneven(3000).text().as_bytes()).unwrap();
     assert!(
-        Command::new("sh").args(["-c", &format!("kill -INT {}; sleep 0.3", child.id())]).status().unwrap().success()
+        Command::new("sh")
+            .args(["-c", &format!("kill -INT {}; sleep 0.3", child.id())])
+            .status()
+            .unwrap()
+            .success()
     );
     drop(stdin);
     let output = child.wait_with_output().unwrap();
@@ -34,7 +39,9 @@ fn an_interrupt_before_any_plan_gives_unknown() {
 #[cfg(target_os = "linux")]
 fn interrupted_on_a_terminal() -> Value {
     // So many different shapes take seconds to pack in the fewest nodes.
-    let keys = |n: usize| format!("gpus: {}, cores: {}, memory: {}G, node_count: 2", 1 + n % 2, 2 + n % 9, 20 + n);
+    let keys = |n: usize| {
+        format!("gpus: {}, cores: {}, memory: {}G, node_count: 2", 1 + n % 2, 2 + n % 9, 20 + n)
+    };
     let each = (0..150).map(|n| (format!("r{n}"), keys(n))).collect_vec();
     let each = each.iter().map(|(name, keys)| (name.as_str(), keys.as_str())).collect_vec();
     let folder = tempfile::tempdir().unwrap();
@@ -44,8 +51,13 @@ fn interrupted_on_a_terminal() -> Value {
     let line = r#"trap : INT; (sleep 1; cat state) | "$SCARVE" plan requests --state - --format json >plan"#;
     let mut terminal = Command::new("script");
     terminal.args(["--quiet", "--return", "--command", line, "/dev/null"]).current_dir(&folder);
-    terminal.envs([("SCARVE", env!("CARGO_BIN_EXE_scarve")), ("SHELL", "/bin/sh"), ("TERM", "xterm")]);
-    let mut terminal = terminal.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("util-linux's script");
+    terminal.envs([
+        ("SCARVE", env!("CARGO_BIN_EXE_scarve")),
+        ("SHELL", "/bin/sh"),
+        ("TERM", "xterm"),
+    ]);
+    let mut terminal =
+        terminal.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("util-linux's script");
     let mut screen = terminal.stdout.take().unwrap();
     let mut seen = String::new();
     let mut chunk = [0; 256];
@@ -65,8 +77,12 @@ fn interrupted_on_a_terminal() -> Value {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_terminal_shows_progress_and_ctrl_c_takes_the_best_plan_so_far() {
-    // On a busy machine the key can come before the first placement, and unknown is then the right answer.
-    let plan = (0..10).map(|_| interrupted_on_a_terminal()).find(|result| result["status"] != "unknown").unwrap();
+    // On a busy machine the key can come before the first placement, and unknown is then the right
+    // answer.
+    let plan = (0..10)
+        .map(|_| interrupted_on_a_terminal())
+        .find(|result| result["status"] != "unknown")
+        .unwrap();
     assert_eq!((items(&plan["placements"]).len(), &plan["optimal"]), (300, &json!(false)));
     assert!(plan["gap"].as_f64().unwrap() > 0.0);
 }

@@ -30,10 +30,13 @@ fn choices(ask: &Ask) -> Vec<Hold> {
     }
     let pairs = with_bits(ALL_CORES, ask.cores).cartesian_product(with_bits(ALL_GPUS, ask.gpus));
     let allowed = pairs.filter(|&(cores, gpus)| {
-        let sockets =
-            [0, 1].map(|socket| (on_socket(cores, socket, CORES_PER_SOCKET), on_socket(gpus, socket, GPUS_PER_SOCKET)));
+        let sockets = [0, 1].map(|socket| {
+            (on_socket(cores, socket, CORES_PER_SOCKET), on_socket(gpus, socket, GPUS_PER_SOCKET))
+        });
         match ask.affinity {
-            "local" => sockets.iter().all(|(cores, gpus)| *cores >= gpus * (ask.cores / ask.gpus.max(1))),
+            "local" => {
+                sockets.iter().all(|(cores, gpus)| *cores >= gpus * (ask.cores / ask.gpus.max(1)))
+            }
             "one-socket" => sockets.contains(&(0, 0)),
             _ => true,
         }
@@ -57,7 +60,9 @@ fn search(options: &[Vec<Hold>], taken: &mut Vec<Hold>, hour: i64) -> Option<usi
     let mut best = None;
     for &hold in first {
         if best != Some(0)
-            && taken.iter().all(|other| !overlap(other.2, hold.2) || (other.0 & hold.0 == 0 && other.1 & hold.1 == 0))
+            && taken.iter().all(|other| {
+                !overlap(other.2, hold.2) || (other.0 & hold.0 == 0 && other.1 & hold.1 == 0)
+            })
         {
             taken.push(hold);
             best = best.into_iter().chain(search(rest, taken, hour)).min();
@@ -76,14 +81,20 @@ fn on_node(case: &Case, node: usize, asks: &[&Ask], hour: i64) -> Option<usize> 
     };
     let short_of_memory = (0..7).any(|hour| {
         let now = (hour, hour + 1);
-        let asked: u64 = asks.iter().filter(|ask| overlap(ask.span, now)).map(|ask| ask.memory).sum();
-        let budgets: u64 = held.iter().filter(|held| overlap(held.span, now)).map(|held| held.memory).sum();
+        let asked: u64 =
+            asks.iter().filter(|ask| overlap(ask.span, now)).map(|ask| ask.memory).sum();
+        let budgets: u64 =
+            held.iter().filter(|held| overlap(held.span, now)).map(|held| held.memory).sum();
         asked > 0
-            && asked + budgets + jobs.iter().filter(|job| job.end > hour).map(|job| job.memory).sum::<u64>() > MEMORY
+            && asked
+                + budgets
+                + jobs.iter().filter(|job| job.end > hour).map(|job| job.memory).sum::<u64>()
+                > MEMORY
     });
     // The owner's job needs some memory, even if the request names none.
-    let is_starved =
-        |ask: &&Ask| jobs.iter().filter(|job| job.end > ask.span.0).map(|job| job.memory).sum::<u64>() >= MEMORY;
+    let is_starved = |ask: &&Ask| {
+        jobs.iter().filter(|job| job.end > ask.span.0).map(|job| job.memory).sum::<u64>() >= MEMORY
+    };
     if short_of_memory
         || asks.iter().any(is_starved)
         || asks.iter().cartesian_product(asks).any(clash)
@@ -93,26 +104,35 @@ fn on_node(case: &Case, node: usize, asks: &[&Ask], hour: i64) -> Option<usize> 
     }
     let existing = held.iter().map(|held| {
         let socket = usize::from(on_socket(held.cores, 0, CORES_PER_SOCKET) == 0);
-        let near = with_bits(ALL_GPUS, held.gpus).filter(|&gpus| on_socket(gpus, socket, GPUS_PER_SOCKET) == held.gpus);
+        let near = with_bits(ALL_GPUS, held.gpus)
+            .filter(|&gpus| on_socket(gpus, socket, GPUS_PER_SOCKET) == held.gpus);
         near.map(|gpus| (held.cores, gpus, held.span)).collect()
     });
     let new = asks.iter().map(|ask| {
         let clear = |hold: &Hold| {
-            jobs.iter().all(|job| job.end <= ask.span.0 || (job.cores & hold.0 == 0 && job.gpus & hold.1 == 0))
+            jobs.iter().all(|job| {
+                job.end <= ask.span.0 || (job.cores & hold.0 == 0 && job.gpus & hold.1 == 0)
+            })
         };
         choices(ask).into_iter().filter(clear).collect()
     });
     let stranded = search(&existing.chain(new).collect_vec(), &mut Vec::new(), hour)?;
-    let is_locked = asks.iter().any(|ask| ask.whole && ask.gpus == 0 && overlap(ask.span, (hour, hour + 1)));
+    let is_locked =
+        asks.iter().any(|ask| ask.whole && ask.gpus == 0 && overlap(ask.span, (hour, hour + 1)));
     Some(if is_locked { 2 * GPUS_PER_SOCKET } else { stranded })
 }
 
-/// The best score, or `None` if the required requests do not fit: optional requests left out at priority 1 and 0,
-/// and then the objectives.
+/// The best score, or `None` if the required requests do not fit: optional requests left out at
+/// priority 1 and 0, and then the objectives.
 pub fn optimum(case: &Case) -> Option<Vec<usize>> {
     let hour = case.asks.iter().map(|ask| ask.span.0).max().unwrap_or(0);
     let places = case.asks.iter().map(|ask| {
-        ask.nodes.iter().copied().combinations(ask.node_count).chain(ask.priority.map(|_| Vec::new())).collect_vec()
+        ask.nodes
+            .iter()
+            .copied()
+            .combinations(ask.node_count)
+            .chain(ask.priority.map(|_| Vec::new()))
+            .collect_vec()
     });
     let mut known = HashMap::new();
     let scores = places.multi_cartesian_product().filter_map(|chosen| {
@@ -120,14 +140,21 @@ pub fn optimum(case: &Case) -> Option<Vec<usize>> {
         let mut opened = 0;
         for node in 0..case.nodes {
             let here = chosen.iter().positions(|nodes| nodes.contains(&node)).collect_vec();
-            opened += usize::from(!here.is_empty() && case.held.iter().all(|held| held.node != node));
+            opened +=
+                usize::from(!here.is_empty() && case.held.iter().all(|held| held.node != node));
             let asks = here.iter().map(|&position| &case.asks[position]).collect_vec();
-            stranded += (*known.entry((node, here)).or_insert_with(|| on_node(case, node, &asks, hour)))?;
+            stranded +=
+                (*known.entry((node, here)).or_insert_with(|| on_node(case, node, &asks, hour)))?;
         }
         let left_out = |level| {
-            case.asks.iter().zip(&chosen).filter(|(ask, nodes)| ask.priority == Some(level) && nodes.is_empty()).count()
+            case.asks
+                .iter()
+                .zip(&chosen)
+                .filter(|(ask, nodes)| ask.priority == Some(level) && nodes.is_empty())
+                .count()
         };
-        let objectives = case.objective.iter().map(|name| if *name == "nodes" { opened } else { stranded });
+        let objectives =
+            case.objective.iter().map(|name| if *name == "nodes" { opened } else { stranded });
         Some([left_out(1), left_out(0)].into_iter().chain(objectives).collect_vec())
     });
     scores.min()

@@ -78,7 +78,13 @@ impl Case {
             match rng.u32(..10) {
                 0..=2 => {
                     let gpus = rng.u32(0..4) << (socket * GPUS_PER_SOCKET);
-                    jobs.push(Job { node, cores, gpus, memory: rng.u64(1..4), end: pick(rng, &[2, 4, 48]) });
+                    jobs.push(Job {
+                        node,
+                        cores,
+                        gpus,
+                        memory: rng.u64(1..4),
+                        end: pick(rng, &[2, 4, 48]),
+                    });
                 }
                 3 => {
                     let span = pick(rng, &[(0, FOREVER), (0, 3), (3, 6)]);
@@ -100,7 +106,10 @@ impl Case {
             jobs,
             held,
             asks: (0..rng.usize(1..=4)).map(|number| Ask::random(rng, number, nodes)).collect(),
-            objective: pick(rng, &[&["stranded-gpus", "nodes"][..], &["nodes", "stranded-gpus"], &["nodes"]]),
+            objective: pick(
+                rng,
+                &[&["stranded-gpus", "nodes"][..], &["nodes", "stranded-gpus"], &["nodes"]],
+            ),
         }
     }
 
@@ -111,8 +120,13 @@ impl Case {
         state.drained = self.drained.iter().map(|node| node + 1).collect();
         for job in &self.jobs {
             let node = format!("n{}", job.node + 1);
-            state =
-                state.job(&node, &members(job.cores), &members(job.gpus), job.memory * 1024, job.end * HOUR - HOUR / 2);
+            state = state.job(
+                &node,
+                &members(job.cores),
+                &members(job.gpus),
+                job.memory * 1024,
+                job.end * HOUR - HOUR / 2,
+            );
         }
         for held in &self.held {
             let node = format!("n{}", held.node + 1);
@@ -130,8 +144,11 @@ impl Case {
     }
 
     pub fn requests(&self) -> String {
-        let asks =
-            self.asks.iter().map(|ask| format!("  {}: {{users: u, {}}}\n", ask.name, ask.keys().join(", "))).join("");
+        let asks = self
+            .asks
+            .iter()
+            .map(|ask| format!("  {}: {{users: u, {}}}\n", ask.name, ask.keys().join(", ")))
+            .join("");
         format!("objective: [{}]\nreservations:\n{asks}", self.objective.join(", "))
     }
 }
@@ -147,10 +164,17 @@ impl Ask {
             gpus,
             cores: if whole { 0 } else { rng.usize(1..=4) },
             memory: if chance(rng, 40) { rng.u64(2..7) } else { 0 },
-            affinity: if whole { "any" } else { pick(rng, &["prefer-local", "any", "local", "local", "one-socket"]) },
+            affinity: if whole {
+                "any"
+            } else {
+                pick(rng, &["prefer-local", "any", "local", "local", "one-socket"])
+            },
             nodes: rng.choose_multiple(0..nodes, listed),
             node_count: if chance(rng, 20) { 2.min(listed) } else { 1 },
-            span: pick(rng, &[(0, FOREVER), (0, FOREVER), (0, FOREVER), (0, 3), (3, 6), (2, 5), (5, FOREVER)]),
+            span: pick(
+                rng,
+                &[(0, FOREVER), (0, FOREVER), (0, FOREVER), (0, 3), (3, 6), (2, 5), (5, FOREVER)],
+            ),
             apart_from: (number > 0 && chance(rng, 12)).then(|| "r0".into()),
             keeps_apart: true,
             priority: chance(rng, 15).then(|| rng.u32(..2)),
@@ -159,8 +183,11 @@ impl Ask {
 
     fn keys(&self) -> Vec<String> {
         let nodes = self.nodes.iter().map(|node| format!("n{}", node + 1)).join(", ");
-        let duration =
-            if self.span.1 == FOREVER { "permanent".into() } else { format!("{}h", self.span.1 - self.span.0) };
+        let duration = if self.span.1 == FOREVER {
+            "permanent".into()
+        } else {
+            format!("{}h", self.span.1 - self.span.0)
+        };
         let mut keys = vec![format!(
             "nodes: [{nodes}], node_count: {}, start: now+{}h, duration: {duration}",
             self.node_count, self.span.0

@@ -28,7 +28,10 @@ static PLANNED: LazyLock<Vec<(Case, Value)>> = LazyLock::new(|| {
 
 fn with_status(status: &'static str) -> impl Iterator<Item = &'static (Case, Value)> {
     let found = PLANNED.iter().filter(move |(_, plan)| plan["status"] == status);
-    assert!(found.clone().count() > PLANNED.len() / 10, "too few cases are {status} to tell anything");
+    assert!(
+        found.clone().count() > PLANNED.len() / 10,
+        "too few cases are {status} to tell anything"
+    );
     found
 }
 
@@ -36,7 +39,10 @@ fn with_status(status: &'static str) -> impl Iterator<Item = &'static (Case, Val
 fn feasibility_is_that_of_brute_force() {
     for (case, plan) in PLANNED.iter() {
         assert_eq!(plan["status"] == "infeasible", optimum(case).is_none(), "{case:?}\n{plan:#}");
-        assert!(plan["status"] != "unknown" || plan["reason"] == "no-command-found", "{case:?}\n{plan:#}");
+        assert!(
+            plan["status"] != "unknown" || plan["reason"] == "no-command-found",
+            "{case:?}\n{plan:#}"
+        );
     }
 }
 
@@ -46,11 +52,15 @@ fn a_plan_is_called_optimal_exactly_when_it_has_the_best_score() {
         let left_out = |level| {
             case.asks
                 .iter()
-                .filter(|ask| ask.priority == Some(level) && strings(&plan["left_out"]).contains(&&*ask.name))
+                .filter(|ask| {
+                    ask.priority == Some(level) && strings(&plan["left_out"]).contains(&&*ask.name)
+                })
                 .count()
         };
-        let objectives =
-            case.objective.iter().map(|name| plan["objective"][name.replace('-', "_")].as_u64().unwrap() as usize);
+        let objectives = case
+            .objective
+            .iter()
+            .map(|name| plan["objective"][name.replace('-', "_")].as_u64().unwrap() as usize);
         let score = [left_out(1), left_out(0)].into_iter().chain(objectives).collect_vec();
         let best = optimum(case).unwrap();
         assert!(score >= best, "{case:?}\n{plan:#}");
@@ -61,7 +71,9 @@ fn a_plan_is_called_optimal_exactly_when_it_has_the_best_score() {
 /// The case with nothing in it but these constraints.
 fn restricted_to(case: &Case, constraints: &[&Value]) -> Case {
     let has = |kind: &str, key: &str, name: &str| {
-        constraints.iter().any(|found| found["kind"] == kind && (key.is_empty() || found[key] == name))
+        constraints
+            .iter()
+            .any(|found| found["kind"] == kind && (key.is_empty() || found[key] == name))
     };
     let mut case = case.clone();
     case.asks.retain(|ask| has("request", "request", &ask.name));
@@ -92,12 +104,16 @@ fn each_core_is_infeasible_and_irreducible() {
         assert_eq!(plan["core"]["minimal"], true);
         assert_eq!(optimum(&restricted_to(case, &constraints)), None, "{case:?}\n{plan:#}");
         for rest in constraints.iter().copied().combinations(constraints.len() - 1) {
-            assert!(optimum(&restricted_to(case, &rest)).is_some(), "still infeasible: {rest:?}\n{case:?}\n{plan:#}");
+            assert!(
+                optimum(&restricted_to(case, &rest)).is_some(),
+                "still infeasible: {rest:?}\n{case:?}\n{plan:#}"
+            );
         }
         // Nor is a request spare on the cluster as it really is.
         let names = strings(&plan["core"]["requests"]);
         for rest in names.iter().combinations(names.len() - 1) {
-            let asks = case.asks.iter().filter(|ask| rest.contains(&&&*ask.name)).cloned().collect();
+            let asks =
+                case.asks.iter().filter(|ask| rest.contains(&&&*ask.name)).cloned().collect();
             assert!(optimum(&Case { asks, ..case.clone() }).is_some(), "{case:?}\n{plan:#}");
         }
     }
@@ -106,7 +122,8 @@ fn each_core_is_infeasible_and_irreducible() {
 #[test]
 fn never_means_that_it_fails_on_the_empty_cluster() {
     for (case, plan) in with_status("infeasible") {
-        let empty = Case { drained: Vec::new(), jobs: Vec::new(), held: Vec::new(), ..case.clone() };
+        let empty =
+            Case { drained: Vec::new(), jobs: Vec::new(), held: Vec::new(), ..case.clone() };
         assert_eq!(plan["kind"] == "never", optimum(&empty).is_none(), "{case:?}\n{plan:#}");
     }
 }
@@ -138,9 +155,12 @@ fn the_order_of_requests_does_not_change_feasibility() {
 #[test]
 fn a_time_out_is_never_reported_as_infeasible() {
     let mut timed_out = 0;
-    for ((case, _), microseconds) in with_status("placed").zip([0, 100, 500, 2000, 5000].into_iter().cycle()) {
+    for ((case, _), microseconds) in
+        with_status("placed").zip([0, 100, 500, 2000, 5000].into_iter().cycle())
+    {
         let state = State::parse("state", &case.state()).unwrap();
-        let plan = state.plan("requests", &case.requests(), Duration::from_micros(microseconds)).unwrap();
+        let plan =
+            state.plan("requests", &case.requests(), Duration::from_micros(microseconds)).unwrap();
         assert_ne!(plan.status(), Status::Infeasible, "{case:?}");
         if plan.status() == Status::Unknown {
             assert!(plan.to_json().contains(r#""reason": "time-limit""#), "{case:?}");

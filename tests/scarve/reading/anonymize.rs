@@ -10,16 +10,29 @@ fn anonymized(text: &str) -> Run {
 
 #[test]
 fn no_name_is_left_and_the_plan_is_the_same() {
-    let file = requests(&[("a", "gpus: 1, cores: 2, memory: 10G"), ("b", "cores: 3, start: earliest")]);
+    let file =
+        requests(&[("a", "gpus: 1, cores: 2, memory: 10G"), ("b", "cores: 3, start: earliest")]);
     let term = (read("examples/cluster.txt"), read("examples/term.yaml"));
     for (text, file) in [(sample("24.11.txt"), file.clone()), (sample("26.05.txt"), file), term] {
         let hidden = anonymized(
-            &text.replace("Name=class", "Name=physics_1").replace("/dev/nvidia3 ", "/dev/nvidia3 \\ # ask alice\n"),
+            &text
+                .replace("Name=class", "Name=physics_1")
+                .replace("/dev/nvidia3 ", "/dev/nvidia3 \\ # ask alice\n"),
         )
         .stdout;
-        for name in
-            ["alice", "bob", "carol", "llmgw", "physics", "two words", "a=b", "/tmp", "sleep", "1003", "127.0.0.1"]
-        {
+        for name in [
+            "alice",
+            "bob",
+            "carol",
+            "llmgw",
+            "physics",
+            "two words",
+            "a=b",
+            "/tmp",
+            "sleep",
+            "1003",
+            "127.0.0.1",
+        ] {
             assert!(!hidden.contains(name), "{name}");
         }
         for key in ["status", "commands", "placements", "warnings", "assumptions"] {
@@ -36,15 +49,22 @@ fn one_name_gets_one_stand_in() {
         [&node(&state, "acc01")["jobs"][0]["user"], &node(&state, "acc02")["jobs"][0]["user"]],
         ["user1", "user2"]
     );
-    assert_eq!((hidden.matches("Users=user1 ").count(), hidden.matches("JobName=job1").count()), (1, 3));
+    assert_eq!(
+        (hidden.matches("Users=user1 ").count(), hidden.matches("JobName=job1").count()),
+        (1, 3)
+    );
 }
 
 #[test]
 fn an_applied_request_is_still_met_and_keeps_its_budget() {
-    let text =
-        Transcript::default().reservation("gw", "n1", "0-3", 0, (0, DAY), "Comment=for carol scarve:1 mem=1024").text();
+    let text = Transcript::default()
+        .reservation("gw", "n1", "0-3", 0, (0, DAY), "Comment=for carol scarve:1 mem=1024")
+        .text();
     let hidden = anonymized(&text).stdout;
-    let plan = plan_json(&hidden, "reservations: {gw: {users: carol, cores: 4, memory: 1G, duration: 1d}}");
+    let plan = plan_json(
+        &hidden,
+        "reservations: {gw: {users: carol, cores: 4, memory: 1G, duration: 1d}}",
+    );
     assert!(plan["placements"][0]["existing"] == true && !hidden.contains("carol"), "{plan}");
 }
 

@@ -30,24 +30,36 @@ fn busy_nodes_without_their_jobs_do_not_look_idle() {
     let nodes = section(&sample("26.05.txt"), "show nodes");
     let state = shown(&nodes);
     assert_eq!(node(&state, "acc02")["sockets"][0]["free_core_ids"], json!([]));
-    assert_eq!([1, 2].map(|gpu| node(&state, "acc02")["gpus"][gpu]["use"].clone()), ["job", "free"]);
+    assert_eq!(
+        [1, 2].map(|gpu| node(&state, "acc02")["gpus"][gpu]["use"].clone()),
+        ["job", "free"]
+    );
     assert_eq!(
         topics(&state).into_iter().unique().join(" "),
         "time-zone time release settings partitions reservations jobs affinity-assumed"
     );
     let run = plan(&nodes, &requests(&[("a", "cores: 2")]), &[]);
     assert!(
-        run.prose().contains("on cn02") && run.prose().contains("Assumed or missing: - the state does not give"),
+        run.prose().contains("on cn02")
+            && run.prose().contains("Assumed or missing: - the state does not give"),
         "{run:?}"
     );
-    assert!(run.stderr.contains("the state lacks jobs") && run.prose().contains("the state lacks jobs"));
+    assert!(
+        run.stderr.contains("the state lacks jobs") && run.prose().contains("the state lacks jobs")
+    );
 }
 
 #[test]
 fn jobs_without_their_ids_block_their_nodes_unless_they_fill_them() {
     let text = sample("26.05.txt").lines().filter(|line| !line.contains("CPU_IDs=")).join("\n");
-    assert!(said(&shown(&text), "job-ids").starts_with("acc[01-02],cn01: the jobs are listed without the cores"));
-    assert_eq!(plan_json(&text, &requests(&[("a", "cores: 1, nodes: acc02")]))["status"], "unknown");
+    assert!(
+        said(&shown(&text), "job-ids")
+            .starts_with("acc[01-02],cn01: the jobs are listed without the cores")
+    );
+    assert_eq!(
+        plan_json(&text, &requests(&[("a", "cores: 1, nodes: acc02")]))["status"],
+        "unknown"
+    );
     let filled = shown(&text.replace("NumCPUs=3", "NumCPUs=16"));
     assert_eq!(
         (&node(&filled, "acc02")["jobs"][0]["gpu_ids"], &node(&filled, "acc02")["unlisted_use"]),
@@ -77,12 +89,16 @@ fn private_data_is_named_as_the_cause() {
     let text = without_job(&sample("26.05.txt"), 2)
         .replace("PrivateData             = none", "PrivateData = jobs,reservations");
     let hidden = said(
-        &shown(
-            &text.replace(&section(&text, "show reservations"), "$ scontrol show res\nNo reservations in the system\n"),
-        ),
+        &shown(&text.replace(
+            &section(&text, "show reservations"),
+            "$ scontrol show res\nNo reservations in the system\n",
+        )),
         "private-data-hides",
     );
-    assert!(hidden.contains("acc02: in use by jobs") && hidden.contains("acc01: in a reservation"), "{hidden}");
+    assert!(
+        hidden.contains("acc02: in use by jobs") && hidden.contains("acc01: in a reservation"),
+        "{hidden}"
+    );
 }
 
 #[test]
@@ -91,7 +107,8 @@ fn a_paste_that_stops_anywhere_gives_the_clean_nodes_or_says_why_not() {
     let clean = shown(&text);
     let start = text.find("NodeName=").unwrap();
     for cut in (start..text.len()).step_by(97) {
-        let run = Run::of(scarve().args(["show", "--state", "-", "--format", "json"]), &text[..cut]);
+        let run =
+            Run::of(scarve().args(["show", "--state", "-", "--format", "json"]), &text[..cut]);
         let is_told = if run.status == 2 {
             !run.stderr.is_empty()
         } else {
@@ -103,7 +120,8 @@ fn a_paste_that_stops_anywhere_gives_the_clean_nodes_or_says_why_not() {
     let cut = shown(&nodes[..nodes.rfind("BootTime").unwrap()]);
     assert!(said(&cut, "truncated").contains("NodeName=cn02 is cut short"));
     assert!(
-        said(&shown(&nodes.replace("NodeName=cn02", "[...]\nNodeName=cn02")), "truncated").contains("truncated here")
+        said(&shown(&nodes.replace("NodeName=cn02", "[...]\nNodeName=cn02")), "truncated")
+            .contains("truncated here")
     );
 }
 
@@ -112,7 +130,8 @@ fn an_old_state_is_called_stale() {
     let old = Transcript::default().text().replace("2027-01-04T", "2020-01-04T");
     let run = run_on(&[("old", old.as_bytes())], &["show"]);
     assert!(run.stderr.contains("the state is stale: it is from 2020-01-04T08:00:00Z"), "{run:?}");
-    let moved = run_on(&[("old", old.as_bytes())], &["show", "--format", "json", "--now", "2020-01-05"]);
+    let moved =
+        run_on(&[("old", old.as_bytes())], &["show", "--format", "json", "--now", "2020-01-05"]);
     assert_eq!(topics(&moved.json()), ["stale"]);
     let redated = sample("26.05.txt").replacen("2026-12-25T", "2027-03-01T", 1);
     assert!(said(&shown(&redated), "stale").contains("listed as running long after its end"));
@@ -121,16 +140,29 @@ fn an_old_state_is_called_stale() {
 #[test]
 fn a_gpu_that_shards_or_mps_occupy_is_not_free() {
     for (job, used) in [
-        ("shard:2(0/4,0/4,2/4,0/4,0/4,0/4,0/4,0/4)", "shard:h200:2(0/4,0/4,2/4,-/4,0/4,0/4,0/4,0/4)"),
+        (
+            "shard:2(0/4,0/4,2/4,0/4,0/4,0/4,0/4,0/4)",
+            "shard:h200:2(0/4,0/4,2/4,-/4,0/4,0/4,0/4,0/4)",
+        ),
         ("mps:30(IDX:2)", "mps:h200:1(IDX:2)"),
     ] {
-        let text = Transcript::default().job("n1", "0", "", 1, DAY).text().replace("GRES=\n", &format!("GRES={job}\n"));
-        let text =
-            text.replace("(S:0-1)\n", &format!("(S:0-1),shard:32(S:0-1)\n   GresUsed=gpu:h200:0(IDX:N/A),{used}\n"));
+        let text = Transcript::default()
+            .job("n1", "0", "", 1, DAY)
+            .text()
+            .replace("GRES=\n", &format!("GRES={job}\n"));
+        let text = text.replace(
+            "(S:0-1)\n",
+            &format!("(S:0-1),shard:32(S:0-1)\n   GresUsed=gpu:h200:0(IDX:N/A),{used}\n"),
+        );
         let state = shown(&text);
-        assert_eq!((&state["totals"]["gpus"], &node(&state, "n1")["gpus"][2]["use"]), (&json!(8), &json!("job")));
-        let status =
-            |gpus: usize| plan_json(&text, &requests(&[("a", &format!("gpus: {gpus}, cores: 14"))]))["status"].clone();
+        assert_eq!(
+            (&state["totals"]["gpus"], &node(&state, "n1")["gpus"][2]["use"]),
+            (&json!(8), &json!("job"))
+        );
+        let status = |gpus: usize| {
+            plan_json(&text, &requests(&[("a", &format!("gpus: {gpus}, cores: 14"))]))["status"]
+                .clone()
+        };
         assert_eq!([status(7), status(8)], ["placed", "infeasible"]);
     }
 }
@@ -138,9 +170,11 @@ fn a_gpu_that_shards_or_mps_occupy_is_not_free() {
 #[test]
 fn the_layout_of_2015_has_core_ids_and_other_names() {
     let state = shown(
-        " NodeName=r1 Arch=x86_64 CoresPerSocket=2 CPUAlloc=4 CPUTot=8 Features=ib Gres=odd RealMemory=37 Sockets=2 State=MIXED ThreadsPerCore=2\n\
-         JobId=3 Name=a b UserId=u(1) GroupId=g(2) JobState=RUNNING RunTime=1-00:00:00 StartTime=2015-06-14T15:00:00 \
-         EndTime=2015-06-21T15:00:00 Partition=long NodeList=r1 Nodes=r1 CPU_IDs=1,3 Mem=0 Shared=OK Command=x WorkDir=/\n",
+        " NodeName=r1 Arch=x86_64 CoresPerSocket=2 CPUAlloc=4 CPUTot=8 Features=ib Gres=odd \
+         RealMemory=37 Sockets=2 State=MIXED ThreadsPerCore=2\nJobId=3 Name=a b UserId=u(1) \
+         GroupId=g(2) JobState=RUNNING RunTime=1-00:00:00 StartTime=2015-06-14T15:00:00 \
+         EndTime=2015-06-21T15:00:00 Partition=long NodeList=r1 Nodes=r1 CPU_IDs=1,3 Mem=0 \
+         Shared=OK Command=x WorkDir=/\n",
     );
     assert_eq!(
         (&node(&state, "r1")["jobs"][0]["core_ids"], &node(&state, "r1")["features"]),

@@ -21,7 +21,11 @@ fn json_and_text_give_the_same_state_and_plan() {
             assert_eq!(shown(&json)[key], shown(&text)[key], "{release} {key}");
         }
         let file = requests(&[("a", "gpus: 1, cores: 2, memory: 10G"), ("b", "cores: 3")]);
-        assert_eq!(plan_json(&json, &file)["commands"], plan_json(&text, &file)["commands"], "{release}");
+        assert_eq!(
+            plan_json(&json, &file)["commands"],
+            plan_json(&text, &file)["commands"],
+            "{release}"
+        );
         assert_eq!(shown(&(json + &text))["nodes"], shown(&text)["nodes"]);
     }
 }
@@ -31,8 +35,12 @@ fn the_json_of_22_05_needs_slurm_conf_and_the_reservations_in_text() {
     let json = joined("22.05", &["sinfo", "squeue"]);
     let text = sample("22.05.txt");
     assert!(said(&shown(&json), "hardware").contains("cn[01-02]: some cores are specialised"));
-    assert!(said(&shown(&json), "reservations").contains("acc01: in a reservation that the state does not describe"));
-    let reservations = text.split("$ ").find(|part| part.starts_with("scontrol -d show res")).unwrap();
+    assert!(
+        said(&shown(&json), "reservations")
+            .contains("acc01: in a reservation that the state does not describe")
+    );
+    let reservations =
+        text.split("$ ").find(|part| part.starts_with("scontrol -d show res")).unwrap();
     let conf = sample("conf/slurm.conf").replace(" RestrictedCoresPerGPU=2", "");
     assert_eq!(shown(&format!("{json}{conf}$ {reservations}"))["nodes"], shown(&text)["nodes"]);
 }
@@ -43,8 +51,7 @@ fn old_state(share: Value) -> Value {
         "job_id": 7, "job_state": "RUNNING", "user_name": "", "user_id": 1001, "partition": "p", "nodes": "n1",
         "start_time": 1_700_000_000, "end_time": 1_700_009_000, "job_resources": {"nodes": "n1", "allocated_nodes": {"0": share}},
     });
-    let partition =
-        json!({"name": "p", "nodes": "n1", "total_cpus": 8, "flags": ["default"], "state": "UP", "max_time_limit": -1});
+    let partition = json!({"name": "p", "nodes": "n1", "total_cpus": 8, "flags": ["default"], "state": "UP", "max_time_limit": -1});
     shown(
         &json!({"meta": {"Slurm": {"release": "21.08.5"}}, "nodes": [node], "jobs": [job], "partitions": [partition]})
             .to_string(),
@@ -56,9 +63,18 @@ fn v0_0_37_gives_cores_only_where_its_sockets_and_cores_pair_up() {
     let share = |cpus: usize| json!({"sockets": {"0": "assigned", "1": "unassigned"}, "cores": {"1": "assigned", "2": "assigned"}, "memory": 5, "cpus": cpus});
     let state = old_state(share(4));
     let shown = node(&state, "n1");
-    assert_eq!((&shown["jobs"][0]["core_ids"], &shown["jobs"][0]["user"]), (&json!([1, 2, 5, 6]), &json!("1001")));
-    assert_eq!([&state["release"], &shown["state"], &shown["partitions"][0]], ["21.08.5", "MIXED+DRAIN", "p"]);
-    assert!(said(&old_state(share(3)), "job-ids").starts_with("n1: the jobs are listed without the cores"));
+    assert_eq!(
+        (&shown["jobs"][0]["core_ids"], &shown["jobs"][0]["user"]),
+        (&json!([1, 2, 5, 6]), &json!("1001"))
+    );
+    assert_eq!(
+        [&state["release"], &shown["state"], &shown["partitions"][0]],
+        ["21.08.5", "MIXED+DRAIN", "p"]
+    );
+    assert!(
+        said(&old_state(share(3)), "job-ids")
+            .starts_with("n1: the jobs are listed without the cores")
+    );
 }
 
 #[test]
@@ -94,8 +110,7 @@ fn v0_0_39_keys_cores_by_socket_and_wraps_only_some_numbers() {
         "start_time": 1_700_000_000, "end_time": 1_800_000_000, "flags": ["SPEC_NODES"], "tres": "cpu=2", "partition": "p",
     });
     let meta = json!({"plugin": {"data_parser": "v0.0.39"}, "Slurm": {"release": "23.02.8"}});
-    let all =
-        json!({"meta": meta, "nodes": [n1], "jobs": [job], "partitions": [partition], "reservations": [reservation]});
+    let all = json!({"meta": meta, "nodes": [n1], "jobs": [job], "partitions": [partition], "reservations": [reservation]});
     let state = shown(&all.to_string());
     let job = &node(&state, "n1")["jobs"][0];
     assert_eq!(

@@ -45,13 +45,15 @@ fn hostile_texts(id: u64) -> Vec<String> {
     fixed.into_iter().map(str::to_owned).chain(forged).collect()
 }
 
-/// Every field that scarve reads, without users' texts and what differs from one moment to the next.
+/// Every field that scarve reads, without users' texts and what differs from one moment to the
+/// next.
 fn facts(snapshot: &str) -> Vec<String> {
     let run = run_on(&[("state", snapshot.as_bytes())], &["snapshot", "--anonymize"]);
     assert!(run.status == 0 && !run.stderr.contains("[truncated]"), "{run:?}\n{snapshot}");
     let passing = "JobName Command WorkDir StdErr StdIn StdOut Comment Priority Reason CPULoad JobId ArrayJobId";
     let is_fact = |word: &&str| {
-        word.split_once('=').is_some_and(|(key, _)| !passing.split(' ').contains(&key) && !key.ends_with("Time"))
+        word.split_once('=')
+            .is_some_and(|(key, _)| !passing.split(' ').contains(&key) && !key.ends_with("Time"))
     };
     // Slurm marks a node as reserved some seconds late.
     let text = run.stdout.replace("+RESERVED", "").replace(" = ", "=");
@@ -75,20 +77,28 @@ fn a_snapshot_of_the_first_release_has_no_reservation_from_a_comment() {
     assert_eq!(run.status, 0, "{run:?}");
 }
 
-/// A snapshot of the recorded site, where `text` ends the first job's directory, a node's comment and a reservation's.
+/// A snapshot of the recorded site, where `text` ends the first job's directory, a node's comment
+/// and a reservation's.
 fn snapshot_with(text: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     let site = read("tests/data/sites/26.05.txt");
-    let output =
-        |query: &str| site.split_once(&format!("{query}\n")).unwrap().1.split("\n$ ").next().unwrap().to_owned() + "\n";
-    let comment = |nodes: &str, gap: &str| nodes.replacen("AveWatts=0", &format!("AveWatts=0{gap}Comment=a{text}"), 1);
+    let output = |query: &str| {
+        site.split_once(&format!("{query}\n")).unwrap().1.split("\n$ ").next().unwrap().to_owned()
+            + "\n"
+    };
+    let comment = |nodes: &str, gap: &str| {
+        nodes.replacen("AveWatts=0", &format!("AveWatts=0{gap}Comment=a{text}"), 1)
+    };
     let reservation = "ReservationName=r StartTime=1898000000MARK EndTime=1898003600MARK\n   Nodes=n2 CoreCnt=16\n   \
         Users=bob State=INACTIVE\n   Comment=a";
     let jobs = output("show jobs").replace(" EligibleTime", "MARK EligibleTime");
     for (name, answer) in [
         ("show config", output("show config")),
         ("-a -d show nodes", comment(&output("show nodes"), "\n   ")),
-        ("-a -d -o show nodes", comment(&output("show nodes").replace("\n   ", " ").replace("\n\n", "\n"), " ")),
+        (
+            "-a -d -o show nodes",
+            comment(&output("show nodes").replace("\n   ", " ").replace("\n\n", "\n"), " "),
+        ),
         ("-a show partitions", output("show partitions")),
         ("-d show reservations", format!("{reservation}{text}\n\n")),
         ("-a -d show jobs", jobs.replacen("WorkDir=/tmp", &format!("WorkDir=/tmp{text}"), 1)),
@@ -97,12 +107,15 @@ fn snapshot_with(text: &str) -> String {
         std::fs::write(folder.path().join(name), answer).unwrap();
     }
     let row = |id, gres| {
-        format!("{id}|0|wrap|alice|1000|root|0||1|physics|normal|||(null)|x|/tmp|N/A|N/A|N/A|{gres}|N/A|N/A|\\n")
+        format!(
+            "{id}|0|wrap|alice|1000|root|0||1|physics|normal|||(null)|x|/tmp|N/A|N/A|N/A|{gres}|N/A|N/A|\\n"
+        )
     };
     let rows = row(1, "gres/shard:1") + &row(2, "gres/mps:50");
     fake_scontrol(folder.path(), &format!(r#"printf '{rows}' | sed "s/|/${{6##*:}}/g""#));
     std::fs::rename(folder.path().join("scontrol"), folder.path().join("squeue")).unwrap();
-    let path = fake_scontrol(folder.path(), r#"sed "s/MARK/${SLURM_TIME_FORMAT#%s}/g" "${0%/*}/$*""#);
+    let path =
+        fake_scontrol(folder.path(), r#"sed "s/MARK/${SLURM_TIME_FORMAT#%s}/g" "${0%/*}/$*""#);
     Run::of(scarve().arg("snapshot").env("PATH", path), "").stdout
 }
 
@@ -126,7 +139,8 @@ const JOBS: [&str; 7] = [
     "--uid=carol -H --exclusive=user --gpus=1 --ntasks-per-gpu=2",
     "--uid=llmgw -H",
 ];
-const TEXT_OPTIONS: &str = "job-name comment chdir mcs-label wckey network cluster-constraint mail-user output";
+const TEXT_OPTIONS: &str =
+    "job-name comment chdir mcs-label wckey network cluster-constraint mail-user output";
 
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
@@ -135,7 +149,8 @@ fn quoted(text: &str) -> String {
 /// Submits the jobs, each with the options that `options` gives it, and takes a snapshot.
 fn round(lab: &Lab, comments: [String; 3], mut options: impl FnMut(bool) -> String) -> String {
     let [of_node, reason, of_reservation] = comments.map(|text| quoted(&format!("a{text}")));
-    let submit = |job: &&str| format!("sbatch -Q -t 60 -o /dev/null {job} {}", options(job.contains("-H")));
+    let submit =
+        |job: &&str| format!("sbatch -Q -t 60 -o /dev/null {job} {}", options(job.contains("-H")));
     lab.must(&format!(
         "scontrol update nodename=n1 comment={of_node} extra={reason}\n\
          scontrol update reservationname=r comment={of_reservation} 2>/dev/null || true\n{}\n\
@@ -150,11 +165,19 @@ fn round(lab: &Lab, comments: [String; 3], mut options: impl FnMut(bool) -> Stri
 
 fn hostile_texts_change_nothing(release: &'static str) {
     let lab = Lab::up(release, SLURM_CONF, "Name=gpu File=/dev/nvidia[0-1]\n");
-    lab.must("scontrol create reservation reservationname=r users=bob nodes=n2 start=now duration=600");
+    lab.must(
+        "scontrol create reservation reservationname=r users=bob nodes=n2 start=now duration=600",
+    );
     let snapshot = round(&lab, Default::default(), |_| "--wrap 'sleep 999'".into());
     let plain = facts(&snapshot);
-    let of_jobs = |facts: &[String]| facts.iter().filter(|record| record.contains("JobState=")).cloned().collect_vec();
-    assert_eq!(of_jobs(&plain), of_jobs(&facts(&lab.snapshot())), "they are what scontrol itself prints");
+    let of_jobs = |facts: &[String]| {
+        facts.iter().filter(|record| record.contains("JobState=")).cloned().collect_vec()
+    };
+    assert_eq!(
+        of_jobs(&plain),
+        of_jobs(&facts(&lab.snapshot())),
+        "they are what scontrol itself prints"
+    );
 
     for (earlier, seed) in (1..=setting("SCARVE_ROUNDS", 8)).zip(setting("SCARVE_SEED", 0)..) {
         lab.cancel("--partition=plain");
@@ -164,12 +187,17 @@ fn hostile_texts_change_nothing(release: &'static str) {
         let mut choice = rng.fork();
         let mut text = || {
             let texts = hostile_texts(first + rng.u64(..JOBS.len() as u64));
-            pick(&mut rng, &texts) + &pick(&mut rng, &texts[12..]).chars().take(rng.usize(..2) * 400).join("")
+            pick(&mut rng, &texts)
+                + &pick(&mut rng, &texts[12..]).chars().take(rng.usize(..2) * 400).join("")
         };
         let snapshot = round(&lab, [text(), text(), text()], |is_held| {
             // A job that runs must be able to open its output.
-            let chosen = TEXT_OPTIONS.split(' ').filter(|option| choice.bool() && (is_held || *option != "output"));
-            let options = chosen.map(|option| format!("--{option}={}", quoted(&format!("/a{}", text())))).join(" ");
+            let chosen = TEXT_OPTIONS
+                .split(' ')
+                .filter(|option| choice.bool() && (is_held || *option != "output"));
+            let options = chosen
+                .map(|option| format!("--{option}={}", quoted(&format!("/a{}", text()))))
+                .join(" ");
             format!("{options} --wrap {}", quoted(&format!("exec sleep 999\n{}", text())))
         });
         assert_eq!(facts(&snapshot), plain, "seed {seed}");
@@ -181,7 +209,11 @@ fn hostile_texts_change_nothing(release: &'static str) {
                 job.split("\n   UserId=").nth(1).unwrap().split('(').next().unwrap()
             )
         });
-        assert_eq!(heads.sorted().collect_vec(), listed.lines().sorted().collect_vec(), "seed {seed}");
+        assert_eq!(
+            heads.sorted().collect_vec(),
+            listed.lines().sorted().collect_vec(),
+            "seed {seed}"
+        );
     }
 }
 

@@ -22,13 +22,26 @@ fn objection(state: &str, owners: &str) -> String {
 fn owners_that_slurm_refuses_are_named_with_their_line() {
     let enforced = site();
     let lax = site().replace("= associations,limits,qos", "= none");
-    let groups = format!("{enforced}$ # groups\nGroup|Exists|Members\nstaff|yes|bob\nstaf|no|\nvoid|yes|\n");
+    let groups =
+        format!("{enforced}$ # groups\nGroup|Exists|Members\nstaff|yes|bob\nstaf|no|\nvoid|yes|\n");
     for (state, owners, cause) in [
-        (&lax, "users: Alice", "requests.yaml:4: r: users: there is no user `Alice`; did you mean `alice`?"),
+        (
+            &lax,
+            "users: Alice",
+            "requests.yaml:4: r: users: there is no user `Alice`; did you mean `alice`?",
+        ),
         (&lax, "accounts: phisics", "there is no account `phisics`; did you mean `physics`?"),
         (&lax, "accounts: PHYSICS", "would admit nobody"),
-        (&enforced, "users: alcie", "`alcie` has no association, which AccountingStorageEnforce demands; did you"),
-        (&enforced, "users: [alice, carol]\n    accounts: physics", "`carol` has no association with the account"),
+        (
+            &enforced,
+            "users: alcie",
+            "`alcie` has no association, which AccountingStorageEnforce demands; did you",
+        ),
+        (
+            &enforced,
+            "users: [alice, carol]\n    accounts: physics",
+            "`carol` has no association with the account",
+        ),
         (&groups, "groups: [staff, staf]", "there is no group `staf`; did you mean `staff`?"),
         (&groups, "groups: void", "nobody is in `void`"),
     ] {
@@ -67,9 +80,15 @@ fn a_list_that_may_lack_rows_proves_nothing() {
 fn a_list_that_an_admin_saved_is_read_or_its_fault_is_named() {
     let list = "Cluster|Account|User|Partition|Share|MaxTRES|QOS|\nlab|root|||1||normal|\nlab|root|root||1||normal|\n";
     let show = |list: &str| run_on(&[("a", b"NodeName=n1"), ("assoc", list.as_bytes())], &["show"]);
-    assert!(show(list).stderr.contains("assoc:1: this list lacks ParentName, MaxWall"), "{:?}", show(list));
-    for (row, cause) in [("lab|ml", "assoc:4: this row has 2 cells"), ("lab|ml|||1|cpu=x|normal|", "assoc:4: MaxTRES")]
-    {
+    assert!(
+        show(list).stderr.contains("assoc:1: this list lacks ParentName, MaxWall"),
+        "{:?}",
+        show(list)
+    );
+    for (row, cause) in [
+        ("lab|ml", "assoc:4: this row has 2 cells"),
+        ("lab|ml|||1|cpu=x|normal|", "assoc:4: MaxTRES"),
+    ] {
         let run = show(&format!("{list}{row}"));
         assert!(run.status == 2 && run.stderr.contains(cause), "{run:?}");
     }
@@ -78,7 +97,9 @@ fn a_list_that_an_admin_saved_is_read_or_its_fault_is_named() {
 fn the_controller_refuses_the_same_owners(release: &'static str) {
     let conf = "AccountingStorageEnforce=associations\nNodeName=n1 CPUs=4\nPartitionName=p Nodes=n1 Default=YES\n";
     let lab = Lab::up(release, conf, "");
-    lab.must("useradd dave; useradd erin; sacctmgr -i add user erin account=ml partition=p; sleep 1");
+    lab.must(
+        "useradd dave; useradd erin; sacctmgr -i add user erin account=ml partition=p; sleep 1",
+    );
     for owners in [
         "users=alice",
         "users=Alice",
@@ -94,7 +115,8 @@ fn the_controller_refuses_the_same_owners(release: &'static str) {
     ] {
         let file = request(&owners.replace(' ', "\n    ").replace('=', ": "));
         let run = Run::of(scarve().args(["plan", "-"]).env("PATH", lab.path()), &file);
-        let create = format!("scontrol create reservation res=r nodes=n1 start=now duration=5 {owners}");
+        let create =
+            format!("scontrol create reservation res=r nodes=n1 start=now duration=5 {owners}");
         let is_refused = lab.shell(&format!("{create} && scontrol delete res=r")).status != 0;
         assert_eq!(run.status == 2, is_refused, "{owners}: {run:?}");
     }

@@ -28,7 +28,10 @@ NodeName=g[9-10] Name=shard Count=16
 ";
 
 fn of_each_node(state: &Value, keys: &[&str]) -> Value {
-    items(&state["nodes"]).iter().map(|node| keys.iter().map(|key| node[key].clone()).collect::<Value>()).collect()
+    items(&state["nodes"])
+        .iter()
+        .map(|node| keys.iter().map(|key| node[key].clone()).collect::<Value>())
+        .collect()
 }
 
 fn every_source_agrees(release: &'static str, parsers: &[&str]) {
@@ -37,27 +40,38 @@ fn every_source_agrees(release: &'static str, parsers: &[&str]) {
     lab.run_job("bob", "-w g9,c02 -N2 -n6 -t 90");
     lab.run_job("carol", "-w g10 --gres=gpu:1 -n3 --mem=3G -t 30");
     lab.must(
-        "scontrol create reservation reservationname=r users=bob nodes=c010 start=now+1day duration=60 flags=daily",
+        "scontrol create reservation reservationname=r users=bob nodes=c010 start=now+1day \
+         duration=60 flags=daily",
     );
     let snapshot = lab.snapshot();
     let hardware = ["name", "cpus", "threads_per_core", "memory_mb", "features"];
     let clean = shown(&snapshot);
-    assert_eq!((&clean["assumptions"], &node(&clean, "g9")["gpus"][0]["use"]), (&json!([]), &json!("job")));
+    assert_eq!(
+        (&clean["assumptions"], &node(&clean, "g9")["gpus"][0]["use"]),
+        (&json!([]), &json!("job"))
+    );
 
     let conf = shown(&lab.must("cat /etc/slurm/slurm.conf /etc/slurm/gres.conf"));
-    let configured = [&hardware[..], &["partitions", "specialised_core_ids", "usable_memory_mb"]].concat();
+    let configured =
+        [&hardware[..], &["partitions", "specialised_core_ids", "usable_memory_mb"]].concat();
     assert_eq!(of_each_node(&conf, &configured), of_each_node(&clean, &configured));
-    let detected = shown(&lab.must("scontrol -a -d show nodes; echo '$ slurmd -G -N g9'; slurmd -G -N g9 2>&1"));
+    let detected = shown(
+        &lab.must("scontrol -a -d show nodes; echo '$ slurmd -G -N g9'; slurmd -G -N g9 2>&1"),
+    );
     assert_eq!(gpu_sockets(node(&detected, "g9")), gpu_sockets(node(&clean, "g9")));
 
     let queries = |options: &str| {
         format!(
-            "for what in nodes partitions reservations jobs; do scontrol -a -d {options} show $what; done; cat /etc/slurm/gres.conf"
+            "for what in nodes partitions reservations jobs; do scontrol -a -d {options} show \
+             $what; done; cat /etc/slurm/gres.conf"
         )
     };
     let one_line = queries("-o");
-    let mut full =
-        vec![format!("export SLURM_TIME_FORMAT='%F %T'; {one_line}"), format!("({one_line}) | fold -w 77"), one_line];
+    let mut full = vec![
+        format!("export SLURM_TIME_FORMAT='%F %T'; {one_line}"),
+        format!("({one_line}) | fold -w 77"),
+        one_line,
+    ];
     full.extend(parsers.iter().map(|parser| queries(&format!("--json={parser}"))));
     for script in full {
         assert_eq!(shown(&lab.must(&script))["nodes"], clean["nodes"], "{script}");
@@ -65,23 +79,35 @@ fn every_source_agrees(release: &'static str, parsers: &[&str]) {
     for table in [
         "sinfo -N -o %all; squeue -o %all",
         "sinfo -e -o '%20N %c %z %m %60G %f %T'; squeue -l",
-        "sinfo -N -O 'NodeList:|,Partition:|,StateComplete:|,CPUsState:|,SocketCoreThread:|,Memory:|,Gres:|,GresUsed:|,Features:'
-         squeue -O 'JobID:|,UserName:|,Partition:|,State:|,EndTime:|,NumCPUs:|,tres-alloc:|,NodeList:'",
+        "sinfo -N -O \
+         'NodeList:|,Partition:|,StateComplete:|,CPUsState:|,SocketCoreThread:|,Memory:|,Gres:|,\
+         GresUsed:|,Features:'
+         squeue -O \
+         'JobID:|,UserName:|,Partition:|,State:|,EndTime:|,NumCPUs:|,tres-alloc:|,NodeList:'",
         "sinfo -Nl; sinfo -N -O nodelist,gres:60; squeue",
         "sinfo -N --json; squeue",
     ] {
         let state = shown(&lab.must(table));
-        assert_eq!((of_each_node(&state, &hardware), &state["totals"]), (of_each_node(&clean, &hardware), &clean["totals"]), "{table}");
+        assert_eq!(
+            (of_each_node(&state, &hardware), &state["totals"]),
+            (of_each_node(&clean, &hardware), &clean["totals"]),
+            "{table}"
+        );
         assert!(said(&state, "job-ids").starts_with("c02,g[9-10]: "), "{table}");
     }
 
-    let file =
-        requests(&[("a", if release == "22.05" { "cores: 2, nodes: g9" } else { "gpus: 2, cores: 2, nodes: g9" })])
-            .replace("users: u", "users: llmgw");
-    let hidden = Run::of(scarve().args(["snapshot", "--anonymize"]).env("PATH", lab.path()), "").stdout;
+    let file = requests(&[(
+        "a",
+        if release == "22.05" { "cores: 2, nodes: g9" } else { "gpus: 2, cores: 2, nodes: g9" },
+    )])
+    .replace("users: u", "users: llmgw");
+    let hidden =
+        Run::of(scarve().args(["snapshot", "--anonymize"]).env("PATH", lab.path()), "").stdout;
     assert!(
         hidden.contains("UserId=user")
-            && !["alice", "bob", "carol", "physics", "b=c"].iter().any(|name| hidden.contains(name))
+            && !["alice", "bob", "carol", "physics", "b=c"]
+                .iter()
+                .any(|name| hidden.contains(name))
     );
     let plan = plan_json(&snapshot, &file);
     assert_eq!(plan_json(&hidden, &file)["commands"], plan["commands"]);
@@ -116,18 +142,28 @@ fn every_source_agrees_on_26_05() {
 fn hostlists_agree_with_scontrol() {
     let lab = Lab::up("26.05", "NodeName=n1\nPartitionName=p Nodes=n1\n", "");
     let mut rng = fastrand::Rng::with_seed(1);
-    let ranges = ["[1-3]", "[08-11]", "[9-10,15]", "[007]", "[0-1,098-101]", "[3,5]", "[01-3]", "7"];
+    let ranges =
+        ["[1-3]", "[08-11]", "[9-10,15]", "[007]", "[0-1,098-101]", "[3,5]", "[01-3]", "7"];
     for _ in 0..200 {
         let mut pattern = |first: &str| {
-            (0..rng.usize(1..4))
-                .fold(first.to_owned(), |name, _| name + pick(&mut rng, &["n", "-x", "r.c"]) + pick(&mut rng, &ranges))
+            (0..rng.usize(1..4)).fold(first.to_owned(), |name, _| {
+                name + pick(&mut rng, &["n", "-x", "r.c"]) + pick(&mut rng, &ranges)
+            })
         };
         let list = [pattern("a"), pattern("b")].join(",");
         let hostnames = |list: &str| {
-            lab.must(&format!("scontrol show hostnames '{list}'")).lines().sorted().map(str::to_owned).collect_vec()
+            lab.must(&format!("scontrol show hostnames '{list}'"))
+                .lines()
+                .sorted()
+                .map(str::to_owned)
+                .collect_vec()
         };
         let state = shown(&format!("NodeName={list}"));
-        let names = items(&state["nodes"]).iter().map(|node| node["name"].as_str().unwrap()).sorted().collect_vec();
+        let names = items(&state["nodes"])
+            .iter()
+            .map(|node| node["name"].as_str().unwrap())
+            .sorted()
+            .collect_vec();
         assert_eq!(names, hostnames(&list), "{list}");
         // A message folds the names again, unless that is long.
         let folded = said(&state, "node-states").split(':').next().unwrap().to_owned();

@@ -8,7 +8,9 @@ use crate::support::{Run, read, scarve};
 
 /// Breaks each line at a column, as a terminal does.
 pub fn folded(text: &str, width: usize) -> String {
-    text.lines().map(|line| line.as_bytes().chunks(width).map(String::from_utf8_lossy).join("\n") + "\n").collect()
+    text.lines()
+        .map(|line| line.as_bytes().chunks(width).map(String::from_utf8_lossy).join("\n") + "\n")
+        .collect()
 }
 
 fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
@@ -17,15 +19,19 @@ fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
 
 /// The forms that any file can take.
 fn saved(text: &str) -> Vec<(&'static str, Vec<u8>)> {
-    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect_vec();
-    let mail = "From: Kim <kim@example.org>\nSubject: Re: gpu49\n\nHi,\n\nhere it is, with State=DOWN gone:\n\n";
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect_vec();
+    let mail = "From: Kim <kim@example.org>\nSubject: Re: gpu49\n\nHi,\n\nhere it is, with \
+                State=DOWN gone:\n\n";
     let http = "HTTP/2 200\ncontent-type: text/plain\ndate: Mon, 04 Jan 2027 08:00:00 GMT\n\n";
     let texts = [
         ("mark and CRLF", format!("\u{feff}{}", text.replace('\n', "\r\n"))),
         ("trailing spaces", each_line(text, |line| format!("{line}  \t"))),
         (
             "tabs",
-            each_line(text, |line| "\t".repeat((line.len() - line.trim_start().len()).div_ceil(2)) + line.trim_start()),
+            each_line(text, |line| {
+                "\t".repeat((line.len() - line.trim_start().len()).div_ceil(2)) + line.trim_start()
+            }),
         ),
         ("no-break spaces", text.replace("  ", "\u{a0} ")),
         ("indented", each_line(text, |line| format!("    {line}"))),
@@ -50,7 +56,8 @@ fn saved(text: &str) -> Vec<(&'static str, Vec<u8>)> {
 
 /// What is shown, without the messages, which name lines.
 fn shown(bytes: &[u8], form: &str) -> Value {
-    let run = run_on(&[("state", bytes)], &["show", "--format", "json", "--now", "2026-12-25T12:10Z"]);
+    let run =
+        run_on(&[("state", bytes)], &["show", "--format", "json", "--now", "2026-12-25T12:10Z"]);
     assert_eq!(run.status, 0, "{form}: {run:?}");
     let mut state = run.json();
     state["assumptions"] = super::topics(&state).into();
@@ -92,14 +99,17 @@ fn a_request_file_in_every_saved_form() {
 #[test]
 fn a_transcript_however_its_lines_are_broken() {
     for release in ["22.05", "24.11", "26.05"] {
-        let text =
-            sample(&format!("{release}.txt")).replace("JobName=two words", "JobName=lr=0.1 JobState=DONE Two Words");
+        let text = sample(&format!("{release}.txt"))
+            .replace("JobName=two words", "JobName=lr=0.1 JobState=DONE Two Words");
         let clean = shown(text.as_bytes(), "clean");
         let one_line = text.replace("\n   ", " ").replace("\n\n", "\n");
         let mut forms = vec![
             ("-o".to_owned(), one_line.clone()),
             ("no commands".into(), text.lines().filter(|line| !line.starts_with('$')).join("\n")),
-            ("-o without commands".into(), one_line.lines().filter(|line| !line.starts_with('$')).join("\n")),
+            (
+                "-o without commands".into(),
+                one_line.lines().filter(|line| !line.starts_with('$')).join("\n"),
+            ),
             ("prompts".into(), text.replace("$ ", "(base) kim@head:~$ sudo ")),
             ("root's prompts".into(), text.replace("$ ", "# ")),
             ("coloured prompts".into(), text.replace("$ ", "\x1b[32m[root@head ~]\x1b[0m# ")),
@@ -120,7 +130,9 @@ fn a_transcript_however_its_lines_are_broken() {
                 text.split("\n$")
                     .map(|part| {
                         part.split_once('\n')
-                            .map(|(command, output)| format!("{command}\n{}", output.split_whitespace().join(" ")))
+                            .map(|(command, output)| {
+                                format!("{command}\n{}", output.split_whitespace().join(" "))
+                            })
                             .unwrap()
                     })
                     .join("\n$"),
@@ -129,7 +141,8 @@ fn a_transcript_however_its_lines_are_broken() {
         for width in [60, 72, 79, 80, 100, 132] {
             for (layout, text) in [("several lines", &text), ("-o", &one_line)] {
                 forms.push((format!("{layout} folded at {width}"), folded(text, width)));
-                let options = textwrap::Options::new(width).word_separator(textwrap::WordSeparator::AsciiSpace);
+                let options = textwrap::Options::new(width)
+                    .word_separator(textwrap::WordSeparator::AsciiSpace);
                 forms.push((
                     format!("{layout} wrapped at {width}"),
                     each_line(text, |line| textwrap::fill(line, &options)),

@@ -41,7 +41,8 @@ fn any_separator_and_any_order_of_columns() {
     let text = sample("tables.txt");
     let clean = shown(&text)["nodes"].clone();
     for separator in ["|", " ", "\t", ",", ";", " | ", "   ", "@"] {
-        // With commas, features that come before the nodes cannot be told from them, which is an error.
+        // With commas, features that come before the nodes cannot be told from them, which is an
+        // error.
         for turn in 0..if separator == "," { 1 } else { 9 } {
             let turned = |line: &str| {
                 let mut cells = line.split('|').collect_vec();
@@ -49,7 +50,11 @@ fn any_separator_and_any_order_of_columns() {
                 cells.rotate_left(by);
                 cells.join(separator)
             };
-            assert_eq!(shown(&text.lines().map(turned).join("\n"))["nodes"], clean, "{separator:?} {turn}");
+            assert_eq!(
+                shown(&text.lines().map(turned).join("\n"))["nodes"],
+                clean,
+                "{separator:?} {turn}"
+            );
         }
     }
 }
@@ -66,11 +71,16 @@ fn padded_tables_are_merged_and_a_full_cell_is_doubted() {
 
 #[test]
 fn what_a_table_lacks_is_null_and_not_planned_on() {
-    let bare = "a01  gpu:a100:3(S:2,4,7),vis:no_consume:1  gpu:a100:2(IDX:0,2),vis:0  mixed-\n".repeat(2);
+    let bare =
+        "a01  gpu:a100:3(S:2,4,7),vis:no_consume:1  gpu:a100:2(IDX:0,2),vis:0  mixed-\n".repeat(2);
     let state = shown(&bare);
     assert_eq!(state["totals"], json!({"nodes": 1, "cpus": null, "gpus": 3}));
-    assert_eq!([0, 1, 2].map(|gpu| node(&state, "a01")["gpus"][gpu]["use"].clone()), ["job", "free", "job"]);
-    let default = "PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\nmain*        up   infinite      3   idle n[1-3]\nempty        up   infinite      0    n/a \n";
+    assert_eq!(
+        [0, 1, 2].map(|gpu| node(&state, "a01")["gpus"][gpu]["use"].clone()),
+        ["job", "free", "job"]
+    );
+    let default = "PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\nmain*        up   infinite      3   \
+         idle n[1-3]\nempty        up   infinite      0    n/a \n";
     assert_eq!(shown(default)["totals"], json!({"nodes": 3, "cpus": null, "gpus": null}));
     for (state, keys, expected) in [
         (default, "cores: 1", "the state lacks the memory"),
@@ -84,7 +94,8 @@ fn what_a_table_lacks_is_null_and_not_planned_on() {
 #[test]
 fn a_column_without_a_heading_shifts_nothing() {
     let state = shown(
-        "NODELIST CPUS\nn1 4\nMon Jan  4 08:00:00 2027\nJOBID|NAME|REASON||ST|USER|NODELIST\n7|a b=c|None||R|bob|n1\n",
+        "NODELIST CPUS\nn1 4\nMon Jan  4 08:00:00 2027\nJOBID|NAME|REASON||ST|USER|NODELIST\n7|a \
+         b=c|None||R|bob|n1\n",
     );
     assert_eq!(node(&state, "n1")["jobs"][0]["user"], "bob");
 }
@@ -92,7 +103,8 @@ fn a_column_without_a_heading_shifts_nothing() {
 #[test]
 fn cells_that_are_aligned_to_the_right_are_not_cut_at_their_heading() {
     let state = shown(
-        "NODELIST CPUS\nn1 4\nJOBID       NAME     USER ST NODELIST\n    7  two words    carol  R n1\nThanks, see you at 10\n",
+        "NODELIST CPUS\nn1 4\nJOBID       NAME     USER ST NODELIST\n    7  two words    carol  R \
+         n1\nThanks, see you at 10\n",
     );
     assert_eq!(node(&state, "n1")["jobs"][0]["user"], "carol");
 }

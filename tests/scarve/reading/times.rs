@@ -5,7 +5,10 @@ use crate::support::{plan, plan_json};
 use crate::transcript::{DAY, Transcript, requests};
 
 fn job_that_ends(end: &str) -> String {
-    Transcript::default().job("n1", "0", "", 1, DAY).text().replace("EndTime=1799136000", &format!("EndTime={end}"))
+    Transcript::default()
+        .job("n1", "0", "", 1, DAY)
+        .text()
+        .replace("EndTime=1799136000", &format!("EndTime={end}"))
 }
 
 #[test]
@@ -17,7 +20,11 @@ fn each_time_format_is_read_or_named() {
         "2027-01-05T09:00:00+0100",
         "Tue Jan  5 08:00:00 2027",
     ] {
-        assert_eq!(node(&shown(&job_that_ends(end)), "n1")["jobs"][0]["end"], "2027-01-05T08:00:00Z", "{end}");
+        assert_eq!(
+            node(&shown(&job_that_ends(end)), "n1")["jobs"][0]["end"],
+            "2027-01-05T08:00:00Z",
+            "{end}"
+        );
     }
     for end in [
         "Tomorr 08:00",
@@ -33,7 +40,9 @@ fn each_time_format_is_read_or_named() {
         let run = plan(&job_that_ends(end), &requests(&[("a", "cores: 1")]), &[]);
         assert!(
             run.status == 2
-                && run.stderr.contains(&format!("`{end}` is not a full date and time. If SLURM_TIME_FORMAT")),
+                && run.stderr.contains(&format!(
+                    "`{end}` is not a full date and time. If SLURM_TIME_FORMAT"
+                )),
             "{run:?}"
         );
     }
@@ -43,9 +52,13 @@ fn each_time_format_is_read_or_named() {
 fn an_offset_alone_is_said_to_miss_clock_changes() {
     let text = job_that_ends("2027-07-01T10:00:00").replace("08:00:00+00:00", "09:00:00+01:00");
     assert!(said(&shown(&text), "time-zone").contains("may be an hour off"));
-    let named =
-        run_on(&[("state", text.as_bytes())], &["show", "--format", "json", "--timezone", "Europe/Berlin"]).json();
-    let linked = shown(&format!("$ readlink /etc/localtime\n/usr/share/zoneinfo/Europe/Berlin\n{text}"));
+    let named = run_on(
+        &[("state", text.as_bytes())],
+        &["show", "--format", "json", "--timezone", "Europe/Berlin"],
+    )
+    .json();
+    let linked =
+        shown(&format!("$ readlink /etc/localtime\n/usr/share/zoneinfo/Europe/Berlin\n{text}"));
     for state in [named, linked] {
         assert_eq!(node(&state, "n1")["jobs"][0]["end"], "2027-07-01T08:00:00Z");
     }
@@ -53,9 +66,13 @@ fn an_offset_alone_is_said_to_miss_clock_changes() {
 
 #[test]
 fn the_repeated_hour_is_settled_by_the_time_limit() {
-    for (limit, end) in [("299-17:30:00", "2027-10-31T00:30:00Z"), ("299-18:30:00", "2027-10-31T01:30:00Z")] {
-        let text =
-            format!("$ export TZ=Europe/Berlin\n{}", job_that_ends(&format!("2027-10-31T02:30:00 TimeLimit={limit}")));
+    for (limit, end) in
+        [("299-17:30:00", "2027-10-31T00:30:00Z"), ("299-18:30:00", "2027-10-31T01:30:00Z")]
+    {
+        let text = format!(
+            "$ export TZ=Europe/Berlin\n{}",
+            job_that_ends(&format!("2027-10-31T02:30:00 TimeLimit={limit}"))
+        );
         assert_eq!(node(&shown(&text), "n1")["jobs"][0]["end"], end);
     }
 }
@@ -63,10 +80,21 @@ fn the_repeated_hour_is_settled_by_the_time_limit() {
 #[test]
 fn a_request_takes_slurms_dates_and_iso_ones() {
     let spellings: [(&str, &[&str]); 4] = [
-        ("2027-01-05T00:00:00Z", &["tomorrow", "midnight", "2027-01-05", "01/05", "01/05/27", "now+16hours"]),
+        (
+            "2027-01-05T00:00:00Z",
+            &["tomorrow", "midnight", "2027-01-05", "01/05", "01/05/27", "now+16hours"],
+        ),
         (
             "2027-01-04T16:00:00Z",
-            &["teatime", "16:00", "4pm", "4:00 PM", "today 16:00", "2027-01-04 16:00", "2027-01-04T17:00+01:00"],
+            &[
+                "teatime",
+                "16:00",
+                "4pm",
+                "4:00 PM",
+                "today 16:00",
+                "2027-01-04 16:00",
+                "2027-01-04T17:00+01:00",
+            ],
         ),
         ("2027-01-05T07:00:00Z", &["07:00:00", "01/05/27-07:00", "tomorrow 7am"]),
         ("2028-01-03T00:00:00Z", &["01/03"]),

@@ -23,27 +23,38 @@ pub fn apply(lab: &Lab, state: &str, requests: &str, arguments: &[&str]) -> Resu
         return Err(format!("the script failed: {}", applied.stderr));
     }
     holds_as_planned(lab, &planned)?;
-    let again = plan(&lab.snapshot_with_gres_conf(state.contains("$ cat ")), requests, &["--format", "json"]);
+    let again = plan(
+        &lab.snapshot_with_gres_conf(state.contains("$ cat ")),
+        requests,
+        &["--format", "json"],
+    );
     let replanned = again.status == 0 && items(&again.json()["commands"]).is_empty();
     if replanned { Ok(planned) } else { Err(format!("planning it again gave {again:?}")) }
 }
 
 /// Applies one of the repairs, chosen by `number`.
-fn repair(lab: &Lab, state: &str, requests: &str, result: &Value, number: usize) -> Result<(), String> {
+fn repair(
+    lab: &Lab,
+    state: &str,
+    requests: &str,
+    result: &Value,
+    number: usize,
+) -> Result<(), String> {
     let repairs = items(&result["repairs"]);
     let repair = &repairs[number % repairs.len()];
     let commands = strings(&repair["commands"]);
-    let outcome =
-        match (repair["requests_yaml"].as_str(), commands.first().and_then(|first| first.strip_suffix("State=RESUME")))
-        {
-            (Some(edited), _) => apply(lab, state, edited, &[]).map(drop),
-            (None, None) => apply(lab, state, requests, &["--pull-forward"]).map(drop),
-            (None, Some(update)) => {
-                let run = lab.shell(&format!("set -e\n{}", commands.join("\n")));
-                lab.must(&format!("{update} State=DRAIN Reason=test"));
-                if run.status == 0 { Ok(()) } else { Err(run.stderr) }
-            }
-        };
+    let outcome = match (
+        repair["requests_yaml"].as_str(),
+        commands.first().and_then(|first| first.strip_suffix("State=RESUME")),
+    ) {
+        (Some(edited), _) => apply(lab, state, edited, &[]).map(drop),
+        (None, None) => apply(lab, state, requests, &["--pull-forward"]).map(drop),
+        (None, Some(update)) => {
+            let run = lab.shell(&format!("set -e\n{}", commands.join("\n")));
+            lab.must(&format!("{update} State=DRAIN Reason=test"));
+            if run.status == 0 { Ok(()) } else { Err(run.stderr) }
+        }
+    };
     outcome.map_err(|fault| format!("the repair {}: {fault}", repair["summary"]))
 }
 
@@ -75,15 +86,23 @@ fn soak(release: &'static str, default_batches: u64) {
                 (result["optimal"] == true).then_some("proved optimal"),
                 (result["always_refused"] == true).then_some("unknown and always refused"),
             ];
-            labels.into_iter().flatten().for_each(|label| *tally.entry(label.into()).or_default() += 1);
+            labels
+                .into_iter()
+                .flatten()
+                .for_each(|label| *tally.entry(label.into()).or_default() += 1);
             if outcome.is_err() || (status == "unknown" && result["always_refused"] == false) {
                 let case = kept.join(format!("{release}-{seed}-{number}"));
                 std::fs::write(format!("{}.txt", case.display()), &state).unwrap();
                 std::fs::write(format!("{}.yaml", case.display()), &requests).unwrap();
-                println!("{}: {}", case.display(), outcome.as_ref().err().unwrap_or(&result["causes"][0].to_string()));
+                println!(
+                    "{}: {}",
+                    case.display(),
+                    outcome.as_ref().err().unwrap_or(&result["causes"][0].to_string())
+                );
                 faults += usize::from(outcome.is_err());
             }
-            // One batch stays, so that the later ones meet reservations and budgets that scarve made.
+            // One batch stays, so that the later ones meet reservations and budgets that scarve
+            // made.
             if number == BATCHES_PER_CLUSTER / 2 {
                 before = lab.reservation_names();
             }

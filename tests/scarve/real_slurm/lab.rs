@@ -25,7 +25,8 @@ impl Lab {
 
     pub fn with_files(release: &'static str, slurm_conf: &str, others: &[(&str, &str)]) -> Self {
         static BOOTED: AtomicUsize = AtomicUsize::new(0);
-        let name = format!("test-{}-{}", std::process::id(), BOOTED.fetch_add(1, Ordering::Relaxed));
+        let name =
+            format!("test-{}-{}", std::process::id(), BOOTED.fetch_add(1, Ordering::Relaxed));
         // The Gres log is the only place where the controller names a reservation's GPUs.
         let common = "SelectType=select/cons_tres\nGresTypes=gpu\nDebugFlags=Gres\n\
             SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n";
@@ -65,29 +66,42 @@ impl Lab {
 
     /// `PATH` with this cluster's clients in front.
     pub fn path(&self) -> String {
-        format!("{}:{}", Run::of(tool().args(["path", &self.name]), "").stdout.trim(), std::env::var("PATH").unwrap())
+        format!(
+            "{}:{}",
+            Run::of(tool().args(["path", &self.name]), "").stdout.trim(),
+            std::env::var("PATH").unwrap()
+        )
     }
 
     pub fn reservation_names(&self) -> Vec<String> {
         let listed = self.must("scontrol -o show reservations");
-        listed.lines().filter_map(|line| field(line, "ReservationName")).map(str::to_owned).collect()
+        listed
+            .lines()
+            .filter_map(|line| field(line, "ReservationName"))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Submits a job that sleeps, and returns its id.
     pub fn submit(&self, user: &str, options: &str) -> String {
-        self.must(&format!("sbatch --parsable --uid={user} {options} --wrap 'sleep 9999'")).trim().to_owned()
+        self.must(&format!("sbatch --parsable --uid={user} {options} --wrap 'sleep 9999'"))
+            .trim()
+            .to_owned()
     }
 
-    /// The job's record once it runs, or `None` if it still waits after the scheduler has had several passes.
+    /// The job's record once it runs, or `None` if it still waits after the scheduler has had
+    /// several passes.
     pub fn started(&self, job: &str) -> Option<String> {
         (0..25).find_map(|_| {
             std::thread::sleep(Duration::from_millis(200));
-            Some(self.must(&format!("scontrol -d show job {job}"))).filter(|shown| shown.contains("JobState=RUNNING"))
+            Some(self.must(&format!("scontrol -d show job {job}")))
+                .filter(|shown| shown.contains("JobState=RUNNING"))
         })
     }
 
     pub fn run_job(&self, user: &str, options: &str) -> String {
-        self.started(&self.submit(user, options)).unwrap_or_else(|| panic!("{user}'s job did not start: {options}"))
+        self.started(&self.submit(user, options))
+            .unwrap_or_else(|| panic!("{user}'s job did not start: {options}"))
     }
 
     /// Restarts slurmctld, for the settings that `scontrol reconfigure` does not take.
@@ -96,7 +110,9 @@ impl Lab {
     }
 
     pub fn cancel(&self, which: &str) {
-        self.must(&format!("scancel {which}; while squeue -h -t completing | grep -q .; do sleep 0.1; done"));
+        self.must(&format!(
+            "scancel {which}; while squeue -h -t completing | grep -q .; do sleep 0.1; done"
+        ));
     }
 }
 

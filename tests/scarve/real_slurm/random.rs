@@ -34,7 +34,8 @@ impl Rack {
 
     /// Of the model's own type.
     pub fn gpus(&self) -> usize {
-        self.model.gpus_per_socket.iter().sum::<usize>() / if self.typed && self.mixed { 2 } else { 1 }
+        self.model.gpus_per_socket.iter().sum::<usize>()
+            / if self.typed && self.mixed { 2 } else { 1 }
     }
 
     pub fn cpus(&self) -> usize {
@@ -57,18 +58,36 @@ impl Rack {
         if self.typed { format!("gpu:{}", self.model.gpu_type) } else { "gpu".into() }
     }
 
-    fn configure(&self, rng: &mut Rng, release: &str, slurm_conf: &mut String, gres_conf: &mut String) {
-        let Model { sockets, cores_per_socket, threads_per_core, memory_mb, gpu_type, gpus_per_socket } = &self.model;
+    fn configure(
+        &self,
+        rng: &mut Rng,
+        release: &str,
+        slurm_conf: &mut String,
+        gres_conf: &mut String,
+    ) {
+        let Model {
+            sockets,
+            cores_per_socket,
+            threads_per_core,
+            memory_mb,
+            gpu_type,
+            gpus_per_socket,
+        } = &self.model;
         let pinned = chance(rng, 85);
-        let second_type = if self.typed && self.mixed { format!(",gpu:t4:{}", self.gpus()) } else { String::new() };
+        let second_type = if self.typed && self.mixed {
+            format!(",gpu:t4:{}", self.gpus())
+        } else {
+            String::new()
+        };
         let extra = match rng.u32(..10) {
             0 => "CoreSpecCount=2 MemSpecLimit=4000",
             1 if pinned && release != "22.05" => "RestrictedCoresPerGPU=2",
             _ => "",
         };
         *slurm_conf += &format!(
-            "NodeName={} Sockets={sockets} CoresPerSocket={cores_per_socket} ThreadsPerCore={threads_per_core} \
-             RealMemory={memory_mb} Gres={}:{}{second_type} Features=rack{} {extra}\n",
+            "NodeName={} Sockets={sockets} CoresPerSocket={cores_per_socket} \
+             ThreadsPerCore={threads_per_core} RealMemory={memory_mb} Gres={}:{}{second_type} \
+             Features=rack{} {extra}\n",
             self.nodes(),
             self.gres(),
             self.gpus(),
@@ -76,14 +95,21 @@ impl Rack {
         );
         let one_line_each = chance(rng, if release == "24.11" { 75 } else { 35 });
         let mut first = 0;
-        for (socket, &count) in gpus_per_socket.iter().enumerate().filter(|(_, count)| **count > 0) {
-            let cores = format!("Cores={}-{}", socket * cores_per_socket, (socket + 1) * cores_per_socket - 1);
-            for devices in
-                (first..first + count).collect_vec().chunks(if one_line_each || self.mixed { 1 } else { count })
+        for (socket, &count) in gpus_per_socket.iter().enumerate().filter(|(_, count)| **count > 0)
+        {
+            let cores = format!(
+                "Cores={}-{}",
+                socket * cores_per_socket,
+                (socket + 1) * cores_per_socket - 1
+            );
+            for devices in (first..first + count)
+                .collect_vec()
+                .chunks(if one_line_each || self.mixed { 1 } else { count })
             {
                 let kind = if devices[0] < self.gpus() { gpu_type } else { "t4" };
                 let kind = if self.typed { format!("Type={kind}") } else { String::new() };
-                let files = format!("File=/dev/nvidia[{}-{}]", devices[0], devices[devices.len() - 1]);
+                let files =
+                    format!("File=/dev/nvidia[{}-{}]", devices[0], devices[devices.len() - 1]);
                 *gres_conf += &format!(
                     "NodeName={} Name=gpu {kind} {files} {}\n",
                     self.nodes(),
@@ -103,9 +129,14 @@ pub struct Site {
 }
 
 fn models() -> Vec<Model> {
-    let files = std::fs::read_dir(repository("tests/lab/shapes")).unwrap().map(|entry| entry.unwrap().path()).sorted();
+    let files = std::fs::read_dir(repository("tests/lab/shapes"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .sorted();
     let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "yaml"));
-    files.map(|file| serde_yaml::from_str(&std::fs::read_to_string(file).unwrap()).unwrap()).collect()
+    files
+        .map(|file| serde_yaml::from_str(&std::fs::read_to_string(file).unwrap()).unwrap())
+        .collect()
 }
 
 impl Site {
@@ -116,7 +147,12 @@ impl Site {
     }
 
     /// `settings` and `policies` are more choices for slurm.conf and for the default partition.
-    pub fn idle(rng: &mut Rng, release: &'static str, settings: &[&str], policies: &[&str]) -> Self {
+    pub fn idle(
+        rng: &mut Rng,
+        release: &'static str,
+        settings: &[&str],
+        policies: &[&str],
+    ) -> Self {
         let models = models();
         let rack = |name| Rack {
             name,
@@ -142,7 +178,10 @@ impl Site {
             "CR_Core_Memory,CR_ONE_TASK_PER_CORE",
         ];
         let selection = pick(rng, &selection);
-        let setting = pick(rng, &[&["", "", "", "DefMemPerCPU=1000\n", "DefCpuPerGPU=2\n"], settings].concat());
+        let setting = pick(
+            rng,
+            &[&["", "", "", "DefMemPerCPU=1000\n", "DefCpuPerGPU=2\n"], settings].concat(),
+        );
         let mut slurm_conf = format!("{setting}AccountingStorageTRES={types}\n");
         if !setting.starts_with("SelectTypeParameters") {
             slurm_conf += &format!("SelectTypeParameters={selection}\n");
@@ -158,13 +197,21 @@ impl Site {
             "DefMemPerCPU=2000 DefCpuPerGPU=4",
             "DefMemPerCPU=2000 OverSubscribe=FORCE:2",
         ];
-        slurm_conf += &format!("PartitionName=gpu Nodes=ALL Default=YES {}\n", pick(rng, &[&usual, policies].concat()));
-        slurm_conf += &format!("PartitionName=second Nodes={} DefMemPerCPU=1000\n", racks[1].nodes());
-        Self { lab: Lab::up(release, &slurm_conf, &gres_conf), racks, hides_gres_conf: chance(rng, 12) }
+        slurm_conf += &format!(
+            "PartitionName=gpu Nodes=ALL Default=YES {}\n",
+            pick(rng, &[&usual, policies].concat())
+        );
+        slurm_conf +=
+            &format!("PartitionName=second Nodes={} DefMemPerCPU=1000\n", racks[1].nodes());
+        Self {
+            lab: Lab::up(release, &slurm_conf, &gres_conf),
+            racks,
+            hides_gres_conf: chance(rng, 12),
+        }
     }
 
-    /// Jobs, then reservations around them, then some of those jobs cancelled and others started, so that the ids
-    /// that the reservations hold cannot all be told from the jobs that are left.
+    /// Jobs, then reservations around them, then some of those jobs cancelled and others started,
+    /// so that the ids that the reservations hold cannot all be told from the jobs that are left.
     pub fn make_busy(&self, rng: &mut Rng) {
         self.start_jobs(rng, 9);
         let commands = (0..rng.usize(1..=4)).map(|number| self.reservation(rng, number)).join("\n");
@@ -177,7 +224,10 @@ impl Site {
         }
         self.start_jobs(rng, 3);
         if chance(rng, 25) {
-            self.lab.must(&format!("scontrol update NodeName={} State=DRAIN Reason=test", self.rack(rng).node(rng)));
+            self.lab.must(&format!(
+                "scontrol update NodeName={} State=DRAIN Reason=test",
+                self.rack(rng).node(rng)
+            ));
         }
     }
 
@@ -196,11 +246,16 @@ impl Site {
             };
             let cpus = rng.usize(1..=rack.cores() / 4) * rack.model.threads_per_core;
             let memory = rack.model.memory_mb / pick(rng, &[3, 6, 10, 20]);
-            let limit = pick(rng, &["-t 2:00:00", "-t 8:00:00", "-t 1-0", "-t 3-0", "-t 6-0", "-t 6-0", ""]);
+            let limit = pick(
+                rng,
+                &["-t 2:00:00", "-t 8:00:00", "-t 1-0", "-t 3-0", "-t 6-0", "-t 6-0", ""],
+            );
             let user = pick(rng, &["alice", "bob"]);
-            let partition = if user == "bob" && rack.name == 'b' && gpus == 1 { "-p second" } else { "" };
+            let partition =
+                if user == "bob" && rack.name == 'b' && gpus == 1 { "-p second" } else { "" };
             format!(
-                "sbatch -Q --uid={user} {partition} -w {} -c {cpus} --mem={memory} {gres} {limit} --wrap 'sleep 9999'",
+                "sbatch -Q --uid={user} {partition} -w {} -c {cpus} --mem={memory} {gres} {limit} \
+                 --wrap 'sleep 9999'",
                 rack.node(rng)
             )
         };
@@ -214,7 +269,8 @@ impl Site {
         let gpus = rng.usize(1..=rack.gpus() / 2);
         let cores = rng.usize(4..=rack.cores() / 3);
         let twin = if rack.typed { format!(",gres/gpu={gpus}") } else { String::new() };
-        let with_gpus = format!("Partition=gpu TRESPerNode=gres/{}={gpus}{twin} CoreCnt={cores}", rack.gres());
+        let with_gpus =
+            format!("Partition=gpu TRESPerNode=gres/{}={gpus}{twin} CoreCnt={cores}", rack.gres());
         let part = if self.lab.release == "22.05" || chance(rng, 20) {
             format!("Partition=gpu CoreCnt={cores}")
         } else {
@@ -242,14 +298,17 @@ impl Site {
     }
 
     pub fn batch(&self, rng: &mut Rng, prefix: &str) -> String {
-        let requests = (0..rng.usize(1..=4))
-            .map(|number| format!("  {prefix}{number}: {{{}}}\n", self.request(rng, prefix, number).join(", ")));
+        let requests = (0..rng.usize(1..=4)).map(|number| {
+            format!("  {prefix}{number}: {{{}}}\n", self.request(rng, prefix, number).join(", "))
+        });
         format!("reservations:\n{}", requests.collect::<String>())
     }
 
     fn request(&self, rng: &mut Rng, prefix: &str, number: usize) -> Vec<String> {
         let rack = self.rack(rng);
-        let mut keys = vec![pick(rng, &["users: [llmgw]", "users: [llmgw, carol]", "accounts: [ml]"]).to_owned()];
+        let mut keys = vec![
+            pick(rng, &["users: [llmgw]", "users: [llmgw, carol]", "accounts: [ml]"]).to_owned(),
+        ];
         if chance(rng, 6) {
             keys.push("whole_node: true".into());
         } else if self.lab.release == "22.05" || chance(rng, 12) {
@@ -258,11 +317,18 @@ impl Site {
         } else {
             let gpus = pick(rng, &[1, 1, 2, 2, 2, 3, 4, 4, 6]).min(rack.gpus());
             let each = rng.usize(2..=rack.cores() / rack.gpus());
-            let kind = if rack.typed && chance(rng, 80) { format!("{}:", rack.model.gpu_type) } else { String::new() };
-            keys.push(format!("gpus: '{kind}{gpus}', cores: {}", gpus * each + pick(rng, &[0, 0, 0, 1])));
-            keys.extend(
-                chance(rng, 45).then(|| format!("affinity: {}", pick(rng, &["local", "local", "one-socket", "any"]))),
-            );
+            let kind = if rack.typed && chance(rng, 80) {
+                format!("{}:", rack.model.gpu_type)
+            } else {
+                String::new()
+            };
+            keys.push(format!(
+                "gpus: '{kind}{gpus}', cores: {}",
+                gpus * each + pick(rng, &[0, 0, 0, 1])
+            ));
+            keys.extend(chance(rng, 45).then(|| {
+                format!("affinity: {}", pick(rng, &["local", "local", "one-socket", "any"]))
+            }));
         }
         let place = match rng.u32(..10) {
             0 | 1 => format!("nodes: {}", rack.node(rng)),
@@ -280,17 +346,24 @@ impl Site {
             5 => "start: earliest, duration: 20d",
             6 => pick(
                 rng,
-                &["start: now+21hours, duration: 3h, recur: daily", "start: now+4days, duration: 8h, recur: weekly"],
+                &[
+                    "start: now+21hours, duration: 3h, recur: daily",
+                    "start: now+4days, duration: 8h, recur: weekly",
+                ],
             ),
             _ => "",
         };
         keys.extend([place, time.into()]);
         keys.extend(
-            chance(rng, 40).then(|| format!("memory: {}G", rack.model.memory_mb / 1024 / pick(rng, &[3, 5, 10]))),
+            chance(rng, 40).then(|| {
+                format!("memory: {}G", rack.model.memory_mb / 1024 / pick(rng, &[3, 5, 10]))
+            }),
         );
         keys.extend(chance(rng, 10).then(|| "flags: [magnetic]".into()));
         keys.extend((number > 0 && chance(rng, 10)).then(|| format!("apart_from: [{prefix}0]")));
-        keys.extend(chance(rng, 10).then(|| format!("optional: true, priority: {}", rng.usize(..3))));
+        keys.extend(
+            chance(rng, 10).then(|| format!("optional: true, priority: {}", rng.usize(..3))),
+        );
         keys.retain(|key| !key.is_empty());
         keys
     }

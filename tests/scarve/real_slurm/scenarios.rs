@@ -8,13 +8,16 @@ use super::verify::job_gpus;
 use crate::support::{Run, numbers, plan, plan_json, read, scarve};
 use crate::transcript::requests;
 
-const SLURM_CONF: &str = "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,gres/gpu:h200,gres/gpu:a100\n\
-    NodeName=gpu[49-50] Sockets=2 CoresPerSocket=64 ThreadsPerCore=1 RealMemory=2048000 Gres=gpu:h200:8\n\
-    PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000\n";
+const SLURM_CONF: &str = "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,gres/gpu:h200,gres/gpu:\
+     a100\nNodeName=gpu[49-50] Sockets=2 CoresPerSocket=64 ThreadsPerCore=1 RealMemory=2048000 \
+     Gres=gpu:h200:8\nPartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000\n";
 
 fn one_line_each() -> String {
     let line = |gpu: usize| {
-        format!("Name=gpu Type=h200 File=/dev/nvidia{gpu} Cores={}\n", if gpu < 4 { "0-63" } else { "64-127" })
+        format!(
+            "Name=gpu Type=h200 File=/dev/nvidia{gpu} Cores={}\n",
+            if gpu < 4 { "0-63" } else { "64-127" }
+        )
     };
     (0..8).map(line).collect()
 }
@@ -32,7 +35,10 @@ fn gateway_is_protected(release: &'static str) -> (Vec<usize>, Vec<usize>) {
     let lab = Lab::up(release, SLURM_CONF, &one_line_each());
     lab.run_job("alice", "-w gpu49 --gres=gpu:h200:2 -c 24 -t 1-0");
     let placement = &applied(&lab, &read("examples/gateway.yaml"), &[])["placements"][0];
-    assert_eq!((&placement["enforced"]["gpus"], &placement["ids"]), (&json!("yes"), &json!("exact")));
+    assert_eq!(
+        (&placement["enforced"]["gpus"], &placement["ids"]),
+        (&json!("yes"), &json!("exact"))
+    );
     let planned = numbers(&placement["gpu_ids"]);
     for gres in ["gpu", "gpu:h200"] {
         let outsider = lab.run_job("bob", &format!("-w gpu49 --gres={gres}:2 -c 2 -t 60"));
@@ -41,7 +47,8 @@ fn gateway_is_protected(release: &'static str) -> (Vec<usize>, Vec<usize>) {
         assert_eq!(lab.started(&one_more), None);
         lab.cancel("-u bob");
     }
-    let owner = lab.run_job("llmgw", "--reservation=gateway --gres=gpu:h200:4 -c 48 --mem=800G -t 60");
+    let owner =
+        lab.run_job("llmgw", "--reservation=gateway --gres=gpu:h200:4 -c 48 --mem=800G -t 60");
     // With the owner at work, the file still plans as done.
     assert_eq!(plan_json(&lab.snapshot(), &read("examples/gateway.yaml"))["commands"], json!([]));
     (job_gpus(&owner), planned)
@@ -63,7 +70,10 @@ fn a_script_run_after_the_cluster_changed_leaves_nothing_behind() {
         // With no default memory and a job on each node, the plan needs the scratch partition too.
         let lab = Lab::up(release, &SLURM_CONF.replace("DefMemPerCPU=4000", ""), &one_line_each());
         lab.run_job("alice", "-w gpu[49-50] -N 2 -c 1 --mem=1G -t 1-0");
-        lab.must("scontrol create reservation ReservationName=theirs Users=carol Nodes=gpu49 StartTime=now+9days Duration=60 Flags=MAINT");
+        lab.must(
+            "scontrol create reservation ReservationName=theirs Users=carol Nodes=gpu49 \
+             StartTime=now+9days Duration=60 Flags=MAINT",
+        );
         let file = for_gateway(&[
             ("first", "gpus: 2, cores: 8, nodes: gpu49, flags: magnetic"),
             ("second", "gpus: 4, cores: 81, nodes: gpu50"),
@@ -98,7 +108,10 @@ fn a_live_cluster_is_planned_in_any_time_zone() {
     let live = |arguments: &[&str], stdin: &str| {
         Run::of(scarve().args(arguments).env("PATH", lab.path()).env("TZ", "Asia/Tokyo"), stdin)
     };
-    lab.must(&format!("export TZ=EST5EDT\n({})", live(&["plan", "-", "--format", "script"], &file).stdout));
+    lab.must(&format!(
+        "export TZ=EST5EDT\n({})",
+        live(&["plan", "-", "--format", "script"], &file).stdout
+    ));
     assert!(
         lab.must("TZ=UTC scontrol show reservation a")
             .contains("StartTime=2098-07-01T01:00:00 EndTime=2098-07-01T03:00:00")
@@ -113,10 +126,15 @@ fn mixed_types_a_tree_and_partition_limits_are_planned_for() {
         .replace("gpu:h200:8", "gpu:h200:4,gpu:a100:4")
         .replace("Default=YES", "Default=YES MaxCPUsPerNode=16")
         + "TopologyPlugin=topology/tree\n";
-    let gres_conf =
-        "Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-63\nName=gpu Type=h200 File=/dev/nvidia[4-7] Cores=64-127\n";
-    let topology = "SwitchName=one Nodes=gpu49\nSwitchName=two Nodes=gpu50\nSwitchName=top Switches=one,two\n";
-    let lab = Lab::with_files("26.05", &slurm_conf, &[("gres.conf", gres_conf), ("topology.conf", topology)]);
+    let gres_conf = "Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-63\nName=gpu Type=h200 \
+                     File=/dev/nvidia[4-7] Cores=64-127\n";
+    let topology =
+        "SwitchName=one Nodes=gpu49\nSwitchName=two Nodes=gpu50\nSwitchName=top Switches=one,two\n";
+    let lab = Lab::with_files(
+        "26.05",
+        &slurm_conf,
+        &[("gres.conf", gres_conf), ("topology.conf", topology)],
+    );
     let each = [
         ("a", "gpus: 'h200:2', cores: 16, node_count: 2"),
         ("b", "gpus: 'a100:3', cores: 12"),
@@ -132,9 +150,11 @@ fn every_flag_and_kind_of_owner_reads_back() {
         let lab = Lab::up(release, SLURM_CONF, &one_line_each());
         let newer = if release == "22.05" { "" } else { ", user_delete" };
         let file = format!(
-            "reservations:\n  a: {{groups: alice, accounts: physics, cores: 2, flags: [magnetic, purge_comp, static_alloc, no_hold_jobs_after_end{newer}]}}\n  \
-             b: {{users: bob, whole_node: true, partition: gpu, start: now+1d, duration: 20m, recur: hourly}}\n  \
-             c: {{users: bob, cores: 2, duration: 1h, recur: weekday}}\n  d: {{users: bob, cores: 2, start: now+2h, duration: 1h, recur: weekend}}\n"
+            "reservations:\n  a: {{groups: alice, accounts: physics, cores: 2, flags: [magnetic, \
+             purge_comp, static_alloc, no_hold_jobs_after_end{newer}]}}\n  b: {{users: bob, \
+             whole_node: true, partition: gpu, start: now+1d, duration: 20m, recur: hourly}}\n  \
+             c: {{users: bob, cores: 2, duration: 1h, recur: weekday}}\n  d: {{users: bob, cores: \
+             2, start: now+2h, duration: 1h, recur: weekend}}\n"
         );
         applied(&lab, &file, &[]);
     }

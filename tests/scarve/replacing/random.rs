@@ -1,4 +1,5 @@
-//! Random edits to a request file, each applied to a real controller while jobs run inside and outside.
+//! Random edits to a request file, each applied to a real controller while jobs run inside and
+//! outside.
 
 use fastrand::Rng;
 use itertools::Itertools;
@@ -16,11 +17,18 @@ fn random_keys(rng: &mut Rng, lab: &Lab) -> Keys {
     let cores = pick(rng, &[4, 8, 12, 20, 28]);
     let size = match rng.u32(..6) {
         0 => "whole_node: true".to_owned(),
-        gpus if gpus > 1 && lab.release != "22.05" => format!("cores: {cores}, gpus: {}", pick(rng, &[1, 2, 4])),
+        gpus if gpus > 1 && lab.release != "22.05" => {
+            format!("cores: {cores}, gpus: {}", pick(rng, &[1, 2, 4]))
+        }
         _ => format!("cores: {cores}"),
     };
-    let owners =
-        ["users: llmgw", "users: [llmgw, carol]", "accounts: ml", "users: llmgw, accounts: ml", "groups: llmgw"];
+    let owners = [
+        "users: llmgw",
+        "users: [llmgw, carol]",
+        "accounts: ml",
+        "users: llmgw, accounts: ml",
+        "groups: llmgw",
+    ];
     let times = [
         "",
         "",
@@ -49,7 +57,12 @@ fn file(requests: &[Keys; 2]) -> String {
 
 /// Returns whether the file was placed.
 fn apply(lab: &Lab, file: &str) -> bool {
-    let running = || lab.must("squeue -h -t running -O JobID,RestartCnt").lines().map(str::to_owned).collect_vec();
+    let running = || {
+        lab.must("squeue -h -t running -O JobID,RestartCnt")
+            .lines()
+            .map(str::to_owned)
+            .collect_vec()
+    };
     let before = running();
     let state = lab.snapshot();
     let script = plan(&state, file, &["--replace", "--no-repairs", "--format", "script"]);
@@ -59,14 +72,20 @@ fn apply(lab: &Lab, file: &str) -> bool {
     }
     let run = lab.shell(&script.stdout);
     let about = script.stdout.split("\nset -u").next().unwrap();
-    let context = format!("{}: {file}{about}{}{run:?}", lab.release, script.stdout.rsplit("\napply()").next().unwrap());
+    let context = format!(
+        "{}: {file}{about}{}{run:?}",
+        lab.release,
+        script.stdout.rsplit("\napply()").next().unwrap()
+    );
     let after = running();
     let state = lab.snapshot();
     assert!(run.status == 0 && before.iter().all(|job| after.contains(job)), "{context}");
     assert_eq!(plan_json(&state, file)["commands"], json!([]), "{context}");
-    // These are about the jobs, which are random too, and those that were taken out still hold what they had.
+    // These are about the jobs, which are random too, and those that were taken out still hold what
+    // they had.
     let is_expected = |problem: &&String| {
-        problem.contains("stranded") || (problem.contains("extension") && about.contains("Taken out"))
+        problem.contains("stranded")
+            || (problem.contains("extension") && about.contains("Taken out"))
     };
     let result = audit(&state, Some(file));
     assert!(problems(&result).iter().all(|problem| is_expected(&problem)), "{context}\n{result:#}");
@@ -86,13 +105,18 @@ fn random_edits_read_back_and_end_no_job() {
             let mut edited = requests.clone();
             for keys in &mut edited {
                 let other = random_keys(rng, &lab);
-                keys.iter_mut().zip(other).filter(|_| chance(rng, 25)).for_each(|(own, other)| *own = other);
+                keys.iter_mut()
+                    .zip(other)
+                    .filter(|_| chance(rng, 25))
+                    .for_each(|(own, other)| *own = other);
             }
             if apply(&lab, &file(&edited)) {
                 (requests, placed) = (edited, placed + 1);
             }
             lab.cancel("-p gpu");
-            for (user, place) in [("llmgw", "--reservation=a"), ("llmgw", "--reservation=b"), ("bob", "")] {
+            for (user, place) in
+                [("llmgw", "--reservation=a"), ("llmgw", "--reservation=b"), ("bob", "")]
+            {
                 let size = format!(
                     "-c {} --gres=gpu:{} --mem=1G -t {}",
                     pick(rng, &[2, 4, 16]),
@@ -100,7 +124,9 @@ fn random_edits_read_back_and_end_no_job() {
                     pick(rng, &[20, 600])
                 );
                 // Slurm rejects some, such as those for a reservation that was not placed.
-                lab.shell(&format!("sbatch --uid={user} --gid={user} {place} {size} --wrap 'sleep 9999'"));
+                lab.shell(&format!(
+                    "sbatch --uid={user} --gid={user} {place} {size} --wrap 'sleep 9999'"
+                ));
             }
             lab.must("sleep 2");
         }

@@ -32,7 +32,10 @@ fn growing_and_shrinking(lab: &Lab) {
         lab.bring_into_line(&requests);
         assert_settled(lab, &requests);
         assert_eq!(lab.job(&running), "RUNNING gw 0", "{}", lab.release);
-        assert!(lab.job(&waiting).ends_with(" gw 0") && lab.must("scontrol show reservation gw").contains("Nodes=n2 "));
+        assert!(
+            lab.job(&waiting).ends_with(" gw 0")
+                && lab.must("scontrol show reservation gw").contains("Nodes=n2 ")
+        );
         lab.assert_healthy(Some(&requests));
         if cores == 28 {
             assert!(lab.started(&waiting).is_some(), "{}", lab.release);
@@ -64,7 +67,11 @@ fn updates(lab: &Lab) {
         "users: llmgw, accounts: ml, whole_node: true, node_count: 3, memory: 1G, partition: gpu",
         "users: llmgw, whole_node: true, node_count: 1, duration: 3d",
     ] {
-        assert!(!lab.bring_into_line(&file(keys)).contains("scontrol create"), "{}: {keys}", lab.release);
+        assert!(
+            !lab.bring_into_line(&file(keys)).contains("scontrol create"),
+            "{}: {keys}",
+            lab.release
+        );
         assert_settled(lab, &file(keys));
         assert_eq!(lab.job(&running), "RUNNING gw 0");
     }
@@ -74,13 +81,19 @@ fn updates(lab: &Lab) {
     assert_eq!(lab.job(&running), "RUNNING (null) 0");
 }
 
-/// The script is run after a job has taken what the new reservation needs, and after one has joined the old.
+/// The script is run after a job has taken what the new reservation needs, and after one has joined
+/// the old.
 fn failures_are_undone(lab: &Lab) {
     let before = sized(lab, 8, 2, "nodes: n1");
     lab.bring_into_line(&before);
     let running = lab.submit("llmgw", "--reservation=gw -c 2 -t 600");
     lab.started(&running).unwrap();
-    let script = plan(&lab.snapshot(), &sized(lab, 28, 8, "nodes: n1"), &["--replace", "--format", "script"]).stdout;
+    let script = plan(
+        &lab.snapshot(),
+        &sized(lab, 28, 8, "nodes: n1"),
+        &["--replace", "--format", "script"],
+    )
+    .stdout;
     for (user, options) in [("llmgw", "--reservation=gw -t 60"), ("bob", "-w n1 -c 12 -t 2-0")] {
         let newcomer = lab.submit(user, options);
         lab.started(&newcomer).unwrap();
@@ -97,7 +110,8 @@ fn run_late(lab: &Lab) {
     lab.reserve("gw", "StartTime=now+3604 Duration=120 Nodes=n1 CoreCnt=8 Partition=gpu");
     let shown = lab.must("scontrol show reservation gw");
     let start = field(&shown, "StartTime").unwrap();
-    let requests = file(&format!("users: llmgw, cores: 12, nodes: n1, start: '{start}', duration: 2h"));
+    let requests =
+        file(&format!("users: llmgw, cores: 12, nodes: n1, start: '{start}', duration: 2h"));
     let script = plan(&lab.snapshot(), &requests, &["--replace", "--format", "script"]).stdout;
     assert!(script.contains("delete ReservationName=gw"), "{}: {script}", lab.release);
     lab.must(&format!("sleep 5\n{script}"));
@@ -118,7 +132,11 @@ fn cores_stay_when_a_whole_node_is_refused(lab: &Lab) {
 /// Plans with `--replace`, runs the script, and checks that no gap was needed.
 fn hand_over(lab: &Lab, requests: &str) -> String {
     let script = lab.bring_into_line(requests);
-    assert!(!script.contains("handover-gap") && script.contains("scarve-new-gw"), "{}: {script}", lab.release);
+    assert!(
+        !script.contains("handover-gap") && script.contains("scarve-new-gw"),
+        "{}: {script}",
+        lab.release
+    );
     assert_eq!(plan_json(&lab.snapshot(), requests)["commands"], json!([]), "{}", lab.release);
     script
 }
@@ -150,7 +168,12 @@ fn trading_places(lab: &Lab) {
     let script = lab.bring_into_line(&both(["n2", "n1"]));
     assert!(script.split("\nset -u").next().unwrap().contains("[handover-gap]"), "{script}");
     assert_eq!(plan_json(&lab.snapshot(), &both(["n2", "n1"]))["commands"], json!([]));
-    assert_eq!((lab.job(&held).as_str(), lab.reservation_names().len()), ("PENDING gw 0", 2), "{}", lab.release);
+    assert_eq!(
+        (lab.job(&held).as_str(), lab.reservation_names().len()),
+        ("PENDING gw 0", 2),
+        "{}",
+        lab.release
+    );
 }
 
 /// With maintenance ahead, with a whole-node reservation right behind it, and recurring.
@@ -175,7 +198,8 @@ fn suspended_jobs_are_named(lab: &Lab) {
     lab.must(&format!("scontrol suspend {job}"));
     let run = plan(&lab.snapshot(), &sized(lab, 12, 3, "nodes: n1"), &["--replace"]);
     assert!(
-        run.status == 3 && run.prose().contains(&format!("suspended cannot be moved out of it: job {job}")),
+        run.status == 3
+            && run.prose().contains(&format!("suspended cannot be moved out of it: job {job}")),
         "{run:?}"
     );
     lab.must(&format!("scontrol resume {job}"));
@@ -198,10 +222,17 @@ fn the_audit_finishes_a_change(lab: &Lab) {
     let requests = sized(lab, 12, 3, "nodes: n1");
     let result = plan(&lab.snapshot(), &requests, &["--replace", "--format", "json"]).json();
     let commands = strings(&result["commands"]);
-    let last = commands.iter().position(|line| line.contains("create reservation ReservationName=gw ")).unwrap();
+    let last = commands
+        .iter()
+        .position(|line| line.contains("create reservation ReservationName=gw "))
+        .unwrap();
     lab.must(&commands[..=last].join("\n"));
     let fix = on_state(&lab.snapshot(), &["audit", "--format", "script"], None);
-    assert!(fix.status == 1 && fix.stdout.contains("A change has not finished"), "{}: {fix:?}", lab.release);
+    assert!(
+        fix.status == 1 && fix.stdout.contains("A change has not finished"),
+        "{}: {fix:?}",
+        lab.release
+    );
     let run = lab.shell(&fix.stdout);
     assert_eq!(run.status, 0, "{}: {fix:?}\n{run:?}", lab.release);
     assert_settled(lab, &requests);
@@ -210,7 +241,8 @@ fn the_audit_finishes_a_change(lab: &Lab) {
 
 fn the_fix_of_a_refusal_is_a_script(lab: &Lab) {
     lab.run_job("bob", "-w n1 -c 30 -t 60");
-    let line = "scontrol create reservation res=gw users=llmgw nodes=n1 start=now duration=60 corecnt=8";
+    let line =
+        "scontrol create reservation res=gw users=llmgw nodes=n1 start=now duration=60 corecnt=8";
     let fix = explain(&lab.snapshot(), line, &["--format", "script"]);
     assert_eq!((fix.status, lab.shell(&fix.stdout).status), (1, 0), "{}: {fix:?}", lab.release);
     assert_eq!(lab.reservation_names(), ["gw"]);
@@ -232,34 +264,60 @@ fn trimmings(lab: &Lab) {
         let json = lab.must("scontrol --json show reservations");
         let state = lab.snapshot();
         let (head, rest) = state.split_once("$ scontrol -d show reservations").unwrap();
-        let state =
-            format!("{head}$ scontrol --json show reservations\n{json}{}", &rest[rest.find("$ scontrol").unwrap()..]);
-        let script = plan(&state, &sized(lab, 10, 2, "flags: purge_comp"), &["--replace", "--format", "script"]);
+        let state = format!(
+            "{head}$ scontrol --json show reservations\n{json}{}",
+            &rest[rest.find("$ scontrol").unwrap()..]
+        );
+        let script = plan(
+            &state,
+            &sized(lab, 10, 2, "flags: purge_comp"),
+            &["--replace", "--format", "script"],
+        );
         assert!(
-            script.stdout.contains("Licenses=lic:6 MaxStartDelay=00:10:00 Flags=PURGE_COMP=00:30:00"),
+            script
+                .stdout
+                .contains("Licenses=lic:6 MaxStartDelay=00:10:00 Flags=PURGE_COMP=00:30:00"),
             "{script:?}"
         );
     }
     let shown = lab.must("scontrol show reservation gw");
     assert!(shown.contains("Licenses=lic:6") && shown.contains("PURGE_COMP=00:30:00"), "{shown}");
-    assert!(shown.contains("PartitionName=own") && shown.contains("MaxStartDelay=00:10:00"), "{shown}");
-    assert!(comment.is_empty() || shown.contains("Comment=ticket 7, Ann's $bot scarve:1"), "{shown}");
+    assert!(
+        shown.contains("PartitionName=own") && shown.contains("MaxStartDelay=00:10:00"),
+        "{shown}"
+    );
+    assert!(
+        comment.is_empty() || shown.contains("Comment=ticket 7, Ann's $bot scarve:1"),
+        "{shown}"
+    );
 }
 
 fn exporting(lab: &Lab) {
-    lab.reserve("part", "StartTime=now Duration=infinite Nodes=n1 CoreCnt=8 Partition=gpu Flags=MAGNETIC");
+    lab.reserve(
+        "part",
+        "StartTime=now Duration=infinite Nodes=n1 CoreCnt=8 Partition=gpu Flags=MAGNETIC",
+    );
     lab.reserve("class", "StartTime=now+1days Duration=90 NodeCnt=2 Flags=WEEKLY,REPLACE_DOWN");
     let state = lab.snapshot();
     let result = plan_json(&state, &on_state(&state, &["export"], None).stdout);
-    assert_eq!((&result["commands"], result["placements"].as_array().unwrap().len()), (&json!([]), 3));
+    assert_eq!(
+        (&result["commands"], result["placements"].as_array().unwrap().len()),
+        (&json!([]), 3)
+    );
 }
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn the_owners_job_survives_every_change() {
     for lab in RELEASES.into_iter().map(cluster) {
-        for scenario in [growing_and_shrinking, covered_throughout, updates, failures_are_undone, exporting, trimmings]
-        {
+        for scenario in [
+            growing_and_shrinking,
+            covered_throughout,
+            updates,
+            failures_are_undone,
+            exporting,
+            trimmings,
+        ] {
             scenario(&lab);
             lab.clear();
         }
@@ -270,8 +328,13 @@ fn the_owners_job_survives_every_change() {
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn every_kind_of_reservation_is_handed_over() {
     for lab in RELEASES.into_iter().map(cluster) {
-        for scenario in [run_late, cores_stay_when_a_whole_node_is_refused, whole_and_partial, trading_places, in_time]
-        {
+        for scenario in [
+            run_late,
+            cores_stay_when_a_whole_node_is_refused,
+            whole_and_partial,
+            trading_places,
+            in_time,
+        ] {
             scenario(&lab);
             lab.clear();
         }
@@ -302,15 +365,24 @@ fn the_accounting_shows_that_an_entry_has_ended() {
     let path = folder.path().join("requests.yaml");
     let entries = "over: {users: llmgw, cores: 2, duration: 1m}, lost: {users: llmgw, cores: 2, duration: 1h}";
     std::fs::write(&path, format!("reservations: {{{entries}}}")).unwrap();
-    let live = |format| Run::of(scarve().env("PATH", lab.path()).arg("plan").arg(&path).args(["--format", format]), "");
+    let live = |format| {
+        Run::of(
+            scarve().env("PATH", lab.path()).arg("plan").arg(&path).args(["--format", format]),
+            "",
+        )
+    };
     lab.must(&live("script").stdout);
     lab.must("scontrol delete ReservationName=lost; sleep 61");
     let result = live("json").json();
-    assert_eq!((&result["ended"], &result["created"]), (&json!(["over"]), &json!(["lost"])), "{result:#}");
+    assert_eq!(
+        (&result["ended"], &result["created"]),
+        (&json!(["over"]), &json!(["lost"])),
+        "{result:#}"
+    );
 }
 
-/// s1 has shards, m1 has MIG slices, and r1 has threads and cores that are set aside. The partition has defaults that
-/// would resize a placeholder.
+/// s1 has shards, m1 has MIG slices, and r1 has threads and cores that are set aside. The partition
+/// has defaults that would resize a placeholder.
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn shards_slices_and_restricted_cores_are_handed_over() {
@@ -337,20 +409,35 @@ fn shards_slices_and_restricted_cores_are_handed_over() {
     for release in ["26.05", "24.11"] {
         let lab = Lab::up(release, &slurm_conf, &gres_conf);
         for (node, kind) in [("s1", "l40s"), ("m1", "1g.10gb"), ("r1", "a100")] {
-            let sized =
-                |gpus: usize| file(&format!("users: llmgw, nodes: {node}, gpus: '{kind}:{gpus}', cores: {}", 4 * gpus));
+            let sized = |gpus: usize| {
+                file(&format!(
+                    "users: llmgw, nodes: {node}, gpus: '{kind}:{gpus}', cores: {}",
+                    4 * gpus
+                ))
+            };
             lab.run_job("bob", &format!("-w {node} --gres=gpu:{kind}:1 -t 60"));
             lab.bring_into_line(&sized(1));
             for gpus in [3, 2, 1] {
-                let result = plan_json(&lab.snapshot(), &sized(if gpus == 3 { 1 } else { gpus + 1 }));
-                let options = result["owner_jobs"][0]["command"].as_str().unwrap().strip_prefix("sbatch ").unwrap();
+                let result =
+                    plan_json(&lab.snapshot(), &sized(if gpus == 3 { 1 } else { gpus + 1 }));
+                let options = result["owner_jobs"][0]["command"]
+                    .as_str()
+                    .unwrap()
+                    .strip_prefix("sbatch ")
+                    .unwrap();
                 lab.run_job("llmgw", options);
                 let script = hand_over(&lab, &sized(gpus));
                 lab.cancel("-u llmgw");
                 let shown = lab.must("scontrol show reservation gw");
-                // On 24.11, scarve cannot predict the pick of shards while the owner's job is on the GPUs.
+                // On 24.11, scarve cannot predict the pick of shards while the owner's job is on
+                // the GPUs.
                 let is_warned = release == "24.11" && script.contains("[shared-gpus]");
-                assert!(node != "s1" || is_warned || shown.contains(&format!("gres/shard={}", 4 * gpus)), "{shown}");
+                assert!(
+                    node != "s1"
+                        || is_warned
+                        || shown.contains(&format!("gres/shard={}", 4 * gpus)),
+                    "{shown}"
+                );
             }
             lab.clear();
         }

@@ -1,5 +1,5 @@
-//! Random resizes of a service's reservation on busy nodes. The restarted service has to start at once, on GPUs that
-//! it had if it shrank, unless the plan said when it would.
+//! Random resizes of a service's reservation on busy nodes. The restarted service has to start at
+//! once, on GPUs that it had if it shrank, unless the plan said when it would.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +26,10 @@ fn crowd(lab: &Lab, rng: &mut Rng) {
         let cores = pick(rng, &[1, 2, 4, 6]);
         let gpus = rng.u32(..3);
         let limit = pick(rng, &["60", "2-0", "30-0"]);
-        format!("sbatch --uid=bob -w {node} -c {cores} --gres=gpu:{gpus} --mem=1G -t {limit} --wrap 'sleep 9999'\n")
+        format!(
+            "sbatch --uid=bob -w {node} -c {cores} --gres=gpu:{gpus} --mem=1G -t {limit} --wrap \
+             'sleep 9999'\n"
+        )
     };
     let jobs = ["n1", "n1", "n1", "n2", "n2"].map(&mut job).concat();
     lab.cancel("-u bob");
@@ -40,7 +43,11 @@ fn crowd(lab: &Lab, rng: &mut Rng) {
 }
 
 fn gpus_of(job: &str) -> BTreeSet<usize> {
-    job.split("IDX:").nth(1).into_iter().flat_map(|list| expand(list.split(')').next().unwrap())).collect()
+    job.split("IDX:")
+        .nth(1)
+        .into_iter()
+        .flat_map(|list| expand(list.split(')').next().unwrap()))
+        .collect()
 }
 
 fn resizes(release: &'static str) {
@@ -56,14 +63,20 @@ fn resizes(release: &'static str) {
         let nodes = pick(rng, &["n1", "n1", "n1", "n1", "'n[1-2]'"]);
         let cores = gpus * rng.usize(1..=3) + rng.usize(..3);
         let gpus = if release == "22.05" { String::new() } else { format!("gpus: {gpus}, ") };
-        let file = format!("reservations: {{gw: {{users: llmgw, nodes: {nodes}, cores: {cores}, {gpus}memory: 8G}}}}");
+        let file = format!(
+            "reservations: {{gw: {{users: llmgw, nodes: {nodes}, cores: {cores}, {gpus}memory: \
+             8G}}}}"
+        );
         let state = lab.snapshot();
         let pull = chance(rng, 25).then_some("--pull-forward");
         let planned = |format| {
             plan(
                 &state,
                 &file,
-                &["--replace", "--no-repairs", "--format", format].into_iter().chain(pull).collect_vec(),
+                &["--replace", "--no-repairs", "--format", format]
+                    .into_iter()
+                    .chain(pull)
+                    .collect_vec(),
             )
         };
         let result = planned("json").json();
@@ -76,10 +89,13 @@ fn resizes(release: &'static str) {
         let context = format!("{release}: {file} {pull:?}\n{run:?}\n{result:#}\n{state}");
         assert_eq!(run.status, 0, "{context}");
         lab.cancel("-u llmgw");
-        let options = result["owner_jobs"][0]["command"].as_str().unwrap().strip_prefix("sbatch ").unwrap();
-        let service = lab.submit("llmgw", &format!("{options} --time={}", pick(rng, &["5-0", "0"])));
+        let options =
+            result["owner_jobs"][0]["command"].as_str().unwrap().strip_prefix("sbatch ").unwrap();
+        let service =
+            lab.submit("llmgw", &format!("{options} --time={}", pick(rng, &["5-0", "0"])));
         let is_pulled = rules(&result).contains(&"pull-forward");
-        let started = lab.started(&service).or_else(|| if is_pulled { None } else { lab.started(&service) });
+        let started =
+            lab.started(&service).or_else(|| if is_pulled { None } else { lab.started(&service) });
         assert!(started.is_some() || is_pulled, "{context}");
         assert!(!is_pulled || pull.is_some(), "{context}");
         let is_resize = items(&result["changes"]).iter().any(|change| change["by"] == "replace");
@@ -87,11 +103,16 @@ fn resizes(release: &'static str) {
         if is_resize {
             *if started.is_some() { &mut tally.started_at_once } else { &mut tally.told_when } += 1;
             tally.with_a_gap += usize::from(rules(&result).contains(&"handover-gap"));
-            // Only 26.05 confines the owner's jobs to the reserved GPUs, so that they show which those are.
-            if let Some((had, has)) = had.as_ref().zip(has.as_ref()).filter(|_| release == "26.05") {
+            // Only 26.05 confines the owner's jobs to the reserved GPUs, so that they show which
+            // those are.
+            if let Some((had, has)) = had.as_ref().zip(has.as_ref()).filter(|_| release == "26.05")
+            {
                 let is_kept = had.is_subset(has) || has.is_subset(had);
                 if !is_kept {
-                    println!("GPUs {had:?} became {has:?}: {}", result["changes"][0]["differences"]);
+                    println!(
+                        "GPUs {had:?} became {has:?}: {}",
+                        result["changes"][0]["differences"]
+                    );
                 }
                 *if is_kept { &mut tally.kept_its_gpus } else { &mut tally.changed_gpus } += 1;
             }

@@ -1,4 +1,5 @@
-//! What a site's configuration does to a plan. `real_slurm::sites` puts the same rules to real controllers.
+//! What a site's configuration does to a plan. `real_slurm::sites` puts the same rules to real
+//! controllers.
 
 mod harm;
 mod nodes;
@@ -35,7 +36,12 @@ struct Site {
 impl Site {
     /// Four nodes with 2 x 8 cores and 2 x 2 a100, in one partition.
     fn tidy() -> Self {
-        Self { release: "26.05.5", slurm_conf: SETTINGS.into(), gres_conf: DEVICES.into(), more: String::new() }
+        Self {
+            release: "26.05.5",
+            slurm_conf: SETTINGS.into(),
+            gres_conf: DEVICES.into(),
+            more: String::new(),
+        }
     }
 
     /// Each line takes the place of the one with its key, as those of a setup do.
@@ -44,7 +50,8 @@ impl Site {
             let is_named = line.starts_with("PartitionName=") || line.starts_with("NodeName=");
             line.split(if is_named { ' ' } else { '=' }).next().unwrap().to_owned()
         };
-        let kept = self.slurm_conf.lines().filter(|old| lines.lines().all(|new| key(new) != key(old)));
+        let kept =
+            self.slurm_conf.lines().filter(|old| lines.lines().all(|new| key(new) != key(old)));
         self.slurm_conf = kept.chain(lines.lines()).map(|line| format!("{line}\n")).join("");
         self
     }
@@ -79,7 +86,10 @@ impl Site {
     fn causes(&self, keys: &str) -> Vec<String> {
         let plan = self.plan(keys);
         assert_eq!(plan["status"], "infeasible", "{plan:#}");
-        items(&plan["core"]["causes"]).iter().map(|cause| cause["rule"].as_str().unwrap().to_owned()).collect()
+        items(&plan["core"]["causes"])
+            .iter()
+            .map(|cause| cause["rule"].as_str().unwrap().to_owned())
+            .collect()
     }
 }
 

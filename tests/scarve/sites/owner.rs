@@ -43,18 +43,27 @@ fn whatever_closes_a_partition_moves_the_plan_or_declines_it() {
         ("OverSubscribe=EXCLUSIVE", "exclusive-partition"),
         ("ExclusiveUser=YES", "exclusive-user"),
     ] {
-        let site = accounted()
-            .with(&format!("PartitionName=gpu Nodes=g[1-3] Default=YES {setting}\nPartitionName=open Nodes=g4"));
+        let site = accounted().with(&format!(
+            "PartitionName=gpu Nodes=g[1-3] Default=YES {setting}\nPartitionName=open Nodes=g4"
+        ));
         let plan = site.placed(SMALL);
-        assert!(nodes(&plan) == "g4" && sbatch(&plan).contains("--partition=open"), "{setting}: {plan:#}");
+        assert!(
+            nodes(&plan) == "g4" && sbatch(&plan).contains("--partition=open"),
+            "{setting}: {plan:#}"
+        );
         assert_eq!(site.causes(&format!("{SMALL}, nodes: g1")), [rule], "{setting}");
     }
 }
 
 #[test]
 fn the_line_names_the_qos_that_opens_a_partition() {
-    let plan = accounted().with("PartitionName=gpu Nodes=g[1-4] AllowAccounts=science AllowQos=gold").placed(SMALL);
-    assert!(sbatch(&plan).contains("--qos=gold") && plan["placements"][0]["usable"] == "yes", "{plan:#}");
+    let plan = accounted()
+        .with("PartitionName=gpu Nodes=g[1-4] AllowAccounts=science AllowQos=gold")
+        .placed(SMALL);
+    assert!(
+        sbatch(&plan).contains("--qos=gold") && plan["placements"][0]["usable"] == "yes",
+        "{plan:#}"
+    );
 }
 
 #[test]
@@ -62,7 +71,10 @@ fn a_visible_partition_with_long_jobs_goes_before_the_default() {
     let others = "PartitionName=gpu Nodes=g[1-4] Default=YES MaxTime=60\nPartitionName=secret Nodes=g[1-4] Hidden=YES\n\
         PartitionName=long Nodes=g[1-4] MaxTime=7-0";
     let plan = Site::tidy().with(others).placed(SMALL);
-    assert!(commands(&plan).contains("Partition=long") && sbatch(&plan).contains("--time=7-00:00:00"), "{plan:#}");
+    assert!(
+        commands(&plan).contains("Partition=long") && sbatch(&plan).contains("--time=7-00:00:00"),
+        "{plan:#}"
+    );
     assert!(rules(&plan).contains(&"max-time"));
 }
 
@@ -81,14 +93,19 @@ fn what_the_state_does_not_settle_is_unknown_and_named() {
         ("JobSubmitPlugins=lua", "not-modelled"),
     ] {
         let plan = Site::tidy().with(lines).placed(SMALL);
-        assert!(plan["placements"][0]["usable"] == "unknown" && rules(&plan).contains(&rule), "{lines}: {plan:#}");
+        assert!(
+            plan["placements"][0]["usable"] == "unknown" && rules(&plan).contains(&rule),
+            "{lines}: {plan:#}"
+        );
     }
 }
 
 #[test]
 fn explain_makes_the_same_check_of_a_job() {
-    let state = accounted().with("PartitionName=gpu Nodes=g[1-4] Default=YES AllowAccounts=physics").text();
-    let [own, other] = ["u", "alice"].map(|user| explain_json(&state, &format!("sbatch --uid={user} --wrap true")));
+    let state =
+        accounted().with("PartitionName=gpu Nodes=g[1-4] Default=YES AllowAccounts=physics").text();
+    let [own, other] = ["u", "alice"]
+        .map(|user| explain_json(&state, &format!("sbatch --uid={user} --wrap true")));
     assert_eq!(
         (own["causes"][0]["rule"].as_str(), other["verdict"].as_str()),
         (Some("partition-access"), Some("accepted"))
@@ -111,24 +128,30 @@ fn an_audit_makes_the_same_check_of_a_reservation() {
 
 #[test]
 fn under_enforced_binding_the_line_names_its_memory() {
-    let plan =
-        Site::tidy().with("SelectTypeParameters=CR_Core_Memory,ENFORCE_BINDING_GRES").placed("gpus: 1, cores: 3");
+    let plan = Site::tidy()
+        .with("SelectTypeParameters=CR_Core_Memory,ENFORCE_BINDING_GRES")
+        .placed("gpus: 1, cores: 3");
     assert!(sbatch(&plan).ends_with("--mem=300M"), "{plan:#}");
 }
 
 #[test]
 fn a_group_is_tried_by_its_members_who_can_submit() {
-    let site = accounted().with("PartitionName=gpu Nodes=g[1-3] DenyAccounts=ml\nPartitionName=open Nodes=g4");
+    let site = accounted()
+        .with("PartitionName=gpu Nodes=g[1-3] DenyAccounts=ml\nPartitionName=open Nodes=g4");
     let state = site.and("# groups", "Group|Exists|Members\nstaff|yes|retired,u").text();
     let plan = plan_json(&state, "reservations: {r: {groups: staff, cores: 4}}");
-    assert_eq!((nodes(&plan).as_str(), plan["placements"][0]["usable"].as_str()), ("g4", Some("yes")));
+    assert_eq!(
+        (nodes(&plan).as_str(), plan["placements"][0]["usable"].as_str()),
+        ("g4", Some("yes"))
+    );
 }
 
 #[test]
 fn a_bound_job_on_a_whole_node_does_not_name_cpus_that_are_far_from_its_gpus() {
     let site = Site::tidy().with("SelectTypeParameters=CR_Core_Memory,ENFORCE_BINDING_GRES");
     let on_one_socket = site.clone().devices("Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-7");
-    let lines = [site, on_one_socket].map(|site| sbatch(&site.placed("whole_node: true, gpus: 1")).to_owned());
+    let lines = [site, on_one_socket]
+        .map(|site| sbatch(&site.placed("whole_node: true, gpus: 1")).to_owned());
     assert!(lines.iter().all(|line| line.contains("--exclusive")), "{lines:?}");
     assert_eq!(lines.map(|line| line.contains("--cpus-per-task=16")), [true, false]);
 }

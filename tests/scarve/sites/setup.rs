@@ -20,35 +20,52 @@ fn on_24_11(gres_conf: &str) -> Site {
 
 #[test]
 fn after_the_change_the_same_commands_hold_it() {
-    let untyped =
-        "AccountingStorageTRES=gres/gpu\nNodeName=g[1-4] Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:4";
-    let ranges = "NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia[0-1] Cores=0-7\n\
-        NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia[2-3] Cores=8-15";
+    let untyped = "AccountingStorageTRES=gres/gpu\nNodeName=g[1-4] Sockets=2 CoresPerSocket=8 \
+                   RealMemory=64000 Gres=gpu:4";
+    let ranges = "NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia[0-1] \
+                  Cores=0-7\nNodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia[2-3] Cores=8-15";
     for (site, expected) in [
-        (Site::tidy().with("AccountingStorageTRES=cpu"), "AccountingStorageTRES=gres/gpu,gres/gpu:a100"),
+        (
+            Site::tidy().with("AccountingStorageTRES=cpu"),
+            "AccountingStorageTRES=gres/gpu,gres/gpu:a100",
+        ),
         (
             Site::tidy().with("AccountingStorageTRES=gres/gpu,license/x"),
             "AccountingStorageTRES=gres/gpu,license/x,gres/gpu:a100",
         ),
-        (Site::tidy().with(untyped).devices("Name=gpu File=/dev/nvidia[0-3]"), "Name=gpu File=/dev/nvidia3 Cores=0-15"),
+        (
+            Site::tidy().with(untyped).devices("Name=gpu File=/dev/nvidia[0-3]"),
+            "Name=gpu File=/dev/nvidia3 Cores=0-15",
+        ),
         (on_24_11(ranges), "NodeName=g[1-4] Name=gpu Type=a100 Cores=8-15 File=/dev/nvidia3"),
-        (on_24_11("NodeName=g[1-4] Name=gpu Count=4"), "NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia3"),
+        (
+            on_24_11("NodeName=g[1-4] Name=gpu Count=4"),
+            "NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia3",
+        ),
         (
             Site::tidy().with("PartitionName=gpu Nodes=g[1-4] OverSubscribe=EXCLUSIVE"),
             "PartitionName=carve-outs Nodes=g2 ReqResv=YES",
         ),
-        (Site::tidy().with("PartitionName=gpu Nodes=g[1-4] ExclusiveUser=YES"), "PartitionName=gpu Nodes=g[1,3-4]"),
+        (
+            Site::tidy().with("PartitionName=gpu Nodes=g[1-4] ExclusiveUser=YES"),
+            "PartitionName=gpu Nodes=g[1,3-4]",
+        ),
     ] {
         let plan = site.plan(SMALL);
         let in_slurm_conf = lines(&plan["setup"], "slurm.conf");
         let in_gres_conf = lines(&plan["setup"], "gres.conf");
-        assert!(format!("{in_slurm_conf}\n{in_gres_conf}").contains(expected), "{expected}: {plan:#}");
-        let offers_whole =
-            items(&plan["repairs"]).iter().any(|way| way["summary"].as_str().unwrap().contains("whole node"));
+        assert!(
+            format!("{in_slurm_conf}\n{in_gres_conf}").contains(expected),
+            "{expected}: {plan:#}"
+        );
+        let offers_whole = items(&plan["repairs"])
+            .iter()
+            .any(|way| way["summary"].as_str().unwrap().contains("whole node"));
         assert!(offers_whole || gpus_held(&plan) == "unknown", "{plan:#}");
 
         let changed = site.with(&in_slurm_conf);
-        let after = if in_gres_conf.is_empty() { changed } else { changed.devices(&in_gres_conf) }.placed(SMALL);
+        let after = if in_gres_conf.is_empty() { changed } else { changed.devices(&in_gres_conf) }
+            .placed(SMALL);
         let steps = strings(&plan["setup"]["commands"]);
         assert!(
             steps[0] == "scontrol reconfigure" && steps.join("\n").ends_with(&commands(&after)),
@@ -60,17 +77,26 @@ fn after_the_change_the_same_commands_hold_it() {
 
 #[test]
 fn a_site_without_slurmdbd_plans_cores_and_is_told_what_gpus_take() {
-    let site = Site::tidy().with("AccountingStorageType=accounting_storage/none\nAccountingStorageTRES=cpu");
+    let site = Site::tidy()
+        .with("AccountingStorageType=accounting_storage/none\nAccountingStorageTRES=cpu");
     assert_eq!(strings(&site.placed("cores: 4")["owner_jobs"][0]["not_checked"]), ["u"]);
     let setup = &site.plan(SMALL)["setup"];
-    assert!(setup["needs_slurmdbd"] == true && lines(setup, "slurm.conf").contains("accounting_storage/slurmdbd"));
+    assert!(
+        setup["needs_slurmdbd"] == true
+            && lines(setup, "slurm.conf").contains("accounting_storage/slurmdbd")
+    );
 }
 
 #[test]
 fn a_change_that_turns_a_leak_into_a_doubt_is_still_given() {
     let plan = on_24_11("AutoDetect=nvml").with("AccountingStorageTRES=gres/gpu").placed(SMALL);
-    assert!(gpus_held(&plan) == "no" && lines(&plan["setup"], "slurm.conf").contains("gres/gpu:a100"), "{plan:#}");
-    assert!(items(&plan["setup"]["warnings"]).iter().any(|warning| warning["rule"] == "gres-lines"));
+    assert!(
+        gpus_held(&plan) == "no" && lines(&plan["setup"], "slurm.conf").contains("gres/gpu:a100"),
+        "{plan:#}"
+    );
+    assert!(
+        items(&plan["setup"]["warnings"]).iter().any(|warning| warning["rule"] == "gres-lines")
+    );
 }
 
 #[test]
@@ -84,8 +110,17 @@ fn the_change_is_given_even_if_a_running_job_delays_the_hold() {
         .job("n1", "0", "0", 1, HOUR)
         .text()
         .replace("GRES=gpu:h200:1(IDX:0)", "GRES=mps:10(IDX:0)");
-    let state = state.replace("Gres=gpu:h200:8(S:0-1)", "Gres=gpu:h200:8(S:0-1),mps:h200:800(S:0-1)");
+    let state =
+        state.replace("Gres=gpu:h200:8(S:0-1)", "Gres=gpu:h200:8(S:0-1),mps:h200:800(S:0-1)");
     let plan = plan_json(&state, &requests(&[("r", "gpus: 1, cores: 4")]));
-    assert!(gpus_held(&plan) == "no" && lines(&plan["setup"], "slurm.conf").contains("gres/mps:h200"), "{plan:#}");
-    assert!(strings(&plan["setup"]["commands"]).last().unwrap().contains(&format!("StartTime=uts{}", NOW + HOUR + 1)));
+    assert!(
+        gpus_held(&plan) == "no" && lines(&plan["setup"], "slurm.conf").contains("gres/mps:h200"),
+        "{plan:#}"
+    );
+    assert!(
+        strings(&plan["setup"]["commands"])
+            .last()
+            .unwrap()
+            .contains(&format!("StartTime=uts{}", NOW + HOUR + 1))
+    );
 }

@@ -14,8 +14,8 @@ fn required(seed: u64, most_requests: usize) -> Case {
     case
 }
 
-/// Copies keep their request's name, so that `apart_from` means every one of them. The brute force tells whole-node
-/// requests apart by name, but their ids clash anyway.
+/// Copies keep their request's name, so that `apart_from` means every one of them. The brute force
+/// tells whole-node requests apart by name, but their ids clash anyway.
 fn fits(case: &Case, asks: &[Ask], copies: usize) -> bool {
     let asks = asks.iter().flat_map(|ask| std::iter::repeat_n(ask.clone(), copies)).collect();
     optimum(&Case { asks, ..case.clone() }).is_some()
@@ -30,9 +30,14 @@ fn capacity_agrees_with_brute_force() {
         // Otherwise a dozen copies can fit, and trying every place for each takes too long.
         case.asks.iter_mut().filter(|ask| !ask.whole).for_each(|ask| ask.cores = ask.cores.max(2));
         let result = capacity(&case.state(), &case.requests());
-        let empty = Case { jobs: Vec::new(), held: Vec::new(), drained: Vec::new(), ..case.clone() };
+        let empty =
+            Case { jobs: Vec::new(), held: Vec::new(), drained: Vec::new(), ..case.clone() };
         for (case, view) in [(&case, &result), (&empty, &result["empty"])] {
-            let alone = case.asks.chunks(1).enumerate().map(|(position, ask)| (ask, &view["shapes"][position]));
+            let alone = case
+                .asks
+                .chunks(1)
+                .enumerate()
+                .map(|(position, ask)| (ask, &view["shapes"][position]));
             for (asks, count) in alone.chain([(&case.asks[..], &view["mix"])]) {
                 let (copies, upper_bound) = counts(count);
                 if (upper_bound + 1) * asks.len() <= 6 {
@@ -57,7 +62,10 @@ fn losses_and_headroom_agree_with_brute_force() {
     for seed in 0..setting("SCARVE_CASES", 120) {
         // What an existing reservation needs after a loss is beyond the brute force.
         let case = Case { held: Vec::new(), ..required(seed, 3) };
-        let result = whatif(&case.state(), &format!("{}headroom: 1\nresilience: {{nodes: all}}\n", case.requests()));
+        let result = whatif(
+            &case.state(),
+            &format!("{}headroom: 1\nresilience: {{nodes: all}}\n", case.requests()),
+        );
         if result["scenarios"][0]["status"] != "placed" {
             continue;
         }
@@ -66,9 +74,14 @@ fn losses_and_headroom_agree_with_brute_force() {
             assert_eq!(fits(&case, &case.asks, 2), headroom["copies"] == 1, "seed {seed}");
         }
         for node in 0..case.nodes {
-            let status = loss(&result, &format!("n{}", node + 1))["status"].as_str().unwrap().to_owned();
+            let status =
+                loss(&result, &format!("n{}", node + 1))["status"].as_str().unwrap().to_owned();
             let after = Case { drained: [&case.drained[..], &[node]].concat(), ..case.clone() };
-            assert_eq!(status == "infeasible", optimum(&after).is_none(), "seed {seed}, node {node}");
+            assert_eq!(
+                status == "infeasible",
+                optimum(&after).is_none(),
+                "seed {seed}, node {node}"
+            );
             verdicts.push(status);
         }
     }

@@ -1,4 +1,5 @@
-//! A real controller accepts every copy that is counted, and has no room for one more where the bound is met.
+//! A real controller accepts every copy that is counted, and has no room for one more where the
+//! bound is met.
 
 use fastrand::Rng;
 use itertools::Itertools;
@@ -16,7 +17,9 @@ fn conf(nodes: usize, extra: &str) -> (String, String) {
          NodeName=n[1-{nodes}] Sockets=2 CoresPerSocket=32 ThreadsPerCore=1 RealMemory=512000 Gres=gpu:h200:8 {extra}\n\
          PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=1000\n"
     );
-    let line = |gpu: usize| format!("Name=gpu Type=h200 File=/dev/nvidia{gpu} Cores={}\n", ["0-31", "32-63"][gpu / 4]);
+    let line = |gpu: usize| {
+        format!("Name=gpu Type=h200 File=/dev/nvidia{gpu} Cores={}\n", ["0-31", "32-63"][gpu / 4])
+    };
     (slurm_conf, (0..8).map(line).collect())
 }
 
@@ -33,27 +36,39 @@ fn for_gateway(each: &[(&str, &str)]) -> String {
 fn with_commands(lab: &Lab, commands: &Value, check: impl FnOnce(&[String])) {
     let before = lab.reservation_names();
     lab.must(&strings(commands).join("\n"));
-    let made = lab.reservation_names().into_iter().filter(|name| !before.contains(name)).collect_vec();
+    let made =
+        lab.reservation_names().into_iter().filter(|name| !before.contains(name)).collect_vec();
     check(&made);
     lab.must(&made.iter().map(|name| format!("scontrol delete ReservationName={name}")).join("\n"));
 }
 
 /// Whether the controller takes one more of a one-node shape on any node, in either spelling.
 fn takes_one_more(lab: &Lab, count: &Value) -> bool {
-    let create = *strings(&count["commands"]).iter().find(|line| line.contains("Users=llmgw")).unwrap();
+    let create =
+        *strings(&count["commands"]).iter().find(|line| line.contains("Users=llmgw")).unwrap();
     let name = field(create, "ReservationName").unwrap();
     let node = field(create, "Nodes").unwrap();
     let create = create.replace(&format!("={name} "), "=more ").replace("TRES=", "TRESPerNode=");
     (1..=3).cartesian_product(["TRESPerNode=", "TRES="]).any(|(other, key)| {
         let run = lab.shell(
-            &create.replace(&format!("Nodes={node} "), &format!("Nodes=n{other} ")).replace("TRESPerNode=", key),
+            &create
+                .replace(&format!("Nodes={node} "), &format!("Nodes=n{other} "))
+                .replace("TRESPerNode=", key),
         );
-        assert!(run.status == 0 || run.stderr.contains("busy") || run.stderr.contains("overlaps"), "{run:?}");
+        assert!(
+            run.status == 0 || run.stderr.contains("busy") || run.stderr.contains("overlaps"),
+            "{run:?}"
+        );
         run.status == 0
     })
 }
 
-fn n_fit_and_no_more(release: &'static str, jobs: &[&str], shapes: &[(&str, &str)], expected: &[usize]) {
+fn n_fit_and_no_more(
+    release: &'static str,
+    jobs: &[&str],
+    shapes: &[(&str, &str)],
+    expected: &[usize],
+) {
     let lab = boot(release, 3, "");
     for job in jobs {
         lab.run_job("alice", &format!("{job} -t 1-0"));
@@ -67,7 +82,9 @@ fn n_fit_and_no_more(release: &'static str, jobs: &[&str], shapes: &[(&str, &str
         });
     }
     let copies = counts(&result["mix"]).0;
-    with_commands(&lab, &result["mix"]["commands"], |made| assert!(copies > 0 && made.len() == copies * shapes.len()));
+    with_commands(&lab, &result["mix"]["commands"], |made| {
+        assert!(copies > 0 && made.len() == copies * shapes.len())
+    });
 }
 
 #[test]
@@ -111,11 +128,17 @@ fn every_count_and_carve_out_on_a_random_cluster_is_accepted() {
             let result = capacity(&site.snapshot(), &site.batch(rng, &format!("b{number}r")));
             for count in items(&result["shapes"]).iter().chain([&result["mix"]]) {
                 let expected = counts(count).0 * count["requests"].as_array().map_or(1, Vec::len);
-                with_commands(&site.lab, &count["commands"], |made| assert_eq!(made.len(), expected, "{count}"));
+                with_commands(&site.lab, &count["commands"], |made| {
+                    assert_eq!(made.len(), expected, "{count}")
+                });
                 accepted += expected;
             }
-            for step in items(&result["largest"]).iter().flat_map(|largest| items(&largest["growth"])) {
-                with_commands(&site.lab, &step["commands"], |made| assert_eq!(made.len(), 1, "{step}"));
+            for step in
+                items(&result["largest"]).iter().flat_map(|largest| items(&largest["growth"]))
+            {
+                with_commands(&site.lab, &step["commands"], |made| {
+                    assert_eq!(made.len(), 1, "{step}")
+                });
                 accepted += 1;
             }
         }

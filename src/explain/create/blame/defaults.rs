@@ -20,18 +20,29 @@ impl Blame<'_> {
         let gpus = case.asked_gpus();
         let setting = format!("DefCpuPerGPU={each} in {origin} applies to reservations too");
         let effect = match order.total_cores() {
-            _ if order.spelling == Some(Spelling::Total) && order.gpus.len() > order.own_gpus().count() => format!(
-                "With TRES= and a GPU type, Slurm counts the GPUs twice, so it wants {} cores where it offers itself {}. That is refused even on an idle node; TRESPerNode= is not.",
-                2 * gpus * each,
-                gpus * each
-            ),
-            Some(cores) if order.spelling == Some(Spelling::Total) && cores > gpus * each => {
+            _ if order.spelling == Some(Spelling::Total)
+                && order.gpus.len() > order.own_gpus().count() =>
+            {
                 format!(
-                    "With TRES=, it caps the cores at {}, and {cores} are asked for; TRESPerNode= has no such cap.",
+                    "With TRES= and a GPU type, Slurm counts the GPUs twice, so it wants {} cores \
+                     where it offers itself {}. That is refused even on an idle node; \
+                     TRESPerNode= is not.",
+                    2 * gpus * each,
                     gpus * each
                 )
             }
-            _ => format!("Each GPU needs {each} free cores on its own socket, {} in all.{}", gpus * each, self.need()),
+            Some(cores) if order.spelling == Some(Spelling::Total) && cores > gpus * each => {
+                format!(
+                    "With TRES=, it caps the cores at {}, and {cores} are asked for; TRESPerNode= \
+                     has no such cap.",
+                    gpus * each
+                )
+            }
+            _ => format!(
+                "Each GPU needs {each} free cores on its own socket, {} in all.{}",
+                gpus * each,
+                self.need()
+            ),
         };
         Rule::DefCpuPerGpu.says(format!("{setting}. {effect}"))
     }
@@ -40,7 +51,9 @@ impl Blame<'_> {
     fn memory_holders(&self, node: NodeId) -> impl Iterator<Item = (&Job, &JobShare)> {
         let cluster = self.case.cluster;
         let start = self.case.order.schedule.start;
-        cluster.jobs_on(node).filter(move |(job, _)| job.end > start && cluster.release.checks_start())
+        cluster
+            .jobs_on(node)
+            .filter(move |(job, _)| job.end > start && cluster.release.checks_start())
     }
 
     fn free_memory(&self, node: NodeId) -> Megabytes {
@@ -55,10 +68,12 @@ impl Blame<'_> {
         let Some(partition) = self.partition() else { return self.said.clone() };
         let trial = TrialJob::new(case.controller, order, partition);
         // `DefMemPerGPU` is to blame if it would be refused even with no other default.
-        let by_gpus = trial
-            .gpu_memory()
-            .filter(|&each| self.nodes().iter().any(|&node| each.times(case.asked_gpus()) > self.free_memory(node)));
-        let cores = order.cores_per_node().or(order.total_cores().map(|total| total.div_ceil(order.least_nodes())));
+        let by_gpus = trial.gpu_memory().filter(|&each| {
+            self.nodes().iter().any(|&node| each.times(case.asked_gpus()) > self.free_memory(node))
+        });
+        let cores = order
+            .cores_per_node()
+            .or(order.total_cores().map(|total| total.div_ceil(order.least_nodes())));
         let listed = self.on_nodes(&|id, node| {
             let free = self.free_memory(id);
             let holders = self.memory_holders(id).map(|(job, _)| job);
@@ -72,38 +87,55 @@ impl Blame<'_> {
                 None => node.usable_memory(),
             };
             let beside = if holders.is_empty() { holders } else { format!(" beside {holders}") };
-            Some(format!("on {} that is {} MB, and {} MB are free{beside}", node.name, needed.0, free.0))
+            Some(format!(
+                "on {} that is {} MB, and {} MB are free{beside}",
+                node.name, needed.0, free.0
+            ))
         });
         let setting = match (trial.memory_default(), by_gpus) {
             (_, Some(each)) => {
                 format!("DefMemPerGPU={} for each GPU", each.0)
             }
-            (Some(MemoryDefault::PerCpu(each)), _) => format!("DefMemPerCPU={} for each CPU", each.0),
+            (Some(MemoryDefault::PerCpu(each)), _) => {
+                format!("DefMemPerCPU={} for each CPU", each.0)
+            }
             (Some(MemoryDefault::PerNode(all)), _) => format!("DefMemPerNode={}", all.0),
             (None, _) if order.partition.is_none() && partition.defaults.memory.is_some() => {
                 format!(
-                    "all of the node's memory, since the default of partition {} counts only when Partition= names it",
+                    "all of the node's memory, since the default of partition {} counts only when \
+                     Partition= names it",
                     partition.name
                 )
             }
-            (None, _) => "all of the node's memory, since neither DefMemPerCPU nor DefMemPerNode is set".into(),
+            (None, _) => "all of the node's memory, since neither DefMemPerCPU nor DefMemPerNode \
+                          is set"
+                .into(),
         };
-        Rule::DefaultMemory
-            .says(format!("Slurm sizes a reservation as a job with the default memory, here {setting}: {listed}."))
+        Rule::DefaultMemory.says(format!(
+            "Slurm sizes a reservation as a job with the default memory, here {setting}: {listed}."
+        ))
     }
 
     pub(super) fn partition_limits(&self) -> Warning {
         let Some(partition) = self.partition() else { return self.said.clone() };
         let caps = cpu_caps(partition);
-        let jobs = self.nodes().into_iter().flat_map(|node| self.case.cluster.jobs_on(node)).map(|(job, _)| job);
+        let jobs = self
+            .nodes()
+            .into_iter()
+            .flat_map(|node| self.case.cluster.jobs_on(node))
+            .map(|(job, _)| job);
         let jobs = jobs.filter(|job| {
-            job.end > self.case.order.schedule.start && (caps.is_empty() || job.partition == partition.name)
+            job.end > self.case.order.schedule.start
+                && (caps.is_empty() || job.partition == partition.name)
         });
         let jobs = Some(describe_jobs(jobs, &self.case.cluster.clock))
             .filter(|jobs| !jobs.is_empty())
             .map(|jobs| format!(" That counts {jobs}."));
         let setting = if caps.is_empty() { "OverSubscribe".to_owned() } else { caps };
-        let setting = format!("the limits of partition {} ({setting}) apply to reservations too", partition.name);
+        let setting = format!(
+            "the limits of partition {} ({setting}) apply to reservations too",
+            partition.name
+        );
         Rule::PartitionLimits.says(format!(
             "{setting}: {}.{}{}",
             self.said.message,

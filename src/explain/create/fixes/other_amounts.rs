@@ -40,13 +40,21 @@ impl Search<'_> {
             });
             let in_partition = partition.is_none_or(|partition| partition.nodes.contains(*id));
             let has_gpus = amounts.gpus.iter().all(|gpus| {
-                node.gpus.iter().filter(|gpu| gpu.kind == gpus.kind || !gpus.kind.is_named()).count() >= gpus.count
+                node.gpus
+                    .iter()
+                    .filter(|gpu| gpu.kind == gpus.kind || !gpus.kind.is_named())
+                    .count()
+                    >= gpus.count
             });
             node.available
                 && is_alike
                 && in_partition
                 && has_gpus
-                && self.line.features.as_ref().is_none_or(|features| features.is_met_by(&node.features))
+                && self
+                    .line
+                    .features
+                    .as_ref()
+                    .is_none_or(|features| features.is_met_by(&node.features))
         };
         let others = cluster.nodes.ids().filter(|node| !self.named.contains(node)).filter(suits);
         let others = others
@@ -59,7 +67,9 @@ impl Search<'_> {
             .chain(others)
             .filter(|&node| self.way(&self.on(vec![node], &amounts), None).is_some());
         let nodes = usable.take(amounts.nodes).sorted().collect_vec();
-        let way = self.way(&self.on(nodes.clone(), &amounts), None).filter(|_| nodes.len() == amounts.nodes)?;
+        let way = self
+            .way(&self.on(nodes.clone(), &amounts), None)
+            .filter(|_| nodes.len() == amounts.nodes)?;
         Some(self.fix(format!("The same on {}", cluster.nodes.hostlist(nodes)), way))
     }
 
@@ -69,8 +79,10 @@ impl Search<'_> {
 
     fn most_cores(&self, amounts: &Amounts, most: usize) -> Option<(usize, Way)> {
         let with = |cores: usize| self.with(&Amounts { cores: Some(cores), ..amounts.clone() });
-        let most = most.min(self.pool.iter().map(|&node| self.cluster.nodes[node].core_count()).max()?);
-        let cores = if with(most).is_some() { most } else { largest(most, |cores| with(cores).is_some())? };
+        let most =
+            most.min(self.pool.iter().map(|&node| self.cluster.nodes[node].core_count()).max()?);
+        let cores =
+            if with(most).is_some() { most } else { largest(most, |cores| with(cores).is_some())? };
         Some((cores, with(cores)?))
     }
 
@@ -78,7 +90,10 @@ impl Search<'_> {
         let amounts = Amounts::of(self.cluster, self.line)?;
         let asked = amounts.cores.filter(|&cores| cores > 1)?;
         let (cores, way) = self.most_cores(&amounts, asked - 1)?;
-        Some(self.fix(format!("{} instead of {asked}{}", counted(cores, "core"), on_each(&amounts)), way))
+        Some(self.fix(
+            format!("{} instead of {asked}{}", counted(cores, "core"), on_each(&amounts)),
+            way,
+        ))
     }
 
     pub(super) fn fewer_gpus(&self) -> Option<Fix> {
@@ -86,16 +101,28 @@ impl Search<'_> {
         let [asked] = amounts.gpus.as_slice() else { return None };
         let most = self.pool.iter().map(|&node| self.cluster.nodes[node].gpus.len()).max()?;
         (1..asked.count.min(most + 1)).rev().find_map(|count| {
-            let fewer = Amounts { gpus: vec![GpuCount { count, ..asked.clone() }], ..amounts.clone() };
+            let fewer =
+                Amounts { gpus: vec![GpuCount { count, ..asked.clone() }], ..amounts.clone() };
             let share = |&node: &NodeId| {
-                (self.cluster.nodes[node].usable_cores().len() * count).checked_div(self.cluster.nodes[node].gpus.len())
+                (self.cluster.nodes[node].usable_cores().len() * count)
+                    .checked_div(self.cluster.nodes[node].gpus.len())
             };
-            let (cores, way) =
-                self.most_cores(&fewer, amounts.cores.or_else(|| self.pool.iter().filter_map(share).min())?)?;
-            let with_cores =
-                if Some(cores) == amounts.cores { String::new() } else { format!(", with {}", counted(cores, "core")) };
+            let (cores, way) = self.most_cores(
+                &fewer,
+                amounts.cores.or_else(|| self.pool.iter().filter_map(share).min())?,
+            )?;
+            let with_cores = if Some(cores) == amounts.cores {
+                String::new()
+            } else {
+                format!(", with {}", counted(cores, "core"))
+            };
             Some(self.fix(
-                format!("{} instead of {}{with_cores}{}", asked.kind.counted(count), asked.count, on_each(&amounts)),
+                format!(
+                    "{} instead of {}{with_cores}{}",
+                    asked.kind.counted(count),
+                    asked.count,
+                    on_each(&amounts)
+                ),
                 way,
             ))
         })
@@ -110,8 +137,16 @@ impl Search<'_> {
             .take(MOST_OTHER_NODES)
             .filter(|&node| self.way(&self.on(vec![node], &amounts), None).is_some());
         let nodes = usable.take(amounts.nodes - 1).collect_vec();
-        let way = self.way(&self.on(nodes.clone(), &amounts), None).filter(|_| !nodes.is_empty())?;
-        Some(self.fix(format!("Only {}, instead of {} nodes", self.cluster.nodes.hostlist(nodes), amounts.nodes), way))
+        let way =
+            self.way(&self.on(nodes.clone(), &amounts), None).filter(|_| !nodes.is_empty())?;
+        Some(self.fix(
+            format!(
+                "Only {}, instead of {} nodes",
+                self.cluster.nodes.hostlist(nodes),
+                amounts.nodes
+            ),
+            way,
+        ))
     }
 }
 

@@ -16,7 +16,10 @@ use crate::input::{InputError, Source, values};
 /// A cluster that does not exist yet. It is idle, and has one gres.conf line for each GPU.
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields, title = "scarve cluster file")]
-#[expect(dead_code, reason = "declares the keys, which are read one by one so that errors have a line")]
+#[expect(
+    dead_code,
+    reason = "declares the keys, which are read one by one so that errors have a line"
+)]
 pub(in crate::input) struct ClusterFile {
     /// The cluster's name.
     cluster: Option<String>,
@@ -45,9 +48,11 @@ struct PartitionEntry {
 }
 
 pub(super) fn is_description(text: &str) -> bool {
-    let has_key =
-        |key: &str| text.lines().any(|line| line.strip_prefix(key).is_some_and(|rest| rest.trim_end() == ":"));
-    let is_slurms = ["job_id", "real_memory", "meta:", "\"meta\""].iter().any(|key| text.contains(key));
+    let has_key = |key: &str| {
+        text.lines().any(|line| line.strip_prefix(key).is_some_and(|rest| rest.trim_end() == ":"))
+    };
+    let is_slurms =
+        ["job_id", "real_memory", "meta:", "\"meta\""].iter().any(|key| text.contains(key));
     (text.contains("cores_per_socket") || has_key("nodes"))
         && !is_slurms
         && !has_key("reservations")
@@ -84,20 +89,30 @@ pub(super) fn read<'a>(source: &'a Source, raw: &mut RawRecords<'a>) -> Result<(
     raw.add(Kind::Config, config);
     raw.gres_confs.push(gres_conf);
 
-    let sections = if top.has("partitions") { top.sections::<PartitionEntry>("partitions")? } else { Vec::new() };
-    let defaults: Vec<_> = sections.iter().map(|section| section.value("default", values::truth)).try_collect()?;
-    let default =
-        defaults.iter().rposition(|&default| default == Some(true)).or(defaults.iter().position(Option::is_none));
+    let sections = if top.has("partitions") {
+        top.sections::<PartitionEntry>("partitions")?
+    } else {
+        Vec::new()
+    };
+    let defaults: Vec<_> =
+        sections.iter().map(|section| section.value("default", values::truth)).try_collect()?;
+    let default = defaults
+        .iter()
+        .rposition(|&default| default == Some(true))
+        .or(defaults.iter().position(Option::is_none));
     for (position, section) in sections.iter().enumerate() {
-        let nodes = section.list("nodes", |list| hostlist::count(list).map(|_| vec![list.to_owned()]))?;
+        let nodes =
+            section.list("nodes", |list| hostlist::count(list).map(|_| vec![list.to_owned()]))?;
         let mut partition = partition(
             &section.name,
             nodes.map(|lists| lists.join(",")),
             default == Some(position),
             place(section.line_of("")),
         );
-        partition
-            .add_some("DefMemPerCPU", section.value("memory_per_cpu", values::memory)?.map(|size| size.0.to_string()));
+        partition.add_some(
+            "DefMemPerCPU",
+            section.value("memory_per_cpu", values::memory)?.map(|size| size.0.to_string()),
+        );
         partition.add(
             "JobDefaults",
             section
@@ -112,7 +127,12 @@ pub(super) fn read<'a>(source: &'a Source, raw: &mut RawRecords<'a>) -> Result<(
     Ok(())
 }
 
-fn partition<'a>(name: &str, nodes: Option<String>, is_default: bool, place: Place<'a>) -> Record<'a> {
+fn partition<'a>(
+    name: &str,
+    nodes: Option<String>,
+    is_default: bool,
+    place: Place<'a>,
+) -> Record<'a> {
     let mut partition = Record::new(Form::Conf, Kind::Partition, name.to_owned(), place);
     partition.add("Nodes", nodes.unwrap_or_else(|| "ALL".into()));
     let default = if is_default { "YES" } else { "NO" };
@@ -136,7 +156,8 @@ fn node<'a>(
 ) -> Result<Record<'a>, InputError> {
     hostlist::count(&section.name).map_err(|cause| section.error("", cause))?;
     let hardware = Hardware::read(section)?;
-    let Hardware { sockets, cores_per_socket: cores, threads_per_core: threads, ref kinds, .. } = hardware;
+    let Hardware { sockets, cores_per_socket: cores, threads_per_core: threads, ref kinds, .. } =
+        hardware;
     let mut node = Record::new(Form::Conf, Kind::Node, section.name.clone(), place);
     for (key, count) in [
         ("Sockets", sockets),

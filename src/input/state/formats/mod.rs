@@ -1,5 +1,5 @@
-//! Finds out by content what each part of a source is, and hands it to the reader of that format. One source can
-//! hold several, with prompts and other text between them.
+//! Finds out by content what each part of a source is, and hands it to the reader of that format.
+//! One source can hold several, with prompts and other text between them.
 
 mod conf;
 mod description;
@@ -53,7 +53,8 @@ struct Scanner<'a, 'm> {
     is_transcript: bool,
     /// scarve wrote it, so only its commands begin a line with `$`.
     is_snapshot: bool,
-    /// In a snapshot, where the output that lists the jobs ends. Nothing before that is anything but a job.
+    /// In a snapshot, where the output that lists the jobs ends. Nothing before that is anything
+    /// but a job.
     jobs_end: usize,
     /// The line that is being read lies before `jobs_end`.
     among_jobs: bool,
@@ -98,38 +99,51 @@ impl<'a, 'm> Scanner<'a, 'm> {
         let mut resume_at = 0;
         for mut piece in pieces::of(source, self.is_transcript) {
             if offset_in(&source.text, piece.text) < resume_at || !self.adopt(&mut piece) {
-                piece.lines().try_for_each(|(text, place)| self.scan_line(text, place, &mut resume_at))?;
+                piece
+                    .lines()
+                    .try_for_each(|(text, place)| self.scan_line(text, place, &mut resume_at))?;
             }
         }
         Ok(())
     }
 
     /// What lies before `resume_at` has been read as JSON or YAML.
-    fn scan_line(&mut self, mut text: &'a str, place: Place<'a>, resume_at: &mut usize) -> Result<(), InputError> {
+    fn scan_line(
+        &mut self,
+        mut text: &'a str,
+        place: Place<'a>,
+        resume_at: &mut usize,
+    ) -> Result<(), InputError> {
         let offset = offset_in(&place.source.text, text);
         if offset < *resume_at {
             text = text.get(*resume_at - offset..).unwrap_or_default().trim();
         }
         self.among_jobs = offset < self.jobs_end && self.open.is_some();
         let is_omission = || self.after_break && remarks::is_omission(text);
-        let is_plain =
-            self.open.is_some() && saved::is_field(text) && (!text.contains('$') || self.begins_own_text(text));
+        let is_plain = self.open.is_some()
+            && saved::is_field(text)
+            && (!text.contains('$') || self.begins_own_text(text));
         if text.is_empty() || is_plain || (self.among_jobs && !is_omission()) {
             self.plain_line(text, place)?;
-        } else if let Some(start) = json::start(text, ahead(place, text)).filter(|_| !self.is_guarded(true)) {
+        } else if let Some(start) =
+            json::start(text, ahead(place, text)).filter(|_| !self.is_guarded(true))
+        {
             self.close(false);
-            *resume_at = offset + start + json::read(&ahead(place, text)[start..], place, self.raw)?;
+            *resume_at =
+                offset + start + json::read(&ahead(place, text)[start..], place, self.raw)?;
         } else if topology_yaml::starts(text) && !self.is_guarded(true) {
             self.close(false);
             let line_start = place.source.text[..offset].rfind('\n').map_or(0, |at| at + 1);
-            *resume_at = line_start + topology_yaml::read(&place.source.text[line_start..], place, self.raw)?;
+            *resume_at = line_start
+                + topology_yaml::read(&place.source.text[line_start..], place, self.raw)?;
         } else {
             self.line(text, place)?;
         }
         Ok(())
     }
 
-    /// A blank line, or one of fields with no prompt in it. Nearly every line of a large state is such.
+    /// A blank line, or one of fields with no prompt in it. Nearly every line of a large state is
+    /// such.
     fn plain_line(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
         if text.is_empty() {
             self.open.iter_mut().for_each(OpenRecord::end_value);
@@ -153,11 +167,17 @@ impl<'a, 'm> Scanner<'a, 'm> {
     /// Whether all of the line is a reason or a comment, in which `$` is no prompt.
     fn begins_own_text(&self, line: &str) -> bool {
         let keys = ["Comment=", "Extra=", "Reason=", "Command=", "SubmitLine="];
-        self.open.as_ref().is_some_and(|open| open.is_aligned) && keys.iter().any(|key| line.starts_with(key))
+        self.open.as_ref().is_some_and(|open| open.is_aligned)
+            && keys.iter().any(|key| line.starts_with(key))
     }
 
     fn cut_roster(&mut self) {
-        self.raw.rosters.last_mut().filter(|_| self.in_roster).into_iter().for_each(|roster| roster.is_partial = true);
+        self.raw
+            .rosters
+            .last_mut()
+            .filter(|_| self.in_roster)
+            .into_iter()
+            .for_each(|roster| roster.is_partial = true);
     }
 
     fn is_guarded(&self, starts_line: bool) -> bool {
@@ -168,12 +188,15 @@ impl<'a, 'm> Scanner<'a, 'm> {
     fn line(&mut self, mut text: &'a str, place: Place<'a>) -> Result<(), InputError> {
         while !text.is_empty() {
             let joined = self.is_transcript && !self.is_guarded(false);
-            let (part, rest) =
-                text.split_at(joined.then(|| prompt::next_in_paragraph(text)).flatten().unwrap_or(text.len()));
+            let (part, rest) = text.split_at(
+                joined.then(|| prompt::next_in_paragraph(text)).flatten().unwrap_or(text.len()),
+            );
             match Prompt::of(part).filter(|prompt| prompt.is_known() || !self.is_guarded(true)) {
                 Some(prompt)
                     if !(self.conf.is_continued()
-                        || part.starts_with('#') && !self.is_transcript && prompt.program() != "slurmd") =>
+                        || part.starts_with('#')
+                            && !self.is_transcript
+                            && prompt.program() != "slurmd") =>
                 {
                     let (command, output) = prompt::split_output(prompt.command);
                     self.command(Prompt { command, ..prompt }, place)?;
@@ -189,14 +212,22 @@ impl<'a, 'm> Scanner<'a, 'm> {
     fn command(&mut self, prompt: Prompt<'a>, place: Place<'a>) -> Result<(), InputError> {
         self.close(false);
         self.end_output()?;
-        self.raw.zones.extend(prompt.zone().map(|zone| Field { key: "TZ", value: zone.into(), place }));
-        self.is_snapshot |= prompt.shell.is_empty() && prompt.command == "export SLURM_TIME_FORMAT=%s";
+        self.raw.zones.extend(prompt.zone().map(|zone| Field {
+            key: "TZ",
+            value: zone.into(),
+            place,
+        }));
+        self.is_snapshot |=
+            prompt.shell.is_empty() && prompt.command == "export SLURM_TIME_FORMAT=%s";
         let text = &place.source.text;
         let start = offset_in(&place.source.text, prompt.command);
-        let output = text[start..].strip_prefix(findings::JOBS).filter(|output| output.starts_with("\nJobId="));
-        if let Some(output) = output.filter(|_| self.is_snapshot && text[..start].ends_with("\n$ ")) {
-            self.jobs_end =
-                memchr::memmem::find(output.as_bytes(), b"\n$ ").map_or(0, |end| offset_in(text, output) + end);
+        let output = text[start..]
+            .strip_prefix(findings::JOBS)
+            .filter(|output| output.starts_with("\nJobId="));
+        if let Some(output) = output.filter(|_| self.is_snapshot && text[..start].ends_with("\n$ "))
+        {
+            self.jobs_end = memchr::memmem::find(output.as_bytes(), b"\n$ ")
+                .map_or(0, |end| offset_in(text, output) + end);
         }
         (self.prompt, self.after_break) = (Some(prompt), true);
         Ok(())
@@ -214,10 +245,14 @@ impl<'a, 'm> Scanner<'a, 'm> {
             return Ok(());
         }
         let is_field = saved::is_field(text);
-        if self.after_break && self.open.as_ref().is_some_and(|open| !is_field && open.kind != Kind::Job) {
+        if self.after_break
+            && self.open.as_ref().is_some_and(|open| !is_field && open.kind != Kind::Job)
+        {
             self.close(false);
         }
-        let is_other = !self.is_guarded(true) && (!is_field || self.open.is_none()) && self.other_line(text, place)?;
+        let is_other = !self.is_guarded(true)
+            && (!is_field || self.open.is_none())
+            && self.other_line(text, place)?;
         if !is_other {
             self.words(text, place)?;
         }
@@ -225,11 +260,13 @@ impl<'a, 'm> Scanner<'a, 'm> {
         Ok(())
     }
 
-    /// Reads a line that is no part of a `Key=Value` record, and returns whether it was one of those.
+    /// Reads a line that is no part of a `Key=Value` record, and returns whether it was one of
+    /// those.
     fn other_line(&mut self, text: &'a str, place: Place<'a>) -> Result<bool, InputError> {
         if self.conf.is_continued() {
             self.conf.add_line(text, place, self.raw)?;
-        } else if text.starts_with('#') && (self.after_break || self.open.as_ref().is_none_or(OpenRecord::is_complete))
+        } else if text.starts_with('#')
+            && (self.after_break || self.open.as_ref().is_none_or(OpenRecord::is_complete))
         {
             self.raw.anonymized |= text.starts_with(ANONYMIZED);
         } else if let Some(target) = includes::target(text) {
@@ -252,12 +289,9 @@ impl<'a, 'm> Scanner<'a, 'm> {
             self.in_roster = false;
             self.raw.none_of.extend(Some(table.kind()).filter(|kind| *kind == Kind::Job));
             self.table = Some(table);
-        } else if let Some(roster) = self
-            .raw
-            .rosters
-            .last_mut()
-            .filter(|_| self.in_roster && self.open.is_none() && text.contains('|') && !saved::is_field(text))
-        {
+        } else if let Some(roster) = self.raw.rosters.last_mut().filter(|_| {
+            self.in_roster && self.open.is_none() && text.contains('|') && !saved::is_field(text)
+        }) {
             // Mail wraps a transcript, and the rest of one can be read without its rosters.
             match roster.add_row(text, place) {
                 Err(_) if self.is_transcript => roster.is_partial = true,
@@ -268,23 +302,38 @@ impl<'a, 'm> Scanner<'a, 'm> {
                 self.cut_roster();
             }
             let after_break = self.after_break;
-            let row = self.table.as_mut().map(|table| table.add_row(text, place, after_break, self.raw)).transpose()?;
+            let row = self
+                .table
+                .as_mut()
+                .map(|table| table.add_row(text, place, after_break, self.raw))
+                .transpose()?;
             if row == Some(true) {
                 return Ok(true);
             }
-            return Ok(self.open.is_none() && self.table.is_none() && table::add_bare_row(text, place, self.raw)?);
+            return Ok(self.open.is_none()
+                && self.table.is_none()
+                && table::add_bare_row(text, place, self.raw)?);
         }
         Ok(true)
     }
 
-    fn detected_device(&mut self, before: &'a str, device: &'a str, place: Place<'a>) -> Result<(), InputError> {
+    fn detected_device(
+        &mut self,
+        before: &'a str,
+        device: &'a str,
+        place: Place<'a>,
+    ) -> Result<(), InputError> {
         // `pdsh` and `clush` start each line with the host.
         let host = before.split_once(": ").map_or("", |(host, _)| host);
         let known = self.detected.iter().rposition(|(earlier, _)| *earlier == host);
         let position = known.unwrap_or_else(|| {
-            let file =
-                std::path::Path::new(&place.source.name).file_stem().map(|stem| stem.to_string_lossy().into_owned());
-            let hosts = [host.to_owned()].into_iter().chain(self.prompt.iter().flat_map(Prompt::hosts)).chain(file);
+            let file = std::path::Path::new(&place.source.name)
+                .file_stem()
+                .map(|stem| stem.to_string_lossy().into_owned());
+            let hosts = [host.to_owned()]
+                .into_iter()
+                .chain(self.prompt.iter().flat_map(Prompt::hosts))
+                .chain(file);
             self.detected.push((host, GresConf::detected(place, hosts.collect())));
             self.detected.len() - 1
         });
@@ -308,7 +357,10 @@ impl<'a, 'm> Scanner<'a, 'm> {
             {
                 self.close(false);
                 return self.conf.add_line(&text[offset_in(text, word)..], place, self.raw);
-            } else if pair.is_none() && !self.is_guarded(starts_line) && self.phrase(word, ahead, place) {
+            } else if pair.is_none()
+                && !self.is_guarded(starts_line)
+                && self.phrase(word, ahead, place)
+            {
                 self.close(false);
             } else if let Some(open) = &mut self.open {
                 open.add_word(word, pair, ahead, place, starts_line);
@@ -324,11 +376,19 @@ impl<'a, 'm> Scanner<'a, 'm> {
         }
         // A paste that stops within a record's first words leaves too little to know it by.
         let stump = || {
-            let kind = self.open.as_ref().filter(|open| starts_line && open.record.name().key == key)?.kind;
-            (ahead.split_ascii_whitespace().nth(3).is_none() && !ahead.contains(" Name=")).then_some(kind)
+            let kind = self
+                .open
+                .as_ref()
+                .filter(|open| starts_line && open.record.name().key == key)?
+                .kind;
+            (ahead.split_ascii_whitespace().nth(3).is_none() && !ahead.contains(" Name="))
+                .then_some(kind)
         };
         let kind = scontrol::heading(key, ahead).or_else(stump)?;
-        self.open.as_ref().is_none_or(|open| open.yields_to(kind, ahead, starts_line, self.after_break)).then_some(kind)
+        self.open
+            .as_ref()
+            .is_none_or(|open| open.yields_to(kind, ahead, starts_line, self.after_break))
+            .then_some(kind)
     }
 
     fn begins_conf(&self, word: &str, ahead: &str, starts_line: bool) -> bool {
@@ -336,7 +396,9 @@ impl<'a, 'm> Scanner<'a, 'm> {
             None if starts_line => conf::is_statement(ahead, self.is_transcript),
             None => conf::is_gres_statement(ahead),
             Some(_) if self.is_guarded(starts_line) || !word.contains('=') => false,
-            Some(open) if starts_line && self.after_break && open.is_complete() => conf::begins_file(word),
+            Some(open) if starts_line && self.after_break && open.is_complete() => {
+                conf::begins_file(word)
+            }
             Some(_) => conf::is_gres_statement(ahead),
         }
     }
@@ -345,16 +407,28 @@ impl<'a, 'm> Scanner<'a, 'm> {
         let Some(open) = self.open.take() else { return };
         let seen_whole = self.complete.contains(&open.kind);
         // States that were written by hand leave out many fields, the early ones included.
-        let began_whole =
-            || ["CPULoad", "AllocNodes", "Duration", "Priority"].iter().any(|key| open.record.find(key).is_some());
+        let began_whole = || {
+            ["CPULoad", "AllocNodes", "Duration", "Priority"]
+                .iter()
+                .any(|key| open.record.find(key).is_some())
+        };
         if open.is_complete() {
             self.complete.extend((!seen_whole).then_some(open.kind));
-        } else if !matches!(open.kind, Kind::Switch | Kind::Block) && (seen_whole || (at_end && began_whole())) {
+        } else if !matches!(open.kind, Kind::Switch | Kind::Block)
+            && (seen_whole || (at_end && began_whole()))
+        {
             let name = open.record.name();
             let place = open.record.place();
-            let message =
-                format!("{place}: the record of {}={} is cut short, so the paste is truncated", name.key, name.value);
-            self.raw.findings.note(Topic::Truncated, GapStatus::Missing, message, findings::command_for(open.kind));
+            let message = format!(
+                "{place}: the record of {}={} is cut short, so the paste is truncated",
+                name.key, name.value
+            );
+            self.raw.findings.note(
+                Topic::Truncated,
+                GapStatus::Missing,
+                message,
+                findings::command_for(open.kind),
+            );
         }
         self.raw.add(open.kind, open.record);
     }

@@ -1,5 +1,6 @@
-//! A large transcript in pieces that threads read ahead. Each begins at what looks like a node or a job, and its
-//! records count only if the scanner, arriving there in order, would have begun the same record.
+//! A large transcript in pieces that threads read ahead. Each begins at what looks like a node or a
+//! job, and its records count only if the scanner, arriving there in order, would have begun the
+//! same record.
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -36,9 +37,12 @@ pub(super) fn of(source: &Source, is_transcript: bool) -> Vec<Piece<'_>> {
         rest = &rest[cut + 1..];
     }
     texts.push(rest);
-    let lines = texts.par_iter().map(|text| memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1);
-    let firsts =
-        lines.collect::<Vec<_>>().into_iter().scan(0, |line, count| Some(std::mem::replace(line, *line + count)));
+    let lines =
+        texts.par_iter().map(|text| memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1);
+    let firsts = lines
+        .collect::<Vec<_>>()
+        .into_iter()
+        .scan(0, |line, count| Some(std::mem::replace(line, *line + count)));
     let piece = |(text, line)| Piece { text, place: Place { source, line }, run: None };
     let mut pieces = texts.into_iter().zip(firsts).map(piece).collect_vec();
     pieces[1..].par_iter_mut().for_each(|piece| piece.run = piece.read_ahead());
@@ -51,13 +55,17 @@ fn next_cut(text: &str) -> Option<usize> {
 }
 
 fn heading_at(text: &str) -> Option<(Kind, &'static str)> {
-    KINDS.into_iter().find(|(_, key)| text.strip_prefix(key).is_some_and(|rest| rest.starts_with('=')))
+    KINDS
+        .into_iter()
+        .find(|(_, key)| text.strip_prefix(key).is_some_and(|rest| rest.starts_with('=')))
 }
 
 impl<'a> Piece<'a> {
     pub fn lines(&self) -> impl Iterator<Item = (&'a str, Place<'a>)> + use<'a> {
         let Place { source, line } = self.place;
-        saved::lines(self.text).zip(line..).map(move |(text, line)| (text.trim_ascii(), Place { source, line }))
+        saved::lines(self.text)
+            .zip(line..)
+            .map(move |(text, line)| (text.trim_ascii(), Place { source, line }))
     }
 
     fn read_ahead(&self) -> Option<Run<'a>> {
@@ -72,22 +80,34 @@ impl<'a> Piece<'a> {
         // So that any record that is cut short leaves a note.
         scanner.complete.push(kind);
         for (text, place) in self.lines() {
-            scanner.plain_line(Some(text).filter(|text| text.is_empty() || saved::is_field(text))?, place).ok()?;
+            scanner
+                .plain_line(
+                    Some(text).filter(|text| text.is_empty() || saved::is_field(text))?,
+                    place,
+                )
+                .ok()?;
             scanner.open.as_ref().filter(|open| open.kind == kind)?;
         }
         let last = scanner.open.filter(|_| scanner.config.is_none())?;
         let after_break = scanner.after_break;
         let closed = raw.take(kind);
-        (raw.size() == 0 && raw.findings.gaps.is_empty()).then_some(Run { closed, last, after_break })
+        (raw.size() == 0 && raw.findings.gaps.is_empty()).then_some(Run {
+            closed,
+            last,
+            after_break,
+        })
     }
 }
 
 impl<'a> Scanner<'a, '_> {
     /// Takes over what was read ahead, and returns whether it could.
     pub(super) fn adopt(&mut self, piece: &mut Piece<'a>) -> bool {
-        let begins_here = |(kind, key)| self.heading(key, ahead(piece.place, piece.text), true) == Some(kind);
+        let begins_here =
+            |(kind, key)| self.heading(key, ahead(piece.place, piece.text), true) == Some(kind);
         let is_due = self.open.is_some() && heading_at(piece.text).is_some_and(begins_here);
-        let Some(Run { closed, last, after_break }) = piece.run.take().filter(|_| is_due) else { return false };
+        let Some(Run { closed, last, after_break }) = piece.run.take().filter(|_| is_due) else {
+            return false;
+        };
         self.close(false);
         if !closed.is_empty() && !self.complete.contains(&last.kind) {
             self.complete.push(last.kind);

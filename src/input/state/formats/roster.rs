@@ -1,4 +1,5 @@
-//! The tables of `sacctmgr -P show`, and those of the same form in which a snapshot says who exists.
+//! The tables of `sacctmgr -P show`, and those of the same form in which a snapshot says who
+//! exists.
 
 use itertools::Itertools;
 
@@ -47,17 +48,30 @@ impl<'a> Row<'a> {
     }
 
     pub fn list(&self, heading: &str) -> Vec<String> {
-        self.get(heading).into_iter().flat_map(|cell| cell.value.split(',')).map(str::to_owned).collect()
+        self.get(heading)
+            .into_iter()
+            .flat_map(|cell| cell.value.split(','))
+            .map(str::to_owned)
+            .collect()
     }
 }
 
 impl<'a> Roster<'a> {
-    pub(super) fn from_header(text: &str, place: Place<'a>, prompt: Option<&Prompt<'_>>) -> Option<Self> {
-        if !text.starts_with(char::is_uppercase) || text.split('|').any(|cell| FOREIGN.contains(&cell)) {
+    pub(super) fn from_header(
+        text: &str,
+        place: Place<'a>,
+        prompt: Option<&Prompt<'_>>,
+    ) -> Option<Self> {
+        if !text.starts_with(char::is_uppercase)
+            || text.split('|').any(|cell| FOREIGN.contains(&cell))
+        {
             return None;
         }
-        let known =
-            |cell: &str| HEADINGS.split('|').find(|known| *known == cell.trim().replace("Par Name", "ParentName"));
+        let known = |cell: &str| {
+            HEADINGS
+                .split('|')
+                .find(|known| *known == cell.trim().replace("Par Name", "ParentName"))
+        };
         let headings = text.contains('|').then(|| text.split('|').map(known).collect_vec())?;
         let has = |heading| headings.contains(&Some(heading));
         let subject = match () {
@@ -67,21 +81,30 @@ impl<'a> Roster<'a> {
             _ if has("User") && has("Account") => Subject::Associations,
             _ if has("Name") && has("TimeStart") && has("TimeEnd") => Subject::Reservations,
             _ if has("Name")
-                && ["GraceTime", "Preempt", "MaxWall", "MaxTRES", "MaxTRESPU", "GrpTRES"].into_iter().any(has) =>
+                && ["GraceTime", "Preempt", "MaxWall", "MaxTRES", "MaxTRESPU", "GrpTRES"]
+                    .into_iter()
+                    .any(has) =>
             {
                 Subject::Qos
             }
             _ => return None,
         };
-        Some(Self { subject, place, headings, rows: Vec::new(), is_partial: prompt.is_some_and(picks_rows) })
+        Some(Self {
+            subject,
+            place,
+            headings,
+            rows: Vec::new(),
+            is_partial: prompt.is_some_and(picks_rows),
+        })
     }
 
     pub(super) fn add_row(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
         let cells = text.split('|').count();
         let columns = self.headings.len();
         if cells != columns {
-            return Err(place
-                .error(format!("this row has {cells} cells and its header {columns}; is it wrapped or cut short?")));
+            return Err(place.error(format!(
+                "this row has {cells} cells and its header {columns}; is it wrapped or cut short?"
+            )));
         }
         self.rows.push((place, text));
         Ok(())
@@ -99,18 +122,26 @@ impl<'a> Roster<'a> {
         self.rows.iter().map(|&(place, text)| {
             let cells = self.headings.iter().zip(text.split('|'));
             Row(cells
-                .filter_map(|(key, cell)| Some(Field { key: (*key)?, value: cell.trim().into(), place }))
+                .filter_map(|(key, cell)| {
+                    Some(Field { key: (*key)?, value: cell.trim().into(), place })
+                })
                 .collect())
         })
     }
 }
 
-/// Anything after `show ENTITY` but the cluster and the layout narrows the list, and so does a pipe.
+/// Anything after `show ENTITY` but the cluster and the layout narrows the list, and so does a
+/// pipe.
 fn picks_rows(prompt: &Prompt<'_>) -> bool {
     let words = prompt.command.split_whitespace().skip_while(|word| !word.ends_with("sacctmgr"));
-    let conditions = words.filter(|word| !word.starts_with('-')).skip(3).take_while(|word| !word.starts_with('>'));
+    let conditions = words
+        .filter(|word| !word.starts_with('-'))
+        .skip(3)
+        .take_while(|word| !word.starts_with('>'));
     let keeps_all = |word: &str| {
-        ["format=", "start=", "cluster", "where", "tree", "withassoc"].iter().any(|start| word.starts_with(start))
+        ["format=", "start=", "cluster", "where", "tree", "withassoc"]
+            .iter()
+            .any(|start| word.starts_with(start))
     };
     conditions.into_iter().any(|word| !keeps_all(&word.to_lowercase()))
 }

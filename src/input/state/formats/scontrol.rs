@@ -1,5 +1,6 @@
-//! The `Key=Value` records of `scontrol show`. They are read word by word, so it does not matter where the lines
-//! break. Layout only helps to tell a job's own text, in which anything can look like a field, from real fields.
+//! The `Key=Value` records of `scontrol show`. They are read word by word, so it does not matter
+//! where the lines break. Layout only helps to tell a job's own text, in which anything can look
+//! like a field, from real fields.
 
 use std::borrow::Cow;
 
@@ -25,7 +26,10 @@ const AFTER_OWN_TEXT: [&str; 12] = [
 ];
 
 /// Each word of the first `length` bytes, with its key and value if it has an `=`.
-pub(super) fn words(ahead: &str, length: usize) -> impl Iterator<Item = (&str, Option<(&str, &str)>)> {
+pub(super) fn words(
+    ahead: &str,
+    length: usize,
+) -> impl Iterator<Item = (&str, Option<(&str, &str)>)> {
     let bytes = ahead.as_bytes();
     let mut at = 0;
     std::iter::from_fn(move || {
@@ -36,8 +40,8 @@ pub(super) fn words(ahead: &str, length: usize) -> impl Iterator<Item = (&str, O
     })
 }
 
-/// The next space or control character, or `=` if it is a key. This sees every byte of a state, so it takes 16 at a
-/// time: subtracting from each borrows first where one is smaller.
+/// The next space or control character, or `=` if it is a key. This sees every byte of a state, so
+/// it takes 16 at a time: subtracting from each borrows first where one is smaller.
 #[inline]
 fn end_of_run(bytes: &[u8], mut at: usize, is_key: bool) -> usize {
     let each = |byte: u8| u128::from_ne_bytes([byte; 16]);
@@ -53,37 +57,50 @@ fn end_of_run(bytes: &[u8], mut at: usize, is_key: bool) -> usize {
     at + bytes[at..].iter().take_while(|&&byte| byte > b' ' && !(is_key && byte == b'=')).count()
 }
 
-/// The kind of record that `ahead`, which runs from a word to the end of the source, begins. slurm.conf has
-/// `NodeName=` and `PartitionName=` too, so those need a field that only `scontrol` prints.
+/// The kind of record that `ahead`, which runs from a word to the end of the source, begins.
+/// slurm.conf has `NodeName=` and `PartitionName=` too, so those need a field that only `scontrol`
+/// prints.
 pub(super) fn heading(key: &str, ahead: &str) -> Option<Kind> {
     let later = || ahead.split_ascii_whitespace().skip(1);
-    let next_is = |keys: &[&str]| later().next().is_some_and(|word| keys.iter().any(|key| word.starts_with(key)));
+    let next_is = |keys: &[&str]| {
+        later().next().is_some_and(|word| keys.iter().any(|key| word.starts_with(key)))
+    };
     let within = |words: usize, wanted: &str| {
-        later().take(words).take_while(|word| !word.starts_with(key)).any(|word| word.starts_with(wanted))
+        later()
+            .take(words)
+            .take_while(|word| !word.starts_with(key))
+            .any(|word| word.starts_with(wanted))
     };
     match key {
-        "JobId" => next_is(&["JobName=", "ArrayJobId=", "HetJobId=", "PackJobId=", "Name="]).then_some(Kind::Job),
+        "JobId" => next_is(&["JobName=", "ArrayJobId=", "HetJobId=", "PackJobId=", "Name="])
+            .then_some(Kind::Job),
         "NodeName" => (next_is(&["Arch="]) || within(3, "CPUAlloc=")).then_some(Kind::Node),
         "PartitionName" => {
-            let on_next_line = later().next().is_some_and(|word| ahead[..offset_in(ahead, word)].contains('\n'));
-            (next_is(&["AllowGroups=", "AllocNodes="]) && (on_next_line || within(60, "TotalNodes=")))
-                .then_some(Kind::Partition)
+            let on_next_line =
+                later().next().is_some_and(|word| ahead[..offset_in(ahead, word)].contains('\n'));
+            (next_is(&["AllowGroups=", "AllocNodes="])
+                && (on_next_line || within(60, "TotalNodes=")))
+            .then_some(Kind::Partition)
         }
-        "ReservationName" => {
-            later().take(8).find(|word| word.contains('='))?.starts_with("StartTime=").then_some(Kind::Reservation)
-        }
+        "ReservationName" => later()
+            .take(8)
+            .find(|word| word.contains('='))?
+            .starts_with("StartTime=")
+            .then_some(Kind::Reservation),
         "SwitchName" => next_is(&["Level="]).then_some(Kind::Switch),
         "BlockName" => next_is(&["BlockIndex="]).then_some(Kind::Block),
         _ => None,
     }
 }
 
-/// A node's reason, from the text after `Reason=`. Slurm ends its first line with `[root@time]`, which also shows how
-/// far a line that was wrapped goes on.
+/// A node's reason, from the text after `Reason=`. Slurm ends its first line with `[root@time]`,
+/// which also shows how far a line that was wrapped goes on.
 fn reason(ahead: &str) -> String {
     let is_stamp = |word: &&str| word.starts_with('[') && word.contains('@');
-    let mut words = ahead.split_ascii_whitespace().take(200).take_while(|word| !word.starts_with("NodeName="));
-    let end = words.find(is_stamp).map(|stamp| offset_in(ahead, stamp)).or_else(|| ahead.find('\n'));
+    let mut words =
+        ahead.split_ascii_whitespace().take(200).take_while(|word| !word.starts_with("NodeName="));
+    let end =
+        words.find(is_stamp).map(|stamp| offset_in(ahead, stamp)).or_else(|| ahead.find('\n'));
     ahead[..end.unwrap_or(ahead.len())].split_ascii_whitespace().take(200).join(" ")
 }
 
@@ -133,22 +150,32 @@ impl<'a> OpenRecord<'a> {
         match self.part {
             Part::Fields => false,
             Part::JobName => !(starts_line && after_break),
-            Part::OwnText => self.is_aligned && (!starts_line || (self.kind == Kind::Job && !after_break)),
+            Part::OwnText => {
+                self.is_aligned && (!starts_line || (self.kind == Kind::Job && !after_break))
+            }
         }
     }
 
-    /// Whether the heading at the start of `ahead` ends this record, and is not part of a user's text.
+    /// Whether the heading at the start of `ahead` ends this record, and is not part of a user's
+    /// text.
     pub fn yields_to(&self, kind: Kind, ahead: &str, starts_line: bool, after_break: bool) -> bool {
         let is_whole_job = || {
             let mut words = ahead.split_ascii_whitespace().skip(1).take(200);
             words
-                .find(|word| ["UserId=", "JobId=", "WorkDir=", "StdIn="].iter().any(|key| word.starts_with(key)))
+                .find(|word| {
+                    ["UserId=", "JobId=", "WorkDir=", "StdIn="]
+                        .iter()
+                        .any(|key| word.starts_with(key))
+                })
                 .is_some_and(|word| is_owner(&ahead[offset_in(ahead, word)..]))
         };
         match self.part {
-            Part::Fields => self.kind != Kind::Job || starts_line || self.record.find("Partition").is_some(),
+            Part::Fields => {
+                self.kind != Kind::Job || starts_line || self.record.find("Partition").is_some()
+            }
             Part::OwnText if kind == Kind::Job && !(starts_line && after_break) => {
-                (starts_line && !self.is_aligned) || ((starts_line || !self.is_aligned) && is_whole_job())
+                (starts_line && !self.is_aligned)
+                    || ((starts_line || !self.is_aligned) && is_whole_job())
             }
             Part::OwnText if starts_line => true,
             _ => !self.guards(starts_line, after_break),
@@ -186,7 +213,11 @@ impl<'a> OpenRecord<'a> {
         place: Place<'a>,
         starts_line: bool,
     ) {
-        if self.kind == Kind::Job && key == "UserId" && self.part != Part::OwnText && is_owner(ahead) {
+        if self.kind == Kind::Job
+            && key == "UserId"
+            && self.part != Part::OwnText
+            && is_owner(ahead)
+        {
             // Whatever passed for fields since the name was more of the name.
             self.record.fields.truncate(self.name_at + 1);
             (self.part, self.is_aligned) = (Part::Fields, true);
@@ -203,14 +234,19 @@ impl<'a> OpenRecord<'a> {
             Part::JobName => self.extend_last(word),
             Part::OwnText if self.kind == Kind::Reservation => self.extend_last(word),
             Part::OwnText => {
-                let is_late =
-                    if self.kind == Kind::Job { AFTER_OWN_TEXT.contains(&key) } else { key == "ReservationName" };
+                let is_late = if self.kind == Kind::Job {
+                    AFTER_OWN_TEXT.contains(&key)
+                } else {
+                    key == "ReservationName"
+                };
                 let kept = kept.filter(|_| is_late && (starts_line || !self.is_aligned));
                 self.add_field(kept, value, place);
             }
             Part::Fields => {
                 self.add_field(kept, value, place);
-                if let (Kind::Node, "Reason", Some(field)) = (self.kind, key, self.record.fields.last_mut()) {
+                if let (Kind::Node, "Reason", Some(field)) =
+                    (self.kind, key, self.record.fields.last_mut())
+                {
                     field.value = reason(&ahead["Reason=".len()..]).into();
                 }
                 self.part = match (self.kind, key) {
@@ -223,10 +259,14 @@ impl<'a> OpenRecord<'a> {
                     {
                         Part::OwnText
                     }
-                    (Kind::Node, "Reason" | "Comment" | "Extra") if self.record.find("State").is_some() => {
+                    (Kind::Node, "Reason" | "Comment" | "Extra")
+                        if self.record.find("State").is_some() =>
+                    {
                         Part::OwnText
                     }
-                    (Kind::Reservation, "Comment") if self.record.find("Users").is_some() => Part::OwnText,
+                    (Kind::Reservation, "Comment") if self.record.find("Users").is_some() => {
+                        Part::OwnText
+                    }
                     _ => Part::Fields,
                 };
             }
@@ -251,8 +291,11 @@ impl<'a> OpenRecord<'a> {
     }
 
     fn extend_last(&mut self, word: &str) {
-        if let Some(last) =
-            self.record.fields.last_mut().filter(|last| self.last_takes_words && last.value.len() < 1000)
+        if let Some(last) = self
+            .record
+            .fields
+            .last_mut()
+            .filter(|last| self.last_takes_words && last.value.len() < 1000)
         {
             last.value = Cow::Owned([&last.value, word].iter().join(" "));
         }
@@ -269,7 +312,14 @@ fn begins_line(kind: Kind, key: &str) -> bool {
     match kind {
         Kind::Job => matches!(
             key,
-            "UserId" | "JobState" | "RunTime" | "StartTime" | "Partition" | "NumNodes" | "MinCPUsNode" | "Command"
+            "UserId"
+                | "JobState"
+                | "RunTime"
+                | "StartTime"
+                | "Partition"
+                | "NumNodes"
+                | "MinCPUsNode"
+                | "Command"
         ),
         Kind::Node => matches!(key, "CPUAlloc" | "Gres" | "RealMemory" | "State" | "Reason"),
         _ => matches!(key, "Nodes" | "TRES" | "Users" | "Comment"),

@@ -1,4 +1,5 @@
-//! What the statements of slurm.conf and topology.conf mean, as `scontrol` would print it once they were in force.
+//! What the statements of slurm.conf and topology.conf mean, as `scontrol` would print it once they
+//! were in force.
 
 use std::collections::HashSet;
 
@@ -16,7 +17,8 @@ const GPU_DEFAULTS: &str = "DefCpuPerGPU DefMemPerGPU";
 
 /// The key under which a partition keeps each `Key=Value` of its statement as it was written.
 pub(in crate::input::state) const WRITTEN: &str = "Written";
-const SWITCHES: &str = "Default DisableRootJobs ExclusiveTopo ExclusiveUser Hidden LLN ReqResv RootOnly";
+const SWITCHES: &str =
+    "Default DisableRootJobs ExclusiveTopo ExclusiveUser Hidden LLN ReqResv RootOnly";
 
 pub(super) fn settings() -> impl Iterator<Item = &'static str> {
     keys::CONFIG.split_whitespace().chain(GPU_DEFAULTS.split(' '))
@@ -41,7 +43,11 @@ impl<'a> SlurmConf<'a> {
         self.settings.push(field);
     }
 
-    pub fn add(&mut self, mut statement: Record<'a>, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
+    pub fn add(
+        &mut self,
+        mut statement: Record<'a>,
+        raw: &mut RawRecords<'a>,
+    ) -> Result<(), InputError> {
         for field in &mut statement.fields {
             field.key = usual_name(field.key);
         }
@@ -73,12 +79,16 @@ impl<'a> SlurmConf<'a> {
     }
 
     pub fn finish(mut self, raw: &mut RawRecords<'a>) -> Result<(), InputError> {
-        let nodes: usize = self.nodes.iter().map(|node| hostlist::count(&node.name().value).unwrap_or(0)).sum();
+        let nodes: usize =
+            self.nodes.iter().map(|node| hostlist::count(&node.name().value).unwrap_or(0)).sum();
         if let Some(last) = self.nodes.last().filter(|_| nodes > limits::NODES) {
-            return Err(last.name().error(format!("the state passes the limit of {} nodes", limits::NODES)));
+            return Err(last
+                .name()
+                .error(format!("the state passes the limit of {} nodes", limits::NODES)));
         }
         if let Some(first) = self.settings.first() {
-            let mut config = Record::new(Form::Conf, Kind::Config, "the configuration", first.place);
+            let mut config =
+                Record::new(Form::Conf, Kind::Config, "the configuration", first.place);
             config.fields.extend(self.settings.drain(..).rev());
             in_printed_form(&mut config);
             config.add_some("MaxNodeCount", (nodes > 0).then(|| nodes.to_string()));
@@ -110,7 +120,11 @@ fn usual_name(key: &'static str) -> &'static str {
 
 fn inherit<'a>(statement: &mut Record<'a>, defaults: &[Field<'a>]) {
     // Of two ways to say one thing, the statement's own wins.
-    let rivals = [["Sockets", "SocketsPerBoard"], ["DefMemPerCPU", "DefMemPerNode"], ["MaxMemPerCPU", "MaxMemPerNode"]];
+    let rivals = [
+        ["Sockets", "SocketsPerBoard"],
+        ["DefMemPerCPU", "DefMemPerNode"],
+        ["MaxMemPerCPU", "MaxMemPerNode"],
+    ];
     let is_set = |key: &'static str| {
         let mut same = rivals.iter().filter(|pair| pair.contains(&key)).flatten().chain([&key]);
         same.any(|key| statement.find(key).is_some())
@@ -122,30 +136,41 @@ fn inherit<'a>(statement: &mut Record<'a>, defaults: &[Field<'a>]) {
 fn node<'a>(statement: &Record<'a>, raw: &mut RawRecords<'a>) -> Result<Record<'a>, InputError> {
     statement.name().parse(|list| match hostlist::count(list)? {
         0 => Err("names no node".into()),
-        _ if list.contains('=') || !list.is_ascii() => Err(format!("`{list}` is not a list of host names")),
+        _ if list.contains('=') || !list.is_ascii() => {
+            Err(format!("`{list}` is not a list of host names"))
+        }
         _ => Ok(()),
     })?;
-    let number = |key| statement.find(key).map(|field| field.parse(values::hardware_count)).transpose();
+    let number =
+        |key| statement.find(key).map(|field| field.parse(values::hardware_count)).transpose();
     let boards = number("Boards")?.unwrap_or(1);
     let cores = number("CoresPerSocket")?.unwrap_or(1);
     let threads = number("ThreadsPerCore")?.unwrap_or(1);
     let stated_cpus = number("CPUs")?;
-    let stated_sockets = number("SocketsPerBoard")?.map(|each| each * boards).or(number("Sockets")?);
-    let sockets = stated_sockets.unwrap_or((stated_cpus.unwrap_or(0) / (cores * threads)).max(boards));
+    let stated_sockets =
+        number("SocketsPerBoard")?.map(|each| each * boards).or(number("Sockets")?);
+    let sockets =
+        stated_sockets.unwrap_or((stated_cpus.unwrap_or(0) / (cores * threads)).max(boards));
     let all = sockets.saturating_mul(cores * threads);
-    let cpus = stated_cpus.filter(|cpus| [sockets, sockets * cores, all].contains(cpus)).unwrap_or(all);
+    let cpus =
+        stated_cpus.filter(|cpus| [sockets, sockets * cores, all].contains(cpus)).unwrap_or(all);
     let name = statement.name();
     if let Some(stated) = stated_cpus.filter(|&stated| stated != cpus) {
         let message = format!(
-            "{}: CPUs={stated} does not fit {sockets} x {cores} x {threads}, so Slurm takes {cpus} for {}",
+            "{}: CPUs={stated} does not fit {sockets} x {cores} x {threads}, so Slurm takes \
+             {cpus} for {}",
             name.place, name.value
         );
         raw.findings.note(Topic::Hardware, GapStatus::Conflicting, message, Some("slurmd -C"));
     }
 
     let mut node = Record { form: Form::Conf, fields: vec![name.clone()] };
-    for (key, count) in [("CPUTot", cpus), ("Sockets", sockets), ("CoresPerSocket", cores), ("ThreadsPerCore", threads)]
-    {
+    for (key, count) in [
+        ("CPUTot", cpus),
+        ("Sockets", sockets),
+        ("CoresPerSocket", cores),
+        ("ThreadsPerCore", threads),
+    ] {
         node.add(key, count.to_string());
     }
     let same = [
@@ -177,7 +202,11 @@ fn node_state(text: &str) -> Result<&'static str, String> {
         "FAIL" | "FAILING" => "IDLE+FAIL",
         "FUTURE" => "FUTURE",
         "EXTERNAL" => "IDLE+EXTERNAL",
-        _ => return Err(format!("`{text}` is none of UNKNOWN, CLOUD, DOWN, DRAIN, FAIL and FUTURE")),
+        _ => {
+            return Err(format!(
+                "`{text}` is none of UNKNOWN, CLOUD, DOWN, DRAIN, FAIL and FUTURE"
+            ));
+        }
     })
 }
 
@@ -187,7 +216,11 @@ fn take_down<'a>(nodes: Vec<Record<'a>>, down: &Record<'a>) -> Result<Vec<Record
     let state = down.find("State").map_or(Ok("DOWN"), |state| state.parse(node_state))?;
     let mut split = Vec::new();
     for node in nodes {
-        let groups = node.name().parse(hostlist::expand)?.into_iter().into_group_map_by(|name| names.contains(name));
+        let groups = node
+            .name()
+            .parse(hostlist::expand)?
+            .into_iter()
+            .into_group_map_by(|name| names.contains(name));
         for (is_down, members) in groups.into_iter().sorted() {
             let mut part = node.clone();
             part.fields[0].value = hostlist::fold(members.iter().map(String::as_str)).into();
@@ -210,15 +243,22 @@ fn partition<'a>(statement: &Record<'a>) -> Result<Record<'a>, InputError> {
     in_printed_form(&mut partition);
     partition.add_some("QoS", statement.value("QOS").map(str::to_owned));
     partition.add_some("PriorityTier", statement.value("Priority").map(str::to_owned));
-    for field in statement.fields[1..].iter().unique_by(|field| field.key).collect_vec().into_iter().rev() {
+    for field in
+        statement.fields[1..].iter().unique_by(|field| field.key).collect_vec().into_iter().rev()
+    {
         partition.add(WRITTEN, format!("{}={}", field.key, field.value));
     }
-    for (key, allowed) in [("State", "UP DOWN DRAIN INACTIVE"), ("OverSubscribe", "NO YES FORCE EXCLUSIVE")] {
-        if let Some(field) = partition
-            .find(key)
-            .filter(|field| among(allowed, field.value.split(':').next().unwrap_or_default()).is_none())
-        {
-            return Err(field.error(format!("`{}` is none of {}", field.value, allowed.replace(' ', ", "))));
+    for (key, allowed) in
+        [("State", "UP DOWN DRAIN INACTIVE"), ("OverSubscribe", "NO YES FORCE EXCLUSIVE")]
+    {
+        if let Some(field) = partition.find(key).filter(|field| {
+            among(allowed, field.value.split(':').next().unwrap_or_default()).is_none()
+        }) {
+            return Err(field.error(format!(
+                "`{}` is none of {}",
+                field.value,
+                allowed.replace(' ', ", ")
+            )));
         }
     }
     let accounts = if partition.find("DenyAccounts").is_some() { "" } else { "ALL" };
@@ -240,16 +280,28 @@ fn in_printed_form(record: &mut Record<'_>) {
     for field in &mut record.fields[1..] {
         let upper = field.value.to_ascii_uppercase();
         field.value = match (field.key, upper.as_str()) {
-            (_, "INFINITE" | "UNLIMITED") | ("MaxTime" | "MaxNodes" | "OverTimeLimit", "-1") => "UNLIMITED".into(),
+            (_, "INFINITE" | "UNLIMITED") | ("MaxTime" | "MaxNodes" | "OverTimeLimit", "-1") => {
+                "UNLIMITED".into()
+            }
             ("OverSubscribe", "FORCE" | "YES") => format!("{upper}:4").into(),
             (
-                "State" | "OverSubscribe" | "Exclusive" | "SelectTypeParameters" | "PreemptMode" | "EnforcePartLimits",
+                "State"
+                | "OverSubscribe"
+                | "Exclusive"
+                | "SelectTypeParameters"
+                | "PreemptMode"
+                | "EnforcePartLimits",
                 _,
             )
             | (_, "ALL") => upper.into(),
-            ("SelectType" | "TopologyPlugin" | "PrivateData" | "ClusterName" | "AccountingStorageEnforce", _) => {
-                upper.to_ascii_lowercase().into()
-            }
+            (
+                "SelectType"
+                | "TopologyPlugin"
+                | "PrivateData"
+                | "ClusterName"
+                | "AccountingStorageEnforce",
+                _,
+            ) => upper.to_ascii_lowercase().into(),
             _ => continue,
         };
     }

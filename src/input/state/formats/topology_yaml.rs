@@ -1,4 +1,5 @@
-//! topology.yaml, and `scontrol show topoconf`, which prints it again with an empty entry for each unused plugin.
+//! topology.yaml, and `scontrol show topoconf`, which prints it again with an empty entry for each
+//! unused plugin.
 
 use serde::{Deserialize, Serialize};
 use serde_yaml::Value;
@@ -56,13 +57,22 @@ pub(in crate::input::state) enum Layout<'t> {
 impl NamedTopology {
     /// `None` for the empty entry that `scontrol` prints where there is no topology.yaml.
     pub fn layout(&self) -> Option<Layout<'_>> {
-        let tree = self.tree.as_ref().and_then(|tree| tree.switches.as_deref()).filter(|units| !units.is_empty());
+        let tree = self
+            .tree
+            .as_ref()
+            .and_then(|tree| tree.switches.as_deref())
+            .filter(|units| !units.is_empty());
         let blocks = self.block.as_ref().and_then(|block| {
             let units = block.blocks.as_deref().filter(|units| !units.is_empty())?;
             Some(Layout::Blocks(units, block.block_sizes.as_deref().unwrap_or_default()))
         });
-        let is_set = |value: &Value| value.as_mapping().map_or(*value == true, |keys| !keys.is_empty());
-        let other = self.others.iter().find(|(_, value)| is_set(value)).map(|(plugin, _)| Layout::Other(plugin));
+        let is_set =
+            |value: &Value| value.as_mapping().map_or(*value == true, |keys| !keys.is_empty());
+        let other = self
+            .others
+            .iter()
+            .find(|(_, value)| is_set(value))
+            .map(|(plugin, _)| Layout::Other(plugin));
         tree.map(Layout::Tree).or(blocks).or(other)
     }
 }
@@ -80,7 +90,11 @@ pub(super) fn starts(line: &str) -> bool {
 }
 
 /// Reads the list at the start of `text`, and returns its length.
-pub(super) fn read<'a>(text: &'a str, place: Place<'a>, raw: &mut RawRecords<'a>) -> Result<usize, InputError> {
+pub(super) fn read<'a>(
+    text: &'a str,
+    place: Place<'a>,
+    raw: &mut RawRecords<'a>,
+) -> Result<usize, InputError> {
     let belongs = |line: &&str| line.starts_with([' ', '\t', '\n', '#']) || line.starts_with("- ");
     let length = text.split_inclusive('\n').take_while(belongs).map(str::len).sum();
     let (list, rest) = text.split_at(length);
@@ -88,9 +102,13 @@ pub(super) fn read<'a>(text: &'a str, place: Place<'a>, raw: &mut RawRecords<'a>
     let topologies: Vec<NamedTopology> = serde_yaml::from_str(list).map_err(|error| {
         let line = place.line + error.location().map_or(0, |at| at.line().saturating_sub(1));
         let cause = error.to_string();
-        Place { line, ..place }.error(format!("topology.yaml: {}", cause.split(" at line ").next().unwrap_or_default()))
+        Place { line, ..place }.error(format!(
+            "topology.yaml: {}",
+            cause.split(" at line ").next().unwrap_or_default()
+        ))
     })?;
-    let is_placeholder = matches!(&topologies[..], [only] if only.topology == "default" && only.layout().is_none());
+    let is_placeholder =
+        matches!(&topologies[..], [only] if only.topology == "default" && only.layout().is_none());
     if !is_placeholder {
         raw.topology_files.push(TopologyFile { place, topologies });
     }

@@ -1,6 +1,7 @@
-//! The linear program for thousands of classes, as a series of small ones. In each, a class only moves nodes from the
-//! pattern that it has to the next best. That needs a bound and no row, so HiGHS sees only the rows that classes share,
-//! and one step of its dual simplex moves any number of classes.
+//! The linear program for thousands of classes, as a series of small ones. In each, a class only
+//! moves nodes from the pattern that it has to the next best. That needs a bound and no row, so
+//! HiGHS sees only the rows that classes share, and one step of its dual simplex moves any number
+//! of classes.
 
 use std::ops::RangeInclusive;
 
@@ -12,7 +13,8 @@ use crate::deadline::Deadline;
 use crate::solver::patterns::component::ClassId;
 use crate::solver::patterns::rows::{Added, Column, Rows};
 
-/// A solve ends once this share is left of what the patterns promised at first, since new ones will change the prices.
+/// A solve ends once this share is left of what the patterns promised at first, since new ones will
+/// change the prices.
 const ENOUGH: f64 = 0.03;
 const MOST_PASSES: usize = 40;
 /// Less than this is rounding.
@@ -24,7 +26,8 @@ struct Use {
     column: Column,
     nodes: f64,
     least: f64,
-    /// It has been on offer since the value last fell, and stays so, or the prices would go round in circles.
+    /// It has been on offer since the value last fell, and stays so, or the prices would go round
+    /// in circles.
     offered: bool,
 }
 
@@ -79,25 +82,39 @@ impl Sifted {
             entries.iter().map(|&(row, factor)| self.duals[row] * factor).sum::<f64>() - cost
         };
         let profits = self.uses.iter().map(profit).collect_vec();
-        let rents = self.by_class.iter().map(|own| own.iter().map(|&at| profits[at]).fold(0.0, f64::max)).collect();
+        let rents = self
+            .by_class
+            .iter()
+            .map(|own| own.iter().map(|&at| profits[at]).fold(0.0, f64::max))
+            .collect();
         (profits, rents)
     }
 
     /// No solution is better than the last by more than this.
     fn promise(&self, profits: &[f64], rents: &[f64]) -> f64 {
-        self.uses.iter().zip(profits).map(|(one, profit)| one.surplus() * (rents[one.class] - profit)).sum()
+        self.uses
+            .iter()
+            .zip(profits)
+            .map(|(one, profit)| one.surplus() * (rents[one.class] - profit))
+            .sum()
     }
 
     fn choices(&mut self, profits: &[f64]) -> Vec<Choice> {
         let uses = &mut self.uses;
         let choice = |own: &Vec<usize>| {
-            let base = *own.iter().max_by(|&&one, &&other| uses[one].surplus().total_cmp(&uses[other].surplus()))?;
-            let nodes = Some(own.iter().map(|&at| uses[at].surplus()).sum::<f64>().round()).filter(|&all| all > 0.0)?;
+            let base = *own
+                .iter()
+                .max_by(|&&one, &&other| uses[one].surplus().total_cmp(&uses[other].surplus()))?;
+            let nodes = Some(own.iter().map(|&at| uses[at].surplus()).sum::<f64>().round())
+                .filter(|&all| all > 0.0)?;
             let idle = own.iter().filter(|&&at| uses[at].surplus() <= NOTHING);
-            if let Some(&best) = idle.max_by(|&&one, &&other| profits[one].total_cmp(&profits[other])) {
+            if let Some(&best) =
+                idle.max_by(|&&one, &&other| profits[one].total_cmp(&profits[other]))
+            {
                 uses[best].offered = true;
             }
-            let is_open = |&at: &usize| at != base && (uses[at].offered || uses[at].surplus() > NOTHING);
+            let is_open =
+                |&at: &usize| at != base && (uses[at].offered || uses[at].surplus() > NOTHING);
             Some(Choice { base, others: own.iter().copied().filter(is_open).collect(), nodes })
         };
         self.by_class.iter().filter_map(choice).collect()
@@ -109,37 +126,53 @@ impl Sifted {
         choices.iter().for_each(|choice| self.uses[choice.base].nodes += choice.nodes);
         let mut taken = vec![0.0; self.shared.len()];
         let mut value = 0.0;
-        for Use { column: (cost, entries), nodes, .. } in self.uses.iter().filter(|one| one.nodes > 0.0) {
+        for Use { column: (cost, entries), nodes, .. } in
+            self.uses.iter().filter(|one| one.nodes > 0.0)
+        {
             entries.iter().for_each(|&(row, factor)| taken[row] += nodes * factor);
             value += nodes * cost;
         }
         let mut program = ColProblem::default();
-        let left = self.shared.iter().zip(&taken).map(|(bounds, taken)| bounds.start() - taken..=bounds.end() - taken);
+        let left = self
+            .shared
+            .iter()
+            .zip(&taken)
+            .map(|(bounds, taken)| bounds.start() - taken..=bounds.end() - taken);
         let rows = Added::to(&mut program, left);
         for ((cost, entries), allowed) in &self.ways {
             program.add_column(*cost, 0.0..=f64::from(u8::from(*allowed)), rows.factors(entries));
         }
         for choice in choices {
-            let own_row = (choice.others.len() > 1).then(|| (program.add_row(..=choice.nodes), 1.0));
+            let own_row =
+                (choice.others.len() > 1).then(|| (program.add_row(..=choice.nodes), 1.0));
             for &other in &choice.others {
-                let (cost, entries) = difference(&self.uses[other].column, &self.uses[choice.base].column);
+                let (cost, entries) =
+                    difference(&self.uses[other].column, &self.uses[choice.base].column);
                 program.add_column(cost, 0.0..=choice.nodes, rows.factors(&entries).chain(own_row));
             }
         }
-        self.penalties.iter().for_each(|(cost, entries)| program.add_column(*cost, 0.0.., rows.factors(entries)));
+        self.penalties
+            .iter()
+            .for_each(|(cost, entries)| program.add_column(*cost, 0.0.., rows.factors(entries)));
         let size = program.num_cols() + program.num_rows();
         let mut model = model_of(program)?;
         model.set_option("time_limit", deadline.left().as_secs_f64());
-        let solved = model.try_solve().ok().filter(|solved| solved.status() == HighsModelStatus::Optimal)?;
+        let solved =
+            model.try_solve().ok().filter(|solved| solved.status() == HighsModelStatus::Optimal)?;
         let solution = solved.get_solution();
         let (ways, moves) = solution.columns().split_at(self.ways.len());
-        let pairs = choices.iter().flat_map(|choice| choice.others.iter().map(|&other| (choice.base, other)));
+        let pairs = choices
+            .iter()
+            .flat_map(|choice| choice.others.iter().map(|&other| (choice.base, other)));
         for ((base, other), moved) in pairs.zip(moves) {
             self.uses[base].nodes -= moved;
             self.uses[other].nodes += moved;
         }
         self.duals = solution.dual_rows()[..self.shared.len()].to_vec();
-        let work = 300 + self.uses.len() / 20 + 2 * size + solved.simplex_iteration_count() as usize * (5 + size / 100);
+        let work = 300
+            + self.uses.len() / 20
+            + 2 * size
+            + solved.simplex_iteration_count() as usize * (5 + size / 100);
         let value = value + solved.objective_value();
         Some(Optimum { value, patterns: Vec::new(), ways: ways.to_vec(), duals: Vec::new(), work })
     }
@@ -163,7 +196,9 @@ impl Program for Sifted {
     fn take_at_least(&mut self, pattern: usize, nodes: usize) {
         let raised = self.by_class.len() + pattern;
         self.uses[raised].least = nodes as f64;
-        for &other in self.by_class[self.uses[raised].class].iter().filter(|&&other| other != raised) {
+        for &other in
+            self.by_class[self.uses[raised].class].iter().filter(|&&other| other != raised)
+        {
             let moved = (-self.uses[raised].surplus()).min(self.uses[other].surplus()).max(0.0);
             self.uses[other].nodes -= moved;
             self.uses[raised].nodes += moved;
@@ -188,8 +223,10 @@ impl Program for Sifted {
             work += optimum.work;
             enough = enough.min(ENOUGH * optimum.value.abs());
             if promise <= enough.max(100.0 * NOTHING) || pass == MOST_PASSES {
-                let patterns = self.uses[self.by_class.len()..].iter().map(|one| one.nodes).collect();
-                let duals = rents.iter().map(|rent| -rent).chain(self.duals.iter().copied()).collect();
+                let patterns =
+                    self.uses[self.by_class.len()..].iter().map(|one| one.nodes).collect();
+                let duals =
+                    rents.iter().map(|rent| -rent).chain(self.duals.iter().copied()).collect();
                 return Some(Optimum { patterns, duals, work, ..optimum });
             }
             if lowest - optimum.value > ENOUGH * promise {
@@ -202,12 +239,22 @@ impl Program for Sifted {
 }
 
 fn on_shared((cost, entries): Column, classes: usize) -> Column {
-    (cost, entries.into_iter().filter_map(|(row, factor)| Some((row.checked_sub(classes)?, factor))).collect())
+    (
+        cost,
+        entries
+            .into_iter()
+            .filter_map(|(row, factor)| Some((row.checked_sub(classes)?, factor)))
+            .collect(),
+    )
 }
 
 /// Both have their rows in order.
 fn difference(to: &Column, from: &Column) -> Column {
-    let entries = to.1.iter().copied().merge_by(from.1.iter().map(|&(row, factor)| (row, -factor)), |a, b| a.0 <= b.0);
-    let summed = entries.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) });
+    let entries =
+        to.1.iter()
+            .copied()
+            .merge_by(from.1.iter().map(|&(row, factor)| (row, -factor)), |a, b| a.0 <= b.0);
+    let summed =
+        entries.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) });
     (to.0 - from.0, summed.filter(|(_, factor)| *factor != 0.0).collect())
 }

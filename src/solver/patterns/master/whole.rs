@@ -27,7 +27,13 @@ impl Whole {
         let mut model = model_of(program);
         // Primal after new columns and dual after new bounds.
         model.iter_mut().for_each(|model| model.set_option("simplex_strategy", 0));
-        let mut whole = Self { model, made: Instant::now(), rows: added, ways: Vec::new(), patterns: Vec::new() };
+        let mut whole = Self {
+            model,
+            made: Instant::now(),
+            rows: added,
+            ways: Vec::new(),
+            patterns: Vec::new(),
+        };
         whole.ways = rows.way_columns().iter().filter_map(|column| whole.column(column)).collect();
         whole
     }

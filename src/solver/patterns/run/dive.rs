@@ -1,4 +1,5 @@
-//! From an optimum of the linear program to whole numbers. It has few fractions, at most two for each request.
+//! From an optimum of the linear program to whole numbers. It has few fractions, at most two for
+//! each request.
 
 use itertools::Itertools;
 
@@ -7,7 +8,8 @@ use crate::solver::patterns::greedy;
 use crate::solver::patterns::master::Relaxed;
 
 impl Run<'_> {
-    /// Keeps the whole part of every count, rounds the nearest up, and solves again until all are whole.
+    /// Keeps the whole part of every count, rounds the nearest up, and solves again until all are
+    /// whole.
     pub(super) fn dive(&mut self, mut relaxed: Relaxed, bound: isize) {
         self.master.allow(&relaxed.ways.iter().map(|share| *share > 0.5).collect_vec());
         let mut kept = Vec::new();
@@ -22,8 +24,10 @@ impl Run<'_> {
                     self.master.take_at_least(column, whole);
                 }
             }
-            let fractional = relaxed.nodes.iter().enumerate().filter(|(_, nodes)| is_fractional(**nodes));
-            let nearest = fractional.sorted_by(|one, other| other.1.fract().total_cmp(&one.1.fract()));
+            let fractional =
+                relaxed.nodes.iter().enumerate().filter(|(_, nodes)| is_fractional(**nodes));
+            let nearest =
+                fractional.sorted_by(|one, other| other.1.fract().total_cmp(&one.1.fract()));
             let nearest = nearest.map(|(column, _)| column).collect_vec();
             let is_last = nearest.is_empty() || self.is_overspent();
             if steps == 0 || is_last {
@@ -38,11 +42,19 @@ impl Run<'_> {
             let Some(next) = self.round_one_up(&nearest, &mut kept, target) else { break };
             (target, relaxed) = (target.max(rounded_up(next.value)), next);
         }
-        kept.iter().positions(|&nodes| nodes > 0).for_each(|column| self.master.take_at_least(column, 0));
+        kept.iter()
+            .positions(|&nodes| nodes > 0)
+            .for_each(|column| self.master.take_at_least(column, 0));
     }
 
-    /// Takes the first of a few candidates that keeps the program within the target, or else the least harmful.
-    fn round_one_up(&mut self, nearest: &[usize], kept: &mut [usize], target: isize) -> Option<Relaxed> {
+    /// Takes the first of a few candidates that keeps the program within the target, or else the
+    /// least harmful.
+    fn round_one_up(
+        &mut self,
+        nearest: &[usize],
+        kept: &mut [usize],
+        target: isize,
+    ) -> Option<Relaxed> {
         let mut tried = Vec::new();
         for &column in nearest.iter().take(if self.is_spent() { 1 } else { 3 }) {
             kept[column] += 1;
@@ -67,7 +79,10 @@ impl Run<'_> {
             let relaxed = self.solve()?;
             if rounded_up(relaxed.value) <= target
                 || self.is_overspent()
-                || self.generate(&relaxed, &used, self.pricing_steps.min(PRICING_STEPS.start() * 4)).added == 0
+                || self
+                    .generate(&relaxed, &used, self.pricing_steps.min(PRICING_STEPS.start() * 4))
+                    .added
+                    == 0
             {
                 return Some(relaxed);
             }

@@ -17,13 +17,19 @@ fn stranded_and_leaking_gpus_are_found_and_mended() {
     for release in ["26.05", "24.11"] {
         let lab = cluster(release);
         for words in ["Make gw again", "14 cores", "4 GPUs"] {
-            lab.reserve("gw", &format!("{ON_N1} CoreCnt=16 TRESPerNode=gres/gpu:h200=2,gres/gpu=2"));
+            lab.reserve(
+                "gw",
+                &format!("{ON_N1} CoreCnt=16 TRESPerNode=gres/gpu:h200=2,gres/gpu=2"),
+            );
             lab.mend("stranded-gpus", words);
             lab.assert_healthy(None);
             lab.clear();
         }
         lab.bring_into_line("reservations: {gw: {users: llmgw, gpus: 6, cores: 12, nodes: n1}}");
-        lab.reserve("forced", &format!("{ON_N1} CoreCnt=8 TRESPerNode=gres/gpu:h200=4,gres/gpu=4 Flags=OVERLAP"));
+        lab.reserve(
+            "forced",
+            &format!("{ON_N1} CoreCnt=8 TRESPerNode=gres/gpu:h200=4,gres/gpu=4 Flags=OVERLAP"),
+        );
         lab.mend("double-booked", "Give forced");
         lab.assert_healthy(None);
         lab.reserve("loose", "StartTime=now Duration=600 Nodes=n4 Flags=FLEX");
@@ -45,14 +51,18 @@ fn stranded_and_leaking_gpus_are_found_and_mended() {
         lab.mend(rule, "naming both");
         lab.assert_healthy(None);
         lab.cancel(&thief);
-        assert_eq!([5, 4].map(|count| outsider_gets(&lab, &format!("{asked}:{count}"))), [false, true]);
+        assert_eq!(
+            [5, 4].map(|count| outsider_gets(&lab, &format!("{asked}:{count}"))),
+            [false, true]
+        );
     }
 }
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn leaks_from_gres_conf_are_found_and_mended() {
-    let ranges = "Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-15\nName=gpu Type=h200 File=/dev/nvidia[4,5-7] Count=4 Cores=16-31\n";
+    let ranges = "Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-15\nName=gpu Type=h200 \
+                  File=/dev/nvidia[4,5-7] Count=4 Cores=16-31\n";
     let lab = with_gres_conf("24.11", "gpu:h200:8", ranges);
     lab.bring_into_line("reservations: {gw: {users: llmgw, gpus: 4, cores: 12, nodes: n1}}");
     assert!(!outsider_gets(&lab, "gpu:4"));

@@ -121,14 +121,25 @@ fn both_protections_keep_the_memory_for_the_owner() {
         lab.must(&strings(&offer["commands"]).join("\n"));
         for line in strings(&offer["slurm_conf"]) {
             lab.must(&match line.strip_suffix(" # and the rest as it is") {
-                Some(changed) => format!("sed -i 's/^PartitionName=gpu Nodes=ALL/{changed}/' /etc/slurm/slurm.conf"),
+                Some(changed) => format!(
+                    "sed -i 's/^PartitionName=gpu Nodes=ALL/{changed}/' /etc/slurm/slurm.conf"
+                ),
                 None => format!("echo '{line}' >>/etc/slurm/slurm.conf"),
             });
         }
         lab.restart();
-        let hog = |memory| lab.submit("alice", &format!("-p {} -w n1 --mem={memory} -t 60", ["gpu-n1", "gpu"][which]));
+        let hog = |memory| {
+            lab.submit(
+                "alice",
+                &format!("-p {} -w n1 --mem={memory} -t 60", ["gpu-n1", "gpu"][which]),
+            )
+        };
         let hogs = [hog(320_000), hog(100_000)];
-        assert_eq!(hogs.each_ref().map(|job| lab.started(job).is_some()), [true, which == 1], "{release}");
+        assert_eq!(
+            hogs.each_ref().map(|job| lab.started(job).is_some()),
+            [true, which == 1],
+            "{release}"
+        );
         let owner = lab.submit("llmgw", "--reservation=gw -c 12 --mem=192000 -t 60");
         assert!((0..3).any(|_| lab.started(&owner).is_some()), "{release} {which}");
         assert_eq!(plan_json(&lab.snapshot(), file)["memory_protection"], serde_json::json!([]));

@@ -1,4 +1,5 @@
-//! For each finding: make the problem on a real controller, see the finding, run its fix, and see it go.
+//! For each finding: make the problem on a real controller, see the finding, run its fix, and see
+//! it go.
 
 mod gpus;
 mod jobs;
@@ -15,7 +16,9 @@ const PARTITION: &str = "PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=40
 
 /// Four nodes, each with 2 x 16 cores, 2 x 4 h200 and 500G.
 pub fn cluster(release: &'static str) -> Lab {
-    let line = |gpu: usize| format!("Name=gpu Type=h200 File=/dev/nvidia{gpu} Cores={}\n", ["0-15", "16-31"][gpu / 4]);
+    let line = |gpu: usize| {
+        format!("Name=gpu Type=h200 File=/dev/nvidia{gpu} Cores={}\n", ["0-15", "16-31"][gpu / 4])
+    };
     with_gres_conf(release, "gpu:h200:8", &(0..8).map(line).collect::<String>())
 }
 
@@ -29,7 +32,9 @@ fn with_gres_conf(release: &'static str, gres: &str, gres_conf: &str) -> Lab {
 
 impl Lab {
     pub fn reserve(&self, name: &str, keys: &str) {
-        self.must(&format!("scontrol create reservation ReservationName={name} Users=llmgw {keys}"));
+        self.must(&format!(
+            "scontrol create reservation ReservationName={name} Users=llmgw {keys}"
+        ));
     }
 
     /// Plans with `--replace`, and runs the script.
@@ -58,7 +63,11 @@ impl Lab {
 
     pub fn assert_healthy(&self, requests: Option<&str>) {
         let result = audit(&self.full_snapshot(), requests);
-        assert!(problems(&result).is_empty() && result["status"] == "clean", "{}: {result:#}", self.release);
+        assert!(
+            problems(&result).is_empty() && result["status"] == "clean",
+            "{}: {result:#}",
+            self.release
+        );
     }
 
     fn full_snapshot(&self) -> String {
@@ -80,7 +89,11 @@ impl Lab {
         let before = audited();
         let chosen = fix(&before, rule, words).clone();
         let found = finding(&before, rule).unwrap();
-        assert!(found["severity"] != "info" && !items(&found["evidence"]).is_empty(), "{}: {found:#}", self.release);
+        assert!(
+            found["severity"] != "info" && !items(&found["evidence"]).is_empty(),
+            "{}: {found:#}",
+            self.release
+        );
         // The lab has no systemd.
         self.must(&format!("systemctl() {{ {RESTART}; }}\n{}", commands(&chosen)));
         self.must("while squeue -h -t completing | grep -q .; do sleep 0.1; done");

@@ -11,8 +11,11 @@ fn expiry(lab: &Lab) {
     lab.run_job("alice", "-w n1 -t 60");
     lab.assert_healthy(None);
     let in_days = |days: i64| {
-        let now = (Timestamp::now() + (24 * days).hours()).strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        move || on_state(&lab.snapshot(), &["audit", "--format", "json", "--now", &now], None).json()
+        let now =
+            (Timestamp::now() + (24 * days).hours()).strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        move || {
+            on_state(&lab.snapshot(), &["audit", "--format", "json", "--now", &now], None).json()
+        }
     };
     lab.mend_as_seen("infinite-is-a-year", "permanent", &in_days(350));
     lab.reserve("term", "StartTime=now Duration=100-0 Nodes=n2");
@@ -26,7 +29,10 @@ fn double_booking(lab: &Lab) {
     lab.reserve("later", "StartTime=now+1days Duration=600 Nodes=n1 CoreCnt=8 Partition=gpu");
     for words in ["Shorten part", "Make later again"] {
         // 22.05 prints the cores only after some seconds.
-        lab.must("scontrol update ReservationName=part Duration=2-0; until scontrol show reservation later | grep -q CoreIDs; do sleep 0.2; done");
+        lab.must(
+            "scontrol update ReservationName=part Duration=2-0; until scontrol show reservation \
+             later | grep -q CoreIDs; do sleep 0.2; done",
+        );
         lab.mend("double-booked", words);
     }
 }
@@ -39,7 +45,10 @@ fn recurrences(lab: &Lab) {
     lab.assert_healthy(None);
     let in_berlin = || {
         let live = Run::of(
-            scarve().args(["audit", "--format", "json"]).env("PATH", lab.path()).env("TZ", "Europe/Berlin"),
+            scarve()
+                .args(["audit", "--format", "json"])
+                .env("PATH", lab.path())
+                .env("TZ", "Europe/Berlin"),
             "",
         );
         live.json()
@@ -47,7 +56,10 @@ fn recurrences(lab: &Lab) {
     lab.mend_as_seen("time-overlap", "in place of n1", &in_berlin);
 
     lab.clear();
-    lab.reserve("weekly", "StartTime=now+1days Duration=60 Nodes=n1 CoreCnt=8 Partition=gpu Flags=WEEKLY");
+    lab.reserve(
+        "weekly",
+        "StartTime=now+1days Duration=60 Nodes=n1 CoreCnt=8 Partition=gpu Flags=WEEKLY",
+    );
     lab.reserve("nightly", "StartTime=now+2days Duration=60 Nodes=n1 Flags=DAILY");
     lab.mend("time-overlap", "Give nightly");
 }
@@ -71,8 +83,9 @@ fn lost_features(lab: &Lab) {
 }
 
 fn drift(lab: &Lab) {
-    let file = "reservations:\n  a: {users: llmgw, cores: 8, memory: 100G}\n  b: {accounts: physics, whole_node: true, duration: 2d}\n  \
-                c: {users: bob, cores: 4, node_count: 2, start: now+1d, duration: 2h, recur: daily}\n";
+    let file = "reservations:\n  a: {users: llmgw, cores: 8, memory: 100G}\n  b: {accounts: \
+                physics, whole_node: true, duration: 2d}\n  c: {users: bob, cores: 4, node_count: \
+                2, start: now+1d, duration: 2h, recur: daily}\n";
     lab.bring_into_line(file);
     lab.run_job("llmgw", "--reservation=a -c 8 -t 60");
     lab.assert_healthy(Some(file));

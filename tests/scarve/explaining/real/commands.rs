@@ -32,21 +32,30 @@ pub fn create(rng: &mut Rng, site: &Site) -> String {
         nothing if place.is_empty() && !nothing.contains("CoreCnt") => "CoreCnt=6".into(),
         amount => amount,
     };
-    let start = pick(rng, &["now", "now", "now", "now", "now+3hours", "now+30hours", "now+4days", "now+8days"]);
+    let start = pick(
+        rng,
+        &["now", "now", "now", "now", "now+3hours", "now+30hours", "now+4days", "now+8days"],
+    );
     let (length, flags) = match rng.u32(..12) {
         0 => ("Duration=3:00:00", pick(rng, &["Flags=DAILY", "Flags=WEEKLY"])),
         1..=6 => (
             "Duration=infinite",
-            some(rng, 30, &["Flags=IGNORE_JOBS", "Flags=IGNORE_JOBS", "Flags=MAGNETIC", "Flags=OVERLAP"]),
+            some(
+                rng,
+                30,
+                &["Flags=IGNORE_JOBS", "Flags=IGNORE_JOBS", "Flags=MAGNETIC", "Flags=OVERLAP"],
+            ),
         ),
         _ => (
             pick(rng, &["Duration=1-0", "Duration=90", "EndTime=now+20days"]),
             some(rng, 25, &["Flags=IGNORE_JOBS", "Flags=MAINT"]),
         ),
     };
-    let partition = some(rng, 60, &["Partition=gpu", "Partition=gpu", "Partition=gpu", "Partition=second"]);
+    let partition =
+        some(rng, 60, &["Partition=gpu", "Partition=gpu", "Partition=gpu", "Partition=second"]);
     tidy(&format!(
-        "scontrol create reservation ReservationName=probe Users=llmgw {place} {amount} StartTime={start} {length} {partition} {flags}"
+        "scontrol create reservation ReservationName=probe Users=llmgw {place} {amount} \
+         StartTime={start} {length} {partition} {flags}"
     ))
 }
 
@@ -62,12 +71,17 @@ fn amount(rng: &mut Rng, rack: &Rack, nodes: usize, is_named: bool, release: &st
         1 | 2 if rack.typed && rack.mixed => "gpu:t4".into(),
         _ => rack.gres(),
     };
-    let twin = if kind != "gpu" && chance(rng, 25) { format!(",gres/gpu={gpus}") } else { String::new() };
+    let twin =
+        if kind != "gpu" && chance(rng, 25) { format!(",gres/gpu={gpus}") } else { String::new() };
     match rng.u32(..20) {
         0 | 1 => String::new(),
         2..=17 if release == "22.05" => format!(
             "CoreCnt={cores}{}",
-            if nodes == 2 && is_named && chance(rng, 70) { format!(",{}", cores / 2 + 1) } else { String::new() }
+            if nodes == 2 && is_named && chance(rng, 70) {
+                format!(",{}", cores / 2 + 1)
+            } else {
+                String::new()
+            }
         ),
         2..=4 => format!("CoreCnt={cores}"),
         5 => format!("TRESPerNode=cpu={cores}"),
@@ -75,7 +89,9 @@ fn amount(rng: &mut Rng, rack: &Rack, nodes: usize, is_named: bool, release: &st
         10 => format!("TRES=mem=100g,gres/{kind}:{gpus}{twin} CoreCnt={cores}"),
         11..=14 => format!("TRESPerNode=gres/{kind}={gpus}{twin} CoreCnt={cores}"),
         15 | 16 => format!("TRESPerNode=gres/{kind}={gpus}{twin},cpu={cores}"),
-        17 if rack.typed && rack.mixed => format!("TRESPerNode=gres/{}=1,gres/gpu:t4=1 CoreCnt={cores}", rack.gres()),
+        17 if rack.typed && rack.mixed => {
+            format!("TRESPerNode=gres/{}=1,gres/gpu:t4=1 CoreCnt={cores}", rack.gres())
+        }
         17 => format!("TRES=mem=100g,gres/{kind}:0"),
         _ => format!("{}=gres/{kind}={gpus}", pick(rng, &["TRES", "TRES", "TRESPerNode"])),
     }
@@ -93,13 +109,18 @@ pub fn update(rng: &mut Rng, site: &Site) -> String {
         7 | 8 => format!("Nodes={node}"),
         _ => format!("NodeCnt={}", rng.usize(1..=3)),
     };
-    tidy(&format!("scontrol update ReservationName=probe {change} {}", some(rng, 40, &["Flags=IGNORE_JOBS"])))
+    tidy(&format!(
+        "scontrol update ReservationName=probe {change} {}",
+        some(rng, 40, &["Flags=IGNORE_JOBS"])
+    ))
 }
 
 /// The options of a job, with amounts near what a node has.
 pub fn job(rng: &mut Rng, site: &Site) -> String {
     let rack = site.rack(rng);
-    let mut near = |most: usize| pick(rng, &[1, 2, most / 4, most / 2, most / 2 + 1, most - 2, most, most + 1]).max(1);
+    let mut near = |most: usize| {
+        pick(rng, &[1, 2, most / 4, most / 2, most / 2 + 1, most - 2, most, most + 1]).max(1)
+    };
     let cpus = near(rack.cpus());
     let gpus = near(rack.gpus().max(2));
     let share = rack.memory() / near(rack.cpus());
@@ -112,7 +133,11 @@ pub fn job(rng: &mut Rng, site: &Site) -> String {
         _ => String::new(),
     };
     let gpus = match rng.u32(..10) {
-        0..=3 => format!("--gres={}:{gpus} {}", rack.gres(), some(rng, 50, &["--gres-flags=enforce-binding"])),
+        0..=3 => format!(
+            "--gres={}:{gpus} {}",
+            rack.gres(),
+            some(rng, 50, &["--gres-flags=enforce-binding"])
+        ),
         4 => format!("--gpus={}", gpus.max(2)),
         _ => String::new(),
     };

@@ -7,8 +7,7 @@ use super::reservations::outcome;
 use crate::real_slurm::lab::Lab;
 use crate::support::{explain_json, numbers};
 
-const START: &str =
-    "scontrol create reservation reservationname=probe user=llmgw nodes=gpu49 start=now duration=infinite";
+const START: &str = "scontrol create reservation reservationname=probe user=llmgw nodes=gpu49 start=now duration=infinite";
 const AMOUNTS: &str = "TRES=mem=800g,gres/gpu:h200:4 corecnt=48";
 const WITHOUT_CORES: &str = "partition=gpu flags=ignore_jobs, TRES=mem=800g,gres/gpu:h200:4";
 
@@ -18,8 +17,7 @@ fn lab(settings: &str, partition: &str) -> Lab {
          NodeName=gpu49 Sockets=2 CoresPerSocket=64 RealMemory=2048000 Gres=gpu:h200:8 RestrictedCoresPerGPU=4\n\
          PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000 {partition}\n"
     );
-    let gres_conf =
-        "Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-63\nName=gpu Type=h200 File=/dev/nvidia[4-7] Cores=64-127\n";
+    let gres_conf = "Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-63\nName=gpu Type=h200 File=/dev/nvidia[4-7] Cores=64-127\n";
     Lab::up("26.05", &slurm_conf, gres_conf)
 }
 
@@ -39,9 +37,16 @@ fn explained(lab: &Lab, keys: &str) -> Value {
         let fixed = outcome(lab, &fixes(&said)[0]);
         assert_eq!(fixed["holds"]["gpus"], 4, "{fixed}");
         assert!(!keys.contains("corecnt") || fixed["holds"]["cores"] == 48, "{fixed}");
-        assert!(cited(&said, "ruled_out").starts_with(&["ignore-jobs", "restricted-cores"]), "{said:#}");
+        assert!(
+            cited(&said, "ruled_out").starts_with(&["ignore-jobs", "restricted-cores"]),
+            "{said:#}"
+        );
     }
-    assert!(["memory-not-held", "infinite-is-a-year"].iter().all(|rule| cited(&said, "warnings").contains(rule)));
+    assert!(
+        ["memory-not-held", "infinite-is-a-year"]
+            .iter()
+            .all(|rule| cited(&said, "warnings").contains(rule))
+    );
     lab.must("scontrol delete ReservationName=probe");
     said
 }
@@ -53,13 +58,20 @@ fn a_hidden_memory_default() {
     let job = lab.run_job("alice", "-c 4 -t 600");
     let job = crate::real_slurm::lab::field(&job, "JobId").unwrap();
     let said = explained(&lab, AMOUNTS);
-    assert_eq!((cited(&said, "causes"), &said["kind"]), (vec!["default-memory"], &"spelling".into()));
+    assert_eq!(
+        (cited(&said, "causes"), &said["kind"]),
+        (vec!["default-memory"], &"spelling".into())
+    );
     assert!(
-        message(&said, "causes", "default-memory").contains(&format!("2032000 MB are free beside job {job} (alice"))
+        message(&said, "causes", "default-memory")
+            .contains(&format!("2032000 MB are free beside job {job} (alice"))
     );
     // Naming the partition brings in its default, and without CoreCnt the GPUs then take a socket.
     let said = explained(&lab, WITHOUT_CORES);
-    assert!(said["holds"]["cores"] == 64 && cited(&said, "warnings").contains(&"no-core-count"), "{said:#}");
+    assert!(
+        said["holds"]["cores"] == 64 && cited(&said, "warnings").contains(&"no-core-count"),
+        "{said:#}"
+    );
 }
 
 #[test]
@@ -68,10 +80,16 @@ fn def_cpu_per_gpu_on_an_idle_node_and_the_two_misleading_successes() {
     let lab = lab("", "DefCpuPerGPU=12");
     for keys in [AMOUNTS, WITHOUT_CORES] {
         let said = explained(&lab, keys);
-        assert_eq!((cited(&said, "causes"), &said["kind"]), (vec!["def-cpu-per-gpu"], &"spelling".into()));
+        assert_eq!(
+            (cited(&said, "causes"), &said["kind"]),
+            (vec!["def-cpu-per-gpu"], &"spelling".into())
+        );
     }
     let said = explained(&lab, "TRES=mem=800g corecnt=48");
-    assert!(said["holds"]["gpus"] == 0 && cited(&said, "warnings").contains(&"no-gpus-held"), "{said:#}");
+    assert!(
+        said["holds"]["gpus"] == 0 && cited(&said, "warnings").contains(&"no-gpus-held"),
+        "{said:#}"
+    );
     let said = explained(&lab, "TRES=mem=800g,gres/gpu:h200:0");
     assert_eq!(numbers(&said["holds"]["core_ids"]["gpu49"]).len(), 128);
     assert!(message(&said, "warnings", "nothing-means-all").contains("reads past gres/gpu:h200:0"));
@@ -85,12 +103,16 @@ fn jobs_that_hold_the_gpus() {
     lab.run_job("bob", "--gres=gpu:3 -c 12 -t 600");
     for keys in [AMOUNTS, WITHOUT_CORES] {
         let said = explained(&lab, keys);
-        assert_eq!((cited(&said, "causes"), &said["kind"]), (vec!["jobs-at-start"], &"not-now".into()));
+        assert_eq!(
+            (cited(&said, "causes"), &said["kind"]),
+            (vec!["jobs-at-start"], &"not-now".into())
+        );
         assert!(message(&said, "causes", "jobs-at-start").contains("2 of 8 GPUs"), "{said:#}");
         let pulled_forward = outcome(&lab, &fixes(&said)[1]);
         assert_eq!(pulled_forward["holds"]["gpus"], 4, "{pulled_forward}");
         assert!(
-            lab.must("scontrol show reservation probe; scontrol delete ReservationName=probe").contains("State=ACTIVE")
+            lab.must("scontrol show reservation probe; scontrol delete ReservationName=probe")
+                .contains("State=ACTIVE")
         );
     }
 }

@@ -35,7 +35,8 @@ fn sites(release: &'static str, default_count: u64) -> impl Iterator<Item = (u64
     let first = setting("SCARVE_SEED", 0);
     (first..first + setting("SCARVE_CLUSTERS", default_count)).map(move |seed| {
         let mut rng = Rng::with_seed(seed * 1000 + release[..2].parse::<u64>().unwrap());
-        let site = Site::idle(&mut rng, release, &SETTINGS, &POLICIES[usize::from(release == "22.05")..]);
+        let site =
+            Site::idle(&mut rng, release, &SETTINGS, &POLICIES[usize::from(release == "22.05")..]);
         (seed, rng, site)
     })
 }

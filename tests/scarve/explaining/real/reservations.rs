@@ -11,14 +11,19 @@ const COMMANDS_PER_CLUSTER: usize = 25;
 
 /// Runs shell lines, and returns their outcome in the form of a recorded case.
 pub fn outcome(lab: &Lab, lines: &str) -> Value {
-    // 22.05 prints `CoreIDs` only after some seconds, and without them the count still has to be right.
-    let show = "scontrol -d show reservation probe; scontrol show hostnames \"$(scontrol -o show reservation probe | sed 's/.* Nodes=//; s/ .*//')\" | sed 's/^/host=/'";
+    // 22.05 prints `CoreIDs` only after some seconds, and without them the count still has to be
+    // right.
+    let show = "scontrol -d show reservation probe; scontrol show hostnames \"$(scontrol -o show \
+                reservation probe | sed 's/.* Nodes=//; s/ .*//')\" | sed 's/^/host=/'";
     let run = lab.shell(&format!("set -e\n{lines}\n{show}"));
     if run.status != 0 {
         return json!({"command": lines, "accepted": false, "error": run.stderr});
     }
     let each = |key: &str| {
-        run.stdout.lines().filter_map(|line| field(line, key).map(|value| (line, value.to_owned()))).collect::<Vec<_>>()
+        run.stdout
+            .lines()
+            .filter_map(|line| field(line, key).map(|value| (line, value.to_owned())))
+            .collect::<Vec<_>>()
     };
     let core_ids: Map<_, _> = each("CoreIDs")
         .into_iter()
@@ -29,8 +34,10 @@ pub fn outcome(lab: &Lab, lines: &str) -> Value {
         .split(',')
         .filter_map(|entry| entry.strip_prefix("gres/gpu")?.rsplit_once('='));
     let (untyped, typed): (Vec<_>, Vec<_>) = counts.partition(|(kind, _)| kind.is_empty());
-    let gpus: u64 =
-        if typed.is_empty() { untyped } else { typed }.iter().map(|(_, count)| count.parse::<u64>().unwrap()).sum();
+    let gpus: u64 = if typed.is_empty() { untyped } else { typed }
+        .iter()
+        .map(|(_, count)| count.parse::<u64>().unwrap())
+        .sum();
     let holds = json!({
         "nodes": each("host").into_iter().map(|(_, name)| name).collect::<Vec<_>>(),
         "cores": field(&run.stdout, "CoreCnt").unwrap().parse::<u64>().unwrap(),
@@ -59,7 +66,11 @@ fn soak(release: &'static str, default_clusters: u64, verdicts: f64, named_holds
         site.make_busy(&mut rng);
         let lab = &site.lab;
         let state = site.snapshot();
-        let remove = || lab.shell("scontrol delete ReservationName=probe; scontrol delete PartitionName=scarve-tmp1");
+        let remove = || {
+            lab.shell(
+                "scontrol delete ReservationName=probe; scontrol delete PartitionName=scarve-tmp1",
+            )
+        };
         let mut judge = |score: &mut Score, name: String, state: &str, command: &str| {
             let real = outcome(lab, command);
             let said = explain_json(state, command);
@@ -82,8 +93,12 @@ fn soak(release: &'static str, default_clusters: u64, verdicts: f64, named_holds
             real["accepted"] == true
         };
         for number in 0..COMMANDS_PER_CLUSTER {
-            let accepted =
-                judge(&mut created, format!("explain-{release}-{seed}"), &state, &commands::create(&mut rng, &site));
+            let accepted = judge(
+                &mut created,
+                format!("explain-{release}-{seed}"),
+                &state,
+                &commands::create(&mut rng, &site),
+            );
             if accepted && number % 3 == 0 {
                 judge(
                     &mut updated,
@@ -97,7 +112,12 @@ fn soak(release: &'static str, default_clusters: u64, verdicts: f64, named_holds
     }
     println!("Slurm {release}, create: {created}\nSlurm {release}, update: {updated}");
     println!("Slurm {release}: {fixes} first fixes run, {failed_fixes} refused");
-    assert!(failed_fixes == 0 && fixes > 0 && created.meets(verdicts, named_holds) && updated.meets(verdicts, 0.0));
+    assert!(
+        failed_fixes == 0
+            && fixes > 0
+            && created.meets(verdicts, named_holds)
+            && updated.meets(verdicts, 0.0)
+    );
 }
 
 #[test]

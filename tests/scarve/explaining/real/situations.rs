@@ -66,7 +66,9 @@ fn odd_lines_get_slurms_verdict_and_a_fix_that_works() {
                 "{release} {line}: {real}"
             );
             match real["error"].as_str() {
-                None => assert_eq!(said["holds"]["cores"], real["holds"]["cores"], "{release} {line}"),
+                None => {
+                    assert_eq!(said["holds"]["cores"], real["holds"]["cores"], "{release} {line}")
+                }
                 // 22.05 has its own words for several of these.
                 Some(error) => assert!(
                     release == "22.05" || error.contains(said["error"].as_str().unwrap()),
@@ -82,7 +84,11 @@ fn odd_lines_get_slurms_verdict_and_a_fix_that_works() {
 }
 
 fn explain_job(lab: &Lab, id: &str) -> serde_json::Value {
-    Run::of(scarve().args(["explain", "--state", "-", "--format", "json", "--job", id]), &lab.snapshot()).json()
+    Run::of(
+        scarve().args(["explain", "--state", "-", "--format", "json", "--job", id]),
+        &lab.snapshot(),
+    )
+    .json()
 }
 
 #[test]
@@ -91,10 +97,15 @@ fn an_exclusive_job_runs_with_4681_mb_for_each_cpu_and_never_with_4682() {
     for release in RELEASES {
         let lab = Lab::up(release, SLURM_CONF, GRES_CONF);
         let line = |megabytes: u32| {
-            format!("sbatch --uid=alice --exclusive -n1 --mem-per-cpu={megabytes} -t 60 --wrap 'sleep 99'")
+            format!(
+                "sbatch --uid=alice --exclusive -n1 --mem-per-cpu={megabytes} -t 60 --wrap 'sleep 99'"
+            )
         };
         assert_eq!(
-            (explain_json(&lab.snapshot(), &line(4681))["verdict"].as_str(), fate(&lab, &line(4681)).as_str()),
+            (
+                explain_json(&lab.snapshot(), &line(4681))["verdict"].as_str(),
+                fate(&lab, &line(4681)).as_str()
+            ),
             (Some("accepted"), "RUNNING")
         );
         let said = explain_json(&lab.snapshot(), &line(4682));
@@ -102,7 +113,9 @@ fn an_exclusive_job_runs_with_4681_mb_for_each_cpu_and_never_with_4682() {
             (said["error"].as_str(), cited(&said, "causes")),
             (Some(fate(&lab, &line(4682)).trim()), vec!["exclusive-multiplies-memory"])
         );
-        fixes(&said).iter().for_each(|fix| assert_eq!(fate(&lab, fix), "RUNNING", "{release} {fix}"));
+        fixes(&said)
+            .iter()
+            .for_each(|fix| assert_eq!(fate(&lab, fix), "RUNNING", "{release} {fix}"));
 
         let job = lab.submit("bob", "--hold --exclusive -n1 --mem-per-cpu=4681 -t 60");
         lab.must(&format!("scontrol update JobId={job} MinMemoryCPU=4682"));
@@ -118,18 +131,32 @@ fn an_exclusive_job_runs_with_4681_mb_for_each_cpu_and_never_with_4682() {
 fn bound_tasks_that_end_in_the_middle_of_a_core_never_run() {
     let slurm_conf = "SelectTypeParameters=CR_Core_Memory\nPartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=100\n\
         NodeName=n[1-2] Sockets=2 CoresPerSocket=32 ThreadsPerCore=2 RealMemory=512000 Gres=gpu:a100:4\n";
-    let line = |gpu: usize| format!("Name=gpu Type=a100 File=/dev/nvidia{gpu} Cores={}\n", ["0-31", "32-63"][gpu / 2]);
+    let line = |gpu: usize| {
+        format!("Name=gpu Type=a100 File=/dev/nvidia{gpu} Cores={}\n", ["0-31", "32-63"][gpu / 2])
+    };
     for release in ["26.05", "24.11", "22.05"] {
         let lab = Lab::up(release, slurm_conf, &(0..4).map(line).collect::<String>());
         let state = lab.snapshot();
         let mut refused = 0;
-        for size in ["-c3", "-c5", "-n1 -c5", "-n2 -c5", "-N2 -n2 -c5", "-c5 --mem-per-cpu=9000", "-c5 --mem=1G"] {
+        for size in [
+            "-c3",
+            "-c5",
+            "-n1 -c5",
+            "-n2 -c5",
+            "-N2 -n2 -c5",
+            "-c5 --mem-per-cpu=9000",
+            "-c5 --mem=1G",
+        ] {
             for gpus in [1, 3] {
                 let line = format!(
                     "sbatch --uid=alice {size} --gres=gpu:{gpus} --gres-flags=enforce-binding --wrap 'sleep 99'"
                 );
                 let said = explain_json(&state, &line);
-                assert_eq!(said["verdict"] == "accepted", fate(&lab, &line) == "RUNNING", "{release}: {line}");
+                assert_eq!(
+                    said["verdict"] == "accepted",
+                    fate(&lab, &line) == "RUNNING",
+                    "{release}: {line}"
+                );
                 if said["verdict"] == "refused" {
                     assert_eq!(cited(&said, "causes"), ["split-core"], "{release}: {line}");
                     assert_eq!(fate(&lab, &fixes(&said)[0]), "RUNNING", "{release}: {said:#}");
@@ -205,9 +232,13 @@ fn time_limits_stop_short_of_a_reservation() {
         lab.must(&fixes(&said)[0]);
         assert!(lab.started(&waiting).is_some(), "{release}");
 
-        let said = explain_json(&lab.snapshot(), &format!("scontrol update job {running} timelimit=300"));
+        let said =
+            explain_json(&lab.snapshot(), &format!("scontrol update job {running} timelimit=300"));
         assert_eq!(said["extension"]["reservations"], serde_json::json!(["course"]));
-        let shown = lab.must(&format!("{}\nscontrol show job {running}; scontrol show res course", fixes(&said)[0]));
+        let shown = lab.must(&format!(
+            "{}\nscontrol show job {running}; scontrol show res course",
+            fixes(&said)[0]
+        ));
         let (job, course) = shown.split_once("ReservationName=").unwrap();
         assert_eq!(field(job, "EndTime"), field(course, "StartTime"), "{release}");
     }

@@ -10,9 +10,9 @@ pub const GPU_NODES: [&str; 4] = ["g1", "g2", "g3", "g4"];
 pub const CPU_NODES: [&str; 2] = ["c1", "c2"];
 const CORES: usize = 16;
 
-const RESUME: &str = "#!/bin/sh\nfor node in $(scontrol show hostnames \"$1\"); do slurmd -b -N \"$node\"; done\n";
-pub const SUSPEND: &str =
-    "#!/bin/sh\nfor node in $(scontrol show hostnames \"$1\"); do kill \"$(cat \"/run/slurmd-$node.pid\")\"; done\n";
+const RESUME: &str =
+    "#!/bin/sh\nfor node in $(scontrol show hostnames \"$1\"); do slurmd -b -N \"$node\"; done\n";
+pub const SUSPEND: &str = "#!/bin/sh\nfor node in $(scontrol show hostnames \"$1\"); do kill \"$(cat \"/run/slurmd-$node.pid\")\"; done\n";
 const TOPOLOGY_YAML: &str = "---\n- topology: plain\n  cluster_default: true\n  flat: true\n\
     - topology: racks\n  cluster_default: false\n  block:\n    block_sizes:\n      - 2\n      - 4\n    blocks:\n\
     \x20     - block: r1\n        nodes: g[1-2]\n      - block: r2\n        nodes: g[3-4]\n      - block: r3\n        nodes: c[1-2]\n";
@@ -44,8 +44,13 @@ impl Site {
     }
 
     fn hardware(&mut self, rng: &mut Rng, release: &str) {
-        let style =
-            pick(rng, &["lines", "lines", "lines", "lines", "ranges", "untyped", "count", "flat", "mig", "nps"]);
+        let style = pick(
+            rng,
+            &[
+                "lines", "lines", "lines", "lines", "ranges", "untyped", "count", "flat", "mig",
+                "nps",
+            ],
+        );
         let style = if style == "nps" && release != "24.11" { "lines" } else { style };
         self.gpus = match style {
             "untyped" | "count" => vec![("", 4)],
@@ -62,19 +67,28 @@ impl Site {
                 _ => 1,
             };
             for first in (device..device + count).step_by(step) {
-                let files = if step == 1 { first.to_string() } else { format!("[{first}-{}]", first + step - 1) };
+                let files = if step == 1 {
+                    first.to_string()
+                } else {
+                    format!("[{first}-{}]", first + step - 1)
+                };
                 let cores = match style {
                     "count" | "flat" => "",
                     _ if first < 2 => " Cores=0-7",
                     _ => " Cores=8-15",
                 };
-                self.gres_conf += &format!("NodeName=g[1-4] Name=gpu{kind} File=/dev/nvidia{files}{cores}\n");
+                self.gres_conf +=
+                    &format!("NodeName=g[1-4] Name=gpu{kind} File=/dev/nvidia{files}{cores}\n");
             }
             device += count;
         }
         self.sharing = pick(rng, &[None, None, None, Some("shard"), Some("shard"), Some("mps")])
             .filter(|_| matches!(style, "lines" | "untyped"));
-        let mut gres = self.gpus.iter().map(|(kind, count)| format!("gpu:{kind}:{count}").replace("::", ":")).join(",");
+        let mut gres = self
+            .gpus
+            .iter()
+            .map(|(kind, count)| format!("gpu:{kind}:{count}").replace("::", ":"))
+            .join(",");
         if let Some(name) = self.sharing {
             let count = if name == "mps" { 400 } else { 12 };
             gres += &format!(",{name}:{count}");
@@ -95,26 +109,52 @@ impl Site {
     fn settings(&mut self, rng: &mut Rng) {
         let unit = pick(
             rng,
-            &["CR_Core_Memory", "CR_Core_Memory", "CR_Core_Memory", "CR_CPU_Memory", "CR_Core", "CR_Socket_Memory"],
+            &[
+                "CR_Core_Memory",
+                "CR_Core_Memory",
+                "CR_Core_Memory",
+                "CR_CPU_Memory",
+                "CR_Core",
+                "CR_Socket_Memory",
+            ],
         );
         self.is_by_socket = unit.contains("Socket");
-        let extras = [("CR_ONE_TASK_PER_CORE", 10), ("ENFORCE_BINDING_GRES", 15), ("MULTIPLE_SHARING_GRES_PJ", 60)];
-        let extras = extras.into_iter().filter(|(_, percent)| chance(rng, *percent)).map(|(word, _)| word);
+        let extras = [
+            ("CR_ONE_TASK_PER_CORE", 10),
+            ("ENFORCE_BINDING_GRES", 15),
+            ("MULTIPLE_SHARING_GRES_PJ", 60),
+        ];
+        let extras =
+            extras.into_iter().filter(|(_, percent)| chance(rng, *percent)).map(|(word, _)| word);
         let extras = extras.filter(|word| !(word.contains("ONE_TASK") && unit.contains("CPU")));
-        self.slurm_conf += &format!("SelectTypeParameters={}\n", [unit].into_iter().chain(extras).join(","));
-        let kinds = self.gpus.iter().filter(|(kind, _)| !kind.is_empty()).map(|(kind, _)| *kind).collect_vec();
+        self.slurm_conf +=
+            &format!("SelectTypeParameters={}\n", [unit].into_iter().chain(extras).join(","));
+        let kinds = self
+            .gpus
+            .iter()
+            .filter(|(kind, _)| !kind.is_empty())
+            .map(|(kind, _)| *kind)
+            .collect_vec();
         let mut tracked = Vec::new();
-        for name in ["gpu"].into_iter().chain(self.sharing).take_while(|_| chance(rng, 90)).collect_vec() {
+        for name in
+            ["gpu"].into_iter().chain(self.sharing).take_while(|_| chance(rng, 90)).collect_vec()
+        {
             tracked.push(format!("gres/{name}"));
             let has_types = chance(rng, 80);
-            tracked.extend(kinds.iter().filter(|_| has_types).map(|kind| format!("gres/{name}:{kind}")));
+            tracked.extend(
+                kinds.iter().filter(|_| has_types).map(|kind| format!("gres/{name}:{kind}")),
+            );
         }
         if !tracked.is_empty() {
             self.slurm_conf += &format!("AccountingStorageTRES={}\n", tracked.join(","));
         }
         self.slurm_conf += pick(
             rng,
-            &["", "AccountingStorageEnforce=associations\n", "AccountingStorageEnforce=associations,limits,qos\n"],
+            &[
+                "",
+                "AccountingStorageEnforce=associations\n",
+                "AccountingStorageEnforce=associations,limits,qos\n",
+            ],
         );
         self.slurm_conf += pick(rng, &["", "EnforcePartLimits=ALL\n"]);
         self.slurm_conf += pick(rng, &["", "", "PreemptType=preempt/qos\nPreemptMode=REQUEUE\n"]);
@@ -153,21 +193,36 @@ impl Site {
             "AllowQos=gold",
             "QOS=small",
         ];
-        let partitions =
-            [("extra", pick(rng, &["ALL", "g[1-2]", "g[3-4],c1"]), 80), ("gpu", "g[1-4]", 35), ("cpu", "c[1-2]", 15)];
+        let partitions = [
+            ("extra", pick(rng, &["ALL", "g[1-2]", "g[3-4],c1"]), 80),
+            ("gpu", "g[1-4]", 35),
+            ("cpu", "c[1-2]", 15),
+        ];
         let default = pick(rng, &["gpu", "cpu"]);
         for (name, nodes, percent) in partitions.into_iter().skip(rng.usize(..3) / 2) {
             let special = if chance(rng, percent) { pick(rng, &traits) } else { "" };
-            let memory =
-                pick(rng, &["DefMemPerCPU=1000", "DefMemPerCPU=1000", "DefMemPerCPU=1000", "DefMemPerNode=8000", ""]);
-            let time = pick(rng, &["", "MaxTime=7-0", "MaxTime=4:00:00 DefaultTime=30", "DefaultTime=30"]);
+            let memory = pick(
+                rng,
+                &[
+                    "DefMemPerCPU=1000",
+                    "DefMemPerCPU=1000",
+                    "DefMemPerCPU=1000",
+                    "DefMemPerNode=8000",
+                    "",
+                ],
+            );
+            let time =
+                pick(rng, &["", "MaxTime=7-0", "MaxTime=4:00:00 DefaultTime=30", "DefaultTime=30"]);
             let default = if name == default { "Default=YES" } else { "" };
             // A QOS has to exist before slurm.conf names it.
-            let (now, later) = if special.to_lowercase().contains("qos") { ("", special) } else { (special, "") };
-            self.slurm_conf += &format!("PartitionName={name} Nodes={nodes} {default} {memory} {time} {now}\n");
+            let (now, later) =
+                if special.to_lowercase().contains("qos") { ("", special) } else { (special, "") };
+            self.slurm_conf +=
+                &format!("PartitionName={name} Nodes={nodes} {default} {memory} {time} {now}\n");
             if !later.is_empty() {
-                self.later +=
-                    &format!("sed -i 's/^PartitionName={name} .*/& {later}/' /etc/slurm/slurm.conf\nchanged=yes\n");
+                self.later += &format!(
+                    "sed -i 's/^PartitionName={name} .*/& {later}/' /etc/slurm/slurm.conf\nchanged=yes\n"
+                );
             }
         }
     }
@@ -176,7 +231,8 @@ impl Site {
         match rng.u8(..10) {
             0..=1 => {
                 self.slurm_conf += "TopologyPlugin=topology/tree\n";
-                self.topology_conf = "SwitchName=a Nodes=g1,c[1-2]\nSwitchName=b Nodes=g[2-4]\n".into();
+                self.topology_conf =
+                    "SwitchName=a Nodes=g1,c[1-2]\nSwitchName=b Nodes=g[2-4]\n".into();
             }
             2..=3 => {
                 self.slurm_conf += "TopologyPlugin=topology/block\n";
@@ -185,7 +241,8 @@ impl Site {
                         .into();
             }
             4 if release == "26.05" => {
-                self.later += &format!("cat >/etc/slurm/topology.yaml <<'END'\n{TOPOLOGY_YAML}END\n");
+                self.later +=
+                    &format!("cat >/etc/slurm/topology.yaml <<'END'\n{TOPOLOGY_YAML}END\n");
                 self.later += "sed -i 's/^PartitionName=gpu .*/& Topology=racks/' /etc/slurm/slurm.conf\nchanged=yes\n";
             }
             _ => {}
@@ -217,8 +274,11 @@ impl Site {
             );
             let partition = pick(rng, &["gpu", "gpu", "extra"]);
             let memory = pick(rng, &["--mem=4000", "--mem=20000", ""]);
-            let options = format!("-w {node} -p {partition} -c {} -t 200 {gres} {memory}", rng.usize(1..=6));
-            lab.shell(&format!("setpriv --reuid=alice --regid=alice --clear-groups salloc --no-shell -I {options}"));
+            let options =
+                format!("-w {node} -p {partition} -c {} -t 200 {gres} {memory}", rng.usize(1..=6));
+            lab.shell(&format!(
+                "setpriv --reuid=alice --regid=alice --clear-groups salloc --no-shell -I {options}"
+            ));
         }
         if self.has_sleepers {
             lab.must(
@@ -259,11 +319,16 @@ impl Ask {
             }
         };
         let keys = [
-            Some(pick(rng, &["users: llmgw", "users: llmgw", "accounts: ml", "groups: llmgw"]).to_owned()),
+            Some(
+                pick(rng, &["users: llmgw", "users: llmgw", "accounts: ml", "groups: llmgw"])
+                    .to_owned(),
+            ),
             Some(if is_whole { "whole_node: true".into() } else { format!("cores: {cores}") }),
             gpus.map(spelled),
             memory.map(|size| format!("memory: {size}M")),
-            Some(named.map_or(format!("node_count: {node_count}"), |node| format!("nodes: {node}"))),
+            Some(
+                named.map_or(format!("node_count: {node_count}"), |node| format!("nodes: {node}")),
+            ),
             chance(rng, 20).then(|| "duration: 3h".into()),
         ];
         let all = GPU_NODES.into_iter().chain(CPU_NODES.into_iter().filter(|_| gpus.is_none()));

@@ -1,5 +1,5 @@
-//! Plans on random production-like sites. A plan counts only if its owner's job starts in it after outsiders have taken
-//! all that they can, and a no only if no plain command does that either.
+//! Plans on random production-like sites. A plan counts only if its owner's job starts in it after
+//! outsiders have taken all that they can, and a no only if no plain command does that either.
 
 mod draw;
 mod scenarios;
@@ -27,12 +27,18 @@ fn plan_live(lab: &Lab, requests: &str, arguments: &[&str]) -> Run {
 fn run_live(lab: &Lab, arguments: &[&str], stdin: &str) -> Run {
     // scarve looks for gres.conf beside `SLURM_CONF`, which the lab's own clients must not see.
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("gres.conf"), lab.shell("cat /etc/slurm/gres.conf").stdout).unwrap();
+    std::fs::write(folder.path().join("gres.conf"), lab.shell("cat /etc/slurm/gres.conf").stdout)
+        .unwrap();
     let wrap = "sed 's/ scontrol / getent /' \"$(command -v scontrol)\" >getent; chmod +x getent
-        for client in scontrol sacctmgr squeue sacct; do \
-        printf '#!/bin/sh\\nexec env -u SLURM_CONF %s \"$@\"\\n' \"$(command -v $client)\" >$client; chmod +x $client; done";
+        for client in scontrol sacctmgr squeue sacct; do printf '#!/bin/sh\\nexec env -u \
+                SLURM_CONF %s \"$@\"\\n' \"$(command -v $client)\" >$client; chmod +x $client; \
+                done";
     assert_eq!(
-        Run::of(Command::new("sh").args(["-c", wrap]).env("PATH", lab.path()).current_dir(&folder), "").status,
+        Run::of(
+            Command::new("sh").args(["-c", wrap]).env("PATH", lab.path()).current_dir(&folder),
+            ""
+        )
+        .status,
         0
     );
     let mut command = scarve();
@@ -45,7 +51,8 @@ fn owner_options(result: &Value) -> &str {
 }
 
 fn floods(result: &Value, is_usable: bool, holds_gpus: bool) -> Floods {
-    let names_memory = rules(result).iter().any(|rule| matches!(*rule, "no-default-memory" | "memory-not-held"));
+    let names_memory =
+        rules(result).iter().any(|rule| matches!(*rule, "no-default-memory" | "memory-not-held"));
     Floods { of_gpus: is_usable && holds_gpus, of_cores: is_usable, names_memory, patience: 50 }
 }
 
@@ -57,7 +64,8 @@ fn check_plan(trial: &Trial<'_>, ask: &Ask, plan: &Value) -> Result<&'static str
     }
     let placements = items(&plan["placements"]);
     let is_usable = placements.iter().all(|placement| placement["usable"] == "yes");
-    let leaks = ask.gpus.is_some() && placements.iter().any(|placement| placement["enforced"]["gpus"] != "yes");
+    let leaks = ask.gpus.is_some()
+        && placements.iter().any(|placement| placement["enforced"]["gpus"] != "yes");
     if (!is_usable || leaks) && rules(plan).iter().all(|rule| *rule == "max-time") {
         return Err("it has a doubt, and no warning says which".into());
     }
@@ -81,13 +89,27 @@ fn check_setup(trial: &Trial<'_>, has_gpus: bool, setup: &Value) -> Result<&'sta
     let is_sure = rules(setup).iter().all(|rule| {
         !matches!(
             *rule,
-            "shared-node" | "access-unknown" | "shared-gpus" | "typed-and-untyped" | "gres-lines" | "gpu-count-only"
+            "shared-node"
+                | "access-unknown"
+                | "shared-gpus"
+                | "typed-and-untyped"
+                | "gres-lines"
+                | "gpu-count-only"
         )
     });
     let floods = floods(setup, is_sure, has_gpus);
-    match trial.breach(super::lab::field(&made, "Nodes").unwrap(), owner_options(setup), floods, |_| true) {
-        Some(breach) if is_sure => Err(format!("after the setup, the owner's job did not run {breach}")),
-        _ => Ok(if is_sure { "setups applied, and held" } else { "setups applied, with a warning" }),
+    match trial.breach(
+        super::lab::field(&made, "Nodes").unwrap(),
+        owner_options(setup),
+        floods,
+        |_| true,
+    ) {
+        Some(breach) if is_sure => {
+            Err(format!("after the setup, the owner's job did not run {breach}"))
+        }
+        _ => {
+            Ok(if is_sure { "setups applied, and held" } else { "setups applied, with a warning" })
+        }
     }
 }
 
@@ -110,7 +132,10 @@ fn random_sites(release: &'static str) {
                 "placed" => check_plan(&trial, &ask, &plan),
                 status => match trial.by_hand(&ask) {
                     Some(way) => {
-                        println!("{release}, seed {seed}, request {number} is declined, and this holds it: {way}");
+                        println!(
+                            "{release}, seed {seed}, request {number} is declined, and this holds \
+                             it: {way}"
+                        );
                         Ok("declined, although Slurm holds it")
                     }
                     None => Ok(if status == "unknown" {
@@ -128,12 +153,19 @@ fn random_sites(release: &'static str) {
             for outcome in outcomes {
                 if !matches!(outcome, Ok(kind) if !kind.starts_with("declined") && !kind.starts_with("unknown") && !kind.ends_with("waited"))
                 {
-                    let path = format!("{}/site-{release}-{seed}-{number}.txt", env!("CARGO_TARGET_TMPDIR"));
+                    let path = format!(
+                        "{}/site-{release}-{seed}-{number}.txt",
+                        env!("CARGO_TARGET_TMPDIR")
+                    );
                     let conf = format!("{}{}{}", site.slurm_conf, site.gres_conf, site.later);
-                    std::fs::write(&path, format!("{outcome:?}\n{}{conf}\n{plan:#}\n", ask.yaml)).unwrap();
+                    std::fs::write(&path, format!("{outcome:?}\n{}{conf}\n{plan:#}\n", ask.yaml))
+                        .unwrap();
                     std::fs::write(path.replace(".txt", ".state"), &state).unwrap();
                     faults.extend(
-                        outcome.as_ref().err().map(|fault| format!("{path}: {}", fault.lines().next().unwrap())),
+                        outcome
+                            .as_ref()
+                            .err()
+                            .map(|fault| format!("{path}: {}", fault.lines().next().unwrap())),
                     );
                 }
                 *counts.entry(outcome.unwrap_or("wrong")).or_default() += 1;
@@ -142,7 +174,8 @@ fn random_sites(release: &'static str) {
     }
     println!("Slurm {release}, {sites} sites: {counts:#?}");
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-    let placed: usize = counts.iter().filter(|(kind, _)| kind.starts_with("placed")).map(|(_, count)| count).sum();
+    let placed: usize =
+        counts.iter().filter(|(kind, _)| kind.starts_with("placed")).map(|(_, count)| count).sum();
     let missed = counts.get("declined, although Slurm holds it").copied().unwrap_or(0);
     assert!(placed > 0, "nothing was placed");
     assert!(missed * 100 < 3 * (placed + missed), "{missed} were declined, beside {placed} placed");

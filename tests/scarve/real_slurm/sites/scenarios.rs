@@ -11,8 +11,7 @@ use crate::support::strings;
 
 const NODE: &str = "SelectTypeParameters=CR_Core_Memory\nDefMemPerCPU=100\n\
     NodeName=g1 Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:a100:2";
-const DEVICES: &str =
-    "Name=gpu Type=a100 File=/dev/nvidia0 Cores=0-7\nName=gpu Type=a100 File=/dev/nvidia1 Cores=8-15\n";
+const DEVICES: &str = "Name=gpu Type=a100 File=/dev/nvidia0 Cores=0-7\nName=gpu Type=a100 File=/dev/nvidia1 Cores=8-15\n";
 const TRACKED: &str = "AccountingStorageTRES=gres/gpu,gres/gpu:a100";
 const REQUEST: &str = "reservations:\n  r: {users: llmgw, gpus: 1, cores: 4}\n";
 
@@ -27,7 +26,10 @@ fn plan(lab: &Lab, arguments: &[&str]) -> Value {
 fn assert_held_after_setup(lab: &Lab) {
     let plan = plan(lab, &[]);
     assert_eq!(plan["status"], "infeasible", "{plan:#}");
-    assert_eq!(check_setup(&Trial { lab, site: &site() }, true, &plan["setup"]), Ok("setups applied, and held"));
+    assert_eq!(
+        check_setup(&Trial { lab, site: &site() }, true, &plan["setup"]),
+        Ok("setups applied, and held")
+    );
 }
 
 #[test]
@@ -35,7 +37,9 @@ fn assert_held_after_setup(lab: &Lab) {
 fn a_site_without_slurmdbd_holds_gpus_after_its_setup() {
     let conf = format!("{NODE}\nPartitionName=gpu Nodes=g1 Default=YES\n");
     let lab = Lab::up("26.05", &conf, DEVICES);
-    lab.must("sed -i '/^AccountingStorageType=/d' /etc/slurm/slurm.conf; scontrol reconfigure; sleep 4");
+    lab.must(
+        "sed -i '/^AccountingStorageType=/d' /etc/slurm/slurm.conf; scontrol reconfigure; sleep 4",
+    );
     assert_eq!(plan(&lab, &[])["setup"]["needs_slurmdbd"], true);
     assert_held_after_setup(&lab);
 }
@@ -43,7 +47,8 @@ fn a_site_without_slurmdbd_holds_gpus_after_its_setup() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn a_cloud_node_is_booted_before_its_gpus_are_held() {
-    // The node has a gres.conf that the controller lacks, so that its devices show only at boot, as with AutoDetect.
+    // The node has a gres.conf that the controller lacks, so that its devices show only at boot, as
+    // with AutoDetect.
     let resume = "#!/bin/sh\nmkdir -p /own && cp /etc/slurm/*.conf /own && cp /own/devices.conf /own/gres.conf\n\
         SLURM_CONF=/own/slurm.conf slurmd -b -N g1\n";
     let conf = format!(
@@ -53,7 +58,9 @@ fn a_cloud_node_is_booted_before_its_gpus_are_held() {
     );
     let files = [("devices.conf", DEVICES), ("resume.conf", resume), ("suspend.conf", SUSPEND)];
     let lab = Lab::with_files("26.05", &conf, &files);
-    lab.must("chmod +x /etc/slurm/resume.conf /etc/slurm/suspend.conf; scontrol reconfigure; sleep 4");
+    lab.must(
+        "chmod +x /etc/slurm/resume.conf /etc/slurm/suspend.conf; scontrol reconfigure; sleep 4",
+    );
     assert_held_after_setup(&lab);
 }
 
@@ -71,7 +78,8 @@ fn after_a_pull_forward_the_owner_preempts_as_the_plan_says() {
     assert!(said.contains(&format!("can start at once, by preempting job {job} ")), "{said}");
     let plan = plan(&lab, &["--pull-forward"]);
     lab.must(&strings(&plan["commands"]).join("\n"));
-    let record = Trial { lab: &lab, site: &site() }.shell(&format!("patience=300; run_owner {}", owner_options(&plan)));
+    let record = Trial { lab: &lab, site: &site() }
+        .shell(&format!("patience=300; run_owner {}", owner_options(&plan)));
     assert!(record.contains("JobState=RUNNING"), "{record}");
     assert!(lab.must(&format!("scontrol show job {job}")).contains("JobState=PREEMPTED"));
 }
@@ -79,12 +87,21 @@ fn after_a_pull_forward_the_owner_preempts_as_the_plan_says() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn an_audit_gives_a_reservation_a_partition_that_its_owner_can_use() {
-    let conf = format!("{NODE}\nPartitionName=open Nodes=g1 Default=YES\nPartitionName=closed Nodes=g1 RootOnly=YES\n");
+    let conf = format!(
+        "{NODE}\nPartitionName=open Nodes=g1 Default=YES\nPartitionName=closed Nodes=g1 RootOnly=YES\n"
+    );
     let lab = Lab::up("26.05", &conf, DEVICES);
-    let starts = || Trial { lab: &lab, site: &site() }.shell("try_owner --reservation=r -t 5").contains("RUNNING");
+    let starts = || {
+        Trial { lab: &lab, site: &site() }
+            .shell("try_owner --reservation=r -t 5")
+            .contains("RUNNING")
+    };
     lab.reserve("r", "Nodes=g1 Partition=closed CoreCnt=4 StartTime=now Duration=60");
     let found = audit(&lab.snapshot(), None);
-    assert_eq!((problems(&found), starts()), (vec!["warning partition-access r".to_owned()], false));
+    assert_eq!(
+        (problems(&found), starts()),
+        (vec!["warning partition-access r".to_owned()], false)
+    );
     lab.must(&strings(&found["findings"][0]["fixes"][0]["commands"]).join("\n"));
     assert_eq!((problems(&audit(&lab.snapshot(), None)), starts()), (Vec::new(), true));
 }

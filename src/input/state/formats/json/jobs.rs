@@ -35,24 +35,32 @@ const PENDING_JOB: &[(&str, &str)] = &[
 
 /// The value, unless it is one of the ways in which Slurm says that a count is not set.
 fn positive(item: &Value, key: &str) -> Option<String> {
-    first_of(item, &[key])
-        .filter(|value| value.parse::<u64>().is_ok_and(|number| number > 0 && ![0xfffe, 0xffff].contains(&number)))
+    first_of(item, &[key]).filter(|value| {
+        value.parse::<u64>().is_ok_and(|number| number > 0 && ![0xfffe, 0xffff].contains(&number))
+    })
 }
 
 pub(super) fn job<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
-    let mut job = Record::new(Form::Json, Kind::Job, first_of(item, &["job_id"]).unwrap_or_default(), place);
+    let mut job =
+        Record::new(Form::Json, Kind::Job, first_of(item, &["job_id"]).unwrap_or_default(), place);
     copy(&mut job, item, ANY_JOB);
     job.add_some(
         "UserId",
-        first_of(item, &["user_name"]).filter(|name| !name.is_empty()).or_else(|| first_of(item, &["user_id"])),
+        first_of(item, &["user_name"])
+            .filter(|name| !name.is_empty())
+            .or_else(|| first_of(item, &["user_id"])),
     );
     // As in `scontrol`, the flag COMPLETING hides the state under it.
     let states = first_of(item, &["job_state"]).map(|states| states.to_ascii_uppercase());
     job.add_some(
         "JobState",
         states.map(|states| {
-            if states.contains("COMPLETING") { "COMPLETING" } else { states.split(',').next().unwrap_or_default() }
-                .to_owned()
+            if states.contains("COMPLETING") {
+                "COMPLETING"
+            } else {
+                states.split(',').next().unwrap_or_default()
+            }
+            .to_owned()
         }),
     );
     for (key, path) in [
@@ -61,7 +69,10 @@ pub(super) fn job<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
         ("SubmitTime", "submit_time"),
         ("LastSchedEval", "last_sched_evaluation"),
     ] {
-        job.add_some(key, item.get(path).map(|_| positive(item, path).unwrap_or_else(|| "Unknown".into())));
+        job.add_some(
+            key,
+            item.get(path).map(|_| positive(item, path).unwrap_or_else(|| "Unknown".into())),
+        );
     }
     if let Some(array) = positive(item, "array_job_id") {
         job.add("ArrayJobId", array);
@@ -86,7 +97,10 @@ pub(super) fn job<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
         }
         .to_owned(),
     );
-    job.add("OverSubscribe", if matches!(sharing.as_str(), "OVERSUBSCRIBE" | "SHARED") { "YES" } else { "NO" });
+    job.add(
+        "OverSubscribe",
+        if matches!(sharing.as_str(), "OVERSUBSCRIBE" | "SHARED") { "YES" } else { "NO" },
+    );
     if job.value("JobState") == Some("PENDING") {
         add_wishes(&mut job, item);
     } else {
@@ -99,18 +113,30 @@ fn add_wishes(job: &mut Record<'_>, item: &Value) {
     copy(job, item, PENDING_JOB);
     job.add_some("TimeLimit", minutes(item, &["time_limit"]));
     job.add_some("TimeMin", minutes(item, &["time_minimum"]));
-    let range = first_of(item, &["node_count"]).into_iter().chain(positive(item, "max_nodes")).join("-");
+    let range =
+        first_of(item, &["node_count"]).into_iter().chain(positive(item, "max_nodes")).join("-");
     job.add("NumNodes", range);
     job.add("CPUs/Task", positive(item, "cpus_per_task").unwrap_or_else(|| "1".into()));
     let or = |key: &str, unset: &str| positive(item, key).unwrap_or_else(|| unset.into());
     job.add(
         "ReqB:S:C:T",
-        ["0".into(), or("sockets_per_board", "0"), or("cores_per_socket", "*"), or("threads_per_core", "*")].join(":"),
+        [
+            "0".into(),
+            or("sockets_per_board", "0"),
+            or("cores_per_socket", "*"),
+            or("threads_per_core", "*"),
+        ]
+        .join(":"),
     );
     job.add(
         "NtasksPerN:B:S:C",
-        [or("tasks_per_node", "0"), or("tasks_per_board", "0"), or("tasks_per_socket", "*"), or("tasks_per_core", "*")]
-            .join(":"),
+        [
+            or("tasks_per_node", "0"),
+            or("tasks_per_board", "0"),
+            or("tasks_per_socket", "*"),
+            or("tasks_per_core", "*"),
+        ]
+        .join(":"),
     );
     job.add("Socks/Node", or("sockets_per_node", "*"));
     job.add("CoreSpec", or("core_spec", "*"));
@@ -119,21 +145,26 @@ fn add_wishes(job: &mut Record<'_>, item: &Value) {
         Some(size) => job.add("MinMemoryCPU", format!("{size}M")),
         None => job.add_some(
             "MinMemoryNode",
-            first_of(item, &["memory_per_node"]).map(|size| if size == "0" { size } else { format!("{size}M") }),
+            first_of(item, &["memory_per_node"])
+                .map(|size| if size == "0" { size } else { format!("{size}M") }),
         ),
     }
-    let binds = first_of(item, &["flags"])
-        .is_some_and(|flags| flags.contains("GRES_BINDING_ENFORCED") || flags.contains("GRES_ENFORCE_BIND"));
+    let binds = first_of(item, &["flags"]).is_some_and(|flags| {
+        flags.contains("GRES_BINDING_ENFORCED") || flags.contains("GRES_ENFORCE_BIND")
+    });
     job.add_some("GresEnforceBind", binds.then_some("Yes"));
 }
 
 /// The members of a list, or the values of an object whose keys are numbers, each with its number.
 fn numbered(value: &Value) -> Vec<(u64, &Value)> {
     match value {
-        Value::Array(items) => {
-            (0..).zip(items).map(|(position, item)| (item["index"].as_u64().unwrap_or(position), item)).collect()
+        Value::Array(items) => (0..)
+            .zip(items)
+            .map(|(position, item)| (item["index"].as_u64().unwrap_or(position), item))
+            .collect(),
+        Value::Object(items) => {
+            items.iter().filter_map(|(key, item)| Some((key.parse().ok()?, item))).collect()
         }
-        Value::Object(items) => items.iter().filter_map(|(key, item)| Some((key.parse().ok()?, item))).collect(),
         _ => Vec::new(),
     }
 }
@@ -141,9 +172,12 @@ fn numbered(value: &Value) -> Vec<(u64, &Value)> {
 /// What `scontrol -d` prints for each node, with the cores as `SocketCores=socket:core,...`.
 fn add_shares(job: &mut Record<'_>, item: &Value) {
     let resources = &item["job_resources"];
-    let shares = numbered(resources.pointer("/nodes/allocation").unwrap_or(&resources["allocated_nodes"]));
+    let shares =
+        numbered(resources.pointer("/nodes/allocation").unwrap_or(&resources["allocated_nodes"]));
     for (position, share) in shares.into_iter().sorted_by_key(|(position, _)| *position) {
-        let listed = || hostlist::expand(resources["nodes"].as_str()?).ok()?.into_iter().nth(position as usize);
+        let listed = || {
+            hostlist::expand(resources["nodes"].as_str()?).ok()?.into_iter().nth(position as usize)
+        };
         let Some(name) = first_of(share, &["name", "nodename"]).or_else(listed) else { continue };
         let is_held = |(_, core): &(u64, &Value)| {
             text(core.get("status").unwrap_or(core))
@@ -162,7 +196,8 @@ fn add_shares(job: &mut Record<'_>, item: &Value) {
         }
         job.add(
             "Mem",
-            first_of(share, &["memory/allocated", "memory_allocated", "memory"]).unwrap_or_else(|| "0".into()),
+            first_of(share, &["memory/allocated", "memory_allocated", "memory"])
+                .unwrap_or_else(|| "0".into()),
         );
         job.add_some("GRES", text(&item["gres_detail"][position as usize]));
     }

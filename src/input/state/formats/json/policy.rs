@@ -7,12 +7,18 @@ use super::super::keys;
 use super::{copy, first_of, minutes};
 use crate::input::state::record::{Form, Kind, Place, Record};
 
-/// Slurm marks a size as being per CPU, and a number of jobs per core as forced, with the highest bit.
+/// Slurm marks a size as being per CPU, and a number of jobs per core as forced, with the highest
+/// bit.
 const PER_CPU: u64 = 1 << 63;
 const FORCED: u64 = 1 << 15;
 
 pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
-    let mut partition = Record::new(Form::Json, Kind::Partition, first_of(item, &["name"]).unwrap_or_default(), place);
+    let mut partition = Record::new(
+        Form::Json,
+        Kind::Partition,
+        first_of(item, &["name"]).unwrap_or_default(),
+        place,
+    );
     let same = [
         ("Nodes", "nodes/configured nodes"),
         ("State", "partition/state state"),
@@ -34,7 +40,10 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
     copy(&mut partition, item, &same);
     let over_time = first_of(item, &["maximums/over_time_limit", "over_time_limit"]);
     partition.add_some("OverTimeLimit", over_time.and_then(over_time_limit));
-    partition.add_some("PreemptMode", first_of(item, &["preempt_mode", "preemption_mode"]).and_then(preempt_mode));
+    partition.add_some(
+        "PreemptMode",
+        first_of(item, &["preempt_mode", "preemption_mode"]).and_then(preempt_mode),
+    );
     let limits: [(_, &[&str]); 3] = [
         ("MaxCPUsPerNode", &["maximums/cpus_per_node", "maximum_cpus_per_node"]),
         ("MaxCPUsPerSocket", &["maximums/cpus_per_socket"]),
@@ -43,7 +52,8 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
     for (key, paths) in limits {
         partition.add_some(
             key,
-            first_of(item, paths).filter(|limit| limit.parse::<u32>().is_ok_and(|limit| limit < 0xffff_fffe)),
+            first_of(item, paths)
+                .filter(|limit| limit.parse::<u32>().is_ok_and(|limit| limit < 0xffff_fffe)),
         );
     }
     partition.add_some("MaxTime", minutes(item, &["maximums/time", "max_time_limit"]));
@@ -53,10 +63,12 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
         ("AllowAccounts", ["accounts/allowed", "allowed_accounts"]),
     ] {
         let denies = key == "AllowAccounts"
-            && first_of(item, &["accounts/deny", "denied_accounts"]).is_some_and(|list| !list.is_empty());
+            && first_of(item, &["accounts/deny", "denied_accounts"])
+                .is_some_and(|list| !list.is_empty());
         partition.add_some(
             key,
-            first_of(item, &paths).map(|list| if list.is_empty() && !denies { "ALL".into() } else { list }),
+            first_of(item, &paths)
+                .map(|list| if list.is_empty() && !denies { "ALL".into() } else { list }),
         );
     }
     // v0.0.39 to v0.0.44 leave the flags out.
@@ -70,17 +82,27 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
             ("DisableRootJobs", ["NO_ROOT"; 2]),
             ("ExclusiveUser", ["EXCLUSIVE_USER", "USER_EXCLUSIVE"]),
         ] {
-            partition.add(key, if flags.split(',').any(|flag| names.contains(&flag)) { "YES" } else { "NO" });
+            partition.add(
+                key,
+                if flags.split(',').any(|flag| names.contains(&flag)) { "YES" } else { "NO" },
+            );
         }
     }
     // Slurm leaves this empty even where it is set.
-    partition.add_some("JobDefaults", first_of(item, &["defaults/job"]).filter(|list| !list.is_empty()));
-    let unit = first_of(item, &["select_type"]).filter(|unit| !matches!(unit.as_str(), "" | "NONE"));
+    partition
+        .add_some("JobDefaults", first_of(item, &["defaults/job"]).filter(|list| !list.is_empty()));
+    let unit =
+        first_of(item, &["select_type"]).filter(|unit| !matches!(unit.as_str(), "" | "NONE"));
     partition.add_some(
         "SelectTypeParameters",
-        unit.map(|units| units.split(',').map(|unit| format!("CR_{}", unit.trim_start_matches("CR_"))).join(",")),
+        unit.map(|units| {
+            units.split(',').map(|unit| format!("CR_{}", unit.trim_start_matches("CR_"))).join(",")
+        }),
     );
-    partition.add_some("OverSubscribe", first_of(item, &["partition/oversubscribe"]).or_else(|| oversubscribe(item)));
+    partition.add_some(
+        "OverSubscribe",
+        first_of(item, &["partition/oversubscribe"]).or_else(|| oversubscribe(item)),
+    );
     add_memory(&mut partition, item, ["DefMemPerCPU", "DefMemPerNode"], "defaults", "default");
     add_memory(&mut partition, item, ["MaxMemPerCPU", "MaxMemPerNode"], "maximums", "maximum");
     partition
@@ -95,10 +117,12 @@ fn over_time_limit(minutes: String) -> Option<String> {
     }
 }
 
-/// A partition without a mode of its own has `CLUSTER_GLOBAL`, or every bit of Slurm's value for unset.
+/// A partition without a mode of its own has `CLUSTER_GLOBAL`, or every bit of Slurm's value for
+/// unset.
 fn preempt_mode(list: String) -> Option<String> {
     let modes = list.to_ascii_uppercase().replace("DISABLED", "OFF");
-    (modes != "CLUSTER_GLOBAL" && !(modes.contains("CANCEL") && modes.contains("REQUEUE"))).then_some(modes)
+    (modes != "CLUSTER_GLOBAL" && !(modes.contains("CANCEL") && modes.contains("REQUEUE")))
+        .then_some(modes)
 }
 
 fn oversubscribe(item: &Value) -> Option<String> {
@@ -118,12 +142,20 @@ fn add_memory(
     prefix: &str,
 ) {
     let size = |per: &str| {
-        let paths = [format!("{group}/partition_memory_per_{per}"), format!("{prefix}_memory_per_{per}")];
-        first_of(item, &[&paths[0], &paths[1]]).and_then(|size| size.parse::<i128>().ok()).map(|size| size as u64)
+        let paths =
+            [format!("{group}/partition_memory_per_{per}"), format!("{prefix}_memory_per_{per}")];
+        first_of(item, &[&paths[0], &paths[1]])
+            .and_then(|size| size.parse::<i128>().ok())
+            .map(|size| size as u64)
     };
-    let packed =
-        first_of(&item[group], &["memory_per_cpu"]).and_then(|size| size.parse::<i128>().ok()).map(|size| size as u64);
-    let size = size("cpu").map(|size| size | PER_CPU).filter(|&size| size != PER_CPU).or(size("node")).or(packed);
+    let packed = first_of(&item[group], &["memory_per_cpu"])
+        .and_then(|size| size.parse::<i128>().ok())
+        .map(|size| size as u64);
+    let size = size("cpu")
+        .map(|size| size | PER_CPU)
+        .filter(|&size| size != PER_CPU)
+        .or(size("node"))
+        .or(packed);
     match size.filter(|size| (1..1 << 40).contains(&(size & !PER_CPU))) {
         Some(size) if size & PER_CPU != 0 => partition.add(per_cpu, (size & !PER_CPU).to_string()),
         size => partition.add_some(per_node, size.map(|size| size.to_string())),
@@ -131,8 +163,12 @@ fn add_memory(
 }
 
 pub(super) fn reservation<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
-    let mut reservation =
-        Record::new(Form::Json, Kind::Reservation, first_of(item, &["name"]).unwrap_or_default(), place);
+    let mut reservation = Record::new(
+        Form::Json,
+        Kind::Reservation,
+        first_of(item, &["name"]).unwrap_or_default(),
+        place,
+    );
     let same = [
         ("StartTime", "start_time"),
         ("EndTime", "end_time"),
@@ -152,13 +188,19 @@ pub(super) fn reservation<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
     ];
     copy(&mut reservation, item, &same);
     let length = |paths: &[&str]| {
-        let seconds =
-            first_of(item, paths)?.parse::<u32>().ok().filter(|seconds| (1..0xffff_fffe).contains(seconds))?;
+        let seconds = first_of(item, paths)?
+            .parse::<u32>()
+            .ok()
+            .filter(|seconds| (1..0xffff_fffe).contains(seconds))?;
         Some(format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
     };
     reservation.add_some("MaxStartDelay", length(&["max_start_delay"]));
-    let purge = length(&["purge_completed/time"]).map_or("PURGE_COMP".into(), |time| format!("PURGE_COMP={time}"));
-    reservation.add_some("Flags", first_of(item, &["flags"]).map(|flags| flags.replace("PURGE_COMP", &purge)));
+    let purge = length(&["purge_completed/time"])
+        .map_or("PURGE_COMP".into(), |time| format!("PURGE_COMP={time}"));
+    reservation.add_some(
+        "Flags",
+        first_of(item, &["flags"]).map(|flags| flags.replace("PURGE_COMP", &purge)),
+    );
     for held in item["core_specializations"].as_array().into_iter().flatten() {
         copy(&mut reservation, held, &[("NodeName", "node"), ("CoreIDs", "core")]);
     }
@@ -168,11 +210,20 @@ pub(super) fn reservation<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
 /// Every response names the release, and `scontrol --json show config` has the settings too.
 pub(super) fn config<'a>(meta: &Value, settings: &Value, place: Place<'a>) -> Record<'a> {
     let mut config = Record::new(Form::Json, Kind::Config, "the configuration", place);
-    copy(&mut config, meta, &[("SLURM_VERSION", "slurm/release Slurm/release"), ("ClusterName", "slurm/cluster")]);
+    copy(
+        &mut config,
+        meta,
+        &[("SLURM_VERSION", "slurm/release Slurm/release"), ("ClusterName", "slurm/cluster")],
+    );
     for key in keys::CONFIG.split_whitespace() {
         let value = first_of(settings, &[key]);
-        config.add_some(key, value.map(|value| if value == "DISABLED" { "OFF".into() } else { value }));
+        config.add_some(
+            key,
+            value.map(|value| if value == "DISABLED" { "OFF".into() } else { value }),
+        );
     }
-    config.fields.retain(|field| !field.value.is_empty() || !matches!(field.key, "ClusterName" | "SLURM_VERSION"));
+    config.fields.retain(|field| {
+        !field.value.is_empty() || !matches!(field.key, "ClusterName" | "SLURM_VERSION")
+    });
     config
 }

@@ -80,7 +80,8 @@ const OF_JOBS: &[(&str, Meaning)] = &[
     ("FEATURES", Word("Features")),
 ];
 
-const OF_RESERVATIONS: &[(&str, Meaning)] = &[("RESV_NAME", Word("ReservationName")), ("NODELIST", NodesOrReason)];
+const OF_RESERVATIONS: &[(&str, Meaning)] =
+    &[("RESV_NAME", Word("ReservationName")), ("NODELIST", NodesOrReason)];
 
 const JOB_STATES: [(&str, &str); 24] = [
     ("BF", "BOOT_FAIL"),
@@ -152,12 +153,16 @@ pub(super) fn headings(mut text: &str) -> Vec<&str> {
     let mut words = Vec::new();
     while let Some(start) = text.find(|character: char| character.is_ascii_alphabetic()) {
         text = &text[start..];
-        let plain =
-            text.find(|character: char| !character.is_ascii_alphanumeric() && character != '_').unwrap_or(text.len());
+        let plain = text
+            .find(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+            .unwrap_or(text.len());
         let end = match text[plain..].strip_prefix('(') {
             _ if text.starts_with("S:C:T") => "S:C:T".len(),
             Some(rest) => {
-                let inside = rest.bytes().take_while(|byte| byte.is_ascii_alphabetic() || *byte == b'/').count();
+                let inside = rest
+                    .bytes()
+                    .take_while(|byte| byte.is_ascii_alphabetic() || *byte == b'/')
+                    .count();
                 plain + 1 + inside + usize::from(rest[inside..].starts_with(')'))
             }
             None => plain,
@@ -169,7 +174,9 @@ pub(super) fn headings(mut text: &str) -> Vec<&str> {
 }
 
 pub(super) fn job_state(cell: &str) -> Option<&'static str> {
-    let is_named = |(short, long): &&(&str, &str)| cell == *short || (cell.len() >= 6 && long.starts_with(cell));
+    let is_named = |(short, long): &&(&str, &str)| {
+        cell == *short || (cell.len() >= 6 && long.starts_with(cell))
+    };
     JOB_STATES.iter().find(is_named).map(|(_, long)| *long)
 }
 
@@ -177,8 +184,12 @@ pub(super) fn node_state(cell: &str) -> Option<String> {
     let word = cell.trim_end_matches(STATE_SIGNS.map(|(sign, _)| sign));
     let (first, flags) = word.split_once('+').unwrap_or((word, ""));
     let first = first.to_ascii_lowercase();
-    let (.., base) = NODE_STATES.iter().find(|(short, long, _)| first == *short || first == *long)?;
-    let signs = STATE_SIGNS.iter().filter(|(sign, _)| cell[word.len()..].contains(*sign)).map(|(_, flag)| *flag);
+    let (.., base) =
+        NODE_STATES.iter().find(|(short, long, _)| first == *short || first == *long)?;
+    let signs = STATE_SIGNS
+        .iter()
+        .filter(|(sign, _)| cell[word.len()..].contains(*sign))
+        .map(|(_, flag)| *flag);
     let words = [*base, flags].into_iter().chain(signs).filter(|word| !word.is_empty());
     Some(itertools::join(words, "+").to_ascii_uppercase())
 }
@@ -197,15 +208,22 @@ impl Meaning {
             _ => OF_NODES,
         };
         let heading = heading.to_ascii_uppercase();
-        let begun = || known.iter().find(|(name, _)| heading.len() >= 7 && name.starts_with(&heading));
-        known.iter().find(|(name, _)| *name == heading).or_else(begun).map_or(Other, |(_, meaning)| *meaning)
+        let begun =
+            || known.iter().find(|(name, _)| heading.len() >= 7 && name.starts_with(&heading));
+        known
+            .iter()
+            .find(|(name, _)| *name == heading)
+            .or_else(begun)
+            .map_or(Other, |(_, meaning)| *meaning)
     }
 
     pub fn admits(self, cell: &str) -> bool {
         let is_word = !cell.contains(char::is_whitespace);
         let is_nothing = matches!(cell, "" | "(null)" | "N/A" | "n/a");
         let is_hostlist = || {
-            let plain = cell.chars().all(|character| character.is_ascii_alphanumeric() || "[],-_.".contains(character));
+            let plain = cell
+                .chars()
+                .all(|character| character.is_ascii_alphanumeric() || "[],-_.".contains(character));
             plain
                 && cell.starts_with(char::is_alphanumeric)
                 && !cell.ends_with([',', '.'])
@@ -214,11 +232,15 @@ impl Meaning {
         match self {
             Nodes => cell.is_empty() || is_hostlist(),
             Hosts => is_nothing || is_hostlist(),
-            NodesOrReason => is_nothing || is_hostlist() || (cell.starts_with('(') && cell.ends_with(')')),
+            NodesOrReason => {
+                is_nothing || is_hostlist() || (cell.starts_with('(') && cell.ends_with(')'))
+            }
             NodeState => cell == "n/a" || node_state(cell).is_some(),
             JobState => job_state(cell).is_some(),
             JobId => {
-                is_word && cell.starts_with(|first: char| first.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
+                is_word
+                    && cell.starts_with(|first: char| first.is_ascii_digit())
+                    && !cell.contains(char::is_alphabetic)
             }
             CpuStates => are_numbers(cell, '/', 4),
             Layout => are_numbers(cell, ':', 3),
@@ -236,7 +258,9 @@ impl Meaning {
             Count(_) => {
                 is_nothing
                     || cell.starts_with(|first: char| first.is_ascii_digit())
-                        && cell.chars().all(|character| character.is_ascii_digit() || "+-".contains(character))
+                        && cell
+                            .chars()
+                            .all(|character| character.is_ascii_digit() || "+-".contains(character))
             }
             Duration(_) => {
                 is_nothing

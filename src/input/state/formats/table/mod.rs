@@ -27,7 +27,9 @@ impl Table {
             return None;
         }
         let words = columns::headings(text);
-        let has = |wanted: &[&str]| words.iter().any(|word| wanted.iter().any(|name| word.eq_ignore_ascii_case(name)));
+        let has = |wanted: &[&str]| {
+            words.iter().any(|word| wanted.iter().any(|name| word.eq_ignore_ascii_case(name)))
+        };
         let kind = if has(&["JOBID"]) {
             Kind::Job
         } else if has(&["RESV_NAME"]) {
@@ -43,7 +45,11 @@ impl Table {
             return None;
         }
         let line = whole_line(place, text);
-        let columns = words.iter().zip(meanings).map(|(word, meaning)| Column::new(meaning, line, word)).collect();
+        let columns = words
+            .iter()
+            .zip(meanings)
+            .map(|(word, meaning)| Column::new(meaning, line, word))
+            .collect();
         Some(Self { kind, layout: Layout::new(columns, line, &words), is_unbroken: true })
     }
 
@@ -66,7 +72,11 @@ impl Table {
         let follows_row = std::mem::take(&mut self.is_unbroken) && !after_break;
         match self.layout.split(whole_line(place, text)) {
             // Any two words would fit a table of nodes and partitions.
-            Ok(cells) if !follows_row && !cells.iter().any(|cell| cell.meaning.is_distinctive()) => Ok(false),
+            Ok(cells)
+                if !follows_row && !cells.iter().any(|cell| cell.meaning.is_distinctive()) =>
+            {
+                Ok(false)
+            }
             Ok(cells) => {
                 self.is_unbroken = true;
                 rows::add(self.kind, &cells, place, raw)?;
@@ -87,18 +97,26 @@ fn whole_line<'a>(place: Place<'a>, text: &'a str) -> &'a str {
     &all[indented..end + all[end..].bytes().take_while(|byte| *byte == b'\t').count()]
 }
 
-/// A row of `sinfo -h`, if it holds only what is unmistakable without a header: nodes, GRES and a state.
-pub(super) fn add_bare_row<'a>(text: &'a str, place: Place<'a>, raw: &mut RawRecords<'a>) -> Result<bool, InputError> {
-    let mut words =
-        text.split(|character: char| character.is_whitespace() || character == '|').filter(|word| !word.is_empty());
-    let Some(name) =
-        words.next().filter(|name| Meaning::Nodes.admits(name) && name.contains(|digit: char| digit.is_ascii_digit()))
-    else {
+/// A row of `sinfo -h`, if it holds only what is unmistakable without a header: nodes, GRES and a
+/// state.
+pub(super) fn add_bare_row<'a>(
+    text: &'a str,
+    place: Place<'a>,
+    raw: &mut RawRecords<'a>,
+) -> Result<bool, InputError> {
+    let mut words = text
+        .split(|character: char| character.is_whitespace() || character == '|')
+        .filter(|word| !word.is_empty());
+    let Some(name) = words.next().filter(|name| {
+        Meaning::Nodes.admits(name) && name.contains(|digit: char| digit.is_ascii_digit())
+    }) else {
         return Ok(false);
     };
     let mut cells = vec![cells::Cell::whole(Meaning::Nodes, name)];
     for word in words {
-        let is_free = |meaning: &Meaning| cells.iter().all(|cell| cell.meaning != *meaning) && meaning.admits(word);
+        let is_free = |meaning: &Meaning| {
+            cells.iter().all(|cell| cell.meaning != *meaning) && meaning.admits(word)
+        };
         let choices: &[Meaning] = if word.contains("IDX:") {
             &[Meaning::GresUsed]
         } else {
@@ -111,7 +129,8 @@ pub(super) fn add_bare_row<'a>(text: &'a str, place: Place<'a>, raw: &mut RawRec
         return Ok(false);
     }
     let message = format!(
-        "{}: the table has no header, so its columns are taken for node, GRES, GRES in use and state",
+        "{}: the table has no header, so its columns are taken for node, GRES, GRES in use and \
+         state",
         place.source.name
     );
     raw.findings.note(Topic::Hardware, GapStatus::Assumed, message, Some(NODES));
