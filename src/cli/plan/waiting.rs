@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 
 use crate::plan::Progress;
-use crate::solver;
 
 /// Most plans are done by then, and show nothing.
 const QUIET: Duration = Duration::from_secs(1);
