@@ -173,10 +173,11 @@ fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut P
 pub(crate) fn pinned(
     cluster: &Cluster,
     text: &str,
-    planned: &Planned,
+    entries: &Entries,
+    plan: &Plan,
 ) -> Result<Option<String>, &'static str> {
-    let Outcome::Placed(placed) = &planned.plan.outcome else { return Ok(None) };
-    let Entries { batch, ended, relative, .. } = &planned.entries;
+    let Outcome::Placed(placed) = &plan.outcome else { return Ok(None) };
+    let Entries { batch, ended, relative, .. } = entries;
     let of_request = |request: &Request| {
         let mut schedule =
             placed.placements.iter().find(|made| made.request == request.name)?.schedule;

@@ -9,12 +9,10 @@ use clap::{Args, ValueEnum};
 use super::Exit;
 use super::output::print;
 use super::state::StateArguments;
-
 use crate::deadline::Deadline;
-use crate::explain::{self, Verdict};
-use crate::input::commands::{Words, queued_job, read_line};
+use crate::input::commands::Words;
 use crate::input::{InputError, Source};
-use crate::report::explanation;
+use crate::{ExplainOptions, State, Verdict};
 
 /// Say what Slurm does with a command or a pending job, why, and what works instead
 #[derive(Args)]
@@ -53,24 +51,21 @@ enum Format {
 impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
         let words = self.job.is_none().then(|| self.words()).transpose()?;
-        let (cluster, queue) = &self.state.read(deadline)?.into_plannable_with_queue()?;
-        let pending = |id: &str| queued_job(queue, id, cluster);
-        let result = match (&words, self.job.as_deref().unwrap_or_default()) {
-            (Some(words), _) => {
-                explain::of_line(cluster, &read_line(words, cluster)?, &pending, deadline)
+        let state = State::of(self.state.read(deadline)?)?;
+        let options = ExplainOptions { time_limit: deadline.left() };
+        let explanation = match &words {
+            Some(words) => state.explain_words(words, &options)?,
+            None => {
+                let id = self.job.as_deref().unwrap_or_default();
+                state.explain_job(id, &options).map_err(|error| error.0)?
             }
-            (None, id) => explain::of_job(cluster, id, &pending, deadline).ok_or_else(|| {
-                InputError::new("--job", format!("the state has no running or pending job {id}"))
-            })?,
         };
         match self.format {
-            Format::Text => print(anstream::stdout(), &explanation::text(cluster, &result))?,
-            Format::Script => {
-                print(io::stdout(), &explanation::script(cluster, &result, self.fix.get()))?
-            }
-            Format::Json => print(io::stdout(), &explanation::json(cluster, &result))?,
+            Format::Text => print(anstream::stdout(), &explanation.to_text())?,
+            Format::Script => print(io::stdout(), &explanation.to_script(self.fix))?,
+            Format::Json => print(io::stdout(), &explanation.to_json())?,
         }
-        Ok(match result.verdict {
+        Ok(match explanation.verdict() {
             Verdict::Accepted => Exit::Yes,
             Verdict::Refused => Exit::No,
             Verdict::Unknown => Exit::Unknown,

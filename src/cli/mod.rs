@@ -5,6 +5,7 @@ mod audit;
 mod explain;
 mod export;
 mod init;
+mod log;
 mod manual;
 mod output;
 mod plan;
@@ -17,7 +18,7 @@ mod study;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgAction, Parser, Subcommand};
 
 use crate::deadline::Deadline;
 
@@ -47,8 +48,12 @@ struct Cli {
     #[command(subcommand)]
     action: Action,
     /// Give up after this long, reading the state included
-    #[arg(long, global = true, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    #[arg(long, global = true, value_name = "SECONDS", default_value = "30")]
+    #[arg(value_parser = seconds)]
     time_limit: Duration,
+    /// Log each stage, bound, cut and limit to standard error; twice, log their steps too
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -76,13 +81,16 @@ fn seconds(text: &str) -> Result<Duration, String> {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let deadline = Deadline::after(cli.time_limit);
+    if !matches!(&cli.action, Action::Audit(arguments) if arguments.is_quiet()) {
+        log::start(cli.verbose);
+    }
     let result = match &cli.action {
         Action::Snapshot(arguments) => arguments.run(deadline),
         Action::Show(arguments) => arguments.run(deadline),
         Action::Plan(arguments) => arguments.run(deadline),
         Action::Explain(arguments) => arguments.run(deadline),
         Action::Study(action) => action.run(deadline),
-        Action::Audit(arguments) => arguments.run(deadline),
+        Action::Audit(arguments) => arguments.run(deadline, cli.verbose > 0),
         Action::Export(arguments) => arguments.run(deadline),
         Action::Init(arguments) => arguments.run(),
         Action::Schema(arguments) => arguments.run(),
@@ -93,5 +101,6 @@ pub fn main() -> ExitCode {
         output::tell("error", &error.to_string());
         Exit::BadInput
     });
+    tracing::info!(status = exit as u8, "exiting");
     ExitCode::from(exit as u8)
 }

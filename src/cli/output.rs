@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use crate::input::InputError;
 use crate::report;
 
-/// The formats that every result has.
+/// The formats of a result that is neither a script nor a page.
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(super) enum Format {
     #[default]

@@ -11,14 +11,12 @@ use clap::{Args, ValueEnum};
 use super::Exit;
 use super::output::{print, save, tell};
 use super::state::StateArguments;
-use crate::cluster::Cluster;
 use crate::deadline::Deadline;
-use crate::input::commands::queued_jobs;
 use crate::input::{InputError, Source};
-use crate::plan::{Outcome, Planner, SearchOptions};
-use crate::planning::{self, Permits, Planned};
-use crate::report::{html, json, script, text};
+use crate::plan::Outcome;
+use crate::planning;
 use crate::solver::ModelFormat;
+use crate::{Plan, PlanOptions, State};
 
 /// Place reservations and print their commands, or the smallest conflict and ways out
 #[derive(Args)]
@@ -75,12 +73,13 @@ fn model_file(name: &str) -> Result<(PathBuf, ModelFormat), &'static str> {
 }
 
 impl Arguments {
-    fn pin(&self, cluster: &Cluster, source: &Source, planned: &Planned) -> Result<(), InputError> {
+    fn pin(&self, source: &Source, plan: &Plan<'_>) -> Result<(), InputError> {
         let refusal = |cause: &str| InputError::new(&source.name, cause);
         // As it was saved, since reading a source evens out line ends and the like.
         let text = std::fs::read_to_string(&self.requests)
             .map_err(|_| refusal("--pin needs a file in UTF-8"))?;
-        if let Some(pinned) = planning::pinned(cluster, &text, planned).map_err(refusal)? {
+        let pinned = planning::pinned(&plan.cluster, &text, &plan.entries, &plan.plan);
+        if let Some(pinned) = pinned.map_err(refusal)? {
             save(&self.requests, &pinned)?;
             tell("note", &format!("{} now has the planned times", source.name));
         }
@@ -98,36 +97,31 @@ impl Arguments {
             ));
         }
         let source = Source::read(&self.requests)?;
-        let (cluster, queue) =
-            self.state.read_for(Some(&source), deadline)?.into_plannable_with_queue()?;
-        let planner = Planner { cluster: &cluster, deadline, pull_forward: self.pull_forward };
-        let permits = Permits { replace: self.replace, prune: self.prune, pin: self.pin };
-        let planned = waiting::watched(began, |watcher| {
-            let options = SearchOptions { repairs: !self.no_repairs, watcher };
-            planning::plan_file(
-                planner,
-                &source,
-                || queued_jobs(&queue, &cluster),
-                permits,
-                options,
-            )
-        })?;
+        let state = State::of(self.state.read_for(Some(&source), deadline)?)?;
+        let options = || PlanOptions {
+            time_limit: deadline.left(),
+            pull_forward: self.pull_forward,
+            replace: self.replace,
+            prune: self.prune,
+            repairs: !self.no_repairs,
+            pin: self.pin,
+        };
+        let plan =
+            waiting::watched(began, |watcher| state.plan_source(&source, &options(), watcher))?;
         if self.pin {
-            self.pin(&cluster, &source, &planned)?;
+            self.pin(&source, &plan)?;
         }
-        let Planned { entries, plan, altered } = planned;
-        let cluster = altered.unwrap_or(cluster);
         if let Some((path, format)) = &self.export_model {
-            let planner = Planner { cluster: &cluster, deadline, pull_forward: self.pull_forward };
-            save(path, &planner.model(&entries.batch, &plan, *format))?;
+            let planner = options().planner(&plan.cluster);
+            save(path, &planner.model(&plan.entries.batch, &plan.plan, *format))?;
         }
         match self.format {
-            Format::Text => print(anstream::stdout(), &text::plan(&cluster, &plan))?,
-            Format::Json => print(io::stdout(), &json::plan(&cluster, &plan))?,
-            Format::Script => print(io::stdout(), &script::plan(&cluster, &plan))?,
-            Format::Html => print(io::stdout(), &html::plan(&cluster, &plan))?,
+            Format::Text => print(anstream::stdout(), &plan.to_coloured_text())?,
+            Format::Json => print(io::stdout(), &plan.to_json())?,
+            Format::Script => print(io::stdout(), &plan.to_script())?,
+            Format::Html => print(io::stdout(), &plan.to_html())?,
         }
-        let exit = match &plan.outcome {
+        let exit = match &plan.plan.outcome {
             Outcome::Placed(placed) if self.detailed_exit_code && !placed.steps.is_empty() => {
                 Exit::Commands
             }
@@ -136,7 +130,8 @@ impl Arguments {
             Outcome::Unknown { .. } => Exit::Unknown,
         };
         // The process is about to end, and freeing a large cluster piece by piece takes a while.
-        std::mem::forget((plan, cluster));
+        std::mem::forget(plan);
+        std::mem::forget(state);
         Ok(exit)
     }
 }

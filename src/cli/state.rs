@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::output::tell;
+use crate::ReadOptions;
 use crate::cluster::{Seconds, Time};
 use crate::deadline::Deadline;
-use crate::input::{self, InputError, Reading, STALE_AFTER, Source};
+use crate::input::{InputError, Reading, STALE_AFTER, Source};
 
 #[derive(Args)]
 pub(super) struct StateArguments {
@@ -40,16 +41,12 @@ impl StateArguments {
         requests: Option<&Source>,
         deadline: Deadline,
     ) -> Result<Reading, InputError> {
-        let zone = self
-            .timezone
-            .iter()
-            .map(|name| Source::new("--timezone", &format!("export TZ={name}")));
-        let mut sources: Vec<Source> = zone.chain(Source::read_all(&self.paths)?).collect();
-        if self.paths.is_empty() {
-            let owners = requests.map(input::named_owners).unwrap_or_default();
-            sources.push(Source::new("scontrol", &input::snapshot(deadline.left(), &owners)?));
-        }
-        input::read_state(&sources, self.now.as_deref())
+        let options = ReadOptions {
+            now: self.now.clone(),
+            timezone: self.timezone.clone(),
+            time_limit: deadline.left(),
+        };
+        options.read(&self.paths, requests)
     }
 
     pub fn read(&self, deadline: Deadline) -> Result<Reading, InputError> {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget};
 
+use crate::cli::log;
 use crate::plan::Progress;
 
 /// Most plans are done by then, and show nothing.
@@ -26,7 +27,7 @@ pub(crate) fn stop_at_interrupt() {
 
 /// Runs `work`, and shows what it reports on standard error if that is a terminal.
 pub(crate) fn watched<T>(began: Instant, work: impl FnOnce(&(dyn Fn(Progress) + Sync)) -> T) -> T {
-    if !io::stderr().is_terminal() {
+    if !io::stderr().is_terminal() || log::is_on() {
         return work(&drop);
     }
     let (sender, receiver) = mpsc::channel();

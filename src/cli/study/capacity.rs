@@ -12,9 +12,8 @@ use crate::cli::output::print;
 use crate::cli::plan::waiting;
 use crate::cli::state::StateArguments;
 use crate::deadline::Deadline;
-use crate::input::{self, InputError, Source};
-use crate::report::{html, study as report};
-use crate::study;
+use crate::input::{InputError, Source};
+use crate::{Answer, CapacityOptions, State};
 
 /// Count how many copies of each request fit, and say what binds
 #[derive(Args)]
@@ -39,17 +38,20 @@ impl Arguments {
         waiting::stop_at_interrupt();
         self.state.share_input_with(&self.requests)?;
         let source = Source::read(&self.requests)?;
-        let cluster = self.state.read(deadline)?.into_plannable()?;
-        let batch = input::read_hypothetical_requests(&source, &cluster)?;
-        let date = self.by.as_deref().map(|text| input::study::future(text, &cluster)).transpose();
-        let date = date.map_err(|cause| InputError::new("--by", cause))?;
-        let capacity = with_bar(|meter| study::capacity(&cluster, &batch, date, deadline, meter));
+        let state = State::of(self.state.read(deadline)?)?;
+        let options = CapacityOptions { time_limit: deadline.left(), by: self.by.clone() };
+        let capacity = with_bar(|meter| state.capacity_of_source(&source, &options, meter))?;
         let output = match self.format {
-            Format::Text => report::capacity::text(&cluster, &capacity),
-            Format::Json => report::json::capacity(&cluster, &capacity),
-            Format::Csv => report::csv::capacity(&cluster, &capacity),
-            Format::Html => html::capacity(&cluster, &capacity),
+            Format::Text => capacity.to_text(),
+            Format::Json => capacity.to_json(),
+            Format::Csv => capacity.to_csv(),
+            Format::Html => capacity.to_html(),
         };
-        print(io::stdout(), &output).map(|()| capacity.answer().into())
+        print(io::stdout(), &output)?;
+        Ok(match capacity.answer() {
+            Answer::Yes => Exit::Yes,
+            Answer::No => Exit::No,
+            Answer::Unknown => Exit::Unknown,
+        })
     }
 }

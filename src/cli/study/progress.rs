@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::cli::log;
 use crate::study::Meter;
 
 impl Meter for ProgressBar {
@@ -20,8 +21,9 @@ pub(super) fn with_bar<T>(work: impl FnOnce(&dyn Meter) -> T) -> T {
     let style = ProgressStyle::with_template(
         "{elapsed:>3} [{bar:30}] {pos}/{len}; Ctrl-C shows what is done",
     );
-    let bar =
-        ProgressBar::new(0).with_style(style.expect("the template is valid").progress_chars("=> "));
+    let style = style.expect("the template is valid").progress_chars("=> ");
+    let bar = if log::is_on() { ProgressBar::hidden() } else { ProgressBar::new(0) };
+    bar.set_style(style);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(200));
     }

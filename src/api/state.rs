@@ -1,0 +1,97 @@
+//! A cluster's state, and where it comes from.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Error;
+use super::values::DEFAULT_TIME_LIMIT;
+use crate::cluster::Cluster;
+use crate::input::{self, InputError, QueuedJob, Reading, Source};
+
+/// A cluster at one moment.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub(crate) cluster: Cluster,
+    pub(super) queue: Vec<QueuedJob>,
+    notes: Vec<String>,
+}
+
+/// How a state is read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// Takes this time as the present, as `--now` does.
+    pub now: Option<String>,
+    /// The zone of the state's times, such as `Europe/Berlin`, as `--timezone` gives it.
+    pub timezone: Option<String>,
+    /// How long a live controller may take to answer. The default is 30 seconds.
+    pub time_limit: Duration,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self { now: None, timezone: None, time_limit: DEFAULT_TIME_LIMIT }
+    }
+}
+
+impl ReadOptions {
+    /// Without `paths` it asks the live cluster, and looks up the owners in `requests` there.
+    pub(crate) fn read(
+        &self,
+        paths: &[PathBuf],
+        requests: Option<&Source>,
+    ) -> Result<Reading, InputError> {
+        let zone = |name: &String| Source::new("--timezone", &format!("export TZ={name}"));
+        let mut sources: Vec<Source> = self.timezone.iter().map(zone).collect();
+        sources.extend(Source::read_all(paths)?);
+        if paths.is_empty() {
+            let owners = requests.map(input::named_owners).unwrap_or_default();
+            sources.push(Source::new("scontrol", &input::snapshot(self.time_limit, &owners)?));
+        }
+        let reading = input::read_state(&sources, self.now.as_deref())?;
+        let cluster = &reading.cluster;
+        tracing::info!(
+            release = %cluster.release,
+            nodes = cluster.nodes.ids().count(),
+            reservations = cluster.reservations.len(),
+            pending_jobs = reading.queue.len(),
+            "read the state"
+        );
+        Ok(reading)
+    }
+}
+
+impl State {
+    /// Reads a snapshot, or any other text that `--state` takes, but follows no `Include`. Errors
+    /// call it `name`.
+    pub fn parse(name: &str, snapshot: &str) -> Result<Self, Error> {
+        input::read_state(&[Source::new(name, snapshot)], None).and_then(Self::of).map_err(Error)
+    }
+
+    /// Reads the files and folders that together describe one cluster, as `--state` does.
+    pub fn read(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<Self, Error> {
+        if paths.is_empty() {
+            return Err(Error(InputError::new("the state", "no file was given")));
+        }
+        let paths: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
+        options.read(&paths, None).and_then(Self::of).map_err(Error)
+    }
+
+    /// Asks the cluster that `scontrol` reaches, with commands that only read. If the text of a
+    /// request file is given, it also looks up whether the users and groups in it exist.
+    pub fn live(requests: Option<&str>, options: &ReadOptions) -> Result<Self, Error> {
+        let requests = requests.map(|text| Source::new("the requests", text));
+        options.read(&[], requests.as_ref()).and_then(Self::of).map_err(Error)
+    }
+
+    /// What the snapshot left open or contradicted.
+    pub fn warnings(&self) -> &[String] {
+        &self.notes
+    }
+
+    pub(crate) fn of(reading: Reading) -> Result<Self, InputError> {
+        let notes = reading.notes.clone();
+        let (cluster, queue) = reading.into_plannable_with_queue()?;
+        Ok(Self { cluster, queue, notes })
+    }
+}
