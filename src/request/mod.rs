@@ -2,6 +2,7 @@
 
 mod demand;
 mod edit;
+mod objective;
 pub(crate) mod study;
 mod usability;
 
@@ -10,6 +11,7 @@ use std::fmt;
 
 pub(crate) use demand::{Blocker, Demand, DemandId, Problem};
 pub(crate) use edit::Edit;
+pub(crate) use objective::Objective;
 pub(crate) use usability::{Hindrance, SpanId, Spans, Usability};
 
 use crate::cluster::time::{HOUR, MINUTE};
@@ -22,17 +24,6 @@ use crate::cluster::{
 pub(crate) struct Batch {
     pub objectives: Vec<Objective>,
     pub requests: Vec<Request>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Objective {
-    StrandedGpus,
-    Nodes,
-}
-
-impl Objective {
-    pub const DEFAULT: [Self; 2] = [Self::StrandedGpus, Self::Nodes];
 }
 
 /// One reservation to be made.
