@@ -115,7 +115,9 @@ impl Explanation<'_> {
     /// Alternatives that work, the closest first.
     pub fn fixes(&self) -> Vec<Fix> {
         let fixes = self.result.fixes.iter();
-        fixes.map(|fix| Fix { summary: fix.summary.clone(), commands: fix.commands.clone() }).collect()
+        fixes
+            .map(|fix| Fix { summary: fix.summary.clone(), commands: fix.commands.clone() })
+            .collect()
     }
 
     /// What `scarve explain` prints.

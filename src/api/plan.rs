@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::values::DEFAULT_TIME_LIMIT;
 use super::{Answer, Error, State, Warning};
-use crate::cluster::{Cluster, Id, Recurrence};
+use crate::cluster::{Cluster, Id, Recurrence, Time};
 use crate::deadline::Deadline;
 use crate::input::commands::queued_jobs;
 use crate::input::{InputError, Source};
@@ -48,7 +48,7 @@ impl Default for PlanOptions {
 impl PlanOptions {
     pub(crate) fn planner<'a>(&self, cluster: &'a Cluster) -> Planner<'a> {
         let deadline = Deadline::after(self.time_limit);
-        Planner { cluster, deadline, pull_forward: self.pull_forward }
+        Planner { pull_forward: self.pull_forward, ..Planner::new(cluster, deadline) }
     }
 }
 
@@ -156,14 +156,18 @@ impl Placement {
             ids_are_exact: placement.exact,
             whole_node: placement.whole_node,
             memory_mb: placement.memory.map(|memory| memory.0),
-            start: placement.schedule.start.timestamp().into(),
-            end: placement.schedule.end.timestamp().into(),
+            start: system_time(placement.schedule.start),
+            end: system_time(placement.schedule.end),
             recur: placement.schedule.recurrence.map(Recurrence::name),
             existing: placement.existing,
             gpus_enforced: answer(placement.gpus_enforced),
             usable: answer(placement.usable(cluster)),
         }
     }
+}
+
+fn system_time(time: Time) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(time.epoch().unsigned_abs())
 }
 
 impl Plan<'_> {

@@ -66,7 +66,7 @@ impl Auditor<'_> {
             return None;
         }
         let deadline = self.deadline.share(SHARE_FOR_ONE_FIX);
-        let planner = Planner { cluster: self.cluster, deadline, pull_forward };
+        let planner = Planner { pull_forward, ..Planner::new(self.cluster, deadline) };
         let options = SearchOptions { repairs: false, watcher: &drop };
         let replanned = Replacer { planner, pending: self.pending, options, prunes: None }
             .plan(batch, keep)

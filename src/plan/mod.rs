@@ -66,6 +66,10 @@ pub(crate) struct SearchOptions<'e> {
 }
 
 impl<'a> Planner<'a> {
+    pub fn new(cluster: &'a Cluster, deadline: Deadline) -> Self {
+        Self { cluster, deadline, pull_forward: false }
+    }
+
     pub fn plan_with(
         &self,
         batch: &Batch,

@@ -335,7 +335,7 @@ fn mark_unfinished(steps: &mut [Step]) {
     for command in steps.iter_mut().flat_map(|step| &mut step.commands).rev() {
         match command {
             Command::Update(update) => {
-                drop(last_updates.entry(update.name.clone()).or_insert(update))
+                last_updates.entry(update.name.clone()).or_insert(update);
             }
             Command::Create(create) if create.comment.is_some() => {
                 let shows_anyway =

@@ -144,11 +144,7 @@ impl Replacer<'_> {
     }
 
     fn on<'c>(&self, cluster: &'c Cluster) -> Planner<'c> {
-        Planner {
-            cluster,
-            deadline: self.planner.deadline,
-            pull_forward: self.planner.pull_forward,
-        }
+        Planner { cluster, ..self.planner }
     }
 
     fn answer(&self, cluster: &Cluster, batch: &Batch) -> Result<Plan, Halt> {

@@ -223,7 +223,7 @@ fn both_models_agree_on_feasibility_and_optimum() {
         };
         let case = format!("seed {seed}\n{requests}{state}");
         let deadline = Deadline::after(Duration::from_secs(600));
-        let problem = Planner { cluster: &cluster, deadline, pull_forward: false }.problem(&batch);
+        let problem = Planner::new(&cluster, deadline).problem(&batch);
         let question = SolveRequest::new(&problem, SolveMode::Best, deadline);
         let optimum = proved(compact::solve(&question), &case);
         assert_eq!(proved(question.solve(), &case), optimum, "{case}");

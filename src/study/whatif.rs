@@ -93,7 +93,7 @@ pub(crate) fn whatif<'s>(
 }
 
 pub(super) fn planner(cluster: &Cluster, deadline: Deadline) -> Planner<'_> {
-    Planner { cluster, deadline, pull_forward: false }
+    Planner::new(cluster, deadline)
 }
 
 /// What `scarve plan --no-repairs` answers.

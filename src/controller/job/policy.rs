@@ -156,7 +156,7 @@ impl<'a> Submission<'a> {
         for kind in KINDS.iter().filter(|_| !holders.is_empty()) {
             let amounts = self.amounts(kind.is_per_node);
             let limited = holders.iter().flat_map(|holder| {
-                (kind.amounts)(&holder.limits).iter().map(move |limit| (holder, limit))
+                (kind.amounts)(holder.limits).iter().map(move |limit| (holder, limit))
             });
             // An account's GrpTRES binds all below it, where its other limits are only their
             // defaults.

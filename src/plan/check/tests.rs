@@ -23,11 +23,7 @@ fn right_plan() -> (Cluster, Batch, Vec<Placement>) {
             .unwrap()
             .cluster;
     let batch = read_requests(&Source::new("requests", REQUESTS), &cluster).unwrap();
-    let planner = Planner {
-        cluster: &cluster,
-        deadline: Deadline::after(Duration::from_secs(600)),
-        pull_forward: false,
-    };
+    let planner = Planner::new(&cluster, Deadline::after(Duration::from_secs(600)));
     let mut placements = planner
         .placed(&batch, crate::solver::SolveMode::Best, Purpose::Repair)
         .ok()

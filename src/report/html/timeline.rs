@@ -159,16 +159,16 @@ impl<'a> Axis<'a> {
             .occurrences(now, &self.cluster.clock)
             .take_while(|spell| spell.start < self.end);
         html! {
-                    div.lane {
-                        span { (lane.name) }
-                        div.track { @for spell in spells.take(MOST_OCCURRENCES) {
-                            @let start = spell.start.max(now);
-        let end = spell.end.min(self.end);
-                            i.(lane.class).open[spell.end > self.end]
-                                style={ "left:" (self.offset(start)) ";width:" (self.share(start, end)) } {}
-                        } }
-                        span { (lane.when) }
-                    }
-                }
+            div.lane {
+                span { (lane.name) }
+                div.track { @for spell in spells.take(MOST_OCCURRENCES) {
+                    @let start = spell.start.max(now);
+                    @let end = spell.end.min(self.end);
+                    i.(lane.class).open[spell.end > self.end]
+                        style={ "left:" (self.offset(start)) ";width:" (self.share(start, end)) } {}
+                } }
+                span { (lane.when) }
+            }
+        }
     }
 }
