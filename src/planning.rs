@@ -8,7 +8,7 @@ use crate::input::{self, InputError, KeyEdit, Purpose, Source};
 use crate::plan::protect;
 use crate::plan::{Differences, Outcome, Plan, Planner, SearchOptions, existing};
 use crate::replace::{Keep, Replacer};
-use crate::report::{requests, text};
+use crate::report::text;
 use crate::request::{Batch, Entries, Length, Request};
 use crate::wording::listed;
 
@@ -140,32 +140,45 @@ fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut P
         Outcome::Infeasible { repairs, .. } | Outcome::Unknown { repairs, .. } => repairs,
         Outcome::Placed(_) => &mut plan.alternatives,
     };
+    if repairs.is_empty() {
+        return;
+    }
+    let file = source.clone().into_plain();
     for repair in repairs {
         let Some(repaired) = &repair.batch else { continue };
         let edits = batch.requests.iter().flat_map(|old| {
-            let edit = |key: Option<&str>, value| KeyEdit {
-                entry: old.name.clone(),
-                key: key.map(str::to_owned),
-                value,
-            };
-            match repaired.requests.iter().find(|new| new.name == old.name) {
-                None => vec![edit(None, None)],
-                Some(new) if new == old => Vec::new(),
-                Some(new) => {
-                    let [old, new] = [old, new].map(|request| requests::keys(cluster, request));
-                    let changed =
-                        new.keys().chain(old.keys()).filter(|key| old.get(key) != new.get(key));
-                    // The file may spell out a `duration` that is the default, and cannot have it
-                    // beside an `end`.
-                    let changed = changed.filter_map(|key| key.as_str());
-                    let changed =
-                        changed.flat_map(|key| [key, if key == "end" { "duration" } else { key }]);
-                    changed.unique().map(|key| edit(Some(key), new.get(key).cloned())).collect()
-                }
-            }
+            let new = repaired.requests.iter().find(|new| new.name == old.name);
+            edits_between(cluster, old, new)
         });
-        repair.file = input::edit_entries(&source.text, &edits.collect_vec());
+        repair.file = input::edit_entries(&file.text, &edits.collect_vec());
     }
+}
+
+/// The edits that turn the entry of `old` into that of `new`, or remove it if there is no `new`.
+fn edits_between(cluster: &Cluster, old: &Request, new: Option<&Request>) -> Vec<KeyEdit> {
+    let entry = &old.name;
+    let Some(new) = new else {
+        return vec![KeyEdit { entry: entry.clone(), key: None, value: None }];
+    };
+    if new == old {
+        return Vec::new();
+    }
+    let old_keys = input::written_keys(cluster, old);
+    let new_keys = input::written_keys(cluster, new);
+    let mut changed = Vec::new();
+    for key in new_keys.keys().chain(old_keys.keys()).filter_map(|key| key.as_str()) {
+        if old_keys.get(key) != new_keys.get(key) {
+            changed.push(key);
+            // The file may spell out the default `duration`, and cannot have it beside an `end`.
+            changed.extend((key == "end").then_some("duration"));
+        }
+    }
+    let edit = |key: &str| KeyEdit {
+        entry: entry.clone(),
+        key: Some(key.to_owned()),
+        value: new_keys.get(key).cloned(),
+    };
+    changed.into_iter().unique().map(edit).collect()
 }
 
 /// The `text` of the file with its relative times as the planned ones. `None` if it has none to
@@ -192,7 +205,9 @@ pub(crate) fn pinned(
         relative[&name].iter().map(move |&key| KeyEdit {
             entry: name.clone(),
             key: Some(key.to_owned()),
-            value: Some(requests::time(cluster, if key == "start" { start } else { end }).into()),
+            value: Some(
+                input::written_time(cluster, if key == "start" { start } else { end }).into(),
+            ),
         })
     });
     let edits = edits.collect_vec();

@@ -43,7 +43,7 @@ impl ReadOptions {
     ) -> Result<Reading, InputError> {
         let zone = |name: &String| Source::new("--timezone", &format!("export TZ={name}"));
         let mut sources: Vec<Source> = self.timezone.iter().map(zone).collect();
-        sources.extend(Source::read_all(paths)?);
+        sources.extend(input::read_state_files(paths)?);
         if paths.is_empty() {
             let owners = requests.map(input::named_owners).unwrap_or_default();
             sources.push(Source::new("scontrol", &input::snapshot(self.time_limit, &owners)?));
@@ -65,7 +65,8 @@ impl State {
     /// Reads a snapshot, or any other text that `--state` takes, but follows no `Include`. Errors
     /// call it `name`.
     pub fn parse(name: &str, snapshot: &str) -> Result<Self, Error> {
-        input::read_state(&[Source::new(name, snapshot)], None).and_then(Self::of).map_err(Error)
+        let source = input::pasted_state(Source::new(name, snapshot));
+        input::read_state(&[source], None).and_then(Self::of).map_err(Error)
     }
 
     /// Reads the files and folders that together describe one cluster, as `--state` does.
@@ -87,6 +88,12 @@ impl State {
     /// What the snapshot left open or contradicted.
     pub fn warnings(&self) -> &[String] {
         &self.notes
+    }
+
+    /// The warning that names the lines of a request file which are skipped, such as those of a
+    /// mail around its YAML. Every call that takes the file skips the same ones.
+    pub fn skipped_lines(name: &str, requests: &str) -> Option<String> {
+        input::skipped_in_requests(&Source::new(name, requests))
     }
 
     pub(crate) fn of(reading: Reading) -> Result<Self, InputError> {

@@ -33,7 +33,7 @@ impl Arguments {
             .is_empty()
             .then(|| input::snapshot(deadline.left(), &Access::default()))
             .transpose()?;
-        let mut sources = Source::read_all(&self.saved)?;
+        let mut sources = input::read_state_files(&self.saved)?;
         sources.extend(live.iter().map(|transcript| Source::new("scontrol", transcript)));
         // Reading it now finds out here, on the cluster, whether it will open elsewhere.
         input::read_state(&sources, None)?.notes.iter().for_each(|note| tell("warning", note));

@@ -8,7 +8,7 @@ use super::output::tell;
 use crate::ReadOptions;
 use crate::cluster::{Seconds, Time};
 use crate::deadline::Deadline;
-use crate::input::{InputError, Reading, STALE_AFTER, Source};
+use crate::input::{self, InputError, Reading, STALE_AFTER, Source};
 
 #[derive(Args)]
 pub(super) struct StateArguments {
@@ -53,25 +53,37 @@ impl StateArguments {
         self.read_for(None, deadline)
     }
 
-    /// Also warns of what the state leaves open.
+    /// Also warns of what the state leaves open, and of lines in `requests` that are skipped.
     pub fn read_for(
         &self,
         requests: Option<&Source>,
         deadline: Deadline,
     ) -> Result<Reading, InputError> {
+        if let Some(requests) = requests {
+            warn_of_skipped_lines(requests);
+        }
         let reading = self.read_quietly(requests, deadline)?;
-        reading.notes.iter().for_each(|note| tell("warning", note));
-        // Not part of the result, which does not depend on when it is asked for.
-        let age = |taken_at: &Time| Seconds(jiff::Timestamp::now().as_second() - taken_at.epoch());
-        if let Some(taken_at) =
-            reading.taken_at.filter(|taken_at| self.now.is_none() && age(taken_at) >= STALE_AFTER)
-        {
-            let remedy = "and \"now\" means that moment; `scarve snapshot` takes a new one";
-            tell(
-                "warning",
-                &format!("the state is stale: it is from {taken_at}, {remedy} [stale]"),
-            );
+        for note in &reading.notes {
+            tell("warning", note);
+        }
+        if let Some(taken_at) = reading.taken_at.filter(|_| self.now.is_none()) {
+            warn_if_stale(taken_at);
         }
         Ok(reading)
+    }
+}
+
+pub(super) fn warn_of_skipped_lines(requests: &Source) {
+    if let Some(warning) = input::skipped_in_requests(requests) {
+        tell("warning", &warning);
+    }
+}
+
+/// This is no part of the result, which must not depend on when it is asked for.
+fn warn_if_stale(taken_at: Time) {
+    let age = Seconds(jiff::Timestamp::now().as_second() - taken_at.epoch());
+    if age >= STALE_AFTER {
+        let remedy = "and \"now\" means that moment; `scarve snapshot` takes a new one";
+        tell("warning", &format!("the state is stale: it is from {taken_at}, {remedy} [stale]"));
     }
 }

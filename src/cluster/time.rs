@@ -38,11 +38,14 @@ pub(crate) struct Time(i64);
 impl Time {
     /// 2099-12-31T00:00:00Z, the end of a permanent reservation.
     pub const PERMANENT: Self = Self(4_102_358_400);
-    /// The year 9000, which leaves calendar arithmetic room on top.
-    const LATEST: i64 = 221_845_392_000;
+    /// The last instant that is told apart from later ones. The calendar ends in 9999, and this
+    /// leaves room for arithmetic on top.
+    pub const LATEST: Self = Self(221_845_392_000);
+    /// The year that begins at [`Self::LATEST`].
+    pub const LATEST_YEAR: i32 = 9000;
 
     pub fn from_epoch(seconds: i64) -> Option<Self> {
-        (0..=Self::LATEST).contains(&seconds).then_some(Self(seconds))
+        (0..=Self::LATEST.0).contains(&seconds).then_some(Self(seconds))
     }
 
     pub fn epoch(self) -> i64 {
@@ -62,7 +65,7 @@ impl std::ops::Add<Seconds> for Time {
     type Output = Self;
 
     fn add(self, span: Seconds) -> Self {
-        Self(self.0.saturating_add(span.0).clamp(0, Self::LATEST))
+        Self(self.0.saturating_add(span.0).clamp(0, Self::LATEST.0))
     }
 }
 
@@ -301,5 +304,10 @@ mod tests {
     #[test]
     fn the_permanent_end_is_the_last_day_of_2099() {
         assert_eq!(Time::PERMANENT.to_string(), "2099-12-31T00:00:00Z");
+    }
+
+    #[test]
+    fn the_latest_time_begins_its_year() {
+        assert_eq!(Time::LATEST.to_string(), format!("{}-01-01T00:00:00Z", Time::LATEST_YEAR));
     }
 }

@@ -26,7 +26,10 @@ pub(super) const SCENARIOS: usize = 2000;
 pub(super) const NODES_IN_SCENARIOS: usize = 1_000_000;
 /// Of one model, in one scenario or offer.
 pub(super) const NEW_NODES: usize = 10_000;
+/// Offers in one purchase.
 pub(super) const OFFERS: usize = 12;
+/// Further copies of the requests that a study looks for.
+pub(super) const HEADROOM: usize = 10_000;
 
 pub(super) const NODES: usize = 200_000;
 pub(super) const GPUS: usize = 1_000_000;
@@ -34,3 +37,6 @@ pub(super) const GPUS: usize = 1_000_000;
 pub(super) const GPUS_PER_NODE: usize = 1024;
 /// What all the hostlists of a state expand to between them.
 pub(super) const NAMES_IN_LISTS: usize = 20_000_000;
+
+/// Threads read this many nodes or jobs at a time, which bounds the results that wait in memory.
+pub(super) const ENTRIES_PER_BATCH: usize = 2048;

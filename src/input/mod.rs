@@ -1,18 +1,25 @@
-//! Text to types: the cluster's state, request files, typed command lines, and running Slurm's
-//! clients.
+//! From text to types: the cluster's state, request files, studies and typed command lines.
+//!
+//! Every reader takes a [`Source`], and its errors name the file, the place and the cause.
+//!
+//! - `state` reads whatever describes a cluster, and `live` asks Slurm's clients for it.
+//! - `requests` and `study` read the files that users write, which `yaml` parses for them.
+//! - `commands` reads Slurm command lines.
+//! - The files beside these folders hold what several readers share.
 
 pub(crate) mod commands;
 mod error;
 mod hardware;
-mod includes;
 mod limits;
 mod live;
+mod names;
 mod requests;
-mod saved;
 pub(crate) mod schema;
+mod slurm_time;
 mod source;
 mod state;
 pub(crate) mod study;
+mod text;
 mod values;
 mod yaml;
 
@@ -21,10 +28,13 @@ pub(crate) use live::snapshot;
 #[cfg(test)]
 pub(crate) use requests::read_requests;
 pub(crate) use requests::{
-    EXPORTED, Purpose, named_owners, read_entries, read_hypothetical_requests,
+    EXPORTED, Purpose, named_owners, read_entries, read_hypothetical_requests, skipped_in_requests,
+    written_keys, written_time,
 };
 pub(crate) use source::Source;
-pub(crate) use state::{QueuedJob, Reading, STALE_AFTER, anonymize, read_state};
+pub(crate) use state::{
+    QueuedJob, Reading, STALE_AFTER, anonymize, pasted_state, read_state, read_state_files,
+};
 #[cfg(test)]
 pub(crate) use values::ids;
 pub(crate) use yaml::edit::{KeyEdit, edit_entries};

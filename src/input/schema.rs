@@ -1,82 +1,105 @@
-//! JSON Schemas of request, cluster, study and model files. The types that they are made from also
-//! say which keys are known.
+//! The JSON Schemas of request, cluster, study and model files, made from the declarations of their
+//! keys. `schemas/` has a copy of each for editors.
 
-use schemars::{JsonSchema, Schema, generate::SchemaSettings};
-use serde_json::Value;
+use schemars::SchemaGenerator;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value, json};
 
-use super::requests::RequestFile;
-use super::state::ClusterFile;
-use super::study::{ModelFile, StudyFile};
-
-// A list, or one value standing for a list of one.
-#[derive(JsonSchema)]
-#[schemars(untagged, inline)]
-#[expect(dead_code, reason = "only describes a value")]
-pub(super) enum List<T> {
-    One(T),
-    Many(Vec<T>),
-}
-
-#[derive(JsonSchema)]
-#[schemars(untagged, inline)]
-#[expect(dead_code, reason = "only describes a value")]
-pub(super) enum Scalar {
-    Bare(u64),
-    Written(String),
-}
-
-fn of<T: JsonSchema>() -> Schema {
-    SchemaSettings::draft07().into_generator().into_root_schema_for::<T>()
-}
-
-pub(super) fn keys<T: JsonSchema>() -> Vec<String> {
-    of::<T>()
-        .get("properties")
-        .and_then(Value::as_object)
-        .into_iter()
-        .flat_map(|properties| properties.keys().cloned())
-        .collect()
-}
+use super::yaml::{Form, Keys};
+use super::{requests, state, study};
 
 pub(crate) fn of_requests() -> String {
-    format!("{:#}\n", of::<RequestFile>().as_value())
+    of_file(&requests::FILE_KEYS)
 }
 
 pub(crate) fn of_cluster() -> String {
-    format!("{:#}\n", of::<ClusterFile>().as_value())
+    of_file(&state::DESCRIPTION_KEYS)
 }
 
 pub(crate) fn of_study() -> String {
-    format!("{:#}\n", of::<StudyFile>().as_value())
+    of_file(&study::STUDY_FILE_KEYS)
 }
 
 pub(crate) fn of_models() -> String {
-    format!("{:#}\n", of::<ModelFile>().as_value())
+    of_file(&study::MODEL_FILE_KEYS)
+}
+
+fn of_file(keys: &Keys) -> String {
+    let mut generator = SchemaSettings::draft07().into_generator();
+    let mut schema = of_mapping(keys, &mut generator);
+    schema["title"] = keys.title.into();
+    schema["$schema"] = json!(generator.settings().meta_schema);
+    schema["definitions"] = generator.take_definitions(true).into();
+    format!("{schema:#}\n")
+}
+
+fn of_mapping(keys: &Keys, generator: &mut SchemaGenerator) -> Value {
+    let mut properties = Map::new();
+    let mut required = Vec::new();
+    for key in (keys.list)() {
+        let mut schema = of_form(key.form, generator);
+        if key.is_required {
+            required.push(key.name);
+        } else {
+            // A scenario removes a key by setting it to null.
+            schema = json!({"anyOf": [schema, {"type": "null"}]});
+        }
+        properties.insert(key.name.to_owned(), described(schema, key.description));
+    }
+    let mut schema =
+        json!({"type": "object", "additionalProperties": false, "properties": properties});
+    if !required.is_empty() {
+        schema["required"] = required.into();
+    }
+    described(schema, keys.description)
+}
+
+fn of_form(form: Form, generator: &mut SchemaGenerator) -> Value {
+    let table = |values: Value| json!({"type": "object", "additionalProperties": values});
+    match form {
+        // An editor takes the name 2027.10 for a number, although scarve does not.
+        Form::Text => json!({"type": ["string", "number", "boolean"]}),
+        Form::AtLeast(minimum) => json!({"type": "integer", "minimum": minimum}),
+        Form::Amount => json!({"type": ["string", "integer"], "minimum": 0}),
+        Form::Decimal => json!({"type": "number", "minimum": 0}),
+        Form::Truth => json!({"type": "boolean"}),
+        Form::Schema(schema) => schema(generator).to_value(),
+        Form::List(item) => {
+            let item = of_form(*item, generator);
+            json!({"anyOf": [item, {"type": "array", "items": item}]})
+        }
+        Form::Section(keys) => reference_to(keys, generator),
+        Form::Sections(keys) => table(reference_to(keys, generator)),
+        Form::Table(value) => table(of_form(*value, generator)),
+    }
+}
+
+fn reference_to(keys: &Keys, generator: &mut SchemaGenerator) -> Value {
+    let definition = of_mapping(keys, generator);
+    generator.definitions_mut().insert(keys.title.to_owned(), definition);
+    json!({"$ref": format!("#/definitions/{}", keys.title)})
+}
+
+fn described(mut schema: Value, description: &str) -> Value {
+    if !description.is_empty() {
+        schema["description"] = description.trim().into();
+    }
+    schema
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn the_stored_schemas_are_those_of_the_types() {
-        assert_eq!(
-            super::of_requests(),
-            include_str!("../../schemas/requests.schema.json"),
-            "run `scarve schema requests`"
-        );
-        assert_eq!(
-            super::of_cluster(),
-            include_str!("../../schemas/cluster.schema.json"),
-            "run `scarve schema cluster`"
-        );
-        assert_eq!(
-            super::of_study(),
-            include_str!("../../schemas/study.schema.json"),
-            "run `scarve schema study`"
-        );
-        assert_eq!(
-            super::of_models(),
-            include_str!("../../schemas/models.schema.json"),
-            "run `scarve schema models`"
-        );
+    fn the_stored_schemas_are_those_of_the_keys() {
+        for (name, schema) in [
+            ("requests", super::of_requests()),
+            ("cluster", super::of_cluster()),
+            ("study", super::of_study()),
+            ("models", super::of_models()),
+        ] {
+            let path = format!("schemas/{name}.schema.json");
+            let stored = std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR")));
+            assert_eq!(stored.unwrap(), schema, "run `scarve schema {name} > {path}`");
+        }
     }
 }

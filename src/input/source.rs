@@ -1,134 +1,114 @@
-//! A named piece of text, from a file, a folder or standard input.
+//! A named piece of text, from a file, from standard input or from the caller.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::includes::{Include, Includes};
-use super::{InputError, limits, saved};
+use super::error::InputError;
+use super::{limits, text};
+
+/// Archives and compressed files have many zero bytes within this many of their first.
+const BYTES_THAT_SHOW_A_BINARY: usize = 4096;
+/// Text has a stray zero byte, from a job's name for instance, less often than once in this many.
+const BYTES_PER_STRAY_ZERO: usize = 500;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
+    /// What errors call it.
     pub name: String,
     pub text: String,
-    /// Found in a folder and not named by the user, so it need not be of any use.
+    /// It was found in a folder and not named by the user, so it need not be of any use.
     pub incidental: bool,
     pub(super) includes: Vec<Include>,
 }
 
+/// The file that an `Include` line of slurm.conf or gres.conf names.
+#[derive(Clone, Debug)]
+pub(super) struct Include {
+    /// The line of the `Include`, counted from 0.
+    pub line: usize,
+    pub source: Source,
+}
+
 impl Source {
     pub fn new(name: impl Into<String>, text: &str) -> Self {
-        Self::of(name.into(), text.to_owned())
+        Self::owning(name.into(), text.to_owned())
     }
 
-    fn of(name: String, text: String) -> Self {
-        Self { name, text: saved::restore(text), incidental: false, includes: Vec::new() }
+    fn owning(name: String, text: String) -> Self {
+        Self { name, text, incidental: false, includes: Vec::new() }
     }
 
-    /// A file that someone typed, such as a request file. `-` is standard input.
+    /// Reads a file that someone typed, such as a request file. `-` is standard input.
     pub fn read(path: &Path) -> Result<Self, InputError> {
-        Self::read_within(path, limits::TYPED_FILE_BYTES)?.ok_or_else(|| not_text(path))
+        Self::read_within(path, limits::TYPED_FILE_BYTES)
     }
 
-    /// `None` if it is not text.
-    pub(super) fn read_within(path: &Path, limit: u64) -> Result<Option<Self>, InputError> {
+    pub(super) fn read_within(path: &Path, limit: u64) -> Result<Self, InputError> {
         let name = name_of(path);
-        let cannot_read =
-            |error: io::Error| InputError::new(&name, format!("cannot be read: {error}"));
-        let (mut reader, size): (Box<dyn Read>, _) = if path == Path::new("-") {
-            (Box::new(io::stdin()), fs::metadata("/dev/stdin").ok())
-        } else {
-            (Box::new(File::open(path).map_err(cannot_read)?), fs::metadata(path).ok())
-        };
-        let size = size.filter(fs::Metadata::is_file).map(|file| file.len());
-        let (limit, what) = match size {
-            None if limit > limits::STATE_PIPE_BYTES => {
-                (limits::STATE_PIPE_BYTES, "a pipe; save it to a file first")
-            }
-            _ => (limit, "such a file"),
-        };
-        let too_large = || {
-            InputError::new(
-                &name,
-                format!("is larger than the limit of {} MiB for {what}", limit / limits::MIB),
-            )
-        };
-        if size.is_some_and(|size| size > limit) {
-            return Err(too_large());
-        }
-        let mut bytes = Vec::new();
-        reader.by_ref().take(4096).read_to_end(&mut bytes).map_err(cannot_read)?;
-        let Some(encoding) = saved::encoding(&bytes) else { return Ok(None) };
-        bytes.reserve_exact(size.unwrap_or(0) as usize);
-        reader.take(limit).read_to_end(&mut bytes).map_err(cannot_read)?;
-        if bytes.len() as u64 > limit {
-            return Err(too_large());
-        }
-        // Stray bytes, which job names can hold, become U+FFFD.
-        let decoded = |bytes: &[u8]| encoding.decode(bytes).0.into_owned();
-        let text = if encoding == encoding_rs::UTF_8 {
-            String::from_utf8(bytes).unwrap_or_else(|invalid| decoded(invalid.as_bytes()))
-        } else {
-            decoded(&bytes)
-        };
-        Ok(Some(Self::of(name, text)))
+        let bytes = read_bytes(path, limit).map_err(|cause| InputError::new(&name, cause))?;
+        // This honours a byte-order mark, and turns a stray byte into U+FFFD.
+        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        Ok(Self::owning(name, text))
     }
 
-    /// A state: each file, or each visible file of a folder, with the files that they include.
-    pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Self>, InputError> {
-        let mut sources = Vec::new();
-        let mut includes = Includes::default();
-        for path in paths {
-            let incidental = path.is_dir();
-            for file in if incidental { files_in(path)? } else { vec![path.clone()] } {
-                let mut source = match Self::read_within(&file, limits::STATE_FILE_BYTES)? {
-                    Some(source) => source,
-                    None if incidental => Self::new(name_of(&file), ""),
-                    None => return Err(not_text(&file)),
-                };
-                includes.follow(&mut source, &file)?;
-                sources.push((file, Self { incidental, ..source }));
-            }
-        }
-        // An included file is read where it is included, since it may rely on the `DEFAULT` lines
-        // before that.
-        Ok(sources
-            .into_iter()
-            .filter(|(file, _)| !includes.has_read(file))
-            .map(|(_, source)| source)
-            .collect())
+    /// The source without the marks of how it was saved or sent, such as Windows line ends,
+    /// no-break spaces, colours and mail quoting. Every line keeps its number.
+    pub fn into_plain(self) -> Self {
+        Self { text: text::plain_text(self.text), ..self }
     }
 
-    /// `line` counts from 0.
+    /// A parser calls this first, since it could otherwise read half of an archive as text.
+    pub(super) fn check_is_text(&self) -> Result<(), InputError> {
+        let head = &self.text.as_bytes()[..self.text.len().min(BYTES_THAT_SHOW_A_BINARY)];
+        if memchr::memchr_iter(0, head).count() <= head.len() / BYTES_PER_STRAY_ZERO {
+            return Ok(());
+        }
+        let cause = "is not text; if it is compressed or an archive, unpack it first, and if it is \
+                     UTF-16 without a byte-order mark, save it as UTF-8";
+        Err(InputError::new(&self.name, cause))
+    }
+
+    /// An error that quotes a line. `line` counts from 0.
     pub fn error_at(&self, line: usize, message: impl Into<String>) -> InputError {
         let line = self.text.lines().nth(line).map(|text| (line + 1, text.to_owned()));
         InputError { origin: self.name.clone(), line, message: message.into() }
     }
 }
 
-fn name_of(path: &Path) -> String {
-    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+fn is_standard_input(path: &Path) -> bool {
+    path == Path::new("-")
 }
 
-fn not_text(path: &Path) -> InputError {
-    InputError::new(
-        name_of(path),
-        "is not text; if it is compressed or an archive, unpack it first",
-    )
+pub(super) fn name_of(path: &Path) -> String {
+    if is_standard_input(path) { "standard input".into() } else { path.display().to_string() }
 }
 
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
-    let entries =
-        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = entries
-        .map_err(|error| InputError::new(name_of(folder), format!("cannot be read: {error}")))?;
-    files.retain(|file| {
-        file.is_file()
-            && file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
-    });
-    if files.is_empty() {
-        return Err(InputError::new(name_of(folder), "holds no files"));
+pub(super) fn cannot_read(error: io::Error) -> String {
+    format!("cannot be read: {error}")
+}
+
+fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
+    let (reader, metadata): (Box<dyn Read>, _) = if is_standard_input(path) {
+        (Box::new(io::stdin()), fs::metadata("/dev/stdin"))
+    } else {
+        (Box::new(File::open(path).map_err(cannot_read)?), fs::metadata(path))
+    };
+    let size = metadata.ok().filter(fs::Metadata::is_file).map(|file| file.len());
+    let (limit, what) = if size.is_none() && limit > limits::STATE_PIPE_BYTES {
+        (limits::STATE_PIPE_BYTES, "a pipe; save it to a file first")
+    } else {
+        (limit, "such a file")
+    };
+    let too_large =
+        || format!("is larger than the limit of {} MiB for {what}", limit / limits::MIB);
+    if size.is_some_and(|size| size > limit) {
+        return Err(too_large());
     }
-    files.sort();
-    Ok(files)
+    let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
+    reader.take(limit + 1).read_to_end(&mut bytes).map_err(cannot_read)?;
+    if bytes.len() as u64 > limit {
+        return Err(too_large());
+    }
+    Ok(bytes)
 }

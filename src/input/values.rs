@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
+use jiff::tz::{AmbiguousTimestamp, TimeZone};
 
 use crate::cluster::time::{DAY, HOUR, MINUTE, SECOND, WEEK, YEAR};
 use crate::cluster::{GpuType, Id, IdSet, Megabytes, Seconds, Time};
@@ -12,7 +12,12 @@ use crate::cluster::{GpuType, Id, IdSet, Megabytes, Seconds, Time};
 const LARGEST_COUNT: usize = 100_000_000;
 /// Slurm keeps a node's CPU count in 16 bits.
 pub(super) const LARGEST_ID: usize = 65_535;
+/// In megabytes. Sums of such sizes over all nodes still fit in 64 bits.
 const LARGEST_MEMORY: f64 = 1e12;
+/// No plan reaches this far, so a longer duration is a slip.
+const LONGEST_TYPED_DURATION: Seconds = Seconds(200 * YEAR.0);
+/// Slurm counts minutes in 32 bits, which is about 8,200 years.
+const LONGEST_PRINTED_DURATION: Seconds = Seconds(10_000 * YEAR.0);
 
 pub(super) fn count(text: &str) -> Result<usize, String> {
     match text.parse::<u128>() {
@@ -105,50 +110,74 @@ pub(super) fn memory(text: &str) -> Result<Megabytes, String> {
     }
 }
 
-/// Epoch seconds, RFC 3339, or a date and time in `zone`. A wall time that a clock change skips or
-/// repeats is an error if `strict`; what Slurm printed has to be taken as it comes.
-pub(super) fn time(text: &str, zone: &TimeZone, strict: bool) -> Result<Time, String> {
-    let epoch =
-        text.strip_prefix("uts").unwrap_or(text).parse::<i64>().ok().filter(|_| text.len() >= 9);
-    // A failed parse is slow, and Slurm's own format has no room for an offset.
-    let may_have_offset = epoch.is_none() && (text.len() != 19 || text.as_bytes()[16] != b':');
-    let instant = may_have_offset.then(|| text.parse::<Timestamp>().ok()).flatten();
-    let seconds = match (epoch, instant, epoch.is_none().then(|| text.parse::<DateTime>())) {
-        (Some(seconds), ..) => Ok(seconds),
-        (_, Some(instant), _) => Ok(instant.as_second()),
-        (.., Some(Ok(wall))) => {
-            let instant = zone.to_ambiguous_timestamp(wall);
-            if strict && instant.is_ambiguous() {
-                return Err(format!(
-                    "a clock change skips or repeats {text}; add an offset such as +01:00"
-                ));
-            }
-            instant.compatible().map(Timestamp::as_second).map_err(|error| error.to_string())
-        }
-        _ => Err(format!("`{text}` is not a time such as 2027-01-04T08:00")),
+/// Epoch seconds, RFC 3339, or a date and time in `zone` that no clock change skips or repeats.
+pub(super) fn time(text: &str, zone: &TimeZone) -> Result<Time, String> {
+    if exact_seconds(text).is_none() && wall_time(text, zone)?.is_ambiguous() {
+        return Err(format!(
+            "a clock change skips or repeats {text}; add an offset such as +01:00"
+        ));
+    }
+    lenient_time(text, zone)
+}
+
+/// The same as [`time`], except that it takes the hour of a clock change as Slurm does.
+pub(super) fn lenient_time(text: &str, zone: &TimeZone) -> Result<Time, String> {
+    let seconds = match exact_seconds(text) {
+        Some(seconds) => seconds,
+        None => wall_time(text, zone)?.compatible().map_err(|error| error.to_string())?.as_second(),
     };
-    Time::from_epoch(seconds?).ok_or_else(|| format!("{text} is out of range"))
+    Time::from_epoch(seconds).ok_or_else(|| format!("{text} is out of range"))
+}
+
+/// The epoch seconds of a time that needs no zone.
+fn exact_seconds(text: &str) -> Option<i64> {
+    let epoch = text.strip_prefix("uts").unwrap_or(text).parse().ok();
+    // A failed parse is slow, and Slurm's own format has no room for an offset.
+    let is_slurms_format = text.len() == 19 && text.as_bytes()[16] == b':';
+    match epoch {
+        // A shorter number is a year or a date.
+        Some(seconds) if text.len() >= 9 => Some(seconds),
+        _ if is_slurms_format => None,
+        _ => text.parse::<Timestamp>().ok().map(Timestamp::as_second),
+    }
+}
+
+fn wall_time(text: &str, zone: &TimeZone) -> Result<AmbiguousTimestamp, String> {
+    let wall = text.parse::<DateTime>();
+    let wall = wall.map_err(|_| format!("`{text}` is not a time such as 2027-01-04T08:00"))?;
+    Ok(zone.to_ambiguous_timestamp(wall))
 }
 
 /// `36h`, `2days`, `1d12h`, or Slurm's `minutes`, `HH:MM:SS` and `days-HH[:MM[:SS]]`.
 pub(crate) fn duration(text: &str) -> Result<Seconds, String> {
-    if text.matches(':').count() == 1 && !text.contains('-') {
+    if is_minutes_and_seconds(text) {
         return Err(format!(
             "Slurm would read {text} as minutes and seconds; write {text}:00 for hours and minutes"
         ));
     }
-    let has_units = text.contains(|character: char| character.is_ascii_alphabetic());
-    match if has_units { with_units(text) } else { in_slurm_notation(text) } {
-        Some(seconds) if seconds < 200.0 * YEAR.0 as f64 => Ok(Seconds(seconds.round() as i64)),
-        Some(_) => Err(format!("{text} is too long")),
-        None => Err(format!("`{text}` is not a duration such as 36h or 2-00:00:00")),
-    }
+    duration_below(text, LONGEST_TYPED_DURATION)
 }
 
 /// A duration as Slurm prints it and slurm.conf has it, where `10:00` is minutes and seconds.
 pub(super) fn printed_duration(text: &str) -> Result<Seconds, String> {
-    let is_short = text.matches(':').count() == 1 && !text.contains('-');
-    if is_short { duration(&format!("0:{text}")) } else { duration(text) }
+    if is_minutes_and_seconds(text) {
+        return duration_below(&format!("0:{text}"), LONGEST_PRINTED_DURATION);
+    }
+    duration_below(text, LONGEST_PRINTED_DURATION)
+}
+
+fn is_minutes_and_seconds(text: &str) -> bool {
+    text.matches(':').count() == 1 && !text.contains('-')
+}
+
+fn duration_below(text: &str, limit: Seconds) -> Result<Seconds, String> {
+    let has_units = text.contains(|character: char| character.is_ascii_alphabetic());
+    let seconds = if has_units { with_units(text) } else { in_slurm_notation(text) };
+    match seconds {
+        Some(seconds) if seconds < limit.0 as f64 => Ok(Seconds(seconds.round() as i64)),
+        Some(_) => Err(format!("{text} is too long")),
+        None => Err(format!("`{text}` is not a duration such as 36h or 2-00:00:00")),
+    }
 }
 
 fn with_units(text: &str) -> Option<f64> {
@@ -225,12 +254,8 @@ mod tests {
             "1814428800",
             "uts1814428800",
         ] {
-            assert_eq!(
-                time(text, &berlin, true).unwrap().to_string(),
-                "2027-07-01T08:00:00Z",
-                "{text}"
-            );
+            assert_eq!(time(text, &berlin).unwrap().to_string(), "2027-07-01T08:00:00Z", "{text}");
         }
-        assert!(time("2027-03-28T02:30", &berlin, true).is_err());
+        assert!(time("2027-03-28T02:30", &berlin).is_err());
     }
 }

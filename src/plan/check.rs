@@ -6,61 +6,89 @@ use rayon::prelude::*;
 
 use super::Placement;
 use crate::cluster::time::CYCLE;
-use crate::cluster::{Cluster, Consumable, Flag, Id, Node, Reservation, Schedule, Time};
-use crate::request::{Affinity, Batch, Length, Request};
+use crate::cluster::{Cluster, Consumable, Flag, Id, Node, NodeId, Reservation, Schedule, Time};
+use crate::request::{Affinity, Batch, Length, Request, Shape};
 
-type Verdict = Result<(), String>;
+/// A check takes so little time that a thread is worth starting only for this many.
+const PLACEMENTS_PER_THREAD: usize = 100;
 
-fn require(holds: bool, placement: &Placement, what: &str) -> Verdict {
+/// The error says which rule a placement breaks.
+type Checked = Result<(), String>;
+
+fn require(holds: bool, placement: &Placement, what: &str) -> Checked {
     if holds { Ok(()) } else { Err(format!("{} {what}", placement.request)) }
 }
 
 /// `placements` are those of the new reservations.
-pub(super) fn check(cluster: &Cluster, batch: &Batch, placements: &[Placement]) -> Verdict {
+pub(super) fn check(cluster: &Cluster, batch: &Batch, placements: &[Placement]) -> Checked {
     let by_request = placements.iter().into_group_map_by(|placement| &placement.request);
     let by_node = placements.iter().into_group_map_by(|placement| placement.node);
+    let is_new = |request: &&Request| cluster.reservation(&request.name).is_none();
     let mut accounted = 0;
-    for request in
-        batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none())
-    {
+    for request in batch.requests.iter().filter(is_new) {
         let own = by_request.get(&request.name).map_or(&[][..], Vec::as_slice);
         accounted += own.len();
-        if own.len() != request.nodes_needed() && !(own.is_empty() && request.optional.is_some()) {
+        let is_left_out = own.is_empty() && request.optional.is_some();
+        if own.len() != request.nodes_needed() && !is_left_out {
             return Err(format!("{} is on {} nodes", request.name, own.len()));
         }
         let shunning =
             batch.requests.iter().filter(|other| other.apart_from.contains(&request.name));
         let shunned = shunning.map(|other| &other.name).chain(&request.apart_from).collect_vec();
         let check_one = |placement: &&Placement| {
-            let node = &cluster.nodes[placement.node];
             let here = &by_node[&placement.node];
-            require(
-                here.iter().filter(|other| other.request == request.name).count() == 1,
-                placement,
-                "is on a node twice",
-            )?;
-            require(
-                node.available && request.allows(cluster, placement.node),
-                placement,
-                "is on a node that it may not use",
-            )?;
+            let copies = here.iter().filter(|other| other.request == request.name).count();
+            require(copies == 1, placement, "is on a node twice")?;
+            let may_use = admits(cluster, request, placement.node);
+            require(may_use, placement, "is on a node that it may not use")?;
             require(placement.schedule == own[0].schedule, placement, "has two schedules")?;
             times(cluster, request, placement)?;
             amounts(cluster, request, placement, own[0])?;
-            affinity(node, request, placement)?;
+            affinity(&cluster.nodes[placement.node], request, placement)?;
             neighbours(cluster, &shunned, placement, here)?;
             memory(cluster, placement, here)
         };
-        own.par_iter().with_min_len(100).map(check_one).find_first(Result::is_err).transpose()?;
+        let results = own.par_iter().with_min_len(PLACEMENTS_PER_THREAD).map(check_one);
+        results.find_first(Result::is_err).transpose()?;
     }
-    if accounted == placements.len() {
-        Ok(())
-    } else {
-        Err("a placement belongs to no request".into())
+    if accounted != placements.len() {
+        return Err("a placement belongs to no request".into());
     }
+    Ok(())
 }
 
-fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Verdict {
+/// Whether the request may use the node.
+fn admits(cluster: &Cluster, request: &Request, id: NodeId) -> bool {
+    // Every field is named, so that a new key does not compile until its check is decided.
+    let Request {
+        nodes,
+        exclude,
+        partition,
+        features,
+        // The other functions of this file check these.
+        name: _,
+        shape: _,
+        node_count: _,
+        apart_from: _,
+        start: _,
+        length: _,
+        recurrence: _,
+        optional: _,
+        // These go into the command as they are, and have no bearing on a placement.
+        access: _,
+        flags: _,
+        label: _,
+    } = request;
+    let node = &cluster.nodes[id];
+    let partition = partition.as_deref().and_then(|name| cluster.partition(name));
+    node.available
+        && nodes.as_ref().is_none_or(|listed| listed.contains(id))
+        && !exclude.contains(id)
+        && partition.is_none_or(|partition| partition.nodes.contains(id))
+        && features.iter().all(|feature| node.features.contains(feature))
+}
+
+fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Checked {
     let Schedule { start, end, recurrence } = placement.schedule;
     let asked_end = match request.length {
         Length::Permanent => Time::PERMANENT.epoch(),
@@ -76,33 +104,35 @@ fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Verdict
     )
 }
 
+/// `first` is the request's first placement, whose type of GPU all the others must have.
 fn amounts(
     cluster: &Cluster,
     request: &Request,
     placement: &Placement,
     first: &Placement,
-) -> Verdict {
+) -> Checked {
     let node = &cluster.nodes[placement.node];
     let shape = &request.shape;
+    let Shape { whole_node, cores: asked_cores, gpus: asked_gpus, memory, affinity: _ } = shape;
     let cores = &placement.holding.cores;
     let gpus = &placement.holding.gpus;
     let real = cores.iter().all(|core| core.index() < node.sockets * node.cores_per_socket)
         && gpus.iter().all(|gpu| gpu.index() < node.gpus.len());
     require(real, placement, "has ids that the node lacks")?;
     require(
-        placement.whole_node == shape.whole_node && placement.memory == shape.memory,
+        placement.whole_node == *whole_node && placement.memory == *memory,
         placement,
         "has another shape",
     )?;
     let wanted = gpus.iter().filter(|gpu| {
-        shape.gpus.as_ref().is_some_and(|asked| asked.accepts(&node.gpus[gpu.index()].kind))
+        asked_gpus.as_ref().is_some_and(|asked| asked.accepts(&node.gpus[gpu.index()].kind))
     });
     let usable = cores.iter().filter(|&core| !node.specialised_cores.contains(core)).count();
-    if shape.whole_node {
+    if *whole_node {
         let all =
             cores.len() == node.sockets * node.cores_per_socket && gpus.len() == node.gpus.len();
         return require(
-            all && usable >= shape.cores && wanted.count() >= shape.gpu_count(),
+            all && usable >= *asked_cores && wanted.count() >= shape.gpu_count(),
             placement,
             "lacks part of its node",
         );
@@ -113,9 +143,9 @@ fn amounts(
         .iter()
         .filter_map(|partition| partition.consumable)
         .chain([cluster.settings.consumable]);
-    let is_rounded = usable > shape.cores && units.any(|unit| unit == Consumable::Socket);
+    let is_rounded = usable > *asked_cores && units.any(|unit| unit == Consumable::Socket);
     require(
-        is_rounded || (cores.len() == shape.cores && usable == shape.cores),
+        is_rounded || (cores.len() == *asked_cores && usable == *asked_cores),
         placement,
         "has the wrong cores",
     )?;
@@ -144,7 +174,7 @@ fn amounts(
     )
 }
 
-fn affinity(node: &Node, request: &Request, placement: &Placement) -> Verdict {
+fn affinity(node: &Node, request: &Request, placement: &Placement) -> Checked {
     let mut cores = vec![0; node.sockets];
     let mut gpus = vec![0; node.sockets];
     for core in placement.holding.cores.iter() {
@@ -173,6 +203,7 @@ fn affinity(node: &Node, request: &Request, placement: &Placement) -> Verdict {
     require(met, placement, "breaks its affinity")
 }
 
+/// Whether the reservation is maintenance that the placement is allowed to span.
 fn is_a_pause(cluster: &Cluster, reservation: &Reservation, placement: &Placement) -> bool {
     let own = placement.schedule;
     let window = reservation.schedule.first_overlap(&own, &cluster.clock);
@@ -189,7 +220,7 @@ fn neighbours(
     shunned: &[&String],
     placement: &Placement,
     here: &[&Placement],
-) -> Verdict {
+) -> Checked {
     let mine = &placement.holding;
     let clock = &cluster.clock;
     for (_, share) in
@@ -219,7 +250,7 @@ fn neighbours(
 }
 
 /// Use rises only when something starts, so those instants are the ones to add up.
-fn memory(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Verdict {
+fn memory(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Checked {
     let node = &cluster.nodes[placement.node];
     let clock = &cluster.clock;
     if placement.memory.is_none() {

@@ -1,6 +1,7 @@
 //! Requests whose name is already a reservation. One that meets its request is kept, so that a file
 //! can be planned again after it was applied.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -9,10 +10,11 @@ use super::owner::{Owner, OwnerCheck};
 use super::{Placement, enforcement};
 use crate::cluster::time::MINUTE;
 use crate::cluster::{
-    Cluster, Consumable, Extent, Flag, GpuCount, Holding, NodeId, Recurrence, Reservation,
+    Access, Cluster, Consumable, Extent, Flag, GpuCount, Holding, Label, NodeId, Recurrence,
+    Reservation,
 };
 use crate::controller::Controller;
-use crate::request::{Affinity, Batch, Length, Request, Start, lateness_allowed};
+use crate::request::{Affinity, Batch, Length, Request, Shape, Start, lateness_allowed};
 
 /// For each request that its reservation does not meet, how they differ.
 #[derive(Clone, Debug)]
@@ -51,12 +53,36 @@ pub(crate) fn differences(
     request: &Request,
     reservation: &Reservation,
 ) -> Vec<Difference> {
+    // Every field is named, so that a new key does not compile until it is compared.
+    let Request {
+        access,
+        flags,
+        partition,
+        apart_from,
+        shape,
+        start,
+        length,
+        recurrence,
+        label,
+        // `Comparison::nodes` has these through `nodes_needed` and `allowed_nodes`.
+        nodes: _,
+        node_count: _,
+        features: _,
+        exclude: _,
+        // A reservation that stands in for another has a name of its own.
+        name: _,
+        // Once it is made, it does not matter that it could have been left out.
+        optional: _,
+    } = request;
     let mut comparison = Comparison { cluster, request, reservation, differences: Vec::new() };
-    comparison.access();
+    comparison.access(access);
+    comparison.flags(flags);
+    comparison.partition(partition.as_deref());
     comparison.nodes();
-    comparison.amounts();
-    comparison.times();
-    comparison.label();
+    comparison.apart_from(apart_from);
+    comparison.amounts(shape);
+    comparison.times(*start, *length, *recurrence);
+    comparison.label(label);
     comparison.differences
 }
 
@@ -161,36 +187,34 @@ impl Comparison<'_> {
         self.expect(wanted == found, key, wanted, found);
     }
 
-    fn access(&mut self) {
-        let request = self.request;
-        let reservation = self.reservation;
-        for ((key, wanted), (_, found)) in
-            request.access.lists().into_iter().zip(reservation.access.lists())
-        {
+    fn access(&mut self, access: &Access) {
+        let held = self.reservation;
+        for ((key, wanted), (_, found)) in access.lists().into_iter().zip(held.access.lists()) {
             // Slurm stores account names in lower case.
             let fold =
                 |name: &String| if key == "accounts" { name.to_lowercase() } else { name.clone() };
             let list = |names: &[String]| names.iter().map(fold).sorted().dedup().join(",");
             self.expect_same(key, list(wanted), list(found));
         }
-        let wanted = request.flags.iter().map(|flag| flag.name().to_lowercase()).join(",");
+    }
+
+    /// Flags that Slurm adds by itself, such as `SPEC_NODES`, make no difference.
+    fn flags(&mut self, wanted: &BTreeSet<Flag>) {
         let sharing = [Flag::Flex, Flag::Maintenance, Flag::Overlap];
-        let found = reservation
-            .flags
-            .iter()
-            .filter(|flag| Flag::HARMLESS.contains(flag) || sharing.contains(flag));
-        self.expect_same("flags", wanted, found.map(|flag| flag.name().to_lowercase()).join(","));
-        if let Some(partition) = &request.partition {
-            self.expect_same(
-                "partition",
-                partition.clone(),
-                reservation.partition.clone().unwrap_or_default(),
-            );
+        let matters = |flag: &&Flag| Flag::HARMLESS.contains(flag) || sharing.contains(flag);
+        let word = |flag: &Flag| flag.name().to_lowercase();
+        let found = self.reservation.flags.iter().filter(matters).map(word).join(",");
+        self.expect_same("flags", wanted.iter().map(word).join(","), found);
+    }
+
+    fn partition(&mut self, wanted: Option<&str>) {
+        if let Some(wanted) = wanted {
+            let found = self.reservation.partition.clone().unwrap_or_default();
+            self.expect_same("partition", wanted.to_owned(), found);
         }
     }
 
-    fn label(&mut self) {
-        let wanted = &self.request.label;
+    fn label(&mut self, wanted: &Label) {
         let held = self.reservation;
         self.expect(
             !held.is_unfinished(),
@@ -230,7 +254,12 @@ impl Comparison<'_> {
         let met = nodes.len() == request.nodes_needed()
             && nodes.iter().all(|&node| allowed.contains(node));
         self.expect(met, "nodes", wanted, found);
-        for other in request.apart_from.iter().filter_map(|name| cluster.reservation(name)) {
+    }
+
+    fn apart_from(&mut self, names: &[String]) {
+        let cluster = self.cluster;
+        let nodes = &self.reservation.nodes;
+        for other in names.iter().filter_map(|name| cluster.reservation(name)) {
             let shared = cluster
                 .nodes
                 .hostlist(other.nodes.iter().copied().filter(|node| nodes.contains(node)));
@@ -243,9 +272,8 @@ impl Comparison<'_> {
         }
     }
 
-    fn amounts(&mut self) {
+    fn amounts(&mut self, shape: &Shape) {
         let cluster = self.cluster;
-        let shape = &self.request.shape;
         let reservation = self.reservation;
         self.expect_same(
             "whole_node",
@@ -253,7 +281,7 @@ impl Comparison<'_> {
             reservation.is_whole().to_string(),
         );
         let Extent::Partial { cores, gpus, .. } = &reservation.extent else {
-            return self.whole_amounts();
+            return self.whole_amounts(shape);
         };
         if shape.whole_node {
             return;
@@ -316,8 +344,8 @@ impl Comparison<'_> {
         self.expect(met, "affinity", shape.affinity.name(), "cores on other sockets");
     }
 
-    fn whole_amounts(&mut self) {
-        let shape = &self.request.shape;
+    /// With whole nodes, the amounts are the least that each node must have.
+    fn whole_amounts(&mut self, shape: &Shape) {
         for node in self.reservation.nodes.iter().map(|&node| &self.cluster.nodes[node]) {
             let enough_gpus = shape.gpus.as_ref().is_none_or(|gpus| {
                 node.gpu_types()
@@ -331,19 +359,19 @@ impl Comparison<'_> {
         }
     }
 
-    fn times(&mut self) {
+    fn times(&mut self, start: Start, length: Length, recurrence: Option<Recurrence>) {
         let clock = &self.cluster.clock;
         let request = self.request;
         let found = self.reservation.schedule;
-        let recurrence = |recurrence: Option<_>| recurrence.map_or("", Recurrence::name).to_owned();
-        self.expect_same("recur", recurrence(request.recurrence), recurrence(found.recurrence));
+        let word = |recurrence: Option<_>| recurrence.map_or("", Recurrence::name).to_owned();
+        self.expect_same("recur", word(recurrence), word(found.recurrence));
         let wanted = request.schedule_from(request.fixed_start(clock.now).unwrap_or(found.start));
         // A recurring reservation has moved on to its next occurrence, so that is the one to
         // compare.
         let current =
             wanted.occurrences(found.start, clock).next().filter(|_| found.recurrence.is_some());
         let current = current.unwrap_or(wanted);
-        let on_time = match request.start {
+        let on_time = match start {
             // A replacement starts when it is made, and once both have started they cannot be told
             // apart.
             Start::At(_) => {
@@ -359,7 +387,7 @@ impl Comparison<'_> {
             _ => found.start <= wanted.start + MINUTE || found.recurrence.is_some(),
         };
         self.expect(on_time, "start", clock.say(wanted.start), clock.say(found.start));
-        match request.length {
+        match length {
             Length::Permanent => {
                 self.expect(
                     found.is_permanent(),
@@ -375,7 +403,7 @@ impl Comparison<'_> {
                 self.expect(met, "end", clock.say(end), clock.say(found.end));
             }
             Length::For(length) => {
-                let may_be_late = matches!(request.start, Start::Now | Start::Earliest);
+                let may_be_late = matches!(start, Start::Now | Start::Earliest);
                 let slack = if may_be_late { lateness_allowed(length).0 + MINUTE.0 } else { 0 };
                 let met = (length.0 - found.length().0).abs() <= slack || found.end == current.end;
                 self.expect(met, "duration", length, found.length());

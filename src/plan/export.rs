@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::cluster::{Access, Cluster, Extent, Flag, IdSet, Label, Reservation};
 use crate::plan::existing;
-use crate::request::{Affinity, Gpus, Length, Request, Shape, Start};
+use crate::request::{Gpus, Length, Request, Shape, Start};
 use crate::wording::listed;
 
 /// The error says why no request describes it.
@@ -27,15 +27,10 @@ pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Reques
     let has_the_nodes =
         |name: &String| cluster.partition(name).is_some_and(|home| nodes.is_subset(&home.nodes));
     let request = Request {
-        name: held.final_name().to_owned(),
         access: held.access.clone(),
         shape: shape_of(held)?,
         partition: held.partition.clone().filter(has_the_nodes),
         nodes: Some(nodes),
-        node_count: None,
-        features: Vec::new(),
-        exclude: IdSet::default(),
-        apart_from: Vec::new(),
         start: if when.start <= cluster.now() && when.recurrence.is_none() {
             Start::Now
         } else {
@@ -48,8 +43,8 @@ pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Reques
         },
         recurrence: when.recurrence,
         flags: held.flags.intersection(&BTreeSet::from(Flag::HARMLESS)).copied().collect(),
-        optional: None,
         label: Label { set: held.label.set.clone(), ..Label::default() },
+        ..Request::named(held.final_name())
     };
     match existing::differences(cluster, &request, held)
         .iter()
@@ -63,18 +58,13 @@ pub(crate) fn request_of(cluster: &Cluster, held: &Reservation) -> Result<Reques
 }
 
 fn shape_of(held: &Reservation) -> Result<Shape, String> {
-    let whole = Shape {
-        whole_node: true,
-        cores: 0,
-        gpus: None,
-        memory: held.budget(),
-        affinity: Affinity::default(),
-    };
+    let whole = Shape { whole_node: true, memory: held.budget(), ..Shape::default() };
     let Extent::Partial { cores, gpus, .. } = &held.extent else { return Ok(whole) };
-    let each = |total: usize, what: &str| match total > 0 && total.is_multiple_of(held.nodes.len())
-    {
-        true => Ok(total / held.nodes.len()),
-        false => Err(format!("its {total} {what} are not the same number on each node")),
+    let each = |total: usize, what: &str| {
+        if total == 0 || !total.is_multiple_of(held.nodes.len()) {
+            return Err(format!("its {total} {what} are not the same number on each node"));
+        }
+        Ok(total / held.nodes.len())
     };
     let gpus = match gpus.as_slice() {
         [] => None,

@@ -88,15 +88,34 @@ impl Edit {
     }
 }
 
+/// Loosens the keys that keep the request off these nodes, and then lists its nodes if that has let
+/// in others too. Its number of nodes stays the same.
 fn also_allow(request: &mut Request, nodes: &IdSet<NodeId>, cluster: &Cluster) {
     let count = request.nodes_needed();
     let mut allowed = request.allowed_nodes(cluster);
     allowed.add(nodes);
-    request.exclude.remove(nodes);
-    request
-        .features
+    // Every field is named, so that a new key that filters nodes is not forgotten here.
+    let Request {
+        exclude,
+        features,
+        partition,
+        name: _,
+        access: _,
+        shape: _,
+        nodes: _,
+        node_count: _,
+        apart_from: _,
+        start: _,
+        length: _,
+        recurrence: _,
+        flags: _,
+        optional: _,
+        label: _,
+    } = request;
+    exclude.remove(nodes);
+    features
         .retain(|feature| nodes.iter().all(|node| cluster.nodes[node].features.contains(feature)));
-    request.partition.take_if(|name| {
+    partition.take_if(|name| {
         cluster.partition(name).is_none_or(|partition| !nodes.is_subset(&partition.nodes))
     });
     if request.allowed_nodes(cluster) != allowed {

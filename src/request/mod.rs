@@ -20,13 +20,14 @@ use crate::cluster::{
     Schedule, Seconds, Time,
 };
 
+/// Requests that are planned together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Batch {
     pub objectives: Vec<Objective>,
     pub requests: Vec<Request>,
 }
 
-/// One reservation to be made.
+/// One reservation to be made. Most fields are the key of that name in a request file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Request {
     pub name: String,
@@ -61,7 +62,7 @@ pub(crate) struct Entries {
 }
 
 /// What a request takes of each of its nodes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Shape {
     /// With a whole node, the other amounts are the least that the node must have.
     pub whole_node: bool,
@@ -115,8 +116,10 @@ impl fmt::Display for Gpus {
     }
 }
 
-/// The request's `affinity` key.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
+/// Where a request's cores are, relative to its GPUs.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Affinity {
     Local,
@@ -172,35 +175,45 @@ pub(crate) fn lateness_allowed(length: Seconds) -> Seconds {
 }
 
 impl Request {
+    /// A request in which every key has its default.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            access: Access::default(),
+            shape: Shape::default(),
+            nodes: None,
+            node_count: None,
+            partition: None,
+            features: Vec::new(),
+            exclude: IdSet::default(),
+            apart_from: Vec::new(),
+            start: Start::Now,
+            length: Length::Permanent,
+            recurrence: None,
+            flags: BTreeSet::new(),
+            optional: None,
+            label: Label::default(),
+        }
+    }
+
     pub fn nodes_needed(&self) -> usize {
         let listed = self.nodes.as_ref().map(|nodes| nodes.without(&self.exclude).len());
         self.node_count.or(listed).unwrap_or(1)
     }
 
-    /// Whether `nodes`, `exclude`, `partition` and `features` all admit this node.
-    pub fn allows(&self, cluster: &Cluster, node: NodeId) -> bool {
-        let partition = self.partition.as_deref().and_then(|name| cluster.partition(name));
-        self.nodes.as_ref().is_none_or(|nodes| nodes.contains(node))
-            && !self.exclude.contains(node)
-            && partition.is_none_or(|partition| partition.nodes.contains(node))
-            && self.features.iter().all(|feature| cluster.nodes[node].features.contains(feature))
-    }
-
+    /// The nodes that every key admits. This is the one place where a key filters nodes, for the
+    /// solver, for repairs and for comparing a reservation with its request.
     pub fn allowed_nodes(&self, cluster: &Cluster) -> IdSet<NodeId> {
-        let mut allowed = self
-            .nodes
-            .clone()
-            .unwrap_or_else(|| IdSet::range(0..cluster.nodes.len()))
-            .without(&self.exclude);
+        let listed = self.nodes.clone().unwrap_or_else(|| IdSet::range(0..cluster.nodes.len()));
+        let mut allowed = listed.without(&self.exclude);
         if let Some(partition) = self.partition.as_deref().and_then(|name| cluster.partition(name))
         {
             allowed = allowed.within(&partition.nodes);
         }
-        if self.features.is_empty() {
-            allowed
-        } else {
-            allowed.filter(|node| self.allows(cluster, node))
+        for feature in &self.features {
+            allowed = allowed.filter(|node| cluster.nodes[node].features.contains(feature));
         }
+        allowed
     }
 
     /// `None` for `earliest`, whose start has to be searched for.

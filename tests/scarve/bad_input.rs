@@ -6,10 +6,9 @@ use crate::support::{Run, plan, read, scarve};
 use crate::transcript::{DAY, Transcript, requests};
 
 fn is_refused(run: &Run, expected: &str) {
-    assert!(
-        run.status == 2 && run.stdout.is_empty() && run.stderr.contains(expected),
-        "expected `{expected}` in {run:?}"
-    );
+    assert_eq!(run.status, 2, "expected `{expected}` in {run:?}");
+    assert_eq!(run.stdout, "");
+    assert!(run.stderr.contains(expected), "expected `{expected}` in {run:?}");
 }
 
 #[test]

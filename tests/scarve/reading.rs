@@ -5,13 +5,14 @@ mod conf;
 mod fuzz;
 mod gaps;
 mod json;
-mod large;
+mod names;
 mod own_text;
 mod owners;
 mod real;
 mod saved_forms;
 mod tables;
 mod times;
+mod yaml;
 
 use serde_json::{Value, json};
 

@@ -10,7 +10,7 @@ use super::progress::with_bar;
 use crate::cli::Exit;
 use crate::cli::output::print;
 use crate::cli::plan::waiting;
-use crate::cli::state::StateArguments;
+use crate::cli::state::{StateArguments, warn_of_skipped_lines};
 use crate::deadline::Deadline;
 use crate::input::{InputError, Source};
 use crate::{Answer, CapacityOptions, State};
@@ -38,6 +38,7 @@ impl Arguments {
         waiting::stop_at_interrupt();
         self.state.share_input_with(&self.requests)?;
         let source = Source::read(&self.requests)?;
+        warn_of_skipped_lines(&source);
         let state = State::of(self.state.read(deadline)?)?;
         let options = CapacityOptions { time_limit: deadline.left(), by: self.by.clone() };
         let capacity = with_bar(|meter| state.capacity_of_source(&source, &options, meter))?;

@@ -7,7 +7,7 @@ use clap::Args;
 use itertools::Itertools;
 
 use crate::cli::Exit;
-use crate::cli::output::{Format, print};
+use crate::cli::output::{Format, print, tell};
 use crate::input::study::Models;
 use crate::input::{InputError, Source};
 use crate::report::study::models as report;
@@ -27,6 +27,7 @@ impl Arguments {
     pub fn run(&self) -> Result<Exit, InputError> {
         let files: Vec<Source> = self.files.iter().map(|path| Source::read(path)).try_collect()?;
         let models = Models::read(&files)?;
+        models.skipped.iter().for_each(|warning| tell("warning", warning));
         let output = match self.format {
             Format::Text => report::text(models.iter()),
             Format::Json => report::json(models.iter()),

@@ -8,7 +8,7 @@ use clap::Args;
 use super::Format;
 use super::progress::with_bar;
 use crate::cli::Exit;
-use crate::cli::output::print;
+use crate::cli::output::{print, tell};
 use crate::cli::plan::waiting;
 use crate::cli::state::StateArguments;
 use crate::deadline::Deadline;
@@ -39,7 +39,9 @@ impl Arguments {
         self.state.share_input_with(&self.study)?;
         let source = Source::read(&self.study)?;
         let cluster = self.state.read(deadline)?.into_plannable()?;
-        let study = read_study(&source, self.study.parent().unwrap_or(Path::new("")), cluster)?;
+        let folder = self.study.parent().unwrap_or(Path::new(""));
+        let (study, skipped) = read_study(&source, folder, cluster)?;
+        skipped.iter().for_each(|warning| tell("warning", warning));
         let findings = with_bar(|meter| study::whatif(&study, deadline, meter)).map_err(
             |(scenario, differences)| {
                 InputError::new(

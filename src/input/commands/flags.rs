@@ -1,7 +1,6 @@
 //! The value of `Flags=`.
 
-use super::reservation::Verb;
-use super::{Reader, abbreviates};
+use super::reader::{Reader, Verb, abbreviates};
 use crate::cluster::{Flag, Recurrence, Rule};
 use crate::command::{Change, ReservationLine};
 use crate::input::error::suggestion;

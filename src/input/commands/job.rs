@@ -1,7 +1,8 @@
 //! What an `sbatch`, `srun` or `salloc` line asks for.
 
 use super::job_options::{self, JobOption};
-use super::{Reader, Words};
+use super::reader::Reader;
+use super::shell::Words;
 use crate::cluster::time::YEAR;
 use crate::cluster::{GpuCount, GpuType, Rule};
 use crate::command::{Constraint, JobLine, Length, Origin, Per, Script, submission_failed};

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Reader, abbreviates, key_and_value};
+use super::reader::{Reader, Verb, abbreviates, key_and_value};
 use crate::cluster::{Flag, Rule};
 use crate::command::{
     CREATE_FAILED, Change, Constraint, NodeList, ReservationLine, Spelling, Tres, UPDATE_FAILED,
@@ -38,19 +38,6 @@ const KEYS: [(&str, usize); 24] = [
     ("TRES", 1),
 ];
 const PER_NODE: &str = "TRESPerNode";
-
-/// How the errors of one command begin and end.
-#[derive(Clone, Copy)]
-pub(super) struct Verb {
-    failed: &'static str,
-    nothing_done: &'static str,
-}
-
-impl Verb {
-    pub fn by_scontrol(self, text: &str) -> String {
-        format!("scontrol: error: {text}.  {}", self.nothing_done)
-    }
-}
 
 const CREATE: Verb = Verb { failed: CREATE_FAILED, nothing_done: "No reservation created." };
 const UPDATE: Verb = Verb { failed: UPDATE_FAILED, nothing_done: "No reservation update." };

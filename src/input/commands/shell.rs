@@ -31,6 +31,8 @@ impl Words {
 
     /// One command, with or without its prompt and what it printed.
     pub fn of_text(source: &Source) -> Result<Self, InputError> {
+        source.check_is_text()?;
+        let source = &source.clone().into_plain();
         if source.text.lines().any(|line| line.starts_with("#SBATCH"))
             && source.text.trim_start().starts_with('#')
         {

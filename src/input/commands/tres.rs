@@ -1,6 +1,6 @@
 //! The value of `TRES=` and `TRESPerNode=`.
 
-use super::Reader;
+use super::reader::Reader;
 use crate::cluster::{GpuCount, GpuType, Rule};
 use crate::command::{Spelling, Tres};
 use crate::input::error::suggestion;

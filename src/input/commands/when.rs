@@ -3,14 +3,12 @@
 use jiff::ToSpan;
 use jiff::civil::{self, Date};
 
-use super::Reader;
+use super::reader::Reader;
 use crate::cluster::time::{DAY, HOUR, MINUTE, SECOND, WEEK};
 use crate::cluster::{Clock, Rule, Seconds, Time};
 use crate::command::Length;
+use crate::input::slurm_time::{Day, Spelling, TypedDate};
 use crate::input::values;
-
-const HOURS_BY_NAME: [(&str, i8); 5] =
-    [("midnight", 0), ("elevenses", 11), ("noon", 12), ("fika", 15), ("teatime", 16)];
 
 impl Reader<'_> {
     pub(super) fn time(&mut self, text: &str, error: &str) -> Time {
@@ -21,12 +19,10 @@ impl Reader<'_> {
             .to_ascii_lowercase()
             .strip_prefix("now+")
             .and_then(|delay| values::duration(delay).ok());
-        let meant = delay.map(|delay| self.clock.now + delay).or(values::time(
-            text,
-            &self.clock.zone,
-            false,
-        )
-        .ok());
+        let meant = match delay {
+            Some(delay) => Some(self.clock.now + delay),
+            None => values::lenient_time(text, &self.clock.zone).ok(),
+        };
         let forms = "2027-01-04T08:00 without a zone, now+90minutes with the unit spelled out, or \
                      utsSECONDS";
         self.mend(
@@ -72,39 +68,19 @@ fn time(text: &str, clock: &Clock) -> Option<Time> {
     if let Some(delay) = text.trim().strip_prefix("now") {
         return Some(clock.now + offset(&delay.replace(' ', ""))?);
     }
+    let spelling = Spelling::parse(text).filter(|spelling| !spelling.lacks_minutes)?;
     let now = clock.local(clock.now).datetime();
-    let mut day = None;
-    let mut hour = None;
-    let mut rest = text.trim();
-    while !rest.is_empty() {
-        let named_day = [("today", 0), ("tomorrow", 1)]
-            .into_iter()
-            .find_map(|(word, days)| Some((days, rest.strip_prefix(word)?)));
-        let named_hour = HOURS_BY_NAME
-            .into_iter()
-            .find_map(|(word, hour)| Some((hour, rest.strip_prefix(word)?)));
-        if let Some((days, after)) = named_day {
-            (day, rest) = (Some((now.date().checked_add(days.days()).ok()?, true)), after);
-        } else if let Some((named, after)) = named_hour {
-            (hour, rest) = (civil::Time::new(named, 0, 0, 0).ok(), after);
-        } else if let Some(after) = rest.strip_prefix([' ', '-', 't']) {
-            rest = after;
-        } else if rest.find(':').is_some_and(|colon| colon <= 2) {
-            let (found, after) = time_of_day(rest)?;
-            (hour, rest) = (Some(found), after);
-        } else {
-            let (found, after) = date(rest, now.year())?;
-            (day, rest) = (Some(found), after);
-        }
-    }
-    let wall = day
-        .map_or(now.date(), |(date, _)| date)
-        .to_datetime(hour.or(day.map(|_| civil::Time::MIN))?);
-    let passed =
+    let date = match spelling.day {
+        None => now.date(),
+        Some(Day::Ahead(days)) => now.date().checked_add(days.days()).ok()?,
+        Some(Day::Date(typed)) => date(typed, now.year())?,
+    };
+    let wall = date.to_datetime(spelling.time_of_day.unwrap_or(civil::Time::MIN));
+    let has_passed =
         (wall.date(), wall.hour(), wall.minute()) <= (now.date(), now.hour(), now.minute());
-    let shift = match day {
-        None if passed => 1.day(),
-        Some((_, false)) if passed => 1.year(),
+    let shift = match spelling.day {
+        None if has_passed => 1.day(),
+        Some(Day::Date(TypedDate { year: None, .. })) if has_passed => 1.year(),
         _ => 0.days(),
     };
     clock.at_wall_time(wall.checked_add(shift).ok()?)
@@ -133,48 +109,13 @@ fn offset(text: &str) -> Option<Seconds> {
     ))
 }
 
-/// The leading digits, up to `most` of them.
-fn digits(text: &str, most: usize) -> Option<(i16, &str)> {
-    let (digits, rest) =
-        text.split_at(text.bytes().take(most).take_while(u8::is_ascii_digit).count());
-    Some((digits.parse().ok()?, rest))
-}
-
-/// `14:30`, `14:30:15` or `2:30 pm`.
-fn time_of_day(text: &str) -> Option<(civil::Time, &str)> {
-    let (hour, rest) = digits(text, 2)?;
-    let (minute, rest) = digits(rest.strip_prefix(':')?, 2)?;
-    let (second, rest) = rest.strip_prefix(':').map_or(Some((0, rest)), |rest| digits(rest, 2))?;
-    let half = [("am", 0), ("pm", 12)]
-        .into_iter()
-        .find_map(|(word, add)| Some((add, rest.trim_start().strip_prefix(word)?)));
-    let (hour, rest) =
-        half.filter(|_| hour <= 12).map_or((hour, rest), |(add, rest)| (hour % 12 + add, rest));
-    Some((civil::Time::new(hour as i8, minute as i8, second as i8, 0).ok()?, rest))
-}
-
-/// `2027-01-04`, or month first as in `01/04/27`, `01.04` or `0104`. Says whether the year was
-/// given.
-fn date(text: &str, this_year: i16) -> Option<((Date, bool), &str)> {
-    let skip = |text| str::strip_prefix(text, ['/', '.']).unwrap_or(text);
-    let (year, month, day, rest) = if text.as_bytes().get(4) == Some(&b'-')
-        && text.as_bytes().get(7) == Some(&b'-')
-    {
-        let (year, _) = digits(text, 4)?;
-        let (month, _) = digits(&text[5..], 2)?;
-        let (day, rest) = digits(&text[8..], 2)?;
-        (Some(year), month, day, rest)
-    } else {
-        let (month, rest) = digits(text, 2)?;
-        let (day, rest) = digits(skip(rest), 2)?;
-        digits(skip(rest), 2)
-            .map_or((None, month, day, rest), |(year, rest)| (Some(2000 + year), month, day, rest))
-    };
-    // A day beyond the month's end runs on into the next.
-    let first = Date::new(year.unwrap_or(this_year), month as i8, 1)
-        .ok()
-        .filter(|_| (1..=31).contains(&day))?;
-    Some(((first.checked_add((day - 1).days()).ok()?, year.is_some()), rest))
+/// A day beyond the month's end runs on into the next month, as it does for Slurm.
+fn date(typed: TypedDate, this_year: i16) -> Option<Date> {
+    if !(1..=31).contains(&typed.day) {
+        return None;
+    }
+    let first = Date::new(typed.year.unwrap_or(this_year), typed.month, 1).ok()?;
+    first.checked_add((typed.day - 1).days()).ok()
 }
 
 #[cfg(test)]

@@ -199,17 +199,17 @@ impl Printed<'_> {
             on_one_line(self.row.map_or(name, |row| row.get("JobName"))).replace(['=', '$'], "?");
         let [user, group] =
             [("UserId", "Uid"), ("GroupId", "Gid")].map(|(key, number)| match self.row {
-                Some(row) => format!("{}({})", self.word(key), row.get(number)),
-                None => self.word(key),
+                Some(row) => format!("{}({})", self.field(key), row.get(number)),
+                None => self.field(key),
             });
-        let [priority, account, qos] = ["Priority", "Account", "QOS"].map(|key| self.word(key));
+        let [priority, account, qos] = ["Priority", "Account", "QOS"].map(|key| self.field(key));
         let _ = writeln!(text, "{ids}JobName={name}\n   UserId={user} GroupId={group}");
         let _ = writeln!(text, "   Priority={priority} Account={account} QOS={qos}");
         for line in self.core[1..].split('\n').filter(|line| !line.contains("CrontabSpec=")) {
             let _ = writeln!(text, "{}", on_one_line(line));
         }
         let set = |key: &'static str| {
-            Some((key, self.word(key)))
+            Some((key, self.field(key)))
                 .filter(|(_, value)| !matches!(value.as_str(), "(null)" | "N/A"))
         };
         let _ = set("Reservation")
@@ -218,7 +218,7 @@ impl Printed<'_> {
         let _ = writeln!(text, "   OverSubscribe={}", self.sharing());
         let _ = ["Command", "WorkDir"]
             .iter()
-            .try_for_each(|key| writeln!(text, "   {key}={}", self.word(key)));
+            .try_for_each(|key| writeln!(text, "   {key}={}", self.field(key)));
         let _ = WISHES
             .into_iter()
             .filter_map(set)
@@ -239,8 +239,9 @@ impl Printed<'_> {
         text.push('\n');
     }
 
-    /// The field as one word. Without `squeue`, it is the first that `scontrol` seems to print.
-    fn word(&self, key: &str) -> String {
+    /// The field on one line, with `?` for anything that could end it early. Without `squeue`, it
+    /// is the first word that `scontrol` seems to print for it.
+    fn field(&self, key: &str) -> String {
         let printed = || {
             let in_head = self
                 .head
@@ -253,10 +254,13 @@ impl Printed<'_> {
             value.map_or("(null)", |(_, rest)| first_word(rest)).to_owned()
         };
         let value = self.row.map_or_else(printed, |row| row.get(key).to_owned());
-        value.replace(
-            |letter: char| letter.is_control() || letter.is_whitespace() || letter == '$',
-            "?",
-        )
+        // These must match a name elsewhere in the state. A word without `=` passes for no field.
+        let keeps_spaces = matches!(key, "Reservation" | "Account") && !value.contains('=');
+        let is_unsafe = |letter: char| match letter {
+            ' ' => !keeps_spaces,
+            _ => letter.is_control() || letter.is_whitespace() || letter == '$',
+        };
+        value.replace(is_unsafe, "?")
     }
 
     /// The rest of the line `OverSubscribe=`, up to the user's text in it.

@@ -16,7 +16,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::state::{accounting, is_readable_accounting};
+use super::state::{accounting, is_readable_accounting, read_conf_file};
 use super::{InputError, Source};
 use crate::cluster::Access;
 use client::{Budget, command};
@@ -184,8 +184,7 @@ impl Session {
             .chain([CONFIGLESS_GRES_CONF.into()]);
         if let Some(path) = places.find(|path| std::fs::File::open(path).is_ok() && path.is_file())
         {
-            let text: String =
-                Source::read_all(std::slice::from_ref(&path))?.iter().map(with_includes).collect();
+            let text = with_includes(&read_conf_file(&path)?);
             self.record(&format!("cat {}", path.display()), &text);
         }
         Ok(())

@@ -1,98 +1,150 @@
-//! The keys of a request file, with what an editor shows for each.
-#![expect(
-    dead_code,
-    reason = "declares the keys, which are read one by one so that errors have a line"
-)]
+//! A whole request file.
 
-use indexmap::IndexMap;
-use schemars::JsonSchema;
+use std::collections::BTreeMap;
 
-use crate::input::schema::{List, Scalar};
+use itertools::Itertools;
+use schemars::SchemaGenerator;
 
-/// Reservations for scarve to plan.
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields, title = "scarve request file")]
-pub(in crate::input) struct RequestFile {
-    /// Marks the reservations that this file manages, so that several files can share a cluster.
-    set: Option<Scalar>,
-    /// What to minimise, in this order. The default is [stranded-gpus, nodes].
-    objective: Option<List<Objective>>,
-    /// Each request, under the name that its reservation gets.
-    reservations: IndexMap<String, RequestEntry>,
+use super::context::{Allowances, Context};
+use super::keys::REQUEST_KEYS;
+use super::{ended, request};
+use crate::cluster::{Access, Cluster};
+use crate::input::yaml::{
+    self, Document, Form, Node, Section, declare_keys, optional, required, word,
+};
+use crate::input::{InputError, Source, names};
+use crate::request::{Batch, Entries, Objective};
+use top_level::{OBJECTIVE, RESERVATIONS, SET};
+
+/// The form of the key `objective`.
+pub(in crate::input) const OBJECTIVES: Form =
+    Form::List(&Form::Schema(SchemaGenerator::subschema_for::<Objective>));
+
+declare_keys! {
+    /// Reservations for scarve to plan.
+    pub(in crate::input) mod top_level as "scarve request file" {
+        /// Marks the reservations that this file manages, so that several files can share a
+        /// cluster.
+        SET = optional("set", Form::Text);
+        /// What to minimise, in this order. The default is [stranded-gpus, nodes].
+        OBJECTIVE = optional("objective", OBJECTIVES);
+        /// Each request, under the name that its reservation gets.
+        RESERVATIONS = required("reservations", Form::Sections(&REQUEST_KEYS));
+    }
 }
 
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(in crate::input) struct RequestEntry {
-    /// Who may use it. One of users, accounts and groups is needed.
-    users: Option<List<Scalar>>,
-    accounts: Option<List<Scalar>>,
-    /// Slurm refuses groups together with users.
-    groups: Option<List<Scalar>>,
-    /// Per node: h200:4, or 4 for any one type.
-    gpus: Option<Scalar>,
-    /// Cores per node, not threads. Needed unless whole_node.
-    #[schemars(range(min = 1))]
-    cores: Option<u32>,
-    /// A budget per node, such as 800G. A bare number is megabytes.
-    memory: Option<Scalar>,
-    /// All of each node.
-    whole_node: Option<bool>,
-    /// Where the cores are, relative to the GPUs. The default is prefer-local.
-    affinity: Option<AffinityKey>,
-    /// A hostlist. Alone it means every listed node.
-    nodes: Option<List<String>>,
-    /// This many nodes, from `nodes` if that is given.
-    #[schemars(range(min = 1))]
-    node_count: Option<u32>,
-    /// Only nodes of this partition.
-    partition: Option<String>,
-    /// Only nodes that have all of these.
-    features: Option<List<Scalar>>,
-    /// Not these nodes.
-    exclude: Option<List<String>>,
-    /// No node shared with these requests or reservations.
-    apart_from: Option<List<String>>,
-    /// now, earliest, now+2days, tomorrow or 2027-01-04T08:00.
-    start: Option<Scalar>,
-    /// permanent, 36h or 2-00:00:00. A bare number is minutes.
-    duration: Option<Scalar>,
-    /// A time, in place of duration.
-    end: Option<Scalar>,
-    recur: Option<Recur>,
-    /// Of magnetic, no_hold_jobs_after_end, purge_comp, static_alloc and user_delete.
-    flags: Option<List<String>>,
-    /// It may be left out.
-    optional: Option<bool>,
-    /// Among optional requests, higher goes first.
-    priority: Option<i32>,
-    /// Free text, such as a ticket number, that is kept on the reservation.
-    comment: Option<Scalar>,
+/// How an exported file begins. Such a file may have no requests.
+pub(crate) const EXPORTED: &str = "# Exported by scarve";
+
+/// A file with one of these keys is a study that was given to the wrong command.
+const KEYS_OF_A_STUDY: [&str; 3] = ["scenarios", "buy", "resilience"];
+
+/// What a request file is read for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// To make what is missing. A start in the past is then a slip, unless the file names its set.
+    Create,
+    /// To keep the cluster in line with it, so it may name times that have passed.
+    Keep,
+    /// The same as `Keep`, and it may have no requests left.
+    Prune,
+    /// To compare the cluster with it.
+    Audit,
+    /// For a question about what would fit, whoever it is for.
+    Hypothetical,
 }
 
-#[derive(JsonSchema)]
-#[schemars(rename_all = "kebab-case")]
-pub(in crate::input) enum Objective {
-    StrandedGpus,
-    Nodes,
+#[cfg(test)]
+pub(crate) fn read_requests(source: &Source, cluster: &Cluster) -> Result<Batch, InputError> {
+    Ok(read_entries(source, cluster, Purpose::Create)?.batch)
 }
 
-#[derive(JsonSchema)]
-#[schemars(rename_all = "kebab-case")]
-#[schemars(rename = "Affinity")]
-enum AffinityKey {
-    Local,
-    OneSocket,
-    Any,
-    PreferLocal,
+pub(crate) fn read_hypothetical_requests(
+    source: &Source,
+    cluster: &Cluster,
+) -> Result<Batch, InputError> {
+    Ok(read_entries(source, cluster, Purpose::Hypothetical)?.batch)
 }
 
-#[derive(JsonSchema)]
-#[schemars(rename_all = "kebab-case")]
-enum Recur {
-    Hourly,
-    Daily,
-    Weekday,
-    Weekend,
-    Weekly,
+pub(crate) fn read_entries(
+    source: &Source,
+    cluster: &Cluster,
+    purpose: Purpose,
+) -> Result<Entries, InputError> {
+    let document = Document::parse(source, &top_level::KEYS)?;
+    if let Some(key) = KEYS_OF_A_STUDY.into_iter().find(|key| document.get(key).is_some()) {
+        let cause = format!("has the key `{key}`, so it is a study; run `scarve whatif` on it");
+        return Err(InputError::new(&source.name, cause));
+    }
+    let top = document.top(RESERVATIONS)?;
+    let objectives = objectives(&top)?;
+    let set = top.value(SET, names::usable)?;
+    let may_be_empty =
+        purpose == Purpose::Prune || set.is_some() || document.source.text.starts_with(EXPORTED);
+    let sections = entry_sections(&top, may_be_empty)?;
+    let names = sections.iter().map(|section| section.name.clone()).collect_vec();
+    let allowances = Allowances {
+        gpu_types: &[],
+        names: &names,
+        resumes: set.is_some() || !matches!(purpose, Purpose::Create | Purpose::Hypothetical),
+        needs_owners: !matches!(purpose, Purpose::Audit | Purpose::Hypothetical),
+    };
+
+    let mut current = Vec::new();
+    let mut ended = Vec::new();
+    let mut relative = BTreeMap::new();
+    for section in sections {
+        let context = Context { section: &section, cluster, request_names: &[], allowances };
+        let timing = ended::timing(context)?;
+        relative.insert(section.name.clone(), timing.relative_keys);
+        match timing.ended {
+            Some(time) if purpose != Purpose::Hypothetical => ended.push((section.name, time)),
+            _ => current.push(section),
+        }
+    }
+    let mut requests = request::read_all(&current, cluster, allowances)?;
+    for request in &mut requests {
+        request.label.set.clone_from(&set);
+    }
+    Ok(Entries { batch: Batch { objectives, requests }, set, ended, relative })
+}
+
+fn entry_sections<'a>(
+    top: &Section<'a>,
+    may_be_empty: bool,
+) -> Result<Vec<Section<'a>>, InputError> {
+    if may_be_empty && top.get(RESERVATIONS).is_some_and(Node::is_null) {
+        return Ok(Vec::new());
+    }
+    let sections = top.sections(RESERVATIONS, &REQUEST_KEYS)?;
+    if sections.is_empty() && !may_be_empty {
+        return Err(top.error(RESERVATIONS, "there is nothing to plan"));
+    }
+    Ok(sections)
+}
+
+pub(in crate::input) fn objectives(top: &Section<'_>) -> Result<Vec<Objective>, InputError> {
+    let objectives = top.comma_list(OBJECTIVE, word)?.unwrap_or(Objective::DEFAULT.to_vec());
+    if !objectives.iter().all_unique() {
+        return Err(top.error(OBJECTIVE, "an objective is listed twice"));
+    }
+    Ok(objectives)
+}
+
+/// The warning that names the lines around a request file's YAML, if it has any.
+pub(crate) fn skipped_in_requests(source: &Source) -> Option<String> {
+    yaml::skipped_lines(source, &top_level::KEYS)
+}
+
+/// Everyone whom a request file names. Its mistakes are left for [`read_entries`], which has the
+/// cluster to explain them.
+pub(crate) fn named_owners(source: &Source) -> Access {
+    let Ok(document) = Document::parse(source, &top_level::KEYS) else { return Access::default() };
+    let top = document.top(RESERVATIONS);
+    let sections = top.and_then(|top| entry_sections(&top, true)).unwrap_or_default();
+    let named_by = |key: &str| {
+        let list_of = |section: &Section<'_>| section.comma_list(key, names::usable).ok()?;
+        sections.iter().filter_map(list_of).flatten().collect()
+    };
+    Access { users: named_by("users"), accounts: named_by("accounts"), groups: named_by("groups") }
 }

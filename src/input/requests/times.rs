@@ -1,104 +1,94 @@
-//! The times that a request can name: ISO 8601, and the forms of `scontrol`.
+//! The times that a request can name: ISO 8601, and those of Slurm's spellings that cannot be
+//! misread.
 
 use jiff::ToSpan;
-use jiff::civil::{Date, Time as TimeOfDay};
+use jiff::civil::{Date, DateTime, Time as TimeOfDay};
 
 use crate::cluster::time::{WEEK, YEAR};
-use crate::cluster::{Clock, Seconds, Time};
+use crate::cluster::{Clock, Cluster, Seconds, Time};
+use crate::input::slurm_time::{Day, Spelling, TypedDate};
 use crate::input::values;
+use crate::request::{Length, Start};
 
-/// The delay in `now+2days`, if the text is of that form.
-pub(super) fn delay(text: &str) -> Option<Result<Seconds, String>> {
-    let rest =
-        text.get(..3).filter(|word| word.eq_ignore_ascii_case("now")).map(|_| text[3..].trim())?;
-    let Some(delay) = rest.strip_prefix('+').map(str::trim) else {
-        return Some(if rest.is_empty() {
-            Ok(Seconds(0))
-        } else {
-            Err("write a later time as in now+2days".into())
-        });
-    };
-    // Slurm reads a bare number here as seconds.
-    Some(values::duration(&format!(
-        "{delay}{}",
-        if delay.bytes().all(|byte| byte.is_ascii_digit()) { "s" } else { "" }
-    )))
+pub(super) fn start(text: &str, clock: &Clock) -> Result<Start, String> {
+    if text.eq_ignore_ascii_case("earliest") {
+        return Ok(Start::Earliest);
+    }
+    match delay(text)? {
+        Some(Seconds(0)) => Ok(Start::Now),
+        Some(delay) => Ok(Start::After(delay)),
+        None => read(text, clock).map(Start::At),
+    }
+}
+
+/// The value of `duration`.
+pub(super) fn length(text: &str) -> Result<Length, String> {
+    match text.to_lowercase().as_str() {
+        "permanent" => Ok(Length::Permanent),
+        "infinite" | "unlimited" => {
+            Err(format!("Slurm's {text} is 365 days; write `permanent`, or 365d"))
+        }
+        _ => values::duration(text).map(Length::For),
+    }
 }
 
 pub(in crate::input) fn read(text: &str, clock: &Clock) -> Result<Time, String> {
-    if let Some(delay) = delay(text) {
-        return Ok(clock.now + delay?);
+    if let Some(delay) = delay(text)? {
+        return Ok(clock.now + delay);
     }
-    let wall = in_slurms_words(&text.to_ascii_lowercase(), clock);
-    values::time(wall.as_deref().unwrap_or(text), &clock.zone, true)
+    let wall = in_slurms_words(text, clock).map(|wall| wall.to_string());
+    values::time(wall.as_deref().unwrap_or(text), &clock.zone)
 }
 
-/// Whether the text means another time when it is read later. `earliest` does.
+/// A time as a file gets it. It has its offset, so that it means the same in any zone.
+pub(crate) fn written(cluster: &Cluster, time: Time) -> String {
+    cluster.clock.local(time).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
+}
+
+/// Whether the text means another time when it is read later, as `tomorrow` and `earliest` do.
 pub(super) fn is_relative(text: &str, clock: &Clock) -> bool {
+    // A date without a year stays the same for up to a year.
     let later = Clock { now: clock.now + YEAR + WEEK, zone: clock.zone.clone() };
     read(text, clock).ok().is_none_or(|time| read(text, &later) != Ok(time))
 }
 
-/// `tomorrow`, `noon`, `16:00`, `4pm`, `01/31/27-08:00` and the like, in ISO 8601. A day or an hour
-/// alone is the next.
-fn in_slurms_words(text: &str, clock: &Clock) -> Option<String> {
-    let now = clock.local(clock.now).datetime();
-    let tomorrow = now.date().checked_add(1.day()).ok()?;
-    let named = [("today", now.date()), ("tomorrow", tomorrow)]
-        .into_iter()
-        .find_map(|(word, date)| Some((Some(date), text.strip_prefix(word)?)));
-    let (date, rest) = match named {
-        Some(named) => named,
-        None if text.contains('/') => {
-            let (date, rest) = text.split_once(['-', 't', ' ']).unwrap_or((text, ""));
-            (Some(month_first(date, now.date())?), rest)
-        }
-        None => (None, text),
+/// The delay in `now+2days`, or `None` if the text does not begin with `now`.
+fn delay(text: &str) -> Result<Option<Seconds>, String> {
+    let rest = match text.split_at_checked("now".len()) {
+        Some((word, rest)) if word.eq_ignore_ascii_case("now") => rest.trim(),
+        _ => return Ok(None),
     };
-    let hour = match rest.trim_start_matches(['-', ' ']) {
-        "" if date.is_some() => TimeOfDay::midnight(),
-        rest => time_of_day(rest.strip_prefix('t').filter(|_| rest != "teatime").unwrap_or(rest))?,
-    };
-    Some(
-        date.unwrap_or(if hour > now.time() { now.date() } else { tomorrow })
-            .to_datetime(hour)
-            .to_string(),
-    )
-}
-
-/// Slurm's `MM/DD[/YY]`. With a year of four digits it is not Slurm's, and might have the day
-/// first.
-fn month_first(text: &str, today: Date) -> Option<Date> {
-    let numbers: Vec<i8> = text
-        .split('/')
-        .map(|number| number.parse().ok().filter(|_| number.len() <= 2))
-        .collect::<Option<_>>()?;
-    match numbers[..] {
-        [month, day, year] => Date::new(2000 + i16::from(year), month, day).ok(),
-        [month, day] => Date::new(
-            today.year() + i16::from((month, day) < (today.month(), today.day())),
-            month,
-            day,
-        )
-        .ok(),
-        _ => None,
+    if rest.is_empty() {
+        return Ok(Some(Seconds(0)));
     }
+    let delay = rest.strip_prefix('+').ok_or("write a later time as in now+2days")?.trim();
+    // Slurm reads a bare number here as seconds, although a bare duration is minutes.
+    let unit = if delay.bytes().all(|byte| byte.is_ascii_digit()) { "s" } else { "" };
+    values::duration(&format!("{delay}{unit}")).map(Some)
 }
 
-fn time_of_day(text: &str) -> Option<TimeOfDay> {
-    let named = [
-        ("midnight", "0:00"),
-        ("elevenses", "11:00"),
-        ("noon", "12:00"),
-        ("fika", "15:00"),
-        ("teatime", "16:00"),
-    ];
-    let text = named
-        .into_iter()
-        .find(|(word, _)| *word == text)
-        .map_or(text, |(_, time)| time)
-        .replace(' ', "");
-    ["%H:%M:%S", "%H:%M", "%I:%M:%S%p", "%I:%M%p", "%I%p"]
-        .into_iter()
-        .find_map(|format| TimeOfDay::strptime(format, &text).ok())
+/// `tomorrow`, `noon`, `4pm`, `01/31/27-08:00` and the like. An hour alone is the next such hour.
+fn in_slurms_words(text: &str, clock: &Clock) -> Option<DateTime> {
+    let spelling = Spelling::parse(&text.to_ascii_lowercase())?;
+    if spelling.repeats_itself {
+        return None;
+    }
+    let now = clock.local(clock.now).datetime();
+    let time_of_day = spelling.time_of_day.unwrap_or(TimeOfDay::midnight());
+    let date = match spelling.day {
+        Some(Day::Date(date)) => month_first(date, now.date())?,
+        Some(Day::Ahead(days)) => now.date().checked_add(days.days()).ok()?,
+        None if time_of_day > now.time() => now.date(),
+        None => now.date().tomorrow().ok()?,
+    };
+    Some(date.to_datetime(time_of_day))
+}
+
+/// Only `MM/DD[/YY]` is taken, since whoever writes `01.02.27` may well mean the day first. Without
+/// a year it is the next such day.
+fn month_first(date: TypedDate, today: Date) -> Option<Date> {
+    let TypedDate { year, month, day, has_slashes } = date;
+    let has_passed = (month, day) < (today.month(), today.day());
+    let year = year.unwrap_or(today.year() + i16::from(has_passed));
+    Date::new(year, month, day).ok().filter(|_| has_slashes)
 }

@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::entry::Entry;
 use super::findings::Findings;
-use super::formats::{Roster, Row, Subject};
 use super::record::Form;
+use super::roster::{Roster, Row, Subject};
+use super::times;
 use crate::cluster::time::MINUTE;
 use crate::cluster::{
     Accounting, Association, Associations, Cluster, Directory, GapStatus, JobLimits, Qos, Schedule,
@@ -112,8 +113,7 @@ fn last_runs(roster: &Roster<'_>, cluster: &Cluster) -> BTreeMap<String, Schedul
         row.get("Cluster").is_none_or(|name| name.value.eq_ignore_ascii_case(&cluster.name))
     };
     let rows = roster.rows().filter(is_ours).filter_map(|row| {
-        let time =
-            |heading| values::time(&row.get(heading)?.value, &cluster.clock.zone, false).ok();
+        let time = |heading| times::printed(&row.get(heading)?.value, &cluster.clock.zone).ok();
         Some((time("TimeStart")?, time("TimeEnd")?, row.text("Name")?))
     });
     let mut runs = BTreeMap::<String, Schedule>::new();

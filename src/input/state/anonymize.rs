@@ -7,10 +7,11 @@ use std::fmt::Write;
 use itertools::Itertools;
 
 use super::findings::{TOPOCONF, command_for};
-use super::formats::{ANONYMIZED, Roster, Subject};
+use super::formats::ANONYMIZED;
+use super::gather::gather;
 use super::record::{Field, Form, Kind, Record};
-use super::records::RawRecords;
-use super::{clock, gather};
+use super::records::{DATE, HEADING, RawRecords};
+use super::roster::{Roster, Subject};
 use crate::cluster::Comment;
 use crate::input::{InputError, Source};
 
@@ -26,7 +27,7 @@ const KINDS: [Kind; 7] = [
 
 /// The new snapshot, and a warning if it still has a name that was replaced elsewhere.
 pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), InputError> {
-    let (raw, _) = gather(sources)?;
+    let raw = gather(sources)?;
     let records = || KINDS.into_iter().flat_map(|kind| raw.of(kind));
     if let Some(other) = records().find(|record| record.form != Form::Scontrol) {
         return Err(other.place().error(
@@ -49,7 +50,7 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
 
     let mut text = format!("{ANONYMIZED}\n");
     let _ = raw.zones.iter().try_for_each(|zone| writeln!(text, "$ export TZ={}", zone.value));
-    for moment in raw.moments.iter().filter(|moment| moment.key == clock::DATE) {
+    for moment in raw.moments.iter().filter(|moment| moment.key == DATE) {
         let _ = writeln!(text, "$ date -Iseconds\n{}", moment.value);
     }
     for roster in rosters() {
@@ -91,7 +92,7 @@ fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut StandIns) -> String {
             let heading = raw
                 .moments
                 .iter()
-                .filter(|moment| moment.key == clock::HEADING)
+                .filter(|moment| moment.key == HEADING)
                 .map(|moment| format!("{} {}\n", moment.key, moment.value));
             heading
                 .chain(records.iter().flat_map(|config| &config.fields[1..]).map(|field| {

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::findings::Findings;
 use super::gres;
+use super::node_state::is_available;
 use super::record::{Field, Form, Kind, Record};
 use crate::cluster::{GapStatus, Topic, hostlist};
 use crate::input::{InputError, limits};
@@ -206,8 +207,7 @@ fn agree(kind: Kind, one: &Field<'_>, other: &Field<'_>, first: Form, second: Fo
         // Each form spells these in its own way.
         "StartTime" | "EndTime" => first != second || a.contains('-') != b.contains('-'),
         "State" if kind == Kind::Node => {
-            (second == Form::Conf && first != second)
-                || super::nodes::is_available(a) == super::nodes::is_available(b)
+            (second == Form::Conf && first != second) || is_available(a) == is_available(b)
         }
         // slurm.conf can name sets of nodes, so its partitions are compared once those are known.
         "Nodes" => (second == Form::Conf && first != second) || names(a) == names(b),

@@ -3,19 +3,19 @@
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::clock::{read_span, read_time};
+use super::core_ids::{cores_of_threads, on_node};
 use super::entry::Entry;
 use super::findings::{Findings, JOBS, NODES, briefly};
 use super::gres::{self, Use};
-use super::nodes::{cores_of_threads, on_node};
 use super::record::{Field, Form};
+use super::times::{read_span, read_time};
 use super::usage::Ledger;
 use crate::cluster::time::{DAY, MINUTE, YEAR};
 use crate::cluster::{
     Cluster, CoreId, CoreSet, GapStatus, GpuSet, Id, Job, JobId, JobShare, Megabytes, Node, NodeId,
     Time, Topic, hostlist,
 };
-use crate::input::{InputError, values};
+use crate::input::{InputError, limits, values};
 
 /// Finished jobs still print their ids (rule `parser-traps`), so only the state tells what is held.
 const HOLDING: [&str; 6] =
@@ -72,7 +72,7 @@ impl JobReader<'_> {
             findings.note(Topic::JobIds, GapStatus::Assumed, message, None);
         }
         self.cluster.jobs.reserve(entries.len());
-        for batch in entries.chunks(super::BATCH) {
+        for batch in entries.chunks(limits::ENTRIES_PER_BATCH) {
             let read: Vec<_> = batch.par_iter().map(|entry| self.listed(entry, by_core)).collect();
             for (entry, listed) in batch.iter().zip(read) {
                 let listed = match listed? {

@@ -1,32 +1,43 @@
 //! From whatever an admin has to a [`Cluster`].
 //!
-//! `formats` turns each source into records under the field names of `scontrol show`, and `entry`
-//! merges those that are about one thing. The other modules interpret the entries, and note in
-//! `findings` what they had to assume.
+//! 1. `files` loads a saved state, and `paste` mends what a terminal did to it.
+//! 2. `gather` has `formats` turn each source into records, under the field names of
+//!    `scontrol show`.
+//! 3. `entry` merges the records that are about one thing.
+//! 4. The other modules interpret the entries, and note in `findings` what they had to assume.
 
 pub(super) mod accounting;
 mod anonymize;
 mod clock;
+mod core_ids;
 mod coverage;
 mod entry;
+mod files;
 mod findings;
 mod formats;
+mod gather;
 mod gres;
 mod gres_conf;
+mod includes;
 mod jobs;
+mod node_state;
 mod nodes;
 mod partition_conf;
 mod partitions;
+mod paste;
 mod queue;
 mod record;
 mod records;
 mod release;
 mod reservations;
+mod roster;
 mod settings;
 mod shards;
 #[cfg(test)]
 mod tests;
+mod times;
 mod topology;
+mod topology_file;
 mod usage;
 mod wiring;
 
@@ -36,27 +47,24 @@ use itertools::Itertools;
 
 pub(crate) use anonymize::anonymize;
 pub(crate) use clock::STALE_AFTER;
-pub(super) use formats::ClusterFile;
+pub(super) use files::read_conf_file;
+pub(crate) use files::read_state_files;
+pub(super) use formats::DESCRIPTION_KEYS;
+pub(crate) use paste::pasted_state;
 pub(crate) use queue::QueuedJob;
 
 use super::{InputError, Source, values};
 use crate::cluster::{Clock, Cluster, GapStatus, StateGap, Time, Topic};
 use entry::{Entry, merge};
 use findings::Findings;
+use gather::gather;
 use jobs::JobReader;
 use record::{Form, Kind, Record};
 use records::RawRecords;
 use usage::Ledger;
 
-const FORMATS: &str = "neither `scontrol show` output, Slurm's JSON, a conf file, an `sinfo` or \
-                       `squeue` table with its header, `sacctmgr -P` output with its header, nor \
-                       a cluster description";
-
 /// The name of a cluster whose state gives none.
 const UNNAMED: &str = "unnamed";
-
-/// Threads read this many nodes or jobs at a time.
-const BATCH: usize = 2048;
 
 /// A cluster, and what its sources left open.
 #[derive(Clone, Debug)]
@@ -84,7 +92,8 @@ impl Reading {
 
 /// `now` overrides the state's own time.
 pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Reading, InputError> {
-    let (mut raw, mut notes) = gather(sources)?;
+    let mut raw = gather(sources)?;
+    let mut notes = std::mem::take(&mut raw.skipped);
     let mut findings = std::mem::take(&mut raw.findings);
     coverage::check_includes(&raw, &mut findings)?;
     raw.check_hostlists()?;
@@ -97,15 +106,14 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
         ));
     }
     nodes::arrange(&mut nodes);
-    let no_config =
-        [Record::new(Form::Table, Kind::Config, "the configuration", nodes[0].records[0].place())];
+    let no_config = [Record::config(Form::Table, nodes[0].records[0].place())];
     let configs =
         Some(raw.of(Kind::Config)).filter(|configs| !configs.is_empty()).unwrap_or(&no_config);
     let config = merge(Kind::Config, configs, &mut findings)?.remove(0);
 
     let (own_clock, is_dated) = clock::read(&raw, now.is_some(), &mut findings)?;
     let moved = now
-        .map(|text| values::time(text, &own_clock.zone, true))
+        .map(|text| values::time(text, &own_clock.zone))
         .transpose()
         .map_err(|cause| InputError::new("--now", cause))?;
     let taken_at = moved.filter(|_| !is_dated).unwrap_or(own_clock.now);
@@ -152,37 +160,8 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
 /// Whether this output of `sacctmgr` can go into a state without making all of it unreadable.
 pub(super) fn is_readable_accounting(output: &str) -> bool {
     let sources = [Source::new("sacctmgr", output)];
-    gather(&sources).is_ok_and(|(raw, _)| {
-        !raw.rosters.is_empty() && raw.rosters.iter().all(accounting::is_readable)
-    })
-}
-
-/// What the sources hold, and a note for each file of a folder that holds nothing.
-fn gather(sources: &[Source]) -> Result<(RawRecords<'_>, Vec<String>), InputError> {
-    let mut raw = RawRecords::default();
-    let mut notes = Vec::new();
-    for source in sources {
-        let before = raw.size();
-        formats::read(source, &mut raw)?;
-        let is_comments = source
-            .text
-            .lines()
-            .filter(|line| !line.trim().is_empty())
-            .all(|line| line.starts_with('#'))
-            && source.text.contains('#');
-        match (raw.size() > before || is_comments, source.incidental) {
-            (true, _) => {}
-            (false, true) => notes.push(format!("{}: skipped, as it holds {FORMATS}", source.name)),
-            (false, false) => {
-                let said = raw.findings.gaps.last().map_or(String::new(), |gap| format!(". {gap}"));
-                return Err(InputError::new(
-                    &source.name,
-                    format!("holds {FORMATS}; `scarve snapshot` writes what is needed{said}"),
-                ));
-            }
-        }
-    }
-    Ok((raw, notes))
+    gather(&sources)
+        .is_ok_and(|raw| !raw.rosters.is_empty() && raw.rosters.iter().all(accounting::is_readable))
 }
 
 /// The cluster without its jobs and reservations.

@@ -6,39 +6,20 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::core_ids::{cores_of_threads, on_node};
 use super::entry::Entry;
 use super::findings::{Findings, NODES};
+use super::formats::SOCKETS_FROM_CPUS;
 use super::gres;
 use super::gres_conf::GresConf;
+use super::node_state::is_available;
 use super::record::Form;
 use super::shards;
 use super::wiring::{self, Faults, Kind, Wirer};
 use crate::cluster::{
-    CoreId, CoreSet, GapStatus, Id, Node, Nodes, Restricted, Topic, Unstated, Wiring, hostlist,
+    CoreSet, GapStatus, Id, Node, Nodes, Restricted, Topic, Unstated, Wiring, hostlist,
 };
 use crate::input::{InputError, limits, values};
-
-/// State words under which the controller offers a node to no reservation of cores.
-const UNAVAILABLE: [&str; 14] = [
-    "DOWN",
-    "DRAIN",
-    "DRAINED",
-    "DRAINING",
-    "ERROR",
-    "FAIL",
-    "FAILING",
-    "FUTURE",
-    "INVAL",
-    "INVALID_REG",
-    "NOT_RESPONDING",
-    "POWERING_DOWN",
-    "REBOOT_ISSUED",
-    "UNKNOWN",
-];
-
-pub(super) fn is_available(state: &str) -> bool {
-    !state.contains('*') && !state.split('+').any(|word| UNAVAILABLE.contains(&word))
-}
 
 /// Leaves the nodes that the controller would list, in its order.
 pub(super) fn arrange(entries: &mut Vec<Entry<'_>>) {
@@ -88,7 +69,7 @@ pub(super) fn read(
     };
     let mut nodes = Nodes::default();
     let mut faults = Vec::new();
-    for batch in entries.chunks(super::BATCH) {
+    for batch in entries.chunks(limits::ENTRIES_PER_BATCH) {
         for read in batch.par_iter().map(read_one).collect::<Vec<_>>() {
             let (node, own) = read?;
             nodes.push(node);
@@ -259,7 +240,9 @@ fn report_unstated(entries: &[Entry<'_>], nodes: &Nodes, findings: &mut Findings
     report(
         GapStatus::Assumed,
         "slurm.conf gives no sockets or cores, so Slurm makes each CPU a socket",
-        &|entry, node| entry.form() == Form::Conf && node.cores_per_socket == 1 && node.sockets > 2,
+        &|entry, node| {
+            entry.form() == Form::Conf && entry.has(SOCKETS_FROM_CPUS) && node.sockets > 2
+        },
     );
     let lacking = |is_unstated: fn(&Node) -> bool| {
         nodes.iter().filter(move |node| is_unstated(node)).map(|node| node.name.as_str())
@@ -285,24 +268,4 @@ fn report_unstated(entries: &[Entry<'_>], nodes: &Nodes, findings: &mut Findings
     {
         findings.forbid_plans(&entry.records[0].place().source.name);
     }
-}
-
-/// Slurm numbers threads core by core, whatever the operating system does (rule
-/// `ids-are-abstract`).
-pub(super) fn cores_of_threads(node: &Node, list: &str) -> Result<CoreSet, String> {
-    let threads: CoreSet = values::ids(list)?;
-    if node.threads_per_core == 1 {
-        return on_node(node, threads);
-    }
-    on_node(
-        node,
-        threads.iter().map(|thread| CoreId::new(thread.index() / node.threads_per_core)).collect(),
-    )
-}
-
-pub(super) fn on_node(node: &Node, cores: CoreSet) -> Result<CoreSet, String> {
-    let stray = cores.highest().filter(|core| core.index() >= node.core_count());
-    stray.map_or(Ok(cores), |core| {
-        Err(format!("{} has {} cores, so there is no core {core}", node.name, node.core_count()))
-    })
 }

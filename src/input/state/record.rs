@@ -99,6 +99,11 @@ impl<'a> Record<'a> {
         Self { form, fields: vec![Field { key, value: name.into(), place }] }
     }
 
+    /// A record of the settings of the whole cluster.
+    pub fn config(form: Form, place: Place<'a>) -> Self {
+        Self::new(form, Kind::Config, "the configuration", place)
+    }
+
     pub fn name(&self) -> &Field<'a> {
         &self.fields[0]
     }

@@ -3,12 +3,19 @@
 use rayon::prelude::*;
 
 use super::findings::Findings;
-use super::formats::{Roster, TopologyFile};
 use super::gres_conf::GresConf;
 use super::record::{Field, Form, Kind, Place, Record};
 use super::release::Relic;
+use super::roster::Roster;
+use super::topology_file::TopologyFile;
 use crate::cluster::hostlist;
 use crate::input::{InputError, limits};
+
+/// The keys of [`RawRecords::moments`], from the most trusted: a line of its own such as `date`
+/// prints, the heading of `scontrol show config`, and a JSON response's `last_update`.
+pub(super) const DATE: &str = "date";
+pub(super) const HEADING: &str = "Configuration data as of";
+pub(super) const LAST_UPDATE: &str = "last_update";
 
 #[derive(Default)]
 pub(super) struct RawRecords<'a> {
@@ -25,12 +32,14 @@ pub(super) struct RawRecords<'a> {
     pub rosters: Vec<Roster<'a>>,
     /// What slurm.conf has that later releases refuse.
     pub relics: Vec<Relic>,
-    /// When each source was taken. The key says how exactly: see [`super::clock`].
+    /// When each source was taken. The key is [`DATE`], [`HEADING`] or [`LAST_UPDATE`].
     pub moments: Vec<Field<'a>>,
     pub zones: Vec<Field<'a>>,
     /// `Include` lines whose file is not there.
     pub lost_includes: Vec<Place<'a>>,
     pub anonymized: bool,
+    /// A warning for each file, or text around a description, that was not read.
+    pub skipped: Vec<String>,
     pub findings: Findings,
 }
 
@@ -44,10 +53,6 @@ pub(super) struct NodeSet {
 impl<'a> RawRecords<'a> {
     pub fn add(&mut self, kind: Kind, record: Record<'a>) {
         self.records[kind as usize].push(record);
-    }
-
-    pub fn take(&mut self, kind: Kind) -> Vec<Record<'a>> {
-        std::mem::take(&mut self.records[kind as usize])
     }
 
     pub fn of(&self, kind: Kind) -> &[Record<'a>] {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
-use super::clock::read_span;
+use super::core_ids::on_node;
 use super::entry::Entry;
 use super::findings::{Findings, NODES, RESERVATIONS, briefly};
 use super::gres;
-use super::nodes::on_node;
 use super::record::Form;
+use super::times::read_span;
 use crate::cluster::{
     Access, Cluster, Comment, Extent, Flag, GapStatus, GpuCount, GpuType, Id, Label, NodeId,
     Recurrence, Reservation, Schedule, Time, Topic, Trimmings, hostlist,
@@ -57,7 +57,8 @@ pub(super) fn add(
         if let (Extent::Partial { cores, core_ids, gpus }, false) =
             (&mut reservation.extent, absent.is_empty())
         {
-            (*cores, *gpus) = (core_ids.values().map(|ids| ids.len()).sum(), Vec::new());
+            *cores = core_ids.values().map(|ids| ids.len()).sum();
+            gpus.clear();
             unclear.extend(&reservation.nodes);
         }
         if reservation.schedule.occurrences(cluster.now(), &cluster.clock).next().is_some() {
@@ -75,8 +76,12 @@ pub(super) fn add(
         cluster.nodes.ids().filter(|node| is_partial && !reserved[node.index()] && says_so(node)),
     );
     let known: HashSet<&str> = entries.iter().map(|entry| &*entry.name).collect();
+    // The name is a node's last field, so any text after it has been taken for more of it.
+    let is_known = |name: &str| {
+        known.contains(name) || name.match_indices(' ').any(|(end, _)| known.contains(&name[..end]))
+    };
     let names_another = |node: &NodeId| {
-        nodes[node.index()].text("ReservationName").is_some_and(|name| !known.contains(name))
+        nodes[node.index()].text("ReservationName").is_some_and(|name| !is_known(name))
     };
     let strays = cluster.nodes.ids().filter(names_another).collect_vec();
     if is_partial {

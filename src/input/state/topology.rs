@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use super::entry::{Entry, merge};
 use super::findings::{Findings, TOPOCONF, TOPOLOGY};
-use super::formats::{Layout, TopologyFile};
 use super::partitions::members;
 use super::record::{Field, Form, Kind};
 use super::records::RawRecords;
+use super::topology_file::{Layout, TopologyFile};
 use crate::cluster::{
     Cluster, GapStatus, Id, IdSet, Network, NodeId, Nodes, Topic, Topology, hostlist,
 };

@@ -4,9 +4,9 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::core_ids::on_node;
 use super::findings::{Findings, SLURMD};
 use super::gres_conf::{ByNode, GpuLine, GresConf, ShardLine};
-use super::nodes::on_node;
 use crate::cluster::{
     CoreId, CoreSet, GapStatus, Gpu, GpuType, Id, Node, Nodes, SocketId, SocketSet, Topic, Wiring,
 };

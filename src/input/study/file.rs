@@ -1,205 +1,171 @@
-//! The keys of study and model files, with what an editor shows for each.
-#![expect(
-    dead_code,
-    reason = "declares the keys, which are read one by one so that errors have a line"
-)]
+//! A whole study file.
 
-use indexmap::IndexMap;
-use schemars::JsonSchema;
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
 
-use crate::input::hardware::NodeEntry;
-use crate::input::requests::{ObjectiveWord, RequestEntry};
-use crate::input::schema::{List, Scalar};
+use itertools::Itertools;
+use rayon::prelude::*;
 
-/// Questions about one set of requests on changed clusters.
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields, title = "scarve study")]
-pub(in crate::input) struct StudyFile {
-    /// The heading of the report.
-    title: Option<String>,
-    /// The path of a request file, from this file's folder.
-    requests: Option<String>,
-    /// The requests themselves, in place of `requests`.
-    reservations: Option<IndexMap<String, RequestEntry>>,
-    /// As in a request file.
-    objective: Option<List<ObjectiveWord>>,
-    /// Each is compared with the cluster as it is, which is called baseline.
-    scenarios: Option<IndexMap<String, ScenarioEntry>>,
-    /// Finds the cheapest or fewest new nodes with which the requests fit.
-    buy: Option<BuyEntry>,
-    /// Tries the loss of each node, and of each group.
-    resilience: Option<ResilienceEntry>,
-    /// How many more copies of the requests to look for in each scenario. The default is 10, and 0
-    /// looks for none.
-    headroom: Option<u16>,
-    /// Kinds of server besides those of `scarve models`.
-    models: Option<IndexMap<String, ModelEntry>>,
-    /// The paths of files with a `models` key.
-    model_files: Option<List<String>>,
+use super::keys::scenario::{self as scenario_keys, ADD_RESERVATIONS};
+use super::keys::study_file::{
+    self, HEADROOM, MODEL_FILES, MODELS, OBJECTIVE, REQUESTS, RESERVATIONS, SCENARIOS, TITLE,
+};
+use super::models::Models;
+use super::scenario::{Base, ChangedCluster, cluster_keys};
+use super::sweep::{self, Point};
+use super::{changes, purchase, resilience, values};
+use crate::cluster::Cluster;
+use crate::input::requests::{self, Allowances, REQUEST_KEYS, top_level};
+use crate::input::yaml::{Document, Node, Section};
+use crate::input::{InputError, Source, limits};
+use crate::request::Batch;
+use crate::request::study::{Scenario, Study, Sweep};
+
+/// The name of the scenario that changes nothing.
+const BASELINE: &str = "baseline";
+const DEFAULT_HEADROOM: usize = 10;
+
+/// Returns the study, and a warning for each of its files that had text around its YAML. The paths
+/// in the study are taken from `folder`.
+pub(crate) fn read_study(
+    source: &Source,
+    folder: &Path,
+    cluster: Cluster,
+) -> Result<(Study, Vec<String>), InputError> {
+    let document = Document::parse(source, &study_file::KEYS)?;
+    let top = document.top(SCENARIOS)?;
+    let mut models = Models::read(&model_files(&top, folder)?)?;
+    models.add(&top, MODELS)?;
+    let gpu_types = models.gpu_types();
+
+    let request_file = request_file(&top, folder)?;
+    let requests_top = match &request_file {
+        Some(document) => document.top(top_level::RESERVATIONS)?,
+        None => top.clone(),
+    };
+    let written = requests_top.sections(RESERVATIONS, &REQUEST_KEYS)?;
+    if written.is_empty() {
+        return Err(requests_top.error(RESERVATIONS, "there is nothing to plan"));
+    }
+    let objectives = requests::objectives(if top.has(OBJECTIVE) { &top } else { &requests_top })?;
+    let allowances = Allowances { gpu_types: &gpu_types, ..Allowances::default() };
+    let requests = requests::read_all(&written, &cluster, allowances)?;
+    let baseline = Scenario {
+        name: BASELINE.into(),
+        values: Vec::new(),
+        cluster: Arc::new(cluster),
+        added: Batch { objectives: objectives.clone(), requests: Vec::new() },
+        batch: Batch { objectives, requests },
+    };
+
+    let base =
+        Base { baseline: &baseline, written: &written, models: &models, gpu_types: &gpu_types };
+    let (others, sweeps) = scenarios(&top, &base)?;
+    let scenarios = [baseline].into_iter().chain(others).collect_vec();
+    let title = top.text(TITLE)?;
+    let headroom = top.value(HEADROOM, |text| values::count_up_to(limits::HEADROOM, text))?;
+    let study = Study {
+        title,
+        most_headroom: headroom.unwrap_or(DEFAULT_HEADROOM),
+        purchase: purchase::read(&top, &scenarios, &models)?,
+        resilience: resilience::read(&top, &scenarios)?,
+        scenarios,
+        sweeps,
+    };
+    let documents = [&document].into_iter().chain(&request_file);
+    let skipped = documents.filter_map(|document| document.warning.clone());
+    Ok((study, skipped.chain(models.skipped).collect()))
 }
 
-/// Kinds of server for studies to add or buy.
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields, title = "scarve model file")]
-pub(in crate::input) struct ModelFile {
-    models: IndexMap<String, ModelEntry>,
+fn read_beside(folder: &Path, path: &str) -> Result<Source, String> {
+    if path == "-" {
+        return Err("expected the path of a file".into());
+    }
+    Source::read(&folder.join(path)).map_err(|error| error.to_string())
 }
 
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct ModelEntry {
-    #[schemars(flatten)]
-    hardware: NodeEntry,
-    description: Option<String>,
-    /// Where the figures come from.
-    source: Option<String>,
+fn model_files(top: &Section<'_>, folder: &Path) -> Result<Vec<Source>, InputError> {
+    let files = top.list(MODEL_FILES, |path| Ok(vec![read_beside(folder, path)?]))?;
+    Ok(files.unwrap_or_default())
 }
 
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct ScenarioEntry {
-    /// Each kind of new node, under the start of their names.
-    add_nodes: Option<IndexMap<String, AdditionEntry>>,
-    /// A hostlist. Their jobs end, and their reservations have to find room elsewhere.
-    remove_nodes: Option<List<String>>,
-    /// A hostlist. They take no new reservation.
-    drain_nodes: Option<List<String>>,
-    /// A hostlist of nodes that are drained or down.
-    resume_nodes: Option<List<String>>,
-    /// Job ids, or all.
-    end_jobs: Option<List<Scalar>>,
-    extend_jobs: Option<ExtensionEntry>,
-    /// Made before the requests are planned, with the keys of a request.
-    add_reservations: Option<IndexMap<String, RequestEntry>>,
-    /// Each window under its name.
-    add_maintenance: Option<IndexMap<String, MaintenanceEntry>>,
-    /// Names of existing reservations.
-    drop_reservations: Option<List<String>>,
-    /// Plans as of this time, such as now+3days or 2027-01-04T08:00.
-    date: Option<Scalar>,
-    settings: Option<SettingsEntry>,
-    /// Keys that replace those of the request of that name, or a new request. A key set to null is
-    /// removed.
-    requests: Option<IndexMap<String, RequestEntry>>,
-    /// Names of requests.
-    drop_requests: Option<List<String>>,
-    /// One or two keys of this scenario, such as requests.gateway.cores, each with values or a
-    /// range: 8..64 step 8.
-    #[schemars(extend("minProperties" = 1, "maxProperties" = 2))]
-    sweep: Option<IndexMap<String, List<Swept>>>,
+/// `None` if the study has its requests in itself.
+fn request_file(top: &Section<'_>, folder: &Path) -> Result<Option<Document>, InputError> {
+    if top.has(REQUESTS) == top.has(RESERVATIONS) {
+        let cause = "give either the path of a request file as `requests`, or the requests under \
+                     `reservations`";
+        return Err(top.error(REQUESTS, cause));
+    }
+    if matches!(top.get(REQUESTS), Some(Node::Mapping(_))) {
+        let cause = "expected a path; requests in the study itself go under `reservations`";
+        return Err(top.error(REQUESTS, cause));
+    }
+    let source = top.value(REQUESTS, |path| read_beside(folder, path))?;
+    source.map(|source| Document::parse(&source, &top_level::KEYS)).transpose()
 }
 
-#[derive(JsonSchema)]
-#[schemars(untagged, inline)]
-enum Swept {
-    Number(f64),
-    Truth(bool),
-    Text(String),
+/// Every scenario but the baseline, with one for each point of a sweep.
+fn scenarios(
+    top: &Section<'_>,
+    base: &Base<'_>,
+) -> Result<(Vec<Scenario>, Vec<Sweep>), InputError> {
+    let written = top.optional_sections(SCENARIOS, &scenario_keys::KEYS)?;
+    let mut points: Vec<(&Section<'_>, Point)> = Vec::new();
+    let mut sweeps = Vec::new();
+    for section in &written {
+        if section.name == BASELINE {
+            let cause = "this is the name of the cluster as it is, which every study has";
+            return Err(section.own_error(cause));
+        }
+        let axes = sweep::axes(section)?;
+        // The baseline will come before all of these.
+        let first = points.len() + 1;
+        points.extend(sweep::points(section, &axes)?.into_iter().map(|point| (section, point)));
+        let limit = limits::SCENARIOS;
+        if points.len() > limit {
+            let cause = format!("the study has more than the limit of {limit} scenarios");
+            return Err(section.own_error(cause));
+        }
+        if !axes.is_empty() {
+            let positions = first..points.len() + 1;
+            sweeps.push(Sweep { name: section.name.clone(), axes, points: positions });
+        }
+    }
+
+    let mut sections = Vec::new();
+    for (section, point) in &points {
+        let values = point.values.iter().map(|(key, value)| format!(" with {key} {value}"));
+        let name = format!("{}{}", section.name, values.format(","));
+        sections.push(section.replaced(name, &point.keys).checked(&scenario_keys::KEYS)?);
+    }
+    let clusters = clusters(top, &sections, base)?;
+    let scenarios = points.par_iter().zip(&sections).map(|((written, point), section)| {
+        base.read(section, &written.name, &point.values, &clusters[&cluster_keys(section)])
+    });
+    // All results are collected first, so that the error is the first in the file's order.
+    let scenarios = scenarios.collect::<Vec<_>>().into_iter().try_collect()?;
+    Ok((scenarios, sweeps))
 }
 
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-struct OriginEntry {
-    /// One of `scarve models`, or of this study's.
-    model: Option<String>,
-    /// An existing node to copy, in place of `model`.
-    like: Option<String>,
-    /// The default is those of the copied node, or for a model those with the same type of GPU, or
-    /// with any.
-    partitions: Option<List<String>>,
-    /// Besides those of the model or the copied node.
-    features: Option<List<String>>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct AdditionEntry {
-    #[schemars(flatten)]
-    origin: OriginEntry,
-    /// 1 unless given.
-    count: Option<u16>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct ExtensionEntry {
-    /// Job ids, or all, which is the default.
-    jobs: Option<List<Scalar>>,
-    /// A duration such as 36h.
-    by: Option<Scalar>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct MaintenanceEntry {
-    /// A hostlist. Every node unless given.
-    nodes: Option<List<String>>,
-    start: Option<Scalar>,
-    duration: Option<Scalar>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct SettingsEntry {
-    /// 0 turns it off.
-    #[schemars(rename = "RestrictedCoresPerGPU")]
-    restricted_cores_per_gpu: Option<u16>,
-    /// 0 turns it off.
-    #[schemars(rename = "CoreSpecCount")]
-    core_spec_count: Option<u16>,
-    /// A size, or 0 to unset it.
-    #[schemars(rename = "DefMemPerCPU")]
-    def_mem_per_cpu: Option<Scalar>,
-    /// 0 unsets it.
-    #[schemars(rename = "DefCpuPerGPU")]
-    def_cpu_per_gpu: Option<u16>,
-    /// The Slurm release, such as 26.05.5.
-    release: Option<Swept>,
-    /// Confines RestrictedCoresPerGPU and CoreSpecCount to this hostlist.
-    nodes: Option<List<String>>,
-    /// Confines DefMemPerCPU and DefCpuPerGPU to this partition.
-    partition: Option<String>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct BuyEntry {
-    /// Each kind of node that could be bought, under the start of their names.
-    offers: IndexMap<String, OfferEntry>,
-    /// The default is cost if the offers have prices.
-    minimise: Option<Thrift>,
-    /// The scenario to buy for. The default is baseline.
-    scenario: Option<String>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(rename_all = "lowercase")]
-enum Thrift {
-    Cost,
-    Nodes,
-}
-
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct OfferEntry {
-    #[schemars(flatten)]
-    origin: OriginEntry,
-    /// Of one node, in any one currency.
-    #[schemars(range(min = 0))]
-    price: Option<f64>,
-    /// No more than this many can be had.
-    most: Option<u16>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(super) struct ResilienceEntry {
-    /// The nodes to lose one at a time: all, which is the default, none, or a hostlist.
-    nodes: Option<List<String>>,
-    /// Hostlists that are each lost as a whole, under a name such as rack1.
-    groups: Option<IndexMap<String, List<String>>>,
-    /// Each node feature that starts with this is a group too.
-    feature_prefix: Option<String>,
-    /// The scenario to test. The default is baseline.
-    scenario: Option<String>,
+/// One cluster for each distinct set of changes, under the keys that make those changes.
+fn clusters(
+    top: &Section<'_>,
+    scenarios: &[Section<'_>],
+    base: &Base<'_>,
+) -> Result<HashMap<serde_yaml::Mapping, ChangedCluster>, InputError> {
+    let distinct = scenarios.iter().unique_by(|section| cluster_keys(section)).collect_vec();
+    // The reservations that a scenario adds are made on a further copy of its own.
+    let adding = scenarios.iter().filter(|section| section.has(ADD_RESERVATIONS));
+    let size = |section| base.baseline.cluster.nodes.len() + changes::count_added_nodes(section);
+    let nodes: usize = distinct.iter().copied().chain(adding).map(size).sum();
+    let limit = limits::NODES_IN_SCENARIOS;
+    if nodes > limit {
+        let cause =
+            format!("their changed clusters have {nodes} nodes in all, and the limit is {limit}");
+        return Err(top.error(SCENARIOS, cause));
+    }
+    let clusters =
+        distinct.par_iter().map(|section| Ok((cluster_keys(section), base.cluster_of(section)?)));
+    clusters.collect::<Vec<_>>().into_iter().collect()
 }

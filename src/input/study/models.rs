@@ -6,16 +6,22 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::file::{ModelEntry, ModelFile};
+use super::keys::new_nodes::{FEATURES, LIKE, MODEL, PARTITIONS};
+use super::keys::{model, model_file};
+use super::values::nodes;
 use crate::cluster::{Cluster, Gpu, GpuType, Id, Node, SocketId};
-use crate::input::hardware::{self, Hardware};
-use crate::input::yaml::{self, Section};
-use crate::input::{InputError, Source, limits, requests, suggestion, values};
+use crate::input::hardware::{self, Hardware, node_keys};
+use crate::input::yaml::{Document, Section};
+use crate::input::{InputError, Source, names, suggestion, values};
 use crate::request::study::{Model, NewNodes};
 
+/// The name and the text of each of these files in `models/`.
 macro_rules! embedded {
     ($($name:literal),*) => {
-        [$((concat!("models/", $name, ".yaml"), include_str!(concat!("../../../models/", $name, ".yaml")))),*]
+        [$((
+            concat!("models/", $name, ".yaml"),
+            include_str!(concat!("../../../models/", $name, ".yaml")),
+        )),*]
     };
 }
 
@@ -30,43 +36,49 @@ const BUILT_IN: [(&str, &str); 8] = embedded!(
     "nvidia-h200"
 );
 
-/// A later model replaces an earlier one of its name.
 #[derive(Default)]
-pub(crate) struct Models(IndexMap<String, Model>);
+pub(crate) struct Models {
+    /// A later model replaces an earlier one of its name.
+    by_name: IndexMap<String, Model>,
+    /// A warning for each file that had text around its YAML.
+    pub skipped: Vec<String>,
+}
 
 impl Models {
     /// The built-in ones, and then those of these files.
     pub fn read(files: &[Source]) -> Result<Self, InputError> {
         let mut models = Self::default();
         for source in BUILT_IN.map(|(name, text)| Source::new(name, text)).iter().chain(files) {
-            let document = yaml::parse::<ModelFile>(source)?;
-            models.add(&Section::top::<ModelFile>(source, &document, "models")?)?;
+            let document = Document::parse(source, &model_file::KEYS)?;
+            models.add(&document.top(model_file::MODELS)?, model_file::MODELS)?;
+            models.skipped.extend(document.warning);
         }
         Ok(models)
     }
 
-    pub(super) fn add(&mut self, top: &Section<'_>) -> Result<(), InputError> {
-        for section in top.any_sections::<ModelEntry>("models")? {
-            let text = |key| section.value(key, |text| Ok(text.to_owned()));
+    /// Adds the models under this key of a file.
+    pub(super) fn add(&mut self, top: &Section<'_>, key: &str) -> Result<(), InputError> {
+        for section in top.optional_sections(key, &model::KEYS)? {
             let model = Model {
                 node: node(&section)?,
-                description: text("description")?,
-                source: text("source")?,
+                description: section.text(model::DESCRIPTION)?,
+                source: section.text(model::SOURCE)?,
             };
-            self.0.insert(section.name, model);
+            self.by_name.insert(section.name, model);
         }
         Ok(())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Model> {
-        self.0.values()
+        self.by_name.values()
     }
 
     pub(super) fn gpu_types(&self) -> Vec<GpuType> {
         self.iter().flat_map(|model| model.node.gpu_types()).unique().cloned().collect()
     }
 
-    /// The section's name starts theirs. `earlier` are other new nodes, whose names are taken too.
+    /// The nodes that an addition or an offer describes. Their names begin with the section's own,
+    /// and avoid those of the cluster and of the `earlier` new nodes.
     pub(super) fn new_nodes(
         &self,
         section: &Section<'_>,
@@ -74,85 +86,85 @@ impl Models {
         cluster: &Cluster,
         earlier: &[NewNodes],
     ) -> Result<NewNodes, InputError> {
-        let stem = requests::name(&section.name).map_err(|cause| section.error("", cause))?;
-        let stem =
-            if stem.ends_with(|last: char| last.is_ascii_digit()) { stem + "-" } else { stem };
+        let mut stem = names::usable(&section.name).map_err(|cause| section.own_error(cause))?;
+        // The first node of `h200` is `h200-1`, since `h2001` would read as another number.
+        if stem.ends_with(|last: char| last.is_ascii_digit()) {
+            stem.push('-');
+        }
         let taken: HashSet<&String> = earlier.iter().flat_map(|other| &other.names).collect();
-        let names = (1..).map(|number| format!("{stem}{number}"));
-        let names =
-            names.filter(|name| cluster.nodes.find(name).is_none() && !taken.contains(name));
-        let (mut template, usual) = self.origin(section, cluster)?;
-        let features = hardware::features(section)?;
+        let free_names = (1..)
+            .map(|number| format!("{stem}{number}"))
+            .filter(|name| cluster.nodes.find(name).is_none() && !taken.contains(name));
+        let (mut template, default_partitions) = self.template(section, cluster)?;
+        let features = section.list(FEATURES, hardware::features)?.unwrap_or_default();
         template.features.extend(features.clone());
         template.active_features.extend(features);
-        let named = section.list("partitions", |list| {
-            requests::split(list).map(|name| requests::partition(cluster, name)).collect()
-        })?;
+        let partitions = section.comma_list(PARTITIONS, |name| names::partition(cluster, name))?;
         Ok(NewNodes {
             template: Box::new(template),
-            names: names.take(count).collect(),
-            partitions: named.unwrap_or(usual),
+            names: free_names.take(count).collect(),
+            partitions: partitions.unwrap_or(default_partitions),
         })
     }
 
-    /// An idle node, and the partitions that such a node is in.
-    fn origin(
+    /// An idle node of the kind that the section names, and the partitions that such a node is in.
+    fn template(
         &self,
         section: &Section<'_>,
         cluster: &Cluster,
     ) -> Result<(Node, Vec<String>), InputError> {
-        let model = section.value("model", |name| {
-            let known = self.0.keys().map(String::as_str);
-            self.0
-                .get(name)
-                .ok_or_else(|| format!("there is no model `{name}`{}", suggestion(name, known)))
-        })?;
-        let having = |wanted: &dyn Fn(&Node) -> bool| {
-            let all = cluster.partitions.iter();
-            let homes =
-                all.filter(|partition| partition.nodes.iter().any(|id| wanted(&cluster.nodes[id])));
-            Some(homes.map(|partition| partition.name.clone()).collect_vec())
-                .filter(|homes| !homes.is_empty())
-        };
-        match (model, requests::nodes(section, "like", cluster)?) {
+        let model = section.value(MODEL, |name| self.find(name))?;
+        match (model, nodes(section, LIKE, cluster)?) {
             (Some(Model { node, .. }), None) => {
-                let homes = having(&|other| other.gpu_types() == node.gpu_types())
-                    .or_else(|| having(&|other| other.gpus.is_empty() == node.gpus.is_empty()))
-                    .or_else(|| having(&|_| true));
-                Ok((node.clone(), homes.unwrap_or_default()))
+                let same_type = |other: &Node| other.gpu_types() == node.gpu_types();
+                let same_sort = |other: &Node| other.gpus.is_empty() == node.gpus.is_empty();
+                let partitions = partitions_with(cluster, same_type)
+                    .or_else(|| partitions_with(cluster, same_sort))
+                    .or_else(|| partitions_with(cluster, |_| true));
+                Ok((node.clone(), partitions.unwrap_or_default()))
             }
             (None, Some(nodes)) => {
-                let id = nodes
-                    .iter()
-                    .exactly_one()
-                    .map_err(|_| section.error("like", "name one node"))?;
+                let Ok(id) = nodes.iter().exactly_one() else {
+                    return Err(section.error(LIKE, "name one node"));
+                };
                 let mut node = cluster.nodes[id].clone();
                 node.make_idle();
-                let homes = having(&|other| other.name == node.name);
-                Ok((node, homes.unwrap_or_default()))
+                let partitions = partitions_with(cluster, |other| other.name == node.name);
+                Ok((node, partitions.unwrap_or_default()))
             }
-            _ => Err(section.error("", "give either a `model`, or a node that they are `like`")),
+            _ => Err(section.own_error("give either a `model`, or a node that they are `like`")),
         }
+    }
+
+    fn find(&self, name: &str) -> Result<&Model, String> {
+        self.by_name.get(name).ok_or_else(|| {
+            let known = self.by_name.keys().map(String::as_str);
+            format!("there is no model `{name}`{}", suggestion(name, known))
+        })
     }
 }
 
-pub(super) fn node_count(text: &str) -> Result<usize, String> {
-    let within = |count: &usize| *count <= limits::NEW_NODES;
-    Some(values::count(text)?)
-        .filter(within)
-        .ok_or_else(|| format!("the limit is {}", limits::NEW_NODES))
+/// The names of the partitions that have such a node, or `None` if there are none.
+fn partitions_with(cluster: &Cluster, is_wanted: impl Fn(&Node) -> bool) -> Option<Vec<String>> {
+    let mut found = Vec::new();
+    for partition in &cluster.partitions {
+        if partition.nodes.iter().any(|id| is_wanted(&cluster.nodes[id])) {
+            found.push(partition.name.clone());
+        }
+    }
+    (!found.is_empty()).then_some(found)
 }
 
-/// With one gres.conf line for each GPU.
+/// An idle node of this model, with one gres.conf line for each GPU.
 fn node(section: &Section<'_>) -> Result<Node, InputError> {
     let hardware = Hardware::read(section)?;
     let Hardware { sockets, cores_per_socket, threads_per_core, memory, .. } = hardware;
-    let cpus = sockets * cores_per_socket * threads_per_core;
+    let cpus = hardware.cpus();
     if cpus > values::LARGEST_ID {
-        return Err(section.error("", format!("{cpus} CPUs are more than Slurm allows a node")));
+        return Err(section.own_error(format!("{cpus} CPUs are more than Slurm allows a node")));
     }
-    for name in hardware.kinds.iter().filter_map(|(kind, _)| kind.0.as_deref()) {
-        requests::name(name).map_err(|cause| section.error("gpus", cause))?;
+    for name in hardware.gpu_counts.iter().filter_map(|(kind, _)| kind.0.as_deref()) {
+        names::usable(name).map_err(|cause| section.error(node_keys::GPUS, cause))?;
     }
     let gpu = |(line, (kind, socket)): (usize, (&GpuType, usize))| Gpu {
         shards: 0,

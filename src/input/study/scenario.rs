@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde_yaml::Mapping;
 
 use super::changes;
+use super::keys::scenario::{ADD_RESERVATIONS, DROP_REQUESTS, REQUESTS};
 use super::models::Models;
 use crate::cluster::{Cluster, GpuType, IdSet, NodeId};
-use crate::input::requests::{self, Leeway, RequestEntry, split};
-use crate::input::yaml::Section;
+use crate::input::requests::{self, Allowances, REQUEST_KEYS};
+use crate::input::yaml::{Mapping, Section, meaning_of};
 use crate::input::{InputError, suggestion};
 use crate::request::Batch;
 use crate::request::study::{Change, Scenario, changed, stand_ins};
@@ -24,80 +24,84 @@ pub(super) struct Base<'b> {
     pub gpu_types: &'b [GpuType],
 }
 
-pub(super) struct Changed {
+pub(super) struct ChangedCluster {
     cluster: Arc<Cluster>,
-    removed: IdSet<NodeId>,
+    removed_nodes: IdSet<NodeId>,
+}
+
+/// The keys of a request once a scenario's edits are made.
+#[derive(Default)]
+struct EditedRequest {
+    keys: Mapping,
+    /// The line on which the scenario names the request, if it does.
+    line: Option<usize>,
 }
 
 impl Base<'_> {
-    pub fn changed(&self, section: &Section<'_>) -> Result<Changed, InputError> {
+    pub fn cluster_of(&self, section: &Section<'_>) -> Result<ChangedCluster, InputError> {
         let apply = |cluster: &Arc<Cluster>, changes: &[Change]| match changes {
-            [] => cluster.clone(),
+            [] => Arc::clone(cluster),
             _ => Arc::new(changed(cluster, changes)),
         };
         let before = &self.baseline.cluster;
         let grown = apply(before, &changes::additions(section, self.models, before)?);
         let others = changes::others(section, &grown)?;
-        let removed = others.iter().find_map(|change| {
-            if let Change::Remove(nodes) = change { Some(nodes.clone()) } else { None }
+        let removed = others.iter().find_map(|change| match change {
+            Change::Remove(nodes) => Some(nodes.clone()),
+            _ => None,
         });
-        Ok(Changed { cluster: apply(&grown, &others), removed: removed.unwrap_or_default() })
+        let removed_nodes = removed.unwrap_or_default();
+        Ok(ChangedCluster { cluster: apply(&grown, &others), removed_nodes })
     }
 
+    /// `values` has each swept key with its value, if the scenario is a point of a sweep.
     pub fn read(
         &self,
         section: &Section<'_>,
         name: &str,
         values: &[(String, String)],
-        changed: &Changed,
+        changed: &ChangedCluster,
     ) -> Result<Scenario, InputError> {
         let before = &self.baseline.cluster;
-        let cluster = changed.cluster.clone();
-        let new = section.any_sections::<RequestEntry>("add_reservations")?;
+        let cluster = Arc::clone(&changed.cluster);
+        let added = section.optional_sections(ADD_RESERVATIONS, &REQUEST_KEYS)?;
         let edited = self.edited_requests(section)?;
-        if let Some(twice) = new
-            .iter()
-            .find(|new| cluster.reservation(&new.name).is_some() || edited.contains_key(&new.name))
-        {
-            return Err(twice.error("", "a reservation or a request has this name already"));
+        let is_taken =
+            |name: &str| cluster.reservation(name).is_some() || edited.contains_key(name);
+        if let Some(clashing) = added.iter().find(|added| is_taken(&added.name)) {
+            return Err(clashing.own_error("a reservation or a request has this name already"));
         }
-        let names = new.iter().chain(self.written).map(|one| &one.name);
-        let names =
-            names.chain(before.reservations.iter().map(|held| &held.name)).cloned().collect_vec();
-        let leeway = Leeway {
+        let entries = added.iter().chain(self.written).map(|entry| &entry.name);
+        let existing = before.reservations.iter().map(|held| &held.name);
+        let names = entries.chain(existing).cloned().collect_vec();
+        let allowances = Allowances {
             gpu_types: self.gpu_types,
             names: &names,
             resumes: cluster.now() != before.now(),
             needs_owners: false,
         };
-        let sections: Vec<_> = edited
-            .iter()
-            .map(|(name, keys)| section.holding(name, keys).checked::<RequestEntry>())
-            .try_collect()?;
         let batch_of = |sections: &[Section<'_>]| {
             let objectives = self.baseline.batch.objectives.clone();
-            Ok(Batch { objectives, requests: requests::requests(sections, &cluster, leeway)? })
+            Ok(Batch { objectives, requests: requests::read_all(sections, &cluster, allowances)? })
         };
+
+        let mut sections = Vec::new();
+        for (name, request) in &edited {
+            let line = request.line.unwrap_or(section.line);
+            sections.push(section.inner(name, line, &request.keys).checked(&REQUEST_KEYS)?);
+        }
         let mut batch = batch_of(&sections)?;
-        batch.requests.extend(stand_ins(&cluster, &batch, &changed.removed));
-        Ok(Scenario {
-            name: name.to_owned(),
-            values: values.to_vec(),
-            added: batch_of(&new)?,
-            batch,
-            cluster,
-        })
+        batch.requests.extend(stand_ins(&cluster, &batch, &changed.removed_nodes));
+        let added = batch_of(&added)?;
+        Ok(Scenario { name: name.to_owned(), values: values.to_vec(), added, batch, cluster })
     }
 
     fn edited_requests(
         &self,
         scenario: &Section<'_>,
-    ) -> Result<IndexMap<String, Mapping>, InputError> {
-        let mut requests: IndexMap<_, _> = self
-            .written
-            .iter()
-            .map(|request| (request.name.clone(), request.entries().clone()))
-            .collect();
+    ) -> Result<IndexMap<String, EditedRequest>, InputError> {
+        let mut requests: IndexMap<_, _> =
+            self.written.iter().map(|request| (request.name.clone(), inherited(request))).collect();
         let unknown = |name: &str| {
             let known = self.written.iter().map(|request| request.name.as_str());
             format!("there is no request `{name}`{}", suggestion(name, known))
@@ -105,37 +109,54 @@ impl Base<'_> {
         let known = |name: &str| {
             if requests.contains_key(name) { Ok(name.to_owned()) } else { Err(unknown(name)) }
         };
-        for name in scenario
-            .list("drop_requests", |list| split(list).map(known).collect())?
-            .unwrap_or_default()
-        {
+        for name in scenario.comma_list(DROP_REQUESTS, known)?.unwrap_or_default() {
             requests.shift_remove(&name);
         }
-        for edit in scenario.any_sections::<RequestEntry>("requests")? {
-            if !requests.contains_key(&edit.name)
-                && !["users", "accounts", "groups"].iter().any(|key| edit.has(key))
-            {
-                return Err(edit.error(
-                    "",
-                    format!("a new request needs `users`, and {}", unknown(&edit.name)),
-                ));
+        for edit in scenario.optional_sections(REQUESTS, &REQUEST_KEYS)? {
+            // Without owners it is more likely a misspelt name than a new request.
+            let has_owners = ["users", "accounts", "groups"].iter().any(|key| edit.has(key));
+            if !has_owners && !requests.contains_key(&edit.name) {
+                let cause = format!("a new request needs `users`, and {}", unknown(&edit.name));
+                return Err(edit.own_error(cause));
             }
-            let keys = requests.entry(edit.name.clone()).or_default();
-            for (given, replaced) in [("end", "duration"), ("duration", "end")] {
-                if edit.has(given) {
-                    keys.remove(replaced);
-                }
-            }
-            keys.extend(edit.entries().clone());
-            keys.retain(|key, _| edit.entries().get(key).is_none_or(|value| !value.is_null()));
+            requests.entry(edit.name.clone()).or_default().apply(&edit);
         }
         Ok(requests)
     }
 }
 
-/// Scenarios in which these are the same share one cluster.
-pub(super) fn cluster_keys(scenario: &Section<'_>) -> Mapping {
-    let mut keys = scenario.entries().clone();
-    keys.retain(|key, _| !matches!(key.as_str(), Some("requests" | "drop_requests")));
+/// The baseline's keys were right for the baseline, and may stand in another file. So they lose
+/// their lines, and an error in one of them points at the scenario that made it wrong.
+fn inherited(request: &Section<'_>) -> EditedRequest {
+    let mut keys = request.members.clone();
+    for member in keys.values_mut() {
+        member.line = None;
+    }
+    EditedRequest { keys, line: None }
+}
+
+impl EditedRequest {
+    fn apply(&mut self, edit: &Section<'_>) {
+        self.line = Some(edit.line);
+        for (given, replaced) in [("end", "duration"), ("duration", "end")] {
+            if edit.has(given) {
+                self.keys.shift_remove(replaced);
+            }
+        }
+        for (key, member) in edit.members {
+            if member.value.is_null() {
+                self.keys.shift_remove(key);
+            } else {
+                self.keys.insert(key.clone(), member.clone());
+            }
+        }
+    }
+}
+
+/// The keys that change the cluster. Scenarios in which these are the same share one cluster.
+pub(super) fn cluster_keys(scenario: &Section<'_>) -> serde_yaml::Mapping {
+    let mut keys = meaning_of(scenario.members);
+    keys.remove(REQUESTS);
+    keys.remove(DROP_REQUESTS);
     keys
 }

@@ -1,9 +1,9 @@
 //! A scenario written once for each value of one or two of its keys.
 
 use itertools::Itertools;
-use serde_yaml::{Mapping, Value};
 
-use crate::input::yaml::Section;
+use super::keys::scenario::SWEEP;
+use crate::input::yaml::{Mapping, Member, Node, Section};
 use crate::input::{InputError, limits, values};
 
 /// A key such as `requests.gateway.cores`, with its values.
@@ -16,28 +16,31 @@ pub(super) struct Point {
     pub keys: Mapping,
 }
 
+/// The axes of the scenario's sweep, or none if it has no sweep.
 pub(super) fn axes(scenario: &Section<'_>) -> Result<Vec<Axis>, InputError> {
-    let Some(sweep) = scenario.table("sweep")? else { return Ok(Vec::new()) };
-    let axis = |(key, _): (String, _)| match sweep.list(&key, expanded)?.unwrap_or_default() {
-        _ if key.split('.').next() == Some("sweep") => {
-            Err(sweep.error(&key, "a sweep cannot sweep itself"))
-        }
-        values if values.is_empty() => {
-            Err(sweep.error(&key, "expected values, or a range such as 8..64 step 8"))
-        }
-        values if !values.iter().all_unique() => Err(sweep.error(&key, "a value is listed twice")),
-        values => Ok((key, values)),
-    };
-    let axes: Vec<Axis> = sweep.pairs()?.into_iter().map(axis).try_collect()?;
-    match axes.iter().map(|(_, values)| values.len()).product::<usize>() {
-        _ if !(1..=2).contains(&axes.len()) => {
-            Err(sweep.error("", "expected one or two keys, each with its values"))
-        }
-        points if points > limits::SCENARIOS => Err(sweep.error(
-            "",
-            format!("{points} points are more than the limit of {}", limits::SCENARIOS),
-        )),
-        _ => Ok(axes),
+    let Some(sweep) = scenario.table(SWEEP)? else { return Ok(Vec::new()) };
+    let axes: Vec<Axis> = sweep.members.keys().map(|key| axis(&sweep, key)).try_collect()?;
+    if !(1..=2).contains(&axes.len()) {
+        return Err(sweep.own_error("expected one or two keys, each with its values"));
+    }
+    let points: usize = axes.iter().map(|(_, values)| values.len()).product();
+    let limit = limits::SCENARIOS;
+    if points > limit {
+        return Err(sweep.own_error(format!("{points} points are more than the limit of {limit}")));
+    }
+    Ok(axes)
+}
+
+fn axis(sweep: &Section<'_>, key: &str) -> Result<Axis, InputError> {
+    let values = sweep.list(key, expanded)?.unwrap_or_default();
+    if key.split('.').next() == Some(SWEEP) {
+        Err(sweep.error(key, "a sweep cannot sweep itself"))
+    } else if values.is_empty() {
+        Err(sweep.error(key, "expected values, or a range such as 8..64 step 8"))
+    } else if !values.iter().all_unique() {
+        Err(sweep.error(key, "a value is listed twice"))
+    } else {
+        Ok((key.to_owned(), values))
     }
 }
 
@@ -60,33 +63,34 @@ fn expanded(text: &str) -> Result<Vec<String>, String> {
     Ok((first..=last).step_by(step).map(|value| value.to_string()).collect())
 }
 
-/// Without axes, there is one point.
+/// Every combination of the axes' values. Without axes, there is one point.
 pub(super) fn points(scenario: &Section<'_>, axes: &[Axis]) -> Result<Vec<Point>, InputError> {
-    let each =
+    let sweep = scenario.table(SWEEP)?;
+    let choices =
         axes.iter().map(|(key, values)| values.iter().map(|value| (key.clone(), value.clone())));
-    let point = |values: Vec<(String, String)>| {
-        let mut keys = scenario.entries().clone();
-        keys.remove("sweep");
+    let mut points = Vec::new();
+    for values in choices.multi_cartesian_product() {
+        let mut keys = scenario.members.clone();
+        keys.shift_remove(SWEEP);
         for (path, value) in &values {
-            let misplaced = || {
-                scenario.error(
-                    "sweep",
-                    format!("`{path}` goes through a key that has no keys under it"),
-                )
-            };
-            set(&mut keys, path, value).ok_or_else(misplaced)?;
+            let line = sweep.as_ref().map(|sweep| sweep.line_of(path));
+            if set(&mut keys, path, Member { line, value: Node::Scalar(value.clone()) }).is_none() {
+                let cause = format!("`{path}` goes through a key that has no keys under it");
+                return Err(scenario.error(SWEEP, cause));
+            }
         }
-        Ok(Point { values, keys })
-    };
-    each.multi_cartesian_product().map(point).collect()
+        points.push(Point { values, keys });
+    }
+    Ok(points)
 }
 
 /// A path has at most three parts, so the name in the middle may hold dots.
-fn set(mut keys: &mut Mapping, path: &str, value: &str) -> Option<()> {
+fn set(mut keys: &mut Mapping, path: &str, member: Member) -> Option<()> {
     let (outer, last) = path.rsplit_once('.').unwrap_or(("", path));
     for part in outer.splitn(2, '.').filter(|part| !part.is_empty()) {
-        keys = keys.entry(part.into()).or_insert_with(|| Mapping::new().into()).as_mapping_mut()?;
+        let empty = || Member { line: member.line, value: Node::Mapping(Mapping::new()) };
+        keys = keys.entry(part.to_owned()).or_insert_with(empty).value.as_mapping_mut()?;
     }
-    keys.insert(last.into(), Value::from(value));
+    keys.insert(last.to_owned(), member);
     Some(())
 }

@@ -3,100 +3,130 @@
 
 use std::ops::Range;
 
-use saphyr_parser::{Event, Parser, ScalarStyle};
+use itertools::Itertools;
 use serde_yaml::Value;
 
-/// Sets or removes one key of an entry under `reservations`, or without a key removes the entry.
+use super::load::load;
+use super::spans::{SpannedMember, SpannedValue};
+use super::tree::{Member, Node};
+
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+/// The key at the top of the file under which the entries stand.
+const ENTRIES: &str = "reservations";
+
+/// Sets or removes one key of an entry, or without a key removes the entry.
 #[derive(Clone, Debug)]
 pub(crate) struct KeyEdit {
     pub entry: String,
     pub key: Option<String>,
+    /// `None` removes the key.
     pub value: Option<Value>,
 }
 
-/// `None` unless the edited text means exactly what the edits ask for, which anchors and merges can
-/// prevent.
+/// Puts `text` in the place of these bytes.
+struct Splice {
+    range: Range<usize>,
+    text: String,
+}
+
+/// The edited text, or `None` unless it means exactly what the edits ask for. An edit to an anchor,
+/// for instance, would also change the entries that merge it.
 pub(crate) fn edit_entries(text: &str, edits: &[KeyEdit]) -> Option<String> {
-    let (mark, body) =
-        text.split_at(if text.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 });
-    let mut expected = meaning(body)?;
-    for KeyEdit { entry, key, value } in edits {
-        let entries = expected.get_mut("reservations")?.as_mapping_mut()?;
-        let name = entries
-            .keys()
-            .find(|name| super::scalar(name).is_ok_and(|name| name == *entry))?
-            .clone();
-        match (key, value) {
-            (Some(key), Some(value)) => {
-                entries[&name].as_mapping_mut()?.insert(key.as_str().into(), value.clone())
-            }
-            (Some(key), None) => entries[&name].as_mapping_mut()?.shift_remove(key.as_str()),
-            (None, _) => entries.shift_remove(&name),
-        };
+    let mark = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
+    let mut edited = text[mark.len()..].to_owned();
+    let mut expected = load(&edited).ok()?;
+    for edit in edits {
+        edit_tree(&mut expected, edit)?;
     }
-    // Removals can share a comma, so each is made alone. All other edits are independent, and are
-    // made in one pass.
+    // Two removals can share a comma, so each is made alone. All other edits are independent.
     let (settings, removals): (Vec<_>, Vec<_>) =
         edits.iter().partition(|edit| edit.value.is_some());
-    let mut edited = body.to_owned();
-    for group in [&settings[..]].into_iter().chain(removals.chunks(1)) {
-        let root = Node::parse(&edited)?;
-        let entries = &root.member("reservations")?.value;
-        let mut splices: Vec<_> =
-            group.iter().map(|edit| splice(&edited, entries, edit)).collect::<Option<_>>()?;
-        splices.sort_by_key(|(range, _)| range.start);
-        splices.into_iter().rev().for_each(|(range, text)| edited.replace_range(range, &text));
+    edit_text(&mut edited, &settings)?;
+    for removal in removals {
+        edit_text(&mut edited, &[removal])?;
     }
-    (meaning(&edited)? == expected).then(|| format!("{mark}{edited}"))
+    let is_as_asked = load(&edited).ok()?.meaning() == expected.meaning();
+    is_as_asked.then(|| format!("{mark}{edited}"))
 }
 
-fn meaning(text: &str) -> Option<Value> {
-    let mut value: Value = serde_yaml::from_str(text).ok()?;
-    value.apply_merge().ok().map(|()| value)
+fn edit_tree(root: &mut Node, edit: &KeyEdit) -> Option<()> {
+    let entries = root.as_mapping_mut()?.get_mut(ENTRIES)?.value.as_mapping_mut()?;
+    let Some(key) = &edit.key else { return entries.shift_remove(&edit.entry).map(drop) };
+    let keys = entries.get_mut(&edit.entry)?.value.as_mapping_mut()?;
+    match &edit.value {
+        Some(value) => {
+            let value = load(&written(value)).ok()?;
+            keys.insert(key.clone(), Member { line: None, value })
+        }
+        None => keys.shift_remove(key),
+    };
+    Some(())
 }
 
-fn splice(text: &str, entries: &Node, edit: &KeyEdit) -> Option<(Range<usize>, String)> {
+fn edit_text(text: &mut String, edits: &[&KeyEdit]) -> Option<()> {
+    let root = SpannedValue::parse(text)?;
+    let entries = &root.member(ENTRIES)?.value;
+    let splices = edits.iter().map(|edit| splice(text, entries, edit));
+    let mut splices: Vec<Splice> = splices.collect::<Option<_>>()?;
+    splices.sort_by_key(|splice| splice.range.start);
+    // From the end, so that the places of the others stay true.
+    for splice in splices.into_iter().rev() {
+        text.replace_range(splice.range, &splice.text);
+    }
+    Some(())
+}
+
+fn splice(text: &str, entries: &SpannedValue, edit: &KeyEdit) -> Option<Splice> {
     let entry = entries.member(&edit.entry)?;
-    let Some(key) = &edit.key else { return Some((removal(text, entries, entry), String::new())) };
+    let Some(key) = &edit.key else { return Some(removal(text, entries, entry)) };
     let keys = &entry.value;
     match (keys.member(key), &edit.value) {
-        (Some(member), None) => Some((removal(text, keys, member), String::new())),
-        (None, None) => Some((0..0, String::new())),
-        // A block list starts on the next line, and its replacement goes beside the key.
-        (Some(member), Some(value))
-            if text[member.key.end..member.value.span.start].contains('\n') =>
-        {
-            Some((member.key.end..member.value.span.end, format!(": {}", written(value))))
-        }
-        (Some(member), Some(value)) => Some((member.value.span.clone(), written(value))),
-        (None, Some(value)) => {
-            let last = keys.members.last()?;
-            if keys.is_flow {
-                return Some((
-                    last.value.span.end..last.value.span.end,
-                    format!(", {key}: {}", written(value)),
-                ));
-            }
-            let indent = &text[line_start(text, last.key.start)..last.key.start];
-            let end = line_end(text, last.value.span.end);
-            let line_break = line_break(text);
-            Some((end..end, format!("{line_break}{indent}{key}: {}", written(value))))
-        }
+        (Some(member), Some(value)) => Some(replacement(text, member, value)),
+        (Some(member), None) => Some(removal(text, keys, member)),
+        (None, Some(value)) => addition(text, keys, key, value),
+        (None, None) => Some(Splice { range: 0..0, text: String::new() }),
     }
 }
 
-/// A member's lines in a block, or the member with one comma in `{...}`.
-fn removal(text: &str, mapping: &Node, member: &Member) -> Range<usize> {
+fn replacement(text: &str, member: &SpannedMember, value: &Value) -> Splice {
+    let old = member.value.span.clone();
+    // A block list starts on the next line, and its replacement goes beside the key.
+    if text[member.key.end..old.start].contains('\n') {
+        return Splice { range: member.key.end..old.end, text: format!(": {}", written(value)) };
+    }
+    Splice { range: old, text: written(value) }
+}
+
+/// Adds a key after the last one.
+fn addition(text: &str, mapping: &SpannedValue, key: &str, value: &Value) -> Option<Splice> {
+    let last = mapping.members.last()?;
+    let pair = format!("{key}: {}", written(value));
+    if mapping.is_flow {
+        let end = last.value.span.end;
+        return Some(Splice { range: end..end, text: format!(", {pair}") });
+    }
+    let indent = &text[line_start(text, last.key.start)..last.key.start];
+    let end = line_end(text, last.value.span.end);
+    Some(Splice { range: end..end, text: format!("{}{indent}{pair}", line_break(text)) })
+}
+
+/// Removes a member's lines from a block, or the member and one comma from `{...}`.
+fn removal(text: &str, mapping: &SpannedValue, member: &SpannedMember) -> Splice {
     let start = member.key.start;
     let end = member.value.span.end;
-    if !mapping.is_flow {
-        return line_start(text, start)
-            ..(line_end(text, end) + line_break(text).len()).min(text.len());
-    }
-    let next = mapping.members.iter().map(|other| other.key.start).find(|&other| other > start);
-    let previous =
-        mapping.members.iter().map(|other| other.value.span.end).rfind(|&other| other < end);
-    next.map_or(previous.unwrap_or(start)..end, |next| start..next)
+    let range = if mapping.is_flow {
+        let others = || mapping.members.iter();
+        let next_start = others().map(|other| other.key.start).find(|&other| other > start);
+        let previous_end = others().map(|other| other.value.span.end).rfind(|&other| other < end);
+        match next_start {
+            Some(next_start) => start..next_start,
+            None => previous_end.unwrap_or(start)..end,
+        }
+    } else {
+        let next_line = line_end(text, end) + line_break(text).len();
+        line_start(text, start)..next_line.min(text.len())
+    };
+    Splice { range, text: String::new() }
 }
 
 fn line_break(text: &str) -> &'static str {
@@ -111,107 +141,16 @@ fn line_end(text: &str, at: usize) -> usize {
     text[at..].find(['\r', '\n']).map_or(text.len(), |length| at + length)
 }
 
-/// On one line, and in a form that is safe inside `{...}` too.
+/// The value on one line, in a form that is safe inside `{...}` too. A name that YAML would take
+/// for a number gets quotes, so that other programs read it as scarve does.
 fn written(value: &Value) -> String {
-    let is_plain = |text: &str| {
-        text.chars().all(|one| one.is_ascii_alphanumeric() || "-_.:+".contains(one))
+    let needs_no_quotes = |text: &str| {
+        text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:+".contains(letter))
             && serde_yaml::from_str::<Value>(text).is_ok_and(|read| read == *value)
     };
     match value {
-        Value::String(text) if is_plain(text) => text.clone(),
-        Value::Sequence(items) => {
-            format!("[{}]", items.iter().map(written).collect::<Vec<_>>().join(", "))
-        }
+        Value::String(text) if needs_no_quotes(text) => text.clone(),
+        Value::Sequence(items) => format!("[{}]", items.iter().map(written).join(", ")),
         other => serde_json::to_string(other).expect("a request's values are plain"),
     }
-}
-
-/// A value with its place in the text, in bytes.
-struct Node {
-    span: Range<usize>,
-    is_flow: bool,
-    members: Vec<Member>,
-}
-
-struct Member {
-    name: String,
-    key: Range<usize>,
-    value: Node,
-}
-
-type Events<'t> = std::vec::IntoIter<(Event<'t>, Range<usize>)>;
-
-impl Node {
-    fn parse(text: &str) -> Option<Self> {
-        // The parser counts characters.
-        let offsets: Vec<usize> =
-            text.char_indices().map(|(offset, _)| offset).chain([text.len()]).collect();
-        let offset = |marker: saphyr_parser::Marker| {
-            offsets.get(marker.index()).copied().unwrap_or(text.len())
-        };
-        let events = Parser::new_from_str(text).map(|event| {
-            let (event, span) = event.ok()?;
-            let start = offset(span.start);
-            let end = offset(span.end);
-            let length = match &event {
-                Event::Scalar(_, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted, ..) => {
-                    quoted_length(&text[start..])?
-                }
-                Event::Scalar(..) | Event::Alias(_) => text[start..end].trim_end().len(),
-                _ => 0,
-            };
-            Some((event, start..start + length))
-        });
-        let mut events = events.collect::<Option<Vec<_>>>()?.into_iter();
-        let first = events.find(|(event, _)| matches!(event, Event::MappingStart(..)))?;
-        Self::read(text, first, &mut events)
-    }
-
-    fn read(
-        text: &str,
-        (first, mut span): (Event<'_>, Range<usize>),
-        events: &mut Events<'_>,
-    ) -> Option<Self> {
-        let is_flow = text[span.start..].starts_with(['{', '[']);
-        let mut members = Vec::new();
-        if !matches!(first, Event::MappingStart(..) | Event::SequenceStart(..)) {
-            return Some(Self { span, is_flow: false, members });
-        }
-        loop {
-            match events.next()? {
-                (Event::MappingEnd | Event::SequenceEnd, end) => {
-                    span.end = if is_flow { (end.start + 1).min(text.len()) } else { span.end };
-                    break;
-                }
-                (Event::Scalar(name, ..), key) if matches!(first, Event::MappingStart(..)) => {
-                    let value = Self::read(text, events.next()?, events)?;
-                    span.end = value.span.end;
-                    members.push(Member { name: name.into_owned(), key, value });
-                }
-                item => span.end = Self::read(text, item, events)?.span.end,
-            }
-        }
-        Some(Self { span, is_flow, members })
-    }
-
-    fn member(&self, name: &str) -> Option<&Member> {
-        self.members.iter().find(|member| member.name == name)
-    }
-}
-
-/// The parser's span of a quoted value can take in the comment after it.
-fn quoted_length(text: &str) -> Option<usize> {
-    let mut characters = text.char_indices().peekable();
-    let (_, quote) = characters.next()?;
-    while let Some((offset, character)) = characters.next() {
-        let is_doubled = quote == '\''
-            && character == quote
-            && characters.peek().is_some_and(|next| next.1 == quote);
-        if is_doubled || (quote == '"' && character == '\\') {
-            characters.next();
-        } else if character == quote {
-            return Some(offset + 1);
-        }
-    }
-    None
 }

@@ -1,7 +1,5 @@
 //! Requests as time passes and nodes are lost.
 
-use std::collections::BTreeSet;
-
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Clock, Cluster, Flag, IdSet, NodeId, Reservation};
 use crate::request::{Affinity, Batch, Gpus, Length, Request, Shape, Start};
@@ -99,7 +97,6 @@ fn described(cluster: &Cluster, held: &Reservation, id: NodeId) -> Request {
         .and_then(|name| cluster.partition(name))
         .filter(|home| home.nodes.contains(id));
     Request {
-        name: held.name.clone(),
         access: held.access.clone(),
         shape: Shape {
             whole_node: held.is_whole(),
@@ -108,17 +105,8 @@ fn described(cluster: &Cluster, held: &Reservation, id: NodeId) -> Request {
             memory: held.budget(),
             affinity: Affinity::default(),
         },
-        nodes: None,
-        node_count: None,
         partition: home.map(|home| home.name.clone()),
-        features: Vec::new(),
-        exclude: IdSet::default(),
-        apart_from: Vec::new(),
-        start: Start::Now,
-        length: Length::Permanent,
         recurrence: held.schedule.recurrence,
-        label: Default::default(),
-        flags: BTreeSet::new(),
-        optional: None,
+        ..Request::named(&held.name)
     }
 }

@@ -210,3 +210,18 @@ fn the_manuals_description_is_read() {
     let example = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     assert_eq!(run_on(&[("cluster.yaml", example.as_bytes())], &["show"]).status, 0);
 }
+
+#[test]
+fn only_a_node_without_sockets_and_cores_is_said_to_lack_them() {
+    let warns = |text: &str| said(&shown(text), "hardware").contains("gives no sockets or cores");
+    assert!(warns("NodeName=vm1 CPUs=8"));
+    for given in [
+        "NodeName=vm1 CPUs=8 Boards=1 SocketsPerBoard=8 CoresPerSocket=1 ThreadsPerCore=1",
+        "NodeName=vm1 Sockets=8",
+        "NodeName=vm1 CPUs=8 CoresPerSocket=1",
+        "NodeName=DEFAULT Sockets=8 CoresPerSocket=1\nNodeName=vm1 CPUs=8",
+        "nodes:\n  vm1: {sockets: 8, cores_per_socket: 1, memory: 8G}",
+    ] {
+        assert!(!warns(given), "{given}");
+    }
+}

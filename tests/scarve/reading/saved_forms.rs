@@ -4,7 +4,8 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{run_on, sample};
-use crate::support::{Run, read, scarve};
+use crate::support::{Run, items, plan_json, read, scarve};
+use crate::transcript::Transcript;
 
 /// Breaks each line at a column, as a terminal does.
 pub fn folded(text: &str, width: usize) -> String {
@@ -19,8 +20,6 @@ fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
 
 /// The forms that any file can take.
 fn saved(text: &str) -> Vec<(&'static str, Vec<u8>)> {
-    let utf16 =
-        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect_vec();
     let mail = "From: Kim <kim@example.org>\nSubject: Re: gpu49\n\nHi,\n\nhere it is, with \
                 State=DOWN gone:\n\n";
     let http = "HTTP/2 200\ncontent-type: text/plain\ndate: Mon, 04 Jan 2027 08:00:00 GMT\n\n";
@@ -47,10 +46,9 @@ fn saved(text: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("fenced", format!("```\n[root@head ~]# cat file\n{text}[root@head ~]# \n```\n")),
         ("no last line end", text.trim_end().into()),
     ];
-    let encoded = [
-        ("UTF-16", utf16(&format!("\u{feff}{text}"), u16::to_le_bytes)),
-        ("UTF-16 without a mark", utf16(text, u16::to_be_bytes)),
-    ];
+    let marked = format!("\u{feff}{text}");
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect_vec();
+    let encoded = [("UTF-16LE", utf16(u16::to_le_bytes)), ("UTF-16BE", utf16(u16::to_be_bytes))];
     texts.into_iter().map(|(name, text)| (name, text.into_bytes())).chain(encoded).collect()
 }
 
@@ -156,4 +154,20 @@ fn a_transcript_however_its_lines_are_broken() {
             .collect_vec();
         assert!(differing.is_empty(), "{release}: {differing:?}");
     }
+}
+
+#[test]
+fn utf16_without_its_mark_is_refused_with_the_remedy() {
+    let bytes = sample("26.05.txt").encode_utf16().flat_map(u16::to_le_bytes).collect_vec();
+    let run = run_on(&[("state", &bytes)], &["show"]);
+    assert_eq!(run.status, 2);
+    assert!(run.stderr.contains("save it as UTF-8"), "{run:?}");
+}
+
+#[test]
+fn a_request_file_is_not_mended_like_a_wrapped_state() {
+    // In a state, a line of fields that ends in a comma would take in the next line's first word.
+    let file = "# see NodeCnt=2 Users=a,\nreservations:\n  a: {users: u, cores: 3}\n";
+    let plan = plan_json(&Transcript::default().text(), file);
+    assert_eq!(items(&plan["placements"][0]["core_ids"]).len(), 3);
 }

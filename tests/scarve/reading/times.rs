@@ -35,6 +35,9 @@ fn each_time_format_is_read_or_named() {
         "2027-01-05 08:00",
         "01/05/27 08:00:00",
         "202701050800",
+        "270105080000",
+        "20270105080000",
+        "1799136000000",
         "2027-01-05 08:00:00 PM",
     ] {
         let run = plan(&job_that_ends(end), &requests(&[("a", "cores: 1")]), &[]);
@@ -108,4 +111,43 @@ fn a_request_takes_slurms_dates_and_iso_ones() {
             assert_eq!(plan["placements"][0]["start"], expected, "{text}");
         }
     }
+}
+
+/// Each as Slurm prints it, with the time that scarve shows for it.
+const FAR_OFF: [(&str, &str); 7] = [
+    ("32503593600", "2999-12-31T00:00:00Z"),
+    ("2999-12-31T00:00:00", "2999-12-31T00:00:00Z"),
+    ("127174406400", "5999-12-31T00:00:00Z"),
+    ("253402214400", "9000-01-01T00:00:00Z"),
+    ("9999-12-31T23:59:59", "9000-01-01T00:00:00Z"),
+    ("Fri Dec 31 00:00:00 9999", "9000-01-01T00:00:00Z"),
+    ("10197-02-15T04:15:00", "9000-01-01T00:00:00Z"),
+];
+
+#[test]
+fn a_far_off_end_is_read_and_keeps_what_it_holds() {
+    let reserved = Transcript::default().reservation("old", "n1", "0-30", 0, (0, DAY), "").text();
+    for (printed, expected) in FAR_OFF {
+        assert_eq!(node(&shown(&job_that_ends(printed)), "n1")["jobs"][0]["end"], expected);
+        let state = reserved.replace("EndTime=1799136000", &format!("EndTime={printed}"));
+        assert_eq!(node(&shown(&state), "n1")["reservations"][0]["end"], expected);
+        let late = plan_json(&state, &requests(&[("a", "cores: 2, start: 2099-01-01")]));
+        assert_eq!(late["status"], "infeasible", "{printed}");
+    }
+}
+
+#[test]
+fn a_far_off_start_blocks_nothing() {
+    let reserved = Transcript::default().reservation("old", "n1", "", 0, (DAY, DAY), "").text();
+    for (printed, expected) in FAR_OFF {
+        let state = reserved.replace("1799136000", printed);
+        assert_eq!(node(&shown(&state), "n1")["reservations"][0]["start"], expected);
+        assert_eq!(plan_json(&state, &requests(&[("a", "cores: 32")]))["status"], "placed");
+    }
+}
+
+#[test]
+fn a_time_limit_of_centuries_is_read() {
+    let state = Transcript::default().with(|state| state.partition = "MaxTime=999999-00:00:00");
+    assert_eq!(plan_json(&state.text(), &requests(&[("a", "cores: 1")]))["status"], "placed");
 }

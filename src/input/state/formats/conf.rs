@@ -3,14 +3,16 @@
 
 use std::mem::take;
 
+use super::keys::among;
+use super::scontrol::holds_scontrol_records;
 use super::slurm_conf::{self, SlurmConf};
 use crate::cluster::{GapStatus, Topic};
+use crate::input::InputError;
 use crate::input::error::near_miss;
 use crate::input::state::gres_conf::GresConf;
 use crate::input::state::record::{Field, Form, Place, Record};
 use crate::input::state::records::RawRecords;
 use crate::input::state::release::Relic;
-use crate::input::{InputError, saved};
 
 const NODE_KEYS: &str = "BcastAddr Boards CoreSpecCount CoresPerSocket CpuBind CPUs CPUSpecList \
                          Feature Features Gres GresConf MemSpecLimit NodeAddr NodeHostname \
@@ -45,9 +47,11 @@ const STATEMENTS: [(&str, &str); 10] = [
     ("AutoDetect", GRES_KEYS),
 ];
 
-/// The word of `list` that is `key` in some letter case.
-pub(super) fn among(list: &'static str, key: &str) -> Option<&'static str> {
-    list.split_whitespace().find(|known| known.eq_ignore_ascii_case(key))
+/// The file that the line includes, if it is an `Include` line.
+pub(in crate::input::state) fn include_target(line: &str) -> Option<&str> {
+    let mut words = line.split('#').next()?.split_whitespace();
+    words.next().filter(|word| word.eq_ignore_ascii_case("include"))?;
+    words.next().filter(|_| words.next().is_none()).map(|path| path.trim_matches('"'))
 }
 
 fn statement_begun_by(key: &str) -> Option<(&'static str, &'static str)> {
@@ -173,7 +177,7 @@ impl<'a> ConfReader<'a> {
             // A sentence that happens to begin with a pair, or a setting that is not read.
             Err(_) if line.matches('=').count() == 1 && line.split_whitespace().count() > 3 => {
                 if statement_begun_by(first).is_some()
-                    && !saved::holds_scontrol_records(&place.source.text)
+                    && !holds_scontrol_records(&place.source.text)
                 {
                     let message =
                         format!("{place}: this line is ignored, since it reads as a sentence");

@@ -110,3 +110,8 @@ pub(super) fn kept(kind: Kind, key: &str, is_pending: bool) -> Option<&'static s
     };
     TABLE[bucket(kind, key)].iter().find(is_it)?.kept_as
 }
+
+/// The word of `list` that is `key` in some letter case.
+pub(super) fn among(list: &'static str, key: &str) -> Option<&'static str> {
+    list.split_whitespace().find(|known| known.eq_ignore_ascii_case(key))
+}

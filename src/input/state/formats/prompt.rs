@@ -1,5 +1,7 @@
 //! Shell prompts and the commands typed at them.
 
+use crate::input::text::offset_in;
+
 /// The commands whose output says something about a cluster, and those that run one of them
 /// elsewhere.
 const KNOWN: [&str; 14] = [
@@ -66,6 +68,22 @@ impl<'a> Prompt<'a> {
         setting.map(|zone| zone.trim_matches(['"', '\'', ';']))
     }
 
+    /// Whether `sacctmgr` is asked for only some rows. Anything after `show ENTITY` but the cluster
+    /// and the layout narrows the list, and so does a pipe.
+    pub fn picks_rows(&self) -> bool {
+        let words = self.command.split_whitespace().skip_while(|word| !word.ends_with("sacctmgr"));
+        let conditions = words
+            .filter(|word| !word.starts_with('-'))
+            .skip(3)
+            .take_while(|word| !word.starts_with('>'));
+        let keeps_all = |word: &str| {
+            ["format=", "start=", "cluster", "where", "tree", "withassoc"]
+                .iter()
+                .any(|start| word.starts_with(start))
+        };
+        conditions.into_iter().any(|word| !keeps_all(&word.to_lowercase()))
+    }
+
     /// The words that may name the machine on which the command ran, the likeliest first.
     pub fn hosts(&self) -> Vec<String> {
         let shell =
@@ -113,5 +131,5 @@ pub(super) fn split_output(command: &str) -> (&str, &str) {
     // `scontrol update NodeName=...` is all command.
     let prints = command.contains(" show ") || !command.contains("scontrol");
     let output = words.find(begins_output).filter(|_| prints && !command.contains("grep "));
-    command.split_at(output.map_or(command.len(), |word| super::offset_in(command, word)))
+    command.split_at(output.map_or(command.len(), |word| offset_in(command, word)))
 }

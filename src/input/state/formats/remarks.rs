@@ -1,76 +1,81 @@
 //! What a transcript says outside its records: times, zones, settings, and signs that something is
 //! missing.
 
+use super::keys;
 use super::prompt::Prompt;
-use super::{Scanner, keys, offset_in};
-use crate::cluster::{GapStatus, Release, Topic};
-use crate::input::InputError;
-use crate::input::state::clock;
-use crate::input::state::record::{Field, Form, Kind, Place, Record};
+use crate::cluster::Release;
+use crate::input::state::record::Kind;
+use crate::input::state::times;
+use crate::input::text::offset_in;
 
-impl<'a> Scanner<'a, '_> {
-    /// The lines that stand alone: a time, a zone, a release, a complaint of Slurm's, or a mark of
-    /// omission.
-    pub(super) fn remark(&mut self, text: &'a str, place: Place<'a>) -> Result<bool, InputError> {
-        let field = |key, value: &'a str| Field { key, value: value.into(), place };
-        let program = self.prompt.as_ref().filter(|_| self.after_break).map(Prompt::program);
-        let names_zone =
-            self.prompt.as_ref().is_some_and(|prompt| prompt.command.ends_with("/etc/timezone"));
-        if self.open.is_some()
-            && !self.after_break
-            && !text.contains("...")
-            && !text.contains(['…', '<', '['])
-        {
-            return Ok(false);
-        } else if clock::is_moment(text) {
-            self.raw.moments.push(field(clock::DATE, text));
-        } else if program == Some("date") {
-            return Err(place.error(
+/// The most words that a time has, as in `Fri Dec 25 16:28:26 CET 2026`.
+const WORDS_IN_A_TIME: usize = 6;
+
+/// A line that stands alone.
+pub(super) enum Remark<'a> {
+    /// The time at which the state was taken.
+    Moment,
+    Zone(&'a str),
+    /// The output of `scontrol --version`.
+    Release(&'a str),
+    RefusedQuery,
+    FailedQuery,
+    /// A mark such as `[...]`.
+    Omission,
+}
+
+impl<'a> Remark<'a> {
+    /// `answered` is the command whose output begins with this line, if there is one.
+    pub fn of(line: &'a str, answered: Option<&Prompt<'_>>) -> Result<Option<Self>, &'static str> {
+        if times::is_moment(line) {
+            return Ok(Some(Self::Moment));
+        }
+        if answered.is_some_and(|prompt| prompt.program() == "date") {
+            return Err(
                 "expected the output of `date -Iseconds`, such as 2027-01-04T08:00:00+01:00",
-            ));
-        } else if let Some(zone) =
-            text.strip_prefix("Time zone: ").and_then(|rest| rest.split(' ').next())
-        {
-            self.raw.zones.push(field("TZ", zone));
-        } else if text.contains("zoneinfo/") && !text.contains('=')
-            || names_zone && program.is_some() && !text.contains(' ')
-        {
-            self.raw.zones.push(field("TZ", text.rsplit("zoneinfo/").next().unwrap_or(text)));
-        } else if let Some(release) = ["slurm ", "slurm-wlm "]
-            .iter()
-            .find_map(|name| text.strip_prefix(name))
-            .filter(|rest| rest.parse::<Release>().is_ok() && !rest.contains(' '))
-        {
-            let mut config = Record::new(Form::Table, Kind::Config, "the configuration", place);
-            config.add("SLURM_VERSION", release);
-            self.raw.add(Kind::Config, config);
-        } else if text.starts_with("slurm_load_") {
-            let (topic, message) = if text.contains("denied") {
-                (
-                    Topic::PrivateDataHides,
-                    format!("{place}: Slurm refused a query, as PrivateData makes it do: {text}"),
-                )
-            } else {
-                (Topic::Truncated, format!("{place}: a query failed: {text}"))
-            };
-            self.raw.findings.note(topic, GapStatus::Missing, message, None);
-        } else if is_omission(text) {
-            self.cut_roster();
-            let message =
-                format!("{place}: the paste is truncated here, so what stood there is missing");
-            self.raw.findings.note(Topic::Truncated, GapStatus::Missing, message, None);
+            );
+        }
+        Ok(if let Some(zone) = zone(line, answered) {
+            Some(Self::Zone(zone))
+        } else if let Some(release) = release(line) {
+            Some(Self::Release(release))
+        } else if line.starts_with("slurm_load_") {
+            Some(if line.contains("denied") { Self::RefusedQuery } else { Self::FailedQuery })
         } else {
-            return Ok(false);
-        }
-        if self.raw.moments.last().is_some_and(|moment| moment.place.line == place.line) {
-            self.prompt.take_if(|prompt| prompt.program() == "date");
-        }
-        Ok(true)
+            is_omission(line).then_some(Self::Omission)
+        })
     }
+}
 
-    /// Reads what `scontrol` says in other forms than `Key=Value`, and returns whether the word
-    /// began that.
-    pub(super) fn phrase(&mut self, word: &'a str, ahead: &'a str, place: Place<'a>) -> bool {
+/// The zone in a line of `timedatectl`, `readlink /etc/localtime` or `cat /etc/timezone`.
+fn zone<'a>(line: &'a str, answered: Option<&Prompt<'_>>) -> Option<&'a str> {
+    if let Some(rest) = line.strip_prefix("Time zone: ") {
+        return rest.split(' ').next();
+    }
+    let is_path = line.contains("zoneinfo/") && !line.contains('=');
+    let is_name = answered.is_some_and(|prompt| prompt.command.ends_with("/etc/timezone"))
+        && !line.contains(' ');
+    line.rsplit("zoneinfo/").next().filter(|_| is_path || is_name)
+}
+
+fn release(line: &str) -> Option<&str> {
+    let number = line.strip_prefix("slurm ").or_else(|| line.strip_prefix("slurm-wlm "))?;
+    (number.parse::<Release>().is_ok() && !number.contains(' ')).then_some(number)
+}
+
+/// What `scontrol` says in other forms than `Key=Value`.
+pub(super) enum Phrase<'a> {
+    /// `No jobs in the system` and the like.
+    NoneOf(Kind),
+    /// The heading of `scontrol show config`, with its time.
+    ConfigurationAsOf(&'a str),
+    /// `Key = value`, as `scontrol show config` prints it.
+    Setting { key: &'static str, value: &'a str },
+}
+
+impl<'a> Phrase<'a> {
+    /// `ahead` runs from the word to the end of the source, since a phrase may be wrapped.
+    pub fn of(word: &str, ahead: &'a str) -> Option<Self> {
         let later = ahead.split_ascii_whitespace().skip(1);
         let is_followed_by =
             |words: &[&str]| later.clone().take(words.len()).eq(words.iter().copied());
@@ -82,40 +87,27 @@ impl<'a> Scanner<'a, '_> {
             ];
             let found =
                 kinds.into_iter().find(|(noun, _)| is_followed_by(&[noun, "in", "the", "system"]));
-            self.raw.none_of.extend(found.map(|(_, kind)| kind));
-            found.is_some()
-        } else if word == "Configuration" && is_followed_by(&["data", "as", "of"]) {
-            let time = later.skip(3).take(6).take_while(|word| !word.starts_with("Account")).last();
-            let start = ahead.find(" of").map_or(0, |at| at + 3);
-            let value = time
-                .and_then(|last| ahead.get(start..offset_in(ahead, last) + last.len()))
-                .unwrap_or_default();
-            let value = value.trim().lines().next().unwrap_or_default().trim();
-            self.raw.moments.push(Field { key: clock::HEADING, value: value.into(), place });
-            true
-        } else if self.open.is_none()
-            && self.raw.moments.is_empty()
-            && clock::is_exact_moment(word)
-            && self.is_transcript
-            && place.source.text.trim_start().starts_with(word)
-        {
-            self.raw.moments.push(Field { key: clock::DATE, value: word.into(), place });
-            true
-        } else if let Some(key) =
-            keys::kept(Kind::Config, word, false).filter(|_| is_followed_by(&["="]))
-        {
-            // An empty value is followed at once by the next key.
-            let mut after = later.skip(1);
-            let value = after.next().filter(|_| after.next() != Some("=")).unwrap_or_default();
-            let config = self.config.get_or_insert_with(|| {
-                Record::new(Form::Scontrol, Kind::Config, "the configuration", place)
-            });
-            config.add_at(place, key, value);
-            true
-        } else {
-            false
+            return found.map(|(_, kind)| Self::NoneOf(kind));
         }
+        if word == "Configuration" && is_followed_by(&["data", "as", "of"]) {
+            return Some(Self::ConfigurationAsOf(time_in_heading(ahead).unwrap_or_default()));
+        }
+        let key = keys::kept(Kind::Config, word, false).filter(|_| is_followed_by(&["="]))?;
+        // An empty value is followed at once by the next key.
+        let mut after_sign = later.skip(1);
+        let value = after_sign.next().filter(|_| after_sign.next() != Some("="));
+        Some(Self::Setting { key, value: value.unwrap_or_default() })
     }
+}
+
+/// The time ends with its line. Where lines were joined, it ends before the first setting, whose
+/// key begins with `Account`.
+fn time_in_heading(heading: &str) -> Option<&str> {
+    let words = heading.split_ascii_whitespace().skip(4).take(WORDS_IN_A_TIME);
+    let last = words.take_while(|word| !word.starts_with("Account")).last()?;
+    let start = heading.find(" of").map_or(0, |at| at + " of".len());
+    let time = heading.get(start..offset_in(heading, last) + last.len())?;
+    time.trim().lines().next().map(str::trim)
 }
 
 /// Whether the line stands for others that were left out.

@@ -6,8 +6,30 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 
-use super::{keys, offset_in};
+use super::keys;
 use crate::input::state::record::{Form, Kind, Place, Record};
+use crate::input::text::offset_in;
+
+/// `scontrol` quotes nothing, so the value of one of these may go on after a space or a line break.
+const SPACED: [&str; 10] = [
+    "Command",
+    "Comment",
+    "EndTime",
+    "JobName",
+    "LastBusyTime",
+    "Reservation",
+    "ReservationName",
+    "SlurmdStartTime",
+    "StartTime",
+    "SubmitTime",
+];
+/// These hold names such as `domain users`. A word on a later line is more likely other text.
+const SPACED_WITHIN_A_LINE: [&str; 7] =
+    ["Account", "Accounts", "AllowAccounts", "AllowGroups", "DenyAccounts", "Groups", "Users"];
+/// A reservation's name is looked through for this many words, to find the `StartTime` after it.
+const WORDS_IN_A_NAME: usize = 32;
+/// A value takes no further words once it has this many bytes.
+const LONGEST_SPACED_VALUE: usize = 1000;
 
 /// What a job asks of GPUs, and where it writes, is printed after its own text has begun.
 const AFTER_OWN_TEXT: [&str; 12] = [
@@ -24,6 +46,21 @@ const AFTER_OWN_TEXT: [&str; 12] = [
     "TresPerTask",
     "WorkDir",
 ];
+
+/// Whether the text has a field that only `scontrol show` prints.
+pub(in crate::input::state) fn holds_scontrol_records(text: &str) -> bool {
+    ["CPUAlloc=", "JobState=", "TotalNodes=", "NodeCnt=", "SLURM_VERSION"]
+        .iter()
+        .any(|key| text.contains(key))
+}
+
+/// Whether the word begins as a field of `scontrol` does, such as `CPUs/Task=1`.
+pub(in crate::input::state) fn is_field(word: &str) -> bool {
+    let after_key = word
+        .bytes()
+        .find(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'_' | b':' | b'/'));
+    word.as_bytes().first().is_some_and(u8::is_ascii_uppercase) && after_key == Some(b'=')
+}
 
 /// Each word of the first `length` bytes, with its key and value if it has an `=`.
 pub(super) fn words(
@@ -82,15 +119,21 @@ pub(super) fn heading(key: &str, ahead: &str) -> Option<Kind> {
                 && (on_next_line || within(60, "TotalNodes=")))
             .then_some(Kind::Partition)
         }
-        "ReservationName" => later()
-            .take(8)
-            .find(|word| word.contains('='))?
-            .starts_with("StartTime=")
-            .then_some(Kind::Reservation),
+        "ReservationName" => begins_reservation(ahead).then_some(Kind::Reservation),
         "SwitchName" => next_is(&["Level="]).then_some(Kind::Switch),
         "BlockName" => next_is(&["BlockIndex="]).then_some(Kind::Block),
         _ => None,
     }
+}
+
+/// A node has a `ReservationName=` too, but only a reservation has its `StartTime=` next. Within
+/// one line, even a word with an `=` can be part of the name before that.
+fn begins_reservation(ahead: &str) -> bool {
+    let mut later = ahead.split_ascii_whitespace().skip(1).take(WORDS_IN_A_NAME);
+    let ends_name = |word: &&str| {
+        is_field(word) || (word.contains('=') && ahead[..offset_in(ahead, word)].contains('\n'))
+    };
+    later.find(ends_name).is_some_and(|word| word.starts_with("StartTime="))
 }
 
 /// A node's reason, from the text after `Reason=`. Slurm ends its first line with `[root@time]`,
@@ -197,7 +240,17 @@ impl<'a> OpenRecord<'a> {
         place: Place<'a>,
         starts_line: bool,
     ) {
+        if starts_line && self.last_takes_words && self.last_is_one_of(&SPACED_WITHIN_A_LINE) {
+            self.last_takes_words = false;
+        }
         let Some((key, value)) = pair else { return self.extend_last(word) };
+        if self.last_takes_words
+            && !is_field(word)
+            && self.last_is_one_of(&["Reservation", "ReservationName"])
+            && !starts_line
+        {
+            return self.extend_last(word);
+        }
         if self.part == Part::Fields && !keys::may_matter(self.kind, key) {
             self.last_takes_words = false;
         } else {
@@ -220,7 +273,8 @@ impl<'a> OpenRecord<'a> {
         {
             // Whatever passed for fields since the name was more of the name.
             self.record.fields.truncate(self.name_at + 1);
-            (self.part, self.is_aligned) = (Part::Fields, true);
+            self.part = Part::Fields;
+            self.is_aligned = true;
         }
         if !starts_line && self.part == Part::Fields && begins_line(self.kind, key) {
             self.is_aligned = false;
@@ -274,30 +328,23 @@ impl<'a> OpenRecord<'a> {
     }
 
     fn add_field(&mut self, key: Option<&'static str>, value: &'a str, place: Place<'a>) {
-        self.last_takes_words = matches!(
-            key,
-            Some(
-                "StartTime"
-                    | "EndTime"
-                    | "SubmitTime"
-                    | "LastBusyTime"
-                    | "SlurmdStartTime"
-                    | "JobName"
-                    | "Comment"
-                    | "Command"
-            )
-        );
-        key.into_iter().for_each(|key| self.record.add_at(place, key, value));
+        self.last_takes_words =
+            key.is_some_and(|key| SPACED.contains(&key) || SPACED_WITHIN_A_LINE.contains(&key));
+        if let Some(key) = key {
+            self.record.add_at(place, key, value);
+        }
+    }
+
+    fn last_is_one_of(&self, keys: &[&str]) -> bool {
+        self.record.fields.last().is_some_and(|last| keys.contains(&last.key))
     }
 
     fn extend_last(&mut self, word: &str) {
-        if let Some(last) = self
-            .record
-            .fields
-            .last_mut()
-            .filter(|last| self.last_takes_words && last.value.len() < 1000)
+        if self.last_takes_words
+            && let Some(last) = self.record.fields.last_mut()
+            && last.value.len() < LONGEST_SPACED_VALUE
         {
-            last.value = Cow::Owned([&last.value, word].iter().join(" "));
+            last.value = Cow::Owned(format!("{} {word}", last.value));
         }
     }
 

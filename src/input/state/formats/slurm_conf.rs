@@ -5,8 +5,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::conf::among;
-use super::keys;
+use super::keys::{self, among};
 use crate::cluster::{GapStatus, Topic, hostlist};
 use crate::input::state::record::{Field, Form, Kind, Record};
 use crate::input::state::records::{NodeSet, RawRecords};
@@ -17,6 +16,9 @@ const GPU_DEFAULTS: &str = "DefCpuPerGPU DefMemPerGPU";
 
 /// The key under which a partition keeps each `Key=Value` of its statement as it was written.
 pub(in crate::input::state) const WRITTEN: &str = "Written";
+/// The key that marks a node whose line gives neither its sockets nor its cores.
+pub(in crate::input::state) const SOCKETS_FROM_CPUS: &str = "SocketsFromCPUs";
+/// The keys of a partition that are either yes or no.
 const SWITCHES: &str =
     "Default DisableRootJobs ExclusiveTopo ExclusiveUser Hidden LLN ReqResv RootOnly";
 
@@ -87,8 +89,7 @@ impl<'a> SlurmConf<'a> {
                 .error(format!("the state passes the limit of {} nodes", limits::NODES)));
         }
         if let Some(first) = self.settings.first() {
-            let mut config =
-                Record::new(Form::Conf, Kind::Config, "the configuration", first.place);
+            let mut config = Record::config(Form::Conf, first.place);
             config.fields.extend(self.settings.drain(..).rev());
             in_printed_form(&mut config);
             config.add_some("MaxNodeCount", (nodes > 0).then(|| nodes.to_string()));
@@ -172,6 +173,9 @@ fn node<'a>(statement: &Record<'a>, raw: &mut RawRecords<'a>) -> Result<Record<'
         ("ThreadsPerCore", threads),
     ] {
         node.add(key, count.to_string());
+    }
+    if stated_sockets.is_none() && statement.find("CoresPerSocket").is_none() && sockets > boards {
+        node.add(SOCKETS_FROM_CPUS, "YES");
     }
     let same = [
         "RealMemory",

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{copy, first_of, minutes, text};
+use super::values::{copy, first_of, minutes, text};
 use crate::cluster::hostlist;
 use crate::input::state::record::{Form, Kind, Place, Record};
 

@@ -5,18 +5,18 @@
 mod jobs;
 mod nodes;
 mod policy;
+mod values;
 
 use indexmap::IndexMap;
-use itertools::Itertools;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::offset_in;
 use crate::cluster::{GapStatus, Topic};
 use crate::input::InputError;
-use crate::input::state::clock;
-use crate::input::state::record::{Field, Form, Kind, Place, Record};
-use crate::input::state::records::RawRecords;
+use crate::input::state::record::{Field, Form, Kind, Place};
+use crate::input::state::records::{LAST_UPDATE, RawRecords};
+use crate::input::text::offset_in;
+use values::{first_of, text};
 
 /// Where a JSON document begins in the line, if one does. `curl` leaves no line break before the
 /// next document.
@@ -144,7 +144,7 @@ impl<'a> Reader<'a, '_> {
             .or_else(|| first_of(&part("slurm_conf_meta"), &["LastUpdate"]))
             .filter(|time| time != "0");
         self.raw.moments.extend(taken.map(|time| Field {
-            key: clock::LAST_UPDATE,
+            key: LAST_UPDATE,
             value: time.into(),
             place: start,
         }));
@@ -204,41 +204,4 @@ impl<'a> Reader<'a, '_> {
         self.raw.add(kind, record);
         Ok(())
     }
-}
-
-/// The value as `scontrol` would print it. Since v0.0.39 most numbers come as
-/// `{set, infinite, number}`.
-fn text(value: &Value) -> Option<String> {
-    match value {
-        Value::Null => None,
-        Value::String(text) => Some(text.clone()),
-        Value::Array(items) => Some(items.iter().filter_map(text).join(",")),
-        Value::Object(_) if value["infinite"] == true => Some("UNLIMITED".into()),
-        Value::Object(_) => text(value.get("number").filter(|_| value["set"] != false)?),
-        other => Some(other.to_string()),
-    }
-}
-
-/// The first of these paths, such as `maximums/time`, that has a value.
-fn first_of(item: &Value, paths: &[&str]) -> Option<String> {
-    paths.iter().find_map(|path| text(path.split('/').try_fold(item, |inner, key| inner.get(key))?))
-}
-
-/// Adds each field that the item has. The paths of one field are parted by spaces.
-fn copy(record: &mut Record<'_>, item: &Value, fields: &[(&'static str, &str)]) {
-    for (key, paths) in fields {
-        record.add_some(key, paths.split(' ').find_map(|path| first_of(item, &[path])));
-    }
-}
-
-/// A number of minutes, or Slurm's values for none and for no limit, as `scontrol` prints a
-/// duration.
-fn minutes(item: &Value, paths: &[&str]) -> Option<String> {
-    let value = first_of(item, paths)?;
-    Some(match value.parse::<u32>() {
-        Ok(minutes @ 1..0xffff_fffe) => {
-            crate::cluster::Seconds(i64::from(minutes) * 60).to_string()
-        }
-        _ => "UNLIMITED".into(),
-    })
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{copy, first_of};
+use super::values::{copy, first_of};
 use crate::input::state::record::{Form, Kind, Place, Record};
 
 const NODE: &[(&str, &str)] = &[

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::super::keys;
-use super::{copy, first_of, minutes};
+use super::values::{copy, first_of, minutes};
 use crate::input::state::record::{Form, Kind, Place, Record};
 
 /// Slurm marks a size as being per CPU, and a number of jobs per core as forced, with the highest

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::super::offset_in;
 use super::columns::Meaning;
+use crate::input::text::offset_in;
 
 /// Trying every split is exponential, so a row that needs more than this many steps is given up on.
 const MOST_STEPS: usize = 20_000;

@@ -11,6 +11,7 @@ use crate::input::InputError;
 use crate::input::state::findings::NODES;
 use crate::input::state::record::{Kind, Place};
 use crate::input::state::records::RawRecords;
+use crate::input::text::offset_in;
 use cells::{Column, Layout};
 use columns::Meaning;
 
@@ -91,7 +92,7 @@ impl Table {
 /// `text` with the spaces before it, which line the columns up.
 fn whole_line<'a>(place: Place<'a>, text: &'a str) -> &'a str {
     let all = place.source.text.as_str();
-    let from = super::offset_in(&place.source.text, text);
+    let from = offset_in(&place.source.text, text);
     let indented = all[..from].trim_end_matches([' ', '\t']).len();
     let end = from + text.len();
     &all[indented..end + all[end..].bytes().take_while(|byte| *byte == b'\t').count()]

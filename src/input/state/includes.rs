@@ -3,21 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{InputError, Source, limits, saved};
-
-#[derive(Clone, Debug)]
-pub(super) struct Include {
-    /// Of the `Include`, counted from 0.
-    pub line: usize,
-    pub source: Source,
-}
-
-/// The file that the line includes, if it is an `Include` line.
-pub(super) fn target(line: &str) -> Option<&str> {
-    let mut words = line.split('#').next()?.split_whitespace();
-    words.next().filter(|word| word.eq_ignore_ascii_case("include"))?;
-    words.next().filter(|_| words.next().is_none()).map(|path| path.trim_matches('"'))
-}
+use super::formats::{holds_scontrol_records, include_target};
+use crate::input::source::Include;
+use crate::input::{InputError, Source, limits};
 
 #[derive(Default)]
 pub(super) struct Includes {
@@ -39,7 +27,7 @@ impl Includes {
     /// it.
     pub fn follow(&mut self, source: &mut Source, file: &Path) -> Result<(), InputError> {
         // The paths in a transcript are those of another machine.
-        if saved::holds_scontrol_records(&source.text) {
+        if holds_scontrol_records(&source.text) {
             return Ok(());
         }
         self.open.push(file.canonicalize().unwrap_or_else(|_| Path::new(".").join(file)));
@@ -50,7 +38,8 @@ impl Includes {
             {
                 self.cluster_name = name.split_whitespace().next().map(str::to_lowercase);
             }
-            let Some(found) = target(text).and_then(|target| self.find(target, file)) else {
+            let Some(found) = include_target(text).and_then(|target| self.find(target, file))
+            else {
                 continue;
             };
             let canonical = found.canonicalize().unwrap_or_else(|_| found.clone());
@@ -58,8 +47,10 @@ impl Includes {
                 return Err(source.error_at(line, cause));
             }
             let included = Source::read_within(&found, limits::INCLUDED_BYTES)?;
-            let mut included =
-                included.ok_or_else(|| source.error_at(line, "the included file is not text"))?;
+            if included.check_is_text().is_err() {
+                return Err(source.error_at(line, "the included file is not text"));
+            }
+            let mut included = included.into_plain();
             self.follow(&mut included, &found)?;
             self.read.insert(canonical);
             source.includes.push(Include { line, source: included });
@@ -68,6 +59,7 @@ impl Includes {
         Ok(())
     }
 
+    /// Counts the file, and says which limit it passes, if any.
     fn objection(&mut self, file: &Path) -> Option<String> {
         self.files += 1;
         self.bytes += file.metadata().map_or(0, |file| file.len());

@@ -3,19 +3,20 @@
 
 use itertools::Itertools;
 
-use super::prompt::Prompt;
+use super::record::{Field, Place};
 use crate::input::InputError;
-use crate::input::state::record::{Field, Place};
 
 /// The headings that are read.
-const HEADINGS: &str = "Account|Cluster|Def Acct|Def QOS|Exists|Flags|GraceTime|Group|GrpJobs|GrpSubmit|GrpTRES|\
-    MaxJobs|MaxJobsPA|MaxJobsPU|MaxSubmit|MaxSubmitPA|MaxSubmitPU|MaxTRES|MaxTRESPA|MaxTRESPerNode|MaxTRESPU|MaxWall|\
-    Members|MinTRES|Name|ParentName|Partition|Preempt|PreemptMode|QOS|TimeEnd|TimeStart|User";
+const HEADINGS: &str = "Account|Cluster|Def Acct|Def QOS|Exists|Flags|GraceTime|Group|GrpJobs|\
+                        GrpSubmit|GrpTRES|MaxJobs|MaxJobsPA|MaxJobsPU|MaxSubmit|MaxSubmitPA|\
+                        MaxSubmitPU|MaxTRES|MaxTRESPA|MaxTRESPerNode|MaxTRESPU|MaxWall|Members|\
+                        MinTRES|Name|ParentName|Partition|Preempt|PreemptMode|QOS|TimeEnd|\
+                        TimeStart|User";
 /// `sacct`, `sshare` and `sreport` print users and accounts in this form too.
 const FOREIGN: [&str; 6] = ["JobID", "JobIDRaw", "RawShares", "NormShares", "FairShare", "Used"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::input::state) enum Subject {
+pub(super) enum Subject {
     Associations,
     Qos,
     DefaultAccounts,
@@ -24,7 +25,7 @@ pub(in crate::input::state) enum Subject {
     Reservations,
 }
 
-pub(in crate::input::state) struct Roster<'a> {
+pub(super) struct Roster<'a> {
     pub subject: Subject,
     pub place: Place<'a>,
     /// `None` for a column that is not read.
@@ -35,7 +36,7 @@ pub(in crate::input::state) struct Roster<'a> {
 }
 
 /// The cells of one row that are read.
-pub(in crate::input::state) struct Row<'a>(pub Vec<Field<'a>>);
+pub(super) struct Row<'a>(pub Vec<Field<'a>>);
 
 impl<'a> Row<'a> {
     /// `None` if the cell is empty, or the table lacks the column.
@@ -57,11 +58,8 @@ impl<'a> Row<'a> {
 }
 
 impl<'a> Roster<'a> {
-    pub(super) fn from_header(
-        text: &str,
-        place: Place<'a>,
-        prompt: Option<&Prompt<'_>>,
-    ) -> Option<Self> {
+    /// An empty roster, if the line is the header of one.
+    pub fn from_header(text: &str, place: Place<'a>) -> Option<Self> {
         if !text.starts_with(char::is_uppercase)
             || text.split('|').any(|cell| FOREIGN.contains(&cell))
         {
@@ -89,16 +87,10 @@ impl<'a> Roster<'a> {
             }
             _ => return None,
         };
-        Some(Self {
-            subject,
-            place,
-            headings,
-            rows: Vec::new(),
-            is_partial: prompt.is_some_and(picks_rows),
-        })
+        Some(Self { subject, place, headings, rows: Vec::new(), is_partial: false })
     }
 
-    pub(super) fn add_row(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
+    pub fn add_row(&mut self, text: &'a str, place: Place<'a>) -> Result<(), InputError> {
         let cells = text.split('|').count();
         let columns = self.headings.len();
         if cells != columns {
@@ -128,20 +120,4 @@ impl<'a> Roster<'a> {
                 .collect())
         })
     }
-}
-
-/// Anything after `show ENTITY` but the cluster and the layout narrows the list, and so does a
-/// pipe.
-fn picks_rows(prompt: &Prompt<'_>) -> bool {
-    let words = prompt.command.split_whitespace().skip_while(|word| !word.ends_with("sacctmgr"));
-    let conditions = words
-        .filter(|word| !word.starts_with('-'))
-        .skip(3)
-        .take_while(|word| !word.starts_with('>'));
-    let keeps_all = |word: &str| {
-        ["format=", "start=", "cluster", "where", "tree", "withassoc"]
-            .iter()
-            .any(|start| word.starts_with(start))
-    };
-    conditions.into_iter().any(|word| !keeps_all(&word.to_lowercase()))
 }

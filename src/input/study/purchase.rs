@@ -1,0 +1,71 @@
+//! A study's `buy`.
+
+use super::keys::buy::{self, MINIMISE, OFFERS, SCENARIO};
+use super::keys::offer::{self, MOST, PRICE};
+use super::keys::study_file::BUY;
+use super::models::Models;
+use super::values::{new_node_count, scenario_position};
+use crate::input::yaml::{Section, word};
+use crate::input::{InputError, limits};
+use crate::request::Request;
+use crate::request::study::{NewNodes, Offer, Price, PurchaseObjective, Scenario, Shopping};
+
+/// Sums of prices in cents stay exact in the solver's floating point below this.
+const HIGHEST_PRICE: f64 = 1e10;
+
+pub(super) fn read(
+    top: &Section<'_>,
+    scenarios: &[Scenario],
+    models: &Models,
+) -> Result<Option<Shopping>, InputError> {
+    let Some(section) = top.section(BUY, &buy::KEYS)? else { return Ok(None) };
+    let scenario = scenario_position(&section, SCENARIO, scenarios)?;
+    let sections = section.sections(OFFERS, &offer::KEYS)?;
+    if !(1..=limits::OFFERS).contains(&sections.len()) {
+        return Err(section.error(OFFERS, format!("expected from 1 to {} offers", limits::OFFERS)));
+    }
+    let offers = offers(&sections, &scenarios[scenario], models)?;
+    let has_prices = offers.iter().any(|offer| offer.price.is_some());
+    let default = if has_prices { PurchaseObjective::Cost } else { PurchaseObjective::Nodes };
+    let purchase_objective = section.value(MINIMISE, word)?.unwrap_or(default);
+    let needs_prices = has_prices || purchase_objective == PurchaseObjective::Cost;
+    if needs_prices && let Some(unpriced) = sections.iter().find(|offer| !offer.has(PRICE)) {
+        return Err(unpriced.own_error("`price` is required, to compare it with the others"));
+    }
+    Ok(Some(Shopping { scenario, offers, purchase_objective }))
+}
+
+fn offers(
+    sections: &[Section<'_>],
+    scenario: &Scenario,
+    models: &Models,
+) -> Result<Vec<Offer>, InputError> {
+    // No plan uses more nodes than it has placements.
+    let placements: usize = scenario.batch.requests.iter().map(Request::nodes_needed).sum();
+    let useful = placements.min(limits::NEW_NODES);
+    let mut on_offer: Vec<NewNodes> = Vec::new();
+    for section in sections {
+        let count = section.value(MOST, new_node_count)?.map_or(useful, |most| most.min(useful));
+        on_offer.push(models.new_nodes(section, count, &scenario.cluster, &on_offer)?);
+    }
+    let mut offers = Vec::new();
+    for (section, nodes) in sections.iter().zip(on_offer) {
+        let price = section.value(PRICE, price)?;
+        offers.push(Offer { name: section.name.clone(), nodes, price });
+    }
+    Ok(offers)
+}
+
+/// Separators are refused, since 1,500 and 1.500 each mean two things.
+fn price(text: &str) -> Result<Price, String> {
+    let decimals = text.split_once('.').map_or("", |(_, decimals)| decimals);
+    let has_separator = decimals.len() > 2 && decimals.bytes().all(|byte| byte.is_ascii_digit());
+    match text.parse::<f64>() {
+        Ok(amount) if (0.0..=HIGHEST_PRICE).contains(&amount) && !has_separator => {
+            Ok(Price { cents: (amount * 100.0).round() as u64 })
+        }
+        _ => Err(format!(
+            "`{text}` is not a price such as 250000 or 99.50, without separators or a currency"
+        )),
+    }
+}
