@@ -12,7 +12,7 @@ use crate::plan::Planner;
 use crate::plan::existing::{self, Difference, possible_holdings};
 use crate::request::{Length, Objective, Request, Start};
 
-pub(super) struct Amender<'a> {
+pub(super) struct Updater<'a> {
     pub planner: Planner<'a>,
     pub request: &'a Request,
     pub old: &'a Reservation,
@@ -22,7 +22,7 @@ pub(super) fn is_about_nodes(difference: &Difference) -> bool {
     matches!(difference.key, "nodes" | "apart_from")
 }
 
-impl Amender<'_> {
+impl Updater<'_> {
     /// The update, and the reservation after it. `None` if none makes the reservation meet its
     /// request, or if that would take what others hold.
     pub fn amend(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::jobs::{self, Successor, Tenant};
+use super::jobs::{self, JobMove, Successor};
 use crate::cluster::{Cluster, Flag, Reservation, Warning};
 use crate::command::{JobLine, Origin, ReservationLine, Step, Upkeep};
 use crate::plan::existing::Difference;
@@ -82,21 +82,23 @@ impl Draft {
         &mut self,
         old: &Reservation,
         new: Option<Successor<'_>>,
-    ) -> Result<Vec<Tenant>, Warning> {
-        let tenants = jobs::tenants(&self.cluster, &self.pending, old, new);
-        if let Some(obstacle) = jobs::obstacle(old.final_name(), &tenants) {
+    ) -> Result<Vec<JobMove>, Warning> {
+        let job_moves = jobs::job_moves(&self.cluster, &self.pending, old, new);
+        if let Some(obstacle) = jobs::obstacle(old.final_name(), &job_moves) {
             return Err(obstacle);
         }
-        let moving = tenants.iter().filter(|tenant| tenant.to != tenant.from);
-        let by_destination =
-            moving.clone().map(|tenant| (&tenant.to, tenant.address.clone())).into_group_map();
+        let moving = job_moves.iter().filter(|job_move| job_move.to != job_move.from);
+        let by_destination = moving
+            .clone()
+            .map(|job_move| (&job_move.to, job_move.address.clone()))
+            .into_group_map();
         for (to, addresses) in by_destination.into_iter().sorted() {
             let command =
                 |jobs: &[String]| Upkeep::MoveJobs { jobs: jobs.to_vec(), to: to.clone() };
             self.steps.push(Step::of(addresses.chunks(JOBS_PER_COMMAND).map(command)));
         }
         let moved: HashMap<&String, &String> =
-            moving.map(|tenant| (&tenant.address, &tenant.to)).collect();
+            moving.map(|job_move| (&job_move.address, &job_move.to)).collect();
         let follow = |address: &String, list: &mut Option<String>| {
             if let Some(&to) = moved.get(address) {
                 *list = Some(to.clone()).filter(|to| !to.is_empty());
@@ -110,7 +112,7 @@ impl Draft {
                 follow(address, &mut job.reservation);
             }
         }
-        Ok(tenants)
+        Ok(job_moves)
     }
 
     /// Moves the jobs out of a reservation and deletes it. The successor, which has to exist by
@@ -119,23 +121,23 @@ impl Draft {
         &mut self,
         old: &Reservation,
         new: Option<Successor<'_>>,
-    ) -> Result<Vec<Tenant>, Warning> {
-        if let Some(heir) = new
+    ) -> Result<Vec<JobMove>, Warning> {
+        if let Some(successor) = new
             .and_then(|new| self.cluster.reservations.iter_mut().find(|held| held.name == new.name))
         {
             let is_lacking = |setting: &&(&str, String)| {
-                !heir.trimmings.settings.contains(setting)
-                    && (setting.0 != "Flags" || heir.has(Flag::PurgeComp))
+                !successor.trimmings.settings.contains(setting)
+                    && (setting.0 != "Flags" || successor.has(Flag::PurgeComp))
             };
             let others = old.trimmings.settings.iter().filter(is_lacking).cloned().collect_vec();
-            heir.trimmings.settings.extend(others.iter().cloned());
-            let line = ReservationLine { others, ..bare_line(&heir.name) };
+            successor.trimmings.settings.extend(others.iter().cloned());
+            let line = ReservationLine { others, ..bare_line(&successor.name) };
             self.steps
                 .extend((!line.others.is_empty()).then(|| Step::of([Upkeep::Amend(line.into())])));
         }
-        let tenants = self.move_jobs(old, new)?;
+        let job_moves = self.move_jobs(old, new)?;
         self.steps.push(Step::of([Upkeep::Retire(old.name.clone())]));
         self.forget(|held| held.name == old.name);
-        Ok(tenants)
+        Ok(job_moves)
     }
 }

@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::draft::Draft;
-use super::handover::{self, Made, Target};
-use super::jobs::{Successor, Tenant};
-use super::{Halt, Retiree};
+use super::handover::{self, Creation, Target};
+use super::jobs::{JobMove, Successor};
+use super::{ReplaceError, Replacement};
 use crate::cluster::temporary::{FENCE, stand_in_name};
 use crate::cluster::time::{DAY, HOUR};
 use crate::cluster::{
@@ -26,19 +26,22 @@ pub(super) fn replace(
     planner: Planner<'_>,
     objectives: &[Objective],
     mut draft: Draft,
-    changes: &[(&Retiree, &Target)],
-) -> Result<Draft, Halt> {
-    let names = listed(changes.iter().map(|(retiree, _)| &retiree.name));
-    let no_way = || {
-        Halt::NoWay(Rule::HandoverGap.says(format!("no commands were found that replace {names}")))
+    changes: &[(&Replacement, &Target)],
+) -> Result<Draft, ReplaceError> {
+    let names = listed(changes.iter().map(|(replacement, _)| &replacement.name));
+    let no_commands = || {
+        ReplaceError::NoCommands(
+            Rule::HandoverGap.says(format!("no commands were found that replace {names}")),
+        )
     };
     let vacated = draft
         .cluster
         .without_reservations(|held| changes.iter().any(|(one, _)| one.old.name == held.name));
-    let (batch, mut placed) =
-        remade(Planner { cluster: &vacated, ..planner }, objectives, changes).ok_or_else(no_way)?;
-    let nodes =
-        changes.iter().flat_map(|(retiree, target)| retiree.old.nodes.iter().chain(&target.nodes));
+    let (batch, mut placed) = remade(Planner { cluster: &vacated, ..planner }, objectives, changes)
+        .ok_or_else(no_commands)?;
+    let nodes = changes
+        .iter()
+        .flat_map(|(replacement, target)| replacement.old.nodes.iter().chain(&target.nodes));
     let nodes = nodes.copied().sorted().dedup().collect_vec();
     let fence = is_fence_harmless(&vacated, &placed, &nodes)
         .then(|| Upkeep::Fence { name: FENCE.into(), nodes });
@@ -53,10 +56,10 @@ pub(super) fn replace(
          until the next plan is run."
     )));
     draft.steps.extend(fence.clone().map(|fence| Step::of([fence])));
-    for (retiree, target) in changes {
-        let tenants = park(&mut draft, retiree, target).ok_or_else(no_way)??;
-        let notes = handover::notes(&draft.cluster, &retiree.old, target, &tenants);
-        draft.record(&retiree.name, Means::Replace, Vec::new(), notes);
+    for (replacement, target) in changes {
+        let job_moves = park(&mut draft, replacement, target).ok_or_else(no_commands)??;
+        let notes = handover::notes(&draft.cluster, &replacement.old, target, &job_moves);
+        draft.record(&replacement.name, Means::Replace, Vec::new(), notes);
     }
     draft.steps.append(&mut placed.steps.clone());
     for request in &batch.requests {
@@ -65,7 +68,7 @@ pub(super) fn replace(
         let steps = placed.steps.extract_if(.., |step| is_own(step)).collect();
         let placements =
             placed.placements.extract_if(.., |made| made.request == request.name).collect();
-        let made = Made::of(
+        let made = Creation::of(
             &vacated,
             Placed { steps, placements, left_out: Vec::new(), ..placed },
             request,
@@ -84,7 +87,7 @@ pub(super) fn replace(
 fn remade(
     planner: Planner<'_>,
     objectives: &[Objective],
-    changes: &[(&Retiree, &Target)],
+    changes: &[(&Replacement, &Target)],
 ) -> Option<(Batch, Placed)> {
     let cluster = planner.cluster;
     let requests = changes
@@ -94,9 +97,9 @@ fn remade(
     let mut placed = Planner { pull_forward: true, ..planner }.best(&batch).ok()?;
     let meets_others = |made: &Placement| {
         cluster.jobs_on(made.node).any(|(job, share)| {
-            let is_own = changes
-                .iter()
-                .any(|(retiree, _)| job.runs_in(&retiree.old.name) && retiree.name == made.request);
+            let is_own = changes.iter().any(|(replacement, _)| {
+                job.runs_in(&replacement.old.name) && replacement.name == made.request
+            });
             let is_on_it =
                 share.cores.meets(&made.holding.cores) || share.gpus.meets(&made.holding.gpus);
             !is_own && is_on_it && job.end > made.schedule.start
@@ -118,17 +121,17 @@ fn remade(
 /// the name already.
 fn park(
     draft: &mut Draft,
-    retiree: &Retiree,
+    replacement: &Replacement,
     target: &Target,
-) -> Option<Result<Vec<Tenant>, Halt>> {
-    let old = &retiree.old;
+) -> Option<Result<Vec<JobMove>, ReplaceError>> {
+    let old = &replacement.old;
     let request = &target.request;
     if old.stands_in_for().is_some() {
         return (old.schedule.start > Time::PERMANENT).then(|| Ok(Vec::new()));
     }
     let start = Time::PERMANENT + DAY;
     let create = Create {
-        name: stand_in_name(&retiree.name),
+        name: stand_in_name(&replacement.name),
         access: request.access.clone(),
         nodes: target.nodes.clone(),
         partition: request.partition.clone(),
@@ -155,7 +158,7 @@ fn park(
         nodes: &target.nodes,
     };
     draft.steps.push(Step::of([Command::Create(create.clone())]));
-    Some(draft.retire(old, Some(successor)).map_err(Halt::from))
+    Some(draft.retire(old, Some(successor)).map_err(ReplaceError::from))
 }
 
 /// Whether the controller gives the same with a fence up. 22.05 refuses cores behind one.

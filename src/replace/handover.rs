@@ -1,13 +1,13 @@
 //! Replaces one reservation with no gap. Slurm can neither resize nor rename one, so a stand-in of
-//! the new size is made, takes over the jobs, and is in turn replaced under the old name. Each goes
+//! the new size is made, takes over the jobs, and is then replaced under the old name. Each goes
 //! only once its successor is there.
 
 use itertools::Itertools;
 
 use super::draft::Draft;
-use super::jobs::{self, Tenant};
-use super::overlay::{Overlay, Regard};
-use super::{Keep, Retiree};
+use super::jobs::{self, JobMove};
+use super::overlay::{IdPolicy, Overlay};
+use super::{Keep, Replacement};
 use crate::cluster::temporary::stand_in_name;
 use crate::cluster::{
     Cluster, Comment, Flag, GpuType, NodeId, Reservation, Schedule, Time, Warning,
@@ -17,7 +17,7 @@ use crate::plan::{Means, Placed, Placement, Planner};
 use crate::request::{Batch, Length, Objective, Request, Start};
 use crate::wording::listed;
 
-/// What a retiree is to become.
+/// What a replacement is to become.
 #[derive(Clone)]
 pub(super) struct Target {
     /// Tied to its nodes.
@@ -51,13 +51,13 @@ impl Target {
 }
 
 /// A reservation with the commands that make it.
-pub(super) struct Made {
+pub(super) struct Creation {
     pub steps: Vec<Step>,
     pub reservation: Reservation,
     pub placements: Vec<Placement>,
 }
 
-impl Made {
+impl Creation {
     /// `placed` has this request alone.
     pub fn of(cluster: &Cluster, placed: Placed, request: &Request) -> Self {
         let read_back = placed.steps.iter().find_map(|step| step.read_back.as_ref());
@@ -81,7 +81,7 @@ pub(super) struct Handover<'a> {
     pub planner: Planner<'a>,
     pub objectives: &'a [Objective],
     pub keep: Keep,
-    pub retiree: &'a Retiree,
+    pub replacement: &'a Replacement,
     pub target: &'a Target,
 }
 
@@ -89,13 +89,13 @@ impl Handover<'_> {
     /// The draft with the replacement made, or `None` if no way was found. The error names jobs
     /// that cannot move.
     pub fn after(&self, draft: &Draft) -> Result<Option<Draft>, Warning> {
-        let old = &self.retiree.old;
-        let name = &self.retiree.name;
+        let old = &self.replacement.old;
+        let name = &self.replacement.name;
         let first_name =
             if old.stands_in_for().is_some() { name.clone() } else { stand_in_name(name) };
         let Some(first) = self.successor(&draft.cluster, &first_name) else { return Ok(None) };
         let mut draft = draft.clone();
-        let tenants = take_over(&mut draft, old, &first)?;
+        let job_moves = take_over(&mut draft, old, &first)?;
         let mut placements = first.placements.clone();
         if first_name != *name {
             let Some(last) = self.renamed(&draft, &first) else { return Ok(None) };
@@ -103,7 +103,7 @@ impl Handover<'_> {
             take_over(&mut draft, &stand_in, &last)?;
             placements = last.placements;
         }
-        let mut notes = notes(&draft.cluster, old, self.target, &tenants);
+        let mut notes = notes(&draft.cluster, old, self.target, &job_moves);
         notes
             .insert(1, format!("While the commands run, its jobs are in {}.", stand_in_name(name)));
         draft.record(name, Means::Replace, Vec::new(), notes);
@@ -123,50 +123,52 @@ impl Handover<'_> {
         Overlay { planner, objectives: self.objectives, old, target }
     }
 
-    fn successor(&self, cluster: &Cluster, name: &str) -> Option<Made> {
-        let old = &self.retiree.old;
+    fn successor(&self, cluster: &Cluster, name: &str) -> Option<Creation> {
+        let old = &self.replacement.old;
         let target = self.target;
         let overlay = self.overlay(cluster, old, target);
         if !target.nodes.iter().any(|node| old.nodes.contains(node)) {
             return self.beside(cluster, name);
         }
-        let regard = if self.keep == Keep::Most { Regard::KeepsIds } else { Regard::PicksAnew };
+        let policy = if self.keep == Keep::Most { IdPolicy::KeepsIds } else { IdPolicy::PicksAnew };
         let waiting = || {
-            (self.keep == Keep::Most).then(|| overlay.make(name, Regard::WaitsForOwnIds)).flatten()
+            (self.keep == Keep::Most)
+                .then(|| overlay.make(name, IdPolicy::WaitsForOwnIds))
+                .flatten()
         };
         let sizes = ["whole_node", "cores", "gpus", "affinity", "nodes"];
         let is_same_size =
-            self.retiree.differences.iter().all(|difference| !sizes.contains(&difference.key));
+            self.replacement.differences.iter().all(|difference| !sizes.contains(&difference.key));
         let only_renames =
             old.stands_in_for().is_some() && is_same_size && old.nodes == target.nodes;
-        let renamed = only_renames.then(|| overlay.make(name, Regard::Renames)).flatten();
+        let renamed = only_renames.then(|| overlay.make(name, IdPolicy::Renames)).flatten();
         renamed
-            .or_else(|| overlay.make(name, regard))
+            .or_else(|| overlay.make(name, policy))
             .or_else(|| self.beside(cluster, name))
             .or_else(waiting)
     }
 
     /// An ordinary plan, for which the old one is in the way like any other.
-    fn beside(&self, cluster: &Cluster, name: &str) -> Option<Made> {
+    fn beside(&self, cluster: &Cluster, name: &str) -> Option<Creation> {
         let request = self.target.request_as(name, self.target.schedule, cluster.now());
         let batch = Batch { objectives: self.objectives.to_vec(), requests: vec![request] };
         let placed = Planner { cluster, ..self.planner }.best(&batch).ok()?;
         let is_in_time =
             placed.placements.iter().all(|made| made.whole_from <= self.target.whole_from);
-        is_in_time.then(|| Made::of(cluster, placed, &batch.requests[0]))
+        is_in_time.then(|| Creation::of(cluster, placed, &batch.requests[0]))
     }
 
     /// The same cores and GPUs as the stand-in has, under the real name. Failing that, it is
     /// resized to its own size.
-    fn renamed(&self, draft: &Draft, stand_in: &Made) -> Option<Made> {
+    fn renamed(&self, draft: &Draft, stand_in: &Creation) -> Option<Creation> {
         let whole_from = stand_in.placements.iter().map(|made| made.whole_from).max()?;
         let target = Target { whole_from, ..self.target.clone() };
-        let attempt = |cluster: &Cluster, regard| {
+        let attempt = |cluster: &Cluster, policy| {
             let old = cluster.reservation(&stand_in.reservation.name)?;
-            self.overlay(cluster, old, &target).make(&self.retiree.name, regard)
+            self.overlay(cluster, old, &target).make(&self.replacement.name, policy)
         };
-        let Some(mut made) = attempt(&draft.cluster, Regard::Renames) else {
-            return attempt(&draft.cluster, Regard::WaitsForOwnIds);
+        let Some(mut made) = attempt(&draft.cluster, IdPolicy::Renames) else {
+            return attempt(&draft.cluster, IdPolicy::WaitsForOwnIds);
         };
         // It gets whatever the stand-in got, which may not be the likeliest.
         let first = stand_in.steps.iter().find_map(|step| step.read_back.as_ref())?;
@@ -181,7 +183,11 @@ impl Handover<'_> {
     }
 }
 
-fn take_over(draft: &mut Draft, old: &Reservation, new: &Made) -> Result<Vec<Tenant>, Warning> {
+fn take_over(
+    draft: &mut Draft,
+    old: &Reservation,
+    new: &Creation,
+) -> Result<Vec<JobMove>, Warning> {
     draft.steps.extend(new.steps.iter().cloned());
     draft.put(new.reservation.clone());
     draft.retire(old, Some((&new.reservation).into()))
@@ -192,7 +198,7 @@ pub(super) fn notes(
     cluster: &Cluster,
     old: &Reservation,
     new: &Target,
-    tenants: &[Tenant],
+    job_moves: &[JobMove],
 ) -> Vec<String> {
     let hostlist = |nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied());
     let clock = &cluster.clock;
@@ -200,14 +206,14 @@ pub(super) fn notes(
         same if same == hostlist(&old.nodes) => format!("It stays on {same}."),
         other => format!("It moves from {} to {other}.", hostlist(&old.nodes)),
     }];
-    let mut following = tenants.iter().filter(|tenant| tenant.left_out.is_none()).peekable();
+    let mut following = job_moves.iter().filter(|job_move| job_move.left_out.is_none()).peekable();
     notes.extend(
         following
             .peek()
             .is_some()
             .then(|| format!("Moved into the new one: {}.", jobs::named(following))),
     );
-    notes.extend(jobs::notes(tenants));
+    notes.extend(jobs::notes(job_moves));
     if old.schedule.covers(clock.now, clock) && !new.schedule.covers(clock.now, clock) {
         notes.push(format!(
             "It is active now, and the new one starts {}.",

@@ -11,11 +11,11 @@ use crate::wording::listed;
 const MOST_NAMED: usize = 20;
 
 /// An unfinished job that names the reservation.
-pub(super) struct Tenant {
+pub(super) struct JobMove {
     /// What `scontrol update` takes for this job and no other.
     pub address: String,
     /// The id of the job, or of its array.
-    pub family: String,
+    pub job_or_array: String,
     /// The reservations that it names now, and those that it is to name, each as a list.
     pub from: String,
     pub to: String,
@@ -47,12 +47,12 @@ const NOT_ADMITTED: &str = "it may no longer admit them";
 const OTHER_NODES: &str = "it has other nodes";
 
 /// Without a successor, all are left out.
-pub(super) fn tenants(
+pub(super) fn job_moves(
     cluster: &Cluster,
     pending: &[JobLine],
     old: &Reservation,
     new: Option<Successor<'_>>,
-) -> Vec<Tenant> {
+) -> Vec<JobMove> {
     let change = Change { cluster, old, new };
     let running =
         cluster.jobs.iter().filter(|job| job.runs_in(&old.name)).map(|job| change.running(job));
@@ -74,7 +74,7 @@ struct Change<'a> {
 }
 
 impl Change<'_> {
-    fn running(&self, job: &Job) -> Tenant {
+    fn running(&self, job: &Job) -> JobMove {
         let cluster = self.cluster;
         let clock = &self.cluster.clock;
         let old = self.old;
@@ -103,13 +103,14 @@ impl Change<'_> {
         // one ends.
         let is_harmless =
             |other: &Reservation| runs_elsewhere || other.current(clock).end >= job.end;
-        let tenant = self.tenant(address(job), &job.id.to_string(), from, left_out, is_harmless);
-        let is_moved = tenant.to != tenant.from;
-        let stuck = self.needs_one(&tenant, std::slice::from_ref(&job.partition));
-        Tenant { stuck: (job.suspended && is_moved).then_some("suspended").or(stuck), ..tenant }
+        let job_move =
+            self.job_move(address(job), &job.id.to_string(), from, left_out, is_harmless);
+        let is_moved = job_move.to != job_move.from;
+        let stuck = self.needs_one(&job_move, std::slice::from_ref(&job.partition));
+        JobMove { stuck: (job.suspended && is_moved).then_some("suspended").or(stuck), ..job_move }
     }
 
-    fn waiting(&self, job: &JobLine) -> Option<Tenant> {
+    fn waiting(&self, job: &JobLine) -> Option<JobMove> {
         let Origin::Queue { id, address, .. } = &job.origin else { return None };
         let left_out = match self.new {
             None => Some(DELETED),
@@ -129,37 +130,37 @@ impl Change<'_> {
                 .any(|node| !new.nodes.contains(node))
                 .then_some(OTHER_NODES),
         };
-        let tenant =
-            self.tenant(address.clone(), id, job.reservation.as_deref()?, left_out, |_| true);
-        Some(Tenant { stuck: self.needs_one(&tenant, &job.partitions), ..tenant })
+        let job_move =
+            self.job_move(address.clone(), id, job.reservation.as_deref()?, left_out, |_| true);
+        Some(JobMove { stuck: self.needs_one(&job_move, &job.partitions), ..job_move })
     }
 
     /// `may_stay` is asked of the other reservations in its list.
-    fn tenant(
+    fn job_move(
         &self,
         address: String,
         id: &str,
         from: &str,
         left_out: Option<&'static str>,
         may_stay: impl Fn(&Reservation) -> bool,
-    ) -> Tenant {
-        let heir = self.new.filter(|_| left_out.is_none()).map(|new| new.name);
+    ) -> JobMove {
+        let successor = self.new.filter(|_| left_out.is_none()).map(|new| new.name);
         let renamed = from
             .split(',')
-            .filter_map(|name| if name == self.old.name { heir } else { Some(name) });
+            .filter_map(|name| if name == self.old.name { successor } else { Some(name) });
         let all = renamed.unique().collect_vec();
         let stays = |name: &&str| match self.cluster.reservation(name) {
-            _ if Some(*name) == heir => true,
+            _ if Some(*name) == successor => true,
             Some(other) => {
                 may_stay(other)
-                    && (heir.is_none() || self.cluster.release.updates_reservation_lists())
+                    && (successor.is_none() || self.cluster.release.updates_reservation_lists())
             }
             None => false,
         };
-        let is_in_place = heir == Some(&self.old.name);
+        let is_in_place = successor == Some(&self.old.name);
         let kept = all.iter().copied().filter(|name| is_in_place || stays(name)).collect_vec();
-        Tenant {
-            family: address.split_once('_').map_or(id, |(array, _)| array).to_owned(),
+        JobMove {
+            job_or_array: address.split_once('_').map_or(id, |(array, _)| array).to_owned(),
             address,
             from: from.to_owned(),
             to: kept.join(","),
@@ -169,9 +170,9 @@ impl Change<'_> {
         }
     }
 
-    fn needs_one(&self, tenant: &Tenant, partitions: &[String]) -> Option<&'static str> {
-        let mut homes = partitions.iter().filter_map(|name| self.cluster.partition(name));
-        (tenant.to.is_empty() && homes.any(|home| home.limits.needs_reservation))
+    fn needs_one(&self, job_move: &JobMove, partitions: &[String]) -> Option<&'static str> {
+        let mut partitions = partitions.iter().filter_map(|name| self.cluster.partition(name));
+        (job_move.to.is_empty() && partitions.any(|partition| partition.limits.needs_reservation))
             .then_some("in a partition with ReqResv")
     }
 }
@@ -203,9 +204,9 @@ fn still_admits(
 }
 
 /// Why the reservation cannot be left, if Slurm refuses to move some of its jobs.
-pub(super) fn obstacle(name: &str, tenants: &[Tenant]) -> Option<Warning> {
-    let why = tenants.iter().find_map(|tenant| tenant.stuck)?;
-    let jobs = named(tenants.iter().filter(|tenant| tenant.stuck == Some(why)));
+pub(super) fn obstacle(name: &str, job_moves: &[JobMove]) -> Option<Warning> {
+    let why = job_moves.iter().find_map(|job_move| job_move.stuck)?;
+    let jobs = named(job_moves.iter().filter(|job_move| job_move.stuck == Some(why)));
     let remedy = if why == "suspended" { "is resumed or has ended" } else { "has ended" };
     Some(Rule::JobStaysPut.says(format!(
         "{name} stays as it is, since a job that is {why} cannot be moved out of it: {jobs}. Plan \
@@ -214,12 +215,12 @@ pub(super) fn obstacle(name: &str, tenants: &[Tenant]) -> Option<Warning> {
 }
 
 /// A sentence for each reason that jobs are left out for, and one on lists that are cut.
-pub(super) fn notes(tenants: &[Tenant]) -> Vec<String> {
+pub(super) fn notes(job_moves: &[JobMove]) -> Vec<String> {
     let note = |why: &str| {
-        let jobs = named(tenants.iter().filter(|tenant| tenant.left_out == Some(why)));
+        let jobs = named(job_moves.iter().filter(|job_move| job_move.left_out == Some(why)));
         format!("Taken out, to run on or wait as ordinary jobs, since {why}: {jobs}.")
     };
-    let mut narrowed = tenants.iter().filter(|tenant| tenant.is_narrowed).peekable();
+    let mut narrowed = job_moves.iter().filter(|job_move| job_move.is_narrowed).peekable();
     let narrowed = narrowed.peek().is_some().then(|| {
         format!(
             "Slurm would cut a list of reservations short, or end a running job with another of \
@@ -227,11 +228,17 @@ pub(super) fn notes(tenants: &[Tenant]) -> Vec<String> {
             named(narrowed)
         )
     });
-    tenants.iter().filter_map(|tenant| tenant.left_out).unique().map(note).chain(narrowed).collect()
+    job_moves
+        .iter()
+        .filter_map(|job_move| job_move.left_out)
+        .unique()
+        .map(note)
+        .chain(narrowed)
+        .collect()
 }
 
-pub(super) fn named<'a>(tenants: impl IntoIterator<Item = &'a Tenant>) -> String {
-    let all = tenants.into_iter().map(|tenant| tenant.address.clone()).unique().collect_vec();
+pub(super) fn named<'a>(job_moves: impl IntoIterator<Item = &'a JobMove>) -> String {
+    let all = job_moves.into_iter().map(|job_move| job_move.address.clone()).unique().collect_vec();
     let rest = all.len().checked_sub(MOST_NAMED + 1).map(|more| format!("{} more", more + 1));
     let noun = if all.len() == 1 && !all[0].contains('[') { "job" } else { "jobs" };
     format!("{noun} {}", listed(all.into_iter().take(MOST_NAMED).chain(rest)))

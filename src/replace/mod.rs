@@ -5,6 +5,7 @@
 
 mod amend;
 mod cover;
+mod cutover;
 mod draft;
 mod gap;
 mod handover;
@@ -13,7 +14,6 @@ mod overlay;
 mod prune;
 mod remains;
 mod staying;
-mod turn;
 
 use std::collections::{HashMap, HashSet};
 
@@ -60,7 +60,7 @@ pub(crate) enum Keep {
 }
 
 /// A reservation that is to be made again.
-struct Retiree {
+struct Replacement {
     name: String,
     /// It can be a stand-in.
     old: Reservation,
@@ -71,21 +71,21 @@ struct Retiree {
 }
 
 /// The state of affairs once everything that can be updated has been.
-struct Sorted {
+struct Classified {
     draft: Draft,
-    retirees: Vec<Retiree>,
+    replacements: Vec<Replacement>,
     batch: Batch,
 }
 
 /// Why there is no plan, although the requests may fit.
-enum Halt {
+enum ReplaceError {
     BadRequest(String),
-    NoWay(Warning),
+    NoCommands(Warning),
 }
 
-impl From<Warning> for Halt {
+impl From<Warning> for ReplaceError {
     fn from(obstacle: Warning) -> Self {
-        Self::NoWay(obstacle)
+        Self::NoCommands(obstacle)
     }
 }
 
@@ -95,11 +95,11 @@ impl Replacer<'_> {
     pub fn plan(&self, batch: &Batch, keep: Keep) -> Result<Replanned, String> {
         match self.search(batch, keep) {
             Ok(replanned) => Ok(replanned),
-            Err(Halt::BadRequest(cause)) => Err(cause),
-            Err(Halt::NoWay(_)) if self.planner.deadline.has_passed() => {
+            Err(ReplaceError::BadRequest(cause)) => Err(cause),
+            Err(ReplaceError::NoCommands(_)) if self.planner.deadline.has_passed() => {
                 Ok(self.unknown(batch, Undecided::time_limit()))
             }
-            Err(Halt::NoWay(cause)) => Ok(self.unknown(
+            Err(ReplaceError::NoCommands(cause)) => Ok(self.unknown(
                 batch,
                 Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause]),
             )),
@@ -111,34 +111,34 @@ impl Replacer<'_> {
         Replanned { cluster: self.planner.cluster.clone(), batch: batch.clone(), plan }
     }
 
-    /// Tries the nodes that the retirees have, then as many of those as the solver can leave them,
-    /// and then any.
-    fn search(&self, batch: &Batch, keep: Keep) -> Result<Replanned, Halt> {
+    /// Tries the nodes that the replacements have, then as many of those as the solver can leave
+    /// them, and then any.
+    fn search(&self, batch: &Batch, keep: Keep) -> Result<Replanned, ReplaceError> {
         let mut tidy = Draft::new(self.planner.cluster, self.pending);
         remains::clear(&mut tidy, batch)?;
         self.prunes.into_iter().for_each(|entries| prune::prune(&mut tidy, entries));
         if keep != Keep::Nothing {
-            let sorted = self.sort(&tidy, batch, keep, true)?;
-            if let Some(replanned) = self.in_place(&sorted, keep)? {
+            let classified = self.classify(&tidy, batch, keep, true)?;
+            if let Some(replanned) = self.in_place(&classified, keep)? {
                 return Ok(replanned);
             }
-            let vacated = sorted.vacated();
+            let vacated = classified.vacated();
             if let Some(placed) =
-                staying::nearby(self.on(&vacated), &sorted.batch, &sorted.retirees)
+                staying::nearby(self.on(&vacated), &classified.batch, &classified.replacements)
             {
-                return self.as_placed(&sorted, keep, &placed);
+                return self.as_placed(&classified, keep, &placed);
             }
         }
         // Nodes were chosen for one reservation at a time, so only a free choice can prove a no.
-        let sorted = self.sort(&tidy, batch, keep, false)?;
-        let vacated = sorted.vacated();
-        let free = self.answer(&vacated, &sorted.batch)?;
+        let classified = self.classify(&tidy, batch, keep, false)?;
+        let vacated = classified.vacated();
+        let free = self.answer(&vacated, &classified.batch)?;
         match &free.outcome {
-            Outcome::Placed(placed) => self.as_placed(&sorted, keep, placed),
+            Outcome::Placed(placed) => self.as_placed(&classified, keep, placed),
             _ => Ok(Replanned {
-                plan: with_changes(free, &sorted.draft),
+                plan: with_changes(free, &classified.draft),
                 cluster: vacated,
-                batch: sorted.batch,
+                batch: classified.batch,
             }),
         }
     }
@@ -147,27 +147,27 @@ impl Replacer<'_> {
         Planner { cluster, ..self.planner }
     }
 
-    fn answer(&self, cluster: &Cluster, batch: &Batch) -> Result<Plan, Halt> {
+    fn answer(&self, cluster: &Cluster, batch: &Batch) -> Result<Plan, ReplaceError> {
         self.on(cluster).plan_with(batch, self.options).map_err(|Differences(all)| {
             let one = |(name, differences): &(String, Vec<Difference>)| {
                 format!("{name} ({})", differences.iter().join("; "))
             };
             let broken = all.iter().map(one).join(", ");
-            Halt::BadRequest(format!(
+            ReplaceError::BadRequest(format!(
                 "the other changes would break {broken}; change one reservation at a time"
             ))
         })
     }
 
-    fn sort(
+    fn classify(
         &self,
         draft: &Draft,
         batch: &Batch,
         keep: Keep,
         may_move: bool,
-    ) -> Result<Sorted, Halt> {
+    ) -> Result<Classified, ReplaceError> {
         let mut draft = draft.clone();
-        let mut retirees = Vec::<Retiree>::new();
+        let mut replacements = Vec::<Replacement>::new();
         let mut batch = batch.clone();
         for request in &mut batch.requests {
             let Some(old) = draft.cluster.reservation_or_stand_in(&request.name).cloned() else {
@@ -175,14 +175,16 @@ impl Replacer<'_> {
             };
             // One that is made again keeps away by itself, so this one need not move as well.
             let mut staying = request.clone();
-            staying.apart_from.retain(|name| retirees.iter().all(|retiree| retiree.name != *name));
+            staying
+                .apart_from
+                .retain(|name| replacements.iter().all(|replacement| replacement.name != *name));
             let differences = existing::differences(&draft.cluster, &staying, &old);
             if keep == Keep::Most && differences.is_empty() {
                 continue;
             }
-            let amender = amend::Amender { planner: self.on(&draft.cluster), request, old: &old };
+            let updater = amend::Updater { planner: self.on(&draft.cluster), request, old: &old };
             if let Some((line, new)) =
-                (keep == Keep::Most).then(|| amender.amend(&differences, may_move)).flatten()
+                (keep == Keep::Most).then(|| updater.amend(&differences, may_move)).flatten()
             {
                 let notes = jobs::notes(&draft.move_jobs(&old, Some((&new).into()))?);
                 let read_back = Some(ReadBack::of(&draft.cluster, &new));
@@ -190,11 +192,12 @@ impl Replacer<'_> {
                 draft.record(&request.name, Means::Update, differences, notes);
                 draft.put(new);
             } else {
-                *request = from_now_on(&draft.cluster, request, &old).map_err(Halt::BadRequest)?;
+                *request =
+                    from_now_on(&draft.cluster, request, &old).map_err(ReplaceError::BadRequest)?;
                 request.label = request.label.over(&old.label);
                 draft.record(&request.name, Means::Replace, differences.clone(), Vec::new());
                 let in_use = jobs::nodes_in_use(&draft.cluster, &old.name);
-                retirees.push(Retiree {
+                replacements.push(Replacement {
                     name: request.name.clone(),
                     old,
                     request: request.clone(),
@@ -203,46 +206,55 @@ impl Replacer<'_> {
                 });
             }
         }
-        Ok(Sorted { draft, retirees, batch })
+        Ok(Classified { draft, replacements, batch })
     }
 
-    /// The plan in which no retiree changes its nodes, if there is one without a gap.
-    fn in_place(&self, sorted: &Sorted, keep: Keep) -> Result<Option<Replanned>, Halt> {
-        let targets = sorted
-            .retirees
+    /// The plan in which no replacement changes its nodes, if there is one without a gap.
+    fn in_place(
+        &self,
+        classified: &Classified,
+        keep: Keep,
+    ) -> Result<Option<Replanned>, ReplaceError> {
+        let targets = classified
+            .replacements
             .iter()
-            .map(|retiree| staying::where_it_is(&sorted.draft.cluster, retiree));
+            .map(|replacement| staying::where_it_is(&classified.draft.cluster, replacement));
         let Some(targets) = targets.collect::<Option<Vec<_>>>() else { return Ok(None) };
-        let (draft, stuck) = self.hand_over(sorted, keep, &targets)?;
-        let has_memory = |Retiree { name, old, .. }: &Retiree| {
+        let (draft, stuck) = self.hand_over(classified, keep, &targets)?;
+        let has_memory = |Replacement { name, old, .. }: &Replacement| {
             let new = draft.cluster.reservation(name).expect("it has been replaced");
             new.nodes.iter().all(|&node| amend::has_memory(&draft.cluster, old, new, node))
         };
-        if !stuck.is_empty() || !sorted.retirees.iter().all(has_memory) {
+        if !stuck.is_empty() || !classified.replacements.iter().all(has_memory) {
             return Ok(None);
         }
-        let replanned = self.finish(draft, &sorted.batch)?;
-        Ok((is_placed(&replanned) || !sorted.chose_nodes()).then_some(replanned))
+        let replanned = self.finish(draft, &classified.batch)?;
+        Ok((is_placed(&replanned) || !classified.chose_nodes()).then_some(replanned))
     }
 
-    /// `placed` shows that the batch fits once the retirees and their jobs are gone.
-    fn as_placed(&self, sorted: &Sorted, keep: Keep, placed: &Placed) -> Result<Replanned, Halt> {
-        let cluster = &sorted.draft.cluster;
-        let objectives = &sorted.batch.objectives;
-        let targets = sorted
-            .retirees
+    /// `placed` shows that the batch fits once the replacements and their jobs are gone.
+    fn as_placed(
+        &self,
+        classified: &Classified,
+        keep: Keep,
+        placed: &Placed,
+    ) -> Result<Replanned, ReplaceError> {
+        let cluster = &classified.draft.cluster;
+        let objectives = &classified.batch.objectives;
+        let targets = classified
+            .replacements
             .iter()
-            .map(|retiree| staying::as_placed(cluster, retiree, placed))
+            .map(|replacement| staying::as_placed(cluster, replacement, placed))
             .collect_vec();
-        let (mut draft, stuck) = self.hand_over(sorted, keep, &targets)?;
+        let (mut draft, stuck) = self.hand_over(classified, keep, &targets)?;
         if !stuck.is_empty() {
             draft = gap::replace(self.planner, objectives, draft, &stuck)?;
         }
-        let mut replanned = self.finish(draft, &sorted.batch)?;
-        // The ids that the retirees kept can be in a new request's way, which proves nothing about
-        // other ids.
+        let mut replanned = self.finish(draft, &classified.batch)?;
+        // The ids that the replacements kept can be in a new request's way, which proves nothing
+        // about other ids.
         if matches!(replanned.plan.outcome, Outcome::Infeasible { .. })
-            && !sorted.retirees.is_empty()
+            && !classified.replacements.is_empty()
         {
             let cause = Rule::NoResize.says(
                 "the new requests do not fit beside the cores and GPUs that the changed \
@@ -256,30 +268,30 @@ impl Replacer<'_> {
         Ok(replanned)
     }
 
-    /// Replaces the retirees one by one, in any order that works, since one may need what another
-    /// gives up. Also returns those for which none does.
+    /// Replaces the replacements one by one, in any order that works, since one may need what
+    /// another gives up. Also returns those for which none does.
     fn hand_over<'s>(
         &self,
-        sorted: &'s Sorted,
+        classified: &'s Classified,
         keep: Keep,
         targets: &'s [Target],
-    ) -> Result<(Draft, Stuck<'s>), Halt> {
-        let mut draft = sorted.draft.clone();
-        let mut waiting = sorted.retirees.iter().zip(targets).collect_vec();
+    ) -> Result<(Draft, Unreplaced<'s>), ReplaceError> {
+        let mut draft = classified.draft.clone();
+        let mut waiting = classified.replacements.iter().zip(targets).collect_vec();
         loop {
             let count = waiting.len();
             let mut stuck = Vec::new();
-            for (retiree, target) in waiting {
+            for (replacement, target) in waiting {
                 let handover = Handover {
                     planner: self.planner,
-                    objectives: &sorted.batch.objectives,
+                    objectives: &classified.batch.objectives,
                     keep,
-                    retiree,
+                    replacement,
                     target,
                 };
                 match handover.after(&draft)? {
                     Some(after) => draft = after,
-                    None => stuck.push((retiree, target)),
+                    None => stuck.push((replacement, target)),
                 }
             }
             if stuck.is_empty() || stuck.len() == count {
@@ -290,7 +302,7 @@ impl Replacer<'_> {
     }
 
     /// Plans the requests that are new, on the cluster as the draft leaves it.
-    fn finish(&self, mut draft: Draft, batch: &Batch) -> Result<Replanned, Halt> {
+    fn finish(&self, mut draft: Draft, batch: &Batch) -> Result<Replanned, ReplaceError> {
         remains::clear_partitions(&mut draft);
         let mut plan = self.answer(&draft.cluster, batch)?;
         let replaced: HashMap<_, _> =
@@ -329,16 +341,16 @@ impl Replacer<'_> {
             touched.contains(held.name.as_str()) || touched.contains(held.final_name())
         };
         let before = |held: &Reservation| {
-            let tenants = || jobs::tenants(cluster, self.pending, held, None).into_iter();
+            let job_moves = || jobs::job_moves(cluster, self.pending, held, None).into_iter();
             let jobs = (moves_jobs && !held.is_placeholder())
-                .then(|| tenants().map(|job| (job.family, job.from)).collect());
+                .then(|| job_moves().map(|job| (job.job_or_array, job.from)).collect());
             Before { reservation: held.clone(), jobs }
         };
         cluster.reservations.iter().filter(is_touched).map(before).collect()
     }
 }
 
-type Stuck<'a> = Vec<(&'a Retiree, &'a Target)>;
+type Unreplaced<'a> = Vec<(&'a Replacement, &'a Target)>;
 
 fn is_placed(replanned: &Replanned) -> bool {
     matches!(replanned.plan.outcome, Outcome::Placed(_))
@@ -353,16 +365,16 @@ fn with_changes(mut plan: Plan, draft: &Draft) -> Plan {
     Plan { changes: draft.changes.clone(), setup: None, alternatives: Vec::new(), ..plan }
 }
 
-impl Sorted {
+impl Classified {
     fn chose_nodes(&self) -> bool {
         let mut differences = self.draft.changes.iter().flat_map(|change| &change.differences);
-        !self.retirees.is_empty() || differences.any(amend::is_about_nodes)
+        !self.replacements.is_empty() || differences.any(amend::is_about_nodes)
     }
 
-    /// Without the retirees and their jobs, which is what decides whether the requests fit.
+    /// Without the replacements and their jobs, which is what decides whether the requests fit.
     fn vacated(&self) -> Cluster {
         let cluster = &self.draft.cluster;
-        let olds = || self.retirees.iter().map(|retiree| &retiree.old);
+        let olds = || self.replacements.iter().map(|replacement| &replacement.old);
         let is_own = |job: &Job| {
             olds().any(|old| {
                 job.runs_in(&old.name)

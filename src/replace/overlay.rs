@@ -8,7 +8,7 @@
 //! narrow that down without anyone having to know the old one's ids:
 //!
 //! ```text
-//!             now                         turn
+//!             now                         cutover
 //! old         |---------------------------|
 //! gain        |---------------------------|           what it grows by; refused unless that is free now
 //! rest                                 |---------|    all else, since it overlaps both
@@ -22,8 +22,8 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::cover::{Layer, Possibilities, Wanted};
-use super::handover::{Made, Target};
-use super::turn::{self, LEAD, WINDOW};
+use super::cutover::{self, LEAD, WINDOW};
+use super::handover::{Creation, Target};
 use crate::cluster::temporary::{GAIN, REST, SCRATCH};
 use crate::cluster::time::SECOND;
 use crate::cluster::{
@@ -36,7 +36,7 @@ use crate::plan::{self, Placed, Placement, Planner};
 use crate::request::{Affinity, Batch, Objective};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Regard {
+pub(super) enum IdPolicy {
     /// It keeps as many of the old ids as it can.
     KeepsIds,
     /// The same, even where other people's jobs are on them.
@@ -75,7 +75,7 @@ type Covered = Vec<Vec<(Amount, Holding)>>;
 
 /// One attempt's commands up to the first placeholder, and its layers. The last layer is the rest.
 struct Stage {
-    turn: Time,
+    cutover: Time,
     move_end: Update,
     scratch: Option<Command>,
     layers: Vec<Layer>,
@@ -83,7 +83,7 @@ struct Stage {
 
 impl Stage {
     fn is_rest(&self, layer: &Layer) -> bool {
-        layer.template.schedule.end > self.turn
+        layer.template.schedule.end > self.cutover
     }
 }
 
@@ -92,26 +92,26 @@ impl Overlay<'_> {
         self.planner.cluster
     }
 
-    pub fn make(&self, name: &str, regard: Regard) -> Option<Made> {
-        let turn = turn::find(self.cluster(), self.old, self.target)?;
+    pub fn make(&self, name: &str, policy: IdPolicy) -> Option<Creation> {
+        let cutover = cutover::find(self.cluster(), self.old, self.target)?;
         let sockets =
             self.target.nodes.iter().map(|&node| self.cluster().nodes[node].sockets).max()?;
-        let takes_all = regard == Regard::PicksAnew || self.target.request.shape.whole_node;
+        let takes_all = policy == IdPolicy::PicksAnew || self.target.request.shape.whole_node;
         let least = [Gain::Shortfall(1), Gain::Shortfall(sockets), Gain::AllCores];
-        let gains = match regard {
-            Regard::Renames => vec![Gain::Shortfall(1)],
+        let gains = match policy {
+            IdPolicy::Renames => vec![Gain::Shortfall(1)],
             _ if takes_all => vec![Gain::All, Gain::AllAndOwnJobs, Gain::Uncovered],
-            Regard::KeepsIds => [&least[..], &[Gain::All, Gain::AllAndOwnJobs]].concat(),
+            IdPolicy::KeepsIds => [&least[..], &[Gain::All, Gain::AllAndOwnJobs]].concat(),
             _ => [&least[..], &[Gain::All, Gain::AllAndOwnJobs, Gain::Uncovered]].concat(),
         };
-        let mut best = None::<(_, Made)>;
+        let mut best = None::<(_, Creation)>;
         let mut tried = Vec::new();
         for gain in gains {
             if self.planner.deadline.has_passed() || (gain == Gain::AllAndOwnJobs && best.is_some())
             {
                 break;
             }
-            let stage = self.stage(turn, gain);
+            let stage = self.stage(cutover, gain);
             let covered: Vec<Covered> = self
                 .target
                 .nodes
@@ -121,7 +121,7 @@ impl Overlay<'_> {
             if tried.contains(&covered) {
                 continue;
             }
-            let made = self.attempt(name, regard, &stage, &covered);
+            let made = self.attempt(name, policy, &stage, &covered);
             let gains_nothing =
                 gain == Gain::Shortfall(1) && covered.iter().all(|layers| layers[0].is_empty());
             tried.push(covered);
@@ -147,7 +147,7 @@ impl Overlay<'_> {
 
     /// The GPUs that it gives up needlessly, the nodes on which it misses `prefer-local`, and the
     /// cores likewise.
-    fn loss(&self, made: &Made) -> [usize; 3] {
+    fn loss(&self, made: &Creation) -> [usize; 3] {
         made.placements.iter().fold([0; 3], |[gpus, split, cores], made| {
             let old = self.held(made.node);
             let new = &made.holding;
@@ -159,19 +159,20 @@ impl Overlay<'_> {
         })
     }
 
-    fn stage(&self, turn: Time, gain: Gain) -> Stage {
+    fn stage(&self, cutover: Time, gain: Gain) -> Stage {
         let cluster = self.cluster();
         let target = self.target;
         let old = self.old;
-        let from = target.whole_from.max(target.schedule.start).min(turn - LEAD);
-        let homes = target
+        let from = target.whole_from.max(target.schedule.start).min(cutover - LEAD);
+        let partitions = target
             .request
             .partition
             .iter()
             .chain(&old.partition)
             .filter_map(|name| cluster.partition(name));
-        let home =
-            homes.chain(&cluster.partitions).find(|home| home.nodes.contains(target.nodes[0]));
+        let partition = partitions
+            .chain(&cluster.partitions)
+            .find(|partition| partition.nodes.contains(target.nodes[0]));
         let scratch_name = plan::unused_name(SCRATCH, |name| cluster.partition(name).is_some());
         let has_shards =
             |kind| plan::shards(cluster, &cluster.nodes[target.nodes[0]], kind, 1).is_some();
@@ -180,10 +181,13 @@ impl Overlay<'_> {
             name: scratch_name.clone(),
             oversubscribed: plan::runs_only_oversubscribed_jobs(cluster, &target.nodes, from),
             cpus_per_gpu: usize::from(!has_shards),
-            topology: home.and_then(|home| home.topology.clone()),
+            topology: partition.and_then(|partition| partition.topology.clone()),
         });
-        let partition =
-            if scratch.is_some() { Some(scratch_name) } else { home.map(|home| home.name.clone()) };
+        let partition = if scratch.is_some() {
+            Some(scratch_name)
+        } else {
+            partition.map(|partition| partition.name.clone())
+        };
         let layer = |stem: &str, schedule: Schedule| {
             let others = target.nodes.iter().flat_map(|&node| cluster.reservations_on(node));
             let pauses = others
@@ -215,9 +219,9 @@ impl Overlay<'_> {
         let after_own_jobs = own_jobs
             .map(|job| job.end + SECOND)
             .max()
-            .filter(|&end| from < end && end <= turn - LEAD);
-        let gained = |start| layer(GAIN, Schedule::once(start, turn));
-        let rest = || layer(REST, Schedule::once(turn - LEAD, turn + WINDOW));
+            .filter(|&end| from < end && end <= cutover - LEAD);
+        let gained = |start| layer(GAIN, Schedule::once(start, cutover));
+        let rest = || layer(REST, Schedule::once(cutover - LEAD, cutover + WINDOW));
         let layers = match gain {
             Gain::AllCores => vec![gained(from), rest(), gained(from), rest()],
             _ => [from].into_iter().chain(after_own_jobs).map(gained).chain([rest()]).collect(),
@@ -226,8 +230,8 @@ impl Overlay<'_> {
         // can be given that.
         let overlaps = old.is_whole() && old.stands_in_for().is_some();
         let move_end =
-            Update { name: old.name.clone(), end: Some(turn), overlaps, ..Update::default() };
-        Stage { turn, move_end, scratch, layers }
+            Update { name: old.name.clone(), end: Some(cutover), overlaps, ..Update::default() };
+        Stage { cutover, move_end, scratch, layers }
     }
 
     fn cover(&self, stage: &Stage, node: NodeId, gain: Gain) -> Option<Covered> {
@@ -264,8 +268,8 @@ impl Overlay<'_> {
         Some(stage.layers.iter().zip(wanted).map(cover).collect())
     }
 
-    /// The cluster as the controller sees it after the turn.
-    fn at_the_turn(&self, stage: &Stage, covered: &[Covered]) -> Cluster {
+    /// The cluster as the controller sees it after the cutover.
+    fn at_cutover(&self, stage: &Stage, covered: &[Covered]) -> Cluster {
         let mut cluster = self.cluster().without_reservations(|held| held.name == self.old.name);
         let on_node = |(&node, layers): (&NodeId, &Covered)| {
             let mut all = Holding::default();
@@ -299,17 +303,20 @@ impl Overlay<'_> {
     fn attempt(
         &self,
         name: &str,
-        regard: Regard,
+        policy: IdPolicy,
         stage: &Stage,
         covered: &[Covered],
-    ) -> Option<Made> {
+    ) -> Option<Creation> {
         let cluster = self.cluster();
         let target = self.target;
-        let mut brief =
-            target.request_as(name, Schedule::once(stage.turn, stage.turn + WINDOW), cluster.now());
+        let mut brief = target.request_as(
+            name,
+            Schedule::once(stage.cutover, stage.cutover + WINDOW),
+            cluster.now(),
+        );
         let magnetic = brief.flags.remove(&Flag::Magnetic);
         let batch = Batch { objectives: self.objectives.to_vec(), requests: vec![brief] };
-        let mut placed = Planner { cluster: &self.at_the_turn(stage, covered), ..self.planner }
+        let mut placed = Planner { cluster: &self.at_cutover(stage, covered), ..self.planner }
             .best(&batch)
             .ok()?;
         let mut step = placed.steps.pop()?;
@@ -321,10 +328,10 @@ impl Overlay<'_> {
         let (opening, closing, held) = [true, false].into_iter().find_map(|shares_commands| {
             let (opening, closing) = self.placeholders(stage, covered, shares_commands);
             let held =
-                self.replay(name, regard, stage, &[&opening[..], &step.commands].concat())?;
+                self.replay(name, policy, stage, &[&opening[..], &step.commands].concat())?;
             Some((opening, closing, held))
         })?;
-        let whole_from = self.whole_from(&held, regard)?;
+        let whole_from = self.whole_from(&held, policy)?;
 
         let comment = Comment {
             memory: target.request.shape.memory,
@@ -367,21 +374,21 @@ impl Overlay<'_> {
         let placements = placements.collect();
         let steps = vec![Step { commands: commands.concat(), read_back: Some(read_back) }];
         let request = target.request_as(name, target.schedule, cluster.now());
-        Some(Made::of(cluster, Placed { placements, steps, ..placed }, &request))
+        Some(Creation::of(cluster, Placed { placements, steps, ..placed }, &request))
     }
 
-    fn placement(&self, at_the_turn: &Placement, held: &[Holding], whole_from: Time) -> Placement {
+    fn placement(&self, at_cutover: &Placement, held: &[Holding], whole_from: Time) -> Placement {
         let shape = &self.target.request.shape;
-        let hardware = &self.cluster().nodes[at_the_turn.node];
+        let hardware = &self.cluster().nodes[at_cutover.node];
         let may_split = shape.affinity == Affinity::PreferLocal && !shape.whole_node;
         Placement {
             holding: held[0].clone(),
             schedule: self.target.schedule,
             whole_from,
-            exact: at_the_turn.exact && held.iter().all_equal(),
+            exact: at_cutover.exact && held.iter().all_equal(),
             split: may_split
                 && held.iter().any(|holding| !Affinity::Local.is_met(hardware, holding)),
-            ..at_the_turn.clone()
+            ..at_cutover.clone()
         }
     }
 
@@ -421,7 +428,7 @@ impl Overlay<'_> {
     fn replay(
         &self,
         name: &str,
-        regard: Regard,
+        policy: IdPolicy,
         stage: &Stage,
         commands: &[Command],
     ) -> Option<BTreeMap<NodeId, Vec<Holding>>> {
@@ -440,7 +447,7 @@ impl Overlay<'_> {
                     Ok(()) => holding(&possibility, node),
                     // The stand-in was itself picked for these amounts, so it has no ids that they
                     // are refused on.
-                    Err(_) => own.filter(|_| regard == Regard::Renames && number > 0),
+                    Err(_) => own.filter(|_| policy == IdPolicy::Renames && number > 0),
                 }
             };
             let possibilities =
@@ -459,7 +466,7 @@ impl Overlay<'_> {
 
     /// From when the new one has its ids to itself, which the controller does not check on an
     /// update. `None` if it would take what others hold, or miss its request.
-    fn whole_from(&self, held: &BTreeMap<NodeId, Vec<Holding>>, regard: Regard) -> Option<Time> {
+    fn whole_from(&self, held: &BTreeMap<NodeId, Vec<Holding>>, policy: IdPolicy) -> Option<Time> {
         let cluster = self.cluster();
         let target = self.target;
         let old = self.old;
@@ -478,7 +485,7 @@ impl Overlay<'_> {
                 // In a possibility that is not the likeliest, the old one's own ids can seem to be
                 // someone else's.
                 let is_excused =
-                    number > 0 || matches!(regard, Regard::WaitsForOwnIds | Regard::Renames);
+                    number > 0 || matches!(policy, IdPolicy::WaitsForOwnIds | IdPolicy::Renames);
                 let own = others().find(|(other, _)| is_excused && other.name == old.name);
                 let own = own.map(|(_, holding)| holding.clone()).unwrap_or_default();
                 let gained = Holding {

@@ -25,9 +25,10 @@ pub(super) fn prune(draft: &mut Draft, entries: &Entries) {
         unlisted.iter().filter(|held| held.comment.is_some() && held.label.set == entries.set)
     {
         match draft.retire(held, None) {
-            Ok(tenants) => {
-                let notes =
-                    ["The file no longer has it.".into()].into_iter().chain(jobs::notes(&tenants));
+            Ok(job_moves) => {
+                let notes = ["The file no longer has it.".into()]
+                    .into_iter()
+                    .chain(jobs::notes(&job_moves));
                 draft.record(&held.name, Means::Delete, Vec::new(), notes.collect());
             }
             Err(obstacle) => draft.warnings.push(obstacle),

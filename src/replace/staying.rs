@@ -1,6 +1,6 @@
 //! Chooses nodes so that a reservation keeps as many of its own as it can.
 
-use super::Retiree;
+use super::Replacement;
 use super::amend::is_about_nodes;
 use super::handover::Target;
 use crate::cluster::{Cluster, IdSet, NodeId, Reservation};
@@ -9,11 +9,12 @@ use crate::plan::existing::possible_holdings;
 use crate::plan::{Placed, Planner};
 use crate::request::{Batch, Objective, Request};
 
-/// The retiree on the nodes that it has, if its request allows that.
-pub(super) fn where_it_is(cluster: &Cluster, retiree: &Retiree) -> Option<Target> {
-    let old = &retiree.old;
-    let request = &retiree.request;
-    let first = *old.nodes.first().filter(|_| !retiree.differences.iter().any(is_about_nodes))?;
+/// The replacement on the nodes that it has, if its request allows that.
+pub(super) fn where_it_is(cluster: &Cluster, replacement: &Replacement) -> Option<Target> {
+    let old = &replacement.old;
+    let request = &replacement.request;
+    let first =
+        *old.nodes.first().filter(|_| !replacement.differences.iter().any(is_about_nodes))?;
     let gpu_type = match &request.shape.gpus {
         Some(gpus) => {
             let hardware = &cluster.nodes[first];
@@ -34,13 +35,17 @@ pub(super) fn where_it_is(cluster: &Cluster, retiree: &Retiree) -> Option<Target
     })
 }
 
-/// A placement of the batch in which each retiree keeps as many nodes as it can. The planner's
-/// cluster has neither the retirees nor their jobs.
-pub(super) fn nearby(planner: Planner<'_>, batch: &Batch, retirees: &[Retiree]) -> Option<Placed> {
+/// A placement of the batch in which each replacement keeps as many nodes as it can. The planner's
+/// cluster has neither the replacements nor their jobs.
+pub(super) fn nearby(
+    planner: Planner<'_>,
+    batch: &Batch,
+    replacements: &[Replacement],
+) -> Option<Placed> {
     let mut pinned = batch.clone();
     for request in &mut pinned.requests {
-        let Some(Retiree { old, in_use, .. }) =
-            retirees.iter().find(|one| one.name == request.name)
+        let Some(Replacement { old, in_use, .. }) =
+            replacements.iter().find(|one| one.name == request.name)
         else {
             continue;
         };
@@ -54,19 +59,19 @@ pub(super) fn nearby(planner: Planner<'_>, batch: &Batch, retirees: &[Retiree]) 
     planner.fit(&pinned).ok()
 }
 
-/// The retiree on the nodes and at the time that it has in `placed`.
-pub(super) fn as_placed(cluster: &Cluster, retiree: &Retiree, placed: &Placed) -> Target {
+/// The replacement on the nodes and at the time that it has in `placed`.
+pub(super) fn as_placed(cluster: &Cluster, replacement: &Replacement, placed: &Placed) -> Target {
     let first = placed
         .placements
         .iter()
-        .find(|made| made.request == retiree.name)
+        .find(|made| made.request == replacement.name)
         .expect("it is not optional");
-    let nodes = nodes_of(placed, &retiree.name);
+    let nodes = nodes_of(placed, &replacement.name);
     let hardware = &cluster.nodes[first.node];
-    let gpu = first.holding.gpus.iter().next().filter(|_| retiree.request.shape.gpus.is_some());
+    let gpu = first.holding.gpus.iter().next().filter(|_| replacement.request.shape.gpus.is_some());
     Target {
         nodes: nodes.iter().collect(),
-        request: tied(cluster, &retiree.request, &retiree.old, nodes),
+        request: tied(cluster, &replacement.request, &replacement.old, nodes),
         schedule: first.schedule,
         whole_from: first.whole_from,
         gpu_type: gpu.map(|gpu| hardware.gpu(gpu).kind.clone()),
@@ -110,8 +115,9 @@ pub(super) fn nodes_for(
 /// It keeps its partition where it can, since its owners' jobs are sent there (rule
 /// `partition-is-a-label`).
 fn tied(cluster: &Cluster, request: &Request, old: &Reservation, nodes: IdSet<NodeId>) -> Request {
-    let has_the_nodes =
-        |name: &String| cluster.partition(name).is_some_and(|home| nodes.is_subset(&home.nodes));
+    let has_the_nodes = |name: &String| {
+        cluster.partition(name).is_some_and(|partition| nodes.is_subset(&partition.nodes))
+    };
     let partition = request.partition.clone().or(old.partition.clone().filter(has_the_nodes));
     Request { nodes: Some(nodes), node_count: None, partition, ..request.clone() }
 }

@@ -10,12 +10,12 @@ use crate::command::{Command, Update};
 use crate::controller::Controller;
 use crate::plan::existing::possible_holdings;
 
-/// The placeholders on the rest of a node start this long before the turn.
+/// The placeholders on the rest of a node start this long before the cutover.
 pub(super) const LEAD: Seconds = MINUTE;
 /// The successor is first made this long.
 pub(super) const WINDOW: Seconds = Seconds(5 * MINUTE.0);
-/// Minutes from the old end. A later turn is tried first, so that a killed script takes none of the
-/// owner's time.
+/// Minutes from the old end. A later cutover is tried first, so that a killed script takes none of
+/// the owner's time.
 const SHIFTS: [i64; 10] = [2, 10, 20, 30, 0, -7, -15, -30, -60, -120];
 
 /// It lies after the jobs on the old one's ids, and is near enough to its end to do no harm if it
@@ -41,8 +41,8 @@ pub(super) fn find(cluster: &Cluster, old: &Reservation, target: &Target) -> Opt
         .filter(|other| other.name != old.name)
         .unique_by(|other| &other.name)
         .collect_vec();
-    let is_quiet = |turn: Time| {
-        let span = Schedule::once(turn - LEAD, turn + WINDOW);
+    let is_quiet = |cutover: Time| {
+        let span = Schedule::once(cutover - LEAD, cutover + WINDOW);
         // Ids that are let go within the span would be neither covered nor free now.
         let is_steady = |other: &&Reservation| {
             let is_throughout = |instant| other.schedule.covers(instant, clock);
@@ -55,12 +55,14 @@ pub(super) fn find(cluster: &Cluster, old: &Reservation, target: &Target) -> Opt
         let mut jobs =
             target.nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
         neighbours.iter().all(is_steady)
-            && !jobs.any(|job| !job.runs_in(&old.name) && (span.start..=turn).contains(&job.end))
+            && !jobs.any(|job| !job.runs_in(&old.name) && (span.start..=cutover).contains(&job.end))
     };
-    let is_accepted = |turn: Time| {
-        let update = Update { name: old.name.clone(), end: Some(turn), ..Update::default() };
+    let is_accepted = |cutover: Time| {
+        let update = Update { name: old.name.clone(), end: Some(cutover), ..Update::default() };
         Controller::new(cluster, old.nodes.iter().copied()).apply(&Command::Update(update)).is_ok()
     };
-    let turns = SHIFTS.into_iter().map(|minutes| end + Seconds(minutes * MINUTE.0));
-    turns.filter(|&turn| turn >= earliest).find(|&turn| is_quiet(turn) && is_accepted(turn))
+    let cutovers = SHIFTS.into_iter().map(|minutes| end + Seconds(minutes * MINUTE.0));
+    cutovers
+        .filter(|&cutover| cutover >= earliest)
+        .find(|&cutover| is_quiet(cutover) && is_accepted(cutover))
 }
