@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::draft::bare_line;
+use super::replacement::is_about_nodes;
 use super::{jobs, staying};
 use crate::cluster::{Cluster, Comment, Flag, NodeId, Reservation, Schedule};
 use crate::command::{Change, NodeList, ReservationLine};
@@ -16,10 +17,6 @@ pub(super) struct Updater<'a> {
     pub planner: Planner<'a>,
     pub request: &'a Request,
     pub old: &'a Reservation,
-}
-
-pub(super) fn is_about_nodes(difference: &Difference) -> bool {
-    matches!(difference.key, "nodes" | "apart_from")
 }
 
 impl Updater<'_> {

@@ -1,9 +1,9 @@
-//! The moment at which an old reservation is made to end, so that its successor can be created
-//! right after it.
+//! The cutover is the moment at which an old reservation is made to end, so that its successor can
+//! be created right after it.
 
 use itertools::Itertools;
 
-use super::handover::Target;
+use super::replacement::Target;
 use crate::cluster::time::{HOUR, MINUTE};
 use crate::cluster::{Cluster, Reservation, Schedule, Seconds, Time};
 use crate::command::{Command, Update};

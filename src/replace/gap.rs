@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::draft::Draft;
-use super::handover::{self, Creation, Target};
+use super::handover;
 use super::jobs::{JobMove, Successor};
-use super::{ReplaceError, Replacement};
+use super::replacement::{Creation, ReplaceError, Replacement, Target};
 use crate::cluster::temporary::{FENCE, stand_in_name};
 use crate::cluster::time::{DAY, HOUR};
 use crate::cluster::{
@@ -21,7 +21,8 @@ use crate::plan::{Means, Placed, Placement, Planner};
 use crate::request::{Batch, Objective};
 use crate::wording::listed;
 
-/// `planner` gives the settings.
+/// Deletes the old reservations and then makes the new ones. Of `planner`, only the settings are
+/// used.
 pub(super) fn replace(
     planner: Planner<'_>,
     objectives: &[Objective],

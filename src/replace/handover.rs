@@ -6,78 +6,16 @@ use itertools::Itertools;
 
 use super::draft::Draft;
 use super::jobs::{self, JobMove};
-use super::overlay::{IdPolicy, Overlay};
-use super::{Keep, Replacement};
+use super::overlay::Overlay;
+use super::replacement::{Creation, IdPolicy, Keep, Replacement, Target};
 use crate::cluster::temporary::stand_in_name;
-use crate::cluster::{
-    Cluster, Comment, Flag, GpuType, NodeId, Reservation, Schedule, Time, Warning,
-};
-use crate::command::Step;
-use crate::plan::{Means, Placed, Placement, Planner};
-use crate::request::{Batch, Length, Objective, Request, Start};
+use crate::cluster::{Cluster, Flag, NodeId, Reservation, Warning};
+use crate::plan::{Means, Placement, Planner};
+use crate::request::{Batch, Length, Objective};
 use crate::wording::listed;
 
-/// What a replacement is to become.
-#[derive(Clone)]
-pub(super) struct Target {
-    /// Tied to its nodes.
-    pub request: Request,
-    pub nodes: Vec<NodeId>,
-    pub schedule: Schedule,
-    /// Other people's jobs that end by this time are no obstacle.
-    pub whole_from: Time,
-    pub gpu_type: Option<GpuType>,
-}
-
-impl Target {
-    /// Its request at fixed times, under another name.
-    pub fn request_as(&self, name: &str, schedule: Schedule, now: Time) -> Request {
-        let mut request = Request {
-            name: name.to_owned(),
-            start: if schedule.start <= now { Start::Now } else { Start::At(schedule.start) },
-            length: if schedule.end == Time::PERMANENT {
-                Length::Permanent
-            } else {
-                Length::Until(schedule.end)
-            },
-            recurrence: schedule.recurrence,
-            apart_from: Vec::new(),
-            ..self.request.clone()
-        };
-        // Jobs that a stand-in drew in would keep it from being deleted.
-        request.flags.retain(|&flag| flag != Flag::Magnetic || name == self.request.name);
-        request
-    }
-}
-
-/// A reservation with the commands that make it.
-pub(super) struct Creation {
-    pub steps: Vec<Step>,
-    pub reservation: Reservation,
-    pub placements: Vec<Placement>,
-}
-
-impl Creation {
-    /// `placed` has this request alone.
-    pub fn of(cluster: &Cluster, placed: Placed, request: &Request) -> Self {
-        let read_back = placed.steps.iter().find_map(|step| step.read_back.as_ref());
-        let mut reservation =
-            placed.reservation(read_back.expect("a new reservation is read back"), request);
-        let pulled = placed
-            .placements
-            .iter()
-            .map(|made| made.whole_from)
-            .find(|&from| from > reservation.schedule.start);
-        let comment = Comment { memory: request.shape.memory, whole_from: pulled };
-        reservation.comment = cluster.release.has_comments().then_some(comment);
-        let exact = placed.placements.iter().filter(|made| made.exact);
-        reservation.planned_ids = exact.map(|made| (made.node, made.holding.clone())).collect();
-        Self { steps: placed.steps, reservation, placements: placed.placements }
-    }
-}
-
 pub(super) struct Handover<'a> {
-    /// For its settings. The cluster is the draft's.
+    /// Only its settings are used, since the cluster is the draft's.
     pub planner: Planner<'a>,
     pub objectives: &'a [Objective],
     pub keep: Keep,
@@ -123,6 +61,8 @@ impl Handover<'_> {
         Overlay { planner, objectives: self.objectives, old, target }
     }
 
+    /// Makes the reservation that takes over, in the first way that works: on the old ids, beside
+    /// them, or on old ids that other jobs have yet to leave.
     fn successor(&self, cluster: &Cluster, name: &str) -> Option<Creation> {
         let old = &self.replacement.old;
         let target = self.target;
@@ -175,14 +115,16 @@ impl Handover<'_> {
         let last = made.steps.iter_mut().find_map(|step| step.read_back.as_mut())?;
         last.splits.clone_from(&first.splits);
         for (last, first) in made.placements.iter_mut().zip(&stand_in.placements) {
-            (last.holding, last.exact, last.split) =
-                (first.holding.clone(), first.exact, first.split);
+            last.holding.clone_from(&first.holding);
+            last.exact = first.exact;
+            last.split = first.split;
         }
         made.reservation.planned_ids.clone_from(&stand_in.reservation.planned_ids);
         Some(made)
     }
 }
 
+/// Makes the new reservation, moves the jobs into it, and deletes the old one.
 fn take_over(
     draft: &mut Draft,
     old: &Reservation,

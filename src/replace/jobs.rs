@@ -10,7 +10,7 @@ use crate::wording::listed;
 /// So many jobs are named, and the rest are counted.
 const MOST_NAMED: usize = 20;
 
-/// An unfinished job that names the reservation.
+/// What becomes of one unfinished job that names the reservation.
 pub(super) struct JobMove {
     /// What `scontrol update` takes for this job and no other.
     pub address: String,
@@ -46,7 +46,8 @@ const DELETED: &str = "it is deleted";
 const NOT_ADMITTED: &str = "it may no longer admit them";
 const OTHER_NODES: &str = "it has other nodes";
 
-/// Without a successor, all are left out.
+/// One for each running or pending job of the old reservation. Without a successor, all are left
+/// out.
 pub(super) fn job_moves(
     cluster: &Cluster,
     pending: &[JobLine],

@@ -2,9 +2,18 @@
 //! and otherwise by making them again under the same name (rule `no-resize`). Nothing is remembered
 //! between plans, so every state that the commands pass through is one from which planning again
 //! gets to the end.
+//!
+//! A plan is built up in a [`Draft`], in this order:
+//!
+//! 1. `remains` clears what an earlier script left, and `prune` what the file no longer has.
+//! 2. `classify` makes the updates (`amend`), and lists the reservations that must be replaced.
+//! 3. `staying` chooses their nodes, as many of the old ones as possible.
+//! 4. `handover` makes each one's successor before it deletes it, through `overlay` where both
+//!    need the same cores and GPUs. `gap` is the last resort.
+//! 5. The new requests are planned on the result.
 
 mod amend;
-mod cover;
+mod classify;
 mod cutover;
 mod draft;
 mod gap;
@@ -13,22 +22,26 @@ mod jobs;
 mod overlay;
 mod prune;
 mod remains;
+mod replacement;
 mod staying;
 
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, IdSet, Job, NodeId, Reservation, Rule, Warning};
-use crate::command::{Before, Command, JobLine, ReadBack, Step, Upkeep};
-use crate::plan::existing::{self, Difference};
+use crate::cluster::{Cluster, Reservation, Rule, Warning};
+use crate::command::{Before, Command, JobLine, Upkeep};
+use crate::plan::existing::Difference;
 use crate::plan::{
-    Differences, Means, Outcome, Placed, Placement, Plan, Planner, SearchOptions, Totals,
-    Undecided, UndecidedReason,
+    Differences, Outcome, Placed, Placement, Plan, Planner, SearchOptions, Totals, Undecided,
+    UndecidedReason,
 };
-use crate::request::{Batch, Entries, Request, Start};
+use crate::request::{Batch, Entries};
+use classify::{Classified, classify};
 use draft::Draft;
-use handover::{Handover, Target};
+use handover::Handover;
+pub(crate) use replacement::Keep;
+use replacement::{ReplaceError, Replacement, Target};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Replacer<'a> {
@@ -40,53 +53,12 @@ pub(crate) struct Replacer<'a> {
 }
 
 pub(crate) struct Replanned {
-    /// With the updates made and without the replaced reservations. The plan's placements go on top
-    /// of this.
+    /// The cluster with the updates made and without the replaced reservations. The plan's
+    /// placements go on top of this.
     pub cluster: Cluster,
     /// The requests that the plan answers, whose starts have been brought up to date.
     pub batch: Batch,
     pub plan: Plan,
-}
-
-/// How much of what exists is to be kept.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Keep {
-    /// Whatever meets its request, and of the rest as much as possible.
-    Most,
-    /// Each is made again, even if it meets its request, on as many of its nodes as possible.
-    Nodes,
-    /// Each is made again wherever the objective is best.
-    Nothing,
-}
-
-/// A reservation that is to be made again.
-struct Replacement {
-    name: String,
-    /// It can be a stand-in.
-    old: Reservation,
-    request: Request,
-    differences: Vec<Difference>,
-    /// The nodes on which its jobs run.
-    in_use: IdSet<NodeId>,
-}
-
-/// The state of affairs once everything that can be updated has been.
-struct Classified {
-    draft: Draft,
-    replacements: Vec<Replacement>,
-    batch: Batch,
-}
-
-/// Why there is no plan, although the requests may fit.
-enum ReplaceError {
-    BadRequest(String),
-    NoCommands(Warning),
-}
-
-impl From<Warning> for ReplaceError {
-    fn from(obstacle: Warning) -> Self {
-        Self::NoCommands(obstacle)
-    }
 }
 
 impl Replacer<'_> {
@@ -99,10 +71,7 @@ impl Replacer<'_> {
             Err(ReplaceError::NoCommands(_)) if self.planner.deadline.has_passed() => {
                 Ok(self.unknown(batch, Undecided::time_limit()))
             }
-            Err(ReplaceError::NoCommands(cause)) => Ok(self.unknown(
-                batch,
-                Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause]),
-            )),
+            Err(ReplaceError::NoCommands(cause)) => Ok(self.unknown(batch, no_commands(cause))),
         }
     }
 
@@ -116,9 +85,11 @@ impl Replacer<'_> {
     fn search(&self, batch: &Batch, keep: Keep) -> Result<Replanned, ReplaceError> {
         let mut tidy = Draft::new(self.planner.cluster, self.pending);
         remains::clear(&mut tidy, batch)?;
-        self.prunes.into_iter().for_each(|entries| prune::prune(&mut tidy, entries));
+        if let Some(entries) = self.prunes {
+            prune::prune(&mut tidy, entries);
+        }
         if keep != Keep::Nothing {
-            let classified = self.classify(&tidy, batch, keep, true)?;
+            let classified = classify(self.planner, tidy.clone(), batch.clone(), keep, true)?;
             if let Some(replanned) = self.in_place(&classified, keep)? {
                 return Ok(replanned);
             }
@@ -129,8 +100,9 @@ impl Replacer<'_> {
                 return self.as_placed(&classified, keep, &placed);
             }
         }
+        tracing::info!("choosing nodes afresh for the reservations that change");
         // Nodes were chosen for one reservation at a time, so only a free choice can prove a no.
-        let classified = self.classify(&tidy, batch, keep, false)?;
+        let classified = classify(self.planner, tidy, batch.clone(), keep, false)?;
         let vacated = classified.vacated();
         let free = self.answer(&vacated, &classified.batch)?;
         match &free.outcome {
@@ -147,6 +119,7 @@ impl Replacer<'_> {
         Planner { cluster, ..self.planner }
     }
 
+    /// An ordinary plan, on a cluster whose reservations should all meet their requests by now.
     fn answer(&self, cluster: &Cluster, batch: &Batch) -> Result<Plan, ReplaceError> {
         self.on(cluster).plan_with(batch, self.options).map_err(|Differences(all)| {
             let one = |(name, differences): &(String, Vec<Difference>)| {
@@ -157,56 +130,6 @@ impl Replacer<'_> {
                 "the other changes would break {broken}; change one reservation at a time"
             ))
         })
-    }
-
-    fn classify(
-        &self,
-        draft: &Draft,
-        batch: &Batch,
-        keep: Keep,
-        may_move: bool,
-    ) -> Result<Classified, ReplaceError> {
-        let mut draft = draft.clone();
-        let mut replacements = Vec::<Replacement>::new();
-        let mut batch = batch.clone();
-        for request in &mut batch.requests {
-            let Some(old) = draft.cluster.reservation_or_stand_in(&request.name).cloned() else {
-                continue;
-            };
-            // One that is made again keeps away by itself, so this one need not move as well.
-            let mut staying = request.clone();
-            staying
-                .apart_from
-                .retain(|name| replacements.iter().all(|replacement| replacement.name != *name));
-            let differences = existing::differences(&draft.cluster, &staying, &old);
-            if keep == Keep::Most && differences.is_empty() {
-                continue;
-            }
-            let updater = amend::Updater { planner: self.on(&draft.cluster), request, old: &old };
-            if let Some((line, new)) =
-                (keep == Keep::Most).then(|| updater.amend(&differences, may_move)).flatten()
-            {
-                let notes = jobs::notes(&draft.move_jobs(&old, Some((&new).into()))?);
-                let read_back = Some(ReadBack::of(&draft.cluster, &new));
-                draft.steps.push(Step { read_back, ..Step::of([Upkeep::Amend(line.into())]) });
-                draft.record(&request.name, Means::Update, differences, notes);
-                draft.put(new);
-            } else {
-                *request =
-                    from_now_on(&draft.cluster, request, &old).map_err(ReplaceError::BadRequest)?;
-                request.label = request.label.over(&old.label);
-                draft.record(&request.name, Means::Replace, differences.clone(), Vec::new());
-                let in_use = jobs::nodes_in_use(&draft.cluster, &old.name);
-                replacements.push(Replacement {
-                    name: request.name.clone(),
-                    old,
-                    request: request.clone(),
-                    differences,
-                    in_use,
-                });
-            }
-        }
-        Ok(Classified { draft, replacements, batch })
     }
 
     /// The plan in which no replacement changes its nodes, if there is one without a gap.
@@ -248,6 +171,7 @@ impl Replacer<'_> {
             .collect_vec();
         let (mut draft, stuck) = self.hand_over(classified, keep, &targets)?;
         if !stuck.is_empty() {
+            tracing::info!(reservations = stuck.len(), "found no handover without a gap");
             draft = gap::replace(self.planner, objectives, draft, &stuck)?;
         }
         let mut replanned = self.finish(draft, &classified.batch)?;
@@ -261,8 +185,7 @@ impl Replacer<'_> {
                  reservations keep, and the jobs that still run on their old ones. Apply the \
                  changes first, or wait for those jobs.",
             );
-            let doubt =
-                Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause]);
+            let doubt = no_commands(cause);
             replanned.plan.outcome = Outcome::Unknown { doubt, repairs: Vec::new() };
         }
         Ok(replanned)
@@ -350,63 +273,23 @@ impl Replacer<'_> {
     }
 }
 
+/// The replacements for which there is no way without a gap.
 type Unreplaced<'a> = Vec<(&'a Replacement, &'a Target)>;
+
+fn no_commands(cause: Warning) -> Undecided {
+    Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause])
+}
 
 fn is_placed(replanned: &Replanned) -> bool {
     matches!(replanned.plan.outcome, Outcome::Placed(_))
 }
 
-/// The plan's other commands would lack the draft's, so they are dropped.
+/// Adds what the draft has to say. A setup and the alternatives have commands of their own, which
+/// would lack the draft's, so they are dropped.
 fn with_changes(mut plan: Plan, draft: &Draft) -> Plan {
     plan.warnings.splice(..0, draft.warnings.iter().cloned());
     if draft.changes.is_empty() {
         return plan;
     }
     Plan { changes: draft.changes.clone(), setup: None, alternatives: Vec::new(), ..plan }
-}
-
-impl Classified {
-    fn chose_nodes(&self) -> bool {
-        let mut differences = self.draft.changes.iter().flat_map(|change| &change.differences);
-        !self.replacements.is_empty() || differences.any(amend::is_about_nodes)
-    }
-
-    /// Without the replacements and their jobs, which is what decides whether the requests fit.
-    fn vacated(&self) -> Cluster {
-        let cluster = &self.draft.cluster;
-        let olds = || self.replacements.iter().map(|replacement| &replacement.old);
-        let is_own = |job: &Job| {
-            olds().any(|old| {
-                job.runs_in(&old.name)
-                    && job.shares.iter().any(|share| old.nodes.contains(&share.node))
-            })
-        };
-        let kept =
-            cluster.reservations.iter().filter(|held| olds().all(|old| old.name != held.name));
-        cluster.rebuilt(
-            cluster.jobs.iter().filter(|job| !is_own(job)).cloned().collect(),
-            kept.cloned().collect(),
-        )
-    }
-}
-
-/// The request as it can be made today. Its replacement must not be left out, and cannot start in
-/// the past.
-fn from_now_on(cluster: &Cluster, request: &Request, old: &Reservation) -> Result<Request, String> {
-    let clock = &cluster.clock;
-    let request = Request { optional: None, ..request.clone() };
-    let start = match request.start {
-        Start::At(start) => start,
-        // These were relative to an earlier now, and the reservation has the time that they stood
-        // for.
-        _ if request.recurrence.is_some() && old.schedule.recurrence.is_some() => {
-            old.schedule.start
-        }
-        Start::After(delay) => old.schedule.start.clamp(clock.now, clock.now + delay),
-        Start::Earliest if old.schedule.start > clock.now => return Ok(request),
-        Start::Now | Start::Earliest => clock.now,
-    };
-    let is_over = || format!("{} cannot be made again: its end has passed", request.name);
-    let start = if start == clock.now { Start::Now } else { Start::At(start) };
-    Request { start, ..request.clone() }.resumed(clock).ok_or_else(is_over)
 }

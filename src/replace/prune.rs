@@ -9,7 +9,7 @@ use crate::plan::Means;
 use crate::request::Entries;
 use crate::wording::listed;
 
-/// One with jobs that cannot be moved out stays, with a warning.
+/// A reservation with jobs that cannot be moved out stays, with a warning.
 pub(super) fn prune(draft: &mut Draft, entries: &Entries) {
     let is_unlisted = |held: &&Reservation| !entries.relative.contains_key(held.final_name());
     let unlisted = draft.cluster.reservations.iter().filter(is_unlisted).cloned().collect_vec();

@@ -61,7 +61,7 @@ pub(super) fn clear(draft: &mut Draft, batch: &Batch) -> Result<(), Warning> {
     Ok(())
 }
 
-/// One that a reservation is still in has to stay for now.
+/// Deletes the temporary partitions. One that a reservation is still in has to stay for now.
 pub(super) fn clear_partitions(draft: &mut Draft) {
     let Cluster { partitions, reservations, .. } = &mut draft.cluster;
     let is_used =

@@ -1,8 +1,6 @@
 //! Chooses nodes so that a reservation keeps as many of its own as it can.
 
-use super::Replacement;
-use super::amend::is_about_nodes;
-use super::handover::Target;
+use super::replacement::{Replacement, Target, is_about_nodes};
 use crate::cluster::{Cluster, IdSet, NodeId, Reservation};
 use crate::explain::largest;
 use crate::plan::existing::possible_holdings;

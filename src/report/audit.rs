@@ -72,10 +72,13 @@ fn in_full(finding: &Finding) -> String {
 
 pub(crate) fn json(cluster: &Cluster, audit: &Audit) -> String {
     let Audit { findings, silenced, warnings, .. } = audit;
-    document(
-        cluster,
-        json!({"status": audit.verdict(), "findings": findings, "silenced": silenced, "warnings": warnings}),
-    )
+    let fields = json!({
+        "status": audit.verdict(),
+        "findings": findings,
+        "silenced": silenced,
+        "warnings": warnings,
+    });
+    document(cluster, fields)
 }
 
 pub(crate) fn script(cluster: &Cluster, audit: &Audit, number: usize) -> String {

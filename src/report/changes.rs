@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{listed, printable, wrapped};
+use super::{lines, listed, wrapped};
 use crate::command::Remedy;
 use crate::plan::existing::Difference;
 use crate::plan::{Alteration, Means, Outcome, Plan};
@@ -130,8 +130,4 @@ pub(super) fn consequences(remedy: &Remedy, indent: &str) -> String {
         text += &wrapped(indent, &format!("Side effects: {}", remedy.side_effects.join(" ")));
     }
     text
-}
-
-fn lines(indent: &str, lines: &[String]) -> String {
-    lines.iter().map(|line| format!("{indent}{}\n", printable(line))).join("")
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::frame::{caveats, cited, document};
-use super::{counted, precision, printable, wrapped};
+use super::{counted, lines, precision, printable, wrapped};
 use crate::cluster::{Cluster, Holding, NodeId, Recurrence, Warning};
 use crate::command::Remedy;
 use crate::explain::{Explanation, Extended, Holds, Kind, Subject, Verdict};
@@ -18,8 +18,7 @@ pub(crate) fn text(cluster: &Cluster, explanation: &Explanation) -> String {
         if lines.is_empty() { lines } else { format!("\n{title}:\n{lines}") }
     };
     let fixes = explanation.fixes.iter().zip(1..).map(|(fix, number)| {
-        wrapped(&format!("  {number}. "), &fix.summary)
-            + &fix.commands.iter().map(|line| format!("     {}\n", printable(line))).join("")
+        wrapped(&format!("  {number}. "), &fix.summary) + &lines("     ", &fix.commands)
     });
     let fixes = match (explanation.fixes.len(), explanation.verdict) {
         (0, _) => String::new(),
@@ -184,7 +183,7 @@ pub(crate) fn json(cluster: &Cluster, explanation: &Explanation) -> String {
         "kind": explanation.kind,
         "error": explanation.error,
         "queued": explanation.queued,
-    "pending_reason": explanation.pending_reason,
+        "pending_reason": explanation.pending_reason,
         "causes": explanation.causes,
         "ruled_out": explanation.ruled_out,
         "debug_flags": explanation.debug_flags(),

@@ -42,7 +42,12 @@ fn pretty(result: &impl Serialize) -> String {
 }
 
 fn framed(cluster: &Cluster, fields: Value) -> Value {
-    let common = json!({"schema": SCHEMA, "cluster": cluster.name, "release": cluster.release.to_string(), "now": cluster.now()});
+    let common = json!({
+        "schema": SCHEMA,
+        "cluster": cluster.name,
+        "release": cluster.release.to_string(),
+        "now": cluster.now(),
+    });
     let mut result = merged(common, fields);
     if let Some(warnings) = result.get_mut("warnings").and_then(Value::as_array_mut) {
         warnings.extend(

@@ -7,6 +7,7 @@ pub(crate) mod explanation;
 mod frame;
 pub(crate) mod html;
 pub(crate) mod json;
+mod mark;
 mod owner;
 mod picture;
 pub(crate) mod requests;
@@ -34,6 +35,11 @@ fn wrapped(lead: &str, text: &str) -> String {
         .subsequent_indent(&indent)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&printable(text), options) + "\n"
+}
+
+/// Commands and conf lines are not wrapped, so that each can be copied whole.
+fn lines<'a>(indent: &str, lines: impl IntoIterator<Item = &'a String>) -> String {
+    lines.into_iter().map(|line| format!("{indent}{}\n", printable(line))).collect()
 }
 
 fn precision(exact: bool) -> &'static str {

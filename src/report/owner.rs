@@ -3,13 +3,8 @@
 use itertools::Itertools;
 
 use super::frame::cited;
-use super::{listed, printable, wrapped};
+use super::{lines, listed, wrapped};
 use crate::plan::{OwnerJob, Setup};
-
-/// Lines stay whole, so that they can be copied.
-fn lines<'a>(indent: &str, lines: impl IntoIterator<Item = &'a String>) -> String {
-    lines.into_iter().map(|line| format!("{indent}{}\n", printable(line))).join("")
-}
 
 pub(super) fn jobs(jobs: &[OwnerJob]) -> String {
     if jobs.is_empty() {

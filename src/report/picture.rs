@@ -3,68 +3,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anstyle::{AnsiColor, Style};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+pub(super) use super::mark::Mark;
 use super::{counted, printable, wrapped};
 use crate::cluster::{Cluster, CoreSet, Flag, GpuSet, Holding, IdSet, Node, NodeId, SocketId};
 use crate::plan::Placement;
 
+/// A socket with more cores gets one mark for several, so that its row stays within 80 columns.
 const WIDEST_BAR: usize = 32;
+/// A socket with more GPUs, as with MIG slices, gets several rows of them.
 const GPUS_PER_ROW: usize = 12;
-
-/// What holds a core or GPU. Where several apply, the later in this list is drawn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Mark {
-    Free,
-    /// The node is in use by more than the state lists.
-    Unknown,
-    Unavailable,
-    Specialised,
-    ReservedLater,
-    Reserved,
-    Job,
-    /// With the request's letter.
-    Planned(char),
-}
-
-impl Mark {
-    fn look(self) -> (char, Style) {
-        match self {
-            Self::Free => ('.', Style::new()),
-            Self::Unknown => ('?', AnsiColor::Magenta.on_default()),
-            Self::Unavailable => ('x', AnsiColor::Red.on_default()),
-            Self::Specialised => ('s', Style::new().dimmed()),
-            Self::ReservedLater => ('l', AnsiColor::Blue.on_default()),
-            Self::Reserved => ('r', AnsiColor::Cyan.on_default()),
-            Self::Job => ('j', AnsiColor::Yellow.on_default()),
-            Self::Planned(letter) => (letter, AnsiColor::Green.on_default().bold()),
-        }
-    }
-
-    pub fn symbol(self) -> char {
-        self.look().0
-    }
-
-    fn drawn(self) -> String {
-        let (symbol, style) = self.look();
-        format!("{style}{symbol}{style:#}")
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Free => "free",
-            Self::Unknown => "unknown",
-            Self::Unavailable => "unavailable",
-            Self::Specialised => "specialised",
-            Self::ReservedLater => "reserved later",
-            Self::Reserved => "reserved",
-            Self::Job => "job",
-            Self::Planned(_) => "planned",
-        }
-    }
-}
 
 /// Something on a node, with what to call it.
 struct Layer {
@@ -74,6 +24,7 @@ struct Layer {
     note: String,
 }
 
+/// All that is on one node.
 pub(super) struct Layers<'a> {
     node: &'a Node,
     layers: Vec<Layer>,

@@ -55,11 +55,23 @@ fn node(cluster: &Cluster, id: NodeId) -> Value {
     let sockets = node.socket_ids().map(|socket| {
         let cores = if node.unstated.cpus { CoreSet::default() } else { node.cores_on(socket) };
         let marked = cores.iter().zip(layers.core_marks(&cores));
-        let free: CoreSet = marked.filter(|(_, mark)| *mark == Mark::Free).map(|(core, _)| core).collect();
-        json!({"id": socket.index(), "core_ids": cores, "free_core_ids": free, "gpu_ids": node.gpus_on(socket)})
+        let free: CoreSet =
+            marked.filter(|(_, mark)| *mark == Mark::Free).map(|(core, _)| core).collect();
+        json!({
+            "id": socket.index(),
+            "core_ids": cores,
+            "free_core_ids": free,
+            "gpu_ids": node.gpus_on(socket),
+        })
     });
-    let gpus = node.gpus.iter().zip(layers.gpu_marks(&node.all_gpus())).enumerate().map(|(index, (gpu, mark))| {
-        json!({"id": index, "type": gpu.kind, "sockets": gpu.affinity, "use": mark.name().replace(' ', "-")})
+    let marked_gpus = node.gpus.iter().zip(layers.gpu_marks(&node.all_gpus()));
+    let gpus = marked_gpus.enumerate().map(|(index, (gpu, mark))| {
+        json!({
+            "id": index,
+            "type": gpu.kind,
+            "sockets": gpu.affinity,
+            "use": mark.name().replace(' ', "-"),
+        })
     });
     let jobs = cluster.jobs_on(id).map(|(job, share)| {
         json!({
@@ -68,15 +80,20 @@ fn node(cluster: &Cluster, id: NodeId) -> Value {
             "core_ids": share.cores, "gpu_ids": share.gpus, "memory_mb": share.memory,
         })
     });
-    let reservations =
-        cluster.estimate_on(id).zip(cluster.hidden_ids_on(id)).map(|((held, holding), (_, hidden_ids))| {
-            json!({
-                "name": held.name, "start": held.schedule.start, "end": held.schedule.end,
-                "recur": held.schedule.recurrence.map(Recurrence::name), "whole_node": held.is_whole(),
-                "core_ids": holding.cores, "gpu_ids": holding.gpus,
-                "ids": precision(hidden_ids.is_certain()), "memory_mb": held.budget(),
-            })
-        });
+    let estimates = cluster.estimate_on(id).zip(cluster.hidden_ids_on(id));
+    let reservations = estimates.map(|((held, holding), (_, hidden_ids))| {
+        json!({
+            "name": held.name,
+            "start": held.schedule.start,
+            "end": held.schedule.end,
+            "recur": held.schedule.recurrence.map(Recurrence::name),
+            "whole_node": held.is_whole(),
+            "core_ids": holding.cores,
+            "gpu_ids": holding.gpus,
+            "ids": precision(hidden_ids.is_certain()),
+            "memory_mb": held.budget(),
+        })
+    });
     let partitions = cluster.partitions.iter().filter(|partition| partition.nodes.contains(id));
     json!({
         "name": node.name,

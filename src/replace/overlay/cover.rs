@@ -9,7 +9,7 @@ use crate::plan::shards;
 
 /// Placeholders with the same times and purpose.
 pub(super) struct Layer {
-    /// With the start of their names, and neither nodes nor an amount.
+    /// Its name is the start of their names, and it has neither nodes nor an amount.
     pub template: Create,
     /// The end that an update gives them, where maintenance would refuse it at first (rule
     /// `overlap-and-maint`).
