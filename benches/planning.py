@@ -1,4 +1,4 @@
-"""Times `scarve plan` as a whole process beside CP-SAT, and prints the tables of docs/benchmark.md.
+"""Times `scarve plan` as a whole process beside CP-SAT, by the method of docs/performance.md.
 
 scripts/python benches/planning.py [--only REGEX] [--no-cpsat]
 """
@@ -22,7 +22,7 @@ from clusters import Node, busy_cluster, transcript
 WORK = Path(__file__).parent.parent / "target/benches"
 CAP_SECONDS = 20
 MOST_REQUESTS_FOR_CPSAT = {100: 50, 1000: 50, 10_000: 10}
-"""By nodes. Beyond these, no target has a ratio."""
+"""By nodes. Beyond these, CP-SAT is not run, since it only reaches its cap."""
 LOADS = {"loose": 0.3, "tight": 0.9, "infeasible": 1.1}
 """As shares of what fits. An infeasible batch is tight but for its h200 requests."""
 

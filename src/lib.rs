@@ -46,6 +46,11 @@ mod solver;
 mod study;
 mod wording;
 
+/// The example in the manual is compiled and run with the other documentation tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;
+
 pub use api::{
     Answer, Audit, AuditOptions, AuditVerdict, Capacity, CapacityOptions, Count, Error,
     ExplainOptions, Explanation, Finding, Fix, Placement, Plan, PlanOptions, ReadOptions, Severity,

@@ -46,13 +46,10 @@ fn nothing_is_created_on_another_cluster_or_over_a_new_reservation() {
         ("'-o show reservations') exit 1 ;;", "cannot list the reservations"),
     ] {
         let (run, calls) = run(&one_request(), answers);
-        assert!(
-            run.status == 1
-                && run.stderr.contains(expected)
-                && !calls.contains("create")
-                && !calls.contains("delete"),
-            "{run:?}"
-        );
+        assert_eq!(run.status, 1, "{run:?}");
+        assert!(run.stderr.contains(expected), "{run:?}");
+        assert!(!calls.contains("create"), "{run:?}");
+        assert!(!calls.contains("delete"), "{run:?}");
     }
 }
 
@@ -60,10 +57,9 @@ fn nothing_is_created_on_another_cluster_or_over_a_new_reservation() {
 fn nothing_is_created_once_a_start_has_passed() {
     let long_ago = Transcript::default().text().replace("2027-01-04T08", "2020-01-04T08");
     let (run, calls) = run(&script(&long_ago, &[("a", "cores: 4, start: now+1d")]), "");
-    assert!(
-        run.status == 1 && run.stderr.contains("the plan expired") && !calls.contains("create"),
-        "{run:?}"
-    );
+    assert_eq!(run.status, 1, "{run:?}");
+    assert!(run.stderr.contains("the plan expired"), "{run:?}");
+    assert!(!calls.contains("create"), "{run:?}");
 }
 
 #[test]
@@ -78,10 +74,8 @@ fn each_difference_in_the_read_back_undoes_the_create() {
         ("0-3", "0-1,16-17"),
     ] {
         let (run, calls) = run(&one_request(), &reading_back(&HELD.replace(right, wrong)));
-        assert!(
-            run.status == 1 && calls.contains("\ndelete ReservationName=a\n"),
-            "{wrong}: {run:?}"
-        );
+        assert_eq!(run.status, 1, "{wrong}: {run:?}");
+        assert!(calls.contains("\ndelete ReservationName=a\n"), "{wrong}: {run:?}");
     }
 }
 
@@ -141,10 +135,8 @@ fn an_interrupt_undoes_what_was_made() {
     let two =
         script(&Transcript::default().text(), &[("a", "gpus: 2, cores: 4"), ("b", "cores: 4")]);
     let (run, calls) = run(&two, &format!("create*) kill -TERM $PPID ;;\n{}", reading_back(HELD)));
-    assert!(
-        run.stderr.contains("interrupted") && calls.contains("\ndelete ReservationName=a\n"),
-        "{run:?}"
-    );
+    assert!(run.stderr.contains("interrupted"), "{run:?}");
+    assert!(calls.contains("\ndelete ReservationName=a\n"), "{run:?}");
 }
 
 #[test]

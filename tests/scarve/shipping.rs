@@ -22,10 +22,8 @@ fn subcommands() -> Vec<String> {
 fn every_command_has_an_example_in_its_help_and_its_man_page() {
     let folder = tempfile::tempdir().unwrap();
     assert_eq!(run_in(folder.path(), &["man", "man1"]).status, 0);
-    assert!(
-        subcommands().len() > 8
-            && run_in(folder.path(), &["--help"]).stdout.contains("Example:\n  scarve ")
-    );
+    assert!(subcommands().len() > 8);
+    assert!(run_in(folder.path(), &["--help"]).stdout.contains("Example:\n  scarve "));
     for name in subcommands() {
         let help = run_in(folder.path(), &[&name, "--help"]).stdout;
         assert!(
@@ -88,7 +86,8 @@ fn the_keys_that_the_template_comments_out_are_real() {
         &keys.fold(template.clone(), |file, line| format!("{file}    {line}\n")),
         &[],
     );
-    assert!(run.status == 0 && run.stdout.contains("weekly"), "{run:?}");
+    assert_eq!(run.status, 0, "{run:?}");
+    assert!(run.stdout.contains("weekly"), "{run:?}");
 }
 
 #[test]

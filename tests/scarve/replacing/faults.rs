@@ -223,7 +223,8 @@ impl Campaign {
         assert_eq!(without_reservation(&jobs), without_reservation(&jobs_before), "{context}");
         self.check_claims(&run, &items, (&jobs, &items) == (&jobs_before, &items_before), &context);
         if fault == Fault::EditByHand {
-            assert!(run.status == 1 && items == items_before, "{context}");
+            assert_eq!(run.status, 1, "{context}");
+            assert_eq!(items, items_before, "{context}");
         }
         if !repair.is_empty() {
             lab.must(&repair);
@@ -239,10 +240,8 @@ impl Campaign {
         if old.is_some() && new.is_some() {
             assert_eq!(jobs, jobs_at_first, "{context}");
             let own = items.iter().find(|line| line.starts_with("ReservationName=gw ")).unwrap();
-            assert!(
-                own.contains("Licenses=lic:6") && own.contains("MaxStartDelay=00:10:00"),
-                "{context}\n{own}"
-            );
+            assert!(own.contains("Licenses=lic:6"), "{context}\n{own}");
+            assert!(own.contains("MaxStartDelay=00:10:00"), "{context}\n{own}");
         }
         assert_eq!(without_reservation(&jobs), without_reservation(&jobs_at_first), "{context}");
         *self.runs.entry(fault).or_default() += 1;

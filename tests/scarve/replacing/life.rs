@@ -41,7 +41,8 @@ fn a_set_and_a_comment_are_kept_on_the_reservation() {
         "reservations:\n  a: {users: u, cores: 2, comment: scarve:1 mem=1}",
         &[],
     );
-    assert!(run.status == 2 && run.stderr.contains("a: comment:"), "{run:?}");
+    assert_eq!(run.status, 2, "{run:?}");
+    assert!(run.stderr.contains("a: comment:"), "{run:?}");
 }
 
 #[test]
@@ -52,7 +53,8 @@ fn a_reservation_of_another_set_is_never_changed() {
             &format!("{top}reservations: {{theirs: {{users: carol, cores: 8}}}}"),
             &["--replace"],
         );
-        assert!(run.status == 2 && run.stderr.contains("belongs to the set `physics`"), "{run:?}");
+        assert_eq!(run.status, 2, "{run:?}");
+        assert!(run.stderr.contains("belongs to the set `physics`"), "{run:?}");
     }
     let exported = on_state(&shared().text(), &["export"], None).stdout;
     assert_eq!(plan_json(&shared().text(), &exported)["commands"], json!([]));
@@ -116,11 +118,8 @@ fn one_diff_has_every_fate() {
 fn a_relative_entry_has_ended_if_the_accounting_says_so() {
     let file = "reservations: {a: {users: u, cores: 2, duration: 2d}}";
     let unknown = plan_json(&Transcript::default().text(), file);
-    assert!(
-        unknown["created"] == json!(["a"])
-            && unknown["notes"][0].as_str().unwrap().contains("--pin"),
-        "{unknown:#}"
-    );
+    assert!(unknown["created"] == json!(["a"]), "{unknown:#}");
+    assert!(unknown["notes"][0].as_str().unwrap().contains("--pin"), "{unknown:#}");
     let recorded = |rows: &[(i64, i64)]| {
         let rows: String = rows
             .iter()

@@ -40,10 +40,9 @@ fn replaced(state: &Transcript, keys: &str) -> Value {
 fn a_difference_needs_the_flag() {
     let run =
         plan(&gateway().text(), "reservations: {gw: {users: carol, cores: 12, gpus: 2}}", &[]);
-    assert!(
-        run.status == 2 && run.stdout.is_empty() && run.stderr.contains("--replace"),
-        "{run:?}"
-    );
+    assert_eq!(run.status, 2, "{run:?}");
+    assert!(run.stdout.is_empty(), "{run:?}");
+    assert!(run.stderr.contains("--replace"), "{run:?}");
     assert_eq!(replaced(&gateway(), "users: carol, cores: 8, gpus: 2")["commands"], json!([]));
 }
 
@@ -157,12 +156,9 @@ fn of_two_that_must_part_only_one_moves() {
     let file = "reservations: {gw: {users: carol, cores: 8, gpus: 2, apart_from: other}, other: \
                 {users: carol, cores: 2, duration: 2h, apart_from: gw}}";
     let result = plan(&state.text(), file, &["--replace", "--format", "json"]).json();
-    assert!(
-        result["status"] == "placed"
-            && result["changes"][1].is_null()
-            && result["placements"][0]["node"] != "n2",
-        "{result:#}"
-    );
+    assert_eq!(result["status"], "placed", "{result:#}");
+    assert!(result["changes"][1].is_null(), "{result:#}");
+    assert!(result["placements"][0]["node"] != "n2", "{result:#}");
 }
 
 #[test]
@@ -181,10 +177,9 @@ fn the_script_of_a_replacement_stops_before_acting_on_another_cluster() {
         "case $* in *show*) echo 'ClusterName = other' ;; *) echo changed ;; esac",
     );
     let run = Run::of(std::process::Command::new("sh").env("PATH", path), &script);
-    assert!(
-        run.status == 1 && run.stdout.is_empty() && run.stderr.contains("nothing was left behind"),
-        "{run:?}"
-    );
+    assert_eq!(run.status, 1, "{run:?}");
+    assert!(run.stdout.is_empty(), "{run:?}");
+    assert!(run.stderr.contains("nothing was left behind"), "{run:?}");
 }
 
 #[test]
@@ -256,13 +251,9 @@ fn an_export_names_what_no_request_describes() {
     let file = assert_round_trip(
         &state.reservation("123", "n1", "0", 0, (HOUR, 2 * HOUR), "WEEKLY,MAGNETIC").text(),
     );
-    assert!(
-        file.contains("# repair is left out: it has MAINT")
-            && file.contains("# a&b is left out: \"a&b\" is not"),
-        "{file}"
-    );
-    assert!(
-        file.contains("'123':") && file.contains("recur: weekly") && file.contains("gpus: h200:2"),
-        "{file}"
-    );
+    assert!(file.contains("# repair is left out: it has MAINT"), "{file}");
+    assert!(file.contains("# a&b is left out: \"a&b\" is not"), "{file}");
+    assert!(file.contains("'123':"), "{file}");
+    assert!(file.contains("recur: weekly"), "{file}");
+    assert!(file.contains("gpus: h200:2"), "{file}");
 }

@@ -66,7 +66,8 @@ fn apply(lab: &Lab, file: &str) -> bool {
     let before = running();
     let state = lab.snapshot();
     let script = plan(&state, file, &["--replace", "--no-repairs", "--format", "script"]);
-    assert!(script.status != 2 && script.status <= 3, "{file}{script:?}");
+    assert!(script.status != 2, "{file}{script:?}");
+    assert!(script.status <= 3, "{file}{script:?}");
     if script.status != 0 {
         return false;
     }
@@ -79,7 +80,8 @@ fn apply(lab: &Lab, file: &str) -> bool {
     );
     let after = running();
     let state = lab.snapshot();
-    assert!(run.status == 0 && before.iter().all(|job| after.contains(job)), "{context}");
+    assert_eq!(run.status, 0, "{context}");
+    assert!(before.iter().all(|job| after.contains(job)), "{context}");
     assert_eq!(plan_json(&state, file)["commands"], json!([]), "{context}");
     // These are about the jobs, which are random too, and those that were taken out still hold what
     // they had.

@@ -32,10 +32,8 @@ fn growing_and_shrinking(lab: &Lab) {
         lab.bring_into_line(&requests);
         assert_settled(lab, &requests);
         assert_eq!(lab.job(&running), "RUNNING gw 0", "{}", lab.release);
-        assert!(
-            lab.job(&waiting).ends_with(" gw 0")
-                && lab.must("scontrol show reservation gw").contains("Nodes=n2 ")
-        );
+        assert!(lab.job(&waiting).ends_with(" gw 0"));
+        assert!(lab.must("scontrol show reservation gw").contains("Nodes=n2 "));
         lab.assert_healthy(Some(&requests));
         if cores == 28 {
             assert!(lab.started(&waiting).is_some(), "{}", lab.release);
@@ -132,11 +130,8 @@ fn cores_stay_when_a_whole_node_is_refused(lab: &Lab) {
 /// Plans with `--replace`, runs the script, and checks that no gap was needed.
 fn hand_over(lab: &Lab, requests: &str) -> String {
     let script = lab.bring_into_line(requests);
-    assert!(
-        !script.contains("handover-gap") && script.contains("scarve-new-gw"),
-        "{}: {script}",
-        lab.release
-    );
+    assert!(!script.contains("handover-gap"), "{}: {script}", lab.release);
+    assert!(script.contains("scarve-new-gw"), "{}: {script}", lab.release);
     assert_eq!(plan_json(&lab.snapshot(), requests)["commands"], json!([]), "{}", lab.release);
     script
 }
@@ -197,9 +192,9 @@ fn suspended_jobs_are_named(lab: &Lab) {
     lab.started(&job).unwrap();
     lab.must(&format!("scontrol suspend {job}"));
     let run = plan(&lab.snapshot(), &sized(lab, 12, 3, "nodes: n1"), &["--replace"]);
+    assert_eq!(run.status, 3, "{run:?}");
     assert!(
-        run.status == 3
-            && run.prose().contains(&format!("suspended cannot be moved out of it: job {job}")),
+        run.prose().contains(&format!("suspended cannot be moved out of it: job {job}")),
         "{run:?}"
     );
     lab.must(&format!("scontrol resume {job}"));
@@ -228,11 +223,8 @@ fn the_audit_finishes_a_change(lab: &Lab) {
         .unwrap();
     lab.must(&commands[..=last].join("\n"));
     let fix = on_state(&lab.snapshot(), &["audit", "--format", "script"], None);
-    assert!(
-        fix.status == 1 && fix.stdout.contains("A change has not finished"),
-        "{}: {fix:?}",
-        lab.release
-    );
+    assert_eq!(fix.status, 1, "{}: {fix:?}", lab.release);
+    assert!(fix.stdout.contains("A change has not finished"), "{}: {fix:?}", lab.release);
     let run = lab.shell(&fix.stdout);
     assert_eq!(run.status, 0, "{}: {fix:?}\n{run:?}", lab.release);
     assert_settled(lab, &requests);
@@ -281,11 +273,10 @@ fn trimmings(lab: &Lab) {
         );
     }
     let shown = lab.must("scontrol show reservation gw");
-    assert!(shown.contains("Licenses=lic:6") && shown.contains("PURGE_COMP=00:30:00"), "{shown}");
-    assert!(
-        shown.contains("PartitionName=own") && shown.contains("MaxStartDelay=00:10:00"),
-        "{shown}"
-    );
+    assert!(shown.contains("Licenses=lic:6"), "{shown}");
+    assert!(shown.contains("PURGE_COMP=00:30:00"), "{shown}");
+    assert!(shown.contains("PartitionName=own"), "{shown}");
+    assert!(shown.contains("MaxStartDelay=00:10:00"), "{shown}");
     assert!(
         comment.is_empty() || shown.contains("Comment=ticket 7, Ann's $bot scarve:1"),
         "{shown}"
