@@ -1,6 +1,6 @@
 """Measures reading: that it is linear in the cluster's size, and that input past a limit is refused cheaply.
 
-Run it with `scripts/python benches/reading.py` after `cargo build --release`. It exits with 1 if a target is missed.
+Run it with `scripts/python benches/reading.py` after `cargo build --release`. It exits with 1 if a bound below is passed.
 """
 
 import sys
@@ -65,7 +65,7 @@ def refusing(folder: Path) -> Iterator[bool]:
 
 
 def main() -> int:
-    print("| Input | Seconds | CPU seconds | Peak MB | Target met |\n|---|---|---|---|---|")
+    print("| Input | Seconds | CPU seconds | Peak MB | Within bounds |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         met = [*reading(Path(folder)), *refusing(Path(folder))]
     return 0 if all(met) else 1

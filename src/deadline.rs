@@ -5,6 +5,10 @@ use std::time::{Duration, Instant};
 
 /// How long after an interrupt the best placement so far may take to be replayed.
 const GRACE: Duration = Duration::from_secs(2);
+/// A year stands in for limits too long for the clock to hold.
+const LONGEST: Duration = Duration::from_secs(365 * 86_400);
+/// An interrupt is noticed within this time while another thread works.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 static INTERRUPTED: OnceLock<Instant> = OnceLock::new();
 
@@ -27,20 +31,17 @@ pub(crate) struct Deadline {
 
 impl Deadline {
     pub fn after(limit: Duration) -> Self {
-        // A year stands in for limits too long for the clock to hold.
-        Self {
-            end: Instant::now() + limit.min(Duration::from_secs(365 * 86_400)),
-            after_interrupt: Duration::ZERO,
-        }
+        Self { end: Instant::now() + limit.min(LONGEST), after_interrupt: Duration::ZERO }
     }
 
-    /// For work that has to leave the rest of the time to what follows it.
+    /// Gives a fraction of the time that is left, for work that must leave some to what follows it.
     pub fn share(self, fraction: f64) -> Self {
         let now = Instant::now();
         Self { end: now + self.end.saturating_duration_since(now).mul_f64(fraction), ..self }
     }
 
-    /// For work without which an interrupted search would have nothing to show.
+    /// Lets work go on briefly after an interrupt, if the search would have nothing to show without
+    /// it.
     pub fn with_grace(self) -> Self {
         Self { after_interrupt: GRACE, ..self }
     }
@@ -65,7 +66,7 @@ impl Deadline {
         let (sender, receiver) = std::sync::mpsc::channel();
         std::thread::spawn(move || sender.send(work()));
         while !self.has_passed() {
-            match receiver.recv_timeout(Duration::from_millis(20)) {
+            match receiver.recv_timeout(POLL_INTERVAL) {
                 Err(std::sync::mpsc::RecvTimeoutError::Timeout) => {}
                 finished => return finished.ok(),
             }

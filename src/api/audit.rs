@@ -12,7 +12,7 @@ use crate::command::Remedy;
 use crate::deadline::Deadline;
 use crate::input::commands::queued_jobs;
 use crate::input::{self, InputError, Purpose, Source, suggestion};
-use crate::report::audit as report;
+use crate::report::{audit as report, metrics};
 
 /// The flags of `scarve audit`.
 #[derive(Clone, Debug)]
@@ -199,6 +199,6 @@ impl Audit<'_> {
 
     /// What `scarve audit --format prometheus` prints.
     pub fn to_prometheus(&self) -> String {
-        report::prometheus(self.cluster, &self.result)
+        metrics::prometheus(self.cluster, &self.result)
     }
 }

@@ -31,7 +31,7 @@ pub(super) fn print(mut stream: impl Write, output: &str) -> Result<(), InputErr
     }
 }
 
-/// To the file of an `-o`, or else to standard output.
+/// Writes to the file of an `-o`, or else to standard output.
 pub(super) fn deliver(path: Option<&Path>, output: &str) -> Result<(), InputError> {
     match path {
         Some(path) if path != Path::new("-") => save(path, output),
@@ -39,7 +39,7 @@ pub(super) fn deliver(path: Option<&Path>, output: &str) -> Result<(), InputErro
     }
 }
 
-/// Through a temporary file, so that neither a failure nor a reader meets half a file.
+/// Writes through a temporary file, so that neither a failure nor a reader meets half a file.
 pub(super) fn save(path: &Path, text: &str) -> Result<(), InputError> {
     let write = || {
         if path.exists() && !path.is_file() {

@@ -1,48 +1,52 @@
-//! An audit as text, JSON and Prometheus metrics.
+//! An audit as text, as JSON and as the script of a fix.
 
 use itertools::Itertools;
 use serde_json::json;
 
 use super::frame::{caveats, document};
 use super::{changes, counted, listed, wrapped};
-use crate::audit::{Audit, Finding, RULES, Severity, Verdict};
+use crate::audit::{Audit, Finding, Severity, Verdict};
 use crate::cluster::Cluster;
 
-/// A mail from cron shows this many findings of a rule.
+/// Only so many findings of a rule are shown, so that a mail from cron stays short.
 const MOST_SHOWN: usize = 10;
-const SEVERITIES: [Severity; 3] = [Severity::Error, Severity::Warning, Severity::Info];
+pub(super) const SEVERITIES: [Severity; 3] = [Severity::Error, Severity::Warning, Severity::Info];
 
-/// An `info` is only a sentence, unless `verbose`.
+/// Unless `verbose`, an `info` gets only a sentence, and each rule only its first findings.
 pub(crate) fn text(cluster: &Cluster, audit: &Audit, verbose: bool) -> String {
     let mut text = wrapped("", &heading(cluster, audit));
-    for alike in audit
-        .findings
-        .chunk_by(|one, other| (one.severity, one.rule) == (other.severity, other.rule))
-    {
-        let (shown, rest) =
-            alike.split_at(if verbose { alike.len() } else { alike.len().min(MOST_SHOWN) });
+    let kind = |finding: &Finding| (finding.severity, finding.rule);
+    for alike in audit.findings.chunk_by(|one, other| kind(one) == kind(other)) {
+        let limit = if verbose { alike.len() } else { alike.len().min(MOST_SHOWN) };
+        let (shown, rest) = alike.split_at(limit);
         let is_brief = !verbose && alike[0].severity == Severity::Info;
-        text.extend((is_brief && audit.verdict() == Verdict::Findings).then_some("\n"));
+        if is_brief && audit.verdict() == Verdict::Findings {
+            text.push('\n');
+        }
         text.extend(shown.iter().map(if is_brief { sentence } else { in_full }));
-        text.extend(rest.first().map(|next| {
-            format!("... and {} more [{}]; --verbose shows all.\n", rest.len(), next.rule.id())
-        }));
+        if let Some(next) = rest.first() {
+            let rule = next.rule.id();
+            text += &format!("... and {} more [{rule}]; --verbose shows all.\n", rest.len());
+        }
     }
     text + &caveats(cluster, &audit.warnings)
 }
 
 fn heading(cluster: &Cluster, audit: &Audit) -> String {
-    let counts =
-        SEVERITIES.into_iter().filter(|&severity| audit.count(severity) > 0).map(|severity| {
-            match severity {
-                Severity::Info => format!("{} info", audit.count(severity)),
-                _ => counted(audit.count(severity), severity.name()),
-            }
-        });
-    let counts =
-        listed(counts.chain((audit.silenced > 0).then(|| format!("{} silenced", audit.silenced))));
-    let scope =
-        format!("{}, with {}", cluster.name, counted(cluster.reservations.len(), "reservation"));
+    let mut counts = Vec::new();
+    for severity in SEVERITIES {
+        match audit.count(severity) {
+            0 => {}
+            count if severity == Severity::Info => counts.push(format!("{count} info")),
+            count => counts.push(counted(count, severity.name())),
+        }
+    }
+    if audit.silenced > 0 {
+        counts.push(format!("{} silenced", audit.silenced));
+    }
+    let counts = listed(counts);
+    let reservations = counted(cluster.reservations.len(), "reservation");
+    let scope = format!("{}, with {reservations}", cluster.name);
     let besides = if counts.is_empty() { String::new() } else { format!(" ({counts})") };
     match audit.verdict() {
         Verdict::Clean => format!("All is well on {scope}{besides}."),
@@ -93,62 +97,4 @@ pub(crate) fn script(cluster: &Cluster, audit: &Audit, number: usize) -> String 
         number,
         audit.verdict() == Verdict::Clean,
     )
-}
-
-/// The text format, without timestamps, which the textfile collector rejects.
-pub(crate) fn prometheus(cluster: &Cluster, audit: &Audit) -> String {
-    let by_severity = SEVERITIES
-        .map(|severity| (label("severity", severity.name()), audit.count(severity) as i64));
-    let by_rule = RULES.map(|rule| {
-        let found = audit
-            .findings
-            .iter()
-            .filter(|finding| finding.rule == rule && finding.severity != Severity::Info);
-        (label("rule", rule.id()), found.count() as i64)
-    });
-    let labels = |finding: &Finding| {
-        label("rule", finding.rule.id())
-            + &label("severity", finding.severity.name())
-            + &label("name", &finding.names[0])
-    };
-    let each = audit
-        .findings
-        .iter()
-        .map(labels)
-        .counts()
-        .into_iter()
-        .map(|(labels, count)| (labels, count as i64));
-    let ending = cluster.reservations.iter().filter(|held| held.schedule.recurrence.is_none());
-    let ends = ending.map(|held| (label("name", &held.name), held.schedule.end.epoch()));
-    let only = |value: i64| vec![(String::new(), value)];
-    let gauges = [
-        ("audit_findings", "Findings by severity.", by_severity.to_vec()),
-        ("audit_problems", "Errors and warnings by rule.", by_rule.to_vec()),
-        ("audit_finding", "Findings about one reservation, node or job.", each.sorted().collect()),
-        ("audit_silenced", "Findings that --ignore silenced.", only(audit.silenced as i64)),
-        ("audit_complete", "1 if everything could be checked.", only(audit.is_complete.into())),
-        (
-            "audit_state_timestamp_seconds",
-            "The time of the audited state.",
-            only(cluster.now().epoch()),
-        ),
-        (
-            "reservation_end_timestamp_seconds",
-            "When a reservation that does not recur ends.",
-            ends.collect(),
-        ),
-    ];
-    let cluster = label("cluster", &cluster.name);
-    let gauge = |(name, help, samples): (&str, &str, Vec<(String, i64)>)| {
-        let samples = samples
-            .iter()
-            .map(|(labels, value)| format!("scarve_{name}{{{}{labels}}} {value}\n", &cluster[1..]));
-        format!("# HELP scarve_{name} {help}\n# TYPE scarve_{name} gauge\n{}", samples.format(""))
-    };
-    gauges.into_iter().map(gauge).join("")
-}
-
-/// With the comma that goes before it.
-fn label(key: &str, value: &str) -> String {
-    format!(",{key}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }

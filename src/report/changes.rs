@@ -20,7 +20,8 @@ pub(super) fn created_and_kept(plan: &Plan) -> [Vec<&str>; 2] {
     [created, kept].map(|all| all.into_iter().map(|made| made.request.as_str()).collect())
 }
 
-/// One line for each fate, unless everything is simply created or kept.
+/// The diff of a plan: one line each for what is created, changed, deleted, kept and ended. A plan
+/// that only creates and keeps has none.
 pub(super) fn summary(plan: &Plan) -> String {
     if plan.changes.is_empty() && plan.ended.is_empty() {
         return String::new();
@@ -31,30 +32,30 @@ pub(super) fn summary(plan: &Plan) -> String {
     let [deleted, changed] =
         [deleted, changed].map(|all| all.into_iter().map(|change| change.name.as_str()).collect());
     let ended = plan.ended.iter().map(String::as_str).collect();
-    let fates = [
+    let groups = [
         ("+ create", created),
         ("~ change", changed),
         ("- delete", deleted),
         ("  keep", kept),
         ("  ended", ended),
     ];
-    let line = |(fate, names): (&str, Vec<&str>)| {
-        let rest = names.len().checked_sub(MOST_NAMED + 1).map(|more| format!("{} more", more + 1));
+    let line = |(label, names): (&str, Vec<&str>)| {
+        let rest = (names.len() > MOST_NAMED).then(|| format!("{} more", names.len() - MOST_NAMED));
         wrapped(
-            &format!("  {fate:9} "),
+            &format!("  {label:9} "),
             &listed(names.into_iter().take(MOST_NAMED).chain(rest.as_deref())),
         )
     };
-    fates.into_iter().filter(|(_, names)| !names.is_empty()).map(line).collect()
+    groups.into_iter().filter(|(_, names)| !names.is_empty()).map(line).collect()
 }
 
 pub(super) fn heading(change: &Alteration) -> String {
-    let fate = match change.means {
+    let verb = match change.means {
         Means::Update => "is updated in place",
         Means::Replace => "is replaced",
         Means::Delete => "is deleted",
     };
-    format!("{} {fate}", change.name)
+    format!("{} {verb}", change.name)
 }
 
 /// A diff for each reservation, from what it has to what its request asks for. Deletions for one
@@ -107,7 +108,7 @@ pub(super) fn protections(offers: &[Remedy]) -> String {
     )
 }
 
-/// Numbered, with each command and conf line whole, so that it can be copied.
+/// Numbers the remedies, and leaves each command and conf line whole so that it can be copied.
 pub(super) fn remedies(remedies: &[Remedy]) -> String {
     let one = |(remedy, number): (&Remedy, usize)| {
         wrapped(&format!("  {number}. "), &remedy.summary)

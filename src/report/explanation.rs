@@ -3,52 +3,44 @@
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::frame::{caveats, cited, document};
+use super::frame::{caveats, cited, document, section};
 use super::{counted, lines, precision, printable, wrapped};
-use crate::cluster::{Cluster, Holding, NodeId, Recurrence, Warning};
+use crate::cluster::{Cluster, Holding, NodeId, Recurrence};
 use crate::command::Remedy;
 use crate::explain::{Explanation, Extended, Holds, Kind, Subject, Verdict};
 
-/// Nodes that get a line each.
+/// Only so many nodes get a line each, so that the answer stays short on a large cluster.
 const MOST_NODES: usize = 12;
 
 pub(crate) fn text(cluster: &Cluster, explanation: &Explanation) -> String {
-    let section = |title: &str, items: &[Warning]| {
-        let lines = items.iter().map(|item| wrapped("  - ", &cited(item))).join("");
-        if lines.is_empty() { lines } else { format!("\n{title}:\n{lines}") }
-    };
-    let fixes = explanation.fixes.iter().zip(1..).map(|(fix, number)| {
-        wrapped(&format!("  {number}. "), &fix.summary) + &lines("     ", &fix.commands)
-    });
-    let fixes = match (explanation.fixes.len(), explanation.verdict) {
-        (0, _) => String::new(),
-        (_, Verdict::Accepted) => format!("\nBetter:\n{}", fixes.format("")),
-        (1, _) => format!("\nThis works:\n{}", fixes.format("")),
-        _ => format!("\nAny one of these works:\n{}", fixes.format("")),
-    };
+    let mut text = heading(explanation);
+    text.extend(explanation.holds.as_ref().map(|holds| held(cluster, holds)));
+    text.extend(explanation.extension.as_ref().map(|extended| extension(cluster, extended)));
+    text += &section("Why", explanation.causes.iter().map(cited));
+    text += &section("Ruled out", explanation.ruled_out.iter().map(cited));
+    text += &fixes(explanation);
+    text += &caveats(cluster, &explanation.warnings);
     let flags = explanation.debug_flags().iter().map(|flag| format!("+{flag}")).join(" ");
-    let confirm = match flags.is_empty() {
-        true => flags,
-        false => format!(
-            "\nTo see this in slurmctld's log, try it again after:\n  scontrol setdebugflags \
-             {flags}\n"
-        ),
+    if !flags.is_empty() {
+        text += "\nTo see this in slurmctld's log, try it again after:\n";
+        text += &format!("  scontrol setdebugflags {flags}\n");
+    }
+    text
+}
+
+fn fixes(explanation: &Explanation) -> String {
+    let title = match (explanation.fixes.len(), explanation.verdict) {
+        (0, _) => return String::new(),
+        (_, Verdict::Accepted) => "Better",
+        (1, _) => "This works",
+        _ => "Any one of these works",
     };
-    [
-        heading(explanation),
-        explanation.holds.as_ref().map(|holds| held(cluster, holds)).unwrap_or_default(),
-        explanation
-            .extension
-            .as_ref()
-            .map(|extended| extension(cluster, extended))
-            .unwrap_or_default(),
-        section("Why", &explanation.causes),
-        section("Ruled out", &explanation.ruled_out),
-        fixes,
-        caveats(cluster, &explanation.warnings),
-        confirm,
-    ]
-    .concat()
+    let mut text = format!("\n{title}:\n");
+    for (fix, number) in explanation.fixes.iter().zip(1..) {
+        text += &wrapped(&format!("  {number}. "), &fix.summary);
+        text += &lines("     ", &fix.commands);
+    }
+    text
 }
 
 pub(crate) fn script(cluster: &Cluster, explanation: &Explanation, number: usize) -> String {
@@ -117,14 +109,12 @@ fn held(cluster: &Cluster, holds: &Holds) -> String {
         wrapped("  ", &format!("{}: cores {}{gpus}", cluster.nodes[node].name, holding.cores))
     };
     let estimated = if holds.exact { "" } else { " The ids are an estimate." };
-    let rest = holds
-        .nodes
-        .len()
-        .checked_sub(MOST_NODES + 1)
-        .map(|more| format!("  and {} more\n", more + 1));
-    wrapped("", &format!("It holds {amounts} on {nodes}, {when}.{estimated}"))
-        + &holds.nodes.iter().take(MOST_NODES).map(on_node).join("")
-        + &rest.unwrap_or_default()
+    let mut text = wrapped("", &format!("It holds {amounts} on {nodes}, {when}.{estimated}"));
+    text.extend(holds.nodes.iter().take(MOST_NODES).map(on_node));
+    if holds.nodes.len() > MOST_NODES {
+        text += &format!("  and {} more\n", holds.nodes.len() - MOST_NODES);
+    }
+    text
 }
 
 fn extension(cluster: &Cluster, extended: &Extended) -> String {
@@ -141,6 +131,7 @@ fn extension(cluster: &Cluster, extended: &Extended) -> String {
     wrapped("", &format!("The job then ends {}. {longest}", clock.say(extended.end)))
 }
 
+/// The numbers of cores and of GPUs on all nodes together.
 fn totals(holds: &Holds) -> (usize, usize) {
     holds.nodes.values().fold((0, 0), |(cores, gpus), holding| {
         (cores + holding.cores.len(), gpus + holding.gpus.len())

@@ -15,8 +15,8 @@ pub(super) fn document(cluster: &Cluster, fields: Value) -> String {
     pretty(&framed(cluster, fields))
 }
 
-/// The same, with `list` in the place of the field `key`. As a [`Value`], tens of thousands of
-/// entries take long.
+/// A whole JSON result, with `list` in the place of the field `key`. The list is written directly,
+/// because turning tens of thousands of entries into a [`Value`] first is slow.
 pub(super) fn document_with(
     cluster: &Cluster,
     fields: Value,
@@ -54,7 +54,7 @@ fn framed(cluster: &Cluster, fields: Value) -> Value {
             cluster.gaps.iter().map(|gap| json!({"rule": gap.topic, "message": gap.to_string()})),
         );
     }
-    // Results warn of assumed sockets only where they rely on them.
+    // A result warns of assumed sockets only where it relies on them, but lists them all here.
     let affinity =
         cluster.assumed_affinity(cluster.nodes.ids()).map(|Warning { message, .. }| StateGap {
             topic: Topic::AffinityAssumed,
@@ -79,10 +79,12 @@ pub(super) fn cited(warning: &Warning) -> String {
 
 /// What a result in text has to say besides its answer.
 pub(super) fn caveats(cluster: &Cluster, warnings: &[Warning]) -> String {
-    let list = |title: &str, items: Vec<String>| match items.is_empty() {
-        true => String::new(),
-        false => format!("\n{title}:\n{}", items.iter().map(|item| wrapped("  - ", item)).join("")),
-    };
-    list("Warnings", warnings.iter().map(cited).collect())
-        + &list("Assumed or missing", cluster.gaps.iter().map(StateGap::cited).collect())
+    section("Warnings", warnings.iter().map(cited))
+        + &section("Assumed or missing", cluster.gaps.iter().map(StateGap::cited))
+}
+
+/// A list under a title, or nothing if the list is empty.
+pub(super) fn section(title: &str, items: impl Iterator<Item = String>) -> String {
+    let list = items.map(|item| wrapped("  - ", &item)).join("");
+    if list.is_empty() { list } else { format!("\n{title}:\n{list}") }
 }

@@ -1,4 +1,4 @@
-//! Results as text, JSON and shell scripts. Nothing is decided here.
+//! Results as text, JSON, CSV, HTML, metrics and shell scripts. Nothing is decided here.
 
 pub(crate) mod audit;
 mod changes;
@@ -8,6 +8,7 @@ mod frame;
 pub(crate) mod html;
 pub(crate) mod json;
 mod mark;
+pub(crate) mod metrics;
 mod owner;
 mod picture;
 pub(crate) mod requests;
@@ -18,8 +19,7 @@ pub(crate) mod text;
 
 use crate::wording::{counted, listed};
 
-/// Names from the state can hold anything, and a terminal would obey the control characters among
-/// it.
+/// Names from the state can hold control characters, which a terminal would obey.
 pub(crate) fn printable(text: &str) -> String {
     text.chars()
         .map(|character| if character.is_control() && character != '\n' { '?' } else { character })

@@ -15,6 +15,10 @@ use crate::plan::Placement;
 const WIDEST_BAR: usize = 32;
 /// A socket with more GPUs, as with MIG slices, gets several rows of them.
 const GPUS_PER_ROW: usize = 12;
+/// More jobs on a node are only counted, so that their label stays on one line.
+const MOST_JOBS_NAMED: usize = 4;
+/// So many entries of the key fit in 80 columns.
+const MARKS_PER_KEY_ROW: usize = 5;
 
 /// Something on a node, with what to call it.
 struct Layer {
@@ -47,16 +51,15 @@ impl<'a> Layers<'a> {
         let jobs = cluster.jobs_on(id).map(|(job, _)| job).collect_vec();
         let label = match jobs.as_slice() {
             [job] => format!("job {}", job.describe(clock)),
-            _ if jobs.len() <= 4 => format!("jobs {}", jobs.iter().map(|job| job.id).join(", ")),
+            _ if jobs.len() <= MOST_JOBS_NAMED => {
+                format!("jobs {}", jobs.iter().map(|job| job.id).join(", "))
+            }
             _ => counted(jobs.len(), "job"),
         };
         let holding = cluster.held_by_jobs(id, |_, _| true);
-        layers.extend((!jobs.is_empty()).then(|| Layer {
-            mark: Mark::Job,
-            label,
-            holding,
-            note: String::new(),
-        }));
+        if !jobs.is_empty() {
+            layers.push(Layer { mark: Mark::Job, label, holding, note: String::new() });
+        }
         for ((held, holding), (_, hidden_ids)) in
             cluster.estimate_on(id).zip(cluster.hidden_ids_on(id))
         {
@@ -118,6 +121,7 @@ impl<'a> Layers<'a> {
         gpus.iter().map(mark).collect()
     }
 
+    /// The marks that are drawn are added to `seen`, from which the key is made.
     fn socket_row(&self, socket: SocketId, seen: &mut Vec<Mark>) -> String {
         let marks = if self.node.unstated.cpus {
             vec![Mark::Unknown]
@@ -184,6 +188,7 @@ impl<'a> Layers<'a> {
     }
 }
 
+/// A node's state and hardware, in one line.
 pub(super) fn summary(cluster: &Cluster, id: NodeId) -> String {
     let node = &cluster.nodes[id];
     let threads = if node.cpus_per_core() > 1 {
@@ -205,19 +210,18 @@ pub(super) fn summary(cluster: &Cluster, id: NodeId) -> String {
     );
     let free = node.usable_memory().less(cluster.memory_in_use(id, cluster.now(), true, |_| true));
     let at_most = if node.unlisted_use { "at most " } else { "" };
-    facts.push(match node.unstated.memory {
-        true => "memory unknown".into(),
-        false => format!(
-            "{at_most}{} of {} free",
-            free.whole_gigabytes(),
-            node.usable_memory().whole_gigabytes()
-        ),
-    });
-    facts.extend(
-        (!node.restricted.cores.is_empty())
-            .then(|| format!("cores {} only with GPUs", node.restricted.cores)),
-    );
-    facts.extend(node.unlisted_use.then(|| "more in use than is shown".into()));
+    if node.unstated.memory {
+        facts.push("memory unknown".into());
+    } else {
+        let usable = node.usable_memory().whole_gigabytes();
+        facts.push(format!("{at_most}{} of {usable} free", free.whole_gigabytes()));
+    }
+    if !node.restricted.cores.is_empty() {
+        facts.push(format!("cores {} only with GPUs", node.restricted.cores));
+    }
+    if node.unlisted_use {
+        facts.push("more in use than is shown".into());
+    }
     facts.join(", ")
 }
 
@@ -255,5 +259,10 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
         Mark::Planned(_) => "A-Z planned".into(),
         _ => format!("{} {}", mark.drawn(), mark.name()),
     });
-    picture + &key.collect_vec().chunks(5).map(|row| format!("  {}\n", row.join("   "))).join("")
+    picture
+        + &key
+            .collect_vec()
+            .chunks(MARKS_PER_KEY_ROW)
+            .map(|row| format!("  {}\n", row.join("   ")))
+            .join("")
 }

@@ -140,8 +140,10 @@ impl Transcript {
         let node = |number: usize| {
             let state = if self.drained.contains(&number) { "IDLE+DRAIN" } else { "IDLE" };
             format!(
-                "NodeName=n{number} Arch=x86_64 CoresPerSocket={size}\n   CPUAlloc=0 CPUTot={}\n   AvailableFeatures=gpu,rack{number}\n   \
-                 Gres=gpu:h200:{}(S:0-1)\n   RealMemory={memory} Sockets=2\n   State={state} ThreadsPerCore=1\n\n",
+                "NodeName=n{number} Arch=x86_64 CoresPerSocket={size}\n   \
+                 CPUAlloc=0 CPUTot={}\n   AvailableFeatures=gpu,rack{number}\n   \
+                 Gres=gpu:h200:{}(S:0-1)\n   RealMemory={memory} Sockets=2\n   \
+                 State={state} ThreadsPerCore=1\n\n",
                 2 * size,
                 2 * gpus_per_socket,
             )

@@ -46,7 +46,7 @@ fn each_option_does_what_its_flag_does() {
         .job("n1", "0-3", "0", 1, HOUR)
         .text();
     let state = State::parse("state", &text).unwrap();
-    let blocked = "reservations: {big: {users: carol, nodes: n1, gpus: 4, cores: 16}}";
+    let blocked = "reservations: {big: {users: carol, nodes: n1, gpus: 8, cores: 16}}";
     let changed = "reservations: {gw: {users: carol, gpus: 3, cores: 12}}";
     type Setter = fn(&mut PlanOptions);
     let cases: [(&str, &str, Setter); 4] = [

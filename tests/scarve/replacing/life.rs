@@ -178,7 +178,8 @@ fn pinning_takes_the_times_of_what_exists() {
 
 #[test]
 fn a_repair_is_the_users_own_file() {
-    let file = "set: ml # ours\nreservations:\n  # the big one\n  a:\n    users: u\n    cores: 40  # \
+    let file = "set: ml # ours\nreservations:\n  # the big one\n  a:\n    users: u\n    \
+                cores: 40  # \
          all\n  b: {users: u, cores: 1}\n";
     let result = plan_json(&Transcript::default().text(), file);
     let repaired: Vec<_> = result["repairs"]

@@ -56,7 +56,8 @@ fn covered_throughout(lab: &Lab) {
 
 fn updates(lab: &Lab) {
     lab.bring_into_line(&file(
-        "users: llmgw, whole_node: true, nodes: 'n[1-2]', duration: 2d, flags: [magnetic, purge_comp]",
+        "users: llmgw, whole_node: true, nodes: 'n[1-2]', duration: 2d, \
+         flags: [magnetic, purge_comp]",
     ));
     let running = lab.submit("llmgw", "--reservation=gw -w n2 -t 600");
     lab.started(&running).unwrap();
@@ -247,8 +248,8 @@ fn trimmings(lab: &Lab) {
     lab.reserve(
         "gw",
         &format!(
-            "StartTime=now Duration=infinite Nodes=n1 CoreCnt=8 Partition=own MaxStartDelay=10 {comment} \
-            Licenses=lic:6 Flags=PURGE_COMP=00:30:00"
+            "StartTime=now Duration=infinite Nodes=n1 CoreCnt=8 Partition=own MaxStartDelay=10 \
+             {comment} Licenses=lic:6 Flags=PURGE_COMP=00:30:00"
         ),
     );
     lab.bring_into_line(&sized(lab, 12, 2, "flags: purge_comp"));
@@ -354,7 +355,8 @@ fn the_accounting_shows_that_an_entry_has_ended() {
     let lab = cluster("26.05");
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("requests.yaml");
-    let entries = "over: {users: llmgw, cores: 2, duration: 1m}, lost: {users: llmgw, cores: 2, duration: 1h}";
+    let entries = "over: {users: llmgw, cores: 2, duration: 1m}, \
+                   lost: {users: llmgw, cores: 2, duration: 1h}";
     std::fs::write(&path, format!("reservations: {{{entries}}}")).unwrap();
     let live = |format| {
         Run::of(
@@ -380,9 +382,12 @@ fn shards_slices_and_restricted_cores_are_handed_over() {
     let node = "Sockets=2 CoresPerSocket=16 RealMemory=512000";
     let slurm_conf = format!(
         "SelectTypeParameters=CR_Core_Memory,MULTIPLE_SHARING_GRES_PJ\nGresTypes=gpu,shard\n\
-         AccountingStorageTRES=gres/gpu,gres/gpu:l40s,gres/gpu:a100,gres/gpu:1g.10gb,gres/shard,gres/shard:l40s\n\
-         NodeName=s1 {node} Gres=gpu:l40s:4,shard:16\nNodeName=m1 {node} Gres=gpu:a100:2,gpu:1g.10gb:4\n\
-         NodeName=r1 {node} ThreadsPerCore=2 CoreSpecCount=2 RestrictedCoresPerGPU=2 Gres=gpu:a100:4\n\
+         AccountingStorageTRES=gres/gpu,gres/gpu:l40s,gres/gpu:a100,gres/gpu:1g.10gb,\
+         gres/shard,gres/shard:l40s\n\
+         NodeName=s1 {node} Gres=gpu:l40s:4,shard:16\n\
+         NodeName=m1 {node} Gres=gpu:a100:2,gpu:1g.10gb:4\n\
+         NodeName=r1 {node} ThreadsPerCore=2 CoreSpecCount=2 RestrictedCoresPerGPU=2 \
+         Gres=gpu:a100:4\n\
          PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000 DefCpuPerGPU=4\n"
     );
     let kinds = [
