@@ -9,7 +9,7 @@ use crate::plan::Means;
 use crate::request::Entries;
 use crate::wording::listed;
 
-/// One with jobs that cannot be moved out stays, with a warning.
+/// A reservation with jobs that cannot be moved out stays, with a warning.
 pub(super) fn prune(draft: &mut Draft, entries: &Entries) {
     let is_unlisted = |held: &&Reservation| !entries.relative.contains_key(held.final_name());
     let unlisted = draft.cluster.reservations.iter().filter(is_unlisted).cloned().collect_vec();
@@ -25,9 +25,10 @@ pub(super) fn prune(draft: &mut Draft, entries: &Entries) {
         unlisted.iter().filter(|held| held.comment.is_some() && held.label.set == entries.set)
     {
         match draft.retire(held, None) {
-            Ok(tenants) => {
-                let notes =
-                    ["The file no longer has it.".into()].into_iter().chain(jobs::notes(&tenants));
+            Ok(job_moves) => {
+                let notes = ["The file no longer has it.".into()]
+                    .into_iter()
+                    .chain(jobs::notes(&job_moves));
                 draft.record(&held.name, Means::Delete, Vec::new(), notes.collect());
             }
             Err(obstacle) => draft.warnings.push(obstacle),
