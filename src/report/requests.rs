@@ -31,7 +31,8 @@ pub(crate) fn yaml(cluster: &Cluster, batch: &Batch) -> String {
     serde_yaml::to_string(&file).expect("a mapping of plain values is YAML")
 }
 
-/// A file with a heading. `skipped` has the name of each reservation that no request describes, and why.
+/// A file with a heading. `skipped` has the name of each reservation that no request describes, and
+/// why.
 pub(crate) fn exported(
     cluster: &Cluster,
     heading: &str,

@@ -26,7 +26,8 @@ fn on_site(clients: &[(&str, &str)], arguments: &[&str], stdin: &str) -> Run {
 
 const SITE: &str = "tests/data/sites/26.05.txt";
 /// Knows alice and bob.
-const SQUEUE: &str = r#"echo "${3#--user=}" | tr , '\n' | grep -vx 'alice\|bob' | sed 's/^/squeue: error: Invalid user: /' >&2"#;
+const SQUEUE: &str = r#"echo "${3#--user=}" | tr , '\n' |
+    grep -vx 'alice\|bob' | sed 's/^/squeue: error: Invalid user: /' >&2"#;
 
 fn with_scontrol(body: &str, arguments: &[&str]) -> Run {
     let folder = tempfile::tempdir().unwrap();
@@ -102,7 +103,8 @@ fn a_snapshot_does_without_a_sacctmgr_that_does_not_answer() {
 fn a_name_is_absent_only_by_a_source_that_knows_the_clusters_users() {
     let users = "echo alice:x:1:7::; echo bob:x:2:8::";
     let knowing = format!(
-        r#"case "$2 $3" in passwd*) {users} ;; 'group staff') echo staff:x:7: ;; 'group void') echo void:x:9: ;; *) exit 2 ;; esac"#
+        r#"case "$2 $3" in passwd*) {users} ;; 'group staff') echo staff:x:7: ;;
+           'group void') echo void:x:9: ;; *) exit 2 ;; esac"#
     );
     for (squeue, getent, owners, cause) in [
         (SQUEUE, "exit 2", "users: dave", "there is no user `dave`"),

@@ -1,22 +1,24 @@
 //! The options of `sbatch`, `srun` and `salloc`, and where a command line's options end.
 
 /// Those that take a value, which may be the next word.
-const WITH_VALUE: &str = "account acctg-freq array batch bb bbf bcast-exclude begin chdir cluster-constraint clusters \
-     comment constraint container container-id core-spec cores-per-socket cpu-bind cpu-freq \
-     cpus-per-gpu cpus-per-task deadline delay-boot dependency distribution epilog error exclude \
-     export export-file extra extra-node-info gid gpu-bind gpu-freq gpus gpus-per-node \
-     gpus-per-socket gpus-per-task gres gres-flags hint input job-name jobid licenses mail-type \
-     mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu mincpus mpi network nodefile \
-     nodelist nodes ntasks ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket \
-     open-mode output partition prefer priority profile prolog qos reservation segment signal \
-     sockets-per-node switches task-epilog task-prolog tasks-per-node thread-spec \
-     threads-per-core time time-min tmp tres-bind tres-per-task uid wait-all-nodes wckey wrap";
+const WITH_VALUE: &str = "\
+    account acctg-freq array batch bb bbf bcast-exclude begin chdir cluster-constraint clusters \
+    comment constraint container container-id core-spec cores-per-socket cpu-bind cpu-freq \
+    cpus-per-gpu cpus-per-task deadline delay-boot dependency distribution epilog error exclude \
+    export export-file extra extra-node-info gid gpu-bind gpu-freq gpus gpus-per-node \
+    gpus-per-socket gpus-per-task gres gres-flags hint input job-name jobid licenses mail-type \
+    mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu mincpus mpi network nodefile \
+    nodelist nodes ntasks ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket \
+    open-mode output partition prefer priority profile prolog qos reservation segment signal \
+    sockets-per-node switches task-epilog task-prolog tasks-per-node thread-spec \
+    threads-per-core time time-min tmp tres-bind tres-per-task uid wait-all-nodes wckey wrap";
 /// Those that take none, or one only after `=`.
-const WITHOUT_VALUE: &str = "bcast bell compress contiguous exact exclusive get-user-env hold ignore-pbs immediate \
-     kill-command kill-on-bad-exit kill-on-invalid-dep label multi-prog nice no-bell no-kill \
-     no-requeue no-shell oom-kill-step overcommit overlap oversubscribe parsable preserve-env \
-     propagate pty quiet reboot requeue resv-ports spread-job stepmgr test-only unbuffered \
-     use-min-nodes verbose wait x11";
+const WITHOUT_VALUE: &str = "\
+    bcast bell compress contiguous exact exclusive get-user-env hold ignore-pbs immediate \
+    kill-command kill-on-bad-exit kill-on-invalid-dep label multi-prog nice no-bell no-kill \
+    no-requeue no-shell oom-kill-step overcommit overlap oversubscribe parsable preserve-env \
+    propagate pty quiet reboot requeue resv-ports spread-job stepmgr test-only unbuffered \
+    use-min-nodes verbose wait x11";
 const SHORT: &str = "A:account a:array b:begin B:extra-node-info C:constraint c:cpus-per-task \
                      D:chdir d:dependency e:error E:preserve-env F:nodefile G:gpus H:hold \
                      I:immediate i:input J:job-name K:kill-on-bad-exit k:no-kill L:licenses \

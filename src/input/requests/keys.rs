@@ -51,7 +51,7 @@ const TABLE: &[RequestKey] = &[
     RequestKey {
         name: "groups",
         form: Form::TEXTS,
-        description: "The groups whose members may use it. Slurm refuses groups together with users.",
+        description: "The groups whose members may use it. Slurm refuses them with users.",
         read: |request, given| {
             request.access.groups = owners(given)?;
             Ok(())
@@ -241,7 +241,8 @@ const TABLE: &[RequestKey] = &[
     RequestKey {
         name: "flags",
         form: Form::TEXTS,
-        description: "Of magnetic, no_hold_jobs_after_end, purge_comp, static_alloc and user_delete.",
+        description: "Of magnetic, no_hold_jobs_after_end, purge_comp, static_alloc and \
+             user_delete.",
         read: |request, given| {
             request.flags.extend(given.each(|name| values::flag(name, given.cluster()))?);
             Ok(())

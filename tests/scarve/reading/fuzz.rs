@@ -26,8 +26,8 @@ const NUMBERS: [&str; 12] = [
     "18446744073709551615",
     "1e99",
 ];
-const PIECES: &str = "\n|\n\n| |\t|=|,|-|:|[|]|(|)|{|}|\"|#|\\\n|/|*|+|&a |*a|é|…|\u{2003}|\u{85}|> |$ \
-     |...|(null)|N/A|null|[]|{}|[1-3]|NodeName=|PartitionName=|JobId=1 \
+const PIECES: &str = "\n|\n\n| |\t|=|,|-|:|[|]|(|)|{|}|\"|#|\\\n|/|*|+|&a |*a|é|…|\
+     \u{2003}|\u{85}|> |$ |...|(null)|N/A|null|[]|{}|[1-3]|NodeName=|PartitionName=|JobId=1 \
      JobName=|Nodes=|DEFAULT|ALL|gpu:|(S:0)|(IDX:0)|shard:1(1/2)|CoreIDs=|Include \
      x|Name=gpu|NODELIST|JOBID|Gres Name=gpu |now+|Configuration data as of |UserId=a GroupId=b \
      |Command=|DownNodes=|NodeSet=";

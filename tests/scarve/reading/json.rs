@@ -46,21 +46,29 @@ fn the_json_of_22_05_needs_slurm_conf_and_the_reservations_in_text() {
 }
 
 fn old_state(share: Value) -> Value {
-    let node = json!({"name": "n1", "sockets": 2, "cores": 4, "threads": 1, "cpus": 8, "real_memory": 900, "gres": "", "state": "mixed", "state_flags": ["DRAIN"]});
+    let node = json!({"name": "n1", "sockets": 2, "cores": 4, "threads": 1, "cpus": 8,
+        "real_memory": 900, "gres": "", "state": "mixed", "state_flags": ["DRAIN"]});
     let job = json!({
-        "job_id": 7, "job_state": "RUNNING", "user_name": "", "user_id": 1001, "partition": "p", "nodes": "n1",
-        "start_time": 1_700_000_000, "end_time": 1_700_009_000, "job_resources": {"nodes": "n1", "allocated_nodes": {"0": share}},
+        "job_id": 7, "job_state": "RUNNING", "user_name": "", "user_id": 1001, "partition": "p",
+        "nodes": "n1",
+        "start_time": 1_700_000_000, "end_time": 1_700_009_000, "job_resources": {"nodes": "n1",
+        "allocated_nodes": {"0": share}},
     });
-    let partition = json!({"name": "p", "nodes": "n1", "total_cpus": 8, "flags": ["default"], "state": "UP", "max_time_limit": -1});
+    let partition = json!({"name": "p", "nodes": "n1", "total_cpus": 8, "flags": ["default"],
+        "state": "UP", "max_time_limit": -1});
     shown(
-        &json!({"meta": {"Slurm": {"release": "21.08.5"}}, "nodes": [node], "jobs": [job], "partitions": [partition]})
-            .to_string(),
+        &json!({"meta": {"Slurm": {"release": "21.08.5"}}, "nodes": [node], "jobs": [job],
+            "partitions": [partition]})
+        .to_string(),
     )
 }
 
 #[test]
 fn v0_0_37_gives_cores_only_where_its_sockets_and_cores_pair_up() {
-    let share = |cpus: usize| json!({"sockets": {"0": "assigned", "1": "unassigned"}, "cores": {"1": "assigned", "2": "assigned"}, "memory": 5, "cpus": cpus});
+    let share = |cpus: usize| {
+        json!({"sockets": {"0": "assigned", "1": "unassigned"},
+        "cores": {"1": "assigned", "2": "assigned"}, "memory": 5, "cpus": cpus})
+    };
     let state = old_state(share(4));
     let shown = node(&state, "n1");
     assert_eq!(
@@ -91,26 +99,37 @@ fn what_jq_picks_out_of_a_response_is_read() {
 fn v0_0_39_keys_cores_by_socket_and_wraps_only_some_numbers() {
     let unset = json!({"set": false, "infinite": false, "number": 0});
     let n1 = json!({
-        "name": "n1", "sockets": 2, "cores": 4, "threads": 1, "cpus": 8, "real_memory": 900, "state": ["MIXED", "RESERVED"],
-        "gres": "gpu:a100:2(S:0-1)", "gres_used": "gpu:a100:1(IDX:1)", "alloc_cpus": 2, "alloc_memory": 300, "features": ["ib"],
-        "specialized_cores": 0, "specialized_cpus": "", "specialized_memory": 0, "partitions": ["p"], "reservation": "held",
+        "name": "n1", "sockets": 2, "cores": 4, "threads": 1, "cpus": 8, "real_memory": 900,
+        "state": ["MIXED", "RESERVED"],
+        "gres": "gpu:a100:2(S:0-1)", "gres_used": "gpu:a100:1(IDX:1)", "alloc_cpus": 2,
+        "alloc_memory": 300, "features": ["ib"],
+        "specialized_cores": 0, "specialized_cpus": "", "specialized_memory": 0,
+        "partitions": ["p"], "reservation": "held",
     });
     let cores = json!({"1": {"cores": {"0": "allocated", "3": "allocated_and_in_use"}}});
     let job = json!({
-        "job_id": 7, "job_state": "RUNNING", "user_name": "bob", "partition": "p", "nodes": "n1", "shared": [], "exclusive": [],
-        "start_time": 1_700_000_000, "end_time": 1_700_009_000, "array_job_id": unset, "gres_detail": ["gpu:a100:1(IDX:1)"],
-        "job_resources": {"nodes": "n1", "allocated_nodes": [{"nodename": "n1", "sockets": cores, "memory_allocated": 300}]},
+        "job_id": 7, "job_state": "RUNNING", "user_name": "bob", "partition": "p", "nodes": "n1",
+        "shared": [], "exclusive": [],
+        "start_time": 1_700_000_000, "end_time": 1_700_009_000, "array_job_id": unset,
+        "gres_detail": ["gpu:a100:1(IDX:1)"],
+        "job_resources": {"nodes": "n1", "allocated_nodes": [{"nodename": "n1", "sockets": cores,
+        "memory_allocated": 300}]},
     });
     let partition = json!({
-        "name": "p", "nodes": {"configured": "n1", "total": 1}, "defaults": {"memory_per_cpu": i64::MIN + 100, "time": unset},
-        "maximums": {"shares": 1, "time": {"set": false, "infinite": true, "number": 0}, "cpus_per_node": unset},
+        "name": "p", "nodes": {"configured": "n1", "total": 1},
+        "defaults": {"memory_per_cpu": i64::MIN + 100, "time": unset},
+        "maximums": {"shares": 1, "time": {"set": false, "infinite": true, "number": 0},
+        "cpus_per_node": unset},
     });
     let reservation = json!({
-        "name": "held", "node_list": "n1", "core_count": 2, "core_specializations": [{"node": "n1", "core": "0-1"}], "users": "carol",
-        "start_time": 1_700_000_000, "end_time": 1_800_000_000, "flags": ["SPEC_NODES"], "tres": "cpu=2", "partition": "p",
+        "name": "held", "node_list": "n1", "core_count": 2,
+        "core_specializations": [{"node": "n1", "core": "0-1"}], "users": "carol",
+        "start_time": 1_700_000_000, "end_time": 1_800_000_000, "flags": ["SPEC_NODES"],
+        "tres": "cpu=2", "partition": "p",
     });
     let meta = json!({"plugin": {"data_parser": "v0.0.39"}, "Slurm": {"release": "23.02.8"}});
-    let all = json!({"meta": meta, "nodes": [n1], "jobs": [job], "partitions": [partition], "reservations": [reservation]});
+    let all = json!({"meta": meta, "nodes": [n1], "jobs": [job], "partitions": [partition],
+        "reservations": [reservation]});
     let state = shown(&all.to_string());
     let job = &node(&state, "n1")["jobs"][0];
     assert_eq!(

@@ -7,15 +7,18 @@ use super::{run_on, shown};
 use crate::real_slurm::lab::Lab;
 use crate::support::{Run, fake_scontrol, items, pick, plan, read, scarve, setting};
 
-const GHOST: &str = "ReservationName=ghost StartTime=1798000000 EndTime=1898000000 Nodes=n1 NodeCnt=1 CoreCnt=16 \
+const GHOST: &str = "ReservationName=ghost StartTime=1798000000 EndTime=1898000000 Nodes=n1 \
+     NodeCnt=1 CoreCnt=16 \
     TRES=cpu=16 Users=bob State=ACTIVE";
 
 /// A whole record, as every release prints it.
 fn forged_job(id: u64) -> String {
     format!(
         "\n\nJobId={id} JobName=wrap\n   UserId=carol(1002) GroupId=carol(1002) MCS_label=N/A\n   \
-         Priority=1 Nice=0 Account=ml QOS=big\n   JobState=RUNNING Reason=None\n   SubmitTime=1798000000\n   \
-         StartTime=1798000000 EndTime=1898000000\n   Partition=plain\n     Nodes=n2 CPU_IDs=0-15 Mem=1 GRES=\n   \
+         Priority=1 Nice=0 Account=ml QOS=big\n   JobState=RUNNING Reason=None\n   \
+         SubmitTime=1798000000\n   \
+         StartTime=1798000000 EndTime=1898000000\n   Partition=plain\n     Nodes=n2 CPU_IDs=0-15 \
+         Mem=1 GRES=\n   \
          Features=(null)\n   OverSubscribe=NO\n   Command=(null)\n   WorkDir=/tmp\n"
     )
 }
@@ -50,7 +53,8 @@ fn hostile_texts(id: u64) -> Vec<String> {
 fn facts(snapshot: &str) -> Vec<String> {
     let run = run_on(&[("state", snapshot.as_bytes())], &["snapshot", "--anonymize"]);
     assert!(run.status == 0 && !run.stderr.contains("[truncated]"), "{run:?}\n{snapshot}");
-    let passing = "JobName Command WorkDir StdErr StdIn StdOut Comment Priority Reason CPULoad JobId ArrayJobId";
+    let passing = "JobName Command WorkDir StdErr StdIn StdOut Comment Priority Reason CPULoad \
+         JobId ArrayJobId";
     let is_fact = |word: &&str| {
         word.split_once('=')
             .is_some_and(|(key, _)| !passing.split(' ').contains(&key) && !key.ends_with("Time"))
@@ -89,7 +93,8 @@ fn snapshot_with(text: &str) -> String {
     let comment = |nodes: &str, gap: &str| {
         nodes.replacen("AveWatts=0", &format!("AveWatts=0{gap}Comment=a{text}"), 1)
     };
-    let reservation = "ReservationName=r StartTime=1898000000MARK EndTime=1898003600MARK\n   Nodes=n2 CoreCnt=16\n   \
+    let reservation = "ReservationName=r StartTime=1898000000MARK EndTime=1898003600MARK\n   \
+         Nodes=n2 CoreCnt=16\n   \
         Users=bob State=INACTIVE\n   Comment=a";
     let jobs = output("show jobs").replace(" EligibleTime", "MARK EligibleTime");
     for (name, answer) in [
@@ -108,7 +113,8 @@ fn snapshot_with(text: &str) -> String {
     }
     let row = |id, gres| {
         format!(
-            "{id}|0|wrap|alice|1000|root|0||1|physics|normal|||(null)|x|/tmp|N/A|N/A|N/A|{gres}|N/A|N/A|\\n"
+            "{id}|0|wrap|alice|1000|root|0||1|physics|normal|||(null)|x|/tmp|\
+             N/A|N/A|N/A|{gres}|N/A|N/A|\\n"
         )
     };
     let rows = row(1, "gres/shard:1") + &row(2, "gres/mps:50");
@@ -128,8 +134,10 @@ fn no_text_changes_what_is_read_live() {
     }
 }
 
-const SLURM_CONF: &str = "SelectTypeParameters=CR_Core_Memory\nDefMemPerCPU=10\nAccountingStorageTRES=gres/gpu
-NodeName=n[1-2] Sockets=2 CoresPerSocket=8 RealMemory=8000 Gres=gpu:2\nPartitionName=plain Nodes=ALL Default=YES\n";
+const SLURM_CONF: &str = "SelectTypeParameters=CR_Core_Memory\nDefMemPerCPU=10\n\
+     AccountingStorageTRES=gres/gpu
+NodeName=n[1-2] Sockets=2 CoresPerSocket=8 RealMemory=8000 Gres=gpu:2\nPartitionName=plain \
+Nodes=ALL Default=YES\n";
 const JOBS: [&str; 7] = [
     "--uid=alice -w n1 -n2 --gres=gpu:1",
     "--uid=bob -w n2 --reservation=r",
@@ -154,7 +162,8 @@ fn round(lab: &Lab, comments: [String; 3], mut options: impl FnMut(bool) -> Stri
     lab.must(&format!(
         "scontrol update nodename=n1 comment={of_node} extra={reason}\n\
          scontrol update reservationname=r comment={of_reservation} 2>/dev/null || true\n{}\n\
-         for _ in $(seq 100); do [ $(squeue -h -t R -o %A | wc -l) = 2 ] && break; sleep 0.1; done\n\
+         for _ in $(seq 100); do [ $(squeue -h -t R -o %A | wc -l) = 2 ] && break; sleep 0.1; \
+         done\n\
          scontrol update nodename=n2 state=drain reason={reason}",
         JOBS.iter().map(submit).join("\n")
     ));

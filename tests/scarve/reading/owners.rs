@@ -78,7 +78,8 @@ fn a_list_that_may_lack_rows_proves_nothing() {
 
 #[test]
 fn a_list_that_an_admin_saved_is_read_or_its_fault_is_named() {
-    let list = "Cluster|Account|User|Partition|Share|MaxTRES|QOS|\nlab|root|||1||normal|\nlab|root|root||1||normal|\n";
+    let list = "Cluster|Account|User|Partition|Share|MaxTRES|QOS|\nlab|root|||1||normal|\n\
+         lab|root|root||1||normal|\n";
     let show = |list: &str| run_on(&[("a", b"NodeName=n1"), ("assoc", list.as_bytes())], &["show"]);
     assert!(
         show(list).stderr.contains("assoc:1: this list lacks ParentName, MaxWall"),
@@ -95,7 +96,8 @@ fn a_list_that_an_admin_saved_is_read_or_its_fault_is_named() {
 }
 
 fn the_controller_refuses_the_same_owners(release: &'static str) {
-    let conf = "AccountingStorageEnforce=associations\nNodeName=n1 CPUs=4\nPartitionName=p Nodes=n1 Default=YES\n";
+    let conf = "AccountingStorageEnforce=associations\nNodeName=n1 CPUs=4\nPartitionName=p \
+         Nodes=n1 Default=YES\n";
     let lab = Lab::up(release, conf, "");
     lab.must(
         "useradd dave; useradd erin; sacctmgr -i add user erin account=ml partition=p; sleep 1",

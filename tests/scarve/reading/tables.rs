@@ -79,7 +79,8 @@ fn what_a_table_lacks_is_null_and_not_planned_on() {
         [0, 1, 2].map(|gpu| node(&state, "a01")["gpus"][gpu]["use"].clone()),
         ["job", "free", "job"]
     );
-    let default = "PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\nmain*        up   infinite      3   \
+    let default = "PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\nmain*        up   \
+         infinite      3   \
          idle n[1-3]\nempty        up   infinite      0    n/a \n";
     assert_eq!(shown(default)["totals"], json!({"nodes": 3, "cpus": null, "gpus": null}));
     for (state, keys, expected) in [

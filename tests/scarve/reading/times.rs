@@ -1,7 +1,7 @@
 //! Times in states and in requests.
 
 use super::{node, run_on, said, shown};
-use crate::support::{plan, plan_json};
+use crate::support::{on_state, plan, plan_json};
 use crate::transcript::{DAY, Transcript, requests};
 
 fn job_that_ends(end: &str) -> String {
@@ -130,7 +130,8 @@ fn a_far_off_end_is_read_and_keeps_what_it_holds() {
     for (printed, expected) in FAR_OFF {
         assert_eq!(node(&shown(&job_that_ends(printed)), "n1")["jobs"][0]["end"], expected);
         let state = reserved.replace("EndTime=1799136000", &format!("EndTime={printed}"));
-        assert_eq!(node(&shown(&state), "n1")["reservations"][0]["end"], expected);
+        let picture = on_state(&state, &["show"], None).stdout;
+        assert!(picture.contains("r old (permanent): cores 0-30"), "{picture}");
         let late = plan_json(&state, &requests(&[("a", "cores: 2, start: 2099-01-01")]));
         assert_eq!(late["status"], "infeasible", "{printed}");
     }

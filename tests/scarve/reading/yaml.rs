@@ -176,7 +176,8 @@ fn the_names_of_models_and_scenarios_stay_as_typed() {
         let model = MODELS.replace("box", name);
         assert!(models(&model).stdout.contains(&format!("\"name\": \"{name}\"")), "{name}");
         let study = format!(
-            "{REQUEST}{model}headroom: 0\nscenarios:\n  {name}: {{add_nodes: {{new: {{model: {name}}}}}}}\n"
+            "{REQUEST}{model}headroom: 0\nscenarios:\n  {name}: {{add_nodes: {{new: {{model: \
+             {name}}}}}}}\n"
         );
         let result = on_state(&state(), &["whatif", "--format", "json"], Some(&study)).json();
         assert_eq!(result["scenarios"][1]["name"], name);
@@ -233,7 +234,8 @@ nodes:
 fn an_error_quotes_the_line_where_its_key_was_written() {
     for (file, expected) in [
         (
-            "  a: &a\n    users: u\n    cores: 4\n    node_count: 3\n  b:\n    <<: *a\n    nodes: n1\n  \
+            "  a: &a\n    users: u\n    cores: 4\n    node_count: 3\n  b:\n    <<: *a\n    nodes: \
+             n1\n  \
              c:\n    node_count: 1\n    users: u\n    cores: 4\n",
             "requests.yaml:5: b: node_count: 3 is more than",
         ),

@@ -19,13 +19,14 @@ const NODE_KEYS: &str = "BcastAddr Boards CoreSpecCount CoresPerSocket CpuBind C
                          Parameters Port Procs RealMemory Reason RestrictedCoresPerGPU Sockets \
                          SocketsPerBoard State SuspendTime ThreadsPerCore TmpDisk Topology \
                          TRESWeights Weight";
-const PARTITION_KEYS: &str = "AllocNodes AllowAccounts AllowGroups AllowQos Alternate CpuBind Default DefaultTime \
-     DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode DenyAccounts DenyQos DisableRootJobs \
-     Exclusive ExclusiveTopo ExclusiveUser GraceTime Hidden LLN MaxCPUsPerNode MaxCPUsPerSocket \
-     MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes OverSubscribe OverTimeLimit \
-     PowerDownOnIdle PreemptMode Priority PriorityJobFactor PriorityTier QOS ReqResv \
-     ResumeTimeout RootOnly SelectTypeParameters Shared State SuspendTime SuspendTimeout Topology \
-     TRESBillingWeights";
+const PARTITION_KEYS: &str = "\
+    AllocNodes AllowAccounts AllowGroups AllowQos Alternate CpuBind Default DefaultTime \
+    DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode DenyAccounts DenyQos DisableRootJobs \
+    Exclusive ExclusiveTopo ExclusiveUser GraceTime Hidden LLN MaxCPUsPerNode MaxCPUsPerSocket \
+    MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes OverSubscribe OverTimeLimit \
+    PowerDownOnIdle PreemptMode Priority PriorityJobFactor PriorityTier QOS ReqResv \
+    ResumeTimeout RootOnly SelectTypeParameters Shared State SuspendTime SuspendTimeout Topology \
+    TRESBillingWeights";
 const GRES_KEYS: &str =
     "AutoDetect Cores Count CPUs File Files Flags Link Links MultipleFiles Name Type";
 /// Keys of nodes and partitions that can also stand alone, for the whole cluster.

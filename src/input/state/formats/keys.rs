@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 use crate::input::state::queue;
 use crate::input::state::record::Kind;
 
-pub(in crate::input::state) const CONFIG: &str = "AccountingStorageEnforce AccountingStorageTRES AccountingStorageType ClusterName \
-     DefMemPerCPU DefMemPerNode DisableRootJobs EnforcePartLimits GresTypes JobDefaults \
-     JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit PreemptMode \
-     PreemptType PrivateData SchedulerParameters SelectType SelectTypeParameters SLURM_CONF \
-     SLURM_VERSION TopologyPlugin";
+pub(super) const CONFIG: &str = "\
+    AccountingStorageEnforce AccountingStorageTRES AccountingStorageType ClusterName \
+    DefMemPerCPU DefMemPerNode DisableRootJobs EnforcePartLimits GresTypes JobDefaults \
+    JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit PreemptMode \
+    PreemptType PrivateData SchedulerParameters SelectType SelectTypeParameters SLURM_CONF \
+    SLURM_VERSION TopologyPlugin";
 const NODE: &str = "ActiveFeatures AllocMem AllocTRES AvailableFeatures CfgTRES CoresPerSocket \
                     CPUAlloc CPULoad CPUSpecList CPUTot CurrentWatts Gres GresUsed LastBusyTime \
                     MemSpecLimit Owner Partitions RealMemory Reason ReservationName \
