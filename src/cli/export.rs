@@ -46,13 +46,11 @@ impl Arguments {
         let (requests, skipped): (Vec<_>, Vec<_>) = chosen
             .map(|held| readable(cluster, held).map_err(|why| (held.name.clone(), why)))
             .partition_result();
-        skipped
-            .iter()
-            .for_each(|(name, why)| tell("warning", &format!("{name} is left out: {why}")));
-        deliver(
-            self.output.as_deref(),
-            &requests::exported(cluster, input::EXPORTED, &batch_of(requests), &skipped),
-        )?;
+        for (name, why) in &skipped {
+            tell("warning", &format!("{name} is left out: {why}"));
+        }
+        let file = requests::exported(cluster, input::EXPORTED, &batch_of(requests), &skipped);
+        deliver(self.output.as_deref(), &file)?;
         Ok(Exit::Yes)
     }
 }

@@ -4,8 +4,14 @@ use std::fmt;
 
 use itertools::Itertools;
 
+/// A line can hold a whole JSON document, so an error quotes only this many characters of it.
 const LONGEST_EXCERPT: usize = 160;
+/// A message quotes the offending value, which can be of any length.
 const LONGEST_WORD: usize = 1000;
+/// Comparing two words takes quadratic time, so nothing is suggested for one of this many bytes.
+const TOO_LONG_TO_COMPARE: usize = 100;
+/// More choices than this would bury the message.
+const MOST_CHOICES: usize = 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct InputError {
@@ -40,7 +46,6 @@ impl InputError {
 
 impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // A message quotes the offending value, which can be of any length.
         let message = self
             .message
             .split(' ')
@@ -60,12 +65,12 @@ pub(crate) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a st
     let distance = |name: &&&str| distance(given, name);
     let close = known
         .iter()
-        .filter(|_| given.len() < 100)
+        .filter(|_| given.len() < TOO_LONG_TO_COMPARE)
         .min_by_key(distance)
         .filter(|name| distance(name) <= 1 + given.len() / 4);
     match close {
         Some(name) => format!("; did you mean `{name}`?"),
-        None if (1..=20).contains(&known.len()) => {
+        None if (1..=MOST_CHOICES).contains(&known.len()) => {
             format!("; the choices are {}", known.join(", "))
         }
         None => String::new(),
@@ -78,8 +83,10 @@ pub(super) fn near_miss<'a>(
     given: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
-    let distances =
-        known.into_iter().filter(|_| given.len() < 100).map(|name| (distance(given, name), name));
+    let distances = known
+        .into_iter()
+        .filter(|_| given.len() < TOO_LONG_TO_COMPARE)
+        .map(|name| (distance(given, name), name));
     distances
         .min_by_key(|(distance, _)| *distance)
         .filter(|(distance, _)| *distance <= 1 + usize::from(given.len() > 6))

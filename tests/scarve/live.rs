@@ -50,12 +50,9 @@ fn a_snapshot_reads_back_as_the_cluster_that_answered() {
 #[test]
 fn a_missing_scontrol_is_named() {
     let run = Run::of(scarve().arg("show").env("PATH", "/nonexistent"), "");
-    assert!(
-        run.status == 2
-            && run.stderr.contains("scontrol is not on PATH")
-            && run.stderr.contains("--state"),
-        "{run:?}"
-    );
+    assert_eq!(run.status, 2, "{run:?}");
+    assert!(run.stderr.contains("scontrol is not on PATH"), "{run:?}");
+    assert!(run.stderr.contains("--state"), "{run:?}");
 }
 
 #[test]
@@ -66,11 +63,9 @@ fn a_failing_scontrol_is_quoted_and_nothing_is_overwritten() {
         "echo 'Unable to contact slurm controller' >&2; exit 1",
         &["snapshot", "-o", file.path().to_str().unwrap()],
     );
+    assert_eq!(run.status, 2, "{run:?}");
     assert!(
-        run.status == 2
-            && run
-                .stderr
-                .contains("scontrol show config: failed (exit status: 1): Unable to contact"),
+        run.stderr.contains("scontrol show config: failed (exit status: 1): Unable to contact"),
         "{run:?}"
     );
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "earlier");
@@ -79,7 +74,8 @@ fn a_failing_scontrol_is_quoted_and_nothing_is_overwritten() {
 #[test]
 fn a_hanging_scontrol_is_given_up_on() {
     let run = with_scontrol("exec sleep 600", &["show", "--time-limit", "0.2"]);
-    assert!(run.status == 2 && run.stderr.contains("no answer within the time limit"), "{run:?}");
+    assert_eq!(run.status, 2, "{run:?}");
+    assert!(run.stderr.contains("no answer within the time limit"), "{run:?}");
 }
 
 #[test]
@@ -90,12 +86,9 @@ fn a_snapshot_does_without_a_sacctmgr_that_does_not_answer() {
     let cut = format!("{} | head -n 4; exit 1", replay(SITE));
     for body in ["exit 1", "exec sleep 600", "echo 'Account|User|MaxTRES'; echo 'ml|bob|?'", &cut] {
         let run = snapshot(body);
-        assert!(
-            run.status == 0
-                && !run.stdout.contains("sacctmgr")
-                && !run.stderr.contains("accounting"),
-            "{run:?}"
-        );
+        assert_eq!(run.status, 0, "{run:?}");
+        assert!(!run.stdout.contains("sacctmgr"), "{run:?}");
+        assert!(!run.stderr.contains("accounting"), "{run:?}");
     }
 }
 
@@ -122,9 +115,7 @@ fn a_name_is_absent_only_by_a_source_that_knows_the_clusters_users() {
             &["plan", "-"],
             &format!("reservations: {{r: {{cores: 1, {owners}}}}}"),
         );
-        assert!(
-            (run.status == 2) != cause.is_empty() && run.stderr.contains(cause),
-            "{owners}: {run:?}"
-        );
+        assert!((run.status == 2) != cause.is_empty(), "{owners}: {run:?}");
+        assert!(run.stderr.contains(cause), "{owners}: {run:?}");
     }
 }

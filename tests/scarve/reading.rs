@@ -182,11 +182,9 @@ fn a_jobs_own_text_cannot_pass_for_fields() {
 fn use_that_no_listed_job_explains_is_not_taken_for_idle() {
     let state = Transcript::default().text().replace("CPUAlloc=0", "CPUAlloc=8");
     let run = plan(&state, &requests(&[("a", "cores: 1")]), &[]);
+    assert_eq!(run.status, 3, "{run:?}");
     assert!(
-        run.status == 3
-            && run
-                .stderr
-                .contains("n1: in use by jobs or reservations that the state does not list"),
+        run.stderr.contains("n1: in use by jobs or reservations that the state does not list"),
         "{run:?}"
     );
 }

@@ -52,10 +52,8 @@ fn stays_within_80_columns() {
         read("tests/data/recorded/26.05-114/cluster.txt"),
     ] {
         let picture = show(&state, &[]);
-        assert!(
-            picture.contains("socket 1") && picture.lines().all(|line| line.chars().count() <= 80),
-            "{picture}"
-        );
+        assert!(picture.contains("socket 1"), "{picture}");
+        assert!(picture.lines().all(|line| line.chars().count() <= 80), "{picture}");
     }
 }
 

@@ -86,7 +86,10 @@ impl Reader<'_> {
         let failed = |text: &str| format!("{}{text}", submission_failed(program));
         let count = Self::count(value).filter(|&count| count > 0);
         let mut readable = true;
-        let mut counted = |field: &mut Option<usize>| (*field, readable) = (count, count.is_some());
+        let mut counted = |field: &mut Option<usize>| {
+            *field = count;
+            readable = count.is_some();
+        };
         match name {
             "ntasks" => counted(&mut job.tasks),
             "ntasks-per-node" | "tasks-per-node" => counted(&mut job.tasks_per_node),

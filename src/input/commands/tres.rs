@@ -82,12 +82,12 @@ impl Reader<'_> {
     }
 
     fn beyond_old_release(&mut self, entry: &str, name: &str) {
-        let error = match entry.contains('=') {
-            false => format!("invalid TRES '{entry}'"),
-            true if self.cluster.settings.tracked.contains(&name.to_lowercase()) => {
-                format!("TRES type '{name}' not supported with reservations")
-            }
-            true => format!("couldn't identify configured TRES '{name}'"),
+        let error = if !entry.contains('=') {
+            format!("invalid TRES '{entry}'")
+        } else if self.cluster.settings.tracked.contains(&name.to_lowercase()) {
+            format!("TRES type '{name}' not supported with reservations")
+        } else {
+            format!("couldn't identify configured TRES '{name}'")
         };
         let message = format!(
             "Slurm {} reserves only nodes and cores, so not `{entry}`; GPUs come with 23.11",

@@ -39,6 +39,7 @@ const COLUMNS: [(&str, &str); 22] = [
     ("tres-per-socket", "TresPerSocket"),
     ("tres-per-task", "TresPerTask"),
 ];
+/// The fields in which a job asks for GPUs.
 const WISHES: [&str; 6] =
     ["CpusPerTres", "MemPerTres", "TresPerJob", "TresPerNode", "TresPerSocket", "TresPerTask"];
 /// `squeue` lacks these. They only say what a job asks for, which is up to its user in any case.
@@ -212,17 +213,16 @@ impl Printed<'_> {
             Some((key, self.field(key)))
                 .filter(|(_, value)| !matches!(value.as_str(), "(null)" | "N/A"))
         };
-        let _ = set("Reservation")
-            .into_iter()
-            .try_for_each(|(key, value)| writeln!(text, "   {key}={value}"));
+        if let Some((key, name)) = set("Reservation") {
+            let _ = writeln!(text, "   {key}={name}");
+        }
         let _ = writeln!(text, "   OverSubscribe={}", self.sharing());
-        let _ = ["Command", "WorkDir"]
-            .iter()
-            .try_for_each(|key| writeln!(text, "   {key}={}", self.field(key)));
-        let _ = WISHES
-            .into_iter()
-            .filter_map(set)
-            .try_for_each(|(key, value)| writeln!(text, "   {key}={value}"));
+        for key in ["Command", "WorkDir"] {
+            let _ = writeln!(text, "   {key}={}", self.field(key));
+        }
+        for (key, value) in WISHES.into_iter().filter_map(set) {
+            let _ = writeln!(text, "   {key}={value}");
+        }
         let late = self.tail.rsplit("\n   StdIn=").next().unwrap_or_default();
         let is_wish = |word: &&str| {
             word.split_once('=').is_some_and(|(key, value)| {
@@ -232,10 +232,9 @@ impl Printed<'_> {
         let lines = late
             .split("\n   ")
             .filter(|line| line.starts_with("Gres") || line.starts_with("NtasksPerTRES="));
-        let _ = lines
-            .flat_map(str::split_whitespace)
-            .filter(is_wish)
-            .try_for_each(|wish| writeln!(text, "   {wish}"));
+        for field in lines.flat_map(str::split_whitespace).filter(is_wish) {
+            let _ = writeln!(text, "   {field}");
+        }
         text.push('\n');
     }
 

@@ -9,6 +9,7 @@ use super::entry::Entry;
 use super::findings::Findings;
 use super::record::Form;
 use super::roster::{Roster, Row, Subject};
+use super::settings::UNNAMED;
 use super::times;
 use crate::cluster::time::MINUTE;
 use crate::cluster::{
@@ -159,8 +160,7 @@ fn accept(
 
 fn associations(roster: &Roster<'_>, cluster: &str) -> Result<Vec<Association>, InputError> {
     let has_parents = roster.has("ParentName");
-    let is_only =
-        cluster == super::UNNAMED && roster.rows().map(|row| row.text("Cluster")).all_equal();
+    let is_only = cluster == UNNAMED && roster.rows().map(|row| row.text("Cluster")).all_equal();
     let is_ours = |row: &Row<'_>| {
         is_only || row.get("Cluster").is_none_or(|name| name.value.eq_ignore_ascii_case(cluster))
     };

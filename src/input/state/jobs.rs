@@ -81,7 +81,9 @@ impl JobReader<'_> {
                 };
                 let Some(Listed { job, holding, placed, odd: more, .. }) = listed else { continue };
                 self.ledger.enter(self.cluster, &job, holding, placed);
-                odd.extend(if holding { more } else { Oddities::default() });
+                if holding {
+                    odd.extend(more);
+                }
                 if holding && (job.end > self.cluster.now() || self.cluster.now() <= self.taken_at)
                 {
                     self.cluster.add_job(job);
@@ -124,25 +126,27 @@ impl JobReader<'_> {
 
     fn listed(&self, entry: &Entry<'_>, by_core: bool) -> Result<Option<Listed>, InputError> {
         let state = &*entry.require("JobState")?.value;
-        match HOLDING.contains(&state) {
-            true => self.job(entry, by_core, true).map(Some),
-            false => Ok(self
-                .has_just_ended(entry, state)?
-                .then(|| self.job(entry, by_core, false).ok())
-                .flatten()),
+        if HOLDING.contains(&state) {
+            return self.job(entry, by_core, true).map(Some);
         }
+        if !self.has_just_ended(entry, state)? {
+            return Ok(None);
+        }
+        // It only serves to explain a node's totals, so a fault in it is no error.
+        Ok(self.job(entry, by_core, false).ok())
     }
 
     /// Nodes and jobs are asked for at different moments, so a job that has just ended may still
     /// show on its node.
     fn has_just_ended(&self, entry: &Entry<'_>, state: &str) -> Result<bool, InputError> {
-        let ended = || {
-            Ok::<_, InputError>(
-                read_time(entry, "EndTime", &self.cluster.clock.zone)?
-                    .is_some_and(|end| end + MINUTE > self.taken_at),
-            )
-        };
-        Ok(state != "PENDING" && (state == "COMPLETING" || ended()?))
+        match state {
+            "PENDING" => Ok(false),
+            "COMPLETING" => Ok(true),
+            _ => {
+                let end = read_time(entry, "EndTime", &self.cluster.clock.zone)?;
+                Ok(end.is_some_and(|end| end + MINUTE > self.taken_at))
+            }
+        }
     }
 
     /// `scontrol` prints every thread of a core, unless it is old or cannot ask how many threads
@@ -221,18 +225,20 @@ impl JobReader<'_> {
             end => end,
         };
         let id = || entry.name.to_string();
-        odd.endless.extend(
-            (!["EndTime", "TimeLeft", "TimeLimit"].iter().any(|key| entry.has(key))).then(id),
-        );
-        odd.overdue.extend(
-            (end.is_some_and(|end| end + DAY < self.taken_at)
-                && entry.text("JobState") == Some("RUNNING"))
-            .then(id),
-        );
-        odd.unborn.extend((start > self.taken_at + DAY).then(id));
+        if !["EndTime", "TimeLeft", "TimeLimit"].iter().any(|key| entry.has(key)) {
+            odd.endless.push(id());
+        }
+        let is_long_over = end.is_some_and(|end| end + DAY < self.taken_at);
+        if is_long_over && entry.text("JobState") == Some("RUNNING") {
+            odd.overdue.push(id());
+        }
+        if start > self.taken_at + DAY {
+            odd.unborn.push(id());
+        }
         Ok((start, end.unwrap_or(start + YEAR)))
     }
 
+    /// What the job holds on each node, and how many of those shares come with their ids.
     fn shares(
         &self,
         entry: &Entry<'_>,

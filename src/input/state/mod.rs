@@ -63,9 +63,6 @@ use record::{Form, Kind, Record};
 use records::RawRecords;
 use usage::Ledger;
 
-/// The name of a cluster whose state gives none.
-const UNNAMED: &str = "unnamed";
-
 /// A cluster, and what its sources left open.
 #[derive(Clone, Debug)]
 pub(crate) struct Reading {
@@ -180,7 +177,7 @@ fn hardware(
     let release = release::read(config, entries, &raw.relics, findings)?;
     let settings =
         settings::read_settings(config, release, &nodes, entries, &raw.gres_confs, findings)?;
-    let name = config.text("ClusterName").unwrap_or(UNNAMED).to_owned();
+    let name = config.text("ClusterName").unwrap_or(settings::UNNAMED).to_owned();
     let mut cluster = Cluster::new(name, release, clock, settings, nodes);
     cluster.anonymized = raw.anonymized;
     let partitions = merge(Kind::Partition, raw.of(Kind::Partition), findings)?;

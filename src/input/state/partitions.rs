@@ -37,16 +37,10 @@ pub(super) fn members(
                 &[],
             )?;
             found.add(&listed);
-            found.add(
-                &nodes
-                    .ids()
-                    .filter(|&node| {
-                        set.feature
-                            .as_ref()
-                            .is_some_and(|feature| nodes[node].features.contains(feature))
-                    })
-                    .collect(),
-            );
+            if let Some(feature) = &set.feature {
+                let has_it = |node: &NodeId| nodes[*node].features.contains(feature);
+                found.add(&nodes.ids().filter(has_it).collect());
+            }
             absent.extend(lost);
         } else {
             absent.push(name);
@@ -89,12 +83,11 @@ pub(super) fn add(
     absent.sort();
     absent.dedup();
     if let Some(names) = briefly(absent.iter().map(String::as_str)) {
-        let cause = match nodes.iter().all(|node| node.form() == Form::Conf) {
-            true => near_miss(&absent[0], cluster.nodes.iter().map(|node| node.name.as_str()))
-                .map_or(String::new(), |name| format!(" (did you mean `{name}`?)")),
-            false => {
-                ", so they are in state FUTURE, or the list of nodes is partial or truncated".into()
-            }
+        let cause = if nodes.iter().all(|node| node.form() == Form::Conf) {
+            let meant = near_miss(&absent[0], cluster.nodes.iter().map(|node| node.name.as_str()));
+            meant.map_or(String::new(), |name| format!(" (did you mean `{name}`?)"))
+        } else {
+            ", so they are in state FUTURE, or the list of nodes is partial or truncated".into()
         };
         findings.note(
             Topic::Truncated,

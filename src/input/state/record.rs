@@ -117,7 +117,9 @@ impl<'a> Record<'a> {
     }
 
     pub fn add_some(&mut self, key: &'static str, value: Option<impl Into<Cow<'a, str>>>) {
-        value.into_iter().for_each(|value| self.add(key, value));
+        if let Some(value) = value {
+            self.add(key, value);
+        }
     }
 
     pub fn add_at(&mut self, place: Place<'a>, key: &'static str, value: impl Into<Cow<'a, str>>) {

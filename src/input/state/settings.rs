@@ -1,4 +1,4 @@
-//! The release, and the settings of the whole cluster.
+//! The settings of the whole cluster.
 
 use itertools::Itertools;
 
@@ -12,6 +12,9 @@ use crate::cluster::{
     Topic,
 };
 use crate::input::{InputError, values};
+
+/// The name of a cluster whose state gives none.
+pub(super) const UNNAMED: &str = "unnamed";
 
 pub(super) fn read_settings(
     config: &Entry<'_>,

@@ -62,14 +62,13 @@ fn each_release_gives_the_same_facts() {
         let cluster = read(&[text]);
         let [plain, odd, whole] =
             ["plain", "odd", "whole"].map(|name| cluster.partition(name).unwrap());
-        assert!(
-            plain.is_open_to_all()
-                && plain.preempt_mode.is_none()
-                && plain.over_time_limit.is_none()
-        );
-        assert!(
-            odd.is_hidden && odd.exclusive_user && odd.access.root_only && odd.access.denies_root
-        );
+        assert!(plain.is_open_to_all());
+        assert!(plain.preempt_mode.is_none());
+        assert!(plain.over_time_limit.is_none());
+        assert!(odd.is_hidden);
+        assert!(odd.exclusive_user);
+        assert!(odd.access.root_only);
+        assert!(odd.access.denies_root);
         assert_eq!(
             (odd.preempt_mode.as_deref(), odd.grace_time),
             (Some("CANCEL"), Some(Seconds(20)))
@@ -159,7 +158,8 @@ fn a_partition_of_slurm_conf_keeps_what_was_written() {
                       MaxTime=60 qos=big";
     let cluster = read(&[&format!("SelectType=select/cons_tres\n{NODES}{partitions}")]);
     assert_eq!(line(&cluster, "p"), "Hidden=yes Nodes=n[1-2] MaxTime=60 QOS=big");
-    assert!(cluster.partitions[0].is_hidden && cluster.partitions[0].qos.is_some());
+    assert!(cluster.partitions[0].is_hidden);
+    assert!(cluster.partitions[0].qos.is_some());
     assert_eq!(cluster.settings.has_slurmdbd, Some(false));
     assert_eq!(
         read(&["nodes:\n  n1: {sockets: 1, cores_per_socket: 4, memory: 8G}"])

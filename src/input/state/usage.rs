@@ -10,6 +10,7 @@ use crate::cluster::{
 };
 use crate::input::{InputError, values};
 
+/// The two sides of the comparison for one node.
 #[derive(Default)]
 struct Account {
     // What the node reports.
@@ -182,12 +183,18 @@ impl Ledger {
     }
 }
 
+/// How a node's own totals and its listed jobs fail to agree.
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
+    /// More is in use than the jobs hold.
     Unlisted,
+    /// A job does not say which cores and GPUs it holds.
     WithoutIds,
+    /// The jobs hold more than is in use.
     Overlisted,
+    /// Only slurm.conf has the node.
     Unreported,
+    /// Some cores are specialised, and the state does not say which.
     Specialised,
 }
 

@@ -185,9 +185,9 @@ impl<'c, 'a> Wirer<'c, 'a> {
         let found = candidates
             .find_map(|(host, lines)| Some((*host, lines, as_listed(node, kinds, lines)?)));
         let Some((host, lines, gpus)) = found else {
-            own.map(|(_, lines)| lines[0].place)
-                .into_iter()
-                .for_each(|place| faults.note(Fault::Contradicted, place));
+            if let Some((_, lines)) = own {
+                faults.note(Fault::Contradicted, lines[0].place);
+            }
             return None;
         };
         let linked = lines.iter().any(|line| line.linked);

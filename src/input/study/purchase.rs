@@ -58,8 +58,10 @@ fn offers(
 
 /// Separators are refused, since 1,500 and 1.500 each mean two things.
 fn price(text: &str) -> Result<Price, String> {
-    let decimals = text.split_once('.').map_or("", |(_, decimals)| decimals);
-    let has_separator = decimals.len() > 2 && decimals.bytes().all(|byte| byte.is_ascii_digit());
+    let (whole, decimals) = text.split_once('.').unwrap_or((text, ""));
+    let is_digits = decimals.bytes().all(|byte| byte.is_ascii_digit());
+    let may_be_thousands = whole.len() <= 3 && decimals.len() == 3;
+    let has_separator = is_digits && (may_be_thousands || decimals.trim_end_matches('0').len() > 2);
     match text.parse::<f64>() {
         Ok(amount) if (0.0..=HIGHEST_PRICE).contains(&amount) && !has_separator => {
             Ok(Price { cents: (amount * 100.0).round() as u64 })

@@ -14,7 +14,7 @@ use crate::input::{InputError, Source};
 /// These look like keys, and some are keys of a study too, but with a capital they begin a mail.
 const MAIL_HEADERS: [&str; 8] = ["Cc", "Date", "From", "Re", "Sent", "Subject", "Title", "To"];
 /// A signature's links begin like keys.
-const LINK_SCHEMES: [&str; 4] = ["http", "https", "mailto", "tel"];
+const LINK_SCHEMES: [&str; 2] = ["mailto", "tel"];
 /// Ordinary words are one slip away from a shorter key, as `Notes` is from `nodes`.
 const SHORTEST_DISTINCTIVE_KEY: usize = 6;
 const QUOTES: [char; 2] = ['"', '\''];
@@ -101,7 +101,9 @@ fn objection(line: &str, known: &[&str]) -> Option<String> {
     let rest = rest.trim_start_matches(QUOTES).trim_start();
     let Some(value) = rest.strip_prefix(':') else {
         // `memory=800G` and `memory 800G` are keys, while `set this up, please` is a sentence.
-        let is_terse = known.contains(&word) && rest.split_whitespace().count() <= 1;
+        // `set -e` is a line of the script that wrote the file.
+        let is_terse =
+            known.contains(&word) && rest.split_whitespace().count() <= 1 && !rest.starts_with('-');
         let key = same.filter(|_| rest.starts_with(WRONG_SEPARATORS) || is_terse)?;
         return Some(format!("{word}: a key needs a colon and a space after it, as in `{key}: `"));
     };
@@ -113,7 +115,9 @@ fn objection(line: &str, known: &[&str]) -> Option<String> {
     // Sentences and mail headers begin with a capital, and are not all in brackets.
     let is_in_brackets = value.trim().starts_with(['[', '{']) && value.ends_with([']', '}']);
     let is_prose = word.starts_with(char::is_uppercase) && !is_in_brackets;
-    let is_prompt = value.starts_with(['~', '/']) && value.contains(['$', '#']);
+    // A path follows the colon in a shell's prompt and in a link.
+    let is_prompt =
+        value.starts_with(['~', '/', '\\']) || value.contains("$ ") || value.ends_with('$');
     match meant {
         Some(key) if key == word => Some(format!(
             "{word}: a key needs a space after its colon, and the indent of the keys beside it"

@@ -65,7 +65,8 @@ fn an_applied_request_is_still_met_and_keeps_its_budget() {
         &hidden,
         "reservations: {gw: {users: carol, cores: 4, memory: 1G, duration: 1d}}",
     );
-    assert!(plan["placements"][0]["existing"] == true && !hidden.contains("carol"), "{plan}");
+    assert!(plan["placements"][0]["existing"] == true, "{plan}");
+    assert!(!hidden.contains("carol"), "{plan}");
 }
 
 #[test]

@@ -182,10 +182,8 @@ fn the_controller_is_believed_over_a_slurm_conf_that_differs() {
         (&json!("h200"), &json!(2))
     );
     let conflicts = said(&state, "conflicting-sources");
-    assert!(
-        conflicts.contains("and gpu:h100:8 at") && conflicts.contains("n2: in slurm.conf but not"),
-        "{conflicts}"
-    );
+    assert!(conflicts.contains("and gpu:h100:8 at"), "{conflicts}");
+    assert!(conflicts.contains("n2: in slurm.conf but not"), "{conflicts}");
 }
 
 #[test]

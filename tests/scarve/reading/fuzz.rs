@@ -82,7 +82,8 @@ fn fuzz(seeds: &[String], accepts: impl Fn(&str) -> bool + std::panic::RefUnwind
         "{rounds} inputs, {accepted} accepted, the slowest in {:?} in round {}",
         slowest.0, slowest.1
     );
-    assert!(0 < accepted && accepted < rounds);
+    assert!(0 < accepted);
+    assert!(accepted < rounds);
 }
 
 fn is_state(text: &str) -> bool {
@@ -194,7 +195,8 @@ fn command_lines() {
         .unwrap();
     fuzz(&lines.map(str::to_owned), |line| {
         let run = Run::of(scarve().args(["explain", "--state"]).arg(state.path()), line);
-        assert!(run.status <= 3 && (run.status == 2) == run.stdout.is_empty(), "{run:?}");
+        assert!(run.status <= 3, "{run:?}");
+        assert!((run.status == 2) == run.stdout.is_empty(), "{run:?}");
         run.status != 2
     });
 }

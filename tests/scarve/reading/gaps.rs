@@ -39,14 +39,10 @@ fn busy_nodes_without_their_jobs_do_not_look_idle() {
         "time-zone time release settings partitions reservations jobs affinity-assumed"
     );
     let run = plan(&nodes, &requests(&[("a", "cores: 2")]), &[]);
-    assert!(
-        run.prose().contains("on cn02")
-            && run.prose().contains("Assumed or missing: - the state does not give"),
-        "{run:?}"
-    );
-    assert!(
-        run.stderr.contains("the state lacks jobs") && run.prose().contains("the state lacks jobs")
-    );
+    assert!(run.prose().contains("on cn02"), "{run:?}");
+    assert!(run.prose().contains("Assumed or missing: - the state does not give"), "{run:?}");
+    assert!(run.stderr.contains("the state lacks jobs"));
+    assert!(run.prose().contains("the state lacks jobs"));
 }
 
 #[test]
@@ -95,10 +91,8 @@ fn private_data_is_named_as_the_cause() {
         )),
         "private-data-hides",
     );
-    assert!(
-        hidden.contains("acc02: in use by jobs") && hidden.contains("acc01: in a reservation"),
-        "{hidden}"
-    );
+    assert!(hidden.contains("acc02: in use by jobs"), "{hidden}");
+    assert!(hidden.contains("acc01: in a reservation"), "{hidden}");
 }
 
 #[test]

@@ -139,3 +139,12 @@ fn v0_0_39_keys_cores_by_socket_and_wraps_only_some_numbers() {
     let plan = plan_json(&all.to_string(), &requests(&[("a", "cores: 4")]));
     assert_eq!(plan["placements"][0]["core_ids"], json!([2, 3, 5, 6]));
 }
+
+#[test]
+fn whole_numbers_may_have_a_point() {
+    let nodes = r#"{"nodes": [{"name": "n1", "sockets": 2.0, "cores": 4.0, "threads": 1.0,
+        "cpus": 8.0, "real_memory": 900.0, "gres": "", "state": "idle"}]}"#;
+    let state = shown(nodes);
+    assert_eq!(state["totals"]["cpus"], 8);
+    assert_eq!(state["nodes"][0]["usable_memory_mb"], 900);
+}

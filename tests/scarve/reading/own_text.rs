@@ -52,7 +52,8 @@ fn hostile_texts(id: u64) -> Vec<String> {
 /// next.
 fn facts(snapshot: &str) -> Vec<String> {
     let run = run_on(&[("state", snapshot.as_bytes())], &["snapshot", "--anonymize"]);
-    assert!(run.status == 0 && !run.stderr.contains("[truncated]"), "{run:?}\n{snapshot}");
+    assert_eq!(run.status, 0, "{run:?}\n{snapshot}");
+    assert!(!run.stderr.contains("[truncated]"), "{run:?}\n{snapshot}");
     let passing = "JobName Command WorkDir StdErr StdIn StdOut Comment Priority Reason CPULoad \
          JobId ArrayJobId";
     let is_fact = |word: &&str| {

@@ -91,7 +91,8 @@ fn a_list_that_an_admin_saved_is_read_or_its_fault_is_named() {
         ("lab|ml|||1|cpu=x|normal|", "assoc:4: MaxTRES"),
     ] {
         let run = show(&format!("{list}{row}"));
-        assert!(run.status == 2 && run.stderr.contains(cause), "{run:?}");
+        assert_eq!(run.status, 2, "{run:?}");
+        assert!(run.stderr.contains(cause), "{run:?}");
     }
 }
 

@@ -103,12 +103,8 @@ fn every_source_agrees(release: &'static str, parsers: &[&str]) {
     .replace("users: u", "users: llmgw");
     let hidden =
         Run::of(scarve().args(["snapshot", "--anonymize"]).env("PATH", lab.path()), "").stdout;
-    assert!(
-        hidden.contains("UserId=user")
-            && !["alice", "bob", "carol", "physics", "b=c"]
-                .iter()
-                .any(|name| hidden.contains(name))
-    );
+    assert!(hidden.contains("UserId=user"));
+    assert!(!["alice", "bob", "carol", "physics", "b=c"].iter().any(|name| hidden.contains(name)));
     let plan = plan_json(&snapshot, &file);
     assert_eq!(plan_json(&hidden, &file)["commands"], plan["commands"]);
     lab.must(&strings(&plan["commands"]).join("\n"));

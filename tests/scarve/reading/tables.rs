@@ -88,7 +88,8 @@ fn what_a_table_lacks_is_null_and_not_planned_on() {
         ("NODELIST CPUS MEMORY\nn1 4 900\n", "cores: 1, gpus: 1", "does not say what GPUs n1 has"),
     ] {
         let run = plan(state, &requests(&[("a", keys)]), &[]);
-        assert!(run.status == 2 && run.stderr.contains(expected), "{run:?}");
+        assert_eq!(run.status, 2, "{run:?}");
+        assert!(run.stderr.contains(expected), "{run:?}");
     }
 }
 
@@ -108,4 +109,10 @@ fn cells_that_are_aligned_to_the_right_are_not_cut_at_their_heading() {
          n1\nThanks, see you at 10\n",
     );
     assert_eq!(node(&state, "n1")["jobs"][0]["user"], "carol");
+}
+
+#[test]
+fn a_header_may_be_in_lower_case() {
+    let state = shown("nodelist|state|s:c:t|memory\ng1|idle|2:8:2|256000\n");
+    assert_eq!(state["totals"]["cpus"], 32);
 }

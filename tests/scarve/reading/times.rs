@@ -41,11 +41,10 @@ fn each_time_format_is_read_or_named() {
         "2027-01-05 08:00:00 PM",
     ] {
         let run = plan(&job_that_ends(end), &requests(&[("a", "cores: 1")]), &[]);
+        assert_eq!(run.status, 2, "{run:?}");
         assert!(
-            run.status == 2
-                && run.stderr.contains(&format!(
-                    "`{end}` is not a full date and time. If SLURM_TIME_FORMAT"
-                )),
+            run.stderr
+                .contains(&format!("`{end}` is not a full date and time. If SLURM_TIME_FORMAT")),
             "{run:?}"
         );
     }

@@ -88,7 +88,7 @@ fn every_kind_of_file_refuses_a_stray_key() {
 
 #[test]
 fn every_kind_of_file_opens_inside_a_mail_and_names_the_skipped_lines() {
-    let before = "From: Kim <kim@example.org>\nRe: [hpc] gpu49\n\nHi,\n";
+    let before = "From: Kim <kim@example.org>\nRe: [hpc] gpu49\n\nmac:work kim$ cat file\n";
     let clean = runs_with("", "");
     for (run, clean) in runs_with(before, "Thanks\nhttps://example.org\n").iter().zip(clean) {
         assert_eq!(run.status, clean.status, "{run:?}");
@@ -252,4 +252,16 @@ fn an_error_quotes_the_line_where_its_key_was_written() {
         let run = plan(&state(), &format!("reservations:\n{file}"), &[]);
         assert!(run.stderr.contains(expected), "{run:?}");
     }
+}
+
+#[test]
+fn a_price_whose_point_could_part_thousands_is_refused() {
+    let buy = |price: &str| {
+        let study = format!("{REQUEST}buy:\n  offers:\n    new: {{like: n1, price: {price}}}\n");
+        on_state(&state(), &["whatif"], Some(&study))
+    };
+    for price in ["250000", "250000.000", "2.5e5", "99.50"] {
+        assert_eq!(buy(price).status, 0, "{price}");
+    }
+    assert!(buy("250.000").stderr.contains("`250.000` is not a price"));
 }

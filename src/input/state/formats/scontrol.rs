@@ -28,6 +28,9 @@ const SPACED_WITHIN_A_LINE: [&str; 7] =
     ["Account", "Accounts", "AllowAccounts", "AllowGroups", "DenyAccounts", "Groups", "Users"];
 /// A reservation's name is looked through for this many words, to find the `StartTime` after it.
 const WORDS_IN_A_NAME: usize = 32;
+/// The end of a reason or of a job's name is looked for within this many words. Without a bound,
+/// reading a hostile text would take quadratic time.
+const WORDS_AHEAD: usize = 200;
 /// A value takes no further words once it has this many bytes.
 const LONGEST_SPACED_VALUE: usize = 1000;
 
@@ -140,11 +143,13 @@ fn begins_reservation(ahead: &str) -> bool {
 /// which also shows how far a line that was wrapped goes on.
 fn reason(ahead: &str) -> String {
     let is_stamp = |word: &&str| word.starts_with('[') && word.contains('@');
-    let mut words =
-        ahead.split_ascii_whitespace().take(200).take_while(|word| !word.starts_with("NodeName="));
+    let mut words = ahead
+        .split_ascii_whitespace()
+        .take(WORDS_AHEAD)
+        .take_while(|word| !word.starts_with("NodeName="));
     let end =
         words.find(is_stamp).map(|stamp| offset_in(ahead, stamp)).or_else(|| ahead.find('\n'));
-    ahead[..end.unwrap_or(ahead.len())].split_ascii_whitespace().take(200).join(" ")
+    ahead[..end.unwrap_or(ahead.len())].split_ascii_whitespace().take(WORDS_AHEAD).join(" ")
 }
 
 fn is_owner(ahead: &str) -> bool {
@@ -203,7 +208,7 @@ impl<'a> OpenRecord<'a> {
     /// text.
     pub fn yields_to(&self, kind: Kind, ahead: &str, starts_line: bool, after_break: bool) -> bool {
         let is_whole_job = || {
-            let mut words = ahead.split_ascii_whitespace().skip(1).take(200);
+            let mut words = ahead.split_ascii_whitespace().skip(1).take(WORDS_AHEAD);
             words
                 .find(|word| {
                     ["UserId=", "JobId=", "WorkDir=", "StdIn="]

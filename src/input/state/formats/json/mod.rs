@@ -187,10 +187,9 @@ impl<'a> Reader<'a, '_> {
                 .of(Kind::Partition)
                 .iter()
                 .all(|known| known.name().value != partition.name().value);
-            is_new
-                .then_some(partition)
-                .into_iter()
-                .for_each(|partition| self.raw.add(Kind::Partition, partition));
+            if is_new {
+                self.raw.add(Kind::Partition, partition);
+            }
             (Kind::Node, nodes::group(&item, self.place))
         } else {
             return Ok(());

@@ -14,6 +14,8 @@ pub(super) fn text(value: &Value) -> Option<String> {
         Value::Array(items) => Some(items.iter().filter_map(text).join(",")),
         Value::Object(_) if value["infinite"] == true => Some("UNLIMITED".into()),
         Value::Object(_) => text(value.get("number").filter(|_| value["set"] != false)?),
+        // A program that keeps all numbers as floats writes 4 as 4.0.
+        Value::Number(number) if number.is_f64() => number.as_f64().map(|float| float.to_string()),
         other => Some(other.to_string()),
     }
 }

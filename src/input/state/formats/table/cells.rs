@@ -12,6 +12,11 @@ use crate::input::text::offset_in;
 /// Trying every split is exponential, so a row that needs more than this many steps is given up on.
 const MOST_STEPS: usize = 20_000;
 
+/// The width of a column of `-O` unless another is asked for.
+const DEFAULT_WIDTH: usize = 20;
+/// No value of Slurm's has more separators in it than this.
+const MOST_PIECES_IN_A_CELL: usize = 64;
+
 pub(super) struct Column {
     meaning: Meaning,
     heading: String,
@@ -103,8 +108,9 @@ impl Layout {
                 self.columns.get(position + 1).map(|next| next.span.start - column.span.start);
             let is_cut_heading = column.heading == "AVAIL_FE" && text.len() == column.heading.len();
             let is_full = self.is_padded
-                && width.map_or(text.len() == 20, |width| {
-                    text.len() + usize::from(width != 20) >= width && width > column.span.len() + 1
+                && width.map_or(text.len() == DEFAULT_WIDTH, |width| {
+                    text.len() + usize::from(width != DEFAULT_WIDTH) >= width
+                        && width > column.span.len() + 1
                 });
             Cell { meaning: column.meaning, text, is_full: is_full || is_cut_heading }
         };
@@ -250,6 +256,7 @@ fn bare(piece: &str) -> &str {
     piece.trim().trim_matches('"')
 }
 
+/// Tries each way to deal a row's pieces out to its columns.
 struct Search<'l, 'a> {
     layout: &'l Layout,
     line: &'a str,
@@ -269,7 +276,8 @@ impl<'a> Search<'_, 'a> {
             column.meaning,
             Meaning::Word("Partitions" | "PartitionState" | "UserId" | "Account" | "Version")
         );
-        for taken in usize::from(!may_be_empty)..=pieces.len().min(if is_single { 1 } else { 64 }) {
+        let most = if is_single { 1 } else { MOST_PIECES_IN_A_CELL };
+        for taken in usize::from(!may_be_empty)..=pieces.len().min(most) {
             let span = pieces[..taken].first().zip(pieces[..taken].last());
             let cell = span.map_or("", |(first, last)| {
                 bare(

@@ -148,6 +148,9 @@ const STATE_SIGNS: [(char, &str); 10] = [
     ('+', "COMPLETING"),
 ];
 
+/// The one heading with colons in it, which would otherwise pass for separators.
+const LAYOUT: &str = "S:C:T";
+
 /// The words of a header. Whatever stands between them is its separator.
 pub(super) fn headings(mut text: &str) -> Vec<&str> {
     let mut words = Vec::new();
@@ -157,7 +160,9 @@ pub(super) fn headings(mut text: &str) -> Vec<&str> {
             .find(|character: char| !character.is_ascii_alphanumeric() && character != '_')
             .unwrap_or(text.len());
         let end = match text[plain..].strip_prefix('(') {
-            _ if text.starts_with("S:C:T") => "S:C:T".len(),
+            _ if text.get(..LAYOUT.len()).is_some_and(|head| head.eq_ignore_ascii_case(LAYOUT)) => {
+                LAYOUT.len()
+            }
             Some(rest) => {
                 let inside = rest
                     .bytes()
