@@ -40,10 +40,10 @@ const COLUMNS: [(&str, &str); 22] = [
     ("tres-per-task", "TresPerTask"),
 ];
 /// The fields in which a job asks for GPUs.
-const WISHES: [&str; 6] =
+const GPU_FIELDS: [&str; 6] =
     ["CpusPerTres", "MemPerTres", "TresPerJob", "TresPerNode", "TresPerSocket", "TresPerTask"];
 /// `squeue` lacks these. They only say what a job asks for, which is up to its user in any case.
-const UNLISTED_WISHES: [&str; 2] = ["GresEnforceBind", "NtasksPerTRES"];
+const UNLISTED_FIELDS: [&str; 2] = ["GresEnforceBind", "NtasksPerTRES"];
 /// Bounds the work that a long chain of imitated headings can cause.
 const PASSES: usize = 20;
 const HEADING: &str = "\nJobId=";
@@ -220,19 +220,19 @@ impl Printed<'_> {
         for key in ["Command", "WorkDir"] {
             let _ = writeln!(text, "   {key}={}", self.field(key));
         }
-        for (key, value) in WISHES.into_iter().filter_map(set) {
+        for (key, value) in GPU_FIELDS.into_iter().filter_map(set) {
             let _ = writeln!(text, "   {key}={value}");
         }
         let late = self.tail.rsplit("\n   StdIn=").next().unwrap_or_default();
-        let is_wish = |word: &&str| {
+        let is_unlisted_field = |word: &&str| {
             word.split_once('=').is_some_and(|(key, value)| {
-                UNLISTED_WISHES.contains(&key) && value.chars().all(char::is_alphanumeric)
+                UNLISTED_FIELDS.contains(&key) && value.chars().all(char::is_alphanumeric)
             })
         };
         let lines = late
             .split("\n   ")
             .filter(|line| line.starts_with("Gres") || line.starts_with("NtasksPerTRES="));
-        for field in lines.flat_map(str::split_whitespace).filter(is_wish) {
+        for field in lines.flat_map(str::split_whitespace).filter(is_unlisted_field) {
             let _ = writeln!(text, "   {field}");
         }
         text.push('\n');

@@ -1,4 +1,4 @@
-//! Writes a snapshot again with stand-ins for people and their work. Only fields that scarve reads
+//! Writes a snapshot again with pseudonyms for people and their work. Only fields that scarve reads
 //! are written, so that one which a future Slurm adds cannot leak.
 
 use std::collections::{BTreeSet, HashMap};
@@ -35,7 +35,7 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
              anonymized",
         ));
     }
-    let mut names = StandIns::default();
+    let mut names = Pseudonyms::default();
     // People come first, so that they are known when a reservation's name is looked through.
     records().flat_map(|record| &record.fields).for_each(|field| drop(names.people(field)));
     let rosters = || {
@@ -85,7 +85,7 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
     Ok((text, (!shared.is_empty()).then(|| format!("{warning}: {}", shared.iter().join(", ")))))
 }
 
-fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut StandIns) -> String {
+fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut Pseudonyms) -> String {
     let records = raw.of(kind);
     match kind {
         Kind::Config => {
@@ -109,7 +109,7 @@ fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut StandIns) -> String {
     }
 }
 
-fn written(kind: Kind, record: &Record<'_>, names: &mut StandIns) -> String {
+fn written(kind: Kind, record: &Record<'_>, names: &mut Pseudonyms) -> String {
     // A node's reason is an admin's own words, in which anyone can be named.
     let fields = record
         .fields
@@ -129,11 +129,11 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Numbered in the order in which they are met, so that nothing of a name can be worked out from
-/// its stand-in.
+/// its pseudonym.
 #[derive(Default)]
-struct StandIns(HashMap<&'static str, HashMap<String, usize>>);
+struct Pseudonyms(HashMap<&'static str, HashMap<String, usize>>);
 
-impl StandIns {
+impl Pseudonyms {
     fn of(&mut self, class: &'static str, name: &str) -> String {
         if matches!(name, "root" | "ALL" | "/dev/null") {
             return name.to_owned();

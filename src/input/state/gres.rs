@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::cluster::{GpuSet, GpuType, Id, IdSet, Node};
 use crate::input::{limits, values};
 
-pub(super) struct Entry<'a> {
+pub(super) struct Resource<'a> {
     pub name: &'a str,
     pub kind: GpuType,
     count: &'a str,
@@ -13,7 +13,7 @@ pub(super) struct Entry<'a> {
     detail: &'a str,
 }
 
-impl Entry<'_> {
+impl Resource<'_> {
     pub fn count(&self) -> Result<usize, String> {
         let count = values::count(self.detail.strip_prefix("CNT:").unwrap_or(self.count))?;
         let too_many = || {
@@ -52,7 +52,7 @@ impl Entry<'_> {
     }
 }
 
-fn entries(list: &str) -> impl Iterator<Item = Entry<'_>> {
+fn entries(list: &str) -> impl Iterator<Item = Resource<'_>> {
     let mut inside = false;
     let items = list.split(move |character| {
         inside = (inside || character == '(') && character != ')';
@@ -76,15 +76,15 @@ fn entries(list: &str) -> impl Iterator<Item = Entry<'_>> {
         };
         let count = if words.len() > 1 { words.pop_if(is_count) } else { None };
         let kind = GpuType(words.get(1).map(|kind| (*kind).to_owned()));
-        Entry { name: words.first().unwrap_or(&""), kind, count: count.unwrap_or("1"), detail }
+        Resource { name: words.first().unwrap_or(&""), kind, count: count.unwrap_or("1"), detail }
     })
 }
 
-pub(super) fn gpus(list: &str) -> impl Iterator<Item = Entry<'_>> {
+pub(super) fn gpus(list: &str) -> impl Iterator<Item = Resource<'_>> {
     named("gpu", list)
 }
 
-pub(super) fn named<'t>(name: &'static str, list: &'t str) -> impl Iterator<Item = Entry<'t>> {
+pub(super) fn named<'t>(name: &'static str, list: &'t str) -> impl Iterator<Item = Resource<'t>> {
     entries(list).filter(move |entry| entry.name.eq_ignore_ascii_case(name))
 }
 

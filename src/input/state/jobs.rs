@@ -9,7 +9,7 @@ use super::findings::{Findings, JOBS, NODES, briefly};
 use super::gres::{self, Use};
 use super::record::{Field, Form};
 use super::times::{read_span, read_time};
-use super::usage::Ledger;
+use super::usage::Usage;
 use crate::cluster::time::{DAY, MINUTE, YEAR};
 use crate::cluster::{
     Cluster, CoreId, CoreSet, GapStatus, GpuSet, Id, Job, JobId, JobShare, Megabytes, Node, NodeId,
@@ -23,26 +23,26 @@ const HOLDING: [&str; 6] =
 
 pub(super) struct JobReader<'c> {
     pub cluster: &'c mut Cluster,
-    pub ledger: &'c mut Ledger,
+    pub usage: &'c mut Usage,
     /// The state's own time, which `--now` may have moved the cluster's clock away from.
     pub taken_at: Time,
 }
 
 /// What is wrong with jobs, by their ids.
 #[derive(Default)]
-struct Oddities {
+struct Anomalies {
     absent_nodes: Vec<String>,
     endless: Vec<String>,
     overdue: Vec<String>,
-    unborn: Vec<String>,
+    not_yet_started: Vec<String>,
 }
 
-impl Oddities {
+impl Anomalies {
     fn extend(&mut self, more: Self) {
         self.absent_nodes.extend(more.absent_nodes);
         self.endless.extend(more.endless);
         self.overdue.extend(more.overdue);
-        self.unborn.extend(more.unborn);
+        self.not_yet_started.extend(more.not_yet_started);
     }
 }
 
@@ -54,7 +54,7 @@ struct Listed {
     placed: usize,
     /// Some of its GPUs have no index, so which it is given depends on the jobs before it.
     has_unnumbered_gpus: bool,
-    odd: Oddities,
+    anomalies: Anomalies,
 }
 
 impl JobReader<'_> {
@@ -64,7 +64,7 @@ impl JobReader<'_> {
         entries: &[Entry<'_>],
         findings: &mut Findings,
     ) -> Result<bool, InputError> {
-        let mut odd = Oddities::default();
+        let mut anomalies = Anomalies::default();
         let by_core = self.ids_are_cores(entries);
         if by_core {
             let message = "CPU_IDs are taken for core ids, as old releases print them and as \
@@ -79,10 +79,12 @@ impl JobReader<'_> {
                     Some(listed) if listed.has_unnumbered_gpus => self.listed(entry, by_core)?,
                     listed => listed,
                 };
-                let Some(Listed { job, holding, placed, odd: more, .. }) = listed else { continue };
-                self.ledger.enter(self.cluster, &job, holding, placed);
+                let Some(Listed { job, holding, placed, anomalies: more, .. }) = listed else {
+                    continue;
+                };
+                self.usage.enter(self.cluster, &job, holding, placed);
                 if holding {
-                    odd.extend(more);
+                    anomalies.extend(more);
                 }
                 if holding && (job.end > self.cluster.now() || self.cluster.now() <= self.taken_at)
                 {
@@ -96,32 +98,32 @@ impl JobReader<'_> {
             }
         };
         report(
-            &odd.endless,
+            &anomalies.endless,
             Topic::Jobs,
             GapStatus::Assumed,
             "the end is not given, and is assumed to be far off",
         );
         report(
-            &odd.overdue,
+            &anomalies.overdue,
             Topic::Stale,
             GapStatus::Conflicting,
             "listed as running long after its end, so the list of jobs is stale",
         );
         report(
-            &odd.unborn,
+            &anomalies.not_yet_started,
             Topic::Stale,
             GapStatus::Conflicting,
             "listed as running long before its start, so the state's time is stale or \
              SLURM_TIME_FORMAT is unusual",
         );
-        if let Some(names) = briefly(odd.absent_nodes.iter().map(String::as_str).unique()) {
+        if let Some(names) = briefly(anomalies.absent_nodes.iter().map(String::as_str).unique()) {
             let message = format!(
                 "the state lacks the node {names}, on which jobs run, so the list of nodes is \
                  partial or truncated"
             );
             findings.note(Topic::Truncated, GapStatus::Missing, message, Some(NODES));
         }
-        Ok(!odd.absent_nodes.is_empty())
+        Ok(!anomalies.absent_nodes.is_empty())
     }
 
     fn listed(&self, entry: &Entry<'_>, by_core: bool) -> Result<Option<Listed>, InputError> {
@@ -154,7 +156,7 @@ impl JobReader<'_> {
     fn ids_are_cores(&self, entries: &[Entry<'_>]) -> bool {
         let doubtful = entries
             .par_iter()
-            .filter(|entry| !self.ledger.nodes_were_printed || !entry.has("AllocTRES"));
+            .filter(|entry| !self.usage.nodes_were_printed || !entry.has("AllocTRES"));
         let groups = doubtful.flat_map_iter(details);
         let threaded = groups.filter_map(|group| {
             let first = hostlist::expand(&group[0].value).ok()?.into_iter().next()?;
@@ -177,11 +179,11 @@ impl JobReader<'_> {
                 .try_for_each(|key| entry.require(key).map(drop))?;
         }
         let name = entry.records[0].name();
-        let mut odd = Oddities::default();
+        let mut anomalies = Anomalies::default();
         let mut has_unnumbered_gpus = false;
-        let (start, end) = self.span(entry, &mut odd)?;
+        let (start, end) = self.span(entry, &mut anomalies)?;
         let (shares, placed) =
-            self.shares(entry, by_core, &mut odd.absent_nodes, &mut has_unnumbered_gpus)?;
+            self.shares(entry, by_core, &mut anomalies.absent_nodes, &mut has_unnumbered_gpus)?;
         let number = name.value.split(['_', '+']).next().unwrap_or_default();
         let job = Job {
             id: JobId::new(
@@ -203,12 +205,16 @@ impl JobReader<'_> {
             end,
             shares,
         };
-        Ok(Listed { job, holding, placed, has_unnumbered_gpus, odd })
+        Ok(Listed { job, holding, placed, has_unnumbered_gpus, anomalies })
     }
 
     /// `squeue` gives how long a job has run and has left, where `scontrol` gives its start and
     /// end.
-    fn span(&self, entry: &Entry<'_>, odd: &mut Oddities) -> Result<(Time, Time), InputError> {
+    fn span(
+        &self,
+        entry: &Entry<'_>,
+        anomalies: &mut Anomalies,
+    ) -> Result<(Time, Time), InputError> {
         let [start, end] = read_span(entry, "TimeLimit", &self.cluster.clock.zone)?;
         let length = |key: &str| entry.optional(key, values::printed_duration);
         let start = match start {
@@ -226,14 +232,14 @@ impl JobReader<'_> {
         };
         let id = || entry.name.to_string();
         if !["EndTime", "TimeLeft", "TimeLimit"].iter().any(|key| entry.has(key)) {
-            odd.endless.push(id());
+            anomalies.endless.push(id());
         }
         let is_long_over = end.is_some_and(|end| end + DAY < self.taken_at);
         if is_long_over && entry.text("JobState") == Some("RUNNING") {
-            odd.overdue.push(id());
+            anomalies.overdue.push(id());
         }
         if start > self.taken_at + DAY {
-            odd.unborn.push(id());
+            anomalies.not_yet_started.push(id());
         }
         Ok((start, end.unwrap_or(start + YEAR)))
     }
@@ -329,7 +335,7 @@ impl JobReader<'_> {
         };
         let memory = field("Mem").ok_or_else(cut_short)?.parse(values::memory)?;
         let cores = match (field("CPU_IDs"), field("SocketCores")) {
-            _ if !self.ledger.knows_layout(id) => return Ok(None),
+            _ if !self.usage.knows_layout(id) => return Ok(None),
             (Some(list), _) if by_core => list.parse(|list| on_node(node, values::ids(list)?))?,
             (Some(list), _) => list.parse(|list| cores_of_threads(node, list))?,
             (None, pairs) => {

@@ -61,7 +61,7 @@ use gather::gather;
 use jobs::JobReader;
 use record::{Form, Kind, Record};
 use records::RawRecords;
-use usage::Ledger;
+use usage::Usage;
 
 /// A cluster, and what its sources left open.
 #[derive(Clone, Debug)]
@@ -133,13 +133,13 @@ pub(crate) fn read_state(sources: &[Source], now: Option<&str>) -> Result<Readin
         &mut findings,
     )?;
     let jobs = merge(Kind::Job, raw.of(Kind::Job), &mut findings)?;
-    let mut ledger = Ledger::open(&mut cluster, &nodes)?;
-    let lacks_nodes = JobReader { cluster: &mut cluster, ledger: &mut ledger, taken_at }
+    let mut usage = Usage::open(&mut cluster, &nodes)?;
+    let lacks_nodes = JobReader { cluster: &mut cluster, usage: &mut usage, taken_at }
         .add(&jobs, &mut findings)?;
     if let Some(origin) = raw.snapshot().filter(|_| lacks_nodes) {
         findings.forbid_plans(origin);
     }
-    ledger.close(&mut cluster, raw.covers(Kind::Job), &mut findings);
+    usage.close(&mut cluster, raw.covers(Kind::Job), &mut findings);
     cluster.accounting = Arc::new(accounting::read(&raw.rosters, &cluster, &jobs, &mut findings)?);
     coverage::report(&raw, &cluster, &config, &nodes, &mut findings);
 
@@ -174,7 +174,7 @@ fn hardware(
         .iter()
         .any(|word| word.eq_ignore_ascii_case("spec_cores_first"));
     let nodes = nodes::read(entries, &raw.gres_confs, spec_cores_first, findings)?;
-    let release = release::read(config, entries, &raw.relics, findings)?;
+    let release = release::read(config, entries, &raw.retired_settings, findings)?;
     let settings =
         settings::read_settings(config, release, &nodes, entries, &raw.gres_confs, findings)?;
     let name = config.text("ClusterName").unwrap_or(settings::UNNAMED).to_owned();

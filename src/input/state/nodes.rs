@@ -15,7 +15,7 @@ use super::gres_conf::GresConf;
 use super::node_state::is_available;
 use super::record::Form;
 use super::shards;
-use super::wiring::{self, Faults, Kind, Wirer};
+use super::wiring::{self, AffinitySources, Faults, GpusOfType};
 use crate::cluster::{
     CoreSet, GapStatus, Id, Node, Nodes, Restricted, Topic, Unstated, Wiring, hostlist,
 };
@@ -41,7 +41,7 @@ pub(super) fn read(
 ) -> Result<Nodes, InputError> {
     check_gpu_total(entries)?;
     let names = LazyCell::new(|| entries.iter().map(|entry| &*entry.name).collect::<HashSet<_>>());
-    let wirer = Wirer::new(confs, |name| names.contains(name))?;
+    let affinity_sources = AffinitySources::new(confs, |name| names.contains(name))?;
     let read_one = |entry: &Entry<'_>| {
         let is_reported = entry
             .records
@@ -59,8 +59,8 @@ pub(super) fn read(
                 .error(format!("names a socket that {} does not have", node.name)));
         }
         let mut faults = Faults::default();
-        wirer.wire(&mut node, &kinds, &mut faults);
-        shards::add(&mut node, entry, &wirer)?;
+        affinity_sources.wire(&mut node, &kinds, &mut faults);
+        shards::add(&mut node, entry, &affinity_sources)?;
         node.specialised_cores = specialised_cores(entry, &node, spec_cores_first)?;
         node.restricted = entry
             .optional("RestrictedCoresPerGPU", |text| restricted(&node, text))?
@@ -98,8 +98,8 @@ fn check_gpu_total(entries: &[Entry<'_>]) -> Result<(), InputError> {
 }
 
 /// slurm.conf can name a type twice, as in `gpu:2,gpu:2`.
-fn kinds(list: &str, is_reported: bool) -> Result<Vec<Kind>, String> {
-    let mut kinds: Vec<Kind> = Vec::new();
+fn kinds(list: &str, is_reported: bool) -> Result<Vec<GpusOfType>, String> {
+    let mut kinds: Vec<GpusOfType> = Vec::new();
     for entry in gres::gpus(list) {
         let count = entry.count()?;
         let sockets = entry.ids("S:")?;
@@ -108,7 +108,7 @@ fn kinds(list: &str, is_reported: bool) -> Result<Vec<Kind>, String> {
             .find(|earlier| earlier.kind == entry.kind && earlier.sockets == sockets)
         {
             Some(earlier) => earlier.count += count,
-            None => kinds.extend((count > 0).then_some(Kind {
+            None => kinds.extend((count > 0).then_some(GpusOfType {
                 kind: entry.kind,
                 count,
                 sockets,
@@ -119,7 +119,7 @@ fn kinds(list: &str, is_reported: bool) -> Result<Vec<Kind>, String> {
     Ok(kinds)
 }
 
-fn hardware(entry: &Entry<'_>, kinds: &[Kind]) -> Result<Node, InputError> {
+fn hardware(entry: &Entry<'_>, kinds: &[GpusOfType]) -> Result<Node, InputError> {
     if entry.form() <= Form::Json {
         for always_printed in
             ["Sockets", "CoresPerSocket", "ThreadsPerCore", "State", "CPUTot", "RealMemory", "Gres"]

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::findings::Findings;
 use super::gres_conf::GresConf;
 use super::record::{Field, Form, Kind, Place, Record};
-use super::release::Relic;
+use super::release::RetiredSetting;
 use super::roster::Roster;
 use super::topology_file::TopologyFile;
 use crate::cluster::hostlist;
@@ -31,7 +31,7 @@ pub(super) struct RawRecords<'a> {
     pub topology_files: Vec<TopologyFile<'a>>,
     pub rosters: Vec<Roster<'a>>,
     /// What slurm.conf has that later releases refuse.
-    pub relics: Vec<Relic>,
+    pub retired_settings: Vec<RetiredSetting>,
     /// When each source was taken. The key is [`DATE`], [`HEADING`] or [`LAST_UPDATE`].
     pub moments: Vec<Field<'a>>,
     pub zones: Vec<Field<'a>>,

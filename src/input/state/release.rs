@@ -36,13 +36,13 @@ const LAST_WITH_LINEAR_TREES: &str = "23.11.11";
 
 /// A setting that later releases refuse.
 #[derive(Clone)]
-pub(super) struct Relic {
+pub(super) struct RetiredSetting {
     last: Release,
     /// The setting and its place.
     what: String,
 }
 
-impl Relic {
+impl RetiredSetting {
     pub fn of(key: &str, value: &str, place: Place<'_>) -> Option<Self> {
         let is_it = |setting: &&str| {
             let (known, only) = setting.split_once('=').unwrap_or((setting, value));
@@ -62,7 +62,7 @@ fn known(release: &str) -> Release {
 pub(super) fn read(
     config: &Entry<'_>,
     nodes: &[Entry<'_>],
-    relics: &[Relic],
+    retired_settings: &[RetiredSetting],
     findings: &mut Findings,
 ) -> Result<Release, InputError> {
     if let Some(release) = config.optional("SLURM_VERSION", str::parse)? {
@@ -70,18 +70,20 @@ pub(super) fn read(
     }
     let is_linear_tree = config.text("SelectType") == Some("select/linear")
         && config.text("TopologyPlugin") == Some("topology/tree");
-    let linear_tree = Relic {
+    let linear_tree = RetiredSetting {
         last: known(LAST_WITH_LINEAR_TREES),
         what: "select/linear with topology/tree".into(),
     };
-    let oldest =
-        relics.iter().chain(is_linear_tree.then_some(&linear_tree)).min_by_key(|relic| relic.last);
+    let oldest = retired_settings
+        .iter()
+        .chain(is_linear_tree.then_some(&linear_tree))
+        .min_by_key(|setting| setting.last);
     // The controller is never older than a slurmd.
     let on_nodes =
         nodes.iter().filter_map(|node| node.text("Version")?.parse::<Release>().ok()).max();
     let (release, basis) = match (on_nodes, oldest) {
         (Some(release), _) => (release, ", as on the nodes,".to_owned()),
-        (None, Some(Relic { last, what })) => {
+        (None, Some(RetiredSetting { last, what })) => {
             (*last, format!(", the last that starts with {what},"))
         }
         (None, None) => (known(ASSUMED), String::new()),

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::entry::Entry;
 use super::gres;
 use super::gres_conf::{GpuLine, ShardLine};
-use super::wiring::Wirer;
+use super::wiring::AffinitySources;
 use crate::cluster::{Id, Node, hostlist};
 use crate::input::InputError;
 
@@ -15,7 +15,7 @@ use crate::input::InputError;
 pub(super) fn add(
     node: &mut Node,
     entry: &Entry<'_>,
-    wirer: &Wirer<'_, '_>,
+    affinity_sources: &AffinitySources<'_, '_>,
 ) -> Result<(), InputError> {
     let Some(list) = entry.get("Gres").filter(|_| !node.gpus.is_empty()) else { return Ok(()) };
     node.wiring.has_mps = gres::named("mps", &list.value).any(|mps| mps.amount() != Ok(0));
@@ -43,7 +43,10 @@ pub(super) fn add(
         .map(|used| used.shards_by_gpu());
     let reported = reported.collect::<Option<Vec<_>>>().map(|types| types.concat()).filter(fits);
     let listed = || {
-        wirer.shard_lines(node).and_then(|(gpus, shards)| by_file(node, gpus, &shards)).filter(fits)
+        affinity_sources
+            .shard_lines(node)
+            .and_then(|(gpus, shards)| by_file(node, gpus, &shards))
+            .filter(fits)
     };
     let counts = reported.or_else(listed).unwrap_or(spread);
     node.gpus.iter_mut().zip(counts).for_each(|(gpu, count)| gpu.shards = count);

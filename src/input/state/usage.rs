@@ -12,7 +12,7 @@ use crate::input::{InputError, values};
 
 /// The two sides of the comparison for one node.
 #[derive(Default)]
-struct Account {
+struct NodeUsage {
     // What the node reports.
     cpus: Option<usize>,
     memory: Option<Megabytes>,
@@ -35,18 +35,18 @@ struct Account {
     has_job_without_ids: bool,
 }
 
-pub(super) struct Ledger {
-    accounts: Vec<Account>,
+pub(super) struct Usage {
+    nodes: Vec<NodeUsage>,
     /// The nodes come from `scontrol`, which could therefore ask about them when it printed the
     /// jobs.
     pub nodes_were_printed: bool,
 }
 
-impl Ledger {
+impl Usage {
     /// `entries` are those of the cluster's nodes, in order.
     pub fn open(cluster: &mut Cluster, entries: &[Entry<'_>]) -> Result<Self, InputError> {
         let is_live = entries.iter().any(|entry| entry.form() != Form::Conf);
-        let mut accounts = Vec::with_capacity(entries.len());
+        let mut nodes = Vec::with_capacity(entries.len());
         for (id, entry) in cluster.nodes.ids().zip(entries) {
             let node = &mut cluster.nodes[id];
             let gpus = entry.optional("GresUsed", |list| Use::on(node, list))?;
@@ -57,7 +57,7 @@ impl Ledger {
             let total = |key: &str, name: &str| {
                 entry.text(key).and_then(|list| gres::tres(list, name)?.parse::<usize>().ok())
             };
-            accounts.push(Account {
+            nodes.push(NodeUsage {
                 cpus: entry.optional("CPUAlloc", values::count)?,
                 memory: entry.optional("AllocMem", values::memory)?,
                 gpu_count: gpus
@@ -72,45 +72,45 @@ impl Ledger {
                 hides_specialised: entry.form() == Form::Json
                     && total("CfgTRES", "cpu").is_some_and(|cpus| cpus < node.cpus)
                     && node.specialised_cores.is_empty(),
-                ..Account::default()
+                ..NodeUsage::default()
             });
         }
         Ok(Self {
-            accounts,
+            nodes,
             nodes_were_printed: entries.iter().any(|entry| entry.form() == Form::Scontrol),
         })
     }
 
     /// Without the node's layout, a job's CPU ids cannot be turned into cores.
     pub fn knows_layout(&self, node: NodeId) -> bool {
-        self.accounts[node.index()].knows_layout
+        self.nodes[node.index()].knows_layout
     }
 
     /// The first `placed` of the job's shares have their ids.
     pub fn enter(&mut self, cluster: &Cluster, job: &Job, holding: bool, placed: usize) {
         for (position, share) in job.shares.iter().enumerate() {
-            let account = &mut self.accounts[share.node.index()];
-            account.job_cpus += share.cores.len() * cluster.nodes[share.node].cpus_per_core();
-            account.job_memory = account.job_memory + share.memory;
-            account.job_gpus.add(&share.gpus);
-            account.has_job_without_ids |= holding && position >= placed;
+            let node_usage = &mut self.nodes[share.node.index()];
+            node_usage.job_cpus += share.cores.len() * cluster.nodes[share.node].cpus_per_core();
+            node_usage.job_memory = node_usage.job_memory + share.memory;
+            node_usage.job_gpus.add(&share.gpus);
+            node_usage.has_job_without_ids |= holding && position >= placed;
             if holding && !job.suspended {
-                account.running_cores.add(&share.cores);
+                node_usage.running_cores.add(&share.cores);
             }
         }
     }
 
     pub fn close(self, cluster: &mut Cluster, jobs_are_listed: bool, findings: &mut Findings) {
         let tracks_memory = cluster.settings.tracks_memory;
-        let verdicts: Vec<_> = cluster
+        let mismatches: Vec<_> = cluster
             .nodes
             .iter()
-            .zip(&self.accounts)
-            .map(|(node, account)| account.verdict(node, tracks_memory))
+            .zip(&self.nodes)
+            .map(|(node, node_usage)| node_usage.mismatch(node, tracks_memory))
             .collect();
-        for (id, verdict) in cluster.nodes.ids().zip(&verdicts) {
+        for (id, mismatch) in cluster.nodes.ids().zip(&mismatches) {
             cluster.nodes[id].unlisted_use |=
-                verdict.is_some_and(|verdict| verdict != Verdict::Overlisted);
+                mismatch.is_some_and(|mismatch| mismatch != Mismatch::Overlisted);
         }
         let unlisted = match (cluster.settings.hides_jobs, jobs_are_listed) {
             (true, _) => "PrivateData hides other users' jobs from all but operators",
@@ -132,9 +132,9 @@ impl Ledger {
             Topic::Jobs
         };
         let reports = [
-            (Verdict::Unlisted, hidden, GapStatus::Missing, unlisted.as_str(), JOBS),
+            (Mismatch::Unlisted, hidden, GapStatus::Missing, unlisted.as_str(), JOBS),
             (
-                Verdict::WithoutIds,
+                Mismatch::WithoutIds,
                 Topic::JobIds,
                 GapStatus::Missing,
                 "the jobs are listed without the cores and GPUs that they hold, so nothing is \
@@ -142,7 +142,7 @@ impl Ledger {
                 JOBS,
             ),
             (
-                Verdict::Overlisted,
+                Mismatch::Overlisted,
                 Topic::TotalsDisagree,
                 GapStatus::Conflicting,
                 "the listed jobs hold more than the node's totals, which disagree with them; the \
@@ -150,7 +150,7 @@ impl Ledger {
                 NODES,
             ),
             (
-                Verdict::Unreported,
+                Mismatch::Unreported,
                 Topic::ConflictingSources,
                 GapStatus::Conflicting,
                 "in slurm.conf but not in the controller's list of nodes, so nothing is planned \
@@ -158,7 +158,7 @@ impl Ledger {
                 NODES,
             ),
             (
-                Verdict::Specialised,
+                Mismatch::Specialised,
                 Topic::Hardware,
                 GapStatus::Missing,
                 "some cores are specialised and the state does not say which, so nothing is \
@@ -170,8 +170,8 @@ impl Ledger {
             let nodes = cluster
                 .nodes
                 .iter()
-                .zip(&verdicts)
-                .filter(|(_, verdict)| **verdict == Some(wanted));
+                .zip(&mismatches)
+                .filter(|(_, mismatch)| **mismatch == Some(wanted));
             findings.note_on(
                 nodes.map(|(node, _)| node.name.as_str()),
                 topic,
@@ -185,7 +185,7 @@ impl Ledger {
 
 /// How a node's own totals and its listed jobs fail to agree.
 #[derive(Clone, Copy, PartialEq)]
-enum Verdict {
+enum Mismatch {
     /// More is in use than the jobs hold.
     Unlisted,
     /// A job does not say which cores and GPUs it holds.
@@ -198,8 +198,8 @@ enum Verdict {
     Specialised,
 }
 
-impl Account {
-    fn verdict(&self, node: &Node, tracks_memory: bool) -> Option<Verdict> {
+impl NodeUsage {
+    fn mismatch(&self, node: &Node, tracks_memory: bool) -> Option<Mismatch> {
         let looks_busy = node.state.contains("ALLOCATED") || node.state.contains("MIXED");
         let more_cpus =
             self.cpus.map_or(looks_busy && self.job_cpus == 0, |cpus| cpus > self.job_cpus);
@@ -212,13 +212,13 @@ impl Account {
         let fewer_cpus = self.is_complete
             && self.cpus.is_some_and(|cpus| cpus < self.running_cores.len() * node.cpus_per_core());
         [
-            (self.is_unreported, Verdict::Unreported),
-            (self.has_job_without_ids, Verdict::WithoutIds),
-            (more_cpus || more_gpus || more_memory, Verdict::Unlisted),
-            (self.hides_specialised, Verdict::Specialised),
-            (fewer_cpus, Verdict::Overlisted),
+            (self.is_unreported, Mismatch::Unreported),
+            (self.has_job_without_ids, Mismatch::WithoutIds),
+            (more_cpus || more_gpus || more_memory, Mismatch::Unlisted),
+            (self.hides_specialised, Mismatch::Specialised),
+            (fewer_cpus, Mismatch::Overlisted),
         ]
         .into_iter()
-        .find_map(|(applies, verdict)| applies.then_some(verdict))
+        .find_map(|(applies, mismatch)| applies.then_some(mismatch))
     }
 }

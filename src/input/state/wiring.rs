@@ -13,7 +13,7 @@ use crate::cluster::{
 use crate::input::InputError;
 
 /// One entry of `Gres=`.
-pub(super) struct Kind {
+pub(super) struct GpusOfType {
     pub kind: GpuType,
     pub count: usize,
     /// The sockets that they are on between them, once the node has registered.
@@ -34,7 +34,7 @@ enum Fault {
     Borrowed,
 }
 
-pub(super) struct Wirer<'c, 'a> {
+pub(super) struct AffinitySources<'c, 'a> {
     files: Vec<ByNode<'c, 'a>>,
     /// The outputs of `slurmd -G`, each with the node that it ran on if that is known.
     probes: Vec<(Option<&'c str>, Vec<&'c GpuLine<'a>>)>,
@@ -52,7 +52,7 @@ impl Faults {
     }
 }
 
-impl<'c, 'a> Wirer<'c, 'a> {
+impl<'c, 'a> AffinitySources<'c, 'a> {
     pub fn new(
         confs: &'c [GresConf<'a>],
         is_node: impl Fn(&str) -> bool,
@@ -77,7 +77,7 @@ impl<'c, 'a> Wirer<'c, 'a> {
     }
 
     /// Fills in the node's GPUs.
-    pub fn wire(&self, node: &mut Node, kinds: &[Kind], faults: &mut Faults) {
+    pub fn wire(&self, node: &mut Node, kinds: &[GpusOfType], faults: &mut Faults) {
         if kinds.is_empty() {
             return;
         }
@@ -151,7 +151,12 @@ impl<'c, 'a> Wirer<'c, 'a> {
 
     /// Those of the first copy of gres.conf that fits the node, or else of the first that mentions
     /// it.
-    fn lines_for(&self, node: &Node, kinds: &[Kind], faults: &mut Faults) -> Vec<&'c GpuLine<'a>> {
+    fn lines_for(
+        &self,
+        node: &Node,
+        kinds: &[GpusOfType],
+        faults: &mut Faults,
+    ) -> Vec<&'c GpuLine<'a>> {
         let mut copies = self
             .files
             .iter()
@@ -175,7 +180,12 @@ impl<'c, 'a> Wirer<'c, 'a> {
     }
 
     /// The node's own output of `slurmd -G`, or else one that fits its hardware.
-    fn probe_for(&self, node: &Node, kinds: &[Kind], faults: &mut Faults) -> Option<Probe> {
+    fn probe_for(
+        &self,
+        node: &Node,
+        kinds: &[GpusOfType],
+        faults: &mut Faults,
+    ) -> Option<DetectedGpus> {
         let is_own = |host: &Option<&str>| *host == Some(node.name.as_str());
         let own = self.probes.iter().find(|(host, lines)| is_own(host) && !lines.is_empty());
         let has_cores = |lines: &[&GpuLine<'_>]| lines.iter().any(|line| line.cores.is_some());
@@ -195,7 +205,7 @@ impl<'c, 'a> Wirer<'c, 'a> {
         if host.is_none() {
             faults.note(Fault::Borrowed, place);
         }
-        Some(Probe { gpus, linked, is_borrowed: host.is_some() && !is_own(&host) })
+        Some(DetectedGpus { gpus, linked, is_borrowed: host.is_some() && !is_own(&host) })
     }
 }
 
@@ -284,7 +294,7 @@ pub(super) fn report(nodes: &Nodes, faults: Vec<Faults>, findings: &mut Findings
     }
 }
 
-struct Probe {
+struct DetectedGpus {
     gpus: Vec<Gpu>,
     linked: bool,
     /// It was taken on another node with the same GPUs.
@@ -292,11 +302,11 @@ struct Probe {
 }
 
 /// GPUs are numbered by type in the order of `Gres=`, and within a type in the order of the lines.
-fn as_listed(node: &Node, kinds: &[Kind], lines: &[&GpuLine<'_>]) -> Option<Vec<Gpu>> {
+fn as_listed(node: &Node, kinds: &[GpusOfType], lines: &[&GpuLine<'_>]) -> Option<Vec<Gpu>> {
     let mut gpus = Vec::new();
     let mut line_numbers = 0..;
     // slurm.conf may leave the type out, or give only part of the name that slurmd detects.
-    let is_part = |kind: &Kind, line: &GpuLine<'_>| {
+    let is_part = |kind: &GpusOfType, line: &GpuLine<'_>| {
         line.kind.0.as_ref().is_some_and(|full| full.contains(kind.kind.0.as_deref().unwrap_or("")))
     };
     for kind in kinds {
@@ -352,9 +362,9 @@ fn renumbered<'a>(node: &Node, lines: &[&GpuLine<'a>]) -> Option<Vec<GpuLine<'a>
 
 /// Spreads each type evenly and in order over its sockets, or over `instead`, with one gres.conf
 /// line for each socket.
-fn inferred(kinds: &[Kind], instead: Option<SocketSet>) -> Vec<Gpu> {
+fn inferred(kinds: &[GpusOfType], instead: Option<SocketSet>) -> Vec<Gpu> {
     let mut gpus: Vec<Gpu> = Vec::new();
-    for Kind { kind, count, sockets, .. } in kinds {
+    for GpusOfType { kind, count, sockets, .. } in kinds {
         let sockets =
             instead.as_ref().filter(|_| sockets.is_empty()).unwrap_or(sockets).iter().collect_vec();
         for position in 0..*count {

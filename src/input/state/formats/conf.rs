@@ -12,7 +12,7 @@ use crate::input::error::near_miss;
 use crate::input::state::gres_conf::GresConf;
 use crate::input::state::record::{Field, Form, Place, Record};
 use crate::input::state::records::RawRecords;
-use crate::input::state::release::Relic;
+use crate::input::state::release::RetiredSetting;
 
 const NODE_KEYS: &str = "BcastAddr Boards CoreSpecCount CoresPerSocket CpuBind CPUs CPUSpecList \
                          Feature Features Gres GresConf MemSpecLimit NodeAddr NodeHostname \
@@ -191,7 +191,8 @@ impl<'a> ConfReader<'a> {
             }
             Err(word) => return Err(place.error(format!("`{word}` is not of the form Key=Value"))),
         };
-        raw.relics.extend(pairs.first().and_then(|(key, value)| Relic::of(key, value, place)));
+        raw.retired_settings
+            .extend(pairs.first().and_then(|(key, value)| RetiredSetting::of(key, value, place)));
         let belongs_to_last = |(key, _): &(&str, &str)| {
             among(ALSO_GLOBAL, key).is_none() && self.key_of_statement(key).is_some()
         };

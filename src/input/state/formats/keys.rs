@@ -79,11 +79,11 @@ static TABLE: LazyLock<Vec<Vec<Known>>> = LazyLock::new(|| {
         kept_as: Some(kept_as),
         only_if_pending: false,
     };
-    let wishes =
+    let of_pending_jobs =
         queue::KEPT.map(|key| Known { only_if_pending: true, ..known((Kind::Job, key, key)) });
     let landmarks = LANDMARKS.map(|(kind, key)| Known { kept_as: None, ..known((kind, key, key)) });
     let mut table = vec![Vec::new(); BUCKETS];
-    for key in own.chain(FORMER).map(known).chain(wishes).chain(landmarks) {
+    for key in own.chain(FORMER).map(known).chain(of_pending_jobs).chain(landmarks) {
         table[bucket(key.kind, key.printed)].push(key);
     }
     table

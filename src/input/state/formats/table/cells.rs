@@ -221,7 +221,7 @@ impl Layout {
     }
 
     fn by_kinds<'a>(&self, line: &'a str, pieces: &[&'a str]) -> Result<Vec<&'a str>, String> {
-        let mut search = Search { layout: self, line, steps: 0, found: Vec::new() };
+        let mut search = SplitSearch { layout: self, line, steps: 0, found: Vec::new() };
         search.extend(&mut Vec::new(), pieces);
         let differs = |one: &[&str], other: &[&str]| {
             self.columns
@@ -257,14 +257,14 @@ fn bare(piece: &str) -> &str {
 }
 
 /// Tries each way to deal a row's pieces out to its columns.
-struct Search<'l, 'a> {
+struct SplitSearch<'l, 'a> {
     layout: &'l Layout,
     line: &'a str,
     steps: usize,
     found: Vec<Vec<&'a str>>,
 }
 
-impl<'a> Search<'_, 'a> {
+impl<'a> SplitSearch<'_, 'a> {
     fn extend(&mut self, cells: &mut Vec<&'a str>, pieces: &[&'a str]) {
         let Some(column) = self.layout.columns.get(cells.len()) else {
             return self.found.extend(pieces.is_empty().then(|| cells.clone()));
