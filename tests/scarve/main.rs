@@ -12,6 +12,7 @@ mod planning;
 mod properties;
 mod reading;
 mod real_slurm;
+mod released;
 mod replacing;
 mod reports;
 mod script;
