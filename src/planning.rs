@@ -45,7 +45,10 @@ pub(crate) fn plan_file(
     };
     let entries = input::read_entries(source, cluster, purpose)?;
     let batch = &entries.batch;
-    batch.requests.iter().try_for_each(|request| check_set(cluster, request)).map_err(bad)?;
+    for request in &batch.requests {
+        check_set(cluster, request).map_err(bad)?;
+        check_spaced_name(cluster, request).map_err(bad)?;
+    }
     let may_alter = permits.replace || permits.prune || cluster.has_remains();
     let concerns_jobs =
         may_alter || batch.requests.iter().any(|request| request.shape.memory.is_some());
@@ -89,6 +92,23 @@ fn check_set(cluster: &Cluster, request: &Request) -> Result<(), String> {
          over.",
         request.name
     ))
+}
+
+/// A script that undoes its work splits names at spaces, and could then delete another reservation.
+/// So a file may describe a reservation with such a name, but not change it.
+fn check_spaced_name(cluster: &Cluster, request: &Request) -> Result<(), String> {
+    let Some(held) = cluster.reservation(&request.name).filter(|held| held.name.contains(' '))
+    else {
+        return Ok(());
+    };
+    match existing::differences(cluster, request, held).first() {
+        None => Ok(()),
+        Some(difference) => Err(format!(
+            "{}: {difference}. scarve changes no reservation whose name has a space; change it \
+             with scontrol, or give the request another name.",
+            request.name
+        )),
+    }
 }
 
 /// Without the requests whose last change did not finish. Finishing those needs no permit.

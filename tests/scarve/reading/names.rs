@@ -1,7 +1,7 @@
 //! Slurm takes names with spaces, and `scontrol` prints them without quotes.
 
 use super::{node, shown, topics};
-use crate::support::{on_state, plan_json};
+use crate::support::{on_state, plan, plan_json};
 use crate::transcript::{DAY, Transcript};
 
 const NAMES: [&str; 3] = ["team lab 2", "course n=30", "a b c d e f g h i j k"];
@@ -43,4 +43,12 @@ fn a_group_with_spaces_is_not_cut_to_its_first_word() {
         state_with("a").replace("Users=carol Groups=(null)", "Users=(null) Groups=lab staff");
     let run = on_state(&state, &["export"], None);
     assert!(run.stderr.contains(r#""lab staff" is not a usable name"#), "{run:?}");
+}
+
+#[test]
+fn a_reservation_with_spaces_is_never_changed() {
+    let file = "reservations:\n  team lab 2: {users: carol, cores: 8}\n";
+    let run = plan(&state_with("team lab 2"), file, &["--replace"]);
+    assert_eq!(run.status, 2);
+    assert!(run.stderr.contains("changes no reservation whose name has a space"), "{run:?}");
 }

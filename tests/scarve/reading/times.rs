@@ -127,8 +127,10 @@ const FAR_OFF: [(&str, &str); 7] = [
 fn a_far_off_end_is_read_and_keeps_what_it_holds() {
     let reserved = Transcript::default().reservation("old", "n1", "0-30", 0, (0, DAY), "").text();
     for (printed, expected) in FAR_OFF {
-        assert_eq!(node(&shown(&job_that_ends(printed)), "n1")["jobs"][0]["end"], expected);
+        let whole_node = requests(&[("a", "cores: 32, start: 2099-01-01")]);
+        assert_eq!(plan_json(&job_that_ends(printed), &whole_node)["status"], "infeasible");
         let state = reserved.replace("EndTime=1799136000", &format!("EndTime={printed}"));
+        assert_eq!(node(&shown(&state), "n1")["reservations"][0]["end"], expected);
         let picture = on_state(&state, &["show"], None).stdout;
         assert!(picture.contains("r old (permanent): cores 0-30"), "{picture}");
         let late = plan_json(&state, &requests(&[("a", "cores: 2, start: 2099-01-01")]));
