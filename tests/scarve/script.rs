@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::support::{Run, fake_scontrol, plan};
-use crate::transcript::{DAY, Transcript, requests};
+use crate::transcript::{DAY, HOUR, Transcript, requests};
 
 /// Logs each call. `answers` are `case` branches that come before the defaults.
 fn run(script: &str, answers: &str) -> (Run, String) {
@@ -93,6 +93,21 @@ fn the_last_words_come_from_the_controller() {
         "create*) exit 1 ;;\n'-o show reservations') ! grep -q ^create calls ;;",
     );
     assert!(run.stderr.contains("it is not known how far this got"), "{run:?}");
+}
+
+#[test]
+fn a_name_with_spaces_is_one_name() {
+    let state =
+        Transcript::default().reservation("a b", "n1", "28-31", 0, (-HOUR, HOUR), "").text();
+    let script = script(&state, &[("a", "gpus: 2, cores: 4")]);
+    let listing = |name: &str| {
+        let listed = format!("'-o show reservations') echo 'ReservationName={name} Nodes=n1' ;;");
+        run(&script, &format!("{listed}\n{}", reading_back(HELD))).0
+    };
+    let known = listing("a b");
+    assert_eq!(known.status, 0, "{known:?}");
+    let newcomer = listing("a c");
+    assert!(newcomer.stderr.contains("ReservationName=a c has appeared"), "{newcomer:?}");
 }
 
 #[test]

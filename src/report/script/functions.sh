@@ -21,12 +21,13 @@ say() {
     printf 'scarve: %s\n' "$*" >&2
 }
 
-# Sets `found` to a line for each of the plan's reservations and partitions that exists.
+# Sets `found` to a line for each of the plan's reservations and partitions that exists. A name may hold spaces,
+# so a record is only ours if a key comes straight after the first word.
 look() {
     reservations=$(scontrol -o show reservations) && partitions=$(scontrol -a -o show partitions) || return
     found=$(printf '%s\n' "$items" - "$reservations" "$partitions" | awk '
         !listed { listed = $0 == "-"; for (i = 1; i <= NF; i++) ours[$i]; next }
-        $1 in ours { gsub(/ (NodeName|CoreIDs)=[^ ]*|IGNORE_JOBS,?|,IGNORE_JOBS/, ""); $1 = $1; print }')
+        $1 in ours && $2 ~ /=/ { gsub(/ (NodeName|CoreIDs)=[^ ]*|IGNORE_JOBS,?|,IGNORE_JOBS/, ""); $1 = $1; print }')
 }
 
 # Says how things stand by asking the controller, since a command can fail and take effect all the same.
@@ -130,17 +131,21 @@ expect_absent() {
 expect_only() {
     ours=$(hostnames "$1") || stop "cannot expand $1"
     shift
-    for pair in $(printf '%s\n' "$@" - "$reservations" | awk -v now="$(date +%s)" '
+    appeared=$(printf '%s\n' "$@" - "$reservations" | awk -v now="$(date +%s)" '
         !listed { listed = $0 == "-"; known["ReservationName=" $0]; next }
-        /^ReservationName=/ && !($1 in known) { for (i = 2; i <= NF; i++) {
+        { name = $0; sub(/ [A-Za-z]+=.*/, "", name); $0 = substr($0, length(name) + 1) }
+        name ~ /^ReservationName=/ && !(name in known) { for (i = 1; i <= NF; i++) {
             if ($i ~ /^EndTime=[0-9]+$/ && substr($i, 9) + 0 <= now + 0) break
-            if ($i ~ /^Nodes=/) { print $1 "/" $i; break }
-        } }'); do
-        theirs=$(hostnames "${pair##*/Nodes=}" 2>/dev/null | uniq)
+            if ($i ~ /^Nodes=./) { print substr($i, 7), name; break }
+        } }')
+    [ -z "$appeared" ] || while read -r nodes other; do
+        theirs=$(hostnames "$nodes" 2>/dev/null </dev/null | uniq)
         if [ -n "$theirs" ] && [ -n "$(printf '%s\n' "$ours" "$theirs" | sort | uniq -d)" ]; then
-            stop "${pair%/Nodes=*} has appeared on the planned nodes"
+            stop "$other has appeared on the planned nodes"
         fi
-    done
+    done <<END_OF_LIST
+$appeared
+END_OF_LIST
 }
 
 # An awk function that marks the ids of a list such as 0-2,8 in the array `id`.
