@@ -149,11 +149,11 @@ fn fits_with<'a>(
     warm_start: &WarmStart,
 ) -> (Verdict, Problem<'a>) {
     let judge = |problem: &Problem<'_>, mode| {
-        let question = SolveRequest {
+        let solve_request = SolveRequest {
             warm_start: Some(warm_start),
             ..SolveRequest::new(problem, mode, planner.deadline)
         };
-        Verdict::of(question.solve(), problem)
+        Verdict::of(solve_request.solve(), problem)
     };
     match (Starts { planner, core_sockets: CoreSockets::AnySocket, judge: &judge })
         .settle(&problem.required())

@@ -26,7 +26,7 @@ pub(super) struct Lessons {
     refusals: Vec<(Vec<DemandId>, Refusal)>,
     /// On how many kinds of node each set of tenants has failed.
     failures: HashMap<Vec<Tenant>, usize>,
-    alike: OnceCell<EquivalentNodes>,
+    equivalent: OnceCell<EquivalentNodes>,
 }
 
 impl Lessons {
@@ -39,7 +39,8 @@ impl Lessons {
         for (&node, (tenants, _)) in
             assignment.nodes.iter().filter(|(node, (_, expected))| realised.costs[node] > *expected)
         {
-            let nodes = self.alike.get_or_init(|| EquivalentNodes::of(problem)).to(node).to_vec();
+            let nodes =
+                self.equivalent.get_or_init(|| EquivalentNodes::of(problem)).to(node).to_vec();
             self.cuts.push(Cut {
                 nodes,
                 tenants: tenants.clone(),
@@ -54,10 +55,10 @@ impl Lessons {
         assignment: &Assignment,
         obstacles: Vec<Obstacle>,
     ) {
-        let alike = self.alike.get_or_init(|| EquivalentNodes::of(realiser.problem));
+        let equivalent = self.equivalent.get_or_init(|| EquivalentNodes::of(realiser.problem));
         let distinct = obstacles
             .into_iter()
-            .unique_by(|(node, _)| (alike.to(*node)[0], &assignment.nodes[node].0));
+            .unique_by(|(node, _)| (equivalent.to(*node)[0], &assignment.nodes[node].0));
         let fitter = || Fitter::new(&realiser.catalogue);
         let fewest =
             distinct.collect_vec().into_par_iter().map_init(fitter, |fitter, (node, mut why)| {
@@ -80,7 +81,7 @@ impl Lessons {
             let failures = self.failures.entry(tenants.clone()).or_default();
             *failures += 1;
             if *failures == if tenants.len() == 1 { 1 } else { SUSPICIOUS } && tenants.len() <= 2 {
-                let others = alike
+                let others = equivalent
                     .groups
                     .par_iter()
                     .filter(|group| !group.contains(&node))
@@ -94,7 +95,7 @@ impl Lessons {
         }
         for (node, tenants, refusal) in found {
             self.refusals.push((tenants.iter().map(|tenant| tenant.demand).collect(), refusal));
-            self.cuts.push(Cut { nodes: alike.to(node).to_vec(), tenants, cost: None });
+            self.cuts.push(Cut { nodes: equivalent.to(node).to_vec(), tenants, cost: None });
         }
     }
 

@@ -153,7 +153,7 @@ impl<'p> Placer<'p> {
         }
     }
 
-    fn question(&self, mode: SolveMode, core_sockets: CoreSockets) -> SolveRequest<'p> {
+    fn solve_request(&self, mode: SolveMode, core_sockets: CoreSockets) -> SolveRequest<'p> {
         let effort = if matches!(self.purpose, Purpose::TrialJob) {
             Effort::Bounded
         } else {
@@ -185,20 +185,20 @@ impl<'p> Placer<'p> {
                     .as_ref()
                     .map_or(Progress::Placing, |(best, _)| Progress::Improving(best.nodes.len())),
             );
-            let mut question = SolveRequest {
+            let mut solve_request = SolveRequest {
                 cuts: &self.lessons.cuts,
                 start: failed.as_ref().or(self.best.as_ref().map(|(best, _)| best)),
                 deadline: self.deadline.share(SHARE_FOR_SOLVING),
-                ..self.question(self.mode, core_sockets)
+                ..self.solve_request(self.mode, core_sockets)
             };
             // A fresh solve would move thousands of nodes that work, and meet new obstacles.
             let is_patch = failed.is_some() && !self.few;
             if is_patch {
-                (question.effort, question.deadline) =
-                    (Effort::Patch, question.deadline.with_grace());
+                (solve_request.effort, solve_request.deadline) =
+                    (Effort::Patch, solve_request.deadline.with_grace());
             }
-            let is_proof = core_sockets == CoreSockets::AnySocket && question.cuts.is_empty();
-            let assignment = match question.propose() {
+            let is_proof = core_sockets == CoreSockets::AnySocket && solve_request.cuts.is_empty();
+            let assignment = match solve_request.propose() {
                 SolveResult::Placed(assignment) => assignment,
                 SolveResult::Infeasible(needed) if is_proof => {
                     return Err(Failure::Infeasible(self.problem.names(&needed)));
@@ -308,12 +308,12 @@ impl<'p> Placer<'p> {
         if self.bound.is_some() && !self.few {
             return;
         }
-        let question = SolveRequest {
+        let solve_request = SolveRequest {
             start: Some(best),
             deadline: self.deadline.with_grace(),
-            ..self.question(SolveMode::Bound, CoreSockets::AnySocket)
+            ..self.solve_request(SolveMode::Bound, CoreSockets::AnySocket)
         };
-        if let SolveResult::Placed(relaxed) = question.solve() {
+        if let SolveResult::Placed(relaxed) = solve_request.solve() {
             self.bound = self.bound.take().max(Some(relaxed.bound));
         }
     }
@@ -341,11 +341,11 @@ impl<'p> Placer<'p> {
             return doubt;
         }
         let required = self.problem.required();
-        let question = |core_sockets| SolveRequest {
+        let solve_request = |core_sockets| SolveRequest {
             core_sockets,
             ..SolveRequest::new(&required, SolveMode::Fit, self.deadline)
         };
-        let needed = match question(CoreSockets::OfferingSockets).solve() {
+        let needed = match solve_request(CoreSockets::OfferingSockets).solve() {
             SolveResult::Infeasible(needed) => {
                 doubt.always_refused = true;
                 required.names(&needed)

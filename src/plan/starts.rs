@@ -10,7 +10,7 @@ use crate::cluster::time::{CYCLE, SECOND, YEAR};
 use crate::cluster::{Flag, Schedule, Time};
 use crate::request::{Blocker, Demand, DemandId, Problem, Start};
 use crate::solver::{
-    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, among_rivals,
+    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, with_competitors,
 };
 
 /// So few moments are tried one by one.
@@ -68,10 +68,15 @@ pub(super) fn proposal(
     problem: &Problem<'_>,
     warm_start: &WarmStart,
 ) -> SolveResult {
-    let question = SolveRequest::new(problem, SolveMode::Fit, planner.deadline);
+    let solve_request = SolveRequest::new(problem, SolveMode::Fit, planner.deadline);
     let core_sockets = CoreSockets::SupplyingSockets;
-    SolveRequest { core_sockets, effort: Effort::Bounded, warm_start: Some(warm_start), ..question }
-        .propose()
+    SolveRequest {
+        core_sockets,
+        effort: Effort::Bounded,
+        warm_start: Some(warm_start),
+        ..solve_request
+    }
+    .propose()
 }
 
 /// Settles required requests by the model alone.
@@ -148,7 +153,7 @@ impl<'a> Scan<'a, '_> {
 
     /// What is settled so far, as far as it bears on these demands.
     fn around(&self, ids: &[DemandId]) -> Problem<'a> {
-        among_rivals(&self.current(), |demand| {
+        with_competitors(&self.current(), |demand| {
             ids.iter().any(|&id| self.problem.demands[id].name() == demand.name())
         })
     }
@@ -238,15 +243,15 @@ pub(super) fn open_moments<'m, 'a: 'm>(
         easiest.lifted.extend(pauses.map(|held| Blocker::Reservation(held.name.clone())));
         let request = last.request;
         easiest.demands.push(Demand { schedule, optional: None, ..last });
-        let easiest = among_rivals(&easiest, |demand| demand.name() == request.name);
-        let question = SolveRequest::new(&easiest, SolveMode::Fit, planner.deadline);
-        let question = SolveRequest {
+        let easiest = with_competitors(&easiest, |demand| demand.name() == request.name);
+        let solve_request = SolveRequest::new(&easiest, SolveMode::Fit, planner.deadline);
+        let solve_request = SolveRequest {
             core_sockets,
             effort: Effort::Bounded,
             warm_start: Some(&warm_start),
-            ..question
+            ..solve_request
         };
-        matches!(question.propose(), SolveResult::Infeasible(_))
+        matches!(solve_request.propose(), SolveResult::Infeasible(_))
     };
     let mut stretches = vec![moments];
     let is_long = moments.len() > FEW_MOMENTS;

@@ -3,9 +3,9 @@
 //! and its fallback.
 
 mod compact;
+mod components;
 mod patterns;
 pub(crate) mod purchase;
-mod rivals;
 mod symmetry;
 #[cfg(test)]
 mod tests;
@@ -17,8 +17,8 @@ use std::collections::{BTreeMap, HashSet};
 use itertools::Itertools;
 
 pub(crate) use compact::{ModelFormat, export};
+pub(crate) use components::with_competitors;
 pub(crate) use patterns::{Catalogue, Fitter, SocketShare, WarmStart, precedence, shortage};
-pub(crate) use rivals::among_rivals;
 pub(crate) use symmetry::EquivalentNodes;
 
 use crate::cluster::{GpuType, NodeId};
@@ -158,7 +158,7 @@ pub(crate) struct Assignment {
     /// The nodes in use, with their tenants in order and what the model expects them to cost.
     pub nodes: BTreeMap<NodeId, (Vec<Tenant>, NodeCost)>,
     pub score: Score,
-    /// No answer to the same question has a lower score.
+    /// No answer to the same solve has a lower score.
     pub bound: Score,
 }
 
@@ -190,7 +190,7 @@ pub(crate) struct SolveRequest<'q> {
     pub cuts: &'q [Cut],
     /// An earlier answer, of which as much is kept as costs nothing.
     pub start: Option<&'q Assignment>,
-    /// What similar questions have shown, to which this one adds.
+    /// What similar solves have shown, to which this one adds.
     pub warm_start: Option<&'q WarmStart>,
     pub effort: Effort,
     pub deadline: Deadline,
@@ -238,16 +238,16 @@ impl<'q> SolveRequest<'q> {
 
     /// An answer that holds id by id: the compact model confirms each irregular node on its own.
     pub fn solve(&self) -> SolveResult {
-        let alike = LazyCell::new(|| EquivalentNodes::of(self.problem));
+        let equivalent = LazyCell::new(|| EquivalentNodes::of(self.problem));
         let mut cuts = self.cuts.to_vec();
         let catalogue = Catalogue::new(self.problem, self.mode, self.core_sockets);
         let mut fitter = Fitter::new(&catalogue);
         let mut confirmed = HashSet::new();
         let mut previous = None::<Assignment>;
         loop {
-            let question =
+            let solve_request =
                 SolveRequest { cuts: &cuts, start: previous.as_ref().or(self.start), ..*self };
-            let assignment = match question.propose() {
+            let assignment = match solve_request.propose() {
                 SolveResult::Placed(assignment) => assignment,
                 // A bound from fewer cuts still holds.
                 SolveResult::Unknown if self.mode == SolveMode::Bound => {
@@ -267,7 +267,7 @@ impl<'q> SolveRequest<'q> {
             let known = cuts.len();
             for (&node, (tenants, expected)) in &assignment.nodes {
                 if fitter.fits(node, tenants) == Some(true)
-                    || !confirmed.insert((alike.to(node)[0], tenants.clone()))
+                    || !confirmed.insert((equivalent.to(node)[0], tenants.clone()))
                 {
                     continue;
                 }
@@ -281,7 +281,7 @@ impl<'q> SolveRequest<'q> {
                 };
                 if cost.is_none_or(|cost| cost > *expected) {
                     cuts.push(Cut {
-                        nodes: alike.to(node).to_vec(),
+                        nodes: equivalent.to(node).to_vec(),
                         tenants: tenants.clone(),
                         cost,
                     });

@@ -20,19 +20,19 @@ pub(crate) struct Orders {
     /// No order is enough that has at most these counts.
     too_few: Vec<Vec<usize>>,
     /// What a node of each offer is worth, and the least that an order must be worth.
-    floors: Vec<(Vec<f64>, f64)>,
+    least_worths: Vec<(Vec<f64>, f64)>,
 }
 
 impl Orders {
     pub fn new(most: Vec<usize>, goals: [Vec<u64>; 2]) -> Self {
-        Self { most, goals, too_few: Vec::new(), floors: Vec::new() }
+        Self { most, goals, too_few: Vec::new(), least_worths: Vec::new() }
     }
 
     pub fn rule_out_up_to(&mut self, counts: Vec<usize>) {
         self.too_few.push(counts);
     }
 
-    /// Keeps the floor if it rules out the `order` beyond the solver's tolerance. Returns whether
+    /// Keeps the row if it rules out the `order` beyond the solver's tolerance. Returns whether
     /// it does.
     pub fn require(&mut self, worth: &[f64], least: f64, order: &[usize]) -> bool {
         let unit = worth.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
@@ -40,7 +40,7 @@ impl Orders {
         let worth = worth.iter().map(|each| (each / unit).max(LEAST_WORTH)).collect_vec();
         let has: f64 = izip!(&worth, order).map(|(each, &count)| each * count as f64).sum();
         let rules_out = has + CLEAR_SHORTFALL < least / unit;
-        self.floors.extend(rules_out.then_some((worth, least / unit)));
+        self.least_worths.extend(rules_out.then_some((worth, least / unit)));
         rules_out
     }
 
@@ -84,7 +84,7 @@ impl Orders {
             }
             rows.push(exceeds.geq(1));
         }
-        for (worth, least) in &self.floors {
+        for (worth, least) in &self.least_worths {
             rows.push(
                 izip!(worth, &counts)
                     .map(|(&each, &count)| each * count)

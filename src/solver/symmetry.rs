@@ -13,7 +13,7 @@ use crate::cluster::{
 use crate::request::{Problem, SpanId};
 
 #[derive(PartialEq, Eq, Hash)]
-struct Likeness<'a> {
+struct NodeKey<'a> {
     layout: [usize; 4],
     cores: (&'a CoreSet, &'a Restricted),
     gpus: (&'a [Gpu], Wiring),
@@ -22,13 +22,13 @@ struct Likeness<'a> {
     partitions: Vec<bool>,
     allowed: Vec<(bool, &'a [SpanId])>,
     rank: usize,
-    jobs: BTreeMap<JobLikeness<'a>, (Holding, GpuSet, Megabytes)>,
-    reservations: Vec<ReservationLikeness<'a>>,
+    jobs: BTreeMap<JobKey<'a>, (Holding, GpuSet, Megabytes)>,
+    reservations: Vec<ReservationKey<'a>>,
 }
 
 /// The end, as far as it matters, with the partition and the reservation.
-type JobLikeness<'a> = (Time, &'a str, Option<&'a str>);
-type ReservationLikeness<'a> = (&'a HiddenIds, Schedule, Vec<Flag>, Option<Comment>, [bool; 3]);
+type JobKey<'a> = (Time, &'a str, Option<&'a str>);
+type ReservationKey<'a> = (&'a HiddenIds, Schedule, Vec<Flag>, Option<Comment>, [bool; 3]);
 
 /// The cluster's nodes, each grouped with those that are like it.
 pub(crate) struct EquivalentNodes {
@@ -48,7 +48,7 @@ impl EquivalentNodes {
         let mut groups = IndexMap::<_, Vec<NodeId>>::new();
         let mut group_of = Vec::new();
         for node in problem.cluster.nodes.ids() {
-            let group = groups.entry(Likeness::of(problem, node, (!recurs).then_some(&starts)));
+            let group = groups.entry(NodeKey::of(problem, node, (!recurs).then_some(&starts)));
             group_of.push(group.index());
             group.or_default().push(node);
         }
@@ -60,7 +60,7 @@ impl EquivalentNodes {
     }
 }
 
-impl<'a> Likeness<'a> {
+impl<'a> NodeKey<'a> {
     fn of(problem: &'a Problem<'a>, id: NodeId, starts: Option<&[Time]>) -> Self {
         let cluster = problem.cluster;
         let node = &problem.cluster.nodes[id];

@@ -224,12 +224,12 @@ fn both_models_agree_on_feasibility_and_optimum() {
         let case = format!("seed {seed}\n{requests}{state}");
         let deadline = Deadline::after(Duration::from_secs(600));
         let problem = Planner::new(&cluster, deadline).problem(&batch);
-        let question = SolveRequest::new(&problem, SolveMode::Best, deadline);
-        let optimum = proved(compact::solve(&question), &case);
-        assert_eq!(proved(question.solve(), &case), optimum, "{case}");
+        let solve_request = SolveRequest::new(&problem, SolveMode::Best, deadline);
+        let optimum = proved(compact::solve(&solve_request), &case);
+        assert_eq!(proved(solve_request.solve(), &case), optimum, "{case}");
 
         // With no help from the compact model, patterns may be too hopeful, but never the reverse.
-        let alone = patterns::solve(&question);
+        let alone = patterns::solve(&solve_request);
         match (&alone, &optimum) {
             (SolveResult::Placed(found), Some(optimum)) => {
                 assert!(found.bound <= *optimum, "{found:?}\n{case}")

@@ -12,7 +12,7 @@ use super::Meter;
 use crate::cluster::Cluster;
 use crate::plan::{Outcome, Placed, Plan, Planner, Totals};
 use crate::request::{Batch, Request, Start};
-use crate::solver::among_rivals;
+use crate::solver::with_competitors;
 
 /// Each part costs a pass over the nodes, so the last one takes whatever is left.
 const MOST_PARTS: usize = 8;
@@ -32,7 +32,7 @@ pub(super) fn split(planner: &Planner<'_>, batch: &Batch) -> Vec<Batch> {
     let latest_start = rest.latest_start();
     let mut parts = Vec::new();
     while let Some(first) = rest.demands.first().map(|demand| demand.request) {
-        let part = among_rivals(&rest, |demand| {
+        let part = with_competitors(&rest, |demand| {
             demand.name() == first.name || parts.len() + 1 == MOST_PARTS
         });
         // Stranded GPUs are counted at that moment, so the part would have another objective.

@@ -103,7 +103,7 @@ impl Trials<'_> {
     /// The nodes, each with those whose loss would be the same.
     fn kinds(&self, nodes: &IdSet<NodeId>) -> Vec<Vec<NodeId>> {
         let cluster = self.planner.cluster;
-        let alike = EquivalentNodes::of(&self.planner.problem(self.batch));
+        let equivalent = EquivalentNodes::of(&self.planner.problem(self.batch));
         // A start that is searched for, and a reservation that has to move, meet jobs at other
         // times than `EquivalentNodes` saw.
         let floats = self.batch.requests.iter().any(|request| request.start == Start::Earliest);
@@ -114,7 +114,7 @@ impl Trials<'_> {
             let jobs = jobs
                 .map(|(job, share)| (job.end, &share.cores, &share.gpus, share.memory))
                 .collect_vec();
-            kinds.entry((alike.to(node)[0], promised, jobs)).or_default().push(node);
+            kinds.entry((equivalent.to(node)[0], promised, jobs)).or_default().push(node);
         }
         kinds.into_values().collect()
     }

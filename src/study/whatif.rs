@@ -1,4 +1,4 @@
-//! Each scenario of a study planned, and its further questions answered.
+//! Each scenario of a study planned, and its further solves answered.
 
 use std::sync::Arc;
 

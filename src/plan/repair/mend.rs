@@ -8,7 +8,7 @@ use crate::plan::place::Purpose;
 use crate::plan::starts::{self, Settled};
 use crate::request::{Affinity, Batch, Demand, Edit, Gpus, Request, Start};
 use crate::solver::{
-    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, among_rivals,
+    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, with_competitors,
 };
 
 /// How many later starts are tried, of those that the model leaves open.
@@ -95,7 +95,7 @@ impl<'a> Mender<'a> {
     ) -> Option<Self> {
         let request = batch.requests.iter().find(|request| request.name == name)?;
         let contest =
-            among_rivals(&planner.problem(batch).required(), |demand| demand.name() == name);
+            with_competitors(&planner.problem(batch).required(), |demand| demand.name() == name);
         let rivals = contest.demands.iter().map(|demand| demand.request.name.as_str()).collect();
         let is_barred = contest
             .demands
@@ -122,13 +122,13 @@ impl<'a> Mender<'a> {
         let batch = self.with(&[Edit::Drop]);
         let mut rest = self.planner.problem(&batch).required();
         rest.demands.retain(|demand| !self.planner.floats(demand));
-        let question = SolveRequest::new(&rest, SolveMode::Fit, self.planner.deadline);
-        let question = SolveRequest {
+        let solve_request = SolveRequest::new(&rest, SolveMode::Fit, self.planner.deadline);
+        let solve_request = SolveRequest {
             core_sockets: CoreSockets::OfferingSockets,
             effort: Effort::Bounded,
-            ..question
+            ..solve_request
         };
-        !matches!(question.propose(), SolveResult::Infeasible(_))
+        !matches!(solve_request.propose(), SolveResult::Infeasible(_))
     }
 
     pub fn pull(&self, lever: Lever) -> Option<Mended> {
@@ -222,7 +222,7 @@ impl<'a> Mender<'a> {
                 .filter(|placement| placement.request == self.request.name);
             return Some(own.map(|placement| placement.node).collect());
         }
-        let problem = among_rivals(&problem, |demand| self.rivals.contains(&demand.name()));
+        let problem = with_competitors(&problem, |demand| self.rivals.contains(&demand.name()));
         let Settled::At(problem) = starts::by_model(planner, &problem, &self.warm_start) else {
             return None;
         };

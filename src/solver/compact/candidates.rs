@@ -13,11 +13,11 @@ pub(super) struct Candidate {
 }
 
 /// A node, and the requests that it could take.
-pub(super) type Offers = (NodeId, Vec<Candidate>);
+pub(super) type NodeCandidates = (NodeId, Vec<Candidate>);
 
 /// Of identical nodes, only as many are kept as the requests could fill. `None` if there are more
 /// than `most`.
-pub(super) fn candidates(problem: &Problem<'_>, mut most: usize) -> Option<Vec<Offers>> {
+pub(super) fn candidates(problem: &Problem<'_>, mut most: usize) -> Option<Vec<NodeCandidates>> {
     let mut kept = Vec::new();
     for group in EquivalentNodes::of(problem).groups {
         let users = problem.demands.iter().filter(|demand| demand.may_use(group[0]));
@@ -32,10 +32,10 @@ pub(super) fn candidates(problem: &Problem<'_>, mut most: usize) -> Option<Vec<O
 
 pub(super) fn on(problem: &Problem<'_>, node: NodeId) -> Vec<Candidate> {
     let demands = (0..problem.demands.len()).filter(|_| problem.is_available(node));
-    demands.flat_map(|id| offers(problem, id, node)).collect()
+    demands.flat_map(|id| of_demand(problem, id, node)).collect()
 }
 
-fn offers(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate> {
+fn of_demand(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate> {
     let demand = &problem.demands[id];
     let hardware = &problem.cluster.nodes[node];
     let shape = &demand.shape;

@@ -32,7 +32,7 @@ struct Row {
 }
 
 /// Every variable is an integer from 0 up to its bound.
-struct Listing {
+struct ModelText {
     notes: Vec<String>,
     variables: Vec<(String, f64)>,
     objective: Terms,
@@ -45,9 +45,10 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
     // plan's.
     let can_strand =
         |node| !problem.is_untouched(node) || !cluster.nodes[node].specialised_cores.is_empty();
-    let offers = cluster.nodes.ids().map(|node| (node, candidates::on(problem, node)));
-    let offers = offers.filter(|(node, here)| !here.is_empty() || can_strand(*node)).collect_vec();
-    let mut model = Model::new(problem, Program::named(), &offers, CoreSockets::AnySocket);
+    let node_candidates = cluster.nodes.ids().map(|node| (node, candidates::on(problem, node)));
+    let node_candidates =
+        node_candidates.filter(|(node, here)| !here.is_empty() || can_strand(*node)).collect_vec();
+    let mut model = Model::new(problem, Program::named(), &node_candidates, CoreSockets::AnySocket);
     let mut objective = Expression::default();
     let mut weight = 1.0;
     let mut totals = Vec::new();
@@ -65,7 +66,7 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
                 "total_stranded_gpus".into(),
                 cluster.nodes.iter().map(|node| node.gpus.len()).sum(),
             ),
-            Goal::Nodes | Goal::Split | Goal::Rank => ("total_nodes".into(), offers.len()),
+            Goal::Nodes | Goal::Split | Goal::Rank => ("total_nodes".into(), node_candidates.len()),
         };
         let cost = model.cost(goal);
         let total = model.program.integer(most, || name.clone());
@@ -80,8 +81,8 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
         format!("Its weights minimise these in order: {}.", totals.join(", ")),
         "place.REQUEST.NODE is 1 if the request is on the node.".to_owned(),
     ];
-    let listing = Listing::of(model.program, &objective, notes);
-    if format == ModelFormat::Lp { listing.lp() } else { listing.mps() }
+    let text = ModelText::of(model.program, &objective, notes);
+    if format == ModelFormat::Lp { text.lp() } else { text.mps() }
 }
 
 /// Requests and nodes can be called anything, so all but letters, digits and dots becomes `_`, and
@@ -105,7 +106,7 @@ fn legal(names: Vec<String>) -> Vec<String> {
     names.into_iter().map(unique).collect()
 }
 
-impl Listing {
+impl ModelText {
     fn of(mut program: Program, objective: &Expression, notes: Vec<String>) -> Self {
         // Neither format has a row or an objective without variables, so those name this one.
         let zero = program.integer(0, || "zero".into());

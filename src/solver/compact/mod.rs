@@ -18,58 +18,67 @@ use super::{
 };
 use crate::cluster::NodeId;
 use crate::request::{Demand, Problem};
-use candidates::{Offers, candidates};
+use candidates::{NodeCandidates, candidates};
 use node_rows::{NodeVariables, add_node, suffix};
 use program::{Outcome, Point, Program, number};
 
 /// The pairs of a request and a node, and the branches, within which the model is quick.
-const BRIEF: (usize, i32) = (60, 500);
+const QUICK: (usize, i32) = (60, 500);
 /// Beyond these it has no chance, and would only fill the memory.
 const PATIENT: (usize, i32) = (20_000, i32::MAX);
 
-pub(super) fn solve(question: &SolveRequest<'_>) -> SolveResult {
-    let problem = question.problem;
+pub(super) fn solve(solve_request: &SolveRequest<'_>) -> SolveResult {
+    let problem = solve_request.problem;
     let (most_pairs, most_branches) =
-        if question.effort == Effort::Patient { PATIENT } else { BRIEF };
+        if solve_request.effort == Effort::Patient { PATIENT } else { QUICK };
     let wanted = problem.demands.iter().map(|demand| demand.node_count).sum::<usize>();
-    let offers = (wanted <= most_pairs && !question.deadline.has_passed())
+    let node_candidates = (wanted <= most_pairs && !solve_request.deadline.has_passed())
         .then(|| candidates(problem, most_pairs));
-    offers
-        .flatten()
-        .map_or(SolveResult::Unknown, |offers| solve_among(question, &offers, most_branches))
+    node_candidates.flatten().map_or(SolveResult::Unknown, |node_candidates| {
+        solve_among(solve_request, &node_candidates, most_branches)
+    })
 }
 
 /// Whether these tenants fit this one node, and at what cost.
 pub(super) fn on_node(
-    question: &SolveRequest<'_>,
+    solve_request: &SolveRequest<'_>,
     node: NodeId,
     tenants: &[Tenant],
 ) -> SolveResult {
     // The other demands stay, to be placed nowhere, because they decide the latest start.
-    let alone = question.problem.demands.iter().enumerate().map(|(id, demand)| {
+    let alone = solve_request.problem.demands.iter().enumerate().map(|(id, demand)| {
         let is_here = tenants.iter().any(|tenant| tenant.demand == id);
         Demand { node_count: 1, optional: (!is_here).then_some(0), ..demand.clone() }
     });
-    let problem = question.problem.with_demands(alone.collect());
+    let problem = solve_request.problem.with_demands(alone.collect());
     let mut here = candidates::on(&problem, node);
     here.retain(|candidate| tenants.contains(&candidate.tenant));
     solve_among(
-        &SolveRequest { problem: &problem, cuts: &[], ..*question },
+        &SolveRequest { problem: &problem, cuts: &[], ..*solve_request },
         &[(node, here)],
         PATIENT.1,
     )
 }
 
-fn solve_among(question: &SolveRequest<'_>, offers: &[Offers], most_branches: i32) -> SolveResult {
-    let mut model = Model::new(question.problem, Program::default(), offers, question.core_sockets);
-    question.cuts.iter().for_each(|cut| model.cut(cut));
-    let goals = question
+fn solve_among(
+    solve_request: &SolveRequest<'_>,
+    node_candidates: &[NodeCandidates],
+    most_branches: i32,
+) -> SolveResult {
+    let mut model = Model::new(
+        solve_request.problem,
+        Program::default(),
+        node_candidates,
+        solve_request.core_sockets,
+    );
+    solve_request.cuts.iter().for_each(|cut| model.cut(cut));
+    let goals = solve_request
         .mode
-        .goals(question.problem)
+        .goals(solve_request.problem)
         .into_iter()
         .map(|goal| (goal, model.cost(goal)))
         .collect_vec();
-    model.minimise(question, &goals, most_branches)
+    model.minimise(solve_request, &goals, most_branches)
 }
 
 struct Model<'a> {
@@ -84,7 +93,7 @@ impl<'a> Model<'a> {
     fn new(
         problem: &'a Problem<'a>,
         mut program: Program,
-        offers: &[Offers],
+        node_candidates: &[NodeCandidates],
         core_sockets: CoreSockets,
     ) -> Self {
         let ids = 0..problem.demands.len();
@@ -93,10 +102,10 @@ impl<'a> Model<'a> {
             .map(|one| ids.clone().map(|other| problem.overlap(one, other)).collect())
             .collect_vec();
         let socket_fit = core_sockets != CoreSockets::AnySocket;
-        let rows = |(node, here): &Offers| {
+        let rows = |(node, here): &NodeCandidates| {
             (*node, add_node(&mut program, problem, &overlaps, socket_fit, *node, here))
         };
-        let nodes = offers.iter().map(rows).collect();
+        let nodes = node_candidates.iter().map(rows).collect();
         let mut model = Self { problem, program, nodes, placed: Vec::new() };
         model.node_counts();
         model
@@ -176,8 +185,8 @@ impl<'a> Model<'a> {
                     let used = self.program.binary(|| format!("used.{name}"));
                     self.program.topic(|| format!("count_used.{name}"));
                     node.tenants.iter().for_each(|(_, x)| self.program.at_most(*x, used));
-                    for (load, room) in &node.capacities {
-                        self.program.at_most(load.clone(), *room * used);
+                    for (load, limit) in &node.capacities {
+                        self.program.at_most(load.clone(), *limit * used);
                     }
                     opened += number(weight(id)) * used;
                 }
@@ -188,7 +197,7 @@ impl<'a> Model<'a> {
 
     fn minimise(
         mut self,
-        question: &SolveRequest<'_>,
+        solve_request: &SolveRequest<'_>,
         goals: &[(Goal, Expression)],
         most_branches: i32,
     ) -> SolveResult {
@@ -199,10 +208,10 @@ impl<'a> Model<'a> {
         for (proved, cost) in costs.enumerate() {
             // No cost is negative, so a point at zero needs no further solve.
             if best.as_ref().is_none_or(|point| point.count(cost) > 0) {
-                match (self.program.minimise(cost, most_branches, question.deadline), best) {
+                match (self.program.minimise(cost, most_branches, solve_request.deadline), best) {
                     (Outcome::Optimal(point), _) => best = Some(point),
                     (Outcome::Feasible(point), _) | (_, Some(point)) => {
-                        return self.read(question, &point, goals, proved);
+                        return self.read(solve_request, &point, goals, proved);
                     }
                     (Outcome::Infeasible, None) => {
                         return SolveResult::Infeasible((0..self.placed.len()).collect());
@@ -213,13 +222,15 @@ impl<'a> Model<'a> {
             let reached = best.as_ref().map_or(0, |point| point.count(cost));
             self.program.at_most(cost.clone(), number(reached));
         }
-        best.map_or(SolveResult::Unknown, |point| self.read(question, &point, goals, goals.len()))
+        best.map_or(SolveResult::Unknown, |point| {
+            self.read(solve_request, &point, goals, goals.len())
+        })
     }
 
     /// The first `proved` goals are at their least.
     fn read(
         &self,
-        question: &SolveRequest<'_>,
+        solve_request: &SolveRequest<'_>,
         point: &Point,
         goals: &[(Goal, Expression)],
         proved: usize,
@@ -240,7 +251,8 @@ impl<'a> Model<'a> {
             (!tenants.is_empty()).then_some((id, (tenants, cost)))
         });
         let nodes: BTreeMap<_, _> = nodes.collect();
-        let catalogue = Catalogue::new(self.problem, question.mode, question.core_sockets);
+        let catalogue =
+            Catalogue::new(self.problem, solve_request.mode, solve_request.core_sockets);
         let mut fitter = Fitter::new(&catalogue);
         let added = nodes.iter().map(|(&node, (_, cost))| {
             cost.stranded_gpus as isize - fitter.stranded_before(node) as isize

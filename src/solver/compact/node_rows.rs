@@ -88,7 +88,7 @@ pub(super) fn add_node(
     let memory = model.memory();
     for (topic, rows) in [("totals", &capacities), ("memory", &memory)] {
         model.topic(program, topic);
-        rows.iter().for_each(|(load, room)| program.at_most(load.clone(), *room));
+        rows.iter().for_each(|(load, limit)| program.at_most(load.clone(), *limit));
     }
     capacities.extend(memory);
     NodeVariables {
@@ -229,7 +229,7 @@ impl<'a> NodeModel<'a> {
 
     /// Whether two claims must not share an id. Ids are held for life, so any overlap in time
     /// counts.
-    fn are_rivals(&self, first: &Claim<'_>, second: &Claim<'_>) -> bool {
+    fn compete(&self, first: &Claim<'_>, second: &Claim<'_>) -> bool {
         match (&first.holder, &second.holder) {
             (Holder::Request(_, one, _), Holder::Request(_, other, _)) => {
                 self.overlaps[one.tenant.demand][other.tenant.demand]
@@ -246,16 +246,16 @@ impl<'a> NodeModel<'a> {
         }
     }
 
-    /// Over each largest set of mutual rivals: `sum y[g] <= 1` and `sum z[k] <= size of k`. A whole
-    /// node or `apart_from` makes it `x + x' <= 1`. Returns each set's totals.
+    /// Over each largest set of mutual competitors: `sum y[g] <= 1` and `sum z[k] <= size of k`. A
+    /// whole node or `apart_from` makes it `x + x' <= 1`. Returns each set's totals.
     fn no_double_booking(&self, program: &mut Program) -> Vec<(Expression, f64)> {
         self.topic(program, "no_double_booking");
         let mut capacities = Vec::new();
-        let rivals = |first: &Claim<'_>| {
-            self.claims.iter().map(|second| self.are_rivals(first, second)).collect_vec()
+        let competitors = |first: &Claim<'_>| {
+            self.claims.iter().map(|second| self.compete(first, second)).collect_vec()
         };
-        let rivals = self.claims.iter().map(rivals).collect_vec();
-        for clique in maximal_cliques(&rivals) {
+        let competitors = self.claims.iter().map(competitors).collect_vec();
+        for clique in maximal_cliques(&competitors) {
             let members = clique.iter().map(|&position| &self.claims[position]).collect_vec();
             for (position, kind) in self.kinds.iter().enumerate() {
                 let taken: Expression =
@@ -276,7 +276,7 @@ impl<'a> NodeModel<'a> {
             let whole = first.shape.whole_node || second.shape.whole_node;
             if first.avoids(second)
                 || std::ptr::eq(first, second)
-                || (whole && self.are_rivals(one, other))
+                || (whole && self.compete(one, other))
             {
                 capacities.push((x + x_other, 1.0));
             }
@@ -336,16 +336,16 @@ impl<'a> NodeModel<'a> {
                 cluster.memory_in_use(self.id, instant, self.problem.counts_jobs(), |held| {
                     self.problem.counts(held)
                 });
-            let room = self.node.usable_memory().less(used);
+            let limit = self.node.usable_memory().less(used);
             tightest
                 .entry(active.collect_vec())
-                .and_modify(|least| *least = room.min(*least))
-                .or_insert(room);
+                .and_modify(|least| *least = limit.min(*least))
+                .or_insert(limit);
         }
         let asked = |active: Vec<usize>| {
             active.into_iter().map(|one| wanting[one].1.0 as f64 * wanting[one].2).sum()
         };
-        tightest.into_iter().map(|(active, room)| (asked(active), room.0 as f64)).collect()
+        tightest.into_iter().map(|(active, limit)| (asked(active), limit.0 as f64)).collect()
     }
 
     /// `local`: for the GPUs near each socket, `sum z >= floor(cores / gpus) * sum y`.

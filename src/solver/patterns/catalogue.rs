@@ -4,7 +4,7 @@
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::room::{Count, count};
+use super::node::capacity::{Count, count};
 use super::timeline::{Timeline, WindowId};
 use crate::cluster::{GpuType, Megabytes};
 use crate::request::{Affinity, Demand, DemandId, Problem, SpanId};
@@ -30,7 +30,7 @@ pub(super) struct Item {
     pub gpus_as_written: Count,
     pub avoids: Vec<DemandId>,
     /// Items with the same number can stand in for each other on any node that admits both.
-    pub twins: usize,
+    pub symmetry_key: usize,
 }
 
 pub(crate) struct Catalogue<'p> {
@@ -52,7 +52,7 @@ impl<'p> Catalogue<'p> {
         let kinds = cluster.nodes.hardware_index().by_gpu_type.keys().collect_vec();
         let any_apart = problem.demands.iter().any(|demand| !demand.request.apart_from.is_empty());
         let mut items = Vec::new();
-        let mut twins = IndexSet::new();
+        let mut symmetry_key = IndexSet::new();
         for (id, demand) in problem.demands.iter().enumerate() {
             let shape = &demand.shape;
             let window = timeline.window_of(demand);
@@ -94,7 +94,7 @@ impl<'p> Catalogue<'p> {
                     affinity,
                     gpus_as_written,
                     avoids: avoids.clone(),
-                    twins: twins
+                    symmetry_key: symmetry_key
                         .insert_full((
                             shape,
                             window,

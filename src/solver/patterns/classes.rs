@@ -9,13 +9,13 @@ use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use super::catalogue::{Catalogue, ItemId};
-use super::load::{Ban, Load};
-use super::room::Room;
-use super::survey::Surveyor;
-use super::tried::Tried;
+use super::node::build::CapacityBuilder;
+use super::node::capacity::NodeCapacity;
+use super::node::load::{ClassCut, Load};
+use super::node::packing_cache::PackingCache;
 use crate::cluster::{Id, IdSet, NodeId};
 use crate::request::DemandId;
-use crate::solver::rivals::turf;
+use crate::solver::components::candidate_nodes;
 use crate::solver::{Cut, NodeCost};
 
 /// Work is shared out among threads in pieces of this many classes.
@@ -31,9 +31,9 @@ pub(super) struct Pattern {
 
 /// Patterns, stored end to end.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Listing(Vec<u32>);
+pub(super) struct PatternList(Vec<u32>);
 
-impl Listing {
+impl PatternList {
     /// The stranded GPUs, split requests and items of each.
     pub fn iter(&self) -> impl Iterator<Item = (NodeCost, &[u32])> {
         let mut rest = self.0.as_slice();
@@ -51,10 +51,10 @@ impl Listing {
         Pattern { items: items.iter().map(|&item| item as ItemId).collect(), cost }
     }
 
-    /// Every pattern of the load's room, unless the steps run out.
+    /// Every pattern of the load's node capacity, unless the steps run out.
     pub fn of(load: &mut Load<'_>, items: &[ItemId], steps_left: &mut usize) -> Option<Self> {
-        let mut listing = Self::default();
-        listing.extend(load, items, steps_left).map(|()| listing)
+        let mut pattern_list = Self::default();
+        pattern_list.extend(load, items, steps_left).map(|()| pattern_list)
     }
 
     fn extend(
@@ -85,8 +85,8 @@ impl Listing {
 /// Nodes that take the same patterns at the same costs.
 pub(super) struct Class {
     /// That of any of the nodes.
-    pub room: Room,
-    pub bans: Vec<Ban>,
+    pub capacity: NodeCapacity,
+    pub class_cuts: Vec<ClassCut>,
     /// Those that fit it alone, in order.
     pub items: Vec<ItemId>,
     /// In order.
@@ -94,21 +94,21 @@ pub(super) struct Class {
     /// The GPUs that are stranded on each node before anything is placed.
     pub stranded_before: usize,
     /// All of its patterns, once they have been found to be few.
-    pub listing: Option<Listing>,
-    pub tried: Mutex<Tried>,
+    pub pattern_list: Option<PatternList>,
+    pub packing_cache: Mutex<PackingCache>,
 }
 
 impl Class {
     pub fn load<'l>(&'l self, catalogue: &'l Catalogue<'l>) -> Load<'l> {
-        Load::new(catalogue, &self.room, &self.bans)
+        Load::new(catalogue, &self.capacity, &self.class_cuts)
     }
 
     pub fn enter<'l>(&'l self, load: &mut Load<'l>) {
-        load.move_to(&self.room, &self.bans);
+        load.move_to(&self.capacity, &self.class_cuts);
     }
 }
 
-/// What `work` makes of each class, in order. It gets an empty load in the class's room.
+/// What `work` makes of each class, in order. It gets an empty load in the class's node capacity.
 pub(super) fn for_each<'l, T: Send>(
     catalogue: &'l Catalogue<'l>,
     classes: &'l [Class],
@@ -136,39 +136,42 @@ fn for_each_with<'l, T: Send, Notes: Copy + Sync>(
     classes.par_chunks(BATCH).enumerate().flat_map_iter(batch).collect()
 }
 
-/// The nodes on which anything fits, grouped with those that have the same room, requests and cuts.
-pub(super) fn by_room(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
+/// The nodes on which anything fits, grouped with those that have the same node capacity, requests
+/// and cuts.
+pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
     let problem = catalogue.problem;
-    let mut surveyor = Surveyor::new(catalogue);
-    let mut bans = vec![Vec::new(); if cuts.is_empty() { 0 } else { problem.cluster.nodes.len() }];
+    let mut builder = CapacityBuilder::new(catalogue);
+    let mut class_cuts =
+        vec![Vec::new(); if cuts.is_empty() { 0 } else { problem.cluster.nodes.len() }];
     for cut in cuts {
-        let twins = cut.tenants.iter().map(|tenant| catalogue.items[catalogue.item(tenant)].twins);
-        let ban = Ban { twins: twins.sorted().collect(), cost: cut.cost };
-        cut.nodes.iter().for_each(|node| bans[node.index()].push(ban.clone()));
+        let symmetry_key =
+            cut.tenants.iter().map(|tenant| catalogue.items[catalogue.item(tenant)].symmetry_key);
+        let class_cut = ClassCut { symmetry_key: symmetry_key.sorted().collect(), cost: cut.cost };
+        cut.nodes.iter().for_each(|node| class_cuts[node.index()].push(class_cut.clone()));
     }
     let picky =
         problem.demands.iter().filter(|demand| !demand.may_use_all(problem.cluster)).collect_vec();
     let mut groups = IndexMap::<_, Vec<NodeId>, FxBuildHasher>::default();
     let mut wanted = IdSet::default();
-    problem.demands.iter().for_each(|demand| wanted.add(&turf(problem, demand)));
+    problem.demands.iter().for_each(|demand| wanted.add(&candidate_nodes(problem, demand)));
     for node in wanted.iter().filter(|&node| problem.is_available(node)) {
         let admitted = picky
             .iter()
             .map(|demand| problem.admits(demand, node).then(|| demand.spans_at(node)))
             .collect_vec();
-        let mut room = surveyor.room(node);
-        room.sort_sockets();
-        let bans = bans.get_mut(node.index()).map(std::mem::take).unwrap_or_default();
-        groups.entry((room, admitted, bans)).or_default().push(node);
+        let mut capacity = builder.capacity(node);
+        capacity.sort_sockets();
+        let class_cuts = class_cuts.get_mut(node.index()).map(std::mem::take).unwrap_or_default();
+        groups.entry((capacity, admitted, class_cuts)).or_default().push(node);
     }
-    let class = |((room, _, bans), nodes)| Class {
-        room,
-        bans,
+    let class = |((capacity, _, class_cuts), nodes)| Class {
+        capacity,
+        class_cuts,
         items: Vec::new(),
         nodes,
         stranded_before: 0,
-        listing: None,
-        tried: Mutex::default(),
+        pattern_list: None,
+        packing_cache: Mutex::default(),
     };
     let mut classes = groups.into_iter().map(class).collect_vec();
     let alone = for_each(catalogue, &classes, |class, load| {
@@ -212,29 +215,32 @@ pub(super) fn merge(
     most_steps: usize,
 ) -> Vec<usize> {
     // Failures cost most, so a class is not tried if it looks roomier than one that has failed.
-    let listings = for_each_with(catalogue, classes, usize::MAX, |class, load, least_failed| {
-        let items = &classes[class].items;
-        let gpus = load.left.iter().map(|[gpus, ..]| *gpus).max().unwrap_or(0);
-        let size = items.len() * (1 + gpus.max(0) as usize);
-        let listing =
-            (size <= *least_failed).then(|| Listing::of(load, items, &mut most_steps.clone()))?;
-        *least_failed = if listing.is_none() { size - 1 } else { *least_failed };
-        listing
-    });
+    let pattern_lists =
+        for_each_with(catalogue, classes, usize::MAX, |class, load, least_failed| {
+            let items = &classes[class].items;
+            let gpus = load.left.iter().map(|[gpus, ..]| *gpus).max().unwrap_or(0);
+            let size = items.len() * (1 + gpus.max(0) as usize);
+            let pattern_list = (size <= *least_failed)
+                .then(|| PatternList::of(load, items, &mut most_steps.clone()))?;
+            *least_failed = if pattern_list.is_none() { size - 1 } else { *least_failed };
+            pattern_list
+        });
     let mut merged = IndexMap::<_, Class, FxBuildHasher>::default();
     let mut moved = Vec::new();
-    for (position, (class, listing)) in classes.drain(..).zip(listings).enumerate() {
+    for (position, (class, pattern_list)) in classes.drain(..).zip(pattern_lists).enumerate() {
         let entry = merged.entry((
-            listing.ok_or(position),
-            class.room.untouched,
-            class.room.rank,
+            pattern_list.ok_or(position),
+            class.capacity.untouched,
+            class.capacity.rank,
             class.stranded_before,
         ));
         moved.push(entry.index());
         entry.and_modify(|first| first.nodes.extend(&class.nodes)).or_insert(class);
     }
     classes.extend(
-        merged.into_iter().map(|((listing, ..), class)| Class { listing: listing.ok(), ..class }),
+        merged
+            .into_iter()
+            .map(|((pattern_list, ..), class)| Class { pattern_list: pattern_list.ok(), ..class }),
     );
     classes.iter_mut().for_each(|class| class.nodes.sort_unstable());
     moved

@@ -26,9 +26,10 @@ pub(super) struct Solution {
 }
 
 /// One way to serve a demand, of which it takes exactly one.
-pub(super) struct Way {
+pub(super) struct Alternative {
     pub demand: DemandId,
-    /// Any of these counts towards its nodes. There are none if this way is to leave it out.
+    /// Any of these counts towards its nodes. There are none if this alternative is to leave it
+    /// out.
     pub items: Vec<ItemId>,
 }
 
@@ -36,7 +37,7 @@ pub(super) struct Component<'c> {
     pub catalogue: &'c Catalogue<'c>,
     pub classes: Vec<Class>,
     /// Demand by demand.
-    pub ways: Vec<Way>,
+    pub alternatives: Vec<Alternative>,
     pub demands: Vec<DemandId>,
     /// For each item, the nodes that it fits alone.
     pub supply: Vec<usize>,
@@ -45,26 +46,27 @@ pub(super) struct Component<'c> {
 impl<'c> Component<'c> {
     pub fn new(catalogue: &'c Catalogue<'c>, demands: Vec<DemandId>, classes: Vec<Class>) -> Self {
         let supply = classes::supply(catalogue, &classes);
-        let mut ways = Vec::new();
+        let mut alternatives = Vec::new();
         for &id in &demands {
-            let (demand, way) = (&catalogue.problem.demands[id], |items| Way { demand: id, items });
+            let (demand, alternative) =
+                (&catalogue.problem.demands[id], |items| Alternative { demand: id, items });
             let items = catalogue.items_of(id).filter(|&item| supply[item] > 0).collect_vec();
             // On a single node, the type needs no deciding of its own.
             let together = if demand.node_count == 1 { items.len().max(1) } else { 1 };
-            ways.extend(items.chunks(together).map(|items| way(items.to_vec())));
-            ways.extend(demand.optional.map(|_| way(Vec::new())));
+            alternatives.extend(items.chunks(together).map(|items| alternative(items.to_vec())));
+            alternatives.extend(demand.optional.map(|_| alternative(Vec::new())));
         }
-        Self { catalogue, classes, ways, demands, supply }
+        Self { catalogue, classes, alternatives, demands, supply }
     }
 
     pub fn demand(&self, id: DemandId) -> &'c Demand<'c> {
         &self.catalogue.problem.demands[id]
     }
 
-    /// Positions in [`Self::ways`].
-    pub fn ways_of(&self, demand: DemandId) -> std::ops::Range<usize> {
-        self.ways.partition_point(|way| way.demand < demand)
-            ..self.ways.partition_point(|way| way.demand <= demand)
+    /// Positions in [`Self::alternatives`].
+    pub fn alternatives_of(&self, demand: DemandId) -> std::ops::Range<usize> {
+        self.alternatives.partition_point(|alternative| alternative.demand < demand)
+            ..self.alternatives.partition_point(|alternative| alternative.demand <= demand)
     }
 
     /// What one node with a pattern of this cost adds to the goal.
@@ -73,21 +75,21 @@ impl<'c> Component<'c> {
         match goal {
             Goal::LeftOut(_) => 0,
             Goal::StrandedGpus => cost.stranded_gpus as isize - class.stranded_before as isize,
-            Goal::Nodes => isize::from(class.room.untouched),
+            Goal::Nodes => isize::from(class.capacity.untouched),
             Goal::Split => cost.split as isize,
-            Goal::Rank => class.room.rank as isize,
+            Goal::Rank => class.capacity.rank as isize,
         }
     }
 
-    pub fn way_cost(&self, goal: Goal, way: &Way) -> isize {
+    pub fn alternative_cost(&self, goal: Goal, alternative: &Alternative) -> isize {
         isize::from(
-            way.items.is_empty()
-                && self.demand(way.demand).optional.map(Goal::LeftOut) == Some(goal),
+            alternative.items.is_empty()
+                && self.demand(alternative.demand).optional.map(Goal::LeftOut) == Some(goal),
         )
     }
 
     /// A bound that needs no solving.
-    pub fn floor(&self, goal: Goal) -> isize {
+    pub fn trivial_bound(&self, goal: Goal) -> isize {
         let nodes = |wanted: &dyn Fn(&Class) -> usize| -> usize {
             self.classes.iter().map(|class| class.nodes.len() * wanted(class)).sum()
         };
@@ -96,9 +98,13 @@ impl<'c> Component<'c> {
                 let hopeless = self
                     .demands
                     .iter()
-                    .map(|&demand| self.ways_of(demand))
-                    .filter(|ways| ways.len() == 1);
-                hopeless.map(|ways| self.way_cost(goal, &self.ways[ways.start])).sum()
+                    .map(|&demand| self.alternatives_of(demand))
+                    .filter(|alternatives| alternatives.len() == 1);
+                hopeless
+                    .map(|alternatives| {
+                        self.alternative_cost(goal, &self.alternatives[alternatives.start])
+                    })
+                    .sum()
             }
             Goal::StrandedGpus => -(nodes(&|class| class.stranded_before) as isize),
             Goal::Nodes => {
@@ -107,7 +113,7 @@ impl<'c> Component<'c> {
                     .into_group_map_by(|demand| self.catalogue.timeline.window_of(demand));
                 let widest = self.required().map(|demand| demand.node_count).max().unwrap_or(0);
                 let by_count =
-                    widest.saturating_sub(nodes(&|class| usize::from(!class.room.untouched)));
+                    widest.saturating_sub(nodes(&|class| usize::from(!class.capacity.untouched)));
                 windows
                     .iter()
                     .map(|(&window, demands)| self.nodes_for_gpus(window, demands))
@@ -115,7 +121,8 @@ impl<'c> Component<'c> {
             }
             Goal::Split => 0,
             Goal::Rank => {
-                let lowest = self.classes.iter().map(|class| class.room.rank).min().unwrap_or(0);
+                let lowest =
+                    self.classes.iter().map(|class| class.capacity.rank).min().unwrap_or(0);
                 (lowest * self.required().map(|demand| demand.node_count).max().unwrap_or(0))
                     as isize
             }
@@ -128,19 +135,20 @@ impl<'c> Component<'c> {
 
     /// How many untouched nodes it takes just to have enough GPUs for demands of one window.
     fn nodes_for_gpus(&self, window: WindowId, demands: &[&Demand<'_>]) -> usize {
-        let free = |Class { room, .. }: &Class| {
-            room.hardware.totals(room.stock(room.frame.own_limits[window][0]))[0] as usize
+        let free = |Class { capacity, .. }: &Class| {
+            capacity.hardware.totals(capacity.stock(capacity.limit_table.own_limits[window][0]))[0]
+                as usize
         };
         let mut missing: usize =
             demands.iter().map(|demand| demand.shape.gpu_count() * demand.node_count).sum();
         let roomiest = self
             .classes
             .iter()
-            .sorted_by_cached_key(|class| (class.room.untouched, Reverse(free(class))));
+            .sorted_by_cached_key(|class| (class.capacity.untouched, Reverse(free(class))));
         let opened = roomiest.filter(|class| free(class) > 0).map(|class| {
             let nodes = missing.div_ceil(free(class)).min(class.nodes.len());
             missing = missing.saturating_sub(nodes * free(class));
-            nodes * usize::from(class.room.untouched)
+            nodes * usize::from(class.capacity.untouched)
         });
         opened.sum()
     }
@@ -160,10 +168,11 @@ impl<'c> Component<'c> {
         let mut taken = Vec::new();
         for &demand in &self.demands {
             let needed = self.demand(demand).node_count;
-            let ways = &self.ways[self.ways_of(demand)];
+            let alternatives = &self.alternatives[self.alternatives_of(demand)];
             let served = self.catalogue.items_of(demand).find(|&item| coverage[item] >= needed);
-            taken.push(ways.iter().find(|way| {
-                served.map_or(way.items.is_empty(), |item| way.items.contains(&item))
+            taken.push(alternatives.iter().find(|alternative| {
+                served
+                    .map_or(alternative.items.is_empty(), |item| alternative.items.contains(&item))
             })?);
             for item in self.catalogue.items_of(demand) {
                 self.take_out(
@@ -177,7 +186,9 @@ impl<'c> Component<'c> {
             let nodes = counts.iter().map(|((class, pattern), &count)| {
                 self.node_cost(goal, *class, pattern.cost) * count as isize
             });
-            nodes.chain(taken.iter().map(|way| self.way_cost(goal, way))).sum()
+            nodes
+                .chain(taken.iter().map(|alternative| self.alternative_cost(goal, alternative)))
+                .sum()
         };
         Some(Solution { score: self.catalogue.goals.iter().map(total).collect(), counts })
     }
@@ -187,7 +198,7 @@ impl<'c> Component<'c> {
         while nodes > 0 {
             let holders = counts.keys().filter(|(_, pattern)| pattern.items.contains(&item));
             let gain = |(class, pattern): &&(ClassId, Pattern)| {
-                (pattern.items.len() == 1 && self.classes[*class].room.untouched, pattern.cost)
+                (pattern.items.len() == 1 && self.classes[*class].capacity.untouched, pattern.cost)
             };
             let (class, pattern) =
                 holders.max_by_key(gain).expect("the item is on that many nodes").clone();

@@ -18,8 +18,8 @@ struct Group {
     nodes: usize,
 }
 
-/// A group that has room for an item, and what its nodes would then cost.
-type Offer = (usize, NodeCost);
+/// A group that has space for an item, and what its nodes would then cost.
+type GroupChoice = (usize, NodeCost);
 
 /// Adds what the demands lack, as far as it fits.
 pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
@@ -49,21 +49,25 @@ pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
         let begun =
             items.clone().max_by_key(|&item| coverage[item]).filter(|&item| coverage[item] > 0);
         let choices = items.filter(|&item| begun.is_none_or(|begun| begun == item)).map(|item| {
-            let offers = offers(component, &groups, item);
-            (offers.iter().map(|&(group, _)| groups[group].nodes).sum::<usize>(), item, offers)
+            let group_choices = group_choices(component, &groups, item);
+            (
+                group_choices.iter().map(|&(group, _)| groups[group].nodes).sum::<usize>(),
+                item,
+                group_choices,
+            )
         });
-        let is_shared = |offers: &[Offer]| {
-            offers.first().is_some_and(|&(group, _)| !groups[group].pattern.items.is_empty())
+        let is_shared = |group_choices: &[GroupChoice]| {
+            group_choices.first().is_some_and(|&(group, _)| !groups[group].pattern.items.is_empty())
         };
-        let best = choices.max_by_key(|(room, item, offers)| {
-            (*room >= needed, is_shared(offers), *room, Reverse(*item))
+        let best = choices.max_by_key(|(usable_nodes, item, group_choices)| {
+            (*usable_nodes >= needed, is_shared(group_choices), *usable_nodes, Reverse(*item))
         });
-        let Some((room, item, offers)) = best else { continue };
+        let Some((usable_nodes, item, group_choices)) = best else { continue };
         let mut missing = needed - coverage[item];
-        if optional && room < missing {
+        if optional && usable_nodes < missing {
             continue;
         }
-        for (group, cost) in offers {
+        for (group, cost) in group_choices {
             let nodes = missing.min(groups[group].nodes);
             if nodes == 0 {
                 break;
@@ -109,9 +113,9 @@ fn hardest_first(component: &Component<'_>) -> Vec<DemandId> {
 
 /// Cheapest first. Among equals, nodes in use are filled up, and of new ones the roomiest are
 /// opened.
-fn offers(component: &Component<'_>, groups: &[Group], item: ItemId) -> Vec<Offer> {
+fn group_choices(component: &Component<'_>, groups: &[Group], item: ItemId) -> Vec<GroupChoice> {
     let catalogue = component.catalogue;
-    let mut offers = Vec::new();
+    let mut group_choices = Vec::new();
     let counts_nodes = catalogue.goals.contains(&Goal::Nodes);
     let nodes_first =
         catalogue.goals.iter().find(|goal| matches!(goal, Goal::Nodes | Goal::StrandedGpus))
@@ -133,18 +137,19 @@ fn offers(component: &Component<'_>, groups: &[Group], item: ItemId) -> Vec<Offe
         };
         let stranded =
             packed.cost.stranded_gpus as isize - group.pattern.cost.stranded_gpus as isize;
-        let opens = counts_nodes && class.room.untouched && group.pattern.items.is_empty();
+        let opens = counts_nodes && class.capacity.untouched && group.pattern.items.is_empty();
         let [gpus, cores, _] =
-            load.left[class.room.frame.own_limits[catalogue.items[item].window][0]];
+            load.left[class.capacity.limit_table.own_limits[catalogue.items[item].window][0]];
         // Cores that are taken beside GPUs are missing when those are wanted.
-        let crowds_gpus = catalogue.items[item].gpus == 0 && !class.room.hardware.banks.is_empty();
+        let crowds_gpus =
+            catalogue.items[item].gpus == 0 && !class.capacity.hardware.gpu_groups.is_empty();
         let fit = if opens { (-gpus, -cores) } else { (gpus, cores) };
         let split = packed.cost.split > group.pattern.cost.split;
-        offers.push((
+        group_choices.push((
             (nodes_first && opens, stranded, opens, split, crowds_gpus, fit),
             (position, packed.cost),
         ));
     }
-    offers.sort_unstable();
-    offers.into_iter().map(|(_, offer)| offer).collect()
+    group_choices.sort_unstable();
+    group_choices.into_iter().map(|(_, group_choice)| group_choice).collect()
 }

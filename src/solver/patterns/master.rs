@@ -1,8 +1,8 @@
 //! The pattern model as a linear program on HiGHS, to which patterns are added as they turn out to
 //! be of use.
 
-mod sifted;
-mod whole;
+mod sifting;
+mod single_lp;
 
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
@@ -15,29 +15,29 @@ use rustc_hash::FxBuildHasher;
 use super::classes::Pattern;
 use super::component::{ClassId, Component, Counts};
 use super::pricing::Prices;
-use super::rows::{Column, Rows, Stage};
+use super::rows::{Column, GoalStep, Rows};
 use crate::deadline::Deadline;
 use crate::solver::Goal;
-use sifted::Sifted;
-use whole::Whole;
+use sifting::Sifting;
+use single_lp::SingleLp;
 
 /// With more classes than this, a row for each makes the simplex method slow. It is fewer where
-/// ways are few.
+/// alternatives are few.
 const MOST_ROWS: RangeInclusive<usize> = 150..=300;
-const ROWS_PER_WAY: usize = 8;
+const ROWS_PER_ALTERNATIVE: usize = 8;
 
 pub(super) struct Master<'m> {
     rows: Rows<'m>,
-    program: Box<dyn Program>,
+    program: Box<dyn LpMethod>,
     pub columns: IndexSet<(ClassId, Pattern), FxBuildHasher>,
 }
 
 /// A way to solve the linear program. Patterns are numbered in the order in which they are added.
-trait Program {
+trait LpMethod {
     /// `nodes` is how many take it in some solution, as a hint.
     fn add(&mut self, column: Column, nodes: usize);
     fn take_at_least(&mut self, pattern: usize, nodes: usize);
-    fn allow(&mut self, ways: &[bool]);
+    fn allow(&mut self, alternatives: &[bool]);
     /// `None` if HiGHS has failed, or time is up.
     fn solve(&mut self, deadline: Deadline) -> Option<Optimum>;
 }
@@ -45,7 +45,7 @@ trait Program {
 struct Optimum {
     value: f64,
     patterns: Vec<f64>,
-    ways: Vec<f64>,
+    alternatives: Vec<f64>,
     /// For each row.
     duals: Vec<f64>,
     work: usize,
@@ -62,15 +62,15 @@ fn model_of(program: ColProblem) -> Option<Model> {
 
 /// An optimum of the linear program.
 #[derive(Clone)]
-pub(super) struct Relaxed {
+pub(super) struct LpSolution {
     pub value: f64,
     /// For each of [`Master::columns`].
     pub nodes: Vec<f64>,
-    pub ways: Vec<f64>,
+    pub alternatives: Vec<f64>,
     pub prices: Prices,
     /// What one more node of each class would save.
-    pub rents: Vec<f64>,
-    /// What a unit of the stage's goal and of each limited one costs.
+    pub class_duals: Vec<f64>,
+    /// What a unit of the step's goal and of each limited one costs.
     pub weights: Vec<(Goal, f64)>,
     /// What the limits give back.
     pub allowance: f64,
@@ -79,15 +79,16 @@ pub(super) struct Relaxed {
 }
 
 impl<'m> Master<'m> {
-    pub fn new(component: &'m Component<'m>, stage: Stage, start: Option<&Counts>) -> Self {
-        let rows = Rows::new(component, stage);
-        let most_rows =
-            (ROWS_PER_WAY * component.ways.len()).clamp(*MOST_ROWS.start(), *MOST_ROWS.end());
-        // Unit tests have small clusters, and compare both ways of solving with the compact model.
+    pub fn new(component: &'m Component<'m>, step: GoalStep, start: Option<&Counts>) -> Self {
+        let rows = Rows::new(component, step);
+        let most_rows = (ROWS_PER_ALTERNATIVE * component.alternatives.len())
+            .clamp(*MOST_ROWS.start(), *MOST_ROWS.end());
+        // Unit tests have small clusters, and compare both alternatives of solving with the compact
+        // model.
         let most_rows = if cfg!(test) { 2 } else { most_rows };
-        let program: Box<dyn Program> = match component.classes.len() > most_rows {
-            true => Box::new(Sifted::new(&rows)),
-            false => Box::new(Whole::new(&rows)),
+        let program: Box<dyn LpMethod> = match component.classes.len() > most_rows {
+            true => Box::new(Sifting::new(&rows)),
+            false => Box::new(SingleLp::new(&rows)),
         };
         let mut master = Self { rows, program, columns: IndexSet::default() };
         start.into_iter().flatten().for_each(|(key, &nodes)| master.insert(key.clone(), nodes));
@@ -112,19 +113,19 @@ impl<'m> Master<'m> {
         self.program.take_at_least(column, nodes);
     }
 
-    pub fn allow(&mut self, ways: &[bool]) {
-        self.program.allow(ways);
+    pub fn allow(&mut self, alternatives: &[bool]) {
+        self.program.allow(alternatives);
     }
 
-    pub fn relax(&mut self, deadline: Deadline) -> Option<Relaxed> {
+    pub fn solve(&mut self, deadline: Deadline) -> Option<LpSolution> {
         if deadline.has_passed() {
             return None;
         }
         let optimum = self.program.solve(deadline)?;
-        let Rows { stage, way_of, .. } = &self.rows;
-        let (classes, rest) = optimum.duals.split_at(self.rows.of_ways().start);
-        let (ways, limits) = rest.split_at(optimum.ways.len());
-        let limits = stage
+        let Rows { step, alternative_of, .. } = &self.rows;
+        let (classes, rest) = optimum.duals.split_at(self.rows.of_alternatives().start);
+        let (alternatives, limits) = rest.split_at(optimum.alternatives.len());
+        let limits = step
             .limits
             .iter()
             .zip(limits)
@@ -132,25 +133,28 @@ impl<'m> Master<'m> {
         let weights = limits
             .clone()
             .map(|(goal, _, weight)| (goal, weight))
-            .chain(stage.goal.map(|goal| (goal, 1.0)));
+            .chain(step.goal.map(|goal| (goal, 1.0)));
         let weights = weights.collect_vec();
         let weight = |wanted| {
             weights.iter().filter(|(goal, _)| *goal == wanted).map(|(_, weight)| weight).sum()
         };
-        Some(Relaxed {
+        Some(LpSolution {
             prices: Prices {
-                items: way_of.iter().map(|&way| ways[way].max(0.0)).collect(),
+                items: alternative_of
+                    .iter()
+                    .map(|&alternative| alternatives[alternative].max(0.0))
+                    .collect(),
                 stranded_gpu: weight(Goal::StrandedGpus),
                 node: weight(Goal::Nodes),
                 split: weight(Goal::Split),
                 rank: weight(Goal::Rank),
             },
-            rents: classes.iter().map(|dual| (-dual).max(0.0)).collect(),
+            class_duals: classes.iter().map(|dual| (-dual).max(0.0)).collect(),
             allowance: limits.map(|(_, limit, weight)| limit as f64 * weight).sum(),
             weights,
             value: optimum.value,
             nodes: optimum.patterns,
-            ways: optimum.ways,
+            alternatives: optimum.alternatives,
             work: optimum.work,
         })
     }

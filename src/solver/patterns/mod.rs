@@ -2,25 +2,20 @@
 //! counts the nodes of a class that take it, so the program's size depends on how varied the nodes
 //! are, and not on their number.
 
+mod branch;
 mod catalogue;
 mod classes;
-mod closing;
 mod component;
-mod fitter;
 mod greedy;
-mod load;
+mod integer_master;
+mod lexicographic;
 mod master;
-mod packing;
+mod node;
 mod pricing;
 mod proof;
-mod room;
 mod rows;
-mod run;
-mod search;
 mod shortage;
-mod survey;
 mod timeline;
-mod tried;
 mod warm_start;
 
 use std::collections::BTreeMap;
@@ -29,7 +24,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 pub(crate) use catalogue::Catalogue;
-pub(crate) use fitter::{Fitter, SocketShare};
+pub(crate) use node::fitter::{Fitter, SocketShare};
 pub(crate) use shortage::shortage;
 pub(crate) use timeline::precedence;
 pub(crate) use warm_start::WarmStart;
@@ -38,19 +33,21 @@ use super::{Assignment, SolveRequest, SolveResult};
 use crate::cluster::NodeId;
 use classes::Pattern;
 use component::{ClassId, Component, Counts};
-use load::Load;
-use search::{Failure, Search};
+use lexicographic::{Failure, LexicographicSearch};
+use node::load::Load;
 
-pub(super) fn solve(question: &SolveRequest<'_>) -> SolveResult {
-    let catalogue = Catalogue::new(question.problem, question.mode, question.core_sockets);
-    let components = classes::components(&catalogue, classes::by_room(&catalogue, question.cuts));
-    let prices = question.warm_start.map(|warm_start| warm_start.prices(&catalogue));
+pub(super) fn solve(solve_request: &SolveRequest<'_>) -> SolveResult {
+    let catalogue =
+        Catalogue::new(solve_request.problem, solve_request.mode, solve_request.core_sockets);
+    let components =
+        classes::components(&catalogue, classes::by_capacity(&catalogue, solve_request.cuts));
+    let prices = solve_request.warm_start.map(|warm_start| warm_start.prices(&catalogue));
     let fitted = components.into_par_iter().map(|(demands, classes)| {
         let component = Component::new(&catalogue, demands, classes);
-        let start = counts(&component, question.start);
-        let mut search = Search::new(component, question, start);
+        let start = counts(&component, solve_request.start);
+        let mut search = LexicographicSearch::new(component, solve_request, start);
         let earlier = |component: &Component<'_>| {
-            question
+            solve_request
                 .warm_start?
                 .placement(&catalogue)
                 .map(|placement| counts(component, Some(&placement)))
@@ -67,14 +64,14 @@ pub(super) fn solve(question: &SolveRequest<'_>) -> SolveResult {
         let Some(proof) = proofs.min_by_key(|proof| proof.demands.len()) else {
             return SolveResult::Unknown;
         };
-        if let Some(warm_start) = question.warm_start.filter(|_| !proof.prices.is_empty()) {
+        if let Some(warm_start) = solve_request.warm_start.filter(|_| !proof.prices.is_empty()) {
             warm_start.note_prices(&catalogue, &proof.prices);
         }
         return SolveResult::Infeasible(proof.demands);
     }
     let minimised = searches.into_par_iter().map(|mut search| {
         let (best, bound) = search.minimise();
-        (spread(&search.component, best.counts, question.start), best.score, bound)
+        (spread(&search.component, best.counts, solve_request.start), best.score, bound)
     });
     let zero = vec![0; catalogue.goals.len()];
     let mut assignment = Assignment { nodes: BTreeMap::new(), score: zero.clone(), bound: zero };
@@ -87,9 +84,9 @@ pub(super) fn solve(question: &SolveRequest<'_>) -> SolveResult {
         assignment.score.iter_mut().zip(score).for_each(|(sum, part)| *sum += part);
         assignment.bound.iter_mut().zip(bound).for_each(|(sum, part)| *sum += part);
     }
-    question
+    solve_request
         .warm_start
-        .inspect(|warm_start| warm_start.note_placement(question.problem, &assignment));
+        .inspect(|warm_start| warm_start.note_placement(solve_request.problem, &assignment));
     SolveResult::Placed(assignment)
 }
 

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 
 use super::catalogue::ItemId;
-use super::classes::{Class, Listing, Pattern};
-use super::load::Load;
-use super::room::Count;
-use super::tried::Tried;
+use super::classes::{Class, Pattern, PatternList};
+use super::node::capacity::Count;
+use super::node::load::Load;
+use super::node::packing_cache::PackingCache;
 use crate::solver::NodeCost;
 
 /// What a pattern earns and pays.
@@ -31,10 +31,10 @@ impl Prices {
     }
 
     fn charge(&self, class: &Class, cost: NodeCost) -> f64 {
-        f64::from(u8::from(class.room.untouched)) * self.node
+        f64::from(u8::from(class.capacity.untouched)) * self.node
             + (cost.stranded_gpus as f64 - class.stranded_before as f64) * self.stranded_gpu
             + cost.split as f64 * self.split
-            + class.room.rank as f64 * self.rank
+            + class.capacity.rank as f64 * self.rank
     }
 }
 
@@ -42,13 +42,13 @@ pub(super) struct Priced {
     /// The best that was found, if it earns more than was to be beaten.
     pub pattern: Option<Pattern>,
     /// No pattern earns more.
-    pub ceiling: f64,
+    pub pricing_bound: f64,
     pub steps: usize,
     /// The steps ran out.
     pub cut_short: bool,
 }
 
-/// `load` is empty and in the class's room.
+/// `load` is empty and in the class's node capacity.
 pub(super) fn price(
     class: &Class,
     load: &mut Load<'_>,
@@ -56,20 +56,20 @@ pub(super) fn price(
     to_beat: f64,
     most_steps: usize,
 ) -> Priced {
-    if let Some(listing) = &class.listing {
+    if let Some(pattern_list) = &class.pattern_list {
         let mut best = None;
-        let mut ceiling = to_beat;
+        let mut pricing_bound = to_beat;
         let mut steps = 0;
-        for (cost, items) in listing.iter() {
+        for (cost, items) in pattern_list.iter() {
             let profit = prices.profit(class, items.iter().map(|&item| item as ItemId), cost);
-            if profit > ceiling {
-                (best, ceiling) = (Some((cost, items)), profit);
+            if profit > pricing_bound {
+                (best, pricing_bound) = (Some((cost, items)), profit);
             }
             steps += 1;
         }
         return Priced {
-            pattern: best.map(Listing::pattern),
-            ceiling,
+            pattern: best.map(PatternList::pattern),
+            pricing_bound,
             steps: steps / 16,
             cut_short: false,
         };
@@ -81,24 +81,30 @@ pub(super) fn price(
         .iter()
         .copied()
         .filter(|&item| prices.items[item] > 0.0 || prices.stranded_gpu > 0.0);
-    let [all_gpus, all_cores, _] =
-        class.room.hardware.totals(&class.room.hardware.all).map(|all| f64::from(all.max(1)));
+    let [all_gpus, all_cores, _] = class
+        .capacity
+        .hardware
+        .totals(&class.capacity.hardware.all)
+        .map(|all| f64::from(all.max(1)));
     let density = |item: ItemId| {
         let [gpus, cores, _] = load.size(&catalogue.items[item]).map(f64::from);
         prices.items[item] / (gpus / all_gpus).max(cores / all_cores).max(f64::EPSILON)
     };
-    let ranked = worthwhile.map(|item| (density(item), catalogue.items[item].twins, item));
+    let ranked = worthwhile.map(|item| (density(item), catalogue.items[item].symmetry_key, item));
     let items = ranked
         .sorted_by(|one, other| other.0.total_cmp(&one.0).then(one.1.cmp(&other.1)))
         .map(|ranked| ranked.2);
     let items = items.collect_vec();
     let least_charge = prices.charge(class, NodeCost::default());
-    let bound = Bound::new(load, prices, &items);
+    let bound = ProfitBound::new(load, prices, &items);
     let root = bound.from(load, 0) - least_charge;
     let skipped = vec![false; catalogue.items.len()];
-    let mut search = Search {
+    let mut search = PricingSearch {
         class,
-        tried: &mut class.tried.lock().expect("no search of the class has panicked"),
+        packing_cache: &mut class
+            .packing_cache
+            .lock()
+            .expect("no search of the class has panicked"),
         prices,
         items: &items,
         bound,
@@ -111,24 +117,25 @@ pub(super) fn price(
     };
     search.extend(load, 0, 0.0);
     let cut_short = search.steps_left == 0;
-    let ceiling = search.to_beat.max(if cut_short { root } else { search.undecided });
+    let pricing_bound = search.to_beat.max(if cut_short { root } else { search.undecided });
     Priced {
         pattern: search.best,
-        ceiling,
+        pricing_bound,
         steps: most_steps - search.steps_left + items.len(),
         cut_short,
     }
 }
 
-struct Search<'s> {
+struct PricingSearch<'s> {
     class: &'s Class,
-    tried: &'s mut Tried,
+    packing_cache: &'s mut PackingCache,
     prices: &'s Prices,
-    /// Densest first, and so of twins the dearest first.
+    /// Densest first, and so of equivalent items the dearest first.
     items: &'s [ItemId],
-    bound: Bound,
+    bound: ProfitBound,
     least_charge: f64,
-    /// For each set of twins, whether one was passed over, after which a cheaper one is no use.
+    /// For each set of equivalent items, whether one was passed over, after which a cheaper one is
+    /// no use.
     skipped: Vec<bool>,
     best: Option<Pattern>,
     to_beat: f64,
@@ -140,17 +147,17 @@ struct Search<'s> {
 /// Less than this is rounding.
 const NO_GAIN: f64 = 1e-9;
 
-impl Search<'_> {
+impl PricingSearch<'_> {
     fn extend(&mut self, load: &mut Load<'_>, first: usize, earned: f64) {
         let mut passed = Vec::new();
         for (position, &item) in self.items.iter().enumerate().skip(first) {
-            let twins = load.catalogue.items[item].twins;
-            if self.skipped[twins] || !load.push(item) {
+            let symmetry_key = load.catalogue.items[item].symmetry_key;
+            if self.skipped[symmetry_key] || !load.push(item) {
                 continue;
             }
             let with = earned + self.prices.items[item];
             let promising = self.is_promising(load, position + 1, with);
-            let (packed, steps) = if promising { self.tried.pack(load) } else { (None, 0) };
+            let (packed, steps) = if promising { self.packing_cache.pack(load) } else { (None, 0) };
             self.steps_left = self.steps_left.saturating_sub(1 + steps);
             if let Some(packed) = packed {
                 let profit = with - self.prices.charge(self.class, packed.cost);
@@ -180,11 +187,11 @@ impl Search<'_> {
                 .is_none_or(|gpus| gpus.kind.is_some())
                 || self.bound.one_type
             {
-                self.skipped[twins] = true;
-                passed.push(twins);
+                self.skipped[symmetry_key] = true;
+                passed.push(symmetry_key);
             }
         }
-        passed.into_iter().for_each(|twins| self.skipped[twins] = false);
+        passed.into_iter().for_each(|symmetry_key| self.skipped[symmetry_key] = false);
     }
 
     fn is_promising(&self, load: &Load<'_>, next: usize, earned: f64) -> bool {
@@ -193,7 +200,7 @@ impl Search<'_> {
 }
 
 /// The most that the items from some position on can add.
-struct Bound {
+struct ProfitBound {
     /// Each shares out all the items among limits that they count against.
     partitions: Vec<Vec<Knapsack>>,
     one_type: bool,
@@ -212,13 +219,13 @@ struct Knapsack {
     rates: Vec<[f64; 2]>,
 }
 
-impl Bound {
+impl ProfitBound {
     fn new(load: &Load<'_>, prices: &Prices, items: &[ItemId]) -> Self {
-        let frame = &load.room.frame;
+        let limit_table = &load.capacity.limit_table;
         let windows = items.iter().map(|&item| load.catalogue.items[item].window);
-        let own = windows.clone().map(|window| frame.own_limits[window][0]).collect_vec();
+        let own = windows.clone().map(|window| limit_table.own_limits[window][0]).collect_vec();
         let widest = windows
-            .map(|window| frame.limits_of[window][frame.limits_of[window].len() - 1])
+            .map(|window| limit_table.limits_of[window][limit_table.limits_of[window].len() - 1])
             .collect_vec();
         let partition = |limits: &Vec<usize>| {
             let members = |limit: usize| limits.iter().positions(|&other| other == limit).collect();
@@ -227,7 +234,8 @@ impl Bound {
                 .map(|limit| Knapsack::new(load, prices, items, limit, members(limit)))
                 .collect()
         };
-        let one_type = load.room.hardware.banks.iter().map(|bank| bank.kind).all_equal();
+        let one_type =
+            load.capacity.hardware.gpu_groups.iter().map(|gpu_group| gpu_group.kind).all_equal();
         Self { partitions: [own, widest].iter().dedup().map(partition).collect(), one_type }
     }
 
@@ -249,7 +257,7 @@ impl Knapsack {
         members: Vec<usize>,
     ) -> Self {
         let budgets = |&member: &usize| {
-            &load.room.frame.budgets_of[load.catalogue.items[items[member]].window]
+            &load.capacity.limit_table.budgets_of[load.catalogue.items[items[member]].window]
         };
         let is_shared = |budget: &usize| {
             members.iter().all(|member| budgets(member).binary_search(budget).is_ok())

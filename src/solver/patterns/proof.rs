@@ -10,7 +10,7 @@ const MOST_STEPS: usize = 1200;
 /// The share by which the demands must be worth more, which is far above any rounding.
 const MARGIN: f64 = 1e-6;
 
-pub(super) struct Proof {
+pub(super) struct PriceProof {
     /// Those that it needs.
     pub demands: Vec<DemandId>,
     /// For each item, unless it was found without prices.
@@ -32,12 +32,12 @@ pub(super) fn priced(component: &Component<'_>, prices: &[f64]) -> Vec<DemandId>
 pub(super) fn try_prices(
     component: &Component<'_>,
     items: &[f64],
-) -> Result<Vec<(ClassId, Pattern)>, Proof> {
+) -> Result<Vec<(ClassId, Pattern)>, PriceProof> {
     let cheapest = |&demand: &DemandId| {
-        let ways = &component.ways[component.ways_of(demand)];
-        let each = ways
-            .iter()
-            .map(|way| way.items.iter().map(|&item| items[item]).reduce(f64::min).unwrap_or(0.0));
+        let alternatives = &component.alternatives[component.alternatives_of(demand)];
+        let each = alternatives.iter().map(|alternative| {
+            alternative.items.iter().map(|&item| items[item]).reduce(f64::min).unwrap_or(0.0)
+        });
         each.fold(f64::INFINITY, f64::min) * component.demand(demand).node_count as f64
     };
     let worth: f64 = component.demands.iter().map(cheapest).sum();
@@ -53,9 +53,9 @@ pub(super) fn try_prices(
         .classes
         .iter()
         .zip(&best)
-        .map(|(class, best)| class.nodes.len() as f64 * (best.ceiling + MARGIN));
+        .map(|(class, best)| class.nodes.len() as f64 * (best.pricing_bound + MARGIN));
     match worth * (1.0 - MARGIN) > earned.sum() {
-        true => Err(Proof { demands: priced(component, items), prices: prices.items }),
+        true => Err(PriceProof { demands: priced(component, items), prices: prices.items }),
         false => Ok(best
             .into_iter()
             .enumerate()

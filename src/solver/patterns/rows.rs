@@ -1,8 +1,8 @@
 //! The pattern model's rows. With `x[p]` the nodes that take pattern `p`, and `t[w]` 1 for a
-//! demand's chosen way:
+//! demand's chosen alternative:
 //!
 //! - for each class, `sum x <= its nodes`;
-//! - for each way, `sum x over patterns with its items >= node_count * t`;
+//! - for each alternative, `sum x over patterns with its items >= node_count * t`;
 //! - for each goal that is settled, `its total <= its limit`;
 //! - for each demand, `sum t = 1`.
 
@@ -12,7 +12,7 @@ use highs::{ColProblem, Row};
 use itertools::{Itertools, chain};
 
 use super::classes::Pattern;
-use super::component::{ClassId, Component, Way};
+use super::component::{Alternative, ClassId, Component};
 use crate::solver::Goal;
 
 /// Against 1 for a unit of the goal.
@@ -20,7 +20,7 @@ const PENALTY: f64 = 1000.0;
 
 /// What a program minimises, and within which limits.
 #[derive(Clone, Default)]
-pub(super) struct Stage {
+pub(super) struct GoalStep {
     /// `None` only looks for a placement.
     pub goal: Option<Goal>,
     pub limits: Vec<(Goal, isize)>,
@@ -47,18 +47,18 @@ impl Added {
 
 pub(super) struct Rows<'r> {
     pub component: &'r Component<'r>,
-    pub stage: Stage,
-    /// For each item, its position in [`Component::ways`].
-    pub way_of: Vec<usize>,
+    pub step: GoalStep,
+    /// For each item, its position in [`Component::alternatives`].
+    pub alternative_of: Vec<usize>,
 }
 
 impl<'r> Rows<'r> {
-    pub fn new(component: &'r Component<'r>, stage: Stage) -> Self {
-        let mut way_of = vec![0; component.catalogue.items.len()];
-        for (position, way) in component.ways.iter().enumerate() {
-            way.items.iter().for_each(|&item| way_of[item] = position);
+    pub fn new(component: &'r Component<'r>, step: GoalStep) -> Self {
+        let mut alternative_of = vec![0; component.catalogue.items.len()];
+        for (position, alternative) in component.alternatives.iter().enumerate() {
+            alternative.items.iter().for_each(|&item| alternative_of[item] = position);
         }
-        Self { component, stage, way_of }
+        Self { component, step, alternative_of }
     }
 
     /// With `exact`, no demand is on more nodes than it needs, which is right only if no pattern is
@@ -66,48 +66,58 @@ impl<'r> Rows<'r> {
     pub fn bounds(&self, exact: bool) -> impl Iterator<Item = RangeInclusive<f64>> {
         chain!(
             self.component.classes.iter().map(|class| f64::NEG_INFINITY..=class.nodes.len() as f64),
-            self.component.ways.iter().map(move |_| 0.0..=if exact { 0.0 } else { f64::INFINITY }),
-            self.stage.limits.iter().map(|&(_, limit)| f64::NEG_INFINITY..=limit as f64),
+            self.component.alternatives.iter().map(move |_| 0.0..=if exact {
+                0.0
+            } else {
+                f64::INFINITY
+            }),
+            self.step.limits.iter().map(|&(_, limit)| f64::NEG_INFINITY..=limit as f64),
             self.component.demands.iter().map(|_| 1.0..=1.0),
         )
     }
 
     /// Positions in [`Self::bounds`], which begins with the classes.
-    pub fn of_ways(&self) -> Range<usize> {
-        self.component.classes.len()..self.component.classes.len() + self.component.ways.len()
+    pub fn of_alternatives(&self) -> Range<usize> {
+        self.component.classes.len()
+            ..self.component.classes.len() + self.component.alternatives.len()
     }
 
     pub fn of_limits(&self) -> Range<usize> {
-        self.of_ways().end..self.of_ways().end + self.stage.limits.len()
+        self.of_alternatives().end..self.of_alternatives().end + self.step.limits.len()
     }
 
-    /// `t`, way by way.
-    pub fn way_columns(&self) -> Vec<Column> {
+    /// `t`, for each alternative.
+    pub fn alternative_columns(&self) -> Vec<Column> {
         let component = self.component;
-        let column = |(way, row): (&Way, usize)| {
+        let column = |(alternative, row): (&Alternative, usize)| {
             let choice = self.of_limits().end
-                + component.demands.partition_point(|&demand| demand < way.demand);
-            let needs = (!way.items.is_empty())
-                .then(|| (row, -(component.demand(way.demand).node_count as f64)));
+                + component.demands.partition_point(|&demand| demand < alternative.demand);
+            let needs = (!alternative.items.is_empty())
+                .then(|| (row, -(component.demand(alternative.demand).node_count as f64)));
             self.column(needs.into_iter().chain([(choice, 1.0)]), |goal| {
-                component.way_cost(goal, way)
+                component.alternative_cost(goal, alternative)
             })
         };
-        component.ways.iter().zip(self.of_ways()).map(column).collect()
+        component.alternatives.iter().zip(self.of_alternatives()).map(column).collect()
     }
 
     /// Each lets a demand be a node short, or a goal a unit over its limit. That keeps a linear
     /// program feasible while it still lacks the patterns that it needs.
     pub fn penalty_columns(&self) -> Vec<Column> {
-        let penalty = if self.stage.goal.is_some() { PENALTY } else { 1.0 };
-        let entries =
-            self.of_ways().map(|row| (row, 1.0)).chain(self.of_limits().map(|row| (row, -1.0)));
+        let penalty = if self.step.goal.is_some() { PENALTY } else { 1.0 };
+        let entries = self
+            .of_alternatives()
+            .map(|row| (row, 1.0))
+            .chain(self.of_limits().map(|row| (row, -1.0)));
         entries.map(|entry| (penalty, vec![entry])).collect()
     }
 
     pub fn pattern_column(&self, (class, pattern): &(ClassId, Pattern)) -> Column {
-        let ways = pattern.items.iter().map(|&item| self.of_ways().start + self.way_of[item]);
-        let entries = [*class].into_iter().chain(ways).map(|row| (row, 1.0));
+        let alternatives = pattern
+            .items
+            .iter()
+            .map(|&item| self.of_alternatives().start + self.alternative_of[item]);
+        let entries = [*class].into_iter().chain(alternatives).map(|row| (row, 1.0));
         self.column(entries, |goal| self.component.node_cost(goal, *class, pattern.cost))
     }
 
@@ -118,9 +128,9 @@ impl<'r> Rows<'r> {
     ) -> Column {
         let limited = self
             .of_limits()
-            .zip(&self.stage.limits)
+            .zip(&self.step.limits)
             .map(|(row, &(goal, _))| (row, cost(goal) as f64));
         let entries = entries.chain(limited.filter(|(_, cost)| *cost != 0.0));
-        (self.stage.goal.map_or(0, &cost) as f64, entries.collect_vec())
+        (self.step.goal.map_or(0, &cost) as f64, entries.collect_vec())
     }
 }

@@ -33,13 +33,13 @@ pub(crate) fn shortage(
     deadline: Deadline,
 ) -> Option<Shortage> {
     let warm_start = WarmStart::default();
-    let question = SolveRequest {
+    let solve_request = SolveRequest {
         warm_start: Some(&warm_start),
         ..SolveRequest::new(short, SolveMode::Fit, deadline)
     };
-    let SolveResult::Infeasible(wanting) = question.propose() else { return None };
+    let SolveResult::Infeasible(wanting) = solve_request.propose() else { return None };
     let catalogue = Catalogue::new(ample, SolveMode::Fit, CoreSockets::AnySocket);
-    let classes = classes::by_room(&catalogue, &[]);
+    let classes = classes::by_capacity(&catalogue, &[]);
     let mut items = warm_start.prices(&catalogue);
     let supply = classes::supply(&catalogue, &classes);
     for demand in 0..ample.demands.len() {
@@ -69,7 +69,7 @@ pub(crate) fn shortage(
     });
     let mut worth = vec![0.0; ample.cluster.nodes.len()];
     for (class, best) in classes.iter().zip_eq(best) {
-        class.nodes.iter().for_each(|node| worth[node.index()] = best.ceiling + MARGIN);
+        class.nodes.iter().for_each(|node| worth[node.index()] = best.pricing_bound + MARGIN);
     }
     Some(Shortage { needed, worth })
 }

@@ -19,7 +19,7 @@ pub(super) struct Timeline<'p> {
     pub overlaps: Vec<Vec<bool>>,
     pub latest_start: Time,
     /// Whether each window covers the latest start, at which stranded GPUs are counted.
-    pub is_last: Vec<bool>,
+    pub covers_latest_start: Vec<bool>,
 }
 
 /// Running jobs only ever free ids, so whatever starts first has the least choice and should choose
@@ -40,9 +40,9 @@ impl<'p> Timeline<'p> {
             windows.iter().map(|other| one.schedule.overlaps(&other.schedule, clock)).collect()
         };
         let overlaps = windows.iter().map(overlapping).collect();
-        let is_last =
+        let covers_latest_start =
             windows.iter().map(|window| window.schedule.covers(latest_start, clock)).collect();
-        Self { problem, windows, overlaps, latest_start, is_last }
+        Self { problem, windows, overlaps, latest_start, covers_latest_start }
     }
 
     pub fn window_of(&self, demand: &Demand<'_>) -> WindowId {

@@ -1,4 +1,4 @@
-//! What one question of a search passes on to the next, which differs little. Neither hint is
+//! What one solve of a search passes on to the next, which differs little. Neither hint is
 //! trusted: prices are checked as a proof from scratch, and a placement node by node.
 
 use std::collections::HashMap;

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use highs::{ColProblem, HighsModelStatus};
 use itertools::Itertools;
 
-use super::{Optimum, Program, model_of};
+use super::{LpMethod, Optimum, model_of};
 use crate::deadline::Deadline;
 use crate::solver::patterns::component::ClassId;
 use crate::solver::patterns::rows::{Added, Column, Rows};
@@ -21,7 +21,7 @@ const MOST_PASSES: usize = 40;
 const NOTHING: f64 = 1e-7;
 
 /// A pattern, or a class's nodes that stay empty. Its rows count from the first shared one.
-struct Use {
+struct Share {
     class: ClassId,
     column: Column,
     nodes: f64,
@@ -31,20 +31,20 @@ struct Use {
     offered: bool,
 }
 
-impl Use {
+impl Share {
     fn surplus(&self) -> f64 {
         self.nodes - self.least
     }
 }
 
-pub(super) struct Sifted {
+pub(super) struct Sifting {
     /// Each class's empty nodes, and then the patterns.
-    uses: Vec<Use>,
-    /// Positions in `uses`.
+    shares: Vec<Share>,
+    /// Positions in `shares`.
     by_class: Vec<Vec<usize>>,
     shared: Vec<RangeInclusive<f64>>,
     penalties: Vec<Column>,
-    ways: Vec<(Column, bool)>,
+    alternatives: Vec<(Column, bool)>,
     /// Of the shared rows.
     duals: Vec<f64>,
 }
@@ -57,20 +57,24 @@ struct Choice {
     nodes: f64,
 }
 
-impl Sifted {
+impl Sifting {
     pub fn new(rows: &Rows<'_>) -> Self {
         let classes = &rows.component.classes;
         let empty = |class: ClassId| {
             let nodes = classes[class].nodes.len() as f64;
-            Use { class, column: Column::default(), nodes, least: 0.0, offered: false }
+            Share { class, column: Column::default(), nodes, least: 0.0, offered: false }
         };
         let shared = rows.bounds(false).skip(classes.len()).collect_vec();
         let on_shared = |column| on_shared(column, classes.len());
         Self {
-            uses: (0..classes.len()).map(empty).collect(),
+            shares: (0..classes.len()).map(empty).collect(),
             by_class: (0..classes.len()).map(|class| vec![class]).collect(),
             penalties: rows.penalty_columns().into_iter().map(on_shared).collect(),
-            ways: rows.way_columns().into_iter().map(|column| (on_shared(column), true)).collect(),
+            alternatives: rows
+                .alternative_columns()
+                .into_iter()
+                .map(|column| (on_shared(column), true))
+                .collect(),
             duals: vec![0.0; shared.len()],
             shared,
         }
@@ -78,43 +82,43 @@ impl Sifted {
 
     /// What a node earns in each use, and the most that it can earn in each class.
     fn profits(&self) -> (Vec<f64>, Vec<f64>) {
-        let profit = |Use { column: (cost, entries), .. }: &Use| {
+        let profit = |Share { column: (cost, entries), .. }: &Share| {
             entries.iter().map(|&(row, factor)| self.duals[row] * factor).sum::<f64>() - cost
         };
-        let profits = self.uses.iter().map(profit).collect_vec();
-        let rents = self
+        let profits = self.shares.iter().map(profit).collect_vec();
+        let class_duals = self
             .by_class
             .iter()
             .map(|own| own.iter().map(|&at| profits[at]).fold(0.0, f64::max))
             .collect();
-        (profits, rents)
+        (profits, class_duals)
     }
 
     /// No solution is better than the last by more than this.
-    fn promise(&self, profits: &[f64], rents: &[f64]) -> f64 {
-        self.uses
+    fn promise(&self, profits: &[f64], class_duals: &[f64]) -> f64 {
+        self.shares
             .iter()
             .zip(profits)
-            .map(|(one, profit)| one.surplus() * (rents[one.class] - profit))
+            .map(|(one, profit)| one.surplus() * (class_duals[one.class] - profit))
             .sum()
     }
 
     fn choices(&mut self, profits: &[f64]) -> Vec<Choice> {
-        let uses = &mut self.uses;
+        let shares = &mut self.shares;
         let choice = |own: &Vec<usize>| {
-            let base = *own
-                .iter()
-                .max_by(|&&one, &&other| uses[one].surplus().total_cmp(&uses[other].surplus()))?;
-            let nodes = Some(own.iter().map(|&at| uses[at].surplus()).sum::<f64>().round())
+            let base = *own.iter().max_by(|&&one, &&other| {
+                shares[one].surplus().total_cmp(&shares[other].surplus())
+            })?;
+            let nodes = Some(own.iter().map(|&at| shares[at].surplus()).sum::<f64>().round())
                 .filter(|&all| all > 0.0)?;
-            let idle = own.iter().filter(|&&at| uses[at].surplus() <= NOTHING);
+            let idle = own.iter().filter(|&&at| shares[at].surplus() <= NOTHING);
             if let Some(&best) =
                 idle.max_by(|&&one, &&other| profits[one].total_cmp(&profits[other]))
             {
-                uses[best].offered = true;
+                shares[best].offered = true;
             }
             let is_open =
-                |&at: &usize| at != base && (uses[at].offered || uses[at].surplus() > NOTHING);
+                |&at: &usize| at != base && (shares[at].offered || shares[at].surplus() > NOTHING);
             Some(Choice { base, others: own.iter().copied().filter(is_open).collect(), nodes })
         };
         self.by_class.iter().filter_map(choice).collect()
@@ -122,12 +126,12 @@ impl Sifted {
 
     /// Moves nodes as is best within the choices. The result lacks the patterns and the duals.
     fn pass(&mut self, choices: &[Choice], deadline: Deadline) -> Option<Optimum> {
-        self.uses.iter_mut().for_each(|one| one.nodes = one.least);
-        choices.iter().for_each(|choice| self.uses[choice.base].nodes += choice.nodes);
+        self.shares.iter_mut().for_each(|one| one.nodes = one.least);
+        choices.iter().for_each(|choice| self.shares[choice.base].nodes += choice.nodes);
         let mut taken = vec![0.0; self.shared.len()];
         let mut value = 0.0;
-        for Use { column: (cost, entries), nodes, .. } in
-            self.uses.iter().filter(|one| one.nodes > 0.0)
+        for Share { column: (cost, entries), nodes, .. } in
+            self.shares.iter().filter(|one| one.nodes > 0.0)
         {
             entries.iter().for_each(|&(row, factor)| taken[row] += nodes * factor);
             value += nodes * cost;
@@ -139,7 +143,7 @@ impl Sifted {
             .zip(&taken)
             .map(|(bounds, taken)| bounds.start() - taken..=bounds.end() - taken);
         let rows = Added::to(&mut program, left);
-        for ((cost, entries), allowed) in &self.ways {
+        for ((cost, entries), allowed) in &self.alternatives {
             program.add_column(*cost, 0.0..=f64::from(u8::from(*allowed)), rows.factors(entries));
         }
         for choice in choices {
@@ -147,7 +151,7 @@ impl Sifted {
                 (choice.others.len() > 1).then(|| (program.add_row(..=choice.nodes), 1.0));
             for &other in &choice.others {
                 let (cost, entries) =
-                    difference(&self.uses[other].column, &self.uses[choice.base].column);
+                    difference(&self.shares[other].column, &self.shares[choice.base].column);
                 program.add_column(cost, 0.0..=choice.nodes, rows.factors(&entries).chain(own_row));
             }
         }
@@ -160,31 +164,37 @@ impl Sifted {
         let solved =
             model.try_solve().ok().filter(|solved| solved.status() == HighsModelStatus::Optimal)?;
         let solution = solved.get_solution();
-        let (ways, moves) = solution.columns().split_at(self.ways.len());
+        let (alternatives, moves) = solution.columns().split_at(self.alternatives.len());
         let pairs = choices
             .iter()
             .flat_map(|choice| choice.others.iter().map(|&other| (choice.base, other)));
         for ((base, other), moved) in pairs.zip(moves) {
-            self.uses[base].nodes -= moved;
-            self.uses[other].nodes += moved;
+            self.shares[base].nodes -= moved;
+            self.shares[other].nodes += moved;
         }
         self.duals = solution.dual_rows()[..self.shared.len()].to_vec();
         let work = 300
-            + self.uses.len() / 20
+            + self.shares.len() / 20
             + 2 * size
             + solved.simplex_iteration_count() as usize * (5 + size / 100);
         let value = value + solved.objective_value();
-        Some(Optimum { value, patterns: Vec::new(), ways: ways.to_vec(), duals: Vec::new(), work })
+        Some(Optimum {
+            value,
+            patterns: Vec::new(),
+            alternatives: alternatives.to_vec(),
+            duals: Vec::new(),
+            work,
+        })
     }
 }
 
-impl Program for Sifted {
+impl LpMethod for Sifting {
     fn add(&mut self, column: Column, nodes: usize) {
         let class = column.1[0].0;
         let nodes = nodes as f64;
-        self.by_class[class].push(self.uses.len());
-        self.uses[class].nodes -= nodes;
-        self.uses.push(Use {
+        self.by_class[class].push(self.shares.len());
+        self.shares[class].nodes -= nodes;
+        self.shares.push(Share {
             class,
             column: on_shared(column, self.by_class.len()),
             nodes,
@@ -195,42 +205,48 @@ impl Program for Sifted {
 
     fn take_at_least(&mut self, pattern: usize, nodes: usize) {
         let raised = self.by_class.len() + pattern;
-        self.uses[raised].least = nodes as f64;
+        self.shares[raised].least = nodes as f64;
         for &other in
-            self.by_class[self.uses[raised].class].iter().filter(|&&other| other != raised)
+            self.by_class[self.shares[raised].class].iter().filter(|&&other| other != raised)
         {
-            let moved = (-self.uses[raised].surplus()).min(self.uses[other].surplus()).max(0.0);
-            self.uses[other].nodes -= moved;
-            self.uses[raised].nodes += moved;
+            let moved = (-self.shares[raised].surplus()).min(self.shares[other].surplus()).max(0.0);
+            self.shares[other].nodes -= moved;
+            self.shares[raised].nodes += moved;
         }
     }
 
-    fn allow(&mut self, ways: &[bool]) {
-        self.ways.iter_mut().zip(ways).for_each(|((_, allowed), now)| *allowed = *now);
+    fn allow(&mut self, alternatives: &[bool]) {
+        self.alternatives
+            .iter_mut()
+            .zip(alternatives)
+            .for_each(|((_, allowed), now)| *allowed = *now);
     }
 
     fn solve(&mut self, deadline: Deadline) -> Option<Optimum> {
-        let (mut profits, mut rents) = self.profits();
-        let mut enough = ENOUGH * self.promise(&profits, &rents);
+        let (mut profits, mut class_duals) = self.profits();
+        let mut enough = ENOUGH * self.promise(&profits, &class_duals);
         let mut lowest = f64::INFINITY;
         let mut work = 0;
-        self.uses.iter_mut().for_each(|one| one.offered = false);
+        self.shares.iter_mut().for_each(|one| one.offered = false);
         for pass in 1.. {
             let choices = self.choices(&profits);
             let optimum = self.pass(&choices, deadline)?;
-            (profits, rents) = self.profits();
-            let promise = self.promise(&profits, &rents);
+            (profits, class_duals) = self.profits();
+            let promise = self.promise(&profits, &class_duals);
             work += optimum.work;
             enough = enough.min(ENOUGH * optimum.value.abs());
             if promise <= enough.max(100.0 * NOTHING) || pass == MOST_PASSES {
                 let patterns =
-                    self.uses[self.by_class.len()..].iter().map(|one| one.nodes).collect();
-                let duals =
-                    rents.iter().map(|rent| -rent).chain(self.duals.iter().copied()).collect();
+                    self.shares[self.by_class.len()..].iter().map(|one| one.nodes).collect();
+                let duals = class_duals
+                    .iter()
+                    .map(|class_dual| -class_dual)
+                    .chain(self.duals.iter().copied())
+                    .collect();
                 return Some(Optimum { patterns, duals, work, ..optimum });
             }
             if lowest - optimum.value > ENOUGH * promise {
-                self.uses.iter_mut().for_each(|one| one.offered = false);
+                self.shares.iter_mut().for_each(|one| one.offered = false);
             }
             lowest = optimum.value;
         }

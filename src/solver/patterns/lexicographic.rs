@@ -1,40 +1,46 @@
 //! One component, from the greedy start through each goal in turn.
 
+use super::branch::{BranchAndPrice, SearchState};
 use super::classes;
 use super::component::{Component, Counts, Solution};
 use super::greedy;
-use super::proof::{self, Proof};
-use super::rows::Stage;
-use super::run::{Run, State};
+use super::proof::{self, PriceProof};
+use super::rows::GoalStep;
 use crate::solver::{Effort, Score, SolveMode, SolveRequest};
 
 /// A class whose patterns take more steps than this to list is searched instead.
 const MOST_LISTING_STEPS: usize = 1000;
 
 pub(super) enum Failure {
-    Infeasible(Proof),
+    Infeasible(PriceProof),
     Unknown,
 }
 
-pub(super) struct Search<'c> {
+pub(super) struct LexicographicSearch<'c> {
     pub component: Component<'c>,
-    state: State,
+    state: SearchState,
     merged: bool,
 }
 
-impl<'c> Search<'c> {
-    pub fn new(component: Component<'c>, question: &SolveRequest<'_>, start: Counts) -> Self {
+impl<'c> LexicographicSearch<'c> {
+    pub fn new(component: Component<'c>, solve_request: &SolveRequest<'_>, start: Counts) -> Self {
         let counts = greedy::complete(&component, start);
         let pool = counts.keys().cloned().collect();
-        let SolveRequest { mode, effort, deadline, .. } = *question;
+        let SolveRequest { mode, effort, deadline, .. } = *solve_request;
         Self {
-            state: State { mode, effort, deadline, best: component.solution(counts), pool },
+            state: SearchState {
+                mode,
+                effort,
+                deadline,
+                incumbent: component.solution(counts),
+                pool,
+            },
             component,
             merged: false,
         }
     }
 
-    /// Makes sure of some placement. The prices and the placement of similar questions are tried
+    /// Makes sure of some placement. The prices and the placement of similar solves are tried
     /// before a program.
     pub fn fit(
         &mut self,
@@ -43,11 +49,14 @@ impl<'c> Search<'c> {
     ) -> Result<(), Failure> {
         let component = &self.component;
         if let Some(&demand) =
-            component.demands.iter().find(|&&demand| component.ways_of(demand).is_empty())
+            component.demands.iter().find(|&&demand| component.alternatives_of(demand).is_empty())
         {
-            return Err(Failure::Infeasible(Proof { demands: vec![demand], prices: Vec::new() }));
+            return Err(Failure::Infeasible(PriceProof {
+                demands: vec![demand],
+                prices: Vec::new(),
+            }));
         }
-        if self.state.best.is_some() {
+        if self.state.incumbent.is_some() {
             return Ok(());
         }
         if let Some(prices) = prices {
@@ -57,11 +66,11 @@ impl<'c> Search<'c> {
         }
         if let Some(counts) = earlier(component).map(|counts| greedy::complete(component, counts)) {
             self.state.pool.extend(counts.keys().cloned());
-            self.state.best = component.solution(counts);
+            self.state.incumbent = component.solution(counts);
         }
-        match self.state.best.is_none().then(|| self.run(Stage::default(), 0)) {
+        match self.state.incumbent.is_none().then(|| self.run(GoalStep::default(), 0)) {
             Some((1.., proof)) => Err(Failure::Infeasible(proof)),
-            _ => self.state.best.as_ref().map(drop).ok_or(Failure::Unknown),
+            _ => self.state.incumbent.as_ref().map(drop).ok_or(Failure::Unknown),
         }
     }
 
@@ -69,34 +78,34 @@ impl<'c> Search<'c> {
     pub fn minimise(&mut self) -> (Solution, Score) {
         let goals = &self.component.catalogue.goals;
         let mut bound = Score::new();
-        let best = |search: &Self| search.state.best.clone().expect("it fits");
+        let incumbent = |search: &Self| search.state.incumbent.clone().expect("it fits");
         for (position, &goal) in goals.iter().enumerate() {
-            let floor = self.component.floor(goal);
-            let score = best(self).score;
-            let stage = Stage {
+            let trivial_bound = self.component.trivial_bound(goal);
+            let score = incumbent(self).score;
+            let step = GoalStep {
                 goal: Some(goal),
                 limits: goals.iter().copied().zip(score.clone()).take(position).collect(),
             };
             // Past a gap, a bound on later goals would say nothing.
             let is_moot = self.state.mode == SolveMode::Bound && bound != score[..position];
             let is_moot = is_moot || self.state.effort == Effort::Patch;
-            bound.push(if score[position] <= floor || is_moot {
-                floor
+            bound.push(if score[position] <= trivial_bound || is_moot {
+                trivial_bound
             } else {
-                self.run(stage, floor).0
+                self.run(step, trivial_bound).0
             });
         }
-        let best = best(self);
-        let bound = bound.min(best.score.clone());
-        (best, bound)
+        let incumbent = incumbent(self);
+        let bound = bound.min(incumbent.score.clone());
+        (incumbent, bound)
     }
 
-    /// Returns a bound on the stage's goal, and what it rests on.
-    fn run(&mut self, stage: Stage, floor: isize) -> (isize, Proof) {
+    /// Returns a bound on the step's goal, and what it rests on.
+    fn run(&mut self, step: GoalStep, trivial_bound: isize) -> (isize, PriceProof) {
         if !self.merged && !self.state.deadline.has_passed() {
             self.merge();
         }
-        Run::new(&self.component, &mut self.state, stage, floor).bound()
+        BranchAndPrice::new(&self.component, &mut self.state, step, trivial_bound).bound()
     }
 
     fn merge(&mut self) {
@@ -107,9 +116,9 @@ impl<'c> Search<'c> {
         );
         self.state.pool =
             self.state.pool.drain(..).map(|(class, pattern)| (moved[class], pattern)).collect();
-        if let Some(best) = &mut self.state.best {
-            for ((class, pattern), count) in std::mem::take(&mut best.counts) {
-                *best.counts.entry((moved[class], pattern)).or_default() += count;
+        if let Some(incumbent) = &mut self.state.incumbent {
+            for ((class, pattern), count) in std::mem::take(&mut incumbent.counts) {
+                *incumbent.counts.entry((moved[class], pattern)).or_default() += count;
             }
         }
         self.merged = true;

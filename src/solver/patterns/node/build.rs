@@ -1,4 +1,4 @@
-//! From a node's hardware, jobs and reservations to its [`Room`].
+//! From a node's hardware, jobs and reservations to its [`NodeCapacity`].
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,127 +6,139 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::catalogue::Catalogue;
-use super::room::{Bank, ClaimId, Count, Frame, Hardware, Interned, Lodger, Opening, Room, count};
-use super::timeline::WindowId;
+use super::capacity::{
+    Availability, Count, GpuGroup, Hardware, HiddenClaim, HolderId, Interned, LimitTable,
+    NodeCapacity, count,
+};
 use crate::cluster::{
     CoreSet, GpuSet, HiddenIds, Holding, Id, Megabytes, Node, NodeId, Reservation, Time,
 };
 use crate::solver::Goal;
+use crate::solver::patterns::catalogue::Catalogue;
+use crate::solver::patterns::timeline::WindowId;
 
 /// One kind of hardware, with what it takes to count its ids.
-struct Model<'p> {
+struct HardwareKind<'p> {
     example: &'p Node,
     hardware: Interned<Hardware>,
-    banks: Vec<GpuSet>,
+    gpu_groups: Vec<GpuSet>,
     all: Holding,
     regular: bool,
 }
 
-/// Claims that must not share an id, and so have to fit together in the union of their choices.
-struct Limit {
-    owner: ClaimId,
-    members: Vec<ClaimId>,
+/// Holders that must not share an id, and so have to fit together in the union of their choices.
+struct IdLimit {
+    owner: HolderId,
+    members: Vec<HolderId>,
 }
 
-pub(super) struct Surveyor<'c, 'p> {
+pub(in crate::solver::patterns) struct CapacityBuilder<'c, 'p> {
     catalogue: &'c Catalogue<'p>,
-    models: Vec<Model<'p>>,
-    frames: HashSet<Arc<Frame>>,
-    /// For a node that is not partly reserved: its frame, whether that is regular, and the instant
-    /// of each budget.
-    plain: (Interned<Frame>, bool, Vec<Time>),
+    hardware_kinds: Vec<HardwareKind<'p>>,
+    limit_tables: HashSet<Arc<LimitTable>>,
+    /// For a node that is not partly reserved: its limit table, whether that is regular, and the
+    /// instant of each budget.
+    plain: (Interned<LimitTable>, bool, Vec<Time>),
 }
 
-impl<'c, 'p> Surveyor<'c, 'p> {
+impl<'c, 'p> CapacityBuilder<'c, 'p> {
     pub fn new(catalogue: &'c Catalogue<'p>) -> Self {
         let timeline = &catalogue.timeline;
         let windows = timeline.windows.len();
-        let overlap = |one: ClaimId, other: ClaimId| timeline.overlaps[one][other];
+        let overlap = |one: HolderId, other: HolderId| timeline.overlaps[one][other];
         let (limits, regular) =
             limits(&(0..windows).collect_vec(), &overlap, &overlap, &|_, _| true);
         // Jobs only ever free memory, so of instants with the same windows the first is the
         // tightest.
         let (instants, budgets): (_, Vec<_>) =
             timeline.instants(&[]).into_iter().unique_by(|(_, windows)| windows.clone()).unzip();
-        let plain =
-            (Interned(Arc::new(frame(windows, &limits, windows, &budgets))), regular, instants);
-        Self { catalogue, models: Vec::new(), frames: HashSet::new(), plain }
+        let plain = (
+            Interned(Arc::new(limit_table(windows, &limits, windows, &budgets))),
+            regular,
+            instants,
+        );
+        Self { catalogue, hardware_kinds: Vec::new(), limit_tables: HashSet::new(), plain }
     }
 
-    pub fn room(&mut self, id: NodeId) -> Room {
+    pub fn capacity(&mut self, id: NodeId) -> NodeCapacity {
         let problem = self.catalogue.problem;
         let cluster = problem.cluster;
         let timeline = &self.catalogue.timeline;
-        let model = self.model(id);
-        let model = &self.models[model];
-        let opening = |window| {
+        let hardware_kind = self.hardware_kind(id);
+        let hardware_kind = &self.hardware_kinds[hardware_kind];
+        let availability = |window| {
             let blocking =
                 cluster.reservations_on(id).filter(|held| problem.reservation_blocks(held, window));
             match blocking.map(Reservation::is_whole).max() {
-                Some(true) => Opening::Nothing,
+                Some(true) => Availability::Nothing,
                 None if !cluster.jobs_on(id).any(|(job, _)| problem.job_blocks(job, window)) => {
-                    Opening::Whole
+                    Availability::Whole
                 }
-                _ => Opening::Part,
+                _ => Availability::Part,
             }
         };
-        let (frame, regular, instants) = &self.plain;
-        let mut room = Room {
-            hardware: model.hardware.clone(),
-            frame: frame.clone(),
-            stocks: Vec::with_capacity((timeline.windows.len() + 1) * model.hardware.width()),
+        let (limit_table, regular, instants) = &self.plain;
+        let mut capacity = NodeCapacity {
+            hardware: hardware_kind.hardware.clone(),
+            limit_table: limit_table.clone(),
+            stocks: Vec::with_capacity(
+                (timeline.windows.len() + 1) * hardware_kind.hardware.width(),
+            ),
             budgets: Vec::new(),
-            openings: timeline.windows.iter().map(|window| opening(window)).collect(),
-            lodgers: Vec::new(),
+            availabilities: timeline.windows.iter().map(|window| availability(window)).collect(),
+            hidden_claims: Vec::new(),
             untouched: problem.is_untouched(id),
             rank: if self.catalogue.goals.contains(&Goal::Rank) {
                 cluster.nodes.hardware_index().rank(id)
             } else {
                 0
             },
-            regular: model.regular && *regular,
+            regular: hardware_kind.regular && *regular,
         };
         if cluster.reservations_on(id).any(|held| !held.is_whole() || held.budget().is_some()) {
-            let frame = Arc::new(self.beside_reservations(id, model, &mut room));
-            room.frame = Interned(Arc::clone(self.frames.get(&frame).unwrap_or(&frame)));
-            self.frames.insert(frame);
-            return room;
+            let limit_table = Arc::new(self.beside_reservations(id, hardware_kind, &mut capacity));
+            capacity.limit_table =
+                Interned(Arc::clone(self.limit_tables.get(&limit_table).unwrap_or(&limit_table)));
+            self.limit_tables.insert(limit_table);
+            return capacity;
         }
-        let mut free = model.all.clone();
+        let mut free = hardware_kind.all.clone();
         for (position, window) in timeline.windows.iter().enumerate() {
             if position > 0 && timeline.windows[position - 1].whole_from == window.whole_from {
-                room.stocks.extend_from_within(room.stocks.len() - model.hardware.width()..);
+                capacity
+                    .stocks
+                    .extend_from_within(capacity.stocks.len() - hardware_kind.hardware.width()..);
                 continue;
             }
-            free.add(&model.all);
+            free.add(&hardware_kind.all);
             for (_, share) in cluster.jobs_on(id).filter(|(job, _)| problem.job_blocks(job, window))
             {
                 free.cores.remove(&share.cores);
                 free.gpus.remove(&share.gpus);
             }
-            model.count(&free, &mut room.stocks);
+            hardware_kind.count(&free, &mut capacity.stocks);
         }
-        self.count_unreserved(id, model, &mut room);
-        room.budgets = instants.iter().map(|&instant| self.memory_left(id, instant)).collect();
-        room
+        self.count_unreserved(id, hardware_kind, &mut capacity);
+        capacity.budgets = instants.iter().map(|&instant| self.memory_left(id, instant)).collect();
+        capacity
     }
 
     /// Appends the stock that these ids make up.
     pub fn count(&mut self, id: NodeId, ids: &Holding, stocks: &mut Vec<Count>) {
-        let model = self.model(id);
-        self.models[model].count(ids, stocks);
+        let hardware_kind = self.hardware_kind(id);
+        self.hardware_kinds[hardware_kind].count(ids, stocks);
     }
 
-    fn model(&mut self, id: NodeId) -> usize {
+    fn hardware_kind(&mut self, id: NodeId) -> usize {
         let nodes = &self.catalogue.problem.cluster.nodes;
         let twin = &nodes[nodes.hardware_index().twin(id)];
-        self.models.iter().rposition(|model| std::ptr::eq(model.example, twin)).unwrap_or_else(
-            || {
-                self.models.push(Model::of(self.catalogue, twin));
-                self.models.len() - 1
-            },
-        )
+        self.hardware_kinds
+            .iter()
+            .rposition(|hardware_kind| std::ptr::eq(hardware_kind.example, twin))
+            .unwrap_or_else(|| {
+                self.hardware_kinds.push(HardwareKind::of(self.catalogue, twin));
+                self.hardware_kinds.len() - 1
+            })
     }
 
     fn memory_left(&self, id: NodeId, instant: Time) -> Megabytes {
@@ -137,11 +149,16 @@ impl<'c, 'p> Surveyor<'c, 'p> {
         problem.cluster.nodes[id].usable_memory().less(used)
     }
 
-    fn count_unreserved(&self, id: NodeId, model: &Model<'_>, room: &mut Room) {
+    fn count_unreserved(
+        &self,
+        id: NodeId,
+        hardware_kind: &HardwareKind<'_>,
+        capacity: &mut NodeCapacity,
+    ) {
         let cluster = self.catalogue.problem.cluster;
         let instant = self.catalogue.timeline.latest_start;
         if cluster.reservations_on(id).next().is_none() {
-            return room.stocks.extend(&model.hardware.all);
+            return capacity.stocks.extend(&hardware_kind.hardware.all);
         }
         let mut reserved = Holding::default();
         for (_, hidden_ids) in cluster
@@ -154,10 +171,15 @@ impl<'c, 'p> Surveyor<'c, 'p> {
                 hidden_ids.gpus.iter().for_each(|missing| reserved.gpus.add(&missing.among));
             }
         }
-        model.count(&model.without(&reserved), &mut room.stocks);
+        hardware_kind.count(&hardware_kind.without(&reserved), &mut capacity.stocks);
     }
 
-    fn beside_reservations(&self, id: NodeId, model: &Model<'_>, room: &mut Room) -> Frame {
+    fn beside_reservations(
+        &self,
+        id: NodeId,
+        hardware_kind: &HardwareKind<'_>,
+        capacity: &mut NodeCapacity,
+    ) -> LimitTable {
         let problem = self.catalogue.problem;
         let timeline = &self.catalogue.timeline;
         let cluster = problem.cluster;
@@ -165,37 +187,37 @@ impl<'c, 'p> Surveyor<'c, 'p> {
         let mut choices = timeline
             .windows
             .iter()
-            .map(|window| model.without(&problem.taken(window, id)))
+            .map(|window| hardware_kind.without(&problem.taken(window, id)))
             .collect_vec();
         let mut hiding = Vec::new();
         for (held, hidden_ids) in
             cluster.hidden_ids_on(id).filter(|(held, _)| problem.counts(held) && !held.is_whole())
         {
-            room.regular &= has_fixed_size(hidden_ids);
+            capacity.regular &= has_fixed_size(hidden_ids);
             let missing_gpus = hidden_ids.gpus.iter().find(|missing| *missing.count.start() > 0);
-            let lodger = Lodger {
+            let hidden_claim = HiddenClaim {
                 gpus: missing_gpus.map_or(0, |missing| count(*missing.count.start())),
                 cores: count(*hidden_ids.cores.count.start()),
-                is_last: held.schedule.covers(timeline.latest_start, &cluster.clock),
+                covers_latest_start: held.schedule.covers(timeline.latest_start, &cluster.clock),
             };
-            if lodger.gpus + lodger.cores > 0 {
+            if hidden_claim.gpus + hidden_claim.cores > 0 {
                 let gpus = missing_gpus.map(|missing| missing.among.clone()).unwrap_or_default();
-                let cores = if lodger.cores > 0 {
+                let cores = if hidden_claim.cores > 0 {
                     hidden_ids.cores.among.clone()
                 } else {
                     CoreSet::default()
                 };
                 choices.push(Holding { cores, gpus });
                 hiding.push((held, hidden_ids));
-                room.lodgers.push(lodger);
+                capacity.hidden_claims.push(hidden_claim);
             }
         }
-        let rivals = |one: ClaimId, other: ClaimId| match [one.min(other), one.max(other)]
-            .map(|claim| claim.checked_sub(windows))
+        let compete = |one: HolderId, other: HolderId| match [one.min(other), one.max(other)]
+            .map(|holder| holder.checked_sub(windows))
         {
             [_, None] => timeline.overlaps[one][other],
-            [None, Some(lodger)] => {
-                problem.reservation_blocks(hiding[lodger].0, timeline.windows[one.min(other)])
+            [None, Some(hidden_claim)] => {
+                problem.reservation_blocks(hiding[hidden_claim].0, timeline.windows[one.min(other)])
             }
             [Some(first), Some(second)] => {
                 let [(one, first), (other, second)] = [hiding[first], hiding[second]];
@@ -204,25 +226,25 @@ impl<'c, 'p> Surveyor<'c, 'p> {
                     && one.schedule.overlaps(&other.schedule, &cluster.clock)
             }
         };
-        let contend = |one: ClaimId, other: ClaimId| choices[one].meets(&choices[other]);
-        let within = |inner: ClaimId, outer: ClaimId| {
+        let contend = |one: HolderId, other: HolderId| choices[one].meets(&choices[other]);
+        let within = |inner: HolderId, outer: HolderId| {
             choices[inner].cores.is_subset(&choices[outer].cores)
                 && choices[inner].gpus.is_subset(&choices[outer].gpus)
         };
         let order = (windows..choices.len()).chain(0..windows).collect_vec();
         let (limits, regular) = limits(
             &order,
-            &|one, other| contend(one, other) && rivals(one, other),
-            &|one, other| !contend(one, other) || rivals(one, other),
+            &|one, other| contend(one, other) && compete(one, other),
+            &|one, other| !contend(one, other) || compete(one, other),
             &within,
         );
-        room.regular = room.regular && regular;
+        capacity.regular = capacity.regular && regular;
         for limit in &limits {
             let mut union = Holding::default();
-            limit.members.iter().for_each(|&claim| union.add(&choices[claim]));
-            model.count(&union, &mut room.stocks);
+            limit.members.iter().for_each(|&holder| union.add(&choices[holder]));
+            hardware_kind.count(&union, &mut capacity.stocks);
         }
-        self.count_unreserved(id, model, room);
+        self.count_unreserved(id, hardware_kind, capacity);
 
         let budgeted = cluster
             .reservations_on(id)
@@ -233,8 +255,8 @@ impl<'c, 'p> Surveyor<'c, 'p> {
             let left = self.memory_left(id, instant);
             tightest.entry(windows).and_modify(|least| *least = left.min(*least)).or_insert(left);
         }
-        room.budgets = tightest.values().copied().collect();
-        frame(choices.len(), &limits, windows, &tightest.into_keys().collect_vec())
+        capacity.budgets = tightest.values().copied().collect();
+        limit_table(choices.len(), &limits, windows, &tightest.into_keys().collect_vec())
     }
 }
 
@@ -244,21 +266,22 @@ fn has_fixed_size(hidden_ids: &HiddenIds) -> bool {
         && counts.chain([&hidden_ids.cores.count]).all(|count| count.start() == count.end())
 }
 
-type Relation<'r> = &'r dyn Fn(ClaimId, ClaimId) -> bool;
+type Relation<'r> = &'r dyn Fn(HolderId, HolderId) -> bool;
 
-/// For each claim in turn, a limit over itself and the earlier rivals that have no wider choice. If
-/// that leaves a rival out, the room is irregular, and a second limit takes in the wider ones.
+/// For each holder in turn, a limit over itself and the earlier competitors that have no wider
+/// choice. If that leaves a competitor out, the node capacity is irregular, and a second limit
+/// takes in the wider ones.
 fn limits(
-    order: &[ClaimId],
-    rivals: Relation<'_>,
+    order: &[HolderId],
+    compete: Relation<'_>,
     apart: Relation<'_>,
     within: Relation<'_>,
-) -> (Vec<Limit>, bool) {
+) -> (Vec<IdLimit>, bool) {
     let mut limits = Vec::new();
     let mut regular = true;
     for (position, &owner) in order.iter().enumerate() {
         let earlier =
-            order[..position].iter().copied().filter(|&other| rivals(owner, other)).collect_vec();
+            order[..position].iter().copied().filter(|&other| compete(owner, other)).collect_vec();
         let clique = |nested_only: bool| {
             let mut members = vec![owner];
             for &other in earlier.iter().filter(|&&other| !nested_only || within(other, owner)) {
@@ -266,7 +289,7 @@ fn limits(
                     members.push(other);
                 }
             }
-            Limit { owner, members }
+            IdLimit { owner, members }
         };
         limits.push(clique(true));
         regular &= limits[limits.len() - 1].members.len() > earlier.len();
@@ -277,24 +300,32 @@ fn limits(
     (limits, regular)
 }
 
-fn frame(claims: usize, limits: &[Limit], windows: usize, budgets: &[Vec<WindowId>]) -> Frame {
+fn limit_table(
+    holders: usize,
+    limits: &[IdLimit],
+    windows: usize,
+    budgets: &[Vec<WindowId>],
+) -> LimitTable {
     let lists = |length| vec![Vec::new(); length];
-    let mut frame =
-        Frame { limits_of: lists(claims), own_limits: lists(claims), budgets_of: lists(windows) };
+    let mut limit_table = LimitTable {
+        limits_of: lists(holders),
+        own_limits: lists(holders),
+        budgets_of: lists(windows),
+    };
     for (position, limit) in limits.iter().enumerate() {
-        frame.own_limits[limit.owner].push(position);
-        limit.members.iter().for_each(|&claim| frame.limits_of[claim].push(position));
+        limit_table.own_limits[limit.owner].push(position);
+        limit.members.iter().for_each(|&holder| limit_table.limits_of[holder].push(position));
     }
     for (position, members) in budgets.iter().enumerate() {
-        members.iter().for_each(|&window| frame.budgets_of[window].push(position));
+        members.iter().for_each(|&window| limit_table.budgets_of[window].push(position));
     }
-    frame
+    limit_table
 }
 
-impl<'p> Model<'p> {
+impl<'p> HardwareKind<'p> {
     fn of(catalogue: &Catalogue<'_>, node: &'p Node) -> Self {
         let groups = node.gpus.iter().map(|gpu| (&gpu.kind, &gpu.affinity)).unique().collect_vec();
-        let banks = groups.iter().map(|&(kind, affinity)| Bank {
+        let gpu_groups = groups.iter().map(|&(kind, affinity)| GpuGroup {
             kind: catalogue.kinds.binary_search(&kind).expect("the catalogue lists every type"),
             socket: affinity.iter().exactly_one().ok().map(Id::index),
         });
@@ -307,7 +338,7 @@ impl<'p> Model<'p> {
         let restricted_per_gpu = count(node.restricted.per_gpu);
         let granule = count(catalogue.problem.granule(node));
         let hardware = Hardware {
-            banks: banks.collect(),
+            gpu_groups: gpu_groups.collect(),
             sockets: node.sockets,
             restricted_per_gpu,
             granule,
@@ -315,7 +346,13 @@ impl<'p> Model<'p> {
         };
         let regular =
             node.restricted.cores.is_empty() && node.gpus.iter().all(|gpu| gpu.affinity.len() <= 1);
-        Self { example: node, hardware: Interned(Arc::new(hardware)), banks: members, all, regular }
+        Self {
+            example: node,
+            hardware: Interned(Arc::new(hardware)),
+            gpu_groups: members,
+            all,
+            regular,
+        }
     }
 
     fn without(&self, taken: &Holding) -> Holding {
@@ -326,12 +363,12 @@ impl<'p> Model<'p> {
     }
 
     fn count(&self, ids: &Holding, stocks: &mut Vec<Count>) {
-        count_ids(self.example, &self.banks, ids, stocks);
+        count_ids(self.example, &self.gpu_groups, ids, stocks);
     }
 }
 
-fn count_ids(node: &Node, banks: &[GpuSet], ids: &Holding, stocks: &mut Vec<Count>) {
-    stocks.extend(banks.iter().map(|bank| count(bank.within(&ids.gpus).len())));
+fn count_ids(node: &Node, gpu_groups: &[GpuSet], ids: &Holding, stocks: &mut Vec<Count>) {
+    stocks.extend(gpu_groups.iter().map(|gpu_group| count(gpu_group.within(&ids.gpus).len())));
     let size = node.cores_per_socket;
     stocks.extend(
         (0..node.sockets)

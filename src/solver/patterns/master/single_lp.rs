@@ -4,20 +4,20 @@ use std::time::Instant;
 
 use highs::{Col, ColProblem, HighsModelStatus, Model};
 
-use super::{Optimum, Program, model_of};
+use super::{LpMethod, Optimum, model_of};
 use crate::deadline::Deadline;
 use crate::solver::patterns::rows::{Added, Column, Rows};
 
-pub(super) struct Whole {
+pub(super) struct SingleLp {
     /// Gone if HiGHS has failed.
     model: Option<Model>,
     made: Instant,
     rows: Added,
-    ways: Vec<Col>,
+    alternatives: Vec<Col>,
     patterns: Vec<Col>,
 }
 
-impl Whole {
+impl SingleLp {
     pub fn new(rows: &Rows<'_>) -> Self {
         let mut program = ColProblem::default();
         let added = Added::to(&mut program, rows.bounds(false));
@@ -27,15 +27,19 @@ impl Whole {
         let mut model = model_of(program);
         // Primal after new columns and dual after new bounds.
         model.iter_mut().for_each(|model| model.set_option("simplex_strategy", 0));
-        let mut whole = Self {
+        let mut single_lp = Self {
             model,
             made: Instant::now(),
             rows: added,
-            ways: Vec::new(),
+            alternatives: Vec::new(),
             patterns: Vec::new(),
         };
-        whole.ways = rows.way_columns().iter().filter_map(|column| whole.column(column)).collect();
-        whole
+        single_lp.alternatives = rows
+            .alternative_columns()
+            .iter()
+            .filter_map(|column| single_lp.column(column))
+            .collect();
+        single_lp
     }
 
     fn column(&mut self, (cost, entries): &Column) -> Option<Col> {
@@ -46,7 +50,7 @@ impl Whole {
     }
 }
 
-impl Program for Whole {
+impl LpMethod for SingleLp {
     fn add(&mut self, column: Column, _nodes: usize) {
         let column = self.column(&column);
         self.patterns.extend(column);
@@ -58,9 +62,9 @@ impl Program for Whole {
         }
     }
 
-    fn allow(&mut self, ways: &[bool]) {
+    fn allow(&mut self, alternatives: &[bool]) {
         let Some(model) = &mut self.model else { return };
-        for (&column, &allowed) in self.ways.iter().zip(ways) {
+        for (&column, &allowed) in self.alternatives.iter().zip(alternatives) {
             model.change_column_bounds(column, 0.0..=f64::from(u8::from(allowed)));
         }
     }
@@ -75,7 +79,7 @@ impl Program for Whole {
         let optimum = (solved.status() == HighsModelStatus::Optimal).then(|| Optimum {
             value: solved.objective_value(),
             patterns: self.patterns.iter().map(|&column| solution[column]).collect(),
-            ways: self.ways.iter().map(|&column| solution[column]).collect(),
+            alternatives: self.alternatives.iter().map(|&column| solution[column]).collect(),
             duals: solution.dual_rows().to_vec(),
             work: 100 + size / 4 + solved.simplex_iteration_count() as usize * (10 + size / 200),
         });

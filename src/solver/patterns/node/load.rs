@@ -1,62 +1,80 @@
-//! A room as items are put into it and taken out again.
+//! A node capacity as items are put into it and taken out again.
 
-use super::catalogue::{Catalogue, Item, ItemId};
+use super::capacity::{Availability, Count, NodeCapacity};
 use super::packing::{Packed, Packer};
-use super::room::{Count, Opening, Room};
 use crate::cluster::Megabytes;
 use crate::solver::NodeCost;
+use crate::solver::patterns::catalogue::{Catalogue, Item, ItemId};
 
 /// For one packing. A node with few requests takes a small part of this.
 const MOST_STEPS: usize = 1500;
 
-/// A [`Cut`](crate::solver::Cut) as one room sees it, in which twins count as the same.
+/// A [`Cut`](crate::solver::Cut) as one node capacity sees it, in which equivalent items count as
+/// the same.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Ban {
+pub(in crate::solver::patterns) struct ClassCut {
     /// In order.
-    pub twins: Vec<usize>,
+    pub symmetry_key: Vec<usize>,
     pub cost: Option<NodeCost>,
 }
 
-pub(super) struct Load<'l> {
+pub(in crate::solver::patterns) struct Load<'l> {
     pub catalogue: &'l Catalogue<'l>,
-    pub room: &'l Room,
-    bans: &'l [Ban],
+    pub capacity: &'l NodeCapacity,
+    class_cuts: &'l [ClassCut],
     pub items: Vec<ItemId>,
     /// For each limit: GPUs, cores and unrestricted cores.
     pub left: Vec<[Count; 3]>,
     pub memory_left: Vec<Megabytes>,
     pub packer: Packer,
-    twins: Vec<usize>,
+    symmetry_key: Vec<usize>,
 }
 
 impl<'l> Load<'l> {
-    pub fn new(catalogue: &'l Catalogue<'l>, room: &'l Room, bans: &'l [Ban]) -> Self {
-        let (items, left, memory_left, packer, twins) = Default::default();
-        let mut load = Self { catalogue, room, bans, items, left, memory_left, packer, twins };
-        load.move_to(room, bans);
+    pub fn new(
+        catalogue: &'l Catalogue<'l>,
+        capacity: &'l NodeCapacity,
+        class_cuts: &'l [ClassCut],
+    ) -> Self {
+        let (items, left, memory_left, packer, symmetry_key) = Default::default();
+        let mut load = Self {
+            catalogue,
+            capacity,
+            class_cuts,
+            items,
+            left,
+            memory_left,
+            packer,
+            symmetry_key,
+        };
+        load.move_to(capacity, class_cuts);
         load
     }
 
-    /// Starts again in another room, which saves the allocations of a new load.
-    pub fn move_to(&mut self, room: &'l Room, bans: &'l [Ban]) {
-        (self.room, self.bans) = (room, bans);
+    /// Starts again in another node capacity, which saves the allocations of a new load.
+    pub fn move_to(&mut self, capacity: &'l NodeCapacity, class_cuts: &'l [ClassCut]) {
+        (self.capacity, self.class_cuts) = (capacity, class_cuts);
         self.items.clear();
-        self.memory_left.clone_from(&room.budgets);
+        self.memory_left.clone_from(&capacity.budgets);
         self.left.clear();
-        self.left.extend((0..room.limits()).map(|limit| room.hardware.totals(room.stock(limit))));
-        for (lodger, limits) in
-            room.lodgers.iter().zip(&room.frame.limits_of[room.openings.len()..])
+        self.left.extend(
+            (0..capacity.limits()).map(|limit| capacity.hardware.totals(capacity.stock(limit))),
+        );
+        for (hidden_claim, limits) in capacity
+            .hidden_claims
+            .iter()
+            .zip(&capacity.limit_table.limits_of[capacity.availabilities.len()..])
         {
             for &limit in limits {
-                self.left[limit][0] -= lodger.gpus;
-                self.left[limit][1] -= lodger.cores;
+                self.left[limit][0] -= hidden_claim.gpus;
+                self.left[limit][1] -= hidden_claim.cores;
             }
         }
     }
 
     /// GPUs, cores and unrestricted cores.
     pub fn size(&self, item: &Item) -> [Count; 3] {
-        let hardware = &self.room.hardware;
+        let hardware = &self.capacity.hardware;
         if item.whole_node {
             return hardware.totals(&hardware.all);
         }
@@ -68,9 +86,9 @@ impl<'l> Load<'l> {
     /// Adds the item if the totals allow it. [`Self::pack`] has the last word.
     pub fn push(&mut self, id: ItemId) -> bool {
         let catalogue = self.catalogue;
-        let frame = &*self.room.frame;
+        let limit_table = &*self.capacity.limit_table;
         let item = &catalogue.items[id];
-        let hardware = &self.room.hardware;
+        let hardware = &self.capacity.hardware;
         let size = self.size(item);
         let memory = item.memory.unwrap_or_default();
         let clashes = |other: &Item| {
@@ -80,24 +98,26 @@ impl<'l> Load<'l> {
                     && catalogue.timeline.overlaps[item.window][other.window])
         };
         let has_type = || {
-            let banks = hardware
-                .banks
+            let gpu_groups = hardware
+                .gpu_groups
                 .iter()
                 .zip(&hardware.all)
-                .filter(|(bank, _)| Some(bank.kind) == item.kind);
-            banks.map(|(_, gpus)| gpus).sum::<Count>() >= item.gpus
+                .filter(|(gpu_group, _)| Some(gpu_group.kind) == item.kind);
+            gpu_groups.map(|(_, gpus)| gpus).sum::<Count>() >= item.gpus
         };
-        let has_room =
+        let has_capacity =
             |&limit: &usize| (0..3).all(|part| size[part] <= self.left[limit][part].max(0));
-        let fits = frame.limits_of[item.window].iter().all(has_room)
-            && frame.budgets_of[item.window]
+        let fits = limit_table.limits_of[item.window].iter().all(has_capacity)
+            && limit_table.budgets_of[item.window]
                 .iter()
                 .all(|&budget| memory <= self.memory_left[budget])
-            && match self.room.openings[item.window] {
-                Opening::Nothing => false,
-                opening => {
+            && match self.capacity.availabilities[item.window] {
+                Availability::Nothing => false,
+                availability => {
                     !item.whole_node
-                        || (opening == Opening::Whole && item.cores <= size[1] && has_type())
+                        || (availability == Availability::Whole
+                            && item.cores <= size[1]
+                            && has_type())
                 }
             }
             && !self.items.iter().any(|&other| clashes(&catalogue.items[other]));
@@ -114,10 +134,10 @@ impl<'l> Load<'l> {
     }
 
     fn shift(&mut self, item: &Item, size: [Count; 3], memory: impl Fn(Megabytes) -> Megabytes) {
-        for &limit in &self.room.frame.limits_of[item.window] {
+        for &limit in &self.capacity.limit_table.limits_of[item.window] {
             (0..3).for_each(|part| self.left[limit][part] += size[part]);
         }
-        for &budget in &self.room.frame.budgets_of[item.window] {
+        for &budget in &self.capacity.limit_table.budgets_of[item.window] {
             self.memory_left[budget] = memory(self.memory_left[budget]);
         }
     }
@@ -125,25 +145,33 @@ impl<'l> Load<'l> {
     /// `None` if the items do not fit, and then no more do.
     pub fn pack(&mut self) -> Option<Packed> {
         let mut least = NodeCost::default();
-        if !self.bans.is_empty() {
-            self.twins.clear();
-            self.twins.extend(self.items.iter().map(|&item| self.catalogue.items[item].twins));
-            self.twins.sort_unstable();
+        if !self.class_cuts.is_empty() {
+            self.symmetry_key.clear();
+            self.symmetry_key
+                .extend(self.items.iter().map(|&item| self.catalogue.items[item].symmetry_key));
+            self.symmetry_key.sort_unstable();
         }
-        for ban in self.bans {
-            let mut present = self.twins.iter();
-            match ban.cost {
-                None if ban.twins.iter().all(|banned| present.any(|twins| twins == banned)) => {
+        for class_cut in self.class_cuts {
+            let mut present = self.symmetry_key.iter();
+            match class_cut.cost {
+                None if class_cut
+                    .symmetry_key
+                    .iter()
+                    .all(|cut_key| present.any(|symmetry_key| symmetry_key == cut_key)) =>
+                {
                     return None;
                 }
-                Some(cost) if ban.twins == self.twins => least = least.max(cost),
+                Some(cost) if class_cut.symmetry_key == self.symmetry_key => {
+                    least = least.max(cost)
+                }
                 _ => {}
             }
         }
-        let packed = self.packer.pack(self.catalogue, self.room, &self.items, &[], MOST_STEPS)?;
+        let packed =
+            self.packer.pack(self.catalogue, self.capacity, &self.items, &[], MOST_STEPS)?;
         Some(Packed {
             cost: packed.cost.max(least),
-            sure: packed.sure && self.room.regular,
+            sure: packed.sure && self.capacity.regular,
             ..packed
         })
     }
@@ -161,7 +189,7 @@ impl<'l> Load<'l> {
     /// What these items cost together in the empty load, if they fit. It is left empty.
     pub fn cost_of(&mut self, items: &[ItemId]) -> Option<NodeCost> {
         let packed = self.push_all(items).then(|| self.pack()).flatten();
-        self.move_to(self.room, self.bans);
+        self.move_to(self.capacity, self.class_cuts);
         Some(packed?.cost)
     }
 

@@ -1,6 +1,6 @@
 //! What a node has left for the requests, in counts. Ids can be forgotten where each holder can
-//! choose among all that its earlier rivals could: handing them out in that order then never fails
-//! while the counts add up.
+//! choose among all that its earlier competitors could: handing them out in that order then never
+//! fails while the counts add up.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -8,23 +8,23 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::catalogue::KindId;
 use crate::cluster::Megabytes;
+use crate::solver::patterns::catalogue::KindId;
 
 /// Of GPUs or cores. Signed, since it is mostly what is left after a subtraction.
-pub(super) type Count = i32;
+pub(in crate::solver::patterns) type Count = i32;
 
 /// More than any node has, and little enough to add up.
-pub(super) fn count(amount: usize) -> Count {
+pub(in crate::solver::patterns) fn count(amount: usize) -> Count {
     amount.min(1 << 20) as Count
 }
 
-/// Someone who holds ids: a window, or after the windows a [`Lodger`].
-pub(super) type ClaimId = usize;
+/// Someone who holds ids: a window, or after the windows a [`HiddenClaim`].
+pub(in crate::solver::patterns) type HolderId = usize;
 
 /// Compared by address, for values of which only one copy is ever made.
 #[derive(Debug)]
-pub(super) struct Interned<T>(pub Arc<T>);
+pub(in crate::solver::patterns) struct Interned<T>(pub Arc<T>);
 
 impl<T> Clone for Interned<T> {
     fn clone(&self) -> Self {
@@ -56,17 +56,17 @@ impl<T> Hash for Interned<T> {
 
 /// GPUs of one type that are near the same cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Bank {
+pub(in crate::solver::patterns) struct GpuGroup {
     pub kind: KindId,
     /// `None` if they are tied to no one socket.
     pub socket: Option<usize>,
 }
 
-/// The meaning of a stock, which lists the GPUs of each bank, the cores of each socket, and the
-/// unrestricted cores.
+/// The meaning of a stock, which lists the GPUs of each GPU group, the cores of each socket, and
+/// the unrestricted cores.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Hardware {
-    pub banks: Vec<Bank>,
+pub(in crate::solver::patterns) struct Hardware {
+    pub gpu_groups: Vec<GpuGroup>,
     pub sockets: usize,
     pub restricted_per_gpu: Count,
     /// A request holds a multiple of this many cores.
@@ -82,27 +82,31 @@ impl Hardware {
 
     /// Where a socket's cores stand in a stock.
     pub fn cores_at(&self, socket: usize) -> usize {
-        self.banks.len() + socket
+        self.gpu_groups.len() + socket
     }
 
     /// GPUs, cores and unrestricted cores.
     pub fn totals(&self, stock: &[Count]) -> [Count; 3] {
-        let (gpus, cores) = stock.split_at(self.banks.len());
+        let (gpus, cores) = stock.split_at(self.gpu_groups.len());
         [gpus.iter().sum(), cores[..self.sockets].iter().sum(), cores[self.sockets]]
     }
 
     fn has_interchangeable_sockets(&self) -> bool {
-        self.banks.iter().map(|bank| bank.kind).all_equal()
-            && self.banks.iter().map(|bank| bank.socket).eq((0..self.sockets).map(Some))
+        self.gpu_groups.iter().map(|gpu_group| gpu_group.kind).all_equal()
+            && self
+                .gpu_groups
+                .iter()
+                .map(|gpu_group| gpu_group.socket)
+                .eq((0..self.sockets).map(Some))
     }
 }
 
-/// Which claims add up against which limits.
+/// Which holders add up against which limits.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Frame {
-    /// For each claim, the limits on ids that it counts against, in order.
+pub(in crate::solver::patterns) struct LimitTable {
+    /// For each holder, the limits on ids that it counts against, in order.
     pub limits_of: Vec<Vec<usize>>,
-    /// For each claim, the limits that say nothing new without it. The first is what it would find
+    /// For each holder, the limits that say nothing new without it. The first is what it would find
     /// free alone.
     pub own_limits: Vec<Vec<usize>>,
     /// For each window, the limits on memory that it counts against, in order.
@@ -111,30 +115,30 @@ pub(super) struct Frame {
 
 /// The part of an existing reservation whose ids Slurm hides. It is put wherever it could be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Lodger {
+pub(in crate::solver::patterns) struct HiddenClaim {
     pub gpus: Count,
     pub cores: Count,
     /// Whether it covers the latest start.
-    pub is_last: bool,
+    pub covers_latest_start: bool,
 }
 
 /// What a window can have of the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Opening {
+pub(in crate::solver::patterns) enum Availability {
     Nothing,
     Part,
     Whole,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Room {
+pub(in crate::solver::patterns) struct NodeCapacity {
     pub hardware: Interned<Hardware>,
-    pub frame: Interned<Frame>,
+    pub limit_table: Interned<LimitTable>,
     /// A stock for each limit, and then the stock that is unreserved at the latest start.
     pub stocks: Vec<Count>,
     pub budgets: Vec<Megabytes>,
-    pub openings: Vec<Opening>,
-    pub lodgers: Vec<Lodger>,
+    pub availabilities: Vec<Availability>,
+    pub hidden_claims: Vec<HiddenClaim>,
     /// A reservation here would be the node's first.
     pub untouched: bool,
     /// Zero unless ranks are a goal.
@@ -143,7 +147,7 @@ pub(super) struct Room {
     pub regular: bool,
 }
 
-impl Room {
+impl NodeCapacity {
     pub fn limits(&self) -> usize {
         self.stocks.len() / self.hardware.width() - 1
     }

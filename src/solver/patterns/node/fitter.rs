@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use super::catalogue::Catalogue;
+use super::build::CapacityBuilder;
+use super::capacity::{Count, NodeCapacity};
 use super::load::Load;
 use super::packing::Packer;
-use super::room::{Count, Room};
-use super::survey::Surveyor;
 use crate::cluster::{Holding, NodeId};
+use crate::solver::patterns::catalogue::Catalogue;
 use crate::solver::{NodeCost, Tenant};
 
 /// Far more than a solve allows, since few nodes are looked at this closely.
@@ -22,34 +22,34 @@ pub(crate) struct SocketShare {
 
 pub(crate) struct Fitter<'c> {
     catalogue: &'c Catalogue<'c>,
-    surveyor: Surveyor<'c, 'c>,
+    builder: CapacityBuilder<'c, 'c>,
     packer: Packer,
-    last: Option<(NodeId, Room)>,
+    last: Option<(NodeId, NodeCapacity)>,
 }
 
 impl<'c> Fitter<'c> {
     pub fn new(catalogue: &'c Catalogue<'c>) -> Self {
         Self {
             catalogue,
-            surveyor: Surveyor::new(catalogue),
+            builder: CapacityBuilder::new(catalogue),
             packer: Packer::default(),
             last: None,
         }
     }
 
-    fn visit(&mut self, node: NodeId) -> Room {
+    fn visit(&mut self, node: NodeId) -> NodeCapacity {
         self.last
             .take()
             .filter(|(last, _)| *last == node)
-            .map_or_else(|| self.surveyor.room(node), |(_, room)| room)
+            .map_or_else(|| self.builder.capacity(node), |(_, capacity)| capacity)
     }
 
     /// `None` if the model keeps these tenants off the node, and otherwise whether counting proves
     /// that they fit.
     pub fn fits(&mut self, node: NodeId, tenants: &[Tenant]) -> Option<bool> {
         let problem = self.catalogue.problem;
-        let room = self.visit(node);
-        let mut load = Load::new(self.catalogue, &room, &[]);
+        let capacity = self.visit(node);
+        let mut load = Load::new(self.catalogue, &capacity, &[]);
         let admitted = |tenant: &Tenant| {
             problem.admits(&problem.demands[tenant.demand], node)
                 && self.catalogue.find(tenant).is_some_and(|item| load.push(item))
@@ -60,9 +60,9 @@ impl<'c> Fitter<'c> {
 
     /// The GPUs that are stranded on the node before anything is placed.
     pub fn stranded_before(&mut self, node: NodeId) -> usize {
-        let room = self.visit(node);
+        let capacity = self.visit(node);
         self.packer
-            .pack(self.catalogue, &room, &[], &[], MOST_STEPS)
+            .pack(self.catalogue, &capacity, &[], &[], MOST_STEPS)
             .map_or(0, |packed| packed.cost.stranded_gpus)
     }
 
@@ -74,30 +74,30 @@ impl<'c> Fitter<'c> {
         tenants: &[&Tenant],
         held: &[&Holding],
     ) -> Option<(NodeCost, Vec<SocketShare>)> {
-        let room = self.visit(node);
+        let capacity = self.visit(node);
         let mut fixed = Vec::new();
-        held.iter().for_each(|holding| self.surveyor.count(node, holding, &mut fixed));
+        held.iter().for_each(|holding| self.builder.count(node, holding, &mut fixed));
         // Only totals of unrestricted cores are kept, and those are not the packer's concern.
-        fixed.chunks_mut(room.hardware.width()).for_each(|stock| stock[stock.len() - 1] = 0);
+        fixed.chunks_mut(capacity.hardware.width()).for_each(|stock| stock[stock.len() - 1] = 0);
         let items = tenants.iter().map(|tenant| self.catalogue.item(tenant)).collect_vec();
-        let packed = self.packer.pack(self.catalogue, &room, &items, &fixed, MOST_STEPS);
-        let shares = self.packer.stock_of(&room, held.len()).map_or(Vec::new(), |stock| {
+        let packed = self.packer.pack(self.catalogue, &capacity, &items, &fixed, MOST_STEPS);
+        let shares = self.packer.stock_of(&capacity, held.len()).map_or(Vec::new(), |stock| {
             let share = |socket| {
-                let near = room
+                let near = capacity
                     .hardware
-                    .banks
+                    .gpu_groups
                     .iter()
                     .zip(stock)
-                    .filter(|(bank, _)| bank.socket == Some(socket));
+                    .filter(|(gpu_group, _)| gpu_group.socket == Some(socket));
                 let gpus: Count = near.map(|(_, gpus)| gpus).sum();
                 SocketShare {
                     gpus: gpus as usize,
-                    cores: stock[room.hardware.cores_at(socket)] as usize,
+                    cores: stock[capacity.hardware.cores_at(socket)] as usize,
                 }
             };
-            (0..room.hardware.sockets).map(share).collect()
+            (0..capacity.hardware.sockets).map(share).collect()
         });
-        self.last = Some((node, room));
+        self.last = Some((node, capacity));
         Some((packed?.cost, shares))
     }
 }

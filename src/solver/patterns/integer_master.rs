@@ -4,16 +4,16 @@ use std::num::NonZeroU32;
 
 use highs::{ColProblem, HighsModelStatus, HighsSolutionStatus, Sense};
 
-use super::classes::{Listing, Pattern};
+use super::classes::{Pattern, PatternList};
 use super::component::{ClassId, Component, Counts};
-use super::rows::{Added, Rows, Stage};
+use super::rows::{Added, GoalStep, Rows};
 use crate::deadline::Deadline;
 
 /// The steps that may go into listing all patterns of a component.
 const MOST_STEPS: usize = 400_000;
 
 #[derive(Default)]
-pub(super) struct Closed {
+pub(super) struct IntegerSolution {
     pub counts: Option<Counts>,
     /// Nothing better can be made of these patterns.
     pub finished: bool,
@@ -25,23 +25,23 @@ pub(super) fn all_patterns(component: &Component<'_>) -> Option<Vec<(ClassId, Pa
     let mut steps_left = MOST_STEPS;
     for (id, class) in component.classes.iter().enumerate() {
         let listed =
-            || Listing::of(&mut class.load(component.catalogue), &class.items, &mut steps_left);
+            || PatternList::of(&mut class.load(component.catalogue), &class.items, &mut steps_left);
         all.extend(
             class
-                .listing
+                .pattern_list
                 .clone()
                 .or_else(listed)?
                 .iter()
-                .map(|pattern| (id, Listing::pattern(pattern))),
+                .map(|pattern| (id, PatternList::pattern(pattern))),
         );
     }
     Some(all)
 }
 
-pub(super) struct Closing<'c> {
+pub(super) struct IntegerMaster<'c> {
     pub component: &'c Component<'c>,
-    pub stage: Stage,
-    /// For each way.
+    pub step: GoalStep,
+    /// For each alternative.
     pub allowed: &'c [bool],
     pub patterns: Vec<(ClassId, Pattern)>,
     /// No pattern that could be of use is missing.
@@ -50,17 +50,17 @@ pub(super) struct Closing<'c> {
     pub most_branches: i32,
 }
 
-impl Closing<'_> {
-    pub fn solve(self, deadline: Deadline) -> Closed {
+impl IntegerMaster<'_> {
+    pub fn solve(self, deadline: Deadline) -> IntegerSolution {
         let mut program = ColProblem::default();
-        let rows = Rows::new(self.component, self.stage);
+        let rows = Rows::new(self.component, self.step);
         let added = Added::to(&mut program, rows.bounds(self.complete));
         let patterns = self.patterns.iter().map(|key| (rows.pattern_column(key), f64::INFINITY));
-        let ways = rows
-            .way_columns()
+        let alternatives = rows
+            .alternative_columns()
             .into_iter()
             .zip(self.allowed.iter().map(|&allowed| f64::from(u8::from(allowed))));
-        for ((cost, entries), most) in patterns.chain(ways) {
+        for ((cost, entries), most) in patterns.chain(alternatives) {
             program.add_integer_column(cost, 0.0..=most, added.factors(&entries));
         }
         let patterns = self.patterns;
@@ -86,7 +86,7 @@ impl Closing<'_> {
                 });
             let finished =
                 matches!(solved.status(), HighsModelStatus::Optimal | HighsModelStatus::Infeasible);
-            Some(Closed { counts, finished })
+            Some(IntegerSolution { counts, finished })
         };
         deadline.wait_for(solve).flatten().unwrap_or_default()
     }

@@ -2,8 +2,8 @@
 //! GPU types and optional requests, and dive for whole numbers. Effort is counted in steps, so the
 //! answer is repeatable.
 
+mod close_gap;
 mod dive;
-mod settle;
 
 use std::ops::RangeInclusive;
 
@@ -12,10 +12,10 @@ use itertools::Itertools;
 
 use super::classes::{self, Pattern};
 use super::component::{ClassId, Component, Counts, Solution};
-use super::master::{Master, Relaxed};
+use super::master::{LpSolution, Master};
 use super::pricing::price;
-use super::proof::{self, Proof};
-use super::rows::Stage;
+use super::proof::{self, PriceProof};
+use super::rows::GoalStep;
 use crate::deadline::Deadline;
 use crate::solver::{Effort, Goal, SolveMode};
 
@@ -32,44 +32,44 @@ const SMALL_GAP: f64 = 0.002;
 const TOLERANCE: f64 = 1e-6;
 
 /// What one goal's search hands on to the next.
-pub(super) struct State {
+pub(super) struct SearchState {
     pub mode: SolveMode,
     pub effort: Effort,
     pub deadline: Deadline,
-    pub best: Option<Solution>,
+    pub incumbent: Option<Solution>,
     /// The patterns that have been of use so far, with which each program begins.
     pub pool: IndexSet<(ClassId, Pattern)>,
 }
 
 /// Prices, with the bound that they prove.
 #[derive(Clone)]
-struct Certificate {
-    /// The ways for which it holds.
+struct DualBound {
+    /// The alternatives for which it holds.
     allowed: Vec<bool>,
-    relaxed: Relaxed,
+    lp: LpSolution,
     /// For each class, what no pattern earns more than.
-    ceilings: Vec<f64>,
+    pricing_bounds: Vec<f64>,
     bound: f64,
 }
 
 /// What a round of pricing has found.
-struct Generated {
-    ceilings: Vec<f64>,
+struct PricingRound {
+    pricing_bounds: Vec<f64>,
     added: usize,
     /// How many classes ran out of steps.
     cut_short: usize,
 }
 
 /// The search for one goal.
-pub(super) struct Run<'r> {
+pub(super) struct BranchAndPrice<'r> {
     component: &'r Component<'r>,
-    state: &'r mut State,
-    stage: Stage,
+    state: &'r mut SearchState,
+    step: GoalStep,
     master: Master<'r>,
     work: usize,
     most_work: usize,
     pricing_steps: usize,
-    floor: isize,
+    trivial_bound: isize,
 }
 
 fn rounded_up(bound: f64) -> isize {
@@ -80,30 +80,33 @@ fn is_fractional(value: f64) -> bool {
     (value - value.round()).abs() > 10.0 * TOLERANCE
 }
 
-impl<'r> Run<'r> {
+impl<'r> BranchAndPrice<'r> {
     pub fn new(
         component: &'r Component<'r>,
-        state: &'r mut State,
-        stage: Stage,
-        floor: isize,
+        state: &'r mut SearchState,
+        step: GoalStep,
+        trivial_bound: isize,
     ) -> Self {
-        let most_work = if stage.goal.is_some_and(Goal::is_tie_break) {
+        let most_work = if step.goal.is_some_and(Goal::is_tie_break) {
             MOST_WORK_ON_TIE_BREAKS
         } else {
             MOST_WORK
         };
-        let mut master =
-            Master::new(component, stage.clone(), state.best.as_ref().map(|best| &best.counts));
+        let mut master = Master::new(
+            component,
+            step.clone(),
+            state.incumbent.as_ref().map(|incumbent| &incumbent.counts),
+        );
         master.add(state.pool.iter().cloned());
         Self {
             component,
             state,
-            stage,
+            step,
             master,
             work: 0,
             most_work,
             pricing_steps: *PRICING_STEPS.start(),
-            floor,
+            trivial_bound,
         }
     }
 
@@ -111,19 +114,19 @@ impl<'r> Run<'r> {
     /// none.
     fn value(&self) -> isize {
         let position =
-            self.component.catalogue.goals.iter().position(|&goal| Some(goal) == self.stage.goal);
+            self.component.catalogue.goals.iter().position(|&goal| Some(goal) == self.step.goal);
         self.state
-            .best
+            .incumbent
             .as_ref()
-            .map_or(1, |best| position.map_or(0, |position| best.score[position]))
+            .map_or(1, |incumbent| position.map_or(0, |position| incumbent.score[position]))
     }
 
-    fn is_spent(&self) -> bool {
+    fn is_out_of_work(&self) -> bool {
         self.work > self.most_work || self.state.deadline.has_passed()
     }
 
     /// A dive may go on for longer, since the work so far is of little use without it.
-    fn is_overspent(&self) -> bool {
+    fn is_far_out_of_work(&self) -> bool {
         self.work > self.most_work * 3 / 2 || self.state.deadline.has_passed()
     }
 
@@ -131,19 +134,19 @@ impl<'r> Run<'r> {
         (self.value() - bound) as f64 <= SMALL_GAP * bound.abs() as f64
     }
 
-    fn offer(&mut self, counts: Counts) {
+    fn update_incumbent(&mut self, counts: Counts) {
         let Some(found) = self.component.solution(counts) else { return };
-        if self.state.best.as_ref().is_none_or(|best| found.score < best.score) {
+        if self.state.incumbent.as_ref().is_none_or(|incumbent| found.score < incumbent.score) {
             self.state.pool.extend(found.counts.keys().cloned());
-            self.state.best = Some(found);
+            self.state.incumbent = Some(found);
         }
     }
 
-    /// Returns a bound on the stage's goal, and what it rests on.
-    pub fn bound(&mut self) -> (isize, Proof) {
+    /// Returns a bound on the step's goal, and what it rests on.
+    pub fn bound(&mut self) -> (isize, PriceProof) {
         let component = self.component;
-        let mut proof = Proof { demands: component.demands.clone(), prices: Vec::new() };
-        let mut open = vec![(vec![true; component.ways.len()], self.floor)];
+        let mut proof = PriceProof { demands: component.demands.clone(), prices: Vec::new() };
+        let mut open = vec![(vec![true; component.alternatives.len()], self.trivial_bound)];
         let mut least = isize::MAX;
         let mut root = None;
         let mut branches = 0;
@@ -158,84 +161,88 @@ impl<'r> Run<'r> {
             // The first path is followed to its end whatever it takes, since only a leaf gives a
             // placement.
             let is_late = (least < isize::MAX || !leaves.is_empty())
-                && (branches > MOST_BRANCHES || self.is_spent() || self.is_near(inherited));
-            let relaxed = (inherited < self.value() && !is_late)
-                .then(|| self.relax(&allowed, branches > 0))
+                && (branches > MOST_BRANCHES || self.is_out_of_work() || self.is_near(inherited));
+            let lp = (inherited < self.value() && !is_late)
+                .then(|| self.generate_columns(&allowed, branches > 0))
                 .flatten();
-            let Some((relaxed, certificate)) = relaxed else {
+            let Some((lp, dual_bound)) = lp else {
                 least = least.min(inherited);
                 continue;
             };
-            let bound = rounded_up(certificate.bound).max(inherited);
+            let bound = rounded_up(dual_bound.bound).max(inherited);
             if branches == 0 {
                 if bound >= 1 {
-                    let prices = certificate.relaxed.prices.items.clone();
-                    proof = Proof { demands: proof::priced(component, &prices), prices };
+                    let prices = dual_bound.lp.prices.items.clone();
+                    proof = PriceProof { demands: proof::priced(component, &prices), prices };
                 }
-                let used = self
-                    .master
-                    .columns
-                    .iter()
-                    .zip(&relaxed.nodes)
-                    .filter(|(_, nodes)| **nodes > 0.0);
+                let used =
+                    self.master.columns.iter().zip(&lp.nodes).filter(|(_, nodes)| **nodes > 0.0);
                 self.state.pool.extend(used.map(|(key, _)| key.clone()));
-                root = Some(certificate.clone());
+                root = Some(dual_bound.clone());
             }
             branches += 1;
             if bound >= self.value() {
                 continue;
             }
-            if let Some(way) = self.to_branch_on(&relaxed) {
+            if let Some(alternative) = self.to_branch_on(&lp) {
                 let mut with = allowed.clone();
                 let mut without = allowed;
                 component
-                    .ways_of(component.ways[way].demand)
-                    .for_each(|other| with[other] = other == way);
-                without[way] = false;
+                    .alternatives_of(component.alternatives[alternative].demand)
+                    .for_each(|other| with[other] = other == alternative);
+                without[alternative] = false;
                 open.push((without, bound));
                 deeper = Some((with, bound));
                 continue;
             }
-            if self.state.mode != SolveMode::Bound && rounded_up(relaxed.value) < self.value() {
-                self.dive(relaxed, bound);
+            if self.state.mode != SolveMode::Bound && rounded_up(lp.value) < self.value() {
+                self.dive(lp, bound);
             }
-            leaves.push((bound, certificate));
+            leaves.push((bound, dual_bound));
         }
-        (self.settle(least, leaves, root), proof)
+        (self.close_gap(least, leaves, root), proof)
     }
 
-    /// The likeliest way of the largest undecided demand, whose choice moves the bound most.
-    fn to_branch_on(&self, relaxed: &Relaxed) -> Option<usize> {
-        let size = |way: usize| {
-            let demand = self.component.demand(self.component.ways[way].demand);
+    /// The likeliest alternative of the largest undecided demand, whose choice moves the bound
+    /// most.
+    fn to_branch_on(&self, lp: &LpSolution) -> Option<usize> {
+        let size = |alternative: usize| {
+            let demand = self.component.demand(self.component.alternatives[alternative].demand);
             demand.node_count * demand.shape.gpu_count().max(1)
         };
-        let undecided = (0..relaxed.ways.len()).filter(|&way| is_fractional(relaxed.ways[way]));
+        let undecided = (0..lp.alternatives.len())
+            .filter(|&alternative| is_fractional(lp.alternatives[alternative]));
         undecided.max_by(|&one, &other| {
-            size(one).cmp(&size(other)).then(relaxed.ways[one].total_cmp(&relaxed.ways[other]))
+            size(one)
+                .cmp(&size(other))
+                .then(lp.alternatives[one].total_cmp(&lp.alternatives[other]))
         })
     }
 
     /// Generates patterns while that could change the bound. Returns the last optimum and the best
     /// proof.
-    fn relax(&mut self, allowed: &[bool], is_branch: bool) -> Option<(Relaxed, Certificate)> {
+    fn generate_columns(
+        &mut self,
+        allowed: &[bool],
+        is_branch: bool,
+    ) -> Option<(LpSolution, DualBound)> {
         self.master.allow(allowed);
-        let mut best: Option<Certificate> = None;
+        let mut incumbent: Option<DualBound> = None;
         loop {
-            let Some(relaxed) = self.solve() else {
-                return best.map(|best| (best.relaxed.clone(), best));
+            let Some(lp) = self.solve() else {
+                return incumbent.map(|incumbent| (incumbent.lp.clone(), incumbent));
             };
-            let must_go_on = self.stage.goal.is_none() && self.state.effort == Effort::Patient;
-            let Generated { ceilings, added, cut_short } = match rounded_up(relaxed.value)
-                <= self.floor
-                || (is_branch && self.is_spent() && !must_go_on)
+            let must_go_on = self.step.goal.is_none() && self.state.effort == Effort::Patient;
+            let PricingRound { pricing_bounds, added, cut_short } = match rounded_up(lp.value)
+                <= self.trivial_bound
+                || (is_branch && self.is_out_of_work() && !must_go_on)
             {
-                true => Generated {
-                    ceilings: vec![f64::INFINITY; self.component.classes.len()],
+                true => PricingRound {
+                    pricing_bounds: vec![f64::INFINITY; self.component.classes.len()],
                     added: 0,
                     cut_short: 0,
                 },
-                false => self.generate(&relaxed, &[], self.pricing_steps),
+                false => self.price_classes(&lp, &[], self.pricing_steps),
             };
             let affordable = if must_go_on {
                 usize::MAX
@@ -247,50 +254,55 @@ impl<'r> Run<'r> {
             if deepens {
                 self.pricing_steps = deeper;
             }
-            let bound = self.lagrangian(&relaxed, &ceilings, allowed);
-            let proved = best.as_ref().map_or(bound, |best| best.bound.max(bound));
-            let settled = rounded_up(proved) >= rounded_up(relaxed.value).min(self.value())
-                || relaxed.value - proved < SMALL_GAP / 4.0 * proved;
-            if best.as_ref().is_none_or(|best| bound > best.bound) {
-                best = Some(Certificate {
+            let bound = self.lagrangian(&lp, &pricing_bounds, allowed);
+            let proved = incumbent.as_ref().map_or(bound, |incumbent| incumbent.bound.max(bound));
+            let settled = rounded_up(proved) >= rounded_up(lp.value).min(self.value())
+                || lp.value - proved < SMALL_GAP / 4.0 * proved;
+            if incumbent.as_ref().is_none_or(|incumbent| bound > incumbent.bound) {
+                incumbent = Some(DualBound {
                     allowed: allowed.to_vec(),
-                    relaxed: relaxed.clone(),
-                    ceilings,
+                    lp: lp.clone(),
+                    pricing_bounds,
                     bound,
                 });
             }
             if (added == 0 && !deepens)
                 || settled
-                || (self.is_spent() && !must_go_on)
+                || (self.is_out_of_work() && !must_go_on)
                 || self.state.deadline.has_passed()
             {
-                return Some((relaxed, best?));
+                return Some((lp, incumbent?));
             }
         }
     }
 
-    fn solve(&mut self) -> Option<Relaxed> {
-        let relaxed = self.master.relax(self.state.deadline)?;
-        self.work += relaxed.work;
-        Some(relaxed)
+    fn solve(&mut self) -> Option<LpSolution> {
+        let lp = self.master.solve(self.state.deadline)?;
+        self.work += lp.work;
+        Some(lp)
     }
 
     /// Adds each class's best pattern if it would help. `used` are the nodes of each class that are
     /// spoken for.
-    fn generate(&mut self, relaxed: &Relaxed, used: &[usize], most_steps: usize) -> Generated {
+    fn price_classes(
+        &mut self,
+        lp: &LpSolution,
+        used: &[usize],
+        most_steps: usize,
+    ) -> PricingRound {
         let component = self.component;
         let deadline = self.state.deadline;
         let priced = classes::for_each(component.catalogue, &component.classes, |id, load| {
             let class = &component.classes[id];
             let is_open = used.get(id).is_none_or(|&used| used < class.nodes.len());
-            let is_open = is_open && (class.listing.is_some() || !deadline.has_passed());
+            let is_open = is_open && (class.pattern_list.is_some() || !deadline.has_passed());
             is_open.then(|| {
-                price(class, load, &relaxed.prices, relaxed.rents[id] + TOLERANCE / 4.0, most_steps)
+                price(class, load, &lp.prices, lp.class_duals[id] + TOLERANCE / 4.0, most_steps)
             })
         });
-        let ceilings = priced
+        let pricing_bounds = priced
             .iter()
-            .map(|priced| priced.as_ref().map_or(f64::INFINITY, |priced| priced.ceiling))
+            .map(|priced| priced.as_ref().map_or(f64::INFINITY, |priced| priced.pricing_bound))
             .collect();
         self.work += priced.iter().flatten().map(|priced| priced.steps / 4).sum::<usize>();
         let cut_short = priced.iter().flatten().filter(|priced| priced.cut_short).count();
@@ -298,38 +310,35 @@ impl<'r> Run<'r> {
             .into_iter()
             .enumerate()
             .filter_map(|(class, priced)| Some((class, priced?.pattern?)));
-        Generated { ceilings, added: self.master.add(found), cut_short }
+        PricingRound { pricing_bounds, added: self.master.add(found), cut_short }
     }
 
     /// A bound that holds for any prices, so it does not depend on HiGHS having found the best
-    /// ones: each demand pays for its cheapest way, and each node earns at most its class's
-    /// ceiling.
-    fn lagrangian(&self, relaxed: &Relaxed, ceilings: &[f64], allowed: &[bool]) -> f64 {
+    /// ones: each demand pays for its cheapest alternative, and each node earns at most its class's
+    /// pricing bound.
+    fn lagrangian(&self, lp: &LpSolution, pricing_bounds: &[f64], allowed: &[bool]) -> f64 {
         let component = self.component;
-        let cost = |way: usize| {
-            let way = &component.ways[way];
-            let price = way.items.first().map_or(0.0, |&item| relaxed.prices.items[item]);
-            let left_out = relaxed
-                .weights
-                .iter()
-                .map(|&(goal, weight)| weight * component.way_cost(goal, way) as f64);
-            price * component.demand(way.demand).node_count as f64 + left_out.sum::<f64>()
+        let cost = |alternative: usize| {
+            let alternative = &component.alternatives[alternative];
+            let price = alternative.items.first().map_or(0.0, |&item| lp.prices.items[item]);
+            let left_out = lp.weights.iter().map(|&(goal, weight)| {
+                weight * component.alternative_cost(goal, alternative) as f64
+            });
+            price * component.demand(alternative.demand).node_count as f64 + left_out.sum::<f64>()
         };
         let cheapest = |&demand| {
             component
-                .ways_of(demand)
-                .filter(|&way| allowed[way])
+                .alternatives_of(demand)
+                .filter(|&alternative| allowed[alternative])
                 .map(cost)
                 .fold(f64::INFINITY, f64::min)
         };
         let earned = component
             .classes
             .iter()
-            .zip(ceilings)
-            .map(|(class, ceiling)| class.nodes.len() as f64 * ceiling);
-        (component.demands.iter().map(cheapest).sum::<f64>()
-            - earned.sum::<f64>()
-            - relaxed.allowance)
+            .zip(pricing_bounds)
+            .map(|(class, pricing_bound)| class.nodes.len() as f64 * pricing_bound);
+        (component.demands.iter().map(cheapest).sum::<f64>() - earned.sum::<f64>() - lp.allowance)
             .max(-1e15)
     }
 }

@@ -7,7 +7,7 @@ use crate::cluster::{IdSet, NodeId};
 use crate::request::{Demand, Problem};
 
 /// The nodes that the demand may use, and that have its type of GPU.
-pub(super) fn turf(problem: &Problem<'_>, demand: &Demand<'_>) -> IdSet<NodeId> {
+pub(super) fn candidate_nodes(problem: &Problem<'_>, demand: &Demand<'_>) -> IdSet<NodeId> {
     let Some(gpus) = &demand.shape.gpus else { return demand.allowed.clone() };
     let mut equipped = IdSet::default();
     let by_type = &problem.cluster.nodes.hardware_index().by_gpu_type;
@@ -18,20 +18,21 @@ pub(super) fn turf(problem: &Problem<'_>, demand: &Demand<'_>) -> IdSet<NodeId> 
     equipped.within(&demand.allowed)
 }
 
-/// The `wanted` demands and their rivals, and the rivals of those.
-pub(crate) fn among_rivals<'a>(
+/// The `wanted` demands and their competitors, and the competitors of those.
+pub(crate) fn with_competitors<'a>(
     problem: &Problem<'a>,
     wanted: impl Fn(&Demand<'_>) -> bool,
 ) -> Problem<'a> {
-    let turfs = problem.demands.iter().map(|demand| turf(problem, demand)).collect_vec();
-    let mut kept = vec![false; turfs.len()];
+    let candidates =
+        problem.demands.iter().map(|demand| candidate_nodes(problem, demand)).collect_vec();
+    let mut kept = vec![false; candidates.len()];
     let mut contested = IdSet::default();
     loop {
         let before = kept.clone();
-        for (id, turf) in turfs.iter().enumerate() {
-            if !kept[id] && (wanted(&problem.demands[id]) || turf.meets(&contested)) {
+        for (id, candidate_nodes) in candidates.iter().enumerate() {
+            if !kept[id] && (wanted(&problem.demands[id]) || candidate_nodes.meets(&contested)) {
                 kept[id] = true;
-                contested.add(turf);
+                contested.add(candidate_nodes);
             }
         }
         if kept == before {

@@ -14,9 +14,9 @@ const MOST_ITEMS: usize = 8;
 type Key = [u16; MOST_ITEMS];
 
 #[derive(Default)]
-pub(super) struct Tried(FxHashMap<Key, (Option<Packed>, usize)>);
+pub(in crate::solver::patterns) struct PackingCache(FxHashMap<Key, (Option<Packed>, usize)>);
 
-impl Tried {
+impl PackingCache {
     /// As [`Load::pack`], with the steps that it took the first time.
     pub fn pack(&mut self, load: &mut Load<'_>) -> (Option<Packed>, usize) {
         let key = key_of(load);
