@@ -1,23 +1,19 @@
 //! Solve, replay, check; and when that fails, the smallest conflict and ways out.
 
 mod check;
+mod commands;
 mod conflict;
+mod cuts;
 mod enforcement;
 pub(crate) mod existing;
 pub(crate) mod export;
-mod lessons;
 mod outcome;
 mod owner;
 mod place;
 mod procedure;
 pub(crate) mod protect;
-mod realise;
-mod repair;
-mod route;
 mod setup;
 mod starts;
-mod steer;
-mod supply;
 mod trials;
 mod warnings;
 
@@ -26,6 +22,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+pub(crate) use commands::route::{runs_only_oversubscribed_jobs, unused_name};
+pub(crate) use conflict::supply::{Closure, Stock, Supply, Tally};
 pub(crate) use conflict::{Conflict, Need, Part};
 pub(crate) use enforcement::{of_gpus as gpu_enforcement, shards};
 pub(crate) use existing::Differences;
@@ -34,16 +32,15 @@ pub(crate) use outcome::{
     Totals, Undecided, UndecidedReason, by_node, stranded_gpus,
 };
 pub(crate) use owner::{Owner, OwnerJob};
-pub(crate) use route::{runs_only_oversubscribed_jobs, unused_name};
 pub(crate) use setup::Setup;
-pub(crate) use supply::{Closure, Stock, Supply, Tally};
 
 use crate::cluster::{Cluster, Rule, Warning};
 use crate::deadline::Deadline;
 use crate::request::{Batch, Demand, Problem, Request, Start};
 use crate::solver::{self, CoreSockets, Goal, ModelFormat, SolveMode, WarmStart};
-use place::{Layout, Placer, Purpose, has_few_placements};
-use starts::{Settled, Starts, Verdict};
+use conflict::repair;
+use place::{Placer, Purpose, Replayed, has_few_placements};
+use starts::{FitVerdict, Settled, StartSearch};
 
 /// The rest of the time limit is for checking the result and writing it out.
 const SHARE_FOR_SEARCH: f64 = 0.93;
@@ -176,13 +173,13 @@ impl<'a> Planner<'a> {
             let usability =
                 Arc::clone(usability.or_insert_with(|| Arc::new(site.usability(&owner))));
             let start = request.fixed_start(cluster.now()).unwrap_or(cluster.now());
-            let shunning = batch
+            let avoiding = batch
                 .requests
                 .iter()
                 .filter(|other| other.avoids(request))
                 .map(|other| &other.name);
-            let shunned =
-                shunning.chain(&request.apart_from).filter_map(|name| cluster.reservation(name));
+            let apart_nodes =
+                avoiding.chain(&request.apart_from).filter_map(|name| cluster.reservation(name));
             Demand {
                 request,
                 shape: request.shape.clone(),
@@ -191,12 +188,12 @@ impl<'a> Planner<'a> {
                 schedule: request.schedule_from(start),
                 whole_from: start,
                 keeps_apart: true,
-                shunned: shunned
+                apart_nodes: apart_nodes
                     .flat_map(|reservation| reservation.nodes.iter().copied())
                     .collect(),
                 optional: request.optional,
                 usability,
-                insists: false,
+                forbids_leaks: false,
             }
         };
         let new =
@@ -205,17 +202,17 @@ impl<'a> Planner<'a> {
             cluster,
             demands: new.map(demand).collect(),
             objectives: &batch.objectives,
-            lifted: BTreeSet::new(),
+            ignored: BTreeSet::new(),
         }
     }
 
     /// Settles the starts and then places everything, with commands that replay.
-    fn lay_out<'b>(
+    fn settle_and_place<'b>(
         &self,
         problem: &Problem<'b>,
         mode: SolveMode,
         purpose: Purpose<'_>,
-    ) -> Result<(Problem<'b>, Layout), Failure> {
+    ) -> Result<(Problem<'b>, Replayed), Failure> {
         let place = |problem: &Problem<'_>, mode| {
             Placer::new(problem, mode, purpose, self.deadline).place()
         };
@@ -228,33 +225,37 @@ impl<'a> Planner<'a> {
         {
             match starts::by_model(self, problem, &WarmStart::default()) {
                 Settled::At(settled) => {
-                    if let Ok(layout) = place(&settled, mode) {
-                        return Ok((settled, layout));
+                    if let Ok(replayed) = place(&settled, mode) {
+                        return Ok((settled, replayed));
                     }
                 }
-                Settled::Stuck(_, Verdict::No(_)) if !purpose.needs_proof() => {
+                Settled::Stuck(_, FitVerdict::No(_)) if !purpose.needs_proof() => {
                     return Err(Failure::Infeasible(Vec::new()));
                 }
                 Settled::Stuck(..) => {}
             }
         }
         let judge = |problem: &Problem<'_>, mode| match place(problem, mode) {
-            Ok(layout) => Verdict::with(layout.placed(problem)),
-            Err(Failure::Infeasible(needed)) => Verdict::No(needed),
-            Err(Failure::Unknown(doubt)) => Verdict::Unsure(doubt),
+            Ok(replayed) => FitVerdict::with(replayed.placed(problem)),
+            Err(Failure::Infeasible(needed)) => FitVerdict::No(needed),
+            Err(Failure::Unknown(doubt)) => FitVerdict::Unsure(doubt),
         };
-        match (Starts { planner: self, core_sockets: CoreSockets::SupplyingSockets, judge: &judge })
-            .settle(problem)
+        match (StartSearch {
+            planner: self,
+            core_sockets: CoreSockets::SupplyingSockets,
+            judge: &judge,
+        })
+        .settle(problem)
         {
-            Settled::At(problem) => place(&problem, mode).map(|layout| (problem, layout)),
-            Settled::Stuck(_, Verdict::Unsure(doubt)) => Err(Failure::Unknown(doubt)),
+            Settled::At(problem) => place(&problem, mode).map(|replayed| (problem, replayed)),
+            Settled::Stuck(_, FitVerdict::Unsure(doubt)) => Err(Failure::Unknown(doubt)),
             Settled::Stuck(..) if !purpose.needs_proof() => Err(Failure::Infeasible(Vec::new())),
             // The starts that replayed may not be the ones that the model alone would take, and
             // only it proves a no.
             Settled::Stuck(..) => match conflict::fits(self, problem).0 {
-                Verdict::No(needed) => Err(Failure::Infeasible(needed)),
-                Verdict::Unsure(doubt) => Err(Failure::Unknown(doubt)),
-                Verdict::Yes(_) => {
+                FitVerdict::No(needed) => Err(Failure::Infeasible(needed)),
+                FitVerdict::Unsure(doubt) => Err(Failure::Unknown(doubt)),
+                FitVerdict::Yes(_) => {
                     let cause = Rule::Pick.says(
                         "the starts that the controller accepts for some leave none for the rest",
                     );
@@ -302,8 +303,8 @@ impl<'a> Planner<'a> {
         mode: SolveMode,
         purpose: Purpose<'_>,
     ) -> Result<Placed, Failure> {
-        let (problem, layout) = self.lay_out(problem, mode, purpose)?;
-        let mut placements = layout.realised.placements;
+        let (problem, replayed) = self.settle_and_place(problem, mode, purpose)?;
+        let mut placements = replayed.realised.placements;
         if let Err(fault) = check::check(self.cluster, batch, &placements) {
             let cause = Rule::Pick.says(format!(
                 "the plan failed scarve's own check, which is a bug in scarve: {fault}"
@@ -328,7 +329,7 @@ impl<'a> Planner<'a> {
             .map(|request| &request.name)
             .filter(|name| !placed.contains(name));
         let left_out = left_out.cloned().collect();
-        let gap = layout.shortfall.map(|(goal, score, bound)| {
+        let gap = replayed.open_goal.map(|(goal, score, bound)| {
             // The score counts only the GPUs that the plan itself strands.
             let reached = if goal == Goal::StrandedGpus {
                 totals.stranded_gpus
@@ -337,7 +338,7 @@ impl<'a> Planner<'a> {
             };
             OptimalityGap { goal, reached, at_least: reached.saturating_sub(score.abs_diff(bound)) }
         });
-        Ok(Placed { placements, steps: layout.realised.steps, left_out, gap, totals })
+        Ok(Placed { placements, steps: replayed.realised.steps, left_out, gap, totals })
     }
 }
 
@@ -348,13 +349,13 @@ fn sound_only<'a>(problem: &Problem<'a>, found: &Placed) -> Option<Problem<'a>> 
     for demand in &mut stricter.demands {
         let sound = demand.allowed.within(&demand.usability.sound);
         if sound.len() >= demand.node_count {
-            (demand.allowed, demand.insists) = (sound, true);
+            (demand.allowed, demand.forbids_leaks) = (sound, true);
         }
     }
-    let insisting: HashMap<_, _> = stricter
+    let leak_free: HashMap<_, _> = stricter
         .demands
         .iter()
-        .filter(|demand| demand.insists)
+        .filter(|demand| demand.forbids_leaks)
         .map(|demand| (demand.name(), demand))
         .collect();
     let could_gain = found.placements.iter().any(|placement| {
@@ -362,7 +363,7 @@ fn sound_only<'a>(problem: &Problem<'a>, found: &Placed) -> Option<Problem<'a>> 
             !demand.allowed.contains(placement.node)
                 || (placement.leak.is_some() && placement.gpus_enforced == Enforced::No)
         };
-        insisting.get(placement.request.as_str()).is_some_and(is_unsound)
+        leak_free.get(placement.request.as_str()).is_some_and(is_unsound)
     });
     could_gain.then_some(stricter)
 }

@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use itertools::{Itertools, izip};
 
-use super::lessons::Lessons;
-use super::realise::{Realised, Realiser};
+use super::commands::realise::{Realised, Realiser};
+use super::cuts::ReplayCuts;
 use super::{Failure, Progress, Undecided, UndecidedReason};
 use crate::cluster::{Node, Rule};
 use crate::deadline::Deadline;
@@ -40,7 +40,7 @@ pub(super) enum Purpose<'w> {
     /// The same on a changed site, where a later start is better than a leak.
     Setup,
     /// Only to see whether one is found with a fixed effort.
-    TrialJob,
+    Trial,
 }
 
 impl Purpose<'_> {
@@ -55,13 +55,13 @@ impl Purpose<'_> {
     }
 }
 
-pub(super) struct Layout {
+pub(super) struct Replayed {
     pub realised: Realised,
     /// The first goal that is not proved, with its score and its bound.
-    pub shortfall: Option<(Goal, isize, isize)>,
+    pub open_goal: Option<(Goal, isize, isize)>,
 }
 
-impl Layout {
+impl Replayed {
     pub fn placed<'p>(
         &self,
         problem: &'p Problem<'p>,
@@ -83,7 +83,7 @@ pub(super) struct Placer<'p> {
     deadline: Deadline,
     few: bool,
     realiser: Realiser<'p>,
-    lessons: Lessons,
+    replay_cuts: ReplayCuts,
     /// With its score as replayed.
     best: Option<(Assignment, Realised)>,
     /// From the model without cuts, for the goals of [`SolveMode::Bound`].
@@ -116,14 +116,14 @@ impl<'p> Placer<'p> {
             deadline,
             few,
             realiser,
-            lessons: Lessons::default(),
+            replay_cuts: ReplayCuts::default(),
             best: None,
             bound: None,
             fits: false,
         }
     }
 
-    pub fn place(mut self) -> Result<Layout, Failure> {
+    pub fn place(mut self) -> Result<Replayed, Failure> {
         let restricted = CoreSockets::SupplyingSockets.restricts(self.problem);
         let mut end = self.search(if restricted {
             CoreSockets::SupplyingSockets
@@ -134,31 +134,28 @@ impl<'p> Placer<'p> {
             self.prove_no()?;
         }
         let needs_bound = self.mode == SolveMode::Best && (self.few || self.purpose.needs_proof());
-        if needs_bound && self.shortfall().is_some() {
+        if needs_bound && self.open_goal().is_some() {
             self.tighten_bound();
         }
         // The controller can also take cores from a socket whose GPUs it passes over, though not on
         // demand.
-        let is_trial = matches!(self.purpose, Purpose::TrialJob);
+        let is_trial = matches!(self.purpose, Purpose::Trial);
         let could_gain =
-            !is_trial && (self.best.is_none() || (needs_bound && self.shortfall().is_some()));
+            !is_trial && (self.best.is_none() || (needs_bound && self.open_goal().is_some()));
         if restricted && self.few && could_gain && end != End::OutOfTime {
             end = self.search(CoreSockets::OfferingSockets)?;
         }
-        let shortfall = self.shortfall();
+        let open_goal = self.open_goal();
         match self.best.take() {
-            Some((_, realised)) => Ok(Layout { realised, shortfall }),
+            Some((_, realised)) => Ok(Replayed { realised, open_goal }),
             None if end == End::OutOfTime => Err(Failure::Unknown(Undecided::time_limit())),
             None => Err(Failure::Unknown(self.doubt())),
         }
     }
 
     fn solve_request(&self, mode: SolveMode, core_sockets: CoreSockets) -> SolveRequest<'p> {
-        let effort = if matches!(self.purpose, Purpose::TrialJob) {
-            Effort::Bounded
-        } else {
-            Effort::Patient
-        };
+        let effort =
+            if matches!(self.purpose, Purpose::Trial) { Effort::Bounded } else { Effort::Patient };
         SolveRequest {
             core_sockets,
             effort,
@@ -186,7 +183,7 @@ impl<'p> Placer<'p> {
                     .map_or(Progress::Placing, |(best, _)| Progress::Improving(best.nodes.len())),
             );
             let mut solve_request = SolveRequest {
-                cuts: &self.lessons.cuts,
+                cuts: &self.replay_cuts.cuts,
                 start: failed.as_ref().or(self.best.as_ref().map(|(best, _)| best)),
                 deadline: self.deadline.share(SHARE_FOR_SOLVING),
                 ..self.solve_request(self.mode, core_sockets)
@@ -232,7 +229,7 @@ impl<'p> Placer<'p> {
                 }
                 Err(_) if self.realiser.deadline.has_passed() => return Ok(End::OutOfTime),
                 Err(obstacles) => {
-                    self.lessons.learn(&self.realiser, &assignment, obstacles);
+                    self.replay_cuts.learn(&self.realiser, &assignment, obstacles);
                     (failed, failures) = (Some(assignment), failures + 1);
                     if failures == FAILURES_BEFORE_PROOF && self.best.is_none() {
                         self.prove_no()?;
@@ -240,7 +237,7 @@ impl<'p> Placer<'p> {
                 }
             }
             improvements += usize::from(self.best.is_some() && (self.few || failed.is_none()));
-            let can_stop = self.best.is_some() || matches!(self.purpose, Purpose::TrialJob);
+            let can_stop = self.best.is_some() || matches!(self.purpose, Purpose::Trial);
             if improvements > most_improvements
                 || (can_stop && failures > most_failures)
                 || (self.mode == SolveMode::Fit && self.best.is_some())
@@ -277,7 +274,7 @@ impl<'p> Placer<'p> {
             .all(|(score, hoped)| *score <= hoped + hoped / 200);
         let is_good = assignment.score[..] <= *hoped || (!self.few && is_near);
         if !is_good && assignment.score > expected {
-            self.lessons.learn_costs(self.problem, &assignment, &realised);
+            self.replay_cuts.learn_costs(self.problem, &assignment, &realised);
         }
         if self.best.as_ref().is_none_or(|(best, _)| assignment.score < best.score) {
             self.best = Some((assignment, realised));
@@ -318,7 +315,7 @@ impl<'p> Placer<'p> {
         }
     }
 
-    fn shortfall(&self) -> Option<(Goal, isize, isize)> {
+    fn open_goal(&self) -> Option<(Goal, isize, isize)> {
         let goals = SolveMode::Bound.goals(self.problem);
         let score = &self.best.as_ref()?.0.score;
         let cluster = self.problem.cluster;
@@ -336,7 +333,7 @@ impl<'p> Placer<'p> {
     }
 
     fn doubt(&self) -> Undecided {
-        let mut doubt = self.lessons.doubt(self.problem);
+        let mut doubt = self.replay_cuts.doubt(self.problem);
         if !self.purpose.needs_proof() {
             return doubt;
         }

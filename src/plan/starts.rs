@@ -17,7 +17,7 @@ use crate::solver::{
 const FEW_MOMENTS: usize = 8;
 
 #[derive(Clone, Debug)]
-pub(super) enum Verdict {
+pub(super) enum FitVerdict {
     /// With the priorities of the optional requests that were placed, highest first, so that
     /// greater is better.
     Yes(Vec<i32>),
@@ -26,7 +26,7 @@ pub(super) enum Verdict {
     Unsure(Undecided),
 }
 
-impl Verdict {
+impl FitVerdict {
     /// What the model says, without a replay.
     pub fn of(solved: SolveResult, problem: &Problem<'_>) -> Self {
         match solved {
@@ -50,15 +50,15 @@ pub(super) enum Settled<'a> {
     /// Every start is fixed. Optional requests for which none works are gone.
     At(Problem<'a>),
     /// The required requests so far, the last of them at the last start tried.
-    Stuck(Problem<'a>, Verdict),
+    Stuck(Problem<'a>, FitVerdict),
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Starts<'s> {
+pub(super) struct StartSearch<'s> {
     pub planner: &'s Planner<'s>,
     /// The judge accepts nothing that the model rules out with this.
     pub core_sockets: CoreSockets,
-    pub judge: &'s dyn Fn(&Problem<'_>, SolveMode) -> Verdict,
+    pub judge: &'s dyn Fn(&Problem<'_>, SolveMode) -> FitVerdict,
 }
 
 /// What the model says with a fixed effort, and with cores only from the sockets that supply the
@@ -86,11 +86,12 @@ pub(super) fn by_model<'a>(
     warm_start: &WarmStart,
 ) -> Settled<'a> {
     let judge =
-        |problem: &Problem<'_>, _| Verdict::of(proposal(planner, problem, warm_start), problem);
-    Starts { planner, core_sockets: CoreSockets::SupplyingSockets, judge: &judge }.settle(problem)
+        |problem: &Problem<'_>, _| FitVerdict::of(proposal(planner, problem, warm_start), problem);
+    StartSearch { planner, core_sockets: CoreSockets::SupplyingSockets, judge: &judge }
+        .settle(problem)
 }
 
-impl Starts<'_> {
+impl StartSearch<'_> {
     /// Fixed starts come first. Then each of the others, in file order, takes the first time that
     /// the judge accepts.
     pub fn settle<'a>(self, problem: &Problem<'a>) -> Settled<'a> {
@@ -107,7 +108,7 @@ impl Starts<'_> {
         let mut scan = Scan { problem, starts: self, settled: vec![None; problem.demands.len()] };
         ids(false, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
         match judge(&scan.current(), SolveMode::Fit) {
-            Verdict::Yes(_) => {}
+            FitVerdict::Yes(_) => {}
             other => return Settled::Stuck(scan.current(), other),
         }
         // Those that fit now go first, or one that is pulled forward could take their place and
@@ -125,12 +126,12 @@ impl Starts<'_> {
         ids(true, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
         for id in ids(true, true) {
             let found = match judge(&scan.current(), SolveMode::Most) {
-                Verdict::Yes(without) => scan.find(id, Some(&without)),
+                FitVerdict::Yes(without) => scan.find(id, Some(&without)),
                 other => Err(other),
             };
             match found {
-                Err(Verdict::Unsure(doubt)) if doubt.why == UndecidedReason::TimeLimit => {
-                    return Settled::Stuck(scan.current(), Verdict::Unsure(doubt));
+                Err(FitVerdict::Unsure(doubt)) if doubt.why == UndecidedReason::TimeLimit => {
+                    return Settled::Stuck(scan.current(), FitVerdict::Unsure(doubt));
                 }
                 Err(_) => scan.settled[id] = None,
                 Ok(()) => {}
@@ -142,7 +143,7 @@ impl Starts<'_> {
 
 struct Scan<'a, 's> {
     problem: &'s Problem<'a>,
-    starts: Starts<'s>,
+    starts: StartSearch<'s>,
     settled: Vec<Option<Demand<'a>>>,
 }
 
@@ -162,7 +163,7 @@ impl<'a> Scan<'a, '_> {
     fn admit(&mut self, ids: &[DemandId]) {
         ids.iter().for_each(|&id| self.settled[id] = Some(self.problem.demands[id].clone()));
         if ids.is_empty()
-            || matches!((self.starts.judge)(&self.around(ids), SolveMode::Fit), Verdict::Yes(_))
+            || matches!((self.starts.judge)(&self.around(ids), SolveMode::Fit), FitVerdict::Yes(_))
         {
             return;
         }
@@ -174,10 +175,10 @@ impl<'a> Scan<'a, '_> {
 
     /// Acceptance is not monotone in time, so every moment that the model leaves open is tried in
     /// turn. An optional request has to improve on the optional ones placed `without` it.
-    fn find(&mut self, id: DemandId, without: Option<&Vec<i32>>) -> Result<(), Verdict> {
+    fn find(&mut self, id: DemandId, without: Option<&Vec<i32>>) -> Result<(), FitVerdict> {
         let demand = &self.problem.demands[id];
         let others = self.current();
-        let Starts { planner, core_sockets, judge } = self.starts;
+        let StartSearch { planner, core_sockets, judge } = self.starts;
         let pulled = demand.request.start == Start::Now;
         let at = |moment: Time| {
             let schedule =
@@ -188,7 +189,7 @@ impl<'a> Scan<'a, '_> {
             .into_iter()
             .take_while(|&moment| moment < at(moment).schedule.end);
         let moments = moments.collect_vec();
-        let mut failure = Verdict::No(Vec::new());
+        let mut failure = FitVerdict::No(Vec::new());
         for moment in open_moments(planner, core_sockets, &others, &moments, at) {
             self.settled[id] = Some(at(moment));
             let verdict = match without {
@@ -196,16 +197,16 @@ impl<'a> Scan<'a, '_> {
                 None => judge(&self.around(&[id]), SolveMode::Fit),
             };
             match verdict {
-                Verdict::Yes(with) if without.is_none_or(|without| with > *without) => {
+                FitVerdict::Yes(with) if without.is_none_or(|without| with > *without) => {
                     return Ok(());
                 }
-                Verdict::Unsure(doubt) if doubt.why == UndecidedReason::TimeLimit => {
-                    return Err(Verdict::Unsure(doubt));
+                FitVerdict::Unsure(doubt) if doubt.why == UndecidedReason::TimeLimit => {
+                    return Err(FitVerdict::Unsure(doubt));
                 }
                 // The doubt to report is one that leaves hope, if there is any.
-                Verdict::Unsure(_) if matches!(&failure, Verdict::Unsure(earlier) if !earlier.always_refused) =>
+                FitVerdict::Unsure(_) if matches!(&failure, FitVerdict::Unsure(earlier) if !earlier.always_refused) =>
                     {}
-                unsure @ Verdict::Unsure(_) => failure = unsure,
+                unsure @ FitVerdict::Unsure(_) => failure = unsure,
                 _ => {}
             }
         }
@@ -240,7 +241,7 @@ pub(super) fn open_moments<'m, 'a: 'm>(
         let pauses = maintenance.filter(|held| {
             held.schedule.start > first.whole_from || held.schedule.recurrence.is_some()
         });
-        easiest.lifted.extend(pauses.map(|held| Blocker::Reservation(held.name.clone())));
+        easiest.ignored.extend(pauses.map(|held| Blocker::Reservation(held.name.clone())));
         let request = last.request;
         easiest.demands.push(Demand { schedule, optional: None, ..last });
         let easiest = with_competitors(&easiest, |demand| demand.name() == request.name);

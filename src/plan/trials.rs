@@ -1,7 +1,7 @@
 //! Short answers, for searches that ask about many batches.
 
 use super::place::{Purpose, has_few_placements};
-use super::starts::Verdict;
+use super::starts::FitVerdict;
 use super::{Placed, Planner, conflict};
 use crate::request::Batch;
 use crate::solver::SolveMode;
@@ -10,11 +10,8 @@ impl Planner<'_> {
     /// A replayed and checked placement, if one is found: thoroughly on few nodes, and with a fixed
     /// effort on many.
     pub fn trial(&self, batch: &Batch) -> Option<Placed> {
-        let purpose = if has_few_placements(&self.problem(batch)) {
-            Purpose::Repair
-        } else {
-            Purpose::TrialJob
-        };
+        let purpose =
+            if has_few_placements(&self.problem(batch)) { Purpose::Repair } else { Purpose::Trial };
         self.placed(batch, SolveMode::Fit, purpose).ok()
     }
 
@@ -22,9 +19,9 @@ impl Planner<'_> {
     /// proof.
     pub fn admits(&self, batch: &Batch) -> Option<bool> {
         match conflict::fits(self, &self.problem(batch)).0 {
-            Verdict::Yes(_) => Some(true),
-            Verdict::No(_) => Some(false),
-            Verdict::Unsure(_) => None,
+            FitVerdict::Yes(_) => Some(true),
+            FitVerdict::No(_) => Some(false),
+            FitVerdict::Unsure(_) => None,
         }
     }
 }

@@ -357,7 +357,7 @@ fn stock_clause(stock: &Stock, brief: bool) -> Option<String> {
             Closure::ReservedWhole(name) => format!("is wholly reserved by {name}"),
             Closure::PartlyReserved(name) => format!("is partly reserved by {name}"),
             Closure::RunsJobs => "runs jobs".into(),
-            Closure::Shunned => "is ruled out by apart_from".into(),
+            Closure::ApartFrom => "is ruled out by apart_from".into(),
             Closure::Barred => return None,
             Closure::Hindered(Hindrance::NoMemory) => {
                 "has no memory left for the owner's job".into()

@@ -27,11 +27,11 @@ pub(crate) struct Demand<'a> {
     /// Whether `apart_from` applies.
     pub keeps_apart: bool,
     /// Nodes of existing reservations that it is to stay apart from.
-    pub shunned: IdSet<NodeId>,
+    pub apart_nodes: IdSet<NodeId>,
     pub optional: Option<i32>,
     pub usability: Arc<Usability>,
     /// Commands after which its GPUs could leak do not count as a way to place it.
-    pub insists: bool,
+    pub forbids_leaks: bool,
 }
 
 impl Demand<'_> {
@@ -40,11 +40,13 @@ impl Demand<'_> {
     }
 
     pub fn may_use(&self, node: NodeId) -> bool {
-        self.allowed.contains(node) && !self.shuns(node) && !self.usability.barred.contains(node)
+        self.allowed.contains(node)
+            && !self.must_avoid(node)
+            && !self.usability.barred.contains(node)
     }
 
-    pub fn shuns(&self, node: NodeId) -> bool {
-        self.keeps_apart && self.shunned.contains(node)
+    pub fn must_avoid(&self, node: NodeId) -> bool {
+        self.keeps_apart && self.apart_nodes.contains(node)
     }
 
     pub fn spans(&self) -> Option<&Spans> {
@@ -58,7 +60,7 @@ impl Demand<'_> {
 
     pub fn may_use_all(&self, cluster: &Cluster) -> bool {
         self.allowed.len() == cluster.nodes.len()
-            && (!self.keeps_apart || self.shunned.is_empty())
+            && (!self.keeps_apart || self.apart_nodes.is_empty())
             && !self.usability.restricts()
     }
 
@@ -97,23 +99,23 @@ pub(crate) struct Problem<'a> {
     pub demands: Vec<Demand<'a>>,
     pub objectives: &'a [Objective],
     /// Treated as absent, to find out whether they matter.
-    pub lifted: BTreeSet<Blocker>,
+    pub ignored: BTreeSet<Blocker>,
 }
 
 impl<'a> Problem<'a> {
     pub fn counts(&self, reservation: &Reservation) -> bool {
-        self.lifted.is_empty()
-            || !self.lifted.contains(&Blocker::Reservation(reservation.name.clone()))
+        self.ignored.is_empty()
+            || !self.ignored.contains(&Blocker::Reservation(reservation.name.clone()))
     }
 
     pub fn counts_jobs(&self) -> bool {
-        !self.lifted.contains(&Blocker::Jobs)
+        !self.ignored.contains(&Blocker::Jobs)
     }
 
     pub fn is_available(&self, node: NodeId) -> bool {
         let node = &self.cluster.nodes[node];
         // An empty cluster would refuse the hardware of an invalid node all the same.
-        node.available || (self.lifted.contains(&Blocker::UnavailableNodes) && !node.is_invalid())
+        node.available || (self.ignored.contains(&Blocker::UnavailableNodes) && !node.is_invalid())
     }
 
     pub fn job_blocks(&self, job: &Job, demand: &Demand<'_>) -> bool {
@@ -162,7 +164,7 @@ impl<'a> Problem<'a> {
     }
 
     /// The cores that a reservation holds on the node are a multiple of this.
-    pub fn granule(&self, node: &Node) -> usize {
+    pub fn core_multiple(&self, node: &Node) -> usize {
         if node.specialised_cores.is_empty() && self.cluster.reserves_sockets() {
             node.cores_per_socket
         } else {
@@ -210,7 +212,7 @@ impl<'a> Problem<'a> {
             cluster: self.cluster,
             demands,
             objectives: self.objectives,
-            lifted: self.lifted.clone(),
+            ignored: self.ignored.clone(),
         }
     }
 }

@@ -1,16 +1,19 @@
 //! How much of each request fits, and of all together: today, from a date, and on the empty
 //! cluster.
 
+pub(super) mod joint;
+mod single;
+
 use itertools::Itertools;
 
 use super::copies::{Count, Original};
 use super::largest::{Growth, growth};
-use super::mix::Mix;
-use super::{Answer, Meter, alone};
+use super::{Answer, Meter};
 use crate::cluster::{Cluster, Rule, Time, Warning};
 use crate::deadline::Deadline;
 use crate::plan::Planner;
 use crate::request::{Batch, Length, Request, Start};
+use joint::JointCount;
 
 #[derive(Debug)]
 pub(crate) struct Capacity {
@@ -88,7 +91,7 @@ pub(crate) fn capacity(
     // The cheap answers come first, so that a time limit costs as few as can be.
     let mut views = Vec::new();
     for (moment, each) in &originals {
-        let shapes = each.iter().map(|original| alone::count(&planner(*moment), original));
+        let shapes = each.iter().map(|original| single::count(&planner(*moment), original));
         views.push(View {
             moment: *moment,
             shapes: shapes.inspect(|_| meter.finish(1)).collect(),
@@ -104,7 +107,7 @@ pub(crate) fn capacity(
             let planner = planner(*moment);
             let bound = view.shapes.iter().map(|count| count.upper_bound).min().unwrap_or(0);
             view.several = Some(
-                Mix::new(&planner, each.iter().map(|original| (original, 0)).collect())
+                JointCount::new(&planner, each.iter().map(|original| (original, 0)).collect())
                     .count(bound),
             );
         }

@@ -22,7 +22,7 @@ pub(crate) struct Count {
     pub upper_bound: usize,
     /// What stops one more, the commonest first. Each has the nodes on which it does, where those
     /// can be named.
-    pub binds: Vec<(Limit, Vec<NodeId>)>,
+    pub binds: Vec<(Bottleneck, Vec<NodeId>)>,
     /// Those of `requests` that the proof of the bound rests on.
     pub tightest: Vec<String>,
     pub left: Leftover,
@@ -32,7 +32,7 @@ pub(crate) struct Count {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Limit {
+pub(crate) enum Bottleneck {
     Gpus,
     Cores,
     Memory,

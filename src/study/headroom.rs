@@ -5,9 +5,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Meter;
+use super::capacity::joint::JointCount;
 use super::copies::{Original, batch_of};
-use super::districts::{once_each, split};
-use super::mix::Mix;
+use super::independent_parts::{once_each, split};
 use super::whatif::{Row, planner};
 use crate::deadline::Deadline;
 use crate::plan::{Outcome, Planner};
@@ -70,6 +70,6 @@ fn of(planner: &Planner<'_>, batch: &Batch, most: usize) -> Option<Headroom> {
     let members =
         originals.iter().map(|original| (original, usize::from(is_new(original)))).collect_vec();
     let (copies, exact) =
-        (!members.is_empty()).then(|| Mix::new(planner, members).count_up_to(most))?;
+        (!members.is_empty()).then(|| JointCount::new(planner, members).count_up_to(most))?;
     Some(Headroom { copies, exact })
 }

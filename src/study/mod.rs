@@ -1,28 +1,26 @@
 //! Questions that take many plans to answer: how much fits, what if, what to buy, and what a loss
 //! would break.
 
-mod alone;
 mod capacity;
 mod copies;
-mod districts;
-mod gauge;
+mod grouped_copies;
 mod headroom;
+mod independent_parts;
 mod largest;
-mod layers;
 mod leftover;
-mod mix;
+mod node_bound;
 mod purchase;
 mod resilience;
 mod search;
 mod whatif;
 
 pub(crate) use capacity::{Capacity, Moment, View, capacity};
-pub(crate) use copies::{Count, Limit};
+pub(crate) use copies::{Bottleneck, Count};
 pub(crate) use headroom::Headroom;
 pub(crate) use largest::CarveOut;
 pub(crate) use leftover::Leftover;
 pub(crate) use purchase::{Bought, Purchase};
-pub(crate) use resilience::{Fate, Losses, Resilience};
+pub(crate) use resilience::{LossOutcome, Losses, Resilience};
 pub(crate) use whatif::{Findings, Row, whatif};
 
 /// Told how many pieces of work have been added, and how many finished.

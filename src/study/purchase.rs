@@ -65,18 +65,19 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
         changed(&row.cluster, &added.collect_vec())
     };
     let most = offers.iter().map(|offer| offer.nodes.names.len()).collect_vec();
-    let showroom = with(&most);
-    let search = planner(&showroom, deadline.share(SHARE_FOR_SEARCH));
+    let with_all_offers = with(&most);
+    let search = planner(&with_all_offers, deadline.share(SHARE_FOR_SEARCH));
     let ends = most.iter().scan(row.cluster.nodes.len(), |end, count| {
         *end += count;
         Some(*end - count..*end)
     });
-    let shelves: Vec<Range<usize>> = ends.collect();
+    let nodes_of_offers: Vec<Range<usize>> = ends.collect();
     let confined = |counts: &[usize]| {
-        let mut unsold = IdSet::<NodeId>::default();
-        izip!(&shelves, counts)
-            .for_each(|(shelf, count)| unsold.insert_range(shelf.start + count..shelf.end));
-        batch.required().avoiding(&unsold)
+        let mut not_bought = IdSet::<NodeId>::default();
+        izip!(&nodes_of_offers, counts).for_each(|(offered, count)| {
+            not_bought.insert_range(offered.start + count..offered.end)
+        });
+        batch.required().avoiding(&not_bought)
     };
     let finish = |counts: Vec<usize>, optimal: bool| {
         let cluster = with(&counts);
@@ -93,27 +94,27 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
     } else {
         [ones, prices]
     };
-    let floor = |counts: &[usize]| {
+    let least_worth = |counts: &[usize]| {
         // A start that is searched for is not the one that the proof is about.
         let short = confined(counts);
         let ample = Some(confined(&most)).filter(|ample| !waits(ample))?;
         let found = shortage(&search.problem(&short), &search.problem(&ample), search.deadline)?;
-        let worth = shelves
+        let worth = nodes_of_offers
             .iter()
-            .map(|shelf| found.worth[shelf.clone()].iter().copied().fold(0.0, f64::max));
+            .map(|offered| found.worth[offered.clone()].iter().copied().fold(0.0, f64::max));
         Some((
             worth.collect(),
             found.needed - found.worth[..row.cluster.nodes.len()].iter().sum::<f64>(),
         ))
     };
-    let mut hunt = Hunt {
+    let mut order_search = OrderSearch {
         orders: Orders::new(most.clone(), goals),
         most: &most,
-        floor: &floor,
+        least_worth: &least_worth,
         deadline: search.deadline,
     };
 
-    let bought = match hunt.best(|counts| search.admits(&confined(counts))) {
+    let bought = match order_search.best(|counts| search.admits(&confined(counts))) {
         Found::Best(bound) => finish(bound.clone(), true).or_else(|| {
             // A failed replay proves nothing, so an order that is found from here on may not be the
             // best.
@@ -121,22 +122,24 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
                 let fits = search.trial(&confined(counts)).is_some();
                 (fits || !search.deadline.has_passed()).then_some(fits)
             };
-            let (Found::Best(counts) | Found::Good(counts)) = hunt.best(replays) else {
+            let (Found::Best(counts) | Found::Good(counts)) = order_search.best(replays) else {
                 return None;
             };
-            let optimal = hunt.orders.score(&counts)[0] == hunt.orders.score(&bound)[0];
+            let optimal =
+                order_search.orders.score(&counts)[0] == order_search.orders.score(&bound)[0];
             finish(counts, optimal)
         }),
         Found::Good(counts) => finish(counts, false),
-        Found::Nothing => match plan(&showroom, batch, deadline) {
-            Ok(plan @ Plan { outcome: Outcome::Infeasible { .. }, .. }) => {
-                Some(Purchase { cluster: showroom.clone(), bought: Bought::NoneEnough(plan) })
-            }
+        Found::Nothing => match plan(&with_all_offers, batch, deadline) {
+            Ok(plan @ Plan { outcome: Outcome::Infeasible { .. }, .. }) => Some(Purchase {
+                cluster: with_all_offers.clone(),
+                bought: Bought::NoneEnough(plan),
+            }),
             _ => None,
         },
         Found::Unknown => None,
     };
-    bought.unwrap_or(Purchase { cluster: showroom, bought: Bought::Unknown })
+    bought.unwrap_or(Purchase { cluster: with_all_offers, bought: Bought::Unknown })
 }
 
 fn waits(batch: &Batch) -> bool {
@@ -156,17 +159,17 @@ enum Found {
 }
 
 /// What a node of each offer is worth, and the least that any order must be worth.
-type Floor = (Vec<f64>, f64);
+type LeastWorth = (Vec<f64>, f64);
 
-struct Hunt<'h> {
+struct OrderSearch<'h> {
     orders: Orders,
     most: &'h [usize],
     /// From the proof that an order falls short.
-    floor: &'h dyn Fn(&[usize]) -> Option<Floor>,
+    least_worth: &'h dyn Fn(&[usize]) -> Option<LeastWorth>,
     deadline: Deadline,
 }
 
-impl Hunt<'_> {
+impl OrderSearch<'_> {
     /// `judge` says whether an order is enough, unless time runs out.
     fn best(&mut self, judge: impl Fn(&[usize]) -> Option<bool>) -> Found {
         let orders = &mut self.orders;
@@ -191,7 +194,7 @@ impl Hunt<'_> {
                 Some(false) => {}
                 None => break,
             }
-            if (self.floor)(&counts)
+            if (self.least_worth)(&counts)
                 .is_some_and(|(worth, least)| orders.require(&worth, least, &counts))
             {
                 continue;

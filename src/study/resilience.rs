@@ -33,11 +33,11 @@ pub(crate) struct Losses {
     /// Those of `nodes` that the commands or the conflict are for. Each of the others is like one
     /// of these.
     pub solved: IdSet<NodeId>,
-    pub fate: Fate,
+    pub outcome: LossOutcome,
 }
 
 #[derive(Debug)]
-pub(crate) enum Fate {
+pub(crate) enum LossOutcome {
     Fits(Vec<Command>),
     /// `None` if there was no time left to work out the conflict.
     Breaks(Option<Conflict>),
@@ -53,14 +53,14 @@ pub(super) fn test(
     let Outcome::Placed(before) = &row.plan.outcome else {
         return Resilience { fits_before: false, losses: Vec::new() };
     };
-    let trials =
-        Trials { planner: planner(&row.cluster, deadline), batch: &row.scenario.batch, meter };
-    let kinds = trials.kinds(&risks.each_of);
+    let search =
+        LossSearch { planner: planner(&row.cluster, deadline), batch: &row.scenario.batch, meter };
+    let kinds = search.kinds(&risks.each_of);
     meter.expect(kinds.len() + risks.groups.len());
     let (reserved, mut open): (Vec<_>, Vec<_>) =
-        kinds.into_iter().partition(|kind| trials.promised_on(kind[0]).count() > 0);
-    let mut losses = Vec::from_iter(trials.spared_by(before, &mut open));
-    let singly = trials.many_at_a_time(open, &mut losses);
+        kinds.into_iter().partition(|kind| search.promised_on(kind[0]).count() > 0);
+    let mut losses = Vec::from_iter(search.spared_by(before, &mut open));
+    let singly = search.many_at_a_time(open, &mut losses);
 
     let singles = reserved.into_iter().chain(singly).sorted();
     let singles =
@@ -71,27 +71,29 @@ pub(super) fn test(
     losses.par_extend(each.map(|(group, solved, nodes)| Losses {
         group,
         nodes,
-        fate: trials.fate(&solved),
+        outcome: search.outcome(&solved),
         solved,
     }));
 
     // Conflicts cost most, so every loss has its verdict before any gets one.
-    let broken =
-        losses.iter_mut().filter(|losses| matches!(losses.fate, Fate::Breaks(_))).collect_vec();
+    let broken = losses
+        .iter_mut()
+        .filter(|losses| matches!(losses.outcome, LossOutcome::Breaks(_)))
+        .collect_vec();
     meter.expect(broken.len());
     broken
         .into_par_iter()
-        .for_each(|losses| losses.fate = Fate::Breaks(trials.conflict(&losses.solved)));
+        .for_each(|losses| losses.outcome = LossOutcome::Breaks(search.conflict(&losses.solved)));
     Resilience { fits_before: true, losses }
 }
 
-struct Trials<'t> {
+struct LossSearch<'t> {
     planner: Planner<'t>,
     batch: &'t Batch,
     meter: &'t dyn Meter,
 }
 
-impl Trials<'_> {
+impl LossSearch<'_> {
     fn promised_on(&self, node: NodeId) -> impl Iterator<Item = &String> {
         self.planner
             .cluster
@@ -127,12 +129,12 @@ impl Trials<'_> {
             open.extract_if(.., |kind| kind.iter().any(|&node| !used.contains(node))).collect_vec();
         self.meter.finish(spared.len());
         let nodes: IdSet<NodeId> = spared.into_iter().flatten().collect();
-        let fate = Fate::Fits(placed.commands().cloned().collect());
+        let outcome = LossOutcome::Fits(placed.commands().cloned().collect());
         (!nodes.is_empty()).then(|| Losses {
             group: None,
             solved: nodes.without(&used),
             nodes,
-            fate,
+            outcome,
         })
     }
 
@@ -174,14 +176,14 @@ impl Trials<'_> {
         batch
     }
 
-    fn fate(&self, lost: &IdSet<NodeId>) -> Fate {
-        let fate = match self.planner.fit(&self.promises_after(lost).avoiding(lost)) {
-            Ok(placed) => Fate::Fits(placed.commands().cloned().collect()),
-            Err(Failure::Infeasible(_)) => Fate::Breaks(None),
-            Err(Failure::Unknown(doubt)) => Fate::Unknown(doubt),
+    fn outcome(&self, lost: &IdSet<NodeId>) -> LossOutcome {
+        let outcome = match self.planner.fit(&self.promises_after(lost).avoiding(lost)) {
+            Ok(placed) => LossOutcome::Fits(placed.commands().cloned().collect()),
+            Err(Failure::Infeasible(_)) => LossOutcome::Breaks(None),
+            Err(Failure::Unknown(doubt)) => LossOutcome::Unknown(doubt),
         };
         self.meter.finish(1);
-        fate
+        outcome
     }
 
     fn conflict(&self, lost: &IdSet<NodeId>) -> Option<Conflict> {

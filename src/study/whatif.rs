@@ -5,10 +5,10 @@ use std::sync::Arc;
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
-use super::districts::{joined, once_each, split};
 use super::headroom::{self, Headroom};
+use super::independent_parts::{joined, once_each, split};
 use super::purchase::{self, Bought, Purchase};
-use super::resilience::{self, Fate, Resilience};
+use super::resilience::{self, LossOutcome, Resilience};
 use super::{Answer, Leftover, Meter};
 use crate::cluster::{Cluster, Reservation};
 use crate::command::Command;
@@ -47,15 +47,15 @@ impl Findings<'_> {
     /// purchase.
     pub fn answer(&self) -> Answer {
         let outcomes = || self.rows.iter().map(|row| &row.plan.outcome);
-        let fates =
-            || self.resilience.iter().flat_map(|found| &found.losses).map(|losses| &losses.fate);
+        let loss_outcomes =
+            || self.resilience.iter().flat_map(|found| &found.losses).map(|losses| &losses.outcome);
         let bought = self.purchase.as_ref().map(|purchase| &purchase.bought);
         let fits = outcomes().any(|outcome| matches!(outcome, Outcome::Placed(_)))
             || matches!(bought, Some(Bought::Enough { .. }));
         let is_open = outcomes().any(|outcome| matches!(outcome, Outcome::Unknown { .. }))
-            || fates().any(|fate| matches!(fate, Fate::Unknown(_)))
+            || loss_outcomes().any(|outcome| matches!(outcome, LossOutcome::Unknown(_)))
             || matches!(bought, Some(Bought::Unknown));
-        let breaks = fates().any(|fate| matches!(fate, Fate::Breaks(_)))
+        let breaks = loss_outcomes().any(|outcome| matches!(outcome, LossOutcome::Breaks(_)))
             || matches!(bought, Some(Bought::NoneEnough(_)))
             || self.resilience.as_ref().is_some_and(|found| !found.fits_before && !is_open);
         match () {
@@ -110,24 +110,24 @@ fn rows<'s>(
     deadline: Deadline,
     meter: &dyn Meter,
 ) -> Result<Vec<Row<'s>>, Refused<'s>> {
-    let stages = scenarios
+    let all_prepared = scenarios
         .par_iter()
-        .map(|scenario| Stage::of(scenario, deadline).map_err(|found| (scenario, found)));
-    let stages: Vec<Stage> = stages.collect::<Vec<_>>().into_iter().try_collect()?;
-    let asked = izip!(scenarios, &stages).map(|(Scenario { batch, .. }, stage)| {
-        let parts = if stage.failure.is_some() {
+        .map(|scenario| Prepared::of(scenario, deadline).map_err(|found| (scenario, found)));
+    let all_prepared: Vec<Prepared> = all_prepared.collect::<Vec<_>>().into_iter().try_collect()?;
+    let asked = izip!(scenarios, &all_prepared).map(|(Scenario { batch, .. }, prepared)| {
+        let parts = if prepared.failure.is_some() {
             Vec::new()
         } else {
-            split(&planner(&stage.cluster, deadline), batch)
+            split(&planner(&prepared.cluster, deadline), batch)
         };
-        (&*stage.cluster, parts)
+        (&*prepared.cluster, parts)
     });
     let plans = once_each(&asked.collect_vec(), meter, |cluster, part| {
         plan(cluster, part, deadline).map(Arc::new)
     });
-    let row = |(scenario, Stage { cluster, prelude, failure }, parts): (
+    let row = |(scenario, Prepared { cluster, prelude, failure }, parts): (
         &'s Scenario,
-        Stage,
+        Prepared,
         Vec<Arc<Result<_, _>>>,
     )| {
         let parts = parts.iter().map(|part| {
@@ -142,33 +142,38 @@ fn rows<'s>(
         };
         Ok(Row { scenario, cluster, prelude, plan, left, headroom: None })
     };
-    (scenarios, stages, plans).into_par_iter().map(row).collect::<Vec<_>>().into_iter().collect()
+    (scenarios, all_prepared, plans)
+        .into_par_iter()
+        .map(row)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .collect()
 }
 
 /// A scenario once its own reservations are made.
-struct Stage {
+struct Prepared {
     cluster: Arc<Cluster>,
     prelude: Vec<Command>,
     /// Their plan, if they cannot be.
     failure: Option<Arc<Plan>>,
 }
 
-impl Stage {
+impl Prepared {
     fn of(scenario: &Scenario, deadline: Deadline) -> Result<Self, Differences> {
-        let mut stage =
+        let mut prepared =
             Self { cluster: scenario.cluster.clone(), prelude: Vec::new(), failure: None };
         if !scenario.added.requests.is_empty() {
-            let plan = plan(&stage.cluster, &scenario.added, deadline)?;
+            let plan = plan(&prepared.cluster, &scenario.added, deadline)?;
             let Outcome::Placed(placed) = &plan.outcome else {
-                return Ok(Self { failure: Some(Arc::new(plan)), ..stage });
+                return Ok(Self { failure: Some(Arc::new(plan)), ..prepared });
             };
-            stage.prelude.extend(placed.commands().cloned());
+            prepared.prelude.extend(placed.commands().cloned());
             let made = reservations(&scenario.added, placed).into_iter();
             made.for_each(|reservation| {
-                Arc::make_mut(&mut stage.cluster).add_reservation(reservation)
+                Arc::make_mut(&mut prepared.cluster).add_reservation(reservation)
             });
         }
-        Ok(stage)
+        Ok(prepared)
     }
 }
 

@@ -17,7 +17,7 @@ pub(in crate::plan) struct Site {
     groups: Vec<(NodeId, IdSet<NodeId>)>,
     /// Where a job takes all the memory or the whole node, or has a partition that others do not go
     /// with.
-    troubled: IdSet<NodeId>,
+    maybe_hindered: IdSet<NodeId>,
     /// Where a job is past its time limit, and holds cores that the controller takes for free.
     overrun: IdSet<NodeId>,
 }
@@ -53,7 +53,7 @@ impl Site {
     pub fn of(cluster: &Cluster) -> Self {
         let mixes_sharing =
             cluster.partitions.iter().any(|partition| partition.sharing == Sharing::Force);
-        let is_troubled = |&id: &NodeId| {
+        let may_be_hindered = |&id: &NodeId| {
             let node = &cluster.nodes[id];
             let jobs = cluster.jobs_on(id);
             let in_use = jobs.clone().map(|(_, share)| share.memory).sum();
@@ -67,7 +67,7 @@ impl Site {
         let late = late.filter(|job| job.end + cluster.overtime(job) > cluster.now());
         Self {
             groups: groups(cluster, &all),
-            troubled: cluster.nodes.ids().filter(is_troubled).collect(),
+            maybe_hindered: cluster.nodes.ids().filter(may_be_hindered).collect(),
             overrun: late.flat_map(|job| &job.shares).map(|share| share.node).collect(),
         }
     }
@@ -78,16 +78,16 @@ impl Site {
         let mut by_partition = IndexMap::<&str, (&Partition, IdSet<NodeId>)>::new();
         let mut usable = IdSet::default();
         for (example, nodes) in self.groups.iter().filter(|_| !owner.is_exempt()) {
-            let Some(tried) = owner.try_on(*example) else { continue };
-            if tried.homes.is_empty() {
+            let Some(trial) = owner.try_on(*example) else { continue };
+            if trial.homes.is_empty() {
                 usability.barred.add(nodes);
                 continue;
             }
             usable.add(nodes);
-            if tried.is_sound {
+            if trial.is_sound {
                 usability.sound.add(&nodes.without(&self.overrun));
             }
-            match tried
+            match trial
                 .homes
                 .iter()
                 .map(|(partition, _)| partition.sharing == Sharing::Force)
@@ -97,7 +97,7 @@ impl Site {
                 Ok(false) => usability.only_unshared.add(nodes),
                 Err(_) => {}
             }
-            for (partition, _) in tried.homes {
+            for (partition, _) in trial.homes {
                 by_partition
                     .entry(&partition.name)
                     .or_insert((partition, IdSet::default()))
@@ -112,9 +112,9 @@ impl Site {
                     .as_ref()
                     .is_some_and(|user| owner.access.users == [user.clone()])
             };
-            let troubled = self.troubled.within(&usable);
+            let maybe_hindered = self.maybe_hindered.within(&usable);
             // `hindrance` looks only at the nodes of this set, so it is narrowed in two steps.
-            usability.hindered = troubled.filter(|node| !is_own(node));
+            usability.hindered = maybe_hindered.filter(|node| !is_own(node));
             usability.hindered = usability
                 .hindered
                 .filter(|node| usability.hindrance(cluster, node, |_| true).is_some());
@@ -150,7 +150,7 @@ fn largest(sets: Vec<IdSet<NodeId>>) -> Vec<IdSet<NodeId>> {
 
 /// The owner's job on one kind of node, through each of its partitions and with each type of its
 /// GPUs.
-struct Tried<'a> {
+struct OwnerTrial<'a> {
     homes: Vec<(&'a Partition, Home)>,
     bars: Vec<Warning>,
     is_sound: bool,
@@ -160,7 +160,7 @@ struct Tried<'a> {
 
 impl<'a> Owner<'a> {
     /// `None` if the node lacks the amounts, or is outside the partition that the request names.
-    fn try_on(&self, id: NodeId) -> Option<Tried<'a>> {
+    fn try_on(&self, id: NodeId) -> Option<OwnerTrial<'a>> {
         let cluster = self.cluster;
         let shape = self.shape;
         let node = &self.cluster.nodes[id];
@@ -180,34 +180,38 @@ impl<'a> Owner<'a> {
         if !has_amounts || (partitions.is_empty() && self.partition.is_some()) {
             return None;
         }
-        let mut tried =
-            Tried { homes: Vec::new(), bars: Vec::new(), is_sound: false, is_about_owner: false };
+        let mut trial = OwnerTrial {
+            homes: Vec::new(),
+            bars: Vec::new(),
+            is_sound: false,
+            is_about_owner: false,
+        };
         if partitions.is_empty() {
-            tried
+            trial
                 .bars
                 .push(Rule::PartitionIsALabel.says("no partition has it, so no job gets there."));
         }
         for kind in kinds {
             let part = (!shape.whole_node).then_some(kind);
             if let Some(bar) = part.and_then(|kind| enforcement::site_bar(cluster, node, kind)) {
-                tried.bars.push(bar);
+                trial.bars.push(bar);
                 continue;
             }
-            tried.is_about_owner = true;
+            trial.is_about_owner = true;
             let holds = part
                 .flatten()
                 .is_none_or(|kind| enforcement::can_hold(cluster, node, kind, shape.gpu_count()));
             for &partition in &partitions {
                 match self.job_in(partition, &[id], kind, node.usable_memory()) {
                     Ok(home) => {
-                        tried.is_sound |= holds && home.doubts.is_empty() && !partition.is_hidden;
-                        tried.homes.push((partition, home));
+                        trial.is_sound |= holds && home.doubts.is_empty() && !partition.is_hidden;
+                        trial.homes.push((partition, home));
                     }
-                    Err(bar) => tried.bars.push(bar),
+                    Err(bar) => trial.bars.push(bar),
                 }
             }
         }
-        Some(tried)
+        Some(trial)
     }
 
     /// Those of the nodes that have the amounts, and on which the owner's job cannot run through
@@ -217,7 +221,7 @@ impl<'a> Owner<'a> {
         for (example, alike) in groups(self.cluster, nodes) {
             if self
                 .try_on(example)
-                .is_some_and(|tried| tried.homes.is_empty() && tried.is_about_owner)
+                .is_some_and(|trial| trial.homes.is_empty() && trial.is_about_owner)
             {
                 closed.add(&alike);
             }
@@ -236,7 +240,7 @@ pub(in crate::plan) fn obstacles(
     let mut by_bars = IndexMap::<Vec<Warning>, IdSet<NodeId>>::new();
     for (example, alike) in groups(cluster, &nodes.within(&usability.barred)) {
         let bars =
-            owner.try_on(example).into_iter().flat_map(|tried| tried.bars).unique().collect();
+            owner.try_on(example).into_iter().flat_map(|trial| trial.bars).unique().collect();
         by_bars.entry(bars).or_default().add(&alike);
     }
     let of_nodes = |(bars, nodes): (Vec<Warning>, IdSet<NodeId>)| {

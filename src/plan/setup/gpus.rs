@@ -87,7 +87,7 @@ pub(super) fn track(draft: &mut Draft, targets: &[Target<'_>]) {
     match cluster.settings.has_slurmdbd {
         Some(true) => {}
         Some(false) => {
-            draft.deeds.push("set up slurmdbd".into());
+            draft.actions.push("set up slurmdbd".into());
             draft.set("AccountingStorageType=accounting_storage/slurmdbd".into());
             let effect = "slurmdbd must run first, on the controller's host or the one that \
                           AccountingStorageHost names. Without it, the controller takes a GPU in \
@@ -99,7 +99,7 @@ pub(super) fn track(draft: &mut Draft, targets: &[Target<'_>]) {
             .push("It needs slurmdbd, and the state does not say whether the site has it.".into()),
     }
     draft.needs_slurmdbd = true;
-    draft.deeds.push(format!("track {} in accounting", listed(&missing)));
+    draft.actions.push(format!("track {} in accounting", listed(&missing)));
     draft.side_effects.push("Running jobs go on.".into());
     draft.set(line);
     draft.cluster.settings.tracked.extend(missing.iter().map(|name| name.to_lowercase()));
@@ -120,7 +120,7 @@ pub(super) fn describe_devices(draft: &mut Draft, targets: &[Target<'_>]) {
     let Some(rewritten) = gres_conf::rewrite(cluster, &nodes) else { return };
     let names = cluster.nodes.hostlist(rewritten.nodes.iter());
     let gives_cores = rewritten.nodes.iter().any(|node| cluster.nodes[node].wiring.count_only);
-    draft.deeds.push(format!(
+    draft.actions.push(format!(
         "give each GPU of {names} a gres.conf line{}",
         if gives_cores { " with Cores=" } else { " of its own" }
     ));
@@ -164,7 +164,7 @@ pub(super) fn share_across_gpus(draft: &mut Draft, targets: &[Target<'_>]) {
         .cloned()
         .chain([MULTIPLE_SHARING.to_uppercase()])
         .join(",");
-    draft.deeds.push("let one request have the shards of several GPUs".into());
+    draft.actions.push("let one request have the shards of several GPUs".into());
     draft.side_effects.push("A job's shards can then lie on several GPUs too.".into());
     draft.set(format!("SelectTypeParameters={words}"));
     draft.cluster.settings.parameters.push(MULTIPLE_SHARING.into());
@@ -184,7 +184,7 @@ pub(super) fn power_up(draft: &mut Draft, targets: &[Target<'_>]) {
     );
     draft.commands.push(format!("scontrol update {} State=POWER_UP", pair("NodeName", &names)));
     draft.commands.push(format!("while {is_asleep}; do sleep 2; done"));
-    draft.deeds.push(format!("power up {names}"));
+    draft.actions.push(format!("power up {names}"));
     draft.side_effects.push(
         "Its GPUs' sockets show only once it is up, so planning again then is safer than these \
          commands."

@@ -58,7 +58,7 @@ const STEPS: [fn(&mut Draft, &[Target<'_>]); 5] = [
 struct Draft {
     cluster: Cluster,
     /// Each completes "To hold it, ...".
-    deeds: Vec<String>,
+    actions: Vec<String>,
     slurm_conf: IndexMap<String, String>,
     gres_conf: Vec<String>,
     needs_slurmdbd: bool,
@@ -71,7 +71,7 @@ impl Draft {
     fn new(cluster: &Cluster, targets: &[Target<'_>], steps: usize) -> Self {
         let mut draft = Self {
             cluster: cluster.rebuilt(cluster.jobs.clone(), cluster.reservations.clone()),
-            deeds: Vec::new(),
+            actions: Vec::new(),
             slurm_conf: IndexMap::new(),
             gres_conf: Vec::new(),
             needs_slurmdbd: false,
@@ -146,13 +146,13 @@ fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: Faults) -> Option<S
         || batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none());
     let anywhere = new().map(|request| (request, request.allowed_nodes(cluster))).collect_vec();
     let mut best = None;
-    let mut deeds = 0;
+    let mut actions = 0;
     for steps in 1..=STEPS.len() {
         if to_beat == Faults::default() || planner.deadline.has_passed() {
             break;
         }
         let draft = Draft::new(cluster, &anywhere, steps);
-        if std::mem::replace(&mut deeds, draft.deeds.len()) == deeds {
+        if std::mem::replace(&mut actions, draft.actions.len()) == actions {
             continue;
         }
         if let Some(placed) = draft.plan(planner, batch).filter(|placed| faults(placed) < to_beat) {
@@ -178,7 +178,7 @@ fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: Faults) -> Option<S
     let mut pinned = batch.clone();
     pinned.requests.retain(|request| !placed.left_out.contains(&request.name));
     pinned.requests.iter_mut().for_each(|request| request.nodes = Some(nodes_of(request)));
-    let placed = draft.plan(planner, &pinned).filter(|_| !draft.deeds.is_empty())?;
+    let placed = draft.plan(planner, &pinned).filter(|_| !draft.actions.is_empty())?;
     Some(describe(planner, &pinned, draft, placed))
 }
 
@@ -196,7 +196,7 @@ fn describe(planner: &Planner<'_>, batch: &Batch, draft: Draft, placed: Placed) 
             cluster.clock.say_schedule(&own[0].schedule)
         )
     });
-    let mut summary = format!("{}. Then {}.", listed(&draft.deeds), listed(places));
+    let mut summary = format!("{}. Then {}.", listed(&draft.actions), listed(places));
     summary[..1].make_ascii_uppercase();
     let in_slurm_conf =
         draft.slurm_conf.into_values().map(|line| ConfLine { file: "slurm.conf", line });

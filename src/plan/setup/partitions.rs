@@ -45,14 +45,14 @@ fn stop_owning(draft: &mut Draft, position: usize, nodes: &IdSet<NodeId>) {
     if staying.is_empty() {
         drop_keys(&mut partition, &["ExclusiveUser", "Exclusive"]);
         partition.exclusive_user = false;
-        draft.deeds.push(format!("drop ExclusiveUser from partition {name}"));
+        draft.actions.push(format!("drop ExclusiveUser from partition {name}"));
         draft.side_effects.push(format!("Users then share the nodes of {name}."));
     } else {
         let names = draft.cluster.nodes.hostlist(leaving.iter());
         drop_keys(&mut partition, &["Nodes"]);
         partition.conf.insert(0, ("Nodes".into(), draft.cluster.nodes.hostlist(staying.iter())));
         partition.nodes = staying;
-        draft.deeds.push(format!("take {names} out of partition {name}"));
+        draft.actions.push(format!("take {names} out of partition {name}"));
         draft.side_effects.push(format!("Jobs of {name} lose all of {names}."));
     }
     draft.set(line(&partition));
@@ -88,7 +88,7 @@ fn add_partition(draft: &mut Draft, nodes: IdSet<NodeId>) {
         .filter(|_| others.iter().all(is_closed));
     conf.extend(lists.map(|key| (key, "ALL".into())));
     conf.extend(topology.clone().map(|name| ("Topology", name)));
-    draft.deeds.push(format!("add the partition {name} for the owner's jobs"));
+    draft.actions.push(format!("add the partition {name} for the owner's jobs"));
     draft.side_effects.push(format!(
         "Jobs in a reservation can use {name}, past the other partitions' lists and limits."
     ));

@@ -6,7 +6,7 @@ use super::sheet::{self, Block, Table};
 use super::some_nodes;
 use crate::cluster::{Cluster, NodeId};
 use crate::report::frame::caveats;
-use crate::study::{Capacity, CarveOut, Count, Limit, Moment, View};
+use crate::study::{Bottleneck, Capacity, CarveOut, Count, Moment, View};
 use crate::wording::{counted, listed};
 
 /// A hostlist cannot be wrapped, so a longer one gives way to a count.
@@ -136,21 +136,21 @@ pub(super) fn binds(cluster: &Cluster, count: &Count) -> String {
     }
 }
 
-fn words(limit: Limit) -> &'static str {
+fn words(limit: Bottleneck) -> &'static str {
     match limit {
-        Limit::Gpus => "GPUs",
-        Limit::Cores => "cores",
-        Limit::Memory => "memory",
-        Limit::SocketCores => "cores on the GPUs' sockets",
-        Limit::RestrictedCores => "RestrictedCoresPerGPU",
-        Limit::ControllerPick => "the controller's pick",
-        Limit::Nodes => "free nodes",
-        Limit::ReservedNodes => "reservations",
-        Limit::UnavailableNodes => "drained or down nodes",
-        Limit::ApartFrom => "apart_from",
-        Limit::Site => "the site's settings, as `scarve plan` explains",
-        Limit::Release => "this Slurm cannot reserve GPUs",
-        Limit::Search => "the search stopped",
+        Bottleneck::Gpus => "GPUs",
+        Bottleneck::Cores => "cores",
+        Bottleneck::Memory => "memory",
+        Bottleneck::SocketCores => "cores on the GPUs' sockets",
+        Bottleneck::RestrictedCores => "RestrictedCoresPerGPU",
+        Bottleneck::ControllerPick => "the controller's pick",
+        Bottleneck::Nodes => "free nodes",
+        Bottleneck::ReservedNodes => "reservations",
+        Bottleneck::UnavailableNodes => "drained or down nodes",
+        Bottleneck::ApartFrom => "apart_from",
+        Bottleneck::Site => "the site's settings, as `scarve plan` explains",
+        Bottleneck::Release => "this Slurm cannot reserve GPUs",
+        Bottleneck::Search => "the search stopped",
     }
 }
 

@@ -7,7 +7,7 @@ use super::questions::{fate_in_words, purchase_sentence};
 use super::whatif::{remark, verdict};
 use crate::cluster::Cluster;
 use crate::report::printable;
-use crate::study::{Bought, Capacity, Fate, Findings, Leftover, Moment};
+use crate::study::{Bought, Capacity, Findings, Leftover, LossOutcome, Moment};
 
 /// The cells of one line, each under its column's name.
 type Line = Vec<(&'static str, String)>;
@@ -151,10 +151,10 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     {
         let cluster = &findings.rows[risks.scenario].cluster;
         for losses in &resilience.losses {
-            let fits = match losses.fate {
-                Fate::Fits(_) => "yes",
-                Fate::Breaks(_) => "no",
-                Fate::Unknown(_) => "unknown",
+            let fits = match losses.outcome {
+                LossOutcome::Fits(_) => "yes",
+                LossOutcome::Breaks(_) => "no",
+                LossOutcome::Unknown(_) => "unknown",
             };
             let remark = fate_in_words(cluster, losses).unwrap_or_default();
             let line = |kind: &str, name: &String| {

@@ -12,7 +12,7 @@ use crate::report::frame::{document, merged};
 use crate::report::json::{core, lines};
 use crate::request::study::{Price, Shopping};
 use crate::study::{
-    Bought, Capacity, CarveOut, Count, Fate, Findings, Losses, Moment, Purchase, Row, View,
+    Bought, Capacity, CarveOut, Count, Findings, LossOutcome, Losses, Moment, Purchase, Row, View,
 };
 
 pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
@@ -168,15 +168,15 @@ fn purchase(row: &Row<'_>, shopping: &Shopping, Purchase { cluster, bought }: &P
 fn losses(cluster: &Cluster, losses: &Losses) -> Value {
     let names = losses.nodes.iter().map(|node| &cluster.nodes[node].name).collect_vec();
     let own = json!({"group": losses.group, "nodes": names, "solved": cluster.nodes.hostlist(losses.solved.iter())});
-    let fate = match &losses.fate {
-        Fate::Fits(commands) => verdict("placed", lines(cluster, commands), None, None),
-        Fate::Breaks(found) => verdict(
+    let outcome = match &losses.outcome {
+        LossOutcome::Fits(commands) => verdict("placed", lines(cluster, commands), None, None),
+        LossOutcome::Breaks(found) => verdict(
             "infeasible",
             Vec::new(),
             found.as_ref().map(|found| core(cluster, found)),
             None,
         ),
-        Fate::Unknown(doubt) => verdict("unknown", Vec::new(), None, Some(doubt)),
+        LossOutcome::Unknown(doubt) => verdict("unknown", Vec::new(), None, Some(doubt)),
     };
-    merged(own, fate)
+    merged(own, outcome)
 }

@@ -9,7 +9,7 @@ use super::whatif::{conflict_in_words, doubt_in_words};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::plan::{Conflict, Outcome, Plan};
 use crate::request::study::{Price, PurchaseObjective};
-use crate::study::{Bought, Fate, Findings, Losses, Resilience};
+use crate::study::{Bought, Findings, LossOutcome, Losses, Resilience};
 use crate::wording::{counted, listed};
 
 /// Further conflicts are left to JSON and CSV.
@@ -89,14 +89,14 @@ pub(super) fn resilience_sentence(resilience: &Resilience) -> String {
     if !resilience.fits_before {
         return "No loss was tried, since there is no plan even before one.".into();
     }
-    let count = |wanted: fn(&Fate) -> bool| -> usize {
-        let matching = resilience.losses.iter().filter(|losses| wanted(&losses.fate));
+    let count = |wanted: fn(&LossOutcome) -> bool| -> usize {
+        let matching = resilience.losses.iter().filter(|losses| wanted(&losses.outcome));
         matching.map(|losses| if losses.group.is_some() { 1 } else { losses.nodes.len() }).sum()
     };
     let all = count(|_| true);
     match (
-        count(|fate| matches!(fate, Fate::Breaks(_))),
-        count(|fate| matches!(fate, Fate::Unknown(_))),
+        count(|outcome| matches!(outcome, LossOutcome::Breaks(_))),
+        count(|outcome| matches!(outcome, LossOutcome::Unknown(_))),
     ) {
         (0, 0) => format!("The promises survive every loss tried ({all})."),
         (broken, 0) => format!("Of the losses tried, {broken} of {all} would break a promise."),
@@ -123,10 +123,12 @@ fn lost(group: Option<&String>, nodes: &IdSet<NodeId>, names: String) -> String 
 fn loss_table(cluster: &Cluster, resilience: &Resilience) -> Table {
     let mut merged = IndexMap::<_, IdSet<NodeId>>::new();
     for losses in &resilience.losses {
-        let (verdict, conflict) = match &losses.fate {
-            Fate::Fits(_) => ("yes", String::new()),
-            Fate::Breaks(found) => ("no", found.iter().flat_map(Conflict::requests).join(", ")),
-            Fate::Unknown(_) => ("unknown", String::new()),
+        let (verdict, conflict) = match &losses.outcome {
+            LossOutcome::Fits(_) => ("yes", String::new()),
+            LossOutcome::Breaks(found) => {
+                ("no", found.iter().flat_map(Conflict::requests).join(", "))
+            }
+            LossOutcome::Unknown(_) => ("unknown", String::new()),
         };
         merged.entry((verdict, losses.group.as_ref(), conflict)).or_default().add(&losses.nodes);
     }
@@ -148,13 +150,13 @@ pub(super) fn fate_in_words(cluster: &Cluster, losses: &Losses) -> Option<String
         true => String::new(),
         false => format!("Take {}. ", some_nodes(cluster, losses.solved.iter())),
     };
-    match &losses.fate {
-        Fate::Fits(_) => None,
-        Fate::Breaks(Some(found)) => Some(example + &conflict_in_words(cluster, found)),
-        Fate::Breaks(None) => {
+    match &losses.outcome {
+        LossOutcome::Fits(_) => None,
+        LossOutcome::Breaks(Some(found)) => Some(example + &conflict_in_words(cluster, found)),
+        LossOutcome::Breaks(None) => {
             Some("The conflict was not worked out. Raise --time-limit, or try fewer nodes.".into())
         }
-        Fate::Unknown(doubt) => Some(doubt_in_words(doubt)),
+        LossOutcome::Unknown(doubt) => Some(doubt_in_words(doubt)),
     }
 }
 
@@ -172,7 +174,7 @@ pub(in crate::report) fn resilience(findings: &Findings<'_>) -> Vec<Block> {
     let harmful = resilience
         .losses
         .iter()
-        .filter(|losses| !matches!(losses.fate, Fate::Fits(_)))
+        .filter(|losses| !matches!(losses.outcome, LossOutcome::Fits(_)))
         .collect_vec();
     let note = |losses: &&Losses| {
         let name =

@@ -296,9 +296,9 @@ impl<'a> NodeModel<'a> {
                 && !demand.shape.whole_node
             {
                 gpus += number(demand.shape.gpu_count()) * x;
-                cores +=
-                    number(demand.shape.cores.next_multiple_of(self.problem.granule(self.node)))
-                        * x;
+                cores += number(
+                    demand.shape.cores.next_multiple_of(self.problem.core_multiple(self.node)),
+                ) * x;
                 offer.add(&claim.holder.choice());
             }
         }

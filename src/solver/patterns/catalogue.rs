@@ -77,7 +77,7 @@ impl<'p> Catalogue<'p> {
             };
             let gpus_as_written = count(demand.request.shape.gpu_count());
             // These change the commands, and so what a replay can teach.
-            let spelling = (&demand.request.partition, demand.node_count > 1, demand.insists);
+            let spelling = (&demand.request.partition, demand.node_count > 1, demand.forbids_leaks);
             let spans = demand
                 .spans()
                 .map_or(vec![None], |spans| (0..spans.sets.len()).map(Some).collect());

@@ -336,12 +336,12 @@ impl<'p> HardwareKind<'p> {
         let mut stock = Vec::new();
         count_ids(node, &members, &all, &mut stock);
         let restricted_per_gpu = count(node.restricted.per_gpu);
-        let granule = count(catalogue.problem.granule(node));
+        let core_multiple = count(catalogue.problem.core_multiple(node));
         let hardware = Hardware {
             gpu_groups: gpu_groups.collect(),
             sockets: node.sockets,
             restricted_per_gpu,
-            granule,
+            core_multiple,
             all: stock,
         };
         let regular =

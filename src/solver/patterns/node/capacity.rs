@@ -70,7 +70,7 @@ pub(in crate::solver::patterns) struct Hardware {
     pub sockets: usize,
     pub restricted_per_gpu: Count,
     /// A request holds a multiple of this many cores.
-    pub granule: Count,
+    pub core_multiple: Count,
     /// The stock of the empty node.
     pub all: Vec<Count>,
 }

@@ -79,7 +79,8 @@ impl<'l> Load<'l> {
             return hardware.totals(&hardware.all);
         }
         let restricted = item.gpus_as_written.saturating_mul(hardware.restricted_per_gpu);
-        let held = (item.cores + hardware.granule - 1) / hardware.granule * hardware.granule;
+        let held = (item.cores + hardware.core_multiple - 1) / hardware.core_multiple
+            * hardware.core_multiple;
         [item.gpus, held, (item.cores - restricted).max(0)]
     }
 

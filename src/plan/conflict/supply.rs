@@ -51,7 +51,7 @@ pub(crate) enum Closure {
     /// Only a request for the whole node minds these.
     PartlyReserved(String),
     RunsJobs,
-    Shunned,
+    ApartFrom,
     /// The conflict gives the reason for each request.
     Barred,
     Hindered(Hindrance),
@@ -109,27 +109,25 @@ pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Ite
 pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
     let stocks_on = |&node: &NodeId| {
         let mut stocks = IndexMap::<Stock, Vec<DemandId>>::new();
-        let mut by_outlook = Vec::new();
+        let mut by_key = Vec::new();
         for (id, demand) in
             problem.demands.iter().enumerate().filter(|(_, demand)| concerns(problem, demand, node))
         {
             // All of the demand that its stock depends on.
-            let outlook = (
+            let stock_key = (
                 demand.schedule,
                 demand.whole_from,
                 demand.shape.whole_node,
                 demand.may_use(node),
                 problem.hindrance(demand, node),
             );
-            let known = by_outlook
-                .iter()
-                .find(|(other, _)| *other == outlook)
-                .map(|(_, position)| *position);
+            let known =
+                by_key.iter().find(|(other, _)| *other == stock_key).map(|(_, position)| *position);
             let position = known.unwrap_or_else(|| {
                 let entry = stocks.entry(Stock::of(problem, demand, node));
-                by_outlook.push((outlook, entry.index()));
+                by_key.push((stock_key, entry.index()));
                 entry.or_default();
-                by_outlook[by_outlook.len() - 1].1
+                by_key[by_key.len() - 1].1
             });
             stocks[position].push(id);
         }
@@ -181,8 +179,8 @@ fn closure(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> Option<C
         cluster.reservations_on(node).filter(|held| problem.reservation_blocks(held, demand));
     if !problem.is_available(node) {
         Some(Closure::State(cluster.nodes[node].describe_state()))
-    } else if demand.shuns(node) {
-        Some(Closure::Shunned)
+    } else if demand.must_avoid(node) {
+        Some(Closure::ApartFrom)
     } else if !demand.may_use(node) {
         Some(Closure::Barred)
     } else if let Some(hindrance) = problem.hindrance(demand, node) {

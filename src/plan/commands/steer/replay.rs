@@ -6,19 +6,19 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::Task;
+use super::NodeTask;
 use crate::cluster::{Cluster, Consumable, NodeId, Rule};
 use crate::controller::{Controller, Refusal, Share};
+use crate::plan::commands::route::{Route, Steering};
 use crate::plan::outcome::stranded_gpus;
 use crate::plan::owner::Owner;
-use crate::plan::route::{Route, Steering};
 use crate::plan::{Placement, enforcement};
 use crate::request::{Affinity, Demand, DemandId, Objective};
 use crate::solver::NodeCost;
 
 /// The tenants so far in creation order, and the controller's possible states afterwards.
 #[derive(Clone)]
-pub(super) struct State<'a> {
+pub(super) struct ReplayState<'a> {
     pub moves: Vec<(DemandId, Steering)>,
     pub possibilities: Vec<Controller<'a>>,
     pub split: usize,
@@ -41,7 +41,7 @@ pub(in crate::plan) struct Move {
     pub placement: Placement,
 }
 
-impl<'a> State<'a> {
+impl<'a> ReplayState<'a> {
     pub fn before(cluster: &'a Cluster, node: NodeId) -> Self {
         Self {
             moves: Vec::new(),
@@ -52,7 +52,7 @@ impl<'a> State<'a> {
 
     pub fn after(
         &self,
-        task: &Task<'_, '_>,
+        task: &NodeTask<'_, '_>,
         demand: DemandId,
         steering: Steering,
         possibilities: Vec<Controller<'a>>,
@@ -76,7 +76,7 @@ impl<'a> State<'a> {
     }
 
     /// Whether a `prefer-local` request misses that in any possibility.
-    fn is_split(&self, task: &Task<'_, '_>, demand: &Demand<'_>) -> bool {
+    fn is_split(&self, task: &NodeTask<'_, '_>, demand: &Demand<'_>) -> bool {
         demand.shape.affinity == Affinity::PreferLocal
             && !demand.shape.whole_node
             && self
@@ -84,7 +84,7 @@ impl<'a> State<'a> {
                 .any(|share| !Affinity::Local.is_met(task.hardware(), &share.holding))
     }
 
-    pub fn finished(&self, task: &Task<'_, '_>) -> Steered {
+    pub fn finished(&self, task: &NodeTask<'_, '_>) -> Steered {
         let problem = task.problem;
         let moves = self
             .moves
@@ -103,7 +103,7 @@ impl<'a> State<'a> {
         Steered { moves, cost: NodeCost { stranded_gpus, split: self.split } }
     }
 
-    fn outcome(&self, task: &Task<'_, '_>, id: DemandId, steering: &Steering) -> Move {
+    fn outcome(&self, task: &NodeTask<'_, '_>, id: DemandId, steering: &Steering) -> Move {
         let problem = task.problem;
         let node = task.node;
         let hardware = task.hardware();
@@ -111,16 +111,16 @@ impl<'a> State<'a> {
         let demand = &problem.demands[id];
         let shares = self.shares(node, demand);
         let whole_node = demand.shape.whole_node;
-        let share = shares.clone().next().expect("it was made in every world").clone();
+        let share = shares.clone().next().expect("it was made in every possibility").clone();
         // The possibilities have missing cores only at either end of a socket, and they could be
         // anywhere between.
         let sockets = || hardware.cores_on_all(hardware.sockets_of(&share.holding.cores).iter());
-        let mut rivals = cluster
+        let mut competitors = cluster
             .hidden_ids_on(node)
             .filter(|(held, _)| problem.reservation_blocks(held, demand));
         let guessed = !cluster.release.is_verified()
             || (demand.shape.gpus.is_some() && enforcement::hides_devices(hardware))
-            || rivals.any(|(_, hidden_ids)| {
+            || competitors.any(|(_, hidden_ids)| {
                 !hidden_ids.cores.is_certain() && hidden_ids.cores.among.meets(&sockets())
             });
         let (gpus_enforced, leak) =
@@ -148,7 +148,7 @@ impl<'a> State<'a> {
     }
 }
 
-impl<'a> Task<'a, '_> {
+impl<'a> NodeTask<'a, '_> {
     /// "Reservation created" is not enough: it has to hold the amounts asked for, and nobody else's
     /// ids.
     pub(super) fn as_asked(
@@ -202,7 +202,7 @@ impl<'a> Task<'a, '_> {
                 "pick GPUs of another type, since AccountingStorageTRES lacks this one".into(),
             );
         }
-        if route.is_tight
+        if route.is_leak_free
             && !booking.share.typed.is_empty()
             && booking.share.typed != booking.share.untyped
         {
@@ -233,12 +233,12 @@ impl<'a> Task<'a, '_> {
                 format!("pick GPUs that job {} is using", job.describe(&cluster.clock)),
             );
         }
-        let rivals = possibility
+        let competitors = possibility
             .bookings(id)
             .filter(|other| other.name != booking.name && other.share.holding.meets(holding));
-        let mut rivals =
-            rivals.filter(|other| other.schedule.overlaps(&demand.schedule, &cluster.clock));
-        match rivals.find(|other| {
+        let mut competitors =
+            competitors.filter(|other| other.schedule.overlaps(&demand.schedule, &cluster.clock));
+        match competitors.find(|other| {
             cluster.reservation(&other.name).is_none_or(|held| !demand.outlasts(held, cluster))
         }) {
             Some(other) => {

@@ -21,8 +21,8 @@ const FEW_PLACEMENTS: usize = 50;
 
 pub(super) fn split(planner: &Planner<'_>, batch: &Batch) -> Vec<Batch> {
     let mut rest = planner.problem(batch);
-    // Existing reservations and searched starts tie requests together in ways that rivalry does not
-    // show.
+    // Existing reservations and searched starts tie requests together in ways that competition for
+    // nodes does not show.
     let is_tied = rest.demands.len() < batch.requests.len()
         || batch.requests.iter().any(|one| one.start == Start::Earliest);
     if is_tied || batch.requests.iter().map(Request::nodes_needed).sum::<usize>() <= FEW_PLACEMENTS

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use crate::cluster::{Consumable, GpuCount, GpuType, Holding, Id, NodeId};
 use crate::command::{Amount, Spelling};
 use crate::controller::Controller;
-use crate::plan::route::Route;
+use crate::plan::commands::route::Route;
 use crate::request::Problem;
 
 /// The placeholders in front of one request, as a search adds and removes them.
@@ -68,12 +68,14 @@ pub(super) fn worth_trying(
     let node = &cluster.nodes[id];
     let taken = out_of_reach(problem, id, route, possibility);
     let partial = possibility.bookings(id).filter(|booking| !booking.whole);
-    let rivals =
+    let competitors =
         partial.filter(|booking| booking.schedule.overlaps(&demand.schedule, &cluster.clock));
     let mut sizes = Vec::new();
     // The controller will not keep clear of these, so a placeholder of their size has to stand in
     // for each.
-    for booking in rivals.filter(|booking| !possibility.avoids(&route.create.schedule, booking)) {
+    for booking in
+        competitors.filter(|booking| !possibility.avoids(&route.create.schedule, booking))
+    {
         let holding = &booking.share.holding;
         let kind = holding.gpus.iter().next().map(|gpu| &node.gpu(gpu).kind);
         sizes.push((holding.cores.len(), kind.map(|kind| (kind, holding.gpus.len()))));
@@ -94,7 +96,7 @@ pub(super) fn worth_trying(
     // The hold against jobs that name no type lands on the first free devices, so those before its
     // own must go.
     let untyped = GpuType(None);
-    if route.is_tight && route.tenant.gpu_type.is_some() && node.gpu_types().len() > 1 {
+    if route.is_leak_free && route.tenant.gpu_type.is_some() && node.gpu_types().len() > 1 {
         let idle = node.all_gpus().without(&taken.gpus).len();
         sizes.extend((1..idle).map(|gpus| (1, Some((&untyped, gpus)))));
     }

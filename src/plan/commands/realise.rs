@@ -9,13 +9,13 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::Placement;
 use super::route::{Route, Tactic};
-use super::steer::{Move, Recipes, Steered, Task};
+use super::steer::{Move, NodeTask, Steered, SteeringCache};
 use crate::cluster::{Flag, GpuCount, NodeId, Rule, Schedule};
 use crate::command::{Command, ReadBack, Step, Update};
 use crate::controller::{Controller, Refusal};
 use crate::deadline::Deadline;
+use crate::plan::Placement;
 use crate::request::{DemandId, Problem};
 use crate::solver::{
     self, Assignment, Catalogue, CoreSockets, Fitter, NodeCost, SolveMode, Tenant,
@@ -29,21 +29,21 @@ const MOST_ORDERS: usize = 24;
 const BATCH: usize = 96;
 
 #[derive(Default)]
-pub(super) struct Realised {
+pub(in crate::plan) struct Realised {
     pub placements: Vec<Placement>,
     pub steps: Vec<Step>,
     pub costs: BTreeMap<NodeId, NodeCost>,
 }
 
 /// A node whose tenants got no commands.
-pub(super) type Obstacle = (NodeId, Refusal);
+pub(in crate::plan) type Obstacle = (NodeId, Refusal);
 
 /// All that a search on one node depends on: its target, and each route's tenant, partition,
 /// admitted times and tightness.
-type Errand = (NodeId, Option<NodeCost>, Vec<(Tenant, Option<String>, Schedule, bool)>);
+type NodeSearchKey = (NodeId, Option<NodeCost>, Vec<(Tenant, Option<String>, Schedule, bool)>);
 type Searched = Result<Arc<Steered>, Refusal>;
 
-pub(super) struct Realiser<'r> {
+pub(in crate::plan) struct Realiser<'r> {
     pub problem: &'r Problem<'r>,
     pub catalogue: Catalogue<'r>,
     /// Whether to search until each node costs what the solver expects, or only until it works.
@@ -51,7 +51,7 @@ pub(super) struct Realiser<'r> {
     pub thorough: bool,
     pub deadline: Deadline,
     /// Kept from one assignment to the next, most of whose nodes stay as they were.
-    searched: FxHashMap<Errand, Searched>,
+    searched: FxHashMap<NodeSearchKey, Searched>,
 }
 
 /// Nodes that share requests, solved together.
@@ -175,7 +175,7 @@ impl<'r> Realiser<'r> {
         } else {
             1
         }) {
-            let errand = |node: &NodeId| {
+            let key = |node: &NodeId| {
                 let (spanning, own): (Vec<_>, Vec<_>) = tenants(node)
                     .map(|tenant| tenant.demand)
                     .partition(|id| routes[id].node_count > 1);
@@ -185,8 +185,8 @@ impl<'r> Realiser<'r> {
                 let own = own.into_iter().sorted_by_key(|&id| self.rank(id));
                 let sequence =
                     own.merge_by(spanning, |&one, &other| self.rank(one) <= self.rank(other));
-                let outline = |Route { tenant, create, is_tight, .. }: &Route| {
-                    (tenant.clone(), create.partition.clone(), create.schedule, *is_tight)
+                let outline = |Route { tenant, create, is_leak_free, .. }: &Route| {
+                    (tenant.clone(), create.partition.clone(), create.schedule, *is_leak_free)
                 };
                 (
                     *node,
@@ -194,8 +194,8 @@ impl<'r> Realiser<'r> {
                     sequence.map(|id| outline(&routes[&id])).collect(),
                 )
             };
-            let errands = nodes.iter().map(errand).collect_vec();
-            let results = nodes.iter().zip(self.search(errands, &detached));
+            let keys = nodes.iter().map(key).collect_vec();
+            let results = nodes.iter().zip(self.search(keys, &detached));
             let (steered, obstacles): (BTreeMap<_, _>, Vec<_>) = results
                 .map(|(&node, result)| {
                     result.map(|found| (node, found)).map_err(|refusal| (node, refusal))
@@ -218,20 +218,20 @@ impl<'r> Realiser<'r> {
 
     fn search(
         &mut self,
-        errands: Vec<Errand>,
+        keys: Vec<NodeSearchKey>,
         routes: &BTreeMap<DemandId, Route>,
     ) -> Vec<Searched> {
         let Self { problem, thorough, deadline, .. } = *self;
-        let batch = |errands: &[Errand]| {
+        let batch = |keys: &[NodeSearchKey]| {
             let mut fitter = Fitter::new(&self.catalogue);
-            let mut recipes = Recipes::default();
-            let search = |errand @ (node, target, sequence): &Errand| {
-                self.searched.get(errand).cloned().unwrap_or_else(|| {
+            let mut cache = SteeringCache::default();
+            let search = |key @ (node, target, sequence): &NodeSearchKey| {
+                self.searched.get(key).cloned().unwrap_or_else(|| {
                     let routes = sequence
                         .iter()
                         .map(|(tenant, ..)| routes[&tenant.demand].on(*node))
                         .collect_vec();
-                    Task {
+                    NodeTask {
                         problem,
                         node: *node,
                         routes: &routes,
@@ -239,15 +239,15 @@ impl<'r> Realiser<'r> {
                         thorough,
                         deadline,
                     }
-                    .run(&mut fitter, &mut recipes)
+                    .run(&mut fitter, &mut cache)
                     .map(Arc::new)
                 })
             };
-            errands.iter().map(search).collect_vec()
+            keys.iter().map(search).collect_vec()
         };
         let results: Vec<Searched> =
-            errands.par_chunks(if thorough { 1 } else { BATCH }).flat_map_iter(batch).collect();
-        self.searched.extend(errands.into_iter().zip(results.iter().cloned()));
+            keys.par_chunks(if thorough { 1 } else { BATCH }).flat_map_iter(batch).collect();
+        self.searched.extend(keys.into_iter().zip(results.iter().cloned()));
         results
     }
 
@@ -275,20 +275,20 @@ impl<'r> Realiser<'r> {
                     .booking(made.placement.node, &route.create.name)
                     .is_none_or(|booking| booking.share != made.share)
             };
-            let astray = moves
+            let differing = moves
                 .iter()
                 .filter(differs)
                 .take(if accepted { usize::MAX } else { 1 })
                 .map(|made| made.placement.node);
-            let astray =
-                astray.chain((!accepted).then_some(route.create.nodes[0])).dedup().collect_vec();
-            if astray.is_empty() {
+            let differing =
+                differing.chain((!accepted).then_some(route.create.nodes[0])).dedup().collect_vec();
+            if differing.is_empty() {
                 return Ok(Step { commands, read_back: Some(self.read_back(route, &moves)) });
             }
             let names = cluster.nodes.hostlist(route.create.nodes.iter().copied());
             let cause = Rule::MultiNode
                 .says(format!("no one command was found that serves all of {names}"));
-            Err(astray.into_iter().map(|node| (node, Refusal::Refused(cause.clone()))).collect())
+            Err(differing.into_iter().map(|node| (node, Refusal::Refused(cause.clone()))).collect())
         };
         creation_order(group).into_iter().map(step).collect()
     }

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::realise::{Obstacle, Realised, Realiser};
-use super::route::{Route, Tactic};
-use super::steer::{Recipes, Task};
+use super::commands::realise::{Obstacle, Realised, Realiser};
+use super::commands::route::{Route, Tactic};
+use super::commands::steer::{NodeTask, SteeringCache};
 use super::{Undecided, UndecidedReason};
 use crate::cluster::NodeId;
 use crate::controller::Refusal;
@@ -18,10 +18,10 @@ use crate::solver::{Assignment, Cut, EquivalentNodes, Fitter, Tenant};
 /// How many obstacles an `unknown` names.
 const MOST_CAUSES: usize = 4;
 /// Tenants that have failed together on this many kinds of node are tried on all the others.
-const SUSPICIOUS: usize = 3;
+const FAILURES_BEFORE_SCREENING: usize = 3;
 
 #[derive(Default)]
-pub(super) struct Lessons {
+pub(super) struct ReplayCuts {
     pub cuts: Vec<Cut>,
     refusals: Vec<(Vec<DemandId>, Refusal)>,
     /// On how many kinds of node each set of tenants has failed.
@@ -29,7 +29,7 @@ pub(super) struct Lessons {
     equivalent: OnceCell<EquivalentNodes>,
 }
 
-impl Lessons {
+impl ReplayCuts {
     pub fn learn_costs(
         &mut self,
         problem: &Problem<'_>,
@@ -80,7 +80,9 @@ impl Lessons {
             let (node, tenants, _) = found[position].clone();
             let failures = self.failures.entry(tenants.clone()).or_default();
             *failures += 1;
-            if *failures == if tenants.len() == 1 { 1 } else { SUSPICIOUS } && tenants.len() <= 2 {
+            if *failures == if tenants.len() == 1 { 1 } else { FAILURES_BEFORE_SCREENING }
+                && tenants.len() <= 2
+            {
                 let others = equivalent
                     .groups
                     .par_iter()
@@ -143,8 +145,8 @@ fn refusal(
         let ranked = tenants.iter().sorted_by_key(|tenant| realiser.rank(tenant.demand));
         let routes =
             ranked.map(|tenant| Route::new(problem, tenant, &[node], tactic)).collect_vec();
-        Task { problem, node, routes: &routes, target: None, thorough, deadline }
-            .run(fitter, &mut Recipes::default())
+        NodeTask { problem, node, routes: &routes, target: None, thorough, deadline }
+            .run(fitter, &mut SteeringCache::default())
             .err()
     };
     let refusals: Option<Vec<Refusal>> =

@@ -1,28 +1,32 @@
 //! Ways out of a conflict. Each is planned again in full before it is offered.
 
-mod mend;
+mod edits;
 
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::place::{Purpose, has_few_placements};
-use super::{Enforced, Placed, Planner, Repair, owner};
 use crate::cluster::time::SECOND;
 use crate::cluster::{Cluster, NodeId, Time};
 use crate::command::Command;
+use crate::plan::place::{Purpose, has_few_placements};
+use crate::plan::{Enforced, Placed, Planner, Repair, owner};
 use crate::request::{Batch, Demand, Edit, Start};
 use crate::solver::SolveMode;
 use crate::wording::listed;
-use mend::{Judge, Lever, Mender, fewest};
+use edits::{EditSearch, Judge, RepairKind, fewest};
 
-/// How many of the conflict's requests each lever is tried on, from the end of the file.
+/// How many of the conflict's requests each kind of repair is tried on, from the end of the file.
 const MOST_SUSPECTS: usize = 6;
 
 /// Edits to one request.
 type Change = (String, Vec<Edit>);
 
 /// `suspects` are the requests of the conflict, in file order.
-pub(super) fn find(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Vec<Repair> {
+pub(in crate::plan) fn find(
+    planner: &Planner<'_>,
+    batch: &Batch,
+    suspects: &[String],
+) -> Vec<Repair> {
     let (edits, others) = rayon::join(
         || {
             Some(single_edits(planner, batch, suspects))
@@ -44,7 +48,7 @@ pub(super) fn find(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) ->
 }
 
 /// Whole nodes for the requests whose GPUs leak, which hold on any site as it is.
-pub(super) fn without_leaks(
+pub(in crate::plan) fn without_leaks(
     planner: &Planner<'_>,
     batch: &Batch,
     placed: &Placed,
@@ -59,7 +63,7 @@ pub(super) fn without_leaks(
         let so_far = apply(planner.cluster, batch, &changes);
         changes.push((
             name.clone(),
-            Mender::new(planner, &so_far, name, Judge::Replay)?.whole_nodes()?.0,
+            EditSearch::new(planner, &so_far, name, Judge::Replay)?.whole_nodes()?.0,
         ));
     }
     edited(planner, batch, &changes)
@@ -77,37 +81,41 @@ fn judged<T>(
     by_model.or_else(|| search(Judge::Replay)?)
 }
 
-/// For each lever, the gentlest change to one of the suspects.
+/// For each kind of repair, the smallest change to one of the suspects.
 fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Vec<Repair> {
     // No edit to a request helps if the rest fails without it.
-    let is_to_blame = |name: &&String| {
-        Mender::new(planner, batch, name, Judge::Model).is_some_and(|mender| mender.could_help())
+    let could_help = |name: &&String| {
+        EditSearch::new(planner, batch, name, Judge::Model)
+            .is_some_and(|search| search.could_help())
     };
     let suspects = suspects.iter().rev().take(MOST_SUSPECTS).collect_vec();
-    let suspects: Vec<_> = suspects.into_par_iter().filter(is_to_blame).collect();
-    let pull = |lever: Lever| {
+    let suspects: Vec<_> = suspects.into_par_iter().filter(could_help).collect();
+    let find_edits = |repair_kind: RepairKind| {
         judged(planner, batch, |judge| {
-            let mut gentlest = None;
+            let mut smallest = None;
             for name in &suspects {
-                let harm = gentlest.as_ref().map(|(_, (_, harm))| *harm);
-                if harm.is_none() || lever.has_degrees() {
-                    let mended =
-                        Mender::new(planner, batch, name, judge)?.gentler_than(harm).pull(lever);
-                    gentlest = mended.map(|mended| (*name, mended)).or(gentlest);
+                let loss = smallest.as_ref().map(|(_, (_, loss))| *loss);
+                if loss.is_none() || repair_kind.has_degrees() {
+                    let found = EditSearch::new(planner, batch, name, judge)?
+                        .losing_less_than(loss)
+                        .find_edits(repair_kind);
+                    smallest = found.map(|found| (*name, found)).or(smallest);
                 }
             }
-            gentlest.map(|(name, (edits, _))| edited(planner, batch, &[(name.clone(), edits)]))
+            smallest.map(|(name, (edits, _))| edited(planner, batch, &[(name.clone(), edits)]))
         })
     };
-    let shrink = Lever::ALL.iter().position(|&lever| lever == Lever::Shrink).unwrap_or_default();
-    let pulled = Lever::ALL
-        .par_iter()
-        .with_max_len(1)
-        .map(|&lever| (lever != Lever::Shrink).then(|| pull(lever)).flatten());
+    let shrink = RepairKind::ALL
+        .iter()
+        .position(|&repair_kind| repair_kind == RepairKind::Shrink)
+        .unwrap_or_default();
+    let pulled = RepairKind::ALL.par_iter().with_max_len(1).map(|&repair_kind| {
+        (repair_kind != RepairKind::Shrink).then(|| find_edits(repair_kind)).flatten()
+    });
     let mut repairs: Vec<_> = pulled.collect();
     // Cutting several amounts is several changes, so it is offered only if no single cut works.
     if repairs[..shrink].iter().all(Option::is_none) {
-        repairs[shrink] = pull(Lever::Shrink);
+        repairs[shrink] = find_edits(RepairKind::Shrink);
     }
     repairs.into_iter().flatten().collect()
 }
@@ -117,11 +125,12 @@ fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Ve
 fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
     let mut relaxed = planner.problem(batch).required();
     relaxed.demands.iter_mut().for_each(|demand| demand.optional = Some(0));
-    let Ok((relaxed, layout)) = planner.lay_out(&relaxed, SolveMode::Most, Purpose::TrialJob)
+    let Ok((relaxed, replayed)) =
+        planner.settle_and_place(&relaxed, SolveMode::Most, Purpose::Trial)
     else {
         return Vec::new();
     };
-    let placed = layout.placed(&relaxed).map(|demand| demand.name()).collect_vec();
+    let placed = replayed.placed(&relaxed).map(|demand| demand.name()).collect_vec();
     let wanted = batch.requests.iter().filter(|request| {
         request.optional.is_none() && planner.cluster.reservation(&request.name).is_none()
     });
@@ -129,7 +138,7 @@ fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
         .map(|request| request.name.as_str())
         .filter(|name| !placed.contains(name))
         .collect_vec();
-    let by = |levers: &[Lever], judge| {
+    let by = |repair_kinds: &[RepairKind], judge| {
         let mut changes =
             missing.iter().map(|&name| (name.to_owned(), vec![Edit::Drop])).collect_vec();
         for position in 0..changes.len() {
@@ -138,29 +147,29 @@ fn rebuilt(planner: &Planner<'_>, batch: &Batch) -> Vec<Repair> {
             }
             changes[position].1.clear();
             let so_far = apply(planner.cluster, batch, &changes);
-            let mender = Mender::new(planner, &so_far, missing[position], judge)?;
-            changes[position].1 = levers
+            let search = EditSearch::new(planner, &so_far, missing[position], judge)?;
+            changes[position].1 = repair_kinds
                 .iter()
-                .find_map(|&lever| mender.pull(lever))
+                .find_map(|&repair_kind| search.find_edits(repair_kind))
                 .map_or(vec![Edit::Drop], |(edits, _)| edits);
         }
         Some(edited(planner, batch, &changes))
     };
     let smaller = [
-        Lever::Gpus,
-        Lever::Cores,
-        Lever::Memory,
-        Lever::Affinity,
-        Lever::NodeCount,
-        Lever::Apart,
-        Lever::Release,
-        Lever::WholeNodes,
-        Lever::Shrink,
+        RepairKind::Gpus,
+        RepairKind::Cores,
+        RepairKind::Memory,
+        RepairKind::Affinity,
+        RepairKind::NodeCount,
+        RepairKind::Apart,
+        RepairKind::Release,
+        RepairKind::WholeNodes,
+        RepairKind::Shrink,
     ];
-    let styles: [&[Lever]; 3] = [&smaller, &[Lever::Nodes, Lever::Later], &[]];
+    let styles: [&[RepairKind]; 3] = [&smaller, &[RepairKind::Nodes, RepairKind::Later], &[]];
     let repairs: Vec<_> = styles
         .par_iter()
-        .filter_map(|levers| judged(planner, batch, |judge| by(levers, judge)))
+        .filter_map(|repair_kinds| judged(planner, batch, |judge| by(repair_kinds, judge)))
         .collect();
     repairs.into_iter().unique_by(|repair| repair.summary.clone()).collect()
 }
@@ -264,9 +273,9 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         format!("{name}: pull-forward on {}, fully usable {when}", cluster.nodes.hostlist(nodes))
     });
     let words = words.collect_vec();
-    let harm = if preempts { "" } else { " and kills no job" };
+    let loss = if preempts { "" } else { " and kills no job" };
     let summary =
-        format!("{}. It locks others out now{harm}; plan with --pull-forward", words.join("; "));
+        format!("{}. It locks others out now{loss}; plan with --pull-forward", words.join("; "));
     (!words.is_empty()).then(|| Repair {
         summary,
         batch: None,

@@ -18,10 +18,10 @@ use crate::controller::{Controller, Refusal, Share};
 use crate::deadline::Deadline;
 use crate::request::{DemandId, Problem};
 use crate::solver::{Fitter, NodeCost};
-pub(super) use force::Recipes;
+pub(in crate::plan) use force::SteeringCache;
 use placeholders::Placeholders;
-use replay::State;
-pub(super) use replay::{Move, Steered};
+use replay::ReplayState;
+pub(in crate::plan) use replay::{Move, Steered};
 
 /// How a node is attempted, one way after another. Searches are limited in replays, not seconds, so
 /// that the same input gives the same plan.
@@ -42,7 +42,7 @@ const THOROUGH: [Attempt; 5] = [
 ];
 const QUICK: [Attempt; 3] = [Attempt::Force, Attempt::Search(0, 30), Attempt::Search(1, 60)];
 
-pub(super) struct Task<'a, 'r> {
+pub(in crate::plan) struct NodeTask<'a, 'r> {
     pub problem: &'r Problem<'a>,
     pub node: NodeId,
     /// As this node sees them. Those that span nodes have to be made in the order given.
@@ -54,10 +54,14 @@ pub(super) struct Task<'a, 'r> {
     pub deadline: Deadline,
 }
 
-impl<'a> Task<'a, '_> {
-    pub fn run(&self, fitter: &mut Fitter<'_>, recipes: &mut Recipes) -> Result<Steered, Refusal> {
+impl<'a> NodeTask<'a, '_> {
+    pub fn run(
+        &self,
+        fitter: &mut Fitter<'_>,
+        cache: &mut SteeringCache,
+    ) -> Result<Steered, Refusal> {
         let seen = HashSet::new();
-        let mut search = Search {
+        let mut search = SteeringSearch {
             task: self,
             best: None,
             refusal: None,
@@ -65,7 +69,7 @@ impl<'a> Task<'a, '_> {
             seen,
             steerable: false,
         };
-        let start = State::before(self.problem.cluster, self.node);
+        let start = ReplayState::before(self.problem.cluster, self.node);
         for &attempt in if self.thorough { &THOROUGH[..] } else { &QUICK[..] } {
             search.seen.clear();
             match attempt {
@@ -73,7 +77,7 @@ impl<'a> Task<'a, '_> {
                     search.replays_left = replays;
                     search.extend(&start, placeholders);
                 }
-                Attempt::Force => search.force(&start, fitter, recipes),
+                Attempt::Force => search.force(&start, fitter, cache),
             }
             if search.is_done()
                 || (search.best.is_none() && search.refusal.is_some() && !search.steerable)
@@ -94,8 +98,8 @@ impl<'a> Task<'a, '_> {
     }
 }
 
-struct Search<'a, 't> {
-    task: &'t Task<'a, 't>,
+struct SteeringSearch<'a, 't> {
+    task: &'t NodeTask<'a, 't>,
     best: Option<Steered>,
     /// The first obstacle met, which is that of the plainest command.
     refusal: Option<Refusal>,
@@ -106,7 +110,7 @@ struct Search<'a, 't> {
     steerable: bool,
 }
 
-impl<'a> Search<'a, '_> {
+impl<'a> SteeringSearch<'a, '_> {
     fn is_over(&self) -> bool {
         self.is_done() || self.replays_left == 0
     }
@@ -122,14 +126,14 @@ impl<'a> Search<'a, '_> {
     }
 
     /// Keeps a state with every tenant in it, if it is the best so far.
-    fn finish(&mut self, state: &State<'a>) {
+    fn finish(&mut self, state: &ReplayState<'a>) {
         let found = state.finished(self.task);
         if self.best.as_ref().is_none_or(|best| found.cost < best.cost) {
             self.best = Some(found);
         }
     }
 
-    fn extend(&mut self, state: &State<'a>, placeholders: usize) {
+    fn extend(&mut self, state: &ReplayState<'a>, placeholders: usize) {
         let is_made =
             |route: &Route| state.moves.iter().any(|(demand, _)| *demand == route.tenant.demand);
         let waiting = self.task.routes.iter().filter(|route| !is_made(route)).collect_vec();
@@ -145,7 +149,7 @@ impl<'a> Search<'a, '_> {
         // Only the first of those that span nodes may come next, and of requests that are alike it
         // makes no odds which.
         let problem = self.task.problem;
-        let likeness = |route: &&Route| {
+        let equivalence = |route: &&Route| {
             let demand = &problem.demands[route.tenant.demand];
             (route.node_count == 1).then(|| {
                 (
@@ -154,11 +158,11 @@ impl<'a> Search<'a, '_> {
                     demand.whole_from,
                     route.tenant.gpu_type.clone(),
                     route.create.partition.clone(),
-                    route.is_tight,
+                    route.is_leak_free,
                 )
             })
         };
-        for route in waiting.into_iter().unique_by(likeness) {
+        for route in waiting.into_iter().unique_by(equivalence) {
             let mut opened = state.possibilities[0].clone();
             if route.opening(false).is_none_or(|command| opened.apply(&command).is_ok()) {
                 self.steer(state, route, &opened, &mut Placeholders::at_most(placeholders));
@@ -170,7 +174,7 @@ impl<'a> Search<'a, '_> {
     /// then with more.
     fn steer(
         &mut self,
-        state: &State<'a>,
+        state: &ReplayState<'a>,
         route: &Route,
         likeliest: &Controller<'a>,
         held: &mut Placeholders,
@@ -235,11 +239,11 @@ impl<'a> Search<'a, '_> {
     /// The state after this move, if it works in every possibility and leads somewhere new.
     fn advance(
         &mut self,
-        state: &State<'a>,
+        state: &ReplayState<'a>,
         route: &Route,
         likeliest: &Controller<'a>,
         steering: Steering,
-    ) -> Option<State<'a>> {
+    ) -> Option<ReplayState<'a>> {
         let node = self.task.node;
         let commands = route.commands(self.task.problem.cluster, &[(node, &steering)]);
         let replayed = usize::from(route.uses_scratch()) + steering.placeholders.len();
@@ -264,12 +268,12 @@ impl<'a> Search<'a, '_> {
     /// possibilities too.
     fn confirm(
         &mut self,
-        state: &State<'a>,
+        state: &ReplayState<'a>,
         route: &Route,
         likeliest: Controller<'a>,
         commands: &[Command],
         steering: Steering,
-    ) -> Option<State<'a>> {
+    ) -> Option<ReplayState<'a>> {
         let others = state
             .possibilities
             .iter()

@@ -1,17 +1,20 @@
 //! An irreducible set of requests, demands and blockers that cannot hold together, found by
 //! deleting one at a time.
 
+pub(super) mod repair;
+pub(super) mod supply;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::starts::{Settled, Starts, Verdict};
-use super::supply::{self, Supply};
+use super::starts::{FitVerdict, Settled, StartSearch};
 use super::{Owner, Planner, Undecided, UndecidedReason, owner};
 use crate::cluster::{Cluster, IdSet, JobId, NodeId, Rule, Schedule, Warning};
 use crate::request::{Affinity, Blocker, Demand, Problem, Shape, Start};
 use crate::solver::{CoreSockets, SolveMode, SolveRequest, WarmStart};
+use supply::Supply;
 
 #[derive(Debug)]
 pub(crate) struct Conflict {
@@ -104,7 +107,7 @@ impl Part {
             Self::Nodes => demand.allowed.len() < problem.cluster.nodes.len(),
             Self::ApartFrom => {
                 demand.keeps_apart
-                    && (!demand.shunned.is_empty()
+                    && (!demand.apart_nodes.is_empty()
                         || problem.demands.iter().any(|other| demand.avoids(other)))
             }
         }
@@ -139,7 +142,7 @@ fn owner_of<'a>(cluster: &'a Cluster, demand: &'a Demand<'_>) -> Owner<'a> {
 }
 
 /// What the model alone says of the required requests, and the starts at which it said so.
-pub(super) fn fits<'a>(planner: &Planner<'_>, problem: &Problem<'a>) -> (Verdict, Problem<'a>) {
+pub(super) fn fits<'a>(planner: &Planner<'_>, problem: &Problem<'a>) -> (FitVerdict, Problem<'a>) {
     fits_with(planner, problem, &WarmStart::default())
 }
 
@@ -147,15 +150,15 @@ fn fits_with<'a>(
     planner: &Planner<'_>,
     problem: &Problem<'a>,
     warm_start: &WarmStart,
-) -> (Verdict, Problem<'a>) {
+) -> (FitVerdict, Problem<'a>) {
     let judge = |problem: &Problem<'_>, mode| {
         let solve_request = SolveRequest {
             warm_start: Some(warm_start),
             ..SolveRequest::new(problem, mode, planner.deadline)
         };
-        Verdict::of(solve_request.solve(), problem)
+        FitVerdict::of(solve_request.solve(), problem)
     };
-    match (Starts { planner, core_sockets: CoreSockets::AnySocket, judge: &judge })
+    match (StartSearch { planner, core_sockets: CoreSockets::AnySocket, judge: &judge })
         .settle(&problem.required())
     {
         Settled::At(settled) => (judge(&settled, SolveMode::Fit), settled),
@@ -172,15 +175,15 @@ pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<Str
     let blockers = named.chain(unavailable).chain([Blocker::Jobs]).collect_vec();
     let warm_start = WarmStart::default();
     let mut search =
-        Search { planner, problem: problem.required(), needed, warm_start, minimal: true };
+        ConflictSearch { planner, problem: problem.required(), needed, warm_start, minimal: true };
 
     // If waiting cannot help, that is the conflict to show, so the search starts on the empty
     // cluster.
     let mut hopeless = Vec::new();
-    if search.delete(|problem| problem.lifted.extend(blockers.iter().cloned())) {
+    if search.delete(|problem| problem.ignored.extend(blockers.iter().cloned())) {
         search.delete_requests();
         hopeless = search.problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
-        search.problem.lifted.clear();
+        search.problem.ignored.clear();
     }
     let waiting_helps = hopeless.is_empty() && waiting_helps(planner, problem);
     search.delete_requests();
@@ -208,14 +211,14 @@ fn waiting_helps(planner: &Planner<'_>, problem: &Problem<'_>) -> bool {
         return true;
     }
     let mut later = problem.required();
-    later.lifted.extend(passing.iter().map(|held| Blocker::Reservation(held.name.clone())));
-    later.lifted.extend(
+    later.ignored.extend(passing.iter().map(|held| Blocker::Reservation(held.name.clone())));
+    later.ignored.extend(
         [Blocker::Jobs].into_iter().chain(is_out(true).then_some(Blocker::UnavailableNodes)),
     );
-    !matches!(fits(planner, &later).0, Verdict::No(_))
+    !matches!(fits(planner, &later).0, FitVerdict::No(_))
 }
 
-struct Search<'a, 'p> {
+struct ConflictSearch<'a, 'p> {
     planner: &'p Planner<'p>,
     /// Always infeasible.
     problem: Problem<'a>,
@@ -225,18 +228,18 @@ struct Search<'a, 'p> {
     minimal: bool,
 }
 
-impl<'a> Search<'a, '_> {
+impl<'a> ConflictSearch<'a, '_> {
     /// Keeps the change if the problem is still infeasible with it.
     fn delete(&mut self, change: impl FnOnce(&mut Problem<'a>)) -> bool {
         let mut smaller = self.problem.clone();
         change(&mut smaller);
         match fits_with(self.planner, &smaller, &self.warm_start).0 {
-            Verdict::No(needed) => {
+            FitVerdict::No(needed) => {
                 (self.problem, self.needed) = (smaller, needed);
                 return true;
             }
-            Verdict::Unsure(_) => self.minimal = false,
-            Verdict::Yes(_) => {}
+            FitVerdict::Unsure(_) => self.minimal = false,
+            FitVerdict::Yes(_) => {}
         }
         false
     }
@@ -276,7 +279,7 @@ impl<'a> Search<'a, '_> {
 
     /// By halves, since most of a large cluster's reservations have nothing to do with it.
     fn delete_blockers(&mut self, blockers: &[Blocker]) {
-        if !self.delete(|problem| problem.lifted.extend(blockers.iter().cloned()))
+        if !self.delete(|problem| problem.ignored.extend(blockers.iter().cloned()))
             && blockers.len() > 1
         {
             let (first, second) = blockers.split_at(blockers.len() / 2);
@@ -308,7 +311,7 @@ impl<'a> Search<'a, '_> {
                     problem.demands.iter().filter(|other| demand.avoids(other)).map(Demand::name);
                 let existing = problem.cluster.reservations.iter().filter(|held| {
                     !held.nodes.is_empty()
-                        && held.nodes.iter().all(|&node| demand.shunned.contains(node))
+                        && held.nodes.iter().all(|&node| demand.apart_nodes.contains(node))
                 });
                 others.chain(existing.map(|held| held.name.as_str())).map(str::to_owned).collect()
             },
@@ -328,7 +331,7 @@ impl<'a> Search<'a, '_> {
             needs: problem.demands.iter().map(need).collect(),
             blockers: blockers
                 .into_iter()
-                .filter(|blocker| !problem.lifted.contains(blocker))
+                .filter(|blocker| !problem.ignored.contains(blocker))
                 .collect(),
             jobs: jobs.into_iter().collect(),
             supplies: supply::of(&problem, self.planner.deadline),

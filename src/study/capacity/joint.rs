@@ -5,33 +5,33 @@ use std::cell::{Cell, OnceCell};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::Leftover;
-use super::copies::{Count, Limit, MOST_PLACEMENTS, Made, Original, batch_of};
-use super::layers::{Stack, of_one_type};
-use super::search::{largest, last_that};
 use crate::cluster::{Cluster, Holding, IdSet};
 use crate::deadline::Deadline;
 use crate::plan::{Placed, Planner};
 use crate::request::{Affinity, Batch, Demand, Problem, Request};
 use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult};
+use crate::study::Leftover;
+use crate::study::copies::{Bottleneck, Count, MOST_PLACEMENTS, Made, Original, batch_of};
+use crate::study::grouped_copies::{CopyGroups, of_one_type};
+use crate::study::search::{largest, last_that};
 
 /// Of the time that is left, what one solve may take, so that a hard one leaves some for an easier
 /// count.
 const SHARE_FOR_A_STEP: f64 = 0.3;
 
-pub(super) struct Mix<'m> {
+pub(in crate::study) struct JointCount<'m> {
     planner: &'m Planner<'m>,
-    members: Vec<Stack<'m>>,
+    members: Vec<CopyGroups<'m>>,
     of_one_type: OnceCell<Cluster>,
     timed_out: Cell<bool>,
 }
 
-impl<'m> Mix<'m> {
+impl<'m> JointCount<'m> {
     /// Each request comes with the copies that it needs besides those that are counted.
     pub fn new(planner: &'m Planner<'m>, originals: Vec<(&'m Original, usize)>) -> Self {
         let members = originals
             .into_iter()
-            .map(|(original, extra)| Stack::new(planner.cluster, original, extra));
+            .map(|(original, extra)| CopyGroups::new(planner.cluster, original, extra));
         Self {
             planner,
             members: members.collect(),
@@ -44,9 +44,10 @@ impl<'m> Mix<'m> {
     pub fn count(mut self, bound: usize) -> Count {
         let size: usize =
             self.members.iter().map(|member| member.original.request.nodes_needed()).sum();
-        let (hope, upper_bound) = self.bounds(bound, MOST_PLACEMENTS / size);
-        let (copies, made) = largest(0, hope, |copies| self.replay(copies)).unwrap_or_default();
-        // Without a layer to spare, a node could take no more even once a demand is dropped.
+        let (worth_trying, upper_bound) = self.bounds(bound, MOST_PLACEMENTS / size);
+        let (copies, made) =
+            largest(0, worth_trying, |copies| self.replay(copies)).unwrap_or_default();
+        // Without a group to spare, a node could take no more even once a demand is dropped.
         self.members.iter_mut().for_each(|member| member.most_on_a_node += 1);
         let (binds, tightest) = self.binds(copies + 1);
         Count {
@@ -66,11 +67,11 @@ impl<'m> Mix<'m> {
         }
     }
 
-    /// The copies whose layers replay, looking no further than `most`, and whether it is proved
+    /// The copies whose groups replay, looking no further than `most`, and whether it is proved
     /// that no more fit.
     pub fn count_up_to(&self, most: usize) -> (usize, bool) {
-        let (hope, upper_bound) = self.bounds(usize::MAX, most);
-        let copies = last_that(0, hope, |copies| match self.needs_one_type(copies) {
+        let (worth_trying, upper_bound) = self.bounds(usize::MAX, most);
+        let copies = last_that(0, worth_trying, |copies| match self.needs_one_type(copies) {
             true => self.replay(copies).is_some(),
             false => self.trial(copies, false).is_some(),
         });
@@ -80,8 +81,8 @@ impl<'m> Mix<'m> {
     /// The most copies up to `most` that are worth a replay, and a proved bound.
     fn bounds(&self, known: usize, most: usize) -> (usize, usize) {
         let mut bound = known.min(self.bound_by_totals());
-        let hope = last_that(0, bound.min(most), |copies| {
-            let (planner, batch) = self.stacked(copies, false);
+        let worth_trying = last_that(0, bound.min(most), |copies| {
+            let (planner, batch) = self.grouped(copies, false);
             let solved = self.ask(&planner.problem(&batch), CoreSockets::AnySocket);
             let is_ruled_out = matches!(solved, SolveResult::Infeasible(_));
             if is_ruled_out && self.members.iter().all(|member| member.is_exact(copies)) {
@@ -89,7 +90,7 @@ impl<'m> Mix<'m> {
             }
             !is_ruled_out
         });
-        (hope, bound)
+        (worth_trying, bound)
     }
 
     /// At any request's start, those that take the same GPUs cannot have more GPUs or cores than
@@ -97,8 +98,9 @@ impl<'m> Mix<'m> {
     fn bound_by_totals(&self) -> usize {
         let cluster = self.planner.cluster;
         let now = self.planner.cluster.now();
-        let start = |member: &Stack<'_>| member.original.request.fixed_start(now).unwrap_or(now);
-        let kind = |member: &Stack<'_>| {
+        let start =
+            |member: &CopyGroups<'_>| member.original.request.fixed_start(now).unwrap_or(now);
+        let kind = |member: &CopyGroups<'_>| {
             member.original.request.shape.gpus.as_ref().and_then(|gpus| gpus.kind.clone())
         };
         let mut bound = usize::MAX;
@@ -148,33 +150,33 @@ impl<'m> Mix<'m> {
         self.members.iter().any(|member| member.needs_one_type(copies))
     }
 
-    /// Whether the layers can fit although the copies do not, since each of those has one type of
+    /// Whether the groups can fit although the copies do not, since each of those has one type of
     /// GPU.
     fn has_remainders(&self, copies: usize) -> bool {
         self.needs_one_type(copies) && self.members.iter().any(|member| member.remainders() > 0)
     }
 
-    /// The layers, and the planner of the cluster that they are for. Every copy of a request stays
+    /// The groups, and the planner of the cluster that they are for. Every copy of a request stays
     /// apart from every copy of those that it names.
-    fn stacked(&self, copies: usize, with_spares: bool) -> (Planner<'_>, Batch) {
-        let layers_of = |name: &String| {
+    fn grouped(&self, copies: usize, with_spares: bool) -> (Planner<'_>, Batch) {
+        let groups_of = |name: &String| {
             let named = self.members.iter().filter(|member| member.original.request.name == *name);
             named
                 .flat_map(|member| {
-                    (0..member.layers(copies)).map(|layer| member.original.name(layer))
+                    (0..member.groups(copies)).map(|group| member.original.name(group))
                 })
                 .collect_vec()
         };
         let other = self
             .needs_one_type(copies)
             .then(|| self.of_one_type.get_or_init(|| of_one_type(self.planner.cluster)));
-        let layers = self.members.iter().flat_map(|member| {
-            let layers = member.stacked(copies, if with_spares { member.remainders() } else { 0 });
-            layers.map(move |layer| if other.is_some() { member.untyped(layer) } else { layer })
+        let groups = self.members.iter().flat_map(|member| {
+            let groups = member.grouped(copies, if with_spares { member.remainders() } else { 0 });
+            groups.map(move |group| if other.is_some() { member.untyped(group) } else { group })
         });
-        let batch = batch_of(layers.map(|mut layer| {
-            layer.apart_from.extend(layer.apart_from.iter().flat_map(layers_of).collect_vec());
-            layer
+        let batch = batch_of(groups.map(|mut group| {
+            group.apart_from.extend(group.apart_from.iter().flat_map(groups_of).collect_vec());
+            group
         }));
         (Planner { cluster: other.unwrap_or(self.planner.cluster), ..*self.planner }, batch)
     }
@@ -183,24 +185,24 @@ impl<'m> Mix<'m> {
     fn replay(&self, copies: usize) -> Option<Made> {
         let planner = self.planner;
         let mut made = Made::default();
-        let layers = self.trial(copies, false)?;
-        if self.members.iter().all(|member| member.is_one_layer_each(copies)) {
-            made.add(layers);
+        let groups = self.trial(copies, false)?;
+        if self.members.iter().all(|member| member.is_one_group_each(copies)) {
+            made.add(groups);
             return Some(made);
         }
-        let deal = |layers: Placed| {
-            let nodes_of = layers
+        let split = |groups: Placed| {
+            let nodes_of = groups
                 .placements
                 .iter()
                 .map(|one| (one.request.as_str(), one.node))
                 .into_group_map();
             self.members
                 .iter()
-                .map(|member| member.dealt(planner.cluster, copies, &nodes_of))
+                .map(|member| member.split_into_copies(planner.cluster, copies, &nodes_of))
                 .collect::<Option<Vec<_>>>()
         };
-        let with_spares = || deal(self.has_remainders(copies).then(|| self.trial(copies, true))??);
-        let batches = by_shared_nodes(deal(layers).or_else(with_spares)?.concat());
+        let with_spares = || split(self.has_remainders(copies).then(|| self.trial(copies, true))??);
+        let batches = by_shared_nodes(split(groups).or_else(with_spares)?.concat());
         let placed: Option<Vec<Placed>> =
             batches.par_iter().map(|batch| planner.trial(batch)).collect();
         placed?.into_iter().for_each(|placed| made.add(placed));
@@ -219,7 +221,7 @@ impl<'m> Mix<'m> {
     }
 
     fn trial(&self, copies: usize, with_spares: bool) -> Option<Placed> {
-        let (planner, batch) = self.stacked(copies, with_spares);
+        let (planner, batch) = self.grouped(copies, with_spares);
         self.step(|deadline| Planner { deadline, ..planner }.trial(&batch))
     }
 
@@ -234,25 +236,29 @@ impl<'m> Mix<'m> {
 
     /// What keeps so many copies from fitting, and which requests. Each demand is dropped if they
     /// still fail without it.
-    fn binds(&self, copies: usize) -> (Vec<Limit>, Vec<String>) {
-        let (planner, batch) = self.stacked(copies, false);
+    fn binds(&self, copies: usize) -> (Vec<Bottleneck>, Vec<String>) {
+        let (planner, batch) = self.grouped(copies, false);
         let mut problem = planner.problem(&batch);
         let mut needed = match self.ask(&problem, CoreSockets::AnySocket) {
             SolveResult::Infeasible(needed) => needed,
-            SolveResult::Unknown => return (vec![Limit::Search], Vec::new()),
+            SolveResult::Unknown => return (vec![Bottleneck::Search], Vec::new()),
             SolveResult::Placed(_) => {
                 let limit = match self.ask(&problem, CoreSockets::OfferingSockets) {
-                    SolveResult::Infeasible(_) => Limit::SocketCores,
-                    _ if self.timed_out.get() || self.has_remainders(copies) => Limit::Search,
-                    _ => Limit::ControllerPick,
+                    SolveResult::Infeasible(_) => Bottleneck::SocketCores,
+                    _ if self.timed_out.get() || self.has_remainders(copies) => Bottleneck::Search,
+                    _ => Bottleneck::ControllerPick,
                 };
                 return (vec![limit], Vec::new());
             }
         };
         let mut binds = Vec::new();
-        for limit in
-            [Limit::ApartFrom, Limit::SocketCores, Limit::Memory, Limit::Cores, Limit::Gpus]
-        {
+        for limit in [
+            Bottleneck::ApartFrom,
+            Bottleneck::SocketCores,
+            Bottleneck::Memory,
+            Bottleneck::Cores,
+            Bottleneck::Gpus,
+        ] {
             let mut easier = problem.clone();
             if easier
                 .demands
@@ -269,32 +275,34 @@ impl<'m> Mix<'m> {
                 _ => binds.insert(0, limit),
             }
         }
-        if binds.contains(&Limit::SocketCores) {
-            binds.retain(|limit| !matches!(limit, Limit::Gpus | Limit::Cores));
-        } else if binds == [Limit::Gpus] && !self.planner.cluster.release.reserves_gpus() {
-            binds = vec![Limit::Release];
+        if binds.contains(&Bottleneck::SocketCores) {
+            binds.retain(|limit| !matches!(limit, Bottleneck::Gpus | Bottleneck::Cores));
+        } else if binds == [Bottleneck::Gpus] && !self.planner.cluster.release.reserves_gpus() {
+            binds = vec![Bottleneck::Release];
         } else if binds.is_empty() {
-            binds.push(Limit::Nodes);
+            binds.push(Bottleneck::Nodes);
         }
         let owners = self
             .members
             .iter()
-            .flat_map(|member| std::iter::repeat_n(member, member.layers(copies)));
-        let tightest = owners.enumerate().filter(|(layer, _)| needed.contains(layer));
+            .flat_map(|member| std::iter::repeat_n(member, member.groups(copies)));
+        let tightest = owners.enumerate().filter(|(group, _)| needed.contains(group));
         (binds, tightest.map(|(_, member)| member.original.request.name.clone()).dedup().collect())
     }
 }
 
 /// Takes from the demand what this limit would bind. Returns whether there was any.
-fn lift(limit: Limit, demand: &mut Demand<'_>) -> bool {
+fn lift(limit: Bottleneck, demand: &mut Demand<'_>) -> bool {
     let shape = &mut demand.shape;
     match limit {
-        Limit::ApartFrom => {
+        Bottleneck::ApartFrom => {
             std::mem::take(&mut demand.keeps_apart) && !demand.request.apart_from.is_empty()
         }
-        Limit::SocketCores => std::mem::replace(&mut shape.affinity, Affinity::Any).is_required(),
-        Limit::Memory => shape.memory.take().is_some(),
-        Limit::Cores => std::mem::take(&mut shape.cores) > 0,
+        Bottleneck::SocketCores => {
+            std::mem::replace(&mut shape.affinity, Affinity::Any).is_required()
+        }
+        Bottleneck::Memory => shape.memory.take().is_some(),
+        Bottleneck::Cores => std::mem::take(&mut shape.cores) > 0,
         _ => shape.gpus.take().is_some(),
     }
 }

@@ -7,22 +7,22 @@ use std::collections::{BTreeMap, HashMap};
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
-use super::Leftover;
-use super::copies::{Count, Limit, MOST_PLACEMENTS, Made, Original, batch_of};
-use super::gauge::{MOST_ON_A_NODE, most_on_each};
-use super::mix::Mix;
-use super::search::{largest, last_that};
+use super::joint::JointCount;
 use crate::cluster::NodeId;
 use crate::command::Command;
 use crate::plan::{Closure, Failure, Placed, Placement, Planner, Stock};
 use crate::request::{Hindrance, Problem};
 use crate::solver::{CoreSockets, EquivalentNodes};
+use crate::study::Leftover;
+use crate::study::copies::{Bottleneck, Count, MOST_PLACEMENTS, Made, Original, batch_of};
+use crate::study::node_bound::{MOST_ON_A_NODE, most_on_each};
+use crate::study::search::{largest, last_that};
 
 /// One node with as many copies as replay.
 struct Filled {
     placed: Option<Placed>,
     upper_bound: usize,
-    binds: Vec<Limit>,
+    binds: Vec<Bottleneck>,
 }
 
 pub(super) fn count(planner: &Planner<'_>, original: &Original) -> Count {
@@ -68,7 +68,7 @@ fn across_nodes(
         });
         let confined = original
             .confined(groups.iter().flat_map(|(group, _)| *group).copied().collect(), taken);
-        Mix::new(planner, vec![(&confined, 0)]).count(bound)
+        JointCount::new(planner, vec![(&confined, 0)]).count(bound)
     };
     let types = |group: &[NodeId]| original.types_on(&cluster.nodes[group[0]]);
     let is_mixed = groups.iter().any(|(group, _)| types(group).len() > 1);
@@ -115,35 +115,35 @@ fn fill(
     let binds = if copies >= upper_bound {
         shortages(single, node, copies + 1)
     } else if copies == reachable || is_refused {
-        vec![Limit::SocketCores]
+        vec![Bottleneck::SocketCores]
     } else if copies == MOST_ON_A_NODE || planner.deadline.has_passed() {
-        vec![Limit::Search]
+        vec![Bottleneck::Search]
     } else {
-        vec![Limit::ControllerPick]
+        vec![Bottleneck::ControllerPick]
     };
     Filled { placed: best.map(|(_, placed)| placed), upper_bound, binds }
 }
 
 /// Why so many copies do not fit the node.
-fn shortages(single: &Problem<'_>, node: NodeId, copies: usize) -> Vec<Limit> {
+fn shortages(single: &Problem<'_>, node: NodeId, copies: usize) -> Vec<Bottleneck> {
     let demand = &single.demands[0];
     let shape = &demand.shape;
     let stock = Stock::of(single, demand, node);
     match stock.closed {
-        Some(Closure::State(_)) => return vec![Limit::UnavailableNodes],
-        Some(Closure::Shunned) => return vec![Limit::ApartFrom],
+        Some(Closure::State(_)) => return vec![Bottleneck::UnavailableNodes],
+        Some(Closure::ApartFrom) => return vec![Bottleneck::ApartFrom],
         Some(Closure::ReservedWhole(_) | Closure::PartlyReserved(_)) => {
-            return vec![Limit::ReservedNodes];
+            return vec![Bottleneck::ReservedNodes];
         }
-        Some(Closure::Barred) => return vec![Limit::Site],
-        Some(Closure::Hindered(Hindrance::NoMemory)) => return vec![Limit::Memory],
-        Some(Closure::RunsJobs | Closure::Hindered(_)) => return vec![Limit::Nodes],
-        None if shape.whole_node && copies > 1 => return vec![Limit::Nodes],
+        Some(Closure::Barred) => return vec![Bottleneck::Site],
+        Some(Closure::Hindered(Hindrance::NoMemory)) => return vec![Bottleneck::Memory],
+        Some(Closure::RunsJobs | Closure::Hindered(_)) => return vec![Bottleneck::Nodes],
+        None if shape.whole_node && copies > 1 => return vec![Bottleneck::Nodes],
         None if shape.gpus.is_some()
             && !shape.whole_node
             && !single.cluster.release.reserves_gpus() =>
         {
-            return vec![Limit::Release];
+            return vec![Bottleneck::Release];
         }
         None => {}
     }
@@ -157,17 +157,17 @@ fn shortages(single: &Problem<'_>, node: NodeId, copies: usize) -> Vec<Limit> {
         });
     let memory = stock.memory.zip(shape.memory);
     let short = [
-        (Limit::Gpus, shape.gpus.is_some() && by_gpus() < copies),
-        (Limit::Cores, lacks_cores),
-        (Limit::RestrictedCores, lacks_unrestricted && !lacks_cores),
+        (Bottleneck::Gpus, shape.gpus.is_some() && by_gpus() < copies),
+        (Bottleneck::Cores, lacks_cores),
+        (Bottleneck::RestrictedCores, lacks_unrestricted && !lacks_cores),
         (
-            Limit::Memory,
+            Bottleneck::Memory,
             memory.is_some_and(|((usable, used), each)| usable.less(used) < each.times(copies)),
         ),
     ];
     let short =
         short.into_iter().filter(|(_, is_short)| *is_short).map(|(limit, _)| limit).collect_vec();
-    if short.is_empty() { vec![Limit::SocketCores] } else { short }
+    if short.is_empty() { vec![Bottleneck::SocketCores] } else { short }
 }
 
 fn gather(
@@ -177,14 +177,14 @@ fn gather(
     filled: &[Filled],
 ) -> Count {
     let mut made = Made::default();
-    let mut binds = BTreeMap::<Limit, Vec<NodeId>>::new();
+    let mut binds = BTreeMap::<Bottleneck, Vec<NodeId>>::new();
     let mut upper_bound = 0;
     let each = izip!(groups, filled)
         .flat_map(|(group, filled)| group.iter().map(move |&node| (node, filled)));
     for (node, filled) in each.sorted_by_key(|(node, _)| *node) {
         upper_bound += filled.upper_bound;
         let is_cut_off = filled.placed.is_some() && made.placements.len() >= MOST_PLACEMENTS;
-        for &limit in if is_cut_off { &[Limit::Search] } else { &filled.binds[..] } {
+        for &limit in if is_cut_off { &[Bottleneck::Search] } else { &filled.binds[..] } {
             binds.entry(limit).or_default().push(node);
         }
         if let Some(placed) = filled.placed.as_ref().filter(|_| !is_cut_off) {
@@ -193,7 +193,7 @@ fn gather(
     }
     if binds.is_empty() {
         binds.insert(
-            if original.allowed.is_empty() { Limit::Nodes } else { Limit::Gpus },
+            if original.allowed.is_empty() { Bottleneck::Nodes } else { Bottleneck::Gpus },
             Vec::new(),
         );
     }

@@ -24,7 +24,7 @@ pub(super) enum Judge {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Lever {
+pub(super) enum RepairKind {
     Gpus,
     Cores,
     Memory,
@@ -44,7 +44,7 @@ pub(super) enum Lever {
     Drop,
 }
 
-impl Lever {
+impl RepairKind {
     /// In the order in which they are offered.
     pub const ALL: [Self; 14] = [
         Self::Gpus,
@@ -69,24 +69,24 @@ impl Lever {
     }
 }
 
-/// Edits, and how much they give up in the lever's own unit.
-type Mended = (Vec<Edit>, u64);
+/// Edits, and how much they give up in the kind of repair's own unit.
+type Edits = (Vec<Edit>, u64);
 
-pub(super) struct Mender<'a> {
+pub(super) struct EditSearch<'a> {
     planner: &'a Planner<'a>,
     batch: &'a Batch,
     request: &'a Request,
     /// The requests that it competes with before any edit. All others are taken to fit.
-    rivals: Vec<&'a str>,
+    competitors: Vec<&'a str>,
     /// The site or its owner's job rules out some of its nodes.
     is_barred: bool,
     judge: Judge,
     warm_start: WarmStart,
     /// Only edits that give up less than this are of interest.
-    harm: u64,
+    loss: u64,
 }
 
-impl<'a> Mender<'a> {
+impl<'a> EditSearch<'a> {
     pub fn new(
         planner: &'a Planner<'a>,
         batch: &'a Batch,
@@ -94,10 +94,11 @@ impl<'a> Mender<'a> {
         judge: Judge,
     ) -> Option<Self> {
         let request = batch.requests.iter().find(|request| request.name == name)?;
-        let contest =
+        let connected =
             with_competitors(&planner.problem(batch).required(), |demand| demand.name() == name);
-        let rivals = contest.demands.iter().map(|demand| demand.request.name.as_str()).collect();
-        let is_barred = contest
+        let competitors =
+            connected.demands.iter().map(|demand| demand.request.name.as_str()).collect();
+        let is_barred = connected
             .demands
             .iter()
             .any(|demand| demand.name() == name && demand.usability.barred.meets(&demand.allowed));
@@ -105,16 +106,16 @@ impl<'a> Mender<'a> {
             planner,
             batch,
             request,
-            rivals,
+            competitors,
             is_barred,
             judge,
             warm_start: WarmStart::default(),
-            harm: u64::MAX,
+            loss: u64::MAX,
         })
     }
 
-    pub fn gentler_than(self, harm: Option<u64>) -> Self {
-        Self { harm: harm.unwrap_or(u64::MAX), ..self }
+    pub fn losing_less_than(self, loss: Option<u64>) -> Self {
+        Self { loss: loss.unwrap_or(u64::MAX), ..self }
     }
 
     /// Whether the other requests could fit without this one.
@@ -131,23 +132,23 @@ impl<'a> Mender<'a> {
         !matches!(solve_request.propose(), SolveResult::Infeasible(_))
     }
 
-    pub fn pull(&self, lever: Lever) -> Option<Mended> {
+    pub fn find_edits(&self, repair_kind: RepairKind) -> Option<Edits> {
         let cluster = self.planner.cluster;
         let request = self.request;
         let shape = &self.request.shape;
         let single = |edit: Edit| (vec![edit], 0);
-        match lever {
+        match repair_kind {
             // Each count is tried, since with fewer GPUs `local` wants more cores beside each.
-            Lever::Gpus => {
+            RepairKind::Gpus => {
                 self.first(self.fewer_gpus().map(|(edit, less)| (vec![edit], less as u64)))
             }
-            Lever::Cores => self.cores(&[]),
-            Lever::Memory => self.memory(&[]),
-            Lever::Affinity => self.first(
+            RepairKind::Cores => self.cores(&[]),
+            RepairKind::Memory => self.memory(&[]),
+            RepairKind::Affinity => self.first(
                 shape.affinity.is_required().then(|| single(Edit::Affinity(Affinity::PreferLocal))),
             ),
-            Lever::Shrink => self.shrink(),
-            Lever::GpuType => {
+            RepairKind::Shrink => self.shrink(),
+            RepairKind::GpuType => {
                 let gpus = shape.gpus.as_ref()?;
                 let kinds = cluster
                     .nodes
@@ -162,41 +163,41 @@ impl<'a> Mender<'a> {
                     single(Edit::Gpus(Some(Gpus { kind: Some(kind.clone()), count: gpus.count })))
                 }))
             }
-            Lever::NodeCount => {
-                let count = self.most(1, request.nodes_needed(), self.harm, |count| {
+            RepairKind::NodeCount => {
+                let count = self.most(1, request.nodes_needed(), self.loss, |count| {
                     vec![Edit::NodeCount(count)]
                 })?;
                 Some((vec![Edit::NodeCount(count)], (request.nodes_needed() - count) as u64))
             }
-            Lever::Nodes => self.other_nodes(),
-            Lever::Later => self.later(&[]).map(|(mended, _)| mended),
-            Lever::Shorter => self.shorter(),
-            Lever::Apart => self.first(
+            RepairKind::Nodes => self.other_nodes(),
+            RepairKind::Later => self.later(&[]).map(|(found, _)| found),
+            RepairKind::Shorter => self.shorter(),
+            RepairKind::Apart => self.first(
                 self.batch
                     .requests
                     .iter()
                     .any(|other| other.avoids(request) || !request.apart_from.is_empty())
                     .then(|| single(Edit::ShareNodes)),
             ),
-            Lever::Release => {
+            RepairKind::Release => {
                 let lacking =
                     shape.gpus.is_some() && !shape.whole_node && !cluster.release.reserves_gpus();
                 self.first(
                     [Edit::WholeNode, Edit::Gpus(None)].into_iter().filter(|_| lacking).map(single),
                 )
             }
-            Lever::WholeNodes => {
+            RepairKind::WholeNodes => {
                 let is_covered =
                     shape.whole_node || (shape.gpus.is_some() && !cluster.release.reserves_gpus());
                 (self.is_barred && !is_covered).then(|| self.whole_nodes())?
             }
-            Lever::Drop => self.first([single(Edit::Drop)]),
+            RepairKind::Drop => self.first([single(Edit::Drop)]),
         }
     }
 
     /// As asked if that works, and otherwise as soon as it does.
-    pub fn whole_nodes(&self) -> Option<Mended> {
-        let later = || self.later(&[Edit::WholeNode]).map(|(mended, _)| mended);
+    pub fn whole_nodes(&self) -> Option<Edits> {
+        let later = || self.later(&[Edit::WholeNode]).map(|(found, _)| found);
         self.first([(vec![Edit::WholeNode], 0)]).or_else(later)
     }
 
@@ -214,15 +215,17 @@ impl<'a> Mender<'a> {
         let planner = self.planner;
         let problem = planner.problem(&batch).required();
         if self.judge == Judge::Replay {
-            let (_, layout) = planner.lay_out(&problem, SolveMode::Fit, Purpose::TrialJob).ok()?;
-            let own = layout
+            let (_, replayed) =
+                planner.settle_and_place(&problem, SolveMode::Fit, Purpose::Trial).ok()?;
+            let own = replayed
                 .realised
                 .placements
                 .iter()
                 .filter(|placement| placement.request == self.request.name);
             return Some(own.map(|placement| placement.node).collect());
         }
-        let problem = with_competitors(&problem, |demand| self.rivals.contains(&demand.name()));
+        let problem =
+            with_competitors(&problem, |demand| self.competitors.contains(&demand.name()));
         let Settled::At(problem) = starts::by_model(planner, &problem, &self.warm_start) else {
             return None;
         };
@@ -242,23 +245,23 @@ impl<'a> Mender<'a> {
         self.nodes_with(edits).is_some()
     }
 
-    fn first(&self, candidates: impl IntoIterator<Item = Mended>) -> Option<Mended> {
+    fn first(&self, candidates: impl IntoIterator<Item = Edits>) -> Option<Edits> {
         candidates
             .into_iter()
-            .take_while(|(_, harm)| *harm < self.harm)
+            .take_while(|(_, loss)| *loss < self.loss)
             .find(|(edits, _)| self.works(edits))
     }
 
-    /// The largest amount from `least` that works and is below `asked` by less than `harm`, by
+    /// The largest amount from `least` that works and is below `asked` by less than `loss`, by
     /// bisection.
     fn most(
         &self,
         least: usize,
         asked: usize,
-        harm: u64,
+        loss: u64,
         edits: impl Fn(usize) -> Vec<Edit>,
     ) -> Option<usize> {
-        let least = least.max((asked as u64 + 1).saturating_sub(harm) as usize);
+        let least = least.max((asked as u64 + 1).saturating_sub(loss) as usize);
         let mut good = Some(least).filter(|&least| least < asked && self.works(&edits(least)))?;
         let mut bad = asked;
         while bad - good > 1 {
@@ -278,22 +281,22 @@ impl<'a> Mender<'a> {
         })
     }
 
-    fn cores(&self, also: &[Edit]) -> Option<Mended> {
+    fn cores(&self, also: &[Edit]) -> Option<Edits> {
         let asked = self.request.shape.cores;
         let edits = |cores: usize| [also, &[Edit::Cores(cores)]].concat();
         // The controller holds a core on each socket that it uses, so the very smallest counts can
         // fail.
         let sockets = self.planner.cluster.nodes.iter().map(|node| node.sockets).max().unwrap_or(1);
         let leasts =
-            [1, 2, sockets].into_iter().unique().take(if self.harm < asked as u64 { 1 } else { 3 });
-        let fewer = leasts.into_iter().find_map(|least| self.most(least, asked, self.harm, edits));
+            [1, 2, sockets].into_iter().unique().take(if self.loss < asked as u64 { 1 } else { 3 });
+        let fewer = leasts.into_iter().find_map(|least| self.most(least, asked, self.loss, edits));
         let cores = fewer.or_else(|| {
             (asked + 1..=sockets).find(|&cores| asked > 0 && self.works(&edits(cores)))
         })?;
-        Some((edits(cores), asked.abs_diff(cores) as u64)).filter(|(_, harm)| *harm < self.harm)
+        Some((edits(cores), asked.abs_diff(cores) as u64)).filter(|(_, loss)| *loss < self.loss)
     }
 
-    fn memory(&self, also: &[Edit]) -> Option<Mended> {
+    fn memory(&self, also: &[Edit]) -> Option<Edits> {
         let asked = self.request.shape.memory?.0;
         let edits = |gigabytes: usize| {
             [also, &[Edit::Memory(Megabytes(Megabytes::GIGABYTE).times(gigabytes))]].concat()
@@ -301,16 +304,16 @@ impl<'a> Mender<'a> {
         let gigabytes = self.most(
             1,
             usize::try_from(asked.div_ceil(Megabytes::GIGABYTE)).ok()?,
-            self.harm.div_ceil(Megabytes::GIGABYTE) + 1,
+            self.loss.div_ceil(Megabytes::GIGABYTE) + 1,
             edits,
         )?;
         Some((edits(gigabytes), asked - gigabytes as u64 * Megabytes::GIGABYTE))
-            .filter(|(_, harm)| *harm < self.harm)
+            .filter(|(_, loss)| *loss < self.loss)
     }
 
     /// Finds the most GPUs that fit with next to nothing else, and then gives back cores and
     /// memory.
-    fn shrink(&self) -> Option<Mended> {
+    fn shrink(&self) -> Option<Edits> {
         let shape = &self.request.shape;
         let no_memory = shape.memory.map(|_| Edit::Memory(Megabytes(Megabytes::GIGABYTE)));
         let gpus = [None].into_iter().chain(self.fewer_gpus().map(|(edit, _)| Some(edit)));
@@ -331,7 +334,7 @@ impl<'a> Mender<'a> {
     }
 
     /// The first later start that works, with the nodes that the request then gets.
-    fn later(&self, also: &[Edit]) -> Option<(Mended, IdSet<NodeId>)> {
+    fn later(&self, also: &[Edit]) -> Option<(Edits, IdSet<NodeId>)> {
         let batch = self.with(also);
         let now = self.planner.cluster.now();
         let mut others = self.planner.problem(&batch).required();
@@ -342,7 +345,7 @@ impl<'a> Mender<'a> {
         let moments = starts::moments(&others, &demand, false).into_iter().filter(|&moment| {
             moment > demand.schedule.start
                 && moment < self.request.schedule_from(moment).end
-                && delay(moment) < self.harm
+                && delay(moment) < self.loss
         });
         let moments = moments.collect_vec();
         others.demands.retain(|other| !self.planner.floats(other));
@@ -365,7 +368,7 @@ impl<'a> Mender<'a> {
     }
 
     /// Ends it when something later needs its place.
-    fn shorter(&self) -> Option<Mended> {
+    fn shorter(&self) -> Option<Edits> {
         let cluster = self.planner.cluster;
         let schedule = self.request.schedule_from(self.request.fixed_start(cluster.now())?);
         let existing = self
@@ -392,7 +395,7 @@ impl<'a> Mender<'a> {
 
     /// Prefers nodes that have the partition and features asked for, and a start as asked over a
     /// later one.
-    fn other_nodes(&self) -> Option<Mended> {
+    fn other_nodes(&self) -> Option<Edits> {
         let cluster = self.planner.cluster;
         let allowed = self.request.allowed_nodes(cluster);
         let similar = Request { nodes: None, exclude: IdSet::default(), ..self.request.clone() }

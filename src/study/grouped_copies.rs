@@ -2,11 +2,11 @@
 //! the solver.
 //!
 //! If no node takes more than L copies of a request, its placements can be listed node by node and
-//! dealt in turn to L layers of equal size, none of which then has a node twice. Dealing them to
-//! the copies undoes that. So the layers fit if and only if the copies do.
+//! dealt in turn to L groups of equal size, none of which then has a node twice. Dealing them to
+//! the copies undoes that. So the groups fit if and only if the copies do.
 //!
 //! A request has one type of GPU, but copies that take any type need not all take the same. Their
-//! layers are placed on a cluster whose GPUs are all of one type, where a no is still a proof, and
+//! groups are placed on a cluster whose GPUs are all of one type, where a no is still a proof, and
 //! a yes is replayed on the real one.
 
 use std::collections::HashMap;
@@ -17,12 +17,12 @@ use super::copies::Original;
 use crate::cluster::{Cluster, Extent, IdSet, NodeId};
 use crate::request::Request;
 
-const MOST_LAYERS: usize = 64;
-/// Up to so many copies with a choice of type are each a layer, which needs no other cluster.
+const MOST_GROUPS: usize = 64;
+/// Up to so many copies with a choice of type are each a group, which needs no other cluster.
 const FEW_COPIES: usize = 12;
 
 #[derive(Clone)]
-pub(super) struct Stack<'s> {
+pub(super) struct CopyGroups<'s> {
     pub original: &'s Original,
     /// Copies that are wanted on top of those that are counted.
     pub extra: usize,
@@ -33,7 +33,7 @@ pub(super) struct Stack<'s> {
     unequipped: IdSet<NodeId>,
 }
 
-impl<'s> Stack<'s> {
+impl<'s> CopyGroups<'s> {
     pub fn new(cluster: &Cluster, original: &'s Original, extra: usize) -> Self {
         let mut types = 0;
         let mut unequipped = IdSet::default();
@@ -53,24 +53,24 @@ impl<'s> Stack<'s> {
         Self { original, extra, most_on_a_node: original.most_on_any(cluster), types, unequipped }
     }
 
-    pub fn layers(&self, copies: usize) -> usize {
+    pub fn groups(&self, copies: usize) -> usize {
         match copies + self.extra {
             all if self.types > 1 && all <= FEW_COPIES => all,
-            all => all.min(self.most_on_a_node.clamp(1, MOST_LAYERS)),
+            all => all.min(self.most_on_a_node.clamp(1, MOST_GROUPS)),
         }
     }
 
-    pub fn is_one_layer_each(&self, copies: usize) -> bool {
-        self.layers(copies) == copies + self.extra
+    pub fn is_one_group_each(&self, copies: usize) -> bool {
+        self.groups(copies) == copies + self.extra
     }
 
     pub fn needs_one_type(&self, copies: usize) -> bool {
-        self.types > 1 && !self.is_one_layer_each(copies)
+        self.types > 1 && !self.is_one_group_each(copies)
     }
 
-    /// Whether a no for the layers is one for the copies.
+    /// Whether a no for the groups is one for the copies.
     pub fn is_exact(&self, copies: usize) -> bool {
-        self.is_one_layer_each(copies) || self.most_on_a_node <= MOST_LAYERS
+        self.is_one_group_each(copies) || self.most_on_a_node <= MOST_GROUPS
     }
 
     /// The placements that can be left over when those of each type are dealt to whole copies.
@@ -79,49 +79,56 @@ impl<'s> Stack<'s> {
     }
 
     /// With `spare` placements more than the copies need.
-    pub fn stacked(&self, copies: usize, spare: usize) -> impl Iterator<Item = Request> {
-        let layers = self.layers(copies);
+    pub fn grouped(&self, copies: usize, spare: usize) -> impl Iterator<Item = Request> {
+        let groups = self.groups(copies);
         let all = (copies + self.extra) * self.original.request.nodes_needed() + spare;
-        (0..layers).map(move |layer| self.original.copy(layer, (all - layer).div_ceil(layers)))
+        (0..groups).map(move |group| self.original.copy(group, (all - group).div_ceil(groups)))
     }
 
-    /// A layer for the cluster of [`of_one_type`].
-    pub fn untyped(&self, mut layer: Request) -> Request {
-        layer.shape.gpus.iter_mut().for_each(|gpus| gpus.kind = None);
-        layer.exclude.add(&self.unequipped);
-        layer
+    /// A group for the cluster of [`of_one_type`].
+    pub fn untyped(&self, mut group: Request) -> Request {
+        group.shape.gpus.iter_mut().for_each(|gpus| gpus.kind = None);
+        group.exclude.add(&self.unequipped);
+        group
     }
 
-    /// Each copy with its nodes, from the nodes of each layer. `None` if too few have nodes of one
+    /// Each copy with its nodes, from the nodes of each group. `None` if too few have nodes of one
     /// type.
-    pub fn dealt(
+    pub fn split_into_copies(
         &self,
         cluster: &Cluster,
         copies: usize,
         nodes_of: &HashMap<&str, Vec<NodeId>>,
     ) -> Option<Vec<Request>> {
         let node_count = self.original.request.nodes_needed();
-        let nodes = (0..self.layers(copies))
-            .flat_map(|layer| &nodes_of[self.original.name(layer).as_str()])
+        let nodes = (0..self.groups(copies))
+            .flat_map(|group| &nodes_of[self.original.name(group).as_str()])
             .sorted();
-        let decks =
+        let by_type =
             nodes.copied().into_group_map_by(|&node| self.original.types_on(&cluster.nodes[node]));
-        let deal = |deck: Vec<NodeId>| {
-            let hands = deck.len() / node_count;
-            (0..hands).map(move |hand| {
-                deck.iter().copied().skip(hand).step_by(hands).take(node_count).collect_vec()
+        let split = |nodes: Vec<NodeId>| {
+            let node_sets = nodes.len() / node_count;
+            (0..node_sets).map(move |node_set| {
+                nodes
+                    .iter()
+                    .copied()
+                    .skip(node_set)
+                    .step_by(node_sets)
+                    .take(node_count)
+                    .collect_vec()
             })
         };
-        let hands = decks
+        let node_sets = by_type
             .into_iter()
             .sorted()
-            .flat_map(|(_, deck)| deal(deck))
-            .filter(|hand| hand.iter().all_unique());
-        let dealt = hands
+            .flat_map(|(_, nodes)| split(nodes))
+            .filter(|node_set| node_set.iter().all_unique());
+        let split_into_copies = node_sets
             .take(copies + self.extra)
             .enumerate()
             .map(|(copy, nodes)| self.original.copy_on(copy, &nodes));
-        Some(dealt.collect_vec()).filter(|dealt| dealt.len() == copies + self.extra)
+        Some(split_into_copies.collect_vec())
+            .filter(|split_into_copies| split_into_copies.len() == copies + self.extra)
     }
 }
 

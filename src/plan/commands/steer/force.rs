@@ -7,11 +7,11 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::replay::State;
-use super::{Search, placeholders};
+use super::replay::ReplayState;
+use super::{SteeringSearch, placeholders};
 use crate::cluster::GpuCount;
 use crate::command::{Amount, Spelling};
-use crate::plan::route::{Placeholder, Route, Steering};
+use crate::plan::commands::route::{Placeholder, Route, Steering};
 use crate::solver::{Fitter, NodeCost, SocketShare};
 
 /// On a placeholder, known by its number.
@@ -24,11 +24,11 @@ enum Action {
 /// What has worked on other nodes, by how their sockets compared. It is tried first, which saves
 /// most replays.
 #[derive(Default)]
-pub(in crate::plan) struct Recipes(HashMap<Vec<Standing>, Vec<Recipe>>);
+pub(in crate::plan) struct SteeringCache(HashMap<Vec<SocketShape>, Vec<Recipe>>);
 
 /// Of a socket: whether it has GPUs, has more than wanted, and has more cores than wanted, and how
 /// many it is to give.
-type Standing = ([bool; 3], usize);
+type SocketShape = ([bool; 3], usize);
 
 #[derive(Clone, PartialEq, Eq)]
 struct Recipe {
@@ -41,29 +41,29 @@ struct Recipe {
 
 /// The least that the node can still cost, and what the next tenant should take of each socket for
 /// that.
-type Outlook = (NodeCost, Vec<SocketShare>);
+type BestCase = (NodeCost, Vec<SocketShare>);
 
-impl<'a> Search<'a, '_> {
+impl<'a> SteeringSearch<'a, '_> {
     /// Makes the tenants in the order given, and steers one only if its own pick would cost the
     /// node something.
     pub(super) fn force(
         &mut self,
-        start: &State<'a>,
+        start: &ReplayState<'a>,
         fitter: &mut Fitter<'_>,
-        recipes: &mut Recipes,
+        cache: &mut SteeringCache,
     ) {
-        let Some(outlook) = self.outlook(start, fitter) else { return };
-        let mut reached = (start.clone(), outlook);
+        let Some(best_case) = self.best_case(start, fitter) else { return };
+        let mut reached = (start.clone(), best_case);
         for route in self.task.routes {
             let (state, (least, wanted)) = &reached;
             let allowed = self.task.target.map(|target| target.max(*least));
-            let is_good = |(_, (cost, _)): &(State<'a>, Outlook)| {
+            let is_good = |(_, (cost, _)): &(ReplayState<'a>, BestCase)| {
                 allowed.is_none_or(|allowed| *cost <= allowed)
             };
             let plain = self.attempt(state, route, Steering::NONE, fitter);
             let steered = match plain.as_ref().is_some_and(is_good) {
                 true => None,
-                false => self.corner(state, route, wanted, recipes, &mut |search, steering| {
+                false => self.force_pick(state, route, wanted, cache, &mut |search, steering| {
                     search.attempt(state, route, steering, fitter).filter(is_good)
                 }),
             };
@@ -73,7 +73,7 @@ impl<'a> Search<'a, '_> {
         self.finish(&reached.0);
     }
 
-    fn outlook(&self, state: &State<'a>, fitter: &mut Fitter<'_>) -> Option<Outlook> {
+    fn best_case(&self, state: &ReplayState<'a>, fitter: &mut Fitter<'_>) -> Option<BestCase> {
         let problem = self.task.problem;
         let node = self.task.node;
         let tenants = self.task.routes.iter().map(|route| &route.tenant).collect_vec();
@@ -88,24 +88,24 @@ impl<'a> Search<'a, '_> {
 
     fn attempt(
         &mut self,
-        state: &State<'a>,
+        state: &ReplayState<'a>,
         route: &Route,
         steering: Steering,
         fitter: &mut Fitter<'_>,
-    ) -> Option<(State<'a>, Outlook)> {
+    ) -> Option<(ReplayState<'a>, BestCase)> {
         let commands = route.commands(self.task.problem.cluster, &[(self.task.node, &steering)]);
         let likeliest = self.replay(&state.possibilities[0], route, &commands, 0)?;
         let next = self.confirm(state, route, likeliest, &commands, steering)?;
-        self.outlook(&next, fitter).map(|outlook| (next, outlook))
+        self.best_case(&next, fitter).map(|best_case| (next, best_case))
     }
 
     /// The fewest placeholders found with which `attempt` succeeds.
-    fn corner<T>(
+    fn force_pick<T>(
         &mut self,
-        state: &State<'a>,
+        state: &ReplayState<'a>,
         route: &Route,
         wanted: &[SocketShare],
-        recipes: &mut Recipes,
+        cache: &mut SteeringCache,
         attempt: &mut dyn FnMut(&mut Self, Steering) -> Option<T>,
     ) -> Option<T> {
         let problem = self.task.problem;
@@ -149,13 +149,13 @@ impl<'a> Search<'a, '_> {
             .zip(wanted)
             .filter(|(free, _)| free.cores > 0)
             .sorted_by_key(|(free, _)| Reverse(free.cores));
-        let standings = fullest_first.map(|(free, wanted)| {
+        let socket_shapes = fullest_first.map(|(free, wanted)| {
             (
                 [free.gpus > 0, free.gpus > wanted.gpus, free.cores > wanted.cores],
                 wanted.gpus + usize::from(wanted.cores > 0),
             )
         });
-        let known = recipes.0.entry(standings.collect()).or_default();
+        let known = cache.0.entry(socket_shapes.collect()).or_default();
         if let Some(found) =
             known.iter().filter(|recipe| recipe.trimmed <= used.len()).find_map(&mut attempt)
         {

@@ -8,26 +8,26 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::enforcement;
-use super::owner::{Owner, OwnerCheck};
 use crate::cluster::time::SECOND;
 use crate::cluster::{
     Access, Cluster, Comment, Flag, GpuCount, GpuType, NodeId, Schedule, Sharing, Time,
 };
 use crate::command::{Amount, Command, Create, Shards, Spelling, Update};
 use crate::controller::partition_interferes;
+use crate::plan::enforcement;
+use crate::plan::owner::{Owner, OwnerCheck};
 use crate::request::{Demand, Problem};
 use crate::solver::Tenant;
 
 #[derive(Clone, Debug)]
-pub(super) struct Route {
+pub(in crate::plan) struct Route {
     pub tenant: Tenant,
     pub create: Create,
     /// How many nodes the real command names, since a search looks at them one at a time.
     pub node_count: usize,
     pub owner: OwnerCheck,
     /// It counts only if every kind of job is kept off its GPUs, as far as the site can do that.
-    pub is_tight: bool,
+    pub is_leak_free: bool,
     update: Option<Update>,
     /// The name of a partition without defaults or limits, and whether it has to oversubscribe.
     scratch: (String, bool),
@@ -39,9 +39,9 @@ pub(super) struct Route {
 
 /// One way to go about the requests that share some nodes.
 #[derive(Clone, Copy)]
-pub(super) struct Tactic {
+pub(in crate::plan) struct Tactic {
     force_scratch: bool,
-    /// GPUs may leak to jobs that ask for shards, or for no type, unless a request insists.
+    /// GPUs may leak to jobs that ask for shards, or for no type, unless a request forbids leaks.
     may_leak: bool,
 }
 
@@ -68,7 +68,7 @@ impl Tactic {
 
 /// How to make the controller pick as the plan needs on one node (rule `steering`).
 #[derive(Clone, Debug)]
-pub(super) struct Steering {
+pub(in crate::plan) struct Steering {
     /// Reserved first, in this order.
     pub placeholders: Vec<Placeholder>,
     pub spelling: Spelling,
@@ -77,7 +77,7 @@ pub(super) struct Steering {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Placeholder {
+pub(in crate::plan) struct Placeholder {
     pub amount: Amount,
     /// How many of the node's reservations are made after this one is deleted. With 0 it stands in
     /// the request's way, and otherwise it only shields a socket from other placeholders.
@@ -108,7 +108,7 @@ impl Route {
         // `partition-is-a-label`).
         let needs_naming =
             home.filter(|home| !whole || !home.is_default).map(|home| home.name.clone());
-        let is_tight = demand.insists || !tactic.may_leak;
+        let is_leak_free = demand.forbids_leaks || !tactic.may_leak;
         let wanted = demand.schedule;
         let admitted = admitted_schedule(problem, demand, nodes);
         let whole_from = demand.is_pulled_forward().then_some(demand.whole_from);
@@ -125,7 +125,7 @@ impl Route {
                     count: demand.shape.gpu_count(),
                 }),
                 shards: kind
-                    .filter(|_| is_tight)
+                    .filter(|_| is_leak_free)
                     .and_then(|kind| shards_on_all(cluster, nodes, kind, demand.shape.gpu_count())),
                 spelling: Spelling::PerNode,
             }),
@@ -168,7 +168,7 @@ impl Route {
             create,
             node_count: nodes.len(),
             owner,
-            is_tight,
+            is_leak_free,
             update,
             scratch,
             topology,
