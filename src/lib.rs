@@ -42,6 +42,7 @@ mod planning;
 mod replace;
 mod report;
 mod request;
+mod search;
 mod solver;
 mod study;
 mod wording;
@@ -49,5 +50,5 @@ mod wording;
 pub use api::{
     Answer, Audit, AuditOptions, AuditVerdict, Capacity, CapacityOptions, Count, Error,
     ExplainOptions, Explanation, Finding, Fix, Placement, Plan, PlanOptions, ReadOptions, Severity,
-    State, Status, Verdict, Warning,
+    Solver, State, Status, Verdict, Warning,
 };

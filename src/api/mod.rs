@@ -18,3 +18,5 @@ pub use explain::{ExplainOptions, Explanation, Verdict};
 pub use plan::{Placement, Plan, PlanOptions, Status};
 pub use state::{ReadOptions, State};
 pub use values::{Answer, Fix, Warning};
+
+pub use crate::solver::Solver;

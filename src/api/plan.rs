@@ -13,6 +13,7 @@ use crate::plan::{self, Enforced, Outcome, Planner, Progress, SearchOptions};
 use crate::planning::{self, Permits, Planned};
 use crate::report::{html, json, script, text};
 use crate::request::Entries;
+use crate::solver::Solver;
 
 /// The flags of `scarve plan`. Start from [`PlanOptions::default`] and set what you need.
 #[derive(Clone, Debug)]
@@ -28,6 +29,8 @@ pub struct PlanOptions {
     pub prune: bool,
     /// Looks for ways out when nothing fits. It is on by default; `--no-repairs` turns it off.
     pub repairs: bool,
+    /// Which program answers, as `--solver` chooses it.
+    pub solver: Solver,
     /// The command is about to rewrite the file's relative times.
     pub(crate) pin: bool,
 }
@@ -40,6 +43,7 @@ impl Default for PlanOptions {
             replace: false,
             prune: false,
             repairs: true,
+            solver: Solver::Auto,
             pin: false,
         }
     }
@@ -48,7 +52,11 @@ impl Default for PlanOptions {
 impl PlanOptions {
     pub(crate) fn planner<'a>(&self, cluster: &'a Cluster) -> Planner<'a> {
         let deadline = Deadline::after(self.time_limit);
-        Planner { pull_forward: self.pull_forward, ..Planner::new(cluster, deadline) }
+        Planner {
+            pull_forward: self.pull_forward,
+            solver: self.solver,
+            ..Planner::new(cluster, deadline)
+        }
     }
 }
 
@@ -85,7 +93,8 @@ impl State {
         let search = SearchOptions { repairs: options.repairs, watcher };
         let Planned { entries, plan, altered } =
             planning::plan_file(options.planner(cluster), source, queue, permits, search)?;
-        Ok(Plan { cluster: altered.map_or(Cow::Borrowed(cluster), Cow::Owned), entries, plan })
+        let cluster = altered.map_or(Cow::Borrowed(cluster), Cow::Owned);
+        Ok(Plan { cluster, entries, plan, solver: options.solver })
     }
 }
 
@@ -96,6 +105,7 @@ pub struct Plan<'a> {
     pub(crate) cluster: Cow<'a, Cluster>,
     pub(crate) entries: Entries,
     pub(crate) plan: plan::Plan,
+    solver: Solver,
 }
 
 /// Whether the requests fit.
@@ -210,7 +220,7 @@ impl Plan<'_> {
 
     /// What `scarve plan --format json` prints.
     pub fn to_json(&self) -> String {
-        json::plan(&self.cluster, &self.plan)
+        json::plan(&self.cluster, &self.plan, self.solver)
     }
 
     /// What `scarve plan --format script` prints.

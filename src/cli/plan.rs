@@ -16,7 +16,7 @@ use crate::input::{InputError, Source};
 use crate::plan::Outcome;
 use crate::planning;
 use crate::solver::ModelFormat;
-use crate::{Plan, PlanOptions, State};
+use crate::{Plan, PlanOptions, Solver, State};
 
 /// Place reservations and print their commands, or the smallest conflict and ways out
 #[derive(Args)]
@@ -50,6 +50,9 @@ pub(super) struct Arguments {
     /// When nothing fits, stop at the conflict and look for no ways out
     #[arg(long)]
     no_repairs: bool,
+    /// Which program answers
+    #[arg(long, value_enum, default_value_t)]
+    solver: SolverName,
     /// Also write the integer program, for another solver to check; the name ends in .lp or .mps
     #[arg(long, value_name = "FILE", value_parser = model_file)]
     export_model: Option<(PathBuf, ModelFormat)>,
@@ -62,6 +65,15 @@ enum Format {
     Json,
     Script,
     Html,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum SolverName {
+    /// Branch and price, which scales to large clusters
+    #[default]
+    Auto,
+    /// The integer program with a variable for each GPU, on HiGHS alone: a check for small inputs
+    Compact,
 }
 
 fn model_file(name: &str) -> Result<(PathBuf, ModelFormat), &'static str> {
@@ -104,6 +116,10 @@ impl Arguments {
             replace: self.replace,
             prune: self.prune,
             repairs: !self.no_repairs,
+            solver: match self.solver {
+                SolverName::Auto => Solver::Auto,
+                SolverName::Compact => Solver::Compact,
+            },
             pin: self.pin,
         };
         let plan =

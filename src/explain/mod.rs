@@ -240,14 +240,3 @@ pub(crate) fn of_job(
         ..Explanation::default()
     })
 }
-
-/// The largest count up to `most` that works, if smaller ones work whenever larger ones do.
-pub(crate) fn largest(most: usize, works: impl Fn(usize) -> bool) -> Option<usize> {
-    let mut good = 0;
-    let mut bad = most + 1;
-    while bad - good > 1 {
-        let middle = good + (bad - good) / 2;
-        *if works(middle) { &mut good } else { &mut bad } = middle;
-    }
-    (good > 0).then_some(good)
-}

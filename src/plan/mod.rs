@@ -1,4 +1,12 @@
-//! Solve, replay, check; and when that fails, the smallest conflict and ways out.
+//! From a batch of requests to a plan, in these steps:
+//!
+//! 1. [`owner`] tries the owner's job, which closes some nodes to a request.
+//! 2. [`starts`] settles the starts that have to be searched for.
+//! 3. [`place`] solves, has [`commands`] replay the result, and learns [`cuts`] until it works.
+//! 4. [`check`] goes over the result with code that shares nothing with the others.
+//!
+//! When nothing fits, [`conflict`] finds the smallest conflict and its repairs, and [`setup`] the
+//! change to the site that would help. [`limits`] says how much searching each step gets.
 
 mod check;
 mod commands;
@@ -7,6 +15,7 @@ mod cuts;
 mod enforcement;
 pub(crate) mod existing;
 pub(crate) mod export;
+mod limits;
 mod outcome;
 mod owner;
 mod place;
@@ -28,8 +37,8 @@ pub(crate) use conflict::{Conflict, Need, Part};
 pub(crate) use enforcement::{of_gpus as gpu_enforcement, shards};
 pub(crate) use existing::Differences;
 pub(crate) use outcome::{
-    Alteration, Enforced, Means, OptimalityGap, Outcome, Placed, Placement, Plan, Progress, Repair,
-    Totals, Undecided, UndecidedReason, by_node, stranded_gpus,
+    Alteration, Enforced, Failure, Means, OptimalityGap, Outcome, Placed, Placement, Plan,
+    Progress, Proof, Repair, Stages, Totals, Undecided, UndecidedReason, by_node, stranded_gpus,
 };
 pub(crate) use owner::{Owner, OwnerJob};
 pub(crate) use setup::Setup;
@@ -37,13 +46,14 @@ pub(crate) use setup::Setup;
 use crate::cluster::{Cluster, Rule, Warning};
 use crate::deadline::Deadline;
 use crate::request::{Batch, Demand, Problem, Request, Start};
-use crate::solver::{self, CoreSockets, Goal, ModelFormat, SolveMode, WarmStart};
+use crate::solver::{
+    self, CoreSockets, Goal, LogLevel, ModelFormat, SolveMode, SolveRequest, Solver, WarmStart, log,
+};
+use crate::wording::counted;
 use conflict::repair;
-use place::{Placer, Purpose, Replayed, has_few_placements};
+use limits::{SHARE_FOR_SEARCH, is_small_batch};
+use place::{OpenGoal, Placer, Purpose, Replayed};
 use starts::{FitVerdict, Settled, StartSearch};
-
-/// The rest of the time limit is for checking the result and writing it out.
-const SHARE_FOR_SEARCH: f64 = 0.93;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Planner<'a> {
@@ -52,6 +62,7 @@ pub(crate) struct Planner<'a> {
     /// Lets a `now` that running jobs block be made later and then moved to now (rule
     /// `pull-forward`).
     pub pull_forward: bool,
+    pub solver: Solver,
 }
 
 /// What a caller of [`Planner::plan_with`] can ask for besides the answer.
@@ -64,9 +75,15 @@ pub(crate) struct SearchOptions<'e> {
 
 impl<'a> Planner<'a> {
     pub fn new(cluster: &'a Cluster, deadline: Deadline) -> Self {
-        Self { cluster, deadline, pull_forward: false }
+        Self { cluster, deadline, pull_forward: false, solver: Solver::Auto }
     }
 
+    /// A solve of the problem as it is defined, with this planner's solver and deadline.
+    fn solve_request<'q>(&self, problem: &'q Problem<'q>, mode: SolveMode) -> SolveRequest<'q> {
+        SolveRequest { solver: self.solver, ..SolveRequest::new(problem, mode, self.deadline) }
+    }
+
+    /// The whole answer: a placement or a conflict, with warnings and ways out.
     pub fn plan_with(
         &self,
         batch: &Batch,
@@ -75,31 +92,7 @@ impl<'a> Planner<'a> {
         existing::check(self.cluster, batch)?;
         let planner = Self { deadline: self.deadline.share(SHARE_FOR_SEARCH), ..*self };
         let problem = self.problem(batch);
-        let repairs = |suspects: &[String]| {
-            (options.watcher)(Progress::Repairs);
-            if options.repairs { repair::find(&planner, batch, suspects) } else { Vec::new() }
-        };
-        let outcome = match planner.placed(batch, SolveMode::Best, Purpose::Answer(options.watcher))
-        {
-            Ok(placed) => Outcome::Placed(placed),
-            Err(Failure::Infeasible(needed)) => {
-                (options.watcher)(Progress::Conflict);
-                let conflict = conflict::find(&planner, &problem, needed);
-                let repairs = repairs(&conflict.requests());
-                match conflict.doubt(&problem) {
-                    Some(doubt) => Outcome::Unknown { doubt, repairs },
-                    None => Outcome::Infeasible { repairs, conflict },
-                }
-            }
-            Err(Failure::Unknown(doubt)) => {
-                let repairs = if doubt.why == UndecidedReason::NoCommandFound {
-                    repairs(&doubt.requests)
-                } else {
-                    Vec::new()
-                };
-                Outcome::Unknown { doubt, repairs }
-            }
-        };
+        let outcome = planner.outcome(batch, &problem, options);
         let mut plan = Plan::new(Vec::new(), outcome);
         if let Outcome::Placed(placed) = &plan.outcome {
             plan.owner_jobs = owner::jobs(self.cluster, batch, &placed.placements);
@@ -112,6 +105,61 @@ impl<'a> Planner<'a> {
         Ok(plan)
     }
 
+    fn outcome(&self, batch: &Batch, problem: &Problem<'_>, options: SearchOptions<'_>) -> Outcome {
+        if self.solver == Solver::Compact && solver::is_too_large_for_compact(problem) {
+            tracing::info!("limit: the compact model would be too large to build");
+            let doubt = Undecided::because(UndecidedReason::TooLarge, Vec::new(), Vec::new());
+            return Outcome::Unknown { doubt, repairs: Vec::new() };
+        }
+        let repairs = |suspects: &[String]| {
+            if !options.repairs {
+                return Vec::new();
+            }
+            (options.watcher)(Progress::Repairs);
+            let repairs = repair::find(self, batch, suspects);
+            tracing::info!("repairs: {} found", repairs.len());
+            self.log_time_limit();
+            repairs
+        };
+        match self.placed(batch, SolveMode::Best, Purpose::Answer(options.watcher)) {
+            Ok(placed) => {
+                match placed.gap {
+                    None => tracing::info!("plan: optimal"),
+                    Some(OptimalityGap { goal, reached, at_least }) => {
+                        tracing::info!(
+                            "plan: not proved, with {goal} {reached} against {at_least}"
+                        );
+                    }
+                }
+                Outcome::Placed(placed)
+            }
+            Err(Failure::Infeasible(proof)) => {
+                tracing::info!("plan: infeasible, by {}", proof.stage.in_words());
+                (options.watcher)(Progress::Conflict);
+                let conflict = conflict::find(self, problem, proof);
+                tracing::info!("conflict: {}", counted(conflict.needs.len(), "request"));
+                self.log_time_limit();
+                let repairs = repairs(&conflict.requests());
+                match conflict.undecided(problem) {
+                    Some(doubt) => Outcome::Unknown { doubt, repairs },
+                    None => Outcome::Infeasible { repairs, conflict },
+                }
+            }
+            Err(Failure::Unknown(doubt)) => {
+                tracing::info!("plan: unknown");
+                let could_repair = doubt.why == UndecidedReason::NoCommandFound;
+                let repairs = if could_repair { repairs(&doubt.requests) } else { Vec::new() };
+                Outcome::Unknown { doubt, repairs }
+            }
+        }
+    }
+
+    fn log_time_limit(&self) {
+        if self.deadline.has_passed() {
+            tracing::info!("limit: the time ran out during that search");
+        }
+    }
+
     /// The warnings about a plan whose new placements are those of the requests that the cluster
     /// lacks.
     pub fn warnings(&self, batch: &Batch, plan: &Plan) -> Vec<Warning> {
@@ -120,13 +168,13 @@ impl<'a> Planner<'a> {
 
     /// The best placement, without the search for a conflict.
     pub fn best(&self, batch: &Batch) -> Result<Placed, Failure> {
-        self.placed(batch, SolveMode::Best, Purpose::Answer(&drop))
+        self.placed(batch, SolveMode::Best, Purpose::Step)
     }
 
     /// Any placement that replays and passes the check, without the search for a better one or for
     /// a conflict.
     pub fn fit(&self, batch: &Batch) -> Result<Placed, Failure> {
-        self.placed(batch, SolveMode::Fit, Purpose::Answer(&drop))
+        self.placed(batch, SolveMode::Fit, Purpose::Step)
     }
 
     /// The compact model of a batch, at the starts for which `plan` has its answer.
@@ -214,12 +262,16 @@ impl<'a> Planner<'a> {
         purpose: Purpose<'_>,
     ) -> Result<(Problem<'b>, Replayed), Failure> {
         let place = |problem: &Problem<'_>, mode| {
-            Placer::new(problem, mode, purpose, self.deadline).place()
+            Placer::new(self, problem, mode, purpose, purpose.log_level()).place()
         };
         // If the first starts that the model allows replay, they are also the first that do, at one
         // replay in all.
         let floating = problem.demands.iter().filter(|demand| self.floats(demand)).collect_vec();
-        if !has_few_placements(problem)
+        if !floating.is_empty() {
+            let count = counted(floating.len(), "request");
+            log!(purpose.log_level(), "starts: searching for the first that works, for {count}");
+        }
+        if !is_small_batch(problem)
             && !floating.is_empty()
             && floating.iter().all(|one| one.optional.is_none())
         {
@@ -230,30 +282,36 @@ impl<'a> Planner<'a> {
                     }
                 }
                 Settled::Stuck(_, FitVerdict::No(_)) if !purpose.needs_proof() => {
-                    return Err(Failure::Infeasible(Vec::new()));
+                    return Err(Failure::Infeasible(Proof::default()));
                 }
                 Settled::Stuck(..) => {}
             }
         }
-        let judge = |problem: &Problem<'_>, mode| match place(problem, mode) {
+        let judge = |problem: &Problem<'_>, mode| match Placer::new(
+            self,
+            problem,
+            mode,
+            purpose,
+            LogLevel::Debug,
+        )
+        .place()
+        {
             Ok(replayed) => FitVerdict::with(replayed.placed(problem)),
-            Err(Failure::Infeasible(needed)) => FitVerdict::No(needed),
+            Err(Failure::Infeasible(proof)) => FitVerdict::No(proof),
             Err(Failure::Unknown(doubt)) => FitVerdict::Unsure(doubt),
         };
-        match (StartSearch {
-            planner: self,
-            core_sockets: CoreSockets::SupplyingSockets,
-            judge: &judge,
-        })
-        .settle(problem)
-        {
+        let core_sockets = CoreSockets::SupplyingSockets;
+        let start_search = StartSearch { planner: self, core_sockets, judge: &judge };
+        match start_search.settle(problem) {
             Settled::At(problem) => place(&problem, mode).map(|replayed| (problem, replayed)),
             Settled::Stuck(_, FitVerdict::Unsure(doubt)) => Err(Failure::Unknown(doubt)),
-            Settled::Stuck(..) if !purpose.needs_proof() => Err(Failure::Infeasible(Vec::new())),
+            Settled::Stuck(..) if !purpose.needs_proof() => {
+                Err(Failure::Infeasible(Proof::default()))
+            }
             // The starts that replayed may not be the ones that the model alone would take, and
             // only it proves a no.
             Settled::Stuck(..) => match conflict::fits(self, problem).0 {
-                FitVerdict::No(needed) => Err(Failure::Infeasible(needed)),
+                FitVerdict::No(proof) => Err(Failure::Infeasible(proof)),
                 FitVerdict::Unsure(doubt) => Err(Failure::Unknown(doubt)),
                 FitVerdict::Yes(_) => {
                     let cause = Rule::Pick.says(
@@ -286,6 +344,7 @@ impl<'a> Planner<'a> {
         else {
             return Ok(found);
         };
+        log!(purpose.log_level(), "plan: it may leak or not start, so surer nodes are tried");
         let last_start =
             |placed: &Placed| placed.placements.iter().map(|placement| placement.whole_from).max();
         let is_in_time = |sound: &Placed| {
@@ -296,6 +355,7 @@ impl<'a> Planner<'a> {
         Ok(self.checked(batch, &stricter, mode, purpose).ok().filter(is_no_worse).unwrap_or(found))
     }
 
+    /// A placement that has replayed and has passed the check, with the reservations that exist.
     fn checked(
         &self,
         batch: &Batch,
@@ -329,16 +389,16 @@ impl<'a> Planner<'a> {
             .map(|request| &request.name)
             .filter(|name| !placed.contains(name));
         let left_out = left_out.cloned().collect();
-        let gap = replayed.open_goal.map(|(goal, score, bound)| {
-            // The score counts only the GPUs that the plan itself strands.
-            let reached = if goal == Goal::StrandedGpus {
-                totals.stranded_gpus
-            } else {
-                score.unsigned_abs()
+        let gap = replayed.open_goal.map(|OpenGoal { goal, score, bound }| {
+            // A score counts only what the plan adds, and the user is shown the cluster's total.
+            let reached = match goal {
+                Goal::Objective(objective) => totals.0[objective],
+                _ => score.unsigned_abs(),
             };
             OptimalityGap { goal, reached, at_least: reached.saturating_sub(score.abs_diff(bound)) }
         });
-        Ok(Placed { placements, steps: replayed.realised.steps, left_out, gap, totals })
+        let steps = replayed.realised.steps;
+        Ok(Placed { placements, steps, left_out, gap, totals, stages: replayed.stages })
     }
 }
 
@@ -366,11 +426,4 @@ fn sound_only<'a>(problem: &Problem<'a>, found: &Placed) -> Option<Problem<'a>> 
         leak_free.get(placement.request.as_str()).is_some_and(is_unsound)
     });
     could_gain.then_some(stricter)
-}
-
-/// Why there is no placement.
-pub(crate) enum Failure {
-    /// With the requests that the proof rested on, if that is known.
-    Infeasible(Vec<String>),
-    Unknown(Undecided),
 }

@@ -13,8 +13,9 @@ use crate::cluster::{
 };
 use crate::command::{Before, Command, ReadBack, Remedy, Step};
 use crate::deadline::is_interrupted;
-use crate::request::{Batch, Problem, Request};
-use crate::solver::Goal;
+use crate::request::objective::{Leftover, PerObjective};
+use crate::request::{Batch, Objective, Problem, Request};
+use crate::solver::{Goal, Infeasible, Stage};
 
 #[derive(Debug)]
 pub(crate) struct Plan {
@@ -87,6 +88,35 @@ pub(crate) struct Placed {
     /// `None` if the replayed plan meets the bound of the model without cuts, and so is optimal.
     pub gap: Option<OptimalityGap>,
     pub totals: Totals,
+    pub stages: Stages,
+}
+
+/// Which of the solver's stages a placement is owed to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Stages {
+    pub found_by: Stage,
+    /// The stage that gave the bound, whether or not the placement meets it.
+    pub bound_by: Stage,
+}
+
+/// Why there is no placement.
+pub(crate) enum Failure {
+    Infeasible(Proof),
+    Unknown(Undecided),
+}
+
+/// What a proof that nothing fits rests on.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Proof {
+    /// The requests that it needs, or none if that is not known.
+    pub requests: Vec<String>,
+    pub stage: Stage,
+}
+
+impl Proof {
+    pub fn of(problem: &Problem<'_>, infeasible: &Infeasible) -> Self {
+        Self { requests: problem.names(&infeasible.demands), stage: infeasible.proved_by }
+    }
 }
 
 impl Placed {
@@ -206,39 +236,51 @@ pub(crate) enum Enforced {
     Unknown,
 }
 
-/// The objectives' values over the whole cluster.
+/// Each objective's value over the whole cluster, whether or not it was minimised.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub(crate) struct Totals {
-    pub stranded_gpus: usize,
-    pub nodes: usize,
-}
+pub(crate) struct Totals(pub PerObjective<usize>);
 
 impl Totals {
     pub fn of(problem: &Problem<'_>, placements: &[Placement]) -> Self {
         let cluster = problem.cluster;
         let instant = problem.latest_start();
         let by_node = by_node(placements);
-        let is_reserved = |node: &NodeId| {
-            by_node.contains_key(node) || cluster.reservations_on(*node).next().is_some()
-        };
-        let stranded = |node: NodeId| {
-            stranded_gpus(cluster, node, instant, by_node.get(&node).into_iter().flatten().copied())
-        };
-        // A socket with fewer usable cores than GPUs strands some even on a node with no
-        // reservation.
-        let matters = |node: &NodeId| is_reserved(node) || cluster.nodes[*node].may_lack_cores();
-        Self {
-            stranded_gpus: cluster.nodes.ids().filter(matters).map(stranded).sum(),
-            nodes: by_node.keys().filter(|&&node| problem.is_untouched(node)).count(),
+        let mut totals = PerObjective::default();
+        for node in cluster.nodes.ids() {
+            let new = by_node.get(&node);
+            let left = leftover(cluster, node, instant, new.into_iter().flatten().copied());
+            for &objective in Objective::ALL {
+                totals[objective] += objective.leftover_cost(&left);
+                if new.is_some() {
+                    totals[objective] += objective.opening_cost(&problem.node_before(node));
+                }
+            }
         }
+        Self(totals)
     }
+}
+
+/// What the node has left, id by id, with these placements on it.
+pub(super) fn leftover<'p>(
+    cluster: &'p Cluster,
+    node: NodeId,
+    instant: Time,
+    placements: impl Iterator<Item = &'p Placement> + Clone,
+) -> Leftover {
+    // A socket with fewer usable cores than GPUs strands some even on a node with no reservation.
+    let may_strand = placements.clone().next().is_some()
+        || cluster.reservations_on(node).next().is_some()
+        || cluster.nodes[node].may_lack_cores();
+    let stranded = may_strand.then(|| stranded_gpus(cluster, node, instant, placements));
+    Leftover { stranded_gpus: stranded.unwrap_or(0) }
 }
 
 pub(crate) fn by_node(placements: &[Placement]) -> HashMap<NodeId, Vec<&Placement>> {
     placements.iter().into_group_map_by(|placement| placement.node)
 }
 
-/// With the node's own reservations at their likeliest ids, and these placements on it.
+/// The GPUs that have no core left on their socket, with the node's own reservations at their
+/// likeliest ids and these placements on it.
 pub(crate) fn stranded_gpus<'p>(
     cluster: &'p Cluster,
     node: NodeId,
@@ -290,6 +332,8 @@ pub(crate) enum UndecidedReason {
     TimeLimit,
     NoCommandFound,
     NotModelled,
+    /// Only the compact model was allowed, and it would be too large to build.
+    TooLarge,
 }
 
 /// A change after which everything plans.

@@ -1,51 +1,56 @@
-//! Solve, replay, cut and solve again, until the controller would make what the solver chose.
-//! Proofs come last, from the model without cuts, so that there is a plan to show as early as can
-//! be.
+//! The loop at the heart of a plan: solve, replay, learn a cut from what failed, and solve again,
+//! until the controller would make what the solver chose.
+//!
+//! Proofs come last and from the model without cuts, so that there is a plan to show as early as
+//! can be.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use itertools::{Itertools, izip};
 
-use super::commands::realise::{Realised, Realiser};
+use super::commands::realise::{Obstacle, Realised, Realiser};
 use super::cuts::ReplayCuts;
-use super::{Failure, Progress, Undecided, UndecidedReason};
-use crate::cluster::{Node, Rule};
-use crate::deadline::Deadline;
+use super::limits::{
+    ACCEPTED_REPLAY_LOSS_ONE_IN, FAILED_REPLAYS_BEFORE_PROOF, SHARE_FOR_SOLVING, SearchLimits,
+    is_small_batch,
+};
+use super::{Failure, Planner, Progress, Proof, Stages, Undecided, UndecidedReason};
+use crate::cluster::Rule;
 use crate::request::{Demand, Problem};
 use crate::solver::{
-    Assignment, CoreSockets, Effort, Goal, NodeCost, Score, SolveMode, SolveRequest, SolveResult,
+    Assignment, CoreSockets, Effort, Goal, LogLevel, NamedScore, NodeCost, Score, SolveMode,
+    SolveRequest, SolveResult, Stage, log,
 };
-
-/// Up to this many placements, each node gets a thorough search and each replay a full solve.
-const FEW_PLACEMENTS: usize = 12;
-/// Once there is a plan, how many more solves may go into a better one, with few placements and
-/// with many.
-const MOST_IMPROVEMENTS: [usize; 2] = [40, 2];
-/// Beyond this many requests, one full solve is all that there is time for.
-const MOST_REQUESTS_TO_IMPROVE: usize = 60;
-/// After this many failed replays, the model is asked whether it fits at all.
-const FAILURES_BEFORE_PROOF: usize = 3;
-/// After this many, a search that needs no proof gives up, with few placements and with many.
-const MOST_FAILURES: [usize; 2] = [200, 12];
-/// The rest of the time is for the replay and the bound.
-const SHARE_FOR_SOLVING: f64 = 0.65;
+use crate::wording::counted;
 
 /// What a placement is wanted for.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'w> {
-    /// With a proof for a no and a bound for a yes, and with someone to tell how it is going.
+    /// The plan that the user waits for. A no needs a proof, a yes needs a bound, and the watcher
+    /// is told how it is going.
     Answer(&'w (dyn Fn(Progress) + Sync)),
-    /// The same placement, without those.
+    /// One step of a study or a replacement, which needs the same proof and bound.
+    Step,
+    /// A repair, which needs the same placement but neither proof nor bound.
     Repair,
     /// The same on a changed site, where a later start is better than a leak.
     Setup,
-    /// Only to see whether one is found with a fixed effort.
+    /// It only matters whether a placement is found with a fixed effort.
     Trial,
 }
 
 impl Purpose<'_> {
     pub fn needs_proof(self) -> bool {
-        matches!(self, Self::Answer(_))
+        matches!(self, Self::Answer(_) | Self::Step)
+    }
+
+    pub fn log_level(self) -> LogLevel {
+        if matches!(self, Self::Answer(_)) { LogLevel::Info } else { LogLevel::Debug }
+    }
+
+    fn is_trial(self) -> bool {
+        matches!(self, Self::Trial)
     }
 
     fn tell(self, progress: Progress) {
@@ -55,10 +60,19 @@ impl Purpose<'_> {
     }
 }
 
+/// A placement with commands that replay.
 pub(super) struct Replayed {
     pub realised: Realised,
-    /// The first goal that is not proved, with its score and its bound.
-    pub open_goal: Option<(Goal, isize, isize)>,
+    pub open_goal: Option<OpenGoal>,
+    pub stages: Stages,
+}
+
+/// The first goal that is not proved.
+#[derive(Clone, Copy)]
+pub(super) struct OpenGoal {
+    pub goal: Goal,
+    pub score: isize,
+    pub bound: isize,
 }
 
 impl Replayed {
@@ -72,27 +86,37 @@ impl Replayed {
     }
 }
 
-pub(super) fn has_few_placements(problem: &Problem<'_>) -> bool {
-    problem.demands.iter().map(|demand| demand.node_count).sum::<usize>() <= FEW_PLACEMENTS
-}
-
 pub(super) struct Placer<'p> {
+    planner: &'p Planner<'p>,
     problem: &'p Problem<'p>,
     mode: SolveMode,
     purpose: Purpose<'p>,
-    deadline: Deadline,
-    few: bool,
+    log_level: LogLevel,
+    goals: Vec<Goal>,
+    is_small: bool,
     realiser: Realiser<'p>,
     replay_cuts: ReplayCuts,
-    /// With its score as replayed.
+    /// The best assignment that has replayed, with its score as replayed.
     best: Option<(Assignment, Realised)>,
-    /// From the model without cuts, for the goals of [`SolveMode::Bound`].
-    bound: Option<Score>,
+    /// The bound of the model without cuts, for the goals of [`SolveMode::Bound`], and the stage
+    /// that it rests on.
+    bound: Option<(Score, Stage)>,
     /// Whether that model is known to have a placement.
-    fits: bool,
+    is_known_to_fit: bool,
 }
 
-/// Why a series of solves has ended.
+/// What one run of the loop carries from round to round.
+#[derive(Default)]
+struct Rounds {
+    /// The last assignment, if its replay failed. The next solve starts from it.
+    failed: Option<Assignment>,
+    /// The score of the last full solve, which is what a replay should reach.
+    hoped: Score,
+    failed_replays: usize,
+    improvements: usize,
+}
+
+/// Why the loop has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum End {
     /// Nothing better is left, or worth looking for.
@@ -102,179 +126,197 @@ enum End {
 
 impl<'p> Placer<'p> {
     pub fn new(
+        planner: &'p Planner<'p>,
         problem: &'p Problem<'p>,
         mode: SolveMode,
         purpose: Purpose<'p>,
-        deadline: Deadline,
+        log_level: LogLevel,
     ) -> Self {
-        let few = has_few_placements(problem);
-        let realiser = Realiser::new(problem, mode, few, deadline.with_grace());
+        let is_small = is_small_batch(problem);
         Self {
+            planner,
             problem,
             mode,
             purpose,
-            deadline,
-            few,
-            realiser,
+            log_level,
+            goals: mode.goals(problem),
+            is_small,
+            realiser: Realiser::new(problem, mode, is_small, planner.deadline.with_grace()),
             replay_cuts: ReplayCuts::default(),
             best: None,
             bound: None,
-            fits: false,
+            is_known_to_fit: false,
         }
     }
 
     pub fn place(mut self) -> Result<Replayed, Failure> {
-        let restricted = CoreSockets::SupplyingSockets.restricts(self.problem);
-        let mut end = self.search(if restricted {
-            CoreSockets::SupplyingSockets
-        } else {
-            CoreSockets::AnySocket
-        })?;
+        let is_restricted = CoreSockets::SupplyingSockets.restricts(self.problem);
+        let core_sockets =
+            if is_restricted { CoreSockets::SupplyingSockets } else { CoreSockets::AnySocket };
+        let mut end = self.search(core_sockets)?;
         if self.best.is_none() {
             self.prove_no()?;
         }
-        let needs_bound = self.mode == SolveMode::Best && (self.few || self.purpose.needs_proof());
+        let needs_bound =
+            self.mode == SolveMode::Best && (self.is_small || self.purpose.needs_proof());
         if needs_bound && self.open_goal().is_some() {
             self.tighten_bound();
         }
         // The controller can also take cores from a socket whose GPUs it passes over, though not on
         // demand.
-        let is_trial = matches!(self.purpose, Purpose::Trial);
-        let could_gain =
-            !is_trial && (self.best.is_none() || (needs_bound && self.open_goal().is_some()));
-        if restricted && self.few && could_gain && end != End::OutOfTime {
+        let could_gain = !self.purpose.is_trial()
+            && (self.best.is_none() || (needs_bound && self.open_goal().is_some()));
+        if is_restricted && self.is_small && could_gain && end != End::OutOfTime {
             end = self.search(CoreSockets::OfferingSockets)?;
         }
+
         let open_goal = self.open_goal();
         match self.best.take() {
-            Some((_, realised)) => Ok(Replayed { realised, open_goal }),
+            Some((assignment, realised)) => {
+                let bound_by = self.bound.map_or(Stage::Counting, |(_, stage)| stage);
+                let stages = Stages { found_by: assignment.found_by, bound_by };
+                Ok(Replayed { realised, open_goal, stages })
+            }
             None if end == End::OutOfTime => Err(Failure::Unknown(Undecided::time_limit())),
-            None => Err(Failure::Unknown(self.doubt())),
-        }
-    }
-
-    fn solve_request(&self, mode: SolveMode, core_sockets: CoreSockets) -> SolveRequest<'p> {
-        let effort =
-            if matches!(self.purpose, Purpose::Trial) { Effort::Bounded } else { Effort::Patient };
-        SolveRequest {
-            core_sockets,
-            effort,
-            ..SolveRequest::new(self.problem, mode, self.deadline)
+            None => Err(Failure::Unknown(self.undecided())),
         }
     }
 
     fn search(&mut self, core_sockets: CoreSockets) -> Result<End, Failure> {
-        let mut failed = None::<Assignment>;
-        let mut failures = 0;
-        let mut improvements = 0;
-        let limit = |limits: [usize; 2]| limits[usize::from(!has_few_placements(self.problem))];
-        let most_failures = limit(MOST_FAILURES);
-        let most_improvements = limit(MOST_IMPROVEMENTS);
-        let most_improvements = if self.problem.demands.len() > MOST_REQUESTS_TO_IMPROVE {
-            0
-        } else {
-            most_improvements
-        };
-        let mut unpatched = Score::new();
+        let mut rounds = Rounds::default();
         loop {
-            self.purpose.tell(
-                self.best
-                    .as_ref()
-                    .map_or(Progress::Placing, |(best, _)| Progress::Improving(best.nodes.len())),
-            );
-            let mut solve_request = SolveRequest {
-                cuts: &self.replay_cuts.cuts,
-                start: failed.as_ref().or(self.best.as_ref().map(|(best, _)| best)),
-                deadline: self.deadline.share(SHARE_FOR_SOLVING),
-                ..self.solve_request(self.mode, core_sockets)
+            let assignment = match self.solve(core_sockets, &mut rounds)? {
+                Continue(assignment) => assignment,
+                Break(end) => return Ok(end),
             };
-            // A fresh solve would move thousands of nodes that work, and meet new obstacles.
-            let is_patch = failed.is_some() && !self.few;
-            if is_patch {
-                (solve_request.effort, solve_request.deadline) =
-                    (Effort::Patch, solve_request.deadline.with_grace());
-            }
-            let is_proof = core_sockets == CoreSockets::AnySocket && solve_request.cuts.is_empty();
-            let assignment = match solve_request.propose() {
-                SolveResult::Placed(assignment) => assignment,
-                SolveResult::Infeasible(needed) if is_proof => {
-                    return Err(Failure::Infeasible(self.problem.names(&needed)));
-                }
-                SolveResult::Infeasible(_) => return Ok(End::Done),
-                // What could not be mended may yet be solved afresh.
-                SolveResult::Unknown if is_patch && self.best.is_none() => {
-                    failed = None;
-                    continue;
-                }
-                SolveResult::Unknown => return Ok(End::OutOfTime),
-            };
-            if !is_patch {
-                unpatched.clone_from(&assignment.score);
-            }
-            if is_proof {
-                self.bound = Some(self.objective(&assignment.bound).to_vec());
-            }
-            if self.best.as_ref().is_some_and(|(best, _)| best.score <= assignment.score) {
-                return Ok(End::Done);
-            }
-            if self.best.is_none() {
-                self.purpose.tell(Progress::Replaying);
-            }
-            match self.realiser.run(&assignment) {
+            match self.replay(&assignment) {
                 Ok(realised) => {
-                    failed = None;
-                    if self.keep(assignment, realised, &unpatched) {
+                    rounds.failed = None;
+                    if self.keep(assignment, realised, &rounds.hoped) {
                         return Ok(End::Done);
                     }
                 }
-                Err(_) if self.realiser.deadline.has_passed() => return Ok(End::OutOfTime),
-                Err(obstacles) => {
-                    self.replay_cuts.learn(&self.realiser, &assignment, obstacles);
-                    (failed, failures) = (Some(assignment), failures + 1);
-                    if failures == FAILURES_BEFORE_PROOF && self.best.is_none() {
-                        self.prove_no()?;
-                    }
+                Err(_) if self.realiser.deadline.has_passed() => {
+                    log!(self.log_level, "limit: the time ran out during the replay");
+                    return Ok(End::OutOfTime);
                 }
+                Err(obstacles) => self.learn(assignment, obstacles, &mut rounds)?,
             }
-            improvements += usize::from(self.best.is_some() && (self.few || failed.is_none()));
-            let can_stop = self.best.is_some() || matches!(self.purpose, Purpose::Trial);
-            if improvements > most_improvements
-                || (can_stop && failures > most_failures)
-                || (self.mode == SolveMode::Fit && self.best.is_some())
-            {
+            // Patching a large batch is quick, and so does not count as an attempt to improve.
+            if self.best.is_some() && (self.is_small || rounds.failed.is_none()) {
+                rounds.improvements += 1;
+            }
+            if self.has_searched_enough(&rounds) {
                 return Ok(End::Done);
             }
         }
     }
 
-    /// Tie-breaks are no part of the objective.
-    fn objective<'s>(&self, score: &'s [isize]) -> &'s [isize] {
-        &score[..self.mode.goals(self.problem).iter().filter(|goal| !goal.is_tie_break()).count()]
+    /// Asks the solver, with the cuts so far, for an assignment that beats the best one.
+    fn solve(
+        &mut self,
+        core_sockets: CoreSockets,
+        rounds: &mut Rounds,
+    ) -> Result<ControlFlow<End, Assignment>, Failure> {
+        let best = self.best.as_ref().map(|(best, _)| best);
+        let progress = best.map_or(Progress::Placing, |best| Progress::Improving(best.nodes.len()));
+        self.purpose.tell(progress);
+        let mut request = SolveRequest {
+            core_sockets,
+            cuts: &self.replay_cuts.cuts,
+            start: rounds.failed.as_ref().or(best),
+            deadline: self.planner.deadline.share(SHARE_FOR_SOLVING),
+            ..self.solve_request(self.problem, self.mode)
+        };
+        // A fresh solve would move thousands of nodes that work, and meet new obstacles.
+        let is_patch = rounds.failed.is_some() && !self.is_small;
+        if is_patch {
+            request.effort = Effort::Patch;
+            request.deadline = request.deadline.with_grace();
+        }
+        log!(
+            self.log_level,
+            "solve: {}, with {} and {}",
+            if is_patch { "for what failed to replay" } else { "for a placement" },
+            core_sockets.in_words(),
+            counted(request.cuts.len(), "cut"),
+        );
+
+        let is_proof = core_sockets == CoreSockets::AnySocket && request.cuts.is_empty();
+        let assignment = match request.propose() {
+            SolveResult::Placed(assignment) => assignment,
+            SolveResult::Infeasible(proof) if is_proof => {
+                return Err(Failure::Infeasible(Proof::of(self.problem, &proof)));
+            }
+            SolveResult::Infeasible(_) => {
+                log!(self.log_level, "solve: nothing fits with these rules, which is no proof");
+                return Ok(Break(End::Done));
+            }
+            // What could not be patched may yet be solved afresh.
+            SolveResult::Unknown if is_patch && self.best.is_none() => {
+                rounds.failed = None;
+                return self.solve(core_sockets, rounds);
+            }
+            SolveResult::Unknown => {
+                log!(self.log_level, "limit: the solve ended with neither a placement nor a proof");
+                return Ok(Break(End::OutOfTime));
+            }
+        };
+        if !is_patch {
+            rounds.hoped.clone_from(&assignment.score);
+        }
+        if is_proof {
+            let bound = self.without_tie_breaks(&assignment.bound).to_vec();
+            self.raise_bound(bound, assignment.bound_by);
+        }
+        if self.best.as_ref().is_some_and(|(best, _)| best.score <= assignment.score) {
+            return Ok(Break(End::Done));
+        }
+        Ok(Continue(assignment))
+    }
+
+    /// Looks for commands with which the model of the controller makes the assignment.
+    fn replay(&mut self, assignment: &Assignment) -> Result<Realised, Vec<Obstacle>> {
+        if self.best.is_none() {
+            self.purpose.tell(Progress::Replaying);
+        }
+        self.realiser.run(assignment)
+    }
+
+    /// Turns the obstacles of a failed replay into cuts.
+    fn learn(
+        &mut self,
+        assignment: Assignment,
+        obstacles: Vec<Obstacle>,
+        rounds: &mut Rounds,
+    ) -> Result<(), Failure> {
+        log!(self.log_level, "replay: no commands for {}", counted(obstacles.len(), "node"));
+        self.replay_cuts.learn(&self.realiser, &assignment, obstacles, self.log_level);
+        rounds.failed = Some(assignment);
+        rounds.failed_replays += 1;
+        if rounds.failed_replays == FAILED_REPLAYS_BEFORE_PROOF && self.best.is_none() {
+            self.prove_no()?;
+        }
+        Ok(())
     }
 
     /// Keeps a replayed assignment if it is the best so far. Returns whether it is as good as
-    /// `hoped`.
+    /// `hoped`. Where it is not, the nodes that cost more than expected become cuts.
     fn keep(&mut self, mut assignment: Assignment, realised: Realised, hoped: &[isize]) -> bool {
-        let expected = assignment.score.clone();
-        for (goal, score) in self.mode.goals(self.problem).into_iter().zip(&mut assignment.score) {
-            let part = |cost: &NodeCost| match goal {
-                Goal::StrandedGpus => cost.stranded_gpus as isize,
-                Goal::Split => cost.split as isize,
-                Goal::LeftOut(_) | Goal::Nodes | Goal::Rank => 0,
-            };
-            *score += assignment
-                .nodes
-                .iter()
-                .map(|(node, (_, cost))| part(&realised.costs[node]) - part(cost))
-                .sum::<isize>();
+        let expected_score = assignment.score.clone();
+        let expected: NodeCost = assignment.nodes.values().map(|(_, cost)| *cost).sum();
+        let replayed: NodeCost = realised.costs.values().copied().sum();
+        for (&goal, score) in self.goals.iter().zip(&mut assignment.score) {
+            *score += replayed.of_goal(goal) as isize - expected.of_goal(goal) as isize;
         }
-        // With many placements, a few more that are split, or one node in 200, is not worth another
-        // solve.
-        let is_near = izip!(self.objective(&assignment.score), hoped)
-            .all(|(score, hoped)| *score <= hoped + hoped / 200);
-        let is_good = assignment.score[..] <= *hoped || (!self.few && is_near);
-        if !is_good && assignment.score > expected {
-            self.replay_cuts.learn_costs(self.problem, &assignment, &realised);
+        let score = NamedScore(&self.goals, &assignment.score);
+        log!(self.log_level, "replay: the commands work, with {score}");
+
+        let is_near = izip!(self.without_tie_breaks(&assignment.score), hoped)
+            .all(|(score, hoped)| *score <= hoped + hoped / ACCEPTED_REPLAY_LOSS_ONE_IN);
+        let is_good = assignment.score[..] <= *hoped || (!self.is_small && is_near);
+        if !is_good && assignment.score > expected_score {
+            self.replay_cuts.learn_costs(self.problem, &assignment, &realised, self.log_level);
         }
         if self.best.as_ref().is_none_or(|(best, _)| assignment.score < best.score) {
             self.best = Some((assignment, realised));
@@ -282,82 +324,124 @@ impl<'p> Placer<'p> {
         is_good
     }
 
+    fn has_searched_enough(&self, rounds: &Rounds) -> bool {
+        if self.mode == SolveMode::Fit && self.best.is_some() {
+            return true;
+        }
+        let SearchLimits { max_improvements, max_failed_replays } = SearchLimits::of(self.problem);
+        if rounds.improvements > max_improvements {
+            log!(self.log_level, "limit: at most {max_improvements} solves for a better plan");
+            return true;
+        }
+        let may_give_up = self.best.is_some() || self.purpose.is_trial();
+        if may_give_up && rounds.failed_replays > max_failed_replays {
+            log!(self.log_level, "limit: more than {max_failed_replays} replays have failed");
+            return true;
+        }
+        false
+    }
+
+    fn solve_request<'q>(&self, problem: &'q Problem<'q>, mode: SolveMode) -> SolveRequest<'q> {
+        let effort = if self.purpose.is_trial() { Effort::Bounded } else { Effort::Patient };
+        let log_level = self.log_level;
+        SolveRequest { effort, log_level, ..self.planner.solve_request(problem, mode) }
+    }
+
+    /// Tie-breaks have no bearing on whether a plan is optimal.
+    fn without_tie_breaks<'s>(&self, score: &'s [isize]) -> &'s [isize] {
+        &score[..self.goals.iter().filter(|goal| !goal.is_tie_break()).count()]
+    }
+
     /// A failed replay proves nothing, so only the model without cuts can say no.
     fn prove_no(&mut self) -> Result<(), Failure> {
-        if self.fits || !self.purpose.needs_proof() {
+        if self.is_known_to_fit || !self.purpose.needs_proof() {
             return Ok(());
         }
+        log!(self.log_level, "solve: for a proof, with cores from any socket and no cuts");
         let required = self.problem.required();
-        match SolveRequest::new(&required, SolveMode::Fit, self.deadline).solve() {
-            SolveResult::Placed(_) => self.fits = true,
-            SolveResult::Infeasible(needed) => {
-                return Err(Failure::Infeasible(required.names(&needed)));
+        match self.solve_request(&required, SolveMode::Fit).solve() {
+            SolveResult::Placed(_) => {
+                self.is_known_to_fit = true;
+                Ok(())
             }
-            SolveResult::Unknown => return Err(Failure::Unknown(Undecided::time_limit())),
+            SolveResult::Infeasible(proof) => {
+                Err(Failure::Infeasible(Proof::of(&required, &proof)))
+            }
+            SolveResult::Unknown => Err(Failure::Unknown(Undecided::time_limit())),
         }
-        Ok(())
     }
 
     fn tighten_bound(&mut self) {
         let Some((best, _)) = &self.best else { return };
         self.purpose.tell(Progress::Improving(best.nodes.len()));
         // With many placements, a second solve of the same model would add nothing.
-        if self.bound.is_some() && !self.few {
+        if self.bound.is_some() && !self.is_small {
             return;
         }
-        let solve_request = SolveRequest {
+        log!(self.log_level, "solve: for a bound, with cores from any socket and no cuts");
+        let request = SolveRequest {
             start: Some(best),
-            deadline: self.deadline.with_grace(),
-            ..self.solve_request(SolveMode::Bound, CoreSockets::AnySocket)
+            deadline: self.planner.deadline.with_grace(),
+            ..self.solve_request(self.problem, SolveMode::Bound)
         };
-        if let SolveResult::Placed(relaxed) = solve_request.solve() {
-            self.bound = self.bound.take().max(Some(relaxed.bound));
+        if let SolveResult::Placed(relaxed) = request.solve() {
+            self.raise_bound(relaxed.bound, relaxed.bound_by);
         }
     }
 
-    fn open_goal(&self) -> Option<(Goal, isize, isize)> {
-        let goals = SolveMode::Bound.goals(self.problem);
-        let score = &self.best.as_ref()?.0.score;
-        let cluster = self.problem.cluster;
-        let may_be_stranded =
-            || !cluster.reservations.is_empty() || cluster.nodes.iter().any(Node::may_lack_cores);
-        // GPUs can be stranded already, but that they could all be freed is as much as is known
-        // without a solve.
-        let trivial = |goal: &Goal| {
-            if *goal == Goal::StrandedGpus && may_be_stranded() { isize::MIN } else { 0 }
-        };
-        let bound = self.bound.clone().unwrap_or_else(|| goals.iter().map(trivial).collect_vec());
-        izip!(goals, score.iter().copied(), bound)
-            .find(|(_, score, bound)| score != bound)
-            .filter(|(_, score, bound)| score > bound)
+    fn raise_bound(&mut self, bound: Score, stage: Stage) {
+        if self.bound.as_ref().is_none_or(|(known, _)| bound > *known) {
+            let named = NamedScore(&self.goals[..bound.len()], &bound);
+            log!(self.log_level, "bound: {named}, by {}", stage.in_words());
+            self.bound = Some((bound, stage));
+        }
     }
 
-    fn doubt(&self) -> Undecided {
-        let mut doubt = self.replay_cuts.doubt(self.problem);
+    fn open_goal(&self) -> Option<OpenGoal> {
+        let goals = SolveMode::Bound.goals(self.problem);
+        let (best, _) = self.best.as_ref()?;
+        // Without a solve, it is only known that a plan adds nothing at best, unless the cluster's
+        // total could fall.
+        let trivial = |goal: &Goal| match goal {
+            Goal::Objective(objective) if objective.could_fall(self.problem.cluster) => isize::MIN,
+            _ => 0,
+        };
+        let bound = match &self.bound {
+            Some((bound, _)) => bound.clone(),
+            None => goals.iter().map(trivial).collect(),
+        };
+        let mut each = izip!(goals, best.score.iter().copied(), bound);
+        let (goal, score, bound) = each.find(|(_, score, bound)| score != bound)?;
+        (score > bound).then_some(OpenGoal { goal, score, bound })
+    }
+
+    /// Why no commands were found, although the amounts fit.
+    fn undecided(&self) -> Undecided {
+        let mut undecided = self.replay_cuts.undecided(self.problem);
         if !self.purpose.needs_proof() {
-            return doubt;
+            return undecided;
         }
         let required = self.problem.required();
-        let solve_request = |core_sockets| SolveRequest {
-            core_sockets,
-            ..SolveRequest::new(&required, SolveMode::Fit, self.deadline)
+        let request = SolveRequest {
+            core_sockets: CoreSockets::OfferingSockets,
+            ..self.planner.solve_request(&required, SolveMode::Fit)
         };
-        let needed = match solve_request(CoreSockets::OfferingSockets).solve() {
-            SolveResult::Infeasible(needed) => {
-                doubt.always_refused = true;
-                required.names(&needed)
+        let demands = match request.solve() {
+            SolveResult::Infeasible(proof) => {
+                undecided.always_refused = true;
+                proof.demands
             }
-            _ => required.names(&(0..required.demands.len()).collect_vec()),
+            _ => (0..required.demands.len()).collect_vec(),
         };
-        if doubt.causes.is_empty() {
-            let cause =
-                "cores come only from the sockets that supply the GPUs, and those have too few";
-            let causes = vec![Rule::SocketFit.says(format!("{}: {cause}", needed.join(", ")))];
-            return Undecided {
-                always_refused: doubt.always_refused,
-                ..Undecided::because(UndecidedReason::NoCommandFound, needed, causes)
-            };
+        if !undecided.causes.is_empty() {
+            return undecided;
         }
-        doubt
+        let requests = required.names(&demands);
+        let cause = "cores come only from the sockets that supply the GPUs, and those have too few";
+        let causes = vec![Rule::SocketFit.says(format!("{}: {cause}", requests.join(", ")))];
+        Undecided {
+            always_refused: undecided.always_refused,
+            ..Undecided::because(UndecidedReason::NoCommandFound, requests, causes)
+        }
     }
 }

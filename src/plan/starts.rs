@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Planner, Undecided, UndecidedReason};
+use super::limits::MAX_STARTS_TRIED_SINGLY;
+use super::{Planner, Proof, Undecided, UndecidedReason};
 use crate::cluster::time::{CYCLE, SECOND, YEAR};
 use crate::cluster::{Flag, Schedule, Time};
 use crate::request::{Blocker, Demand, DemandId, Problem, Start};
@@ -13,16 +14,13 @@ use crate::solver::{
     CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, with_competitors,
 };
 
-/// So few moments are tried one by one.
-const FEW_MOMENTS: usize = 8;
-
+/// Whether some requests fit together.
 #[derive(Clone, Debug)]
 pub(super) enum FitVerdict {
     /// With the priorities of the optional requests that were placed, highest first, so that
     /// greater is better.
     Yes(Vec<i32>),
-    /// With the requests that the proof rested on, or none if that is not known.
-    No(Vec<String>),
+    No(Proof),
     Unsure(Undecided),
 }
 
@@ -31,11 +29,16 @@ impl FitVerdict {
     pub fn of(solved: SolveResult, problem: &Problem<'_>) -> Self {
         match solved {
             SolveResult::Placed(_) => Self::Yes(Vec::new()),
-            SolveResult::Infeasible(needed) => Self::No(problem.names(&needed)),
+            SolveResult::Infeasible(proof) => Self::No(Proof::of(problem, &proof)),
             SolveResult::Unknown => Self::Unsure(Undecided::time_limit()),
         }
     }
 
+    fn leaves_hope(&self) -> bool {
+        matches!(self, Self::Unsure(undecided) if !undecided.always_refused)
+    }
+
+    /// A yes in which these demands were placed.
     pub fn with<'d>(placed: impl Iterator<Item = &'d Demand<'d>>) -> Self {
         Self::Yes(
             placed
@@ -68,15 +71,13 @@ pub(super) fn proposal(
     problem: &Problem<'_>,
     warm_start: &WarmStart,
 ) -> SolveResult {
-    let solve_request = SolveRequest::new(problem, SolveMode::Fit, planner.deadline);
-    let core_sockets = CoreSockets::SupplyingSockets;
-    SolveRequest {
-        core_sockets,
+    let request = SolveRequest {
+        core_sockets: CoreSockets::SupplyingSockets,
         effort: Effort::Bounded,
         warm_start: Some(warm_start),
-        ..solve_request
-    }
-    .propose()
+        ..planner.solve_request(problem, SolveMode::Fit)
+    };
+    request.propose()
 }
 
 /// Settles required requests by the model alone.
@@ -141,6 +142,7 @@ impl StartSearch<'_> {
     }
 }
 
+/// The starts that a search has settled so far.
 struct Scan<'a, 's> {
     problem: &'s Problem<'a>,
     starts: StartSearch<'s>,
@@ -189,7 +191,7 @@ impl<'a> Scan<'a, '_> {
             .into_iter()
             .take_while(|&moment| moment < at(moment).schedule.end);
         let moments = moments.collect_vec();
-        let mut failure = FitVerdict::No(Vec::new());
+        let mut failure = FitVerdict::No(Proof::default());
         for moment in open_moments(planner, core_sockets, &others, &moments, at) {
             self.settled[id] = Some(at(moment));
             let verdict = match without {
@@ -203,10 +205,8 @@ impl<'a> Scan<'a, '_> {
                 FitVerdict::Unsure(doubt) if doubt.why == UndecidedReason::TimeLimit => {
                     return Err(FitVerdict::Unsure(doubt));
                 }
-                // The doubt to report is one that leaves hope, if there is any.
-                FitVerdict::Unsure(_) if matches!(&failure, FitVerdict::Unsure(earlier) if !earlier.always_refused) =>
-                    {}
-                unsure @ FitVerdict::Unsure(_) => failure = unsure,
+                // The reason to report is the first that leaves hope, if there is any.
+                unsure @ FitVerdict::Unsure(_) if !failure.leaves_hope() => failure = unsure,
                 _ => {}
             }
         }
@@ -245,17 +245,16 @@ pub(super) fn open_moments<'m, 'a: 'm>(
         let request = last.request;
         easiest.demands.push(Demand { schedule, optional: None, ..last });
         let easiest = with_competitors(&easiest, |demand| demand.name() == request.name);
-        let solve_request = SolveRequest::new(&easiest, SolveMode::Fit, planner.deadline);
         let solve_request = SolveRequest {
             core_sockets,
             effort: Effort::Bounded,
             warm_start: Some(&warm_start),
-            ..solve_request
+            ..planner.solve_request(&easiest, SolveMode::Fit)
         };
         matches!(solve_request.propose(), SolveResult::Infeasible(_))
     };
     let mut stretches = vec![moments];
-    let is_long = moments.len() > FEW_MOMENTS;
+    let is_long = moments.len() > MAX_STARTS_TRIED_SINGLY;
     std::iter::from_fn(move || {
         loop {
             match stretches.pop()? {
@@ -264,11 +263,8 @@ pub(super) fn open_moments<'m, 'a: 'm>(
                 stretch if is_long && is_closed(stretch) => {}
                 stretch => {
                     // The very first moment goes alone, since it is the likeliest.
-                    let (sooner, later) = stretch.split_at(if stretch.len() == moments.len() {
-                        1
-                    } else {
-                        stretch.len() / 2
-                    });
+                    let middle = if stretch.len() == moments.len() { 1 } else { stretch.len() / 2 };
+                    let (sooner, later) = stretch.split_at(middle);
                     stretches.extend([later, sooner]);
                 }
             }

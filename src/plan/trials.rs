@@ -1,6 +1,7 @@
 //! Short answers, for searches that ask about many batches.
 
-use super::place::{Purpose, has_few_placements};
+use super::limits::is_small_batch;
+use super::place::Purpose;
 use super::starts::FitVerdict;
 use super::{Placed, Planner, conflict};
 use crate::request::Batch;
@@ -11,7 +12,7 @@ impl Planner<'_> {
     /// effort on many.
     pub fn trial(&self, batch: &Batch) -> Option<Placed> {
         let purpose =
-            if has_few_placements(&self.problem(batch)) { Purpose::Repair } else { Purpose::Trial };
+            if is_small_batch(&self.problem(batch)) { Purpose::Repair } else { Purpose::Trial };
         self.placed(batch, SolveMode::Fit, purpose).ok()
     }
 

@@ -4,10 +4,10 @@ use super::Retiree;
 use super::amend::is_about_nodes;
 use super::handover::Target;
 use crate::cluster::{Cluster, IdSet, NodeId, Reservation};
-use crate::explain::largest;
 use crate::plan::existing::possible_holdings;
 use crate::plan::{Placed, Planner};
 use crate::request::{Batch, Objective, Request};
+use crate::search::largest;
 
 /// The retiree on the nodes that it has, if its request allows that.
 pub(super) fn where_it_is(cluster: &Cluster, retiree: &Retiree) -> Option<Target> {

@@ -13,7 +13,7 @@ use crate::plan::{
     Alteration, Conflict, Enforced, OptimalityGap, Outcome, Part, Placement, Plan, Repair,
 };
 use crate::request::Blocker;
-use crate::solver::Goal;
+use crate::solver::{Goal, Solver};
 
 pub(super) fn lines<'a>(
     cluster: &Cluster,
@@ -22,7 +22,7 @@ pub(super) fn lines<'a>(
     commands.into_iter().map(|command| command.line(cluster)).collect()
 }
 
-pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
+pub(crate) fn plan(cluster: &Cluster, plan: &Plan, method: Solver) -> String {
     let [created, kept] = changes::created_and_kept(plan);
     let common = |status: &str, optimal: bool, commands: Vec<String>| {
         json!({
@@ -37,6 +37,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             "notes": plan.notes,
             "owner_jobs": plan.owner_jobs,
             "setup": plan.setup,
+            "solver": solver(&plan.outcome, method),
         })
     };
     let ways_out =
@@ -84,17 +85,37 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     )
 }
 
+/// Which stage found the answer, and which proved it. A no is found by its proof.
+fn solver(outcome: &Outcome, method: Solver) -> Value {
+    let (stage, proved_by) = match outcome {
+        Outcome::Placed(placed) => {
+            (Some(placed.stages.found_by), placed.gap.is_none().then_some(placed.stages.bound_by))
+        }
+        Outcome::Infeasible { conflict, .. } => {
+            (Some(conflict.proved_by), Some(conflict.proved_by))
+        }
+        Outcome::Unknown { .. } => (None, None),
+    };
+    json!({"stage": stage, "proved_by": proved_by, "method": method})
+}
+
 fn change(change: &Alteration) -> Value {
-    json!({"reservation": change.name, "by": change.means, "differences": change.differences, "notes": change.notes})
+    json!({
+        "reservation": change.name,
+        "by": change.means,
+        "differences": change.differences,
+        "notes": change.notes,
+    })
 }
 
 fn bound(gap: OptimalityGap) -> Value {
-    let (goal, priority) = match gap.goal {
-        Goal::LeftOut(priority) => ("left_out", Some(priority)),
-        Goal::StrandedGpus => ("stranded_gpus", None),
-        Goal::Nodes | Goal::Split | Goal::Rank => ("nodes", None),
-    };
-    json!({"goal": goal, "priority": priority, "reached": gap.reached, "at_least": gap.at_least})
+    let priority = if let Goal::LeftOut(priority) = gap.goal { Some(priority) } else { None };
+    json!({
+        "goal": gap.goal.key(),
+        "priority": priority,
+        "reached": gap.reached,
+        "at_least": gap.at_least,
+    })
 }
 
 #[derive(Serialize)]
@@ -144,9 +165,10 @@ pub(super) fn placement<'a>(cluster: &'a Cluster, placement: &'a Placement) -> P
 }
 
 fn repair(cluster: &Cluster, repair: &Repair) -> Value {
+    let written_anew = || repair.batch.as_ref().map(|batch| requests::yaml(cluster, batch));
     json!({
         "summary": repair.summary,
-        "requests_yaml": repair.file.clone().or_else(|| repair.batch.as_ref().map(|batch| requests::yaml(cluster, batch))),
+        "requests_yaml": repair.file.clone().or_else(written_anew),
         "commands": lines(cluster, &repair.commands),
     })
 }
@@ -155,8 +177,8 @@ pub(super) fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
     let wording = Wording { cluster, conflict };
     let mut constraints = Vec::new();
     for need in &conflict.needs {
-        constraints
-            .push(json!({"kind": "request", "request": need.name, "message": format!("{} must be placed", need.name)}));
+        let message = format!("{} must be placed", need.name);
+        constraints.push(json!({"kind": "request", "request": need.name, "message": message}));
         constraints.extend(need.parts.iter().map(|&part| {
             let (kind, verb) = match part {
                 Part::WholeNode => ("whole-node", "needs"),
@@ -193,7 +215,8 @@ pub(super) fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
                 json!({"kind": "jobs", "jobs": jobs.collect_vec()})
             }
             Blocker::UnavailableNodes => {
-                json!({"kind": "drained-nodes", "nodes": cluster.nodes.hostlist(wording.unavailable_nodes())})
+                let nodes = cluster.nodes.hostlist(wording.unavailable_nodes());
+                json!({"kind": "drained-nodes", "nodes": nodes})
             }
             Blocker::Reservation(name) => json!({"kind": "reservation", "reservation": name}),
         };

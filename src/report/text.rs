@@ -12,6 +12,7 @@ use crate::plan::{
     Differences, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Repair, Undecided,
     UndecidedReason,
 };
+use crate::request::Objective;
 use crate::solver::Goal;
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
@@ -96,6 +97,9 @@ pub(super) fn doubt_headline(doubt: &Undecided) -> &'static str {
         UndecidedReason::NotModelled => {
             "Unknown: scarve cannot predict what the controller does here."
         }
+        UndecidedReason::TooLarge => {
+            "Unknown: this is too large for the compact model. Plan without --solver compact."
+        }
     }
 }
 
@@ -129,12 +133,9 @@ pub(super) fn heading(plan: &Plan, placed: &Placed) -> String {
         }
         (new, _) => {
             let quality = if placed.gap.is_none() { "optimal" } else { "not proved optimal" };
-            let stranded = counted(placed.totals.stranded_gpus, "stranded GPU");
-            let nodes = counted(placed.totals.nodes, "node");
-            format!(
-                "Placed {} ({quality}: {stranded}, {nodes} newly reserved).",
-                counted(new, "reservation")
-            )
+            let in_words = |&one: &Objective| one.total_in_words(placed.totals.0[one]);
+            let totals = Objective::ALL.iter().map(in_words).join(", ");
+            format!("Placed {} ({quality}: {totals}).", counted(new, "reservation"))
         }
     }
 }
@@ -161,10 +162,8 @@ fn gap_sentence(gap: OptimalityGap) -> String {
                 counted(gap.at_least, "request")
             )
         }
-        Goal::StrandedGpus => format!("strands fewer than {}", counted(gap.at_least, "GPU")),
-        Goal::Nodes | Goal::Split | Goal::Rank => {
-            format!("takes fewer than {}", counted(gap.at_least, "node"))
-        }
+        Goal::Objective(objective) => objective.fewer_than_in_words(gap.at_least),
+        Goal::Split | Goal::Rank => unreachable!("a tie-break leaves no gap"),
     };
     format!(
         "The gap is {:.2}%: no plan {best}, against {} here.",

@@ -5,14 +5,18 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::objective::NodeBefore;
 use super::{Hindrance, Objective, Request, Shape, SpanId, Spans, Usability};
 use crate::cluster::{
-    Cluster, Flag, Holding, IdSet, Job, Node, NodeId, Reservation, Schedule, Time,
+    Cluster, Flag, Holding, IdSet, Job, Megabytes, Node, NodeId, Reservation, Schedule, Time,
 };
+use crate::search;
 
 /// A position in [`Problem::demands`].
 pub(crate) type DemandId = usize;
 
+/// A request that is not on the cluster yet, with its start fixed and its nodes worked out.
+/// Searches change demands and leave the requests as they were written.
 #[derive(Clone, Debug)]
 pub(crate) struct Demand<'a> {
     pub request: &'a Request,
@@ -26,8 +30,9 @@ pub(crate) struct Demand<'a> {
     pub whole_from: Time,
     /// Whether `apart_from` applies.
     pub keeps_apart: bool,
-    /// Nodes of existing reservations that it is to stay apart from.
+    /// The nodes of the existing reservations that it is to stay apart from.
     pub apart_nodes: IdSet<NodeId>,
+    /// The priority of an optional request, and `None` for one that must be placed.
     pub optional: Option<i32>,
     pub usability: Arc<Usability>,
     /// Commands after which its GPUs could leak do not count as a way to place it.
@@ -68,6 +73,7 @@ impl Demand<'_> {
         self.keeps_apart && other.keeps_apart && self.request.avoids(other.request)
     }
 
+    /// Whether it starts while jobs still hold part of it.
     pub fn is_pulled_forward(&self) -> bool {
         self.whole_from > self.schedule.start
     }
@@ -93,16 +99,18 @@ pub(crate) enum Blocker {
     Reservation(String),
 }
 
+/// All that the solver is given: a cluster, what to place on it, and what to minimise.
 #[derive(Clone, Debug)]
 pub(crate) struct Problem<'a> {
     pub cluster: &'a Cluster,
     pub demands: Vec<Demand<'a>>,
     pub objectives: &'a [Objective],
-    /// Treated as absent, to find out whether they matter.
+    /// These are treated as absent, which is how a conflict search finds out whether they matter.
     pub ignored: BTreeSet<Blocker>,
 }
 
 impl<'a> Problem<'a> {
+    /// Whether the reservation is in force for this problem, and has not been ignored.
     pub fn counts(&self, reservation: &Reservation) -> bool {
         self.ignored.is_empty()
             || !self.ignored.contains(&Blocker::Reservation(reservation.name.clone()))
@@ -154,6 +162,13 @@ impl<'a> Problem<'a> {
         taken
     }
 
+    /// The node's memory that no job or existing reservation counts on at this instant.
+    pub fn memory_left(&self, node: NodeId, instant: Time) -> Megabytes {
+        let is_in_force = |held: &Reservation| self.counts(held);
+        let used = self.cluster.memory_in_use(node, instant, self.counts_jobs(), is_in_force);
+        self.cluster.nodes[node].usable_memory().less(used)
+    }
+
     pub fn overlap(&self, first: DemandId, second: DemandId) -> bool {
         self.demands[first].schedule.overlaps(&self.demands[second].schedule, &self.cluster.clock)
     }
@@ -177,30 +192,30 @@ impl<'a> Problem<'a> {
         self.cluster.reservations_on(node).all(|reservation| reservation.has(Flag::Maintenance))
     }
 
-    /// For each demand, the first of those that it is linked with, directly or not, by being in one
-    /// of the `sets`.
-    pub fn leaders(
+    /// The node as the objectives see it before anything is placed.
+    pub fn node_before(&self, node: NodeId) -> NodeBefore {
+        NodeBefore { is_untouched: self.is_untouched(node) }
+    }
+
+    /// How many pairs of a request and a node there are once every request is placed.
+    pub fn placement_count(&self) -> usize {
+        self.demands.iter().map(|demand| demand.node_count).sum()
+    }
+
+    /// Labels each demand with the first demand of its connected component. Two demands are
+    /// connected if they are together in one of the `sets`.
+    pub fn component_labels(
         &self,
         sets: impl Iterator<Item = impl Iterator<Item = DemandId>>,
     ) -> Vec<DemandId> {
-        let mut leaders = (0..self.demands.len()).collect_vec();
-        for (one, other) in sets.flat_map(Itertools::tuple_windows) {
-            let kept = leaders[one].min(leaders[other]);
-            let joined = leaders[one].max(leaders[other]);
-            if kept != joined {
-                leaders
-                    .iter_mut()
-                    .filter(|leader| **leader == joined)
-                    .for_each(|leader| *leader = kept);
-            }
-        }
-        leaders
+        search::component_labels(self.demands.len(), sets.flat_map(Itertools::tuple_windows))
     }
 
     pub fn names(&self, demands: &[DemandId]) -> Vec<String> {
         demands.iter().map(|&demand| self.demands[demand].name().to_owned()).collect()
     }
 
+    /// The same problem without its optional demands.
     pub fn required(&self) -> Self {
         self.with_demands(
             self.demands.iter().filter(|demand| demand.optional.is_none()).cloned().collect(),

@@ -2,7 +2,7 @@
 
 mod demand;
 mod edit;
-mod objective;
+pub(crate) mod objective;
 pub(crate) mod study;
 mod usability;
 

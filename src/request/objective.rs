@@ -1,6 +1,32 @@
-//! What a plan minimises.
+//! What a plan minimises. Every objective is a sum of costs over the nodes, and this file holds all
+//! that is particular to each: its names, its cost on one node, and its lower bound. The solver,
+//! the replay and the reports only go through [`Objective::ALL`].
+//!
+//! To add one, add a variant and its [`Definition`]. That is all for a [`NodeCostRule::Opening`].
+//! A [`NodeCostRule::Leftover`] also needs its rows in `solver/compact/node/objectives.rs`. If it
+//! reads something that [`Leftover`] lacks, add the field, and the compiler names the two places
+//! that fill it in.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+use std::ops::{Index, IndexMut};
+
+use strum::{EnumCount, VariantArray};
+
+use crate::cluster::{Cluster, Node};
+use crate::wording::counted;
+
+/// A request file spells these in kebab case.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::EnumCount,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Objective {
     StrandedGpus,
@@ -8,5 +34,171 @@ pub(crate) enum Objective {
 }
 
 impl Objective {
+    pub const ALL: &[Self] = Self::VARIANTS;
+
+    /// What is minimised, in this order, if the request file does not say.
     pub const DEFAULT: [Self; 2] = [Self::StrandedGpus, Self::Nodes];
+
+    fn definition(self) -> Definition {
+        match self {
+            Self::StrandedGpus => Definition {
+                key: "stranded_gpus",
+                total: |count| counted(count, "stranded GPU"),
+                fewer_than: |count| format!("strands fewer than {}", counted(count, "GPU")),
+                node_cost: NodeCostRule::Leftover {
+                    cost: |left| left.stranded_gpus,
+                    may_cost_already: |cluster| {
+                        !cluster.reservations.is_empty()
+                            || cluster.nodes.iter().any(Node::may_lack_cores)
+                    },
+                },
+                // At best, the new reservations take every GPU that is stranded already.
+                lower_bound: |known| -(known.cost_before as isize),
+            },
+            Self::Nodes => Definition {
+                key: "nodes",
+                total: |count| format!("{} newly reserved", counted(count, "node")),
+                fewer_than: |count| format!("takes fewer than {}", counted(count, "node")),
+                node_cost: NodeCostRule::Opening(|node| usize::from(node.is_untouched)),
+                lower_bound: |known| (known.fewest_untouched_nodes)() as isize,
+            },
+        }
+    }
+}
+
+struct Definition {
+    /// Its name in JSON, in the log and in an exported model.
+    key: &'static str,
+    /// Its value in words, for the first line of a plan.
+    total: fn(usize) -> String,
+    /// The words that follow "no plan" where a gap is reported.
+    fewer_than: fn(usize) -> String,
+    node_cost: NodeCostRule,
+    /// The least that a plan can add to it, as far as that is known without a search. A weak bound
+    /// only costs time, but one that is too high makes the search stop at a worse plan.
+    lower_bound: fn(&Known<'_>) -> isize,
+}
+
+/// How one node adds to an objective.
+enum NodeCostRule {
+    /// The node costs this once it has any new reservation, whichever and however many they are.
+    Opening(fn(&NodeBefore) -> usize),
+    /// The cost follows from what the node has left, so it differs from pattern to pattern. It is
+    /// counted in GPUs, and is never more than the node has.
+    Leftover {
+        cost: fn(&Leftover) -> usize,
+        /// Whether some node may cost something before the plan, so that a plan could lower the
+        /// total.
+        may_cost_already: fn(&Cluster) -> bool,
+    },
+}
+
+/// A node before anything is placed on it.
+pub(crate) struct NodeBefore {
+    /// A reservation here would be the node's first, maintenance aside.
+    pub is_untouched: bool,
+}
+
+/// What a node has left at the latest start among the requests.
+pub(crate) struct Leftover {
+    /// Unreserved GPUs that have no unreserved core on their socket. Making this small takes a
+    /// search, so the solver leaves it at zero unless `stranded-gpus` is minimised.
+    pub stranded_gpus: usize,
+}
+
+/// What is known about some requests and their candidate nodes before any search.
+pub(crate) struct Known<'a> {
+    /// What those nodes cost in this objective before anything is placed.
+    pub cost_before: usize,
+    /// How many untouched nodes the required requests need by their node counts and GPUs alone.
+    pub fewest_untouched_nodes: &'a dyn Fn() -> usize,
+}
+
+impl Objective {
+    pub fn key(self) -> &'static str {
+        self.definition().key
+    }
+
+    /// For example `2 stranded GPUs`.
+    pub fn total_in_words(self, total: usize) -> String {
+        (self.definition().total)(total)
+    }
+
+    /// For example `strands fewer than 2 GPUs`.
+    pub fn fewer_than_in_words(self, total: usize) -> String {
+        (self.definition().fewer_than)(total)
+    }
+
+    pub fn depends_on_leftover(self) -> bool {
+        matches!(self.definition().node_cost, NodeCostRule::Leftover { .. })
+    }
+
+    /// What it costs to give the node any new reservation. That is zero for an objective that
+    /// depends on the leftover.
+    pub fn opening_cost(self, node: &NodeBefore) -> usize {
+        match self.definition().node_cost {
+            NodeCostRule::Opening(cost) => cost(node),
+            NodeCostRule::Leftover { .. } => 0,
+        }
+    }
+
+    /// What a node costs with this left. That is zero for an objective with an opening cost.
+    pub fn leftover_cost(self, left: &Leftover) -> usize {
+        match self.definition().node_cost {
+            NodeCostRule::Opening(_) => 0,
+            NodeCostRule::Leftover { cost, .. } => cost(left),
+        }
+    }
+
+    /// Whether a plan could make the cluster's total lower than it is now.
+    pub fn could_fall(self, cluster: &Cluster) -> bool {
+        match self.definition().node_cost {
+            NodeCostRule::Opening(_) => false,
+            NodeCostRule::Leftover { may_cost_already, .. } => may_cost_already(cluster),
+        }
+    }
+
+    pub fn lower_bound(self, known: &Known<'_>) -> isize {
+        (self.definition().lower_bound)(known)
+    }
+}
+
+/// One value for each objective. Two of these compare in the order of the enum's variants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PerObjective<T>(pub [T; Objective::COUNT]);
+
+impl<T: Default + Copy> PerObjective<T> {
+    /// The objectives that are not listed get the default value.
+    pub fn of(objectives: &[Objective], mut value: impl FnMut(Objective) -> T) -> Self {
+        let mut values = Self::default();
+        for &objective in objectives {
+            values[objective] = value(objective);
+        }
+        values
+    }
+
+    pub fn of_all(value: impl FnMut(Objective) -> T) -> Self {
+        Self::of(Objective::ALL, value)
+    }
+}
+
+/// An object with each objective's key.
+impl<T: serde::Serialize> serde::Serialize for PerObjective<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(Objective::ALL.iter().map(|objective| objective.key()).zip(&self.0))
+    }
+}
+
+impl<T> Index<Objective> for PerObjective<T> {
+    type Output = T;
+
+    fn index(&self, objective: Objective) -> &T {
+        &self.0[objective as usize]
+    }
+}
+
+impl<T> IndexMut<Objective> for PerObjective<T> {
+    fn index_mut(&mut self, objective: Objective) -> &mut T {
+        &mut self.0[objective as usize]
+    }
 }

@@ -1,10 +1,13 @@
-//! Which demands could want the same nodes. Those that cannot have no bearing on whether each other
-//! fits.
+//! Which demands compete, in the sense that they could want the same node. Demands that are not
+//! connected through such competition have no bearing on whether each other fits.
 
+use indexmap::IndexSet;
 use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
 
 use crate::cluster::{IdSet, NodeId};
 use crate::request::{Demand, Problem};
+use crate::search::component_labels;
 
 /// The nodes that the demand may use, and that have its type of GPU.
 pub(super) fn candidate_nodes(problem: &Problem<'_>, demand: &Demand<'_>) -> IdSet<NodeId> {
@@ -18,26 +21,30 @@ pub(super) fn candidate_nodes(problem: &Problem<'_>, demand: &Demand<'_>) -> IdS
     equipped.within(&demand.allowed)
 }
 
-/// The `wanted` demands and their competitors, and the competitors of those.
+/// The problem with only those connected components that have a `wanted` demand.
 pub(crate) fn with_competitors<'a>(
     problem: &Problem<'a>,
     wanted: impl Fn(&Demand<'_>) -> bool,
 ) -> Problem<'a> {
-    let candidates =
-        problem.demands.iter().map(|demand| candidate_nodes(problem, demand)).collect_vec();
-    let mut kept = vec![false; candidates.len()];
-    let mut contested = IdSet::default();
-    loop {
-        let before = kept.clone();
-        for (id, candidate_nodes) in candidates.iter().enumerate() {
-            if !kept[id] && (wanted(&problem.demands[id]) || candidate_nodes.meets(&contested)) {
-                kept[id] = true;
-                contested.add(candidate_nodes);
-            }
-        }
-        if kept == before {
-            let demands = problem.demands.iter().zip(kept).filter(|(_, kept)| *kept);
-            return problem.with_demands(demands.map(|(demand, _)| demand.clone()).collect());
-        }
+    // Many demands have the same candidates, so the graph has a vertex for each distinct set.
+    let mut node_sets = IndexSet::<_, FxBuildHasher>::default();
+    let vertices = problem
+        .demands
+        .iter()
+        .map(|demand| node_sets.insert_full(candidate_nodes(problem, demand)).0)
+        .collect_vec();
+    let pairs = (0..node_sets.len()).array_combinations().map(|[one, other]| (one, other));
+    let edges = pairs.filter(|&(one, other)| node_sets[one].meets(&node_sets[other]));
+    let labels = component_labels(node_sets.len(), edges);
+
+    let mut is_wanted = vec![false; node_sets.len()];
+    for (demand, &vertex) in problem.demands.iter().zip(&vertices) {
+        is_wanted[labels[vertex]] |= wanted(demand);
     }
+    // Demands with no candidate share a vertex, although they compete for nothing.
+    let is_kept = |&(demand, &vertex): &(&Demand<'a>, &usize)| {
+        if node_sets[vertex].is_empty() { wanted(demand) } else { is_wanted[labels[vertex]] }
+    };
+    let kept = problem.demands.iter().zip(&vertices).filter(is_kept);
+    problem.with_demands(kept.map(|(demand, _)| demand.clone()).collect())
 }

@@ -1,77 +1,83 @@
-//! The integer programs that decide which requests go on which nodes. Two models answer the same
-//! [`SolveRequest`]: the pattern model, which scales, and the compact model, which is its oracle
-//! and its fallback.
+//! The integer program that decides which requests go on which nodes, and the methods that solve
+//! it. `docs/model.md` tells the same at length.
+//!
+//! # The program
+//!
+//! For a request `r` and a node `n`, the variables are:
+//!
+//! - `x[r,n]`, which is 1 if the request is on the node;
+//! - `y[r,n,g]`, which is 1 if it takes GPU `g` there;
+//! - `z[r,n,k]`, the number of cores that it takes of a group `k` of interchangeable cores;
+//! - `t[r,a]`, which is 1 if it takes the GPU type and the span `a` on all its nodes.
+//!
+//! A request is on exactly its number of nodes, or on none if it is optional. On each node it gets
+//! exactly its cores and GPUs, on the sockets that its affinity allows. Requests that overlap in
+//! time share no core or GPU, and their memory fits at every instant. [`compact`] has each of these
+//! constraints with its formula.
+//!
+//! The [`Goal`]s are minimised lexicographically: the optional requests that are left out, by
+//! priority, then the request file's objectives, and then two tie-breaks.
+//!
+//! # The stages
+//!
+//! That *compact model* has a weak relaxation and much symmetry, so it is solved as it stands only
+//! when it is small. [`patterns`] solves its Dantzig-Wolfe reformulation, in which a variable
+//! counts the nodes of a class that take one set of requests. Each [`Stage`] runs only if those
+//! before it have left a gap:
+//!
+//! 1. A greedy start places the hardest requests first, and is compared with a bound by counting.
+//! 2. Column generation solves the master's linear relaxation, which gives a lower bound.
+//! 3. Branch and price branches on GPU types, spans and optional requests.
+//! 4. A dive rounds the counts of nodes at each leaf, which gives a placement.
+//! 5. The integer master is a MIP over the patterns whose reduced costs leave them in question.
+//! 6. The compact MIP takes over if the problem is still open and is small enough.
+//!
+//! `plan::place` then replays the placement on a model of the controller, turns what fails into
+//! [`Cut`]s, and asks for a bound without them. `plan::check` goes over the result.
+//!
+//! # What an answer proves
+//!
+//! [`SolveResult::Infeasible`] and [`Assignment::bound`] hold for the problem that was asked, with
+//! its cuts and its [`CoreSockets`]. A plan's `infeasible` and `optimal` rest only on solves with
+//! no cut from a replay and with [`CoreSockets::AnySocket`]. The search for one goal stops at a gap
+//! of [`limits::ACCEPTED_GAP`], or when its counted work runs out, and a plan with any gap left is
+//! not called optimal. Limits are counts and not seconds, so the same input gives the same answer
+//! unless the time limit strikes.
 
+mod assignment;
 mod compact;
 mod components;
+mod goal;
+mod highs;
+mod limits;
 mod patterns;
 pub(crate) mod purchase;
+mod stage;
 mod symmetry;
 #[cfg(test)]
 mod tests;
 
 use std::cell::LazyCell;
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
-use itertools::Itertools;
-
-pub(crate) use compact::{ModelFormat, export};
+pub(crate) use assignment::{Assignment, Cut, Infeasible, NodeCost, SolveResult, Tenant};
+pub(crate) use compact::{ModelFormat, export, is_too_large as is_too_large_for_compact};
 pub(crate) use components::with_competitors;
+pub(crate) use goal::{Goal, NamedScore, Score, SolveMode};
 pub(crate) use patterns::{Catalogue, Fitter, SocketShare, WarmStart, precedence, shortage};
+pub use stage::Solver;
+pub(crate) use stage::{LogLevel, Stage, log};
 pub(crate) use symmetry::EquivalentNodes;
 
-use crate::cluster::{GpuType, NodeId};
 use crate::deadline::Deadline;
-use crate::request::{Affinity, Demand, DemandId, Objective, Problem, SpanId};
-
-/// How many nodes may be confirmed one by one just to tighten a bound.
-const MOST_CONFIRMED: usize = 100;
-
-/// With more placements than this, ranks get no solve of their own, and only order the nodes that
-/// are otherwise equal.
-const MOST_RANKED: usize = 200;
-
-/// A request on a node, with the GPU type that it takes there.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Tenant {
-    pub demand: DemandId,
-    pub gpu_type: Option<GpuType>,
-    /// The span that all of the demand's nodes lie in, if it has spans. It changes nothing on any
-    /// one node.
-    pub span: Option<SpanId>,
-}
-
-impl Tenant {
-    fn is_like(&self, other: &Self) -> bool {
-        self.demand == other.demand && self.gpu_type == other.gpu_type
-    }
-}
-
-/// The costs on one node that depend on which ids the controller picks, in the order in which they
-/// are minimised.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct NodeCost {
-    /// Zero unless it is an objective.
-    pub stranded_gpus: usize,
-    /// `prefer-local` requests that are not local.
-    pub split: usize,
-}
-
-/// Something that a closer look at a node showed, and that holds on all nodes like it.
-#[derive(Clone, Debug)]
-pub(crate) struct Cut {
-    pub nodes: Vec<NodeId>,
-    pub tenants: Vec<Tenant>,
-    /// What a node with exactly these tenants costs at least, or `None` if no node can have them
-    /// all.
-    pub cost: Option<NodeCost>,
-}
+use crate::request::{Affinity, Demand, Problem};
+use crate::wording::counted;
+use limits::ClassRows;
 
 /// The sockets from which a request with GPUs may take cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CoreSockets {
-    /// The contract's own rule, on which `infeasible` and `optimal` rest.
+    /// Any that the request's affinity allows. `infeasible` and `optimal` rest on this.
     AnySocket,
     /// Those that could supply its GPUs. The controller takes no others (rule `socket-fit`).
     OfferingSockets,
@@ -82,110 +88,41 @@ pub(crate) enum CoreSockets {
 impl CoreSockets {
     /// Whether this rules out anything that the requests' own affinity allows.
     pub fn restricts(self, problem: &Problem<'_>) -> bool {
-        let may_stray = |Demand { shape, .. }: &Demand<'_>| match shape.affinity {
+        let may_use_other_sockets = |Demand { shape, .. }: &Demand<'_>| match shape.affinity {
             _ if shape.whole_node || shape.gpus.is_none() => false,
             Affinity::OneSocket => false,
             Affinity::Local => shape.cores != shape.cores_per_gpu() * shape.gpu_count(),
             Affinity::Any | Affinity::PreferLocal => true,
         };
-        self != Self::AnySocket && problem.demands.iter().any(may_stray)
+        self != Self::AnySocket && problem.demands.iter().any(may_use_other_sockets)
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SolveMode {
-    /// Any placement of the required requests.
-    Fit,
-    /// As many optional requests as possible, and nothing more.
-    Most,
-    /// Optional requests, then the objectives, then affinity, then the ranks of the nodes.
-    Best,
-    /// How far optional requests and the objectives could be improved on, for a placement that is
-    /// there already.
-    Bound,
-}
-
-/// What is minimised.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Goal {
-    /// Optional requests of this priority that are left out.
-    LeftOut(i32),
-    /// Beyond those that are stranded already.
-    StrandedGpus,
-    Nodes,
-    Split,
-    /// The sum of the ranks of the nodes in use, by which lighter and smaller nodes come first.
-    Rank,
-}
-
-impl Goal {
-    /// Whether it only decides among placements that are equal in the objectives.
-    pub fn is_tie_break(self) -> bool {
-        matches!(self, Self::Split | Self::Rank)
-    }
-}
-
-impl SolveMode {
-    /// In order of importance.
-    pub fn goals(self, problem: &Problem<'_>) -> Vec<Goal> {
-        let priorities = problem.demands.iter().filter_map(|demand| demand.optional);
-        let optional = priorities.sorted_by_key(|&level| Reverse(level)).dedup().map(Goal::LeftOut);
-        let objectives = problem.objectives.iter().map(|objective| match objective {
-            Objective::StrandedGpus => Goal::StrandedGpus,
-            Objective::Nodes => Goal::Nodes,
-        });
-        let placements: usize = problem.demands.iter().map(|demand| demand.node_count).sum();
-        let is_ranked =
-            placements <= MOST_RANKED && problem.cluster.nodes.hardware_index().has_ranks();
+    pub fn in_words(self) -> &'static str {
         match self {
-            Self::Fit => Vec::new(),
-            Self::Most => optional.collect(),
-            Self::Bound => optional.chain(objectives).collect(),
-            Self::Best => optional
-                .chain(objectives)
-                .chain([Goal::Split])
-                .chain(is_ranked.then_some(Goal::Rank))
-                .collect(),
+            Self::AnySocket => "cores from any socket",
+            Self::OfferingSockets => "cores from sockets with free GPUs",
+            Self::SupplyingSockets => "cores from the GPUs' sockets",
         }
     }
-}
-
-/// A value for each of [`SolveMode::goals`]. Less is better, and the first difference decides.
-pub(crate) type Score = Vec<isize>;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Assignment {
-    /// The nodes in use, with their tenants in order and what the model expects them to cost.
-    pub nodes: BTreeMap<NodeId, (Vec<Tenant>, NodeCost)>,
-    pub score: Score,
-    /// No answer to the same solve has a lower score.
-    pub bound: Score,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum SolveResult {
-    Placed(Assignment),
-    /// With the demands that the proof needed.
-    Infeasible(Vec<DemandId>),
-    /// The search ended with neither a placement nor a proof.
-    Unknown,
 }
 
 /// How hard a search tries. Only the last depends on the clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effort {
-    /// Completes the start, and improves nothing.
+    /// It places what the start lacks, and improves nothing.
     Patch,
-    /// A fixed number of steps.
+    /// It takes a fixed number of steps.
     Bounded,
-    /// The same, but until the deadline while there is neither a placement nor a proof.
+    /// It goes on until the deadline for as long as it has neither a placement nor a proof.
     Patient,
 }
 
+/// One problem to solve, and how to go about it.
 #[derive(Clone, Copy)]
 pub(crate) struct SolveRequest<'q> {
     pub problem: &'q Problem<'q>,
     pub mode: SolveMode,
+    pub solver: Solver,
     pub core_sockets: CoreSockets,
     pub cuts: &'q [Cut],
     /// An earlier answer, of which as much is kept as costs nothing.
@@ -193,41 +130,46 @@ pub(crate) struct SolveRequest<'q> {
     /// What similar solves have shown, to which this one adds.
     pub warm_start: Option<&'q WarmStart>,
     pub effort: Effort,
+    pub class_rows: ClassRows,
     pub deadline: Deadline,
+    pub log_level: LogLevel,
 }
 
 impl<'q> SolveRequest<'q> {
-    /// Of the contract's model alone.
+    /// The problem as it is defined, with no cut and none of the controller's rules.
     pub fn new(problem: &'q Problem<'q>, mode: SolveMode, deadline: Deadline) -> Self {
-        let core_sockets = CoreSockets::AnySocket;
-        let effort = Effort::Patient;
         Self {
             problem,
             mode,
-            core_sockets,
+            solver: Solver::Auto,
+            core_sockets: CoreSockets::AnySocket,
             cuts: &[],
             start: None,
             warm_start: None,
-            effort,
+            effort: Effort::Patient,
+            class_rows: limits::CLASS_ROWS,
             deadline,
+            log_level: LogLevel::Debug,
         }
     }
 
-    /// An answer for a replay to judge. A no and a bound are proofs, but the pattern model counts
-    /// ids where the compact model names them, so on an irregular node its placement can be too
-    /// good to be true.
+    /// Runs the stages, and gives an answer for a replay to judge. A no and a bound are proofs. But
+    /// the pattern model counts ids where the compact model names them, so on an irregular node its
+    /// placement may not fit after all.
     pub fn propose(&self) -> SolveResult {
         if self.deadline.has_passed() {
+            log!(self.log_level, "limit: the time ran out before this solve");
             return SolveResult::Unknown;
+        }
+        if self.solver == Solver::Compact {
+            return compact::solve(&Self { effort: Effort::Patient, ..*self });
         }
         match patterns::solve(self) {
             SolveResult::Unknown => compact::solve(self),
-            SolveResult::Placed(found)
-                if found.score != found.bound && self.effort != Effort::Patch =>
-            {
-                match compact::solve(&SolveRequest { effort: Effort::Bounded, ..*self }) {
-                    SolveResult::Placed(proved) if proved.score == proved.bound => {
-                        SolveResult::Placed(proved)
+            SolveResult::Placed(found) if !found.is_proved() && self.effort != Effort::Patch => {
+                match compact::solve(&Self { effort: Effort::Bounded, ..*self }) {
+                    SolveResult::Placed(better) if better.is_proved() => {
+                        SolveResult::Placed(better)
                     }
                     _ => SolveResult::Placed(found),
                 }
@@ -236,60 +178,77 @@ impl<'q> SolveRequest<'q> {
         }
     }
 
-    /// An answer that holds id by id: the compact model confirms each irregular node on its own.
+    /// Gives an answer that holds id by id, for callers that replay nothing.
     pub fn solve(&self) -> SolveResult {
+        match self.solver {
+            Solver::Auto => self.propose_and_confirm(),
+            Solver::Compact => self.propose(),
+        }
+    }
+
+    /// Has the compact model confirm each irregular node of a proposal on its own. A node that
+    /// fails becomes a cut, and the problem is solved again.
+    fn propose_and_confirm(&self) -> SolveResult {
+        let wants_only_bound = self.mode == SolveMode::Bound;
         let equivalent = LazyCell::new(|| EquivalentNodes::of(self.problem));
-        let mut cuts = self.cuts.to_vec();
         let catalogue = Catalogue::new(self.problem, self.mode, self.core_sockets);
         let mut fitter = Fitter::new(&catalogue);
+        let mut cuts = self.cuts.to_vec();
         let mut confirmed = HashSet::new();
         let mut previous = None::<Assignment>;
         loop {
-            let solve_request =
-                SolveRequest { cuts: &cuts, start: previous.as_ref().or(self.start), ..*self };
-            let assignment = match solve_request.propose() {
+            let proposal = match &previous {
+                None => self.propose(),
+                Some(previous) => SolveRequest {
+                    cuts: &cuts,
+                    start: Some(previous),
+                    log_level: LogLevel::Debug,
+                    ..*self
+                }
+                .propose()
+                // The proof now needs the cuts, which only the compact model could give.
+                .resting_on(Stage::CompactMip),
+            };
+            let assignment = match proposal {
                 SolveResult::Placed(assignment) => assignment,
                 // A bound from fewer cuts still holds.
-                SolveResult::Unknown if self.mode == SolveMode::Bound => {
+                SolveResult::Unknown if wants_only_bound => {
                     return previous.map_or(SolveResult::Unknown, SolveResult::Placed);
                 }
                 unplaced => return unplaced,
             };
+
             // A bound that is met needs no more, and one on a large problem is not worth the wait.
-            let is_met = self
-                .start
-                .is_some_and(|start| start.score[..assignment.bound.len()] <= assignment.bound[..]);
-            if self.mode == SolveMode::Bound
-                && (is_met || confirmed.len() + assignment.nodes.len() > MOST_CONFIRMED)
-            {
+            let bound = &assignment.bound[..];
+            let is_met = self.start.is_some_and(|start| start.score[..bound.len()] <= *bound);
+            let is_large = confirmed.len() + assignment.nodes.len() > limits::MAX_CONFIRMED_NODES;
+            if wants_only_bound && (is_met || is_large) {
                 return SolveResult::Placed(assignment);
             }
-            let known = cuts.len();
+
+            let cuts_before = cuts.len();
             for (&node, (tenants, expected)) in &assignment.nodes {
-                if fitter.fits(node, tenants) == Some(true)
-                    || !confirmed.insert((equivalent.to(node)[0], tenants.clone()))
-                {
+                let is_sure = fitter.fits(node, tenants) == Some(true);
+                if is_sure || !confirmed.insert((equivalent.to(node)[0], tenants.clone())) {
                     continue;
                 }
                 let cost = match compact::on_node(self, node, tenants) {
-                    SolveResult::Placed(alone) if alone.score == alone.bound => {
-                        Some(alone.nodes[&node].1)
-                    }
+                    SolveResult::Placed(alone) if alone.is_proved() => Some(alone.nodes[&node].1),
                     SolveResult::Infeasible(_) => None,
-                    _ if self.mode == SolveMode::Bound => continue,
+                    _ if wants_only_bound => continue,
                     _ => return SolveResult::Unknown,
                 };
                 if cost.is_none_or(|cost| cost > *expected) {
-                    cuts.push(Cut {
-                        nodes: equivalent.to(node).to_vec(),
-                        tenants: tenants.clone(),
-                        cost,
-                    });
+                    let nodes = equivalent.to(node).to_vec();
+                    cuts.push(Cut { nodes, tenants: tenants.clone(), cost });
                 }
             }
-            if cuts.len() == known {
+            if cuts.len() == cuts_before {
                 return SolveResult::Placed(assignment);
             }
+            let level = if previous.is_none() { self.log_level } else { LogLevel::Debug };
+            let added = counted(cuts.len() - cuts_before, "cut");
+            log!(level, "compact MIP: irregular nodes, each solved alone, give {added}");
             previous = Some(assignment);
         }
     }

@@ -4,13 +4,15 @@ use good_lp::solvers::SolutionStatus;
 use good_lp::{Expression, ProblemVariables, Solution, SolverModel, variable};
 use itertools::{Itertools, izip};
 
+use super::highs;
 use crate::deadline::Deadline;
 
-/// Both in units of the most valuable node.
+/// No node is taken to be worth less than this share of the most valuable one.
 const LEAST_WORTH: f64 = 1e-6;
+/// An order must fall short by this share of the most valuable node for HiGHS to see that it does.
 const CLEAR_SHORTFALL: f64 = 1e-3;
 
-/// The orders that are not yet known to fall short.
+/// The orders that are not yet known to fall short. An order is a count of nodes for each offer.
 pub(crate) struct Orders {
     /// For each offer.
     most: Vec<usize>,
@@ -58,8 +60,7 @@ impl Orders {
         Some(second.filter(|second| self.score(second) < self.score(&first)).unwrap_or(first))
     }
 
-    /// For each order `v` that is too few, binaries `z` with `sum z >= 1` and `count >= (v + 1) z`
-    /// for each offer.
+    /// Minimises one goal over the `count` of each offer, with the first goal kept within a limit.
     fn minimise(
         &self,
         goal: usize,
@@ -68,29 +69,27 @@ impl Orders {
     ) -> Option<Vec<usize>> {
         let mut variables = ProblemVariables::new();
         let mut rows = Vec::new();
-        let counts = self
-            .most
-            .iter()
-            .map(|&most| variables.add(variable().integer().min(0).max(most as f64)));
-        let counts = counts.collect_vec();
+        let count_up_to =
+            |&most: &usize| variables.add(variable().integer().min(0).max(most as f64));
+        let counts = self.most.iter().map(count_up_to).collect_vec();
+
+        // An order must exceed each `v` that is too few in some offer. With a binary `z` for each
+        // offer, that is `count >= (v + 1) z` and `sum z >= 1`.
         for too_few in &self.too_few {
             let mut exceeds = Expression::default();
-            for (&count, &short, _) in
-                izip!(&counts, too_few, &self.most).filter(|(_, short, most)| short < most)
-            {
-                let has_more = variables.add(variable().binary());
-                rows.push((count - (short + 1) as f64 * has_more).geq(0));
-                exceeds += has_more;
+            for (&count, &short, &most) in izip!(&counts, too_few, &self.most) {
+                if short < most {
+                    let has_more = variables.add(variable().binary());
+                    rows.push((count - (short + 1) as f64 * has_more).geq(0));
+                    exceeds += has_more;
+                }
             }
             rows.push(exceeds.geq(1));
         }
+        // `sum worth * count >= least`.
         for (worth, least) in &self.least_worths {
-            rows.push(
-                izip!(worth, &counts)
-                    .map(|(&each, &count)| each * count)
-                    .sum::<Expression>()
-                    .geq(*least),
-            );
+            let total: Expression = izip!(worth, &counts).map(|(&each, &count)| each * count).sum();
+            rows.push(total.geq(*least));
         }
         // Prices in cents would otherwise be far larger than the solver's tolerances allow for.
         let unit = |goal: usize| self.goals[goal].iter().copied().fold(0, common_divisor).max(1);
@@ -100,23 +99,16 @@ impl Orders {
                 .sum::<Expression>()
         };
         rows.extend(first_at_most.map(|most| total(0).leq((most / unit(0)) as f64 + 0.5)));
+
         if deadline.has_passed() {
             return None;
         }
-        let model = variables
-            .minimise(total(goal))
-            .using(good_lp::highs)
-            .set_threads(1)
-            .set_option("mip_rel_gap", 0.0)
-            .set_option("mip_heuristic_run_feasibility_jump", false)
-            .set_time_limit(deadline.left().as_secs_f64())
-            .with_all(rows);
+        let model = highs::purchase_mip(variables.minimise(total(goal)), deadline).with_all(rows);
         let solve = move || {
-            let solution = model
-                .solve()
-                .ok()
-                .filter(|found| matches!(found.status(), SolutionStatus::Optimal))?;
-            Some(counts.iter().map(|&count| solution.value(count).round() as usize).collect())
+            let solution = model.solve().ok()?;
+            let is_optimal = matches!(solution.status(), SolutionStatus::Optimal);
+            let values = counts.iter().map(|&count| solution.value(count).round() as usize);
+            is_optimal.then(|| values.collect())
         };
         deadline.wait_for(solve).flatten()
     }

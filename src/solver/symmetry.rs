@@ -12,6 +12,7 @@ use crate::cluster::{
 };
 use crate::request::{Problem, SpanId};
 
+/// All that is known about a node and can matter. Nodes with equal keys are equivalent.
 #[derive(PartialEq, Eq, Hash)]
 struct NodeKey<'a> {
     layout: [usize; 4],
@@ -20,15 +21,39 @@ struct NodeKey<'a> {
     memory: Megabytes,
     state: [bool; 4],
     partitions: Vec<bool>,
+    /// For each demand, whether the node admits it, and in which of its spans the node lies.
     allowed: Vec<(bool, &'a [SpanId])>,
     rank: usize,
-    jobs: BTreeMap<JobKey<'a>, (Holding, GpuSet, Megabytes)>,
+    jobs: BTreeMap<JobKey<'a>, HeldByJobs>,
     reservations: Vec<ReservationKey<'a>>,
 }
 
-/// The end, as far as it matters, with the partition and the reservation.
-type JobKey<'a> = (Time, &'a str, Option<&'a str>);
-type ReservationKey<'a> = (&'a HiddenIds, Schedule, Vec<Flag>, Option<Comment>, [bool; 3]);
+/// Jobs with equal keys might as well be one job.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct JobKey<'a> {
+    /// Rounded down to the last start that the job outlasts, where nothing else about it matters.
+    end: Time,
+    partition: &'a str,
+    reservation: Option<&'a str>,
+}
+
+#[derive(Default, PartialEq, Eq, Hash)]
+struct HeldByJobs {
+    holding: Holding,
+    shared_gpus: GpuSet,
+    memory: Megabytes,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct ReservationKey<'a> {
+    hidden_ids: &'a HiddenIds,
+    schedule: Schedule,
+    flags: Vec<Flag>,
+    comment: Option<Comment>,
+    is_whole: bool,
+    is_in_force: bool,
+    has_shards: bool,
+}
 
 /// The cluster's nodes, each grouped with those that are like it.
 pub(crate) struct EquivalentNodes {
@@ -55,6 +80,7 @@ impl EquivalentNodes {
         Self { groups: groups.into_values().collect(), group_of }
     }
 
+    /// The nodes that are equivalent to this one, itself included, in order.
     pub fn to(&self, node: NodeId) -> &[NodeId] {
         &self.groups[self.group_of[node.index()]]
     }
@@ -68,30 +94,29 @@ impl<'a> NodeKey<'a> {
         // their own.
         let has_budgets = cluster.reservations_on(id).any(|held| held.budget().is_some());
         let starts = starts.filter(|_| cluster.release.checks_start() && !has_budgets);
-        let mut jobs = BTreeMap::<_, (Holding, GpuSet, Megabytes)>::new();
+        let mut jobs = BTreeMap::<_, HeldByJobs>::new();
         for (job, share) in cluster.jobs_on(id) {
             let last_outlasted =
                 starts.and_then(|starts| starts.iter().rfind(|&&start| start <= job.end));
-            let key = (
-                *last_outlasted.unwrap_or(&job.end),
-                job.partition.as_str(),
-                job.reservation.as_deref(),
-            );
-            let (held, shared, memory) = jobs.entry(key).or_default();
-            held.cores.add(&share.cores);
-            held.gpus.add(&share.gpus);
-            shared.add(&share.shared_gpus);
-            *memory = *memory + share.memory;
+            let key = JobKey {
+                end: *last_outlasted.unwrap_or(&job.end),
+                partition: &job.partition,
+                reservation: job.reservation.as_deref(),
+            };
+            let held = jobs.entry(key).or_default();
+            held.holding.cores.add(&share.cores);
+            held.holding.gpus.add(&share.gpus);
+            held.shared_gpus.add(&share.shared_gpus);
+            held.memory = held.memory + share.memory;
         }
-        let reservations = cluster.hidden_ids_on(id).map(|(held, hidden_ids)| {
-            let flags = held.flags.iter().copied().collect();
-            (
-                hidden_ids,
-                held.schedule,
-                flags,
-                held.comment,
-                [held.is_whole(), problem.counts(held), held.shards > 0],
-            )
+        let reservations = cluster.hidden_ids_on(id).map(|(held, hidden_ids)| ReservationKey {
+            hidden_ids,
+            schedule: held.schedule,
+            flags: held.flags.iter().copied().collect(),
+            comment: held.comment,
+            is_whole: held.is_whole(),
+            is_in_force: problem.counts(held),
+            has_shards: held.shards > 0,
         });
         Self {
             layout: [node.sockets, node.cores_per_socket, node.threads_per_core, node.cpus],

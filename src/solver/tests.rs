@@ -7,6 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use itertools::Itertools;
 
+use super::limits::ClassRows;
 use super::{CoreSockets, SolveMode, SolveRequest, SolveResult, compact, patterns};
 use crate::deadline::Deadline;
 use crate::input::{Source, read_requests, read_state};
@@ -15,6 +16,8 @@ use crate::plan::Planner;
 const NOW: i64 = 1_799_049_600;
 const HOUR: i64 = 3600;
 const CORES_PER_SOCKET: usize = 4;
+/// These clusters are small, and with this both methods for the master get their turn.
+const FEW_CLASS_ROWS: ClassRows = ClassRows { per_alternative: 0, at_least: 2, at_most: 2 };
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -224,7 +227,10 @@ fn both_models_agree_on_feasibility_and_optimum() {
         let case = format!("seed {seed}\n{requests}{state}");
         let deadline = Deadline::after(Duration::from_secs(600));
         let problem = Planner::new(&cluster, deadline).problem(&batch);
-        let solve_request = SolveRequest::new(&problem, SolveMode::Best, deadline);
+        let solve_request = SolveRequest {
+            class_rows: FEW_CLASS_ROWS,
+            ..SolveRequest::new(&problem, SolveMode::Best, deadline)
+        };
         let optimum = proved(compact::solve(&solve_request), &case);
         assert_eq!(proved(solve_request.solve(), &case), optimum, "{case}");
 
@@ -247,7 +253,8 @@ fn both_models_agree_on_feasibility_and_optimum() {
 
         let confined = SolveRequest {
             core_sockets: CoreSockets::OfferingSockets,
-            ..SolveRequest::new(&problem, SolveMode::Fit, deadline)
+            mode: SolveMode::Fit,
+            ..solve_request
         };
         assert_eq!(
             proved(confined.solve(), &case).is_some(),

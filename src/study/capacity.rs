@@ -77,10 +77,8 @@ pub(crate) fn capacity(
     let empty = emptied(cluster);
     let moments =
         [Some(Moment::Today), date.map(Moment::From), Some(Moment::Empty)].into_iter().flatten();
-    let planner = |moment: Moment| Planner {
-        cluster: if moment == Moment::Empty { &empty } else { cluster },
-        deadline,
-        pull_forward: false,
+    let planner = |moment: Moment| {
+        Planner::new(if moment == Moment::Empty { &empty } else { cluster }, deadline)
     };
     let originals = moments
         .map(|moment| (moment, originals(planner(moment).cluster, batch, moment)))

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::Meter;
 use crate::cluster::Cluster;
-use crate::plan::{Outcome, Placed, Plan, Planner, Totals};
+use crate::plan::{Outcome, Placed, Plan, Planner, Stages, Totals};
 use crate::request::{Batch, Request, Start};
 use crate::solver::with_competitors;
 
@@ -96,6 +96,10 @@ pub(super) fn joined(planner: &Planner<'_>, batch: &Batch, parts: &[&Arc<Plan>])
         steps: placed.clone().flat_map(|part| &part.steps).cloned().collect(),
         left_out: placed.clone().flat_map(|part| &part.left_out).cloned().collect(),
         gap: placed.clone().find_map(|part| part.gap),
+        stages: placed.fold(Stages::default(), |last, part| Stages {
+            found_by: last.found_by.max(part.stages.found_by),
+            bound_by: last.bound_by.max(part.stages.bound_by),
+        }),
     };
     Arc::new(Plan::new(
         parts.iter().flat_map(|part| &part.warnings).unique().cloned().collect(),

@@ -4,10 +4,10 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::copies::{Original, batch_of};
-use super::search::last_that;
 use crate::cluster::{Megabytes, Time};
 use crate::plan::{Placed, Planner};
 use crate::request::{Gpus, Length, Request, Shape, Start};
+use crate::search::last_that;
 
 /// Up to this many sizes, each is tried. Beyond, as with cores, this many are spread over the
 /// range.

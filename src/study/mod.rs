@@ -11,7 +11,6 @@ mod leftover;
 mod node_bound;
 mod purchase;
 mod resilience;
-mod search;
 mod whatif;
 
 pub(crate) use capacity::{Capacity, Moment, View, capacity};

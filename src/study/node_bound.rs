@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::copies::{Original, batch_of};
-use super::search::last_that;
 use crate::cluster::NodeId;
 use crate::plan::Planner;
+use crate::search::last_that;
 use crate::solver::{Catalogue, CoreSockets, Fitter, SolveMode, Tenant};
 
 /// No more copies than this are packed or replayed on one node.

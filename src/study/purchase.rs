@@ -10,13 +10,13 @@ use std::ops::Range;
 
 use itertools::{Itertools, izip};
 
-use super::search::last_that;
 use super::whatif::{Row, plan, planner};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::deadline::Deadline;
 use crate::plan::{Outcome, Plan};
 use crate::request::study::{Change, Price, PurchaseObjective, Shopping, changed};
 use crate::request::{Batch, Start};
+use crate::search::last_that;
 use crate::solver::purchase::Orders;
 use crate::solver::shortage;
 

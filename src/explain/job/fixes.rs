@@ -2,13 +2,14 @@
 
 use itertools::Itertools;
 
-use super::super::{Explanation, Fix, MENDED, Verdict, counted, largest, listed};
+use super::super::{Explanation, Fix, MENDED, Verdict, counted, listed};
 use super::can_run;
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Partition, Rule, Seconds};
 use crate::command::{Constraint, JobLine, Origin, Per, Script, placeholder_node, update_job};
 use crate::controller::job::causes;
 use crate::controller::{Limit, Submission};
+use crate::search::largest;
 
 const MOST_FIXES: usize = 4;
 

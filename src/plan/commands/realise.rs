@@ -16,17 +16,15 @@ use crate::command::{Command, ReadBack, Step, Update};
 use crate::controller::{Controller, Refusal};
 use crate::deadline::Deadline;
 use crate::plan::Placement;
+use crate::plan::limits::MAX_CREATION_ORDERS;
 use crate::request::{DemandId, Problem};
 use crate::solver::{
     self, Assignment, Catalogue, CoreSockets, Fitter, NodeCost, SolveMode, Tenant,
 };
 
-/// How many orders of the multi-node requests a thorough search tries for each connected group of
-/// them.
-const MOST_ORDERS: usize = 24;
-/// Nodes are shared out among threads in pieces of this many. What one node teaches stays within
-/// its piece, so the result does not depend on the threads.
-const BATCH: usize = 96;
+/// Nodes are shared out among threads in pieces of this many. Each piece has a cache of its own,
+/// so the result does not depend on the threads.
+const NODES_PER_PIECE: usize = 96;
 
 #[derive(Default)]
 pub(in crate::plan) struct Realised {
@@ -38,9 +36,24 @@ pub(in crate::plan) struct Realised {
 /// A node whose tenants got no commands.
 pub(in crate::plan) type Obstacle = (NodeId, Refusal);
 
-/// All that a search on one node depends on: its target, and each route's tenant, partition,
-/// admitted times and tightness.
-type NodeSearchKey = (NodeId, Option<NodeCost>, Vec<(Tenant, Option<String>, Schedule, bool)>);
+/// All that the search for one node's commands depends on.
+#[derive(PartialEq, Eq, Hash)]
+struct NodeSearchKey {
+    node: NodeId,
+    target: Option<NodeCost>,
+    /// The node's tenants, in the order in which they are first tried.
+    sequence: Vec<RouteKey>,
+}
+
+/// The part of a route that matters on one node.
+#[derive(PartialEq, Eq, Hash)]
+struct RouteKey {
+    tenant: Tenant,
+    partition: Option<String>,
+    schedule: Schedule,
+    is_leak_free: bool,
+}
+
 type Searched = Result<Arc<Steered>, Refusal>;
 
 pub(in crate::plan) struct Realiser<'r> {
@@ -60,6 +73,13 @@ struct Group {
     /// The multi-node requests, in creation order.
     order: Vec<DemandId>,
     nodes: BTreeMap<NodeId, Arc<Steered>>,
+}
+
+/// What one order of a group's multi-node requests gives.
+struct OrderResult {
+    order: Vec<DemandId>,
+    nodes: BTreeMap<NodeId, Arc<Steered>>,
+    cost: NodeCost,
 }
 
 impl<'r> Realiser<'r> {
@@ -90,10 +110,8 @@ impl<'r> Realiser<'r> {
         });
         let groups = all_or_obstacles(groups.collect())?;
         let mut realised = Realised::default();
-        for (group, steps) in groups
-            .iter()
-            .zip(all_or_obstacles(groups.par_iter().map(|group| self.write(group)).collect())?)
-        {
+        let written = all_or_obstacles(groups.par_iter().map(|group| self.write(group)).collect())?;
+        for (group, steps) in groups.iter().zip(written) {
             // A node's search can be one that was made for other fellow nodes, and so for another
             // job.
             let moves = group.nodes.values().flat_map(|steered| &steered.moves);
@@ -105,12 +123,8 @@ impl<'r> Realiser<'r> {
             realised.costs.extend(group.nodes.iter().map(|(&node, steered)| (node, steered.cost)));
             realised.steps.extend(steps);
         }
-        for demand in groups
-            .iter()
-            .flat_map(|group| group.routes.keys())
-            .sorted()
-            .map(|&id| &self.problem.demands[id])
-        {
+        let placed = groups.iter().flat_map(|group| group.routes.keys()).sorted();
+        for demand in placed.map(|&id| &self.problem.demands[id]) {
             if demand.request.flags.contains(&Flag::Magnetic) {
                 let update =
                     Update { name: demand.name().to_owned(), magnetic: true, ..Update::default() };
@@ -129,9 +143,9 @@ impl<'r> Realiser<'r> {
             .nodes
             .values()
             .map(|(tenants, _)| tenants.iter().map(|tenant| tenant.demand));
-        let leaders = self.problem.leaders(sharing);
+        let labels = self.problem.component_labels(sharing);
         let groups =
-            assignment.nodes.iter().map(|(&node, (tenants, _))| (leaders[tenants[0].demand], node));
+            assignment.nodes.iter().map(|(&node, (tenants, _))| (labels[tenants[0].demand], node));
         groups.into_group_map().into_iter().sorted().map(|(_, nodes)| nodes).collect()
     }
 
@@ -164,36 +178,12 @@ impl<'r> Realiser<'r> {
             .filter(|id| routes[id].node_count > 1)
             .sorted_by_key(|&id| self.rank(id))
             .collect_vec();
-        let total = |costs: &mut dyn Iterator<Item = NodeCost>| {
-            costs.fold((0, 0), |sum, cost| (sum.0 + cost.stranded_gpus, sum.1 + cost.split))
-        };
-        let expected = total(&mut nodes.iter().map(|node| assignment.nodes[node].1));
-        let mut best = None::<(_, _, _)>;
-        let mut fewest = None::<Vec<Obstacle>>;
-        for order in shared.iter().copied().permutations(shared.len()).take(if self.thorough {
-            MOST_ORDERS
-        } else {
-            1
-        }) {
-            let key = |node: &NodeId| {
-                let (spanning, own): (Vec<_>, Vec<_>) = tenants(node)
-                    .map(|tenant| tenant.demand)
-                    .partition(|id| routes[id].node_count > 1);
-                let spanning = spanning
-                    .into_iter()
-                    .sorted_by_key(|id| order.iter().position(|other| other == id));
-                let own = own.into_iter().sorted_by_key(|&id| self.rank(id));
-                let sequence =
-                    own.merge_by(spanning, |&one, &other| self.rank(one) <= self.rank(other));
-                let outline = |Route { tenant, create, is_leak_free, .. }: &Route| {
-                    (tenant.clone(), create.partition.clone(), create.schedule, *is_leak_free)
-                };
-                (
-                    *node,
-                    self.optimise.then_some(assignment.nodes[node].1),
-                    sequence.map(|id| outline(&routes[&id])).collect(),
-                )
-            };
+        let expected: NodeCost = nodes.iter().map(|node| assignment.nodes[node].1).sum();
+        let mut best: Option<OrderResult> = None;
+        let mut fewest: Option<Vec<Obstacle>> = None;
+        let max_orders = if self.thorough { MAX_CREATION_ORDERS } else { 1 };
+        for order in shared.iter().copied().permutations(shared.len()).take(max_orders) {
+            let key = |&node: &NodeId| self.search_key(assignment, node, &routes, &order);
             let keys = nodes.iter().map(key).collect_vec();
             let results = nodes.iter().zip(self.search(keys, &detached));
             let (steered, obstacles): (BTreeMap<_, _>, Vec<_>) = results
@@ -202,18 +192,49 @@ impl<'r> Realiser<'r> {
                 })
                 .partition_result();
             if !obstacles.is_empty() {
-                fewest =
-                    fewest.filter(|fewest| fewest.len() <= obstacles.len()).or(Some(obstacles));
+                if fewest.as_ref().is_none_or(|fewest| obstacles.len() < fewest.len()) {
+                    fewest = Some(obstacles);
+                }
                 continue;
             }
-            let cost = total(&mut steered.values().map(|found| found.cost));
-            best = best.filter(|(lowest, ..)| *lowest <= cost).or(Some((cost, order, steered)));
+            let cost: NodeCost = steered.values().map(|found| found.cost).sum();
+            if best.as_ref().is_none_or(|best| cost < best.cost) {
+                best = Some(OrderResult { order, nodes: steered, cost });
+            }
             if !self.optimise || cost <= expected {
                 break;
             }
         }
-        best.map(|(_, order, nodes)| Group { routes, order, nodes })
-            .ok_or_else(|| fewest.unwrap_or_default())
+        match best {
+            Some(OrderResult { order, nodes, .. }) => Ok(Group { routes, order, nodes }),
+            None => Err(fewest.unwrap_or_default()),
+        }
+    }
+
+    /// The multi-node requests keep their `order`, and the node's own go between them by rank.
+    fn search_key(
+        &self,
+        assignment: &Assignment,
+        node: NodeId,
+        routes: &BTreeMap<DemandId, Route>,
+        order: &[DemandId],
+    ) -> NodeSearchKey {
+        let (tenants, expected) = &assignment.nodes[&node];
+        let demands = tenants.iter().map(|tenant| tenant.demand);
+        let (mut spanning, mut own): (Vec<_>, Vec<_>) =
+            demands.partition(|id| routes[id].node_count > 1);
+        spanning.sort_by_key(|id| order.iter().position(|other| other == id));
+        own.sort_by_key(|&id| self.rank(id));
+        let merged =
+            own.into_iter().merge_by(spanning, |&one, &other| self.rank(one) <= self.rank(other));
+        let sequence = merged.map(|id| &routes[&id]).map(|route| RouteKey {
+            tenant: route.tenant.clone(),
+            partition: route.create.partition.clone(),
+            schedule: route.create.schedule,
+            is_leak_free: route.is_leak_free,
+        });
+        let target = self.optimise.then_some(*expected);
+        NodeSearchKey { node, target, sequence: sequence.collect() }
     }
 
     fn search(
@@ -225,11 +246,11 @@ impl<'r> Realiser<'r> {
         let batch = |keys: &[NodeSearchKey]| {
             let mut fitter = Fitter::new(&self.catalogue);
             let mut cache = SteeringCache::default();
-            let search = |key @ (node, target, sequence): &NodeSearchKey| {
+            let search = |key @ NodeSearchKey { node, target, sequence }: &NodeSearchKey| {
                 self.searched.get(key).cloned().unwrap_or_else(|| {
                     let routes = sequence
                         .iter()
-                        .map(|(tenant, ..)| routes[&tenant.demand].on(*node))
+                        .map(|route| routes[&route.tenant.demand].on(*node))
                         .collect_vec();
                     NodeTask {
                         problem,
@@ -245,8 +266,10 @@ impl<'r> Realiser<'r> {
             };
             keys.iter().map(search).collect_vec()
         };
-        let results: Vec<Searched> =
-            keys.par_chunks(if thorough { 1 } else { BATCH }).flat_map_iter(batch).collect();
+        let results: Vec<Searched> = keys
+            .par_chunks(if thorough { 1 } else { NODES_PER_PIECE })
+            .flat_map_iter(batch)
+            .collect();
         self.searched.extend(keys.into_iter().zip(results.iter().cloned()));
         results
     }

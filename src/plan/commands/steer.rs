@@ -16,6 +16,7 @@ use crate::cluster::{Node, NodeId, Rule};
 use crate::command::{Command, Spelling};
 use crate::controller::{Controller, Refusal, Share};
 use crate::deadline::Deadline;
+use crate::plan::limits::{Attempt, QUICK_ATTEMPTS, THOROUGH_ATTEMPTS};
 use crate::request::{DemandId, Problem};
 use crate::solver::{Fitter, NodeCost};
 pub(in crate::plan) use force::SteeringCache;
@@ -23,25 +24,7 @@ use placeholders::Placeholders;
 use replay::ReplayState;
 pub(in crate::plan) use replay::{Move, Steered};
 
-/// How a node is attempted, one way after another. Searches are limited in replays, not seconds, so
-/// that the same input gives the same plan.
-#[derive(Clone, Copy)]
-enum Attempt {
-    /// Any order and spelling, with up to this many placeholders, in at most that many replays.
-    Search(usize, usize),
-    /// Placeholders that leave the controller no choice. It is quick, but can take more of them.
-    Force,
-}
-
-const THOROUGH: [Attempt; 5] = [
-    Attempt::Search(0, 3000),
-    Attempt::Force,
-    Attempt::Search(1, 3000),
-    Attempt::Search(2, 3000),
-    Attempt::Search(3, 3000),
-];
-const QUICK: [Attempt; 3] = [Attempt::Force, Attempt::Search(0, 30), Attempt::Search(1, 60)];
-
+/// One node, and the requests that it is to get.
 pub(in crate::plan) struct NodeTask<'a, 'r> {
     pub problem: &'r Problem<'a>,
     pub node: NodeId,
@@ -70,11 +53,12 @@ impl<'a> NodeTask<'a, '_> {
             steerable: false,
         };
         let start = ReplayState::before(self.problem.cluster, self.node);
-        for &attempt in if self.thorough { &THOROUGH[..] } else { &QUICK[..] } {
+        let attempts = if self.thorough { &THOROUGH_ATTEMPTS[..] } else { &QUICK_ATTEMPTS[..] };
+        for &attempt in attempts {
             search.seen.clear();
             match attempt {
-                Attempt::Search(placeholders, replays) => {
-                    search.replays_left = replays;
+                Attempt::Search { placeholders, max_replays } => {
+                    search.replays_left = max_replays;
                     search.extend(&start, placeholders);
                 }
                 Attempt::Force => search.force(&start, fitter, cache),

@@ -1,5 +1,5 @@
-//! An irreducible set of requests, demands and blockers that cannot hold together, found by
-//! deleting one at a time.
+//! An irreducible infeasible set of requests, of their parts and of blockers. It is found by a
+//! deletion filter, which takes out one at a time and keeps it out if the rest still does not fit.
 
 pub(super) mod repair;
 pub(super) mod supply;
@@ -10,10 +10,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::starts::{FitVerdict, Settled, StartSearch};
-use super::{Owner, Planner, Undecided, UndecidedReason, owner};
+use super::{Owner, Planner, Proof, Undecided, UndecidedReason, owner};
 use crate::cluster::{Cluster, IdSet, JobId, NodeId, Rule, Schedule, Warning};
 use crate::request::{Affinity, Blocker, Demand, Problem, Shape, Start};
-use crate::solver::{CoreSockets, SolveMode, SolveRequest, WarmStart};
+use crate::solver::{CoreSockets, SolveMode, SolveRequest, Stage, WarmStart};
 use supply::Supply;
 
 #[derive(Debug)]
@@ -30,6 +30,8 @@ pub(crate) struct Conflict {
     /// The jobs behind [`Blocker::Jobs`].
     pub jobs: Vec<JobId>,
     pub supplies: Vec<Supply>,
+    /// The stage that proved the whole file infeasible.
+    pub proved_by: Stage,
 }
 
 impl Conflict {
@@ -37,8 +39,8 @@ impl Conflict {
         self.needs.iter().map(|need| need.name.clone()).collect()
     }
 
-    /// Why it is no proof after all.
-    pub fn doubt(&self, problem: &Problem<'_>) -> Option<Undecided> {
+    /// Why it is no proof after all, if it is not.
+    pub fn undecided(&self, problem: &Problem<'_>) -> Option<Undecided> {
         let is_open = |need: &&Need| {
             let mut demands = problem.demands.iter().filter(|demand| demand.name() == need.name);
             need.parts.contains(&Part::Site)
@@ -69,7 +71,7 @@ pub(crate) struct Need {
     pub obstacles: Vec<Warning>,
 }
 
-/// One of a request's demands.
+/// One of the things that a request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
     WholeNode,
@@ -152,22 +154,20 @@ fn fits_with<'a>(
     warm_start: &WarmStart,
 ) -> (FitVerdict, Problem<'a>) {
     let judge = |problem: &Problem<'_>, mode| {
-        let solve_request = SolveRequest {
-            warm_start: Some(warm_start),
-            ..SolveRequest::new(problem, mode, planner.deadline)
-        };
+        let solve_request =
+            SolveRequest { warm_start: Some(warm_start), ..planner.solve_request(problem, mode) };
         FitVerdict::of(solve_request.solve(), problem)
     };
-    match (StartSearch { planner, core_sockets: CoreSockets::AnySocket, judge: &judge })
-        .settle(&problem.required())
-    {
+    let start_search = StartSearch { planner, core_sockets: CoreSockets::AnySocket, judge: &judge };
+    match start_search.settle(&problem.required()) {
         Settled::At(settled) => (judge(&settled, SolveMode::Fit), settled),
         Settled::Stuck(stuck, verdict) => (verdict, stuck),
     }
 }
 
-/// `problem` must be infeasible, and `needed` are the requests that the proof of that rested on.
-pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<String>) -> Conflict {
+/// Narrows down a problem that the `proof` has shown to be infeasible.
+pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, proof: Proof) -> Conflict {
+    let Proof { requests: needed, stage: proved_by } = proof;
     let cluster = problem.cluster;
     let named = cluster.reservations.iter().map(|held| Blocker::Reservation(held.name.clone()));
     let unavailable =
@@ -195,7 +195,7 @@ pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, needed: Vec<Str
             search.delete(|problem| part.delete(problem, position));
         }
     }
-    Conflict { waiting_helps, ..search.conflict(hopeless, blockers) }
+    search.conflict(hopeless, waiting_helps, blockers, proved_by)
 }
 
 /// For a problem that fits the empty cluster: whether it also fits beside what only an admin can
@@ -220,7 +220,7 @@ fn waiting_helps(planner: &Planner<'_>, problem: &Problem<'_>) -> bool {
 
 struct ConflictSearch<'a, 'p> {
     planner: &'p Planner<'p>,
-    /// Always infeasible.
+    /// It is infeasible at every step.
     problem: Problem<'a>,
     /// The requests that the last proof rested on, if that is known.
     needed: Vec<String>,
@@ -234,8 +234,9 @@ impl<'a> ConflictSearch<'a, '_> {
         let mut smaller = self.problem.clone();
         change(&mut smaller);
         match fits_with(self.planner, &smaller, &self.warm_start).0 {
-            FitVerdict::No(needed) => {
-                (self.problem, self.needed) = (smaller, needed);
+            FitVerdict::No(proof) => {
+                self.problem = smaller;
+                self.needed = proof.requests;
                 return true;
             }
             FitVerdict::Unsure(_) => self.minimal = false,
@@ -288,11 +289,17 @@ impl<'a> ConflictSearch<'a, '_> {
         }
     }
 
-    fn conflict(self, hopeless: Vec<String>, blockers: Vec<Blocker>) -> Conflict {
+    fn conflict(
+        self,
+        hopeless: Vec<String>,
+        waiting_helps: bool,
+        blockers: Vec<Blocker>,
+        proved_by: Stage,
+    ) -> Conflict {
         let mut problem = self.problem.clone();
         let floats = problem.demands.iter().any(|demand| self.planner.floats(demand));
-        for settled in if floats { fits(self.planner, &self.problem).1.demands } else { Vec::new() }
-        {
+        let settled = floats.then(|| fits(self.planner, &self.problem).1.demands);
+        for settled in settled.unwrap_or_default() {
             let same = problem.demands.iter().position(|demand| demand.name() == settled.name());
             problem.demands[same.expect("settling adds no request")] = settled;
         }
@@ -327,14 +334,15 @@ impl<'a> ConflictSearch<'a, '_> {
         Conflict {
             minimal: self.minimal,
             hopeless,
-            waiting_helps: true,
+            waiting_helps,
+            proved_by,
             needs: problem.demands.iter().map(need).collect(),
             blockers: blockers
                 .into_iter()
                 .filter(|blocker| !problem.ignored.contains(blocker))
                 .collect(),
             jobs: jobs.into_iter().collect(),
-            supplies: supply::of(&problem, self.planner.deadline),
+            supplies: supply::of(self.planner, &problem),
         }
     }
 }

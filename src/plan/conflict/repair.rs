@@ -8,15 +8,13 @@ use rayon::prelude::*;
 use crate::cluster::time::SECOND;
 use crate::cluster::{Cluster, NodeId, Time};
 use crate::command::Command;
-use crate::plan::place::{Purpose, has_few_placements};
+use crate::plan::limits::{MAX_REPAIRED_REQUESTS, is_small_batch};
+use crate::plan::place::Purpose;
 use crate::plan::{Enforced, Placed, Planner, Repair, owner};
 use crate::request::{Batch, Demand, Edit, Start};
 use crate::solver::SolveMode;
 use crate::wording::listed;
 use edits::{EditSearch, Judge, RepairKind, fewest};
-
-/// How many of the conflict's requests each kind of repair is tried on, from the end of the file.
-const MOST_SUSPECTS: usize = 6;
 
 /// Edits to one request.
 type Change = (String, Vec<Edit>);
@@ -27,7 +25,7 @@ pub(in crate::plan) fn find(
     batch: &Batch,
     suspects: &[String],
 ) -> Vec<Repair> {
-    let (edits, others) = rayon::join(
+    let (mut repairs, (by_pulling_forward, by_resuming)) = rayon::join(
         || {
             Some(single_edits(planner, batch, suspects))
                 .filter(|found| !found.is_empty())
@@ -35,15 +33,15 @@ pub(in crate::plan) fn find(
         },
         || rayon::join(|| pulled_forward(planner, batch), || resumed(planner, batch)),
     );
-    let mut repairs = edits;
-    if repairs.is_empty() && others.0.is_none() {
+    if repairs.is_empty() && by_pulling_forward.is_none() {
         repairs.extend(whole_over_jobs(planner, batch, suspects));
     }
+    // Leaving a request out is the last resort, so the other kinds of repair go before it.
     let leaves_out = repairs.iter().position(|repair| {
         repair.batch.as_ref().is_some_and(|edited| edited.requests.len() < batch.requests.len())
     });
     let position = leaves_out.unwrap_or(repairs.len());
-    repairs.splice(position..position, others.0.into_iter().chain(others.1));
+    repairs.splice(position..position, by_pulling_forward.into_iter().chain(by_resuming));
     repairs
 }
 
@@ -59,7 +57,7 @@ pub(in crate::plan) fn without_leaks(
         .filter(|made| !made.existing && made.leak.is_some() && made.gpus_enforced == Enforced::No);
     let names = leaking.map(|made| &made.request).dedup().collect_vec();
     let mut changes = Vec::new();
-    for name in Some(names).filter(|names| (1..=MOST_SUSPECTS).contains(&names.len()))? {
+    for name in Some(names).filter(|names| (1..=MAX_REPAIRED_REQUESTS).contains(&names.len()))? {
         let so_far = apply(planner.cluster, batch, &changes);
         changes.push((
             name.clone(),
@@ -77,7 +75,7 @@ fn judged<T>(
     search: impl Fn(Judge) -> Option<Option<T>>,
 ) -> Option<T> {
     let by_model =
-        if has_few_placements(&planner.problem(batch)) { None } else { search(Judge::Model)? };
+        if is_small_batch(&planner.problem(batch)) { None } else { search(Judge::Model)? };
     by_model.or_else(|| search(Judge::Replay)?)
 }
 
@@ -88,7 +86,7 @@ fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Ve
         EditSearch::new(planner, batch, name, Judge::Model)
             .is_some_and(|search| search.could_help())
     };
-    let suspects = suspects.iter().rev().take(MOST_SUSPECTS).collect_vec();
+    let suspects = suspects.iter().rev().take(MAX_REPAIRED_REQUESTS).collect_vec();
     let suspects: Vec<_> = suspects.into_par_iter().filter(could_help).collect();
     let find_edits = |repair_kind: RepairKind| {
         judged(planner, batch, |judge| {
@@ -109,10 +107,10 @@ fn single_edits(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) -> Ve
         .iter()
         .position(|&repair_kind| repair_kind == RepairKind::Shrink)
         .unwrap_or_default();
-    let pulled = RepairKind::ALL.par_iter().with_max_len(1).map(|&repair_kind| {
+    let found = RepairKind::ALL.par_iter().with_max_len(1).map(|&repair_kind| {
         (repair_kind != RepairKind::Shrink).then(|| find_edits(repair_kind)).flatten()
     });
-    let mut repairs: Vec<_> = pulled.collect();
+    let mut repairs: Vec<_> = found.collect();
     // Cutting several amounts is several changes, so it is offered only if no single cut works.
     if repairs[..shrink].iter().all(Option::is_none) {
         repairs[shrink] = find_edits(RepairKind::Shrink);

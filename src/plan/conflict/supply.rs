@@ -9,12 +9,10 @@ use rayon::prelude::*;
 use crate::cluster::{
     CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId,
 };
-use crate::deadline::Deadline;
+use crate::plan::Planner;
+use crate::plan::limits::MAX_SOLVED_SUPPLIES;
 use crate::request::{Demand, DemandId, Hindrance, Problem};
-use crate::solver::{SolveMode, SolveRequest, SolveResult};
-
-/// Beyond this many kinds of node, working out what each takes is not worth a solve.
-const MOST_SOLVED: usize = 8;
+use crate::solver::{SolveMode, SolveResult};
 
 /// What a node offers, and to which demands.
 type Stocks = Vec<(Stock, Vec<DemandId>)>;
@@ -106,7 +104,7 @@ pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Ite
     })
 }
 
-pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
+pub(super) fn of(planner: &Planner<'_>, problem: &Problem<'_>) -> Vec<Supply> {
     let stocks_on = |&node: &NodeId| {
         let mut stocks = IndexMap::<Stock, Vec<DemandId>>::new();
         let mut by_key = Vec::new();
@@ -145,9 +143,9 @@ pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
             ids.into_iter().map(|id| problem.demands[id].name().to_owned()).collect()
         };
         let stocks = stocks.into_iter().map(|(stock, ids)| (names(ids), stock)).collect();
-        let worth_a_solve = position < MOST_SOLVED && problem.demands.len() > 1;
+        let worth_a_solve = position < MAX_SOLVED_SUPPLIES && problem.demands.len() > 1;
         Supply {
-            takes: worth_a_solve.then(|| takes(problem, nodes[0], deadline)).flatten(),
+            takes: worth_a_solve.then(|| takes(problem, nodes[0], planner)).flatten(),
             nodes,
             stocks,
         }
@@ -155,7 +153,7 @@ pub(super) fn of(problem: &Problem<'_>, deadline: Deadline) -> Vec<Supply> {
     groups.into_iter().enumerate().map(supply).collect()
 }
 
-fn takes(problem: &Problem<'_>, node: NodeId, deadline: Deadline) -> Option<usize> {
+fn takes(problem: &Problem<'_>, node: NodeId, planner: &Planner<'_>) -> Option<usize> {
     let only_here = problem.demands.iter().map(|demand| Demand {
         allowed: demand.allowed.filter(|other| other == node && problem.admits(demand, node)),
         node_count: 1,
@@ -163,9 +161,8 @@ fn takes(problem: &Problem<'_>, node: NodeId, deadline: Deadline) -> Option<usiz
         usability: Arc::default(),
         ..demand.clone()
     });
-    match SolveRequest::new(&problem.with_demands(only_here.collect()), SolveMode::Most, deadline)
-        .solve()
-    {
+    let problem = problem.with_demands(only_here.collect());
+    match planner.solve_request(&problem, SolveMode::Most).solve() {
         SolveResult::Placed(most) if most.score == most.bound => {
             Some(most.nodes.get(&node).map_or(0, |(tenants, _)| tenants.len()))
         }

@@ -1,4 +1,4 @@
-//! Studies for programs. Fields are only ever added, and `docs/studies.md` lists them.
+//! Studies for programs. Fields are only ever added, and `docs/json.md` lists them.
 
 use indexmap::IndexMap;
 use itertools::{Itertools, izip};

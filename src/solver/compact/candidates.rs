@@ -15,9 +15,12 @@ pub(super) struct Candidate {
 /// A node, and the requests that it could take.
 pub(super) type NodeCandidates = (NodeId, Vec<Candidate>);
 
-/// Of identical nodes, only as many are kept as the requests could fill. `None` if there are more
-/// than `most`.
+/// Of equivalent nodes, only as many are kept as the requests could fill. It gives `None` if there
+/// are more than `most` candidates in all.
 pub(super) fn candidates(problem: &Problem<'_>, mut most: usize) -> Option<Vec<NodeCandidates>> {
+    if problem.placement_count() > most {
+        return None;
+    }
     let mut kept = Vec::new();
     for group in EquivalentNodes::of(problem).groups {
         let users = problem.demands.iter().filter(|demand| demand.may_use(group[0]));
@@ -30,6 +33,7 @@ pub(super) fn candidates(problem: &Problem<'_>, mut most: usize) -> Option<Vec<N
     Some(kept)
 }
 
+/// Every request that fits the node alone, once for each GPU type and span that it could take.
 pub(super) fn on(problem: &Problem<'_>, node: NodeId) -> Vec<Candidate> {
     let demands = (0..problem.demands.len()).filter(|_| problem.is_available(node));
     demands.flat_map(|id| of_demand(problem, id, node)).collect()

@@ -6,8 +6,9 @@ use std::fmt::Write;
 use good_lp::{Expression, IntoAffineExpression, Variable};
 use itertools::Itertools;
 
+use super::candidates::{self, NodeCandidates};
+use super::model::Model;
 use super::program::Program;
-use super::{Model, candidates};
 use crate::request::Problem;
 use crate::solver::{CoreSockets, Goal, SolveMode};
 
@@ -39,50 +40,60 @@ struct ModelText {
     rows: Vec<Row>,
 }
 
+/// A file holds one objective, so each goal gets a weight above all that the later ones can reach.
 pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
-    let cluster = problem.cluster;
-    // Nodes that take no request stay if they can have stranded GPUs, so that the total is the
-    // plan's.
-    let can_strand =
-        |node| !problem.is_untouched(node) || !cluster.nodes[node].specialised_cores.is_empty();
-    let node_candidates = cluster.nodes.ids().map(|node| (node, candidates::on(problem, node)));
-    let node_candidates =
-        node_candidates.filter(|(node, here)| !here.is_empty() || can_strand(*node)).collect_vec();
-    let mut model = Model::new(problem, Program::named(), &node_candidates, CoreSockets::AnySocket);
+    let nodes = nodes_to_export(problem);
+    let mut model = Model::new(problem, Program::named(), &nodes, CoreSockets::AnySocket);
     let mut objective = Expression::default();
     let mut weight = 1.0;
-    let mut totals = Vec::new();
+    let mut names = Vec::new();
     for goal in SolveMode::Bound.goals(problem).into_iter().rev() {
-        let (name, most) = match goal {
-            Goal::LeftOut(level) => {
-                let count =
-                    problem.demands.iter().filter(|demand| demand.optional == Some(level)).count();
-                (
-                    format!("total_left_out.priority_{}", level.to_string().replace('-', "minus_")),
-                    count,
-                )
-            }
-            Goal::StrandedGpus => (
-                "total_stranded_gpus".into(),
-                cluster.nodes.iter().map(|node| node.gpus.len()).sum(),
-            ),
-            Goal::Nodes | Goal::Split | Goal::Rank => ("total_nodes".into(), node_candidates.len()),
-        };
-        let cost = model.cost(goal);
+        let mut name = format!("total_{}", goal.key());
+        if let Goal::LeftOut(priority) = goal {
+            name += &format!(".priority_{}", priority.to_string().replace('-', "minus_"));
+        }
+        let most = upper_bound(problem, &nodes, goal);
+        let sum = model.total(goal);
         let total = model.program.integer(most, || name.clone());
         model.program.topic(|| format!("count_{name}"));
-        model.program.equal(cost, total);
+        model.program.equal(sum, total);
         objective += weight * total;
         weight *= (most + 1) as f64;
-        totals.insert(0, name);
+        names.insert(0, name);
     }
     let notes = vec![
         "The reference model of scarve. It is infeasible exactly when the plan is.".to_owned(),
-        format!("Its weights minimise these in order: {}.", totals.join(", ")),
+        format!("Its weights minimise these in order: {}.", names.join(", ")),
         "place.REQUEST.NODE is 1 if the request is on the node.".to_owned(),
     ];
     let text = ModelText::of(model.program, &objective, notes);
     if format == ModelFormat::Lp { text.lp() } else { text.mps() }
+}
+
+/// A node that takes no request stays if it can cost something already, so that the totals are the
+/// plan's.
+fn nodes_to_export(problem: &Problem<'_>) -> Vec<NodeCandidates> {
+    let nodes = &problem.cluster.nodes;
+    let may_cost = |node| !problem.is_untouched(node) || !nodes[node].specialised_cores.is_empty();
+    let all = nodes.ids().map(|node| (node, candidates::on(problem, node)));
+    all.filter(|(node, here)| !here.is_empty() || may_cost(*node)).collect()
+}
+
+/// No placement has a higher total for the goal.
+fn upper_bound(problem: &Problem<'_>, nodes: &[NodeCandidates], goal: Goal) -> usize {
+    match goal {
+        Goal::LeftOut(priority) => {
+            problem.demands.iter().filter(|demand| demand.optional == Some(priority)).count()
+        }
+        Goal::Objective(objective) if objective.depends_on_leftover() => {
+            problem.cluster.nodes.iter().map(|node| node.gpus.len()).sum()
+        }
+        Goal::Objective(objective) => {
+            let cost = |node| objective.opening_cost(&problem.node_before(node));
+            nodes.iter().map(|(node, _)| cost(*node).max(1)).sum()
+        }
+        Goal::Split | Goal::Rank => unreachable!("tie-breaks are not exported"),
+    }
 }
 
 /// Requests and nodes can be called anything, so all but letters, digits and dots becomes `_`, and

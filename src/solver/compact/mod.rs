@@ -1,8 +1,14 @@
-//! The compact model: the nodes' rows tied together, and minimised goal by goal.
+//! The compact model, which has a variable for each request and GPU. It is the definition of
+//! "fits". It is also the oracle in tests, the judge of single irregular nodes, the last stage of a
+//! solve, and what `--solver compact` and `--export-model` use.
+//!
+//! [`node`] has the variables and constraints of one node, and [`model`] those that join the nodes.
+//! This file minimises the goals one after another.
 
 mod candidates;
 mod export;
-mod node_rows;
+mod model;
+mod node;
 mod program;
 
 use std::collections::BTreeMap;
@@ -12,261 +18,179 @@ use itertools::Itertools;
 
 pub(crate) use export::{ModelFormat, export};
 
+use super::limits::{PATIENT_COMPACT, QUICK_COMPACT};
 use super::{
-    Assignment, Catalogue, CoreSockets, Cut, Effort, Fitter, Goal, NodeCost, SolveRequest,
-    SolveResult, Tenant,
+    Assignment, Catalogue, Effort, Fitter, Goal, Infeasible, LogLevel, NamedScore, NodeCost,
+    SolveRequest, SolveResult, Stage, Tenant, log,
 };
 use crate::cluster::NodeId;
+use crate::request::objective::PerObjective;
 use crate::request::{Demand, Problem};
 use candidates::{NodeCandidates, candidates};
-use node_rows::{NodeVariables, add_node, suffix};
-use program::{Outcome, Point, Program, number};
+use model::Model;
+use program::{MipOutcome, Point, Program, number};
 
-/// The pairs of a request and a node, and the branches, within which the model is quick.
-const QUICK: (usize, i32) = (60, 500);
-/// Beyond these it has no chance, and would only fill the memory.
-const PATIENT: (usize, i32) = (20_000, i32::MAX);
+pub(super) fn solve(request: &SolveRequest<'_>) -> SolveResult {
+    let limits = if request.effort == Effort::Patient { PATIENT_COMPACT } else { QUICK_COMPACT };
+    if request.deadline.has_passed() {
+        log!(request.log_level, "compact MIP: skipped, since the time has run out");
+        return SolveResult::Unknown;
+    }
+    let max_pairs = limits.max_pairs;
+    let Some(nodes) = candidates(request.problem, max_pairs) else {
+        log!(request.log_level, "limit: no compact MIP, with over {max_pairs} request-node pairs");
+        return SolveResult::Unknown;
+    };
+    solve_among(request, &nodes, limits.max_branches)
+}
 
-pub(super) fn solve(solve_request: &SolveRequest<'_>) -> SolveResult {
-    let problem = solve_request.problem;
-    let (most_pairs, most_branches) =
-        if solve_request.effort == Effort::Patient { PATIENT } else { QUICK };
-    let wanted = problem.demands.iter().map(|demand| demand.node_count).sum::<usize>();
-    let node_candidates = (wanted <= most_pairs && !solve_request.deadline.has_passed())
-        .then(|| candidates(problem, most_pairs));
-    node_candidates.flatten().map_or(SolveResult::Unknown, |node_candidates| {
-        solve_among(solve_request, &node_candidates, most_branches)
-    })
+/// Whether the model of this problem is one that is never built, however much time there is.
+pub(crate) fn is_too_large(problem: &Problem<'_>) -> bool {
+    candidates(problem, PATIENT_COMPACT.max_pairs).is_none()
 }
 
 /// Whether these tenants fit this one node, and at what cost.
-pub(super) fn on_node(
-    solve_request: &SolveRequest<'_>,
-    node: NodeId,
-    tenants: &[Tenant],
-) -> SolveResult {
+pub(super) fn on_node(request: &SolveRequest<'_>, node: NodeId, tenants: &[Tenant]) -> SolveResult {
     // The other demands stay, to be placed nowhere, because they decide the latest start.
-    let alone = solve_request.problem.demands.iter().enumerate().map(|(id, demand)| {
+    let demands = request.problem.demands.iter().enumerate().map(|(id, demand)| {
         let is_here = tenants.iter().any(|tenant| tenant.demand == id);
         Demand { node_count: 1, optional: (!is_here).then_some(0), ..demand.clone() }
     });
-    let problem = solve_request.problem.with_demands(alone.collect());
+    let problem = request.problem.with_demands(demands.collect());
     let mut here = candidates::on(&problem, node);
     here.retain(|candidate| tenants.contains(&candidate.tenant));
-    solve_among(
-        &SolveRequest { problem: &problem, cuts: &[], ..*solve_request },
-        &[(node, here)],
-        PATIENT.1,
-    )
+    let alone =
+        SolveRequest { problem: &problem, cuts: &[], log_level: LogLevel::Debug, ..*request };
+    solve_among(&alone, &[(node, here)], PATIENT_COMPACT.max_branches)
 }
 
 fn solve_among(
-    solve_request: &SolveRequest<'_>,
-    node_candidates: &[NodeCandidates],
-    most_branches: i32,
+    request: &SolveRequest<'_>,
+    nodes: &[NodeCandidates],
+    max_branches: i32,
 ) -> SolveResult {
-    let mut model = Model::new(
-        solve_request.problem,
-        Program::default(),
-        node_candidates,
-        solve_request.core_sockets,
-    );
-    solve_request.cuts.iter().for_each(|cut| model.cut(cut));
-    let goals = solve_request
-        .mode
-        .goals(solve_request.problem)
-        .into_iter()
-        .map(|goal| (goal, model.cost(goal)))
-        .collect_vec();
-    model.minimise(solve_request, &goals, most_branches)
+    let level = request.log_level;
+    let in_time = nodes.iter().take_while(|_| !request.deadline.has_passed());
+    let mut model = Model::new(request.problem, Program::default(), in_time, request.core_sockets);
+    // A model that lacks some of its nodes would prove what is not true.
+    if model.nodes.len() < nodes.len() {
+        log!(level, "compact MIP: the time ran out while it was being built");
+        return SolveResult::Unknown;
+    }
+    for cut in request.cuts {
+        model.add_cut(cut);
+    }
+    let goals = request.mode.goals(request.problem);
+    let totals = goals.iter().map(|&goal| model.total(goal)).collect_vec();
+    let variables = model.program.variables.len();
+    log!(level, "compact MIP: {variables} variables, {} rows", model.program.rows.len());
+
+    let result = match minimise_in_order(&mut model.program, &totals, max_branches, request) {
+        Minimised::Found { point, proved } => {
+            SolveResult::Placed(read(&model, request, &point, &totals, proved))
+        }
+        Minimised::Infeasible => {
+            let demands = (0..request.problem.demands.len()).collect();
+            SolveResult::Infeasible(Infeasible { demands, proved_by: Stage::CompactMip })
+        }
+        Minimised::Unknown => SolveResult::Unknown,
+    };
+    match &result {
+        SolveResult::Placed(found) => {
+            let state = if found.is_proved() { "proved" } else { "stopped by a limit at" };
+            log!(level, "compact MIP: {state} {}", NamedScore(&goals, &found.score));
+        }
+        SolveResult::Infeasible(_) => log!(level, "compact MIP: infeasible"),
+        SolveResult::Unknown => log!(level, "compact MIP: stopped by a limit with no answer"),
+    }
+    result
 }
 
-struct Model<'a> {
-    problem: &'a Problem<'a>,
-    program: Program,
-    nodes: BTreeMap<NodeId, NodeVariables>,
-    /// For each demand, 1 if it is placed.
-    placed: Vec<Expression>,
-}
-
-impl<'a> Model<'a> {
-    fn new(
-        problem: &'a Problem<'a>,
-        mut program: Program,
-        node_candidates: &[NodeCandidates],
-        core_sockets: CoreSockets,
-    ) -> Self {
-        let ids = 0..problem.demands.len();
-        let overlaps = ids
-            .clone()
-            .map(|one| ids.clone().map(|other| problem.overlap(one, other)).collect())
-            .collect_vec();
-        let socket_fit = core_sockets != CoreSockets::AnySocket;
-        let rows = |(node, here): &NodeCandidates| {
-            (*node, add_node(&mut program, problem, &overlaps, socket_fit, *node, here))
-        };
-        let nodes = node_candidates.iter().map(rows).collect();
-        let mut model = Self { problem, program, nodes, placed: Vec::new() };
-        model.node_counts();
-        model
-    }
-
-    /// One command names one GPU type and one job has one span, so for each of both
-    /// `sum x = node_count * t`, and `sum t` is 1 or, for an optional request, at most 1.
-    fn node_counts(&mut self) {
-        let mut by_demand =
-            vec![BTreeMap::<&Tenant, Vec<Variable>>::new(); self.problem.demands.len()];
-        for (tenant, x) in self.nodes.values().flat_map(|node| &node.tenants) {
-            by_demand[tenant.demand].entry(tenant).or_default().push(*x);
-        }
-        for (demand, by_type) in self.problem.demands.iter().zip(by_demand) {
-            let mut placed = Expression::default();
-            self.program.topic(|| format!("node_count.{}", demand.name()));
-            for (tenant, nodes) in by_type {
-                let kind = suffix(tenant);
-                let takes_type = self.program.binary(|| format!("placed.{}{kind}", demand.name()));
-                self.program.equal(
-                    nodes.iter().sum::<Expression>(),
-                    number(demand.node_count) * takes_type,
-                );
-                placed += takes_type;
-            }
-            match demand.optional {
-                Some(_) => self.program.at_most(placed.clone(), 1),
-                None => self.program.equal(placed.clone(), 1),
-            }
-            self.placed.push(placed);
-        }
-    }
-
-    fn cut(&mut self, cut: &Cut) {
-        for here in cut.nodes.iter().filter_map(|node| self.nodes.get(node)) {
-            let (named, others): (Vec<_>, Vec<_>) = here
-                .tenants
-                .iter()
-                .partition(|(tenant, _)| cut.tenants.iter().any(|named| named.is_like(tenant)));
-            let sum = |tenants: Vec<&(Tenant, Variable)>| {
-                tenants.iter().map(|(_, x)| x).sum::<Expression>()
-            };
-            // 1 with all of the cut's tenants, and 0 or less without.
-            let all = sum(named) + 1 - number(cut.tenants.len());
-            let Some(cost) = cut.cost else {
-                self.program.at_most(all, 0);
-                continue;
-            };
-            let exactly = all - sum(others);
-            self.program.at_most(exactly.clone() * number(cost.stranded_gpus), here.stranded_gpus);
-            self.program.at_most(exactly * number(cost.split), here.split);
-        }
-    }
-
-    fn cost(&mut self, goal: Goal) -> Expression {
-        match goal {
-            Goal::LeftOut(priority) => {
-                let level = self
-                    .problem
-                    .demands
-                    .iter()
-                    .zip(&self.placed)
-                    .filter(|(demand, _)| demand.optional == Some(priority));
-                level.map(|(_, placed)| 1 - placed.clone()).sum()
-            }
-            Goal::StrandedGpus => self.nodes.values().map(|node| node.stranded_gpus).sum(),
-            Goal::Split => self.nodes.values().map(|node| node.split).sum(),
-            Goal::Nodes | Goal::Rank => {
-                let problem = self.problem;
-                let weight = |id: NodeId| match goal {
-                    Goal::Rank => problem.cluster.nodes.hardware_index().rank(id),
-                    _ => usize::from(problem.is_untouched(id)),
-                };
-                let mut opened = Expression::default();
-                for (&id, node) in self.nodes.iter().filter(|(id, _)| weight(**id) > 0) {
-                    let name = &self.problem.cluster.nodes[id].name;
-                    let used = self.program.binary(|| format!("used.{name}"));
-                    self.program.topic(|| format!("count_used.{name}"));
-                    node.tenants.iter().for_each(|(_, x)| self.program.at_most(*x, used));
-                    for (load, limit) in &node.capacities {
-                        self.program.at_most(load.clone(), *limit * used);
-                    }
-                    opened += number(weight(id)) * used;
-                }
-                opened
-            }
-        }
-    }
-
-    fn minimise(
-        mut self,
-        solve_request: &SolveRequest<'_>,
-        goals: &[(Goal, Expression)],
-        most_branches: i32,
-    ) -> SolveResult {
-        let only_fit = [Expression::default()];
-        let costs =
-            goals.iter().map(|(_, cost)| cost).chain(only_fit.iter().filter(|_| goals.is_empty()));
-        let mut best: Option<Point> = None;
-        for (proved, cost) in costs.enumerate() {
-            // No cost is negative, so a point at zero needs no further solve.
-            if best.as_ref().is_none_or(|point| point.count(cost) > 0) {
-                match (self.program.minimise(cost, most_branches, solve_request.deadline), best) {
-                    (Outcome::Optimal(point), _) => best = Some(point),
-                    (Outcome::Feasible(point), _) | (_, Some(point)) => {
-                        return self.read(solve_request, &point, goals, proved);
-                    }
-                    (Outcome::Infeasible, None) => {
-                        return SolveResult::Infeasible((0..self.placed.len()).collect());
-                    }
-                    (Outcome::Unknown, None) => return SolveResult::Unknown,
-                }
-            }
-            let reached = best.as_ref().map_or(0, |point| point.count(cost));
-            self.program.at_most(cost.clone(), number(reached));
-        }
-        best.map_or(SolveResult::Unknown, |point| {
-            self.read(solve_request, &point, goals, goals.len())
-        })
-    }
-
+enum Minimised {
     /// The first `proved` goals are at their least.
-    fn read(
-        &self,
-        solve_request: &SolveRequest<'_>,
-        point: &Point,
-        goals: &[(Goal, Expression)],
+    Found {
+        point: Point,
         proved: usize,
-    ) -> SolveResult {
-        let value = |variable: Variable| point.count(&variable.into());
-        let counted = |goal, variable| {
-            if goals.iter().any(|(other, _)| *other == goal) { value(variable) } else { 0 }
+    },
+    Infeasible,
+    Unknown,
+}
+
+/// Minimises each total in turn, and then keeps it there with the row `total <= its minimum`.
+fn minimise_in_order(
+    program: &mut Program,
+    totals: &[Expression],
+    max_branches: i32,
+    request: &SolveRequest<'_>,
+) -> Minimised {
+    // With no goal, one solve is still needed to find a placement.
+    let nothing = [Expression::default()];
+    let totals = if totals.is_empty() { &nothing } else { totals };
+    let mut best: Option<Point> = None;
+    for (proved, total) in totals.iter().enumerate() {
+        let point = match best {
+            // No total is negative, so a point at zero needs no further solve.
+            Some(point) if point.count(total) == 0 => point,
+            earlier => match (program.minimise(total, max_branches, request.deadline), earlier) {
+                (MipOutcome::Optimal(point), _) => point,
+                (MipOutcome::Feasible(point), _) | (_, Some(point)) => {
+                    return Minimised::Found { point, proved };
+                }
+                (MipOutcome::Infeasible, None) => return Minimised::Infeasible,
+                (MipOutcome::Unknown, None) => return Minimised::Unknown,
+            },
         };
-        let nodes = self.nodes.iter().filter_map(|(&id, node)| {
-            let tenants = node
-                .tenants
-                .iter()
-                .filter(|(_, x)| value(*x) == 1)
-                .map(|(tenant, _)| tenant.clone());
-            let tenants = tenants.sorted().collect_vec();
-            let stranded_gpus = counted(Goal::StrandedGpus, node.stranded_gpus);
-            let cost = NodeCost { stranded_gpus, split: counted(Goal::Split, node.split) };
-            (!tenants.is_empty()).then_some((id, (tenants, cost)))
-        });
-        let nodes: BTreeMap<_, _> = nodes.collect();
-        let catalogue =
-            Catalogue::new(self.problem, solve_request.mode, solve_request.core_sockets);
-        let mut fitter = Fitter::new(&catalogue);
-        let added = nodes.iter().map(|(&node, (_, cost))| {
-            cost.stranded_gpus as isize - fitter.stranded_before(node) as isize
-        });
-        let added: isize = added.sum();
-        let (score, bound) = goals
-            .iter()
-            .enumerate()
-            .map(|(position, (goal, cost))| {
-                let total = point.count(cost) as isize;
-                let score = if *goal == Goal::StrandedGpus { added } else { total };
-                (score, if position < proved { score } else { score - total })
-            })
-            .unzip();
-        SolveResult::Placed(Assignment { nodes, score, bound })
+        program.at_most(total.clone(), number(point.count(total)));
+        best = Some(point);
     }
+    best.map_or(Minimised::Unknown, |point| Minimised::Found { point, proved: totals.len() })
+}
+
+/// The assignment that a point stands for. Its first `proved` goals are at their least.
+fn read(
+    model: &Model<'_>,
+    request: &SolveRequest<'_>,
+    point: &Point,
+    totals: &[Expression],
+    proved: usize,
+) -> Assignment {
+    let goals = request.mode.goals(request.problem);
+    let value = |variable: Variable| point.count(&variable.into());
+    // The variable of a cost that is not minimised can have any value above the true one.
+    let cost = |goal: Goal, variable: Option<Variable>| {
+        variable.filter(|_| goals.contains(&goal)).map_or(0, value)
+    };
+    let mut nodes = BTreeMap::new();
+    for (&id, node) in &model.nodes {
+        let chosen = node.tenants.iter().filter(|(_, x)| value(*x) == 1);
+        let tenants = chosen.map(|(tenant, _)| tenant.clone()).sorted().collect_vec();
+        if !tenants.is_empty() {
+            let leftover = PerObjective::of_all(|objective| {
+                cost(Goal::Objective(objective), node.leftover_costs[objective])
+            });
+            let split = cost(Goal::Split, Some(node.split));
+            nodes.insert(id, (tenants, NodeCost { leftover, split }));
+        }
+    }
+
+    // A score counts what the plan adds, and the totals also have what the nodes cost before.
+    let catalogue = Catalogue::new(request.problem, request.mode, request.core_sockets);
+    let mut fitter = Fitter::new(&catalogue);
+    let before: NodeCost = nodes.keys().map(|&node| fitter.cost_before(node)).sum();
+    let after: NodeCost = nodes.values().map(|(_, cost)| *cost).sum();
+    let mut score = Vec::new();
+    let mut bound = Vec::new();
+    for (position, (&goal, total)) in goals.iter().zip(totals).enumerate() {
+        let total = point.count(total) as isize;
+        let added = match goal {
+            Goal::Objective(objective) if objective.depends_on_leftover() => {
+                after.of_goal(goal) as isize - before.of_goal(goal) as isize
+            }
+            _ => total,
+        };
+        score.push(added);
+        // Of a goal that is not proved, it is only known that its total cannot go below zero.
+        bound.push(if position < proved { added } else { added - total });
+    }
+    Assignment { nodes, score, bound, found_by: Stage::CompactMip, bound_by: Stage::CompactMip }
 }

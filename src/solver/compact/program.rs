@@ -8,12 +8,7 @@ use good_lp::{
 use indexmap::IndexMap;
 
 use crate::deadline::Deadline;
-
-/// HiGHS overshoots its limit by about a fifth, and the replay still has to follow.
-const SHARE_OF_TIME_LEFT: f64 = 0.7;
-
-/// In variables.
-const SMALL_PROGRAM: usize = 1000;
+use crate::solver::highs;
 
 #[derive(Default)]
 pub(super) struct Program {
@@ -37,6 +32,7 @@ pub(super) struct Names {
 pub(super) struct Point(IndexMap<Variable, f64>);
 
 impl Point {
+    /// The value of an expression that is known to be a whole number, and not negative.
     pub fn count(&self, expression: &Expression) -> usize {
         let terms =
             expression.linear_coefficients().map(|(variable, factor)| self.0[&variable] * factor);
@@ -44,7 +40,7 @@ impl Point {
     }
 }
 
-pub(super) enum Outcome {
+pub(super) enum MipOutcome {
     Optimal(Point),
     Feasible(Point),
     Infeasible,
@@ -56,6 +52,7 @@ pub(super) fn number(count: usize) -> f64 {
 }
 
 impl Program {
+    /// A program that keeps the names of its variables and rows. Otherwise none is ever made.
     pub fn named() -> Self {
         Self { names: Some(Names::default()), ..Self::default() }
     }
@@ -71,6 +68,7 @@ impl Program {
         self.integer(1, name)
     }
 
+    /// Adds a variable from 0 to `most`.
     pub fn integer(&mut self, most: usize, name: impl FnOnce() -> String) -> Variable {
         if let Some(names) = &mut self.names {
             names.variables.push(name());
@@ -100,61 +98,40 @@ impl Program {
         self.rows.push(row);
     }
 
-    /// It takes no starting point, because given one, HiGHS 1.16 can call it optimal when it is
-    /// not.
     pub fn minimise(
         &self,
         objective: &Expression,
-        most_branches: i32,
+        max_branches: i32,
         deadline: Deadline,
-    ) -> Outcome {
+    ) -> MipOutcome {
         if self.contradicted {
-            return Outcome::Infeasible;
+            return MipOutcome::Infeasible;
         }
         if self.variables.is_empty() {
-            return Outcome::Optimal(Point::default());
+            return MipOutcome::Optimal(Point::default());
         }
         if deadline.has_passed() {
-            return Outcome::Unknown;
+            return MipOutcome::Unknown;
         }
-        let model = self
-            .variables
-            .clone()
-            .minimise(objective.clone())
-            .using(good_lp::highs)
-            // One thread keeps the answer the same from run to run, and cannot be changed later in
-            // a process.
-            .set_threads(1)
-            .set_option("mip_rel_gap", 0.0)
-            .set_option("mip_max_nodes", most_branches)
-            // This heuristic takes a fixed effort, which is most of the time on the many small
-            // solves of a conflict.
-            .set_option("mip_heuristic_run_feasibility_jump", self.variables.len() > SMALL_PROGRAM)
-            // Memory rows have coefficients in the millions, where the default would let a megabyte
-            // slip through.
-            .set_option("mip_feasibility_tolerance", 1e-8)
-            .set_time_limit(deadline.left().as_secs_f64() * SHARE_OF_TIME_LEFT)
+        let problem = self.variables.clone().minimise(objective.clone());
+        let model = highs::compact_mip(problem, self.variables.len(), max_branches, deadline)
             .with_all(self.rows.iter().cloned());
         let variables: Vec<Variable> =
             self.variables.iter_variables_with_def().map(|(variable, _)| variable).collect();
         let solve = move || match model.solve() {
             Ok(solution) => {
-                let point = Point(
-                    variables
-                        .into_iter()
-                        .map(|variable| (variable, solution.value(variable).round()))
-                        .collect(),
-                );
+                let rounded = |variable| (variable, solution.value(variable).round());
+                let point = Point(variables.into_iter().map(rounded).collect());
                 match solution.status() {
-                    SolutionStatus::Optimal => Outcome::Optimal(point),
-                    _ => Outcome::Feasible(point),
+                    SolutionStatus::Optimal => MipOutcome::Optimal(point),
+                    _ => MipOutcome::Feasible(point),
                 }
             }
-            Err(ResolutionError::Infeasible) => Outcome::Infeasible,
+            Err(ResolutionError::Infeasible) => MipOutcome::Infeasible,
             // A time-out without a solution arrives as `Other`. No other error proves anything
             // either.
-            Err(_) => Outcome::Unknown,
+            Err(_) => MipOutcome::Unknown,
         };
-        deadline.wait_for(solve).unwrap_or(Outcome::Unknown)
+        deadline.wait_for(solve).unwrap_or(MipOutcome::Unknown)
     }
 }

@@ -1,83 +1,150 @@
-//! One goal of one component: generate patterns until the linear program gives a bound, branch on
-//! GPU types and optional requests, and dive for whole numbers. Effort is counted in steps, so the
-//! answer is repeatable.
+//! Branch and price for one goal of one component. Each node of the tree solves the master's linear
+//! relaxation by [`column_generation`] and branches on a request's alternatives. A leaf, in which
+//! those are all decided, has a [`dive`] for whole numbers, and [`close_gap`] takes what is left.
 
 mod close_gap;
+mod column_generation;
 mod dive;
 
-use std::ops::RangeInclusive;
+use std::fmt;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::classes::{self, Pattern};
+use super::classes::Pattern;
 use super::component::{ClassId, Component, Counts, Solution};
 use super::master::{LpSolution, Master};
-use super::pricing::price;
 use super::proof::{self, PriceProof};
 use super::rows::GoalStep;
 use crate::deadline::Deadline;
-use crate::solver::{Effort, Goal, SolveMode};
+use crate::solver::limits::{
+    ACCEPTED_GAP, ClassRows, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL, MAX_TREE_NODES, TIE_BREAK,
+};
+use crate::solver::{Effort, Goal, LogLevel, NamedScore, SolveMode, Stage, log};
 
-/// The steps of one knapsack. It gets more only once few steps find little, since early prices are
-/// not worth them.
-const PRICING_STEPS: RangeInclusive<usize> = 300..=200_000;
-/// For each goal, and for the tie-break. A unit is about a microsecond.
-const MOST_WORK: usize = 3_000_000;
-const MOST_WORK_ON_TIE_BREAKS: usize = 700_000;
-const MOST_BRANCHES: usize = 1000;
-/// A gap of this share of the goal's value is not worth more search.
-const SMALL_GAP: f64 = 0.002;
-/// More than HiGHS's tolerances.
+/// This is more than HiGHS's own tolerances.
 const TOLERANCE: f64 = 1e-6;
+/// A count this near to a whole number is taken to be one.
+const INTEGRALITY_TOLERANCE: f64 = 10.0 * TOLERANCE;
+/// A bound is a sum of many rounded terms, so it is lowered by this before it is relied on.
+const BOUND_TOLERANCE: f64 = 100.0 * TOLERANCE;
+
+/// Components are solved side by side, so where there are several, each line says whose it is.
+#[derive(Clone, Copy)]
+pub(super) struct ComponentLog {
+    pub level: LogLevel,
+    pub number: Option<usize>,
+}
+
+impl ComponentLog {
+    pub fn line(self, message: fmt::Arguments<'_>) {
+        match self.number {
+            Some(number) => log!(self.level, "component {number}: {message}"),
+            None => log!(self.level, "{message}"),
+        }
+    }
+
+    /// Logs one step of a stage, which only `-vv` shows.
+    fn detail(self, message: fmt::Arguments<'_>) {
+        Self { level: LogLevel::Debug, ..self }.line(message);
+    }
+}
 
 /// What one goal's search hands on to the next.
 pub(super) struct SearchState {
     pub mode: SolveMode,
     pub effort: Effort,
+    pub class_rows: ClassRows,
     pub deadline: Deadline,
+    pub log: ComponentLog,
+    /// The best placement so far.
     pub incumbent: Option<Solution>,
-    /// The patterns that have been of use so far, with which each program begins.
+    pub found_by: Stage,
+    /// The patterns that have been of use so far, with which each master begins.
     pub pool: IndexSet<(ClassId, Pattern)>,
 }
 
-/// Prices, with the bound that they prove.
+/// No placement within the step's limits has a lower value for its goal.
+pub(super) struct LowerBound {
+    pub value: isize,
+    pub stage: Stage,
+    /// What a positive bound rests on, where the goal is a placement at all.
+    pub proof: PriceProof,
+}
+
+/// Dual prices, with the bound that they prove.
 #[derive(Clone)]
 struct DualBound {
     /// The alternatives for which it holds.
     allowed: Vec<bool>,
     lp: LpSolution,
-    /// For each class, what no pattern earns more than.
+    /// For each class, a profit that none of its patterns exceeds.
     pricing_bounds: Vec<f64>,
     bound: f64,
 }
 
-/// What a round of pricing has found.
-struct PricingRound {
-    pricing_bounds: Vec<f64>,
-    added: usize,
-    /// How many classes ran out of steps.
-    cut_short: usize,
+struct TreeNode {
+    /// For each alternative, whether it may still be taken.
+    allowed: Vec<bool>,
+    /// The bound of its parent.
+    bound: isize,
 }
 
-/// The search for one goal.
+/// A node of the tree, once its linear relaxation is solved.
+struct SolvedNode {
+    bound: isize,
+    duals: DualBound,
+}
+
+#[derive(Default)]
+struct Tree {
+    /// The child that continues the current path.
+    deeper: Option<TreeNode>,
+    open: Vec<TreeNode>,
+    solved_count: usize,
+    root: Option<SolvedNode>,
+    leaves: Vec<SolvedNode>,
+    /// The lowest bound of the nodes that were passed over.
+    lowest_unexplored: Option<isize>,
+}
+
+impl Tree {
+    /// Goes down to a leaf, and then on from the lowest bound, which is what the gap rests on.
+    fn next_node(&mut self) -> Option<TreeNode> {
+        self.deeper.take().or_else(|| {
+            let from_end = self.open.iter().rev().position_min_by_key(|node| node.bound)?;
+            Some(self.open.remove(self.open.len() - 1 - from_end))
+        })
+    }
+
+    fn pass_over(&mut self, node: &TreeNode) {
+        self.lowest_unexplored = Some(self.lowest_unexplored.unwrap_or(node.bound).min(node.bound));
+    }
+
+    fn is_on_first_path(&self) -> bool {
+        self.lowest_unexplored.is_none() && self.leaves.is_empty()
+    }
+}
+
 pub(super) struct BranchAndPrice<'r> {
     component: &'r Component<'r>,
     state: &'r mut SearchState,
     step: GoalStep,
     master: Master<'r>,
+    limits: GoalLimits,
     work: usize,
-    most_work: usize,
+    /// How many steps the pricing of one class gets at present.
     pricing_steps: usize,
     trivial_bound: isize,
 }
 
+/// Every goal is a whole number, so a bound on it can be rounded up.
 fn rounded_up(bound: f64) -> isize {
-    (bound - 100.0 * TOLERANCE).ceil() as isize
+    (bound - BOUND_TOLERANCE).ceil() as isize
 }
 
 fn is_fractional(value: f64) -> bool {
-    (value - value.round()).abs() > 10.0 * TOLERANCE
+    (value - value.round()).abs() > INTEGRALITY_TOLERANCE
 }
 
 impl<'r> BranchAndPrice<'r> {
@@ -87,120 +154,106 @@ impl<'r> BranchAndPrice<'r> {
         step: GoalStep,
         trivial_bound: isize,
     ) -> Self {
-        let most_work = if step.goal.is_some_and(Goal::is_tie_break) {
-            MOST_WORK_ON_TIE_BREAKS
-        } else {
-            MOST_WORK
-        };
-        let mut master = Master::new(
-            component,
-            step.clone(),
-            state.incumbent.as_ref().map(|incumbent| &incumbent.counts),
-        );
+        let limits = if step.goal.is_some_and(Goal::is_tie_break) { TIE_BREAK } else { MAIN_GOAL };
+        let start = state.incumbent.as_ref().map(|incumbent| &incumbent.counts);
+        let mut master = Master::new(component, step.clone(), start, state.class_rows);
         master.add(state.pool.iter().cloned());
-        Self {
-            component,
-            state,
-            step,
-            master,
-            work: 0,
-            most_work,
-            pricing_steps: *PRICING_STEPS.start(),
-            trivial_bound,
+        let pricing_steps = FIRST_PRICING_STEPS;
+        Self { component, state, step, master, limits, work: 0, pricing_steps, trivial_bound }
+    }
+
+    /// Improves the incumbent, and returns a lower bound on the step's goal.
+    pub fn solve(&mut self) -> LowerBound {
+        let tree = self.explore();
+        let unexplored = tree.lowest_unexplored.unwrap_or(isize::MAX).min(self.value());
+        let of_tree = tree.leaves.iter().map(|leaf| leaf.bound).fold(unexplored, isize::min);
+        if tree.solved_count > 1 {
+            self.state.log.line(format_args!(
+                "branch and price: {} is at least {of_tree}, after {} tree nodes",
+                self.step, tree.solved_count,
+            ));
         }
-    }
-
-    /// The goal's value in the best placement. While the goal is a placement at all, 1 stands for
-    /// none.
-    fn value(&self) -> isize {
-        let position =
-            self.component.catalogue.goals.iter().position(|&goal| Some(goal) == self.step.goal);
-        self.state
-            .incumbent
-            .as_ref()
-            .map_or(1, |incumbent| position.map_or(0, |position| incumbent.score[position]))
-    }
-
-    fn is_out_of_work(&self) -> bool {
-        self.work > self.most_work || self.state.deadline.has_passed()
-    }
-
-    /// A dive may go on for longer, since the work so far is of little use without it.
-    fn is_far_out_of_work(&self) -> bool {
-        self.work > self.most_work * 3 / 2 || self.state.deadline.has_passed()
-    }
-
-    fn is_near(&self, bound: isize) -> bool {
-        (self.value() - bound) as f64 <= SMALL_GAP * bound.abs() as f64
-    }
-
-    fn update_incumbent(&mut self, counts: Counts) {
-        let Some(found) = self.component.solution(counts) else { return };
-        if self.state.incumbent.as_ref().is_none_or(|incumbent| found.score < incumbent.score) {
-            self.state.pool.extend(found.counts.keys().cloned());
-            self.state.incumbent = Some(found);
+        let root = tree.root.as_ref();
+        let value = self.close_gap(of_tree, unexplored, tree.leaves, root);
+        if value < self.value() {
+            self.log_gap(value, tree.solved_count);
         }
-    }
 
-    /// Returns a bound on the step's goal, and what it rests on.
-    pub fn bound(&mut self) -> (isize, PriceProof) {
-        let component = self.component;
-        let mut proof = PriceProof { demands: component.demands.clone(), prices: Vec::new() };
-        let mut open = vec![(vec![true; component.alternatives.len()], self.trivial_bound)];
-        let mut least = isize::MAX;
-        let mut root = None;
-        let mut branches = 0;
-        let mut deeper = None;
-        let mut leaves = Vec::new();
-        // Down to a leaf, and then on from the lowest bound, which is what the gap rests on.
-        let lowest = |open: &mut Vec<(_, isize)>| {
-            let position = open.iter().rev().position_min_by_key(|(_, bound)| *bound)?;
-            Some(open.remove(open.len() - 1 - position))
+        let stage = if value > of_tree {
+            Stage::IntegerMaster
+        } else if value <= self.trivial_bound {
+            Stage::Counting
+        } else if root.is_some_and(|root| value <= root.bound) {
+            Stage::ColumnGeneration
+        } else {
+            Stage::BranchAndPrice
         };
-        while let Some((allowed, inherited)) = deeper.take().or_else(|| lowest(&mut open)) {
-            // The first path is followed to its end whatever it takes, since only a leaf gives a
-            // placement.
-            let is_late = (least < isize::MAX || !leaves.is_empty())
-                && (branches > MOST_BRANCHES || self.is_out_of_work() || self.is_near(inherited));
-            let lp = (inherited < self.value() && !is_late)
-                .then(|| self.generate_columns(&allowed, branches > 0))
-                .flatten();
-            let Some((lp, dual_bound)) = lp else {
-                least = least.min(inherited);
+        let proof = match root.filter(|root| root.bound > 0) {
+            Some(root) => {
+                let prices = root.duals.lp.prices.items.clone();
+                PriceProof { demands: proof::priced(self.component, &prices), prices }
+            }
+            None => PriceProof { demands: self.component.demands.clone(), prices: Vec::new() },
+        };
+        LowerBound { value, stage, proof }
+    }
+
+    fn explore(&mut self) -> Tree {
+        let allowed = vec![true; self.component.alternatives.len()];
+        let root = TreeNode { allowed, bound: self.trivial_bound };
+        let mut tree = Tree { deeper: Some(root), ..Tree::default() };
+        while let Some(node) = tree.next_node() {
+            let is_root = tree.solved_count == 0;
+            let solved = self
+                .is_worth_solving(&node, &tree)
+                .then(|| self.generate_columns(&node.allowed, is_root));
+            let Some((lp, duals)) = solved.flatten() else {
+                tree.pass_over(&node);
                 continue;
             };
-            let bound = rounded_up(dual_bound.bound).max(inherited);
-            if branches == 0 {
-                if bound >= 1 {
-                    let prices = dual_bound.lp.prices.items.clone();
-                    proof = PriceProof { demands: proof::priced(component, &prices), prices };
-                }
-                let used =
-                    self.master.columns.iter().zip(&lp.nodes).filter(|(_, nodes)| **nodes > 0.0);
-                self.state.pool.extend(used.map(|(key, _)| key.clone()));
-                root = Some(dual_bound.clone());
+            let bound = rounded_up(duals.bound).max(node.bound);
+            tree.solved_count += 1;
+            if is_root {
+                self.note_root(&lp, bound);
+                tree.root = Some(SolvedNode { bound, duals: duals.clone() });
             }
-            branches += 1;
             if bound >= self.value() {
                 continue;
             }
             if let Some(alternative) = self.to_branch_on(&lp) {
-                let mut with = allowed.clone();
-                let mut without = allowed;
-                component
-                    .alternatives_of(component.alternatives[alternative].demand)
-                    .for_each(|other| with[other] = other == alternative);
-                without[alternative] = false;
-                open.push((without, bound));
-                deeper = Some((with, bound));
+                let [with, without] = self.children(node.allowed, alternative, bound);
+                tree.open.push(without);
+                tree.deeper = Some(with);
                 continue;
             }
             if self.state.mode != SolveMode::Bound && rounded_up(lp.value) < self.value() {
-                self.dive(lp, bound);
+                let stage = if is_root { Stage::ColumnGeneration } else { Stage::BranchAndPrice };
+                self.dive(lp, bound, stage);
             }
-            leaves.push((bound, dual_bound));
+            tree.leaves.push(SolvedNode { bound, duals });
         }
-        (self.close_gap(least, leaves, root), proof)
+        tree
+    }
+
+    /// The first path is followed to its end whatever it takes, since only a leaf gives a
+    /// placement.
+    fn is_worth_solving(&self, node: &TreeNode, tree: &Tree) -> bool {
+        let is_late = || {
+            tree.solved_count > MAX_TREE_NODES || self.is_out_of_work() || self.is_near(node.bound)
+        };
+        node.bound < self.value() && (tree.is_on_first_path() || !is_late())
+    }
+
+    /// The patterns of the root's optimum are a good start for the next goal.
+    fn note_root(&mut self, lp: &LpSolution, bound: isize) {
+        let used = self.master.columns.iter().zip(&lp.nodes).filter(|(_, nodes)| **nodes > 0.0);
+        self.state.pool.extend(used.map(|(key, _)| key.clone()));
+        self.state.log.line(format_args!(
+            "column generation: {} is at least {bound} (LP {:.2}, patterns: {})",
+            self.step,
+            lp.value,
+            self.master.columns.len(),
+        ));
     }
 
     /// The likeliest alternative of the largest undecided demand, whose choice moves the bound
@@ -210,135 +263,73 @@ impl<'r> BranchAndPrice<'r> {
             let demand = self.component.demand(self.component.alternatives[alternative].demand);
             demand.node_count * demand.shape.gpu_count().max(1)
         };
-        let undecided = (0..lp.alternatives.len())
-            .filter(|&alternative| is_fractional(lp.alternatives[alternative]));
+        let undecided = lp.alternatives.iter().positions(|&share| is_fractional(share));
         undecided.max_by(|&one, &other| {
-            size(one)
-                .cmp(&size(other))
-                .then(lp.alternatives[one].total_cmp(&lp.alternatives[other]))
+            let by_share = lp.alternatives[one].total_cmp(&lp.alternatives[other]);
+            size(one).cmp(&size(other)).then(by_share)
         })
     }
 
-    /// Generates patterns while that could change the bound. Returns the last optimum and the best
-    /// proof.
-    fn generate_columns(
-        &mut self,
-        allowed: &[bool],
-        is_branch: bool,
-    ) -> Option<(LpSolution, DualBound)> {
-        self.master.allow(allowed);
-        let mut incumbent: Option<DualBound> = None;
-        loop {
-            let Some(lp) = self.solve() else {
-                return incumbent.map(|incumbent| (incumbent.lp.clone(), incumbent));
-            };
-            let must_go_on = self.step.goal.is_none() && self.state.effort == Effort::Patient;
-            let PricingRound { pricing_bounds, added, cut_short } = match rounded_up(lp.value)
-                <= self.trivial_bound
-                || (is_branch && self.is_out_of_work() && !must_go_on)
-            {
-                true => PricingRound {
-                    pricing_bounds: vec![f64::INFINITY; self.component.classes.len()],
-                    added: 0,
-                    cut_short: 0,
-                },
-                false => self.price_classes(&lp, &[], self.pricing_steps),
-            };
-            let affordable = if must_go_on {
-                usize::MAX
-            } else {
-                2 * self.most_work.saturating_sub(self.work) / cut_short.max(1)
-            };
-            let deeper = (4 * self.pricing_steps).min(affordable).min(*PRICING_STEPS.end());
-            let deepens = 3 * added < cut_short && deeper > self.pricing_steps;
-            if deepens {
-                self.pricing_steps = deeper;
-            }
-            let bound = self.lagrangian(&lp, &pricing_bounds, allowed);
-            let proved = incumbent.as_ref().map_or(bound, |incumbent| incumbent.bound.max(bound));
-            let settled = rounded_up(proved) >= rounded_up(lp.value).min(self.value())
-                || lp.value - proved < SMALL_GAP / 4.0 * proved;
-            if incumbent.as_ref().is_none_or(|incumbent| bound > incumbent.bound) {
-                incumbent = Some(DualBound {
-                    allowed: allowed.to_vec(),
-                    lp: lp.clone(),
-                    pricing_bounds,
-                    bound,
-                });
-            }
-            if (added == 0 && !deepens)
-                || settled
-                || (self.is_out_of_work() && !must_go_on)
-                || self.state.deadline.has_passed()
-            {
-                return Some((lp, incumbent?));
-            }
+    /// The child in which the demand takes the alternative, and the one in which it does not.
+    fn children(&self, allowed: Vec<bool>, alternative: usize, bound: isize) -> [TreeNode; 2] {
+        let demand = self.component.alternatives[alternative].demand;
+        let name = self.component.demand(demand).name();
+        self.state.log.detail(format_args!("branch and price: branching on {name} at {bound}"));
+        let mut with = allowed.clone();
+        for other in self.component.alternatives_of(demand) {
+            with[other] = other == alternative;
         }
+        let mut without = allowed;
+        without[alternative] = false;
+        [with, without].map(|allowed| TreeNode { allowed, bound })
     }
 
-    fn solve(&mut self) -> Option<LpSolution> {
-        let lp = self.master.solve(self.state.deadline)?;
-        self.work += lp.work;
-        Some(lp)
-    }
-
-    /// Adds each class's best pattern if it would help. `used` are the nodes of each class that are
-    /// spoken for.
-    fn price_classes(
-        &mut self,
-        lp: &LpSolution,
-        used: &[usize],
-        most_steps: usize,
-    ) -> PricingRound {
-        let component = self.component;
-        let deadline = self.state.deadline;
-        let priced = classes::for_each(component.catalogue, &component.classes, |id, load| {
-            let class = &component.classes[id];
-            let is_open = used.get(id).is_none_or(|&used| used < class.nodes.len());
-            let is_open = is_open && (class.pattern_list.is_some() || !deadline.has_passed());
-            is_open.then(|| {
-                price(class, load, &lp.prices, lp.class_duals[id] + TOLERANCE / 4.0, most_steps)
-            })
-        });
-        let pricing_bounds = priced
-            .iter()
-            .map(|priced| priced.as_ref().map_or(f64::INFINITY, |priced| priced.pricing_bound))
-            .collect();
-        self.work += priced.iter().flatten().map(|priced| priced.steps / 4).sum::<usize>();
-        let cut_short = priced.iter().flatten().filter(|priced| priced.cut_short).count();
-        let found = priced
-            .into_iter()
-            .enumerate()
-            .filter_map(|(class, priced)| Some((class, priced?.pattern?)));
-        PricingRound { pricing_bounds, added: self.master.add(found), cut_short }
-    }
-
-    /// A bound that holds for any prices, so it does not depend on HiGHS having found the best
-    /// ones: each demand pays for its cheapest alternative, and each node earns at most its class's
-    /// pricing bound.
-    fn lagrangian(&self, lp: &LpSolution, pricing_bounds: &[f64], allowed: &[bool]) -> f64 {
-        let component = self.component;
-        let cost = |alternative: usize| {
-            let alternative = &component.alternatives[alternative];
-            let price = alternative.items.first().map_or(0.0, |&item| lp.prices.items[item]);
-            let left_out = lp.weights.iter().map(|&(goal, weight)| {
-                weight * component.alternative_cost(goal, alternative) as f64
-            });
-            price * component.demand(alternative.demand).node_count as f64 + left_out.sum::<f64>()
+    fn log_gap(&self, bound: isize, tree_nodes: usize) {
+        let reason = if self.state.deadline.has_passed() {
+            "the time ran out"
+        } else if self.is_near(bound) {
+            "the gap is small enough"
+        } else if self.is_out_of_work() {
+            "the counted work ran out"
+        } else if tree_nodes > MAX_TREE_NODES {
+            "the tree is too large"
+        } else {
+            "the integer master gave no proof"
         };
-        let cheapest = |&demand| {
-            component
-                .alternatives_of(demand)
-                .filter(|&alternative| allowed[alternative])
-                .map(cost)
-                .fold(f64::INFINITY, f64::min)
-        };
-        let earned = component
-            .classes
-            .iter()
-            .zip(pricing_bounds)
-            .map(|(class, pricing_bound)| class.nodes.len() as f64 * pricing_bound);
-        (component.demands.iter().map(cheapest).sum::<f64>() - earned.sum::<f64>() - lp.allowance)
-            .max(-1e15)
+        self.state.log.line(format_args!(
+            "limit: {reason}, with {} at {} and its bound at {bound}",
+            self.step,
+            self.value(),
+        ));
+    }
+
+    /// The goal's value in the incumbent. While the goal is a placement at all, that is 1 without
+    /// one and 0 with one.
+    fn value(&self) -> isize {
+        let Some(incumbent) = &self.state.incumbent else { return 1 };
+        let goals = &self.component.catalogue.goals;
+        let position = goals.iter().position(|&goal| Some(goal) == self.step.goal);
+        position.map_or(0, |position| incumbent.score[position])
+    }
+
+    fn is_out_of_work(&self) -> bool {
+        self.work > self.limits.max_work || self.state.deadline.has_passed()
+    }
+
+    /// Whether the incumbent is within the accepted gap of this bound.
+    fn is_near(&self, bound: isize) -> bool {
+        (self.value() - bound) as f64 <= ACCEPTED_GAP * bound.abs() as f64
+    }
+
+    /// Keeps the counts if they place every required demand and are better than the incumbent.
+    fn update_incumbent(&mut self, counts: Counts, stage: Stage) {
+        let Some(found) = self.component.solution(counts) else { return };
+        if self.state.incumbent.as_ref().is_none_or(|incumbent| found.score < incumbent.score) {
+            let score = NamedScore(&self.component.catalogue.goals, &found.score);
+            self.state.log.line(format_args!("{}: found {score}", stage.in_words()));
+            self.state.pool.extend(found.counts.keys().cloned());
+            self.state.incumbent = Some(found);
+            self.state.found_by = stage;
+        }
     }
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::node::capacity::{Count, count};
 use super::timeline::{Timeline, WindowId};
 use crate::cluster::{GpuType, Megabytes};
-use crate::request::{Affinity, Demand, DemandId, Problem, SpanId};
+use crate::request::{Affinity, Demand, DemandId, Objective, Problem, SpanId};
 use crate::solver::{CoreSockets, Goal, SolveMode, Tenant};
 
 /// A position in [`Catalogue::items`].
@@ -40,7 +40,10 @@ pub(crate) struct Catalogue<'p> {
     /// In the order of their tenants.
     pub(super) items: Vec<Item>,
     pub(super) goals: Vec<Goal>,
+    /// Those of the goals that are objectives, in order.
+    pub(super) objectives: Vec<Objective>,
     pub(super) core_sockets: CoreSockets,
+    /// Whether a packing has to search for the fewest stranded GPUs.
     pub(super) counts_stranded: bool,
 }
 
@@ -52,7 +55,7 @@ impl<'p> Catalogue<'p> {
         let kinds = cluster.nodes.hardware_index().by_gpu_type.keys().collect_vec();
         let any_apart = problem.demands.iter().any(|demand| !demand.request.apart_from.is_empty());
         let mut items = Vec::new();
-        let mut symmetry_key = IndexSet::new();
+        let mut symmetry_keys = IndexSet::new();
         for (id, demand) in problem.demands.iter().enumerate() {
             let shape = &demand.shape;
             let window = timeline.window_of(demand);
@@ -63,6 +66,7 @@ impl<'p> Catalogue<'p> {
                 Some(_) if !shape.whole_node && !cluster.release.reserves_gpus() => Vec::new(),
                 Some(gpus) => kinds.iter().positions(|kind| gpus.accepts(kind)).map(Some).collect(),
             };
+            // Where two affinities come to the same, the one that is quicker to pack is taken.
             let affinity = match shape.affinity {
                 Affinity::Local | Affinity::PreferLocal if shape.cores_per_gpu() == 0 => {
                     Affinity::Any
@@ -76,13 +80,14 @@ impl<'p> Catalogue<'p> {
                 asked => asked,
             };
             let gpus_as_written = count(demand.request.shape.gpu_count());
-            // These change the commands, and so what a replay can teach.
+            // These change the commands, and so the cuts that a replay can give.
             let spelling = (&demand.request.partition, demand.node_count > 1, demand.forbids_leaks);
             let spans = demand
                 .spans()
                 .map_or(vec![None], |spans| (0..spans.sets.len()).map(Some).collect());
-            items.extend(choices.into_iter().cartesian_product(spans).map(|(kind, span)| {
-                Item {
+            for (kind, span) in choices.into_iter().cartesian_product(spans) {
+                let key = (shape, window, kind, gpus_as_written, spelling, avoids.clone());
+                items.push(Item {
                     span,
                     demand: id,
                     window,
@@ -94,21 +99,14 @@ impl<'p> Catalogue<'p> {
                     affinity,
                     gpus_as_written,
                     avoids: avoids.clone(),
-                    symmetry_key: symmetry_key
-                        .insert_full((
-                            shape,
-                            window,
-                            kind,
-                            gpus_as_written,
-                            spelling,
-                            avoids.clone(),
-                        ))
-                        .0,
-                }
-            }));
+                    symmetry_key: symmetry_keys.insert_full(key).0,
+                });
+            }
         }
-        let counts_stranded = goals.contains(&Goal::StrandedGpus);
-        Self { problem, timeline, kinds, items, goals, core_sockets, counts_stranded }
+        let is_goal = |objective: &Objective| goals.contains(&Goal::Objective(*objective));
+        let objectives = problem.objectives.iter().copied().filter(is_goal).collect_vec();
+        let counts_stranded = objectives.contains(&Objective::StrandedGpus);
+        Self { problem, timeline, kinds, items, goals, objectives, core_sockets, counts_stranded }
     }
 
     pub(super) fn demand(&self, item: ItemId) -> &'p Demand<'p> {

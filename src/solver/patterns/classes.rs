@@ -14,7 +14,8 @@ use super::node::capacity::NodeCapacity;
 use super::node::load::{ClassCut, Load};
 use super::node::packing_cache::PackingCache;
 use crate::cluster::{Id, IdSet, NodeId};
-use crate::request::DemandId;
+use crate::request::objective::PerObjective;
+use crate::request::{DemandId, Objective};
 use crate::solver::components::candidate_nodes;
 use crate::solver::{Cut, NodeCost};
 
@@ -24,27 +25,32 @@ pub(super) const BATCH: usize = 64;
 /// Items that fit one node together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Pattern {
-    /// In order.
+    /// They are sorted.
     pub items: Vec<ItemId>,
     pub cost: NodeCost,
 }
 
-/// Patterns, stored end to end.
+/// Patterns, stored end to end to keep pricing within the processor's cache. Each is its leftover
+/// costs, its split requests, the number of its items, and then those.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct PatternList(Vec<u32>);
 
 impl PatternList {
-    /// The stranded GPUs, split requests and items of each.
     pub fn iter(&self) -> impl Iterator<Item = (NodeCost, &[u32])> {
         let mut rest = self.0.as_slice();
         std::iter::from_fn(move || {
-            let (&[stranded, split, length], after) = rest.split_first_chunk()?;
-            rest = &after[length as usize..];
-            Some((
-                NodeCost { stranded_gpus: stranded as usize, split: split as usize },
-                &after[..length as usize],
-            ))
+            let (leftover, after) = rest.split_first_chunk()?;
+            let (&[split, length], after) = after.split_first_chunk()?;
+            let (items, after) = after.split_at(length as usize);
+            rest = after;
+            let leftover = PerObjective(leftover.map(|cost| cost as usize));
+            Some((NodeCost { leftover, split: split as usize }, items))
         })
+    }
+
+    fn push(&mut self, cost: NodeCost, items: &[ItemId]) {
+        let head = cost.leftover.0.into_iter().chain([cost.split, items.len()]);
+        self.0.extend(head.chain(items.iter().copied()).map(|number| number as u32));
     }
 
     pub fn pattern((cost, items): (NodeCost, &[u32])) -> Pattern {
@@ -72,8 +78,7 @@ impl PatternList {
                 .checked_sub(load.packer.steps)
                 .filter(|_| packed.is_none_or(|packed| packed.decided))?;
             if let Some(packed) = packed {
-                let head = [packed.cost.stranded_gpus, packed.cost.split, load.items.len()];
-                self.0.extend(head.iter().chain(&load.items).map(|&number| number as u32));
+                self.push(packed.cost, &load.items);
                 self.extend(load, &items[position + 1..], steps_left)?;
             }
             load.pop();
@@ -84,21 +89,27 @@ impl PatternList {
 
 /// Nodes that take the same patterns at the same costs.
 pub(super) struct Class {
-    /// That of any of the nodes.
+    /// What any one of the nodes has left.
     pub capacity: NodeCapacity,
     pub class_cuts: Vec<ClassCut>,
-    /// Those that fit it alone, in order.
+    /// The items that fit such a node alone, in order.
     pub items: Vec<ItemId>,
-    /// In order.
+    /// They are sorted.
     pub nodes: Vec<NodeId>,
-    /// The GPUs that are stranded on each node before anything is placed.
-    pub stranded_before: usize,
+    /// What each node costs before anything is placed.
+    pub cost_before: NodeCost,
     /// All of its patterns, once they have been found to be few.
     pub pattern_list: Option<PatternList>,
     pub packing_cache: Mutex<PackingCache>,
 }
 
 impl Class {
+    /// What one node with a pattern of this cost adds to the objective.
+    pub fn added_cost(&self, objective: Objective, cost: NodeCost) -> isize {
+        let after = self.capacity.opening_costs[objective] + cost.leftover[objective];
+        after as isize - self.cost_before.leftover[objective] as isize
+    }
+
     pub fn load<'l>(&'l self, catalogue: &'l Catalogue<'l>) -> Load<'l> {
         Load::new(catalogue, &self.capacity, &self.class_cuts)
     }
@@ -149,13 +160,13 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
         let class_cut = ClassCut { symmetry_key: symmetry_key.sorted().collect(), cost: cut.cost };
         cut.nodes.iter().for_each(|node| class_cuts[node.index()].push(class_cut.clone()));
     }
-    let picky =
+    let restricted_demands =
         problem.demands.iter().filter(|demand| !demand.may_use_all(problem.cluster)).collect_vec();
     let mut groups = IndexMap::<_, Vec<NodeId>, FxBuildHasher>::default();
     let mut wanted = IdSet::default();
     problem.demands.iter().for_each(|demand| wanted.add(&candidate_nodes(problem, demand)));
     for node in wanted.iter().filter(|&node| problem.is_available(node)) {
-        let admitted = picky
+        let admitted = restricted_demands
             .iter()
             .map(|demand| problem.admits(demand, node).then(|| demand.spans_at(node)))
             .collect_vec();
@@ -169,7 +180,7 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
         class_cuts,
         items: Vec::new(),
         nodes,
-        stranded_before: 0,
+        cost_before: NodeCost::default(),
         pattern_list: None,
         packing_cache: Mutex::default(),
     };
@@ -184,10 +195,10 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
         let admitted = (0..catalogue.items.len())
             .filter(|&item| is_in_span(item) && problem.admits(catalogue.demand(item), node));
         let items = admitted.filter(|&item| load.with(item).is_some()).collect_vec();
-        (items, load.pack().map_or(0, |packed| packed.cost.stranded_gpus))
+        (items, load.pack().map(|packed| packed.cost).unwrap_or_default())
     });
     for (class, found) in classes.iter_mut().zip(alone) {
-        (class.items, class.stranded_before) = found;
+        (class.items, class.cost_before) = found;
     }
     // One command names one GPU type, so a type with too few nodes is no choice at all.
     let supply = supply(catalogue, &classes);
@@ -207,21 +218,21 @@ pub(super) fn supply(catalogue: &Catalogue<'_>, classes: &[Class]) -> Vec<usize>
     supply
 }
 
-/// Lists the patterns of each class that takes at most `most_steps`, and joins classes whose lists
+/// Lists the patterns of each class that takes at most `max_steps`, and joins classes whose lists
 /// are the same. Returns where each class went.
 pub(super) fn merge(
     catalogue: &Catalogue<'_>,
     classes: &mut Vec<Class>,
-    most_steps: usize,
+    max_steps: usize,
 ) -> Vec<usize> {
-    // Failures cost most, so a class is not tried if it looks roomier than one that has failed.
+    // Failures cost most, so a class is not tried if it looks larger than one that has failed.
     let pattern_lists =
         for_each_with(catalogue, classes, usize::MAX, |class, load, least_failed| {
             let items = &classes[class].items;
             let gpus = load.left.iter().map(|[gpus, ..]| *gpus).max().unwrap_or(0);
             let size = items.len() * (1 + gpus.max(0) as usize);
             let pattern_list = (size <= *least_failed)
-                .then(|| PatternList::of(load, items, &mut most_steps.clone()))?;
+                .then(|| PatternList::of(load, items, &mut max_steps.clone()))?;
             *least_failed = if pattern_list.is_none() { size - 1 } else { *least_failed };
             pattern_list
         });
@@ -231,8 +242,9 @@ pub(super) fn merge(
         let entry = merged.entry((
             pattern_list.ok_or(position),
             class.capacity.untouched,
+            class.capacity.opening_costs,
             class.capacity.rank,
-            class.stranded_before,
+            class.cost_before,
         ));
         moved.push(entry.index());
         entry.and_modify(|first| first.nodes.extend(&class.nodes)).or_insert(class);
@@ -253,14 +265,13 @@ pub(super) fn components(
 ) -> Vec<(Vec<DemandId>, Vec<Class>)> {
     let sharing =
         classes.iter().map(|class| class.items.iter().map(|&item| catalogue.items[item].demand));
-    let leaders = catalogue.problem.leaders(sharing);
+    let labels = catalogue.problem.component_labels(sharing);
     let mut components = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
-    leaders
-        .iter()
-        .enumerate()
-        .for_each(|(demand, leader)| components.entry(*leader).or_default().0.push(demand));
+    for (demand, &label) in labels.iter().enumerate() {
+        components.entry(label).or_default().0.push(demand);
+    }
     for class in classes {
-        components[&leaders[catalogue.items[class.items[0]].demand]].1.push(class);
+        components[&labels[catalogue.items[class.items[0]].demand]].1.push(class);
     }
     components.into_values().collect()
 }

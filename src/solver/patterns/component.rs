@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::catalogue::{Catalogue, ItemId};
 use super::classes::{self, Class, Pattern};
 use super::timeline::WindowId;
+use crate::request::objective::Known;
 use crate::request::{Demand, DemandId};
 use crate::solver::{Goal, NodeCost, Score};
 
@@ -25,7 +26,7 @@ pub(super) struct Solution {
     pub score: Score,
 }
 
-/// One way to serve a demand, of which it takes exactly one.
+/// A GPU type and span for a demand, or leaving it out. A demand takes exactly one of these.
 pub(super) struct Alternative {
     pub demand: DemandId,
     /// Any of these counts towards its nodes. There are none if this alternative is to leave it
@@ -36,7 +37,7 @@ pub(super) struct Alternative {
 pub(super) struct Component<'c> {
     pub catalogue: &'c Catalogue<'c>,
     pub classes: Vec<Class>,
-    /// Demand by demand.
+    /// They are sorted by demand.
     pub alternatives: Vec<Alternative>,
     pub demands: Vec<DemandId>,
     /// For each item, the nodes that it fits alone.
@@ -48,8 +49,8 @@ impl<'c> Component<'c> {
         let supply = classes::supply(catalogue, &classes);
         let mut alternatives = Vec::new();
         for &id in &demands {
-            let (demand, alternative) =
-                (&catalogue.problem.demands[id], |items| Alternative { demand: id, items });
+            let demand = &catalogue.problem.demands[id];
+            let alternative = |items| Alternative { demand: id, items };
             let items = catalogue.items_of(id).filter(|&item| supply[item] > 0).collect_vec();
             // On a single node, the type needs no deciding of its own.
             let together = if demand.node_count == 1 { items.len().max(1) } else { 1 };
@@ -74,8 +75,7 @@ impl<'c> Component<'c> {
         let class = &self.classes[class];
         match goal {
             Goal::LeftOut(_) => 0,
-            Goal::StrandedGpus => cost.stranded_gpus as isize - class.stranded_before as isize,
-            Goal::Nodes => isize::from(class.capacity.untouched),
+            Goal::Objective(objective) => class.added_cost(objective, cost),
             Goal::Split => cost.split as isize,
             Goal::Rank => class.capacity.rank as isize,
         }
@@ -88,45 +88,42 @@ impl<'c> Component<'c> {
         )
     }
 
-    /// A bound that needs no solving.
+    /// A lower bound on the goal by counting alone.
     pub fn trivial_bound(&self, goal: Goal) -> isize {
-        let nodes = |wanted: &dyn Fn(&Class) -> usize| -> usize {
-            self.classes.iter().map(|class| class.nodes.len() * wanted(class)).sum()
-        };
         match goal {
             Goal::LeftOut(_) => {
-                let hopeless = self
-                    .demands
-                    .iter()
-                    .map(|&demand| self.alternatives_of(demand))
-                    .filter(|alternatives| alternatives.len() == 1);
-                hopeless
-                    .map(|alternatives| {
-                        self.alternative_cost(goal, &self.alternatives[alternatives.start])
-                    })
-                    .sum()
+                let each = self.demands.iter().map(|&demand| self.alternatives_of(demand));
+                let forced = each.filter_map(|alternatives| alternatives.exactly_one().ok());
+                forced.map(|only| self.alternative_cost(goal, &self.alternatives[only])).sum()
             }
-            Goal::StrandedGpus => -(nodes(&|class| class.stranded_before) as isize),
-            Goal::Nodes => {
-                let windows = self
-                    .required()
-                    .into_group_map_by(|demand| self.catalogue.timeline.window_of(demand));
-                let widest = self.required().map(|demand| demand.node_count).max().unwrap_or(0);
-                let by_count =
-                    widest.saturating_sub(nodes(&|class| usize::from(!class.capacity.untouched)));
-                windows
-                    .iter()
-                    .map(|(&window, demands)| self.nodes_for_gpus(window, demands))
-                    .fold(by_count, usize::max) as isize
-            }
+            Goal::Objective(objective) => objective.lower_bound(&Known {
+                cost_before: self.sum_over_nodes(|class| class.cost_before.leftover[objective]),
+                fewest_untouched_nodes: &|| self.fewest_untouched_nodes(),
+            }),
             Goal::Split => 0,
             Goal::Rank => {
-                let lowest =
-                    self.classes.iter().map(|class| class.capacity.rank).min().unwrap_or(0);
-                (lowest * self.required().map(|demand| demand.node_count).max().unwrap_or(0))
-                    as isize
+                let lowest = self.classes.iter().map(|class| class.capacity.rank).min();
+                (lowest.unwrap_or(0) * self.largest_node_count()) as isize
             }
         }
+    }
+
+    fn sum_over_nodes(&self, value: impl Fn(&Class) -> usize) -> usize {
+        self.classes.iter().map(|class| class.nodes.len() * value(class)).sum()
+    }
+
+    fn largest_node_count(&self) -> usize {
+        self.required().map(|demand| demand.node_count).max().unwrap_or(0)
+    }
+
+    /// How many untouched nodes the required demands need by their node counts and GPUs alone.
+    fn fewest_untouched_nodes(&self) -> usize {
+        let touched = self.sum_over_nodes(|class| usize::from(!class.capacity.untouched));
+        let by_count = self.largest_node_count().saturating_sub(touched);
+        let timeline = &self.catalogue.timeline;
+        let windows = self.required().into_group_map_by(|demand| timeline.window_of(demand));
+        let by_gpus = windows.iter().map(|(&window, demands)| self.nodes_for_gpus(window, demands));
+        by_gpus.fold(by_count, usize::max)
     }
 
     fn required(&self) -> impl Iterator<Item = &'c Demand<'c>> {
@@ -141,11 +138,11 @@ impl<'c> Component<'c> {
         };
         let mut missing: usize =
             demands.iter().map(|demand| demand.shape.gpu_count() * demand.node_count).sum();
-        let roomiest = self
+        let most_gpus_first = self
             .classes
             .iter()
             .sorted_by_cached_key(|class| (class.capacity.untouched, Reverse(free(class))));
-        let opened = roomiest.filter(|class| free(class) > 0).map(|class| {
+        let opened = most_gpus_first.filter(|class| free(class) > 0).map(|class| {
             let nodes = missing.div_ceil(free(class)).min(class.nodes.len());
             missing = missing.saturating_sub(nodes * free(class));
             nodes * usize::from(class.capacity.untouched)
@@ -175,11 +172,8 @@ impl<'c> Component<'c> {
                     .map_or(alternative.items.is_empty(), |item| alternative.items.contains(&item))
             })?);
             for item in self.catalogue.items_of(demand) {
-                self.take_out(
-                    &mut counts,
-                    item,
-                    coverage[item] - if served == Some(item) { needed } else { 0 },
-                );
+                let kept = if served == Some(item) { needed } else { 0 };
+                self.take_out(&mut counts, item, coverage[item] - kept);
             }
         }
         let total = |&goal: &Goal| {
@@ -206,9 +200,8 @@ impl<'c> Component<'c> {
             let moved = remove(counts, (class, pattern), nodes);
             nodes -= moved;
             if !items.is_empty() {
-                *counts
-                    .entry((class, self.pattern(class, items).expect("fewer items fit too")))
-                    .or_default() += moved;
+                let smaller = self.pattern(class, items).expect("fewer items fit too");
+                *counts.entry((class, smaller)).or_default() += moved;
             }
         }
     }

@@ -1,15 +1,16 @@
-//! Hardest first, each on the nodes where it costs least. It starts the search, and finishes what
-//! rounding leaves.
+//! The greedy start, which places the hardest demand first, each on the nodes where it costs least.
+//! It also completes what a dive's rounding leaves.
 
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use strum::EnumCount;
 
 use super::catalogue::ItemId;
 use super::classes::{Class, Pattern};
 use super::component::{ClassId, Component, Counts};
-use crate::request::DemandId;
-use crate::solver::{Goal, NodeCost};
+use crate::request::{DemandId, Objective};
+use crate::solver::NodeCost;
 
 /// Nodes of one class that have the same items so far.
 struct Group {
@@ -21,16 +22,21 @@ struct Group {
 /// A group that has space for an item, and what its nodes would then cost.
 type GroupChoice = (usize, NodeCost);
 
+/// Where one of a demand's items could go.
+struct ItemChoice {
+    item: ItemId,
+    /// The cheapest comes first.
+    groups: Vec<GroupChoice>,
+    /// How many nodes those groups have.
+    nodes: usize,
+}
+
 /// Adds what the demands lack, as far as it fits.
 pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
-    let catalogue = component.catalogue;
     let coverage = component.coverage(&counts);
     let unused = |(class, all): (ClassId, &Class)| Group {
         class,
-        pattern: Pattern {
-            items: Vec::new(),
-            cost: NodeCost { stranded_gpus: all.stranded_before, split: 0 },
-        },
+        pattern: Pattern { items: Vec::new(), cost: all.cost_before },
         nodes: all.nodes.len(),
     };
     let mut groups = component.classes.iter().enumerate().map(unused).collect_vec();
@@ -39,56 +45,62 @@ pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
         groups.push(Group { class, pattern, nodes });
     }
     for demand in hardest_first(component) {
-        let needed = component.demand(demand).node_count;
-        let optional = component.demand(demand).optional.is_some();
-        let items = catalogue.items_of(demand).filter(|&item| component.supply[item] > 0);
-        if items.clone().any(|item| coverage[item] >= needed) {
-            continue;
-        }
-        // Once a demand has nodes of one type and span, it stays with that.
-        let begun =
-            items.clone().max_by_key(|&item| coverage[item]).filter(|&item| coverage[item] > 0);
-        let choices = items.filter(|&item| begun.is_none_or(|begun| begun == item)).map(|item| {
-            let group_choices = group_choices(component, &groups, item);
-            (
-                group_choices.iter().map(|&(group, _)| groups[group].nodes).sum::<usize>(),
-                item,
-                group_choices,
-            )
-        });
-        let is_shared = |group_choices: &[GroupChoice]| {
-            group_choices.first().is_some_and(|&(group, _)| !groups[group].pattern.items.is_empty())
-        };
-        let best = choices.max_by_key(|(usable_nodes, item, group_choices)| {
-            (*usable_nodes >= needed, is_shared(group_choices), *usable_nodes, Reverse(*item))
-        });
-        let Some((usable_nodes, item, group_choices)) = best else { continue };
-        let mut missing = needed - coverage[item];
-        if optional && usable_nodes < missing {
-            continue;
-        }
-        for (group, cost) in group_choices {
-            let nodes = missing.min(groups[group].nodes);
-            if nodes == 0 {
-                break;
-            }
-            let items = groups[group].pattern.items.iter().copied().merge([item]).collect();
-            groups[group].nodes -= nodes;
-            groups.push(Group {
-                class: groups[group].class,
-                pattern: Pattern { items, cost },
-                nodes,
-            });
-            missing -= nodes;
+        let Some(choice) = best_item(component, &groups, &coverage, demand) else { continue };
+        let demand = component.demand(demand);
+        let missing = demand.node_count - coverage[choice.item];
+        if demand.optional.is_none() || choice.nodes >= missing {
+            add_to_groups(&mut groups, choice, missing);
         }
     }
     let mut counts = Counts::new();
-    for group in
-        groups.into_iter().filter(|group| group.nodes > 0 && !group.pattern.items.is_empty())
-    {
-        *counts.entry((group.class, group.pattern)).or_default() += group.nodes;
+    for Group { class, pattern, nodes } in groups {
+        if nodes > 0 && !pattern.items.is_empty() {
+            *counts.entry((class, pattern)).or_default() += nodes;
+        }
     }
     counts
+}
+
+/// The GPU type and span to go on with, or `None` if the demand has its nodes or can get none.
+fn best_item(
+    component: &Component<'_>,
+    groups: &[Group],
+    coverage: &[usize],
+    demand: DemandId,
+) -> Option<ItemChoice> {
+    let needed = component.demand(demand).node_count;
+    let items = component.catalogue.items_of(demand).filter(|&item| component.supply[item] > 0);
+    if items.clone().any(|item| coverage[item] >= needed) {
+        return None;
+    }
+    // Once a demand has nodes of one type and span, it stays with that.
+    let begun = items.clone().max_by_key(|&item| coverage[item]).filter(|&item| coverage[item] > 0);
+    let choices = items.filter(|&item| begun.is_none_or(|begun| begun == item)).map(|item| {
+        let possible = group_choices(component, groups, item);
+        let nodes = possible.iter().map(|&(group, _)| groups[group].nodes).sum();
+        ItemChoice { item, groups: possible, nodes }
+    });
+    choices.max_by_key(|choice| {
+        let cheapest = choice.groups.first().map(|&(group, _)| &groups[group]);
+        let shares_a_node = cheapest.is_some_and(|group| !group.pattern.items.is_empty());
+        (choice.nodes >= needed, shares_a_node, choice.nodes, Reverse(choice.item))
+    })
+}
+
+/// Puts the item on up to `missing` nodes, which leave their groups for new ones.
+fn add_to_groups(groups: &mut Vec<Group>, choice: ItemChoice, mut missing: usize) {
+    for (position, cost) in choice.groups {
+        let group = &mut groups[position];
+        let nodes = missing.min(group.nodes);
+        if nodes == 0 {
+            break;
+        }
+        group.nodes -= nodes;
+        missing -= nodes;
+        let items = group.pattern.items.iter().copied().merge([choice.item]).collect();
+        let class = group.class;
+        groups.push(Group { class, pattern: Pattern { items, cost }, nodes });
+    }
 }
 
 /// Required before optional, and then by the share of its possible nodes that a demand needs, and
@@ -111,15 +123,11 @@ fn hardest_first(component: &Component<'_>) -> Vec<DemandId> {
     component.demands.iter().copied().sorted_by_cached_key(hardness).collect()
 }
 
-/// Cheapest first. Among equals, nodes in use are filled up, and of new ones the roomiest are
+/// Cheapest first. Among equals, nodes in use are filled up, and of new ones the largest are
 /// opened.
 fn group_choices(component: &Component<'_>, groups: &[Group], item: ItemId) -> Vec<GroupChoice> {
     let catalogue = component.catalogue;
     let mut group_choices = Vec::new();
-    let counts_nodes = catalogue.goals.contains(&Goal::Nodes);
-    let nodes_first =
-        catalogue.goals.iter().find(|goal| matches!(goal, Goal::Nodes | Goal::StrandedGpus))
-            == Some(&Goal::Nodes);
     let mut load = component.classes[0].load(catalogue);
     for (position, group) in groups.iter().enumerate().filter(|(_, group)| group.nodes > 0) {
         let class = &component.classes[group.class];
@@ -127,17 +135,15 @@ fn group_choices(component: &Component<'_>, groups: &[Group], item: ItemId) -> V
             continue;
         }
         class.enter(&mut load);
-        let Some(packed) = load
-            .push_all(&group.pattern.items)
-            .then(|| load.with(item))
-            .flatten()
-            .filter(|packed| packed.decided)
-        else {
-            continue;
-        };
-        let stranded =
-            packed.cost.stranded_gpus as isize - group.pattern.cost.stranded_gpus as isize;
-        let opens = counts_nodes && class.capacity.untouched && group.pattern.items.is_empty();
+        let packed = load.push_all(&group.pattern.items).then(|| load.with(item)).flatten();
+        let Some(packed) = packed.filter(|packed| packed.decided) else { continue };
+        let is_empty = group.pattern.items.is_empty();
+        let mut added = [0; Objective::COUNT];
+        for (added, &objective) in added.iter_mut().zip(&catalogue.objectives) {
+            let so_far = if is_empty { 0 } else { class.added_cost(objective, group.pattern.cost) };
+            *added = class.added_cost(objective, packed.cost) - so_far;
+        }
+        let opens = is_empty && class.capacity.opening_costs.0.iter().any(|&cost| cost > 0);
         let [gpus, cores, _] =
             load.left[class.capacity.limit_table.own_limits[catalogue.items[item].window][0]];
         // Cores that are taken beside GPUs are missing when those are wanted.
@@ -145,10 +151,7 @@ fn group_choices(component: &Component<'_>, groups: &[Group], item: ItemId) -> V
             catalogue.items[item].gpus == 0 && !class.capacity.hardware.gpu_groups.is_empty();
         let fit = if opens { (-gpus, -cores) } else { (gpus, cores) };
         let split = packed.cost.split > group.pattern.cost.split;
-        group_choices.push((
-            (nodes_first && opens, stranded, opens, split, crowds_gpus, fit),
-            (position, packed.cost),
-        ));
+        group_choices.push(((added, split, crowds_gpus, fit), (position, packed.cost)));
     }
     group_choices.sort_unstable();
     group_choices.into_iter().map(|(_, group_choice)| group_choice).collect()

@@ -1,16 +1,13 @@
-//! The pattern model in whole numbers, for a gap that diving has left.
+//! The master in whole numbers, for a gap that diving has left.
 
-use std::num::NonZeroU32;
-
-use highs::{ColProblem, HighsModelStatus, HighsSolutionStatus, Sense};
+use highs::{ColProblem, HighsModelStatus, HighsSolutionStatus};
 
 use super::classes::{Pattern, PatternList};
 use super::component::{ClassId, Component, Counts};
 use super::rows::{Added, GoalStep, Rows};
 use crate::deadline::Deadline;
-
-/// The steps that may go into listing all patterns of a component.
-const MOST_STEPS: usize = 400_000;
+use crate::solver::highs::solve_integer_master;
+use crate::solver::limits::MAX_LISTING_STEPS;
 
 #[derive(Default)]
 pub(super) struct IntegerSolution {
@@ -19,21 +16,15 @@ pub(super) struct IntegerSolution {
     pub finished: bool,
 }
 
-/// `None` if they are too many.
+/// Every pattern of every class, or `None` if they are too many.
 pub(super) fn all_patterns(component: &Component<'_>) -> Option<Vec<(ClassId, Pattern)>> {
     let mut all = Vec::new();
-    let mut steps_left = MOST_STEPS;
+    let mut steps_left = MAX_LISTING_STEPS;
     for (id, class) in component.classes.iter().enumerate() {
         let listed =
             || PatternList::of(&mut class.load(component.catalogue), &class.items, &mut steps_left);
-        all.extend(
-            class
-                .pattern_list
-                .clone()
-                .or_else(listed)?
-                .iter()
-                .map(|pattern| (id, PatternList::pattern(pattern))),
-        );
+        let list = class.pattern_list.clone().or_else(listed)?;
+        all.extend(list.iter().map(|pattern| (id, PatternList::pattern(pattern))));
     }
     Some(all)
 }
@@ -47,7 +38,7 @@ pub(super) struct IntegerMaster<'c> {
     /// No pattern that could be of use is missing.
     pub complete: bool,
     /// This bounds the effort in a way that gives the same answer each time.
-    pub most_branches: i32,
+    pub max_branches: i32,
 }
 
 impl IntegerMaster<'_> {
@@ -64,26 +55,15 @@ impl IntegerMaster<'_> {
             program.add_integer_column(cost, 0.0..=most, added.factors(&entries));
         }
         let patterns = self.patterns;
-        let most_branches = self.most_branches;
+        let max_branches = self.max_branches;
         let solve = move || {
-            let mut model = program.try_optimise(Sense::Minimise).ok()?;
-            model.set_threads(NonZeroU32::MIN);
-            model.set_option("mip_rel_gap", 0.0);
-            model.set_option("mip_max_nodes", most_branches);
-            model.set_option("mip_heuristic_run_feasibility_jump", false);
-            // It overshoots, and what it has found by then is of use only if it comes back in time.
-            model.set_option("time_limit", deadline.share(0.7).left().as_secs_f64());
-            let solved = model.try_solve().ok()?;
-            let counts =
-                (solved.primal_solution_status() == HighsSolutionStatus::Feasible).then(|| {
-                    let counts = solved
-                        .get_solution()
-                        .columns()
-                        .iter()
-                        .map(|count| count.round() as usize)
-                        .collect::<Vec<_>>();
-                    patterns.into_iter().zip(counts).filter(|(_, count)| *count > 0).collect()
-                });
+            let solved = solve_integer_master(program, max_branches, deadline)?;
+            let is_feasible = solved.primal_solution_status() == HighsSolutionStatus::Feasible;
+            let counts = is_feasible.then(|| {
+                let solution = solved.get_solution();
+                let counts = solution.columns().iter().map(|count| count.round() as usize);
+                patterns.into_iter().zip(counts).filter(|(_, count)| *count > 0).collect()
+            });
             let finished =
                 matches!(solved.status(), HighsModelStatus::Optimal | HighsModelStatus::Infeasible);
             Some(IntegerSolution { counts, finished })

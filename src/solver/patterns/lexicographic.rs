@@ -1,118 +1,154 @@
-//! One component, from the greedy start through each goal in turn.
+//! The stages for one component: the greedy start, some placement at all, and then each goal in
+//! turn, with the earlier goals kept at the values that they have reached.
 
-use super::branch::{BranchAndPrice, SearchState};
+use itertools::Itertools;
+
+use super::branch::{BranchAndPrice, ComponentLog, LowerBound, SearchState};
 use super::classes;
 use super::component::{Component, Counts, Solution};
 use super::greedy;
 use super::proof::{self, PriceProof};
 use super::rows::GoalStep;
-use crate::solver::{Effort, Score, SolveMode, SolveRequest};
+use crate::solver::limits::MAX_LISTING_STEPS_PER_CLASS;
+use crate::solver::{Effort, NamedScore, Score, SolveMode, SolveRequest, Stage};
 
-/// A class whose patterns take more steps than this to list is searched instead.
-const MOST_LISTING_STEPS: usize = 1000;
-
-pub(super) enum Failure {
-    Infeasible(PriceProof),
+pub(super) enum FitFailure {
+    Infeasible(PriceProof, Stage),
     Unknown,
+}
+
+/// The best placement that was found, and a bound on every other.
+pub(super) struct Minimum {
+    pub best: Solution,
+    pub bound: Score,
+    pub found_by: Stage,
+    /// The last stage that the bound needed, tie-breaks aside.
+    pub bound_by: Stage,
 }
 
 pub(super) struct LexicographicSearch<'c> {
     pub component: Component<'c>,
     state: SearchState,
-    merged: bool,
+    has_merged_classes: bool,
 }
 
 impl<'c> LexicographicSearch<'c> {
-    pub fn new(component: Component<'c>, solve_request: &SolveRequest<'_>, start: Counts) -> Self {
+    /// Makes the greedy start, which completes the counts of `start`.
+    pub fn new(
+        component: Component<'c>,
+        request: &SolveRequest<'_>,
+        start: Counts,
+        log: ComponentLog,
+    ) -> Self {
         let counts = greedy::complete(&component, start);
-        let pool = counts.keys().cloned().collect();
-        let SolveRequest { mode, effort, deadline, .. } = *solve_request;
-        Self {
-            state: SearchState {
-                mode,
-                effort,
-                deadline,
-                incumbent: component.solution(counts),
-                pool,
-            },
-            component,
-            merged: false,
+        let state = SearchState {
+            mode: request.mode,
+            effort: request.effort,
+            class_rows: request.class_rows,
+            deadline: request.deadline,
+            log,
+            pool: counts.keys().cloned().collect(),
+            incumbent: component.solution(counts),
+            found_by: request.start.map_or(Stage::Greedy, |start| start.found_by),
+        };
+        match &state.incumbent {
+            Some(found) => {
+                let score = NamedScore(&component.catalogue.goals, &found.score);
+                log.line(format_args!("greedy start: {score}"));
+            }
+            None => log.line(format_args!("greedy start: no placement")),
         }
+        Self { component, state, has_merged_classes: false }
     }
 
-    /// Makes sure of some placement. The prices and the placement of similar solves are tried
-    /// before a program.
+    /// Makes sure of some placement. The prices and the placement of a similar solve are tried
+    /// first, since they cost far less than a linear program.
     pub fn fit(
         &mut self,
-        prices: Option<&[f64]>,
-        earlier: impl FnOnce(&Component<'_>) -> Option<Counts>,
-    ) -> Result<(), Failure> {
+        warm_prices: Option<&[f64]>,
+        warm_counts: impl FnOnce(&Component<'_>) -> Option<Counts>,
+    ) -> Result<(), FitFailure> {
         let component = &self.component;
-        if let Some(&demand) =
-            component.demands.iter().find(|&&demand| component.alternatives_of(demand).is_empty())
-        {
-            return Err(Failure::Infeasible(PriceProof {
-                demands: vec![demand],
-                prices: Vec::new(),
-            }));
+        let has_no_alternative = |&&demand: &&usize| component.alternatives_of(demand).is_empty();
+        if let Some(&demand) = component.demands.iter().find(has_no_alternative) {
+            let name = component.demand(demand).name();
+            self.state.log.line(format_args!("counting: {name} fits too few nodes even alone"));
+            let proof = PriceProof { demands: vec![demand], prices: Vec::new() };
+            return Err(FitFailure::Infeasible(proof, Stage::Counting));
         }
         if self.state.incumbent.is_some() {
             return Ok(());
         }
-        if let Some(prices) = prices {
-            self.state
-                .pool
-                .extend(proof::try_prices(component, prices).map_err(Failure::Infeasible)?);
+        if let Some(prices) = warm_prices {
+            // The prices are the dual values of an earlier column generation.
+            let patterns = proof::try_prices(component, prices)
+                .map_err(|proof| FitFailure::Infeasible(proof, Stage::ColumnGeneration))?;
+            self.state.pool.extend(patterns);
         }
-        if let Some(counts) = earlier(component).map(|counts| greedy::complete(component, counts)) {
+        if let Some(counts) = warm_counts(component) {
+            let counts = greedy::complete(component, counts);
             self.state.pool.extend(counts.keys().cloned());
             self.state.incumbent = component.solution(counts);
         }
-        match self.state.incumbent.is_none().then(|| self.run(GoalStep::default(), 0)) {
-            Some((1.., proof)) => Err(Failure::Infeasible(proof)),
-            _ => self.state.incumbent.as_ref().map(drop).ok_or(Failure::Unknown),
+        if self.state.incumbent.is_none() {
+            let shortfall = self.branch_and_price(GoalStep::default(), 0);
+            if shortfall.value > 0 {
+                return Err(FitFailure::Infeasible(shortfall.proof, shortfall.stage));
+            }
         }
+        if self.state.incumbent.is_some() { Ok(()) } else { Err(FitFailure::Unknown) }
     }
 
-    /// The best placement found after [`Self::fit`], and a bound on every other.
-    pub fn minimise(&mut self) -> (Solution, Score) {
+    /// It may be called once [`Self::fit`] has succeeded.
+    pub fn minimise(&mut self) -> Minimum {
         let goals = &self.component.catalogue.goals;
         let mut bound = Score::new();
-        let incumbent = |search: &Self| search.state.incumbent.clone().expect("it fits");
+        let mut bound_by = Stage::Counting;
         for (position, &goal) in goals.iter().enumerate() {
             let trivial_bound = self.component.trivial_bound(goal);
-            let score = incumbent(self).score;
-            let step = GoalStep {
-                goal: Some(goal),
-                limits: goals.iter().copied().zip(score.clone()).take(position).collect(),
-            };
+            let score = self.incumbent().score.clone();
+            if score[position] <= trivial_bound {
+                let value = score[position];
+                self.state.log.line(format_args!("counting: {goal} {value} is at its bound"));
+                bound.push(trivial_bound);
+                continue;
+            }
             // Past a gap, a bound on later goals would say nothing.
-            let is_moot = self.state.mode == SolveMode::Bound && bound != score[..position];
-            let is_moot = is_moot || self.state.effort == Effort::Patch;
-            bound.push(if score[position] <= trivial_bound || is_moot {
-                trivial_bound
-            } else {
-                self.run(step, trivial_bound).0
-            });
+            let is_past_gap = self.state.mode == SolveMode::Bound && bound != score[..position];
+            if is_past_gap || self.state.effort == Effort::Patch {
+                bound.push(trivial_bound);
+                continue;
+            }
+            let limits = goals.iter().copied().zip(score).take(position).collect_vec();
+            let lower = self.branch_and_price(GoalStep { goal: Some(goal), limits }, trivial_bound);
+            bound.push(lower.value);
+            if !goal.is_tie_break() {
+                bound_by = bound_by.max(lower.stage);
+            }
         }
-        let incumbent = incumbent(self);
-        let bound = bound.min(incumbent.score.clone());
-        (incumbent, bound)
+        let best = self.incumbent().clone();
+        let bound = bound.min(best.score.clone());
+        Minimum { best, bound, found_by: self.state.found_by, bound_by }
     }
 
-    /// Returns a bound on the step's goal, and what it rests on.
-    fn run(&mut self, step: GoalStep, trivial_bound: isize) -> (isize, PriceProof) {
-        if !self.merged && !self.state.deadline.has_passed() {
-            self.merge();
-        }
-        BranchAndPrice::new(&self.component, &mut self.state, step, trivial_bound).bound()
+    fn incumbent(&self) -> &Solution {
+        self.state.incumbent.as_ref().expect("the component is known to fit")
     }
 
-    fn merge(&mut self) {
+    fn branch_and_price(&mut self, step: GoalStep, trivial_bound: isize) -> LowerBound {
+        // Merging lists patterns, which is wasted on a component that the greedy start settles.
+        if !self.has_merged_classes && !self.state.deadline.has_passed() {
+            self.merge_classes();
+        }
+        BranchAndPrice::new(&self.component, &mut self.state, step, trivial_bound).solve()
+    }
+
+    /// Joins the classes that have the same patterns, and renumbers whatever refers to them.
+    fn merge_classes(&mut self) {
         let moved = classes::merge(
             self.component.catalogue,
             &mut self.component.classes,
-            MOST_LISTING_STEPS,
+            MAX_LISTING_STEPS_PER_CLASS,
         );
         self.state.pool =
             self.state.pool.drain(..).map(|(class, pattern)| (moved[class], pattern)).collect();
@@ -121,6 +157,6 @@ impl<'c> LexicographicSearch<'c> {
                 *incumbent.counts.entry((moved[class], pattern)).or_default() += count;
             }
         }
-        self.merged = true;
+        self.has_merged_classes = true;
     }
 }

@@ -1,13 +1,9 @@
-//! The pattern model as a linear program on HiGHS, to which patterns are added as they turn out to
-//! be of use.
+//! The restricted master: the linear relaxation of the pattern model over the patterns that have
+//! been generated so far. [`super::rows`] has its constraints.
 
 mod sifting;
 mod single_lp;
 
-use std::num::NonZeroU32;
-use std::ops::RangeInclusive;
-
-use highs::{ColProblem, Model, Sense};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
@@ -17,14 +13,11 @@ use super::component::{ClassId, Component, Counts};
 use super::pricing::Prices;
 use super::rows::{Column, GoalStep, Rows};
 use crate::deadline::Deadline;
+use crate::request::objective::PerObjective;
 use crate::solver::Goal;
+use crate::solver::limits::ClassRows;
 use sifting::Sifting;
 use single_lp::SingleLp;
-
-/// With more classes than this, a row for each makes the simplex method slow. It is fewer where
-/// alternatives are few.
-const MOST_ROWS: RangeInclusive<usize> = 150..=300;
-const ROWS_PER_ALTERNATIVE: usize = 8;
 
 pub(super) struct Master<'m> {
     rows: Rows<'m>,
@@ -46,49 +39,44 @@ struct Optimum {
     value: f64,
     patterns: Vec<f64>,
     alternatives: Vec<f64>,
-    /// For each row.
+    /// The dual price of each row.
     duals: Vec<f64>,
     work: usize,
-}
-
-fn model_of(program: ColProblem) -> Option<Model> {
-    let mut model = program.try_optimise(Sense::Minimise).ok()?;
-    // One thread keeps the answer the same from run to run, and cannot be changed later in a
-    // process.
-    model.set_threads(NonZeroU32::MIN);
-    model.set_option("presolve", "off");
-    Some(model)
 }
 
 /// An optimum of the linear program.
 #[derive(Clone)]
 pub(super) struct LpSolution {
     pub value: f64,
-    /// For each of [`Master::columns`].
+    /// How many nodes take each of [`Master::columns`].
     pub nodes: Vec<f64>,
+    /// The share that each alternative has of its demand.
     pub alternatives: Vec<f64>,
     pub prices: Prices,
     /// What one more node of each class would save.
     pub class_duals: Vec<f64>,
     /// What a unit of the step's goal and of each limited one costs.
     pub weights: Vec<(Goal, f64)>,
-    /// What the limits give back.
+    /// The limits on earlier goals, valued at their dual prices.
     pub allowance: f64,
     /// What it took, in about microseconds.
     pub work: usize,
 }
 
 impl<'m> Master<'m> {
-    pub fn new(component: &'m Component<'m>, step: GoalStep, start: Option<&Counts>) -> Self {
+    pub fn new(
+        component: &'m Component<'m>,
+        step: GoalStep,
+        start: Option<&Counts>,
+        class_rows: ClassRows,
+    ) -> Self {
         let rows = Rows::new(component, step);
-        let most_rows = (ROWS_PER_ALTERNATIVE * component.alternatives.len())
-            .clamp(*MOST_ROWS.start(), *MOST_ROWS.end());
-        // Unit tests have small clusters, and compare both alternatives of solving with the compact
-        // model.
-        let most_rows = if cfg!(test) { 2 } else { most_rows };
-        let program: Box<dyn LpMethod> = match component.classes.len() > most_rows {
-            true => Box::new(Sifting::new(&rows)),
-            false => Box::new(SingleLp::new(&rows)),
+        let max_rows = (class_rows.per_alternative * component.alternatives.len())
+            .clamp(class_rows.at_least, class_rows.at_most);
+        let program: Box<dyn LpMethod> = if component.classes.len() > max_rows {
+            Box::new(Sifting::new(&rows))
+        } else {
+            Box::new(SingleLp::new(&rows))
         };
         let mut master = Self { rows, program, columns: IndexSet::default() };
         start.into_iter().flatten().for_each(|(key, &nodes)| master.insert(key.clone(), nodes));
@@ -144,8 +132,7 @@ impl<'m> Master<'m> {
                     .iter()
                     .map(|&alternative| alternatives[alternative].max(0.0))
                     .collect(),
-                stranded_gpu: weight(Goal::StrandedGpus),
-                node: weight(Goal::Nodes),
+                objectives: PerObjective::of_all(|objective| weight(Goal::Objective(objective))),
                 split: weight(Goal::Split),
                 rank: weight(Goal::Rank),
             },

@@ -1,6 +1,13 @@
-//! The pattern model. A pattern is a set of requests that fit one node together, and a variable
-//! counts the nodes of a class that take it, so the program's size depends on how varied the nodes
-//! are, and not on their number.
+//! The pattern model, which is the Dantzig-Wolfe reformulation of the compact one, and its solution
+//! by branch and price.
+//!
+//! An *item* is a request with one choice of GPU type and span. A *pattern* is a set of items that
+//! fit one node together, such as `{train, serve}`. A *class* is the nodes that take the same
+//! patterns at the same costs. A variable counts the nodes of a class that take a pattern, so the
+//! program's size depends on how varied the nodes are, and not on their number.
+//!
+//! [`rows`] has the constraints, [`node`] decides what fits one node, and [`lexicographic`] runs
+//! the stages.
 
 mod branch;
 mod catalogue;
@@ -29,67 +36,104 @@ pub(crate) use shortage::shortage;
 pub(crate) use timeline::precedence;
 pub(crate) use warm_start::WarmStart;
 
-use super::{Assignment, SolveRequest, SolveResult};
+use super::{Assignment, Infeasible, SolveRequest, SolveResult, Stage, log};
 use crate::cluster::NodeId;
+use crate::wording::counted;
+use branch::ComponentLog;
 use classes::Pattern;
 use component::{ClassId, Component, Counts};
-use lexicographic::{Failure, LexicographicSearch};
+use lexicographic::{FitFailure, LexicographicSearch, Minimum};
 use node::load::Load;
 
-pub(super) fn solve(solve_request: &SolveRequest<'_>) -> SolveResult {
-    let catalogue =
-        Catalogue::new(solve_request.problem, solve_request.mode, solve_request.core_sockets);
-    let components =
-        classes::components(&catalogue, classes::by_capacity(&catalogue, solve_request.cuts));
-    let prices = solve_request.warm_start.map(|warm_start| warm_start.prices(&catalogue));
-    let fitted = components.into_par_iter().map(|(demands, classes)| {
+/// Every component must fit before any is optimised, since one that does not makes that useless.
+pub(super) fn solve(request: &SolveRequest<'_>) -> SolveResult {
+    let catalogue = Catalogue::new(request.problem, request.mode, request.core_sockets);
+    let classes = classes::by_capacity(&catalogue, request.cuts);
+    let class_count = classes.len();
+    let components = classes::components(&catalogue, classes);
+    let count = components.len();
+    log!(
+        request.log_level,
+        "pattern model: {}, node classes: {class_count}, independent components: {count}",
+        counted(request.problem.demands.len(), "request"),
+    );
+
+    let prices = request.warm_start.map(|warm_start| warm_start.prices(&catalogue));
+    let warm_counts = |component: &Component<'_>| {
+        let placement = request.warm_start?.placement(&catalogue)?;
+        Some(counts(component, Some(&placement)))
+    };
+    let fitted = components.into_par_iter().enumerate().map(|(position, (demands, classes))| {
         let component = Component::new(&catalogue, demands, classes);
-        let start = counts(&component, solve_request.start);
-        let mut search = LexicographicSearch::new(component, solve_request, start);
-        let earlier = |component: &Component<'_>| {
-            solve_request
-                .warm_start?
-                .placement(&catalogue)
-                .map(|placement| counts(component, Some(&placement)))
-        };
-        search.fit(prices.as_deref(), earlier).map(|()| search)
+        let start = counts(&component, request.start);
+        let number = (count > 1).then_some(position + 1);
+        let log = ComponentLog { level: request.log_level, number };
+        let mut search = LexicographicSearch::new(component, request, start, log);
+        search.fit(prices.as_deref(), warm_counts).map(|()| search)
     });
     let (searches, failures): (Vec<_>, Vec<_>) =
         fitted.collect::<Vec<_>>().into_iter().partition_result();
     if !failures.is_empty() {
-        let proofs = failures.into_iter().filter_map(|failure| match failure {
-            Failure::Infeasible(proof) => Some(proof),
-            Failure::Unknown => None,
-        });
-        let Some(proof) = proofs.min_by_key(|proof| proof.demands.len()) else {
-            return SolveResult::Unknown;
-        };
-        if let Some(warm_start) = solve_request.warm_start.filter(|_| !proof.prices.is_empty()) {
-            warm_start.note_prices(&catalogue, &proof.prices);
-        }
-        return SolveResult::Infeasible(proof.demands);
+        return unplaced(request, &catalogue, failures);
     }
-    let minimised = searches.into_par_iter().map(|mut search| {
-        let (best, bound) = search.minimise();
-        (spread(&search.component, best.counts, solve_request.start), best.score, bound)
-    });
-    let zero = vec![0; catalogue.goals.len()];
-    let mut assignment = Assignment { nodes: BTreeMap::new(), score: zero.clone(), bound: zero };
-    for (nodes, score, bound) in minimised.collect::<Vec<_>>() {
-        let tenants =
-            |pattern: &Pattern| pattern.items.iter().map(|&item| catalogue.tenant(item)).collect();
-        assignment
-            .nodes
-            .extend(nodes.iter().map(|(node, pattern)| (*node, (tenants(pattern), pattern.cost))));
-        assignment.score.iter_mut().zip(score).for_each(|(sum, part)| *sum += part);
-        assignment.bound.iter_mut().zip(bound).for_each(|(sum, part)| *sum += part);
+
+    let assignment = minimise(request, &catalogue, searches);
+    if let Some(warm_start) = request.warm_start {
+        warm_start.note_placement(request.problem, &assignment);
     }
-    solve_request
-        .warm_start
-        .inspect(|warm_start| warm_start.note_placement(solve_request.problem, &assignment));
     SolveResult::Placed(assignment)
 }
 
+/// Of several proofs, the one with the fewest demands is the best start for a conflict search.
+fn unplaced(
+    request: &SolveRequest<'_>,
+    catalogue: &Catalogue<'_>,
+    failures: Vec<FitFailure>,
+) -> SolveResult {
+    let proofs = failures.into_iter().filter_map(|failure| match failure {
+        FitFailure::Infeasible(proof, stage) => Some((proof, stage)),
+        FitFailure::Unknown => None,
+    });
+    let Some((proof, proved_by)) = proofs.min_by_key(|(proof, _)| proof.demands.len()) else {
+        return SolveResult::Unknown;
+    };
+    if let Some(warm_start) = request.warm_start.filter(|_| !proof.prices.is_empty()) {
+        warm_start.note_prices(catalogue, &proof.prices);
+    }
+    SolveResult::Infeasible(Infeasible { demands: proof.demands, proved_by })
+}
+
+/// Components share no node, so their scores and their bounds add up.
+fn minimise(
+    request: &SolveRequest<'_>,
+    catalogue: &Catalogue<'_>,
+    searches: Vec<LexicographicSearch<'_>>,
+) -> Assignment {
+    let minima = searches.into_par_iter().map(|mut search| {
+        let minimum = search.minimise();
+        (spread(&search.component, minimum.best.counts.clone(), request.start), minimum)
+    });
+    let mut total = Assignment {
+        nodes: BTreeMap::new(),
+        score: vec![0; catalogue.goals.len()],
+        bound: vec![0; catalogue.goals.len()],
+        found_by: Stage::Greedy,
+        bound_by: Stage::Counting,
+    };
+    for (nodes, Minimum { best, bound, found_by, bound_by }) in minima.collect::<Vec<_>>() {
+        for (node, pattern) in nodes {
+            let tenants = pattern.items.iter().map(|&item| catalogue.tenant(item)).collect();
+            total.nodes.insert(node, (tenants, pattern.cost));
+        }
+        total.score.iter_mut().zip(best.score).for_each(|(sum, part)| *sum += part);
+        total.bound.iter_mut().zip(bound).for_each(|(sum, part)| *sum += part);
+        total.found_by = total.found_by.max(found_by);
+        total.bound_by = total.bound_by.max(bound_by);
+    }
+    total
+}
+
+/// What still fits of an earlier answer, as counts of patterns.
 fn counts(component: &Component<'_>, start: Option<&Assignment>) -> Counts {
     let mut counts = Counts::new();
     kept(component, start).for_each(|(_, key)| *counts.entry(key).or_default() += 1);
@@ -130,17 +174,14 @@ fn spread(
             nodes.insert(node, key.1);
         }
     }
-    for (class, patterns) in &counts.into_iter().chunk_by(|((class, _), _)| *class) {
-        let unused =
-            component.classes[class].nodes.iter().copied().filter(|node| !nodes.contains_key(node));
-        let unused = unused.sorted_by_key(|&node| {
-            component.catalogue.problem.cluster.nodes.hardware_index().rank(node)
-        });
-        nodes.extend(
-            unused.zip(
-                patterns.flat_map(|((_, pattern), count)| std::iter::repeat_n(pattern, count)),
-            ),
-        );
+    let hardware = component.catalogue.problem.cluster.nodes.hardware_index();
+    for (class, counted) in &counts.into_iter().chunk_by(|((class, _), _)| *class) {
+        let all = component.classes[class].nodes.iter().copied();
+        let unused = all.filter(|node| !nodes.contains_key(node));
+        let unused = unused.sorted_by_key(|&node| hardware.rank(node));
+        let patterns =
+            counted.flat_map(|((_, pattern), count)| std::iter::repeat_n(pattern, count));
+        nodes.extend(unused.zip(patterns));
     }
     nodes
 }

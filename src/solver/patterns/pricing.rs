@@ -1,4 +1,6 @@
-//! The pattern of a class that earns most at given prices: a knapsack, by branch and bound.
+//! The pricing problem of column generation: the pattern of a class that earns most at the master's
+//! dual prices. Its reduced cost is the class's dual price less that profit. It is a knapsack
+//! problem, and is solved by branch and bound.
 
 use itertools::Itertools;
 
@@ -7,20 +9,27 @@ use super::classes::{Class, Pattern, PatternList};
 use super::node::capacity::Count;
 use super::node::load::Load;
 use super::node::packing_cache::PackingCache;
+use crate::request::Objective;
+use crate::request::objective::PerObjective;
 use crate::solver::NodeCost;
 
-/// What a pattern earns and pays.
-#[derive(Clone)]
+/// What a pattern earns and pays. No price is negative.
+#[derive(Clone, Default)]
 pub(super) struct Prices {
-    /// For each item. None is negative.
+    /// What each item earns.
     pub items: Vec<f64>,
-    pub stranded_gpu: f64,
-    pub node: f64,
+    /// What a unit of each objective costs.
+    pub objectives: PerObjective<f64>,
     pub split: f64,
     pub rank: f64,
 }
 
 impl Prices {
+    /// Prices at which nodes cost nothing, for the question whether anything fits.
+    pub fn of_items(items: Vec<f64>) -> Self {
+        Self { items, ..Self::default() }
+    }
+
     pub fn profit(
         &self,
         class: &Class,
@@ -31,8 +40,10 @@ impl Prices {
     }
 
     fn charge(&self, class: &Class, cost: NodeCost) -> f64 {
-        f64::from(u8::from(class.capacity.untouched)) * self.node
-            + (cost.stranded_gpus as f64 - class.stranded_before as f64) * self.stranded_gpu
+        let of_objective = |&objective: &Objective| {
+            class.added_cost(objective, cost) as f64 * self.objectives[objective]
+        };
+        Objective::ALL.iter().map(of_objective).sum::<f64>()
             + cost.split as f64 * self.split
             + class.capacity.rank as f64 * self.rank
     }
@@ -48,39 +59,53 @@ pub(super) struct Priced {
     pub cut_short: bool,
 }
 
-/// `load` is empty and in the class's node capacity.
+/// Looks for the pattern that earns most, if that is more than `to_beat`. `load` must be empty and
+/// on a node of the class.
 pub(super) fn price(
     class: &Class,
     load: &mut Load<'_>,
     prices: &Prices,
     to_beat: f64,
-    most_steps: usize,
+    max_steps: usize,
 ) -> Priced {
-    if let Some(pattern_list) = &class.pattern_list {
-        let mut best = None;
-        let mut pricing_bound = to_beat;
-        let mut steps = 0;
-        for (cost, items) in pattern_list.iter() {
-            let profit = prices.profit(class, items.iter().map(|&item| item as ItemId), cost);
-            if profit > pricing_bound {
-                (best, pricing_bound) = (Some((cost, items)), profit);
-            }
-            steps += 1;
-        }
-        return Priced {
-            pattern: best.map(PatternList::pattern),
-            pricing_bound,
-            steps: steps / 16,
-            cut_short: false,
-        };
+    match &class.pattern_list {
+        Some(list) => best_in_list(class, list, prices, to_beat),
+        None => best_by_search(class, load, prices, to_beat, max_steps),
     }
+}
+
+fn best_in_list(class: &Class, list: &PatternList, prices: &Prices, to_beat: f64) -> Priced {
+    /// Valuing this many listed patterns takes as long as one step of a search.
+    const PATTERNS_PER_STEP: usize = 16;
+    let mut best = None;
+    let mut pricing_bound = to_beat;
+    let mut length = 0;
+    for (cost, items) in list.iter() {
+        let profit = prices.profit(class, items.iter().map(|&item| item as ItemId), cost);
+        if profit > pricing_bound {
+            best = Some((cost, items));
+            pricing_bound = profit;
+        }
+        length += 1;
+    }
+    let pattern = best.map(PatternList::pattern);
+    Priced { pattern, pricing_bound, steps: length / PATTERNS_PER_STEP, cut_short: false }
+}
+
+fn best_by_search(
+    class: &Class,
+    load: &mut Load<'_>,
+    prices: &Prices,
+    to_beat: f64,
+    max_steps: usize,
+) -> Priced {
     let catalogue = load.catalogue;
-    // An item that earns nothing can still take GPUs that would be stranded.
-    let worthwhile = class
-        .items
+    // An item that earns nothing can still lower the cost of what the node has left.
+    let has_priced_leftover = Objective::ALL
         .iter()
-        .copied()
-        .filter(|&item| prices.items[item] > 0.0 || prices.stranded_gpu > 0.0);
+        .any(|&objective| objective.depends_on_leftover() && prices.objectives[objective] > 0.0);
+    let is_worthwhile = |&item: &ItemId| prices.items[item] > 0.0 || has_priced_leftover;
+    let worthwhile = class.items.iter().copied().filter(is_worthwhile);
     let [all_gpus, all_cores, _] = class
         .capacity
         .hardware
@@ -113,7 +138,7 @@ pub(super) fn price(
         best: None,
         to_beat,
         undecided: to_beat,
-        steps_left: most_steps,
+        steps_left: max_steps,
     };
     search.extend(load, 0, 0.0);
     let cut_short = search.steps_left == 0;
@@ -121,7 +146,7 @@ pub(super) fn price(
     Priced {
         pattern: search.best,
         pricing_bound,
-        steps: most_steps - search.steps_left + items.len(),
+        steps: max_steps - search.steps_left + items.len(),
         cut_short,
     }
 }
@@ -178,15 +203,8 @@ impl PricingSearch<'_> {
             }
             // On a node with two types, the one passed over can have been kept out by its own
             // demand's other item.
-            if load
-                .catalogue
-                .demand(item)
-                .shape
-                .gpus
-                .as_ref()
-                .is_none_or(|gpus| gpus.kind.is_some())
-                || self.bound.one_type
-            {
+            let gpus = load.catalogue.demand(item).shape.gpus.as_ref();
+            if self.bound.one_type || gpus.is_none_or(|gpus| gpus.kind.is_some()) {
                 self.skipped[symmetry_key] = true;
                 passed.push(symmetry_key);
             }

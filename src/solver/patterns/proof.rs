@@ -4,16 +4,15 @@ use super::classes::{self, Pattern};
 use super::component::{ClassId, Component};
 use super::pricing::{Prices, price};
 use crate::request::DemandId;
+use crate::solver::limits::MAX_WARM_PROOF_STEPS;
 
-/// For each class's knapsack. Beyond this, a program of its own is the quicker way.
-const MOST_STEPS: usize = 1200;
 /// The share by which the demands must be worth more, which is far above any rounding.
 const MARGIN: f64 = 1e-6;
 
 pub(super) struct PriceProof {
-    /// Those that it needs.
+    /// The demands that it rests on.
     pub demands: Vec<DemandId>,
-    /// For each item, unless it was found without prices.
+    /// The price of each item, or none if the proof needed no prices.
     pub prices: Vec<f64>,
 }
 
@@ -44,22 +43,18 @@ pub(super) fn try_prices(
     if worth <= 0.0 {
         return Ok(Vec::new());
     }
-    let prices =
-        Prices { items: items.to_vec(), stranded_gpu: 0.0, node: 0.0, split: 0.0, rank: 0.0 };
+    let prices = Prices::of_items(items.to_vec());
     let best = classes::for_each(component.catalogue, &component.classes, |id, load| {
-        price(&component.classes[id], load, &prices, 0.0, MOST_STEPS)
+        price(&component.classes[id], load, &prices, 0.0, MAX_WARM_PROOF_STEPS)
     });
     let earned = component
         .classes
         .iter()
         .zip(&best)
         .map(|(class, best)| class.nodes.len() as f64 * (best.pricing_bound + MARGIN));
-    match worth * (1.0 - MARGIN) > earned.sum() {
-        true => Err(PriceProof { demands: priced(component, items), prices: prices.items }),
-        false => Ok(best
-            .into_iter()
-            .enumerate()
-            .filter_map(|(class, best)| Some((class, best.pattern?)))
-            .collect()),
+    if worth * (1.0 - MARGIN) > earned.sum() {
+        return Err(PriceProof { demands: priced(component, items), prices: prices.items });
     }
+    let by_class = best.into_iter().enumerate();
+    Ok(by_class.filter_map(|(class, best)| Some((class, best.pattern?))).collect())
 }

@@ -1,11 +1,12 @@
-//! The pattern model's rows. With `x[p]` the nodes that take pattern `p`, and `t[w]` 1 for a
-//! demand's chosen alternative:
+//! The constraints of the master, which its linear and its integer form share. Let `x[p]` be the
+//! nodes that take pattern `p`, and let `t[a]` be 1 if a demand takes its alternative `a`.
 //!
-//! - for each class, `sum x <= its nodes`;
-//! - for each alternative, `sum x over patterns with its items >= node_count * t`;
-//! - for each goal that is settled, `its total <= its limit`;
-//! - for each demand, `sum t = 1`.
+//! - For each class, `sum x <= its nodes`.
+//! - For each alternative, `sum x >= node_count * t`, over the patterns that have its items.
+//! - For each earlier goal, `its total <= the value that it has reached`.
+//! - For each demand, `sum t = 1`.
 
+use std::fmt;
 use std::ops::{Range, RangeInclusive};
 
 use highs::{ColProblem, Row};
@@ -15,15 +16,25 @@ use super::classes::Pattern;
 use super::component::{Alternative, ClassId, Component};
 use crate::solver::Goal;
 
-/// Against 1 for a unit of the goal.
+/// What it costs to break a row by one, where a unit of the goal costs 1.
 const PENALTY: f64 = 1000.0;
 
 /// What a program minimises, and within which limits.
 #[derive(Clone, Default)]
 pub(super) struct GoalStep {
-    /// `None` only looks for a placement.
+    /// With `None` it minimises the *shortfall*, which is the nodes that the demands lack. A
+    /// positive bound on that proves that nothing fits.
     pub goal: Option<Goal>,
     pub limits: Vec<(Goal, isize)>,
+}
+
+impl fmt::Display for GoalStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.goal {
+            Some(goal) => goal.fmt(f),
+            None => f.write_str("shortfall"),
+        }
+    }
 }
 
 /// A cost, and a factor in each of some rows.
@@ -64,13 +75,10 @@ impl<'r> Rows<'r> {
     /// With `exact`, no demand is on more nodes than it needs, which is right only if no pattern is
     /// missing.
     pub fn bounds(&self, exact: bool) -> impl Iterator<Item = RangeInclusive<f64>> {
+        let surplus = if exact { 0.0 } else { f64::INFINITY };
         chain!(
             self.component.classes.iter().map(|class| f64::NEG_INFINITY..=class.nodes.len() as f64),
-            self.component.alternatives.iter().map(move |_| 0.0..=if exact {
-                0.0
-            } else {
-                f64::INFINITY
-            }),
+            self.component.alternatives.iter().map(move |_| 0.0..=surplus),
             self.step.limits.iter().map(|&(_, limit)| f64::NEG_INFINITY..=limit as f64),
             self.component.demands.iter().map(|_| 1.0..=1.0),
         )

@@ -9,11 +9,9 @@ use super::warm_start::WarmStart;
 use crate::cluster::Id;
 use crate::deadline::Deadline;
 use crate::request::Problem;
+use crate::solver::limits::MAX_SHORTAGE_STEPS;
 use crate::solver::{CoreSockets, SolveMode, SolveRequest, SolveResult};
 
-/// For each class's knapsack. If it is cut short, its worth is overstated, which only weakens the
-/// result.
-const MOST_STEPS: usize = 20_000;
 /// A share that is far above any rounding.
 const MARGIN: f64 = 1e-7;
 
@@ -37,14 +35,14 @@ pub(crate) fn shortage(
         warm_start: Some(&warm_start),
         ..SolveRequest::new(short, SolveMode::Fit, deadline)
     };
-    let SolveResult::Infeasible(wanting) = solve_request.propose() else { return None };
+    let SolveResult::Infeasible(proof) = solve_request.propose() else { return None };
     let catalogue = Catalogue::new(ample, SolveMode::Fit, CoreSockets::AnySocket);
     let classes = classes::by_capacity(&catalogue, &[]);
     let mut items = warm_start.prices(&catalogue);
     let supply = classes::supply(&catalogue, &classes);
     for demand in 0..ample.demands.len() {
         let own = catalogue.items_of(demand);
-        if !wanting.contains(&demand) {
+        if !proof.demands.contains(&demand) {
             items[own].fill(0.0);
             continue;
         }
@@ -63,9 +61,9 @@ pub(crate) fn shortage(
         prices.reduce(f64::min).unwrap_or(0.0) * ample.demands[demand].node_count as f64
     };
     let needed = (0..ample.demands.len()).map(cheapest).sum::<f64>() * (1.0 - MARGIN);
-    let prices = Prices { items, stranded_gpu: 0.0, node: 0.0, split: 0.0, rank: 0.0 };
+    let prices = Prices::of_items(items);
     let best = classes::for_each(&catalogue, &classes, |id, load| {
-        price(&classes[id], load, &prices, 0.0, MOST_STEPS)
+        price(&classes[id], load, &prices, 0.0, MAX_SHORTAGE_STEPS)
     });
     let mut worth = vec![0.0; ample.cluster.nodes.len()];
     for (class, best) in classes.iter().zip_eq(best) {

@@ -9,11 +9,11 @@ use crate::cluster::{Cluster, Holding, IdSet};
 use crate::deadline::Deadline;
 use crate::plan::{Placed, Planner};
 use crate::request::{Affinity, Batch, Demand, Problem, Request};
+use crate::search::{last_result, last_that};
 use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult};
 use crate::study::Leftover;
 use crate::study::copies::{Bottleneck, Count, MOST_PLACEMENTS, Made, Original, batch_of};
 use crate::study::grouped_copies::{CopyGroups, of_one_type};
-use crate::study::search::{largest, last_that};
 
 /// Of the time that is left, what one solve may take, so that a hard one leaves some for an easier
 /// count.
@@ -46,7 +46,7 @@ impl<'m> JointCount<'m> {
             self.members.iter().map(|member| member.original.request.nodes_needed()).sum();
         let (worth_trying, upper_bound) = self.bounds(bound, MOST_PLACEMENTS / size);
         let (copies, made) =
-            largest(0, worth_trying, |copies| self.replay(copies)).unwrap_or_default();
+            last_result(0, worth_trying, |copies| self.replay(copies)).unwrap_or_default();
         // Without a group to spare, a node could take no more even once a demand is dropped.
         self.members.iter_mut().for_each(|member| member.most_on_a_node += 1);
         let (binds, tightest) = self.binds(copies + 1);
@@ -240,7 +240,7 @@ impl<'m> JointCount<'m> {
         let (planner, batch) = self.grouped(copies, false);
         let mut problem = planner.problem(&batch);
         let mut needed = match self.ask(&problem, CoreSockets::AnySocket) {
-            SolveResult::Infeasible(needed) => needed,
+            SolveResult::Infeasible(proof) => proof.demands,
             SolveResult::Unknown => return (vec![Bottleneck::Search], Vec::new()),
             SolveResult::Placed(_) => {
                 let limit = match self.ask(&problem, CoreSockets::OfferingSockets) {
@@ -271,7 +271,10 @@ impl<'m> JointCount<'m> {
                 continue;
             }
             match self.ask(&easier, CoreSockets::AnySocket) {
-                SolveResult::Infeasible(fewer) => (problem, needed) = (easier, fewer),
+                SolveResult::Infeasible(proof) => {
+                    problem = easier;
+                    needed = proof.demands;
+                }
                 _ => binds.insert(0, limit),
             }
         }

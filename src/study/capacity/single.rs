@@ -12,11 +12,11 @@ use crate::cluster::NodeId;
 use crate::command::Command;
 use crate::plan::{Closure, Failure, Placed, Placement, Planner, Stock};
 use crate::request::{Hindrance, Problem};
+use crate::search::{last_result, last_that};
 use crate::solver::{CoreSockets, EquivalentNodes};
 use crate::study::Leftover;
 use crate::study::copies::{Bottleneck, Count, MOST_PLACEMENTS, Made, Original, batch_of};
 use crate::study::node_bound::{MOST_ON_A_NODE, most_on_each};
-use crate::study::search::{largest, last_that};
 
 /// One node with as many copies as replay.
 struct Filled {
@@ -100,7 +100,7 @@ fn fill(
 ) -> Filled {
     let batch = |copies: usize| batch_of((0..copies).map(|copy| original.copy_on(copy, &[node])));
     let mut is_refused = false;
-    let best = largest(0, reachable.min(MOST_ON_A_NODE), |copies| {
+    let best = last_result(0, reachable.min(MOST_ON_A_NODE), |copies| {
         let failure = match planner.fit(&batch(copies)) {
             Ok(placed) => return Some(placed),
             Err(failure) => failure,

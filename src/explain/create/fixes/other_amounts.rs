@@ -6,7 +6,8 @@ use super::super::spellings::Amounts;
 use super::{Search, Way};
 use crate::cluster::{GpuCount, NodeId};
 use crate::command::{Change, NodeList, ReservationLine, Spelling, Tres};
-use crate::explain::{Fix, counted, largest};
+use crate::explain::{Fix, counted};
+use crate::search::largest;
 
 /// A bound in steps and not seconds, so that the answer is the same each time.
 const MOST_OTHER_NODES: usize = 400;

@@ -10,10 +10,10 @@ use super::NodeTask;
 use crate::cluster::{Cluster, Consumable, NodeId, Rule};
 use crate::controller::{Controller, Refusal, Share};
 use crate::plan::commands::route::{Route, Steering};
-use crate::plan::outcome::stranded_gpus;
+use crate::plan::outcome::leftover;
 use crate::plan::owner::Owner;
 use crate::plan::{Placement, enforcement};
-use crate::request::{Affinity, Demand, DemandId, Objective};
+use crate::request::{Affinity, Demand, DemandId};
 use crate::solver::NodeCost;
 
 /// The tenants so far in creation order, and the controller's possible states afterwards.
@@ -91,16 +91,9 @@ impl<'a> ReplayState<'a> {
             .iter()
             .map(|(demand, steering)| self.outcome(task, *demand, steering))
             .collect_vec();
-        let stranded_gpus = match problem.objectives.contains(&Objective::StrandedGpus) {
-            true => stranded_gpus(
-                problem.cluster,
-                task.node,
-                problem.latest_start(),
-                moves.iter().map(|made| &made.placement),
-            ),
-            false => 0,
-        };
-        Steered { moves, cost: NodeCost { stranded_gpus, split: self.split } }
+        let placements = moves.iter().map(|made| &made.placement);
+        let left = leftover(problem.cluster, task.node, problem.latest_start(), placements);
+        Steered { cost: NodeCost::new(problem.objectives, &left, self.split), moves }
     }
 
     fn outcome(&self, task: &NodeTask<'_, '_>, id: DemandId, steering: &Steering) -> Move {

@@ -4,17 +4,14 @@ use itertools::Itertools;
 
 use crate::cluster::{IdSet, Megabytes, NodeId, Time};
 use crate::plan::Planner;
+use crate::plan::limits::{MAX_LATER_STARTS, MAX_NODES_TRIED_SINGLY};
 use crate::plan::place::Purpose;
 use crate::plan::starts::{self, Settled};
 use crate::request::{Affinity, Batch, Demand, Edit, Gpus, Request, Start};
+use crate::search::bisect;
 use crate::solver::{
     CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, with_competitors,
 };
-
-/// How many later starts are tried, of those that the model leaves open.
-const MOST_MOMENTS: usize = 200;
-/// From so few nodes, each is taken out in turn to see whether it is needed.
-const FEW_NODES: usize = 8;
 
 /// Who says whether an edit works.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,11 +120,10 @@ impl<'a> EditSearch<'a> {
         let batch = self.with(&[Edit::Drop]);
         let mut rest = self.planner.problem(&batch).required();
         rest.demands.retain(|demand| !self.planner.floats(demand));
-        let solve_request = SolveRequest::new(&rest, SolveMode::Fit, self.planner.deadline);
         let solve_request = SolveRequest {
             core_sockets: CoreSockets::OfferingSockets,
             effort: Effort::Bounded,
-            ..solve_request
+            ..self.planner.solve_request(&rest, SolveMode::Fit)
         };
         !matches!(solve_request.propose(), SolveResult::Infeasible(_))
     }
@@ -262,13 +258,8 @@ impl<'a> EditSearch<'a> {
         edits: impl Fn(usize) -> Vec<Edit>,
     ) -> Option<usize> {
         let least = least.max((asked as u64 + 1).saturating_sub(loss) as usize);
-        let mut good = Some(least).filter(|&least| least < asked && self.works(&edits(least)))?;
-        let mut bad = asked;
-        while bad - good > 1 {
-            let middle = good.midpoint(bad);
-            if self.works(&edits(middle)) { good = middle } else { bad = middle }
-        }
-        Some(good)
+        let works = |amount: usize| self.works(&edits(amount));
+        (least < asked && works(least)).then(|| bisect(least, asked, works))
     }
 
     fn fewer_gpus(&self) -> impl Iterator<Item = (Edit, usize)> {
@@ -361,7 +352,7 @@ impl<'a> EditSearch<'a> {
             &moments,
             at,
         );
-        open.take(MOST_MOMENTS).find_map(|moment| {
+        open.take(MAX_LATER_STARTS).find_map(|moment| {
             let edits = [also, &[Edit::StartAt(moment)]].concat();
             self.nodes_with(&edits).map(|nodes| ((edits, delay(moment)), nodes))
         })
@@ -425,11 +416,14 @@ pub(super) fn fewest(
     mut nodes: Vec<NodeId>,
     mut works: impl FnMut(&[NodeId]) -> bool,
 ) -> Vec<NodeId> {
-    if nodes.len() > FEW_NODES {
+    if nodes.len() > MAX_NODES_TRIED_SINGLY {
         let lengths = (0..nodes.len()).collect_vec();
         nodes.truncate(lengths.partition_point(|&length| !works(&nodes[..length])));
     }
-    for node in if nodes.len() > FEW_NODES { Vec::new() } else { nodes.clone() } {
+    if nodes.len() > MAX_NODES_TRIED_SINGLY {
+        return nodes;
+    }
+    for node in nodes.clone() {
         let rest = nodes.iter().copied().filter(|&other| other != node).collect_vec();
         if works(&rest) {
             nodes = rest;

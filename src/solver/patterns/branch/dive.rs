@@ -1,16 +1,18 @@
-//! From an optimum of the linear program to whole numbers. It has few fractions, at most two for
-//! each request.
+//! The dive, which gets from an optimum of the linear relaxation to whole numbers. Such an optimum
+//! has few fractions, at most two for each request.
 
 use itertools::Itertools;
 
-use super::{BranchAndPrice, PRICING_STEPS, TOLERANCE, is_fractional, rounded_up};
+use super::{BranchAndPrice, INTEGRALITY_TOLERANCE, is_fractional, rounded_up};
+use crate::solver::Stage;
+use crate::solver::limits::{MAX_DIVE_PRICING_STEPS, MAX_ROUNDING_CANDIDATES};
 use crate::solver::patterns::greedy;
 use crate::solver::patterns::master::LpSolution;
 
 impl BranchAndPrice<'_> {
     /// Keeps the whole part of every count, rounds the nearest up, and solves again until all are
-    /// whole.
-    pub(super) fn dive(&mut self, mut lp: LpSolution, bound: isize) {
+    /// whole. If they are from the start, the placement is credited to `lp_stage`.
+    pub(super) fn dive(&mut self, mut lp: LpSolution, bound: isize, lp_stage: Stage) {
         self.master.allow(&lp.alternatives.iter().map(|share| *share > 0.5).collect_vec());
         let mut kept = Vec::new();
         let mut target = rounded_up(lp.value).max(bound);
@@ -18,7 +20,7 @@ impl BranchAndPrice<'_> {
         loop {
             kept.resize(lp.nodes.len(), 0);
             for (column, nodes) in lp.nodes.iter().enumerate() {
-                let whole = (nodes + 10.0 * TOLERANCE) as usize;
+                let whole = (nodes + INTEGRALITY_TOLERANCE) as usize;
                 if whole > kept[column] {
                     kept[column] = whole;
                     self.master.take_at_least(column, whole);
@@ -29,22 +31,32 @@ impl BranchAndPrice<'_> {
             let nearest =
                 fractional.sorted_by(|one, other| other.1.fract().total_cmp(&one.1.fract()));
             let nearest = nearest.map(|(column, _)| column).collect_vec();
-            let is_last = nearest.is_empty() || self.is_far_out_of_work();
+            let is_last = nearest.is_empty() || self.is_dive_out_of_work();
+            // The first rounding is completed too, since that often meets the bound at once.
             if steps == 0 || is_last {
                 let counts = self.master.columns.iter().zip(&kept).filter(|(_, nodes)| **nodes > 0);
                 let counts = counts.map(|(key, &nodes)| (key.clone(), nodes)).collect();
-                self.update_incumbent(greedy::complete(self.component, counts));
+                let stage = if steps == 0 && nearest.is_empty() { lp_stage } else { Stage::Dive };
+                self.update_incumbent(greedy::complete(self.component, counts), stage);
             }
             if is_last || self.is_near(target) {
                 break;
             }
             steps += 1;
             let Some(next) = self.round_one_up(&nearest, &mut kept, target) else { break };
-            (target, lp) = (target.max(rounded_up(next.value)), next);
+            self.state
+                .log
+                .detail(format_args!("dive: rounding {steps} gives LP {:.3}", next.value));
+            target = target.max(rounded_up(next.value));
+            lp = next;
         }
-        kept.iter()
-            .positions(|&nodes| nodes > 0)
-            .for_each(|column| self.master.take_at_least(column, 0));
+        for column in kept.iter().positions(|&nodes| nodes > 0) {
+            self.master.take_at_least(column, 0);
+        }
+    }
+
+    fn is_dive_out_of_work(&self) -> bool {
+        self.work > self.limits.max_work_in_dive || self.state.deadline.has_passed()
     }
 
     /// Takes the first of a few candidates that keeps the program within the target, or else the
@@ -56,7 +68,8 @@ impl BranchAndPrice<'_> {
         target: isize,
     ) -> Option<LpSolution> {
         let mut tried = Vec::new();
-        for &column in nearest.iter().take(if self.is_out_of_work() { 1 } else { 3 }) {
+        let candidates = if self.is_out_of_work() { 1 } else { MAX_ROUNDING_CANDIDATES };
+        for &column in nearest.iter().take(candidates) {
             kept[column] += 1;
             let lp = self.with_kept(column, kept, target)?;
             if rounded_up(lp.value) <= target {
@@ -71,19 +84,16 @@ impl BranchAndPrice<'_> {
         self.with_kept(column, kept, rounded_up(value))
     }
 
+    /// Solves again after one kept count has changed, with new patterns while it misses the target.
     fn with_kept(&mut self, changed: usize, kept: &[usize], target: isize) -> Option<LpSolution> {
         self.master.take_at_least(changed, kept[changed]);
         let mut used = vec![0; self.component.classes.len()];
         self.master.columns.iter().zip(kept).for_each(|((class, _), nodes)| used[*class] += nodes);
+        let steps = self.pricing_steps.min(MAX_DIVE_PRICING_STEPS);
         loop {
-            let lp = self.solve()?;
-            if rounded_up(lp.value) <= target
-                || self.is_far_out_of_work()
-                || self
-                    .price_classes(&lp, &used, self.pricing_steps.min(PRICING_STEPS.start() * 4))
-                    .added
-                    == 0
-            {
+            let lp = self.solve_master()?;
+            let is_enough = rounded_up(lp.value) <= target || self.is_dive_out_of_work();
+            if is_enough || self.price_classes(&lp, &used, steps).added == 0 {
                 return Some(lp);
             }
         }

@@ -1,22 +1,20 @@
-//! The linear program for thousands of classes, as a series of small ones. In each, a class only
-//! moves nodes from the pattern that it has to the next best. That needs a bound and no row, so
-//! HiGHS sees only the rows that classes share, and one step of its dual simplex moves any number
-//! of classes.
+//! Sifting, which solves the master for thousands of classes as a series of small linear programs.
+//! In each, a class only moves nodes from the pattern that it has to the next best. That needs a
+//! bound and no row, so HiGHS sees only the rows that classes share, and one step of its dual
+//! simplex moves any number of classes.
 
 use std::ops::RangeInclusive;
 
 use highs::{ColProblem, HighsModelStatus};
 use itertools::Itertools;
 
-use super::{LpMethod, Optimum, model_of};
+use super::{LpMethod, Optimum};
 use crate::deadline::Deadline;
+use crate::solver::highs::{linear_program, solve_linear};
+use crate::solver::limits::{MAX_SIFTING_PASSES, SIFTING_GAP};
 use crate::solver::patterns::component::ClassId;
 use crate::solver::patterns::rows::{Added, Column, Rows};
 
-/// A solve ends once this share is left of what the patterns promised at first, since new ones will
-/// change the prices.
-const ENOUGH: f64 = 0.03;
-const MOST_PASSES: usize = 40;
 /// Less than this is rounding.
 const NOTHING: f64 = 1e-7;
 
@@ -45,7 +43,7 @@ pub(super) struct Sifting {
     shared: Vec<RangeInclusive<f64>>,
     penalties: Vec<Column>,
     alternatives: Vec<(Column, bool)>,
-    /// Of the shared rows.
+    /// The dual prices of the shared rows.
     duals: Vec<f64>,
 }
 
@@ -159,10 +157,8 @@ impl Sifting {
             .iter()
             .for_each(|(cost, entries)| program.add_column(*cost, 0.0.., rows.factors(entries)));
         let size = program.num_cols() + program.num_rows();
-        let mut model = model_of(program)?;
-        model.set_option("time_limit", deadline.left().as_secs_f64());
-        let solved =
-            model.try_solve().ok().filter(|solved| solved.status() == HighsModelStatus::Optimal)?;
+        let solved = solve_linear(linear_program(program)?, deadline.left())
+            .filter(|solved| solved.status() == HighsModelStatus::Optimal)?;
         let solution = solved.get_solution();
         let (alternatives, moves) = solution.columns().split_at(self.alternatives.len());
         let pairs = choices
@@ -173,6 +169,7 @@ impl Sifting {
             self.shares[other].nodes += moved;
         }
         self.duals = solution.dual_rows()[..self.shared.len()].to_vec();
+        // The factors make this about the microseconds that the pass took.
         let work = 300
             + self.shares.len() / 20
             + 2 * size
@@ -224,7 +221,7 @@ impl LpMethod for Sifting {
 
     fn solve(&mut self, deadline: Deadline) -> Option<Optimum> {
         let (mut profits, mut class_duals) = self.profits();
-        let mut enough = ENOUGH * self.promise(&profits, &class_duals);
+        let mut enough = SIFTING_GAP * self.promise(&profits, &class_duals);
         let mut lowest = f64::INFINITY;
         let mut work = 0;
         self.shares.iter_mut().for_each(|one| one.offered = false);
@@ -234,8 +231,8 @@ impl LpMethod for Sifting {
             (profits, class_duals) = self.profits();
             let promise = self.promise(&profits, &class_duals);
             work += optimum.work;
-            enough = enough.min(ENOUGH * optimum.value.abs());
-            if promise <= enough.max(100.0 * NOTHING) || pass == MOST_PASSES {
+            enough = enough.min(SIFTING_GAP * optimum.value.abs());
+            if promise <= enough.max(100.0 * NOTHING) || pass == MAX_SIFTING_PASSES {
                 let patterns =
                     self.shares[self.by_class.len()..].iter().map(|one| one.nodes).collect();
                 let duals = class_duals
@@ -245,7 +242,7 @@ impl LpMethod for Sifting {
                     .collect();
                 return Some(Optimum { patterns, duals, work, ..optimum });
             }
-            if lowest - optimum.value > ENOUGH * promise {
+            if lowest - optimum.value > SIFTING_GAP * promise {
                 self.shares.iter_mut().for_each(|one| one.offered = false);
             }
             lowest = optimum.value;

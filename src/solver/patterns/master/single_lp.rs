@@ -4,12 +4,13 @@ use std::time::Instant;
 
 use highs::{Col, ColProblem, HighsModelStatus, Model};
 
-use super::{LpMethod, Optimum, model_of};
+use super::{LpMethod, Optimum};
 use crate::deadline::Deadline;
+use crate::solver::highs::{growing_linear_program, solve_linear};
 use crate::solver::patterns::rows::{Added, Column, Rows};
 
 pub(super) struct SingleLp {
-    /// Gone if HiGHS has failed.
+    /// It is gone if HiGHS has failed.
     model: Option<Model>,
     made: Instant,
     rows: Added,
@@ -24,11 +25,8 @@ impl SingleLp {
         for (cost, entries) in rows.penalty_columns() {
             program.add_column(cost, 0.0.., added.factors(&entries));
         }
-        let mut model = model_of(program);
-        // Primal after new columns and dual after new bounds.
-        model.iter_mut().for_each(|model| model.set_option("simplex_strategy", 0));
         let mut single_lp = Self {
-            model,
+            model: growing_linear_program(program),
             made: Instant::now(),
             rows: added,
             alternatives: Vec::new(),
@@ -70,17 +68,16 @@ impl LpMethod for SingleLp {
     }
 
     fn solve(&mut self, deadline: Deadline) -> Option<Optimum> {
-        let mut model = self.model.take()?;
-        // HiGHS's clock runs on from one solve to the next.
-        model.set_option("time_limit", (self.made.elapsed() + deadline.left()).as_secs_f64());
+        let model = self.model.take()?;
         let size = model.num_cols() + model.num_rows();
-        let solved = model.try_solve().ok()?;
+        let solved = solve_linear(model, self.made.elapsed() + deadline.left())?;
         let solution = solved.get_solution();
         let optimum = (solved.status() == HighsModelStatus::Optimal).then(|| Optimum {
             value: solved.objective_value(),
             patterns: self.patterns.iter().map(|&column| solution[column]).collect(),
             alternatives: self.alternatives.iter().map(|&column| solution[column]).collect(),
             duals: solution.dual_rows().to_vec(),
+            // The factors make this about the microseconds that the solve took.
             work: 100 + size / 4 + solved.simplex_iteration_count() as usize * (10 + size / 200),
         });
         self.model = Some(solved.into());

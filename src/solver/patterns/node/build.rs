@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use by_address::ByAddress;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::capacity::{
-    Availability, Count, GpuGroup, Hardware, HiddenClaim, HolderId, Interned, LimitTable,
-    NodeCapacity, count,
+    Availability, Count, GpuGroup, Hardware, HiddenClaim, HolderId, LimitTable, NodeCapacity,
+    Shared, count,
 };
-use crate::cluster::{
-    CoreSet, GpuSet, HiddenIds, Holding, Id, Megabytes, Node, NodeId, Reservation, Time,
-};
+use crate::cluster::{CoreSet, GpuSet, HiddenIds, Holding, Id, Node, NodeId, Reservation, Time};
+use crate::request::objective::PerObjective;
 use crate::solver::Goal;
 use crate::solver::patterns::catalogue::Catalogue;
 use crate::solver::patterns::timeline::WindowId;
@@ -20,7 +20,7 @@ use crate::solver::patterns::timeline::WindowId;
 /// One kind of hardware, with what it takes to count its ids.
 struct HardwareKind<'p> {
     example: &'p Node,
-    hardware: Interned<Hardware>,
+    hardware: Shared<Hardware>,
     gpu_groups: Vec<GpuSet>,
     all: Holding,
     regular: bool,
@@ -36,9 +36,15 @@ pub(in crate::solver::patterns) struct CapacityBuilder<'c, 'p> {
     catalogue: &'c Catalogue<'p>,
     hardware_kinds: Vec<HardwareKind<'p>>,
     limit_tables: HashSet<Arc<LimitTable>>,
-    /// For a node that is not partly reserved: its limit table, whether that is regular, and the
-    /// instant of each budget.
-    plain: (Interned<LimitTable>, bool, Vec<Time>),
+    plain: PlainLimits,
+}
+
+/// What all nodes that are not partly reserved have in common.
+struct PlainLimits {
+    limit_table: Shared<LimitTable>,
+    regular: bool,
+    /// The instant of each limit on memory.
+    instants: Vec<Time>,
 }
 
 impl<'c, 'p> CapacityBuilder<'c, 'p> {
@@ -52,11 +58,8 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
         // tightest.
         let (instants, budgets): (_, Vec<_>) =
             timeline.instants(&[]).into_iter().unique_by(|(_, windows)| windows.clone()).unzip();
-        let plain = (
-            Interned(Arc::new(limit_table(windows, &limits, windows, &budgets))),
-            regular,
-            instants,
-        );
+        let limit_table = ByAddress(Arc::new(limit_table(windows, &limits, windows, &budgets)));
+        let plain = PlainLimits { limit_table, regular, instants };
         Self { catalogue, hardware_kinds: Vec::new(), limit_tables: HashSet::new(), plain }
     }
 
@@ -77,7 +80,8 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
                 _ => Availability::Part,
             }
         };
-        let (limit_table, regular, instants) = &self.plain;
+        let before = problem.node_before(id);
+        let PlainLimits { limit_table, regular, instants } = &self.plain;
         let mut capacity = NodeCapacity {
             hardware: hardware_kind.hardware.clone(),
             limit_table: limit_table.clone(),
@@ -87,7 +91,10 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
             budgets: Vec::new(),
             availabilities: timeline.windows.iter().map(|window| availability(window)).collect(),
             hidden_claims: Vec::new(),
-            untouched: problem.is_untouched(id),
+            untouched: before.is_untouched,
+            opening_costs: PerObjective::of(&self.catalogue.objectives, |objective| {
+                objective.opening_cost(&before)
+            }),
             rank: if self.catalogue.goals.contains(&Goal::Rank) {
                 cluster.nodes.hardware_index().rank(id)
             } else {
@@ -98,7 +105,7 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
         if cluster.reservations_on(id).any(|held| !held.is_whole() || held.budget().is_some()) {
             let limit_table = Arc::new(self.beside_reservations(id, hardware_kind, &mut capacity));
             capacity.limit_table =
-                Interned(Arc::clone(self.limit_tables.get(&limit_table).unwrap_or(&limit_table)));
+                ByAddress(Arc::clone(self.limit_tables.get(&limit_table).unwrap_or(&limit_table)));
             self.limit_tables.insert(limit_table);
             return capacity;
         }
@@ -119,7 +126,8 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
             hardware_kind.count(&free, &mut capacity.stocks);
         }
         self.count_unreserved(id, hardware_kind, &mut capacity);
-        capacity.budgets = instants.iter().map(|&instant| self.memory_left(id, instant)).collect();
+        capacity.budgets =
+            instants.iter().map(|&instant| problem.memory_left(id, instant)).collect();
         capacity
     }
 
@@ -141,14 +149,7 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
             })
     }
 
-    fn memory_left(&self, id: NodeId, instant: Time) -> Megabytes {
-        let problem = self.catalogue.problem;
-        let used = problem
-            .cluster
-            .memory_in_use(id, instant, problem.counts_jobs(), |held| problem.counts(held));
-        problem.cluster.nodes[id].usable_memory().less(used)
-    }
-
+    /// Appends the stock that no reservation holds at the latest start.
     fn count_unreserved(
         &self,
         id: NodeId,
@@ -174,6 +175,7 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
         hardware_kind.count(&hardware_kind.without(&reserved), &mut capacity.stocks);
     }
 
+    /// Fills in the capacity of a node that is partly reserved, which needs limits of its own.
     fn beside_reservations(
         &self,
         id: NodeId,
@@ -252,7 +254,7 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
             .map(|held| held.schedule);
         let mut tightest = IndexMap::new();
         for (instant, windows) in timeline.instants(&budgeted.collect_vec()) {
-            let left = self.memory_left(id, instant);
+            let left = problem.memory_left(id, instant);
             tightest.entry(windows).and_modify(|least| *least = left.min(*least)).or_insert(left);
         }
         capacity.budgets = tightest.values().copied().collect();
@@ -348,7 +350,7 @@ impl<'p> HardwareKind<'p> {
             node.restricted.cores.is_empty() && node.gpus.iter().all(|gpu| gpu.affinity.len() <= 1);
         Self {
             example: node,
-            hardware: Interned(Arc::new(hardware)),
+            hardware: ByAddress(Arc::new(hardware)),
             gpu_groups: members,
             all,
             regular,

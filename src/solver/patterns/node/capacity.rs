@@ -2,19 +2,19 @@
 //! choose among all that its earlier competitors could: handing them out in that order then never
 //! fails while the counts add up.
 
-use std::hash::{Hash, Hasher};
-use std::ops::Deref;
 use std::sync::Arc;
 
+use by_address::ByAddress;
 use itertools::Itertools;
 
 use crate::cluster::Megabytes;
+use crate::request::objective::PerObjective;
 use crate::solver::patterns::catalogue::KindId;
 
-/// Of GPUs or cores. Signed, since it is mostly what is left after a subtraction.
+/// A number of GPUs or cores. It is signed, since it is mostly what is left after a subtraction.
 pub(in crate::solver::patterns) type Count = i32;
 
-/// More than any node has, and little enough to add up.
+/// The cap is more than any node has, and little enough to add up without an overflow.
 pub(in crate::solver::patterns) fn count(amount: usize) -> Count {
     amount.min(1 << 20) as Count
 }
@@ -22,37 +22,8 @@ pub(in crate::solver::patterns) fn count(amount: usize) -> Count {
 /// Someone who holds ids: a window, or after the windows a [`HiddenClaim`].
 pub(in crate::solver::patterns) type HolderId = usize;
 
-/// Compared by address, for values of which only one copy is ever made.
-#[derive(Debug)]
-pub(in crate::solver::patterns) struct Interned<T>(pub Arc<T>);
-
-impl<T> Clone for Interned<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T> Deref for Interned<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T> PartialEq for Interned<T> {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl<T> Eq for Interned<T> {}
-
-impl<T> Hash for Interned<T> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.0).hash(state);
-    }
-}
+/// A value of which only one copy is ever made, so that comparing its address is enough.
+pub(in crate::solver::patterns) type Shared<T> = ByAddress<Arc<T>>;
 
 /// GPUs of one type that are near the same cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -132,8 +103,8 @@ pub(in crate::solver::patterns) enum Availability {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::solver::patterns) struct NodeCapacity {
-    pub hardware: Interned<Hardware>,
-    pub limit_table: Interned<LimitTable>,
+    pub hardware: Shared<Hardware>,
+    pub limit_table: Shared<LimitTable>,
     /// A stock for each limit, and then the stock that is unreserved at the latest start.
     pub stocks: Vec<Count>,
     pub budgets: Vec<Megabytes>,
@@ -141,7 +112,9 @@ pub(in crate::solver::patterns) struct NodeCapacity {
     pub hidden_claims: Vec<HiddenClaim>,
     /// A reservation here would be the node's first.
     pub untouched: bool,
-    /// Zero unless ranks are a goal.
+    /// What each objective that is minimised charges for using the node at all.
+    pub opening_costs: PerObjective<usize>,
+    /// It is zero unless ranks are a goal.
     pub rank: usize,
     /// Whatever fits by count fits id by id. Otherwise only the reverse holds.
     pub regular: bool,

@@ -7,11 +7,9 @@ use super::capacity::{Count, NodeCapacity};
 use super::load::Load;
 use super::packing::Packer;
 use crate::cluster::{Holding, NodeId};
+use crate::solver::limits::MAX_FITTER_STEPS;
 use crate::solver::patterns::catalogue::Catalogue;
 use crate::solver::{NodeCost, Tenant};
-
-/// Far more than a solve allows, since few nodes are looked at this closely.
-const MOST_STEPS: usize = 50_000;
 
 /// What a request takes of one socket.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -58,12 +56,11 @@ impl<'c> Fitter<'c> {
         fits.then(|| load.pack()).flatten().map(|packed| packed.sure)
     }
 
-    /// The GPUs that are stranded on the node before anything is placed.
-    pub fn stranded_before(&mut self, node: NodeId) -> usize {
+    /// What the node costs before anything is placed.
+    pub fn cost_before(&mut self, node: NodeId) -> NodeCost {
         let capacity = self.visit(node);
-        self.packer
-            .pack(self.catalogue, &capacity, &[], &[], MOST_STEPS)
-            .map_or(0, |packed| packed.cost.stranded_gpus)
+        let packed = self.packer.pack(self.catalogue, &capacity, &[], &[], MAX_FITTER_STEPS);
+        packed.map(|packed| packed.cost).unwrap_or_default()
     }
 
     /// Given what the first tenants hold, the least that the node can still cost, with the splits
@@ -80,7 +77,7 @@ impl<'c> Fitter<'c> {
         // Only totals of unrestricted cores are kept, and those are not the packer's concern.
         fixed.chunks_mut(capacity.hardware.width()).for_each(|stock| stock[stock.len() - 1] = 0);
         let items = tenants.iter().map(|tenant| self.catalogue.item(tenant)).collect_vec();
-        let packed = self.packer.pack(self.catalogue, &capacity, &items, &fixed, MOST_STEPS);
+        let packed = self.packer.pack(self.catalogue, &capacity, &items, &fixed, MAX_FITTER_STEPS);
         let shares = self.packer.stock_of(&capacity, held.len()).map_or(Vec::new(), |stock| {
             let share = |socket| {
                 let near = capacity

@@ -4,10 +4,8 @@ use super::capacity::{Availability, Count, NodeCapacity};
 use super::packing::{Packed, Packer};
 use crate::cluster::Megabytes;
 use crate::solver::NodeCost;
+use crate::solver::limits::MAX_PACKING_STEPS;
 use crate::solver::patterns::catalogue::{Catalogue, Item, ItemId};
-
-/// For one packing. A node with few requests takes a small part of this.
-const MOST_STEPS: usize = 1500;
 
 /// A [`Cut`](crate::solver::Cut) as one node capacity sees it, in which equivalent items count as
 /// the same.
@@ -36,16 +34,15 @@ impl<'l> Load<'l> {
         capacity: &'l NodeCapacity,
         class_cuts: &'l [ClassCut],
     ) -> Self {
-        let (items, left, memory_left, packer, symmetry_key) = Default::default();
         let mut load = Self {
             catalogue,
             capacity,
             class_cuts,
-            items,
-            left,
-            memory_left,
-            packer,
-            symmetry_key,
+            items: Vec::new(),
+            left: Vec::new(),
+            memory_left: Vec::new(),
+            packer: Packer::default(),
+            symmetry_key: Vec::new(),
         };
         load.move_to(capacity, class_cuts);
         load
@@ -53,7 +50,8 @@ impl<'l> Load<'l> {
 
     /// Starts again in another node capacity, which saves the allocations of a new load.
     pub fn move_to(&mut self, capacity: &'l NodeCapacity, class_cuts: &'l [ClassCut]) {
-        (self.capacity, self.class_cuts) = (capacity, class_cuts);
+        self.capacity = capacity;
+        self.class_cuts = class_cuts;
         self.items.clear();
         self.memory_left.clone_from(&capacity.budgets);
         self.left.clear();
@@ -153,15 +151,11 @@ impl<'l> Load<'l> {
             self.symmetry_key.sort_unstable();
         }
         for class_cut in self.class_cuts {
+            // Both lists are sorted, so one pass shows whether the load has all of the cut's items.
             let mut present = self.symmetry_key.iter();
+            let is_present = |wanted: &usize| present.any(|key| key == wanted);
             match class_cut.cost {
-                None if class_cut
-                    .symmetry_key
-                    .iter()
-                    .all(|cut_key| present.any(|symmetry_key| symmetry_key == cut_key)) =>
-                {
-                    return None;
-                }
+                None if class_cut.symmetry_key.iter().all(is_present) => return None,
                 Some(cost) if class_cut.symmetry_key == self.symmetry_key => {
                     least = least.max(cost)
                 }
@@ -169,7 +163,7 @@ impl<'l> Load<'l> {
             }
         }
         let packed =
-            self.packer.pack(self.catalogue, self.capacity, &self.items, &[], MOST_STEPS)?;
+            self.packer.pack(self.catalogue, self.capacity, &self.items, &[], MAX_PACKING_STEPS)?;
         Some(Packed {
             cost: packed.cost.max(least),
             sure: packed.sure && self.capacity.regular,

@@ -6,11 +6,10 @@ use std::cmp::Reverse;
 
 use super::capacity::{Count, HolderId, NodeCapacity};
 use crate::request::Affinity;
+use crate::request::objective::Leftover;
+use crate::solver::limits::MAX_STRANDING_CHOICES;
 use crate::solver::patterns::catalogue::{Catalogue, ItemId, KindId};
 use crate::solver::{CoreSockets, NodeCost};
-
-/// Beyond this many ways to share out stranded GPUs among the sockets, not all are tried.
-const MOST_STRANDING_CHOICES: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::solver::patterns) struct Packed {
@@ -22,6 +21,15 @@ pub(in crate::solver::patterns) struct Packed {
     pub decided: bool,
 }
 
+/// The best packing that a search has found.
+#[derive(Clone, Copy)]
+struct Found {
+    stranded_gpus: usize,
+    /// Its cores were really shared out, and not only shown to pass Hall's condition.
+    sure: bool,
+}
+
+/// What an item or an existing reservation needs of the node.
 #[derive(Clone, Copy)]
 struct Claim {
     /// Among the items, or `None` for a hidden claim.
@@ -86,8 +94,8 @@ struct PackingSearch<'s> {
     splits: Option<usize>,
     /// The search ends at this many stranded GPUs.
     enough: usize,
-    best: Option<(usize, bool)>,
-    most_steps: usize,
+    best: Option<Found>,
+    max_steps: usize,
 }
 
 impl Packer {
@@ -99,9 +107,9 @@ impl Packer {
         capacity: &NodeCapacity,
         items: &[ItemId],
         fixed: &[Count],
-        most_steps: usize,
+        max_steps: usize,
     ) -> Option<Packed> {
-        let covering = self.assign(catalogue, capacity, items);
+        let covering = self.prepare(catalogue, capacity, items);
         let covers_all = covering.is_some();
         self.steps = 0;
         let width = capacity.hardware.width();
@@ -116,7 +124,7 @@ impl Packer {
             splits: None,
             enough: 0,
             best: None,
-            most_steps,
+            max_steps,
         };
         for claim in 0..search.packer.claims.len() {
             let stock = search.packer.claims[claim]
@@ -133,18 +141,21 @@ impl Packer {
         if !fixed.is_empty() && search.packer.left.iter().any(|&left| left < 0) {
             return None;
         }
-        let mut packed = search.cheapest();
-        if let Some(packed) = packed.as_mut().filter(|_| catalogue.counts_stranded)
-            && covering.is_some_and(|item| catalogue.demand(item).request.shape.locks_gpus())
-        {
-            packed.cost.stranded_gpus =
-                capacity.hardware.totals(&capacity.hardware.all)[0] as usize;
+        let cheapest = search.cheapest();
+        if self.steps > max_steps {
+            return Some(Packed { cost: NodeCost::default(), sure: false, decided: false });
         }
-        if self.steps > most_steps {
-            Some(Packed { cost: NodeCost::default(), sure: false, decided: false })
-        } else {
-            packed
+        let (Found { mut stranded_gpus, sure }, split) = cheapest?;
+        // A whole node that was asked for without GPUs strands them all.
+        if covering.is_some_and(|item| catalogue.demand(item).request.shape.locks_gpus()) {
+            stranded_gpus = capacity.hardware.totals(&capacity.hardware.all)[0] as usize;
         }
+        let left = Leftover { stranded_gpus };
+        Some(Packed {
+            cost: NodeCost::new(&catalogue.objectives, &left, split),
+            sure,
+            decided: true,
+        })
     }
 
     /// What the item at this position has in the last packing.
@@ -153,8 +164,9 @@ impl Packer {
         self.best_taken.chunks(capacity.hardware.width()).nth(claim)
     }
 
-    /// Returns the item that holds the whole node at the latest start, if one does.
-    fn assign(
+    /// Sets up the claims and their stocks. Returns the item that holds the whole node at the
+    /// latest start, if one does.
+    fn prepare(
         &mut self,
         catalogue: &Catalogue<'_>,
         capacity: &NodeCapacity,
@@ -222,41 +234,34 @@ impl Packer {
 }
 
 impl PackingSearch<'_> {
-    fn cheapest(&mut self) -> Option<Packed> {
-        let packed = |(stranded_gpus, sure), split| Packed {
-            cost: NodeCost { stranded_gpus, split },
-            sure,
-            decided: true,
-        };
+    /// The fewest stranded GPUs, and the fewest split claims with which those are reached.
+    fn cheapest(&mut self) -> Option<(Found, usize)> {
         let all_local = self.run(Some(0));
-        let flexible = self
-            .packer
-            .claims
-            .iter()
-            .filter(|claim| claim.affinity == Affinity::PreferLocal)
-            .count();
-        if flexible == 0 || all_local.is_some_and(|(stranded, _)| stranded == 0) {
-            return all_local.map(|found| packed(found, 0));
+        let claims = self.packer.claims.iter();
+        let flexible = claims.filter(|claim| claim.affinity == Affinity::PreferLocal).count();
+        if flexible == 0 || all_local.is_some_and(|found| found.stranded_gpus == 0) {
+            return Some((all_local?, 0));
         }
-        self.enough = self.run(None)?.0;
+        self.enough = self.run(None)?.stranded_gpus;
         (usize::from(all_local.is_none())..=flexible).find_map(|split| {
-            self.run(Some(split))
-                .filter(|(stranded, _)| *stranded <= self.enough)
-                .map(|found| packed(found, split))
+            let found = self.run(Some(split))?;
+            (found.stranded_gpus <= self.enough).then_some((found, split))
         })
     }
 
-    fn run(&mut self, splits: Option<usize>) -> Option<(usize, bool)> {
-        (self.splits, self.best) = (splits, None);
+    fn run(&mut self, splits: Option<usize>) -> Option<Found> {
+        self.splits = splits;
+        self.best = None;
         self.assign(0);
         self.best
     }
 
     fn is_over(&self) -> bool {
-        self.packer.steps > self.most_steps
-            || self.best.is_some_and(|(stranded, _)| stranded <= self.enough)
+        self.packer.steps > self.max_steps
+            || self.best.is_some_and(|found| found.stranded_gpus <= self.enough)
     }
 
+    /// How much the claim can still take of one column of a stock.
     fn available(&self, claim: usize, column: usize) -> Count {
         let (first, last) = self.packer.claims[claim].rows;
         self.packer.rows[first..last]
@@ -327,22 +332,21 @@ impl PackingSearch<'_> {
         let Some(&gpu_group) = self.capacity.hardware.gpu_groups.get(position) else { return };
         let Claim { kind, position: item, gpus: all_gpus, cores: all_cores, .. } =
             self.packer.claims[claim];
-        let elsewhere = matches!(core_rule, CoreRule::OnlyOn(socket) if gpu_group.socket.is_some_and(|own| own != socket));
-        let usable = !elsewhere && kind.is_none_or(|kind| kind == gpu_group.kind);
-        for gpus in (1..=if usable { wanted.min(self.available(claim, position)) } else { 0 }).rev()
-        {
-            let (column, cores) = match (
-                gpu_group.socket.map(|socket| self.capacity.hardware.cores_at(socket)),
-                core_rule,
-            ) {
+        let is_elsewhere = match (core_rule, gpu_group.socket) {
+            (CoreRule::OnlyOn(chosen), Some(own)) => chosen != own,
+            _ => false,
+        };
+        let is_usable = !is_elsewhere && kind.is_none_or(|kind| kind == gpu_group.kind);
+        let most = if is_usable { wanted.min(self.available(claim, position)) } else { 0 };
+        let core_column = gpu_group.socket.map(|socket| self.capacity.hardware.cores_at(socket));
+        // The controller holds at least one core on each socket that supplies a GPU.
+        let needs_a_core = item.is_some() && self.core_sockets != CoreSockets::AnySocket;
+        for gpus in (1..=most).rev() {
+            let (column, cores) = match (core_column, core_rule) {
                 (Some(column), CoreRule::CoresEach(each)) => (column, each * gpus),
-                (Some(column), CoreRule::Loose)
-                    if item.is_some() && self.core_sockets != CoreSockets::AnySocket =>
-                {
-                    (
-                        column,
-                        if gpus == all_gpus && self.is_confined(all_gpus) { all_cores } else { 1 },
-                    )
+                (Some(column), CoreRule::Loose) if needs_a_core => {
+                    let takes_all_here = gpus == all_gpus && self.is_confined(all_gpus);
+                    (column, if takes_all_here { all_cores } else { 1 })
                 }
                 _ => (position, 0),
             };
@@ -371,47 +375,49 @@ impl PackingSearch<'_> {
             - last.map(|claim| self.taken(claim, column)).sum::<Count>()
     }
 
-    /// Every GPU has its holder. Tries each choice of how many GPUs each socket may strand, and
-    /// shares out the other cores.
+    /// Notes the sockets on which the cores that are still to be shared out could strand GPUs.
+    /// Returns how many are stranded wherever those cores go.
+    fn note_sockets_at_risk(&mut self) -> Count {
+        let hardware = &self.capacity.hardware;
+        let claims = &self.packer.claims;
+        let active = (0..claims.len()).filter(|&claim| claims[claim].covers_latest_start);
+        let missing: Count = active.map(|claim| self.cores_missing(claim)).sum();
+        let mut spare_cores = 0;
+        let mut certain = 0;
+        for socket in 0..hardware.sockets {
+            let cores = self.spare(hardware.cores_at(socket)).max(0);
+            let gpus = self.spare_gpus(Some(socket));
+            spare_cores += cores;
+            certain += (gpus - cores).max(0);
+            let spare = (cores - gpus).max(0);
+            let at_risk = gpus.min(cores).min(missing - spare);
+            if at_risk > 0 {
+                self.packer.sockets_at_risk.push(SocketAtRisk { socket, spare, at_risk });
+            }
+        }
+        certain + (self.spare_gpus(None) - (spare_cores - missing).max(0)).max(0)
+    }
+
+    /// The spare GPUs of a socket, or with `None` those that are tied to no one socket.
+    fn spare_gpus(&self, socket: Option<usize>) -> Count {
+        let gpu_groups = self.capacity.hardware.gpu_groups.iter().enumerate();
+        let near = gpu_groups.filter(|(_, gpu_group)| gpu_group.socket == socket);
+        near.map(|(column, _)| self.spare(column)).sum::<Count>().max(0)
+    }
+
+    /// Once every GPU has its holder, this tries each choice of how many GPUs each socket may
+    /// strand, and shares out the other cores.
     fn assign_cores(&mut self) {
         let hardware = &self.capacity.hardware;
-        let mut certain = 0;
         self.packer.steps += self.packer.claims.len();
         self.packer.sockets_at_risk.clear();
-        if self.counts_stranded {
-            let last = (0..self.packer.claims.len())
-                .filter(|&claim| self.packer.claims[claim].covers_latest_start);
-            let (missing, mut spare_cores): (Count, Count) =
-                (last.map(|claim| self.cores_missing(claim)).sum(), 0);
-            let spare_gpus = |search: &Self, socket: Option<usize>| {
-                let near = hardware
-                    .gpu_groups
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, gpu_group)| gpu_group.socket == socket);
-                near.map(|(column, _)| search.spare(column)).sum::<Count>().max(0)
-            };
-            for socket in 0..hardware.sockets {
-                let cores = self.spare(hardware.cores_at(socket)).max(0);
-                let gpus = spare_gpus(self, Some(socket));
-                spare_cores += cores;
-                certain += (gpus - cores).max(0);
-                let spare = (cores - gpus).max(0);
-                let at_risk = gpus.min(cores).min(missing - spare);
-                self.packer.sockets_at_risk.extend((at_risk > 0).then_some(SocketAtRisk {
-                    socket,
-                    spare,
-                    at_risk,
-                }));
-            }
-            certain += (spare_gpus(self, None) - (spare_cores - missing).max(0)).max(0);
-        }
+        let certain = if self.counts_stranded { self.note_sockets_at_risk() } else { 0 };
         let mut choices = 1;
         let all_at_risk = self.packer.sockets_at_risk.len();
-        self.packer.sockets_at_risk.retain(|sockets_at_risk| {
-            let with = choices * (sockets_at_risk.at_risk as usize + 1);
-            choices = if with <= MOST_STRANDING_CHOICES { with } else { choices };
-            with <= MOST_STRANDING_CHOICES
+        self.packer.sockets_at_risk.retain(|socket| {
+            let with = choices * (socket.at_risk as usize + 1);
+            choices = if with <= MAX_STRANDING_CHOICES { with } else { choices };
+            with <= MAX_STRANDING_CHOICES
         });
         let complete = self.packer.sockets_at_risk.len() == all_at_risk;
         self.note_allowed_sockets();
@@ -431,10 +437,11 @@ impl PackingSearch<'_> {
                     self.packer.allowance[socket] = spare + here;
                 }
             }
-            if self.best.is_none_or(|(least, _)| (stranded as usize) < least) {
+            let stranded_gpus = stranded as usize;
+            if self.best.is_none_or(|best| stranded_gpus < best.stranded_gpus) {
                 let shared = self.share_cores();
                 if shared || self.satisfies_hall() {
-                    self.best = Some((stranded as usize, shared && complete));
+                    self.best = Some(Found { stranded_gpus, sure: shared && complete });
                 }
             }
         }
@@ -493,8 +500,8 @@ impl PackingSearch<'_> {
             if self.packer.claims[claim].covers_latest_start { cores } else { 0 };
     }
 
-    /// Greedily, with those first that have a single socket, and each from the socket that has
-    /// most.
+    /// Shares out the missing cores greedily: first to the claims that have a single socket, and
+    /// each from the socket that has most. Returns whether all got theirs.
     fn share_cores(&mut self) -> bool {
         let sockets = self.capacity.hardware.sockets;
         let claims = self.packer.claims.len();

@@ -6,12 +6,13 @@ use rustc_hash::FxHashMap;
 use super::load::Load;
 use super::packing::Packed;
 
-/// So many fill a table of 1,024 places, which takes 50 KB.
-const MOST_KEPT: usize = 896;
-const MOST_ITEMS: usize = 8;
+/// So many fill a hash table of 1,024 places, which is small enough to keep for every class.
+const MAX_KEPT: usize = 896;
+/// Larger patterns are rare, and would make every key longer.
+const MAX_ITEMS: usize = 8;
 
 /// Items in order, padded with `u16::MAX`.
-type Key = [u16; MOST_ITEMS];
+type Key = [u16; MAX_ITEMS];
 
 #[derive(Default)]
 pub(in crate::solver::patterns) struct PackingCache(FxHashMap<Key, (Option<Packed>, usize)>);
@@ -24,7 +25,7 @@ impl PackingCache {
             return *known;
         }
         let found = (load.pack(), load.packer.steps);
-        if self.0.len() == MOST_KEPT {
+        if self.0.len() == MAX_KEPT {
             self.0.clear();
         }
         self.0.extend(key.map(|key| (key, found)));
@@ -33,7 +34,7 @@ impl PackingCache {
 }
 
 fn key_of(load: &Load<'_>) -> Option<Key> {
-    let mut key = [u16::MAX; MOST_ITEMS];
+    let mut key = [u16::MAX; MAX_ITEMS];
     for (position, &item) in load.items.iter().enumerate() {
         *key.get_mut(position)? = u16::try_from(item).ok().filter(|&item| item < u16::MAX)?;
     }
