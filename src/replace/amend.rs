@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::draft::bare_line;
+use super::replacement::is_about_nodes;
 use super::{jobs, staying};
 use crate::cluster::{Cluster, Comment, Flag, NodeId, Reservation, Schedule};
 use crate::command::{Change, NodeList, ReservationLine};
@@ -12,17 +13,13 @@ use crate::plan::Planner;
 use crate::plan::existing::{self, Difference, possible_holdings};
 use crate::request::{Length, Objective, Request, Start};
 
-pub(super) struct Amender<'a> {
+pub(super) struct Updater<'a> {
     pub planner: Planner<'a>,
     pub request: &'a Request,
     pub old: &'a Reservation,
 }
 
-pub(super) fn is_about_nodes(difference: &Difference) -> bool {
-    matches!(difference.key, "nodes" | "apart_from")
-}
-
-impl Amender<'_> {
+impl Updater<'_> {
     /// The update, and the reservation after it. `None` if none makes the reservation meet its
     /// request, or if that would take what others hold.
     pub fn amend(

@@ -2,9 +2,19 @@
 //! and otherwise by making them again under the same name (rule `no-resize`). Nothing is remembered
 //! between plans, so every state that the commands pass through is one from which planning again
 //! gets to the end.
+//!
+//! A plan is built up in a [`Draft`], in this order:
+//!
+//! 1. `remains` clears what an earlier script left, and `prune` what the file no longer has.
+//! 2. `classify` makes the updates (`amend`), and lists the reservations that must be replaced.
+//! 3. `staying` chooses their nodes, as many of the old ones as possible.
+//! 4. `handover` makes each one's successor before it deletes it, through `overlay` where both
+//!    need the same cores and GPUs. `gap` is the last resort.
+//! 5. The new requests are planned on the result.
 
 mod amend;
-mod cover;
+mod classify;
+mod cutover;
 mod draft;
 mod gap;
 mod handover;
@@ -12,23 +22,26 @@ mod jobs;
 mod overlay;
 mod prune;
 mod remains;
+mod replacement;
 mod staying;
-mod turn;
 
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, IdSet, Job, NodeId, Reservation, Rule, Warning};
-use crate::command::{Before, Command, JobLine, ReadBack, Step, Upkeep};
-use crate::plan::existing::{self, Difference};
+use crate::cluster::{Cluster, Reservation, Rule, Warning};
+use crate::command::{Before, Command, JobLine, Upkeep};
+use crate::plan::existing::Difference;
 use crate::plan::{
-    Differences, Means, Outcome, Placed, Placement, Plan, Planner, SearchOptions, Totals,
-    Undecided, UndecidedReason,
+    Differences, Outcome, Placed, Placement, Plan, Planner, SearchOptions, Totals, Undecided,
+    UndecidedReason,
 };
-use crate::request::{Batch, Entries, Request, Start};
+use crate::request::{Batch, Entries};
+use classify::{Classified, classify};
 use draft::Draft;
-use handover::{Handover, Target};
+use handover::Handover;
+pub(crate) use replacement::Keep;
+use replacement::{ReplaceError, Replacement, Target};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Replacer<'a> {
@@ -40,53 +53,12 @@ pub(crate) struct Replacer<'a> {
 }
 
 pub(crate) struct Replanned {
-    /// With the updates made and without the replaced reservations. The plan's placements go on top
-    /// of this.
+    /// The cluster with the updates made and without the replaced reservations. The plan's
+    /// placements go on top of this.
     pub cluster: Cluster,
     /// The requests that the plan answers, whose starts have been brought up to date.
     pub batch: Batch,
     pub plan: Plan,
-}
-
-/// How much of what exists is to be kept.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Keep {
-    /// Whatever meets its request, and of the rest as much as possible.
-    Most,
-    /// Each is made again, even if it meets its request, on as many of its nodes as possible.
-    Nodes,
-    /// Each is made again wherever the objective is best.
-    Nothing,
-}
-
-/// A reservation that is to be made again.
-struct Retiree {
-    name: String,
-    /// It can be a stand-in.
-    old: Reservation,
-    request: Request,
-    differences: Vec<Difference>,
-    /// The nodes on which its jobs run.
-    in_use: IdSet<NodeId>,
-}
-
-/// The state of affairs once everything that can be updated has been.
-struct Sorted {
-    draft: Draft,
-    retirees: Vec<Retiree>,
-    batch: Batch,
-}
-
-/// Why there is no plan, although the requests may fit.
-enum Halt {
-    BadRequest(String),
-    NoWay(Warning),
-}
-
-impl From<Warning> for Halt {
-    fn from(obstacle: Warning) -> Self {
-        Self::NoWay(obstacle)
-    }
 }
 
 impl Replacer<'_> {
@@ -95,14 +67,11 @@ impl Replacer<'_> {
     pub fn plan(&self, batch: &Batch, keep: Keep) -> Result<Replanned, String> {
         match self.search(batch, keep) {
             Ok(replanned) => Ok(replanned),
-            Err(Halt::BadRequest(cause)) => Err(cause),
-            Err(Halt::NoWay(_)) if self.planner.deadline.has_passed() => {
+            Err(ReplaceError::BadRequest(cause)) => Err(cause),
+            Err(ReplaceError::NoCommands(_)) if self.planner.deadline.has_passed() => {
                 Ok(self.unknown(batch, Undecided::time_limit()))
             }
-            Err(Halt::NoWay(cause)) => Ok(self.unknown(
-                batch,
-                Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause]),
-            )),
+            Err(ReplaceError::NoCommands(cause)) => Ok(self.unknown(batch, no_commands(cause))),
         }
     }
 
@@ -111,34 +80,37 @@ impl Replacer<'_> {
         Replanned { cluster: self.planner.cluster.clone(), batch: batch.clone(), plan }
     }
 
-    /// Tries the nodes that the retirees have, then as many of those as the solver can leave them,
-    /// and then any.
-    fn search(&self, batch: &Batch, keep: Keep) -> Result<Replanned, Halt> {
+    /// Tries the nodes that the replacements have, then as many of those as the solver can leave
+    /// them, and then any.
+    fn search(&self, batch: &Batch, keep: Keep) -> Result<Replanned, ReplaceError> {
         let mut tidy = Draft::new(self.planner.cluster, self.pending);
         remains::clear(&mut tidy, batch)?;
-        self.prunes.into_iter().for_each(|entries| prune::prune(&mut tidy, entries));
+        if let Some(entries) = self.prunes {
+            prune::prune(&mut tidy, entries);
+        }
         if keep != Keep::Nothing {
-            let sorted = self.sort(&tidy, batch, keep, true)?;
-            if let Some(replanned) = self.in_place(&sorted, keep)? {
+            let classified = classify(self.planner, tidy.clone(), batch.clone(), keep, true)?;
+            if let Some(replanned) = self.in_place(&classified, keep)? {
                 return Ok(replanned);
             }
-            let vacated = sorted.vacated();
+            let vacated = classified.vacated();
             if let Some(placed) =
-                staying::nearby(self.on(&vacated), &sorted.batch, &sorted.retirees)
+                staying::nearby(self.on(&vacated), &classified.batch, &classified.replacements)
             {
-                return self.as_placed(&sorted, keep, &placed);
+                return self.as_placed(&classified, keep, &placed);
             }
         }
+        tracing::info!("choosing nodes afresh for the reservations that change");
         // Nodes were chosen for one reservation at a time, so only a free choice can prove a no.
-        let sorted = self.sort(&tidy, batch, keep, false)?;
-        let vacated = sorted.vacated();
-        let free = self.answer(&vacated, &sorted.batch)?;
+        let classified = classify(self.planner, tidy, batch.clone(), keep, false)?;
+        let vacated = classified.vacated();
+        let free = self.answer(&vacated, &classified.batch)?;
         match &free.outcome {
-            Outcome::Placed(placed) => self.as_placed(&sorted, keep, placed),
+            Outcome::Placed(placed) => self.as_placed(&classified, keep, placed),
             _ => Ok(Replanned {
-                plan: with_changes(free, &sorted.draft),
+                plan: with_changes(free, &classified.draft),
                 cluster: vacated,
-                batch: sorted.batch,
+                batch: classified.batch,
             }),
         }
     }
@@ -147,139 +119,102 @@ impl Replacer<'_> {
         Planner { cluster, ..self.planner }
     }
 
-    fn answer(&self, cluster: &Cluster, batch: &Batch) -> Result<Plan, Halt> {
+    /// An ordinary plan, on a cluster whose reservations should all meet their requests by now.
+    fn answer(&self, cluster: &Cluster, batch: &Batch) -> Result<Plan, ReplaceError> {
         self.on(cluster).plan_with(batch, self.options).map_err(|Differences(all)| {
             let one = |(name, differences): &(String, Vec<Difference>)| {
                 format!("{name} ({})", differences.iter().join("; "))
             };
             let broken = all.iter().map(one).join(", ");
-            Halt::BadRequest(format!(
+            ReplaceError::BadRequest(format!(
                 "the other changes would break {broken}; change one reservation at a time"
             ))
         })
     }
 
-    fn sort(
+    /// The plan in which no replacement changes its nodes, if there is one without a gap.
+    fn in_place(
         &self,
-        draft: &Draft,
-        batch: &Batch,
+        classified: &Classified,
         keep: Keep,
-        may_move: bool,
-    ) -> Result<Sorted, Halt> {
-        let mut draft = draft.clone();
-        let mut retirees = Vec::<Retiree>::new();
-        let mut batch = batch.clone();
-        for request in &mut batch.requests {
-            let Some(old) = draft.cluster.reservation_or_stand_in(&request.name).cloned() else {
-                continue;
-            };
-            // One that is made again keeps away by itself, so this one need not move as well.
-            let mut staying = request.clone();
-            staying.apart_from.retain(|name| retirees.iter().all(|retiree| retiree.name != *name));
-            let differences = existing::differences(&draft.cluster, &staying, &old);
-            if keep == Keep::Most && differences.is_empty() {
-                continue;
-            }
-            let amender = amend::Amender { planner: self.on(&draft.cluster), request, old: &old };
-            if let Some((line, new)) =
-                (keep == Keep::Most).then(|| amender.amend(&differences, may_move)).flatten()
-            {
-                let notes = jobs::notes(&draft.move_jobs(&old, Some((&new).into()))?);
-                let read_back = Some(ReadBack::of(&draft.cluster, &new));
-                draft.steps.push(Step { read_back, ..Step::of([Upkeep::Amend(line.into())]) });
-                draft.record(&request.name, Means::Update, differences, notes);
-                draft.put(new);
-            } else {
-                *request = from_now_on(&draft.cluster, request, &old).map_err(Halt::BadRequest)?;
-                request.label = request.label.over(&old.label);
-                draft.record(&request.name, Means::Replace, differences.clone(), Vec::new());
-                let in_use = jobs::nodes_in_use(&draft.cluster, &old.name);
-                retirees.push(Retiree {
-                    name: request.name.clone(),
-                    old,
-                    request: request.clone(),
-                    differences,
-                    in_use,
-                });
-            }
-        }
-        Ok(Sorted { draft, retirees, batch })
-    }
-
-    /// The plan in which no retiree changes its nodes, if there is one without a gap.
-    fn in_place(&self, sorted: &Sorted, keep: Keep) -> Result<Option<Replanned>, Halt> {
-        let targets = sorted
-            .retirees
+    ) -> Result<Option<Replanned>, ReplaceError> {
+        let targets = classified
+            .replacements
             .iter()
-            .map(|retiree| staying::where_it_is(&sorted.draft.cluster, retiree));
+            .map(|replacement| staying::where_it_is(&classified.draft.cluster, replacement));
         let Some(targets) = targets.collect::<Option<Vec<_>>>() else { return Ok(None) };
-        let (draft, stuck) = self.hand_over(sorted, keep, &targets)?;
-        let has_memory = |Retiree { name, old, .. }: &Retiree| {
+        let (draft, stuck) = self.hand_over(classified, keep, &targets)?;
+        let has_memory = |Replacement { name, old, .. }: &Replacement| {
             let new = draft.cluster.reservation(name).expect("it has been replaced");
             new.nodes.iter().all(|&node| amend::has_memory(&draft.cluster, old, new, node))
         };
-        if !stuck.is_empty() || !sorted.retirees.iter().all(has_memory) {
+        if !stuck.is_empty() || !classified.replacements.iter().all(has_memory) {
             return Ok(None);
         }
-        let replanned = self.finish(draft, &sorted.batch)?;
-        Ok((is_placed(&replanned) || !sorted.chose_nodes()).then_some(replanned))
+        let replanned = self.finish(draft, &classified.batch)?;
+        Ok((is_placed(&replanned) || !classified.chose_nodes()).then_some(replanned))
     }
 
-    /// `placed` shows that the batch fits once the retirees and their jobs are gone.
-    fn as_placed(&self, sorted: &Sorted, keep: Keep, placed: &Placed) -> Result<Replanned, Halt> {
-        let cluster = &sorted.draft.cluster;
-        let objectives = &sorted.batch.objectives;
-        let targets = sorted
-            .retirees
+    /// `placed` shows that the batch fits once the replacements and their jobs are gone.
+    fn as_placed(
+        &self,
+        classified: &Classified,
+        keep: Keep,
+        placed: &Placed,
+    ) -> Result<Replanned, ReplaceError> {
+        let cluster = &classified.draft.cluster;
+        let objectives = &classified.batch.objectives;
+        let targets = classified
+            .replacements
             .iter()
-            .map(|retiree| staying::as_placed(cluster, retiree, placed))
+            .map(|replacement| staying::as_placed(cluster, replacement, placed))
             .collect_vec();
-        let (mut draft, stuck) = self.hand_over(sorted, keep, &targets)?;
+        let (mut draft, stuck) = self.hand_over(classified, keep, &targets)?;
         if !stuck.is_empty() {
+            tracing::info!(reservations = stuck.len(), "found no handover without a gap");
             draft = gap::replace(self.planner, objectives, draft, &stuck)?;
         }
-        let mut replanned = self.finish(draft, &sorted.batch)?;
-        // The ids that the retirees kept can be in a new request's way, which proves nothing about
-        // other ids.
+        let mut replanned = self.finish(draft, &classified.batch)?;
+        // The ids that the replacements kept can be in a new request's way, which proves nothing
+        // about other ids.
         if matches!(replanned.plan.outcome, Outcome::Infeasible { .. })
-            && !sorted.retirees.is_empty()
+            && !classified.replacements.is_empty()
         {
             let cause = Rule::NoResize.says(
                 "the new requests do not fit beside the cores and GPUs that the changed \
                  reservations keep, and the jobs that still run on their old ones. Apply the \
                  changes first, or wait for those jobs.",
             );
-            let doubt =
-                Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause]);
+            let doubt = no_commands(cause);
             replanned.plan.outcome = Outcome::Unknown { doubt, repairs: Vec::new() };
         }
         Ok(replanned)
     }
 
-    /// Replaces the retirees one by one, in any order that works, since one may need what another
-    /// gives up. Also returns those for which none does.
+    /// Replaces the replacements one by one, in any order that works, since one may need what
+    /// another gives up. Also returns those for which none does.
     fn hand_over<'s>(
         &self,
-        sorted: &'s Sorted,
+        classified: &'s Classified,
         keep: Keep,
         targets: &'s [Target],
-    ) -> Result<(Draft, Stuck<'s>), Halt> {
-        let mut draft = sorted.draft.clone();
-        let mut waiting = sorted.retirees.iter().zip(targets).collect_vec();
+    ) -> Result<(Draft, Unreplaced<'s>), ReplaceError> {
+        let mut draft = classified.draft.clone();
+        let mut waiting = classified.replacements.iter().zip(targets).collect_vec();
         loop {
             let count = waiting.len();
             let mut stuck = Vec::new();
-            for (retiree, target) in waiting {
+            for (replacement, target) in waiting {
                 let handover = Handover {
                     planner: self.planner,
-                    objectives: &sorted.batch.objectives,
+                    objectives: &classified.batch.objectives,
                     keep,
-                    retiree,
+                    replacement,
                     target,
                 };
                 match handover.after(&draft)? {
                     Some(after) => draft = after,
-                    None => stuck.push((retiree, target)),
+                    None => stuck.push((replacement, target)),
                 }
             }
             if stuck.is_empty() || stuck.len() == count {
@@ -290,7 +225,7 @@ impl Replacer<'_> {
     }
 
     /// Plans the requests that are new, on the cluster as the draft leaves it.
-    fn finish(&self, mut draft: Draft, batch: &Batch) -> Result<Replanned, Halt> {
+    fn finish(&self, mut draft: Draft, batch: &Batch) -> Result<Replanned, ReplaceError> {
         remains::clear_partitions(&mut draft);
         let mut plan = self.answer(&draft.cluster, batch)?;
         let replaced: HashMap<_, _> =
@@ -329,72 +264,32 @@ impl Replacer<'_> {
             touched.contains(held.name.as_str()) || touched.contains(held.final_name())
         };
         let before = |held: &Reservation| {
-            let tenants = || jobs::tenants(cluster, self.pending, held, None).into_iter();
+            let job_moves = || jobs::job_moves(cluster, self.pending, held, None).into_iter();
             let jobs = (moves_jobs && !held.is_placeholder())
-                .then(|| tenants().map(|job| (job.family, job.from)).collect());
+                .then(|| job_moves().map(|job| (job.job_or_array, job.from)).collect());
             Before { reservation: held.clone(), jobs }
         };
         cluster.reservations.iter().filter(is_touched).map(before).collect()
     }
 }
 
-type Stuck<'a> = Vec<(&'a Retiree, &'a Target)>;
+/// The replacements for which there is no way without a gap.
+type Unreplaced<'a> = Vec<(&'a Replacement, &'a Target)>;
+
+fn no_commands(cause: Warning) -> Undecided {
+    Undecided::because(UndecidedReason::NoCommandFound, Vec::new(), vec![cause])
+}
 
 fn is_placed(replanned: &Replanned) -> bool {
     matches!(replanned.plan.outcome, Outcome::Placed(_))
 }
 
-/// The plan's other commands would lack the draft's, so they are dropped.
+/// Adds what the draft has to say. A setup and the alternatives have commands of their own, which
+/// would lack the draft's, so they are dropped.
 fn with_changes(mut plan: Plan, draft: &Draft) -> Plan {
     plan.warnings.splice(..0, draft.warnings.iter().cloned());
     if draft.changes.is_empty() {
         return plan;
     }
     Plan { changes: draft.changes.clone(), setup: None, alternatives: Vec::new(), ..plan }
-}
-
-impl Sorted {
-    fn chose_nodes(&self) -> bool {
-        let mut differences = self.draft.changes.iter().flat_map(|change| &change.differences);
-        !self.retirees.is_empty() || differences.any(amend::is_about_nodes)
-    }
-
-    /// Without the retirees and their jobs, which is what decides whether the requests fit.
-    fn vacated(&self) -> Cluster {
-        let cluster = &self.draft.cluster;
-        let olds = || self.retirees.iter().map(|retiree| &retiree.old);
-        let is_own = |job: &Job| {
-            olds().any(|old| {
-                job.runs_in(&old.name)
-                    && job.shares.iter().any(|share| old.nodes.contains(&share.node))
-            })
-        };
-        let kept =
-            cluster.reservations.iter().filter(|held| olds().all(|old| old.name != held.name));
-        cluster.rebuilt(
-            cluster.jobs.iter().filter(|job| !is_own(job)).cloned().collect(),
-            kept.cloned().collect(),
-        )
-    }
-}
-
-/// The request as it can be made today. Its replacement must not be left out, and cannot start in
-/// the past.
-fn from_now_on(cluster: &Cluster, request: &Request, old: &Reservation) -> Result<Request, String> {
-    let clock = &cluster.clock;
-    let request = Request { optional: None, ..request.clone() };
-    let start = match request.start {
-        Start::At(start) => start,
-        // These were relative to an earlier now, and the reservation has the time that they stood
-        // for.
-        _ if request.recurrence.is_some() && old.schedule.recurrence.is_some() => {
-            old.schedule.start
-        }
-        Start::After(delay) => old.schedule.start.clamp(clock.now, clock.now + delay),
-        Start::Earliest if old.schedule.start > clock.now => return Ok(request),
-        Start::Now | Start::Earliest => clock.now,
-    };
-    let is_over = || format!("{} cannot be made again: its end has passed", request.name);
-    let start = if start == clock.now { Start::Now } else { Start::At(start) };
-    Request { start, ..request.clone() }.resumed(clock).ok_or_else(is_over)
 }

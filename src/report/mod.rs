@@ -1,4 +1,4 @@
-//! Results as text, JSON and shell scripts. Nothing is decided here.
+//! Results as text, JSON, CSV, HTML, metrics and shell scripts. Nothing is decided here.
 
 pub(crate) mod audit;
 mod changes;
@@ -7,6 +7,8 @@ pub(crate) mod explanation;
 mod frame;
 pub(crate) mod html;
 pub(crate) mod json;
+mod mark;
+pub(crate) mod metrics;
 mod owner;
 mod picture;
 pub(crate) mod requests;
@@ -17,8 +19,7 @@ pub(crate) mod text;
 
 use crate::wording::{counted, listed};
 
-/// Names from the state can hold anything, and a terminal would obey the control characters among
-/// it.
+/// Names from the state can hold control characters, which a terminal would obey.
 pub(crate) fn printable(text: &str) -> String {
     text.chars()
         .map(|character| if character.is_control() && character != '\n' { '?' } else { character })
@@ -34,6 +35,11 @@ fn wrapped(lead: &str, text: &str) -> String {
         .subsequent_indent(&indent)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&printable(text), options) + "\n"
+}
+
+/// Commands and conf lines are not wrapped, so that each can be copied whole.
+fn lines<'a>(indent: &str, lines: impl IntoIterator<Item = &'a String>) -> String {
+    lines.into_iter().map(|line| format!("{indent}{}\n", printable(line))).collect()
 }
 
 fn precision(exact: bool) -> &'static str {

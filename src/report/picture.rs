@@ -3,68 +3,22 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anstyle::{AnsiColor, Style};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+pub(super) use super::mark::Mark;
 use super::{counted, printable, wrapped};
 use crate::cluster::{Cluster, CoreSet, Flag, GpuSet, Holding, IdSet, Node, NodeId, SocketId};
 use crate::plan::Placement;
 
+/// A socket with more cores gets one mark for several, so that its row stays within 80 columns.
 const WIDEST_BAR: usize = 32;
+/// A socket with more GPUs, as with MIG slices, gets several rows of them.
 const GPUS_PER_ROW: usize = 12;
-
-/// What holds a core or GPU. Where several apply, the later in this list is drawn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Mark {
-    Free,
-    /// The node is in use by more than the state lists.
-    Unknown,
-    Unavailable,
-    Specialised,
-    ReservedLater,
-    Reserved,
-    Job,
-    /// With the request's letter.
-    Planned(char),
-}
-
-impl Mark {
-    fn look(self) -> (char, Style) {
-        match self {
-            Self::Free => ('.', Style::new()),
-            Self::Unknown => ('?', AnsiColor::Magenta.on_default()),
-            Self::Unavailable => ('x', AnsiColor::Red.on_default()),
-            Self::Specialised => ('s', Style::new().dimmed()),
-            Self::ReservedLater => ('l', AnsiColor::Blue.on_default()),
-            Self::Reserved => ('r', AnsiColor::Cyan.on_default()),
-            Self::Job => ('j', AnsiColor::Yellow.on_default()),
-            Self::Planned(letter) => (letter, AnsiColor::Green.on_default().bold()),
-        }
-    }
-
-    pub fn symbol(self) -> char {
-        self.look().0
-    }
-
-    fn drawn(self) -> String {
-        let (symbol, style) = self.look();
-        format!("{style}{symbol}{style:#}")
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Free => "free",
-            Self::Unknown => "unknown",
-            Self::Unavailable => "unavailable",
-            Self::Specialised => "specialised",
-            Self::ReservedLater => "reserved later",
-            Self::Reserved => "reserved",
-            Self::Job => "job",
-            Self::Planned(_) => "planned",
-        }
-    }
-}
+/// More jobs on a node are only counted, so that their label stays on one line.
+const MOST_JOBS_NAMED: usize = 4;
+/// So many entries of the key fit in 80 columns.
+const MARKS_PER_KEY_ROW: usize = 5;
 
 /// Something on a node, with what to call it.
 struct Layer {
@@ -74,6 +28,7 @@ struct Layer {
     note: String,
 }
 
+/// All that is on one node.
 pub(super) struct Layers<'a> {
     node: &'a Node,
     layers: Vec<Layer>,
@@ -96,16 +51,15 @@ impl<'a> Layers<'a> {
         let jobs = cluster.jobs_on(id).map(|(job, _)| job).collect_vec();
         let label = match jobs.as_slice() {
             [job] => format!("job {}", job.describe(clock)),
-            _ if jobs.len() <= 4 => format!("jobs {}", jobs.iter().map(|job| job.id).join(", ")),
+            _ if jobs.len() <= MOST_JOBS_NAMED => {
+                format!("jobs {}", jobs.iter().map(|job| job.id).join(", "))
+            }
             _ => counted(jobs.len(), "job"),
         };
         let holding = cluster.held_by_jobs(id, |_, _| true);
-        layers.extend((!jobs.is_empty()).then(|| Layer {
-            mark: Mark::Job,
-            label,
-            holding,
-            note: String::new(),
-        }));
+        if !jobs.is_empty() {
+            layers.push(Layer { mark: Mark::Job, label, holding, note: String::new() });
+        }
         for ((held, holding), (_, hidden_ids)) in
             cluster.estimate_on(id).zip(cluster.hidden_ids_on(id))
         {
@@ -167,6 +121,7 @@ impl<'a> Layers<'a> {
         gpus.iter().map(mark).collect()
     }
 
+    /// The marks that are drawn are added to `seen`, from which the key is made.
     fn socket_row(&self, socket: SocketId, seen: &mut Vec<Mark>) -> String {
         let marks = if self.node.unstated.cpus {
             vec![Mark::Unknown]
@@ -233,6 +188,7 @@ impl<'a> Layers<'a> {
     }
 }
 
+/// A node's state and hardware, in one line.
 pub(super) fn summary(cluster: &Cluster, id: NodeId) -> String {
     let node = &cluster.nodes[id];
     let threads = if node.cpus_per_core() > 1 {
@@ -254,19 +210,18 @@ pub(super) fn summary(cluster: &Cluster, id: NodeId) -> String {
     );
     let free = node.usable_memory().less(cluster.memory_in_use(id, cluster.now(), true, |_| true));
     let at_most = if node.unlisted_use { "at most " } else { "" };
-    facts.push(match node.unstated.memory {
-        true => "memory unknown".into(),
-        false => format!(
-            "{at_most}{} of {} free",
-            free.whole_gigabytes(),
-            node.usable_memory().whole_gigabytes()
-        ),
-    });
-    facts.extend(
-        (!node.restricted.cores.is_empty())
-            .then(|| format!("cores {} only with GPUs", node.restricted.cores)),
-    );
-    facts.extend(node.unlisted_use.then(|| "more in use than is shown".into()));
+    if node.unstated.memory {
+        facts.push("memory unknown".into());
+    } else {
+        let usable = node.usable_memory().whole_gigabytes();
+        facts.push(format!("{at_most}{} of {usable} free", free.whole_gigabytes()));
+    }
+    if !node.restricted.cores.is_empty() {
+        facts.push(format!("cores {} only with GPUs", node.restricted.cores));
+    }
+    if node.unlisted_use {
+        facts.push("more in use than is shown".into());
+    }
     facts.join(", ")
 }
 
@@ -304,5 +259,10 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
         Mark::Planned(_) => "A-Z planned".into(),
         _ => format!("{} {}", mark.drawn(), mark.name()),
     });
-    picture + &key.collect_vec().chunks(5).map(|row| format!("  {}\n", row.join("   "))).join("")
+    picture
+        + &key
+            .collect_vec()
+            .chunks(MARKS_PER_KEY_ROW)
+            .map(|row| format!("  {}\n", row.join("   ")))
+            .join("")
 }

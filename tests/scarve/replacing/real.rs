@@ -32,10 +32,8 @@ fn growing_and_shrinking(lab: &Lab) {
         lab.bring_into_line(&requests);
         assert_settled(lab, &requests);
         assert_eq!(lab.job(&running), "RUNNING gw 0", "{}", lab.release);
-        assert!(
-            lab.job(&waiting).ends_with(" gw 0")
-                && lab.must("scontrol show reservation gw").contains("Nodes=n2 ")
-        );
+        assert!(lab.job(&waiting).ends_with(" gw 0"));
+        assert!(lab.must("scontrol show reservation gw").contains("Nodes=n2 "));
         lab.assert_healthy(Some(&requests));
         if cores == 28 {
             assert!(lab.started(&waiting).is_some(), "{}", lab.release);
@@ -58,7 +56,8 @@ fn covered_throughout(lab: &Lab) {
 
 fn updates(lab: &Lab) {
     lab.bring_into_line(&file(
-        "users: llmgw, whole_node: true, nodes: 'n[1-2]', duration: 2d, flags: [magnetic, purge_comp]",
+        "users: llmgw, whole_node: true, nodes: 'n[1-2]', duration: 2d, \
+         flags: [magnetic, purge_comp]",
     ));
     let running = lab.submit("llmgw", "--reservation=gw -w n2 -t 600");
     lab.started(&running).unwrap();
@@ -132,11 +131,8 @@ fn cores_stay_when_a_whole_node_is_refused(lab: &Lab) {
 /// Plans with `--replace`, runs the script, and checks that no gap was needed.
 fn hand_over(lab: &Lab, requests: &str) -> String {
     let script = lab.bring_into_line(requests);
-    assert!(
-        !script.contains("handover-gap") && script.contains("scarve-new-gw"),
-        "{}: {script}",
-        lab.release
-    );
+    assert!(!script.contains("handover-gap"), "{}: {script}", lab.release);
+    assert!(script.contains("scarve-new-gw"), "{}: {script}", lab.release);
     assert_eq!(plan_json(&lab.snapshot(), requests)["commands"], json!([]), "{}", lab.release);
     script
 }
@@ -197,9 +193,9 @@ fn suspended_jobs_are_named(lab: &Lab) {
     lab.started(&job).unwrap();
     lab.must(&format!("scontrol suspend {job}"));
     let run = plan(&lab.snapshot(), &sized(lab, 12, 3, "nodes: n1"), &["--replace"]);
+    assert_eq!(run.status, 3, "{run:?}");
     assert!(
-        run.status == 3
-            && run.prose().contains(&format!("suspended cannot be moved out of it: job {job}")),
+        run.prose().contains(&format!("suspended cannot be moved out of it: job {job}")),
         "{run:?}"
     );
     lab.must(&format!("scontrol resume {job}"));
@@ -228,11 +224,8 @@ fn the_audit_finishes_a_change(lab: &Lab) {
         .unwrap();
     lab.must(&commands[..=last].join("\n"));
     let fix = on_state(&lab.snapshot(), &["audit", "--format", "script"], None);
-    assert!(
-        fix.status == 1 && fix.stdout.contains("A change has not finished"),
-        "{}: {fix:?}",
-        lab.release
-    );
+    assert_eq!(fix.status, 1, "{}: {fix:?}", lab.release);
+    assert!(fix.stdout.contains("A change has not finished"), "{}: {fix:?}", lab.release);
     let run = lab.shell(&fix.stdout);
     assert_eq!(run.status, 0, "{}: {fix:?}\n{run:?}", lab.release);
     assert_settled(lab, &requests);
@@ -255,8 +248,8 @@ fn trimmings(lab: &Lab) {
     lab.reserve(
         "gw",
         &format!(
-            "StartTime=now Duration=infinite Nodes=n1 CoreCnt=8 Partition=own MaxStartDelay=10 {comment} \
-            Licenses=lic:6 Flags=PURGE_COMP=00:30:00"
+            "StartTime=now Duration=infinite Nodes=n1 CoreCnt=8 Partition=own MaxStartDelay=10 \
+             {comment} Licenses=lic:6 Flags=PURGE_COMP=00:30:00"
         ),
     );
     lab.bring_into_line(&sized(lab, 12, 2, "flags: purge_comp"));
@@ -281,11 +274,10 @@ fn trimmings(lab: &Lab) {
         );
     }
     let shown = lab.must("scontrol show reservation gw");
-    assert!(shown.contains("Licenses=lic:6") && shown.contains("PURGE_COMP=00:30:00"), "{shown}");
-    assert!(
-        shown.contains("PartitionName=own") && shown.contains("MaxStartDelay=00:10:00"),
-        "{shown}"
-    );
+    assert!(shown.contains("Licenses=lic:6"), "{shown}");
+    assert!(shown.contains("PURGE_COMP=00:30:00"), "{shown}");
+    assert!(shown.contains("PartitionName=own"), "{shown}");
+    assert!(shown.contains("MaxStartDelay=00:10:00"), "{shown}");
     assert!(
         comment.is_empty() || shown.contains("Comment=ticket 7, Ann's $bot scarve:1"),
         "{shown}"
@@ -363,7 +355,8 @@ fn the_accounting_shows_that_an_entry_has_ended() {
     let lab = cluster("26.05");
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("requests.yaml");
-    let entries = "over: {users: llmgw, cores: 2, duration: 1m}, lost: {users: llmgw, cores: 2, duration: 1h}";
+    let entries = "over: {users: llmgw, cores: 2, duration: 1m}, \
+                   lost: {users: llmgw, cores: 2, duration: 1h}";
     std::fs::write(&path, format!("reservations: {{{entries}}}")).unwrap();
     let live = |format| {
         Run::of(
@@ -389,9 +382,12 @@ fn shards_slices_and_restricted_cores_are_handed_over() {
     let node = "Sockets=2 CoresPerSocket=16 RealMemory=512000";
     let slurm_conf = format!(
         "SelectTypeParameters=CR_Core_Memory,MULTIPLE_SHARING_GRES_PJ\nGresTypes=gpu,shard\n\
-         AccountingStorageTRES=gres/gpu,gres/gpu:l40s,gres/gpu:a100,gres/gpu:1g.10gb,gres/shard,gres/shard:l40s\n\
-         NodeName=s1 {node} Gres=gpu:l40s:4,shard:16\nNodeName=m1 {node} Gres=gpu:a100:2,gpu:1g.10gb:4\n\
-         NodeName=r1 {node} ThreadsPerCore=2 CoreSpecCount=2 RestrictedCoresPerGPU=2 Gres=gpu:a100:4\n\
+         AccountingStorageTRES=gres/gpu,gres/gpu:l40s,gres/gpu:a100,gres/gpu:1g.10gb,\
+         gres/shard,gres/shard:l40s\n\
+         NodeName=s1 {node} Gres=gpu:l40s:4,shard:16\n\
+         NodeName=m1 {node} Gres=gpu:a100:2,gpu:1g.10gb:4\n\
+         NodeName=r1 {node} ThreadsPerCore=2 CoreSpecCount=2 RestrictedCoresPerGPU=2 \
+         Gres=gpu:a100:4\n\
          PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000 DefCpuPerGPU=4\n"
     );
     let kinds = [
