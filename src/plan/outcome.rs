@@ -13,7 +13,7 @@ use crate::cluster::{
 };
 use crate::command::{Before, Command, ReadBack, Remedy, Step};
 use crate::deadline::is_interrupted;
-use crate::request::objective::{Leftover, PerObjective};
+use crate::request::objective::{NodeAfter, PerObjective};
 use crate::request::{Batch, Objective, Problem, Request};
 use crate::solver::{Goal, Infeasible, Stage};
 
@@ -266,13 +266,13 @@ pub(super) fn leftover<'p>(
     node: NodeId,
     instant: Time,
     placements: impl Iterator<Item = &'p Placement> + Clone,
-) -> Leftover {
+) -> NodeAfter {
     // A socket with fewer usable cores than GPUs strands some even on a node with no reservation.
     let may_strand = placements.clone().next().is_some()
         || cluster.reservations_on(node).next().is_some()
         || cluster.nodes[node].may_lack_cores();
     let stranded = may_strand.then(|| stranded_gpus(cluster, node, instant, placements));
-    Leftover { stranded_gpus: stranded.unwrap_or(0) }
+    NodeAfter { stranded_gpus: stranded.unwrap_or(0) }
 }
 
 pub(crate) fn by_node(placements: &[Placement]) -> HashMap<NodeId, Vec<&Placement>> {

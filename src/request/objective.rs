@@ -4,7 +4,7 @@
 //!
 //! To add one, add a variant and its [`Definition`]. That is all for a [`NodeCostRule::Opening`].
 //! A [`NodeCostRule::Leftover`] also needs its rows in `solver/compact/node/objectives.rs`. If it
-//! reads something that [`Leftover`] lacks, add the field, and the compiler names the two places
+//! reads something that [`NodeAfter`] lacks, add the field, and the compiler names the two places
 //! that fill it in.
 
 use std::ops::{Index, IndexMut};
@@ -86,7 +86,7 @@ enum NodeCostRule {
     /// The cost follows from what the node has left, so it differs from pattern to pattern. It is
     /// counted in GPUs, and is never more than the node has.
     Leftover {
-        cost: fn(&Leftover) -> usize,
+        cost: fn(&NodeAfter) -> usize,
         /// Whether some node may cost something before the plan, so that a plan could lower the
         /// total.
         may_cost_already: fn(&Cluster) -> bool,
@@ -100,7 +100,7 @@ pub(crate) struct NodeBefore {
 }
 
 /// What a node has left at the latest start among the requests.
-pub(crate) struct Leftover {
+pub(crate) struct NodeAfter {
     /// Unreserved GPUs that have no unreserved core on their socket. Making this small takes a
     /// search, so the solver leaves it at zero unless `stranded-gpus` is minimised.
     pub stranded_gpus: usize,
@@ -143,7 +143,7 @@ impl Objective {
     }
 
     /// What a node costs with this left. That is zero for an objective with an opening cost.
-    pub fn leftover_cost(self, left: &Leftover) -> usize {
+    pub fn leftover_cost(self, left: &NodeAfter) -> usize {
         match self.definition().node_cost {
             NodeCostRule::Opening(_) => 0,
             NodeCostRule::Leftover { cost, .. } => cost(left),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::goal::{Goal, Score};
 use super::stage::Stage;
 use crate::cluster::{GpuType, NodeId};
-use crate::request::objective::{Leftover, PerObjective};
+use crate::request::objective::{NodeAfter, PerObjective};
 use crate::request::{DemandId, Objective, SpanId};
 
 /// A request on a node, with the GPU type that it takes there.
@@ -37,7 +37,7 @@ pub(crate) struct NodeCost {
 
 impl NodeCost {
     /// What a node with this left costs in the objectives that are minimised.
-    pub fn new(objectives: &[Objective], left: &Leftover, split: usize) -> Self {
+    pub fn new(objectives: &[Objective], left: &NodeAfter, split: usize) -> Self {
         let leftover = PerObjective::of(objectives, |objective| objective.leftover_cost(left));
         Self { leftover, split }
     }

@@ -58,11 +58,14 @@ impl Capacity {
     /// Whether anything fits today.
     pub fn answer(&self) -> Answer {
         let shapes = &self.views[0].shapes;
-        match () {
-            () if self.timed_out => Answer::Unknown,
-            () if shapes.iter().any(|count| count.copies > 0) => Answer::Yes,
-            () if shapes.iter().all(|count| count.upper_bound == 0) => Answer::No,
-            () => Answer::Unknown,
+        if self.timed_out {
+            Answer::Unknown
+        } else if shapes.iter().any(|count| count.copies > 0) {
+            Answer::Yes
+        } else if shapes.iter().all(|count| count.upper_bound == 0) {
+            Answer::No
+        } else {
+            Answer::Unknown
         }
     }
 }
@@ -90,6 +93,7 @@ pub(crate) fn capacity(
     let mut views = Vec::new();
     for (moment, each) in &originals {
         let shapes = each.iter().map(|original| single::count(&planner(*moment), original));
+        let shapes = shapes.inspect(|count| log_count(*moment, count));
         views.push(View {
             moment: *moment,
             shapes: shapes.inspect(|_| meter.finish(1)).collect(),
@@ -104,10 +108,10 @@ pub(crate) fn capacity(
         if each.len() > 1 {
             let planner = planner(*moment);
             let bound = view.shapes.iter().map(|count| count.upper_bound).min().unwrap_or(0);
-            view.several = Some(
-                JointCount::new(&planner, each.iter().map(|original| (original, 0)).collect())
-                    .count(bound),
-            );
+            let members = each.iter().map(|original| (original, 0)).collect();
+            let count = JointCount::new(&planner, members).count(bound);
+            log_count(*moment, &count);
+            view.several = Some(count);
         }
         meter.finish(1);
     }
@@ -120,6 +124,19 @@ pub(crate) fn capacity(
         growth_is_complete,
         date,
         timed_out,
+    }
+}
+
+fn log_count(moment: Moment, count: &Count) {
+    let when = match moment {
+        Moment::Today => "today",
+        Moment::From(_) => "from the date",
+        Moment::Empty => "on the empty cluster",
+    };
+    let Count { requests, copies, upper_bound, .. } = count;
+    tracing::info!("capacity: {} {when}: {copies}, bound {upper_bound}", requests.join(" with "));
+    if count.timed_out {
+        tracing::info!("limit: the time ran out during that count");
     }
 }
 

@@ -9,9 +9,6 @@ use crate::command::Command;
 use crate::plan::{Placed, Placement};
 use crate::request::{Batch, Request, Start};
 
-/// No count is replayed beyond this many placements, each of which is kept with its commands.
-pub(super) const MOST_PLACEMENTS: usize = 100_000;
-
 /// How often one request, or several together, fit.
 #[derive(Debug)]
 pub(crate) struct Count {
@@ -87,7 +84,8 @@ impl Original {
         let avoided =
             batch.requests.iter().filter(|other| other.avoids(&request)).map(|other| &other.name);
         request.apart_from = avoided.chain(&request.apart_from).unique().cloned().collect();
-        (request.optional, request.node_count) = (None, Some(request.nodes_needed()));
+        request.optional = None;
+        request.node_count = Some(request.nodes_needed());
         if request.start == Start::Earliest {
             request.start = Start::Now;
         }
@@ -159,7 +157,7 @@ impl Original {
     }
 }
 
-/// With no objective, since only whether they fit is asked.
+/// A batch with no objective, since only whether they fit is asked.
 pub(super) fn batch_of(requests: impl IntoIterator<Item = Request>) -> Batch {
     Batch { objectives: Vec::new(), requests: requests.into_iter().collect() }
 }

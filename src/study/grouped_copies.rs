@@ -14,12 +14,9 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::copies::Original;
+use super::limits::{MAX_COPY_GROUPS, MAX_UNGROUPED_COPIES};
 use crate::cluster::{Cluster, Extent, IdSet, NodeId};
 use crate::request::Request;
-
-const MOST_GROUPS: usize = 64;
-/// Up to so many copies with a choice of type are each a group, which needs no other cluster.
-const FEW_COPIES: usize = 12;
 
 #[derive(Clone)]
 pub(super) struct CopyGroups<'s> {
@@ -39,13 +36,8 @@ impl<'s> CopyGroups<'s> {
         let mut unequipped = IdSet::default();
         if let Some(gpus) = &original.request.shape.gpus {
             unequipped = original.allowed.clone();
-            for (_, nodes) in cluster
-                .nodes
-                .hardware_index()
-                .by_gpu_type
-                .iter()
-                .filter(|(kind, _)| gpus.accepts(kind))
-            {
+            let by_type = &cluster.nodes.hardware_index().by_gpu_type;
+            for (_, nodes) in by_type.iter().filter(|(kind, _)| gpus.accepts(kind)) {
                 types += usize::from(nodes.meets(&original.allowed));
                 unequipped.remove(nodes);
             }
@@ -55,8 +47,8 @@ impl<'s> CopyGroups<'s> {
 
     pub fn groups(&self, copies: usize) -> usize {
         match copies + self.extra {
-            all if self.types > 1 && all <= FEW_COPIES => all,
-            all => all.min(self.most_on_a_node.clamp(1, MOST_GROUPS)),
+            all if self.types > 1 && all <= MAX_UNGROUPED_COPIES => all,
+            all => all.min(self.most_on_a_node.clamp(1, MAX_COPY_GROUPS)),
         }
     }
 
@@ -70,7 +62,7 @@ impl<'s> CopyGroups<'s> {
 
     /// Whether a no for the groups is one for the copies.
     pub fn is_exact(&self, copies: usize) -> bool {
-        self.is_one_group_each(copies) || self.most_on_a_node <= MOST_GROUPS
+        self.is_one_group_each(copies) || self.most_on_a_node <= MAX_COPY_GROUPS
     }
 
     /// The placements that can be left over when those of each type are dealt to whole copies.
@@ -123,12 +115,11 @@ impl<'s> CopyGroups<'s> {
             .sorted()
             .flat_map(|(_, nodes)| split(nodes))
             .filter(|node_set| node_set.iter().all_unique());
-        let split_into_copies = node_sets
-            .take(copies + self.extra)
-            .enumerate()
-            .map(|(copy, nodes)| self.original.copy_on(copy, &nodes));
-        Some(split_into_copies.collect_vec())
-            .filter(|split_into_copies| split_into_copies.len() == copies + self.extra)
+        let wanted = copies + self.extra;
+        let numbered = node_sets.take(wanted).enumerate();
+        let requests =
+            numbered.map(|(copy, nodes)| self.original.copy_on(copy, &nodes)).collect_vec();
+        (requests.len() == wanted).then_some(requests)
     }
 }
 

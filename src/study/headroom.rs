@@ -8,18 +8,10 @@ use super::Meter;
 use super::capacity::joint::JointCount;
 use super::copies::{Original, batch_of};
 use super::independent_parts::{once_each, split};
-use super::whatif::{Row, planner};
+use super::scenarios::{Headroom, Row};
 use crate::deadline::Deadline;
 use crate::plan::{Outcome, Planner};
 use crate::request::{Batch, Request, Start};
-
-/// How many more times the required requests fit.
-#[derive(Clone, Copy, Debug, serde::Serialize)]
-pub(crate) struct Headroom {
-    pub copies: usize,
-    /// It is proved that no more do.
-    pub exact: bool,
-}
 
 /// Looks no further than `most`. A row has none unless it has required requests, and they fit.
 pub(super) fn of_each(
@@ -32,11 +24,11 @@ pub(super) fn of_each(
         let batch = Some(as_placed(row)).filter(|batch| !batch.requests.is_empty());
         (
             &*row.cluster,
-            batch.map_or(Vec::new(), |batch| split(&planner(&row.cluster, deadline), &batch)),
+            batch.map_or(Vec::new(), |batch| split(&Planner::new(&row.cluster, deadline), &batch)),
         )
     });
     let found = once_each(&asked.collect_vec(), meter, |cluster, part| {
-        of(&planner(cluster, deadline), part, most)
+        of(&Planner::new(cluster, deadline), part, most)
     });
     let least = |parts: &Vec<Arc<Option<Headroom>>>| {
         parts.iter().filter_map(|part| **part).min_by_key(|part| (part.copies, !part.exact))
@@ -71,5 +63,7 @@ fn of(planner: &Planner<'_>, batch: &Batch, most: usize) -> Option<Headroom> {
         originals.iter().map(|original| (original, usize::from(is_new(original)))).collect_vec();
     let (copies, exact) =
         (!members.is_empty()).then(|| JointCount::new(planner, members).count_up_to(most))?;
+    let bound = if exact { "exactly" } else { "at least" };
+    tracing::info!("headroom: {bound} {copies}");
     Some(Headroom { copies, exact })
 }

@@ -9,15 +9,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Meter;
+use super::limits::{MAX_PARTS, MAX_UNSPLIT_PLACEMENTS};
 use crate::cluster::Cluster;
 use crate::plan::{Outcome, Placed, Plan, Planner, Stages, Totals};
 use crate::request::{Batch, Request, Start};
 use crate::solver::with_competitors;
-
-/// Each part costs a pass over the nodes, so the last one takes whatever is left.
-const MOST_PARTS: usize = 8;
-/// A batch with no more placements than this is quick as it is.
-const FEW_PLACEMENTS: usize = 50;
 
 pub(super) fn split(planner: &Planner<'_>, batch: &Batch) -> Vec<Batch> {
     let mut rest = planner.problem(batch);
@@ -25,7 +21,8 @@ pub(super) fn split(planner: &Planner<'_>, batch: &Batch) -> Vec<Batch> {
     // nodes does not show.
     let is_tied = rest.demands.len() < batch.requests.len()
         || batch.requests.iter().any(|one| one.start == Start::Earliest);
-    if is_tied || batch.requests.iter().map(Request::nodes_needed).sum::<usize>() <= FEW_PLACEMENTS
+    if is_tied
+        || batch.requests.iter().map(Request::nodes_needed).sum::<usize>() <= MAX_UNSPLIT_PLACEMENTS
     {
         return vec![batch.clone()];
     }
@@ -33,7 +30,7 @@ pub(super) fn split(planner: &Planner<'_>, batch: &Batch) -> Vec<Batch> {
     let mut parts = Vec::new();
     while let Some(first) = rest.demands.first().map(|demand| demand.request) {
         let part = with_competitors(&rest, |demand| {
-            demand.name() == first.name || parts.len() + 1 == MOST_PARTS
+            demand.name() == first.name || parts.len() + 1 == MAX_PARTS
         });
         // Stranded GPUs are counted at that moment, so the part would have another objective.
         if part.latest_start() != latest_start {

@@ -4,14 +4,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::copies::{Original, batch_of};
+use super::limits::MAX_CARVE_OUT_SIZES;
 use crate::cluster::{Megabytes, Time};
 use crate::plan::{Placed, Planner};
 use crate::request::{Gpus, Length, Request, Shape, Start};
 use crate::search::last_that;
-
-/// Up to this many sizes, each is tried. Beyond, as with cores, this many are spread over the
-/// range.
-const MOST_SIZES: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct Growth {
@@ -62,8 +59,10 @@ pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Ti
             placed,
         })
     };
-    let mut sizes = (1..=MOST_SIZES).map(|step| (step * most).div_ceil(MOST_SIZES)).collect_vec();
-    if most > MOST_SIZES {
+    let mut sizes = (1..=MAX_CARVE_OUT_SIZES)
+        .map(|step| (step * most).div_ceil(MAX_CARVE_OUT_SIZES))
+        .collect_vec();
+    if most > MAX_CARVE_OUT_SIZES {
         let starts = [Start::Now].into_iter().chain(date.map(Start::At));
         sizes.extend(starts.map(|start| last_that(0, most, |size| attempt(size, start).is_some())));
     }

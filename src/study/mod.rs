@@ -8,21 +8,24 @@ mod headroom;
 mod independent_parts;
 mod largest;
 mod leftover;
+mod limits;
 mod node_bound;
 mod purchase;
 mod resilience;
+mod scenarios;
 mod whatif;
 
 pub(crate) use capacity::{Capacity, Moment, View, capacity};
 pub(crate) use copies::{Bottleneck, Count};
-pub(crate) use headroom::Headroom;
 pub(crate) use largest::CarveOut;
 pub(crate) use leftover::Leftover;
 pub(crate) use purchase::{Bought, Purchase};
 pub(crate) use resilience::{LossOutcome, Losses, Resilience};
-pub(crate) use whatif::{Findings, Row, whatif};
+pub(crate) use scenarios::{Headroom, Row};
+pub(crate) use whatif::{Findings, whatif};
 
-/// Told how many pieces of work have been added, and how many finished.
+/// A progress bar, which is told how many pieces of work have been added, and how many
+/// have finished.
 pub(crate) trait Meter: Sync {
     fn expect(&self, pieces: usize);
     fn finish(&self, pieces: usize);

@@ -3,13 +3,11 @@
 use itertools::Itertools;
 
 use super::copies::{Original, batch_of};
+use super::limits::MAX_COPIES_ON_A_NODE;
 use crate::cluster::NodeId;
 use crate::plan::Planner;
 use crate::search::last_that;
 use crate::solver::{Catalogue, CoreSockets, Fitter, SolveMode, Tenant};
-
-/// No more copies than this are packed or replayed on one node.
-pub(super) const MOST_ON_A_NODE: usize = 256;
 
 /// An upper bound for each of the nodes. It is exact on a regular node with one type of GPU.
 pub(super) fn most_on_each(
@@ -23,7 +21,7 @@ pub(super) fn most_on_each(
     if shape.gpus.is_some() && !shape.whole_node && !cluster.release.reserves_gpus() {
         return vec![0; nodes.len()];
     }
-    let enough = original.most_on_any(cluster).clamp(1, MOST_ON_A_NODE);
+    let enough = original.most_on_any(cluster).clamp(1, MAX_COPIES_ON_A_NODE);
     let batch = batch_of((0..enough).map(|copy| original.copy(copy, 1)));
     let problem = planner.problem(&batch);
     let catalogue = Catalogue::new(&problem, SolveMode::Fit, core_sockets);
@@ -47,7 +45,7 @@ pub(super) fn most_on_each(
             last_that(0, tenants.len(), |count| fitter.fits(id, &tenants[..count]).is_some())
         };
         let packed: usize = types.map(of_type).sum();
-        if packed >= MOST_ON_A_NODE { idle } else { packed.min(idle) }
+        if packed >= MAX_COPIES_ON_A_NODE { idle } else { packed.min(idle) }
     };
     nodes.iter().map(most_on).collect()
 }

@@ -10,18 +10,16 @@ use std::ops::Range;
 
 use itertools::{Itertools, izip};
 
-use super::whatif::{Row, plan, planner};
+use super::limits::SHARE_FOR_ORDER_SEARCH;
+use super::scenarios::{Row, plan};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::deadline::Deadline;
-use crate::plan::{Outcome, Plan};
+use crate::plan::{Outcome, Plan, Planner};
 use crate::request::study::{Change, Price, PurchaseObjective, Shopping, changed};
 use crate::request::{Batch, Start};
 use crate::search::last_that;
 use crate::solver::purchase::Orders;
 use crate::solver::shortage;
-
-/// The rest of the time is for the plan on the nodes that are bought.
-const SHARE_FOR_SEARCH: f64 = 0.8;
 
 #[derive(Debug)]
 pub(crate) struct Purchase {
@@ -66,7 +64,7 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
     };
     let most = offers.iter().map(|offer| offer.nodes.names.len()).collect_vec();
     let with_all_offers = with(&most);
-    let search = planner(&with_all_offers, deadline.share(SHARE_FOR_SEARCH));
+    let search = Planner::new(&with_all_offers, deadline.share(SHARE_FOR_ORDER_SEARCH));
     let ends = most.iter().scan(row.cluster.nodes.len(), |end, count| {
         *end += count;
         Some(*end - count..*end)
@@ -115,29 +113,31 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
     };
 
     let bought = match order_search.best(|counts| search.admits(&confined(counts))) {
-        Found::Best(bound) => finish(bound.clone(), true).or_else(|| {
+        OrderResult::Best(bound) => finish(bound.clone(), true).or_else(|| {
             // A failed replay proves nothing, so an order that is found from here on may not be the
             // best.
             let replays = |counts: &[usize]| {
                 let fits = search.trial(&confined(counts)).is_some();
                 (fits || !search.deadline.has_passed()).then_some(fits)
             };
-            let (Found::Best(counts) | Found::Good(counts)) = order_search.best(replays) else {
+            let (OrderResult::Best(counts) | OrderResult::Good(counts)) =
+                order_search.best(replays)
+            else {
                 return None;
             };
             let optimal =
                 order_search.orders.score(&counts)[0] == order_search.orders.score(&bound)[0];
             finish(counts, optimal)
         }),
-        Found::Good(counts) => finish(counts, false),
-        Found::Nothing => match plan(&with_all_offers, batch, deadline) {
+        OrderResult::Good(counts) => finish(counts, false),
+        OrderResult::Nothing => match plan(&with_all_offers, batch, deadline) {
             Ok(plan @ Plan { outcome: Outcome::Infeasible { .. }, .. }) => Some(Purchase {
                 cluster: with_all_offers.clone(),
                 bought: Bought::NoneEnough(plan),
             }),
             _ => None,
         },
-        Found::Unknown => None,
+        OrderResult::Unknown => None,
     };
     bought.unwrap_or(Purchase { cluster: with_all_offers, bought: Bought::Unknown })
 }
@@ -150,7 +150,8 @@ fn placed(cluster: &Cluster, batch: &Batch, deadline: Deadline) -> Option<Plan> 
     plan(cluster, batch, deadline).ok().filter(|plan| matches!(plan.outcome, Outcome::Placed(_)))
 }
 
-enum Found {
+/// An order is a count of nodes for each offer.
+enum OrderResult {
     Best(Vec<usize>),
     /// It is enough, and time ran out in the search for better.
     Good(Vec<usize>),
@@ -171,18 +172,19 @@ struct OrderSearch<'h> {
 
 impl OrderSearch<'_> {
     /// `judge` says whether an order is enough, unless time runs out.
-    fn best(&mut self, judge: impl Fn(&[usize]) -> Option<bool>) -> Found {
+    fn best(&mut self, judge: impl Fn(&[usize]) -> Option<bool>) -> OrderResult {
         let orders = &mut self.orders;
         let most = self.most;
         match judge(most) {
             Some(true) => {}
-            Some(false) => return Found::Nothing,
-            None => return Found::Unknown,
+            Some(false) => return OrderResult::Nothing,
+            None => return OrderResult::Unknown,
         }
         let mut enough = most.to_vec();
         for turn in 0.. {
             let Some(mut counts) = orders.best(self.deadline) else { break };
-            // So that there is a fair order to show if the best proves hard to settle.
+            tracing::info!("purchase: trying {counts:?} nodes of the offers");
+            // A tenth more often fits, which gives a fair order to show if time runs out.
             let padded = izip!(&counts, most)
                 .map(|(&count, &most)| most.min(count + count.div_ceil(10)))
                 .collect_vec();
@@ -190,7 +192,7 @@ impl OrderSearch<'_> {
                 enough = padded;
             }
             match judge(&counts) {
-                Some(true) => return Found::Best(counts),
+                Some(true) => return OrderResult::Best(counts),
                 Some(false) => {}
                 None => break,
             }
@@ -213,6 +215,6 @@ impl OrderSearch<'_> {
             }
             orders.rule_out_up_to(counts);
         }
-        Found::Good(enough)
+        OrderResult::Good(enough)
     }
 }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Meter;
-use super::whatif::{Row, plan, planner};
+use super::scenarios::{Row, plan};
 use crate::cluster::{Flag, IdSet, NodeId};
 use crate::command::Command;
 use crate::deadline::Deadline;
@@ -24,7 +24,7 @@ pub(crate) struct Resilience {
     pub losses: Vec<Losses>,
 }
 
-/// Losses that have the same fate.
+/// Losses that have the same outcome.
 #[derive(Debug)]
 pub(crate) struct Losses {
     /// A group is lost as a whole. Without one, each of the nodes is lost alone.
@@ -53,9 +53,13 @@ pub(super) fn test(
     let Outcome::Placed(before) = &row.plan.outcome else {
         return Resilience { fits_before: false, losses: Vec::new() };
     };
-    let search =
-        LossSearch { planner: planner(&row.cluster, deadline), batch: &row.scenario.batch, meter };
+    let search = LossSearch {
+        planner: Planner::new(&row.cluster, deadline),
+        batch: &row.scenario.batch,
+        meter,
+    };
     let kinds = search.kinds(&risks.each_of);
+    tracing::info!("resilience: kinds of node: {}, groups: {}", kinds.len(), risks.groups.len());
     meter.expect(kinds.len() + risks.groups.len());
     let (reserved, mut open): (Vec<_>, Vec<_>) =
         kinds.into_iter().partition(|kind| search.promised_on(kind[0]).count() > 0);

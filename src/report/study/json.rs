@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 use itertools::{Itertools, izip};
 use serde_json::{Value, json};
 
-use super::whatif::{doubt_in_words, warnings};
+use super::reasons::doubt_in_words;
+use super::whatif::warnings;
 use crate::cluster::Cluster;
 use crate::command::Command;
 use crate::plan::{Outcome, Plan, Undecided};
@@ -26,8 +27,14 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
         })
     });
     let mut result = json!({
-        "answer": capacity.answer(), "timed_out": capacity.timed_out, "shapes": null, "mix": null, "by": null,
-        "empty": null, "largest": largest.collect_vec(), "warnings": capacity.warnings,
+        "answer": capacity.answer(),
+        "timed_out": capacity.timed_out,
+        "shapes": null,
+        "mix": null,
+        "by": null,
+        "empty": null,
+        "largest": largest.collect_vec(),
+        "warnings": capacity.warnings,
     });
     for found in &capacity.views {
         let fields = view(cluster, found);
@@ -43,9 +50,14 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
 fn view(cluster: &Cluster, view: &View) -> Value {
     let fields = |count: &Count| {
         let binds = count.binds.iter().map(|(limit, nodes)| {
-            json!({"kind": limit, "nodes": (!nodes.is_empty()).then(|| cluster.nodes.hostlist(nodes.iter().copied()))})
+            let hostlist = || cluster.nodes.hostlist(nodes.iter().copied());
+            json!({"kind": limit, "nodes": (!nodes.is_empty()).then(hostlist)})
         });
-        let counts = json!({"copies": count.copies, "upper_bound": count.upper_bound, "binds": binds.collect_vec()});
+        let counts = json!({
+            "copies": count.copies,
+            "upper_bound": count.upper_bound,
+            "binds": binds.collect_vec(),
+        });
         // Nobody can run commands on the empty cluster.
         let commands = (view.moment != Moment::Empty).then(|| lines(cluster, &count.made.commands));
         merged(merged(counts, json!(count.left)), json!({"commands": commands}))
@@ -89,7 +101,9 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
         "title": study.title,
         "answer": findings.answer(),
         "scenarios": findings.rows.iter().map(row).collect_vec(),
-        "buy": bought.map(|(shopping, found)| purchase(&findings.rows[shopping.scenario], shopping, found)),
+        "buy": bought.map(|(shopping, found)| {
+            purchase(&findings.rows[shopping.scenario], shopping, found)
+        }),
         "resilience": resilience,
         "warnings": warnings(findings),
     });
@@ -155,7 +169,9 @@ fn purchase(row: &Row<'_>, shopping: &Shopping, Purchase { cluster, bought }: &P
                 })
             });
             let totals = json!({
-                "optimal": optimal, "nodes": counts.iter().sum::<usize>(), "cost": cost.map(Price::amount),
+                "optimal": optimal,
+                "nodes": counts.iter().sum::<usize>(),
+                "cost": cost.map(Price::amount),
                 "order": order.collect_vec(),
             });
             merged(merged(common, totals), outcome(cluster, &row.prelude, plan))
@@ -167,7 +183,8 @@ fn purchase(row: &Row<'_>, shopping: &Shopping, Purchase { cluster, bought }: &P
 
 fn losses(cluster: &Cluster, losses: &Losses) -> Value {
     let names = losses.nodes.iter().map(|node| &cluster.nodes[node].name).collect_vec();
-    let own = json!({"group": losses.group, "nodes": names, "solved": cluster.nodes.hostlist(losses.solved.iter())});
+    let solved = cluster.nodes.hostlist(losses.solved.iter());
+    let own = json!({"group": losses.group, "nodes": names, "solved": solved});
     let outcome = match &losses.outcome {
         LossOutcome::Fits(commands) => verdict("placed", lines(cluster, commands), None, None),
         LossOutcome::Breaks(found) => verdict(

@@ -5,6 +5,7 @@ pub(crate) mod csv;
 pub(crate) mod json;
 pub(crate) mod models;
 pub(super) mod questions;
+mod reasons;
 pub(super) mod sheet;
 pub(crate) mod whatif;
 

@@ -31,11 +31,17 @@ pub(crate) fn text<'m>(models: impl Iterator<Item = &'m Model>) -> String {
 
 pub(crate) fn json<'m>(models: impl Iterator<Item = &'m Model>) -> String {
     let each = models.map(|Model { node, description, source }| {
+        let gpus = node.gpus.iter().map(|gpu| json!({"type": gpu.kind, "sockets": gpu.affinity}));
         json!({
-            "name": node.name, "description": description, "source": source,
-            "sockets": node.sockets, "cores_per_socket": node.cores_per_socket,
-            "threads_per_core": node.threads_per_core, "memory_mb": node.memory, "features": node.features,
-            "gpus": node.gpus.iter().map(|gpu| json!({"type": gpu.kind, "sockets": gpu.affinity})).collect_vec(),
+            "name": node.name,
+            "description": description,
+            "source": source,
+            "sockets": node.sockets,
+            "cores_per_socket": node.cores_per_socket,
+            "threads_per_core": node.threads_per_core,
+            "memory_mb": node.memory,
+            "features": node.features,
+            "gpus": gpus.collect_vec(),
         })
     });
     format!("{:#}\n", json!({"schema": SCHEMA, "models": each.collect_vec()}))

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use itertools::{Itertools, izip};
 
+use super::reasons::{conflict_in_words, doubt_in_words};
 use super::sheet::{Block, Table};
 use super::some_nodes;
-use super::whatif::{conflict_in_words, doubt_in_words};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::plan::{Conflict, Outcome, Plan};
 use crate::request::study::{Price, PurchaseObjective};

@@ -3,12 +3,11 @@
 use itertools::Itertools;
 
 use super::questions;
+use super::reasons::{conflict_in_words, doubt_in_words};
 use super::sheet::{self, Block, Table};
-use crate::cluster::{Cluster, Warning};
-use crate::plan::{Conflict, Outcome, Undecided};
-use crate::report::conflict::Wording;
-use crate::report::frame::{caveats, cited};
-use crate::report::text::doubt_headline;
+use crate::cluster::Warning;
+use crate::plan::Outcome;
+use crate::report::frame::caveats;
 use crate::request::study::Sweep;
 use crate::study::{Findings, Headroom, Row};
 use crate::wording::{counted, listed};
@@ -102,15 +101,6 @@ pub(in crate::report) fn remark(row: &Row<'_>) -> Option<String> {
         Outcome::Infeasible { conflict, .. } => Some(conflict_in_words(&row.cluster, conflict)),
         Outcome::Unknown { doubt, .. } => Some(doubt_in_words(doubt)),
     }
-}
-
-pub(super) fn conflict_in_words(cluster: &Cluster, conflict: &Conflict) -> String {
-    let wording = Wording { cluster, conflict };
-    [wording.headline()].into_iter().chain(wording.reasons()).join(" ")
-}
-
-pub(super) fn doubt_in_words(doubt: &Undecided) -> String {
-    [doubt_headline(doubt).to_owned()].into_iter().chain(doubt.causes.iter().map(cited)).join(" ")
 }
 
 pub(in crate::report) fn sweep_title(sweep: &Sweep) -> String {

@@ -4,7 +4,7 @@
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::node::capacity::{Count, count};
+use super::node::capacity::{Count, KindId, count};
 use super::timeline::{Timeline, WindowId};
 use crate::cluster::{GpuType, Megabytes};
 use crate::request::{Affinity, Demand, DemandId, Objective, Problem, SpanId};
@@ -12,8 +12,6 @@ use crate::solver::{CoreSockets, Goal, SolveMode, Tenant};
 
 /// A position in [`Catalogue::items`].
 pub(super) type ItemId = usize;
-/// A position in [`Catalogue::kinds`].
-pub(super) type KindId = usize;
 
 pub(super) struct Item {
     pub demand: DemandId,

@@ -1,6 +1,7 @@
 //! How many times several requests fit together.
 
 use std::cell::{Cell, OnceCell};
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -9,15 +10,12 @@ use crate::cluster::{Cluster, Holding, IdSet};
 use crate::deadline::Deadline;
 use crate::plan::{Placed, Planner};
 use crate::request::{Affinity, Batch, Demand, Problem, Request};
-use crate::search::{last_result, last_that};
+use crate::search::{component_labels, last_result, last_that};
 use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult};
 use crate::study::Leftover;
-use crate::study::copies::{Bottleneck, Count, MOST_PLACEMENTS, Made, Original, batch_of};
+use crate::study::copies::{Bottleneck, Count, Made, Original, batch_of};
 use crate::study::grouped_copies::{CopyGroups, of_one_type};
-
-/// Of the time that is left, what one solve may take, so that a hard one leaves some for an easier
-/// count.
-const SHARE_FOR_A_STEP: f64 = 0.3;
+use crate::study::limits::{MAX_PLACEMENTS, SHARE_FOR_ONE_COUNT, SHARE_THAT_COUNTS_AS_TIMED_OUT};
 
 pub(in crate::study) struct JointCount<'m> {
     planner: &'m Planner<'m>,
@@ -44,7 +42,7 @@ impl<'m> JointCount<'m> {
     pub fn count(mut self, bound: usize) -> Count {
         let size: usize =
             self.members.iter().map(|member| member.original.request.nodes_needed()).sum();
-        let (worth_trying, upper_bound) = self.bounds(bound, MOST_PLACEMENTS / size);
+        let (worth_trying, upper_bound) = self.bounds(bound, MAX_PLACEMENTS / size);
         let (copies, made) =
             last_result(0, worth_trying, |copies| self.replay(copies)).unwrap_or_default();
         // Without a group to spare, a node could take no more even once a demand is dropped.
@@ -83,7 +81,7 @@ impl<'m> JointCount<'m> {
         let mut bound = known.min(self.bound_by_totals());
         let worth_trying = last_that(0, bound.min(most), |copies| {
             let (planner, batch) = self.grouped(copies, false);
-            let solved = self.ask(&planner.problem(&batch), CoreSockets::AnySocket);
+            let solved = self.solve(&planner.problem(&batch), CoreSockets::AnySocket);
             let is_ruled_out = matches!(solved, SolveResult::Infeasible(_));
             if is_ruled_out && self.members.iter().all(|member| member.is_exact(copies)) {
                 bound = copies - 1;
@@ -209,7 +207,8 @@ impl<'m> JointCount<'m> {
         Some(made)
     }
 
-    fn ask(&self, problem: &Problem<'_>, core_sockets: CoreSockets) -> SolveResult {
+    /// What the model says with a fixed effort.
+    fn solve(&self, problem: &Problem<'_>, core_sockets: CoreSockets) -> SolveResult {
         self.step(|deadline| {
             SolveRequest {
                 core_sockets,
@@ -225,10 +224,11 @@ impl<'m> JointCount<'m> {
         self.step(|deadline| Planner { deadline, ..planner }.trial(&batch))
     }
 
+    /// Gives the work its share of the time, and notes whether that ran out.
     fn step<T>(&self, work: impl FnOnce(Deadline) -> T) -> T {
-        let deadline = self.planner.deadline.share(SHARE_FOR_A_STEP);
+        let deadline = self.planner.deadline.share(SHARE_FOR_ONE_COUNT);
         // A search stops at a share of its own time, and so somewhat sooner.
-        let nearly = deadline.share(0.6);
+        let nearly = deadline.share(SHARE_THAT_COUNTS_AS_TIMED_OUT);
         let done = work(deadline);
         self.timed_out.set(self.timed_out.get() || nearly.has_passed());
         done
@@ -239,11 +239,11 @@ impl<'m> JointCount<'m> {
     fn binds(&self, copies: usize) -> (Vec<Bottleneck>, Vec<String>) {
         let (planner, batch) = self.grouped(copies, false);
         let mut problem = planner.problem(&batch);
-        let mut needed = match self.ask(&problem, CoreSockets::AnySocket) {
+        let mut needed = match self.solve(&problem, CoreSockets::AnySocket) {
             SolveResult::Infeasible(proof) => proof.demands,
             SolveResult::Unknown => return (vec![Bottleneck::Search], Vec::new()),
             SolveResult::Placed(_) => {
-                let limit = match self.ask(&problem, CoreSockets::OfferingSockets) {
+                let limit = match self.solve(&problem, CoreSockets::OfferingSockets) {
                     SolveResult::Infeasible(_) => Bottleneck::SocketCores,
                     _ if self.timed_out.get() || self.has_remainders(copies) => Bottleneck::Search,
                     _ => Bottleneck::ControllerPick,
@@ -260,17 +260,14 @@ impl<'m> JointCount<'m> {
             Bottleneck::Gpus,
         ] {
             let mut easier = problem.clone();
-            if easier
-                .demands
-                .iter_mut()
-                .map(|demand| lift(limit, demand))
-                .filter(|&had| had)
-                .count()
-                == 0
-            {
+            let mut has_changed = false;
+            for demand in &mut easier.demands {
+                has_changed |= lift(limit, demand);
+            }
+            if !has_changed {
                 continue;
             }
-            match self.ask(&easier, CoreSockets::AnySocket) {
+            match self.solve(&easier, CoreSockets::AnySocket) {
                 SolveResult::Infeasible(proof) => {
                     problem = easier;
                     needed = proof.demands;
@@ -312,27 +309,16 @@ fn lift(limit: Bottleneck, demand: &mut Demand<'_>) -> bool {
 
 /// Requests that name their nodes, in batches that have no node in common.
 fn by_shared_nodes(requests: Vec<Request>) -> Vec<Batch> {
-    let nodes_of = |position: usize| requests[position].nodes.iter().flat_map(IdSet::iter);
-    let positions = 0..requests.len();
-    let mut tenants = positions
-        .clone()
-        .flat_map(|one| nodes_of(one).map(move |node| (node, one)))
-        .into_group_map();
-    let mut is_taken = vec![false; requests.len()];
-    let mut batches = Vec::new();
-    for first in positions {
-        let mut waiting = vec![first];
-        let mut found = Vec::new();
-        while let Some(next) = waiting.pop() {
-            if !std::mem::replace(&mut is_taken[next], true) {
-                found.push(next);
-                waiting.extend(nodes_of(next).filter_map(|node| tenants.remove(&node)).flatten());
-            }
+    let mut first_on = HashMap::new();
+    let mut edges = Vec::new();
+    for (position, request) in requests.iter().enumerate() {
+        for node in request.nodes.iter().flat_map(IdSet::iter) {
+            edges.push((*first_on.entry(node).or_insert(position), position));
         }
-        batches.extend(
-            (!found.is_empty())
-                .then(|| batch_of(found.iter().sorted().map(|&one| requests[one].clone()))),
-        );
     }
-    batches
+    let mut components = BTreeMap::<usize, Vec<Request>>::new();
+    for (label, request) in component_labels(requests.len(), edges).into_iter().zip(requests) {
+        components.entry(label).or_default().push(request);
+    }
+    components.into_values().map(batch_of).collect()
 }

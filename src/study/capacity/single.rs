@@ -15,8 +15,9 @@ use crate::request::{Hindrance, Problem};
 use crate::search::{last_result, last_that};
 use crate::solver::{CoreSockets, EquivalentNodes};
 use crate::study::Leftover;
-use crate::study::copies::{Bottleneck, Count, MOST_PLACEMENTS, Made, Original, batch_of};
-use crate::study::node_bound::{MOST_ON_A_NODE, most_on_each};
+use crate::study::copies::{Bottleneck, Count, Made, Original, batch_of};
+use crate::study::limits::{MAX_COPIES_ON_A_NODE, MAX_PLACEMENTS};
+use crate::study::node_bound::most_on_each;
 
 /// One node with as many copies as replay.
 struct Filled {
@@ -79,8 +80,8 @@ fn across_nodes(
     let mut all = count_on(&by_type.next().unwrap_or_default(), 0);
     for groups in by_type {
         let more = count_on(&groups, all.copies);
-        (all.copies, all.upper_bound) =
-            (all.copies + more.copies, all.upper_bound + more.upper_bound);
+        all.copies += more.copies;
+        all.upper_bound += more.upper_bound;
         all.timed_out |= more.timed_out;
         all.binds = all.binds.into_iter().chain(more.binds).sorted().dedup().collect();
         all.made.commands.extend(more.made.commands);
@@ -100,7 +101,7 @@ fn fill(
 ) -> Filled {
     let batch = |copies: usize| batch_of((0..copies).map(|copy| original.copy_on(copy, &[node])));
     let mut is_refused = false;
-    let best = last_result(0, reachable.min(MOST_ON_A_NODE), |copies| {
+    let best = last_result(0, reachable.min(MAX_COPIES_ON_A_NODE), |copies| {
         let failure = match planner.fit(&batch(copies)) {
             Ok(placed) => return Some(placed),
             Err(failure) => failure,
@@ -116,7 +117,7 @@ fn fill(
         shortages(single, node, copies + 1)
     } else if copies == reachable || is_refused {
         vec![Bottleneck::SocketCores]
-    } else if copies == MOST_ON_A_NODE || planner.deadline.has_passed() {
+    } else if copies == MAX_COPIES_ON_A_NODE || planner.deadline.has_passed() {
         vec![Bottleneck::Search]
     } else {
         vec![Bottleneck::ControllerPick]
@@ -183,7 +184,7 @@ fn gather(
         .flat_map(|(group, filled)| group.iter().map(move |&node| (node, filled)));
     for (node, filled) in each.sorted_by_key(|(node, _)| *node) {
         upper_bound += filled.upper_bound;
-        let is_cut_off = filled.placed.is_some() && made.placements.len() >= MOST_PLACEMENTS;
+        let is_cut_off = filled.placed.is_some() && made.placements.len() >= MAX_PLACEMENTS;
         for &limit in if is_cut_off { &[Bottleneck::Search] } else { &filled.binds[..] } {
             binds.entry(limit).or_default().push(node);
         }

@@ -9,7 +9,9 @@ use itertools::Itertools;
 
 use crate::cluster::Megabytes;
 use crate::request::objective::PerObjective;
-use crate::solver::patterns::catalogue::KindId;
+
+/// A position among the cluster's GPU types, in their sorted order.
+pub(in crate::solver::patterns) type KindId = usize;
 
 /// A number of GPUs or cores. It is signed, since it is mostly what is left after a subtraction.
 pub(in crate::solver::patterns) type Count = i32;

@@ -4,11 +4,11 @@
 
 use std::cmp::Reverse;
 
-use super::capacity::{Count, HolderId, NodeCapacity};
+use super::capacity::{Count, HolderId, KindId, NodeCapacity};
 use crate::request::Affinity;
-use crate::request::objective::Leftover;
+use crate::request::objective::NodeAfter;
 use crate::solver::limits::MAX_STRANDING_CHOICES;
-use crate::solver::patterns::catalogue::{Catalogue, ItemId, KindId};
+use crate::solver::patterns::catalogue::{Catalogue, ItemId};
 use crate::solver::{CoreSockets, NodeCost};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,7 +136,8 @@ impl Packer {
                 .enumerate()
                 .for_each(|(column, &amount)| search.take(claim, column, amount));
             let fixed_claim = &mut search.packer.claims[claim];
-            (fixed_claim.gpus, fixed_claim.affinity) = (0, Affinity::Any);
+            fixed_claim.gpus = 0;
+            fixed_claim.affinity = Affinity::Any;
         }
         if !fixed.is_empty() && search.packer.left.iter().any(|&left| left < 0) {
             return None;
@@ -150,7 +151,7 @@ impl Packer {
         if covering.is_some_and(|item| catalogue.demand(item).request.shape.locks_gpus()) {
             stranded_gpus = capacity.hardware.totals(&capacity.hardware.all)[0] as usize;
         }
-        let left = Leftover { stranded_gpus };
+        let left = NodeAfter { stranded_gpus };
         Some(Packed {
             cost: NodeCost::new(&catalogue.objectives, &left, split),
             sure,
