@@ -185,8 +185,8 @@ impl<'a> Planner<'a> {
                 if let Some(placement) =
                     placed.placements.iter().find(|placement| placement.request == demand.name())
                 {
-                    (demand.schedule, demand.whole_from) =
-                        (placement.schedule, placement.whole_from);
+                    demand.schedule = placement.schedule;
+                    demand.whole_from = placement.whole_from;
                 }
             }
             // An optional request that found no start was no part of the last solve.
@@ -409,7 +409,8 @@ fn sound_only<'a>(problem: &Problem<'a>, found: &Placed) -> Option<Problem<'a>> 
     for demand in &mut stricter.demands {
         let sound = demand.allowed.within(&demand.usability.sound);
         if sound.len() >= demand.node_count {
-            (demand.allowed, demand.forbids_leaks) = (sound, true);
+            demand.allowed = sound;
+            demand.forbids_leaks = true;
         }
     }
     let leak_free: HashMap<_, _> = stricter

@@ -94,21 +94,19 @@ fn of_names(cluster: &Cluster, jobs: &[OwnerJob]) -> Option<Warning> {
 }
 
 fn of_sockets(problem: &Problem<'_>, placed: &Placed) -> Vec<Warning> {
-    let rounded =
-        problem.demands.iter().filter(|demand| !demand.shape.whole_node).filter_map(|demand| {
-            let own =
-                placed.placements.iter().filter(|placement| placement.request == demand.name());
-            let held = own
-                .map(|placement| placement.holding.cores.len())
-                .max()
-                .filter(|&held| held > demand.shape.cores)?;
-            let asked = demand.shape.cores;
-            Some(Rule::CoresNotCpus.says(format!(
-                "{}: CR_Socket holds whole sockets, so it takes {held} cores for {asked}.",
-                demand.name()
-            )))
-        });
-    rounded.collect()
+    let mut warnings = Vec::new();
+    for demand in problem.demands.iter().filter(|demand| !demand.shape.whole_node) {
+        let name = demand.name();
+        let asked = demand.shape.cores;
+        let own = placed.placements.iter().filter(|placement| placement.request == name);
+        let held = own.map(|placement| placement.holding.cores.len()).max().unwrap_or(0);
+        if held > asked {
+            warnings.push(Rule::CoresNotCpus.says(format!(
+                "{name}: CR_Socket holds whole sockets, so it takes {held} cores for {asked}."
+            )));
+        }
+    }
+    warnings
 }
 
 /// One warning for each request and message, with its nodes folded.
@@ -210,19 +208,17 @@ fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -
     warnings
 }
 
+/// How many more GPUs are stranded on the node with this placement than without it.
 fn stranded_by(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> usize {
     let new = here.iter().copied().filter(|other| !other.existing);
     let node = placement.node;
     let instant = placement.schedule.start;
-    match stranded_gpus(cluster, node, instant, new.clone()) {
-        0 => 0,
-        with => with.saturating_sub(stranded_gpus(
-            cluster,
-            node,
-            instant,
-            new.filter(|other| other.request != placement.request),
-        )),
+    let with = stranded_gpus(cluster, node, instant, new.clone());
+    if with == 0 {
+        return 0;
     }
+    let others = new.filter(|other| other.request != placement.request);
+    with.saturating_sub(stranded_gpus(cluster, node, instant, others))
 }
 
 fn of_commands(placed: &Placed) -> Vec<Warning> {

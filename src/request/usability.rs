@@ -86,11 +86,8 @@ impl Usability {
         }
         let node = &cluster.nodes[id];
         let jobs = cluster.jobs_on(id).filter(|(job, _)| counts(job)).collect::<Vec<_>>();
-        if Hindrance::leave_no_memory(
-            cluster,
-            node,
-            jobs.iter().map(|(_, share)| share.memory).sum(),
-        ) {
+        let in_use = jobs.iter().map(|(_, share)| share.memory).sum();
+        if Hindrance::leave_no_memory(cluster, node, in_use) {
             return Some(Hindrance::NoMemory);
         }
         if let Some(owner) =

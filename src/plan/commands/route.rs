@@ -19,6 +19,7 @@ use crate::plan::owner::{Owner, OwnerCheck};
 use crate::request::{Demand, Problem};
 use crate::solver::Tenant;
 
+/// The commands for one request on the nodes that the solver has chosen.
 #[derive(Clone, Debug)]
 pub(in crate::plan) struct Route {
     pub tenant: Tenant,
@@ -29,12 +30,32 @@ pub(in crate::plan) struct Route {
     /// It counts only if every kind of job is kept off its GPUs, as far as the site can do that.
     pub is_leak_free: bool,
     update: Option<Update>,
-    /// The name of a partition without defaults or limits, and whether it has to oversubscribe.
-    scratch: (String, bool),
-    /// That of the partition which the scratch one stands in for.
-    topology: Option<String>,
+    scratch: ScratchPartition,
     /// The start of the names that placeholders take.
     placeholder_prefix: String,
+}
+
+/// A short-lived partition without defaults or limits, for a `create` that the owner's partition
+/// would refuse or resize.
+#[derive(Clone, Debug)]
+struct ScratchPartition {
+    name: String,
+    oversubscribed: bool,
+    /// The topology of the partition that it stands in for.
+    topology: Option<String>,
+}
+
+/// Placeholders of different nodes that have the same key are made by one command.
+#[derive(PartialEq, Eq, Hash)]
+struct PlaceholderKey<'a> {
+    /// How many of the node's reservations are made after it, the request's own included.
+    made_before: usize,
+    deleted_before: usize,
+    in_scratch: bool,
+    cores: usize,
+    gpus: &'a Option<GpuCount>,
+    /// This is set where nodes cannot share a command.
+    only_node: Option<NodeId>,
 }
 
 /// One way to go about the requests that share some nodes.
@@ -150,7 +171,11 @@ impl Route {
         if needs_scratch && home.is_some() {
             update.partition = create.partition.replace(scratch.clone());
         }
-        let scratch = (scratch, runs_only_oversubscribed_jobs(cluster, nodes, admitted.start));
+        let scratch = ScratchPartition {
+            name: scratch,
+            oversubscribed: runs_only_oversubscribed_jobs(cluster, nodes, admitted.start),
+            topology: home.and_then(|home| home.topology.clone()),
+        };
         let update =
             (update != Update::default()).then(|| Update { name: request.name.clone(), ..update });
         let names = || {
@@ -162,7 +187,6 @@ impl Route {
         };
         let placeholder_prefix =
             unused_name("scarve-hold", |prefix| names().any(|name| name.starts_with(prefix)));
-        let topology = home.and_then(|home| home.topology.clone());
         Self {
             tenant: tenant.clone(),
             create,
@@ -171,13 +195,12 @@ impl Route {
             is_leak_free,
             update,
             scratch,
-            topology,
             placeholder_prefix,
         }
     }
 
     pub fn uses_scratch(&self) -> bool {
-        self.create.partition.as_ref() == Some(&self.scratch.0)
+        self.create.partition.as_ref() == Some(&self.scratch.name)
     }
 
     /// The partition that the reservation ends up with.
@@ -200,15 +223,16 @@ impl Route {
         route
     }
 
+    /// The command that makes the scratch partition, if the request or its placeholders need it.
     pub fn opening(&self, in_scratch: bool) -> Option<Command> {
-        let (name, oversubscribed) = &self.scratch;
+        let ScratchPartition { name, oversubscribed, topology } = &self.scratch;
         (in_scratch || self.uses_scratch()).then(|| Command::CreateScratchPartition {
             name: name.clone(),
             oversubscribed: *oversubscribed,
             cpus_per_gpu: usize::from(
                 self.create.amount.as_ref().is_none_or(|amount| amount.shards.is_none()),
             ),
-            topology: self.topology.clone(),
+            topology: topology.clone(),
         })
     }
 
@@ -224,7 +248,7 @@ impl Route {
             access: Access { users: vec!["root".into()], ..Access::default() },
             nodes,
             partition: if in_scratch {
-                Some(self.scratch.0.clone())
+                Some(self.scratch.name.clone())
             } else {
                 self.create.partition.clone()
             },
@@ -243,37 +267,21 @@ impl Route {
     /// The nodes count down to the request in step, so that those with the same placeholder can
     /// share its command.
     pub fn commands(&self, cluster: &Cluster, steering: &[(NodeId, &Steering)]) -> Vec<Command> {
-        let mut held = IndexMap::<_, (&Amount, Vec<NodeId>)>::new();
-        for &(node, own) in steering {
-            // On older releases one node can make the controller wait for jobs on the others too.
-            let apart = (!cluster.release.checks_start()).then_some(node);
-            for (later, Placeholder { amount, deleted_before }) in
-                own.placeholders.iter().rev().enumerate()
-            {
-                let key = (
-                    Reverse(later + 1),
-                    *deleted_before,
-                    own.in_scratch,
-                    amount.cores,
-                    &amount.gpus,
-                    apart,
-                );
-                held.entry(key).or_insert((amount, Vec::new())).1.push(node);
-            }
-        }
-        held.sort_by_key(|key, _| key.0);
-        let in_scratch = held.keys().any(|key| key.2);
+        let placeholders = shared_placeholders(cluster, steering);
+        let in_scratch = placeholders.keys().any(|key| key.in_scratch);
         let mut commands = Vec::from_iter(self.opening(in_scratch));
         let deletions = |to_come: usize| {
-            let numbers = held.keys().enumerate().filter(move |(_, key)| key.1 == to_come);
-            numbers.map(|(number, _)| Command::Delete(self.placeholder_name(number)))
+            let numbers = placeholders.keys().positions(move |key| key.deleted_before == to_come);
+            numbers.map(|number| Command::Delete(self.placeholder_name(number)))
         };
-        for later in (1..=held.first().map_or(0, |(key, _)| key.0.0)).rev() {
-            let due = held.iter().enumerate().filter(|(_, (key, _))| key.0.0 == later);
-            commands.extend(due.map(|(number, (key, (amount, nodes)))| {
-                self.placeholder(number, nodes.clone(), amount, key.2)
-            }));
-            commands.extend(deletions(later));
+        let longest = placeholders.first().map_or(0, |(key, _)| key.made_before);
+        for to_come in (1..=longest).rev() {
+            for (number, (key, (amount, nodes))) in placeholders.iter().enumerate() {
+                if key.made_before == to_come {
+                    commands.push(self.placeholder(number, nodes.clone(), amount, key.in_scratch));
+                }
+            }
+            commands.extend(deletions(to_come));
         }
         let amount = self
             .create
@@ -284,10 +292,35 @@ impl Route {
         commands.extend(deletions(0));
         commands.extend(self.update.clone().map(Command::Update));
         commands.extend(
-            self.opening(in_scratch).map(|_| Command::DeletePartition(self.scratch.0.clone())),
+            self.opening(in_scratch).map(|_| Command::DeletePartition(self.scratch.name.clone())),
         );
         commands
     }
+}
+
+/// Each distinct placeholder with its amount and its nodes, in the order in which they are made.
+fn shared_placeholders<'a>(
+    cluster: &Cluster,
+    steering: &[(NodeId, &'a Steering)],
+) -> IndexMap<PlaceholderKey<'a>, (&'a Amount, Vec<NodeId>)> {
+    let mut shared = IndexMap::<_, (&Amount, Vec<NodeId>)>::new();
+    for &(node, own) in steering {
+        for (placeholder, made_before) in own.placeholders.iter().rev().zip(1..) {
+            let Placeholder { amount, deleted_before } = placeholder;
+            let key = PlaceholderKey {
+                made_before,
+                deleted_before: *deleted_before,
+                in_scratch: own.in_scratch,
+                cores: amount.cores,
+                gpus: &amount.gpus,
+                // On older releases one node can make the controller wait for jobs on the others.
+                only_node: (!cluster.release.checks_start()).then_some(node),
+            };
+            shared.entry(key).or_insert((amount, Vec::new())).1.push(node);
+        }
+    }
+    shared.sort_by_key(|key, _| Reverse(key.made_before));
+    shared
 }
 
 pub(crate) fn unused_name(stem: &str, taken: impl Fn(&str) -> bool) -> String {

@@ -17,9 +17,9 @@ pub(super) use usability::{Site, obstacles};
 
 use crate::cluster::time::YEAR;
 use crate::cluster::{
-    Access, Cluster, GpuType, Holding, IdSet, Megabytes, NodeId, Partition, Rule, Schedule,
+    Access, Cluster, GpuType, Holding, IdSet, Job, Megabytes, NodeId, Partition, Rule, Schedule,
+    Seconds, Sharing, Time, Topic, Warning,
 };
-use crate::cluster::{Sharing, Time, Topic, Warning};
 use crate::command::JobLine;
 use crate::controller::{Limit, Submission};
 use crate::request::{Request, Shape};
@@ -53,6 +53,21 @@ pub(crate) struct Home {
     pub job: JobLine,
     /// Why it may not start after all.
     pub doubts: Vec<Warning>,
+}
+
+/// What speaks against a partition as the home, the worst first. The least is the best.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PartitionFaults {
+    /// Running jobs of a partition with another `OverSubscribe` keep the job off the nodes.
+    must_wait: bool,
+    doubts: usize,
+    is_hidden: bool,
+    may_refuse_qos: bool,
+    account_is_not_listed: bool,
+    can_be_preempted: bool,
+    /// How long a job may run there.
+    lasts: Reverse<Seconds>,
+    is_not_default: bool,
 }
 
 /// The owner's home, or what is wrong with each partition.
@@ -108,8 +123,7 @@ impl<'a> Owner<'a> {
     ) -> Result<Home, Vec<Warning>> {
         let cluster = self.cluster;
         let examples = usability::examples(cluster, nodes);
-        let is_outside =
-            |job: &crate::cluster::Job| job.end > whole_from && !job.runs_in(self.reservation);
+        let is_outside = |job: &Job| job.end > whole_from && !job.runs_in(self.reservation);
         let outsiders = |node| cluster.jobs_on(node).filter(|(job, _)| is_outside(job));
         let free = |node| {
             cluster.nodes[node]
@@ -136,20 +150,16 @@ impl<'a> Owner<'a> {
                 neighbours.iter().any(|other| other.keeps_off(is_oversubscribed, cluster.release));
             let lasts =
                 submission.longest_time().map_or(YEAR, |(limit, _)| limit).min(schedule.length());
-            let is_second_rate =
-                (submission.is_account_listed() != Some(true), submission.can_be_preempted());
-            let is_for_some = (
-                partition.is_hidden,
-                !partition.access.allow_qos.is_empty() && !home.doubts.is_empty(),
-            );
-            (
+            PartitionFaults {
                 must_wait,
-                home.doubts.len(),
-                is_for_some,
-                is_second_rate,
-                Reverse(lasts),
-                !partition.is_default,
-            )
+                doubts: home.doubts.len(),
+                is_hidden: partition.is_hidden,
+                may_refuse_qos: !partition.access.allow_qos.is_empty() && !home.doubts.is_empty(),
+                account_is_not_listed: submission.is_account_listed() != Some(true),
+                can_be_preempted: submission.can_be_preempted(),
+                lasts: Reverse(lasts),
+                is_not_default: !partition.is_default,
+            }
         });
         if bars.is_empty() {
             let what = if nodes.len() > 1 { "all of these nodes" } else { "it" };
@@ -276,8 +286,8 @@ impl<'a> Owner<'a> {
                 && node.usable_cores().without(&held.cores).len() >= self.shape.cores
                 && node.all_gpus().without(&held.gpus).len() >= self.shape.gpu_count()
         };
-        let room = |node: NodeId| usable.contains(node).then(|| usize::from(is_free(node)));
-        match cluster.network(partition).spans(self.node_count, &room) {
+        let free_places = |node: NodeId| usable.contains(node).then(|| usize::from(is_free(node)));
+        match cluster.network(partition).spans(self.node_count, &free_places) {
             Some(spans) => {
                 (spans.sets.iter().map(|span| span.within(usable)).collect(), spans.is_complete)
             }

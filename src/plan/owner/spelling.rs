@@ -82,8 +82,8 @@ impl Owner<'_> {
             node.usable_memory().times(cores).0 as usize / node.usable_cores().len().max(1)
         });
         let most = submission.most_memory();
-        let room = Some(free).filter(|free| free.0 > 0);
-        let share = most.into_iter().chain(room).fold(Megabytes(share as u64), Ord::min);
+        let free = Some(free).filter(|free| free.0 > 0);
+        let share = most.into_iter().chain(free).fold(Megabytes(share as u64), Ord::min);
         let share = if share.0 >= Megabytes::GIGABYTE {
             share.whole_gigabytes()
         } else {

@@ -87,22 +87,16 @@ impl Site {
             if trial.is_sound {
                 usability.sound.add(&nodes.without(&self.overrun));
             }
-            match trial
-                .homes
-                .iter()
-                .map(|(partition, _)| partition.sharing == Sharing::Force)
-                .all_equal_value()
-            {
+            let sharing = trial.homes.iter().map(|(partition, _)| partition.sharing);
+            match sharing.map(|sharing| sharing == Sharing::Force).all_equal_value() {
                 Ok(true) => usability.only_oversubscribed.add(nodes),
                 Ok(false) => usability.only_unshared.add(nodes),
                 Err(_) => {}
             }
             for (partition, _) in trial.homes {
-                by_partition
-                    .entry(&partition.name)
-                    .or_insert((partition, IdSet::default()))
-                    .1
-                    .add(nodes);
+                let entry = by_partition.entry(&partition.name);
+                let (_, usable_there) = entry.or_insert((partition, IdSet::default()));
+                usable_there.add(nodes);
             }
         }
         if !owner.shape.whole_node {
@@ -219,10 +213,8 @@ impl<'a> Owner<'a> {
     pub fn closed_among(&self, nodes: &IdSet<NodeId>) -> IdSet<NodeId> {
         let mut closed = IdSet::default();
         for (example, alike) in groups(self.cluster, nodes) {
-            if self
-                .try_on(example)
-                .is_some_and(|trial| trial.homes.is_empty() && trial.is_about_owner)
-            {
+            let trial = self.try_on(example);
+            if trial.is_some_and(|trial| trial.homes.is_empty() && trial.is_about_owner) {
                 closed.add(&alike);
             }
         }

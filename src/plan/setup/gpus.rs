@@ -139,7 +139,8 @@ pub(super) fn describe_devices(draft: &mut Draft, targets: &[Target<'_>]) {
         let node = &mut draft.cluster.nodes[id];
         if node.wiring.lines_unknown && without_files.contains(id) {
             node.gpus.iter_mut().for_each(|gpu| gpu.affinity = IdSet::default());
-            (node.wiring.lines_unknown, node.wiring.affinity_assumed) = (false, false);
+            node.wiring.lines_unknown = false;
+            node.wiring.affinity_assumed = false;
         }
         node.wiring.count_only = false;
         node.gpus.iter_mut().enumerate().for_each(|(index, gpu)| gpu.line = index);

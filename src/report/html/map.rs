@@ -51,7 +51,9 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
         let names = nodes.iter().map(|&node| &cluster.nodes[node].name).join(" ");
         html! {
             article.node data-names=(names) {
-                h3 title=(cluster.nodes.hostlist(nodes.iter().copied())) { (some_nodes(cluster, nodes.iter().copied())) }
+                h3 title=(cluster.nodes.hostlist(nodes.iter().copied())) {
+                    (some_nodes(cluster, nodes.iter().copied()))
+                }
                 (PreEscaped(body))
             }
         }
@@ -59,15 +61,19 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
     html! {
         section.map {
             h2 { "Nodes" }
-            p.key { @for &mark in seen.values().sorted() { span { (swatch(mark)) " " (mark.name()) } } }
+            p.key {
+                @for &mark in seen.values().sorted() { span { (swatch(mark)) " " (mark.name()) } }
+            }
             @for (kind, marks) in &totals { (total(kind, marks)) }
             @if cards.len() > CARDS_SHOWN {
-                input type="search" hidden placeholder="Find a node, user or reservation" aria-label="Find a node";
+                input type="search" hidden placeholder="Find a node, user or reservation"
+                    aria-label="Find a node";
             }
             div.cards { @for each in cards.iter().take(CARDS_SHOWN) { (card(each)) } }
             @if cards.len() > CARDS_SHOWN {
                 details.rest {
-                    summary { (counted(cards.values().skip(CARDS_SHOWN).map(Vec::len).sum(), "more node")) }
+                    @let nodes = cards.values().skip(CARDS_SHOWN).map(Vec::len).sum();
+                    summary { (counted(nodes, "more node")) }
                     div.cards { @for each in cards.iter().skip(CARDS_SHOWN) { (card(each)) } }
                 }
             }
@@ -77,13 +83,17 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
 
 fn total(kind: &GpuType, marks: &BTreeMap<Mark, usize>) -> Markup {
     let all: usize = marks.values().sum();
+    let words = marks.iter().rev().map(|(&mark, count)| {
+        format!("{count} {}", if mark == Mark::Job { "in jobs" } else { mark.name() })
+    });
+    let words = words.collect_vec().join(", ");
     html! {
         div.total {
             b { (kind.counted(all)) }
             div.bar { @for (&mark, &count) in marks.iter().rev() {
                 i.(class(mark)) style={ "width:" (percent(count as f64, all as f64)) } {}
             } }
-            span { (marks.iter().rev().map(|(mark, count)| format!("{count} {}", if *mark == Mark::Job { "in jobs" } else { mark.name() })).join(", ")) }
+            span { (words) }
         }
     }
 }
@@ -99,9 +109,16 @@ fn sockets(node: &Node, layers: &Layers<'_>) -> Markup {
         }
     };
     let unpinned = node.gpus_where(|gpu| gpu.affinity.is_empty());
+    let core_marks = |socket| {
+        if node.unstated.cpus {
+            vec![Mark::Unknown]
+        } else {
+            layers.core_marks(&node.cores_on(socket))
+        }
+    };
     html! {
         @for socket in node.socket_ids() {
-            @let marks = if node.unstated.cpus { vec![Mark::Unknown] } else { layers.core_marks(&node.cores_on(socket)) };
+            @let marks = core_marks(socket);
             div.socket {
                 span { "socket " (socket.to_string()) }
                 div.bar { @for (count, &mark) in marks.iter().dedup_with_count() {

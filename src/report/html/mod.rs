@@ -58,10 +58,16 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     let placed = placed(plan);
     let placements = placed.map_or(&[][..], |placed| &placed.placements);
     let body = html! {
-        (body) (changes(&plan.changes)) (map::draw(cluster, &nodes, placements)) (timeline::draw(cluster, &nodes, placements))
+        (body)
+        (changes(&plan.changes))
+        (map::draw(cluster, &nodes, placements))
+        (timeline::draw(cluster, &nodes, placements))
         @if let Some(placed) = placed.filter(|placed| !placed.steps.is_empty()) {
             h2 { "Commands" }
-            p { "Run them in this order. " code { "--format script" } " adds checks and a rollback." }
+            p {
+                "Run them in this order. "
+                code { "--format script" } " adds checks and a rollback."
+            }
             (commands(&lines(cluster, placed.commands())))
         }
         (owner_jobs(&plan.owner_jobs))
@@ -76,7 +82,10 @@ fn owner_jobs(jobs: &[OwnerJob]) -> Markup {
     html! {
         @if !jobs.is_empty() {
             h2 { "For the owner" }
-            p { "Each line is followed by the job's script. " (super::owner::not_checked(jobs).unwrap_or_default()) }
+            p {
+                "Each line is followed by the job's script. "
+                (super::owner::not_checked(jobs).unwrap_or_default())
+            }
             (commands(&jobs.iter().map(|job| job.command.clone()).collect_vec()))
         }
     }
@@ -130,9 +139,12 @@ fn reservations(cluster: &Cluster, placed: &Placed) -> Markup {
         ]
     };
     let rows = placed.placements.chunk_by(|one, other| one.request == other.request).map(row);
+    let header = ["Reservation", "Nodes", "On each", "When", "GPUs held by Slurm"];
     html! {
-        (table(&Table::new(&["Reservation", "Nodes", "On each", "When", "GPUs held by Slurm"], rows).trimmed()))
-        @if !placed.left_out.is_empty() { p { "Left out, being optional: " (listed(&placed.left_out)) "." } }
+        (table(&Table::new(&header, rows).trimmed()))
+        @if !placed.left_out.is_empty() {
+            p { "Left out, being optional: " (listed(&placed.left_out)) "." }
+        }
     }
 }
 
@@ -140,8 +152,12 @@ fn changes(changes: &[Alteration]) -> Markup {
     html! {
         @for change in changes {
             h2 { (super::changes::heading(change)) }
-            @let rows = change.differences.iter().map(|one| vec![one.key.to_string(), one.found.clone(), one.wanted.clone()]);
-            @if !change.differences.is_empty() { (table(&Table::new(&["Key", "It has", "It gets"], rows))) }
+            @let rows = change.differences.iter().map(|one| {
+                vec![one.key.to_string(), one.found.clone(), one.wanted.clone()]
+            });
+            @if !change.differences.is_empty() {
+                (table(&Table::new(&["Key", "It has", "It gets"], rows)))
+            }
             @for note in &change.notes { p.note { (note) } }
         }
     }
@@ -154,8 +170,13 @@ fn protections(offers: &[Remedy]) -> Markup {
             ol { @for offer in offers { li {
                 (offer.summary)
                 @if !offer.commands.is_empty() { (commands(&offer.commands)) }
-                @if !offer.slurm_conf.is_empty() { p.note { "In slurm.conf:" } (commands(&offer.slurm_conf)) }
-                @if !offer.side_effects.is_empty() { p.note { "Side effects: " (offer.side_effects.join(" ")) } }
+                @if !offer.slurm_conf.is_empty() {
+                    p.note { "In slurm.conf:" }
+                    (commands(&offer.slurm_conf))
+                }
+                @if !offer.side_effects.is_empty() {
+                    p.note { "Side effects: " (offer.side_effects.join(" ")) }
+                }
             } } }
         }
     }

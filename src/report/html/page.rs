@@ -24,6 +24,7 @@ impl Page<'_> {
     pub fn around(&self, body: Markup) -> String {
         let cluster = self.cluster;
         let when = cluster.clock.local(cluster.now()).strftime("%a %Y-%m-%d %H:%M %:z").to_string();
+        let gaps = cluster.gaps.iter().map(StateGap::cited).collect();
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -36,16 +37,22 @@ impl Page<'_> {
                 }
                 body {
                     header {
-                        p.context { (cluster.name) ", Slurm " (cluster.release.to_string()) ", as of " (when) }
+                        p.context {
+                            (cluster.name) ", Slurm " (cluster.release.to_string())
+                            ", as of " (when)
+                        }
                         h1 { (self.title) }
                         p.lead { (self.lead) }
                     }
                     main {
                         (body)
                         (list("Warnings", self.warnings.iter().map(cited).collect()))
-                        (list("Assumed or missing", cluster.gaps.iter().map(StateGap::cited).collect()))
+                        (list("Assumed or missing", gaps))
                     }
-                    footer { "Made by scarve " (env!("CARGO_PKG_VERSION")) ", which has changed nothing on the cluster." }
+                    footer {
+                        "Made by scarve " (env!("CARGO_PKG_VERSION"))
+                        ", which has changed nothing on the cluster."
+                    }
                     script { (PreEscaped(include_str!("page.js"))) }
                 }
             }
@@ -60,7 +67,10 @@ fn list(title: &str, items: Vec<String>) -> Markup {
     html! {
         @if !items.is_empty() { h2 { (title) } ul { @for item in shown { li { (item) } } } }
         @if !folded.is_empty() {
-            details { summary { (folded.len()) " more" } ul { @for item in folded { li { (item) } } } }
+            details {
+                summary { (folded.len()) " more" }
+                ul { @for item in folded { li { (item) } } }
+            }
         }
     }
 }
@@ -83,7 +93,11 @@ pub(super) fn table(table: &Table) -> Markup {
         (0..table.header.len()).map(|column| table.is_numeric(column)).collect();
     html! {
         div.scroll { table {
-            thead { tr { @for (title, &numeric) in table.header.iter().zip(&is_numeric) { th.number[numeric] { (title) } } } }
+            thead { tr {
+                @for (title, &numeric) in table.header.iter().zip(&is_numeric) {
+                    th.number[numeric] { (title) }
+                }
+            } }
             tbody { @for row in &table.rows { tr {
                 @for (column, cell) in row.iter().enumerate() {
                     @if column == 0 {

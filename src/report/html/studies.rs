@@ -20,13 +20,14 @@ const MOST_COMMANDS: usize = 5000;
 const SHADES: usize = 4;
 
 pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
-    let mut room = MOST_COMMANDS;
+    let mut commands_left = MOST_COMMANDS;
     let today = &capacity.views[0];
     let filled = today.mix().map_or(&[][..], |count| &count.made.placements);
     let body = html! {
         (blocks(&of_capacity::blocks(cluster, capacity)))
         p.legend {
-            "Copies were replayed through a model of the controller, and it is proved that no more than \"at most\" fit. "
+            "Copies were replayed through a model of the controller, "
+            "and it is proved that no more than \"at most\" fit. "
             "Stranded GPUs, free GPUs and whole nodes are what those copies leave. "
             "The map shows today's cluster with as many copies of all the requests as fit."
         }
@@ -34,10 +35,14 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
         h2 { "Commands" }
         p { "Each list is an alternative to the others." }
         @for view in capacity.views.iter().filter(|view| view.moment != Moment::Empty) {
-            @let from = if let Moment::From(date) = view.moment { cluster.clock.say(date) } else { "today".into() };
+            @let from = match view.moment {
+                Moment::From(date) => cluster.clock.say(date),
+                _ => "today".into(),
+            };
             @for count in view.counts().filter(|count| count.copies > 0) {
-                @let title = format!("{} x {}, from {from}", count.copies, count.requests.join(" + "));
-                (folded(&title, cluster, count.made.commands.iter().collect(), &mut room))
+                @let names = count.requests.join(" + ");
+                @let title = format!("{} x {names}, from {from}", count.copies);
+                (folded(&title, cluster, count.made.commands.iter().collect(), &mut commands_left))
             }
         }
     };
@@ -55,19 +60,29 @@ fn picture(cluster: &Cluster, placements: &[Placement]) -> Markup {
     html! { (map::draw(cluster, &nodes, placements)) (timeline::draw(cluster, &nodes, placements)) }
 }
 
-fn folded(title: &str, cluster: &Cluster, list: Vec<&Command>, room: &mut usize) -> Markup {
-    let has_room = room.checked_sub(list.len()).inspect(|left| *room = *left).is_some();
+fn folded(
+    title: &str,
+    cluster: &Cluster,
+    list: Vec<&Command>,
+    commands_left: &mut usize,
+) -> Markup {
+    let is_shown =
+        commands_left.checked_sub(list.len()).inspect(|left| *commands_left = *left).is_some();
     html! {
         details.rest {
             summary { (title) " (" (counted(list.len(), "command")) ")" }
-            @if has_room { (commands(&lines(cluster, list))) } @else { p { code { "--format json" } " has them." } }
+            @if is_shown {
+                (commands(&lines(cluster, list)))
+            } @else {
+                p { code { "--format json" } " has them." }
+            }
         }
     }
 }
 
 pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     let study = findings.study;
-    let mut room = MOST_COMMANDS;
+    let mut commands_left = MOST_COMMANDS;
     let (single, swept): (Vec<&Row<'_>>, Vec<_>) =
         findings.rows.iter().partition(|row| row.scenario.values.is_empty());
     let bought = match (&study.purchase, &findings.purchase) {
@@ -91,7 +106,8 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
         h2 { "Scenarios" }
         (table(&of_whatif::table(single.iter().copied())))
         p.legend {
-            "Headroom is how many more times all the required requests would fit, and + means at least. "
+            "Headroom is how many more times all the required requests would fit, "
+            "and + means at least. "
             "A stranded GPU is unreserved, but every core beside it is reserved. "
             "Whole nodes have no job and no reservation."
         }
@@ -100,7 +116,11 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
             @let rows = &findings.rows[sweep.points.clone()];
             h2 { (of_whatif::sweep_title(sweep)) }
             @if sweep.axes.len() == 1 { (chart(sweep, rows)) } @else { (heat_map(sweep, rows)) }
-            details.rest { summary { "Every figure and conflict" } (table(&of_whatif::table(rows))) (remarks(rows.iter())) }
+            details.rest {
+                summary { "Every figure and conflict" }
+                (table(&of_whatif::table(rows)))
+                (remarks(rows.iter()))
+            }
         }
         (blocks(&questions::purchase(findings)))
         (blocks(&questions::resilience(findings)))
@@ -109,11 +129,13 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
         h2 { "Commands" }
         p { "Each list works once the cluster is as its scenario says." }
         @if let Some((cluster, prelude, placed)) = bought {
-            (folded("After the purchase", cluster, prelude.iter().chain(placed.commands()).collect(), &mut room))
+            @let list = prelude.iter().chain(placed.commands()).collect();
+            (folded("After the purchase", cluster, list, &mut commands_left))
         }
         @for row in single.iter().chain(&swept) {
             @if let Some(placed) = placed(&row.plan) {
-                (folded(&row.scenario.label(), &row.cluster, row.prelude.iter().chain(placed.commands()).collect(), &mut room))
+                @let list = row.prelude.iter().chain(placed.commands()).collect();
+                (folded(&row.scenario.label(), &row.cluster, list, &mut commands_left))
             }
         }
     };
@@ -131,7 +153,9 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
 fn remarks<'r>(rows: impl Iterator<Item = &'r Row<'r>>) -> Markup {
     html! {
         @for row in rows {
-            @if let Some(words) = of_whatif::remark(row) { p.note { b { (row.scenario.label()) ":" } " " (words) } }
+            @if let Some(words) = of_whatif::remark(row) {
+                p.note { b { (row.scenario.label()) ":" } " " (words) }
+            }
         }
     }
 }
@@ -153,13 +177,18 @@ fn chart(sweep: &Sweep, rows: &[Row<'_>]) -> Markup {
     });
     html! {
         div.scroll { table.chart {
-            thead { tr { th { (of_whatif::axis_name(&sweep.axes[0].0)) } th { "Fits" } @for (title, _) in measures { th { (title) } } } }
+            thead { tr {
+                th { (of_whatif::axis_name(&sweep.axes[0].0)) }
+                th { "Fits" }
+                @for (title, _) in measures { th { (title) } }
+            } }
             tbody { @for row in rows { tr {
                 th scope="row" { (row.scenario.values[0].1) }
                 td { (verdict(of_whatif::verdict(row))) }
                 @for ((_, measure), highest) in measures.iter().zip(highest) { td {
                     @if let Some((value, label)) = measure(row) {
-                        i style={ "width:" (percent(0.75 * value as f64, highest as f64)) } {} (label)
+                        i style={ "width:" (percent(0.75 * value as f64, highest as f64)) } {}
+                        (label)
                     }
                 } }
             } } }
@@ -184,7 +213,9 @@ fn heat_map(sweep: &Sweep, rows: &[Row<'_>]) -> Markup {
                 @for row in line {
                     td.(class(row)) title=[of_whatif::remark(row)] {
                         (of_whatif::verdict(row))
-                        @if let Some(headroom) = row.headroom { small { (of_whatif::headroom(headroom)) " more" } }
+                        @if let Some(headroom) = row.headroom {
+                            small { (of_whatif::headroom(headroom)) " more" }
+                        }
                     }
                 }
             } } }

@@ -109,7 +109,8 @@ impl Draft {
     fn put_in_state(&mut self, nodes: &IdSet<NodeId>, state: &str, available: bool) {
         for id in nodes.iter() {
             let node = &mut self.hardware.nodes[id];
-            (node.state, node.available) = (state.to_owned(), available);
+            node.state = state.to_owned();
+            node.available = available;
         }
     }
 

@@ -14,7 +14,7 @@ use crate::command::{Amount, Spelling};
 use crate::plan::commands::route::{Placeholder, Route, Steering};
 use crate::solver::{Fitter, NodeCost, SocketShare};
 
-/// On a placeholder, known by its number.
+/// What is done to a placeholder, which is known by its number.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Action {
     Hold(usize, SocketShare),
@@ -26,10 +26,17 @@ enum Action {
 #[derive(Default)]
 pub(in crate::plan) struct SteeringCache(HashMap<Vec<SocketShape>, Vec<Recipe>>);
 
-/// Of a socket: whether it has GPUs, has more than wanted, and has more cores than wanted, and how
-/// many it is to give.
-type SocketShape = ([bool; 3], usize);
+/// How what a socket has free compares with what the request is to take of it.
+#[derive(PartialEq, Eq, Hash)]
+struct SocketShape {
+    has_gpus: bool,
+    has_surplus_gpus: bool,
+    has_surplus_cores: bool,
+    /// The GPUs that it is to give, and one more if it is to give any cores.
+    wanted: usize,
+}
 
+/// Which of the placeholders of [`isolate`] are made.
 #[derive(Clone, PartialEq, Eq)]
 struct Recipe {
     /// How many of the wanted sockets lose their surplus.
@@ -149,11 +156,11 @@ impl<'a> SteeringSearch<'a, '_> {
             .zip(wanted)
             .filter(|(free, _)| free.cores > 0)
             .sorted_by_key(|(free, _)| Reverse(free.cores));
-        let socket_shapes = fullest_first.map(|(free, wanted)| {
-            (
-                [free.gpus > 0, free.gpus > wanted.gpus, free.cores > wanted.cores],
-                wanted.gpus + usize::from(wanted.cores > 0),
-            )
+        let socket_shapes = fullest_first.map(|(free, wanted)| SocketShape {
+            has_gpus: free.gpus > 0,
+            has_surplus_gpus: free.gpus > wanted.gpus,
+            has_surplus_cores: free.cores > wanted.cores,
+            wanted: wanted.gpus + usize::from(wanted.cores > 0),
         });
         let known = cache.0.entry(socket_shapes.collect()).or_default();
         if let Some(found) =
@@ -176,7 +183,8 @@ impl<'a> SteeringSearch<'a, '_> {
             simpler.dropped.extend(dropped);
             simpler.in_scratch = dropped.is_some();
             if let Some(still) = attempt(&simpler) {
-                (recipe, found) = (simpler, still);
+                recipe = simpler;
+                found = still;
             }
         }
         known.push(recipe);

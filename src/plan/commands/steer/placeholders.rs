@@ -57,6 +57,7 @@ pub(super) fn out_of_reach(
     taken
 }
 
+/// The sizes that the next placeholder before the route could usefully have.
 pub(super) fn worth_trying(
     problem: &Problem<'_>,
     id: NodeId,
