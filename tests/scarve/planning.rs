@@ -3,6 +3,7 @@
 mod export;
 mod interrupts;
 mod scale;
+mod solver;
 
 use serde_json::{Value, json};
 
@@ -165,10 +166,8 @@ fn recorded_budgets_and_jobs_count_against_memory() {
         "Comment=scarve:1 mem=204800",
     );
     for (memory, status) in [("204800", "placed"), ("204801", "infeasible")] {
-        assert_eq!(
-            plan_json(&state.text(), &requests(&[("a", &format!("cores: 1, memory: {memory}"))]))["status"],
-            status
-        );
+        let requests = requests(&[("a", &format!("cores: 1, memory: {memory}"))]);
+        assert_eq!(plan_json(&state.text(), &requests)["status"], status);
     }
 }
 
@@ -203,10 +202,8 @@ fn a_placeholder_steers_past_the_socket_with_most_cores() {
         &[("a", "gpus: 2, cores: 9, affinity: one-socket")],
     );
     let commands = strings(&plan["commands"]);
-    assert!(
-        commands[0].contains("ReservationName=scarve-hold-1 ")
-            && commands[2] == "scontrol delete ReservationName=scarve-hold-1"
-    );
+    assert!(commands[0].contains("ReservationName=scarve-hold-1 "));
+    assert_eq!(commands[2], "scontrol delete ReservationName=scarve-hold-1");
     assert_eq!(plan["placements"][0]["gpu_ids"], json!([4, 5]));
 }
 

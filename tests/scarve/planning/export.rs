@@ -41,7 +41,8 @@ fn names_tell_the_request_and_node_and_stay_distinct() {
         for word in ["place.a_b.n2.h200", "place.a_b.n2.h200.2", "gpu.1st.n3.7", "total_nodes"] {
             assert!(model.split_whitespace().any(|found| found == word), "{name} lacks {word}");
         }
-        assert!(model.contains("memory.n1") && model.ends_with(last_line));
+        assert!(model.contains("memory.n1"));
+        assert!(model.ends_with(last_line));
     }
 }
 
@@ -55,7 +56,8 @@ fn a_file_that_cannot_be_written_is_bad_input() {
             &requests(&[("a", "cores: 1")]),
             &["--export-model", name],
         );
-        assert!(run.status == 2 && run.stderr.contains(cause), "{run:?}");
+        assert_eq!(run.status, 2, "{run:?}");
+        assert!(run.stderr.contains(cause), "{run:?}");
     }
 }
 
@@ -76,10 +78,8 @@ fn another_solver_finds_the_same_optimum_and_the_same_no() {
         };
         let planned = export(&FITS, &file);
         let solved = solve();
-        assert!(
-            planned["optimal"] == true && solved.contains("INTEGER OPTIMAL"),
-            "{planned:#}\n{solved}"
-        );
+        assert_eq!(planned["optimal"], true, "{planned:#}\n{solved}");
+        assert!(solved.contains("INTEGER OPTIMAL"), "{planned:#}\n{solved}");
         for goal in ["nodes", "stranded_gpus"] {
             assert!(
                 solved.contains(&format!(" total_{goal} * {} ", planned["objective"][goal])),

@@ -48,7 +48,8 @@ fn interrupted_on_a_terminal() -> Value {
     std::fs::write(folder.path().join("requests"), requests(&each)).unwrap();
     std::fs::write(folder.path().join("state"), uneven(450).text()).unwrap();
     // The late state uses up the quiet first second, however fast the machine is.
-    let line = r#"trap : INT; (sleep 1; cat state) | "$SCARVE" plan requests --state - --format json >plan"#;
+    let line = "trap : INT; (sleep 1; cat state) | \
+                \"$SCARVE\" plan requests --state - --format json >plan";
     let mut terminal = Command::new("script");
     terminal.args(["--quiet", "--return", "--command", line, "/dev/null"]).current_dir(&folder);
     terminal.envs([

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use itertools::Itertools;
-use scarve::{State, Status};
+use scarve::{PlanOptions, Solver, State, Status};
 use serde_json::Value;
 
 use crate::support::{items, setting, strings};
@@ -46,25 +46,55 @@ fn feasibility_is_that_of_brute_force() {
     }
 }
 
+/// The requests that are left out at each priority, and then the case's objectives.
+fn score(case: &Case, plan: &Value) -> Vec<usize> {
+    let names = strings(&plan["left_out"]);
+    let left_out = |level| {
+        let of_level = case.asks.iter().filter(|ask| ask.priority == Some(level));
+        of_level.filter(|ask| names.contains(&ask.name.as_str())).count()
+    };
+    let total = |name: &&str| plan["objective"][name.replace('-', "_")].as_u64().unwrap() as usize;
+    [left_out(1), left_out(0)].into_iter().chain(case.objective.iter().map(total)).collect()
+}
+
 #[test]
 fn a_plan_is_called_optimal_exactly_when_it_has_the_best_score() {
     for (case, plan) in with_status("placed") {
-        let left_out = |level| {
-            case.asks
-                .iter()
-                .filter(|ask| {
-                    ask.priority == Some(level) && strings(&plan["left_out"]).contains(&&*ask.name)
-                })
-                .count()
-        };
-        let objectives = case
-            .objective
-            .iter()
-            .map(|name| plan["objective"][name.replace('-', "_")].as_u64().unwrap() as usize);
-        let score = [left_out(1), left_out(0)].into_iter().chain(objectives).collect_vec();
+        let score = score(case, plan);
         let best = optimum(case).unwrap();
         assert!(score >= best, "{case:?}\n{plan:#}");
         assert_eq!(plan["optimal"], score == best, "{best:?}\n{case:?}\n{plan:#}");
+    }
+}
+
+#[test]
+fn the_compact_solver_gives_the_same_answers() {
+    let mut options = PlanOptions::default();
+    options.time_limit = NO_HURRY;
+    options.solver = Solver::Compact;
+    options.repairs = false;
+    for (case, auto) in PLANNED.iter() {
+        let state = State::parse("state", &case.state()).unwrap();
+        let plan = state.plan_with("requests", &case.requests(), &options).unwrap();
+        let compact: Value = serde_json::from_str(&plan.to_json()).unwrap();
+        let context = format!("{case:?}\n{auto:#}\n{compact:#}");
+        for field in ["status", "optimal", "kind"] {
+            assert_eq!(compact[field], auto[field], "{field}: {context}");
+        }
+        if auto["status"] == "placed" {
+            assert_eq!(score(case, &compact), score(case, auto), "{context}");
+        }
+        if auto["status"] != "unknown" {
+            assert_eq!(compact["solver"]["stage"], "compact-mip", "{context}");
+        }
+    }
+}
+
+#[test]
+fn a_stage_is_named_as_the_proof_exactly_when_there_is_one() {
+    for (case, plan) in PLANNED.iter() {
+        let is_proved = plan["optimal"] == true || plan["status"] == "infeasible";
+        assert_eq!(plan["solver"]["proved_by"].is_string(), is_proved, "{case:?}\n{plan:#}");
     }
 }
 

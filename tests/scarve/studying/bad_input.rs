@@ -7,10 +7,9 @@ const REQUESTS: &str = "reservations:\n  r: {users: u, cores: 4}\n";
 
 fn refused(study: &str, expected: &str) {
     let run = run("whatif", &Transcript::default().job("n1", "0", "", 1, DAY).text(), study, &[]);
-    assert!(
-        run.status == 2 && run.stdout.is_empty() && run.stderr.contains(expected),
-        "{study}\n{run:?}"
-    );
+    assert_eq!(run.status, 2, "{study}\n{run:?}");
+    assert!(run.stdout.is_empty(), "{study}\n{run:?}");
+    assert!(run.stderr.contains(expected), "{study}\n{run:?}");
 }
 
 #[test]
@@ -104,5 +103,6 @@ fn in_the_rest() {
     }
     refused("scenarios: {s: {end_jobs: all}}\n", "give either the path of a request file");
     let run = run("capacity", &Transcript::default().text(), REQUESTS, &["--by", "2001-01-01"]);
-    assert!(run.status == 2 && run.stderr.contains("--by: 2001-01-01 has passed"), "{run:?}");
+    assert_eq!(run.status, 2, "{run:?}");
+    assert!(run.stderr.contains("--by: 2001-01-01 has passed"), "{run:?}");
 }

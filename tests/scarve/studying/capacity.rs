@@ -74,7 +74,8 @@ fn the_controllers_pick_is_named_when_only_it_binds() {
         Transcript::of_release("24.11.5").with(|state| state.gres_conf = Some(one_line_a_socket));
     let shape = &capacity(&state.text(), &requests(&[("r", "gpus: 2, cores: 4")]))["shapes"][0];
     let (copies, upper_bound) = counts(shape);
-    assert!(copies < 4 && upper_bound == 4, "{shape}");
+    assert!(copies < 4, "{shape}");
+    assert_eq!(upper_bound, 4, "{shape}");
     assert_eq!(each(&shape["binds"], "kind"), ["controller-pick"]);
 }
 

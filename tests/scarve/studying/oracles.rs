@@ -42,8 +42,14 @@ fn capacity_agrees_with_brute_force() {
                 let (copies, upper_bound) = counts(count);
                 if (upper_bound + 1) * asks.len() <= 6 {
                     let most = (1..).take_while(|&copies| fits(case, asks, copies)).count();
+                    assert_eq!(
+                        upper_bound,
+                        most,
+                        "seed {seed}: {most} fit\n{count}\n{}",
+                        case.requests()
+                    );
                     assert!(
-                        upper_bound == most && copies <= most,
+                        copies <= most,
                         "seed {seed}: {most} fit\n{count}\n{}",
                         case.requests()
                     );
@@ -53,7 +59,8 @@ fn capacity_agrees_with_brute_force() {
         }
     }
     println!("{counted} bounds equal the brute force, and {met} of them were replayed in full");
-    assert!(met * 10 >= counted * 8 && counted > 0, "{met} of {counted}");
+    assert!(met * 10 >= counted * 8, "{met} of {counted}");
+    assert!(counted > 0, "{met} of {counted}");
 }
 
 #[test]
@@ -87,5 +94,6 @@ fn losses_and_headroom_agree_with_brute_force() {
     }
     let verdicts = verdicts.into_iter().counts();
     println!("{verdicts:?}");
-    assert!(verdicts["placed"] > 0 && verdicts["infeasible"] > 0);
+    assert!(verdicts["placed"] > 0);
+    assert!(verdicts["infeasible"] > 0);
 }

@@ -19,13 +19,15 @@ const texts = selector => all(selector).map(element => element.textContent);
 addEventListener("load", () => {
   const found = {
     overflows: document.documentElement.scrollWidth > innerWidth,
-    outside: all("[src], [href], [action], link, iframe, object, img").length + performance.getEntriesByType("resource").length,
+    outside: all("[src], [href], [action], link, iframe, object, img").length
+      + performance.getEntriesByType("resource").length,
     scripts: all("script").length,
     idle_buttons: all("button[hidden], input[hidden]").length,
     height: document.documentElement.scrollHeight,
   };
   found.more = MORE;
-  document.documentElement.textContent = "FOUND" + encodeURIComponent(JSON.stringify(found)) + "FOUND";
+  const encoded = encodeURIComponent(JSON.stringify(found));
+  document.documentElement.textContent = "FOUND" + encoded + "FOUND";
 });
 </script>"#;
 
@@ -54,7 +56,8 @@ fn chromium(page: &Path, width: usize, action: &str) -> Run {
         .arg(format!("--window-size={width},1800"))
         .arg(format!("--user-data-dir={}", profile.path().display()));
     let run = Run::of(command.arg(page), "");
-    assert!(run.status == 0 && !run.stderr.contains(":CONSOLE"), "{}", run.stderr);
+    assert_eq!(run.status, 0, "{}", run.stderr);
+    assert!(!run.stderr.contains(":CONSOLE"), "{}", run.stderr);
     run
 }
 
@@ -97,7 +100,8 @@ fn printed_pages(name: &str, page: &str) -> usize {
 #[ignore = "needs Chromium: scripts/test-pages"]
 fn a_plan_has_its_map_its_timeline_and_commands_to_copy() {
     let page = example("plan", "term", "html").stdout;
-    let more = r#"({gpus: all(".node .gpu").length, nodes: all(".node").length, lanes: all(".track").length,
+    let more = r#"({gpus: all(".node .gpu").length, nodes: all(".node").length,
+        lanes: all(".track").length,
         copied: (all("button")[0].click(), getSelection().toString())})"#;
     let found = &opened("plan", &page, more)["more"];
     assert_eq!(number(&found["gpus"]), 8 * number(&found["nodes"]));
@@ -119,7 +123,8 @@ fn a_plan_has_its_map_its_timeline_and_commands_to_copy() {
 #[test]
 #[ignore = "needs Chromium: scripts/test-pages"]
 fn studies_have_their_tables_and_charts() {
-    let more = r#"[all(".heat tbody td").length, texts(".heat .no").length, all(".chart tbody tr").length]"#;
+    let more = r#"[all(".heat tbody td").length, texts(".heat .no").length,
+        all(".chart tbody tr").length]"#;
     assert_eq!(
         opened("sweep", &example("whatif", "studies/sweep", "html").stdout, more)["more"],
         json!([35, 15, 5])
@@ -147,13 +152,16 @@ fn no_two_kinds_of_use_differ_only_in_colour() {
     let page =
         Run::of(scarve().args(["show", "--state", "examples/cluster.txt", "--format", "html"]), "")
             .stdout;
-    let more = r#"["job", "reserved", "reserved-later", "unavailable", "specialised", "unknown"].map(name => {
-        const sample = Object.assign(document.body.appendChild(document.createElement("i")), {className: name});
+    let more = r#"["job", "reserved", "reserved-later", "unavailable", "specialised", "unknown"]
+      .map(name => {
+        const element = document.body.appendChild(document.createElement("i"));
+        const sample = Object.assign(element, {className: name});
         return getComputedStyle(sample).backgroundImage.replace(/rgba?\(.*?\)/g, "");
     })"#;
     let found = opened("show", &page, more);
     let patterns = strings(&found["more"]);
-    assert!(patterns.iter().all_unique() && !patterns.contains(&"none"), "{patterns:?}");
+    assert!(patterns.iter().all_unique(), "{patterns:?}");
+    assert!(!patterns.contains(&"none"), "{patterns:?}");
 }
 
 #[test]
@@ -174,12 +182,8 @@ fn a_thousand_nodes_stay_short_and_can_be_searched() {
         all(".node").filter(card => card.checkVisibility()).map(card => card.dataset.names))]"#;
     let found = opened("thousand", &page, more);
     assert_eq!(found["more"], json!([1000, ["n777"]]));
-    assert!(
-        number(&found["height"]) < 2500 && page.len() < 3 << 20,
-        "{} pixels, {} bytes",
-        found["height"],
-        page.len()
-    );
+    assert!(number(&found["height"]) < 2500, "{} pixels, {} bytes", found["height"], page.len());
+    assert!(page.len() < 3 << 20, "{} pixels, {} bytes", found["height"], page.len());
     assert!((1..=6).contains(&printed_pages("thousand", &page)));
 }
 

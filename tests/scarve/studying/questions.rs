@@ -132,13 +132,11 @@ fn buying_can_be_needless_or_useless() {
     };
     let needless = buy("cores: 1");
     let useless = buy("gpus: 8, cores: 8, nodes: old1");
+    assert_eq!(needless.status, 0, "{needless:?}");
+    assert!(needless.prose().contains("Nothing needs buying."), "{needless:?}");
+    assert_eq!(useless.status, 1, "{useless:?}");
     assert!(
-        needless.status == 0 && needless.prose().contains("Nothing needs buying."),
-        "{needless:?}"
-    );
-    assert!(
-        useless.status == 1
-            && useless.prose().contains("With everything on offer: r cannot be placed."),
+        useless.prose().contains("With everything on offer: r cannot be placed."),
         "{useless:?}"
     );
 }
@@ -200,11 +198,8 @@ fn the_commands_for_a_loss_do_without_the_node() {
     let result = whatif(&state.text(), &format!("{batch}resilience: {{nodes: all}}\n"));
     for name in (1..=12).map(|node| format!("n{node}")) {
         let commands = strings(&loss(&result, &name)["commands"]);
-        assert!(
-            commands.len() >= 9
-                && commands.iter().all(|line| !line.contains(&format!("Nodes={name} "))),
-            "{name}"
-        );
+        assert!(commands.len() >= 9, "{name}");
+        assert!(commands.iter().all(|line| !line.contains(&format!("Nodes={name} "))), "{name}");
     }
     assert!(items(&result["resilience"]["losses"]).len() < 12);
 }
@@ -233,8 +228,6 @@ fn a_lost_whole_node_needs_a_whole_node_in_its_place() {
     };
     assert_eq!(after_loss(2)["core"]["requests"], json!(["r", "old-moved"]));
     let commands = after_loss(3)["commands"].to_string();
-    assert!(
-        commands.contains("ReservationName=old-moved") && commands.contains("Nodes=n3"),
-        "{commands}"
-    );
+    assert!(commands.contains("ReservationName=old-moved"), "{commands}");
+    assert!(commands.contains("Nodes=n3"), "{commands}");
 }

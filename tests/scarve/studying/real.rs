@@ -14,7 +14,8 @@ use crate::transcript::requests;
 fn conf(nodes: usize, extra: &str) -> (String, String) {
     let slurm_conf = format!(
         "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,gres/gpu:h200\n\
-         NodeName=n[1-{nodes}] Sockets=2 CoresPerSocket=32 ThreadsPerCore=1 RealMemory=512000 Gres=gpu:h200:8 {extra}\n\
+         NodeName=n[1-{nodes}] Sockets=2 CoresPerSocket=32 ThreadsPerCore=1 RealMemory=512000 \
+         Gres=gpu:h200:8 {extra}\n\
          PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=1000\n"
     );
     let line = |gpu: usize| {
@@ -83,7 +84,8 @@ fn n_fit_and_no_more(
     }
     let copies = counts(&result["mix"]).0;
     with_commands(&lab, &result["mix"]["commands"], |made| {
-        assert!(copies > 0 && made.len() == copies * shapes.len())
+        assert!(copies > 0);
+        assert_eq!(made.len(), copies * shapes.len())
     });
 }
 
