@@ -69,6 +69,10 @@ pub(super) fn is_small_batch(problem: &Problem<'_>) -> bool {
 /// That is every order of four.
 pub(super) const MAX_CREATION_ORDERS: usize = 24;
 
+/// Commands are confirmed for each set of ids that Slurm could be hiding, and so many of those
+/// count as one replay of a search.
+pub(super) const CONFIRMATIONS_PER_REPLAY: usize = 8;
+
 /// One method of finding the commands for a node.
 #[derive(Clone, Copy)]
 pub(super) enum Attempt {

@@ -124,6 +124,12 @@ impl Placed {
         self.steps.iter().flat_map(|step| &step.commands)
     }
 
+    /// The nodes that the request has.
+    pub fn nodes_of<'s>(&'s self, request: &'s str) -> impl Iterator<Item = NodeId> + 's {
+        let own = self.placements.iter().filter(move |placement| placement.request == request);
+        own.map(|placement| placement.node)
+    }
+
     /// The reservation that a step makes, as a later snapshot would show it.
     pub fn reservation(&self, made: &ReadBack, request: &Request) -> Reservation {
         let own = self.placements.iter().filter(|placement| placement.request == made.name);

@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use crate::cluster::{Cluster, IdSet, Megabytes, NodeId, Partition, Schedule};
 use crate::command::{JobLine, Remedy, pair, word};
+use crate::plan::commands::route::unused_partition_name;
 use crate::plan::{Outcome, Plan};
 use crate::wording::listed;
 
@@ -71,11 +72,12 @@ pub(crate) fn of_budgets<'a>(
             budgets.extend(memory.map(|memory| Budget { name, node, memory, schedule, partition }));
         }
     }
-    let site = Site { cluster, pending, nodes: by_node.keys().copied().collect(), by_node };
-    if site.homes().next().is_none() {
+    let budgeted =
+        BudgetedNodes { cluster, pending, nodes: by_node.keys().copied().collect(), by_node };
+    if budgeted.homes().next().is_none() {
         return Vec::new();
     }
-    let cap = (site.nodes.len() <= MOST_CAPPED_NODES).then(|| site.cap());
+    let cap = (budgeted.nodes.len() <= MOST_CAPPED_NODES).then(|| budgeted.cap());
     let can_preempt = cluster
         .settings
         .preempt_type
@@ -87,7 +89,7 @@ pub(crate) fn of_budgets<'a>(
                        log.";
         Remedy { summary: format!("{} {warning}", offer.summary), ..offer }
     };
-    cap.into_iter().chain(can_preempt.then(|| site.preemption())).map(warned).collect()
+    cap.into_iter().chain(can_preempt.then(|| budgeted.preemption())).map(warned).collect()
 }
 
 /// Whether one of the measures seems to be in place. The state does not show a QOS's limits.
@@ -104,14 +106,15 @@ fn is_protected(cluster: &Cluster, node: NodeId) -> bool {
             || (preempts && others.iter().all(yields)))
 }
 
-struct Site<'a> {
+/// The nodes whose budgets are not protected yet.
+struct BudgetedNodes<'a> {
     cluster: &'a Cluster,
     pending: &'a [JobLine],
     nodes: IdSet<NodeId>,
     by_node: BTreeMap<NodeId, Vec<Budget<'a>>>,
 }
 
-impl Site<'_> {
+impl BudgetedNodes<'_> {
     /// The partitions through which other users reach the nodes.
     fn homes(&self) -> impl Iterator<Item = &Partition> {
         self.cluster
@@ -140,6 +143,7 @@ impl Site<'_> {
             .less(budgets.iter().map(beside).max().unwrap_or_default())
     }
 
+    /// The first measure caps other jobs' memory with a QOS.
     fn cap(&self) -> Remedy {
         let cluster = self.cluster;
         let mut offer = Remedy::default();
@@ -178,7 +182,13 @@ impl Site<'_> {
                 continue;
             }
             let parts = taken.iter().map(|node| {
-                (node, self.unused(&format!("{}-{}", home.name, cluster.nodes[node].name)))
+                (
+                    node,
+                    unused_partition_name(
+                        cluster,
+                        &format!("{}-{}", home.name, cluster.nodes[node].name),
+                    ),
+                )
             });
             let parts = parts.collect_vec();
             for (node, name) in &parts {
@@ -215,6 +225,7 @@ impl Site<'_> {
         }
     }
 
+    /// The second measure lets the owners' jobs preempt the others.
     fn preemption(&self) -> Remedy {
         let settings = &self.cluster.settings;
         let mut offer = Remedy::default();
@@ -243,7 +254,7 @@ impl Site<'_> {
     fn admit_owners(&self, offer: &mut Remedy, tier: Option<usize>) {
         let cluster = self.cluster;
         let names = self.names();
-        let partition = self.unused("reserved");
+        let partition = unused_partition_name(cluster, "reserved");
         // The owners' jobs go to this partition, so it needs all their nodes, and not only the
         // unprotected ones.
         let mut nodes = self.nodes.clone();
@@ -297,12 +308,6 @@ impl Site<'_> {
              in the request file must say so too.",
             listed(names)
         ));
-    }
-
-    fn unused(&self, stem: &str) -> String {
-        let mut names = (1..)
-            .map(|number| if number == 1 { stem.to_owned() } else { format!("{stem}{number}") });
-        names.find(|name| self.cluster.partition(name).is_none()).unwrap_or_default()
     }
 }
 

@@ -186,13 +186,8 @@ impl Wording<'_> {
         if self.release().is_some() {
             return Vec::new();
         }
-        if supplies.is_empty()
-            && self
-                .conflict
-                .needs
-                .iter()
-                .any(|need| need.shape.gpus.is_some() && !need.allowed.is_empty())
-        {
+        let wants_gpus = |need: &Need| need.shape.gpus.is_some() && !need.allowed.is_empty();
+        if supplies.is_empty() && self.conflict.needs.iter().any(wants_gpus) {
             return vec!["No such node has these GPUs.".into()];
         }
         let mut sentences = supplies
@@ -229,10 +224,11 @@ impl Wording<'_> {
                 clause
             })
         });
-        let mut sentence = format!(
-            "{subject} {}",
-            Some(clauses.collect_vec().join(", and ")).filter(|text| !text.is_empty())?
-        );
+        let clauses = clauses.collect_vec();
+        if clauses.is_empty() {
+            return None;
+        }
+        let mut sentence = format!("{subject} {}", clauses.join(", and "));
         let askers = supply
             .stocks
             .iter()
@@ -331,9 +327,8 @@ fn sums(needs: &[&Need]) -> Option<String> {
             format!("{} = {}", sizes.iter().join(" + "), sizes.iter().copied().sum::<Megabytes>())
         }),
     ];
-    Some(sums.into_iter().flatten().join("; "))
-        .filter(|text| !text.is_empty())
-        .map(|text| format!(" ({text})"))
+    let text = sums.into_iter().flatten().join("; ");
+    (!text.is_empty()).then(|| format!(" ({text})"))
 }
 
 /// `8 h200`, or `3 h200 free (8 - 4 in jobs - 1 reserved)`.
@@ -400,8 +395,8 @@ fn stock_clause(stock: &Stock, brief: bool) -> Option<String> {
             (false, false) => format!("{} with {}", counted(gpus, "GPU"), counted(cores, "core")),
         }
     });
-    let by_socket = Some(by_socket.collect_vec().join(" + "))
-        .filter(|text| !text.is_empty())
-        .map(|text| format!(", by socket {text}"));
-    Some(format!("has {amounts}{}", by_socket.unwrap_or_default()))
+    let by_socket = by_socket.collect_vec().join(" + ");
+    let by_socket =
+        if by_socket.is_empty() { by_socket } else { format!(", by socket {by_socket}") };
+    Some(format!("has {amounts}{by_socket}"))
 }

@@ -328,6 +328,13 @@ pub(crate) fn unused_name(stem: &str, taken: impl Fn(&str) -> bool) -> String {
     names.find(|name| !taken(name)).expect("only so many names are taken")
 }
 
+/// The stem, or else the first free one of `stem2`, `stem3` and so on, for a partition that stays.
+pub(in crate::plan) fn unused_partition_name(cluster: &Cluster, stem: &str) -> String {
+    let numbered = (2..).map(|number| format!("{stem}{number}"));
+    let mut names = [stem.to_owned()].into_iter().chain(numbered);
+    names.find(|name| cluster.partition(name).is_none()).expect("only so many names are taken")
+}
+
 /// One command serves all the nodes, so they must have the same shards.
 fn shards_on_all(
     cluster: &Cluster,

@@ -16,13 +16,24 @@ use crate::cluster::{Node, NodeId, Rule};
 use crate::command::{Command, Spelling};
 use crate::controller::{Controller, Refusal, Share};
 use crate::deadline::Deadline;
-use crate::plan::limits::{Attempt, QUICK_ATTEMPTS, THOROUGH_ATTEMPTS};
+use crate::plan::limits::{Attempt, CONFIRMATIONS_PER_REPLAY, QUICK_ATTEMPTS, THOROUGH_ATTEMPTS};
 use crate::request::{DemandId, Problem};
 use crate::solver::{Fitter, NodeCost};
 pub(in crate::plan) use force::SteeringCache;
 use placeholders::Placeholders;
 use replay::ReplayState;
 pub(in crate::plan) use replay::{Move, Steered};
+
+/// No placeholder gets around a refusal by one of these.
+const UNSTEERABLE_RULES: [Rule; 7] = [
+    Rule::CoresOnly,
+    Rule::DefaultMemory,
+    Rule::JobsAtStart,
+    Rule::NodeState,
+    Rule::PrivateDataHides,
+    Rule::TopologySpan,
+    Rule::TrialJob,
+];
 
 /// One node, and the requests that it is to get.
 pub(in crate::plan) struct NodeTask<'a, 'r> {
@@ -43,13 +54,12 @@ impl<'a> NodeTask<'a, '_> {
         fitter: &mut Fitter<'_>,
         cache: &mut SteeringCache,
     ) -> Result<Steered, Refusal> {
-        let seen = HashSet::new();
         let mut search = SteeringSearch {
             task: self,
             best: None,
             refusal: None,
             replays_left: 0,
-            seen,
+            seen: HashSet::new(),
             steerable: false,
         };
         let start = ReplayState::before(self.problem.cluster, self.node);
@@ -278,7 +288,7 @@ impl<'a> SteeringSearch<'a, '_> {
     ) -> Option<Controller<'a>> {
         // Confirming a move in the other possibilities is not searching, and must not use up the
         // search.
-        if number.is_multiple_of(8) {
+        if number.is_multiple_of(CONFIRMATIONS_PER_REPLAY) {
             self.count_replay();
         }
         let mut possibility = possibility.clone();
@@ -287,16 +297,7 @@ impl<'a> SteeringSearch<'a, '_> {
             .try_for_each(|command| possibility.apply(command))
             .and_then(|()| self.task.as_asked(&possibility, route));
         let Err(refusal) = result else { return Some(possibility) };
-        let fixed = [
-            Rule::CoresOnly,
-            Rule::DefaultMemory,
-            Rule::JobsAtStart,
-            Rule::NodeState,
-            Rule::PrivateDataHides,
-            Rule::TopologySpan,
-            Rule::TrialJob,
-        ];
-        self.steerable |= !fixed.contains(&refusal.cause().rule);
+        self.steerable |= !UNSTEERABLE_RULES.contains(&refusal.cause().rule);
         self.refusal.get_or_insert_with(|| {
             if number == 0 { refusal } else { self.task.only_if_unlikely(&refusal) }
         });

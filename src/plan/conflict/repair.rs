@@ -16,6 +16,9 @@ use crate::solver::SolveMode;
 use crate::wording::listed;
 use edits::{EditSearch, Judge, RepairKind, fewest};
 
+/// How many of the drained nodes' reasons a repair quotes.
+const MAX_QUOTED_REASONS: usize = 3;
+
 /// Edits to one request.
 type Change = (String, Vec<Edit>);
 
@@ -25,14 +28,13 @@ pub(in crate::plan) fn find(
     batch: &Batch,
     suspects: &[String],
 ) -> Vec<Repair> {
-    let (mut repairs, (by_pulling_forward, by_resuming)) = rayon::join(
-        || {
-            Some(single_edits(planner, batch, suspects))
-                .filter(|found| !found.is_empty())
-                .unwrap_or_else(|| rebuilt(planner, batch))
-        },
-        || rayon::join(|| pulled_forward(planner, batch), || resumed(planner, batch)),
-    );
+    let by_editing = || {
+        let repairs = single_edits(planner, batch, suspects);
+        if repairs.is_empty() { rebuilt(planner, batch) } else { repairs }
+    };
+    let without_editing =
+        || rayon::join(|| pulled_forward(planner, batch), || resumed(planner, batch));
+    let (mut repairs, (by_pulling_forward, by_resuming)) = rayon::join(by_editing, without_editing);
     if repairs.is_empty() && by_pulling_forward.is_none() {
         repairs.extend(whole_over_jobs(planner, batch, suspects));
     }
@@ -56,19 +58,20 @@ pub(in crate::plan) fn without_leaks(
         .iter()
         .filter(|made| !made.existing && made.leak.is_some() && made.gpus_enforced == Enforced::No);
     let names = leaking.map(|made| &made.request).dedup().collect_vec();
+    if !(1..=MAX_REPAIRED_REQUESTS).contains(&names.len()) {
+        return None;
+    }
     let mut changes = Vec::new();
-    for name in Some(names).filter(|names| (1..=MAX_REPAIRED_REQUESTS).contains(&names.len()))? {
+    for name in names {
         let so_far = apply(planner.cluster, batch, &changes);
-        changes.push((
-            name.clone(),
-            EditSearch::new(planner, &so_far, name, Judge::Replay)?.whole_nodes()?.0,
-        ));
+        let (edits, _) = EditSearch::new(planner, &so_far, name, Judge::Replay)?.whole_nodes()?;
+        changes.push((name.clone(), edits));
     }
     edited(planner, batch, &changes)
 }
 
 /// With many placements the model alone searches, and replays take over only if what it found does
-/// not plan.
+/// not plan. `search` gives `None` if it finds no edit, and `Some(None)` if its edit does not plan.
 fn judged<T>(
     planner: &Planner<'_>,
     batch: &Batch,
@@ -180,6 +183,7 @@ fn apply(cluster: &Cluster, batch: &Batch, changes: &[Change]) -> Batch {
     edited
 }
 
+/// The repair that makes these changes, if the whole file then plans.
 fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Repair> {
     let after = apply(planner.cluster, batch, changes);
     // Giving up on everything is no way out.
@@ -189,12 +193,7 @@ fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Re
         .filter(|placed| !placed.placements.is_empty())?;
     let describe = |(name, edits): &Change| {
         let before = batch.requests.iter().find(|request| request.name == *name)?;
-        let nodes = placed
-            .placements
-            .iter()
-            .filter(|placement| placement.request == *name)
-            .map(|placement| placement.node)
-            .collect_vec();
+        let nodes = placed.nodes_of(name).collect_vec();
         let mut words = edits.iter().map(|edit| match edit {
             Edit::StartAt(time) => {
                 let verb = if edits.len() > 1 { "free from" } else { "start" };
@@ -236,6 +235,7 @@ fn what_ends(cluster: &Cluster, nodes: &[NodeId], time: Time) -> String {
     cause.map_or(String::new(), |cause| format!(" (when {cause} ends)"))
 }
 
+/// The repair that changes no request, and plans with `--pull-forward`.
 fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
     if planner.pull_forward || batch.requests.iter().all(|request| request.start != Start::Now) {
         return None;
@@ -295,10 +295,10 @@ fn whole_over_jobs(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) ->
         .map(Demand::name)
         .filter(|name| suspects.iter().any(|suspect| suspect == name));
     let changes = names.map(|name| (name.to_owned(), vec![Edit::WholeNode])).collect_vec();
-    let repair = pulled_forward(
-        planner,
-        &apply(planner.cluster, batch, Some(&changes).filter(|all| !all.is_empty())?),
-    )?;
+    if changes.is_empty() {
+        return None;
+    }
+    let repair = pulled_forward(planner, &apply(planner.cluster, batch, &changes))?;
     let names = listed(changes.iter().map(|(name, _)| name));
     Some(Repair {
         summary: format!("give {names} the whole node (whole_node: true); {}", repair.summary),
@@ -306,41 +306,27 @@ fn whole_over_jobs(planner: &Planner<'_>, batch: &Batch, suspects: &[String]) ->
     })
 }
 
+/// The repair that resumes as few drained nodes as it can.
 fn resumed(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
-    let drained = planner
-        .cluster
-        .nodes
-        .ids()
-        .filter(|&node| planner.cluster.nodes[node].is_only_drained())
-        .collect_vec();
+    let all = &planner.cluster.nodes;
+    let drained = all.ids().filter(|&node| all[node].is_only_drained()).collect_vec();
     if drained.is_empty() {
         return None;
     }
     let mut cluster = planner.cluster.clone();
-    let mut with = |nodes: &[NodeId]| {
-        drained
-            .iter()
-            .for_each(|&node| cluster.nodes[node].available = nodes.binary_search(&node).is_ok());
-        Planner { cluster: &cluster, ..*planner }
-            .placed(batch, SolveMode::Best, Purpose::Repair)
-            .ok()
+    let mut with = |resumed: &[NodeId]| {
+        for &node in &drained {
+            cluster.nodes[node].available = resumed.binary_search(&node).is_ok();
+        }
+        let planner = Planner { cluster: &cluster, ..*planner };
+        planner.placed(batch, SolveMode::Best, Purpose::Repair).ok()
     };
-    let used = with(&drained)?
-        .placements
-        .iter()
-        .map(|placement| placement.node)
-        .sorted()
-        .dedup()
-        .collect_vec();
-    let used = used.into_iter().filter(|node| drained.binary_search(node).is_ok()).collect();
+    let used = with(&drained)?.placements.into_iter().map(|placement| placement.node);
+    let used = used.filter(|node| drained.binary_search(node).is_ok()).sorted().dedup().collect();
     let needed = fewest(used, |nodes| with(nodes).is_some());
     let placed = with(&needed)?;
-    let reasons = needed
-        .iter()
-        .filter_map(|&node| planner.cluster.nodes[node].reason.as_ref())
-        .unique()
-        .take(3)
-        .join("; ");
+    let reasons = needed.iter().filter_map(|&node| all[node].reason.as_ref());
+    let reasons = reasons.unique().take(MAX_QUOTED_REASONS).join("; ");
     let quoted = if reasons.is_empty() { reasons } else { format!(" ({reasons})") };
     let summary = format!(
         "resume {}, if the reason for draining is gone{quoted}",

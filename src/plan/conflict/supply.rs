@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::cluster::{
-    CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId,
+    CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId, Schedule, Time,
 };
 use crate::plan::Planner;
 use crate::plan::limits::MAX_SOLVED_SUPPLIES;
@@ -28,7 +28,8 @@ pub(crate) struct Supply {
     pub takes: Option<usize>,
 }
 
-/// Only the resources that take part in the conflict are filled in.
+/// What one node has for one request. Only the resources that take part in the conflict are filled
+/// in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Stock {
     pub closed: Option<Closure>,
@@ -42,6 +43,7 @@ pub(crate) struct Stock {
     pub sockets: Vec<(usize, usize)>,
 }
 
+/// Why a node is closed to a request, whatever it has free.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Closure {
     State(String),
@@ -104,45 +106,54 @@ pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Ite
     })
 }
 
-pub(super) fn of(planner: &Planner<'_>, problem: &Problem<'_>) -> Vec<Supply> {
-    let stocks_on = |&node: &NodeId| {
-        let mut stocks = IndexMap::<Stock, Vec<DemandId>>::new();
-        let mut by_key = Vec::new();
-        for (id, demand) in
-            problem.demands.iter().enumerate().filter(|(_, demand)| concerns(problem, demand, node))
-        {
-            // All of the demand that its stock depends on.
-            let stock_key = (
-                demand.schedule,
-                demand.whole_from,
-                demand.shape.whole_node,
-                demand.may_use(node),
-                problem.hindrance(demand, node),
-            );
-            let known =
-                by_key.iter().find(|(other, _)| *other == stock_key).map(|(_, position)| *position);
-            let position = known.unwrap_or_else(|| {
-                let entry = stocks.entry(Stock::of(problem, demand, node));
-                by_key.push((stock_key, entry.index()));
-                entry.or_default();
-                by_key[by_key.len() - 1].1
-            });
-            stocks[position].push(id);
+/// All of a demand that its stock on one node depends on.
+#[derive(PartialEq)]
+struct StockKey {
+    schedule: Schedule,
+    whole_from: Time,
+    whole_node: bool,
+    may_use: bool,
+    hindrance: Option<Hindrance>,
+}
+
+/// A stock is worked out once for all demands with the same key, since there can be hundreds.
+fn stocks_on(problem: &Problem<'_>, node: NodeId) -> Stocks {
+    let mut stocks = IndexMap::<Stock, Vec<DemandId>>::new();
+    let mut positions: Vec<(StockKey, usize)> = Vec::new();
+    for (id, demand) in problem.demands.iter().enumerate() {
+        if !concerns(problem, demand, node) {
+            continue;
         }
-        stocks.into_iter().collect_vec()
-    };
+        let key = StockKey {
+            schedule: demand.schedule,
+            whole_from: demand.whole_from,
+            whole_node: demand.shape.whole_node,
+            may_use: demand.may_use(node),
+            hindrance: problem.hindrance(demand, node),
+        };
+        if let Some(&(_, position)) = positions.iter().find(|(other, _)| *other == key) {
+            stocks[position].push(id);
+        } else {
+            let entry = stocks.entry(Stock::of(problem, demand, node));
+            positions.push((key, entry.index()));
+            entry.or_default().push(id);
+        }
+    }
+    stocks.into_iter().collect()
+}
+
+/// The nodes that the conflict concerns, grouped by what they offer.
+pub(super) fn of(planner: &Planner<'_>, problem: &Problem<'_>) -> Vec<Supply> {
     let nodes = problem.cluster.nodes.ids().collect_vec();
     let mut groups = IndexMap::<_, Vec<NodeId>>::new();
-    for (node, stocks) in nodes.iter().zip(nodes.par_iter().map(stocks_on).collect::<Vec<_>>()) {
+    let stocks: Vec<Stocks> = nodes.par_iter().map(|&node| stocks_on(problem, node)).collect();
+    for (node, stocks) in nodes.iter().zip(stocks) {
         if !stocks.is_empty() {
             groups.entry(stocks).or_default().push(*node);
         }
     }
     let supply = |(position, (stocks, nodes)): (usize, (Stocks, Vec<NodeId>))| {
-        let names = |ids: Vec<DemandId>| {
-            ids.into_iter().map(|id| problem.demands[id].name().to_owned()).collect()
-        };
-        let stocks = stocks.into_iter().map(|(stock, ids)| (names(ids), stock)).collect();
+        let stocks = stocks.into_iter().map(|(stock, ids)| (problem.names(&ids), stock)).collect();
         let worth_a_solve = position < MAX_SOLVED_SUPPLIES && problem.demands.len() > 1;
         Supply {
             takes: worth_a_solve.then(|| takes(problem, nodes[0], planner)).flatten(),
@@ -153,6 +164,7 @@ pub(super) fn of(planner: &Planner<'_>, problem: &Problem<'_>) -> Vec<Supply> {
     groups.into_iter().enumerate().map(supply).collect()
 }
 
+/// The most of the requests that fit the node together, if that is proved in time.
 fn takes(problem: &Problem<'_>, node: NodeId, planner: &Planner<'_>) -> Option<usize> {
     let only_here = problem.demands.iter().map(|demand| Demand {
         allowed: demand.allowed.filter(|other| other == node && problem.admits(demand, node)),
@@ -163,7 +175,7 @@ fn takes(problem: &Problem<'_>, node: NodeId, planner: &Planner<'_>) -> Option<u
     });
     let problem = problem.with_demands(only_here.collect());
     match planner.solve_request(&problem, SolveMode::Most).solve() {
-        SolveResult::Placed(most) if most.score == most.bound => {
+        SolveResult::Placed(most) if most.is_proved() => {
             Some(most.nodes.get(&node).map_or(0, |(tenants, _)| tenants.len()))
         }
         _ => None,

@@ -63,12 +63,9 @@ impl Statement<'_> {
             Some(_) => None,
             None => kinds.all_equal_value().ok()?.0.as_ref().map(|kind| format!("Type={kind}")),
         };
-        let cores = match nodes.iter().any(|node| cluster.nodes[node].wiring.count_only) {
-            true => Some(
-                nodes.iter().map(|node| cluster.nodes[node].core_count()).all_equal_value().ok()?,
-            ),
-            false => None,
-        };
+        let mut core_counts = nodes.iter().map(|node| cluster.nodes[node].core_count());
+        let needs_cores = nodes.iter().any(|node| cluster.nodes[node].wiring.count_only);
+        let cores = if needs_cores { Some(core_counts.all_equal_value().ok()?) } else { None };
         let line = |file: &String| {
             let is_replaced = |word: &str| {
                 ["count=", "file="].iter().any(|key| word.to_lowercase().starts_with(key))
@@ -118,9 +115,10 @@ pub(super) fn rewrite(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Option<Rewrit
         statements.iter().filter(|one| concerns(one, &affected)).map(|one| one.0[0]).collect_vec();
     let mut lines = Vec::new();
     for statement in statements.iter().filter(|one| keys.contains(&one.0[0])) {
-        match concerns(statement, &affected) {
-            true => lines.extend(statement.for_each_device(cluster)?),
-            false => lines.push(statement.0.join(" ")),
+        if concerns(statement, &affected) {
+            lines.extend(statement.for_each_device(cluster)?);
+        } else {
+            lines.push(statement.0.join(" "));
         }
     }
     let guesses_files =

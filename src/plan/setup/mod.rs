@@ -62,7 +62,7 @@ struct Draft {
     slurm_conf: IndexMap<String, String>,
     gres_conf: Vec<String>,
     needs_slurmdbd: bool,
-    /// After the reconfigure, and before the plan's own.
+    /// They run after the reconfigure, and before the plan's own.
     commands: Vec<String>,
     side_effects: Vec<String>,
 }
@@ -152,9 +152,11 @@ fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: Faults) -> Option<S
             break;
         }
         let draft = Draft::new(cluster, &anywhere, steps);
-        if std::mem::replace(&mut actions, draft.actions.len()) == actions {
+        // A step that has changed nothing would give the same plan again.
+        if draft.actions.len() == actions {
             continue;
         }
+        actions = draft.actions.len();
         if let Some(placed) = draft.plan(planner, batch).filter(|placed| faults(placed) < to_beat) {
             to_beat = faults(&placed);
             best = Some((steps, placed));
@@ -162,19 +164,9 @@ fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: Faults) -> Option<S
     }
     // Only the nodes that were taken need the change.
     let (steps, placed) = best?;
-    let nodes_of = |request: &Request| -> IdSet<NodeId> {
-        placed
-            .placements
-            .iter()
-            .filter(|made| made.request == request.name)
-            .map(|made| made.node)
-            .collect()
-    };
-    let draft = Draft::new(
-        cluster,
-        &new().map(|request| (request, nodes_of(request))).collect_vec(),
-        steps,
-    );
+    let nodes_of = |request: &Request| placed.nodes_of(&request.name).collect::<IdSet<NodeId>>();
+    let taken = new().map(|request| (request, nodes_of(request))).collect_vec();
+    let draft = Draft::new(cluster, &taken, steps);
     let mut pinned = batch.clone();
     pinned.requests.retain(|request| !placed.left_out.contains(&request.name));
     pinned.requests.iter_mut().for_each(|request| request.nodes = Some(nodes_of(request)));

@@ -6,14 +6,14 @@ use super::{Draft, Target};
 use crate::cluster::{
     Cluster, Defaults, IdSet, Limits, Megabytes, MemoryDefault, NodeId, Partition, Sharing,
 };
+use crate::plan::commands::route::unused_partition_name;
 use crate::plan::owner::Owner;
 
 pub(super) fn admit_owners(draft: &mut Draft, targets: &[Target<'_>]) {
     let mut in_part = IdSet::default();
-    targets
-        .iter()
-        .filter(|(request, _)| !request.shape.whole_node)
-        .for_each(|(_, nodes)| in_part.add(nodes));
+    for (_, nodes) in targets.iter().filter(|(request, _)| !request.shape.whole_node) {
+        in_part.add(nodes);
+    }
     for position in 0..draft.cluster.partitions.len() {
         let partition = &draft.cluster.partitions[position];
         if partition.exclusive_user
@@ -62,10 +62,7 @@ fn stop_owning(draft: &mut Draft, position: usize, nodes: &IdSet<NodeId>) {
 /// It takes only jobs that name a reservation, so it opens the nodes to nobody else.
 fn add_partition(draft: &mut Draft, nodes: IdSet<NodeId>) {
     let cluster = &draft.cluster;
-    let mut names = (1..).map(|number| {
-        if number == 1 { "carve-outs".to_owned() } else { format!("carve-outs{number}") }
-    });
-    let name = names.find(|name| cluster.partition(name).is_none()).unwrap_or_default();
+    let name = unused_partition_name(cluster, "carve-outs");
     let others = cluster.partitions.iter().filter(|other| other.nodes.meets(&nodes)).collect_vec();
     // Jobs with and without FORCE never share a node.
     let is_oversubscribed =

@@ -68,11 +68,12 @@ impl<'a> SteeringSearch<'a, '_> {
                 allowed.is_none_or(|allowed| *cost <= allowed)
             };
             let plain = self.attempt(state, route, Steering::NONE, fitter);
-            let steered = match plain.as_ref().is_some_and(is_good) {
-                true => None,
-                false => self.force_pick(state, route, wanted, cache, &mut |search, steering| {
+            let steered = if plain.as_ref().is_some_and(is_good) {
+                None
+            } else {
+                self.force_pick(state, route, wanted, cache, &mut |search, steering| {
                     search.attempt(state, route, steering, fitter).filter(is_good)
-                }),
+                })
             };
             let Some(next) = steered.or(plain) else { return };
             reached = next;
