@@ -91,7 +91,7 @@ impl fmt::Display for NamedScore<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(goals, score) = self;
         if goals.is_empty() {
-            return f.write_str("nothing to minimise");
+            return f.write_str("a placement");
         }
         let pairs = goals.iter().zip(*score).map(|(goal, value)| format!("{goal} {value}"));
         write!(f, "{}", pairs.format(", "))

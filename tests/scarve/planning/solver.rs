@@ -137,11 +137,13 @@ fn only_a_second_v_shows_each_round_of_column_generation() {
     assert!(on_idle_nodes(3, &TIGHT, &["-vv"]).stderr.contains("new patterns"));
 }
 
-/// With GPUs on two sockets, the controller holds a core on each.
 #[test]
 fn the_log_shows_a_cut_with_the_reason_for_it() {
-    let run = on_idle_nodes(2, &[("a", "gpus: 6, cores: 1")], &["-v"]);
-    assert_logs_in_order(&run, &["replay: no commands", "cut: not a on n1 and 1 node like it: "]);
+    let ring = "TopologyPlugin = topology/ring\nSelectType =";
+    let state = Transcript::with_nodes(2).text().replace("SelectType =", ring);
+    let run = plan(&state, &requests(&[("a", "cores: 4, node_count: 2")]), &["-v"]);
+    let lines = ["replay: no commands", "cut: not a on n1 and 1 node like it: ", "ring", "1 cut"];
+    assert_logs_in_order(&run, &lines);
 }
 
 #[test]
