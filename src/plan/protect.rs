@@ -14,7 +14,7 @@ use crate::wording::listed;
 
 /// A QOS sums over its whole partition, so each node needs its own. Beyond this many, nobody would
 /// want that.
-const MOST_CAPPED_NODES: usize = 16;
+const MAX_CAPPED_NODES: usize = 16;
 
 /// `scontrol` takes these only within `JobDefaults=`, and the others not at all.
 const JOB_DEFAULTS: [&str; 2] = ["DefCpuPerGPU", "DefMemPerGPU"];
@@ -77,7 +77,7 @@ pub(crate) fn of_budgets<'a>(
     if budgeted.homes().next().is_none() {
         return Vec::new();
     }
-    let cap = (budgeted.nodes.len() <= MOST_CAPPED_NODES).then(|| budgeted.cap());
+    let cap = (budgeted.nodes.len() <= MAX_CAPPED_NODES).then(|| budgeted.cap());
     let can_preempt = cluster
         .settings
         .preempt_type

@@ -10,7 +10,7 @@ use crate::request::study::is_removed;
 use crate::request::{Affinity, Blocker, Hindrance};
 
 /// Longer lists end in "and N more".
-const MOST_LISTED: usize = 6;
+const MAX_LISTED: usize = 6;
 
 pub(super) struct Wording<'a> {
     pub cluster: &'a Cluster,
@@ -23,8 +23,8 @@ fn in_words(count: usize) -> String {
 }
 
 fn abridged(mut items: Vec<String>) -> String {
-    if items.len() > MOST_LISTED + 1 {
-        let rest = items.split_off(MOST_LISTED).len();
+    if items.len() > MAX_LISTED + 1 {
+        let rest = items.split_off(MAX_LISTED).len();
         items.push(format!("{rest} more"));
     }
     listed(items)
@@ -88,7 +88,7 @@ impl Wording<'_> {
 
     /// Why the site or an owner's job rules out nodes.
     pub fn obstacles(&self) -> impl Iterator<Item = &Warning> {
-        self.conflict.needs.iter().flat_map(|need| &need.obstacles).unique().take(MOST_LISTED)
+        self.conflict.needs.iter().flat_map(|need| &need.obstacles).unique().take(MAX_LISTED)
     }
 
     pub fn release(&self) -> Option<String> {
@@ -190,13 +190,9 @@ impl Wording<'_> {
         if supplies.is_empty() && self.conflict.needs.iter().any(wants_gpus) {
             return vec!["No such node has these GPUs.".into()];
         }
-        let mut sentences = supplies
-            .iter()
-            .take(MOST_LISTED)
-            .filter_map(|supply| self.supply(supply))
-            .collect_vec();
-        let others: usize =
-            supplies.iter().skip(MOST_LISTED).map(|supply| supply.nodes.len()).sum();
+        let mut sentences =
+            supplies.iter().take(MAX_LISTED).filter_map(|supply| self.supply(supply)).collect_vec();
+        let others: usize = supplies.iter().skip(MAX_LISTED).map(|supply| supply.nodes.len()).sum();
         sentences.extend(
             (others > 0)
                 .then(|| format!("`scarve show` has the other {}.", counted(others, "node"))),

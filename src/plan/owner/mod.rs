@@ -27,7 +27,7 @@ use crate::wording::listed;
 
 /// Of a longer list of users or accounts, only so many are tried, since each is tried in every
 /// partition.
-const MOST_OWNERS: usize = 16;
+const MAX_OWNERS: usize = 16;
 
 /// What keeps a job from a node whichever of its cores it gets. The rest of [`Limit`] waits for the
 /// replay.
@@ -241,7 +241,7 @@ impl<'a> Owner<'a> {
                     ..job.clone()
                 })
             });
-        all.take(MOST_OWNERS).collect()
+        all.take(MAX_OWNERS).collect()
     }
 
     /// Those of a group who can submit jobs at all, as far as the state knows them.
@@ -255,7 +255,7 @@ impl<'a> Owner<'a> {
                 || rows.any(|row| account.is_none_or(|name| row.account.eq_ignore_ascii_case(name)))
         };
         let all = accounting.directory.groups.get(group).into_iter().flatten().flatten();
-        all.filter(can_submit).take(MOST_OWNERS).cloned().collect()
+        all.filter(can_submit).take(MAX_OWNERS).cloned().collect()
     }
 
     fn site_doubts(&self, submission: &Submission<'_>, examples: &[NodeId]) -> Vec<Warning> {

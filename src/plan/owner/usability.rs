@@ -9,7 +9,7 @@ use crate::plan::enforcement;
 use crate::request::{Hindrance, Spans, Usability};
 
 /// How many reasons a conflict gives for the nodes that its owner cannot use.
-const MOST_OBSTACLES: usize = 4;
+const MAX_OBSTACLES: usize = 4;
 
 /// What all requests ask of a cluster, worked out once for a batch.
 pub(in crate::plan) struct Site {
@@ -239,7 +239,7 @@ pub(in crate::plan) fn obstacles(
         let names = cluster.nodes.brief(nodes.iter());
         bars.into_iter().map(move |bar| bar.rule.says(format!("On {names}, {}", bar.message)))
     };
-    let mut found = by_bars.into_iter().flat_map(of_nodes).take(MOST_OBSTACLES).collect_vec();
+    let mut found = by_bars.into_iter().flat_map(of_nodes).take(MAX_OBSTACLES).collect_vec();
     if let Some(spans) = &usability.spans {
         let networks = owner.partitions().filter(|partition| partition.nodes.meets(nodes));
         let mut networks = networks.map(|partition| cluster.network(partition));
@@ -252,13 +252,13 @@ pub(in crate::plan) fn obstacles(
             .iter()
             .filter(|span| span.meets(nodes))
             .map(|span| cluster.nodes.brief(span.iter()));
-        let sets = sets.take(MOST_OBSTACLES + 1).collect_vec();
+        let sets = sets.take(MAX_OBSTACLES + 1).collect_vec();
         let choices = match sets.len() {
             0 => format!("No {} such nodes have the amounts.", owner.node_count),
-            1..=MOST_OBSTACLES => format!("That leaves nodes of {}.", sets.join(", or of ")),
+            1..=MAX_OBSTACLES => format!("That leaves nodes of {}.", sets.join(", or of ")),
             _ => format!(
                 "That leaves nodes of {}, and more such sets.",
-                sets[..MOST_OBSTACLES].join(", or of ")
+                sets[..MAX_OBSTACLES].join(", or of ")
             ),
         };
         let fact = format!(

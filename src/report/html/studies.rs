@@ -15,12 +15,12 @@ use crate::study::{Bought, Capacity, Findings, Moment, Purchase, Row};
 use crate::wording::counted;
 
 /// Beyond this many in a page, the rest are left to JSON.
-const MOST_COMMANDS: usize = 5000;
+const MAX_COMMANDS: usize = 5000;
 /// Shades of the heat map, from no headroom to the most.
 const SHADES: usize = 4;
 
 pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
-    let mut commands_left = MOST_COMMANDS;
+    let mut commands_left = MAX_COMMANDS;
     let today = &capacity.views[0];
     let filled = today.mix().map_or(&[][..], |count| &count.made.placements);
     let body = html! {
@@ -82,7 +82,7 @@ fn folded(
 
 pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     let study = findings.study;
-    let mut commands_left = MOST_COMMANDS;
+    let mut commands_left = MAX_COMMANDS;
     let (single, swept): (Vec<&Row<'_>>, Vec<_>) =
         findings.rows.iter().partition(|row| row.scenario.values.is_empty());
     let bought = match (&study.purchase, &findings.purchase) {

@@ -11,9 +11,9 @@ use crate::report::study::some_nodes;
 use crate::wording::counted;
 
 /// Of each kind. More reservations are folded away, and more jobs are drawn in groups.
-const MOST_ROWS: usize = 16;
-const MOST_OCCURRENCES: usize = 200;
-const MOST_TICKS: i64 = 8;
+const MAX_ROWS: usize = 16;
+const MAX_OCCURRENCES: usize = 200;
+const MAX_TICKS: i64 = 8;
 
 struct Lane {
     class: &'static str,
@@ -59,11 +59,11 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
             }
             @for (title, lanes) in kinds.iter().filter(|(_, lanes)| !lanes.is_empty()) {
                 h3 { (title) }
-                @for lane in lanes.iter().take(MOST_ROWS) { (axis.lane(lane)) }
-                @if lanes.len() > MOST_ROWS {
+                @for lane in lanes.iter().take(MAX_ROWS) { (axis.lane(lane)) }
+                @if lanes.len() > MAX_ROWS {
                     details.rest {
-                        summary { (lanes.len() - MOST_ROWS) " more" }
-                        @for lane in &lanes[MOST_ROWS..] { (axis.lane(lane)) }
+                        summary { (lanes.len() - MAX_ROWS) " more" }
+                        @for lane in &lanes[MAX_ROWS..] { (axis.lane(lane)) }
                     }
                 }
             }
@@ -99,7 +99,7 @@ fn jobs(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Lane> {
         let end = if last.is_open_ended() { Time::PERMANENT } else { last.end.max(cluster.now()) };
         Lane { class: "job", name, schedule: Schedule::once(cluster.now(), end), when }
     };
-    here.chunks(here.len().div_ceil(MOST_ROWS).max(1)).map(lane).collect()
+    here.chunks(here.len().div_ceil(MAX_ROWS).max(1)).map(lane).collect()
 }
 
 struct Axis<'a> {
@@ -137,7 +137,7 @@ impl<'a> Axis<'a> {
         let now = self.cluster.now();
         let span = self.end.since(now).0;
         let steps = [1, 3, 6, 12, 24, 48, 96, 168, 336, 672].map(|hours| hours * HOUR.0);
-        let step = steps.into_iter().find(|step| span / step < MOST_TICKS).unwrap_or(8 * WEEK.0);
+        let step = steps.into_iter().find(|step| span / step < MAX_TICKS).unwrap_or(8 * WEEK.0);
         let midnight = clock.local(now).datetime().start_of_day();
         let walls = midnight
             .series(jiff::Span::new().seconds(step))
@@ -161,7 +161,7 @@ impl<'a> Axis<'a> {
         html! {
             div.lane {
                 span { (lane.name) }
-                div.track { @for spell in spells.take(MOST_OCCURRENCES) {
+                div.track { @for spell in spells.take(MAX_OCCURRENCES) {
                     @let start = spell.start.max(now);
                     @let end = spell.end.min(self.end);
                     i.(lane.class).open[spell.end > self.end]

@@ -13,7 +13,7 @@ use crate::study::{Bought, Findings, LossOutcome, Losses, Resilience};
 use crate::wording::{counted, listed};
 
 /// Further conflicts are left to JSON and CSV.
-const MOST_CONFLICTS: usize = 10;
+const MAX_CONFLICTS: usize = 10;
 
 fn titled(title: &str, findings: &Findings<'_>, scenario: usize) -> Block {
     let name = &findings.study.scenarios[scenario].name;
@@ -182,9 +182,9 @@ pub(in crate::report) fn resilience(findings: &Findings<'_>) -> Vec<Block> {
         Some(Block::Note(name, fate_in_words(cluster, losses)?))
     };
     let mut blocks = vec![heading, Block::Table(loss_table(cluster, resilience))];
-    blocks.extend(harmful.iter().take(MOST_CONFLICTS).filter_map(note));
-    if harmful.len() > MOST_CONFLICTS {
-        let rest = counted(harmful.len() - MOST_CONFLICTS, "conflict");
+    blocks.extend(harmful.iter().take(MAX_CONFLICTS).filter_map(note));
+    if harmful.len() > MAX_CONFLICTS {
+        let rest = counted(harmful.len() - MAX_CONFLICTS, "conflict");
         blocks.push(Block::Paragraph(format!("--format json and csv have the other {rest}.")));
     }
     blocks

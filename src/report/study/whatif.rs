@@ -131,14 +131,14 @@ pub(in crate::report) fn axis_name(key: &str) -> String {
 
 /// Wide grids are cut into bands, so that each fits the terminal.
 fn grid(sweep: &Sweep, rows: &[Row<'_>]) -> Table {
-    const MOST_COLUMNS: usize = 10;
+    const MAX_COLUMNS: usize = 10;
     let (across, down) = sweep.axes.split_last().expect("a sweep has an axis");
     let names = down.first().map_or(vec!["fits".to_owned()], |(_, values)| values.clone());
     let mut lines = Vec::new();
-    for (band, values) in across.1.chunks(MOST_COLUMNS).enumerate() {
+    for (band, values) in across.1.chunks(MAX_COLUMNS).enumerate() {
         lines.push([String::new()].into_iter().chain(values.iter().cloned()).collect_vec());
         for (name, line) in names.iter().zip(rows.chunks(across.1.len())) {
-            let cells = line[band * MOST_COLUMNS..][..values.len()]
+            let cells = line[band * MAX_COLUMNS..][..values.len()]
                 .iter()
                 .map(|row| verdict(row).replace("unknown", "?"));
             lines.push([name.clone()].into_iter().chain(cells).collect());
