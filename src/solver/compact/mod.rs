@@ -178,19 +178,32 @@ fn read(
     let mut fitter = Fitter::new(&catalogue);
     let before: NodeCost = nodes.keys().map(|&node| fitter.cost_before(node)).sum();
     let after: NodeCost = nodes.values().map(|(_, cost)| *cost).sum();
+    let problem = request.problem;
+    let over_nodes = |cost: &dyn Fn(NodeId) -> usize| -> isize {
+        nodes.keys().map(|&node| cost(node) as isize).sum()
+    };
     let mut score = Vec::new();
     let mut bound = Vec::new();
     for (position, (&goal, total)) in goals.iter().zip(totals).enumerate() {
+        // The total of a goal that is not proved can count nodes that have no tenant, so scores are
+        // taken from the nodes in use. All that is known of its bound is that no total is negative.
         let total = point.count(total) as isize;
-        let added = match goal {
+        let (added, least) = match goal {
+            Goal::LeftOut(_) => (total, 0),
             Goal::Objective(objective) if objective.depends_on_leftover() => {
-                after.of_goal(goal) as isize - before.of_goal(goal) as isize
+                let added = after.of_goal(goal) as isize - before.of_goal(goal) as isize;
+                (added, added - total)
             }
-            _ => total,
+            Goal::Objective(objective) => {
+                (over_nodes(&|node| objective.opening_cost(&problem.node_before(node))), 0)
+            }
+            Goal::Split => (after.split as isize, 0),
+            Goal::Rank => {
+                (over_nodes(&|node| problem.cluster.nodes.hardware_index().rank(node)), 0)
+            }
         };
         score.push(added);
-        // Of a goal that is not proved, it is only known that its total cannot go below zero.
-        bound.push(if position < proved { added } else { added - total });
+        bound.push(if position < proved { added } else { least });
     }
     Assignment { nodes, score, bound, found_by: Stage::CompactMip, bound_by: Stage::CompactMip }
 }
