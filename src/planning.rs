@@ -8,7 +8,7 @@ use crate::input::{self, InputError, KeyEdit, Purpose, Source};
 use crate::plan::protect;
 use crate::plan::{Differences, Outcome, Plan, Planner, SearchOptions, existing};
 use crate::replace::{Keep, Replacer};
-use crate::report::{requests, text};
+use crate::report::text;
 use crate::request::{Batch, Entries, Length, Request};
 use crate::wording::listed;
 
@@ -45,7 +45,10 @@ pub(crate) fn plan_file(
     };
     let entries = input::read_entries(source, cluster, purpose)?;
     let batch = &entries.batch;
-    batch.requests.iter().try_for_each(|request| check_set(cluster, request)).map_err(bad)?;
+    for request in &batch.requests {
+        check_set(cluster, request).map_err(bad)?;
+        check_spaced_name(cluster, request).map_err(bad)?;
+    }
     let may_alter = permits.replace || permits.prune || cluster.has_remains();
     let concerns_jobs =
         may_alter || batch.requests.iter().any(|request| request.shape.memory.is_some());
@@ -89,6 +92,23 @@ fn check_set(cluster: &Cluster, request: &Request) -> Result<(), String> {
          over.",
         request.name
     ))
+}
+
+/// A script that undoes its work splits names at spaces, and could then delete another reservation.
+/// So a file may describe a reservation with such a name, but not change it.
+fn check_spaced_name(cluster: &Cluster, request: &Request) -> Result<(), String> {
+    let Some(held) = cluster.reservation(&request.name).filter(|held| held.name.contains(' '))
+    else {
+        return Ok(());
+    };
+    match existing::differences(cluster, request, held).first() {
+        None => Ok(()),
+        Some(difference) => Err(format!(
+            "{}: {difference}. scarve changes no reservation whose name has a space; change it \
+             with scontrol, or give the request another name.",
+            request.name
+        )),
+    }
 }
 
 /// Without the requests whose last change did not finish. Finishing those needs no permit.
@@ -140,32 +160,45 @@ fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut P
         Outcome::Infeasible { repairs, .. } | Outcome::Unknown { repairs, .. } => repairs,
         Outcome::Placed(_) => &mut plan.alternatives,
     };
+    if repairs.is_empty() {
+        return;
+    }
+    let file = source.clone().into_plain();
     for repair in repairs {
         let Some(repaired) = &repair.batch else { continue };
         let edits = batch.requests.iter().flat_map(|old| {
-            let edit = |key: Option<&str>, value| KeyEdit {
-                entry: old.name.clone(),
-                key: key.map(str::to_owned),
-                value,
-            };
-            match repaired.requests.iter().find(|new| new.name == old.name) {
-                None => vec![edit(None, None)],
-                Some(new) if new == old => Vec::new(),
-                Some(new) => {
-                    let [old, new] = [old, new].map(|request| requests::keys(cluster, request));
-                    let changed =
-                        new.keys().chain(old.keys()).filter(|key| old.get(key) != new.get(key));
-                    // The file may spell out a `duration` that is the default, and cannot have it
-                    // beside an `end`.
-                    let changed = changed.filter_map(|key| key.as_str());
-                    let changed =
-                        changed.flat_map(|key| [key, if key == "end" { "duration" } else { key }]);
-                    changed.unique().map(|key| edit(Some(key), new.get(key).cloned())).collect()
-                }
-            }
+            let new = repaired.requests.iter().find(|new| new.name == old.name);
+            edits_between(cluster, old, new)
         });
-        repair.file = input::edit_entries(&source.text, &edits.collect_vec());
+        repair.file = input::edit_entries(&file.text, &edits.collect_vec());
     }
+}
+
+/// The edits that turn the entry of `old` into that of `new`, or remove it if there is no `new`.
+fn edits_between(cluster: &Cluster, old: &Request, new: Option<&Request>) -> Vec<KeyEdit> {
+    let entry = &old.name;
+    let Some(new) = new else {
+        return vec![KeyEdit { entry: entry.clone(), key: None, value: None }];
+    };
+    if new == old {
+        return Vec::new();
+    }
+    let old_keys = input::written_keys(cluster, old);
+    let new_keys = input::written_keys(cluster, new);
+    let mut changed = Vec::new();
+    for key in new_keys.keys().chain(old_keys.keys()).filter_map(|key| key.as_str()) {
+        if old_keys.get(key) != new_keys.get(key) {
+            changed.push(key);
+            // The file may spell out the default `duration`, and cannot have it beside an `end`.
+            changed.extend((key == "end").then_some("duration"));
+        }
+    }
+    let edit = |key: &str| KeyEdit {
+        entry: entry.clone(),
+        key: Some(key.to_owned()),
+        value: new_keys.get(key).cloned(),
+    };
+    changed.into_iter().unique().map(edit).collect()
 }
 
 /// The `text` of the file with its relative times as the planned ones. `None` if it has none to
@@ -192,7 +225,9 @@ pub(crate) fn pinned(
         relative[&name].iter().map(move |&key| KeyEdit {
             entry: name.clone(),
             key: Some(key.to_owned()),
-            value: Some(requests::time(cluster, if key == "start" { start } else { end }).into()),
+            value: Some(
+                input::written_time(cluster, if key == "start" { start } else { end }).into(),
+            ),
         })
     });
     let edits = edits.collect_vec();

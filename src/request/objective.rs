@@ -14,7 +14,7 @@ use strum::{EnumCount, VariantArray};
 use crate::cluster::{Cluster, Node};
 use crate::wording::counted;
 
-/// A request file spells these in kebab case.
+// A doc comment on this type or on a variant would become part of the request file's schema.
 #[derive(
     Clone,
     Copy,
@@ -24,6 +24,7 @@ use crate::wording::counted;
     Hash,
     serde::Serialize,
     serde::Deserialize,
+    schemars::JsonSchema,
     strum::EnumCount,
     strum::VariantArray,
 )]

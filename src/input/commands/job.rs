@@ -1,7 +1,8 @@
 //! What an `sbatch`, `srun` or `salloc` line asks for.
 
 use super::job_options::{self, JobOption};
-use super::{Reader, Words};
+use super::reader::Reader;
+use super::shell::Words;
 use crate::cluster::time::YEAR;
 use crate::cluster::{GpuCount, GpuType, Rule};
 use crate::command::{Constraint, JobLine, Length, Origin, Per, Script, submission_failed};
@@ -85,7 +86,10 @@ impl Reader<'_> {
         let failed = |text: &str| format!("{}{text}", submission_failed(program));
         let count = Self::count(value).filter(|&count| count > 0);
         let mut readable = true;
-        let mut counted = |field: &mut Option<usize>| (*field, readable) = (count, count.is_some());
+        let mut counted = |field: &mut Option<usize>| {
+            *field = count;
+            readable = count.is_some();
+        };
         match name {
             "ntasks" => counted(&mut job.tasks),
             "ntasks-per-node" | "tasks-per-node" => counted(&mut job.tasks_per_node),

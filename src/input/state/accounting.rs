@@ -7,8 +7,10 @@ use itertools::Itertools;
 
 use super::entry::Entry;
 use super::findings::Findings;
-use super::formats::{Roster, Row, Subject};
 use super::record::Form;
+use super::roster::{Roster, Row, Subject};
+use super::settings::UNNAMED;
+use super::times;
 use crate::cluster::time::MINUTE;
 use crate::cluster::{
     Accounting, Association, Associations, Cluster, Directory, GapStatus, JobLimits, Qos, Schedule,
@@ -112,8 +114,7 @@ fn last_runs(roster: &Roster<'_>, cluster: &Cluster) -> BTreeMap<String, Schedul
         row.get("Cluster").is_none_or(|name| name.value.eq_ignore_ascii_case(&cluster.name))
     };
     let rows = roster.rows().filter(is_ours).filter_map(|row| {
-        let time =
-            |heading| values::time(&row.get(heading)?.value, &cluster.clock.zone, false).ok();
+        let time = |heading| times::printed(&row.get(heading)?.value, &cluster.clock.zone).ok();
         Some((time("TimeStart")?, time("TimeEnd")?, row.text("Name")?))
     });
     let mut runs = BTreeMap::<String, Schedule>::new();
@@ -159,8 +160,7 @@ fn accept(
 
 fn associations(roster: &Roster<'_>, cluster: &str) -> Result<Vec<Association>, InputError> {
     let has_parents = roster.has("ParentName");
-    let is_only =
-        cluster == super::UNNAMED && roster.rows().map(|row| row.text("Cluster")).all_equal();
+    let is_only = cluster == UNNAMED && roster.rows().map(|row| row.text("Cluster")).all_equal();
     let is_ours = |row: &Row<'_>| {
         is_only || row.get("Cluster").is_none_or(|name| name.value.eq_ignore_ascii_case(cluster))
     };

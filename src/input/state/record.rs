@@ -99,6 +99,11 @@ impl<'a> Record<'a> {
         Self { form, fields: vec![Field { key, value: name.into(), place }] }
     }
 
+    /// A record of the settings of the whole cluster.
+    pub fn config(form: Form, place: Place<'a>) -> Self {
+        Self::new(form, Kind::Config, "the configuration", place)
+    }
+
     pub fn name(&self) -> &Field<'a> {
         &self.fields[0]
     }
@@ -112,7 +117,9 @@ impl<'a> Record<'a> {
     }
 
     pub fn add_some(&mut self, key: &'static str, value: Option<impl Into<Cow<'a, str>>>) {
-        value.into_iter().for_each(|value| self.add(key, value));
+        if let Some(value) = value {
+            self.add(key, value);
+        }
     }
 
     pub fn add_at(&mut self, place: Place<'a>, key: &'static str, value: impl Into<Cow<'a, str>>) {

@@ -182,10 +182,8 @@ fn the_controller_is_believed_over_a_slurm_conf_that_differs() {
         (&json!("h200"), &json!(2))
     );
     let conflicts = said(&state, "conflicting-sources");
-    assert!(
-        conflicts.contains("and gpu:h100:8 at") && conflicts.contains("n2: in slurm.conf but not"),
-        "{conflicts}"
-    );
+    assert!(conflicts.contains("and gpu:h100:8 at"), "{conflicts}");
+    assert!(conflicts.contains("n2: in slurm.conf but not"), "{conflicts}");
 }
 
 #[test]
@@ -209,4 +207,19 @@ fn the_manuals_description_is_read() {
     let manual = read("docs/state.md");
     let example = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     assert_eq!(run_on(&[("cluster.yaml", example.as_bytes())], &["show"]).status, 0);
+}
+
+#[test]
+fn only_a_node_without_sockets_and_cores_is_said_to_lack_them() {
+    let warns = |text: &str| said(&shown(text), "hardware").contains("gives no sockets or cores");
+    assert!(warns("NodeName=vm1 CPUs=8"));
+    for given in [
+        "NodeName=vm1 CPUs=8 Boards=1 SocketsPerBoard=8 CoresPerSocket=1 ThreadsPerCore=1",
+        "NodeName=vm1 Sockets=8",
+        "NodeName=vm1 CPUs=8 CoresPerSocket=1",
+        "NodeName=DEFAULT Sockets=8 CoresPerSocket=1\nNodeName=vm1 CPUs=8",
+        "nodes:\n  vm1: {sockets: 8, cores_per_socket: 1, memory: 8G}",
+    ] {
+        assert!(!warns(given), "{given}");
+    }
 }

@@ -79,7 +79,8 @@ fn what_a_table_lacks_is_null_and_not_planned_on() {
         [0, 1, 2].map(|gpu| node(&state, "a01")["gpus"][gpu]["use"].clone()),
         ["job", "free", "job"]
     );
-    let default = "PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\nmain*        up   infinite      3   \
+    let default = "PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\nmain*        up   \
+         infinite      3   \
          idle n[1-3]\nempty        up   infinite      0    n/a \n";
     assert_eq!(shown(default)["totals"], json!({"nodes": 3, "cpus": null, "gpus": null}));
     for (state, keys, expected) in [
@@ -87,7 +88,8 @@ fn what_a_table_lacks_is_null_and_not_planned_on() {
         ("NODELIST CPUS MEMORY\nn1 4 900\n", "cores: 1, gpus: 1", "does not say what GPUs n1 has"),
     ] {
         let run = plan(state, &requests(&[("a", keys)]), &[]);
-        assert!(run.status == 2 && run.stderr.contains(expected), "{run:?}");
+        assert_eq!(run.status, 2, "{run:?}");
+        assert!(run.stderr.contains(expected), "{run:?}");
     }
 }
 
@@ -107,4 +109,10 @@ fn cells_that_are_aligned_to_the_right_are_not_cut_at_their_heading() {
          n1\nThanks, see you at 10\n",
     );
     assert_eq!(node(&state, "n1")["jobs"][0]["user"], "carol");
+}
+
+#[test]
+fn a_header_may_be_in_lower_case() {
+    let state = shown("nodelist|state|s:c:t|memory\ng1|idle|2:8:2|256000\n");
+    assert_eq!(state["totals"]["cpus"], 32);
 }

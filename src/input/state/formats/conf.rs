@@ -3,27 +3,30 @@
 
 use std::mem::take;
 
+use super::keys::among;
+use super::scontrol::holds_scontrol_records;
 use super::slurm_conf::{self, SlurmConf};
 use crate::cluster::{GapStatus, Topic};
+use crate::input::InputError;
 use crate::input::error::near_miss;
 use crate::input::state::gres_conf::GresConf;
 use crate::input::state::record::{Field, Form, Place, Record};
 use crate::input::state::records::RawRecords;
-use crate::input::state::release::Relic;
-use crate::input::{InputError, saved};
+use crate::input::state::release::RetiredSetting;
 
 const NODE_KEYS: &str = "BcastAddr Boards CoreSpecCount CoresPerSocket CpuBind CPUs CPUSpecList \
                          Feature Features Gres GresConf MemSpecLimit NodeAddr NodeHostname \
                          Parameters Port Procs RealMemory Reason RestrictedCoresPerGPU Sockets \
                          SocketsPerBoard State SuspendTime ThreadsPerCore TmpDisk Topology \
                          TRESWeights Weight";
-const PARTITION_KEYS: &str = "AllocNodes AllowAccounts AllowGroups AllowQos Alternate CpuBind Default DefaultTime \
-     DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode DenyAccounts DenyQos DisableRootJobs \
-     Exclusive ExclusiveTopo ExclusiveUser GraceTime Hidden LLN MaxCPUsPerNode MaxCPUsPerSocket \
-     MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes OverSubscribe OverTimeLimit \
-     PowerDownOnIdle PreemptMode Priority PriorityJobFactor PriorityTier QOS ReqResv \
-     ResumeTimeout RootOnly SelectTypeParameters Shared State SuspendTime SuspendTimeout Topology \
-     TRESBillingWeights";
+const PARTITION_KEYS: &str = "\
+    AllocNodes AllowAccounts AllowGroups AllowQos Alternate CpuBind Default DefaultTime \
+    DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode DenyAccounts DenyQos DisableRootJobs \
+    Exclusive ExclusiveTopo ExclusiveUser GraceTime Hidden LLN MaxCPUsPerNode MaxCPUsPerSocket \
+    MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes OverSubscribe OverTimeLimit \
+    PowerDownOnIdle PreemptMode Priority PriorityJobFactor PriorityTier QOS ReqResv \
+    ResumeTimeout RootOnly SelectTypeParameters Shared State SuspendTime SuspendTimeout Topology \
+    TRESBillingWeights";
 const GRES_KEYS: &str =
     "AutoDetect Cores Count CPUs File Files Flags Link Links MultipleFiles Name Type";
 /// Keys of nodes and partitions that can also stand alone, for the whole cluster.
@@ -45,9 +48,11 @@ const STATEMENTS: [(&str, &str); 10] = [
     ("AutoDetect", GRES_KEYS),
 ];
 
-/// The word of `list` that is `key` in some letter case.
-pub(super) fn among(list: &'static str, key: &str) -> Option<&'static str> {
-    list.split_whitespace().find(|known| known.eq_ignore_ascii_case(key))
+/// The file that the line includes, if it is an `Include` line.
+pub(in crate::input::state) fn include_target(line: &str) -> Option<&str> {
+    let mut words = line.split('#').next()?.split_whitespace();
+    words.next().filter(|word| word.eq_ignore_ascii_case("include"))?;
+    words.next().filter(|_| words.next().is_none()).map(|path| path.trim_matches('"'))
 }
 
 fn statement_begun_by(key: &str) -> Option<(&'static str, &'static str)> {
@@ -173,7 +178,7 @@ impl<'a> ConfReader<'a> {
             // A sentence that happens to begin with a pair, or a setting that is not read.
             Err(_) if line.matches('=').count() == 1 && line.split_whitespace().count() > 3 => {
                 if statement_begun_by(first).is_some()
-                    && !saved::holds_scontrol_records(&place.source.text)
+                    && !holds_scontrol_records(&place.source.text)
                 {
                     let message =
                         format!("{place}: this line is ignored, since it reads as a sentence");
@@ -186,7 +191,8 @@ impl<'a> ConfReader<'a> {
             }
             Err(word) => return Err(place.error(format!("`{word}` is not of the form Key=Value"))),
         };
-        raw.relics.extend(pairs.first().and_then(|(key, value)| Relic::of(key, value, place)));
+        raw.retired_settings
+            .extend(pairs.first().and_then(|(key, value)| RetiredSetting::of(key, value, place)));
         let belongs_to_last = |(key, _): &(&str, &str)| {
             among(ALSO_GLOBAL, key).is_none() && self.key_of_statement(key).is_some()
         };

@@ -6,11 +6,16 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::super::offset_in;
 use super::columns::Meaning;
+use crate::input::text::offset_in;
 
 /// Trying every split is exponential, so a row that needs more than this many steps is given up on.
 const MOST_STEPS: usize = 20_000;
+
+/// The width of a column of `-O` unless another is asked for.
+const DEFAULT_WIDTH: usize = 20;
+/// No value of Slurm's has more separators in it than this.
+const MOST_PIECES_IN_A_CELL: usize = 64;
 
 pub(super) struct Column {
     meaning: Meaning,
@@ -103,8 +108,9 @@ impl Layout {
                 self.columns.get(position + 1).map(|next| next.span.start - column.span.start);
             let is_cut_heading = column.heading == "AVAIL_FE" && text.len() == column.heading.len();
             let is_full = self.is_padded
-                && width.map_or(text.len() == 20, |width| {
-                    text.len() + usize::from(width != 20) >= width && width > column.span.len() + 1
+                && width.map_or(text.len() == DEFAULT_WIDTH, |width| {
+                    text.len() + usize::from(width != DEFAULT_WIDTH) >= width
+                        && width > column.span.len() + 1
                 });
             Cell { meaning: column.meaning, text, is_full: is_full || is_cut_heading }
         };
@@ -215,7 +221,7 @@ impl Layout {
     }
 
     fn by_kinds<'a>(&self, line: &'a str, pieces: &[&'a str]) -> Result<Vec<&'a str>, String> {
-        let mut search = Search { layout: self, line, steps: 0, found: Vec::new() };
+        let mut search = SplitSearch { layout: self, line, steps: 0, found: Vec::new() };
         search.extend(&mut Vec::new(), pieces);
         let differs = |one: &[&str], other: &[&str]| {
             self.columns
@@ -250,14 +256,15 @@ fn bare(piece: &str) -> &str {
     piece.trim().trim_matches('"')
 }
 
-struct Search<'l, 'a> {
+/// Tries each way to deal a row's pieces out to its columns.
+struct SplitSearch<'l, 'a> {
     layout: &'l Layout,
     line: &'a str,
     steps: usize,
     found: Vec<Vec<&'a str>>,
 }
 
-impl<'a> Search<'_, 'a> {
+impl<'a> SplitSearch<'_, 'a> {
     fn extend(&mut self, cells: &mut Vec<&'a str>, pieces: &[&'a str]) {
         let Some(column) = self.layout.columns.get(cells.len()) else {
             return self.found.extend(pieces.is_empty().then(|| cells.clone()));
@@ -269,7 +276,8 @@ impl<'a> Search<'_, 'a> {
             column.meaning,
             Meaning::Word("Partitions" | "PartitionState" | "UserId" | "Account" | "Version")
         );
-        for taken in usize::from(!may_be_empty)..=pieces.len().min(if is_single { 1 } else { 64 }) {
+        let most = if is_single { 1 } else { MOST_PIECES_IN_A_CELL };
+        for taken in usize::from(!may_be_empty)..=pieces.len().min(most) {
             let span = pieces[..taken].first().zip(pieces[..taken].last());
             let cell = span.map_or("", |(first, last)| {
                 bare(
