@@ -42,6 +42,7 @@ mod planning;
 mod replace;
 mod report;
 mod request;
+mod search;
 mod solver;
 mod study;
 mod wording;
@@ -54,5 +55,5 @@ struct Manual;
 pub use api::{
     Answer, Audit, AuditOptions, AuditVerdict, Capacity, CapacityOptions, Count, Error,
     ExplainOptions, Explanation, Finding, Fix, Placement, Plan, PlanOptions, ReadOptions, Severity,
-    State, Status, Verdict, Warning,
+    Solver, State, Status, Verdict, Warning,
 };

@@ -5,37 +5,40 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Planner, Undecided, UndecidedReason};
+use super::limits::MAX_STARTS_TRIED_SINGLY;
+use super::{Planner, Proof, Undecided, UndecidedReason};
 use crate::cluster::time::{CYCLE, SECOND, YEAR};
 use crate::cluster::{Flag, Schedule, Time};
 use crate::request::{Blocker, Demand, DemandId, Problem, Start};
 use crate::solver::{
-    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, among_rivals,
+    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, with_competitors,
 };
 
-/// So few moments are tried one by one.
-const FEW_MOMENTS: usize = 8;
-
+/// Whether some requests fit together.
 #[derive(Clone, Debug)]
-pub(super) enum Verdict {
+pub(super) enum FitVerdict {
     /// With the priorities of the optional requests that were placed, highest first, so that
     /// greater is better.
     Yes(Vec<i32>),
-    /// With the requests that the proof rested on, or none if that is not known.
-    No(Vec<String>),
+    No(Proof),
     Unsure(Undecided),
 }
 
-impl Verdict {
+impl FitVerdict {
     /// What the model says, without a replay.
     pub fn of(solved: SolveResult, problem: &Problem<'_>) -> Self {
         match solved {
             SolveResult::Placed(_) => Self::Yes(Vec::new()),
-            SolveResult::Infeasible(needed) => Self::No(problem.names(&needed)),
+            SolveResult::Infeasible(proof) => Self::No(Proof::of(problem, &proof)),
             SolveResult::Unknown => Self::Unsure(Undecided::time_limit()),
         }
     }
 
+    fn leaves_hope(&self) -> bool {
+        matches!(self, Self::Unsure(undecided) if !undecided.always_refused)
+    }
+
+    /// A yes in which these demands were placed.
     pub fn with<'d>(placed: impl Iterator<Item = &'d Demand<'d>>) -> Self {
         Self::Yes(
             placed
@@ -50,15 +53,15 @@ pub(super) enum Settled<'a> {
     /// Every start is fixed. Optional requests for which none works are gone.
     At(Problem<'a>),
     /// The required requests so far, the last of them at the last start tried.
-    Stuck(Problem<'a>, Verdict),
+    Stuck(Problem<'a>, FitVerdict),
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Starts<'s> {
+pub(super) struct StartSearch<'s> {
     pub planner: &'s Planner<'s>,
     /// The judge accepts nothing that the model rules out with this.
     pub core_sockets: CoreSockets,
-    pub judge: &'s dyn Fn(&Problem<'_>, SolveMode) -> Verdict,
+    pub judge: &'s dyn Fn(&Problem<'_>, SolveMode) -> FitVerdict,
 }
 
 /// What the model says with a fixed effort, and with cores only from the sockets that supply the
@@ -68,10 +71,13 @@ pub(super) fn proposal(
     problem: &Problem<'_>,
     warm_start: &WarmStart,
 ) -> SolveResult {
-    let question = SolveRequest::new(problem, SolveMode::Fit, planner.deadline);
-    let core_sockets = CoreSockets::SupplyingSockets;
-    SolveRequest { core_sockets, effort: Effort::Bounded, warm_start: Some(warm_start), ..question }
-        .propose()
+    let request = SolveRequest {
+        core_sockets: CoreSockets::SupplyingSockets,
+        effort: Effort::Bounded,
+        warm_start: Some(warm_start),
+        ..planner.solve_request(problem, SolveMode::Fit)
+    };
+    request.propose()
 }
 
 /// Settles required requests by the model alone.
@@ -81,11 +87,12 @@ pub(super) fn by_model<'a>(
     warm_start: &WarmStart,
 ) -> Settled<'a> {
     let judge =
-        |problem: &Problem<'_>, _| Verdict::of(proposal(planner, problem, warm_start), problem);
-    Starts { planner, core_sockets: CoreSockets::SupplyingSockets, judge: &judge }.settle(problem)
+        |problem: &Problem<'_>, _| FitVerdict::of(proposal(planner, problem, warm_start), problem);
+    StartSearch { planner, core_sockets: CoreSockets::SupplyingSockets, judge: &judge }
+        .settle(problem)
 }
 
-impl Starts<'_> {
+impl StartSearch<'_> {
     /// Fixed starts come first. Then each of the others, in file order, takes the first time that
     /// the judge accepts.
     pub fn settle<'a>(self, problem: &Problem<'a>) -> Settled<'a> {
@@ -102,7 +109,7 @@ impl Starts<'_> {
         let mut scan = Scan { problem, starts: self, settled: vec![None; problem.demands.len()] };
         ids(false, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
         match judge(&scan.current(), SolveMode::Fit) {
-            Verdict::Yes(_) => {}
+            FitVerdict::Yes(_) => {}
             other => return Settled::Stuck(scan.current(), other),
         }
         // Those that fit now go first, or one that is pulled forward could take their place and
@@ -120,12 +127,12 @@ impl Starts<'_> {
         ids(true, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
         for id in ids(true, true) {
             let found = match judge(&scan.current(), SolveMode::Most) {
-                Verdict::Yes(without) => scan.find(id, Some(&without)),
+                FitVerdict::Yes(without) => scan.find(id, Some(&without)),
                 other => Err(other),
             };
             match found {
-                Err(Verdict::Unsure(doubt)) if doubt.why == UndecidedReason::TimeLimit => {
-                    return Settled::Stuck(scan.current(), Verdict::Unsure(doubt));
+                Err(FitVerdict::Unsure(doubt)) if doubt.why == UndecidedReason::TimeLimit => {
+                    return Settled::Stuck(scan.current(), FitVerdict::Unsure(doubt));
                 }
                 Err(_) => scan.settled[id] = None,
                 Ok(()) => {}
@@ -135,9 +142,10 @@ impl Starts<'_> {
     }
 }
 
+/// The starts that a search has settled so far.
 struct Scan<'a, 's> {
     problem: &'s Problem<'a>,
-    starts: Starts<'s>,
+    starts: StartSearch<'s>,
     settled: Vec<Option<Demand<'a>>>,
 }
 
@@ -148,7 +156,7 @@ impl<'a> Scan<'a, '_> {
 
     /// What is settled so far, as far as it bears on these demands.
     fn around(&self, ids: &[DemandId]) -> Problem<'a> {
-        among_rivals(&self.current(), |demand| {
+        with_competitors(&self.current(), |demand| {
             ids.iter().any(|&id| self.problem.demands[id].name() == demand.name())
         })
     }
@@ -157,7 +165,7 @@ impl<'a> Scan<'a, '_> {
     fn admit(&mut self, ids: &[DemandId]) {
         ids.iter().for_each(|&id| self.settled[id] = Some(self.problem.demands[id].clone()));
         if ids.is_empty()
-            || matches!((self.starts.judge)(&self.around(ids), SolveMode::Fit), Verdict::Yes(_))
+            || matches!((self.starts.judge)(&self.around(ids), SolveMode::Fit), FitVerdict::Yes(_))
         {
             return;
         }
@@ -169,10 +177,10 @@ impl<'a> Scan<'a, '_> {
 
     /// Acceptance is not monotone in time, so every moment that the model leaves open is tried in
     /// turn. An optional request has to improve on the optional ones placed `without` it.
-    fn find(&mut self, id: DemandId, without: Option<&Vec<i32>>) -> Result<(), Verdict> {
+    fn find(&mut self, id: DemandId, without: Option<&Vec<i32>>) -> Result<(), FitVerdict> {
         let demand = &self.problem.demands[id];
         let others = self.current();
-        let Starts { planner, core_sockets, judge } = self.starts;
+        let StartSearch { planner, core_sockets, judge } = self.starts;
         let pulled = demand.request.start == Start::Now;
         let at = |moment: Time| {
             let schedule =
@@ -183,7 +191,7 @@ impl<'a> Scan<'a, '_> {
             .into_iter()
             .take_while(|&moment| moment < at(moment).schedule.end);
         let moments = moments.collect_vec();
-        let mut failure = Verdict::No(Vec::new());
+        let mut failure = FitVerdict::No(Proof::default());
         for moment in open_moments(planner, core_sockets, &others, &moments, at) {
             self.settled[id] = Some(at(moment));
             let verdict = match without {
@@ -191,16 +199,14 @@ impl<'a> Scan<'a, '_> {
                 None => judge(&self.around(&[id]), SolveMode::Fit),
             };
             match verdict {
-                Verdict::Yes(with) if without.is_none_or(|without| with > *without) => {
+                FitVerdict::Yes(with) if without.is_none_or(|without| with > *without) => {
                     return Ok(());
                 }
-                Verdict::Unsure(doubt) if doubt.why == UndecidedReason::TimeLimit => {
-                    return Err(Verdict::Unsure(doubt));
+                FitVerdict::Unsure(doubt) if doubt.why == UndecidedReason::TimeLimit => {
+                    return Err(FitVerdict::Unsure(doubt));
                 }
-                // The doubt to report is one that leaves hope, if there is any.
-                Verdict::Unsure(_) if matches!(&failure, Verdict::Unsure(earlier) if !earlier.always_refused) =>
-                    {}
-                unsure @ Verdict::Unsure(_) => failure = unsure,
+                // The reason to report is the first that leaves hope, if there is any.
+                unsure @ FitVerdict::Unsure(_) if !failure.leaves_hope() => failure = unsure,
                 _ => {}
             }
         }
@@ -235,21 +241,20 @@ pub(super) fn open_moments<'m, 'a: 'm>(
         let pauses = maintenance.filter(|held| {
             held.schedule.start > first.whole_from || held.schedule.recurrence.is_some()
         });
-        easiest.lifted.extend(pauses.map(|held| Blocker::Reservation(held.name.clone())));
+        easiest.ignored.extend(pauses.map(|held| Blocker::Reservation(held.name.clone())));
         let request = last.request;
         easiest.demands.push(Demand { schedule, optional: None, ..last });
-        let easiest = among_rivals(&easiest, |demand| demand.name() == request.name);
-        let question = SolveRequest::new(&easiest, SolveMode::Fit, planner.deadline);
-        let question = SolveRequest {
+        let easiest = with_competitors(&easiest, |demand| demand.name() == request.name);
+        let solve_request = SolveRequest {
             core_sockets,
             effort: Effort::Bounded,
             warm_start: Some(&warm_start),
-            ..question
+            ..planner.solve_request(&easiest, SolveMode::Fit)
         };
-        matches!(question.propose(), SolveResult::Infeasible(_))
+        matches!(solve_request.propose(), SolveResult::Infeasible(_))
     };
     let mut stretches = vec![moments];
-    let is_long = moments.len() > FEW_MOMENTS;
+    let is_long = moments.len() > MAX_STARTS_TRIED_SINGLY;
     std::iter::from_fn(move || {
         loop {
             match stretches.pop()? {
@@ -258,11 +263,8 @@ pub(super) fn open_moments<'m, 'a: 'm>(
                 stretch if is_long && is_closed(stretch) => {}
                 stretch => {
                     // The very first moment goes alone, since it is the likeliest.
-                    let (sooner, later) = stretch.split_at(if stretch.len() == moments.len() {
-                        1
-                    } else {
-                        stretch.len() / 2
-                    });
+                    let middle = if stretch.len() == moments.len() { 1 } else { stretch.len() / 2 };
+                    let (sooner, later) = stretch.split_at(middle);
                     stretches.extend([later, sooner]);
                 }
             }

@@ -2,10 +2,10 @@
 
 use super::replacement::{Replacement, Target, is_about_nodes};
 use crate::cluster::{Cluster, IdSet, NodeId, Reservation};
-use crate::explain::largest;
 use crate::plan::existing::possible_holdings;
 use crate::plan::{Placed, Planner};
 use crate::request::{Batch, Objective, Request};
+use crate::search::largest;
 
 /// The replacement on the nodes that it has, if its request allows that.
 pub(super) fn where_it_is(cluster: &Cluster, replacement: &Replacement) -> Option<Target> {

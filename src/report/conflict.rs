@@ -10,7 +10,7 @@ use crate::request::study::is_removed;
 use crate::request::{Affinity, Blocker, Hindrance};
 
 /// Longer lists end in "and N more".
-const MOST_LISTED: usize = 6;
+const MAX_LISTED: usize = 6;
 
 pub(super) struct Wording<'a> {
     pub cluster: &'a Cluster,
@@ -23,8 +23,8 @@ fn in_words(count: usize) -> String {
 }
 
 fn abridged(mut items: Vec<String>) -> String {
-    if items.len() > MOST_LISTED + 1 {
-        let rest = items.split_off(MOST_LISTED).len();
+    if items.len() > MAX_LISTED + 1 {
+        let rest = items.split_off(MAX_LISTED).len();
         items.push(format!("{rest} more"));
     }
     listed(items)
@@ -88,7 +88,7 @@ impl Wording<'_> {
 
     /// Why the site or an owner's job rules out nodes.
     pub fn obstacles(&self) -> impl Iterator<Item = &Warning> {
-        self.conflict.needs.iter().flat_map(|need| &need.obstacles).unique().take(MOST_LISTED)
+        self.conflict.needs.iter().flat_map(|need| &need.obstacles).unique().take(MAX_LISTED)
     }
 
     pub fn release(&self) -> Option<String> {
@@ -186,22 +186,13 @@ impl Wording<'_> {
         if self.release().is_some() {
             return Vec::new();
         }
-        if supplies.is_empty()
-            && self
-                .conflict
-                .needs
-                .iter()
-                .any(|need| need.shape.gpus.is_some() && !need.allowed.is_empty())
-        {
+        let wants_gpus = |need: &Need| need.shape.gpus.is_some() && !need.allowed.is_empty();
+        if supplies.is_empty() && self.conflict.needs.iter().any(wants_gpus) {
             return vec!["No such node has these GPUs.".into()];
         }
-        let mut sentences = supplies
-            .iter()
-            .take(MOST_LISTED)
-            .filter_map(|supply| self.supply(supply))
-            .collect_vec();
-        let others: usize =
-            supplies.iter().skip(MOST_LISTED).map(|supply| supply.nodes.len()).sum();
+        let mut sentences =
+            supplies.iter().take(MAX_LISTED).filter_map(|supply| self.supply(supply)).collect_vec();
+        let others: usize = supplies.iter().skip(MAX_LISTED).map(|supply| supply.nodes.len()).sum();
         sentences.extend(
             (others > 0)
                 .then(|| format!("`scarve show` has the other {}.", counted(others, "node"))),
@@ -229,10 +220,11 @@ impl Wording<'_> {
                 clause
             })
         });
-        let mut sentence = format!(
-            "{subject} {}",
-            Some(clauses.collect_vec().join(", and ")).filter(|text| !text.is_empty())?
-        );
+        let clauses = clauses.collect_vec();
+        if clauses.is_empty() {
+            return None;
+        }
+        let mut sentence = format!("{subject} {}", clauses.join(", and "));
         let askers = supply
             .stocks
             .iter()
@@ -331,9 +323,8 @@ fn sums(needs: &[&Need]) -> Option<String> {
             format!("{} = {}", sizes.iter().join(" + "), sizes.iter().copied().sum::<Megabytes>())
         }),
     ];
-    Some(sums.into_iter().flatten().join("; "))
-        .filter(|text| !text.is_empty())
-        .map(|text| format!(" ({text})"))
+    let text = sums.into_iter().flatten().join("; ");
+    (!text.is_empty()).then(|| format!(" ({text})"))
 }
 
 /// `8 h200`, or `3 h200 free (8 - 4 in jobs - 1 reserved)`.
@@ -357,7 +348,7 @@ fn stock_clause(stock: &Stock, brief: bool) -> Option<String> {
             Closure::ReservedWhole(name) => format!("is wholly reserved by {name}"),
             Closure::PartlyReserved(name) => format!("is partly reserved by {name}"),
             Closure::RunsJobs => "runs jobs".into(),
-            Closure::Shunned => "is ruled out by apart_from".into(),
+            Closure::ApartFrom => "is ruled out by apart_from".into(),
             Closure::Barred => return None,
             Closure::Hindered(Hindrance::NoMemory) => {
                 "has no memory left for the owner's job".into()
@@ -400,8 +391,8 @@ fn stock_clause(stock: &Stock, brief: bool) -> Option<String> {
             (false, false) => format!("{} with {}", counted(gpus, "GPU"), counted(cores, "core")),
         }
     });
-    let by_socket = Some(by_socket.collect_vec().join(" + "))
-        .filter(|text| !text.is_empty())
-        .map(|text| format!(", by socket {text}"));
-    Some(format!("has {amounts}{}", by_socket.unwrap_or_default()))
+    let by_socket = by_socket.collect_vec().join(" + ");
+    let by_socket =
+        if by_socket.is_empty() { by_socket } else { format!(", by socket {by_socket}") };
+    Some(format!("has {amounts}{by_socket}"))
 }

@@ -1,16 +1,19 @@
 //! How much of each request fits, and of all together: today, from a date, and on the empty
 //! cluster.
 
+pub(super) mod joint;
+mod single;
+
 use itertools::Itertools;
 
 use super::copies::{Count, Original};
 use super::largest::{Growth, growth};
-use super::mix::Mix;
-use super::{Answer, Meter, alone};
+use super::{Answer, Meter};
 use crate::cluster::{Cluster, Rule, Time, Warning};
 use crate::deadline::Deadline;
 use crate::plan::Planner;
 use crate::request::{Batch, Length, Request, Start};
+use joint::JointCount;
 
 #[derive(Debug)]
 pub(crate) struct Capacity {
@@ -55,11 +58,14 @@ impl Capacity {
     /// Whether anything fits today.
     pub fn answer(&self) -> Answer {
         let shapes = &self.views[0].shapes;
-        match () {
-            () if self.timed_out => Answer::Unknown,
-            () if shapes.iter().any(|count| count.copies > 0) => Answer::Yes,
-            () if shapes.iter().all(|count| count.upper_bound == 0) => Answer::No,
-            () => Answer::Unknown,
+        if self.timed_out {
+            Answer::Unknown
+        } else if shapes.iter().any(|count| count.copies > 0) {
+            Answer::Yes
+        } else if shapes.iter().all(|count| count.upper_bound == 0) {
+            Answer::No
+        } else {
+            Answer::Unknown
         }
     }
 }
@@ -74,10 +80,8 @@ pub(crate) fn capacity(
     let empty = emptied(cluster);
     let moments =
         [Some(Moment::Today), date.map(Moment::From), Some(Moment::Empty)].into_iter().flatten();
-    let planner = |moment: Moment| Planner {
-        cluster: if moment == Moment::Empty { &empty } else { cluster },
-        deadline,
-        pull_forward: false,
+    let planner = |moment: Moment| {
+        Planner::new(if moment == Moment::Empty { &empty } else { cluster }, deadline)
     };
     let originals = moments
         .map(|moment| (moment, originals(planner(moment).cluster, batch, moment)))
@@ -88,7 +92,8 @@ pub(crate) fn capacity(
     // The cheap answers come first, so that a time limit costs as few as can be.
     let mut views = Vec::new();
     for (moment, each) in &originals {
-        let shapes = each.iter().map(|original| alone::count(&planner(*moment), original));
+        let shapes = each.iter().map(|original| single::count(&planner(*moment), original));
+        let shapes = shapes.inspect(|count| log_count(*moment, count));
         views.push(View {
             moment: *moment,
             shapes: shapes.inspect(|_| meter.finish(1)).collect(),
@@ -103,10 +108,10 @@ pub(crate) fn capacity(
         if each.len() > 1 {
             let planner = planner(*moment);
             let bound = view.shapes.iter().map(|count| count.upper_bound).min().unwrap_or(0);
-            view.several = Some(
-                Mix::new(&planner, each.iter().map(|original| (original, 0)).collect())
-                    .count(bound),
-            );
+            let members = each.iter().map(|original| (original, 0)).collect();
+            let count = JointCount::new(&planner, members).count(bound);
+            log_count(*moment, &count);
+            view.several = Some(count);
         }
         meter.finish(1);
     }
@@ -119,6 +124,19 @@ pub(crate) fn capacity(
         growth_is_complete,
         date,
         timed_out,
+    }
+}
+
+fn log_count(moment: Moment, count: &Count) {
+    let when = match moment {
+        Moment::Today => "today",
+        Moment::From(_) => "from the date",
+        Moment::Empty => "on the empty cluster",
+    };
+    let Count { requests, copies, upper_bound, .. } = count;
+    tracing::info!("capacity: {} {when}: {copies}, bound {upper_bound}", requests.join(" with "));
+    if count.timed_out {
+        tracing::info!("limit: the time ran out during that count");
     }
 }
 

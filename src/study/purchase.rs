@@ -10,18 +10,16 @@ use std::ops::Range;
 
 use itertools::{Itertools, izip};
 
-use super::search::last_that;
-use super::whatif::{Row, plan, planner};
+use super::limits::SHARE_FOR_ORDER_SEARCH;
+use super::scenarios::{Row, plan};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::deadline::Deadline;
-use crate::plan::{Outcome, Plan};
+use crate::plan::{Outcome, Plan, Planner};
 use crate::request::study::{Change, Price, PurchaseObjective, Shopping, changed};
 use crate::request::{Batch, Start};
+use crate::search::last_that;
 use crate::solver::purchase::Orders;
 use crate::solver::shortage;
-
-/// The rest of the time is for the plan on the nodes that are bought.
-const SHARE_FOR_SEARCH: f64 = 0.8;
 
 #[derive(Debug)]
 pub(crate) struct Purchase {
@@ -65,18 +63,19 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
         changed(&row.cluster, &added.collect_vec())
     };
     let most = offers.iter().map(|offer| offer.nodes.names.len()).collect_vec();
-    let showroom = with(&most);
-    let search = planner(&showroom, deadline.share(SHARE_FOR_SEARCH));
+    let with_all_offers = with(&most);
+    let search = Planner::new(&with_all_offers, deadline.share(SHARE_FOR_ORDER_SEARCH));
     let ends = most.iter().scan(row.cluster.nodes.len(), |end, count| {
         *end += count;
         Some(*end - count..*end)
     });
-    let shelves: Vec<Range<usize>> = ends.collect();
+    let nodes_of_offers: Vec<Range<usize>> = ends.collect();
     let confined = |counts: &[usize]| {
-        let mut unsold = IdSet::<NodeId>::default();
-        izip!(&shelves, counts)
-            .for_each(|(shelf, count)| unsold.insert_range(shelf.start + count..shelf.end));
-        batch.required().avoiding(&unsold)
+        let mut not_bought = IdSet::<NodeId>::default();
+        izip!(&nodes_of_offers, counts).for_each(|(offered, count)| {
+            not_bought.insert_range(offered.start + count..offered.end)
+        });
+        batch.required().avoiding(&not_bought)
     };
     let finish = |counts: Vec<usize>, optimal: bool| {
         let cluster = with(&counts);
@@ -93,50 +92,54 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
     } else {
         [ones, prices]
     };
-    let floor = |counts: &[usize]| {
+    let least_worth = |counts: &[usize]| {
         // A start that is searched for is not the one that the proof is about.
         let short = confined(counts);
         let ample = Some(confined(&most)).filter(|ample| !waits(ample))?;
         let found = shortage(&search.problem(&short), &search.problem(&ample), search.deadline)?;
-        let worth = shelves
+        let worth = nodes_of_offers
             .iter()
-            .map(|shelf| found.worth[shelf.clone()].iter().copied().fold(0.0, f64::max));
+            .map(|offered| found.worth[offered.clone()].iter().copied().fold(0.0, f64::max));
         Some((
             worth.collect(),
             found.needed - found.worth[..row.cluster.nodes.len()].iter().sum::<f64>(),
         ))
     };
-    let mut hunt = Hunt {
+    let mut order_search = OrderSearch {
         orders: Orders::new(most.clone(), goals),
         most: &most,
-        floor: &floor,
+        least_worth: &least_worth,
         deadline: search.deadline,
     };
 
-    let bought = match hunt.best(|counts| search.admits(&confined(counts))) {
-        Found::Best(bound) => finish(bound.clone(), true).or_else(|| {
+    let bought = match order_search.best(|counts| search.admits(&confined(counts))) {
+        OrderResult::Best(bound) => finish(bound.clone(), true).or_else(|| {
             // A failed replay proves nothing, so an order that is found from here on may not be the
             // best.
             let replays = |counts: &[usize]| {
                 let fits = search.trial(&confined(counts)).is_some();
                 (fits || !search.deadline.has_passed()).then_some(fits)
             };
-            let (Found::Best(counts) | Found::Good(counts)) = hunt.best(replays) else {
+            let (OrderResult::Best(counts) | OrderResult::Good(counts)) =
+                order_search.best(replays)
+            else {
                 return None;
             };
-            let optimal = hunt.orders.score(&counts)[0] == hunt.orders.score(&bound)[0];
+            let optimal =
+                order_search.orders.score(&counts)[0] == order_search.orders.score(&bound)[0];
             finish(counts, optimal)
         }),
-        Found::Good(counts) => finish(counts, false),
-        Found::Nothing => match plan(&showroom, batch, deadline) {
-            Ok(plan @ Plan { outcome: Outcome::Infeasible { .. }, .. }) => {
-                Some(Purchase { cluster: showroom.clone(), bought: Bought::NoneEnough(plan) })
-            }
+        OrderResult::Good(counts) => finish(counts, false),
+        OrderResult::Nothing => match plan(&with_all_offers, batch, deadline) {
+            Ok(plan @ Plan { outcome: Outcome::Infeasible { .. }, .. }) => Some(Purchase {
+                cluster: with_all_offers.clone(),
+                bought: Bought::NoneEnough(plan),
+            }),
             _ => None,
         },
-        Found::Unknown => None,
+        OrderResult::Unknown => None,
     };
-    bought.unwrap_or(Purchase { cluster: showroom, bought: Bought::Unknown })
+    bought.unwrap_or(Purchase { cluster: with_all_offers, bought: Bought::Unknown })
 }
 
 fn waits(batch: &Batch) -> bool {
@@ -147,7 +150,8 @@ fn placed(cluster: &Cluster, batch: &Batch, deadline: Deadline) -> Option<Plan> 
     plan(cluster, batch, deadline).ok().filter(|plan| matches!(plan.outcome, Outcome::Placed(_)))
 }
 
-enum Found {
+/// An order is a count of nodes for each offer.
+enum OrderResult {
     Best(Vec<usize>),
     /// It is enough, and time ran out in the search for better.
     Good(Vec<usize>),
@@ -156,30 +160,31 @@ enum Found {
 }
 
 /// What a node of each offer is worth, and the least that any order must be worth.
-type Floor = (Vec<f64>, f64);
+type LeastWorth = (Vec<f64>, f64);
 
-struct Hunt<'h> {
+struct OrderSearch<'h> {
     orders: Orders,
     most: &'h [usize],
     /// From the proof that an order falls short.
-    floor: &'h dyn Fn(&[usize]) -> Option<Floor>,
+    least_worth: &'h dyn Fn(&[usize]) -> Option<LeastWorth>,
     deadline: Deadline,
 }
 
-impl Hunt<'_> {
+impl OrderSearch<'_> {
     /// `judge` says whether an order is enough, unless time runs out.
-    fn best(&mut self, judge: impl Fn(&[usize]) -> Option<bool>) -> Found {
+    fn best(&mut self, judge: impl Fn(&[usize]) -> Option<bool>) -> OrderResult {
         let orders = &mut self.orders;
         let most = self.most;
         match judge(most) {
             Some(true) => {}
-            Some(false) => return Found::Nothing,
-            None => return Found::Unknown,
+            Some(false) => return OrderResult::Nothing,
+            None => return OrderResult::Unknown,
         }
         let mut enough = most.to_vec();
         for turn in 0.. {
             let Some(mut counts) = orders.best(self.deadline) else { break };
-            // So that there is a fair order to show if the best proves hard to settle.
+            tracing::info!("purchase: trying {counts:?} nodes of the offers");
+            // A tenth more often fits, which gives a fair order to show if time runs out.
             let padded = izip!(&counts, most)
                 .map(|(&count, &most)| most.min(count + count.div_ceil(10)))
                 .collect_vec();
@@ -187,11 +192,11 @@ impl Hunt<'_> {
                 enough = padded;
             }
             match judge(&counts) {
-                Some(true) => return Found::Best(counts),
+                Some(true) => return OrderResult::Best(counts),
                 Some(false) => {}
                 None => break,
             }
-            if (self.floor)(&counts)
+            if (self.least_worth)(&counts)
                 .is_some_and(|(worth, least)| orders.require(&worth, least, &counts))
             {
                 continue;
@@ -210,6 +215,6 @@ impl Hunt<'_> {
             }
             orders.rule_out_up_to(counts);
         }
-        Found::Good(enough)
+        OrderResult::Good(enough)
     }
 }

@@ -58,11 +58,11 @@ const STEPS: [fn(&mut Draft, &[Target<'_>]); 5] = [
 struct Draft {
     cluster: Cluster,
     /// Each completes "To hold it, ...".
-    deeds: Vec<String>,
+    actions: Vec<String>,
     slurm_conf: IndexMap<String, String>,
     gres_conf: Vec<String>,
     needs_slurmdbd: bool,
-    /// After the reconfigure, and before the plan's own.
+    /// They run after the reconfigure, and before the plan's own.
     commands: Vec<String>,
     side_effects: Vec<String>,
 }
@@ -71,7 +71,7 @@ impl Draft {
     fn new(cluster: &Cluster, targets: &[Target<'_>], steps: usize) -> Self {
         let mut draft = Self {
             cluster: cluster.rebuilt(cluster.jobs.clone(), cluster.reservations.clone()),
-            deeds: Vec::new(),
+            actions: Vec::new(),
             slurm_conf: IndexMap::new(),
             gres_conf: Vec::new(),
             needs_slurmdbd: false,
@@ -146,15 +146,17 @@ fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: Faults) -> Option<S
         || batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none());
     let anywhere = new().map(|request| (request, request.allowed_nodes(cluster))).collect_vec();
     let mut best = None;
-    let mut deeds = 0;
+    let mut actions = 0;
     for steps in 1..=STEPS.len() {
         if to_beat == Faults::default() || planner.deadline.has_passed() {
             break;
         }
         let draft = Draft::new(cluster, &anywhere, steps);
-        if std::mem::replace(&mut deeds, draft.deeds.len()) == deeds {
+        // A step that has changed nothing would give the same plan again.
+        if draft.actions.len() == actions {
             continue;
         }
+        actions = draft.actions.len();
         if let Some(placed) = draft.plan(planner, batch).filter(|placed| faults(placed) < to_beat) {
             to_beat = faults(&placed);
             best = Some((steps, placed));
@@ -162,23 +164,13 @@ fn search(planner: &Planner<'_>, batch: &Batch, mut to_beat: Faults) -> Option<S
     }
     // Only the nodes that were taken need the change.
     let (steps, placed) = best?;
-    let nodes_of = |request: &Request| -> IdSet<NodeId> {
-        placed
-            .placements
-            .iter()
-            .filter(|made| made.request == request.name)
-            .map(|made| made.node)
-            .collect()
-    };
-    let draft = Draft::new(
-        cluster,
-        &new().map(|request| (request, nodes_of(request))).collect_vec(),
-        steps,
-    );
+    let nodes_of = |request: &Request| placed.nodes_of(&request.name).collect::<IdSet<NodeId>>();
+    let taken = new().map(|request| (request, nodes_of(request))).collect_vec();
+    let draft = Draft::new(cluster, &taken, steps);
     let mut pinned = batch.clone();
     pinned.requests.retain(|request| !placed.left_out.contains(&request.name));
     pinned.requests.iter_mut().for_each(|request| request.nodes = Some(nodes_of(request)));
-    let placed = draft.plan(planner, &pinned).filter(|_| !draft.deeds.is_empty())?;
+    let placed = draft.plan(planner, &pinned).filter(|_| !draft.actions.is_empty())?;
     Some(describe(planner, &pinned, draft, placed))
 }
 
@@ -196,7 +188,7 @@ fn describe(planner: &Planner<'_>, batch: &Batch, draft: Draft, placed: Placed) 
             cluster.clock.say_schedule(&own[0].schedule)
         )
     });
-    let mut summary = format!("{}. Then {}.", listed(&draft.deeds), listed(places));
+    let mut summary = format!("{}. Then {}.", listed(&draft.actions), listed(places));
     summary[..1].make_ascii_uppercase();
     let in_slurm_conf =
         draft.slurm_conf.into_values().map(|line| ConfLine { file: "slurm.conf", line });

@@ -6,14 +6,14 @@ use super::{Draft, Target};
 use crate::cluster::{
     Cluster, Defaults, IdSet, Limits, Megabytes, MemoryDefault, NodeId, Partition, Sharing,
 };
+use crate::plan::commands::route::unused_partition_name;
 use crate::plan::owner::Owner;
 
 pub(super) fn admit_owners(draft: &mut Draft, targets: &[Target<'_>]) {
     let mut in_part = IdSet::default();
-    targets
-        .iter()
-        .filter(|(request, _)| !request.shape.whole_node)
-        .for_each(|(_, nodes)| in_part.add(nodes));
+    for (_, nodes) in targets.iter().filter(|(request, _)| !request.shape.whole_node) {
+        in_part.add(nodes);
+    }
     for position in 0..draft.cluster.partitions.len() {
         let partition = &draft.cluster.partitions[position];
         if partition.exclusive_user
@@ -45,14 +45,14 @@ fn stop_owning(draft: &mut Draft, position: usize, nodes: &IdSet<NodeId>) {
     if staying.is_empty() {
         drop_keys(&mut partition, &["ExclusiveUser", "Exclusive"]);
         partition.exclusive_user = false;
-        draft.deeds.push(format!("drop ExclusiveUser from partition {name}"));
+        draft.actions.push(format!("drop ExclusiveUser from partition {name}"));
         draft.side_effects.push(format!("Users then share the nodes of {name}."));
     } else {
         let names = draft.cluster.nodes.hostlist(leaving.iter());
         drop_keys(&mut partition, &["Nodes"]);
         partition.conf.insert(0, ("Nodes".into(), draft.cluster.nodes.hostlist(staying.iter())));
         partition.nodes = staying;
-        draft.deeds.push(format!("take {names} out of partition {name}"));
+        draft.actions.push(format!("take {names} out of partition {name}"));
         draft.side_effects.push(format!("Jobs of {name} lose all of {names}."));
     }
     draft.set(line(&partition));
@@ -62,10 +62,7 @@ fn stop_owning(draft: &mut Draft, position: usize, nodes: &IdSet<NodeId>) {
 /// It takes only jobs that name a reservation, so it opens the nodes to nobody else.
 fn add_partition(draft: &mut Draft, nodes: IdSet<NodeId>) {
     let cluster = &draft.cluster;
-    let mut names = (1..).map(|number| {
-        if number == 1 { "carve-outs".to_owned() } else { format!("carve-outs{number}") }
-    });
-    let name = names.find(|name| cluster.partition(name).is_none()).unwrap_or_default();
+    let name = unused_partition_name(cluster, "carve-outs");
     let others = cluster.partitions.iter().filter(|other| other.nodes.meets(&nodes)).collect_vec();
     // Jobs with and without FORCE never share a node.
     let is_oversubscribed =
@@ -88,7 +85,7 @@ fn add_partition(draft: &mut Draft, nodes: IdSet<NodeId>) {
         .filter(|_| others.iter().all(is_closed));
     conf.extend(lists.map(|key| (key, "ALL".into())));
     conf.extend(topology.clone().map(|name| ("Topology", name)));
-    draft.deeds.push(format!("add the partition {name} for the owner's jobs"));
+    draft.actions.push(format!("add the partition {name} for the owner's jobs"));
     draft.side_effects.push(format!(
         "Jobs in a reservation can use {name}, past the other partitions' lists and limits."
     ));

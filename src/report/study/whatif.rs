@@ -3,12 +3,11 @@
 use itertools::Itertools;
 
 use super::questions;
+use super::reasons::{conflict_in_words, doubt_in_words};
 use super::sheet::{self, Block, Table};
-use crate::cluster::{Cluster, Warning};
-use crate::plan::{Conflict, Outcome, Undecided};
-use crate::report::conflict::Wording;
-use crate::report::frame::{caveats, cited};
-use crate::report::text::doubt_headline;
+use crate::cluster::Warning;
+use crate::plan::Outcome;
+use crate::report::frame::caveats;
 use crate::request::study::Sweep;
 use crate::study::{Findings, Headroom, Row};
 use crate::wording::{counted, listed};
@@ -104,15 +103,6 @@ pub(in crate::report) fn remark(row: &Row<'_>) -> Option<String> {
     }
 }
 
-pub(super) fn conflict_in_words(cluster: &Cluster, conflict: &Conflict) -> String {
-    let wording = Wording { cluster, conflict };
-    [wording.headline()].into_iter().chain(wording.reasons()).join(" ")
-}
-
-pub(super) fn doubt_in_words(doubt: &Undecided) -> String {
-    [doubt_headline(doubt).to_owned()].into_iter().chain(doubt.causes.iter().map(cited)).join(" ")
-}
-
 pub(in crate::report) fn sweep_title(sweep: &Sweep) -> String {
     match &sweep.axes[..] {
         [(down, _), (across, _)] => {
@@ -141,14 +131,14 @@ pub(in crate::report) fn axis_name(key: &str) -> String {
 
 /// Wide grids are cut into bands, so that each fits the terminal.
 fn grid(sweep: &Sweep, rows: &[Row<'_>]) -> Table {
-    const MOST_COLUMNS: usize = 10;
+    const MAX_COLUMNS: usize = 10;
     let (across, down) = sweep.axes.split_last().expect("a sweep has an axis");
     let names = down.first().map_or(vec!["fits".to_owned()], |(_, values)| values.clone());
     let mut lines = Vec::new();
-    for (band, values) in across.1.chunks(MOST_COLUMNS).enumerate() {
+    for (band, values) in across.1.chunks(MAX_COLUMNS).enumerate() {
         lines.push([String::new()].into_iter().chain(values.iter().cloned()).collect_vec());
         for (name, line) in names.iter().zip(rows.chunks(across.1.len())) {
-            let cells = line[band * MOST_COLUMNS..][..values.len()]
+            let cells = line[band * MAX_COLUMNS..][..values.len()]
                 .iter()
                 .map(|row| verdict(row).replace("unknown", "?"));
             lines.push([name.clone()].into_iter().chain(cells).collect());

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::catalogue::{Catalogue, ItemId};
 use super::classes::{self, Class, Pattern};
 use super::timeline::WindowId;
+use crate::request::objective::Known;
 use crate::request::{Demand, DemandId};
 use crate::solver::{Goal, NodeCost, Score};
 
@@ -25,18 +26,19 @@ pub(super) struct Solution {
     pub score: Score,
 }
 
-/// One way to serve a demand, of which it takes exactly one.
-pub(super) struct Way {
+/// A GPU type and span for a demand, or leaving it out. A demand takes exactly one of these.
+pub(super) struct Alternative {
     pub demand: DemandId,
-    /// Any of these counts towards its nodes. There are none if this way is to leave it out.
+    /// Any of these counts towards its nodes. There are none if this alternative is to leave it
+    /// out.
     pub items: Vec<ItemId>,
 }
 
 pub(super) struct Component<'c> {
     pub catalogue: &'c Catalogue<'c>,
     pub classes: Vec<Class>,
-    /// Demand by demand.
-    pub ways: Vec<Way>,
+    /// They are sorted by demand.
+    pub alternatives: Vec<Alternative>,
     pub demands: Vec<DemandId>,
     /// For each item, the nodes that it fits alone.
     pub supply: Vec<usize>,
@@ -45,26 +47,27 @@ pub(super) struct Component<'c> {
 impl<'c> Component<'c> {
     pub fn new(catalogue: &'c Catalogue<'c>, demands: Vec<DemandId>, classes: Vec<Class>) -> Self {
         let supply = classes::supply(catalogue, &classes);
-        let mut ways = Vec::new();
+        let mut alternatives = Vec::new();
         for &id in &demands {
-            let (demand, way) = (&catalogue.problem.demands[id], |items| Way { demand: id, items });
+            let demand = &catalogue.problem.demands[id];
+            let alternative = |items| Alternative { demand: id, items };
             let items = catalogue.items_of(id).filter(|&item| supply[item] > 0).collect_vec();
             // On a single node, the type needs no deciding of its own.
             let together = if demand.node_count == 1 { items.len().max(1) } else { 1 };
-            ways.extend(items.chunks(together).map(|items| way(items.to_vec())));
-            ways.extend(demand.optional.map(|_| way(Vec::new())));
+            alternatives.extend(items.chunks(together).map(|items| alternative(items.to_vec())));
+            alternatives.extend(demand.optional.map(|_| alternative(Vec::new())));
         }
-        Self { catalogue, classes, ways, demands, supply }
+        Self { catalogue, classes, alternatives, demands, supply }
     }
 
     pub fn demand(&self, id: DemandId) -> &'c Demand<'c> {
         &self.catalogue.problem.demands[id]
     }
 
-    /// Positions in [`Self::ways`].
-    pub fn ways_of(&self, demand: DemandId) -> std::ops::Range<usize> {
-        self.ways.partition_point(|way| way.demand < demand)
-            ..self.ways.partition_point(|way| way.demand <= demand)
+    /// Positions in [`Self::alternatives`].
+    pub fn alternatives_of(&self, demand: DemandId) -> std::ops::Range<usize> {
+        self.alternatives.partition_point(|alternative| alternative.demand < demand)
+            ..self.alternatives.partition_point(|alternative| alternative.demand <= demand)
     }
 
     /// What one node with a pattern of this cost adds to the goal.
@@ -72,54 +75,55 @@ impl<'c> Component<'c> {
         let class = &self.classes[class];
         match goal {
             Goal::LeftOut(_) => 0,
-            Goal::StrandedGpus => cost.stranded_gpus as isize - class.stranded_before as isize,
-            Goal::Nodes => isize::from(class.room.untouched),
+            Goal::Objective(objective) => class.added_cost(objective, cost),
             Goal::Split => cost.split as isize,
-            Goal::Rank => class.room.rank as isize,
+            Goal::Rank => class.capacity.rank as isize,
         }
     }
 
-    pub fn way_cost(&self, goal: Goal, way: &Way) -> isize {
+    pub fn alternative_cost(&self, goal: Goal, alternative: &Alternative) -> isize {
         isize::from(
-            way.items.is_empty()
-                && self.demand(way.demand).optional.map(Goal::LeftOut) == Some(goal),
+            alternative.items.is_empty()
+                && self.demand(alternative.demand).optional.map(Goal::LeftOut) == Some(goal),
         )
     }
 
-    /// A bound that needs no solving.
-    pub fn floor(&self, goal: Goal) -> isize {
-        let nodes = |wanted: &dyn Fn(&Class) -> usize| -> usize {
-            self.classes.iter().map(|class| class.nodes.len() * wanted(class)).sum()
-        };
+    /// A lower bound on the goal by counting alone.
+    pub fn trivial_bound(&self, goal: Goal) -> isize {
         match goal {
             Goal::LeftOut(_) => {
-                let hopeless = self
-                    .demands
-                    .iter()
-                    .map(|&demand| self.ways_of(demand))
-                    .filter(|ways| ways.len() == 1);
-                hopeless.map(|ways| self.way_cost(goal, &self.ways[ways.start])).sum()
+                let each = self.demands.iter().map(|&demand| self.alternatives_of(demand));
+                let forced = each.filter_map(|alternatives| alternatives.exactly_one().ok());
+                forced.map(|only| self.alternative_cost(goal, &self.alternatives[only])).sum()
             }
-            Goal::StrandedGpus => -(nodes(&|class| class.stranded_before) as isize),
-            Goal::Nodes => {
-                let windows = self
-                    .required()
-                    .into_group_map_by(|demand| self.catalogue.timeline.window_of(demand));
-                let widest = self.required().map(|demand| demand.node_count).max().unwrap_or(0);
-                let by_count =
-                    widest.saturating_sub(nodes(&|class| usize::from(!class.room.untouched)));
-                windows
-                    .iter()
-                    .map(|(&window, demands)| self.nodes_for_gpus(window, demands))
-                    .fold(by_count, usize::max) as isize
-            }
+            Goal::Objective(objective) => objective.lower_bound(&Known {
+                cost_before: self.sum_over_nodes(|class| class.cost_before.leftover[objective]),
+                fewest_untouched_nodes: &|| self.fewest_untouched_nodes(),
+            }),
             Goal::Split => 0,
             Goal::Rank => {
-                let lowest = self.classes.iter().map(|class| class.room.rank).min().unwrap_or(0);
-                (lowest * self.required().map(|demand| demand.node_count).max().unwrap_or(0))
-                    as isize
+                let lowest = self.classes.iter().map(|class| class.capacity.rank).min();
+                (lowest.unwrap_or(0) * self.largest_node_count()) as isize
             }
         }
+    }
+
+    fn sum_over_nodes(&self, value: impl Fn(&Class) -> usize) -> usize {
+        self.classes.iter().map(|class| class.nodes.len() * value(class)).sum()
+    }
+
+    fn largest_node_count(&self) -> usize {
+        self.required().map(|demand| demand.node_count).max().unwrap_or(0)
+    }
+
+    /// How many untouched nodes the required demands need by their node counts and GPUs alone.
+    fn fewest_untouched_nodes(&self) -> usize {
+        let touched = self.sum_over_nodes(|class| usize::from(!class.capacity.untouched));
+        let by_count = self.largest_node_count().saturating_sub(touched);
+        let timeline = &self.catalogue.timeline;
+        let windows = self.required().into_group_map_by(|demand| timeline.window_of(demand));
+        let by_gpus = windows.iter().map(|(&window, demands)| self.nodes_for_gpus(window, demands));
+        by_gpus.fold(by_count, usize::max)
     }
 
     fn required(&self) -> impl Iterator<Item = &'c Demand<'c>> {
@@ -128,19 +132,20 @@ impl<'c> Component<'c> {
 
     /// How many untouched nodes it takes just to have enough GPUs for demands of one window.
     fn nodes_for_gpus(&self, window: WindowId, demands: &[&Demand<'_>]) -> usize {
-        let free = |Class { room, .. }: &Class| {
-            room.hardware.totals(room.stock(room.frame.own_limits[window][0]))[0] as usize
+        let free = |Class { capacity, .. }: &Class| {
+            capacity.hardware.totals(capacity.stock(capacity.limit_table.own_limits[window][0]))[0]
+                as usize
         };
         let mut missing: usize =
             demands.iter().map(|demand| demand.shape.gpu_count() * demand.node_count).sum();
-        let roomiest = self
+        let most_gpus_first = self
             .classes
             .iter()
-            .sorted_by_cached_key(|class| (class.room.untouched, Reverse(free(class))));
-        let opened = roomiest.filter(|class| free(class) > 0).map(|class| {
+            .sorted_by_cached_key(|class| (class.capacity.untouched, Reverse(free(class))));
+        let opened = most_gpus_first.filter(|class| free(class) > 0).map(|class| {
             let nodes = missing.div_ceil(free(class)).min(class.nodes.len());
             missing = missing.saturating_sub(nodes * free(class));
-            nodes * usize::from(class.room.untouched)
+            nodes * usize::from(class.capacity.untouched)
         });
         opened.sum()
     }
@@ -160,24 +165,24 @@ impl<'c> Component<'c> {
         let mut taken = Vec::new();
         for &demand in &self.demands {
             let needed = self.demand(demand).node_count;
-            let ways = &self.ways[self.ways_of(demand)];
+            let alternatives = &self.alternatives[self.alternatives_of(demand)];
             let served = self.catalogue.items_of(demand).find(|&item| coverage[item] >= needed);
-            taken.push(ways.iter().find(|way| {
-                served.map_or(way.items.is_empty(), |item| way.items.contains(&item))
+            taken.push(alternatives.iter().find(|alternative| {
+                served
+                    .map_or(alternative.items.is_empty(), |item| alternative.items.contains(&item))
             })?);
             for item in self.catalogue.items_of(demand) {
-                self.take_out(
-                    &mut counts,
-                    item,
-                    coverage[item] - if served == Some(item) { needed } else { 0 },
-                );
+                let kept = if served == Some(item) { needed } else { 0 };
+                self.take_out(&mut counts, item, coverage[item] - kept);
             }
         }
         let total = |&goal: &Goal| {
             let nodes = counts.iter().map(|((class, pattern), &count)| {
                 self.node_cost(goal, *class, pattern.cost) * count as isize
             });
-            nodes.chain(taken.iter().map(|way| self.way_cost(goal, way))).sum()
+            nodes
+                .chain(taken.iter().map(|alternative| self.alternative_cost(goal, alternative)))
+                .sum()
         };
         Some(Solution { score: self.catalogue.goals.iter().map(total).collect(), counts })
     }
@@ -187,7 +192,7 @@ impl<'c> Component<'c> {
         while nodes > 0 {
             let holders = counts.keys().filter(|(_, pattern)| pattern.items.contains(&item));
             let gain = |(class, pattern): &&(ClassId, Pattern)| {
-                (pattern.items.len() == 1 && self.classes[*class].room.untouched, pattern.cost)
+                (pattern.items.len() == 1 && self.classes[*class].capacity.untouched, pattern.cost)
             };
             let (class, pattern) =
                 holders.max_by_key(gain).expect("the item is on that many nodes").clone();
@@ -195,9 +200,8 @@ impl<'c> Component<'c> {
             let moved = remove(counts, (class, pattern), nodes);
             nodes -= moved;
             if !items.is_empty() {
-                *counts
-                    .entry((class, self.pattern(class, items).expect("fewer items fit too")))
-                    .or_default() += moved;
+                let smaller = self.pattern(class, items).expect("fewer items fit too");
+                *counts.entry((class, smaller)).or_default() += moved;
             }
         }
     }

@@ -1,0 +1,433 @@
+//! The smallest change of one kind to one request after which the whole file plans.
+
+use itertools::Itertools;
+
+use crate::cluster::{IdSet, Megabytes, NodeId, Time};
+use crate::plan::Planner;
+use crate::plan::limits::{MAX_LATER_STARTS, MAX_NODES_TRIED_SINGLY};
+use crate::plan::place::Purpose;
+use crate::plan::starts::{self, Settled};
+use crate::request::{Affinity, Batch, Demand, Edit, Gpus, Request, Start};
+use crate::search::bisect;
+use crate::solver::{
+    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, with_competitors,
+};
+
+/// Who says whether an edit works.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Judge {
+    Model,
+    Replay,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum RepairKind {
+    Gpus,
+    Cores,
+    Memory,
+    Affinity,
+    /// GPUs, cores and memory together.
+    Shrink,
+    GpuType,
+    NodeCount,
+    Nodes,
+    Later,
+    Shorter,
+    Apart,
+    /// What a release that cannot reserve GPUs can do instead.
+    Release,
+    /// What needs no change to a site that cannot hold part of a node for the owner.
+    WholeNodes,
+    Drop,
+}
+
+impl RepairKind {
+    /// In the order in which they are offered.
+    pub const ALL: [Self; 14] = [
+        Self::Gpus,
+        Self::Cores,
+        Self::Memory,
+        Self::Affinity,
+        Self::Shrink,
+        Self::GpuType,
+        Self::NodeCount,
+        Self::Nodes,
+        Self::Later,
+        Self::Shorter,
+        Self::Apart,
+        Self::Release,
+        Self::WholeNodes,
+        Self::Drop,
+    ];
+
+    /// Whether it can cost one request less than another.
+    pub fn has_degrees(self) -> bool {
+        matches!(self, Self::Gpus | Self::Cores | Self::Memory | Self::NodeCount | Self::Later)
+    }
+}
+
+/// Edits, and how much they give up in the kind of repair's own unit.
+type Edits = (Vec<Edit>, u64);
+
+pub(super) struct EditSearch<'a> {
+    planner: &'a Planner<'a>,
+    batch: &'a Batch,
+    request: &'a Request,
+    /// The requests that it competes with before any edit. All others are taken to fit.
+    competitors: Vec<&'a str>,
+    /// The site or its owner's job rules out some of its nodes.
+    is_barred: bool,
+    judge: Judge,
+    warm_start: WarmStart,
+    /// Only edits that give up less than this are of interest.
+    loss: u64,
+}
+
+impl<'a> EditSearch<'a> {
+    pub fn new(
+        planner: &'a Planner<'a>,
+        batch: &'a Batch,
+        name: &str,
+        judge: Judge,
+    ) -> Option<Self> {
+        let request = batch.requests.iter().find(|request| request.name == name)?;
+        let connected =
+            with_competitors(&planner.problem(batch).required(), |demand| demand.name() == name);
+        let competitors =
+            connected.demands.iter().map(|demand| demand.request.name.as_str()).collect();
+        let is_barred = connected
+            .demands
+            .iter()
+            .any(|demand| demand.name() == name && demand.usability.barred.meets(&demand.allowed));
+        Some(Self {
+            planner,
+            batch,
+            request,
+            competitors,
+            is_barred,
+            judge,
+            warm_start: WarmStart::default(),
+            loss: u64::MAX,
+        })
+    }
+
+    pub fn losing_less_than(self, loss: Option<u64>) -> Self {
+        Self { loss: loss.unwrap_or(u64::MAX), ..self }
+    }
+
+    /// Whether the other requests could fit without this one.
+    pub fn could_help(&self) -> bool {
+        let batch = self.with(&[Edit::Drop]);
+        let mut rest = self.planner.problem(&batch).required();
+        rest.demands.retain(|demand| !self.planner.floats(demand));
+        let solve_request = SolveRequest {
+            core_sockets: CoreSockets::OfferingSockets,
+            effort: Effort::Bounded,
+            ..self.planner.solve_request(&rest, SolveMode::Fit)
+        };
+        !matches!(solve_request.propose(), SolveResult::Infeasible(_))
+    }
+
+    pub fn find_edits(&self, repair_kind: RepairKind) -> Option<Edits> {
+        let cluster = self.planner.cluster;
+        let request = self.request;
+        let shape = &self.request.shape;
+        let single = |edit: Edit| (vec![edit], 0);
+        match repair_kind {
+            // Each count is tried, since with fewer GPUs `local` wants more cores beside each.
+            RepairKind::Gpus => {
+                self.first(self.fewer_gpus().map(|(edit, less)| (vec![edit], less as u64)))
+            }
+            RepairKind::Cores => self.cores(&[]),
+            RepairKind::Memory => self.memory(&[]),
+            RepairKind::Affinity => self.first(
+                shape.affinity.is_required().then(|| single(Edit::Affinity(Affinity::PreferLocal))),
+            ),
+            RepairKind::Shrink => self.shrink(),
+            RepairKind::GpuType => {
+                let gpus = shape.gpus.as_ref()?;
+                let kinds = cluster
+                    .nodes
+                    .hardware_index()
+                    .by_gpu_type
+                    .iter()
+                    .sorted_by_key(|(_, nodes)| nodes.iter().next());
+                let kinds = kinds
+                    .map(|(kind, _)| kind)
+                    .filter(|kind| kind.is_named() && !gpus.accepts(kind));
+                self.first(kinds.map(|kind| {
+                    single(Edit::Gpus(Some(Gpus { kind: Some(kind.clone()), count: gpus.count })))
+                }))
+            }
+            RepairKind::NodeCount => {
+                let count = self.most(1, request.nodes_needed(), self.loss, |count| {
+                    vec![Edit::NodeCount(count)]
+                })?;
+                Some((vec![Edit::NodeCount(count)], (request.nodes_needed() - count) as u64))
+            }
+            RepairKind::Nodes => self.other_nodes(),
+            RepairKind::Later => self.later(&[]).map(|(found, _)| found),
+            RepairKind::Shorter => self.shorter(),
+            RepairKind::Apart => self.first(
+                self.batch
+                    .requests
+                    .iter()
+                    .any(|other| other.avoids(request) || !request.apart_from.is_empty())
+                    .then(|| single(Edit::ShareNodes)),
+            ),
+            RepairKind::Release => {
+                let lacking =
+                    shape.gpus.is_some() && !shape.whole_node && !cluster.release.reserves_gpus();
+                self.first(
+                    [Edit::WholeNode, Edit::Gpus(None)].into_iter().filter(|_| lacking).map(single),
+                )
+            }
+            RepairKind::WholeNodes => {
+                let is_covered =
+                    shape.whole_node || (shape.gpus.is_some() && !cluster.release.reserves_gpus());
+                (self.is_barred && !is_covered).then(|| self.whole_nodes())?
+            }
+            RepairKind::Drop => self.first([single(Edit::Drop)]),
+        }
+    }
+
+    /// As asked if that works, and otherwise as soon as it does.
+    pub fn whole_nodes(&self) -> Option<Edits> {
+        let later = || self.later(&[Edit::WholeNode]).map(|(found, _)| found);
+        self.first([(vec![Edit::WholeNode], 0)]).or_else(later)
+    }
+
+    fn with(&self, edits: &[Edit]) -> Batch {
+        let mut batch = self.batch.clone();
+        edits
+            .iter()
+            .for_each(|edit| edit.apply(&mut batch, &self.request.name, self.planner.cluster));
+        batch
+    }
+
+    /// The nodes that the request gets after these edits, if everything required then has commands.
+    fn nodes_with(&self, edits: &[Edit]) -> Option<IdSet<NodeId>> {
+        let batch = Some(self.with(edits)).filter(|_| !self.planner.deadline.has_passed())?;
+        let planner = self.planner;
+        let problem = planner.problem(&batch).required();
+        if self.judge == Judge::Replay {
+            let (_, replayed) =
+                planner.settle_and_place(&problem, SolveMode::Fit, Purpose::Trial).ok()?;
+            let own = replayed
+                .realised
+                .placements
+                .iter()
+                .filter(|placement| placement.request == self.request.name);
+            return Some(own.map(|placement| placement.node).collect());
+        }
+        let problem =
+            with_competitors(&problem, |demand| self.competitors.contains(&demand.name()));
+        let Settled::At(problem) = starts::by_model(planner, &problem, &self.warm_start) else {
+            return None;
+        };
+        let SolveResult::Placed(assignment) = starts::proposal(planner, &problem, &self.warm_start)
+        else {
+            return None;
+        };
+        let is_own = |demand: usize| problem.demands[demand].name() == self.request.name;
+        let own = assignment
+            .nodes
+            .iter()
+            .filter(|(_, (tenants, _))| tenants.iter().any(|tenant| is_own(tenant.demand)));
+        Some(own.map(|(&node, _)| node).collect())
+    }
+
+    fn works(&self, edits: &[Edit]) -> bool {
+        self.nodes_with(edits).is_some()
+    }
+
+    fn first(&self, candidates: impl IntoIterator<Item = Edits>) -> Option<Edits> {
+        candidates
+            .into_iter()
+            .take_while(|(_, loss)| *loss < self.loss)
+            .find(|(edits, _)| self.works(edits))
+    }
+
+    /// The largest amount from `least` that works and is below `asked` by less than `loss`, by
+    /// bisection.
+    fn most(
+        &self,
+        least: usize,
+        asked: usize,
+        loss: u64,
+        edits: impl Fn(usize) -> Vec<Edit>,
+    ) -> Option<usize> {
+        let least = least.max((asked as u64 + 1).saturating_sub(loss) as usize);
+        let works = |amount: usize| self.works(&edits(amount));
+        (least < asked && works(least)).then(|| bisect(least, asked, works))
+    }
+
+    fn fewer_gpus(&self) -> impl Iterator<Item = (Edit, usize)> {
+        let most_on_a_node =
+            self.planner.cluster.nodes.iter().map(|node| node.gpus.len()).max().unwrap_or(0);
+        self.request.shape.gpus.iter().flat_map(move |gpus| {
+            let counts = (1..gpus.count.min(most_on_a_node + 1)).rev();
+            counts
+                .map(|count| (Edit::Gpus(Some(Gpus { count, ..gpus.clone() })), gpus.count - count))
+        })
+    }
+
+    fn cores(&self, also: &[Edit]) -> Option<Edits> {
+        let asked = self.request.shape.cores;
+        let edits = |cores: usize| [also, &[Edit::Cores(cores)]].concat();
+        // The controller holds a core on each socket that it uses, so the very smallest counts can
+        // fail.
+        let sockets = self.planner.cluster.nodes.iter().map(|node| node.sockets).max().unwrap_or(1);
+        let leasts =
+            [1, 2, sockets].into_iter().unique().take(if self.loss < asked as u64 { 1 } else { 3 });
+        let fewer = leasts.into_iter().find_map(|least| self.most(least, asked, self.loss, edits));
+        let cores = fewer.or_else(|| {
+            (asked + 1..=sockets).find(|&cores| asked > 0 && self.works(&edits(cores)))
+        })?;
+        Some((edits(cores), asked.abs_diff(cores) as u64)).filter(|(_, loss)| *loss < self.loss)
+    }
+
+    fn memory(&self, also: &[Edit]) -> Option<Edits> {
+        let asked = self.request.shape.memory?.0;
+        let edits = |gigabytes: usize| {
+            [also, &[Edit::Memory(Megabytes(Megabytes::GIGABYTE).times(gigabytes))]].concat()
+        };
+        let gigabytes = self.most(
+            1,
+            usize::try_from(asked.div_ceil(Megabytes::GIGABYTE)).ok()?,
+            self.loss.div_ceil(Megabytes::GIGABYTE) + 1,
+            edits,
+        )?;
+        Some((edits(gigabytes), asked - gigabytes as u64 * Megabytes::GIGABYTE))
+            .filter(|(_, loss)| *loss < self.loss)
+    }
+
+    /// Finds the most GPUs that fit with next to nothing else, and then gives back cores and
+    /// memory.
+    fn shrink(&self) -> Option<Edits> {
+        let shape = &self.request.shape;
+        let no_memory = shape.memory.map(|_| Edit::Memory(Megabytes(Megabytes::GIGABYTE)));
+        let gpus = [None].into_iter().chain(self.fewer_gpus().map(|(edit, _)| Some(edit)));
+        gpus.into_iter().find_map(|gpus| {
+            let least = gpus.iter().chain(&no_memory).cloned().collect_vec();
+            let with_cores = if self.works(&least) { least } else { self.cores(&least)?.0 };
+            let without_memory = with_cores
+                .iter()
+                .filter(|edit| !matches!(edit, Edit::Memory(_)))
+                .cloned()
+                .collect_vec();
+            if self.works(&without_memory) {
+                Some((without_memory, 0))
+            } else {
+                self.memory(&without_memory)
+            }
+        })
+    }
+
+    /// The first later start that works, with the nodes that the request then gets.
+    fn later(&self, also: &[Edit]) -> Option<(Edits, IdSet<NodeId>)> {
+        let batch = self.with(also);
+        let now = self.planner.cluster.now();
+        let mut others = self.planner.problem(&batch).required();
+        let position = others.demands.iter().position(|demand| demand.name() == self.request.name);
+        let demand =
+            others.demands.remove(position.filter(|_| self.request.start != Start::Earliest)?);
+        let delay = |moment: Time| moment.since(now).0.unsigned_abs();
+        let moments = starts::moments(&others, &demand, false).into_iter().filter(|&moment| {
+            moment > demand.schedule.start
+                && moment < self.request.schedule_from(moment).end
+                && delay(moment) < self.loss
+        });
+        let moments = moments.collect_vec();
+        others.demands.retain(|other| !self.planner.floats(other));
+        let at = |moment| Demand {
+            schedule: self.request.schedule_from(moment),
+            whole_from: moment,
+            ..demand.clone()
+        };
+        let open = starts::open_moments(
+            self.planner,
+            CoreSockets::SupplyingSockets,
+            &others,
+            &moments,
+            at,
+        );
+        open.take(MAX_LATER_STARTS).find_map(|moment| {
+            let edits = [also, &[Edit::StartAt(moment)]].concat();
+            self.nodes_with(&edits).map(|nodes| ((edits, delay(moment)), nodes))
+        })
+    }
+
+    /// Ends it when something later needs its place.
+    fn shorter(&self) -> Option<Edits> {
+        let cluster = self.planner.cluster;
+        let schedule = self.request.schedule_from(self.request.fixed_start(cluster.now())?);
+        let existing = self
+            .request
+            .allowed_nodes(cluster)
+            .iter()
+            .flat_map(|node| cluster.reservations_on(node))
+            .map(|held| held.schedule)
+            .collect_vec();
+        let planned =
+            self.planner.problem(self.batch).demands.into_iter().map(|demand| demand.schedule);
+        let starts = existing
+            .into_iter()
+            .chain(planned)
+            .filter_map(|other| other.first_overlap(&schedule, &cluster.clock))
+            .map(|other| other.start);
+        let ends = starts
+            .filter(|&start| start > schedule.start && start < schedule.end)
+            .sorted()
+            .rev()
+            .dedup();
+        self.first(ends.map(|end| (vec![Edit::EndAt(end)], 0)))
+    }
+
+    /// Prefers nodes that have the partition and features asked for, and a start as asked over a
+    /// later one.
+    fn other_nodes(&self) -> Option<Edits> {
+        let cluster = self.planner.cluster;
+        let allowed = self.request.allowed_nodes(cluster);
+        let similar = Request { nodes: None, exclude: IdSet::default(), ..self.request.clone() }
+            .allowed_nodes(cluster);
+        let pools = [similar, cluster.nodes.ids().collect()]
+            .into_iter()
+            .map(|pool| pool.without(&allowed))
+            .dedup();
+        pools.filter(|pool| !pool.is_empty()).find_map(|pool| {
+            let widened = [Edit::AlsoAllow(pool)];
+            let as_asked = self.nodes_with(&widened).map(|nodes| (widened.to_vec(), nodes));
+            let (edits, nodes) = as_asked
+                .or_else(|| self.later(&widened).map(|((edits, _), nodes)| (edits, nodes)))?;
+            let with = |extra: &[NodeId]| {
+                [&[Edit::AlsoAllow(extra.iter().copied().collect())], &edits[1..]].concat()
+            };
+            let extra =
+                fewest(nodes.without(&allowed).iter().collect(), |extra| self.works(&with(extra)));
+            (!extra.is_empty()).then(|| (with(&extra), 0))
+        })
+    }
+}
+
+/// Few of the nodes with which it still works: the shortest such start of the list, less each of a
+/// few that can go.
+pub(super) fn fewest(
+    mut nodes: Vec<NodeId>,
+    mut works: impl FnMut(&[NodeId]) -> bool,
+) -> Vec<NodeId> {
+    if nodes.len() > MAX_NODES_TRIED_SINGLY {
+        let lengths = (0..nodes.len()).collect_vec();
+        nodes.truncate(lengths.partition_point(|&length| !works(&nodes[..length])));
+    }
+    if nodes.len() > MAX_NODES_TRIED_SINGLY {
+        return nodes;
+    }
+    for node in nodes.clone() {
+        let rest = nodes.iter().copied().filter(|&other| other != node).collect_vec();
+        if works(&rest) {
+            nodes = rest;
+        }
+    }
+    nodes
+}
