@@ -10,9 +10,12 @@ use crate::plan::Placement;
 use crate::report::study::some_nodes;
 use crate::wording::counted;
 
-/// Of each kind. More reservations are folded away, and more jobs are drawn in groups.
+/// Each kind of lane gets so many rows. More reservations are folded away, and more jobs are drawn
+/// in groups.
 const MAX_ROWS: usize = 16;
+/// The bars of an hourly recurrence would otherwise make the page large.
 const MAX_OCCURRENCES: usize = 200;
+/// More labels would run into each other on the axis.
 const MAX_TICKS: i64 = 8;
 
 struct Lane {
@@ -71,7 +74,7 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
     }
 }
 
-/// In the order of their ends. A group's bar lasts until its last job ends.
+/// The jobs are in the order of their ends. A group's bar lasts until its last job ends.
 fn jobs(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Lane> {
     let here =
         cluster.jobs.iter().filter(|job| job.shares.iter().any(|share| nodes.contains(share.node)));
@@ -108,7 +111,7 @@ struct Axis<'a> {
 }
 
 impl<'a> Axis<'a> {
-    /// Long enough for every start within a year, and for every end within eight weeks.
+    /// The axis is long enough for every start within a year, and for every end within eight weeks.
     fn over<'l>(cluster: &'a Cluster, lanes: impl Iterator<Item = &'l Lane>) -> Self {
         let now = cluster.now();
         let marks = lanes.flat_map(|Lane { schedule, .. }| {
@@ -131,7 +134,7 @@ impl<'a> Axis<'a> {
         self.share(self.cluster.now(), time)
     }
 
-    /// At whole local hours or midnights, apart from now and away from both ends.
+    /// After "now", the ticks are at whole local hours or midnights, and away from both ends.
     fn ticks(&self) -> Vec<(Time, String)> {
         let clock = &self.cluster.clock;
         let now = self.cluster.now();

@@ -66,6 +66,12 @@ pub(in crate::report) fn blocks(cluster: &Cluster, capacity: &Capacity) -> Vec<B
     blocks.push(Block::Heading(
         "The largest carve-out in each request's proportions, as jobs end".into(),
     ));
+    blocks.push(Block::Table(growth_table(cluster, capacity)));
+    blocks
+}
+
+/// One row for each time at which a larger carve-out becomes possible.
+fn growth_table(cluster: &Cluster, capacity: &Capacity) -> Table {
     let mut steps = Vec::new();
     for growth in &capacity.growth {
         let is_last_by_date = |step: &CarveOut| {
@@ -99,10 +105,7 @@ pub(in crate::report) fn blocks(cluster: &Cluster, capacity: &Capacity) -> Vec<B
     }
     let by_date =
         capacity.date.map_or(String::new(), |date| format!("By {}", cluster.clock.say(date)));
-    blocks.push(Block::Table(
-        Table::new(&["Request", "From", "Carve-out", "On", &by_date], steps).trimmed(),
-    ));
-    blocks
+    Table::new(&["Request", "From", "Carve-out", "On", &by_date], steps).trimmed()
 }
 
 fn row(cluster: &Cluster, count: &Count) -> Vec<String> {

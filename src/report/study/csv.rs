@@ -12,19 +12,21 @@ use crate::study::{Bought, Capacity, Findings, Leftover, LossOutcome, Moment};
 /// The cells of one line, each under its column's name.
 type Line = Vec<(&'static str, String)>;
 
-fn table(columns: &[&str], lines: Vec<Line>) -> String {
+const CAPACITY_COLUMNS: &str = "view request from copies upper_bound binds stranded_gpus \
+                                free_gpus free_cores whole_nodes node_count gpus cores memory_mb";
+const WHATIF_COLUMNS: &str = "kind name key1 value1 key2 value2 fits headroom headroom_exact \
+                              stranded_gpus free_gpus free_cores whole_nodes count cost remark";
+
+/// A line leaves empty the columns that it does not name.
+fn table(columns: &str, lines: Vec<Line>) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let cells = |line: Line| {
-        let cell = |column: &&str| {
-            line.iter().find(|(name, _)| name == column).map(|(_, text)| inert(text))
-        };
-        columns.iter().map(|column| cell(column).unwrap_or_default()).collect_vec()
-    };
-    for record in [columns.iter().map(|&name| name.to_owned()).collect()]
-        .into_iter()
-        .chain(lines.into_iter().map(cells))
-    {
-        writer.write_record(record).expect("every line has every column");
+    writer.write_record(columns.split(' ')).expect("memory can be written");
+    for line in lines {
+        let cells = columns.split(' ').map(|column| {
+            let cell = line.iter().find(|(name, _)| *name == column);
+            cell.map(|(_, text)| inert(text)).unwrap_or_default()
+        });
+        writer.write_record(cells).expect("every line has every column");
     }
     String::from_utf8_lossy(&writer.into_inner().expect("memory can be written")).into_owned()
 }
@@ -32,11 +34,10 @@ fn table(columns: &[&str], lines: Vec<Line>) -> String {
 /// A spreadsheet runs a cell that starts like a formula, even a quoted one. Where `;` separates
 /// cells, as in much of Europe, the text after one starts a cell too.
 fn inert(text: &str) -> String {
-    let defused =
-        |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
-            true => format!("'{part}"),
-            false => part.to_owned(),
-        };
+    let defused = |part: &str| {
+        let is_formula = part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
+        if is_formula { format!("'{part}") } else { part.to_owned() }
+    };
     printable(text).replace('\n', " ").split(';').map(defused).join(";")
 }
 
@@ -70,27 +71,27 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
             [own, leftover(count.left)].concat()
         }));
     }
-    for (growth, step) in capacity
-        .growth
-        .iter()
-        .flat_map(|growth| growth.steps.iter().map(move |step| (growth, step)))
-    {
-        lines.push(vec![
-            ("view", "largest".into()),
-            ("request", growth.request.clone()),
-            ("from", step.from.to_string()),
-            ("node_count", step.node_count.to_string()),
-            ("gpus", step.shape.gpu_count().to_string()),
-            ("cores", step.shape.cores.to_string()),
-            ("memory_mb", step.shape.memory.map(|memory| memory.0).iter().join("")),
-        ]);
+    for growth in &capacity.growth {
+        lines.extend(growth.steps.iter().map(|step| {
+            vec![
+                ("view", "largest".into()),
+                ("request", growth.request.clone()),
+                ("from", step.from.to_string()),
+                ("node_count", step.node_count.to_string()),
+                ("gpus", step.shape.gpu_count().to_string()),
+                ("cores", step.shape.cores.to_string()),
+                ("memory_mb", step.shape.memory.map(|memory| memory.0).iter().join("")),
+            ]
+        }));
     }
-    let columns = "view request from copies upper_bound binds stranded_gpus free_gpus free_cores \
-                   whole_nodes node_count gpus cores memory_mb";
-    table(&columns.split(' ').collect_vec(), lines)
+    table(CAPACITY_COLUMNS, lines)
 }
 
 pub(crate) fn whatif(findings: &Findings<'_>) -> String {
+    table(WHATIF_COLUMNS, [scenarios(findings), purchase(findings), losses(findings)].concat())
+}
+
+fn scenarios(findings: &Findings<'_>) -> Vec<Line> {
     let mut lines = Vec::new();
     for row in &findings.rows {
         let mut line = vec![
@@ -98,82 +99,74 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
             ("name", row.scenario.name.clone()),
             ("fits", verdict(row).into()),
         ];
-        for ((key, value), columns) in
-            izip!(&row.scenario.values, [["key1", "value1"], ["key2", "value2"]])
-        {
-            line.extend([(columns[0], key.clone()), (columns[1], value.clone())]);
+        let columns = [("key1", "value1"), ("key2", "value2")];
+        for ((key, value), (key_column, value_column)) in izip!(&row.scenario.values, columns) {
+            line.push((key_column, key.clone()));
+            line.push((value_column, value.clone()));
         }
         if let Some(headroom) = row.headroom {
-            line.extend([
-                ("headroom", headroom.copies.to_string()),
-                ("headroom_exact", headroom.exact.to_string()),
-            ]);
+            line.push(("headroom", headroom.copies.to_string()));
+            line.push(("headroom_exact", headroom.exact.to_string()));
         }
-        line.extend(
-            row.left
-                .into_iter()
-                .flat_map(leftover)
-                .chain(remark(row).map(|words| ("remark", words))),
-        );
+        line.extend(row.left.into_iter().flat_map(leftover));
+        line.extend(remark(row).map(|words| ("remark", words)));
         lines.push(line);
     }
-    if let Some((shopping, purchase)) =
-        findings.study.purchase.as_ref().zip(findings.purchase.as_ref())
-    {
-        let common = |fits: &str| {
+    lines
+}
+
+fn purchase(findings: &Findings<'_>) -> Vec<Line> {
+    let (Some(question), Some(purchase)) = (&findings.study.purchase, &findings.purchase) else {
+        return Vec::new();
+    };
+    let remark = purchase_sentence(findings);
+    let common = |fits: &str| {
+        vec![("kind", "buy".into()), ("fits", fits.into()), ("remark", remark.clone())]
+    };
+    let counts = match &purchase.bought {
+        Bought::Enough { counts, .. } => counts,
+        Bought::NoneEnough(_) => return vec![common("no")],
+        Bought::Unknown => return vec![common("unknown")],
+    };
+    let lines = izip!(&question.offers, counts).map(|(offer, &count)| {
+        let mut line = common("yes");
+        line.push(("name", offer.name.clone()));
+        line.push(("count", count.to_string()));
+        line.extend(offer.price.map(|price| ("cost", price.times(count).amount().to_string())));
+        line
+    });
+    lines.collect()
+}
+
+fn losses(findings: &Findings<'_>) -> Vec<Line> {
+    let (Some(question), Some(resilience)) = (&findings.study.resilience, &findings.resilience)
+    else {
+        return Vec::new();
+    };
+    let cluster = &findings.rows[question.scenario].cluster;
+    let mut lines = Vec::new();
+    for losses in &resilience.losses {
+        let fits = match losses.outcome {
+            LossOutcome::Fits(_) => "yes",
+            LossOutcome::Breaks(_) => "no",
+            LossOutcome::Unknown(_) => "unknown",
+        };
+        let remark = fate_in_words(cluster, losses).unwrap_or_default();
+        let line = |kind: &str, name: &String| {
             vec![
-                ("kind", "buy".into()),
+                ("kind", kind.into()),
+                ("name", name.clone()),
                 ("fits", fits.into()),
-                ("remark", purchase_sentence(findings)),
+                ("remark", remark.clone()),
             ]
         };
-        match &purchase.bought {
-            Bought::Enough { counts, .. } => {
-                lines.extend(izip!(&shopping.offers, counts).map(|(offer, &count)| {
-                    let cost = offer.price.map(|price| price.times(count).amount()).iter().join("");
-                    [
-                        common("yes"),
-                        vec![
-                            ("name", offer.name.clone()),
-                            ("count", count.to_string()),
-                            ("cost", cost),
-                        ],
-                    ]
-                    .concat()
-                }))
-            }
-            Bought::NoneEnough(_) => lines.push(common("no")),
-            Bought::Unknown => lines.push(common("unknown")),
-        }
-    }
-    if let Some((risks, resilience)) =
-        findings.study.resilience.as_ref().zip(findings.resilience.as_ref())
-    {
-        let cluster = &findings.rows[risks.scenario].cluster;
-        for losses in &resilience.losses {
-            let fits = match losses.outcome {
-                LossOutcome::Fits(_) => "yes",
-                LossOutcome::Breaks(_) => "no",
-                LossOutcome::Unknown(_) => "unknown",
-            };
-            let remark = fate_in_words(cluster, losses).unwrap_or_default();
-            let line = |kind: &str, name: &String| {
-                vec![
-                    ("kind", kind.into()),
-                    ("name", name.clone()),
-                    ("fits", fits.into()),
-                    ("remark", remark.clone()),
-                ]
-            };
-            match &losses.group {
-                Some(name) => lines.push(line("lose-group", name)),
-                None => lines.extend(
-                    losses.nodes.iter().map(|node| line("lose-node", &cluster.nodes[node].name)),
-                ),
+        match &losses.group {
+            Some(name) => lines.push(line("lose-group", name)),
+            None => {
+                let names = losses.nodes.iter().map(|node| &cluster.nodes[node].name);
+                lines.extend(names.map(|name| line("lose-node", name)));
             }
         }
     }
-    let columns = "kind name key1 value1 key2 value2 fits headroom headroom_exact stranded_gpus \
-                   free_gpus free_cores whole_nodes count cost remark";
-    table(&columns.split(' ').collect_vec(), lines)
+    lines
 }

@@ -94,10 +94,9 @@ pub(super) fn resilience_sentence(resilience: &Resilience) -> String {
         matching.map(|losses| if losses.group.is_some() { 1 } else { losses.nodes.len() }).sum()
     };
     let all = count(|_| true);
-    match (
-        count(|outcome| matches!(outcome, LossOutcome::Breaks(_))),
-        count(|outcome| matches!(outcome, LossOutcome::Unknown(_))),
-    ) {
+    let broken = count(|outcome| matches!(outcome, LossOutcome::Breaks(_)));
+    let open = count(|outcome| matches!(outcome, LossOutcome::Unknown(_)));
+    match (broken, open) {
         (0, 0) => format!("The promises survive every loss tried ({all})."),
         (broken, 0) => format!("Of the losses tried, {broken} of {all} would break a promise."),
         (broken, open) => {
@@ -109,7 +108,7 @@ pub(super) fn resilience_sentence(resilience: &Resilience) -> String {
     }
 }
 
-/// `names` stands for the nodes.
+/// Names a loss, where `names` is the wording for its nodes.
 fn lost(group: Option<&String>, nodes: &IdSet<NodeId>, names: String) -> String {
     match group {
         Some(group) => format!("{group} ({names})"),

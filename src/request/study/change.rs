@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use crate::cluster::{
-    Cluster, GpuType, IdSet, Job, JobId, Megabytes, MemoryDefault, Node, NodeId, Release,
+    Cluster, Defaults, GpuType, IdSet, Job, JobId, Megabytes, MemoryDefault, Node, NodeId, Release,
     Reservation, Schedule, Seconds, Time,
 };
 
@@ -161,20 +161,25 @@ impl Draft {
                     node.restricted = node.restricted_by(node.restricted.per_gpu);
                 }
             }
-            Setting::DefMemPerCpu(only, _) | Setting::DefCpuPerGpu(only, _) => {
-                let partitions = cluster.partitions.iter_mut();
-                let chosen = partitions
-                    .filter(|partition| only.as_ref().is_none_or(|name| *name == partition.name));
-                let global = only.is_none().then_some(&mut cluster.settings.defaults);
-                for defaults in chosen.map(|partition| &mut partition.defaults).chain(global) {
-                    if let Setting::DefMemPerCpu(_, memory) = setting {
-                        defaults.memory = memory.map(MemoryDefault::PerCpu);
-                    } else if let Setting::DefCpuPerGpu(_, cpus) = setting {
-                        defaults.cpus_per_gpu = *cpus;
-                    }
+            Setting::DefMemPerCpu(only, memory) => {
+                for defaults in defaults_of(cluster, only.as_deref()) {
+                    defaults.memory = memory.map(MemoryDefault::PerCpu);
+                }
+            }
+            Setting::DefCpuPerGpu(only, cpus) => {
+                for defaults in defaults_of(cluster, only.as_deref()) {
+                    defaults.cpus_per_gpu = *cpus;
                 }
             }
             Setting::Release(release) => cluster.release = *release,
         }
     }
+}
+
+/// The defaults of one partition, or else those of the cluster and of all its partitions.
+fn defaults_of<'c>(cluster: &'c mut Cluster, only: Option<&str>) -> Vec<&'c mut Defaults> {
+    let partitions = cluster.partitions.iter_mut();
+    let chosen = partitions.filter(|partition| only.is_none_or(|name| name == partition.name));
+    let global = only.is_none().then_some(&mut cluster.settings.defaults);
+    chosen.map(|partition| &mut partition.defaults).chain(global).collect()
 }
