@@ -118,11 +118,8 @@ fn extending_never_double_books_a_later_reservation() {
     let result =
         audit(&state.reservation("next", "n1", "", 0, (9 * DAY, 10 * DAY), "").text(), None);
     let fixes = &finding(&result, "infinite-is-a-year").unwrap()["fixes"];
-    assert!(
-        commands(&fixes[0]).contains(&format!("EndTime=uts{}", NOW + 9 * DAY))
-            && fixes[1].is_null(),
-        "{fixes:#}"
-    );
+    assert!(commands(&fixes[0]).contains(&format!("EndTime=uts{}", NOW + 9 * DAY)), "{fixes:#}");
+    assert!(fixes[1].is_null(), "{fixes:#}");
 }
 
 #[test]
@@ -158,7 +155,8 @@ fn recurrences_can_collide_only_on_the_night_that_the_clocks_change() {
         None,
     );
     let clash = finding(&result, "time-overlap").unwrap().to_string();
-    assert!(clash.contains("2027-03-28 03:00") && clash.contains("clock change"), "{clash}");
+    assert!(clash.contains("2027-03-28 03:00"), "{clash}");
+    assert!(clash.contains("clock change"), "{clash}");
 }
 
 #[test]
@@ -209,14 +207,14 @@ fn drift_is_what_differs_is_missing_or_is_extra_but_not_what_is_over() {
     let state = Transcript::default()
         .reservation("a", "n1", "0-7", 0, ALWAYS, "")
         .reservation("extra", "n1", "8", 0, ALWAYS, "");
-    let file = "reservations:\n  a: {users: carol, cores: 6}\n  gone: {users: u, cores: 2, start: \
-                2026-01-01T00:00}\n  over: {users: u, cores: 2, start: 2026-01-01T00:00, \
-                duration: 1h}\n";
+    let file = r"reservations:
+  a: {users: carol, cores: 6}
+  gone: {users: u, cores: 2, start: 2026-01-01T00:00}
+  over: {users: u, cores: 2, start: 2026-01-01T00:00, duration: 1h}
+";
     let result = audit(&state.text(), Some(file));
     assert_eq!(problems(&result), ["error drift gone", "warning drift a"]);
-    assert!(
-        result["findings"][2]["names"][0] == "extra" && result["findings"][3].is_null(),
-        "{result:#}"
-    );
+    assert_eq!(result["findings"][2]["names"][0], "extra", "{result:#}");
+    assert!(result["findings"][3].is_null(), "{result:#}");
     assert!(commands(fix(&result, "drift", "a and gone")).contains("CoreCnt=6"));
 }

@@ -46,7 +46,8 @@ fn findings_are_silenced_by_rule_and_name() {
     assert_eq!(left("node-state"), (0, 0, 2));
     assert_eq!(left("drift:a"), (1, 2, 0));
     let typo = run(&troubled(), &["--ignore", "node-stat:a"]);
-    assert!(typo.status == 2 && typo.stderr.contains("node-state"), "{typo:?}");
+    assert_eq!(typo.status, 2, "{typo:?}");
+    assert!(typo.stderr.contains("node-state"), "{typo:?}");
 }
 
 #[test]
@@ -85,7 +86,8 @@ fn a_state_that_hides_what_a_check_needs_is_not_called_clean() {
     let state = Transcript::default().text().replace("State=IDLE", "State=IDLE+DYNAMIC_NORM");
     let run =
         run(&state.replace("ClusterName", "TopologyPlugin = topology/tree\nClusterName"), &[]);
-    assert!(run.status == 3 && run.prose().contains("scontrol show topology"), "{run:?}");
+    assert_eq!(run.status, 3, "{run:?}");
+    assert!(run.prose().contains("scontrol show topology"), "{run:?}");
 }
 
 #[test]
@@ -97,5 +99,6 @@ fn the_manual_has_every_rule_of_an_audit() {
     });
     let (documented, missing): (Vec<_>, Vec<_>) =
         rules.partition(|rule| manual.contains(&format!("| `{rule}` |")));
-    assert!(!documented.is_empty() && missing.is_empty(), "{missing:?}");
+    assert!(!documented.is_empty(), "{missing:?}");
+    assert!(missing.is_empty(), "{missing:?}");
 }

@@ -25,7 +25,12 @@ fn extend(keys: &str) -> Value {
 #[test]
 fn only_reservations_of_the_jobs_own_cores_are_in_its_way() {
     let said = extend("job 101 TimeLimit=5-0");
-    let expected = json!({"end": "2027-01-09T07:00:00Z", "reservations": ["course", "firmware"], "harmless_end": "2027-01-04T11:00:00Z", "harmless_time_limit": "04:00:00"});
+    let expected = json!({
+        "end": "2027-01-09T07:00:00Z",
+        "reservations": ["course", "firmware"],
+        "harmless_end": "2027-01-04T11:00:00Z",
+        "harmless_time_limit": "04:00:00",
+    });
     assert_eq!((&said["verdict"], &said["extension"]), (&json!("accepted"), &expected));
     assert!(
         message(&said, "warnings", "extension-ignores-reservations").contains("on 2 cores of n1")

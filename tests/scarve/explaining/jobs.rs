@@ -128,10 +128,8 @@ fn bound_tasks_must_not_end_in_the_middle_of_a_core() {
     }
     let said = bound(&state, "-c3");
     assert_eq!(cited(&said, "causes"), ["split-core"]);
-    assert!(
-        fixes(&said)[0].contains("--mem=3M") && fixes(&said)[0].contains("enforce-binding"),
-        "{said:#}"
-    );
+    assert!(fixes(&said)[0].contains("--mem=3M"), "{said:#}");
+    assert!(fixes(&said)[0].contains("enforce-binding"), "{said:#}");
 
     let alone = state.replace("CR_CORE_MEMORY", "CR_CORE_MEMORY,CR_ONE_TASK_PER_CORE");
     assert_eq!(bound(&alone, "-c4")["verdict"], "accepted");
@@ -213,8 +211,11 @@ fn a_pending_job_is_told_of_the_idle_node_outside_the_topology() {
 #[test]
 fn a_scripts_directives_count_unless_the_command_line_overrides_them() {
     let script = tempfile::NamedTempFile::new().unwrap();
-    let text =
-        "#!/bin/sh\n#SBATCH -J 'a b' --cpus-per-task 200 # too many\nhostname\n#SBATCH --mem=9T\n";
+    let text = r"#!/bin/sh
+#SBATCH -J 'a b' --cpus-per-task 200 # too many
+hostname
+#SBATCH --mem=9T
+";
     std::fs::write(&script, text).unwrap();
     let verdict = |options: &str| {
         explain_json(

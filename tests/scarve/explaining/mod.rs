@@ -1,12 +1,12 @@
 //! `scarve explain`.
 
 mod acceptances;
+mod comparison;
 mod extensions;
 mod jobs;
 mod real;
 mod recorded;
 mod refusals;
-mod score;
 mod typing;
 mod updates;
 

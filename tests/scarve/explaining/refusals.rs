@@ -53,10 +53,8 @@ fn fixes_keep_nodes_and_amounts_first() {
         "Nodes=n2".into(),
         "h200=2,".into(),
     ];
-    assert!(
-        found.len() == 4 && found.iter().zip(&expected).all(|(fix, part)| fix.contains(part)),
-        "{found:#?}"
-    );
+    assert_eq!(found.len(), 4, "{found:#?}");
+    assert!(found.iter().zip(&expected).all(|(fix, part)| fix.contains(part)), "{found:#?}");
 }
 
 #[test]
@@ -152,12 +150,9 @@ fn beyond_the_model_it_is_unknown_and_the_setting_is_named() {
         .replace("SelectType =", "TopologyPlugin = topology/block\nSelectType =");
     let run =
         explain(&state, "scontrol create res user=u nodes=n[1-2] corecnt=2 start=now dur=1", &[]);
-    assert!(
-        run.status == 3
-            && run.stdout.starts_with("Unknown")
-            && run.prose().contains("under topology/block"),
-        "{run:?}"
-    );
+    assert_eq!(run.status, 3, "{run:?}");
+    assert!(run.stdout.starts_with("Unknown"), "{run:?}");
+    assert!(run.prose().contains("under topology/block"), "{run:?}");
     assert_eq!(
         cited(&create(&Transcript::default(), "Licenses=matlab:1"), "causes"),
         ["not-modelled"]

@@ -33,8 +33,10 @@ fn every_way_to_type_or_paste_a_command_gives_the_same_answer() {
          d=24:00:00 t=gres/gpu:h200=4, cpucnt=48 fl=i"
             .into(),
         format!(
-            "[root@head ~]# {PLAIN}\nError creating the reservation: Requested nodes are \
-             busy\n[root@head ~]#\n"
+            r"[root@head ~]# {PLAIN}
+Error creating the reservation: Requested nodes are busy
+[root@head ~]#
+"
         ),
         format!("admin@login1:~$ sudo {PLAIN};"),
         format!(
@@ -110,13 +112,13 @@ fn text_that_is_no_command_is_bad_input() {
         ("TZ=Mars/Olympus sbatch a.sh", "is not a time zone"),
     ] {
         let run = on_example(&["-"], text);
-        assert!(
-            run.status == 2 && run.stdout.is_empty() && run.stderr.contains(cause),
-            "{text}: {run:?}"
-        );
+        assert_eq!(run.status, 2, "{text}: {run:?}");
+        assert!(run.stdout.is_empty(), "{text}: {run:?}");
+        assert!(run.stderr.contains(cause), "{text}: {run:?}");
     }
     let run = on_example(&["--job", "7"], "");
-    assert!(run.status == 2 && run.stderr.contains("no running or pending job 7"), "{run:?}");
+    assert_eq!(run.status, 2, "{run:?}");
+    assert!(run.stderr.contains("no running or pending job 7"), "{run:?}");
 }
 
 #[test]
@@ -126,9 +128,6 @@ fn users_text_stays_text_in_a_fix() {
         r#"ReservationName='a;b c' Comment='$(id) "x"' Duration=1h"#,
     );
     let words = shlex::split(&fixes(&said)[0]).unwrap();
-    assert!(
-        words.contains(&"ReservationName=a;b c".to_owned())
-            && words.contains(&r#"Comment=$(id) "x""#.to_owned()),
-        "{words:?}"
-    );
+    assert!(words.contains(&"ReservationName=a;b c".to_owned()), "{words:?}");
+    assert!(words.contains(&r#"Comment=$(id) "x""#.to_owned()), "{words:?}");
 }

@@ -52,8 +52,6 @@ fn moving_onto_another_partial_reservation_double_books() {
 #[test]
 fn moving_the_start_of_an_infinite_one_needs_its_end() {
     let said = update(&cluster(), "start=now");
-    assert!(
-        message(&said, "warnings", "pull-forward").contains("2163")
-            && fixes(&said)[0].contains("EndTime=")
-    );
+    assert!(message(&said, "warnings", "pull-forward").contains("2163"));
+    assert!(fixes(&said)[0].contains("EndTime="));
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::lab::Lab;
+use super::lab::{Lab, newest_release, releases};
 use super::random::Site;
 use super::verify::holds_as_planned;
 use crate::support::{items, plan, plan_json, setting, strings};
@@ -118,18 +118,8 @@ fn soak(release: &'static str, default_batches: u64) {
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_26_05() {
-    soak("26.05", 40);
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_24_11() {
-    soak("24.11", 20);
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_22_05() {
-    soak("22.05", 20);
+fn random_batches_read_back_as_planned() {
+    for release in releases() {
+        soak(release, if release == newest_release() { 40 } else { 20 });
+    }
 }

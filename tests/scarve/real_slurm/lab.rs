@@ -6,8 +6,44 @@ use std::time::Duration;
 
 use crate::support::{Run, repository};
 
-pub const RESTART: &str = "scontrol shutdown slurmctld; while pgrep -x -r R,S,D slurmctld >/dev/null; do sleep 0.1; done; \
-    slurmctld -i; for _ in $(seq 300); do sinfo -h -N -o %T 2>&1 | grep -qi 'unk\\|\\*\\|error' || break; sleep 0.1; done";
+/// Shell text that restarts slurmctld, and waits until every node has registered again.
+pub const RESTART: &str = r"scontrol shutdown slurmctld
+    while pgrep -x -r R,S,D slurmctld >/dev/null; do sleep 0.1; done
+    slurmctld -i
+    for _ in $(seq 300); do
+        sinfo -h -N -o %T 2>&1 | grep -qi 'unk\|\*\|error' || break
+        sleep 0.1
+    done";
+
+/// Every release in `tests/lab/releases`, newest first.
+pub fn all_releases() -> impl Iterator<Item = &'static str> {
+    let rows = include_str!("../../lab/releases").lines().filter(|row| !row.starts_with('#'));
+    rows.filter_map(|row| row.split_whitespace().next())
+}
+
+/// The releases to boot: all of them, or only the one that `SCARVE_RELEASE` names.
+pub fn releases() -> impl Iterator<Item = &'static str> {
+    let chosen = std::env::var("SCARVE_RELEASE").ok();
+    if let Some(chosen) = &chosen {
+        assert!(all_releases().any(|known| known == chosen), "tests/lab/releases lacks {chosen}");
+    }
+    all_releases().filter(move |release| chosen.as_ref().is_none_or(|chosen| chosen == release))
+}
+
+/// The releases to boot for a test that reserves GPUs.
+pub fn releases_with_gpus() -> impl Iterator<Item = &'static str> {
+    releases().filter(|release| reserves_gpus(release))
+}
+
+/// Whether a reservation can hold GPUs. Names of the form `YY.MM` sort by date.
+pub fn reserves_gpus(release: &str) -> bool {
+    release >= "23.11"
+}
+
+/// The newest release. Tests that need only one boot it, and random tests give it more cases.
+pub fn newest_release() -> &'static str {
+    all_releases().next().unwrap()
+}
 
 pub struct Lab {
     name: String,
@@ -28,8 +64,11 @@ impl Lab {
         let name =
             format!("test-{}-{}", std::process::id(), BOOTED.fetch_add(1, Ordering::Relaxed));
         // The Gres log is the only place where the controller names a reservation's GPUs.
-        let common = "SelectType=select/cons_tres\nGresTypes=gpu\nDebugFlags=Gres\n\
-            SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1\n";
+        let common = r"SelectType=select/cons_tres
+GresTypes=gpu
+DebugFlags=Gres
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+";
         let folder = tempfile::tempdir().unwrap();
         let slurm_conf = format!("{common}{slurm_conf}");
         for (file, text) in others.iter().chain(&[("slurm.conf", slurm_conf.as_str())]) {

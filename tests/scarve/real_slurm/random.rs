@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::lab::Lab;
+use super::lab::{Lab, reserves_gpus};
 use crate::support::{chance, pick, repository};
 
 #[derive(Clone, serde::Deserialize)]
@@ -260,7 +260,16 @@ impl Site {
             )
         };
         self.lab.shell(&(0..count).map(job).join("\n"));
-        self.lab.must("sleep 2.5; scancel --state=pending");
+        // On a slow machine the scheduler may not have seen every job yet. Waiting for it gives a
+        // seed the same cluster each time.
+        self.lab.must(
+            r"sleep 2.5
+            for _ in $(seq 100); do
+                squeue -h -t pending -o %r | grep -qx None || break
+                sleep 0.1
+            done
+            scancel --state=pending",
+        );
     }
 
     fn reservation(&self, rng: &mut Rng, number: usize) -> String {
@@ -271,7 +280,7 @@ impl Site {
         let twin = if rack.typed { format!(",gres/gpu={gpus}") } else { String::new() };
         let with_gpus =
             format!("Partition=gpu TRESPerNode=gres/{}={gpus}{twin} CoreCnt={cores}", rack.gres());
-        let part = if self.lab.release == "22.05" || chance(rng, 20) {
+        let part = if !reserves_gpus(self.lab.release) || chance(rng, 20) {
             format!("Partition=gpu CoreCnt={cores}")
         } else {
             with_gpus
@@ -311,7 +320,7 @@ impl Site {
         ];
         if chance(rng, 6) {
             keys.push("whole_node: true".into());
-        } else if self.lab.release == "22.05" || chance(rng, 12) {
+        } else if !reserves_gpus(self.lab.release) || chance(rng, 12) {
             keys.push(format!("cores: {}", rng.usize(1..=rack.cores() / 2)));
             keys.extend(chance(rng, 10).then(|| "affinity: one-socket".into()));
         } else {

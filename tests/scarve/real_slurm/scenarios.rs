@@ -3,14 +3,16 @@
 use serde_json::{Value, json};
 
 use super::batches::apply;
-use super::lab::Lab;
+use super::lab::{Lab, newest_release, releases, releases_with_gpus};
 use super::verify::job_gpus;
 use crate::support::{Run, numbers, plan, plan_json, read, scarve};
 use crate::transcript::requests;
 
-const SLURM_CONF: &str = "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,gres/gpu:h200,gres/gpu:\
-     a100\nNodeName=gpu[49-50] Sockets=2 CoresPerSocket=64 ThreadsPerCore=1 RealMemory=2048000 \
-     Gres=gpu:h200:8\nPartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000\n";
+const SLURM_CONF: &str = r"SelectTypeParameters=CR_Core_Memory
+AccountingStorageTRES=gres/gpu,gres/gpu:h200,gres/gpu:a100
+NodeName=gpu[49-50] Sockets=2 CoresPerSocket=64 ThreadsPerCore=1 RealMemory=2048000 Gres=gpu:h200:8
+PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000
+";
 
 fn one_line_each() -> String {
     let line = |gpu: usize| {
@@ -57,7 +59,7 @@ fn gateway_is_protected(release: &'static str) -> (Vec<usize>, Vec<usize>) {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn only_the_owner_gets_the_planned_gpus() {
-    for release in ["26.05", "24.11"] {
+    for release in releases_with_gpus() {
         let (got, planned) = gateway_is_protected(release);
         assert_eq!(got, planned, "{release}");
     }
@@ -66,7 +68,7 @@ fn only_the_owner_gets_the_planned_gpus() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn a_script_run_after_the_cluster_changed_leaves_nothing_behind() {
-    for release in ["26.05", "24.11"] {
+    for release in releases_with_gpus() {
         // With no default memory and a job on each node, the plan needs the scratch partition too.
         let lab = Lab::up(release, &SLURM_CONF.replace("DefMemPerCPU=4000", ""), &one_line_each());
         lab.run_job("alice", "-w gpu[49-50] -N 2 -c 1 --mem=1G -t 1-0");
@@ -79,10 +81,12 @@ fn a_script_run_after_the_cluster_changed_leaves_nothing_behind() {
             ("second", "gpus: 4, cores: 81, nodes: gpu50"),
         ]);
         let script = plan(&lab.snapshot(), &file, &["--format", "script"]).stdout;
-        assert!(script.contains("scarve-hold") && script.contains("scarve-tmp"), "{script}");
+        assert!(script.contains("scarve-hold"), "{script}");
+        assert!(script.contains("scarve-tmp"), "{script}");
         lab.run_job("bob", "-w gpu50 --gres=gpu:5 -c 5 --mem=1G -t 1-0");
         let run = lab.shell(&script);
-        assert!(run.status == 1 && run.stderr.contains("nothing was left behind"), "{run:?}");
+        assert_eq!(run.status, 1, "{run:?}");
+        assert!(run.stderr.contains("nothing was left behind"), "{run:?}");
         assert_eq!(
             (lab.reservation_names(), lab.must("scontrol -a -o show partitions").lines().count()),
             (vec!["theirs".to_owned()], 1)
@@ -93,7 +97,7 @@ fn a_script_run_after_the_cluster_changed_leaves_nothing_behind() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn pull_forward_locks_others_out_and_kills_nothing() {
-    let lab = Lab::up("26.05", SLURM_CONF, &one_line_each());
+    let lab = Lab::up(newest_release(), SLURM_CONF, &one_line_each());
     lab.run_job("alice", "-w gpu49 --gres=gpu:7 -c 14 -t 60");
     applied(&lab, &for_gateway(&[("a", "gpus: 8, cores: 16, nodes: gpu49")]), &["--pull-forward"]);
     assert_eq!(lab.started(&lab.submit("bob", "-w gpu49 --gres=gpu:1 -t 5")), None);
@@ -103,7 +107,7 @@ fn pull_forward_locks_others_out_and_kills_nothing() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn a_live_cluster_is_planned_in_any_time_zone() {
-    let lab = Lab::up("26.05", SLURM_CONF, &one_line_each());
+    let lab = Lab::up(newest_release(), SLURM_CONF, &one_line_each());
     let file = for_gateway(&[("a", "gpus: 2, cores: 8, start: 2098-07-01T10:00, duration: 2h")]);
     let live = |arguments: &[&str], stdin: &str| {
         Run::of(scarve().args(arguments).env("PATH", lab.path()).env("TZ", "Asia/Tokyo"), stdin)
@@ -126,12 +130,15 @@ fn mixed_types_a_tree_and_partition_limits_are_planned_for() {
         .replace("gpu:h200:8", "gpu:h200:4,gpu:a100:4")
         .replace("Default=YES", "Default=YES MaxCPUsPerNode=16")
         + "TopologyPlugin=topology/tree\n";
-    let gres_conf = "Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-63\nName=gpu Type=h200 \
-                     File=/dev/nvidia[4-7] Cores=64-127\n";
-    let topology =
-        "SwitchName=one Nodes=gpu49\nSwitchName=two Nodes=gpu50\nSwitchName=top Switches=one,two\n";
+    let gres_conf = r"Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-63
+Name=gpu Type=h200 File=/dev/nvidia[4-7] Cores=64-127
+";
+    let topology = r"SwitchName=one Nodes=gpu49
+SwitchName=two Nodes=gpu50
+SwitchName=top Switches=one,two
+";
     let lab = Lab::with_files(
-        "26.05",
+        newest_release(),
         &slurm_conf,
         &[("gres.conf", gres_conf), ("topology.conf", topology)],
     );
@@ -146,15 +153,17 @@ fn mixed_types_a_tree_and_partition_limits_are_planned_for() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn every_flag_and_kind_of_owner_reads_back() {
-    for release in ["26.05", "24.11", "22.05"] {
+    for release in releases() {
         let lab = Lab::up(release, SLURM_CONF, &one_line_each());
         let newer = if release == "22.05" { "" } else { ", user_delete" };
         let file = format!(
-            "reservations:\n  a: {{groups: alice, accounts: physics, cores: 2, flags: [magnetic, \
-             purge_comp, static_alloc, no_hold_jobs_after_end{newer}]}}\n  b: {{users: bob, \
-             whole_node: true, partition: gpu, start: now+1d, duration: 20m, recur: hourly}}\n  \
-             c: {{users: bob, cores: 2, duration: 1h, recur: weekday}}\n  d: {{users: bob, cores: \
-             2, start: now+2h, duration: 1h, recur: weekend}}\n"
+            r"reservations:
+  a: {{groups: alice, accounts: physics, cores: 2,
+      flags: [magnetic, purge_comp, static_alloc, no_hold_jobs_after_end{newer}]}}
+  b: {{users: bob, whole_node: true, partition: gpu, start: now+1d, duration: 20m, recur: hourly}}
+  c: {{users: bob, cores: 2, duration: 1h, recur: weekday}}
+  d: {{users: bob, cores: 2, start: now+2h, duration: 1h, recur: weekend}}
+"
         );
         applied(&lab, &file, &[]);
     }

@@ -27,8 +27,9 @@ fn gpus_beyond_the_cores_left_are_stranded() {
 #[test]
 fn among_equals_the_lighter_node_goes_first_and_then_the_smaller() {
     let site = with_cpu_nodes(
-        "NodeName=a CPUs=8 RealMemory=64000 Weight=9\nNodeName=b CPUs=64 RealMemory=64000 \
-         Weight=2\nNodeName=c CPUs=32 RealMemory=64000 Weight=2",
+        r"NodeName=a CPUs=8 RealMemory=64000 Weight=9
+NodeName=b CPUs=64 RealMemory=64000 Weight=2
+NodeName=c CPUs=32 RealMemory=64000 Weight=2",
     );
     assert_eq!(nodes(&site.placed("whole_node: true")), "c");
 }
@@ -57,7 +58,8 @@ fn a_drained_node_is_quoted_and_not_waited_for() {
     let file = requests(&[("r", "cores: 8")]);
     let busy = Transcript::default().job("n1", "0-31", "", 1, HOUR).text();
     let said = plan(&drained, &file, &[]).prose();
-    assert!(said.contains("fan broken") && !said.contains("not now"), "{said}");
+    assert!(said.contains("fan broken"), "{said}");
+    assert!(!said.contains("not now"), "{said}");
     assert_eq!(
         [&drained, &busy].map(|state| plan_json(state, &file)["waiting_helps"].clone()),
         [false, true]

@@ -13,15 +13,21 @@ use serde_json::Value;
 use crate::support::{items, plan_json, strings};
 use crate::transcript::requests;
 
-const SETTINGS: &str = "ClusterName=test\nSelectType=select/cons_tres\nSelectTypeParameters=CR_Core_Memory\n\
-    AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageTRES=gres/gpu,gres/gpu:a100\n\
-    GresTypes=gpu\nDefMemPerCPU=100\n\
-    NodeName=g[1-4] Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:a100:4\n\
-    PartitionName=gpu Nodes=g[1-4] Default=YES\n";
-const DEVICES: &str = "NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia0 Cores=0-7\n\
-    NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia1 Cores=0-7\n\
-    NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia2 Cores=8-15\n\
-    NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia3 Cores=8-15\n";
+const SETTINGS: &str = r"ClusterName=test
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageTRES=gres/gpu,gres/gpu:a100
+GresTypes=gpu
+DefMemPerCPU=100
+NodeName=g[1-4] Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:a100:4
+PartitionName=gpu Nodes=g[1-4] Default=YES
+";
+const DEVICES: &str = r"NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia0 Cores=0-7
+NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia1 Cores=0-7
+NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia2 Cores=8-15
+NodeName=g[1-4] Name=gpu Type=a100 File=/dev/nvidia3 Cores=8-15
+";
 
 /// An idle cluster, as its conf files describe it.
 #[derive(Clone)]
@@ -67,8 +73,14 @@ impl Site {
     fn text(&self) -> String {
         let Self { release, slurm_conf, gres_conf, more } = self;
         format!(
-            "$ date -Iseconds\n2027-01-04T08:00:00+00:00\n$ scontrol --version\nslurm {release}\n\
-             $ cat slurm.conf\n{slurm_conf}$ cat gres.conf\n{gres_conf}\n{more}"
+            r"$ date -Iseconds
+2027-01-04T08:00:00+00:00
+$ scontrol --version
+slurm {release}
+$ cat slurm.conf
+{slurm_conf}$ cat gres.conf
+{gres_conf}
+{more}"
         )
     }
 

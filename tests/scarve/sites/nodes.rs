@@ -6,8 +6,13 @@ use crate::transcript::{HOUR, Transcript, requests};
 
 #[test]
 fn a_request_stays_within_what_one_job_spans() {
-    let yaml = "- topology: racks\n  cluster_default: true\n  block:\n    block_sizes: [2, 4]\n    \
-         blocks:\n\x20     - {block: a, nodes: 'g[1-2]'}\n      - {block: b, nodes: 'g[3-4]'}";
+    let yaml = r"- topology: racks
+  cluster_default: true
+  block:
+    block_sizes: [2, 4]
+    blocks:
+      - {block: a, nodes: 'g[1-2]'}
+      - {block: b, nodes: 'g[3-4]'}";
     for (plugin, file, text) in [
         ("tree", "topology.conf", "SwitchName=a Nodes=g[1-2]\nSwitchName=b Nodes=g[3-4]"),
         (

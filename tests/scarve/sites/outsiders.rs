@@ -8,8 +8,9 @@ use crate::transcript::{DAY, HOUR, Transcript, requests};
 fn sharing(name: &str, count: usize, tracked: &str) -> Site {
     Site::tidy().devices(&format!("{DEVICES}NodeName=g[1-4] Name={name} Count={count}")).with(
         &format!(
-            "GresTypes=gpu,{name}\nAccountingStorageTRES=gres/gpu,gres/gpu:a100{tracked}\n\
-         NodeName=g[1-4] Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:a100:4,{name}:{count}"
+            r"GresTypes=gpu,{name}
+AccountingStorageTRES=gres/gpu,gres/gpu:a100{tracked}
+NodeName=g[1-4] Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:a100:4,{name}:{count}"
         ),
     )
 }
@@ -20,7 +21,8 @@ fn shards_and_mps_are_reserved_with_their_gpu() {
         let plan = sharing(name, count, &format!(",gres/{name},gres/{name}:a100"))
             .placed("gpus: 1, cores: 4");
         let expected = format!("gres/{name}:a100={0},gres/{name}={0}", count / 4);
-        assert!(gpus_held(&plan) == "yes" && commands(&plan).contains(&expected), "{plan:#}");
+        assert_eq!(gpus_held(&plan), "yes", "{plan:#}");
+        assert!(commands(&plan).contains(&expected), "{plan:#}");
     }
 }
 
@@ -28,14 +30,10 @@ fn shards_and_mps_are_reserved_with_their_gpu() {
 fn shards_that_cannot_be_reserved_are_a_leak() {
     for (tracked, gpus) in [("", 1), (",gres/shard", 1), (",gres/shard,gres/shard:a100", 2)] {
         let plan = sharing("shard", 12, tracked).placed(&format!("gpus: {gpus}, cores: 4"));
-        assert!(
-            gpus_held(&plan) == "no" && rules(&plan).contains(&"shared-gpus"),
-            "{tracked}: {plan:#}"
-        );
-        assert!(
-            !plan["setup"].is_null()
-                && plan["repairs"][0]["requests_yaml"].as_str().unwrap().contains("whole_node")
-        );
+        assert_eq!(gpus_held(&plan), "no", "{tracked}: {plan:#}");
+        assert!(rules(&plan).contains(&"shared-gpus"), "{tracked}: {plan:#}");
+        assert!(!plan["setup"].is_null());
+        assert!(plan["repairs"][0]["requests_yaml"].as_str().unwrap().contains("whole_node"));
     }
 }
 
@@ -43,7 +41,10 @@ fn shards_that_cannot_be_reserved_are_a_leak() {
 fn a_node_that_holds_its_gpus_goes_before_one_that_leaks() {
     let site = sharing("shard", 12, "")
         .devices(&format!("{}NodeName=g[1-4] Name=shard Count=12", DEVICES.replace("1-4", "1-5")));
-    let site = site.with("NodeName=g5 Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:a100:4 Weight=9\nPartitionName=gpu Nodes=g[1-5]");
+    let site = site.with(
+        "NodeName=g5 Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:a100:4 \
+         Weight=9\nPartitionName=gpu Nodes=g[1-5]",
+    );
     let plan = site.placed("gpus: 1, cores: 4");
     assert_eq!((nodes(&plan).as_str(), gpus_held(&plan)), ("g5", "yes"));
 }
@@ -51,7 +52,8 @@ fn a_node_that_holds_its_gpus_goes_before_one_that_leaks() {
 #[test]
 fn memory_that_one_outside_job_can_take_is_warned_of() {
     let warns = |site: Site| rules(&site.placed("cores: 4")).contains(&"no-default-memory");
-    assert!(warns(Site::tidy().with("DefMemPerCPU=0")) && !warns(Site::tidy()));
+    assert!(warns(Site::tidy().with("DefMemPerCPU=0")));
+    assert!(!warns(Site::tidy()));
 }
 
 fn with_overtime(state: Transcript) -> String {
@@ -67,9 +69,8 @@ fn a_job_in_its_overtime_is_avoided_or_named() {
         (nodes(&anywhere).as_str(), rules(&anywhere).contains(&"over-time-limit")),
         ("n2", false)
     );
-    assert!(
-        there["placements"][0]["usable"] == "unknown" && rules(&there).contains(&"over-time-limit")
-    );
+    assert_eq!(there["placements"][0]["usable"], "unknown");
+    assert!(rules(&there).contains(&"over-time-limit"));
 }
 
 #[test]
@@ -98,8 +99,11 @@ fn a_pull_forward_says_whose_jobs_the_owner_preempts() {
     let state = Transcript::default().with(|state| {
         state.partition = "DefMemPerCPU=1 PriorityTier=1 PreemptMode=REQUEUE GraceTime=0"
     });
-    let urgent = "PartitionName=urgent\n   AllowGroups=ALL AllowAccounts=ALL Default=NO\n   \
-        Nodes=n1 OverSubscribe=NO State=UP DefMemPerCPU=1 PriorityTier=2 PreemptMode=OFF\n\n$ scontrol -d show reservations";
+    let urgent = r"PartitionName=urgent
+   AllowGroups=ALL AllowAccounts=ALL Default=NO
+   Nodes=n1 OverSubscribe=NO State=UP DefMemPerCPU=1 PriorityTier=2 PreemptMode=OFF
+
+$ scontrol -d show reservations";
     let state = state
         .job("n1", "0-31", "", 1, HOUR)
         .text()
@@ -109,11 +113,8 @@ fn a_pull_forward_says_whose_jobs_the_owner_preempts() {
         "PreemptType = preempt/partition_prio\nPreemptMode = REQUEUE\nSelectType =",
     );
     let said = plan(&state, &requests(&[("r", "cores: 8")]), &["--pull-forward"]).prose();
-    assert!(
-        said.contains("can start at once, by preempting job 101")
-            && said.contains("to be requeued"),
-        "{said}"
-    );
+    assert!(said.contains("can start at once, by preempting job 101"), "{said}");
+    assert!(said.contains("to be requeued"), "{said}");
 }
 
 #[test]
@@ -131,7 +132,8 @@ fn only_the_last_kind_of_sharing_in_gres_types_makes_a_gpu_look_busy() {
         .replace("GRES=gpu:h200:1(IDX:0)", "GRES=shard:1(IDX:0)");
     let state =
         state.replace("Gres=gpu:h200:8(S:0-1)", "Gres=gpu:h200:8(S:0-1),shard:h200:16(S:0-1)");
-    let all = "scontrol create res user=u nodes=n1 partition=gpu start=now dur=9 TRESPerNode=gres/gpu:h200=8 corecnt=8";
+    let all = "scontrol create res user=u nodes=n1 partition=gpu start=now dur=9 \
+               TRESPerNode=gres/gpu:h200=8 corecnt=8";
     for (types, verdict) in
         [("gpu,shard", "refused"), ("gpu,mps,shard", "refused"), ("gpu,shard,mps", "accepted")]
     {

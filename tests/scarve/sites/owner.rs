@@ -6,13 +6,27 @@ use crate::support::{explain_json, plan_json, rules};
 use crate::transcript::{DAY, Transcript};
 
 const SMALL: &str = "gpus: 2, cores: 8";
-const ASSOCIATIONS: &str = "Cluster|Account|User|Partition|ParentName|QOS|Def QOS|MaxWall|MaxTRES|MaxTRESPerNode|GrpTRES|MaxJobs|MaxSubmit|GrpJobs|GrpSubmit\n\
-    test|root||||normal|||||||||\ntest|root|root|||normal|||||||||\n\
-    test|science|||root|normal|||||||||\ntest|ml|||science|normal|||||||||\ntest|ml|u|||gold,normal|normal||||||||\n\
-    test|physics|||root|normal|||||||||\ntest|physics|alice|||normal|||||||||";
-const QOS: &str = "Name|GraceTime|Preempt|PreemptMode|Flags|GrpTRES|GrpJobs|GrpSubmit|MaxTRES|MaxTRESPerNode|MaxWall|MaxTRESPU|MaxJobsPU|MaxSubmitPU|MaxTRESPA|MaxJobsPA|MaxSubmitPA|MinTRES\n\
-    normal|00:00:00||cluster||||||||||||||\ngold|00:00:00||cluster||||||||||||||\n\
-    other|00:00:00||cluster||||||||||||||\ntiny|00:00:00||cluster|||||gres/gpu=1|||||||||";
+const ASSOCIATIONS: &str = concat!(
+    "Cluster|Account|User|Partition|ParentName|QOS|Def QOS|MaxWall|MaxTRES|MaxTRESPerNode|",
+    "GrpTRES|MaxJobs|MaxSubmit|GrpJobs|GrpSubmit",
+    r"
+test|root||||normal|||||||||
+test|root|root|||normal|||||||||
+test|science|||root|normal|||||||||
+test|ml|||science|normal|||||||||
+test|ml|u|||gold,normal|normal||||||||
+test|physics|||root|normal|||||||||
+test|physics|alice|||normal|||||||||"
+);
+const QOS: &str = concat!(
+    "Name|GraceTime|Preempt|PreemptMode|Flags|GrpTRES|GrpJobs|GrpSubmit|MaxTRES|MaxTRESPerNode|",
+    "MaxWall|MaxTRESPU|MaxJobsPU|MaxSubmitPU|MaxTRESPA|MaxJobsPA|MaxSubmitPA|MinTRES",
+    r"
+normal|00:00:00||cluster||||||||||||||
+gold|00:00:00||cluster||||||||||||||
+other|00:00:00||cluster||||||||||||||
+tiny|00:00:00||cluster|||||gres/gpu=1|||||||||"
+);
 
 /// `u` has the account `ml` below `science`, and the QOS `normal` and `gold`.
 fn accounted() -> Site {
@@ -26,7 +40,8 @@ fn accounted() -> Site {
 #[test]
 fn the_line_for_the_owner_asks_for_the_whole_shape() {
     let plan = Site::tidy().placed("gpus: 2, cores: 8, memory: 10G, node_count: 2, duration: 2h");
-    let expected = "sbatch --partition=gpu --reservation=r --nodes=2 --cpus-per-task=8 --time=02:00:00 --gres=gpu:a100:2 --mem=10G";
+    let expected = "sbatch --partition=gpu --reservation=r --nodes=2 --cpus-per-task=8 \
+                    --time=02:00:00 --gres=gpu:a100:2 --mem=10G";
     assert_eq!((sbatch(&plan), plan["placements"][0]["usable"].as_str()), (expected, Some("yes")));
 }
 
@@ -47,10 +62,8 @@ fn whatever_closes_a_partition_moves_the_plan_or_declines_it() {
             "PartitionName=gpu Nodes=g[1-3] Default=YES {setting}\nPartitionName=open Nodes=g4"
         ));
         let plan = site.placed(SMALL);
-        assert!(
-            nodes(&plan) == "g4" && sbatch(&plan).contains("--partition=open"),
-            "{setting}: {plan:#}"
-        );
+        assert_eq!(nodes(&plan), "g4", "{setting}: {plan:#}");
+        assert!(sbatch(&plan).contains("--partition=open"), "{setting}: {plan:#}");
         assert_eq!(site.causes(&format!("{SMALL}, nodes: g1")), [rule], "{setting}");
     }
 }
@@ -60,21 +73,18 @@ fn the_line_names_the_qos_that_opens_a_partition() {
     let plan = accounted()
         .with("PartitionName=gpu Nodes=g[1-4] AllowAccounts=science AllowQos=gold")
         .placed(SMALL);
-    assert!(
-        sbatch(&plan).contains("--qos=gold") && plan["placements"][0]["usable"] == "yes",
-        "{plan:#}"
-    );
+    assert!(sbatch(&plan).contains("--qos=gold"), "{plan:#}");
+    assert_eq!(plan["placements"][0]["usable"], "yes", "{plan:#}");
 }
 
 #[test]
 fn a_visible_partition_with_long_jobs_goes_before_the_default() {
-    let others = "PartitionName=gpu Nodes=g[1-4] Default=YES MaxTime=60\nPartitionName=secret Nodes=g[1-4] Hidden=YES\n\
-        PartitionName=long Nodes=g[1-4] MaxTime=7-0";
+    let others = r"PartitionName=gpu Nodes=g[1-4] Default=YES MaxTime=60
+PartitionName=secret Nodes=g[1-4] Hidden=YES
+PartitionName=long Nodes=g[1-4] MaxTime=7-0";
     let plan = Site::tidy().with(others).placed(SMALL);
-    assert!(
-        commands(&plan).contains("Partition=long") && sbatch(&plan).contains("--time=7-00:00:00"),
-        "{plan:#}"
-    );
+    assert!(commands(&plan).contains("Partition=long"), "{plan:#}");
+    assert!(sbatch(&plan).contains("--time=7-00:00:00"), "{plan:#}");
     assert!(rules(&plan).contains(&"max-time"));
 }
 
@@ -93,10 +103,8 @@ fn what_the_state_does_not_settle_is_unknown_and_named() {
         ("JobSubmitPlugins=lua", "not-modelled"),
     ] {
         let plan = Site::tidy().with(lines).placed(SMALL);
-        assert!(
-            plan["placements"][0]["usable"] == "unknown" && rules(&plan).contains(&rule),
-            "{lines}: {plan:#}"
-        );
+        assert_eq!(plan["placements"][0]["usable"], "unknown", "{lines}: {plan:#}");
+        assert!(rules(&plan).contains(&rule), "{lines}: {plan:#}");
     }
 }
 

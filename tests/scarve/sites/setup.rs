@@ -67,11 +67,10 @@ fn after_the_change_the_same_commands_hold_it() {
         let after = if in_gres_conf.is_empty() { changed } else { changed.devices(&in_gres_conf) }
             .placed(SMALL);
         let steps = strings(&plan["setup"]["commands"]);
-        assert!(
-            steps[0] == "scontrol reconfigure" && steps.join("\n").ends_with(&commands(&after)),
-            "{plan:#}\n{after:#}"
-        );
-        assert!(gpus_held(&after) == "yes" && after["setup"].is_null(), "{after:#}");
+        assert_eq!(steps[0], "scontrol reconfigure", "{plan:#}\n{after:#}");
+        assert!(steps.join("\n").ends_with(&commands(&after)), "{plan:#}\n{after:#}");
+        assert_eq!(gpus_held(&after), "yes", "{after:#}");
+        assert!(after["setup"].is_null(), "{after:#}");
     }
 }
 
@@ -81,19 +80,15 @@ fn a_site_without_slurmdbd_plans_cores_and_is_told_what_gpus_take() {
         .with("AccountingStorageType=accounting_storage/none\nAccountingStorageTRES=cpu");
     assert_eq!(strings(&site.placed("cores: 4")["owner_jobs"][0]["not_checked"]), ["u"]);
     let setup = &site.plan(SMALL)["setup"];
-    assert!(
-        setup["needs_slurmdbd"] == true
-            && lines(setup, "slurm.conf").contains("accounting_storage/slurmdbd")
-    );
+    assert_eq!(setup["needs_slurmdbd"], true);
+    assert!(lines(setup, "slurm.conf").contains("accounting_storage/slurmdbd"));
 }
 
 #[test]
 fn a_change_that_turns_a_leak_into_a_doubt_is_still_given() {
     let plan = on_24_11("AutoDetect=nvml").with("AccountingStorageTRES=gres/gpu").placed(SMALL);
-    assert!(
-        gpus_held(&plan) == "no" && lines(&plan["setup"], "slurm.conf").contains("gres/gpu:a100"),
-        "{plan:#}"
-    );
+    assert_eq!(gpus_held(&plan), "no", "{plan:#}");
+    assert!(lines(&plan["setup"], "slurm.conf").contains("gres/gpu:a100"), "{plan:#}");
     assert!(
         items(&plan["setup"]["warnings"]).iter().any(|warning| warning["rule"] == "gres-lines")
     );
@@ -113,10 +108,8 @@ fn the_change_is_given_even_if_a_running_job_delays_the_hold() {
     let state =
         state.replace("Gres=gpu:h200:8(S:0-1)", "Gres=gpu:h200:8(S:0-1),mps:h200:800(S:0-1)");
     let plan = plan_json(&state, &requests(&[("r", "gpus: 1, cores: 4")]));
-    assert!(
-        gpus_held(&plan) == "no" && lines(&plan["setup"], "slurm.conf").contains("gres/mps:h200"),
-        "{plan:#}"
-    );
+    assert_eq!(gpus_held(&plan), "no", "{plan:#}");
+    assert!(lines(&plan["setup"], "slurm.conf").contains("gres/mps:h200"), "{plan:#}");
     assert!(
         strings(&plan["setup"]["commands"])
             .last()

@@ -1,6 +1,7 @@
 //! Findings about GPUs.
 
 use super::{Lab, audit, cluster, commands, fix, with_gres_conf};
+use crate::real_slurm::lab::releases_with_gpus;
 
 const ON_N1: &str = "StartTime=now Duration=600 Nodes=n1 Partition=gpu";
 
@@ -14,7 +15,7 @@ fn outsider_gets(lab: &Lab, gres: &str) -> bool {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn stranded_and_leaking_gpus_are_found_and_mended() {
-    for release in ["26.05", "24.11"] {
+    for release in releases_with_gpus() {
         let lab = cluster(release);
         for words in ["Make gw again", "14 cores", "4 GPUs"] {
             lab.reserve(
@@ -41,9 +42,10 @@ fn stranded_and_leaking_gpus_are_found_and_mended() {
         lab.mend("stranded-gpus", "Requeue");
 
         lab.clear();
-        let (rule, reserved, asked) = match release {
-            "26.05" => ("typed-and-untyped", "gres/gpu=4", "gpu:h200"),
-            _ => ("gpu-hold-by-release", "gres/gpu:h200=4", "gpu"),
+        let (rule, reserved, asked) = if release >= "25.05" {
+            ("typed-and-untyped", "gres/gpu=4", "gpu:h200")
+        } else {
+            ("gpu-hold-by-release", "gres/gpu:h200=4", "gpu")
         };
         lab.reserve("gw", &format!("{ON_N1} CoreCnt=12 TRESPerNode={reserved}"));
         let thief = lab.submit("bob", &format!("-w n1 --gres={asked}:5 -c 2 -t 5"));
@@ -61,8 +63,9 @@ fn stranded_and_leaking_gpus_are_found_and_mended() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn leaks_from_gres_conf_are_found_and_mended() {
-    let ranges = "Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-15\nName=gpu Type=h200 \
-                  File=/dev/nvidia[4,5-7] Count=4 Cores=16-31\n";
+    let ranges = r"Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-15
+Name=gpu Type=h200 File=/dev/nvidia[4,5-7] Count=4 Cores=16-31
+";
     let lab = with_gres_conf("24.11", "gpu:h200:8", ranges);
     lab.bring_into_line("reservations: {gw: {users: llmgw, gpus: 4, cores: 12, nodes: n1}}");
     assert!(!outsider_gets(&lab, "gpu:4"));

@@ -1,6 +1,7 @@
 //! Findings that jobs and nodes cause.
 
-use super::{Lab, PARTITION, RELEASES, cluster};
+use super::{Lab, PARTITION, cluster};
+use crate::real_slurm::lab::releases;
 use crate::support::{plan_json, strings};
 
 fn extension(lab: &Lab) {
@@ -77,7 +78,7 @@ fn hopeless_jobs(lab: &Lab) {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn what_jobs_break_is_found_and_mended() {
-    for lab in RELEASES.into_iter().map(cluster) {
+    for lab in releases().map(cluster) {
         for scenario in [extension, memory, oversubscription, hopeless_jobs] {
             scenario(&lab);
             lab.clear();
@@ -89,10 +90,14 @@ fn what_jobs_break_is_found_and_mended() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn a_dynamic_node_outside_the_topology_is_found_and_attached() {
-    for release in RELEASES {
+    for release in releases() {
         let slurm_conf = format!(
-            "SelectTypeParameters=CR_Core_Memory\nMaxNodeCount=8\nTopologyPlugin=topology/tree\n\
-             NodeName=n1 CPUs=4 RealMemory=64000\n{PARTITION}\n"
+            r"SelectTypeParameters=CR_Core_Memory
+MaxNodeCount=8
+TopologyPlugin=topology/tree
+NodeName=n1 CPUs=4 RealMemory=64000
+{PARTITION}
+"
         );
         let lab = Lab::with_files(
             release,
@@ -100,10 +105,14 @@ fn a_dynamic_node_outside_the_topology_is_found_and_attached() {
             &[("topology.conf", "SwitchName=leaf1 Nodes=n1\n"), ("gres.conf", "")],
         );
         lab.must(
-            "echo '127.0.0.1 dyn01' >>/etc/hosts
+            r#"echo '127.0.0.1 dyn01' >>/etc/hosts
              hardware='CPUs=4 Sockets=1 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=64000'
-             unshare --uts sh -c \"hostname dyn01; slurmd -Z --conf '$hardware'\" </dev/null >/dev/null 2>&1
-             for _ in $(seq 100); do sinfo -h -n dyn01 -o %T | grep -qx idle && break; sleep 0.2; done",
+             register="hostname dyn01; slurmd -Z --conf '$hardware'"
+             unshare --uts sh -c "$register" </dev/null >/dev/null 2>&1
+             for _ in $(seq 100); do
+                 sinfo -h -n dyn01 -o %T | grep -qx idle && break
+                 sleep 0.2
+             done"#,
         );
         lab.mend("node-outside-topology", "");
         lab.run_job("alice", "-w dyn01 -t 5");

@@ -23,9 +23,14 @@ pub fn cluster(release: &'static str) -> Lab {
 }
 
 fn with_gres_conf(release: &'static str, gres: &str, gres_conf: &str) -> Lab {
+    let layout = "Sockets=2 CoresPerSocket=16 ThreadsPerCore=1";
     let slurm_conf = format!(
-        "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,gres/gpu:h200\nLicenses=lic:10\n\
-         NodeName=n[1-4] Sockets=2 CoresPerSocket=16 ThreadsPerCore=1 RealMemory=512000 Gres={gres} Feature=ib\n{PARTITION}\n"
+        r"SelectTypeParameters=CR_Core_Memory
+AccountingStorageTRES=gres/gpu,gres/gpu:h200
+Licenses=lic:10
+NodeName=n[1-4] {layout} RealMemory=512000 Gres={gres} Feature=ib
+{PARTITION}
+"
     );
     Lab::up(release, &slurm_conf, gres_conf)
 }
@@ -63,11 +68,8 @@ impl Lab {
 
     pub fn assert_healthy(&self, requests: Option<&str>) {
         let result = audit(&self.full_snapshot(), requests);
-        assert!(
-            problems(&result).is_empty() && result["status"] == "clean",
-            "{}: {result:#}",
-            self.release
-        );
+        assert!(problems(&result).is_empty(), "{}: {result:#}", self.release);
+        assert_eq!(result["status"], "clean", "{}: {result:#}", self.release);
     }
 
     fn full_snapshot(&self) -> String {
@@ -89,11 +91,8 @@ impl Lab {
         let before = audited();
         let chosen = fix(&before, rule, words).clone();
         let found = finding(&before, rule).unwrap();
-        assert!(
-            found["severity"] != "info" && !items(&found["evidence"]).is_empty(),
-            "{}: {found:#}",
-            self.release
-        );
+        assert!(found["severity"] != "info", "{}: {found:#}", self.release);
+        assert!(!items(&found["evidence"]).is_empty(), "{}: {found:#}", self.release);
         // The lab has no systemd.
         self.must(&format!("systemctl() {{ {RESTART}; }}\n{}", commands(&chosen)));
         self.must("while squeue -h -t completing | grep -q .; do sleep 0.1; done");

@@ -3,7 +3,8 @@
 use jiff::{Timestamp, ToSpan};
 
 use super::super::audit;
-use super::{Lab, RELEASES, cluster};
+use super::{Lab, cluster};
+use crate::real_slurm::lab::releases;
 use crate::support::{Run, on_state, scarve};
 
 fn expiry(lab: &Lab) {
@@ -83,9 +84,11 @@ fn lost_features(lab: &Lab) {
 }
 
 fn drift(lab: &Lab) {
-    let file = "reservations:\n  a: {users: llmgw, cores: 8, memory: 100G}\n  b: {accounts: \
-                physics, whole_node: true, duration: 2d}\n  c: {users: bob, cores: 4, node_count: \
-                2, start: now+1d, duration: 2h, recur: daily}\n";
+    let file = r"reservations:
+  a: {users: llmgw, cores: 8, memory: 100G}
+  b: {accounts: physics, whole_node: true, duration: 2d}
+  c: {users: bob, cores: 4, node_count: 2, start: now+1d, duration: 2h, recur: daily}
+";
     lab.bring_into_line(file);
     lab.run_job("llmgw", "--reservation=a -c 8 -t 60");
     lab.assert_healthy(Some(file));
@@ -96,7 +99,7 @@ fn drift(lab: &Lab) {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn decayed_reservations_are_found_and_mended() {
-    for release in RELEASES {
+    for release in releases() {
         let lab = cluster(release);
         for scenario in [expiry, double_booking, recurrences, drift, lost_features, lost_nodes] {
             scenario(&lab);

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use crate::real_slurm::lab::reserves_gpus;
 use crate::real_slurm::random::{Rack, Site};
 use crate::support::{chance, pick};
 
@@ -75,7 +76,7 @@ fn amount(rng: &mut Rng, rack: &Rack, nodes: usize, is_named: bool, release: &st
         if kind != "gpu" && chance(rng, 25) { format!(",gres/gpu={gpus}") } else { String::new() };
     match rng.u32(..20) {
         0 | 1 => String::new(),
-        2..=17 if release == "22.05" => format!(
+        2..=17 if !reserves_gpus(release) => format!(
             "CoreCnt={cores}{}",
             if nodes == 2 && is_named && chance(rng, 70) {
                 format!(",{}", cores / 2 + 1)

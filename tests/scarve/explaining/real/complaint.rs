@@ -4,21 +4,28 @@ use serde_json::Value;
 
 use super::super::{cited, fixes, message};
 use super::reservations::outcome;
-use crate::real_slurm::lab::Lab;
+use crate::real_slurm::lab::{Lab, newest_release};
 use crate::support::{explain_json, numbers};
 
-const START: &str = "scontrol create reservation reservationname=probe user=llmgw nodes=gpu49 start=now duration=infinite";
+const START: &str = "scontrol create reservation reservationname=probe user=llmgw nodes=gpu49 \
+                     start=now duration=infinite";
 const AMOUNTS: &str = "TRES=mem=800g,gres/gpu:h200:4 corecnt=48";
 const WITHOUT_CORES: &str = "partition=gpu flags=ignore_jobs, TRES=mem=800g,gres/gpu:h200:4";
 
 fn lab(settings: &str, partition: &str) -> Lab {
+    let layout = "Sockets=2 CoresPerSocket=64";
     let slurm_conf = format!(
-        "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,gres/gpu:h200\n{settings}\n\
-         NodeName=gpu49 Sockets=2 CoresPerSocket=64 RealMemory=2048000 Gres=gpu:h200:8 RestrictedCoresPerGPU=4\n\
-         PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000 {partition}\n"
+        r"SelectTypeParameters=CR_Core_Memory
+AccountingStorageTRES=gres/gpu,gres/gpu:h200
+{settings}
+NodeName=gpu49 {layout} RealMemory=2048000 Gres=gpu:h200:8 RestrictedCoresPerGPU=4
+PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000 {partition}
+"
     );
-    let gres_conf = "Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-63\nName=gpu Type=h200 File=/dev/nvidia[4-7] Cores=64-127\n";
-    Lab::up("26.05", &slurm_conf, gres_conf)
+    let gres_conf = r"Name=gpu Type=h200 File=/dev/nvidia[0-3] Cores=0-63
+Name=gpu Type=h200 File=/dev/nvidia[4-7] Cores=64-127
+";
+    Lab::up(newest_release(), &slurm_conf, gres_conf)
 }
 
 /// Checks the explanation against the controller, and that the first fix gives 4 GPUs.
@@ -68,10 +75,8 @@ fn a_hidden_memory_default() {
     );
     // Naming the partition brings in its default, and without CoreCnt the GPUs then take a socket.
     let said = explained(&lab, WITHOUT_CORES);
-    assert!(
-        said["holds"]["cores"] == 64 && cited(&said, "warnings").contains(&"no-core-count"),
-        "{said:#}"
-    );
+    assert_eq!(said["holds"]["cores"], 64, "{said:#}");
+    assert!(cited(&said, "warnings").contains(&"no-core-count"), "{said:#}");
 }
 
 #[test]
@@ -86,10 +91,8 @@ fn def_cpu_per_gpu_on_an_idle_node_and_the_two_misleading_successes() {
         );
     }
     let said = explained(&lab, "TRES=mem=800g corecnt=48");
-    assert!(
-        said["holds"]["gpus"] == 0 && cited(&said, "warnings").contains(&"no-gpus-held"),
-        "{said:#}"
-    );
+    assert_eq!(said["holds"]["gpus"], 0, "{said:#}");
+    assert!(cited(&said, "warnings").contains(&"no-gpus-held"), "{said:#}");
     let said = explained(&lab, "TRES=mem=800g,gres/gpu:h200:0");
     assert_eq!(numbers(&said["holds"]["core_ids"]["gpu49"]).len(), 128);
     assert!(message(&said, "warnings", "nothing-means-all").contains("reads past gres/gpu:h200:0"));

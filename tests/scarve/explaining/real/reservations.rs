@@ -1,20 +1,25 @@
 //! Random `scontrol` lines on busy clusters: the verdict, what is held, and the first fix.
 
+use std::path::Path;
+
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::super::score::Score;
-use super::{commands, keep, sites};
-use crate::real_slurm::lab::{Lab, field};
-use crate::support::{explain_json, items, strings};
+use super::super::comparison::{difference, summary};
+use super::{Outcomes, SeededSite, commands, exceptions, sites};
+use crate::real_slurm::lab::{Lab, field, releases};
+use crate::support::{explain_json, items, repository, setting, strings};
 
-const COMMANDS_PER_CLUSTER: usize = 25;
+const COMMANDS_PER_CLUSTER: u64 = 25;
 
 /// Runs shell lines, and returns their outcome in the form of a recorded case.
 pub fn outcome(lab: &Lab, lines: &str) -> Value {
     // 22.05 prints `CoreIDs` only after some seconds, and without them the count still has to be
     // right.
-    let show = "scontrol -d show reservation probe; scontrol show hostnames \"$(scontrol -o show \
-                reservation probe | sed 's/.* Nodes=//; s/ .*//')\" | sed 's/^/host=/'";
+    let show = r#"
+        scontrol -d show reservation probe
+        nodes=$(scontrol -o show reservation probe | sed 's/.* Nodes=//; s/ .*//')
+        scontrol show hostnames "$nodes" | sed 's/^/host=/'"#;
     let run = lab.shell(&format!("set -e\n{lines}\n{show}"));
     if run.status != 0 {
         return json!({"command": lines, "accepted": false, "error": run.stderr});
@@ -57,83 +62,66 @@ fn try_first_fix(lab: &Lab, said: &Value) -> Option<String> {
     (fixed["accepted"] == false).then(|| format!("{fixed}"))
 }
 
-fn soak(release: &'static str, default_clusters: u64, verdicts: f64, named_holds: f64) {
-    let mut created = Score::default();
-    let mut updated = Score::default();
-    let mut fixes = 0;
-    let mut failed_fixes = 0;
-    for (seed, mut rng, site) in sites(release, default_clusters) {
+/// Puts one command to both the controller and scarve, and runs the first fix of a refusal. Returns
+/// what the controller did.
+fn compare(lab: &Lab, name: &str, state: &str, command: &str, outcomes: &mut Outcomes) -> Value {
+    let real = outcome(lab, command);
+    let said = explain_json(state, command);
+    let verb = if command.starts_with("scontrol update") { "update" } else { "create" };
+    match difference(&real, &said) {
+        None => outcomes.count(format!("{verb}: right")),
+        Some(difference) => match exceptions::for_reservation(difference, &said) {
+            Some(exception) => outcomes.count(format!("{verb}: {exception} ({difference:?})")),
+            None => {
+                outcomes.fail(name, state, &format!("{difference:?}: {real}\n{}", summary(&said)))
+            }
+        },
+    }
+    if real["accepted"] == false && !items(&said["fixes"]).is_empty() {
+        match try_first_fix(lab, &said) {
+            None => outcomes.count("fix: accepted"),
+            Some(error) => outcomes.fail(name, state, &format!("the fix of {command}: {error}")),
+        }
+    }
+    real
+}
+
+/// Writes a cluster and its cases in the form that `explaining::recorded` reads.
+fn record(folder: &Path, state: &str, cases: &[Value]) {
+    std::fs::create_dir_all(folder).unwrap();
+    std::fs::write(folder.join("cluster.txt"), state).unwrap();
+    std::fs::write(folder.join("cases.jsonl"), cases.iter().join("\n") + "\n").unwrap();
+}
+
+fn soak(release: &'static str) {
+    let mut outcomes = Outcomes::default();
+    for SeededSite { seed, mut rng, site } in sites(release, 2) {
         site.make_busy(&mut rng);
         let lab = &site.lab;
         let state = site.snapshot();
-        let remove = || {
+        let name = format!("explain-{release}-{seed}");
+        let mut creates = Vec::new();
+        for number in 0..setting("SCARVE_COMMANDS", COMMANDS_PER_CLUSTER) {
+            let create = commands::create(&mut rng, &site);
+            let real = compare(lab, &name, &state, &create, &mut outcomes);
+            if real["accepted"] == true && number % 3 == 0 {
+                let update = commands::update(&mut rng, &site);
+                compare(lab, &format!("{name}-{number}"), &site.snapshot(), &update, &mut outcomes);
+            }
+            creates.push(real);
             lab.shell(
                 "scontrol delete ReservationName=probe; scontrol delete PartitionName=scarve-tmp1",
-            )
-        };
-        let mut judge = |score: &mut Score, name: String, state: &str, command: &str| {
-            let real = outcome(lab, command);
-            let said = explain_json(state, command);
-            if let Some(difference) = score.add(&real, &said) {
-                println!(
-                    "{difference} {}: {real}\n  {} {} {}",
-                    keep(&name, state),
-                    said["error"],
-                    said["holds"],
-                    said["causes"]
-                );
-            }
-            if real["accepted"] == false && !items(&said["fixes"]).is_empty() {
-                fixes += 1;
-                if let Some(error) = try_first_fix(lab, &said) {
-                    failed_fixes += 1;
-                    println!("fix {}: {command}\n  {error}", keep(&name, state));
-                }
-            }
-            real["accepted"] == true
-        };
-        for number in 0..COMMANDS_PER_CLUSTER {
-            let accepted = judge(
-                &mut created,
-                format!("explain-{release}-{seed}"),
-                &state,
-                &commands::create(&mut rng, &site),
             );
-            if accepted && number % 3 == 0 {
-                judge(
-                    &mut updated,
-                    format!("explain-{release}-{seed}-{number}"),
-                    &site.snapshot(),
-                    &commands::update(&mut rng, &site),
-                );
-            }
-            remove();
+        }
+        if let Ok(root) = std::env::var("SCARVE_RECORD") {
+            record(&repository(&root).join(format!("{release}-{seed}")), &state, &creates);
         }
     }
-    println!("Slurm {release}, create: {created}\nSlurm {release}, update: {updated}");
-    println!("Slurm {release}: {fixes} first fixes run, {failed_fixes} refused");
-    assert!(
-        failed_fixes == 0
-            && fixes > 0
-            && created.meets(verdicts, named_holds)
-            && updated.meets(verdicts, 0.0)
-    );
+    outcomes.assert_sound(release, &["create: right", "fix: accepted"]);
 }
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn reservations_on_26_05() {
-    soak("26.05", 4, 99.0, 95.0);
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn reservations_on_24_11() {
-    soak("24.11", 2, 97.0, 80.0);
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn reservations_on_22_05() {
-    soak("22.05", 2, 97.0, 90.0);
+fn random_commands_get_slurms_verdict_and_a_fix_that_works() {
+    releases().for_each(soak);
 }

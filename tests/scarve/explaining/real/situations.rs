@@ -3,14 +3,18 @@
 use super::super::{cited, fixes};
 use super::jobs::fate;
 use super::reservations::outcome;
-use crate::real_slurm::lab::{Lab, field};
+use crate::real_slurm::lab::{Lab, field, releases};
 use crate::support::{Run, explain_json, scarve};
 
-const SLURM_CONF: &str = "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,gres/gpu:h200\nMaxNodeCount=16\n\
-    NodeName=n[1-2] Sockets=2 CoresPerSocket=14 RealMemory=131072 Gres=gpu:h200:4 Features=fast\n\
-    PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=1000\n";
-const GRES_CONF: &str = "NodeName=n[1-2] Name=gpu Type=h200 File=/dev/nvidia[0-1] Cores=0-13\nNodeName=n[1-2] Name=gpu Type=h200 File=/dev/nvidia[2-3] Cores=14-27\n";
-const RELEASES: [&str; 3] = ["26.05", "24.11", "22.05"];
+const SLURM_CONF: &str = r"SelectTypeParameters=CR_Core_Memory
+AccountingStorageTRES=gres/gpu,gres/gpu:h200
+MaxNodeCount=16
+NodeName=n[1-2] Sockets=2 CoresPerSocket=14 RealMemory=131072 Gres=gpu:h200:4 Features=fast
+PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=1000
+";
+const GRES_CONF: &str = r"NodeName=n[1-2] Name=gpu Type=h200 File=/dev/nvidia[0-1] Cores=0-13
+NodeName=n[1-2] Name=gpu Type=h200 File=/dev/nvidia[2-3] Cores=14-27
+";
 
 const ODD_KEYS: [&str; 34] = [
     "nodes=n1 corecnt=2 start=tomorrow",
@@ -52,7 +56,7 @@ const ODD_KEYS: [&str; 34] = [
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn odd_lines_get_slurms_verdict_and_a_fix_that_works() {
-    for release in RELEASES {
+    for release in releases() {
         let lab = Lab::up(release, SLURM_CONF, GRES_CONF);
         lab.must("scontrol create res res=taken user=bob nodes=n2 start=now+9days dur=1");
         let state = lab.snapshot();
@@ -94,11 +98,12 @@ fn explain_job(lab: &Lab, id: &str) -> serde_json::Value {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn an_exclusive_job_runs_with_4681_mb_for_each_cpu_and_never_with_4682() {
-    for release in RELEASES {
+    for release in releases() {
         let lab = Lab::up(release, SLURM_CONF, GRES_CONF);
         let line = |megabytes: u32| {
             format!(
-                "sbatch --uid=alice --exclusive -n1 --mem-per-cpu={megabytes} -t 60 --wrap 'sleep 99'"
+                "sbatch --uid=alice --exclusive -n1 --mem-per-cpu={megabytes} -t 60 --wrap 'sleep \
+                 99'"
             )
         };
         assert_eq!(
@@ -129,12 +134,14 @@ fn an_exclusive_job_runs_with_4681_mb_for_each_cpu_and_never_with_4682() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn bound_tasks_that_end_in_the_middle_of_a_core_never_run() {
-    let slurm_conf = "SelectTypeParameters=CR_Core_Memory\nPartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=100\n\
-        NodeName=n[1-2] Sockets=2 CoresPerSocket=32 ThreadsPerCore=2 RealMemory=512000 Gres=gpu:a100:4\n";
+    let slurm_conf = r"SelectTypeParameters=CR_Core_Memory
+PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=100
+NodeName=n[1-2] Sockets=2 CoresPerSocket=32 ThreadsPerCore=2 RealMemory=512000 Gres=gpu:a100:4
+";
     let line = |gpu: usize| {
         format!("Name=gpu Type=a100 File=/dev/nvidia{gpu} Cores={}\n", ["0-31", "32-63"][gpu / 2])
     };
-    for release in ["26.05", "24.11", "22.05"] {
+    for release in releases() {
         let lab = Lab::up(release, slurm_conf, &(0..4).map(line).collect::<String>());
         let state = lab.snapshot();
         let mut refused = 0;
@@ -149,7 +156,8 @@ fn bound_tasks_that_end_in_the_middle_of_a_core_never_run() {
         ] {
             for gpus in [1, 3] {
                 let line = format!(
-                    "sbatch --uid=alice {size} --gres=gpu:{gpus} --gres-flags=enforce-binding --wrap 'sleep 99'"
+                    "sbatch --uid=alice {size} --gres=gpu:{gpus} --gres-flags=enforce-binding \
+                     --wrap 'sleep 99'"
                 );
                 let said = explain_json(&state, &line);
                 assert_eq!(
@@ -171,9 +179,11 @@ fn bound_tasks_that_end_in_the_middle_of_a_core_never_run() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn memory_per_cpu_is_charged_for_whole_sockets() {
-    let slurm_conf = "SelectTypeParameters=CR_Socket_Memory\nPartitionName=gpu Nodes=ALL Default=YES\n\
-        NodeName=n1 Sockets=2 CoresPerSocket=32 ThreadsPerCore=2 RealMemory=512000 Gres=gpu:1\n";
-    for release in RELEASES {
+    let slurm_conf = r"SelectTypeParameters=CR_Socket_Memory
+PartitionName=gpu Nodes=ALL Default=YES
+NodeName=n1 Sockets=2 CoresPerSocket=32 ThreadsPerCore=2 RealMemory=512000 Gres=gpu:1
+";
+    for release in releases() {
         let lab = Lab::up(release, slurm_conf, "Name=gpu File=/dev/nvidia0 Cores=0-31\n");
         let state = lab.snapshot();
         for (size, verdict, runs) in [
@@ -202,7 +212,7 @@ fn memory_per_cpu_is_charged_for_whole_sockets() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn a_placeholder_lets_a_job_wait_for_a_dynamic_node() {
-    for release in RELEASES {
+    for release in releases() {
         let lab = Lab::up(release, SLURM_CONF, GRES_CONF);
         let line = "sbatch --uid=alice -C extra -c 8 -t 60 --wrap 'sleep 99'";
         let said = explain_json(&lab.snapshot(), line);
@@ -217,7 +227,7 @@ fn a_placeholder_lets_a_job_wait_for_a_dynamic_node() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn time_limits_stop_short_of_a_reservation() {
-    for release in RELEASES {
+    for release in releases() {
         let lab = Lab::up(release, SLURM_CONF, GRES_CONF);
         let running = lab.run_job("bob", "-w n1 -t 30");
         let running = field(&running, "JobId").unwrap();

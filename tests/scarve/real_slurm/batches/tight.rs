@@ -5,16 +5,16 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use super::apply;
-use crate::real_slurm::lab::Lab;
+use crate::real_slurm::lab::{Lab, releases_with_gpus};
 use crate::support::{items, pick, plan, setting, strings};
 use crate::transcript::requests;
 
-const SLURM_CONF: &str = "SelectTypeParameters=CR_Core_Memory\nAccountingStorageTRES=gres/gpu,\
-                          gres/gpu:h200\nNodeName=dual[01-40] Sockets=2 CoresPerSocket=32 \
-                          ThreadsPerCore=1 RealMemory=512000 \
-                          Gres=gpu:h200:8\nNodeName=quad[01-16] Sockets=4 CoresPerSocket=16 \
-                          ThreadsPerCore=1 RealMemory=512000 Gres=gpu:h200:8\nPartitionName=gpu \
-                          Nodes=ALL Default=YES DefMemPerCPU=6000\n";
+const SLURM_CONF: &str = r"SelectTypeParameters=CR_Core_Memory
+AccountingStorageTRES=gres/gpu,gres/gpu:h200
+NodeName=dual[01-40] Sockets=2 CoresPerSocket=32 ThreadsPerCore=1 RealMemory=512000 Gres=gpu:h200:8
+NodeName=quad[01-16] Sockets=4 CoresPerSocket=16 ThreadsPerCore=1 RealMemory=512000 Gres=gpu:h200:8
+PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=6000
+";
 
 /// Keys, and the nodes of each at the largest scale that is tried.
 const MIX: [(&str, usize); 7] = [
@@ -69,7 +69,7 @@ fn batch(percent: usize) -> String {
         .replace("users: u", "users: carol")
 }
 
-fn the_largest_batch_that_plans_reads_back_as_planned(release: &'static str) {
+fn apply_largest_batch(release: &'static str) {
     let lab = busy_lab(release);
     let state = lab.snapshot();
     let scales = (50..=150).collect_vec();
@@ -88,21 +88,13 @@ fn the_largest_batch_that_plans_reads_back_as_planned(release: &'static str) {
         "Slurm {release}: {} placements on {nodes} nodes with {placeholders} placeholders",
         placements.len()
     );
-    assert!(
-        nodes >= 50
-            && placeholders > 0
-            && placements.iter().all(|placement| placement["ids"] == "exact")
-    );
+    assert!(nodes >= 50);
+    assert!(placeholders > 0);
+    assert!(placements.iter().all(|placement| placement["ids"] == "exact"));
 }
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_26_05() {
-    the_largest_batch_that_plans_reads_back_as_planned("26.05");
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_24_11() {
-    the_largest_batch_that_plans_reads_back_as_planned("24.11");
+fn the_largest_batch_that_plans_reads_back_as_planned() {
+    releases_with_gpus().for_each(apply_largest_batch);
 }

@@ -10,12 +10,35 @@ pub const GPU_NODES: [&str; 4] = ["g1", "g2", "g3", "g4"];
 pub const CPU_NODES: [&str; 2] = ["c1", "c2"];
 const CORES: usize = 16;
 
-const RESUME: &str =
-    "#!/bin/sh\nfor node in $(scontrol show hostnames \"$1\"); do slurmd -b -N \"$node\"; done\n";
-pub const SUSPEND: &str = "#!/bin/sh\nfor node in $(scontrol show hostnames \"$1\"); do kill \"$(cat \"/run/slurmd-$node.pid\")\"; done\n";
-const TOPOLOGY_YAML: &str = "---\n- topology: plain\n  cluster_default: true\n  flat: true\n\
-    - topology: racks\n  cluster_default: false\n  block:\n    block_sizes:\n      - 2\n      - 4\n    blocks:\n\
-    \x20     - block: r1\n        nodes: g[1-2]\n      - block: r2\n        nodes: g[3-4]\n      - block: r3\n        nodes: c[1-2]\n";
+const RESUME: &str = r#"#!/bin/sh
+for node in $(scontrol show hostnames "$1"); do slurmd -b -N "$node"; done
+"#;
+pub const SUSPEND: &str = r#"#!/bin/sh
+for node in $(scontrol show hostnames "$1"); do kill "$(cat "/run/slurmd-$node.pid")"; done
+"#;
+const TOPOLOGY_YAML: &str = r"---
+- topology: plain
+  cluster_default: true
+  flat: true
+- topology: racks
+  cluster_default: false
+  block:
+    block_sizes:
+      - 2
+      - 4
+    blocks:
+      - block: r1
+        nodes: g[1-2]
+      - block: r2
+        nodes: g[3-4]
+      - block: r3
+        nodes: c[1-2]
+";
+
+/// Shell text that adds keys to a partition in slurm.conf, and asks for a restart.
+fn append_to_partition(name: &str, keys: &str) -> String {
+    format!("sed -i 's/^PartitionName={name} .*/& {keys}/' /etc/slurm/slurm.conf\nchanged=yes\n")
+}
 
 #[derive(Default)]
 pub struct Site {
@@ -102,7 +125,10 @@ impl Site {
         };
         let shared = pick(rng, &["shard,mps", "mps,shard", self.sharing.unwrap_or("shard")]);
         self.slurm_conf += &format!(
-            "GresTypes=gpu,{shared}\nNodeName=g[1-4] {layout} RealMemory=64000 Gres={gres}\nNodeName=c[1-2] {layout} RealMemory=64000\n"
+            r"GresTypes=gpu,{shared}
+NodeName=g[1-4] {layout} RealMemory=64000 Gres={gres}
+NodeName=c[1-2] {layout} RealMemory=64000
+"
         );
     }
 
@@ -158,16 +184,25 @@ impl Site {
         );
         self.slurm_conf += pick(rng, &["", "EnforcePartLimits=ALL\n"]);
         self.slurm_conf += pick(rng, &["", "", "PreemptType=preempt/qos\nPreemptMode=REQUEUE\n"]);
-        self.later += "sacctmgr -i add qos scav\nsacctmgr -i add qos gold\nsacctmgr -i modify qos normal set preempt=scav\n\
-            sacctmgr -i add qos small MaxTRESPerJob=cpu=6 MaxWall=2:00:00\nsacctmgr -i modify user alice,bob set qos+=scav\n";
+        self.later += r"sacctmgr -i add qos scav
+sacctmgr -i add qos gold
+sacctmgr -i modify qos normal set preempt=scav
+sacctmgr -i add qos small MaxTRESPerJob=cpu=6 MaxWall=2:00:00
+sacctmgr -i modify user alice,bob set qos+=scav
+";
         if chance(rng, 50) {
             self.later += "sacctmgr -i modify account ml set qos+=gold\n";
         }
         self.has_sleepers = chance(rng, 10);
         if self.has_sleepers {
             self.later += "chmod +x /etc/slurm/suspend.conf /etc/slurm/resume.conf\nchanged=yes\n";
-            self.slurm_conf += "ResumeProgram=/etc/slurm/resume.conf\nSuspendProgram=/etc/slurm/suspend.conf\nSuspendTime=3600\n\
-                SuspendTimeout=2\nResumeTimeout=120\nSlurmctldParameters=power_save_interval=1,power_save_min_interval=1\n";
+            self.slurm_conf += r"ResumeProgram=/etc/slurm/resume.conf
+SuspendProgram=/etc/slurm/suspend.conf
+SuspendTime=3600
+SuspendTimeout=2
+ResumeTimeout=120
+SlurmctldParameters=power_save_interval=1,power_save_min_interval=1
+";
         }
     }
 
@@ -220,9 +255,7 @@ impl Site {
             self.slurm_conf +=
                 &format!("PartitionName={name} Nodes={nodes} {default} {memory} {time} {now}\n");
             if !later.is_empty() {
-                self.later += &format!(
-                    "sed -i 's/^PartitionName={name} .*/& {later}/' /etc/slurm/slurm.conf\nchanged=yes\n"
-                );
+                self.later += &append_to_partition(name, &later);
             }
         }
     }
@@ -236,14 +269,17 @@ impl Site {
             }
             2..=3 => {
                 self.slurm_conf += "TopologyPlugin=topology/block\n";
-                self.topology_conf =
-                    "BlockName=a Nodes=g[1-2]\nBlockName=b Nodes=g[3-4]\nBlockName=c Nodes=c[1-2]\nBlockSizes=2,4\n"
-                        .into();
+                self.topology_conf = r"BlockName=a Nodes=g[1-2]
+BlockName=b Nodes=g[3-4]
+BlockName=c Nodes=c[1-2]
+BlockSizes=2,4
+"
+                .into();
             }
-            4 if release == "26.05" => {
+            4 if release >= "25.05" => {
                 self.later +=
                     &format!("cat >/etc/slurm/topology.yaml <<'END'\n{TOPOLOGY_YAML}END\n");
-                self.later += "sed -i 's/^PartitionName=gpu .*/& Topology=racks/' /etc/slurm/slurm.conf\nchanged=yes\n";
+                self.later += &append_to_partition("gpu", "Topology=racks");
             }
             _ => {}
         }
@@ -282,8 +318,11 @@ impl Site {
         }
         if self.has_sleepers {
             lab.must(
-                "scontrol update NodeName=g4,c2 State=POWER_DOWN\n\
-                for _ in $(seq 100); do scontrol show node g4 | grep -q POWERED_DOWN && break; sleep 0.2; done",
+                r"scontrol update NodeName=g4,c2 State=POWER_DOWN
+                for _ in $(seq 100); do
+                    scontrol show node g4 | grep -q POWERED_DOWN && break
+                    sleep 0.2
+                done",
             );
         }
         lab

@@ -16,7 +16,8 @@ allocate() {
 
 cancel() {
   scancel "$@"
-  while squeue --all -h -t all -o %T "$@" | grep -q 'RUNNING\|COMPLETING\|CONFIGURING\|PENDING'; do sleep 0.05; done
+  while squeue --all -h -t all -o %T "$@" | grep -q 'RUNNING\|COMPLETING\|CONFIGURING\|PENDING'
+  do sleep 0.05; done
 }
 
 # flood NODES OPTION...: bob takes all that he can of the nodes, through every partition.
@@ -27,13 +28,16 @@ flood() {
     for partition in $(sinfo --all -h -n "$node" -N -o %R); do
       for qos in normal scav; do
         left=40
-        while [ $left -gt 0 ] && allocate bob -w "$node" -p "$partition" -q $qos -t 10 "$@"; do left=$((left - 1)); done
+        while [ $left -gt 0 ] && allocate bob -w "$node" -p "$partition" -q $qos -t 10 "$@"; do
+          left=$((left - 1))
+        done
       done
     done
   done
 }
 
-# run_owner SBATCH-OPTION...: prints the job's record if it starts within $patience tenths of a second.
+# run_owner SBATCH-OPTION...: prints the job's record if it starts within $patience
+# tenths of a second.
 run_owner() {
   job=$(as llmgw sbatch --parsable -J trial -o /dev/null "$@" --wrap 'sleep 999') || return 0
   for _ in $(seq "${patience:-40}"); do
@@ -44,7 +48,8 @@ run_owner() {
   cancel -u llmgw
 }
 
-# try_owner SBATCH-OPTION...: the same as an allocation, which is quicker since it waits for no scheduling pass.
+# try_owner SBATCH-OPTION...: the same as an allocation, which is quicker
+# since it waits for no scheduling pass.
 try_owner() {
   allocate llmgw "$@" && scontrol -d show job "$(squeue --all -h -u llmgw -o %i)"
   cancel -u llmgw

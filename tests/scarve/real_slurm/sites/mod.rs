@@ -12,7 +12,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::lab::Lab;
+use super::lab::{Lab, newest_release, releases_with_gpus};
 use crate::support::{Run, chance, items, rules, scarve, setting};
 use draw::{Ask, Site};
 use trial::{Floods, Trial, is_on_planned_ids};
@@ -29,18 +29,16 @@ fn run_live(lab: &Lab, arguments: &[&str], stdin: &str) -> Run {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("gres.conf"), lab.shell("cat /etc/slurm/gres.conf").stdout)
         .unwrap();
-    let wrap = "sed 's/ scontrol / getent /' \"$(command -v scontrol)\" >getent; chmod +x getent
-        for client in scontrol sacctmgr squeue sacct; do printf '#!/bin/sh\\nexec env -u \
-                SLURM_CONF %s \"$@\"\\n' \"$(command -v $client)\" >$client; chmod +x $client; \
-                done";
-    assert_eq!(
-        Run::of(
-            Command::new("sh").args(["-c", wrap]).env("PATH", lab.path()).current_dir(&folder),
-            ""
-        )
-        .status,
-        0
-    );
+    let write_wrappers = r#"
+        sed 's/ scontrol / getent /' "$(command -v scontrol)" >getent
+        chmod +x getent
+        for client in scontrol sacctmgr squeue sacct; do
+            printf '#!/bin/sh\nexec env -u SLURM_CONF %s "$@"\n' "$(command -v $client)" >$client
+            chmod +x $client
+        done"#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", write_wrappers]).env("PATH", lab.path()).current_dir(&folder);
+    assert_eq!(Run::of(&mut shell, "").status, 0);
     let mut command = scarve();
     command.env("PATH", format!("{}:{}", folder.path().display(), lab.path()));
     Run::of(command.env("SLURM_CONF", folder.path().join("slurm.conf")).args(arguments), stdin)
@@ -119,7 +117,7 @@ fn random_sites(release: &'static str) {
     let mut counts = BTreeMap::<&str, usize>::new();
     let mut faults = Vec::new();
     for seed in first..first + sites {
-        let rng = &mut Rng::with_seed(seed + if release == "26.05" { 0 } else { 1 << 20 });
+        let rng = &mut Rng::with_seed(seed + if release == newest_release() { 0 } else { 1 << 20 });
         let site = Site::draw(rng, release);
         let lab = site.boot(rng, release);
         let trial = Trial { lab: &lab, site: &site };
@@ -131,13 +129,7 @@ fn random_sites(release: &'static str) {
             let mut outcomes = vec![match plan["status"].as_str().unwrap() {
                 "placed" => check_plan(&trial, &ask, &plan),
                 status => match trial.by_hand(&ask) {
-                    Some(way) => {
-                        println!(
-                            "{release}, seed {seed}, request {number} is declined, and this holds \
-                             it: {way}"
-                        );
-                        Ok("declined, although Slurm holds it")
-                    }
+                    Some(way) => Err(format!("it is declined, although this holds it: {way}")),
                     None => Ok(if status == "unknown" {
                         "unknown, and no plain command holds it"
                     } else {
@@ -151,8 +143,9 @@ fn random_sites(release: &'static str) {
                 trial.shell("clean");
             }
             for outcome in outcomes {
-                if !matches!(outcome, Ok(kind) if !kind.starts_with("declined") && !kind.starts_with("unknown") && !kind.ends_with("waited"))
-                {
+                let is_notable =
+                    |kind: &str| kind.starts_with("unknown") || kind.ends_with("waited");
+                if outcome.as_deref().map_or(true, is_notable) {
                     let path = format!(
                         "{}/site-{release}-{seed}-{number}.txt",
                         env!("CARGO_TARGET_TMPDIR")
@@ -176,19 +169,11 @@ fn random_sites(release: &'static str) {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     let placed: usize =
         counts.iter().filter(|(kind, _)| kind.starts_with("placed")).map(|(_, count)| count).sum();
-    let missed = counts.get("declined, although Slurm holds it").copied().unwrap_or(0);
     assert!(placed > 0, "nothing was placed");
-    assert!(missed * 100 < 3 * (placed + missed), "{missed} were declined, beside {placed} placed");
 }
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_26_05_the_owner_runs_and_outsiders_stay_out() {
-    random_sites("26.05");
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_24_11_the_owner_runs_and_outsiders_stay_out() {
-    random_sites("24.11");
+fn the_owner_runs_and_outsiders_stay_out() {
+    releases_with_gpus().for_each(random_sites);
 }

@@ -6,12 +6,15 @@ use super::draw::{SUSPEND, Site};
 use super::trial::Trial;
 use super::{check_setup, owner_options, plan_live};
 use crate::auditing::{audit, problems};
-use crate::real_slurm::lab::Lab;
+use crate::real_slurm::lab::{Lab, newest_release};
 use crate::support::strings;
 
-const NODE: &str = "SelectTypeParameters=CR_Core_Memory\nDefMemPerCPU=100\n\
-    NodeName=g1 Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:a100:2";
-const DEVICES: &str = "Name=gpu Type=a100 File=/dev/nvidia0 Cores=0-7\nName=gpu Type=a100 File=/dev/nvidia1 Cores=8-15\n";
+const NODE: &str = r"SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=100
+NodeName=g1 Sockets=2 CoresPerSocket=8 RealMemory=64000 Gres=gpu:a100:2";
+const DEVICES: &str = r"Name=gpu Type=a100 File=/dev/nvidia0 Cores=0-7
+Name=gpu Type=a100 File=/dev/nvidia1 Cores=8-15
+";
 const TRACKED: &str = "AccountingStorageTRES=gres/gpu,gres/gpu:a100";
 const REQUEST: &str = "reservations:\n  r: {users: llmgw, gpus: 1, cores: 4}\n";
 
@@ -36,7 +39,7 @@ fn assert_held_after_setup(lab: &Lab) {
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn a_site_without_slurmdbd_holds_gpus_after_its_setup() {
     let conf = format!("{NODE}\nPartitionName=gpu Nodes=g1 Default=YES\n");
-    let lab = Lab::up("26.05", &conf, DEVICES);
+    let lab = Lab::up(newest_release(), &conf, DEVICES);
     lab.must(
         "sed -i '/^AccountingStorageType=/d' /etc/slurm/slurm.conf; scontrol reconfigure; sleep 4",
     );
@@ -49,15 +52,24 @@ fn a_site_without_slurmdbd_holds_gpus_after_its_setup() {
 fn a_cloud_node_is_booted_before_its_gpus_are_held() {
     // The node has a gres.conf that the controller lacks, so that its devices show only at boot, as
     // with AutoDetect.
-    let resume = "#!/bin/sh\nmkdir -p /own && cp /etc/slurm/*.conf /own && cp /own/devices.conf /own/gres.conf\n\
-        SLURM_CONF=/own/slurm.conf slurmd -b -N g1\n";
+    let resume = r"#!/bin/sh
+mkdir -p /own && cp /etc/slurm/*.conf /own && cp /own/devices.conf /own/gres.conf
+SLURM_CONF=/own/slurm.conf slurmd -b -N g1
+";
     let conf = format!(
-        "{TRACKED}\n{NODE} State=CLOUD\nNodeName=c1\nPartitionName=gpu Nodes=g1 Default=YES\n\
-         ResumeProgram=/etc/slurm/resume.conf\nSuspendProgram=/etc/slurm/suspend.conf\nSuspendTime=3600\n\
-         ResumeTimeout=120\nSlurmctldParameters=power_save_interval=1,power_save_min_interval=1\n"
+        r"{TRACKED}
+{NODE} State=CLOUD
+NodeName=c1
+PartitionName=gpu Nodes=g1 Default=YES
+ResumeProgram=/etc/slurm/resume.conf
+SuspendProgram=/etc/slurm/suspend.conf
+SuspendTime=3600
+ResumeTimeout=120
+SlurmctldParameters=power_save_interval=1,power_save_min_interval=1
+"
     );
     let files = [("devices.conf", DEVICES), ("resume.conf", resume), ("suspend.conf", SUSPEND)];
-    let lab = Lab::with_files("26.05", &conf, &files);
+    let lab = Lab::with_files(newest_release(), &conf, &files);
     lab.must(
         "chmod +x /etc/slurm/resume.conf /etc/slurm/suspend.conf; scontrol reconfigure; sleep 4",
     );
@@ -68,10 +80,15 @@ fn a_cloud_node_is_booted_before_its_gpus_are_held() {
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn after_a_pull_forward_the_owner_preempts_as_the_plan_says() {
     let conf = format!(
-        "{TRACKED}\nPreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n{NODE}\n\
-         PartitionName=scavenge Nodes=g1 Default=YES PriorityTier=1\nPartitionName=gpu Nodes=g1 PriorityTier=2 PreemptMode=OFF\n"
+        r"{TRACKED}
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+{NODE}
+PartitionName=scavenge Nodes=g1 Default=YES PriorityTier=1
+PartitionName=gpu Nodes=g1 PriorityTier=2 PreemptMode=OFF
+"
     );
-    let lab = Lab::up("26.05", &conf, DEVICES);
+    let lab = Lab::up(newest_release(), &conf, DEVICES);
     let job = lab.submit("bob", "-c 16 --gres=gpu:2 -t 600");
     assert!(lab.started(&job).is_some());
     let said = plan_live(&lab, REQUEST, &["--pull-forward"]).prose();
@@ -88,9 +105,12 @@ fn after_a_pull_forward_the_owner_preempts_as_the_plan_says() {
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn an_audit_gives_a_reservation_a_partition_that_its_owner_can_use() {
     let conf = format!(
-        "{NODE}\nPartitionName=open Nodes=g1 Default=YES\nPartitionName=closed Nodes=g1 RootOnly=YES\n"
+        r"{NODE}
+PartitionName=open Nodes=g1 Default=YES
+PartitionName=closed Nodes=g1 RootOnly=YES
+"
     );
-    let lab = Lab::up("26.05", &conf, DEVICES);
+    let lab = Lab::up(newest_release(), &conf, DEVICES);
     let starts = || {
         Trial { lab: &lab, site: &site() }
             .shell("try_owner --reservation=r -t 5")
