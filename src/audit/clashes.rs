@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity};
+use super::{Auditor, Finding, FindingLog, Severity};
 use crate::cluster::time::{CYCLE, MINUTE, YEAR};
 use crate::cluster::{Clock, Cluster, Flag, IdSet, NodeId, Reservation, Rule, Schedule};
 use crate::command::{Command, Remedy, Update};
@@ -17,7 +17,7 @@ struct Shared {
     gpus: usize,
 }
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let clock = &auditor.cluster.clock;
     for (names, shared) in shared_ids(cluster) {
@@ -59,17 +59,17 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             &one.name,
             message,
         )
-        .also_about([&other.name])
-        .shown_by([auditor.describe(one), auditor.describe(other)])
-        .shown_by(notes.into_iter().flatten());
+        .with_names([&other.name])
+        .with_evidence([auditor.describe(one), auditor.describe(other)])
+        .with_evidence(notes.into_iter().flatten());
         log.add(finding, || fixes(auditor, [one, other], &shared.nodes, clash));
     }
 }
 
 fn shared_ids(cluster: &Cluster) -> IndexMap<[&str; 2], Shared> {
     let mut pairs: IndexMap<[&str; 2], Shared> = IndexMap::new();
-    let holds = |(_, held): &(usize, &Reservation)| {
-        !held.has(Flag::Maintenance) && !held.has(Flag::TimeFloat)
+    let holds = |(_, reservation): &(usize, &Reservation)| {
+        !reservation.has(Flag::Maintenance) && !reservation.has(Flag::TimeFloat)
     };
     for node in cluster.nodes.ids() {
         let here = cluster.reservations_on(node).enumerate().filter(holds).collect_vec();
@@ -124,39 +124,45 @@ fn fixes(
 ) -> Vec<Remedy> {
     let cluster = auditor.cluster;
     let clock = &auditor.cluster.clock;
-    let has_jobs = |held: &Reservation| cluster.jobs.iter().any(|job| job.runs_in(&held.name));
+    let has_jobs =
+        |reservation: &Reservation| cluster.jobs.iter().any(|job| job.runs_in(&reservation.name));
     // Slurm lists the newer one last.
     let movable = pair
         .into_iter()
         .rev()
-        .sorted_by_key(|held| (has_jobs(held), !held.has(Flag::Overlap)))
+        .sorted_by_key(|reservation| (has_jobs(reservation), !reservation.has(Flag::Overlap)))
         .collect_vec();
-    let mut fixes = movable.iter().filter_map(|held| auditor.moved(held, nodes)).collect_vec();
-    for (held, other) in [(pair[0], pair[1]), (pair[1], pair[0])] {
-        let running = held.current(clock);
-        let own = held.schedule.occurrences(clash.start, clock).next().unwrap_or(running);
+    let mut fixes =
+        movable.iter().filter_map(|reservation| auditor.moved(reservation, nodes)).collect_vec();
+    for (reservation, other) in [(pair[0], pair[1]), (pair[1], pair[0])] {
+        let running = reservation.current(clock);
+        let own = reservation.schedule.occurrences(clash.start, clock).next().unwrap_or(running);
         let shorter = Schedule { end: running.start + clash.start.since(own.start), ..running };
         if shorter.end >= running.start.max(clock.now) + MINUTE
             && first_clash(&shorter, &other.schedule, clock).is_none()
         {
-            let update =
-                Update { name: held.name.clone(), end: Some(shorter.end), ..Update::default() };
-            let summary = format!("Shorten {}, to end {}.", held.name, clock.say(shorter.end));
+            let update = Update {
+                name: reservation.name.clone(),
+                end: Some(shorter.end),
+                ..Update::default()
+            };
+            let summary =
+                format!("Shorten {}, to end {}.", reservation.name, clock.say(shorter.end));
             fixes.push(
                 Remedy::new(summary, [Command::Update(update).line(cluster)])
                     .with_effect("Its jobs are killed then."),
             );
         }
     }
-    let mut unused = movable
-        .into_iter()
-        .filter(|held| !has_jobs(held) && !auditor.pending.iter().any(|job| job.names(&held.name)));
-    if let Some(held) = unused.next().filter(|_| fixes.is_empty()) {
+    let mut unused = movable.into_iter().filter(|reservation| {
+        !has_jobs(reservation) && !auditor.pending.iter().any(|job| job.names(&reservation.name))
+    });
+    if let Some(reservation) = unused.next().filter(|_| fixes.is_empty()) {
         let summary = format!(
             "No other place was found for either, so delete {}, which no job uses.",
-            held.name
+            reservation.name
         );
-        fixes.push(Remedy::new(summary, [Command::Delete(held.name.clone()).line(cluster)]));
+        fixes.push(Remedy::new(summary, [Command::Delete(reservation.name.clone()).line(cluster)]));
     }
     fixes
 }

@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 
 use itertools::Itertools;
 
-use super::remake::Remade;
-use super::{Auditor, Finding, Log, Severity};
+use super::remake::PlannedFix;
+use super::{Auditor, Finding, FindingLog, Severity};
 use crate::cluster::{Reservation, Rule};
 use crate::command::{Remedy, word};
 use crate::plan::existing;
@@ -13,7 +13,7 @@ use crate::replace::Keep;
 use crate::request::{Batch, Length, Request, Start};
 use crate::wording::listed;
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let Some(batch) = auditor.batch else { return };
     let drifted = batch
         .requests
@@ -25,9 +25,9 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
     let together = OnceCell::new();
     for (request, finding) in drifted {
         log.add(finding, || {
-            let fix = |remade: &Remade| {
+            let fix = |planned: &PlannedFix| {
                 let is_placed = |name: &&&String| {
-                    remade.placed.placements.iter().any(|made| made.request == ***name)
+                    planned.placed.placements.iter().any(|made| made.request == ***name)
                 };
                 let placed = names.iter().filter(is_placed).collect_vec();
                 let summary = format!(
@@ -36,41 +36,40 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
                 );
                 placed
                     .contains(&&&request.name)
-                    .then(|| Remedy { summary, ..remade.remedy.clone() })
+                    .then(|| Remedy { summary, ..planned.remedy.clone() })
             };
             let alone =
                 Batch { objectives: batch.objectives.clone(), requests: vec![request.clone()] };
             Vec::from_iter(match together.get_or_init(|| auditor.replan(batch, Keep::Most)) {
-                Some(remade) => fix(remade),
+                Some(planned) => fix(planned),
                 None => auditor.replan(&alone, Keep::Most).as_ref().and_then(fix),
             })
         });
     }
-    for held in auditor
-        .working()
-        .filter(|held| auditor.filed(held).is_none() && !is_of_another_set(batch, held))
-    {
+    for reservation in auditor.job_reservations().filter(|reservation| {
+        auditor.request_in_file(reservation).is_none() && !is_of_another_set(batch, reservation)
+    }) {
         let finding = Finding::new(
             Rule::Drift,
             Severity::Info,
-            &held.name,
-            format!("{} is not in the request file.", held.name),
+            &reservation.name,
+            format!("{} is not in the request file.", reservation.name),
         );
-        let export = format!("scarve export -- {}", word(&held.name));
-        log.add(finding.shown_by([auditor.describe(held)]), || {
+        let export = format!("scarve export -- {}", word(&reservation.name));
+        log.add(finding.with_evidence([auditor.describe(reservation)]), || {
             vec![Remedy::new("Print its request, to add to the file.", [export])]
         });
     }
 }
 
-fn is_of_another_set(batch: &Batch, held: &Reservation) -> bool {
-    held.label.set.is_some()
-        && batch.requests.first().is_some_and(|request| request.label.set != held.label.set)
+fn is_of_another_set(batch: &Batch, reservation: &Reservation) -> bool {
+    reservation.label.set.is_some()
+        && batch.requests.first().is_some_and(|request| request.label.set != reservation.label.set)
 }
 
 fn of_request(auditor: Auditor<'_>, request: &Request) -> Option<Finding> {
     let name = &request.name;
-    let Some(held) = auditor.cluster.reservation_or_stand_in(name) else {
+    let Some(reservation) = auditor.cluster.reservation_or_stand_in(name) else {
         let severity = if request.optional.is_some() { Severity::Info } else { Severity::Error };
         let message = format!("{name} is in the request file, and missing from the cluster.");
         let evidence = format!(
@@ -86,16 +85,16 @@ fn of_request(auditor: Auditor<'_>, request: &Request) -> Option<Finding> {
             });
         return Some(
             Finding::new(Rule::Drift, severity, name, message)
-                .shown_by([evidence])
-                .shown_by(advice),
+                .with_evidence([evidence])
+                .with_evidence(advice),
         );
     };
-    let differences = existing::differences(auditor.cluster, request, held);
+    let differences = existing::differences(auditor.cluster, request, reservation);
     let message = format!(
         "{name} differs from its request, in {}.",
         listed(differences.iter().map(|one| one.key).unique())
     );
     let finding = Finding::new(Rule::Drift, Severity::Warning, name, message);
     (!differences.is_empty())
-        .then(|| finding.shown_by(differences.iter().map(|one| format!("{one}."))))
+        .then(|| finding.with_evidence(differences.iter().map(|one| format!("{one}."))))
 }

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity};
+use super::{Auditor, Finding, FindingLog, Severity};
 use crate::cluster::time::{DAY, WEEK, YEAR};
 use crate::cluster::{Flag, Reservation, Rule, Schedule, Seconds, Time};
 use crate::command::{Command, Remedy, Update, pair};
@@ -16,38 +16,39 @@ use crate::wording::counted;
 pub(super) const LASTING: Seconds = Seconds(90 * DAY.0);
 
 /// scarve never writes `infinite`, so an end of its making was asked for.
-pub(super) fn is_infinite(held: &Reservation) -> bool {
-    held.comment.is_none()
-        && held.schedule.recurrence.is_none()
-        && (held.schedule.length().0 - YEAR.0).abs() <= DAY.0
+pub(super) fn is_infinite(reservation: &Reservation) -> bool {
+    reservation.comment.is_none()
+        && reservation.schedule.recurrence.is_none()
+        && (reservation.schedule.length().0 - YEAR.0).abs() <= DAY.0
 }
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let clock = &auditor.cluster.clock;
     purges(auditor, log);
-    let ends = |held: &&Reservation| {
-        held.schedule.recurrence.is_none()
-            && !held.schedule.is_permanent()
-            && !held.is_placeholder()
-            && !held.has(Flag::TimeFloat)
-            && !held.has(Flag::Maintenance)
+    let ends = |reservation: &&Reservation| {
+        reservation.schedule.recurrence.is_none()
+            && !reservation.schedule.is_permanent()
+            && !reservation.is_placeholder()
+            && !reservation.has(Flag::TimeFloat)
+            && !reservation.has(Flag::Maintenance)
     };
     let lists = cluster.jobs.iter().filter_map(|job| Some((job.reservation.as_deref()?, job)));
     let inside =
         lists.flat_map(|(list, job)| list.split(',').map(move |name| (name, job))).into_group_map();
-    for held in cluster.reservations.iter().filter(ends) {
-        let end = held.schedule.end;
-        let left = held.schedule.end.since(clock.now);
-        let length = held.schedule.length();
-        let is_infinite = is_infinite(held);
+    for reservation in cluster.reservations.iter().filter(ends) {
+        let end = reservation.schedule.end;
+        let left = reservation.schedule.end.since(clock.now);
+        let length = reservation.schedule.length();
+        let is_infinite = is_infinite(reservation);
         let is_near = left <= auditor.notice && length >= LASTING;
-        let own = inside.get(held.name.as_str()).into_iter().flatten().copied();
-        let doomed = own.filter(|job| job.end > end && !held.has(Flag::Flex)).collect_vec();
+        let own = inside.get(reservation.name.as_str()).into_iter().flatten().copied();
+        let outlasting =
+            own.filter(|job| job.end > end && !reservation.has(Flag::Flex)).collect_vec();
         let severity = match is_near {
             true if is_infinite && left <= WEEK => Severity::Error,
             true => Severity::Warning,
-            false if !is_infinite && doomed.is_empty() => continue,
+            false if !is_infinite && outlasting.is_empty() => continue,
             false => Severity::Info,
         };
         let days = (left.0 / DAY.0) as usize;
@@ -61,40 +62,46 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             false => (Rule::ExpiryKills, ""),
         };
         let message =
-            format!("{} ends {soon}, and the jobs in it are killed then.{why}", held.name);
-        let doomed = describe_jobs(doomed, clock);
-        let finding = Finding::new(rule, severity, &held.name, message)
-            .shown_by([format!(
+            format!("{} ends {soon}, and the jobs in it are killed then.{why}", reservation.name);
+        let outlasting = describe_jobs(outlasting, clock);
+        let finding = Finding::new(rule, severity, &reservation.name, message)
+            .with_evidence([format!(
                 "It runs from {} to {}.",
-                clock.say(held.schedule.start),
+                clock.say(reservation.schedule.start),
                 clock.say(end)
             )])
-            .shown_by((!doomed.is_empty()).then(|| format!("Due to run beyond that: {doomed}.")));
+            .with_evidence(
+                (!outlasting.is_empty()).then(|| format!("Due to run beyond that: {outlasting}.")),
+            );
         let last_job =
-            inside.get(held.name.as_str()).into_iter().flatten().map(|job| job.end).max();
+            inside.get(reservation.name.as_str()).into_iter().flatten().map(|job| job.end).max();
         log.add(finding, || {
-            fixes(auditor, held, last_job.filter(|_| length < LASTING).unwrap_or(Time::PERMANENT))
+            fixes(
+                auditor,
+                reservation,
+                last_job.filter(|_| length < LASTING).unwrap_or(Time::PERMANENT),
+            )
         });
     }
 }
 
-fn purges(auditor: Auditor<'_>, log: &mut Log<'_>) {
-    for held in
-        auditor.working().filter(|held| held.has(Flag::PurgeComp) && held.schedule.is_permanent())
-    {
+fn purges(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
+    for reservation in auditor.job_reservations().filter(|reservation| {
+        reservation.has(Flag::PurgeComp) && reservation.schedule.is_permanent()
+    }) {
         let message = format!(
             "{} looks permanent, but has PURGE_COMP, so Slurm deletes it once it has been idle, \
              by default for five minutes.",
-            held.name
+            reservation.name
         );
-        let finding = Finding::new(Rule::PurgeComp, Severity::Warning, &held.name, message);
-        log.add(finding.shown_by([auditor.describe(held)]), || {
+        let finding = Finding::new(Rule::PurgeComp, Severity::Warning, &reservation.name, message);
+        log.add(finding.with_evidence([auditor.describe(reservation)]), || {
             let update = format!(
                 "scontrol update {} Flags=IGNORE_JOBS Flags-=PURGE_COMP",
-                pair("ReservationName", &held.name)
+                pair("ReservationName", &reservation.name)
             );
             let remedy = Remedy::new("Take PURGE_COMP off.", [update]);
-            let is_filed = auditor.filed(held).is_some();
+            let is_filed = auditor.request_in_file(reservation).is_some();
             vec![if is_filed {
                 remedy.with_effect("Its request has to lose the flag too.")
             } else {
@@ -104,26 +111,26 @@ fn purges(auditor: Auditor<'_>, log: &mut Log<'_>) {
     }
 }
 
-fn fixes(auditor: Auditor<'_>, held: &Reservation, wanted: Time) -> Vec<Remedy> {
+fn fixes(auditor: Auditor<'_>, reservation: &Reservation, wanted: Time) -> Vec<Remedy> {
     let cluster = auditor.cluster;
     let clock = &auditor.cluster.clock;
     let summary = |end: Time| match end {
-        Time::PERMANENT => format!("Make {} permanent.", held.name),
-        _ => format!("Extend {} until {}.", held.name, clock.say(end)),
+        Time::PERMANENT => format!("Make {} permanent.", reservation.name),
+        _ => format!("Extend {} until {}.", reservation.name, clock.say(end)),
     };
     let extend = |end: Time| {
-        let update = Update { name: held.name.clone(), end: Some(end), ..Update::default() };
+        let update = Update { name: reservation.name.clone(), end: Some(end), ..Update::default() };
         Remedy::new(summary(end), [Command::Update(update).line(cluster)])
     };
     // Slurm would let the update double-book the reservations that come after this one.
-    let gained = Schedule::once(held.schedule.end, wanted);
-    let others = held
+    let gained = Schedule::once(reservation.schedule.end, wanted);
+    let others = reservation
         .nodes
         .iter()
         .flat_map(|&node| cluster.reservations_on(node))
         .unique_by(|other| &other.name);
     let later = others.filter(|other| {
-        !other.has(Flag::Maintenance) && !other.schedule.overlaps(&held.schedule, clock)
+        !other.has(Flag::Maintenance) && !other.schedule.overlaps(&reservation.schedule, clock)
     });
     let Some(next) = later
         .filter_map(|other| other.schedule.first_overlap(&gained, clock))
@@ -134,12 +141,12 @@ fn fixes(auditor: Auditor<'_>, held: &Reservation, wanted: Time) -> Vec<Remedy> 
     };
     let length = if wanted == Time::PERMANENT { Length::Permanent } else { Length::Until(wanted) };
     let request = auditor
-        .widened(held, &held.nodes.iter().copied().collect())
+        .with_other_nodes(reservation, &reservation.nodes.iter().copied().collect())
         .map(|request| Request { length, ..request });
     let planned = request
         .and_then(|request| auditor.remake(request, Keep::Most))
-        .map(|remade| remade.called(summary(wanted)));
-    let until_next = (next > held.schedule.end)
+        .map(|planned| planned.with_summary(summary(wanted)));
+    let until_next = (next > reservation.schedule.end)
         .then(|| extend(next).with_effect("Another reservation starts there then."));
     planned.into_iter().chain(until_next).collect()
 }

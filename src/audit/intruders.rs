@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity, sole};
+use super::{Auditor, Finding, FindingLog, Severity, only_name};
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, Flag, IdSet, Job, JobShare, NodeId, Reservation, Rule, Time};
 use crate::command::{Command, JobLine, Origin, Remedy, end_job_at, pair, quote, requeue};
@@ -11,32 +11,34 @@ use crate::controller::describe_jobs;
 use crate::plan::existing::possible_holdings;
 use crate::wording::counted;
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let clock = &auditor.cluster.clock;
     // A floating reservation never arrives.
-    for held in cluster
+    for reservation in cluster
         .reservations
         .iter()
-        .filter(|held| !held.has(Flag::TimeFloat) && !held.is_placeholder())
+        .filter(|reservation| !reservation.has(Flag::TimeFloat) && !reservation.is_placeholder())
     {
-        let start = held.current(clock).start;
-        let shares = held.nodes.iter().flat_map(|&node| cluster.jobs_on(node));
+        let start = reservation.current(clock).start;
+        let shares = reservation.nodes.iter().flat_map(|&node| cluster.jobs_on(node));
         let (expected, intruders): (Vec<_>, Vec<_>) = shares
-            .filter(|(job, share)| intrudes(cluster, held, start, job, share))
-            .partition(|(job, _)| was_pulled_over(cluster, held, job));
-        if let Some(finding) = intruders.is_empty().then(|| kept_waiting(auditor, held)).flatten() {
-            let nodes = held.nodes.iter().copied().collect();
-            log.add(finding, || auditor.moved(held, &nodes).into_iter().collect());
+            .filter(|(job, share)| intrudes(cluster, reservation, start, job, share))
+            .partition(|(job, _)| was_pulled_over(cluster, reservation, job));
+        if let Some(finding) =
+            intruders.is_empty().then(|| kept_waiting(auditor, reservation)).flatten()
+        {
+            let nodes = reservation.nodes.iter().copied().collect();
+            log.add(finding, || auditor.moved(reservation, &nodes).into_iter().collect());
         } else if !expected.is_empty() {
             let jobs = describe_jobs(expected.iter().map(|(job, _)| *job), clock);
             let message = format!(
                 "{} was pulled forward, and part of it is still in use by {jobs}.",
-                held.name
+                reservation.name
             );
             log.add(
-                Finding::new(Rule::PullForward, Severity::Info, &held.name, message)
-                    .shown_by([auditor.describe(held)]),
+                Finding::new(Rule::PullForward, Severity::Info, &reservation.name, message)
+                    .with_evidence([auditor.describe(reservation)]),
                 Vec::new,
             );
         }
@@ -45,21 +47,21 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         let nodes: IdSet<NodeId> = intruders.iter().map(|(_, share)| share.node).collect();
         let message = format!(
             "{} is overrun on {} by {} from outside it, until {}. Its own jobs wait that long.",
-            held.name,
+            reservation.name,
             cluster.nodes.hostlist(nodes.iter()),
             counted(jobs.len(), "job"),
             clock.say(last),
         );
-        let was_allowed =
-            held.has(Flag::Maintenance) || (held.has(Flag::IgnoreJobs) && held.comment.is_none());
+        let was_allowed = reservation.has(Flag::Maintenance)
+            || (reservation.has(Flag::IgnoreJobs) && reservation.comment.is_none());
         let severity = if was_allowed { Severity::Warning } else { Severity::Error };
         let is_overtime = jobs.iter().all(|job| job.end < start + MINUTE);
         let rule =
             if is_overtime { Rule::OverTimeLimit } else { Rule::ExtensionIgnoresReservations };
-        let finding = Finding::new(rule, severity, &held.name, message)
-            .also_about(sole(jobs.iter().map(|job| job.id)))
-            .shown_by([
-                auditor.describe(held),
+        let finding = Finding::new(rule, severity, &reservation.name, message)
+            .with_names(only_name(jobs.iter().map(|job| job.id)))
+            .with_evidence([
+                auditor.describe(reservation),
                 format!("In the way: {}.", describe_jobs(jobs.iter().copied(), clock)),
             ]);
         log.add(finding, || {
@@ -67,7 +69,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
                 let summary = format!(
                     "Cap the time limit, so that it ends {}, when {} starts.",
                     clock.say(start),
-                    held.name
+                    reservation.name
                 );
                 Remedy::new(summary, jobs.iter().map(|job| end_job_at(job.id, start, cluster)))
                     .with_effect("A job that is not done by then is killed.")
@@ -78,11 +80,11 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             // are sure to help.
             let moved = match is_overtime {
                 true => auditor
-                    .widened(held, &nodes)
-                    .and_then(|request| auditor.moved_off(held, request, &nodes)),
-                false => auditor.moved(held, &nodes),
+                    .with_other_nodes(reservation, &nodes)
+                    .and_then(|request| auditor.moved_off(reservation, request, &nodes)),
+                false => auditor.moved(reservation, &nodes),
             };
-            let others = [moved, by_draining(cluster, held, &nodes), Some(ending)];
+            let others = [moved, by_draining(cluster, reservation, &nodes), Some(ending)];
             others.into_iter().flatten().collect()
         });
     }
@@ -91,16 +93,17 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
 /// A job of the owner's that waits although the reservation has room for it, while jobs that it was
 /// put over may be on its ids. Slurm hides a reservation's GPUs, so the wait is often the only
 /// sign.
-fn kept_waiting(auditor: Auditor<'_>, held: &Reservation) -> Option<Finding> {
+fn kept_waiting(auditor: Auditor<'_>, reservation: &Reservation) -> Option<Finding> {
     let cluster = auditor.cluster;
-    let mut waiting = auditor.waiting_for(held).filter(|_| auditor.is_active(held)).peekable();
+    let mut waiting =
+        auditor.waiting_for(reservation).filter(|_| auditor.is_active(reservation)).peekable();
     waiting.peek()?;
     let mut holders = Vec::new();
     let mut cpus = 0;
     let mut gpus = 0;
-    for &node in &held.nodes {
-        let possible = possible_holdings(cluster, held, node);
-        let own = cluster.held_by_jobs(node, |job, _| job.runs_in(&held.name));
+    for &node in &reservation.nodes {
+        let possible = possible_holdings(cluster, reservation, node);
+        let own = cluster.held_by_jobs(node, |job, _| job.runs_in(&reservation.name));
         cpus += possible[0].cores.len().saturating_sub(own.cores.len())
             * cluster.nodes[node].cpus_per_core();
         gpus += possible[0].gpus.len().saturating_sub(own.gpus.len());
@@ -108,7 +111,9 @@ fn kept_waiting(auditor: Auditor<'_>, held: &Reservation) -> Option<Finding> {
             let is_on_it = possible
                 .iter()
                 .any(|own| share.cores.meets(&own.cores) || share.gpus.meets(&own.gpus));
-            !job.runs_in(&held.name) && was_pulled_over(cluster, held, job) && is_on_it
+            !job.runs_in(&reservation.name)
+                && was_pulled_over(cluster, reservation, job)
+                && is_on_it
         };
         holders.extend(cluster.jobs_on(node).filter(may_hold).map(|(job, _)| job));
     }
@@ -124,13 +129,13 @@ fn kept_waiting(auditor: Auditor<'_>, held: &Reservation) -> Option<Finding> {
     let message = format!(
         "Job {id} waits in {}, whose cores or GPUs are in the hands of other jobs, at the longest \
          until {until}.",
-        held.name
+        reservation.name
     );
     let evidence =
         format!("It was pulled forward over {}.", describe_jobs(holders, &cluster.clock));
-    let finding =
-        Finding::new(Rule::PullForward, Severity::Warning, &held.name, message).also_about([id]);
-    Some(finding.shown_by([auditor.describe(held), evidence]))
+    let finding = Finding::new(Rule::PullForward, Severity::Warning, &reservation.name, message)
+        .with_names([id]);
+    Some(finding.with_evidence([auditor.describe(reservation), evidence]))
 }
 
 /// A job that is past its time limit already may use all of `OverTimeLimit`.
@@ -140,7 +145,7 @@ fn last_moment(cluster: &Cluster, job: &Job) -> Time {
 
 fn intrudes(
     cluster: &Cluster,
-    held: &Reservation,
+    reservation: &Reservation,
     start: Time,
     job: &Job,
     share: &JobShare,
@@ -152,27 +157,28 @@ fn intrudes(
     let may_overlap = |one: &Reservation| one.has(Flag::Overlap) || one.has(Flag::Maintenance);
     // Time limits are whole minutes, so a capped job can be a little over.
     if end < start + MINUTE
-        || job.runs_in(&held.name)
-        || own.is_some_and(|own| may_overlap(own) || may_overlap(held))
+        || job.runs_in(&reservation.name)
+        || own.is_some_and(|own| may_overlap(own) || may_overlap(reservation))
     {
         return false;
     }
     // One that started later and has only its GPUs came through a leak.
-    let is_on_gpus = |gpus: &_| job.start <= held.whole_from().max(start) && share.gpus.meets(gpus);
-    held.is_whole()
-        || possible_holdings(cluster, held, share.node)
+    let is_on_gpus =
+        |gpus: &_| job.start <= reservation.whole_from().max(start) && share.gpus.meets(gpus);
+    reservation.is_whole()
+        || possible_holdings(cluster, reservation, share.node)
             .iter()
             .all(|own| share.cores.meets(&own.cores) || is_on_gpus(&own.gpus))
 }
 
-fn was_pulled_over(cluster: &Cluster, held: &Reservation, job: &Job) -> bool {
-    match held.comment {
+fn was_pulled_over(cluster: &Cluster, reservation: &Reservation, job: &Job) -> bool {
+    match reservation.comment {
         Some(comment) => comment.whole_from.is_some_and(|whole| job.end <= whole),
         // With no comment to go by, this is all that a pull leaves behind.
         None if !cluster.release.has_comments() => {
-            held.has(Flag::IgnoreJobs)
-                && !held.has(Flag::Maintenance)
-                && (job.start..=cluster.now()).contains(&held.schedule.start)
+            reservation.has(Flag::IgnoreJobs)
+                && !reservation.has(Flag::Maintenance)
+                && (job.start..=cluster.now()).contains(&reservation.schedule.start)
         }
         None => false,
     }
@@ -180,21 +186,26 @@ fn was_pulled_over(cluster: &Cluster, held: &Reservation, job: &Job) -> bool {
 
 /// `REPLACE_DOWN` cannot be taken off and forbids naming nodes, so this is the only move that keeps
 /// the flag.
-fn by_draining(cluster: &Cluster, held: &Reservation, nodes: &IdSet<NodeId>) -> Option<Remedy> {
+fn by_draining(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    nodes: &IdSet<NodeId>,
+) -> Option<Remedy> {
     let is_plain = |node: NodeId| {
         cluster.nodes[node].available
-            && cluster.jobs_on(node).all(|(job, _)| !job.runs_in(&held.name))
+            && cluster.jobs_on(node).all(|(job, _)| !job.runs_in(&reservation.name))
     };
     let is_spare = |&node: &NodeId| {
         cluster.nodes[node].available
             && cluster.jobs_on(node).next().is_none()
             && cluster.reservations_on(node).next().is_none()
     };
-    let home =
-        cluster.partition(held.partition.as_deref()?).filter(|_| held.has(Flag::ReplaceDown))?;
+    let partition = cluster
+        .partition(reservation.partition.as_deref()?)
+        .filter(|_| reservation.has(Flag::ReplaceDown))?;
     if !nodes.iter().all(is_plain)
-        || home.nodes.iter().filter(is_spare).count() < nodes.len()
-        || held.trimmings.features.is_some()
+        || partition.nodes.iter().filter(is_spare).count() < nodes.len()
+        || reservation.trimmings.features.is_some()
     {
         return None;
     }
@@ -202,7 +213,7 @@ fn by_draining(cluster: &Cluster, held: &Reservation, nodes: &IdSet<NodeId>) -> 
     let still_in = format!(
         "scontrol show hostnames \"$(scontrol show reservation {} | sed -n 's/^ *Nodes=\\([^ \
          ]*\\).*/\\1/p')\" | grep -qxF \"$(scontrol show hostnames {})\"",
-        quote(&held.name),
+        quote(&reservation.name),
         quote(&list),
     );
     let commands = [

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity};
+use super::{Auditor, Finding, FindingLog, Severity};
 use crate::cluster::{Cluster, Extent, Flag, NodeId, Reservation, Rule, Warning};
 use crate::command::{Remedy, pair, quote, word};
 use crate::controller::{Controller, describe_jobs};
@@ -16,43 +16,46 @@ use crate::request::Request;
 /// as it is.
 const SPLIT_LINES: &str = r#"!/^ *#/ && /Name=gpu/ && match($0, /File=[^ \t]*\[[0-9,-]+\]/) { head = substr($0, 1, RSTART + RLENGTH - 2); tail = substr($0, RSTART + RLENGTH); list = head; sub(/.*\[/, "", list); sub(/\[[^[]*$/, "", head); n = split(list, spans, ","); for (s = 1; s <= n; s++) { m = split(spans[s], ends, "-"); for (i = ends[1] + 0; i <= ends[m] + 0; i++) { line = head i tail; sub(/Count=[0-9]+/, "", line); print line } } next } { print }"#;
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
-    for held in auditor.working().filter(|held| held.has_gpus()) {
+    for reservation in auditor.job_reservations().filter(|reservation| reservation.has_gpus()) {
         let mut leaks: IndexMap<(Severity, Warning), Vec<NodeId>> = IndexMap::new();
-        for &node in &held.nodes {
-            on_node(cluster, held, node)
+        for &node in &reservation.nodes {
+            on_node(cluster, reservation, node)
                 .into_iter()
                 .for_each(|leak| leaks.entry(leak).or_default().push(node));
         }
         for ((severity, leak), nodes) in leaks {
             let taken =
-                nodes.iter().filter_map(|&node| taken_on(auditor, held, node)).collect_vec();
+                nodes.iter().filter_map(|&node| taken_on(auditor, reservation, node)).collect_vec();
             let severity = if taken.is_empty() { severity } else { Severity::Error };
             let message = format!(
                 "The GPUs of {} on {} can leak: {}",
-                held.name,
+                reservation.name,
                 cluster.nodes.hostlist(nodes),
                 leak.message
             );
-            let shown =
-                format!("Slurm is {}, and shows its GPUs as {}.", cluster.release, tres(held));
-            let finding = Finding::new(leak.rule, severity, &held.name, message)
-                .shown_by([shown])
-                .shown_by(taken);
-            log.add(finding, || fixes(auditor, held, leak.rule));
+            let shown = format!(
+                "Slurm is {}, and shows its GPUs as {}.",
+                cluster.release,
+                tres(reservation)
+            );
+            let finding = Finding::new(leak.rule, severity, &reservation.name, message)
+                .with_evidence([shown])
+                .with_evidence(taken);
+            log.add(finding, || fixes(auditor, reservation, leak.rule));
         }
     }
 }
 
-fn tres(held: &Reservation) -> String {
-    let Extent::Partial { gpus, .. } = &held.extent else { return String::new() };
+fn tres(reservation: &Reservation) -> String {
+    let Extent::Partial { gpus, .. } = &reservation.extent else { return String::new() };
     gpus.iter().map(|gpus| format!("{}={}", gpus.kind.tres(), gpus.count)).join(",")
 }
 
-fn on_node(cluster: &Cluster, held: &Reservation, node: NodeId) -> Vec<(Severity, Warning)> {
+fn on_node(cluster: &Cluster, reservation: &Reservation, node: NodeId) -> Vec<(Severity, Warning)> {
     let (enforced, leak) =
-        gpu_enforcement(cluster, node, &held.name, &[Controller::new(cluster, [node])]);
+        gpu_enforcement(cluster, node, &reservation.name, &[Controller::new(cluster, [node])]);
     let is_blind = cluster.nodes[node].wiring.unknown_until_boot;
     let severity =
         if enforced == Enforced::No || is_blind { Severity::Warning } else { Severity::Info };
@@ -60,7 +63,10 @@ fn on_node(cluster: &Cluster, held: &Reservation, node: NodeId) -> Vec<(Severity
     let mut leaks = Vec::from_iter(
         leak.filter(|leak| leak.rule != Rule::GpuHoldByRelease).map(|leak| (severity, leak)),
     );
-    if held.comment.is_none() && !cluster.release.adds_untyped_twin() && tres(held).contains(':') {
+    if reservation.comment.is_none()
+        && !cluster.release.adds_untyped_twin()
+        && tres(reservation).contains(':')
+    {
         let doubt = "unless it was made with gres/gpu=N beside the type, jobs that name no type \
                      can take them. Slurm shows both spellings alike.";
         leaks.push((Severity::Warning, Rule::GpuHoldByRelease.says(doubt)));
@@ -69,15 +75,16 @@ fn on_node(cluster: &Cluster, held: &Reservation, node: NodeId) -> Vec<(Severity
 }
 
 /// Proof of a leak: jobs that started after it have more of the node's GPUs than it leaves.
-fn taken_on(auditor: Auditor<'_>, held: &Reservation, node: NodeId) -> Option<String> {
+fn taken_on(auditor: Auditor<'_>, reservation: &Reservation, node: NodeId) -> Option<String> {
     let cluster = auditor.cluster;
     let hardware = &auditor.cluster.nodes[node];
     let outside = cluster
         .jobs_on(node)
-        .filter(|(job, share)| !job.runs_in(&held.name) && !share.gpus.is_empty());
+        .filter(|(job, share)| !job.runs_in(&reservation.name) && !share.gpus.is_empty());
     let in_use = outside.clone().map(|(_, share)| share.gpus.len()).sum::<usize>();
-    let reserved = possible_holdings(cluster, held, node).iter().map(|own| own.gpus.len()).min()?;
-    let since = held.current(&cluster.clock).start.max(held.whole_from());
+    let reserved =
+        possible_holdings(cluster, reservation, node).iter().map(|own| own.gpus.len()).min()?;
+    let since = reservation.current(&cluster.clock).start.max(reservation.whole_from());
     let is_proof = in_use + reserved > hardware.gpus.len()
         && outside.clone().any(|(job, _)| job.start >= since);
     let jobs = describe_jobs(outside.map(|(job, _)| job), &cluster.clock);
@@ -90,10 +97,10 @@ fn taken_on(auditor: Auditor<'_>, held: &Reservation, node: NodeId) -> Option<St
     })
 }
 
-fn fixes(auditor: Auditor<'_>, held: &Reservation, rule: Rule) -> Vec<Remedy> {
+fn fixes(auditor: Auditor<'_>, reservation: &Reservation, rule: Rule) -> Vec<Remedy> {
     let cluster = auditor.cluster;
-    let Some(request) = auditor.request_for(held) else {
-        return Vec::from_iter(of_settings(cluster, held, rule));
+    let Some(request) = auditor.request_for(reservation) else {
+        return Vec::from_iter(of_settings(cluster, reservation, rule));
     };
     let remake = |request: &Request| {
         auditor
@@ -101,9 +108,9 @@ fn fixes(auditor: Auditor<'_>, held: &Reservation, rule: Rule) -> Vec<Remedy> {
             .or_else(|| auditor.remake_over_jobs(request.clone()))
     };
     let is_spelling = matches!(rule, Rule::GpuHoldByRelease | Rule::SharedGpus)
-        || (rule == Rule::TypedAndUntyped && !tres(held).contains(':'));
-    let respelled = is_spelling.then(|| remake(&request)).flatten().filter(|remade| {
-        remade
+        || (rule == Rule::TypedAndUntyped && !tres(reservation).contains(':'));
+    let respelled = is_spelling.then(|| remake(&request)).flatten().filter(|planned| {
+        planned
             .placed
             .placements
             .iter()
@@ -114,14 +121,14 @@ fn fixes(auditor: Auditor<'_>, held: &Reservation, rule: Rule) -> Vec<Remedy> {
     } else {
         "naming both the type and gres/gpu"
     };
-    let respelled =
-        respelled.map(|remade| remade.called(format!("Make {} again, {how}.", held.name)));
-    let whole = respelled.is_none().then(|| auditor.made_whole(held)).flatten();
-    [respelled, of_settings(cluster, held, rule), whole].into_iter().flatten().collect()
+    let respelled = respelled
+        .map(|planned| planned.with_summary(format!("Make {} again, {how}.", reservation.name)));
+    let whole = respelled.is_none().then(|| auditor.made_whole(reservation)).flatten();
+    [respelled, of_settings(cluster, reservation, rule), whole].into_iter().flatten().collect()
 }
 
-fn of_settings(cluster: &Cluster, held: &Reservation, rule: Rule) -> Option<Remedy> {
-    let nodes = held.nodes.iter().map(|&node| &cluster.nodes[node]);
+fn of_settings(cluster: &Cluster, reservation: &Reservation, rule: Rule) -> Option<Remedy> {
+    let nodes = reservation.nodes.iter().map(|&node| &cluster.nodes[node]);
     if rule == Rule::GresLines
         && nodes.clone().all(|node| !node.wiring.lines_unknown && !node.wiring.detected)
     {
@@ -150,5 +157,5 @@ fn of_settings(cluster: &Cluster, held: &Reservation, rule: Rule) -> Option<Reme
     });
     let remedy = Remedy::new("Take FLEX off.", commands)
         .with_effect("Jobs can then use only what their reservation holds.");
-    (!remedy.commands.is_empty() && tres(held).contains(':')).then_some(remedy)
+    (!remedy.commands.is_empty() && tres(reservation).contains(':')).then_some(remedy)
 }

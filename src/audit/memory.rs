@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity, sole};
+use super::{Auditor, Finding, FindingLog, Severity, only_name};
 use crate::cluster::{Cluster, Job, JobShare, Megabytes, MemoryDefault, NodeId, Reservation, Rule};
 use crate::command::{Remedy, requeue};
 use crate::controller::{Submission, describe_jobs};
@@ -20,30 +20,40 @@ struct Need {
 
 /// A reservation on one of its nodes.
 #[derive(Clone, Copy)]
-struct Site<'a> {
+struct ReservedNode<'a> {
     cluster: &'a Cluster,
-    held: &'a Reservation,
+    reservation: &'a Reservation,
     node: NodeId,
 }
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
-    for held in auditor.working().filter(|held| !held.is_whole() && cluster.settings.tracks_memory)
+    for reservation in auditor
+        .job_reservations()
+        .filter(|reservation| !reservation.is_whole() && cluster.settings.tracks_memory)
     {
-        let sites = held.nodes.iter().map(|&node| Site { cluster, held, node }).collect_vec();
-        let budget = held.budget().or_else(|| auditor.filed(held)?.shape.memory);
+        let reserved_nodes = reservation
+            .nodes
+            .iter()
+            .map(|&node| ReservedNode { cluster, reservation, node })
+            .collect_vec();
+        let budget =
+            reservation.budget().or_else(|| auditor.request_in_file(reservation)?.shape.memory);
         let mut waiting = auditor
-            .waiting_for(held)
+            .waiting_for(reservation)
             .filter_map(|job| Submission::all(cluster, job).into_iter().next());
         let blocked = waiting.find(|job| {
-            let short = sites.iter().filter(|site| site.of_job(job, budget).is_some()).count();
-            short > 0 && sites.len() - short < job.node_range().0
+            let short = reserved_nodes
+                .iter()
+                .filter(|reserved| reserved.of_job(job, budget).is_some())
+                .count();
+            short > 0 && reserved_nodes.len() - short < job.node_range().0
         });
-        let need = |site: &Site<'_>| match budget {
-            _ if site.outsiders().next().is_none() => None,
+        let need = |reserved: &ReservedNode<'_>| match budget {
+            _ if reserved.outsiders().next().is_none() => None,
             Some(memory) => {
                 let own = Need { memory, severity: Severity::Warning, source: "its budget".into() };
-                let job = blocked.and_then(|job| site.of_job(&job, budget));
+                let job = blocked.and_then(|job| reserved.of_job(&job, budget));
                 Some(job.map_or(own, |job| Need {
                     memory,
                     source: format!("its budget, while {}", job.source),
@@ -51,33 +61,38 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
                 }))
             }
             None => blocked
-                .and_then(|job| site.of_job(&job, None))
-                .or_else(|| site.by_default(auditor.was_planned(held))),
+                .and_then(|job| reserved.of_job(&job, None))
+                .or_else(|| reserved.by_default(auditor.was_planned(reservation))),
         };
-        let short = sites
+        let short = reserved_nodes
             .iter()
-            .filter_map(|site| Some((*site, need(site).filter(|need| need.memory > site.left())?)))
+            .filter_map(|reserved| {
+                Some((*reserved, need(reserved).filter(|need| need.memory > reserved.left())?))
+            })
             .collect_vec();
         let Some(severity) = short.iter().map(|(_, need)| need.severity).min() else { continue };
-        let nodes = cluster.nodes.hostlist(short.iter().map(|(site, _)| site.node));
+        let nodes = cluster.nodes.hostlist(short.iter().map(|(reserved, _)| reserved.node));
         let message = format!(
             "Other jobs leave {} too little memory on {nodes}, since Slurm holds none for it.",
-            held.name
+            reservation.name
         );
-        let finding = Finding::new(Rule::MemoryNotHeld, severity, &held.name, message)
-            .also_about(sole(short.iter().map(|(site, _)| &cluster.nodes[site.node].name)))
-            .shown_by(short.iter().map(|(site, need)| site.evidence(need)));
-        log.add(finding, || fixes(auditor, held, &short));
+        let finding = Finding::new(Rule::MemoryNotHeld, severity, &reservation.name, message)
+            .with_names(only_name(
+                short.iter().map(|(reserved, _)| &cluster.nodes[reserved.node].name),
+            ))
+            .with_evidence(short.iter().map(|(reserved, need)| reserved.evidence(need)));
+        log.add(finding, || fixes(auditor, reservation, &short));
     }
 }
 
-impl<'a> Site<'a> {
+impl<'a> ReservedNode<'a> {
     /// Other people's jobs that are still there when it is meant to be whole.
     fn outsiders(self) -> impl Iterator<Item = (&'a Job, &'a JobShare)> {
-        let from = self.held.current(&self.cluster.clock).start.max(self.held.whole_from());
+        let from =
+            self.reservation.current(&self.cluster.clock).start.max(self.reservation.whole_from());
         self.cluster
             .jobs_on(self.node)
-            .filter(move |(job, _)| !job.runs_in(&self.held.name) && job.end > from)
+            .filter(move |(job, _)| !job.runs_in(&self.reservation.name) && job.end > from)
     }
 
     fn usable(self) -> Megabytes {
@@ -89,7 +104,7 @@ impl<'a> Site<'a> {
     }
 
     fn cpus(self) -> usize {
-        possible_holdings(self.cluster, self.held, self.node)[0].cores.len()
+        possible_holdings(self.cluster, self.reservation, self.node)[0].cores.len()
             * self.cluster.nodes[self.node].cpus_per_core()
     }
 
@@ -99,7 +114,7 @@ impl<'a> Site<'a> {
         let inside = self
             .cluster
             .jobs_on(self.node)
-            .filter(|(job, _)| job.runs_in(&self.held.name))
+            .filter(|(job, _)| job.runs_in(&self.reservation.name))
             .map(|(_, share)| share);
         let busy = inside.clone().map(|share| share.cores.len()).sum::<usize>()
             * self.cluster.nodes[self.node].cpus_per_core();
@@ -118,25 +133,27 @@ impl<'a> Site<'a> {
     /// What a job on all of its cores gets if it asks for nothing.
     fn by_default(self, was_planned: bool) -> Option<Need> {
         let cluster = self.cluster;
-        let held = self.held;
-        let home = held
+        let reservation = self.reservation;
+        let partition = reservation
             .partition
             .as_deref()
             .and_then(|name| cluster.partition(name))
             .or(cluster.default_partition());
-        let memory =
-            match home.and_then(|home| home.defaults.memory).or(cluster.settings.defaults.memory) {
-                Some(MemoryDefault::PerCpu(each)) => each.times(self.cpus()),
-                Some(MemoryDefault::PerNode(all)) => all,
-                None => Megabytes(0),
-            };
+        let memory = match partition
+            .and_then(|partition| partition.defaults.memory)
+            .or(cluster.settings.defaults.memory)
+        {
+            Some(MemoryDefault::PerCpu(each)) => each.times(self.cpus()),
+            Some(MemoryDefault::PerNode(all)) => all,
+            None => Megabytes(0),
+        };
         let (memory, source) = match memory {
             _ if memory.0 > 0 && memory <= self.usable() => (memory, "the default for its cores"),
             _ => (Megabytes(1), "the least for any job"),
         };
         // A plan without `memory` is made beside whatever runs, knowingly.
         let was_known =
-            was_planned && self.outsiders().all(|(job, _)| job.start <= held.schedule.start);
+            was_planned && self.outsiders().all(|(job, _)| job.start <= reservation.schedule.start);
         Some(Need {
             memory,
             severity: if was_known { Severity::Info } else { Severity::Warning },
@@ -170,27 +187,31 @@ impl<'a> Site<'a> {
     }
 }
 
-fn fixes(auditor: Auditor<'_>, held: &Reservation, short: &[(Site<'_>, Need)]) -> Vec<Remedy> {
-    let nodes = short.iter().map(|(site, _)| site.node).collect();
+fn fixes(
+    auditor: Auditor<'_>,
+    reservation: &Reservation,
+    short: &[(ReservedNode<'_>, Need)],
+) -> Vec<Remedy> {
+    let nodes = short.iter().map(|(reserved, _)| reserved.node).collect();
     let most = short.iter().map(|(_, need)| need.memory).max();
-    let request = auditor.widened(held, &nodes).map(|mut request| {
+    let request = auditor.with_other_nodes(reservation, &nodes).map(|mut request| {
         request.shape.memory = most;
         request
     });
-    let moved = request.and_then(|request| auditor.moved_off(held, request, &nodes));
+    let moved = request.and_then(|request| auditor.moved_off(reservation, request, &nodes));
     let evicted = requeue(
         &short
             .iter()
-            .flat_map(|(site, need)| site.evicted(need))
+            .flat_map(|(reserved, need)| reserved.evicted(need))
             .unique_by(|job| job.id)
             .collect_vec(),
     );
-    let budgets = short.iter().map(|(site, need)| Budget {
-        name: &held.name,
-        node: site.node,
+    let budgets = short.iter().map(|(reserved, need)| Budget {
+        name: &reservation.name,
+        node: reserved.node,
         memory: need.memory,
-        schedule: held.schedule,
-        partition: held.partition.as_deref(),
+        schedule: reservation.schedule,
+        partition: reservation.partition.as_deref(),
     });
     let protections = protect::of_budgets(auditor.cluster, auditor.pending, budgets)
         .into_iter()

@@ -100,12 +100,12 @@ impl Finding {
         }
     }
 
-    fn also_about(mut self, names: impl IntoIterator<Item = impl ToString>) -> Self {
+    fn with_names(mut self, names: impl IntoIterator<Item = impl ToString>) -> Self {
         self.names.extend(names.into_iter().map(|name| name.to_string()));
         self
     }
 
-    fn shown_by(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
+    fn with_evidence(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
         self.evidence.extend(evidence);
         self
     }
@@ -170,12 +170,12 @@ pub(crate) struct Auditor<'a> {
 
 /// Takes findings from the checks. Fixes can need the planner, so they are worked out only for
 /// those that are shown.
-struct Log<'a> {
+struct FindingLog<'a> {
     auditor: Auditor<'a>,
     audit: Audit,
 }
 
-impl Log<'_> {
+impl FindingLog<'_> {
     fn add(&mut self, finding: Finding, fixes: impl FnOnce() -> Vec<Remedy>) {
         if self.auditor.silences.iter().any(|silence| silence.covers(&finding)) {
             self.audit.silenced += 1;
@@ -194,7 +194,7 @@ impl<'a> Auditor<'a> {
             is_complete: self.sees_all(),
             warnings: Vec::new(),
         };
-        let mut log = Log { auditor: self, audit };
+        let mut log = FindingLog { auditor: self, audit };
         let checks = [
             remains::check,
             queue::check,
@@ -235,43 +235,51 @@ impl<'a> Auditor<'a> {
     }
 
     /// The reservations that are there to run jobs in, which maintenance and placeholders are not.
-    fn working(self) -> impl Iterator<Item = &'a Reservation> {
-        let is_for_jobs =
-            |held: &&Reservation| !held.has(Flag::Maintenance) && !held.is_placeholder();
-        self.cluster.reservations.iter().filter(is_for_jobs).filter(|held| !held.nodes.is_empty())
+    fn job_reservations(self) -> impl Iterator<Item = &'a Reservation> {
+        let is_for_jobs = |reservation: &&Reservation| {
+            !reservation.has(Flag::Maintenance) && !reservation.is_placeholder()
+        };
+        self.cluster
+            .reservations
+            .iter()
+            .filter(is_for_jobs)
+            .filter(|reservation| !reservation.nodes.is_empty())
     }
 
     /// Where there is no comment to say so, the request file or scarve's own end for `permanent`
     /// has to.
-    fn was_planned(self, held: &Reservation) -> bool {
-        let looks_planned = || self.filed(held).is_some() || held.schedule.end == Time::PERMANENT;
-        held.comment.is_some() || (!self.cluster.release.has_comments() && looks_planned())
+    fn was_planned(self, reservation: &Reservation) -> bool {
+        let looks_planned = || {
+            self.request_in_file(reservation).is_some()
+                || reservation.schedule.end == Time::PERMANENT
+        };
+        reservation.comment.is_some() || (!self.cluster.release.has_comments() && looks_planned())
     }
 
-    fn is_active(self, held: &Reservation) -> bool {
-        held.schedule.covers(self.cluster.now(), &self.cluster.clock)
+    fn is_active(self, reservation: &Reservation) -> bool {
+        reservation.schedule.covers(self.cluster.now(), &self.cluster.clock)
     }
 
     /// The pending jobs that name the reservation, and that nobody holds back.
-    fn waiting_for(self, held: &'a Reservation) -> impl Iterator<Item = &'a JobLine> {
-        self.pending.iter().filter(|job| job.names(&held.name) && !job.is_held())
+    fn waiting_for(self, reservation: &'a Reservation) -> impl Iterator<Item = &'a JobLine> {
+        self.pending.iter().filter(|job| job.names(&reservation.name) && !job.is_held())
     }
 
     /// `gw has n[1-2], permanent.`
-    fn describe(self, held: &Reservation) -> String {
+    fn describe(self, reservation: &Reservation) -> String {
         let cluster = self.cluster;
-        let part = if held.is_whole() { "" } else { "part of " };
-        let when = cluster.clock.say_schedule(&held.current(&cluster.clock));
+        let part = if reservation.is_whole() { "" } else { "part of " };
+        let when = cluster.clock.say_schedule(&reservation.current(&cluster.clock));
         format!(
             "{} has {part}{}, {when}.",
-            held.name,
-            cluster.nodes.hostlist(held.nodes.iter().copied())
+            reservation.name,
+            cluster.nodes.hostlist(reservation.nodes.iter().copied())
         )
     }
 }
 
 /// The name, if there is just one. Silencing one of several must not silence the rest.
-fn sole<T: PartialEq>(names: impl IntoIterator<Item = T>) -> Option<T> {
+fn only_name<T: PartialEq>(names: impl IntoIterator<Item = T>) -> Option<T> {
     let mut names = names.into_iter();
     names.next().filter(|first| names.all(|other| other == *first))
 }

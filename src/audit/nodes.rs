@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity, sole};
+use super::{Auditor, Finding, FindingLog, Severity, only_name};
 use crate::cluster::{Cluster, Flag, IdSet, Node, NodeId, Rule};
 use crate::command::{Command, Remedy, pair, quote, word};
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let is_being_mended = |node: NodeId| {
         cluster
@@ -14,8 +14,10 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             .any(|other| other.has(Flag::Maintenance) && auditor.is_active(other))
     };
     // Root's reservation on a drained node is how a site fences it.
-    for held in auditor.working().filter(|held| !held.access.is_root_only()) {
-        let lost = held
+    for reservation in
+        auditor.job_reservations().filter(|reservation| !reservation.access.is_root_only())
+    {
+        let lost = reservation
             .nodes
             .iter()
             .copied()
@@ -24,18 +26,19 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         if lost.is_empty() {
             continue;
         }
-        let severity = if auditor.is_active(held) { Severity::Error } else { Severity::Warning };
+        let severity =
+            if auditor.is_active(reservation) { Severity::Error } else { Severity::Warning };
         let message = format!(
             "{} cannot run jobs on {}, being drained or down.",
-            held.name,
+            reservation.name,
             cluster.nodes.hostlist(lost.iter())
         );
-        let finding = Finding::new(Rule::NodeState, severity, &held.name, message)
-            .also_about(sole(lost.iter().map(|node| &cluster.nodes[node].name)))
-            .shown_by([auditor.describe(held)])
-            .shown_by(states(cluster, &lost));
+        let finding = Finding::new(Rule::NodeState, severity, &reservation.name, message)
+            .with_names(only_name(lost.iter().map(|node| &cluster.nodes[node].name)))
+            .with_evidence([auditor.describe(reservation)])
+            .with_evidence(states(cluster, &lost));
         log.add(finding, || {
-            auditor.moved(held, &lost).into_iter().chain([resume(cluster, &lost)]).collect()
+            auditor.moved(reservation, &lost).into_iter().chain([resume(cluster, &lost)]).collect()
         });
     }
     for node in cluster.nodes.iter().filter(|node| node.outside_topology && node.available) {
@@ -47,7 +50,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         let evidence =
             format!("Its state is {}, and `scontrol show topology` does not list it.", node.state);
         let finding = Finding::new(Rule::NodeOutsideTopology, severity, &node.name, message)
-            .shown_by([evidence]);
+            .with_evidence([evidence]);
         log.add(finding, || Vec::from_iter(attach(cluster, node)));
     }
 }

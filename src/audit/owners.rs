@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity};
+use super::{Auditor, Finding, FindingLog, Severity};
 use crate::cluster::{Cluster, Flag, GpuType, IdSet, NodeId, Reservation, Rule, Warning};
 use crate::command::{Remedy, pair};
 use crate::controller::Submission;
@@ -12,33 +12,36 @@ use crate::plan::existing::possible_holdings;
 use crate::request::{Affinity, Gpus, Shape};
 use crate::wording::listed;
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     // The jobs of these are not kept to the reservation's nodes, or there are none.
-    let is_loose = |held: &Reservation| {
-        [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat].iter().any(|&flag| held.has(flag))
+    let is_loose = |reservation: &Reservation| {
+        [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat].iter().any(|&flag| reservation.has(flag))
     };
     // What the state lacks is mostly the same for every reservation, and is said once.
     let mut unknown = IndexMap::<Warning, Vec<&str>>::new();
-    for held in auditor.working().filter(|held| !is_loose(held) && !held.access.is_root_only()) {
-        let (shape, kind) = shape_of(cluster, held);
-        let nodes = held.nodes.iter().copied().collect::<IdSet<_>>();
-        let when = held.current(&cluster.clock);
+    for reservation in auditor
+        .job_reservations()
+        .filter(|reservation| !is_loose(reservation) && !reservation.access.is_root_only())
+    {
+        let (shape, kind) = shape_of(cluster, reservation);
+        let nodes = reservation.nodes.iter().copied().collect::<IdSet<_>>();
+        let when = reservation.current(&cluster.clock);
         let owner = Owner {
             cluster,
-            reservation: &held.name,
-            access: &held.access,
+            reservation: &reservation.name,
+            access: &reservation.access,
             shape: &shape,
             node_count: nodes.len(),
             partition: None,
         };
         // What running jobs do to it is for other checks to find.
         let home = |owner: Owner<'_>| owner.home(&nodes, kind.as_ref(), &when, when.end);
-        let own = held.partition.as_deref().filter(|name| cluster.partition(name).is_some());
+        let own = reservation.partition.as_deref().filter(|name| cluster.partition(name).is_some());
         let finding = |severity: Severity, cause: &Warning, what: &str| {
             let rule = if super::RULES.contains(&cause.rule) { cause.rule } else { Rule::JobShape };
-            Finding::new(rule, severity, &held.name, format!("{what}: {}", cause.message))
-                .shown_by([auditor.describe(held)])
+            Finding::new(rule, severity, &reservation.name, format!("{what}: {}", cause.message))
+                .with_evidence([auditor.describe(reservation)])
         };
         match (home(owner), own.map(|name| home(Owner { partition: Some(name), ..owner }))) {
             _ if owner.is_exempt() => {}
@@ -54,33 +57,37 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
                 let (severity, what) = match one_core.closed_among(&nodes) == nodes {
                     true => (
                         Severity::Error,
-                        format!("The owner cannot count on any job running in {}", held.name),
+                        format!(
+                            "The owner cannot count on any job running in {}",
+                            reservation.name
+                        ),
                     ),
                     false => (
                         Severity::Warning,
-                        format!("No one job of the owner can use all of {}", held.name),
+                        format!("No one job of the owner can use all of {}", reservation.name),
                     ),
                 };
                 let others = bars[1..].iter().map(|bar| format!("Also, {}", bar.message));
-                log.add(finding(severity, &bars[0], &what).shown_by(others), || {
-                    elsewhere(auditor, held, &nodes)
+                log.add(finding(severity, &bars[0], &what).with_evidence(others), || {
+                    elsewhere(auditor, reservation, &nodes)
                 });
             }
             (Ok(best), Some(Err(bars))) => {
                 let what = format!(
                     "The owner's jobs go to the partition of {}, where they cannot use it",
-                    held.name
+                    reservation.name
                 );
                 log.add(finding(Severity::Warning, &bars[0], &what), || {
-                    vec![move_to(held, &best.partition)]
+                    vec![move_to(reservation, &best.partition)]
                 });
             }
             (Ok(best), own) => {
                 let home = own.and_then(Result::ok).unwrap_or(best);
-                let refused = refused_job(auditor, held);
+                let refused = refused_job(auditor, reservation);
                 if let Some((job, cause)) = &refused {
-                    let what = format!("Job {job} waits for {}, and can never start", held.name);
-                    log.add(finding(Severity::Warning, cause, &what).also_about([job]), Vec::new);
+                    let what =
+                        format!("Job {job} waits for {}, and can never start", reservation.name);
+                    log.add(finding(Severity::Warning, cause, &what).with_names([job]), Vec::new);
                 }
                 for doubt in home
                     .doubts
@@ -88,7 +95,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
                     .filter(|doubt| refused.is_none() && doubt.rule != Rule::NotModelled)
                 {
                     if doubt.rule == Rule::AccessUnknown {
-                        unknown.entry(doubt.clone()).or_default().push(&held.name);
+                        unknown.entry(doubt.clone()).or_default().push(&reservation.name);
                         continue;
                     }
                     let severity = if doubt.rule == Rule::PartitionAccess {
@@ -100,7 +107,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
                         finding(
                             severity,
                             doubt,
-                            &format!("The owner's job may not start in {}", held.name),
+                            &format!("The owner's job may not start in {}", reservation.name),
                         ),
                         Vec::new,
                     );
@@ -112,25 +119,25 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         let message =
             format!("The owner's job may not start in {}: {}", listed(&names), doubt.message);
         let finding = Finding::new(doubt.rule, Severity::Info, names[0], message);
-        log.add(finding.also_about(names[1..].iter().copied()), Vec::new);
+        log.add(finding.with_names(names[1..].iter().copied()), Vec::new);
     }
 }
 
 /// What it holds on the smallest of its nodes.
-fn shape_of(cluster: &Cluster, held: &Reservation) -> (Shape, Option<GpuType>) {
-    let shares = held
+fn shape_of(cluster: &Cluster, reservation: &Reservation) -> (Shape, Option<GpuType>) {
+    let shares = reservation
         .nodes
         .iter()
-        .map(|&node| (node, possible_holdings(cluster, held, node)[0]))
+        .map(|&node| (node, possible_holdings(cluster, reservation, node)[0]))
         .collect_vec();
     let whole = Shape {
         whole_node: true,
         cores: 0,
         gpus: None,
-        memory: held.budget(),
+        memory: reservation.budget(),
         affinity: Affinity::default(),
     };
-    if held.is_whole() {
+    if reservation.is_whole() {
         return (whole, None);
     }
     let cores = shares.iter().map(|(_, share)| share.cores.len()).min().unwrap_or(0);
@@ -144,8 +151,8 @@ fn shape_of(cluster: &Cluster, held: &Reservation) -> (Shape, Option<GpuType>) {
 }
 
 /// The first pending job of the reservation that none of its partitions admits, and why.
-fn refused_job(auditor: Auditor<'_>, held: &Reservation) -> Option<(String, Warning)> {
-    auditor.waiting_for(held).find_map(|job| {
+fn refused_job(auditor: Auditor<'_>, reservation: &Reservation) -> Option<(String, Warning)> {
+    auditor.waiting_for(reservation).find_map(|job| {
         let is_about_access =
             |cause: &Warning| matches!(cause.rule, Rule::PartitionAccess | Rule::AccountingLimits);
         let bar = |one: &Submission<'_>| {
@@ -157,21 +164,25 @@ fn refused_job(auditor: Auditor<'_>, held: &Reservation) -> Option<(String, Warn
     })
 }
 
-fn move_to(held: &Reservation, partition: &str) -> Remedy {
+fn move_to(reservation: &Reservation, partition: &str) -> Remedy {
     let update = format!(
         "scontrol update {} {} Flags=IGNORE_JOBS",
-        pair("ReservationName", &held.name),
+        pair("ReservationName", &reservation.name),
         pair("Partition", partition)
     );
-    Remedy::new(format!("Give {} the partition {partition}.", held.name), [update])
+    Remedy::new(format!("Give {} the partition {partition}.", reservation.name), [update])
         .with_effect("Jobs that are already pending keep their partition.")
 }
 
-fn elsewhere(auditor: Auditor<'_>, held: &Reservation, nodes: &IdSet<NodeId>) -> Vec<Remedy> {
+fn elsewhere(
+    auditor: Auditor<'_>,
+    reservation: &Reservation,
+    nodes: &IdSet<NodeId>,
+) -> Vec<Remedy> {
     let anywhere = auditor
-        .widened(held, nodes)
+        .with_other_nodes(reservation, nodes)
         .map(|request| crate::request::Request { partition: None, ..request });
-    let moved =
-        anywhere.and_then(|request| auditor.moved_as(held, request, crate::replace::Keep::Nothing));
-    moved.into_iter().chain(auditor.made_whole(held)).collect()
+    let moved = anywhere
+        .and_then(|request| auditor.moved_as(reservation, request, crate::replace::Keep::Nothing));
+    moved.into_iter().chain(auditor.made_whole(reservation)).collect()
 }

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity, nodes};
+use super::{Auditor, Finding, FindingLog, Severity, nodes};
 use crate::cluster::{Cluster, IdSet, NodeId, Rule, Warning};
 use crate::command::{Constraint, JobLine, Origin, Per, Remedy, pair};
 use crate::controller::Submission;
 use crate::explain::{self, Explanation};
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     exclusive_jobs(auditor, log);
     features_of_jobs(auditor, log);
     features_of_reservations(auditor, log);
@@ -38,10 +38,10 @@ fn never_starts(rule: Rule, severity: Severity, job: &JobLine, why: &str) -> Fin
     let reason =
         if let Origin::Queue { reason, .. } = &job.origin { reason.as_ref() } else { None };
     Finding::new(rule, severity, id, format!("Job {id} ({user}) {why}."))
-        .shown_by(reason.map(|reason| format!("The queue gives the reason {reason}.")))
+        .with_evidence(reason.map(|reason| format!("The queue gives the reason {reason}.")))
 }
 
-fn exclusive_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
+fn exclusive_jobs(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let rule = Rule::ExclusiveMultipliesMemory;
     let is_multiplied = |one: &Submission<'_>| {
@@ -73,7 +73,7 @@ fn exclusive_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
                 job,
                 "can never start, since --exclusive multiplies its memory",
             );
-            log.add(finding.shown_by([format!("Here {}", cause.message)]), || {
+            log.add(finding.with_evidence([format!("Here {}", cause.message)]), || {
                 explained_fixes(auditor, job)
             });
         }
@@ -97,7 +97,7 @@ fn absent(cluster: &Cluster, constraint: &Constraint) -> Option<String> {
     (!names.is_empty() && having(cluster, constraint).is_empty()).then_some(names)
 }
 
-fn features_of_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
+fn features_of_jobs(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let mut known = HashMap::new();
     for (job, wanted) in
@@ -115,9 +115,9 @@ fn features_of_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
             _ => continue,
         };
         let finding = never_starts(Rule::AbsentFeature, Severity::Warning, job, &why)
-            .also_about(wanted.names())
-            .shown_by([format!("It asks for Features={wanted}.")])
-            .shown_by(unusable.iter().flat_map(|nodes| nodes::states(cluster, nodes)));
+            .with_names(wanted.names())
+            .with_evidence([format!("It asks for Features={wanted}.")])
+            .with_evidence(unusable.iter().flat_map(|nodes| nodes::states(cluster, nodes)));
         log.add(finding, || {
             let update = format!(
                 "scontrol update {} Features=",
@@ -134,12 +134,11 @@ fn features_of_jobs(auditor: Auditor<'_>, log: &mut Log<'_>) {
     }
 }
 
-fn features_of_reservations(auditor: Auditor<'_>, log: &mut Log<'_>) {
+fn features_of_reservations(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
-    let existing = cluster
-        .reservations
-        .iter()
-        .filter_map(|held| Some((&held.name, held.trimmings.features.clone()?, false)));
+    let existing = cluster.reservations.iter().filter_map(|reservation| {
+        Some((&reservation.name, reservation.trimmings.features.clone()?, false))
+    });
     let filed = auditor
         .batch
         .iter()
@@ -155,10 +154,11 @@ fn features_of_reservations(auditor: Auditor<'_>, log: &mut Log<'_>) {
             name,
             format!("{name} asks for the feature {names}, which no node has."),
         )
-        .also_about(wanted.names())
-        .shown_by([format!("{whose} has the features {wanted}.")]);
+        .with_names(wanted.names())
+        .with_evidence([format!("{whose} has the features {wanted}.")]);
         log.add(finding, || {
-            let own = cluster.reservation(name).into_iter().flat_map(|held| &held.nodes);
+            let own =
+                cluster.reservation(name).into_iter().flat_map(|reservation| &reservation.nodes);
             let alike = own.copied().into_group_map_by(|&node| {
                 (&cluster.nodes[node].features, &cluster.nodes[node].active_features)
             });

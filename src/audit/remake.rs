@@ -16,18 +16,18 @@ use crate::request::{Affinity, Batch, Length, Objective, Request};
 /// One hard fix must leave time for the others.
 const SHARE_FOR_ONE_FIX: f64 = 0.3;
 
-pub(super) struct Remade {
+pub(super) struct PlannedFix {
     pub placed: Placed,
     /// With no summary yet.
     pub remedy: Remedy,
 }
 
-impl Remade {
+impl PlannedFix {
     pub fn nodes(&self) -> IdSet<NodeId> {
         self.placed.placements.iter().map(|made| made.node).collect()
     }
 
-    pub fn called(self, summary: impl Into<String>) -> Remedy {
+    pub fn with_summary(self, summary: impl Into<String>) -> Remedy {
         Remedy { summary: summary.into(), ..self.remedy }
     }
 
@@ -45,23 +45,23 @@ impl Remade {
 }
 
 impl Auditor<'_> {
-    pub(super) fn replan(self, batch: &Batch, keep: Keep) -> Option<Remade> {
+    pub(super) fn replan(self, batch: &Batch, keep: Keep) -> Option<PlannedFix> {
         self.replan_with(batch, keep, false)
     }
 
     /// Made again over other people's jobs, which keep their part until they end.
-    pub(super) fn remake_over_jobs(self, request: Request) -> Option<Remade> {
+    pub(super) fn remake_over_jobs(self, request: Request) -> Option<PlannedFix> {
         let batch = Batch { objectives: Objective::DEFAULT.to_vec(), requests: vec![request] };
-        let mut remade =
-            self.replan_with(&batch, Keep::Nothing, true).filter(Remade::keeps_its_jobs)?;
-        remade
+        let mut planned =
+            self.replan_with(&batch, Keep::Nothing, true).filter(PlannedFix::keeps_its_jobs)?;
+        planned
             .remedy
             .side_effects
             .push("Running jobs keep their part of it until they end.".into());
-        Some(remade)
+        Some(planned)
     }
 
-    fn replan_with(self, batch: &Batch, keep: Keep, pull_forward: bool) -> Option<Remade> {
+    fn replan_with(self, batch: &Batch, keep: Keep, pull_forward: bool) -> Option<PlannedFix> {
         if self.deadline.has_passed() {
             return None;
         }
@@ -83,51 +83,57 @@ impl Auditor<'_> {
         let side_effects =
             gaps.map(|gap| format!("Beware: {}", gap.message)).chain(notes).collect();
         let remedy = Remedy { commands, side_effects, procedure, ..Remedy::default() };
-        (!remedy.commands.is_empty()).then_some(Remade { placed, remedy })
+        (!remedy.commands.is_empty()).then_some(PlannedFix { placed, remedy })
     }
 
     /// The request that the reservation meets, with the affinity of the request file, which the
     /// state does not show.
-    pub(super) fn request_for(self, held: &Reservation) -> Option<Request> {
-        let mut plain = held.clone();
+    pub(super) fn request_for(self, reservation: &Reservation) -> Option<Request> {
+        let mut plain = reservation.clone();
         plain.flags.remove(&Flag::Overlap);
         let mut request = export::request_of(self.cluster, &plain).ok()?;
         // Made again for its last weeks, it would no longer look like one that was meant to last.
-        if is_infinite(held) && held.schedule.end.since(self.cluster.now()) < LASTING {
+        if is_infinite(reservation) && reservation.schedule.end.since(self.cluster.now()) < LASTING
+        {
             request.length = Length::Permanent;
         }
-        if let Some(filed) = self.filed(held) {
+        if let Some(filed) = self.request_in_file(reservation) {
             request.shape.affinity = filed.shape.affinity;
             request.apart_from.clone_from(&filed.apart_from);
         }
         Some(request)
     }
 
-    pub(super) fn filed(&self, held: &Reservation) -> Option<&Request> {
-        self.batch?.requests.iter().find(|request| request.name == held.final_name())
+    pub(super) fn request_in_file(&self, reservation: &Reservation) -> Option<&Request> {
+        self.batch?.requests.iter().find(|request| request.name == reservation.final_name())
     }
 
     /// `None` unless that leaves the reservation's own jobs in it.
-    pub(super) fn remake(self, request: Request, keep: Keep) -> Option<Remade> {
+    pub(super) fn remake(self, request: Request, keep: Keep) -> Option<PlannedFix> {
         let batch = Batch { objectives: Objective::DEFAULT.to_vec(), requests: vec![request] };
         self.replan(&batch, keep)
-            .filter(Remade::keeps_its_jobs)
-            .filter(Remade::is_whole_from_its_start)
+            .filter(PlannedFix::keeps_its_jobs)
+            .filter(PlannedFix::is_whole_from_its_start)
     }
 
     /// The request, free to take other nodes that are as good as the `troubled` ones.
-    pub(super) fn widened(self, held: &Reservation, troubled: &IdSet<NodeId>) -> Option<Request> {
+    pub(super) fn with_other_nodes(
+        self,
+        reservation: &Reservation,
+        troubled: &IdSet<NodeId>,
+    ) -> Option<Request> {
         let cluster = self.cluster;
-        let request = self.request_for(held)?;
-        let features = held.trimmings.features.as_deref().and_then(Constraint::parse);
+        let request = self.request_for(reservation)?;
+        let features = reservation.trimmings.features.as_deref().and_then(Constraint::parse);
         let mut nodes = IdSet::default();
         cluster
             .partitions
             .iter()
-            .filter(|home| home.nodes.meets(troubled))
-            .for_each(|home| nodes.add(&home.nodes));
-        if let Some(filed) =
-            self.filed(held).filter(|filed| filed.node_count.is_some() || filed.nodes.is_none())
+            .filter(|partition| partition.nodes.meets(troubled))
+            .for_each(|partition| nodes.add(&partition.nodes));
+        if let Some(filed) = self
+            .request_in_file(reservation)
+            .filter(|filed| filed.node_count.is_some() || filed.nodes.is_none())
         {
             nodes = nodes.within(&filed.allowed_nodes(cluster));
         }
@@ -139,64 +145,73 @@ impl Auditor<'_> {
             let node = &cluster.nodes[id];
             features.iter().all(|wanted| wanted.is_met_by(&node.features))
                 && !node.outside_topology
-                && (!held.is_whole()
+                && (!reservation.is_whole()
                     || kinds.iter().all(|&old| is_as_good(node, &cluster.nodes[old])))
         });
-        held.nodes.iter().for_each(|&node| nodes.insert(node));
-        Some(Request { nodes: Some(nodes), node_count: Some(held.nodes.len()), ..request })
+        reservation.nodes.iter().for_each(|&node| nodes.insert(node));
+        Some(Request { nodes: Some(nodes), node_count: Some(reservation.nodes.len()), ..request })
     }
 
     /// Gets the reservation off what it holds of the `troubled` nodes. Part of a node can give way
     /// to another part.
-    pub(super) fn moved(self, held: &Reservation, troubled: &IdSet<NodeId>) -> Option<Remedy> {
-        let request = self.widened(held, troubled)?;
-        if held.is_whole() {
-            self.moved_off(held, request, troubled)
+    pub(super) fn moved(
+        self,
+        reservation: &Reservation,
+        troubled: &IdSet<NodeId>,
+    ) -> Option<Remedy> {
+        let request = self.with_other_nodes(reservation, troubled)?;
+        if reservation.is_whole() {
+            self.moved_off(reservation, request, troubled)
         } else {
-            self.moved_as(held, request, Keep::Nodes)
+            self.moved_as(reservation, request, Keep::Nodes)
         }
     }
 
     pub(super) fn moved_off(
         self,
-        held: &Reservation,
+        reservation: &Reservation,
         request: Request,
         troubled: &IdSet<NodeId>,
     ) -> Option<Remedy> {
         let request =
             Request { nodes: request.nodes.map(|nodes| nodes.without(troubled)), ..request };
-        let has_enough = request.allowed_nodes(self.cluster).len() >= held.nodes.len();
-        has_enough.then(|| self.moved_as(held, request, Keep::Most))?
+        let has_enough = request.allowed_nodes(self.cluster).len() >= reservation.nodes.len();
+        has_enough.then(|| self.moved_as(reservation, request, Keep::Most))?
     }
 
     /// Whole nodes hold on any site and release.
-    pub(super) fn made_whole(self, held: &Reservation) -> Option<Remedy> {
-        let mut whole = self.request_for(held).filter(|_| !held.is_whole())?;
+    pub(super) fn made_whole(self, reservation: &Reservation) -> Option<Remedy> {
+        let mut whole = self.request_for(reservation).filter(|_| !reservation.is_whole())?;
         (whole.shape.whole_node, whole.shape.affinity) = (true, Affinity::default());
-        let remade =
+        let planned =
             self.remake(whole.clone(), Keep::Nodes).or_else(|| self.remake_over_jobs(whole))?;
-        let remedy = remade
-            .called(format!("Give {} its nodes whole, which holds on any release.", held.name));
+        let remedy = planned.with_summary(format!(
+            "Give {} its nodes whole, which holds on any release.",
+            reservation.name
+        ));
         Some(remedy.with_effect("Nobody else can use the rest of them."))
     }
 
     pub(super) fn moved_as(
         self,
-        held: &Reservation,
+        reservation: &Reservation,
         request: Request,
         keep: Keep,
     ) -> Option<Remedy> {
         let cluster = self.cluster;
-        let remade = self.remake(request, keep)?;
-        let old = held.nodes.iter().copied().collect::<IdSet<_>>();
-        let new = remade.nodes();
+        let planned = self.remake(request, keep)?;
+        let old = reservation.nodes.iter().copied().collect::<IdSet<_>>();
+        let new = planned.nodes();
         let [lost, gained] = [old.without(&new), new.without(&old)]
             .map(|nodes| cluster.nodes.hostlist(nodes.iter()));
-        let mut remedy = remade.called(match gained.is_empty() {
-            true => format!("Make {} again, on another part of the same nodes.", held.name),
-            false => format!("Give {} {gained} in place of {lost}.", held.name),
+        let mut remedy = planned.with_summary(match gained.is_empty() {
+            true => format!("Make {} again, on another part of the same nodes.", reservation.name),
+            false => format!("Give {} {gained} in place of {lost}.", reservation.name),
         });
-        if self.filed(held).is_some_and(|filed| !new.is_subset(&filed.allowed_nodes(cluster))) {
+        if self
+            .request_in_file(reservation)
+            .is_some_and(|filed| !new.is_subset(&filed.allowed_nodes(cluster)))
+        {
             remedy.side_effects.push(format!("Its request needs to allow {gained} too."));
         }
         Some(remedy)

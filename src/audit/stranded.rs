@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity};
+use super::{Auditor, Finding, FindingLog, Severity};
 use crate::cluster::{Cluster, CoreSet, GpuSet, Holding, IdSet, Job, NodeId, Reservation, Rule};
 use crate::command::{Remedy, requeue};
 use crate::controller::describe_jobs;
@@ -23,7 +23,7 @@ struct Stranding<'a> {
     by_cpu_jobs_alone: bool,
 }
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let waiting = auditor
         .pending
@@ -41,9 +41,9 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
             job.partitions
                 .iter()
                 .filter_map(|name| cluster.partition(name))
-                .any(|home| home.nodes.contains(found.node))
+                .any(|partition| partition.nodes.contains(found.node))
         });
-        let names = found.reservations.iter().map(|held| &held.name);
+        let names = found.reservations.iter().map(|reservation| &reservation.name);
         let holders = [
             (!found.reservations.is_empty())
                 .then(|| format!("Reserved there: {}.", listed(names.clone()))),
@@ -63,12 +63,12 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         );
         let severity = found.severity(auditor, waiter.is_some_and(|job| job.enforces_binding));
         let finding = Finding::new(Rule::StrandedGpus, severity, &node.name, message)
-            .also_about(names)
-            .shown_by([format!(
+            .with_names(names)
+            .with_evidence([format!(
                 "GPUs {} are free, and all of cores {} are taken.",
                 found.gpus, found.cores
             )])
-            .shown_by(holders.into_iter().flatten());
+            .with_evidence(holders.into_iter().flatten());
         log.add(finding, || found.fixes(auditor));
     }
 }
@@ -77,7 +77,8 @@ impl<'a> Stranding<'a> {
     fn on(auditor: Auditor<'a>, id: NodeId) -> Option<Self> {
         let cluster = auditor.cluster;
         let node = &auditor.cluster.nodes[id];
-        let is_whole = |held: &Reservation| held.is_whole() && auditor.is_active(held);
+        let is_whole =
+            |reservation: &Reservation| reservation.is_whole() && auditor.is_active(reservation);
         if node.gpus.is_empty()
             || !node.available
             || node.unlisted_use
@@ -88,7 +89,7 @@ impl<'a> Stranding<'a> {
         let active = cluster
             .reservations_on(id)
             .enumerate()
-            .filter(|(_, held)| auditor.is_active(held))
+            .filter(|(_, reservation)| auditor.is_active(reservation))
             .collect_vec();
         let busy = cluster.held_by_jobs(id, |job, _| !job.suspended);
         let starved_in = |possibility: &'a Vec<Holding>| {
@@ -120,7 +121,7 @@ impl<'a> Stranding<'a> {
             reservations: active
                 .iter()
                 .filter(|(at, _)| possibility[*at].cores.meets(&cores))
-                .map(|(_, held)| *held)
+                .map(|(_, reservation)| *reservation)
                 .collect(),
             cpu_jobs: cpu_jobs.map(|(job, _)| job).collect(),
             by_reservations_alone: node.stranded_gpus(&reserved.cores, &reserved.gpus) > 0,
@@ -134,9 +135,9 @@ impl<'a> Stranding<'a> {
 
     /// A plan strands GPUs only where it cannot be helped, and says so at the time.
     fn severity(&self, auditor: Auditor<'_>, holds_up_a_job: bool) -> Severity {
-        let was_planned = |held: &&Reservation| {
-            auditor.was_planned(held)
-                && self.cpu_jobs.iter().all(|job| job.start < held.schedule.start)
+        let was_planned = |reservation: &&Reservation| {
+            auditor.was_planned(reservation)
+                && self.cpu_jobs.iter().all(|job| job.start < reservation.schedule.start)
         };
         let is_expected = match self.cpu_jobs.is_empty() {
             true => !self.by_reservations_alone || self.reservations.iter().all(was_planned),
@@ -154,7 +155,8 @@ impl<'a> Stranding<'a> {
             .reservations
             .iter()
             .filter(|_| self.by_reservations_alone || self.cpu_jobs.is_empty());
-        let mut fixes = culprits.flat_map(|held| self.reshaped(auditor, held)).collect_vec();
+        let mut fixes =
+            culprits.flat_map(|reservation| self.reshaped(auditor, reservation)).collect_vec();
         if !self.cpu_jobs.is_empty() {
             let lasting = "To keep cores for GPU jobs, set RestrictedCoresPerGPU on the node \
                            (24.05 or later), or MaxCPUsPerSocket on the partitions of CPU jobs.";
@@ -183,30 +185,35 @@ impl<'a> Stranding<'a> {
 
     /// The same amounts picked better, or else with a core left for each stranded GPU, or else with
     /// those GPUs in it.
-    fn reshaped(&self, auditor: Auditor<'_>, held: &Reservation) -> Vec<Remedy> {
+    fn reshaped(&self, auditor: Auditor<'_>, reservation: &Reservation) -> Vec<Remedy> {
         let cluster = auditor.cluster;
-        let Some(request) = auditor.request_for(held).filter(|_| !auditor.deadline.has_passed())
+        let Some(request) =
+            auditor.request_for(reservation).filter(|_| !auditor.deadline.has_passed())
         else {
             return Vec::new();
         };
-        let others =
-            cluster.reservations.iter().filter(|other| other.name != held.name).cloned().collect();
+        let others = cluster
+            .reservations
+            .iter()
+            .filter(|other| other.name != reservation.name)
+            .cloned()
+            .collect();
         let without = cluster.rebuilt(Vec::new(), others);
         let tried = |request: Request, keep: Keep, summary: String| {
-            let remade = auditor.remake(request, keep)?;
-            let mut nodes: IdSet<NodeId> = remade.nodes();
+            let planned = auditor.remake(request, keep)?;
+            let mut nodes: IdSet<NodeId> = planned.nodes();
             nodes.insert(self.node);
             let strands = |node: NodeId| {
-                let here = remade.placed.placements.iter().filter(|made| made.node == node);
+                let here = planned.placed.placements.iter().filter(|made| made.node == node);
                 stranded_gpus(&without, node, cluster.now(), here) > 0
             };
             let helps = !nodes.iter().any(strands);
-            helps.then(|| remade.called(summary))
+            helps.then(|| planned.with_summary(summary))
         };
-        let name = &held.name;
+        let name = &reservation.name;
         let spare = self.gpus.len();
         let shape = &request.shape;
-        let anywhere = auditor.widened(held, &[self.node].into_iter().collect());
+        let anywhere = auditor.with_other_nodes(reservation, &[self.node].into_iter().collect());
         let same = tried(
             request.clone(),
             Keep::Nodes,
@@ -221,7 +228,7 @@ impl<'a> Stranding<'a> {
             resized.shape.affinity = Affinity::default();
             resized.shape.gpus.iter_mut().zip(gpus).for_each(|(own, count)| own.count = count);
             let remedy = tried(resized, Keep::Nodes, summary)?;
-            Some(if auditor.filed(held).is_some() {
+            Some(if auditor.request_in_file(reservation).is_some() {
                 remedy.with_effect("Its request needs the same change.")
             } else {
                 remedy

@@ -82,7 +82,7 @@ impl HiddenIds {
         if let Some(planned) = reservation.planned_ids.get(&node) {
             return certain(planned.clone(), true);
         }
-        let view = View { cluster, reservation, node, hardware };
+        let view = ReservationOnNode { cluster, reservation, node, hardware };
         let (known_cores, cores) = view.cores();
         let untyped_only = gpus.iter().any(|count| hardware.gpus_of(&count.kind).is_empty());
         let sockets = hardware.sockets_of(&known_cores.iter().chain(cores.among.iter()).collect());
@@ -119,14 +119,14 @@ impl HiddenIds {
     }
 }
 
-struct View<'a> {
+struct ReservationOnNode<'a> {
     cluster: &'a Cluster,
     reservation: &'a Reservation,
     node: NodeId,
     hardware: &'a Node,
 }
 
-impl View<'_> {
+impl ReservationOnNode<'_> {
     fn printed(&self, node: NodeId) -> CoreSet {
         match &self.reservation.extent {
             Extent::Partial { core_ids, .. } => core_ids.get(&node).cloned().unwrap_or_default(),

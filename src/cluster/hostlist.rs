@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 /// Far above the largest clusters, and low enough that a typo cannot exhaust memory.
-const MOST_NAMES: usize = 200_000;
-const LONGEST_NAME: usize = 255;
+const MAX_NAMES: usize = 200_000;
+const MAX_NAME_LENGTH: usize = 255;
 
 /// The names, in the order of `scontrol show hostnames`.
 pub(crate) fn expand(list: &str) -> Result<Vec<String>, String> {
@@ -37,17 +37,17 @@ pub(crate) fn count(list: &str) -> Result<usize, String> {
             );
             length += ranges[0].2;
         }
-        if length > LONGEST_NAME {
-            return Err(format!("a name is longer than {LONGEST_NAME} characters"));
+        if length > MAX_NAME_LENGTH {
+            return Err(format!("a name is longer than {MAX_NAME_LENGTH} characters"));
         }
         total = total.saturating_add(names);
     }
-    let within_limit = usize::try_from(total).ok().filter(|&total| total <= MOST_NAMES);
-    within_limit.ok_or_else(|| format!("it names more than the limit of {MOST_NAMES} nodes"))
+    let within_limit = usize::try_from(total).ok().filter(|&total| total <= MAX_NAMES);
+    within_limit.ok_or_else(|| format!("it names more than the limit of {MAX_NAMES} nodes"))
 }
 
 fn is_one_name(list: &str) -> bool {
-    (1..=LONGEST_NAME).contains(&list.len())
+    (1..=MAX_NAME_LENGTH).contains(&list.len())
         && list
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.'))

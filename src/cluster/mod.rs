@@ -127,17 +127,17 @@ impl Nodes {
 
     /// A hostlist for a sentence, cut short if it is long.
     pub fn brief(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
-        const LONGEST: usize = 120;
-        const MOST_NAMED: usize = 6;
+        const MAX_LENGTH: usize = 120;
+        const MAX_NAMED: usize = 6;
         let nodes: Vec<NodeId> = nodes.into_iter().collect();
         let all = self.hostlist(nodes.iter().copied());
-        if all.len() <= LONGEST || nodes.len() <= MOST_NAMED {
+        if all.len() <= MAX_LENGTH || nodes.len() <= MAX_NAMED {
             return all;
         }
         format!(
             "{} and {} more",
-            self.hostlist(nodes[..MOST_NAMED].iter().copied()),
-            nodes.len() - MOST_NAMED
+            self.hostlist(nodes[..MAX_NAMED].iter().copied()),
+            nodes.len() - MAX_NAMED
         )
     }
 }

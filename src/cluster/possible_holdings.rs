@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{Cluster, CoreSet, GpuId, GpuSet, HiddenIds, Id, Missing, Node, NodeId};
 
 /// Beyond this many, a seeded sample stands for the rest. An 8-GPU node rarely gets near it.
-const MOST_WORLDS: usize = 600;
+const MAX_POSSIBILITIES: usize = 600;
 
 /// Cores and GPUs of one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,14 +52,14 @@ impl PossibleHoldings {
             let overlaps = |other: usize| {
                 reservation.schedule.overlaps(&reservations[other].schedule, &cluster.clock)
             };
-            let rivals = (0..hidden_ids.len())
+            let overlapping = (0..hidden_ids.len())
                 .filter(|&other| other != this && hidden_ids[other].exclusive && overlaps(other));
-            let rivals = rivals.collect_vec();
+            let overlapping = overlapping.collect_vec();
             // What the rivals hold in each possibility. Of those that it has yet to guess, the part
             // that is known.
             let taken = possibilities.iter().map(|possibility| {
                 let mut taken = Holding::default();
-                rivals.iter().for_each(|&other| {
+                overlapping.iter().for_each(|&other| {
                     taken.add(possibility.get(other).unwrap_or(&hidden_ids[other].known))
                 });
                 taken
@@ -103,9 +103,9 @@ impl PossibleHoldings {
 
 /// Keeps the first, which is the likeliest, and a random choice of the rest.
 fn sample<T>(mut all: Vec<T>, rng: &mut fastrand::Rng) -> Vec<T> {
-    if all.len() > MOST_WORLDS {
+    if all.len() > MAX_POSSIBILITIES {
         rng.shuffle(&mut all[1..]);
-        all.truncate(MOST_WORLDS);
+        all.truncate(MAX_POSSIBILITIES);
     }
     all
 }
@@ -149,11 +149,11 @@ fn subsets(missing: &Missing<GpuId>, rng: &mut fastrand::Rng) -> Vec<GpuSet> {
             .iter()
             .copied()
             .combinations(size)
-            .take(MOST_WORLDS)
+            .take(MAX_POSSIBILITIES)
             .map(GpuSet::from_iter)
             .collect();
         // The list was cut short, and its head holds only low ids.
-        if sets.len() == MOST_WORLDS {
+        if sets.len() == MAX_POSSIBILITIES {
             sets[1..]
                 .fill_with(|| rng.choose_multiple(ids.iter().copied(), size).into_iter().collect());
         }
@@ -170,7 +170,7 @@ fn core_choices(node: &Node, hidden_ids: &HiddenIds) -> Vec<CoreSet> {
         .map(|socket| hidden_ids.cores.among.within(&node.cores_on(socket)))
         .collect_vec();
     let spreads = hidden_ids.cores.count.clone().flat_map(|count| spreads(count, &pools));
-    let ends = spreads.take(20 * MOST_WORLDS).flat_map(|spread| {
+    let ends = spreads.take(20 * MAX_POSSIBILITIES).flat_map(|spread| {
         [false, true].map(|from_top| {
             let ids = pools.iter().zip(&spread).flat_map(|(pool, &count)| {
                 pool.iter().skip(if from_top { pool.len() - count } else { 0 }).take(count)

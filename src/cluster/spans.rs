@@ -8,10 +8,10 @@ use super::{Cluster, IdSet, Network, NodeId, Partition};
 
 /// A job can take any few of the smaller blocks within a larger one. With more such choices than
 /// this, only those among the roomiest blocks are listed.
-const MOST_CHOICES_OF_BLOCKS: usize = 64;
+const MAX_CHOICES_OF_BLOCKS: usize = 64;
 
 /// The sets within which a job can have any nodes.
-pub(crate) struct Spanned {
+pub(crate) struct Spans {
     pub sets: Vec<IdSet<NodeId>>,
     /// Otherwise there are further sets, none of which has more room than the first.
     pub is_complete: bool,
@@ -31,11 +31,11 @@ impl Cluster {
 impl Network {
     /// For a job of `count` nodes. `room` is `None` for a node that it cannot use, and the higher
     /// the better the node. `None` if no limit is known.
-    pub fn spans(&self, count: usize, room: &dyn Fn(NodeId) -> Option<usize>) -> Option<Spanned> {
+    pub fn spans(&self, count: usize, room: &dyn Fn(NodeId) -> Option<usize>) -> Option<Spans> {
         match self {
             _ if count <= 1 => None,
             Self::Flat | Self::Unknown(_) => None,
-            Self::Tree(islands) => Some(Spanned { sets: islands.clone(), is_complete: true }),
+            Self::Tree(islands) => Some(Spans { sets: islands.clone(), is_complete: true }),
             Self::Blocks { blocks, sizes } => Some(block_spans(blocks, sizes, count, room)),
         }
     }
@@ -62,7 +62,7 @@ fn block_spans(
     sizes: &[usize],
     count: usize,
     room: &dyn Fn(NodeId) -> Option<usize>,
-) -> Spanned {
+) -> Spans {
     let base = sizes.first().copied().or(blocks.first().map(IdSet::len)).unwrap_or(1).max(1);
     let needed = count.div_ceil(base).next_power_of_two();
     let is_allowed = |size: &usize| sizes.is_empty() || sizes.contains(&(size * base));
@@ -72,7 +72,7 @@ fn block_spans(
     let outer = allowed.clone().find(|&size| size >= needed).unwrap_or(blocks.len().max(1));
     let inner = allowed.take_while(|&size| size < needed).last().unwrap_or(1);
     let most_inner = count.div_ceil(inner * base);
-    let mut spanned = Spanned { sets: Vec::new(), is_complete: true };
+    let mut spans = Spans { sets: Vec::new(), is_complete: true };
     let joined =
         |parts: &[&IdSet<NodeId>]| parts.iter().flat_map(|part| part.iter()).collect::<IdSet<_>>();
     for block in blocks.chunks(outer) {
@@ -88,21 +88,17 @@ fn block_spans(
             .filter(|part| !part.is_empty() && part.len() + from_others >= count)
             .collect_vec();
         let taken = most_inner.min(parts.len()).max(1);
-        let choices = parts
-            .iter()
-            .copied()
-            .combinations(taken)
-            .take(MOST_CHOICES_OF_BLOCKS + 1)
-            .collect_vec();
-        if choices.len() <= MOST_CHOICES_OF_BLOCKS {
-            spanned.sets.extend(choices.iter().map(|parts| joined(parts)));
+        let choices =
+            parts.iter().copied().combinations(taken).take(MAX_CHOICES_OF_BLOCKS + 1).collect_vec();
+        if choices.len() <= MAX_CHOICES_OF_BLOCKS {
+            spans.sets.extend(choices.iter().map(|parts| joined(parts)));
         } else {
             parts.sort_by_cached_key(|part| Reverse(part.iter().filter_map(room).sum::<usize>()));
-            spanned.sets.extend(parts.windows(taken).take(MOST_CHOICES_OF_BLOCKS).map(joined));
-            spanned.is_complete = false;
+            spans.sets.extend(parts.windows(taken).take(MAX_CHOICES_OF_BLOCKS).map(joined));
+            spans.is_complete = false;
         }
     }
-    spanned
+    spans
 }
 
 #[cfg(test)]

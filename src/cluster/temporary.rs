@@ -83,7 +83,9 @@ impl Cluster {
     }
 
     pub fn has_remains(&self) -> bool {
-        self.reservations.iter().any(|held| held.is_placeholder() || held.is_unfinished())
+        self.reservations
+            .iter()
+            .any(|reservation| reservation.is_placeholder() || reservation.is_unfinished())
             || self.partitions.iter().any(Partition::is_scratch)
     }
 }

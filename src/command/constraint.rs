@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// Deeper than Slurm itself allows.
-const DEEPEST: usize = 8;
+const MAX_DEPTH: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Constraint {
@@ -65,7 +65,7 @@ fn terms(mut text: &str, depth: usize) -> Option<(Vec<Term>, &str)> {
     let mut found = Vec::new();
     let mut is_alternative = false;
     loop {
-        let (operand, rest) = match text.strip_prefix(['(', '[']).filter(|_| depth < DEEPEST) {
+        let (operand, rest) = match text.strip_prefix(['(', '[']).filter(|_| depth < MAX_DEPTH) {
             Some(inside) => {
                 let (group, rest) = terms(inside, depth + 1)?;
                 let rest = rest.strip_prefix(if text.starts_with('(') { ')' } else { ']' })?;

@@ -58,18 +58,18 @@ pub(crate) struct ReadBack {
 
 impl ReadBack {
     /// An existing reservation's nodes, cores and times.
-    pub fn of(cluster: &Cluster, held: &Reservation) -> Self {
-        let cores = match held.extent {
+    pub fn of(cluster: &Cluster, reservation: &Reservation) -> Self {
+        let cores = match reservation.extent {
             Extent::Partial { cores, .. } => cores,
             Extent::WholeNodes => {
-                held.nodes.iter().map(|&node| cluster.nodes[node].core_count()).sum()
+                reservation.nodes.iter().map(|&node| cluster.nodes[node].core_count()).sum()
             }
         };
         Self {
-            name: held.name.clone(),
-            nodes: held.nodes.clone(),
-            schedule: held.schedule,
-            partition: held.partition.clone(),
+            name: reservation.name.clone(),
+            nodes: reservation.nodes.clone(),
+            schedule: reservation.schedule,
+            partition: reservation.partition.clone(),
             scratch: None,
             cores,
             gpus: None,

@@ -17,7 +17,7 @@ pub(crate) type Grant = Vec<(NodeId, Share)>;
 /// The controller looks again, each time with less regard for others, as far as the flags let it
 /// (rule `overlap-and-maint`).
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Reach {
+enum Level {
     Unreserved,
     /// Reservations that allow it are taken over.
     Yielding,
@@ -28,40 +28,40 @@ enum Reach {
 }
 
 impl Controller<'_> {
-    pub fn admit(&self, order: &ReservationSpec<'_>) -> Result<Grant, Refusal> {
-        if !order.has(Flag::Overlap)
-            && !order.has(Flag::Maintenance)
+    pub fn admit(&self, spec: &ReservationSpec<'_>) -> Result<Grant, Refusal> {
+        if !spec.has(Flag::Overlap)
+            && !spec.has(Flag::Maintenance)
             && self.considers(Obstacle::WholeNodeReservations)
         {
-            for &node in order.nodes {
-                clear_of_whole_nodes(self.cluster, &order.schedule, self.bookings(node))?;
+            for &node in spec.nodes {
+                clear_of_whole_nodes(self.cluster, &spec.schedule, self.bookings(node))?;
             }
         }
-        if !order.nodes.is_empty() && order.cores.is_empty() {
-            self.clear_of_jobs(order)?;
-            if order.is_whole() {
-                return Ok(order
+        if !spec.nodes.is_empty() && spec.cores.is_empty() {
+            self.clear_of_jobs(spec)?;
+            if spec.is_whole() {
+                return Ok(spec
                     .nodes
                     .iter()
                     .map(|&node| (node, Share::whole(&self.cluster.nodes[node])))
                     .collect());
             }
         }
-        let partition = self.partition_of(order)?;
-        self.check_modelled(order)?;
-        let pool = pool_of(self.cluster, order);
-        let mut trial = TrialJob::new(self, order, partition);
+        let partition = self.partition_of(spec)?;
+        self.check_modelled(spec)?;
+        let pool = pool_of(self.cluster, spec);
+        let mut trial = TrialJob::new(self, spec, partition);
         let mut first_refusal = None;
-        let reaches = self.reaches(order, &pool, &trial);
-        self.check_features(order, &pool, reaches[reaches.len() - 1])?;
-        for reach in reaches {
-            let candidates = pool.iter().map(|&node| self.candidate(order, node, reach));
+        let levels = self.levels(spec, &pool, &trial);
+        self.check_features(spec, &pool, levels[levels.len() - 1])?;
+        for level in levels {
+            let candidates = pool.iter().map(|&node| self.candidate(spec, node, level));
             if let Some(grant) =
-                sequential::on_last_node(self, order, candidates.clone().filter_map(Result::ok))
+                sequential::on_last_node(self, spec, candidates.clone().filter_map(Result::ok))
             {
                 return Ok(grant);
             }
-            let candidates = match order.nodes.is_empty() {
+            let candidates = match spec.nodes.is_empty() {
                 true => Ok(candidates.filter_map(Result::ok).collect()),
                 false => candidates.collect(),
             };
@@ -81,16 +81,15 @@ impl Controller<'_> {
 
     /// A named node without `CoreCnt` must be free of jobs (rules `nothing-means-all`,
     /// `no-core-count`).
-    fn clear_of_jobs(&self, order: &ReservationSpec<'_>) -> Result<(), Refusal> {
-        for &node in order
+    fn clear_of_jobs(&self, spec: &ReservationSpec<'_>) -> Result<(), Refusal> {
+        for &node in spec
             .nodes
             .iter()
-            .filter(|_| !order.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs))
+            .filter(|_| !spec.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs))
         {
             let hardware = &self.cluster.nodes[node];
             let mut running = self.cluster.jobs_on(node).map(|(job, _)| job);
-            if let Some(job) = running.find(|job| !job.suspended && job.end > order.schedule.start)
-            {
+            if let Some(job) = running.find(|job| !job.suspended && job.end > spec.schedule.start) {
                 let message =
                     format!("job {} runs on {}", job.describe(&self.cluster.clock), hardware.name);
                 return Err(Refusal::by(Rule::JobsAtStart, message));
@@ -100,8 +99,8 @@ impl Controller<'_> {
         Ok(())
     }
 
-    pub fn partition_of(&self, order: &ReservationSpec<'_>) -> Result<&Partition, Refusal> {
-        let found = match order.partition {
+    pub fn partition_of(&self, spec: &ReservationSpec<'_>) -> Result<&Partition, Refusal> {
+        let found = match spec.partition {
             Some(name) => self
                 .scratch
                 .as_deref()
@@ -117,17 +116,17 @@ impl Controller<'_> {
         })
     }
 
-    fn check_modelled(&self, order: &ReservationSpec<'_>) -> Result<(), Refusal> {
+    fn check_modelled(&self, spec: &ReservationSpec<'_>) -> Result<(), Refusal> {
         let settings = &self.cluster.settings;
         let release = self.cluster.release;
-        if !order.gpus.is_empty() && !release.reserves_gpus() {
+        if !spec.gpus.is_empty() && !release.reserves_gpus() {
             return Err(Refusal::by(
                 Rule::CoresOnly,
                 format!("Slurm {release} cannot reserve GPUs"),
             ));
         }
         if let Some(kind) =
-            order.gpus.iter().map(|gpus| &gpus.kind).find(|kind| !settings.tracks(kind))
+            spec.gpus.iter().map(|gpus| &gpus.kind).find(|kind| !settings.tracks(kind))
         {
             return Err(untracked(kind));
         }
@@ -138,8 +137,8 @@ impl Controller<'_> {
             );
             return Err(Refusal::unknown(Rule::TrialJob, message));
         }
-        if let Network::Unknown(name) = self.cluster.network(self.partition_of(order)?)
-            && order.nodes.len() != 1
+        if let Network::Unknown(name) = self.cluster.network(self.partition_of(spec)?)
+            && spec.nodes.len() != 1
         {
             let message = format!(
                 "the state does not show which nodes one reservation can span under {name}"
@@ -147,10 +146,7 @@ impl Controller<'_> {
             return Err(Refusal::unknown(Rule::TopologySpan, message));
         }
         let takes_turns = settings.preemption.as_deref().is_some_and(|mode| mode.contains("GANG"));
-        if takes_turns
-            && order.has(Flag::IgnoreJobs)
-            && !order.is_whole()
-            && release.reserves_gpus()
+        if takes_turns && spec.has(Flag::IgnoreJobs) && !spec.is_whole() && release.reserves_gpus()
         {
             return Err(Refusal::unknown(
                 Rule::IgnoreJobs,
@@ -159,7 +155,7 @@ impl Controller<'_> {
             ));
         }
         for node in
-            order.nodes.iter().map(|&node| &self.cluster.nodes[node]).filter(|node| node.available)
+            spec.nodes.iter().map(|&node| &self.cluster.nodes[node]).filter(|node| node.available)
         {
             check_listed(node)?;
             if node.outside_topology {
@@ -173,19 +169,19 @@ impl Controller<'_> {
     /// Too few nodes with the features is the one shortage that is not reported as busy.
     fn check_features(
         &self,
-        order: &ReservationSpec<'_>,
+        spec: &ReservationSpec<'_>,
         pool: &[NodeId],
-        reach: Reach,
+        level: Level,
     ) -> Result<(), Refusal> {
-        let Some(features) = order.features else { return Ok(()) };
+        let Some(features) = spec.features else { return Ok(()) };
         if features.counts_nodes() {
             return Err(Refusal::unknown(
                 Rule::NodeChoice,
                 "Features= with counts of nodes is not modelled",
             ));
         }
-        let open = pool.iter().filter(|&&node| self.candidate(order, node, reach).is_ok()).count();
-        let Some(wanted) = order.node_count.filter(|&wanted| open < wanted) else { return Ok(()) };
+        let open = pool.iter().filter(|&&node| self.candidate(spec, node, level).is_ok()).count();
+        let Some(wanted) = spec.node_count.filter(|&wanted| open < wanted) else { return Ok(()) };
         Err(Refusal::by(
             Rule::AbsentFeature,
             format!("it needs {wanted} of the nodes with {features}, and {open} are open to it"),
@@ -193,21 +189,21 @@ impl Controller<'_> {
     }
 
     /// The looks that can turn out differently.
-    fn reaches(
+    fn levels(
         &self,
-        order: &ReservationSpec<'_>,
+        spec: &ReservationSpec<'_>,
         pool: &[NodeId],
         trial: &TrialJob<'_>,
-    ) -> Vec<Reach> {
+    ) -> Vec<Level> {
         let any_yields =
             pool.iter().flat_map(|&node| self.bookings(node)).any(|booking| self.yields(booking));
         let wanted = [
-            (Reach::Unreserved, true),
-            (Reach::Yielding, any_yields || trial.gpu_memory().is_some()),
-            (Reach::Reserved, order.has(Flag::Overlap) || order.has(Flag::Maintenance)),
-            (Reach::Unavailable, order.has(Flag::Maintenance)),
+            (Level::Unreserved, true),
+            (Level::Yielding, any_yields || trial.gpu_memory().is_some()),
+            (Level::Reserved, spec.has(Flag::Overlap) || spec.has(Flag::Maintenance)),
+            (Level::Unavailable, spec.has(Flag::Maintenance)),
         ];
-        wanted.into_iter().filter_map(|(reach, wanted)| wanted.then_some(reach)).collect()
+        wanted.into_iter().filter_map(|(level, wanted)| wanted.then_some(level)).collect()
     }
 
     fn yields(&self, booking: &Booking) -> bool {
@@ -219,11 +215,11 @@ impl Controller<'_> {
     /// The reservations that keep anything from this one, at the controller's last look.
     pub fn blockers(
         &self,
-        order: &ReservationSpec<'_>,
+        spec: &ReservationSpec<'_>,
         node: NodeId,
     ) -> impl Iterator<Item = &Booking> {
-        let schedule = order.schedule;
-        let forced = order.has(Flag::Overlap) || order.has(Flag::Maintenance);
+        let schedule = spec.schedule;
+        let forced = spec.has(Flag::Overlap) || spec.has(Flag::Maintenance);
         self.bookings(node).filter(move |booking| {
             !forced && !self.yields(booking) && self.avoids(&schedule, booking)
         })
@@ -233,40 +229,40 @@ impl Controller<'_> {
     /// `time-overlap`).
     fn candidate(
         &self,
-        order: &ReservationSpec<'_>,
+        spec: &ReservationSpec<'_>,
         node: NodeId,
-        reach: Reach,
+        level: Level,
     ) -> Result<Candidate, Refusal> {
         let hardware = &self.cluster.nodes[node];
-        if !hardware.available && reach < Reach::Unavailable && self.considers(Obstacle::NodeState)
+        if !hardware.available && level < Level::Unavailable && self.considers(Obstacle::NodeState)
         {
             return Err(Refusal::by(
                 Rule::NodeState,
                 format!("{} is {}", hardware.name, hardware.describe_state()),
             ));
         }
-        let shuns = |booking: &&Booking| {
-            let firm =
-                reach == Reach::Unreserved || (reach == Reach::Yielding && !self.yields(booking));
-            firm && self.considers(booking.obstacle()) && self.avoids(&order.schedule, booking)
+        let must_avoid = |booking: &&Booking| {
+            let is_firm =
+                level == Level::Unreserved || (level == Level::Yielding && !self.yields(booking));
+            is_firm && self.considers(booking.obstacle()) && self.avoids(&spec.schedule, booking)
         };
-        let mut kept_out = Share::default();
-        for booking in self.bookings(node).filter(shuns) {
+        let mut excluded = Share::default();
+        for booking in self.bookings(node).filter(must_avoid) {
             if booking.whole {
                 let message = format!("{} holds all of {}", booking.name, hardware.name);
                 return Err(Refusal::by(Rule::OverlapAndMaint, message));
             }
-            kept_out.add(&booking.share);
+            excluded.add(&booking.share);
         }
-        if order.cores.is_empty() {
+        if spec.cores.is_empty() {
             // Without `CoreCnt`, nobody looks at other reservations' cores (rule `no-core-count`).
-            kept_out.holding.cores = IdSet::default();
-        } else if !order.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs) {
+            excluded.holding.cores = IdSet::default();
+        } else if !spec.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs) {
             let jobs =
-                self.cluster.held_by_jobs(node, |job, _| outlasts_start(job, &order.schedule));
-            kept_out.holding.cores.add(&jobs.cores);
+                self.cluster.held_by_jobs(node, |job, _| outlasts_start(job, &spec.schedule));
+            excluded.holding.cores.add(&jobs.cores);
         }
-        Ok(Candidate { node, kept_out })
+        Ok(Candidate { node, excluded })
     }
 
     /// Without `CoreCnt`, nodes with jobs are left out. `IGNORE_JOBS` lets them in, one job's nodes
@@ -276,17 +272,17 @@ impl Controller<'_> {
         trial: &mut TrialJob<'_>,
         candidates: Vec<Candidate>,
     ) -> Result<Grant, Refusal> {
-        let order = trial.order;
-        let ignores_jobs = order.has(Flag::IgnoreJobs);
+        let spec = trial.spec;
+        let ignores_jobs = spec.has(Flag::IgnoreJobs);
         // Asked for more nodes than are open to it, 22.05 silently settles for those.
-        let settles = !self.cluster.release.reserves_gpus() && order.nodes.is_empty();
+        let settles = !self.cluster.release.reserves_gpus() && spec.nodes.is_empty();
         let wanted =
-            order.least_nodes().min(if settles { candidates.len().max(1) } else { usize::MAX });
-        let no_choice = ignores_jobs && candidates.len() <= order.node_count.unwrap_or(0);
-        if !order.cores.is_empty() || no_choice || !self.considers(Obstacle::Jobs) {
+            spec.least_nodes().min(if settles { candidates.len().max(1) } else { usize::MAX });
+        let no_choice = ignores_jobs && candidates.len() <= spec.node_count.unwrap_or(0);
+        if !spec.cores.is_empty() || no_choice || !self.considers(Obstacle::Jobs) {
             return self.choose(trial, &candidates.iter().collect_vec(), wanted);
         }
-        let blocks = |job: &Job| outlasts_start(job, &order.schedule);
+        let blocks = |job: &Job| outlasts_start(job, &spec.schedule);
         let nodes = candidates.iter().map(|candidate| candidate.node);
         let mut open: IdSet<NodeId> = nodes.clone().collect();
         let mut closed = open.filter(|node| self.cluster.jobs_on(node).any(|(job, _)| blocks(job)));
@@ -318,7 +314,7 @@ impl Controller<'_> {
         candidates: &[&Candidate],
         wanted: usize,
     ) -> Result<Grant, Refusal> {
-        let order = trial.order;
+        let spec = trial.spec;
         let release = self.cluster.release;
         if candidates.len() < wanted {
             let found = candidates.len();
@@ -328,28 +324,28 @@ impl Controller<'_> {
             ));
         }
         let in_node_order =
-            order.is_whole() && order.has(Flag::IgnoreJobs) && release.takes_first_node();
+            spec.is_whole() && spec.has(Flag::IgnoreJobs) && release.takes_first_node();
         let mut grant = match !release.reserves_gpus() || in_node_order {
-            true => sequential::choose(self, order, candidates)?,
+            true => sequential::choose(self, spec, candidates)?,
             false => self.run_within_a_span(trial, candidates)?,
         };
         for (node, share) in &mut grant {
             check_listed(&self.cluster.nodes[*node])?;
-            if order.is_whole() {
+            if spec.is_whole() {
                 *share = Share::whole(&self.cluster.nodes[*node]);
             }
         }
         Ok(grant)
     }
 
-    /// The pretend job is bound by the topology like any other (rule `topology-span`).
+    /// The trial job is bound by the topology like any other (rule `topology-span`).
     fn run_within_a_span(
         &self,
         trial: &mut TrialJob<'_>,
         candidates: &[&Candidate],
     ) -> Result<Grant, Refusal> {
         let network = self.cluster.network(trial.partition);
-        let count = trial.order.least_nodes();
+        let count = trial.spec.least_nodes();
         let open: IdSet<NodeId> = candidates.iter().map(|candidate| candidate.node).collect();
         let Some(spans) = network.spans(count, &|node| open.contains(node).then_some(1)) else {
             return trial.run(candidates);
@@ -377,18 +373,18 @@ impl Controller<'_> {
 }
 
 /// The named nodes, or else the partition's, as far as they have the features.
-pub(crate) fn pool_of(cluster: &Cluster, order: &ReservationSpec<'_>) -> Vec<NodeId> {
+pub(crate) fn pool_of(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Vec<NodeId> {
     let partition =
-        order.partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
-    let mut pool = match order.nodes {
+        spec.partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
+    let mut pool = match spec.nodes {
         [] => partition
             .iter()
             .flat_map(|partition| partition.nodes.iter())
-            .filter(|node| !order.except.contains(node))
+            .filter(|node| !spec.except.contains(node))
             .collect(),
         named => named.iter().copied().sorted().collect_vec(),
     };
-    if let Some(features) = order.features.filter(|_| order.nodes.is_empty() || !order.is_whole()) {
+    if let Some(features) = spec.features.filter(|_| spec.nodes.is_empty() || !spec.is_whole()) {
         // Nodes that would have to reboot for a feature count only if the others are too few.
         let active = pool
             .iter()
@@ -396,7 +392,7 @@ pub(crate) fn pool_of(cluster: &Cluster, order: &ReservationSpec<'_>) -> Vec<Nod
             .filter(|&node| features.is_met_by(&cluster.nodes[node].active_features))
             .collect_vec();
         pool.retain(|&node| features.is_met_by(&cluster.nodes[node].features));
-        pool = if active.len() >= order.node_count.unwrap_or(0) { active } else { pool };
+        pool = if active.len() >= spec.node_count.unwrap_or(0) { active } else { pool };
     }
     pool
 }
@@ -421,8 +417,8 @@ pub(super) fn clear_of_whole_nodes<'a>(
     schedule: &Schedule,
     mut bookings: impl Iterator<Item = &'a Booking>,
 ) -> Result<(), Refusal> {
-    let firm = |booking: &Booking| booking.obstacle() == Obstacle::WholeNodeReservations;
-    match bookings.find(|booking| firm(booking) && notices(cluster, schedule, booking)) {
+    let is_firm = |booking: &Booking| booking.obstacle() == Obstacle::WholeNodeReservations;
+    match bookings.find(|booking| is_firm(booking) && notices(cluster, schedule, booking)) {
         Some(booking) => {
             let when = cluster.clock.say_schedule(&booking.schedule);
             Err(Refusal::by(

@@ -1,4 +1,4 @@
-//! From a typed `scontrol create reservation` to an order, with the checks that need no look at the
+//! From a typed `scontrol create reservation` to a [`ReservationSpec`], with the checks that need no look at the
 //! nodes.
 
 use super::spec::with_untyped_twin;
@@ -78,7 +78,7 @@ impl<'a> ReservationSpec<'a> {
 pub(crate) fn objections(
     cluster: &Cluster,
     line: &ReservationLine,
-    order: &ReservationSpec<'_>,
+    spec: &ReservationSpec<'_>,
 ) -> Vec<Rejection> {
     let mut found = Vec::new();
     let mut object = |applies: bool, error: &str, rule: Rule, message: &str| {
@@ -87,10 +87,10 @@ pub(crate) fn objections(
             cause: rule.says(message),
         }));
     };
-    let schedule = order.schedule;
+    let schedule = spec.schedule;
     let earliest = cluster.now() - GRACE;
     let is_new = cluster.release.reserves_gpus();
-    let may_have_started = order.has(Flag::TimeFloat) || order.has(Flag::ForceStart);
+    let may_have_started = spec.has(Flag::TimeFloat) || spec.has(Flag::ForceStart);
     let past = format!(
         "it starts {}, and Slurm allows at most ten minutes ago",
         cluster.clock.say(schedule.start)
@@ -107,22 +107,22 @@ pub(crate) fn objections(
         Rule::InvalidCommand,
         "it can recur in only one way",
     );
-    let replaces = order.has(Flag::Replace) || order.has(Flag::ReplaceDown);
+    let replaces = spec.has(Flag::Replace) || spec.has(Flag::ReplaceDown);
     let by_count =
         "REPLACE and REPLACE_DOWN are only for whole nodes that are asked for with NodeCnt=";
     object(
-        replaces && !order.nodes.is_empty(),
+        replaces && !spec.nodes.is_empty(),
         "Invalid node name specified",
         Rule::InvalidCommand,
         by_count,
     );
     object(
-        replaces && order.nodes.is_empty() && !order.cores.is_empty(),
+        replaces && spec.nodes.is_empty() && !spec.cores.is_empty(),
         "CPU count specification invalid",
         Rule::InvalidCommand,
         by_count,
     );
-    let stays = order.has(Flag::StaticAlloc) || order.has(Flag::Maintenance);
+    let stays = spec.has(Flag::StaticAlloc) || spec.has(Flag::Maintenance);
     object(
         replaces && stays && is_new,
         UNSUPPORTED,
@@ -130,26 +130,26 @@ pub(crate) fn objections(
         "REPLACE and REPLACE_DOWN do not go with STATIC_ALLOC or MAINT",
     );
     object(
-        order.has(Flag::TimeFloat) && schedule.recurrence.is_some(),
+        spec.has(Flag::TimeFloat) && schedule.recurrence.is_some(),
         UNSUPPORTED,
         Rule::InvalidCommand,
         "a floating reservation cannot recur",
     );
-    let has_nothing = order.nodes.is_empty()
-        && order.node_count.is_none()
-        && order.is_whole()
-        && !order.has(Flag::AnyNodes);
+    let has_nothing = spec.nodes.is_empty()
+        && spec.node_count.is_none()
+        && spec.is_whole()
+        && !spec.has(Flag::AnyNodes);
     object(
         has_nothing,
         "Invalid node name specified",
         Rule::NothingMeansAll,
         "it names no nodes, cores or GPUs",
     );
-    let nodes = order.least_nodes();
+    let nodes = spec.least_nodes();
     let inconsistent = "Core count for reservation node list is not consistent!";
     let too_few = format!("CoreCnt= is a total, and too small for a core on each of {nodes} nodes");
     object(
-        is_new && order.total_cores().is_some_and(|cores| cores < nodes),
+        is_new && spec.total_cores().is_some_and(|cores| cores < nodes),
         inconsistent,
         Rule::MultiNode,
         &too_few,
@@ -159,7 +159,7 @@ pub(crate) fn objections(
         cluster.release
     );
     object(
-        !is_new && (1..order.nodes.len()).contains(&order.cores.len()),
+        !is_new && (1..spec.nodes.len()).contains(&spec.cores.len()),
         inconsistent,
         Rule::CoresOnly,
         &one_each,

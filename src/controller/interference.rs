@@ -1,7 +1,7 @@
 //! Whether a partition's defaults and limits bear on a planned reservation, so that it is better
 //! made in another.
 
-use super::trial::{Gone, TrialJob, short_of_memory};
+use super::trial::{EndedJobs, TrialJob, short_of_memory};
 use super::{Controller, Refusal, ReservationSpec};
 use crate::cluster::{Cluster, MemoryDefault, NodeId, Rule, Sharing};
 use crate::command::{Amount, Create, Spelling};
@@ -11,14 +11,14 @@ pub(crate) fn partition_interferes(cluster: &Cluster, create: &Create) -> Option
     let amount = create.amount.as_ref().filter(|_| cluster.release.reserves_gpus())?;
     let partition = cluster.partition(create.partition.as_deref()?)?;
     let controller = Controller::new(cluster, []);
-    let order = ReservationSpec::of(create, cluster.release);
-    let trial = TrialJob::new(&controller, &order, partition);
+    let spec = ReservationSpec::of(create, cluster.release);
+    let trial = TrialJob::new(&controller, &spec, partition);
     // Older releases try the present first, and a shortage of memory then makes them look past jobs
     // that hold GPUs.
     let looks_ahead = cluster.release.checks_start() && create.schedule.start > cluster.now();
-    let gone = if looks_ahead { Gone::EndedBy(create.schedule.start) } else { Gone::Nobody };
+    let ended = if looks_ahead { EndedJobs::By(create.schedule.start) } else { EndedJobs::None };
     let on_node = |&node: &NodeId| {
-        trial.check_sharing(node, gone).and_then(|()| check_memory(&trial, amount, node, gone))
+        trial.check_sharing(node, ended).and_then(|()| check_memory(&trial, amount, node, ended))
     };
     check_size(&trial, amount).and_then(|()| create.nodes.iter().try_for_each(on_node)).err()
 }
@@ -57,10 +57,10 @@ fn check_memory(
     trial: &TrialJob<'_>,
     amount: &Amount,
     node: NodeId,
-    gone: Gone,
+    ended: EndedJobs,
 ) -> Result<(), Refusal> {
     let hardware = &trial.cluster().nodes[node];
-    let free = trial.free_memory(node, gone);
+    let free = trial.free_memory(node, ended);
     let ordinary = match trial.memory_default() {
         Some(MemoryDefault::PerCpu(each)) => {
             let cpus = amount.cores * trial.cpus_per_core(hardware);

@@ -31,7 +31,7 @@ use crate::command::{Command, Create, Update};
 pub(crate) use admission::{Grant, pool_of};
 pub(crate) use create::{duplicate, named_nodes, objections};
 pub(crate) use interference::partition_interferes;
-pub(crate) use job::{Limit, Submission};
+pub(crate) use job::{FitLimit, FitLimit as Limit, Submission};
 pub(crate) use obstacle::{Obstacle, Obstacles};
 pub(crate) use running::{describe_jobs, outlasts_start};
 pub(crate) use spec::{ReservationSpec, with_untyped_twin};
@@ -135,7 +135,7 @@ pub(crate) struct Controller<'a> {
 
 impl Controller<'_> {
     /// A controller that overlooks all other obstacles.
-    pub fn minding(&self, obstacles: Obstacles) -> Self {
+    pub fn considering_only(&self, obstacles: Obstacles) -> Self {
         Self { obstacles, ..self.clone() }
     }
 
@@ -201,9 +201,9 @@ impl Controller<'_> {
     /// A planned command counts only if it holds the GPUs that it names, and no partition's rule
     /// resizes it.
     fn create(&mut self, create: &Create) -> Result<(), Refusal> {
-        let order = ReservationSpec::of(create, self.cluster.release);
-        let mut grant = self.admit(&order)?;
-        if let Some(wanted) = order.own_gpus().next() {
+        let spec = ReservationSpec::of(create, self.cluster.release);
+        let mut grant = self.admit(&spec)?;
+        if let Some(wanted) = spec.own_gpus().next() {
             let differs = |share: &Share| {
                 [&share.holding.gpus, &share.untyped]
                     .into_iter()
@@ -227,19 +227,19 @@ impl Controller<'_> {
         }
         if create.amount.as_ref().is_some_and(|amount| amount.shards.is_some()) {
             for (node, share) in &mut grant {
-                share.shards = self.pick_shards(&order, *node, &share.holding)?;
+                share.shards = self.pick_shards(&spec, *node, &share.holding)?;
             }
         }
-        self.book(&create.name, &order, grant);
+        self.book(&create.name, &spec, grant);
         Ok(())
     }
 
-    pub fn book(&mut self, name: &str, order: &ReservationSpec<'_>, grant: Grant) {
+    pub fn book(&mut self, name: &str, spec: &ReservationSpec<'_>, grant: Grant) {
         for (node, share) in grant {
             let name = name.to_owned();
-            let flags = order.flags.clone();
+            let flags = spec.flags.clone();
             let booking =
-                Booking { name, schedule: order.schedule, flags, whole: order.is_whole(), share };
+                Booking { name, schedule: spec.schedule, flags, whole: spec.is_whole(), share };
             self.bookings.entry(node).or_default().push(Rc::new(booking));
         }
     }

@@ -1,6 +1,6 @@
-//! The most that one node can give the pretend job, before its GPUs are matched with sockets.
+//! The most that one node can give the trial job, before its GPUs are matched with sockets.
 
-use super::trial::{Candidate, Gone, Layer, TrialJob, short_of_memory};
+use super::trial::{Candidate, EndedJobs, Row, TrialJob, short_of_memory};
 use super::{Obstacle, Refusal};
 use crate::cluster::{
     Consumable, CoreSet, Gpu, GpuCount, GpuSet, Id, Megabytes, MemoryDefault, Node, NodeId, Rule,
@@ -9,62 +9,62 @@ use crate::cluster::{
 use crate::command::Spelling;
 
 #[derive(Clone)]
-pub(super) struct Offer<'a> {
+pub(super) struct NodeOffer<'a> {
     pub node: NodeId,
     pub hardware: &'a Node,
     pub cores: CoreSet,
     /// Can be less than the cores would give, for want of memory or by the partition's limit.
     pub cpus: usize,
-    /// One for each GPU entry of the order.
-    pub stocks: Vec<Stock>,
+    /// One for each GPU entry of the spec.
+    pub gpu_offers: Vec<GpuOffer>,
 }
 
-/// The GPUs that a node has for one entry of the order.
+/// The GPUs that a node has for one entry of the spec.
 #[derive(Clone)]
-pub(super) struct Stock {
+pub(super) struct GpuOffer {
     pub free: GpuSet,
     /// Those of `free` that go with any core.
-    pub loose: GpuSet,
+    pub unbound: GpuSet,
     /// The others, by socket.
     pub near: Vec<GpuSet>,
     /// How many of those each socket still offers.
     pub by_socket: Vec<usize>,
     /// How many the controller expects to find, which counts towards a node's rank.
     pub expected: usize,
-    /// The most that it will take, going by the order and by the defaults per GPU.
+    /// The most that it will take, going by the spec and by the defaults per GPU.
     pub most: usize,
     /// The restricted cores that come with these GPUs (rule `restricted-cores`).
     pub lent: CoreSet,
 }
 
-impl<'a> Offer<'a> {
+impl<'a> NodeOffer<'a> {
     pub fn of(
         trial: &TrialJob<'a>,
         candidate: &Candidate,
-        gone: Gone,
-        layer: Layer,
+        ended: EndedJobs,
+        row: Row,
     ) -> Result<Self, Refusal> {
         let node = candidate.node;
         let hardware = &trial.cluster().nodes[candidate.node];
-        let in_jobs = trial.cores_in(node, gone, layer);
+        let in_jobs = trial.cores_in(node, ended, row);
         let cores = trial
             .controller
             .usable_cores(hardware)
-            .without(&candidate.kept_out.holding.cores)
+            .without(&candidate.excluded.holding.cores)
             .without(&in_jobs);
-        let mut offer = Self { node, hardware, cores, cpus: 0, stocks: Vec::new() };
+        let mut offer = Self { node, hardware, cores, cpus: 0, gpu_offers: Vec::new() };
         if trial.is_exclusive() && !in_jobs.is_empty() {
             return Err(Refusal::by(Rule::JobsAtStart, format!("jobs run on {}", hardware.name)));
         }
         let lent = offer.give_up_restricted_cores(trial);
-        for (wanted, lent) in trial.order.gpus.iter().zip(lent) {
-            let stock = offer.stock(trial, candidate, gone, wanted, lent)?;
-            offer.stocks.push(stock);
+        for (wanted, lent) in trial.spec.gpus.iter().zip(lent) {
+            let gpu_offer = offer.gpu_offer(trial, candidate, ended, wanted, lent)?;
+            offer.gpu_offers.push(gpu_offer);
         }
-        let order = trial.order;
+        let spec = trial.spec;
         let on_one_node =
-            order.total_cores().filter(|_| order.node_count == Some(1) || order.nodes.len() == 1);
-        let needed = order.cores_per_node().or(on_one_node).unwrap_or(1);
+            spec.total_cores().filter(|_| spec.node_count == Some(1) || spec.nodes.len() == 1);
+        let needed = spec.cores_per_node().or(on_one_node).unwrap_or(1);
         offer.cpus = offer.cores.len() * trial.cpus_per_core(hardware);
         if offer.cpus < needed {
             let message = format!(
@@ -74,8 +74,8 @@ impl<'a> Offer<'a> {
             );
             return Err(Refusal::by(Rule::JobsAtStart, message));
         }
-        offer.keep_within_partition(trial, gone, needed)?;
-        let free_memory = trial.free_memory(node, gone);
+        offer.keep_within_partition(trial, ended, needed)?;
+        let free_memory = trial.free_memory(node, ended);
         offer.apply_gpu_defaults(trial, free_memory)?;
         offer.apply_memory_default(trial, free_memory, needed)?;
         Ok(offer)
@@ -83,7 +83,8 @@ impl<'a> Offer<'a> {
 
     /// Lower is taken first: by `Weight`, then by how many of the GPUs the node seems to have.
     pub fn rank(&self) -> (bool, u32, std::cmp::Reverse<usize>) {
-        let near = self.stocks.iter().map(|stock| stock.expected.min(stock.most)).sum();
+        let near =
+            self.gpu_offers.iter().map(|gpu_offer| gpu_offer.expected.min(gpu_offer.most)).sum();
         (self.hardware.is_powered_off(), self.hardware.weight, std::cmp::Reverse(near))
     }
 
@@ -92,7 +93,7 @@ impl<'a> Offer<'a> {
     fn give_up_restricted_cores(&mut self, trial: &TrialJob<'_>) -> Vec<CoreSet> {
         let node = self.hardware;
         let size = self.hardware.restricted.per_gpu;
-        let mut lent = vec![CoreSet::default(); trial.order.gpus.len()];
+        let mut lent = vec![CoreSet::default(); trial.spec.gpus.len()];
         let by_socket = trial.consumable() == Consumable::Socket && !lent.is_empty();
         if size == 0
             || !trial.considers(Obstacle::RestrictedCores)
@@ -110,7 +111,7 @@ impl<'a> Offer<'a> {
             unassigned.remove(&own);
             let idle = own.within(&self.cores);
             for (_, lent) in
-                trial.order.gpus.iter().zip(&mut lent).filter(|(wanted, _)| fits(&line[0], wanted))
+                trial.spec.gpus.iter().zip(&mut lent).filter(|(wanted, _)| fits(&line[0], wanted))
             {
                 lent.add(&idle.lowest(idle.len() - idle.len() % size));
             }
@@ -121,16 +122,16 @@ impl<'a> Offer<'a> {
         lent
     }
 
-    fn stock(
+    fn gpu_offer(
         &mut self,
         trial: &TrialJob<'_>,
         candidate: &Candidate,
-        gone: Gone,
+        ended: EndedJobs,
         wanted: &GpuCount,
         lent: CoreSet,
-    ) -> Result<Stock, Refusal> {
+    ) -> Result<GpuOffer, Refusal> {
         let node = self.hardware;
-        let order = trial.order;
+        let spec = trial.spec;
         let mut idle = node.gpus_where(|gpu| fits(gpu, wanted));
         // Where `GresTypes` has both shards and MPS, a GPU that only the earlier one is using
         // passes for idle (rule `shared-gpus`).
@@ -138,18 +139,19 @@ impl<'a> Offer<'a> {
         let is_blind = trial.release().has_revised_selector()
             && noticed.is_some()
             && noticed != node.sharing_tres();
-        for (_, share) in trial.present(self.node, gone).filter(|_| trial.considers(Obstacle::Jobs))
+        for (_, share) in
+            trial.running_jobs(self.node, ended).filter(|_| trial.considers(Obstacle::Jobs))
         {
             let overlooked = share.shared_gpus.filter(|_| is_blind);
             idle.remove(&share.gpus.without(&overlooked));
         }
         let reserved = if wanted.kind.is_named() {
-            &candidate.kept_out.typed
+            &candidate.excluded.typed
         } else {
-            &candidate.kept_out.untyped
+            &candidate.excluded.untyped
         };
         let free = believed_free(trial, node, &idle, reserved);
-        let needed = if order.spelling == Some(Spelling::PerNode) || order.nodes.len() == 1 {
+        let needed = if spec.spelling == Some(Spelling::PerNode) || spec.nodes.len() == 1 {
             wanted.count
         } else {
             1
@@ -163,7 +165,7 @@ impl<'a> Offer<'a> {
                 idle.without(reserved).len(),
             ));
         }
-        let loose = free
+        let unbound = free
             .filter(|gpu| node.gpu(gpu).affinity.is_empty() || !trial.considers(Obstacle::Binding));
         let split = node.split(&self.cores);
         let mut near = vec![GpuSet::default(); node.sockets];
@@ -176,15 +178,15 @@ impl<'a> Offer<'a> {
                 .iter()
                 .map(SocketId::index)
                 .find(|&socket| split[socket] > 0);
-            let socket = socket.filter(|_| !loose.contains(gpu));
+            let socket = socket.filter(|_| !unbound.contains(gpu));
             socket.into_iter().for_each(|socket| near[socket].insert(gpu));
-            let found = loose.contains(gpu) || socket.is_some();
+            let found = unbound.contains(gpu) || socket.is_some();
             // Once it has found one GPU, it counts all later ones, whether or not they have cores.
             expected += usize::from(found || expected > 0);
         }
         let mut by_socket = near.iter().map(GpuSet::len).collect::<Vec<_>>();
-        let one_cpu_each = order.spelling == Some(Spelling::Total)
-            && order.total_cores().unwrap_or(0) / order.least_nodes() <= 1;
+        let one_cpu_each = spec.spelling == Some(Spelling::Total)
+            && spec.total_cores().unwrap_or(0) / spec.least_nodes() <= 1;
         while one_cpu_each
             && !trial.release().has_revised_selector()
             && by_socket.iter().filter(|&&count| count > 0).count() > 1
@@ -200,7 +202,7 @@ impl<'a> Offer<'a> {
         if expected < needed {
             return Err(no_cores_beside(node, expected));
         }
-        Ok(Stock { free, loose, near, by_socket, expected, most: wanted.count, lent })
+        Ok(GpuOffer { free, unbound, near, by_socket, expected, most: wanted.count, lent })
     }
 
     /// `MaxCPUsPerSocket` and `MaxCPUsPerNode` count threads and cover the partition's running jobs
@@ -209,7 +211,7 @@ impl<'a> Offer<'a> {
     fn keep_within_partition(
         &mut self,
         trial: &TrialJob<'_>,
-        gone: Gone,
+        ended: EndedJobs,
         needed: usize,
     ) -> Result<(), Refusal> {
         let node = self.hardware;
@@ -221,7 +223,7 @@ impl<'a> Offer<'a> {
             return Ok(());
         }
         let own_jobs = trial
-            .present(self.node, gone)
+            .running_jobs(self.node, ended)
             .filter(|(job, _)| job.partition == partition.name && !job.suspended);
         let own: CoreSet = own_jobs.flat_map(|(_, share)| share.cores.iter()).collect();
         // On a node without jobs of the partition, all that is not on offer passes for its use.
@@ -280,9 +282,9 @@ impl<'a> Offer<'a> {
         free_memory: Megabytes,
     ) -> Result<(), Refusal> {
         let node = self.hardware;
-        let per_node = trial.order.spelling == Some(Spelling::PerNode);
-        for (wanted, stock) in trial.order.gpus.iter().zip(&mut self.stocks) {
-            let needed = if per_node || trial.order.nodes.len() == 1 { wanted.count } else { 1 };
+        let per_node = trial.spec.spelling == Some(Spelling::PerNode);
+        for (wanted, gpu_offer) in trial.spec.gpus.iter().zip(&mut self.gpu_offers) {
+            let needed = if per_node || trial.spec.nodes.len() == 1 { wanted.count } else { 1 };
             if let Some(each) = trial.cores_per_gpu() {
                 if self.cpus / each < needed {
                     let want = format!("DefCpuPerGPU={each} asks for {} cores", each * needed);
@@ -291,7 +293,7 @@ impl<'a> Offer<'a> {
                         format!("{want}, and {} has {}", node.name, self.cpus),
                     ));
                 }
-                stock.most = stock.most.min(self.cores.len() * node.cpus_per_core() / each);
+                gpu_offer.most = gpu_offer.most.min(self.cores.len() * node.cpus_per_core() / each);
             }
             if let Some(each) = trial.gpu_memory() {
                 let affordable = (free_memory.0 / each.0) as usize;
@@ -303,8 +305,8 @@ impl<'a> Offer<'a> {
                         free_memory,
                     ));
                 }
-                stock.most = stock.most.min(affordable);
-                stock.expected = stock.expected.min(affordable);
+                gpu_offer.most = gpu_offer.most.min(affordable);
+                gpu_offer.expected = gpu_offer.expected.min(affordable);
             }
         }
         Ok(())

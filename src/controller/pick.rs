@@ -3,8 +3,8 @@
 
 use itertools::Itertools;
 
-use super::choice::Taken;
-use super::offer::Stock;
+use super::choice::SelectedNode;
+use super::offer::GpuOffer;
 use super::trial::TrialJob;
 use super::{Grant, Obstacle, Refusal, Share};
 use crate::cluster::{Consumable, CoreSet, GpuSet, Id, Node, Rule, Sharing};
@@ -12,21 +12,21 @@ use crate::command::Spelling;
 
 /// What `DefCpuPerGPU` comes to on this many nodes. The untyped twin counts as GPUs of its own.
 pub(super) fn cpus_for_gpus(trial: &TrialJob<'_>, nodes: usize) -> usize {
-    let gpus: usize = trial.order.gpus.iter().map(|gpus| gpus.count).sum();
+    let gpus: usize = trial.spec.gpus.iter().map(|gpus| gpus.count).sum();
     trial.cores_per_gpu().unwrap_or(0)
         * gpus
-        * if trial.order.spelling == Some(Spelling::PerNode) { nodes } else { 1 }
+        * if trial.spec.spelling == Some(Spelling::PerNode) { nodes } else { 1 }
 }
 
-pub(super) fn grant(trial: &TrialJob<'_>, taken: Vec<Taken<'_>>) -> Result<Grant, Refusal> {
+pub(super) fn grant(trial: &TrialJob<'_>, taken: Vec<SelectedNode<'_>>) -> Result<Grant, Refusal> {
     let cores = cores(trial, &taken)?;
     let mut shares = cores.into_iter().map(Share::of_cores).collect_vec();
-    for (entry, wanted) in trial.order.gpus.iter().enumerate() {
-        let picked = match trial.order.spelling {
+    for (entry, wanted) in trial.spec.gpus.iter().enumerate() {
+        let picked = match trial.spec.spelling {
             Some(Spelling::PerNode) => on_each_node(trial, &taken, &shares, entry)?,
             _ => over_all_nodes(trial, &taken, &shares, entry)?,
         };
-        let is_own = trial.order.own_gpus().contains(wanted);
+        let is_own = trial.spec.own_gpus().contains(wanted);
         for (share, gpus) in shares.iter_mut().zip(picked) {
             // The untyped twin is picked on its own, and can land on other devices.
             if wanted.kind.is_named() { &mut share.typed } else { &mut share.untyped }.add(&gpus);
@@ -36,17 +36,17 @@ pub(super) fn grant(trial: &TrialJob<'_>, taken: Vec<Taken<'_>>) -> Result<Grant
     Ok(taken.iter().map(|taken| taken.offer.node).zip(shares).collect())
 }
 
-fn cores(trial: &TrialJob<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refusal> {
-    let order = trial.order;
-    let tasks = match order.cores_per_node() {
+fn cores(trial: &TrialJob<'_>, taken: &[SelectedNode<'_>]) -> Result<Vec<CoreSet>, Refusal> {
+    let spec = trial.spec;
+    let tasks = match spec.cores_per_node() {
         Some(each) => each * taken.len(),
         None => {
-            order.total_cores().unwrap_or(0).max(taken.len()).max(cpus_for_gpus(trial, taken.len()))
+            spec.total_cores().unwrap_or(0).max(taken.len()).max(cpus_for_gpus(trial, taken.len()))
         }
     };
     if trial.is_exclusive() || trial.sharing() == Sharing::Exclusive {
         let keeps_restricted = trial.is_exclusive()
-            || !order.gpus.is_empty()
+            || !spec.gpus.is_empty()
             || !trial.considers(Obstacle::RestrictedCores);
         let all = |node: &Node| {
             trial
@@ -61,25 +61,28 @@ fn cores(trial: &TrialJob<'_>, taken: &[Taken<'_>]) -> Result<Vec<CoreSet>, Refu
             Err(too_many_tasks(trial, tasks))
         };
     }
-    let pools = taken
-        .iter()
-        .map(|Taken { offer, fit }| lowest_of_each_socket(offer.hardware, &fit.cores, &fit.kept));
+    let pools = taken.iter().map(|SelectedNode { offer, fit }| {
+        lowest_of_each_socket(offer.hardware, &fit.cores, &fit.kept)
+    });
     let pools = pools.collect_vec();
-    let room = taken.iter().zip(&pools).map(|(Taken { offer, .. }, pool)| {
+    let room = taken.iter().zip(&pools).map(|(SelectedNode { offer, .. }, pool)| {
         offer.cpus.min(pool.len() * offer.hardware.cpus_per_core())
     });
     let room = room.collect_vec();
-    let dealt = deal(trial, taken, &room, tasks).ok_or_else(|| too_many_tasks(trial, tasks))?;
-    let on_node =
-        |(((Taken { offer, fit }, pool), room), tasks): (((&Taken<'_>, CoreSet), usize), usize)| {
-            let unit = trial.cpus_per_core(offer.hardware);
-            let count = tasks.max(room.min(fit.bound_cores * unit)).div_ceil(unit);
-            if count > pool.len() {
-                return Err(super::sockets::too_few_cores(offer.hardware, pool.len(), count));
-            }
-            Ok(from_pool(trial, offer.hardware, &pool, count))
-        };
-    taken.iter().zip(pools).zip(room).zip(dealt).map(on_node).collect()
+    let distributed =
+        distribute_tasks(trial, taken, &room, tasks).ok_or_else(|| too_many_tasks(trial, tasks))?;
+    let on_node = |(((SelectedNode { offer, fit }, pool), room), tasks): (
+        ((&SelectedNode<'_>, CoreSet), usize),
+        usize,
+    )| {
+        let unit = trial.cpus_per_core(offer.hardware);
+        let count = tasks.max(room.min(fit.bound_cores * unit)).div_ceil(unit);
+        if count > pool.len() {
+            return Err(super::sockets::too_few_cores(offer.hardware, pool.len(), count));
+        }
+        Ok(pick_cores(trial, offer.hardware, &pool, count))
+    };
+    taken.iter().zip(pools).zip(room).zip(distributed).map(on_node).collect()
 }
 
 fn too_many_tasks(trial: &TrialJob<'_>, tasks: usize) -> Refusal {
@@ -96,44 +99,44 @@ fn too_many_tasks(trial: &TrialJob<'_>, tasks: usize) -> Refusal {
 }
 
 /// One task for each node, and then round by round, as many at a time as a core has threads.
-fn deal(
+fn distribute_tasks(
     trial: &TrialJob<'_>,
-    taken: &[Taken<'_>],
+    taken: &[SelectedNode<'_>],
     room: &[usize],
     tasks: usize,
 ) -> Option<Vec<usize>> {
     let room = room
         .iter()
-        .map(|&room| room.min(trial.order.cores_per_node().unwrap_or(usize::MAX)))
+        .map(|&room| room.min(trial.spec.cores_per_node().unwrap_or(usize::MAX)))
         .collect_vec();
     match room.iter().sum::<usize>().checked_sub(tasks)? {
         0 => return Some(room),
         _ if taken.len() == 1 => return Some(vec![tasks]),
         _ => {}
     }
-    let mut dealt = vec![0; taken.len()];
+    let mut distributed = vec![0; taken.len()];
     let mut left = tasks;
     for round in 0.. {
-        for ((dealt, room), taken) in dealt.iter_mut().zip(&room).zip(taken) {
+        for ((distributed, room), taken) in distributed.iter_mut().zip(&room).zip(taken) {
             let threads = taken.offer.hardware.cpus_per_core();
             let step = [1, usize::from(threads > 1)]
                 .get(round)
                 .map_or(threads, |&step| step)
-                .min(room - *dealt)
+                .min(room - *distributed)
                 .min(left);
-            *dealt += step;
+            *distributed += step;
             left -= step;
         }
         if left == 0 {
             break;
         }
     }
-    Some(dealt)
+    Some(distributed)
 }
 
 /// One core from each socket in turn. Where jobs are packed, from the tightest socket that has them
 /// all, or else from the fullest sockets first.
-fn from_pool(trial: &TrialJob<'_>, node: &Node, pool: &CoreSet, count: usize) -> CoreSet {
+fn pick_cores(trial: &TrialJob<'_>, node: &Node, pool: &CoreSet, count: usize) -> CoreSet {
     let packed =
         trial.cluster().settings.block_distribution || trial.consumable() == Consumable::Cpu;
     let mut left = node.split(pool);
@@ -174,29 +177,31 @@ fn lowest_of_each_socket(node: &Node, free: &CoreSet, counts: &[usize]) -> CoreS
 
 fn on_each_node(
     trial: &TrialJob<'_>,
-    taken: &[Taken<'_>],
+    taken: &[SelectedNode<'_>],
     shares: &[Share],
     entry: usize,
 ) -> Result<Vec<GpuSet>, Refusal> {
-    let count = trial.order.gpus[entry].count;
-    let on_node = |(Taken { offer, .. }, share): (&Taken<'_>, &Share)| {
-        let mut devices = Devices::new(offer.hardware, &offer.stocks[entry], &share.holding.cores);
-        let obliged = devices.take_for_restricted_cores();
+    let count = trial.spec.gpus[entry].count;
+    let on_node = |(SelectedNode { offer, .. }, share): (&SelectedNode<'_>, &Share)| {
+        let mut picker =
+            GpuPicker::new(offer.hardware, &offer.gpu_offers[entry], &share.holding.cores);
+        let for_restricted = picker.take_for_restricted_cores();
         // With more than it asked for, it loses count and goes for all.
-        let rest = count.checked_sub(obliged).unwrap_or(offer.hardware.gpus.len());
+        let rest = count.checked_sub(for_restricted).unwrap_or(offer.hardware.gpus.len());
         // In floating point, as the controller has it, since 49 x (1 / 49) rounds down to 0.
         let per_core = rest as f64 / share.holding.cores.len() as f64;
-        if devices.take_near_cores(rest, |cores| (cores as f64 * per_core) as usize) < rest
+        if picker.take_near_cores(rest, |cores| (cores as f64 * per_core) as usize) < rest
             && trial.release().has_revised_selector()
         {
             let message = format!(
                 "on {}, too few GPUs are left beside the cores that it takes",
                 offer.hardware.name
             );
-            let rule = if obliged > count { Rule::RestrictedCores } else { Rule::TypedAndUntyped };
+            let rule =
+                if for_restricted > count { Rule::RestrictedCores } else { Rule::TypedAndUntyped };
             return Err(Refusal::by(rule, message));
         }
-        Ok(devices.picked)
+        Ok(picker.picked)
     };
     taken.iter().zip(shares).map(on_node).collect()
 }
@@ -205,26 +210,27 @@ fn on_each_node(
 /// socket.
 fn over_all_nodes(
     trial: &TrialJob<'_>,
-    taken: &[Taken<'_>],
+    taken: &[SelectedNode<'_>],
     shares: &[Share],
     entry: usize,
 ) -> Result<Vec<GpuSet>, Refusal> {
-    let mut needed = trial.order.gpus[entry].count;
+    let mut needed = trial.spec.gpus[entry].count;
     let mut nodes = Vec::new();
-    for (position, (Taken { offer, fit }, share)) in taken.iter().zip(shares).enumerate() {
-        let mut devices = Devices::new(offer.hardware, &offer.stocks[entry], &share.holding.cores);
+    for (position, (SelectedNode { offer, fit }, share)) in taken.iter().zip(shares).enumerate() {
+        let mut picker =
+            GpuPicker::new(offer.hardware, &offer.gpu_offers[entry], &share.holding.cores);
         let most = needed.saturating_sub(taken.len() - position - 1).min(fit.gpus[entry]);
-        let mut counted = devices.take_for_restricted_cores();
+        let mut counted = picker.take_for_restricted_cores();
         if counted == 0 || counted < most {
             let rest = (most - counted).max(1);
             let per_core = rest as f32 / share.holding.cores.len() as f32;
-            counted += devices.take_near_cores(rest, |cores| (cores as f32 * per_core) as usize);
+            counted += picker.take_near_cores(rest, |cores| (cores as f32 * per_core) as usize);
         }
         needed = needed.saturating_sub(counted);
-        nodes.push(devices);
+        nodes.push(picker);
     }
-    for devices in &mut nodes {
-        needed -= devices.take(&devices.node.all_gpus(), needed);
+    for picker in &mut nodes {
+        needed -= picker.take(&picker.node.all_gpus(), needed);
     }
     if needed > 0 {
         return Err(Refusal::by(
@@ -232,24 +238,24 @@ fn over_all_nodes(
             format!("{needed} of its GPUs are not found beside the cores that it takes"),
         ));
     }
-    Ok(nodes.into_iter().map(|devices| devices.picked).collect())
+    Ok(nodes.into_iter().map(|picker| picker.picked).collect())
 }
 
 /// Takes one entry's GPUs on one node, lowest free index first.
-struct Devices<'a> {
+struct GpuPicker<'a> {
     node: &'a Node,
-    stock: &'a Stock,
+    gpu_offer: &'a GpuOffer,
     cores: &'a CoreSet,
     picked: GpuSet,
 }
 
-impl<'a> Devices<'a> {
-    fn new(node: &'a Node, stock: &'a Stock, cores: &'a CoreSet) -> Self {
-        Self { node, stock, cores, picked: GpuSet::default() }
+impl<'a> GpuPicker<'a> {
+    fn new(node: &'a Node, gpu_offer: &'a GpuOffer, cores: &'a CoreSet) -> Self {
+        Self { node, gpu_offer, cores, picked: GpuSet::default() }
     }
 
     fn take(&mut self, among: &GpuSet, most: usize) -> usize {
-        let found = among.within(&self.stock.free).without(&self.picked).lowest(most);
+        let found = among.within(&self.gpu_offer.free).without(&self.picked).lowest(most);
         self.picked.add(&found);
         found.len()
     }
@@ -257,32 +263,32 @@ impl<'a> Devices<'a> {
     /// Returns how many GPUs the restricted cores stand for, whether or not that many were free.
     fn take_for_restricted_cores(&mut self) -> usize {
         let node = self.node;
-        let mut obliged = 0;
+        let mut for_restricted = 0;
         for (socket, used) in node
             .socket_ids()
-            .zip(node.split(&self.cores.within(&self.stock.lent)))
+            .zip(node.split(&self.cores.within(&self.gpu_offer.lent)))
             .filter(|(_, used)| *used > 0)
         {
             let count = used.div_ceil(node.restricted.per_gpu);
             self.take(&node.gpus_on(socket), count);
-            obliged += count;
+            for_restricted += count;
         }
-        obliged
+        for_restricted
     }
 
     /// Each socket's share for its cores, then GPUs that go with any core, then the rest in socket
     /// order.
     fn take_near_cores(&mut self, count: usize, share: impl Fn(usize) -> usize) -> usize {
         let node = self.node;
-        let loose = &self.stock.loose;
+        let unbound = &self.gpu_offer.unbound;
         let split = self.node.split(self.cores);
         let used = node.socket_ids().filter(|socket| split[socket.index()] > 0);
         let used = used
-            .map(|socket| (self.stock.near[socket.index()].clone(), split[socket.index()]))
+            .map(|socket| (self.gpu_offer.near[socket.index()].clone(), split[socket.index()]))
             .collect_vec();
         let shares = used.iter().map(|(gpus, cores)| (gpus, share(*cores)));
         let turns =
-            shares.chain([(loose, count)]).chain(used.iter().map(|(gpus, _)| (gpus, count)));
+            shares.chain([(unbound, count)]).chain(used.iter().map(|(gpus, _)| (gpus, count)));
         turns.fold(0, |found, (among, most)| found + self.take(among, most.min(count - found)))
     }
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::cluster::{Clock, Job, Schedule};
 
-const MOST_NAMED: usize = 8;
+const MAX_NAMED_JOBS: usize = 8;
 
 /// A job's cores are still taken in the second that it ends (rule `end-plus-one`).
 pub(crate) fn outlasts_start(job: &Job, schedule: &Schedule) -> bool {
@@ -18,11 +18,11 @@ pub(crate) fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>, clock: 
         .unique_by(|job| job.id)
         .sorted_by_key(|job| (job.end, job.id))
         .collect_vec();
-    let named = jobs.iter().take(MOST_NAMED).map(|job| job.describe(clock)).join(", ");
+    let named = jobs.iter().take(MAX_NAMED_JOBS).map(|job| job.describe(clock)).join(", ");
     match jobs.len() {
         0 => named,
         1 => format!("job {named}"),
-        2..=MOST_NAMED => format!("jobs {named}"),
-        count => format!("jobs {named} and {} more", count - MOST_NAMED),
+        2..=MAX_NAMED_JOBS => format!("jobs {named}"),
+        count => format!("jobs {named} and {} more", count - MAX_NAMED_JOBS),
     }
 }

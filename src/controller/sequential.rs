@@ -9,17 +9,17 @@ use crate::cluster::{Flag, NodeId, Rule};
 
 pub(super) fn choose(
     controller: &Controller<'_>,
-    order: &ReservationSpec<'_>,
+    spec: &ReservationSpec<'_>,
     nodes: &[&Candidate],
 ) -> Result<Grant, Refusal> {
-    let Some(total) = order.total_cores() else {
+    let Some(total) = spec.total_cores() else {
         return Ok(nodes
             .iter()
-            .take(order.least_nodes())
+            .take(spec.least_nodes())
             .map(|found| (found.node, Share::default()))
             .collect());
     };
-    if order.nodes.is_empty() && order.cores.len() > 1 {
+    if spec.nodes.is_empty() && spec.cores.len() > 1 {
         return Err(Refusal::unknown(
             Rule::CoresOnly,
             "a list in CoreCnt= without Nodes= is not modelled",
@@ -28,11 +28,11 @@ pub(super) fn choose(
     // One count is split over `NodeCnt` nodes, and without that key gathered from as many as it
     // takes.
     let (wanted, gathers) = match (
-        order.cores.as_slice(),
-        order.node_count.filter(|_| order.nodes.is_empty()).map(|count| count.min(nodes.len())),
+        spec.cores.as_slice(),
+        spec.node_count.filter(|_| spec.nodes.is_empty()).map(|count| count.min(nodes.len())),
     ) {
         ([_], Some(count @ 2..)) => (vec![(total / count).max(1); count], false),
-        ([_], None) => (vec![total], order.nodes.is_empty()),
+        ([_], None) => (vec![total], spec.nodes.is_empty()),
         (each, _) => (each.to_vec(), false),
     };
     let spare = total.saturating_sub(wanted.iter().sum());
@@ -41,7 +41,7 @@ pub(super) fn choose(
     let mut shortage = None;
     for candidate in nodes {
         let hardware = &controller.cluster.nodes[candidate.node];
-        let free = controller.usable_cores(hardware).without(&candidate.kept_out.holding.cores);
+        let free = controller.usable_cores(hardware).without(&candidate.excluded.holding.cores);
         let count =
             if gathers { free.len().min(total - gathered).max(1) } else { wanted[grant.len()] };
         if free.len() < count {
@@ -69,30 +69,30 @@ pub(super) fn choose(
 /// drops the others.
 pub(super) fn on_last_node(
     controller: &Controller<'_>,
-    order: &ReservationSpec<'_>,
+    spec: &ReservationSpec<'_>,
     open: impl Iterator<Item = Candidate>,
 ) -> Option<Grant> {
     let cluster = controller.cluster;
     if cluster.release.reserves_gpus()
-        || order.planned
-        || order.cores.len() < 2
-        || order.nodes.is_empty()
+        || spec.planned
+        || spec.cores.len() < 2
+        || spec.nodes.is_empty()
     {
         return None;
     }
-    let considers_jobs = controller.considers(Obstacle::Jobs) && !order.has(Flag::IgnoreJobs);
+    let considers_jobs = controller.considers(Obstacle::Jobs) && !spec.has(Flag::IgnoreJobs);
     let is_filled = |node: NodeId| {
         let all = cluster.nodes[node].core_count();
         cluster.jobs_on(node).any(|(job, share)| {
-            considers_jobs && outlasts_start(job, &order.schedule) && share.cores.len() == all
+            considers_jobs && outlasts_start(job, &spec.schedule) && share.cores.len() == all
         })
     };
     let only = open.filter(|candidate| !is_filled(candidate.node)).exactly_one().ok()?;
     let alone = ReservationSpec {
         nodes: &[],
         node_count: None,
-        cores: order.cores[..1].to_vec(),
-        ..order.clone()
+        cores: spec.cores[..1].to_vec(),
+        ..spec.clone()
     };
     choose(controller, &alone, &[&only]).ok()
 }

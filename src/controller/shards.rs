@@ -5,11 +5,11 @@ use super::{Controller, Refusal, ReservationSpec};
 use crate::cluster::{GpuSet, Holding, NodeId, Rule};
 
 impl Controller<'_> {
-    /// The devices, for an order of all shards of as many GPUs as `held` has. A pick that is not
+    /// The devices, for a spec that names all shards of as many GPUs as `held` has. A pick that is not
     /// those very GPUs is of no use, and is not followed further.
     pub(super) fn pick_shards(
         &self,
-        order: &ReservationSpec<'_>,
+        spec: &ReservationSpec<'_>,
         id: NodeId,
         held: &Holding,
     ) -> Result<GpuSet, Refusal> {
@@ -18,14 +18,14 @@ impl Controller<'_> {
         let jobs = self
             .cluster
             .jobs_on(id)
-            .filter(|(job, _)| !looks_ahead || job.end > order.schedule.start);
+            .filter(|(job, _)| !looks_ahead || job.end > spec.schedule.start);
         let mut open = node.gpus_where(|gpu| gpu.shards > 0);
         let mut partly_used = GpuSet::default();
         for (_, share) in jobs {
             open.remove(&share.gpus.without(&share.shared_gpus));
             partly_used.add(&share.shared_gpus);
         }
-        self.blockers(order, id).for_each(|booking| open.remove(&booking.share.shards));
+        self.blockers(spec, id).for_each(|booking| open.remove(&booking.share.shards));
         // One GPU's worth comes from a single device if any has that much.
         if held.gpus.len() == 1 {
             open.remove(&partly_used);

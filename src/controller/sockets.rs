@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::Refusal;
-use super::offer::{Offer, Stock, no_cores_beside};
+use super::offer::{GpuOffer, NodeOffer, no_cores_beside};
 use super::trial::TrialJob;
 use crate::cluster::{Consumable, CoreSet, GpuCount, Id, Node, Rule, SocketId};
 use crate::command::Spelling;
@@ -14,21 +14,21 @@ use crate::command::Spelling;
 /// The controller first tries to give each GPU an even share of the cores on its own socket, and
 /// then does without.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Pass {
+pub(super) enum BindingPass {
     Even,
     Any,
 }
 
 /// What is left of an offer.
 #[derive(Clone)]
-pub(super) struct Fit {
+pub(super) struct SocketFit {
     pub cores: CoreSet,
     /// How many of `cores` each socket keeps, lowest first.
     pub kept: Vec<usize>,
     pub cpus: usize,
     /// The cores that the GPUs hold on to, even beyond those asked for.
     pub bound_cores: usize,
-    /// For each GPU entry of the order.
+    /// For each GPU entry of the spec.
     pub gpus: Vec<usize>,
 }
 
@@ -36,20 +36,20 @@ pub(super) struct Fit {
 /// come.
 pub(super) fn fit(
     trial: &TrialJob<'_>,
-    offer: &mut Offer<'_>,
-    pass: Pass,
+    offer: &mut NodeOffer<'_>,
+    pass: BindingPass,
     rest: &[usize],
-) -> Result<Fit, Refusal> {
-    let order = trial.order;
+) -> Result<SocketFit, Refusal> {
+    let spec = trial.spec;
     let node = offer.hardware;
-    let fit = Fit {
+    let fit = SocketFit {
         cores: offer.cores.clone(),
         kept: node.split(&offer.cores),
         cpus: offer.cpus,
         bound_cores: 0,
         gpus: Vec::new(),
     };
-    let least_tasks = order.cores_per_node().unwrap_or(1);
+    let least_tasks = spec.cores_per_node().unwrap_or(1);
     if offer.cpus < least_tasks {
         return Err(Refusal::by(
             Rule::MultiNode,
@@ -58,14 +58,21 @@ pub(super) fn fit(
     }
     // Older releases start from all that the node has, and shrink only to a whole number of cores
     // for each GPU (rule `tres-rounds-up`).
-    let asked = order.total_cores().filter(|_| trial.release().has_revised_selector());
-    let tasks = order.cores_per_node().or(asked).unwrap_or(usize::MAX).min(offer.cpus);
-    let mut narrowing =
-        Narrowing { trial, node, pass, fit, least_tasks, tasks, chosen: vec![false; node.sockets] };
-    let entries = order.gpus.iter().zip(&mut offer.stocks).zip(rest);
-    let bound = entries.map(|((wanted, stock), &rest)| narrowing.add(wanted, stock, rest));
+    let asked = spec.total_cores().filter(|_| trial.release().has_revised_selector());
+    let tasks = spec.cores_per_node().or(asked).unwrap_or(usize::MAX).min(offer.cpus);
+    let mut selection = SocketSelection {
+        trial,
+        node,
+        pass,
+        fit,
+        least_tasks,
+        tasks,
+        chosen: vec![false; node.sockets],
+    };
+    let entries = spec.gpus.iter().zip(&mut offer.gpu_offers).zip(rest);
+    let bound = entries.map(|((wanted, gpu_offer), &rest)| selection.add(wanted, gpu_offer, rest));
     let bound = bound.process_results(|counts| counts.min())?;
-    let Narrowing { mut fit, tasks, .. } = narrowing;
+    let SocketSelection { mut fit, tasks, .. } = selection;
     fit.bound_cores = bound.unwrap_or(0);
     if bound.is_some()
         && trial.cores_per_gpu().is_none()
@@ -76,11 +83,11 @@ pub(super) fn fit(
     Ok(fit)
 }
 
-struct Narrowing<'a> {
+struct SocketSelection<'a> {
     trial: &'a TrialJob<'a>,
     node: &'a Node,
-    pass: Pass,
-    fit: Fit,
+    pass: BindingPass,
+    fit: SocketFit,
     least_tasks: usize,
     /// The most tasks, at one for each core, that the node can still take.
     tasks: usize,
@@ -89,30 +96,36 @@ struct Narrowing<'a> {
     chosen: Vec<bool>,
 }
 
-impl Narrowing<'_> {
+impl SocketSelection<'_> {
     /// Makes room for one GPU entry, and returns how many cores go with it.
-    fn add(&mut self, wanted: &GpuCount, stock: &mut Stock, rest: usize) -> Result<usize, Refusal> {
+    fn add(
+        &mut self,
+        wanted: &GpuCount,
+        gpu_offer: &mut GpuOffer,
+        rest: usize,
+    ) -> Result<usize, Refusal> {
         let node = self.node;
-        let per_node = self.trial.order.spelling == Some(Spelling::PerNode);
+        let per_node = self.trial.spec.spelling == Some(Spelling::PerNode);
         let share = self.trial.cores_per_gpu().or_else(|| self.even_share(wanted));
-        let most = if per_node { stock.most } else { stock.most.min(rest) };
-        let (found, sockets, lost_count) = self.choose_sockets(stock, most, share);
+        let most = if per_node { gpu_offer.most } else { gpu_offer.most.min(rest) };
+        let (found, sockets, lost_count) = self.choose_sockets(gpu_offer, most, share);
         let gpus = found.min(most).min(share.map_or(usize::MAX, |each| self.fit.cpus / each));
         // With fewer cores for its GPUs than it has tasks, the controller forgets that it found too
         // few GPUs.
-        let forgives = share.is_some_and(|each| each * gpus < self.least_tasks);
-        if gpus == 0 || (per_node && gpus < wanted.count && !forgives) {
+        let overlooks_shortage = share.is_some_and(|each| each * gpus < self.least_tasks);
+        if gpus == 0 || (per_node && gpus < wanted.count && !overlooks_shortage) {
             return Err(no_cores_beside(node, gpus));
         }
         if let Some(each) = share {
-            self.tasks = if forgives { self.least_tasks } else { self.tasks.min(each * gpus) };
+            self.tasks =
+                if overlooks_shortage { self.least_tasks } else { self.tasks.min(each * gpus) };
         }
         if self.tasks < self.least_tasks {
             return Err(self.too_few_cores(self.least_tasks));
         }
         let mut left = self.drop_other_sockets(sockets);
-        if !stock.lent.is_empty() {
-            left -= self.return_restricted_cores(stock, gpus, lost_count)?.min(left);
+        if !gpu_offer.lent.is_empty() {
+            left -= self.return_restricted_cores(gpu_offer, gpus, lost_count)?.min(left);
             self.fit.cpus = self.fit.cpus.max(left);
         }
         self.tasks = self.tasks.min(left).max(self.least_tasks - 1);
@@ -125,18 +138,20 @@ impl Narrowing<'_> {
         if self.trial.consumable() != Consumable::Socket {
             self.level(left, needed);
         }
-        if per_node && stock.loose.len() + stock.by_socket.iter().sum::<usize>() < wanted.count {
+        if per_node
+            && gpu_offer.unbound.len() + gpu_offer.by_socket.iter().sum::<usize>() < wanted.count
+        {
             return Err(no_cores_beside(node, gpus));
         }
-        self.fit.gpus.push(gpus.min(stock.expected));
+        self.fit.gpus.push(gpus.min(gpu_offer.expected));
         Ok(needed)
     }
 
     fn even_share(&self, wanted: &GpuCount) -> Option<usize> {
-        let order = self.trial.order;
-        let cores = order
+        let spec = self.trial.spec;
+        let cores = spec
             .total_cores()
-            .filter(|_| self.pass == Pass::Even && order.spelling == Some(Spelling::Total))?;
+            .filter(|_| self.pass == BindingPass::Even && spec.spelling == Some(Spelling::Total))?;
         cores.is_multiple_of(wanted.count).then(|| cores / wanted.count)
     }
 
@@ -145,28 +160,29 @@ impl Narrowing<'_> {
     /// GPUs was cleared.
     fn choose_sockets(
         &mut self,
-        stock: &mut Stock,
+        gpu_offer: &mut GpuOffer,
         most: usize,
         share: Option<usize>,
     ) -> (usize, usize, bool) {
-        let mut found = stock.loose.len();
+        let mut found = gpu_offer.unbound.len();
         let mut sockets = 0;
         let mut cleared = false;
         let mut all: usize = self.fit.kept.iter().sum();
         for socket in (0..self.node.sockets).sorted_by_key(|&socket| Reverse(self.fit.kept[socket]))
         {
             let cores = self.fit.kept[socket];
-            let here = stock.by_socket[socket].min(share.map_or(usize::MAX, |each| cores / each));
-            if here + stock.loose.len() == 0 {
+            let here =
+                gpu_offer.by_socket[socket].min(share.map_or(usize::MAX, |each| cores / each));
+            if here + gpu_offer.unbound.len() == 0 {
                 // The second pass does not get these back.
-                stock.by_socket[socket] = 0;
-                if self.pass == Pass::Even && all > self.least_tasks {
+                gpu_offer.by_socket[socket] = 0;
+                if self.pass == BindingPass::Even && all > self.least_tasks {
                     cleared |= all - cores >= self.least_tasks;
                     all = (all - cores).max(self.least_tasks);
                     self.fit.cpus = if cores > 0 { self.fit.cpus.min(all) } else { self.fit.cpus };
                 }
             } else if cores > 0 {
-                if found < most || !stock.loose.is_empty() {
+                if found < most || !gpu_offer.unbound.is_empty() {
                     self.chosen[socket] = true;
                     sockets += 1;
                 }
@@ -195,15 +211,15 @@ impl Narrowing<'_> {
     /// Gives up the lowest restricted cores beyond those of its GPUs, and returns how many.
     fn return_restricted_cores(
         &mut self,
-        stock: &Stock,
+        gpu_offer: &GpuOffer,
         gpus: usize,
         lost_count: bool,
     ) -> Result<usize, Refusal> {
-        let lent = stock.lent.within(&self.fit.cores);
+        let lent = gpu_offer.lent.within(&self.fit.cores);
         let release = self.trial.release();
         let excess = lent.lowest(lent.len().saturating_sub(gpus * self.node.restricted.per_gpu));
         let miscounts = release.miscounts_restricted_cores() && !excess.is_empty();
-        if miscounts && self.trial.order.planned && stock.by_socket.contains(&0) {
+        if miscounts && self.trial.spec.planned && gpu_offer.by_socket.contains(&0) {
             let effect = "can take restricted cores beyond its share, and their GPUs with them";
             let message = format!(
                 "a socket of {} has no GPU for it, and then Slurm {release} {effect}",

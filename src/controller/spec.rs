@@ -30,7 +30,7 @@ impl<'a> ReservationSpec<'a> {
     /// What [`Create`] comes to when it is printed and read again.
     pub(super) fn of(create: &'a Create, release: Release) -> Self {
         let nodes = create.nodes.len();
-        let mut order = Self {
+        let mut spec = Self {
             nodes: &create.nodes,
             except: &[],
             node_count: Some(nodes),
@@ -43,19 +43,19 @@ impl<'a> ReservationSpec<'a> {
             spelling: None,
             planned: true,
         };
-        let Some(amount) = &create.amount else { return order };
-        order.spelling = amount
+        let Some(amount) = &create.amount else { return spec };
+        spec.spelling = amount
             .gpus
             .as_ref()
             .map(|_| amount.spelling)
             .or((nodes > 1).then_some(Spelling::PerNode));
-        order.cores = match order.spelling {
+        spec.cores = match spec.spelling {
             _ if !release.reserves_gpus() => vec![amount.cores; nodes],
             Some(Spelling::Total) => vec![amount.cores],
             _ => vec![amount.cores * nodes],
         };
-        order.gpus = with_untyped_twin(Vec::from_iter(amount.gpus.clone()));
-        order
+        spec.gpus = with_untyped_twin(Vec::from_iter(amount.gpus.clone()));
+        spec
     }
 
     pub fn has(&self, flag: Flag) -> bool {

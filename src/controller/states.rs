@@ -10,7 +10,7 @@ use super::{Booking, Controller, Obstacles, Share};
 use crate::cluster::{Cluster, GpuSet, Holding, NodeId};
 
 /// Bounds nodes times states, since each state costs a look at every node.
-const MOST_NODE_STATES: usize = 2_000;
+const MAX_NODE_STATES: usize = 2_000;
 
 impl<'a> Controller<'a> {
     /// The controller with the likeliest ids for existing reservations.
@@ -60,7 +60,7 @@ impl<'a> Controller<'a> {
             .map(|&node| cluster.hidden(node).possibilities.len())
             .max()
             .unwrap_or(1);
-        let possibilities = possibilities.min(MOST_NODE_STATES / nodes.len().max(1)).max(1);
+        let possibilities = possibilities.min(MAX_NODE_STATES / nodes.len().max(1)).max(1);
         let lines_matter = cluster.release.confuses_gres_lines()
             && reserved.iter().any(|&node| cluster.nodes[node].wiring.lines_unknown);
         let bare = !cluster.release.adds_untyped_twin();

@@ -1,9 +1,9 @@
-//! The pretend job through which the controller sizes a reservation (rule `trial-job`): which
+//! The trial job through which the controller sizes a reservation (rule `trial-job`): which
 //! running jobs it has to fit beside, and which defaults it inherits.
 
 use itertools::Itertools;
 
-use super::offer::Offer;
+use super::offer::NodeOffer;
 use super::{Controller, Grant, Obstacle, Refusal, ReservationSpec, Share, choice};
 use crate::cluster::{
     Cluster, Consumable, CoreSet, IdSet, Job, JobId, JobShare, Megabytes, MemoryDefault, Node,
@@ -14,13 +14,13 @@ use crate::cluster::{
 pub(super) struct Candidate {
     pub node: NodeId,
     /// What other reservations hold, and the cores of jobs that outlast the start.
-    pub kept_out: Share,
+    pub excluded: Share,
 }
 
 #[derive(Clone)]
 pub(crate) struct TrialJob<'a> {
     pub(super) controller: &'a Controller<'a>,
-    pub(super) order: &'a ReservationSpec<'a>,
+    pub(super) spec: &'a ReservationSpec<'a>,
     pub(super) partition: &'a Partition,
     /// `DefMemPerGPU` takes the other defaults' place, but only once the nodes have passed a check
     /// against those.
@@ -29,17 +29,17 @@ pub(crate) struct TrialJob<'a> {
 
 /// The running jobs that one attempt treats as finished.
 #[derive(Clone, Copy)]
-pub(super) enum Gone {
-    Nobody,
-    EndedBy(Time),
+pub(super) enum EndedJobs {
+    None,
+    By(Time),
     /// As far as this job in the order of ends and then of ids, which can part jobs that end in the
     /// same second.
     UpTo(Time, JobId),
 }
 
-/// The cores of running jobs that the pretend job stays off.
+/// The cores of running jobs that the trial job stays off.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Layer {
+pub(super) enum Row {
     AllJobs,
     /// With `OverSubscribe=FORCE`, jobs are stacked in layers, and a job has to avoid only its own.
     Own(usize),
@@ -48,10 +48,10 @@ pub(super) enum Layer {
 impl<'a> TrialJob<'a> {
     pub fn new(
         controller: &'a Controller<'a>,
-        order: &'a ReservationSpec<'a>,
+        spec: &'a ReservationSpec<'a>,
         partition: &'a Partition,
     ) -> Self {
-        Self { controller, order, partition, sized_by_gpus: false }
+        Self { controller, spec, partition, sized_by_gpus: false }
     }
 
     pub(super) fn cluster(&self) -> &'a Cluster {
@@ -68,17 +68,20 @@ impl<'a> TrialJob<'a> {
 
     pub(super) fn run(&mut self, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
         let release = self.release();
-        let start = self.order.schedule.start;
+        let start = self.spec.schedule.start;
         let present =
-            (!release.checks_start() || start <= self.cluster().now()).then_some(Gone::Nobody);
+            (!release.checks_start() || start <= self.cluster().now()).then_some(EndedJobs::None);
         let cluster = self.cluster();
         let mut first_refusal = None;
         let later = std::iter::once_with(|| match release.checks_start() {
-            true => vec![Gone::EndedBy(start)],
-            false => waits(cluster, &candidates.iter().map(|candidate| candidate.node).collect()),
+            true => vec![EndedJobs::By(start)],
+            false => job_end_batches(
+                cluster,
+                &candidates.iter().map(|candidate| candidate.node).collect(),
+            ),
         });
-        for gone in present.into_iter().chain(later.flatten()) {
-            match self.attempt(candidates, gone) {
+        for ended in present.into_iter().chain(later.flatten()) {
+            match self.attempt(candidates, ended) {
                 Err(refusal @ Refusal::Refused(_)) => {
                     first_refusal = first_refusal.or(Some(refusal))
                 }
@@ -87,7 +90,7 @@ impl<'a> TrialJob<'a> {
         }
         // Newer releases also wait for the jobs that end within the reservation. That comes too
         // late to count, but it is a check against the other defaults.
-        let by_end = Gone::EndedBy(self.order.schedule.end);
+        let by_end = EndedJobs::By(self.spec.schedule.end);
         if self.gpu_memory().is_some()
             && candidates.iter().all(|candidate| self.check_node(candidate.node, by_end).is_ok())
         {
@@ -96,26 +99,26 @@ impl<'a> TrialJob<'a> {
         Err(first_refusal.expect("there is always an attempt"))
     }
 
-    fn attempt(&mut self, candidates: &[&Candidate], gone: Gone) -> Result<Grant, Refusal> {
+    fn attempt(&mut self, candidates: &[&Candidate], ended: EndedJobs) -> Result<Grant, Refusal> {
         let mut passed = Vec::new();
         for &candidate in candidates {
-            match self.check_node(candidate.node, gone) {
+            match self.check_node(candidate.node, ended) {
                 Ok(()) => passed.push(candidate),
-                Err(refusal) if !self.order.nodes.is_empty() => return Err(refusal),
+                Err(refusal) if !self.spec.nodes.is_empty() => return Err(refusal),
                 Err(_) => {}
             }
         }
-        let within = |layer: Layer| {
-            choice::choose(self, &passed, &|candidate| Offer::of(self, candidate, gone, layer))
+        let within = |row: Row| {
+            choice::choose(self, &passed, &|candidate| NodeOffer::of(self, candidate, ended, row))
         };
-        let mut outcome = within(Layer::AllJobs);
-        for layer in
+        let mut outcome = within(Row::AllJobs);
+        for row in
             (0..self.partition.jobs_per_core).take_while(|_| self.sharing() == Sharing::Force)
         {
             let is_empty = passed
                 .iter()
-                .all(|candidate| self.cores_in(candidate.node, gone, Layer::Own(layer)).is_empty());
-            outcome = outcome.or_else(|refusal| within(Layer::Own(layer)).map_err(|_| refusal));
+                .all(|candidate| self.cores_in(candidate.node, ended, Row::Own(row)).is_empty());
+            outcome = outcome.or_else(|refusal| within(Row::Own(row)).map_err(|_| refusal));
             if outcome.is_ok() || is_empty {
                 break;
             }
@@ -124,37 +127,34 @@ impl<'a> TrialJob<'a> {
         outcome
     }
 
-    pub(super) fn present(
+    pub(super) fn running_jobs(
         &self,
         node: NodeId,
-        gone: Gone,
+        ended: EndedJobs,
     ) -> impl Iterator<Item = (&Job, &JobShare)> + Clone {
-        self.cluster().jobs_on(node).filter(move |(job, _)| match gone {
-            Gone::Nobody => true,
-            Gone::EndedBy(time) => job.end > time,
-            Gone::UpTo(end, id) => (job.end, job.id) > (end, id),
+        self.cluster().jobs_on(node).filter(move |(job, _)| match ended {
+            EndedJobs::None => true,
+            EndedJobs::By(time) => job.end > time,
+            EndedJobs::UpTo(end, id) => (job.end, job.id) > (end, id),
         })
     }
 
-    pub(super) fn cores_in(&self, node: NodeId, gone: Gone, layer: Layer) -> CoreSet {
-        let mut layers = vec![CoreSet::default()];
+    pub(super) fn cores_in(&self, node: NodeId, ended: EndedJobs, row: Row) -> CoreSet {
+        let mut rows = vec![CoreSet::default()];
         for (job, share) in self
-            .present(node, gone)
+            .running_jobs(node, ended)
             .filter(|(job, _)| !job.suspended && self.considers(Obstacle::Jobs))
         {
-            if layer == Layer::AllJobs {
-                layers[0].add(&share.cores);
+            if row == Row::AllJobs {
+                rows[0].add(&share.cores);
             } else if job.partition == self.partition.name {
-                match layers.iter_mut().find(|cores| !cores.meets(&share.cores)) {
+                match rows.iter_mut().find(|cores| !cores.meets(&share.cores)) {
                     Some(cores) => cores.add(&share.cores),
-                    None => layers.push(share.cores.clone()),
+                    None => rows.push(share.cores.clone()),
                 }
             }
         }
-        layers
-            .into_iter()
-            .nth(if let Layer::Own(depth) = layer { depth } else { 0 })
-            .unwrap_or_default()
+        rows.into_iter().nth(if let Row::Own(depth) = row { depth } else { 0 }).unwrap_or_default()
     }
 
     pub(super) fn consumable(&self) -> Consumable {
@@ -165,9 +165,9 @@ impl<'a> TrialJob<'a> {
         if self.considers(Obstacle::PartitionLimits) { self.partition.sharing } else { Sharing::No }
     }
 
-    /// With no amounts at all, the pretend job asks for whole nodes.
+    /// With no amounts at all, the trial job asks for whole nodes.
     pub(super) fn is_exclusive(&self) -> bool {
-        self.order.spelling.is_none() && self.order.cores.is_empty()
+        self.spec.spelling.is_none() && self.spec.cores.is_empty()
     }
 
     /// `DefCpuPerGPU`, which counts cores here. A partition's 0 lifts the cluster's.
@@ -175,11 +175,11 @@ impl<'a> TrialJob<'a> {
         let setting =
             self.partition.defaults.cpus_per_gpu.or(self.cluster().settings.defaults.cpus_per_gpu);
         setting.filter(|&each| {
-            each > 0 && !self.order.gpus.is_empty() && self.considers(Obstacle::DefCpuPerGpu)
+            each > 0 && !self.spec.gpus.is_empty() && self.considers(Obstacle::DefCpuPerGpu)
         })
     }
 
-    /// What one core counts for. The pretend job uses a single thread of each, except in this one
+    /// What one core counts for. The trial job uses a single thread of each, except in this one
     /// combination.
     pub(super) fn cpus_per_core(&self, node: &Node) -> usize {
         let counts_threads =
@@ -198,42 +198,42 @@ impl<'a> TrialJob<'a> {
             .settings
             .defaults
             .memory_per_gpu);
-        setting.filter(|_| !self.order.gpus.is_empty() && self.tracks_memory())
+        setting.filter(|_| !self.spec.gpus.is_empty() && self.tracks_memory())
     }
 
     /// The default partition lends its memory default only when it is named.
     pub fn memory_default(&self) -> Option<MemoryDefault> {
-        let own = self.partition.defaults.memory.filter(|_| self.order.partition.is_some());
+        let own = self.partition.defaults.memory.filter(|_| self.spec.partition.is_some());
         own.or(self.cluster().settings.defaults.memory).filter(|_| !self.sized_by_gpus)
     }
 
-    /// What each of the pretend job's CPUs needs under `DefMemPerCPU`.
+    /// What each of the trial job's CPUs needs under `DefMemPerCPU`.
     pub fn memory_per_cpu(&self, node: &Node, default: Megabytes) -> Megabytes {
         let by_thread = self.consumable() == Consumable::Cpu || self.is_exclusive();
         default.times(if by_thread { 1 } else { node.cpus_per_core() })
     }
 
-    pub(super) fn free_memory(&self, node: NodeId, gone: Gone) -> Megabytes {
+    pub(super) fn free_memory(&self, node: NodeId, ended: EndedJobs) -> Megabytes {
         self.cluster().nodes[node]
             .usable_memory()
-            .less(self.present(node, gone).map(|(_, share)| share.memory).sum())
+            .less(self.running_jobs(node, ended).map(|(_, share)| share.memory).sum())
     }
 
-    fn check_node(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
-        self.check_sharing(node, gone).and_then(|()| self.check_memory(node, gone))
+    fn check_node(&self, node: NodeId, ended: EndedJobs) -> Result<(), Refusal> {
+        self.check_sharing(node, ended).and_then(|()| self.check_memory(node, ended))
     }
 
     /// Oversubscribed and unshared work never meet on a node, unless they are of one partition.
-    pub(super) fn check_sharing(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
+    pub(super) fn check_sharing(&self, node: NodeId, ended: EndedJobs) -> Result<(), Refusal> {
         let jobs = self
-            .present(node, gone)
+            .running_jobs(node, ended)
             .filter(|(job, _)| !job.suspended && self.considers(Obstacle::PartitionLimits));
-        let clashes = |home: &&Partition| match (self.partition.sharing, home.sharing) {
+        let clashes = |other: &&Partition| match (self.partition.sharing, other.sharing) {
             (Sharing::Exclusive, _) | (_, Sharing::Exclusive) => true,
             (Sharing::Force, theirs) => theirs != Sharing::Force,
-            (Sharing::No, theirs) => theirs == Sharing::Force && home.jobs_per_core > 1,
+            (Sharing::No, theirs) => theirs == Sharing::Force && other.jobs_per_core > 1,
         };
-        let Some(home) =
+        let Some(other) =
             jobs.filter_map(|(job, _)| self.cluster().partition(&job.partition)).find(clashes)
         else {
             return Ok(());
@@ -246,16 +246,16 @@ impl<'a> TrialJob<'a> {
         };
         Err(Refusal::by(
             Rule::PartitionLimits,
-            format!("{node} runs jobs of partition {}, {clash}", home.name),
+            format!("{node} runs jobs of partition {}, {clash}", other.name),
         ))
     }
 
-    fn check_memory(&self, node: NodeId, gone: Gone) -> Result<(), Refusal> {
+    fn check_memory(&self, node: NodeId, ended: EndedJobs) -> Result<(), Refusal> {
         let hardware = &self.cluster().nodes[node];
-        let free = self.free_memory(node, gone);
+        let free = self.free_memory(node, ended);
         let (needed, setting) = match self.memory_default() {
             Some(MemoryDefault::PerCpu(each)) => {
-                (each.times(self.order.cores_per_node().unwrap_or(1)), "DefMemPerCPU")
+                (each.times(self.spec.cores_per_node().unwrap_or(1)), "DefMemPerCPU")
             }
             Some(MemoryDefault::PerNode(all)) => (all, "DefMemPerNode"),
             None if self.sized_by_gpus => (self.gpu_memory().unwrap_or_default(), "DefMemPerGPU"),
@@ -286,7 +286,7 @@ pub(super) fn short_of_memory(
 /// Older releases wait for jobs to end, however long that takes (rule `old-admission`). They let
 /// them go in batches, by a window that opens at the first end and doubles until it reaches the
 /// next job.
-fn waits(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Gone> {
+fn job_end_batches(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<EndedJobs> {
     let here = nodes
         .iter()
         .flat_map(|node| cluster.jobs_on(node))
@@ -295,22 +295,22 @@ fn waits(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Gone> {
         .dedup();
     let mut window = Seconds(30);
     let mut opens = None;
-    let mut waits = Vec::new();
-    let mut last_gone = None;
+    let mut job_end_batches = Vec::new();
+    let mut last_ended = None;
     for (end, id) in here {
         let opens = *opens.get_or_insert(end + Seconds(30 - end.epoch() % 30));
-        last_gone = Some(Gone::UpTo(end, id));
+        last_ended = Some(EndedJobs::UpTo(end, id));
         let (earlier, later) =
             cluster.job_ends().split_at(cluster.job_ends().partition_point(|&other| other <= end));
         let is_tied = earlier.ends_with(&[end, end])
             && cluster.jobs.iter().any(|job| job.end == end && job.id > id);
         let next = if is_tied { Some(end) } else { later.first().copied() };
         let Some(next) = next.filter(|&next| next > opens + window) else { continue };
-        waits.extend(last_gone.take());
+        job_end_batches.extend(last_ended.take());
         while next > opens + window {
             window = Seconds(window.0 * 2);
         }
     }
-    waits.extend(last_gone);
-    waits
+    job_end_batches.extend(last_ended);
+    job_end_batches
 }

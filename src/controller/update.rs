@@ -31,16 +31,20 @@ impl Updated {
     }
 }
 
-pub(crate) fn update(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Updated {
-    let flags = held
+pub(crate) fn update(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+) -> Updated {
+    let flags = reservation
         .flags
         .union(&line.flags)
         .filter(|flag| !line.dropped_flags.contains(flag))
         .copied()
         .collect();
     let mut new = Updated {
-        schedule: held.schedule,
-        nodes: held.nodes.clone(),
+        schedule: reservation.schedule,
+        nodes: reservation.nodes.clone(),
         flags,
         objections: Vec::new(),
         doubt: None,
@@ -49,30 +53,36 @@ pub(crate) fn update(cluster: &Cluster, held: &Reservation, line: &ReservationLi
     let node_count = line.node_count.or(tres.and_then(|tres| tres.nodes));
     let has_cores =
         line.cores.iter().any(|&count| count > 0) || tres.is_some_and(|tres| tres.cores.is_some());
-    let fixed = has_cores || (!held.is_whole() && (line.nodes.is_some() || node_count.is_some()));
+    let fixed =
+        has_cores || (!reservation.is_whole() && (line.nodes.is_some() || node_count.is_some()));
     let message = "cores cannot be changed, nor the nodes of a reservation of cores; create \
                    another, and move the jobs to it";
     new.object(fixed, "Core-based reservation can not be updated", Rule::NoResize, message);
-    check_flags(cluster, held, line, &mut new);
+    check_flags(cluster, reservation, line, &mut new);
     new.object(
         line.features.is_some(),
         UNSUPPORTED,
         Rule::UpdateLimits,
         "Features= cannot be changed",
     );
-    check_access(cluster, held, line, &mut new);
-    move_in_time(cluster, held, line, &mut new);
+    check_access(cluster, reservation, line, &mut new);
+    move_in_time(cluster, reservation, line, &mut new);
     if !fixed {
-        change_nodes(cluster, held, line, node_count, &mut new);
+        change_nodes(cluster, reservation, line, node_count, &mut new);
     }
-    check_neighbours(cluster, held, &mut new);
+    check_neighbours(cluster, reservation, &mut new);
     new
 }
 
-fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
+fn check_flags(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &mut Updated,
+) {
     let is_new = cluster.release.reserves_gpus();
     let flags = new.flags.clone();
-    let kept = held
+    let kept = reservation
         .schedule
         .recurrence
         .filter(|recurrence| !line.dropped_recurrences.contains(recurrence));
@@ -85,7 +95,7 @@ fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, ne
         "it can recur in only one way; take the other off with Flags-=",
     );
     new.object(
-        held.has(Flag::TimeFloat) && !line.recurrences.is_empty(),
+        reservation.has(Flag::TimeFloat) && !line.recurrences.is_empty(),
         UNSUPPORTED,
         Rule::UpdateLimits,
         "a floating reservation cannot recur",
@@ -93,7 +103,7 @@ fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, ne
     let replaces = |flags: &BTreeSet<Flag>| {
         flags.contains(&Flag::Replace) || flags.contains(&Flag::ReplaceDown)
     };
-    let tied = held.has(Flag::NamedNodes) || !held.is_whole() || line.nodes.is_some();
+    let tied = reservation.has(Flag::NamedNodes) || !reservation.is_whole() || line.nodes.is_some();
     let stays = flags.contains(&Flag::StaticAlloc) || flags.contains(&Flag::Maintenance);
     let by_count = "REPLACE and REPLACE_DOWN are only for whole nodes that were asked for with \
                     NodeCnt=, without STATIC_ALLOC or MAINT";
@@ -118,8 +128,13 @@ fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, ne
     );
 }
 
-fn check_access(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
-    let mut lists = held.access.lists().map(|(key, names)| (key, names.to_vec()));
+fn check_access(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &mut Updated,
+) {
+    let mut lists = reservation.access.lists().map(|(key, names)| (key, names.to_vec()));
     for (key, change, names) in &line.access {
         let Some((_, list)) = lists.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(key))
         else {
@@ -156,12 +171,17 @@ fn check_access(cluster: &Cluster, held: &Reservation, line: &ReservationLine, n
     );
 }
 
-fn move_in_time(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
+fn move_in_time(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &mut Updated,
+) {
     let clock = &cluster.clock;
-    let before = held.schedule;
+    let before = reservation.schedule;
     let started = format!(
         "{} has been active since {}, so its start is fixed",
-        held.name,
+        reservation.name,
         clock.say(before.start)
     );
     new.object(
@@ -204,7 +224,7 @@ fn move_in_time(cluster: &Cluster, held: &Reservation, line: &ReservationLine, n
 
 fn change_nodes(
     cluster: &Cluster,
-    held: &Reservation,
+    reservation: &Reservation,
     line: &ReservationLine,
     count: Option<usize>,
     new: &mut Updated,
@@ -229,12 +249,12 @@ fn change_nodes(
         .partition(|&&node| cluster.jobs_on(node).next().is_none());
     new.nodes = busy.into_iter().chain(idle.into_iter().rev()).take(count).collect();
     if count > new.nodes.len() {
-        let order = ReservationSpec {
+        let spec = ReservationSpec {
             nodes: &[],
             except: &new.nodes,
             node_count: Some(count - new.nodes.len()),
             features: None,
-            partition: line.partition.as_deref().or(held.partition.as_deref()),
+            partition: line.partition.as_deref().or(reservation.partition.as_deref()),
             schedule: new.schedule,
             flags: &new.flags,
             cores: Vec::new(),
@@ -242,7 +262,7 @@ fn change_nodes(
             spelling: Some(Spelling::Total),
             planned: false,
         };
-        match Controller::new(cluster, cluster.nodes.ids()).admit(&order) {
+        match Controller::new(cluster, cluster.nodes.ids()).admit(&spec) {
             Ok(grant) => new.nodes.extend(grant.iter().map(|(node, _)| *node)),
             Err(Refusal::Refused(cause)) => new.object(
                 true,
@@ -264,7 +284,7 @@ fn change_nodes(
 
 /// Only whole-node reservations and running jobs are looked at, so partial ones can be
 /// double-booked.
-fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
+fn check_neighbours(cluster: &Cluster, reservation: &Reservation, new: &mut Updated) {
     let controller = Controller::new(cluster, new.nodes.iter().copied());
     let nodes = new.nodes.clone();
     let schedule = new.schedule;
@@ -273,7 +293,7 @@ fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
         .filter(|_| !new.flags.contains(&Flag::Maintenance) && !new.flags.contains(&Flag::Overlap))
         .collect_vec()
     {
-        let others = controller.bookings(node).filter(|booking| booking.name != held.name);
+        let others = controller.bookings(node).filter(|booking| booking.name != reservation.name);
         if let Err(refusal) = clear_of_whole_nodes(cluster, &schedule, others) {
             new.object(
                 true,
@@ -287,8 +307,9 @@ fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
         return;
     }
     let jobs = nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
-    let outside =
-        jobs.filter(|job| !job.suspended && job.end > schedule.start && !job.runs_in(&held.name));
+    let outside = jobs.filter(|job| {
+        !job.suspended && job.end > schedule.start && !job.runs_in(&reservation.name)
+    });
     let outside = describe_jobs(outside, &cluster.clock);
     let message = format!(
         "any update is refused while other jobs run on its nodes at its start, even on other \

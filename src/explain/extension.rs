@@ -35,7 +35,7 @@ pub(super) fn applied_to_pending(
     JobLine { time_limit: Some(end.max(now).since(now)), ..job }
 }
 
-pub(super) fn explain(cluster: &Cluster, extension: &Extension, faulty: bool) -> Explanation {
+pub(super) fn explain(cluster: &Cluster, extension: &Extension, has_faults: bool) -> Explanation {
     let id = &extension.job;
     let Some(job) = find(cluster, id) else {
         let cause = Rule::UnknownName.says(format!("no job {id} is running or pending"));
@@ -57,7 +57,7 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, faulty: bool) ->
     let met = ahead
         .iter()
         .filter(|(_, from, _)| *from < end)
-        .map(|(held, ..)| held.name.clone())
+        .map(|(reservation, ..)| reservation.name.clone())
         .collect_vec();
     let fix = |summary: String, end: Time| Fix {
         summary,
@@ -72,7 +72,7 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, faulty: bool) ->
             ),
             from,
         )],
-        None if faulty && end > cluster.now() => vec![fix(format!("{MENDED}."), end)],
+        None if has_faults && end > cluster.now() => vec![fix(format!("{MENDED}."), end)],
         _ => Vec::new(),
     };
     let harmless =
@@ -85,9 +85,9 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, faulty: bool) ->
 pub(super) fn warnings(cluster: &Cluster, job: &Job, end: Time) -> Vec<Warning> {
     let clock = &cluster.clock;
     let met = in_the_way(cluster, job).into_iter().filter(|(_, from, _)| *from < end).map(
-        |(held, _, shared)| {
-            let name = &held.name;
-            let when = clock.say_schedule(&held.schedule);
+        |(reservation, _, shared)| {
+            let name = &reservation.name;
+            let when = clock.say_schedule(&reservation.schedule);
             let end = clock.say(end);
             let effect = "Slurm does not check this, and the reservation's own jobs wait";
             Rule::ExtensionIgnoresReservations.says(format!(
@@ -117,10 +117,10 @@ fn in_the_way<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(&'a Reservation, Time
     let mut clashes = Vec::new();
     for share in &job.shares {
         let hidden = cluster.hidden(share.node);
-        for (position, held) in cluster
+        for (position, reservation) in cluster
             .reservations_on(share.node)
             .enumerate()
-            .filter(|(_, held)| !job.runs_in(&held.name))
+            .filter(|(_, reservation)| !job.runs_in(&reservation.name))
         {
             let holdings = || hidden.possibilities.iter().map(|possibility| &possibility[position]);
             let cores = holdings()
@@ -134,16 +134,16 @@ fn in_the_way<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(&'a Reservation, Time
                 .minmax()
                 .into_option()
                 .unwrap_or((0, 0));
-            clashes.extend((cores + gpus.1 > 0).then_some((held, share.node, cores, gpus)));
+            clashes.extend((cores + gpus.1 > 0).then_some((reservation, share.node, cores, gpus)));
         }
     }
     let by_name = clashes
         .into_iter()
-        .into_group_map_by(|(held, ..)| &held.name)
+        .into_group_map_by(|(reservation, ..)| &reservation.name)
         .into_values()
         .filter_map(|clashes| {
-            let held = clashes[0].0;
-            let next = held
+            let reservation = clashes[0].0;
+            let next = reservation
                 .schedule
                 .first_overlap(&Schedule::once(cluster.now(), Time::PERMANENT), &cluster.clock)?;
             let nodes = cluster.nodes.hostlist(clashes.iter().map(|(_, node, ..)| *node));
@@ -156,10 +156,10 @@ fn in_the_way<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(&'a Reservation, Time
             let shared =
                 (cores > 0).then(|| counted(cores, "core")).into_iter().chain(gpus).join(" and ");
             Some((
-                held,
+                reservation,
                 next.start,
-                if held.is_whole() { nodes } else { format!("{shared} of {nodes}") },
+                if reservation.is_whole() { nodes } else { format!("{shared} of {nodes}") },
             ))
         });
-    by_name.sorted_by_key(|(held, from, _)| (*from, &held.name)).collect()
+    by_name.sorted_by_key(|(reservation, from, _)| (*from, &reservation.name)).collect()
 }

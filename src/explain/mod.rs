@@ -168,7 +168,7 @@ pub(crate) fn of_line(
     queue: Queue<'_>,
     deadline: Deadline,
 ) -> Explanation {
-    let faulty = !line.faults.is_empty();
+    let has_faults = !line.faults.is_empty();
     let as_pending = match &line.command {
         Typed::Extend(extension) => queue(&extension.job)
             .map(|job| Typed::Submit(extension::applied_to_pending(cluster, extension, job))),
@@ -178,10 +178,10 @@ pub(crate) fn of_line(
     let mut explanation = match command {
         Typed::Beyond(cause) => Explanation::unknown(cause.clone()),
         _ if !line.understood => Explanation::default(),
-        Typed::Create(create) => create::explain(cluster, create, faulty, deadline),
-        Typed::Update(update) => update::explain(cluster, update, faulty),
-        Typed::Submit(job) => job::explain(cluster, job, faulty),
-        Typed::Extend(extension) => extension::explain(cluster, extension, faulty),
+        Typed::Create(create) => create::explain(cluster, create, has_faults, deadline),
+        Typed::Update(update) => update::explain(cluster, update, has_faults),
+        Typed::Submit(job) => job::explain(cluster, job, has_faults),
+        Typed::Extend(extension) => extension::explain(cluster, extension, has_faults),
     };
     explanation.subject = match command {
         Typed::Create(_) | Typed::Beyond(_) => Subject::Reservation,
@@ -196,7 +196,7 @@ pub(crate) fn of_line(
             fix.summary =
                 format!("Without what this release cannot reserve. {rest}").trim_end().to_owned();
         }
-    } else if faulty && explanation.verdict != Verdict::Refused {
+    } else if has_faults && explanation.verdict != Verdict::Refused {
         explanation.kind = Some(Kind::Spelling);
     }
     if !cluster.release.is_verified() {

@@ -9,23 +9,23 @@ use crate::cluster::{Cluster, Extent, Flag, Holding, NodeId, Reservation, Rule, 
 use crate::command::ReservationLine;
 use crate::controller::{self, Controller, Updated, describe_jobs};
 
-pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool) -> Explanation {
-    let Some(held) = line.name.as_deref().and_then(|name| cluster.reservation(name)) else {
+pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, has_faults: bool) -> Explanation {
+    let Some(reservation) = line.name.as_deref().and_then(|name| cluster.reservation(name)) else {
         return Explanation::default();
     };
-    let new = controller::update(cluster, held, line);
+    let new = controller::update(cluster, reservation, line);
     let mut explanation = match &new.doubt {
         Some(doubt) => Explanation::unknown(doubt.clone()),
         None => Explanation {
             verdict: Verdict::Accepted,
-            holds: Some(holds(cluster, held, &new)),
+            holds: Some(holds(cluster, reservation, &new)),
             ..Explanation::default()
         },
     };
-    explanation.warnings = warnings(cluster, held, line, &new);
-    let loses_its_end = overflows(held, line);
-    if faulty || loses_its_end || !new.objections.is_empty() {
-        explanation.fixes.extend(fix(cluster, held, line));
+    explanation.warnings = warnings(cluster, reservation, line, &new);
+    let loses_its_end = overflows(reservation, line);
+    if has_faults || loses_its_end || !new.objections.is_empty() {
+        explanation.fixes.extend(fix(cluster, reservation, line));
     }
     if !new.objections.is_empty() {
         let waits = new.objections.iter().all(|objection| {
@@ -34,8 +34,8 @@ pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, faulty: bool) -
                 Rule::WholeOverPartial | Rule::JobsAtStart | Rule::MultiNode
             )
         });
-        let loses_a_part =
-            is_resize(&new) || (line.start.is_some() && held.schedule.start <= cluster.now());
+        let loses_a_part = is_resize(&new)
+            || (line.start.is_some() && reservation.schedule.start <= cluster.now());
         let keeps_all = !explanation.fixes.is_empty() && !loses_a_part;
         explanation.kind = Some(if keeps_all {
             Kind::Spelling
@@ -52,41 +52,41 @@ fn is_resize(new: &Updated) -> bool {
     new.objections.iter().any(|objection| objection.cause.rule == Rule::NoResize)
 }
 
-fn holding(cluster: &Cluster, held: &Reservation, node: NodeId) -> Holding {
+fn holding(cluster: &Cluster, reservation: &Reservation, node: NodeId) -> Holding {
     let whole =
         || Holding { cores: cluster.nodes[node].all_cores(), gpus: cluster.nodes[node].all_gpus() };
     cluster
         .estimate_on(node)
-        .find(|(other, _)| other.name == held.name)
+        .find(|(other, _)| other.name == reservation.name)
         .map_or_else(whole, |(_, holding)| holding.clone())
 }
 
-fn holds(cluster: &Cluster, held: &Reservation, new: &Updated) -> Holds {
-    let mut hidden_ids = held
+fn holds(cluster: &Cluster, reservation: &Reservation, new: &Updated) -> Holds {
+    let mut hidden_ids = reservation
         .nodes
         .iter()
         .flat_map(|&node| cluster.hidden_ids_on(node))
-        .filter(|(other, _)| other.name == held.name);
+        .filter(|(other, _)| other.name == reservation.name);
     Holds {
         schedule: new.schedule,
-        whole_nodes: held.is_whole(),
-        nodes: new.nodes.iter().map(|&node| (node, holding(cluster, held, node))).collect(),
+        whole_nodes: reservation.is_whole(),
+        nodes: new.nodes.iter().map(|&node| (node, holding(cluster, reservation, node))).collect(),
         exact: hidden_ids.all(|(_, hidden_ids)| hidden_ids.is_certain()),
     }
 }
 
 /// Moving the start of a reservation that was made with `Duration=infinite`, without saying so
 /// again.
-fn overflows(held: &Reservation, line: &ReservationLine) -> bool {
+fn overflows(reservation: &Reservation, line: &ReservationLine) -> bool {
     line.start.is_some()
         && line.end.is_none()
         && line.duration.is_none()
-        && held.schedule.length() == YEAR
+        && reservation.schedule.length() == YEAR
 }
 
 fn warnings(
     cluster: &Cluster,
-    held: &Reservation,
+    reservation: &Reservation,
     line: &ReservationLine,
     new: &Updated,
 ) -> Vec<Warning> {
@@ -95,10 +95,10 @@ fn warnings(
     let mut warn = |applies: bool, rule: Rule, message: String| {
         found.extend(applies.then(|| rule.says(message)))
     };
-    let gpus = match &held.extent {
+    let gpus = match &reservation.extent {
         Extent::Partial { gpus, .. } => gpus.iter().map(|gpus| gpus.count).sum(),
         Extent::WholeNodes => {
-            held.nodes.iter().map(|&node| cluster.nodes[node].gpus.len()).sum::<usize>()
+            reservation.nodes.iter().map(|&node| cluster.nodes[node].gpus.len()).sum::<usize>()
         }
     };
     warn(
@@ -111,7 +111,7 @@ fn warnings(
     let has_memory = line.tres.as_ref().is_some_and(|tres| tres.memory.is_some());
     warn(has_memory, Rule::MemoryNotHeld, "mem= is accepted and dropped.".into());
     if line.start.is_some() && line.end.is_none() && line.duration.is_none() {
-        let effect = if overflows(held, line) {
+        let effect = if overflows(reservation, line) {
             "If it was made with Duration=infinite, the end overflows to the year 2163"
         } else {
             "The end moves along if it was made with Duration=, and stays if with EndTime="
@@ -123,14 +123,16 @@ fn warnings(
             .iter()
             .flat_map(|&node| cluster.jobs_on(node).map(move |(job, share)| (node, job, share)))
     };
-    let owners = held
+    let owners = reservation
         .nodes
         .iter()
         .flat_map(|&node| cluster.jobs_on(node))
         .map(|(job, _)| job)
-        .filter(|job| job.runs_in(&held.name));
+        .filter(|job| job.runs_in(&reservation.name));
     let cut_off = describe_jobs(
-        owners.filter(|job| job.end > new.schedule.end && new.schedule.end < held.schedule.end),
+        owners.filter(|job| {
+            job.end > new.schedule.end && new.schedule.end < reservation.schedule.end
+        }),
         clock,
     );
     warn(
@@ -139,13 +141,14 @@ fn warnings(
         format!("its new end, {}, kills {cut_off}.", clock.say(new.schedule.end)),
     );
     let intruders = jobs().filter(|(node, job, share)| {
-        let own = holding(cluster, held, *node);
-        !job.runs_in(&held.name)
+        let own = holding(cluster, reservation, *node);
+        !job.runs_in(&reservation.name)
             && job.end > new.schedule.start
             && (share.cores.meets(&own.cores) || share.gpus.meets(&own.gpus))
     });
     let intruders = describe_jobs(intruders.map(|(_, job, _)| job), clock);
-    let has_moved = new.schedule.start < held.schedule.start || new.nodes != held.nodes;
+    let has_moved =
+        new.schedule.start < reservation.schedule.start || new.nodes != reservation.nodes;
     warn(
         has_moved && !intruders.is_empty(),
         Rule::PullForward,
@@ -153,11 +156,11 @@ fn warnings(
             "others are locked out from its start, but part of it stays in use by {intruders}."
         ),
     );
-    found.extend(new_clashes(cluster, held, new));
+    found.extend(new_clashes(cluster, reservation, new));
     found
 }
 
-fn new_clashes(cluster: &Cluster, held: &Reservation, new: &Updated) -> Vec<Warning> {
+fn new_clashes(cluster: &Cluster, reservation: &Reservation, new: &Updated) -> Vec<Warning> {
     let controller = Controller::new(cluster, new.nodes.iter().copied());
     let on_node = |&node: &NodeId| {
         let with = |schedule| {
@@ -165,12 +168,16 @@ fn new_clashes(cluster: &Cluster, held: &Reservation, new: &Updated) -> Vec<Warn
                 &controller,
                 cluster,
                 node,
-                &held.name,
+                &reservation.name,
                 schedule,
-                &holding(cluster, held, node),
+                &holding(cluster, reservation, node),
             )
         };
-        let before = if held.nodes.contains(&node) { with(&held.schedule) } else { Vec::new() };
+        let before = if reservation.nodes.contains(&node) {
+            with(&reservation.schedule)
+        } else {
+            Vec::new()
+        };
         let added =
             with(&new.schedule).into_iter().filter(move |warning| !before.contains(warning));
         added.map(move |warning| {
@@ -182,31 +189,31 @@ fn new_clashes(cluster: &Cluster, held: &Reservation, new: &Updated) -> Vec<Warn
 
 /// The line with `IGNORE_JOBS`, and without what can never be changed, if anything is left of it
 /// then.
-fn fix(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Option<Fix> {
+fn fix(cluster: &Cluster, reservation: &Reservation, line: &ReservationLine) -> Option<Fix> {
     let (mut new, mut changes) = (line.clone(), Vec::new());
-    if is_resize(&controller::update(cluster, held, &new)) {
+    if is_resize(&controller::update(cluster, reservation, &new)) {
         (new.cores, new.tres) = (Vec::new(), None);
         (new.nodes, new.node_count) =
-            if held.is_whole() { (new.nodes, new.node_count) } else { (None, None) };
+            if reservation.is_whole() { (new.nodes, new.node_count) } else { (None, None) };
         changes.push("Leave out the size, which cannot change");
     }
-    if held.schedule.start <= cluster.now() && new.start.take().is_some() {
+    if reservation.schedule.start <= cluster.now() && new.start.take().is_some() {
         changes.push("Leave out the start, which has passed");
     }
     if new == (ReservationLine { name: line.name.clone(), ..ReservationLine::default() }) {
         return None;
     }
-    if overflows(held, &new) {
-        new.end = Some(held.schedule.end);
+    if overflows(reservation, &new) {
+        new.end = Some(reservation.schedule.end);
         changes.push("Give the end");
     }
-    if !controller::update(cluster, held, &new).objections.is_empty()
+    if !controller::update(cluster, reservation, &new).objections.is_empty()
         && new.flags.insert(Flag::IgnoreJobs)
     {
         changes.push("Add IGNORE_JOBS, which kills no job");
     }
-    let updated = controller::update(cluster, held, &new);
-    let double_books = new_clashes(cluster, held, &updated)
+    let updated = controller::update(cluster, reservation, &new);
+    let double_books = new_clashes(cluster, reservation, &updated)
         .iter()
         .any(|clash| clash.rule != Rule::OverlapAndMaint);
     let summary = if changes.is_empty() { MENDED.to_owned() } else { changes.join(". ") };

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Submission;
-use super::bars::{Bar, Said};
+use super::bars::{Bar, Response};
 use crate::cluster::{Association, Qos, Rule, Warning};
 use crate::command::{JobLine, Origin};
 
@@ -19,8 +19,8 @@ pub(crate) struct Checked {
 }
 
 impl Checked {
-    fn bar(&mut self, said: Said, message: String) {
-        self.bars.push(Bar::lasting(Rule::PartitionAccess.says(message), said));
+    fn bar(&mut self, response: Response, message: String) {
+        self.bars.push(Bar::lasting(Rule::PartitionAccess.says(message), response));
     }
 
     fn doubt(&mut self, message: String) {
@@ -129,13 +129,13 @@ impl<'a> Submission<'a> {
         let partition = &self.partition.name;
         match self.account() {
             Some(account) => checked.bar(
-                Said::Error(NO_ASSOCIATION),
+                Response::Error(NO_ASSOCIATION),
                 format!(
                     "{user} has no association with account {account} for partition {partition}."
                 ),
             ),
             None if accounting.associations_of(user).next().is_none() => checked.bar(
-                Said::Error(NO_ASSOCIATION),
+                Response::Error(NO_ASSOCIATION),
                 format!("{user} has no association, and those are enforced."),
             ),
             None => checked.doubt(format!("the state lacks the default account of {user}.")),
@@ -148,7 +148,7 @@ impl<'a> Submission<'a> {
         if self.is_root() {
             if access.denies_root {
                 checked.bar(
-                    Said::Error("Invalid user id"),
+                    Response::Error("Invalid user id"),
                     format!("partition {name} has DisableRootJobs=YES."),
                 );
             }
@@ -161,7 +161,7 @@ impl<'a> Submission<'a> {
             // Root has submitted a job that is in the queue.
             (true, _) if self.job.id().is_some() => {}
             (true, true) => {
-                checked.bar(Said::Error(DENIED), format!("partition {name} has RootOnly=YES."))
+                checked.bar(Response::Error(DENIED), format!("partition {name} has RootOnly=YES."))
             }
             (true, false) => checked.doubt(format!(
                 "partition {name} has RootOnly=YES, so only root can submit to it."
@@ -179,9 +179,9 @@ impl<'a> Submission<'a> {
         let answers = access.allow_groups.iter().map(is_member).collect_vec();
         let fact = format!("partition {name} has AllowGroups={}", access.allow_groups.join(","));
         if answers.iter().all(|answer| *answer == Some(false)) {
-            let said = self
+            let response = self
                 .over_limit("PartitionConfig", "User's group not permitted to use this partition");
-            checked.bar(said, format!("{fact}, which leaves out {}.", self.who()));
+            checked.bar(response, format!("{fact}, which leaves out {}.", self.who()));
         } else if !answers.contains(&Some(true)) {
             checked.doubt(format!(
                 "{fact}, and the state does not say whether {} is a member.",
@@ -264,16 +264,16 @@ impl<'a> Submission<'a> {
         let has = |list: &[String]| list.iter().any(|other| other.eq_ignore_ascii_case(name));
         let association = self.association().filter(|_| cluster.settings.enforces_qos());
         if cluster.accounting.qos.is_some() && self.qos().is_none() {
-            checked.bar(Said::Error(INVALID_QOS), format!("there is no QOS {name}."));
+            checked.bar(Response::Error(INVALID_QOS), format!("there is no QOS {name}."));
         } else if association.is_some_and(|row| !has(&row.qos)) && self.job.id().is_none() {
             checked.bar(
-                Said::Error(INVALID_QOS),
+                Response::Error(INVALID_QOS),
                 format!("{} may not use the QOS {name}.", self.who()),
             );
         } else if if allowed.is_empty() { has(denied) } else { !has(allowed) } {
-            let said = self.over_limit("QOSNotAllowed", INVALID_QOS);
+            let response = self.over_limit("QOSNotAllowed", INVALID_QOS);
             checked.bar(
-                said,
+                response,
                 format!("{}, which leaves out the QOS {name} of {}.", fact(), self.who()),
             );
         }

@@ -10,32 +10,32 @@ use crate::command::Per;
 #[derive(Clone, Debug)]
 pub(crate) struct Bar {
     pub cause: Warning,
-    pub said: Said,
+    pub response: Response,
     /// It may go away with nobody changing the job or the site's rules.
     pub passes: bool,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Said {
+pub(crate) enum Response {
     Error(&'static str),
     /// The job is taken, and waits with this reason.
     Reason(String),
 }
 
 impl Bar {
-    pub fn lasting(cause: Warning, said: Said) -> Self {
-        Self { cause, said, passes: false }
+    pub fn lasting(cause: Warning, response: Response) -> Self {
+        Self { cause, response, passes: false }
     }
 }
 
 impl Submission<'_> {
     /// `EnforcePartLimits` decides whether a job beyond a partition's limit is rejected or left
     /// pending.
-    pub(super) fn over_limit(&self, reason: &str, error: &'static str) -> Said {
+    pub(super) fn over_limit(&self, reason: &str, error: &'static str) -> Response {
         if self.cluster.settings.enforces_partition_limits {
-            Said::Error(error)
+            Response::Error(error)
         } else {
-            Said::Reason(reason.into())
+            Response::Reason(reason.into())
         }
     }
 
@@ -72,21 +72,22 @@ impl Submission<'_> {
         let limits = &partition.limits;
         let name = &partition.name;
         let (nodes, most_nodes) = self.node_range();
-        let bar =
-            |said: Said, message: String| Bar::lasting(Rule::PartitionLimits.says(message), said);
+        let bar = |response: Response, message: String| {
+            Bar::lasting(Rule::PartitionLimits.says(message), response)
+        };
         let mut bars = Vec::new();
         if limits.refuses_new_jobs {
-            let said = Said::Error("Required partition not available (inactive or drain)");
-            bars.push(bar(said, format!("partition {name} takes no new jobs.")));
+            let response = Response::Error("Required partition not available (inactive or drain)");
+            bars.push(bar(response, format!("partition {name} takes no new jobs.")));
         } else if !partition.is_up {
             let down =
-                bar(Said::Reason("PartitionDown".into()), format!("partition {name} is down."));
+                bar(Response::Reason("PartitionDown".into()), format!("partition {name} is down."));
             bars.push(Bar { passes: true, ..down });
         }
         if limits.needs_reservation && job.reservation.is_none() {
             let message =
                 format!("partition {name} takes only jobs that name a reservation (ReqResv).");
-            bars.push(bar(Said::Error("Access/permission denied"), message));
+            bars.push(bar(Response::Error("Access/permission denied"), message));
         }
         let node_limit =
             || self.over_limit("PartitionNodeLimit", "Node count specification invalid");
@@ -134,13 +135,14 @@ impl Submission<'_> {
     }
 
     fn reservation_bar(&self) -> Option<Bar> {
-        let held = self.reservation().filter(|held| self.may_use(held) == Some(false))?;
-        let users = held.access.users.join(", ");
+        let reservation =
+            self.reservation().filter(|reservation| self.may_use(reservation) == Some(false))?;
+        let users = reservation.access.users.join(", ");
         let message =
-            format!("reservation {} is for {users}, and not for {}.", held.name, self.who());
+            format!("reservation {} is for {users}, and not for {}.", reservation.name, self.who());
         Some(Bar::lasting(
             Rule::OwnerConfinement.says(message),
-            Said::Error("Access denied to requested reservation"),
+            Response::Error("Access denied to requested reservation"),
         ))
     }
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Limit, Submission};
+use super::{FitLimit, Submission};
 use crate::cluster::{Cluster, Holding, MemoryDefault, Node, NodeId, Partition, Rule, Warning};
 use crate::command::{JobLine, Per};
 use crate::wording::{counted, listed};
@@ -21,17 +21,17 @@ pub(crate) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'
 }
 
 /// One cause for each limit of a set that is enough to keep the job from running.
-pub(crate) fn of_limits(submission: &Submission<'_>, set: &[Limit]) -> Vec<Warning> {
+pub(crate) fn of_limits(submission: &Submission<'_>, set: &[FitLimit]) -> Vec<Warning> {
     // These only narrow the nodes down, and the other causes name the nodes that are left.
-    let narrows = |limit: &Limit| {
-        matches!(limit, Limit::Features | Limit::NodeList | Limit::ReservationNodes)
+    let narrows = |limit: &FitLimit| {
+        matches!(limit, FitLimit::Features | FitLimit::NodeList | FitLimit::ReservationNodes)
     };
-    let is_multiplied = set.contains(&Limit::Exclusive) && set.contains(&Limit::Memory);
+    let is_multiplied = set.contains(&FitLimit::Exclusive) && set.contains(&FitLimit::Memory);
     let own = set
         .iter()
         .copied()
-        .filter(|limit| !(narrows(limit) || (is_multiplied && *limit == Limit::Memory)));
-    let own = own.filter(|&limit| limit != Limit::Exclusive || is_multiplied).collect_vec();
+        .filter(|limit| !(narrows(limit) || (is_multiplied && *limit == FitLimit::Memory)));
+    let own = own.filter(|&limit| limit != FitLimit::Exclusive || is_multiplied).collect_vec();
     match (own.as_slice(), set) {
         ([], []) => vec![Rule::JobShape.says(format!(
             "{}, and {}.",
@@ -113,30 +113,30 @@ fn has(submission: &Submission<'_>, nodes: &[NodeId]) -> String {
     }
 }
 
-pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit) -> Warning {
+pub(crate) fn describe(submission: &Submission<'_>, set: &[FitLimit], limit: FitLimit) -> Warning {
     let Submission { cluster, job, partition } = *submission;
     let clock = &cluster.clock;
     let needs = needs(submission);
     let narrowing = set
         .iter()
         .copied()
-        .filter(|limit| matches!(limit, Limit::Features | Limit::ReservationNodes))
+        .filter(|limit| matches!(limit, FitLimit::Features | FitLimit::ReservationNodes))
         .collect_vec();
     let is_listed = |node: &NodeId| {
         job.required_nodes.len() < submission.node_range().1
             || job.required_nodes.contains(node)
-            || !set.contains(&Limit::NodeList)
+            || !set.contains(&FitLimit::NodeList)
     };
     let nodes = partition
         .nodes
         .iter()
-        .filter(|node| is_listed(node) && submission.room(*node, &narrowing).is_some())
+        .filter(|node| is_listed(node) && submission.capacity_of(*node, &narrowing).is_some())
         .collect_vec();
     let each = |text: &dyn Fn(NodeId, &Node) -> Option<String>| by_kind(cluster, &nodes, text);
     let list = |nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied());
     match limit {
-        Limit::Features => features(submission, &needs),
-        Limit::NodeList => {
+        FitLimit::Features => features(submission, &needs),
+        FitLimit::NodeList => {
             let (inside, outside): (Vec<NodeId>, Vec<NodeId>) =
                 job.required_nodes.iter().partition(|&&node| partition.nodes.contains(node));
             Rule::JobShape.says(match (inside.is_empty(), outside.is_empty()) {
@@ -151,8 +151,8 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 _ => format!("{needs}, and it excludes {}.", list(&job.excluded_nodes)),
             })
         }
-        Limit::Memory | Limit::Exclusive => memory(submission, &nodes, limit, &needs),
-        Limit::CpusPerGpu => {
+        FitLimit::Memory | FitLimit::Exclusive => memory(submission, &nodes, limit, &needs),
+        FitLimit::CpusPerGpu => {
             let setting =
                 if job.cpus_per_gpu.is_some() { "--cpus-per-gpu" } else { "DefCpuPerGPU" };
             Rule::DefCpuPerGpu.says(format!(
@@ -161,7 +161,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 has(submission, &nodes)
             ))
         }
-        Limit::Binding => {
+        FitLimit::Binding => {
             let sockets = each(&|_, node| {
                 let gpus = node.socket_ids().map(|socket| node.gpus_on(socket).len()).join(" + ");
                 Some(format!(
@@ -174,7 +174,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                  to supply the GPUs; {sockets}."
             ))
         }
-        Limit::SplitCore => Rule::SplitCore.says(format!(
+        FitLimit::SplitCore => Rule::SplitCore.says(format!(
             "{needs}. With enforce-binding and memory per CPU, Slurm fills a node with tasks of \
              {}, and gives it up if they end in the middle of a core; {}.",
             counted(submission.cpus_per_task(), "CPU"),
@@ -183,7 +183,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 Some(format!("{} CPUs, {threads} to a core", node.usable_cores().len() * threads))
             })
         )),
-        Limit::TasksPerSocket => {
+        FitLimit::TasksPerSocket => {
             let steps = if job.gpus.is_some() {
                 " With GPUs, a node's tasks must also be a multiple of that."
             } else {
@@ -197,7 +197,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 counted(tasks, "task")
             ))
         }
-        Limit::SpecialisedCores => Rule::NodeLayout.says(format!(
+        FitLimit::SpecialisedCores => Rule::NodeLayout.says(format!(
             "{needs}; {}.",
             each(&|_, node| {
                 let kept = node.specialised_cores.len();
@@ -211,7 +211,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 })
             })
         )),
-        Limit::RestrictedCores => Rule::RestrictedCores.says(format!(
+        FitLimit::RestrictedCores => Rule::RestrictedCores.says(format!(
             "{needs}; {}.",
             each(&|_, node| {
                 let cores = node.restricted.cores.len();
@@ -225,7 +225,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 })
             })
         )),
-        Limit::PartitionCpus => {
+        FitLimit::PartitionCpus => {
             let caps = cpu_caps(partition);
             Rule::PartitionLimits.says(format!(
                 "{needs}{}, and partition {} has {caps}.",
@@ -233,7 +233,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 partition.name
             ))
         }
-        Limit::Topology => {
+        FitLimit::Topology => {
             let outside = nodes
                 .iter()
                 .copied()
@@ -252,15 +252,17 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 list(&outside)
             ))
         }
-        Limit::Span => {
+        FitLimit::Span => {
             let count = submission.node_range().0;
             let rule = cluster.network(partition).rule();
             Rule::TopologySpan.says(format!(
                 "its {count} nodes must be {rule}, and no such {count} are open to it."
             ))
         }
-        Limit::ReservationNodes | Limit::ReservationShare => own_reservation(submission, &needs),
-        Limit::StandingReservations | Limit::NextReservations => {
+        FitLimit::ReservationNodes | FitLimit::ReservationShare => {
+            own_reservation(submission, &needs)
+        }
+        FitLimit::StandingReservations | FitLimit::NextReservations => {
             let in_the_way = nodes.iter().flat_map(|&node| {
                 submission.reservations_in_the_way(node, limit).map(move |(held, _)| (held, node))
             });
@@ -283,7 +285,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                     )
                 })
                 .join(", ");
-            let outcome = if limit == Limit::NextReservations {
+            let outcome = if limit == FitLimit::NextReservations {
                 "It cannot start until that is over"
             } else {
                 "No wait gets past that"
@@ -304,7 +306,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 ))
             }
         }
-        Limit::NodeState => Rule::NodeState.says(format!(
+        FitLimit::NodeState => Rule::NodeState.says(format!(
             "it waits for nodes to come back: {}.",
             each(&|_, node| (!node.available)
                 .then(|| format!("the state {}", node.describe_state())))
@@ -337,7 +339,7 @@ fn features(submission: &Submission<'_>, needs: &str) -> Warning {
     Rule::AbsentFeature.says(format!("no node has the feature {absent}. {remedy}{room}{gpus}"))
 }
 
-fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: Limit, needs: &str) -> Warning {
+fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: FitLimit, needs: &str) -> Warning {
     let cluster = submission.cluster;
     let (per, size) = submission.memory().unwrap_or((Per::Node, Default::default()));
     let default = [(Per::Cpu, "DefMemPerCPU"), (Per::Gpu, "DefMemPerGPU")]
@@ -349,7 +351,7 @@ fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: Limit, needs: &s
         if submission.job.memory.is_some() { JobLine::memory_option(per) } else { default },
         size.0
     );
-    if limit == Limit::Exclusive {
+    if limit == FitLimit::Exclusive {
         let charged = by_kind(cluster, nodes, |_, node| {
             let (count, unit) = if per == Per::Gpu {
                 (node.gpus.len(), "GPU")

@@ -13,7 +13,7 @@ use crate::command::Per;
 
 /// What can keep a job off nodes that have the CPUs and GPUs for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Limit {
+pub(crate) enum FitLimit {
     Features,
     NodeList,
     Memory,
@@ -40,7 +40,7 @@ pub(crate) enum Limit {
     NodeState,
 }
 
-impl Limit {
+impl FitLimit {
     pub const ALL: [Self; 18] = [
         Self::Features,
         Self::NodeList,
@@ -67,23 +67,27 @@ impl Limit {
 
 /// The most that one node takes of a job.
 #[derive(Clone, Copy)]
-pub(crate) struct Room {
+pub(crate) struct NodeCapacity {
     pub tasks: usize,
     pub gpus: usize,
 }
 
 impl<'a> Submission<'a> {
-    pub fn fits(&self, limits: &[Limit]) -> bool {
+    pub fn fits(&self, limits: &[FitLimit]) -> bool {
         let is_segmented = self.job.rest.iter().any(|word| word.starts_with("--segment"));
-        let room = |node: NodeId| {
+        let capacity = |node: NodeId| {
             let is_required =
-                limits.contains(&Limit::NodeList) && self.job.required_nodes.contains(&node);
-            let room =
-                self.partition.nodes.contains(node).then(|| self.room(node, limits)).flatten();
-            room.map(|_| if is_required { self.cluster.nodes.len() } else { 1 })
+                limits.contains(&FitLimit::NodeList) && self.job.required_nodes.contains(&node);
+            let capacity = self
+                .partition
+                .nodes
+                .contains(node)
+                .then(|| self.capacity_of(node, limits))
+                .flatten();
+            capacity.map(|_| if is_required { self.cluster.nodes.len() } else { 1 })
         };
-        let spans = (limits.contains(&Limit::Span) && !is_segmented)
-            .then(|| self.cluster.network(self.partition).spans(self.node_range().0, &room));
+        let spans = (limits.contains(&FitLimit::Span) && !is_segmented)
+            .then(|| self.cluster.network(self.partition).spans(self.node_range().0, &capacity));
         match spans.flatten() {
             Some(spans) => spans
                 .sets
@@ -93,42 +97,43 @@ impl<'a> Submission<'a> {
         }
     }
 
-    fn fits_among(&self, nodes: &IdSet<NodeId>, limits: &[Limit]) -> bool {
+    fn fits_among(&self, nodes: &IdSet<NodeId>, limits: &[FitLimit]) -> bool {
         let job = self.job;
         let (least, most) = self.node_range();
-        let listed = limits.contains(&Limit::NodeList);
+        let listed = limits.contains(&FitLimit::NodeList);
         let is_required = |node: &NodeId| listed && job.required_nodes.contains(node);
         let nodes = nodes.iter().filter(|node| !listed || !job.excluded_nodes.contains(node));
-        let rooms = nodes
-            .filter_map(|node| Some((is_required(&node), self.room(node, limits)?)))
+        let capacities = nodes
+            .filter_map(|node| Some((is_required(&node), self.capacity_of(node, limits)?)))
             .collect_vec();
         let required = if listed { job.required_nodes.len() } else { 0 };
         let total_gpus =
             job.gpus.as_ref().filter(|(per, _)| *per == Per::Job).map_or(0, |(_, gpus)| gpus.count);
-        let suffices = |rank: fn(&Room) -> (usize, usize)| {
-            let best = rooms
+        let suffices = |rank: fn(&NodeCapacity) -> (usize, usize)| {
+            let best = capacities
                 .iter()
-                .sorted_by_key(|(required, room)| Reverse((*required, rank(room))))
+                .sorted_by_key(|(required, capacity)| Reverse((*required, rank(capacity))))
                 .take(most);
-            let (tasks, gpus) = best
-                .fold((0, 0), |(tasks, gpus), (_, room)| (tasks + room.tasks, gpus + room.gpus));
+            let (tasks, gpus) = best.fold((0, 0), |(tasks, gpus), (_, capacity)| {
+                (tasks + capacity.tasks, gpus + capacity.gpus)
+            });
             tasks >= self.tasks() && gpus >= total_gpus
         };
-        rooms.len() >= least
-            && rooms.iter().filter(|(required, _)| *required).count() == required
-            && (suffices(|room| (room.tasks, room.gpus))
-                || suffices(|room| (room.gpus, room.tasks)))
+        capacities.len() >= least
+            && capacities.iter().filter(|(required, _)| *required).count() == required
+            && (suffices(|capacity| (capacity.tasks, capacity.gpus))
+                || suffices(|capacity| (capacity.gpus, capacity.tasks)))
     }
 
-    pub fn room(&self, id: NodeId, limits: &[Limit]) -> Option<Room> {
+    pub fn capacity_of(&self, id: NodeId, limits: &[FitLimit]) -> Option<NodeCapacity> {
         let node = &self.cluster.nodes[id];
-        let considers = |limit: Limit| limits.contains(&limit);
-        if (considers(Limit::Topology) && self.is_off_topology(id))
-            || (considers(Limit::NodeState) && !node.available)
+        let considers = |limit: FitLimit| limits.contains(&limit);
+        if (considers(FitLimit::Topology) && self.is_off_topology(id))
+            || (considers(FitLimit::NodeState) && !node.available)
         {
             return None;
         }
-        self.room_on(node, self.open_to_job(id, limits)?, limits)
+        self.capacity_in(node, self.open_to_job(id, limits)?, limits)
     }
 
     pub(super) fn is_off_topology(&self, node: NodeId) -> bool {
@@ -141,32 +146,32 @@ impl<'a> Submission<'a> {
     pub fn reservations_in_the_way(
         &self,
         node: NodeId,
-        limit: Limit,
+        limit: FitLimit,
     ) -> impl Iterator<Item = (&'a Reservation, &'a Holding)> {
         let this = *self;
         let schedule = self.schedule();
         let clock = &self.cluster.clock;
-        self.cluster.estimate_on(node).filter(move |(held, _)| {
-            let is_own = this.job.reservation.as_ref() == Some(&held.name)
-                || (held.has(Flag::Magnetic) && this.may_use(held) != Some(false));
+        self.cluster.estimate_on(node).filter(move |(reservation, _)| {
+            let is_own = this.job.reservation.as_ref() == Some(&reservation.name)
+                || (reservation.has(Flag::Magnetic) && this.may_use(reservation) != Some(false));
             // A job in a reservation minds no other, maintenance aside.
             let is_passed = this.reservation().is_some_and(|own| own.nodes.contains(&node))
-                && !held.has(Flag::Maintenance);
-            let gap = held
+                && !reservation.has(Flag::Maintenance);
+            let gap = reservation
                 .schedule
                 .recurrence
-                .map(|recurrence| Seconds(recurrence.step().0 - held.schedule.length().0));
-            let stands =
-                held.schedule.length() >= YEAR || gap.is_some_and(|gap| gap < this.time_limit());
+                .map(|recurrence| Seconds(recurrence.step().0 - reservation.schedule.length().0));
+            let stands = reservation.schedule.length() >= YEAR
+                || gap.is_some_and(|gap| gap < this.time_limit());
             !is_own
                 && !is_passed
-                && held.schedule.overlaps(&schedule, clock)
-                && stands == (limit == Limit::StandingReservations)
+                && reservation.schedule.overlaps(&schedule, clock)
+                && stands == (limit == FitLimit::StandingReservations)
         })
     }
 
     /// `None` where that turns on groups, or on a user or account that is not known.
-    pub fn may_use(&self, held: &Reservation) -> Option<bool> {
+    pub fn may_use(&self, reservation: &Reservation) -> Option<bool> {
         let admits = |list: &[String], name: Option<&String>| match list.first() {
             None => Some(true),
             Some(first) if first.starts_with('-') => {
@@ -174,15 +179,15 @@ impl<'a> Submission<'a> {
             }
             Some(_) => name.map(|name| list.contains(name)),
         };
-        let by_user = admits(&held.access.users, self.job.user.as_ref());
+        let by_user = admits(&reservation.access.users, self.job.user.as_ref());
         // A listed account admits its descendants too, and the state does not show those.
-        let by_account =
-            admits(&held.access.accounts, self.job.account.as_ref()).filter(|&admitted| admitted);
+        let by_account = admits(&reservation.access.accounts, self.job.account.as_ref())
+            .filter(|&admitted| admitted);
         match by_user {
-            Some(false) if held.access.accounts.is_empty() => Some(false),
+            Some(false) if reservation.access.accounts.is_empty() => Some(false),
             _ => by_user
                 .and(by_account)
-                .filter(|_| held.access.groups.is_empty() && by_user == Some(true)),
+                .filter(|_| reservation.access.groups.is_empty() && by_user == Some(true)),
         }
     }
 
@@ -192,17 +197,18 @@ impl<'a> Submission<'a> {
             && (!self.cluster.release.confuses_gres_lines() || node.has_one_line_per_gpu())
     }
 
-    fn open_to_job(&self, id: NodeId, limits: &[Limit]) -> Option<Holding> {
+    fn open_to_job(&self, id: NodeId, limits: &[FitLimit]) -> Option<Holding> {
         let node = &self.cluster.nodes[id];
-        let exclusive = self.is_exclusive() && limits.contains(&Limit::Exclusive);
+        let exclusive = self.is_exclusive() && limits.contains(&FitLimit::Exclusive);
         let mut open = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
         if let Some(own) =
             self.reservation().filter(|own| !own.has(Flag::Flex) && !own.has(Flag::AnyNodes))
         {
-            match self.cluster.estimate_on(id).find(|(held, _)| held.name == own.name) {
-                None if limits.contains(&Limit::ReservationNodes) => return None,
+            match self.cluster.estimate_on(id).find(|(reservation, _)| reservation.name == own.name)
+            {
+                None if limits.contains(&FitLimit::ReservationNodes) => return None,
                 Some((_, share))
-                    if limits.contains(&Limit::ReservationShare) && !own.is_whole() =>
+                    if limits.contains(&FitLimit::ReservationShare) && !own.is_whole() =>
                 {
                     open.cores = if exclusive && share.cores.len() < node.usable_cores().len() {
                         CoreSet::default()
@@ -218,12 +224,12 @@ impl<'a> Submission<'a> {
                 _ => {}
             }
         }
-        for limit in [Limit::StandingReservations, Limit::NextReservations]
+        for limit in [FitLimit::StandingReservations, FitLimit::NextReservations]
             .into_iter()
             .filter(|limit| limits.contains(limit))
         {
-            for (held, share) in self.reservations_in_the_way(id, limit) {
-                if held.is_whole() || exclusive {
+            for (reservation, share) in self.reservations_in_the_way(id, limit) {
+                if reservation.is_whole() || exclusive {
                     return None;
                 }
                 open.cores.remove(&share.cores);
@@ -234,10 +240,15 @@ impl<'a> Submission<'a> {
     }
 
     /// Also for a node that the cluster does not have yet.
-    pub fn room_on(&self, node: &Node, mut open: Holding, limits: &[Limit]) -> Option<Room> {
+    pub fn capacity_in(
+        &self,
+        node: &Node,
+        mut open: Holding,
+        limits: &[FitLimit],
+    ) -> Option<NodeCapacity> {
         let job = self.job;
-        let considers = |limit: Limit| limits.contains(&limit);
-        if considers(Limit::Features)
+        let considers = |limit: FitLimit| limits.contains(&limit);
+        if considers(FitLimit::Features)
             && job
                 .constraint
                 .as_ref()
@@ -245,7 +256,7 @@ impl<'a> Submission<'a> {
         {
             return None;
         }
-        if considers(Limit::SpecialisedCores) {
+        if considers(FitLimit::SpecialisedCores) {
             open.cores.remove(&node.specialised_cores);
         }
         let kind = job.gpus.as_ref().map(|(_, gpus)| &gpus.kind);
@@ -270,11 +281,11 @@ impl<'a> Submission<'a> {
                 .as_ref()
                 .filter(|(per, _)| *per == Per::Task)
                 .map_or(usize::MAX, |(_, each)| gpus / each.count);
-            Some(Room {
+            Some(NodeCapacity {
                 tasks: tasks.min(by_gpus).min(job.tasks_per_node.unwrap_or(usize::MAX)),
                 gpus,
             })
-            .filter(|room| room.tasks >= least_tasks)
+            .filter(|capacity| capacity.tasks >= least_tasks)
         };
         (least_gpus..=most_gpus.min(open.gpus.len())).rev().find_map(with_gpus)
     }
@@ -285,11 +296,11 @@ impl<'a> Submission<'a> {
         node: &Node,
         open: &Holding,
         gpus: usize,
-        limits: &[Limit],
+        limits: &[FitLimit],
     ) -> Option<CoreSet> {
         let mut cores = open.cores.clone();
         let is_pinned = |gpus: &GpuSet| gpus.iter().all(|gpu| !node.gpu(gpu).affinity.is_empty());
-        if self.enforces_binding() && limits.contains(&Limit::Binding) && is_pinned(&open.gpus) {
+        if self.enforces_binding() && limits.contains(&FitLimit::Binding) && is_pinned(&open.gpus) {
             let split = node.split(&cores);
             let mut found = 0;
             for socket in node.socket_ids().sorted_by_key(|socket| Reverse(split[socket.index()])) {
@@ -307,7 +318,7 @@ impl<'a> Submission<'a> {
                 return None;
             }
         }
-        if limits.contains(&Limit::RestrictedCores) && (gpus > 0 || !self.is_exclusive()) {
+        if limits.contains(&FitLimit::RestrictedCores) && (gpus > 0 || !self.is_exclusive()) {
             let restricted = cores.within(&node.restricted.cores);
             cores.remove(
                 &restricted.lowest(restricted.len().saturating_sub(gpus * node.restricted.per_gpu)),
@@ -335,19 +346,19 @@ impl<'a> Submission<'a> {
         node: &Node,
         open: &Holding,
         gpus: usize,
-        limits: &[Limit],
+        limits: &[FitLimit],
     ) -> Option<usize> {
         let job = self.job;
-        let considers = |limit: Limit| limits.contains(&limit);
+        let considers = |limit: FitLimit| limits.contains(&limit);
         let threads = self.threads(node);
         let per_task = self.cpus_per_task();
         let caps = &self.partition.limits;
         let per_socket = [
             job.tasks_per_socket
-                .filter(|_| considers(Limit::TasksPerSocket))
+                .filter(|_| considers(FitLimit::TasksPerSocket))
                 .map(|tasks| (tasks * per_task).next_multiple_of(threads)),
             caps.cpus_per_socket
-                .filter(|_| considers(Limit::PartitionCpus))
+                .filter(|_| considers(FitLimit::PartitionCpus))
                 .map(|cap| cap / node.cpus_per_core() * threads),
         ];
         let split = node.split(&self.cores_beside(node, open, gpus, limits)?);
@@ -356,19 +367,19 @@ impl<'a> Submission<'a> {
             .map(|cores| per_socket.into_iter().flatten().fold(cores * threads, Ord::min))
             .sum();
         if let Some(cap) =
-            caps.cpus_per_node.filter(|&cap| considers(Limit::PartitionCpus) && cap < node.cpus)
+            caps.cpus_per_node.filter(|&cap| considers(FitLimit::PartitionCpus) && cap < node.cpus)
         {
             cpus = if self.counts_every_cpu() { 0 } else { cpus.min(cap) };
         }
-        cpus = if considers(Limit::Memory) {
+        cpus = if considers(FitLimit::Memory) {
             self.cpus_with_memory(node, cpus, gpus, limits)
         } else {
             cpus
         };
         let for_gpus =
-            self.cpus_per_gpu().filter(|_| considers(Limit::CpusPerGpu)).unwrap_or(0) * gpus;
+            self.cpus_per_gpu().filter(|_| considers(FitLimit::CpusPerGpu)).unwrap_or(0) * gpus;
         let sockets = split.iter().filter(|&&cores| cores > 0).count();
-        let is_bound = self.enforces_binding() && considers(Limit::Binding);
+        let is_bound = self.enforces_binding() && considers(FitLimit::Binding);
         let for_sockets = if is_bound {
             sockets * node.cpus_per_core().min(job.threads_per_core.unwrap_or(usize::MAX))
         } else {
@@ -376,7 +387,7 @@ impl<'a> Submission<'a> {
         };
         if cpus < for_gpus.max(for_sockets).max(job.cpus_per_node.unwrap_or(1))
             || job.threads_per_core > Some(node.threads_per_core)
-            || (considers(Limit::SplitCore) && self.splits_a_core(node, open, gpus))
+            || (considers(FitLimit::SplitCore) && self.splits_a_core(node, open, gpus))
         {
             return None;
         }
@@ -384,7 +395,8 @@ impl<'a> Submission<'a> {
             || (self.cluster.settings.one_task_per_core && job.tasks_per_core.is_none());
         let tasks =
             cpus / if alone_on_cores { per_task.next_multiple_of(threads) } else { per_task };
-        let Some(each) = job.tasks_per_socket.filter(|_| considers(Limit::TasksPerSocket)) else {
+        let Some(each) = job.tasks_per_socket.filter(|_| considers(FitLimit::TasksPerSocket))
+        else {
             return Some(tasks);
         };
         // With GPUs, a node takes tasks only in whole sockets' worth.
@@ -406,10 +418,11 @@ impl<'a> Submission<'a> {
         }
         // Under every limit, since minding fewer changes the count, and with it whether the count
         // is odd.
-        let tasks = self.cpus_with_memory(node, open.cores.len() * threads, gpus, Limit::LASTING)
-            / per_task;
+        let tasks =
+            self.cpus_with_memory(node, open.cores.len() * threads, gpus, FitLimit::LASTING)
+                / per_task;
         let bound = self
-            .cores_beside(node, open, gpus, Limit::LASTING)
+            .cores_beside(node, open, gpus, FitLimit::LASTING)
             .map_or(0, |cores| cores.len() * threads);
         let release = self.cluster.release;
         let (least_nodes, most_nodes) = self.node_range();

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Limit, Submission};
+use super::{FitLimit, Submission};
 use crate::cluster::{Consumable, Megabytes, MemoryDefault, Node};
 use crate::command::Per;
 
@@ -13,10 +13,10 @@ impl Submission<'_> {
         node: &Node,
         cpus: usize,
         gpus: usize,
-        limits: &[Limit],
+        limits: &[FitLimit],
     ) -> usize {
         let usable = node.usable_memory();
-        let exclusive = self.is_exclusive() && limits.contains(&Limit::Exclusive);
+        let exclusive = self.is_exclusive() && limits.contains(&FitLimit::Exclusive);
         let all_or_none = |needed: Megabytes| if needed <= usable { cpus } else { 0 };
         match (self.memory(), self.max_memory()) {
             (Some((Per::Node, all)), Some(MemoryDefault::PerCpu(most)))

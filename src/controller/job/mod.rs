@@ -11,8 +11,8 @@ mod policy;
 mod preemption;
 mod share;
 
-pub(crate) use bars::{Bar, Said};
-pub(crate) use fit::Limit;
+pub(crate) use bars::{Bar, Response};
+pub(crate) use fit::FitLimit;
 pub(crate) use preemption::Preemption;
 
 use crate::cluster::time::YEAR;
@@ -58,7 +58,8 @@ impl<'a> Submission<'a> {
 
     /// From its earliest start to the end of its time limit.
     pub fn schedule(&self) -> Schedule {
-        let starts = [self.job.begin, self.reservation().map(|held| held.schedule.start)];
+        let starts =
+            [self.job.begin, self.reservation().map(|reservation| reservation.schedule.start)];
         let start = starts.into_iter().flatten().fold(self.cluster.now(), Ord::max);
         Schedule::once(start, start + self.time_limit())
     }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Submission;
-use super::bars::{Bar, Said};
+use super::bars::{Bar, Response};
 use crate::cluster::{GpuType, JobLimits, Qos, Rule, Seconds, TresAmounts};
 use crate::command::Per;
 
@@ -11,7 +11,7 @@ const VIOLATION: &str =
     "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
 
 /// One set of limits, and whose it is.
-struct Holder<'a> {
+struct LimitSource<'a> {
     limits: &'a JobLimits,
     qos: Option<&'a Qos>,
     /// Such as `QOS normal`.
@@ -19,7 +19,7 @@ struct Holder<'a> {
 }
 
 /// One kind of limit on resources.
-struct Kind {
+struct TresLimit {
     key: &'static str,
     amounts: fn(&JobLimits) -> &TresAmounts,
     is_per_node: bool,
@@ -27,38 +27,38 @@ struct Kind {
     reason: [&'static str; 2],
 }
 
-const KINDS: [Kind; 6] = [
-    Kind {
+const TRES_LIMITS: [TresLimit; 6] = [
+    TresLimit {
         key: "MaxTRES",
         amounts: |limits| &limits.per_job,
         is_per_node: false,
         reason: ["Max", "PerJob"],
     },
-    Kind {
+    TresLimit {
         key: "MaxTRESPerNode",
         amounts: |limits| &limits.per_node,
         is_per_node: true,
         reason: ["Max", "PerNode"],
     },
-    Kind {
+    TresLimit {
         key: "MaxTRESPerUser",
         amounts: |limits| &limits.per_user,
         is_per_node: false,
         reason: ["Max", "PerUser"],
     },
-    Kind {
+    TresLimit {
         key: "MaxTRESPerAccount",
         amounts: |limits| &limits.per_account,
         is_per_node: false,
         reason: ["Max", "PerAccount"],
     },
-    Kind {
+    TresLimit {
         key: "GrpTRES",
         amounts: |limits| &limits.group,
         is_per_node: false,
         reason: ["Grp", ""],
     },
-    Kind {
+    TresLimit {
         key: "MinTRES",
         amounts: |limits| &limits.least_per_job,
         is_per_node: false,
@@ -72,7 +72,7 @@ impl<'a> Submission<'a> {
     }
 
     /// In the order in which they stand over each other: the first that sets a limit decides.
-    fn holders(&self) -> Vec<Holder<'a>> {
+    fn sources(&self) -> Vec<LimitSource<'a>> {
         if !self.cluster.settings.enforces_limits() {
             return Vec::new();
         }
@@ -80,20 +80,20 @@ impl<'a> Submission<'a> {
         if self.qos().is_some_and(|qos| qos.has_flag("overpartqos")) {
             both.reverse();
         }
-        let of_qos = |qos: &'a Qos| Holder {
+        let of_qos = |qos: &'a Qos| LimitSource {
             limits: &qos.limits,
             qos: Some(qos),
             name: format!("QOS {}", qos.name),
         };
         let own = self.association().filter(|row| row.user.is_some());
-        let own = own.map(|row| Holder {
+        let own = own.map(|row| LimitSource {
             limits: &row.limits,
             qos: None,
             name: format!("the association of {}", self.who()),
         });
         let accounts =
             self.account().into_iter().flat_map(|account| self.cluster.accounting.lineage(account));
-        let accounts = accounts.map(|row| Holder {
+        let accounts = accounts.map(|row| LimitSource {
             limits: &row.limits,
             qos: None,
             name: format!("account {}", row.account),
@@ -103,10 +103,10 @@ impl<'a> Submission<'a> {
 
     /// The longest time limit that it may have, and the setting that says so.
     pub fn longest_time(&self) -> Option<(Seconds, String)> {
-        let of_holder = |holder: Holder<'_>| {
-            Some((holder.limits.max_wall?, format!("MaxWall of {}", holder.name)))
+        let wall_of = |source: LimitSource<'_>| {
+            Some((source.limits.max_wall?, format!("MaxWall of {}", source.name)))
         };
-        let wall = self.holders().into_iter().find_map(of_holder);
+        let wall = self.sources().into_iter().find_map(wall_of);
         let own = self
             .partition
             .limits
@@ -138,35 +138,36 @@ impl<'a> Submission<'a> {
     }
 
     pub(super) fn accounting_bars(&self) -> Vec<Bar> {
-        let holders = self.holders();
+        let sources = self.sources();
         let mut bars = Vec::new();
-        let mut bar = |holder: &Holder<'_>, reason: String, fact: String| {
-            let rejects = holders
+        let mut bar = |source: &LimitSource<'_>, reason: String, fact: String| {
+            let rejects = sources
                 .iter()
-                .filter_map(|holder| holder.qos)
+                .filter_map(|source| source.qos)
                 .any(|qos| qos.has_flag("denyonlimit"));
-            let source = if holder.qos.is_some() { "QOS" } else { "Assoc" };
-            let said = if rejects {
-                Said::Error(VIOLATION)
+            let prefix = if source.qos.is_some() { "QOS" } else { "Assoc" };
+            let response = if rejects {
+                Response::Error(VIOLATION)
             } else {
-                Said::Reason(format!("{source}{reason}"))
+                Response::Reason(format!("{prefix}{reason}"))
             };
-            bars.push(Bar::lasting(Rule::AccountingLimits.says(fact), said));
+            bars.push(Bar::lasting(Rule::AccountingLimits.says(fact), response));
         };
-        for kind in KINDS.iter().filter(|_| !holders.is_empty()) {
+        for kind in TRES_LIMITS.iter().filter(|_| !sources.is_empty()) {
             let amounts = self.amounts(kind.is_per_node);
-            let limited = holders.iter().flat_map(|holder| {
-                (kind.amounts)(holder.limits).iter().map(move |limit| (holder, limit))
+            let limited = sources.iter().flat_map(|source| {
+                (kind.amounts)(source.limits).iter().map(move |limit| (source, limit))
             });
             // An account's GrpTRES binds all below it, where its other limits are only their
             // defaults.
-            let is_summed = |holder: &Holder<'_>| kind.key == "GrpTRES" && holder.qos.is_none();
+            let is_summed =
+                |source: &LimitSource<'_>| kind.key == "GrpTRES" && source.qos.is_none();
             let mut decided = Vec::new();
-            for (holder, (name, &limit)) in limited {
+            for (source, (name, &limit)) in limited {
                 if decided.contains(&name) {
                     continue;
                 }
-                decided.extend((!is_summed(holder)).then_some(name));
+                decided.extend((!is_summed(source)).then_some(name));
                 let asked =
                     amounts.iter().find(|(other, _)| other == name).map(|(_, amount)| *amount);
                 let asked = asked.or(name.starts_with("gres/gpu").then_some(0));
@@ -178,24 +179,24 @@ impl<'a> Submission<'a> {
                         format!("{}{}{}", kind.reason[0], resource_word(name), kind.reason[1]);
                     let fact = format!(
                         "it needs {name}={asked}, and {} has {}={name}={limit}.",
-                        holder.name, kind.key
+                        source.name, kind.key
                     );
-                    bar(holder, reason, fact);
+                    bar(source, reason, fact);
                 }
             }
         }
-        if let Some((holder, key)) =
-            holders.iter().find_map(|holder| Some((holder, holder.limits.allows_no_job?)))
+        if let Some((source, key)) =
+            sources.iter().find_map(|source| Some((source, source.limits.allows_no_job?)))
         {
-            bar(holder, format!("{key}Limit"), format!("{} has {key}=0.", holder.name));
+            bar(source, format!("{key}Limit"), format!("{} has {key}=0.", source.name));
         }
-        let wall = holders.iter().find_map(|holder| Some((holder, holder.limits.max_wall?)));
-        if let Some(((holder, most), asked)) =
+        let wall = sources.iter().find_map(|source| Some((source, source.limits.max_wall?)));
+        if let Some(((source, most), asked)) =
             wall.zip(self.job.time_limit).filter(|((_, most), asked)| asked > most)
         {
             let fact =
-                format!("its time limit is {asked}, and {} has MaxWall={most}.", holder.name);
-            bar(holder, "MaxWallDurationPerJobLimit".into(), fact);
+                format!("its time limit is {asked}, and {} has MaxWall={most}.", source.name);
+            bar(source, "MaxWallDurationPerJobLimit".into(), fact);
         }
         bars
     }

@@ -17,14 +17,16 @@ impl Submission<'_> {
     pub fn preempts(&self, other: &Job) -> Preemption {
         let cluster = self.cluster;
         let settings = &self.cluster.settings;
-        let Some(home) =
+        let Some(partition) =
             cluster.partition(&other.partition).filter(|_| settings.preemption.is_some())
         else {
             return Preemption::Stays;
         };
         let (mode, grace) = match settings.preempt_type.as_deref() {
-            Some("preempt/partition_prio") if self.partition.priority_tier > home.priority_tier => {
-                (&home.preempt_mode, home.grace_time)
+            Some("preempt/partition_prio")
+                if self.partition.priority_tier > partition.priority_tier =>
+            {
+                (&partition.preempt_mode, partition.grace_time)
             }
             Some("preempt/qos") => {
                 let theirs =
@@ -33,7 +35,7 @@ impl Submission<'_> {
                     return Preemption::Unknown;
                 };
                 if !own.preempts.contains(&theirs.name)
-                    || home.preempt_mode.as_deref() == Some("OFF")
+                    || partition.preempt_mode.as_deref() == Some("OFF")
                 {
                     return Preemption::Stays;
                 }

@@ -2,20 +2,20 @@
 
 use itertools::Itertools;
 
-use super::{Limit, Submission, causes};
+use super::{FitLimit, Submission, causes};
 use crate::cluster::{Holding, NodeId, Warning};
 use crate::command::JobLine;
 
 impl Submission<'_> {
     /// Why the job cannot put its tasks into `held`, if it cannot. Only `limits` are minded.
-    pub fn bar_in(&self, id: NodeId, held: &Holding, limits: &[Limit]) -> Option<Warning> {
+    pub fn bar_in(&self, id: NodeId, held: &Holding, limits: &[FitLimit]) -> Option<Warning> {
         let node = &self.cluster.nodes[id];
         if self.is_off_topology(id) {
             return Some(self.on_node(id, |alone| {
-                causes::describe(alone, &[Limit::NodeList], Limit::Topology)
+                causes::describe(alone, &[FitLimit::NodeList], FitLimit::Topology)
             }));
         }
-        let fits = |limits: &[Limit]| self.room_on(node, held.clone(), limits).is_some();
+        let fits = |limits: &[FitLimit]| self.capacity_in(node, held.clone(), limits).is_some();
         if fits(limits) {
             return None;
         }
@@ -26,7 +26,7 @@ impl Submission<'_> {
                 needed = fewer;
             }
         }
-        needed.push(Limit::NodeList);
+        needed.push(FitLimit::NodeList);
         self.on_node(id, |alone| causes::of_limits(alone, &needed).into_iter().next())
     }
 

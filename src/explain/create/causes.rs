@@ -3,17 +3,17 @@
 use itertools::Itertools;
 
 use super::super::{Kind, independent};
-use super::blame::Blame;
+use super::diagnosis::Diagnosis;
 use super::{Case, spellings};
 use crate::cluster::{NodeId, Rule, Warning};
 use crate::controller::{Controller, Obstacle, Refusal, ReservationSpec, named_nodes};
 
 pub(super) fn refusal_with(
     controller: &Controller<'_>,
-    order: &ReservationSpec<'_>,
+    spec: &ReservationSpec<'_>,
     obstacles: &[Obstacle],
 ) -> Option<Warning> {
-    match controller.minding(obstacles.iter().copied().collect()).admit(order) {
+    match controller.considering_only(obstacles.iter().copied().collect()).admit(spec) {
         Err(Refusal::Refused(cause)) => Some(cause),
         _ => None,
     }
@@ -33,15 +33,15 @@ pub(super) fn accepts_any_spelling(case: &Case<'_>, obstacles: &[Obstacle]) -> b
 
 pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
     let sets = independent::causes(&Obstacle::ALL, |obstacles| {
-        refusal_with(case.controller, case.order, obstacles).is_some()
+        refusal_with(case.controller, case.spec, obstacles).is_some()
     });
     let described = sets.iter().flat_map(|set| {
-        let said = refusal_with(case.controller, case.order, set).unwrap_or(refusal.clone());
-        let blame = Blame { case, set, said };
+        let refusal = refusal_with(case.controller, case.spec, set).unwrap_or(refusal.clone());
+        let diagnosis = Diagnosis { case, set, refusal };
         if set.is_empty() {
-            vec![blame.hardware()]
+            vec![diagnosis.hardware()]
         } else {
-            set.iter().map(|&obstacle| blame.describe(obstacle)).collect()
+            set.iter().map(|&obstacle| diagnosis.describe(obstacle)).collect()
         }
     });
     let mut causes = described.unique().collect_vec();

@@ -5,7 +5,7 @@ mod other_amounts;
 use itertools::Itertools;
 
 use super::super::{Fix, MENDED};
-use super::replay::Route;
+use super::replay::CreateSequence;
 use super::spellings;
 use crate::cluster::time::{DAY, SECOND, YEAR};
 use crate::cluster::{Cluster, Flag, NodeId, Partition, Reservation, Schedule, Sharing, Time};
@@ -14,40 +14,40 @@ use crate::controller::{ReservationSpec, describe_jobs, named_nodes, pool_of};
 use crate::deadline::Deadline;
 
 /// A bound on the search, in steps and not seconds so that the answer is the same each time.
-const MOST_STARTS: usize = 48;
+const MAX_TIMES_TRIED: usize = 48;
 
-pub(super) struct Found {
+pub(super) struct FoundFixes {
     pub fixes: Vec<Fix>,
     /// The first gives the same at the same time, and waits for no job.
     pub respelled: bool,
 }
 
 /// A route, with what it does differently.
-type Way = (Route, Vec<String>);
+type Workaround = (CreateSequence, Vec<String>);
 
 pub(super) fn search(
     cluster: &Cluster,
     line: &ReservationLine,
-    faulty: bool,
+    has_faults: bool,
     deadline: Deadline,
-) -> Found {
+) -> FoundFixes {
     let named = named_nodes(cluster, line);
-    let order = ReservationSpec::typed(cluster, line, &named);
-    let search = Search {
+    let spec = ReservationSpec::typed(cluster, line, &named);
+    let search = ReservationFixSearch {
         cluster,
         line,
         named: &named,
-        pool: pool_of(cluster, &order),
-        wanted: order.schedule,
+        pool: pool_of(cluster, &spec),
+        wanted: spec.schedule,
         deadline,
     };
-    let as_meant = Some((Route::plain(line.clone()), Vec::new()))
-        .filter(|(route, _)| faulty && super::replay::is_sound(cluster, &route.line));
-    if let Some(way) = as_meant.or_else(|| search.way(line, None)) {
-        let summary = if faulty { MENDED } else { "The same, asked for differently" };
-        return Found { fixes: vec![search.fix(summary.into(), way)], respelled: true };
+    let as_meant = Some((CreateSequence::plain(line.clone()), Vec::new()))
+        .filter(|(sequence, _)| has_faults && super::replay::is_sound(cluster, &sequence.line));
+    if let Some(workaround) = as_meant.or_else(|| search.workaround(line, None)) {
+        let summary = if has_faults { MENDED } else { "The same, asked for differently" };
+        return FoundFixes { fixes: vec![search.fix(summary.into(), workaround)], respelled: true };
     }
-    let steps: [fn(&Search<'_>) -> Option<Fix>; 8] = [
+    let steps: [fn(&ReservationFixSearch<'_>) -> Option<Fix>; 8] = [
         |search| search.later(),
         |search| search.pulled_forward(),
         |search| search.elsewhere(),
@@ -57,18 +57,18 @@ pub(super) fn search(
         |search| search.fewer_gpus(),
         |search| search.fewer_nodes(),
     ];
-    Found { fixes: steps.iter().filter_map(|step| step(&search)).collect(), respelled: false }
+    FoundFixes { fixes: steps.iter().filter_map(|step| step(&search)).collect(), respelled: false }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Waiting {
     /// For jobs with a time limit, and for reservations.
-    InEarnest,
+    ForRealStart,
     /// For any job, since the start is then pulled forward.
-    OnlyOnPaper,
+    ForPullForward,
 }
 
-struct Search<'a> {
+struct ReservationFixSearch<'a> {
     cluster: &'a Cluster,
     line: &'a ReservationLine,
     named: &'a [NodeId],
@@ -77,59 +77,61 @@ struct Search<'a> {
     deadline: Deadline,
 }
 
-impl Search<'_> {
-    fn fix(&self, summary: String, (route, changes): Way) -> Fix {
+impl ReservationFixSearch<'_> {
+    fn fix(&self, summary: String, (sequence, changes): Workaround) -> Fix {
         let changes =
             if changes.is_empty() { String::new() } else { format!(" ({})", changes.join(", ")) };
-        Fix { summary: format!("{summary}{changes}."), commands: route.commands(self.cluster) }
+        Fix { summary: format!("{summary}{changes}."), commands: sequence.commands(self.cluster) }
     }
 
     /// The plainest way to get this line's amounts on its nodes.
-    fn way(&self, line: &ReservationLine, first_start: Option<Time>) -> Option<Way> {
+    fn workaround(&self, line: &ReservationLine, first_start: Option<Time>) -> Option<Workaround> {
         let cluster = self.cluster;
         let named = named_nodes(self.cluster, line);
-        let order = ReservationSpec::typed(cluster, line, &named);
-        let start = first_start.unwrap_or(order.schedule.start);
+        let spec = ReservationSpec::typed(cluster, line, &named);
+        let start = first_start.unwrap_or(spec.schedule.start);
         let maintenance =
-            pool_of(cluster, &order).into_iter().flat_map(|node| cluster.reservations_on(node));
+            pool_of(cluster, &spec).into_iter().flat_map(|node| cluster.reservations_on(node));
         let maintenance = maintenance.filter(|held| {
-            held.has(Flag::Maintenance) && line.recurrences.is_empty() && !order.is_whole()
+            held.has(Flag::Maintenance) && line.recurrences.is_empty() && !spec.is_whole()
         });
         let next = maintenance.filter_map(|held| {
             Some((
                 held.schedule
-                    .first_overlap(&Schedule::once(start, order.schedule.end), &cluster.clock)?,
+                    .first_overlap(&Schedule::once(start, spec.schedule.end), &cluster.clock)?,
                 held,
             ))
         });
         let crossing = next
-            .filter(|(next, _)| next.end < order.schedule.end)
+            .filter(|(next, _)| next.end < spec.schedule.end)
             .min_by_key(|(next, _)| next.start);
         let ends = [None].into_iter().chain(crossing.map(Some));
-        let homes = self.partitions(line, &named, order.is_whole());
-        let ways = ends.cartesian_product(homes).cartesian_product(spellings::all(cluster, line));
-        let mut ways = ways.map(|((crossing, (partition, scratch)), (mut new, mut changes))| {
-            if partition != line.partition && scratch.is_none() {
-                changes.extend(partition.iter().map(|name| format!("name partition {name}")));
-            }
-            changes.extend(scratch.map(|_| {
-                "make it in a temporary partition that has no defaults or limits".to_owned()
-            }));
-            changes.extend(crossing.map(|(_, held)| {
-                format!("end it before the maintenance {} and then extend it", held.name)
-            }));
-            new.partition = partition;
-            (
-                Route {
-                    scratch,
-                    first_start,
-                    first_end: crossing.map(|(next, _)| next.start),
-                    ..Route::plain(new)
-                },
-                changes,
-            )
-        });
-        ways.find(|(route, _)| !self.deadline.left().is_zero() && route.works(cluster))
+        let homes = self.partitions(line, &named, spec.is_whole());
+        let workarounds =
+            ends.cartesian_product(homes).cartesian_product(spellings::all(cluster, line));
+        let mut workarounds =
+            workarounds.map(|((crossing, (partition, scratch)), (mut new, mut changes))| {
+                if partition != line.partition && scratch.is_none() {
+                    changes.extend(partition.iter().map(|name| format!("name partition {name}")));
+                }
+                changes.extend(scratch.map(|_| {
+                    "make it in a temporary partition that has no defaults or limits".to_owned()
+                }));
+                changes.extend(crossing.map(|(_, held)| {
+                    format!("end it before the maintenance {} and then extend it", held.name)
+                }));
+                new.partition = partition;
+                (
+                    CreateSequence {
+                        scratch,
+                        first_start,
+                        first_end: crossing.map(|(next, _)| next.start),
+                        ..CreateSequence::plain(new)
+                    },
+                    changes,
+                )
+            });
+        workarounds.find(|(sequence, _)| !self.deadline.left().is_zero() && sequence.works(cluster))
     }
 
     /// The line's own partition, or one that has the nodes, and then the same by way of a scratch
@@ -188,12 +190,12 @@ impl Search<'_> {
             .iter()
             .flat_map(|&node| cluster.jobs_on(node))
             .map(|(job, _)| job)
-            .filter(|job| waiting == Waiting::OnlyOnPaper || !job.is_open_ended());
+            .filter(|job| waiting == Waiting::ForPullForward || !job.is_open_ended());
         let held = self
             .pool
             .iter()
             .flat_map(|&node| cluster.reservations_on(node))
-            .filter(|held| waiting == Waiting::InEarnest && !held.schedule.is_permanent());
+            .filter(|held| waiting == Waiting::ForRealStart && !held.schedule.is_permanent());
         let held = held.filter_map(|held| {
             Some((held.schedule.occurrences(self.wanted.start, clock).next()?.end, Err(held)))
         });
@@ -207,9 +209,9 @@ impl Search<'_> {
             .collect_vec();
         // With too many, the last ones are thinned out, so that the answer is late rather than
         // missing.
-        let step = (ends.len() / (MOST_STARTS / 2)).max(1);
+        let step = (ends.len() / (MAX_TIMES_TRIED / 2)).max(1);
         let kept = ends.iter().enumerate().filter(|(position, _)| {
-            *position < MOST_STARTS / 2 || (ends.len() - 1 - position) % step == 0
+            *position < MAX_TIMES_TRIED / 2 || (ends.len() - 1 - position) % step == 0
         });
         let what = |end: &Result<&_, &Reservation>| {
             end.map_or_else(
@@ -223,20 +225,21 @@ impl Search<'_> {
     /// Acceptance is not monotone in time, so the starts are tried in order.
     fn later(&self) -> Option<Fix> {
         let too_far = self.cluster.now() + YEAR - DAY;
-        self.ends(Waiting::InEarnest).into_iter().filter(|(start, _)| *start < too_far).find_map(
+        self.ends(Waiting::ForRealStart).into_iter().filter(|(start, _)| *start < too_far).find_map(
             |(start, what)| {
                 let end = self
                     .line
                     .end
                     .map(|end| if end > start { end } else { start + self.wanted.length() });
                 let duration = self.line.duration.filter(|_| end.is_none());
-                let way = self.way(
+                let workaround = self.workaround(
                     &ReservationLine { start: Some(start), end, duration, ..self.line.clone() },
                     None,
                 )?;
-                Some(
-                    self.fix(format!("Start {}, after {what}", self.cluster.clock.say(start)), way),
-                )
+                Some(self.fix(
+                    format!("Start {}, after {what}", self.cluster.clock.say(start)),
+                    workaround,
+                ))
             },
         )
     }
@@ -247,22 +250,22 @@ impl Search<'_> {
         let effect = "Others are locked out from its start and no job is killed";
         if ReservationSpec::typed(cluster, line, self.named).is_whole() {
             let flags = line.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
-            let way = self.way(&ReservationLine { flags, ..line.clone() }, None)?;
-            return Some(self.fix(format!("Add IGNORE_JOBS. {effect}"), way));
+            let workaround = self.workaround(&ReservationLine { flags, ..line.clone() }, None)?;
+            return Some(self.fix(format!("Add IGNORE_JOBS. {effect}"), workaround));
         }
         let ends = self
-            .ends(Waiting::OnlyOnPaper)
+            .ends(Waiting::ForPullForward)
             .into_iter()
             .filter(|(start, _)| *start < self.wanted.end + DAY);
         ends.filter(|_| line.recurrences.is_empty()).find_map(|(start, _)| {
-            let way = self.way(line, Some(start))?;
+            let workaround = self.workaround(line, Some(start))?;
             let whole_from = cluster.clock.say(start);
             Some(self.fix(
                 format!(
                     "Make it for {whole_from} and pull it forward. {effect}; running jobs keep \
                      part of it until then"
                 ),
-                way,
+                workaround,
             ))
         })
     }
@@ -274,18 +277,21 @@ impl Search<'_> {
         if drained.is_empty() || others.iter().any(|&node| !cluster.nodes[node].available) {
             return None;
         }
-        let ways = spellings::all(cluster, self.line).into_iter();
-        let way = ways
+        let workarounds = spellings::all(cluster, self.line).into_iter();
+        let workaround = workarounds
             .map(|(line, changes)| {
-                (Route { resumed: drained.clone(), ..Route::plain(line) }, changes)
+                (
+                    CreateSequence { resumed: drained.clone(), ..CreateSequence::plain(line) },
+                    changes,
+                )
             })
-            .find(|(route, _)| route.works(cluster))?;
+            .find(|(sequence, _)| sequence.works(cluster))?;
         Some(self.fix(
             format!(
                 "If what {} was drained for is over, resume it first",
                 cluster.nodes.hostlist(drained)
             ),
-            way,
+            workaround,
         ))
     }
 
@@ -305,13 +311,13 @@ impl Search<'_> {
             .sorted()
             .rev()
             .dedup()
-            .take(MOST_STARTS);
+            .take(MAX_TIMES_TRIED);
         ends.into_iter().find_map(|(end, name)| {
-            let way = self.way(
+            let workaround = self.workaround(
                 &ReservationLine { end: Some(end), duration: None, ..self.line.clone() },
                 None,
             )?;
-            Some(self.fix(format!("End {}, when {name} starts", clock.say(end)), way))
+            Some(self.fix(format!("End {}, when {name} starts", clock.say(end)), workaround))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! `scontrol create reservation`.
 
-mod blame;
 mod causes;
+mod diagnosis;
 mod fixes;
 mod replay;
 mod spellings;
@@ -22,30 +22,30 @@ use crate::deadline::Deadline;
 struct Case<'a> {
     cluster: &'a Cluster,
     line: &'a ReservationLine,
-    order: &'a ReservationSpec<'a>,
+    spec: &'a ReservationSpec<'a>,
     /// The nodes that it names, or that the controller chooses from.
     pool: &'a [NodeId],
     /// In its likeliest state.
     controller: &'a Controller<'a>,
 }
 
-/// `faulty` means that `line` is what was meant, and not what was typed.
+/// `has_faults` means that `line` is what was meant, and not what was typed.
 pub(super) fn explain(
     cluster: &Cluster,
     line: &ReservationLine,
-    faulty: bool,
+    has_faults: bool,
     deadline: Deadline,
 ) -> Explanation {
     let named = named_nodes(cluster, line);
-    let order = ReservationSpec::typed(cluster, line, &named);
-    let objections = controller::objections(cluster, line, &order);
+    let spec = ReservationSpec::typed(cluster, line, &named);
+    let objections = controller::objections(cluster, line, &spec);
     let duplicate = Vec::from_iter(controller::duplicate(cluster, line));
     let mended = mend(cluster, line, &objections, &duplicate);
     let mut explanation = match &mended {
         _ if objections.is_empty() => {
-            judge(cluster, line, mended.as_ref(), faulty || !duplicate.is_empty(), deadline)
+            predict(cluster, line, mended.as_ref(), has_faults || !duplicate.is_empty(), deadline)
         }
-        Some(mended) => judge(cluster, mended, None, true, deadline),
+        Some(mended) => predict(cluster, mended, None, true, deadline),
         None => Explanation::default(),
     };
     if !duplicate.is_empty() || !objections.is_empty() {
@@ -87,27 +87,27 @@ fn mend(
 }
 
 /// `renamed` is what fixes start from, if not from `line`.
-fn judge(
+fn predict(
     cluster: &Cluster,
     line: &ReservationLine,
     renamed: Option<&ReservationLine>,
-    faulty: bool,
+    has_faults: bool,
     deadline: Deadline,
 ) -> Explanation {
     let named = named_nodes(cluster, line);
-    let order = ReservationSpec::typed(cluster, line, &named);
-    if let Some(cause) = beyond_nodes(line, &order) {
+    let spec = ReservationSpec::typed(cluster, line, &named);
+    if let Some(cause) = beyond_nodes(line, &spec) {
         return Explanation::unknown(cause);
     }
-    let pool = controller::pool_of(cluster, &order);
+    let pool = controller::pool_of(cluster, &spec);
     let possibilities = Controller::possible(cluster, &pool);
-    let case = Case { cluster, line, order: &order, pool: &pool, controller: &possibilities[0] };
-    let outcomes = possibilities.iter().map(|possibility| possibility.admit(&order)).collect_vec();
+    let case = Case { cluster, line, spec: &spec, pool: &pool, controller: &possibilities[0] };
+    let outcomes = possibilities.iter().map(|possibility| possibility.admit(&spec)).collect_vec();
     let mut explanation =
         Explanation { warnings: warnings::of_line(&case), ..Explanation::default() };
     let agreeing = outcomes.iter().filter(|outcome| outcome.is_ok() == outcomes[0].is_ok()).count();
     let in_doubt = agreeing < outcomes.len();
-    let mut needs_fixes = faulty || in_doubt;
+    let mut needs_fixes = has_faults || in_doubt;
     match &outcomes[0] {
         Err(Refusal::NotModelled(cause)) => explanation.causes.push(cause.clone()),
         Err(Refusal::Refused(refusal)) => {
@@ -138,7 +138,7 @@ fn judge(
         explanation.warnings.splice(..0, doubt);
     }
     if needs_fixes {
-        let found = fixes::search(cluster, renamed.unwrap_or(line), faulty, deadline);
+        let found = fixes::search(cluster, renamed.unwrap_or(line), has_faults, deadline);
         let kind = if found.respelled { Kind::Spelling } else { causes::kind(&case) };
         explanation.kind = (explanation.verdict == Verdict::Refused).then_some(kind);
         explanation.fixes = found.fixes;
@@ -148,13 +148,13 @@ fn judge(
 
 fn beyond_nodes(
     line: &ReservationLine,
-    order: &ReservationSpec<'_>,
+    spec: &ReservationSpec<'_>,
 ) -> Option<crate::cluster::Warning> {
     let keys = ["Licenses", "BurstBuffer"]
         .into_iter()
         .filter(|key| line.other(key).is_some_and(|value| !value.is_empty()));
     let entries = line.tres.iter().flat_map(|tres| &tres.others).map(String::as_str);
-    let flag = (order.has(Flag::AnyNodes) && order.nodes.is_empty()).then_some("ANY_NODES");
+    let flag = (spec.has(Flag::AnyNodes) && spec.nodes.is_empty()).then_some("ANY_NODES");
     let partitions = line
         .access
         .iter()
@@ -168,12 +168,12 @@ fn holds(case: &Case<'_>, grant: &Grant, outcomes: &[Result<Grant, Refusal>]) ->
     let alike = outcomes.iter().all(|other| other.as_ref().is_ok_and(|other| other == grant));
     let hides = |node: &NodeId| {
         let wiring = case.cluster.nodes[*node].wiring;
-        !case.order.gpus.is_empty()
+        !case.spec.gpus.is_empty()
             && (wiring.affinity_assumed || wiring.linked || wiring.count_only)
     };
     Holds {
-        schedule: case.order.schedule,
-        whole_nodes: case.order.is_whole(),
+        schedule: case.spec.schedule,
+        whole_nodes: case.spec.is_whole(),
         nodes: grant.iter().map(|(node, share)| (*node, share.holding.clone())).collect(),
         exact: alike
             && !grant.iter().any(|(node, _)| hides(node))
@@ -187,6 +187,6 @@ impl Case<'_> {
     }
 
     fn asked_gpus(&self) -> usize {
-        self.order.own_gpus().map(|gpus| gpus.count).sum()
+        self.spec.own_gpus().map(|gpus| gpus.count).sum()
     }
 }

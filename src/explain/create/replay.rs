@@ -9,7 +9,7 @@ use crate::controller::{
 
 /// One way to get a reservation: a line, and what has to be done around it.
 #[derive(Clone)]
-pub(super) struct Route {
+pub(super) struct CreateSequence {
     /// As it is to end up.
     pub line: ReservationLine,
     /// Made in a hidden partition with the smallest defaults, and then moved to its own (rule
@@ -26,16 +26,16 @@ pub(super) struct Route {
 /// Whether the line by itself gives what it asks for, and nothing that is someone else's.
 pub(super) fn is_sound(cluster: &Cluster, line: &ReservationLine) -> bool {
     let named = named_nodes(cluster, line);
-    let order = ReservationSpec::typed(cluster, line, &named);
-    let is_protected = order.gpus.is_empty()
-        || order.gpus.len() > 1
-        || pool_of(cluster, &order)
+    let spec = ReservationSpec::typed(cluster, line, &named);
+    let is_protected = spec.gpus.is_empty()
+        || spec.gpus.len() > 1
+        || pool_of(cluster, &spec)
             .iter()
             .all(|&node| cluster.nodes[node].gpus.iter().all(|gpu| !gpu.kind.is_named()));
-    is_protected && Route::plain(line.clone()).works(cluster)
+    is_protected && CreateSequence::plain(line.clone()).works(cluster)
 }
 
-impl Route {
+impl CreateSequence {
     pub fn plain(line: ReservationLine) -> Self {
         Self { line, scratch: None, first_start: None, first_end: None, resumed: Vec::new() }
     }
@@ -100,10 +100,10 @@ impl Route {
     pub fn works(&self, cluster: &Cluster) -> bool {
         let Some((before, first, after)) = self.steps(cluster) else { return false };
         let named = named_nodes(cluster, &self.line);
-        let order = ReservationSpec::typed(cluster, &first, &named);
-        let pool = pool_of(cluster, &order);
+        let spec = ReservationSpec::typed(cluster, &first, &named);
+        let pool = pool_of(cluster, &spec);
         let replay = |possibility: Controller<'_>| {
-            let mut possibility = possibility.minding(if self.resumed.is_empty() {
+            let mut possibility = possibility.considering_only(if self.resumed.is_empty() {
                 Obstacles::ALL
             } else {
                 Obstacles::ALL.without(Obstacle::NodeState)
@@ -116,15 +116,15 @@ impl Route {
                 .filter(is_modelled)
                 .try_for_each(|command| possibility.apply(command))
                 .ok()?;
-            let grant = possibility.admit(&order).ok().filter(|grant| {
-                is_as_asked(&order, grant) && self.is_clear(cluster, &possibility, &order, grant)
+            let grant = possibility.admit(&spec).ok().filter(|grant| {
+                is_as_asked(&spec, grant) && self.is_clear(cluster, &possibility, &spec, grant)
             })?;
-            possibility.book(first.name.as_deref().unwrap_or_default(), &order, grant);
+            possibility.book(first.name.as_deref().unwrap_or_default(), &spec, grant);
             after.iter().try_for_each(|command| possibility.apply(command)).ok()
         };
-        objections(cluster, &first, &order).is_empty()
-            && !order.overruns(cluster.release)
-            && order.schedule.start < order.schedule.end
+        objections(cluster, &first, &spec).is_empty()
+            && !spec.overruns(cluster.release)
+            && spec.schedule.start < spec.schedule.end
             && replay(Controller::likeliest(cluster, &pool)).is_some()
             && Controller::possible(cluster, &pool)
                 .into_iter()
@@ -137,14 +137,14 @@ impl Route {
         &self,
         cluster: &Cluster,
         possibility: &Controller<'_>,
-        order: &ReservationSpec<'_>,
+        spec: &ReservationSpec<'_>,
         grant: &Grant,
     ) -> bool {
         let wanted = self.schedule(cluster);
-        let over_jobs = order.has(Flag::IgnoreJobs);
-        let over_reservations = order.has(Flag::Maintenance) || order.has(Flag::Overlap);
+        let over_jobs = spec.has(Flag::IgnoreJobs);
+        let over_reservations = spec.has(Flag::Maintenance) || spec.has(Flag::Overlap);
         grant.iter().all(|(node, share)| {
-            let jobs = cluster.held_by_jobs(*node, |job, _| job.end > order.schedule.start);
+            let jobs = cluster.held_by_jobs(*node, |job, _| job.end > spec.schedule.start);
             let mut others = possibility
                 .bookings(*node)
                 .filter(|other| !other.flags.contains(&Flag::Maintenance));
@@ -152,20 +152,20 @@ impl Route {
                 other.schedule.overlaps(&wanted, &cluster.clock)
                     && other.share.holding.meets(&share.holding)
             });
-            (!jobs.meets(&share.holding) || (over_jobs && order.gpus.is_empty()))
-                && (!clashes || (over_reservations && order.is_whole()))
+            (!jobs.meets(&share.holding) || (over_jobs && spec.gpus.is_empty()))
+                && (!clashes || (over_reservations && spec.is_whole()))
         })
     }
 }
 
-fn is_as_asked(order: &ReservationSpec<'_>, grant: &Grant) -> bool {
+fn is_as_asked(spec: &ReservationSpec<'_>, grant: &Grant) -> bool {
     let count = |of: fn(&crate::controller::Share) -> usize| {
         grant.iter().map(|(_, share)| of(share)).sum::<usize>()
     };
-    let nodes = if order.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
-    let gpus = order.own_gpus().map(|gpus| gpus.count * nodes).sum::<usize>();
-    let has_amounts = order.is_whole()
-        || (order.total_cores() == Some(count(|share| share.holding.cores.len()))
+    let nodes = if spec.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
+    let gpus = spec.own_gpus().map(|gpus| gpus.count * nodes).sum::<usize>();
+    let has_amounts = spec.is_whole()
+        || (spec.total_cores() == Some(count(|share| share.holding.cores.len()))
             && gpus == count(|share| share.holding.gpus.len()));
-    has_amounts && grant.len() >= order.least_nodes()
+    has_amounts && grant.len() >= spec.least_nodes()
 }

@@ -19,19 +19,19 @@ impl Amounts {
     /// `None` for totals that do not divide among the nodes.
     pub fn of(cluster: &Cluster, line: &ReservationLine) -> Option<Self> {
         let named = named_nodes(cluster, line);
-        let order = ReservationSpec::typed(cluster, line, &named);
-        let nodes = order.least_nodes();
+        let spec = ReservationSpec::typed(cluster, line, &named);
+        let nodes = spec.least_nodes();
         let each = |total: usize| total.is_multiple_of(nodes).then(|| total / nodes);
-        let gpus = order.own_gpus().map(|gpus| {
-            let count = if order.spelling == Some(Spelling::PerNode) {
+        let gpus = spec.own_gpus().map(|gpus| {
+            let count = if spec.spelling == Some(Spelling::PerNode) {
                 gpus.count
             } else {
                 each(gpus.count)?
             };
             Some(GpuCount { kind: gpus.kind.clone(), count })
         });
-        let cores = match order.total_cores() {
-            Some(total) if order.cores.iter().all_equal() => Some(each(total)?),
+        let cores = match spec.total_cores() {
+            Some(total) if spec.cores.iter().all_equal() => Some(each(total)?),
             Some(_) => return None,
             None => None,
         };
@@ -113,12 +113,12 @@ pub(super) fn all(
     line: &ReservationLine,
 ) -> Vec<(ReservationLine, Vec<String>)> {
     let named = named_nodes(cluster, line);
-    let order = ReservationSpec::typed(cluster, line, &named);
+    let spec = ReservationSpec::typed(cluster, line, &named);
     let as_typed = (line.clone(), Vec::new());
-    let Some(amounts) = Amounts::of(cluster, line).filter(|_| !order.is_whole()) else {
+    let Some(amounts) = Amounts::of(cluster, line).filter(|_| !spec.is_whole()) else {
         return vec![as_typed];
     };
-    let pool = pool_of(cluster, &order);
+    let pool = pool_of(cluster, &spec);
     let typed = amounts.clone().with_type(cluster, &pool);
     let mut found = Vec::new();
     for cores in amounts.core_counts(cluster, &pool) {
@@ -135,7 +135,7 @@ pub(super) fn all(
                     .filter(|_| line.tres.as_ref().map(|tres| tres.spelling) != Some(spelling))
                     .map(|tres| format!("use {}", tres.key())),
                 (typed.gpus != amounts.gpus).then(|| "name the GPU type".to_owned()),
-                (new.gpus().len() > order.gpus.len() && typed.gpus == amounts.gpus)
+                (new.gpus().len() > spec.gpus.len() && typed.gpus == amounts.gpus)
                     .then(|| "add gres/gpu".to_owned()),
                 cores
                     .filter(|_| amounts.cores.is_none())

@@ -5,25 +5,22 @@ use crate::cluster::{Flag, Rule, Warning};
 use crate::controller::{Obstacle, Obstacles, ReservationSpec, TrialJob};
 
 pub(super) fn ruled_out(case: &Case<'_>, causes: &[Warning]) -> Vec<Warning> {
-    let order = case.order;
+    let spec = case.spec;
     let is_cause = |rule: Rule| causes.iter().any(|cause| cause.rule == rule);
     let refused_without = |obstacle: Obstacle| {
-        case.controller.minding(Obstacles::ALL.without(obstacle)).admit(order).is_err()
+        case.controller.considering_only(Obstacles::ALL.without(obstacle)).admit(spec).is_err()
     };
     let mut found = Vec::new();
-    let flags = order.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
-    if case.controller.admit(&ReservationSpec { flags: &flags, ..order.clone() }).is_err() {
-        let effect = if order.has(Flag::IgnoreJobs) {
-            "is set, and does not help"
-        } else {
-            "would not help"
-        };
-        let frees_nothing = case.cluster.release.checks_start() && !order.is_whole();
+    let flags = spec.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
+    if case.controller.admit(&ReservationSpec { flags: &flags, ..spec.clone() }).is_err() {
+        let effect =
+            if spec.has(Flag::IgnoreJobs) { "is set, and does not help" } else { "would not help" };
+        let frees_nothing = case.cluster.release.checks_start() && !spec.is_whole();
         let reason =
             if frees_nothing { ": it frees no core, GPU or memory that a job holds" } else { "" };
         found.push(Rule::IgnoreJobs.says(format!("IGNORE_JOBS {effect}{reason}.")));
     }
-    if order.is_whole() || !case.cluster.release.reserves_gpus() {
+    if spec.is_whole() || !case.cluster.release.reserves_gpus() {
         return found;
     }
     let restricted = case.pool.iter().any(|&node| case.cluster.nodes[node].restricted.per_gpu > 0);
@@ -37,9 +34,9 @@ pub(super) fn ruled_out(case: &Case<'_>, causes: &[Warning]) -> Vec<Warning> {
     }
     let per_gpu = case
         .controller
-        .partition_of(order)
+        .partition_of(spec)
         .ok()
-        .and_then(|partition| TrialJob::new(case.controller, order, partition).cores_per_gpu());
+        .and_then(|partition| TrialJob::new(case.controller, spec, partition).cores_per_gpu());
     if let Some(each) =
         per_gpu.filter(|_| !is_cause(Rule::DefCpuPerGpu) && refused_without(Obstacle::DefCpuPerGpu))
     {

@@ -15,7 +15,7 @@ use crate::plan::gpu_enforcement;
 /// Those that follow from the line alone, and so hold for a refusal too.
 pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
     let line = case.line;
-    let order = case.order;
+    let spec = case.spec;
     let mut found = Vec::new();
     let mut warn = |applies: bool, rule: Rule, message: String| {
         found.extend(applies.then(|| rule.says(message)))
@@ -25,9 +25,9 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
         .tres
         .as_ref()
         .and_then(|tres| tres.memory)
-        .filter(|_| !order.is_whole() || !idle.is_empty() || line.cores.is_empty())
+        .filter(|_| !spec.is_whole() || !idle.is_empty() || line.cores.is_empty())
     {
-        let effect = if order.is_whole() {
+        let effect = if spec.is_whole() {
             ""
         } else {
             ", so other users' jobs can still take that memory. A partition QOS that caps theirs \
@@ -42,34 +42,34 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
          cores and GPUs."
     );
     warn(
-        order.is_whole() && (line.tres.is_some() || !line.cores.is_empty()),
+        spec.is_whole() && (line.tres.is_some() || !line.cores.is_empty()),
         Rule::NothingMeansAll,
         all,
     );
     let has_gpus = case.pool.iter().any(|&node| !case.cluster.nodes[node].gpus.is_empty());
     let none = format!("{read_past}It holds no GPU, so anyone's job can still take them all.");
-    warn(has_gpus && order.gpus.is_empty() && !order.is_whole(), Rule::NoGpusHeld, none);
-    let effect = if order.spelling == Some(Spelling::PerNode) {
+    warn(has_gpus && spec.gpus.is_empty() && !spec.is_whole(), Rule::NoGpusHeld, none);
+    let effect = if spec.spelling == Some(Spelling::PerNode) {
         "only one core on each socket that it uses"
     } else {
         "all free cores of the GPUs' sockets"
     };
     warn(
-        order.cores.is_empty() && !order.gpus.is_empty(),
+        spec.cores.is_empty() && !spec.gpus.is_empty(),
         Rule::NoCoreCount,
         format!("without CoreCnt=, it takes {effect}."),
     );
     let is_total =
-        order.spelling != Some(Spelling::PerNode) && order.cores.len() < 2 && !order.is_whole();
+        spec.spelling != Some(Spelling::PerNode) && spec.cores.len() < 2 && !spec.is_whole();
     let uneven = "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with \
                   cpu= gives each the same.";
     warn(
-        is_total && order.least_nodes() > 1 && case.cluster.release.reserves_gpus(),
+        is_total && spec.least_nodes() > 1 && case.cluster.release.reserves_gpus(),
         Rule::MultiNode,
         uneven.into(),
     );
     let ignored =
-        line.node_count.filter(|&count| !order.nodes.is_empty() && count != order.nodes.len());
+        line.node_count.filter(|&count| !spec.nodes.is_empty() && count != spec.nodes.len());
     warn(ignored.is_some(), Rule::MultiNode, "NodeCnt= is ignored beside Nodes=.".into());
     let threads =
         case.pool.iter().map(|&node| case.cluster.nodes[node].cpus_per_core()).max().unwrap_or(1);
@@ -80,7 +80,7 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
         format!("cpu= counts cores, and each has up to {threads} CPUs here."),
     );
     found.extend(untyped(case));
-    found.extend(of_duration(case.cluster, line, &order.schedule));
+    found.extend(of_duration(case.cluster, line, &spec.schedule));
     found
 }
 
@@ -100,7 +100,7 @@ pub(in crate::explain) fn of_duration(
 
 /// A hold stops only the jobs that are spelled like it.
 fn untyped(case: &Case<'_>) -> Option<Warning> {
-    let gpus = &case.order.gpus;
+    let gpus = &case.spec.gpus;
     let release = case.cluster.release;
     let (typed, plain): (Vec<_>, Vec<_>) = gpus.iter().partition(|gpus| gpus.kind.is_named());
     let kinds = case
@@ -137,11 +137,11 @@ pub(super) fn of_refusal(case: &Case<'_>) -> Vec<Warning> {
         let node = &case.cluster.nodes[id];
         let all = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
         let clashes =
-            double_bookings(case.controller, case.cluster, id, "", &case.order.schedule, &all)
+            double_bookings(case.controller, case.cluster, id, "", &case.spec.schedule, &all)
                 .into_iter();
         clashes.filter(|clash| clash.rule == Rule::WholeOverPartial).map(move |clash| (id, clash))
     };
-    by_nodes(case, case.order.nodes.iter().filter(|_| case.order.is_whole()).flat_map(on_node))
+    by_nodes(case, case.spec.nodes.iter().filter(|_| case.spec.is_whole()).flat_map(on_node))
         .collect()
 }
 
@@ -161,7 +161,7 @@ fn by_nodes(
 pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
     const NAME: &str = "";
     let mut booked = [case.controller.clone()];
-    booked[0].book(NAME, case.order, grant.clone());
+    booked[0].book(NAME, case.spec, grant.clone());
 
     let on_each = grant.iter().flat_map(|(node, share)| {
         let others = double_bookings(
@@ -169,7 +169,7 @@ pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
             case.cluster,
             *node,
             NAME,
-            &case.order.schedule,
+            &case.spec.schedule,
             &share.holding,
         );
         let leak = gpu_enforcement(case.cluster, *node, NAME, &booked)
@@ -181,7 +181,7 @@ pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
             .chain(leak)
             .map(|warning| (*node, warning))
     });
-    let with_gpus = grant.iter().filter(|_| !case.order.gpus.is_empty()).map(|(node, _)| *node);
+    let with_gpus = grant.iter().filter(|_| !case.spec.gpus.is_empty()).map(|(node, _)| *node);
     let general = [
         other_amounts(case, grant),
         other_node_order(case),
@@ -196,22 +196,22 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
             (cores + share.holding.cores.len(), gpus + share.holding.gpus.len())
         })
     };
-    let order = case.order;
-    let nodes = if order.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
+    let spec = case.spec;
+    let nodes = if spec.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
     let held = totals(grant);
-    let asked = (order.total_cores(), case.asked_gpus() * nodes);
+    let asked = (spec.total_cores(), case.asked_gpus() * nodes);
     let as_asked = |(cores, gpus): (usize, usize)| {
         asked.0.is_none_or(|asked| asked == cores) && gpus == asked.1
     };
-    if grant.len() < order.least_nodes() {
+    if grant.len() < spec.least_nodes() {
         let held = counted(grant.len(), "node");
-        let asked = order.least_nodes();
+        let asked = spec.least_nodes();
         return Some(Rule::CoresOnly.says(format!(
             "it holds {held} where it asks for {asked}: this release leaves out those that it \
              cannot use."
         )));
     }
-    if order.is_whole() || as_asked(held) {
+    if spec.is_whole() || as_asked(held) {
         return None;
     }
     let suspects = [
@@ -230,11 +230,11 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
     ];
     let helps = |obstacle: Obstacle| {
         case.controller
-            .minding(Obstacles::ALL.without(obstacle))
-            .admit(order)
+            .considering_only(Obstacles::ALL.without(obstacle))
+            .admit(spec)
             .is_ok_and(|grant| as_asked(totals(&grant)))
     };
-    let partition = case.controller.partition_of(order).ok()?;
+    let partition = case.controller.partition_of(spec).ok()?;
     let sockets: usize = grant
         .iter()
         .map(|(node, share)| case.cluster.nodes[*node].sockets_of(&share.holding.cores).len())
@@ -272,23 +272,23 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
 pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
     let settings = &case.cluster.settings;
     let release = case.cluster.release;
-    if case.order.overruns(release) {
+    if case.spec.overruns(release) {
         return Some(Rule::CoresOnly.says(format!(
             "without Nodes=, Slurm {release} can hold more cores and nodes than these."
         )));
     }
     let by_load = settings.has_parameter("cr_lln")
-        || case.controller.partition_of(case.order).is_ok_and(|partition| partition.least_loaded);
-    let is_first_fit = case.order.node_count == Some(1) && case.cluster.release.takes_first_node();
+        || case.controller.partition_of(case.spec).is_ok_and(|partition| partition.least_loaded);
+    let is_first_fit = case.spec.node_count == Some(1) && case.cluster.release.takes_first_node();
     let has_own_topology = case
         .controller
-        .partition_of(case.order)
+        .partition_of(case.spec)
         .is_ok_and(|home| !matches!(case.cluster.network(home), Network::Flat));
     let setting = by_load
         .then_some("LLN")
         .or(settings.topology.as_deref())
         .or(has_own_topology.then_some("a topology"))
-        .filter(|_| case.order.nodes.is_empty() && !is_first_fit)?;
+        .filter(|_| case.spec.nodes.is_empty() && !is_first_fit)?;
     Some(Rule::NodeChoice.says(format!(
         "with {setting}, Slurm may choose other nodes than these. Nodes= leaves it no choice."
     )))
@@ -296,18 +296,18 @@ pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
 
 fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
     let cluster = case.cluster;
-    let order = case.order;
+    let spec = case.spec;
     let node = &case.cluster.nodes[id];
     let holding = &share.holding;
     let mut found = Vec::new();
     let mut warn = |applies: bool, rule: Rule, message: String| {
         found.extend(applies.then(|| rule.says(message)))
     };
-    let running = cluster.jobs_on(id).filter(|(job, _)| job.end > order.schedule.start);
+    let running = cluster.jobs_on(id).filter(|(job, _)| job.end > spec.schedule.start);
     let inside = running
         .filter(|(_, used)| used.cores.meets(&holding.cores) || used.gpus.meets(&holding.gpus));
     let jobs = describe_jobs(inside.map(|(job, _)| job), &cluster.clock);
-    let rule = if order.has(Flag::IgnoreJobs) { Rule::IgnoreJobs } else { Rule::OldAdmission };
+    let rule = if spec.has(Flag::IgnoreJobs) { Rule::IgnoreJobs } else { Rule::OldAdmission };
     warn(
         !jobs.is_empty(),
         rule,
@@ -318,7 +318,7 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
         Rule::NodeState,
         format!("no job can run while the node is {}.", node.state),
     );
-    if order.is_whole() {
+    if spec.is_whole() {
         return found;
     }
     let gpus = node
@@ -339,7 +339,7 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
             counted(stranded, "unreserved GPU")
         ),
     );
-    if let Ok(partition) = case.controller.partition_of(order) {
+    if let Ok(partition) = case.controller.partition_of(spec) {
         let lacks = format!(
             "the owner's jobs fail without -p, since they are sent to partition {}, which lacks \
              the node.",

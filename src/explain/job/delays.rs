@@ -5,26 +5,30 @@ use itertools::Itertools;
 use super::super::{counted, independent};
 use crate::cluster::{Holding, Megabytes, NodeId, Rule, Warning};
 use crate::controller::job::causes::describe;
-use crate::controller::{Limit, Submission, describe_jobs};
+use crate::controller::{FitLimit, Submission, describe_jobs};
 
 pub(super) fn of(submission: &Submission<'_>) -> Vec<Warning> {
     let Submission { cluster, partition, .. } = *submission;
-    let passing = [Limit::NextReservations, Limit::NodeState];
+    let passing = [FitLimit::NextReservations, FitLimit::NodeState];
     let sets = independent::causes(&passing, |limits| {
-        !submission.fits(&[Limit::LASTING, limits].concat())
+        !submission.fits(&[FitLimit::LASTING, limits].concat())
     });
     let mut found = sets
         .iter()
         .flatten()
-        .map(|&limit| describe(submission, &[Limit::LASTING, &[limit]].concat(), limit))
+        .map(|&limit| describe(submission, &[FitLimit::LASTING, &[limit]].concat(), limit))
         .collect_vec();
-    let others =
-        Limit::LASTING.iter().copied().filter(|&limit| limit != Limit::Topology).collect_vec();
+    let others = FitLimit::LASTING
+        .iter()
+        .copied()
+        .filter(|&limit| limit != FitLimit::Topology)
+        .collect_vec();
     let is_lost = |&node: &NodeId| {
-        submission.room(node, Limit::LASTING).is_none() && submission.room(node, &others).is_some()
+        submission.capacity_of(node, FitLimit::LASTING).is_none()
+            && submission.capacity_of(node, &others).is_some()
     };
     if partition.nodes.iter().any(|node| cluster.nodes[node].outside_topology && is_lost(&node)) {
-        found.push(describe(submission, Limit::LASTING, Limit::Topology));
+        found.push(describe(submission, FitLimit::LASTING, FitLimit::Topology));
     }
     if let Some(own) =
         submission.reservation().filter(|own| own.schedule.end < submission.schedule().end)
@@ -108,7 +112,7 @@ fn stranded_gpus(submission: &Submission<'_>) -> Option<Warning> {
     let stranded = |node: NodeId| {
         let mut reserved = Holding::default();
         submission
-            .reservations_in_the_way(node, Limit::StandingReservations)
+            .reservations_in_the_way(node, FitLimit::StandingReservations)
             .for_each(|(_, share)| reserved.add(share));
         let count = if reserved.cores.is_empty() {
             0

@@ -8,18 +8,18 @@ use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Partition, Rule, Seconds};
 use crate::command::{Constraint, JobLine, Origin, Per, Script, placeholder_node, update_job};
 use crate::controller::job::causes;
-use crate::controller::{Limit, Submission};
+use crate::controller::{FitLimit, Submission};
 
-const MOST_FIXES: usize = 4;
+const MAX_FIXES: usize = 4;
 
 pub(super) fn search(
     cluster: &Cluster,
     job: &JobLine,
     explanation: &Explanation,
-    faulty: bool,
+    has_faults: bool,
 ) -> Vec<Fix> {
     let Some(&submission) = Submission::all(cluster, job).first() else { return Vec::new() };
-    let search = Search { cluster, job, submission };
+    let search = JobFixSearch { cluster, job, submission };
     let cites = |rule: Rule| {
         explanation.causes.iter().chain(&explanation.warnings).any(|cause| cause.rule == rule)
     };
@@ -28,17 +28,17 @@ pub(super) fn search(
     if explanation.verdict == Verdict::Refused {
         edits.extend(search.same_amounts(cites(Rule::SplitCore)));
         edits.extend(search.smaller());
-    } else if faulty {
+    } else if has_faults {
         edits.insert(0, (MENDED.into(), job.clone()));
     }
     let edited = edits
         .into_iter()
         .filter(|(_, new)| can_run(cluster, new))
         .filter_map(|(summary, new)| search.fix(&summary, &new));
-    edited.take(MOST_FIXES).chain(search.placeholder()).collect()
+    edited.take(MAX_FIXES).chain(search.placeholder()).collect()
 }
 
-struct Search<'a> {
+struct JobFixSearch<'a> {
     cluster: &'a Cluster,
     job: &'a JobLine,
     submission: Submission<'a>,
@@ -46,7 +46,7 @@ struct Search<'a> {
 
 type Edit = (String, JobLine);
 
-impl Search<'_> {
+impl JobFixSearch<'_> {
     fn fix(&self, summary: &str, new: &JobLine) -> Option<Fix> {
         let (command, note) = match &self.job.origin {
             Origin::Queue { id, .. } => (update_job(id, self.job, new)?, ""),
@@ -245,7 +245,7 @@ impl Search<'_> {
         let with = |minutes: usize| {
             self.edit("", |new| new.time_limit = Some(Seconds(minutes as i64 * MINUTE.0))).1
         };
-        let limits = [Limit::LASTING, &[Limit::NextReservations]].concat();
+        let limits = [FitLimit::LASTING, &[FitLimit::NextReservations]].concat();
         let fits = |minutes: usize| {
             Submission::all(self.cluster, &with(minutes))
                 .iter()
@@ -296,10 +296,10 @@ impl Search<'_> {
                 gpus: Vec::new(),
                 ..model.clone()
             };
-            let room = submission.room_on(
+            let room = submission.capacity_in(
                 &node,
                 Holding { cores: node.all_cores(), gpus: node.all_gpus() },
-                Limit::LASTING,
+                FitLimit::LASTING,
             )?;
             (room.tasks >= submission.tasks()).then_some((node, &model.name))
         });

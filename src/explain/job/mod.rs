@@ -9,12 +9,12 @@ use itertools::Itertools;
 use super::{Explanation, Kind, Verdict, independent};
 use crate::cluster::{Cluster, Rule, Warning};
 use crate::command::{JobLine, Origin, Script, submission_failed};
-use crate::controller::job::{Bar, Said, causes};
-use crate::controller::{Limit, Submission};
+use crate::controller::job::{Bar, Response, causes};
+use crate::controller::{FitLimit, Submission};
 
 const UNAVAILABLE: &str = "Requested node configuration is not available";
 
-pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explanation {
+pub(super) fn explain(cluster: &Cluster, job: &JobLine, has_faults: bool) -> Explanation {
     let submissions = Submission::all(cluster, job);
     let mut by_partition =
         submissions.iter().map(|submission| (submission, bars(submission))).collect_vec();
@@ -30,20 +30,23 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explana
         bars.extend(has_no_partition.then(|| {
             let cause = Rule::PartitionIsALabel
                 .says("it names no partition, and the cluster has no default one.");
-            Bar::lasting(cause, Said::Error("No partition specified or system default partition"))
+            Bar::lasting(
+                cause,
+                Response::Error("No partition specified or system default partition"),
+            )
         }));
         let error = bars
             .iter()
-            .find(|bar| matches!(bar.said, Said::Error(_)))
+            .find(|bar| matches!(bar.response, Response::Error(_)))
             .unwrap_or(&bars[0])
-            .said
+            .response
             .clone();
         (explanation.error, explanation.queued) = match (&job.origin, error) {
             (Origin::Queue { reason, .. }, _) => (reason.clone(), true),
-            (Origin::Typed { program, .. }, Said::Error(text)) => {
+            (Origin::Typed { program, .. }, Response::Error(text)) => {
                 (Some(format!("{}{text}", submission_failed(program))), false)
             }
-            (_, Said::Reason(reason)) => (Some(reason), true),
+            (_, Response::Reason(reason)) => (Some(reason), true),
         };
         explanation.kind = Some(match bars.iter().all(|bar| bar.passes) {
             _ if has_no_partition => Kind::Spelling,
@@ -56,7 +59,7 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explana
     if let Origin::Queue { reason, .. } = &job.origin {
         explanation.pending_reason.clone_from(reason);
     }
-    explanation.fixes = fixes::search(cluster, job, &explanation, faulty);
+    explanation.fixes = fixes::search(cluster, job, &explanation, has_faults);
     match doubt(cluster, job, explanation.verdict) {
         Some(doubt) => {
             Explanation { warnings: explanation.warnings, ..Explanation::unknown(doubt) }
@@ -124,7 +127,7 @@ fn may_spread_to_unpaid_sockets(submission: &Submission<'_>) -> bool {
     submission.tasks() > submission.node_range().0
         && submission.partition.nodes.iter().any(|node| {
             submission.cores_of_paid_sockets(&submission.cluster.nodes[node]).is_some()
-                && submission.room(node, Limit::LASTING).is_some()
+                && submission.capacity_of(node, FitLimit::LASTING).is_some()
         })
 }
 
@@ -171,7 +174,7 @@ fn unchecked(submission: &Submission<'_>) -> Vec<Warning> {
 fn can_run(cluster: &Cluster, job: &JobLine) -> bool {
     Submission::all(cluster, job).iter().any(|submission| {
         submission.check().bars.is_empty()
-            && submission.fits(Limit::LASTING)
+            && submission.fits(FitLimit::LASTING)
             && unmodelled_layout(submission).is_none()
     })
 }
@@ -190,29 +193,29 @@ fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let mut status = partition
         .nodes
         .iter()
-        .flat_map(|node| submission.reservations_in_the_way(node, Limit::StandingReservations));
-    let said = match submission.fits(Limit::AT_SUBMISSION) {
+        .flat_map(|node| submission.reservations_in_the_way(node, FitLimit::StandingReservations));
+    let response = match submission.fits(FitLimit::AT_SUBMISSION) {
         true if status.any(|(held, _)| held.is_whole() || submission.is_exclusive()) => {
-            Said::Reason("ReqNodeNotAvail".into())
+            Response::Reason("ReqNodeNotAvail".into())
         }
-        true => Said::Reason("Resources".into()),
+        true => Response::Reason("Resources".into()),
         false
             if !absent.is_empty()
                 && cluster.settings.has_parameter("ignore_constraint_validation") =>
         {
-            Said::Reason("BadConstraints".into())
+            Response::Reason("BadConstraints".into())
         }
-        false if !absent.is_empty() => Said::Error("Invalid feature specification"),
+        false if !absent.is_empty() => Response::Error("Invalid feature specification"),
         false if waits && submission.node_range().0 > nodes => {
-            Said::Reason("PartitionNodeLimit".into())
+            Response::Reason("PartitionNodeLimit".into())
         }
-        false if waits && beyond_partition => Said::Reason("PartitionConfig".into()),
-        false => Said::Error(UNAVAILABLE),
+        false if waits && beyond_partition => Response::Reason("PartitionConfig".into()),
+        false => Response::Error(UNAVAILABLE),
     };
-    for set in independent::causes(Limit::LASTING, |limits| !submission.fits(limits)) {
-        let passes = set.contains(&Limit::StandingReservations);
+    for set in independent::causes(FitLimit::LASTING, |limits| !submission.fits(limits)) {
+        let passes = set.contains(&FitLimit::StandingReservations);
         let found = causes::of_limits(submission, &set).into_iter();
-        bars.extend(found.map(|cause| Bar { cause, said: said.clone(), passes }));
+        bars.extend(found.map(|cause| Bar { cause, response: response.clone(), passes }));
     }
     bars
 }

@@ -3,15 +3,15 @@
 use itertools::Itertools;
 
 use super::super::spellings::Amounts;
-use super::{Search, Way};
+use super::{ReservationFixSearch, Workaround};
 use crate::cluster::{GpuCount, NodeId};
 use crate::command::{Change, NodeList, ReservationLine, Spelling, Tres};
 use crate::explain::{Fix, counted, largest};
 
 /// A bound in steps and not seconds, so that the answer is the same each time.
-const MOST_OTHER_NODES: usize = 400;
+const MAX_NODES_TRIED: usize = 400;
 
-impl Search<'_> {
+impl ReservationFixSearch<'_> {
     fn on(&self, nodes: Vec<NodeId>, amounts: &Amounts) -> ReservationLine {
         let line = ReservationLine { node_count: None, features: None, ..self.line.clone() };
         let amounts = Amounts { nodes: nodes.len(), ..amounts.clone() };
@@ -59,25 +59,25 @@ impl Search<'_> {
         let others = cluster.nodes.ids().filter(|node| !self.named.contains(node)).filter(suits);
         let others = others
             .sorted_by_key(|&node| cluster.held_by_jobs(node, |_, _| true).cores.len())
-            .take(MOST_OTHER_NODES + amounts.nodes);
+            .take(MAX_NODES_TRIED + amounts.nodes);
         let usable = self
             .named
             .iter()
             .copied()
             .chain(others)
-            .filter(|&node| self.way(&self.on(vec![node], &amounts), None).is_some());
+            .filter(|&node| self.workaround(&self.on(vec![node], &amounts), None).is_some());
         let nodes = usable.take(amounts.nodes).sorted().collect_vec();
-        let way = self
-            .way(&self.on(nodes.clone(), &amounts), None)
+        let workaround = self
+            .workaround(&self.on(nodes.clone(), &amounts), None)
             .filter(|_| nodes.len() == amounts.nodes)?;
-        Some(self.fix(format!("The same on {}", cluster.nodes.hostlist(nodes)), way))
+        Some(self.fix(format!("The same on {}", cluster.nodes.hostlist(nodes)), workaround))
     }
 
-    fn with(&self, amounts: &Amounts) -> Option<Way> {
-        self.way(&amounts.written(self.cluster, self.line, Spelling::PerNode), None)
+    fn with(&self, amounts: &Amounts) -> Option<Workaround> {
+        self.workaround(&amounts.written(self.cluster, self.line, Spelling::PerNode), None)
     }
 
-    fn most_cores(&self, amounts: &Amounts, most: usize) -> Option<(usize, Way)> {
+    fn most_cores(&self, amounts: &Amounts, most: usize) -> Option<(usize, Workaround)> {
         let with = |cores: usize| self.with(&Amounts { cores: Some(cores), ..amounts.clone() });
         let most =
             most.min(self.pool.iter().map(|&node| self.cluster.nodes[node].core_count()).max()?);
@@ -89,10 +89,10 @@ impl Search<'_> {
     pub(super) fn fewer_cores(&self) -> Option<Fix> {
         let amounts = Amounts::of(self.cluster, self.line)?;
         let asked = amounts.cores.filter(|&cores| cores > 1)?;
-        let (cores, way) = self.most_cores(&amounts, asked - 1)?;
+        let (cores, workaround) = self.most_cores(&amounts, asked - 1)?;
         Some(self.fix(
             format!("{} instead of {asked}{}", counted(cores, "core"), on_each(&amounts)),
-            way,
+            workaround,
         ))
     }
 
@@ -107,7 +107,7 @@ impl Search<'_> {
                 (self.cluster.nodes[node].usable_cores().len() * count)
                     .checked_div(self.cluster.nodes[node].gpus.len())
             };
-            let (cores, way) = self.most_cores(
+            let (cores, workaround) = self.most_cores(
                 &fewer,
                 amounts.cores.or_else(|| self.pool.iter().filter_map(share).min())?,
             )?;
@@ -123,7 +123,7 @@ impl Search<'_> {
                     asked.count,
                     on_each(&amounts)
                 ),
-                way,
+                workaround,
             ))
         })
     }
@@ -134,18 +134,19 @@ impl Search<'_> {
             .pool
             .iter()
             .copied()
-            .take(MOST_OTHER_NODES)
-            .filter(|&node| self.way(&self.on(vec![node], &amounts), None).is_some());
+            .take(MAX_NODES_TRIED)
+            .filter(|&node| self.workaround(&self.on(vec![node], &amounts), None).is_some());
         let nodes = usable.take(amounts.nodes - 1).collect_vec();
-        let way =
-            self.way(&self.on(nodes.clone(), &amounts), None).filter(|_| !nodes.is_empty())?;
+        let workaround = self
+            .workaround(&self.on(nodes.clone(), &amounts), None)
+            .filter(|_| !nodes.is_empty())?;
         Some(self.fix(
             format!(
                 "Only {}, instead of {} nodes",
                 self.cluster.nodes.hostlist(nodes),
                 amounts.nodes
             ),
-            way,
+            workaround,
         ))
     }
 }

@@ -15,17 +15,17 @@ use crate::command::Spelling;
 use crate::controller::{Obstacle, ReservationSpec, describe_jobs, outlasts_start};
 
 /// Nodes that are described one by one.
-const MOST_NODES: usize = 3;
+const MAX_DESCRIBED_NODES: usize = 3;
 
 /// One set of obstacles that is enough for the refusal.
-pub(super) struct Blame<'a> {
+pub(super) struct Diagnosis<'a> {
     pub case: &'a Case<'a>,
     pub set: &'a [Obstacle],
     /// What the model says with only those in the way.
-    pub said: Warning,
+    pub refusal: Warning,
 }
 
-impl Blame<'_> {
+impl Diagnosis<'_> {
     pub fn describe(&self, obstacle: Obstacle) -> Warning {
         let case = self.case;
         let each = |text: &dyn Fn(NodeId, &Node) -> Option<String>| self.on_nodes(text);
@@ -38,7 +38,7 @@ impl Blame<'_> {
                     "{states}. Only whole nodes that are named can be reserved in that state."
                 ))
             }
-            Obstacle::WholeNodeReservations if !case.order.nodes.is_empty() => {
+            Obstacle::WholeNodeReservations if !case.spec.nodes.is_empty() => {
                 Rule::WholeOverPartial.says(self.reservations(obstacle) + ".")
             }
             Obstacle::Maintenance => {
@@ -102,25 +102,25 @@ impl Blame<'_> {
     /// The nodes that are to blame: of several named ones, those that refuse their share.
     fn nodes(&self) -> Vec<NodeId> {
         let case = self.case;
-        let order = self.case.order;
+        let spec = self.case.spec;
         let refuses = |node: &NodeId| {
-            let share = |count: usize| count.div_ceil(order.nodes.len());
+            let share = |count: usize| count.div_ceil(spec.nodes.len());
             let mut alone = ReservationSpec {
                 nodes: std::slice::from_ref(node),
                 node_count: Some(1),
-                ..order.clone()
+                ..spec.clone()
             };
-            alone.cores = Vec::from_iter(order.total_cores().map(share));
+            alone.cores = Vec::from_iter(spec.total_cores().map(share));
             alone
                 .gpus
                 .iter_mut()
-                .filter(|_| order.spelling == Some(Spelling::Total))
+                .filter(|_| spec.spelling == Some(Spelling::Total))
                 .for_each(|gpus| gpus.count = share(gpus.count));
             refusal_with(case.controller, &alone, self.set).is_some()
         };
-        let blamed = order.nodes.iter().copied().filter(refuses).collect_vec();
+        let blamed = spec.nodes.iter().copied().filter(refuses).collect_vec();
         let has_gpus = |node: &NodeId| {
-            order.gpus.is_empty() || !self.wanted_gpus(&case.cluster.nodes[*node]).is_empty()
+            spec.gpus.is_empty() || !self.wanted_gpus(&case.cluster.nodes[*node]).is_empty()
         };
         let suited = case.pool.iter().copied().filter(has_gpus).collect_vec();
         [blamed, suited].into_iter().find(|nodes| !nodes.is_empty()).unwrap_or(case.pool.to_vec())
@@ -131,7 +131,7 @@ impl Blame<'_> {
             .nodes()
             .into_iter()
             .filter_map(|node| Some((node, text(node, &self.case.cluster.nodes[node])?)));
-        let first = told.by_ref().take(MOST_NODES).map(|(_, text)| text).join("; ");
+        let first = told.by_ref().take(MAX_DESCRIBED_NODES).map(|(_, text)| text).join("; ");
         let rest = self.case.hostlist(told.map(|(node, _)| node));
         if rest.is_empty() { first } else { format!("{first}; and likewise {rest}") }
     }
@@ -139,21 +139,20 @@ impl Blame<'_> {
     fn wanted_gpus(&self, node: &Node) -> GpuSet {
         node.gpus_where(|gpu| {
             self.case
-                .order
+                .spec
                 .own_gpus()
                 .any(|wanted| wanted.kind == gpu.kind || !wanted.kind.is_named())
         })
     }
 
     fn amounts(&self) -> String {
-        let order = self.case.order;
-        let gpus = order.own_gpus().map(|gpus| gpus.kind.counted(gpus.count));
-        let cores = order
-            .total_cores()
-            .map(|total| counted(order.cores_per_node().unwrap_or(total), "core"));
+        let spec = self.case.spec;
+        let gpus = spec.own_gpus().map(|gpus| gpus.kind.counted(gpus.count));
+        let cores =
+            spec.total_cores().map(|total| counted(spec.cores_per_node().unwrap_or(total), "core"));
         let amounts = gpus.chain(cores).join(" and ");
-        let nodes = order.least_nodes();
-        match (amounts.is_empty(), nodes, order.spelling) {
+        let nodes = spec.least_nodes();
+        match (amounts.is_empty(), nodes, spec.spelling) {
             (true, ..) => counted(nodes, "whole node"),
             (_, 1, _) => amounts,
             (_, _, Some(Spelling::PerNode)) => format!("{amounts} on each of {nodes} nodes"),
@@ -166,7 +165,7 @@ impl Blame<'_> {
     }
 
     fn partition(&self) -> Option<&Partition> {
-        self.case.controller.partition_of(self.case.order).ok()
+        self.case.controller.partition_of(self.case.spec).ok()
     }
 
     /// What is left on the node by the obstacles of this set.
@@ -174,12 +173,12 @@ impl Blame<'_> {
         let case = self.case;
         let node = &self.case.cluster.nodes[id];
         let by_jobs = |job: &_, _: &_| {
-            self.set.contains(&Obstacle::Jobs) && outlasts_start(job, &case.order.schedule)
+            self.set.contains(&Obstacle::Jobs) && outlasts_start(job, &case.spec.schedule)
         };
         let mut taken = case.cluster.held_by_jobs(id, by_jobs);
         for booking in case
             .controller
-            .blockers(case.order, id)
+            .blockers(case.spec, id)
             .filter(|booking| self.set.contains(&booking.obstacle()))
         {
             taken.add(&booking.share.holding);
@@ -194,7 +193,7 @@ impl Blame<'_> {
         let case = self.case;
         let clock = &self.case.cluster.clock;
         let bookings = self.nodes().into_iter().flat_map(|node| {
-            case.controller.blockers(case.order, node).map(move |booking| (node, booking))
+            case.controller.blockers(case.spec, node).map(move |booking| (node, booking))
         });
         let by_name = bookings
             .filter(|(_, booking)| booking.obstacle() == obstacle)
@@ -228,23 +227,23 @@ impl Blame<'_> {
                     clock.say_schedule(&first.schedule)
                 )
             });
-        described.take(2 * MOST_NODES).join("; ")
+        described.take(2 * MAX_DESCRIBED_NODES).join("; ")
     }
 
     fn jobs(&self) -> Warning {
         let case = self.case;
-        let order = self.case.order;
+        let spec = self.case.spec;
         let clock = &self.case.cluster.clock;
         let jobs = |node: NodeId| {
             case.cluster
                 .jobs_on(node)
                 .map(|(job, _)| job)
-                .filter(|job| outlasts_start(job, &order.schedule))
+                .filter(|job| outlasts_start(job, &spec.schedule))
         };
         let listed = self.on_nodes(&|id, node| {
             let free = self.free(id);
             let running = describe_jobs(jobs(id), clock);
-            let gpus = (!order.gpus.is_empty()).then(|| {
+            let gpus = (!spec.gpus.is_empty()).then(|| {
                 format!("{} of {} GPUs and ", free.gpus.len(), self.wanted_gpus(node).len())
             });
             let left = format!(
@@ -255,23 +254,23 @@ impl Blame<'_> {
             );
             (!running.is_empty()).then(|| format!("{} has {left} left beside {running}", node.name))
         });
-        let told = format!("at its start ({}), {listed}.", clock.say(order.schedule.start));
+        let told = format!("at its start ({}), {listed}.", clock.say(spec.schedule.start));
         let second_later = ReservationSpec {
-            schedule: Schedule { start: order.schedule.start + SECOND, ..order.schedule },
-            ..order.clone()
+            schedule: Schedule { start: spec.schedule.start + SECOND, ..spec.schedule },
+            ..spec.clone()
         };
-        let flags = order.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
-        let ignoring = ReservationSpec { flags: &flags, ..order.clone() };
+        let flags = spec.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
+        let ignoring = ReservationSpec { flags: &flags, ..spec.clone() };
         if refusal_with(case.controller, &second_later, self.set).is_none() {
             Rule::EndPlusOne.says(format!(
                 "{told} A job keeps its cores through the second in which it ends, so start one \
                  second later."
             ))
-        } else if order.is_whole() && case.line.tres.is_some() {
+        } else if spec.is_whole() && case.line.tres.is_some() {
             Rule::NothingMeansAll
                 .says(format!("with no cores and no GPUs, it asks for whole nodes, and {told}"))
-        } else if order.cores.is_empty()
-            && !order.is_whole()
+        } else if spec.cores.is_empty()
+            && !spec.is_whole()
             && refusal_with(case.controller, &ignoring, self.set).is_none()
         {
             Rule::NoCoreCount.says(format!(
@@ -306,19 +305,20 @@ impl Blame<'_> {
         let case = self.case;
         let rule = "CoreCnt= and TRES= are totals, of which each node in turn takes as much as it \
                     can. Beside NodeCnt=, CoreCnt= is a total even with TRESPerNode=";
-        let is_spelling = case.order.least_nodes() > 1 && accepts_any_spelling(case, self.set);
-        is_spelling.then(|| Rule::MultiNode.says(format!("{rule}. Here, {}.", self.said.message)))
+        let is_spelling = case.spec.least_nodes() > 1 && accepts_any_spelling(case, self.set);
+        is_spelling
+            .then(|| Rule::MultiNode.says(format!("{rule}. Here, {}.", self.refusal.message)))
     }
 
     /// Nothing that can be overlooked is to blame.
     pub fn hardware(&self) -> Warning {
         let case = self.case;
-        let order = self.case.order;
+        let spec = self.case.spec;
         let by_socket = case.cluster.consumable(self.partition()) == Consumable::Socket;
-        if matches!(self.said.rule, Rule::PartitionIsALabel | Rule::AbsentFeature)
-            || (by_socket && self.said.rule == Rule::CoresNotCpus)
+        if matches!(self.refusal.rule, Rule::PartitionIsALabel | Rule::AbsentFeature)
+            || (by_socket && self.refusal.rule == Rule::CoresNotCpus)
         {
-            return self.said.clone();
+            return self.refusal.clone();
         }
         if let Some(cause) = self.uneven_totals() {
             return cause;
@@ -332,7 +332,7 @@ impl Blame<'_> {
             let gpus = if gpus.is_empty() { "no GPUs".into() } else { gpus };
             Some(format!("{} has {gpus} and {}", node.name, counted(node.core_count(), "core")))
         });
-        let place = match (order.nodes, self.partition()) {
+        let place = match (spec.nodes, self.partition()) {
             ([], Some(partition)) => {
                 format!(
                     "partition {} has {} for it",

@@ -1,17 +1,17 @@
 //! The defaults and limits for jobs, which nobody expects to apply to a reservation.
 
-use super::Blame;
+use super::Diagnosis;
 use crate::cluster::{Job, JobShare, Megabytes, MemoryDefault, NodeId, Rule, Warning};
 use crate::command::Spelling;
 use crate::controller::{TrialJob, describe_jobs};
 use crate::explain::cpu_caps;
 
-impl Blame<'_> {
+impl Diagnosis<'_> {
     pub(super) fn cpus_per_gpu(&self) -> Warning {
         let case = self.case;
-        let order = self.case.order;
-        let Some(partition) = self.partition() else { return self.said.clone() };
-        let each = TrialJob::new(case.controller, order, partition).cores_per_gpu().unwrap_or(0);
+        let spec = self.case.spec;
+        let Some(partition) = self.partition() else { return self.refusal.clone() };
+        let each = TrialJob::new(case.controller, spec, partition).cores_per_gpu().unwrap_or(0);
         let origin = if partition.defaults.cpus_per_gpu.is_some() {
             format!("partition {}", partition.name)
         } else {
@@ -19,9 +19,9 @@ impl Blame<'_> {
         };
         let gpus = case.asked_gpus();
         let setting = format!("DefCpuPerGPU={each} in {origin} applies to reservations too");
-        let effect = match order.total_cores() {
-            _ if order.spelling == Some(Spelling::Total)
-                && order.gpus.len() > order.own_gpus().count() =>
+        let effect = match spec.total_cores() {
+            _ if spec.spelling == Some(Spelling::Total)
+                && spec.gpus.len() > spec.own_gpus().count() =>
             {
                 format!(
                     "With TRES= and a GPU type, Slurm counts the GPUs twice, so it wants {} cores \
@@ -31,7 +31,7 @@ impl Blame<'_> {
                     gpus * each
                 )
             }
-            Some(cores) if order.spelling == Some(Spelling::Total) && cores > gpus * each => {
+            Some(cores) if spec.spelling == Some(Spelling::Total) && cores > gpus * each => {
                 format!(
                     "With TRES=, it caps the cores at {}, and {cores} are asked for; TRESPerNode= \
                      has no such cap.",
@@ -50,7 +50,7 @@ impl Blame<'_> {
     /// Older releases look past all jobs for memory (rule `old-admission`).
     fn memory_holders(&self, node: NodeId) -> impl Iterator<Item = (&Job, &JobShare)> {
         let cluster = self.case.cluster;
-        let start = self.case.order.schedule.start;
+        let start = self.case.spec.schedule.start;
         cluster
             .jobs_on(node)
             .filter(move |(job, _)| job.end > start && cluster.release.checks_start())
@@ -64,16 +64,16 @@ impl Blame<'_> {
 
     pub(super) fn memory(&self) -> Warning {
         let case = self.case;
-        let order = self.case.order;
-        let Some(partition) = self.partition() else { return self.said.clone() };
-        let trial = TrialJob::new(case.controller, order, partition);
+        let spec = self.case.spec;
+        let Some(partition) = self.partition() else { return self.refusal.clone() };
+        let trial = TrialJob::new(case.controller, spec, partition);
         // `DefMemPerGPU` is to blame if it would be refused even with no other default.
         let by_gpus = trial.gpu_memory().filter(|&each| {
             self.nodes().iter().any(|&node| each.times(case.asked_gpus()) > self.free_memory(node))
         });
-        let cores = order
+        let cores = spec
             .cores_per_node()
-            .or(order.total_cores().map(|total| total.div_ceil(order.least_nodes())));
+            .or(spec.total_cores().map(|total| total.div_ceil(spec.least_nodes())));
         let listed = self.on_nodes(&|id, node| {
             let free = self.free_memory(id);
             let holders = self.memory_holders(id).map(|(job, _)| job);
@@ -82,7 +82,7 @@ impl Blame<'_> {
                 _ if by_gpus.is_some() => by_gpus?.times(case.asked_gpus()),
                 Some(MemoryDefault::PerCpu(each)) => trial
                     .memory_per_cpu(node, each)
-                    .times(cores.unwrap_or(if order.is_whole() { node.cpus } else { 1 })),
+                    .times(cores.unwrap_or(if spec.is_whole() { node.cpus } else { 1 })),
                 Some(MemoryDefault::PerNode(all)) => all,
                 None => node.usable_memory(),
             };
@@ -100,7 +100,7 @@ impl Blame<'_> {
                 format!("DefMemPerCPU={} for each CPU", each.0)
             }
             (Some(MemoryDefault::PerNode(all)), _) => format!("DefMemPerNode={}", all.0),
-            (None, _) if order.partition.is_none() && partition.defaults.memory.is_some() => {
+            (None, _) if spec.partition.is_none() && partition.defaults.memory.is_some() => {
                 format!(
                     "all of the node's memory, since the default of partition {} counts only when \
                      Partition= names it",
@@ -117,7 +117,7 @@ impl Blame<'_> {
     }
 
     pub(super) fn partition_limits(&self) -> Warning {
-        let Some(partition) = self.partition() else { return self.said.clone() };
+        let Some(partition) = self.partition() else { return self.refusal.clone() };
         let caps = cpu_caps(partition);
         let jobs = self
             .nodes()
@@ -125,7 +125,7 @@ impl Blame<'_> {
             .flat_map(|node| self.case.cluster.jobs_on(node))
             .map(|(job, _)| job);
         let jobs = jobs.filter(|job| {
-            job.end > self.case.order.schedule.start
+            job.end > self.case.spec.schedule.start
                 && (caps.is_empty() || job.partition == partition.name)
         });
         let jobs = Some(describe_jobs(jobs, &self.case.cluster.clock))
@@ -138,7 +138,7 @@ impl Blame<'_> {
         );
         Rule::PartitionLimits.says(format!(
             "{setting}: {}.{}{}",
-            self.said.message,
+            self.refusal.message,
             self.need(),
             jobs.unwrap_or_default()
         ))
