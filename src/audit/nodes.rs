@@ -42,7 +42,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
         });
     }
     for node in cluster.nodes.iter().filter(|node| node.outside_topology && node.available) {
-        let (severity, effect) = match cluster.release.takes_first_node() {
+        let (severity, effect) = match cluster.release.uses_nodes_outside_topology() {
             true => (Severity::Warning, "takes only one-node jobs that do not name it"),
             false => (Severity::Error, "looks usable and can never be scheduled"),
         };
@@ -78,7 +78,7 @@ pub(super) fn resume(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Remedy {
 fn attach(cluster: &Cluster, node: &Node) -> Option<Remedy> {
     let settings = &cluster.settings;
     let name = &node.name;
-    if !cluster.release.reserves_gpus() && node.state.contains("DYNAMIC") {
+    if !cluster.release.lists_dynamic_nodes_in_topology() && node.state.contains("DYNAMIC") {
         let edit = format!(
             "sed -i.bak 's/^ *TopologyPlugin *=/#&/I' {}",
             word(&settings.conf_path("slurm.conf"))
@@ -92,7 +92,7 @@ fn attach(cluster: &Cluster, node: &Node) -> Option<Remedy> {
     }
     let switch = settings.leaf_switch.as_ref()?;
     let summary = format!("Put {name} under {switch}, or under the switch that it is cabled to.");
-    if cluster.release.takes_first_node() && node.state.contains("DYNAMIC") {
+    if cluster.release.updates_node_topology() && node.state.contains("DYNAMIC") {
         let command = format!(
             "scontrol update {} {}",
             pair("NodeName", name),

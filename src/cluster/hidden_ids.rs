@@ -179,7 +179,9 @@ impl ReservationOnNode<'_> {
         let usable = self.cluster.nodes[node].usable_cores();
         let lowest_printed = self.printed(node).iter().next().map_or(usize::MAX, Id::index);
         let below = usable.filter(|core| core.index() < lowest_printed);
-        if !self.cluster.settings.all_nodes_listed || !self.cluster.release.reserves_gpus() {
+        if !self.cluster.settings.all_nodes_listed
+            || !self.cluster.release.omits_core_ids_by_position()
+        {
             return below;
         }
         let overshoot = self.cluster.nodes.first_core(node) % WORD;
@@ -199,8 +201,9 @@ impl ReservationOnNode<'_> {
             self.hardware.gpus_of(&total.kind)
         };
         let (least, most) = self.gpus_here(total.count);
-        // Only newer releases confine the owner to the reserved devices (rule `owner-confinement`).
-        let confined = self.cluster.release.adds_untyped_twin() && !self.hardware.wiring.count_only;
+        // The GPUs of its own jobs show what it holds only if those jobs are kept to it.
+        let confined =
+            self.cluster.release.confines_owner_to_gpus() && !self.hardware.wiring.count_only;
         let in_use = if confined {
             self.held_inside().gpus.within(&of_type).lowest(most)
         } else {

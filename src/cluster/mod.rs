@@ -332,7 +332,7 @@ impl Cluster {
     /// `cores-not-cpus`).
     pub fn reserves_sockets(&self) -> bool {
         let is_by_socket = |partition| self.consumable(Some(partition)) == Consumable::Socket;
-        self.release.reserves_gpus()
+        self.release.uses_trial_job()
             && self.settings.consumable == Consumable::Socket
             && self.partitions.iter().all(is_by_socket)
     }

@@ -1,24 +1,108 @@
-//! Slurm releases, and the behaviour that changed between them.
+//! Slurm's releases, and the one table of what changed between them.
+//!
+//! Each predicate stands for one behaviour, even where several changed in the same release. The
+//! rest of scarve asks about a behaviour and does not compare versions, so a release that changes
+//! one of them changes one line here. `docs/rules.md` describes the rules that are cited.
 
 use std::fmt;
 use std::str::FromStr;
 
+use crate::wording::listed;
+
+/// A version of Slurm as its year, month and patch level, such as 26.05.5. The year and month name
+/// its series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Release(u16, u16, u16);
 
 impl Release {
-    /// Whether the controller model was tried against this series.
+    /// The releases whose real controllers the model is tested against, oldest first. A test keeps
+    /// `tests/lab/releases` in step with this list.
+    pub const VERIFIED: &[Self] = &[Self(22, 5, 8), Self(24, 11, 5), Self(26, 5, 5)];
+
+    pub const NEWEST_VERIFIED: Self = Self::VERIFIED[Self::VERIFIED.len() - 1];
+
+    /// Whether any release of this one's series is verified.
     pub fn is_verified(self) -> bool {
-        matches!((self.0, self.1), (22, 5) | (24, 11) | (26, 5))
+        Self::VERIFIED.iter().any(|verified| (verified.0, verified.1) == (self.0, self.1))
     }
 
+    /// Lists the verified series for a sentence.
+    pub fn verified_series() -> String {
+        listed(Self::VERIFIED.iter().map(|release| release.series()))
+    }
+
+    fn series(self) -> String {
+        format!("{}.{:02}", self.0, self.1)
+    }
+}
+
+/// The behaviours, in the order of the releases in which they changed.
+impl Release {
+    // Changed in 23.02.
+
+    /// A reservation has a `Comment` (rule `no-comments`).
     pub fn has_comments(self) -> bool {
         self >= Self(23, 2, 0)
     }
 
-    /// Reservations go through the job selector, and can hold GPUs (rules `trial-job`,
-    /// `cores-only`).
+    /// A reservation's user and account may be an association in only some partitions.
+    pub fn finds_partition_associations(self) -> bool {
+        self >= Self(23, 2, 0)
+    }
+
+    // Changed in 23.11.
+
+    /// A reservation can hold GPUs (rule `cores-only`).
     pub fn reserves_gpus(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// A reservation is sized by putting a trial job to the selector, so the defaults and limits
+    /// for jobs apply to it (rule `trial-job`). Older releases take the lowest free cores.
+    pub fn uses_trial_job(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// `scontrol` has the key `TRESPerNode=`.
+    pub fn has_tres_per_node(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// `CoreCnt=` is a list with a count for each named node, and not one total (rules
+    /// `cores-only`, `multi-node`).
+    pub fn lists_core_counts(self) -> bool {
+        self < Self(23, 11, 0)
+    }
+
+    /// Giving a count twice, as `cpu=` beside `CoreCnt=` or `node=` beside `NodeCnt=`, is an error.
+    pub fn refuses_repeated_counts(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// Flags that contradict each other are an error: two recurrences, `REPLACE` beside
+    /// `STATIC_ALLOC` or `MAINT`, or `Skip` without a recurrence.
+    pub fn refuses_contradictory_flags(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// `Users-=` is an error for a user whom the reservation does not have.
+    pub fn refuses_removing_absent_user(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// A new reservation may take what one with `OVERLAP` holds (rule `overlap-and-maint`).
+    pub fn takes_over_overlap(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// Recurring reservations are compared over their first week only (rule `double-booked`).
+    pub fn compares_first_week_only(self) -> bool {
+        self < Self(23, 11, 0)
+    }
+
+    /// The cores that `CoreIDs` leaves out follow from the node's place in the cluster's bitmap of
+    /// cores (rule `core-ids-incomplete`).
+    pub fn omits_core_ids_by_position(self) -> bool {
         self >= Self(23, 11, 0)
     }
 
@@ -28,24 +112,56 @@ impl Release {
         self >= Self(23, 11, 0)
     }
 
-    /// An update that gives a job a list of reservations keeps all of it. 22.05 keeps the first and
-    /// 24.11 all; the releases between are taken to be like the older.
-    pub fn updates_reservation_lists(self) -> bool {
-        self >= Self(24, 11, 0)
+    /// A dynamic node may be listed in topology.conf (rule `node-outside-topology`).
+    pub fn lists_dynamic_nodes_in_topology(self) -> bool {
+        self >= Self(23, 11, 0)
     }
 
+    /// A slurm.conf without `SelectType` gets `select/linear`, and not `select/cons_tres`.
+    pub fn defaults_to_linear(self) -> bool {
+        self < Self(23, 11, 0)
+    }
+
+    /// A job of one node is given no more tasks than it asks for (rule `split-core`).
+    pub fn caps_tasks_of_one_node_jobs(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    // Changed in 24.05.
+
+    /// A reservation can have the flag `USER_DELETE`.
     pub fn has_user_delete(self) -> bool {
         self >= Self(24, 5, 0)
     }
 
+    // Seen to differ between 22.05 and 24.11. The releases between are taken to be like the older.
+
+    /// An update that gives a job a list of reservations keeps all of it, and not just the first.
+    pub fn updates_reservation_lists(self) -> bool {
+        self >= Self(24, 11, 0)
+    }
+
     /// `MaxCPUsPerNode` shuts out `--exclusive=user` and `=mcs` too (rule `partition-limits`).
-    /// 22.05 does so and 24.11 does not; the releases between are taken to be like the older.
     pub fn caps_any_exclusive(self) -> bool {
         self < Self(24, 11, 0)
     }
 
-    /// A typed GPU reservation also keeps untyped jobs off (rule `typed-and-untyped`).
+    // Changed in 25.05.
+
+    /// A reservation of typed GPUs gets its untyped twin, `gres/gpu` with the same count, without
+    /// asking, and so keeps untyped jobs off too (rule `typed-and-untyped`).
     pub fn adds_untyped_twin(self) -> bool {
+        self >= Self(25, 5, 0)
+    }
+
+    /// A job in a reservation gets only the reserved GPUs, however they were spelled (rule
+    /// `owner-confinement`).
+    pub fn confines_owner_to_gpus(self) -> bool {
+        self >= Self(25, 5, 0)
+    }
+
+    /// A reservation can admit jobs by `QOS=` and `AllowedPartitions=`.
+    pub fn has_access_by_qos_and_partition(self) -> bool {
         self >= Self(25, 5, 0)
     }
 
@@ -54,25 +170,67 @@ impl Release {
         self < Self(25, 5, 3)
     }
 
+    // Changed in 25.11.
+
     /// The limit on restricted cores is lost when a socket has no GPU to offer (rule
     /// `restricted-cores`).
     pub fn miscounts_restricted_cores(self) -> bool {
         self < Self(25, 11, 0)
     }
 
-    /// The selector takes no more cores than a request has, may use several sockets for one CPU,
-    /// counts only a partition's own jobs against its limits, and refuses if it finds too few GPUs
-    /// (rules `tres-rounds-up`, `no-core-count`, `partition-limits`).
-    pub fn has_revised_selector(self) -> bool {
+    /// The selector gives a node no more tasks than the job has, instead of starting from all that
+    /// fit (rules `tres-rounds-up`, `split-core`, `tasks-per-socket`).
+    pub fn caps_tasks_at_request(self) -> bool {
         self >= Self(25, 11, 0)
     }
 
-    /// A single node is the first that fits, not the tightest (rule `node-choice`).
-    pub fn takes_first_node(self) -> bool {
-        self >= Self(26, 5, 0)
+    /// A trial job of one CPU is kept to one socket (rule `no-core-count`).
+    pub fn keeps_one_cpu_on_one_socket(self) -> bool {
+        self < Self(25, 11, 0)
     }
 
-    /// The request must fit at its start, instead of whenever jobs end (rules `jobs-at-start`,
+    /// `CoreCnt=` alone is spread over as many nodes as it has cores (rule `node-choice`).
+    pub fn spreads_cores_over_nodes(self) -> bool {
+        self >= Self(25, 11, 0)
+    }
+
+    /// Before the selector tries again, it drops the node with the least CPUs times GPUs, and not
+    /// the least CPUs plus GPUs (rule `node-choice`).
+    pub fn weighs_cpus_by_gpus(self) -> bool {
+        self >= Self(25, 11, 0)
+    }
+
+    /// A reservation is refused if too few GPUs are left beside its cores, instead of getting fewer
+    /// (rule `pick`).
+    pub fn refuses_too_few_gpus(self) -> bool {
+        self >= Self(25, 11, 0)
+    }
+
+    /// On a node without jobs of a partition, nothing counts against that partition's caps on CPUs
+    /// (rule `partition-limits`).
+    pub fn counts_only_own_partition(self) -> bool {
+        self >= Self(25, 11, 0)
+    }
+
+    /// Where `GresTypes` has both shards and MPS, a GPU that only the earlier one is using passes
+    /// for idle (rule `shared-gpus`).
+    pub fn overlooks_earlier_gpu_sharing(self) -> bool {
+        self >= Self(25, 11, 0)
+    }
+
+    /// A job under `OverSubscribe=FORCE:1` keeps unshared jobs off its node, as one under a higher
+    /// count always does (rule `shared-node`).
+    pub fn force_one_keeps_others_off(self) -> bool {
+        self < Self(25, 11, 0)
+    }
+
+    /// Where memory is not tracked, a node must have the memory of a whole task, and not just that
+    /// of one CPU (rule `job-shape`).
+    pub fn needs_memory_of_one_task(self) -> bool {
+        self < Self(25, 11, 0)
+    }
+
+    /// A reservation must fit at its start, instead of whenever jobs end (rules `jobs-at-start`,
     /// `old-admission`).
     pub fn checks_start(self) -> bool {
         self >= Self(25, 11, 2)
@@ -80,7 +238,38 @@ impl Release {
 
     /// Maintenance refuses a reservation of cores that overlaps it (rule `overlap-and-maint`).
     pub fn maintenance_blocks(self) -> bool {
-        self >= Self(25, 11, 6) || !self.reserves_gpus()
+        self < Self(23, 11, 0) || self >= Self(25, 11, 6)
+    }
+
+    // Changed in 26.05.
+
+    /// A single node is the first that fits, not the tightest (rule `node-choice`).
+    pub fn takes_first_node(self) -> bool {
+        self >= Self(26, 5, 0)
+    }
+
+    /// Whole nodes with `IGNORE_JOBS` are the lowest ones, without a trial job (rule
+    /// `node-choice`).
+    pub fn takes_lowest_nodes_over_jobs(self) -> bool {
+        self >= Self(26, 5, 0)
+    }
+
+    /// A node under no switch still gets the one-node jobs that do not name it (rule
+    /// `node-outside-topology`).
+    pub fn uses_nodes_outside_topology(self) -> bool {
+        self >= Self(26, 5, 0)
+    }
+
+    /// `scontrol update NodeName=... Topology=` puts a node under a switch (rule
+    /// `node-outside-topology`).
+    pub fn updates_node_topology(self) -> bool {
+        self >= Self(26, 5, 0)
+    }
+
+    /// A partition's size is a limit that may be raised, so a larger job is left pending instead of
+    /// rejected (rule `job-shape`).
+    pub fn queues_jobs_beyond_partition(self) -> bool {
+        self >= Self(26, 5, 0)
     }
 }
 
@@ -100,6 +289,37 @@ impl FromStr for Release {
 
 impl fmt::Display for Release {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:02}.{}", self.0, self.1, self.2)
+        write!(f, "{}.{}", self.series(), self.2)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn the_lab_boots_exactly_the_verified_releases() {
+        let rows = include_str!("../../tests/lab/releases").lines();
+        let rows = rows.filter(|row| !row.starts_with('#'));
+        let booted = rows.filter_map(|row| row.split_whitespace().next()).rev().collect_vec();
+        let verified = Release::VERIFIED.iter().map(|release| release.series()).collect_vec();
+        assert_eq!(booted, verified);
+        assert!(Release::VERIFIED.is_sorted());
+    }
+
+    #[test]
+    fn the_manual_names_the_verified_releases() {
+        let manual = include_str!("../../docs/rules.md").split_whitespace().join(" ");
+        let sentence = format!("scarve is tested on Slurm {}.", Release::verified_series());
+        assert!(manual.contains(&sentence), "docs/rules.md must say: {sentence}");
+    }
+
+    #[test]
+    fn a_series_is_verified_at_any_patch_level() {
+        let Release(year, month, _) = Release::NEWEST_VERIFIED;
+        assert!(Release(year, month, 0).is_verified());
+        assert!(!Release(year + 1, month, 0).is_verified());
     }
 }

@@ -218,7 +218,8 @@ impl Partition {
     pub fn keeps_off(&self, is_oversubscribed: bool, release: Release) -> bool {
         match self.sharing {
             Sharing::Force => {
-                !is_oversubscribed && (self.jobs_per_core > 1 || !release.has_revised_selector())
+                !is_oversubscribed
+                    && (self.jobs_per_core > 1 || release.force_one_keeps_others_off())
             }
             Sharing::No | Sharing::Exclusive => is_oversubscribed,
         }

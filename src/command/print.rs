@@ -103,7 +103,7 @@ impl Amount {
         let Some(gpus) = &self.gpus else {
             // A lone `CoreCnt` over several nodes is a total, split unevenly (rules `multi-node`,
             // `cores-only`).
-            return vec![if nodes > 1 && cluster.release.reserves_gpus() {
+            return vec![if nodes > 1 && cluster.release.has_tres_per_node() {
                 format!("TRESPerNode=cpu={}", self.cores)
             } else {
                 format!("CoreCnt={}", std::iter::repeat_n(self.cores, nodes).join(","))

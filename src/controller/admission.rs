@@ -146,7 +146,7 @@ impl Controller<'_> {
             return Err(Refusal::unknown(Rule::TopologySpan, message));
         }
         let takes_turns = settings.preemption.as_deref().is_some_and(|mode| mode.contains("GANG"));
-        if takes_turns && spec.has(Flag::IgnoreJobs) && !spec.is_whole() && release.reserves_gpus()
+        if takes_turns && spec.has(Flag::IgnoreJobs) && !spec.is_whole() && release.uses_trial_job()
         {
             return Err(Refusal::unknown(
                 Rule::IgnoreJobs,
@@ -208,7 +208,7 @@ impl Controller<'_> {
 
     fn yields(&self, booking: &Booking) -> bool {
         let release = self.cluster.release;
-        (booking.flags.contains(&Flag::Overlap) && release.reserves_gpus())
+        (booking.flags.contains(&Flag::Overlap) && release.takes_over_overlap())
             || (booking.flags.contains(&Flag::Maintenance) && !release.maintenance_blocks())
     }
 
@@ -275,7 +275,7 @@ impl Controller<'_> {
         let spec = trial.spec;
         let ignores_jobs = spec.has(Flag::IgnoreJobs);
         // Asked for more nodes than are open to it, 22.05 silently settles for those.
-        let settles = !self.cluster.release.reserves_gpus() && spec.nodes.is_empty();
+        let settles = !self.cluster.release.uses_trial_job() && spec.nodes.is_empty();
         let wanted =
             spec.least_nodes().min(if settles { candidates.len().max(1) } else { usize::MAX });
         let no_choice = ignores_jobs && candidates.len() <= spec.node_count.unwrap_or(0);
@@ -324,8 +324,8 @@ impl Controller<'_> {
             ));
         }
         let in_node_order =
-            spec.is_whole() && spec.has(Flag::IgnoreJobs) && release.takes_first_node();
-        let mut grant = match !release.reserves_gpus() || in_node_order {
+            spec.is_whole() && spec.has(Flag::IgnoreJobs) && release.takes_lowest_nodes_over_jobs();
+        let mut grant = match !release.uses_trial_job() || in_node_order {
             true => sequential::choose(self, spec, candidates)?,
             false => self.run_within_a_span(trial, candidates)?,
         };

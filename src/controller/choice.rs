@@ -64,8 +64,8 @@ impl<'a, 'b> Remaining<'a, 'b> {
         let needed_nodes = least.max(
             spec.cores_per_node().map_or(0, |each| spec.total_cores().unwrap_or(0).div_ceil(each)),
         );
-        let spreads =
-            trial.release().has_revised_selector() && needed_gpus.iter().all(|&count| count == 0);
+        let spreads = trial.release().spreads_cores_over_nodes()
+            && needed_gpus.iter().all(|&count| count == 0);
         let wanted_nodes = needed_nodes.max(if spreads { most } else { 0 });
         let by_tasks = spec.total_cores().filter(|_| spec.cores_per_node().is_none());
         Self {
@@ -252,7 +252,7 @@ fn several_nodes<'a>(
         }
         let worth = |offer: &NodeOffer<'_>| {
             let gpus: usize = offer.gpu_offers.iter().map(|gpu_offer| gpu_offer.expected).sum();
-            if trial.release().has_revised_selector() {
+            if trial.release().weighs_cpus_by_gpus() {
                 offer.cpus * gpus.max(1)
             } else {
                 offer.cpus + gpus

@@ -29,7 +29,7 @@ impl<'a> ReservationSpec<'a> {
     pub fn typed(cluster: &Cluster, line: &'a ReservationLine, nodes: &'a [NodeId]) -> Self {
         let tres = line.tres.as_ref();
         let release = cluster.release;
-        let spelling = tres.map(|tres| tres.spelling).filter(|_| release.reserves_gpus());
+        let spelling = tres.map(|tres| tres.spelling).filter(|_| release.uses_trial_job());
         let given_count = line.node_count.or(tres.and_then(|tres| tres.nodes));
         let in_tres = tres.and_then(|tres| tres.cores);
         let mut cores = in_tres.map_or(line.cores.clone(), |count| vec![count]);
@@ -89,7 +89,8 @@ pub(crate) fn objections(
     };
     let schedule = spec.schedule;
     let earliest = cluster.now() - GRACE;
-    let is_new = cluster.release.reserves_gpus();
+    let checks_flags = cluster.release.refuses_contradictory_flags();
+    let lists_cores = cluster.release.lists_core_counts();
     let may_have_started = spec.has(Flag::TimeFloat) || spec.has(Flag::ForceStart);
     let past = format!(
         "it starts {}, and Slurm allows at most ten minutes ago",
@@ -102,7 +103,7 @@ pub(crate) fn objections(
         &past,
     );
     object(
-        line.recurrences.len() > 1 && is_new,
+        line.recurrences.len() > 1 && checks_flags,
         UNSUPPORTED,
         Rule::InvalidCommand,
         "it can recur in only one way",
@@ -124,7 +125,7 @@ pub(crate) fn objections(
     );
     let stays = spec.has(Flag::StaticAlloc) || spec.has(Flag::Maintenance);
     object(
-        replaces && stays && is_new,
+        replaces && stays && checks_flags,
         UNSUPPORTED,
         Rule::InvalidCommand,
         "REPLACE and REPLACE_DOWN do not go with STATIC_ALLOC or MAINT",
@@ -149,7 +150,7 @@ pub(crate) fn objections(
     let inconsistent = "Core count for reservation node list is not consistent!";
     let too_few = format!("CoreCnt= is a total, and too small for a core on each of {nodes} nodes");
     object(
-        is_new && spec.total_cores().is_some_and(|cores| cores < nodes),
+        !lists_cores && spec.total_cores().is_some_and(|cores| cores < nodes),
         inconsistent,
         Rule::MultiNode,
         &too_few,
@@ -159,7 +160,7 @@ pub(crate) fn objections(
         cluster.release
     );
     object(
-        !is_new && (1..spec.nodes.len()).contains(&spec.cores.len()),
+        lists_cores && (1..spec.nodes.len()).contains(&spec.cores.len()),
         inconsistent,
         Rule::CoresOnly,
         &one_each,

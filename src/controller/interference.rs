@@ -8,7 +8,7 @@ use crate::command::{Amount, Create, Spelling};
 
 /// Why the named partition would refuse or resize this request, whatever cores are free.
 pub(crate) fn partition_interferes(cluster: &Cluster, create: &Create) -> Option<Refusal> {
-    let amount = create.amount.as_ref().filter(|_| cluster.release.reserves_gpus())?;
+    let amount = create.amount.as_ref().filter(|_| cluster.release.uses_trial_job())?;
     let partition = cluster.partition(create.partition.as_deref()?)?;
     let controller = Controller::new(cluster, []);
     let spec = ReservationSpec::of(create, cluster.release);

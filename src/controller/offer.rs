@@ -133,10 +133,9 @@ impl<'a> NodeOffer<'a> {
         let node = self.hardware;
         let spec = trial.spec;
         let mut idle = node.gpus_where(|gpu| fits(gpu, wanted));
-        // Where `GresTypes` has both shards and MPS, a GPU that only the earlier one is using
-        // passes for idle (rule `shared-gpus`).
+
         let noticed = trial.cluster().settings.last_sharing_tres.as_deref();
-        let is_blind = trial.release().has_revised_selector()
+        let is_blind = trial.release().overlooks_earlier_gpu_sharing()
             && noticed.is_some()
             && noticed != node.sharing_tres();
         for (_, share) in
@@ -188,7 +187,7 @@ impl<'a> NodeOffer<'a> {
         let one_cpu_each = spec.spelling == Some(Spelling::Total)
             && spec.total_cores().unwrap_or(0) / spec.least_nodes() <= 1;
         while one_cpu_each
-            && !trial.release().has_revised_selector()
+            && trial.release().keeps_one_cpu_on_one_socket()
             && by_socket.iter().filter(|&&count| count > 0).count() > 1
         {
             // A job of one CPU is given one socket, that with most GPUs (rule `no-core-count`).
@@ -236,7 +235,7 @@ impl<'a> NodeOffer<'a> {
         };
         let used = node.split(&used);
         let threads = node.cpus_per_core();
-        let counts_use = is_at_home || !trial.release().has_revised_selector();
+        let counts_use = is_at_home || !trial.release().counts_only_own_partition();
         let limits = limits.unwrap_or_default();
         let mut kept = CoreSet::default();
         let mut in_use = 0;

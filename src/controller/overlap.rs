@@ -11,7 +11,7 @@ pub(super) fn notices(cluster: &Cluster, new: &Schedule, booking: &Booking) -> b
     if meet(new, old) {
         return true;
     }
-    if !cluster.release.reserves_gpus() {
+    if cluster.release.compares_first_week_only() {
         return within_first_week(new, old);
     }
     let (sooner, later) = if old.end < new.end { (old, new) } else { (new, old) };

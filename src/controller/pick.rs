@@ -191,7 +191,7 @@ fn on_each_node(
         // In floating point, as the controller has it, since 49 x (1 / 49) rounds down to 0.
         let per_core = rest as f64 / share.holding.cores.len() as f64;
         if picker.take_near_cores(rest, |cores| (cores as f64 * per_core) as usize) < rest
-            && trial.release().has_revised_selector()
+            && trial.release().refuses_too_few_gpus()
         {
             let message = format!(
                 "on {}, too few GPUs are left beside the cores that it takes",

@@ -73,7 +73,7 @@ pub(super) fn on_last_node(
     open: impl Iterator<Item = Candidate>,
 ) -> Option<Grant> {
     let cluster = controller.cluster;
-    if cluster.release.reserves_gpus()
+    if cluster.release.uses_trial_job()
         || spec.planned
         || spec.cores.len() < 2
         || spec.nodes.is_empty()

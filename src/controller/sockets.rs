@@ -58,7 +58,7 @@ pub(super) fn fit(
     }
     // Older releases start from all that the node has, and shrink only to a whole number of cores
     // for each GPU (rule `tres-rounds-up`).
-    let asked = spec.total_cores().filter(|_| trial.release().has_revised_selector());
+    let asked = spec.total_cores().filter(|_| trial.release().caps_tasks_at_request());
     let tasks = spec.cores_per_node().or(asked).unwrap_or(usize::MAX).min(offer.cpus);
     let mut selection = SocketSelection {
         trial,

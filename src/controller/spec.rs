@@ -50,7 +50,7 @@ impl<'a> ReservationSpec<'a> {
             .map(|_| amount.spelling)
             .or((nodes > 1).then_some(Spelling::PerNode));
         spec.cores = match spec.spelling {
-            _ if !release.reserves_gpus() => vec![amount.cores; nodes],
+            _ if release.lists_core_counts() => vec![amount.cores; nodes],
             Some(Spelling::Total) => vec![amount.cores],
             _ => vec![amount.cores * nodes],
         };
@@ -74,7 +74,7 @@ impl<'a> ReservationSpec<'a> {
     /// Left to choose the nodes for cores, 22.05 can take more of both than it is asked for (rule
     /// `cores-only`).
     pub fn overruns(&self, release: Release) -> bool {
-        !release.reserves_gpus() && self.nodes.is_empty() && !self.cores.is_empty()
+        !release.uses_trial_job() && self.nodes.is_empty() && !self.cores.is_empty()
     }
 
     pub fn least_nodes(&self) -> usize {

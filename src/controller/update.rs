@@ -80,7 +80,7 @@ fn check_flags(
     line: &ReservationLine,
     new: &mut Updated,
 ) {
-    let is_new = cluster.release.reserves_gpus();
+    let checks_flags = cluster.release.refuses_contradictory_flags();
     let flags = new.flags.clone();
     let kept = reservation
         .schedule
@@ -89,7 +89,7 @@ fn check_flags(
     new.schedule.recurrence = line.recurrences.first().copied().or(kept);
     let several = kept.iter().chain(&line.recurrences).unique().count() > 1;
     new.object(
-        several && is_new,
+        several && checks_flags,
         UNSUPPORTED,
         Rule::UpdateLimits,
         "it can recur in only one way; take the other off with Flags-=",
@@ -108,7 +108,7 @@ fn check_flags(
     let by_count = "REPLACE and REPLACE_DOWN are only for whole nodes that were asked for with \
                     NodeCnt=, without STATIC_ALLOC or MAINT";
     new.object(
-        replaces(&flags) && (tied || (stays && is_new)),
+        replaces(&flags) && (tied || (stays && checks_flags)),
         UNSUPPORTED,
         Rule::UpdateLimits,
         by_count,
@@ -121,7 +121,7 @@ fn check_flags(
     );
     let no_skip = "Reservation given is not skipable, try deleting instead";
     new.object(
-        line.skips && new.schedule.recurrence.is_none() && is_new,
+        line.skips && new.schedule.recurrence.is_none() && checks_flags,
         no_skip,
         Rule::UpdateLimits,
         "only a recurring reservation can skip",
@@ -143,7 +143,7 @@ fn check_access(
         let absent = names.iter().find(|name| *change == Change::Remove && !list.contains(name));
         if let Some(name) = absent.filter(|_| {
             *key == "Users"
-                && cluster.release.reserves_gpus()
+                && cluster.release.refuses_removing_absent_user()
                 && list.iter().any(|user| !user.starts_with('-'))
         }) {
             new.object(

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, Holding, NodeId, Rule, Schedule, Seconds, Time, Warning};
+use crate::cluster::{Cluster, Holding, NodeId, Release, Rule, Schedule, Seconds, Time, Warning};
 use crate::command::{JobLine, Line, Rejection, Typed};
 use crate::controller::job::causes::cpu_caps;
 use crate::deadline::Deadline;
@@ -201,8 +201,9 @@ pub(crate) fn of_line(
     }
     if !cluster.release.is_verified() {
         let message = format!(
-            "scarve is verified on Slurm 22.05, 24.11 and 26.05. This answer for {} is from \
-             Slurm's source and history.",
+            "scarve is verified on Slurm {}. This answer for {} is from Slurm's source and \
+             history.",
+            Release::verified_series(),
             cluster.release
         );
         explanation.warnings.push(Rule::UnverifiedRelease.says(message));

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::outcome::{by_node, stranded_gpus};
 use super::{Outcome, OwnerJob, Placed, Placement, Plan, owner};
-use crate::cluster::{Cluster, Flag, NodeId, Rule, Sharing, Warning};
+use crate::cluster::{Cluster, Flag, NodeId, Release, Rule, Sharing, Warning};
 use crate::request::{Batch, Length, Problem};
 use crate::wording::{counted, listed};
 
@@ -42,8 +42,8 @@ pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if !release.is_verified() {
         let message = format!(
-            "scarve is verified on Slurm 22.05, 24.11 and 26.05; what it says of {release} \
-             follows Slurm's history"
+            "scarve is verified on Slurm {}; what it says of {release} follows Slurm's history",
+            Release::verified_series()
         );
         warnings.push(Rule::UnverifiedRelease.says(message));
     }

@@ -239,9 +239,9 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[FitLimit], limit: Fit
                 .copied()
                 .filter(|&node| cluster.nodes[node].outside_topology)
                 .collect_vec();
-            let remedy = if cluster.release.takes_first_node() {
+            let remedy = if cluster.release.updates_node_topology() {
                 "`scontrol update NodeName=NODE Topology=default:SWITCH` attaches it"
-            } else if cluster.release.reserves_gpus() {
+            } else if cluster.release.lists_dynamic_nodes_in_topology() {
                 "Add it to topology.conf and reconfigure"
             } else {
                 "On this release, only a restart without TopologyPlugin helps"

@@ -139,7 +139,9 @@ impl<'a> Submission<'a> {
     pub(super) fn is_off_topology(&self, node: NodeId) -> bool {
         let is_named = self.job.required_nodes.contains(&node);
         self.cluster.nodes[node].outside_topology
-            && (is_named || !self.cluster.release.takes_first_node() || self.node_range().0 > 1)
+            && (is_named
+                || !self.cluster.release.uses_nodes_outside_topology()
+                || self.node_range().0 > 1)
     }
 
     /// Other people's reservations on the node that are in its way under this limit.
@@ -402,7 +404,7 @@ impl<'a> Submission<'a> {
         // With GPUs, a node takes tasks only in whole sockets' worth.
         let step = if gpus > 0 && job.tasks_per_node.is_none() { each } else { 1 };
         let asked =
-            if self.cluster.release.has_revised_selector() { self.tasks() } else { usize::MAX };
+            if self.cluster.release.caps_tasks_at_request() { self.tasks() } else { usize::MAX };
         Some(tasks.min(each * sockets).min(asked) / step * step)
     }
 
@@ -427,9 +429,9 @@ impl<'a> Submission<'a> {
         let release = self.cluster.release;
         let (least_nodes, most_nodes) = self.node_range();
         let is_heeded = |&asked: &usize| {
-            release.has_revised_selector()
+            release.caps_tasks_at_request()
                 || asked == least_nodes
-                || (most_nodes == 1 && release.reserves_gpus())
+                || (most_nodes == 1 && release.caps_tasks_of_one_node_jobs())
         };
         let asked = job
             .tasks_per_node

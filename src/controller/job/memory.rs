@@ -34,8 +34,10 @@ impl Submission<'_> {
             // Even where memory is not tracked, a node must have one task's worth, or on new
             // releases one CPU's.
             (Some((Per::Cpu, each)), _) if !self.cluster.settings.tracks_memory => {
-                let per_task =
-                    self.job.cpus_per_task.filter(|_| !self.cluster.release.has_revised_selector());
+                let per_task = self
+                    .job
+                    .cpus_per_task
+                    .filter(|_| self.cluster.release.needs_memory_of_one_task());
                 all_or_none(each.times(per_task.unwrap_or(1)))
             }
             _ if !self.cluster.settings.tracks_memory => cpus,

@@ -164,7 +164,7 @@ impl ReservationFixSearch<'_> {
         let forces = cluster.partitions.iter().any(|partition| partition.sharing == Sharing::Force);
         let scratches = [Sharing::No].into_iter().chain(forces.then_some(Sharing::Force));
         let scratches = scratches
-            .filter(|_| !named.is_empty() && !whole && !is_all && cluster.release.reserves_gpus());
+            .filter(|_| !named.is_empty() && !whole && !is_all && cluster.release.uses_trial_job());
         let by_scratch = scratches
             .filter_map(|sharing| Some((Some(homes.first()?.clone()), Some(sharing))))
             .collect_vec();

@@ -48,7 +48,7 @@ impl Amounts {
         let mut new = ReservationLine { tres: None, cores: Vec::new(), ..line.clone() };
         new.node_count = line.nodes.is_none().then_some(self.nodes);
         let Some(cores) = self.cores else { return new };
-        if !cluster.release.reserves_gpus() {
+        if cluster.release.lists_core_counts() {
             new.cores = if line.nodes.is_some() {
                 vec![cores; self.nodes]
             } else {
@@ -128,7 +128,7 @@ pub(super) fn all(
             let mut new = Amounts { cores, ..typed.clone() }.written(cluster, line, spelling);
             // It would let an older release hand out cores that are in use, and does nothing on a
             // newer one.
-            let dropped = cluster.release.reserves_gpus() && new.flags.remove(&Flag::IgnoreJobs);
+            let dropped = cluster.release.uses_trial_job() && new.flags.remove(&Flag::IgnoreJobs);
             let changes = [
                 new.tres
                     .as_ref()

@@ -20,7 +20,7 @@ pub(super) fn ruled_out(case: &Case<'_>, causes: &[Warning]) -> Vec<Warning> {
             if frees_nothing { ": it frees no core, GPU or memory that a job holds" } else { "" };
         found.push(Rule::IgnoreJobs.says(format!("IGNORE_JOBS {effect}{reason}.")));
     }
-    if spec.is_whole() || !case.cluster.release.reserves_gpus() {
+    if spec.is_whole() || !case.cluster.release.uses_trial_job() {
         return found;
     }
     let restricted = case.pool.iter().any(|&node| case.cluster.nodes[node].restricted.per_gpu > 0);

@@ -64,7 +64,7 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
     let uneven = "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with \
                   cpu= gives each the same.";
     warn(
-        is_total && spec.least_nodes() > 1 && case.cluster.release.reserves_gpus(),
+        is_total && spec.least_nodes() > 1 && case.cluster.release.has_tres_per_node(),
         Rule::MultiNode,
         uneven.into(),
     );
@@ -111,7 +111,7 @@ fn untyped(case: &Case<'_>) -> Option<Warning> {
     let kinds = kinds.unique().map(|kind| format!("gpu:{kind}")).join(" or ");
     match (typed.as_slice(), plain.as_slice()) {
         ([], [_]) if !kinds.is_empty() => {
-            let owner = if release.adds_untyped_twin() {
+            let owner = if release.confines_owner_to_gpus() {
                 ", while such a job of the owner's pends"
             } else {
                 ""

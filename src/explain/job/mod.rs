@@ -187,9 +187,8 @@ fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let cpus = partition.nodes.iter().map(|node| cluster.nodes[node].cpus).sum::<usize>();
     let most_cpus = partition.limits.cpus_per_node.map_or(cpus, |cap| cpus.min(cap * nodes));
     let beyond_partition = submission.tasks() * submission.cpus_per_task() > most_cpus;
-    // The newest release checks a partition's size first, and treats that as a limit that may be
-    // raised.
-    let waits = cluster.release.takes_first_node() && !cluster.settings.enforces_partition_limits;
+    let waits = cluster.release.queues_jobs_beyond_partition()
+        && !cluster.settings.enforces_partition_limits;
     let mut status = partition
         .nodes
         .iter()

@@ -187,7 +187,7 @@ impl Reader<'_> {
         }
         let in_tres =
             line.tres.as_mut().filter(|tres| tres.cores.is_some() && !line.cores.is_empty());
-        if let Some(tres) = in_tres.filter(|_| self.cluster.release.reserves_gpus()) {
+        if let Some(tres) = in_tres.filter(|_| self.cluster.release.refuses_repeated_counts()) {
             self.mend(
                 format!("{}CPU count specification invalid", verb.failed),
                 Rule::InvalidCommand,
@@ -196,7 +196,7 @@ impl Reader<'_> {
             self.understood &= tres.cores.take() == Some(line.cores[0]);
         }
         if line.node_count.and(line.tres.as_ref().and_then(|tres| tres.nodes)).is_some()
-            && self.cluster.release.reserves_gpus()
+            && self.cluster.release.refuses_repeated_counts()
         {
             self.reject(
                 format!("{}Node count specification invalid", verb.failed),
@@ -210,7 +210,7 @@ impl Reader<'_> {
     fn key(&mut self, typed: &str, word: &str, verb: Verb) -> Option<&'static str> {
         let release = self.cluster.release;
         let exists = |key: &str| match key {
-            "QOS" | "AllowedPartitions" => release.adds_untyped_twin(),
+            "QOS" | "AllowedPartitions" => release.has_access_by_qos_and_partition(),
             "Comment" => release.has_comments(),
             _ => true,
         };
@@ -219,7 +219,7 @@ impl Reader<'_> {
             keys.clone().find(|(key, least)| abbreviates(typed, key, *least)).map(|(key, _)| key);
         let error = verb.by_scontrol(&format!("Unknown parameter {word}"));
         match found {
-            Some(PER_NODE) if !release.reserves_gpus() => {
+            Some(PER_NODE) if !release.has_tres_per_node() => {
                 self.mend(error, Rule::CoresOnly, format!("Slurm {release} has no TRESPerNode="));
                 found
             }
@@ -350,7 +350,7 @@ impl Reader<'_> {
                 line.partition = Some(value.to_owned());
             }
             "TRES" | PER_NODE => {
-                let spelling = if key == PER_NODE && self.cluster.release.reserves_gpus() {
+                let spelling = if key == PER_NODE && self.cluster.release.has_tres_per_node() {
                     Spelling::PerNode
                 } else {
                     Spelling::Total
@@ -362,7 +362,7 @@ impl Reader<'_> {
     }
 
     fn cores(&mut self, line: &mut ReservationLine, value: &str) {
-        let is_old = !self.cluster.release.reserves_gpus();
+        let is_old = self.cluster.release.lists_core_counts();
         let counts: Option<Vec<usize>> =
             value.split(',').map(|count| values::count(count).ok()).collect();
         match counts {

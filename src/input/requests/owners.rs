@@ -1,7 +1,7 @@
 //! The users, accounts and groups of a request, against what the state knows of who exists.
 
 use super::{RequestEntry, RequestFile, name, split};
-use crate::cluster::{Access, Association, Cluster, Release};
+use crate::cluster::{Access, Association, Cluster};
 use crate::input::Source;
 use crate::input::error::near_miss;
 use crate::input::state::accounting::enforces_associations;
@@ -82,7 +82,7 @@ fn association(access: &Access, cluster: &Cluster) -> Option<String> {
     let rows =
         cluster.accounting.associations.as_ref().filter(|_| enforces_associations(cluster))?.rows();
     // 22.05 does not find a pair that is an association in some partitions only.
-    let sees_partitions = "23.02".parse::<Release>().is_ok_and(|later| cluster.release >= later);
+    let sees_partitions = cluster.release.finds_partition_associations();
     // Whose number a uid is cannot be told from associations.
     access.users.iter().filter(|user| user.parse::<u32>().is_err()).find_map(|user| {
         let is_own = |row: &&Association| {

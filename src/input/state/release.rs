@@ -6,9 +6,6 @@ use super::record::{Form, Place};
 use crate::cluster::{GapStatus, Release, Topic};
 use crate::input::InputError;
 
-/// The newest release that scarve is verified on.
-const ASSUMED: &str = "26.05.5";
-
 /// The last release whose slurmctld starts with each of these keys, or with that value of the key.
 const LAST_TO_TAKE: [(&str, &str); 8] = [
     ("19.05.8", "FastSchedule=0 FastSchedule=2"),
@@ -84,7 +81,7 @@ pub(super) fn read(
         (None, Some(Relic { last, what })) => {
             (*last, format!(", the last that starts with {what},"))
         }
-        (None, None) => (known(ASSUMED), String::new()),
+        (None, None) => (Release::NEWEST_VERIFIED, String::new()),
     };
     let command = if config.form() == Form::Scontrol { CONFIG } else { "scontrol --version" };
     let message = format!("the state lacks the release, so Slurm {release}{basis} is assumed");

@@ -36,11 +36,12 @@ pub(super) fn read_settings(
         );
     }
     // Before 23.11, a slurm.conf that did not choose got whole nodes.
-    let selector = config.text("SelectType").unwrap_or(if is_given && !release.reserves_gpus() {
-        "select/linear"
-    } else {
-        "select/cons_tres"
-    });
+    let selector =
+        config.text("SelectType").unwrap_or(if is_given && release.defaults_to_linear() {
+            "select/linear"
+        } else {
+            "select/cons_tres"
+        });
     let usual = if config.has("SelectTypeParameters") || !selector.contains("cons_") {
         ""
     } else {

@@ -5,9 +5,9 @@ use fastrand::Rng;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::auditing::real::{RELEASES, cluster};
+use crate::auditing::real::cluster;
 use crate::auditing::{audit, problems};
-use crate::real_slurm::lab::Lab;
+use crate::real_slurm::lab::{Lab, releases};
 use crate::support::{chance, pick, plan, plan_json, setting};
 
 /// One value for each group of keys of a request.
@@ -99,7 +99,7 @@ fn apply(lab: &Lab, file: &str) -> bool {
 fn random_edits_read_back_and_end_no_job() {
     let rounds = setting("SCARVE_EDITS", 8);
     let seed = setting("SCARVE_SEED", 0);
-    for (lab, offset) in RELEASES.into_iter().map(cluster).zip(0..) {
+    for (lab, offset) in releases().map(cluster).zip(0..) {
         let rng = &mut Rng::with_seed(3 * seed + offset);
         let mut placed = 0;
         let mut requests = [random_keys(rng, &lab), random_keys(rng, &lab)];

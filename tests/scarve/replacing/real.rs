@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::auditing::real::{RELEASES, cluster};
-use crate::real_slurm::lab::{Lab, field};
+use crate::auditing::real::cluster;
+use crate::real_slurm::lab::{Lab, field, releases};
 use crate::support::{Run, explain, on_state, plan, plan_json, scarve, strings};
 
 fn file(keys: &str) -> String {
@@ -300,7 +300,7 @@ fn exporting(lab: &Lab) {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn the_owners_job_survives_every_change() {
-    for lab in RELEASES.into_iter().map(cluster) {
+    for lab in releases().map(cluster) {
         for scenario in [
             growing_and_shrinking,
             covered_throughout,
@@ -318,7 +318,7 @@ fn the_owners_job_survives_every_change() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn every_kind_of_reservation_is_handed_over() {
-    for lab in RELEASES.into_iter().map(cluster) {
+    for lab in releases().map(cluster) {
         for scenario in [
             run_late,
             cores_stay_when_a_whole_node_is_refused,
@@ -335,7 +335,7 @@ fn every_kind_of_reservation_is_handed_over() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn odd_jobs_and_fixes() {
-    for lab in RELEASES.into_iter().map(cluster) {
+    for lab in releases().map(cluster) {
         for scenario in [
             suspended_jobs_are_named,
             a_running_job_keeps_its_list,

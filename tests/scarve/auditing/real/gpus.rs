@@ -1,7 +1,7 @@
 //! Findings about GPUs.
 
 use super::{Lab, audit, cluster, commands, fix, with_gres_conf};
-use crate::real_slurm::lab::releases_with_gpus;
+use crate::real_slurm::lab::{newest_release, releases_with_gpus};
 
 const ON_N1: &str = "StartTime=now Duration=600 Nodes=n1 Partition=gpu";
 
@@ -73,7 +73,7 @@ Name=gpu Type=h200 File=/dev/nvidia[4,5-7] Count=4 Cores=16-31
     assert_eq!([5, 4].map(|count| outsider_gets(&lab, &format!("gpu:{count}"))), [false, true]);
     drop(lab);
 
-    let lab = with_gres_conf("26.05", "gpu:8", "Name=gpu File=/dev/nvidia[0-7]\n");
+    let lab = with_gres_conf(newest_release(), "gpu:8", "Name=gpu File=/dev/nvidia[0-7]\n");
     lab.reserve("gw", &format!("{ON_N1} CoreCnt=12 TRESPerNode=gres/gpu=4"));
     lab.mend("gpu-count-only", "whole");
 }

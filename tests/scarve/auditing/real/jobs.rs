@@ -1,7 +1,7 @@
 //! Findings that jobs and nodes cause.
 
 use super::{Lab, PARTITION, cluster};
-use crate::real_slurm::lab::releases;
+use crate::real_slurm::lab::{newest_release, releases};
 use crate::support::{plan_json, strings};
 
 fn extension(lab: &Lab) {
@@ -122,7 +122,9 @@ NodeName=n1 CPUs=4 RealMemory=64000
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn both_protections_keep_the_memory_for_the_owner() {
-    for (release, which) in [("26.05", 0), ("26.05", 1), ("24.11", 1), ("22.05", 0)] {
+    // The newest release tries both protections, and the older ones take turns.
+    let in_turn = releases().zip([0, 1].into_iter().cycle());
+    for (release, which) in in_turn.chain([(newest_release(), 1)]) {
         let lab = cluster(release);
         let file = "reservations: {gw: {users: llmgw, cores: 12, memory: 192000M, nodes: n1}}";
         let offer = plan_json(&lab.snapshot(), file)["memory_protection"][which].clone();

@@ -11,7 +11,6 @@ use super::{audit, commands, finding, fix, problems};
 use crate::real_slurm::lab::{Lab, RESTART};
 use crate::support::{items, plan};
 
-pub const RELEASES: [&str; 3] = ["26.05", "24.11", "22.05"];
 const PARTITION: &str = "PartitionName=gpu Nodes=ALL Default=YES DefMemPerCPU=4000";
 
 /// Four nodes, each with 2 x 16 cores, 2 x 4 h200 and 500G.
