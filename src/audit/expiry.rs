@@ -3,24 +3,15 @@
 
 use itertools::Itertools;
 
+use super::lasting::{LASTING, is_infinite};
 use super::{Auditor, Finding, FindingLog, Severity};
-use crate::cluster::time::{DAY, WEEK, YEAR};
-use crate::cluster::{Flag, Reservation, Rule, Schedule, Seconds, Time};
+use crate::cluster::time::{DAY, WEEK};
+use crate::cluster::{Flag, Reservation, Rule, Schedule, Time};
 use crate::command::{Command, Remedy, Update, pair};
 use crate::controller::describe_jobs;
 use crate::replace::Keep;
 use crate::request::{Length, Request};
 use crate::wording::counted;
-
-/// Whoever made a reservation this long has forgotten its end by the time that it comes.
-pub(super) const LASTING: Seconds = Seconds(90 * DAY.0);
-
-/// scarve never writes `infinite`, so an end of its making was asked for.
-pub(super) fn is_infinite(reservation: &Reservation) -> bool {
-    reservation.comment.is_none()
-        && reservation.schedule.recurrence.is_none()
-        && (reservation.schedule.length().0 - YEAR.0).abs() <= DAY.0
-}
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;

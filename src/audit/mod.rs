@@ -5,6 +5,7 @@ mod clashes;
 mod drift;
 mod expiry;
 mod intruders;
+mod lasting;
 mod leaks;
 mod memory;
 mod nodes;

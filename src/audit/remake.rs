@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Auditor;
-use super::expiry::{LASTING, is_infinite};
+use super::lasting::{LASTING, is_infinite};
 use crate::cluster::{Flag, IdSet, Node, NodeId, Reservation, Rule};
 use crate::command::{Command, Constraint, Remedy, Upkeep};
 use crate::plan::export;

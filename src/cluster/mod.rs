@@ -4,6 +4,7 @@ mod accounting;
 mod gap;
 mod hardware_index;
 mod hidden_ids;
+mod holding;
 pub(crate) mod hostlist;
 mod id_set;
 mod ids;
@@ -30,11 +31,12 @@ pub(crate) use accounting::{
 pub(crate) use gap::{GapStatus, StateGap, Topic};
 use hardware_index::HardwareIndex;
 pub(crate) use hidden_ids::{HiddenIds, Missing};
+pub(crate) use holding::Holding;
 pub(crate) use id_set::{CoreSet, GpuSet, IdSet};
 pub(crate) use ids::{CoreId, GpuId, Id, JobId, Megabytes, NodeId, SocketId};
 pub(crate) use job::{Job, JobShare};
 pub(crate) use node::{Gpu, GpuType, Node, Restricted, SocketSet, Unstated, Wiring};
-pub(crate) use possible_holdings::{Holding, PossibleHoldings};
+pub(crate) use possible_holdings::PossibleHoldings;
 pub(crate) use release::Release;
 pub(crate) use reservation::{
     Access, Comment, Extent, Flag, GpuCount, Label, Reservation, Trimmings,

@@ -7,28 +7,10 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{Cluster, CoreSet, GpuId, GpuSet, HiddenIds, Id, Missing, Node, NodeId};
+use super::{Cluster, CoreSet, GpuId, GpuSet, HiddenIds, Holding, Id, Missing, Node, NodeId};
 
 /// Beyond this many, a seeded sample stands for the rest. An 8-GPU node rarely gets near it.
 const MAX_POSSIBILITIES: usize = 600;
-
-/// Cores and GPUs of one node.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Holding {
-    pub cores: CoreSet,
-    pub gpus: GpuSet,
-}
-
-impl Holding {
-    pub fn add(&mut self, other: &Self) {
-        self.cores.add(&other.cores);
-        self.gpus.add(&other.gpus);
-    }
-
-    pub fn meets(&self, other: &Self) -> bool {
-        self.cores.meets(&other.cores) || self.gpus.meets(&other.gpus)
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct PossibleHoldings {

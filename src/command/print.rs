@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Amount, Command, Create, Spelling, Update};
+use super::{Amount, Command, Create, Spelling, Update, Upkeep};
 use crate::cluster::{Cluster, Flag, Recurrence, Time};
 
 /// One shell word that stands for exactly `text`.
@@ -133,6 +133,31 @@ impl Update {
         words.extend(flags(added.chain(self.overlaps.then_some(Flag::Overlap)), self.recurrence));
         words.extend(self.comment.as_deref().map(|comment| pair("Comment", comment)));
         words
+    }
+}
+
+impl Upkeep {
+    fn line(&self, cluster: &Cluster) -> String {
+        match self {
+            Self::Amend(line) => line.update_line(cluster),
+            Self::MoveEnd { update, .. } => Command::Update(update.clone()).line(cluster),
+            Self::Fence { name, nodes } => format!(
+                "scontrol create reservation {} Users=root {} StartTime=now Duration={} \
+                 Flags=OVERLAP,IGNORE_JOBS",
+                pair("ReservationName", name),
+                pair("Nodes", &cluster.nodes.hostlist(nodes.iter().copied())),
+                Self::FENCE_LASTS,
+            ),
+            Self::MoveJobs { jobs, to } => {
+                let to = if to.is_empty() {
+                    "ReservationName=".into()
+                } else {
+                    pair("ReservationName", to)
+                };
+                format!("scontrol update {} {to}", pair("JobId", &jobs.join(",")))
+            }
+            Self::Retire(name) => Command::Delete(name.clone()).line(cluster),
+        }
     }
 }
 

@@ -5,7 +5,8 @@ use itertools::Itertools;
 use super::overlap::notices;
 use super::trial::{Candidate, TrialJob};
 use super::{
-    Booking, Controller, Obstacle, Refusal, ReservationSpec, Share, outlasts_start, sequential,
+    Booking, Controller, Obstacle, Refusal, ReservationSpec, Share, outlasts_start, select,
+    sequential,
 };
 use crate::cluster::{
     Cluster, Flag, GpuType, Id, IdSet, Job, Network, Node, NodeId, Partition, Rule, Schedule,
@@ -348,7 +349,7 @@ impl Controller<'_> {
         let count = trial.spec.least_nodes();
         let open: IdSet<NodeId> = candidates.iter().map(|candidate| candidate.node).collect();
         let Some(spans) = network.spans(count, &|node| open.contains(node).then_some(1)) else {
-            return trial.run(candidates);
+            return select::run(trial, candidates);
         };
         let mut first_refusal = None;
         for span in spans.sets {
@@ -357,7 +358,7 @@ impl Controller<'_> {
                 .copied()
                 .filter(|candidate| span.contains(candidate.node))
                 .collect_vec();
-            match (inside.len() >= count).then(|| trial.run(&inside)) {
+            match (inside.len() >= count).then(|| select::run(trial, &inside)) {
                 Some(Err(refusal @ Refusal::Refused(_))) => {
                     first_refusal = first_refusal.or(Some(refusal))
                 }

@@ -4,6 +4,7 @@
 use itertools::Itertools;
 
 use super::offer::NodeOffer;
+use super::pick::SelectedNode;
 use super::sockets::{self, BindingPass, SocketFit};
 use super::trial::{Candidate, TrialJob};
 use super::{Grant, Refusal, pick};
@@ -14,11 +15,6 @@ use crate::command::Spelling;
 const MAX_JOB_NODES: usize = 500_000;
 /// After a failure the controller drops one node and starts again. This bounds nodes times rounds.
 const MAX_RETRY_WORK: usize = 200_000;
-
-pub(super) struct SelectedNode<'a> {
-    pub offer: NodeOffer<'a>,
-    pub fit: SocketFit,
-}
 
 type MakeOffer<'a, 'b> = &'b dyn Fn(&Candidate) -> Result<NodeOffer<'a>, Refusal>;
 

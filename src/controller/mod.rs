@@ -11,6 +11,7 @@ mod offer;
 mod overlap;
 mod pick;
 mod running;
+mod select;
 mod sequential;
 mod shards;
 mod sockets;

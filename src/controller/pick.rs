@@ -3,12 +3,18 @@
 
 use itertools::Itertools;
 
-use super::choice::SelectedNode;
-use super::offer::GpuOffer;
+use super::offer::{GpuOffer, NodeOffer};
+use super::sockets::{SocketFit, too_few_cores};
 use super::trial::TrialJob;
 use super::{Grant, Obstacle, Refusal, Share};
 use crate::cluster::{Consumable, CoreSet, GpuSet, Id, Node, Rule, Sharing};
 use crate::command::Spelling;
+
+/// A node that the trial job takes, with what is left of its offer.
+pub(super) struct SelectedNode<'a> {
+    pub offer: NodeOffer<'a>,
+    pub fit: SocketFit,
+}
 
 /// What `DefCpuPerGPU` comes to on this many nodes. The untyped twin counts as GPUs of its own.
 pub(super) fn cpus_for_gpus(trial: &TrialJob<'_>, nodes: usize) -> usize {
@@ -78,7 +84,7 @@ fn cores(trial: &TrialJob<'_>, taken: &[SelectedNode<'_>]) -> Result<Vec<CoreSet
         let unit = trial.cpus_per_core(offer.hardware);
         let count = tasks.max(room.min(fit.bound_cores * unit)).div_ceil(unit);
         if count > pool.len() {
-            return Err(super::sockets::too_few_cores(offer.hardware, pool.len(), count));
+            return Err(too_few_cores(offer.hardware, pool.len(), count));
         }
         Ok(pick_cores(trial, offer.hardware, &pool, count))
     };

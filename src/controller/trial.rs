@@ -1,13 +1,10 @@
 //! The trial job through which the controller sizes a reservation (rule `trial-job`): which
 //! running jobs it has to fit beside, and which defaults it inherits.
 
-use itertools::Itertools;
-
-use super::offer::NodeOffer;
-use super::{Controller, Grant, Obstacle, Refusal, ReservationSpec, Share, choice};
+use super::{Controller, Obstacle, Refusal, ReservationSpec, Share};
 use crate::cluster::{
-    Cluster, Consumable, CoreSet, IdSet, Job, JobId, JobShare, Megabytes, MemoryDefault, Node,
-    NodeId, Partition, Release, Rule, Seconds, Sharing, Time,
+    Cluster, Consumable, CoreSet, Job, JobId, JobShare, Megabytes, MemoryDefault, Node, NodeId,
+    Partition, Release, Rule, Sharing, Time,
 };
 
 /// A node that the reservation may use.
@@ -64,67 +61,6 @@ impl<'a> TrialJob<'a> {
 
     pub(super) fn considers(&self, obstacle: Obstacle) -> bool {
         self.controller.considers(obstacle)
-    }
-
-    pub(super) fn run(&mut self, candidates: &[&Candidate]) -> Result<Grant, Refusal> {
-        let release = self.release();
-        let start = self.spec.schedule.start;
-        let present =
-            (!release.checks_start() || start <= self.cluster().now()).then_some(EndedJobs::None);
-        let cluster = self.cluster();
-        let mut first_refusal = None;
-        let later = std::iter::once_with(|| match release.checks_start() {
-            true => vec![EndedJobs::By(start)],
-            false => job_end_batches(
-                cluster,
-                &candidates.iter().map(|candidate| candidate.node).collect(),
-            ),
-        });
-        for ended in present.into_iter().chain(later.flatten()) {
-            match self.attempt(candidates, ended) {
-                Err(refusal @ Refusal::Refused(_)) => {
-                    first_refusal = first_refusal.or(Some(refusal))
-                }
-                decided => return decided,
-            }
-        }
-        // Newer releases also wait for the jobs that end within the reservation. That comes too
-        // late to count, but it is a check against the other defaults.
-        let by_end = EndedJobs::By(self.spec.schedule.end);
-        if self.gpu_memory().is_some()
-            && candidates.iter().all(|candidate| self.check_node(candidate.node, by_end).is_ok())
-        {
-            self.sized_by_gpus = true;
-        }
-        Err(first_refusal.expect("there is always an attempt"))
-    }
-
-    fn attempt(&mut self, candidates: &[&Candidate], ended: EndedJobs) -> Result<Grant, Refusal> {
-        let mut passed = Vec::new();
-        for &candidate in candidates {
-            match self.check_node(candidate.node, ended) {
-                Ok(()) => passed.push(candidate),
-                Err(refusal) if !self.spec.nodes.is_empty() => return Err(refusal),
-                Err(_) => {}
-            }
-        }
-        let within = |row: Row| {
-            choice::choose(self, &passed, &|candidate| NodeOffer::of(self, candidate, ended, row))
-        };
-        let mut outcome = within(Row::AllJobs);
-        for row in
-            (0..self.partition.jobs_per_core).take_while(|_| self.sharing() == Sharing::Force)
-        {
-            let is_empty = passed
-                .iter()
-                .all(|candidate| self.cores_in(candidate.node, ended, Row::Own(row)).is_empty());
-            outcome = outcome.or_else(|refusal| within(Row::Own(row)).map_err(|_| refusal));
-            if outcome.is_ok() || is_empty {
-                break;
-            }
-        }
-        self.sized_by_gpus = self.gpu_memory().is_some();
-        outcome
     }
 
     pub(super) fn running_jobs(
@@ -219,7 +155,7 @@ impl<'a> TrialJob<'a> {
             .less(self.running_jobs(node, ended).map(|(_, share)| share.memory).sum())
     }
 
-    fn check_node(&self, node: NodeId, ended: EndedJobs) -> Result<(), Refusal> {
+    pub(super) fn check_node(&self, node: NodeId, ended: EndedJobs) -> Result<(), Refusal> {
         self.check_sharing(node, ended).and_then(|()| self.check_memory(node, ended))
     }
 
@@ -281,36 +217,4 @@ pub(super) fn short_of_memory(
     let message =
         format!("the controller wants {needed} free on {} ({setting}), and {free} is", node.name);
     Refusal::by(Rule::DefaultMemory, message)
-}
-
-/// Older releases wait for jobs to end, however long that takes (rule `old-admission`). They let
-/// them go in batches, by a window that opens at the first end and doubles until it reaches the
-/// next job.
-fn job_end_batches(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<EndedJobs> {
-    let here = nodes
-        .iter()
-        .flat_map(|node| cluster.jobs_on(node))
-        .map(|(job, _)| (job.end, job.id))
-        .sorted()
-        .dedup();
-    let mut window = Seconds(30);
-    let mut opens = None;
-    let mut job_end_batches = Vec::new();
-    let mut last_ended = None;
-    for (end, id) in here {
-        let opens = *opens.get_or_insert(end + Seconds(30 - end.epoch() % 30));
-        last_ended = Some(EndedJobs::UpTo(end, id));
-        let (earlier, later) =
-            cluster.job_ends().split_at(cluster.job_ends().partition_point(|&other| other <= end));
-        let is_tied = earlier.ends_with(&[end, end])
-            && cluster.jobs.iter().any(|job| job.end == end && job.id > id);
-        let next = if is_tied { Some(end) } else { later.first().copied() };
-        let Some(next) = next.filter(|&next| next > opens + window) else { continue };
-        job_end_batches.extend(last_ended.take());
-        while next > opens + window {
-            window = Seconds(window.0 * 2);
-        }
-    }
-    job_end_batches.extend(last_ended);
-    job_end_batches
 }

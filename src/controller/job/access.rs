@@ -3,20 +3,13 @@
 use itertools::Itertools;
 
 use super::Submission;
-use super::bars::{Bar, Response};
-use crate::cluster::{Association, Qos, Rule, Warning};
+use super::bars::{Bar, Checked, Response};
+use crate::cluster::{Association, Qos, Rule};
 use crate::command::{JobLine, Origin};
 
 const NO_ASSOCIATION: &str = "Invalid account or account/partition combination specified";
 const INVALID_QOS: &str = "Invalid qos specification";
 const DENIED: &str = "Access/permission denied";
-
-/// What the controller has against who submits a job, and what the state leaves open.
-#[derive(Default)]
-pub(crate) struct Checked {
-    pub bars: Vec<Bar>,
-    pub doubts: Vec<Warning>,
-}
 
 impl Checked {
     fn bar(&mut self, response: Response, message: String) {

@@ -4,6 +4,7 @@
 mod access;
 mod bars;
 pub(crate) mod causes;
+mod checks;
 mod fit;
 mod memory;
 mod neighbours;

@@ -3,40 +3,17 @@
 use itertools::Itertools;
 
 use super::super::{Kind, independent};
+use super::case::Case;
 use super::diagnosis::Diagnosis;
-use super::{Case, spellings};
 use crate::cluster::{NodeId, Rule, Warning};
-use crate::controller::{Controller, Obstacle, Refusal, ReservationSpec, named_nodes};
-
-pub(super) fn refusal_with(
-    controller: &Controller<'_>,
-    spec: &ReservationSpec<'_>,
-    obstacles: &[Obstacle],
-) -> Option<Warning> {
-    match controller.considering_only(obstacles.iter().copied().collect()).admit(spec) {
-        Err(Refusal::Refused(cause)) => Some(cause),
-        _ => None,
-    }
-}
-
-pub(super) fn accepts_any_spelling(case: &Case<'_>, obstacles: &[Obstacle]) -> bool {
-    spellings::all(case.cluster, case.line).iter().any(|(line, _)| {
-        let nodes = named_nodes(case.cluster, line);
-        refusal_with(
-            case.controller,
-            &ReservationSpec::typed(case.cluster, line, &nodes),
-            obstacles,
-        )
-        .is_none()
-    })
-}
+use crate::controller::Obstacle;
 
 pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
     let sets = independent::causes(&Obstacle::ALL, |obstacles| {
-        refusal_with(case.controller, case.spec, obstacles).is_some()
+        case.refusal_with(case.spec, obstacles).is_some()
     });
     let described = sets.iter().flat_map(|set| {
-        let refusal = refusal_with(case.controller, case.spec, set).unwrap_or(refusal.clone());
+        let refusal = case.refusal_with(case.spec, set).unwrap_or(refusal.clone());
         let diagnosis = Diagnosis { case, set, refusal };
         if set.is_empty() {
             vec![diagnosis.hardware()]
@@ -52,7 +29,7 @@ pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
 /// Whether any spelling would be accepted once jobs and reservations are gone.
 pub(super) fn kind(case: &Case<'_>) -> Kind {
     let lasting = [Obstacle::RestrictedCores, Obstacle::SpecialisedCores, Obstacle::Binding];
-    let accepted = accepts_any_spelling(case, &lasting);
+    let accepted = case.accepts_any_spelling(&lasting);
     let is_in_use = |&node: &NodeId| {
         let cluster = case.cluster;
         cluster.jobs_on(node).next().is_some()

@@ -5,8 +5,8 @@ mod defaults;
 use itertools::Itertools;
 
 use super::super::counted;
-use super::Case;
-use super::causes::{accepts_any_spelling, refusal_with};
+use super::case::Case;
+
 use crate::cluster::time::SECOND;
 use crate::cluster::{
     Consumable, Flag, GpuSet, Holding, Id, Node, NodeId, Partition, Rule, Schedule, Warning,
@@ -116,7 +116,7 @@ impl Diagnosis<'_> {
                 .iter_mut()
                 .filter(|_| spec.spelling == Some(Spelling::Total))
                 .for_each(|gpus| gpus.count = share(gpus.count));
-            refusal_with(case.controller, &alone, self.set).is_some()
+            case.refusal_with(&alone, self.set).is_some()
         };
         let blamed = spec.nodes.iter().copied().filter(refuses).collect_vec();
         let has_gpus = |node: &NodeId| {
@@ -261,7 +261,7 @@ impl Diagnosis<'_> {
         };
         let flags = spec.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
         let ignoring = ReservationSpec { flags: &flags, ..spec.clone() };
-        if refusal_with(case.controller, &second_later, self.set).is_none() {
+        if case.refusal_with(&second_later, self.set).is_none() {
             Rule::EndPlusOne.says(format!(
                 "{told} A job keeps its cores through the second in which it ends, so start one \
                  second later."
@@ -271,7 +271,7 @@ impl Diagnosis<'_> {
                 .says(format!("with no cores and no GPUs, it asks for whole nodes, and {told}"))
         } else if spec.cores.is_empty()
             && !spec.is_whole()
-            && refusal_with(case.controller, &ignoring, self.set).is_none()
+            && case.refusal_with(&ignoring, self.set).is_none()
         {
             Rule::NoCoreCount.says(format!(
                 "GPUs without CoreCnt= are refused if any job is on the node, and {told}"
@@ -305,7 +305,7 @@ impl Diagnosis<'_> {
         let case = self.case;
         let rule = "CoreCnt= and TRES= are totals, of which each node in turn takes as much as it \
                     can. Beside NodeCnt=, CoreCnt= is a total even with TRESPerNode=";
-        let is_spelling = case.spec.least_nodes() > 1 && accepts_any_spelling(case, self.set);
+        let is_spelling = case.spec.least_nodes() > 1 && case.accepts_any_spelling(self.set);
         is_spelling
             .then(|| Rule::MultiNode.says(format!("{rule}. Here, {}.", self.refusal.message)))
     }

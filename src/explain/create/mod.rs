@@ -1,5 +1,6 @@
 //! `scontrol create reservation`.
 
+mod case;
 mod causes;
 mod diagnosis;
 mod fixes;
@@ -12,22 +13,12 @@ use itertools::Itertools;
 
 pub(super) use warnings::{double_bookings, of_duration};
 
+use self::case::Case;
 use super::{Explanation, Holds, Kind, Verdict};
 use crate::cluster::{Cluster, Flag, NodeId, Rule};
 use crate::command::{Rejection, ReservationLine};
 use crate::controller::{self, Controller, Grant, Refusal, ReservationSpec, named_nodes};
 use crate::deadline::Deadline;
-
-/// One line, put to the controller.
-struct Case<'a> {
-    cluster: &'a Cluster,
-    line: &'a ReservationLine,
-    spec: &'a ReservationSpec<'a>,
-    /// The nodes that it names, or that the controller chooses from.
-    pool: &'a [NodeId],
-    /// In its likeliest state.
-    controller: &'a Controller<'a>,
-}
 
 /// `has_faults` means that `line` is what was meant, and not what was typed.
 pub(super) fn explain(
@@ -178,15 +169,5 @@ fn holds(case: &Case<'_>, grant: &Grant, outcomes: &[Result<Grant, Refusal>]) ->
         exact: alike
             && !grant.iter().any(|(node, _)| hides(node))
             && warnings::other_node_order(case).is_none(),
-    }
-}
-
-impl Case<'_> {
-    fn hostlist(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
-        self.cluster.nodes.hostlist(nodes)
-    }
-
-    fn asked_gpus(&self) -> usize {
-        self.spec.own_gpus().map(|gpus| gpus.count).sum()
     }
 }

@@ -1,6 +1,6 @@
 //! What people commonly blame for a refusal, where it is not the cause.
 
-use super::Case;
+use super::case::Case;
 use crate::cluster::{Flag, Rule, Warning};
 use crate::controller::{Obstacle, Obstacles, ReservationSpec, TrialJob};
 
