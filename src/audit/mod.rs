@@ -61,8 +61,11 @@ pub(crate) const RULES: [Rule; 34] = [
     Rule::PullForward,
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Severity {
     /// It does harm now, or certainly will.
     Error,
@@ -73,7 +76,7 @@ pub(crate) enum Severity {
 
 impl Severity {
     pub fn name(self) -> &'static str {
-        ["error", "warning", "info"][self as usize]
+        self.into()
     }
 }
 

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use strum::VariantArray;
+
 use super::{Clock, CoreSet, GpuType, Holding, Megabytes, NodeId, Schedule, Time};
 
 #[derive(Clone, Debug)]
@@ -163,15 +165,20 @@ impl Access {
 }
 
 /// Recurrences are part of the [`Schedule`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr, VariantArray,
+)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum Flag {
     AnyNodes,
     Flex,
     ForceStart,
     IgnoreJobs,
     Magnetic,
+    #[strum(serialize = "MAINT")]
     Maintenance,
     /// Slurm sets it on a reservation that was made with `Nodes=`.
+    #[strum(serialize = "SPEC_NODES")]
     NamedNodes,
     NoHoldJobsAfterEnd,
     Overlap,
@@ -194,43 +201,17 @@ impl Flag {
         Self::UserDelete,
     ];
 
+    /// The flag as `scontrol` reads it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::AnyNodes => "ANY_NODES",
-            Self::Flex => "FLEX",
-            Self::ForceStart => "FORCE_START",
-            Self::NamedNodes => "SPEC_NODES",
-            Self::PartNodes => "PART_NODES",
-            Self::Replace => "REPLACE",
-            Self::ReplaceDown => "REPLACE_DOWN",
-            Self::TimeFloat => "TIME_FLOAT",
-            Self::IgnoreJobs => "IGNORE_JOBS",
-            Self::Magnetic => "MAGNETIC",
-            Self::Maintenance => "MAINT",
-            Self::NoHoldJobsAfterEnd => "NO_HOLD_JOBS_AFTER_END",
-            Self::Overlap => "OVERLAP",
-            Self::PurgeComp => "PURGE_COMP",
-            Self::StaticAlloc => "STATIC_ALLOC",
-            Self::UserDelete => "USER_DELETE",
-        }
+        self.into()
     }
 
+    /// Finds a flag that a state shows or a request names. `FORCE_START` is only for a command.
     pub fn named(name: &str) -> Option<Self> {
         // Slurm reads `STATIC_ALLOC` and prints `STATIC`.
         let name = if name.eq_ignore_ascii_case("static") { "static_alloc" } else { name };
-        let others = [
-            Self::Flex,
-            Self::IgnoreJobs,
-            Self::Maintenance,
-            Self::Overlap,
-            Self::AnyNodes,
-            Self::NamedNodes,
-            Self::PartNodes,
-            Self::Replace,
-            Self::ReplaceDown,
-            Self::TimeFloat,
-        ];
-        Self::HARMLESS.into_iter().chain(others).find(|flag| flag.name().eq_ignore_ascii_case(name))
+        let mut flags = Self::VARIANTS.iter().copied().filter(|&flag| flag != Self::ForceStart);
+        flags.find(|flag| flag.name().eq_ignore_ascii_case(name))
     }
 }
 

@@ -1,103 +1,88 @@
 //! The ids of the Slurm behaviours that results cite. `docs/rules.md` describes each.
 
-macro_rules! rules {
-    ($($variant:ident = $id:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(crate) enum Rule {
-            $($variant,)*
-        }
-
-        impl Rule {
-            #[cfg(test)]
-            const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            pub fn id(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $id,)*
-                }
-            }
-        }
-    };
-}
-
-rules! {
-    AbsentFeature = "absent-feature",
-    AccessUnknown = "access-unknown",
-    AccountingLimits = "accounting-limits",
-    AffinityAssumed = "affinity-assumed",
-    CoreIdsIncomplete = "core-ids-incomplete",
-    CoresNotCpus = "cores-not-cpus",
-    CoresOnly = "cores-only",
-    DefCpuPerGpu = "def-cpu-per-gpu",
-    DefaultMemory = "default-memory",
-    DoubleBooked = "double-booked",
-    Drift = "drift",
-    DuplicateName = "duplicate-name",
-    EndPlusOne = "end-plus-one",
-    ExclusiveMultipliesMemory = "exclusive-multiplies-memory",
-    ExclusivePartition = "exclusive-partition",
-    ExclusiveUser = "exclusive-user",
-    ExpiryKills = "expiry-kills",
-    ExtensionIgnoresReservations = "extension-ignores-reservations",
-    GpuCountOnly = "gpu-count-only",
-    GpuHoldByRelease = "gpu-hold-by-release",
-    GresLines = "gres-lines",
-    HandoverGap = "handover-gap",
-    IgnoreJobs = "ignore-jobs",
-    IndicesInvisible = "indices-invisible",
-    InfiniteIsAYear = "infinite-is-a-year",
-    InvalidCommand = "invalid-command",
-    JobShape = "job-shape",
-    JobStaysPut = "job-stays-put",
-    JobsAtStart = "jobs-at-start",
-    LayoutUnknown = "layout-unknown",
-    MaxTime = "max-time",
-    MemoryNotHeld = "memory-not-held",
-    MultiNode = "multi-node",
-    NoComments = "no-comments",
-    NoCoreCount = "no-core-count",
-    NoDefaultMemory = "no-default-memory",
-    NoGpusHeld = "no-gpus-held",
-    NoResize = "no-resize",
-    NodeChoice = "node-choice",
-    NodeLayout = "node-layout",
-    NodeOutsideTopology = "node-outside-topology",
-    NodeState = "node-state",
-    NotModelled = "not-modelled",
-    NothingMeansAll = "nothing-means-all",
-    OldAdmission = "old-admission",
-    OverTimeLimit = "over-time-limit",
-    OverlapAndMaint = "overlap-and-maint",
-    OversubscribeInside = "oversubscribe-inside",
-    OwnerConfinement = "owner-confinement",
-    PartitionAccess = "partition-access",
-    PartitionIsALabel = "partition-is-a-label",
-    PartitionLimits = "partition-limits",
-    Pick = "pick",
-    PrivateDataHides = "private-data-hides",
-    PullForward = "pull-forward",
-    PurgeComp = "purge-comp",
-    RestrictedCores = "restricted-cores",
-    SharedGpus = "shared-gpus",
-    SharedNode = "shared-node",
-    SocketFit = "socket-fit",
-    SplitCore = "split-core",
-    SplitSockets = "split-sockets",
-    StartInPast = "start-in-past",
-    Steering = "steering",
-    StrandedGpus = "stranded-gpus",
-    TasksPerSocket = "tasks-per-socket",
-    TimeLimitMeetsReservation = "time-limit-meets-reservation",
-    TimeOverlap = "time-overlap",
-    TopologySpan = "topology-span",
-    TresRoundsUp = "tres-rounds-up",
-    TrialJob = "trial-job",
-    TypedAndUntyped = "typed-and-untyped",
-    UnfinishedChange = "unfinished-change",
-    UnknownName = "unknown-name",
-    UnverifiedRelease = "unverified-release",
-    UpdateLimits = "update-limits",
-    WholeOverPartial = "whole-over-partial",
+/// A rule's id is its name in kebab case. Ids are part of the output, so a variant must not be
+/// renamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[cfg_attr(test, derive(strum::VariantArray))]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Rule {
+    AbsentFeature,
+    AccessUnknown,
+    AccountingLimits,
+    AffinityAssumed,
+    CoreIdsIncomplete,
+    CoresNotCpus,
+    CoresOnly,
+    DefCpuPerGpu,
+    DefaultMemory,
+    DoubleBooked,
+    Drift,
+    DuplicateName,
+    EndPlusOne,
+    ExclusiveMultipliesMemory,
+    ExclusivePartition,
+    ExclusiveUser,
+    ExpiryKills,
+    ExtensionIgnoresReservations,
+    GpuCountOnly,
+    GpuHoldByRelease,
+    GresLines,
+    HandoverGap,
+    IgnoreJobs,
+    IndicesInvisible,
+    InfiniteIsAYear,
+    InvalidCommand,
+    JobShape,
+    JobStaysPut,
+    JobsAtStart,
+    LayoutUnknown,
+    MaxTime,
+    MemoryNotHeld,
+    MultiNode,
+    NoComments,
+    NoCoreCount,
+    NoDefaultMemory,
+    NoGpusHeld,
+    NoResize,
+    NodeChoice,
+    NodeLayout,
+    NodeOutsideTopology,
+    NodeState,
+    NotModelled,
+    NothingMeansAll,
+    OldAdmission,
+    OverTimeLimit,
+    OverlapAndMaint,
+    OversubscribeInside,
+    OwnerConfinement,
+    PartitionAccess,
+    PartitionIsALabel,
+    PartitionLimits,
+    Pick,
+    PrivateDataHides,
+    PullForward,
+    PurgeComp,
+    RestrictedCores,
+    SharedGpus,
+    SharedNode,
+    SocketFit,
+    SplitCore,
+    SplitSockets,
+    StartInPast,
+    Steering,
+    StrandedGpus,
+    TasksPerSocket,
+    TimeLimitMeetsReservation,
+    TimeOverlap,
+    TopologySpan,
+    TresRoundsUp,
+    TrialJob,
+    TypedAndUntyped,
+    UnfinishedChange,
+    UnknownName,
+    UnverifiedRelease,
+    UpdateLimits,
+    WholeOverPartial,
 }
 
 impl serde::Serialize for Rule {
@@ -114,6 +99,11 @@ pub(crate) struct Warning {
 }
 
 impl Rule {
+    pub fn id(self) -> &'static str {
+        self.into()
+    }
+
+    /// Makes a statement that cites this rule.
     pub fn says(self, message: impl Into<String>) -> Warning {
         Warning { rule: self, message: message.into() }
     }
@@ -121,10 +111,12 @@ impl Rule {
 
 #[cfg(test)]
 mod tests {
+    use strum::VariantArray;
+
     use super::*;
     use crate::cluster::Topic;
 
-    /// The parts on Slurm's rules, and on gaps.
+    /// Returns the part of the manual on rules, and the part on gaps.
     fn manual() -> (&'static str, &'static str) {
         include_str!("../../docs/rules.md").split_once("## Gaps in the state").unwrap()
     }
@@ -146,7 +138,7 @@ mod tests {
             "a row lacks its releases, meaning or remedy"
         );
         let mut documented: Vec<&str> = rows.map(|row| row.split('`').next().unwrap()).collect();
-        let mut ids: Vec<&str> = Rule::ALL.iter().map(|rule| rule.id()).collect();
+        let mut ids: Vec<&str> = Rule::VARIANTS.iter().map(|rule| rule.id()).collect();
         documented.sort_unstable();
         ids.sort_unstable();
         assert_eq!(documented, ids);

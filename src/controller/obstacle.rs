@@ -1,7 +1,9 @@
 //! The things that can stand in a reservation's way. The model can be told to overlook any of them,
 //! and a refusal is explained by finding out which ones have to be overlooked for it to go away.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+use strum::VariantArray;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, VariantArray)]
 pub(crate) enum Obstacle {
     NodeState,
     WholeNodeReservations,
@@ -19,28 +21,11 @@ pub(crate) enum Obstacle {
     Binding,
 }
 
-impl Obstacle {
-    pub const ALL: [Self; 12] = [
-        Self::NodeState,
-        Self::WholeNodeReservations,
-        Self::Maintenance,
-        Self::DefCpuPerGpu,
-        Self::DefaultMemory,
-        Self::PartitionLimits,
-        Self::Jobs,
-        Self::PartialReservations,
-        Self::GresLines,
-        Self::RestrictedCores,
-        Self::SpecialisedCores,
-        Self::Binding,
-    ];
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Obstacles(u16);
 
 impl Obstacles {
-    pub const ALL: Self = Self((1 << Obstacle::ALL.len()) - 1);
+    pub const ALL: Self = Self((1 << Obstacle::VARIANTS.len()) - 1);
 
     pub fn has(self, obstacle: Obstacle) -> bool {
         self.0 & (1 << obstacle as u16) != 0

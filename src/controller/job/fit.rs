@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use strum::VariantArray;
 
 use super::Submission;
 use crate::cluster::time::YEAR;
@@ -11,8 +12,9 @@ use crate::cluster::{
 };
 use crate::command::Per;
 
-/// What can keep a job off nodes that have the CPUs and GPUs for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What can keep a job off nodes that have the CPUs and GPUs for it. The order matters, since
+/// [`Self::AT_SUBMISSION`] and [`Self::LASTING`] are prefixes of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub(crate) enum FitLimit {
     Features,
     NodeList,
@@ -41,28 +43,10 @@ pub(crate) enum FitLimit {
 }
 
 impl FitLimit {
-    pub const ALL: [Self; 18] = [
-        Self::Features,
-        Self::NodeList,
-        Self::Memory,
-        Self::Exclusive,
-        Self::CpusPerGpu,
-        Self::Binding,
-        Self::SplitCore,
-        Self::TasksPerSocket,
-        Self::SpecialisedCores,
-        Self::RestrictedCores,
-        Self::PartitionCpus,
-        Self::ReservationNodes,
-        Self::Topology,
-        Self::Span,
-        Self::ReservationShare,
-        Self::StandingReservations,
-        Self::NextReservations,
-        Self::NodeState,
-    ];
-    pub const AT_SUBMISSION: &[Self] = Self::ALL.split_at(Self::ReservationShare as usize).0;
-    pub const LASTING: &[Self] = Self::ALL.split_at(Self::NextReservations as usize).0;
+    /// The limits for which Slurm rejects a job when it is submitted.
+    pub const AT_SUBMISSION: &[Self] = Self::VARIANTS.split_at(Self::ReservationShare as usize).0;
+    /// The limits that no waiting gets past.
+    pub const LASTING: &[Self] = Self::VARIANTS.split_at(Self::NextReservations as usize).0;
 }
 
 /// The most that one node takes of a job.

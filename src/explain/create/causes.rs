@@ -1,6 +1,7 @@
 //! Why a reservation is refused: which obstacles are to blame, and whether they pass.
 
 use itertools::Itertools;
+use strum::VariantArray;
 
 use super::super::{Kind, independent};
 use super::case::Case;
@@ -9,7 +10,7 @@ use crate::cluster::{NodeId, Rule, Warning};
 use crate::controller::Obstacle;
 
 pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
-    let sets = independent::causes(&Obstacle::ALL, |obstacles| {
+    let sets = independent::causes(Obstacle::VARIANTS, |obstacles| {
         case.refusal_with(case.spec, obstacles).is_some()
     });
     let described = sets.iter().flat_map(|set| {
