@@ -11,7 +11,7 @@ use crate::wording::counted;
 
 /// What two reservations share, at the least, whichever their hidden ids are.
 #[derive(Default)]
-struct Shared {
+struct SharedIds {
     nodes: IdSet<NodeId>,
     cores: usize,
     gpus: usize,
@@ -66,8 +66,8 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     }
 }
 
-fn shared_ids(cluster: &Cluster) -> IndexMap<[&str; 2], Shared> {
-    let mut pairs: IndexMap<[&str; 2], Shared> = IndexMap::new();
+fn shared_ids(cluster: &Cluster) -> IndexMap<[&str; 2], SharedIds> {
+    let mut pairs: IndexMap<[&str; 2], SharedIds> = IndexMap::new();
     let holds = |(_, reservation): &(usize, &Reservation)| {
         !reservation.has(Flag::Maintenance) && !reservation.has(Flag::TimeFloat)
     };

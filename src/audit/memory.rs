@@ -12,7 +12,7 @@ use crate::plan::existing::possible_holdings;
 use crate::plan::protect::{self, Budget};
 
 /// How much the owner needs of one node, and how that is known.
-struct Need {
+struct MemoryNeed {
     memory: Megabytes,
     severity: Severity,
     source: String,
@@ -52,9 +52,10 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
         let need = |reserved: &ReservedNode<'_>| match budget {
             _ if reserved.outsiders().next().is_none() => None,
             Some(memory) => {
-                let own = Need { memory, severity: Severity::Warning, source: "its budget".into() };
+                let own =
+                    MemoryNeed { memory, severity: Severity::Warning, source: "its budget".into() };
                 let job = blocked.and_then(|job| reserved.of_job(&job, budget));
-                Some(job.map_or(own, |job| Need {
+                Some(job.map_or(own, |job| MemoryNeed {
                     memory,
                     source: format!("its budget, while {}", job.source),
                     ..job
@@ -110,7 +111,7 @@ impl<'a> ReservedNode<'a> {
 
     /// What a pending job needs here with the owner's running ones, if other people's jobs are all
     /// that stops it.
-    fn of_job(self, job: &Submission<'_>, budget: Option<Megabytes>) -> Option<Need> {
+    fn of_job(self, job: &Submission<'_>, budget: Option<Megabytes>) -> Option<MemoryNeed> {
         let inside = self
             .cluster
             .jobs_on(self.node)
@@ -123,7 +124,7 @@ impl<'a> ReservedNode<'a> {
         let memory = job.memory_per_node().unwrap_or(self.usable()) + beside;
         let source = format!("its job {} waits", job.job.id()?);
         let is_owed = memory <= budget.unwrap_or(self.usable());
-        (is_owed && memory > self.left()).then_some(Need {
+        (is_owed && memory > self.left()).then_some(MemoryNeed {
             memory,
             severity: Severity::Error,
             source,
@@ -131,7 +132,7 @@ impl<'a> ReservedNode<'a> {
     }
 
     /// What a job on all of its cores gets if it asks for nothing.
-    fn by_default(self, was_planned: bool) -> Option<Need> {
+    fn by_default(self, was_planned: bool) -> Option<MemoryNeed> {
         let cluster = self.cluster;
         let reservation = self.reservation;
         let partition = reservation
@@ -154,14 +155,14 @@ impl<'a> ReservedNode<'a> {
         // A plan without `memory` is made beside whatever runs, knowingly.
         let was_known =
             was_planned && self.outsiders().all(|(job, _)| job.start <= reservation.schedule.start);
-        Some(Need {
+        Some(MemoryNeed {
             memory,
             severity: if was_known { Severity::Info } else { Severity::Warning },
             source: source.into(),
         })
     }
 
-    fn evidence(self, need: &Need) -> String {
+    fn evidence(self, need: &MemoryNeed) -> String {
         let jobs = describe_jobs(self.outsiders().map(|(job, _)| job), &self.cluster.clock);
         let name = &self.cluster.nodes[self.node].name;
         let left = self.left().0;
@@ -173,7 +174,7 @@ impl<'a> ReservedNode<'a> {
     }
 
     /// The fewest jobs that free enough, and of equal ones the youngest.
-    fn evicted(self, need: &Need) -> Vec<&'a Job> {
+    fn evicted(self, need: &MemoryNeed) -> Vec<&'a Job> {
         let mut left = self.left();
         let by_size = self.outsiders().sorted_by_key(|(job, share)| {
             (job.reservation.is_some(), Reverse((share.memory, job.start)))
@@ -190,7 +191,7 @@ impl<'a> ReservedNode<'a> {
 fn fixes(
     auditor: Auditor<'_>,
     reservation: &Reservation,
-    short: &[(ReservedNode<'_>, Need)],
+    short: &[(ReservedNode<'_>, MemoryNeed)],
 ) -> Vec<Remedy> {
     let nodes = short.iter().map(|(reserved, _)| reserved.node).collect();
     let most = short.iter().map(|(_, need)| need.memory).max();

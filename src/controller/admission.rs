@@ -146,8 +146,12 @@ impl Controller<'_> {
             );
             return Err(Refusal::unknown(Rule::TopologySpan, message));
         }
-        let takes_turns = settings.preemption.as_deref().is_some_and(|mode| mode.contains("GANG"));
-        if takes_turns && spec.has(Flag::IgnoreJobs) && !spec.is_whole() && release.uses_trial_job()
+        let is_gang_scheduled =
+            settings.preemption.as_deref().is_some_and(|mode| mode.contains("GANG"));
+        if is_gang_scheduled
+            && spec.has(Flag::IgnoreJobs)
+            && !spec.is_whole()
+            && release.uses_trial_job()
         {
             return Err(Refusal::unknown(
                 Rule::IgnoreJobs,

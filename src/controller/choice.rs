@@ -246,7 +246,7 @@ fn several_nodes<'a>(
                 "the controller's search over so many nodes is not followed to its end",
             ));
         }
-        let worth = |offer: &NodeOffer<'_>| {
+        let resources = |offer: &NodeOffer<'_>| {
             let gpus: usize = offer.gpu_offers.iter().map(|gpu_offer| gpu_offer.expected).sum();
             if trial.release().weighs_cpus_by_gpus() {
                 offer.cpus * gpus.max(1)
@@ -254,8 +254,8 @@ fn several_nodes<'a>(
                 offer.cpus + gpus
             }
         };
-        let Some(poorest) = offers.iter().map(worth).position_min() else { break };
-        offers.remove(poorest);
+        let Some(smallest) = offers.iter().map(resources).position_min() else { break };
+        offers.remove(smallest);
     }
     outcome
 }

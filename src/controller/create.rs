@@ -170,12 +170,12 @@ pub(crate) fn objections(
 
 /// The controller looks at the name last of all.
 pub(crate) fn duplicate(cluster: &Cluster, line: &ReservationLine) -> Option<Rejection> {
-    let held = cluster.reservation(line.name.as_deref()?)?;
-    let place = cluster.nodes.hostlist(held.nodes.iter().copied());
+    let existing = cluster.reservation(line.name.as_deref()?)?;
+    let place = cluster.nodes.hostlist(existing.nodes.iter().copied());
     let message = format!(
         "{} exists already, on {place} ({})",
-        held.name,
-        cluster.clock.say_schedule(&held.schedule)
+        existing.name,
+        cluster.clock.say_schedule(&existing.schedule)
     );
     Some(Rejection {
         error: format!("{CREATE_FAILED}Duplicate reservation name"),

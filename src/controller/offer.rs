@@ -226,16 +226,16 @@ impl<'a> NodeOffer<'a> {
             .filter(|(job, _)| job.partition == partition.name && !job.suspended);
         let own: CoreSet = own_jobs.flat_map(|(_, share)| share.cores.iter()).collect();
         // On a node without jobs of the partition, all that is not on offer passes for its use.
-        let is_at_home =
+        let has_partition_jobs =
             trial.cluster().jobs_on(self.node).any(|(job, _)| job.partition == partition.name);
-        let used = if !is_at_home {
+        let used = if !has_partition_jobs {
             node.all_cores().without(&self.cores)
         } else {
             own.without(&self.cores)
         };
         let used = node.split(&used);
         let threads = node.cpus_per_core();
-        let counts_use = is_at_home || !trial.release().counts_only_own_partition();
+        let counts_use = has_partition_jobs || !trial.release().counts_only_own_partition();
         let limits = limits.unwrap_or_default();
         let mut kept = CoreSet::default();
         let mut in_use = 0;

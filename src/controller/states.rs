@@ -53,7 +53,9 @@ impl<'a> Controller<'a> {
         let reserved = nodes
             .iter()
             .copied()
-            .filter(|&node| cluster.reservations_on(node).any(|held| !held.is_whole()))
+            .filter(|&node| {
+                cluster.reservations_on(node).any(|reservation| !reservation.is_whole())
+            })
             .collect_vec();
         let possibilities = reserved
             .iter()
@@ -87,13 +89,13 @@ impl<'a> Controller<'a> {
             let possibilities = &cluster.hidden(node).possibilities;
             let mut bookings =
                 existing(cluster, node, &possibilities[possibility % possibilities.len()]);
-            for (booking, held) in bookings.iter_mut().zip(cluster.reservations_on(node)) {
+            for (booking, reservation) in bookings.iter_mut().zip(cluster.reservations_on(node)) {
                 let is_typed = booking
                     .share
                     .typed
                     .iter()
                     .any(|gpu| cluster.nodes[node].gpu(gpu).kind.is_named());
-                if bare_types && is_typed && held.comment.is_none() {
+                if bare_types && is_typed && reservation.comment.is_none() {
                     Rc::make_mut(booking).share.untyped = GpuSet::default();
                 }
             }

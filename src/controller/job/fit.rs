@@ -412,14 +412,14 @@ impl<'a> Submission<'a> {
             .map_or(0, |cores| cores.len() * threads);
         let release = self.cluster.release;
         let (least_nodes, most_nodes) = self.node_range();
-        let is_heeded = |&asked: &usize| {
+        let caps_tasks = |&asked: &usize| {
             release.caps_tasks_at_request()
                 || asked == least_nodes
                 || (most_nodes == 1 && release.caps_tasks_of_one_node_jobs())
         };
         let asked = job
             .tasks_per_node
-            .or(job.tasks.filter(is_heeded).map(|asked| (asked + 1).saturating_sub(least_nodes)));
+            .or(job.tasks.filter(caps_tasks).map(|asked| (asked + 1).saturating_sub(least_nodes)));
         !(tasks * per_task).is_multiple_of(threads)
             && tasks * per_task <= bound
             && asked.is_none_or(|asked| asked >= tasks)

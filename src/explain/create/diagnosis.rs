@@ -127,12 +127,12 @@ impl Diagnosis<'_> {
     }
 
     fn on_nodes(&self, text: &dyn Fn(NodeId, &Node) -> Option<String>) -> String {
-        let mut told = self
+        let mut described = self
             .nodes()
             .into_iter()
             .filter_map(|node| Some((node, text(node, &self.case.cluster.nodes[node])?)));
-        let first = told.by_ref().take(MAX_DESCRIBED_NODES).map(|(_, text)| text).join("; ");
-        let rest = self.case.hostlist(told.map(|(node, _)| node));
+        let first = described.by_ref().take(MAX_DESCRIBED_NODES).map(|(_, text)| text).join("; ");
+        let rest = self.case.hostlist(described.map(|(node, _)| node));
         if rest.is_empty() { first } else { format!("{first}; and likewise {rest}") }
     }
 
@@ -200,16 +200,16 @@ impl Diagnosis<'_> {
             .into_group_map_by(|(_, booking)| &booking.name);
         let described = by_name
             .into_iter()
-            .sorted_by_key(|(name, held)| (held[0].1.schedule.start, *name))
-            .map(|(name, held)| {
-                let first = held[0].1;
-                let nodes = case.hostlist(held.iter().map(|(node, _)| *node));
-                let (cores, gpus) = held.iter().map(|(_, booking)| &booking.share.holding).fold(
-                    (0, 0),
-                    |(cores, gpus), holding| {
+            .sorted_by_key(|(name, bookings)| (bookings[0].1.schedule.start, *name))
+            .map(|(name, bookings)| {
+                let first = bookings[0].1;
+                let nodes = case.hostlist(bookings.iter().map(|(node, _)| *node));
+                let (cores, gpus) = bookings
+                    .iter()
+                    .map(|(_, booking)| &booking.share.holding)
+                    .fold((0, 0), |(cores, gpus), holding| {
                         (cores + holding.cores.len(), gpus + holding.gpus.len())
-                    },
-                );
+                    });
                 let what = match (first.whole, gpus) {
                     (true, _) => "all of".to_owned(),
                     (false, 0) => format!("{} on", counted(cores, "core")),
@@ -254,7 +254,7 @@ impl Diagnosis<'_> {
             );
             (!running.is_empty()).then(|| format!("{} has {left} left beside {running}", node.name))
         });
-        let told = format!("at its start ({}), {listed}.", clock.say(spec.schedule.start));
+        let described = format!("at its start ({}), {listed}.", clock.say(spec.schedule.start));
         let second_later = ReservationSpec {
             schedule: Schedule { start: spec.schedule.start + SECOND, ..spec.schedule },
             ..spec.clone()
@@ -263,21 +263,22 @@ impl Diagnosis<'_> {
         let ignoring = ReservationSpec { flags: &flags, ..spec.clone() };
         if case.refusal_with(&second_later, self.set).is_none() {
             Rule::EndPlusOne.says(format!(
-                "{told} A job keeps its cores through the second in which it ends, so start one \
+                "{described} A job keeps its cores through the second in which it ends, so start one \
                  second later."
             ))
         } else if spec.is_whole() && case.line.tres.is_some() {
-            Rule::NothingMeansAll
-                .says(format!("with no cores and no GPUs, it asks for whole nodes, and {told}"))
+            Rule::NothingMeansAll.says(format!(
+                "with no cores and no GPUs, it asks for whole nodes, and {described}"
+            ))
         } else if spec.cores.is_empty()
             && !spec.is_whole()
             && case.refusal_with(&ignoring, self.set).is_none()
         {
             Rule::NoCoreCount.says(format!(
-                "GPUs without CoreCnt= are refused if any job is on the node, and {told}"
+                "GPUs without CoreCnt= are refused if any job is on the node, and {described}"
             ))
         } else {
-            Rule::JobsAtStart.says(format!("{told}{}", self.need()))
+            Rule::JobsAtStart.says(format!("{described}{}", self.need()))
         }
     }
 

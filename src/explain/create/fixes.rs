@@ -92,23 +92,24 @@ impl ReservationFixSearch<'_> {
         let start = first_start.unwrap_or(spec.schedule.start);
         let maintenance =
             pool_of(cluster, &spec).into_iter().flat_map(|node| cluster.reservations_on(node));
-        let maintenance = maintenance.filter(|held| {
-            held.has(Flag::Maintenance) && line.recurrences.is_empty() && !spec.is_whole()
+        let maintenance = maintenance.filter(|reservation| {
+            reservation.has(Flag::Maintenance) && line.recurrences.is_empty() && !spec.is_whole()
         });
-        let next = maintenance.filter_map(|held| {
+        let next = maintenance.filter_map(|reservation| {
             Some((
-                held.schedule
+                reservation
+                    .schedule
                     .first_overlap(&Schedule::once(start, spec.schedule.end), &cluster.clock)?,
-                held,
+                reservation,
             ))
         });
         let crossing = next
             .filter(|(next, _)| next.end < spec.schedule.end)
             .min_by_key(|(next, _)| next.start);
         let ends = [None].into_iter().chain(crossing.map(Some));
-        let homes = self.partitions(line, &named, spec.is_whole());
+        let partitions = self.partitions(line, &named, spec.is_whole());
         let workarounds =
-            ends.cartesian_product(homes).cartesian_product(spellings::all(cluster, line));
+            ends.cartesian_product(partitions).cartesian_product(spellings::all(cluster, line));
         let mut workarounds =
             workarounds.map(|((crossing, (partition, scratch)), (mut new, mut changes))| {
                 if partition != line.partition && scratch.is_none() {
@@ -117,8 +118,8 @@ impl ReservationFixSearch<'_> {
                 changes.extend(scratch.map(|_| {
                     "make it in a temporary partition that has no defaults or limits".to_owned()
                 }));
-                changes.extend(crossing.map(|(_, held)| {
-                    format!("end it before the maintenance {} and then extend it", held.name)
+                changes.extend(crossing.map(|(_, reservation)| {
+                    format!("end it before the maintenance {} and then extend it", reservation.name)
                 }));
                 new.partition = partition;
                 (
@@ -156,7 +157,7 @@ impl ReservationFixSearch<'_> {
             .take(3)
             .map(|partition| partition.name.clone());
         let is_all = matches!(line.nodes, Some((_, NodeList::All)));
-        let homes = if line.partition.is_some() || is_all || (whole && !named.is_empty()) {
+        let partitions = if line.partition.is_some() || is_all || (whole && !named.is_empty()) {
             Vec::from_iter(line.partition.clone())
         } else {
             others.collect()
@@ -166,15 +167,15 @@ impl ReservationFixSearch<'_> {
         let scratches = scratches
             .filter(|_| !named.is_empty() && !whole && !is_all && cluster.release.uses_trial_job());
         let by_scratch = scratches
-            .filter_map(|sharing| Some((Some(homes.first()?.clone()), Some(sharing))))
+            .filter_map(|sharing| Some((Some(partitions.first()?.clone()), Some(sharing))))
             .collect_vec();
         let as_typed = Some(line.partition.clone()).filter(|_| {
-            homes.is_empty()
+            partitions.is_empty()
                 || cluster.default_partition().is_some_and(|default| has_nodes(&default))
         });
         as_typed
             .into_iter()
-            .chain(homes.into_iter().map(Some))
+            .chain(partitions.into_iter().map(Some))
             .unique()
             .map(|name| (name, None))
             .chain(by_scratch)
@@ -191,17 +192,18 @@ impl ReservationFixSearch<'_> {
             .flat_map(|&node| cluster.jobs_on(node))
             .map(|(job, _)| job)
             .filter(|job| waiting == Waiting::ForPullForward || !job.is_open_ended());
-        let held = self
-            .pool
-            .iter()
-            .flat_map(|&node| cluster.reservations_on(node))
-            .filter(|held| waiting == Waiting::ForRealStart && !held.schedule.is_permanent());
-        let held = held.filter_map(|held| {
-            Some((held.schedule.occurrences(self.wanted.start, clock).next()?.end, Err(held)))
+        let reservation = self.pool.iter().flat_map(|&node| cluster.reservations_on(node)).filter(
+            |reservation| waiting == Waiting::ForRealStart && !reservation.schedule.is_permanent(),
+        );
+        let reservation = reservation.filter_map(|reservation| {
+            Some((
+                reservation.schedule.occurrences(self.wanted.start, clock).next()?.end,
+                Err(reservation),
+            ))
         });
         let ends = jobs
             .map(|job| (job.end + SECOND, Ok(job)))
-            .chain(held)
+            .chain(reservation)
             .filter(|(time, _)| *time > self.wanted.start);
         let ends = ends
             .sorted_by_key(|(time, _)| *time)
@@ -215,7 +217,7 @@ impl ReservationFixSearch<'_> {
         });
         let what = |end: &Result<&_, &Reservation>| {
             end.map_or_else(
-                |held| format!("reservation {}", held.name),
+                |reservation| format!("reservation {}", reservation.name),
                 |job| describe_jobs([job], clock),
             )
         };
@@ -298,13 +300,16 @@ impl ReservationFixSearch<'_> {
     fn shorter(&self) -> Option<Fix> {
         let cluster = self.cluster;
         let clock = &self.cluster.clock;
-        let held = self
+        let reservation = self
             .pool
             .iter()
             .flat_map(|&node| cluster.reservations_on(node))
             .filter(|_| self.line.recurrences.is_empty());
-        let next = held.filter_map(|held| {
-            Some((held.schedule.first_overlap(&self.wanted, clock)?.start, &held.name))
+        let next = reservation.filter_map(|reservation| {
+            Some((
+                reservation.schedule.first_overlap(&self.wanted, clock)?.start,
+                &reservation.name,
+            ))
         });
         let ends = next
             .filter(|(start, _)| *start > self.wanted.start)

@@ -91,9 +91,9 @@ fn predict(
         return Explanation::unknown(cause);
     }
     let pool = controller::pool_of(cluster, &spec);
-    let possibilities = Controller::possible(cluster, &pool);
-    let case = Case { cluster, line, spec: &spec, pool: &pool, controller: &possibilities[0] };
-    let outcomes = possibilities.iter().map(|possibility| possibility.admit(&spec)).collect_vec();
+    let controllers = Controller::possible(cluster, &pool);
+    let case = Case { cluster, line, spec: &spec, pool: &pool, controller: &controllers[0] };
+    let outcomes = controllers.iter().map(|controller| controller.admit(&spec)).collect_vec();
     let mut explanation =
         Explanation { warnings: warnings::of_line(&case), ..Explanation::default() };
     let agreeing = outcomes.iter().filter(|outcome| outcome.is_ok() == outcomes[0].is_ok()).count();

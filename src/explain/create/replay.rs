@@ -102,8 +102,8 @@ impl CreateSequence {
         let named = named_nodes(cluster, &self.line);
         let spec = ReservationSpec::typed(cluster, &first, &named);
         let pool = pool_of(cluster, &spec);
-        let replay = |possibility: Controller<'_>| {
-            let mut possibility = possibility.considering_only(if self.resumed.is_empty() {
+        let replay = |controller: Controller<'_>| {
+            let mut controller = controller.considering_only(if self.resumed.is_empty() {
                 Obstacles::ALL
             } else {
                 Obstacles::ALL.without(Obstacle::NodeState)
@@ -114,13 +114,13 @@ impl CreateSequence {
             before
                 .iter()
                 .filter(is_modelled)
-                .try_for_each(|command| possibility.apply(command))
+                .try_for_each(|command| controller.apply(command))
                 .ok()?;
-            let grant = possibility.admit(&spec).ok().filter(|grant| {
-                is_as_asked(&spec, grant) && self.is_clear(cluster, &possibility, &spec, grant)
+            let grant = controller.admit(&spec).ok().filter(|grant| {
+                is_as_asked(&spec, grant) && self.is_clear(cluster, &controller, &spec, grant)
             })?;
-            possibility.book(first.name.as_deref().unwrap_or_default(), &spec, grant);
-            after.iter().try_for_each(|command| possibility.apply(command)).ok()
+            controller.book(first.name.as_deref().unwrap_or_default(), &spec, grant);
+            after.iter().try_for_each(|command| controller.apply(command)).ok()
         };
         objections(cluster, &first, &spec).is_empty()
             && !spec.overruns(cluster.release)
@@ -129,14 +129,14 @@ impl CreateSequence {
             && Controller::possible(cluster, &pool)
                 .into_iter()
                 .skip(1)
-                .all(|possibility| replay(possibility).is_some())
+                .all(|controller| replay(controller).is_some())
     }
 
     /// Slurm itself accepts much that takes other people's cores and GPUs.
     fn is_clear(
         &self,
         cluster: &Cluster,
-        possibility: &Controller<'_>,
+        controller: &Controller<'_>,
         spec: &ReservationSpec<'_>,
         grant: &Grant,
     ) -> bool {
@@ -145,7 +145,7 @@ impl CreateSequence {
         let over_reservations = spec.has(Flag::Maintenance) || spec.has(Flag::Overlap);
         grant.iter().all(|(node, share)| {
             let jobs = cluster.held_by_jobs(*node, |job, _| job.end > spec.schedule.start);
-            let mut others = possibility
+            let mut others = controller
                 .bookings(*node)
                 .filter(|other| !other.flags.contains(&Flag::Maintenance));
             let clashes = others.any(|other| {

@@ -283,7 +283,7 @@ pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
     let has_own_topology = case
         .controller
         .partition_of(case.spec)
-        .is_ok_and(|home| !matches!(case.cluster.network(home), Network::Flat));
+        .is_ok_and(|partition| !matches!(case.cluster.network(partition), Network::Flat));
     let setting = by_load
         .then_some("LLN")
         .or(settings.topology.as_deref())
@@ -347,16 +347,16 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
         );
         warn(!partition.nodes.contains(id), Rule::PartitionIsALabel, lacks);
     }
-    for home in cluster
+    for partition in cluster
         .partitions
         .iter()
-        .filter(|home| home.nodes.contains(id) && home.sharing == Sharing::Force)
+        .filter(|partition| partition.nodes.contains(id) && partition.sharing == Sharing::Force)
     {
         let shared = format!(
             "partition {} lets {} of the owner's jobs share each core.",
-            home.name, home.jobs_per_core
+            partition.name, partition.jobs_per_core
         );
-        warn(home.jobs_per_core > 1, Rule::OversubscribeInside, shared);
+        warn(partition.jobs_per_core > 1, Rule::OversubscribeInside, shared);
     }
     found
 }

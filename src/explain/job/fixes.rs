@@ -296,12 +296,12 @@ impl JobFixSearch<'_> {
                 gpus: Vec::new(),
                 ..model.clone()
             };
-            let room = submission.capacity_in(
+            let capacity = submission.capacity_in(
                 &node,
                 Holding { cores: node.all_cores(), gpus: node.all_gpus() },
                 FitLimit::LASTING,
             )?;
-            (room.tasks >= submission.tasks()).then_some((node, &model.name))
+            (capacity.tasks >= submission.tasks()).then_some((node, &model.name))
         });
         let (node, model) = like?;
         let summary = format!(

@@ -189,12 +189,12 @@ fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let beyond_partition = submission.tasks() * submission.cpus_per_task() > most_cpus;
     let waits = cluster.release.queues_jobs_beyond_partition()
         && !cluster.settings.enforces_partition_limits;
-    let mut status = partition
+    let mut standing = partition
         .nodes
         .iter()
         .flat_map(|node| submission.reservations_in_the_way(node, FitLimit::StandingReservations));
     let response = match submission.fits(FitLimit::AT_SUBMISSION) {
-        true if status.any(|(held, _)| held.is_whole() || submission.is_exclusive()) => {
+        true if standing.any(|(held, _)| held.is_whole() || submission.is_exclusive()) => {
             Response::Reason("ReqNodeNotAvail".into())
         }
         true => Response::Reason("Resources".into()),
