@@ -85,8 +85,13 @@ impl JobLine {
         if let Origin::Queue { id, .. } = &self.origin { Some(id) } else { None }
     }
 
+    /// The reason that the queue shows for a pending job.
+    pub fn pending_reason(&self) -> Option<&str> {
+        if let Origin::Queue { reason, .. } = &self.origin { reason.as_deref() } else { None }
+    }
+
     pub fn is_held(&self) -> bool {
-        matches!(&self.origin, Origin::Queue { reason: Some(reason), .. } if reason.to_lowercase().contains("held"))
+        self.pending_reason().is_some_and(|reason| reason.to_lowercase().contains("held"))
     }
 
     /// A job may name several reservations, and runs in whichever has room first.

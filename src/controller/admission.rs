@@ -12,13 +12,14 @@ use crate::cluster::{
     Cluster, Flag, GpuType, Id, IdSet, Job, Network, Node, NodeId, Partition, Rule, Schedule,
 };
 
-/// What a reservation gets, in the order of the nodes.
+/// What a reservation gets on each of its nodes, in the controller's order of nodes.
 pub(crate) type Grant = Vec<(NodeId, Share)>;
 
-/// The controller looks again, each time with less regard for others, as far as the flags let it
-/// (rule `overlap-and-maint`).
+/// How much regard the controller has for others. After a refusal it tries the next level, as far
+/// as the flags let it (rule `overlap-and-maint`).
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Level {
+    /// Every other reservation is avoided.
     Unreserved,
     /// Reservations that allow it are taken over.
     Yielding,
@@ -29,6 +30,7 @@ enum Level {
 }
 
 impl Controller<'_> {
+    /// Returns what the controller gives a new reservation, or why it refuses.
     pub fn admit(&self, spec: &ReservationSpec<'_>) -> Result<Grant, Refusal> {
         if !spec.has(Flag::Overlap)
             && !spec.has(Flag::Maintenance)
@@ -40,12 +42,10 @@ impl Controller<'_> {
         }
         if !spec.nodes.is_empty() && spec.cores.is_empty() {
             self.clear_of_jobs(spec)?;
+            // Whole nodes that are named leave nothing to choose, so there is no trial job.
             if spec.is_whole() {
-                return Ok(spec
-                    .nodes
-                    .iter()
-                    .map(|&node| (node, Share::whole(&self.cluster.nodes[node])))
-                    .collect());
+                let whole = |&node: &NodeId| (node, Share::whole(&self.cluster.nodes[node]));
+                return Ok(spec.nodes.iter().map(whole).collect());
             }
         }
         let partition = self.partition_of(spec)?;
@@ -62,9 +62,11 @@ impl Controller<'_> {
             {
                 return Ok(grant);
             }
-            let candidates = match spec.nodes.is_empty() {
-                true => Ok(candidates.filter_map(Result::ok).collect()),
-                false => candidates.collect(),
+            // A node that is closed to it is skipped, unless the node is named.
+            let candidates = if spec.nodes.is_empty() {
+                Ok(candidates.filter_map(Result::ok).collect())
+            } else {
+                candidates.collect()
             };
             match candidates.and_then(|candidates| self.choose_beside_jobs(&mut trial, candidates))
             {
@@ -83,11 +85,10 @@ impl Controller<'_> {
     /// A named node without `CoreCnt` must be free of jobs (rules `nothing-means-all`,
     /// `no-core-count`).
     fn clear_of_jobs(&self, spec: &ReservationSpec<'_>) -> Result<(), Refusal> {
-        for &node in spec
-            .nodes
-            .iter()
-            .filter(|_| !spec.has(Flag::IgnoreJobs) && self.considers(Obstacle::Jobs))
-        {
+        if spec.has(Flag::IgnoreJobs) || !self.considers(Obstacle::Jobs) {
+            return Ok(());
+        }
+        for &node in spec.nodes {
             let hardware = &self.cluster.nodes[node];
             let mut running = self.cluster.jobs_on(node).map(|(job, _)| job);
             if let Some(job) = running.find(|job| !job.suspended && job.end > spec.schedule.start) {
@@ -100,6 +101,8 @@ impl Controller<'_> {
         Ok(())
     }
 
+    /// Returns the partition whose defaults the trial job gets, which is the default one unless
+    /// another is named.
     pub fn partition_of(&self, spec: &ReservationSpec<'_>) -> Result<&Partition, Refusal> {
         let found = match spec.partition {
             Some(name) => self
@@ -117,6 +120,7 @@ impl Controller<'_> {
         })
     }
 
+    /// Refuses what the release cannot do, and gives up on settings that the model does not cover.
     fn check_modelled(&self, spec: &ReservationSpec<'_>) -> Result<(), Refusal> {
         let settings = &self.cluster.settings;
         let release = self.cluster.release;
@@ -193,7 +197,7 @@ impl Controller<'_> {
         ))
     }
 
-    /// The looks that can turn out differently.
+    /// Returns the levels that can turn out differently, since each costs a run of the trial job.
     fn levels(
         &self,
         spec: &ReservationSpec<'_>,
@@ -211,13 +215,14 @@ impl Controller<'_> {
         wanted.into_iter().filter_map(|(level, wanted)| wanted.then_some(level)).collect()
     }
 
+    /// Whether a new reservation may take over what this one holds, once nothing else is left.
     fn yields(&self, booking: &Booking) -> bool {
         let release = self.cluster.release;
         (booking.flags.contains(&Flag::Overlap) && release.takes_over_overlap())
             || (booking.flags.contains(&Flag::Maintenance) && !release.maintenance_blocks())
     }
 
-    /// The reservations that keep anything from this one, at the controller's last look.
+    /// Returns the reservations that keep anything from this one, even at the last level.
     pub fn blockers(
         &self,
         spec: &ReservationSpec<'_>,
@@ -230,8 +235,8 @@ impl Controller<'_> {
         })
     }
 
-    /// The node with the union of everything that overlaps the new reservation at any moment (rule
-    /// `time-overlap`).
+    /// Returns the node with the union of everything that overlaps the new reservation at any
+    /// moment, since its ids never change (rule `time-overlap`).
     fn candidate(
         &self,
         spec: &ReservationSpec<'_>,
@@ -330,9 +335,10 @@ impl Controller<'_> {
         }
         let in_node_order =
             spec.is_whole() && spec.has(Flag::IgnoreJobs) && release.takes_lowest_nodes_over_jobs();
-        let mut grant = match !release.uses_trial_job() || in_node_order {
-            true => sequential::choose(self, spec, candidates)?,
-            false => self.run_within_a_span(trial, candidates)?,
+        let mut grant = if !release.uses_trial_job() || in_node_order {
+            sequential::choose(self, spec, candidates)?
+        } else {
+            self.run_within_a_span(trial, candidates)?
         };
         for (node, share) in &mut grant {
             check_listed(&self.cluster.nodes[*node])?;
@@ -377,7 +383,7 @@ impl Controller<'_> {
     }
 }
 
-/// The named nodes, or else the partition's, as far as they have the features.
+/// Returns the named nodes, or else the partition's, as far as they have the features.
 pub(crate) fn pool_of(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Vec<NodeId> {
     let partition =
         spec.partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
@@ -397,7 +403,9 @@ pub(crate) fn pool_of(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Vec<Node
             .filter(|&node| features.is_met_by(&cluster.nodes[node].active_features))
             .collect_vec();
         pool.retain(|&node| features.is_met_by(&cluster.nodes[node].features));
-        pool = if active.len() >= spec.node_count.unwrap_or(0) { active } else { pool };
+        if active.len() >= spec.node_count.unwrap_or(0) {
+            pool = active;
+        }
     }
     pool
 }
@@ -408,6 +416,7 @@ fn untracked(kind: &GpuType) -> Refusal {
     Refusal::by(Rule::TrialJob, message)
 }
 
+/// Nothing can be predicted on a node that runs jobs which the state hides.
 pub(super) fn check_listed(node: &Node) -> Result<(), Refusal> {
     let message = || format!("{} is in use by jobs that the state does not list", node.name);
     if node.unlisted_use {
@@ -417,6 +426,7 @@ pub(super) fn check_listed(node: &Node) -> Result<(), Refusal> {
     }
 }
 
+/// Refuses a schedule that overlaps a reservation of the whole node (rule `whole-over-partial`).
 pub(super) fn clear_of_whole_nodes<'a>(
     cluster: &Cluster,
     schedule: &Schedule,

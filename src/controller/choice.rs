@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::offer::NodeOffer;
+use super::offer::{NodeOffer, Rank, no_cores_beside};
 use super::pick::SelectedNode;
 use super::sockets::{self, BindingPass, SocketFit};
 use super::trial::{Candidate, TrialJob};
@@ -13,36 +13,44 @@ use crate::command::Spelling;
 
 /// The controller's own limit on a job's nodes.
 const MAX_JOB_NODES: usize = 500_000;
-/// After a failure the controller drops one node and starts again. This bounds nodes times rounds.
+/// After a failure the controller drops one node and starts again, which is quadratic. Past this
+/// many nodes times rounds, the answer is "unknown".
 const MAX_RETRY_WORK: usize = 200_000;
 
+/// Nodes that follow each other in the controller's order and have the same rank.
+type Run<'a, 'b> = Vec<(&'b mut NodeOffer<'a>, SocketFit)>;
+
+/// Offers are made on demand, since the first node that fits often ends the search.
 type MakeOffer<'a, 'b> = &'b dyn Fn(&Candidate) -> Result<NodeOffer<'a>, Refusal>;
 
+/// Takes nodes until the trial job has enough, and returns the ids that it gets on them.
 pub(super) fn choose<'a>(
     trial: &TrialJob<'a>,
     nodes: &[&Candidate],
     offer: MakeOffer<'a, '_>,
 ) -> Result<Grant, Refusal> {
     let remaining = Remaining::new(trial);
-    let taken = match remaining.max_nodes == 1 && trial.release().takes_first_node() {
-        true => first_that_fits(&remaining, nodes, offer)?,
-        false => several_nodes(&remaining, nodes, offer)?,
+    let taken = if remaining.max_nodes == 1 && trial.release().takes_first_node() {
+        first_that_fits(&remaining, nodes, offer)?
+    } else {
+        several_nodes(&remaining, nodes, offer)?
     };
     pick::grant(trial, taken)
 }
 
-/// What is still to be found.
+/// What the trial job still has to find, as it goes from node to node.
 #[derive(Clone)]
 struct Remaining<'a, 'b> {
     trial: &'b TrialJob<'a>,
-    /// Nodes that it needs, nodes that it would like, and nodes that it may still take.
+    /// It fails without this many more nodes.
     needed_nodes: usize,
+    /// It goes on to take this many, even once it has enough.
     wanted_nodes: usize,
     max_nodes: usize,
     needed_cpus: usize,
     /// The CPUs that it may take in all, which `DefCpuPerGPU` raises.
     max_cpus: usize,
-    /// For each GPU entry of a `TRES=` spec.
+    /// There is one count for each GPU entry of the spec. It is 0 unless `TRES=` gives a total.
     needed_gpus: Vec<usize>,
 }
 
@@ -126,6 +134,11 @@ impl<'a, 'b> Remaining<'a, 'b> {
         SelectedNode { offer: offer.clone(), fit }
     }
 
+    fn finish(&self, taken: Vec<SelectedNode<'a>>) -> Result<Vec<SelectedNode<'a>>, Refusal> {
+        if self.has_enough() { Ok(taken) } else { Err(self.shortfall(&taken)) }
+    }
+
+    /// Says what the nodes that were taken fall short in.
     fn shortfall(&self, taken: &[SelectedNode<'_>]) -> Refusal {
         let spec = self.trial.spec;
         let short_gpus = spec.gpus.iter().zip(&self.needed_gpus).find(|(_, needed)| **needed > 0);
@@ -140,7 +153,7 @@ impl<'a, 'b> Remaining<'a, 'b> {
                 )
             }
             ([only], Some((gpus, needed))) if spec.least_nodes() == 1 => {
-                super::offer::no_cores_beside(only.offer.hardware, gpus.count - needed)
+                no_cores_beside(only.offer.hardware, gpus.count - needed)
             }
             _ => {
                 let gpus = short_gpus.map_or(0, |(_, &needed)| needed);
@@ -169,7 +182,7 @@ fn passes(trial: &TrialJob<'_>) -> &'static [BindingPass] {
     }
 }
 
-/// For a single node, 26.05 takes the first that fits, by `Weight` and then in order.
+/// Takes the first node that fits, by `Weight` and then in order.
 fn first_that_fits<'a>(
     remaining: &Remaining<'a, '_>,
     nodes: &[&Candidate],
@@ -190,14 +203,14 @@ fn first_that_fits<'a>(
         let taken = vec![remaining.take(offer, fit)];
         remaining.needed_nodes = 0;
         needed_gpus.clone_from(&remaining.needed_gpus);
-        if remaining.has_enough() { Ok(taken) } else { Err(remaining.shortfall(&taken)) }
+        remaining.finish(taken)
     };
     let mut first_count = remaining.needed_gpus.clone();
     let mut second_count = remaining.needed_gpus.clone();
     for candidate in by_weight {
-        let outcome = offer(candidate).and_then(|offer| {
+        let outcome = offer(candidate).and_then(|mut offer| {
             offers.push(offer.clone());
-            attempt(&mut { offer }, BindingPass::Even, &mut first_count)
+            attempt(&mut offer, BindingPass::Even, &mut first_count)
         });
         match outcome {
             Ok(taken) => return Ok(taken),
@@ -215,6 +228,8 @@ fn first_that_fits<'a>(
     Err(refusal.unwrap_or_else(|| remaining.shortfall(&[])))
 }
 
+/// Takes the named nodes, or else runs of neighbouring nodes. After each failure the controller
+/// drops its smallest node and starts again.
 fn several_nodes<'a>(
     remaining: &Remaining<'a, '_>,
     nodes: &[&Candidate],
@@ -286,7 +301,7 @@ fn named_nodes<'a>(
         let fit = remaining.fit(offer, pass)?;
         taken.push(remaining.take(offer, fit));
     }
-    if remaining.has_enough() { Ok(taken) } else { Err(remaining.shortfall(&taken)) }
+    remaining.finish(taken)
 }
 
 /// Neighbouring nodes of one rank form a run. The controller uses up the tightest run that has
@@ -296,7 +311,7 @@ fn consecutive_nodes<'a>(
     offers: &mut [NodeOffer<'a>],
     pass: BindingPass,
 ) -> Result<Vec<SelectedNode<'a>>, Refusal> {
-    let mut runs: Vec<Vec<(&mut NodeOffer<'a>, SocketFit)>> = Vec::new();
+    let mut runs: Vec<Run<'a, '_>> = Vec::new();
     for offer in offers {
         let Ok(fit) = remaining.fit(offer, pass) else { continue };
         let continues = |(last, _): &(&mut NodeOffer<'a>, SocketFit)| {
@@ -326,34 +341,38 @@ fn consecutive_nodes<'a>(
         }
     }
     taken.sort_by_key(|taken| taken.offer.node);
-    if remaining.has_enough() { Ok(taken) } else { Err(remaining.shortfall(&taken)) }
+    remaining.finish(taken)
 }
 
+/// Whether the run has all the CPUs and GPUs that are still needed.
 fn covers(remaining: &Remaining<'_, '_>, run: &[(&mut NodeOffer<'_>, SocketFit)]) -> bool {
     let gpus = |entry: usize| run.iter().map(|(_, fit)| fit.gpus[entry]).sum::<usize>();
     run.iter().map(|(_, fit)| fit.cpus).sum::<usize>() >= remaining.needed_cpus
         && remaining.needed_gpus.iter().enumerate().all(|(entry, &needed)| gpus(entry) >= needed)
 }
 
-fn best_run(
-    remaining: &Remaining<'_, '_>,
-    runs: &[Vec<(&mut NodeOffer<'_>, SocketFit)>],
-) -> Option<usize> {
-    let described = runs.iter().enumerate().map(|(position, run)| {
-        let cpus: usize = run.iter().map(|(_, fit)| fit.cpus).sum();
-        (
-            position,
-            run[0].0.rank(),
-            cpus,
-            run.len() >= remaining.needed_nodes && covers(remaining, run),
-        )
+/// Returns the position of the run that the controller takes next.
+fn best_run(remaining: &Remaining<'_, '_>, runs: &[Run<'_, '_>]) -> Option<usize> {
+    struct Summary {
+        position: usize,
+        rank: Rank,
+        cpus: usize,
+        is_enough: bool,
+    }
+    let summaries = runs.iter().enumerate().map(|(position, run)| Summary {
+        position,
+        rank: run[0].0.rank(),
+        cpus: run.iter().map(|(_, fit)| fit.cpus).sum(),
+        is_enough: run.len() >= remaining.needed_nodes && covers(remaining, run),
     });
-    // Not an ordering: a larger run that is not enough displaces a smaller one that is.
-    let best = described.reduce(|best, next| {
-        let (_, best_rank, best_cpus, best_enough) = best;
-        let (_, rank, cpus, enough) = next;
-        let better = if enough { !best_enough || cpus < best_cpus } else { cpus > best_cpus };
-        if rank < best_rank || (rank == best_rank && better) { next } else { best }
+    // This is not an ordering: a larger run that is not enough displaces a smaller one that is.
+    let best = summaries.reduce(|best, next| {
+        let is_better = if next.is_enough {
+            !best.is_enough || next.cpus < best.cpus
+        } else {
+            next.cpus > best.cpus
+        };
+        if next.rank < best.rank || (next.rank == best.rank && is_better) { next } else { best }
     });
-    best.map(|(position, ..)| position)
+    best.map(|best| best.position)
 }

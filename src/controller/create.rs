@@ -1,5 +1,5 @@
-//! From a typed `scontrol create reservation` to a [`ReservationSpec`], with the checks that need no look at the
-//! nodes.
+//! From a typed `scontrol create reservation` to a [`ReservationSpec`], with the checks that need
+//! no look at the nodes.
 
 use super::spec::with_untyped_twin;
 use super::{Controller, ReservationSpec};
@@ -7,14 +7,20 @@ use crate::cluster::time::{MINUTE, YEAR};
 use crate::cluster::{Cluster, Flag, NodeId, Rule, Schedule, Seconds, Warning};
 use crate::command::{CREATE_FAILED, NodeList, Rejection, ReservationLine, Spelling};
 
-/// How far in the past a start may lie.
+/// The length that stands in for a line that gives neither an end nor a duration.
+const ENDLESS: Seconds = Seconds(100 * YEAR.0);
+/// Slurm accepts a start that lies this far in the past.
 const GRACE: Seconds = Seconds(10 * MINUTE.0);
+
+// These are Slurm's own words for its errors.
 pub(super) const BUSY: &str = "Requested nodes are busy";
 pub(super) const OVERLAP: &str = "Requested reservation overlaps with another reservation";
 pub(super) const INVALID_TIME: &str = "Invalid time specified";
 pub(super) const UNSUPPORTED: &str = "Requested operation not supported on this system";
+const INVALID_NODE: &str = "Invalid node name specified";
+const INCONSISTENT_CORES: &str = "Core count for reservation node list is not consistent!";
 
-/// The nodes that the line names. With a partition, `ALL` means that partition's.
+/// Returns the nodes that the line names. With a partition, `ALL` means that partition's.
 pub(crate) fn named_nodes(cluster: &Cluster, line: &ReservationLine) -> Vec<NodeId> {
     match (&line.nodes, line.partition.as_deref().and_then(|name| cluster.partition(name))) {
         (Some((_, NodeList::Named(nodes))), _) => nodes.clone(),
@@ -25,7 +31,7 @@ pub(crate) fn named_nodes(cluster: &Cluster, line: &ReservationLine) -> Vec<Node
 }
 
 impl<'a> ReservationSpec<'a> {
-    /// `nodes` are those of [`named_nodes`].
+    /// Reads the line as the cluster's release does. `nodes` must be those of [`named_nodes`].
     pub fn typed(cluster: &Cluster, line: &'a ReservationLine, nodes: &'a [NodeId]) -> Self {
         let tres = line.tres.as_ref();
         let release = cluster.release;
@@ -61,7 +67,7 @@ impl<'a> ReservationSpec<'a> {
             partition: line.partition.as_deref(),
             schedule: Schedule {
                 start,
-                end: line.end.unwrap_or(start + length.unwrap_or(Seconds(100 * YEAR.0))),
+                end: line.end.unwrap_or(start + length.unwrap_or(ENDLESS)),
                 recurrence: line.recurrences.first().copied(),
             },
             flags: &line.flags,
@@ -73,99 +79,88 @@ impl<'a> ReservationSpec<'a> {
     }
 }
 
-/// What the controller has against the line before it picks anything, in the order in which it
-/// looks.
+/// Returns what the controller has against the line before it picks anything, in the order in which
+/// it looks.
 pub(crate) fn objections(
     cluster: &Cluster,
     line: &ReservationLine,
     spec: &ReservationSpec<'_>,
 ) -> Vec<Rejection> {
-    let mut found = Vec::new();
-    let mut object = |applies: bool, error: &str, rule: Rule, message: &str| {
-        found.extend(applies.then(|| Rejection {
-            error: format!("{CREATE_FAILED}{error}"),
-            cause: rule.says(message),
-        }));
-    };
-    let schedule = spec.schedule;
-    let earliest = cluster.now() - GRACE;
-    let checks_flags = cluster.release.refuses_contradictory_flags();
-    let lists_cores = cluster.release.lists_core_counts();
-    let may_have_started = spec.has(Flag::TimeFloat) || spec.has(Flag::ForceStart);
-    let past = format!(
-        "it starts {}, and Slurm allows at most ten minutes ago",
-        cluster.clock.say(schedule.start)
-    );
-    object(
-        schedule.end < earliest || (schedule.start < earliest && !may_have_started),
-        INVALID_TIME,
-        Rule::StartInPast,
-        &past,
-    );
-    object(
-        line.recurrences.len() > 1 && checks_flags,
-        UNSUPPORTED,
-        Rule::InvalidCommand,
-        "it can recur in only one way",
-    );
-    let replaces = spec.has(Flag::Replace) || spec.has(Flag::ReplaceDown);
-    let by_count =
-        "REPLACE and REPLACE_DOWN are only for whole nodes that are asked for with NodeCnt=";
-    object(
-        replaces && !spec.nodes.is_empty(),
-        "Invalid node name specified",
-        Rule::InvalidCommand,
-        by_count,
-    );
-    object(
-        replaces && spec.nodes.is_empty() && !spec.cores.is_empty(),
-        "CPU count specification invalid",
-        Rule::InvalidCommand,
-        by_count,
-    );
-    let stays = spec.has(Flag::StaticAlloc) || spec.has(Flag::Maintenance);
-    object(
-        replaces && stays && checks_flags,
-        UNSUPPORTED,
-        Rule::InvalidCommand,
-        "REPLACE and REPLACE_DOWN do not go with STATIC_ALLOC or MAINT",
-    );
-    object(
-        spec.has(Flag::TimeFloat) && schedule.recurrence.is_some(),
-        UNSUPPORTED,
-        Rule::InvalidCommand,
-        "a floating reservation cannot recur",
-    );
-    let has_nothing = spec.nodes.is_empty()
-        && spec.node_count.is_none()
-        && spec.is_whole()
-        && !spec.has(Flag::AnyNodes);
-    object(
-        has_nothing,
-        "Invalid node name specified",
-        Rule::NothingMeansAll,
-        "it names no nodes, cores or GPUs",
-    );
-    let nodes = spec.least_nodes();
-    let inconsistent = "Core count for reservation node list is not consistent!";
-    let too_few = format!("CoreCnt= is a total, and too small for a core on each of {nodes} nodes");
-    object(
-        !lists_cores && spec.total_cores().is_some_and(|cores| cores < nodes),
-        inconsistent,
-        Rule::MultiNode,
-        &too_few,
-    );
-    let one_each = format!(
-        "Slurm {} needs a count for each of the {nodes} named nodes, as in CoreCnt=4,8",
-        cluster.release
-    );
-    object(
-        lists_cores && (1..spec.nodes.len()).contains(&spec.cores.len()),
-        inconsistent,
-        Rule::CoresOnly,
-        &one_each,
-    );
+    let mut found = Vec::from_iter(against_times(cluster, spec));
+    found.extend(against_flags(cluster, line, spec));
+    found.extend(against_amounts(cluster, spec));
     found
+}
+
+fn rejection(error: &str, rule: Rule, message: impl Into<String>) -> Rejection {
+    Rejection { error: format!("{CREATE_FAILED}{error}"), cause: rule.says(message) }
+}
+
+fn against_times(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Option<Rejection> {
+    let Schedule { start, end, .. } = spec.schedule;
+    let earliest = cluster.now() - GRACE;
+    let may_have_started = spec.has(Flag::TimeFloat) || spec.has(Flag::ForceStart);
+    let is_past = end < earliest || (start < earliest && !may_have_started);
+    is_past.then(|| {
+        let start = cluster.clock.say(start);
+        let message = format!("it starts {start}, and Slurm allows at most ten minutes ago");
+        rejection(INVALID_TIME, Rule::StartInPast, message)
+    })
+}
+
+fn against_flags(
+    cluster: &Cluster,
+    line: &ReservationLine,
+    spec: &ReservationSpec<'_>,
+) -> Vec<Rejection> {
+    let mut found = Vec::new();
+    let mut object =
+        |error: &str, message: &str| found.push(rejection(error, Rule::InvalidCommand, message));
+    let checks_flags = cluster.release.refuses_contradictory_flags();
+    if line.recurrences.len() > 1 && checks_flags {
+        object(UNSUPPORTED, "it can recur in only one way");
+    }
+    if spec.has(Flag::Replace) || spec.has(Flag::ReplaceDown) {
+        let by_count =
+            "REPLACE and REPLACE_DOWN are only for whole nodes that are asked for with NodeCnt=";
+        if !spec.nodes.is_empty() {
+            object(INVALID_NODE, by_count);
+        } else if !spec.cores.is_empty() {
+            object("CPU count specification invalid", by_count);
+        }
+        if (spec.has(Flag::StaticAlloc) || spec.has(Flag::Maintenance)) && checks_flags {
+            object(UNSUPPORTED, "REPLACE and REPLACE_DOWN do not go with STATIC_ALLOC or MAINT");
+        }
+    }
+    if spec.has(Flag::TimeFloat) && spec.schedule.recurrence.is_some() {
+        object(UNSUPPORTED, "a floating reservation cannot recur");
+    }
+    found
+}
+
+fn against_amounts(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Option<Rejection> {
+    let release = cluster.release;
+    let has_place = !spec.nodes.is_empty() || spec.node_count.is_some() || spec.has(Flag::AnyNodes);
+    if !has_place && spec.is_whole() {
+        let message = "it names no nodes, cores or GPUs";
+        return Some(rejection(INVALID_NODE, Rule::NothingMeansAll, message));
+    }
+    let nodes = spec.least_nodes();
+    if release.lists_core_counts() {
+        (1..spec.nodes.len()).contains(&spec.cores.len()).then(|| {
+            let message = format!(
+                "Slurm {release} needs a count for each of the {nodes} named nodes, as in \
+                 CoreCnt=4,8"
+            );
+            rejection(INCONSISTENT_CORES, Rule::CoresOnly, message)
+        })
+    } else {
+        spec.total_cores().is_some_and(|cores| cores < nodes).then(|| {
+            let message =
+                format!("CoreCnt= is a total, and too small for a core on each of {nodes} nodes");
+            rejection(INCONSISTENT_CORES, Rule::MultiNode, message)
+        })
+    }
 }
 
 /// The controller looks at the name last of all.
@@ -177,14 +172,11 @@ pub(crate) fn duplicate(cluster: &Cluster, line: &ReservationLine) -> Option<Rej
         existing.name,
         cluster.clock.say_schedule(&existing.schedule)
     );
-    Some(Rejection {
-        error: format!("{CREATE_FAILED}Duplicate reservation name"),
-        cause: Rule::DuplicateName.says(message),
-    })
+    Some(rejection("Duplicate reservation name", Rule::DuplicateName, message))
 }
 
 impl Controller<'_> {
-    /// Slurm's words for a refusal by [`Controller::admit`].
+    /// Returns Slurm's words for a refusal by [`Controller::admit`].
     pub fn error(&self, refusal: &Warning) -> String {
         let text = match refusal.rule {
             Rule::WholeOverPartial => OVERLAP,

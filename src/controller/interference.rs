@@ -1,12 +1,12 @@
 //! Whether a partition's defaults and limits bear on a planned reservation, so that it is better
 //! made in another.
 
-use super::trial::{EndedJobs, TrialJob, short_of_memory};
+use super::trial::{EndedJobs, NO_MEMORY_DEFAULT, TrialJob, short_of_memory};
 use super::{Controller, Refusal, ReservationSpec};
 use crate::cluster::{Cluster, MemoryDefault, NodeId, Rule, Sharing};
 use crate::command::{Amount, Create, Spelling};
 
-/// Why the named partition would refuse or resize this request, whatever cores are free.
+/// Returns why the named partition would refuse or resize this request, whatever cores are free.
 pub(crate) fn partition_interferes(cluster: &Cluster, create: &Create) -> Option<Refusal> {
     let amount = create.amount.as_ref().filter(|_| cluster.release.uses_trial_job())?;
     let partition = cluster.partition(create.partition.as_deref()?)?;
@@ -67,10 +67,7 @@ fn check_memory(
             (trial.memory_per_cpu(hardware, each).times(cpus), "DefMemPerCPU")
         }
         Some(MemoryDefault::PerNode(all)) => (all, "DefMemPerNode"),
-        None => (
-            hardware.usable_memory(),
-            "all of it, since neither DefMemPerCPU nor DefMemPerNode is set",
-        ),
+        None => (hardware.usable_memory(), NO_MEMORY_DEFAULT),
     };
     let per_gpu = trial.gpu_memory().zip(amount.gpus.as_ref());
     let (needed, setting) = per_gpu

@@ -1,5 +1,24 @@
 //! What slurmctld does with a command, by release: a pure function from state and command to
 //! outcome.
+//!
+//! Slurm has no option for the ids of a reservation. It makes up a *trial job* of the same size,
+//! asks its selector (`select/cons_tres`) where that job would run, and reserves what the job would
+//! get. A new reservation goes through these files in order:
+//!
+//! 1. `create` and `spec` turn a command into a [`ReservationSpec`].
+//! 2. `admission` finds the candidate nodes, and what other reservations and jobs keep from it
+//!    there.
+//! 3. `select` runs the trial job, which `trial` defines, beside the jobs that are running.
+//! 4. `offer` works out the most that each node can give, and `sockets` narrows that to the sockets
+//!    of the GPUs.
+//! 5. `choice` takes nodes until there is enough, and `pick` takes the ids on them.
+//!
+//! The result is a [`Grant`], which the controller keeps as one [`Booking`] on each node. Releases
+//! without a trial job use `sequential` in place of steps 3 to 5. `update` follows an update, and
+//! `job` a real job.
+//!
+//! The model copies the controller's mistakes too, since a plan has to work on the real one. The
+//! rules that comments cite are described in `docs/rules.md`.
 
 mod admission;
 mod choice;
@@ -76,20 +95,18 @@ pub(crate) struct Booking {
 
 impl Booking {
     pub fn obstacle(&self) -> Obstacle {
-        match self.whole {
-            false => Obstacle::PartialReservations,
-            true if self.flags.contains(&Flag::Maintenance)
-                || self.flags.contains(&Flag::Overlap) =>
-            {
-                Obstacle::Maintenance
-            }
-            true => Obstacle::WholeNodeReservations,
+        if !self.whole {
+            Obstacle::PartialReservations
+        } else if self.flags.contains(&Flag::Maintenance) || self.flags.contains(&Flag::Overlap) {
+            Obstacle::Maintenance
+        } else {
+            Obstacle::WholeNodeReservations
         }
     }
 }
 
-/// The controller keeps typed and untyped GPU holds apart, and each stops only requests that are
-/// spelled like it (rule `typed-and-untyped`).
+/// What a reservation holds of one node. The controller keeps typed and untyped GPUs apart, and
+/// each hold stops only requests that are spelled like it (rule `typed-and-untyped`).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Share {
     pub holding: Holding,
@@ -128,6 +145,7 @@ impl Share {
 pub(crate) struct Controller<'a> {
     cluster: &'a Cluster,
     bookings: BTreeMap<NodeId, Vec<Rc<Booking>>>,
+    /// The temporary partition of a script, while it exists (rule `default-memory`).
     scratch: Option<Rc<Partition>>,
     /// Where gres.conf was not seen, whether its lines hold a socket's GPUs each instead of one.
     ranged_lines: bool,
@@ -135,7 +153,8 @@ pub(crate) struct Controller<'a> {
 }
 
 impl Controller<'_> {
-    /// A controller that overlooks all other obstacles.
+    /// Returns a controller that overlooks all other obstacles, which is how `explain` finds the
+    /// ones that are to blame.
     pub fn considering_only(&self, obstacles: Obstacles) -> Self {
         Self { obstacles, ..self.clone() }
     }
@@ -165,6 +184,7 @@ impl Controller<'_> {
         overlap::notices(self.cluster, schedule, booking)
     }
 
+    /// Does what the controller does with one command of a plan.
     pub fn apply(&mut self, command: &Command) -> Result<(), Refusal> {
         match command {
             Command::Create(create) => self.create(create)?,
@@ -205,25 +225,8 @@ impl Controller<'_> {
         let spec = ReservationSpec::of(create, self.cluster.release);
         let mut grant = self.admit(&spec)?;
         if let Some(wanted) = spec.own_gpus().next() {
-            let differs = |share: &Share| {
-                [&share.holding.gpus, &share.untyped]
-                    .into_iter()
-                    .map(GpuSet::len)
-                    .find(|&count| count != wanted.count)
-            };
-            if let Some((node, count)) = grant
-                .iter()
-                .find_map(|(node, share)| Some((&self.cluster.nodes[*node], differs(share)?)))
-            {
-                let rule = if node.restricted.per_gpu > 0 {
-                    Rule::RestrictedCores
-                } else {
-                    Rule::TypedAndUntyped
-                };
-                return Err(Refusal::by(
-                    rule,
-                    format!("on {}, it would hold {count} GPUs for {}", node.name, wanted.count),
-                ));
+            for (node, share) in &grant {
+                check_gpu_count(&self.cluster.nodes[*node], share, wanted.count)?;
             }
         }
         if create.amount.as_ref().is_some_and(|amount| amount.shards.is_some()) {
@@ -235,6 +238,7 @@ impl Controller<'_> {
         Ok(())
     }
 
+    /// Records a reservation that [`Self::admit`] has granted.
     pub fn book(&mut self, name: &str, spec: &ReservationSpec<'_>, grant: Grant) {
         for (node, share) in grant {
             let name = name.to_owned();
@@ -273,4 +277,13 @@ impl Controller<'_> {
         }
         Ok(())
     }
+}
+
+/// The typed pick and that of its untyped twin must each have as many GPUs as were asked for.
+fn check_gpu_count(node: &Node, share: &Share, wanted: usize) -> Result<(), Refusal> {
+    let counts = [share.holding.gpus.len(), share.untyped.len()];
+    let Some(count) = counts.into_iter().find(|&count| count != wanted) else { return Ok(()) };
+    let rule =
+        if node.restricted.per_gpu > 0 { Rule::RestrictedCores } else { Rule::TypedAndUntyped };
+    Err(Refusal::by(rule, format!("on {}, it would hold {count} GPUs for {wanted}", node.name)))
 }

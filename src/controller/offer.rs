@@ -1,5 +1,7 @@
 //! The most that one node can give the trial job, before its GPUs are matched with sockets.
 
+use std::cmp::Reverse;
+
 use super::trial::{Candidate, EndedJobs, Row, TrialJob, short_of_memory};
 use super::{Obstacle, Refusal};
 use crate::cluster::{
@@ -13,9 +15,9 @@ pub(super) struct NodeOffer<'a> {
     pub node: NodeId,
     pub hardware: &'a Node,
     pub cores: CoreSet,
-    /// Can be less than the cores would give, for want of memory or by the partition's limit.
+    /// This can be less than the cores would give, for want of memory or by the partition's limit.
     pub cpus: usize,
-    /// One for each GPU entry of the spec.
+    /// There is one for each GPU entry of the spec.
     pub gpu_offers: Vec<GpuOffer>,
 }
 
@@ -37,7 +39,18 @@ pub(super) struct GpuOffer {
     pub lent: CoreSet,
 }
 
+/// The node of the lower rank is taken first. The fields count in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    is_powered_off: bool,
+    weight: u32,
+    /// How many of the GPUs that are asked for the node seems to have.
+    gpus: Reverse<usize>,
+}
+
 impl<'a> NodeOffer<'a> {
+    /// Works out the offer in the controller's order: cores, GPUs, the partition's caps, and then
+    /// the defaults.
     pub fn of(
         trial: &TrialJob<'a>,
         candidate: &Candidate,
@@ -81,15 +94,18 @@ impl<'a> NodeOffer<'a> {
         Ok(offer)
     }
 
-    /// Lower is taken first: by `Weight`, then by how many of the GPUs the node seems to have.
-    pub fn rank(&self) -> (bool, u32, std::cmp::Reverse<usize>) {
-        let near =
-            self.gpu_offers.iter().map(|gpu_offer| gpu_offer.expected.min(gpu_offer.most)).sum();
-        (self.hardware.is_powered_off(), self.hardware.weight, std::cmp::Reverse(near))
+    pub fn rank(&self) -> Rank {
+        let gpus = self.gpu_offers.iter().map(|offer| offer.expected.min(offer.most)).sum();
+        Rank {
+            is_powered_off: self.hardware.is_powered_off(),
+            weight: self.hardware.weight,
+            gpus: Reverse(gpus),
+        }
     }
 
-    /// Returns the ones that each GPU entry may keep. They are lent one GPU's worth at a time from
-    /// each gres.conf line, so a remainder is of no use.
+    /// Takes the restricted cores off the offer, and returns those that each GPU entry may keep.
+    /// They are lent one GPU's worth at a time from each gres.conf line, so a remainder is of no
+    /// use.
     fn give_up_restricted_cores(&mut self, trial: &TrialJob<'_>) -> Vec<CoreSet> {
         let node = self.hardware;
         let size = self.hardware.restricted.per_gpu;
@@ -110,8 +126,12 @@ impl<'a> NodeOffer<'a> {
             let own = unassigned.filter(near).lowest(size * line.len());
             unassigned.remove(&own);
             let idle = own.within(&self.cores);
-            for (_, lent) in
-                trial.spec.gpus.iter().zip(&mut lent).filter(|(wanted, _)| fits(&line[0], wanted))
+            for (_, lent) in trial
+                .spec
+                .gpus
+                .iter()
+                .zip(&mut lent)
+                .filter(|(wanted, _)| is_of_type(&line[0], wanted))
             {
                 lent.add(&idle.lowest(idle.len() - idle.len() % size));
             }
@@ -122,6 +142,27 @@ impl<'a> NodeOffer<'a> {
         lent
     }
 
+    /// Returns the GPUs of the wanted type that the selector sees no job on.
+    fn idle_gpus(&self, trial: &TrialJob<'_>, ended: EndedJobs, wanted: &GpuCount) -> GpuSet {
+        let mut idle = self.hardware.gpus_where(|gpu| is_of_type(gpu, wanted));
+        if !trial.considers(Obstacle::Jobs) {
+            return idle;
+        }
+        let noticed = trial.cluster().settings.last_sharing_tres.as_deref();
+        let overlooks_sharing = trial.release().overlooks_earlier_gpu_sharing()
+            && noticed.is_some()
+            && noticed != self.hardware.sharing_tres();
+        for (_, share) in trial.running_jobs(self.node, ended) {
+            if overlooks_sharing {
+                idle.remove(&share.gpus.without(&share.shared_gpus));
+            } else {
+                idle.remove(&share.gpus);
+            }
+        }
+        idle
+    }
+
+    /// Sorts the free GPUs for one entry of the spec by socket, and refuses if they are too few.
     fn gpu_offer(
         &mut self,
         trial: &TrialJob<'_>,
@@ -132,18 +173,7 @@ impl<'a> NodeOffer<'a> {
     ) -> Result<GpuOffer, Refusal> {
         let node = self.hardware;
         let spec = trial.spec;
-        let mut idle = node.gpus_where(|gpu| fits(gpu, wanted));
-
-        let noticed = trial.cluster().settings.last_sharing_tres.as_deref();
-        let is_blind = trial.release().overlooks_earlier_gpu_sharing()
-            && noticed.is_some()
-            && noticed != node.sharing_tres();
-        for (_, share) in
-            trial.running_jobs(self.node, ended).filter(|_| trial.considers(Obstacle::Jobs))
-        {
-            let overlooked = share.shared_gpus.filter(|_| is_blind);
-            idle.remove(&share.gpus.without(&overlooked));
-        }
+        let idle = self.idle_gpus(trial, ended, wanted);
         let reserved = if wanted.kind.is_named() {
             &candidate.excluded.typed
         } else {
@@ -178,7 +208,9 @@ impl<'a> NodeOffer<'a> {
                 .map(SocketId::index)
                 .find(|&socket| split[socket] > 0);
             let socket = socket.filter(|_| !unbound.contains(gpu));
-            socket.into_iter().for_each(|socket| near[socket].insert(gpu));
+            if let Some(socket) = socket {
+                near[socket].insert(gpu);
+            }
             let found = unbound.contains(gpu) || socket.is_some();
             // Once it has found one GPU, it counts all later ones, whether or not they have cores.
             expected += usize::from(found || expected > 0);
@@ -247,11 +279,11 @@ impl<'a> NodeOffer<'a> {
                 cap => cap.map_or(usize::MAX, |cap| cap / threads),
             };
             kept.add(&here.lowest(room));
-            in_use += if counts_use {
-                (used + if by_socket && used > 0 { here.len() } else { 0 }) * threads
-            } else {
-                0
-            };
+            if counts_use {
+                // Under `CR_Socket`, the idle cores of a socket that is in use count as used.
+                let unusable = if by_socket && used > 0 { here.len() } else { 0 };
+                in_use += (used + unusable) * threads;
+            }
         }
         self.cpus = kept.len() * trial.cpus_per_core(node);
         if let Some(cap) = limits.cpus_per_node.filter(|&cap| kept.len() * threads + in_use > cap) {
@@ -263,18 +295,15 @@ impl<'a> NodeOffer<'a> {
             return Ok(());
         }
         let left = format!("{} of the free cores of {}", self.cpus, node.name);
-        Err(match limits.caps_cpus() {
-            true => Refusal::by(
-                Rule::PartitionLimits,
-                format!("the limits of partition {} leave it {left}", partition.name),
-            ),
-            false => Refusal::by(
-                Rule::CoresNotCpus,
-                format!("CR_Socket offers only idle sockets, which have {left}"),
-            ),
-        })
+        if limits.caps_cpus() {
+            let message = format!("the limits of partition {} leave it {left}", partition.name);
+            return Err(Refusal::by(Rule::PartitionLimits, message));
+        }
+        let message = format!("CR_Socket offers only idle sockets, which have {left}");
+        Err(Refusal::by(Rule::CoresNotCpus, message))
     }
 
+    /// Lowers the GPUs to as many as `DefCpuPerGPU` and `DefMemPerGPU` leave room for.
     fn apply_gpu_defaults(
         &mut self,
         trial: &TrialJob<'_>,
@@ -311,6 +340,7 @@ impl<'a> NodeOffer<'a> {
         Ok(())
     }
 
+    /// Lowers the CPUs to as many as the free memory pays for under `DefMemPerCPU`.
     fn apply_memory_default(
         &mut self,
         trial: &TrialJob<'_>,
@@ -333,11 +363,12 @@ impl<'a> NodeOffer<'a> {
     }
 }
 
-fn fits(gpu: &Gpu, wanted: &GpuCount) -> bool {
+fn is_of_type(gpu: &Gpu, wanted: &GpuCount) -> bool {
     gpu.kind == wanted.kind || !wanted.kind.is_named()
 }
 
-/// The idle GPUs that the selector takes for unreserved.
+/// Returns the idle GPUs that the selector takes for unreserved, which it can get wrong (rule
+/// `gres-lines`).
 fn believed_free(trial: &TrialJob<'_>, node: &Node, idle: &GpuSet, reserved: &GpuSet) -> GpuSet {
     if node.wiring.count_only {
         // Only numbers are subtracted, so the owner's own use counts twice (rule `gpu-count-only`).

@@ -5,6 +5,7 @@ use super::Booking;
 use crate::cluster::time::{DAY, HOUR, SECOND, WEEK};
 use crate::cluster::{Clock, Cluster, Flag, Recurrence, Schedule, Seconds, Time};
 
+/// Whether the controller sees that a new schedule overlaps the booking.
 pub(super) fn notices(cluster: &Cluster, new: &Schedule, booking: &Booking) -> bool {
     let old = &booking.schedule;
     let clock = &cluster.clock;
@@ -35,7 +36,7 @@ fn meet(first: &Schedule, second: &Schedule) -> bool {
     first.start < second.end && second.start < first.end
 }
 
-/// The last occurrence that starts before `instant`, and the one after it.
+/// Returns the last occurrence that starts before `instant`, and the one after it.
 fn around(schedule: &Schedule, instant: Time, clock: &Clock) -> (Schedule, Schedule) {
     let mut before = Schedule::once(schedule.start, schedule.end);
     for occurrence in schedule.occurrences(instant - WEEK - DAY - SECOND, clock) {

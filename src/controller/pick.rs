@@ -1,7 +1,7 @@
 //! Which cores and GPUs the reservation gets on the nodes that were taken (rules `pick` and
 //! `restricted-cores`).
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::offer::{GpuOffer, NodeOffer};
 use super::sockets::{SocketFit, too_few_cores};
@@ -16,14 +16,15 @@ pub(super) struct SelectedNode<'a> {
     pub fit: SocketFit,
 }
 
-/// What `DefCpuPerGPU` comes to on this many nodes. The untyped twin counts as GPUs of its own.
+/// Returns what `DefCpuPerGPU` comes to on this many nodes. The untyped twin counts as GPUs of its
+/// own.
 pub(super) fn cpus_for_gpus(trial: &TrialJob<'_>, nodes: usize) -> usize {
     let gpus: usize = trial.spec.gpus.iter().map(|gpus| gpus.count).sum();
-    trial.cores_per_gpu().unwrap_or(0)
-        * gpus
-        * if trial.spec.spelling == Some(Spelling::PerNode) { nodes } else { 1 }
+    let repeats = if trial.spec.spelling == Some(Spelling::PerNode) { nodes } else { 1 };
+    trial.cores_per_gpu().unwrap_or(0) * gpus * repeats
 }
 
+/// Picks the cores first, and then for each GPU entry the devices beside those cores.
 pub(super) fn grant(trial: &TrialJob<'_>, taken: Vec<SelectedNode<'_>>) -> Result<Grant, Refusal> {
     let cores = cores(trial, &taken)?;
     let mut shares = cores.into_iter().map(Share::of_cores).collect_vec();
@@ -35,13 +36,20 @@ pub(super) fn grant(trial: &TrialJob<'_>, taken: Vec<SelectedNode<'_>>) -> Resul
         let is_own = trial.spec.own_gpus().contains(wanted);
         for (share, gpus) in shares.iter_mut().zip(picked) {
             // The untyped twin is picked on its own, and can land on other devices.
-            if wanted.kind.is_named() { &mut share.typed } else { &mut share.untyped }.add(&gpus);
-            share.holding.gpus.add(&gpus.filter(|_| is_own));
+            if wanted.kind.is_named() {
+                share.typed.add(&gpus);
+            } else {
+                share.untyped.add(&gpus);
+            }
+            if is_own {
+                share.holding.gpus.add(&gpus);
+            }
         }
     }
     Ok(taken.iter().map(|taken| taken.offer.node).zip(shares).collect())
 }
 
+/// Picks the cores on each node. The trial job has one task for each core that is asked for.
 fn cores(trial: &TrialJob<'_>, taken: &[SelectedNode<'_>]) -> Result<Vec<CoreSet>, Refusal> {
     let spec = trial.spec;
     let tasks = match spec.cores_per_node() {
@@ -51,44 +59,47 @@ fn cores(trial: &TrialJob<'_>, taken: &[SelectedNode<'_>]) -> Result<Vec<CoreSet
         }
     };
     if trial.is_exclusive() || trial.sharing() == Sharing::Exclusive {
-        let keeps_restricted = trial.is_exclusive()
-            || !spec.gpus.is_empty()
-            || !trial.considers(Obstacle::RestrictedCores);
-        let all = |node: &Node| {
-            trial
-                .controller
-                .usable_cores(node)
-                .without(&node.restricted.cores.filter(|_| !keeps_restricted))
-        };
-        let all = taken.iter().map(|taken| all(taken.offer.hardware)).collect_vec();
-        return if all.iter().map(CoreSet::len).sum::<usize>() >= tasks {
-            Ok(all)
-        } else {
-            Err(too_many_tasks(trial, tasks))
-        };
+        return all_cores(trial, taken, tasks);
     }
-    let pools = taken.iter().map(|SelectedNode { offer, fit }| {
-        lowest_of_each_socket(offer.hardware, &fit.cores, &fit.kept)
-    });
-    let pools = pools.collect_vec();
-    let room = taken.iter().zip(&pools).map(|(SelectedNode { offer, .. }, pool)| {
-        offer.cpus.min(pool.len() * offer.hardware.cpus_per_core())
-    });
-    let room = room.collect_vec();
+    let mut pools = Vec::with_capacity(taken.len());
+    let mut room = Vec::with_capacity(taken.len());
+    for SelectedNode { offer, fit } in taken {
+        let pool = lowest_of_each_socket(offer.hardware, &fit.cores, &fit.kept);
+        room.push(offer.cpus.min(pool.len() * offer.hardware.cpus_per_core()));
+        pools.push(pool);
+    }
     let distributed =
         distribute_tasks(trial, taken, &room, tasks).ok_or_else(|| too_many_tasks(trial, tasks))?;
-    let on_node = |(((SelectedNode { offer, fit }, pool), room), tasks): (
-        ((&SelectedNode<'_>, CoreSet), usize),
-        usize,
-    )| {
+    let mut picked = Vec::with_capacity(taken.len());
+    for (SelectedNode { offer, fit }, pool, room, tasks) in izip!(taken, pools, room, distributed) {
         let unit = trial.cpus_per_core(offer.hardware);
         let count = tasks.max(room.min(fit.bound_cores * unit)).div_ceil(unit);
         if count > pool.len() {
             return Err(too_few_cores(offer.hardware, pool.len(), count));
         }
-        Ok(pick_cores(trial, offer.hardware, &pool, count))
+        picked.push(pick_cores(trial, offer.hardware, &pool, count));
+    }
+    Ok(picked)
+}
+
+/// An exclusive trial job takes every usable core of its nodes.
+fn all_cores(
+    trial: &TrialJob<'_>,
+    taken: &[SelectedNode<'_>],
+    tasks: usize,
+) -> Result<Vec<CoreSet>, Refusal> {
+    let keeps_restricted = trial.is_exclusive()
+        || !trial.spec.gpus.is_empty()
+        || !trial.considers(Obstacle::RestrictedCores);
+    let on_node = |node: &Node| {
+        let usable = trial.controller.usable_cores(node);
+        if keeps_restricted { usable } else { usable.without(&node.restricted.cores) }
     };
-    taken.iter().zip(pools).zip(room).zip(distributed).map(on_node).collect()
+    let all = taken.iter().map(|taken| on_node(taken.offer.hardware)).collect_vec();
+    if all.iter().map(CoreSet::len).sum::<usize>() < tasks {
+        return Err(too_many_tasks(trial, tasks));
+    }
+    Ok(all)
 }
 
 fn too_many_tasks(trial: &TrialJob<'_>, tasks: usize) -> Refusal {
@@ -104,7 +115,8 @@ fn too_many_tasks(trial: &TrialJob<'_>, tasks: usize) -> Refusal {
     }
 }
 
-/// One task for each node, and then round by round, as many at a time as a core has threads.
+/// Gives one task to each node, and then deals the rest round by round, as many at a time as a core
+/// has threads. Returns `None` if the nodes have too little room.
 fn distribute_tasks(
     trial: &TrialJob<'_>,
     taken: &[SelectedNode<'_>],
@@ -125,11 +137,12 @@ fn distribute_tasks(
     for round in 0.. {
         for ((distributed, room), taken) in distributed.iter_mut().zip(&room).zip(taken) {
             let threads = taken.offer.hardware.cpus_per_core();
-            let step = [1, usize::from(threads > 1)]
-                .get(round)
-                .map_or(threads, |&step| step)
-                .min(room - *distributed)
-                .min(left);
+            let step = match round {
+                0 => 1,
+                1 => usize::from(threads > 1),
+                _ => threads,
+            };
+            let step = step.min(room - *distributed).min(left);
             *distributed += step;
             left -= step;
         }
@@ -140,8 +153,8 @@ fn distribute_tasks(
     Some(distributed)
 }
 
-/// One core from each socket in turn. Where jobs are packed, from the tightest socket that has them
-/// all, or else from the fullest sockets first.
+/// Takes one core from each socket in turn. Where jobs are packed, it takes the tightest socket
+/// that has them all, or else the sockets with most free cores first.
 fn pick_cores(trial: &TrialJob<'_>, node: &Node, pool: &CoreSet, count: usize) -> CoreSet {
     let packed =
         trial.cluster().settings.block_distribution || trial.consumable() == Consumable::Cpu;
@@ -153,9 +166,10 @@ fn pick_cores(trial: &TrialJob<'_>, node: &Node, pool: &CoreSet, count: usize) -
     let mut needed = count - taken.iter().sum::<usize>();
     while needed > 0 {
         let open = (0..node.sockets).filter(|&socket| left[socket] > 0);
-        let socket = match packed {
-            true => open.min_by_key(|&socket| (left[socket] < count, left[socket].abs_diff(count))),
-            false => open.min_by_key(|&socket| taken[socket]),
+        let socket = if packed {
+            open.min_by_key(|&socket| (left[socket] < count, left[socket].abs_diff(count)))
+        } else {
+            open.min_by_key(|&socket| taken[socket])
         };
         let socket = socket.expect("enough cores are free");
         let step = if packed { left[socket].min(needed) } else { 1 };
@@ -181,6 +195,7 @@ fn lowest_of_each_socket(node: &Node, free: &CoreSet, counts: &[usize]) -> CoreS
     cores
 }
 
+/// Picks the GPUs of one `TRESPerNode=` entry.
 fn on_each_node(
     trial: &TrialJob<'_>,
     taken: &[SelectedNode<'_>],
@@ -212,8 +227,8 @@ fn on_each_node(
     taken.iter().zip(shares).map(on_node).collect()
 }
 
-/// Each node gives what it was counted for, and at least one. What is then missing comes from any
-/// socket.
+/// Picks the GPUs of one `TRES=` entry. Each node gives what it was counted for, and at least one.
+/// What is then missing comes from any socket.
 fn over_all_nodes(
     trial: &TrialJob<'_>,
     taken: &[SelectedNode<'_>],
@@ -282,8 +297,8 @@ impl<'a> GpuPicker<'a> {
         for_restricted
     }
 
-    /// Each socket's share for its cores, then GPUs that go with any core, then the rest in socket
-    /// order.
+    /// Takes each socket's share for its cores, then GPUs that go with any core, and then the rest
+    /// in socket order. Returns how many it found.
     fn take_near_cores(&mut self, count: usize, share: impl Fn(usize) -> usize) -> usize {
         let node = self.node;
         let unbound = &self.gpu_offer.unbound;
@@ -292,9 +307,14 @@ impl<'a> GpuPicker<'a> {
         let used = used
             .map(|socket| (self.gpu_offer.near[socket.index()].clone(), split[socket.index()]))
             .collect_vec();
-        let shares = used.iter().map(|(gpus, cores)| (gpus, share(*cores)));
-        let turns =
-            shares.chain([(unbound, count)]).chain(used.iter().map(|(gpus, _)| (gpus, count)));
-        turns.fold(0, |found, (among, most)| found + self.take(among, most.min(count - found)))
+        let mut found = 0;
+        for (gpus, cores) in &used {
+            found += self.take(gpus, share(*cores).min(count - found));
+        }
+        found += self.take(unbound, count - found);
+        for (gpus, _) in &used {
+            found += self.take(gpus, count - found);
+        }
+        found
     }
 }

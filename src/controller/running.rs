@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use crate::cluster::{Clock, Job, Schedule};
 
+/// A message names at most this many jobs, so that it stays readable.
 const MAX_NAMED_JOBS: usize = 8;
 
 /// A job's cores are still taken in the second that it ends (rule `end-plus-one`).
@@ -11,7 +12,8 @@ pub(crate) fn outlasts_start(job: &Job, schedule: &Schedule) -> bool {
     job.end >= schedule.start
 }
 
-/// `job 8812 (alice, until Mon 14:30)`, or several in the order of their ends. Empty for none.
+/// Writes `job 8812 (alice, until Mon 14:30)`, or several in the order of their ends. The text is
+/// empty if there are no jobs.
 pub(crate) fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>, clock: &Clock) -> String {
     let jobs = jobs
         .into_iter()

@@ -5,8 +5,8 @@ use super::{Controller, Refusal, ReservationSpec};
 use crate::cluster::{GpuSet, Holding, NodeId, Rule};
 
 impl Controller<'_> {
-    /// The devices, for a spec that names all shards of as many GPUs as `held` has. A pick that is not
-    /// those very GPUs is of no use, and is not followed further.
+    /// Returns the devices for a spec that names all shards of as many GPUs as `held` has. A pick
+    /// that is not those very GPUs is of no use, so it counts as a refusal.
     pub(super) fn pick_shards(
         &self,
         spec: &ReservationSpec<'_>,

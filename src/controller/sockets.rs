@@ -19,7 +19,7 @@ pub(super) enum BindingPass {
     Any,
 }
 
-/// What is left of an offer.
+/// What is left of an offer once its sockets are chosen.
 #[derive(Clone)]
 pub(super) struct SocketFit {
     pub cores: CoreSet,
@@ -28,12 +28,12 @@ pub(super) struct SocketFit {
     pub cpus: usize,
     /// The cores that the GPUs hold on to, even beyond those asked for.
     pub bound_cores: usize,
-    /// For each GPU entry of the spec.
+    /// There is one count for each GPU entry of the spec.
     pub gpus: Vec<usize>,
 }
 
-/// `rest` is how many GPUs of each entry this node may take, and leave one for each node still to
-/// come.
+/// Chooses the sockets of one node. `rest` is how many GPUs of each entry the node may take and
+/// still leave one for each node to come.
 pub(super) fn fit(
     trial: &TrialJob<'_>,
     offer: &mut NodeOffer<'_>,
@@ -83,6 +83,7 @@ pub(super) fn fit(
     Ok(fit)
 }
 
+/// The state of [`fit`] as it goes through the GPU entries.
 struct SocketSelection<'a> {
     trial: &'a TrialJob<'a>,
     node: &'a Node,
@@ -94,6 +95,14 @@ struct SocketSelection<'a> {
     /// The sockets that any entry so far has chosen. A later entry has to make do with the first
     /// one's cores.
     chosen: Vec<bool>,
+}
+
+struct ChosenSockets {
+    /// The GPUs on all sockets that have cores for them, chosen or not.
+    found: usize,
+    sockets: usize,
+    /// A socket without GPUs was cleared, at which older releases lose count of restricted cores.
+    lost_count: bool,
 }
 
 impl SocketSelection<'_> {
@@ -108,7 +117,8 @@ impl SocketSelection<'_> {
         let per_node = self.trial.spec.spelling == Some(Spelling::PerNode);
         let share = self.trial.cores_per_gpu().or_else(|| self.even_share(wanted));
         let most = if per_node { gpu_offer.most } else { gpu_offer.most.min(rest) };
-        let (found, sockets, lost_count) = self.choose_sockets(gpu_offer, most, share);
+        let ChosenSockets { found, sockets, lost_count } =
+            self.choose_sockets(gpu_offer, most, share);
         let gpus = found.min(most).min(share.map_or(usize::MAX, |each| self.fit.cpus / each));
         // With fewer cores for its GPUs than it has tasks, the controller forgets that it found too
         // few GPUs.
@@ -147,6 +157,8 @@ impl SocketSelection<'_> {
         Ok(needed)
     }
 
+    /// Returns the cores for each GPU, if `TRES=` gives a total that divides evenly (rule
+    /// `tres-rounds-up`).
     fn even_share(&self, wanted: &GpuCount) -> Option<usize> {
         let spec = self.trial.spec;
         let cores = spec
@@ -155,15 +167,14 @@ impl SocketSelection<'_> {
         cores.is_multiple_of(wanted.count).then(|| cores / wanted.count)
     }
 
-    /// Sockets in order of free cores until they have the GPUs. No other set is tried, even one
-    /// that would fit. Returns the GPUs found, the number of sockets, and whether a socket without
-    /// GPUs was cleared.
+    /// Takes sockets in order of free cores until they have the GPUs. The controller tries no other
+    /// set, even one that would fit.
     fn choose_sockets(
         &mut self,
         gpu_offer: &mut GpuOffer,
         most: usize,
         share: Option<usize>,
-    ) -> (usize, usize, bool) {
+    ) -> ChosenSockets {
         let mut found = gpu_offer.unbound.len();
         let mut sockets = 0;
         let mut cleared = false;
@@ -179,7 +190,9 @@ impl SocketSelection<'_> {
                 if self.pass == BindingPass::Even && all > self.least_tasks {
                     cleared |= all - cores >= self.least_tasks;
                     all = (all - cores).max(self.least_tasks);
-                    self.fit.cpus = if cores > 0 { self.fit.cpus.min(all) } else { self.fit.cpus };
+                    if cores > 0 {
+                        self.fit.cpus = self.fit.cpus.min(all);
+                    }
                 }
             } else if cores > 0 {
                 if found < most || !gpu_offer.unbound.is_empty() {
@@ -189,10 +202,10 @@ impl SocketSelection<'_> {
                 found += here;
             }
         }
-        (found, sockets, cleared)
+        ChosenSockets { found, sockets, lost_count: cleared }
     }
 
-    /// Returns how many cores are left.
+    /// Gives up the cores of the sockets that were not chosen, and returns how many cores are left.
     fn drop_other_sockets(&mut self, sockets: usize) -> usize {
         let before: usize = self.fit.kept.iter().sum();
         for socket in (0..self.node.sockets)

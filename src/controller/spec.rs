@@ -7,7 +7,7 @@ use crate::command::{Constraint, Create, Spelling};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ReservationSpec<'a> {
-    /// Empty leaves the choice to the controller.
+    /// If this is empty, the controller chooses the nodes.
     pub nodes: &'a [NodeId],
     /// Nodes that the controller may not choose.
     pub except: &'a [NodeId],
@@ -16,18 +16,20 @@ pub(crate) struct ReservationSpec<'a> {
     pub partition: Option<&'a str>,
     pub schedule: Schedule,
     pub flags: &'a BTreeSet<Flag>,
-    /// One total, or on 22.05 a count for each node. Empty if no cores are asked for.
+    /// This is one total, or on releases that list them a count for each node. It is empty if no
+    /// cores are asked for.
     pub cores: Vec<usize>,
-    /// With the untyped twin, if it is written or the release adds it (rule `typed-and-untyped`).
+    /// These include the untyped twin, if it is written or the release adds it.
     pub gpus: Vec<GpuCount>,
     /// `None` without `TRES=` and `TRESPerNode=`.
     pub spelling: Option<Spelling>,
-    /// scarve wrote it, and would rather not know than rely on one of the controller's miscounts.
+    /// scarve wrote the command, so an outcome that rests on one of the controller's miscounts
+    /// counts as unknown.
     pub planned: bool,
 }
 
 impl<'a> ReservationSpec<'a> {
-    /// What [`Create`] comes to when it is printed and read again.
+    /// Returns what a planned command comes to when it is printed and Slurm reads it.
     pub(super) fn of(create: &'a Create, release: Release) -> Self {
         let nodes = create.nodes.len();
         let mut spec = Self {
@@ -66,7 +68,8 @@ impl<'a> ReservationSpec<'a> {
         (!self.cores.is_empty()).then(|| self.cores.iter().sum())
     }
 
-    /// Whatever else `TRES=` holds (rule `nothing-means-all`).
+    /// Without cores and GPUs, whole nodes are reserved, whatever else `TRES=` holds (rule
+    /// `nothing-means-all`).
     pub fn is_whole(&self) -> bool {
         self.cores.is_empty() && self.gpus.is_empty()
     }
@@ -90,13 +93,15 @@ impl<'a> ReservationSpec<'a> {
         (self.spelling == Some(Spelling::PerNode)).then_some(each.max(1))
     }
 
-    /// The entries that name devices, which the twin only repeats.
+    /// Returns the GPU entries without the untyped twin, which only repeats them.
     pub fn own_gpus(&self) -> impl Iterator<Item = &GpuCount> {
         let typed = self.gpus.iter().any(|gpus| gpus.kind.is_named());
         self.gpus.iter().filter(move |gpus| gpus.kind.is_named() == typed)
     }
 }
 
+/// Adds the *untyped twin* to typed GPUs: a plain `gres/gpu` entry with the same count, without
+/// which jobs that name no type can take them (rule `typed-and-untyped`).
 pub(crate) fn with_untyped_twin(mut gpus: Vec<GpuCount>) -> Vec<GpuCount> {
     if !gpus.is_empty() && gpus.iter().all(|entry| entry.kind.is_named()) {
         gpus.push(GpuCount {

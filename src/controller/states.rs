@@ -4,16 +4,27 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
 use super::{Booking, Controller, Obstacles, Share};
 use crate::cluster::{Cluster, GpuSet, Holding, NodeId};
 
-/// Bounds nodes times states, since each state costs a look at every node.
+/// Each guess costs a look at every node, so their product is bounded to keep `explain` quick.
 const MAX_NODE_STATES: usize = 2_000;
 
+/// One answer to each thing that Slurm does not show.
+#[derive(Clone, Copy)]
+struct Guess {
+    /// The position among each node's possible holdings, which wraps around where it has fewer.
+    possibility: usize,
+    /// Reservations that scarve did not make name a GPU type without its untyped twin.
+    bare_types: bool,
+    /// The lines of a gres.conf that was not seen hold a socket's GPUs each.
+    ranged_lines: bool,
+}
+
 impl<'a> Controller<'a> {
-    /// The controller with the likeliest ids for existing reservations.
+    /// Returns the controller with the likeliest ids for existing reservations.
     pub fn new(cluster: &'a Cluster, nodes: impl IntoIterator<Item = NodeId>) -> Self {
         let likeliest =
             |node| (node, existing(cluster, node, &cluster.hidden(node).possibilities[0]));
@@ -26,7 +37,7 @@ impl<'a> Controller<'a> {
         }
     }
 
-    /// One controller for each state that this node could be in, the likeliest first.
+    /// Returns one controller for each state that this node could be in, the likeliest first.
     pub fn every_possibility(cluster: &'a Cluster, node: NodeId) -> Vec<Self> {
         let lines_matter =
             cluster.release.confuses_gres_lines() && cluster.nodes[node].wiring.lines_unknown;
@@ -44,11 +55,12 @@ impl<'a> Controller<'a> {
     /// someone else made most likely names a GPU type alone, and then holds nothing against untyped
     /// requests.
     pub fn likeliest(cluster: &'a Cluster, nodes: &[NodeId]) -> Self {
-        Self::in_possibility(cluster, nodes, 0, !cluster.release.adds_untyped_twin(), false)
+        let bare_types = !cluster.release.adds_untyped_twin();
+        Self::guessing(cluster, nodes, Guess { possibility: 0, bare_types, ranged_lines: false })
     }
 
-    /// [`Self::likeliest`], and then others until each state of each node has come up, within a
-    /// limit.
+    /// Returns [`Self::likeliest`], and then others until each state of each node has come up or
+    /// [`MAX_NODE_STATES`] is reached.
     pub fn possible(cluster: &'a Cluster, nodes: &[NodeId]) -> Vec<Self> {
         let reserved = nodes
             .iter()
@@ -65,26 +77,21 @@ impl<'a> Controller<'a> {
         let possibilities = possibilities.min(MAX_NODE_STATES / nodes.len().max(1)).max(1);
         let lines_matter = cluster.release.confuses_gres_lines()
             && reserved.iter().any(|&node| cluster.nodes[node].wiring.lines_unknown);
-        let bare = !cluster.release.adds_untyped_twin();
-        let twins =
-            [bare, false].into_iter().take(if bare && !reserved.is_empty() { 2 } else { 1 });
-        let layouts =
-            twins.cartesian_product([false, true].into_iter().take(1 + usize::from(lines_matter)));
-        layouts
-            .cartesian_product(0..possibilities)
-            .map(|((bare, ranged), possibility)| {
-                Self::in_possibility(cluster, nodes, possibility, bare, ranged)
+        let spellings: &[bool] = match (cluster.release.adds_untyped_twin(), reserved.is_empty()) {
+            (true, _) => &[false],
+            (false, true) => &[true],
+            (false, false) => &[true, false],
+        };
+        let layouts: &[bool] = if lines_matter { &[false, true] } else { &[false] };
+        iproduct!(spellings, layouts, 0..possibilities)
+            .map(|(&bare_types, &ranged_lines, possibility)| {
+                Self::guessing(cluster, nodes, Guess { possibility, bare_types, ranged_lines })
             })
             .collect()
     }
 
-    fn in_possibility(
-        cluster: &'a Cluster,
-        nodes: &[NodeId],
-        possibility: usize,
-        bare_types: bool,
-        ranged_lines: bool,
-    ) -> Self {
+    fn guessing(cluster: &'a Cluster, nodes: &[NodeId], guess: Guess) -> Self {
+        let Guess { possibility, bare_types, ranged_lines } = guess;
         let on_node = |node: NodeId| {
             let possibilities = &cluster.hidden(node).possibilities;
             let mut bookings =
@@ -107,6 +114,7 @@ impl<'a> Controller<'a> {
     }
 }
 
+/// Returns the bookings of the node's reservations, given one holding for each.
 fn existing(cluster: &Cluster, node: NodeId, possibility: &[Holding]) -> Vec<Rc<Booking>> {
     let bookings =
         cluster.hidden_ids_on(node).zip(possibility).map(|((reservation, hidden_ids), holding)| {

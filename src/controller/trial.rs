@@ -7,6 +7,10 @@ use crate::cluster::{
     Partition, Release, Rule, Sharing, Time,
 };
 
+/// Stands where a message names the setting that asks for the memory.
+pub(super) const NO_MEMORY_DEFAULT: &str =
+    "all of it, since neither DefMemPerCPU nor DefMemPerNode is set";
+
 /// A node that the reservation may use.
 pub(super) struct Candidate {
     pub node: NodeId,
@@ -14,6 +18,8 @@ pub(super) struct Candidate {
     pub excluded: Share,
 }
 
+/// The job that the controller makes up for a new reservation. It inherits the defaults and limits
+/// of a partition like any other job.
 #[derive(Clone)]
 pub(crate) struct TrialJob<'a> {
     pub(super) controller: &'a Controller<'a>,
@@ -38,7 +44,7 @@ pub(super) enum EndedJobs {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Row {
     AllJobs,
-    /// With `OverSubscribe=FORCE`, jobs are stacked in layers, and a job has to avoid only its own.
+    /// With `OverSubscribe=FORCE`, Slurm keeps jobs in rows, and a job avoids only its own row.
     Own(usize),
 }
 
@@ -75,6 +81,8 @@ impl<'a> TrialJob<'a> {
         })
     }
 
+    /// Returns the cores that running jobs hold in this row. Each job is in the first row that has
+    /// its cores free.
     pub(super) fn cores_in(&self, node: NodeId, ended: EndedJobs, row: Row) -> CoreSet {
         let mut rows = vec![CoreSet::default()];
         for (job, share) in self
@@ -106,7 +114,7 @@ impl<'a> TrialJob<'a> {
         self.spec.spelling.is_none() && self.spec.cores.is_empty()
     }
 
-    /// `DefCpuPerGPU`, which counts cores here. A partition's 0 lifts the cluster's.
+    /// Returns `DefCpuPerGPU`, which counts cores here. A partition's 0 lifts the cluster's.
     pub fn cores_per_gpu(&self) -> Option<usize> {
         let setting =
             self.partition.defaults.cpus_per_gpu.or(self.cluster().settings.defaults.cpus_per_gpu);
@@ -127,7 +135,7 @@ impl<'a> TrialJob<'a> {
         self.cluster().settings.tracks_memory && self.considers(Obstacle::DefaultMemory)
     }
 
-    /// `DefMemPerGPU`.
+    /// Returns `DefMemPerGPU`, if it applies.
     pub fn gpu_memory(&self) -> Option<Megabytes> {
         let setting = self.partition.defaults.memory_per_gpu.or(self
             .cluster()
@@ -155,6 +163,7 @@ impl<'a> TrialJob<'a> {
             .less(self.running_jobs(node, ended).map(|(_, share)| share.memory).sum())
     }
 
+    /// The selector drops a node that fails these checks before it looks at cores or GPUs.
     pub(super) fn check_node(&self, node: NodeId, ended: EndedJobs) -> Result<(), Refusal> {
         self.check_sharing(node, ended).and_then(|()| self.check_memory(node, ended))
     }
@@ -195,10 +204,7 @@ impl<'a> TrialJob<'a> {
             }
             Some(MemoryDefault::PerNode(all)) => (all, "DefMemPerNode"),
             None if self.sized_by_gpus => (self.gpu_memory().unwrap_or_default(), "DefMemPerGPU"),
-            None => (
-                hardware.usable_memory(),
-                "all of it, since neither DefMemPerCPU nor DefMemPerNode is set",
-            ),
+            None => (hardware.usable_memory(), NO_MEMORY_DEFAULT),
         };
         if needed <= free || !self.tracks_memory() {
             Ok(())

@@ -18,19 +18,19 @@ pub(crate) struct Updated {
     pub nodes: Vec<NodeId>,
     pub flags: BTreeSet<Flag>,
     pub objections: Vec<Rejection>,
-    /// Set where the outcome is not known.
+    /// This is set where the model does not know the outcome.
     pub doubt: Option<Warning>,
 }
 
 impl Updated {
-    fn object(&mut self, applies: bool, error: &str, rule: Rule, message: impl Into<String>) {
-        self.objections.extend(applies.then(|| Rejection {
-            error: format!("{UPDATE_FAILED}{error}"),
-            cause: rule.says(message),
-        }));
+    fn object(&mut self, error: &str, rule: Rule, message: impl Into<String>) {
+        let error = format!("{UPDATE_FAILED}{error}");
+        self.objections.push(Rejection { error, cause: rule.says(message) });
     }
 }
 
+/// Applies the line in the controller's order of checks, and goes on after an objection so that all
+/// of them are found.
 pub(crate) fn update(
     cluster: &Cluster,
     reservation: &Reservation,
@@ -57,14 +57,13 @@ pub(crate) fn update(
         has_cores || (!reservation.is_whole() && (line.nodes.is_some() || node_count.is_some()));
     let message = "cores cannot be changed, nor the nodes of a reservation of cores; create \
                    another, and move the jobs to it";
-    new.object(fixed, "Core-based reservation can not be updated", Rule::NoResize, message);
+    if fixed {
+        new.object("Core-based reservation can not be updated", Rule::NoResize, message);
+    }
     check_flags(cluster, reservation, line, &mut new);
-    new.object(
-        line.features.is_some(),
-        UNSUPPORTED,
-        Rule::UpdateLimits,
-        "Features= cannot be changed",
-    );
+    if line.features.is_some() {
+        new.object(UNSUPPORTED, Rule::UpdateLimits, "Features= cannot be changed");
+    }
     check_access(cluster, reservation, line, &mut new);
     move_in_time(cluster, reservation, line, &mut new);
     if !fixed {
@@ -88,18 +87,16 @@ fn check_flags(
         .filter(|recurrence| !line.dropped_recurrences.contains(recurrence));
     new.schedule.recurrence = line.recurrences.first().copied().or(kept);
     let several = kept.iter().chain(&line.recurrences).unique().count() > 1;
-    new.object(
-        several && checks_flags,
-        UNSUPPORTED,
-        Rule::UpdateLimits,
-        "it can recur in only one way; take the other off with Flags-=",
-    );
-    new.object(
-        reservation.has(Flag::TimeFloat) && !line.recurrences.is_empty(),
-        UNSUPPORTED,
-        Rule::UpdateLimits,
-        "a floating reservation cannot recur",
-    );
+    if several && checks_flags {
+        new.object(
+            UNSUPPORTED,
+            Rule::UpdateLimits,
+            "it can recur in only one way; take the other off with Flags-=",
+        );
+    }
+    if reservation.has(Flag::TimeFloat) && !line.recurrences.is_empty() {
+        new.object(UNSUPPORTED, Rule::UpdateLimits, "a floating reservation cannot recur");
+    }
     let replaces = |flags: &BTreeSet<Flag>| {
         flags.contains(&Flag::Replace) || flags.contains(&Flag::ReplaceDown)
     };
@@ -107,25 +104,16 @@ fn check_flags(
     let stays = flags.contains(&Flag::StaticAlloc) || flags.contains(&Flag::Maintenance);
     let by_count = "REPLACE and REPLACE_DOWN are only for whole nodes that were asked for with \
                     NodeCnt=, without STATIC_ALLOC or MAINT";
-    new.object(
-        replaces(&flags) && (tied || (stays && checks_flags)),
-        UNSUPPORTED,
-        Rule::UpdateLimits,
-        by_count,
-    );
-    new.object(
-        line.flags.contains(&Flag::TimeFloat),
-        INVALID_TIME,
-        Rule::UpdateLimits,
-        "TIME_FLOAT cannot be added later",
-    );
+    if replaces(&flags) && (tied || (stays && checks_flags)) {
+        new.object(UNSUPPORTED, Rule::UpdateLimits, by_count);
+    }
+    if line.flags.contains(&Flag::TimeFloat) {
+        new.object(INVALID_TIME, Rule::UpdateLimits, "TIME_FLOAT cannot be added later");
+    }
     let no_skip = "Reservation given is not skipable, try deleting instead";
-    new.object(
-        line.skips && new.schedule.recurrence.is_none() && checks_flags,
-        no_skip,
-        Rule::UpdateLimits,
-        "only a recurring reservation can skip",
-    );
+    if line.skips && new.schedule.recurrence.is_none() && checks_flags {
+        new.object(no_skip, Rule::UpdateLimits, "only a recurring reservation can skip");
+    }
 }
 
 fn check_access(
@@ -147,7 +135,6 @@ fn check_access(
                 && list.iter().any(|user| !user.starts_with('-'))
         }) {
             new.object(
-                true,
                 "Invalid user id",
                 Rule::UnknownName,
                 format!("{name} is not among its users, {}", list.join(", ")),
@@ -161,14 +148,17 @@ fn check_access(
     }
     let [users, accounts, groups] = lists.map(|(_, names)| !names.is_empty());
     let both = "Reservations can't have users and groups specified, only one or the other";
-    new.object(users && groups, both, Rule::InvalidCommand, "it cannot have both users and groups");
+    if users && groups {
+        new.object(both, Rule::InvalidCommand, "it cannot have both users and groups");
+    }
     let nobody = !line.access.is_empty() && !users && !accounts && !groups;
-    new.object(
-        nobody,
-        "Reservation request lacks users, groups or accounts",
-        Rule::InvalidCommand,
-        "nobody would be left in it",
-    );
+    if nobody {
+        new.object(
+            "Reservation request lacks users, groups or accounts",
+            Rule::InvalidCommand,
+            "nobody would be left in it",
+        );
+    }
 }
 
 fn move_in_time(
@@ -184,20 +174,18 @@ fn move_in_time(
         reservation.name,
         clock.say(before.start)
     );
-    new.object(
-        line.start.is_some() && before.start <= clock.now,
-        "Reservation already started",
-        Rule::UpdateLimits,
-        started,
-    );
+    if line.start.is_some() && before.start <= clock.now {
+        new.object("Reservation already started", Rule::UpdateLimits, started);
+    }
     let in_past =
         [line.start, line.end].into_iter().flatten().any(|time| time < clock.now - MINUTE);
-    new.object(
-        in_past,
-        INVALID_TIME,
-        Rule::StartInPast,
-        "an update can name no time more than a minute ago",
-    );
+    if in_past {
+        new.object(
+            INVALID_TIME,
+            Rule::StartInPast,
+            "an update can name no time more than a minute ago",
+        );
+    }
     let start = line.start.filter(|_| before.start > clock.now).unwrap_or(before.start);
     // Only a reservation that was made with Duration= takes its end along, and no output says which
     // that is.
@@ -213,12 +201,9 @@ fn move_in_time(
         Some((Change::Add, Length::Of(length))) => end + length,
         Some((Change::Remove, Length::Of(length))) => (end - length).max(clock.now),
     };
-    new.object(
-        end <= start && !in_past,
-        INVALID_TIME,
-        Rule::InvalidCommand,
-        "it would end before it starts",
-    );
+    if end <= start && !in_past {
+        new.object(INVALID_TIME, Rule::InvalidCommand, "it would end before it starts");
+    }
     new.schedule = Schedule { start, end: end.max(start), ..new.schedule };
 }
 
@@ -264,22 +249,20 @@ fn change_nodes(
         };
         match Controller::new(cluster, cluster.nodes.ids()).admit(&spec) {
             Ok(grant) => new.nodes.extend(grant.iter().map(|(node, _)| *node)),
-            Err(Refusal::Refused(cause)) => new.object(
-                true,
-                BUSY,
-                cause.rule,
-                format!("no more nodes are found: {}", cause.message),
-            ),
+            Err(Refusal::Refused(cause)) => {
+                new.object(BUSY, cause.rule, format!("no more nodes are found: {}", cause.message))
+            }
             Err(Refusal::NotModelled(cause)) => new.doubt = Some(cause),
         }
     }
     new.nodes.sort();
-    new.object(
-        new.nodes.is_empty() && !new.flags.contains(&Flag::AnyNodes),
-        "Requested reservation is invalid",
-        Rule::InvalidCommand,
-        "no node would be left in it",
-    );
+    if new.nodes.is_empty() && !new.flags.contains(&Flag::AnyNodes) {
+        new.object(
+            "Requested reservation is invalid",
+            Rule::InvalidCommand,
+            "no node would be left in it",
+        );
+    }
 }
 
 /// Only whole-node reservations and running jobs are looked at, so partial ones can be
@@ -288,15 +271,11 @@ fn check_neighbours(cluster: &Cluster, reservation: &Reservation, new: &mut Upda
     let controller = Controller::new(cluster, new.nodes.iter().copied());
     let nodes = new.nodes.clone();
     let schedule = new.schedule;
-    for &node in nodes
-        .iter()
-        .filter(|_| !new.flags.contains(&Flag::Maintenance) && !new.flags.contains(&Flag::Overlap))
-        .collect_vec()
-    {
+    let may_overlap = new.flags.contains(&Flag::Maintenance) || new.flags.contains(&Flag::Overlap);
+    for &node in nodes.iter().filter(|_| !may_overlap) {
         let others = controller.bookings(node).filter(|booking| booking.name != reservation.name);
         if let Err(refusal) = clear_of_whole_nodes(cluster, &schedule, others) {
             new.object(
-                true,
                 OVERLAP,
                 Rule::WholeOverPartial,
                 format!("on {}, {}", cluster.nodes[node].name, refusal.cause().message),
@@ -315,7 +294,9 @@ fn check_neighbours(cluster: &Cluster, reservation: &Reservation, new: &mut Upda
         "any update is refused while other jobs run on its nodes at its start, even on other \
          cores: {outside}"
     );
-    new.object(!outside.is_empty(), BUSY, Rule::UpdateLimits, message);
+    if !outside.is_empty() {
+        new.object(BUSY, Rule::UpdateLimits, message);
+    }
     if let Err(refusal) = nodes.iter().try_for_each(|&node| check_listed(&cluster.nodes[node])) {
         new.doubt = Some(refusal.cause().clone());
     }

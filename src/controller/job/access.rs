@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Submission;
 use super::bars::{Bar, Checked, Response};
 use crate::cluster::{Association, Qos, Rule};
-use crate::command::{JobLine, Origin};
+use crate::command::JobLine;
 
 const NO_ASSOCIATION: &str = "Invalid account or account/partition combination specified";
 const INVALID_QOS: &str = "Invalid qos specification";
@@ -22,7 +22,7 @@ impl Checked {
 }
 
 impl<'a> Submission<'a> {
-    /// The one that it names, or else its user's default.
+    /// Returns the account that the job names, or else its user's default.
     pub fn account(&self) -> Option<&'a str> {
         let accounting = &*self.cluster.accounting;
         let by_default = || {
@@ -35,8 +35,8 @@ impl<'a> Submission<'a> {
         self.job.account.as_ref().or_else(by_default).map(String::as_str)
     }
 
-    /// The user's for this partition, or else the user's for all. Without a user, the account's own
-    /// stands in.
+    /// Returns the user's association for this partition, or else that for all partitions. Without
+    /// a user, the account's own stands in.
     pub fn association(&self) -> Option<&'a Association> {
         let accounting = &*self.cluster.accounting;
         let account = self.account()?;
@@ -49,7 +49,7 @@ impl<'a> Submission<'a> {
         rows.max_by_key(|row| row.partition.is_some())
     }
 
-    /// The one that it names, or else its association's default.
+    /// Returns the QOS that the job names, or else its association's default.
     pub fn qos_name(&self) -> Option<&'a str> {
         if let Some(name) = &self.job.qos {
             return Some(name);
@@ -63,7 +63,7 @@ impl<'a> Submission<'a> {
         self.cluster.accounting.find_qos(self.qos_name()?)
     }
 
-    /// The same job under each other account and QOS that its submitter has.
+    /// Returns the same job under each other account and QOS that its submitter has.
     pub fn other_credentials(&self) -> Vec<JobLine> {
         let accounting = &self.cluster.accounting;
         let job = self.job;
@@ -147,27 +147,25 @@ impl<'a> Submission<'a> {
             }
             return;
         }
-        match (
-            access.root_only,
-            self.job.user.is_some() || self.job.group.is_some() || self.job.account.is_some(),
-        ) {
-            // Root has submitted a job that is in the queue.
-            (true, _) if self.job.id().is_some() => {}
-            (true, true) => {
-                checked.bar(Response::Error(DENIED), format!("partition {name} has RootOnly=YES."))
+        // A job that is in the queue has been submitted by root, whomever it runs for.
+        if access.root_only && self.job.id().is_none() {
+            let job = self.job;
+            let fact = format!("partition {name} has RootOnly=YES");
+            if job.user.is_some() || job.group.is_some() || job.account.is_some() {
+                checked.bar(Response::Error(DENIED), format!("{fact}."));
+            } else {
+                checked.doubt(format!("{fact}, so only root can submit to it."));
             }
-            (true, false) => checked.doubt(format!(
-                "partition {name} has RootOnly=YES, so only root can submit to it."
-            )),
-            (false, _) => {}
         }
         if access.allow_groups.is_empty() {
             return;
         }
         let directory = &self.cluster.accounting.directory;
-        let is_member = |group: &String| match self.job.group.as_ref() == Some(group) {
-            true => Some(true),
-            false => directory.is_member(self.job.user.as_deref()?, group),
+        let is_member = |group: &String| {
+            if self.job.group.as_ref() == Some(group) {
+                return Some(true);
+            }
+            directory.is_member(self.job.user.as_deref()?, group)
         };
         let answers = access.allow_groups.iter().map(is_member).collect_vec();
         let fact = format!("partition {name} has AllowGroups={}", access.allow_groups.join(","));
@@ -200,7 +198,7 @@ impl<'a> Submission<'a> {
             .chain([account])
             .any(|own| list.iter().any(|name| name.eq_ignore_ascii_case(own)));
         // An account above it could be the one that is listed.
-        let is_refused = matches!(&self.job.origin, Origin::Queue { reason: Some(reason), .. } if reason == "PartitionConfig");
+        let is_refused = self.job.pending_reason() == Some("PartitionConfig");
         let is_certain =
             is_listed || is_refused || !is_hierarchical || accounting.associations.is_some();
         is_certain.then_some(is_listed == is_allow_list)
@@ -255,6 +253,7 @@ impl<'a> Submission<'a> {
             return;
         };
         let has = |list: &[String]| list.iter().any(|other| other.eq_ignore_ascii_case(name));
+        let is_left_out = if allowed.is_empty() { has(denied) } else { !has(allowed) };
         let association = self.association().filter(|_| cluster.settings.enforces_qos());
         if cluster.accounting.qos.is_some() && self.qos().is_none() {
             checked.bar(Response::Error(INVALID_QOS), format!("there is no QOS {name}."));
@@ -263,7 +262,7 @@ impl<'a> Submission<'a> {
                 Response::Error(INVALID_QOS),
                 format!("{} may not use the QOS {name}.", self.who()),
             );
-        } else if if allowed.is_empty() { has(denied) } else { !has(allowed) } {
+        } else if is_left_out {
             let response = self.over_limit("QOSNotAllowed", INVALID_QOS);
             checked.bar(
                 response,
@@ -273,7 +272,7 @@ impl<'a> Submission<'a> {
     }
 }
 
-/// A list that allows stands over one that denies.
+/// A list that allows overrides one that denies, so only that one is named.
 fn describe_lists(partition: &str, key: &str, allowed: &[String], denied: &[String]) -> String {
     let (verb, list) = if allowed.is_empty() { ("Deny", denied) } else { ("Allow", allowed) };
     format!("partition {partition} has {verb}{key}={}", list.join(","))

@@ -1,13 +1,20 @@
 //! What keeps a job off the nodes, in numbers.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::{FitLimit, Submission};
-use crate::cluster::{Cluster, Holding, MemoryDefault, Node, NodeId, Partition, Rule, Warning};
+use crate::cluster::{
+    Cluster, Holding, MemoryDefault, Node, NodeId, Partition, Reservation, Rule, Warning,
+};
 use crate::command::{JobLine, Per};
 use crate::wording::{counted, listed};
 
-/// The features that it needs and that no node has.
+/// A message names at most this many kinds of node, or reservations, so that it stays readable.
+const MAX_NAMED: usize = 4;
+
+/// Returns the features that the job needs and that no node has.
 pub(crate) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'a str> {
     let is_absent = |name: &&str| {
         !cluster.nodes.iter().any(|node| node.features.iter().any(|feature| feature == name))
@@ -20,7 +27,7 @@ pub(crate) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'
         .collect()
 }
 
-/// One cause for each limit of a set that is enough to keep the job from running.
+/// Returns one cause for each limit of a set that is enough to keep the job from running.
 pub(crate) fn of_limits(submission: &Submission<'_>, set: &[FitLimit]) -> Vec<Warning> {
     // These only narrow the nodes down, and the other causes name the nodes that are left.
     let narrows = |limit: &FitLimit| {
@@ -43,14 +50,17 @@ pub(crate) fn of_limits(submission: &Submission<'_>, set: &[FitLimit]) -> Vec<Wa
     }
 }
 
+/// Writes the job's shape, as in `it needs 8 CPUs on 1 node`.
 fn needs(submission: &Submission<'_>) -> String {
     let job = submission.job;
     let (least, most) = submission.node_range();
     let gpus = job.gpus.as_ref().map(|(per, gpus)| {
-        let per = [(Per::Node, " on each node"), (Per::Task, " for each task")]
-            .into_iter()
-            .find(|(other, _)| other == per && (most > 1 || *per == Per::Task));
-        format!(" and {}{}", gpus.kind.counted(gpus.count), per.map_or("", |(_, words)| words))
+        let per = match per {
+            Per::Node if most > 1 => " on each node",
+            Per::Task => " for each task",
+            _ => "",
+        };
+        format!(" and {}{per}", gpus.kind.counted(gpus.count))
     });
     let nodes =
         if least == most { counted(least, "node") } else { format!("{least} to {most} nodes") };
@@ -68,7 +78,7 @@ fn needs(submission: &Submission<'_>) -> String {
     )
 }
 
-/// The nodes by kind, largest first.
+/// Describes the nodes, largest first, and folds those that get the same text into one list.
 fn by_kind(
     cluster: &Cluster,
     nodes: &[NodeId],
@@ -80,7 +90,7 @@ fn by_kind(
         .into_iter()
         .sorted_by_key(|(_, nodes)| (std::cmp::Reverse(cluster.nodes[nodes[0]].cpus), nodes[0]));
     kinds
-        .take(4)
+        .take(MAX_NAMED)
         .map(|(text, nodes)| {
             format!(
                 "{} {} {text}",
@@ -113,9 +123,9 @@ fn has(submission: &Submission<'_>, nodes: &[NodeId]) -> String {
     }
 }
 
+/// Puts one limit of the set into words, for the nodes that the rest of the set leaves.
 pub(crate) fn describe(submission: &Submission<'_>, set: &[FitLimit], limit: FitLimit) -> Warning {
     let Submission { cluster, job, partition } = *submission;
-    let clock = &cluster.clock;
     let needs = needs(submission);
     let narrowing = set
         .iter()
@@ -233,25 +243,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[FitLimit], limit: Fit
                 partition.name
             ))
         }
-        FitLimit::Topology => {
-            let outside = nodes
-                .iter()
-                .copied()
-                .filter(|&node| cluster.nodes[node].outside_topology)
-                .collect_vec();
-            let remedy = if cluster.release.updates_node_topology() {
-                "`scontrol update NodeName=NODE Topology=default:SWITCH` attaches it"
-            } else if cluster.release.lists_dynamic_nodes_in_topology() {
-                "Add it to topology.conf and reconfigure"
-            } else {
-                "On this release, only a restart without TopologyPlugin helps"
-            };
-            Rule::NodeOutsideTopology.says(format!(
-                "{} would suit the job, but is under no switch of the topology, so it does not \
-                 get the job even while it is idle. {remedy}.",
-                list(&outside)
-            ))
-        }
+        FitLimit::Topology => outside_topology(cluster, &nodes),
         FitLimit::Span => {
             let count = submission.node_range().0;
             let rule = cluster.network(partition).rule();
@@ -263,48 +255,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[FitLimit], limit: Fit
             own_reservation(submission, &needs)
         }
         FitLimit::StandingReservations | FitLimit::NextReservations => {
-            let in_the_way = nodes.iter().flat_map(|&node| {
-                submission.reservations_in_the_way(node, limit).map(move |(held, _)| (held, node))
-            });
-            let by_name = in_the_way
-                .into_group_map_by(|(held, _)| &held.name)
-                .into_values()
-                .sorted_by_key(|held| (held[0].0.schedule.start, &held[0].0.name))
-                .collect_vec();
-            let named = by_name
-                .iter()
-                .take(4)
-                .map(|held| {
-                    let first = held[0].0;
-                    let nodes = cluster.nodes.hostlist(held.iter().map(|(_, node)| *node));
-                    format!(
-                        "{} on {}{nodes} ({})",
-                        first.name,
-                        if first.is_whole() { "" } else { "part of " },
-                        clock.say_schedule(&first.schedule)
-                    )
-                })
-                .join(", ");
-            let outcome = if limit == FitLimit::NextReservations {
-                "It cannot start until that is over"
-            } else {
-                "No wait gets past that"
-            };
-            if by_name.iter().any(|held| held[0].0.schedule.start > submission.schedule().start) {
-                Rule::TimeLimitMeetsReservation.says(format!(
-                    "with a time limit of {}, it would run into {named}. {outcome}.",
-                    submission.time_limit()
-                ))
-            } else {
-                let exclusive = if submission.is_exclusive() {
-                    " An exclusive job stays off any node with a reservation."
-                } else {
-                    ""
-                };
-                Rule::TimeOverlap.says(format!(
-                    "{needs}, and too little is left beside {named}.{exclusive} {outcome}."
-                ))
-            }
+            other_reservations(submission, &nodes, limit, &needs)
         }
         FitLimit::NodeState => Rule::NodeState.says(format!(
             "it waits for nodes to come back: {}.",
@@ -312,6 +263,67 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[FitLimit], limit: Fit
                 .then(|| format!("the state {}", node.describe_state())))
         )),
     }
+}
+
+fn outside_topology(cluster: &Cluster, nodes: &[NodeId]) -> Warning {
+    let outside = nodes.iter().copied().filter(|&node| cluster.nodes[node].outside_topology);
+    let remedy = if cluster.release.updates_node_topology() {
+        "`scontrol update NodeName=NODE Topology=default:SWITCH` attaches it"
+    } else if cluster.release.lists_dynamic_nodes_in_topology() {
+        "Add it to topology.conf and reconfigure"
+    } else {
+        "On this release, only a restart without TopologyPlugin helps"
+    };
+    Rule::NodeOutsideTopology.says(format!(
+        "{} would suit the job, but is under no switch of the topology, so it does not get the \
+         job even while it is idle. {remedy}.",
+        cluster.nodes.hostlist(outside)
+    ))
+}
+
+fn other_reservations(
+    submission: &Submission<'_>,
+    nodes: &[NodeId],
+    limit: FitLimit,
+    needs: &str,
+) -> Warning {
+    let cluster = submission.cluster;
+    let mut by_name = BTreeMap::<&str, (&Reservation, Vec<NodeId>)>::new();
+    for &node in nodes {
+        for (reservation, _) in submission.reservations_in_the_way(node, limit) {
+            by_name.entry(&reservation.name).or_insert((reservation, Vec::new())).1.push(node);
+        }
+    }
+    let in_the_way = by_name
+        .into_values()
+        .sorted_by_key(|(reservation, _)| reservation.schedule.start)
+        .collect_vec();
+    let describe = |(reservation, nodes): &(&Reservation, Vec<NodeId>)| {
+        let part = if reservation.is_whole() { "" } else { "part of " };
+        let nodes = cluster.nodes.hostlist(nodes.iter().copied());
+        let when = cluster.clock.say_schedule(&reservation.schedule);
+        format!("{} on {part}{nodes} ({when})", reservation.name)
+    };
+    let named = in_the_way.iter().take(MAX_NAMED).map(describe).join(", ");
+    let outcome = if limit == FitLimit::NextReservations {
+        "It cannot start until that is over"
+    } else {
+        "No wait gets past that"
+    };
+    let start = submission.schedule().start;
+    if in_the_way.iter().any(|(reservation, _)| reservation.schedule.start > start) {
+        return Rule::TimeLimitMeetsReservation.says(format!(
+            "with a time limit of {}, it would run into {named}. {outcome}.",
+            submission.time_limit()
+        ));
+    }
+    let exclusive = if submission.is_exclusive() {
+        " An exclusive job stays off any node with a reservation."
+    } else {
+        ""
+    };
+    Rule::TimeOverlap
+        .says(format!("{needs}, and too little is left beside {named}.{exclusive} {outcome}."))
 }
 
 fn features(submission: &Submission<'_>, needs: &str) -> Warning {
@@ -342,10 +354,11 @@ fn features(submission: &Submission<'_>, needs: &str) -> Warning {
 fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: FitLimit, needs: &str) -> Warning {
     let cluster = submission.cluster;
     let (per, size) = submission.memory().unwrap_or((Per::Node, Default::default()));
-    let default = [(Per::Cpu, "DefMemPerCPU"), (Per::Gpu, "DefMemPerGPU")]
-        .into_iter()
-        .find(|(other, _)| *other == per)
-        .map_or("DefMemPerNode", |(_, key)| key);
+    let default = match per {
+        Per::Cpu => "DefMemPerCPU",
+        Per::Gpu => "DefMemPerGPU",
+        _ => "DefMemPerNode",
+    };
     let asked = format!(
         "{}={}",
         if submission.job.memory.is_some() { JobLine::memory_option(per) } else { default },
@@ -419,7 +432,7 @@ fn own_reservation(submission: &Submission<'_>, needs: &str) -> Warning {
     ))
 }
 
-/// A partition's caps on CPUs, as slurm.conf has them.
+/// Writes a partition's caps on CPUs as slurm.conf has them.
 pub(crate) fn cpu_caps(partition: &Partition) -> String {
     let caps = [
         ("MaxCPUsPerNode", partition.limits.cpus_per_node),

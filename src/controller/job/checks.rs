@@ -7,7 +7,7 @@ use crate::cluster::{MemoryDefault, Network, Rule};
 use crate::command::Per;
 
 impl Submission<'_> {
-    /// Everything that can be said of the job without a look at the nodes.
+    /// Returns everything that can be said of the job without a look at the nodes.
     pub fn check(&self) -> Checked {
         let Submission { cluster, partition, .. } = *self;
         let mut checked = self.check_access();

@@ -16,24 +16,33 @@ use crate::command::Per;
 /// [`Self::AT_SUBMISSION`] and [`Self::LASTING`] are prefixes of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub(crate) enum FitLimit {
+    /// `--constraint`.
     Features,
+    /// `--nodelist` and `--exclude`.
     NodeList,
     Memory,
     /// `--exclusive`, which charges memory per CPU for all of a node's CPUs, and cannot stand other
     /// reservations.
     Exclusive,
+    /// `--cpus-per-gpu` or `DefCpuPerGPU`.
     CpusPerGpu,
+    /// `--gres-flags=enforce-binding`.
     Binding,
+    /// Its tasks end in the middle of a core (rule `split-core`).
     SplitCore,
     TasksPerSocket,
     SpecialisedCores,
     RestrictedCores,
+    /// `MaxCPUsPerNode` and `MaxCPUsPerSocket`.
     PartitionCpus,
+    /// It is kept to the nodes of its reservation.
     ReservationNodes,
+    /// A node under no switch does not get it.
     Topology,
     /// The topology keeps its nodes under one switch, or in few blocks.
     Span,
     // Slurm looks at the rest only when it schedules, so it queues a job that they rule out.
+    /// It is kept to the cores and GPUs of its reservation.
     ReservationShare,
     /// Other people's reservations that no waiting gets past.
     StandingReservations,
@@ -57,8 +66,10 @@ pub(crate) struct NodeCapacity {
 }
 
 impl<'a> Submission<'a> {
+    /// Whether the job fits the idle partition when only these limits count.
     pub fn fits(&self, limits: &[FitLimit]) -> bool {
         let is_segmented = self.job.rest.iter().any(|word| word.starts_with("--segment"));
+        // A named node outweighs all others together, so that the spans that have it come first.
         let capacity = |node: NodeId| {
             let is_required =
                 limits.contains(&FitLimit::NodeList) && self.job.required_nodes.contains(&node);
@@ -81,6 +92,7 @@ impl<'a> Submission<'a> {
         }
     }
 
+    /// Takes the best nodes by tasks, and failing that by GPUs, since a job can need either total.
     fn fits_among(&self, nodes: &IdSet<NodeId>, limits: &[FitLimit]) -> bool {
         let job = self.job;
         let (least, most) = self.node_range();
@@ -109,6 +121,7 @@ impl<'a> Submission<'a> {
                 || suffices(|capacity| (capacity.gpus, capacity.tasks)))
     }
 
+    /// Returns `None` if the node cannot take even the least share of the job.
     pub fn capacity_of(&self, id: NodeId, limits: &[FitLimit]) -> Option<NodeCapacity> {
         let node = &self.cluster.nodes[id];
         let considers = |limit: FitLimit| limits.contains(&limit);
@@ -140,7 +153,7 @@ impl<'a> Submission<'a> {
         self.cluster.estimate_on(node).filter(move |(reservation, _)| {
             let is_own = this.job.reservation.as_ref() == Some(&reservation.name)
                 || (reservation.has(Flag::Magnetic) && this.may_use(reservation) != Some(false));
-            // A job in a reservation minds no other, maintenance aside.
+            // A job in a reservation is stopped by no other, maintenance aside.
             let is_passed = this.reservation().is_some_and(|own| own.nodes.contains(&node))
                 && !reservation.has(Flag::Maintenance);
             let gap = reservation
@@ -156,7 +169,8 @@ impl<'a> Submission<'a> {
         })
     }
 
-    /// `None` where that turns on groups, or on a user or account that is not known.
+    /// Whether the reservation admits the job. Returns `None` where that depends on groups, or on a
+    /// user or account that is not known.
     pub fn may_use(&self, reservation: &Reservation) -> Option<bool> {
         let admits = |list: &[String], name: Option<&String>| match list.first() {
             None => Some(true),
@@ -183,6 +197,8 @@ impl<'a> Submission<'a> {
             && (!self.cluster.release.confuses_gres_lines() || node.has_one_line_per_gpu())
     }
 
+    /// Returns what reservations leave the job of this node: its own confines it, and others' keep
+    /// it out.
     fn open_to_job(&self, id: NodeId, limits: &[FitLimit]) -> Option<Holding> {
         let node = &self.cluster.nodes[id];
         let exclusive = self.is_exclusive() && limits.contains(&FitLimit::Exclusive);
@@ -201,11 +217,9 @@ impl<'a> Submission<'a> {
                     } else {
                         share.cores.clone()
                     };
-                    open.gpus = if self.confines_gpus(node, share) {
-                        share.gpus.clone()
-                    } else {
-                        open.gpus
-                    };
+                    if self.confines_gpus(node, share) {
+                        open.gpus = share.gpus.clone();
+                    }
                 }
                 _ => {}
             }
@@ -225,7 +239,8 @@ impl<'a> Submission<'a> {
         Some(open)
     }
 
-    /// Also for a node that the cluster does not have yet.
+    /// Returns the most that the `open` part of the node takes. The node need not be in the cluster
+    /// yet.
     pub fn capacity_in(
         &self,
         node: &Node,
@@ -327,6 +342,7 @@ impl<'a> Submission<'a> {
             .fold(node.cpus_per_core(), Ord::min)
     }
 
+    /// Returns how many tasks fit beside this many of the open GPUs.
     fn tasks_beside(
         &self,
         node: &Node,
@@ -357,11 +373,9 @@ impl<'a> Submission<'a> {
         {
             cpus = if self.counts_every_cpu() { 0 } else { cpus.min(cap) };
         }
-        cpus = if considers(FitLimit::Memory) {
-            self.cpus_with_memory(node, cpus, gpus, limits)
-        } else {
-            cpus
-        };
+        if considers(FitLimit::Memory) {
+            cpus = self.cpus_with_memory(node, cpus, gpus, limits);
+        }
         let for_gpus =
             self.cpus_per_gpu().filter(|_| considers(FitLimit::CpusPerGpu)).unwrap_or(0) * gpus;
         let sockets = split.iter().filter(|&&cores| cores > 0).count();
@@ -402,8 +416,8 @@ impl<'a> Submission<'a> {
         if !is_per_cpu || !self.enforces_binding() {
             return false;
         }
-        // Under every limit, since minding fewer changes the count, and with it whether the count
-        // is odd.
+        // Every limit counts here, since leaving one out changes the number of tasks, and with it
+        // whether they end in the middle of a core.
         let tasks =
             self.cpus_with_memory(node, open.cores.len() * threads, gpus, FitLimit::LASTING)
                 / per_task;

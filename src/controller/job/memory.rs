@@ -69,8 +69,9 @@ impl Submission<'_> {
         }
     }
 
-    /// Under `CR_Socket`, memory per CPU is charged for whole sockets. This is the cores of those
-    /// that the node's memory pays for, or `None` if it pays for all or the job is not charged so.
+    /// Under `CR_Socket`, memory per CPU is charged for whole sockets. Returns the cores of the
+    /// sockets that the node's memory pays for, or `None` if it pays for all or the job is not
+    /// charged so.
     pub fn cores_of_paid_sockets(&self, node: &Node) -> Option<usize> {
         let is_by_socket =
             self.consumable() == Consumable::Socket && self.cluster.settings.tracks_memory;

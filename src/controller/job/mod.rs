@@ -1,5 +1,9 @@
 //! A job as the controller sees it, once a partition's defaults are filled in, and whether it can
 //! ever run.
+//!
+//! A job is a [`Submission`] to one partition. `checks` finds the [`Bar`]s that forbid it whatever
+//! the nodes have, with `access` and `policy`. `fit` says whether its shape fits the nodes under a
+//! set of [`FitLimit`]s, and `causes` puts a limit into words.
 
 mod access;
 mod bars;
@@ -22,6 +26,7 @@ use crate::cluster::{
 };
 use crate::command::{JobLine, Per};
 
+/// A job with one of the partitions that it may run in.
 #[derive(Clone, Copy)]
 pub(crate) struct Submission<'a> {
     pub cluster: &'a Cluster,
@@ -30,7 +35,8 @@ pub(crate) struct Submission<'a> {
 }
 
 impl<'a> Submission<'a> {
-    /// Without `-p`, a job goes to its reservation's partition (rule `partition-is-a-label`).
+    /// Returns one submission for each partition of the job. Without `-p`, a job goes to its
+    /// reservation's partition (rule `partition-is-a-label`).
     pub fn all(cluster: &'a Cluster, job: &'a JobLine) -> Vec<Submission<'a>> {
         let of_reservation = job
             .reservation
@@ -57,7 +63,7 @@ impl<'a> Submission<'a> {
             || (self.job.keeps_others_off && self.cluster.release.caps_any_exclusive())
     }
 
-    /// From its earliest start to the end of its time limit.
+    /// Returns the time from its earliest start to the end of its time limit.
     pub fn schedule(&self) -> Schedule {
         let starts =
             [self.job.begin, self.reservation().map(|reservation| reservation.schedule.start)];
@@ -70,7 +76,7 @@ impl<'a> Submission<'a> {
         self.job.time_limit.or(limits.default_time).or(limits.max_time).unwrap_or(YEAR)
     }
 
-    /// The least and the most nodes.
+    /// Returns the least and the most nodes that it can have.
     pub fn node_range(&self) -> (usize, usize) {
         let job = self.job;
         let spreads =
@@ -106,7 +112,7 @@ impl<'a> Submission<'a> {
         })
     }
 
-    /// What it asks for, or else the default. Nothing means all of the node.
+    /// Returns the memory that it asks for, or else the default. `None` means all of the node.
     pub fn memory(&self) -> Option<(Per, Megabytes)> {
         let own = &self.partition.defaults;
         let global = &self.cluster.settings.defaults;
@@ -123,7 +129,7 @@ impl<'a> Submission<'a> {
             .filter(|(_, size)| size.0 > 0)
     }
 
-    /// The least that it takes of each of its nodes. `None` is all of the node.
+    /// Returns the least that it takes of each of its nodes. `None` means all of the node.
     pub fn memory_per_node(&self) -> Option<Megabytes> {
         match self.memory() {
             Some((Per::Cpu, each)) => {

@@ -15,8 +15,8 @@ impl<'a> Submission<'a> {
             .filter(move |other| other.nodes.contains(node) && other.takes_outsiders())
     }
 
-    /// Why jobs of outsiders can leave it pending in its part of the node. Memory has
-    /// [`Self::memory_hazard`].
+    /// Returns the ways in which jobs from outside the reservation can leave this one pending.
+    /// Memory is left to [`Self::memory_hazard`].
     pub fn hazards(&self, node: NodeId) -> Vec<Warning> {
         let Submission { cluster, partition, .. } = *self;
         let name = &partition.name;
@@ -57,7 +57,8 @@ impl<'a> Submission<'a> {
         found
     }
 
-    /// Whether jobs that name no memory can leave less than this job needs beside `held`.
+    /// Returns a warning if jobs that name no memory can leave less than this job needs beside
+    /// `held`.
     pub fn memory_hazard(&self, id: NodeId, held: &Holding) -> Option<Warning> {
         let settings = &self.cluster.settings;
         let node = &self.cluster.nodes[id];
@@ -94,7 +95,7 @@ impl<'a> Submission<'a> {
             .find_map(on_partition)
     }
 
-    /// Why it cannot count on a part of the node at all.
+    /// Returns why the job cannot count on a part of the node at all.
     pub fn bar_on_part(&self, node: NodeId) -> Option<Warning> {
         if self.partition.sharing == Sharing::Exclusive {
             let name = &self.partition.name;

@@ -71,7 +71,7 @@ impl<'a> Submission<'a> {
         self.cluster.accounting.find_qos(self.partition.qos.as_deref()?)
     }
 
-    /// In the order in which they stand over each other: the first that sets a limit decides.
+    /// Returns the limits in order of precedence, so the first that sets a limit decides.
     fn sources(&self) -> Vec<LimitSource<'a>> {
         if !self.cluster.settings.enforces_limits() {
             return Vec::new();

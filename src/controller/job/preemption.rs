@@ -1,7 +1,7 @@
 //! Which running jobs a job can push aside.
 
 use super::Submission;
-use crate::cluster::{Job, Seconds};
+use crate::cluster::{Job, Partition, Seconds};
 
 /// What becomes of a running job that is in the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Submission<'_> {
         let cluster = self.cluster;
         match cluster.settings.preemption.as_ref().and(cluster.settings.preempt_type.as_deref()) {
             Some("preempt/partition_prio") => {
-                let outranks = |other: &crate::cluster::Partition| {
+                let outranks = |other: &Partition| {
                     other.priority_tier > self.partition.priority_tier
                         && other.nodes.meets(&self.partition.nodes)
                 };

@@ -7,7 +7,8 @@ use crate::cluster::{Holding, NodeId, Warning};
 use crate::command::JobLine;
 
 impl Submission<'_> {
-    /// Why the job cannot put its tasks into `held`, if it cannot. Only `limits` are minded.
+    /// Returns why the job cannot put its tasks into `held`, if it cannot. Only `limits` count, and
+    /// the cause is one of a minimal set of them.
     pub fn bar_in(&self, id: NodeId, held: &Holding, limits: &[FitLimit]) -> Option<Warning> {
         let node = &self.cluster.nodes[id];
         if self.is_off_topology(id) {
