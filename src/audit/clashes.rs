@@ -25,10 +25,12 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
         let Some(clash) = first_clash(&one.schedule, &other.schedule, clock) else { continue };
         let recurs = one.schedule.recurrence.or(other.schedule.recurrence).is_some();
         let by_flag = one.has(Flag::Overlap) || other.has(Flag::Overlap);
-        let rule = match one.is_whole() == other.is_whole() {
-            _ if recurs => Rule::TimeOverlap,
-            false if !by_flag => Rule::WholeOverPartial,
-            _ => Rule::DoubleBooked,
+        let rule = if recurs {
+            Rule::TimeOverlap
+        } else if one.is_whole() != other.is_whole() && !by_flag {
+            Rule::WholeOverPartial
+        } else {
+            Rule::DoubleBooked
         };
         let amounts = [(shared.cores, "core"), (shared.gpus, "GPU")]
             .into_iter()

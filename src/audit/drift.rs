@@ -26,16 +26,15 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     for (request, finding) in drifted {
         log.add(finding, || {
             let fix = |planned: &PlannedFix| {
-                let is_placed = |name: &&&String| {
-                    planned.placed.placements.iter().any(|made| made.request == ***name)
-                };
-                let placed = names.iter().filter(is_placed).collect_vec();
+                let placements = &planned.placed.placements;
+                let mut placed = names.clone();
+                placed.retain(|&name| placements.iter().any(|made| made.request == *name));
                 let summary = format!(
                     "Bring {} into line, as `scarve plan --replace` does.",
                     listed(&placed)
                 );
                 placed
-                    .contains(&&&request.name)
+                    .contains(&&request.name)
                     .then(|| Remedy { summary, ..planned.remedy.clone() })
             };
             let alone =

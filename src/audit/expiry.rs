@@ -36,11 +36,15 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
         let own = inside.get(reservation.name.as_str()).into_iter().flatten().copied();
         let outlasting =
             own.filter(|job| job.end > end && !reservation.has(Flag::Flex)).collect_vec();
-        let severity = match is_near {
-            true if is_infinite && left <= WEEK => Severity::Error,
-            true => Severity::Warning,
-            false if !is_infinite && outlasting.is_empty() => continue,
-            false => Severity::Info,
+        if !is_near && !is_infinite && outlasting.is_empty() {
+            continue;
+        }
+        let severity = if !is_near {
+            Severity::Info
+        } else if is_infinite && left <= WEEK {
+            Severity::Error
+        } else {
+            Severity::Warning
         };
         let days = (left.0 / DAY.0) as usize;
         let soon = if days == 0 {
@@ -48,9 +52,10 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
         } else {
             format!("in {}", counted(days, "day"))
         };
-        let (rule, why) = match is_infinite {
-            true => (Rule::InfiniteIsAYear, " Duration=infinite is only a year."),
-            false => (Rule::ExpiryKills, ""),
+        let (rule, why) = if is_infinite {
+            (Rule::InfiniteIsAYear, " Duration=infinite is only a year.")
+        } else {
+            (Rule::ExpiryKills, "")
         };
         let message =
             format!("{} ends {soon}, and the jobs in it are killed then.{why}", reservation.name);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::{Auditor, Finding, FindingLog, Severity, only_name};
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, Flag, IdSet, Job, JobShare, NodeId, Reservation, Rule, Time};
-use crate::command::{Command, JobLine, Origin, Remedy, end_job_at, pair, quote, requeue};
+use crate::command::{Command, JobLine, Remedy, end_job_at, pair, quote, requeue};
 use crate::controller::describe_jobs;
 use crate::plan::existing::possible_holdings;
 use crate::wording::counted;
@@ -42,52 +42,65 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
                 Vec::new,
             );
         }
-        let jobs = intruders.iter().map(|(job, _)| *job).unique_by(|job| job.id).collect_vec();
-        let Some(last) = jobs.iter().map(|job| last_moment(cluster, job)).max() else { continue };
-        let nodes: IdSet<NodeId> = intruders.iter().map(|(_, share)| share.node).collect();
-        let message = format!(
-            "{} is overrun on {} by {} from outside it, until {}. Its own jobs wait that long.",
-            reservation.name,
-            cluster.nodes.hostlist(nodes.iter()),
-            counted(jobs.len(), "job"),
-            clock.say(last),
-        );
-        let was_allowed = reservation.has(Flag::Maintenance)
-            || (reservation.has(Flag::IgnoreJobs) && reservation.comment.is_none());
-        let severity = if was_allowed { Severity::Warning } else { Severity::Error };
-        let is_overtime = jobs.iter().all(|job| job.end < start + MINUTE);
-        let rule =
-            if is_overtime { Rule::OverTimeLimit } else { Rule::ExtensionIgnoresReservations };
-        let finding = Finding::new(rule, severity, &reservation.name, message)
-            .with_names(only_name(jobs.iter().map(|job| job.id)))
-            .with_evidence([
-                auditor.describe(reservation),
-                format!("In the way: {}.", describe_jobs(jobs.iter().copied(), clock)),
-            ]);
-        log.add(finding, || {
-            let ending = if start > clock.now {
-                let summary = format!(
-                    "Cap the time limit, so that it ends {}, when {} starts.",
-                    clock.say(start),
-                    reservation.name
-                );
-                Remedy::new(summary, jobs.iter().map(|job| end_job_at(job.id, start, cluster)))
-                    .with_effect("A job that is not done by then is killed.")
-            } else {
-                requeue(&jobs)
-            };
-            // To the controller, the cores of a job in its overtime are free, so only other nodes
-            // are sure to help.
-            let moved = match is_overtime {
-                true => auditor
-                    .with_other_nodes(reservation, &nodes)
-                    .and_then(|request| auditor.moved_off(reservation, request, &nodes)),
-                false => auditor.moved(reservation, &nodes),
-            };
-            let others = [moved, by_draining(cluster, reservation, &nodes), Some(ending)];
-            others.into_iter().flatten().collect()
-        });
+        report_overrun(auditor, reservation, &intruders, log);
     }
+}
+
+/// Adds a finding if there are any `intruders`, which no plan has allowed for.
+fn report_overrun(
+    auditor: Auditor<'_>,
+    reservation: &Reservation,
+    intruders: &[(&Job, &JobShare)],
+    log: &mut FindingLog<'_>,
+) {
+    let cluster = auditor.cluster;
+    let clock = &cluster.clock;
+    let start = reservation.current(clock).start;
+    let jobs = intruders.iter().map(|(job, _)| *job).unique_by(|job| job.id).collect_vec();
+    let Some(last) = jobs.iter().map(|job| last_moment(cluster, job)).max() else { return };
+    let nodes: IdSet<NodeId> = intruders.iter().map(|(_, share)| share.node).collect();
+    let message = format!(
+        "{} is overrun on {} by {} from outside it, until {}. Its own jobs wait that long.",
+        reservation.name,
+        cluster.nodes.hostlist(nodes.iter()),
+        counted(jobs.len(), "job"),
+        clock.say(last),
+    );
+    let was_allowed = reservation.has(Flag::Maintenance)
+        || (reservation.has(Flag::IgnoreJobs) && reservation.comment.is_none());
+    let severity = if was_allowed { Severity::Warning } else { Severity::Error };
+    let is_overtime = jobs.iter().all(|job| job.end < start + MINUTE);
+    let rule = if is_overtime { Rule::OverTimeLimit } else { Rule::ExtensionIgnoresReservations };
+    let finding = Finding::new(rule, severity, &reservation.name, message)
+        .with_names(only_name(jobs.iter().map(|job| job.id)))
+        .with_evidence([
+            auditor.describe(reservation),
+            format!("In the way: {}.", describe_jobs(jobs.iter().copied(), clock)),
+        ]);
+    log.add(finding, || {
+        let ending = if start > clock.now {
+            let summary = format!(
+                "Cap the time limit, so that it ends {}, when {} starts.",
+                clock.say(start),
+                reservation.name
+            );
+            Remedy::new(summary, jobs.iter().map(|job| end_job_at(job.id, start, cluster)))
+                .with_effect("A job that is not done by then is killed.")
+        } else {
+            requeue(&jobs)
+        };
+        // To the controller, the cores of a job in its overtime are free, so only other nodes
+        // are sure to help.
+        let moved = if is_overtime {
+            auditor
+                .with_other_nodes(reservation, &nodes)
+                .and_then(|request| auditor.moved_off(reservation, request, &nodes))
+        } else {
+            auditor.moved(reservation, &nodes)
+        };
+        let others = [moved, by_draining(cluster, reservation, &nodes), Some(ending)];
+        others.into_iter().flatten().collect()
+    });
 }
 
 /// A job of the owner's that waits although the reservation has room for it, while jobs that it was
@@ -118,7 +131,7 @@ fn kept_waiting(auditor: Auditor<'_>, reservation: &Reservation) -> Option<Findi
         holders.extend(cluster.jobs_on(node).filter(may_hold).map(|(job, _)| job));
     }
     let has_room = |job: &&JobLine| {
-        let is_for_resources = matches!(&job.origin, Origin::Queue { reason: Some(reason), .. } if reason == "Resources");
+        let is_for_resources = job.pending_reason() == Some("Resources");
         let wanted_cpus = job.tasks.unwrap_or(1) * job.cpus_per_task.unwrap_or(1);
         is_for_resources
             && wanted_cpus <= cpus

@@ -12,18 +12,24 @@ use crate::plan::{Enforced, gpu_enforcement};
 use crate::replace::Keep;
 use crate::request::Request;
 
-/// Prints a GPU line of gres.conf once for each device in its `File=...[0-3,6]`, and any other line
-/// as it is.
-const SPLIT_LINES: &str = r#"!/^ *#/ && /Name=gpu/ && match($0, /File=[^ \t]*\[[0-9,-]+\]/) { head = substr($0, 1, RSTART + RLENGTH - 2); tail = substr($0, RSTART + RLENGTH); list = head; sub(/.*\[/, "", list); sub(/\[[^[]*$/, "", head); n = split(list, spans, ","); for (s = 1; s <= n; s++) { m = split(spans[s], ends, "-"); for (i = ends[1] + 0; i <= ends[m] + 0; i++) { line = head i tail; sub(/Count=[0-9]+/, "", line); print line } } next } { print }"#;
+/// This awk program prints a GPU line of gres.conf once for each device in its `File=...[0-3,6]`,
+/// and any other line as it is.
+const SPLIT_LINES: &str = concat!(
+    r"!/^ *#/ && /Name=gpu/ && match($0, /File=[^ \t]*\[[0-9,-]+\]/) { head = substr($0, 1, ",
+    r"RSTART + RLENGTH - 2); tail = substr($0, RSTART + RLENGTH); list = head; sub(/.*\[/, ",
+    r#""", list); sub(/\[[^[]*$/, "", head); n = split(list, spans, ","); for (s = 1; s <= n;"#,
+    r#" s++) { m = split(spans[s], ends, "-"); for (i = ends[1] + 0; i <= ends[m] + 0; i++) {"#,
+    r#" line = head i tail; sub(/Count=[0-9]+/, "", line); print line } } next } { print }"#,
+);
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     for reservation in auditor.job_reservations().filter(|reservation| reservation.has_gpus()) {
         let mut leaks: IndexMap<(Severity, Warning), Vec<NodeId>> = IndexMap::new();
         for &node in &reservation.nodes {
-            on_node(cluster, reservation, node)
-                .into_iter()
-                .for_each(|leak| leaks.entry(leak).or_default().push(node));
+            for leak in on_node(cluster, reservation, node) {
+                leaks.entry(leak).or_default().push(node);
+            }
         }
         for ((severity, leak), nodes) in leaks {
             let taken =
@@ -74,7 +80,8 @@ fn on_node(cluster: &Cluster, reservation: &Reservation, node: NodeId) -> Vec<(S
     leaks
 }
 
-/// Proof of a leak: jobs that started after it have more of the node's GPUs than it leaves.
+/// Returns proof of a leak: jobs that started after the reservation have more of the node's GPUs
+/// than it leaves.
 fn taken_on(auditor: Auditor<'_>, reservation: &Reservation, node: NodeId) -> Option<String> {
     let cluster = auditor.cluster;
     let hardware = &auditor.cluster.nodes[node];
@@ -127,6 +134,7 @@ fn fixes(auditor: Auditor<'_>, reservation: &Reservation, rule: Rule) -> Vec<Rem
     [respelled, of_settings(cluster, reservation, rule), whole].into_iter().flatten().collect()
 }
 
+/// Returns the fix that changes the site and not the reservation, if the rule has one.
 fn of_settings(cluster: &Cluster, reservation: &Reservation, rule: Rule) -> Option<Remedy> {
     let nodes = reservation.nodes.iter().map(|&node| &cluster.nodes[node]);
     if rule == Rule::GresLines

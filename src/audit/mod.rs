@@ -1,5 +1,8 @@
-//! Which existing reservations are not what they seem. Each file makes one kind of check, and words
-//! its fixes.
+//! Finds existing reservations that are not what they seem.
+//!
+//! [`Auditor::audit`] runs the checks. Each has a file with a function `check`, which adds its
+//! [`Finding`]s to a log and words their fixes. `remake` gets the fixes that need the planner. A
+//! new rule has to be listed in [`RULES`] and in `docs/audit.md`.
 
 mod clashes;
 mod drift;
@@ -115,6 +118,7 @@ impl Finding {
     }
 }
 
+/// One `--ignore`.
 #[derive(Clone, Debug)]
 pub(crate) struct Silence {
     pub rule: Rule,
@@ -152,14 +156,17 @@ impl Audit {
     }
 
     pub fn verdict(&self) -> Verdict {
-        match self.count(Severity::Info) == self.findings.len() {
-            false => Verdict::Findings,
-            true if self.is_complete => Verdict::Clean,
-            true => Verdict::Unknown,
+        if self.count(Severity::Info) < self.findings.len() {
+            Verdict::Findings
+        } else if self.is_complete {
+            Verdict::Clean
+        } else {
+            Verdict::Unknown
         }
     }
 }
 
+/// Everything that the checks look at.
 #[derive(Clone, Copy)]
 pub(crate) struct Auditor<'a> {
     pub cluster: &'a Cluster,
@@ -213,7 +220,9 @@ impl<'a> Auditor<'a> {
             drift::check,
             stranded::check,
         ];
-        checks.into_iter().for_each(|check| check(self, &mut log));
+        for check in checks {
+            check(self, &mut log);
+        }
         let mut audit = log.audit;
         audit.findings.sort_by_key(|finding| {
             (finding.severity, RULES.iter().position(|&rule| rule == finding.rule))
@@ -226,6 +235,7 @@ impl<'a> Auditor<'a> {
         audit
     }
 
+    /// Whether the state shows everything that the checks need.
     fn sees_all(self) -> bool {
         let has_dynamic_nodes =
             || self.cluster.nodes.iter().any(|node| node.state.contains("DYNAMIC"));
@@ -250,8 +260,8 @@ impl<'a> Auditor<'a> {
             .filter(|reservation| !reservation.nodes.is_empty())
     }
 
-    /// Where there is no comment to say so, the request file or scarve's own end for `permanent`
-    /// has to.
+    /// Whether scarve made it. On a release without comments, the only signs are the request file
+    /// and scarve's own end for `permanent`.
     fn was_planned(self, reservation: &Reservation) -> bool {
         let looks_planned = || {
             self.request_in_file(reservation).is_some()
@@ -269,7 +279,7 @@ impl<'a> Auditor<'a> {
         self.pending.iter().filter(|job| job.names(&reservation.name) && !job.is_held())
     }
 
-    /// `gw has n[1-2], permanent.`
+    /// Writes a line of evidence such as `gw has n[1-2], permanent.`
     fn describe(self, reservation: &Reservation) -> String {
         let cluster = self.cluster;
         let part = if reservation.is_whole() { "" } else { "part of " };
@@ -282,7 +292,7 @@ impl<'a> Auditor<'a> {
     }
 }
 
-/// The name, if there is just one. Silencing one of several must not silence the rest.
+/// Returns the name if there is just one, since silencing one of several must not silence the rest.
 fn only_name<T: PartialEq>(names: impl IntoIterator<Item = T>) -> Option<T> {
     let mut names = names.into_iter();
     names.next().filter(|first| names.all(|other| other == *first))

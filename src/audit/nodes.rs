@@ -13,7 +13,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
             .reservations_on(node)
             .any(|other| other.has(Flag::Maintenance) && auditor.is_active(other))
     };
-    // Root's reservation on a drained node is how a site fences it.
+    // A site keeps jobs off a broken node by reserving it for root, so that is no fault.
     for reservation in
         auditor.job_reservations().filter(|reservation| !reservation.access.is_root_only())
     {
@@ -42,9 +42,10 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
         });
     }
     for node in cluster.nodes.iter().filter(|node| node.outside_topology && node.available) {
-        let (severity, effect) = match cluster.release.uses_nodes_outside_topology() {
-            true => (Severity::Warning, "takes only one-node jobs that do not name it"),
-            false => (Severity::Error, "looks usable and can never be scheduled"),
+        let (severity, effect) = if cluster.release.uses_nodes_outside_topology() {
+            (Severity::Warning, "takes only one-node jobs that do not name it")
+        } else {
+            (Severity::Error, "looks usable and can never be scheduled")
         };
         let message = format!("{} is under no switch of the topology, so it {effect}.", node.name);
         let evidence =

@@ -9,110 +9,21 @@ use crate::command::{Remedy, pair};
 use crate::controller::Submission;
 use crate::plan::Owner;
 use crate::plan::existing::possible_holdings;
-use crate::request::{Affinity, Gpus, Shape};
+use crate::replace::Keep;
+use crate::request::{Affinity, Gpus, Request, Shape};
 use crate::wording::listed;
 
+/// What the state leaves open about owners' access, each with the reservations that it bears on. It
+/// is mostly the same for all of them, so it is said once.
+type UnknownAccess<'a> = IndexMap<Warning, Vec<&'a str>>;
+
 pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
-    let cluster = auditor.cluster;
     // The jobs of these are not kept to the reservation's nodes, or there are none.
-    let is_loose = |reservation: &Reservation| {
-        [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat].iter().any(|&flag| reservation.has(flag))
-    };
-    // What the state lacks is mostly the same for every reservation, and is said once.
-    let mut unknown = IndexMap::<Warning, Vec<&str>>::new();
-    for reservation in auditor
-        .job_reservations()
-        .filter(|reservation| !is_loose(reservation) && !reservation.access.is_root_only())
-    {
-        let (shape, kind) = shape_of(cluster, reservation);
-        let nodes = reservation.nodes.iter().copied().collect::<IdSet<_>>();
-        let when = reservation.current(&cluster.clock);
-        let owner = Owner {
-            cluster,
-            reservation: &reservation.name,
-            access: &reservation.access,
-            shape: &shape,
-            node_count: nodes.len(),
-            partition: None,
-        };
-        // What running jobs do to it is for other checks to find.
-        let home = |owner: Owner<'_>| owner.home(&nodes, kind.as_ref(), &when, when.end);
-        let own = reservation.partition.as_deref().filter(|name| cluster.partition(name).is_some());
-        let finding = |severity: Severity, cause: &Warning, what: &str| {
-            let rule = if super::RULES.contains(&cause.rule) { cause.rule } else { Rule::JobShape };
-            Finding::new(rule, severity, &reservation.name, format!("{what}: {}", cause.message))
-                .with_evidence([auditor.describe(reservation)])
-        };
-        match (home(owner), own.map(|name| home(Owner { partition: Some(name), ..owner }))) {
-            _ if owner.is_exempt() => {}
-            (Err(bars), _) => {
-                let smallest = Shape {
-                    whole_node: shape.whole_node,
-                    cores: 1,
-                    gpus: None,
-                    memory: None,
-                    ..shape.clone()
-                };
-                let one_core = Owner { shape: &smallest, node_count: 1, ..owner };
-                let (severity, what) = match one_core.closed_among(&nodes) == nodes {
-                    true => (
-                        Severity::Error,
-                        format!(
-                            "The owner cannot count on any job running in {}",
-                            reservation.name
-                        ),
-                    ),
-                    false => (
-                        Severity::Warning,
-                        format!("No one job of the owner can use all of {}", reservation.name),
-                    ),
-                };
-                let others = bars[1..].iter().map(|bar| format!("Also, {}", bar.message));
-                log.add(finding(severity, &bars[0], &what).with_evidence(others), || {
-                    elsewhere(auditor, reservation, &nodes)
-                });
-            }
-            (Ok(best), Some(Err(bars))) => {
-                let what = format!(
-                    "The owner's jobs go to the partition of {}, where they cannot use it",
-                    reservation.name
-                );
-                log.add(finding(Severity::Warning, &bars[0], &what), || {
-                    vec![move_to(reservation, &best.partition)]
-                });
-            }
-            (Ok(best), own) => {
-                let home = own.and_then(Result::ok).unwrap_or(best);
-                let refused = refused_job(auditor, reservation);
-                if let Some((job, cause)) = &refused {
-                    let what =
-                        format!("Job {job} waits for {}, and can never start", reservation.name);
-                    log.add(finding(Severity::Warning, cause, &what).with_names([job]), Vec::new);
-                }
-                for doubt in home
-                    .doubts
-                    .iter()
-                    .filter(|doubt| refused.is_none() && doubt.rule != Rule::NotModelled)
-                {
-                    if doubt.rule == Rule::AccessUnknown {
-                        unknown.entry(doubt.clone()).or_default().push(&reservation.name);
-                        continue;
-                    }
-                    let severity = if doubt.rule == Rule::PartitionAccess {
-                        Severity::Warning
-                    } else {
-                        Severity::Info
-                    };
-                    log.add(
-                        finding(
-                            severity,
-                            doubt,
-                            &format!("The owner's job may not start in {}", reservation.name),
-                        ),
-                        Vec::new,
-                    );
-                }
-            }
+    let loose = [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat];
+    let mut unknown = UnknownAccess::new();
+    for reservation in auditor.job_reservations() {
+        if !loose.iter().any(|&flag| reservation.has(flag)) && !reservation.access.is_root_only() {
+            check_one(auditor, reservation, &mut unknown, log);
         }
     }
     for (doubt, names) in unknown {
@@ -120,6 +31,86 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
             format!("The owner's job may not start in {}: {}", listed(&names), doubt.message);
         let finding = Finding::new(doubt.rule, Severity::Info, names[0], message);
         log.add(finding.with_names(names[1..].iter().copied()), Vec::new);
+    }
+}
+
+fn check_one<'a>(
+    auditor: Auditor<'_>,
+    reservation: &'a Reservation,
+    unknown: &mut UnknownAccess<'a>,
+    log: &mut FindingLog<'_>,
+) {
+    let cluster = auditor.cluster;
+    let name = &reservation.name;
+    let (shape, kind) = shape_of(cluster, reservation);
+    let nodes = reservation.nodes.iter().copied().collect::<IdSet<_>>();
+    let when = reservation.current(&cluster.clock);
+    let owner = Owner {
+        cluster,
+        reservation: name,
+        access: &reservation.access,
+        shape: &shape,
+        node_count: nodes.len(),
+        partition: None,
+    };
+    if owner.is_exempt() {
+        return;
+    }
+    // What running jobs do to it is for other checks to find.
+    let home = |owner: Owner<'_>| owner.home(&nodes, kind.as_ref(), &when, when.end);
+    let finding = |severity: Severity, cause: &Warning, what: &str| {
+        let rule = if super::RULES.contains(&cause.rule) { cause.rule } else { Rule::JobShape };
+        Finding::new(rule, severity, name, format!("{what}: {}", cause.message))
+            .with_evidence([auditor.describe(reservation)])
+    };
+
+    // The job has to run in some partition.
+    let best = match home(owner) {
+        Ok(best) => best,
+        Err(bars) => {
+            let smallest = Shape { cores: 1, gpus: None, memory: None, ..shape.clone() };
+            let one_core = Owner { shape: &smallest, node_count: 1, ..owner };
+            let (severity, what) = if one_core.closed_among(&nodes) == nodes {
+                (Severity::Error, format!("The owner cannot count on any job running in {name}"))
+            } else {
+                (Severity::Warning, format!("No one job of the owner can use all of {name}"))
+            };
+            let others = bars[1..].iter().map(|bar| format!("Also, {}", bar.message));
+            let finding = finding(severity, &bars[0], &what).with_evidence(others);
+            return log.add(finding, || elsewhere(auditor, reservation, &nodes));
+        }
+    };
+
+    // It also has to run in the reservation's own partition, where it goes without `-p`.
+    let own = reservation.partition.as_deref().filter(|own| cluster.partition(own).is_some());
+    let home = match own.map(|own| home(Owner { partition: Some(own), ..owner })) {
+        None => best,
+        Some(Ok(home)) => home,
+        Some(Err(bars)) => {
+            let what =
+                format!("The owner's jobs go to the partition of {name}, where they cannot use it");
+            let finding = finding(Severity::Warning, &bars[0], &what);
+            return log.add(finding, || vec![move_to(reservation, &best.partition)]);
+        }
+    };
+
+    // A pending job that is refused settles what would otherwise be only doubts.
+    if let Some((job, cause)) = refused_job(auditor, reservation) {
+        let what = format!("Job {job} waits for {name}, and can never start");
+        return log.add(finding(Severity::Warning, &cause, &what).with_names([job]), Vec::new);
+    }
+    for doubt in &home.doubts {
+        let severity = match doubt.rule {
+            Rule::NotModelled => continue,
+            Rule::AccessUnknown => {
+                unknown.entry(doubt.clone()).or_default().push(name);
+                continue;
+            }
+            Rule::PartitionAccess => Severity::Warning,
+            _ => Severity::Info,
+        };
+        let what = format!("The owner's job may not start in {name}");
+        log.add(finding(severity, doubt, &what), Vec::new);
     }
 }
 
@@ -181,8 +172,7 @@ fn elsewhere(
 ) -> Vec<Remedy> {
     let anywhere = auditor
         .with_other_nodes(reservation, nodes)
-        .map(|request| crate::request::Request { partition: None, ..request });
-    let moved = anywhere
-        .and_then(|request| auditor.moved_as(reservation, request, crate::replace::Keep::Nothing));
+        .map(|request| Request { partition: None, ..request });
+    let moved = anywhere.and_then(|request| auditor.moved_as(reservation, request, Keep::Nothing));
     moved.into_iter().chain(auditor.made_whole(reservation)).collect()
 }

@@ -35,8 +35,7 @@ fn explained_fixes(auditor: Auditor<'_>, job: &JobLine) -> Vec<Remedy> {
 fn never_starts(rule: Rule, severity: Severity, job: &JobLine, why: &str) -> Finding {
     let id = job.id().unwrap_or_default();
     let user = job.user.as_deref().unwrap_or("unknown user");
-    let reason =
-        if let Origin::Queue { reason, .. } = &job.origin { reason.as_ref() } else { None };
+    let reason = job.pending_reason();
     Finding::new(rule, severity, id, format!("Job {id} ({user}) {why}."))
         .with_evidence(reason.map(|reason| format!("The queue gives the reason {reason}.")))
 }

@@ -8,7 +8,7 @@ use crate::replace::Keep;
 use crate::request::{Batch, Objective};
 use crate::wording::listed;
 
-/// So many of them get a line of evidence.
+/// A finding names at most this many of them, so that it stays readable.
 const MAX_SHOWN: usize = 10;
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
@@ -29,7 +29,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
         .chain(partitions.clone().map(|one| &one.name))
         .collect_vec();
     let Some(first) = names.first() else { return };
-    let rest = names.len().checked_sub(MAX_SHOWN + 1).map(|more| format!("{} more", more + 1));
+    let rest = (names.len() > MAX_SHOWN).then(|| format!("{} more", names.len() - MAX_SHOWN));
     let message = format!(
         "A change has not finished, and has left {}. Unless its script is still running, plan its \
          file again.",

@@ -13,12 +13,12 @@ use crate::plan::{Outcome, Placed, Plan, Planner, SearchOptions};
 use crate::replace::{Keep, Replacer};
 use crate::request::{Affinity, Batch, Length, Objective, Request};
 
-/// One hard fix must leave time for the others.
+/// One fix gets this share of the time that is left, so that a hard one leaves time for the others.
 const SHARE_FOR_ONE_FIX: f64 = 0.3;
 
 pub(super) struct PlannedFix {
     pub placed: Placed,
-    /// With no summary yet.
+    /// It has no summary yet.
     pub remedy: Remedy,
 }
 
@@ -39,7 +39,10 @@ impl PlannedFix {
     }
 
     fn keeps_its_jobs(&self) -> bool {
-        let takes_out = |command: &Command| matches!(command, Command::Upkeep(Upkeep::MoveJobs { to, .. }) if to.is_empty());
+        let takes_out = |command: &Command| match command {
+            Command::Upkeep(Upkeep::MoveJobs { to, .. }) => to.is_empty(),
+            _ => false,
+        };
         !self.placed.commands().any(takes_out)
     }
 }
@@ -49,7 +52,7 @@ impl Auditor<'_> {
         self.replan_with(batch, keep, false)
     }
 
-    /// Made again over other people's jobs, which keep their part until they end.
+    /// Makes it again over other people's jobs, which keep their part until they end.
     pub(super) fn remake_over_jobs(self, request: Request) -> Option<PlannedFix> {
         let batch = Batch { objectives: Objective::DEFAULT.to_vec(), requests: vec![request] };
         let mut planned =
@@ -108,7 +111,8 @@ impl Auditor<'_> {
         self.batch?.requests.iter().find(|request| request.name == reservation.final_name())
     }
 
-    /// `None` unless that leaves the reservation's own jobs in it.
+    /// Plans the request in place of its reservation. Returns `None` unless that keeps the
+    /// reservation's own jobs in it, and gives it everything from its start.
     pub(super) fn remake(self, request: Request, keep: Keep) -> Option<PlannedFix> {
         let batch = Batch { objectives: Objective::DEFAULT.to_vec(), requests: vec![request] };
         self.replan(&batch, keep)
@@ -116,7 +120,7 @@ impl Auditor<'_> {
             .filter(PlannedFix::is_whole_from_its_start)
     }
 
-    /// The request, free to take other nodes that are as good as the `troubled` ones.
+    /// Returns its request, made free to take other nodes that are as good as the `troubled` ones.
     pub(super) fn with_other_nodes(
         self,
         reservation: &Reservation,
@@ -126,11 +130,9 @@ impl Auditor<'_> {
         let request = self.request_for(reservation)?;
         let features = reservation.trimmings.features.as_deref().and_then(Constraint::parse);
         let mut nodes = IdSet::default();
-        cluster
-            .partitions
-            .iter()
-            .filter(|partition| partition.nodes.meets(troubled))
-            .for_each(|partition| nodes.add(&partition.nodes));
+        for partition in cluster.partitions.iter().filter(|one| one.nodes.meets(troubled)) {
+            nodes.add(&partition.nodes);
+        }
         if let Some(filed) = self
             .request_in_file(reservation)
             .filter(|filed| filed.node_count.is_some() || filed.nodes.is_none())
@@ -148,7 +150,7 @@ impl Auditor<'_> {
                 && (!reservation.is_whole()
                     || kinds.iter().all(|&old| is_as_good(node, &cluster.nodes[old])))
         });
-        reservation.nodes.iter().for_each(|&node| nodes.insert(node));
+        nodes.add(&reservation.nodes.iter().copied().collect());
         Some(Request { nodes: Some(nodes), node_count: Some(reservation.nodes.len()), ..request })
     }
 
@@ -179,10 +181,11 @@ impl Auditor<'_> {
         has_enough.then(|| self.moved_as(reservation, request, Keep::Most))?
     }
 
-    /// Whole nodes hold on any site and release.
+    /// Gives it its nodes whole, which holds on any site and release.
     pub(super) fn made_whole(self, reservation: &Reservation) -> Option<Remedy> {
         let mut whole = self.request_for(reservation).filter(|_| !reservation.is_whole())?;
-        (whole.shape.whole_node, whole.shape.affinity) = (true, Affinity::default());
+        whole.shape.whole_node = true;
+        whole.shape.affinity = Affinity::default();
         let planned =
             self.remake(whole.clone(), Keep::Nodes).or_else(|| self.remake_over_jobs(whole))?;
         let remedy = planned.with_summary(format!(
@@ -204,9 +207,10 @@ impl Auditor<'_> {
         let new = planned.nodes();
         let [lost, gained] = [old.without(&new), new.without(&old)]
             .map(|nodes| cluster.nodes.hostlist(nodes.iter()));
-        let mut remedy = planned.with_summary(match gained.is_empty() {
-            true => format!("Make {} again, on another part of the same nodes.", reservation.name),
-            false => format!("Give {} {gained} in place of {lost}.", reservation.name),
+        let mut remedy = planned.with_summary(if gained.is_empty() {
+            format!("Make {} again, on another part of the same nodes.", reservation.name)
+        } else {
+            format!("Give {} {gained} in place of {lost}.", reservation.name)
         });
         if self
             .request_in_file(reservation)

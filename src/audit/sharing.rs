@@ -49,9 +49,9 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
             );
         log.add(finding, || {
             let mut remedy = Remedy::new("Stop the sharing.", []);
-            partitions.iter().for_each(|partition| {
-                remedy.set_in_partition(&partition.name, "OverSubscribe", "NO")
-            });
+            for partition in &partitions {
+                remedy.set_in_partition(&partition.name, "OverSubscribe", "NO");
+            }
             vec![remedy.with_effect(
                 "It stops on all nodes of the partition. Running jobs stay as they are.",
             )]

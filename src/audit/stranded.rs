@@ -11,16 +11,25 @@ use crate::replace::Keep;
 use crate::request::{Affinity, Request};
 use crate::wording::{counted, listed};
 
-/// The starved sockets of one node, and who has their cores.
+/// The free GPUs of one node that have no free core near them, and who has those cores.
 struct Stranding<'a> {
     node: NodeId,
     gpus: GpuSet,
     cores: CoreSet,
-    /// Of `cores`, and then of those that are not reserved.
+    /// These hold some of `cores`.
     reservations: Vec<&'a Reservation>,
+    /// These have no GPU, and run on some of `cores` that are not reserved.
     cpu_jobs: Vec<&'a Job>,
     by_reservations_alone: bool,
     by_cpu_jobs_alone: bool,
+}
+
+/// What one possibility for the hidden ids comes to on a node.
+struct Outcome<'a> {
+    /// The free GPUs that have no free core near them, with those taken cores.
+    starved: Holding,
+    reserved: Holding,
+    possibility: &'a [Holding],
 }
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
@@ -94,7 +103,9 @@ impl<'a> Stranding<'a> {
         let busy = cluster.held_by_jobs(id, |job, _| !job.suspended);
         let starved_in = |possibility: &'a Vec<Holding>| {
             let mut reserved = Holding::default();
-            active.iter().for_each(|(position, _)| reserved.add(&possibility[*position]));
+            for (position, _) in &active {
+                reserved.add(&possibility[*position]);
+            }
             let mut taken = reserved.clone();
             let mut starved = Holding::default();
             taken.add(&busy);
@@ -104,12 +115,12 @@ impl<'a> Stranding<'a> {
                     starved.add(&Holding { cores: near, gpus });
                 }
             }
-            (starved, reserved, possibility)
+            Outcome { starved, reserved, possibility }
         };
-        // Only what holds whichever the hidden ids are.
+        // The mildest possibility counts, so that a finding is true whichever the hidden ids are.
         let possibilities = cluster.hidden(id).possibilities.iter().map(starved_in);
-        let (Holding { cores, gpus }, reserved, possibility) =
-            possibilities.min_by_key(|(starved, ..)| starved.gpus.len())?;
+        let Outcome { starved: Holding { cores, gpus }, reserved, possibility } =
+            possibilities.min_by_key(|outcome| outcome.starved.gpus.len())?;
         let unreserved = cores.without(&reserved.cores);
         let is_cpu_only =
             |job: &Job| !job.suspended && job.shares.iter().all(|share| share.gpus.is_empty());
@@ -139,13 +150,11 @@ impl<'a> Stranding<'a> {
             auditor.was_planned(reservation)
                 && self.cpu_jobs.iter().all(|job| job.start < reservation.schedule.start)
         };
-        let is_expected = match self.cpu_jobs.is_empty() {
-            true => !self.by_reservations_alone || self.reservations.iter().all(was_planned),
-            false => {
-                !self.by_cpu_jobs_alone
-                    && !self.reservations.is_empty()
-                    && self.reservations.iter().all(was_planned)
-            }
+        let were_planned = self.reservations.iter().all(was_planned);
+        let is_expected = if self.cpu_jobs.is_empty() {
+            !self.by_reservations_alone || were_planned
+        } else {
+            !self.by_cpu_jobs_alone && !self.reservations.is_empty() && were_planned
         };
         if is_expected && !holds_up_a_job { Severity::Info } else { Severity::Warning }
     }
@@ -183,8 +192,8 @@ impl<'a> Stranding<'a> {
         youngest.unique_by(|job| job.id).collect()
     }
 
-    /// The same amounts picked better, or else with a core left for each stranded GPU, or else with
-    /// those GPUs in it.
+    /// Tries the same amounts picked better, then a core left for each stranded GPU, and then those
+    /// GPUs added to it.
     fn reshaped(&self, auditor: Auditor<'_>, reservation: &Reservation) -> Vec<Remedy> {
         let cluster = auditor.cluster;
         let Some(request) =
@@ -226,7 +235,9 @@ impl<'a> Stranding<'a> {
             let mut resized = request.clone();
             resized.shape.cores = cores;
             resized.shape.affinity = Affinity::default();
-            resized.shape.gpus.iter_mut().zip(gpus).for_each(|(own, count)| own.count = count);
+            if let Some((own, count)) = resized.shape.gpus.as_mut().zip(gpus) {
+                own.count = count;
+            }
             let remedy = tried(resized, Keep::Nodes, summary)?;
             Some(if auditor.request_in_file(reservation).is_some() {
                 remedy.with_effect("Its request needs the same change.")

@@ -15,6 +15,7 @@ pub(crate) struct HardwareIndex {
     pub builds: Vec<(NodeId, IdSet<NodeId>)>,
     /// For each node, the first that has the same cores and GPUs.
     twins: Vec<NodeId>,
+    /// For each node, its [`Self::rank`].
     ranks: Vec<usize>,
 }
 

@@ -119,6 +119,7 @@ impl HiddenIds {
     }
 }
 
+/// One node of a reservation of cores, from which the ids are deduced.
 struct ReservationOnNode<'a> {
     cluster: &'a Cluster,
     reservation: &'a Reservation,
@@ -141,6 +142,7 @@ impl ReservationOnNode<'_> {
         }
     }
 
+    /// Returns the cores that are printed or that its own jobs use, and a bound on the rest.
     fn cores(&self) -> (CoreSet, Missing<CoreId>) {
         let nodes = &self.reservation.nodes;
         let mut known = self.printed(self.node);
@@ -222,9 +224,9 @@ impl ReservationOnNode<'_> {
         Missing::new(least.saturating_sub(in_use.len()), most - in_use.len(), candidates)
     }
 
-    /// `TRESPerNode=` gives each node the same. `TRES=` fills the first node first, cores along
-    /// with GPUs, so equal core counts tell the two apart unless there are too few cores to show a
-    /// difference.
+    /// Returns the least and the most of the `total` GPUs that lie on this node. `TRESPerNode=`
+    /// gives each node the same. `TRES=` fills the first node first, cores along with GPUs, so
+    /// equal core counts tell the two apart unless there are too few cores to show a difference.
     fn gpus_here(&self, total: usize) -> (usize, usize) {
         let nodes = &self.reservation.nodes;
         let cores_each = self.total_cores() / nodes.len();
@@ -240,6 +242,7 @@ impl ReservationOnNode<'_> {
         (total.saturating_sub(room_elsewhere).max(1), total.saturating_sub(nodes.len() - 1).max(1))
     }
 
+    /// Returns what its own jobs hold, which it therefore holds too.
     fn held_inside(&self) -> Holding {
         let own = self.reservation;
         // A job that was moved in keeps the ids that it had before.

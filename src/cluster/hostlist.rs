@@ -5,7 +5,18 @@ use itertools::Itertools;
 
 /// Far above the largest clusters, and low enough that a typo cannot exhaust memory.
 const MAX_NAMES: usize = 200_000;
+/// No host name is longer than this.
 const MAX_NAME_LENGTH: usize = 255;
+/// A number of this many digits always fits a `u64`.
+const MAX_DIGITS: usize = 18;
+
+/// Consecutive numbers, each padded with zeros to the same least width.
+#[derive(Clone, Copy)]
+struct NumberRange {
+    low: u64,
+    high: u64,
+    width: usize,
+}
 
 /// The names, in the order of `scontrol show hostnames`.
 pub(crate) fn expand(list: &str) -> Result<Vec<String>, String> {
@@ -30,12 +41,9 @@ pub(crate) fn count(list: &str) -> Result<usize, String> {
         let mut length = pattern.split(['[', ']']).step_by(2).map(str::len).sum::<usize>();
         for ranges in pattern.split(['[', ']']).skip(1).step_by(2) {
             let ranges: Vec<_> = ranges.split(',').map(parse_range).try_collect()?;
-            names = names.saturating_mul(
-                ranges
-                    .iter()
-                    .fold(0, |sum: u64, (low, high, _)| sum.saturating_add(high - low + 1)),
-            );
-            length += ranges[0].2;
+            let counts = ranges.iter().map(|range| range.high - range.low + 1);
+            names = names.saturating_mul(counts.fold(0, u64::saturating_add));
+            length += ranges[0].width;
         }
         if length > MAX_NAME_LENGTH {
             return Err(format!("a name is longer than {MAX_NAME_LENGTH} characters"));
@@ -99,7 +107,7 @@ fn expand_pattern(pattern: &str) -> Result<Vec<String>, String> {
     for (position, (ranges, text)) in pieces[1..].iter().tuples().enumerate() {
         let mut endings = Vec::new();
         for range in ranges.split(',') {
-            let (low, high, width) = parse_range(range)?;
+            let NumberRange { low, high, width } = parse_range(range)?;
             endings.extend((low..=high).map(|number| format!("{number:0width$}{text}")));
         }
         // In Slurm the last bracket counts fastest, then the first, then the second.
@@ -120,11 +128,11 @@ fn expand_pattern(pattern: &str) -> Result<Vec<String>, String> {
     Ok(names)
 }
 
-fn parse_range(range: &str) -> Result<(u64, u64, usize), String> {
+fn parse_range(range: &str) -> Result<NumberRange, String> {
     let range = range.trim();
     let (first, last) = range.split_once('-').unwrap_or((range, range));
     let number = |digits: &str| {
-        let plain = digits.len() < 19 && digits.bytes().all(|byte| byte.is_ascii_digit());
+        let plain = digits.len() <= MAX_DIGITS && digits.bytes().all(|byte| byte.is_ascii_digit());
         digits
             .parse::<u64>()
             .ok()
@@ -136,7 +144,7 @@ fn parse_range(range: &str) -> Result<(u64, u64, usize), String> {
     if low > high {
         return Err(format!("the range `{range}` runs backwards"));
     }
-    Ok((low, high, first.len()))
+    Ok(NumberRange { low, high, width: first.len() })
 }
 
 /// Folds names into one list. Prefixes keep the order in which they first appear, and padding is
@@ -146,7 +154,7 @@ pub(crate) fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     for name in names {
         let prefix = name.trim_end_matches(|character: char| character.is_ascii_digit());
         let digits = &name[prefix.len()..];
-        match digits.parse().ok().filter(|_| digits.len() < 19) {
+        match digits.parse().ok().filter(|_| digits.len() <= MAX_DIGITS) {
             Some(number) => groups.entry((prefix, true)).or_default().push((digits.len(), number)),
             None => drop(groups.entry((name, false)).or_default()),
         }
@@ -162,13 +170,17 @@ fn fold_group(prefix: &str, mut numbers: Vec<(usize, u64)>) -> String {
         [(width, number)] => return format!("{prefix}{number:0width$}"),
         _ => {}
     }
-    let runs =
-        numbers.into_iter().map(|(width, number)| (width, number, number)).coalesce(|run, next| {
-            let (width, low, high) = run;
-            let continues = next.1 == high + 1 && format!("{:0width$}", next.1).len() == next.0;
-            if continues { Ok((width, low, next.1)) } else { Err((run, next)) }
-        });
-    let mut ranges = runs.map(|(width, low, high)| {
+    let singles =
+        numbers.into_iter().map(|(width, number)| NumberRange { low: number, high: number, width });
+    let runs = singles.coalesce(|run, next| {
+        let has_same_padding = || format!("{:01$}", next.low, run.width).len() == next.width;
+        if next.low == run.high + 1 && has_same_padding() {
+            Ok(NumberRange { high: next.high, ..run })
+        } else {
+            Err((run, next))
+        }
+    });
+    let mut ranges = runs.map(|NumberRange { low, high, width }| {
         if low == high { format!("{low:0width$}") } else { format!("{low:0width$}-{high:0width$}") }
     });
     format!("{prefix}[{}]", ranges.join(","))

@@ -20,7 +20,7 @@ const BITS: usize = Word::BITS as usize;
 
 pub(crate) struct IdSet<T> {
     first: Word,
-    /// It can end in zeros.
+    /// These are the words for ids from 128 on. They can end in zeros.
     rest: Option<Box<[Word]>>,
     ids: PhantomData<T>,
 }
@@ -131,6 +131,7 @@ impl<T> IdSet<T> {
         self.rest_mut().iter_mut().zip(other.rest()).for_each(|(own, theirs)| *own &= !theirs);
     }
 
+    /// Returns the difference.
     #[inline]
     pub fn without(&self, other: &Self) -> Self {
         let mut rest = self.clone();
@@ -138,6 +139,7 @@ impl<T> IdSet<T> {
         rest
     }
 
+    /// Returns the intersection.
     pub fn within(&self, other: &Self) -> Self {
         let common = |(own, theirs): (&[Word], &[Word])| {
             own.iter().zip(theirs).map(|(a, b)| a & b).collect()
@@ -146,6 +148,7 @@ impl<T> IdSet<T> {
         Self { first: self.first & other.first, rest, ids: PhantomData }
     }
 
+    /// Whether the intersection has any id.
     pub fn meets(&self, other: &Self) -> bool {
         self.first & other.first != 0
             || self.rest().iter().zip(other.rest()).any(|(own, theirs)| own & theirs != 0)
@@ -155,6 +158,7 @@ impl<T> IdSet<T> {
         (0..self.words()).all(|position| self.word(position) & !other.word(position) == 0)
     }
 
+    /// Returns the `count` lowest ids, or all if there are fewer.
     pub fn lowest(&self, mut count: usize) -> Self {
         let mut lowest = self.clone();
         for position in 0..self.words() {
@@ -207,7 +211,7 @@ impl<T> Clone for IdSet<T> {
     }
 }
 
-// By members, here and in the hash, since equal sets can differ in their trailing zeros.
+// Equality and the hash go by the members, since equal sets can differ in their trailing zeros.
 impl<T> PartialEq for IdSet<T> {
     fn eq(&self, other: &Self) -> bool {
         self.first == other.first
@@ -289,20 +293,18 @@ mod tests {
             assert_eq!(plain(&one.within(&other)), &a & &b);
             assert_eq!(plain(&one.without(&other)), &a - &b);
             assert_eq!(plain(&one.lowest(count)), a.iter().copied().take(count).collect());
-            assert_eq!(
-                (one.meets(&other), one.is_subset(&other)),
-                (!a.is_disjoint(&b), a.is_subset(&b))
-            );
-            assert_eq!(
-                (one.len(), one.count_in(count / 2..count)),
-                (a.len(), a.range(count / 2..count).count())
-            );
+            assert_eq!(one.meets(&other), !a.is_disjoint(&b));
+            assert_eq!(one.is_subset(&other), a.is_subset(&b));
+            assert_eq!(one.len(), a.len());
+            assert_eq!(one.count_in(count / 2..count), a.range(count / 2..count).count());
             assert_eq!(one.highest().map(Id::index), a.last().copied());
             assert_eq!(one.contains(CoreId::new(count)), a.contains(&count));
-            assert_eq!((one == other, one.without(&other).is_empty()), (a == b, a.is_subset(&b)));
+            assert_eq!(one == other, a == b);
+            assert_eq!(one.without(&other).is_empty(), a.is_subset(&b));
             let padded = both.without(&other);
             let plainly = one.without(&other);
-            assert!(padded == plainly && hasher.hash_one(padded) == hasher.hash_one(plainly));
+            assert_eq!(padded, plainly);
+            assert_eq!(hasher.hash_one(padded), hasher.hash_one(plainly));
         }
     }
 }

@@ -1,4 +1,9 @@
 //! A cluster at one moment: nodes, jobs, reservations, and the settings that shape them.
+//!
+//! Slurm does not show every id that a reservation holds. `hidden_ids` bounds those of one
+//! reservation, and `possible_holdings` lists the *possibilities* for a node: the ways in which all
+//! of its reservations could hold them. `release` has what differs between Slurm's releases, and
+//! `rule` the ids by which results cite Slurm's behaviour.
 
 mod accounting;
 mod gap;
@@ -203,8 +208,12 @@ impl Cluster {
                 self.nodes.clone(),
             )
         };
-        jobs.into_iter().for_each(|job| cluster.add_job(job));
-        reservations.into_iter().for_each(|reservation| cluster.add_reservation(reservation));
+        for job in jobs {
+            cluster.add_job(job);
+        }
+        for reservation in reservations {
+            cluster.add_reservation(reservation);
+        }
         cluster
     }
 

@@ -136,7 +136,7 @@ impl Node {
         self.sockets * self.cores_per_socket
     }
 
-    /// One where `CPUs=` counts cores although the hardware has threads (rule `cpu-may-be-core`).
+    /// This is 1 where `CPUs=` counts cores although the hardware has threads.
     pub fn cpus_per_core(&self) -> usize {
         (self.cpus / self.core_count()).max(1)
     }
@@ -177,11 +177,14 @@ impl Node {
         !self.available && self.state.split('+').all(|word| harmless.contains(&word))
     }
 
-    /// As it would be if it were up and nothing ran on it.
+    /// Makes the node as it would be if it were up and nothing ran on it.
     pub fn make_idle(&mut self) {
-        (self.state, self.available, self.unlisted_use, self.busy_gpus) =
-            ("IDLE".into(), true, false, None);
-        (self.reason, self.owner) = (None, None);
+        self.state = "IDLE".into();
+        self.available = true;
+        self.unlisted_use = false;
+        self.busy_gpus = None;
+        self.reason = None;
+        self.owner = None;
     }
 
     pub fn usable_memory(&self) -> Megabytes {
@@ -196,8 +199,8 @@ impl Node {
         self.all_cores().without(&self.specialised_cores)
     }
 
-    /// Those that `CoreSpecCount` takes: the last core of each socket in turn, from the last socket
-    /// down.
+    /// Returns the cores that `CoreSpecCount` takes: the last core of each socket in turn, from the
+    /// last socket down.
     pub fn last_cores(&self, count: usize, from_first: bool) -> CoreSet {
         let in_turn = (0..self.cores_per_socket).cartesian_product(0..self.sockets);
         let cores = in_turn.take(count).map(|(core, socket)| socket * self.cores_per_socket + core);
@@ -316,8 +319,8 @@ impl Node {
         self.cores_per_socket < self.gpus.len() + self.specialised_cores.len()
     }
 
-    /// The GPUs outside `gpus` beyond the usable cores near them outside `cores`, since each needs
-    /// a core to drive it.
+    /// Counts the GPUs outside `gpus` that would have no core near them outside `cores`, since each
+    /// needs one to drive it.
     pub fn stranded_gpus(&self, cores: &CoreSet, gpus: &GpuSet) -> usize {
         let spare_gpus = self.gpus.len().saturating_sub(gpus.len());
         if cores.len() + self.specialised_cores.len() + spare_gpus <= self.cores_per_socket {
@@ -330,7 +333,7 @@ impl Node {
     }
 }
 
-/// Without hashing, which costs more than a scan for the few that a node has.
+/// This scans and does not hash, which is faster for the few items that a node has.
 fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
     let mut found = Vec::new();
     for item in items {

@@ -11,6 +11,8 @@ use super::{Cluster, CoreSet, GpuId, GpuSet, HiddenIds, Holding, Id, Missing, No
 
 /// Beyond this many, a seeded sample stands for the rest. An 8-GPU node rarely gets near it.
 const MAX_POSSIBILITIES: usize = 600;
+/// The ways to spread cores over many sockets are too many to list, so the sample is from these.
+const MAX_SPREADS: usize = 20 * MAX_POSSIBILITIES;
 
 #[derive(Clone, Debug)]
 pub(crate) struct PossibleHoldings {
@@ -22,6 +24,8 @@ pub(crate) struct PossibleHoldings {
 }
 
 impl PossibleHoldings {
+    /// Adds the reservations one at a time, extending each possibility so far by each choice of ids
+    /// that does not clash with it.
     pub(super) fn on(cluster: &Cluster, node: NodeId) -> Self {
         let reservations = cluster.reservations_on(node).collect_vec();
         let mut hidden_ids = reservations
@@ -37,13 +41,13 @@ impl PossibleHoldings {
             let overlapping = (0..hidden_ids.len())
                 .filter(|&other| other != this && hidden_ids[other].exclusive && overlaps(other));
             let overlapping = overlapping.collect_vec();
-            // What the rivals hold in each possibility. Of those that it has yet to guess, the part
-            // that is known.
+            // This is what those hold in each possibility. Of the ones that come later, only the
+            // known ids count.
             let taken = possibilities.iter().map(|possibility| {
                 let mut taken = Holding::default();
-                overlapping.iter().for_each(|&other| {
-                    taken.add(possibility.get(other).unwrap_or(&hidden_ids[other].known))
-                });
+                for &other in &overlapping {
+                    taken.add(possibility.get(other).unwrap_or(&hidden_ids[other].known));
+                }
                 taken
             });
             let taken = taken.collect_vec();
@@ -51,22 +55,16 @@ impl PossibleHoldings {
             for pool in taken.iter().map(|taken| hidden_ids[this].cores_clear_of(&taken.cores)) {
                 by_pool.entry(pool).or_insert_with_key(|pool| {
                     let cores = Missing { among: pool.clone(), ..hidden_ids[this].cores.clone() };
-                    sample(
-                        choices(
-                            &cluster.nodes[node],
-                            &HiddenIds { cores, ..hidden_ids[this].clone() },
-                            &mut rng,
-                        ),
-                        &mut rng,
-                    )
+                    let narrowed = HiddenIds { cores, ..hidden_ids[this].clone() };
+                    sample(choices(&cluster.nodes[node], &narrowed, &mut rng), &mut rng)
                 });
             }
             let mut apart = Vec::new();
             let mut clashing = Vec::new();
             for (possibility, taken) in possibilities.iter().zip(&taken) {
                 for choice in &by_pool[&hidden_ids[this].cores_clear_of(&taken.cores)] {
-                    if taken.meets(choice) { &mut clashing } else { &mut apart }
-                        .push((possibility, choice));
+                    let list = if taken.meets(choice) { &mut clashing } else { &mut apart };
+                    list.push((possibility, choice));
                 }
             }
             // If nothing keeps them apart, the cluster really is double-booked.
@@ -152,7 +150,7 @@ fn core_choices(node: &Node, hidden_ids: &HiddenIds) -> Vec<CoreSet> {
         .map(|socket| hidden_ids.cores.among.within(&node.cores_on(socket)))
         .collect_vec();
     let spreads = hidden_ids.cores.count.clone().flat_map(|count| spreads(count, &pools));
-    let ends = spreads.take(20 * MAX_POSSIBILITIES).flat_map(|spread| {
+    let ends = spreads.take(MAX_SPREADS).flat_map(|spread| {
         [false, true].map(|from_top| {
             let ids = pools.iter().zip(&spread).flat_map(|(pool, &count)| {
                 pool.iter().skip(if from_top { pool.len() - count } else { 0 }).take(count)
@@ -163,6 +161,7 @@ fn core_choices(node: &Node, hidden_ids: &HiddenIds) -> Vec<CoreSet> {
     ends.dedup().collect()
 }
 
+/// Lists the ways to split `count` cores among the sockets, with most on the first socket first.
 fn spreads(count: usize, pools: &[CoreSet]) -> Box<dyn Iterator<Item = Vec<usize>> + '_> {
     let Some((first, rest)) = pools.split_first() else {
         return Box::new(std::iter::once(Vec::new()));

@@ -36,7 +36,8 @@ impl Reservation {
         self.stands_in_for().unwrap_or(&self.name)
     }
 
-    /// A fence counts as one too.
+    /// Whether it is a reservation of root's that a script makes only to keep ids or nodes from
+    /// others for a moment. A fence counts as one too.
     pub fn is_placeholder(&self) -> bool {
         let numbered =
             self.name.rsplit_once('-').filter(|(_, number)| number.parse::<usize>().is_ok());

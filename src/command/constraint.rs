@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Deeper than Slurm itself allows.
+/// This is deeper than Slurm allows, and keeps hostile text from overflowing the stack.
 const MAX_DEPTH: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -88,7 +88,8 @@ fn terms(mut text: &str, depth: usize) -> Option<(Vec<Term>, &str)> {
         };
         found.push(Term { is_alternative, operand });
         let Some(next) = rest.strip_prefix(['&', ',', '|']) else { return Some((found, rest)) };
-        (text, is_alternative) = (next, rest.starts_with('|'));
+        is_alternative = rest.starts_with('|');
+        text = next;
     }
 }
 
@@ -110,8 +111,12 @@ mod tests {
     fn terms_are_joined_from_left_to_right() {
         let met =
             |text: &str| Constraint::parse(text).unwrap().is_met_by(&["a".into(), "b".into()]);
-        assert!(met("a&b") && met("a,b") && met("x|a") && met("[x|b]") && met("a|(b&x)"));
-        assert!(!met("a&x") && !met("a|b&x"));
+        for text in ["a&b", "a,b", "x|a", "[x|b]", "a|(b&x)"] {
+            assert!(met(text), "{text}");
+        }
+        for text in ["a&x", "a|b&x"] {
+            assert!(!met(text), "{text}");
+        }
     }
 
     #[test]

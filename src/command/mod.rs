@@ -1,4 +1,8 @@
-//! Commands as data: those that plans are made of, and those that people type.
+//! Slurm commands as data.
+//!
+//! A [`Command`] is one that scarve writes, and a [`Procedure`] is a series of them with the checks
+//! of a script. A [`Line`] is one that somebody typed, which can have keys and faults that scarve
+//! never writes.
 
 mod adjust;
 mod constraint;
@@ -102,8 +106,17 @@ pub(crate) enum Spelling {
     Total,
 }
 
-/// Always carries `IGNORE_JOBS`, without which any job on the node refuses it (rule
-/// `update-limits`).
+impl Spelling {
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::PerNode => "TRESPerNode",
+            Self::Total => "TRES",
+        }
+    }
+}
+
+/// An update of a reservation. It always carries `IGNORE_JOBS`, without which any job on the node
+/// refuses it (rule `update-limits`).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Update {
     pub name: String,

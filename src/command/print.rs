@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Amount, Command, Create, Spelling, Update, Upkeep};
+use super::{Amount, Command, Create, Update, Upkeep};
 use crate::cluster::{Cluster, Flag, Recurrence, Time};
 
 /// One shell word that stands for exactly `text`.
@@ -113,7 +113,7 @@ impl Amount {
         // `typed-and-untyped`).
         let twin =
             if gpus.kind.is_named() { format!(",gres/gpu={}", gpus.count) } else { String::new() };
-        let key = if self.spelling == Spelling::PerNode { "TRESPerNode" } else { "TRES" };
+        let key = self.spelling.key();
         let shards = self
             .shards
             .iter()

@@ -20,7 +20,11 @@ pub(crate) enum Change {
 
 impl Change {
     fn key(self, name: &str) -> String {
-        format!("{name}{}", ["", "+", "-"][self as usize])
+        match self {
+            Self::Set => name.to_owned(),
+            Self::Add => format!("{name}+"),
+            Self::Remove => format!("{name}-"),
+        }
     }
 }
 
@@ -102,7 +106,7 @@ impl Tres {
     }
 
     pub fn key(&self) -> &'static str {
-        if self.spelling == Spelling::PerNode { "TRESPerNode" } else { "TRES" }
+        self.spelling.key()
     }
 
     /// The entries that count.
@@ -139,9 +143,9 @@ impl ReservationLine {
             words.extend(value.filter(|value| !value.is_empty()).map(|value| pair(key, &value)));
         };
         put("ReservationName", self.name.clone());
-        self.access
-            .iter()
-            .for_each(|(key, change, names)| put(&change.key(key), Some(names.join(","))));
+        for (key, change, names) in &self.access {
+            put(&change.key(key), Some(names.join(",")));
+        }
         match &self.nodes {
             Some((_, NodeList::All)) => put("Nodes", Some("ALL".into())),
             Some((change, NodeList::Named(nodes))) => {
@@ -161,7 +165,9 @@ impl ReservationLine {
             Some((_, Length::Infinite)) => put("Duration", Some("infinite".into())),
             None => {}
         }
-        self.tres.iter().for_each(|tres| put(tres.key(), Some(tres.entries().join(","))));
+        if let Some(tres) = &self.tres {
+            put(tres.key(), Some(tres.entries().join(",")));
+        }
         put("CoreCnt", Some(self.cores.iter().join(",")));
         put("Flags", Some(flag_list(self.flags.iter().copied(), self.recurrences.iter().copied())));
         put(
@@ -171,7 +177,9 @@ impl ReservationLine {
                 self.dropped_recurrences.iter().copied(),
             )),
         );
-        self.others.iter().for_each(|(key, value)| put(key, Some(value.clone())));
+        for (key, value) in &self.others {
+            put(key, Some(value.clone()));
+        }
         words.extend(self.skips.then(|| "Skip".to_owned()));
         words
     }

@@ -1,11 +1,16 @@
 //! `scontrol update job ID TimeLimit=...`, which Slurm grants without a look at reservations.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
-use super::{Explanation, Extended, Fix, MENDED, Verdict, counted};
+use super::{Explanation, Extended, Fix, MENDED, Verdict};
 use crate::cluster::time::{MINUTE, YEAR};
-use crate::cluster::{Cluster, Id, Job, Reservation, Rule, Schedule, Seconds, Time, Warning};
+use crate::cluster::{
+    Cluster, Id, Job, NodeId, Reservation, Rule, Schedule, Seconds, Time, Warning,
+};
 use crate::command::{Change, Extension, JobLine, Length, Rejection, Until, end_job_at};
+use crate::wording::counted;
 
 pub(super) fn find<'a>(cluster: &'a Cluster, id: &str) -> Option<&'a Job> {
     cluster
@@ -52,12 +57,12 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, has_faults: bool
             cluster.now().since(job.start)
         )));
     }
-    let ahead = in_the_way(cluster, job);
-    let harmless = ahead.iter().map(|(_, from, _)| *from).min();
+    let ahead = clashes(cluster, job);
+    let harmless = ahead.iter().map(|clash| clash.from).min();
     let met = ahead
         .iter()
-        .filter(|(_, from, _)| *from < end)
-        .map(|(reservation, ..)| reservation.name.clone())
+        .filter(|clash| clash.from < end)
+        .map(|clash| clash.reservation.name.clone())
         .collect_vec();
     let fix = |summary: String, end: Time| Fix {
         summary,
@@ -81,11 +86,11 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, has_faults: bool
     Explanation { verdict: Verdict::Accepted, warnings, extension, fixes, ..Explanation::default() }
 }
 
-/// What the job meets if it runs until `end`.
+/// Warns of what the job meets if it runs until `end`.
 pub(super) fn warnings(cluster: &Cluster, job: &Job, end: Time) -> Vec<Warning> {
     let clock = &cluster.clock;
-    let met = in_the_way(cluster, job).into_iter().filter(|(_, from, _)| *from < end).map(
-        |(reservation, _, shared)| {
+    let met = clashes(cluster, job).into_iter().filter(|clash| clash.from < end).map(
+        |Clash { reservation, shared, .. }| {
             let name = &reservation.name;
             let when = clock.say_schedule(&reservation.schedule);
             let end = clock.say(end);
@@ -111,55 +116,66 @@ pub(super) fn warnings(cluster: &Cluster, job: &Job, end: Time) -> Vec<Warning> 
     met.chain(killed).collect()
 }
 
-/// Other reservations of what the job holds, earliest first, each with its next start and what the
-/// two share.
-fn in_the_way<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(&'a Reservation, Time, String)> {
-    let mut clashes = Vec::new();
+/// Another reservation of something that a job holds.
+struct Clash<'a> {
+    reservation: &'a Reservation,
+    /// The reservation's next start.
+    from: Time,
+    /// What the two share, in words.
+    shared: String,
+}
+
+/// The cores and GPUs that a job and a reservation may share.
+#[derive(Default)]
+struct SharedIds {
+    nodes: Vec<NodeId>,
+    cores: usize,
+    least_gpus: usize,
+    most_gpus: usize,
+}
+
+/// Returns the clashes that the job would have if it ran for ever, earliest first.
+fn clashes<'a>(cluster: &'a Cluster, job: &Job) -> Vec<Clash<'a>> {
+    let mut by_name = BTreeMap::<&str, (&Reservation, SharedIds)>::new();
     for share in &job.shares {
-        let hidden = cluster.hidden(share.node);
-        for (position, reservation) in cluster
-            .reservations_on(share.node)
-            .enumerate()
-            .filter(|(_, reservation)| !job.runs_in(&reservation.name))
-        {
-            let holdings = || hidden.possibilities.iter().map(|possibility| &possibility[position]);
-            let cores = holdings()
-                .map(|holding| holding.cores.within(&share.cores).len())
-                .max()
-                .unwrap_or(0);
+        let possibilities = &cluster.hidden(share.node).possibilities;
+        for (position, reservation) in cluster.reservations_on(share.node).enumerate() {
+            let holdings = possibilities.iter().map(|possibility| &possibility[position]);
+            let cores = holdings.clone().map(|holding| holding.cores.within(&share.cores).len());
+            let cores = cores.max().unwrap_or(0);
             // Slurm gave the reservation its GPUs as if the job would be gone, and does not show
             // which they are.
-            let gpus = holdings()
-                .map(|holding| holding.gpus.within(&share.gpus).len())
-                .minmax()
-                .into_option()
-                .unwrap_or((0, 0));
-            clashes.extend((cores + gpus.1 > 0).then_some((reservation, share.node, cores, gpus)));
+            let gpus = holdings.map(|holding| holding.gpus.within(&share.gpus).len());
+            let (least_gpus, most_gpus) = gpus.minmax().into_option().unwrap_or((0, 0));
+            if job.runs_in(&reservation.name) || cores + most_gpus == 0 {
+                continue;
+            }
+            let (_, shared) =
+                by_name.entry(&reservation.name).or_insert((reservation, SharedIds::default()));
+            shared.nodes.push(share.node);
+            shared.cores += cores;
+            shared.least_gpus += least_gpus;
+            shared.most_gpus += most_gpus;
         }
     }
-    let by_name = clashes
-        .into_iter()
-        .into_group_map_by(|(reservation, ..)| &reservation.name)
-        .into_values()
-        .filter_map(|clashes| {
-            let reservation = clashes[0].0;
-            let next = reservation
-                .schedule
-                .first_overlap(&Schedule::once(cluster.now(), Time::PERMANENT), &cluster.clock)?;
-            let nodes = cluster.nodes.hostlist(clashes.iter().map(|(_, node, ..)| *node));
-            let (cores, least, most) = clashes.iter().fold((0, 0, 0), |sum, (.., cores, gpus)| {
-                (sum.0 + cores, sum.1 + gpus.0, sum.2 + gpus.1)
-            });
-            let gpus = (most > 0).then(|| {
-                format!("{}{}", if least < most { "up to " } else { "" }, counted(most, "GPU"))
-            });
-            let shared =
-                (cores > 0).then(|| counted(cores, "core")).into_iter().chain(gpus).join(" and ");
-            Some((
-                reservation,
-                next.start,
-                if reservation.is_whole() { nodes } else { format!("{shared} of {nodes}") },
-            ))
-        });
-    by_name.sorted_by_key(|(reservation, from, _)| (*from, &reservation.name)).collect()
+    let from_now = Schedule::once(cluster.now(), Time::PERMANENT);
+    let clashes = by_name.into_values().filter_map(|(reservation, shared)| {
+        let from = reservation.schedule.first_overlap(&from_now, &cluster.clock)?.start;
+        Some(Clash { reservation, from, shared: shared.describe(cluster, reservation) })
+    });
+    clashes.sorted_by_key(|clash| clash.from).collect()
+}
+
+impl SharedIds {
+    fn describe(&self, cluster: &Cluster, reservation: &Reservation) -> String {
+        let nodes = cluster.nodes.hostlist(self.nodes.iter().copied());
+        if reservation.is_whole() {
+            return nodes;
+        }
+        let up_to = if self.least_gpus < self.most_gpus { "up to " } else { "" };
+        let cores = (self.cores > 0).then(|| counted(self.cores, "core"));
+        let gpus =
+            (self.most_gpus > 0).then(|| format!("{up_to}{}", counted(self.most_gpus, "GPU")));
+        format!("{} of {nodes}", cores.into_iter().chain(gpus).join(" and "))
+    }
 }

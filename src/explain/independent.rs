@@ -1,7 +1,7 @@
 //! Sorts out which of many possible obstacles are to blame.
 
-/// Disjoint sets of obstacles, each of which is enough for a refusal and holds none that it can
-/// spare. With all of them out of the way there is no refusal. The empty set means that it is
+/// Returns disjoint sets of obstacles, each of which is enough for a refusal and holds none that it
+/// can spare. With all of them out of the way there is no refusal. The empty set means that it is
 /// refused whatever is overlooked.
 pub(super) fn causes<T: Copy + PartialEq>(
     all: &[T],
@@ -14,6 +14,7 @@ pub(super) fn causes<T: Copy + PartialEq>(
         all.iter().partition(|&&obstacle| refused_with(&[obstacle]));
     let mut found: Vec<Vec<T>> = alone.into_iter().map(|obstacle| vec![obstacle]).collect();
     while refused_with(&rest) {
+        // This is a deletion filter: an obstacle stays only if the refusal goes away without it.
         let mut needed = rest.clone();
         for obstacle in rest.iter().rev() {
             let fewer: Vec<T> = needed.iter().copied().filter(|other| other != obstacle).collect();

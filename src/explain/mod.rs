@@ -1,4 +1,9 @@
 //! What Slurm does with one command, why, and what would work instead.
+//!
+//! The verdict comes from the model in `controller`. The causes of a refusal are found by asking
+//! that model again with obstacles left out (`independent`). A fix is a changed command that the
+//! model accepts. There is a module for each kind of command: `create`, `update`, `job` and
+//! `extension`.
 
 mod create;
 mod extension;
@@ -12,9 +17,8 @@ use itertools::Itertools;
 
 use crate::cluster::{Cluster, Holding, NodeId, Release, Rule, Schedule, Seconds, Time, Warning};
 use crate::command::{JobLine, Line, Rejection, Typed};
-use crate::controller::job::causes::cpu_caps;
+
 use crate::deadline::Deadline;
-use crate::wording::{counted, listed};
 
 /// The summary of a fix that only puts a faulty line right.
 const MENDED: &str = "The same, mended";
@@ -54,14 +58,14 @@ pub(crate) struct Explanation {
     pub subject: Subject,
     pub verdict: Verdict,
     pub kind: Option<Kind>,
-    /// In Slurm's words.
+    /// The error is in Slurm's words.
     pub error: Option<String>,
     /// Slurm takes the job although it cannot run, and `error` is the reason that the queue shows.
     pub queued: bool,
     /// What the queue shows for a pending job.
     pub pending_reason: Option<String>,
     pub causes: Vec<Warning>,
-    /// What is often suspected, and is not it.
+    /// These are often suspected, and are not the cause here.
     pub ruled_out: Vec<Warning>,
     pub warnings: Vec<Warning>,
     pub holds: Option<Holds>,
@@ -69,6 +73,7 @@ pub(crate) struct Explanation {
     pub fixes: Vec<Fix>,
 }
 
+/// What an accepted reservation or a running job holds.
 #[derive(Clone, Debug)]
 pub(crate) struct Holds {
     pub schedule: Schedule,
@@ -78,10 +83,11 @@ pub(crate) struct Holds {
     pub exact: bool,
 }
 
+/// What a new time limit comes to.
 #[derive(Clone, Debug)]
 pub(crate) struct Extended {
     pub end: Time,
-    /// Those that it would run into.
+    /// The reservations that the job would run into.
     pub reservations: Vec<String>,
     /// The latest end that meets no reservation, with its time limit. `None` if any end is
     /// harmless.
@@ -99,7 +105,8 @@ impl Explanation {
         Self { causes: vec![cause], ..Self::default() }
     }
 
-    /// Puts these before any other causes. Slurm reports only the first.
+    /// Makes this a refusal if there are any rejections, and puts them before the other causes.
+    /// Slurm reports only the first.
     fn rejected(mut self, rejections: &[Rejection]) -> Self {
         let Some(first) = rejections.first() else { return self };
         let others = if self.verdict == Verdict::Refused { self.causes } else { Vec::new() };
@@ -162,6 +169,7 @@ impl Explanation {
 /// Finds a pending job by its id.
 pub(crate) type Queue<'a> = &'a dyn Fn(&str) -> Option<JobLine>;
 
+/// Explains a typed line. If it has faults, the fixes start from what was most likely meant.
 pub(crate) fn of_line(
     cluster: &Cluster,
     line: &Line,
@@ -211,7 +219,7 @@ pub(crate) fn of_line(
     explanation.rejected(&line.faults)
 }
 
-/// `None` if the job is neither running nor pending.
+/// Explains a job of the state. Returns `None` if the job is neither running nor pending.
 pub(crate) fn of_job(
     cluster: &Cluster,
     id: &str,

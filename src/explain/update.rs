@@ -75,8 +75,8 @@ fn holds(cluster: &Cluster, reservation: &Reservation, new: &Updated) -> Holds {
     }
 }
 
-/// Moving the start of a reservation that was made with `Duration=infinite`, without saying so
-/// again.
+/// Whether the line moves the start of a reservation that looks as if it was made with
+/// `Duration=infinite`, without giving an end. Slurm's end then overflows.
 fn overflows(reservation: &Reservation, line: &ReservationLine) -> bool {
     line.start.is_some()
         && line.end.is_none()
@@ -92,31 +92,32 @@ fn warnings(
 ) -> Vec<Warning> {
     let clock = &cluster.clock;
     let mut found = Vec::from_iter(of_duration(cluster, line, &new.schedule));
-    let mut warn = |applies: bool, rule: Rule, message: String| {
-        found.extend(applies.then(|| rule.says(message)))
-    };
+    let mut warn = |rule: Rule, message: String| found.push(rule.says(message));
     let gpus = match &reservation.extent {
         Extent::Partial { gpus, .. } => gpus.iter().map(|gpus| gpus.count).sum(),
         Extent::WholeNodes => {
             reservation.nodes.iter().map(|&node| cluster.nodes[node].gpus.len()).sum::<usize>()
         }
     };
-    warn(
-        !line.gpus().is_empty(),
-        Rule::NoResize,
-        format!(
-            "Slurm prints \"Reservation updated.\" and leaves the GPUs as they are, at {gpus}."
-        ),
-    );
+    if !line.gpus().is_empty() {
+        warn(
+            Rule::NoResize,
+            format!(
+                "Slurm prints \"Reservation updated.\" and leaves the GPUs as they are, at {gpus}."
+            ),
+        );
+    }
     let has_memory = line.tres.as_ref().is_some_and(|tres| tres.memory.is_some());
-    warn(has_memory, Rule::MemoryNotHeld, "mem= is accepted and dropped.".into());
+    if has_memory {
+        warn(Rule::MemoryNotHeld, "mem= is accepted and dropped.".into());
+    }
     if line.start.is_some() && line.end.is_none() && line.duration.is_none() {
         let effect = if overflows(reservation, line) {
             "If it was made with Duration=infinite, the end overflows to the year 2163"
         } else {
             "The end moves along if it was made with Duration=, and stays if with EndTime="
         };
-        warn(true, Rule::PullForward, format!("{effect}. Give EndTime= to be sure."));
+        warn(Rule::PullForward, format!("{effect}. Give EndTime= to be sure."));
     }
     let jobs = || {
         new.nodes
@@ -135,11 +136,12 @@ fn warnings(
         }),
         clock,
     );
-    warn(
-        !cut_off.is_empty(),
-        Rule::ExpiryKills,
-        format!("its new end, {}, kills {cut_off}.", clock.say(new.schedule.end)),
-    );
+    if !cut_off.is_empty() {
+        warn(
+            Rule::ExpiryKills,
+            format!("its new end, {}, kills {cut_off}.", clock.say(new.schedule.end)),
+        );
+    }
     let intruders = jobs().filter(|(node, job, share)| {
         let own = holding(cluster, reservation, *node);
         !job.runs_in(&reservation.name)
@@ -149,13 +151,14 @@ fn warnings(
     let intruders = describe_jobs(intruders.map(|(_, job, _)| job), clock);
     let has_moved =
         new.schedule.start < reservation.schedule.start || new.nodes != reservation.nodes;
-    warn(
-        has_moved && !intruders.is_empty(),
-        Rule::PullForward,
-        format!(
-            "others are locked out from its start, but part of it stays in use by {intruders}."
-        ),
-    );
+    if has_moved && !intruders.is_empty() {
+        warn(
+            Rule::PullForward,
+            format!(
+                "others are locked out from its start, but part of it stays in use by {intruders}."
+            ),
+        );
+    }
     found.extend(new_clashes(cluster, reservation, new));
     found
 }
@@ -187,14 +190,18 @@ fn new_clashes(cluster: &Cluster, reservation: &Reservation, new: &Updated) -> V
     new.nodes.iter().flat_map(on_node).collect_vec()
 }
 
-/// The line with `IGNORE_JOBS`, and without what can never be changed, if anything is left of it
-/// then.
+/// Returns the line with `IGNORE_JOBS` and without what can never be changed, if anything is left
+/// of it then.
 fn fix(cluster: &Cluster, reservation: &Reservation, line: &ReservationLine) -> Option<Fix> {
-    let (mut new, mut changes) = (line.clone(), Vec::new());
+    let mut new = line.clone();
+    let mut changes = Vec::new();
     if is_resize(&controller::update(cluster, reservation, &new)) {
-        (new.cores, new.tres) = (Vec::new(), None);
-        (new.nodes, new.node_count) =
-            if reservation.is_whole() { (new.nodes, new.node_count) } else { (None, None) };
+        new.cores.clear();
+        new.tres = None;
+        if !reservation.is_whole() {
+            new.nodes = None;
+            new.node_count = None;
+        }
         changes.push("Leave out the size, which cannot change");
     }
     if reservation.schedule.start <= cluster.now() && new.start.take().is_some() {

@@ -9,6 +9,7 @@ use super::diagnosis::Diagnosis;
 use crate::cluster::{NodeId, Rule, Warning};
 use crate::controller::Obstacle;
 
+/// Returns every independent cause, each of which would refuse the line by itself.
 pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
     let sets = independent::causes(Obstacle::VARIANTS, |obstacles| {
         case.refusal_with(case.spec, obstacles).is_some()
@@ -23,11 +24,14 @@ pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
         }
     });
     let mut causes = described.unique().collect_vec();
-    causes.extend(causes.is_empty().then(|| refusal.clone()));
+    if causes.is_empty() {
+        causes.push(refusal.clone());
+    }
     causes
 }
 
-/// Whether any spelling would be accepted once jobs and reservations are gone.
+/// A refusal is only for now if some spelling would be accepted once jobs and reservations are
+/// gone.
 pub(super) fn kind(case: &Case<'_>) -> Kind {
     let lasting = [Obstacle::RestrictedCores, Obstacle::SpecialisedCores, Obstacle::Binding];
     let accepted = case.accepts_any_spelling(&lasting);
@@ -40,6 +44,7 @@ pub(super) fn kind(case: &Case<'_>) -> Kind {
     if accepted && case.pool.iter().any(is_in_use) { Kind::NotNow } else { Kind::Never }
 }
 
+/// Warns that only `agreeing` of `all` possible states give the verdict of the likeliest.
 pub(super) fn hidden_ids(case: &Case<'_>, accepted: bool, agreeing: usize, all: usize) -> Warning {
     let hidden_ids = case
         .pool

@@ -4,7 +4,6 @@ mod defaults;
 
 use itertools::Itertools;
 
-use super::super::counted;
 use super::case::Case;
 
 use crate::cluster::time::SECOND;
@@ -13,9 +12,11 @@ use crate::cluster::{
 };
 use crate::command::Spelling;
 use crate::controller::{Obstacle, ReservationSpec, describe_jobs, outlasts_start};
+use crate::wording::counted;
 
-/// Nodes that are described one by one.
+/// A cause describes this many nodes one by one and only lists the rest, so that it stays readable.
 const MAX_DESCRIBED_NODES: usize = 3;
+const MAX_DESCRIBED_RESERVATIONS: usize = 6;
 
 /// One set of obstacles that is enough for the refusal.
 pub(super) struct Diagnosis<'a> {
@@ -111,11 +112,11 @@ impl Diagnosis<'_> {
                 ..spec.clone()
             };
             alone.cores = Vec::from_iter(spec.total_cores().map(share));
-            alone
-                .gpus
-                .iter_mut()
-                .filter(|_| spec.spelling == Some(Spelling::Total))
-                .for_each(|gpus| gpus.count = share(gpus.count));
+            if spec.spelling == Some(Spelling::Total) {
+                for gpus in &mut alone.gpus {
+                    gpus.count = share(gpus.count);
+                }
+            }
             case.refusal_with(&alone, self.set).is_some()
         };
         let blamed = spec.nodes.iter().copied().filter(refuses).collect_vec();
@@ -204,12 +205,9 @@ impl Diagnosis<'_> {
             .map(|(name, bookings)| {
                 let first = bookings[0].1;
                 let nodes = case.hostlist(bookings.iter().map(|(node, _)| *node));
-                let (cores, gpus) = bookings
-                    .iter()
-                    .map(|(_, booking)| &booking.share.holding)
-                    .fold((0, 0), |(cores, gpus), holding| {
-                        (cores + holding.cores.len(), gpus + holding.gpus.len())
-                    });
+                let holdings = bookings.iter().map(|(_, booking)| &booking.share.holding);
+                let cores: usize = holdings.clone().map(|holding| holding.cores.len()).sum();
+                let gpus: usize = holdings.map(|holding| holding.gpus.len()).sum();
                 let what = match (first.whole, gpus) {
                     (true, _) => "all of".to_owned(),
                     (false, 0) => format!("{} on", counted(cores, "core")),
@@ -227,7 +225,7 @@ impl Diagnosis<'_> {
                     clock.say_schedule(&first.schedule)
                 )
             });
-        described.take(2 * MAX_DESCRIBED_NODES).join("; ")
+        described.take(MAX_DESCRIBED_RESERVATIONS).join("; ")
     }
 
     fn jobs(&self) -> Warning {
@@ -263,8 +261,8 @@ impl Diagnosis<'_> {
         let ignoring = ReservationSpec { flags: &flags, ..spec.clone() };
         if case.refusal_with(&second_later, self.set).is_none() {
             Rule::EndPlusOne.says(format!(
-                "{described} A job keeps its cores through the second in which it ends, so start one \
-                 second later."
+                "{described} A job keeps its cores through the second in which it ends, so start \
+                 one second later."
             ))
         } else if spec.is_whole() && case.line.tres.is_some() {
             Rule::NothingMeansAll.says(format!(
@@ -285,7 +283,7 @@ impl Diagnosis<'_> {
     fn sockets(&self) -> Warning {
         let listed = self.on_nodes(&|id, node| {
             let free = self.free(id);
-            let split = node.split(&self.free(id).cores);
+            let split = node.split(&free.cores);
             let socket = |socket| {
                 let gpus = node.gpus_on(socket).within(&free.gpus).len();
                 format!(
@@ -301,7 +299,7 @@ impl Diagnosis<'_> {
         Rule::SocketFit.says(format!("{listed}.{} {rule}", self.need()))
     }
 
-    /// The cause, if the same amounts are accepted when each node is given its share.
+    /// Returns the cause if the same amounts are accepted when each node is given its share.
     fn uneven_totals(&self) -> Option<Warning> {
         let case = self.case;
         let rule = "CoreCnt= and TRES= are totals, of which each node in turn takes as much as it \
@@ -311,7 +309,8 @@ impl Diagnosis<'_> {
             .then(|| Rule::MultiNode.says(format!("{rule}. Here, {}.", self.refusal.message)))
     }
 
-    /// Nothing that can be overlooked is to blame.
+    /// Words a refusal for which no obstacle is to blame, so that the nodes themselves are too
+    /// small.
     pub fn hardware(&self) -> Warning {
         let case = self.case;
         let spec = self.case.spec;

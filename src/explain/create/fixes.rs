@@ -8,23 +8,28 @@ use super::super::{Fix, MENDED};
 use super::replay::CreateSequence;
 use super::spellings;
 use crate::cluster::time::{DAY, SECOND, YEAR};
-use crate::cluster::{Cluster, Flag, NodeId, Partition, Reservation, Schedule, Sharing, Time};
+use crate::cluster::{Cluster, Flag, Job, NodeId, Partition, Reservation, Schedule, Sharing, Time};
 use crate::command::{NodeList, ReservationLine};
 use crate::controller::{ReservationSpec, describe_jobs, named_nodes, pool_of};
 use crate::deadline::Deadline;
 
-/// A bound on the search, in steps and not seconds so that the answer is the same each time.
+/// The search is bounded in steps and not in seconds, so that the answer is the same each time.
 const MAX_TIMES_TRIED: usize = 48;
 
 pub(super) struct FoundFixes {
     pub fixes: Vec<Fix>,
-    /// The first gives the same at the same time, and waits for no job.
+    /// The only fix gives the same at the same time, and waits for no job.
     pub respelled: bool,
 }
 
-/// A route, with what it does differently.
+/// Few enough to try each with every spelling. The default and open partitions come first.
+const MAX_PARTITIONS_TRIED: usize = 3;
+
+/// Commands that work, with a phrase for each thing that they do differently.
 type Workaround = (CreateSequence, Vec<String>);
 
+/// Another way to ask for the same is the only fix if there is one. Otherwise each fix gives
+/// something up.
 pub(super) fn search(
     cluster: &Cluster,
     line: &ReservationLine,
@@ -47,19 +52,27 @@ pub(super) fn search(
         let summary = if has_faults { MENDED } else { "The same, asked for differently" };
         return FoundFixes { fixes: vec![search.fix(summary.into(), workaround)], respelled: true };
     }
-    let steps: [fn(&ReservationFixSearch<'_>) -> Option<Fix>; 8] = [
-        |search| search.later(),
-        |search| search.pulled_forward(),
-        |search| search.elsewhere(),
-        |search| search.resumed(),
-        |search| search.shorter(),
-        |search| search.fewer_cores(),
-        |search| search.fewer_gpus(),
-        |search| search.fewer_nodes(),
+    // The fixes that give up least come first.
+    let fixes = [
+        search.later(),
+        search.pulled_forward(),
+        search.elsewhere(),
+        search.resumed(),
+        search.shorter(),
+        search.fewer_cores(),
+        search.fewer_gpus(),
+        search.fewer_nodes(),
     ];
-    FoundFixes { fixes: steps.iter().filter_map(|step| step(&search)).collect(), respelled: false }
+    FoundFixes { fixes: fixes.into_iter().flatten().collect(), respelled: false }
 }
 
+/// Something whose end frees part of a node.
+enum Occupant<'a> {
+    Job(&'a Job),
+    Reservation(&'a Reservation),
+}
+
+/// Which ends are worth waiting for.
 #[derive(Clone, Copy, PartialEq)]
 enum Waiting {
     /// For jobs with a time limit, and for reservations.
@@ -84,7 +97,8 @@ impl ReservationFixSearch<'_> {
         Fix { summary: format!("{summary}{changes}."), commands: sequence.commands(self.cluster) }
     }
 
-    /// The plainest way to get this line's amounts on its nodes.
+    /// Returns the plainest way to get this line's amounts on its nodes. With `first_start`, the
+    /// reservation is made for then and pulled forward.
     fn workaround(&self, line: &ReservationLine, first_start: Option<Time>) -> Option<Workaround> {
         let cluster = self.cluster;
         let named = named_nodes(self.cluster, line);
@@ -135,8 +149,8 @@ impl ReservationFixSearch<'_> {
         workarounds.find(|(sequence, _)| !self.deadline.left().is_zero() && sequence.works(cluster))
     }
 
-    /// The line's own partition, or one that has the nodes, and then the same by way of a scratch
-    /// partition.
+    /// Returns the partitions to try: the line's own or one that has the nodes, and then the same
+    /// by way of a temporary partition with this `OverSubscribe`.
     fn partitions(
         &self,
         line: &ReservationLine,
@@ -154,7 +168,7 @@ impl ReservationFixSearch<'_> {
             .filter(|partition| !named.is_empty() || partition.is_default);
         let others = others
             .sorted_by_key(|partition| (!partition.is_default, !partition.is_open_to_all()))
-            .take(3)
+            .take(MAX_PARTITIONS_TRIED)
             .map(|partition| partition.name.clone());
         let is_all = matches!(line.nodes, Some((_, NodeList::All)));
         let partitions = if line.partition.is_some() || is_all || (whole && !named.is_empty()) {
@@ -182,7 +196,8 @@ impl ReservationFixSearch<'_> {
             .collect()
     }
 
-    /// The moments after its start at which something on its nodes ends, each with what that is.
+    /// Returns the moments after its start at which something on its nodes ends, each with what
+    /// that is.
     fn ends(&self, waiting: Waiting) -> Vec<(Time, String)> {
         let cluster = self.cluster;
         let clock = &self.cluster.clock;
@@ -198,11 +213,11 @@ impl ReservationFixSearch<'_> {
         let reservation = reservation.filter_map(|reservation| {
             Some((
                 reservation.schedule.occurrences(self.wanted.start, clock).next()?.end,
-                Err(reservation),
+                Occupant::Reservation(reservation),
             ))
         });
         let ends = jobs
-            .map(|job| (job.end + SECOND, Ok(job)))
+            .map(|job| (job.end + SECOND, Occupant::Job(job)))
             .chain(reservation)
             .filter(|(time, _)| *time > self.wanted.start);
         let ends = ends
@@ -215,11 +230,9 @@ impl ReservationFixSearch<'_> {
         let kept = ends.iter().enumerate().filter(|(position, _)| {
             *position < MAX_TIMES_TRIED / 2 || (ends.len() - 1 - position) % step == 0
         });
-        let what = |end: &Result<&_, &Reservation>| {
-            end.map_or_else(
-                |reservation| format!("reservation {}", reservation.name),
-                |job| describe_jobs([job], clock),
-            )
+        let what = |occupant: &Occupant<'_>| match *occupant {
+            Occupant::Job(job) => describe_jobs([job], clock),
+            Occupant::Reservation(reservation) => format!("reservation {}", reservation.name),
         };
         kept.map(|(_, (time, end))| (*time, what(end))).collect()
     }
@@ -246,6 +259,7 @@ impl ReservationFixSearch<'_> {
         )
     }
 
+    /// Makes it for a time when it fits, and then moves its start back (rule `pull-forward`).
     fn pulled_forward(&self) -> Option<Fix> {
         let cluster = self.cluster;
         let line = self.line;
@@ -297,6 +311,7 @@ impl ReservationFixSearch<'_> {
         ))
     }
 
+    /// Ends it when another reservation starts, as late as possible.
     fn shorter(&self) -> Option<Fix> {
         let cluster = self.cluster;
         let clock = &self.cluster.clock;

@@ -1,4 +1,8 @@
-//! `scontrol create reservation`.
+//! Explains `scontrol create reservation`.
+//!
+//! `causes` finds the obstacles behind a refusal and `diagnosis` words them, while `suspects` lists
+//! what is not to blame. `warnings` compares an acceptance with what the line seems to ask for.
+//! `fixes` looks for commands that work, and `replay` tries each in the model.
 
 mod case;
 mod causes;
@@ -15,7 +19,7 @@ pub(super) use warnings::{double_bookings, of_duration};
 
 use self::case::Case;
 use super::{Explanation, Holds, Kind, Verdict};
-use crate::cluster::{Cluster, Flag, NodeId, Rule};
+use crate::cluster::{Cluster, Flag, NodeId, Rule, Warning};
 use crate::command::{Rejection, ReservationLine};
 use crate::controller::{self, Controller, Grant, Refusal, ReservationSpec, named_nodes};
 use crate::deadline::Deadline;
@@ -51,7 +55,7 @@ pub(super) fn explain(
     explanation.rejected(&objections)
 }
 
-/// The line without what the controller objects to, if it is plain what that would be.
+/// Returns the line without what the controller objects to, if it is plain what that would be.
 fn mend(
     cluster: &Cluster,
     line: &ReservationLine,
@@ -77,7 +81,8 @@ fn mend(
     Some(mended).filter(|mended| mended != line)
 }
 
-/// `renamed` is what fixes start from, if not from `line`.
+/// Puts the line to the controller in each state that it could be in. The fixes start from
+/// `renamed` if that is given.
 fn predict(
     cluster: &Cluster,
     line: &ReservationLine,
@@ -137,10 +142,8 @@ fn predict(
     explanation
 }
 
-fn beyond_nodes(
-    line: &ReservationLine,
-    spec: &ReservationSpec<'_>,
-) -> Option<crate::cluster::Warning> {
+/// Returns a cause if the line reserves something that the model does not cover.
+fn beyond_nodes(line: &ReservationLine, spec: &ReservationSpec<'_>) -> Option<Warning> {
     let keys = ["Licenses", "BurstBuffer"]
         .into_iter()
         .filter(|key| line.other(key).is_some_and(|value| !value.is_empty()));

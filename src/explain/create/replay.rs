@@ -4,23 +4,31 @@ use crate::cluster::time::YEAR;
 use crate::cluster::{Cluster, Flag, NodeId, Schedule, Sharing, Time};
 use crate::command::{Command, ReservationLine, Spelling, Update};
 use crate::controller::{
-    Controller, Grant, Obstacle, Obstacles, ReservationSpec, named_nodes, objections, pool_of,
+    Controller, Grant, Obstacle, Obstacles, ReservationSpec, Share, named_nodes, objections,
+    pool_of,
 };
 
 /// One way to get a reservation: a line, and what has to be done around it.
 #[derive(Clone)]
 pub(super) struct CreateSequence {
-    /// As it is to end up.
+    /// The reservation as it is to end up.
     pub line: ReservationLine,
-    /// Made in a hidden partition with the smallest defaults, and then moved to its own (rule
-    /// `default-memory`).
+    /// If set, it is made in a hidden partition with the smallest defaults, and then moved to its
+    /// own (rule `default-memory`).
     pub scratch: Option<Sharing>,
-    /// Made to start then, and pulled forward (rule `pull-forward`).
+    /// If set, it is made to start then, and pulled forward (rule `pull-forward`).
     pub first_start: Option<Time>,
-    /// Made to end then, and extended across maintenance (rule `overlap-and-maint`).
+    /// If set, it is made to end then, and extended across maintenance (rule `overlap-and-maint`).
     pub first_end: Option<Time>,
     /// Drained nodes that are resumed first.
     pub resumed: Vec<NodeId>,
+}
+
+struct Steps {
+    before: Vec<Command>,
+    /// The line as it is first given, which `after` may then update.
+    first: ReservationLine,
+    after: Vec<Command>,
 }
 
 /// Whether the line by itself gives what it asks for, and nothing that is someone else's.
@@ -44,8 +52,8 @@ impl CreateSequence {
         ReservationSpec::typed(cluster, &self.line, &[]).schedule
     }
 
-    /// The commands before the line, the line as it is first given, and the commands after it.
-    fn steps(&self, cluster: &Cluster) -> Option<(Vec<Command>, ReservationLine, Vec<Command>)> {
+    /// Returns `None` if it needs an update and the line lacks the name or the partition for that.
+    fn steps(&self, cluster: &Cluster) -> Option<Steps> {
         let mut first = self.line.clone();
         let wanted = self.schedule(cluster);
         let mut before = Vec::new();
@@ -65,8 +73,11 @@ impl CreateSequence {
             } else {
                 start + wanted.length().min(YEAR)
             });
-            (first.start, first.end, first.duration) = (Some(start), Some(end), None);
-            (update.start, update.end) = (self.first_start.map(|_| wanted.start), Some(wanted.end));
+            first.start = Some(start);
+            first.end = Some(end);
+            first.duration = None;
+            update.start = self.first_start.map(|_| wanted.start);
+            update.end = Some(wanted.end);
         }
         if let Some(sharing) = self.scratch {
             let name = (1..)
@@ -86,53 +97,51 @@ impl CreateSequence {
             self.line.name.as_ref()?;
             after.insert(0, Command::Update(update));
         }
-        Some((before, first, after))
+        Some(Steps { before, first, after })
     }
 
     pub fn commands(&self, cluster: &Cluster) -> Vec<String> {
-        let Some((before, first, after)) = self.steps(cluster) else { return Vec::new() };
+        let Some(Steps { before, first, after }) = self.steps(cluster) else { return Vec::new() };
         let lines =
             |commands: Vec<Command>| commands.into_iter().map(|command| command.line(cluster));
         lines(before).chain([first.create_line(cluster)]).chain(lines(after)).collect()
     }
 
-    /// It has to work whichever ids the existing reservations hold.
+    /// Whether the commands work, whichever ids the existing reservations hold.
     pub fn works(&self, cluster: &Cluster) -> bool {
-        let Some((before, first, after)) = self.steps(cluster) else { return false };
+        let Some(Steps { before, first, after }) = self.steps(cluster) else { return false };
         let named = named_nodes(cluster, &self.line);
         let spec = ReservationSpec::typed(cluster, &first, &named);
         let pool = pool_of(cluster, &spec);
-        let replay = |controller: Controller<'_>| {
-            let mut controller = controller.considering_only(if self.resumed.is_empty() {
-                Obstacles::ALL
-            } else {
-                Obstacles::ALL.without(Obstacle::NodeState)
-            });
-            let is_modelled = |command: &&Command| {
-                !matches!(command, Command::Resume(_) | Command::AwaitResponse(_))
-            };
-            before
-                .iter()
-                .filter(is_modelled)
-                .try_for_each(|command| controller.apply(command))
-                .ok()?;
-            let grant = controller.admit(&spec).ok().filter(|grant| {
-                is_as_asked(&spec, grant) && self.is_clear(cluster, &controller, &spec, grant)
-            })?;
-            controller.book(first.name.as_deref().unwrap_or_default(), &spec, grant);
-            after.iter().try_for_each(|command| controller.apply(command)).ok()
+        // The model has no command that resumes a node, so it overlooks the nodes' states instead.
+        let obstacles = if self.resumed.is_empty() {
+            Obstacles::ALL
+        } else {
+            Obstacles::ALL.without(Obstacle::NodeState)
         };
+        let is_modelled =
+            |command: &&Command| !matches!(command, Command::Resume(_) | Command::AwaitResponse(_));
+        let replays = |controller: Controller<'_>| {
+            let mut controller = controller.considering_only(obstacles);
+            if before.iter().filter(is_modelled).any(|command| controller.apply(command).is_err()) {
+                return false;
+            }
+            let Ok(grant) = controller.admit(&spec) else { return false };
+            if !is_as_asked(&spec, &grant) || !self.is_clear(cluster, &controller, &spec, &grant) {
+                return false;
+            }
+            controller.book(first.name.as_deref().unwrap_or_default(), &spec, grant);
+            after.iter().all(|command| controller.apply(command).is_ok())
+        };
+        // Most candidates fail in the likeliest state, which spares making the others.
         objections(cluster, &first, &spec).is_empty()
             && !spec.overruns(cluster.release)
             && spec.schedule.start < spec.schedule.end
-            && replay(Controller::likeliest(cluster, &pool)).is_some()
-            && Controller::possible(cluster, &pool)
-                .into_iter()
-                .skip(1)
-                .all(|controller| replay(controller).is_some())
+            && replays(Controller::likeliest(cluster, &pool))
+            && Controller::possible(cluster, &pool).into_iter().skip(1).all(replays)
     }
 
-    /// Slurm itself accepts much that takes other people's cores and GPUs.
+    /// Whether the grant takes nothing of anyone else's, which Slurm itself often lets pass.
     fn is_clear(
         &self,
         cluster: &Cluster,
@@ -159,9 +168,7 @@ impl CreateSequence {
 }
 
 fn is_as_asked(spec: &ReservationSpec<'_>, grant: &Grant) -> bool {
-    let count = |of: fn(&crate::controller::Share) -> usize| {
-        grant.iter().map(|(_, share)| of(share)).sum::<usize>()
-    };
+    let count = |of: fn(&Share) -> usize| grant.iter().map(|(_, share)| of(share)).sum::<usize>();
     let nodes = if spec.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
     let gpus = spec.own_gpus().map(|gpus| gpus.count * nodes).sum::<usize>();
     let has_amounts = spec.is_whole()

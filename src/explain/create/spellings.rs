@@ -16,7 +16,7 @@ pub(super) struct Amounts {
 }
 
 impl Amounts {
-    /// `None` for totals that do not divide among the nodes.
+    /// Returns `None` for totals that do not divide among the nodes.
     pub fn of(cluster: &Cluster, line: &ReservationLine) -> Option<Self> {
         let named = named_nodes(cluster, line);
         let spec = ReservationSpec::typed(cluster, line, &named);
@@ -77,17 +77,17 @@ impl Amounts {
         if let (Some(kind), [gpus]) =
             (kind.filter(|kind| cluster.settings.tracks(kind)), self.gpus.as_mut_slice())
         {
-            gpus.kind =
-                if gpus.kind.is_named() && !gpus.kind.tres().eq_ignore_ascii_case(&kind.tres()) {
-                    gpus.kind.clone()
-                } else {
-                    kind.clone()
-                };
+            let names_another =
+                gpus.kind.is_named() && !gpus.kind.tres().eq_ignore_ascii_case(&kind.tres());
+            if !names_another {
+                gpus.kind = kind.clone();
+            }
         }
         self
     }
 
-    /// Where GPUs come without cores: their even share of the node's, and then less.
+    /// Returns the counts of cores to try. Where GPUs come without cores, these are their even
+    /// share of the node's, and then less.
     fn core_counts(&self, cluster: &Cluster, pool: &[NodeId]) -> Vec<Option<usize>> {
         let gpus: usize = self.gpus.iter().map(|gpus| gpus.count).sum();
         if self.cores.is_some() || gpus == 0 {
@@ -106,8 +106,8 @@ impl Amounts {
     }
 }
 
-/// Each with what sets it apart, best first. The line itself comes first if its amounts are safely
-/// spelled.
+/// Returns the ways to write the line, best first, each with what sets it apart. The line as it was
+/// typed comes last.
 pub(super) fn all(
     cluster: &Cluster,
     line: &ReservationLine,
@@ -121,13 +121,17 @@ pub(super) fn all(
     let pool = pool_of(cluster, &spec);
     let typed = amounts.clone().with_type(cluster, &pool);
     let mut found = Vec::new();
+    // `TRES=` picks differently, but is predictable only on a single node.
+    let spellings: &[Spelling] = if amounts.nodes == 1 && !amounts.gpus.is_empty() {
+        &[Spelling::PerNode, Spelling::Total]
+    } else {
+        &[Spelling::PerNode]
+    };
     for cores in amounts.core_counts(cluster, &pool) {
-        let both = [Spelling::PerNode, Spelling::Total];
-        for &spelling in &both[..if amounts.nodes == 1 && !amounts.gpus.is_empty() { 2 } else { 1 }]
-        {
+        for &spelling in spellings {
             let mut new = Amounts { cores, ..typed.clone() }.written(cluster, line, spelling);
-            // It would let an older release hand out cores that are in use, and does nothing on a
-            // newer one.
+            // `IGNORE_JOBS` would let an older release hand out cores that are in use, and does
+            // nothing on a newer one.
             let dropped = cluster.release.uses_trial_job() && new.flags.remove(&Flag::IgnoreJobs);
             let changes = [
                 new.tres

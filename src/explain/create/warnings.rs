@@ -3,7 +3,6 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::super::counted;
 use super::case::Case;
 use crate::cluster::{
     Cluster, Consumable, Flag, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning,
@@ -11,15 +10,14 @@ use crate::cluster::{
 use crate::command::{Length, ReservationLine, Spelling};
 use crate::controller::{Controller, Grant, Obstacle, Obstacles, Share, describe_jobs};
 use crate::plan::gpu_enforcement;
+use crate::wording::counted;
 
-/// Those that follow from the line alone, and so hold for a refusal too.
+/// Returns the warnings that follow from the line alone, and so hold for a refusal too.
 pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
     let line = case.line;
     let spec = case.spec;
     let mut found = Vec::new();
-    let mut warn = |applies: bool, rule: Rule, message: String| {
-        found.extend(applies.then(|| rule.says(message)))
-    };
+    let mut warn = |rule: Rule, message: String| found.push(rule.says(message));
     let idle = line.tres.iter().flat_map(|tres| &tres.idle).join(" and ");
     if let Some(memory) = line
         .tres
@@ -33,7 +31,7 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
             ", so other users' jobs can still take that memory. A partition QOS that caps theirs \
              (GrpTRES=mem=) prevents it"
         };
-        warn(true, Rule::MemoryNotHeld, format!("mem={memory} is accepted and dropped{effect}."));
+        warn(Rule::MemoryNotHeld, format!("mem={memory} is accepted and dropped{effect}."));
     }
     let read_past =
         if idle.is_empty() { String::new() } else { format!("Slurm reads past {idle}. ") };
@@ -41,44 +39,43 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
         "{read_past}With no cores and no GPUs named, it reserves whole nodes, with all their \
          cores and GPUs."
     );
-    warn(
-        spec.is_whole() && (line.tres.is_some() || !line.cores.is_empty()),
-        Rule::NothingMeansAll,
-        all,
-    );
+    if spec.is_whole() && (line.tres.is_some() || !line.cores.is_empty()) {
+        warn(Rule::NothingMeansAll, all);
+    }
     let has_gpus = case.pool.iter().any(|&node| !case.cluster.nodes[node].gpus.is_empty());
     let none = format!("{read_past}It holds no GPU, so anyone's job can still take them all.");
-    warn(has_gpus && spec.gpus.is_empty() && !spec.is_whole(), Rule::NoGpusHeld, none);
+    if has_gpus && spec.gpus.is_empty() && !spec.is_whole() {
+        warn(Rule::NoGpusHeld, none);
+    }
     let effect = if spec.spelling == Some(Spelling::PerNode) {
         "only one core on each socket that it uses"
     } else {
         "all free cores of the GPUs' sockets"
     };
-    warn(
-        spec.cores.is_empty() && !spec.gpus.is_empty(),
-        Rule::NoCoreCount,
-        format!("without CoreCnt=, it takes {effect}."),
-    );
+    if spec.cores.is_empty() && !spec.gpus.is_empty() {
+        warn(Rule::NoCoreCount, format!("without CoreCnt=, it takes {effect}."));
+    }
     let is_total =
         spec.spelling != Some(Spelling::PerNode) && spec.cores.len() < 2 && !spec.is_whole();
     let uneven = "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with \
                   cpu= gives each the same.";
-    warn(
-        is_total && spec.least_nodes() > 1 && case.cluster.release.has_tres_per_node(),
-        Rule::MultiNode,
-        uneven.into(),
-    );
+    if is_total && spec.least_nodes() > 1 && case.cluster.release.has_tres_per_node() {
+        warn(Rule::MultiNode, uneven.into());
+    }
     let ignored =
         line.node_count.filter(|&count| !spec.nodes.is_empty() && count != spec.nodes.len());
-    warn(ignored.is_some(), Rule::MultiNode, "NodeCnt= is ignored beside Nodes=.".into());
+    if ignored.is_some() {
+        warn(Rule::MultiNode, "NodeCnt= is ignored beside Nodes=.".into());
+    }
     let threads =
         case.pool.iter().map(|&node| case.cluster.nodes[node].cpus_per_core()).max().unwrap_or(1);
     let as_cpus = line.tres.as_ref().and_then(|tres| tres.cores).filter(|_| threads > 1);
-    warn(
-        as_cpus.is_some(),
-        Rule::CoresNotCpus,
-        format!("cpu= counts cores, and each has up to {threads} CPUs here."),
-    );
+    if as_cpus.is_some() {
+        warn(
+            Rule::CoresNotCpus,
+            format!("cpu= counts cores, and each has up to {threads} CPUs here."),
+        );
+    }
     found.extend(untyped(case));
     found.extend(of_duration(case.cluster, line, &spec.schedule));
     found
@@ -151,14 +148,17 @@ fn by_nodes(
     warnings: impl Iterator<Item = (NodeId, Warning)>,
 ) -> impl Iterator<Item = Warning> {
     let mut by_message: IndexMap<Warning, Vec<NodeId>> = IndexMap::new();
-    warnings.for_each(|(node, warning)| by_message.entry(warning).or_default().push(node));
+    for (node, warning) in warnings {
+        by_message.entry(warning).or_default().push(node);
+    }
     by_message.into_iter().map(|(warning, nodes)| {
         warning.rule.says(format!("on {}, {}", case.hostlist(nodes), warning.message))
     })
 }
 
-/// Those that follow from what it gets.
+/// Returns the warnings that follow from what the reservation gets.
 pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
+    // No real reservation can have this name.
     const NAME: &str = "";
     let mut booked = [case.controller.clone()];
     booked[0].book(NAME, case.spec, grant.clone());
@@ -190,6 +190,7 @@ pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
     general.into_iter().flatten().chain(by_nodes(case, on_each)).collect()
 }
 
+/// Warns if it holds other amounts than it asks for, and finds the setting that is to blame.
 fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
     let totals = |grant: &Grant| {
         grant.iter().fold((0, 0), |(cores, gpus), (_, share)| {
@@ -268,7 +269,7 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
     )))
 }
 
-/// Settings under which the controller walks the nodes in an order that is not modelled.
+/// Warns of settings under which the controller walks the nodes in an order that is not modelled.
 pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
     let settings = &case.cluster.settings;
     let release = case.cluster.release;
@@ -300,24 +301,18 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
     let node = &case.cluster.nodes[id];
     let holding = &share.holding;
     let mut found = Vec::new();
-    let mut warn = |applies: bool, rule: Rule, message: String| {
-        found.extend(applies.then(|| rule.says(message)))
-    };
+    let mut warn = |rule: Rule, message: String| found.push(rule.says(message));
     let running = cluster.jobs_on(id).filter(|(job, _)| job.end > spec.schedule.start);
     let inside = running
         .filter(|(_, used)| used.cores.meets(&holding.cores) || used.gpus.meets(&holding.gpus));
     let jobs = describe_jobs(inside.map(|(job, _)| job), &cluster.clock);
     let rule = if spec.has(Flag::IgnoreJobs) { Rule::IgnoreJobs } else { Rule::OldAdmission };
-    warn(
-        !jobs.is_empty(),
-        rule,
-        format!("part of it stays in use by {jobs}, so the owner waits for that."),
-    );
-    warn(
-        !node.available,
-        Rule::NodeState,
-        format!("no job can run while the node is {}.", node.state),
-    );
+    if !jobs.is_empty() {
+        warn(rule, format!("part of it stays in use by {jobs}, so the owner waits for that."));
+    }
+    if !node.available {
+        warn(Rule::NodeState, format!("no job can run while the node is {}.", node.state));
+    }
     if spec.is_whole() {
         return found;
     }
@@ -329,23 +324,28 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
         "some GPUs lack their share of cores on their own socket (GPUs {gpus}, cores {}).",
         node.split(&holding.cores).iter().join(" + ")
     );
-    warn(!node.is_local(&holding.cores, &holding.gpus), Rule::SplitSockets, split);
+    if !node.is_local(&holding.cores, &holding.gpus) {
+        warn(Rule::SplitSockets, split);
+    }
     let stranded = node.stranded_gpus(&holding.cores, &holding.gpus);
-    warn(
-        stranded > 0,
-        Rule::StrandedGpus,
-        format!(
-            "it leaves {} without an unreserved core nearby to drive each.",
-            counted(stranded, "unreserved GPU")
-        ),
-    );
+    if stranded > 0 {
+        warn(
+            Rule::StrandedGpus,
+            format!(
+                "it leaves {} without an unreserved core nearby to drive each.",
+                counted(stranded, "unreserved GPU")
+            ),
+        );
+    }
     if let Ok(partition) = case.controller.partition_of(spec) {
         let lacks = format!(
             "the owner's jobs fail without -p, since they are sent to partition {}, which lacks \
              the node.",
             partition.name
         );
-        warn(!partition.nodes.contains(id), Rule::PartitionIsALabel, lacks);
+        if !partition.nodes.contains(id) {
+            warn(Rule::PartitionIsALabel, lacks);
+        }
     }
     for partition in cluster
         .partitions
@@ -356,12 +356,14 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
             "partition {} lets {} of the owner's jobs share each core.",
             partition.name, partition.jobs_per_core
         );
-        warn(partition.jobs_per_core > 1, Rule::OversubscribeInside, shared);
+        if partition.jobs_per_core > 1 {
+            warn(Rule::OversubscribeInside, shared);
+        }
     }
     found
 }
 
-/// Other reservations than `name` that hold some of the same ids at the same time.
+/// Warns of each reservation other than `name` that holds some of the same ids at the same time.
 pub(in crate::explain) fn double_bookings(
     controller: &Controller<'_>,
     cluster: &Cluster,
@@ -391,10 +393,9 @@ pub(in crate::explain) fn double_bookings(
             .filter(|(count, _)| *count > 0)
             .map(|(count, noun)| counted(count, noun))
             .join(" and ");
-        let rule = match holding.cores.len() == cluster.nodes[node].core_count() {
-            true if !other.whole => Rule::WholeOverPartial,
-            _ => Rule::DoubleBooked,
-        };
+        let is_whole = holding.cores.len() == cluster.nodes[node].core_count();
+        let rule =
+            if is_whole && !other.whole { Rule::WholeOverPartial } else { Rule::DoubleBooked };
         rule.says(format!(
             "it double-books {shared} that {} holds ({when}), and Slurm does not say so.",
             other.name

@@ -2,10 +2,11 @@
 
 use itertools::Itertools;
 
-use super::super::{counted, independent};
+use super::super::independent;
 use crate::cluster::{Holding, Megabytes, NodeId, Rule, Warning};
 use crate::controller::job::causes::describe;
 use crate::controller::{FitLimit, Submission, describe_jobs};
+use crate::wording::counted;
 
 pub(super) fn of(submission: &Submission<'_>) -> Vec<Warning> {
     let Submission { cluster, partition, .. } = *submission;
@@ -109,11 +110,14 @@ fn outsiders(submission: &Submission<'_>) -> Vec<Warning> {
 /// Idle GPUs that look as if they were free for the job.
 fn stranded_gpus(submission: &Submission<'_>) -> Option<Warning> {
     let Submission { cluster, partition, .. } = *submission;
+    if !submission.enforces_binding() {
+        return None;
+    }
     let stranded = |node: NodeId| {
         let mut reserved = Holding::default();
-        submission
-            .reservations_in_the_way(node, FitLimit::StandingReservations)
-            .for_each(|(_, share)| reserved.add(share));
+        for (_, share) in submission.reservations_in_the_way(node, FitLimit::StandingReservations) {
+            reserved.add(share);
+        }
         let count = if reserved.cores.is_empty() {
             0
         } else {
@@ -121,12 +125,7 @@ fn stranded_gpus(submission: &Submission<'_>) -> Option<Warning> {
         };
         (count > 0).then_some((node, count))
     };
-    let nodes = partition
-        .nodes
-        .iter()
-        .take_while(|_| submission.enforces_binding())
-        .filter_map(stranded)
-        .collect_vec();
+    let nodes = partition.nodes.iter().filter_map(stranded).collect_vec();
     let gpus = counted(nodes.iter().map(|(_, count)| count).sum(), "unreserved GPU");
     let names = cluster.nodes.hostlist(nodes.iter().map(|(node, _)| *node));
     let message = format!(

@@ -2,15 +2,21 @@
 
 use itertools::Itertools;
 
-use super::super::{Explanation, Fix, MENDED, Verdict, counted, largest, listed};
+use super::super::{Explanation, Fix, MENDED, Verdict, largest};
 use super::can_run;
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Partition, Rule, Seconds};
 use crate::command::{Constraint, JobLine, Origin, Per, Script, placeholder_node, update_job};
 use crate::controller::job::causes;
 use crate::controller::{FitLimit, Submission};
+use crate::wording::{counted, listed};
 
+/// More than this would bury the closest fixes, which come first.
 const MAX_FIXES: usize = 4;
+/// A shorter time limit leaves this many minutes for the job to be submitted and started.
+const START_MARGIN_MINUTES: usize = 5;
+/// In a shorter name than this, one other letter is more likely another feature than a slip.
+const MIN_MISSPELLED_LENGTH: usize = 4;
 
 pub(super) fn search(
     cluster: &Cluster,
@@ -44,6 +50,7 @@ struct JobFixSearch<'a> {
     submission: Submission<'a>,
 }
 
+/// A changed job, after the summary of the change.
 type Edit = (String, JobLine);
 
 impl JobFixSearch<'_> {
@@ -65,6 +72,7 @@ impl JobFixSearch<'_> {
         (summary.into(), new)
     }
 
+    /// Returns edits that keep the job's size. The caller drops those that do not run.
     fn same_amounts(&self, splits_a_core: bool) -> Vec<Edit> {
         let job = self.job;
         let submission = &self.submission;
@@ -97,7 +105,8 @@ impl JobFixSearch<'_> {
                     "Leave out --exclusive"
                 },
                 |new| {
-                    (new.exclusive, new.keeps_others_off) = (false, by_user);
+                    new.exclusive = false;
+                    new.keeps_others_off = by_user;
                     new.rest.splice(..0, by_user.then(|| "--exclusive=user".to_owned()));
                 },
             ));
@@ -133,7 +142,8 @@ impl JobFixSearch<'_> {
         let is_listed = !job.required_nodes.is_empty() || !job.excluded_nodes.is_empty();
         edits.extend(is_listed.then(|| {
             self.edit("Let Slurm choose the nodes", |new| {
-                (new.required_nodes, new.excluded_nodes) = (Vec::new(), Vec::new())
+                new.required_nodes.clear();
+                new.excluded_nodes.clear();
             })
         }));
         edits.extend(
@@ -159,14 +169,14 @@ impl JobFixSearch<'_> {
         Some((format!("Submit it with {}", listed(named)), new))
     }
 
-    /// For a slip of the keyboard.
+    /// Corrects a feature that is one letter away from exactly one that exists.
     fn other_feature(&self) -> Option<Edit> {
         let absent =
             causes::absent_features(self.cluster, self.job).into_iter().exactly_one().ok()?;
         let known = self.cluster.nodes.iter().flat_map(|node| &node.features).unique();
         let meant = known
             .filter(|name| {
-                absent.len() > 3
+                absent.len() >= MIN_MISSPELLED_LENGTH
                     && strsim::damerau_levenshtein(&name.to_lowercase(), &absent.to_lowercase())
                         <= 1
             })
@@ -179,6 +189,7 @@ impl JobFixSearch<'_> {
         }))
     }
 
+    /// Returns, for each of the job's amounts, the edit to the most of it that runs.
     fn smaller(&self) -> Vec<Edit> {
         let job = self.job;
         let most = |asked: Option<usize>,
@@ -215,7 +226,8 @@ impl JobFixSearch<'_> {
             }),
             memory,
             most(job.cpus_per_task, &fewer("CPU", " for each task"), &|new, count| {
-                (new.cpus_per_task, new.cpus_per_node) = (Some(count), None)
+                new.cpus_per_task = Some(count);
+                new.cpus_per_node = None;
             }),
             most(job.cpus_per_gpu, &fewer("CPU", " for each GPU"), &|new, count| {
                 new.cpus_per_gpu = Some(count)
@@ -241,7 +253,7 @@ impl JobFixSearch<'_> {
     /// The longest limit with which it ends before the reservations in its way, less a margin for
     /// getting it started.
     fn shorter(&self) -> Option<Edit> {
-        let margin = 5;
+        let margin = START_MARGIN_MINUTES;
         let with = |minutes: usize| {
             self.edit("", |new| new.time_limit = Some(Seconds(minutes as i64 * MINUTE.0))).1
         };

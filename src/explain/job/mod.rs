@@ -41,17 +41,21 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, has_faults: bool) -> Exp
             .unwrap_or(&bars[0])
             .response
             .clone();
-        (explanation.error, explanation.queued) = match (&job.origin, error) {
+        let (error, queued) = match (&job.origin, error) {
             (Origin::Queue { reason, .. }, _) => (reason.clone(), true),
             (Origin::Typed { program, .. }, Response::Error(text)) => {
                 (Some(format!("{}{text}", submission_failed(program))), false)
             }
             (_, Response::Reason(reason)) => (Some(reason), true),
         };
-        explanation.kind = Some(match bars.iter().all(|bar| bar.passes) {
-            _ if has_no_partition => Kind::Spelling,
-            true => Kind::NotNow,
-            false => Kind::Never,
+        explanation.error = error;
+        explanation.queued = queued;
+        explanation.kind = Some(if has_no_partition {
+            Kind::Spelling
+        } else if bars.iter().all(|bar| bar.passes) {
+            Kind::NotNow
+        } else {
+            Kind::Never
         });
         explanation.causes = bars.into_iter().map(|bar| bar.cause).unique().collect();
         explanation.verdict = Verdict::Refused;
@@ -179,6 +183,7 @@ fn can_run(cluster: &Cluster, job: &JobLine) -> bool {
     })
 }
 
+/// Returns everything that keeps the job from ever running in this partition.
 fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let Submission { cluster, job, partition } = *submission;
     let mut bars = submission.check().bars;
@@ -193,23 +198,21 @@ fn bars(submission: &Submission<'_>) -> Vec<Bar> {
         .nodes
         .iter()
         .flat_map(|node| submission.reservations_in_the_way(node, FitLimit::StandingReservations));
-    let response = match submission.fits(FitLimit::AT_SUBMISSION) {
-        true if standing.any(|(held, _)| held.is_whole() || submission.is_exclusive()) => {
-            Response::Reason("ReqNodeNotAvail".into())
-        }
-        true => Response::Reason("Resources".into()),
-        false
-            if !absent.is_empty()
-                && cluster.settings.has_parameter("ignore_constraint_validation") =>
-        {
+    let response = if submission.fits(FitLimit::AT_SUBMISSION) {
+        let is_shut_out = standing.any(|(other, _)| other.is_whole() || submission.is_exclusive());
+        Response::Reason(if is_shut_out { "ReqNodeNotAvail" } else { "Resources" }.into())
+    } else if !absent.is_empty() {
+        if cluster.settings.has_parameter("ignore_constraint_validation") {
             Response::Reason("BadConstraints".into())
+        } else {
+            Response::Error("Invalid feature specification")
         }
-        false if !absent.is_empty() => Response::Error("Invalid feature specification"),
-        false if waits && submission.node_range().0 > nodes => {
-            Response::Reason("PartitionNodeLimit".into())
-        }
-        false if waits && beyond_partition => Response::Reason("PartitionConfig".into()),
-        false => Response::Error(UNAVAILABLE),
+    } else if waits && submission.node_range().0 > nodes {
+        Response::Reason("PartitionNodeLimit".into())
+    } else if waits && beyond_partition {
+        Response::Reason("PartitionConfig".into())
+    } else {
+        Response::Error(UNAVAILABLE)
     };
     for set in independent::causes(FitLimit::LASTING, |limits| !submission.fits(limits)) {
         let passes = set.contains(&FitLimit::StandingReservations);

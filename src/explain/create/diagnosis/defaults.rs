@@ -3,8 +3,8 @@
 use super::Diagnosis;
 use crate::cluster::{Job, JobShare, Megabytes, MemoryDefault, NodeId, Rule, Warning};
 use crate::command::Spelling;
+use crate::controller::job::causes::cpu_caps;
 use crate::controller::{TrialJob, describe_jobs};
-use crate::explain::cpu_caps;
 
 impl Diagnosis<'_> {
     pub(super) fn cpus_per_gpu(&self) -> Warning {

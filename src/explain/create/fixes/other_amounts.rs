@@ -6,9 +6,10 @@ use super::super::spellings::Amounts;
 use super::{ReservationFixSearch, Workaround};
 use crate::cluster::{GpuCount, NodeId};
 use crate::command::{Change, NodeList, ReservationLine, Spelling, Tres};
-use crate::explain::{Fix, counted, largest};
+use crate::explain::{Fix, largest};
+use crate::wording::counted;
 
-/// A bound in steps and not seconds, so that the answer is the same each time.
+/// The search is bounded in steps and not in seconds, so that the answer is the same each time.
 const MAX_NODES_TRIED: usize = 400;
 
 impl ReservationFixSearch<'_> {
