@@ -166,9 +166,9 @@ impl Audit<'_> {
     /// The audit in one word.
     pub fn verdict(&self) -> AuditVerdict {
         match self.result.verdict() {
-            audit::Verdict::Clean => AuditVerdict::Clean,
-            audit::Verdict::Findings => AuditVerdict::Findings,
-            audit::Verdict::Unknown => AuditVerdict::Unknown,
+            audit::AuditStatus::Clean => AuditVerdict::Clean,
+            audit::AuditStatus::Findings => AuditVerdict::Findings,
+            audit::AuditStatus::Unknown => AuditVerdict::Unknown,
         }
     }
 

@@ -91,9 +91,9 @@ impl Explanation<'_> {
     /// What Slurm does.
     pub fn verdict(&self) -> Verdict {
         match self.result.verdict {
-            explain::Verdict::Accepted => Verdict::Accepted,
-            explain::Verdict::Refused => Verdict::Refused,
-            explain::Verdict::Unknown => Verdict::Unknown,
+            explain::SlurmVerdict::Accepted => Verdict::Accepted,
+            explain::SlurmVerdict::Refused => Verdict::Refused,
+            explain::SlurmVerdict::Unknown => Verdict::Unknown,
         }
     }
 

@@ -144,7 +144,7 @@ pub(crate) struct Audit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Verdict {
+pub(crate) enum AuditStatus {
     Clean,
     Findings,
     Unknown,
@@ -155,13 +155,13 @@ impl Audit {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }
 
-    pub fn verdict(&self) -> Verdict {
+    pub fn verdict(&self) -> AuditStatus {
         if self.count(Severity::Info) < self.findings.len() {
-            Verdict::Findings
+            AuditStatus::Findings
         } else if self.is_complete {
-            Verdict::Clean
+            AuditStatus::Clean
         } else {
-            Verdict::Unknown
+            AuditStatus::Unknown
         }
     }
 }

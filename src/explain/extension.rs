@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Explanation, Extended, Fix, MENDED, Verdict};
+use super::{Explanation, Extended, Fix, MENDED, SlurmVerdict};
 use crate::cluster::time::{MINUTE, YEAR};
 use crate::cluster::{
     Cluster, Id, Job, NodeId, Reservation, Rule, Schedule, Seconds, Time, Warning,
@@ -83,7 +83,13 @@ pub(super) fn explain(cluster: &Cluster, extension: &Extension, has_faults: bool
     let harmless =
         harmless.map(|from| (from, Seconds(from.since(job.start).0.max(0) / MINUTE.0 * MINUTE.0)));
     let extension = Some(Extended { end, reservations: met, harmless });
-    Explanation { verdict: Verdict::Accepted, warnings, extension, fixes, ..Explanation::default() }
+    Explanation {
+        verdict: SlurmVerdict::Accepted,
+        warnings,
+        extension,
+        fixes,
+        ..Explanation::default()
+    }
 }
 
 /// Warns of what the job meets if it runs until `end`.

@@ -25,7 +25,7 @@ const MENDED: &str = "The same, mended";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Verdict {
+pub(crate) enum SlurmVerdict {
     Accepted,
     Refused,
     #[default]
@@ -56,7 +56,7 @@ pub(crate) enum Subject {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Explanation {
     pub subject: Subject,
-    pub verdict: Verdict,
+    pub verdict: SlurmVerdict,
     pub kind: Option<Kind>,
     /// The error is in Slurm's words.
     pub error: Option<String>,
@@ -109,7 +109,7 @@ impl Explanation {
     /// Slurm reports only the first.
     fn rejected(mut self, rejections: &[Rejection]) -> Self {
         let Some(first) = rejections.first() else { return self };
-        let others = if self.verdict == Verdict::Refused { self.causes } else { Vec::new() };
+        let others = if self.verdict == SlurmVerdict::Refused { self.causes } else { Vec::new() };
         self.causes = rejections
             .iter()
             .map(|rejection| rejection.cause.clone())
@@ -117,7 +117,7 @@ impl Explanation {
             .unique()
             .collect();
         Self {
-            verdict: Verdict::Refused,
+            verdict: SlurmVerdict::Refused,
             error: Some(first.error.clone()),
             queued: false,
             holds: None,
@@ -158,7 +158,7 @@ impl Explanation {
         };
         self.causes
             .iter()
-            .filter(|_| self.verdict == Verdict::Refused)
+            .filter(|_| self.verdict == SlurmVerdict::Refused)
             .flat_map(for_cause)
             .copied()
             .unique()
@@ -204,7 +204,7 @@ pub(crate) fn of_line(
             fix.summary =
                 format!("Without what this release cannot reserve. {rest}").trim_end().to_owned();
         }
-    } else if has_faults && explanation.verdict != Verdict::Refused {
+    } else if has_faults && explanation.verdict != SlurmVerdict::Refused {
         explanation.kind = Some(Kind::Spelling);
     }
     if !cluster.release.is_verified() {
@@ -243,7 +243,7 @@ pub(crate) fn of_job(
     let warnings = extension::warnings(cluster, job, job.end);
     Some(Explanation {
         subject: Subject::Job,
-        verdict: Verdict::Accepted,
+        verdict: SlurmVerdict::Accepted,
         holds: Some(holds),
         warnings,
         ..Explanation::default()

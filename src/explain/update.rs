@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::create::{double_bookings, of_duration};
-use super::{Explanation, Fix, Holds, Kind, MENDED, Verdict};
+use super::{Explanation, Fix, Holds, Kind, MENDED, SlurmVerdict};
 use crate::cluster::time::YEAR;
 use crate::cluster::{Cluster, Extent, Flag, Holding, NodeId, Reservation, Rule, Warning};
 use crate::command::ReservationLine;
@@ -17,7 +17,7 @@ pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, has_faults: boo
     let mut explanation = match &new.doubt {
         Some(doubt) => Explanation::unknown(doubt.clone()),
         None => Explanation {
-            verdict: Verdict::Accepted,
+            verdict: SlurmVerdict::Accepted,
             holds: Some(holds(cluster, reservation, &new)),
             ..Explanation::default()
         },

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::frame::{caveats, document};
 use super::{changes, counted, listed, wrapped};
-use crate::audit::{Audit, Finding, Severity, Verdict};
+use crate::audit::{Audit, AuditStatus, Finding, Severity};
 use crate::cluster::Cluster;
 
 /// Only so many findings of a rule are shown, so that a mail from cron stays short.
@@ -20,7 +20,7 @@ pub(crate) fn text(cluster: &Cluster, audit: &Audit, verbose: bool) -> String {
         let limit = if verbose { alike.len() } else { alike.len().min(MOST_SHOWN) };
         let (shown, rest) = alike.split_at(limit);
         let is_brief = !verbose && alike[0].severity == Severity::Info;
-        if is_brief && audit.verdict() == Verdict::Findings {
+        if is_brief && audit.verdict() == AuditStatus::Findings {
             text.push('\n');
         }
         text.extend(shown.iter().map(if is_brief { sentence } else { in_full }));
@@ -49,9 +49,9 @@ fn heading(cluster: &Cluster, audit: &Audit) -> String {
     let scope = format!("{}, with {reservations}", cluster.name);
     let besides = if counts.is_empty() { String::new() } else { format!(" ({counts})") };
     match audit.verdict() {
-        Verdict::Clean => format!("All is well on {scope}{besides}."),
-        Verdict::Findings => format!("Found {counts} on {scope}."),
-        Verdict::Unknown => {
+        AuditStatus::Clean => format!("All is well on {scope}{besides}."),
+        AuditStatus::Findings => format!("Found {counts} on {scope}."),
+        AuditStatus::Unknown => {
             format!("Unknown: nothing was found on {scope}{besides}, but not all could be checked.")
         }
     }
@@ -95,6 +95,6 @@ pub(crate) fn script(cluster: &Cluster, audit: &Audit, number: usize) -> String 
         &verdict,
         &fixes.collect_vec(),
         number,
-        audit.verdict() == Verdict::Clean,
+        audit.verdict() == AuditStatus::Clean,
     )
 }

@@ -7,7 +7,7 @@ use super::frame::{caveats, cited, document, section};
 use super::{counted, lines, precision, printable, wrapped};
 use crate::cluster::{Cluster, Holding, NodeId, Recurrence};
 use crate::command::Remedy;
-use crate::explain::{Explanation, Extended, Holds, Kind, Subject, Verdict};
+use crate::explain::{Explanation, Extended, Holds, Kind, SlurmVerdict, Subject};
 
 /// Only so many nodes get a line each, so that the answer stays short on a large cluster.
 const MOST_NODES: usize = 12;
@@ -31,7 +31,7 @@ pub(crate) fn text(cluster: &Cluster, explanation: &Explanation) -> String {
 fn fixes(explanation: &Explanation) -> String {
     let title = match (explanation.fixes.len(), explanation.verdict) {
         (0, _) => return String::new(),
-        (_, Verdict::Accepted) => "Better",
+        (_, SlurmVerdict::Accepted) => "Better",
         (1, _) => "This works",
         _ => "Any one of these works",
     };
@@ -55,32 +55,32 @@ pub(crate) fn script(cluster: &Cluster, explanation: &Explanation, number: usize
         &heading(explanation),
         &fixes,
         number,
-        explanation.verdict == Verdict::Accepted,
+        explanation.verdict == SlurmVerdict::Accepted,
     )
 }
 
 fn heading(explanation: &Explanation) -> String {
     let error = explanation.error.as_deref().unwrap_or_default();
     let verdict = match (explanation.verdict, explanation.subject) {
-        (Verdict::Unknown, _) => {
+        (SlurmVerdict::Unknown, _) => {
             "Unknown: scarve cannot tell what Slurm does with this.".to_owned()
         }
-        (Verdict::Refused, _) if explanation.queued => {
+        (SlurmVerdict::Refused, _) if explanation.queued => {
             format!("Never starts: Slurm takes the job and leaves it pending ({error}).")
         }
-        (Verdict::Refused, _) => format!("Refused: {error}"),
-        (Verdict::Accepted, Subject::Job) if explanation.holds.is_some() => {
+        (SlurmVerdict::Refused, _) => format!("Refused: {error}"),
+        (SlurmVerdict::Accepted, Subject::Job) if explanation.holds.is_some() => {
             "The job is running.".to_owned()
         }
-        (Verdict::Accepted, Subject::Job) => {
+        (SlurmVerdict::Accepted, Subject::Job) => {
             let reason = explanation
                 .pending_reason
                 .as_ref()
                 .map(|reason| format!(", which gives the reason {reason}"));
             format!("The job can run here. When is up to the queue{}.", reason.unwrap_or_default())
         }
-        (Verdict::Accepted, _) if explanation.warnings.is_empty() => "Accepted.".to_owned(),
-        (Verdict::Accepted, _) => {
+        (SlurmVerdict::Accepted, _) if explanation.warnings.is_empty() => "Accepted.".to_owned(),
+        (SlurmVerdict::Accepted, _) => {
             format!("Accepted, with {}.", counted(explanation.warnings.len(), "warning"))
         }
     };

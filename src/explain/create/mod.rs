@@ -18,7 +18,7 @@ use itertools::Itertools;
 pub(super) use warnings::{double_bookings, of_duration};
 
 use self::case::Case;
-use super::{Explanation, Holds, Kind, Verdict};
+use super::{Explanation, Holds, Kind, SlurmVerdict};
 use crate::cluster::{Cluster, Flag, NodeId, Rule, Warning};
 use crate::command::{Rejection, ReservationLine};
 use crate::controller::{self, Controller, Grant, Refusal, ReservationSpec, named_nodes};
@@ -47,7 +47,7 @@ pub(super) fn explain(
         explanation.kind = explanation.kind.or(Some(Kind::Spelling));
     }
     match explanation.verdict {
-        Verdict::Refused => {
+        SlurmVerdict::Refused => {
             explanation.causes.extend(duplicate.into_iter().map(|rejection| rejection.cause))
         }
         _ => explanation = explanation.rejected(&duplicate),
@@ -107,7 +107,7 @@ fn predict(
     match &outcomes[0] {
         Err(Refusal::NotModelled(cause)) => explanation.causes.push(cause.clone()),
         Err(Refusal::Refused(refusal)) => {
-            explanation.verdict = Verdict::Refused;
+            explanation.verdict = SlurmVerdict::Refused;
             explanation.error = Some(case.controller.error(refusal));
             explanation.causes = causes::of_refusal(&case, refusal);
             explanation.warnings.extend(warnings::of_refusal(&case));
@@ -115,7 +115,7 @@ fn predict(
             needs_fixes = true;
         }
         Ok(grant) => {
-            explanation.verdict = Verdict::Accepted;
+            explanation.verdict = SlurmVerdict::Accepted;
             explanation.holds = Some(holds(&case, grant, &outcomes));
             explanation.warnings.extend(warnings::of_grant(&case, grant));
             needs_fixes |= !replay::is_sound(cluster, line);
@@ -136,7 +136,7 @@ fn predict(
     if needs_fixes {
         let found = fixes::search(cluster, renamed.unwrap_or(line), has_faults, deadline);
         let kind = if found.respelled { Kind::Spelling } else { causes::kind(&case) };
-        explanation.kind = (explanation.verdict == Verdict::Refused).then_some(kind);
+        explanation.kind = (explanation.verdict == SlurmVerdict::Refused).then_some(kind);
         explanation.fixes = found.fixes;
     }
     explanation

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::super::{Explanation, Fix, MENDED, Verdict, largest};
+use super::super::{Explanation, Fix, MENDED, SlurmVerdict, largest};
 use super::can_run;
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Partition, Rule, Seconds};
@@ -31,7 +31,7 @@ pub(super) fn search(
     };
     let mut edits =
         Vec::from_iter(search.shorter().filter(|_| cites(Rule::TimeLimitMeetsReservation)));
-    if explanation.verdict == Verdict::Refused {
+    if explanation.verdict == SlurmVerdict::Refused {
         edits.extend(search.same_amounts(cites(Rule::SplitCore)));
         edits.extend(search.smaller());
     } else if has_faults {

@@ -6,7 +6,7 @@ mod fixes;
 
 use itertools::Itertools;
 
-use super::{Explanation, Kind, Verdict, independent};
+use super::{Explanation, Kind, SlurmVerdict, independent};
 use crate::cluster::{Cluster, Rule, Warning};
 use crate::command::{JobLine, Origin, Script, submission_failed};
 use crate::controller::job::{Bar, Response, causes};
@@ -20,7 +20,7 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, has_faults: bool) -> Exp
         submissions.iter().map(|submission| (submission, bars(submission))).collect_vec();
     let mut explanation = Explanation { warnings: caveats(cluster, job), ..Explanation::default() };
     if let Some((submission, _)) = by_partition.iter().find(|(_, bars)| bars.is_empty()) {
-        explanation.verdict = Verdict::Accepted;
+        explanation.verdict = SlurmVerdict::Accepted;
         explanation
             .warnings
             .splice(..0, delays::of(submission).into_iter().chain(unchecked(submission)));
@@ -58,7 +58,7 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, has_faults: bool) -> Exp
             Kind::Never
         });
         explanation.causes = bars.into_iter().map(|bar| bar.cause).unique().collect();
-        explanation.verdict = Verdict::Refused;
+        explanation.verdict = SlurmVerdict::Refused;
     }
     if let Origin::Queue { reason, .. } = &job.origin {
         explanation.pending_reason.clone_from(reason);
@@ -74,7 +74,7 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, has_faults: bool) -> Exp
 
 /// An option that is not modelled can only be one more obstacle, unless it changes what the others
 /// mean.
-fn doubt(cluster: &Cluster, job: &JobLine, verdict: Verdict) -> Option<Warning> {
+fn doubt(cluster: &Cluster, job: &JobLine, verdict: SlurmVerdict) -> Option<Warning> {
     let widens = |option: &&String| {
         ["-O", "--overc", "-M", "--clusters", "-S", "--core-spec"]
             .iter()
@@ -85,19 +85,19 @@ fn doubt(cluster: &Cluster, job: &JobLine, verdict: Verdict) -> Option<Warning> 
         .as_ref()
         .filter(|constraint| constraint.counts_nodes() || constraint.must_match());
     let odd = is_odd.filter(|_| {
-        verdict == Verdict::Accepted
+        verdict == SlurmVerdict::Accepted
             && Submission::all(cluster, job).iter().any(|found| found.node_range().0 > 1)
     });
     let option = job
         .unmodelled
         .iter()
-        .find(|option| verdict == Verdict::Accepted || widens(option))
+        .find(|option| verdict == SlurmVerdict::Accepted || widens(option))
         .cloned();
     let selector = Some(&cluster.settings.selector)
         .filter(|_| !cluster.settings.shares_nodes())
         .map(|plugin| format!("SelectType={plugin}"));
     let layout = || match verdict {
-        Verdict::Accepted => {
+        SlurmVerdict::Accepted => {
             Submission::all(cluster, job).iter().find_map(unmodelled_layout).map(str::to_owned)
         }
         _ => None,
