@@ -23,11 +23,10 @@ fn all_is_well_is_one_line_or_none() {
     let state = Transcript::default().text();
     let plain = run(&state, &[]);
     let quiet = run(&state, &["--quiet"]);
-    assert_eq!(
-        (plain.status, plain.stdout.as_str()),
-        (0, "All is well on test, with 0 reservations.\n")
-    );
-    assert_eq!((quiet.status, quiet.stdout + &quiet.stderr), (0, String::new()));
+    assert_eq!(plain.status, 0);
+    assert_eq!(plain.stdout.as_str(), "All is well on test, with 0 reservations.\n");
+    assert_eq!(quiet.status, 0);
+    assert_eq!(quiet.stdout + &quiet.stderr, String::new());
     assert!(run(&troubled(), &["--quiet"]).stdout.starts_with("Found 2 errors"));
 }
 
@@ -55,10 +54,9 @@ fn metrics_are_unique_escaped_and_written_to_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("scarve.prom");
     let written = run(&troubled(), &["--format", "prometheus", "-o", file.to_str().unwrap()]);
-    assert_eq!(
-        (written.status, written.stdout.as_str(), folder.path().read_dir().unwrap().count()),
-        (1, "", 1)
-    );
+    assert_eq!(written.status, 1);
+    assert_eq!(written.stdout.as_str(), "");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     let metrics = std::fs::read_to_string(file).unwrap();
     assert!(
         metrics.contains("scarve_audit_findings{cluster=\"test\",severity=\"error\"} 2\n"),

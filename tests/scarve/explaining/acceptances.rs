@@ -15,18 +15,15 @@ fn a_sound_command_has_ids_and_no_warnings() {
         "Partition=gpu TRESPerNode=gres/gpu:h200=2 CoreCnt=3",
     );
     let holds = &said["holds"];
-    assert_eq!(
-        (&holds["nodes"], &holds["cores"], &holds["gpus"]),
-        (&json!(["n1"]), &json!(3), &json!(2))
-    );
-    assert_eq!(
-        (&holds["core_ids"], &holds["gpu_ids"]),
-        (&json!({"n1": [16, 17, 18]}), &json!({"n1": [4, 5]}))
-    );
-    assert_eq!(
-        (&said["verdict"], &said["error"], &said["warnings"], &said["fixes"]),
-        (&json!("accepted"), &json!(null), &json!([]), &json!([]))
-    );
+    assert_eq!(holds["nodes"], json!(["n1"]));
+    assert_eq!(holds["cores"], 3);
+    assert_eq!(holds["gpus"], 2);
+    assert_eq!(holds["core_ids"], json!({"n1": [16, 17, 18]}));
+    assert_eq!(holds["gpu_ids"], json!({"n1": [4, 5]}));
+    assert_eq!(said["verdict"], "accepted");
+    assert_eq!(said["error"], json!(null));
+    assert_eq!(said["warnings"], json!([]));
+    assert_eq!(said["fixes"], json!([]));
 }
 
 #[test]
@@ -72,11 +69,8 @@ fn each_surprise_has_its_warning() {
         ),
     ] {
         let said = create(cluster, keys);
-        assert_eq!(
-            (&said["holds"]["cores"], &said["holds"]["gpus"]),
-            (&json!(cores), &json!(gpus)),
-            "{keys}: {said:#}"
-        );
+        assert_eq!(said["holds"]["cores"], json!(cores), "{keys}: {said:#}");
+        assert_eq!(said["holds"]["gpus"], json!(gpus), "{keys}: {said:#}");
         assert!(cited(&said, "warnings").contains(&rule), "{keys}: {said:#}");
     }
 }
@@ -98,7 +92,8 @@ fn node_count_takes_the_first_node_that_fits_and_older_releases_the_tightest() {
             .job("n2", "0-23", "", 1000, HOUR);
         create(&cluster, "NodeCnt=1 Partition=gpu CoreCnt=8")["holds"]["nodes"].clone()
     };
-    assert_eq!((nodes("26.05.5"), nodes("24.11.5")), (json!(["n1"]), json!(["n2"])));
+    assert_eq!(nodes("26.05.5"), json!(["n1"]));
+    assert_eq!(nodes("24.11.5"), json!(["n2"]));
 }
 
 #[test]

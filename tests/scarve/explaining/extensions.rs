@@ -31,7 +31,8 @@ fn only_reservations_of_the_jobs_own_cores_are_in_its_way() {
         "harmless_end": "2027-01-04T11:00:00Z",
         "harmless_time_limit": "04:00:00",
     });
-    assert_eq!((&said["verdict"], &said["extension"]), (&json!("accepted"), &expected));
+    assert_eq!(said["verdict"], "accepted");
+    assert_eq!(said["extension"], expected);
     assert!(
         message(&said, "warnings", "extension-ignores-reservations").contains("on 2 cores of n1")
     );
@@ -47,11 +48,8 @@ fn an_extension_up_to_the_reservation_is_harmless_however_it_is_written() {
         "job 101 endtime=11:00",
     ] {
         let said = extend(keys);
-        assert_eq!(
-            (&said["extension"]["end"], cited(&said, "warnings")),
-            (&json!("2027-01-04T11:00:00Z"), vec![]),
-            "{keys}"
-        );
+        assert_eq!(said["extension"]["end"], "2027-01-04T11:00:00Z", "{keys}");
+        assert_eq!(cited(&said, "warnings"), [""; 0], "{keys}");
     }
     assert_eq!(extend("job 101 timelimit=241")["extension"]["reservations"], json!(["course"]));
 }

@@ -12,8 +12,10 @@ fn submit(cluster: &Transcript, options: &str) -> Value {
 
 #[test]
 fn exclusive_charges_memory_for_every_cpu() {
-    let cluster = Transcript::default()
-        .with(|cluster| (cluster.cores_per_socket, cluster.memory) = (14, 131_072));
+    let cluster = Transcript::default().with(|cluster| {
+        cluster.cores_per_socket = 14;
+        cluster.memory = 131_072;
+    });
     assert_eq!(submit(&cluster, "--exclusive -n1 --mem-per-cpu=4681")["verdict"], "accepted");
     let said = submit(&cluster, "--exclusive -n1 --mem-per-cpu=4682");
     assert_eq!(
@@ -103,11 +105,8 @@ fn each_limit_is_found_at_its_edge() {
             "{runs}"
         );
         let said = explain_json(state, &format!("salloc {never}"));
-        assert_eq!(
-            (&said["verdict"], cited(&said, "causes")),
-            (&json!("refused"), vec![rule]),
-            "{never}: {said:#}"
-        );
+        assert_eq!(said["verdict"], "refused", "{never}: {said:#}");
+        assert_eq!(cited(&said, "causes"), vec![rule], "{never}: {said:#}");
     }
 }
 
@@ -142,10 +141,9 @@ fn a_job_that_slurm_queues_for_ever_is_refused() {
         &Transcript::default().reservation("gw", "n1", "0-7", 2, (0, DAY), ""),
         "--reservation=gw -c9 -t 5",
     );
-    assert_eq!(
-        (&said["verdict"], &said["queued"], &said["error"]),
-        (&json!("refused"), &json!(true), &json!("Resources"))
-    );
+    assert_eq!(said["verdict"], "refused");
+    assert_eq!(said["queued"], true);
+    assert_eq!(said["error"], "Resources");
 }
 
 #[test]
@@ -154,15 +152,11 @@ fn a_time_limit_that_reaches_a_reservation_delays_the_job_or_rules_it_out() {
         |end| Transcript::default().reservation("course", "n1", "", 0, (2 * HOUR, end), "");
     assert_eq!(cited(&submit(&before(DAY), "-t 120"), "warnings"), [""; 0]);
     let said = submit(&before(DAY), "-t 121");
-    assert_eq!(
-        (&said["verdict"], cited(&said, "warnings")),
-        (&json!("accepted"), vec!["time-limit-meets-reservation"])
-    );
+    assert_eq!(said["verdict"], "accepted");
+    assert_eq!(cited(&said, "warnings"), ["time-limit-meets-reservation"]);
     let said = submit(&before(900 * DAY), "-t 121");
-    assert_eq!(
-        (cited(&said, "causes"), fixes(&said)),
-        (vec!["time-limit-meets-reservation"], vec!["sbatch --time=01:55:00 --wrap true".into()])
-    );
+    assert_eq!(cited(&said, "causes"), ["time-limit-meets-reservation"]);
+    assert_eq!(fixes(&said), ["sbatch --time=01:55:00 --wrap true"]);
 }
 
 #[test]
@@ -224,7 +218,8 @@ hostname
         )["verdict"]
             .clone()
     };
-    assert_eq!((verdict(""), verdict("-c2")), (json!("refused"), json!("accepted")));
+    assert_eq!(verdict(""), "refused");
+    assert_eq!(verdict("-c2"), "accepted");
     assert_eq!(
         Run::of(scarve().args(["explain", "--state", "examples/cluster.txt"]), text).status,
         1
@@ -239,11 +234,6 @@ fn an_option_outside_the_model_leaves_only_a_no_standing() {
     assert!(
         message(&submit(&cluster, "--tmp=1T"), "causes", "not-modelled").starts_with("--tmp=1T")
     );
-    assert_eq!(
-        (
-            &submit(&cluster, "--tmp=1T -c99")["verdict"],
-            &submit(&cluster, "-O -N1 -n99")["verdict"]
-        ),
-        (&json!("refused"), &json!("unknown"))
-    );
+    assert_eq!(submit(&cluster, "--tmp=1T -c99")["verdict"], "refused");
+    assert_eq!(submit(&cluster, "-O -N1 -n99")["verdict"], "unknown");
 }

@@ -1,7 +1,5 @@
 //! The causes of a refused reservation, and its fixes.
 
-use serde_json::json;
-
 use super::{cited, create, fixes, message, with_partition};
 use crate::support::{explain, strings};
 use crate::transcript::{DAY, HOUR, NOW, Transcript};
@@ -18,10 +16,8 @@ fn independent_causes_are_all_named() {
         cited(&said, "causes"),
         ["overlap-and-maint", "def-cpu-per-gpu", "default-memory", "jobs-at-start"]
     );
-    assert_eq!(
-        (&said["error"], &said["kind"]),
-        (&json!("Error creating the reservation: Requested nodes are busy"), &json!("not-now"))
-    );
+    assert_eq!(said["error"], "Error creating the reservation: Requested nodes are busy");
+    assert_eq!(said["kind"], "not-now");
     assert!(
         message(&said, "causes", "jobs-at-start").contains(
             "2 of 8 GPUs and 28 of 32 cores left beside job 101 (alice, until Mon 09:00)"
@@ -117,11 +113,8 @@ fn each_rule_is_told_from_the_others() {
         (&Transcript::of_release("22.05.8"), "TRES=gres/gpu=1 CoreCnt=2", "cores-only", "never"),
     ] {
         let said = create(cluster, keys);
-        assert_eq!(
-            (cited(&said, "causes"), said["kind"].as_str()),
-            (vec![rule], Some(kind)),
-            "{keys}: {said:#}"
-        );
+        assert_eq!(cited(&said, "causes"), vec![rule], "{keys}: {said:#}");
+        assert_eq!(said["kind"].as_str(), Some(kind), "{keys}: {said:#}");
         assert!(!fixes(&said).is_empty(), "{keys}");
     }
 }
@@ -137,10 +130,8 @@ fn a_refusal_warns_of_double_booking_too() {
         "",
     );
     let said = create(&cluster, "");
-    assert_eq!(
-        (cited(&said, "causes"), cited(&said, "warnings")),
-        (vec!["jobs-at-start"], vec!["whole-over-partial"])
-    );
+    assert_eq!(cited(&said, "causes"), ["jobs-at-start"]);
+    assert_eq!(cited(&said, "warnings"), ["whole-over-partial"]);
 }
 
 #[test]
@@ -167,10 +158,8 @@ fn other_releases_follow_the_commits_and_say_so() {
             &format!("{GPUS} CoreCnt=8"),
         )
     };
-    assert_eq!(
-        (&said("25.11.1")["verdict"], &said("25.11.2")["verdict"]),
-        (&json!("accepted"), &json!("refused"))
-    );
+    assert_eq!(said("25.11.1")["verdict"], "accepted");
+    assert_eq!(said("25.11.2")["verdict"], "refused");
     assert!(
         message(&said("25.11.2"), "warnings", "unverified-release").contains("from Slurm's source")
     );

@@ -1,7 +1,5 @@
 //! Commands as people type and paste them.
 
-use serde_json::json;
-
 use super::{cited, create, fixes, message};
 use crate::support::{Run, explain_json, scarve};
 use crate::transcript::Transcript;
@@ -22,7 +20,8 @@ fn on_example(words: &[&str], stdin: &str) -> Run {
 #[test]
 fn every_way_to_type_or_paste_a_command_gives_the_same_answer() {
     let expected = on_example(&[PLAIN], "");
-    assert_eq!((expected.status, &expected.json()["holds"]["gpus"]), (0, &json!(4)));
+    assert_eq!(expected.status, 0);
+    assert_eq!(expected.json()["holds"]["gpus"], 4);
     let words = [&["--"][..], &PLAIN.split(' ').collect::<Vec<_>>()].concat();
     assert_eq!(on_example(&words, "").stdout, expected.stdout);
     for text in [
@@ -57,10 +56,8 @@ Error creating the reservation: Requested nodes are busy
 fn times_are_read_in_the_zone_of_the_command() {
     let line = "scontrol create res user=u nodes=n1 start=2027-02-01T10:00 dur=90:30";
     let holds = |line: &str| explain_json(&Transcript::default().text(), line)["holds"].clone();
-    assert_eq!(
-        (&holds(line)["start"], &holds(line)["end"]),
-        (&json!("2027-02-01T10:00:00Z"), &json!("2027-02-01T11:31:00Z"))
-    );
+    assert_eq!(holds(line)["start"], "2027-02-01T10:00:00Z");
+    assert_eq!(holds(line)["end"], "2027-02-01T11:31:00Z");
     assert_eq!(holds(&format!("TZ=Asia/Tokyo {line}"))["start"], "2027-02-01T01:00:00Z");
 }
 
@@ -72,10 +69,8 @@ fn what_scontrol_would_reject_is_refused_and_mended() {
         said["error"],
         "scontrol: error: Invalid duration Duration=36h.  No reservation created."
     );
-    assert_eq!(
-        (cited(&said, "causes"), &said["kind"]),
-        (vec!["invalid-command"; 2], &json!("spelling"))
-    );
+    assert_eq!(cited(&said, "causes"), ["invalid-command"; 2]);
+    assert_eq!(said["kind"], "spelling");
     let expected = "scontrol create reservation ReservationName=r Users=u Nodes=n1 StartTime=now \
                     Duration=1-12:00:00 TRES=gres/gpu:h200=2 CoreCnt=4 Comment='a b'";
     assert_eq!(fixes(&said), [expected]);

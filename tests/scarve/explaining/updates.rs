@@ -1,6 +1,6 @@
 //! `scontrol update reservation`.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{cited, fixes, message};
 use crate::support::explain_json;
@@ -17,10 +17,8 @@ fn update(cluster: &Transcript, keys: &str) -> Value {
 #[test]
 fn a_job_on_other_cores_refuses_any_update_without_ignore_jobs() {
     let said = update(&cluster().job("n1", "16-17", "", 1000, 2 * DAY), "users+=bob");
-    assert_eq!(
-        (&said["error"], &said["kind"]),
-        (&json!("slurm_update error: Requested nodes are busy"), &json!("spelling"))
-    );
+    assert_eq!(said["error"], "slurm_update error: Requested nodes are busy");
+    assert_eq!(said["kind"], "spelling");
     assert!(message(&said, "causes", "update-limits").contains("job 101 (alice"));
     assert_eq!(fixes(&said), ["scontrol update ReservationName=gw Users+=bob Flags=IGNORE_JOBS"]);
 }
@@ -28,22 +26,20 @@ fn a_job_on_other_cores_refuses_any_update_without_ignore_jobs() {
 #[test]
 fn a_size_cannot_be_changed() {
     let said = update(&cluster(), "corecnt=8");
-    assert_eq!(
-        (cited(&said, "causes"), &said["kind"], fixes(&said)),
-        (vec!["no-resize"], &json!("never"), vec![])
-    );
+    assert_eq!(cited(&said, "causes"), ["no-resize"]);
+    assert_eq!(said["kind"], "never");
+    assert_eq!(fixes(&said), [""; 0]);
     let said = update(&cluster(), "tres=gres/gpu:h200=6");
-    assert_eq!((&said["holds"]["gpus"], cited(&said, "warnings")), (&json!(4), vec!["no-resize"]));
+    assert_eq!(said["holds"]["gpus"], 4);
+    assert_eq!(cited(&said, "warnings"), ["no-resize"]);
 }
 
 #[test]
 fn moving_onto_another_partial_reservation_double_books() {
     let cluster = cluster().reservation("early", "n1", "0-3", 1, (0, HOUR), "");
     let said = update(&cluster, "start=now end=2028-01-01");
-    assert_eq!(
-        (&said["verdict"], &said["holds"]["start"]),
-        (&json!("accepted"), &json!("2027-01-04T08:00:00Z"))
-    );
+    assert_eq!(said["verdict"], "accepted");
+    assert_eq!(said["holds"]["start"], "2027-01-04T08:00:00Z");
     assert!(
         message(&said, "warnings", "double-booked").contains("1 GPU and 4 cores that early holds")
     );

@@ -86,10 +86,9 @@ fn soak(release: &'static str, default_batches: u64) {
                 (result["optimal"] == true).then_some("proved optimal"),
                 (result["always_refused"] == true).then_some("unknown and always refused"),
             ];
-            labels
-                .into_iter()
-                .flatten()
-                .for_each(|label| *tally.entry(label.into()).or_default() += 1);
+            for label in labels.into_iter().flatten() {
+                *tally.entry(label.into()).or_default() += 1;
+            }
             if outcome.is_err() || (status == "unknown" && result["always_refused"] == false) {
                 let case = kept.join(format!("{release}-{seed}-{number}"));
                 std::fs::write(format!("{}.txt", case.display()), &state).unwrap();

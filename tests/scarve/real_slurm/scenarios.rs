@@ -37,10 +37,8 @@ fn gateway_is_protected(release: &'static str) -> (Vec<usize>, Vec<usize>) {
     let lab = Lab::up(release, SLURM_CONF, &one_line_each());
     lab.run_job("alice", "-w gpu49 --gres=gpu:h200:2 -c 24 -t 1-0");
     let placement = &applied(&lab, &read("examples/gateway.yaml"), &[])["placements"][0];
-    assert_eq!(
-        (&placement["enforced"]["gpus"], &placement["ids"]),
-        (&json!("yes"), &json!("exact"))
-    );
+    assert_eq!(placement["enforced"]["gpus"], "yes");
+    assert_eq!(placement["ids"], "exact");
     let planned = numbers(&placement["gpu_ids"]);
     for gres in ["gpu", "gpu:h200"] {
         let outsider = lab.run_job("bob", &format!("-w gpu49 --gres={gres}:2 -c 2 -t 60"));
@@ -87,10 +85,8 @@ fn a_script_run_after_the_cluster_changed_leaves_nothing_behind() {
         let run = lab.shell(&script);
         assert_eq!(run.status, 1, "{run:?}");
         assert!(run.stderr.contains("nothing was left behind"), "{run:?}");
-        assert_eq!(
-            (lab.reservation_names(), lab.must("scontrol -a -o show partitions").lines().count()),
-            (vec!["theirs".to_owned()], 1)
-        );
+        assert_eq!(lab.reservation_names(), ["theirs".to_owned()]);
+        assert_eq!(lab.must("scontrol -a -o show partitions").lines().count(), 1);
     }
 }
 

@@ -23,7 +23,8 @@ fn logged_gpus(lab: &Lab) -> HashMap<(String, String), Vec<usize>> {
     let mut typed = false;
     for line in log.lines() {
         if line.contains("gres_job_state") {
-            (for_reservation, typed) = (line.contains(" job:0 "), !line.contains("type:(null)"));
+            for_reservation = line.contains(" job:0 ");
+            typed = !line.contains("type:(null)");
         } else if let Some((node, ids)) =
             line.split("gres_bit_alloc[").nth(1).and_then(|rest| rest.split_once("]:"))
         {

@@ -49,7 +49,8 @@ fn a_request_stays_within_one_partition() {
 fn a_node_without_a_layout_has_a_socket_for_each_cpu() {
     let site = Site::tidy().with("NodeName=g[1-4] CPUs=16 RealMemory=64000 Gres=gpu:a100:4");
     let plan = site.devices("Name=gpu Type=a100 File=/dev/nvidia[0-3]").placed("gpus: 1, cores: 4");
-    assert_eq!((numbers(&plan["placements"][0]["core_ids"]).len(), gpus_held(&plan)), (4, "yes"));
+    assert_eq!(numbers(&plan["placements"][0]["core_ids"]).len(), 4);
+    assert_eq!(gpus_held(&plan), "yes");
 }
 
 #[test]
@@ -90,8 +91,6 @@ fn among_too_many_choices_of_blocks_the_roomiest_are_tried() {
     };
     assert_eq!(nodes(&plan(17)), "n35,n36,n37,n38,n39,n40");
     let short = plan(18);
-    assert_eq!(
-        (short["status"].as_str(), short["causes"][0]["rule"].as_str()),
-        (Some("unknown"), Some("topology-span"))
-    );
+    assert_eq!(short["status"].as_str(), Some("unknown"));
+    assert_eq!(short["causes"][0]["rule"].as_str(), Some("topology-span"));
 }

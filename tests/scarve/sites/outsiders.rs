@@ -46,7 +46,8 @@ fn a_node_that_holds_its_gpus_goes_before_one_that_leaks() {
          Weight=9\nPartitionName=gpu Nodes=g[1-5]",
     );
     let plan = site.placed("gpus: 1, cores: 4");
-    assert_eq!((nodes(&plan).as_str(), gpus_held(&plan)), ("g5", "yes"));
+    assert_eq!(nodes(&plan).as_str(), "g5");
+    assert_eq!(gpus_held(&plan), "yes");
 }
 
 #[test]
@@ -65,10 +66,8 @@ fn a_job_in_its_overtime_is_avoided_or_named() {
     let state = with_overtime(Transcript::with_nodes(2).job("n1", "0-31", "", 1, -60));
     let [anywhere, there] = ["cores: 8", "cores: 8, nodes: n1"]
         .map(|keys| plan_json(&state, &requests(&[("r", keys)])));
-    assert_eq!(
-        (nodes(&anywhere).as_str(), rules(&anywhere).contains(&"over-time-limit")),
-        ("n2", false)
-    );
+    assert_eq!(nodes(&anywhere).as_str(), "n2");
+    assert!(!rules(&anywhere).contains(&"over-time-limit"));
     assert_eq!(there["placements"][0]["usable"], "unknown");
     assert!(rules(&there).contains(&"over-time-limit"));
 }

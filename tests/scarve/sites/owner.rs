@@ -42,7 +42,8 @@ fn the_line_for_the_owner_asks_for_the_whole_shape() {
     let plan = Site::tidy().placed("gpus: 2, cores: 8, memory: 10G, node_count: 2, duration: 2h");
     let expected = "sbatch --partition=gpu --reservation=r --nodes=2 --cpus-per-task=8 \
                     --time=02:00:00 --gres=gpu:a100:2 --mem=10G";
-    assert_eq!((sbatch(&plan), plan["placements"][0]["usable"].as_str()), (expected, Some("yes")));
+    assert_eq!(sbatch(&plan), expected);
+    assert_eq!(plan["placements"][0]["usable"].as_str(), Some("yes"));
 }
 
 #[test]
@@ -114,10 +115,8 @@ fn explain_makes_the_same_check_of_a_job() {
         accounted().with("PartitionName=gpu Nodes=g[1-4] Default=YES AllowAccounts=physics").text();
     let [own, other] = ["u", "alice"]
         .map(|user| explain_json(&state, &format!("sbatch --uid={user} --wrap true")));
-    assert_eq!(
-        (own["causes"][0]["rule"].as_str(), other["verdict"].as_str()),
-        (Some("partition-access"), Some("accepted"))
-    );
+    assert_eq!(own["causes"][0]["rule"].as_str(), Some("partition-access"));
+    assert_eq!(other["verdict"].as_str(), Some("accepted"));
 }
 
 #[test]
@@ -148,10 +147,8 @@ fn a_group_is_tried_by_its_members_who_can_submit() {
         .with("PartitionName=gpu Nodes=g[1-3] DenyAccounts=ml\nPartitionName=open Nodes=g4");
     let state = site.and("# groups", "Group|Exists|Members\nstaff|yes|retired,u").text();
     let plan = plan_json(&state, "reservations: {r: {groups: staff, cores: 4}}");
-    assert_eq!(
-        (nodes(&plan).as_str(), plan["placements"][0]["usable"].as_str()),
-        ("g4", Some("yes"))
-    );
+    assert_eq!(nodes(&plan).as_str(), "g4");
+    assert_eq!(plan["placements"][0]["usable"].as_str(), Some("yes"));
 }
 
 #[test]

@@ -44,7 +44,9 @@ fn oversubscription(lab: &Lab) {
     lab.must("scontrol update PartitionName=gpu OverSubscribe=FORCE:4");
     lab.reserve("team", "StartTime=now Duration=120 Nodes=n1");
     let whole = "--reservation=team -c 32 --mem=1G -t 60";
-    (0..2).for_each(|_| drop(lab.run_job("llmgw", whole)));
+    for _ in 0..2 {
+        lab.run_job("llmgw", whole);
+    }
     lab.mend("oversubscribe-inside", "Stop");
     assert_eq!(lab.started(&lab.submit("llmgw", whole)), None);
 }

@@ -60,9 +60,9 @@ impl Lab {
 
     pub fn clear(&self) {
         self.cancel("-p gpu");
-        self.reservation_names()
-            .iter()
-            .for_each(|name| drop(self.must(&format!("scontrol delete ReservationName={name}"))));
+        for name in self.reservation_names() {
+            self.must(&format!("scontrol delete ReservationName={name}"));
+        }
     }
 
     pub fn assert_healthy(&self, requests: Option<&str>) {

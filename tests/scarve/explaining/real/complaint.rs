@@ -34,11 +34,8 @@ fn explained(lab: &Lab, keys: &str) -> Value {
     let said = explain_json(&lab.snapshot(), &line);
     let real = outcome(lab, &line);
     if real["accepted"] == true {
-        assert_eq!(
-            (&said["verdict"], &said["holds"]["cores"]),
-            (&"accepted".into(), &real["holds"]["cores"]),
-            "{said:#}"
-        );
+        assert_eq!(said["verdict"], "accepted", "{said:#}");
+        assert_eq!(said["holds"]["cores"], real["holds"]["cores"], "{said:#}");
     } else {
         assert_eq!(said["error"].as_str(), real["error"].as_str().map(str::trim), "{said:#}");
         let fixed = outcome(lab, &fixes(&said)[0]);
@@ -65,10 +62,8 @@ fn a_hidden_memory_default() {
     let job = lab.run_job("alice", "-c 4 -t 600");
     let job = crate::real_slurm::lab::field(&job, "JobId").unwrap();
     let said = explained(&lab, AMOUNTS);
-    assert_eq!(
-        (cited(&said, "causes"), &said["kind"]),
-        (vec!["default-memory"], &"spelling".into())
-    );
+    assert_eq!(cited(&said, "causes"), ["default-memory"]);
+    assert_eq!(said["kind"], "spelling");
     assert!(
         message(&said, "causes", "default-memory")
             .contains(&format!("2032000 MB are free beside job {job} (alice"))
@@ -85,10 +80,8 @@ fn def_cpu_per_gpu_on_an_idle_node_and_the_two_misleading_successes() {
     let lab = lab("", "DefCpuPerGPU=12");
     for keys in [AMOUNTS, WITHOUT_CORES] {
         let said = explained(&lab, keys);
-        assert_eq!(
-            (cited(&said, "causes"), &said["kind"]),
-            (vec!["def-cpu-per-gpu"], &"spelling".into())
-        );
+        assert_eq!(cited(&said, "causes"), ["def-cpu-per-gpu"]);
+        assert_eq!(said["kind"], "spelling");
     }
     let said = explained(&lab, "TRES=mem=800g corecnt=48");
     assert_eq!(said["holds"]["gpus"], 0, "{said:#}");
@@ -106,10 +99,8 @@ fn jobs_that_hold_the_gpus() {
     lab.run_job("bob", "--gres=gpu:3 -c 12 -t 600");
     for keys in [AMOUNTS, WITHOUT_CORES] {
         let said = explained(&lab, keys);
-        assert_eq!(
-            (cited(&said, "causes"), &said["kind"]),
-            (vec!["jobs-at-start"], &"not-now".into())
-        );
+        assert_eq!(cited(&said, "causes"), ["jobs-at-start"]);
+        assert_eq!(said["kind"], "not-now");
         assert!(message(&said, "causes", "jobs-at-start").contains("2 of 8 GPUs"), "{said:#}");
         let pulled_forward = outcome(&lab, &fixes(&said)[1]);
         assert_eq!(pulled_forward["holds"]["gpus"], 4, "{pulled_forward}");

@@ -53,6 +53,9 @@ const ODD_KEYS: [&str; 34] = [
     "nodes=n1 res=taken",
 ];
 
+/// The lines that a release refuses in other words than scarve gives. The verdict is right.
+const OTHER_WORDS: &[(&str, &str)] = &[];
+
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn odd_lines_get_slurms_verdict_and_a_fix_that_works() {
@@ -60,6 +63,7 @@ fn odd_lines_get_slurms_verdict_and_a_fix_that_works() {
         let lab = Lab::up(release, SLURM_CONF, GRES_CONF);
         lab.must("scontrol create res res=taken user=bob nodes=n2 start=now+9days dur=1");
         let state = lab.snapshot();
+        let mut other_words = Vec::new();
         for keys in ODD_KEYS {
             let line = format!("scontrol cr res res=probe user=bob start=now dur=60 {keys}");
             let said = explain_json(&state, &line);
@@ -73,17 +77,22 @@ fn odd_lines_get_slurms_verdict_and_a_fix_that_works() {
                 None => {
                     assert_eq!(said["holds"]["cores"], real["holds"]["cores"], "{release} {line}")
                 }
-                // 22.05 has its own words for several of these.
-                Some(error) => assert!(
-                    release == "22.05" || error.contains(said["error"].as_str().unwrap()),
-                    "{release} {line}: {error} {said}"
-                ),
+                Some(error) if error.contains(said["error"].as_str().unwrap()) => {}
+                Some(error) => {
+                    println!(
+                        "{release} {keys}: Slurm says {error:?}, and scarve {}",
+                        said["error"]
+                    );
+                    other_words.push((release, keys));
+                }
             }
             if let Some(fix) = fixes(&said).first().filter(|_| real["accepted"] == false) {
                 lab.must(fix);
             }
             lab.shell("scontrol delete res=probe; scontrol delete res=taken-2");
         }
+        let known = OTHER_WORDS.iter().copied().filter(|(known, _)| *known == release);
+        assert_eq!(other_words, known.collect::<Vec<_>>());
     }
 }
 
@@ -107,17 +116,13 @@ fn an_exclusive_job_runs_with_4681_mb_for_each_cpu_and_never_with_4682() {
             )
         };
         assert_eq!(
-            (
-                explain_json(&lab.snapshot(), &line(4681))["verdict"].as_str(),
-                fate(&lab, &line(4681)).as_str()
-            ),
-            (Some("accepted"), "RUNNING")
+            explain_json(&lab.snapshot(), &line(4681))["verdict"].as_str(),
+            Some("accepted")
         );
+        assert_eq!(fate(&lab, &line(4681)).as_str(), "RUNNING");
         let said = explain_json(&lab.snapshot(), &line(4682));
-        assert_eq!(
-            (said["error"].as_str(), cited(&said, "causes")),
-            (Some(fate(&lab, &line(4682)).trim()), vec!["exclusive-multiplies-memory"])
-        );
+        assert_eq!(said["error"].as_str(), Some(fate(&lab, &line(4682)).trim()));
+        assert_eq!(cited(&said, "causes"), ["exclusive-multiplies-memory"]);
         fixes(&said)
             .iter()
             .for_each(|fix| assert_eq!(fate(&lab, fix), "RUNNING", "{release} {fix}"));
@@ -216,10 +221,8 @@ fn a_placeholder_lets_a_job_wait_for_a_dynamic_node() {
         let lab = Lab::up(release, SLURM_CONF, GRES_CONF);
         let line = "sbatch --uid=alice -C extra -c 8 -t 60 --wrap 'sleep 99'";
         let said = explain_json(&lab.snapshot(), line);
-        assert_eq!(
-            (said["error"].as_str(), cited(&said, "causes")),
-            (Some(fate(&lab, line).trim()), vec!["absent-feature"])
-        );
+        assert_eq!(said["error"].as_str(), Some(fate(&lab, line).trim()));
+        assert_eq!(cited(&said, "causes"), ["absent-feature"]);
         assert!(fate(&lab, &fixes(&said)[0]).starts_with("PENDING"), "{release}");
     }
 }
@@ -235,10 +238,8 @@ fn time_limits_stop_short_of_a_reservation() {
         let waiting = lab.submit("bob", "-t 180");
         assert_eq!(lab.started(&waiting), None);
         let said = explain_job(&lab, &waiting);
-        assert_eq!(
-            (&said["verdict"], cited(&said, "warnings")),
-            (&"accepted".into(), vec!["time-limit-meets-reservation"])
-        );
+        assert_eq!(said["verdict"], "accepted");
+        assert_eq!(cited(&said, "warnings"), ["time-limit-meets-reservation"]);
         lab.must(&fixes(&said)[0]);
         assert!(lab.started(&waiting).is_some(), "{release}");
 

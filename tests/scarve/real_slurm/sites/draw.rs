@@ -255,7 +255,7 @@ SlurmctldParameters=power_save_interval=1,power_save_min_interval=1
             self.slurm_conf +=
                 &format!("PartitionName={name} Nodes={nodes} {default} {memory} {time} {now}\n");
             if !later.is_empty() {
-                self.later += &append_to_partition(name, &later);
+                self.later += &append_to_partition(name, later);
             }
         }
     }

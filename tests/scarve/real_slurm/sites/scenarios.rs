@@ -118,10 +118,9 @@ PartitionName=closed Nodes=g1 RootOnly=YES
     };
     lab.reserve("r", "Nodes=g1 Partition=closed CoreCnt=4 StartTime=now Duration=60");
     let found = audit(&lab.snapshot(), None);
-    assert_eq!(
-        (problems(&found), starts()),
-        (vec!["warning partition-access r".to_owned()], false)
-    );
+    assert_eq!(problems(&found), ["warning partition-access r"]);
+    assert!(!starts());
     lab.must(&strings(&found["findings"][0]["fixes"][0]["commands"]).join("\n"));
-    assert_eq!((problems(&audit(&lab.snapshot(), None)), starts()), (Vec::new(), true));
+    assert_eq!(problems(&audit(&lab.snapshot(), None)), [""; 0]);
+    assert!(starts());
 }
