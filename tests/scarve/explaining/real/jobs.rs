@@ -54,11 +54,18 @@ fn reserve_for_alice(lab: &Lab, rack: &Rack) {
 fn compare(lab: &Lab, name: &str, state: &str, line: &str, outcomes: &mut Outcomes) {
     let real = fate(lab, line);
     let said = explain_json(state, line);
+    let exception = |difference: Difference| {
+        if said["verdict"] == "accepted" {
+            exceptions::for_rejected_job(state, line, &real)
+        } else {
+            exceptions::for_job(difference, &real, &said)
+        }
+    };
     match difference(&real, &said) {
         None => {
             outcomes.count(if real == "RUNNING" { "rightly accepted" } else { "rightly refused" })
         }
-        Some(difference) => match exceptions::for_job(difference, &said) {
+        Some(difference) => match exception(difference) {
             Some(exception) => outcomes.count(format!("{exception} ({difference:?})")),
             None => {
                 let details = format!("{difference:?}: {line}\n  {real:?}\n{}", summary(&said));
@@ -68,9 +75,13 @@ fn compare(lab: &Lab, name: &str, state: &str, line: &str, outcomes: &mut Outcom
     }
     if let Some(fix) = items(&said["fixes"]).first().filter(|_| real != "RUNNING") {
         let fix = strings(&fix["commands"]).join("\n");
-        match fate(lab, &fix).as_str() {
-            "RUNNING" => outcomes.count("fix: started"),
-            other => outcomes.fail(name, state, &format!("the fix of {line}\n  {fix}: {other}")),
+        let fixed = fate(lab, &fix);
+        if fixed == "RUNNING" {
+            outcomes.count("fix: started");
+        } else if let Some(exception) = exceptions::for_rejected_job(state, &fix, &fixed) {
+            outcomes.count(format!("fix: {exception}"));
+        } else {
+            outcomes.fail(name, state, &format!("the fix of {line}\n  {fix}: {fixed}"));
         }
     }
 }

@@ -54,7 +54,10 @@ const ODD_KEYS: [&str; 34] = [
 ];
 
 /// The lines that a release refuses in other words than scarve gives. The verdict is right.
-const OTHER_WORDS: &[(&str, &str)] = &[];
+const OTHER_WORDS: &[(&str, &str)] = &[
+    // It says "Invalid feature specification" where newer releases find too few nodes.
+    ("22.05", "nodecnt=1 features=slow"),
+];
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
