@@ -39,10 +39,11 @@ const COLUMNS: [(&str, &str); 22] = [
     ("tres-per-socket", "TresPerSocket"),
     ("tres-per-task", "TresPerTask"),
 ];
-const WISHES: [&str; 6] =
+/// The fields in which a job asks for GPUs.
+const GPU_FIELDS: [&str; 6] =
     ["CpusPerTres", "MemPerTres", "TresPerJob", "TresPerNode", "TresPerSocket", "TresPerTask"];
 /// `squeue` lacks these. They only say what a job asks for, which is up to its user in any case.
-const UNLISTED_WISHES: [&str; 2] = ["GresEnforceBind", "NtasksPerTRES"];
+const UNLISTED_FIELDS: [&str; 2] = ["GresEnforceBind", "NtasksPerTRES"];
 /// Bounds the work that a long chain of imitated headings can cause.
 const PASSES: usize = 20;
 const HEADING: &str = "\nJobId=";
@@ -199,48 +200,47 @@ impl Printed<'_> {
             on_one_line(self.row.map_or(name, |row| row.get("JobName"))).replace(['=', '$'], "?");
         let [user, group] =
             [("UserId", "Uid"), ("GroupId", "Gid")].map(|(key, number)| match self.row {
-                Some(row) => format!("{}({})", self.word(key), row.get(number)),
-                None => self.word(key),
+                Some(row) => format!("{}({})", self.field(key), row.get(number)),
+                None => self.field(key),
             });
-        let [priority, account, qos] = ["Priority", "Account", "QOS"].map(|key| self.word(key));
+        let [priority, account, qos] = ["Priority", "Account", "QOS"].map(|key| self.field(key));
         let _ = writeln!(text, "{ids}JobName={name}\n   UserId={user} GroupId={group}");
         let _ = writeln!(text, "   Priority={priority} Account={account} QOS={qos}");
         for line in self.core[1..].split('\n').filter(|line| !line.contains("CrontabSpec=")) {
             let _ = writeln!(text, "{}", on_one_line(line));
         }
         let set = |key: &'static str| {
-            Some((key, self.word(key)))
+            Some((key, self.field(key)))
                 .filter(|(_, value)| !matches!(value.as_str(), "(null)" | "N/A"))
         };
-        let _ = set("Reservation")
-            .into_iter()
-            .try_for_each(|(key, value)| writeln!(text, "   {key}={value}"));
+        if let Some((key, name)) = set("Reservation") {
+            let _ = writeln!(text, "   {key}={name}");
+        }
         let _ = writeln!(text, "   OverSubscribe={}", self.sharing());
-        let _ = ["Command", "WorkDir"]
-            .iter()
-            .try_for_each(|key| writeln!(text, "   {key}={}", self.word(key)));
-        let _ = WISHES
-            .into_iter()
-            .filter_map(set)
-            .try_for_each(|(key, value)| writeln!(text, "   {key}={value}"));
+        for key in ["Command", "WorkDir"] {
+            let _ = writeln!(text, "   {key}={}", self.field(key));
+        }
+        for (key, value) in GPU_FIELDS.into_iter().filter_map(set) {
+            let _ = writeln!(text, "   {key}={value}");
+        }
         let late = self.tail.rsplit("\n   StdIn=").next().unwrap_or_default();
-        let is_wish = |word: &&str| {
+        let is_unlisted_field = |word: &&str| {
             word.split_once('=').is_some_and(|(key, value)| {
-                UNLISTED_WISHES.contains(&key) && value.chars().all(char::is_alphanumeric)
+                UNLISTED_FIELDS.contains(&key) && value.chars().all(char::is_alphanumeric)
             })
         };
         let lines = late
             .split("\n   ")
             .filter(|line| line.starts_with("Gres") || line.starts_with("NtasksPerTRES="));
-        let _ = lines
-            .flat_map(str::split_whitespace)
-            .filter(is_wish)
-            .try_for_each(|wish| writeln!(text, "   {wish}"));
+        for field in lines.flat_map(str::split_whitespace).filter(is_unlisted_field) {
+            let _ = writeln!(text, "   {field}");
+        }
         text.push('\n');
     }
 
-    /// The field as one word. Without `squeue`, it is the first that `scontrol` seems to print.
-    fn word(&self, key: &str) -> String {
+    /// The field on one line, with `?` for anything that could end it early. Without `squeue`, it
+    /// is the first word that `scontrol` seems to print for it.
+    fn field(&self, key: &str) -> String {
         let printed = || {
             let in_head = self
                 .head
@@ -253,10 +253,13 @@ impl Printed<'_> {
             value.map_or("(null)", |(_, rest)| first_word(rest)).to_owned()
         };
         let value = self.row.map_or_else(printed, |row| row.get(key).to_owned());
-        value.replace(
-            |letter: char| letter.is_control() || letter.is_whitespace() || letter == '$',
-            "?",
-        )
+        // These must match a name elsewhere in the state. A word without `=` passes for no field.
+        let keeps_spaces = matches!(key, "Reservation" | "Account") && !value.contains('=');
+        let is_unsafe = |letter: char| match letter {
+            ' ' => !keeps_spaces,
+            _ => letter.is_control() || letter.is_whitespace() || letter == '$',
+        };
+        value.replace(is_unsafe, "?")
     }
 
     /// The rest of the line `OverSubscribe=`, up to the user's text in it.

@@ -1,4 +1,4 @@
-//! Writes a snapshot again with stand-ins for people and their work. Only fields that scarve reads
+//! Writes a snapshot again with pseudonyms for people and their work. Only fields that scarve reads
 //! are written, so that one which a future Slurm adds cannot leak.
 
 use std::collections::{BTreeSet, HashMap};
@@ -7,10 +7,11 @@ use std::fmt::Write;
 use itertools::Itertools;
 
 use super::findings::{TOPOCONF, command_for};
-use super::formats::{ANONYMIZED, Roster, Subject};
+use super::formats::ANONYMIZED;
+use super::gather::gather;
 use super::record::{Field, Form, Kind, Record};
-use super::records::RawRecords;
-use super::{clock, gather};
+use super::records::{DATE, HEADING, RawRecords};
+use super::roster::{Roster, Subject};
 use crate::cluster::Comment;
 use crate::input::{InputError, Source};
 
@@ -26,7 +27,7 @@ const KINDS: [Kind; 7] = [
 
 /// The new snapshot, and a warning if it still has a name that was replaced elsewhere.
 pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), InputError> {
-    let (raw, _) = gather(sources)?;
+    let raw = gather(sources)?;
     let records = || KINDS.into_iter().flat_map(|kind| raw.of(kind));
     if let Some(other) = records().find(|record| record.form != Form::Scontrol) {
         return Err(other.place().error(
@@ -34,7 +35,7 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
              anonymized",
         ));
     }
-    let mut names = StandIns::default();
+    let mut names = Pseudonyms::default();
     // People come first, so that they are known when a reservation's name is looked through.
     records().flat_map(|record| &record.fields).for_each(|field| drop(names.people(field)));
     let rosters = || {
@@ -49,7 +50,7 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
 
     let mut text = format!("{ANONYMIZED}\n");
     let _ = raw.zones.iter().try_for_each(|zone| writeln!(text, "$ export TZ={}", zone.value));
-    for moment in raw.moments.iter().filter(|moment| moment.key == clock::DATE) {
+    for moment in raw.moments.iter().filter(|moment| moment.key == DATE) {
         let _ = writeln!(text, "$ date -Iseconds\n{}", moment.value);
     }
     for roster in rosters() {
@@ -84,14 +85,14 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
     Ok((text, (!shared.is_empty()).then(|| format!("{warning}: {}", shared.iter().join(", ")))))
 }
 
-fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut StandIns) -> String {
+fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut Pseudonyms) -> String {
     let records = raw.of(kind);
     match kind {
         Kind::Config => {
             let heading = raw
                 .moments
                 .iter()
-                .filter(|moment| moment.key == clock::HEADING)
+                .filter(|moment| moment.key == HEADING)
                 .map(|moment| format!("{} {}\n", moment.key, moment.value));
             heading
                 .chain(records.iter().flat_map(|config| &config.fields[1..]).map(|field| {
@@ -108,7 +109,7 @@ fn section(raw: &RawRecords<'_>, kind: Kind, names: &mut StandIns) -> String {
     }
 }
 
-fn written(kind: Kind, record: &Record<'_>, names: &mut StandIns) -> String {
+fn written(kind: Kind, record: &Record<'_>, names: &mut Pseudonyms) -> String {
     // A node's reason is an admin's own words, in which anyone can be named.
     let fields = record
         .fields
@@ -128,11 +129,11 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Numbered in the order in which they are met, so that nothing of a name can be worked out from
-/// its stand-in.
+/// its pseudonym.
 #[derive(Default)]
-struct StandIns(HashMap<&'static str, HashMap<String, usize>>);
+struct Pseudonyms(HashMap<&'static str, HashMap<String, usize>>);
 
-impl StandIns {
+impl Pseudonyms {
     fn of(&mut self, class: &'static str, name: &str) -> String {
         if matches!(name, "root" | "ALL" | "/dev/null") {
             return name.to_owned();

@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 use crate::input::state::queue;
 use crate::input::state::record::Kind;
 
-pub(in crate::input::state) const CONFIG: &str = "AccountingStorageEnforce AccountingStorageTRES AccountingStorageType ClusterName \
-     DefMemPerCPU DefMemPerNode DisableRootJobs EnforcePartLimits GresTypes JobDefaults \
-     JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit PreemptMode \
-     PreemptType PrivateData SchedulerParameters SelectType SelectTypeParameters SLURM_CONF \
-     SLURM_VERSION TopologyPlugin";
+pub(super) const CONFIG: &str = "\
+    AccountingStorageEnforce AccountingStorageTRES AccountingStorageType ClusterName \
+    DefMemPerCPU DefMemPerNode DisableRootJobs EnforcePartLimits GresTypes JobDefaults \
+    JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit PreemptMode \
+    PreemptType PrivateData SchedulerParameters SelectType SelectTypeParameters SLURM_CONF \
+    SLURM_VERSION TopologyPlugin";
 const NODE: &str = "ActiveFeatures AllocMem AllocTRES AvailableFeatures CfgTRES CoresPerSocket \
                     CPUAlloc CPULoad CPUSpecList CPUTot CurrentWatts Gres GresUsed LastBusyTime \
                     MemSpecLimit Owner Partitions RealMemory Reason ReservationName \
@@ -78,11 +79,11 @@ static TABLE: LazyLock<Vec<Vec<Known>>> = LazyLock::new(|| {
         kept_as: Some(kept_as),
         only_if_pending: false,
     };
-    let wishes =
+    let of_pending_jobs =
         queue::KEPT.map(|key| Known { only_if_pending: true, ..known((Kind::Job, key, key)) });
     let landmarks = LANDMARKS.map(|(kind, key)| Known { kept_as: None, ..known((kind, key, key)) });
     let mut table = vec![Vec::new(); BUCKETS];
-    for key in own.chain(FORMER).map(known).chain(wishes).chain(landmarks) {
+    for key in own.chain(FORMER).map(known).chain(of_pending_jobs).chain(landmarks) {
         table[bucket(key.kind, key.printed)].push(key);
     }
     table
@@ -109,4 +110,9 @@ pub(super) fn kept(kind: Kind, key: &str, is_pending: bool) -> Option<&'static s
         known.kind == kind && (is_pending || !known.only_if_pending) && known.printed == key
     };
     TABLE[bucket(kind, key)].iter().find(is_it)?.kept_as
+}
+
+/// The word of `list` that is `key` in some letter case.
+pub(super) fn among(list: &'static str, key: &str) -> Option<&'static str> {
+    list.split_whitespace().find(|known| known.eq_ignore_ascii_case(key))
 }
