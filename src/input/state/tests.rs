@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::read_state;
 use crate::cluster::time::YEAR;
-use crate::cluster::{Cluster, IdSet, Network, NodeId, Seconds, Topic, hostlist};
+use crate::cluster::{Cluster, IdSet, Network, NodeId, Release, Seconds, Topic, hostlist};
 use crate::input::Source;
 
 const NODES: &str = "NodeName=n[1-4] Sockets=2 CoresPerSocket=4 RealMemory=8000\n";
@@ -181,8 +181,9 @@ fn only_a_sleeping_node_without_lines_is_unknown_until_boot() {
 
 #[test]
 fn no_release_is_assumed_that_would_refuse_the_files() {
+    let newest = format!("{} is", Release::NEWEST_VERIFIED);
     for (settings, release) in [
-        ("SelectType=select/cons_tres\nFastSchedule=1", "26.05.5 is"),
+        ("SelectType=select/cons_tres\nFastSchedule=1", newest.as_str()),
         (
             "SelectType=select/cons_res",
             "23.02.8, the last that starts with SelectType=select/cons_res (file0:1),",
