@@ -1,10 +1,14 @@
-//! Which existing reservations are not what they seem. Each file makes one kind of check, and words
-//! its fixes.
+//! Finds existing reservations that are not what they seem.
+//!
+//! [`Auditor::audit`] runs the checks. Each has a file with a function `check`, which adds its
+//! [`Finding`]s to a log and words their fixes. `remake` gets the fixes that need the planner. A
+//! new rule has to be listed in [`RULES`] and in `docs/audit.md`.
 
 mod clashes;
 mod drift;
 mod expiry;
 mod intruders;
+mod lasting;
 mod leaks;
 mod memory;
 mod nodes;
@@ -60,8 +64,11 @@ pub(crate) const RULES: [Rule; 34] = [
     Rule::PullForward,
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Severity {
     /// It does harm now, or certainly will.
     Error,
@@ -72,7 +79,7 @@ pub(crate) enum Severity {
 
 impl Severity {
     pub fn name(self) -> &'static str {
-        ["error", "warning", "info"][self as usize]
+        self.into()
     }
 }
 
@@ -100,17 +107,18 @@ impl Finding {
         }
     }
 
-    fn also_about(mut self, names: impl IntoIterator<Item = impl ToString>) -> Self {
+    fn with_names(mut self, names: impl IntoIterator<Item = impl ToString>) -> Self {
         self.names.extend(names.into_iter().map(|name| name.to_string()));
         self
     }
 
-    fn shown_by(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
+    fn with_evidence(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
         self.evidence.extend(evidence);
         self
     }
 }
 
+/// One `--ignore`.
 #[derive(Clone, Debug)]
 pub(crate) struct Silence {
     pub rule: Rule,
@@ -136,7 +144,7 @@ pub(crate) struct Audit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Verdict {
+pub(crate) enum AuditStatus {
     Clean,
     Findings,
     Unknown,
@@ -147,15 +155,18 @@ impl Audit {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }
 
-    pub fn verdict(&self) -> Verdict {
-        match self.count(Severity::Info) == self.findings.len() {
-            false => Verdict::Findings,
-            true if self.is_complete => Verdict::Clean,
-            true => Verdict::Unknown,
+    pub fn verdict(&self) -> AuditStatus {
+        if self.count(Severity::Info) < self.findings.len() {
+            AuditStatus::Findings
+        } else if self.is_complete {
+            AuditStatus::Clean
+        } else {
+            AuditStatus::Unknown
         }
     }
 }
 
+/// Everything that the checks look at.
 #[derive(Clone, Copy)]
 pub(crate) struct Auditor<'a> {
     pub cluster: &'a Cluster,
@@ -170,12 +181,12 @@ pub(crate) struct Auditor<'a> {
 
 /// Takes findings from the checks. Fixes can need the planner, so they are worked out only for
 /// those that are shown.
-struct Log<'a> {
+struct FindingLog<'a> {
     auditor: Auditor<'a>,
     audit: Audit,
 }
 
-impl Log<'_> {
+impl FindingLog<'_> {
     fn add(&mut self, finding: Finding, fixes: impl FnOnce() -> Vec<Remedy>) {
         if self.auditor.silences.iter().any(|silence| silence.covers(&finding)) {
             self.audit.silenced += 1;
@@ -194,7 +205,7 @@ impl<'a> Auditor<'a> {
             is_complete: self.sees_all(),
             warnings: Vec::new(),
         };
-        let mut log = Log { auditor: self, audit };
+        let mut log = FindingLog { auditor: self, audit };
         let checks = [
             remains::check,
             queue::check,
@@ -209,7 +220,9 @@ impl<'a> Auditor<'a> {
             drift::check,
             stranded::check,
         ];
-        checks.into_iter().for_each(|check| check(self, &mut log));
+        for check in checks {
+            check(self, &mut log);
+        }
         let mut audit = log.audit;
         audit.findings.sort_by_key(|finding| {
             (finding.severity, RULES.iter().position(|&rule| rule == finding.rule))
@@ -222,6 +235,7 @@ impl<'a> Auditor<'a> {
         audit
     }
 
+    /// Whether the state shows everything that the checks need.
     fn sees_all(self) -> bool {
         let has_dynamic_nodes =
             || self.cluster.nodes.iter().any(|node| node.state.contains("DYNAMIC"));
@@ -235,43 +249,51 @@ impl<'a> Auditor<'a> {
     }
 
     /// The reservations that are there to run jobs in, which maintenance and placeholders are not.
-    fn working(self) -> impl Iterator<Item = &'a Reservation> {
-        let is_for_jobs =
-            |held: &&Reservation| !held.has(Flag::Maintenance) && !held.is_placeholder();
-        self.cluster.reservations.iter().filter(is_for_jobs).filter(|held| !held.nodes.is_empty())
+    fn job_reservations(self) -> impl Iterator<Item = &'a Reservation> {
+        let is_for_jobs = |reservation: &&Reservation| {
+            !reservation.has(Flag::Maintenance) && !reservation.is_placeholder()
+        };
+        self.cluster
+            .reservations
+            .iter()
+            .filter(is_for_jobs)
+            .filter(|reservation| !reservation.nodes.is_empty())
     }
 
-    /// Where there is no comment to say so, the request file or scarve's own end for `permanent`
-    /// has to.
-    fn was_planned(self, held: &Reservation) -> bool {
-        let looks_planned = || self.filed(held).is_some() || held.schedule.end == Time::PERMANENT;
-        held.comment.is_some() || (!self.cluster.release.has_comments() && looks_planned())
+    /// Whether scarve made it. On a release without comments, the only signs are the request file
+    /// and scarve's own end for `permanent`.
+    fn was_planned(self, reservation: &Reservation) -> bool {
+        let looks_planned = || {
+            self.request_in_file(reservation).is_some()
+                || reservation.schedule.end == Time::PERMANENT
+        };
+        reservation.comment.is_some() || (!self.cluster.release.has_comments() && looks_planned())
     }
 
-    fn is_active(self, held: &Reservation) -> bool {
-        held.schedule.covers(self.cluster.now(), &self.cluster.clock)
+    fn is_active(self, reservation: &Reservation) -> bool {
+        reservation.schedule.covers(self.cluster.now(), &self.cluster.clock)
     }
 
     /// The pending jobs that name the reservation, and that nobody holds back.
-    fn waiting_for(self, held: &'a Reservation) -> impl Iterator<Item = &'a JobLine> {
-        self.pending.iter().filter(|job| job.names(&held.name) && !job.is_held())
+    fn waiting_for(self, reservation: &'a Reservation) -> impl Iterator<Item = &'a JobLine> {
+        self.pending.iter().filter(|job| job.names(&reservation.name) && !job.is_held())
     }
 
-    /// `gw has n[1-2], permanent.`
-    fn describe(self, held: &Reservation) -> String {
+    /// Writes a line of evidence such as `gw has n[1-2], permanent.`
+    fn describe(self, reservation: &Reservation) -> String {
         let cluster = self.cluster;
-        let part = if held.is_whole() { "" } else { "part of " };
-        let when = cluster.clock.say_schedule(&held.current(&cluster.clock));
+        let part = if reservation.is_whole() { "" } else { "part of " };
+        let when = cluster.clock.say_schedule(&reservation.current(&cluster.clock));
         format!(
             "{} has {part}{}, {when}.",
-            held.name,
-            cluster.nodes.hostlist(held.nodes.iter().copied())
+            reservation.name,
+            cluster.nodes.hostlist(reservation.nodes.iter().copied())
         )
     }
 }
 
-/// The name, if there is just one. Silencing one of several must not silence the rest.
-fn sole<T: PartialEq>(names: impl IntoIterator<Item = T>) -> Option<T> {
+/// Returns the name if there is just one, since silencing one of several must not silence the rest.
+fn only_name<T: PartialEq>(names: impl IntoIterator<Item = T>) -> Option<T> {
     let mut names = names.into_iter();
     names.next().filter(|first| names.all(|other| other == *first))
 }

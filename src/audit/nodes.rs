@@ -2,20 +2,22 @@
 
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity, sole};
+use super::{Auditor, Finding, FindingLog, Severity, only_name};
 use crate::cluster::{Cluster, Flag, IdSet, Node, NodeId, Rule};
 use crate::command::{Command, Remedy, pair, quote, word};
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let is_being_mended = |node: NodeId| {
         cluster
             .reservations_on(node)
             .any(|other| other.has(Flag::Maintenance) && auditor.is_active(other))
     };
-    // Root's reservation on a drained node is how a site fences it.
-    for held in auditor.working().filter(|held| !held.access.is_root_only()) {
-        let lost = held
+    // A site keeps jobs off a broken node by reserving it for root, so that is no fault.
+    for reservation in
+        auditor.job_reservations().filter(|reservation| !reservation.access.is_root_only())
+    {
+        let lost = reservation
             .nodes
             .iter()
             .copied()
@@ -24,30 +26,32 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
         if lost.is_empty() {
             continue;
         }
-        let severity = if auditor.is_active(held) { Severity::Error } else { Severity::Warning };
+        let severity =
+            if auditor.is_active(reservation) { Severity::Error } else { Severity::Warning };
         let message = format!(
             "{} cannot run jobs on {}, being drained or down.",
-            held.name,
+            reservation.name,
             cluster.nodes.hostlist(lost.iter())
         );
-        let finding = Finding::new(Rule::NodeState, severity, &held.name, message)
-            .also_about(sole(lost.iter().map(|node| &cluster.nodes[node].name)))
-            .shown_by([auditor.describe(held)])
-            .shown_by(states(cluster, &lost));
+        let finding = Finding::new(Rule::NodeState, severity, &reservation.name, message)
+            .with_names(only_name(lost.iter().map(|node| &cluster.nodes[node].name)))
+            .with_evidence([auditor.describe(reservation)])
+            .with_evidence(states(cluster, &lost));
         log.add(finding, || {
-            auditor.moved(held, &lost).into_iter().chain([resume(cluster, &lost)]).collect()
+            auditor.moved(reservation, &lost).into_iter().chain([resume(cluster, &lost)]).collect()
         });
     }
     for node in cluster.nodes.iter().filter(|node| node.outside_topology && node.available) {
-        let (severity, effect) = match cluster.release.takes_first_node() {
-            true => (Severity::Warning, "takes only one-node jobs that do not name it"),
-            false => (Severity::Error, "looks usable and can never be scheduled"),
+        let (severity, effect) = if cluster.release.uses_nodes_outside_topology() {
+            (Severity::Warning, "takes only one-node jobs that do not name it")
+        } else {
+            (Severity::Error, "looks usable and can never be scheduled")
         };
         let message = format!("{} is under no switch of the topology, so it {effect}.", node.name);
         let evidence =
             format!("Its state is {}, and `scontrol show topology` does not list it.", node.state);
         let finding = Finding::new(Rule::NodeOutsideTopology, severity, &node.name, message)
-            .shown_by([evidence]);
+            .with_evidence([evidence]);
         log.add(finding, || Vec::from_iter(attach(cluster, node)));
     }
 }
@@ -75,7 +79,7 @@ pub(super) fn resume(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Remedy {
 fn attach(cluster: &Cluster, node: &Node) -> Option<Remedy> {
     let settings = &cluster.settings;
     let name = &node.name;
-    if !cluster.release.reserves_gpus() && node.state.contains("DYNAMIC") {
+    if !cluster.release.lists_dynamic_nodes_in_topology() && node.state.contains("DYNAMIC") {
         let edit = format!(
             "sed -i.bak 's/^ *TopologyPlugin *=/#&/I' {}",
             word(&settings.conf_path("slurm.conf"))
@@ -89,7 +93,7 @@ fn attach(cluster: &Cluster, node: &Node) -> Option<Remedy> {
     }
     let switch = settings.leaf_switch.as_ref()?;
     let summary = format!("Put {name} under {switch}, or under the switch that it is cabled to.");
-    if cluster.release.takes_first_node() && node.state.contains("DYNAMIC") {
+    if cluster.release.updates_node_topology() && node.state.contains("DYNAMIC") {
         let command = format!(
             "scontrol update {} {}",
             pair("NodeName", name),

@@ -3,134 +3,132 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Auditor, Finding, Log, Severity};
+use super::{Auditor, Finding, FindingLog, Severity};
 use crate::cluster::{Cluster, Flag, GpuType, IdSet, NodeId, Reservation, Rule, Warning};
 use crate::command::{Remedy, pair};
 use crate::controller::Submission;
 use crate::plan::Owner;
 use crate::plan::existing::possible_holdings;
-use crate::request::{Affinity, Gpus, Shape};
+use crate::replace::Keep;
+use crate::request::{Affinity, Gpus, Request, Shape};
 use crate::wording::listed;
 
-pub(super) fn check(auditor: Auditor<'_>, log: &mut Log<'_>) {
-    let cluster = auditor.cluster;
+/// What the state leaves open about owners' access, each with the reservations that it bears on. It
+/// is mostly the same for all of them, so it is said once.
+type UnknownAccess<'a> = IndexMap<Warning, Vec<&'a str>>;
+
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     // The jobs of these are not kept to the reservation's nodes, or there are none.
-    let is_loose = |held: &Reservation| {
-        [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat].iter().any(|&flag| held.has(flag))
-    };
-    // What the state lacks is mostly the same for every reservation, and is said once.
-    let mut unknown = IndexMap::<Warning, Vec<&str>>::new();
-    for held in auditor.working().filter(|held| !is_loose(held) && !held.access.is_root_only()) {
-        let (shape, kind) = shape_of(cluster, held);
-        let nodes = held.nodes.iter().copied().collect::<IdSet<_>>();
-        let when = held.current(&cluster.clock);
-        let owner = Owner {
-            cluster,
-            reservation: &held.name,
-            access: &held.access,
-            shape: &shape,
-            node_count: nodes.len(),
-            partition: None,
-        };
-        // What running jobs do to it is for other checks to find.
-        let home = |owner: Owner<'_>| owner.home(&nodes, kind.as_ref(), &when, when.end);
-        let own = held.partition.as_deref().filter(|name| cluster.partition(name).is_some());
-        let finding = |severity: Severity, cause: &Warning, what: &str| {
-            let rule = if super::RULES.contains(&cause.rule) { cause.rule } else { Rule::JobShape };
-            Finding::new(rule, severity, &held.name, format!("{what}: {}", cause.message))
-                .shown_by([auditor.describe(held)])
-        };
-        match (home(owner), own.map(|name| home(Owner { partition: Some(name), ..owner }))) {
-            _ if owner.is_exempt() => {}
-            (Err(bars), _) => {
-                let smallest = Shape {
-                    whole_node: shape.whole_node,
-                    cores: 1,
-                    gpus: None,
-                    memory: None,
-                    ..shape.clone()
-                };
-                let one_core = Owner { shape: &smallest, node_count: 1, ..owner };
-                let (severity, what) = match one_core.closed_among(&nodes) == nodes {
-                    true => (
-                        Severity::Error,
-                        format!("The owner cannot count on any job running in {}", held.name),
-                    ),
-                    false => (
-                        Severity::Warning,
-                        format!("No one job of the owner can use all of {}", held.name),
-                    ),
-                };
-                let others = bars[1..].iter().map(|bar| format!("Also, {}", bar.message));
-                log.add(finding(severity, &bars[0], &what).shown_by(others), || {
-                    elsewhere(auditor, held, &nodes)
-                });
-            }
-            (Ok(best), Some(Err(bars))) => {
-                let what = format!(
-                    "The owner's jobs go to the partition of {}, where they cannot use it",
-                    held.name
-                );
-                log.add(finding(Severity::Warning, &bars[0], &what), || {
-                    vec![move_to(held, &best.partition)]
-                });
-            }
-            (Ok(best), own) => {
-                let home = own.and_then(Result::ok).unwrap_or(best);
-                let refused = refused_job(auditor, held);
-                if let Some((job, cause)) = &refused {
-                    let what = format!("Job {job} waits for {}, and can never start", held.name);
-                    log.add(finding(Severity::Warning, cause, &what).also_about([job]), Vec::new);
-                }
-                for doubt in home
-                    .doubts
-                    .iter()
-                    .filter(|doubt| refused.is_none() && doubt.rule != Rule::NotModelled)
-                {
-                    if doubt.rule == Rule::AccessUnknown {
-                        unknown.entry(doubt.clone()).or_default().push(&held.name);
-                        continue;
-                    }
-                    let severity = if doubt.rule == Rule::PartitionAccess {
-                        Severity::Warning
-                    } else {
-                        Severity::Info
-                    };
-                    log.add(
-                        finding(
-                            severity,
-                            doubt,
-                            &format!("The owner's job may not start in {}", held.name),
-                        ),
-                        Vec::new,
-                    );
-                }
-            }
+    let loose = [Flag::AnyNodes, Flag::Flex, Flag::TimeFloat];
+    let mut unknown = UnknownAccess::new();
+    for reservation in auditor.job_reservations() {
+        if !loose.iter().any(|&flag| reservation.has(flag)) && !reservation.access.is_root_only() {
+            check_one(auditor, reservation, &mut unknown, log);
         }
     }
     for (doubt, names) in unknown {
         let message =
             format!("The owner's job may not start in {}: {}", listed(&names), doubt.message);
         let finding = Finding::new(doubt.rule, Severity::Info, names[0], message);
-        log.add(finding.also_about(names[1..].iter().copied()), Vec::new);
+        log.add(finding.with_names(names[1..].iter().copied()), Vec::new);
+    }
+}
+
+fn check_one<'a>(
+    auditor: Auditor<'_>,
+    reservation: &'a Reservation,
+    unknown: &mut UnknownAccess<'a>,
+    log: &mut FindingLog<'_>,
+) {
+    let cluster = auditor.cluster;
+    let name = &reservation.name;
+    let (shape, kind) = shape_of(cluster, reservation);
+    let nodes = reservation.nodes.iter().copied().collect::<IdSet<_>>();
+    let when = reservation.current(&cluster.clock);
+    let owner = Owner {
+        cluster,
+        reservation: name,
+        access: &reservation.access,
+        shape: &shape,
+        node_count: nodes.len(),
+        partition: None,
+    };
+    if owner.is_exempt() {
+        return;
+    }
+    // What running jobs do to it is for other checks to find.
+    let home = |owner: Owner<'_>| owner.home(&nodes, kind.as_ref(), &when, when.end);
+    let finding = |severity: Severity, cause: &Warning, what: &str| {
+        let rule = if super::RULES.contains(&cause.rule) { cause.rule } else { Rule::JobShape };
+        Finding::new(rule, severity, name, format!("{what}: {}", cause.message))
+            .with_evidence([auditor.describe(reservation)])
+    };
+
+    // The job has to run in some partition.
+    let best = match home(owner) {
+        Ok(best) => best,
+        Err(bars) => {
+            let smallest = Shape { cores: 1, gpus: None, memory: None, ..shape.clone() };
+            let one_core = Owner { shape: &smallest, node_count: 1, ..owner };
+            let (severity, what) = if one_core.closed_among(&nodes) == nodes {
+                (Severity::Error, format!("The owner cannot count on any job running in {name}"))
+            } else {
+                (Severity::Warning, format!("No one job of the owner can use all of {name}"))
+            };
+            let others = bars[1..].iter().map(|bar| format!("Also, {}", bar.message));
+            let finding = finding(severity, &bars[0], &what).with_evidence(others);
+            return log.add(finding, || elsewhere(auditor, reservation, &nodes));
+        }
+    };
+
+    // It also has to run in the reservation's own partition, where it goes without `-p`.
+    let own = reservation.partition.as_deref().filter(|own| cluster.partition(own).is_some());
+    let home = match own.map(|own| home(Owner { partition: Some(own), ..owner })) {
+        None => best,
+        Some(Ok(home)) => home,
+        Some(Err(bars)) => {
+            let what =
+                format!("The owner's jobs go to the partition of {name}, where they cannot use it");
+            let finding = finding(Severity::Warning, &bars[0], &what);
+            return log.add(finding, || vec![move_to(reservation, &best.partition)]);
+        }
+    };
+
+    // A pending job that is refused settles what would otherwise be only doubts.
+    if let Some((job, cause)) = refused_job(auditor, reservation) {
+        let what = format!("Job {job} waits for {name}, and can never start");
+        return log.add(finding(Severity::Warning, &cause, &what).with_names([job]), Vec::new);
+    }
+    for doubt in &home.doubts {
+        let severity = match doubt.rule {
+            Rule::NotModelled => continue,
+            Rule::AccessUnknown => {
+                unknown.entry(doubt.clone()).or_default().push(name);
+                continue;
+            }
+            Rule::PartitionAccess => Severity::Warning,
+            _ => Severity::Info,
+        };
+        let what = format!("The owner's job may not start in {name}");
+        log.add(finding(severity, doubt, &what), Vec::new);
     }
 }
 
 /// What it holds on the smallest of its nodes.
-fn shape_of(cluster: &Cluster, held: &Reservation) -> (Shape, Option<GpuType>) {
-    let shares = held
+fn shape_of(cluster: &Cluster, reservation: &Reservation) -> (Shape, Option<GpuType>) {
+    let shares = reservation
         .nodes
         .iter()
-        .map(|&node| (node, possible_holdings(cluster, held, node)[0]))
+        .map(|&node| (node, possible_holdings(cluster, reservation, node)[0]))
         .collect_vec();
     let whole = Shape {
         whole_node: true,
         cores: 0,
         gpus: None,
-        memory: held.budget(),
+        memory: reservation.budget(),
         affinity: Affinity::default(),
     };
-    if held.is_whole() {
+    if reservation.is_whole() {
         return (whole, None);
     }
     let cores = shares.iter().map(|(_, share)| share.cores.len()).min().unwrap_or(0);
@@ -144,8 +142,8 @@ fn shape_of(cluster: &Cluster, held: &Reservation) -> (Shape, Option<GpuType>) {
 }
 
 /// The first pending job of the reservation that none of its partitions admits, and why.
-fn refused_job(auditor: Auditor<'_>, held: &Reservation) -> Option<(String, Warning)> {
-    auditor.waiting_for(held).find_map(|job| {
+fn refused_job(auditor: Auditor<'_>, reservation: &Reservation) -> Option<(String, Warning)> {
+    auditor.waiting_for(reservation).find_map(|job| {
         let is_about_access =
             |cause: &Warning| matches!(cause.rule, Rule::PartitionAccess | Rule::AccountingLimits);
         let bar = |one: &Submission<'_>| {
@@ -157,21 +155,24 @@ fn refused_job(auditor: Auditor<'_>, held: &Reservation) -> Option<(String, Warn
     })
 }
 
-fn move_to(held: &Reservation, partition: &str) -> Remedy {
+fn move_to(reservation: &Reservation, partition: &str) -> Remedy {
     let update = format!(
         "scontrol update {} {} Flags=IGNORE_JOBS",
-        pair("ReservationName", &held.name),
+        pair("ReservationName", &reservation.name),
         pair("Partition", partition)
     );
-    Remedy::new(format!("Give {} the partition {partition}.", held.name), [update])
+    Remedy::new(format!("Give {} the partition {partition}.", reservation.name), [update])
         .with_effect("Jobs that are already pending keep their partition.")
 }
 
-fn elsewhere(auditor: Auditor<'_>, held: &Reservation, nodes: &IdSet<NodeId>) -> Vec<Remedy> {
+fn elsewhere(
+    auditor: Auditor<'_>,
+    reservation: &Reservation,
+    nodes: &IdSet<NodeId>,
+) -> Vec<Remedy> {
     let anywhere = auditor
-        .widened(held, nodes)
-        .map(|request| crate::request::Request { partition: None, ..request });
-    let moved =
-        anywhere.and_then(|request| auditor.moved_as(held, request, crate::replace::Keep::Nothing));
-    moved.into_iter().chain(auditor.made_whole(held)).collect()
+        .with_other_nodes(reservation, nodes)
+        .map(|request| Request { partition: None, ..request });
+    let moved = anywhere.and_then(|request| auditor.moved_as(reservation, request, Keep::Nothing));
+    moved.into_iter().chain(auditor.made_whole(reservation)).collect()
 }

@@ -82,7 +82,7 @@ impl HiddenIds {
         if let Some(planned) = reservation.planned_ids.get(&node) {
             return certain(planned.clone(), true);
         }
-        let view = View { cluster, reservation, node, hardware };
+        let view = ReservationOnNode { cluster, reservation, node, hardware };
         let (known_cores, cores) = view.cores();
         let untyped_only = gpus.iter().any(|count| hardware.gpus_of(&count.kind).is_empty());
         let sockets = hardware.sockets_of(&known_cores.iter().chain(cores.among.iter()).collect());
@@ -119,14 +119,15 @@ impl HiddenIds {
     }
 }
 
-struct View<'a> {
+/// One node of a reservation of cores, from which the ids are deduced.
+struct ReservationOnNode<'a> {
     cluster: &'a Cluster,
     reservation: &'a Reservation,
     node: NodeId,
     hardware: &'a Node,
 }
 
-impl View<'_> {
+impl ReservationOnNode<'_> {
     fn printed(&self, node: NodeId) -> CoreSet {
         match &self.reservation.extent {
             Extent::Partial { core_ids, .. } => core_ids.get(&node).cloned().unwrap_or_default(),
@@ -141,6 +142,7 @@ impl View<'_> {
         }
     }
 
+    /// Returns the cores that are printed or that its own jobs use, and a bound on the rest.
     fn cores(&self) -> (CoreSet, Missing<CoreId>) {
         let nodes = &self.reservation.nodes;
         let mut known = self.printed(self.node);
@@ -179,7 +181,9 @@ impl View<'_> {
         let usable = self.cluster.nodes[node].usable_cores();
         let lowest_printed = self.printed(node).iter().next().map_or(usize::MAX, Id::index);
         let below = usable.filter(|core| core.index() < lowest_printed);
-        if !self.cluster.settings.all_nodes_listed || !self.cluster.release.reserves_gpus() {
+        if !self.cluster.settings.all_nodes_listed
+            || !self.cluster.release.omits_core_ids_by_position()
+        {
             return below;
         }
         let overshoot = self.cluster.nodes.first_core(node) % WORD;
@@ -199,8 +203,9 @@ impl View<'_> {
             self.hardware.gpus_of(&total.kind)
         };
         let (least, most) = self.gpus_here(total.count);
-        // Only newer releases confine the owner to the reserved devices (rule `owner-confinement`).
-        let confined = self.cluster.release.adds_untyped_twin() && !self.hardware.wiring.count_only;
+        // The GPUs of its own jobs show what it holds only if those jobs are kept to it.
+        let confined =
+            self.cluster.release.confines_owner_to_gpus() && !self.hardware.wiring.count_only;
         let in_use = if confined {
             self.held_inside().gpus.within(&of_type).lowest(most)
         } else {
@@ -219,9 +224,9 @@ impl View<'_> {
         Missing::new(least.saturating_sub(in_use.len()), most - in_use.len(), candidates)
     }
 
-    /// `TRESPerNode=` gives each node the same. `TRES=` fills the first node first, cores along
-    /// with GPUs, so equal core counts tell the two apart unless there are too few cores to show a
-    /// difference.
+    /// Returns the least and the most of the `total` GPUs that lie on this node. `TRESPerNode=`
+    /// gives each node the same. `TRES=` fills the first node first, cores along with GPUs, so
+    /// equal core counts tell the two apart unless there are too few cores to show a difference.
     fn gpus_here(&self, total: usize) -> (usize, usize) {
         let nodes = &self.reservation.nodes;
         let cores_each = self.total_cores() / nodes.len();
@@ -237,6 +242,7 @@ impl View<'_> {
         (total.saturating_sub(room_elsewhere).max(1), total.saturating_sub(nodes.len() - 1).max(1))
     }
 
+    /// Returns what its own jobs hold, which it therefore holds too.
     fn held_inside(&self) -> Holding {
         let own = self.reservation;
         // A job that was moved in keeps the ids that it had before.

@@ -1,9 +1,15 @@
 //! A cluster at one moment: nodes, jobs, reservations, and the settings that shape them.
+//!
+//! Slurm does not show every id that a reservation holds. `hidden_ids` bounds those of one
+//! reservation, and `possible_holdings` lists the *possibilities* for a node: the ways in which all
+//! of its reservations could hold them. `release` has what differs between Slurm's releases, and
+//! `rule` the ids by which results cite Slurm's behaviour.
 
 mod accounting;
 mod gap;
 mod hardware_index;
 mod hidden_ids;
+mod holding;
 pub(crate) mod hostlist;
 mod id_set;
 mod ids;
@@ -30,11 +36,12 @@ pub(crate) use accounting::{
 pub(crate) use gap::{GapStatus, StateGap, Topic};
 use hardware_index::HardwareIndex;
 pub(crate) use hidden_ids::{HiddenIds, Missing};
+pub(crate) use holding::Holding;
 pub(crate) use id_set::{CoreSet, GpuSet, IdSet};
 pub(crate) use ids::{CoreId, GpuId, Id, JobId, Megabytes, NodeId, SocketId};
 pub(crate) use job::{Job, JobShare};
 pub(crate) use node::{Gpu, GpuType, Node, Restricted, SocketSet, Unstated, Wiring};
-pub(crate) use possible_holdings::{Holding, PossibleHoldings};
+pub(crate) use possible_holdings::PossibleHoldings;
 pub(crate) use release::Release;
 pub(crate) use reservation::{
     Access, Comment, Extent, Flag, GpuCount, Label, Reservation, Trimmings,
@@ -127,17 +134,17 @@ impl Nodes {
 
     /// A hostlist for a sentence, cut short if it is long.
     pub fn brief(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
-        const LONGEST: usize = 120;
-        const MOST_NAMED: usize = 6;
+        const MAX_LENGTH: usize = 120;
+        const MAX_NAMED: usize = 6;
         let nodes: Vec<NodeId> = nodes.into_iter().collect();
         let all = self.hostlist(nodes.iter().copied());
-        if all.len() <= LONGEST || nodes.len() <= MOST_NAMED {
+        if all.len() <= MAX_LENGTH || nodes.len() <= MAX_NAMED {
             return all;
         }
         format!(
             "{} and {} more",
-            self.hostlist(nodes[..MOST_NAMED].iter().copied()),
-            nodes.len() - MOST_NAMED
+            self.hostlist(nodes[..MAX_NAMED].iter().copied()),
+            nodes.len() - MAX_NAMED
         )
     }
 }
@@ -201,8 +208,12 @@ impl Cluster {
                 self.nodes.clone(),
             )
         };
-        jobs.into_iter().for_each(|job| cluster.add_job(job));
-        reservations.into_iter().for_each(|reservation| cluster.add_reservation(reservation));
+        for job in jobs {
+            cluster.add_job(job);
+        }
+        for reservation in reservations {
+            cluster.add_reservation(reservation);
+        }
         cluster
     }
 
@@ -332,7 +343,7 @@ impl Cluster {
     /// `cores-not-cpus`).
     pub fn reserves_sockets(&self) -> bool {
         let is_by_socket = |partition| self.consumable(Some(partition)) == Consumable::Socket;
-        self.release.reserves_gpus()
+        self.release.uses_trial_job()
             && self.settings.consumable == Consumable::Socket
             && self.partitions.iter().all(is_by_socket)
     }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-/// Deeper than Slurm itself allows.
-const DEEPEST: usize = 8;
+/// This is deeper than Slurm allows, and keeps hostile text from overflowing the stack.
+const MAX_DEPTH: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Constraint {
@@ -65,7 +65,7 @@ fn terms(mut text: &str, depth: usize) -> Option<(Vec<Term>, &str)> {
     let mut found = Vec::new();
     let mut is_alternative = false;
     loop {
-        let (operand, rest) = match text.strip_prefix(['(', '[']).filter(|_| depth < DEEPEST) {
+        let (operand, rest) = match text.strip_prefix(['(', '[']).filter(|_| depth < MAX_DEPTH) {
             Some(inside) => {
                 let (group, rest) = terms(inside, depth + 1)?;
                 let rest = rest.strip_prefix(if text.starts_with('(') { ')' } else { ']' })?;
@@ -88,7 +88,8 @@ fn terms(mut text: &str, depth: usize) -> Option<(Vec<Term>, &str)> {
         };
         found.push(Term { is_alternative, operand });
         let Some(next) = rest.strip_prefix(['&', ',', '|']) else { return Some((found, rest)) };
-        (text, is_alternative) = (next, rest.starts_with('|'));
+        is_alternative = rest.starts_with('|');
+        text = next;
     }
 }
 
@@ -110,8 +111,12 @@ mod tests {
     fn terms_are_joined_from_left_to_right() {
         let met =
             |text: &str| Constraint::parse(text).unwrap().is_met_by(&["a".into(), "b".into()]);
-        assert!(met("a&b") && met("a,b") && met("x|a") && met("[x|b]") && met("a|(b&x)"));
-        assert!(!met("a&x") && !met("a|b&x"));
+        for text in ["a&b", "a,b", "x|a", "[x|b]", "a|(b&x)"] {
+            assert!(met(text), "{text}");
+        }
+        for text in ["a&x", "a|b&x"] {
+            assert!(!met(text), "{text}");
+        }
     }
 
     #[test]

@@ -1,6 +1,8 @@
-//! The most that one node can give the pretend job, before its GPUs are matched with sockets.
+//! The most that one node can give the trial job, before its GPUs are matched with sockets.
 
-use super::trial::{Candidate, Gone, Layer, TrialJob, short_of_memory};
+use std::cmp::Reverse;
+
+use super::trial::{Candidate, EndedJobs, Row, TrialJob, short_of_memory};
 use super::{Obstacle, Refusal};
 use crate::cluster::{
     Consumable, CoreSet, Gpu, GpuCount, GpuSet, Id, Megabytes, MemoryDefault, Node, NodeId, Rule,
@@ -9,62 +11,73 @@ use crate::cluster::{
 use crate::command::Spelling;
 
 #[derive(Clone)]
-pub(super) struct Offer<'a> {
+pub(super) struct NodeOffer<'a> {
     pub node: NodeId,
     pub hardware: &'a Node,
     pub cores: CoreSet,
-    /// Can be less than the cores would give, for want of memory or by the partition's limit.
+    /// This can be less than the cores would give, for want of memory or by the partition's limit.
     pub cpus: usize,
-    /// One for each GPU entry of the order.
-    pub stocks: Vec<Stock>,
+    /// There is one for each GPU entry of the spec.
+    pub gpu_offers: Vec<GpuOffer>,
 }
 
-/// The GPUs that a node has for one entry of the order.
+/// The GPUs that a node has for one entry of the spec.
 #[derive(Clone)]
-pub(super) struct Stock {
+pub(super) struct GpuOffer {
     pub free: GpuSet,
     /// Those of `free` that go with any core.
-    pub loose: GpuSet,
+    pub unbound: GpuSet,
     /// The others, by socket.
     pub near: Vec<GpuSet>,
     /// How many of those each socket still offers.
     pub by_socket: Vec<usize>,
     /// How many the controller expects to find, which counts towards a node's rank.
     pub expected: usize,
-    /// The most that it will take, going by the order and by the defaults per GPU.
+    /// The most that it will take, going by the spec and by the defaults per GPU.
     pub most: usize,
     /// The restricted cores that come with these GPUs (rule `restricted-cores`).
     pub lent: CoreSet,
 }
 
-impl<'a> Offer<'a> {
+/// The node of the lower rank is taken first. The fields count in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    is_powered_off: bool,
+    weight: u32,
+    /// How many of the GPUs that are asked for the node seems to have.
+    gpus: Reverse<usize>,
+}
+
+impl<'a> NodeOffer<'a> {
+    /// Works out the offer in the controller's order: cores, GPUs, the partition's caps, and then
+    /// the defaults.
     pub fn of(
         trial: &TrialJob<'a>,
         candidate: &Candidate,
-        gone: Gone,
-        layer: Layer,
+        ended: EndedJobs,
+        row: Row,
     ) -> Result<Self, Refusal> {
         let node = candidate.node;
         let hardware = &trial.cluster().nodes[candidate.node];
-        let in_jobs = trial.cores_in(node, gone, layer);
+        let in_jobs = trial.cores_in(node, ended, row);
         let cores = trial
             .controller
             .usable_cores(hardware)
-            .without(&candidate.kept_out.holding.cores)
+            .without(&candidate.excluded.holding.cores)
             .without(&in_jobs);
-        let mut offer = Self { node, hardware, cores, cpus: 0, stocks: Vec::new() };
+        let mut offer = Self { node, hardware, cores, cpus: 0, gpu_offers: Vec::new() };
         if trial.is_exclusive() && !in_jobs.is_empty() {
             return Err(Refusal::by(Rule::JobsAtStart, format!("jobs run on {}", hardware.name)));
         }
         let lent = offer.give_up_restricted_cores(trial);
-        for (wanted, lent) in trial.order.gpus.iter().zip(lent) {
-            let stock = offer.stock(trial, candidate, gone, wanted, lent)?;
-            offer.stocks.push(stock);
+        for (wanted, lent) in trial.spec.gpus.iter().zip(lent) {
+            let gpu_offer = offer.gpu_offer(trial, candidate, ended, wanted, lent)?;
+            offer.gpu_offers.push(gpu_offer);
         }
-        let order = trial.order;
+        let spec = trial.spec;
         let on_one_node =
-            order.total_cores().filter(|_| order.node_count == Some(1) || order.nodes.len() == 1);
-        let needed = order.cores_per_node().or(on_one_node).unwrap_or(1);
+            spec.total_cores().filter(|_| spec.node_count == Some(1) || spec.nodes.len() == 1);
+        let needed = spec.cores_per_node().or(on_one_node).unwrap_or(1);
         offer.cpus = offer.cores.len() * trial.cpus_per_core(hardware);
         if offer.cpus < needed {
             let message = format!(
@@ -74,25 +87,29 @@ impl<'a> Offer<'a> {
             );
             return Err(Refusal::by(Rule::JobsAtStart, message));
         }
-        offer.keep_within_partition(trial, gone, needed)?;
-        let free_memory = trial.free_memory(node, gone);
+        offer.keep_within_partition(trial, ended, needed)?;
+        let free_memory = trial.free_memory(node, ended);
         offer.apply_gpu_defaults(trial, free_memory)?;
         offer.apply_memory_default(trial, free_memory, needed)?;
         Ok(offer)
     }
 
-    /// Lower is taken first: by `Weight`, then by how many of the GPUs the node seems to have.
-    pub fn rank(&self) -> (bool, u32, std::cmp::Reverse<usize>) {
-        let near = self.stocks.iter().map(|stock| stock.expected.min(stock.most)).sum();
-        (self.hardware.is_powered_off(), self.hardware.weight, std::cmp::Reverse(near))
+    pub fn rank(&self) -> Rank {
+        let gpus = self.gpu_offers.iter().map(|offer| offer.expected.min(offer.most)).sum();
+        Rank {
+            is_powered_off: self.hardware.is_powered_off(),
+            weight: self.hardware.weight,
+            gpus: Reverse(gpus),
+        }
     }
 
-    /// Returns the ones that each GPU entry may keep. They are lent one GPU's worth at a time from
-    /// each gres.conf line, so a remainder is of no use.
+    /// Takes the restricted cores off the offer, and returns those that each GPU entry may keep.
+    /// They are lent one GPU's worth at a time from each gres.conf line, so a remainder is of no
+    /// use.
     fn give_up_restricted_cores(&mut self, trial: &TrialJob<'_>) -> Vec<CoreSet> {
         let node = self.hardware;
         let size = self.hardware.restricted.per_gpu;
-        let mut lent = vec![CoreSet::default(); trial.order.gpus.len()];
+        let mut lent = vec![CoreSet::default(); trial.spec.gpus.len()];
         let by_socket = trial.consumable() == Consumable::Socket && !lent.is_empty();
         if size == 0
             || !trial.considers(Obstacle::RestrictedCores)
@@ -109,8 +126,12 @@ impl<'a> Offer<'a> {
             let own = unassigned.filter(near).lowest(size * line.len());
             unassigned.remove(&own);
             let idle = own.within(&self.cores);
-            for (_, lent) in
-                trial.order.gpus.iter().zip(&mut lent).filter(|(wanted, _)| fits(&line[0], wanted))
+            for (_, lent) in trial
+                .spec
+                .gpus
+                .iter()
+                .zip(&mut lent)
+                .filter(|(wanted, _)| is_of_type(&line[0], wanted))
             {
                 lent.add(&idle.lowest(idle.len() - idle.len() % size));
             }
@@ -121,35 +142,45 @@ impl<'a> Offer<'a> {
         lent
     }
 
-    fn stock(
+    /// Returns the GPUs of the wanted type that the selector sees no job on.
+    fn idle_gpus(&self, trial: &TrialJob<'_>, ended: EndedJobs, wanted: &GpuCount) -> GpuSet {
+        let mut idle = self.hardware.gpus_where(|gpu| is_of_type(gpu, wanted));
+        if !trial.considers(Obstacle::Jobs) {
+            return idle;
+        }
+        let noticed = trial.cluster().settings.last_sharing_tres.as_deref();
+        let overlooks_sharing = trial.release().overlooks_earlier_gpu_sharing()
+            && noticed.is_some()
+            && noticed != self.hardware.sharing_tres();
+        for (_, share) in trial.running_jobs(self.node, ended) {
+            if overlooks_sharing {
+                idle.remove(&share.gpus.without(&share.shared_gpus));
+            } else {
+                idle.remove(&share.gpus);
+            }
+        }
+        idle
+    }
+
+    /// Sorts the free GPUs for one entry of the spec by socket, and refuses if they are too few.
+    fn gpu_offer(
         &mut self,
         trial: &TrialJob<'_>,
         candidate: &Candidate,
-        gone: Gone,
+        ended: EndedJobs,
         wanted: &GpuCount,
         lent: CoreSet,
-    ) -> Result<Stock, Refusal> {
+    ) -> Result<GpuOffer, Refusal> {
         let node = self.hardware;
-        let order = trial.order;
-        let mut idle = node.gpus_where(|gpu| fits(gpu, wanted));
-        // Where `GresTypes` has both shards and MPS, a GPU that only the earlier one is using
-        // passes for idle (rule `shared-gpus`).
-        let noticed = trial.cluster().settings.last_sharing_tres.as_deref();
-        let is_blind = trial.release().has_revised_selector()
-            && noticed.is_some()
-            && noticed != node.sharing_tres();
-        for (_, share) in trial.present(self.node, gone).filter(|_| trial.considers(Obstacle::Jobs))
-        {
-            let overlooked = share.shared_gpus.filter(|_| is_blind);
-            idle.remove(&share.gpus.without(&overlooked));
-        }
+        let spec = trial.spec;
+        let idle = self.idle_gpus(trial, ended, wanted);
         let reserved = if wanted.kind.is_named() {
-            &candidate.kept_out.typed
+            &candidate.excluded.typed
         } else {
-            &candidate.kept_out.untyped
+            &candidate.excluded.untyped
         };
         let free = believed_free(trial, node, &idle, reserved);
-        let needed = if order.spelling == Some(Spelling::PerNode) || order.nodes.len() == 1 {
+        let needed = if spec.spelling == Some(Spelling::PerNode) || spec.nodes.len() == 1 {
             wanted.count
         } else {
             1
@@ -163,7 +194,7 @@ impl<'a> Offer<'a> {
                 idle.without(reserved).len(),
             ));
         }
-        let loose = free
+        let unbound = free
             .filter(|gpu| node.gpu(gpu).affinity.is_empty() || !trial.considers(Obstacle::Binding));
         let split = node.split(&self.cores);
         let mut near = vec![GpuSet::default(); node.sockets];
@@ -176,17 +207,19 @@ impl<'a> Offer<'a> {
                 .iter()
                 .map(SocketId::index)
                 .find(|&socket| split[socket] > 0);
-            let socket = socket.filter(|_| !loose.contains(gpu));
-            socket.into_iter().for_each(|socket| near[socket].insert(gpu));
-            let found = loose.contains(gpu) || socket.is_some();
+            let socket = socket.filter(|_| !unbound.contains(gpu));
+            if let Some(socket) = socket {
+                near[socket].insert(gpu);
+            }
+            let found = unbound.contains(gpu) || socket.is_some();
             // Once it has found one GPU, it counts all later ones, whether or not they have cores.
             expected += usize::from(found || expected > 0);
         }
         let mut by_socket = near.iter().map(GpuSet::len).collect::<Vec<_>>();
-        let one_cpu_each = order.spelling == Some(Spelling::Total)
-            && order.total_cores().unwrap_or(0) / order.least_nodes() <= 1;
+        let one_cpu_each = spec.spelling == Some(Spelling::Total)
+            && spec.total_cores().unwrap_or(0) / spec.least_nodes() <= 1;
         while one_cpu_each
-            && !trial.release().has_revised_selector()
+            && trial.release().keeps_one_cpu_on_one_socket()
             && by_socket.iter().filter(|&&count| count > 0).count() > 1
         {
             // A job of one CPU is given one socket, that with most GPUs (rule `no-core-count`).
@@ -200,7 +233,7 @@ impl<'a> Offer<'a> {
         if expected < needed {
             return Err(no_cores_beside(node, expected));
         }
-        Ok(Stock { free, loose, near, by_socket, expected, most: wanted.count, lent })
+        Ok(GpuOffer { free, unbound, near, by_socket, expected, most: wanted.count, lent })
     }
 
     /// `MaxCPUsPerSocket` and `MaxCPUsPerNode` count threads and cover the partition's running jobs
@@ -209,7 +242,7 @@ impl<'a> Offer<'a> {
     fn keep_within_partition(
         &mut self,
         trial: &TrialJob<'_>,
-        gone: Gone,
+        ended: EndedJobs,
         needed: usize,
     ) -> Result<(), Refusal> {
         let node = self.hardware;
@@ -221,20 +254,20 @@ impl<'a> Offer<'a> {
             return Ok(());
         }
         let own_jobs = trial
-            .present(self.node, gone)
+            .running_jobs(self.node, ended)
             .filter(|(job, _)| job.partition == partition.name && !job.suspended);
         let own: CoreSet = own_jobs.flat_map(|(_, share)| share.cores.iter()).collect();
         // On a node without jobs of the partition, all that is not on offer passes for its use.
-        let is_at_home =
+        let has_partition_jobs =
             trial.cluster().jobs_on(self.node).any(|(job, _)| job.partition == partition.name);
-        let used = if !is_at_home {
+        let used = if !has_partition_jobs {
             node.all_cores().without(&self.cores)
         } else {
             own.without(&self.cores)
         };
         let used = node.split(&used);
         let threads = node.cpus_per_core();
-        let counts_use = is_at_home || !trial.release().has_revised_selector();
+        let counts_use = has_partition_jobs || !trial.release().counts_only_own_partition();
         let limits = limits.unwrap_or_default();
         let mut kept = CoreSet::default();
         let mut in_use = 0;
@@ -246,11 +279,11 @@ impl<'a> Offer<'a> {
                 cap => cap.map_or(usize::MAX, |cap| cap / threads),
             };
             kept.add(&here.lowest(room));
-            in_use += if counts_use {
-                (used + if by_socket && used > 0 { here.len() } else { 0 }) * threads
-            } else {
-                0
-            };
+            if counts_use {
+                // Under `CR_Socket`, the idle cores of a socket that is in use count as used.
+                let unusable = if by_socket && used > 0 { here.len() } else { 0 };
+                in_use += (used + unusable) * threads;
+            }
         }
         self.cpus = kept.len() * trial.cpus_per_core(node);
         if let Some(cap) = limits.cpus_per_node.filter(|&cap| kept.len() * threads + in_use > cap) {
@@ -262,27 +295,24 @@ impl<'a> Offer<'a> {
             return Ok(());
         }
         let left = format!("{} of the free cores of {}", self.cpus, node.name);
-        Err(match limits.caps_cpus() {
-            true => Refusal::by(
-                Rule::PartitionLimits,
-                format!("the limits of partition {} leave it {left}", partition.name),
-            ),
-            false => Refusal::by(
-                Rule::CoresNotCpus,
-                format!("CR_Socket offers only idle sockets, which have {left}"),
-            ),
-        })
+        if limits.caps_cpus() {
+            let message = format!("the limits of partition {} leave it {left}", partition.name);
+            return Err(Refusal::by(Rule::PartitionLimits, message));
+        }
+        let message = format!("CR_Socket offers only idle sockets, which have {left}");
+        Err(Refusal::by(Rule::CoresNotCpus, message))
     }
 
+    /// Lowers the GPUs to as many as `DefCpuPerGPU` and `DefMemPerGPU` leave room for.
     fn apply_gpu_defaults(
         &mut self,
         trial: &TrialJob<'_>,
         free_memory: Megabytes,
     ) -> Result<(), Refusal> {
         let node = self.hardware;
-        let per_node = trial.order.spelling == Some(Spelling::PerNode);
-        for (wanted, stock) in trial.order.gpus.iter().zip(&mut self.stocks) {
-            let needed = if per_node || trial.order.nodes.len() == 1 { wanted.count } else { 1 };
+        let per_node = trial.spec.spelling == Some(Spelling::PerNode);
+        for (wanted, gpu_offer) in trial.spec.gpus.iter().zip(&mut self.gpu_offers) {
+            let needed = if per_node || trial.spec.nodes.len() == 1 { wanted.count } else { 1 };
             if let Some(each) = trial.cores_per_gpu() {
                 if self.cpus / each < needed {
                     let want = format!("DefCpuPerGPU={each} asks for {} cores", each * needed);
@@ -291,7 +321,7 @@ impl<'a> Offer<'a> {
                         format!("{want}, and {} has {}", node.name, self.cpus),
                     ));
                 }
-                stock.most = stock.most.min(self.cores.len() * node.cpus_per_core() / each);
+                gpu_offer.most = gpu_offer.most.min(self.cores.len() * node.cpus_per_core() / each);
             }
             if let Some(each) = trial.gpu_memory() {
                 let affordable = (free_memory.0 / each.0) as usize;
@@ -303,13 +333,14 @@ impl<'a> Offer<'a> {
                         free_memory,
                     ));
                 }
-                stock.most = stock.most.min(affordable);
-                stock.expected = stock.expected.min(affordable);
+                gpu_offer.most = gpu_offer.most.min(affordable);
+                gpu_offer.expected = gpu_offer.expected.min(affordable);
             }
         }
         Ok(())
     }
 
+    /// Lowers the CPUs to as many as the free memory pays for under `DefMemPerCPU`.
     fn apply_memory_default(
         &mut self,
         trial: &TrialJob<'_>,
@@ -332,11 +363,12 @@ impl<'a> Offer<'a> {
     }
 }
 
-fn fits(gpu: &Gpu, wanted: &GpuCount) -> bool {
+fn is_of_type(gpu: &Gpu, wanted: &GpuCount) -> bool {
     gpu.kind == wanted.kind || !wanted.kind.is_named()
 }
 
-/// The idle GPUs that the selector takes for unreserved.
+/// Returns the idle GPUs that the selector takes for unreserved, which it can get wrong (rule
+/// `gres-lines`).
 fn believed_free(trial: &TrialJob<'_>, node: &Node, idle: &GpuSet, reserved: &GpuSet) -> GpuSet {
     if node.wiring.count_only {
         // Only numbers are subtracted, so the owner's own use counts twice (rule `gpu-count-only`).

@@ -18,29 +18,33 @@ pub(crate) struct Updated {
     pub nodes: Vec<NodeId>,
     pub flags: BTreeSet<Flag>,
     pub objections: Vec<Rejection>,
-    /// Set where the outcome is not known.
+    /// This is set where the model does not know the outcome.
     pub doubt: Option<Warning>,
 }
 
 impl Updated {
-    fn object(&mut self, applies: bool, error: &str, rule: Rule, message: impl Into<String>) {
-        self.objections.extend(applies.then(|| Rejection {
-            error: format!("{UPDATE_FAILED}{error}"),
-            cause: rule.says(message),
-        }));
+    fn object(&mut self, error: &str, rule: Rule, message: impl Into<String>) {
+        let error = format!("{UPDATE_FAILED}{error}");
+        self.objections.push(Rejection { error, cause: rule.says(message) });
     }
 }
 
-pub(crate) fn update(cluster: &Cluster, held: &Reservation, line: &ReservationLine) -> Updated {
-    let flags = held
+/// Applies the line in the controller's order of checks, and goes on after an objection so that all
+/// of them are found.
+pub(crate) fn update(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+) -> Updated {
+    let flags = reservation
         .flags
         .union(&line.flags)
         .filter(|flag| !line.dropped_flags.contains(flag))
         .copied()
         .collect();
     let mut new = Updated {
-        schedule: held.schedule,
-        nodes: held.nodes.clone(),
+        schedule: reservation.schedule,
+        nodes: reservation.nodes.clone(),
         flags,
         objections: Vec::new(),
         doubt: None,
@@ -49,77 +53,76 @@ pub(crate) fn update(cluster: &Cluster, held: &Reservation, line: &ReservationLi
     let node_count = line.node_count.or(tres.and_then(|tres| tres.nodes));
     let has_cores =
         line.cores.iter().any(|&count| count > 0) || tres.is_some_and(|tres| tres.cores.is_some());
-    let fixed = has_cores || (!held.is_whole() && (line.nodes.is_some() || node_count.is_some()));
+    let fixed =
+        has_cores || (!reservation.is_whole() && (line.nodes.is_some() || node_count.is_some()));
     let message = "cores cannot be changed, nor the nodes of a reservation of cores; create \
                    another, and move the jobs to it";
-    new.object(fixed, "Core-based reservation can not be updated", Rule::NoResize, message);
-    check_flags(cluster, held, line, &mut new);
-    new.object(
-        line.features.is_some(),
-        UNSUPPORTED,
-        Rule::UpdateLimits,
-        "Features= cannot be changed",
-    );
-    check_access(cluster, held, line, &mut new);
-    move_in_time(cluster, held, line, &mut new);
-    if !fixed {
-        change_nodes(cluster, held, line, node_count, &mut new);
+    if fixed {
+        new.object("Core-based reservation can not be updated", Rule::NoResize, message);
     }
-    check_neighbours(cluster, held, &mut new);
+    check_flags(cluster, reservation, line, &mut new);
+    if line.features.is_some() {
+        new.object(UNSUPPORTED, Rule::UpdateLimits, "Features= cannot be changed");
+    }
+    check_access(cluster, reservation, line, &mut new);
+    move_in_time(cluster, reservation, line, &mut new);
+    if !fixed {
+        change_nodes(cluster, reservation, line, node_count, &mut new);
+    }
+    check_neighbours(cluster, reservation, &mut new);
     new
 }
 
-fn check_flags(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
-    let is_new = cluster.release.reserves_gpus();
+fn check_flags(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &mut Updated,
+) {
+    let checks_flags = cluster.release.refuses_contradictory_flags();
     let flags = new.flags.clone();
-    let kept = held
+    let kept = reservation
         .schedule
         .recurrence
         .filter(|recurrence| !line.dropped_recurrences.contains(recurrence));
     new.schedule.recurrence = line.recurrences.first().copied().or(kept);
     let several = kept.iter().chain(&line.recurrences).unique().count() > 1;
-    new.object(
-        several && is_new,
-        UNSUPPORTED,
-        Rule::UpdateLimits,
-        "it can recur in only one way; take the other off with Flags-=",
-    );
-    new.object(
-        held.has(Flag::TimeFloat) && !line.recurrences.is_empty(),
-        UNSUPPORTED,
-        Rule::UpdateLimits,
-        "a floating reservation cannot recur",
-    );
+    if several && checks_flags {
+        new.object(
+            UNSUPPORTED,
+            Rule::UpdateLimits,
+            "it can recur in only one way; take the other off with Flags-=",
+        );
+    }
+    if reservation.has(Flag::TimeFloat) && !line.recurrences.is_empty() {
+        new.object(UNSUPPORTED, Rule::UpdateLimits, "a floating reservation cannot recur");
+    }
     let replaces = |flags: &BTreeSet<Flag>| {
         flags.contains(&Flag::Replace) || flags.contains(&Flag::ReplaceDown)
     };
-    let tied = held.has(Flag::NamedNodes) || !held.is_whole() || line.nodes.is_some();
+    let tied = reservation.has(Flag::NamedNodes) || !reservation.is_whole() || line.nodes.is_some();
     let stays = flags.contains(&Flag::StaticAlloc) || flags.contains(&Flag::Maintenance);
     let by_count = "REPLACE and REPLACE_DOWN are only for whole nodes that were asked for with \
                     NodeCnt=, without STATIC_ALLOC or MAINT";
-    new.object(
-        replaces(&flags) && (tied || (stays && is_new)),
-        UNSUPPORTED,
-        Rule::UpdateLimits,
-        by_count,
-    );
-    new.object(
-        line.flags.contains(&Flag::TimeFloat),
-        INVALID_TIME,
-        Rule::UpdateLimits,
-        "TIME_FLOAT cannot be added later",
-    );
+    if replaces(&flags) && (tied || (stays && checks_flags)) {
+        new.object(UNSUPPORTED, Rule::UpdateLimits, by_count);
+    }
+    if line.flags.contains(&Flag::TimeFloat) {
+        new.object(INVALID_TIME, Rule::UpdateLimits, "TIME_FLOAT cannot be added later");
+    }
     let no_skip = "Reservation given is not skipable, try deleting instead";
-    new.object(
-        line.skips && new.schedule.recurrence.is_none() && is_new,
-        no_skip,
-        Rule::UpdateLimits,
-        "only a recurring reservation can skip",
-    );
+    if line.skips && new.schedule.recurrence.is_none() && checks_flags {
+        new.object(no_skip, Rule::UpdateLimits, "only a recurring reservation can skip");
+    }
 }
 
-fn check_access(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
-    let mut lists = held.access.lists().map(|(key, names)| (key, names.to_vec()));
+fn check_access(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &mut Updated,
+) {
+    let mut lists = reservation.access.lists().map(|(key, names)| (key, names.to_vec()));
     for (key, change, names) in &line.access {
         let Some((_, list)) = lists.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(key))
         else {
@@ -128,11 +131,10 @@ fn check_access(cluster: &Cluster, held: &Reservation, line: &ReservationLine, n
         let absent = names.iter().find(|name| *change == Change::Remove && !list.contains(name));
         if let Some(name) = absent.filter(|_| {
             *key == "Users"
-                && cluster.release.reserves_gpus()
+                && cluster.release.refuses_removing_absent_user()
                 && list.iter().any(|user| !user.starts_with('-'))
         }) {
             new.object(
-                true,
                 "Invalid user id",
                 Rule::UnknownName,
                 format!("{name} is not among its users, {}", list.join(", ")),
@@ -146,38 +148,44 @@ fn check_access(cluster: &Cluster, held: &Reservation, line: &ReservationLine, n
     }
     let [users, accounts, groups] = lists.map(|(_, names)| !names.is_empty());
     let both = "Reservations can't have users and groups specified, only one or the other";
-    new.object(users && groups, both, Rule::InvalidCommand, "it cannot have both users and groups");
+    if users && groups {
+        new.object(both, Rule::InvalidCommand, "it cannot have both users and groups");
+    }
     let nobody = !line.access.is_empty() && !users && !accounts && !groups;
-    new.object(
-        nobody,
-        "Reservation request lacks users, groups or accounts",
-        Rule::InvalidCommand,
-        "nobody would be left in it",
-    );
+    if nobody {
+        new.object(
+            "Reservation request lacks users, groups or accounts",
+            Rule::InvalidCommand,
+            "nobody would be left in it",
+        );
+    }
 }
 
-fn move_in_time(cluster: &Cluster, held: &Reservation, line: &ReservationLine, new: &mut Updated) {
+fn move_in_time(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &mut Updated,
+) {
     let clock = &cluster.clock;
-    let before = held.schedule;
+    let before = reservation.schedule;
     let started = format!(
         "{} has been active since {}, so its start is fixed",
-        held.name,
+        reservation.name,
         clock.say(before.start)
     );
-    new.object(
-        line.start.is_some() && before.start <= clock.now,
-        "Reservation already started",
-        Rule::UpdateLimits,
-        started,
-    );
+    if line.start.is_some() && before.start <= clock.now {
+        new.object("Reservation already started", Rule::UpdateLimits, started);
+    }
     let in_past =
         [line.start, line.end].into_iter().flatten().any(|time| time < clock.now - MINUTE);
-    new.object(
-        in_past,
-        INVALID_TIME,
-        Rule::StartInPast,
-        "an update can name no time more than a minute ago",
-    );
+    if in_past {
+        new.object(
+            INVALID_TIME,
+            Rule::StartInPast,
+            "an update can name no time more than a minute ago",
+        );
+    }
     let start = line.start.filter(|_| before.start > clock.now).unwrap_or(before.start);
     // Only a reservation that was made with Duration= takes its end along, and no output says which
     // that is.
@@ -193,18 +201,15 @@ fn move_in_time(cluster: &Cluster, held: &Reservation, line: &ReservationLine, n
         Some((Change::Add, Length::Of(length))) => end + length,
         Some((Change::Remove, Length::Of(length))) => (end - length).max(clock.now),
     };
-    new.object(
-        end <= start && !in_past,
-        INVALID_TIME,
-        Rule::InvalidCommand,
-        "it would end before it starts",
-    );
+    if end <= start && !in_past {
+        new.object(INVALID_TIME, Rule::InvalidCommand, "it would end before it starts");
+    }
     new.schedule = Schedule { start, end: end.max(start), ..new.schedule };
 }
 
 fn change_nodes(
     cluster: &Cluster,
-    held: &Reservation,
+    reservation: &Reservation,
     line: &ReservationLine,
     count: Option<usize>,
     new: &mut Updated,
@@ -229,12 +234,12 @@ fn change_nodes(
         .partition(|&&node| cluster.jobs_on(node).next().is_none());
     new.nodes = busy.into_iter().chain(idle.into_iter().rev()).take(count).collect();
     if count > new.nodes.len() {
-        let order = ReservationSpec {
+        let spec = ReservationSpec {
             nodes: &[],
             except: &new.nodes,
             node_count: Some(count - new.nodes.len()),
             features: None,
-            partition: line.partition.as_deref().or(held.partition.as_deref()),
+            partition: line.partition.as_deref().or(reservation.partition.as_deref()),
             schedule: new.schedule,
             flags: &new.flags,
             cores: Vec::new(),
@@ -242,41 +247,35 @@ fn change_nodes(
             spelling: Some(Spelling::Total),
             planned: false,
         };
-        match Controller::new(cluster, cluster.nodes.ids()).admit(&order) {
+        match Controller::new(cluster, cluster.nodes.ids()).admit(&spec) {
             Ok(grant) => new.nodes.extend(grant.iter().map(|(node, _)| *node)),
-            Err(Refusal::Refused(cause)) => new.object(
-                true,
-                BUSY,
-                cause.rule,
-                format!("no more nodes are found: {}", cause.message),
-            ),
+            Err(Refusal::Refused(cause)) => {
+                new.object(BUSY, cause.rule, format!("no more nodes are found: {}", cause.message))
+            }
             Err(Refusal::NotModelled(cause)) => new.doubt = Some(cause),
         }
     }
     new.nodes.sort();
-    new.object(
-        new.nodes.is_empty() && !new.flags.contains(&Flag::AnyNodes),
-        "Requested reservation is invalid",
-        Rule::InvalidCommand,
-        "no node would be left in it",
-    );
+    if new.nodes.is_empty() && !new.flags.contains(&Flag::AnyNodes) {
+        new.object(
+            "Requested reservation is invalid",
+            Rule::InvalidCommand,
+            "no node would be left in it",
+        );
+    }
 }
 
 /// Only whole-node reservations and running jobs are looked at, so partial ones can be
 /// double-booked.
-fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
+fn check_neighbours(cluster: &Cluster, reservation: &Reservation, new: &mut Updated) {
     let controller = Controller::new(cluster, new.nodes.iter().copied());
     let nodes = new.nodes.clone();
     let schedule = new.schedule;
-    for &node in nodes
-        .iter()
-        .filter(|_| !new.flags.contains(&Flag::Maintenance) && !new.flags.contains(&Flag::Overlap))
-        .collect_vec()
-    {
-        let others = controller.bookings(node).filter(|booking| booking.name != held.name);
+    let may_overlap = new.flags.contains(&Flag::Maintenance) || new.flags.contains(&Flag::Overlap);
+    for &node in nodes.iter().filter(|_| !may_overlap) {
+        let others = controller.bookings(node).filter(|booking| booking.name != reservation.name);
         if let Err(refusal) = clear_of_whole_nodes(cluster, &schedule, others) {
             new.object(
-                true,
                 OVERLAP,
                 Rule::WholeOverPartial,
                 format!("on {}, {}", cluster.nodes[node].name, refusal.cause().message),
@@ -287,14 +286,17 @@ fn check_neighbours(cluster: &Cluster, held: &Reservation, new: &mut Updated) {
         return;
     }
     let jobs = nodes.iter().flat_map(|&node| cluster.jobs_on(node)).map(|(job, _)| job);
-    let outside =
-        jobs.filter(|job| !job.suspended && job.end > schedule.start && !job.runs_in(&held.name));
+    let outside = jobs.filter(|job| {
+        !job.suspended && job.end > schedule.start && !job.runs_in(&reservation.name)
+    });
     let outside = describe_jobs(outside, &cluster.clock);
     let message = format!(
         "any update is refused while other jobs run on its nodes at its start, even on other \
          cores: {outside}"
     );
-    new.object(!outside.is_empty(), BUSY, Rule::UpdateLimits, message);
+    if !outside.is_empty() {
+        new.object(BUSY, Rule::UpdateLimits, message);
+    }
     if let Err(refusal) = nodes.iter().try_for_each(|&node| check_listed(&cluster.nodes[node])) {
         new.doubt = Some(refusal.cause().clone());
     }

@@ -1,4 +1,9 @@
 //! What Slurm does with one command, why, and what would work instead.
+//!
+//! The verdict comes from the model in `controller`. The causes of a refusal are found by asking
+//! that model again with obstacles left out (`independent`). A fix is a changed command that the
+//! model accepts. There is a module for each kind of command: `create`, `update`, `job` and
+//! `extension`.
 
 mod create;
 mod extension;
@@ -10,18 +15,17 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, Holding, NodeId, Rule, Schedule, Seconds, Time, Warning};
+use crate::cluster::{Cluster, Holding, NodeId, Release, Rule, Schedule, Seconds, Time, Warning};
 use crate::command::{JobLine, Line, Rejection, Typed};
-use crate::controller::job::causes::cpu_caps;
+
 use crate::deadline::Deadline;
-use crate::wording::{counted, listed};
 
 /// The summary of a fix that only puts a faulty line right.
 const MENDED: &str = "The same, mended";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Verdict {
+pub(crate) enum SlurmVerdict {
     Accepted,
     Refused,
     #[default]
@@ -52,16 +56,16 @@ pub(crate) enum Subject {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Explanation {
     pub subject: Subject,
-    pub verdict: Verdict,
+    pub verdict: SlurmVerdict,
     pub kind: Option<Kind>,
-    /// In Slurm's words.
+    /// The error is in Slurm's words.
     pub error: Option<String>,
     /// Slurm takes the job although it cannot run, and `error` is the reason that the queue shows.
     pub queued: bool,
     /// What the queue shows for a pending job.
     pub pending_reason: Option<String>,
     pub causes: Vec<Warning>,
-    /// What is often suspected, and is not it.
+    /// These are often suspected, and are not the cause here.
     pub ruled_out: Vec<Warning>,
     pub warnings: Vec<Warning>,
     pub holds: Option<Holds>,
@@ -69,6 +73,7 @@ pub(crate) struct Explanation {
     pub fixes: Vec<Fix>,
 }
 
+/// What an accepted reservation or a running job holds.
 #[derive(Clone, Debug)]
 pub(crate) struct Holds {
     pub schedule: Schedule,
@@ -78,10 +83,11 @@ pub(crate) struct Holds {
     pub exact: bool,
 }
 
+/// What a new time limit comes to.
 #[derive(Clone, Debug)]
 pub(crate) struct Extended {
     pub end: Time,
-    /// Those that it would run into.
+    /// The reservations that the job would run into.
     pub reservations: Vec<String>,
     /// The latest end that meets no reservation, with its time limit. `None` if any end is
     /// harmless.
@@ -99,10 +105,11 @@ impl Explanation {
         Self { causes: vec![cause], ..Self::default() }
     }
 
-    /// Puts these before any other causes. Slurm reports only the first.
+    /// Makes this a refusal if there are any rejections, and puts them before the other causes.
+    /// Slurm reports only the first.
     fn rejected(mut self, rejections: &[Rejection]) -> Self {
         let Some(first) = rejections.first() else { return self };
-        let others = if self.verdict == Verdict::Refused { self.causes } else { Vec::new() };
+        let others = if self.verdict == SlurmVerdict::Refused { self.causes } else { Vec::new() };
         self.causes = rejections
             .iter()
             .map(|rejection| rejection.cause.clone())
@@ -110,7 +117,7 @@ impl Explanation {
             .unique()
             .collect();
         Self {
-            verdict: Verdict::Refused,
+            verdict: SlurmVerdict::Refused,
             error: Some(first.error.clone()),
             queued: false,
             holds: None,
@@ -151,7 +158,7 @@ impl Explanation {
         };
         self.causes
             .iter()
-            .filter(|_| self.verdict == Verdict::Refused)
+            .filter(|_| self.verdict == SlurmVerdict::Refused)
             .flat_map(for_cause)
             .copied()
             .unique()
@@ -162,13 +169,14 @@ impl Explanation {
 /// Finds a pending job by its id.
 pub(crate) type Queue<'a> = &'a dyn Fn(&str) -> Option<JobLine>;
 
+/// Explains a typed line. If it has faults, the fixes start from what was most likely meant.
 pub(crate) fn of_line(
     cluster: &Cluster,
     line: &Line,
     queue: Queue<'_>,
     deadline: Deadline,
 ) -> Explanation {
-    let faulty = !line.faults.is_empty();
+    let has_faults = !line.faults.is_empty();
     let as_pending = match &line.command {
         Typed::Extend(extension) => queue(&extension.job)
             .map(|job| Typed::Submit(extension::applied_to_pending(cluster, extension, job))),
@@ -178,10 +186,10 @@ pub(crate) fn of_line(
     let mut explanation = match command {
         Typed::Beyond(cause) => Explanation::unknown(cause.clone()),
         _ if !line.understood => Explanation::default(),
-        Typed::Create(create) => create::explain(cluster, create, faulty, deadline),
-        Typed::Update(update) => update::explain(cluster, update, faulty),
-        Typed::Submit(job) => job::explain(cluster, job, faulty),
-        Typed::Extend(extension) => extension::explain(cluster, extension, faulty),
+        Typed::Create(create) => create::explain(cluster, create, has_faults, deadline),
+        Typed::Update(update) => update::explain(cluster, update, has_faults),
+        Typed::Submit(job) => job::explain(cluster, job, has_faults),
+        Typed::Extend(extension) => extension::explain(cluster, extension, has_faults),
     };
     explanation.subject = match command {
         Typed::Create(_) | Typed::Beyond(_) => Subject::Reservation,
@@ -196,13 +204,14 @@ pub(crate) fn of_line(
             fix.summary =
                 format!("Without what this release cannot reserve. {rest}").trim_end().to_owned();
         }
-    } else if faulty && explanation.verdict != Verdict::Refused {
+    } else if has_faults && explanation.verdict != SlurmVerdict::Refused {
         explanation.kind = Some(Kind::Spelling);
     }
     if !cluster.release.is_verified() {
         let message = format!(
-            "scarve is verified on Slurm 22.05, 24.11 and 26.05. This answer for {} is from \
-             Slurm's source and history.",
+            "scarve is verified on Slurm {}. This answer for {} is from Slurm's source and \
+             history.",
+            Release::verified_series(),
             cluster.release
         );
         explanation.warnings.push(Rule::UnverifiedRelease.says(message));
@@ -210,7 +219,7 @@ pub(crate) fn of_line(
     explanation.rejected(&line.faults)
 }
 
-/// `None` if the job is neither running nor pending.
+/// Explains a job of the state. Returns `None` if the job is neither running nor pending.
 pub(crate) fn of_job(
     cluster: &Cluster,
     id: &str,
@@ -234,7 +243,7 @@ pub(crate) fn of_job(
     let warnings = extension::warnings(cluster, job, job.end);
     Some(Explanation {
         subject: Subject::Job,
-        verdict: Verdict::Accepted,
+        verdict: SlurmVerdict::Accepted,
         holds: Some(holds),
         warnings,
         ..Explanation::default()

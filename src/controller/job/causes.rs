@@ -1,13 +1,20 @@
 //! What keeps a job off the nodes, in numbers.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
-use super::{Limit, Submission};
-use crate::cluster::{Cluster, Holding, MemoryDefault, Node, NodeId, Partition, Rule, Warning};
+use super::{FitLimit, Submission};
+use crate::cluster::{
+    Cluster, Holding, MemoryDefault, Node, NodeId, Partition, Reservation, Rule, Warning,
+};
 use crate::command::{JobLine, Per};
 use crate::wording::{counted, listed};
 
-/// The features that it needs and that no node has.
+/// A message names at most this many kinds of node, or reservations, so that it stays readable.
+const MAX_NAMED: usize = 4;
+
+/// Returns the features that the job needs and that no node has.
 pub(crate) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'a str> {
     let is_absent = |name: &&str| {
         !cluster.nodes.iter().any(|node| node.features.iter().any(|feature| feature == name))
@@ -20,18 +27,18 @@ pub(crate) fn absent_features<'a>(cluster: &Cluster, job: &'a JobLine) -> Vec<&'
         .collect()
 }
 
-/// One cause for each limit of a set that is enough to keep the job from running.
-pub(crate) fn of_limits(submission: &Submission<'_>, set: &[Limit]) -> Vec<Warning> {
+/// Returns one cause for each limit of a set that is enough to keep the job from running.
+pub(crate) fn of_limits(submission: &Submission<'_>, set: &[FitLimit]) -> Vec<Warning> {
     // These only narrow the nodes down, and the other causes name the nodes that are left.
-    let narrows = |limit: &Limit| {
-        matches!(limit, Limit::Features | Limit::NodeList | Limit::ReservationNodes)
+    let narrows = |limit: &FitLimit| {
+        matches!(limit, FitLimit::Features | FitLimit::NodeList | FitLimit::ReservationNodes)
     };
-    let is_multiplied = set.contains(&Limit::Exclusive) && set.contains(&Limit::Memory);
+    let is_multiplied = set.contains(&FitLimit::Exclusive) && set.contains(&FitLimit::Memory);
     let own = set
         .iter()
         .copied()
-        .filter(|limit| !(narrows(limit) || (is_multiplied && *limit == Limit::Memory)));
-    let own = own.filter(|&limit| limit != Limit::Exclusive || is_multiplied).collect_vec();
+        .filter(|limit| !(narrows(limit) || (is_multiplied && *limit == FitLimit::Memory)));
+    let own = own.filter(|&limit| limit != FitLimit::Exclusive || is_multiplied).collect_vec();
     match (own.as_slice(), set) {
         ([], []) => vec![Rule::JobShape.says(format!(
             "{}, and {}.",
@@ -43,14 +50,17 @@ pub(crate) fn of_limits(submission: &Submission<'_>, set: &[Limit]) -> Vec<Warni
     }
 }
 
+/// Writes the job's shape, as in `it needs 8 CPUs on 1 node`.
 fn needs(submission: &Submission<'_>) -> String {
     let job = submission.job;
     let (least, most) = submission.node_range();
     let gpus = job.gpus.as_ref().map(|(per, gpus)| {
-        let per = [(Per::Node, " on each node"), (Per::Task, " for each task")]
-            .into_iter()
-            .find(|(other, _)| other == per && (most > 1 || *per == Per::Task));
-        format!(" and {}{}", gpus.kind.counted(gpus.count), per.map_or("", |(_, words)| words))
+        let per = match per {
+            Per::Node if most > 1 => " on each node",
+            Per::Task => " for each task",
+            _ => "",
+        };
+        format!(" and {}{per}", gpus.kind.counted(gpus.count))
     });
     let nodes =
         if least == most { counted(least, "node") } else { format!("{least} to {most} nodes") };
@@ -68,7 +78,7 @@ fn needs(submission: &Submission<'_>) -> String {
     )
 }
 
-/// The nodes by kind, largest first.
+/// Describes the nodes, largest first, and folds those that get the same text into one list.
 fn by_kind(
     cluster: &Cluster,
     nodes: &[NodeId],
@@ -80,7 +90,7 @@ fn by_kind(
         .into_iter()
         .sorted_by_key(|(_, nodes)| (std::cmp::Reverse(cluster.nodes[nodes[0]].cpus), nodes[0]));
     kinds
-        .take(4)
+        .take(MAX_NAMED)
         .map(|(text, nodes)| {
             format!(
                 "{} {} {text}",
@@ -113,30 +123,30 @@ fn has(submission: &Submission<'_>, nodes: &[NodeId]) -> String {
     }
 }
 
-pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit) -> Warning {
+/// Puts one limit of the set into words, for the nodes that the rest of the set leaves.
+pub(crate) fn describe(submission: &Submission<'_>, set: &[FitLimit], limit: FitLimit) -> Warning {
     let Submission { cluster, job, partition } = *submission;
-    let clock = &cluster.clock;
     let needs = needs(submission);
     let narrowing = set
         .iter()
         .copied()
-        .filter(|limit| matches!(limit, Limit::Features | Limit::ReservationNodes))
+        .filter(|limit| matches!(limit, FitLimit::Features | FitLimit::ReservationNodes))
         .collect_vec();
     let is_listed = |node: &NodeId| {
         job.required_nodes.len() < submission.node_range().1
             || job.required_nodes.contains(node)
-            || !set.contains(&Limit::NodeList)
+            || !set.contains(&FitLimit::NodeList)
     };
     let nodes = partition
         .nodes
         .iter()
-        .filter(|node| is_listed(node) && submission.room(*node, &narrowing).is_some())
+        .filter(|node| is_listed(node) && submission.capacity_of(*node, &narrowing).is_some())
         .collect_vec();
     let each = |text: &dyn Fn(NodeId, &Node) -> Option<String>| by_kind(cluster, &nodes, text);
     let list = |nodes: &[NodeId]| cluster.nodes.hostlist(nodes.iter().copied());
     match limit {
-        Limit::Features => features(submission, &needs),
-        Limit::NodeList => {
+        FitLimit::Features => features(submission, &needs),
+        FitLimit::NodeList => {
             let (inside, outside): (Vec<NodeId>, Vec<NodeId>) =
                 job.required_nodes.iter().partition(|&&node| partition.nodes.contains(node));
             Rule::JobShape.says(match (inside.is_empty(), outside.is_empty()) {
@@ -151,8 +161,8 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 _ => format!("{needs}, and it excludes {}.", list(&job.excluded_nodes)),
             })
         }
-        Limit::Memory | Limit::Exclusive => memory(submission, &nodes, limit, &needs),
-        Limit::CpusPerGpu => {
+        FitLimit::Memory | FitLimit::Exclusive => memory(submission, &nodes, limit, &needs),
+        FitLimit::CpusPerGpu => {
             let setting =
                 if job.cpus_per_gpu.is_some() { "--cpus-per-gpu" } else { "DefCpuPerGPU" };
             Rule::DefCpuPerGpu.says(format!(
@@ -161,7 +171,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 has(submission, &nodes)
             ))
         }
-        Limit::Binding => {
+        FitLimit::Binding => {
             let sockets = each(&|_, node| {
                 let gpus = node.socket_ids().map(|socket| node.gpus_on(socket).len()).join(" + ");
                 Some(format!(
@@ -174,7 +184,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                  to supply the GPUs; {sockets}."
             ))
         }
-        Limit::SplitCore => Rule::SplitCore.says(format!(
+        FitLimit::SplitCore => Rule::SplitCore.says(format!(
             "{needs}. With enforce-binding and memory per CPU, Slurm fills a node with tasks of \
              {}, and gives it up if they end in the middle of a core; {}.",
             counted(submission.cpus_per_task(), "CPU"),
@@ -183,7 +193,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 Some(format!("{} CPUs, {threads} to a core", node.usable_cores().len() * threads))
             })
         )),
-        Limit::TasksPerSocket => {
+        FitLimit::TasksPerSocket => {
             let steps = if job.gpus.is_some() {
                 " With GPUs, a node's tasks must also be a multiple of that."
             } else {
@@ -197,7 +207,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 counted(tasks, "task")
             ))
         }
-        Limit::SpecialisedCores => Rule::NodeLayout.says(format!(
+        FitLimit::SpecialisedCores => Rule::NodeLayout.says(format!(
             "{needs}; {}.",
             each(&|_, node| {
                 let kept = node.specialised_cores.len();
@@ -211,7 +221,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 })
             })
         )),
-        Limit::RestrictedCores => Rule::RestrictedCores.says(format!(
+        FitLimit::RestrictedCores => Rule::RestrictedCores.says(format!(
             "{needs}; {}.",
             each(&|_, node| {
                 let cores = node.restricted.cores.len();
@@ -225,7 +235,7 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 })
             })
         )),
-        Limit::PartitionCpus => {
+        FitLimit::PartitionCpus => {
             let caps = cpu_caps(partition);
             Rule::PartitionLimits.says(format!(
                 "{needs}{}, and partition {} has {caps}.",
@@ -233,83 +243,87 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[Limit], limit: Limit)
                 partition.name
             ))
         }
-        Limit::Topology => {
-            let outside = nodes
-                .iter()
-                .copied()
-                .filter(|&node| cluster.nodes[node].outside_topology)
-                .collect_vec();
-            let remedy = if cluster.release.takes_first_node() {
-                "`scontrol update NodeName=NODE Topology=default:SWITCH` attaches it"
-            } else if cluster.release.reserves_gpus() {
-                "Add it to topology.conf and reconfigure"
-            } else {
-                "On this release, only a restart without TopologyPlugin helps"
-            };
-            Rule::NodeOutsideTopology.says(format!(
-                "{} would suit the job, but is under no switch of the topology, so it does not \
-                 get the job even while it is idle. {remedy}.",
-                list(&outside)
-            ))
-        }
-        Limit::Span => {
+        FitLimit::Topology => outside_topology(cluster, &nodes),
+        FitLimit::Span => {
             let count = submission.node_range().0;
             let rule = cluster.network(partition).rule();
             Rule::TopologySpan.says(format!(
                 "its {count} nodes must be {rule}, and no such {count} are open to it."
             ))
         }
-        Limit::ReservationNodes | Limit::ReservationShare => own_reservation(submission, &needs),
-        Limit::StandingReservations | Limit::NextReservations => {
-            let in_the_way = nodes.iter().flat_map(|&node| {
-                submission.reservations_in_the_way(node, limit).map(move |(held, _)| (held, node))
-            });
-            let by_name = in_the_way
-                .into_group_map_by(|(held, _)| &held.name)
-                .into_values()
-                .sorted_by_key(|held| (held[0].0.schedule.start, &held[0].0.name))
-                .collect_vec();
-            let named = by_name
-                .iter()
-                .take(4)
-                .map(|held| {
-                    let first = held[0].0;
-                    let nodes = cluster.nodes.hostlist(held.iter().map(|(_, node)| *node));
-                    format!(
-                        "{} on {}{nodes} ({})",
-                        first.name,
-                        if first.is_whole() { "" } else { "part of " },
-                        clock.say_schedule(&first.schedule)
-                    )
-                })
-                .join(", ");
-            let outcome = if limit == Limit::NextReservations {
-                "It cannot start until that is over"
-            } else {
-                "No wait gets past that"
-            };
-            if by_name.iter().any(|held| held[0].0.schedule.start > submission.schedule().start) {
-                Rule::TimeLimitMeetsReservation.says(format!(
-                    "with a time limit of {}, it would run into {named}. {outcome}.",
-                    submission.time_limit()
-                ))
-            } else {
-                let exclusive = if submission.is_exclusive() {
-                    " An exclusive job stays off any node with a reservation."
-                } else {
-                    ""
-                };
-                Rule::TimeOverlap.says(format!(
-                    "{needs}, and too little is left beside {named}.{exclusive} {outcome}."
-                ))
-            }
+        FitLimit::ReservationNodes | FitLimit::ReservationShare => {
+            own_reservation(submission, &needs)
         }
-        Limit::NodeState => Rule::NodeState.says(format!(
+        FitLimit::StandingReservations | FitLimit::NextReservations => {
+            other_reservations(submission, &nodes, limit, &needs)
+        }
+        FitLimit::NodeState => Rule::NodeState.says(format!(
             "it waits for nodes to come back: {}.",
             each(&|_, node| (!node.available)
                 .then(|| format!("the state {}", node.describe_state())))
         )),
     }
+}
+
+fn outside_topology(cluster: &Cluster, nodes: &[NodeId]) -> Warning {
+    let outside = nodes.iter().copied().filter(|&node| cluster.nodes[node].outside_topology);
+    let remedy = if cluster.release.updates_node_topology() {
+        "`scontrol update NodeName=NODE Topology=default:SWITCH` attaches it"
+    } else if cluster.release.lists_dynamic_nodes_in_topology() {
+        "Add it to topology.conf and reconfigure"
+    } else {
+        "On this release, only a restart without TopologyPlugin helps"
+    };
+    Rule::NodeOutsideTopology.says(format!(
+        "{} would suit the job, but is under no switch of the topology, so it does not get the \
+         job even while it is idle. {remedy}.",
+        cluster.nodes.hostlist(outside)
+    ))
+}
+
+fn other_reservations(
+    submission: &Submission<'_>,
+    nodes: &[NodeId],
+    limit: FitLimit,
+    needs: &str,
+) -> Warning {
+    let cluster = submission.cluster;
+    let mut by_name = BTreeMap::<&str, (&Reservation, Vec<NodeId>)>::new();
+    for &node in nodes {
+        for (reservation, _) in submission.reservations_in_the_way(node, limit) {
+            by_name.entry(&reservation.name).or_insert((reservation, Vec::new())).1.push(node);
+        }
+    }
+    let in_the_way = by_name
+        .into_values()
+        .sorted_by_key(|(reservation, _)| reservation.schedule.start)
+        .collect_vec();
+    let describe = |(reservation, nodes): &(&Reservation, Vec<NodeId>)| {
+        let part = if reservation.is_whole() { "" } else { "part of " };
+        let nodes = cluster.nodes.hostlist(nodes.iter().copied());
+        let when = cluster.clock.say_schedule(&reservation.schedule);
+        format!("{} on {part}{nodes} ({when})", reservation.name)
+    };
+    let named = in_the_way.iter().take(MAX_NAMED).map(describe).join(", ");
+    let outcome = if limit == FitLimit::NextReservations {
+        "It cannot start until that is over"
+    } else {
+        "No wait gets past that"
+    };
+    let start = submission.schedule().start;
+    if in_the_way.iter().any(|(reservation, _)| reservation.schedule.start > start) {
+        return Rule::TimeLimitMeetsReservation.says(format!(
+            "with a time limit of {}, it would run into {named}. {outcome}.",
+            submission.time_limit()
+        ));
+    }
+    let exclusive = if submission.is_exclusive() {
+        " An exclusive job stays off any node with a reservation."
+    } else {
+        ""
+    };
+    Rule::TimeOverlap
+        .says(format!("{needs}, and too little is left beside {named}.{exclusive} {outcome}."))
 }
 
 fn features(submission: &Submission<'_>, needs: &str) -> Warning {
@@ -337,19 +351,20 @@ fn features(submission: &Submission<'_>, needs: &str) -> Warning {
     Rule::AbsentFeature.says(format!("no node has the feature {absent}. {remedy}{room}{gpus}"))
 }
 
-fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: Limit, needs: &str) -> Warning {
+fn memory(submission: &Submission<'_>, nodes: &[NodeId], limit: FitLimit, needs: &str) -> Warning {
     let cluster = submission.cluster;
     let (per, size) = submission.memory().unwrap_or((Per::Node, Default::default()));
-    let default = [(Per::Cpu, "DefMemPerCPU"), (Per::Gpu, "DefMemPerGPU")]
-        .into_iter()
-        .find(|(other, _)| *other == per)
-        .map_or("DefMemPerNode", |(_, key)| key);
+    let default = match per {
+        Per::Cpu => "DefMemPerCPU",
+        Per::Gpu => "DefMemPerGPU",
+        _ => "DefMemPerNode",
+    };
     let asked = format!(
         "{}={}",
         if submission.job.memory.is_some() { JobLine::memory_option(per) } else { default },
         size.0
     );
-    if limit == Limit::Exclusive {
+    if limit == FitLimit::Exclusive {
         let charged = by_kind(cluster, nodes, |_, node| {
             let (count, unit) = if per == Per::Gpu {
                 (node.gpus.len(), "GPU")
@@ -417,7 +432,7 @@ fn own_reservation(submission: &Submission<'_>, needs: &str) -> Warning {
     ))
 }
 
-/// A partition's caps on CPUs, as slurm.conf has them.
+/// Writes a partition's caps on CPUs as slurm.conf has them.
 pub(crate) fn cpu_caps(partition: &Partition) -> String {
     let caps = [
         ("MaxCPUsPerNode", partition.limits.cpus_per_node),

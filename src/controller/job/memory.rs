@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Limit, Submission};
+use super::{FitLimit, Submission};
 use crate::cluster::{Consumable, Megabytes, MemoryDefault, Node};
 use crate::command::Per;
 
@@ -13,10 +13,10 @@ impl Submission<'_> {
         node: &Node,
         cpus: usize,
         gpus: usize,
-        limits: &[Limit],
+        limits: &[FitLimit],
     ) -> usize {
         let usable = node.usable_memory();
-        let exclusive = self.is_exclusive() && limits.contains(&Limit::Exclusive);
+        let exclusive = self.is_exclusive() && limits.contains(&FitLimit::Exclusive);
         let all_or_none = |needed: Megabytes| if needed <= usable { cpus } else { 0 };
         match (self.memory(), self.max_memory()) {
             (Some((Per::Node, all)), Some(MemoryDefault::PerCpu(most)))
@@ -34,8 +34,10 @@ impl Submission<'_> {
             // Even where memory is not tracked, a node must have one task's worth, or on new
             // releases one CPU's.
             (Some((Per::Cpu, each)), _) if !self.cluster.settings.tracks_memory => {
-                let per_task =
-                    self.job.cpus_per_task.filter(|_| !self.cluster.release.has_revised_selector());
+                let per_task = self
+                    .job
+                    .cpus_per_task
+                    .filter(|_| self.cluster.release.needs_memory_of_one_task());
                 all_or_none(each.times(per_task.unwrap_or(1)))
             }
             _ if !self.cluster.settings.tracks_memory => cpus,
@@ -67,8 +69,9 @@ impl Submission<'_> {
         }
     }
 
-    /// Under `CR_Socket`, memory per CPU is charged for whole sockets. This is the cores of those
-    /// that the node's memory pays for, or `None` if it pays for all or the job is not charged so.
+    /// Under `CR_Socket`, memory per CPU is charged for whole sockets. Returns the cores of the
+    /// sockets that the node's memory pays for, or `None` if it pays for all or the job is not
+    /// charged so.
     pub fn cores_of_paid_sockets(&self, node: &Node) -> Option<usize> {
         let is_by_socket =
             self.consumable() == Consumable::Socket && self.cluster.settings.tracks_memory;

@@ -1,58 +1,40 @@
 //! Why a reservation is refused: which obstacles are to blame, and whether they pass.
 
 use itertools::Itertools;
+use strum::VariantArray;
 
 use super::super::{Kind, independent};
-use super::blame::Blame;
-use super::{Case, spellings};
+use super::case::Case;
+use super::diagnosis::Diagnosis;
 use crate::cluster::{NodeId, Rule, Warning};
-use crate::controller::{Controller, Obstacle, Refusal, ReservationSpec, named_nodes};
+use crate::controller::Obstacle;
 
-pub(super) fn refusal_with(
-    controller: &Controller<'_>,
-    order: &ReservationSpec<'_>,
-    obstacles: &[Obstacle],
-) -> Option<Warning> {
-    match controller.minding(obstacles.iter().copied().collect()).admit(order) {
-        Err(Refusal::Refused(cause)) => Some(cause),
-        _ => None,
-    }
-}
-
-pub(super) fn accepts_any_spelling(case: &Case<'_>, obstacles: &[Obstacle]) -> bool {
-    spellings::all(case.cluster, case.line).iter().any(|(line, _)| {
-        let nodes = named_nodes(case.cluster, line);
-        refusal_with(
-            case.controller,
-            &ReservationSpec::typed(case.cluster, line, &nodes),
-            obstacles,
-        )
-        .is_none()
-    })
-}
-
+/// Returns every independent cause, each of which would refuse the line by itself.
 pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
-    let sets = independent::causes(&Obstacle::ALL, |obstacles| {
-        refusal_with(case.controller, case.order, obstacles).is_some()
+    let sets = independent::causes(Obstacle::VARIANTS, |obstacles| {
+        case.refusal_with(case.spec, obstacles).is_some()
     });
     let described = sets.iter().flat_map(|set| {
-        let said = refusal_with(case.controller, case.order, set).unwrap_or(refusal.clone());
-        let blame = Blame { case, set, said };
+        let refusal = case.refusal_with(case.spec, set).unwrap_or(refusal.clone());
+        let diagnosis = Diagnosis { case, set, refusal };
         if set.is_empty() {
-            vec![blame.hardware()]
+            vec![diagnosis.hardware()]
         } else {
-            set.iter().map(|&obstacle| blame.describe(obstacle)).collect()
+            set.iter().map(|&obstacle| diagnosis.describe(obstacle)).collect()
         }
     });
     let mut causes = described.unique().collect_vec();
-    causes.extend(causes.is_empty().then(|| refusal.clone()));
+    if causes.is_empty() {
+        causes.push(refusal.clone());
+    }
     causes
 }
 
-/// Whether any spelling would be accepted once jobs and reservations are gone.
+/// A refusal is only for now if some spelling would be accepted once jobs and reservations are
+/// gone.
 pub(super) fn kind(case: &Case<'_>) -> Kind {
     let lasting = [Obstacle::RestrictedCores, Obstacle::SpecialisedCores, Obstacle::Binding];
-    let accepted = accepts_any_spelling(case, &lasting);
+    let accepted = case.accepts_any_spelling(&lasting);
     let is_in_use = |&node: &NodeId| {
         let cluster = case.cluster;
         cluster.jobs_on(node).next().is_some()
@@ -62,6 +44,7 @@ pub(super) fn kind(case: &Case<'_>) -> Kind {
     if accepted && case.pool.iter().any(is_in_use) { Kind::NotNow } else { Kind::Never }
 }
 
+/// Warns that only `agreeing` of `all` possible states give the verdict of the likeliest.
 pub(super) fn hidden_ids(case: &Case<'_>, accepted: bool, agreeing: usize, all: usize) -> Warning {
     let hidden_ids = case
         .pool

@@ -1,7 +1,12 @@
-//! `scontrol create reservation`.
+//! Explains `scontrol create reservation`.
+//!
+//! `causes` finds the obstacles behind a refusal and `diagnosis` words them, while `suspects` lists
+//! what is not to blame. `warnings` compares an acceptance with what the line seems to ask for.
+//! `fixes` looks for commands that work, and `replay` tries each in the model.
 
-mod blame;
+mod case;
 mod causes;
+mod diagnosis;
 mod fixes;
 mod replay;
 mod spellings;
@@ -12,47 +17,37 @@ use itertools::Itertools;
 
 pub(super) use warnings::{double_bookings, of_duration};
 
-use super::{Explanation, Holds, Kind, Verdict};
-use crate::cluster::{Cluster, Flag, NodeId, Rule};
+use self::case::Case;
+use super::{Explanation, Holds, Kind, SlurmVerdict};
+use crate::cluster::{Cluster, Flag, NodeId, Rule, Warning};
 use crate::command::{Rejection, ReservationLine};
 use crate::controller::{self, Controller, Grant, Refusal, ReservationSpec, named_nodes};
 use crate::deadline::Deadline;
 
-/// One line, put to the controller.
-struct Case<'a> {
-    cluster: &'a Cluster,
-    line: &'a ReservationLine,
-    order: &'a ReservationSpec<'a>,
-    /// The nodes that it names, or that the controller chooses from.
-    pool: &'a [NodeId],
-    /// In its likeliest state.
-    controller: &'a Controller<'a>,
-}
-
-/// `faulty` means that `line` is what was meant, and not what was typed.
+/// `has_faults` means that `line` is what was meant, and not what was typed.
 pub(super) fn explain(
     cluster: &Cluster,
     line: &ReservationLine,
-    faulty: bool,
+    has_faults: bool,
     deadline: Deadline,
 ) -> Explanation {
     let named = named_nodes(cluster, line);
-    let order = ReservationSpec::typed(cluster, line, &named);
-    let objections = controller::objections(cluster, line, &order);
+    let spec = ReservationSpec::typed(cluster, line, &named);
+    let objections = controller::objections(cluster, line, &spec);
     let duplicate = Vec::from_iter(controller::duplicate(cluster, line));
     let mended = mend(cluster, line, &objections, &duplicate);
     let mut explanation = match &mended {
         _ if objections.is_empty() => {
-            judge(cluster, line, mended.as_ref(), faulty || !duplicate.is_empty(), deadline)
+            predict(cluster, line, mended.as_ref(), has_faults || !duplicate.is_empty(), deadline)
         }
-        Some(mended) => judge(cluster, mended, None, true, deadline),
+        Some(mended) => predict(cluster, mended, None, true, deadline),
         None => Explanation::default(),
     };
     if !duplicate.is_empty() || !objections.is_empty() {
         explanation.kind = explanation.kind.or(Some(Kind::Spelling));
     }
     match explanation.verdict {
-        Verdict::Refused => {
+        SlurmVerdict::Refused => {
             explanation.causes.extend(duplicate.into_iter().map(|rejection| rejection.cause))
         }
         _ => explanation = explanation.rejected(&duplicate),
@@ -60,7 +55,7 @@ pub(super) fn explain(
     explanation.rejected(&objections)
 }
 
-/// The line without what the controller objects to, if it is plain what that would be.
+/// Returns the line without what the controller objects to, if it is plain what that would be.
 fn mend(
     cluster: &Cluster,
     line: &ReservationLine,
@@ -86,32 +81,33 @@ fn mend(
     Some(mended).filter(|mended| mended != line)
 }
 
-/// `renamed` is what fixes start from, if not from `line`.
-fn judge(
+/// Puts the line to the controller in each state that it could be in. The fixes start from
+/// `renamed` if that is given.
+fn predict(
     cluster: &Cluster,
     line: &ReservationLine,
     renamed: Option<&ReservationLine>,
-    faulty: bool,
+    has_faults: bool,
     deadline: Deadline,
 ) -> Explanation {
     let named = named_nodes(cluster, line);
-    let order = ReservationSpec::typed(cluster, line, &named);
-    if let Some(cause) = beyond_nodes(line, &order) {
+    let spec = ReservationSpec::typed(cluster, line, &named);
+    if let Some(cause) = beyond_nodes(line, &spec) {
         return Explanation::unknown(cause);
     }
-    let pool = controller::pool_of(cluster, &order);
-    let possibilities = Controller::possible(cluster, &pool);
-    let case = Case { cluster, line, order: &order, pool: &pool, controller: &possibilities[0] };
-    let outcomes = possibilities.iter().map(|possibility| possibility.admit(&order)).collect_vec();
+    let pool = controller::pool_of(cluster, &spec);
+    let controllers = Controller::possible(cluster, &pool);
+    let case = Case { cluster, line, spec: &spec, pool: &pool, controller: &controllers[0] };
+    let outcomes = controllers.iter().map(|controller| controller.admit(&spec)).collect_vec();
     let mut explanation =
         Explanation { warnings: warnings::of_line(&case), ..Explanation::default() };
     let agreeing = outcomes.iter().filter(|outcome| outcome.is_ok() == outcomes[0].is_ok()).count();
     let in_doubt = agreeing < outcomes.len();
-    let mut needs_fixes = faulty || in_doubt;
+    let mut needs_fixes = has_faults || in_doubt;
     match &outcomes[0] {
         Err(Refusal::NotModelled(cause)) => explanation.causes.push(cause.clone()),
         Err(Refusal::Refused(refusal)) => {
-            explanation.verdict = Verdict::Refused;
+            explanation.verdict = SlurmVerdict::Refused;
             explanation.error = Some(case.controller.error(refusal));
             explanation.causes = causes::of_refusal(&case, refusal);
             explanation.warnings.extend(warnings::of_refusal(&case));
@@ -119,7 +115,7 @@ fn judge(
             needs_fixes = true;
         }
         Ok(grant) => {
-            explanation.verdict = Verdict::Accepted;
+            explanation.verdict = SlurmVerdict::Accepted;
             explanation.holds = Some(holds(&case, grant, &outcomes));
             explanation.warnings.extend(warnings::of_grant(&case, grant));
             needs_fixes |= !replay::is_sound(cluster, line);
@@ -138,23 +134,21 @@ fn judge(
         explanation.warnings.splice(..0, doubt);
     }
     if needs_fixes {
-        let found = fixes::search(cluster, renamed.unwrap_or(line), faulty, deadline);
+        let found = fixes::search(cluster, renamed.unwrap_or(line), has_faults, deadline);
         let kind = if found.respelled { Kind::Spelling } else { causes::kind(&case) };
-        explanation.kind = (explanation.verdict == Verdict::Refused).then_some(kind);
+        explanation.kind = (explanation.verdict == SlurmVerdict::Refused).then_some(kind);
         explanation.fixes = found.fixes;
     }
     explanation
 }
 
-fn beyond_nodes(
-    line: &ReservationLine,
-    order: &ReservationSpec<'_>,
-) -> Option<crate::cluster::Warning> {
+/// Returns a cause if the line reserves something that the model does not cover.
+fn beyond_nodes(line: &ReservationLine, spec: &ReservationSpec<'_>) -> Option<Warning> {
     let keys = ["Licenses", "BurstBuffer"]
         .into_iter()
         .filter(|key| line.other(key).is_some_and(|value| !value.is_empty()));
     let entries = line.tres.iter().flat_map(|tres| &tres.others).map(String::as_str);
-    let flag = (order.has(Flag::AnyNodes) && order.nodes.is_empty()).then_some("ANY_NODES");
+    let flag = (spec.has(Flag::AnyNodes) && spec.nodes.is_empty()).then_some("ANY_NODES");
     let partitions = line
         .access
         .iter()
@@ -168,25 +162,15 @@ fn holds(case: &Case<'_>, grant: &Grant, outcomes: &[Result<Grant, Refusal>]) ->
     let alike = outcomes.iter().all(|other| other.as_ref().is_ok_and(|other| other == grant));
     let hides = |node: &NodeId| {
         let wiring = case.cluster.nodes[*node].wiring;
-        !case.order.gpus.is_empty()
+        !case.spec.gpus.is_empty()
             && (wiring.affinity_assumed || wiring.linked || wiring.count_only)
     };
     Holds {
-        schedule: case.order.schedule,
-        whole_nodes: case.order.is_whole(),
+        schedule: case.spec.schedule,
+        whole_nodes: case.spec.is_whole(),
         nodes: grant.iter().map(|(node, share)| (*node, share.holding.clone())).collect(),
         exact: alike
             && !grant.iter().any(|(node, _)| hides(node))
             && warnings::other_node_order(case).is_none(),
-    }
-}
-
-impl Case<'_> {
-    fn hostlist(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
-        self.cluster.nodes.hostlist(nodes)
-    }
-
-    fn asked_gpus(&self) -> usize {
-        self.order.own_gpus().map(|gpus| gpus.count).sum()
     }
 }

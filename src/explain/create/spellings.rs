@@ -16,22 +16,22 @@ pub(super) struct Amounts {
 }
 
 impl Amounts {
-    /// `None` for totals that do not divide among the nodes.
+    /// Returns `None` for totals that do not divide among the nodes.
     pub fn of(cluster: &Cluster, line: &ReservationLine) -> Option<Self> {
         let named = named_nodes(cluster, line);
-        let order = ReservationSpec::typed(cluster, line, &named);
-        let nodes = order.least_nodes();
+        let spec = ReservationSpec::typed(cluster, line, &named);
+        let nodes = spec.least_nodes();
         let each = |total: usize| total.is_multiple_of(nodes).then(|| total / nodes);
-        let gpus = order.own_gpus().map(|gpus| {
-            let count = if order.spelling == Some(Spelling::PerNode) {
+        let gpus = spec.own_gpus().map(|gpus| {
+            let count = if spec.spelling == Some(Spelling::PerNode) {
                 gpus.count
             } else {
                 each(gpus.count)?
             };
             Some(GpuCount { kind: gpus.kind.clone(), count })
         });
-        let cores = match order.total_cores() {
-            Some(total) if order.cores.iter().all_equal() => Some(each(total)?),
+        let cores = match spec.total_cores() {
+            Some(total) if spec.cores.iter().all_equal() => Some(each(total)?),
             Some(_) => return None,
             None => None,
         };
@@ -48,7 +48,7 @@ impl Amounts {
         let mut new = ReservationLine { tres: None, cores: Vec::new(), ..line.clone() };
         new.node_count = line.nodes.is_none().then_some(self.nodes);
         let Some(cores) = self.cores else { return new };
-        if !cluster.release.reserves_gpus() {
+        if cluster.release.lists_core_counts() {
             new.cores = if line.nodes.is_some() {
                 vec![cores; self.nodes]
             } else {
@@ -77,17 +77,17 @@ impl Amounts {
         if let (Some(kind), [gpus]) =
             (kind.filter(|kind| cluster.settings.tracks(kind)), self.gpus.as_mut_slice())
         {
-            gpus.kind =
-                if gpus.kind.is_named() && !gpus.kind.tres().eq_ignore_ascii_case(&kind.tres()) {
-                    gpus.kind.clone()
-                } else {
-                    kind.clone()
-                };
+            let names_another =
+                gpus.kind.is_named() && !gpus.kind.tres().eq_ignore_ascii_case(&kind.tres());
+            if !names_another {
+                gpus.kind = kind.clone();
+            }
         }
         self
     }
 
-    /// Where GPUs come without cores: their even share of the node's, and then less.
+    /// Returns the counts of cores to try. Where GPUs come without cores, these are their even
+    /// share of the node's, and then less.
     fn core_counts(&self, cluster: &Cluster, pool: &[NodeId]) -> Vec<Option<usize>> {
         let gpus: usize = self.gpus.iter().map(|gpus| gpus.count).sum();
         if self.cores.is_some() || gpus == 0 {
@@ -106,36 +106,40 @@ impl Amounts {
     }
 }
 
-/// Each with what sets it apart, best first. The line itself comes first if its amounts are safely
-/// spelled.
+/// Returns the ways to write the line, best first, each with what sets it apart. The line as it was
+/// typed comes last.
 pub(super) fn all(
     cluster: &Cluster,
     line: &ReservationLine,
 ) -> Vec<(ReservationLine, Vec<String>)> {
     let named = named_nodes(cluster, line);
-    let order = ReservationSpec::typed(cluster, line, &named);
+    let spec = ReservationSpec::typed(cluster, line, &named);
     let as_typed = (line.clone(), Vec::new());
-    let Some(amounts) = Amounts::of(cluster, line).filter(|_| !order.is_whole()) else {
+    let Some(amounts) = Amounts::of(cluster, line).filter(|_| !spec.is_whole()) else {
         return vec![as_typed];
     };
-    let pool = pool_of(cluster, &order);
+    let pool = pool_of(cluster, &spec);
     let typed = amounts.clone().with_type(cluster, &pool);
     let mut found = Vec::new();
+    // `TRES=` picks differently, but is predictable only on a single node.
+    let spellings: &[Spelling] = if amounts.nodes == 1 && !amounts.gpus.is_empty() {
+        &[Spelling::PerNode, Spelling::Total]
+    } else {
+        &[Spelling::PerNode]
+    };
     for cores in amounts.core_counts(cluster, &pool) {
-        let both = [Spelling::PerNode, Spelling::Total];
-        for &spelling in &both[..if amounts.nodes == 1 && !amounts.gpus.is_empty() { 2 } else { 1 }]
-        {
+        for &spelling in spellings {
             let mut new = Amounts { cores, ..typed.clone() }.written(cluster, line, spelling);
-            // It would let an older release hand out cores that are in use, and does nothing on a
-            // newer one.
-            let dropped = cluster.release.reserves_gpus() && new.flags.remove(&Flag::IgnoreJobs);
+            // `IGNORE_JOBS` would let an older release hand out cores that are in use, and does
+            // nothing on a newer one.
+            let dropped = cluster.release.uses_trial_job() && new.flags.remove(&Flag::IgnoreJobs);
             let changes = [
                 new.tres
                     .as_ref()
                     .filter(|_| line.tres.as_ref().map(|tres| tres.spelling) != Some(spelling))
                     .map(|tres| format!("use {}", tres.key())),
                 (typed.gpus != amounts.gpus).then(|| "name the GPU type".to_owned()),
-                (new.gpus().len() > order.gpus.len() && typed.gpus == amounts.gpus)
+                (new.gpus().len() > spec.gpus.len() && typed.gpus == amounts.gpus)
                     .then(|| "add gres/gpu".to_owned()),
                 cores
                     .filter(|_| amounts.cores.is_none())

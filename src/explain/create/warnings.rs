@@ -3,37 +3,35 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::super::counted;
-use super::Case;
+use super::case::Case;
 use crate::cluster::{
     Cluster, Consumable, Flag, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning,
 };
 use crate::command::{Length, ReservationLine, Spelling};
 use crate::controller::{Controller, Grant, Obstacle, Obstacles, Share, describe_jobs};
 use crate::plan::gpu_enforcement;
+use crate::wording::counted;
 
-/// Those that follow from the line alone, and so hold for a refusal too.
+/// Returns the warnings that follow from the line alone, and so hold for a refusal too.
 pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
     let line = case.line;
-    let order = case.order;
+    let spec = case.spec;
     let mut found = Vec::new();
-    let mut warn = |applies: bool, rule: Rule, message: String| {
-        found.extend(applies.then(|| rule.says(message)))
-    };
+    let mut warn = |rule: Rule, message: String| found.push(rule.says(message));
     let idle = line.tres.iter().flat_map(|tres| &tres.idle).join(" and ");
     if let Some(memory) = line
         .tres
         .as_ref()
         .and_then(|tres| tres.memory)
-        .filter(|_| !order.is_whole() || !idle.is_empty() || line.cores.is_empty())
+        .filter(|_| !spec.is_whole() || !idle.is_empty() || line.cores.is_empty())
     {
-        let effect = if order.is_whole() {
+        let effect = if spec.is_whole() {
             ""
         } else {
             ", so other users' jobs can still take that memory. A partition QOS that caps theirs \
              (GrpTRES=mem=) prevents it"
         };
-        warn(true, Rule::MemoryNotHeld, format!("mem={memory} is accepted and dropped{effect}."));
+        warn(Rule::MemoryNotHeld, format!("mem={memory} is accepted and dropped{effect}."));
     }
     let read_past =
         if idle.is_empty() { String::new() } else { format!("Slurm reads past {idle}. ") };
@@ -41,46 +39,45 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
         "{read_past}With no cores and no GPUs named, it reserves whole nodes, with all their \
          cores and GPUs."
     );
-    warn(
-        order.is_whole() && (line.tres.is_some() || !line.cores.is_empty()),
-        Rule::NothingMeansAll,
-        all,
-    );
+    if spec.is_whole() && (line.tres.is_some() || !line.cores.is_empty()) {
+        warn(Rule::NothingMeansAll, all);
+    }
     let has_gpus = case.pool.iter().any(|&node| !case.cluster.nodes[node].gpus.is_empty());
     let none = format!("{read_past}It holds no GPU, so anyone's job can still take them all.");
-    warn(has_gpus && order.gpus.is_empty() && !order.is_whole(), Rule::NoGpusHeld, none);
-    let effect = if order.spelling == Some(Spelling::PerNode) {
+    if has_gpus && spec.gpus.is_empty() && !spec.is_whole() {
+        warn(Rule::NoGpusHeld, none);
+    }
+    let effect = if spec.spelling == Some(Spelling::PerNode) {
         "only one core on each socket that it uses"
     } else {
         "all free cores of the GPUs' sockets"
     };
-    warn(
-        order.cores.is_empty() && !order.gpus.is_empty(),
-        Rule::NoCoreCount,
-        format!("without CoreCnt=, it takes {effect}."),
-    );
+    if spec.cores.is_empty() && !spec.gpus.is_empty() {
+        warn(Rule::NoCoreCount, format!("without CoreCnt=, it takes {effect}."));
+    }
     let is_total =
-        order.spelling != Some(Spelling::PerNode) && order.cores.len() < 2 && !order.is_whole();
+        spec.spelling != Some(Spelling::PerNode) && spec.cores.len() < 2 && !spec.is_whole();
     let uneven = "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with \
                   cpu= gives each the same.";
-    warn(
-        is_total && order.least_nodes() > 1 && case.cluster.release.reserves_gpus(),
-        Rule::MultiNode,
-        uneven.into(),
-    );
+    if is_total && spec.least_nodes() > 1 && case.cluster.release.has_tres_per_node() {
+        warn(Rule::MultiNode, uneven.into());
+    }
     let ignored =
-        line.node_count.filter(|&count| !order.nodes.is_empty() && count != order.nodes.len());
-    warn(ignored.is_some(), Rule::MultiNode, "NodeCnt= is ignored beside Nodes=.".into());
+        line.node_count.filter(|&count| !spec.nodes.is_empty() && count != spec.nodes.len());
+    if ignored.is_some() {
+        warn(Rule::MultiNode, "NodeCnt= is ignored beside Nodes=.".into());
+    }
     let threads =
         case.pool.iter().map(|&node| case.cluster.nodes[node].cpus_per_core()).max().unwrap_or(1);
     let as_cpus = line.tres.as_ref().and_then(|tres| tres.cores).filter(|_| threads > 1);
-    warn(
-        as_cpus.is_some(),
-        Rule::CoresNotCpus,
-        format!("cpu= counts cores, and each has up to {threads} CPUs here."),
-    );
+    if as_cpus.is_some() {
+        warn(
+            Rule::CoresNotCpus,
+            format!("cpu= counts cores, and each has up to {threads} CPUs here."),
+        );
+    }
     found.extend(untyped(case));
-    found.extend(of_duration(case.cluster, line, &order.schedule));
+    found.extend(of_duration(case.cluster, line, &spec.schedule));
     found
 }
 
@@ -100,7 +97,7 @@ pub(in crate::explain) fn of_duration(
 
 /// A hold stops only the jobs that are spelled like it.
 fn untyped(case: &Case<'_>) -> Option<Warning> {
-    let gpus = &case.order.gpus;
+    let gpus = &case.spec.gpus;
     let release = case.cluster.release;
     let (typed, plain): (Vec<_>, Vec<_>) = gpus.iter().partition(|gpus| gpus.kind.is_named());
     let kinds = case
@@ -111,7 +108,7 @@ fn untyped(case: &Case<'_>) -> Option<Warning> {
     let kinds = kinds.unique().map(|kind| format!("gpu:{kind}")).join(" or ");
     match (typed.as_slice(), plain.as_slice()) {
         ([], [_]) if !kinds.is_empty() => {
-            let owner = if release.adds_untyped_twin() {
+            let owner = if release.confines_owner_to_gpus() {
                 ", while such a job of the owner's pends"
             } else {
                 ""
@@ -137,11 +134,11 @@ pub(super) fn of_refusal(case: &Case<'_>) -> Vec<Warning> {
         let node = &case.cluster.nodes[id];
         let all = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
         let clashes =
-            double_bookings(case.controller, case.cluster, id, "", &case.order.schedule, &all)
+            double_bookings(case.controller, case.cluster, id, "", &case.spec.schedule, &all)
                 .into_iter();
         clashes.filter(|clash| clash.rule == Rule::WholeOverPartial).map(move |clash| (id, clash))
     };
-    by_nodes(case, case.order.nodes.iter().filter(|_| case.order.is_whole()).flat_map(on_node))
+    by_nodes(case, case.spec.nodes.iter().filter(|_| case.spec.is_whole()).flat_map(on_node))
         .collect()
 }
 
@@ -151,17 +148,20 @@ fn by_nodes(
     warnings: impl Iterator<Item = (NodeId, Warning)>,
 ) -> impl Iterator<Item = Warning> {
     let mut by_message: IndexMap<Warning, Vec<NodeId>> = IndexMap::new();
-    warnings.for_each(|(node, warning)| by_message.entry(warning).or_default().push(node));
+    for (node, warning) in warnings {
+        by_message.entry(warning).or_default().push(node);
+    }
     by_message.into_iter().map(|(warning, nodes)| {
         warning.rule.says(format!("on {}, {}", case.hostlist(nodes), warning.message))
     })
 }
 
-/// Those that follow from what it gets.
+/// Returns the warnings that follow from what the reservation gets.
 pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
+    // No real reservation can have this name.
     const NAME: &str = "";
     let mut booked = [case.controller.clone()];
-    booked[0].book(NAME, case.order, grant.clone());
+    booked[0].book(NAME, case.spec, grant.clone());
 
     let on_each = grant.iter().flat_map(|(node, share)| {
         let others = double_bookings(
@@ -169,7 +169,7 @@ pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
             case.cluster,
             *node,
             NAME,
-            &case.order.schedule,
+            &case.spec.schedule,
             &share.holding,
         );
         let leak = gpu_enforcement(case.cluster, *node, NAME, &booked)
@@ -181,7 +181,7 @@ pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
             .chain(leak)
             .map(|warning| (*node, warning))
     });
-    let with_gpus = grant.iter().filter(|_| !case.order.gpus.is_empty()).map(|(node, _)| *node);
+    let with_gpus = grant.iter().filter(|_| !case.spec.gpus.is_empty()).map(|(node, _)| *node);
     let general = [
         other_amounts(case, grant),
         other_node_order(case),
@@ -190,28 +190,29 @@ pub(super) fn of_grant(case: &Case<'_>, grant: &Grant) -> Vec<Warning> {
     general.into_iter().flatten().chain(by_nodes(case, on_each)).collect()
 }
 
+/// Warns if it holds other amounts than it asks for, and finds the setting that is to blame.
 fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
     let totals = |grant: &Grant| {
         grant.iter().fold((0, 0), |(cores, gpus), (_, share)| {
             (cores + share.holding.cores.len(), gpus + share.holding.gpus.len())
         })
     };
-    let order = case.order;
-    let nodes = if order.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
+    let spec = case.spec;
+    let nodes = if spec.spelling == Some(Spelling::PerNode) { grant.len() } else { 1 };
     let held = totals(grant);
-    let asked = (order.total_cores(), case.asked_gpus() * nodes);
+    let asked = (spec.total_cores(), case.asked_gpus() * nodes);
     let as_asked = |(cores, gpus): (usize, usize)| {
         asked.0.is_none_or(|asked| asked == cores) && gpus == asked.1
     };
-    if grant.len() < order.least_nodes() {
+    if grant.len() < spec.least_nodes() {
         let held = counted(grant.len(), "node");
-        let asked = order.least_nodes();
+        let asked = spec.least_nodes();
         return Some(Rule::CoresOnly.says(format!(
             "it holds {held} where it asks for {asked}: this release leaves out those that it \
              cannot use."
         )));
     }
-    if order.is_whole() || as_asked(held) {
+    if spec.is_whole() || as_asked(held) {
         return None;
     }
     let suspects = [
@@ -230,11 +231,11 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
     ];
     let helps = |obstacle: Obstacle| {
         case.controller
-            .minding(Obstacles::ALL.without(obstacle))
-            .admit(order)
+            .considering_only(Obstacles::ALL.without(obstacle))
+            .admit(spec)
             .is_ok_and(|grant| as_asked(totals(&grant)))
     };
-    let partition = case.controller.partition_of(order).ok()?;
+    let partition = case.controller.partition_of(spec).ok()?;
     let sockets: usize = grant
         .iter()
         .map(|(node, share)| case.cluster.nodes[*node].sockets_of(&share.holding.cores).len())
@@ -268,27 +269,27 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
     )))
 }
 
-/// Settings under which the controller walks the nodes in an order that is not modelled.
+/// Warns of settings under which the controller walks the nodes in an order that is not modelled.
 pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
     let settings = &case.cluster.settings;
     let release = case.cluster.release;
-    if case.order.overruns(release) {
+    if case.spec.overruns(release) {
         return Some(Rule::CoresOnly.says(format!(
             "without Nodes=, Slurm {release} can hold more cores and nodes than these."
         )));
     }
     let by_load = settings.has_parameter("cr_lln")
-        || case.controller.partition_of(case.order).is_ok_and(|partition| partition.least_loaded);
-    let is_first_fit = case.order.node_count == Some(1) && case.cluster.release.takes_first_node();
+        || case.controller.partition_of(case.spec).is_ok_and(|partition| partition.least_loaded);
+    let is_first_fit = case.spec.node_count == Some(1) && case.cluster.release.takes_first_node();
     let has_own_topology = case
         .controller
-        .partition_of(case.order)
-        .is_ok_and(|home| !matches!(case.cluster.network(home), Network::Flat));
+        .partition_of(case.spec)
+        .is_ok_and(|partition| !matches!(case.cluster.network(partition), Network::Flat));
     let setting = by_load
         .then_some("LLN")
         .or(settings.topology.as_deref())
         .or(has_own_topology.then_some("a topology"))
-        .filter(|_| case.order.nodes.is_empty() && !is_first_fit)?;
+        .filter(|_| case.spec.nodes.is_empty() && !is_first_fit)?;
     Some(Rule::NodeChoice.says(format!(
         "with {setting}, Slurm may choose other nodes than these. Nodes= leaves it no choice."
     )))
@@ -296,29 +297,23 @@ pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
 
 fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
     let cluster = case.cluster;
-    let order = case.order;
+    let spec = case.spec;
     let node = &case.cluster.nodes[id];
     let holding = &share.holding;
     let mut found = Vec::new();
-    let mut warn = |applies: bool, rule: Rule, message: String| {
-        found.extend(applies.then(|| rule.says(message)))
-    };
-    let running = cluster.jobs_on(id).filter(|(job, _)| job.end > order.schedule.start);
+    let mut warn = |rule: Rule, message: String| found.push(rule.says(message));
+    let running = cluster.jobs_on(id).filter(|(job, _)| job.end > spec.schedule.start);
     let inside = running
         .filter(|(_, used)| used.cores.meets(&holding.cores) || used.gpus.meets(&holding.gpus));
     let jobs = describe_jobs(inside.map(|(job, _)| job), &cluster.clock);
-    let rule = if order.has(Flag::IgnoreJobs) { Rule::IgnoreJobs } else { Rule::OldAdmission };
-    warn(
-        !jobs.is_empty(),
-        rule,
-        format!("part of it stays in use by {jobs}, so the owner waits for that."),
-    );
-    warn(
-        !node.available,
-        Rule::NodeState,
-        format!("no job can run while the node is {}.", node.state),
-    );
-    if order.is_whole() {
+    let rule = if spec.has(Flag::IgnoreJobs) { Rule::IgnoreJobs } else { Rule::OldAdmission };
+    if !jobs.is_empty() {
+        warn(rule, format!("part of it stays in use by {jobs}, so the owner waits for that."));
+    }
+    if !node.available {
+        warn(Rule::NodeState, format!("no job can run while the node is {}.", node.state));
+    }
+    if spec.is_whole() {
         return found;
     }
     let gpus = node
@@ -329,39 +324,46 @@ fn on_node(case: &Case<'_>, id: NodeId, share: &Share) -> Vec<Warning> {
         "some GPUs lack their share of cores on their own socket (GPUs {gpus}, cores {}).",
         node.split(&holding.cores).iter().join(" + ")
     );
-    warn(!node.is_local(&holding.cores, &holding.gpus), Rule::SplitSockets, split);
+    if !node.is_local(&holding.cores, &holding.gpus) {
+        warn(Rule::SplitSockets, split);
+    }
     let stranded = node.stranded_gpus(&holding.cores, &holding.gpus);
-    warn(
-        stranded > 0,
-        Rule::StrandedGpus,
-        format!(
-            "it leaves {} without an unreserved core nearby to drive each.",
-            counted(stranded, "unreserved GPU")
-        ),
-    );
-    if let Ok(partition) = case.controller.partition_of(order) {
+    if stranded > 0 {
+        warn(
+            Rule::StrandedGpus,
+            format!(
+                "it leaves {} without an unreserved core nearby to drive each.",
+                counted(stranded, "unreserved GPU")
+            ),
+        );
+    }
+    if let Ok(partition) = case.controller.partition_of(spec) {
         let lacks = format!(
             "the owner's jobs fail without -p, since they are sent to partition {}, which lacks \
              the node.",
             partition.name
         );
-        warn(!partition.nodes.contains(id), Rule::PartitionIsALabel, lacks);
+        if !partition.nodes.contains(id) {
+            warn(Rule::PartitionIsALabel, lacks);
+        }
     }
-    for home in cluster
+    for partition in cluster
         .partitions
         .iter()
-        .filter(|home| home.nodes.contains(id) && home.sharing == Sharing::Force)
+        .filter(|partition| partition.nodes.contains(id) && partition.sharing == Sharing::Force)
     {
         let shared = format!(
             "partition {} lets {} of the owner's jobs share each core.",
-            home.name, home.jobs_per_core
+            partition.name, partition.jobs_per_core
         );
-        warn(home.jobs_per_core > 1, Rule::OversubscribeInside, shared);
+        if partition.jobs_per_core > 1 {
+            warn(Rule::OversubscribeInside, shared);
+        }
     }
     found
 }
 
-/// Other reservations than `name` that hold some of the same ids at the same time.
+/// Warns of each reservation other than `name` that holds some of the same ids at the same time.
 pub(in crate::explain) fn double_bookings(
     controller: &Controller<'_>,
     cluster: &Cluster,
@@ -391,10 +393,9 @@ pub(in crate::explain) fn double_bookings(
             .filter(|(count, _)| *count > 0)
             .map(|(count, noun)| counted(count, noun))
             .join(" and ");
-        let rule = match holding.cores.len() == cluster.nodes[node].core_count() {
-            true if !other.whole => Rule::WholeOverPartial,
-            _ => Rule::DoubleBooked,
-        };
+        let is_whole = holding.cores.len() == cluster.nodes[node].core_count();
+        let rule =
+            if is_whole && !other.whole { Rule::WholeOverPartial } else { Rule::DoubleBooked };
         rule.says(format!(
             "it double-books {shared} that {} holds ({when}), and Slurm does not say so.",
             other.name

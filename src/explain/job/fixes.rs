@@ -2,52 +2,59 @@
 
 use itertools::Itertools;
 
-use super::super::{Explanation, Fix, MENDED, Verdict, counted, listed};
+use super::super::{Explanation, Fix, MENDED, SlurmVerdict};
 use super::can_run;
 use crate::cluster::time::MINUTE;
 use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Partition, Rule, Seconds};
 use crate::command::{Constraint, JobLine, Origin, Per, Script, placeholder_node, update_job};
 use crate::controller::job::causes;
-use crate::controller::{Limit, Submission};
+use crate::controller::{FitLimit, Submission};
 use crate::search::largest;
+use crate::wording::{counted, listed};
 
-const MOST_FIXES: usize = 4;
+/// More than this would bury the closest fixes, which come first.
+const MAX_FIXES: usize = 4;
+/// A shorter time limit leaves this many minutes for the job to be submitted and started.
+const START_MARGIN_MINUTES: usize = 5;
+/// In a shorter name than this, one other letter is more likely another feature than a slip.
+const MIN_MISSPELLED_LENGTH: usize = 4;
 
 pub(super) fn search(
     cluster: &Cluster,
     job: &JobLine,
     explanation: &Explanation,
-    faulty: bool,
+    has_faults: bool,
 ) -> Vec<Fix> {
     let Some(&submission) = Submission::all(cluster, job).first() else { return Vec::new() };
-    let search = Search { cluster, job, submission };
+    let search = JobFixSearch { cluster, job, submission };
     let cites = |rule: Rule| {
         explanation.causes.iter().chain(&explanation.warnings).any(|cause| cause.rule == rule)
     };
     let mut edits =
         Vec::from_iter(search.shorter().filter(|_| cites(Rule::TimeLimitMeetsReservation)));
-    if explanation.verdict == Verdict::Refused {
+    if explanation.verdict == SlurmVerdict::Refused {
         edits.extend(search.same_amounts(cites(Rule::SplitCore)));
         edits.extend(search.smaller());
-    } else if faulty {
+    } else if has_faults {
         edits.insert(0, (MENDED.into(), job.clone()));
     }
     let edited = edits
         .into_iter()
         .filter(|(_, new)| can_run(cluster, new))
         .filter_map(|(summary, new)| search.fix(&summary, &new));
-    edited.take(MOST_FIXES).chain(search.placeholder()).collect()
+    edited.take(MAX_FIXES).chain(search.placeholder()).collect()
 }
 
-struct Search<'a> {
+struct JobFixSearch<'a> {
     cluster: &'a Cluster,
     job: &'a JobLine,
     submission: Submission<'a>,
 }
 
+/// A changed job, after the summary of the change.
 type Edit = (String, JobLine);
 
-impl Search<'_> {
+impl JobFixSearch<'_> {
     fn fix(&self, summary: &str, new: &JobLine) -> Option<Fix> {
         let (command, note) = match &self.job.origin {
             Origin::Queue { id, .. } => (update_job(id, self.job, new)?, ""),
@@ -66,6 +73,7 @@ impl Search<'_> {
         (summary.into(), new)
     }
 
+    /// Returns edits that keep the job's size. The caller drops those that do not run.
     fn same_amounts(&self, splits_a_core: bool) -> Vec<Edit> {
         let job = self.job;
         let submission = &self.submission;
@@ -98,7 +106,8 @@ impl Search<'_> {
                     "Leave out --exclusive"
                 },
                 |new| {
-                    (new.exclusive, new.keeps_others_off) = (false, by_user);
+                    new.exclusive = false;
+                    new.keeps_others_off = by_user;
                     new.rest.splice(..0, by_user.then(|| "--exclusive=user".to_owned()));
                 },
             ));
@@ -134,7 +143,8 @@ impl Search<'_> {
         let is_listed = !job.required_nodes.is_empty() || !job.excluded_nodes.is_empty();
         edits.extend(is_listed.then(|| {
             self.edit("Let Slurm choose the nodes", |new| {
-                (new.required_nodes, new.excluded_nodes) = (Vec::new(), Vec::new())
+                new.required_nodes.clear();
+                new.excluded_nodes.clear();
             })
         }));
         edits.extend(
@@ -160,14 +170,14 @@ impl Search<'_> {
         Some((format!("Submit it with {}", listed(named)), new))
     }
 
-    /// For a slip of the keyboard.
+    /// Corrects a feature that is one letter away from exactly one that exists.
     fn other_feature(&self) -> Option<Edit> {
         let absent =
             causes::absent_features(self.cluster, self.job).into_iter().exactly_one().ok()?;
         let known = self.cluster.nodes.iter().flat_map(|node| &node.features).unique();
         let meant = known
             .filter(|name| {
-                absent.len() > 3
+                absent.len() >= MIN_MISSPELLED_LENGTH
                     && strsim::damerau_levenshtein(&name.to_lowercase(), &absent.to_lowercase())
                         <= 1
             })
@@ -180,6 +190,7 @@ impl Search<'_> {
         }))
     }
 
+    /// Returns, for each of the job's amounts, the edit to the most of it that runs.
     fn smaller(&self) -> Vec<Edit> {
         let job = self.job;
         let most = |asked: Option<usize>,
@@ -216,7 +227,8 @@ impl Search<'_> {
             }),
             memory,
             most(job.cpus_per_task, &fewer("CPU", " for each task"), &|new, count| {
-                (new.cpus_per_task, new.cpus_per_node) = (Some(count), None)
+                new.cpus_per_task = Some(count);
+                new.cpus_per_node = None;
             }),
             most(job.cpus_per_gpu, &fewer("CPU", " for each GPU"), &|new, count| {
                 new.cpus_per_gpu = Some(count)
@@ -242,11 +254,11 @@ impl Search<'_> {
     /// The longest limit with which it ends before the reservations in its way, less a margin for
     /// getting it started.
     fn shorter(&self) -> Option<Edit> {
-        let margin = 5;
+        let margin = START_MARGIN_MINUTES;
         let with = |minutes: usize| {
             self.edit("", |new| new.time_limit = Some(Seconds(minutes as i64 * MINUTE.0))).1
         };
-        let limits = [Limit::LASTING, &[Limit::NextReservations]].concat();
+        let limits = [FitLimit::LASTING, &[FitLimit::NextReservations]].concat();
         let fits = |minutes: usize| {
             Submission::all(self.cluster, &with(minutes))
                 .iter()
@@ -297,12 +309,12 @@ impl Search<'_> {
                 gpus: Vec::new(),
                 ..model.clone()
             };
-            let room = submission.room_on(
+            let capacity = submission.capacity_in(
                 &node,
                 Holding { cores: node.all_cores(), gpus: node.all_gpus() },
-                Limit::LASTING,
+                FitLimit::LASTING,
             )?;
-            (room.tasks >= submission.tasks()).then_some((node, &model.name))
+            (capacity.tasks >= submission.tasks()).then_some((node, &model.name))
         });
         let (node, model) = like?;
         let summary = format!(

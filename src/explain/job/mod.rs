@@ -6,21 +6,21 @@ mod fixes;
 
 use itertools::Itertools;
 
-use super::{Explanation, Kind, Verdict, independent};
+use super::{Explanation, Kind, SlurmVerdict, independent};
 use crate::cluster::{Cluster, Rule, Warning};
 use crate::command::{JobLine, Origin, Script, submission_failed};
-use crate::controller::job::{Bar, Said, causes};
-use crate::controller::{Limit, Submission};
+use crate::controller::job::{Bar, Response, causes};
+use crate::controller::{FitLimit, Submission};
 
 const UNAVAILABLE: &str = "Requested node configuration is not available";
 
-pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explanation {
+pub(super) fn explain(cluster: &Cluster, job: &JobLine, has_faults: bool) -> Explanation {
     let submissions = Submission::all(cluster, job);
     let mut by_partition =
         submissions.iter().map(|submission| (submission, bars(submission))).collect_vec();
     let mut explanation = Explanation { warnings: caveats(cluster, job), ..Explanation::default() };
     if let Some((submission, _)) = by_partition.iter().find(|(_, bars)| bars.is_empty()) {
-        explanation.verdict = Verdict::Accepted;
+        explanation.verdict = SlurmVerdict::Accepted;
         explanation
             .warnings
             .splice(..0, delays::of(submission).into_iter().chain(unchecked(submission)));
@@ -30,33 +30,40 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explana
         bars.extend(has_no_partition.then(|| {
             let cause = Rule::PartitionIsALabel
                 .says("it names no partition, and the cluster has no default one.");
-            Bar::lasting(cause, Said::Error("No partition specified or system default partition"))
+            Bar::lasting(
+                cause,
+                Response::Error("No partition specified or system default partition"),
+            )
         }));
         let error = bars
             .iter()
-            .find(|bar| matches!(bar.said, Said::Error(_)))
+            .find(|bar| matches!(bar.response, Response::Error(_)))
             .unwrap_or(&bars[0])
-            .said
+            .response
             .clone();
-        (explanation.error, explanation.queued) = match (&job.origin, error) {
+        let (error, queued) = match (&job.origin, error) {
             (Origin::Queue { reason, .. }, _) => (reason.clone(), true),
-            (Origin::Typed { program, .. }, Said::Error(text)) => {
+            (Origin::Typed { program, .. }, Response::Error(text)) => {
                 (Some(format!("{}{text}", submission_failed(program))), false)
             }
-            (_, Said::Reason(reason)) => (Some(reason), true),
+            (_, Response::Reason(reason)) => (Some(reason), true),
         };
-        explanation.kind = Some(match bars.iter().all(|bar| bar.passes) {
-            _ if has_no_partition => Kind::Spelling,
-            true => Kind::NotNow,
-            false => Kind::Never,
+        explanation.error = error;
+        explanation.queued = queued;
+        explanation.kind = Some(if has_no_partition {
+            Kind::Spelling
+        } else if bars.iter().all(|bar| bar.passes) {
+            Kind::NotNow
+        } else {
+            Kind::Never
         });
         explanation.causes = bars.into_iter().map(|bar| bar.cause).unique().collect();
-        explanation.verdict = Verdict::Refused;
+        explanation.verdict = SlurmVerdict::Refused;
     }
     if let Origin::Queue { reason, .. } = &job.origin {
         explanation.pending_reason.clone_from(reason);
     }
-    explanation.fixes = fixes::search(cluster, job, &explanation, faulty);
+    explanation.fixes = fixes::search(cluster, job, &explanation, has_faults);
     match doubt(cluster, job, explanation.verdict) {
         Some(doubt) => {
             Explanation { warnings: explanation.warnings, ..Explanation::unknown(doubt) }
@@ -67,7 +74,7 @@ pub(super) fn explain(cluster: &Cluster, job: &JobLine, faulty: bool) -> Explana
 
 /// An option that is not modelled can only be one more obstacle, unless it changes what the others
 /// mean.
-fn doubt(cluster: &Cluster, job: &JobLine, verdict: Verdict) -> Option<Warning> {
+fn doubt(cluster: &Cluster, job: &JobLine, verdict: SlurmVerdict) -> Option<Warning> {
     let widens = |option: &&String| {
         ["-O", "--overc", "-M", "--clusters", "-S", "--core-spec"]
             .iter()
@@ -78,19 +85,19 @@ fn doubt(cluster: &Cluster, job: &JobLine, verdict: Verdict) -> Option<Warning> 
         .as_ref()
         .filter(|constraint| constraint.counts_nodes() || constraint.must_match());
     let odd = is_odd.filter(|_| {
-        verdict == Verdict::Accepted
+        verdict == SlurmVerdict::Accepted
             && Submission::all(cluster, job).iter().any(|found| found.node_range().0 > 1)
     });
     let option = job
         .unmodelled
         .iter()
-        .find(|option| verdict == Verdict::Accepted || widens(option))
+        .find(|option| verdict == SlurmVerdict::Accepted || widens(option))
         .cloned();
     let selector = Some(&cluster.settings.selector)
         .filter(|_| !cluster.settings.shares_nodes())
         .map(|plugin| format!("SelectType={plugin}"));
     let layout = || match verdict {
-        Verdict::Accepted => {
+        SlurmVerdict::Accepted => {
             Submission::all(cluster, job).iter().find_map(unmodelled_layout).map(str::to_owned)
         }
         _ => None,
@@ -124,7 +131,7 @@ fn may_spread_to_unpaid_sockets(submission: &Submission<'_>) -> bool {
     submission.tasks() > submission.node_range().0
         && submission.partition.nodes.iter().any(|node| {
             submission.cores_of_paid_sockets(&submission.cluster.nodes[node]).is_some()
-                && submission.room(node, Limit::LASTING).is_some()
+                && submission.capacity_of(node, FitLimit::LASTING).is_some()
         })
 }
 
@@ -171,11 +178,12 @@ fn unchecked(submission: &Submission<'_>) -> Vec<Warning> {
 fn can_run(cluster: &Cluster, job: &JobLine) -> bool {
     Submission::all(cluster, job).iter().any(|submission| {
         submission.check().bars.is_empty()
-            && submission.fits(Limit::LASTING)
+            && submission.fits(FitLimit::LASTING)
             && unmodelled_layout(submission).is_none()
     })
 }
 
+/// Returns everything that keeps the job from ever running in this partition.
 fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let Submission { cluster, job, partition } = *submission;
     let mut bars = submission.check().bars;
@@ -184,35 +192,32 @@ fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let cpus = partition.nodes.iter().map(|node| cluster.nodes[node].cpus).sum::<usize>();
     let most_cpus = partition.limits.cpus_per_node.map_or(cpus, |cap| cpus.min(cap * nodes));
     let beyond_partition = submission.tasks() * submission.cpus_per_task() > most_cpus;
-    // The newest release checks a partition's size first, and treats that as a limit that may be
-    // raised.
-    let waits = cluster.release.takes_first_node() && !cluster.settings.enforces_partition_limits;
-    let mut status = partition
+    let waits = cluster.release.queues_jobs_beyond_partition()
+        && !cluster.settings.enforces_partition_limits;
+    let mut standing = partition
         .nodes
         .iter()
-        .flat_map(|node| submission.reservations_in_the_way(node, Limit::StandingReservations));
-    let said = match submission.fits(Limit::AT_SUBMISSION) {
-        true if status.any(|(held, _)| held.is_whole() || submission.is_exclusive()) => {
-            Said::Reason("ReqNodeNotAvail".into())
+        .flat_map(|node| submission.reservations_in_the_way(node, FitLimit::StandingReservations));
+    let response = if submission.fits(FitLimit::AT_SUBMISSION) {
+        let is_shut_out = standing.any(|(other, _)| other.is_whole() || submission.is_exclusive());
+        Response::Reason(if is_shut_out { "ReqNodeNotAvail" } else { "Resources" }.into())
+    } else if !absent.is_empty() {
+        if cluster.settings.has_parameter("ignore_constraint_validation") {
+            Response::Reason("BadConstraints".into())
+        } else {
+            Response::Error("Invalid feature specification")
         }
-        true => Said::Reason("Resources".into()),
-        false
-            if !absent.is_empty()
-                && cluster.settings.has_parameter("ignore_constraint_validation") =>
-        {
-            Said::Reason("BadConstraints".into())
-        }
-        false if !absent.is_empty() => Said::Error("Invalid feature specification"),
-        false if waits && submission.node_range().0 > nodes => {
-            Said::Reason("PartitionNodeLimit".into())
-        }
-        false if waits && beyond_partition => Said::Reason("PartitionConfig".into()),
-        false => Said::Error(UNAVAILABLE),
+    } else if waits && submission.node_range().0 > nodes {
+        Response::Reason("PartitionNodeLimit".into())
+    } else if waits && beyond_partition {
+        Response::Reason("PartitionConfig".into())
+    } else {
+        Response::Error(UNAVAILABLE)
     };
-    for set in independent::causes(Limit::LASTING, |limits| !submission.fits(limits)) {
-        let passes = set.contains(&Limit::StandingReservations);
+    for set in independent::causes(FitLimit::LASTING, |limits| !submission.fits(limits)) {
+        let passes = set.contains(&FitLimit::StandingReservations);
         let found = causes::of_limits(submission, &set).into_iter();
-        bars.extend(found.map(|cause| Bar { cause, said: said.clone(), passes }));
+        bars.extend(found.map(|cause| Bar { cause, response: response.clone(), passes }));
     }
     bars
 }

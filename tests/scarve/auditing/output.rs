@@ -23,11 +23,10 @@ fn all_is_well_is_one_line_or_none() {
     let state = Transcript::default().text();
     let plain = run(&state, &[]);
     let quiet = run(&state, &["--quiet"]);
-    assert_eq!(
-        (plain.status, plain.stdout.as_str()),
-        (0, "All is well on test, with 0 reservations.\n")
-    );
-    assert_eq!((quiet.status, quiet.stdout + &quiet.stderr), (0, String::new()));
+    assert_eq!(plain.status, 0);
+    assert_eq!(plain.stdout.as_str(), "All is well on test, with 0 reservations.\n");
+    assert_eq!(quiet.status, 0);
+    assert_eq!(quiet.stdout + &quiet.stderr, String::new());
     assert!(run(&troubled(), &["--quiet"]).stdout.starts_with("Found 2 errors"));
 }
 
@@ -46,7 +45,8 @@ fn findings_are_silenced_by_rule_and_name() {
     assert_eq!(left("node-state"), (0, 0, 2));
     assert_eq!(left("drift:a"), (1, 2, 0));
     let typo = run(&troubled(), &["--ignore", "node-stat:a"]);
-    assert!(typo.status == 2 && typo.stderr.contains("node-state"), "{typo:?}");
+    assert_eq!(typo.status, 2, "{typo:?}");
+    assert!(typo.stderr.contains("node-state"), "{typo:?}");
 }
 
 #[test]
@@ -54,10 +54,9 @@ fn metrics_are_unique_escaped_and_written_to_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("scarve.prom");
     let written = run(&troubled(), &["--format", "prometheus", "-o", file.to_str().unwrap()]);
-    assert_eq!(
-        (written.status, written.stdout.as_str(), folder.path().read_dir().unwrap().count()),
-        (1, "", 1)
-    );
+    assert_eq!(written.status, 1);
+    assert_eq!(written.stdout.as_str(), "");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     let metrics = std::fs::read_to_string(file).unwrap();
     assert!(
         metrics.contains("scarve_audit_findings{cluster=\"test\",severity=\"error\"} 2\n"),
@@ -85,7 +84,8 @@ fn a_state_that_hides_what_a_check_needs_is_not_called_clean() {
     let state = Transcript::default().text().replace("State=IDLE", "State=IDLE+DYNAMIC_NORM");
     let run =
         run(&state.replace("ClusterName", "TopologyPlugin = topology/tree\nClusterName"), &[]);
-    assert!(run.status == 3 && run.prose().contains("scontrol show topology"), "{run:?}");
+    assert_eq!(run.status, 3, "{run:?}");
+    assert!(run.prose().contains("scontrol show topology"), "{run:?}");
 }
 
 #[test]
@@ -97,5 +97,6 @@ fn the_manual_has_every_rule_of_an_audit() {
     });
     let (documented, missing): (Vec<_>, Vec<_>) =
         rules.partition(|rule| manual.contains(&format!("| `{rule}` |")));
-    assert!(!documented.is_empty() && missing.is_empty(), "{missing:?}");
+    assert!(!documented.is_empty(), "{missing:?}");
+    assert!(missing.is_empty(), "{missing:?}");
 }

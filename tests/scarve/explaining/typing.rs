@@ -1,7 +1,5 @@
 //! Commands as people type and paste them.
 
-use serde_json::json;
-
 use super::{cited, create, fixes, message};
 use crate::support::{Run, explain_json, scarve};
 use crate::transcript::Transcript;
@@ -22,7 +20,8 @@ fn on_example(words: &[&str], stdin: &str) -> Run {
 #[test]
 fn every_way_to_type_or_paste_a_command_gives_the_same_answer() {
     let expected = on_example(&[PLAIN], "");
-    assert_eq!((expected.status, &expected.json()["holds"]["gpus"]), (0, &json!(4)));
+    assert_eq!(expected.status, 0);
+    assert_eq!(expected.json()["holds"]["gpus"], 4);
     let words = [&["--"][..], &PLAIN.split(' ').collect::<Vec<_>>()].concat();
     assert_eq!(on_example(&words, "").stdout, expected.stdout);
     for text in [
@@ -33,8 +32,10 @@ fn every_way_to_type_or_paste_a_command_gives_the_same_answer() {
          d=24:00:00 t=gres/gpu:h200=4, cpucnt=48 fl=i"
             .into(),
         format!(
-            "[root@head ~]# {PLAIN}\nError creating the reservation: Requested nodes are \
-             busy\n[root@head ~]#\n"
+            r"[root@head ~]# {PLAIN}
+Error creating the reservation: Requested nodes are busy
+[root@head ~]#
+"
         ),
         format!("admin@login1:~$ sudo {PLAIN};"),
         format!(
@@ -55,10 +56,8 @@ fn every_way_to_type_or_paste_a_command_gives_the_same_answer() {
 fn times_are_read_in_the_zone_of_the_command() {
     let line = "scontrol create res user=u nodes=n1 start=2027-02-01T10:00 dur=90:30";
     let holds = |line: &str| explain_json(&Transcript::default().text(), line)["holds"].clone();
-    assert_eq!(
-        (&holds(line)["start"], &holds(line)["end"]),
-        (&json!("2027-02-01T10:00:00Z"), &json!("2027-02-01T11:31:00Z"))
-    );
+    assert_eq!(holds(line)["start"], "2027-02-01T10:00:00Z");
+    assert_eq!(holds(line)["end"], "2027-02-01T11:31:00Z");
     assert_eq!(holds(&format!("TZ=Asia/Tokyo {line}"))["start"], "2027-02-01T01:00:00Z");
 }
 
@@ -70,10 +69,8 @@ fn what_scontrol_would_reject_is_refused_and_mended() {
         said["error"],
         "scontrol: error: Invalid duration Duration=36h.  No reservation created."
     );
-    assert_eq!(
-        (cited(&said, "causes"), &said["kind"]),
-        (vec!["invalid-command"; 2], &json!("spelling"))
-    );
+    assert_eq!(cited(&said, "causes"), ["invalid-command"; 2]);
+    assert_eq!(said["kind"], "spelling");
     let expected = "scontrol create reservation ReservationName=r Users=u Nodes=n1 StartTime=now \
                     Duration=1-12:00:00 TRES=gres/gpu:h200=2 CoreCnt=4 Comment='a b'";
     assert_eq!(fixes(&said), [expected]);
@@ -110,13 +107,13 @@ fn text_that_is_no_command_is_bad_input() {
         ("TZ=Mars/Olympus sbatch a.sh", "is not a time zone"),
     ] {
         let run = on_example(&["-"], text);
-        assert!(
-            run.status == 2 && run.stdout.is_empty() && run.stderr.contains(cause),
-            "{text}: {run:?}"
-        );
+        assert_eq!(run.status, 2, "{text}: {run:?}");
+        assert!(run.stdout.is_empty(), "{text}: {run:?}");
+        assert!(run.stderr.contains(cause), "{text}: {run:?}");
     }
     let run = on_example(&["--job", "7"], "");
-    assert!(run.status == 2 && run.stderr.contains("no running or pending job 7"), "{run:?}");
+    assert_eq!(run.status, 2, "{run:?}");
+    assert!(run.stderr.contains("no running or pending job 7"), "{run:?}");
 }
 
 #[test]
@@ -126,9 +123,6 @@ fn users_text_stays_text_in_a_fix() {
         r#"ReservationName='a;b c' Comment='$(id) "x"' Duration=1h"#,
     );
     let words = shlex::split(&fixes(&said)[0]).unwrap();
-    assert!(
-        words.contains(&"ReservationName=a;b c".to_owned())
-            && words.contains(&r#"Comment=$(id) "x""#.to_owned()),
-        "{words:?}"
-    );
+    assert!(words.contains(&"ReservationName=a;b c".to_owned()), "{words:?}");
+    assert!(words.contains(&r#"Comment=$(id) "x""#.to_owned()), "{words:?}");
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::lab::Lab;
+use super::lab::{Lab, newest_release, releases};
 use super::random::Site;
 use super::verify::holds_as_planned;
 use crate::support::{items, plan, plan_json, setting, strings};
@@ -86,10 +86,9 @@ fn soak(release: &'static str, default_batches: u64) {
                 (result["optimal"] == true).then_some("proved optimal"),
                 (result["always_refused"] == true).then_some("unknown and always refused"),
             ];
-            labels
-                .into_iter()
-                .flatten()
-                .for_each(|label| *tally.entry(label.into()).or_default() += 1);
+            for label in labels.into_iter().flatten() {
+                *tally.entry(label.into()).or_default() += 1;
+            }
             if outcome.is_err() || (status == "unknown" && result["always_refused"] == false) {
                 let case = kept.join(format!("{release}-{seed}-{number}"));
                 std::fs::write(format!("{}.txt", case.display()), &state).unwrap();
@@ -118,18 +117,8 @@ fn soak(release: &'static str, default_batches: u64) {
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_26_05() {
-    soak("26.05", 40);
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_24_11() {
-    soak("24.11", 20);
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_22_05() {
-    soak("22.05", 20);
+fn random_batches_read_back_as_planned() {
+    for release in releases() {
+        soak(release, if release == newest_release() { 40 } else { 20 });
+    }
 }

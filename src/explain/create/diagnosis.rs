@@ -4,28 +4,29 @@ mod defaults;
 
 use itertools::Itertools;
 
-use super::super::counted;
-use super::Case;
-use super::causes::{accepts_any_spelling, refusal_with};
+use super::case::Case;
+
 use crate::cluster::time::SECOND;
 use crate::cluster::{
     Consumable, Flag, GpuSet, Holding, Id, Node, NodeId, Partition, Rule, Schedule, Warning,
 };
 use crate::command::Spelling;
 use crate::controller::{Obstacle, ReservationSpec, describe_jobs, outlasts_start};
+use crate::wording::counted;
 
-/// Nodes that are described one by one.
-const MOST_NODES: usize = 3;
+/// A cause describes this many nodes one by one and only lists the rest, so that it stays readable.
+const MAX_DESCRIBED_NODES: usize = 3;
+const MAX_DESCRIBED_RESERVATIONS: usize = 6;
 
 /// One set of obstacles that is enough for the refusal.
-pub(super) struct Blame<'a> {
+pub(super) struct Diagnosis<'a> {
     pub case: &'a Case<'a>,
     pub set: &'a [Obstacle],
     /// What the model says with only those in the way.
-    pub said: Warning,
+    pub refusal: Warning,
 }
 
-impl Blame<'_> {
+impl Diagnosis<'_> {
     pub fn describe(&self, obstacle: Obstacle) -> Warning {
         let case = self.case;
         let each = |text: &dyn Fn(NodeId, &Node) -> Option<String>| self.on_nodes(text);
@@ -38,7 +39,7 @@ impl Blame<'_> {
                     "{states}. Only whole nodes that are named can be reserved in that state."
                 ))
             }
-            Obstacle::WholeNodeReservations if !case.order.nodes.is_empty() => {
+            Obstacle::WholeNodeReservations if !case.spec.nodes.is_empty() => {
                 Rule::WholeOverPartial.says(self.reservations(obstacle) + ".")
             }
             Obstacle::Maintenance => {
@@ -102,58 +103,57 @@ impl Blame<'_> {
     /// The nodes that are to blame: of several named ones, those that refuse their share.
     fn nodes(&self) -> Vec<NodeId> {
         let case = self.case;
-        let order = self.case.order;
+        let spec = self.case.spec;
         let refuses = |node: &NodeId| {
-            let share = |count: usize| count.div_ceil(order.nodes.len());
+            let share = |count: usize| count.div_ceil(spec.nodes.len());
             let mut alone = ReservationSpec {
                 nodes: std::slice::from_ref(node),
                 node_count: Some(1),
-                ..order.clone()
+                ..spec.clone()
             };
-            alone.cores = Vec::from_iter(order.total_cores().map(share));
-            alone
-                .gpus
-                .iter_mut()
-                .filter(|_| order.spelling == Some(Spelling::Total))
-                .for_each(|gpus| gpus.count = share(gpus.count));
-            refusal_with(case.controller, &alone, self.set).is_some()
+            alone.cores = Vec::from_iter(spec.total_cores().map(share));
+            if spec.spelling == Some(Spelling::Total) {
+                for gpus in &mut alone.gpus {
+                    gpus.count = share(gpus.count);
+                }
+            }
+            case.refusal_with(&alone, self.set).is_some()
         };
-        let blamed = order.nodes.iter().copied().filter(refuses).collect_vec();
+        let blamed = spec.nodes.iter().copied().filter(refuses).collect_vec();
         let has_gpus = |node: &NodeId| {
-            order.gpus.is_empty() || !self.wanted_gpus(&case.cluster.nodes[*node]).is_empty()
+            spec.gpus.is_empty() || !self.wanted_gpus(&case.cluster.nodes[*node]).is_empty()
         };
         let suited = case.pool.iter().copied().filter(has_gpus).collect_vec();
         [blamed, suited].into_iter().find(|nodes| !nodes.is_empty()).unwrap_or(case.pool.to_vec())
     }
 
     fn on_nodes(&self, text: &dyn Fn(NodeId, &Node) -> Option<String>) -> String {
-        let mut told = self
+        let mut described = self
             .nodes()
             .into_iter()
             .filter_map(|node| Some((node, text(node, &self.case.cluster.nodes[node])?)));
-        let first = told.by_ref().take(MOST_NODES).map(|(_, text)| text).join("; ");
-        let rest = self.case.hostlist(told.map(|(node, _)| node));
+        let first = described.by_ref().take(MAX_DESCRIBED_NODES).map(|(_, text)| text).join("; ");
+        let rest = self.case.hostlist(described.map(|(node, _)| node));
         if rest.is_empty() { first } else { format!("{first}; and likewise {rest}") }
     }
 
     fn wanted_gpus(&self, node: &Node) -> GpuSet {
         node.gpus_where(|gpu| {
             self.case
-                .order
+                .spec
                 .own_gpus()
                 .any(|wanted| wanted.kind == gpu.kind || !wanted.kind.is_named())
         })
     }
 
     fn amounts(&self) -> String {
-        let order = self.case.order;
-        let gpus = order.own_gpus().map(|gpus| gpus.kind.counted(gpus.count));
-        let cores = order
-            .total_cores()
-            .map(|total| counted(order.cores_per_node().unwrap_or(total), "core"));
+        let spec = self.case.spec;
+        let gpus = spec.own_gpus().map(|gpus| gpus.kind.counted(gpus.count));
+        let cores =
+            spec.total_cores().map(|total| counted(spec.cores_per_node().unwrap_or(total), "core"));
         let amounts = gpus.chain(cores).join(" and ");
-        let nodes = order.least_nodes();
-        match (amounts.is_empty(), nodes, order.spelling) {
+        let nodes = spec.least_nodes();
+        match (amounts.is_empty(), nodes, spec.spelling) {
             (true, ..) => counted(nodes, "whole node"),
             (_, 1, _) => amounts,
             (_, _, Some(Spelling::PerNode)) => format!("{amounts} on each of {nodes} nodes"),
@@ -166,7 +166,7 @@ impl Blame<'_> {
     }
 
     fn partition(&self) -> Option<&Partition> {
-        self.case.controller.partition_of(self.case.order).ok()
+        self.case.controller.partition_of(self.case.spec).ok()
     }
 
     /// What is left on the node by the obstacles of this set.
@@ -174,12 +174,12 @@ impl Blame<'_> {
         let case = self.case;
         let node = &self.case.cluster.nodes[id];
         let by_jobs = |job: &_, _: &_| {
-            self.set.contains(&Obstacle::Jobs) && outlasts_start(job, &case.order.schedule)
+            self.set.contains(&Obstacle::Jobs) && outlasts_start(job, &case.spec.schedule)
         };
         let mut taken = case.cluster.held_by_jobs(id, by_jobs);
         for booking in case
             .controller
-            .blockers(case.order, id)
+            .blockers(case.spec, id)
             .filter(|booking| self.set.contains(&booking.obstacle()))
         {
             taken.add(&booking.share.holding);
@@ -194,23 +194,20 @@ impl Blame<'_> {
         let case = self.case;
         let clock = &self.case.cluster.clock;
         let bookings = self.nodes().into_iter().flat_map(|node| {
-            case.controller.blockers(case.order, node).map(move |booking| (node, booking))
+            case.controller.blockers(case.spec, node).map(move |booking| (node, booking))
         });
         let by_name = bookings
             .filter(|(_, booking)| booking.obstacle() == obstacle)
             .into_group_map_by(|(_, booking)| &booking.name);
         let described = by_name
             .into_iter()
-            .sorted_by_key(|(name, held)| (held[0].1.schedule.start, *name))
-            .map(|(name, held)| {
-                let first = held[0].1;
-                let nodes = case.hostlist(held.iter().map(|(node, _)| *node));
-                let (cores, gpus) = held.iter().map(|(_, booking)| &booking.share.holding).fold(
-                    (0, 0),
-                    |(cores, gpus), holding| {
-                        (cores + holding.cores.len(), gpus + holding.gpus.len())
-                    },
-                );
+            .sorted_by_key(|(name, bookings)| (bookings[0].1.schedule.start, *name))
+            .map(|(name, bookings)| {
+                let first = bookings[0].1;
+                let nodes = case.hostlist(bookings.iter().map(|(node, _)| *node));
+                let holdings = bookings.iter().map(|(_, booking)| &booking.share.holding);
+                let cores: usize = holdings.clone().map(|holding| holding.cores.len()).sum();
+                let gpus: usize = holdings.map(|holding| holding.gpus.len()).sum();
                 let what = match (first.whole, gpus) {
                     (true, _) => "all of".to_owned(),
                     (false, 0) => format!("{} on", counted(cores, "core")),
@@ -228,23 +225,23 @@ impl Blame<'_> {
                     clock.say_schedule(&first.schedule)
                 )
             });
-        described.take(2 * MOST_NODES).join("; ")
+        described.take(MAX_DESCRIBED_RESERVATIONS).join("; ")
     }
 
     fn jobs(&self) -> Warning {
         let case = self.case;
-        let order = self.case.order;
+        let spec = self.case.spec;
         let clock = &self.case.cluster.clock;
         let jobs = |node: NodeId| {
             case.cluster
                 .jobs_on(node)
                 .map(|(job, _)| job)
-                .filter(|job| outlasts_start(job, &order.schedule))
+                .filter(|job| outlasts_start(job, &spec.schedule))
         };
         let listed = self.on_nodes(&|id, node| {
             let free = self.free(id);
             let running = describe_jobs(jobs(id), clock);
-            let gpus = (!order.gpus.is_empty()).then(|| {
+            let gpus = (!spec.gpus.is_empty()).then(|| {
                 format!("{} of {} GPUs and ", free.gpus.len(), self.wanted_gpus(node).len())
             });
             let left = format!(
@@ -255,37 +252,38 @@ impl Blame<'_> {
             );
             (!running.is_empty()).then(|| format!("{} has {left} left beside {running}", node.name))
         });
-        let told = format!("at its start ({}), {listed}.", clock.say(order.schedule.start));
+        let described = format!("at its start ({}), {listed}.", clock.say(spec.schedule.start));
         let second_later = ReservationSpec {
-            schedule: Schedule { start: order.schedule.start + SECOND, ..order.schedule },
-            ..order.clone()
+            schedule: Schedule { start: spec.schedule.start + SECOND, ..spec.schedule },
+            ..spec.clone()
         };
-        let flags = order.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
-        let ignoring = ReservationSpec { flags: &flags, ..order.clone() };
-        if refusal_with(case.controller, &second_later, self.set).is_none() {
+        let flags = spec.flags.iter().copied().chain([Flag::IgnoreJobs]).collect();
+        let ignoring = ReservationSpec { flags: &flags, ..spec.clone() };
+        if case.refusal_with(&second_later, self.set).is_none() {
             Rule::EndPlusOne.says(format!(
-                "{told} A job keeps its cores through the second in which it ends, so start one \
-                 second later."
+                "{described} A job keeps its cores through the second in which it ends, so start \
+                 one second later."
             ))
-        } else if order.is_whole() && case.line.tres.is_some() {
-            Rule::NothingMeansAll
-                .says(format!("with no cores and no GPUs, it asks for whole nodes, and {told}"))
-        } else if order.cores.is_empty()
-            && !order.is_whole()
-            && refusal_with(case.controller, &ignoring, self.set).is_none()
+        } else if spec.is_whole() && case.line.tres.is_some() {
+            Rule::NothingMeansAll.says(format!(
+                "with no cores and no GPUs, it asks for whole nodes, and {described}"
+            ))
+        } else if spec.cores.is_empty()
+            && !spec.is_whole()
+            && case.refusal_with(&ignoring, self.set).is_none()
         {
             Rule::NoCoreCount.says(format!(
-                "GPUs without CoreCnt= are refused if any job is on the node, and {told}"
+                "GPUs without CoreCnt= are refused if any job is on the node, and {described}"
             ))
         } else {
-            Rule::JobsAtStart.says(format!("{told}{}", self.need()))
+            Rule::JobsAtStart.says(format!("{described}{}", self.need()))
         }
     }
 
     fn sockets(&self) -> Warning {
         let listed = self.on_nodes(&|id, node| {
             let free = self.free(id);
-            let split = node.split(&self.free(id).cores);
+            let split = node.split(&free.cores);
             let socket = |socket| {
                 let gpus = node.gpus_on(socket).within(&free.gpus).len();
                 format!(
@@ -301,24 +299,26 @@ impl Blame<'_> {
         Rule::SocketFit.says(format!("{listed}.{} {rule}", self.need()))
     }
 
-    /// The cause, if the same amounts are accepted when each node is given its share.
+    /// Returns the cause if the same amounts are accepted when each node is given its share.
     fn uneven_totals(&self) -> Option<Warning> {
         let case = self.case;
         let rule = "CoreCnt= and TRES= are totals, of which each node in turn takes as much as it \
                     can. Beside NodeCnt=, CoreCnt= is a total even with TRESPerNode=";
-        let is_spelling = case.order.least_nodes() > 1 && accepts_any_spelling(case, self.set);
-        is_spelling.then(|| Rule::MultiNode.says(format!("{rule}. Here, {}.", self.said.message)))
+        let is_spelling = case.spec.least_nodes() > 1 && case.accepts_any_spelling(self.set);
+        is_spelling
+            .then(|| Rule::MultiNode.says(format!("{rule}. Here, {}.", self.refusal.message)))
     }
 
-    /// Nothing that can be overlooked is to blame.
+    /// Words a refusal for which no obstacle is to blame, so that the nodes themselves are too
+    /// small.
     pub fn hardware(&self) -> Warning {
         let case = self.case;
-        let order = self.case.order;
+        let spec = self.case.spec;
         let by_socket = case.cluster.consumable(self.partition()) == Consumable::Socket;
-        if matches!(self.said.rule, Rule::PartitionIsALabel | Rule::AbsentFeature)
-            || (by_socket && self.said.rule == Rule::CoresNotCpus)
+        if matches!(self.refusal.rule, Rule::PartitionIsALabel | Rule::AbsentFeature)
+            || (by_socket && self.refusal.rule == Rule::CoresNotCpus)
         {
-            return self.said.clone();
+            return self.refusal.clone();
         }
         if let Some(cause) = self.uneven_totals() {
             return cause;
@@ -332,7 +332,7 @@ impl Blame<'_> {
             let gpus = if gpus.is_empty() { "no GPUs".into() } else { gpus };
             Some(format!("{} has {gpus} and {}", node.name, counted(node.core_count(), "core")))
         });
-        let place = match (order.nodes, self.partition()) {
+        let place = match (spec.nodes, self.partition()) {
             ([], Some(partition)) => {
                 format!(
                     "partition {} has {} for it",
