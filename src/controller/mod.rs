@@ -51,7 +51,7 @@ use crate::command::{Command, Create, Update};
 pub(crate) use admission::{Grant, pool_of};
 pub(crate) use create::{duplicate, named_nodes, objections};
 pub(crate) use interference::partition_interferes;
-pub(crate) use job::{FitLimit, FitLimit as Limit, Submission};
+pub(crate) use job::{FitLimit, Submission};
 pub(crate) use obstacle::{Obstacle, Obstacles};
 pub(crate) use running::{describe_jobs, outlasts_start};
 pub(crate) use spec::{ReservationSpec, with_untyped_twin};

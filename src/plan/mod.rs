@@ -108,8 +108,8 @@ impl<'a> Planner<'a> {
     fn outcome(&self, batch: &Batch, problem: &Problem<'_>, options: SearchOptions<'_>) -> Outcome {
         if self.solver == Solver::Compact && solver::is_too_large_for_compact(problem) {
             tracing::info!("limit: the compact model would be too large to build");
-            let doubt = Undecided::because(UndecidedReason::TooLarge, Vec::new(), Vec::new());
-            return Outcome::Unknown { doubt, repairs: Vec::new() };
+            let undecided = Undecided::because(UndecidedReason::TooLarge, Vec::new(), Vec::new());
+            return Outcome::Unknown { undecided, repairs: Vec::new() };
         }
         let repairs = |suspects: &[String]| {
             if !options.repairs {
@@ -141,15 +141,15 @@ impl<'a> Planner<'a> {
                 self.log_time_limit();
                 let repairs = repairs(&conflict.requests());
                 match conflict.undecided(problem) {
-                    Some(doubt) => Outcome::Unknown { doubt, repairs },
+                    Some(undecided) => Outcome::Unknown { undecided, repairs },
                     None => Outcome::Infeasible { repairs, conflict },
                 }
             }
-            Err(Failure::Unknown(doubt)) => {
+            Err(Failure::Unknown(undecided)) => {
                 tracing::info!("plan: unknown");
-                let could_repair = doubt.why == UndecidedReason::NoCommandFound;
-                let repairs = if could_repair { repairs(&doubt.requests) } else { Vec::new() };
-                Outcome::Unknown { doubt, repairs }
+                let could_repair = undecided.why == UndecidedReason::NoCommandFound;
+                let repairs = if could_repair { repairs(&undecided.requests) } else { Vec::new() };
+                Outcome::Unknown { undecided, repairs }
             }
         }
     }
@@ -298,13 +298,13 @@ impl<'a> Planner<'a> {
         {
             Ok(replayed) => FitVerdict::with(replayed.placed(problem)),
             Err(Failure::Infeasible(proof)) => FitVerdict::No(proof),
-            Err(Failure::Unknown(doubt)) => FitVerdict::Unsure(doubt),
+            Err(Failure::Unknown(undecided)) => FitVerdict::Unsure(undecided),
         };
         let core_sockets = CoreSockets::SupplyingSockets;
         let start_search = StartSearch { planner: self, core_sockets, judge: &judge };
         match start_search.settle(problem) {
             Settled::At(problem) => place(&problem, mode).map(|replayed| (problem, replayed)),
-            Settled::Stuck(_, FitVerdict::Unsure(doubt)) => Err(Failure::Unknown(doubt)),
+            Settled::Stuck(_, FitVerdict::Unsure(undecided)) => Err(Failure::Unknown(undecided)),
             Settled::Stuck(..) if !purpose.needs_proof() => {
                 Err(Failure::Infeasible(Proof::default()))
             }
@@ -312,7 +312,7 @@ impl<'a> Planner<'a> {
             // only it proves a no.
             Settled::Stuck(..) => match conflict::fits(self, problem).0 {
                 FitVerdict::No(proof) => Err(Failure::Infeasible(proof)),
-                FitVerdict::Unsure(doubt) => Err(Failure::Unknown(doubt)),
+                FitVerdict::Unsure(undecided) => Err(Failure::Unknown(undecided)),
                 FitVerdict::Yes(_) => {
                     let cause = Rule::Pick.says(
                         "the starts that the controller accepts for some leave none for the rest",

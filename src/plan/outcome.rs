@@ -76,7 +76,7 @@ impl Plan {
 pub(crate) enum Outcome {
     Placed(Placed),
     Infeasible { conflict: Conflict, repairs: Vec<Repair> },
-    Unknown { doubt: Undecided, repairs: Vec<Repair> },
+    Unknown { undecided: Undecided, repairs: Vec<Repair> },
 }
 
 #[derive(Debug)]

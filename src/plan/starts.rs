@@ -131,8 +131,10 @@ impl StartSearch<'_> {
                 other => Err(other),
             };
             match found {
-                Err(FitVerdict::Unsure(doubt)) if doubt.why == UndecidedReason::TimeLimit => {
-                    return Settled::Stuck(scan.current(), FitVerdict::Unsure(doubt));
+                Err(FitVerdict::Unsure(undecided))
+                    if undecided.why == UndecidedReason::TimeLimit =>
+                {
+                    return Settled::Stuck(scan.current(), FitVerdict::Unsure(undecided));
                 }
                 Err(_) => scan.settled[id] = None,
                 Ok(()) => {}
@@ -202,8 +204,8 @@ impl<'a> Scan<'a, '_> {
                 FitVerdict::Yes(with) if without.is_none_or(|without| with > *without) => {
                     return Ok(());
                 }
-                FitVerdict::Unsure(doubt) if doubt.why == UndecidedReason::TimeLimit => {
-                    return Err(FitVerdict::Unsure(doubt));
+                FitVerdict::Unsure(undecided) if undecided.why == UndecidedReason::TimeLimit => {
+                    return Err(FitVerdict::Unsure(undecided));
                 }
                 // The reason to report is the first that leaves hope, if there is any.
                 unsure @ FitVerdict::Unsure(_) if !failure.leaves_hope() => failure = unsure,

@@ -75,8 +75,8 @@ impl Replacer<'_> {
         }
     }
 
-    fn unknown(&self, batch: &Batch, doubt: Undecided) -> Replanned {
-        let plan = Plan::new(Vec::new(), Outcome::Unknown { doubt, repairs: Vec::new() });
+    fn unknown(&self, batch: &Batch, undecided: Undecided) -> Replanned {
+        let plan = Plan::new(Vec::new(), Outcome::Unknown { undecided, repairs: Vec::new() });
         Replanned { cluster: self.planner.cluster.clone(), batch: batch.clone(), plan }
     }
 
@@ -185,8 +185,8 @@ impl Replacer<'_> {
                  reservations keep, and the jobs that still run on their old ones. Apply the \
                  changes first, or wait for those jobs.",
             );
-            let doubt = no_commands(cause);
-            replanned.plan.outcome = Outcome::Unknown { doubt, repairs: Vec::new() };
+            let undecided = no_commands(cause);
+            replanned.plan.outcome = Outcome::Unknown { undecided, repairs: Vec::new() };
         }
         Ok(replanned)
     }

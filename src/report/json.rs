@@ -64,13 +64,13 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan, method: Solver) -> String {
                 "repairs": ways_out(repairs),
             }),
         ),
-        Outcome::Unknown { doubt, repairs } => merged(
+        Outcome::Unknown { undecided, repairs } => merged(
             common("unknown", false, Vec::new()),
             json!({
-                "reason": doubt.why,
-                "always_refused": doubt.always_refused,
-                "message": text::doubt_headline(doubt),
-                "causes": doubt.causes,
+                "reason": undecided.why,
+                "always_refused": undecided.always_refused,
+                "message": text::undecided_headline(undecided),
+                "causes": undecided.causes,
                 "repairs": ways_out(repairs),
             }),
         ),

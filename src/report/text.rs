@@ -70,23 +70,23 @@ pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
             };
             format!("{}{reasons}{}{kind}", wrapped("", &wording.headline()), ways_out(repairs))
         }
-        Outcome::Unknown { doubt, repairs } => {
-            let causes = doubt.causes.iter().map(|cause| wrapped("  ", &cited(cause))).join("");
-            format!("{}{causes}{}", wrapped("", doubt_headline(doubt)), ways_out(repairs))
+        Outcome::Unknown { undecided, repairs } => {
+            let causes = undecided.causes.iter().map(|cause| wrapped("  ", &cited(cause))).join("");
+            format!("{}{causes}{}", wrapped("", undecided_headline(undecided)), ways_out(repairs))
         }
     };
     body + &changes::text(plan) + &caveats(cluster, &plan.warnings)
 }
 
-pub(super) fn doubt_headline(doubt: &Undecided) -> &'static str {
-    match doubt.why {
-        UndecidedReason::TimeLimit if doubt.interrupted => {
+pub(super) fn undecided_headline(undecided: &Undecided) -> &'static str {
+    match undecided.why {
+        UndecidedReason::TimeLimit if undecided.interrupted => {
             "Unknown: interrupted before a plan or a proof was found."
         }
         UndecidedReason::TimeLimit => {
             "Unknown: time ran out before a plan or a proof was found. Raise --time-limit."
         }
-        UndecidedReason::NoCommandFound if doubt.always_refused => {
+        UndecidedReason::NoCommandFound if undecided.always_refused => {
             "No commands: the amounts fit, but only with GPUs and cores on different sockets, \
              which the controller refuses however it is spelled."
         }

@@ -15,7 +15,7 @@ use super::scenarios::{Row, plan};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::deadline::Deadline;
 use crate::plan::{Outcome, Plan, Planner};
-use crate::request::study::{Change, Price, PurchaseObjective, Shopping, changed};
+use crate::request::study::{Change, Price, PurchaseObjective, PurchaseQuestion, changed};
 use crate::request::{Batch, Start};
 use crate::search::last_that;
 use crate::solver::purchase::Orders;
@@ -45,8 +45,8 @@ pub(crate) enum Bought {
     Unknown,
 }
 
-pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -> Purchase {
-    let offers = &shopping.offers;
+pub(super) fn cheapest(row: &Row<'_>, question: &PurchaseQuestion, deadline: Deadline) -> Purchase {
+    let offers = &question.offers;
     let mut batch = row.scenario.batch.clone();
     // Reservations that the scenario failed to add need the new nodes too.
     let unmade = row
@@ -87,7 +87,7 @@ pub(super) fn cheapest(row: &Row<'_>, shopping: &Shopping, deadline: Deadline) -
     let prices =
         offers.iter().map(|offer| offer.price.map_or(0, |price| price.cents)).collect_vec();
     let ones = vec![1; offers.len()];
-    let goals = if shopping.purchase_objective == PurchaseObjective::Cost {
+    let goals = if question.purchase_objective == PurchaseObjective::Cost {
         [prices, ones]
     } else {
         [ones, prices]

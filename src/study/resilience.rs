@@ -13,7 +13,7 @@ use crate::cluster::{Flag, IdSet, NodeId};
 use crate::command::Command;
 use crate::deadline::Deadline;
 use crate::plan::{Conflict, Failure, Outcome, Placed, Planner, Undecided};
-use crate::request::study::{Change, Risks, changed, is_removed, stand_ins};
+use crate::request::study::{Change, ResilienceQuestion, changed, is_removed, relocations};
 use crate::request::{Batch, Start};
 use crate::solver::EquivalentNodes;
 
@@ -46,7 +46,7 @@ pub(crate) enum LossOutcome {
 
 pub(super) fn test(
     row: &Row<'_>,
-    risks: &Risks,
+    question: &ResilienceQuestion,
     deadline: Deadline,
     meter: &dyn Meter,
 ) -> Resilience {
@@ -58,9 +58,9 @@ pub(super) fn test(
         batch: &row.scenario.batch,
         meter,
     };
-    let kinds = search.kinds(&risks.each_of);
-    tracing::info!("resilience: kinds of node: {}, groups: {}", kinds.len(), risks.groups.len());
-    meter.expect(kinds.len() + risks.groups.len());
+    let kinds = search.kinds(&question.each_of);
+    tracing::info!("resilience: kinds of node: {}, groups: {}", kinds.len(), question.groups.len());
+    meter.expect(kinds.len() + question.groups.len());
     let (reserved, mut open): (Vec<_>, Vec<_>) =
         kinds.into_iter().partition(|kind| search.promised_on(kind[0]).count() > 0);
     let mut losses = Vec::from_iter(search.spared_by(before, &mut open));
@@ -69,8 +69,10 @@ pub(super) fn test(
     let singles = reserved.into_iter().chain(singly).sorted();
     let singles =
         singles.map(|kind| (None, IdSet::from_iter([kind[0]]), kind.into_iter().collect()));
-    let groups =
-        risks.groups.iter().map(|(name, nodes)| (Some(name.clone()), nodes.clone(), nodes.clone()));
+    let groups = question
+        .groups
+        .iter()
+        .map(|(name, nodes)| (Some(name.clone()), nodes.clone(), nodes.clone()));
     let each = groups.chain(singles).collect_vec().into_par_iter();
     losses.par_extend(each.map(|(group, solved, nodes)| Losses {
         group,
@@ -171,8 +173,8 @@ impl LossSearch<'_> {
     fn promises_after(&self, lost: &IdSet<NodeId>) -> Batch {
         let cluster = self.planner.cluster;
         let mut batch = self.batch.required();
-        // What was on a node that the scenario removes has its stand-in already.
-        batch.requests.extend(stand_ins(
+        // What was on a node that the scenario removes has its relocation already.
+        batch.requests.extend(relocations(
             cluster,
             self.batch,
             &lost.filter(|node| !is_removed(&cluster.nodes[node])),
@@ -184,7 +186,7 @@ impl LossSearch<'_> {
         let outcome = match self.planner.fit(&self.promises_after(lost).avoiding(lost)) {
             Ok(placed) => LossOutcome::Fits(placed.commands().cloned().collect()),
             Err(Failure::Infeasible(_)) => LossOutcome::Breaks(None),
-            Err(Failure::Unknown(doubt)) => LossOutcome::Unknown(doubt),
+            Err(Failure::Unknown(undecided)) => LossOutcome::Unknown(undecided),
         };
         self.meter.finish(1);
         outcome

@@ -66,7 +66,7 @@ pub(crate) fn whatif<'s>(
     let resilience = study
         .resilience
         .as_ref()
-        .map(|risks| resilience::test(&rows[risks.scenario], risks, deadline, meter));
+        .map(|question| resilience::test(&rows[question.scenario], question, deadline, meter));
     // This comes last, since a figure that time cuts short is still true, as "at least".
     if study.most_headroom > 0 {
         let found = headroom::of_each(&rows, study.most_headroom, deadline, meter);

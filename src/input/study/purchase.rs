@@ -8,7 +8,9 @@ use super::values::{new_node_count, scenario_position};
 use crate::input::yaml::{Section, word};
 use crate::input::{InputError, limits};
 use crate::request::Request;
-use crate::request::study::{NewNodes, Offer, Price, PurchaseObjective, Scenario, Shopping};
+use crate::request::study::{
+    NewNodes, Offer, Price, PurchaseObjective, PurchaseQuestion, Scenario,
+};
 
 /// Sums of prices in cents stay exact in the solver's floating point below this.
 const HIGHEST_PRICE: f64 = 1e10;
@@ -17,7 +19,7 @@ pub(super) fn read(
     top: &Section<'_>,
     scenarios: &[Scenario],
     models: &Models,
-) -> Result<Option<Shopping>, InputError> {
+) -> Result<Option<PurchaseQuestion>, InputError> {
     let Some(section) = top.section(BUY, &buy::KEYS)? else { return Ok(None) };
     let scenario = scenario_position(&section, SCENARIO, scenarios)?;
     let sections = section.sections(OFFERS, &offer::KEYS)?;
@@ -32,7 +34,7 @@ pub(super) fn read(
     if needs_prices && let Some(unpriced) = sections.iter().find(|offer| !offer.has(PRICE)) {
         return Err(unpriced.own_error("`price` is required, to compare it with the others"));
     }
-    Ok(Some(Shopping { scenario, offers, purchase_objective }))
+    Ok(Some(PurchaseQuestion { scenario, offers, purchase_objective }))
 }
 
 fn offers(

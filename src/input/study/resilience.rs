@@ -8,12 +8,15 @@ use super::values::{nodes, scenario_position};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::input::yaml::{Node, Section};
 use crate::input::{InputError, limits};
-use crate::request::study::{Risks, Scenario};
+use crate::request::study::{ResilienceQuestion, Scenario};
 
 /// Nodes that are lost together, under their name.
 type Group = (String, IdSet<NodeId>);
 
-pub(super) fn read(top: &Section<'_>, scenarios: &[Scenario]) -> Result<Option<Risks>, InputError> {
+pub(super) fn read(
+    top: &Section<'_>,
+    scenarios: &[Scenario],
+) -> Result<Option<ResilienceQuestion>, InputError> {
     let Some(section) = top.section(RESILIENCE, &KEYS)? else { return Ok(None) };
     let scenario = scenario_position(&section, SCENARIO, scenarios)?;
     let cluster = &scenarios[scenario].cluster;
@@ -28,7 +31,7 @@ pub(super) fn read(top: &Section<'_>, scenarios: &[Scenario]) -> Result<Option<R
     if each_of.is_empty() && groups.is_empty() {
         return Err(section.error(NODES, "there is no node and no group to lose"));
     }
-    Ok(Some(Risks { scenario, each_of, groups }))
+    Ok(Some(ResilienceQuestion { scenario, each_of, groups }))
 }
 
 /// The nodes to lose one at a time.

@@ -13,7 +13,7 @@ use crate::input::requests::{self, Allowances, REQUEST_KEYS};
 use crate::input::yaml::{Mapping, Section, meaning_of};
 use crate::input::{InputError, suggestion};
 use crate::request::Batch;
-use crate::request::study::{Change, Scenario, changed, stand_ins};
+use crate::request::study::{Change, Scenario, changed, relocations};
 
 /// What every scenario starts from.
 pub(super) struct Base<'b> {
@@ -91,7 +91,7 @@ impl Base<'_> {
             sections.push(section.inner(name, line, &request.keys).checked(&REQUEST_KEYS)?);
         }
         let mut batch = batch_of(&sections)?;
-        batch.requests.extend(stand_ins(&cluster, &batch, &changed.removed_nodes));
+        batch.requests.extend(relocations(&cluster, &batch, &changed.removed_nodes));
         let added = batch_of(&added)?;
         Ok(Scenario { name: name.to_owned(), values: values.to_vec(), added, batch, cluster })
     }

@@ -21,7 +21,7 @@ use crate::cluster::{
     Seconds, Sharing, Time, Topic, Warning,
 };
 use crate::command::JobLine;
-use crate::controller::{Limit, Submission};
+use crate::controller::{FitLimit, Submission};
 use crate::request::{Request, Shape};
 use crate::wording::listed;
 
@@ -29,10 +29,10 @@ use crate::wording::listed;
 /// partition.
 const MAX_OWNERS: usize = 16;
 
-/// What keeps a job from a node whichever of its cores it gets. The rest of [`Limit`] waits for the
+/// What keeps a job from a node whichever of its cores it gets. The rest of [`FitLimit`] waits for the
 /// replay.
-const ON_ANY_CORES: [Limit; 4] =
-    [Limit::Memory, Limit::Exclusive, Limit::CpusPerGpu, Limit::PartitionCpus];
+const ON_ANY_CORES: [FitLimit; 4] =
+    [FitLimit::Memory, FitLimit::Exclusive, FitLimit::CpusPerGpu, FitLimit::PartitionCpus];
 
 /// Those who may use a reservation, and what they expect of it.
 #[derive(Clone, Copy)]
@@ -82,7 +82,7 @@ impl Home {
 
     /// Why the job cannot run on the very cores and GPUs that were picked.
     pub fn bar_in(&self, cluster: &Cluster, node: NodeId, held: &Holding) -> Option<Warning> {
-        self.submission(cluster).bar_in(node, held, Limit::AT_SUBMISSION)
+        self.submission(cluster).bar_in(node, held, FitLimit::AT_SUBMISSION)
     }
 }
 
@@ -183,7 +183,7 @@ impl<'a> Owner<'a> {
                 let node = &self.cluster.nodes[id];
                 let all = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
                 if self.shape.whole_node {
-                    return submission.bar_in(id, &all, Limit::AT_SUBMISSION);
+                    return submission.bar_in(id, &all, FitLimit::AT_SUBMISSION);
                 }
                 submission.bar_on_part(id).or_else(|| submission.bar_in(id, &all, &ON_ANY_CORES))
             };

@@ -44,11 +44,11 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             let why = html! { h2 { "Why" } @for reason in wording.reasons() { p { (reason) } } };
             (wording.headline(), nodes, html! { (why) (ways_out(cluster, repairs)) })
         }
-        Outcome::Unknown { doubt, repairs } => {
+        Outcome::Unknown { undecided, repairs } => {
             let causes =
-                html! { @for cause in &doubt.causes { p { (super::frame::cited(cause)) } } };
+                html! { @for cause in &undecided.causes { p { (super::frame::cited(cause)) } } };
             (
-                text::doubt_headline(doubt).into(),
+                text::undecided_headline(undecided).into(),
                 IdSet::default(),
                 html! { (causes) (ways_out(cluster, repairs)) },
             )

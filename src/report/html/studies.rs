@@ -86,8 +86,8 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     let (single, swept): (Vec<&Row<'_>>, Vec<_>) =
         findings.rows.iter().partition(|row| row.scenario.values.is_empty());
     let bought = match (&study.purchase, &findings.purchase) {
-        (Some(shopping), Some(Purchase { cluster, bought: Bought::Enough { plan, .. } })) => {
-            placed(plan).map(|placed| (cluster, &findings.rows[shopping.scenario].prelude, placed))
+        (Some(question), Some(Purchase { cluster, bought: Bought::Enough { plan, .. } })) => {
+            placed(plan).map(|placed| (cluster, &findings.rows[question.scenario].prelude, placed))
         }
         _ => None,
     };

@@ -3,7 +3,7 @@
 use itertools::{Itertools, izip};
 
 use super::capacity::binds;
-use super::questions::{fate_in_words, purchase_sentence};
+use super::questions::{outcome_in_words, purchase_sentence};
 use super::whatif::{remark, verdict};
 use crate::cluster::Cluster;
 use crate::report::printable;
@@ -151,7 +151,7 @@ fn losses(findings: &Findings<'_>) -> Vec<Line> {
             LossOutcome::Breaks(_) => "no",
             LossOutcome::Unknown(_) => "unknown",
         };
-        let remark = fate_in_words(cluster, losses).unwrap_or_default();
+        let remark = outcome_in_words(cluster, losses).unwrap_or_default();
         let line = |kind: &str, name: &String| {
             vec![
                 ("kind", kind.into()),

@@ -4,14 +4,14 @@ use indexmap::IndexMap;
 use itertools::{Itertools, izip};
 use serde_json::{Value, json};
 
-use super::reasons::doubt_in_words;
+use super::reasons::undecided_in_words;
 use super::whatif::warnings;
 use crate::cluster::Cluster;
 use crate::command::Command;
 use crate::plan::{Outcome, Plan, Undecided};
 use crate::report::frame::{document, merged};
 use crate::report::json::{core, lines};
-use crate::request::study::{Price, Shopping};
+use crate::request::study::{Price, PurchaseQuestion};
 use crate::study::{
     Bought, Capacity, CarveOut, Count, Findings, LossOutcome, Losses, Moment, Purchase, Row, View,
 };
@@ -89,8 +89,8 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
     let study = findings.study;
     let bought = study.purchase.as_ref().zip(findings.purchase.as_ref());
     let resilience =
-        study.resilience.as_ref().zip(findings.resilience.as_ref()).map(|(risks, found)| {
-            let row = &findings.rows[risks.scenario];
+        study.resilience.as_ref().zip(findings.resilience.as_ref()).map(|(question, found)| {
+            let row = &findings.rows[question.scenario];
             json!({
                 "scenario": row.scenario.name,
                 "fits_before": found.fits_before,
@@ -101,8 +101,8 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
         "title": study.title,
         "answer": findings.answer(),
         "scenarios": findings.rows.iter().map(row).collect_vec(),
-        "buy": bought.map(|(shopping, found)| {
-            purchase(&findings.rows[shopping.scenario], shopping, found)
+        "buy": bought.map(|(question, found)| {
+            purchase(&findings.rows[question.scenario], question, found)
         }),
         "resilience": resilience,
         "warnings": warnings(findings),
@@ -114,14 +114,14 @@ fn verdict(
     status: &str,
     commands: Vec<String>,
     core: Option<Value>,
-    doubt: Option<&Undecided>,
+    undecided: Option<&Undecided>,
 ) -> Value {
     json!({
         "status": status,
         "commands": commands,
         "core": core,
-        "reason": doubt.map(|doubt| doubt.why),
-        "message": doubt.map(doubt_in_words),
+        "reason": undecided.map(|undecided| undecided.why),
+        "message": undecided.map(undecided_in_words),
     })
 }
 
@@ -139,7 +139,7 @@ fn outcome(cluster: &Cluster, prelude: &[Command], plan: &Plan) -> Value {
         Outcome::Infeasible { conflict, .. } => {
             verdict("infeasible", Vec::new(), Some(core(cluster, conflict)), None)
         }
-        Outcome::Unknown { doubt, .. } => verdict("unknown", Vec::new(), None, Some(doubt)),
+        Outcome::Unknown { undecided, .. } => verdict("unknown", Vec::new(), None, Some(undecided)),
     }
 }
 
@@ -155,14 +155,18 @@ fn row(row: &Row<'_>) -> Value {
     merged(merged(own, json!(row.left)), outcome(&row.cluster, &row.prelude, &row.plan))
 }
 
-fn purchase(row: &Row<'_>, shopping: &Shopping, Purchase { cluster, bought }: &Purchase) -> Value {
+fn purchase(
+    row: &Row<'_>,
+    question: &PurchaseQuestion,
+    Purchase { cluster, bought }: &Purchase,
+) -> Value {
     let common = json!({
-        "scenario": row.scenario.name, "minimise": shopping.purchase_objective,
+        "scenario": row.scenario.name, "minimise": question.purchase_objective,
         "optimal": false, "nodes": null, "cost": null, "order": [],
     });
     match bought {
         Bought::Enough { counts, cost, optimal, plan } => {
-            let order = izip!(&shopping.offers, counts).map(|(offer, &count)| {
+            let order = izip!(&question.offers, counts).map(|(offer, &count)| {
                 json!({
                     "offer": offer.name, "model": offer.nodes.template.name, "count": count,
                     "price": offer.price.map(Price::amount), "names": offer.nodes.names[..count],
@@ -193,7 +197,7 @@ fn losses(cluster: &Cluster, losses: &Losses) -> Value {
             found.as_ref().map(|found| core(cluster, found)),
             None,
         ),
-        LossOutcome::Unknown(doubt) => verdict("unknown", Vec::new(), None, Some(doubt)),
+        LossOutcome::Unknown(undecided) => verdict("unknown", Vec::new(), None, Some(undecided)),
     };
     merged(own, outcome)
 }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::{Itertools, izip};
 
-use super::reasons::{conflict_in_words, doubt_in_words};
+use super::reasons::{conflict_in_words, undecided_in_words};
 use super::sheet::{Block, Table};
 use super::some_nodes;
 use crate::cluster::{Cluster, IdSet, NodeId};
@@ -25,7 +25,7 @@ fn titled(title: &str, findings: &Findings<'_>, scenario: usize) -> Block {
 }
 
 pub(super) fn purchase_sentence(findings: &Findings<'_>) -> String {
-    let Some((shopping, purchase)) =
+    let Some((question, purchase)) =
         findings.study.purchase.as_ref().zip(findings.purchase.as_ref())
     else {
         return String::new();
@@ -35,14 +35,14 @@ pub(super) fn purchase_sentence(findings: &Findings<'_>) -> String {
             "Nothing needs buying.".into()
         }
         Bought::Enough { counts, cost, optimal, .. } => {
-            let bought = izip!(counts, &shopping.offers).filter(|(count, _)| **count > 0);
+            let bought = izip!(counts, &question.offers).filter(|(count, _)| **count > 0);
             let order = listed(bought.map(|(count, offer)| format!("{count} x {}", offer.name)));
-            let quality = match (optimal, shopping.purchase_objective) {
+            let quality = match (optimal, question.purchase_objective) {
                 (true, PurchaseObjective::Cost) => "Nothing cheaper is enough.",
                 (true, PurchaseObjective::Nodes) => "Fewer nodes are not enough.",
                 (false, _) => "That is enough, but not proved the least.",
             };
-            let buy = match shopping.scenario {
+            let buy = match question.scenario {
                 0 => "Buy".to_owned(),
                 scenario => format!("For {}, buy", findings.study.scenarios[scenario].name),
             };
@@ -57,7 +57,7 @@ pub(super) fn purchase_sentence(findings: &Findings<'_>) -> String {
 }
 
 pub(in crate::report) fn purchase(findings: &Findings<'_>) -> Vec<Block> {
-    let Some((shopping, purchase)) =
+    let Some((question, purchase)) =
         findings.study.purchase.as_ref().zip(findings.purchase.as_ref())
     else {
         return Vec::new();
@@ -65,7 +65,7 @@ pub(in crate::report) fn purchase(findings: &Findings<'_>) -> Vec<Block> {
     let detail = match &purchase.bought {
         Bought::Enough { counts, .. } => {
             let money = |price: Option<Price>| price.iter().join("");
-            let rows = izip!(&shopping.offers, counts).map(|(offer, &count)| {
+            let rows = izip!(&question.offers, counts).map(|(offer, &count)| {
                 let like = offer.nodes.template.name.clone();
                 let cost = offer.price.map(|price| price.times(count));
                 vec![offer.name.clone(), like, count.to_string(), money(offer.price), money(cost)]
@@ -82,7 +82,7 @@ pub(in crate::report) fn purchase(findings: &Findings<'_>) -> Vec<Block> {
             "Either time ran out, or no commands were found that the controller accepts.".into(),
         ),
     };
-    vec![titled("What to buy", findings, shopping.scenario), detail]
+    vec![titled("What to buy", findings, question.scenario), detail]
 }
 
 pub(super) fn resilience_sentence(resilience: &Resilience) -> String {
@@ -144,7 +144,7 @@ fn loss_table(cluster: &Cluster, resilience: &Resilience) -> Table {
     Table::new(&["Loss", "Fits", "Conflict"], rows).trimmed()
 }
 
-pub(super) fn fate_in_words(cluster: &Cluster, losses: &Losses) -> Option<String> {
+pub(super) fn outcome_in_words(cluster: &Cluster, losses: &Losses) -> Option<String> {
     let example = match losses.solved == losses.nodes {
         true => String::new(),
         false => format!("Take {}. ", some_nodes(cluster, losses.solved.iter())),
@@ -155,18 +155,18 @@ pub(super) fn fate_in_words(cluster: &Cluster, losses: &Losses) -> Option<String
         LossOutcome::Breaks(None) => {
             Some("The conflict was not worked out. Raise --time-limit, or try fewer nodes.".into())
         }
-        LossOutcome::Unknown(doubt) => Some(doubt_in_words(doubt)),
+        LossOutcome::Unknown(undecided) => Some(undecided_in_words(undecided)),
     }
 }
 
 pub(in crate::report) fn resilience(findings: &Findings<'_>) -> Vec<Block> {
-    let Some((risks, resilience)) =
+    let Some((question, resilience)) =
         findings.study.resilience.as_ref().zip(findings.resilience.as_ref())
     else {
         return Vec::new();
     };
-    let cluster = &findings.rows[risks.scenario].cluster;
-    let heading = titled("After a loss", findings, risks.scenario);
+    let cluster = &findings.rows[question.scenario].cluster;
+    let heading = titled("After a loss", findings, question.scenario);
     if !resilience.fits_before {
         return vec![heading, Block::Paragraph(resilience_sentence(resilience))];
     }
@@ -178,7 +178,7 @@ pub(in crate::report) fn resilience(findings: &Findings<'_>) -> Vec<Block> {
     let note = |losses: &&Losses| {
         let name =
             lost(losses.group.as_ref(), &losses.nodes, some_nodes(cluster, losses.nodes.iter()));
-        Some(Block::Note(name, fate_in_words(cluster, losses)?))
+        Some(Block::Note(name, outcome_in_words(cluster, losses)?))
     };
     let mut blocks = vec![heading, Block::Table(loss_table(cluster, resilience))];
     blocks.extend(harmful.iter().take(MAX_CONFLICTS).filter_map(note));

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::questions;
-use super::reasons::{conflict_in_words, doubt_in_words};
+use super::reasons::{conflict_in_words, undecided_in_words};
 use super::sheet::{self, Block, Table};
 use crate::cluster::Warning;
 use crate::plan::Outcome;
@@ -99,7 +99,7 @@ pub(in crate::report) fn remark(row: &Row<'_>) -> Option<String> {
             Some(format!("Left out, being optional: {}.", listed(&placed.left_out)))
         }
         Outcome::Infeasible { conflict, .. } => Some(conflict_in_words(&row.cluster, conflict)),
-        Outcome::Unknown { doubt, .. } => Some(doubt_in_words(doubt)),
+        Outcome::Unknown { undecided, .. } => Some(undecided_in_words(undecided)),
     }
 }
 

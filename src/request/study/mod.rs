@@ -9,7 +9,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 pub(crate) use change::{Change, NewNodes, Setting, changed, is_removed};
-pub(crate) use promises::stand_ins;
+pub(crate) use promises::relocations;
 
 use super::Batch;
 use crate::cluster::{Cluster, IdSet, Node, NodeId};
@@ -22,8 +22,8 @@ pub(crate) struct Study {
     pub sweeps: Vec<Sweep>,
     /// How many further copies of the requests are looked for.
     pub most_headroom: usize,
-    pub purchase: Option<Shopping>,
-    pub resilience: Option<Risks>,
+    pub purchase: Option<PurchaseQuestion>,
+    pub resilience: Option<ResilienceQuestion>,
 }
 
 #[derive(Debug)]
@@ -67,7 +67,7 @@ pub(crate) struct Model {
 }
 
 #[derive(Debug)]
-pub(crate) struct Shopping {
+pub(crate) struct PurchaseQuestion {
     /// A position in [`Study::scenarios`].
     pub scenario: usize,
     pub offers: Vec<Offer>,
@@ -126,7 +126,7 @@ impl fmt::Display for Price {
 }
 
 #[derive(Debug)]
-pub(crate) struct Risks {
+pub(crate) struct ResilienceQuestion {
     /// A position in [`Study::scenarios`].
     pub scenario: usize,
     /// Each is lost alone.

@@ -43,8 +43,8 @@ impl Batch {
 
 /// For each existing reservation on the lost nodes, a request for what it had there, on nodes that
 /// it does not have.
-pub(crate) fn stand_ins(cluster: &Cluster, batch: &Batch, lost: &IdSet<NodeId>) -> Vec<Request> {
-    let stand_in = |held: &Reservation| {
+pub(crate) fn relocations(cluster: &Cluster, batch: &Batch, lost: &IdSet<NodeId>) -> Vec<Request> {
+    let relocation = |held: &Reservation| {
         let gone: Vec<NodeId> =
             held.nodes.iter().copied().filter(|&node| lost.contains(node)).collect();
         let own = batch.requests.iter().find(|request| request.name == held.name).cloned();
@@ -74,7 +74,7 @@ pub(crate) fn stand_ins(cluster: &Cluster, batch: &Batch, lost: &IdSet<NodeId>) 
         .reservations
         .iter()
         .filter(|held| !held.has(Flag::Maintenance))
-        .filter_map(stand_in)
+        .filter_map(relocation)
         .collect()
 }
 

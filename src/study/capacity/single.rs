@@ -106,7 +106,7 @@ fn fill(
             Ok(placed) => return Some(placed),
             Err(failure) => failure,
         };
-        is_refused = matches!(&failure, Failure::Unknown(doubt) if doubt.always_refused);
+        is_refused = matches!(&failure, Failure::Unknown(undecided) if undecided.always_refused);
         if matches!(failure, Failure::Infeasible(_)) {
             upper_bound = copies - 1;
         }
