@@ -37,6 +37,10 @@ const FLAGS: [(&str, usize, Switch); 22] = [
     ("Force_Start", 1, Switch::Flag(Flag::ForceStart)),
 ];
 
+/// scontrol has no spelling that takes one of these off.
+const PERMANENT_FLAGS: [Flag; 5] =
+    [Flag::Overlap, Flag::TimeFloat, Flag::Replace, Flag::ReplaceDown, Flag::NoHoldJobsAfterEnd];
+
 impl Reader<'_> {
     pub(super) fn flags(
         &mut self,
@@ -45,67 +49,49 @@ impl Reader<'_> {
         list: &str,
         verb: Verb,
     ) {
-        for typed in list.strip_suffix(',').unwrap_or(list).split(',').filter(|_| !list.is_empty())
-        {
+        if list.is_empty() {
+            return;
+        }
+        for typed in list.strip_suffix(',').unwrap_or(list).split(',') {
             // A sign holds for the flags after it too.
-            change = [('+', Change::Add), ('-', Change::Remove)]
-                .into_iter()
-                .find(|(sign, _)| typed.starts_with(*sign))
-                .map_or(change, |(_, change)| change);
-            let name = typed.trim_start_matches(['+', '-']).split('=').next().unwrap_or_default();
-            let stays = |switch: Switch| {
-                matches!(
-                    switch,
-                    Switch::Flag(
-                        Flag::Overlap
-                            | Flag::TimeFloat
-                            | Flag::Replace
-                            | Flag::ReplaceDown
-                            | Flag::NoHoldJobsAfterEnd
-                    )
-                )
-            };
-            let known = FLAGS.into_iter().filter(|(.., switch)| {
-                !matches!(switch, Switch::Flag(Flag::UserDelete))
-                    || self.cluster.release.has_user_delete()
-            });
-            match (
-                known
-                    .clone()
-                    .find(|(full, least, _)| abbreviates(name, full, *least))
-                    .map(|(.., switch)| switch),
-                change,
-            ) {
-                (Some(Switch::Flag(Flag::PurgeComp)), Change::Set | Change::Add)
-                    if typed.contains('=') =>
-                {
-                    line.others.push(("Flags", typed.to_owned()))
-                }
-                (Some(Switch::Flag(flag)), Change::Set | Change::Add) => line.flags.extend([flag]),
-                (Some(Switch::Recurs(recurrence)), Change::Set | Change::Add) => line
-                    .recurrences
-                    .extend(Some(recurrence).filter(|new| !line.recurrences.contains(new))),
-                (Some(switch @ Switch::Flag(flag)), Change::Remove) if !stays(switch) => {
-                    line.dropped_flags.extend([flag])
-                }
-                (Some(Switch::Recurs(recurrence)), Change::Remove) => {
-                    line.dropped_recurrences.push(recurrence)
-                }
-                (found, _) => {
-                    let message = match found {
-                        Some(_) => format!("the flag {name} cannot be taken off"),
-                        None => format!(
-                            "there is no flag `{name}`{}",
-                            suggestion(name, known.map(|(full, ..)| full))
-                        ),
-                    };
-                    self.reject(
-                        verb.by_scontrol(&format!("Error parsing flags {list}")),
-                        Rule::InvalidCommand,
-                        message,
-                    );
-                }
+            if typed.starts_with('+') {
+                change = Change::Add;
+            } else if typed.starts_with('-') {
+                change = Change::Remove;
+            }
+            if let Err(message) = self.flag(line, change, typed) {
+                let error = verb.by_scontrol(&format!("Error parsing flags {list}"));
+                self.reject(error, Rule::InvalidCommand, message);
             }
         }
+    }
+
+    fn flag(&self, line: &mut ReservationLine, change: Change, typed: &str) -> Result<(), String> {
+        let name = typed.trim_start_matches(['+', '-']).split('=').next().unwrap_or_default();
+        let known = FLAGS.into_iter().filter(|(.., switch)| {
+            !matches!(switch, Switch::Flag(Flag::UserDelete))
+                || self.cluster.release.has_user_delete()
+        });
+        let found = known.clone().find(|(full, least, _)| abbreviates(name, full, *least));
+        let Some((.., switch)) = found else {
+            let hint = suggestion(name, known.map(|(full, ..)| full));
+            return Err(format!("there is no flag `{name}`{hint}"));
+        };
+        match (switch, change) {
+            (Switch::Flag(flag), Change::Remove) if PERMANENT_FLAGS.contains(&flag) => {
+                return Err(format!("the flag {name} cannot be taken off"));
+            }
+            (Switch::Flag(flag), Change::Remove) => line.dropped_flags.extend([flag]),
+            (Switch::Flag(Flag::PurgeComp), _) if typed.contains('=') => {
+                line.others.push(("Flags", typed.to_owned()));
+            }
+            (Switch::Flag(flag), _) => line.flags.extend([flag]),
+            (Switch::Recurs(recurrence), Change::Remove) => {
+                line.dropped_recurrences.push(recurrence);
+            }
+            (Switch::Recurs(recurrence), _) if line.recurrences.contains(&recurrence) => {}
+            (Switch::Recurs(recurrence), _) => line.recurrences.push(recurrence),
+        }
+        Ok(())
     }
 }

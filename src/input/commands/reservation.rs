@@ -39,87 +39,114 @@ const KEYS: [(&str, usize); 24] = [
 ];
 const PER_NODE: &str = "TRESPerNode";
 
+/// Words that scontrol refuses, each with the key that people mean by it.
+const SLIPS: [(&str, &str); 7] = [
+    ("node", "Nodes"),
+    ("nodelist", "Nodes"),
+    ("nodename", "Nodes"),
+    ("name", "ReservationName"),
+    ("cores", "CoreCnt"),
+    ("gres", "TRES"),
+    ("constraint", "Features"),
+];
+
+/// One `Key=Value` of a line.
+struct Setting<'a> {
+    /// The whole word as it was typed, which scontrol's errors quote.
+    word: &'a str,
+    key: &'static str,
+    change: Change,
+    value: &'a str,
+}
+
 const CREATE: Verb = Verb { failed: CREATE_FAILED, nothing_done: "No reservation created." };
 const UPDATE: Verb = Verb { failed: UPDATE_FAILED, nothing_done: "No reservation update." };
 
 impl Reader<'_> {
     pub(super) fn create(&mut self, words: &[&str]) -> ReservationLine {
         let mut line = self.reservation(words, CREATE);
-        let mut lacks = |text: &str, advice: &str| {
-            self.reject(CREATE.by_scontrol(text), Rule::InvalidCommand, advice)
-        };
-        let length = line.duration.map(|(_, length)| length.seconds());
-        match (line.start, line.end, length) {
-            (None, ..) => {}
-            (_, None, None) => {
-                lacks("An end time or duration must be given", "it needs Duration= or EndTime=")
-            }
-            (Some(start), Some(end), Some(length)) if start + length != end => {
-                lacks(
-                    "StartTime + Duration does not equal EndTime",
-                    "give Duration= or EndTime=, not both",
-                );
-            }
-            (Some(start), Some(end), _) if start > end => {
-                lacks("Start time cannot be after end time", "EndTime= lies before StartTime=")
-            }
+        // scontrol reports only its first complaint, so these are in its order.
+        self.check_times(&line);
+        self.check_amount(&mut line);
+        self.check_owners(&line);
+        if line.start.is_none() {
+            let error = CREATE.by_scontrol("A start time must be given");
+            self.mend(error, Rule::InvalidCommand, "it needs StartTime=");
+            self.understood &= line.end.is_some() || line.duration.is_some();
+            line.start = Some(self.clock.now);
+        }
+        if line.recurrences.is_empty() && line.flags.remove(&Flag::ForceStart) {
+            let error = CREATE.by_scontrol("FORCE_START flag requires a reoccuring reservation");
+            let advice = "FORCE_START is only for recurring reservations, and frees nothing";
+            self.mend(error, Rule::IgnoreJobs, advice);
+        }
+        line
+    }
+
+    fn reject_create(&mut self, complaint: &str, advice: &str) {
+        self.reject(CREATE.by_scontrol(complaint), Rule::InvalidCommand, advice);
+    }
+
+    fn check_times(&mut self, line: &ReservationLine) {
+        let Some(start) = line.start else { return };
+        match (line.end, line.duration.map(|(_, length)| length.seconds())) {
+            (None, None) => self.reject_create(
+                "An end time or duration must be given",
+                "it needs Duration= or EndTime=",
+            ),
+            (Some(end), Some(length)) if start + length != end => self.reject_create(
+                "StartTime + Duration does not equal EndTime",
+                "give Duration= or EndTime=, not both",
+            ),
+            (Some(end), _) if start > end => self.reject_create(
+                "Start time cannot be after end time",
+                "EndTime= lies before StartTime=",
+            ),
             _ => {}
         }
+    }
+
+    /// A partition with no amount stands for all its nodes.
+    fn check_amount(&mut self, line: &mut ReservationLine) {
         let has_amount = line.nodes.is_some()
             || line.node_count.is_some()
             || !line.cores.is_empty()
-            || line.tres.is_some();
-        let has_amount =
-            has_amount || line.other("Licenses").or(line.other("BurstBuffer")).is_some();
+            || line.tres.is_some()
+            || line.other("Licenses").is_some()
+            || line.other("BurstBuffer").is_some();
         if !has_amount && line.partition.is_some() {
             line.nodes = Some((Change::Set, NodeList::All));
         } else if !has_amount {
-            lacks(
+            self.reject_create(
                 "CoreCnt, Nodes, NodeCnt, TRES or Watts must be specified",
                 "it needs Nodes=, NodeCnt=, CoreCnt= or TRES=",
             );
         }
-        if line.flags.contains(&Flag::PartNodes)
-            && (line.partition.is_none() || !matches!(line.nodes, Some((_, NodeList::All))))
-        {
-            lacks(
+        let is_whole_partition =
+            line.partition.is_some() && matches!(line.nodes, Some((_, NodeList::All)));
+        if line.flags.contains(&Flag::PartNodes) && !is_whole_partition {
+            self.reject_create(
                 "PART_NODES flag requires specifying a Partition and ALL nodes",
                 "PART_NODES goes with Partition= and Nodes=ALL",
             );
         }
-        let named = |key: &str| {
-            line.access.iter().any(|(name, _, names)| *name == key && !names.is_empty())
-        };
-        if line.access.iter().all(|(.., names)| names.is_empty()) {
-            lacks(
+    }
+
+    fn check_owners(&mut self, line: &ReservationLine) {
+        let given = line.access.iter().filter(|(.., names)| !names.is_empty());
+        let given = given.map(|&(key, ..)| key).collect_vec();
+        if given.is_empty() {
+            self.reject_create(
                 "Either Users/Groups and/or Accounts must be specified",
                 "it needs Users=, Groups= or Accounts=",
             );
-        } else if named("Users") && named("Groups") {
-            lacks(
+        } else if given.contains(&"Users") && given.contains(&"Groups") {
+            self.reject_create(
                 "Users and Groups are mutually exclusive.  You can have one or the other, but not \
                  both",
                 "give Users= or Groups=, not both",
             );
         }
-        if line.start.is_none() {
-            self.mend(
-                CREATE.by_scontrol("A start time must be given"),
-                Rule::InvalidCommand,
-                "it needs StartTime=",
-            );
-            self.understood &= line.end.is_some() || length.is_some();
-            line.start = Some(self.clock.now);
-        }
-        if line.recurrences.is_empty() && line.flags.remove(&Flag::ForceStart) {
-            let error = CREATE.by_scontrol("FORCE_START flag requires a reoccuring reservation");
-            self.mend(
-                error,
-                Rule::IgnoreJobs,
-                "FORCE_START is only for recurring reservations, and frees nothing",
-            );
-        }
-        line
     }
 
     pub(super) fn update(&mut self, words: &[&str]) -> ReservationLine {
@@ -141,59 +168,57 @@ impl Reader<'_> {
     fn reservation(&mut self, words: &[&str], verb: Verb) -> ReservationLine {
         let mut line = ReservationLine::default();
         for &word in words {
-            match key_and_value(word) {
-                Some((typed, change, value)) => {
-                    if let Some(key) = self.key(typed, word, verb) {
-                        self.set(&mut line, (key, change, value), word, verb);
-                    }
+            if let Some((typed, change, value)) = key_and_value(word) {
+                if let Some(key) = self.key(typed, word, verb) {
+                    self.set(&mut line, &Setting { word, key, change, value }, verb);
                 }
-                None if word.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("res")) => {}
-                None if word.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("sk")) => {
-                    line.skips = true
-                }
-                None => {
-                    let error = verb.by_scontrol(&format!(
-                        "Misformatted parameter '{word}', most options have a parameter after '='"
-                    ));
-                    if line.name.is_none() && words.get(1) == Some(&word) {
-                        self.mend(
-                            error,
-                            Rule::InvalidCommand,
-                            format!("the name must be written ReservationName={word}"),
-                        );
-                        line.name = Some(word.to_owned());
-                    } else {
-                        self.reject(
-                            error,
-                            Rule::InvalidCommand,
-                            format!("`{word}` is not of the form Key=Value"),
-                        );
-                    }
-                }
+            } else if begins_with(word, "sk") {
+                line.skips = true;
+            } else if !begins_with(word, "res") {
+                let is_second = words.get(1) == Some(&word);
+                self.bare_word(&mut line, word, is_second, verb);
             }
         }
-        let in_tres =
-            line.tres.as_mut().filter(|tres| tres.cores.is_some() && !line.cores.is_empty());
-        if let Some(tres) = in_tres.filter(|_| self.cluster.release.refuses_repeated_counts()) {
+        self.check_repeated_counts(&mut line, verb);
+        line
+    }
+
+    /// A word without `=` is a fault, but straight after `reservation` it is plainly the name.
+    fn bare_word(&mut self, line: &mut ReservationLine, word: &str, is_second: bool, verb: Verb) {
+        let error = verb.by_scontrol(&format!(
+            "Misformatted parameter '{word}', most options have a parameter after '='"
+        ));
+        if line.name.is_none() && is_second {
+            let advice = format!("the name must be written ReservationName={word}");
+            self.mend(error, Rule::InvalidCommand, advice);
+            line.name = Some(word.to_owned());
+        } else {
+            let advice = format!("`{word}` is not of the form Key=Value");
+            self.reject(error, Rule::InvalidCommand, advice);
+        }
+    }
+
+    fn check_repeated_counts(&mut self, line: &mut ReservationLine, verb: Verb) {
+        if !self.cluster.release.refuses_repeated_counts() {
+            return;
+        }
+        let Some(tres) = &mut line.tres else { return };
+        if tres.cores.is_some() && !line.cores.is_empty() {
+            let error = format!("{}CPU count specification invalid", verb.failed);
             self.mend(
-                format!("{}CPU count specification invalid", verb.failed),
+                error,
                 Rule::InvalidCommand,
                 "cpu= and CoreCnt= both count cores, so give one",
             );
             self.understood &= tres.cores.take() == Some(line.cores[0]);
         }
-        if line.node_count.and(line.tres.as_ref().and_then(|tres| tres.nodes)).is_some()
-            && self.cluster.release.refuses_repeated_counts()
-        {
-            self.reject(
-                format!("{}Node count specification invalid", verb.failed),
-                Rule::InvalidCommand,
-                "give node= or NodeCnt=, not both",
-            );
+        if tres.nodes.is_some() && line.node_count.is_some() {
+            let error = format!("{}Node count specification invalid", verb.failed);
+            self.reject(error, Rule::InvalidCommand, "give node= or NodeCnt=, not both");
         }
-        line
     }
 
+    /// The key that `typed` stands for, or the one that was plainly meant.
     fn key(&mut self, typed: &str, word: &str, verb: Verb) -> Option<&'static str> {
         let release = self.cluster.release;
         let exists = |key: &str| match key {
@@ -211,21 +236,10 @@ impl Reader<'_> {
                 found
             }
             Some(_) => found,
-            None if typed.to_ascii_lowercase().starts_with("res") => None,
+            None if begins_with(typed, "res") => None,
             None => {
-                let meant = [
-                    ("node", "Nodes"),
-                    ("nodelist", "Nodes"),
-                    ("nodename", "Nodes"),
-                    ("name", "ReservationName"),
-                    ("cores", "CoreCnt"),
-                    ("gres", "TRES"),
-                    ("constraint", "Features"),
-                ];
-                let meant = meant
-                    .into_iter()
-                    .find(|(slip, _)| slip.eq_ignore_ascii_case(typed))
-                    .map(|(_, key)| key);
+                let slip = SLIPS.into_iter().find(|(slip, _)| slip.eq_ignore_ascii_case(typed));
+                let meant = slip.map(|(_, key)| key);
                 let hint = meant.map_or_else(
                     || suggestion(typed, keys.map(|(key, _)| key)),
                     |key| format!("; write {key}="),
@@ -241,14 +255,10 @@ impl Reader<'_> {
         }
     }
 
-    fn set(
-        &mut self,
-        line: &mut ReservationLine,
-        (key, change, value): (&'static str, Change, &str),
-        word: &str,
-        verb: Verb,
-    ) {
+    fn set(&mut self, line: &mut ReservationLine, setting: &Setting<'_>, verb: Verb) {
+        let &Setting { word, key, change, value } = setting;
         let failed = |text: &str| format!("{}{text}", verb.failed);
+        let invalid = |what: &str| verb.by_scontrol(&format!("Invalid {what} {word}"));
         let is_list = matches!(key, "Accounts" | "AllowedPartitions" | "Groups" | "Users" | "QOS");
         let repeated = line.access.iter().any(|(name, ..)| *name == key)
             || (key.starts_with("TRES") && line.tres.is_some());
@@ -282,20 +292,9 @@ impl Reader<'_> {
             )),
             "ReservationName" => line.name = Some(value.to_owned()).filter(|name| !name.is_empty()),
             "Flags" => self.flags(line, change, value, verb),
-            "StartTime" => {
-                line.start =
-                    Some(self.time(value, &verb.by_scontrol(&format!("Invalid start time {word}"))))
-            }
-            "EndTime" => {
-                line.end =
-                    Some(self.time(value, &verb.by_scontrol(&format!("Invalid end time {word}"))))
-            }
-            "Duration" => {
-                line.duration = Some((
-                    change,
-                    self.length(value, &verb.by_scontrol(&format!("Invalid duration {word}"))),
-                ))
-            }
+            "StartTime" => line.start = Some(self.time(value, &invalid("start time"))),
+            "EndTime" => line.end = Some(self.time(value, &invalid("end time"))),
+            "Duration" => line.duration = Some((change, self.length(value, &invalid("duration")))),
             "NodeCnt" | "NodeCount" => match Self::count(value) {
                 Some(count) => line.node_count = Some(count).filter(|&count| count > 0),
                 None => {
@@ -349,11 +348,11 @@ impl Reader<'_> {
     }
 
     fn cores(&mut self, line: &mut ReservationLine, value: &str) {
-        let is_old = self.cluster.release.lists_core_counts();
+        let takes_lists = self.cluster.release.lists_core_counts();
         let counts: Option<Vec<usize>> =
             value.split(',').map(|count| values::count(count).ok()).collect();
         match counts {
-            Some(counts) if counts.len() > 1 && !is_old => {
+            Some(counts) if counts.len() > 1 && !takes_lists => {
                 let error = "scontrol: error: Using a comma separated array for CoreCnt is no \
                              longer valid.";
                 self.mend(
@@ -365,23 +364,20 @@ impl Reader<'_> {
                 line.tres.get_or_insert(Tres::new(Spelling::PerNode)).cores = Some(counts[0]);
             }
             Some(counts) => line.cores = counts,
-            None if is_old => self.reject(
+            None if takes_lists => self.reject(
                 format!("scontrol: error: Invalid core count {value}"),
                 Rule::InvalidCommand,
                 format!("`{value}` is not a number of cores"),
             ),
-            // Newer releases read as far as there are digits, and take no digits for no count.
+            // The other releases read as far as there are digits, and take no digits for no count.
             None => {
-                line.cores = vec![
-                    values::count(
-                        value
-                            .split(|character: char| !character.is_ascii_digit())
-                            .next()
-                            .unwrap_or_default(),
-                    )
-                    .unwrap_or(0),
-                ]
+                let digits = value.split(|character: char| !character.is_ascii_digit()).next();
+                line.cores = vec![values::count(digits.unwrap_or_default()).unwrap_or(0)];
             }
         }
     }
+}
+
+fn begins_with(word: &str, start: &str) -> bool {
+    word.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start))
 }

@@ -44,25 +44,9 @@ pub(super) fn job<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
     let mut job =
         Record::new(Form::Json, Kind::Job, first_of(item, &["job_id"]).unwrap_or_default(), place);
     copy(&mut job, item, ANY_JOB);
-    job.add_some(
-        "UserId",
-        first_of(item, &["user_name"])
-            .filter(|name| !name.is_empty())
-            .or_else(|| first_of(item, &["user_id"])),
-    );
-    // As in `scontrol`, the flag COMPLETING hides the state under it.
-    let states = first_of(item, &["job_state"]).map(|states| states.to_ascii_uppercase());
-    job.add_some(
-        "JobState",
-        states.map(|states| {
-            if states.contains("COMPLETING") {
-                "COMPLETING"
-            } else {
-                states.split(',').next().unwrap_or_default()
-            }
-            .to_owned()
-        }),
-    );
+    let user = first_of(item, &["user_name"]).filter(|name| !name.is_empty());
+    job.add_some("UserId", user.or_else(|| first_of(item, &["user_id"])));
+    job.add_some("JobState", state(item));
     for (key, path) in [
         ("StartTime", "start_time"),
         ("EndTime", "end_time"),
@@ -82,34 +66,41 @@ pub(super) fn job<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
         job.add("HetJobId", whole);
         job.add_some("HetJobOffset", first_of(item, &["het_job_offset"]));
     }
-    let sharing = first_of(item, &["shared"]).unwrap_or_default().to_ascii_uppercase();
-    let is_whole = sharing == "NONE"
-        || item["job_resources"]["nodes"]["whole"] == true
-        || first_of(item, &["exclusive"]).is_some_and(|word| word == "true" || word == "NODE");
-    job.add(
-        "Exclusive",
-        if is_whole {
-            "NODE"
-        } else if matches!(sharing.as_str(), "USER" | "MCS" | "TOPO") {
-            &sharing
-        } else {
-            "NO"
-        }
-        .to_owned(),
-    );
-    job.add(
-        "OverSubscribe",
-        if matches!(sharing.as_str(), "OVERSUBSCRIBE" | "SHARED") { "YES" } else { "NO" },
-    );
+    add_sharing(&mut job, item);
     if job.value("JobState") == Some("PENDING") {
-        add_wishes(&mut job, item);
+        add_request(&mut job, item);
     } else {
-        add_shares(&mut job, item);
+        add_allocation(&mut job, item);
     }
     job
 }
 
-fn add_wishes(job: &mut Record<'_>, item: &Value) {
+/// As in `scontrol`, the flag COMPLETING hides the state under it.
+fn state(item: &Value) -> Option<String> {
+    let states = first_of(item, &["job_state"])?.to_ascii_uppercase();
+    if states.contains("COMPLETING") {
+        return Some("COMPLETING".into());
+    }
+    states.split(',').next().map(str::to_owned)
+}
+
+fn add_sharing(job: &mut Record<'_>, item: &Value) {
+    let sharing = first_of(item, &["shared"]).unwrap_or_default().to_ascii_uppercase();
+    let is_whole = sharing == "NONE"
+        || item["job_resources"]["nodes"]["whole"] == true
+        || first_of(item, &["exclusive"]).is_some_and(|word| word == "true" || word == "NODE");
+    let exclusive = match sharing.as_str() {
+        _ if is_whole => "NODE",
+        kind @ ("USER" | "MCS" | "TOPO") => kind,
+        _ => "NO",
+    };
+    job.add("Exclusive", exclusive.to_owned());
+    let shares = matches!(sharing.as_str(), "OVERSUBSCRIBE" | "SHARED");
+    job.add("OverSubscribe", if shares { "YES" } else { "NO" });
+}
+
+/// Adds what a pending job asks for.
+fn add_request(job: &mut Record<'_>, item: &Value) {
     copy(job, item, PENDING_JOB);
     job.add_some("TimeLimit", minutes(item, &["time_limit"]));
     job.add_some("TimeMin", minutes(item, &["time_minimum"]));
@@ -170,7 +161,7 @@ fn numbered(value: &Value) -> Vec<(u64, &Value)> {
 }
 
 /// What `scontrol -d` prints for each node, with the cores as `SocketCores=socket:core,...`.
-fn add_shares(job: &mut Record<'_>, item: &Value) {
+fn add_allocation(job: &mut Record<'_>, item: &Value) {
     let resources = &item["job_resources"];
     let shares =
         numbered(resources.pointer("/nodes/allocation").unwrap_or(&resources["allocated_nodes"]));

@@ -4,13 +4,15 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::super::keys;
-use super::values::{copy, first_of, minutes};
+use super::values::{NO_VAL, copy, first_of, minutes};
 use crate::input::state::record::{Form, Kind, Place, Record};
 
 /// Slurm marks a size as being per CPU, and a number of jobs per core as forced, with the highest
 /// bit.
 const PER_CPU: u64 = 1 << 63;
 const FORCED: u64 = 1 << 15;
+/// Any other size is one of Slurm's values for "not set" or "no limit".
+const REAL_MEGABYTES: std::ops::Range<u64> = 1..1 << 40;
 
 pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
     let mut partition = Record::new(
@@ -53,7 +55,7 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
         partition.add_some(
             key,
             first_of(item, paths)
-                .filter(|limit| limit.parse::<u32>().is_ok_and(|limit| limit < 0xffff_fffe)),
+                .filter(|limit| limit.parse::<u32>().is_ok_and(|limit| limit < NO_VAL)),
         );
     }
     partition.add_some("MaxTime", minutes(item, &["maximums/time", "max_time_limit"]));
@@ -71,23 +73,7 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
                 .map(|list| if list.is_empty() && !denies { "ALL".into() } else { list }),
         );
     }
-    // v0.0.39 to v0.0.44 leave the flags out.
-    if let Some(flags) = first_of(item, &["flags"]).map(|flags| flags.to_ascii_uppercase()) {
-        for (key, names) in [
-            ("Default", ["DEFAULT"; 2]),
-            ("LLN", ["LLN", "LEAST_LOADED_NODES"]),
-            ("ReqResv", ["REQ_RESV", "RESERVATION_REQUIRED"]),
-            ("Hidden", ["HIDDEN"; 2]),
-            ("RootOnly", ["ROOT_ONLY"; 2]),
-            ("DisableRootJobs", ["NO_ROOT"; 2]),
-            ("ExclusiveUser", ["EXCLUSIVE_USER", "USER_EXCLUSIVE"]),
-        ] {
-            partition.add(
-                key,
-                if flags.split(',').any(|flag| names.contains(&flag)) { "YES" } else { "NO" },
-            );
-        }
-    }
+    add_flags(&mut partition, item);
     // Slurm leaves this empty even where it is set.
     partition
         .add_some("JobDefaults", first_of(item, &["defaults/job"]).filter(|list| !list.is_empty()));
@@ -106,6 +92,25 @@ pub(super) fn partition<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
     add_memory(&mut partition, item, ["DefMemPerCPU", "DefMemPerNode"], "defaults", "default");
     add_memory(&mut partition, item, ["MaxMemPerCPU", "MaxMemPerNode"], "maximums", "maximum");
     partition
+}
+
+/// v0.0.39 to v0.0.44 leave the flags out, and then none of these is known.
+fn add_flags(partition: &mut Record<'_>, item: &Value) {
+    const SPELLINGS: [(&str, &[&str]); 7] = [
+        ("Default", &["DEFAULT"]),
+        ("LLN", &["LLN", "LEAST_LOADED_NODES"]),
+        ("ReqResv", &["REQ_RESV", "RESERVATION_REQUIRED"]),
+        ("Hidden", &["HIDDEN"]),
+        ("RootOnly", &["ROOT_ONLY"]),
+        ("DisableRootJobs", &["NO_ROOT"]),
+        ("ExclusiveUser", &["EXCLUSIVE_USER", "USER_EXCLUSIVE"]),
+    ];
+    let Some(flags) = first_of(item, &["flags"]) else { return };
+    let flags = flags.to_ascii_uppercase();
+    for (key, spellings) in SPELLINGS {
+        let is_set = flags.split(',').any(|flag| spellings.contains(&flag));
+        partition.add(key, if is_set { "YES" } else { "NO" });
+    }
 }
 
 /// Minutes in 16 bits, of which the two highest values stand for unset and unlimited.
@@ -141,22 +146,17 @@ fn add_memory(
     group: &str,
     prefix: &str,
 ) {
+    // Some releases print the highest bit as a sign.
+    let bits = |size: String| size.parse::<i128>().ok().map(|size| size as u64);
     let size = |per: &str| {
-        let paths =
-            [format!("{group}/partition_memory_per_{per}"), format!("{prefix}_memory_per_{per}")];
-        first_of(item, &[&paths[0], &paths[1]])
-            .and_then(|size| size.parse::<i128>().ok())
-            .map(|size| size as u64)
+        let nested = format!("{group}/partition_memory_per_{per}");
+        let flat = format!("{prefix}_memory_per_{per}");
+        first_of(item, &[&nested, &flat]).and_then(bits)
     };
-    let packed = first_of(&item[group], &["memory_per_cpu"])
-        .and_then(|size| size.parse::<i128>().ok())
-        .map(|size| size as u64);
-    let size = size("cpu")
-        .map(|size| size | PER_CPU)
-        .filter(|&size| size != PER_CPU)
-        .or(size("node"))
-        .or(packed);
-    match size.filter(|size| (1..1 << 40).contains(&(size & !PER_CPU))) {
+    let of_cpu = size("cpu").map(|size| size | PER_CPU).filter(|&size| size != PER_CPU);
+    let packed = first_of(&item[group], &["memory_per_cpu"]).and_then(bits);
+    let size = of_cpu.or(size("node")).or(packed);
+    match size.filter(|size| REAL_MEGABYTES.contains(&(size & !PER_CPU))) {
         Some(size) if size & PER_CPU != 0 => partition.add(per_cpu, (size & !PER_CPU).to_string()),
         size => partition.add_some(per_node, size.map(|size| size.to_string())),
     }
@@ -191,7 +191,7 @@ pub(super) fn reservation<'a>(item: &Value, place: Place<'a>) -> Record<'a> {
         let seconds = first_of(item, paths)?
             .parse::<u32>()
             .ok()
-            .filter(|seconds| (1..0xffff_fffe).contains(seconds))?;
+            .filter(|seconds| (1..NO_VAL).contains(seconds))?;
         Some(format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
     };
     reservation.add_some("MaxStartDelay", length(&["max_start_delay"]));

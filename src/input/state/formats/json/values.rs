@@ -5,6 +5,9 @@ use serde_json::Value;
 
 use crate::input::state::record::Record;
 
+/// Slurm's value for "not set" in a field of 32 bits. The next one up means "no limit".
+pub(super) const NO_VAL: u32 = 0xffff_fffe;
+
 /// The value as `scontrol` would print it. Since v0.0.39 most numbers come as
 /// `{set, infinite, number}`.
 pub(super) fn text(value: &Value) -> Option<String> {
@@ -37,9 +40,7 @@ pub(super) fn copy(record: &mut Record<'_>, item: &Value, fields: &[(&'static st
 pub(super) fn minutes(item: &Value, paths: &[&str]) -> Option<String> {
     let value = first_of(item, paths)?;
     Some(match value.parse::<u32>() {
-        Ok(minutes @ 1..0xffff_fffe) => {
-            crate::cluster::Seconds(i64::from(minutes) * 60).to_string()
-        }
+        Ok(minutes @ 1..NO_VAL) => crate::cluster::Seconds(i64::from(minutes) * 60).to_string(),
         _ => "UNLIMITED".into(),
     })
 }
