@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::auditing::real::cluster;
-use crate::real_slurm::lab::{Lab, field, releases};
+use crate::real_slurm::lab::{Lab, field, newest_release, releases, releases_with_gpus};
 use crate::support::{Run, explain, on_state, plan, plan_json, scarve, strings};
 
 fn file(keys: &str) -> String {
@@ -352,7 +352,7 @@ fn odd_jobs_and_fixes() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn the_accounting_shows_that_an_entry_has_ended() {
-    let lab = cluster("26.05");
+    let lab = cluster(newest_release());
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("requests.yaml");
     let entries = "over: {users: llmgw, cores: 2, duration: 1m}, \
@@ -402,7 +402,7 @@ fn shards_slices_and_restricted_cores_are_handed_over() {
         })
     });
     let gres_conf = lines.collect::<String>() + "NodeName=s1 Name=shard Count=16\n";
-    for release in ["26.05", "24.11"] {
+    for release in releases_with_gpus() {
         let lab = Lab::up(release, &slurm_conf, &gres_conf);
         for (node, kind) in [("s1", "l40s"), ("m1", "1g.10gb"), ("r1", "a100")] {
             let sized = |gpus: usize| {

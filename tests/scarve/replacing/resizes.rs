@@ -7,7 +7,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use crate::auditing::real::cluster;
-use crate::real_slurm::lab::Lab;
+use crate::real_slurm::lab::{Lab, newest_release, releases, reserves_gpus};
 use crate::support::{chance, expand, items, pick, plan, rules, setting};
 
 #[derive(Debug, Default)]
@@ -62,7 +62,7 @@ fn resizes(release: &'static str) {
         let gpus = rng.usize(1..=6);
         let nodes = pick(rng, &["n1", "n1", "n1", "n1", "'n[1-2]'"]);
         let cores = gpus * rng.usize(1..=3) + rng.usize(..3);
-        let gpus = if release == "22.05" { String::new() } else { format!("gpus: {gpus}, ") };
+        let gpus = if reserves_gpus(release) { format!("gpus: {gpus}, ") } else { String::new() };
         let file = format!(
             "reservations: {{gw: {{users: llmgw, nodes: {nodes}, cores: {cores}, {gpus}memory: \
              8G}}}}"
@@ -103,9 +103,10 @@ fn resizes(release: &'static str) {
         if is_resize {
             *if started.is_some() { &mut tally.started_at_once } else { &mut tally.told_when } += 1;
             tally.with_a_gap += usize::from(rules(&result).contains(&"handover-gap"));
-            // Only 26.05 confines the owner's jobs to the reserved GPUs, so that they show which
+            // Only the newest release confines the owner's jobs to the reserved GPUs, so that they show which
             // those are.
-            if let Some((had, has)) = had.as_ref().zip(has.as_ref()).filter(|_| release == "26.05")
+            if let Some((had, has)) =
+                had.as_ref().zip(has.as_ref()).filter(|_| release == newest_release())
             {
                 let is_kept = had.is_subset(has) || has.is_subset(had);
                 if !is_kept {
@@ -129,18 +130,6 @@ fn resizes(release: &'static str) {
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_26_05() {
-    resizes("26.05");
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_24_11() {
-    resizes("24.11");
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_22_05() {
-    resizes("22.05");
+fn the_restarted_service_starts() {
+    releases().for_each(resizes);
 }

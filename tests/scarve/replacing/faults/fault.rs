@@ -38,7 +38,9 @@ pub struct Disturbance {
 const HOG_MEMORY: &str = r#"
 record=$(scontrol -o show node "$node")
 free=$(echo "$record" | sed 's/.* RealMemory=\([0-9]*\) AllocMem=\([0-9]*\).*/\1-\2/')
-sbatch --uid=bob -J hog -w "$node" -c 1 --mem=$(($free)) --wrap 'sleep 9999'
+hog=$(sbatch --parsable --uid=bob -J hog -w "$node" -c 1 --mem=$(($free)) --wrap 'sleep 9999')
+# It has to pass any job that is waiting for the node.
+scontrol update JobId="$hog" Priority=4294967000 || true
 for _ in $(seq 200); do squeue -h -n hog -t running | grep -q . && exit; sleep 0.2; done
 exit 1
 "#;

@@ -11,8 +11,8 @@ use itertools::Itertools;
 use self::fault::{AT_A_STEP, BEFOREHAND, Fault};
 use self::view::View;
 use crate::auditing::real::cluster;
-use crate::real_slurm::lab::{Lab, field};
-use crate::support::{Run, chance, plan, setting, strings};
+use crate::real_slurm::lab::{Lab, field, releases, reserves_gpus};
+use crate::support::{Run, plan, setting, strings};
 
 /// `gw` in one state of the file.
 #[derive(Clone, Copy)]
@@ -30,15 +30,18 @@ struct Campaign {
     lab: Lab,
     rng: Rng,
     /// The percentage of all faults that are tried.
-    share: u32,
+    share: usize,
     runs: BTreeMap<Fault, usize>,
 }
 
 impl Campaign {
     fn file(&self, size: Option<Size>) -> String {
         let entry = size.map_or(String::new(), |Size { node, cores, gpus }| {
-            let gpus =
-                if self.lab.release == "22.05" { String::new() } else { format!("gpus: {gpus}, ") };
+            let gpus = if reserves_gpus(self.lab.release) {
+                format!("gpus: {gpus}, ")
+            } else {
+                String::new()
+            };
             format!(
                 "  gw: {{users: llmgw, nodes: {node}, cores: {cores}, {gpus}flags: magnetic, \
                  comment: ticket 7}}\n"
@@ -80,7 +83,7 @@ impl Campaign {
                 && field(line, "EndTime").is_some_and(|end| end.starts_with("2099"))
                 && field(line, "Nodes") == Some(size.node)
                 && field(line, "CoreCnt") == Some(&size.cores.to_string())
-                && (self.lab.release == "22.05" || line.contains(&gpus))
+                && (!reserves_gpus(self.lab.release) || line.contains(&gpus))
         })
     }
 
@@ -157,7 +160,6 @@ impl Campaign {
                 "{state}"
             );
             if way == 0 && faults.iter().all(|left| left.as_ref().is_some_and(Vec::is_empty)) {
-                println!("{}: {} runs so far", self.lab.release, self.runs.values().sum::<usize>());
                 return;
             }
             let left = faults[way].get_or_insert_with(|| {
@@ -166,9 +168,9 @@ impl Campaign {
                     .into_iter()
                     .cartesian_product(0..steps)
                     .chain(BEFOREHAND.map(|fault| (fault, 0)));
-                let mut chosen =
-                    all.filter(|_| steps > 0 && chance(&mut self.rng, self.share)).collect_vec();
+                let mut chosen = all.filter(|_| steps > 0).collect_vec();
                 self.rng.shuffle(&mut chosen);
+                chosen.truncate((chosen.len() * self.share).div_ceil(100));
                 chosen
             });
             match left.pop() {
@@ -209,61 +211,69 @@ fn submit_waiting_jobs(lab: &Lab) {
     ));
 }
 
-fn campaign(release: &'static str) {
-    let seed = setting("SCARVE_SEED", 0);
-    let share = setting("SCARVE_FAULTS", 3) as u32;
-    let rng = Rng::with_seed(seed + u64::from(release.as_bytes()[1]));
-    let mut campaign = Campaign { lab: cluster(release), rng, share, runs: BTreeMap::new() };
-    campaign.apply(None);
-
-    campaign.alternate([None, Some(SMALL)], |lab, size| {
-        lab.cancel("-u llmgw");
-        // 22.05 has no comments, so nothing is pruned there.
-        if size.is_none() && release == "22.05" {
-            lab.must("scontrol delete ReservationName=gw");
-        } else if size.is_some() {
-            lab.run_job("llmgw", "--reservation=gw -t 600");
-            lab.submit("llmgw", "--reservation=gw -H");
-        }
-    });
-
+/// Gives `gw` the attributes and the jobs that a change has to bring through untouched.
+fn start_service(campaign: &Campaign) {
     campaign.apply(Some(SMALL));
     campaign.lab.must(
         "scontrol update ReservationName=gw Licenses=lic:6 MaxStartDelay=10 Flags=IGNORE_JOBS",
     );
     submit_waiting_jobs(&campaign.lab);
-    campaign.alternate([Some(SMALL), Some(ELSEWHERE)], |_, _| {});
+}
 
-    // The first outsider ends long before the service does. The second needs some of the owner's
-    // cores.
-    let lab = &campaign.lab;
-    lab.run_job("llmgw", "--reservation=gw -c 2 --gres=gpu:1");
-    lab.run_job("bob", "-w n1 -c 4 --gres=gpu:1 -t 600");
-    lab.submit("alice", "-w n1 -c 22 --mem=1G -t 600");
-    campaign.alternate([Some(SMALL), Some(LARGE)], |_, _| {});
-
-    let total: usize = campaign.runs.values().sum();
-    println!(
-        "{release}: {total} broken runs lost nothing, and one more plan finished each: {:?}",
-        campaign.runs
-    );
-    assert!(total > 0);
+fn on_each_release(changes: &str, run: impl Fn(&mut Campaign)) {
+    for release in releases() {
+        let seed = setting("SCARVE_SEED", 0) + u64::from(release.as_bytes()[1]);
+        let mut campaign = Campaign {
+            lab: cluster(release),
+            rng: Rng::with_seed(seed),
+            share: setting("SCARVE_FAULTS", 2) as usize,
+            runs: BTreeMap::new(),
+        };
+        campaign.apply(None);
+        run(&mut campaign);
+        let count: usize = campaign.runs.values().sum();
+        println!("{release}: {count} broken {changes} lost nothing: {:?}", campaign.runs);
+        assert!(count > 0, "no fault was tried");
+    }
 }
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_26_05() {
-    campaign("26.05");
+fn creates_and_prunes() {
+    on_each_release("creates and prunes", |campaign| {
+        campaign.alternate([None, Some(SMALL)], |lab, size| {
+            lab.cancel("-u llmgw");
+            if size.is_some() {
+                lab.run_job("llmgw", "--reservation=gw -t 600");
+                lab.submit("llmgw", "--reservation=gw -H");
+            } else if lab.release == "22.05" {
+                // This release has no comments, so nothing is pruned there.
+                lab.must("scontrol delete ReservationName=gw");
+            }
+        });
+    });
 }
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_24_11() {
-    campaign("24.11");
+fn moves() {
+    on_each_release("moves", |campaign| {
+        start_service(campaign);
+        campaign.alternate([Some(SMALL), Some(ELSEWHERE)], |_, _| {});
+    });
 }
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_22_05() {
-    campaign("22.05");
+fn resizes() {
+    on_each_release("resizes", |campaign| {
+        start_service(campaign);
+        let lab = &campaign.lab;
+        lab.run_job("llmgw", "--reservation=gw -c 2 --gres=gpu:1");
+        // The first outsider ends long before the service does. The second waits, and would start
+        // if the owner's cores were free for a moment.
+        lab.run_job("bob", "-w n1 -c 4 --gres=gpu:1 -t 600");
+        lab.submit("alice", "-w n1 -c 22 --mem=1G -t 600");
+        campaign.alternate([Some(SMALL), Some(LARGE)], |_, _| {});
+    });
 }
