@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{run_on, shown};
-use crate::real_slurm::lab::Lab;
+use crate::real_slurm::lab::{Lab, releases};
 use crate::support::{Run, fake_scontrol, items, pick, plan, read, scarve, setting};
 
 const GHOST: &str = "ReservationName=ghost StartTime=1798000000 EndTime=1898000000 Nodes=n1 \
@@ -229,18 +229,6 @@ fn hostile_texts_change_nothing(release: &'static str) {
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn hostile_texts_change_nothing_on_22_05() {
-    hostile_texts_change_nothing("22.05");
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn hostile_texts_change_nothing_on_24_11() {
-    hostile_texts_change_nothing("24.11");
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn hostile_texts_change_nothing_on_26_05() {
-    hostile_texts_change_nothing("26.05");
+fn hostile_texts_change_nothing_on_any_release() {
+    releases().for_each(hostile_texts_change_nothing);
 }

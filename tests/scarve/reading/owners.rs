@@ -1,7 +1,7 @@
 //! Owners that Slurm would refuse.
 
 use super::{run_on, said, shown};
-use crate::real_slurm::lab::Lab;
+use crate::real_slurm::lab::{Lab, releases};
 use crate::support::{Run, on_state, plan, read, scarve};
 
 fn site() -> String {
@@ -127,18 +127,6 @@ fn the_controller_refuses_the_same_owners(release: &'static str) {
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn the_controller_refuses_the_same_owners_on_22_05() {
-    the_controller_refuses_the_same_owners("22.05");
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn the_controller_refuses_the_same_owners_on_24_11() {
-    the_controller_refuses_the_same_owners("24.11");
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn the_controller_refuses_the_same_owners_on_26_05() {
-    the_controller_refuses_the_same_owners("26.05");
+fn each_release_refuses_the_same_owners() {
+    releases().for_each(the_controller_refuses_the_same_owners);
 }

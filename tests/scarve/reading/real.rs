@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{gpu_sockets, node, said, shown};
-use crate::real_slurm::lab::Lab;
+use crate::real_slurm::lab::{Lab, releases, reserves_gpus};
 use crate::support::{Run, expand, items, numbers, pick, plan_json, scarve, strings};
 use crate::transcript::requests;
 
@@ -98,7 +98,7 @@ fn every_source_agrees(release: &'static str, parsers: &[&str]) {
 
     let file = requests(&[(
         "a",
-        if release == "22.05" { "cores: 2, nodes: g9" } else { "gpus: 2, cores: 2, nodes: g9" },
+        if reserves_gpus(release) { "gpus: 2, cores: 2, nodes: g9" } else { "cores: 2, nodes: g9" },
     )])
     .replace("users: u", "users: llmgw");
     let hidden =
@@ -115,22 +115,22 @@ fn every_source_agrees(release: &'static str, parsers: &[&str]) {
     }
 }
 
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn every_source_agrees_on_22_05() {
-    every_source_agrees("22.05", &[]);
+/// The versions of `--json` that a release offers.
+fn data_parsers(release: &str) -> &'static [&'static str] {
+    match release {
+        "22.05" => &[],
+        "24.11" => &["v0.0.40", "v0.0.41", "v0.0.42"],
+        "26.05" => &["v0.0.42", "v0.0.43", "v0.0.44", "v0.0.45"],
+        _ => panic!("add what `scontrol --json=list` prints on {release}"),
+    }
 }
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn every_source_agrees_on_24_11() {
-    every_source_agrees("24.11", &["v0.0.40", "v0.0.41", "v0.0.42"]);
-}
-
-#[test]
-#[ignore = "needs real Slurm: scripts/test-slurm"]
-fn every_source_agrees_on_26_05() {
-    every_source_agrees("26.05", &["v0.0.42", "v0.0.43", "v0.0.44", "v0.0.45"]);
+fn every_source_agrees_on_each_release() {
+    for release in releases() {
+        every_source_agrees(release, data_parsers(release));
+    }
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn n_fit_and_no_more(
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_26_05() {
+fn gpus_and_cores_are_counted_beside_gpu_jobs() {
     let jobs = ["-w n1 --gres=gpu:h200:3 -c 20", "-w n2 --gres=gpu:h200:1 -c 30"];
     let shapes = [
         ("pair", "gpus: 'h200:2', cores: 4"),
@@ -101,10 +101,11 @@ fn on_26_05() {
     n_fit_and_no_more("26.05", &jobs, &shapes, &[9, 8, 6]);
 }
 
-/// It would hand out the GPUs of running jobs (rule `old-admission`), so here jobs hold only cores.
+/// This release would hand out the GPUs of running jobs (rule `old-admission`), so here jobs hold
+/// only cores.
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_24_11() {
+fn gpus_are_counted_on_24_11() {
     n_fit_and_no_more(
         "24.11",
         &["-w n1 -c 8"],
@@ -115,7 +116,7 @@ fn on_24_11() {
 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
-fn on_22_05() {
+fn cores_are_counted_on_22_05() {
     n_fit_and_no_more("22.05", &["-w n1 -c 8"], &[("cpu", "cores: 20")], &[8]);
 }
 
