@@ -203,9 +203,13 @@ impl ReservationOnNode<'_> {
             self.hardware.gpus_of(&total.kind)
         };
         let (least, most) = self.gpus_here(total.count);
-        // The GPUs of its own jobs show what it holds only if those jobs are kept to it.
-        let confined =
-            self.cluster.release.confines_owner_to_gpus() && !self.hardware.wiring.count_only;
+        // The GPUs of its own jobs show what it holds only if those jobs are kept to it. Older
+        // releases keep them to GPUs that are named with their type and without, as scarve's are.
+        let wiring = self.hardware.wiring;
+        let has_true_lines = !self.lines_mislead() && !wiring.lines_unknown && !wiring.detected;
+        let names_both = self.reservation.comment.is_some() && !untyped_only;
+        let confined = !wiring.count_only
+            && (self.cluster.release.confines_owner_to_gpus() || (names_both && has_true_lines));
         let in_use = if confined {
             self.held_inside().gpus.within(&of_type).lowest(most)
         } else {

@@ -31,9 +31,11 @@ pub(super) fn replace(
 ) -> Result<Draft, ReplaceError> {
     let names = listed(changes.iter().map(|(replacement, _)| &replacement.name));
     let no_commands = || {
-        ReplaceError::NoCommands(
-            Rule::HandoverGap.says(format!("no commands were found that replace {names}")),
-        )
+        let flag = if planner.pull_forward { "" } else { ", or with --pull-forward" };
+        ReplaceError::NoCommands(Rule::HandoverGap.says(format!(
+            "no commands were found that replace {names}. If running jobs are in the way, plan \
+             again once they have ended{flag}."
+        )))
     };
     let vacated = draft
         .cluster

@@ -43,8 +43,9 @@ impl Lab {
 
     /// Plans with `--replace`, and runs the script.
     pub fn bring_into_line(&self, requests: &str) -> String {
-        let script = plan(&self.snapshot(), requests, &["--replace", "--format", "script"]);
-        assert_eq!(script.status, 0, "{}: {script:?}", self.release);
+        let state = self.snapshot();
+        let script = plan(&state, requests, &["--replace", "--format", "script"]);
+        assert_eq!(script.status, 0, "{}: {script:?}\n{requests}\n{state}", self.release);
         let run = self.shell(&script.stdout);
         assert_eq!(run.status, 0, "{}: {}\n{run:?}", self.release, script.stdout);
         script.stdout
