@@ -1,6 +1,6 @@
 """Measures reading: that it is linear in the cluster's size, and that input past a limit is refused cheaply.
 
-Run it with `scripts/python benches/reading.py` after `cargo build --release`. It exits with 1 if a bound below is passed.
+Run it with `scripts/python benches/reading.py` after `cargo build --release`. It exits with 1 past a bound below.
 """
 
 import sys
