@@ -17,7 +17,15 @@ pub(crate) struct Release(u16, u16, u16);
 impl Release {
     /// The releases whose real controllers the model is tested against, oldest first. A test keeps
     /// `tests/lab/releases` in step with this list.
-    pub const VERIFIED: &[Self] = &[Self(22, 5, 8), Self(24, 11, 5), Self(26, 5, 5)];
+    pub const VERIFIED: &[Self] = &[
+        Self(22, 5, 8),
+        Self(23, 11, 11),
+        Self(24, 5, 8),
+        Self(24, 11, 5),
+        Self(25, 5, 8),
+        Self(25, 11, 7),
+        Self(26, 5, 5),
+    ];
 
     pub const NEWEST_VERIFIED: Self = Self::VERIFIED[Self::VERIFIED.len() - 1];
 
@@ -90,11 +98,6 @@ impl Release {
         self >= Self(23, 11, 0)
     }
 
-    /// A new reservation may take what one with `OVERLAP` holds (rule `overlap-and-maint`).
-    pub fn takes_over_overlap(self) -> bool {
-        self >= Self(23, 11, 0)
-    }
-
     /// Recurring reservations are compared over their first week only (rule `double-booked`).
     pub fn compares_first_week_only(self) -> bool {
         self < Self(23, 11, 0)
@@ -127,11 +130,66 @@ impl Release {
         self >= Self(23, 11, 0)
     }
 
+    /// `scontrol` crashes after a line with `TRESPerNode=`, once the controller has answered it
+    /// (rule `scontrol-crashes`).
+    pub fn crashes_after_tres_per_node(self) -> bool {
+        (Self(23, 11, 0)..Self(23, 11, 6)).contains(&self)
+    }
+
     // Changed in 24.05.
 
     /// A reservation can have the flag `USER_DELETE`.
     pub fn has_user_delete(self) -> bool {
         self >= Self(24, 5, 0)
+    }
+
+    /// GPUs are picked in proportion to the cores on each socket and node, instead of in order (rule
+    /// `pick`).
+    pub fn picks_gpus_by_cores(self) -> bool {
+        self >= Self(24, 5, 0)
+    }
+
+    /// Under `TRES=`, a node's share of the GPUs and the tasks is settled when the node is taken,
+    /// and leaves one of each for every node to come (rule `multi-node`).
+    pub fn settles_totals_by_node(self) -> bool {
+        self >= Self(24, 5, 0)
+    }
+
+    /// The selector compares sockets by bytes beyond their counts of cores, so it tries them in no
+    /// reliable order (rule `socket-order`).
+    pub fn misorders_sockets(self) -> bool {
+        (Self(24, 5, 0)..Self(24, 5, 4)).contains(&self)
+    }
+
+    /// Beside `TRESPerNode=`, cores are a count for each node, and not a total (rule `multi-node`).
+    pub fn has_cores_per_node(self) -> bool {
+        self >= Self(24, 5, 2)
+    }
+
+    /// The trial job gets `DefMemPerCPU` or `DefMemPerNode`, instead of asking for all memory (rule
+    /// `default-memory`).
+    pub fn uses_default_memory(self) -> bool {
+        self >= Self(24, 5, 2)
+    }
+
+    /// While it matches GPUs with sockets, the selector counts every thread of a core, although the
+    /// trial job uses one (rules `def-cpu-per-gpu`, `socket-fit`).
+    pub fn counts_threads_beside_gpus(self) -> bool {
+        self < Self(24, 5, 3)
+    }
+
+    /// A new reservation may take what one with `OVERLAP` holds (rule `overlap-and-maint`).
+    pub fn takes_over_overlap(self) -> bool {
+        self >= Self(24, 5, 4)
+    }
+
+    // Changed in 24.11.
+
+    /// The trial job gets all the cores that the selector has set aside for its GPUs, and fails if
+    /// its tasks have no room. Before, it gets a core for each task as far as there are any (rules
+    /// `tres-rounds-up`, `def-cpu-per-gpu`).
+    pub fn raises_cores_for_gpus(self) -> bool {
+        self >= Self(24, 11, 1)
     }
 
     // Seen to differ between 22.05 and 24.11. The releases between are taken to be like the older.
@@ -160,17 +218,23 @@ impl Release {
         self >= Self(25, 5, 0)
     }
 
-    /// A reservation can admit jobs by `QOS=` and `AllowedPartitions=`.
-    pub fn has_access_by_qos_and_partition(self) -> bool {
-        self >= Self(25, 5, 0)
-    }
-
     /// The number of a gres.conf line is taken for a GPU's index (rule `gres-lines`).
     pub fn confuses_gres_lines(self) -> bool {
+        self < Self(25, 5, 1)
+    }
+
+    /// Reserved GPUs without `Cores=` can go to others if they share a gres.conf line with
+    /// unreserved ones (rule `gres-lines`).
+    pub fn leaks_unbound_gpus_of_a_line(self) -> bool {
         self < Self(25, 5, 3)
     }
 
     // Changed in 25.11.
+
+    /// A reservation can admit jobs by `QOS=` and `AllowedPartitions=`.
+    pub fn has_access_by_qos_and_partition(self) -> bool {
+        self >= Self(25, 11, 0)
+    }
 
     /// The limit on restricted cores is lost when a socket has no GPU to offer (rule
     /// `restricted-cores`).
@@ -238,7 +302,12 @@ impl Release {
 
     /// Maintenance refuses a reservation of cores that overlaps it (rule `overlap-and-maint`).
     pub fn maintenance_blocks(self) -> bool {
-        self < Self(23, 11, 0) || self >= Self(25, 11, 6)
+        !(Self(24, 5, 4)..Self(25, 11, 6)).contains(&self)
+    }
+
+    /// Maintenance that is more than a week away does not count against a recurring reservation.
+    pub fn overlooks_far_maintenance(self) -> bool {
+        self >= Self(25, 11, 6)
     }
 
     // Changed in 26.05.
@@ -300,7 +369,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_lab_boots_exactly_the_verified_releases() {
+    fn the_lab_lists_exactly_the_verified_releases() {
         let rows = include_str!("../../tests/lab/releases").lines();
         let rows = rows.filter(|row| !row.starts_with('#'));
         let booted = rows.filter_map(|row| row.split_whitespace().next()).rev().collect_vec();

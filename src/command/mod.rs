@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 pub(crate) use adjust::{end_job_at, placeholder_node, requeue, update_job};
 pub(crate) use constraint::Constraint;
 pub(crate) use job_line::{JobLine, Origin, Per, Script};
-pub(crate) use print::{pair, quote, word};
+pub(crate) use print::{OR_READ_BACK, pair, quote, word};
 pub(crate) use procedure::{Before, Procedure, ReadBack, Step};
 pub(crate) use remedy::Remedy;
 pub(crate) use reservation_line::{Change, Length, NodeList, ReservationLine, Tres};
@@ -28,7 +28,9 @@ pub(crate) use typed::{
 };
 pub(crate) use upkeep::Upkeep;
 
-use crate::cluster::{Access, Comment, Flag, GpuCount, Label, NodeId, Recurrence, Schedule, Time};
+use crate::cluster::{
+    Access, Comment, Flag, GpuCount, Label, NodeId, Recurrence, Release, Schedule, Time,
+};
 
 #[derive(Clone, Debug)]
 #[expect(
@@ -43,8 +45,7 @@ pub(crate) enum Command {
     CreateScratchPartition {
         name: String,
         oversubscribed: bool,
-        /// 1 lets the most GPUs count as usable. Shards need 0, which lifts the setting (rule
-        /// `def-cpu-per-gpu`).
+        /// It comes from [`scratch_cpus_per_gpu`].
         cpus_per_gpu: usize,
         /// That of the partition which it stands in for, if that has its own.
         topology: Option<String>,
@@ -56,6 +57,12 @@ pub(crate) enum Command {
     Upkeep(Upkeep),
     /// Shell text, for a fix that the planner did not make.
     Line(String),
+}
+
+/// The `DefCpuPerGPU` of a scratch partition. 1 lets the most GPUs count as usable. Shards and
+/// older releases need 0, which lifts the setting (rule `def-cpu-per-gpu`).
+pub(crate) fn scratch_cpus_per_gpu(release: Release, has_shards: bool) -> usize {
+    usize::from(release.raises_cores_for_gpus() && !has_shards)
 }
 
 impl Command {
@@ -107,6 +114,22 @@ pub(crate) enum Spelling {
 }
 
 impl Spelling {
+    /// The one to try first for GPUs on this many nodes. A total is predictable only on one.
+    pub fn preferred(release: Release, nodes: usize) -> Self {
+        if release.crashes_after_tres_per_node() && nodes == 1 {
+            Self::Total
+        } else {
+            Self::PerNode
+        }
+    }
+
+    pub fn other(self) -> Self {
+        match self {
+            Self::PerNode => Self::Total,
+            Self::Total => Self::PerNode,
+        }
+    }
+
     pub fn key(self) -> &'static str {
         match self {
             Self::PerNode => "TRESPerNode",

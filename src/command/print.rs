@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Amount, Command, Create, Update, Upkeep};
+use super::{Amount, Command, Create, Spelling, Update, Upkeep};
 use crate::cluster::{Cluster, Flag, Recurrence, Time};
 
 /// One shell word that stands for exactly `text`.
@@ -25,7 +25,15 @@ pub(crate) fn pair(key: &str, value: &str) -> String {
 impl Command {
     pub fn line(&self, cluster: &Cluster) -> String {
         let words = match self {
-            Self::Create(create) => create.words(cluster),
+            Self::Create(create) => {
+                let line = format!("scontrol {}", create.words(cluster).join(" "));
+                let spelling = create
+                    .amount
+                    .as_ref()
+                    .filter(|amount| amount.gpus.is_some())
+                    .map(|amount| amount.spelling);
+                return despite_crash(line, Some(&create.name), spelling, cluster);
+            }
             Self::Update(update) => update.words(cluster),
             Self::Delete(name) => vec!["delete".into(), pair("ReservationName", name)],
             Self::CreateScratchPartition { name, oversubscribed, cpus_per_gpu, topology } => {
@@ -56,6 +64,25 @@ impl Command {
             }
         };
         format!("scontrol {}", words.join(" "))
+    }
+}
+
+/// What follows a `create` whose exit status says nothing.
+pub(crate) const OR_READ_BACK: &str = " || scontrol show reservation ";
+
+/// Where `scontrol` crashes after such a line, the line succeeds if the reservation is there (rule
+/// `scontrol-crashes`).
+pub(super) fn despite_crash(
+    line: String,
+    name: Option<&str>,
+    spelling: Option<Spelling>,
+    cluster: &Cluster,
+) -> String {
+    let crashes =
+        spelling == Some(Spelling::PerNode) && cluster.release.crashes_after_tres_per_node();
+    match name.filter(|_| crashes) {
+        Some(name) => format!("{line}{OR_READ_BACK}{}", word(name)),
+        None => line,
     }
 }
 
@@ -100,13 +127,18 @@ impl Create {
 
 impl Amount {
     fn words(&self, nodes: usize, cluster: &Cluster) -> Vec<String> {
+        let release = cluster.release;
+        let is_total = !release.has_cores_per_node();
+        let cores = if is_total { self.cores * nodes } else { self.cores };
         let Some(gpus) = &self.gpus else {
             // A lone `CoreCnt` over several nodes is a total, split unevenly (rules `multi-node`,
             // `cores-only`).
-            return vec![if nodes > 1 && cluster.release.has_tres_per_node() {
-                format!("TRESPerNode=cpu={}", self.cores)
-            } else {
+            return vec![if release.lists_core_counts() {
                 format!("CoreCnt={}", std::iter::repeat_n(self.cores, nodes).join(","))
+            } else if nodes > 1 && !is_total {
+                format!("TRESPerNode=cpu={cores}")
+            } else {
+                format!("CoreCnt={cores}")
             }];
         };
         // Older releases keep untyped jobs off only if the untyped twin is written out (rule
@@ -119,7 +151,7 @@ impl Amount {
             .iter()
             .flat_map(|shards| shards.names.iter().map(|name| format!(",{name}={}", shards.count)));
         let tres = format!("{}={}{twin}{}", gpus.kind.tres(), gpus.count, shards.format(""));
-        vec![pair(key, &tres), format!("CoreCnt={}", self.cores)]
+        vec![pair(key, &tres), format!("CoreCnt={cores}")]
     }
 }
 

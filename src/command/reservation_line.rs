@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Spelling;
-use super::print::{flag_list, pair, time};
+use super::print::{despite_crash, flag_list, pair, time};
 use crate::cluster::time::YEAR;
 use crate::cluster::{Cluster, Flag, GpuCount, Megabytes, NodeId, Recurrence, Seconds, Time};
 
@@ -130,7 +130,9 @@ impl ReservationLine {
     }
 
     pub fn create_line(&self, cluster: &Cluster) -> String {
-        format!("scontrol create reservation {}", self.words(cluster).join(" "))
+        let line = format!("scontrol create reservation {}", self.words(cluster).join(" "));
+        let spelling = self.tres.as_ref().map(|tres| tres.spelling);
+        despite_crash(line, self.name.as_deref(), spelling, cluster)
     }
 
     pub fn update_line(&self, cluster: &Cluster) -> String {

@@ -32,14 +32,7 @@ enum Level {
 impl Controller<'_> {
     /// Returns what the controller gives a new reservation, or why it refuses.
     pub fn admit(&self, spec: &ReservationSpec<'_>) -> Result<Grant, Refusal> {
-        if !spec.has(Flag::Overlap)
-            && !spec.has(Flag::Maintenance)
-            && self.considers(Obstacle::WholeNodeReservations)
-        {
-            for &node in spec.nodes {
-                clear_of_whole_nodes(self.cluster, &spec.schedule, self.bookings(node))?;
-            }
-        }
+        self.check_named_nodes(spec)?;
         if !spec.nodes.is_empty() && spec.cores.is_empty() {
             self.clear_of_jobs(spec)?;
             // Whole nodes that are named leave nothing to choose, so there is no trial job.
@@ -80,6 +73,18 @@ impl Controller<'_> {
             }
         }
         Err(first_refusal.expect("there is always a first look"))
+    }
+
+    /// The controller looks for whole-node reservations on the named nodes before it looks at
+    /// amounts.
+    pub(super) fn check_named_nodes(&self, spec: &ReservationSpec<'_>) -> Result<(), Refusal> {
+        let may_overlap = spec.has(Flag::Overlap) || spec.has(Flag::Maintenance);
+        if may_overlap || !self.considers(Obstacle::WholeNodeReservations) {
+            return Ok(());
+        }
+        spec.nodes.iter().try_for_each(|&node| {
+            clear_of_whole_nodes(self.cluster, &spec.schedule, self.bookings(node))
+        })
     }
 
     /// A named node without `CoreCnt` must be free of jobs (rules `nothing-means-all`,

@@ -95,7 +95,10 @@ impl<'a, 'b> Remaining<'a, 'b> {
 
     fn fit(&self, offer: &mut NodeOffer<'_>, pass: BindingPass) -> Result<SocketFit, Refusal> {
         let others = self.needed_nodes.saturating_sub(1);
+        let leaves_some = self.trial.release().settles_totals_by_node();
         let rest = |&needed: &usize| match needed {
+            0 if !leaves_some => usize::MAX,
+            _ if !leaves_some => needed,
             0 => 1,
             _ if needed > others => needed - others,
             _ => usize::MAX,
@@ -124,7 +127,11 @@ impl<'a, 'b> Remaining<'a, 'b> {
                 let lent = gpu_offer.lent.within(&fit.cores);
                 fit.cores.remove(&lent.without(&lent.lowest(*gpus * node.restricted.per_gpu)));
             }
-            offer.cpus = fit.cpus;
+            if trial.release().settles_totals_by_node() {
+                let own = self.needed_cpus.saturating_sub(self.needed_nodes.saturating_sub(1));
+                fit.most_tasks = fit.most_tasks.map(|most| most.min(own.max(1)));
+                offer.cpus = fit.cpus;
+            }
         }
         self.needed_cpus = self.needed_cpus.saturating_sub(fit.cpus);
         self.max_cpus = self.max_cpus.saturating_sub(fit.cpus);

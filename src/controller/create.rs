@@ -43,7 +43,7 @@ impl<'a> ReservationSpec<'a> {
         // `TRESPerNode=` multiplies `cpu=` by `NodeCnt=`, and any count by named nodes beyond that
         // (rule `multi-node`).
         let more_named = given_count.unwrap_or(0) < nodes.len();
-        if spelling == Some(Spelling::PerNode) {
+        if spelling == Some(Spelling::PerNode) && release.has_cores_per_node() {
             let factor =
                 in_tres.and(given_count).unwrap_or(1) * if more_named { nodes.len() } else { 1 };
             cores.iter_mut().for_each(|count| *count = count.saturating_mul(factor));
@@ -60,6 +60,7 @@ impl<'a> ReservationSpec<'a> {
             line.duration.map(|(_, length)| length.seconds()).filter(|length| length.0 > 0);
         let gpus = line.gpus().to_vec();
         Self {
+            release,
             nodes,
             except: &[],
             node_count: if more_named { Some(nodes.len()) } else { given_count },
@@ -155,7 +156,13 @@ fn against_amounts(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Option<Reje
             rejection(INCONSISTENT_CORES, Rule::CoresOnly, message)
         })
     } else {
-        spec.total_cores().is_some_and(|cores| cores < nodes).then(|| {
+        // Older releases take a trial job with `TRES=` and no cores for one of a single core.
+        let has_trial_job = spec.spelling.is_some() && (spec.nodes.is_empty() || !spec.is_whole());
+        let implied = (has_trial_job && !release.has_cores_per_node()).then_some(1);
+        let has_too_few = spec.total_cores().or(implied).is_some_and(|cores| cores < nodes);
+        let gets_so_far =
+            || Controller::new(cluster, spec.nodes.iter().copied()).check_named_nodes(spec).is_ok();
+        (has_too_few && gets_so_far()).then(|| {
             let message =
                 format!("CoreCnt= is a total, and too small for a core on each of {nodes} nodes");
             rejection(INCONSISTENT_CORES, Rule::MultiNode, message)

@@ -3,7 +3,7 @@
 
 use super::trial::{EndedJobs, NO_MEMORY_DEFAULT, TrialJob, short_of_memory};
 use super::{Controller, Refusal, ReservationSpec};
-use crate::cluster::{Cluster, MemoryDefault, NodeId, Rule, Sharing};
+use crate::cluster::{Cluster, Megabytes, MemoryDefault, NodeId, Rule, Sharing};
 use crate::command::{Amount, Create, Spelling};
 
 /// Returns why the named partition would refuse or resize this request, whatever cores are free.
@@ -33,6 +33,10 @@ fn check_size(trial: &TrialJob<'_>, amount: &Amount) -> Result<(), Refusal> {
         return Err(Refusal::by(Rule::PartitionLimits, message));
     }
     match trial.cores_per_gpu().zip(amount.gpus.as_ref()) {
+        Some(_) if !trial.release().raises_cores_for_gpus() => Err(Refusal::by(
+            Rule::DefCpuPerGpu,
+            format!("on Slurm {}, DefCpuPerGPU refuses most counts of cores", trial.release()),
+        )),
         Some(_) if amount.spelling == Spelling::Total => Err(Refusal::by(
             Rule::DefCpuPerGpu,
             "TRES= with a GPU type is refused where DefCpuPerGPU is set",
@@ -67,6 +71,8 @@ fn check_memory(
             (trial.memory_per_cpu(hardware, each).times(cpus), "DefMemPerCPU")
         }
         Some(MemoryDefault::PerNode(all)) => (all, "DefMemPerNode"),
+        // No other partition would do better.
+        None if !trial.release().uses_default_memory() => (Megabytes(0), NO_MEMORY_DEFAULT),
         None => (hardware.usable_memory(), NO_MEMORY_DEFAULT),
     };
     let per_gpu = trial.gpu_memory().zip(amount.gpus.as_ref());

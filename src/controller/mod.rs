@@ -55,6 +55,7 @@ pub(crate) use job::{FitLimit, Submission};
 pub(crate) use obstacle::{Obstacle, Obstacles};
 pub(crate) use running::{describe_jobs, outlasts_start};
 pub(crate) use spec::{ReservationSpec, with_untyped_twin};
+pub(crate) use states::has_unknown_socket_order;
 pub(crate) use trial::TrialJob;
 pub(crate) use update::{Updated, update};
 
@@ -149,6 +150,9 @@ pub(crate) struct Controller<'a> {
     scratch: Option<Rc<Partition>>,
     /// Where gres.conf was not seen, whether its lines hold a socket's GPUs each instead of one.
     ranged_lines: bool,
+    /// Where stray bytes decide the order of sockets, whether they put the second before the first,
+    /// as they mostly do (rule `socket-order`).
+    second_socket_first: bool,
     obstacles: Obstacles,
 }
 

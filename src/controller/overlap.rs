@@ -23,7 +23,7 @@ pub(super) fn notices(cluster: &Cluster, new: &Schedule, booking: &Booking) -> b
         && booking.flags.contains(&Flag::Maintenance)
         && old.recurrence.is_none()
         && old.start.since(new.start.max(clock.now)) > WEEK;
-    if far_maintenance && cluster.release.maintenance_blocks() {
+    if far_maintenance && cluster.release.overlooks_far_maintenance() {
         return false;
     }
     // Only the occurrences on either side of the later one's first end are compared.

@@ -52,11 +52,12 @@ pub(super) fn grant(trial: &TrialJob<'_>, taken: Vec<SelectedNode<'_>>) -> Resul
 /// Picks the cores on each node. The trial job has one task for each core that is asked for.
 fn cores(trial: &TrialJob<'_>, taken: &[SelectedNode<'_>]) -> Result<Vec<CoreSet>, Refusal> {
     let spec = trial.spec;
+    let raises_cores = trial.release().raises_cores_for_gpus();
+    let for_gpus = cpus_for_gpus(trial, taken.len());
     let tasks = match spec.cores_per_node() {
-        Some(each) => each * taken.len(),
-        None => {
-            spec.total_cores().unwrap_or(0).max(taken.len()).max(cpus_for_gpus(trial, taken.len()))
-        }
+        Some(each) if raises_cores => each * taken.len(),
+        Some(each) => for_gpus.max(each * taken.len()),
+        None => for_gpus.max(spec.total_cores().unwrap_or(0).max(taken.len())),
     };
     if trial.is_exclusive() || trial.sharing() == Sharing::Exclusive {
         return all_cores(trial, taken, tasks);
@@ -68,12 +69,17 @@ fn cores(trial: &TrialJob<'_>, taken: &[SelectedNode<'_>]) -> Result<Vec<CoreSet
         room.push(offer.cpus.min(pool.len() * offer.hardware.cpus_per_core()));
         pools.push(pool);
     }
-    let distributed =
-        distribute_tasks(trial, taken, &room, tasks).ok_or_else(|| too_many_tasks(trial, tasks))?;
+    let distributed = distribute_tasks(trial, taken, &room, tasks);
+    let distributed = match tasks - distributed.iter().sum::<usize>() {
+        0 => distributed,
+        _ if raises_cores => return Err(too_many_tasks(trial, tasks)),
+        left => oversubscribe(taken, &room, distributed, left),
+    };
     let mut picked = Vec::with_capacity(taken.len());
     for (SelectedNode { offer, fit }, pool, room, tasks) in izip!(taken, pools, room, distributed) {
         let unit = trial.cpus_per_core(offer.hardware);
-        let count = tasks.max(room.min(fit.bound_cores * unit)).div_ceil(unit);
+        let least = if raises_cores { room.min(fit.bound_cores * unit) } else { 0 };
+        let count = tasks.max(least).div_ceil(unit);
         if count > pool.len() {
             return Err(too_few_cores(offer.hardware, pool.len(), count));
         }
@@ -116,21 +122,25 @@ fn too_many_tasks(trial: &TrialJob<'_>, tasks: usize) -> Refusal {
 }
 
 /// Gives one task to each node, and then deals the rest round by round, as many at a time as a core
-/// has threads. Returns `None` if the nodes have too little room.
+/// has threads. Tasks for which the nodes have no room are left over.
 fn distribute_tasks(
     trial: &TrialJob<'_>,
     taken: &[SelectedNode<'_>],
     room: &[usize],
     tasks: usize,
-) -> Option<Vec<usize>> {
-    let room = room
-        .iter()
-        .map(|&room| room.min(trial.spec.cores_per_node().unwrap_or(usize::MAX)))
-        .collect_vec();
-    match room.iter().sum::<usize>().checked_sub(tasks)? {
-        0 => return Some(room),
-        _ if taken.len() == 1 => return Some(vec![tasks]),
-        _ => {}
+) -> Vec<usize> {
+    // Newer releases lift the limit that the GPUs set, once it is in the way.
+    let is_limited = !trial.release().raises_cores_for_gpus();
+    let within_limits = |(&room, taken): (&usize, &SelectedNode<'_>)| {
+        let limits = [trial.spec.cores_per_node(), taken.fit.most_tasks.filter(|_| is_limited)];
+        limits.into_iter().flatten().fold(room, usize::min)
+    };
+    let room = room.iter().zip(taken).map(within_limits).collect_vec();
+    if room.iter().sum::<usize>() <= tasks {
+        return room;
+    }
+    if taken.len() == 1 {
+        return vec![tasks];
     }
     let mut distributed = vec![0; taken.len()];
     let mut left = tasks;
@@ -150,7 +160,26 @@ fn distribute_tasks(
             break;
         }
     }
-    Some(distributed)
+    distributed
+}
+
+/// Older releases deal the tasks that are `left` past every limit. A node gets a CPU for each of
+/// them as far as it has room.
+fn oversubscribe(
+    taken: &[SelectedNode<'_>],
+    room: &[usize],
+    mut distributed: Vec<usize>,
+    mut left: usize,
+) -> Vec<usize> {
+    for position in (0..taken.len()).cycle() {
+        let step = taken[position].offer.hardware.cpus_per_core().min(left);
+        distributed[position] = (distributed[position] + step).min(room[position]);
+        left -= step;
+        if left == 0 {
+            break;
+        }
+    }
+    distributed
 }
 
 /// Takes one core from each socket in turn. Where jobs are packed, it takes the tightest socket
@@ -211,9 +240,13 @@ fn on_each_node(
         let rest = count.checked_sub(for_restricted).unwrap_or(offer.hardware.gpus.len());
         // In floating point, as the controller has it, since 49 x (1 / 49) rounds down to 0.
         let per_core = rest as f64 / share.holding.cores.len() as f64;
-        if picker.take_near_cores(rest, |cores| (cores as f64 * per_core) as usize) < rest
-            && trial.release().refuses_too_few_gpus()
-        {
+        let found = if trial.release().picks_gpus_by_cores() {
+            picker.take_near_cores(rest, |cores| (cores as f64 * per_core) as usize)
+        } else {
+            let near = picker.take_near_cores(rest, |_| 1);
+            near + picker.take(&offer.hardware.all_gpus(), rest - near)
+        };
+        if found < rest && trial.release().refuses_too_few_gpus() {
             let message = format!(
                 "on {}, too few GPUs are left beside the cores that it takes",
                 offer.hardware.name
@@ -240,9 +273,12 @@ fn over_all_nodes(
     for (position, (SelectedNode { offer, fit }, share)) in taken.iter().zip(shares).enumerate() {
         let mut picker =
             GpuPicker::new(offer.hardware, &offer.gpu_offers[entry], &share.holding.cores);
-        let most = needed.saturating_sub(taken.len() - position - 1).min(fit.gpus[entry]);
+        let spare = needed.saturating_sub(taken.len() - position - 1);
+        let most = spare.min(fit.gpus[entry]);
         let mut counted = picker.take_for_restricted_cores();
-        if counted == 0 || counted < most {
+        if !trial.release().picks_gpus_by_cores() {
+            counted += picker.take_near_cores(spare.max(1), |_| 0);
+        } else if counted == 0 || counted < most {
             let rest = (most - counted).max(1);
             let per_core = rest as f32 / share.holding.cores.len() as f32;
             counted += picker.take_near_cores(rest, |cores| (cores as f32 * per_core) as usize);

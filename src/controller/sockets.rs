@@ -28,6 +28,8 @@ pub(super) struct SocketFit {
     pub cpus: usize,
     /// The cores that the GPUs hold on to, even beyond those asked for.
     pub bound_cores: usize,
+    /// The most tasks that those cores are for, if it has GPUs.
+    pub most_tasks: Option<usize>,
     /// There is one count for each GPU entry of the spec.
     pub gpus: Vec<usize>,
 }
@@ -41,12 +43,14 @@ pub(super) fn fit(
     rest: &[usize],
 ) -> Result<SocketFit, Refusal> {
     let spec = trial.spec;
+    let release = trial.release();
     let node = offer.hardware;
     let fit = SocketFit {
         cores: offer.cores.clone(),
         kept: node.split(&offer.cores),
         cpus: offer.cpus,
         bound_cores: 0,
+        most_tasks: None,
         gpus: Vec::new(),
     };
     let least_tasks = spec.cores_per_node().unwrap_or(1);
@@ -58,7 +62,7 @@ pub(super) fn fit(
     }
     // Older releases start from all that the node has, and shrink only to a whole number of cores
     // for each GPU (rule `tres-rounds-up`).
-    let asked = spec.total_cores().filter(|_| trial.release().caps_tasks_at_request());
+    let asked = spec.total_cores().filter(|_| release.caps_tasks_at_request());
     let tasks = spec.cores_per_node().or(asked).unwrap_or(usize::MAX).min(offer.cpus);
     let mut selection = SocketSelection {
         trial,
@@ -67,6 +71,7 @@ pub(super) fn fit(
         fit,
         least_tasks,
         tasks,
+        threads: if release.counts_threads_beside_gpus() { node.cpus_per_core() } else { 1 },
         chosen: vec![false; node.sockets],
     };
     let entries = spec.gpus.iter().zip(&mut offer.gpu_offers).zip(rest);
@@ -74,11 +79,13 @@ pub(super) fn fit(
     let bound = bound.process_results(|counts| counts.min())?;
     let SocketSelection { mut fit, tasks, .. } = selection;
     fit.bound_cores = bound.unwrap_or(0);
+    fit.most_tasks = bound.map(|_| tasks);
     if bound.is_some()
         && trial.cores_per_gpu().is_none()
         && !trial.cluster().settings.one_task_per_core
     {
-        fit.cpus = fit.cpus.min(tasks.max(fit.bound_cores));
+        let least = if release.raises_cores_for_gpus() { fit.bound_cores } else { 0 };
+        fit.cpus = fit.cpus.min(tasks.max(least));
     }
     Ok(fit)
 }
@@ -92,6 +99,8 @@ struct SocketSelection<'a> {
     least_tasks: usize,
     /// The most tasks, at one for each core, that the node can still take.
     tasks: usize,
+    /// How many CPUs a core counts for here.
+    threads: usize,
     /// The sockets that any entry so far has chosen. A later entry has to make do with the first
     /// one's cores.
     chosen: Vec<bool>,
@@ -140,7 +149,7 @@ impl SocketSelection<'_> {
         }
         self.tasks = self.tasks.min(left).max(self.least_tasks - 1);
         let for_gpus = share.map(|each| each * if per_node { wanted.count } else { gpus });
-        let needed = self.tasks.max(for_gpus.unwrap_or(0)).max(sockets);
+        let needed = self.tasks.max(for_gpus.unwrap_or(0).div_ceil(self.threads)).max(sockets);
         self.tasks = self.tasks.min(for_gpus.unwrap_or(usize::MAX));
         if needed > left.min(self.fit.cpus) || self.tasks == 0 {
             return Err(self.too_few_cores(needed.max(self.least_tasks)));
@@ -153,7 +162,13 @@ impl SocketSelection<'_> {
         {
             return Err(no_cores_beside(node, gpus));
         }
-        self.fit.gpus.push(gpus.min(gpu_offer.expected));
+        // Older releases go on counting the GPUs of the sockets that they have given up.
+        let counted = match share {
+            _ if self.trial.release().settles_totals_by_node() => gpus,
+            Some(each) => self.fit.cpus / each,
+            None => usize::MAX,
+        };
+        self.fit.gpus.push(counted.min(gpu_offer.expected));
         Ok(needed)
     }
 
@@ -164,7 +179,7 @@ impl SocketSelection<'_> {
         let cores = spec
             .total_cores()
             .filter(|_| self.pass == BindingPass::Even && spec.spelling == Some(Spelling::Total))?;
-        cores.is_multiple_of(wanted.count).then(|| cores / wanted.count)
+        cores.is_multiple_of(wanted.count).then(|| (cores / wanted.count).div_ceil(self.threads))
     }
 
     /// Takes sockets in order of free cores until they have the GPUs. The controller tries no other
@@ -179,11 +194,10 @@ impl SocketSelection<'_> {
         let mut sockets = 0;
         let mut cleared = false;
         let mut all: usize = self.fit.kept.iter().sum();
-        for socket in (0..self.node.sockets).sorted_by_key(|&socket| Reverse(self.fit.kept[socket]))
-        {
+        for socket in self.socket_order() {
             let cores = self.fit.kept[socket];
-            let here =
-                gpu_offer.by_socket[socket].min(share.map_or(usize::MAX, |each| cores / each));
+            let with_cores = share.map_or(usize::MAX, |each| cores * self.threads / each);
+            let here = gpu_offer.by_socket[socket].min(with_cores);
             if here + gpu_offer.unbound.len() == 0 {
                 // The second pass does not get these back.
                 gpu_offer.by_socket[socket] = 0;
@@ -191,7 +205,7 @@ impl SocketSelection<'_> {
                     cleared |= all - cores >= self.least_tasks;
                     all = (all - cores).max(self.least_tasks);
                     if cores > 0 {
-                        self.fit.cpus = self.fit.cpus.min(all);
+                        self.fit.cpus = self.fit.cpus.min(all * self.threads);
                     }
                 }
             } else if cores > 0 {
@@ -205,6 +219,16 @@ impl SocketSelection<'_> {
         ChosenSockets { found, sockets, lost_count: cleared }
     }
 
+    fn socket_order(&self) -> Vec<usize> {
+        let mut order = (0..self.node.sockets).collect_vec();
+        if !self.trial.release().misorders_sockets() {
+            order.sort_by_key(|&socket| Reverse(self.fit.kept[socket]));
+        } else if self.trial.controller.second_socket_first && order.len() > 1 {
+            order.swap(0, 1);
+        }
+        order
+    }
+
     /// Gives up the cores of the sockets that were not chosen, and returns how many cores are left.
     fn drop_other_sockets(&mut self, sockets: usize) -> usize {
         let before: usize = self.fit.kept.iter().sum();
@@ -214,9 +238,9 @@ impl SocketSelection<'_> {
             self.fit.cores.remove(&self.node.cores_on(SocketId::new(socket)));
             self.fit.kept[socket] = 0;
         }
-        let left = self.fit.kept.iter().sum();
+        let left: usize = self.fit.kept.iter().sum();
         if left < before {
-            self.fit.cpus = self.fit.cpus.min(left);
+            self.fit.cpus = self.fit.cpus.min(left * self.threads);
         }
         left
     }
@@ -265,7 +289,7 @@ impl SocketSelection<'_> {
             }
         }
         if needed < left {
-            self.fit.cpus = self.fit.cpus.min(needed);
+            self.fit.cpus = self.fit.cpus.min(needed * self.threads);
         }
     }
 

@@ -7,6 +7,8 @@ use crate::command::{Constraint, Create, Spelling};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ReservationSpec<'a> {
+    /// The release that reads the command.
+    pub release: Release,
     /// If this is empty, the controller chooses the nodes.
     pub nodes: &'a [NodeId],
     /// Nodes that the controller may not choose.
@@ -33,6 +35,7 @@ impl<'a> ReservationSpec<'a> {
     pub(super) fn of(create: &'a Create, release: Release) -> Self {
         let nodes = create.nodes.len();
         let mut spec = Self {
+            release,
             nodes: &create.nodes,
             except: &[],
             node_count: Some(nodes),
@@ -50,7 +53,7 @@ impl<'a> ReservationSpec<'a> {
             .gpus
             .as_ref()
             .map(|_| amount.spelling)
-            .or((nodes > 1).then_some(Spelling::PerNode));
+            .or((nodes > 1 && release.has_cores_per_node()).then_some(Spelling::PerNode));
         spec.cores = match spec.spelling {
             _ if release.lists_core_counts() => vec![amount.cores; nodes],
             Some(Spelling::Total) => vec![amount.cores],
@@ -76,21 +79,22 @@ impl<'a> ReservationSpec<'a> {
 
     /// Left to choose the nodes for cores, 22.05 can take more of both than it is asked for (rule
     /// `cores-only`).
-    pub fn overruns(&self, release: Release) -> bool {
-        !release.uses_trial_job() && self.nodes.is_empty() && !self.cores.is_empty()
+    pub fn overruns(&self) -> bool {
+        !self.release.uses_trial_job() && self.nodes.is_empty() && !self.cores.is_empty()
     }
 
     pub fn least_nodes(&self) -> usize {
         if self.nodes.is_empty() { self.node_count.unwrap_or(1) } else { self.nodes.len() }
     }
 
-    /// The cores that `TRESPerNode=` gives each node.
+    /// The cores that `TRESPerNode=` gives each node, on releases where it does.
     pub fn cores_per_node(&self) -> Option<usize> {
         let each = self
             .total_cores()
             .zip(self.node_count)
             .map_or(1, |(cores, nodes)| cores / nodes.max(1));
-        (self.spelling == Some(Spelling::PerNode)).then_some(each.max(1))
+        (self.spelling == Some(Spelling::PerNode) && self.release.has_cores_per_node())
+            .then_some(each.max(1))
     }
 
     /// Returns the GPU entries without the untyped twin, which only repeats them.

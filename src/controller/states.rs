@@ -21,6 +21,7 @@ struct Guess {
     bare_types: bool,
     /// The lines of a gres.conf that was not seen hold a socket's GPUs each.
     ranged_lines: bool,
+    second_socket_first: bool,
 }
 
 impl<'a> Controller<'a> {
@@ -33,6 +34,7 @@ impl<'a> Controller<'a> {
             bookings: nodes.into_iter().map(likeliest).collect(),
             scratch: None,
             ranged_lines: false,
+            second_socket_first: true,
             obstacles: Obstacles::ALL,
         }
     }
@@ -42,13 +44,15 @@ impl<'a> Controller<'a> {
         let lines_matter =
             cluster.release.confuses_gres_lines() && cluster.nodes[node].wiring.lines_unknown;
         let layouts = if lines_matter { &[false, true][..] } else { &[false] };
-        let in_layout = |&ranged_lines| {
-            cluster.hidden(node).possibilities.iter().map(move |possibility| {
-                let bookings = BTreeMap::from([(node, existing(cluster, node, possibility))]);
-                Self { cluster, bookings, scratch: None, ranged_lines, obstacles: Obstacles::ALL }
+        let possibilities = &cluster.hidden(node).possibilities;
+        iproduct!(socket_orders(cluster, &[node]), layouts, possibilities)
+            .map(|(&second_socket_first, &ranged_lines, possibility)| Self {
+                bookings: BTreeMap::from([(node, existing(cluster, node, possibility))]),
+                ranged_lines,
+                second_socket_first,
+                ..Self::new(cluster, [])
             })
-        };
-        layouts.iter().flat_map(in_layout).collect()
+            .collect()
     }
 
     /// The controller for commands that scarve did not write. Before 25.05, a reservation that
@@ -56,7 +60,9 @@ impl<'a> Controller<'a> {
     /// requests.
     pub fn likeliest(cluster: &'a Cluster, nodes: &[NodeId]) -> Self {
         let bare_types = !cluster.release.adds_untyped_twin();
-        Self::guessing(cluster, nodes, Guess { possibility: 0, bare_types, ranged_lines: false })
+        let guess =
+            Guess { possibility: 0, bare_types, ranged_lines: false, second_socket_first: true };
+        Self::guessing(cluster, nodes, guess)
     }
 
     /// Returns [`Self::likeliest`], and then others until each state of each node has come up or
@@ -83,15 +89,16 @@ impl<'a> Controller<'a> {
             (false, false) => &[true, false],
         };
         let layouts: &[bool] = if lines_matter { &[false, true] } else { &[false] };
-        iproduct!(spellings, layouts, 0..possibilities)
-            .map(|(&bare_types, &ranged_lines, possibility)| {
-                Self::guessing(cluster, nodes, Guess { possibility, bare_types, ranged_lines })
+        iproduct!(socket_orders(cluster, nodes), spellings, layouts, 0..possibilities)
+            .map(|(&second_socket_first, &bare_types, &ranged_lines, possibility)| {
+                let guess = Guess { possibility, bare_types, ranged_lines, second_socket_first };
+                Self::guessing(cluster, nodes, guess)
             })
             .collect()
     }
 
     fn guessing(cluster: &'a Cluster, nodes: &[NodeId], guess: Guess) -> Self {
-        let Guess { possibility, bare_types, ranged_lines } = guess;
+        let Guess { possibility, bare_types, ranged_lines, second_socket_first } = guess;
         let on_node = |node: NodeId| {
             let possibilities = &cluster.hidden(node).possibilities;
             let mut bookings =
@@ -110,8 +117,25 @@ impl<'a> Controller<'a> {
         };
         let reserved =
             nodes.iter().copied().filter(|&node| cluster.reservations_on(node).next().is_some());
-        Self { bookings: reserved.map(on_node).collect(), ranged_lines, ..Self::new(cluster, []) }
+        Self {
+            bookings: reserved.map(on_node).collect(),
+            ranged_lines,
+            second_socket_first,
+            ..Self::new(cluster, [])
+        }
     }
+}
+
+/// Whether the order in which the selector tries the sockets of any of these nodes is unknown.
+pub(crate) fn has_unknown_socket_order(cluster: &Cluster, nodes: &[NodeId]) -> bool {
+    let mut hardware = nodes.iter().map(|&node| &cluster.nodes[node]);
+    cluster.release.misorders_sockets()
+        && hardware.any(|node| node.sockets > 1 && !node.gpus.is_empty())
+}
+
+/// The values of `second_socket_first` that can turn out differently, the likeliest first.
+fn socket_orders(cluster: &Cluster, nodes: &[NodeId]) -> &'static [bool] {
+    if has_unknown_socket_order(cluster, nodes) { &[true, false] } else { &[true] }
 }
 
 /// Returns the bookings of the node's reservations, given one holding for each.

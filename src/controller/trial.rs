@@ -148,7 +148,8 @@ impl<'a> TrialJob<'a> {
     /// The default partition lends its memory default only when it is named.
     pub fn memory_default(&self) -> Option<MemoryDefault> {
         let own = self.partition.defaults.memory.filter(|_| self.spec.partition.is_some());
-        own.or(self.cluster().settings.defaults.memory).filter(|_| !self.sized_by_gpus)
+        let applies = self.release().uses_default_memory() && !self.sized_by_gpus;
+        own.or(self.cluster().settings.defaults.memory).filter(|_| applies)
     }
 
     /// What each of the trial job's CPUs needs under `DefMemPerCPU`.

@@ -235,6 +235,7 @@ fn change_nodes(
     new.nodes = busy.into_iter().chain(idle.into_iter().rev()).take(count).collect();
     if count > new.nodes.len() {
         let spec = ReservationSpec {
+            release: cluster.release,
             nodes: &[],
             except: &new.nodes,
             node_count: Some(count - new.nodes.len()),

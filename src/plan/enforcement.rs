@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Enforced;
-use crate::cluster::{Cluster, Flag, GpuType, Node, NodeId, Rule, Warning};
+use crate::cluster::{Cluster, Flag, GpuType, Node, NodeId, Release, Rule, Warning};
 use crate::command::Shards;
 use crate::controller::Controller;
 
@@ -43,12 +43,18 @@ fn layout_unknown() -> Warning {
 
 /// Whether the site's configuration lets GPUs of this type be kept from every other job.
 pub(super) fn can_hold(cluster: &Cluster, node: &Node, kind: &GpuType, count: usize) -> bool {
-    let has_lines = !cluster.release.confuses_gres_lines()
+    let has_lines = !needs_a_line_per_gpu(cluster.release, node)
         || (node.has_one_line_per_gpu() && !node.wiring.detected);
     let names = shard_names(node, kind);
     let has_shards = names.is_empty()
         || shards(cluster, node, kind, count).is_some_and(|shards| shards.names == names);
     !node.wiring.count_only && cluster.settings.tracks(kind) && has_lines && has_shards
+}
+
+/// Whether `File=` ranges in gres.conf would let this node's GPUs leak (rule `gres-lines`).
+pub(super) fn needs_a_line_per_gpu(release: Release, node: &Node) -> bool {
+    let has_unbound = node.gpus.iter().any(|gpu| gpu.affinity.is_empty());
+    release.confuses_gres_lines() || (release.leaks_unbound_gpus_of_a_line() && has_unbound)
 }
 
 /// The names under which jobs can ask for a part of such a GPU.
@@ -163,7 +169,7 @@ pub(crate) fn of_gpus(
             Rule::TypedAndUntyped,
             format!("any job that asks for gpu:{kind} can take these GPUs. {remedy}"),
         )
-    } else if release.confuses_gres_lines()
+    } else if needs_a_line_per_gpu(release, node)
         && !node.wiring.lines_unknown
         && !node.has_one_line_per_gpu()
     {
@@ -181,7 +187,9 @@ pub(crate) fn of_gpus(
         shard_leak(cluster, node, kind, booking.share.holding.gpus.len(), has_shards)
     {
         leaks(Rule::SharedGpus, message)
-    } else if release.confuses_gres_lines() && (node.wiring.lines_unknown || node.wiring.detected) {
+    } else if needs_a_line_per_gpu(release, node)
+        && (node.wiring.lines_unknown || node.wiring.detected)
+    {
         let doubt = "GPUs are held only with one gres.conf line per GPU, and the state does not \
                      show such lines";
         may_leak(Rule::GresLines, format!("on Slurm {release}, {doubt}. {one_line_each}"))

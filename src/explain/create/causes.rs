@@ -7,7 +7,7 @@ use super::super::{Kind, independent};
 use super::case::Case;
 use super::diagnosis::Diagnosis;
 use crate::cluster::{NodeId, Rule, Warning};
-use crate::controller::Obstacle;
+use crate::controller::{Obstacle, has_unknown_socket_order};
 
 /// Returns every independent cause, each of which would refuse the line by itself.
 pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
@@ -54,6 +54,9 @@ pub(super) fn hidden_ids(case: &Case<'_>, accepted: bool, agreeing: usize, all: 
     let cores_hidden = hidden_ids.clone().any(|(_, hidden_ids)| !hidden_ids.cores.is_certain());
     let names = hidden_ids.map(|(held, _)| &held.name).unique().join(", ");
     let (rule, what) = match (names.is_empty(), cores_hidden) {
+        (true, _) if has_unknown_socket_order(case.cluster, case.pool) => {
+            (Rule::SocketOrder, "the order in which this release tries sockets".into())
+        }
         (true, _) => (
             Rule::GresLines,
             "how gres.conf is split into lines, or whether reservations also name gres/gpu".into(),

@@ -162,8 +162,9 @@ fn holds(case: &Case<'_>, grant: &Grant, outcomes: &[Result<Grant, Refusal>]) ->
     let alike = outcomes.iter().all(|other| other.as_ref().is_ok_and(|other| other == grant));
     let hides = |node: &NodeId| {
         let wiring = case.cluster.nodes[*node].wiring;
+        let has_unknown_order = controller::has_unknown_socket_order(case.cluster, &[*node]);
         !case.spec.gpus.is_empty()
-            && (wiring.affinity_assumed || wiring.linked || wiring.count_only)
+            && (wiring.affinity_assumed || wiring.linked || wiring.count_only || has_unknown_order)
     };
     Holds {
         schedule: case.spec.schedule,

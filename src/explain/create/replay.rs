@@ -2,7 +2,7 @@
 
 use crate::cluster::time::YEAR;
 use crate::cluster::{Cluster, Flag, NodeId, Schedule, Sharing, Time};
-use crate::command::{Command, ReservationLine, Spelling, Update};
+use crate::command::{Command, ReservationLine, Spelling, Update, scratch_cpus_per_gpu};
 use crate::controller::{
     Controller, Grant, Obstacle, Obstacles, ReservationSpec, Share, named_nodes, objections,
     pool_of,
@@ -85,7 +85,7 @@ impl CreateSequence {
                 .find(|name| cluster.partition(name).is_none())?;
             before.push(Command::CreateScratchPartition {
                 topology: None,
-                cpus_per_gpu: 1,
+                cpus_per_gpu: scratch_cpus_per_gpu(cluster.release, false),
                 name: name.clone(),
                 oversubscribed: sharing == Sharing::Force,
             });
@@ -135,7 +135,7 @@ impl CreateSequence {
         };
         // Most candidates fail in the likeliest state, which spares making the others.
         objections(cluster, &first, &spec).is_empty()
-            && !spec.overruns(cluster.release)
+            && !spec.overruns()
             && spec.schedule.start < spec.schedule.end
             && replays(Controller::likeliest(cluster, &pool))
             && Controller::possible(cluster, &pool).into_iter().skip(1).all(replays)

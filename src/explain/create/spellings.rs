@@ -58,8 +58,10 @@ impl Amounts {
         }
         // `CoreCnt=` would turn into a total beside `NodeCnt=`, and `cpu=` does not (rule
         // `multi-node`).
-        let in_tres = self.nodes > 1 && (self.gpus.is_empty() || line.nodes.is_none());
-        new.cores = Vec::from_iter((!in_tres).then_some(cores));
+        let is_total = !cluster.release.has_cores_per_node();
+        let in_tres = self.nodes > 1 && !is_total && (self.gpus.is_empty() || line.nodes.is_none());
+        let counted = if is_total { cores * self.nodes } else { cores };
+        new.cores = Vec::from_iter((!in_tres).then_some(counted));
         let tres = Tres {
             gpus: with_untyped_twin(self.gpus.clone()),
             cores: in_tres.then_some(cores),
@@ -122,11 +124,9 @@ pub(super) fn all(
     let typed = amounts.clone().with_type(cluster, &pool);
     let mut found = Vec::new();
     // `TRES=` picks differently, but is predictable only on a single node.
-    let spellings: &[Spelling] = if amounts.nodes == 1 && !amounts.gpus.is_empty() {
-        &[Spelling::PerNode, Spelling::Total]
-    } else {
-        &[Spelling::PerNode]
-    };
+    let first = Spelling::preferred(cluster.release, amounts.nodes);
+    let both = [first, first.other()];
+    let spellings = &both[..if amounts.nodes == 1 && !amounts.gpus.is_empty() { 2 } else { 1 }];
     for cores in amounts.core_counts(cluster, &pool) {
         for &spelling in spellings {
             let mut new = Amounts { cores, ..typed.clone() }.written(cluster, line, spelling);

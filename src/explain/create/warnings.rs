@@ -8,7 +8,9 @@ use crate::cluster::{
     Cluster, Consumable, Flag, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning,
 };
 use crate::command::{Length, ReservationLine, Spelling};
-use crate::controller::{Controller, Grant, Obstacle, Obstacles, Share, describe_jobs};
+use crate::controller::{
+    Controller, Grant, Obstacle, Obstacles, Share, describe_jobs, has_unknown_socket_order,
+};
 use crate::plan::gpu_enforcement;
 use crate::wording::counted;
 
@@ -47,7 +49,11 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
     if has_gpus && spec.gpus.is_empty() && !spec.is_whole() {
         warn(Rule::NoGpusHeld, none);
     }
-    let effect = if spec.spelling == Some(Spelling::PerNode) {
+    let release = case.cluster.release;
+    let is_per_node = spec.spelling == Some(Spelling::PerNode);
+    let effect = if !release.raises_cores_for_gpus() {
+        "only one core"
+    } else if is_per_node {
         "only one core on each socket that it uses"
     } else {
         "all free cores of the GPUs' sockets"
@@ -55,12 +61,31 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
     if spec.cores.is_empty() && !spec.gpus.is_empty() {
         warn(Rule::NoCoreCount, format!("without CoreCnt=, it takes {effect}."));
     }
-    let is_total =
-        spec.spelling != Some(Spelling::PerNode) && spec.cores.len() < 2 && !spec.is_whole();
-    let uneven = "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with \
-                  cpu= gives each the same.";
-    if is_total && spec.least_nodes() > 1 && case.cluster.release.has_tres_per_node() {
-        warn(Rule::MultiNode, uneven.into());
+    let is_total = spec.cores_per_node().is_none() && spec.cores.len() < 2 && !spec.is_whole();
+    if is_total && spec.least_nodes() > 1 && release.has_tres_per_node() {
+        let uneven = if release.has_cores_per_node() {
+            "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with cpu= \
+             gives each the same."
+                .into()
+        } else {
+            format!(
+                "on Slurm {release}, cores are a total even beside TRESPerNode=, and can be split \
+                 unevenly over the nodes."
+            )
+        };
+        warn(Rule::MultiNode, uneven);
+    }
+    if is_per_node && release.crashes_after_tres_per_node() {
+        let message = format!(
+            "scontrol {release} crashes after TRESPerNode=, whatever the controller has done. \
+             Look at the reservation, and not at the exit status."
+        );
+        warn(Rule::ScontrolCrashes, message);
+    }
+    if !spec.gpus.is_empty() && has_unknown_socket_order(case.cluster, case.pool) {
+        let message =
+            format!("Slurm {release} tries sockets in no reliable order, so it can take others.");
+        warn(Rule::SocketOrder, message);
     }
     let ignored =
         line.node_count.filter(|&count| !spec.nodes.is_empty() && count != spec.nodes.len());
@@ -273,7 +298,7 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
 pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
     let settings = &case.cluster.settings;
     let release = case.cluster.release;
-    if case.spec.overruns(release) {
+    if case.spec.overruns() {
         return Some(Rule::CoresOnly.says(format!(
             "without Nodes=, Slurm {release} can hold more cores and nodes than these."
         )));

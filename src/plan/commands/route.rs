@@ -12,7 +12,7 @@ use crate::cluster::time::SECOND;
 use crate::cluster::{
     Access, Cluster, Comment, Flag, GpuCount, GpuType, NodeId, Schedule, Sharing, Time,
 };
-use crate::command::{Amount, Command, Create, Shards, Spelling, Update};
+use crate::command::{Amount, Command, Create, Shards, Spelling, Update, scratch_cpus_per_gpu};
 use crate::controller::partition_interferes;
 use crate::plan::enforcement;
 use crate::plan::owner::{Owner, OwnerCheck};
@@ -29,6 +29,8 @@ pub(in crate::plan) struct Route {
     pub owner: OwnerCheck,
     /// It counts only if every kind of job is kept off its GPUs, as far as the site can do that.
     pub is_leak_free: bool,
+    /// Its nodes get equal shares of its total of cores only if each has no more to give.
+    pub must_take_all: bool,
     update: Option<Update>,
     scratch: ScratchPartition,
     /// The start of the names that placeholders take.
@@ -41,6 +43,7 @@ pub(in crate::plan) struct Route {
 struct ScratchPartition {
     name: String,
     oversubscribed: bool,
+    cpus_per_gpu: usize,
     /// The topology of the partition that it stands in for.
     topology: Option<String>,
 }
@@ -105,11 +108,6 @@ pub(in crate::plan) struct Placeholder {
     pub deleted_before: usize,
 }
 
-impl Steering {
-    pub const NONE: Self =
-        Self { placeholders: Vec::new(), spelling: Spelling::PerNode, in_scratch: false };
-}
-
 impl Route {
     pub fn new(problem: &Problem<'_>, tenant: &Tenant, nodes: &[NodeId], tactic: Tactic) -> Self {
         let cluster = problem.cluster;
@@ -133,6 +131,15 @@ impl Route {
         let wanted = demand.schedule;
         let admitted = admitted_schedule(problem, demand, nodes);
         let whole_from = demand.is_pulled_forward().then_some(demand.whole_from);
+        let shards = kind
+            .filter(|_| is_leak_free)
+            .and_then(|kind| shards_on_all(cluster, nodes, kind, demand.shape.gpu_count()));
+        let has_shards = shards.is_some();
+        let spelling = if has_shards {
+            Spelling::PerNode
+        } else {
+            Spelling::preferred(cluster.release, nodes.len())
+        };
         let mut create = Create {
             name: request.name.clone(),
             access: request.access.clone(),
@@ -145,10 +152,8 @@ impl Route {
                     kind: cluster.settings.reservable_as(kind),
                     count: demand.shape.gpu_count(),
                 }),
-                shards: kind
-                    .filter(|_| is_leak_free)
-                    .and_then(|kind| shards_on_all(cluster, nodes, kind, demand.shape.gpu_count())),
-                spelling: Spelling::PerNode,
+                shards,
+                spelling,
             }),
             // Jobs would enter a magnetic reservation at once, and one in use cannot be deleted on
             // failure.
@@ -174,6 +179,7 @@ impl Route {
         let scratch = ScratchPartition {
             name: scratch,
             oversubscribed: runs_only_oversubscribed_jobs(cluster, nodes, admitted.start),
+            cpus_per_gpu: scratch_cpus_per_gpu(cluster.release, has_shards),
             topology: home.and_then(|home| home.topology.clone()),
         };
         let update =
@@ -189,6 +195,7 @@ impl Route {
             unused_name("scarve-hold", |prefix| names().any(|name| name.starts_with(prefix)));
         Self {
             tenant: tenant.clone(),
+            must_take_all: is_dealt_unevenly(cluster, &create),
             create,
             node_count: nodes.len(),
             owner,
@@ -197,6 +204,13 @@ impl Route {
             scratch,
             placeholder_prefix,
         }
+    }
+
+    /// Its own commands, with no placeholder.
+    pub fn unsteered(&self) -> Steering {
+        let spelling =
+            self.create.amount.as_ref().map_or(Spelling::PerNode, |amount| amount.spelling);
+        Steering { placeholders: Vec::new(), spelling, in_scratch: false }
     }
 
     pub fn uses_scratch(&self) -> bool {
@@ -225,13 +239,11 @@ impl Route {
 
     /// The command that makes the scratch partition, if the request or its placeholders need it.
     pub fn opening(&self, in_scratch: bool) -> Option<Command> {
-        let ScratchPartition { name, oversubscribed, topology } = &self.scratch;
+        let ScratchPartition { name, oversubscribed, cpus_per_gpu, topology } = &self.scratch;
         (in_scratch || self.uses_scratch()).then(|| Command::CreateScratchPartition {
             name: name.clone(),
             oversubscribed: *oversubscribed,
-            cpus_per_gpu: usize::from(
-                self.create.amount.as_ref().is_none_or(|amount| amount.shards.is_none()),
-            ),
+            cpus_per_gpu: *cpus_per_gpu,
             topology: topology.clone(),
         })
     }
@@ -333,6 +345,19 @@ pub(in crate::plan) fn unused_partition_name(cluster: &Cluster, stem: &str) -> S
     let numbered = (2..).map(|number| format!("{stem}{number}"));
     let mut names = [stem.to_owned()].into_iter().chain(numbered);
     names.find(|name| cluster.partition(name).is_none()).expect("only so many names are taken")
+}
+
+/// Older releases take cores only as a total (rule `multi-node`). Without GPUs, the first node
+/// gives all that it has. With them, cores are dealt one to a node for two rounds, and then as many
+/// at a time as a core has threads.
+fn is_dealt_unevenly(cluster: &Cluster, create: &Create) -> bool {
+    let release = cluster.release;
+    let is_total =
+        release.uses_trial_job() && !release.has_cores_per_node() && create.nodes.len() > 1;
+    let Some(amount) = create.amount.as_ref().filter(|_| is_total) else { return false };
+    let mut threads = create.nodes.iter().map(|&node| cluster.nodes[node].cpus_per_core());
+    let ends_a_round = |threads| amount.cores.saturating_sub(2).is_multiple_of(threads);
+    amount.gpus.is_none() || !threads.all_equal_value().is_ok_and(ends_a_round)
 }
 
 /// One command serves all the nodes, so they must have the same shards.

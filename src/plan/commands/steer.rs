@@ -224,10 +224,9 @@ impl<'a> SteeringSearch<'a, '_> {
         let plain = plain && node.sharing_tres().is_none();
         let total_is_predictable =
             even && plain && route.node_count == 1 && cluster.release.checks_start();
-        [Spelling::PerNode]
-            .into_iter()
-            .chain(total_is_predictable.then_some(Spelling::Total))
-            .collect()
+        let own = route.unsteered().spelling;
+        let has_choice = total_is_predictable || own == Spelling::Total;
+        [own].into_iter().chain(has_choice.then(|| own.other())).collect()
     }
 
     /// The state after this move, if it works in every possibility and leads somewhere new.
@@ -294,7 +293,10 @@ impl<'a> SteeringSearch<'a, '_> {
         let mut possibility = possibility.clone();
         let result = commands
             .iter()
-            .try_for_each(|command| possibility.apply(command))
+            .try_for_each(|command| {
+                self.task.check_even_share(&possibility, route, command)?;
+                possibility.apply(command)
+            })
             .and_then(|()| self.task.as_asked(&possibility, route));
         let Err(refusal) = result else { return Some(possibility) };
         self.steerable |= !UNSTEERABLE_RULES.contains(&refusal.cause().rule);

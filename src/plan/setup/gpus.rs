@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Draft, Target, gres_conf};
 use crate::cluster::{Cluster, GpuType, IdSet, Node, NodeId};
 use crate::command::{pair, quote};
-use crate::plan::enforcement::{MULTIPLE_SHARING, shard_names};
+use crate::plan::enforcement::{MULTIPLE_SHARING, needs_a_line_per_gpu, shard_names};
 use crate::request::Gpus;
 use crate::wording::listed;
 
@@ -110,7 +110,7 @@ pub(super) fn track(draft: &mut Draft, targets: &[Target<'_>]) {
 pub(super) fn describe_devices(draft: &mut Draft, targets: &[Target<'_>]) {
     let cluster = &draft.cluster;
     let has_ranges =
-        |node: &Node| cluster.release.confuses_gres_lines() && !node.has_one_line_per_gpu();
+        |node: &Node| needs_a_line_per_gpu(cluster.release, node) && !node.has_one_line_per_gpu();
     let is_faulty =
         |node: &Node| !node.wiring.detected && (node.wiring.count_only || has_ranges(node));
     // Lines that do not match the node can be mended only if they have nothing but a count.

@@ -11,7 +11,7 @@ use crate::cluster::time::SECOND;
 use crate::cluster::{
     Access, Cluster, Comment, Extent, Flag, Holding, NodeId, Reservation, Schedule, Time,
 };
-use crate::command::{Amount, Command, Create, Update};
+use crate::command::{Amount, Command, Create, Update, scratch_cpus_per_gpu};
 use crate::plan;
 use crate::replace::cutover::{LEAD, WINDOW};
 
@@ -70,7 +70,7 @@ impl<'a> Layers<'a> {
         let scratch = cluster.release.reserves_gpus().then(|| Command::CreateScratchPartition {
             name: scratch_name.clone(),
             oversubscribed: plan::runs_only_oversubscribed_jobs(cluster, &target.nodes, from),
-            cpus_per_gpu: usize::from(!has_shards),
+            cpus_per_gpu: scratch_cpus_per_gpu(cluster.release, has_shards),
             topology: real_partition.and_then(|partition| partition.topology.clone()),
         });
         let partition = match scratch {

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use crate::cluster::{Cluster, hostlist};
-use crate::command::{Before, Command, Procedure, Step, Upkeep};
+use crate::command::{Before, Command, OR_READ_BACK, Procedure, Step, Upkeep};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Effect {
@@ -49,8 +49,9 @@ pub(super) fn effect(command: &Command) -> Option<(String, Effect)> {
     }
 }
 
-/// The arguments, if the line is one plain call of `scontrol`.
+/// The arguments, if the line is one call of `scontrol`.
 pub(super) fn scontrol_words(line: &str) -> Option<Vec<String>> {
+    let line = line.rsplit_once(OR_READ_BACK).map_or(line, |(call, _)| call);
     let words = shlex::split(line.strip_prefix("scontrol ")?)?;
     (!line.contains("$(") && !words.iter().any(|word| ["|", "&&", "||"].contains(&word.as_str())))
         .then_some(words)

@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::{changes, owner, printable, text, wrapped};
 use crate::cluster::Cluster;
-use crate::command::{Command, Procedure, Remedy, Step, Upkeep, quote, word};
+use crate::command::{Command, OR_READ_BACK, Procedure, Remedy, Step, Upkeep, quote, word};
 use crate::plan::{Outcome, Plan};
 use effects::{Effect, effect, of_lines, scontrol_words};
 
@@ -153,6 +153,9 @@ fn lines(cluster: &Cluster, step: &Step, replaced: &HashSet<&str>) -> Vec<String
             // misses stop the delete.
             (Command::Upkeep(Upkeep::MoveJobs { .. }), _) => format!("keep\n    attempt {line}"),
             (Command::Upkeep(Upkeep::Retire(_)), _) => format!("keep\n    run {line}"),
+            (_, Some((item, Effect::Makes))) if line.contains(OR_READ_BACK) => {
+                format!("make {} \\\n        eval {}", quote(&item), quote(&line))
+            }
             (_, Some((item, Effect::Makes))) => format!("make {} \\\n        {line}", quote(&item)),
             (_, Some((item, Effect::Deletes))) => format!("unmake {} {line}", quote(&item)),
             (Command::Line(_) | Command::AwaitResponse(_), _)

@@ -1,6 +1,7 @@
 //! A throwaway cluster from `tests/lab/slurm-lab`.
 
 use std::process::Command;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -15,19 +16,22 @@ pub const RESTART: &str = r"scontrol shutdown slurmctld
         sleep 0.1
     done";
 
-/// Every release in `tests/lab/releases`, newest first.
-pub fn all_releases() -> impl Iterator<Item = &'static str> {
+fn rows() -> impl Iterator<Item = Vec<&'static str>> {
     let rows = include_str!("../../lab/releases").lines().filter(|row| !row.starts_with('#'));
-    rows.filter_map(|row| row.split_whitespace().next())
+    rows.map(|row| row.split_whitespace().collect())
 }
 
-/// The releases to boot: all of them, or only the one that `SCARVE_RELEASE` names.
+/// Every series in `tests/lab/releases`, newest first.
+pub fn all_releases() -> impl Iterator<Item = &'static str> {
+    rows().map(|row| row[0])
+}
+
+/// The releases to boot: those that Debian packages, or else the one that `SCARVE_RELEASE` names.
 pub fn releases() -> impl Iterator<Item = &'static str> {
-    let chosen = std::env::var("SCARVE_RELEASE").ok();
-    if let Some(chosen) = &chosen {
-        assert!(all_releases().any(|known| known == chosen), "tests/lab/releases lacks {chosen}");
-    }
-    all_releases().filter(move |release| chosen.as_ref().is_none_or(|chosen| chosen == release))
+    static CHOSEN: LazyLock<Option<String>> =
+        LazyLock::new(|| std::env::var("SCARVE_RELEASE").ok());
+    let packaged = rows().filter(|row| row.len() > 1 && CHOSEN.is_none()).map(|row| row[0]);
+    packaged.chain(CHOSEN.as_deref())
 }
 
 /// The releases to boot for a test that reserves GPUs.

@@ -81,7 +81,7 @@ impl Rack {
         };
         let extra = match rng.u32(..10) {
             0 => "CoreSpecCount=2 MemSpecLimit=4000",
-            1 if pinned && release != "22.05" => "RestrictedCoresPerGPU=2",
+            1 if pinned && release >= "24.05" => "RestrictedCoresPerGPU=2",
             _ => "",
         };
         *slurm_conf += &format!(
@@ -93,7 +93,8 @@ impl Rack {
             self.gpus(),
             self.name,
         );
-        let one_line_each = chance(rng, if release == "24.11" { 75 } else { 35 });
+        let one_line_each =
+            chance(rng, if ("23.11".."25.05").contains(&release) { 75 } else { 35 });
         let mut first = 0;
         for (socket, &count) in gpus_per_socket.iter().enumerate().filter(|(_, count)| **count > 0)
         {

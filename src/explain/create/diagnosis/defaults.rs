@@ -100,6 +100,9 @@ impl Diagnosis<'_> {
                 format!("DefMemPerCPU={} for each CPU", each.0)
             }
             (Some(MemoryDefault::PerNode(all)), _) => format!("DefMemPerNode={}", all.0),
+            (None, _) if !case.cluster.release.uses_default_memory() => {
+                "all of the node's memory, since this release ignores DefMemPerCPU for it".into()
+            }
             (None, _) if spec.partition.is_none() && partition.defaults.memory.is_some() => {
                 format!(
                     "all of the node's memory, since the default of partition {} counts only when \

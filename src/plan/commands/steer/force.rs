@@ -67,7 +67,7 @@ impl<'a> SteeringSearch<'a, '_> {
             let is_good = |(_, (cost, _)): &(ReplayState<'a>, BestCase)| {
                 allowed.is_none_or(|allowed| *cost <= allowed)
             };
-            let plain = self.attempt(state, route, Steering::NONE, fitter);
+            let plain = self.attempt(state, route, route.unsteered(), fitter);
             let steered = if plain.as_ref().is_some_and(is_good) {
                 None
             } else {

@@ -86,9 +86,18 @@ pub(super) fn worth_trying(
     let free = node.split(&free_cores);
 
     // GPUs of no particular socket draw on every socket, unless only the cores that are wanted are
-    // left.
-    if node.gpus.iter().any(|gpu| gpu.affinity.is_empty()) {
+    // left. That is also how a node is kept to its share of a total.
+    if route.must_take_all || node.gpus.iter().any(|gpu| gpu.affinity.is_empty()) {
         sizes.push((free_cores.len().saturating_sub(demand.shape.cores), None));
+    }
+    // Where the trial job asks for all memory, it looks past every job, and takes their GPUs unless
+    // a placeholder has them (rule `old-admission`).
+    if let Some(kind) =
+        route.tenant.gpu_type.as_ref().filter(|_| !cluster.release.uses_default_memory())
+    {
+        let of_kind = node.gpus_of(kind);
+        let is_at_risk = of_kind.meets(&problem.held_by_jobs(demand, id).gpus);
+        sizes.extend((1..of_kind.len()).filter(|_| is_at_risk).map(|gpus| (1, Some((kind, gpus)))));
     }
     // Each core of a placeholder takes a socket.
     if cluster.settings.consumable == Consumable::Socket {
@@ -146,8 +155,10 @@ pub(super) fn worth_trying(
         let gpus = gpus
             .map(|(kind, count)| GpuCount { kind: cluster.settings.reservable_as(kind), count });
         // The scratch partition gives each GPU a core, and would raise a smaller count to that.
-        let least = gpus.as_ref().filter(|_| route.uses_scratch()).map_or(1, |gpus| gpus.count);
-        Amount { cores: cores.max(least), gpus, shards: None, spelling: Spelling::PerNode }
+        let is_raised = route.uses_scratch() && cluster.release.raises_cores_for_gpus();
+        let least = gpus.as_ref().filter(|_| is_raised).map_or(1, |gpus| gpus.count);
+        let spelling = Spelling::preferred(cluster.release, 1);
+        Amount { cores: cores.max(least), gpus, shards: None, spelling }
     };
     sizes.map(amount).collect()
 }

@@ -8,7 +8,8 @@ use itertools::Itertools;
 
 use super::NodeTask;
 use crate::cluster::{Cluster, Consumable, NodeId, Rule};
-use crate::controller::{Controller, Refusal, Share};
+use crate::command::{Command, Create};
+use crate::controller::{Controller, Refusal, Share, has_unknown_socket_order};
 use crate::plan::commands::route::{Route, Steering};
 use crate::plan::outcome::leftover;
 use crate::plan::owner::Owner;
@@ -113,6 +114,7 @@ impl<'a> ReplayState<'a> {
             .filter(|(held, _)| problem.reservation_blocks(held, demand));
         let guessed = !cluster.release.is_verified()
             || (demand.shape.gpus.is_some() && enforcement::hides_devices(hardware))
+            || (demand.shape.gpus.is_some() && has_unknown_socket_order(cluster, &[node]))
             || competitors.any(|(_, hidden_ids)| {
                 !hidden_ids.cores.is_certain() && hidden_ids.cores.among.meets(&sockets())
             });
@@ -142,6 +144,26 @@ impl<'a> ReplayState<'a> {
 }
 
 impl<'a> NodeTask<'a, '_> {
+    /// The replay sees one node of a command. Where a total of cores would be split unevenly, it
+    /// counts only if the node could not give one core more.
+    pub(super) fn check_even_share(
+        &self,
+        possibility: &Controller<'a>,
+        route: &Route,
+        command: &Command,
+    ) -> Result<(), Refusal> {
+        let is_own = |create: &&Create| route.must_take_all && create.name == route.create.name;
+        let Some(mut larger) = command.as_create().filter(is_own).cloned() else { return Ok(()) };
+        larger.amount.iter_mut().for_each(|amount| amount.cores += 1);
+        if possibility.clone().apply(&Command::Create(larger)).is_err() {
+            return Ok(());
+        }
+        Err(Refusal::Refused(Rule::MultiNode.says(format!(
+            "Slurm {} takes cores only as a total, and would split it unevenly over the nodes",
+            self.problem.cluster.release
+        ))))
+    }
+
     /// "Reservation created" is not enough: it has to hold the amounts asked for, and nobody else's
     /// ids.
     pub(super) fn as_asked(
@@ -253,7 +275,12 @@ impl<'a> NodeTask<'a, '_> {
             .hidden_ids_on(self.node)
             .filter(|(_, hidden_ids)| !hidden_ids.is_certain())
             .collect_vec();
-        let (rule, hidden) = if uncertain.is_empty() {
+        let (rule, hidden) = if has_unknown_socket_order(cluster, &[self.node]) {
+            (
+                Rule::SocketOrder,
+                format!("the order in which Slurm {} tries sockets", cluster.release),
+            )
+        } else if uncertain.is_empty() {
             (
                 Rule::GresLines,
                 "how gres.conf lists the GPUs, which the state does not show".to_owned(),
