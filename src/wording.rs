@@ -2,6 +2,9 @@
 
 use itertools::Itertools;
 
+/// Comparing two words takes quadratic time, so nothing is suggested for one of this many bytes.
+pub(crate) const TOO_LONG_TO_COMPARE: usize = 100;
+
 /// `a`, `a and b`, `a, b and c`.
 pub(crate) fn listed<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut words = items.into_iter().map(|item| item.to_string()).collect_vec();
@@ -14,4 +17,24 @@ pub(crate) fn listed<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -
 /// `1 core`, `2 cores`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The one of `known` that `given` is a slip of the keyboard for, where most other words would be
+/// right too.
+pub(crate) fn near_miss<'a>(
+    given: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let distances = known
+        .into_iter()
+        .filter(|_| given.len() < TOO_LONG_TO_COMPARE)
+        .map(|name| (distance(given, name), name));
+    distances
+        .min_by_key(|(distance, _)| *distance)
+        .filter(|(distance, _)| *distance <= 1 + usize::from(given.len() > 6))
+        .map(|(_, name)| name)
+}
+
+pub(crate) fn distance(given: &str, name: &str) -> usize {
+    strsim::damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase())
 }

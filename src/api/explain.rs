@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::values::DEFAULT_TIME_LIMIT;
 use super::{Error, Fix, State, Warning};
 use crate::cluster::Cluster;
+use crate::command::JobLine;
 use crate::deadline::Deadline;
 use crate::explain;
-use crate::input::commands::{Words, queued_job, read_line};
+use crate::input::commands::{Words, queued_job, queued_jobs, read_line};
 use crate::input::{InputError, Source};
 use crate::report::explanation;
 
@@ -42,11 +43,10 @@ impl State {
     pub fn explain_job(
         &self,
         id: &str,
-        options: &ExplainOptions,
+        _options: &ExplainOptions,
     ) -> Result<Explanation<'_>, Error> {
         let cluster = &self.cluster;
-        let pending = |id: &str| queued_job(&self.queue, id, cluster);
-        match explain::of_job(cluster, id, &pending, Deadline::after(options.time_limit)) {
+        match explain::of_job(cluster, id, &Pending(self)) {
             Some(result) => Ok(Explanation { cluster, result }),
             None => {
                 let cause = format!("the state has no running or pending job {id}");
@@ -61,10 +61,25 @@ impl State {
         options: &ExplainOptions,
     ) -> Result<Explanation<'_>, InputError> {
         let cluster = &self.cluster;
-        let pending = |id: &str| queued_job(&self.queue, id, cluster);
         let line = read_line(words, cluster)?;
         let deadline = Deadline::after(options.time_limit);
-        Ok(Explanation { cluster, result: explain::of_line(cluster, &line, &pending, deadline) })
+        Ok(Explanation {
+            cluster,
+            result: explain::of_line(cluster, &line, &Pending(self), deadline),
+        })
+    }
+}
+
+/// Lends the pending jobs to `explain`, which cannot read their fields itself.
+struct Pending<'a>(&'a State);
+
+impl explain::Queue for Pending<'_> {
+    fn find(&self, id: &str) -> Option<JobLine> {
+        queued_job(&self.0.queue, id, &self.0.cluster)
+    }
+
+    fn all(&self) -> Vec<JobLine> {
+        queued_jobs(&self.0.queue, &self.0.cluster)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Error;
 use super::values::DEFAULT_TIME_LIMIT;
-use crate::cluster::Cluster;
+use crate::cluster::{Access, Cluster};
 use crate::input::{self, InputError, QueuedJob, Reading, Source};
 
 /// A cluster at one moment.
@@ -35,18 +35,17 @@ impl Default for ReadOptions {
 }
 
 impl ReadOptions {
-    /// Without `paths` it asks the live cluster, and looks up the owners in `requests` there.
+    /// Without `paths` it asks the live cluster, and looks up the `owners` there.
     pub(crate) fn read(
         &self,
         paths: &[PathBuf],
-        requests: Option<&Source>,
+        owners: impl FnOnce() -> Access,
     ) -> Result<Reading, InputError> {
         let zone = |name: &String| Source::new("--timezone", &format!("export TZ={name}"));
         let mut sources: Vec<Source> = self.timezone.iter().map(zone).collect();
         sources.extend(input::read_state_files(paths)?);
         if paths.is_empty() {
-            let owners = requests.map(input::named_owners).unwrap_or_default();
-            sources.push(Source::new("scontrol", &input::snapshot(self.time_limit, &owners)?));
+            sources.push(Source::new("scontrol", &input::snapshot(self.time_limit, &owners())?));
         }
         let reading = input::read_state(&sources, self.now.as_deref())?;
         let cluster = &reading.cluster;
@@ -75,14 +74,15 @@ impl State {
             return Err(Error(InputError::new("the state", "no file was given")));
         }
         let paths: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
-        options.read(&paths, None).and_then(Self::of).map_err(Error)
+        options.read(&paths, Access::default).and_then(Self::of).map_err(Error)
     }
 
     /// Asks the cluster that `scontrol` reaches, with commands that only read. If the text of a
     /// request file is given, it also looks up whether the users and groups in it exist.
     pub fn live(requests: Option<&str>, options: &ReadOptions) -> Result<Self, Error> {
         let requests = requests.map(|text| Source::new("the requests", text));
-        options.read(&[], requests.as_ref()).and_then(Self::of).map_err(Error)
+        let owners = || requests.as_ref().map(input::named_owners).unwrap_or_default();
+        options.read(&[], owners).and_then(Self::of).map_err(Error)
     }
 
     /// What the snapshot left open or contradicted.

@@ -17,13 +17,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
 }
 
 fn explained(auditor: Auditor<'_>, job: &JobLine) -> Explanation {
-    let found = explain::of_job(
-        auditor.cluster,
-        job.id().unwrap_or_default(),
-        &|_| Some(job.clone()),
-        auditor.deadline,
-    );
-    found.unwrap_or_default()
+    explain::of_pending(auditor.cluster, job)
 }
 
 fn explained_fixes(auditor: Auditor<'_>, job: &JobLine) -> Vec<Remedy> {

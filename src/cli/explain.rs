@@ -51,7 +51,8 @@ enum Format {
 impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
         let words = self.job.is_none().then(|| self.words()).transpose()?;
-        let state = State::of(self.state.read(deadline)?)?;
+        let owners = || words.as_ref().map(Words::named_owners).unwrap_or_default();
+        let state = State::of(self.state.read_with(owners, deadline)?)?;
         let options = ExplainOptions { time_limit: deadline.left() };
         let explanation = match &words {
             Some(words) => state.explain_words(words, &options)?,

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::output::tell;
 use crate::ReadOptions;
-use crate::cluster::{Seconds, Time};
+use crate::cluster::{Access, Seconds, Time};
 use crate::deadline::Deadline;
 use crate::input::{self, InputError, Reading, STALE_AFTER, Source};
 
@@ -41,12 +41,20 @@ impl StateArguments {
         requests: Option<&Source>,
         deadline: Deadline,
     ) -> Result<Reading, InputError> {
+        self.look_up(|| requests.map(input::named_owners).unwrap_or_default(), deadline)
+    }
+
+    fn look_up(
+        &self,
+        owners: impl FnOnce() -> Access,
+        deadline: Deadline,
+    ) -> Result<Reading, InputError> {
         let options = ReadOptions {
             now: self.now.clone(),
             timezone: self.timezone.clone(),
             time_limit: deadline.left(),
         };
-        options.read(&self.paths, requests)
+        options.read(&self.paths, owners)
     }
 
     pub fn read(&self, deadline: Deadline) -> Result<Reading, InputError> {
@@ -62,7 +70,16 @@ impl StateArguments {
         if let Some(requests) = requests {
             warn_of_skipped_lines(requests);
         }
-        let reading = self.read_quietly(requests, deadline)?;
+        self.read_with(|| requests.map(input::named_owners).unwrap_or_default(), deadline)
+    }
+
+    /// Looks up the `owners` on a live cluster, and warns of what the state leaves open.
+    pub fn read_with(
+        &self,
+        owners: impl FnOnce() -> Access,
+        deadline: Deadline,
+    ) -> Result<Reading, InputError> {
+        let reading = self.look_up(owners, deadline)?;
         for note in &reading.notes {
             tell("warning", note);
         }

@@ -15,6 +15,8 @@ pub(crate) struct Accounting {
     pub qos: Option<Vec<Qos>>,
     /// By user.
     pub default_accounts: BTreeMap<String, String>,
+    /// By user, whether `AdminLevel` lets them make and change reservations.
+    pub is_operator: BTreeMap<String, bool>,
     pub directory: Directory,
     /// By name, the last stretch of time for which there was such a reservation.
     pub reservations: Option<BTreeMap<String, Schedule>>,

@@ -5,8 +5,10 @@
 //! of its reservations could hold them. `release` has what differs between Slurm's releases, and
 //! `rule` the ids by which results cite Slurm's behaviour.
 
+mod access;
 mod accounting;
 mod gap;
+mod gres;
 mod hardware_index;
 mod hidden_ids;
 mod holding;
@@ -15,6 +17,7 @@ mod id_set;
 mod ids;
 mod job;
 mod node;
+pub(crate) mod owners;
 mod possible_holdings;
 mod release;
 mod reservation;
@@ -30,10 +33,12 @@ use std::sync::{Arc, OnceLock};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+pub(crate) use access::{Access, AccessKey, AccessList, AccessLists};
 pub(crate) use accounting::{
     Accounting, Association, Associations, Directory, JobLimits, Qos, TresAmounts,
 };
 pub(crate) use gap::{GapStatus, StateGap, Topic};
+pub(crate) use gres::{Gres, NodeGres, licenses};
 use hardware_index::HardwareIndex;
 pub(crate) use hidden_ids::{HiddenIds, Missing};
 pub(crate) use holding::Holding;
@@ -43,9 +48,7 @@ pub(crate) use job::{Job, JobShare};
 pub(crate) use node::{Gpu, GpuType, Node, Restricted, SocketSet, Unstated, Wiring};
 pub(crate) use possible_holdings::PossibleHoldings;
 pub(crate) use release::Release;
-pub(crate) use reservation::{
-    Access, Comment, Extent, Flag, GpuCount, Label, Reservation, Trimmings,
-};
+pub(crate) use reservation::{Comment, Extent, Flag, GpuCount, Label, Reservation, Trimmings};
 pub(crate) use rule::{Rule, Warning};
 pub(crate) use settings::{
     Consumable, Defaults, Limits, MemoryDefault, Partition, PartitionAccess, Settings, Sharing,

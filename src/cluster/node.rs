@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::{CoreId, CoreSet, GpuId, GpuSet, Id, IdSet, Megabytes, SocketId};
+use super::{CoreId, CoreSet, GpuId, GpuSet, Id, IdSet, Megabytes, NodeGres, SocketId};
 
 /// A GPU's `Type=`. Slurm treats "no type" as a type of its own, and so does this.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -109,6 +109,8 @@ pub(crate) struct Node {
     pub restricted: Restricted,
     pub gpus: Vec<Gpu>,
     pub wiring: Wiring,
+    /// Its generic resources other than GPUs.
+    pub gres: Vec<NodeGres>,
     pub features: Vec<String>,
     /// Those of `features` that need no reboot.
     pub active_features: Vec<String>,

@@ -39,6 +39,16 @@ impl Release {
         listed(Self::VERIFIED.iter().map(|release| release.series()))
     }
 
+    /// Says where the answers for a release that is not verified come from.
+    pub fn caveat(self) -> String {
+        let basis = if self > Self::NEWEST_VERIFIED {
+            format!("is newer, and is taken to behave like {}", Self::NEWEST_VERIFIED.series())
+        } else {
+            "is modelled from Slurm's source and history".into()
+        };
+        format!("scarve is verified on Slurm {}. {self} {basis}.", Self::verified_series())
+    }
+
     fn series(self) -> String {
         format!("{}.{:02}", self.0, self.1)
     }
@@ -58,7 +68,35 @@ impl Release {
         self >= Self(23, 2, 0)
     }
 
+    /// An update can add and remove nodes, as in `Nodes+=n2` or `Nodes=-n2`.
+    pub fn edits_node_lists(self) -> bool {
+        self >= Self(23, 2, 0)
+    }
+
     // Changed in 23.11.
+
+    /// Root may run jobs in any reservation (rule `reservation-access`).
+    pub fn admits_root_everywhere(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// An update is refused if it would shut out one of the reservation's jobs (rule
+    /// `reservation-access`).
+    pub fn protects_jobs_from_updates(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// A new floating reservation is compared with others as if it began decades later (rule
+    /// `time-float`).
+    pub fn misplaces_new_floating(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
+
+    /// A job may not have `--exclusive` beside `--oversubscribe`, `--cpus-per-task` beside
+    /// `--cpus-per-gpu`, or `--tres-per-task` beside `--ntasks-per-gpu`.
+    pub fn refuses_contradictory_job_options(self) -> bool {
+        self >= Self(23, 11, 0)
+    }
 
     /// A reservation can hold GPUs (rule `cores-only`).
     pub fn reserves_gpus(self) -> bool {
@@ -93,8 +131,10 @@ impl Release {
         self >= Self(23, 11, 0)
     }
 
-    /// `Users-=` is an error for a user whom the reservation does not have.
-    pub fn refuses_removing_absent_user(self) -> bool {
+    /// `+=` and `-=` keep a list that denies as it is, and `Users-=` is an error for a user whom
+    /// the reservation does not have. Before, the denied names turn into allowed ones (rule
+    /// `reservation-access`).
+    pub fn edits_deny_lists(self) -> bool {
         self >= Self(23, 11, 0)
     }
 
@@ -300,6 +340,11 @@ impl Release {
         self >= Self(25, 11, 2)
     }
 
+    /// A job of a `FLEX` reservation stays off the cores of other partial ones.
+    pub fn keeps_flex_off_other_cores(self) -> bool {
+        self >= Self(25, 11, 4)
+    }
+
     /// Maintenance refuses a reservation of cores that overlaps it (rule `overlap-and-maint`).
     pub fn maintenance_blocks(self) -> bool {
         !(Self(24, 5, 4)..Self(25, 11, 6)).contains(&self)
@@ -311,6 +356,11 @@ impl Release {
     }
 
     // Changed in 26.05.
+
+    /// A job may not have `--gres=gpu` beside `--gpus-per-node`.
+    pub fn refuses_gpus_per_node_twice(self) -> bool {
+        self >= Self(26, 5, 0)
+    }
 
     /// A single node is the first that fits, not the tightest (rule `node-choice`).
     pub fn takes_first_node(self) -> bool {

@@ -5,7 +5,11 @@ use std::fmt;
 
 use strum::VariantArray;
 
-use super::{Clock, CoreSet, GpuType, Holding, Megabytes, NodeId, Schedule, Time};
+use super::gres::licenses;
+use super::{
+    Access, AccessKey, AccessList, AccessLists, Clock, CoreSet, GpuType, Gres, Holding, Megabytes,
+    NodeId, Schedule, Time, TresAmounts,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Reservation {
@@ -93,6 +97,11 @@ pub(crate) struct Trimmings {
     pub features: Option<String>,
     /// Such as `Licenses`, under the keys that `scontrol update` takes.
     pub settings: Vec<(&'static str, String)>,
+    /// Generic resources other than GPUs, over all nodes.
+    pub gres: Vec<Gres>,
+    /// The end that a reservation with `TIME_FLOAT` prints. It moves with the clock, so the
+    /// schedule itself has none (rule `time-float`).
+    pub floating_end: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
@@ -139,28 +148,38 @@ impl Reservation {
         Schedule { recurrence: self.schedule.recurrence, ..next }
     }
 
+    /// The schedule as `scontrol` prints it, and as the controller compares it with others.
+    pub fn printed_schedule(&self) -> Schedule {
+        Schedule { end: self.trimmings.floating_end.unwrap_or(self.schedule.end), ..self.schedule }
+    }
+
+    /// The value of one of its [`Trimmings::settings`].
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        let mut settings = self.trimmings.settings.iter();
+        settings.find(|(own, _)| *own == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn licenses(&self) -> TresAmounts {
+        self.setting("Licenses").and_then(licenses).unwrap_or_default()
+    }
+
+    pub fn access_lists(&self) -> AccessLists {
+        let setting = |key: AccessKey| {
+            let names = self.setting(key.name()).into_iter().flat_map(|list| list.split(','));
+            AccessList::parse(&names.map(str::to_owned).collect::<Vec<_>>())
+        };
+        AccessLists {
+            users: AccessList::parse(&self.access.users),
+            accounts: AccessList::parse(&self.access.accounts),
+            groups: AccessList::parse(&self.access.groups),
+            qos: setting(AccessKey::Qos),
+            partitions: setting(AccessKey::Partitions),
+        }
+    }
+
     /// The memory set aside for it on each node.
     pub fn budget(&self) -> Option<Megabytes> {
         self.comment.and_then(|comment| comment.memory)
-    }
-}
-
-/// Who may run jobs in a reservation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Access {
-    pub users: Vec<String>,
-    pub accounts: Vec<String>,
-    pub groups: Vec<String>,
-}
-
-impl Access {
-    pub fn is_root_only(&self) -> bool {
-        self.users == ["root"]
-    }
-
-    /// Each list under its key in a request file.
-    pub fn lists(&self) -> [(&'static str, &[String]); 3] {
-        [("users", &self.users), ("accounts", &self.accounts), ("groups", &self.groups)]
     }
 }
 

@@ -1,6 +1,6 @@
 //! The parts of slurm.conf that decide what a reservation gets.
 
-use super::{GpuType, IdSet, Megabytes, NodeId, Release, Seconds};
+use super::{GpuType, IdSet, Megabytes, NodeId, Release, Seconds, TresAmounts};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -49,6 +49,12 @@ pub(crate) struct Settings {
     pub gres_conf: Vec<String>,
     /// Whether every node is listed, so that a core's place in the cluster-wide numbering is known.
     pub all_nodes_listed: bool,
+    /// `MaxNodeCount` leaves room for nodes in the state `FUTURE`, which `scontrol` does not list.
+    pub may_have_future_nodes: bool,
+    /// `GresTypes`. `None` if the state does not say.
+    pub gres_types: Option<Vec<String>>,
+    /// `Licenses`, which lacks those that slurmdbd serves. `None` if the state does not say.
+    pub licenses: Option<TresAmounts>,
     /// `PrivateData` keeps reservations from ordinary users.
     pub hides_reservations: bool,
     /// `PrivateData` keeps other users' jobs from ordinary users.
@@ -74,7 +80,7 @@ impl Settings {
     /// Whether a job needs an association, which most other words of `AccountingStorageEnforce`
     /// imply.
     pub fn enforces_associations(&self) -> bool {
-        self.enforces(&["associations", "limits", "qos", "safe", "wckeys"])
+        self.enforces(&["associations", "limits", "qos", "safe", "wckeys", "1", "2"])
     }
 
     /// Whether a job's QOS must be one of its association's.

@@ -190,9 +190,21 @@ impl Schedule {
         self.end >= Time::PERMANENT - DAY
     }
 
-    /// The occurrences that end after `from`, in order.
+    /// The occurrences that end after `from`, in order. Slurm chooses the next day when one ends,
+    /// so it is their ends that fall on weekdays or on weekends (rule `overnight-recurrence`).
     pub fn occurrences<'a>(
         &self,
+        from: Time,
+        clock: &'a Clock,
+    ) -> impl Iterator<Item = Self> + use<'a> {
+        self.occurrences_by(|occurrence| occurrence.end, from, clock)
+    }
+
+    /// The occurrences that end after `from`, if it is their `moment` that has to fall on the
+    /// recurrence's days.
+    pub fn occurrences_by<'a>(
+        &self,
+        moment: fn(&Self) -> Time,
         from: Time,
         clock: &'a Clock,
     ) -> impl Iterator<Item = Self> + use<'a> {
@@ -206,9 +218,35 @@ impl Schedule {
         (skipped..=last)
             .map_while(move |steps| Some((steps, this.after_steps(steps, clock)?)))
             .filter(move |(steps, next)| {
-                next.end > from && (*steps == 0 || this.falls_on_its_days(next, clock))
+                next.end > from && (*steps == 0 || this.falls_on_its_days(moment(next), clock))
             })
             .map(|(_, occurrence)| occurrence)
+    }
+
+    /// The first start from `moment` on that keeps a recurrence's hour and days.
+    pub fn start_from(&self, moment: Time, clock: &Clock) -> Time {
+        let mut starts = self.occurrences(moment, clock).map(|occurrence| occurrence.start);
+        starts.find(|&start| start >= moment).unwrap_or(moment)
+    }
+
+    /// What `scontrol update ... skip` leaves. For weekdays and weekends, Slurm counts the days
+    /// from today, and not from the occurrence that is skipped.
+    pub fn skipped(&self, clock: &Clock) -> Self {
+        let is_due =
+            |&steps: &i64| self.falls_on_its_days(clock.now + Seconds(steps * DAY.0), clock);
+        let next = (1..=7).find(is_due).and_then(|steps| self.after_steps(steps, clock));
+        Self { recurrence: self.recurrence, ..next.unwrap_or(*self) }
+    }
+
+    /// Says on which days it really starts, if those are not the ones that its recurrence names.
+    pub fn other_days(&self, clock: &Clock) -> Option<&'static str> {
+        let is_overnight =
+            clock.local(self.start).date().tomorrow().ok()? == clock.local(self.end).date();
+        match self.recurrence.filter(|_| is_overnight)? {
+            Recurrence::Weekday => Some("Sunday to Thursday, and never on Friday"),
+            Recurrence::Weekend => Some("Friday and Saturday, and never on Sunday"),
+            _ => None,
+        }
     }
 
     /// Slurm moves a daily or weekly reservation by calendar days, so it keeps its wall time over a
@@ -225,10 +263,9 @@ impl Schedule {
         Some(Self::once(shift(self.start)?, shift(self.end)?))
     }
 
-    fn falls_on_its_days(&self, occurrence: &Self, clock: &Clock) -> bool {
-        let weekend = || {
-            matches!(clock.local(occurrence.start).weekday(), Weekday::Saturday | Weekday::Sunday)
-        };
+    fn falls_on_its_days(&self, moment: Time, clock: &Clock) -> bool {
+        let weekend =
+            || matches!(clock.local(moment).weekday(), Weekday::Saturday | Weekday::Sunday);
         match self.recurrence {
             Some(Recurrence::Weekday) => !weekend(),
             Some(Recurrence::Weekend) => weekend(),
@@ -299,6 +336,17 @@ mod tests {
             schedule("2027-01-03T08:00", 2, Some(Recurrence::Weekday))
                 .overlaps(&weekend, &berlin())
         );
+    }
+
+    #[test]
+    fn overnight_weekdays_start_from_sunday_to_thursday() {
+        let nights = schedule("2027-01-04T22:00", 8, Some(Recurrence::Weekday));
+        let starts = nights
+            .occurrences(nights.start, &berlin())
+            .take(6)
+            .map(|night| berlin().local(night.start).strftime("%a").to_string())
+            .collect::<Vec<_>>();
+        assert_eq!(starts, ["Mon", "Tue", "Wed", "Thu", "Sun", "Mon"]);
     }
 
     #[test]

@@ -37,7 +37,8 @@ pub(crate) fn update_job(id: &str, old: &JobLine, new: &JobLine) -> Option<Strin
             .as_ref()
             .filter(|_| new.constraint != old.constraint)
             .map(|constraint| ("Features", constraint.to_string())),
-        (new.reservation != old.reservation).then(|| ("ReservationName", String::new())),
+        (new.reservation != old.reservation)
+            .then(|| ("ReservationName", new.reservation.clone().unwrap_or_default())),
     ];
     let JobLine { memory, time_limit, partitions, constraint, reservation, .. } = old.clone();
     let is_all =

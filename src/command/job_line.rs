@@ -1,13 +1,17 @@
 //! What a job asks for, from an `sbatch`, `srun` or `salloc` line or from the queue.
 
+use itertools::Itertools;
+
 use super::Constraint;
 use super::print::{pair, word};
-use crate::cluster::{Cluster, GpuCount, Megabytes, NodeId, Seconds, Time};
+use crate::cluster::{Cluster, GpuCount, Gres, Megabytes, NodeId, Seconds, Time, TresAmounts};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct JobLine {
     pub origin: Origin,
     pub user: Option<String>,
+    /// `sudo -u` names the user, and not `--uid`.
+    pub is_through_sudo: bool,
     pub account: Option<String>,
     pub qos: Option<String>,
     /// A group that its user is known to be in.
@@ -29,6 +33,9 @@ pub(crate) struct JobLine {
     pub cpus_per_gpu: Option<usize>,
     pub memory: Option<(Per, Megabytes)>,
     pub gpus: Option<(Per, GpuCount)>,
+    /// The other generic resources that it needs on each node.
+    pub gres: Vec<Gres>,
+    pub licenses: TresAmounts,
     pub enforces_binding: bool,
     pub exclusive: bool,
     /// `--exclusive=user` or `=mcs`, which stays in `rest`.
@@ -115,18 +122,15 @@ impl JobLine {
         let range = |(least, most)| {
             if least == most { format!("{least}") } else { format!("{least}-{most}") }
         };
-        let gpus = self.gpus.as_ref().map(|(per, gpus)| {
-            let amount = gpus
-                .kind
-                .0
-                .as_ref()
-                .map_or(gpus.count.to_string(), |kind| format!("{kind}:{}", gpus.count));
-            match per {
-                Per::Job => ("--gpus", Some(amount)),
-                Per::Task => ("--gpus-per-task", Some(amount)),
-                _ => ("--gres", Some(format!("gpu:{amount}"))),
-            }
-        });
+        let gpus_per = |wanted: Per| {
+            let (_, gpus) = self.gpus.as_ref().filter(|(per, _)| *per == wanted)?;
+            let kind = gpus.kind.0.as_ref();
+            Some(kind.map_or(gpus.count.to_string(), |kind| format!("{kind}:{}", gpus.count)))
+        };
+        let gres = gpus_per(Per::Node).map(|amount| format!("gpu:{amount}"));
+        let gres = gres.into_iter().chain(self.gres.iter().map(Gres::to_string)).join(",");
+        let licenses =
+            self.licenses.iter().map(|(name, count)| format!("{name}:{count}")).join(",");
         let memory = self.memory.map(|(per, size)| {
             (
                 Self::memory_option(per),
@@ -156,15 +160,18 @@ impl JobLine {
                 self.time_limit
                     .map(|limit| if limit.0 == 0 { "UNLIMITED".into() } else { limit.to_string() }),
             ),
+            ("--gpus", gpus_per(Per::Job)),
+            ("--gpus-per-task", gpus_per(Per::Task)),
+            ("--gres", Some(gres).filter(|list| !list.is_empty())),
+            ("--licenses", Some(licenses).filter(|list| !list.is_empty())),
         ];
-        let options = options
-            .into_iter()
-            .chain(gpus)
-            .chain(memory)
-            .filter_map(|(key, value)| Some(pair(key, &value?)));
+        let options =
+            options.into_iter().chain(memory).filter_map(|(key, value)| Some(pair(key, &value?)));
         let words = options
             .chain(self.exclusive.then(|| "--exclusive".to_owned()))
             .chain(self.rest.iter().map(|text| word(text)));
-        std::iter::once(program.to_owned()).chain(words).collect::<Vec<_>>().join(" ")
+        let user = self.user.as_deref().filter(|_| self.is_through_sudo);
+        let sudo = user.map(|user| format!("sudo -u {}", word(user)));
+        sudo.into_iter().chain([program.to_owned()]).chain(words).join(" ")
     }
 }

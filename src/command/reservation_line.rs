@@ -8,7 +8,9 @@ use itertools::Itertools;
 use super::Spelling;
 use super::print::{despite_crash, flag_list, pair, time};
 use crate::cluster::time::YEAR;
-use crate::cluster::{Cluster, Flag, GpuCount, Megabytes, NodeId, Recurrence, Seconds, Time};
+use crate::cluster::{
+    AccessKey, Cluster, Flag, GpuCount, Gres, Megabytes, NodeId, Recurrence, Seconds, Time,
+};
 
 /// A key that may be written with `=`, `+=` or `-=`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,9 +33,11 @@ impl Change {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ReservationLine {
     pub name: Option<String>,
-    /// `Users`, `Accounts`, `Groups`, `QOS` and `AllowedPartitions`.
-    pub access: Vec<(&'static str, Change, Vec<String>)>,
+    /// The names are as they were typed, each with any sign of its own.
+    pub access: Vec<(AccessKey, Change, Vec<String>)>,
     pub nodes: Option<(Change, NodeList)>,
+    /// Those that go while `nodes` adds others, as in `Nodes=+n2,-n3`.
+    pub dropped_nodes: Vec<NodeId>,
     pub node_count: Option<usize>,
     pub features: Option<super::Constraint>,
     pub partition: Option<String>,
@@ -87,6 +91,8 @@ pub(crate) struct Tres {
     pub idle: Vec<String>,
     /// One of those has a count, and capitals in `gres/gpu`.
     pub has_miscased_gpus: bool,
+    /// Generic resources other than GPUs.
+    pub gres: Vec<Gres>,
     /// Licences, burst buffers and other resources, as they were typed.
     pub others: Vec<String>,
 }
@@ -101,6 +107,7 @@ impl Tres {
             gpus: Vec::new(),
             idle: Vec::new(),
             has_miscased_gpus: false,
+            gres: Vec::new(),
             others: Vec::new(),
         }
     }
@@ -116,13 +123,32 @@ impl Tres {
         let counts = [("cpu", self.cores), ("node", self.nodes)];
         let counts =
             counts.into_iter().filter_map(|(key, count)| Some(format!("{key}={}", count?)));
-        memory.into_iter().chain(gpus).chain(counts).chain(self.others.iter().cloned()).collect()
+        let gres = self.gres.iter();
+        let gres = gres.map(|gres| format!("gres/{}={}", gres.label(), Gres::amount(gres.count)));
+        let others = self.others.iter().cloned();
+        memory.into_iter().chain(gpus).chain(gres).chain(counts).chain(others).collect()
     }
 }
 
 impl ReservationLine {
     pub fn gpus(&self) -> &[GpuCount] {
         self.tres.as_ref().map_or(&[], |tres| &tres.gpus)
+    }
+
+    pub fn gres(&self) -> &[Gres] {
+        self.tres.as_ref().map_or(&[], |tres| &tres.gres)
+    }
+
+    /// The licences in `TRES=`, in the form that `Licenses=` takes.
+    pub fn licenses_in_tres(&self) -> Option<String> {
+        let entries = self.tres.iter().flat_map(|tres| &tres.others);
+        let list = entries.filter_map(|entry| entry.strip_prefix("license/")).join(",");
+        Some(list).filter(|list| !list.is_empty())
+    }
+
+    /// Its list of licences under either key.
+    pub fn licenses(&self) -> Option<String> {
+        self.other("Licenses").map(str::to_owned).or_else(|| self.licenses_in_tres())
     }
 
     pub fn other(&self, key: &str) -> Option<&str> {
@@ -146,10 +172,22 @@ impl ReservationLine {
         };
         put("ReservationName", self.name.clone());
         for (key, change, names) in &self.access {
-            put(&change.key(key), Some(names.join(",")));
+            put(&change.key(key.name()), Some(names.join(",")));
         }
         match &self.nodes {
             Some((_, NodeList::All)) => put("Nodes", Some("ALL".into())),
+            Some((_, NodeList::Named(added))) if !self.dropped_nodes.is_empty() => {
+                let signed = |sign: char, nodes: &[NodeId]| {
+                    nodes
+                        .iter()
+                        .map(|&node| format!("{sign}{}", cluster.nodes[node].name))
+                        .join(",")
+                };
+                put(
+                    "Nodes",
+                    Some(format!("{},{}", signed('+', added), signed('-', &self.dropped_nodes))),
+                )
+            }
             Some((change, NodeList::Named(nodes))) => {
                 put(&change.key("Nodes"), Some(cluster.nodes.hostlist(nodes.iter().copied())))
             }

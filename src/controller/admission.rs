@@ -32,6 +32,9 @@ enum Level {
 impl Controller<'_> {
     /// Returns what the controller gives a new reservation, or why it refuses.
     pub fn admit(&self, spec: &ReservationSpec<'_>) -> Result<Grant, Refusal> {
+        if spec.is_without_nodes() {
+            return Ok(Grant::new());
+        }
         self.check_named_nodes(spec)?;
         if !spec.nodes.is_empty() && spec.cores.is_empty() {
             self.clear_of_jobs(spec)?;
@@ -82,8 +85,9 @@ impl Controller<'_> {
         if may_overlap || !self.considers(Obstacle::WholeNodeReservations) {
             return Ok(());
         }
+        let schedule = spec.compared_schedule(self.cluster.now());
         spec.nodes.iter().try_for_each(|&node| {
-            clear_of_whole_nodes(self.cluster, &spec.schedule, self.bookings(node))
+            clear_of_whole_nodes(self.cluster, &schedule, self.bookings(node))
         })
     }
 
@@ -109,7 +113,7 @@ impl Controller<'_> {
     /// Returns the partition whose defaults the trial job gets, which is the default one unless
     /// another is named.
     pub fn partition_of(&self, spec: &ReservationSpec<'_>) -> Result<&Partition, Refusal> {
-        let found = match spec.partition {
+        let found = match spec.partition.or(spec.allowed_partition) {
             Some(name) => self
                 .scratch
                 .as_deref()
@@ -233,7 +237,7 @@ impl Controller<'_> {
         spec: &ReservationSpec<'_>,
         node: NodeId,
     ) -> impl Iterator<Item = &Booking> {
-        let schedule = spec.schedule;
+        let schedule = spec.compared_schedule(self.cluster.now());
         let forced = spec.has(Flag::Overlap) || spec.has(Flag::Maintenance);
         self.bookings(node).filter(move |booking| {
             !forced && !self.yields(booking) && self.avoids(&schedule, booking)
@@ -256,10 +260,11 @@ impl Controller<'_> {
                 format!("{} is {}", hardware.name, hardware.describe_state()),
             ));
         }
+        let schedule = spec.compared_schedule(self.cluster.now());
         let must_avoid = |booking: &&Booking| {
             let is_firm =
                 level == Level::Unreserved || (level == Level::Yielding && !self.yields(booking));
-            is_firm && self.considers(booking.obstacle()) && self.avoids(&spec.schedule, booking)
+            is_firm && self.considers(booking.obstacle()) && self.avoids(&schedule, booking)
         };
         let mut excluded = Share::default();
         for booking in self.bookings(node).filter(must_avoid) {
@@ -269,6 +274,7 @@ impl Controller<'_> {
             }
             excluded.add(&booking.share);
         }
+        self.check_gres(spec, node)?;
         if spec.cores.is_empty() {
             // Without `CoreCnt`, nobody looks at other reservations' cores (rule `no-core-count`).
             excluded.holding.cores = IdSet::default();
@@ -390,8 +396,8 @@ impl Controller<'_> {
 
 /// Returns the named nodes, or else the partition's, as far as they have the features.
 pub(crate) fn pool_of(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Vec<NodeId> {
-    let partition =
-        spec.partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
+    let partition = spec.partition.or(spec.allowed_partition);
+    let partition = partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
     let mut pool = match spec.nodes {
         [] => partition
             .iter()

@@ -2,9 +2,9 @@
 //! no look at the nodes.
 
 use super::spec::with_untyped_twin;
-use super::{Controller, ReservationSpec};
+use super::{Controller, Objection, ReservationSpec, access, counted};
 use crate::cluster::time::{MINUTE, YEAR};
-use crate::cluster::{Cluster, Flag, NodeId, Rule, Schedule, Seconds, Warning};
+use crate::cluster::{AccessKey, Cluster, Flag, NodeId, Rule, Schedule, Seconds, Warning};
 use crate::command::{CREATE_FAILED, NodeList, Rejection, ReservationLine, Spelling};
 
 /// The length that stands in for a line that gives neither an end nor a duration.
@@ -48,10 +48,11 @@ impl<'a> ReservationSpec<'a> {
                 in_tres.and(given_count).unwrap_or(1) * if more_named { nodes.len() } else { 1 };
             cores.iter_mut().for_each(|count| *count = count.saturating_mul(factor));
         }
-        // GPUs in capitals are not found, but still make it a reservation of part of a node.
+        // Other resources, and GPUs in capitals that are not found, still make it a reservation of
+        // part of a node.
         if cores.is_empty()
             && line.gpus().is_empty()
-            && tres.is_some_and(|tres| tres.has_miscased_gpus)
+            && tres.is_some_and(|tres| tres.has_miscased_gpus || !tres.gres.is_empty())
         {
             cores.push(nodes.len().max(given_count.unwrap_or(1)));
         }
@@ -59,6 +60,9 @@ impl<'a> ReservationSpec<'a> {
         let length =
             line.duration.map(|(_, length)| length.seconds()).filter(|length| length.0 > 0);
         let gpus = line.gpus().to_vec();
+        let allowed = line.access.iter().filter(|(key, ..)| *key == AccessKey::Partitions);
+        let allowed =
+            allowed.flat_map(|(.., names)| names).map(|name| name.trim_start_matches('-'));
         Self {
             release,
             nodes,
@@ -71,6 +75,9 @@ impl<'a> ReservationSpec<'a> {
                 end: line.end.unwrap_or(start + length.unwrap_or(ENDLESS)),
                 recurrence: line.recurrences.first().copied(),
             },
+            allowed_partition: allowed.min(),
+            has_duration: line.duration.is_some(),
+            gres: line.gres(),
             flags: &line.flags,
             cores,
             gpus: if release.adds_untyped_twin() { with_untyped_twin(gpus) } else { gpus },
@@ -89,12 +96,19 @@ pub(crate) fn objections(
 ) -> Vec<Rejection> {
     let mut found = Vec::from_iter(against_times(cluster, spec));
     found.extend(against_flags(cluster, line, spec));
-    found.extend(against_amounts(cluster, spec));
+    let of_names = access::created(cluster, line).1.into_iter();
+    let of_licenses = counted::against_licenses(cluster, line, Some(spec.schedule));
+    found.extend(of_names.chain(of_licenses).map(in_words));
+    found.extend(against_amounts(cluster, line, spec));
     found
 }
 
-fn rejection(error: &str, rule: Rule, message: impl Into<String>) -> Rejection {
-    Rejection { error: format!("{CREATE_FAILED}{error}"), cause: rule.says(message) }
+fn in_words((error, cause): Objection) -> Rejection {
+    Rejection { error: format!("{CREATE_FAILED}{error}"), cause }
+}
+
+fn rejection(error: &'static str, rule: Rule, message: impl Into<String>) -> Rejection {
+    in_words((error, rule.says(message)))
 }
 
 fn against_times(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Option<Rejection> {
@@ -115,8 +129,9 @@ fn against_flags(
     spec: &ReservationSpec<'_>,
 ) -> Vec<Rejection> {
     let mut found = Vec::new();
-    let mut object =
-        |error: &str, message: &str| found.push(rejection(error, Rule::InvalidCommand, message));
+    let mut object = |error: &'static str, message: &str| {
+        found.push(rejection(error, Rule::InvalidCommand, message))
+    };
     let checks_flags = cluster.release.refuses_contradictory_flags();
     if line.recurrences.len() > 1 && checks_flags {
         object(UNSUPPORTED, "it can recur in only one way");
@@ -139,9 +154,29 @@ fn against_flags(
     found
 }
 
-fn against_amounts(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Option<Rejection> {
+fn against_amounts(
+    cluster: &Cluster,
+    line: &ReservationLine,
+    spec: &ReservationSpec<'_>,
+) -> Option<Rejection> {
     let release = cluster.release;
-    let has_place = !spec.nodes.is_empty() || spec.node_count.is_some() || spec.has(Flag::AnyNodes);
+    if spec.is_without_nodes() {
+        let holds_something = line.licenses().is_some() || line.other("BurstBuffer").is_some();
+        let error = if !spec.cores.is_empty() {
+            "CPU count specification invalid"
+        } else if !holds_something {
+            "Requested reservation is invalid"
+        } else {
+            return None;
+        };
+        let message = "with ANY_NODES, Slurm chooses no nodes; name them, or reserve only licences";
+        return Some(rejection(error, Rule::Licenses, message));
+    }
+    let has_place = !spec.nodes.is_empty() || spec.node_count.is_some();
+    if !has_place && spec.is_whole() && line.licenses().is_some() {
+        let message = "licences without nodes need Flags=ANY_NODES";
+        return Some(rejection(INVALID_NODE, Rule::Licenses, message));
+    }
     if !has_place && spec.is_whole() {
         let message = "it names no nodes, cores or GPUs";
         return Some(rejection(INVALID_NODE, Rule::NothingMeansAll, message));
@@ -170,8 +205,14 @@ fn against_amounts(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Option<Reje
     }
 }
 
-/// The controller looks at the name last of all.
-pub(crate) fn duplicate(cluster: &Cluster, line: &ReservationLine) -> Option<Rejection> {
+/// Returns what the controller has against the line once it has picked: its name and its owners'
+/// associations.
+pub(crate) fn last_objections(cluster: &Cluster, line: &ReservationLine) -> Vec<Rejection> {
+    let of_owners = access::against_associations(cluster, &access::created(cluster, line).0);
+    duplicate(cluster, line).into_iter().chain(of_owners.map(in_words)).collect()
+}
+
+fn duplicate(cluster: &Cluster, line: &ReservationLine) -> Option<Rejection> {
     let existing = cluster.reservation(line.name.as_deref()?)?;
     let place = cluster.nodes.hostlist(existing.nodes.iter().copied());
     let message = format!(

@@ -14,14 +14,17 @@
 //! 5. `choice` takes nodes until there is enough, and `pick` takes the ids on them.
 //!
 //! The result is a [`Grant`], which the controller keeps as one [`Booking`] on each node. Releases
-//! without a trial job use `sequential` in place of steps 3 to 5. `update` follows an update, and
-//! `job` a real job.
+//! without a trial job use `sequential` in place of steps 3 to 5. `update` follows an update, with
+//! `times`, and `job` a real job. `access` says who may use a reservation, and `counted` checks its
+//! licences and generic resources.
 //!
 //! The model copies the controller's mistakes too, since a plan has to work on the real one. The
 //! rules that comments cite are described in `docs/rules.md`.
 
+pub(crate) mod access;
 mod admission;
 mod choice;
+mod counted;
 mod create;
 mod interference;
 pub(crate) mod job;
@@ -36,6 +39,7 @@ mod shards;
 mod sockets;
 mod spec;
 mod states;
+mod times;
 mod trial;
 mod update;
 
@@ -49,13 +53,16 @@ use crate::cluster::{
 use crate::command::{Command, Create, Update};
 
 pub(crate) use admission::{Grant, pool_of};
-pub(crate) use create::{duplicate, named_nodes, objections};
+pub(crate) use counted::{gres_doubt, license_doubt};
+pub(crate) use create::{last_objections, named_nodes, objections};
 pub(crate) use interference::partition_interferes;
 pub(crate) use job::{FitLimit, Submission};
 pub(crate) use obstacle::{Obstacle, Obstacles};
+pub(crate) use overlap::overnight_recurrence;
 pub(crate) use running::{describe_jobs, outlasts_start};
 pub(crate) use spec::{ReservationSpec, with_untyped_twin};
 pub(crate) use states::has_unknown_socket_order;
+pub(crate) use times::MadeWith;
 pub(crate) use trial::TrialJob;
 pub(crate) use update::{Updated, update};
 
@@ -83,6 +90,9 @@ impl Refusal {
         }
     }
 }
+
+/// Something that the controller has against a line: its error, in Slurm's words, and the cause.
+type Objection = (&'static str, Warning);
 
 /// One reservation's part of one node, as the controller keeps it.
 #[derive(Clone, Debug)]

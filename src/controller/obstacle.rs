@@ -14,6 +14,8 @@ pub(crate) enum Obstacle {
     /// The cores and GPUs of running jobs. Their memory belongs to `DefaultMemory`.
     Jobs,
     PartialReservations,
+    /// The amounts of generic resources other than GPUs.
+    Gres,
     GresLines,
     RestrictedCores,
     SpecialisedCores,

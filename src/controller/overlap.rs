@@ -3,7 +3,7 @@
 
 use super::Booking;
 use crate::cluster::time::{DAY, HOUR, SECOND, WEEK};
-use crate::cluster::{Clock, Cluster, Flag, Recurrence, Schedule, Seconds, Time};
+use crate::cluster::{Clock, Cluster, Flag, Recurrence, Rule, Schedule, Seconds, Time, Warning};
 
 /// Whether the controller sees that a new schedule overlaps the booking.
 pub(super) fn notices(cluster: &Cluster, new: &Schedule, booking: &Booking) -> bool {
@@ -32,6 +32,14 @@ pub(super) fn notices(cluster: &Cluster, new: &Schedule, booking: &Booking) -> b
         || (later.recurrence.is_some() && meet(&after, &around(later, after.end, clock).0))
 }
 
+/// Warns of a recurrence that starts on other days than its name says.
+pub(crate) fn overnight_recurrence(cluster: &Cluster, schedule: &Schedule) -> Option<Warning> {
+    let days = schedule.other_days(&cluster.clock)?;
+    Some(Rule::OvernightRecurrence.says(format!(
+        "Slurm goes by the day on which it ends, so after the first time it starts on {days}."
+    )))
+}
+
 fn meet(first: &Schedule, second: &Schedule) -> bool {
     first.start < second.end && second.start < first.end
 }
@@ -39,7 +47,9 @@ fn meet(first: &Schedule, second: &Schedule) -> bool {
 /// Returns the last occurrence that starts before `instant`, and the one after it.
 fn around(schedule: &Schedule, instant: Time, clock: &Clock) -> (Schedule, Schedule) {
     let mut before = Schedule::once(schedule.start, schedule.end);
-    for occurrence in schedule.occurrences(instant - WEEK - DAY - SECOND, clock) {
+    // Here the controller goes by the day of the start (rule `overnight-recurrence`).
+    let from = instant - WEEK - DAY - SECOND;
+    for occurrence in schedule.occurrences_by(|occurrence| occurrence.start, from, clock) {
         if occurrence.start >= instant {
             return (before, occurrence);
         }

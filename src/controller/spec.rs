@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::cluster::{Flag, GpuCount, GpuType, NodeId, Release, Schedule};
+use crate::cluster::{Flag, GpuCount, GpuType, Gres, NodeId, Release, Schedule, Seconds, Time};
 use crate::command::{Constraint, Create, Spelling};
 
 #[derive(Clone, Debug)]
@@ -16,13 +16,19 @@ pub(crate) struct ReservationSpec<'a> {
     pub node_count: Option<usize>,
     pub features: Option<&'a Constraint>,
     pub partition: Option<&'a str>,
+    /// The first of `AllowedPartitions=`, which takes the place of the default partition.
+    pub allowed_partition: Option<&'a str>,
     pub schedule: Schedule,
+    /// The line gives `Duration=`, and not `EndTime=`.
+    pub has_duration: bool,
     pub flags: &'a BTreeSet<Flag>,
     /// This is one total, or on releases that list them a count for each node. It is empty if no
     /// cores are asked for.
     pub cores: Vec<usize>,
     /// These include the untyped twin, if it is written or the release adds it.
     pub gpus: Vec<GpuCount>,
+    /// The other generic resources of a typed line.
+    pub gres: &'a [Gres],
     /// `None` without `TRES=` and `TRESPerNode=`.
     pub spelling: Option<Spelling>,
     /// scarve wrote the command, so an outcome that rests on one of the controller's miscounts
@@ -41,7 +47,10 @@ impl<'a> ReservationSpec<'a> {
             node_count: Some(nodes),
             features: None,
             partition: create.partition.as_deref(),
+            allowed_partition: None,
             schedule: create.schedule,
+            has_duration: false,
+            gres: &[],
             flags: &create.flags,
             cores: Vec::new(),
             gpus: Vec::new(),
@@ -67,6 +76,19 @@ impl<'a> ReservationSpec<'a> {
         self.flags.contains(&flag)
     }
 
+    /// The schedule that the controller compares with those of other reservations. It adds the
+    /// present to the start of a floating one, which is not yet relative to it (rule `time-float`).
+    pub fn compared_schedule(&self, now: Time) -> Schedule {
+        if !self.has(Flag::TimeFloat) || !self.release.misplaces_new_floating() {
+            return self.schedule;
+        }
+        let start = self.schedule.start + Seconds(now.epoch());
+        let end =
+            if self.has_duration { start + self.schedule.length() } else { self.schedule.end };
+        // It takes a start after the end for an overlap with everything.
+        if start > end { Schedule::once(now, Time::LATEST) } else { Schedule::once(start, end) }
+    }
+
     pub fn total_cores(&self) -> Option<usize> {
         (!self.cores.is_empty()).then(|| self.cores.iter().sum())
     }
@@ -83,8 +105,19 @@ impl<'a> ReservationSpec<'a> {
         !self.release.uses_trial_job() && self.nodes.is_empty() && !self.cores.is_empty()
     }
 
+    /// With `ANY_NODES` and no `Nodes=`, the controller chooses none, whatever `NodeCnt=` says.
+    pub fn is_without_nodes(&self) -> bool {
+        self.has(Flag::AnyNodes) && self.nodes.is_empty() && self.except.is_empty()
+    }
+
     pub fn least_nodes(&self) -> usize {
-        if self.nodes.is_empty() { self.node_count.unwrap_or(1) } else { self.nodes.len() }
+        if self.is_without_nodes() {
+            0
+        } else if self.nodes.is_empty() {
+            self.node_count.unwrap_or(1)
+        } else {
+            self.nodes.len()
+        }
     }
 
     /// The cores that `TRESPerNode=` gives each node, on releases where it does.

@@ -150,7 +150,7 @@ fn existing(cluster: &Cluster, node: NodeId, possibility: &[Holding]) -> Vec<Rc<
             let shards = if has_shards { holding.gpus.clone() } else { GpuSet::default() };
             Rc::new(Booking {
                 name: reservation.name.clone(),
-                schedule: reservation.schedule,
+                schedule: reservation.printed_schedule(),
                 flags: reservation.flags.clone(),
                 whole: reservation.is_whole(),
                 share: Share {

@@ -5,18 +5,31 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::access::{self, Submitter};
 use super::admission::{check_listed, clear_of_whole_nodes};
 use super::create::{BUSY, INVALID_TIME, OVERLAP, UNSUPPORTED};
-use super::{Controller, Refusal, ReservationSpec, describe_jobs, named_nodes};
-use crate::cluster::time::{MINUTE, YEAR};
-use crate::cluster::{Cluster, Flag, NodeId, Reservation, Rule, Schedule, Warning};
-use crate::command::{Change, Length, Rejection, ReservationLine, Spelling, UPDATE_FAILED};
+use super::{Controller, MadeWith, Objection, Refusal, ReservationSpec, counted, describe_jobs};
+use crate::cluster::time::MINUTE;
+use crate::cluster::{
+    AccessLists, Cluster, Flag, NodeId, Reservation, Rule, Schedule, Time, Warning,
+};
+use crate::command::{
+    Change, JobLine, NodeList, Rejection, ReservationLine, Spelling, UPDATE_FAILED,
+};
+use crate::wording::listed;
+
+const IN_USE: &str = "Requested reservation is in use";
+/// A cause names at most this many jobs, so that it stays readable.
+const MAX_NAMED_JOBS: usize = 5;
 
 /// The reservation as the update leaves it, and all that the controller has against that.
 pub(crate) struct Updated {
     pub schedule: Schedule,
     pub nodes: Vec<NodeId>,
     pub flags: BTreeSet<Flag>,
+    pub access: AccessLists,
+    /// Someone who could use it may no longer be able to.
+    narrows: bool,
     pub objections: Vec<Rejection>,
     /// This is set where the model does not know the outcome.
     pub doubt: Option<Warning>,
@@ -26,6 +39,68 @@ impl Updated {
     fn object(&mut self, error: &str, rule: Rule, message: impl Into<String>) {
         let error = format!("{UPDATE_FAILED}{error}");
         self.objections.push(Rejection { error, cause: rule.says(message) });
+    }
+
+    fn object_all(&mut self, objections: impl IntoIterator<Item = Objection>) {
+        for (error, cause) in objections {
+            self.object(error, cause.rule, cause.message);
+        }
+    }
+
+    /// Adds what the controller has against the update for the sake of the reservation's own jobs.
+    /// `pending` may have other jobs too.
+    pub fn beside_jobs(
+        mut self,
+        cluster: &Cluster,
+        name: &str,
+        line: &ReservationLine,
+        pending: &[JobLine],
+    ) -> Self {
+        let running = cluster.jobs.iter().filter(|job| job.runs_in(name)).map(|job| {
+            let submitter =
+                Submitter { user: Some(&job.user), account: job.account.as_deref(), group: None };
+            (job.id.to_string(), submitter, job.suspended)
+        });
+        let waiting = pending.iter().filter(|job| job.names(name)).filter_map(|job| {
+            let submitter = Submitter {
+                user: job.user.as_deref(),
+                account: job.account.as_deref(),
+                group: None,
+            };
+            Some((job.id()?.to_owned(), submitter, false))
+        });
+        let jobs = running.chain(waiting).collect_vec();
+        let named = |wanted: &dyn Fn(Submitter<'_>, bool) -> bool| {
+            let found =
+                jobs.iter().filter(|(_, submitter, suspended)| wanted(*submitter, *suspended));
+            let found = found.map(|(id, who, _)| format!("job {id} ({})", who.user.unwrap_or("?")));
+            Some(listed(found.take(MAX_NAMED_JOBS))).filter(|names| !names.is_empty())
+        };
+        let access = self.access.clone();
+        let answered = |wanted: Option<bool>| {
+            named(&|submitter, suspended| {
+                let answers = submitter.admitted_by(cluster, &access);
+                !suspended
+                    && !submitter.is_root()
+                    && answers.iter().any(|(_, answer)| *answer == wanted)
+            })
+        };
+        if cluster.release.protects_jobs_from_updates() && !line.access.is_empty() {
+            if let Some(jobs) = answered(Some(false)) {
+                let message =
+                    format!("it would shut out {jobs}; wait, or move or cancel that first");
+                self.object(IN_USE, Rule::ReservationAccess, message);
+            } else if let Some(jobs) = answered(None).filter(|_| self.narrows) {
+                self.doubt = Some(Rule::AccessUnknown.says(format!(
+                    "Slurm refuses it if it shuts out {jobs}, which the state does not show"
+                )));
+            }
+        }
+        if let Some(jobs) = named(&|_, _| line.skips) {
+            let message = format!("no occurrence can be skipped while {jobs} names it");
+            self.object(IN_USE, Rule::JobStaysPut, message);
+        }
+        self
     }
 }
 
@@ -43,9 +118,11 @@ pub(crate) fn update(
         .copied()
         .collect();
     let mut new = Updated {
-        schedule: reservation.schedule,
+        schedule: reservation.printed_schedule(),
         nodes: reservation.nodes.clone(),
         flags,
+        access: AccessLists::default(),
+        narrows: false,
         objections: Vec::new(),
         doubt: None,
     };
@@ -61,6 +138,7 @@ pub(crate) fn update(
         new.object("Core-based reservation can not be updated", Rule::NoResize, message);
     }
     check_flags(cluster, reservation, line, &mut new);
+    check_licenses(cluster, reservation, line, &mut new);
     if line.features.is_some() {
         new.object(UNSUPPORTED, Rule::UpdateLimits, "Features= cannot be changed");
     }
@@ -70,6 +148,12 @@ pub(crate) fn update(
         change_nodes(cluster, reservation, line, node_count, &mut new);
     }
     check_neighbours(cluster, reservation, &mut new);
+    let of_owners = access::against_associations(cluster, &new.access);
+    new.object_all(of_owners.filter(|_| !line.access.is_empty()));
+    check_not_empty(reservation, line, &mut new);
+    if line.skips && new.schedule.recurrence.is_some() {
+        new.schedule = new.schedule.skipped(&cluster.clock);
+    }
     new
 }
 
@@ -107,6 +191,14 @@ fn check_flags(
     if replaces(&flags) && (tied || (stays && checks_flags)) {
         new.object(UNSUPPORTED, Rule::UpdateLimits, by_count);
     }
+    if line.flags.contains(&Flag::PartNodes) {
+        let advice = "PART_NODES goes with a partition and Nodes=ALL";
+        if line.partition.is_none() && reservation.partition.is_none() {
+            new.object("Invalid partition name specified", Rule::InvalidCommand, advice);
+        } else if !matches!(line.nodes, Some((_, NodeList::All))) {
+            new.object("Invalid node name specified", Rule::InvalidCommand, advice);
+        }
+    }
     if line.flags.contains(&Flag::TimeFloat) {
         new.object(INVALID_TIME, Rule::UpdateLimits, "TIME_FLOAT cannot be added later");
     }
@@ -122,42 +214,39 @@ fn check_access(
     line: &ReservationLine,
     new: &mut Updated,
 ) {
-    let mut lists = reservation.access.lists().map(|(key, names)| (key, names.to_vec()));
-    for (key, change, names) in &line.access {
-        let Some((_, list)) = lists.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(key))
-        else {
-            return;
-        };
-        let absent = names.iter().find(|name| *change == Change::Remove && !list.contains(name));
-        if let Some(name) = absent.filter(|_| {
-            *key == "Users"
-                && cluster.release.refuses_removing_absent_user()
-                && list.iter().any(|user| !user.starts_with('-'))
-        }) {
-            new.object(
-                "Invalid user id",
-                Rule::UnknownName,
-                format!("{name} is not among its users, {}", list.join(", ")),
-            );
-        }
-        match change {
-            Change::Set => list.clone_from(names),
-            Change::Add => list.extend(names.iter().cloned()),
-            Change::Remove => list.retain(|name| !names.contains(name)),
-        }
+    let before = reservation.access_lists();
+    let (after, objections) = access::updated(cluster, before.clone(), line);
+    new.narrows = line.access.iter().any(|&(key, ..)| {
+        let keeps_all = before[key].allows_some()
+            && !after[key].denies
+            && before[key].names.iter().all(|name| after[key].names.contains(name));
+        !after[key].is_empty() && !keeps_all
+    });
+    new.access = after;
+    new.object_all(objections);
+}
+
+fn check_licenses(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &mut Updated,
+) {
+    if line.other("Licenses") == Some("") && reservation.nodes.is_empty() {
+        let message = "it has no nodes, so nothing would be left in it";
+        new.object(counted::INVALID_LICENSES, Rule::Licenses, message);
     }
-    let [users, accounts, groups] = lists.map(|(_, names)| !names.is_empty());
-    let both = "Reservations can't have users and groups specified, only one or the other";
-    if users && groups {
-        new.object(both, Rule::InvalidCommand, "it cannot have both users and groups");
-    }
-    let nobody = !line.access.is_empty() && !users && !accounts && !groups;
-    if nobody {
-        new.object(
-            "Reservation request lacks users, groups or accounts",
-            Rule::InvalidCommand,
-            "nobody would be left in it",
-        );
+    let compared = line.start.map(|start| Schedule::once(start, line.end.unwrap_or(Time::LATEST)));
+    new.object_all(counted::against_licenses(cluster, line, compared));
+}
+
+fn check_not_empty(reservation: &Reservation, line: &ReservationLine, new: &mut Updated) {
+    let has_licenses =
+        line.licenses().map_or(reservation.setting("Licenses").is_some(), |list| !list.is_empty());
+    let has_others = has_licenses || reservation.setting("BurstBuffer").is_some();
+    if new.nodes.is_empty() && !(new.flags.contains(&Flag::AnyNodes) && has_others) {
+        let error = "Requested reservation is invalid";
+        new.object(error, Rule::InvalidCommand, "no node would be left in it");
     }
 }
 
@@ -168,13 +257,16 @@ fn move_in_time(
     new: &mut Updated,
 ) {
     let clock = &cluster.clock;
-    let before = reservation.schedule;
+    let before = reservation.printed_schedule();
     let started = format!(
         "{} has been active since {}, so its start is fixed",
         reservation.name,
         clock.say(before.start)
     );
-    if line.start.is_some() && before.start <= clock.now {
+    if line.start.is_some() && reservation.has(Flag::TimeFloat) {
+        let message = "the start of a floating reservation cannot be changed";
+        new.object("Reservation already started", Rule::TimeFloat, message);
+    } else if line.start.is_some() && before.start <= clock.now {
         new.object("Reservation already started", Rule::UpdateLimits, started);
     }
     let in_past =
@@ -187,20 +279,7 @@ fn move_in_time(
         );
     }
     let start = line.start.filter(|_| before.start > clock.now).unwrap_or(before.start);
-    // Only a reservation that was made with Duration= takes its end along, and no output says which
-    // that is.
-    let end = line.end.unwrap_or(if before.is_permanent() {
-        before.end
-    } else {
-        start + before.length()
-    });
-    let end = match line.duration {
-        None => end,
-        Some((_, Length::Infinite)) => start + YEAR,
-        Some((Change::Set, Length::Of(length))) => (start + length).max(clock.now),
-        Some((Change::Add, Length::Of(length))) => end + length,
-        Some((Change::Remove, Length::Of(length))) => (end - length).max(clock.now),
-    };
+    let end = MadeWith::possible(reservation)[0].end_after(&before, line, start, clock.now);
     if end <= start && !in_past {
         new.object(INVALID_TIME, Rule::InvalidCommand, "it would end before it starts");
     }
@@ -214,16 +293,19 @@ fn change_nodes(
     count: Option<usize>,
     new: &mut Updated,
 ) {
-    let named = named_nodes(
-        cluster,
-        &ReservationLine { nodes: line.nodes.clone(), ..ReservationLine::default() },
-    );
-    match line.nodes {
-        Some((Change::Set, _)) => new.nodes = named,
-        Some((Change::Add, _)) => new.nodes.extend(named),
-        Some((Change::Remove, _)) => new.nodes.retain(|node| !named.contains(node)),
-        None => {}
+    let partition = line.partition.as_deref().or(reservation.partition.as_deref());
+    let own = partition.filter(|_| new.flags.contains(&Flag::PartNodes));
+    match (&line.nodes, own.and_then(|name| cluster.partition(name))) {
+        (Some((_, NodeList::All)), Some(own)) => new.nodes = own.nodes.iter().collect(),
+        (Some((_, NodeList::All)), None) => new.nodes = cluster.nodes.ids().collect(),
+        (Some((Change::Set, NodeList::Named(named))), _) => new.nodes.clone_from(named),
+        (Some((Change::Add, NodeList::Named(named))), _) => new.nodes.extend(named),
+        (Some((Change::Remove, NodeList::Named(named))), _) => {
+            new.nodes.retain(|node| !named.contains(node))
+        }
+        (None, _) => {}
     }
+    new.nodes.retain(|node| !line.dropped_nodes.contains(node));
     let count = count.unwrap_or(new.nodes.iter().unique().count());
     // Idle nodes go first, from the lowest. Of the others, the lowest stay.
     let (idle, busy): (Vec<NodeId>, Vec<NodeId>) = new
@@ -240,8 +322,11 @@ fn change_nodes(
             except: &new.nodes,
             node_count: Some(count - new.nodes.len()),
             features: None,
-            partition: line.partition.as_deref().or(reservation.partition.as_deref()),
+            partition,
+            allowed_partition: None,
             schedule: new.schedule,
+            has_duration: false,
+            gres: &[],
             flags: &new.flags,
             cores: Vec::new(),
             gpus: Vec::new(),
@@ -257,13 +342,6 @@ fn change_nodes(
         }
     }
     new.nodes.sort();
-    if new.nodes.is_empty() && !new.flags.contains(&Flag::AnyNodes) {
-        new.object(
-            "Requested reservation is invalid",
-            Rule::InvalidCommand,
-            "no node would be left in it",
-        );
-    }
 }
 
 /// Only whole-node reservations and running jobs are looked at, so partial ones can be

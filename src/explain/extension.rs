@@ -13,10 +13,10 @@ use crate::command::{Change, Extension, JobLine, Length, Rejection, Until, end_j
 use crate::wording::counted;
 
 pub(super) fn find<'a>(cluster: &'a Cluster, id: &str) -> Option<&'a Job> {
-    cluster
-        .jobs
-        .iter()
-        .find(|job| id.parse() == Ok(job.id.index()) || job.array_task.as_deref() == Some(id))
+    cluster.jobs.iter().find(|job| {
+        let other_names = [job.array_task.as_deref(), job.component.as_deref()];
+        id.parse() == Ok(job.id.index()) || other_names.contains(&Some(id))
+    })
 }
 
 fn new_end(until: Until, start: Time, end: Time) -> Time {

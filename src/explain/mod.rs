@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, Holding, NodeId, Release, Rule, Schedule, Seconds, Time, Warning};
+use crate::cluster::{Cluster, Holding, NodeId, Rule, Schedule, Seconds, Time, Warning};
 use crate::command::{JobLine, Line, Rejection, Typed};
 
 use crate::deadline::Deadline;
@@ -126,6 +126,13 @@ impl Explanation {
         }
     }
 
+    /// Adds a warning if the cluster's release is not a verified one.
+    fn on_release(mut self, cluster: &Cluster) -> Self {
+        let release = Some(cluster.release).filter(|release| !release.is_verified());
+        self.warnings.extend(release.map(|release| Rule::UnverifiedRelease.says(release.caveat())));
+        self
+    }
+
     /// The `DebugFlags` under which slurmctld logs what the causes rest on.
     pub fn debug_flags(&self) -> Vec<&'static str> {
         let for_cause = |cause: &Warning| -> &[&str] {
@@ -166,19 +173,23 @@ impl Explanation {
     }
 }
 
-/// Finds a pending job by its id.
-pub(crate) type Queue<'a> = &'a dyn Fn(&str) -> Option<JobLine>;
+/// The pending jobs, which are read only when a command bears on them.
+pub(crate) trait Queue {
+    fn find(&self, id: &str) -> Option<JobLine>;
+    fn all(&self) -> Vec<JobLine>;
+}
 
 /// Explains a typed line. If it has faults, the fixes start from what was most likely meant.
 pub(crate) fn of_line(
     cluster: &Cluster,
     line: &Line,
-    queue: Queue<'_>,
+    queue: &dyn Queue,
     deadline: Deadline,
 ) -> Explanation {
     let has_faults = !line.faults.is_empty();
     let as_pending = match &line.command {
-        Typed::Extend(extension) => queue(&extension.job)
+        Typed::Extend(extension) => queue
+            .find(&extension.job)
             .map(|job| Typed::Submit(extension::applied_to_pending(cluster, extension, job))),
         _ => None,
     };
@@ -187,7 +198,7 @@ pub(crate) fn of_line(
         Typed::Beyond(cause) => Explanation::unknown(cause.clone()),
         _ if !line.understood => Explanation::default(),
         Typed::Create(create) => create::explain(cluster, create, has_faults, deadline),
-        Typed::Update(update) => update::explain(cluster, update, has_faults),
+        Typed::Update(update) => update::explain(cluster, update, queue, has_faults),
         Typed::Submit(job) => job::explain(cluster, job, has_faults),
         Typed::Extend(extension) => extension::explain(cluster, extension, has_faults),
     };
@@ -207,28 +218,18 @@ pub(crate) fn of_line(
     } else if has_faults && explanation.verdict != SlurmVerdict::Refused {
         explanation.kind = Some(Kind::Spelling);
     }
-    if !cluster.release.is_verified() {
-        let message = format!(
-            "scarve is verified on Slurm {}. This answer for {} is from Slurm's source and \
-             history.",
-            Release::verified_series(),
-            cluster.release
-        );
-        explanation.warnings.push(Rule::UnverifiedRelease.says(message));
-    }
-    explanation.rejected(&line.faults)
+    explanation.on_release(cluster).rejected(&line.faults)
+}
+
+/// Explains a job that waits in the queue.
+pub(crate) fn of_pending(cluster: &Cluster, job: &JobLine) -> Explanation {
+    Explanation { subject: Subject::Job, ..job::explain(cluster, job, false) }.on_release(cluster)
 }
 
 /// Explains a job of the state. Returns `None` if the job is neither running nor pending.
-pub(crate) fn of_job(
-    cluster: &Cluster,
-    id: &str,
-    queue: Queue<'_>,
-    deadline: Deadline,
-) -> Option<Explanation> {
-    if let Some(job) = queue(id) {
-        let line = Line { command: Typed::Submit(job), faults: Vec::new(), understood: true };
-        return Some(of_line(cluster, &line, queue, deadline));
+pub(crate) fn of_job(cluster: &Cluster, id: &str, queue: &dyn Queue) -> Option<Explanation> {
+    if let Some(job) = queue.find(id) {
+        return Some(of_pending(cluster, &job));
     }
     let job = extension::find(cluster, id)?;
     let nodes = job.shares.iter().map(|share| {

@@ -3,17 +3,28 @@
 use itertools::Itertools;
 
 use super::create::{double_bookings, of_duration};
-use super::{Explanation, Fix, Holds, Kind, MENDED, SlurmVerdict};
-use crate::cluster::time::YEAR;
-use crate::cluster::{Cluster, Extent, Flag, Holding, NodeId, Reservation, Rule, Warning};
-use crate::command::ReservationLine;
-use crate::controller::{self, Controller, Updated, describe_jobs};
+use super::{Explanation, Fix, Holds, Kind, MENDED, Queue, SlurmVerdict};
+use crate::cluster::time::DAY;
+use crate::cluster::{
+    AccessKey, Cluster, Extent, Flag, Holding, NodeId, Reservation, Rule, Time, Warning, licenses,
+};
+use crate::command::{Change, JobLine, Length, ReservationLine};
+use crate::controller::{self, Controller, MadeWith, Updated, describe_jobs};
+use crate::wording::listed;
 
-pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, has_faults: bool) -> Explanation {
+pub(super) fn explain(
+    cluster: &Cluster,
+    line: &ReservationLine,
+    queue: &dyn Queue,
+    has_faults: bool,
+) -> Explanation {
     let Some(reservation) = line.name.as_deref().and_then(|name| cluster.reservation(name)) else {
         return Explanation::default();
     };
-    let new = controller::update(cluster, reservation, line);
+    let pending = if line.skips || !line.access.is_empty() { queue.all() } else { Vec::new() };
+    let mut new = updated(cluster, reservation, line, &pending);
+    let wanted = line.licenses().and_then(|list| licenses(&list)).unwrap_or_default();
+    new.doubt = new.doubt.or_else(|| controller::license_doubt(cluster, wanted.keys()));
     let mut explanation = match &new.doubt {
         Some(doubt) => Explanation::unknown(doubt.clone()),
         None => Explanation {
@@ -23,16 +34,16 @@ pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, has_faults: boo
         },
     };
     explanation.warnings = warnings(cluster, reservation, line, &new);
-    let loses_its_end = overflows(reservation, line);
+    let loses_its_end = meant_end(cluster, reservation, line, &new).is_some();
     if has_faults || loses_its_end || !new.objections.is_empty() {
-        explanation.fixes.extend(fix(cluster, reservation, line));
+        explanation.fixes.extend(fix(cluster, reservation, line, &pending));
     }
     if !new.objections.is_empty() {
         let waits = new.objections.iter().all(|objection| {
             matches!(
                 objection.cause.rule,
                 Rule::WholeOverPartial | Rule::JobsAtStart | Rule::MultiNode
-            )
+            ) || objection.error.ends_with("in use")
         });
         let loses_a_part = is_resize(&new)
             || (line.start.is_some() && reservation.schedule.start <= cluster.now());
@@ -46,6 +57,20 @@ pub(super) fn explain(cluster: &Cluster, line: &ReservationLine, has_faults: boo
         });
     }
     explanation.rejected(&new.objections)
+}
+
+fn updated(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    pending: &[JobLine],
+) -> Updated {
+    controller::update(cluster, reservation, line).beside_jobs(
+        cluster,
+        &reservation.name,
+        line,
+        pending,
+    )
 }
 
 fn is_resize(new: &Updated) -> bool {
@@ -75,13 +100,101 @@ fn holds(cluster: &Cluster, reservation: &Reservation, new: &Updated) -> Holds {
     }
 }
 
-/// Whether the line moves the start of a reservation that looks as if it was made with
-/// `Duration=infinite`, without giving an end. Slurm's end then overflows.
-fn overflows(reservation: &Reservation, line: &ReservationLine) -> bool {
-    line.start.is_some()
-        && line.end.is_none()
-        && line.duration.is_none()
-        && reservation.schedule.length() == YEAR
+/// The ends that the update can give, each with the way of making the reservation that leads to it.
+fn possible_ends(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &Updated,
+) -> Vec<(MadeWith, Time)> {
+    let before = reservation.printed_schedule();
+    let end =
+        |made_with: MadeWith| made_with.end_after(&before, line, new.schedule.start, cluster.now());
+    MadeWith::possible(reservation).iter().map(|&made_with| (made_with, end(made_with))).collect()
+}
+
+/// The end that the line seems to ask for, if Slurm may well give another.
+fn meant_end(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &Updated,
+) -> Option<Time> {
+    let before = reservation.printed_schedule();
+    let meant = match line.duration {
+        // Nobody gains by a later end than the permanent one.
+        Some((Change::Add, Length::Of(_))) if before.is_permanent() => before.end,
+        Some((Change::Add, Length::Of(more))) => before.end + more,
+        Some((Change::Remove, Length::Of(less))) => before.end - less,
+        None if line.end.is_none() && MadeWith::possible(reservation)[0] == MadeWith::Infinite => {
+            before.end
+        }
+        _ => return None,
+    };
+    possible_ends(cluster, reservation, line, new)
+        .iter()
+        .any(|(_, end)| *end != meant)
+        .then_some(meant)
+}
+
+/// Warns of an end that turns on how the reservation was made.
+fn of_end(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &Updated,
+) -> Option<Warning> {
+    let ends = possible_ends(cluster, reservation, line, new);
+    let is_relative = matches!(line.duration, Some((Change::Add | Change::Remove, Length::Of(_))));
+    let say = |end: Time| match end.since(new.schedule.start) {
+        length if length < DAY => format!("{}, {length} after its start", cluster.clock.say(end)),
+        _ => cluster.clock.say(end),
+    };
+    let outcomes = match ends.as_slice() {
+        [(_, end)] if is_relative => {
+            format!(
+                "it was made with EndTime=, so Slurm miscalculates, and it then ends {}",
+                say(*end)
+            )
+        }
+        _ if line.skips || ends.iter().map(|(_, end)| end).all_equal() => return None,
+        _ => {
+            let each = ends
+                .iter()
+                .map(|(made_with, end)| format!("after {} it ends {}", made_with.key(), say(*end)));
+            format!(
+                "the end depends on how it was made, which Slurm does not show: {}",
+                each.format("; ")
+            )
+        }
+    };
+    let rule = if is_relative { Rule::DurationArithmetic } else { Rule::PullForward };
+    Some(rule.says(format!("{outcomes}. Give EndTime= to be sure.")))
+}
+
+/// Warns of an update that Slurm accepts, although it does not admit whom it seems to.
+fn of_access(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    new: &Updated,
+) -> Vec<Warning> {
+    let before = reservation.access_lists();
+    let mut found = controller::access::warnings(cluster, line);
+    for key in [AccessKey::Users, AccessKey::Accounts] {
+        let turned = before[key].names.iter().filter(|name| {
+            before[key].denies && !new.access[key].denies && new.access[key].names.contains(name)
+        });
+        let turned = listed(turned);
+        if !turned.is_empty() && !cluster.release.edits_deny_lists() {
+            found.push(Rule::ReservationAccess.says(format!(
+                "Slurm {} forgets that the list denies, so it then admits {turned}, and nobody who \
+                 is not listed.",
+                cluster.release
+            )));
+        }
+    }
+    found
 }
 
 fn warnings(
@@ -91,7 +204,13 @@ fn warnings(
     new: &Updated,
 ) -> Vec<Warning> {
     let clock = &cluster.clock;
-    let mut found = Vec::from_iter(of_duration(cluster, line, &new.schedule));
+    let mut found = Vec::from_iter(of_end(cluster, reservation, line, new));
+    found.extend(of_duration(cluster, line, &new.schedule));
+    found.extend(of_access(cluster, reservation, line, new));
+    let is_rescheduled = new.schedule != reservation.schedule;
+    found.extend(
+        controller::overnight_recurrence(cluster, &new.schedule).filter(|_| is_rescheduled),
+    );
     let mut warn = |rule: Rule, message: String| found.push(rule.says(message));
     let gpus = match &reservation.extent {
         Extent::Partial { gpus, .. } => gpus.iter().map(|gpus| gpus.count).sum(),
@@ -110,14 +229,6 @@ fn warnings(
     let has_memory = line.tres.as_ref().is_some_and(|tres| tres.memory.is_some());
     if has_memory {
         warn(Rule::MemoryNotHeld, "mem= is accepted and dropped.".into());
-    }
-    if line.start.is_some() && line.end.is_none() && line.duration.is_none() {
-        let effect = if overflows(reservation, line) {
-            "If it was made with Duration=infinite, the end overflows to the year 2163"
-        } else {
-            "The end moves along if it was made with Duration=, and stays if with EndTime="
-        };
-        warn(Rule::PullForward, format!("{effect}. Give EndTime= to be sure."));
     }
     let jobs = || {
         new.nodes
@@ -192,10 +303,16 @@ fn new_clashes(cluster: &Cluster, reservation: &Reservation, new: &Updated) -> V
 
 /// Returns the line with `IGNORE_JOBS` and without what can never be changed, if anything is left
 /// of it then.
-fn fix(cluster: &Cluster, reservation: &Reservation, line: &ReservationLine) -> Option<Fix> {
+fn fix(
+    cluster: &Cluster,
+    reservation: &Reservation,
+    line: &ReservationLine,
+    pending: &[JobLine],
+) -> Option<Fix> {
+    let outcome = |line: &ReservationLine| updated(cluster, reservation, line, pending);
     let mut new = line.clone();
     let mut changes = Vec::new();
-    if is_resize(&controller::update(cluster, reservation, &new)) {
+    if is_resize(&outcome(&new)) {
         new.cores.clear();
         new.tres = None;
         if !reservation.is_whole() {
@@ -207,19 +324,19 @@ fn fix(cluster: &Cluster, reservation: &Reservation, line: &ReservationLine) -> 
     if reservation.schedule.start <= cluster.now() && new.start.take().is_some() {
         changes.push("Leave out the start, which has passed");
     }
+    if let Some(end) = meant_end(cluster, reservation, &new, &outcome(&new)) {
+        let is_needed = new.start.is_some() || end != reservation.printed_schedule().end;
+        new.end = is_needed.then_some(end);
+        new.duration = None;
+        changes.push("Give the end");
+    }
     if new == (ReservationLine { name: line.name.clone(), ..ReservationLine::default() }) {
         return None;
     }
-    if overflows(reservation, &new) {
-        new.end = Some(reservation.schedule.end);
-        changes.push("Give the end");
-    }
-    if !controller::update(cluster, reservation, &new).objections.is_empty()
-        && new.flags.insert(Flag::IgnoreJobs)
-    {
+    if !outcome(&new).objections.is_empty() && new.flags.insert(Flag::IgnoreJobs) {
         changes.push("Add IGNORE_JOBS, which kills no job");
     }
-    let updated = controller::update(cluster, reservation, &new);
+    let updated = outcome(&new);
     let double_books = new_clashes(cluster, reservation, &updated)
         .iter()
         .any(|clash| clash.rule != Rule::OverlapAndMaint);

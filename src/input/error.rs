@@ -4,12 +4,12 @@ use std::fmt;
 
 use itertools::Itertools;
 
+use crate::wording::{TOO_LONG_TO_COMPARE, distance};
+
 /// A line can hold a whole JSON document, so an error quotes only this many characters of it.
 const LONGEST_EXCERPT: usize = 160;
 /// A message quotes the offending value, which can be of any length.
 const LONGEST_WORD: usize = 1000;
-/// Comparing two words takes quadratic time, so nothing is suggested for one of this many bytes.
-const TOO_LONG_TO_COMPARE: usize = 100;
 /// More choices than this would bury the message.
 const MOST_CHOICES: usize = 20;
 
@@ -75,24 +75,4 @@ pub(crate) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a st
         }
         None => String::new(),
     }
-}
-
-/// The one of `known` that `given` is a slip of the keyboard for, where most other words would be
-/// right too.
-pub(super) fn near_miss<'a>(
-    given: &str,
-    known: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
-    let distances = known
-        .into_iter()
-        .filter(|_| given.len() < TOO_LONG_TO_COMPARE)
-        .map(|name| (distance(given, name), name));
-    distances
-        .min_by_key(|(distance, _)| *distance)
-        .filter(|(distance, _)| *distance <= 1 + usize::from(given.len() > 6))
-        .map(|(_, name)| name)
-}
-
-fn distance(given: &str, name: &str) -> usize {
-    strsim::damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase())
 }

@@ -5,7 +5,8 @@ use itertools::Itertools;
 
 use super::outcome::{by_node, stranded_gpus};
 use super::{Outcome, OwnerJob, Placed, Placement, Plan, owner};
-use crate::cluster::{Cluster, Flag, NodeId, Release, Rule, Sharing, Warning};
+use crate::cluster::{Cluster, Flag, NodeId, Rule, Sharing, Warning};
+use crate::controller::overnight_recurrence;
 use crate::request::{Batch, Length, Problem};
 use crate::wording::{counted, listed};
 
@@ -41,12 +42,12 @@ pub(super) fn about(problem: &Problem<'_>, outcome: &Outcome) -> Vec<Warning> {
     let release = problem.cluster.release;
     let mut warnings = Vec::new();
     if !release.is_verified() {
-        let message = format!(
-            "scarve is verified on Slurm {}; what it says of {release} follows Slurm's history",
-            Release::verified_series()
-        );
-        warnings.push(Rule::UnverifiedRelease.says(message));
+        warnings.push(Rule::UnverifiedRelease.says(release.caveat()));
     }
+    warnings.extend(problem.demands.iter().filter_map(|demand| {
+        let warning = overnight_recurrence(cluster, &demand.schedule)?;
+        Some(warning.rule.says(format!("{}: {}", demand.name(), warning.message)))
+    }));
     let with_gpus = problem
         .demands
         .iter()

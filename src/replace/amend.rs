@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::draft::bare_line;
 use super::replacement::is_about_nodes;
 use super::{jobs, staying};
-use crate::cluster::{Cluster, Comment, Flag, NodeId, Reservation, Schedule};
+use crate::cluster::{AccessKey, Cluster, Comment, Flag, NodeId, Reservation, Schedule};
 use crate::command::{Change, NodeList, ReservationLine};
 use crate::controller;
 use crate::plan::Planner;
@@ -122,7 +122,7 @@ impl Updater<'_> {
         {
             return None;
         }
-        let lists = ["Users", "Accounts", "Groups"]
+        let lists = [AccessKey::Users, AccessKey::Accounts, AccessKey::Groups]
             .into_iter()
             .zip(old.access.lists())
             .zip(new.access.lists());

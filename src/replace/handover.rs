@@ -175,6 +175,10 @@ pub(super) fn notes(
             listed(lost)
         ));
     }
+    let counted = listed(old.trimmings.gres.iter().filter(|gres| !gres.shares_gpus()));
+    if !counted.is_empty() {
+        notes.push(format!("A request cannot ask for {counted}, so the new one lacks that."));
+    }
     if old.comment.is_none()
         && old.trimmings.printed_comment.is_some()
         && cluster.release.has_comments()

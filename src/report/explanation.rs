@@ -97,7 +97,9 @@ fn held(cluster: &Cluster, holds: &Holds) -> String {
     let nodes = cluster.nodes.hostlist(holds.nodes.keys().copied());
     let (cores, gpus) = totals(holds);
     let amounts = format!("{} and {}", counted(gpus, "GPU"), counted(cores, "core"));
-    if holds.whole_nodes {
+    if holds.nodes.is_empty() {
+        return wrapped("", &format!("It holds no node, {when}."));
+    } else if holds.whole_nodes {
         return wrapped("", &format!("It holds all of {nodes} ({amounts}), {when}."));
     }
     let on_node = |(&node, holding): (&NodeId, &Holding)| {

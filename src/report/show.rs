@@ -85,7 +85,7 @@ fn node(cluster: &Cluster, id: NodeId) -> Value {
         json!({
             "name": held.name,
             "start": held.schedule.start,
-            "end": held.schedule.end,
+            "end": held.printed_schedule().end,
             "recur": held.schedule.recurrence.map(Recurrence::name),
             "whole_node": held.is_whole(),
             "core_ids": holding.cores,

@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::{FitLimit, Submission};
 use crate::cluster::{
-    Cluster, Holding, MemoryDefault, Node, NodeId, Partition, Reservation, Rule, Warning,
+    Cluster, Flag, Gres, Holding, MemoryDefault, Node, NodeId, Partition, Reservation, Rule,
+    Warning,
 };
 use crate::command::{JobLine, Per};
 use crate::wording::{counted, listed};
@@ -243,6 +244,17 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[FitLimit], limit: Fit
                 partition.name
             ))
         }
+        FitLimit::Gres => Rule::CountedGres.says(format!(
+            "it needs {} on each node; {}.",
+            listed(&job.gres),
+            each(&|id, _| {
+                let most = |wanted: &Gres| Gres {
+                    count: submission.most_gres(id, wanted),
+                    ..wanted.clone()
+                };
+                Some(format!("at most {} for one job", listed(job.gres.iter().map(most))))
+            })
+        )),
         FitLimit::Topology => outside_topology(cluster, &nodes),
         FitLimit::Span => {
             let count = submission.node_range().0;
@@ -301,7 +313,12 @@ fn other_reservations(
     let describe = |(reservation, nodes): &(&Reservation, Vec<NodeId>)| {
         let part = if reservation.is_whole() { "" } else { "part of " };
         let nodes = cluster.nodes.hostlist(nodes.iter().copied());
-        let when = cluster.clock.say_schedule(&reservation.schedule);
+        let when = if reservation.has(Flag::TimeFloat) {
+            let ahead = reservation.schedule.start.max(cluster.now()).since(cluster.now());
+            format!("floating, always {ahead} ahead")
+        } else {
+            cluster.clock.say_schedule(&reservation.schedule)
+        };
         format!("{} on {part}{nodes} ({when})", reservation.name)
     };
     let named = in_the_way.iter().take(MAX_NAMED).map(describe).join(", ");
@@ -315,6 +332,12 @@ fn other_reservations(
         return Rule::TimeLimitMeetsReservation.says(format!(
             "with a time limit of {}, it would run into {named}. {outcome}.",
             submission.time_limit()
+        ));
+    }
+    if let Some(own) = submission.reservation() {
+        return Rule::OverlapAndMaint.says(format!(
+            "{needs}, and {named} keeps the jobs of {} off too. {outcome}.",
+            own.name
         ));
     }
     let exclusive = if submission.is_exclusive() {

@@ -13,6 +13,7 @@ impl Submission<'_> {
         let mut checked = self.check_access();
         checked.bars.splice(..0, self.partition_bars());
         checked.bars.extend(self.reservation_bar());
+        checked.bars.extend(self.resource_bars());
         checked.bars.extend(self.accounting_bars());
         let is_said =
             cluster.settings.enforces_associations() && cluster.accounting.associations.is_none();
@@ -100,17 +101,5 @@ impl Submission<'_> {
             ));
         }
         bars
-    }
-
-    fn reservation_bar(&self) -> Option<Bar> {
-        let reservation =
-            self.reservation().filter(|reservation| self.may_use(reservation) == Some(false))?;
-        let users = reservation.access.users.join(", ");
-        let message =
-            format!("reservation {} is for {users}, and not for {}.", reservation.name, self.who());
-        Some(Bar::lasting(
-            Rule::OwnerConfinement.says(message),
-            Response::Error("Access denied to requested reservation"),
-        ))
     }
 }

@@ -6,10 +6,7 @@ use itertools::Itertools;
 use strum::VariantArray;
 
 use super::Submission;
-use crate::cluster::time::YEAR;
-use crate::cluster::{
-    CoreSet, Flag, GpuSet, Holding, Id, IdSet, Node, NodeId, Reservation, Seconds,
-};
+use crate::cluster::{CoreSet, Flag, GpuSet, Holding, Id, IdSet, Node, NodeId};
 use crate::command::Per;
 
 /// What can keep a job off nodes that have the CPUs and GPUs for it. The order matters, since
@@ -35,6 +32,8 @@ pub(crate) enum FitLimit {
     RestrictedCores,
     /// `MaxCPUsPerNode` and `MaxCPUsPerSocket`.
     PartitionCpus,
+    /// Generic resources other than GPUs.
+    Gres,
     /// It is kept to the nodes of its reservation.
     ReservationNodes,
     /// A node under no switch does not get it.
@@ -65,7 +64,7 @@ pub(crate) struct NodeCapacity {
     pub gpus: usize,
 }
 
-impl<'a> Submission<'a> {
+impl Submission<'_> {
     /// Whether the job fits the idle partition when only these limits count.
     pub fn fits(&self, limits: &[FitLimit]) -> bool {
         let is_segmented = self.job.rest.iter().any(|word| word.starts_with("--segment"));
@@ -126,6 +125,7 @@ impl<'a> Submission<'a> {
         let node = &self.cluster.nodes[id];
         let considers = |limit: FitLimit| limits.contains(&limit);
         if (considers(FitLimit::Topology) && self.is_off_topology(id))
+            || self.lacks_gres(id, limits)
             || (considers(FitLimit::NodeState) && !node.available)
         {
             return None;
@@ -141,56 +141,6 @@ impl<'a> Submission<'a> {
                 || self.node_range().0 > 1)
     }
 
-    /// Other people's reservations on the node that are in its way under this limit.
-    pub fn reservations_in_the_way(
-        &self,
-        node: NodeId,
-        limit: FitLimit,
-    ) -> impl Iterator<Item = (&'a Reservation, &'a Holding)> {
-        let this = *self;
-        let schedule = self.schedule();
-        let clock = &self.cluster.clock;
-        self.cluster.estimate_on(node).filter(move |(reservation, _)| {
-            let is_own = this.job.reservation.as_ref() == Some(&reservation.name)
-                || (reservation.has(Flag::Magnetic) && this.may_use(reservation) != Some(false));
-            // A job in a reservation is stopped by no other, maintenance aside.
-            let is_passed = this.reservation().is_some_and(|own| own.nodes.contains(&node))
-                && !reservation.has(Flag::Maintenance);
-            let gap = reservation
-                .schedule
-                .recurrence
-                .map(|recurrence| Seconds(recurrence.step().0 - reservation.schedule.length().0));
-            let stands = reservation.schedule.length() >= YEAR
-                || gap.is_some_and(|gap| gap < this.time_limit());
-            !is_own
-                && !is_passed
-                && reservation.schedule.overlaps(&schedule, clock)
-                && stands == (limit == FitLimit::StandingReservations)
-        })
-    }
-
-    /// Whether the reservation admits the job. Returns `None` where that depends on groups, or on a
-    /// user or account that is not known.
-    pub fn may_use(&self, reservation: &Reservation) -> Option<bool> {
-        let admits = |list: &[String], name: Option<&String>| match list.first() {
-            None => Some(true),
-            Some(first) if first.starts_with('-') => {
-                name.map(|name| !list.contains(&format!("-{name}")))
-            }
-            Some(_) => name.map(|name| list.contains(name)),
-        };
-        let by_user = admits(&reservation.access.users, self.job.user.as_ref());
-        // A listed account admits its descendants too, and the state does not show those.
-        let by_account = admits(&reservation.access.accounts, self.job.account.as_ref())
-            .filter(|&admitted| admitted);
-        match by_user {
-            Some(false) if reservation.access.accounts.is_empty() => Some(false),
-            _ => by_user
-                .and(by_account)
-                .filter(|_| reservation.access.groups.is_empty() && by_user == Some(true)),
-        }
-    }
-
     /// Whether a job of the reservation is kept to its GPUs (rule `owner-confinement`).
     fn confines_gpus(&self, node: &Node, holding: &Holding) -> bool {
         !holding.gpus.is_empty()
@@ -203,8 +153,9 @@ impl<'a> Submission<'a> {
         let node = &self.cluster.nodes[id];
         let exclusive = self.is_exclusive() && limits.contains(&FitLimit::Exclusive);
         let mut open = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
-        if let Some(own) =
-            self.reservation().filter(|own| !own.has(Flag::Flex) && !own.has(Flag::AnyNodes))
+        if let Some(own) = self
+            .reservation()
+            .filter(|own| !own.has(Flag::Flex) && !(own.has(Flag::AnyNodes) && own.is_whole()))
         {
             match self.cluster.estimate_on(id).find(|(reservation, _)| reservation.name == own.name)
             {

@@ -3,7 +3,7 @@
 //!
 //! A job is a [`Submission`] to one partition. `checks` finds the [`Bar`]s that forbid it whatever
 //! the nodes have, with `access` and `policy`. `fit` says whether its shape fits the nodes under a
-//! set of [`FitLimit`]s, and `causes` puts a limit into words.
+//! set of [`FitLimit`]s, with `reservations` and `resources`, and `causes` puts a limit into words.
 
 mod access;
 mod bars;
@@ -14,15 +14,18 @@ mod memory;
 mod neighbours;
 mod policy;
 mod preemption;
+mod reservations;
+mod resources;
 mod share;
 
 pub(crate) use bars::{Bar, Response};
 pub(crate) use fit::FitLimit;
 pub(crate) use preemption::Preemption;
+pub(crate) use reservations::UNAVAILABLE;
 
 use crate::cluster::time::YEAR;
 use crate::cluster::{
-    Cluster, Megabytes, MemoryDefault, Partition, Reservation, Schedule, Seconds, Sharing,
+    Cluster, Flag, Megabytes, MemoryDefault, Partition, Reservation, Schedule, Seconds, Sharing,
 };
 use crate::command::{JobLine, Per};
 
@@ -65,8 +68,9 @@ impl<'a> Submission<'a> {
 
     /// Returns the time from its earliest start to the end of its time limit.
     pub fn schedule(&self) -> Schedule {
-        let starts =
-            [self.job.begin, self.reservation().map(|reservation| reservation.schedule.start)];
+        // A job of a `FLEX` reservation need not wait for it.
+        let own = self.reservation().filter(|own| !own.has(Flag::Flex));
+        let starts = [self.job.begin, own.map(|own| own.schedule.start)];
         let start = starts.into_iter().flatten().fold(self.cluster.now(), Ord::max);
         Schedule::once(start, start + self.time_limit())
     }

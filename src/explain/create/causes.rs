@@ -19,6 +19,9 @@ pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
         let diagnosis = Diagnosis { case, set, refusal };
         if set.is_empty() {
             vec![diagnosis.hardware()]
+        } else if set.contains(&Obstacle::Gres) {
+            // That cause names the jobs and reservations too.
+            vec![diagnosis.describe(Obstacle::Gres)]
         } else {
             set.iter().map(|&obstacle| diagnosis.describe(obstacle)).collect()
         }
@@ -33,7 +36,8 @@ pub(super) fn of_refusal(case: &Case<'_>, refusal: &Warning) -> Vec<Warning> {
 /// A refusal is only for now if some spelling would be accepted once jobs and reservations are
 /// gone.
 pub(super) fn kind(case: &Case<'_>) -> Kind {
-    let lasting = [Obstacle::RestrictedCores, Obstacle::SpecialisedCores, Obstacle::Binding];
+    let lasting =
+        [Obstacle::RestrictedCores, Obstacle::SpecialisedCores, Obstacle::Binding, Obstacle::Gres];
     let accepted = case.accepts_any_spelling(&lasting);
     let is_in_use = |&node: &NodeId| {
         let cluster = case.cluster;

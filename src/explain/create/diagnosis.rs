@@ -60,6 +60,14 @@ impl Diagnosis<'_> {
             Obstacle::DefaultMemory => self.memory(),
             Obstacle::PartitionLimits => self.partition_limits(),
             Obstacle::Jobs => self.jobs(),
+            Obstacle::Gres => {
+                let controller =
+                    case.controller.considering_only(self.set.iter().copied().collect());
+                let shortages = each(&|node, _| {
+                    Some(controller.check_gres(case.spec, node).err()?.cause().message.clone())
+                });
+                Rule::CountedGres.says(shortages + ".")
+            }
             Obstacle::GresLines => Rule::GresLines.says(format!(
                 "Slurm {} takes the number of a gres.conf line for a GPU's index, so with File= \
                  ranges a reservation hides GPUs that it does not hold. Give each GPU a line of \

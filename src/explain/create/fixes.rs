@@ -240,23 +240,25 @@ impl ReservationFixSearch<'_> {
     /// Acceptance is not monotone in time, so the starts are tried in order.
     fn later(&self) -> Option<Fix> {
         let too_far = self.cluster.now() + YEAR - DAY;
-        self.ends(Waiting::ForRealStart).into_iter().filter(|(start, _)| *start < too_far).find_map(
-            |(start, what)| {
-                let end = self
-                    .line
-                    .end
-                    .map(|end| if end > start { end } else { start + self.wanted.length() });
-                let duration = self.line.duration.filter(|_| end.is_none());
-                let workaround = self.workaround(
-                    &ReservationLine { start: Some(start), end, duration, ..self.line.clone() },
-                    None,
-                )?;
-                Some(self.fix(
+        let ends = self.ends(Waiting::ForRealStart).into_iter();
+        let starts =
+            ends.map(|(end, what)| (self.wanted.start_from(end, &self.cluster.clock), what));
+        starts.filter(|(start, _)| *start < too_far).find_map(|(start, what)| {
+            let keeps_its_end = |&end: &Time| end > start && self.wanted.recurrence.is_none();
+            let moved = start + self.wanted.length();
+            let end = self.line.end.map(|end| Some(end).filter(keeps_its_end).unwrap_or(moved));
+            let duration = self.line.duration.filter(|_| end.is_none());
+            let workaround = self.workaround(
+                &ReservationLine { start: Some(start), end, duration, ..self.line.clone() },
+                None,
+            )?;
+            Some(
+                self.fix(
                     format!("Start {}, after {what}", self.cluster.clock.say(start)),
                     workaround,
-                ))
-            },
-        )
+                ),
+            )
+        })
     }
 
     /// Makes it for a time when it fits, and then moves its start back (rule `pull-forward`).

@@ -18,9 +18,9 @@ use itertools::Itertools;
 pub(super) use warnings::{double_bookings, of_duration};
 
 use self::case::Case;
-use super::{Explanation, Holds, Kind, SlurmVerdict};
-use crate::cluster::{Cluster, Flag, NodeId, Rule, Warning};
-use crate::command::{Rejection, ReservationLine};
+use super::{Explanation, Fix, Holds, Kind, SlurmVerdict};
+use crate::cluster::{Cluster, Flag, NodeId, Rule, Warning, licenses};
+use crate::command::{Change, NodeList, Rejection, ReservationLine, Spelling};
 use crate::controller::{self, Controller, Grant, Refusal, ReservationSpec, named_nodes};
 use crate::deadline::Deadline;
 
@@ -31,28 +31,67 @@ pub(super) fn explain(
     has_faults: bool,
     deadline: Deadline,
 ) -> Explanation {
+    if line.cores.len() > 1 && !cluster.release.lists_core_counts() {
+        return for_each_node(cluster, line, deadline);
+    }
     let named = named_nodes(cluster, line);
     let spec = ReservationSpec::typed(cluster, line, &named);
     let objections = controller::objections(cluster, line, &spec);
-    let duplicate = Vec::from_iter(controller::duplicate(cluster, line));
-    let mended = mend(cluster, line, &objections, &duplicate);
+    let last = controller::last_objections(cluster, line);
+    let all = [objections.as_slice(), &last].concat();
+    let mended = mend(cluster, line, &all);
     let mut explanation = match &mended {
         _ if objections.is_empty() => {
-            predict(cluster, line, mended.as_ref(), has_faults || !duplicate.is_empty(), deadline)
+            predict(cluster, line, mended.as_ref(), has_faults || !last.is_empty(), deadline)
         }
         Some(mended) => predict(cluster, mended, None, true, deadline),
         None => Explanation::default(),
     };
-    if !duplicate.is_empty() || !objections.is_empty() {
-        explanation.kind = explanation.kind.or(Some(Kind::Spelling));
+    if !all.is_empty() && mended.is_none() {
+        explanation.fixes.clear();
+    }
+    if let Some(first) = all.first() {
+        let kind = match first.cause.rule {
+            _ if mended.is_some() => Kind::Spelling,
+            Rule::Licenses if first.cause.message.contains("of which") => Kind::NotNow,
+            Rule::Licenses | Rule::UnknownName | Rule::ReservationAccess => Kind::Never,
+            _ => Kind::Spelling,
+        };
+        explanation.kind = explanation.kind.or(Some(kind));
     }
     match explanation.verdict {
         SlurmVerdict::Refused => {
-            explanation.causes.extend(duplicate.into_iter().map(|rejection| rejection.cause))
+            explanation.causes.extend(last.into_iter().map(|rejection| rejection.cause))
         }
-        _ => explanation = explanation.rejected(&duplicate),
+        _ => explanation = explanation.rejected(&last),
     }
     explanation.rejected(&objections)
+}
+
+/// Unequal counts of cores take one reservation for each node. The caller makes this a refusal.
+fn for_each_node(cluster: &Cluster, line: &ReservationLine, deadline: Deadline) -> Explanation {
+    let nodes = named_nodes(cluster, line);
+    let is_total = line.tres.as_ref().is_some_and(|tres| tres.spelling == Spelling::Total);
+    if nodes.len() != line.cores.len() || is_total {
+        return Explanation::default();
+    }
+    let mut commands = Vec::new();
+    for (&node, &cores) in nodes.iter().zip(&line.cores) {
+        let own = ReservationLine {
+            name: line.name.as_ref().map(|name| format!("{name}-{}", cluster.nodes[node].name)),
+            nodes: Some((Change::Set, NodeList::Named(vec![node]))),
+            node_count: None,
+            cores: vec![cores],
+            ..line.clone()
+        };
+        let mut part = explain(cluster, &own, true, deadline);
+        if part.fixes.is_empty() || part.kind.is_some_and(|kind| kind != Kind::Spelling) {
+            return Explanation { fixes: Vec::new(), ..part };
+        }
+        commands.append(&mut part.fixes[0].commands);
+    }
+    let summary = "One reservation for each node. A job runs in one of them, and not across both.";
+    Explanation { fixes: vec![Fix { summary: summary.into(), commands }], ..Explanation::default() }
 }
 
 /// Returns the line without what the controller objects to, if it is plain what that would be.
@@ -60,25 +99,34 @@ fn mend(
     cluster: &Cluster,
     line: &ReservationLine,
     objections: &[Rejection],
-    duplicate: &[Rejection],
 ) -> Option<ReservationLine> {
     let mut mended = line.clone();
-    if let Some(name) = line.name.as_ref().filter(|_| !duplicate.is_empty()) {
-        mended.name = (2..)
-            .map(|number| format!("{name}-{number}"))
-            .find(|name| cluster.reservation(name).is_none());
-    }
     let nodes = named_nodes(cluster, line);
     for objection in objections {
         match (objection.cause.rule, line.cores.as_slice()) {
             (Rule::StartInPast, _) if line.end.is_none_or(|end| end > cluster.now()) => {
                 mended.start = Some(cluster.now())
             }
+            (Rule::DuplicateName, _) => {
+                let name = line.name.as_ref()?;
+                mended.name = (2..)
+                    .map(|number| format!("{name}-{number}"))
+                    .find(|name| cluster.reservation(name).is_none());
+            }
+            (Rule::Licenses, [])
+                if nodes.is_empty()
+                    && line.node_count.is_none()
+                    && !line.flags.contains(&Flag::AnyNodes) =>
+            {
+                mended.flags.insert(Flag::AnyNodes);
+            }
             (Rule::CoresOnly, &[each]) => mended.cores = vec![each; nodes.len()],
             _ => return None,
         }
     }
-    Some(mended).filter(|mended| mended != line)
+    let spec = ReservationSpec::typed(cluster, &mended, &nodes);
+    let is_mended = mended != *line && controller::objections(cluster, &mended, &spec).is_empty();
+    is_mended.then_some(mended)
 }
 
 /// Puts the line to the controller in each state that it could be in. The fixes start from
@@ -92,10 +140,12 @@ fn predict(
 ) -> Explanation {
     let named = named_nodes(cluster, line);
     let spec = ReservationSpec::typed(cluster, line, &named);
-    if let Some(cause) = beyond_nodes(line, &spec) {
+    let pool = controller::pool_of(cluster, &spec);
+    if let Some(cause) =
+        not_modelled(cluster, line).or_else(|| controller::gres_doubt(cluster, &spec, &pool))
+    {
         return Explanation::unknown(cause);
     }
-    let pool = controller::pool_of(cluster, &spec);
     let controllers = Controller::possible(cluster, &pool);
     let case = Case { cluster, line, spec: &spec, pool: &pool, controller: &controllers[0] };
     let outcomes = controllers.iter().map(|controller| controller.admit(&spec)).collect_vec();
@@ -143,19 +193,14 @@ fn predict(
 }
 
 /// Returns a cause if the line reserves something that the model does not cover.
-fn beyond_nodes(line: &ReservationLine, spec: &ReservationSpec<'_>) -> Option<Warning> {
-    let keys = ["Licenses", "BurstBuffer"]
-        .into_iter()
-        .filter(|key| line.other(key).is_some_and(|value| !value.is_empty()));
+fn not_modelled(cluster: &Cluster, line: &ReservationLine) -> Option<Warning> {
+    let buffer = line.other("BurstBuffer").filter(|value| !value.is_empty()).map(|_| "BurstBuffer");
     let entries = line.tres.iter().flat_map(|tres| &tres.others).map(String::as_str);
-    let flag = (spec.has(Flag::AnyNodes) && spec.nodes.is_empty()).then_some("ANY_NODES");
-    let partitions = line
-        .access
-        .iter()
-        .map(|(key, ..)| *key)
-        .filter(|key| *key == "AllowedPartitions" && line.partition.is_none());
-    let what = keys.chain(entries).chain(flag).chain(partitions).next()?;
-    Some(Rule::NotModelled.says(format!("{what} is not modelled, only nodes, cores and GPUs")))
+    let mut others =
+        buffer.into_iter().chain(entries.filter(|entry| !entry.starts_with("license/")));
+    let other = others.next().map(|what| Rule::NotModelled.says(format!("{what} is not modelled")));
+    let wanted = line.licenses().and_then(|list| licenses(&list)).unwrap_or_default();
+    other.or_else(|| controller::license_doubt(cluster, wanted.keys()))
 }
 
 fn holds(case: &Case<'_>, grant: &Grant, outcomes: &[Result<Grant, Refusal>]) -> Holds {

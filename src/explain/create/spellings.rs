@@ -20,7 +20,7 @@ impl Amounts {
     pub fn of(cluster: &Cluster, line: &ReservationLine) -> Option<Self> {
         let named = named_nodes(cluster, line);
         let spec = ReservationSpec::typed(cluster, line, &named);
-        let nodes = spec.least_nodes();
+        let nodes = Some(spec.least_nodes()).filter(|&nodes| nodes > 0)?;
         let each = |total: usize| total.is_multiple_of(nodes).then(|| total / nodes);
         let gpus = spec.own_gpus().map(|gpus| {
             let count = if spec.spelling == Some(Spelling::PerNode) {
@@ -47,7 +47,10 @@ impl Amounts {
     ) -> ReservationLine {
         let mut new = ReservationLine { tres: None, cores: Vec::new(), ..line.clone() };
         new.node_count = line.nodes.is_none().then_some(self.nodes);
-        let Some(cores) = self.cores else { return new };
+        let Some(cores) = self.cores else {
+            new.others.extend(line.licenses_in_tres().map(|list| ("Licenses", list)));
+            return new;
+        };
         if cluster.release.lists_core_counts() {
             new.cores = if line.nodes.is_some() {
                 vec![cores; self.nodes]
@@ -65,6 +68,8 @@ impl Amounts {
         let tres = Tres {
             gpus: with_untyped_twin(self.gpus.clone()),
             cores: in_tres.then_some(cores),
+            gres: line.gres().to_vec(),
+            others: line.tres.iter().flat_map(|tres| tres.others.clone()).collect(),
             ..Tres::new(spelling)
         };
         new.tres = Some(tres).filter(|tres| !tres.entries().is_empty());

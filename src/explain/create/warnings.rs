@@ -5,11 +5,11 @@ use itertools::Itertools;
 
 use super::case::Case;
 use crate::cluster::{
-    Cluster, Consumable, Flag, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning,
+    Cluster, Consumable, Flag, Gres, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning,
 };
 use crate::command::{Length, ReservationLine, Spelling};
 use crate::controller::{
-    Controller, Grant, Obstacle, Obstacles, Share, describe_jobs, has_unknown_socket_order,
+    self, Controller, Grant, Obstacle, Obstacles, Share, describe_jobs, has_unknown_socket_order,
 };
 use crate::plan::gpu_enforcement;
 use crate::wording::counted;
@@ -41,12 +41,19 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
         "{read_past}With no cores and no GPUs named, it reserves whole nodes, with all their \
          cores and GPUs."
     );
-    if spec.is_whole() && (line.tres.is_some() || !line.cores.is_empty()) {
+    if spec.is_whole()
+        && !spec.is_without_nodes()
+        && (line.tres.is_some() || !line.cores.is_empty())
+    {
         warn(Rule::NothingMeansAll, all);
     }
     let has_gpus = case.pool.iter().any(|&node| !case.cluster.nodes[node].gpus.is_empty());
     let none = format!("{read_past}It holds no GPU, so anyone's job can still take them all.");
-    if has_gpus && spec.gpus.is_empty() && !spec.is_whole() {
+    if has_gpus
+        && spec.gpus.is_empty()
+        && !spec.is_whole()
+        && !spec.gres.iter().any(Gres::shares_gpus)
+    {
         warn(Rule::NoGpusHeld, none);
     }
     let release = case.cluster.release;
@@ -101,6 +108,21 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
             format!("cpu= counts cores, and each has up to {threads} CPUs here."),
         );
     }
+    if spec.has(Flag::TimeFloat) {
+        let ahead = spec.schedule.start.max(case.cluster.now()).since(case.cluster.now());
+        let message = format!(
+            "it always lies {ahead} ahead and admits no job, so no job with a longer time limit \
+             starts on what it holds."
+        );
+        warn(Rule::TimeFloat, message);
+    }
+    if let Some(gres) = spec.gres.iter().find(|gres| gres.shares_gpus() && spec.gpus.is_empty()) {
+        let message =
+            format!("it holds {gres} but no GPU, so a job for whole GPUs still takes the device.");
+        warn(Rule::SharedGpus, message);
+    }
+    found.extend(controller::access::warnings(case.cluster, line));
+    found.extend(controller::overnight_recurrence(case.cluster, &spec.schedule));
     found.extend(untyped(case));
     found.extend(of_duration(case.cluster, line, &spec.schedule));
     found

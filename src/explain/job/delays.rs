@@ -4,8 +4,10 @@ use itertools::Itertools;
 
 use super::super::independent;
 use crate::cluster::{Holding, Megabytes, NodeId, Rule, Warning};
+use crate::command::{JobLine, Per};
 use crate::controller::job::causes::describe;
 use crate::controller::{FitLimit, Submission, describe_jobs};
+use crate::search::largest;
 use crate::wording::counted;
 
 pub(super) fn of(submission: &Submission<'_>) -> Vec<Warning> {
@@ -40,9 +42,39 @@ pub(super) fn of(submission: &Submission<'_>) -> Vec<Warning> {
             own.name
         )));
     }
+    found.extend(
+        submission.reserved_licenses(&[FitLimit::StandingReservations, FitLimit::NextReservations]),
+    );
+    found.extend(spill(submission));
     found.extend(outsiders(submission));
     found.extend(stranded_gpus(submission));
     found
+}
+
+/// A job that asks for GPUs on each node, and for more tasks than one node takes, gets more GPUs
+/// than it names.
+fn spill(submission: &Submission<'_>) -> Option<Warning> {
+    let job = submission.job;
+    let (_, gpus) = job.gpus.as_ref().filter(|(per, _)| *per == Per::Node)?;
+    let (least, most) = submission.node_range();
+    let has_own_count = job.nodes.is_some() || job.tasks_per_node.is_some() || least > 1;
+    let fits_on = |count: usize| {
+        let job = JobLine { nodes: Some((1, count)), ..job.clone() };
+        Submission { job: &job, ..*submission }.fits(FitLimit::LASTING)
+    };
+    if has_own_count || most == 1 || fits_on(1) {
+        return None;
+    }
+    let nodes = 1 + largest(most.min(submission.partition.nodes.len()), |count| !fits_on(count))?;
+    let reason =
+        if submission.enforces_binding() { " beside the GPUs that they are bound to" } else { "" };
+    Some(Rule::GpusPerNode.says(format!(
+        "its {} tasks do not fit on one node{reason}, so it spreads over at least {nodes} and takes \
+         {} on each, {} in all.",
+        submission.tasks(),
+        gpus.kind.counted(gpus.count),
+        gpus.count * nodes
+    )))
 }
 
 /// Other people's jobs that hold what the job's reservation was meant to keep for it.

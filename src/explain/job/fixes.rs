@@ -5,7 +5,9 @@ use itertools::Itertools;
 use super::super::{Explanation, Fix, MENDED, SlurmVerdict};
 use super::can_run;
 use crate::cluster::time::MINUTE;
-use crate::cluster::{Cluster, GpuCount, Holding, Megabytes, Node, Partition, Rule, Seconds};
+use crate::cluster::{
+    Cluster, Flag, GpuCount, Holding, Megabytes, Node, Partition, Reservation, Rule, Seconds,
+};
 use crate::command::{Constraint, JobLine, Origin, Per, Script, placeholder_node, update_job};
 use crate::controller::job::causes;
 use crate::controller::{FitLimit, Submission};
@@ -30,8 +32,12 @@ pub(super) fn search(
     let cites = |rule: Rule| {
         explanation.causes.iter().chain(&explanation.warnings).any(|cause| cause.rule == rule)
     };
-    let mut edits =
-        Vec::from_iter(search.shorter().filter(|_| cites(Rule::TimeLimitMeetsReservation)));
+    let is_held_up =
+        [Rule::TimeOverlap, Rule::TimeLimitMeetsReservation, Rule::Licenses].into_iter().any(cites)
+            || job.id().is_some();
+    let mut edits = Vec::from_iter(is_held_up.then(|| search.in_own_reservation()).flatten());
+    edits.extend(search.shorter().filter(|_| cites(Rule::TimeLimitMeetsReservation)));
+    edits.extend((cites(Rule::GpusPerNode) && job.id().is_none()).then(|| search.on_one_node()));
     if explanation.verdict == SlurmVerdict::Refused {
         edits.extend(search.same_amounts(cites(Rule::SplitCore)));
         edits.extend(search.smaller());
@@ -153,6 +159,60 @@ impl JobFixSearch<'_> {
             }),
         );
         edits
+    }
+
+    /// An active reservation that its user may use, and in which nothing holds the job up.
+    fn in_own_reservation(&self) -> Option<Edit> {
+        let Submission { cluster, job, partition } = self.submission;
+        let limits = [FitLimit::LASTING, &[FitLimit::NextReservations]].concat();
+        // Root may use any, which is no reason to send its jobs into other people's.
+        let is_meant_for_it = |own: &Reservation| {
+            job.user.as_deref() != Some("root")
+                || own.access.users.iter().any(|user| user == "root")
+        };
+        let open = cluster.reservations.iter().filter(|own| {
+            job.reservation.is_none()
+                && !job.is_held()
+                && !own.has(Flag::Magnetic)
+                && (!own.nodes.is_empty()
+                    || own.licenses().keys().any(|name| job.licenses.contains_key(name)))
+                && own.schedule.covers(cluster.now(), &cluster.clock)
+                && is_meant_for_it(own)
+                && self.submission.may_use(own) == Some(true)
+        });
+        let mut edits = open.map(|own| {
+            let end = own.current(&cluster.clock).end;
+            let cut_off = (end < self.submission.schedule().end)
+                .then(|| format!(". It is killed when that ends, {}", cluster.clock.say(end)));
+            let summary = format!(
+                "Add --reservation={}, which {} may use{}",
+                own.name,
+                self.submission.who(),
+                cut_off.unwrap_or_default()
+            );
+            self.edit(summary, |new| {
+                new.reservation = Some(own.name.clone());
+                if new.partitions.is_empty()
+                    && own.partition.as_ref().is_some_and(|name| *name != partition.name)
+                {
+                    new.partitions = vec![partition.name.clone()];
+                }
+            })
+        });
+        edits.find(|(_, new)| Submission::all(cluster, new).iter().any(|one| one.fits(&limits)))
+    }
+
+    /// Keeps a job that would spill over to one node, and so to the GPUs that it names.
+    fn on_one_node(&self) -> Edit {
+        let summary = if self.job.enforces_binding {
+            "Keep it on one node, with CPUs from other sockets too"
+        } else {
+            "Keep it on one node"
+        };
+        self.edit(summary, |new| {
+            new.nodes = Some((1, 1));
+            new.enforces_binding = false;
+        })
     }
 
     /// Another of its user's accounts or QOS.

@@ -9,12 +9,39 @@ use itertools::Itertools;
 use super::{Explanation, Kind, SlurmVerdict, independent};
 use crate::cluster::{Cluster, Rule, Warning};
 use crate::command::{JobLine, Origin, Script, submission_failed};
-use crate::controller::job::{Bar, Response, causes};
+use crate::controller::job::{Bar, Response, UNAVAILABLE, causes};
 use crate::controller::{FitLimit, Submission};
 
-const UNAVAILABLE: &str = "Requested node configuration is not available";
-
 pub(super) fn explain(cluster: &Cluster, job: &JobLine, has_faults: bool) -> Explanation {
+    match job.reservation.as_deref().filter(|list| list.contains(',')) {
+        Some(list) => in_any_of(cluster, job, list, has_faults),
+        None => in_one(cluster, job, has_faults),
+    }
+}
+
+/// A job with a list of reservations has to be admitted to all of them, and runs in one. It is not
+/// sent to their partitions.
+fn in_any_of(cluster: &Cluster, job: &JobLine, list: &str, has_faults: bool) -> Explanation {
+    let partitions =
+        Submission::all(cluster, job).iter().map(|one| one.partition.name.clone()).collect_vec();
+    let each = list.split(',').map(|name| {
+        let reservation = Some(name.to_owned());
+        in_one(
+            cluster,
+            &JobLine { reservation, partitions: partitions.clone(), ..job.clone() },
+            has_faults,
+        )
+    });
+    let rank = |one: &Explanation| match one.verdict {
+        _ if one.error.as_ref().is_some_and(|error| error.contains("Access denied")) => 0,
+        SlurmVerdict::Accepted => 1,
+        SlurmVerdict::Unknown => 2,
+        SlurmVerdict::Refused => 4 - usize::from(one.queued),
+    };
+    each.min_by_key(rank).unwrap_or_default()
+}
+
+fn in_one(cluster: &Cluster, job: &JobLine, has_faults: bool) -> Explanation {
     let submissions = Submission::all(cluster, job);
     let mut by_partition =
         submissions.iter().map(|submission| (submission, bars(submission))).collect_vec();
@@ -105,11 +132,12 @@ fn doubt(cluster: &Cluster, job: &JobLine, verdict: SlurmVerdict) -> Option<Warn
     let what = option
         .or(odd.map(|constraint| format!("--constraint={constraint}")))
         .or(selector)
-        .or_else(layout)?;
-    Some(
+        .or_else(layout);
+    let doubt = what.map(|what| {
         Rule::NotModelled
-            .says(format!("{what} can decide whether the job fits, and is not modelled.")),
-    )
+            .says(format!("{what} can decide whether the job fits, and is not modelled."))
+    });
+    doubt.or_else(|| Submission::all(cluster, job).iter().find_map(Submission::resource_doubt))
 }
 
 fn unmodelled_layout(submission: &Submission<'_>) -> Option<&'static str> {
@@ -168,9 +196,11 @@ fn caveats(cluster: &Cluster, job: &JobLine) -> Vec<Warning> {
 /// What the state leaves open about a job that nothing is known to bar.
 fn unchecked(submission: &Submission<'_>) -> Vec<Warning> {
     let mut doubts = submission.check().doubts;
+    let is_typed_by_someone = submission.job.id().is_none() && submission.job.user.is_some();
+    doubts.extend(submission.reservation_doubt().filter(|_| is_typed_by_someone));
     if submission.job.user.is_none() && doubts.iter().any(|doubt| doubt.rule == Rule::AccessUnknown)
     {
-        doubts.push(Rule::AccessUnknown.says("--uid=USER says who submits."));
+        doubts.push(Rule::AccessUnknown.says("--uid=USER or `sudo -u USER` says who submits."));
     }
     doubts
 }
@@ -178,6 +208,8 @@ fn unchecked(submission: &Submission<'_>) -> Vec<Warning> {
 fn can_run(cluster: &Cluster, job: &JobLine) -> bool {
     Submission::all(cluster, job).iter().any(|submission| {
         submission.check().bars.is_empty()
+            && submission.named_node_bar().is_none()
+            && submission.resource_doubt().is_none()
             && submission.fits(FitLimit::LASTING)
             && unmodelled_layout(submission).is_none()
     })
@@ -187,6 +219,7 @@ fn can_run(cluster: &Cluster, job: &JobLine) -> bool {
 fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let Submission { cluster, job, partition } = *submission;
     let mut bars = submission.check().bars;
+    bars.extend(submission.named_node_bar().filter(|_| job.id().is_none()));
     let absent = causes::absent_features(cluster, job);
     let nodes = partition.nodes.len();
     let cpus = partition.nodes.iter().map(|node| cluster.nodes[node].cpus).sum::<usize>();

@@ -1,16 +1,17 @@
 //! What an `sbatch`, `srun` or `salloc` line asks for.
 
-use super::job_options::{self, JobOption};
+use super::job_options::JobOption;
+use super::job_resources::{gpus, set_gpus};
 use super::reader::Reader;
 use super::shell::Words;
+use crate::cluster::Rule;
 use crate::cluster::time::YEAR;
-use crate::cluster::{GpuCount, GpuType, Rule};
 use crate::command::{Constraint, JobLine, Length, Origin, Per, Script, submission_failed};
 use crate::input::{Source, values};
 
 /// Options that can decide whether a job fits, in ways that are not modelled.
 const UNMODELLED: &str = "bb bbf cluster-constraint clusters contiguous core-spec \
-                          cores-per-socket extra-node-info gpus-per-socket jobid licenses \
+                          cores-per-socket extra-node-info gpus-per-socket jobid \
                           nodefile ntasks-per-gpu overcommit segment sockets-per-node thread-spec \
                           tmp tres-per-task";
 
@@ -21,7 +22,7 @@ impl Reader<'_> {
         words: &Words,
         open: impl Fn(&str) -> Option<Source>,
     ) -> JobLine {
-        let (typed, tail) = job_options::split(program, &words.arguments);
+        let (typed, tail) = self.options(program, &words.arguments, false);
         let path = tail.first().filter(|path| program == "sbatch" && *path != "-");
         let source = words.script.clone().or_else(|| path.and_then(|path| open(path)));
         let script = match (&source, path) {
@@ -29,29 +30,18 @@ impl Reader<'_> {
             (None, Some(path)) => Script::Missing(path.clone()),
             (None, None) => Script::None,
         };
-        let mut job = JobLine { origin: Origin::Typed { program, script }, ..JobLine::default() };
-        let directives = job_options::split(
-            program,
-            &source.map(|source| directives(&source.text)).unwrap_or_default(),
-        )
-        .0;
+        let mut job = JobLine {
+            origin: Origin::Typed { program, script },
+            user: words.runner().map(str::to_owned),
+            is_through_sudo: words.runner().is_some(),
+            ..JobLine::default()
+        };
+        let in_script = source.map(|source| directives(&source.text)).unwrap_or_default();
+        let (directives, stray) = self.options(program, &in_script, true);
+        self.check_directives(&mut job, stray);
+        self.check_combinations(program, &directives, &typed, tail);
         // The command line overrides the script.
         for options in [&directives, &typed] {
-            let memory = options
-                .iter()
-                .filter_map(|option| option.name)
-                .filter(|name| matches!(*name, "mem" | "mem-per-cpu" | "mem-per-gpu"));
-            if memory.collect::<std::collections::BTreeSet<_>>().len() > 1 {
-                let error = format!(
-                    "{program}: fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually \
-                     exclusive."
-                );
-                self.reject(
-                    error,
-                    Rule::InvalidCommand,
-                    "memory is asked for in two ways; keep one",
-                );
-            }
             for option in options {
                 if !self.apply(&mut job, program, option) && std::ptr::eq(options, &typed) {
                     job.rest.extend(option.typed.iter().cloned());
@@ -117,6 +107,7 @@ impl Reader<'_> {
                 readable = job.memory.is_some() && !value.contains(['.', 'i']);
             }
             "gres" => return self.gres(job, value, program),
+            "licenses" => return self.licenses(job, value, program),
             "gpus" | "gpus-per-node" | "gpus-per-task" => {
                 let per = [("gpus", Per::Job), ("gpus-per-task", Per::Task)]
                     .into_iter()
@@ -160,10 +151,11 @@ impl Reader<'_> {
                     self.check_partition(name, &failed("Invalid partition name specified"))
                 });
             }
-            "reservation" if value.contains(',') => job.unmodelled.push(typed.clone()),
             "reservation" => {
-                self.check_reservation(value, &failed("Requested reservation is invalid"));
-                job.reservation = Some(value.to_owned());
+                for name in value.split(',').filter(|name| !name.is_empty()) {
+                    self.check_reservation(name, &failed("Requested reservation is invalid"));
+                }
+                job.reservation = Some(value.to_owned()).filter(|list| !list.is_empty());
             }
             "time" => {
                 job.time_limit = Some(match self.length(value, &invalid) {
@@ -174,7 +166,7 @@ impl Reader<'_> {
             "begin" | "uid" | "account" | "qos" => {
                 match name {
                     "begin" => job.begin = Some(self.time(value, &invalid)),
-                    "uid" => job.user = Some(value.to_owned()),
+                    "uid" => self.submit_as(job, value, program),
                     "qos" => job.qos = Some(value.to_owned()),
                     _ => job.account = Some(value.to_owned()),
                 }
@@ -191,54 +183,6 @@ impl Reader<'_> {
         }
         true
     }
-
-    fn gres(&mut self, job: &mut JobLine, list: &str, program: &str) -> bool {
-        let entry = list.trim_start_matches("gres/").trim_start_matches("gres:");
-        let amount = entry.strip_prefix("gpu:").or((entry == "gpu").then_some("1"));
-
-        if entry.contains('=') {
-            let error = format!("{program}: error: Invalid generic resource (gres) specification");
-            self.reject(
-                error,
-                Rule::InvalidCommand,
-                format!("--gres takes colons, as in gpu:h200:4, and not `{list}`"),
-            );
-        }
-        let modelled = list.eq_ignore_ascii_case("none")
-            || amount.is_some_and(|amount| set_gpus(job, Per::Node, &with_count(amount)));
-        job.unmodelled.extend((!modelled).then(|| format!("--gres={list}")));
-        modelled
-    }
-}
-
-/// `4` or `h200:4`.
-fn gpus(text: &str) -> Option<GpuCount> {
-    let (kind, count) = text
-        .rsplit_once([':', '='])
-        .map_or((None, text), |(kind, count)| (Some(kind.to_owned()), count));
-    Some(GpuCount {
-        kind: GpuType(kind),
-        count: values::count(count).ok().filter(|_| !text.contains(','))?,
-    })
-}
-
-/// What follows `gpu:` may be a type alone, or nothing, and then means one.
-pub(super) fn with_count(amount: &str) -> String {
-    match gpus(amount) {
-        Some(_) => amount.to_owned(),
-        None => format!("{amount}:1").trim_start_matches(':').to_owned(),
-    }
-}
-
-/// Returns false for several types, or for counts of two kinds, which are not modelled.
-pub(super) fn set_gpus(job: &mut JobLine, per: Per, amount: &str) -> bool {
-    let Some(gpus) =
-        gpus(amount).filter(|_| job.gpus.as_ref().is_none_or(|(other, _)| *other == per))
-    else {
-        return false;
-    };
-    job.gpus = Some((per, gpus)).filter(|(_, gpus)| gpus.count > 0);
-    true
 }
 
 /// The words of the `#SBATCH` lines, which end at the script's first command.

@@ -34,32 +34,23 @@ pub(super) struct JobOption {
     pub typed: Vec<String>,
 }
 
-/// The options, and the words from the script or program on.
-pub(super) fn split<'a>(program: &str, mut words: &'a [String]) -> (Vec<JobOption>, &'a [String]) {
-    let mut options = Vec::new();
-    while let Some((word, rest)) =
-        words.split_first().filter(|(word, _)| word.len() > 1 && word.starts_with('-'))
-    {
-        if word == "--" {
-            return (options, rest);
-        }
-        let takes_value = |name: &str| {
-            WITH_VALUE.split_whitespace().any(|known| known == name)
-                || (name == "wait" && program == "srun")
-        };
-        let (name, attached) = match word.strip_prefix("--") {
-            Some(long) => long
-                .split_once('=')
-                .map_or((long_name(long), None), |(name, value)| (long_name(name), Some(value))),
-            None => short_name(&word[1..], takes_value),
-        };
-        let next = rest.first().filter(|_| attached.is_none() && name.is_some_and(takes_value));
-        let (typed, after) = words.split_at(1 + usize::from(next.is_some()));
-        let value = attached.or(next.map(String::as_str)).unwrap_or_default().to_owned();
-        options.push(JobOption { name, value, typed: typed.to_vec() });
-        words = after;
-    }
-    (options, words)
+/// Reads one option, with the `next` word if that is its value. `None` where the options end.
+pub(super) fn read(program: &str, word: &str, next: Option<&String>) -> Option<JobOption> {
+    let letters = word.strip_prefix('-').filter(|letters| !matches!(*letters, "" | "-"))?;
+    let takes_value = |name: &str| {
+        WITH_VALUE.split_whitespace().any(|known| known == name)
+            || (name == "wait" && program == "srun")
+    };
+    let (name, attached) = match letters.strip_prefix('-') {
+        Some(long) => long
+            .split_once('=')
+            .map_or((long_name(long), None), |(name, value)| (long_name(name), Some(value))),
+        None => short_name(letters, takes_value),
+    };
+    let next = next.filter(|_| attached.is_none() && name.is_some_and(takes_value));
+    let value = attached.or(next.map(String::as_str)).unwrap_or_default().to_owned();
+    let typed = [word.to_owned()].into_iter().chain(next.cloned()).collect();
+    Some(JobOption { name, value, typed })
 }
 
 /// Any start that fits only one option stands for it.

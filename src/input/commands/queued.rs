@@ -1,31 +1,46 @@
 //! What a pending job asks for, from its fields in `scontrol show job`.
 
-use super::job::{set_gpus, with_count};
+use super::job_resources::{set_gpus, set_gres, with_count};
 use crate::cluster::time::YEAR;
-use crate::cluster::{Cluster, hostlist};
+use crate::cluster::{Cluster, hostlist, licenses};
 use crate::command::{Constraint, JobLine, Origin, Per};
 use crate::input::state::QueuedJob;
 use crate::input::values;
 
-/// The pending job with this id, which may be that of an array or one of its tasks.
+/// The pending job with this id, which may be that of an array, of one of its tasks, or of a
+/// component of a heterogeneous job.
 pub(crate) fn queued_job(queue: &[QueuedJob], id: &str, cluster: &Cluster) -> Option<JobLine> {
     let (whole, task) = id.split_once('_').unwrap_or((id, ""));
     let has_task = |job: &QueuedJob| {
-        let ranges =
-            job.field("ArrayTaskId").unwrap_or_default().split('%').next().unwrap_or_default();
-        let within = |range: &str| {
-            let (low, high) = range.split(':').next()?.split_once('-').unwrap_or((range, range));
-            Some(
-                (values::count(low).ok()?..=values::count(high).ok()?)
-                    .contains(&values::count(task).ok()?),
-            )
-        };
-        task.is_empty() || ranges.split(',').any(|range| within(range) == Some(true))
+        let tasks = job.field("ArrayTaskId").unwrap_or_default();
+        task.is_empty() || values::count(task).is_ok_and(|task| lists_task(tasks, task))
     };
     let is_meant = |job: &&QueuedJob| {
-        job.field("JobId") == Some(id) || (job.field("ArrayJobId") == Some(whole) && has_task(job))
+        job.name == id
+            || job.field("JobId") == Some(id)
+            || (job.field("ArrayJobId") == Some(whole) && has_task(job))
     };
     queue.iter().find(is_meant).map(|job| read(job, id, cluster))
+}
+
+/// Whether a list such as `1,4-20:4%2` has the task. One that `scontrol` has cut short is taken to
+/// have all later tasks, which ask for the same.
+fn lists_task(list: &str, task: usize) -> bool {
+    let list = list.split('%').next().unwrap_or_default();
+    let (list, is_cut) = match list.strip_suffix("...") {
+        Some(start) => (start.rsplit_once(',').map_or("", |(whole_ranges, _)| whole_ranges), true),
+        None => (list, false),
+    };
+    let ranges = list.split(',').filter_map(|range| {
+        let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+        let (low, high) = range.split_once('-').unwrap_or((range, range));
+        let [low, high, step] = [low, high, step].map(|number| values::count(number).ok());
+        Some((low?, high?, step?.max(1)))
+    });
+    ranges
+        .clone()
+        .any(|(low, high, step)| (low..=high).contains(&task) && (task - low).is_multiple_of(step))
+        || (is_cut && ranges.clone().all(|(_, high, _)| high < task))
 }
 
 /// Every pending job. An array's waiting tasks are one.
@@ -114,9 +129,17 @@ fn read(record: &QueuedJob, id: &str, cluster: &Cluster) -> JobLine {
     if record.field("TimeLimit") == Some("Partition_Limit") {
         job.time_limit = None;
     }
-    for (key, per) in
-        [("TresPerTask", Per::Task), ("TresPerNode", Per::Node), ("TresPerJob", Per::Job)]
-    {
+    if record.field("TresPerNode").is_some_and(|list| !set_gres(&mut job, list)) {
+        job.unmodelled.push("TresPerNode".into());
+    }
+    match record.field("Licenses").map(licenses) {
+        Some(Some(amounts)) if amounts.keys().all(|name| !name.contains('|')) => {
+            job.licenses = amounts
+        }
+        Some(_) => job.unmodelled.push("Licenses".into()),
+        None => {}
+    }
+    for (key, per) in [("TresPerTask", Per::Task), ("TresPerJob", Per::Job)] {
         let Some(amount) = of_gpus(key).map(|amount| amount.trim_start_matches([':', '='])) else {
             continue;
         };
@@ -125,9 +148,8 @@ fn read(record: &QueuedJob, id: &str, cluster: &Cluster) -> JobLine {
             job.unmodelled.push(key.to_owned());
         }
     }
-    let beyond = ["TresPerSocket", "NtasksPerTRES", "Licenses"]
-        .into_iter()
-        .filter(|key| record.field(key).is_some());
+    let beyond =
+        ["TresPerSocket", "NtasksPerTRES"].into_iter().filter(|key| record.field(key).is_some());
     let shapes = ["Socks/Node", "CoreSpec"].into_iter().filter(|key| part(key, 0).is_some());
     job.unmodelled.extend(beyond.chain(shapes).map(str::to_owned));
     job

@@ -1,6 +1,6 @@
 //! What the readers of all commands share: the faults found so far, and Slurm's ways with words.
 
-use crate::cluster::{Clock, Cluster, NodeId, Rule, hostlist};
+use crate::cluster::{Clock, Cluster, NodeId, Rule, Warning, hostlist};
 use crate::command::{Change, Rejection};
 use crate::input::{names, values};
 
@@ -24,6 +24,8 @@ pub(super) struct Reader<'a> {
     pub faults: Vec<Rejection>,
     /// False once a fault has left it unclear what was meant.
     pub understood: bool,
+    /// Set where the state does not show whether Slurm can read the line.
+    pub doubt: Option<Warning>,
 }
 
 /// `Key=Value`, `Key+=Value` or `Key-=Value`.
@@ -58,9 +60,20 @@ impl Reader<'_> {
         let find = |name: &String| names::node(self.cluster, name);
         let listed = hostlist::expand(list)
             .map_err(|cause| format!("`{list}` is not a list of nodes: {cause}"));
+        let may_be_future = self.cluster.settings.may_have_future_nodes
+            && listed.is_ok()
+            && list.is_ascii()
+            && !list.starts_with(['+', '-']);
         let mut found: Vec<NodeId> =
             listed.and_then(|listed| listed.iter().map(find).collect()).unwrap_or_else(|cause| {
-                self.reject(error, Rule::UnknownName, cause);
+                if may_be_future {
+                    self.doubt = Some(Rule::UnknownName.says(format!(
+                        "{cause}. Slurm refuses the name unless that node is in the state FUTURE, \
+                         which only `scontrol --future show nodes` lists."
+                    )));
+                } else {
+                    self.reject(error, Rule::UnknownName, cause);
+                }
                 Vec::new()
             });
         found.sort();

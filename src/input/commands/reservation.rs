@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::reader::{Reader, Verb, abbreviates, key_and_value};
-use crate::cluster::{Flag, Rule};
+use crate::cluster::{AccessKey, Flag, Rule};
 use crate::command::{
     CREATE_FAILED, Change, Constraint, NodeList, ReservationLine, Spelling, Tres, UPDATE_FAILED,
 };
@@ -66,17 +66,15 @@ impl Reader<'_> {
     pub(super) fn create(&mut self, words: &[&str]) -> ReservationLine {
         let mut line = self.reservation(words, CREATE);
         // scontrol reports only its first complaint, so these are in its order.
-        self.check_times(&line);
+        self.check_times(&mut line);
         self.check_amount(&mut line);
         self.check_owners(&line);
-        if line.start.is_none() {
-            let error = CREATE.by_scontrol("A start time must be given");
-            self.mend(error, Rule::InvalidCommand, "it needs StartTime=");
-            self.understood &= line.end.is_some() || line.duration.is_some();
-            line.start = Some(self.clock.now);
+        if let Some((Change::Add | Change::Remove, _)) = line.nodes {
+            let error = format!("{CREATE_FAILED}Invalid node name specified");
+            self.reject(error, Rule::InvalidCommand, "only an update can add or remove nodes");
         }
         if line.recurrences.is_empty() && line.flags.remove(&Flag::ForceStart) {
-            let error = CREATE.by_scontrol("FORCE_START flag requires a reoccuring reservation");
+            let error = "scontrol: error: FORCE_START flag requires a reoccuring reservation.";
             let advice = "FORCE_START is only for recurring reservations, and frees nothing";
             self.mend(error, Rule::IgnoreJobs, advice);
         }
@@ -87,8 +85,12 @@ impl Reader<'_> {
         self.reject(CREATE.by_scontrol(complaint), Rule::InvalidCommand, advice);
     }
 
-    fn check_times(&mut self, line: &ReservationLine) {
-        let Some(start) = line.start else { return };
+    fn check_times(&mut self, line: &mut ReservationLine) {
+        if line.start.is_none() {
+            let error = CREATE.by_scontrol("A start time must be given");
+            self.mend(error, Rule::InvalidCommand, "it needs StartTime=");
+        }
+        let start = *line.start.get_or_insert(self.clock.now);
         match (line.end, line.duration.map(|(_, length)| length.seconds())) {
             (None, None) => self.reject_create(
                 "An end time or duration must be given",
@@ -114,14 +116,7 @@ impl Reader<'_> {
             || line.tres.is_some()
             || line.other("Licenses").is_some()
             || line.other("BurstBuffer").is_some();
-        if !has_amount && line.partition.is_some() {
-            line.nodes = Some((Change::Set, NodeList::All));
-        } else if !has_amount {
-            self.reject_create(
-                "CoreCnt, Nodes, NodeCnt, TRES or Watts must be specified",
-                "it needs Nodes=, NodeCnt=, CoreCnt= or TRES=",
-            );
-        }
+        // scontrol looks at the flag before it fills in the nodes.
         let is_whole_partition =
             line.partition.is_some() && matches!(line.nodes, Some((_, NodeList::All)));
         if line.flags.contains(&Flag::PartNodes) && !is_whole_partition {
@@ -130,17 +125,32 @@ impl Reader<'_> {
                 "PART_NODES goes with Partition= and Nodes=ALL",
             );
         }
+        if !has_amount && line.partition.is_some() {
+            line.nodes = Some((Change::Set, NodeList::All));
+        } else if !has_amount {
+            let keys = if self.cluster.release.has_tres_per_node() {
+                "TRES"
+            } else {
+                "BurstBuffer, Licenses"
+            };
+            self.reject_create(
+                &format!("CoreCnt, Nodes, NodeCnt, {keys} or Watts must be specified"),
+                "it needs Nodes=, NodeCnt=, CoreCnt= or TRES=",
+            );
+        }
     }
 
     fn check_owners(&mut self, line: &ReservationLine) {
         let given = line.access.iter().filter(|(.., names)| !names.is_empty());
         let given = given.map(|&(key, ..)| key).collect_vec();
         if given.is_empty() {
+            let has_more = self.cluster.release.has_access_by_qos_and_partition();
+            let more = if has_more { ", AllowedPartitions, QOS" } else { "" };
             self.reject_create(
-                "Either Users/Groups and/or Accounts must be specified",
+                &format!("Either Users/Groups{more} and/or Accounts must be specified"),
                 "it needs Users=, Groups= or Accounts=",
             );
-        } else if given.contains(&"Users") && given.contains(&"Groups") {
+        } else if given.contains(&AccessKey::Users) && given.contains(&AccessKey::Groups) {
             self.reject_create(
                 "Users and Groups are mutually exclusive.  You can have one or the other, but not \
                  both",
@@ -259,8 +269,9 @@ impl Reader<'_> {
         let &Setting { word, key, change, value } = setting;
         let failed = |text: &str| format!("{}{text}", verb.failed);
         let invalid = |what: &str| verb.by_scontrol(&format!("Invalid {what} {word}"));
-        let is_list = matches!(key, "Accounts" | "AllowedPartitions" | "Groups" | "Users" | "QOS");
-        let repeated = line.access.iter().any(|(name, ..)| *name == key)
+        let list = AccessKey::named(key);
+        let is_list = list.is_some();
+        let repeated = line.access.iter().any(|&(given, ..)| Some(given) == list)
             || (key.starts_with("TRES") && line.tres.is_some());
         if repeated || (key == "Comment" && line.other(key).is_some()) {
             let error = format!("scontrol: error: Parameter {word} specified more than once");
@@ -275,21 +286,24 @@ impl Reader<'_> {
                 format!("`{word}` repeats a key; {advice}"),
             );
         }
-        if change != Change::Set && !is_list && !matches!(key, "Flags" | "Duration" | "Nodes") {
+        let takes_signs = is_list
+            || matches!(key, "Flags" | "Duration")
+            || (key == "Nodes" && self.cluster.release.edits_node_lists());
+        if change != Change::Set && !takes_signs {
+            let typed = key_and_value(word).map_or(key, |(typed, ..)| typed);
             let error = verb
-                .by_scontrol(&format!("The +=/-= notation is not supported when updating {key}"));
+                .by_scontrol(&format!("The +=/-= notation is not supported when updating {typed}"));
             return self.reject(
                 error,
                 Rule::InvalidCommand,
                 format!("{key} can only be set, with ="),
             );
         }
+        if let Some(key) = list {
+            let names = value.split(',').filter(|name| !name.is_empty());
+            return line.access.push((key, change, names.map(str::to_owned).collect()));
+        }
         match key {
-            _ if is_list => line.access.push((
-                key,
-                change,
-                value.split(',').filter(|name| !name.is_empty()).map(str::to_owned).collect(),
-            )),
             "ReservationName" => line.name = Some(value.to_owned()).filter(|name| !name.is_empty()),
             "Flags" => self.flags(line, change, value, verb),
             "StartTime" => line.start = Some(self.time(value, &invalid("start time"))),
@@ -311,6 +325,9 @@ impl Reader<'_> {
                 line.nodes = Some((change, NodeList::All))
             }
             "Nodes" if value.is_empty() => line.nodes = None,
+            "Nodes" if value.starts_with(['+', '-']) && self.cluster.release.edits_node_lists() => {
+                self.signed_nodes(line, value, &failed("Invalid node name specified"))
+            }
             "Nodes" => {
                 line.nodes = Some((
                     change,
@@ -347,6 +364,33 @@ impl Reader<'_> {
         }
     }
 
+    /// Reads a list such as `+n[2,4],-n3`, each part of which needs a sign.
+    fn signed_nodes(&mut self, line: &mut ReservationLine, list: &str, error: &str) {
+        let mut added = Vec::new();
+        let mut dropped = Vec::new();
+        let mut is_in_brackets = false;
+        for part in list.split(|character| {
+            is_in_brackets = (is_in_brackets || character == '[') && character != ']';
+            character == ',' && !is_in_brackets
+        }) {
+            match part.split_at_checked(1) {
+                Some(("+", names)) => added.extend(self.nodes(names, error)),
+                Some(("-", names)) => dropped.extend(self.nodes(names, error)),
+                _ => self.reject(
+                    error,
+                    Rule::InvalidCommand,
+                    format!("`{part}` needs a + or a -, like the nodes before it"),
+                ),
+            }
+        }
+        if added.is_empty() {
+            line.nodes = Some((Change::Remove, NodeList::Named(dropped)));
+        } else {
+            line.nodes = Some((Change::Add, NodeList::Named(added)));
+            line.dropped_nodes = dropped;
+        }
+    }
+
     fn cores(&mut self, line: &mut ReservationLine, value: &str) {
         let takes_lists = self.cluster.release.lists_core_counts();
         let counts: Option<Vec<usize>> =
@@ -355,13 +399,19 @@ impl Reader<'_> {
             Some(counts) if counts.len() > 1 && !takes_lists => {
                 let error = "scontrol: error: Using a comma separated array for CoreCnt is no \
                              longer valid.";
-                self.mend(
-                    error,
-                    Rule::MultiNode,
-                    "CoreCnt= takes one number; for the same on each node, write TRESPerNode=cpu=N",
-                );
-                self.understood &= counts.iter().all_equal() && line.tres.is_none();
-                line.tres.get_or_insert(Tres::new(Spelling::PerNode)).cores = Some(counts[0]);
+                let is_even = counts.iter().all_equal() && line.tres.is_none();
+                let advice = if is_even {
+                    "for the same on each node, write TRESPerNode=cpu=N"
+                } else {
+                    "unequal counts take a reservation for each node"
+                };
+                self.mend(error, Rule::MultiNode, format!("CoreCnt= takes one number; {advice}"));
+                if is_even {
+                    line.tres =
+                        Some(Tres { cores: Some(counts[0]), ..Tres::new(Spelling::PerNode) });
+                } else {
+                    line.cores = counts;
+                }
             }
             Some(counts) => line.cores = counts,
             None if takes_lists => self.reject(

@@ -1,13 +1,14 @@
 //! Which of `scontrol`'s commands a line is, and the keys of `scontrol update job`.
 
 use super::reader::{Reader, abbreviates, key_and_value};
+use super::shell::Words;
 use crate::cluster::Rule;
-use crate::command::{Change, Extension, Typed, Until};
+use crate::command::{CREATE_FAILED, Change, Extension, Typed, UPDATE_FAILED, Until};
 
 impl Reader<'_> {
-    pub(super) fn scontrol(&mut self, arguments: &[String]) -> Result<Typed, String> {
+    pub(super) fn scontrol(&mut self, line: &Words) -> Result<Typed, String> {
         let (options, words): (Vec<&str>, Vec<&str>) =
-            arguments.iter().map(String::as_str).partition(|word| word.starts_with('-'));
+            line.arguments.iter().map(String::as_str).partition(|word| word.starts_with('-'));
         if let Some(option) = options.iter().find(|option| {
             ["-M", "--cluster", "-u", "--uid"].iter().any(|start| option.starts_with(start))
         }) {
@@ -38,12 +39,14 @@ impl Reader<'_> {
                                    scontrol sets out to create that";
                     self.mend("scontrol: error: Invalid input", Rule::InvalidCommand, message);
                 }
+                self.check_runner(line, CREATE_FAILED);
                 Ok(Typed::Create(self.create(&words[1..])))
             }
             Some(verb) if abbreviates(verb, "update", 1) && names("JobId").is_some() => {
                 self.extension(&words[1..])
             }
             Some(verb) if abbreviates(verb, "update", 1) && reservation.is_some() => {
+                self.check_runner(line, UPDATE_FAILED);
                 Ok(Typed::Update(self.update(&words[1..])))
             }
             _ => Err("of scontrol's commands, `create reservation`, `update reservation` and \

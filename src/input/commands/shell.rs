@@ -6,6 +6,8 @@ use jiff::tz::TimeZone;
 use crate::input::{InputError, Source, values};
 
 const PROGRAMS: [&str; 4] = ["scontrol", "sbatch", "srun", "salloc"];
+/// What can stand before a program's name with no space between, at the end of a path or a prompt.
+const PROMPT_ENDS: [char; 6] = ['/', '$', '#', '>', '%', '`'];
 const ARGUMENTS: &str = "the command";
 
 #[derive(Clone, Debug)]
@@ -15,7 +17,7 @@ pub(crate) struct Words {
     /// A batch script that was given in place of a command.
     pub(super) script: Option<Source>,
     /// Such as `sudo` or `TZ=UTC`.
-    before: Vec<String>,
+    pub(super) before: Vec<String>,
     /// For errors.
     place: InputError,
 }
@@ -118,7 +120,7 @@ fn is_verb(word: &str) -> bool {
 
 /// The program that a word names, after any path or prompt that is stuck to it.
 fn program(word: &str) -> Option<&'static str> {
-    let name = word.rsplit(['/', '$', '#', '>', '%', '`']).next()?;
+    let name = word.rsplit(PROMPT_ENDS).next()?;
     PROGRAMS.into_iter().find(|program| program.eq_ignore_ascii_case(name))
 }
 
@@ -159,6 +161,12 @@ fn from_command_on(line: &str) -> Option<String> {
         .skip_while(|piece| piece.trim() != words[position])
         .skip(1)
         .join("");
-    let zone = words[..position].iter().filter(|word| word.starts_with("TZ=")).join(" ");
-    Some(format!("{zone} {name} {after}"))
+    let before = &words[..position];
+    let zone = before.iter().filter(|word| word.starts_with("TZ=")).join(" ");
+    let switch = before.iter().enumerate().find_map(|(at, word)| {
+        let name =
+            word.rsplit(PROMPT_ENDS).next().filter(|name| ["sudo", "runuser"].contains(name))?;
+        Some(format!("{name} {}", before[at + 1..].join(" ")))
+    });
+    Some(format!("{zone} {} {name} {after}", switch.unwrap_or_default()))
 }

@@ -1,7 +1,7 @@
 //! The value of `TRES=` and `TRESPerNode=`.
 
 use super::reader::Reader;
-use crate::cluster::{GpuCount, GpuType, Rule};
+use crate::cluster::{GpuCount, GpuType, Gres, Rule};
 use crate::command::{Spelling, Tres};
 use crate::input::error::suggestion;
 use crate::input::values;
@@ -15,9 +15,11 @@ impl Reader<'_> {
         let error = format!("{failed}{INVALID}");
         let faults = self.faults.len();
         for entry in text.split(',').filter(|entry| !entry.is_empty()) {
-            let counted = entry
-                .rsplit_once(['=', ':'])
-                .filter(|(_, amount)| entry.contains('=') || values::memory(amount).is_ok());
+            let counted = entry.rsplit_once(['=', ':']).filter(|(_, amount)| {
+                entry.contains('=')
+                    || Gres::parse_count(amount).is_some()
+                    || values::memory(amount).is_ok()
+            });
             let (name, amount) = counted.unwrap_or((entry, "1"));
             let lower = name.to_ascii_lowercase();
             let count = Self::count(amount);
@@ -26,7 +28,8 @@ impl Reader<'_> {
                     head == *start && (tail.is_empty() || tail.starts_with(':'))
                 })
             });
-            if !self.cluster.release.reserves_gpus() && (gpu.is_some() || lower == "mem") {
+            let is_gres = gpu.is_some() || lower.starts_with("gres/");
+            if !self.cluster.release.reserves_gpus() && (is_gres || lower == "mem") {
                 self.beyond_old_release(entry, name);
                 continue;
             }
@@ -55,6 +58,13 @@ impl Reader<'_> {
                     self.check_tracked(&kind, &error);
                     tres.gpus.retain(|other| other.kind != kind);
                     tres.gpus.push(GpuCount { kind, count });
+                }
+                (_, None, _) if is_gres && Gres::parse_count(amount).is_some() => {
+                    if !self.cluster.settings.tracks_tres(name) {
+                        let message = format!("`{name}` is not in AccountingStorageTRES");
+                        self.reject(&error, Rule::TrialJob, message);
+                    }
+                    tres.gres.extend(Gres::parse(entry).filter(|gres| gres.count > 0));
                 }
                 (.., Some(_)) if self.cluster.settings.tracked.contains(&lower) => {
                     tres.others.push(entry.to_owned())

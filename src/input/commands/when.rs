@@ -54,9 +54,13 @@ impl Reader<'_> {
             );
             self.understood &= meant.is_some();
         }
-        Length::Of(Seconds(
-            (meant.map_or(0, |length| length.0) + MINUTE.0 - 1) / MINUTE.0 * MINUTE.0,
-        ))
+        // Slurm counts the seconds in 32 bits with a sign, which hold 68 years.
+        let seconds = i64::from(meant.map_or(0, |length| length.0) as i32);
+        if seconds < 0 {
+            let advice = "Slurm reads no duration of more than 68 years; give EndTime=";
+            self.reject(error, Rule::InvalidCommand, advice);
+        }
+        Length::Of(Seconds((seconds.max(0) + MINUTE.0 - 1) / MINUTE.0 * MINUTE.0))
     }
 }
 

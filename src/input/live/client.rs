@@ -90,6 +90,8 @@ pub(super) fn command(line: &str) -> Command {
     command
         .args(words)
         .env("SLURM_TIME_FORMAT", "%s")
+        // Otherwise a long list of array tasks is cut short.
+        .env("SLURM_BITSTR_LEN", "0")
         .env_remove("SLURM_JSON")
         .env_remove("SLURM_YAML");
     let is_filter = |name: &OsStr| name.as_encoded_bytes().starts_with(b"SQUEUE_");

@@ -24,7 +24,7 @@ pub(in crate::input) const ASSOCIATIONS: &str = "sacctmgr -P show assoc \
                                                  GrpTRES,MaxJobs,MaxSubmit,GrpJobs,GrpSubmit";
 pub(in crate::input) const QOS: &str = "sacctmgr -P show qos";
 pub(in crate::input) const DEFAULT_ACCOUNTS: &str =
-    "sacctmgr -P show user format=User,DefaultAccount";
+    "sacctmgr -P show user format=User,DefaultAccount,AdminLevel";
 /// Without a start, `sacctmgr` lists only the last day's.
 pub(in crate::input) const RESERVATIONS: &str =
     "sacctmgr -P show reservation format=Cluster,Name,TimeStart,TimeEnd start=2000-01-01";
@@ -93,6 +93,9 @@ pub(super) fn read(
     let defaults = about(Subject::DefaultAccounts).flat_map(Roster::rows);
     accounting.default_accounts =
         defaults.filter_map(|row| row.text("User").zip(row.text("Def Acct"))).collect();
+    let levels = about(Subject::DefaultAccounts).flat_map(Roster::rows);
+    accounting.is_operator =
+        levels.filter_map(|row| Some((row.text("User")?, row.text("Admin")? != "None"))).collect();
     add_seen_users(&mut accounting.directory, cluster, jobs);
     for row in about(Subject::Users).chain(about(Subject::Groups)).flat_map(Roster::rows) {
         let Some(exists) = row.get("Exists").map(|cell| cell.parse(values::truth)).transpose()?
@@ -198,7 +201,7 @@ fn doubt_of_associations(
     let in_use = cluster
         .jobs
         .iter()
-        .filter(|_| enforces_associations(cluster))
+        .filter(|_| cluster.settings.enforces_associations())
         .filter_map(|job| job.account.as_deref());
     let mut named =
         rows.iter().map(|row| row.parent.as_deref().unwrap_or(&row.account)).chain(in_use);
@@ -216,14 +219,6 @@ fn doubt_of_associations(
             .find(|account| !accounts.contains(account))
             .map(|account| format!("lacks the account {account}"))
     }
-}
-
-pub(in crate::input) fn enforces_associations(cluster: &Cluster) -> bool {
-    cluster
-        .settings
-        .accounting_enforces
-        .iter()
-        .any(|word| !matches!(word.as_str(), "nojobs" | "nosteps" | "0" | "no"))
 }
 
 fn qos(row: &Row<'_>) -> Result<Qos, InputError> {

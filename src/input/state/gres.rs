@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::cluster::{GpuSet, GpuType, Id, IdSet, Node};
+use crate::cluster::{GpuSet, GpuType, Gres, Id, IdSet, Node, NodeGres};
 use crate::input::{limits, values};
 
 pub(super) struct Resource<'a> {
@@ -11,6 +11,7 @@ pub(super) struct Resource<'a> {
     count: &'a str,
     /// What stands in parentheses.
     detail: &'a str,
+    is_consumed: bool,
 }
 
 impl Resource<'_> {
@@ -72,11 +73,18 @@ fn entries(list: &str) -> impl Iterator<Item = Resource<'_>> {
             is_third
                 || word.is_empty()
                 || word.contains(['(', ')'])
-                || word.trim_end_matches(['K', 'M', 'G']).parse::<i64>().is_ok()
+                || word.parse::<i64>().is_ok()
+                || Gres::parse_count(word).is_some()
         };
         let count = if words.len() > 1 { words.pop_if(is_count) } else { None };
         let kind = GpuType(words.get(1).map(|kind| (*kind).to_owned()));
-        Resource { name: words.first().unwrap_or(&""), kind, count: count.unwrap_or("1"), detail }
+        Resource {
+            name: words.first().unwrap_or(&""),
+            kind,
+            count: count.unwrap_or("1"),
+            detail,
+            is_consumed: !head.contains(":no_consume"),
+        }
     })
 }
 
@@ -86,6 +94,24 @@ pub(super) fn gpus(list: &str) -> impl Iterator<Item = Resource<'_>> {
 
 pub(super) fn named<'t>(name: &'static str, list: &'t str) -> impl Iterator<Item = Resource<'t>> {
     entries(list).filter(move |entry| entry.name.eq_ignore_ascii_case(name))
+}
+
+/// A node's generic resources other than GPUs, from its `Gres=` and `GresUsed=`. One whose count
+/// cannot be read is left out, since no plan depends on it.
+pub(super) fn others(list: &str, used: &str) -> Vec<NodeGres> {
+    let read = |entry: &Resource<'_>| {
+        let count = Gres::parse_count(entry.count)?;
+        Some(Gres { name: entry.name.to_owned(), kind: entry.kind.0.clone(), count })
+    };
+    let others = entries(list).filter(|entry| !entry.name.eq_ignore_ascii_case("gpu"));
+    let with_use = others.filter_map(|entry| {
+        let total = read(&entry)?;
+        let used =
+            entries(used).filter_map(|entry| read(&entry)).filter(|used| used.serves(&total));
+        let used = used.fold(0, |sum: u64, used| sum.saturating_add(used.count));
+        Some(NodeGres { total, used, is_consumed: entry.is_consumed })
+    });
+    with_use.collect()
 }
 
 /// A count, which Slurm prints as `2K` where that is exact.

@@ -158,6 +158,10 @@ fn hardware(entry: &Entry<'_>, kinds: &[GpusOfType]) -> Result<Node, InputError>
         restricted: Restricted::default(),
         gpus: Vec::new(),
         wiring: Wiring::default(),
+        gres: gres::others(
+            entry.text("Gres").unwrap_or_default(),
+            entry.text("GresUsed").unwrap_or_default(),
+        ),
         features: entry.list("AvailableFeatures"),
         active_features: entry.list(if entry.has("ActiveFeatures") {
             "ActiveFeatures"

@@ -12,8 +12,8 @@ use crate::cluster::{
     Cluster, GapStatus, IdSet, Limits, NodeId, Nodes, Partition, PartitionAccess, Seconds, Sharing,
     Topic, hostlist,
 };
-use crate::input::error::near_miss;
 use crate::input::{InputError, values};
+use crate::wording::near_miss;
 
 /// The nodes of a list, and the names in it that the state lacks. slurm.conf also has `ALL` and
 /// named sets.

@@ -11,7 +11,7 @@ use super::gres;
 use super::record::Form;
 use super::times::read_span;
 use crate::cluster::{
-    Access, Cluster, Comment, Extent, Flag, GapStatus, GpuCount, GpuType, Id, Label, NodeId,
+    Access, Cluster, Comment, Extent, Flag, GapStatus, GpuCount, GpuType, Gres, Id, Label, NodeId,
     Recurrence, Reservation, Schedule, Time, Topic, Trimmings, hostlist,
 };
 use crate::input::{InputError, values};
@@ -146,11 +146,16 @@ fn read(
         flags.iter().find(|flag| flag.starts_with("PURGE_COMP=") && *flag != DEFAULT_PURGE_TIME);
     let settings = TRIMMINGS.iter().filter_map(|&key| Some((key, entry.text(key)?.to_owned())));
     let flags = flags.iter().map(|flag| flag.split('=').next().unwrap_or_default());
+    let end = end.unwrap_or(Time::PERMANENT).max(start);
+    let floats = flags.clone().any(|flag| flag == Flag::TimeFloat.name());
+    let tres = entry.list("TRES");
+    let gres =
+        tres.iter().filter(|one| one.starts_with("gres/")).filter_map(|one| Gres::parse(one));
     Ok(Reservation {
         name: entry.name.to_string(),
         schedule: Schedule {
             start,
-            end: end.unwrap_or(Time::PERMANENT).max(start),
+            end: if floats { end.max(Time::PERMANENT) } else { end },
             recurrence: flags.clone().find_map(Recurrence::named),
         },
         extent: extent(cluster, entry, &nodes)?,
@@ -172,6 +177,8 @@ fn read(
                 .map(str::to_owned),
             features: entry.text("Features").map(str::to_owned),
             settings: settings.chain(purge_time.map(|flag| ("Flags", flag.clone()))).collect(),
+            gres: gres.filter(|gres| gres.name != "gpu").collect(),
+            floating_end: floats.then_some(end),
         },
         planned_ids: BTreeMap::new(),
     })

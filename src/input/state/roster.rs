@@ -7,11 +7,11 @@ use super::record::{Field, Place};
 use crate::input::InputError;
 
 /// The headings that are read.
-const HEADINGS: &str = "Account|Cluster|Def Acct|Def QOS|Exists|Flags|GraceTime|Group|GrpJobs|\
-                        GrpSubmit|GrpTRES|MaxJobs|MaxJobsPA|MaxJobsPU|MaxSubmit|MaxSubmitPA|\
-                        MaxSubmitPU|MaxTRES|MaxTRESPA|MaxTRESPerNode|MaxTRESPU|MaxWall|Members|\
-                        MinTRES|Name|ParentName|Partition|Preempt|PreemptMode|QOS|TimeEnd|\
-                        TimeStart|User";
+const HEADINGS: &str = "Account|Admin|Cluster|Def Acct|Def QOS|Exists|Flags|GraceTime|Group|\
+                        GrpJobs|GrpSubmit|GrpTRES|MaxJobs|MaxJobsPA|MaxJobsPU|MaxSubmit|\
+                        MaxSubmitPA|MaxSubmitPU|MaxTRES|MaxTRESPA|MaxTRESPerNode|MaxTRESPU|\
+                        MaxWall|Members|MinTRES|Name|ParentName|Partition|Preempt|PreemptMode|QOS|\
+                        TimeEnd|TimeStart|User";
 /// `sacct`, `sshare` and `sreport` print users and accounts in this form too.
 const FOREIGN: [&str; 6] = ["JobID", "JobIDRaw", "RawShares", "NormShares", "FairShare", "Used"];
 

@@ -9,7 +9,7 @@ use super::record::Form;
 use crate::cluster::time::{MINUTE, YEAR};
 use crate::cluster::{
     Consumable, Defaults, GapStatus, GpuType, MemoryDefault, Nodes, Release, Seconds, Settings,
-    Topic,
+    Topic, licenses,
 };
 use crate::input::{InputError, values};
 
@@ -55,6 +55,9 @@ pub(super) fn read_settings(
     let flat = ["topology/none", "topology/default", "topology/flat"];
     let private = lower("PrivateData");
     let hides = |what: &str| private.iter().any(|kind| kind.starts_with(what));
+    let is_conf = config.records.iter().any(|record| record.form == Form::Conf);
+    let most_nodes = config.optional("MaxNodeCount", values::count)?;
+    let says = |key: &str| is_conf || config.has(key);
     Ok(Settings {
         selector: selector.to_owned(),
         topology: config
@@ -100,7 +103,11 @@ pub(super) fn read_settings(
             .map(str::to_owned),
         submit_plugins: config.text("JobSubmitPlugins").map(str::to_owned),
         tracked: if is_given { lower("AccountingStorageTRES") } else { tracked_on(nodes, entries) },
-        all_nodes_listed: config.optional("MaxNodeCount", values::count)? == Some(nodes.len()),
+        all_nodes_listed: most_nodes == Some(nodes.len()),
+        may_have_future_nodes: !is_conf && most_nodes.is_some_and(|most| most > nodes.len()),
+        gres_types: says("GresTypes").then(|| lower("GresTypes")),
+        licenses: licenses(config.text("Licenses").unwrap_or_default())
+            .filter(|_| says("Licenses")),
         hides_reservations: hides("reservation"),
         hides_jobs: hides("job"),
     })

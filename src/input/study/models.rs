@@ -184,6 +184,7 @@ fn node(section: &Section<'_>) -> Result<Node, InputError> {
         restricted: Default::default(),
         gpus: hardware.gpus().enumerate().map(gpu).collect(),
         wiring: Default::default(),
+        gres: Vec::new(),
         features: hardware.features.clone(),
         active_features: hardware.features.clone(),
         weight: 1,

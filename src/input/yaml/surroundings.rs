@@ -8,8 +8,8 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::keys::Keys;
-use crate::input::error::near_miss;
 use crate::input::{InputError, Source};
+use crate::wording::near_miss;
 
 /// These look like keys, and some are keys of a study too, but with a capital they begin a mail.
 const MAIL_HEADERS: [&str; 8] = ["Cc", "Date", "From", "Re", "Sent", "Subject", "Title", "To"];

@@ -69,11 +69,11 @@ fn unchanged(cluster: &Cluster, held: &Reservation) -> Vec<String> {
         owners.map(|(key, (_, names))| same(key, names.iter().map(String::as_str).collect())),
     );
     lines.push(same("PartitionName", held.partition.as_deref().into_iter().collect()));
-    let setting = |key: &str| {
-        held.trimmings.settings.iter().find(|(own, _)| *own == key).map(|(_, value)| value)
-    };
     for key in ["Licenses", "MaxStartDelay"] {
-        lines.push(same(key, setting(key).into_iter().flat_map(|list| list.split(',')).collect()));
+        lines.push(same(
+            key,
+            held.setting(key).into_iter().flat_map(|list| list.split(',')).collect(),
+        ));
     }
     let flags = [
         Flag::Flex,

@@ -121,7 +121,8 @@ fn data_parsers(release: &str) -> &'static [&'static str] {
         "22.05" => &[],
         "24.11" => &["v0.0.40", "v0.0.41", "v0.0.42"],
         "26.05" => &["v0.0.42", "v0.0.43", "v0.0.44", "v0.0.45"],
-        _ => panic!("add what `scontrol --json=list` prints on {release}"),
+        // Only Debian's packages are known to come with slurmrestd and its parsers.
+        _ => &[],
     }
 }
 

@@ -50,7 +50,7 @@ pub fn newest_release() -> &'static str {
 }
 
 pub struct Lab {
-    name: String,
+    pub name: String,
     pub release: &'static str,
 }
 

@@ -20,7 +20,11 @@ impl ReservationFixSearch<'_> {
         let line = ReservationLine { nodes: Some((Change::Set, NodeList::Named(nodes))), ..line };
         match amounts.cores {
             None if !amounts.gpus.is_empty() => {
-                let tres = Tres { gpus: amounts.gpus, ..Tres::new(Spelling::PerNode) };
+                let tres = Tres {
+                    gpus: amounts.gpus,
+                    gres: line.gres().to_vec(),
+                    ..Tres::new(Spelling::PerNode)
+                };
                 ReservationLine { tres: Some(tres), ..line }
             }
             _ => amounts.written(self.cluster, &line, Spelling::PerNode),

@@ -8,11 +8,11 @@ use super::scontrol::holds_scontrol_records;
 use super::slurm_conf::{self, SlurmConf};
 use crate::cluster::{GapStatus, Topic};
 use crate::input::InputError;
-use crate::input::error::near_miss;
 use crate::input::state::gres_conf::GresConf;
 use crate::input::state::record::{Field, Form, Place, Record};
 use crate::input::state::records::RawRecords;
 use crate::input::state::release::RetiredSetting;
+use crate::wording::near_miss;
 
 const NODE_KEYS: &str = "BcastAddr Boards CoreSpecCount CoresPerSocket CpuBind CPUs CPUSpecList \
                          Feature Features Gres GresConf MemSpecLimit NodeAddr NodeHostname \

@@ -9,7 +9,7 @@ use crate::input::state::record::Kind;
 pub(super) const CONFIG: &str = "\
     AccountingStorageEnforce AccountingStorageTRES AccountingStorageType ClusterName \
     DefMemPerCPU DefMemPerNode DisableRootJobs EnforcePartLimits GresTypes JobDefaults \
-    JobSubmitPlugins MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit PreemptMode \
+    JobSubmitPlugins Licenses MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit PreemptMode \
     PreemptType PrivateData SchedulerParameters SelectType SelectTypeParameters SLURM_CONF \
     SLURM_VERSION TopologyPlugin";
 const NODE: &str = "ActiveFeatures AllocMem AllocTRES AvailableFeatures CfgTRES CoresPerSocket \

@@ -333,7 +333,9 @@ impl<'a> EditSearch<'a> {
         let demand =
             others.demands.remove(position.filter(|_| self.request.start != Start::Earliest)?);
         let delay = |moment: Time| moment.since(now).0.unsigned_abs();
-        let moments = starts::moments(&others, &demand, false).into_iter().filter(|&moment| {
+        let in_step = |moment| demand.schedule.start_from(moment, &self.planner.cluster.clock);
+        let moments = starts::moments(&others, &demand, false).into_iter().map(in_step).dedup();
+        let moments = moments.filter(|&moment| {
             moment > demand.schedule.start
                 && moment < self.request.schedule_from(moment).end
                 && delay(moment) < self.loss

@@ -2,6 +2,7 @@
 
 mod commands;
 mod complaint;
+mod directed;
 mod exceptions;
 mod jobs;
 mod reservations;

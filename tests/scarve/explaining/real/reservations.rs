@@ -17,10 +17,11 @@ pub fn outcome(lab: &Lab, lines: &str) -> Value {
     // 22.05 prints `CoreIDs` only after some seconds, and without them the count still has to be
     // right.
     let show = r#"
-        scontrol -d show reservation probe
-        nodes=$(scontrol -o show reservation probe | sed 's/.* Nodes=//; s/ .*//')
-        scontrol show hostnames "$nodes" | sed 's/^/host=/'"#;
-    let run = lab.shell(&format!("set -e\n{lines}\n{show}"));
+        SLURM_TIME_FORMAT=%s scontrol -d show reservation probe
+        nodes=$(scontrol -o show reservation probe | sed 's/.* Nodes=//; s/ .*//; s/(null)//')
+        [ -z "$nodes" ] || scontrol show hostnames "$nodes" | sed 's/^/host=/'"#;
+    // Early 23.11's scontrol crashes after `TRESPerNode=`, and then only the reservation tells.
+    let run = lab.shell(&format!("set -e\n{lines} || [ $? -gt 128 ]\n{show}"));
     if run.status != 0 {
         return json!({"command": lines, "accepted": false, "error": run.stderr});
     }
@@ -35,7 +36,7 @@ pub fn outcome(lab: &Lab, lines: &str) -> Value {
         .map(|(line, ids)| (field(line, "NodeName").unwrap().to_owned(), json!(ids)))
         .collect();
     let counts = field(&run.stdout, "TRES")
-        .unwrap()
+        .unwrap_or_default()
         .split(',')
         .filter_map(|entry| entry.strip_prefix("gres/gpu")?.rsplit_once('='));
     let (untyped, typed): (Vec<_>, Vec<_>) = counts.partition(|(kind, _)| kind.is_empty());
@@ -49,7 +50,8 @@ pub fn outcome(lab: &Lab, lines: &str) -> Value {
         "gpus": (gpus > 0).then_some(gpus),
         "core_ids": core_ids,
     });
-    json!({"command": lines, "accepted": true, "holds": holds})
+    let end = field(&run.stdout, "EndTime").unwrap().parse::<i64>().ok();
+    json!({"command": lines, "accepted": true, "holds": holds, "end": end})
 }
 
 /// Returns the error, if the first fix is not accepted.

@@ -1,0 +1,140 @@
+//! Which reservations a job may use, and which are in its way (rules `reservation-access`,
+//! `overlap-and-maint`).
+
+use super::bars::{Bar, Response};
+use super::{FitLimit, Submission};
+use crate::cluster::time::YEAR;
+use crate::cluster::{AccessKey, Flag, Holding, NodeId, Reservation, Rule, Seconds, Warning};
+use crate::controller::access::Submitter;
+
+/// Slurm's error for a job that no node could ever take.
+pub(crate) const UNAVAILABLE: &str = "Requested node configuration is not available";
+
+impl<'a> Submission<'a> {
+    /// Other people's reservations on the node that are in its way under this limit.
+    pub fn reservations_in_the_way(
+        &self,
+        node: NodeId,
+        limit: FitLimit,
+    ) -> impl Iterator<Item = (&'a Reservation, &'a Holding)> {
+        let this = *self;
+        let others = self.cluster.estimate_on(node).filter(move |(other, _)| !this.passes(other));
+        others.filter(move |(other, _)| this.meets(other) == Some(limit))
+    }
+
+    /// The limit under which the job has to stay clear of the reservation, if their times meet.
+    pub(super) fn meets(&self, other: &Reservation) -> Option<FitLimit> {
+        let schedule = other.schedule;
+        let gap = schedule
+            .recurrence
+            .map(|recurrence| Seconds(recurrence.step().0 - schedule.length().0));
+        let stands = schedule.length() >= YEAR || gap.is_some_and(|gap| gap < self.time_limit());
+        let limit =
+            if stands { FitLimit::StandingReservations } else { FitLimit::NextReservations };
+        schedule.overlaps(&self.schedule(), &self.cluster.clock).then_some(limit)
+    }
+
+    /// Whether the job may use what `other` holds of a node.
+    fn passes(&self, other: &Reservation) -> bool {
+        let Some(own) = self.reservation() else {
+            return other.has(Flag::Magnetic) && self.may_use(other) != Some(false);
+        };
+        let avoids_parts = own.has(Flag::Flex) && self.cluster.release.keeps_flex_off_other_cores();
+        own.name == other.name
+            || own.has(Flag::Maintenance)
+            || (own.has(Flag::Overlap) && !other.has(Flag::Maintenance))
+            || !(other.is_whole() || avoids_parts)
+    }
+
+    /// Whether each of the reservation's lists admits the job. `None` stands for not known.
+    fn admissions(&self, reservation: &Reservation) -> Vec<(AccessKey, Option<bool>)> {
+        let lists = reservation.access_lists();
+        let submitter = Submitter {
+            user: self.job.user.as_deref(),
+            account: self.account(),
+            group: self.job.group.as_deref(),
+        };
+        if submitter.is_root() && self.cluster.release.admits_root_everywhere() {
+            return Vec::new();
+        }
+        let is_qos = |name: &str| self.qos_name().map(|own| own.eq_ignore_ascii_case(name));
+        let mut answers = submitter.admitted_by(self.cluster, &lists).to_vec();
+        answers.push((AccessKey::Qos, lists.qos.admits(is_qos)));
+        let by_partition = lists.partitions.admits(|name| Some(name == self.partition.name));
+        answers.push((AccessKey::Partitions, by_partition));
+        answers
+    }
+
+    /// Whether the reservation admits the job. `None` if the state does not show it.
+    pub fn may_use(&self, reservation: &Reservation) -> Option<bool> {
+        let answers = self.admissions(reservation);
+        let has = |wanted: Option<bool>| answers.iter().any(|(_, answer)| *answer == wanted);
+        if reservation.has(Flag::TimeFloat) || has(Some(false)) {
+            Some(false)
+        } else {
+            (!has(None)).then_some(true)
+        }
+    }
+
+    /// Says which list of its reservation may not admit the job, where the state does not show it.
+    pub fn reservation_doubt(&self) -> Option<Warning> {
+        let own = self.reservation()?;
+        let (key, _) = self.admissions(own).into_iter().find(|(_, answer)| answer.is_none())?;
+        Some(Rule::AccessUnknown.says(format!(
+            "reservation {} has {}, and the state does not say whether that admits {}.",
+            own.name,
+            own.access_lists().printed(key),
+            self.who()
+        )))
+    }
+
+    /// Returns why its reservation does not admit the job, if it does not.
+    pub(super) fn reservation_bar(&self) -> Option<Bar> {
+        let own = self.reservation()?;
+        let denied = Response::Error("Access denied to requested reservation");
+        if own.has(Flag::TimeFloat) {
+            let message = format!("reservation {} floats, and so admits no job.", own.name);
+            return Some(Bar::lasting(Rule::TimeFloat.says(message), denied));
+        }
+        let (key, _) =
+            self.admissions(own).into_iter().find(|(_, answer)| *answer == Some(false))?;
+        let (whom, response) = match key {
+            AccessKey::Users | AccessKey::Groups => (self.who(), denied),
+            AccessKey::Accounts => (format!("account {}", self.account()?), denied),
+            AccessKey::Qos => {
+                (format!("the QOS {}", self.qos_name()?), Response::Error(UNAVAILABLE))
+            }
+            AccessKey::Partitions => {
+                (format!("partition {}", self.partition.name), Response::Error(UNAVAILABLE))
+            }
+        };
+        // The first release cited this rule for a user who is not listed.
+        let rule =
+            if key == AccessKey::Users { Rule::OwnerConfinement } else { Rule::ReservationAccess };
+        let list = own.access_lists().printed(key);
+        let message = format!("reservation {} has {list}, which leaves out {whom}.", own.name);
+        Some(Bar::lasting(rule.says(message), response))
+    }
+
+    /// Slurm rejects a job of an active reservation that names a node which another one keeps from
+    /// it, however soon that ends.
+    pub fn named_node_bar(&self) -> Option<Bar> {
+        let own = self
+            .reservation()
+            .filter(|own| own.has(Flag::Flex) || own.schedule.start <= self.cluster.now())?;
+        let limits = [FitLimit::StandingReservations, FitLimit::NextReservations];
+        let (node, other) =
+            itertools::iproduct!(&self.job.required_nodes, limits).find_map(|(&node, limit)| {
+                let mut others = self.reservations_in_the_way(node, limit);
+                others.find(|(other, _)| other.is_whole()).map(|(other, _)| (node, other))
+            })?;
+        let cause = Rule::OverlapAndMaint.says(format!(
+            "it names {}, which {} ({}) keeps from the jobs of {}.",
+            self.cluster.nodes[node].name,
+            other.name,
+            self.cluster.clock.say_schedule(&other.schedule),
+            own.name
+        ));
+        Some(Bar { cause, response: Response::Error(UNAVAILABLE), passes: true })
+    }
+}
