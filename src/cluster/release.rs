@@ -93,7 +93,8 @@ impl Release {
     }
 
     /// A job may not have `--exclusive` beside `--oversubscribe`, `--cpus-per-task` beside
-    /// `--cpus-per-gpu`, or `--tres-per-task` beside `--ntasks-per-gpu`.
+    /// `--cpus-per-gpu`, `--tres-per-task` beside `--ntasks-per-gpu`, or an amount for each GPU
+    /// without GPUs.
     pub fn refuses_contradictory_job_options(self) -> bool {
         self >= Self(23, 11, 0)
     }
@@ -230,6 +231,11 @@ impl Release {
     /// `tres-rounds-up`, `def-cpu-per-gpu`).
     pub fn raises_cores_for_gpus(self) -> bool {
         self >= Self(24, 11, 1)
+    }
+
+    /// An update can make a reservation recur that did not (rule `update-limits`).
+    pub fn adds_recurrence_by_update(self) -> bool {
+        !(Self(23, 2, 0)..Self(24, 11, 2)).contains(&self)
     }
 
     // Seen to differ between 22.05 and 24.11. The releases between are taken to be like the older.

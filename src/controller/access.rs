@@ -118,7 +118,17 @@ pub(super) fn updated(
     let mut objections = Vec::new();
     for key in [Accounts, Groups, Users, Qos, Partitions] {
         if let Some((_, change, names)) = line.access.iter().find(|(own, ..)| *own == key) {
-            let names = signed(*change, names);
+            let mut names = signed(*change, names);
+            // The members of its groups count as users that it has already.
+            let is_member = |user: &str| {
+                let directory = &cluster.accounting.directory;
+                lists
+                    .groups
+                    .names
+                    .iter()
+                    .any(|group| directory.is_member(user, group) == Some(true))
+            };
+            names.retain(|&(sign, name)| key != Users || sign == Change::Set || !is_member(name));
             let unknown = names.iter().find_map(|(_, name)| unknown_name(cluster, key, name));
             let list = &mut lists[key];
             let outcome = unknown.map_or(Ok(()), Err).and_then(|()| match key {

@@ -279,6 +279,14 @@ impl Controller<'_> {
                     format!("{} has already started", update.name),
                 ));
             }
+            if update.recurrence.is_some()
+                && before.recurrence.is_none()
+                && !cluster.release.adds_recurrence_by_update()
+            {
+                let message =
+                    format!("Slurm {} cannot make {} recur later", cluster.release, update.name);
+                return Err(Refusal::by(Rule::UpdateLimits, message));
+            }
             let schedule = Schedule {
                 start: update.start.unwrap_or(before.start),
                 end: update.end.unwrap_or(before.end),

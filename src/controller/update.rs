@@ -178,6 +178,14 @@ fn check_flags(
             "it can recur in only one way; take the other off with Flags-=",
         );
     }
+    if kept.is_none()
+        && !line.recurrences.is_empty()
+        && !cluster.release.adds_recurrence_by_update()
+    {
+        let message =
+            format!("Slurm {} lets only a new reservation be made to recur", cluster.release);
+        new.object(UNSUPPORTED, Rule::UpdateLimits, message);
+    }
     if reservation.has(Flag::TimeFloat) && !line.recurrences.is_empty() {
         new.object(UNSUPPORTED, Rule::UpdateLimits, "a floating reservation cannot recur");
     }

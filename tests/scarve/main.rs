@@ -13,6 +13,7 @@ mod properties;
 mod reading;
 mod real_slurm;
 mod released;
+mod releases;
 mod replacing;
 mod reports;
 mod script;

@@ -252,9 +252,16 @@ pub(crate) fn describe(submission: &Submission<'_>, set: &[FitLimit], limit: Fit
                     count: submission.most_gres(id, wanted),
                     ..wanted.clone()
                 };
-                Some(format!("at most {} for one job", listed(job.gres.iter().map(most))))
+                let there = listed(job.gres.iter().map(most).filter(|most| most.count > 0));
+                Some(if there.is_empty() {
+                    "none".into()
+                } else {
+                    format!("at most {there} for one job")
+                })
             })
         )),
+        FitLimit::SharedGpu => Rule::CountedGres
+            .says("a job gets its shards, or its part under MPS, from a single GPU."),
         FitLimit::Topology => outside_topology(cluster, &nodes),
         FitLimit::Span => {
             let count = submission.node_range().0;

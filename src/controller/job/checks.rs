@@ -13,7 +13,7 @@ impl Submission<'_> {
         let mut checked = self.check_access();
         checked.bars.splice(..0, self.partition_bars());
         checked.bars.extend(self.reservation_bar());
-        checked.bars.extend(self.resource_bars());
+        checked.bars.extend(self.license_bar());
         checked.bars.extend(self.accounting_bars());
         let is_said =
             cluster.settings.enforces_associations() && cluster.accounting.associations.is_none();

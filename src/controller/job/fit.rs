@@ -43,6 +43,8 @@ pub(crate) enum FitLimit {
     // Slurm looks at the rest only when it schedules, so it queues a job that they rule out.
     /// It is kept to the cores and GPUs of its reservation.
     ReservationShare,
+    /// Its shards or its part under MPS come from a single GPU.
+    SharedGpu,
     /// Other people's reservations that no waiting gets past.
     StandingReservations,
     /// Those that the job would meet if it started at once.
@@ -92,7 +94,7 @@ impl Submission<'_> {
     }
 
     /// Takes the best nodes by tasks, and failing that by GPUs, since a job can need either total.
-    fn fits_among(&self, nodes: &IdSet<NodeId>, limits: &[FitLimit]) -> bool {
+    pub(super) fn fits_among(&self, nodes: &IdSet<NodeId>, limits: &[FitLimit]) -> bool {
         let job = self.job;
         let (least, most) = self.node_range();
         let listed = limits.contains(&FitLimit::NodeList);

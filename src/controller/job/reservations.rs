@@ -116,25 +116,46 @@ impl<'a> Submission<'a> {
         Some(Bar::lasting(rule.says(message), response))
     }
 
-    /// Slurm rejects a job of an active reservation that names a node which another one keeps from
-    /// it, however soon that ends.
-    pub fn named_node_bar(&self) -> Option<Bar> {
-        let own = self
-            .reservation()
-            .filter(|own| own.has(Flag::Flex) || own.schedule.start <= self.cluster.now())?;
-        let limits = [FitLimit::StandingReservations, FitLimit::NextReservations];
-        let (node, other) =
-            itertools::iproduct!(&self.job.required_nodes, limits).find_map(|(&node, limit)| {
-                let mut others = self.reservations_in_the_way(node, limit);
-                others.find(|(other, _)| other.is_whole()).map(|(other, _)| (node, other))
-            })?;
-        let cause = Rule::OverlapAndMaint.says(format!(
-            "it names {}, which {} ({}) keeps from the jobs of {}.",
-            self.cluster.nodes[node].name,
-            other.name,
-            self.cluster.clock.say_schedule(&other.schedule),
-            own.name
-        ));
-        Some(Bar { cause, response: Response::Error(UNAVAILABLE), passes: true })
+    /// When a job of an active reservation is submitted, Slurm leaves out the nodes that other
+    /// reservations keep from it, however soon those end. It rejects the job if the rest are too
+    /// few, unless there are none.
+    pub fn stacking_bar(&self) -> Option<Bar> {
+        let Submission { cluster, job, partition } = *self;
+        let is_active =
+            |own: &&Reservation| own.has(Flag::Flex) || own.schedule.start <= cluster.now();
+        let own = self.reservation().filter(is_active)?;
+        let is_loose = own.has(Flag::Flex) || own.has(Flag::AnyNodes);
+        let pool = if is_loose {
+            partition.nodes.clone()
+        } else {
+            partition.nodes.within(&own.nodes.iter().copied().collect())
+        };
+        let blocker = |node: NodeId| {
+            let limits = [FitLimit::StandingReservations, FitLimit::NextReservations];
+            let others =
+                limits.into_iter().flat_map(|limit| self.reservations_in_the_way(node, limit));
+            others.map(|(other, _)| other).find(|other| other.is_whole())
+        };
+        let closed = pool.filter(|node| blocker(node).is_some());
+        let named = job.required_nodes.iter().copied().find(|&node| closed.contains(node));
+        let other = blocker(named.or(closed.iter().next())?)?;
+        let open = pool.without(&closed);
+        let is_short = || {
+            !open.is_empty()
+                && self.fits(FitLimit::AT_SUBMISSION)
+                && !self.fits_among(&open, FitLimit::AT_SUBMISSION)
+        };
+        (named.is_some() || is_short()).then(|| {
+            let cause = Rule::OverlapAndMaint.says(format!(
+                "it needs {}, which {} ({}) keeps from the jobs of {}.",
+                cluster
+                    .nodes
+                    .brief(closed.iter().filter(|&node| named.is_none_or(|named| named == node))),
+                other.name,
+                cluster.clock.say_schedule(&other.schedule),
+                own.name
+            ));
+            Bar { cause, response: Response::Error(UNAVAILABLE), passes: true }
+        })
     }
 }

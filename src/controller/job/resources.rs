@@ -7,36 +7,14 @@ use crate::controller::counted::{
     INVALID_LICENSES, held_by, left_of, license_doubt, license_shortage, most_of,
 };
 
-const INVALID_GRES: &str = "Invalid generic resource (gres) specification";
-
 impl Submission<'_> {
-    /// Returns what forbids the job's resources, whatever the nodes have.
-    pub(super) fn resource_bars(&self) -> Vec<Bar> {
-        let Submission { cluster, job, .. } = *self;
-        let invalid = |message: String| {
-            Bar::lasting(Rule::CountedGres.says(message), Response::Error(INVALID_GRES))
-        };
-        let mut bars = Vec::new();
-        let is_unknown = |gres: &&Gres| {
-            cluster
-                .settings
-                .gres_types
-                .as_ref()
-                .is_some_and(|types| !types.contains(&gres.name.to_lowercase()))
-        };
-        if let Some(gres) = job.gres.iter().find(is_unknown) {
-            bars.push(invalid(format!("`{}` is not in GresTypes.", gres.name)));
-        } else if let Some(gres) =
-            job.gres.iter().find(|gres| gres.shares_gpus() && job.gpus.is_some())
-        {
-            bars.push(invalid(format!("a job cannot have both whole GPUs and {}.", gres.name)));
+    /// Returns why the job never gets its licences, if it does not.
+    pub(super) fn license_bar(&self) -> Option<Bar> {
+        if let Some(cause) = license_shortage(self.cluster, &self.job.licenses, [].into_iter()) {
+            return Some(Bar::lasting(cause, Response::Error(INVALID_LICENSES)));
         }
-        if let Some(cause) = license_shortage(cluster, &job.licenses, [].into_iter()) {
-            bars.push(Bar::lasting(cause, Response::Error(INVALID_LICENSES)));
-        } else if let Some(cause) = self.reserved_licenses(&[FitLimit::StandingReservations]) {
-            bars.push(Bar { cause, response: Response::Reason("Licenses".into()), passes: true });
-        }
-        bars
+        let cause = self.reserved_licenses(&[FitLimit::StandingReservations])?;
+        Some(Bar { cause, response: Response::Reason("Licenses".into()), passes: true })
     }
 
     /// Says which licences are too few beside the reservations that count under these limits.
@@ -57,8 +35,9 @@ impl Submission<'_> {
             let reserved = others.map(|(other, _)| held_by(other, wanted)).sum();
             let own = self.reservation().filter(|_| limits.contains(&FitLimit::ReservationShare));
             let own = own.map(|own| held_by(own, wanted)).filter(|&held| held > 0);
-            let most = most_of(self.cluster, node, wanted).min(left_of(node, wanted, reserved));
-            wanted.count > most.min(own.unwrap_or(u64::MAX))
+            let at_once = limits.contains(&FitLimit::SharedGpu).then(|| self.most_gres(id, wanted));
+            wanted.count
+                > own.into_iter().chain(at_once).fold(left_of(node, wanted, reserved), Ord::min)
         };
         limits.contains(&FitLimit::Gres) && self.job.gres.iter().any(lacks)
     }

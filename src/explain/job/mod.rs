@@ -208,7 +208,7 @@ fn unchecked(submission: &Submission<'_>) -> Vec<Warning> {
 fn can_run(cluster: &Cluster, job: &JobLine) -> bool {
     Submission::all(cluster, job).iter().any(|submission| {
         submission.check().bars.is_empty()
-            && submission.named_node_bar().is_none()
+            && submission.stacking_bar().is_none()
             && submission.resource_doubt().is_none()
             && submission.fits(FitLimit::LASTING)
             && unmodelled_layout(submission).is_none()
@@ -219,7 +219,7 @@ fn can_run(cluster: &Cluster, job: &JobLine) -> bool {
 fn bars(submission: &Submission<'_>) -> Vec<Bar> {
     let Submission { cluster, job, partition } = *submission;
     let mut bars = submission.check().bars;
-    bars.extend(submission.named_node_bar().filter(|_| job.id().is_none()));
+    bars.extend(submission.stacking_bar().filter(|_| job.id().is_none()));
     let absent = causes::absent_features(cluster, job);
     let nodes = partition.nodes.len();
     let cpus = partition.nodes.iter().map(|node| cluster.nodes[node].cpus).sum::<usize>();

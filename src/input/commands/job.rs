@@ -58,6 +58,7 @@ impl Reader<'_> {
             tail.first().filter(|word| *word == ":").map(|_| "a heterogeneous job".to_owned()),
         );
         job.rest.extend(tail.iter().cloned());
+        self.check_gres(&job, program);
         job
     }
 
@@ -163,13 +164,14 @@ impl Reader<'_> {
                     _ => YEAR,
                 });
             }
-            "begin" | "uid" | "account" | "qos" => {
-                match name {
-                    "begin" => job.begin = Some(self.time(value, &invalid)),
-                    "uid" => self.submit_as(job, value, program),
-                    "qos" => job.qos = Some(value.to_owned()),
-                    _ => job.account = Some(value.to_owned()),
-                }
+            "account" => job.account = Some(value.to_owned()),
+            "qos" => job.qos = Some(value.to_owned()),
+            "begin" => {
+                job.begin = Some(self.time(value, &invalid));
+                return false;
+            }
+            "uid" => {
+                self.submit_as(job, value, program);
                 return false;
             }
             _ => return false,

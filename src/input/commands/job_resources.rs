@@ -9,13 +9,44 @@ impl Reader<'_> {
     /// Returns whether the job now holds all that the list says.
     pub(super) fn gres(&mut self, job: &mut JobLine, list: &str, program: &str) -> bool {
         if list.contains('=') {
-            let error = format!("{program}: error: Invalid generic resource (gres) specification");
             let message = format!("--gres takes colons, as in gpu:h200:4, and not `{list}`");
-            self.reject(error, Rule::InvalidCommand, message);
+            self.reject(invalid_gres(program), Rule::InvalidCommand, message);
         }
         let is_modelled = list.eq_ignore_ascii_case("none") || set_gres(job, list);
         job.unmodelled.extend((!is_modelled).then(|| format!("--gres={list}")));
         is_modelled
+    }
+
+    /// The program checks that the job's generic resources exist and go together.
+    pub(super) fn check_gres(&mut self, job: &JobLine, program: &str) {
+        let types = self.cluster.settings.gres_types.as_ref();
+        let is_unknown =
+            |gres: &&Gres| types.is_some_and(|types| !types.contains(&gres.name.to_lowercase()));
+        let shared = job.gres.iter().find(|gres| gres.shares_gpus());
+        let is_per_gpu = job.cpus_per_gpu.is_some() || matches!(job.memory, Some((Per::Gpu, _)));
+        let has_size = job.tasks.or(job.tasks_per_node).is_some() || job.nodes.is_some();
+        let least_nodes = job.nodes.map_or(1, |(least, _)| least);
+        let fault = match (&job.gpus, job.gres.iter().find(is_unknown), shared) {
+            (_, Some(gres), _) => format!("`{}` is not in GresTypes", gres.name),
+            (Some(_), _, Some(gres)) => {
+                format!("a job cannot have both whole GPUs and {}", gres.name)
+            }
+            _ if !job.unmodelled.is_empty() => return,
+            (None, ..)
+                if is_per_gpu && self.cluster.release.refuses_contradictory_job_options() =>
+            {
+                "it asks for CPUs or memory for each GPU, and for no GPU".into()
+            }
+            (Some((Per::Task, _)), ..) if !has_size => "--gpus-per-task needs --ntasks".into(),
+            (Some((Per::Job, gpus)), ..) if gpus.count < least_nodes => {
+                format!(
+                    "--gpus is a total, and {} is too few for one on each of {least_nodes} nodes",
+                    gpus.count
+                )
+            }
+            _ => return,
+        };
+        self.reject(invalid_gres(program), Rule::InvalidCommand, fault);
     }
 
     /// Returns whether the job now holds all that the list says.
@@ -34,6 +65,10 @@ impl Reader<'_> {
         }
         true
     }
+}
+
+fn invalid_gres(program: &str) -> String {
+    format!("{program}: error: Invalid generic resource (gres) specification")
 }
 
 /// Sets what the job needs on each node. Returns false for several types of GPU, which are not

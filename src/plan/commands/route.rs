@@ -408,10 +408,17 @@ fn admitted_schedule(problem: &Problem<'_>, demand: &Demand<'_>, nodes: &[NodeId
         .flat_map(|&node| cluster.reservations_on(node))
         .filter(|held| demand.outlasts(held, cluster));
     let pause = outlasted
+        .clone()
         .filter_map(|held| held.schedule.first_overlap(&wanted, &cluster.clock))
         .map(|window| window.start)
         .min();
     match pause.filter(|_| partial && cluster.release.maintenance_blocks()) {
+        // Where it has to recur from the start, it is made for after the maintenance instead.
+        Some(_) if wanted.recurrence.is_some() && !cluster.release.adds_recurrence_by_update() => {
+            let over = outlasted.map(|held| held.schedule.end).fold(start, Ord::max);
+            let start = wanted.start_from(over, &cluster.clock);
+            Schedule { start, end: start + wanted.length(), ..wanted }
+        }
         Some(pause) => Schedule::once(start, wanted.end.min(pause)),
         None => Schedule { start, ..wanted },
     }

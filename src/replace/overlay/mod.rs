@@ -58,6 +58,11 @@ impl<'a> Overlay<'a> {
     /// Tries ever larger gains, and takes the result that loses least. `None` if none replays.
     pub fn make(&self, name: &str, policy: IdPolicy) -> Option<Creation> {
         let cluster = self.planner.cluster;
+        // The successor is made for one short stretch, and only its last update makes it recur.
+        if self.target.schedule.recurrence.is_some() && !cluster.release.adds_recurrence_by_update()
+        {
+            return None;
+        }
         let nodes = &self.target.nodes;
         let cutover = cutover::find(cluster, self.old, self.target)?;
         let sockets = nodes.iter().map(|&node| cluster.nodes[node].sockets).max()?;

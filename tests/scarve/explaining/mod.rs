@@ -1,12 +1,16 @@
 //! `scarve explain`.
 
 mod acceptances;
+mod access;
 mod comparison;
 mod extensions;
 mod jobs;
 mod real;
 mod recorded;
 mod refusals;
+mod resources;
+mod stacked;
+mod times;
 mod typing;
 mod updates;
 

@@ -151,7 +151,7 @@ fn beyond_the_model_it_is_unknown_and_the_setting_is_named() {
 }
 
 #[test]
-fn other_releases_follow_the_commits_and_say_so() {
+fn a_point_release_can_change_the_verdict() {
     let said = |release| {
         create(
             &Transcript::of_release(release).job("n1", "0-3", "0-5", 1000, HOUR),
@@ -161,6 +161,6 @@ fn other_releases_follow_the_commits_and_say_so() {
     assert_eq!(said("25.11.1")["verdict"], "accepted");
     assert_eq!(said("25.11.2")["verdict"], "refused");
     assert!(
-        message(&said("25.11.2"), "warnings", "unverified-release").contains("from Slurm's source")
+        message(&said("23.02.8"), "warnings", "unverified-release").contains("from Slurm's source")
     );
 }

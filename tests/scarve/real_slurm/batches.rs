@@ -67,6 +67,7 @@ fn soak(release: &'static str, default_batches: u64) {
     for seed in first..first + batches.div_ceil(BATCHES_PER_CLUSTER) {
         let mut rng = Rng::with_seed(seed * 100 + release[..2].parse::<u64>().unwrap());
         let site = Site::boot(&mut rng, release);
+        site.stack(&mut rng);
         let lab = &site.lab;
         let mut before = site.lab.reservation_names();
         for number in 0..BATCHES_PER_CLUSTER {

@@ -232,6 +232,23 @@ impl Site {
         }
     }
 
+    /// Lays up to two reservations over what is there.
+    pub fn stack(&self, rng: &mut Rng) {
+        for number in 0..rng.usize(..=2) {
+            let what = [
+                "StartTime=now Duration=2-0 Flags=OVERLAP,IGNORE_JOBS",
+                "StartTime=now+5days Duration=1-0 Flags=OVERLAP,IGNORE_JOBS",
+                "StartTime=now Duration=infinite CoreCnt=4 Partition=gpu Flags=OVERLAP",
+                "StartTime=now+2days Duration=6:00:00 Flags=TIME_FLOAT,IGNORE_JOBS",
+            ];
+            self.lab.shell(&format!(
+                "scontrol create reservation ReservationName=over{number} Users=bob Nodes={} {}",
+                self.rack(rng).node(rng),
+                pick(rng, &what)
+            ));
+        }
+    }
+
     pub fn rack(&self, rng: &mut Rng) -> &Rack {
         &self.racks[rng.usize(..self.racks.len())]
     }

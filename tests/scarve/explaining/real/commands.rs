@@ -6,6 +6,45 @@ use crate::real_slurm::lab::reserves_gpus;
 use crate::real_slurm::random::{Rack, Site};
 use crate::support::{chance, pick};
 
+const FLAGS: [&str; 10] = [
+    "Flags=IGNORE_JOBS",
+    "Flags=MAINT",
+    "Flags=OVERLAP",
+    "Flags=OVERLAP,IGNORE_JOBS",
+    "Flags=MAINT,IGNORE_JOBS",
+    "Flags=TIME_FLOAT",
+    "Flags=FLEX",
+    "Flags=ANY_NODES",
+    "Flags=STATIC_ALLOC",
+    "Flags=REPLACE",
+];
+const OWNERS: [&str; 12] = [
+    "Users=alice,bob",
+    "Users=-alice",
+    "Users=alice,-bob",
+    "Accounts=ml",
+    "Accounts=-physics",
+    "Accounts=chemistry",
+    "Users=alice Accounts=ml",
+    "Users=-bob Accounts=physics",
+    "Groups=carol",
+    "QOS=normal",
+    "Users=alice QOS=urgent",
+    "AllowedPartitions=second",
+];
+const OWNER_EDITS: [&str; 10] = [
+    "Users+=bob",
+    "Users-=alice",
+    "Users-=llmgw",
+    "Users=carol",
+    "Users=+carol,-llmgw",
+    "Accounts+=ml",
+    "Accounts-=physics",
+    "Accounts=chemistry",
+    "QOS+=normal",
+    "AllowedPartitions=gpu",
+];
+
 fn some<'a>(rng: &mut Rng, percent: u32, choices: &[&'a str]) -> &'a str {
     if chance(rng, percent) { pick(rng, choices) } else { "" }
 }
@@ -38,7 +77,10 @@ pub fn create(rng: &mut Rng, site: &Site) -> String {
         &["now", "now", "now", "now", "now+3hours", "now+30hours", "now+4days", "now+8days"],
     );
     let (length, flags) = match rng.u32(..12) {
-        0 => ("Duration=3:00:00", pick(rng, &["Flags=DAILY", "Flags=WEEKLY"])),
+        0 => (
+            pick(rng, &["Duration=3:00:00", "Duration=3:00:00", "Duration=20:00:00"]),
+            pick(rng, &["Flags=DAILY", "Flags=WEEKLY", "Flags=WEEKDAY", "Flags=WEEKEND"]),
+        ),
         1..=6 => (
             "Duration=infinite",
             some(
@@ -49,13 +91,14 @@ pub fn create(rng: &mut Rng, site: &Site) -> String {
         ),
         _ => (
             pick(rng, &["Duration=1-0", "Duration=90", "EndTime=now+20days"]),
-            some(rng, 25, &["Flags=IGNORE_JOBS", "Flags=MAINT"]),
+            some(rng, 45, &FLAGS),
         ),
     };
     let partition =
         some(rng, 60, &["Partition=gpu", "Partition=gpu", "Partition=gpu", "Partition=second"]);
+    let owners = if chance(rng, 35) { pick(rng, &OWNERS) } else { "Users=llmgw" };
     tidy(&format!(
-        "scontrol create reservation ReservationName=probe Users=llmgw {place} {amount} \
+        "scontrol create reservation ReservationName=probe {owners} {place} {amount} \
          StartTime={start} {length} {partition} {flags}"
     ))
 }
@@ -101,8 +144,13 @@ fn amount(rng: &mut Rng, rack: &Rack, nodes: usize, is_named: bool, release: &st
 /// For `probe`, once it exists.
 pub fn update(rng: &mut Rng, site: &Site) -> String {
     let node = site.rack(rng).node(rng);
-    let change = match rng.u32(..10) {
-        0 => "Users+=bob".into(),
+    let change = match rng.u32(..18) {
+        0 | 10..=13 => pick(rng, &OWNER_EDITS).into(),
+        14 => format!("Nodes{}{node}", pick(rng, &["+=", "-=", "=+", "=-"])),
+        15 => pick(rng, &["skip", "Duration+=90", "Duration-=30"]).into(),
+        16 | 17 => {
+            pick(rng, &["Flags=OVERLAP", "Flags=MAINT", "Flags-=MAINT", "Flags=FLEX"]).into()
+        }
         1 | 2 => "StartTime=now Duration=infinite".into(),
         3 | 4 => format!("Duration={}", pick(rng, &["infinite", "30-0", "600"])),
         5 => "EndTime=now+12days".into(),

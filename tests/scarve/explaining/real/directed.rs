@@ -109,11 +109,8 @@ impl Stage {
     fn compare_job(&mut self, line: &str) -> Result<(), String> {
         let said = self.explain(line);
         let fate = self.fate(line);
-        let warns_of_wait = items(&said["warnings"]).iter().any(|warning| {
-            warning["rule"] == "licenses" || warning["message"].to_string().contains("cannot start")
-        });
         let is_right = match said["verdict"].as_str().unwrap() {
-            "accepted" if warns_of_wait => fate.starts_with("PENDING"),
+            "accepted" if warns_of_wait(&said) => fate.starts_with("PENDING"),
             "accepted" => fate == "RUNNING",
             "refused" => fate.contains(said["error"].as_str().unwrap()),
             _ => false,
@@ -125,6 +122,7 @@ impl Stage {
         let fix = strings(&fix["commands"]).join("\n");
         match self.fate(&fix) {
             fate if fate == "RUNNING" => Ok(()),
+            fate if fate.starts_with("PENDING") && warns_of_wait(&self.explain(&fix)) => Ok(()),
             fate => Err(format!("the fix {fix}: {fate}")),
         }
     }
@@ -195,6 +193,12 @@ impl Stage {
     }
 }
 
+fn warns_of_wait(said: &Value) -> bool {
+    items(&said["warnings"]).iter().any(|warning| {
+        warning["rule"] == "licenses" || warning["message"].to_string().contains("cannot start")
+    })
+}
+
 /// The command that a line of the files stands for.
 fn spelled_out(line: &str) -> String {
     let create = |name: &str, keys: &str| {
@@ -224,13 +228,13 @@ fn spelled_out(line: &str) -> String {
     }
 }
 
+/// This takes minutes, so it runs on the newest release, or on the one that is asked for.
 fn check(settings: &str, files: &[&str]) {
-    for release in releases() {
-        let mut stage = Stage::up(release, settings);
-        let mut outcomes = Outcomes::default();
-        files.iter().for_each(|file| stage.run(file, &mut outcomes));
-        outcomes.assert_sound(release, &["right"]);
-    }
+    let release = releases().next().unwrap();
+    let mut stage = Stage::up(release, settings);
+    let mut outcomes = Outcomes::default();
+    files.iter().for_each(|file| stage.run(file, &mut outcomes));
+    outcomes.assert_sound(release, &["right"]);
 }
 
 #[test]

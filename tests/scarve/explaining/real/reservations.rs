@@ -11,6 +11,13 @@ use crate::real_slurm::lab::{Lab, field, releases};
 use crate::support::{explain_json, items, repository, setting, strings};
 
 const COMMANDS_PER_CLUSTER: u64 = 25;
+/// Prints the accounts and QOS as a part of a transcript.
+const ACCOUNTING: &str = r#"
+    columns=Cluster,Account,User,Partition,ParentName,QOS,DefaultQOS,MaxWall,MaxTRES,MaxTRESPerNode
+    for list in "assoc format=$columns,GrpTRES,MaxJobs,MaxSubmit,GrpJobs,GrpSubmit" qos; do
+        echo "\$ sacctmgr -P show $list"
+        sacctmgr -P show $list
+    done"#;
 
 /// Runs shell lines, and returns their outcome in the form of a recorded case.
 pub fn outcome(lab: &Lab, lines: &str) -> Value {
@@ -100,15 +107,18 @@ fn soak(release: &'static str) {
     for SeededSite { seed, mut rng, site } in sites(release, 2) {
         site.make_busy(&mut rng);
         let lab = &site.lab;
-        let state = site.snapshot();
+        site.stack(&mut rng);
+        let accounting = lab.must(ACCOUNTING);
+        let snapshot = || format!("{accounting}{}", site.snapshot());
+        let state = snapshot();
         let name = format!("explain-{release}-{seed}");
         let mut creates = Vec::new();
         for number in 0..setting("SCARVE_COMMANDS", COMMANDS_PER_CLUSTER) {
             let create = commands::create(&mut rng, &site);
             let real = compare(lab, &name, &state, &create, &mut outcomes);
-            if real["accepted"] == true && number % 3 == 0 {
+            if real["accepted"] == true && number % 2 == 0 {
                 let update = commands::update(&mut rng, &site);
-                compare(lab, &format!("{name}-{number}"), &site.snapshot(), &update, &mut outcomes);
+                compare(lab, &format!("{name}-{number}"), &snapshot(), &update, &mut outcomes);
             }
             creates.push(real);
             lab.shell(
