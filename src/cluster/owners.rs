@@ -56,15 +56,18 @@ pub(crate) fn empty_groups(names: &[String], cluster: &Cluster) -> Option<String
     are_empty.then(|| format!("nobody is in `{}`, so Slurm refuses it", names.join(",")))
 }
 
-/// Where associations are enforced, the user needs one, and one with each of the `accounts`.
+/// Where associations are enforced, the user needs one, and one with each of the `accounts`. 22.05
+/// asks for those pairs in any case.
 pub(crate) fn missing_association(
     user: &str,
     accounts: &[String],
     cluster: &Cluster,
 ) -> Option<String> {
     let rows = cluster.accounting.associations.as_ref()?.rows();
+    let is_demanded = cluster.settings.enforces_associations()
+        || (!accounts.is_empty() && cluster.release.always_demands_pairs());
     // Whose number a uid is cannot be told from associations.
-    if !cluster.settings.enforces_associations() || user.parse::<u32>().is_ok() {
+    if !is_demanded || user.parse::<u32>().is_ok() {
         return None;
     }
     let is_own =
@@ -73,7 +76,12 @@ pub(crate) fn missing_association(
     if own.is_empty() {
         let hint = hint_for(user, rows.iter().filter_map(|row| row.user.as_deref()));
         return Some(format!(
-            "`{user}` has no association, which AccountingStorageEnforce demands{hint}"
+            "`{user}` has no association, which {} demands{hint}",
+            if cluster.settings.enforces_associations() {
+                "AccountingStorageEnforce"
+            } else {
+                "Slurm"
+            }
         ));
     }
     // 22.05 does not find a pair that is an association in some partitions only.

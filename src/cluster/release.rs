@@ -68,6 +68,12 @@ impl Release {
         self >= Self(23, 2, 0)
     }
 
+    /// Each of a reservation's users needs an association with each of its accounts, even where
+    /// associations are not enforced (rule `reservation-access`).
+    pub fn always_demands_pairs(self) -> bool {
+        self < Self(23, 2, 0)
+    }
+
     /// An update can add and remove nodes, as in `Nodes+=n2` or `Nodes=-n2`.
     pub fn edits_node_lists(self) -> bool {
         self >= Self(23, 2, 0)
@@ -92,9 +98,9 @@ impl Release {
         self >= Self(23, 11, 0)
     }
 
-    /// A job may not have `--exclusive` beside `--oversubscribe`, `--cpus-per-task` beside
-    /// `--cpus-per-gpu`, `--tres-per-task` beside `--ntasks-per-gpu`, or an amount for each GPU
-    /// without GPUs.
+    /// The programs that submit jobs refuse `--exclusive` beside `--oversubscribe`,
+    /// `--tres-per-task` beside `--ntasks-per-gpu`, and `--cpus-per-gpu` without GPUs. They also
+    /// have an error of its own for that option beside `--cpus-per-task`.
     pub fn refuses_contradictory_job_options(self) -> bool {
         self >= Self(23, 11, 0)
     }
@@ -127,15 +133,8 @@ impl Release {
     }
 
     /// Flags that contradict each other are an error: two recurrences, `REPLACE` beside
-    /// `STATIC_ALLOC` or `MAINT`, or `Skip` without a recurrence.
+    /// `STATIC_ALLOC` or `MAINT`, or a recurrence that is added to `TIME_FLOAT`.
     pub fn refuses_contradictory_flags(self) -> bool {
-        self >= Self(23, 11, 0)
-    }
-
-    /// `+=` and `-=` keep a list that denies as it is, and `Users-=` is an error for a user whom
-    /// the reservation does not have. Before, the denied names turn into allowed ones (rule
-    /// `reservation-access`).
-    pub fn edits_deny_lists(self) -> bool {
         self >= Self(23, 11, 0)
     }
 
@@ -226,6 +225,13 @@ impl Release {
 
     // Changed in 24.11.
 
+    /// `+=` and `-=` keep a list that denies as it is, and `Users-=` is an error for a user whom
+    /// the reservation does not have. Before, the denied names turn into allowed ones (rule
+    /// `reservation-access`).
+    pub fn edits_deny_lists(self) -> bool {
+        self >= Self(24, 11, 0)
+    }
+
     /// The trial job gets all the cores that the selector has set aside for its GPUs, and fails if
     /// its tasks have no room. Before, it gets a core for each task as far as there are any (rules
     /// `tres-rounds-up`, `def-cpu-per-gpu`).
@@ -251,6 +257,11 @@ impl Release {
     }
 
     // Changed in 25.05.
+
+    /// A new reservation with a faulty list of users gets an error that says nothing.
+    pub fn has_vague_error_for_users(self) -> bool {
+        self >= Self(25, 5, 0)
+    }
 
     /// A reservation of typed GPUs gets its untyped twin, `gres/gpu` with the same count, without
     /// asking, and so keeps untyped jobs off too (rule `typed-and-untyped`).

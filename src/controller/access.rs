@@ -64,7 +64,7 @@ pub(super) fn created(cluster: &Cluster, line: &ReservationLine) -> (AccessLists
         let Some((_, change, names)) = line.access.iter().find(|(own, ..)| *own == key) else {
             continue;
         };
-        let error = if key == Users && cluster.release.has_tres_per_node() {
+        let error = if key == Users && cluster.release.has_vague_error_for_users() {
             "Unspecified error"
         } else {
             error_of(key)

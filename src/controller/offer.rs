@@ -274,7 +274,7 @@ impl<'a> NodeOffer<'a> {
         for (socket, used) in node.socket_ids().zip(used) {
             let here = self.cores.within(&node.cores_on(socket));
             let room = match limits.cpus_per_socket {
-                _ if by_socket && used > 0 => 0,
+                _ if by_socket && counts_use && used > 0 => 0,
                 Some(cap) if counts_use && used * threads >= cap => 0,
                 cap => cap.map_or(usize::MAX, |cap| cap / threads),
             };

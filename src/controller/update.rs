@@ -186,7 +186,7 @@ fn check_flags(
             format!("Slurm {} lets only a new reservation be made to recur", cluster.release);
         new.object(UNSUPPORTED, Rule::UpdateLimits, message);
     }
-    if reservation.has(Flag::TimeFloat) && !line.recurrences.is_empty() {
+    if reservation.has(Flag::TimeFloat) && !line.recurrences.is_empty() && checks_flags {
         new.object(UNSUPPORTED, Rule::UpdateLimits, "a floating reservation cannot recur");
     }
     let replaces = |flags: &BTreeSet<Flag>| {
@@ -211,7 +211,7 @@ fn check_flags(
         new.object(INVALID_TIME, Rule::UpdateLimits, "TIME_FLOAT cannot be added later");
     }
     let no_skip = "Reservation given is not skipable, try deleting instead";
-    if line.skips && new.schedule.recurrence.is_none() && checks_flags {
+    if line.skips && new.schedule.recurrence.is_none() {
         new.object(no_skip, Rule::UpdateLimits, "only a recurring reservation can skip");
     }
 }

@@ -19,7 +19,7 @@ pub(super) use warnings::{double_bookings, of_duration};
 
 use self::case::Case;
 use super::{Explanation, Fix, Holds, Kind, SlurmVerdict};
-use crate::cluster::{Cluster, Flag, Gres, NodeId, Rule, Warning, licenses};
+use crate::cluster::{Cluster, Flag, NodeId, Rule, Warning, licenses};
 use crate::command::{Change, NodeList, Rejection, ReservationLine, Spelling};
 use crate::controller::{self, Controller, Grant, Refusal, ReservationSpec, named_nodes};
 use crate::deadline::Deadline;
@@ -216,8 +216,7 @@ fn holds(case: &Case<'_>, grant: &Grant, outcomes: &[Result<Grant, Refusal>]) ->
         whole_nodes: case.spec.is_whole(),
         nodes: grant.iter().map(|(node, share)| (*node, share.holding.clone())).collect(),
         exact: alike
-            // Shards alone draw the cores to their GPU's socket, which is not modelled.
-            && (!case.spec.gpus.is_empty() || !case.spec.gres.iter().any(Gres::shares_gpus))
+            && !warnings::has_unknown_cores(case)
             && !grant.iter().any(|(node, _)| hides(node))
             && warnings::other_node_order(case).is_none(),
     }

@@ -121,6 +121,10 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
             format!("it holds {gres} but no GPU, so a job for whole GPUs still takes the device.");
         warn(Rule::SharedGpus, message);
     }
+    if has_unknown_cores(case) && !is_per_node {
+        let message = "beside a generic resource, TRES= can take more cores than it names.";
+        warn(Rule::TresRoundsUp, message.into());
+    }
     found.extend(controller::access::warnings(case.cluster, line));
     found.extend(controller::overnight_recurrence(case.cluster, &spec.schedule));
     found.extend(untyped(case));
@@ -140,6 +144,14 @@ pub(in crate::explain) fn of_duration(
              lasts."
         ))
     })
+}
+
+/// Whether other generic resources than GPUs bear on the cores. Shards draw them to their GPU's
+/// socket, and older releases round them up as they do beside GPUs. Neither is modelled.
+pub(super) fn has_unknown_cores(case: &Case<'_>) -> bool {
+    let may_round_up = !case.cluster.release.caps_tasks_at_request();
+    case.spec.gpus.is_empty()
+        && case.spec.gres.iter().any(|gres| may_round_up || gres.shares_gpus())
 }
 
 /// A hold stops only the jobs that are spelled like it.

@@ -23,7 +23,9 @@ impl Reader<'_> {
         let is_unknown =
             |gres: &&Gres| types.is_some_and(|types| !types.contains(&gres.name.to_lowercase()));
         let shared = job.gres.iter().find(|gres| gres.shares_gpus());
-        let is_per_gpu = job.cpus_per_gpu.is_some() || matches!(job.memory, Some((Per::Gpu, _)));
+        let is_per_gpu = (job.cpus_per_gpu.is_some()
+            && self.cluster.release.refuses_contradictory_job_options())
+            || matches!(job.memory, Some((Per::Gpu, _)));
         let has_size = job.tasks.or(job.tasks_per_node).is_some() || job.nodes.is_some();
         let least_nodes = job.nodes.map_or(1, |(least, _)| least);
         let fault = match (&job.gpus, job.gres.iter().find(is_unknown), shared) {
@@ -32,10 +34,13 @@ impl Reader<'_> {
                 format!("a job cannot have both whole GPUs and {}", gres.name)
             }
             _ if !job.unmodelled.is_empty() => return,
-            (None, ..)
-                if is_per_gpu && self.cluster.release.refuses_contradictory_job_options() =>
-            {
+            (None, ..) if is_per_gpu => {
                 "it asks for CPUs or memory for each GPU, and for no GPU".into()
+            }
+            (Some(_), ..)
+                if self.understood && job.cpus_per_gpu.and(job.cpus_per_task).is_some() =>
+            {
+                "--cpus-per-task and --cpus-per-gpu exclude each other; keep one".into()
             }
             (Some((Per::Task, _)), ..) if !has_size => "--gpus-per-task needs --ntasks".into(),
             (Some((Per::Job, gpus)), ..) if gpus.count < least_nodes => {

@@ -29,7 +29,20 @@ impl Reader<'_> {
                 })
             });
             let is_gres = gpu.is_some() || lower.starts_with("gres/");
-            if !self.cluster.release.reserves_gpus() && (is_gres || lower == "mem") {
+            let is_beyond = is_gres || lower == "mem";
+            if !self.cluster.release.reserves_gpus()
+                && !is_beyond
+                && lower.contains('/')
+                && !self.cluster.settings.tracks_tres(name)
+            {
+                let error = format!("scontrol: error: couldn't identify configured TRES '{name}'");
+                self.reject(
+                    error,
+                    Rule::UnknownName,
+                    format!("`{name}` is not in AccountingStorageTRES"),
+                );
+                continue;
+            } else if !self.cluster.release.reserves_gpus() && is_beyond {
                 self.beyond_old_release(entry, name);
                 continue;
             }

@@ -66,8 +66,8 @@ fn options_that_exclude_each_other_follow_the_release() {
     for (options, since) in [
         ("--gres=gpu:4 --gpus-per-node=4", "26.05.5"),
         ("--exclusive --oversubscribe", "23.11.11"),
-        ("--gres=gpu:1 -c2 --cpus-per-gpu=2", "23.11.11"),
-        ("--mem-per-gpu=1G", "23.11.11"),
+        ("--gres=gpu:1 -c2 --cpus-per-gpu=2", "22.05.8"),
+        ("--cpus-per-gpu=2", "23.11.11"),
     ] {
         for release in ["22.05.8", "23.11.11", "26.05.5"] {
             let state = Transcript::of_release(release).text();
