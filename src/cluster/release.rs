@@ -79,6 +79,11 @@ impl Release {
         self >= Self(23, 2, 0)
     }
 
+    /// An update that gives a job a list of reservations keeps all of it, and not just the first.
+    pub fn updates_reservation_lists(self) -> bool {
+        self >= Self(23, 2, 8)
+    }
+
     // Changed in 23.11.
 
     /// Root may run jobs in any reservation (rule `reservation-access`).
@@ -239,17 +244,18 @@ impl Release {
         self >= Self(24, 11, 1)
     }
 
+    /// `MaxCPUsPerSocket` trims what a socket offers. Before, it only closes a socket on which it
+    /// has been reached (rule `partition-limits`).
+    pub fn trims_sockets_to_cap(self) -> bool {
+        self >= Self(24, 11, 1)
+    }
+
     /// An update can make a reservation recur that did not (rule `update-limits`).
     pub fn adds_recurrence_by_update(self) -> bool {
         !(Self(23, 2, 0)..Self(24, 11, 2)).contains(&self)
     }
 
     // Seen to differ between 22.05 and 24.11. The releases between are taken to be like the older.
-
-    /// An update that gives a job a list of reservations keeps all of it, and not just the first.
-    pub fn updates_reservation_lists(self) -> bool {
-        self >= Self(24, 11, 0)
-    }
 
     /// `MaxCPUsPerNode` shuts out `--exclusive=user` and `=mcs` too (rule `partition-limits`).
     pub fn caps_any_exclusive(self) -> bool {

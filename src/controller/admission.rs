@@ -36,13 +36,10 @@ impl Controller<'_> {
             return Ok(Grant::new());
         }
         self.check_named_nodes(spec)?;
-        if !spec.nodes.is_empty() && spec.cores.is_empty() {
-            self.clear_of_jobs(spec)?;
-            // Whole nodes that are named leave nothing to choose, so there is no trial job.
-            if spec.is_whole() {
-                let whole = |&node: &NodeId| (node, Share::whole(&self.cluster.nodes[node]));
-                return Ok(spec.nodes.iter().map(whole).collect());
-            }
+        // Whole nodes that are named leave nothing to choose, so there is no trial job.
+        if !spec.nodes.is_empty() && spec.is_whole() {
+            let whole = |&node: &NodeId| (node, Share::whole(&self.cluster.nodes[node]));
+            return Ok(spec.nodes.iter().map(whole).collect());
         }
         let partition = self.partition_of(spec)?;
         self.check_modelled(spec)?;
@@ -72,23 +69,28 @@ impl Controller<'_> {
                 Err(refusal @ Refusal::Refused(_)) => {
                     first_refusal = first_refusal.or(Some(refusal))
                 }
+                Ok(_) if first_refusal.is_some() && trial.is_erratic_on_retry() => {
+                    let message =
+                        "whether a second try with DefMemPerGPU finds room is not modelled";
+                    return Err(Refusal::unknown(Rule::DefaultMemory, message));
+                }
                 decided => return decided,
             }
         }
         Err(first_refusal.expect("there is always a first look"))
     }
 
-    /// The controller looks for whole-node reservations on the named nodes before it looks at
-    /// amounts.
+    /// The controller looks for whole-node reservations and jobs on the named nodes before it looks
+    /// at amounts.
     pub(super) fn check_named_nodes(&self, spec: &ReservationSpec<'_>) -> Result<(), Refusal> {
         let may_overlap = spec.has(Flag::Overlap) || spec.has(Flag::Maintenance);
-        if may_overlap || !self.considers(Obstacle::WholeNodeReservations) {
-            return Ok(());
+        if !may_overlap && self.considers(Obstacle::WholeNodeReservations) {
+            let schedule = spec.compared_schedule(self.cluster.now());
+            for &node in spec.nodes {
+                clear_of_whole_nodes(self.cluster, &schedule, self.bookings(node))?;
+            }
         }
-        let schedule = spec.compared_schedule(self.cluster.now());
-        spec.nodes.iter().try_for_each(|&node| {
-            clear_of_whole_nodes(self.cluster, &schedule, self.bookings(node))
-        })
+        if spec.cores.is_empty() { self.clear_of_jobs(spec) } else { Ok(()) }
     }
 
     /// A named node without `CoreCnt` must be free of jobs (rules `nothing-means-all`,

@@ -276,10 +276,11 @@ impl<'a> NodeOffer<'a> {
             let room = match limits.cpus_per_socket {
                 _ if by_socket && counts_use && used > 0 => 0,
                 Some(cap) if counts_use && used * threads >= cap => 0,
-                cap => cap.map_or(usize::MAX, |cap| cap / threads),
+                Some(cap) if trial.release().trims_sockets_to_cap() => cap / threads,
+                _ => usize::MAX,
             };
             kept.add(&here.lowest(room));
-            if counts_use {
+            if has_partition_jobs || (counts_use && trial.release().trims_sockets_to_cap()) {
                 // Under `CR_Socket`, the idle cores of a socket that is in use count as used.
                 let unusable = if by_socket && used > 0 { here.len() } else { 0 };
                 in_use += (used + unusable) * threads;

@@ -6,6 +6,7 @@ use crate::cluster::{
     Cluster, Consumable, CoreSet, Job, JobId, JobShare, Megabytes, MemoryDefault, Node, NodeId,
     Partition, Release, Rule, Sharing, Time,
 };
+use crate::command::Spelling;
 
 /// Stands where a message names the setting that asks for the memory.
 pub(super) const NO_MEMORY_DEFAULT: &str =
@@ -143,6 +144,14 @@ impl<'a> TrialJob<'a> {
             .defaults
             .memory_per_gpu);
         setting.filter(|_| !self.spec.gpus.is_empty() && self.tracks_memory())
+    }
+
+    /// Whether a try after a refusal can fail although the model finds room. That was seen where a
+    /// release ignores the default memory, and `DefMemPerGPU` then sizes a total of GPUs.
+    pub(super) fn is_erratic_on_retry(&self) -> bool {
+        self.sized_by_gpus
+            && !self.release().uses_default_memory()
+            && self.spec.spelling == Some(Spelling::Total)
     }
 
     /// The default partition lends its memory default only when it is named.

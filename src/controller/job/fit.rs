@@ -314,6 +314,7 @@ impl Submission<'_> {
                 .map(|tasks| (tasks * per_task).next_multiple_of(threads)),
             caps.cpus_per_socket
                 .filter(|_| considers(FitLimit::PartitionCpus))
+                .filter(|_| self.cluster.release.trims_sockets_to_cap())
                 .map(|cap| cap / node.cpus_per_core() * threads),
         ];
         let split = node.split(&self.cores_beside(node, open, gpus, limits)?);

@@ -149,7 +149,9 @@ pub(in crate::explain) fn of_duration(
 /// Whether other generic resources than GPUs bear on the cores. Shards draw them to their GPU's
 /// socket, and older releases round them up as they do beside GPUs. Neither is modelled.
 pub(super) fn has_unknown_cores(case: &Case<'_>) -> bool {
-    let may_round_up = !case.cluster.release.caps_tasks_at_request();
+    let in_tres = case.line.tres.as_ref().and_then(|tres| tres.cores);
+    let names_cores = in_tres.is_some() || !case.line.cores.is_empty();
+    let may_round_up = !case.cluster.release.caps_tasks_at_request() || !names_cores;
     case.spec.gpus.is_empty()
         && case.spec.gres.iter().any(|gres| may_round_up || gres.shares_gpus())
 }

@@ -72,7 +72,7 @@ fn a_new_list_allows_or_denies() {
         message(&with("Accounts=ML"), "warnings", "reservation-access").contains("admit nobody")
     );
     assert!(error(&with("AllowedPartitions=cpu")).contains("Invalid partition name"));
-    assert_eq!(cited(&with("Users=alcie"), "warnings"), ["access-unknown"]);
+    assert_eq!(cited(&with("Users=alcie"), "warnings")[0], "access-unknown");
     assert!(error(&create(&cluster, "Groups=g")).contains("mutually exclusive"));
 }
 

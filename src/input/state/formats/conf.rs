@@ -264,7 +264,8 @@ impl<'a> ConfReader<'a> {
                     .iter()
                     .map(|(first, _)| *first)
                     .chain(slurm_conf::settings())
-                    .filter(|known| known.len() > 6)
+                    // Short keys and plain words are too close to what other files have.
+                    .filter(|known| known.len() > 6 && *known != "Licenses")
             };
             let meant = own.map_or_else(
                 || near_miss(key, global()),
