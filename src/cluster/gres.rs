@@ -25,7 +25,7 @@ pub(crate) struct NodeGres {
 }
 
 impl Gres {
-    /// Reads `name[:type][:count]`, with or without `gres/` before it, or with `=` before the count.
+    /// Reads `name[:type][:count]`, which may begin with `gres/` and have `=` before the count.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim_start_matches("gres/").trim_start_matches("gres:");
         let mut words: Vec<&str> = text.split([':', '=']).collect();

@@ -188,8 +188,8 @@ impl Release {
         self >= Self(24, 5, 0)
     }
 
-    /// GPUs are picked in proportion to the cores on each socket and node, instead of in order (rule
-    /// `pick`).
+    /// GPUs are picked in proportion to the cores on each socket and node, instead of in order
+    /// (rule `pick`).
     pub fn picks_gpus_by_cores(self) -> bool {
         self >= Self(24, 5, 0)
     }

@@ -153,6 +153,18 @@ impl Reservation {
         Schedule { end: self.trimmings.floating_end.unwrap_or(self.schedule.end), ..self.schedule }
     }
 
+    /// Its times for a sentence.
+    pub fn say_when(&self, clock: &Clock) -> String {
+        if self.has(Flag::TimeFloat) {
+            format!(
+                "floating, always {} ahead",
+                self.schedule.start.max(clock.now).since(clock.now)
+            )
+        } else {
+            clock.say_schedule(&self.schedule)
+        }
+    }
+
     /// The value of one of its [`Trimmings::settings`].
     pub fn setting(&self, key: &str) -> Option<&str> {
         let mut settings = self.trimmings.settings.iter();

@@ -38,7 +38,7 @@ pub(super) fn license_shortage<'r>(
         let holders = holders.collect_vec();
         let held: u64 = holders.iter().map(|(_, count)| count).sum();
         let described = holders.iter().map(|(other, count)| {
-            let when = cluster.clock.say_schedule(&other.schedule);
+            let when = other.say_when(&cluster.clock);
             format!(", of which {} holds {count} ({when})", other.name)
         });
         (count + held > total).then(|| match total {

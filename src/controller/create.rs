@@ -218,7 +218,7 @@ fn duplicate(cluster: &Cluster, line: &ReservationLine) -> Option<Rejection> {
     let message = format!(
         "{} exists already, on {place} ({})",
         existing.name,
-        cluster.clock.say_schedule(&existing.schedule)
+        existing.say_when(&cluster.clock)
     );
     Some(rejection("Duplicate reservation name", Rule::DuplicateName, message))
 }

@@ -98,7 +98,7 @@ pub(super) fn warnings(cluster: &Cluster, job: &Job, end: Time) -> Vec<Warning> 
     let met = clashes(cluster, job).into_iter().filter(|clash| clash.from < end).map(
         |Clash { reservation, shared, .. }| {
             let name = &reservation.name;
-            let when = clock.say_schedule(&reservation.schedule);
+            let when = reservation.say_when(clock);
             let end = clock.say(end);
             let effect = "Slurm does not check this, and the reservation's own jobs wait";
             Rule::ExtensionIgnoresReservations.says(format!(

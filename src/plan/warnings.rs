@@ -178,7 +178,7 @@ fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -
         let message = format!(
             "it lasts across the maintenance {} ({}), during which its jobs cannot run.",
             held.name,
-            clock.say_schedule(&held.schedule)
+            held.say_when(clock)
         );
         warnings.push(Rule::OverlapAndMaint.says(message));
     }

@@ -298,7 +298,7 @@ impl Wording<'_> {
                         held.access.lists().into_iter().flat_map(|(_, names)| names).join(",");
                     format!(
                         " ({owners}, {}) on {}",
-                        clock.say_schedule(&held.schedule),
+                        held.say_when(clock),
                         self.cluster.nodes.brief(held.nodes.iter().copied())
                     )
                 });

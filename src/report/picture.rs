@@ -65,14 +65,9 @@ impl<'a> Layers<'a> {
         {
             let active = held.schedule.covers(clock.now, clock);
             let maintenance = if held.has(Flag::Maintenance) { "maintenance, " } else { "" };
-            let floating = if held.has(Flag::TimeFloat) { "floating, " } else { "" };
             layers.push(Layer {
                 mark: if active { Mark::Reserved } else { Mark::ReservedLater },
-                label: format!(
-                    "{} ({maintenance}{floating}{})",
-                    held.name,
-                    clock.say_schedule(&held.printed_schedule())
-                ),
+                label: format!("{} ({maintenance}{})", held.name, held.say_when(clock)),
                 holding: holding.clone(),
                 note: if hidden_ids.is_certain() { "" } else { "ids estimated" }.into(),
             });

@@ -6,8 +6,7 @@ use itertools::Itertools;
 
 use super::{FitLimit, Submission};
 use crate::cluster::{
-    Cluster, Flag, Gres, Holding, MemoryDefault, Node, NodeId, Partition, Reservation, Rule,
-    Warning,
+    Cluster, Gres, Holding, MemoryDefault, Node, NodeId, Partition, Reservation, Rule, Warning,
 };
 use crate::command::{JobLine, Per};
 use crate::wording::{counted, listed};
@@ -320,12 +319,7 @@ fn other_reservations(
     let describe = |(reservation, nodes): &(&Reservation, Vec<NodeId>)| {
         let part = if reservation.is_whole() { "" } else { "part of " };
         let nodes = cluster.nodes.hostlist(nodes.iter().copied());
-        let when = if reservation.has(Flag::TimeFloat) {
-            let ahead = reservation.schedule.start.max(cluster.now()).since(cluster.now());
-            format!("floating, always {ahead} ahead")
-        } else {
-            cluster.clock.say_schedule(&reservation.schedule)
-        };
+        let when = reservation.say_when(&cluster.clock);
         format!("{} on {part}{nodes} ({when})", reservation.name)
     };
     let named = in_the_way.iter().take(MAX_NAMED).map(describe).join(", ");

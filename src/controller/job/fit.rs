@@ -6,7 +6,7 @@ use itertools::Itertools;
 use strum::VariantArray;
 
 use super::Submission;
-use crate::cluster::{CoreSet, Flag, GpuSet, Holding, Id, IdSet, Node, NodeId};
+use crate::cluster::{CoreSet, Flag, GpuSet, Holding, Id, IdSet, Node, NodeId, Reservation};
 use crate::command::Per;
 
 /// What can keep a job off nodes that have the CPUs and GPUs for it. The order matters, since
@@ -155,10 +155,9 @@ impl Submission<'_> {
         let node = &self.cluster.nodes[id];
         let exclusive = self.is_exclusive() && limits.contains(&FitLimit::Exclusive);
         let mut open = Holding { cores: node.all_cores(), gpus: node.all_gpus() };
-        if let Some(own) = self
-            .reservation()
-            .filter(|own| !own.has(Flag::Flex) && !(own.has(Flag::AnyNodes) && own.is_whole()))
-        {
+        let is_loose =
+            |own: &Reservation| own.has(Flag::Flex) || (own.has(Flag::AnyNodes) && own.is_whole());
+        if let Some(own) = self.reservation().filter(|own| !is_loose(own)) {
             match self.cluster.estimate_on(id).find(|(reservation, _)| reservation.name == own.name)
             {
                 None if limits.contains(&FitLimit::ReservationNodes) => return None,

@@ -152,7 +152,7 @@ impl<'a> Submission<'a> {
                     .nodes
                     .brief(closed.iter().filter(|&node| named.is_none_or(|named| named == node))),
                 other.name,
-                cluster.clock.say_schedule(&other.schedule),
+                other.say_when(&cluster.clock),
                 own.name
             ));
             Bar { cause, response: Response::Error(UNAVAILABLE), passes: true }

@@ -69,8 +69,8 @@ fn spill(submission: &Submission<'_>) -> Option<Warning> {
     let reason =
         if submission.enforces_binding() { " beside the GPUs that they are bound to" } else { "" };
     Some(Rule::GpusPerNode.says(format!(
-        "its {} tasks do not fit on one node{reason}, so it spreads over at least {nodes} and takes \
-         {} on each, {} in all.",
+        "its {} tasks do not fit on one node{reason}, so it spreads over at least {nodes} and \
+         takes {} on each, {} in all.",
         submission.tasks(),
         gpus.kind.counted(gpus.count),
         gpus.count * nodes

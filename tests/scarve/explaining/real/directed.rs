@@ -221,7 +221,8 @@ fn spelled_out(line: &str) -> String {
         "keep" => {
             let job = submit(first, &format!("-J keep {others}"));
             format!(
-                "{SUDO}\n{job} && while squeue -h -o '%T %r' | grep -qx 'PENDING None'; do sleep 0.1; done"
+                "{SUDO}\n{job} && while squeue -h -o '%T %r' | grep -qx 'PENDING None'; \
+                 do sleep 0.1; done"
             )
         }
         _ => line.to_owned(),

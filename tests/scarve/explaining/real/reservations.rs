@@ -82,6 +82,7 @@ fn compare(lab: &Lab, name: &str, state: &str, command: &str, outcomes: &mut Out
         Some(difference) => match exceptions::for_reservation(difference, &said) {
             Some(exception) => outcomes.count(format!("{verb}: {exception} ({difference:?})")),
             None => {
+                outcomes.count(format!("{verb}: wrong ({difference:?})"));
                 outcomes.fail(name, state, &format!("{difference:?}: {real}\n{}", summary(&said)))
             }
         },
