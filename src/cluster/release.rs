@@ -65,13 +65,13 @@ impl Release {
 
     /// A reservation's user and account may be an association in only some partitions.
     pub fn finds_partition_associations(self) -> bool {
-        self >= Self(23, 2, 0)
+        self >= Self(23, 2, 3)
     }
 
     /// Each of a reservation's users needs an association with each of its accounts, even where
     /// associations are not enforced (rule `reservation-access`).
     pub fn always_demands_pairs(self) -> bool {
-        self < Self(23, 2, 0)
+        self < Self(23, 2, 3)
     }
 
     /// An update can add and remove nodes, as in `Nodes+=n2` or `Nodes=-n2`.
@@ -81,7 +81,7 @@ impl Release {
 
     /// An update that gives a job a list of reservations keeps all of it, and not just the first.
     pub fn updates_reservation_lists(self) -> bool {
-        self >= Self(23, 2, 8)
+        self >= Self(23, 2, 0)
     }
 
     // Changed in 23.11.
@@ -250,6 +250,11 @@ impl Release {
         self >= Self(24, 11, 1)
     }
 
+    /// A job with `--signal=R:` is rejected unless `PreemptMode` is set.
+    pub fn needs_preemption_to_yield(self) -> bool {
+        self >= Self(24, 11, 1)
+    }
+
     /// An update can make a reservation recur that did not (rule `update-limits`).
     pub fn adds_recurrence_by_update(self) -> bool {
         !(Self(23, 2, 0)..Self(24, 11, 2)).contains(&self)
@@ -360,6 +365,11 @@ impl Release {
     /// A reservation must fit at its start, instead of whenever jobs end (rules `jobs-at-start`,
     /// `old-admission`).
     pub fn checks_start(self) -> bool {
+        self >= Self(25, 11, 2)
+    }
+
+    /// A magnetic reservation draws in only jobs that end before it does.
+    pub fn draws_in_only_shorter_jobs(self) -> bool {
         self >= Self(25, 11, 2)
     }
 

@@ -8,7 +8,7 @@ use strum::VariantArray;
 use super::gres::licenses;
 use super::{
     Access, AccessKey, AccessList, AccessLists, Clock, CoreSet, GpuType, Gres, Holding, Megabytes,
-    NodeId, Schedule, Time, TresAmounts,
+    NodeId, Schedule, Seconds, Time, TresAmounts,
 };
 
 #[derive(Clone, Debug)]
@@ -97,6 +97,8 @@ pub(crate) struct Trimmings {
     pub features: Option<String>,
     /// Such as `Licenses`, under the keys that `scontrol update` takes.
     pub settings: Vec<(&'static str, String)>,
+    /// `MaxStartDelay`, for which a job that asks to be signalled may run on into it.
+    pub start_delay: Option<Seconds>,
     /// Generic resources other than GPUs, over all nodes.
     pub gres: Vec<Gres>,
     /// The end that a reservation with `TIME_FLOAT` prints. It moves with the clock, so the

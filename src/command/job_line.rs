@@ -43,6 +43,8 @@ pub(crate) struct JobLine {
     /// The least that it accepts, so `--time-min` where that is given.
     pub time_limit: Option<Seconds>,
     pub begin: Option<Time>,
+    /// With `--signal=R:`, how long after the signal it makes way for a reservation.
+    pub yields_within: Option<Seconds>,
     /// Options that can keep a job from running in ways that are not modelled.
     pub unmodelled: Vec<String>,
     /// The other options, then the script or program with its arguments, as they were typed.

@@ -75,6 +75,16 @@ pub(super) fn against_licenses(
     Some((INVALID_LICENSES, cause))
 }
 
+/// Warns of an update that leaves reservations with more licences than there are.
+pub(crate) fn overbooked_licenses(
+    cluster: &Cluster,
+    line: &ReservationLine,
+    schedule: Schedule,
+) -> Option<Warning> {
+    let (_, cause) = against_licenses(cluster, line, Some(schedule))?;
+    Some(cause.rule.says(format!("{} Slurm does not check that on an update.", cause.message)))
+}
+
 /// The most that one job or reservation gets of a resource on an idle node. Shards and MPS come
 /// from a single GPU, unless `MULTIPLE_SHARING_GRES_PJ` is set.
 pub(super) fn most_of(cluster: &Cluster, node: &Node, wanted: &Gres) -> u64 {

@@ -39,6 +39,7 @@ mod shards;
 mod sockets;
 mod spec;
 mod states;
+mod submitter;
 mod times;
 mod trial;
 mod update;
@@ -53,7 +54,7 @@ use crate::cluster::{
 use crate::command::{Command, Create, Update};
 
 pub(crate) use admission::{Grant, pool_of};
-pub(crate) use counted::{gres_doubt, license_doubt};
+pub(crate) use counted::{gres_doubt, license_doubt, overbooked_licenses};
 pub(crate) use create::{last_objections, named_nodes, objections};
 pub(crate) use interference::partition_interferes;
 pub(crate) use job::{FitLimit, Submission};

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::access::{self, Submitter};
+use super::access;
 use super::admission::{check_listed, clear_of_whole_nodes};
 use super::create::{BUSY, INVALID_TIME, OVERLAP, UNSUPPORTED};
+use super::submitter::Submitter;
 use super::{Controller, MadeWith, Objection, Refusal, ReservationSpec, counted, describe_jobs};
 use crate::cluster::time::MINUTE;
 use crate::cluster::{

@@ -1,15 +1,17 @@
 //! `scontrol update reservation`.
 
+mod ends;
+
 use itertools::Itertools;
 
+use self::ends::{meant_end, of_end};
 use super::create::{double_bookings, of_duration};
 use super::{Explanation, Fix, Holds, Kind, MENDED, Queue, SlurmVerdict};
-use crate::cluster::time::DAY;
 use crate::cluster::{
-    AccessKey, Cluster, Extent, Flag, Holding, NodeId, Reservation, Rule, Time, Warning, licenses,
+    AccessKey, Cluster, Extent, Flag, Holding, NodeId, Reservation, Rule, Warning, licenses,
 };
-use crate::command::{Change, JobLine, Length, ReservationLine};
-use crate::controller::{self, Controller, MadeWith, Updated, describe_jobs};
+use crate::command::{JobLine, ReservationLine};
+use crate::controller::{self, Controller, Updated, describe_jobs};
 use crate::wording::listed;
 
 pub(super) fn explain(
@@ -100,78 +102,6 @@ fn holds(cluster: &Cluster, reservation: &Reservation, new: &Updated) -> Holds {
     }
 }
 
-/// The ends that the update can give, each with the way of making the reservation that leads to it.
-fn possible_ends(
-    cluster: &Cluster,
-    reservation: &Reservation,
-    line: &ReservationLine,
-    new: &Updated,
-) -> Vec<(MadeWith, Time)> {
-    let before = reservation.printed_schedule();
-    let end =
-        |made_with: MadeWith| made_with.end_after(&before, line, new.schedule.start, cluster.now());
-    MadeWith::possible(reservation).iter().map(|&made_with| (made_with, end(made_with))).collect()
-}
-
-/// The end that the line seems to ask for, if Slurm may well give another.
-fn meant_end(
-    cluster: &Cluster,
-    reservation: &Reservation,
-    line: &ReservationLine,
-    new: &Updated,
-) -> Option<Time> {
-    let before = reservation.printed_schedule();
-    let meant = match line.duration {
-        // Nobody gains by a later end than the permanent one.
-        Some((Change::Add, Length::Of(_))) if before.is_permanent() => before.end,
-        Some((Change::Add, Length::Of(more))) => before.end + more,
-        Some((Change::Remove, Length::Of(less))) => before.end - less,
-        None if line.end.is_none() && MadeWith::possible(reservation)[0] == MadeWith::Infinite => {
-            before.end
-        }
-        _ => return None,
-    };
-    possible_ends(cluster, reservation, line, new)
-        .iter()
-        .any(|(_, end)| *end != meant)
-        .then_some(meant)
-}
-
-/// Warns of an end that turns on how the reservation was made.
-fn of_end(
-    cluster: &Cluster,
-    reservation: &Reservation,
-    line: &ReservationLine,
-    new: &Updated,
-) -> Option<Warning> {
-    let ends = possible_ends(cluster, reservation, line, new);
-    let is_relative = matches!(line.duration, Some((Change::Add | Change::Remove, Length::Of(_))));
-    let say = |end: Time| match end.since(new.schedule.start) {
-        length if length < DAY => format!("{}, {length} after its start", cluster.clock.say(end)),
-        _ => cluster.clock.say(end),
-    };
-    let outcomes = match ends.as_slice() {
-        [(_, end)] if is_relative => {
-            format!(
-                "it was made with EndTime=, so Slurm miscalculates, and it then ends {}",
-                say(*end)
-            )
-        }
-        _ if line.skips || ends.iter().map(|(_, end)| end).all_equal() => return None,
-        _ => {
-            let each = ends
-                .iter()
-                .map(|(made_with, end)| format!("after {} it ends {}", made_with.key(), say(*end)));
-            format!(
-                "the end depends on how it was made, which Slurm does not show: {}",
-                each.format("; ")
-            )
-        }
-    };
-    let rule = if is_relative { Rule::DurationArithmetic } else { Rule::PullForward };
-    Some(rule.says(format!("{outcomes}. Give EndTime= to be sure.")))
-}
-
 /// Warns of an update that Slurm accepts, although it does not admit whom it seems to.
 fn of_access(
     cluster: &Cluster,
@@ -207,6 +137,8 @@ fn warnings(
     let mut found = Vec::from_iter(of_end(cluster, reservation, line, new));
     found.extend(of_duration(cluster, line, &new.schedule));
     found.extend(of_access(cluster, reservation, line, new));
+    let overbooked = controller::overbooked_licenses(cluster, line, new.schedule);
+    found.extend(overbooked.filter(|_| new.objections.is_empty()));
     let is_rescheduled = new.schedule != reservation.schedule;
     found.extend(
         controller::overnight_recurrence(cluster, &new.schedule).filter(|_| is_rescheduled),

@@ -13,6 +13,7 @@ impl Submission<'_> {
         let mut checked = self.check_access();
         checked.bars.splice(..0, self.partition_bars());
         checked.bars.extend(self.reservation_bar());
+        checked.bars.extend(self.yielding_bar());
         checked.bars.extend(self.license_bar());
         checked.bars.extend(self.accounting_bars());
         let is_said =

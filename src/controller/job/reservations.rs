@@ -5,7 +5,7 @@ use super::bars::{Bar, Response};
 use super::{FitLimit, Submission};
 use crate::cluster::time::YEAR;
 use crate::cluster::{AccessKey, Flag, Holding, NodeId, Reservation, Rule, Seconds, Warning};
-use crate::controller::access::Submitter;
+use crate::controller::submitter::Submitter;
 
 /// Slurm's error for a job that no node could ever take.
 pub(crate) const UNAVAILABLE: &str = "Requested node configuration is not available";
@@ -37,7 +37,15 @@ impl<'a> Submission<'a> {
     /// Whether the job may use what `other` holds of a node.
     fn passes(&self, other: &Reservation) -> bool {
         let Some(own) = self.reservation() else {
-            return other.has(Flag::Magnetic) && self.may_use(other) != Some(false);
+            let yields = self.job.yields_within.zip(other.trimmings.start_delay);
+            let is_too_long = || {
+                self.cluster.release.draws_in_only_shorter_jobs()
+                    && !other.has(Flag::Flex)
+                    && self.schedule().end > other.schedule.end
+            };
+            let is_drawn_in =
+                other.has(Flag::Magnetic) && self.may_use(other) != Some(false) && !is_too_long();
+            return is_drawn_in || yields.is_some_and(|(lead, delay)| lead <= delay);
         };
         let avoids_parts = own.has(Flag::Flex) && self.cluster.release.keeps_flex_off_other_cores();
         own.name == other.name
@@ -114,6 +122,20 @@ impl<'a> Submission<'a> {
         let list = own.access_lists().printed(key);
         let message = format!("reservation {} has {list}, which leaves out {whom}.", own.name);
         Some(Bar::lasting(rule.says(message), response))
+    }
+
+    /// Returns why the job cannot offer to make way for reservations, if it does and cannot.
+    pub(super) fn yielding_bar(&self) -> Option<Bar> {
+        let Submission { cluster, job, .. } = *self;
+        let is_off =
+            cluster.settings.preemption.is_none() && cluster.release.needs_preemption_to_yield();
+        (is_off && job.yields_within.is_some()).then(|| {
+            let cause = Rule::InvalidCommand.says("--signal=R: needs PreemptMode, which is off.");
+            Bar::lasting(
+                cause,
+                Response::Error("Preemption is required but is disabled on this system"),
+            )
+        })
     }
 
     /// When a job of an active reservation is submitted, Slurm leaves out the nodes that other

@@ -173,7 +173,7 @@ impl JobFixSearch<'_> {
         let open = cluster.reservations.iter().filter(|own| {
             job.reservation.is_none()
                 && !job.is_held()
-                && !own.has(Flag::Magnetic)
+                && (!own.has(Flag::Magnetic) || !self.submission.fits(&limits))
                 && (!own.nodes.is_empty()
                     || own.licenses().keys().any(|name| job.licenses.contains_key(name)))
                 && own.schedule.covers(cluster.now(), &cluster.clock)

@@ -4,8 +4,8 @@ use super::job_options::JobOption;
 use super::job_resources::{gpus, set_gpus};
 use super::reader::Reader;
 use super::shell::Words;
-use crate::cluster::Rule;
 use crate::cluster::time::YEAR;
+use crate::cluster::{Rule, Seconds};
 use crate::command::{Constraint, JobLine, Length, Origin, Per, Script, submission_failed};
 use crate::input::{Source, values};
 
@@ -168,6 +168,12 @@ impl Reader<'_> {
             "qos" => job.qos = Some(value.to_owned()),
             "begin" => {
                 job.begin = Some(self.time(value, &invalid));
+                return false;
+            }
+            "signal" => {
+                let (kinds, signal) = value.split_once(':').unwrap_or(("", value));
+                let lead = signal.split_once('@').map_or(Some(60), |(_, lead)| lead.parse().ok());
+                job.yields_within = lead.filter(|_| kinds.contains(['R', 'r'])).map(Seconds);
                 return false;
             }
             "uid" => {

@@ -177,6 +177,7 @@ fn read(
                 .map(str::to_owned),
             features: entry.text("Features").map(str::to_owned),
             settings: settings.chain(purge_time.map(|flag| ("Flags", flag.clone()))).collect(),
+            start_delay: entry.text("MaxStartDelay").and_then(|delay| values::duration(delay).ok()),
             gres: gres.filter(|gres| gres.name != "gpu").collect(),
             floating_end: floats.then_some(end),
         },

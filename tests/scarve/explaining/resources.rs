@@ -62,6 +62,16 @@ fn a_reservation_gets_the_same() {
 }
 
 #[test]
+fn an_update_can_book_more_licences_than_there_are() {
+    let other = "ReservationName=two StartTime=1799049600 EndTime=1799059600\n   \
+                 Nodes=(null) CoreCnt=0 Flags=ANY_NODES\n   Users=bob Licenses=matlab:1\n\n";
+    let state = site().replace("ReservationName=r ", &format!("{other}ReservationName=r "));
+    let said = explain_json(&state, "scontrol update ReservationName=two Licenses=matlab:8");
+    assert_eq!(said["verdict"], "accepted");
+    assert!(message(&said, "warnings", "licenses").contains("r holds 6"));
+}
+
+#[test]
 fn options_that_exclude_each_other_follow_the_release() {
     for (options, since) in [
         ("--gres=gpu:4 --gpus-per-node=4", "26.05.5"),

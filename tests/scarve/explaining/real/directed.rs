@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::Value;
 
 use super::super::comparison::{Difference, difference, summary};
+use super::jobs::{SUDO, fate};
 use super::reservations::outcome;
 use super::{Outcomes, exceptions};
 use crate::real_slurm::lab::{Lab, releases};
@@ -38,8 +39,6 @@ const OWNERS: &str = r"useradd dave
     sacctmgr -i modify user carol set defaultaccount=ml || true
     sacctmgr -i modify user alice set qos+=high
     sacctmgr -i modify user llmgw set adminlevel=operator";
-/// The lab has no `sudo`.
-const SUDO: &str = r#"sudo() { user=$2; shift 2; runuser -u "$user" -- "$@"; }"#;
 /// So many seconds may pass between a snapshot and the command that it is compared with.
 const CLOCK_SLACK: i64 = 90;
 
@@ -93,34 +92,21 @@ impl Stage {
         self.state = None;
     }
 
-    /// What became of a job: `RUNNING`, its reason to wait, or the error.
-    fn fate(&self, line: &str) -> String {
-        let wait = r#"
-            for _ in $(seq 400); do
-                now=$(squeue -h -n wrap -o '%T %r')
-                [ "$now" = 'PENDING None' ] || break
-                sleep 0.05
-            done"#;
-        let run = self.lab.shell(&format!("{SUDO}\nset -e\n{line} >/dev/null\n{wait}\necho $now"));
-        self.lab.cancel("--name=wrap");
-        if run.status == 0 { run.stdout.trim().replace(" None", "") } else { run.stderr }
-    }
-
     fn compare_job(&mut self, line: &str) -> Result<(), String> {
         let said = self.explain(line);
-        let fate = self.fate(line);
+        let real = fate(&self.lab, line);
         let is_right = match said["verdict"].as_str().unwrap() {
-            "accepted" if warns_of_wait(&said) => fate.starts_with("PENDING"),
-            "accepted" => fate == "RUNNING",
-            "refused" => fate.contains(said["error"].as_str().unwrap()),
+            "accepted" if warns_of_wait(&said) => real.starts_with("PENDING"),
+            "accepted" => real == "RUNNING",
+            "refused" => real.contains(said["error"].as_str().unwrap()),
             _ => false,
         };
         if !is_right {
-            return Err(format!("{fate}\n{}", summary(&said)));
+            return Err(format!("{real}\n{}", summary(&said)));
         }
         let Some(fix) = items(&said["fixes"]).first() else { return Ok(()) };
         let fix = strings(&fix["commands"]).join("\n");
-        match self.fate(&fix) {
+        match fate(&self.lab, &fix) {
             fate if fate == "RUNNING" => Ok(()),
             fate if fate.starts_with("PENDING") && warns_of_wait(&self.explain(&fix)) => Ok(()),
             fate => Err(format!("the fix {fix}: {fate}")),

@@ -9,17 +9,24 @@ use crate::real_slurm::random::Rack;
 use crate::support::{explain_json, items, strings};
 
 const JOBS_PER_CLUSTER: usize = 20;
+/// The lab has no `sudo`.
+pub const SUDO: &str = r#"sudo() { user=$2; shift 2; runuser -u "$user" -- "$@"; }"#;
 
 /// What became of the job: `RUNNING`, its reason to wait, or the error.
 pub fn fate(lab: &Lab, line: &str) -> String {
     let wait = r#"
         for _ in $(seq 400); do
-            now=$(squeue -h -u alice -o '%T %r')
+            now=$(squeue -h -n wrap -o '%T %r')
             [ "$now" = 'PENDING None' ] || break
             sleep 0.05
-        done"#;
-    let run = lab.shell(&format!("set -e\n{line} >/dev/null\n{wait}\necho $now"));
-    lab.cancel("-u alice");
+        done
+        # Only a later pass of the scheduler draws a job into a magnetic reservation.
+        if scontrol show reservations | grep -q MAGNETIC; then
+            sleep 3
+            now=$(squeue -h -n wrap -o '%T %r')
+        fi"#;
+    let run = lab.shell(&format!("{SUDO}\nset -e\n{line} >/dev/null\n{wait}\necho $now"));
+    lab.cancel("--name=wrap");
     if run.status == 0 { run.stdout.trim().replace(" None", "") } else { run.stderr }
 }
 
