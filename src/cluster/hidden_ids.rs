@@ -223,8 +223,14 @@ impl ReservationOnNode<'_> {
             || self.lines_mislead()
             || !(confined || self.reservation.comment.is_some());
         let leaks = by_device && !self.hardware.wiring.count_only;
+        let likely_free = likely.without(&self.held_outside(leaks).gpus).within(near);
+        // Where cores are not set aside for each GPU, they can all lie on fewer sockets.
+        let may_lie_elsewhere = !self.cluster.release.raises_cores_for_gpus()
+            && self.reservation.comment.is_none()
+            && self.reservation.nodes.len() > 1
+            && likely.len() + in_use.len() < most;
         let candidates =
-            [likely.without(&self.held_outside(leaks).gpus).within(near), likely, rest];
+            [likely_free, likely, rest].into_iter().skip(if may_lie_elsewhere { 2 } else { 0 });
         Missing::new(least.saturating_sub(in_use.len()), most - in_use.len(), candidates)
     }
 

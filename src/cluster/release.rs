@@ -19,6 +19,7 @@ impl Release {
     /// `tests/lab/releases` in step with this list.
     pub const VERIFIED: &[Self] = &[
         Self(22, 5, 8),
+        Self(23, 2, 8),
         Self(23, 11, 11),
         Self(24, 5, 8),
         Self(24, 11, 5),
@@ -44,7 +45,7 @@ impl Release {
         let basis = if self > Self::NEWEST_VERIFIED {
             format!("is newer, and is taken to behave like {}", Self::NEWEST_VERIFIED.series())
         } else {
-            "is modelled from Slurm's source and history".into()
+            format!("is older, and is taken to behave like {}", Self::VERIFIED[0].series())
         };
         format!("scarve is verified on Slurm {}. {self} {basis}.", Self::verified_series())
     }
@@ -84,6 +85,29 @@ impl Release {
         self >= Self(23, 2, 0)
     }
 
+    /// A new floating reservation is compared with others as if it began decades later (rule
+    /// `time-float`).
+    pub fn misplaces_new_floating(self) -> bool {
+        self >= Self(23, 2, 0)
+    }
+
+    /// Flags that contradict each other are an error: two recurrences, `REPLACE` beside
+    /// `STATIC_ALLOC` or `MAINT`, or a recurrence that is added to `TIME_FLOAT`.
+    pub fn refuses_contradictory_flags(self) -> bool {
+        self >= Self(23, 2, 0)
+    }
+
+    /// Recurring reservations are compared over their first week only (rule `double-booked`).
+    pub fn compares_first_week_only(self) -> bool {
+        self < Self(23, 2, 0)
+    }
+
+    /// The programs that submit jobs refuse `--exclusive` beside `--oversubscribe`,
+    /// `--tres-per-task` beside `--ntasks-per-gpu`, and `--cpus-per-gpu` without GPUs.
+    pub fn refuses_contradictory_job_options(self) -> bool {
+        self >= Self(23, 2, 0)
+    }
+
     // Changed in 23.11.
 
     /// Root may run jobs in any reservation (rule `reservation-access`).
@@ -97,16 +121,9 @@ impl Release {
         self >= Self(23, 11, 0)
     }
 
-    /// A new floating reservation is compared with others as if it began decades later (rule
-    /// `time-float`).
-    pub fn misplaces_new_floating(self) -> bool {
-        self >= Self(23, 11, 0)
-    }
-
-    /// The programs that submit jobs refuse `--exclusive` beside `--oversubscribe`,
-    /// `--tres-per-task` beside `--ntasks-per-gpu`, and `--cpus-per-gpu` without GPUs. They also
-    /// have an error of its own for that option beside `--cpus-per-task`.
-    pub fn refuses_contradictory_job_options(self) -> bool {
+    /// The programs that submit jobs have an error of its own for `--cpus-per-gpu` beside
+    /// `--cpus-per-task`.
+    pub fn names_clashing_cpu_options(self) -> bool {
         self >= Self(23, 11, 0)
     }
 
@@ -135,17 +152,6 @@ impl Release {
     /// Giving a count twice, as `cpu=` beside `CoreCnt=` or `node=` beside `NodeCnt=`, is an error.
     pub fn refuses_repeated_counts(self) -> bool {
         self >= Self(23, 11, 0)
-    }
-
-    /// Flags that contradict each other are an error: two recurrences, `REPLACE` beside
-    /// `STATIC_ALLOC` or `MAINT`, or a recurrence that is added to `TIME_FLOAT`.
-    pub fn refuses_contradictory_flags(self) -> bool {
-        self >= Self(23, 11, 0)
-    }
-
-    /// Recurring reservations are compared over their first week only (rule `double-booked`).
-    pub fn compares_first_week_only(self) -> bool {
-        self < Self(23, 11, 0)
     }
 
     /// The cores that `CoreIDs` leaves out follow from the node's place in the cluster's bitmap of
@@ -179,6 +185,18 @@ impl Release {
     /// (rule `scontrol-crashes`).
     pub fn crashes_after_tres_per_node(self) -> bool {
         (Self(23, 11, 0)..Self(23, 11, 6)).contains(&self)
+    }
+
+    /// Every update is refused while a job that may use the reservation runs in it or waits for it
+    /// (rule `update-limits`).
+    pub fn refuses_updates_with_jobs(self) -> bool {
+        (Self(23, 11, 0)..Self(23, 11, 5)).contains(&self)
+    }
+
+    /// When the selector looks ahead, it no longer sees that a node has jobs of a partition with
+    /// `OverSubscribe=FORCE` (rule `partition-limits`).
+    pub fn overlooks_shared_jobs_ahead(self) -> bool {
+        self >= Self(23, 11, 7)
     }
 
     // Changed in 24.05.
@@ -228,12 +246,16 @@ impl Release {
         self >= Self(24, 5, 4)
     }
 
+    /// `+=` and `-=` keep a list that denies as it is. Before, the denied names turn into allowed
+    /// ones (rule `reservation-access`).
+    pub fn edits_deny_lists(self) -> bool {
+        self >= Self(24, 5, 4)
+    }
+
     // Changed in 24.11.
 
-    /// `+=` and `-=` keep a list that denies as it is, and `Users-=` is an error for a user whom
-    /// the reservation does not have. Before, the denied names turn into allowed ones (rule
-    /// `reservation-access`).
-    pub fn edits_deny_lists(self) -> bool {
+    /// Taking a user off a list that lacks the name is an error (rule `reservation-access`).
+    pub fn refuses_removing_strangers(self) -> bool {
         self >= Self(24, 11, 0)
     }
 
@@ -257,7 +279,7 @@ impl Release {
 
     /// An update can make a reservation recur that did not (rule `update-limits`).
     pub fn adds_recurrence_by_update(self) -> bool {
-        !(Self(23, 2, 0)..Self(24, 11, 2)).contains(&self)
+        !(Self(23, 11, 6)..Self(24, 11, 2)).contains(&self)
     }
 
     // Seen to differ between 22.05 and 24.11. The releases between are taken to be like the older.
@@ -268,6 +290,11 @@ impl Release {
     }
 
     // Changed in 25.05.
+
+    /// Under `ANY_NODES`, any `TRES=` passes for something to hold, although it is given no nodes.
+    pub fn takes_any_tres_without_nodes(self) -> bool {
+        (Self(23, 11, 0)..Self(25, 5, 0)).contains(&self)
+    }
 
     /// A new reservation with a faulty list of users gets an error that says nothing.
     pub fn has_vague_error_for_users(self) -> bool {

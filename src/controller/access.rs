@@ -128,7 +128,12 @@ pub(super) fn updated(
                     .iter()
                     .any(|group| directory.is_member(user, group) == Some(true))
             };
-            names.retain(|&(sign, name)| key != Users || sign == Change::Set || !is_member(name));
+            let overlooks_removal =
+                !lists.groups.is_empty() && !cluster.release.refuses_removing_strangers();
+            names.retain(|&(sign, name)| {
+                let is_void = is_member(name) || (sign == Change::Remove && overlooks_removal);
+                key != Users || sign == Change::Set || !is_void
+            });
             let unknown = names.iter().find_map(|(_, name)| unknown_name(cluster, key, name));
             let list = &mut lists[key];
             let outcome = unknown.map_or(Ok(()), Err).and_then(|()| match key {
@@ -183,8 +188,11 @@ fn edit_owners(
         || (list.is_empty() && has(Change::Remove) && !(has(Change::Add) && is_careful));
     let (leaving, joining) =
         if list.denies { (Change::Add, Change::Remove) } else { (Change::Remove, Change::Add) };
+    let needs_name = key == AccessKey::Accounts
+        || list.is_empty()
+        || cluster.release.refuses_removing_strangers();
     for name in with_sign(leaving) {
-        if !list.names.contains(&name) && (is_careful || key == AccessKey::Accounts) {
+        if needs_name && !list.names.contains(&name) {
             let what = if list.denies { "denies" } else { "allows" };
             let listed = if list.is_empty() { "none".into() } else { list.names.join(", ") };
             return Err(Rule::ReservationAccess.says(format!(

@@ -49,6 +49,8 @@ impl Controller<'_> {
         let levels = self.levels(spec, &pool, &trial);
         self.check_features(spec, &pool, levels[levels.len() - 1])?;
         for level in levels {
+            // A trial job that asks for all memory does so again on each try.
+            trial.sized_by_gpus &= self.cluster.release.uses_default_memory();
             let candidates = pool.iter().map(|&node| self.candidate(spec, node, level));
             if let Some(grant) =
                 sequential::on_last_node(self, spec, candidates.clone().filter_map(Result::ok))
@@ -68,11 +70,6 @@ impl Controller<'_> {
                 }
                 Err(refusal @ Refusal::Refused(_)) => {
                     first_refusal = first_refusal.or(Some(refusal))
-                }
-                Ok(_) if first_refusal.is_some() && trial.is_erratic_on_retry() => {
-                    let message =
-                        "whether a second try with DefMemPerGPU finds room is not modelled";
-                    return Err(Refusal::unknown(Rule::DefaultMemory, message));
                 }
                 decided => return decided,
             }

@@ -161,7 +161,9 @@ fn against_amounts(
 ) -> Option<Rejection> {
     let release = cluster.release;
     if spec.is_without_nodes() {
-        let holds_something = line.licenses().is_some() || line.other("BurstBuffer").is_some();
+        let holds_something = line.licenses().is_some()
+            || line.other("BurstBuffer").is_some()
+            || (spec.spelling.is_some() && release.takes_any_tres_without_nodes());
         let error = if !spec.cores.is_empty() {
             "CPU count specification invalid"
         } else if !holds_something {

@@ -60,11 +60,10 @@ impl<'a> NodeOffer<'a> {
         let node = candidate.node;
         let hardware = &trial.cluster().nodes[candidate.node];
         let in_jobs = trial.cores_in(node, ended, row);
-        let cores = trial
-            .controller
-            .usable_cores(hardware)
-            .without(&candidate.excluded.holding.cores)
-            .without(&in_jobs);
+        let mut cores = trial.controller.usable_cores(hardware).without(&in_jobs);
+        if row != Row::Empty {
+            cores.remove(&candidate.excluded.holding.cores);
+        }
         let mut offer = Self { node, hardware, cores, cpus: 0, gpu_offers: Vec::new() };
         if trial.is_exclusive() && !in_jobs.is_empty() {
             return Err(Refusal::by(Rule::JobsAtStart, format!("jobs run on {}", hardware.name)));

@@ -6,7 +6,6 @@ use crate::cluster::{
     Cluster, Consumable, CoreSet, Job, JobId, JobShare, Megabytes, MemoryDefault, Node, NodeId,
     Partition, Release, Rule, Sharing, Time,
 };
-use crate::command::Spelling;
 
 /// Stands where a message names the setting that asks for the memory.
 pub(super) const NO_MEMORY_DEFAULT: &str =
@@ -44,6 +43,8 @@ pub(super) enum EndedJobs {
 /// The cores of running jobs that the trial job stays off.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Row {
+    /// None, and none of other reservations either. Their GPUs stay taken.
+    Empty,
     AllJobs,
     /// With `OverSubscribe=FORCE`, Slurm keeps jobs in rows, and a job avoids only its own row.
     Own(usize),
@@ -92,7 +93,7 @@ impl<'a> TrialJob<'a> {
         {
             if row == Row::AllJobs {
                 rows[0].add(&share.cores);
-            } else if job.partition == self.partition.name {
+            } else if row != Row::Empty && job.partition == self.partition.name {
                 match rows.iter_mut().find(|cores| !cores.meets(&share.cores)) {
                     Some(cores) => cores.add(&share.cores),
                     None => rows.push(share.cores.clone()),
@@ -146,14 +147,6 @@ impl<'a> TrialJob<'a> {
         setting.filter(|_| !self.spec.gpus.is_empty() && self.tracks_memory())
     }
 
-    /// Whether a try after a refusal can fail although the model finds room. That was seen where a
-    /// release ignores the default memory, and `DefMemPerGPU` then sizes a total of GPUs.
-    pub(super) fn is_erratic_on_retry(&self) -> bool {
-        self.sized_by_gpus
-            && !self.release().uses_default_memory()
-            && self.spec.spelling == Some(Spelling::Total)
-    }
-
     /// The default partition lends its memory default only when it is named.
     pub fn memory_default(&self) -> Option<MemoryDefault> {
         let own = self.partition.defaults.memory.filter(|_| self.spec.partition.is_some());
@@ -183,10 +176,14 @@ impl<'a> TrialJob<'a> {
         let jobs = self
             .running_jobs(node, ended)
             .filter(|(job, _)| !job.suspended && self.considers(Obstacle::PartitionLimits));
+        let sees_shared_jobs =
+            matches!(ended, EndedJobs::None) || !self.release().overlooks_shared_jobs_ahead();
         let clashes = |other: &&Partition| match (self.partition.sharing, other.sharing) {
             (Sharing::Exclusive, _) | (_, Sharing::Exclusive) => true,
             (Sharing::Force, theirs) => theirs != Sharing::Force,
-            (Sharing::No, theirs) => theirs == Sharing::Force && other.jobs_per_core > 1,
+            (Sharing::No, theirs) => {
+                theirs == Sharing::Force && other.jobs_per_core > 1 && sees_shared_jobs
+            }
         };
         let Some(other) =
             jobs.filter_map(|(job, _)| self.cluster().partition(&job.partition)).find(clashes)

@@ -86,7 +86,21 @@ impl Updated {
                     && answers.iter().any(|(_, answer)| *answer == wanted)
             })
         };
-        if cluster.release.protects_jobs_from_updates() && !line.access.is_empty() {
+        if cluster.release.refuses_updates_with_jobs() {
+            let keeps_access = |submitter: Submitter<'_>, suspended: bool| {
+                let answers = submitter.admitted_by(cluster, &access);
+                let is_admitted = answers.iter().all(|(_, answer)| *answer != Some(false));
+                !suspended && (submitter.is_root() || is_admitted)
+            };
+            if let Some(jobs) = named(&keeps_access).filter(|_| !line.skips) {
+                let message = format!(
+                    "Slurm {} refuses every update of a reservation with jobs, and it has {jobs}. \
+                     23.11.5 corrects that",
+                    cluster.release
+                );
+                self.object(IN_USE, Rule::UpdateLimits, message);
+            }
+        } else if cluster.release.protects_jobs_from_updates() && !line.access.is_empty() {
             if let Some(jobs) = answered(Some(false)) {
                 let message =
                     format!("it would shut out {jobs}; wait, or move or cancel that first");

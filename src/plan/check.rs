@@ -6,7 +6,9 @@ use rayon::prelude::*;
 
 use super::Placement;
 use crate::cluster::time::CYCLE;
-use crate::cluster::{Cluster, Consumable, Flag, Id, Node, NodeId, Reservation, Schedule, Time};
+use crate::cluster::{
+    Cluster, Consumable, Flag, Holding, Id, Node, NodeId, Reservation, Schedule, Time,
+};
 use crate::request::{Affinity, Batch, Length, Request, Shape};
 
 /// A check takes so little time that a thread is worth starting only for this many.
@@ -175,29 +177,27 @@ fn amounts(
 }
 
 fn affinity(node: &Node, request: &Request, placement: &Placement) -> Checked {
-    let mut cores = vec![0; node.sockets];
-    let mut gpus = vec![0; node.sockets];
-    for core in placement.holding.cores.iter() {
-        cores[core.index() / node.cores_per_socket] += 1;
-    }
-    for socket in placement
-        .holding
-        .gpus
+    let Holding { cores, gpus } = &placement.holding;
+    let cores_by_socket = cores.iter().counts_by(|core| core.index() / node.cores_per_socket);
+    // A GPU can be near several sockets, and any of their cores will do for it.
+    let gpus_by_sockets = gpus
         .iter()
-        .filter_map(|gpu| node.gpus[gpu.index()].affinity.iter().next())
-    {
-        gpus[socket.index()] += 1;
-    }
-    let share = request.shape.cores / placement.holding.gpus.len().max(1);
+        .map(|gpu| node.gpus[gpu.index()].affinity.iter().map(Id::index).collect_vec())
+        .filter(|sockets| !sockets.is_empty())
+        .counts();
+    let cores_on = |sockets: &[usize]| -> usize {
+        sockets.iter().filter_map(|socket| cores_by_socket.get(socket)).sum()
+    };
+    let share = request.shape.cores / gpus.len().max(1);
     let met = match request.shape.affinity {
         _ if placement.whole_node => true,
         Affinity::Any => true,
         Affinity::PreferLocal if placement.split => true,
         Affinity::Local | Affinity::PreferLocal => {
-            (0..node.sockets).all(|socket| cores[socket] >= gpus[socket] * share)
+            gpus_by_sockets.iter().all(|(sockets, gpus)| cores_on(sockets) >= gpus * share)
         }
         Affinity::OneSocket => {
-            (0..node.sockets).filter(|&socket| cores[socket] + gpus[socket] > 0).count() == 1
+            cores_by_socket.len() == 1 && gpus_by_sockets.keys().all(|near| cores_on(near) > 0)
         }
     };
     require(met, placement, "breaks its affinity")

@@ -65,13 +65,39 @@ impl Replacer<'_> {
     /// The error names a request that is over before it could be made again, or that another change
     /// would break.
     pub fn plan(&self, batch: &Batch, keep: Keep) -> Result<Replanned, String> {
-        match self.search(batch, keep) {
+        match self.search(batch, keep).and_then(|replanned| self.checked_for_jobs(replanned)) {
             Ok(replanned) => Ok(replanned),
             Err(ReplaceError::BadRequest(cause)) => Err(cause),
             Err(ReplaceError::NoCommands(_)) if self.planner.deadline.has_passed() => {
                 Ok(self.unknown(batch, Undecided::time_limit()))
             }
             Err(ReplaceError::NoCommands(cause)) => Ok(self.unknown(batch, no_commands(cause))),
+        }
+    }
+
+    /// Every way to change a reservation under its jobs has an update in it, which some releases
+    /// refuse.
+    fn checked_for_jobs(&self, replanned: Replanned) -> Result<Replanned, ReplaceError> {
+        let cluster = self.planner.cluster;
+        let Outcome::Placed(placed) = &replanned.plan.outcome else { return Ok(replanned) };
+        let is_update = |command: &Command| {
+            matches!(
+                command,
+                Command::Update(_) | Command::Upkeep(Upkeep::Amend(_) | Upkeep::MoveEnd { .. })
+            )
+        };
+        let is_at_risk = cluster.release.refuses_updates_with_jobs()
+            && placed.steps.iter().flat_map(|step| &step.commands).any(is_update);
+        let mut touched = replanned.plan.before.iter().map(|before| &before.reservation);
+        match touched.find(|held| {
+            is_at_risk && !jobs::job_moves(cluster, self.pending, held, None).is_empty()
+        }) {
+            None => Ok(replanned),
+            Some(held) => Err(ReplaceError::NoCommands(Rule::UpdateLimits.says(format!(
+                "Slurm {} refuses every update of a reservation with running or pending jobs, and \
+                 {} has some. Cancel them first, or upgrade to 23.11.5 or later.",
+                cluster.release, held.name
+            )))),
         }
     }
 

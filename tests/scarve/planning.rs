@@ -383,3 +383,22 @@ fn now_moves_the_state_past_jobs_that_have_ended() {
         0
     );
 }
+
+#[test]
+fn a_gpu_near_two_sockets_is_local_to_both() {
+    let conf = "$ cat slurm.conf
+GresTypes=gpu
+SelectType=select/cons_tres
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageTRES=gres/gpu,gres/gpu:a100
+DefMemPerCPU=100
+NodeName=g1 Sockets=4 CoresPerSocket=4 CpuSpecList=0,1,2,3 RealMemory=64000 Gres=gpu:a100:2
+PartitionName=gpu Nodes=g1 Default=YES
+$ cat gres.conf
+Name=gpu Type=a100 File=/dev/nvidia0 Cores=0-7
+Name=gpu Type=a100 File=/dev/nvidia1 Cores=0-7
+";
+    let file = "reservations: {r: {users: u, cores: 4, gpus: 'a100:2', affinity: local}}";
+    let result = plan_json(conf, file);
+    assert_eq!(result["status"], "placed", "{result:#}");
+}

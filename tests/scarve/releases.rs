@@ -112,3 +112,35 @@ fn access_by_qos_is_an_unknown_key_before_25_11() {
     assert!(error("25.05.8").to_string().contains("Unknown parameter QOS=normal"));
     assert_eq!(error("25.11.0"), Value::Null);
 }
+
+/// `gw` on n1, which lasts for good and has a pending job.
+fn gateway_with_a_job(release: &'static str) -> String {
+    let always = (-HOUR, PERMANENT - NOW);
+    Transcript::of_release(release)
+        .reservation("gw", "n1", "0-7", 2, always, "Comment=scarve:1")
+        .pending("Reservation=gw")
+        .text()
+}
+
+#[test]
+fn early_23_11_refuses_every_update_under_jobs() {
+    let line = "scontrol update ReservationName=gw Users+=bob";
+    let file = "reservations: {gw: {users: [carol, bob], cores: 8, gpus: 2}}";
+    for (release, verdict, status) in [("23.11.4", "refused", 3), ("23.11.5", "accepted", 0)] {
+        let state = gateway_with_a_job(release);
+        assert_eq!(explain_json(&state, line)["verdict"], verdict);
+        let run = plan(&state, file, &["--replace"]);
+        assert_eq!(run.status, status, "{run:?}");
+        assert_eq!(run.stdout.contains("23.11.5 or later"), status == 3, "{run:?}");
+    }
+}
+
+#[test]
+fn a_list_that_denies_survives_an_edit_from_24_05_4() {
+    for (release, turns) in [("24.05.3", true), ("24.05.4", false)] {
+        let state = Transcript::of_release(release).reservation("r", "n1", "", 0, (0, DAY), "");
+        let state = state.text().replace("Users=carol", "Users=-alice,-bob");
+        let said = explain_json(&state, "scontrol update ReservationName=r Users+=alice");
+        assert_eq!(said.to_string().contains("forgets that the list denies"), turns, "{said:#}");
+    }
+}

@@ -49,7 +49,7 @@ const EXCLUSIONS: [Exclusion; 7] = [
     },
     Exclusion {
         options: ["cpus-per-task", "cpus-per-gpu"],
-        applies: Release::refuses_contradictory_job_options,
+        applies: Release::names_clashing_cpu_options,
         error: "--cpus-per-task, --tres-per-task=cpu:#, and --cpus-per-gpu are mutually exclusive",
     },
 ];

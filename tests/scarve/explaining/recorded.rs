@@ -21,7 +21,11 @@ struct Exception {
     reason: &'static str,
 }
 
-const EXCEPTIONS: &[Exception] = &[];
+const EXCEPTIONS: &[Exception] = &[Exception {
+    cases: &["23.02-400:7", "23.02-401:11"],
+    difference: Difference::Holds,
+    reason: "without Nodes=, it holds more cores than it asks for, which scarve only warns of",
+}];
 
 /// A case whose explanation differs from the recording.
 struct Mismatch {

@@ -1,7 +1,7 @@
 //! The causes of a refused reservation, and its fixes.
 
 use super::{cited, create, fixes, message, with_partition};
-use crate::support::{explain, strings};
+use crate::support::{explain, explain_json, strings};
 use crate::transcript::{DAY, HOUR, NOW, Transcript};
 
 const GPUS: &str = "Partition=gpu TRESPerNode=gres/gpu:h200=4";
@@ -160,7 +160,33 @@ fn a_point_release_can_change_the_verdict() {
     };
     assert_eq!(said("25.11.1")["verdict"], "accepted");
     assert_eq!(said("25.11.2")["verdict"], "refused");
-    assert!(
-        message(&said("23.02.8"), "warnings", "unverified-release").contains("from Slurm's source")
-    );
+    assert!(message(&said("21.08.8"), "warnings", "unverified-release").contains("like 22.05"));
+}
+
+#[test]
+fn a_shape_that_an_idle_node_refuses_is_refused_on_a_busy_one() {
+    // With the jobs, four GPUs need both sockets, but Slurm first tries with every core free.
+    let busy = Transcript::of_release("23.11.11")
+        .job("n1", "0-8", "", 0, DAY)
+        .job("n1", "16-19", "4-5", 0, DAY);
+    let state = busy.text().replace("CR_CORE_MEMORY", "CR_CORE");
+    let said = |cores: usize| {
+        let line = format!(
+            "scontrol create reservation Users=u Nodes=n1 Start=now Duration=60 \
+             TRES=gres/gpu:h200=4,gres/gpu=4 CoreCnt={cores}"
+        );
+        explain_json(&state, &line)["verdict"].clone()
+    };
+    assert_eq!((said(15), said(17)), ("accepted".into(), "refused".into()));
+}
+
+#[test]
+fn shared_jobs_of_another_partition_do_not_refuse_a_reservation() {
+    let shared = "PartitionName=shared\n   Nodes=n1\n   OverSubscribe=FORCE:2 State=UP\n\n";
+    let state = Transcript::default().job("n1", "0-3", "", 1000, 9 * DAY).text();
+    let state = state.replace("   Partition=gpu", "   Partition=shared");
+    let state = state.replacen("PartitionName=gpu", &format!("{shared}PartitionName=gpu"), 1);
+    let line = "scontrol create reservation Users=u Nodes=n1 Start=now Duration=60 CoreCnt=2";
+    let said = explain_json(&state, &format!("{line} Partition=gpu"));
+    assert_eq!(said["verdict"], "accepted", "{said:#}");
 }

@@ -151,7 +151,7 @@ SwitchName=top Switches=one,two
 fn every_flag_and_kind_of_owner_reads_back() {
     for release in releases() {
         let lab = Lab::up(release, SLURM_CONF, &one_line_each());
-        let newer = if release == "22.05" { "" } else { ", user_delete" };
+        let newer = if release < "24.05" { "" } else { ", user_delete" };
         let file = format!(
             r"reservations:
   a: {{groups: alice, accounts: physics, cores: 2,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::lab::{Lab, field};
+use super::lab::{Lab, field, reserves_gpus};
 use crate::support::{epoch, expand, items, numbers};
 use crate::transcript::DAY;
 
@@ -50,10 +50,10 @@ fn logged_gpus(lab: &Lab) -> HashMap<(String, String), Vec<usize>> {
 
 /// Returns the first difference.
 pub fn holds_as_planned(lab: &Lab, plan: &Value) -> Result<(), String> {
-    // 22.05 prints `CoreIDs` only after some seconds (rule `core-ids-incomplete`).
+    // The oldest releases print `CoreIDs` only after some seconds (rule `core-ids-incomplete`).
     for placement in items(&plan["placements"])
         .iter()
-        .filter(|placement| lab.release == "22.05" && placement["whole_node"] == false)
+        .filter(|placement| !reserves_gpus(lab.release) && placement["whole_node"] == false)
     {
         let shows_ids =
             format!("scontrol -d show reservation {} | grep -q CoreIDs", placement["request"]);

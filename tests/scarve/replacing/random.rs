@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::auditing::real::cluster;
 use crate::auditing::{audit, problems};
-use crate::real_slurm::lab::{Lab, releases};
+use crate::real_slurm::lab::{Lab, releases, reserves_gpus};
 use crate::support::{chance, pick, plan, plan_json, setting};
 
 /// One value for each group of keys of a request.
@@ -17,7 +17,7 @@ fn random_keys(rng: &mut Rng, lab: &Lab) -> Keys {
     let cores = pick(rng, &[4, 8, 12, 20, 28]);
     let size = match rng.u32(..6) {
         0 => "whole_node: true".to_owned(),
-        gpus if gpus > 1 && lab.release != "22.05" => {
+        gpus if gpus > 1 && reserves_gpus(lab.release) => {
             format!("cores: {cores}, gpus: {}", pick(rng, &[1, 2, 4]))
         }
         _ => format!("cores: {cores}"),

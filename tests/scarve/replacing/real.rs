@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use crate::auditing::real::cluster;
-use crate::real_slurm::lab::{Lab, field, newest_release, releases, releases_with_gpus};
+use crate::real_slurm::lab::{
+    Lab, field, newest_release, releases, releases_with_gpus, reserves_gpus,
+};
 use crate::support::{Run, explain, on_state, plan, plan_json, scarve, strings};
 
 fn file(keys: &str) -> String {
@@ -12,7 +14,7 @@ fn file(keys: &str) -> String {
 
 /// 22.05 cannot reserve GPUs.
 fn sized(lab: &Lab, cores: usize, gpus: usize, more: &str) -> String {
-    let gpus = if lab.release == "22.05" { String::new() } else { format!("gpus: {gpus}, ") };
+    let gpus = if reserves_gpus(lab.release) { format!("gpus: {gpus}, ") } else { String::new() };
     file(&format!("users: llmgw, cores: {cores}, {gpus}{more}"))
 }
 

@@ -14,7 +14,7 @@ pub fn for_reservation(difference: Difference, said: &Value) -> Option<&'static 
         // Slurm does not show the ids that decide the case, and the explanation says so.
         Some("hidden-ids")
     } else if difference == Difference::Holds && mentions(said, "can hold more cores and nodes") {
-        // Without `Nodes=`, 22.05 can take more than it is asked for, which scarve warns of.
+        // Without `Nodes=`, old releases can take more than is asked for, which scarve warns of.
         Some("more-than-asked")
     } else if difference == Difference::Holds && said["holds"]["ids"] == "estimated" {
         // The pick depends on something that the state lacks, so the ids are called an estimate.

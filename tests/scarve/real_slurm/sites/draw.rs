@@ -267,7 +267,7 @@ SlurmctldParameters=power_save_interval=1,power_save_min_interval=1
                 self.topology_conf =
                     "SwitchName=a Nodes=g1,c[1-2]\nSwitchName=b Nodes=g[2-4]\n".into();
             }
-            2..=3 => {
+            2..=3 if release >= "24.05" => {
                 self.slurm_conf += "TopologyPlugin=topology/block\n";
                 self.topology_conf = r"BlockName=a Nodes=g[1-2]
 BlockName=b Nodes=g[3-4]

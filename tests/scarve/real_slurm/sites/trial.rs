@@ -76,9 +76,13 @@ impl Trial<'_> {
         } else {
             String::new()
         };
-        let patience = if self.site.has_sleepers { 300 } else { floods.patience };
-        let rounds =
-            rounds.into_iter().map(|flood| (flood, "try_owner")).chain([(last, "run_owner")]);
+        // An allocation that has to start at once fails on a node that must boot first.
+        let (patience, quickest) = if self.site.has_sleepers {
+            (600, "run_owner")
+        } else {
+            (floods.patience, "try_owner")
+        };
+        let rounds = rounds.into_iter().map(|flood| (flood, quickest)).chain([(last, "run_owner")]);
         rounds.into_iter().find_map(|(flood, submit)| {
             let record = self
                 .shell(&format!("patience={patience}; {flood}{submit} {owner}; cancel -n trial"));
