@@ -254,6 +254,12 @@ impl Release {
 
     // Changed in 24.11.
 
+    /// The selector skips its first try, with every core free, unless jobs may share cores (rule
+    /// `socket-fit`).
+    pub fn skips_try_on_empty_node(self) -> bool {
+        self >= Self(24, 11, 0)
+    }
+
     /// Taking a user off a list that lacks the name is an error (rule `reservation-access`).
     pub fn refuses_removing_strangers(self) -> bool {
         self >= Self(24, 11, 0)

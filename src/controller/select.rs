@@ -70,16 +70,15 @@ fn attempt(
             break;
         }
     }
-    // The selector first tries with every core free. That can fail where the real try would not,
-    // if the GPUs then all come from one socket, which has too few cores (rule `socket-fit`).
-    let outgrows_socket = |candidate: &&Candidate| {
-        let socket = trial.cluster().nodes[candidate.node].cores_per_socket;
-        trial.spec.cores_per_node().or(trial.spec.total_cores()).is_some_and(|cores| cores > socket)
-    };
-    if outcome.is_ok() && !trial.spec.gpus.is_empty() && passed.iter().any(outgrows_socket) {
-        if let Err(refusal @ Refusal::Refused(_)) = within(Row::Empty) {
-            outcome = Err(refusal);
-        }
+    // The selector first tries with every core free. A named node can fail that where it would pass
+    // the real try, since the GPUs then come from other sockets (rule `socket-fit`).
+    if outcome.is_ok()
+        && (!trial.release().skips_try_on_empty_node() || trial.sharing() == Sharing::Force)
+        && !trial.spec.gpus.is_empty()
+        && !trial.spec.nodes.is_empty()
+        && let Err(refusal @ Refusal::Refused(_)) = within(Row::Empty)
+    {
+        outcome = Err(refusal);
     }
     trial.sized_by_gpus = trial.gpu_memory().is_some();
     outcome
