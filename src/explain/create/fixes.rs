@@ -275,7 +275,9 @@ impl ReservationFixSearch<'_> {
             .ends(Waiting::ForPullForward)
             .into_iter()
             .filter(|(start, _)| *start < self.wanted.end + DAY);
-        ends.filter(|_| line.recurrences.is_empty()).find_map(|(start, _)| {
+        // Slurm takes a floating reservation for one that has started, so its start cannot move.
+        let can_move = line.recurrences.is_empty() && !line.flags.contains(&Flag::TimeFloat);
+        ends.filter(|_| can_move).find_map(|(start, _)| {
             let workaround = self.workaround(line, Some(start))?;
             let whole_from = cluster.clock.say(start);
             Some(self.fix(

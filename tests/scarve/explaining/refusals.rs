@@ -190,3 +190,15 @@ fn shared_jobs_of_another_partition_do_not_refuse_a_reservation() {
     let said = explain_json(&state, &format!("{line} Partition=gpu"));
     assert_eq!(said["verdict"], "accepted", "{said:#}");
 }
+
+#[test]
+fn a_floating_reservation_is_not_pulled_forward() {
+    let busy = Transcript::default().job("n1", "0-29", "", 1000, DAY);
+    let is_pulled = |flags: &str| {
+        let said = create(&busy, &format!("CoreCnt=8 StartTime=now+3hours {flags}"));
+        assert_eq!(said["verdict"], "refused");
+        fixes(&said).iter().any(|fix| fix.contains("scontrol update"))
+    };
+    assert!(is_pulled(""));
+    assert!(!is_pulled("Flags=TIME_FLOAT"));
+}
