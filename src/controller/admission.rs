@@ -32,21 +32,14 @@ enum Level {
 impl Controller<'_> {
     /// Returns what the controller gives a new reservation, or why it refuses.
     pub fn admit(&self, spec: &ReservationSpec<'_>) -> Result<Grant, Refusal> {
-        if !spec.has(Flag::Overlap)
-            && !spec.has(Flag::Maintenance)
-            && self.considers(Obstacle::WholeNodeReservations)
-        {
-            for &node in spec.nodes {
-                clear_of_whole_nodes(self.cluster, &spec.schedule, self.bookings(node))?;
-            }
+        if spec.is_without_nodes() {
+            return Ok(Grant::new());
         }
-        if !spec.nodes.is_empty() && spec.cores.is_empty() {
-            self.clear_of_jobs(spec)?;
-            // Whole nodes that are named leave nothing to choose, so there is no trial job.
-            if spec.is_whole() {
-                let whole = |&node: &NodeId| (node, Share::whole(&self.cluster.nodes[node]));
-                return Ok(spec.nodes.iter().map(whole).collect());
-            }
+        self.check_named_nodes(spec)?;
+        // Whole nodes that are named leave nothing to choose, so there is no trial job.
+        if !spec.nodes.is_empty() && spec.is_whole() {
+            let whole = |&node: &NodeId| (node, Share::whole(&self.cluster.nodes[node]));
+            return Ok(spec.nodes.iter().map(whole).collect());
         }
         let partition = self.partition_of(spec)?;
         self.check_modelled(spec)?;
@@ -56,6 +49,8 @@ impl Controller<'_> {
         let levels = self.levels(spec, &pool, &trial);
         self.check_features(spec, &pool, levels[levels.len() - 1])?;
         for level in levels {
+            // A trial job that asks for all memory does so again on each try.
+            trial.sized_by_gpus &= self.cluster.release.uses_default_memory();
             let candidates = pool.iter().map(|&node| self.candidate(spec, node, level));
             if let Some(grant) =
                 sequential::on_last_node(self, spec, candidates.clone().filter_map(Result::ok))
@@ -82,6 +77,19 @@ impl Controller<'_> {
         Err(first_refusal.expect("there is always a first look"))
     }
 
+    /// The controller looks for whole-node reservations and jobs on the named nodes before it looks
+    /// at amounts.
+    pub(super) fn check_named_nodes(&self, spec: &ReservationSpec<'_>) -> Result<(), Refusal> {
+        let may_overlap = spec.has(Flag::Overlap) || spec.has(Flag::Maintenance);
+        if !may_overlap && self.considers(Obstacle::WholeNodeReservations) {
+            let schedule = spec.compared_schedule(self.cluster.now());
+            for &node in spec.nodes {
+                clear_of_whole_nodes(self.cluster, &schedule, self.bookings(node))?;
+            }
+        }
+        if spec.cores.is_empty() { self.clear_of_jobs(spec) } else { Ok(()) }
+    }
+
     /// A named node without `CoreCnt` must be free of jobs (rules `nothing-means-all`,
     /// `no-core-count`).
     fn clear_of_jobs(&self, spec: &ReservationSpec<'_>) -> Result<(), Refusal> {
@@ -104,7 +112,7 @@ impl Controller<'_> {
     /// Returns the partition whose defaults the trial job gets, which is the default one unless
     /// another is named.
     pub fn partition_of(&self, spec: &ReservationSpec<'_>) -> Result<&Partition, Refusal> {
-        let found = match spec.partition {
+        let found = match spec.partition.or(spec.allowed_partition) {
             Some(name) => self
                 .scratch
                 .as_deref()
@@ -228,7 +236,7 @@ impl Controller<'_> {
         spec: &ReservationSpec<'_>,
         node: NodeId,
     ) -> impl Iterator<Item = &Booking> {
-        let schedule = spec.schedule;
+        let schedule = spec.compared_schedule(self.cluster.now());
         let forced = spec.has(Flag::Overlap) || spec.has(Flag::Maintenance);
         self.bookings(node).filter(move |booking| {
             !forced && !self.yields(booking) && self.avoids(&schedule, booking)
@@ -251,10 +259,11 @@ impl Controller<'_> {
                 format!("{} is {}", hardware.name, hardware.describe_state()),
             ));
         }
+        let schedule = spec.compared_schedule(self.cluster.now());
         let must_avoid = |booking: &&Booking| {
             let is_firm =
                 level == Level::Unreserved || (level == Level::Yielding && !self.yields(booking));
-            is_firm && self.considers(booking.obstacle()) && self.avoids(&spec.schedule, booking)
+            is_firm && self.considers(booking.obstacle()) && self.avoids(&schedule, booking)
         };
         let mut excluded = Share::default();
         for booking in self.bookings(node).filter(must_avoid) {
@@ -264,6 +273,7 @@ impl Controller<'_> {
             }
             excluded.add(&booking.share);
         }
+        self.check_gres(spec, node)?;
         if spec.cores.is_empty() {
             // Without `CoreCnt`, nobody looks at other reservations' cores (rule `no-core-count`).
             excluded.holding.cores = IdSet::default();
@@ -385,8 +395,8 @@ impl Controller<'_> {
 
 /// Returns the named nodes, or else the partition's, as far as they have the features.
 pub(crate) fn pool_of(cluster: &Cluster, spec: &ReservationSpec<'_>) -> Vec<NodeId> {
-    let partition =
-        spec.partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
+    let partition = spec.partition.or(spec.allowed_partition);
+    let partition = partition.map_or(cluster.default_partition(), |name| cluster.partition(name));
     let mut pool = match spec.nodes {
         [] => partition
             .iter()

@@ -14,14 +14,17 @@
 //! 5. `choice` takes nodes until there is enough, and `pick` takes the ids on them.
 //!
 //! The result is a [`Grant`], which the controller keeps as one [`Booking`] on each node. Releases
-//! without a trial job use `sequential` in place of steps 3 to 5. `update` follows an update, and
-//! `job` a real job.
+//! without a trial job use `sequential` in place of steps 3 to 5. `update` follows an update, with
+//! `times`, and `job` a real job. `access` says who may use a reservation, and `counted` checks its
+//! licences and generic resources.
 //!
 //! The model copies the controller's mistakes too, since a plan has to work on the real one. The
 //! rules that comments cite are described in `docs/rules.md`.
 
+pub(crate) mod access;
 mod admission;
 mod choice;
+mod counted;
 mod create;
 mod interference;
 pub(crate) mod job;
@@ -36,6 +39,8 @@ mod shards;
 mod sockets;
 mod spec;
 mod states;
+mod submitter;
+mod times;
 mod trial;
 mod update;
 
@@ -49,12 +54,16 @@ use crate::cluster::{
 use crate::command::{Command, Create, Update};
 
 pub(crate) use admission::{Grant, pool_of};
-pub(crate) use create::{duplicate, named_nodes, objections};
+pub(crate) use counted::{gres_doubt, license_doubt, overbooked_licenses};
+pub(crate) use create::{last_objections, named_nodes, objections};
 pub(crate) use interference::partition_interferes;
 pub(crate) use job::{FitLimit, Submission};
 pub(crate) use obstacle::{Obstacle, Obstacles};
+pub(crate) use overlap::overnight_recurrence;
 pub(crate) use running::{describe_jobs, outlasts_start};
 pub(crate) use spec::{ReservationSpec, with_untyped_twin};
+pub(crate) use states::has_unknown_socket_order;
+pub(crate) use times::MadeWith;
 pub(crate) use trial::TrialJob;
 pub(crate) use update::{Updated, update};
 
@@ -82,6 +91,9 @@ impl Refusal {
         }
     }
 }
+
+/// Something that the controller has against a line: its error, in Slurm's words, and the cause.
+type Objection = (&'static str, Warning);
 
 /// One reservation's part of one node, as the controller keeps it.
 #[derive(Clone, Debug)]
@@ -149,6 +161,9 @@ pub(crate) struct Controller<'a> {
     scratch: Option<Rc<Partition>>,
     /// Where gres.conf was not seen, whether its lines hold a socket's GPUs each instead of one.
     ranged_lines: bool,
+    /// Where stray bytes decide the order of sockets, whether they put the second before the first,
+    /// as they mostly do (rule `socket-order`).
+    second_socket_first: bool,
     obstacles: Obstacles,
 }
 
@@ -264,6 +279,14 @@ impl Controller<'_> {
                     Rule::UpdateLimits,
                     format!("{} has already started", update.name),
                 ));
+            }
+            if update.recurrence.is_some()
+                && before.recurrence.is_none()
+                && !cluster.release.adds_recurrence_by_update()
+            {
+                let message =
+                    format!("Slurm {} cannot make {} recur later", cluster.release, update.name);
+                return Err(Refusal::by(Rule::UpdateLimits, message));
             }
             let schedule = Schedule {
                 start: update.start.unwrap_or(before.start),

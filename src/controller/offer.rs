@@ -60,11 +60,10 @@ impl<'a> NodeOffer<'a> {
         let node = candidate.node;
         let hardware = &trial.cluster().nodes[candidate.node];
         let in_jobs = trial.cores_in(node, ended, row);
-        let cores = trial
-            .controller
-            .usable_cores(hardware)
-            .without(&candidate.excluded.holding.cores)
-            .without(&in_jobs);
+        let mut cores = trial.controller.usable_cores(hardware).without(&in_jobs);
+        if row != Row::Empty {
+            cores.remove(&candidate.excluded.holding.cores);
+        }
         let mut offer = Self { node, hardware, cores, cpus: 0, gpu_offers: Vec::new() };
         if trial.is_exclusive() && !in_jobs.is_empty() {
             return Err(Refusal::by(Rule::JobsAtStart, format!("jobs run on {}", hardware.name)));
@@ -274,12 +273,13 @@ impl<'a> NodeOffer<'a> {
         for (socket, used) in node.socket_ids().zip(used) {
             let here = self.cores.within(&node.cores_on(socket));
             let room = match limits.cpus_per_socket {
-                _ if by_socket && used > 0 => 0,
+                _ if by_socket && counts_use && used > 0 => 0,
                 Some(cap) if counts_use && used * threads >= cap => 0,
-                cap => cap.map_or(usize::MAX, |cap| cap / threads),
+                Some(cap) if trial.release().trims_sockets_to_cap() => cap / threads,
+                _ => usize::MAX,
             };
             kept.add(&here.lowest(room));
-            if counts_use {
+            if has_partition_jobs || (counts_use && trial.release().trims_sockets_to_cap()) {
                 // Under `CR_Socket`, the idle cores of a socket that is in use count as used.
                 let unusable = if by_socket && used > 0 { here.len() } else { 0 };
                 in_use += (used + unusable) * threads;

@@ -70,6 +70,16 @@ fn attempt(
             break;
         }
     }
+    // The selector first tries with every core free. A named node can fail that where it would pass
+    // the real try, since the GPUs then come from other sockets (rule `socket-fit`).
+    if outcome.is_ok()
+        && (!trial.release().skips_try_on_empty_node() || trial.sharing() == Sharing::Force)
+        && !trial.spec.gpus.is_empty()
+        && !trial.spec.nodes.is_empty()
+        && let Err(refusal @ Refusal::Refused(_)) = within(Row::Empty)
+    {
+        outcome = Err(refusal);
+    }
     trial.sized_by_gpus = trial.gpu_memory().is_some();
     outcome
 }

@@ -13,10 +13,10 @@ use crate::command::{Change, Extension, JobLine, Length, Rejection, Until, end_j
 use crate::wording::counted;
 
 pub(super) fn find<'a>(cluster: &'a Cluster, id: &str) -> Option<&'a Job> {
-    cluster
-        .jobs
-        .iter()
-        .find(|job| id.parse() == Ok(job.id.index()) || job.array_task.as_deref() == Some(id))
+    cluster.jobs.iter().find(|job| {
+        let other_names = [job.array_task.as_deref(), job.component.as_deref()];
+        id.parse() == Ok(job.id.index()) || other_names.contains(&Some(id))
+    })
 }
 
 fn new_end(until: Until, start: Time, end: Time) -> Time {
@@ -98,7 +98,7 @@ pub(super) fn warnings(cluster: &Cluster, job: &Job, end: Time) -> Vec<Warning> 
     let met = clashes(cluster, job).into_iter().filter(|clash| clash.from < end).map(
         |Clash { reservation, shared, .. }| {
             let name = &reservation.name;
-            let when = clock.say_schedule(&reservation.schedule);
+            let when = reservation.say_when(clock);
             let end = clock.say(end);
             let effect = "Slurm does not check this, and the reservation's own jobs wait";
             Rule::ExtensionIgnoresReservations.says(format!(

@@ -67,11 +67,7 @@ impl<'a> Layers<'a> {
             let maintenance = if held.has(Flag::Maintenance) { "maintenance, " } else { "" };
             layers.push(Layer {
                 mark: if active { Mark::Reserved } else { Mark::ReservedLater },
-                label: format!(
-                    "{} ({maintenance}{})",
-                    held.name,
-                    clock.say_schedule(&held.schedule)
-                ),
+                label: format!("{} ({maintenance}{})", held.name, held.say_when(clock)),
                 holding: holding.clone(),
                 note: if hidden_ids.is_certain() { "" } else { "ids estimated" }.into(),
             });

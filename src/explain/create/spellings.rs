@@ -20,7 +20,7 @@ impl Amounts {
     pub fn of(cluster: &Cluster, line: &ReservationLine) -> Option<Self> {
         let named = named_nodes(cluster, line);
         let spec = ReservationSpec::typed(cluster, line, &named);
-        let nodes = spec.least_nodes();
+        let nodes = Some(spec.least_nodes()).filter(|&nodes| nodes > 0)?;
         let each = |total: usize| total.is_multiple_of(nodes).then(|| total / nodes);
         let gpus = spec.own_gpus().map(|gpus| {
             let count = if spec.spelling == Some(Spelling::PerNode) {
@@ -47,7 +47,10 @@ impl Amounts {
     ) -> ReservationLine {
         let mut new = ReservationLine { tres: None, cores: Vec::new(), ..line.clone() };
         new.node_count = line.nodes.is_none().then_some(self.nodes);
-        let Some(cores) = self.cores else { return new };
+        let Some(cores) = self.cores else {
+            new.others.extend(line.licenses_in_tres().map(|list| ("Licenses", list)));
+            return new;
+        };
         if cluster.release.lists_core_counts() {
             new.cores = if line.nodes.is_some() {
                 vec![cores; self.nodes]
@@ -58,11 +61,15 @@ impl Amounts {
         }
         // `CoreCnt=` would turn into a total beside `NodeCnt=`, and `cpu=` does not (rule
         // `multi-node`).
-        let in_tres = self.nodes > 1 && (self.gpus.is_empty() || line.nodes.is_none());
-        new.cores = Vec::from_iter((!in_tres).then_some(cores));
+        let is_total = !cluster.release.has_cores_per_node();
+        let in_tres = self.nodes > 1 && !is_total && (self.gpus.is_empty() || line.nodes.is_none());
+        let counted = if is_total { cores * self.nodes } else { cores };
+        new.cores = Vec::from_iter((!in_tres).then_some(counted));
         let tres = Tres {
             gpus: with_untyped_twin(self.gpus.clone()),
             cores: in_tres.then_some(cores),
+            gres: line.gres().to_vec(),
+            others: line.tres.iter().flat_map(|tres| tres.others.clone()).collect(),
             ..Tres::new(spelling)
         };
         new.tres = Some(tres).filter(|tres| !tres.entries().is_empty());
@@ -122,11 +129,9 @@ pub(super) fn all(
     let typed = amounts.clone().with_type(cluster, &pool);
     let mut found = Vec::new();
     // `TRES=` picks differently, but is predictable only on a single node.
-    let spellings: &[Spelling] = if amounts.nodes == 1 && !amounts.gpus.is_empty() {
-        &[Spelling::PerNode, Spelling::Total]
-    } else {
-        &[Spelling::PerNode]
-    };
+    let first = Spelling::preferred(cluster.release, amounts.nodes);
+    let both = [first, first.other()];
+    let spellings = &both[..if amounts.nodes == 1 && !amounts.gpus.is_empty() { 2 } else { 1 }];
     for cores in amounts.core_counts(cluster, &pool) {
         for &spelling in spellings {
             let mut new = Amounts { cores, ..typed.clone() }.written(cluster, line, spelling);

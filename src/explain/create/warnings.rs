@@ -5,10 +5,12 @@ use itertools::Itertools;
 
 use super::case::Case;
 use crate::cluster::{
-    Cluster, Consumable, Flag, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning,
+    Cluster, Consumable, Flag, Gres, Holding, Network, NodeId, Rule, Schedule, Sharing, Warning,
 };
 use crate::command::{Length, ReservationLine, Spelling};
-use crate::controller::{Controller, Grant, Obstacle, Obstacles, Share, describe_jobs};
+use crate::controller::{
+    self, Controller, Grant, Obstacle, Obstacles, Share, describe_jobs, has_unknown_socket_order,
+};
 use crate::plan::gpu_enforcement;
 use crate::wording::counted;
 
@@ -39,15 +41,26 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
         "{read_past}With no cores and no GPUs named, it reserves whole nodes, with all their \
          cores and GPUs."
     );
-    if spec.is_whole() && (line.tres.is_some() || !line.cores.is_empty()) {
+    if spec.is_whole()
+        && !spec.is_without_nodes()
+        && (line.tres.is_some() || !line.cores.is_empty())
+    {
         warn(Rule::NothingMeansAll, all);
     }
     let has_gpus = case.pool.iter().any(|&node| !case.cluster.nodes[node].gpus.is_empty());
     let none = format!("{read_past}It holds no GPU, so anyone's job can still take them all.");
-    if has_gpus && spec.gpus.is_empty() && !spec.is_whole() {
+    if has_gpus
+        && spec.gpus.is_empty()
+        && !spec.is_whole()
+        && !spec.gres.iter().any(Gres::shares_gpus)
+    {
         warn(Rule::NoGpusHeld, none);
     }
-    let effect = if spec.spelling == Some(Spelling::PerNode) {
+    let release = case.cluster.release;
+    let is_per_node = spec.spelling == Some(Spelling::PerNode);
+    let effect = if !release.raises_cores_for_gpus() {
+        "only one core"
+    } else if is_per_node {
         "only one core on each socket that it uses"
     } else {
         "all free cores of the GPUs' sockets"
@@ -55,12 +68,31 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
     if spec.cores.is_empty() && !spec.gpus.is_empty() {
         warn(Rule::NoCoreCount, format!("without CoreCnt=, it takes {effect}."));
     }
-    let is_total =
-        spec.spelling != Some(Spelling::PerNode) && spec.cores.len() < 2 && !spec.is_whole();
-    let uneven = "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with \
-                  cpu= gives each the same.";
-    if is_total && spec.least_nodes() > 1 && case.cluster.release.has_tres_per_node() {
-        warn(Rule::MultiNode, uneven.into());
+    let is_total = spec.cores_per_node().is_none() && spec.cores.len() < 2 && !spec.is_whole();
+    if is_total && spec.least_nodes() > 1 && release.has_tres_per_node() {
+        let uneven = if release.has_cores_per_node() {
+            "TRES= and CoreCnt= are totals, split unevenly over the nodes. TRESPerNode= with cpu= \
+             gives each the same."
+                .into()
+        } else {
+            format!(
+                "on Slurm {release}, cores are a total even beside TRESPerNode=, and can be split \
+                 unevenly over the nodes."
+            )
+        };
+        warn(Rule::MultiNode, uneven);
+    }
+    if is_per_node && release.crashes_after_tres_per_node() {
+        let message = format!(
+            "scontrol {release} crashes after TRESPerNode=, whatever the controller has done. \
+             Look at the reservation, and not at the exit status."
+        );
+        warn(Rule::ScontrolCrashes, message);
+    }
+    if !spec.gpus.is_empty() && has_unknown_socket_order(case.cluster, case.pool) {
+        let message =
+            format!("Slurm {release} tries sockets in no reliable order, so it can take others.");
+        warn(Rule::SocketOrder, message);
     }
     let ignored =
         line.node_count.filter(|&count| !spec.nodes.is_empty() && count != spec.nodes.len());
@@ -76,6 +108,25 @@ pub(super) fn of_line(case: &Case<'_>) -> Vec<Warning> {
             format!("cpu= counts cores, and each has up to {threads} CPUs here."),
         );
     }
+    if spec.has(Flag::TimeFloat) {
+        let ahead = spec.schedule.start.max(case.cluster.now()).since(case.cluster.now());
+        let message = format!(
+            "it always lies {ahead} ahead and admits no job, so no job with a longer time limit \
+             starts on what it holds."
+        );
+        warn(Rule::TimeFloat, message);
+    }
+    if let Some(gres) = spec.gres.iter().find(|gres| gres.shares_gpus() && spec.gpus.is_empty()) {
+        let message =
+            format!("it holds {gres} but no GPU, so a job for whole GPUs still takes the device.");
+        warn(Rule::SharedGpus, message);
+    }
+    if has_unknown_cores(case) && !is_per_node {
+        let message = "beside a generic resource, TRES= can take more cores than it names.";
+        warn(Rule::TresRoundsUp, message.into());
+    }
+    found.extend(controller::access::warnings(case.cluster, line));
+    found.extend(controller::overnight_recurrence(case.cluster, &spec.schedule));
     found.extend(untyped(case));
     found.extend(of_duration(case.cluster, line, &spec.schedule));
     found
@@ -93,6 +144,16 @@ pub(in crate::explain) fn of_duration(
              lasts."
         ))
     })
+}
+
+/// Whether other generic resources than GPUs bear on the cores. Shards draw them to their GPU's
+/// socket, and older releases round them up as they do beside GPUs. Neither is modelled.
+pub(super) fn has_unknown_cores(case: &Case<'_>) -> bool {
+    let in_tres = case.line.tres.as_ref().and_then(|tres| tres.cores);
+    let names_cores = in_tres.is_some() || !case.line.cores.is_empty();
+    let may_round_up = !case.cluster.release.caps_tasks_at_request() || !names_cores;
+    case.spec.gpus.is_empty()
+        && case.spec.gres.iter().any(|gres| may_round_up || gres.shares_gpus())
 }
 
 /// A hold stops only the jobs that are spelled like it.
@@ -273,7 +334,7 @@ fn other_amounts(case: &Case<'_>, grant: &Grant) -> Option<Warning> {
 pub(super) fn other_node_order(case: &Case<'_>) -> Option<Warning> {
     let settings = &case.cluster.settings;
     let release = case.cluster.release;
-    if case.spec.overruns(release) {
+    if case.spec.overruns() {
         return Some(Rule::CoresOnly.says(format!(
             "without Nodes=, Slurm {release} can hold more cores and nodes than these."
         )));

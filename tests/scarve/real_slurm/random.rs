@@ -81,7 +81,7 @@ impl Rack {
         };
         let extra = match rng.u32(..10) {
             0 => "CoreSpecCount=2 MemSpecLimit=4000",
-            1 if pinned && release != "22.05" => "RestrictedCoresPerGPU=2",
+            1 if pinned && release >= "24.05" => "RestrictedCoresPerGPU=2",
             _ => "",
         };
         *slurm_conf += &format!(
@@ -93,7 +93,8 @@ impl Rack {
             self.gpus(),
             self.name,
         );
-        let one_line_each = chance(rng, if release == "24.11" { 75 } else { 35 });
+        let one_line_each =
+            chance(rng, if ("23.11".."25.05").contains(&release) { 75 } else { 35 });
         let mut first = 0;
         for (socket, &count) in gpus_per_socket.iter().enumerate().filter(|(_, count)| **count > 0)
         {
@@ -227,6 +228,23 @@ impl Site {
             self.lab.must(&format!(
                 "scontrol update NodeName={} State=DRAIN Reason=test",
                 self.rack(rng).node(rng)
+            ));
+        }
+    }
+
+    /// Lays up to two reservations over what is there.
+    pub fn stack(&self, rng: &mut Rng) {
+        for number in 0..rng.usize(..=2) {
+            let what = [
+                "StartTime=now Duration=2-0 Flags=OVERLAP,IGNORE_JOBS",
+                "StartTime=now+5days Duration=1-0 Flags=OVERLAP,IGNORE_JOBS",
+                "StartTime=now Duration=infinite CoreCnt=4 Partition=gpu Flags=OVERLAP",
+                "StartTime=now+2days Duration=6:00:00 Flags=TIME_FLOAT,IGNORE_JOBS",
+            ];
+            self.lab.shell(&format!(
+                "scontrol create reservation ReservationName=over{number} Users=bob Nodes={} {}",
+                self.rack(rng).node(rng),
+                pick(rng, &what)
             ));
         }
     }

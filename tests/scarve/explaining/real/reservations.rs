@@ -11,16 +11,24 @@ use crate::real_slurm::lab::{Lab, field, releases};
 use crate::support::{explain_json, items, repository, setting, strings};
 
 const COMMANDS_PER_CLUSTER: u64 = 25;
+/// Prints the accounts and QOS as a part of a transcript.
+const ACCOUNTING: &str = r#"
+    columns=Cluster,Account,User,Partition,ParentName,QOS,DefaultQOS,MaxWall,MaxTRES,MaxTRESPerNode
+    for list in "assoc format=$columns,GrpTRES,MaxJobs,MaxSubmit,GrpJobs,GrpSubmit" qos; do
+        echo "\$ sacctmgr -P show $list"
+        sacctmgr -P show $list
+    done"#;
 
 /// Runs shell lines, and returns their outcome in the form of a recorded case.
 pub fn outcome(lab: &Lab, lines: &str) -> Value {
     // 22.05 prints `CoreIDs` only after some seconds, and without them the count still has to be
     // right.
     let show = r#"
-        scontrol -d show reservation probe
-        nodes=$(scontrol -o show reservation probe | sed 's/.* Nodes=//; s/ .*//')
-        scontrol show hostnames "$nodes" | sed 's/^/host=/'"#;
-    let run = lab.shell(&format!("set -e\n{lines}\n{show}"));
+        SLURM_TIME_FORMAT=%s scontrol -d show reservation probe
+        nodes=$(scontrol -o show reservation probe | sed 's/.* Nodes=//; s/ .*//; s/(null)//')
+        [ -z "$nodes" ] || scontrol show hostnames "$nodes" | sed 's/^/host=/'"#;
+    // Early 23.11's scontrol crashes after `TRESPerNode=`, and then only the reservation tells.
+    let run = lab.shell(&format!("set -e\n{lines} || [ $? -gt 128 ]\n{show}"));
     if run.status != 0 {
         return json!({"command": lines, "accepted": false, "error": run.stderr});
     }
@@ -35,7 +43,7 @@ pub fn outcome(lab: &Lab, lines: &str) -> Value {
         .map(|(line, ids)| (field(line, "NodeName").unwrap().to_owned(), json!(ids)))
         .collect();
     let counts = field(&run.stdout, "TRES")
-        .unwrap()
+        .unwrap_or_default()
         .split(',')
         .filter_map(|entry| entry.strip_prefix("gres/gpu")?.rsplit_once('='));
     let (untyped, typed): (Vec<_>, Vec<_>) = counts.partition(|(kind, _)| kind.is_empty());
@@ -49,7 +57,8 @@ pub fn outcome(lab: &Lab, lines: &str) -> Value {
         "gpus": (gpus > 0).then_some(gpus),
         "core_ids": core_ids,
     });
-    json!({"command": lines, "accepted": true, "holds": holds})
+    let end = field(&run.stdout, "EndTime").unwrap().parse::<i64>().ok();
+    json!({"command": lines, "accepted": true, "holds": holds, "end": end})
 }
 
 /// Returns the error, if the first fix is not accepted.
@@ -73,6 +82,7 @@ fn compare(lab: &Lab, name: &str, state: &str, command: &str, outcomes: &mut Out
         Some(difference) => match exceptions::for_reservation(difference, &said) {
             Some(exception) => outcomes.count(format!("{verb}: {exception} ({difference:?})")),
             None => {
+                outcomes.count(format!("{verb}: wrong ({difference:?})"));
                 outcomes.fail(name, state, &format!("{difference:?}: {real}\n{}", summary(&said)))
             }
         },
@@ -98,15 +108,18 @@ fn soak(release: &'static str) {
     for SeededSite { seed, mut rng, site } in sites(release, 2) {
         site.make_busy(&mut rng);
         let lab = &site.lab;
-        let state = site.snapshot();
+        site.stack(&mut rng);
+        let accounting = lab.must(ACCOUNTING);
+        let snapshot = || format!("{accounting}{}", site.snapshot());
+        let state = snapshot();
         let name = format!("explain-{release}-{seed}");
         let mut creates = Vec::new();
         for number in 0..setting("SCARVE_COMMANDS", COMMANDS_PER_CLUSTER) {
             let create = commands::create(&mut rng, &site);
             let real = compare(lab, &name, &state, &create, &mut outcomes);
-            if real["accepted"] == true && number % 3 == 0 {
+            if real["accepted"] == true && number % 2 == 0 {
                 let update = commands::update(&mut rng, &site);
-                compare(lab, &format!("{name}-{number}"), &site.snapshot(), &update, &mut outcomes);
+                compare(lab, &format!("{name}-{number}"), &snapshot(), &update, &mut outcomes);
             }
             creates.push(real);
             lab.shell(
