@@ -63,7 +63,8 @@ const OTHER_WORDS: &[(&str, &str)] = &[
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn odd_lines_get_slurms_verdict_and_a_fix_that_works() {
     for release in releases() {
-        let lab = Lab::up(release, SLURM_CONF, GRES_CONF);
+        // With room for more nodes, a name that is not listed could be that of a FUTURE node.
+        let lab = Lab::up(release, &SLURM_CONF.replace("MaxNodeCount=16\n", ""), GRES_CONF);
         lab.must("scontrol create res res=taken user=bob nodes=n2 start=now+9days dur=1");
         let state = lab.snapshot();
         let mut other_words = Vec::new();
