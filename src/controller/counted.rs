@@ -4,7 +4,8 @@ use itertools::Itertools;
 
 use super::{Controller, Objection, Obstacle, Refusal, ReservationSpec};
 use crate::cluster::{
-    Cluster, Gres, Node, NodeId, Reservation, Rule, Schedule, TresAmounts, Warning, licenses,
+    Cluster, Gres, Node, NodeGres, NodeId, Reservation, Rule, Schedule, TresAmounts, Warning,
+    licenses,
 };
 use crate::command::{ReservationLine, Spelling};
 
@@ -88,8 +89,7 @@ pub(crate) fn overbooked_licenses(
 /// The most that one job or reservation gets of a resource on an idle node. Shards and MPS come
 /// from a single GPU, unless `MULTIPLE_SHARING_GRES_PJ` is set.
 pub(super) fn most_of(cluster: &Cluster, node: &Node, wanted: &Gres) -> u64 {
-    let serving = node.gres.iter().filter(|own| own.total.serves(wanted));
-    let all = serving.fold(0, |sum: u64, own| sum.saturating_add(own.total.count));
+    let all = total_on(node, wanted);
     let is_of_one_gpu = wanted.shares_gpus()
         && (wanted.name == "mps" || !cluster.settings.has_parameter("multiple_sharing_gres_pj"));
     let suited = node.gpus.iter().filter(|gpu| wanted.kind.is_none() || gpu.kind.0 == wanted.kind);
@@ -106,15 +106,21 @@ pub(super) fn held_by(reservation: &Reservation, wanted: &Gres) -> u64 {
 
 /// What is left of a resource on the node once `taken` is gone.
 pub(super) fn left_of(node: &Node, wanted: &Gres, taken: u64) -> u64 {
-    let serving = node.gres.iter().filter(|own| own.total.serves(wanted));
-    let is_consumed = serving.clone().all(|own| own.is_consumed);
-    let all = serving.fold(0, |sum: u64, own| sum.saturating_add(own.total.count));
+    let is_consumed = serving(node, wanted).all(|own| own.is_consumed);
+    let all = total_on(node, wanted);
     if is_consumed { all.saturating_sub(taken) } else { all }
 }
 
+fn serving<'a>(node: &'a Node, wanted: &'a Gres) -> impl Iterator<Item = &'a NodeGres> {
+    node.gres.iter().filter(|own| own.total.serves(wanted))
+}
+
+fn total_on(node: &Node, wanted: &Gres) -> u64 {
+    serving(node, wanted).fold(0, |sum, own| sum.saturating_add(own.total.count))
+}
+
 fn used_on(node: &Node, wanted: &Gres) -> u64 {
-    let serving = node.gres.iter().filter(|own| own.total.serves(wanted));
-    serving.fold(0, |sum, own| sum.saturating_add(own.used))
+    serving(node, wanted).fold(0, |sum, own| sum.saturating_add(own.used))
 }
 
 impl Controller<'_> {

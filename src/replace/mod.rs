@@ -86,12 +86,12 @@ impl Replacer<'_> {
                 Command::Update(_) | Command::Upkeep(Upkeep::Amend(_) | Upkeep::MoveEnd { .. })
             )
         };
-        let is_at_risk = cluster.release.refuses_updates_with_jobs()
-            && placed.steps.iter().flat_map(|step| &step.commands).any(is_update);
+        let mut commands = placed.steps.iter().flat_map(|step| &step.commands);
+        if !cluster.release.refuses_updates_with_jobs() || !commands.any(is_update) {
+            return Ok(replanned);
+        }
         let mut touched = replanned.plan.before.iter().map(|before| &before.reservation);
-        match touched.find(|held| {
-            is_at_risk && !jobs::job_moves(cluster, self.pending, held, None).is_empty()
-        }) {
+        match touched.find(|held| !jobs::job_moves(cluster, self.pending, held, None).is_empty()) {
             None => Ok(replanned),
             Some(held) => Err(ReplaceError::NoCommands(Rule::UpdateLimits.says(format!(
                 "Slurm {} refuses every update of a reservation with running or pending jobs, and \
