@@ -156,10 +156,7 @@ fn notes(cluster: &Cluster, entries: &Entries, plan: &Plan, permits: Permits) ->
 
 /// Makes each repair's edits in the user's own file.
 fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut Plan) {
-    let repairs = match &mut plan.outcome {
-        Outcome::Infeasible { repairs, .. } | Outcome::Unknown { repairs, .. } => repairs,
-        Outcome::Placed(_) => &mut plan.alternatives,
-    };
+    let repairs = plan.repairs_mut();
     if repairs.is_empty() {
         return;
     }
@@ -170,7 +167,8 @@ fn write_repairs(cluster: &Cluster, source: &Source, batch: &Batch, plan: &mut P
             let new = repaired.requests.iter().find(|new| new.name == old.name);
             edits_between(cluster, old, new)
         });
-        repair.file = input::edit_entries(&file.text, &edits.collect_vec());
+        repair.edits = edits.collect();
+        repair.file = input::edit_entries(&file.text, &repair.edits);
     }
 }
 

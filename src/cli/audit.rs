@@ -10,7 +10,7 @@ use super::output::deliver;
 use super::state::StateArguments;
 use crate::api::audit::silence;
 use crate::deadline::Deadline;
-use crate::input::{InputError, Source};
+use crate::input::InputError;
 use crate::{AuditOptions, AuditVerdict, State};
 
 /// Find reservations that are no longer what they seem, with commands that mend them
@@ -64,7 +64,8 @@ fn checked(text: &str) -> Result<String, String> {
 impl Arguments {
     pub fn run(&self, deadline: Deadline, verbose: bool) -> Result<Exit, InputError> {
         self.requests.iter().try_for_each(|path| self.state.share_input_with(path))?;
-        let source = self.requests.as_deref().map(Source::read).transpose()?;
+        let read = |path| super::time_limit::read(path, deadline);
+        let source = self.requests.as_deref().map(read).transpose()?;
         let reading = if self.quiet {
             self.state.read_quietly(source.as_ref(), deadline)
         } else {

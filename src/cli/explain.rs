@@ -10,8 +10,8 @@ use super::Exit;
 use super::output::print;
 use super::state::StateArguments;
 use crate::deadline::Deadline;
+use crate::input::InputError;
 use crate::input::commands::Words;
-use crate::input::{InputError, Source};
 use crate::{ExplainOptions, State, Verdict};
 
 /// Say what Slurm does with a command or a pending job, why, and what works instead
@@ -50,7 +50,7 @@ enum Format {
 
 impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
-        let words = self.job.is_none().then(|| self.words()).transpose()?;
+        let words = self.job.is_none().then(|| self.words(deadline)).transpose()?;
         let owners = || words.as_ref().map(Words::named_owners).unwrap_or_default();
         let state = State::of(self.state.read_with(owners, deadline)?)?;
         let options = ExplainOptions { time_limit: deadline.left() };
@@ -73,7 +73,7 @@ impl Arguments {
         })
     }
 
-    fn words(&self) -> Result<Words, InputError> {
+    fn words(&self, deadline: Deadline) -> Result<Words, InputError> {
         if !self.words.is_empty() && self.words != ["-"] {
             return Words::of_arguments(&self.words);
         }
@@ -84,6 +84,6 @@ impl Arguments {
             ));
         }
         self.state.share_input_with(Path::new("-"))?;
-        Words::of_text(&Source::read(Path::new("-"))?)
+        Words::of_text(&super::time_limit::read(Path::new("-"), deadline)?)
     }
 }

@@ -14,6 +14,7 @@ mod show;
 mod snapshot;
 mod state;
 mod study;
+mod time_limit;
 
 use std::process::ExitCode;
 use std::time::Duration;

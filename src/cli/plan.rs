@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use clap::{Args, ValueEnum};
 
-use super::Exit;
 use super::output::{print, save, tell};
 use super::state::StateArguments;
+use super::{Exit, time_limit};
 use crate::deadline::Deadline;
 use crate::input::{InputError, Source};
 use crate::plan::Outcome;
@@ -108,7 +108,7 @@ impl Arguments {
                 "it rewrites the request file, so that cannot be standard input",
             ));
         }
-        let source = Source::read(&self.requests)?;
+        let source = time_limit::read(&self.requests, deadline)?;
         let state = State::of(self.state.read_for(Some(&source), deadline)?)?;
         let options = || PlanOptions {
             time_limit: deadline.left(),

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::output::tell;
+use super::time_limit::within;
 use crate::ReadOptions;
 use crate::cluster::{Access, Seconds, Time};
 use crate::deadline::Deadline;
 use crate::input::{self, InputError, Reading, STALE_AFTER, Source};
+use crate::wording::listed;
 
 #[derive(Args)]
 pub(super) struct StateArguments {
@@ -54,7 +56,12 @@ impl StateArguments {
             timezone: self.timezone.clone(),
             time_limit: deadline.left(),
         };
-        options.read(&self.paths, owners)
+        // Slurm's clients are stopped at the deadline, which gives a better message.
+        if self.paths.is_empty() {
+            return options.read(&self.paths, owners);
+        }
+        let names = listed(self.paths.iter().map(|path| Source::name_of(path)));
+        within(deadline, &format!("reading {names}"), || options.read(&self.paths, owners))
     }
 
     pub fn read(&self, deadline: Deadline) -> Result<Reading, InputError> {

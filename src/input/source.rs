@@ -44,6 +44,11 @@ impl Source {
         Self::read_within(path, limits::TYPED_FILE_BYTES)
     }
 
+    /// What errors call the source at this path.
+    pub fn name_of(path: &Path) -> String {
+        name_of(path)
+    }
+
     pub(super) fn read_within(path: &Path, limit: u64) -> Result<Self, InputError> {
         let name = name_of(path);
         let bytes = read_bytes(path, limit).map_err(|cause| InputError::new(&name, cause))?;

@@ -10,7 +10,7 @@
 
 mod check;
 mod commands;
-mod conflict;
+pub(crate) mod conflict;
 mod cuts;
 mod enforcement;
 pub(crate) mod existing;
@@ -32,13 +32,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 pub(crate) use commands::route::{runs_only_oversubscribed_jobs, unused_name};
-pub(crate) use conflict::supply::{Closure, Stock, Supply, Tally};
-pub(crate) use conflict::{Conflict, Need, Part};
+pub(crate) use conflict::repair::Repair;
+pub(crate) use conflict::supply::{Closure, Stock};
+pub(crate) use conflict::{Conflict, Part};
 pub(crate) use enforcement::{of_gpus as gpu_enforcement, shards};
 pub(crate) use existing::Differences;
 pub(crate) use outcome::{
     Alteration, Enforced, Failure, Means, OptimalityGap, Outcome, Placed, Placement, Plan,
-    Progress, Proof, Repair, Stages, Totals, Undecided, UndecidedReason, by_node, stranded_gpus,
+    Progress, Proof, Stages, Totals, Undecided, UndecidedReason, by_node, stranded_gpus,
 };
 pub(crate) use owner::{Owner, OwnerJob};
 pub(crate) use setup::Setup;
@@ -111,16 +112,6 @@ impl<'a> Planner<'a> {
             let undecided = Undecided::because(UndecidedReason::TooLarge, Vec::new(), Vec::new());
             return Outcome::Unknown { undecided, repairs: Vec::new() };
         }
-        let repairs = |suspects: &[String]| {
-            if !options.repairs {
-                return Vec::new();
-            }
-            (options.watcher)(Progress::Repairs);
-            let repairs = repair::find(self, batch, suspects);
-            tracing::info!("repairs: {} found", repairs.len());
-            self.log_time_limit();
-            repairs
-        };
         match self.placed(batch, SolveMode::Best, Purpose::Answer(options.watcher)) {
             Ok(placed) => {
                 match placed.gap {
@@ -133,30 +124,7 @@ impl<'a> Planner<'a> {
                 }
                 Outcome::Placed(placed)
             }
-            Err(Failure::Infeasible(proof)) => {
-                tracing::info!("plan: infeasible, by {}", proof.stage.in_words());
-                (options.watcher)(Progress::Conflict);
-                let conflict = conflict::find(self, problem, proof);
-                tracing::info!("conflict: {}", counted(conflict.needs.len(), "request"));
-                self.log_time_limit();
-                let repairs = repairs(&conflict.requests());
-                match conflict.undecided(problem) {
-                    Some(undecided) => Outcome::Unknown { undecided, repairs },
-                    None => Outcome::Infeasible { repairs, conflict },
-                }
-            }
-            Err(Failure::Unknown(undecided)) => {
-                tracing::info!("plan: unknown");
-                let could_repair = undecided.why == UndecidedReason::NoCommandFound;
-                let repairs = if could_repair { repairs(&undecided.requests) } else { Vec::new() };
-                Outcome::Unknown { undecided, repairs }
-            }
-        }
-    }
-
-    fn log_time_limit(&self) {
-        if self.deadline.has_passed() {
-            tracing::info!("limit: the time ran out during that search");
+            Err(failure) => conflict::answer::explain(self, batch, problem, failure, options),
         }
     }
 

@@ -7,14 +7,14 @@ use serde::Serialize;
 
 use super::existing::Difference;
 use super::owner::{self, Home, OwnerCheck};
-use super::{Conflict, OwnerJob, Setup};
+use super::{Conflict, OwnerJob, Repair, Setup};
 use crate::cluster::{
     Cluster, Comment, Extent, Holding, Megabytes, NodeId, Reservation, Schedule, Time, Warning,
 };
 use crate::command::{Before, Command, ReadBack, Remedy, Step};
 use crate::deadline::is_interrupted;
 use crate::request::objective::{NodeAfter, PerObjective};
-use crate::request::{Batch, Objective, Problem, Request};
+use crate::request::{Objective, Problem, Request};
 use crate::solver::{Goal, Infeasible, Stage};
 
 #[derive(Debug)]
@@ -75,8 +75,16 @@ impl Plan {
 #[derive(Debug)]
 pub(crate) enum Outcome {
     Placed(Placed),
-    Infeasible { conflict: Conflict, repairs: Vec<Repair> },
-    Unknown { undecided: Undecided, repairs: Vec<Repair> },
+    /// The `others` have no request in common with the `conflict` or with each other.
+    Infeasible {
+        conflict: Conflict,
+        others: Vec<Conflict>,
+        repairs: Vec<Repair>,
+    },
+    Unknown {
+        undecided: Undecided,
+        repairs: Vec<Repair>,
+    },
 }
 
 #[derive(Debug)]
@@ -340,15 +348,4 @@ pub(crate) enum UndecidedReason {
     NotModelled,
     /// Only the compact model was allowed, and it would be too large to build.
     TooLarge,
-}
-
-/// A change after which everything plans.
-#[derive(Debug)]
-pub(crate) struct Repair {
-    pub summary: String,
-    /// The edited requests, unless the change is to the cluster.
-    pub batch: Option<Batch>,
-    /// The user's own file with those edits, if they can be made in place.
-    pub file: Option<String>,
-    pub commands: Vec<Command>,
 }

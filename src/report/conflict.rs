@@ -5,7 +5,9 @@ use itertools::Itertools;
 use super::frame::cited;
 use super::{counted, listed};
 use crate::cluster::{Cluster, Job, Megabytes, NodeId, Warning};
-use crate::plan::{Closure, Conflict, Need, Part, Stock, Supply, Tally};
+use crate::plan::conflict::Need;
+use crate::plan::conflict::supply::{Supply, Tally};
+use crate::plan::{Closure, Conflict, Part, Stock};
 use crate::request::study::is_removed;
 use crate::request::{Affinity, Blocker, Hindrance};
 

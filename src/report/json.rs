@@ -1,6 +1,6 @@
 //! Results for programs. Fields are only ever added, and `docs/json.md` lists them.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -9,6 +9,7 @@ use super::frame::{document_with, merged};
 use super::{changes, precision, requests, text};
 use crate::cluster::{Cluster, CoreSet, GpuSet, Id, Megabytes, Recurrence, Time};
 use crate::command::Command;
+use crate::input::KeyEdit;
 use crate::plan::{
     Alteration, Conflict, Enforced, OptimalityGap, Outcome, Part, Placement, Plan, Repair,
 };
@@ -55,12 +56,13 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan, method: Solver) -> String {
                 "repairs": ways_out(&plan.alternatives),
             }),
         ),
-        Outcome::Infeasible { conflict, repairs } => merged(
+        Outcome::Infeasible { conflict, others, repairs } => merged(
             common("infeasible", false, Vec::new()),
             json!({
                 "kind": if conflict.hopeless.is_empty() { "not-now" } else { "never" },
                 "waiting_helps": conflict.waiting_helps,
                 "core": core(cluster, conflict),
+                "conflicts": chain([conflict], others).map(|one| core(cluster, one)).collect_vec(),
                 "repairs": ways_out(repairs),
             }),
         ),
@@ -166,9 +168,12 @@ pub(super) fn placement<'a>(cluster: &'a Cluster, placement: &'a Placement) -> P
 
 fn repair(cluster: &Cluster, repair: &Repair) -> Value {
     let written_anew = || repair.batch.as_ref().map(|batch| requests::yaml(cluster, batch));
+    let edit =
+        |edit: &KeyEdit| json!({"request": edit.entry, "key": edit.key, "value": edit.value});
     json!({
         "summary": repair.summary,
         "requests_yaml": repair.file.clone().or_else(written_anew),
+        "edits": repair.edits.iter().map(edit).collect_vec(),
         "commands": lines(cluster, &repair.commands),
     })
 }

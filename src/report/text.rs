@@ -57,7 +57,7 @@ pub(super) fn instead(plan: &Plan) -> String {
 pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
     let body = match &plan.outcome {
         Outcome::Placed(placed) => overview(cluster, plan, placed),
-        Outcome::Infeasible { conflict, repairs } => {
+        Outcome::Infeasible { conflict, repairs, .. } => {
             let wording = Wording { cluster, conflict };
             let reasons = wording.reasons().iter().map(|reason| wrapped("  ", reason)).join("");
             let kind = match conflict.hopeless.is_empty() {

@@ -7,12 +7,12 @@ use clap::Args;
 
 use super::Format;
 use super::progress::with_bar;
-use crate::cli::Exit;
 use crate::cli::output::print;
 use crate::cli::plan::waiting;
 use crate::cli::state::{StateArguments, warn_of_skipped_lines};
+use crate::cli::{Exit, time_limit};
 use crate::deadline::Deadline;
-use crate::input::{InputError, Source};
+use crate::input::InputError;
 use crate::{Answer, CapacityOptions, State};
 
 /// Count how many copies of each request fit, and say what binds
@@ -37,7 +37,7 @@ impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
         waiting::stop_at_interrupt();
         self.state.share_input_with(&self.requests)?;
-        let source = Source::read(&self.requests)?;
+        let source = time_limit::read(&self.requests, deadline)?;
         warn_of_skipped_lines(&source);
         let state = State::of(self.state.read(deadline)?)?;
         let options = CapacityOptions { time_limit: deadline.left(), by: self.by.clone() };

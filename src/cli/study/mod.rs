@@ -33,7 +33,7 @@ impl Action {
         match self {
             Self::Capacity(arguments) => arguments.run(deadline),
             Self::Whatif(arguments) => arguments.run(deadline),
-            Self::Models(arguments) => arguments.run(),
+            Self::Models(arguments) => arguments.run(deadline),
         }
     }
 }

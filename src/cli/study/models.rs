@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use crate::cli::Exit;
 use crate::cli::output::{Format, print, tell};
+use crate::deadline::Deadline;
 use crate::input::study::Models;
 use crate::input::{InputError, Source};
 use crate::report::study::models as report;
@@ -24,8 +25,9 @@ pub(in crate::cli) struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(&self) -> Result<Exit, InputError> {
-        let files: Vec<Source> = self.files.iter().map(|path| Source::read(path)).try_collect()?;
+    pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
+        let read = |path: &PathBuf| crate::cli::time_limit::read(path, deadline);
+        let files: Vec<Source> = self.files.iter().map(read).try_collect()?;
         let models = Models::read(&files)?;
         models.skipped.iter().for_each(|warning| tell("warning", warning));
         let output = match self.format {

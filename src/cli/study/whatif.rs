@@ -12,8 +12,8 @@ use crate::cli::output::{print, tell};
 use crate::cli::plan::waiting;
 use crate::cli::state::StateArguments;
 use crate::deadline::Deadline;
+use crate::input::InputError;
 use crate::input::study::read_study;
-use crate::input::{InputError, Source};
 use crate::report::{html, study as report, text};
 use crate::study;
 
@@ -37,7 +37,7 @@ impl Arguments {
     pub fn run(&self, deadline: Deadline) -> Result<Exit, InputError> {
         waiting::stop_at_interrupt();
         self.state.share_input_with(&self.study)?;
-        let source = Source::read(&self.study)?;
+        let source = crate::cli::time_limit::read(&self.study, deadline)?;
         let cluster = self.state.read(deadline)?.into_plannable()?;
         let folder = self.study.parent().unwrap_or(Path::new(""));
         let (study, skipped) = read_study(&source, folder, cluster)?;

@@ -1,8 +1,9 @@
 //! An irreducible infeasible set of requests, of their parts and of blockers. It is found by a
 //! deletion filter, which takes out one at a time and keeps it out if the rest still does not fit.
 
+pub(super) mod answer;
 pub(super) mod repair;
-pub(super) mod supply;
+pub(crate) mod supply;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -8,9 +8,10 @@ use rayon::prelude::*;
 use crate::cluster::time::SECOND;
 use crate::cluster::{Cluster, NodeId, Time};
 use crate::command::Command;
+use crate::input::KeyEdit;
 use crate::plan::limits::{MAX_REPAIRED_REQUESTS, is_small_batch};
 use crate::plan::place::Purpose;
-use crate::plan::{Enforced, Placed, Planner, Repair, owner};
+use crate::plan::{Enforced, Placed, Planner, owner};
 use crate::request::{Batch, Demand, Edit, Start};
 use crate::solver::SolveMode;
 use crate::wording::listed;
@@ -18,6 +19,19 @@ use edits::{EditSearch, Judge, RepairKind, fewest};
 
 /// How many of the drained nodes' reasons a repair quotes.
 const MAX_QUOTED_REASONS: usize = 3;
+
+/// A change after which the requests plan.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Repair {
+    pub summary: String,
+    /// The edited requests, unless the change is to the cluster.
+    pub batch: Option<Batch>,
+    /// The keys of the user's file that make those edits.
+    pub edits: Vec<KeyEdit>,
+    /// That file with them, if they can be made in place.
+    pub file: Option<String>,
+    pub commands: Vec<Command>,
+}
 
 /// Edits to one request.
 type Change = (String, Vec<Edit>);
@@ -209,6 +223,7 @@ fn edited(planner: &Planner<'_>, batch: &Batch, changes: &[Change]) -> Option<Re
     };
     Some(Repair {
         file: None,
+        edits: Vec::new(),
         summary: changes.iter().filter_map(describe).join("; "),
         batch: Some(after),
         commands: placed.commands().cloned().collect(),
@@ -278,6 +293,7 @@ fn pulled_forward(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         summary,
         batch: None,
         file: None,
+        edits: Vec::new(),
         commands: placed.commands().cloned().collect(),
     })
 }
@@ -336,5 +352,11 @@ fn resumed(planner: &Planner<'_>, batch: &Batch) -> Option<Repair> {
         .into_iter()
         .chain(placed.commands().cloned())
         .collect();
-    (!needed.is_empty()).then_some(Repair { summary, batch: None, file: None, commands })
+    (!needed.is_empty()).then_some(Repair {
+        summary,
+        batch: None,
+        file: None,
+        edits: Vec::new(),
+        commands,
+    })
 }

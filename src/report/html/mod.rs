@@ -37,7 +37,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             let nodes = placed.placements.iter().map(|placement| placement.node).collect();
             (text::heading(plan, placed), nodes, reservations(cluster, placed))
         }
-        Outcome::Infeasible { conflict, repairs } => {
+        Outcome::Infeasible { conflict, repairs, .. } => {
             let wording = Wording { cluster, conflict };
             let nodes =
                 conflict.supplies.iter().flat_map(|supply| supply.nodes.iter().copied()).collect();
