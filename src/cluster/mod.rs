@@ -3,7 +3,8 @@
 //! Slurm does not show every id that a reservation holds. `hidden_ids` bounds those of one
 //! reservation, and `possible_holdings` lists the *possibilities* for a node: the ways in which all
 //! of its reservations could hold them. `release` has what differs between Slurm's releases, and
-//! `rule` the ids by which results cite Slurm's behaviour.
+//! `rule` the ids by which results cite Slurm's behaviour. `history` has the jobs of the past, and
+//! `job_mix` what they say of the worth of a node.
 
 mod access;
 mod accounting;
@@ -11,11 +12,13 @@ mod gap;
 mod gres;
 mod hardware_index;
 mod hidden_ids;
+pub(crate) mod history;
 mod holding;
 pub(crate) mod hostlist;
 mod id_set;
 mod ids;
 mod job;
+mod job_mix;
 mod node;
 pub(crate) mod owners;
 mod possible_holdings;
@@ -41,10 +44,13 @@ pub(crate) use gap::{GapStatus, StateGap, Topic};
 pub(crate) use gres::{Gres, NodeGres, licenses};
 use hardware_index::HardwareIndex;
 pub(crate) use hidden_ids::{HiddenIds, Missing};
+pub(crate) use history::History;
 pub(crate) use holding::Holding;
 pub(crate) use id_set::{CoreSet, GpuSet, IdSet};
 pub(crate) use ids::{CoreId, GpuId, Id, JobId, Megabytes, NodeId, SocketId};
 pub(crate) use job::{Job, JobShare};
+use job_mix::JobMix;
+pub(crate) use job_mix::{Spare, Taken};
 pub(crate) use node::{Gpu, GpuType, Node, Restricted, SocketSet, Unstated, Wiring};
 pub(crate) use possible_holdings::PossibleHoldings;
 pub(crate) use release::Release;
@@ -67,6 +73,7 @@ pub(crate) struct Cluster {
     /// Empty where the network is flat.
     pub topologies: Vec<Topology>,
     pub accounting: Arc<Accounting>,
+    pub history: Option<Arc<History>>,
     pub jobs: Vec<Job>,
     pub reservations: Vec<Reservation>,
     /// What its sources left open or disagreed on.
@@ -80,6 +87,7 @@ pub(crate) struct Cluster {
     /// Per node, worked out on first use, since most nodes are never looked at closely.
     hidden: Vec<OnceLock<PossibleHoldings>>,
     job_ends: OnceLock<Vec<Time>>,
+    job_mix: OnceLock<JobMix>,
 }
 
 /// The nodes in the controller's order, which is also the order of [`NodeId`].
@@ -184,6 +192,8 @@ impl Cluster {
             reservation_index: vec![Vec::new(); nodes.len()],
             hidden: vec![OnceLock::new(); nodes.len()],
             job_ends: OnceLock::new(),
+            job_mix: OnceLock::new(),
+            history: None,
             nodes,
             partitions: Vec::new(),
             topologies: Vec::new(),
@@ -201,6 +211,7 @@ impl Cluster {
             partitions: self.partitions.clone(),
             topologies: self.topologies.clone(),
             accounting: Arc::clone(&self.accounting),
+            history: self.history.clone(),
             gaps: self.gaps.clone(),
             anonymized: self.anonymized,
             ..Self::new(
@@ -315,6 +326,34 @@ impl Cluster {
             held.budget().unwrap_or_default().less(inside.sum())
         });
         unused_budgets.sum::<Megabytes>() + jobs.clone().map(|(_, share)| share.memory).sum()
+    }
+
+    /// Whether there is a history with GPU jobs in it.
+    pub fn has_job_mix(&self) -> bool {
+        self.history.as_ref().is_some_and(|history| !history.sizes().is_empty())
+    }
+
+    /// What no reservation holds of the node at `instant`, if the site's GPU jobs can run on it.
+    pub fn spare(&self, id: NodeId, instant: Time) -> Option<Spare> {
+        let history = self.history.as_ref()?;
+        let mix = self.job_mix.get_or_init(|| {
+            JobMix::new(history, self.nodes.iter(), &self.partitions, self.settings.tracks_memory)
+        });
+        let node = &self.nodes[id];
+        let mut open = Holding { cores: node.usable_cores(), gpus: node.all_gpus() };
+        let mut memory = node.usable_memory();
+        if self.reservations_on(id).next().is_some() {
+            // Maintenance passes, and what it interrupts is worth as much afterwards.
+            let is_active = |held: &Reservation| {
+                !held.has(Flag::Maintenance) && held.schedule.covers(instant, &self.clock)
+            };
+            for (held, holding) in self.estimate_on(id).filter(|(held, _)| is_active(held)) {
+                open.cores.remove(&holding.cores);
+                open.gpus.remove(&holding.gpus);
+                memory = memory.less(held.budget().unwrap_or_default());
+            }
+        }
+        mix.spare(id, node, &open, memory)
     }
 
     /// A warning if, on any of these nodes, the sockets of the GPUs were inferred.

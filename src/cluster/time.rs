@@ -19,6 +19,23 @@ pub(crate) const YEAR: Seconds = Seconds(365 * DAY.0);
 /// Every recurrence repeats within a week; the extra day covers a clock change.
 pub(crate) const CYCLE: Seconds = Seconds(8 * DAY.0);
 
+impl Seconds {
+    pub fn hours(self) -> f64 {
+        self.0 as f64 / HOUR.0 as f64
+    }
+
+    /// An estimate for a reader: `40 s`, `12 min`, `3.5 h` or `2.1 days`.
+    pub fn roughly(self) -> String {
+        let (unit, name) = match self.0.abs() {
+            0..120 => return format!("{} s", self.0),
+            120..5400 => return format!("{:.0} min", self.0 as f64 / MINUTE.0 as f64),
+            5400..172_800 => (HOUR, "h"),
+            _ => (DAY, "days"),
+        };
+        format!("{} {name}", (10.0 * self.0 as f64 / unit.0 as f64).round() / 10.0)
+    }
+}
+
 /// Slurm's notation, `[days-]HH:MM:SS`.
 impl fmt::Display for Seconds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -15,6 +15,7 @@ mod cuts;
 mod enforcement;
 pub(crate) mod existing;
 pub(crate) mod export;
+mod impact;
 mod limits;
 mod outcome;
 mod owner;
@@ -37,6 +38,7 @@ pub(crate) use conflict::supply::{Closure, Stock};
 pub(crate) use conflict::{Conflict, Part};
 pub(crate) use enforcement::{of_gpus as gpu_enforcement, shards};
 pub(crate) use existing::Differences;
+pub(crate) use impact::{Effect, Impact, LostSize, PendingImpact};
 pub(crate) use outcome::{
     Alteration, Enforced, Failure, Means, OptimalityGap, Outcome, Placed, Placement, Plan,
     Progress, Proof, Stages, Totals, Undecided, UndecidedReason, by_node, stranded_gpus,

@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::existing::Difference;
 use super::owner::{self, Home, OwnerCheck};
-use super::{Conflict, OwnerJob, Repair, Setup};
+use super::{Conflict, Impact, OwnerJob, Repair, Setup};
 use crate::cluster::{
-    Cluster, Comment, Extent, Holding, Megabytes, NodeId, Reservation, Schedule, Time, Warning,
+    Cluster, Comment, Extent, Holding, Megabytes, NodeId, Reservation, Schedule, Taken, Time,
+    Warning,
 };
 use crate::command::{Before, Command, ReadBack, Remedy, Step};
 use crate::deadline::is_interrupted;
@@ -35,6 +36,8 @@ pub(crate) struct Plan {
     pub setup: Option<Setup>,
     /// For a placement whose GPUs can leak, edits to the requests after which they cannot.
     pub alternatives: Vec<Repair>,
+    /// `None` unless there is a placement, and the queue was looked at.
+    pub impact: Option<Impact>,
 }
 
 /// How an existing reservation is brought into line with its request.
@@ -68,6 +71,7 @@ impl Plan {
             owner_jobs: Vec::new(),
             setup: None,
             alternatives: Vec::new(),
+            impact: None,
         }
     }
 }
@@ -250,11 +254,28 @@ pub(crate) enum Enforced {
     Unknown,
 }
 
-/// Each objective's value over the whole cluster, whether or not it was minimised.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub(crate) struct Totals(pub PerObjective<usize>);
+/// Each objective's value over the whole cluster, whether or not it was minimised. The second
+/// field says which of them the cluster gives a value at all.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Totals(pub PerObjective<usize>, PerObjective<bool>);
+
+/// An object with each objective's key.
+impl Serialize for Totals {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.measured().map(|one| (one.key(), one.shown(self.0[one]))))
+    }
+}
 
 impl Totals {
+    fn measured(&self) -> impl Iterator<Item = Objective> {
+        Objective::ALL.iter().copied().filter(|&objective| self.1[objective])
+    }
+
+    /// For example `0 stranded GPUs, 1 node newly reserved`.
+    pub fn in_words(&self) -> String {
+        self.measured().map(|objective| objective.total_in_words(self.0[objective])).join(", ")
+    }
+
     pub fn of(problem: &Problem<'_>, placements: &[Placement]) -> Self {
         let cluster = problem.cluster;
         let instant = problem.latest_start();
@@ -270,7 +291,7 @@ impl Totals {
                 }
             }
         }
-        Self(totals)
+        Self(totals, PerObjective::of_all(|objective| objective.is_measured_on(cluster)))
     }
 }
 
@@ -281,12 +302,25 @@ pub(super) fn leftover<'p>(
     instant: Time,
     placements: impl Iterator<Item = &'p Placement> + Clone,
 ) -> NodeAfter {
+    let is_used = placements.clone().next().is_some();
+    let active = placements.clone().filter(|one| one.schedule.covers(instant, &cluster.clock));
+    let taken = active.map(|Placement { holding, whole_node, memory, .. }| {
+        let first = holding.gpus.iter().next();
+        Taken {
+            whole_node: *whole_node,
+            gpus: first.map(|gpu| (&cluster.nodes[node].gpu(gpu).kind, holding.gpus.len())),
+            cores: holding.cores.len(),
+            memory: memory.unwrap_or_default(),
+        }
+    });
+    let spare = is_used.then(|| cluster.spare(node, instant)).flatten();
+    let lost_capacity = spare.map_or(0, |spare| spare.loss(taken));
     // A socket with fewer usable cores than GPUs strands some even on a node with no reservation.
-    let may_strand = placements.clone().next().is_some()
+    let may_strand = is_used
         || cluster.reservations_on(node).next().is_some()
         || cluster.nodes[node].may_lack_cores();
     let stranded = may_strand.then(|| stranded_gpus(cluster, node, instant, placements));
-    NodeAfter { stranded_gpus: stranded.unwrap_or(0) }
+    NodeAfter { stranded_gpus: stranded.unwrap_or(0), lost_capacity }
 }
 
 pub(crate) fn by_node(placements: &[Placement]) -> HashMap<NodeId, Vec<&Placement>> {

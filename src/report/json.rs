@@ -50,6 +50,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan, method: Solver) -> String {
                 "placements": null,
                 "left_out": placed.left_out,
                 "objective": placed.totals,
+                "impact": super::impact::json(plan),
                 "gap": placed.gap.map_or(0.0, OptimalityGap::relative),
                 "memory_protection": plan.protections,
                 "bound": placed.gap.map(bound),
@@ -115,8 +116,8 @@ fn bound(gap: OptimalityGap) -> Value {
     json!({
         "goal": gap.goal.key(),
         "priority": priority,
-        "reached": gap.reached,
-        "at_least": gap.at_least,
+        "reached": gap.goal.shown(gap.reached),
+        "at_least": gap.goal.shown(gap.at_least),
     })
 }
 

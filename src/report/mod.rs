@@ -6,6 +6,7 @@ mod conflict;
 pub(crate) mod explanation;
 mod frame;
 pub(crate) mod html;
+mod impact;
 pub(crate) mod json;
 mod mark;
 pub(crate) mod metrics;

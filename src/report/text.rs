@@ -12,7 +12,6 @@ use crate::plan::{
     Differences, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Repair, Undecided,
     UndecidedReason,
 };
-use crate::request::Objective;
 use crate::solver::Goal;
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
@@ -133,8 +132,7 @@ pub(super) fn heading(plan: &Plan, placed: &Placed) -> String {
         }
         (new, _) => {
             let quality = if placed.gap.is_none() { "optimal" } else { "not proved optimal" };
-            let in_words = |&one: &Objective| one.total_in_words(placed.totals.0[one]);
-            let totals = Objective::ALL.iter().map(in_words).join(", ");
+            let totals = placed.totals.in_words();
             format!("Placed {} ({quality}: {totals}).", counted(new, "reservation"))
         }
     }
@@ -151,7 +149,7 @@ fn overview(cluster: &Cluster, plan: &Plan, placed: &Placed) -> String {
     if !placed.left_out.is_empty() {
         text += &wrapped("  ", &format!("Left out, being optional: {}.", listed(&placed.left_out)));
     }
-    text
+    text + &super::impact::text(plan)
 }
 
 fn gap_sentence(gap: OptimalityGap) -> String {
@@ -168,7 +166,7 @@ fn gap_sentence(gap: OptimalityGap) -> String {
     format!(
         "The gap is {:.2}%: no plan {best}, against {} here.",
         100.0 * gap.relative(),
-        gap.reached
+        gap.goal.shown(gap.reached)
     )
 }
 

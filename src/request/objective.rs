@@ -11,6 +11,7 @@ use std::ops::{Index, IndexMut};
 
 use strum::{EnumCount, VariantArray};
 
+use crate::cluster::history::PARTS;
 use crate::cluster::{Cluster, Node};
 use crate::wording::counted;
 
@@ -32,18 +33,37 @@ use crate::wording::counted;
 pub(crate) enum Objective {
     StrandedGpus,
     Nodes,
+    LostCapacity,
 }
 
 impl Objective {
     pub const ALL: &[Self] = Self::VARIANTS;
 
-    /// What is minimised, in this order, if the request file does not say.
+    /// What is minimised, in this order, if neither the request file nor a history says otherwise.
     pub const DEFAULT: [Self; 2] = [Self::StrandedGpus, Self::Nodes];
+
+    /// The objectives of a file that lists these, or none.
+    pub fn chosen(listed: Option<Vec<Self>>, cluster: &Cluster) -> Result<Vec<Self>, &'static str> {
+        let first = cluster.has_job_mix().then_some(Self::LostCapacity);
+        let chosen = listed.unwrap_or_else(|| first.into_iter().chain(Self::DEFAULT).collect());
+        if chosen.contains(&Self::LostCapacity) && cluster.history.is_none() {
+            return Err(
+                "lost-capacity is measured by the site's own jobs; give them with --history",
+            );
+        }
+        Ok(chosen)
+    }
+
+    /// Whether the cluster gives it a value.
+    pub fn is_measured_on(self, cluster: &Cluster) -> bool {
+        self != Self::LostCapacity || cluster.history.is_some()
+    }
 
     fn definition(self) -> Definition {
         match self {
             Self::StrandedGpus => Definition {
                 key: "stranded_gpus",
+                parts: 1,
                 total: |count| counted(count, "stranded GPU"),
                 fewer_than: |count| format!("strands fewer than {}", counted(count, "GPU")),
                 node_cost: NodeCostRule::Leftover {
@@ -58,18 +78,36 @@ impl Objective {
             },
             Self::Nodes => Definition {
                 key: "nodes",
+                parts: 1,
                 total: |count| format!("{} newly reserved", counted(count, "node")),
                 fewer_than: |count| format!("takes fewer than {}", counted(count, "node")),
                 node_cost: NodeCostRule::Opening(|node| usize::from(node.is_untouched)),
                 lower_bound: |known| (known.fewest_untouched_nodes)() as isize,
             },
+            Self::LostCapacity => Definition {
+                key: "lost_capacity",
+                parts: PARTS,
+                total: |parts| format!("{} GPUs of capacity lost", in_gpus(parts)),
+                fewer_than: |parts| format!("loses less than {} GPUs of capacity", in_gpus(parts)),
+                node_cost: NodeCostRule::Leftover {
+                    cost: |left| left.lost_capacity,
+                    may_cost_already: |_| false,
+                },
+                lower_bound: |_| 0,
+            },
         }
     }
+}
+
+fn in_gpus(parts: usize) -> f64 {
+    parts as f64 / PARTS as f64
 }
 
 struct Definition {
     /// Its name in JSON, in the log and in an exported model.
     key: &'static str,
+    /// Costs are whole numbers, so they count this many parts of what the user is shown.
+    parts: usize,
     /// Its value in words, for the first line of a plan.
     total: fn(usize) -> String,
     /// The words that follow "no plan" where a gap is reported.
@@ -85,7 +123,7 @@ enum NodeCostRule {
     /// The node costs this once it has any new reservation, whichever and however many they are.
     Opening(fn(&NodeBefore) -> usize),
     /// The cost follows from what the node has left, so it differs from pattern to pattern. It is
-    /// counted in GPUs, and is never more than the node has.
+    /// counted in parts of a GPU, and is never more than the node has.
     Leftover {
         cost: fn(&NodeAfter) -> usize,
         /// Whether some node may cost something before the plan, so that a plan could lower the
@@ -105,6 +143,8 @@ pub(crate) struct NodeAfter {
     /// Unreserved GPUs that have no unreserved core on their socket. Making this small takes a
     /// search, so the solver leaves it at zero unless `stranded-gpus` is minimised.
     pub stranded_gpus: usize,
+    /// How much less of the node the site's jobs can use than before the plan.
+    pub lost_capacity: usize,
 }
 
 /// What is known about some requests and their candidate nodes before any search.
@@ -118,6 +158,18 @@ pub(crate) struct Known<'a> {
 impl Objective {
     pub fn key(self) -> &'static str {
         self.definition().key
+    }
+
+    pub fn parts(self) -> usize {
+        self.definition().parts
+    }
+
+    /// A total as the user is shown it. It stays a whole number if the objective has no parts.
+    pub fn shown(self, total: usize) -> serde_json::Value {
+        match self.parts() {
+            1 => total.into(),
+            parts => (total as f64 / parts as f64).into(),
+        }
     }
 
     /// For example `2 stranded GPUs`.
@@ -180,13 +232,6 @@ impl<T: Default + Copy> PerObjective<T> {
 
     pub fn of_all(value: impl FnMut(Objective) -> T) -> Self {
         Self::of(Objective::ALL, value)
-    }
-}
-
-/// An object with each objective's key.
-impl<T: serde::Serialize> serde::Serialize for PerObjective<T> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(Objective::ALL.iter().map(|objective| objective.key()).zip(&self.0))
     }
 }
 

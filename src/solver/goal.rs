@@ -44,6 +44,11 @@ impl Goal {
         matches!(self, Self::Split | Self::Rank)
     }
 
+    /// A value of it as the user is shown it.
+    pub fn shown(self, value: usize) -> serde_json::Value {
+        if let Self::Objective(objective) = self { objective.shown(value) } else { value.into() }
+    }
+
     /// Its name in JSON.
     pub fn key(self) -> &'static str {
         match self {

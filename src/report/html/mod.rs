@@ -59,6 +59,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     let placements = placed.map_or(&[][..], |placed| &placed.placements);
     let body = html! {
         (body)
+        @if let Some(words) = super::impact::sentences(plan) { p { (words) } }
         (changes(&plan.changes))
         (map::draw(cluster, &nodes, placements))
         (timeline::draw(cluster, &nodes, placements))

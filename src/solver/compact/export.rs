@@ -86,7 +86,7 @@ fn upper_bound(problem: &Problem<'_>, nodes: &[NodeCandidates], goal: Goal) -> u
             problem.demands.iter().filter(|demand| demand.optional == Some(priority)).count()
         }
         Goal::Objective(objective) if objective.depends_on_leftover() => {
-            problem.cluster.nodes.iter().map(|node| node.gpus.len()).sum()
+            problem.cluster.nodes.iter().map(|node| node.gpus.len() * objective.parts()).sum()
         }
         Goal::Objective(objective) => {
             let cost = |node| objective.opening_cost(&problem.node_before(node));

@@ -10,11 +10,61 @@ use crate::solver::compact::program::{Program, number};
 impl NodeModel<'_> {
     /// Adds a variable that is at least the node's cost. An opening cost needs none.
     pub(super) fn add_cost(&self, program: &mut Program, objective: Objective) -> Option<Variable> {
-        if objective == Objective::StrandedGpus {
-            return Some(self.add_stranded_gpus(program));
+        match objective {
+            Objective::StrandedGpus => Some(self.add_stranded_gpus(program)),
+            Objective::LostCapacity => self.add_lost_capacity(program),
+            Objective::Nodes => None,
         }
-        assert!(!objective.depends_on_leftover(), "{objective:?} needs its rows here");
-        None
+    }
+
+    /// Each step of the job mix is worth its GPUs while the node has room for it.
+    ///
+    /// - For GPUs, cores and memory, `reached` implies `sum taken * x <= spare - needed`.
+    /// - `usable before - sum worth * reached <= lost`.
+    fn add_lost_capacity(&self, program: &mut Program) -> Option<Variable> {
+        let problem = self.problem;
+        let is_minimised = problem.objectives.contains(&Objective::LostCapacity);
+        let spare =
+            is_minimised.then(|| problem.cluster.spare(self.id, problem.latest_start()))??;
+        self.topic(program, "count_lost");
+        let active = self.requests().filter(|one| self.covers_latest_start(&one.demand.schedule));
+        // `most` is what all the requests could take, so a step that is not reached binds nothing.
+        let require = |reached: Variable,
+                       needed: usize,
+                       spare: usize,
+                       taken: &dyn Fn(&RequestClaim<'_, '_>) -> usize,
+                       program: &mut Program| {
+            let amounts = active
+                .clone()
+                .map(|one| (if one.demand.shape.whole_node { spare } else { taken(&one) }, one.x));
+            let most: usize = amounts.clone().map(|(amount, _)| amount).sum();
+            if needed > 0 && needed + most > spare {
+                let total: Expression = amounts.map(|(amount, x)| number(amount) * x).sum();
+                program.at_most(total + number(needed + most - spare) * reached, number(most));
+            }
+        };
+        let mut usable = Expression::default();
+        for (position, step) in spare.steps().iter().enumerate() {
+            let reached = program.binary(|| format!("{}.{position}", self.name("fits_job")));
+            let kind = step.gpu_type.map(|slot| &spare.gpu_types()[slot]);
+            let gpus = |one: &RequestClaim<'_, '_>| {
+                let is_of_kind = kind.is_none() || one.candidate.tenant.gpu_type.as_ref() == kind;
+                if is_of_kind { one.demand.shape.gpu_count() } else { 0 }
+            };
+            let cores = |one: &RequestClaim<'_, '_>| {
+                one.demand.shape.cores.next_multiple_of(problem.core_multiple(self.node))
+            };
+            let memory =
+                |one: &RequestClaim<'_, '_>| one.demand.shape.memory.unwrap_or_default().0 as usize;
+            let spare_gpus = step.gpu_type.map_or(spare.gpus.iter().sum(), |slot| spare.gpus[slot]);
+            require(reached, step.gpus, spare_gpus, &gpus, program);
+            require(reached, step.cores, spare.cores, &cores, program);
+            require(reached, step.memory.0 as usize, spare.memory.0 as usize, &memory, program);
+            usable += number(step.worth) * reached;
+        }
+        let lost = program.integer(spare.usable, || self.name("lost"));
+        program.at_most(number(spare.usable) - usable, lost);
+        Some(lost)
     }
 
     /// Whether something with this schedule is in force when the leftover is measured.

@@ -12,6 +12,7 @@ use super::capacity::{
     Shared, count,
 };
 use crate::cluster::{CoreSet, GpuSet, HiddenIds, Holding, Id, Node, NodeId, Reservation, Time};
+use crate::request::Objective;
 use crate::request::objective::PerObjective;
 use crate::solver::Goal;
 use crate::solver::patterns::catalogue::Catalogue;
@@ -95,6 +96,9 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
             opening_costs: PerObjective::of(&self.catalogue.objectives, |objective| {
                 objective.opening_cost(&before)
             }),
+            spare: (self.catalogue.objectives.contains(&Objective::LostCapacity))
+                .then(|| cluster.spare(id, timeline.latest_start))
+                .flatten(),
             rank: if self.catalogue.goals.contains(&Goal::Rank) {
                 cluster.nodes.hardware_index().rank(id)
             } else {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use by_address::ByAddress;
 use itertools::Itertools;
 
-use crate::cluster::Megabytes;
+use crate::cluster::{Megabytes, Spare};
 use crate::request::objective::PerObjective;
 
 /// A position among the cluster's GPU types, in their sorted order.
@@ -116,6 +116,8 @@ pub(in crate::solver::patterns) struct NodeCapacity {
     pub untouched: bool,
     /// What each objective that is minimised charges for using the node at all.
     pub opening_costs: PerObjective<usize>,
+    /// It is `None` unless `lost-capacity` is minimised.
+    pub spare: Option<Spare>,
     /// It is zero unless ranks are a goal.
     pub rank: usize,
     /// Whatever fits by count fits id by id. Otherwise only the reverse holds.

@@ -8,5 +8,6 @@ pub(super) mod build;
 pub(super) mod capacity;
 pub(super) mod fitter;
 pub(super) mod load;
+pub(super) mod loss;
 pub(super) mod packing;
 pub(super) mod packing_cache;

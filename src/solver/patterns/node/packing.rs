@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 
 use super::capacity::{Count, HolderId, KindId, NodeCapacity};
+use super::loss::lost_capacity;
 use crate::request::Affinity;
 use crate::request::objective::NodeAfter;
 use crate::solver::limits::MAX_STRANDING_CHOICES;
@@ -151,7 +152,8 @@ impl Packer {
         if covering.is_some_and(|item| catalogue.demand(item).request.shape.locks_gpus()) {
             stranded_gpus = capacity.hardware.totals(&capacity.hardware.all)[0] as usize;
         }
-        let left = NodeAfter { stranded_gpus };
+        let lost_capacity = lost_capacity(catalogue, capacity, items);
+        let left = NodeAfter { stranded_gpus, lost_capacity };
         Some(Packed {
             cost: NodeCost::new(&catalogue.objectives, &left, split),
             sure,
