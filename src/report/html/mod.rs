@@ -2,7 +2,7 @@
 //! and script are not.
 
 mod map;
-mod page;
+pub(super) mod page;
 mod studies;
 mod timeline;
 

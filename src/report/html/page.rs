@@ -12,7 +12,7 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 /// A longer list is folded after this many.
 const ITEMS_SHOWN: usize = 8;
 
-pub(super) struct Page<'p> {
+pub(in crate::report) struct Page<'p> {
     pub cluster: &'p Cluster,
     pub title: &'p str,
     /// The answer, in a sentence or two.
@@ -25,41 +25,47 @@ impl Page<'_> {
         let cluster = self.cluster;
         let when = cluster.clock.local(cluster.now()).strftime("%a %Y-%m-%d %H:%M %:z").to_string();
         let gaps = cluster.gaps.iter().map(StateGap::cited).collect();
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta http-equiv="Content-Security-Policy" content=(POLICY);
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (self.title) " - " (cluster.name) }
-                    style { (PreEscaped(include_str!("page.css"))) }
-                }
-                body {
-                    header {
-                        p.context {
-                            (cluster.name) ", Slurm " (cluster.release.to_string())
-                            ", as of " (when)
-                        }
-                        h1 { (self.title) }
-                        p.lead { (self.lead) }
-                    }
-                    main {
-                        (body)
-                        (list("Warnings", self.warnings.iter().map(cited).collect()))
-                        (list("Assumed or missing", gaps))
-                    }
-                    footer {
-                        "Made by scarve " (env!("CARGO_PKG_VERSION"))
-                        ", which has changed nothing on the cluster."
-                    }
-                    script { (PreEscaped(include_str!("page.js"))) }
-                }
-            }
+        let context = format!("{}, Slurm {}, as of {when}", cluster.name, cluster.release);
+        let body = html! {
+            (body)
+            (list("Warnings", self.warnings.iter().map(cited).collect()))
+            (list("Assumed or missing", gaps))
         };
-        // The page may well be sent to a terminal by mistake.
-        printable(&page.into_string()) + "\n"
+        frame(self.title, &cluster.name, &context, self.lead, body)
     }
+}
+
+/// A whole page. `subject` follows the title in the browser's tab, and `context` stands above it.
+pub(in crate::report) fn frame(
+    title: &str,
+    subject: &str,
+    context: &str,
+    lead: &str,
+    body: Markup,
+) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " - " (subject) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header { p.context { (context) } h1 { (title) } p.lead { (lead) } }
+                main { (body) }
+                footer {
+                    "Made by scarve " (env!("CARGO_PKG_VERSION"))
+                    ", which has changed nothing on the cluster."
+                }
+                script { (PreEscaped(include_str!("page.js"))) }
+            }
+        }
+    };
+    // The page may well be sent to a terminal by mistake.
+    printable(&page.into_string()) + "\n"
 }
 
 fn list(title: &str, items: Vec<String>) -> Markup {
@@ -75,7 +81,7 @@ fn list(title: &str, items: Vec<String>) -> Markup {
     }
 }
 
-pub(super) fn blocks(blocks: &[Block]) -> Markup {
+pub(in crate::report) fn blocks(blocks: &[Block]) -> Markup {
     html! {
         @for block in blocks {
             @match block {
@@ -118,7 +124,7 @@ pub(super) fn verdict(word: &str) -> Markup {
     html! { span.verdict.(word) { (word) } }
 }
 
-pub(super) fn commands(lines: &[String]) -> Markup {
+pub(in crate::report) fn commands(lines: &[String]) -> Markup {
     html! { div.commands { button type="button" hidden { "Copy" } pre { (lines.join("\n")) } } }
 }
 
