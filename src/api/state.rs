@@ -6,13 +6,14 @@ use std::time::Duration;
 use super::Error;
 use super::values::DEFAULT_TIME_LIMIT;
 use crate::cluster::{Access, Cluster};
-use crate::input::{self, InputError, QueuedJob, Reading, Source};
+use crate::deadline::Deadline;
+use crate::input::{self, HistorySources, InputError, QueuedJob, Reading, Source};
 
 /// A cluster at one moment.
 #[derive(Clone, Debug)]
 pub struct State {
     pub(crate) cluster: Cluster,
-    pub(super) queue: Vec<QueuedJob>,
+    pub(crate) queue: Vec<QueuedJob>,
     notes: Vec<String>,
 }
 
@@ -26,11 +27,14 @@ pub struct ReadOptions {
     pub timezone: Option<String>,
     /// How long a live controller may take to answer. The default is 30 seconds.
     pub time_limit: Duration,
+    /// Files with the output of `sacct`, as `--history` gives them. A length such as `30d` that is
+    /// no file's name asks the live cluster.
+    pub history: Vec<PathBuf>,
 }
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        Self { now: None, timezone: None, time_limit: DEFAULT_TIME_LIMIT }
+        Self { now: None, timezone: None, time_limit: DEFAULT_TIME_LIMIT, history: Vec::new() }
     }
 }
 
@@ -41,13 +45,17 @@ impl ReadOptions {
         paths: &[PathBuf],
         owners: impl FnOnce() -> Access,
     ) -> Result<Reading, InputError> {
+        let deadline = Deadline::after(self.time_limit);
         let zone = |name: &String| Source::new("--timezone", &format!("export TZ={name}"));
         let mut sources: Vec<Source> = self.timezone.iter().map(zone).collect();
         sources.extend(input::read_state_files(paths)?);
         if paths.is_empty() {
             sources.push(Source::new("scontrol", &input::snapshot(self.time_limit, &owners())?));
         }
-        let reading = input::read_state(&sources, self.now.as_deref())?;
+        let saved = input::take_histories(&mut sources);
+        let mut reading = input::read_state(&sources, self.now.as_deref())?;
+        drop(sources);
+        reading.add_history(HistorySources::gather(&self.history, saved, deadline)?)?;
         let cluster = &reading.cluster;
         tracing::info!(
             release = %cluster.release,
@@ -64,8 +72,10 @@ impl State {
     /// Reads a snapshot, or any other text that `--state` takes, but follows no `Include`. Errors
     /// call it `name`.
     pub fn parse(name: &str, snapshot: &str) -> Result<Self, Error> {
-        let source = input::pasted_state(Source::new(name, snapshot));
-        input::read_state(&[source], None).and_then(Self::of).map_err(Error)
+        let (source, history) = input::saved_state(Source::new(name, snapshot));
+        let mut reading = input::read_state(&[source], None).map_err(Error)?;
+        reading.add_history(HistorySources::of(Vec::from_iter(history))).map_err(Error)?;
+        Self::of(reading).map_err(Error)
     }
 
     /// Reads the files and folders that together describe one cluster, as `--state` does.

@@ -8,11 +8,13 @@ use super::Exit;
 use super::output::{deliver, tell};
 use crate::cluster::Access;
 use crate::deadline::Deadline;
-use crate::input::{self, InputError, Source};
+use crate::input::{self, HistorySources, InputError, Source};
 
 /// Save the live cluster's state as one transcript
 #[derive(Args)]
-#[command(after_help = "Example:\n  scarve snapshot -o cluster.txt")]
+#[command(
+    after_help = "Examples:\n  scarve snapshot -o cluster.txt\n  scarve snapshot --history 30d --anonymize"
+)]
 pub(super) struct Arguments {
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
@@ -24,6 +26,10 @@ pub(super) struct Arguments {
     /// Anonymize this saved snapshot instead of the live cluster; may be repeated
     #[arg(long = "state", value_name = "PATH", requires = "anonymize")]
     saved: Vec<PathBuf>,
+    /// Add the jobs of this length of time, such as 30d, or those of a saved output of sacct; may
+    /// be repeated
+    #[arg(long, value_name = "LENGTH|PATH")]
+    history: Vec<PathBuf>,
 }
 
 impl Arguments {
@@ -35,11 +41,19 @@ impl Arguments {
             .transpose()?;
         let mut sources = input::read_state_files(&self.saved)?;
         sources.extend(live.iter().map(|transcript| Source::new("scontrol", transcript)));
+        let saved = input::take_histories(&mut sources);
         // Reading it now finds out here, on the cluster, whether it will open elsewhere.
-        input::read_state(&sources, None)?.notes.iter().for_each(|note| tell("warning", note));
+        let mut reading = input::read_state(&sources, None)?;
+        reading.add_history(HistorySources::gather(&self.history, saved, deadline)?)?;
+        reading.notes.iter().for_each(|note| tell("warning", note));
+        let history = reading.cluster.history.as_deref();
         let (transcript, warning) = match live {
-            Some(transcript) if !self.anonymize => (transcript, None),
-            _ => input::anonymize(&sources)?,
+            Some(mut transcript) if !self.anonymize => {
+                let as_it_is = |history| input::history::written(history, |_, name| name.into());
+                transcript.extend(history.map(as_it_is));
+                (transcript, None)
+            }
+            _ => input::anonymize(&sources, history)?,
         };
         warning.iter().for_each(|warning| tell("warning", warning));
         deliver(self.output.as_deref(), &transcript)?;

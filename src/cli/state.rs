@@ -3,16 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use jiff::tz::TimeZone;
 
 use super::output::tell;
 use super::time_limit::within;
 use crate::ReadOptions;
-use crate::cluster::{Access, Seconds, Time};
+use crate::cluster::{Access, History, Seconds, Time};
 use crate::deadline::Deadline;
-use crate::input::{self, InputError, Reading, STALE_AFTER, Source};
+use crate::input::{self, HistorySources, InputError, Reading, STALE_AFTER, Source};
 use crate::wording::listed;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(super) struct StateArguments {
     /// A snapshot, Slurm's JSON, a conf file, an sinfo, squeue or sacctmgr table, a cluster in
     /// YAML, a folder of those, or - for standard input; may be repeated [default: ask scontrol]
@@ -25,12 +26,16 @@ pub(super) struct StateArguments {
     /// does not name it
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
+    /// Saved output of sacct or of `sacctmgr show reservation`, or a length such as 30d to ask them
+    /// for; may be repeated
+    #[arg(long, value_name = "PATH")]
+    history: Vec<PathBuf>,
 }
 
 impl StateArguments {
     /// Checks that standard input is read only once, given the command's other input.
     pub fn share_input_with(&self, other: &Path) -> Result<(), InputError> {
-        let paths = self.paths.iter().map(PathBuf::as_path).chain([other]);
+        let paths = self.paths.iter().chain(&self.history).map(PathBuf::as_path).chain([other]);
         match paths.filter(|path| *path == Path::new("-")).count() {
             0 | 1 => Ok(()),
             _ => Err(InputError::new("standard input", "can supply only one file")),
@@ -55,13 +60,46 @@ impl StateArguments {
             now: self.now.clone(),
             timezone: self.timezone.clone(),
             time_limit: deadline.left(),
+            history: self.history.clone(),
         };
+        self.in_time(self.paths.is_empty(), deadline, || options.read(&self.paths, owners))
+    }
+
+    fn in_time<T>(&self, is_live: bool, deadline: Deadline, read: impl FnOnce() -> T) -> T {
         // Slurm's clients are stopped at the deadline, which gives a better message.
-        if self.paths.is_empty() {
-            return options.read(&self.paths, owners);
+        if is_live || self.history.iter().any(|path| input::live_length(path).is_some()) {
+            return read();
         }
-        let names = listed(self.paths.iter().map(|path| Source::name_of(path)));
-        within(deadline, &format!("reading {names}"), || options.read(&self.paths, owners))
+        let paths = self.paths.iter().chain(&self.history);
+        let names = listed(paths.map(|path| Source::name_of(path)));
+        within(deadline, &format!("reading {names}"), read)
+    }
+
+    /// If no file is given at all, the live cluster is asked for the history of this `length`.
+    pub fn or_live_history(&self, length: Seconds) -> Self {
+        let is_live = self.paths.is_empty() && self.history.is_empty();
+        let asked = is_live.then(|| PathBuf::from(format!("{}seconds", length.0)));
+        Self { history: self.history.iter().cloned().chain(asked).collect(), ..self.clone() }
+    }
+
+    /// The zone that `--timezone` names.
+    pub fn zone(&self) -> Result<Option<TimeZone>, InputError> {
+        let zone = self.timezone.as_deref().map(input::zone).transpose();
+        zone.map_err(|cause| InputError::new("--timezone", cause))
+    }
+
+    /// The history, if that is all that the arguments name. No Slurm is asked then.
+    pub fn read_history_alone(&self, deadline: Deadline) -> Result<Option<History>, InputError> {
+        let are_files = self.history.iter().all(|path| input::live_length(path).is_none());
+        if !self.paths.is_empty() || !are_files {
+            return Ok(None);
+        }
+        let zone = self.zone()?.unwrap_or(TimeZone::UTC);
+        let (history, notes) = self.in_time(false, deadline, || {
+            HistorySources::gather(&self.history, Vec::new(), deadline)?.read(&zone, None)
+        })?;
+        notes.iter().for_each(|note| tell("warning", note));
+        Ok(history)
     }
 
     pub fn read(&self, deadline: Deadline) -> Result<Reading, InputError> {

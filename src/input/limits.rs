@@ -10,6 +10,15 @@ pub(super) const STATE_PIPE_BYTES: u64 = 160 * MIB;
 /// A request file, a cluster description or a job script.
 pub(super) const TYPED_FILE_BYTES: u64 = 2 * MIB;
 
+/// A million jobs in the columns that scarve asks for are a fifth of this.
+pub(super) const HISTORY_FILE_BYTES: u64 = 1024 * MIB;
+/// Steps do not count.
+pub(super) const HISTORY_JOBS: usize = 3_000_000;
+/// The header of `sacct -o ALL` is half as long, even padded.
+pub(super) const HISTORY_HEADER_BYTES: usize = 8192;
+/// In all the cells of one row of `sacct` together.
+pub(super) const DELIMITERS_IN_CELLS: usize = 2000;
+
 pub(super) const INCLUDE_DEPTH: usize = 16;
 pub(super) const INCLUDED_FILES: usize = 2000;
 pub(super) const INCLUDED_BYTES: u64 = 64 * MIB;

@@ -4,12 +4,15 @@
 //!
 //! - `state` reads whatever describes a cluster, and `live` asks Slurm's clients for it.
 //! - `requests` and `study` read the files that users write, which `yaml` parses for them.
+//! - `history` reads the jobs of the past.
 //! - `commands` reads Slurm command lines.
 //! - The files beside these folders hold what several readers share.
 
 pub(crate) mod commands;
 mod error;
 mod hardware;
+pub(crate) mod history;
+mod history_sources;
 mod limits;
 mod live;
 mod names;
@@ -24,6 +27,7 @@ mod values;
 mod yaml;
 
 pub(crate) use error::{InputError, suggestion};
+pub(crate) use history_sources::{HistorySources, live_length};
 pub(crate) use live::snapshot;
 #[cfg(test)]
 pub(crate) use requests::read_requests;
@@ -33,8 +37,10 @@ pub(crate) use requests::{
 };
 pub(crate) use source::Source;
 pub(crate) use state::{
-    QueuedJob, Reading, STALE_AFTER, anonymize, pasted_state, read_state, read_state_files,
+    QueuedJob, Reading, STALE_AFTER, anonymize, read_state, read_state_files, saved_state,
+    take_histories,
 };
 #[cfg(test)]
 pub(crate) use values::ids;
+pub(crate) use values::{duration, time, zone};
 pub(crate) use yaml::edit::{KeyEdit, edit_entries};

@@ -27,6 +27,12 @@ pub(super) fn count(text: &str) -> Result<usize, String> {
     }
 }
 
+/// A total such as CPU-seconds, which [`count`] would refuse.
+pub(super) fn large_count(text: &str) -> Result<i64, String> {
+    let count = text.parse::<i64>().ok().filter(|count| (0..1 << 48).contains(count));
+    count.ok_or_else(|| format!("`{text}` is not a whole number"))
+}
+
 /// How many CPUs, sockets, cores or threads a node has.
 pub(super) fn hardware_count(text: &str) -> Result<usize, String> {
     let count = count(text)?;
@@ -36,7 +42,7 @@ pub(super) fn hardware_count(text: &str) -> Result<usize, String> {
 }
 
 /// A value of `TZ`: a name, the path of a zone file, or a POSIX rule.
-pub(super) fn zone(text: &str) -> Result<TimeZone, String> {
+pub(crate) fn zone(text: &str) -> Result<TimeZone, String> {
     let name = text.trim_start_matches(':');
     let zone = TimeZone::get(name.rsplit("zoneinfo/").next().unwrap_or(name))
         .or_else(|_| TimeZone::posix(name));
@@ -111,7 +117,7 @@ pub(super) fn memory(text: &str) -> Result<Megabytes, String> {
 }
 
 /// Epoch seconds, RFC 3339, or a date and time in `zone` that no clock change skips or repeats.
-pub(super) fn time(text: &str, zone: &TimeZone) -> Result<Time, String> {
+pub(crate) fn time(text: &str, zone: &TimeZone) -> Result<Time, String> {
     if exact_seconds(text).is_none() && wall_time(text, zone)?.is_ambiguous() {
         return Err(format!(
             "a clock change skips or repeats {text}; add an offset such as +01:00"

@@ -3,6 +3,7 @@
 
 mod client;
 mod directory;
+pub(super) mod history;
 mod jobs;
 mod own_text;
 

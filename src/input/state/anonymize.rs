@@ -12,7 +12,8 @@ use super::gather::gather;
 use super::record::{Field, Form, Kind, Record};
 use super::records::{DATE, HEADING, RawRecords};
 use super::roster::{Roster, Subject};
-use crate::cluster::Comment;
+use crate::cluster::{Comment, History};
+use crate::input::history::{self, Pseudonym};
 use crate::input::{InputError, Source};
 
 const KINDS: [Kind; 7] = [
@@ -26,7 +27,10 @@ const KINDS: [Kind; 7] = [
 ];
 
 /// The new snapshot, and a warning if it still has a name that was replaced elsewhere.
-pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), InputError> {
+pub(crate) fn anonymize(
+    sources: &[Source],
+    history: Option<&History>,
+) -> Result<(String, Option<String>), InputError> {
     let raw = gather(sources)?;
     let records = || KINDS.into_iter().flat_map(|kind| raw.of(kind));
     if let Some(other) = records().find(|record| record.form != Form::Scontrol) {
@@ -47,6 +51,15 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
         .flat_map(Roster::rows)
         .flat_map(|row| row.0)
         .for_each(|cell| drop(names.people(&cell)));
+    if let Some(history) = history {
+        for (user, account) in history.jobs.iter().map(|job| (job.user, job.account)).unique() {
+            for (class, name) in [("user", user), ("account", account)] {
+                if !name.is_empty() {
+                    names.of(class, &history.names[name]);
+                }
+            }
+        }
+    }
 
     let mut text = format!("{ANONYMIZED}\n");
     let _ = raw.zones.iter().try_for_each(|zone| writeln!(text, "$ export TZ={}", zone.value));
@@ -73,6 +86,13 @@ pub(crate) fn anonymize(sources: &[Source]) -> Result<(String, Option<String>), 
     for file in &raw.topology_files {
         let _ = write!(text, "$ {TOPOCONF}\n{}", file.rewritten());
     }
+    text.extend(history.map(|history| {
+        history::written(history, |kind, name| match kind {
+            Pseudonym::User => names.of("user", name),
+            Pseudonym::Account => names.of("account", name),
+            Pseudonym::Reservation => names.reservation(name),
+        })
+    }));
     let kept = raw
         .of(Kind::Node)
         .iter()

@@ -48,10 +48,10 @@ use itertools::Itertools;
 pub(crate) use anonymize::anonymize;
 pub(crate) use clock::STALE_AFTER;
 pub(super) use files::read_conf_file;
-pub(crate) use files::read_state_files;
+pub(crate) use files::{read_state_files, saved_state, take_histories};
 pub(super) use formats::DESCRIPTION_KEYS;
-pub(crate) use paste::pasted_state;
 pub(crate) use queue::QueuedJob;
+pub(super) use times::printed as printed_time;
 
 use super::{InputError, Source, values};
 use crate::cluster::{Clock, Cluster, GapStatus, StateGap, Time, Topic};

@@ -11,8 +11,7 @@ use crate::input::Source;
 use crate::input::text::lines;
 
 /// The text as Slurm printed it, as far as that can be told.
-pub(crate) fn pasted_state(source: Source) -> Source {
-    let source = source.into_plain();
+pub(super) fn pasted_state(source: Source) -> Source {
     if !may_have_broken_words(&source.text) || !holds_scontrol_records(&source.text) {
         return source;
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::entry::Entry;
 
 /// The fields that say what a job asks for, under the names that `scontrol show job` gives them.
-pub(super) const KEPT: [&str; 36] = [
+pub(super) const KEPT: [&str; 38] = [
     "JobId",
     "ArrayJobId",
     "ArrayTaskId",
@@ -42,6 +42,8 @@ pub(super) const KEPT: [&str; 36] = [
     "TresPerTask",
     "NtasksPerTRES",
     "Licenses",
+    "Priority",
+    "EligibleTime",
 ];
 
 /// All of these are pending to the controller. The others are flags that `scontrol` prints in its

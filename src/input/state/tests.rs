@@ -22,7 +22,7 @@ fn read(texts: &[&str]) -> Cluster {
 }
 
 fn anonymized(text: &str) -> String {
-    super::anonymize(&[Source::new("state", text)]).unwrap().0
+    super::anonymize(&[Source::new("state", text)], None).unwrap().0
 }
 
 fn said(cluster: &Cluster, topic: Topic) -> String {

@@ -42,7 +42,7 @@ pub(super) fn is_moment(text: &str) -> bool {
 ///
 /// A reservation or a job may end in any year. What lies beyond [`Time::LATEST`] is read as that,
 /// which changes no plan.
-pub(super) fn printed(text: &str, zone: &TimeZone) -> Result<Time, String> {
+pub(in crate::input) fn printed(text: &str, zone: &TimeZone) -> Result<Time, String> {
     let found = if text.bytes().all(|byte| byte.is_ascii_digit()) {
         epoch_seconds(text)
     } else if let Some(year) = iso_year(text) {
