@@ -42,10 +42,12 @@ mod planning;
 mod replace;
 mod report;
 mod request;
+mod scheduler;
 mod search;
 mod solver;
 mod study;
 mod wording;
+mod workload;
 
 /// The example in the manual is compiled and run with the other documentation tests.
 #[cfg(doctest)]

@@ -3,7 +3,6 @@
 use itertools::Itertools;
 
 use crate::cluster::{Cluster, Reservation, Schedule};
-use crate::command::JobLine;
 use crate::input::{self, InputError, KeyEdit, Purpose, Source};
 use crate::plan::protect;
 use crate::plan::{Differences, Outcome, Plan, Planner, SearchOptions, existing};
@@ -11,6 +10,9 @@ use crate::replace::{Keep, Replacer};
 use crate::report::text;
 use crate::request::{Batch, Entries, Length, Request};
 use crate::wording::listed;
+use crate::workload::PendingJob;
+use crate::workload::impact::Change;
+use crate::workload::sparing::sparing;
 
 /// What a plan may do besides making what is missing.
 #[derive(Clone, Copy, Default)]
@@ -28,11 +30,47 @@ pub(crate) struct Planned {
     pub altered: Option<Cluster>,
 }
 
-/// `queue` gives the pending jobs, which most plans do not need.
+/// One plan of a batch.
+struct Answer {
+    plan: Plan,
+    altered: Option<Cluster>,
+    /// The requests that the plan answers, which a replacement may have edited.
+    batch: Batch,
+}
+
+impl Answer {
+    fn change<'a>(&'a self, before: &'a Cluster) -> Option<Change<'a>> {
+        let Outcome::Placed(placed) = &self.plan.outcome else { return None };
+        let base = self.altered.as_ref().unwrap_or(before);
+        Some(Change { before, base, batch: &self.batch, placed })
+    }
+
+    /// `equal` had fewer nodes to choose from, so only this plan's bound holds for the requests.
+    fn take_if_placed(&mut self, mut equal: Self) {
+        if let (Outcome::Placed(old), Outcome::Placed(new)) =
+            (&self.plan.outcome, &mut equal.plan.outcome)
+        {
+            new.gap = old.gap;
+            new.stages.bound_by = old.stages.bound_by;
+            *self = equal;
+        }
+    }
+}
+
+/// The requests, each also kept off the nodes that its namesake in `other` excludes.
+fn with_exclusions(batch: &Batch, other: &Batch) -> Batch {
+    let mut batch = batch.clone();
+    for request in &mut batch.requests {
+        let namesake = other.requests.iter().find(|one| one.name == request.name);
+        namesake.iter().for_each(|namesake| request.exclude.add(&namesake.exclude));
+    }
+    batch
+}
+
 pub(crate) fn plan_file(
     planner: Planner<'_>,
     source: &Source,
-    queue: impl FnOnce() -> Vec<JobLine>,
+    queue: &[PendingJob],
     permits: Permits,
     options: SearchOptions<'_>,
 ) -> Result<Planned, InputError> {
@@ -52,27 +90,41 @@ pub(crate) fn plan_file(
     let may_alter = permits.replace || permits.prune || cluster.has_remains();
     let concerns_jobs =
         may_alter || batch.requests.iter().any(|request| request.shape.memory.is_some());
-    let pending = if concerns_jobs { queue() } else { Vec::new() };
+    let pending =
+        if concerns_jobs { queue.iter().map(|job| job.line.clone()).collect() } else { Vec::new() };
     let differing = |differences: Differences| bad(text::differences(&differences));
-    let (mut plan, altered, answered) = if may_alter {
-        if !permits.replace {
-            existing::check(cluster, &finished(cluster, batch)).map_err(differing)?;
+    if may_alter && !permits.replace {
+        existing::check(cluster, &finished(cluster, batch)).map_err(differing)?;
+    }
+    let answer = |batch: &Batch| {
+        if !may_alter {
+            let plan = planner.plan_with(batch, options).map_err(differing)?;
+            return Ok(Answer { plan, altered: None, batch: batch.clone() });
         }
-        let replacer = Replacer {
-            planner,
-            pending: &pending,
-            options,
-            prunes: permits.prune.then_some(&entries),
-        };
+        let prunes = permits.prune.then_some(&entries);
+        let replacer = Replacer { planner, pending: &pending, options, prunes };
         let replanned = replacer.plan(batch, Keep::Most).map_err(bad)?;
-        (replanned.plan, Some(replanned.cluster), Some(replanned.batch))
-    } else {
-        (planner.plan_with(batch, options).map_err(differing)?, None, None)
+        Ok(Answer {
+            plan: replanned.plan,
+            altered: Some(replanned.cluster),
+            batch: replanned.batch,
+        })
     };
+    let mut found = answer(batch)?;
+    if let Some(kept_off) = found.change(cluster).and_then(|change| sparing(planner, change, queue))
+    {
+        found.take_if_placed(answer(&with_exclusions(batch, &kept_off))?);
+    }
+    let impact = found.change(cluster).map(|change| change.impact(queue, planner.deadline));
+    let Answer { mut plan, altered, batch: answered } = found;
+    if let Some((impact, warnings)) = impact {
+        plan.impact = Some(impact);
+        plan.warnings.splice(..0, warnings);
+    }
     plan.protections = protect::of_plan(altered.as_ref().unwrap_or(cluster), &pending, &plan);
     plan.ended = entries.ended.iter().map(|(name, _)| name.clone()).collect();
     plan.notes = notes(cluster, &entries, &plan, permits);
-    write_repairs(cluster, source, answered.as_ref().unwrap_or(batch), &mut plan);
+    write_repairs(cluster, source, &answered, &mut plan);
     Ok(Planned { entries, plan, altered })
 }
 

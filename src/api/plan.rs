@@ -7,13 +7,13 @@ use super::values::DEFAULT_TIME_LIMIT;
 use super::{Answer, Error, State, Warning};
 use crate::cluster::{Cluster, Id, Recurrence, Time};
 use crate::deadline::Deadline;
-use crate::input::commands::queued_jobs;
 use crate::input::{InputError, Source};
 use crate::plan::{self, Enforced, Outcome, Planner, Progress, SearchOptions};
 use crate::planning::{self, Permits, Planned};
 use crate::report::{html, json, script, text};
 use crate::request::Entries;
 use crate::solver::Solver;
+use crate::workload::pending_jobs;
 
 /// The flags of `scarve plan`. Start from [`PlanOptions::default`] and set what you need.
 #[derive(Clone, Debug)]
@@ -88,7 +88,7 @@ impl State {
         watcher: &(dyn Fn(Progress) + Sync),
     ) -> Result<Plan<'_>, InputError> {
         let cluster = &self.cluster;
-        let queue = || queued_jobs(&self.queue, cluster);
+        let queue = &pending_jobs(&self.queue, cluster);
         let permits = Permits { replace: options.replace, prune: options.prune, pin: options.pin };
         let search = SearchOptions { repairs: options.repairs, watcher };
         let Planned { entries, plan, altered } =

@@ -7,6 +7,7 @@
 mod clashes;
 mod drift;
 mod expiry;
+mod idle;
 mod intruders;
 mod lasting;
 mod leaks;
@@ -17,6 +18,7 @@ mod queue;
 mod remains;
 mod remake;
 mod sharing;
+mod starved;
 mod stranded;
 
 use serde::Serialize;
@@ -27,7 +29,7 @@ use crate::deadline::Deadline;
 use crate::request::Batch;
 
 /// The rules that findings cite, in the order in which they are shown.
-pub(crate) const RULES: [Rule; 34] = [
+pub(crate) const RULES: [Rule; 36] = [
     Rule::UnfinishedChange,
     Rule::ExtensionIgnoresReservations,
     Rule::DoubleBooked,
@@ -55,6 +57,8 @@ pub(crate) const RULES: [Rule; 34] = [
     Rule::LayoutUnknown,
     Rule::OversubscribeInside,
     Rule::Drift,
+    Rule::StarvesJob,
+    Rule::IdleReservation,
     Rule::StrandedGpus,
     Rule::NodeOutsideTopology,
     Rule::ExclusiveMultipliesMemory,
@@ -219,6 +223,8 @@ impl<'a> Auditor<'a> {
             sharing::check,
             drift::check,
             stranded::check,
+            starved::check,
+            idle::check,
         ];
         for check in checks {
             check(self, &mut log);

@@ -20,13 +20,13 @@ fn explained(auditor: Auditor<'_>, job: &JobLine) -> Explanation {
     explain::of_pending(auditor.cluster, job)
 }
 
-fn explained_fixes(auditor: Auditor<'_>, job: &JobLine) -> Vec<Remedy> {
+pub(super) fn explained_fixes(auditor: Auditor<'_>, job: &JobLine) -> Vec<Remedy> {
     let fixes =
         if auditor.deadline.has_passed() { Vec::new() } else { explained(auditor, job).fixes };
     fixes.into_iter().map(|fix| Remedy::new(fix.summary, fix.commands)).collect()
 }
 
-fn never_starts(rule: Rule, severity: Severity, job: &JobLine, why: &str) -> Finding {
+pub(super) fn never_starts(rule: Rule, severity: Severity, job: &JobLine, why: &str) -> Finding {
     let id = job.id().unwrap_or_default();
     let user = job.user.as_deref().unwrap_or("unknown user");
     let reason = job.pending_reason();

@@ -9,12 +9,14 @@ mod log;
 mod manual;
 mod output;
 mod plan;
+mod replay;
 mod schema;
 mod show;
 mod snapshot;
 mod state;
 mod study;
 mod time_limit;
+mod usage;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -66,6 +68,8 @@ enum Action {
     #[command(flatten)]
     Study(study::Action),
     Audit(audit::Arguments),
+    Usage(usage::Arguments),
+    Replay(replay::Arguments),
     Export(export::Arguments),
     Init(init::Arguments),
     Schema(schema::Arguments),
@@ -92,6 +96,8 @@ pub fn main() -> ExitCode {
         Action::Explain(arguments) => arguments.run(deadline),
         Action::Study(action) => action.run(deadline),
         Action::Audit(arguments) => arguments.run(deadline, cli.verbose > 0),
+        Action::Usage(arguments) => arguments.run(deadline),
+        Action::Replay(arguments) => arguments.run(deadline),
         Action::Export(arguments) => arguments.run(deadline),
         Action::Init(arguments) => arguments.run(),
         Action::Schema(arguments) => arguments.run(),

@@ -1,6 +1,7 @@
 //! Where the cluster's state comes from.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
 use jiff::tz::TimeZone;
@@ -8,10 +9,14 @@ use jiff::tz::TimeZone;
 use super::output::tell;
 use super::time_limit::within;
 use crate::ReadOptions;
-use crate::cluster::{Access, History, Seconds, Time};
+use crate::cluster::time::DAY;
+use crate::cluster::{Access, Cluster, History, Seconds, Time};
 use crate::deadline::Deadline;
 use crate::input::{self, HistorySources, InputError, Reading, STALE_AFTER, Source};
 use crate::wording::listed;
+
+/// What `usage` and `replay` ask a live cluster about, unless they are told otherwise.
+pub(super) const DEFAULT_HISTORY: Seconds = Seconds(30 * DAY.0);
 
 #[derive(Args, Clone)]
 pub(super) struct StateArguments {
@@ -88,6 +93,12 @@ impl StateArguments {
         zone.map_err(|cause| InputError::new("--timezone", cause))
     }
 
+    /// The time that `--now` names.
+    pub fn now(&self, zone: &TimeZone) -> Result<Option<Time>, InputError> {
+        let now = self.now.as_deref().map(|text| input::time(text, zone)).transpose();
+        now.map_err(|cause| InputError::new("--now", cause))
+    }
+
     /// The history, if that is all that the arguments name. No Slurm is asked then.
     pub fn read_history_alone(&self, deadline: Deadline) -> Result<Option<History>, InputError> {
         let are_files = self.history.iter().all(|path| input::live_length(path).is_none());
@@ -133,6 +144,12 @@ impl StateArguments {
         }
         Ok(reading)
     }
+}
+
+pub(super) fn history_of(cluster: &Cluster) -> Result<Arc<History>, InputError> {
+    let cause =
+        || format!("it has no history. Give one with --history. {}", input::history::advice());
+    cluster.history.clone().ok_or_else(|| InputError::new("the state", cause()))
 }
 
 pub(super) fn warn_of_skipped_lines(requests: &Source) {

@@ -139,10 +139,6 @@ impl PastJob {
     pub fn run(&self) -> Option<Period> {
         Some(Period { from: self.start?, to: self.start? + self.elapsed? })
     }
-
-    pub fn wait(&self) -> Option<Seconds> {
-        Some(self.start?.since(self.eligible?).max(Seconds(0)))
-    }
 }
 
 #[derive(Clone, Debug)]

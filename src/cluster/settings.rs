@@ -12,6 +12,8 @@ pub(crate) struct Settings {
     pub leaf_switch: Option<String>,
     /// Where the controller keeps its slurm.conf.
     pub conf_file: Option<String>,
+    /// `SchedulerType` is not `sched/builtin`.
+    pub backfills: bool,
     pub consumable: Consumable,
     pub tracks_memory: bool,
     /// `CR_CORE_DEFAULT_DIST_BLOCK`.

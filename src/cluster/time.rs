@@ -28,7 +28,8 @@ impl Seconds {
     pub fn roughly(self) -> String {
         let (unit, name) = match self.0.abs() {
             0..120 => return format!("{} s", self.0),
-            120..5400 => return format!("{:.0} min", self.0 as f64 / MINUTE.0 as f64),
+            120..600 => (MINUTE, "min"),
+            600..5400 => return format!("{:.0} min", self.0 as f64 / MINUTE.0 as f64),
             5400..172_800 => (HOUR, "h"),
             _ => (DAY, "days"),
         };
@@ -53,6 +54,7 @@ impl fmt::Display for Seconds {
 pub(crate) struct Time(i64);
 
 impl Time {
+    pub const EARLIEST: Self = Self(0);
     /// 2099-12-31T00:00:00Z, the end of a permanent reservation.
     pub const PERMANENT: Self = Self(4_102_358_400);
     /// The last instant that is told apart from later ones. The calendar ends in 9999, and this

@@ -9,7 +9,7 @@ pub(crate) struct Impact {
     /// Those that never start come first, and then the longest delays.
     pub pending: Vec<PendingImpact>,
     pub sizes: Vec<LostSize>,
-    /// False if time ran out before every pending job had been looked at.
+    /// False if the queue was too long, or the time too short, to follow every job.
     pub is_complete: bool,
 }
 

@@ -46,7 +46,7 @@ pub(super) fn sentences(plan: &Plan) -> Option<String> {
         parts.push(format!("It delays {}: {list}.", counted(delayed.len(), "pending job")));
     }
     if !impact.is_complete {
-        parts.push("Time ran out before all pending jobs were looked at.".into());
+        parts.push("Jobs far back in the queue were not followed.".into());
     }
     let usual = impact.sizes.iter().filter(|size| size.nodes_after < MOST_NODES_OF_A_USUAL_JOB);
     let sizes =
@@ -58,7 +58,8 @@ pub(super) fn sentences(plan: &Plan) -> Option<String> {
 }
 
 fn size(lost: &LostSize) -> String {
-    let gpus = lost.gpu_type.counted(lost.gpus_per_node);
+    let name = lost.gpu_type.0.as_deref().unwrap_or("GPUs");
+    let gpus = format!("{} or more {name}", lost.gpus_per_node);
     match lost.nodes_after {
         0 => format!("{gpus} on one node"),
         nodes => format!("{} nodes with {gpus} each", nodes + 1),

@@ -1,4 +1,4 @@
-//! An audit as Prometheus metrics.
+//! Prometheus metrics, and an audit as such.
 
 use std::fmt;
 
@@ -10,11 +10,12 @@ use crate::cluster::Cluster;
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
-struct Gauge<'a> {
-    cluster: &'a str,
-    name: &'static str,
-    help: &'static str,
-    samples: Vec<(Labels<'a>, i64)>,
+pub(super) struct Gauge<'a, Value = i64> {
+    /// It is left out if it is empty.
+    pub cluster: &'a str,
+    pub name: &'static str,
+    pub help: &'static str,
+    pub samples: Vec<(Labels<'a>, Value)>,
 }
 
 /// The samples have no timestamps, because node_exporter's textfile collector rejects those.
@@ -75,15 +76,17 @@ fn ends(cluster: &Cluster) -> Vec<(Labels<'_>, i64)> {
     ending.map(|held| (vec![("name", held.name.as_str())], held.schedule.end.epoch())).collect()
 }
 
-impl fmt::Display for Gauge<'_> {
+impl<Value: fmt::Display> fmt::Display for Gauge<'_, Value> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { cluster, name, help, samples } = self;
         writeln!(out, "# HELP scarve_{name} {help}")?;
         writeln!(out, "# TYPE scarve_{name} gauge")?;
         for (labels, value) in samples {
-            let labels = [("cluster", *cluster)].into_iter().chain(labels.iter().copied());
+            let labels_of_all = Some(("cluster", *cluster)).filter(|_| !cluster.is_empty());
+            let labels = labels_of_all.into_iter().chain(labels.iter().copied());
             let labels = labels.map(|(key, text)| format!("{key}=\"{}\"", escaped(text))).join(",");
-            writeln!(out, "scarve_{name}{{{labels}}} {value}")?;
+            let braced = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
+            writeln!(out, "scarve_{name}{braced} {value}")?;
         }
         Ok(())
     }

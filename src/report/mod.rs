@@ -17,6 +17,7 @@ pub(crate) mod script;
 pub(crate) mod show;
 pub(crate) mod study;
 pub(crate) mod text;
+pub(crate) mod workload;
 
 use crate::wording::{counted, listed};
 

@@ -106,7 +106,10 @@ impl Orders {
         let model = highs::purchase_mip(variables.minimise(total(goal)), deadline).with_all(rows);
         let solve = move || {
             let solution = model.solve().ok()?;
-            let is_optimal = matches!(solution.status(), SolutionStatus::Optimal);
+            // HiGHS has ended its search in both cases. It is allowed no relative gap, so the one
+            // that `good_lp` reports is rounding, far below the objective's step of one.
+            let is_optimal =
+                matches!(solution.status(), SolutionStatus::Optimal | SolutionStatus::GapLimit);
             let values = counts.iter().map(|&count| solution.value(count).round() as usize);
             is_optimal.then(|| values.collect())
         };

@@ -47,3 +47,7 @@ pub(super) const MAX_PARTS: usize = 8;
 
 /// A batch with no more placements than this is quick as it is, and is not split into parts.
 pub(super) const MAX_UNSPLIT_PLACEMENTS: usize = 50;
+
+/// The scenarios' waits get this share of the time that their plans have left.
+pub(super) const SHARE_FOR_WAITS: f64 = 0.8;
+pub(super) const SHARE_FOR_WAITS_BEFORE_PURCHASE: f64 = 0.4;

@@ -13,15 +13,17 @@ mod node_bound;
 mod purchase;
 mod resilience;
 mod scenarios;
+mod waits;
 mod whatif;
 
 pub(crate) use capacity::{Capacity, Moment, View, capacity};
 pub(crate) use copies::{Bottleneck, Count};
 pub(crate) use largest::CarveOut;
 pub(crate) use leftover::Leftover;
-pub(crate) use purchase::{Bought, Purchase};
+pub(crate) use purchase::{Bought, LaterPurchase, Purchase};
 pub(crate) use resilience::{LossOutcome, Losses, Resilience};
 pub(crate) use scenarios::{Headroom, Row};
+pub(crate) use waits::ScenarioWaits;
 pub(crate) use whatif::{Findings, whatif};
 
 /// A progress bar, which is told how many pieces of work have been added, and how many

@@ -5,21 +5,29 @@
 //! lacking, which becomes a row of the program. Where it does not, the order is grown as far as it
 //! still falls short, which rules out everything up to that. The first proposal that fits is
 //! therefore optimal.
+//!
+//! For a wait, the judge also replays the history. More nodes are taken never to make waits longer.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use itertools::{Itertools, izip};
 
 use super::limits::SHARE_FOR_ORDER_SEARCH;
 use super::scenarios::{Row, plan};
-use crate::cluster::{Cluster, IdSet, NodeId};
+use super::waits::{self, ScenarioWaits};
+use crate::cluster::{Cluster, IdSet, NodeId, Time};
 use crate::deadline::Deadline;
 use crate::plan::{Outcome, Plan, Planner};
-use crate::request::study::{Change, Price, PurchaseObjective, PurchaseQuestion, changed};
+use crate::request::study::{
+    Change, Price, PurchaseObjective, PurchaseQuestion, Scenario, changed,
+};
 use crate::request::{Batch, Start};
 use crate::search::last_that;
 use crate::solver::purchase::Orders;
 use crate::solver::shortage;
+use crate::workload::replay::Workload;
 
 #[derive(Debug)]
 pub(crate) struct Purchase {
@@ -39,33 +47,79 @@ pub(crate) enum Bought {
         /// The model proves that no better order is enough.
         optimal: bool,
         plan: Plan,
+        /// With a history, unless time ran out.
+        waits: Option<Box<ScenarioWaits>>,
     },
     /// The plan has the conflict that remains with everything on offer.
     NoneEnough(Plan),
+    /// The requests fit, but the wait is not reached with everything on offer.
+    TooSlow,
     Unknown,
 }
 
-pub(super) fn cheapest(row: &Row<'_>, question: &PurchaseQuestion, deadline: Deadline) -> Purchase {
+#[derive(Debug)]
+pub(crate) struct LaterPurchase {
+    /// When the last of the running jobs reaches its time limit.
+    pub from: Time,
+    pub purchase: Purchase,
+}
+
+/// Nodes are delivered long after today's jobs have ended, so both answers matter.
+pub(super) fn now_and_later(
+    row: &Row<'_>,
+    question: &PurchaseQuestion,
+    workload: Option<&Workload<'_>>,
+    deadline: Deadline,
+) -> (Purchase, Option<LaterPurchase>) {
+    let ending = row.cluster.jobs.iter().filter(|job| !job.is_open_ended());
+    let without_jobs = ending.clone().map(|job| job.end).max().map(|from| {
+        let ended = Change::EndJobs(ending.map(|job| job.id).collect());
+        (from, changed(&row.cluster, &[ended]))
+    });
+    let purchase =
+        |cluster: &Cluster| cheapest(row.scenario, cluster, question, workload, deadline);
+    let now = purchase(&row.cluster);
+    let order = |purchase: &Purchase| match &purchase.bought {
+        Bought::Enough { counts, cost, .. } => {
+            let nodes = counts.iter().sum::<usize>() as u64;
+            let cents = cost.map_or(0, |cost| cost.cents);
+            let by_cost = question.purchase_objective == PurchaseObjective::Cost;
+            Some(if by_cost { [cents, nodes] } else { [nodes, cents] })
+        }
+        _ => None,
+    };
+    let later = without_jobs.filter(|_| order(&now) != Some([0, 0]));
+    let later = later.map(|(from, cluster)| LaterPurchase { from, purchase: purchase(&cluster) });
+    let is_less = |later: &LaterPurchase| {
+        order(&later.purchase).is_some_and(|less| order(&now).is_none_or(|more| less < more))
+    };
+    let later = later.filter(is_less);
+    (now, later)
+}
+
+fn cheapest(
+    scenario: &Scenario,
+    cluster: &Cluster,
+    question: &PurchaseQuestion,
+    workload: Option<&Workload<'_>>,
+    deadline: Deadline,
+) -> Purchase {
     let offers = &question.offers;
-    let mut batch = row.scenario.batch.clone();
+    let mut batch = scenario.batch.clone();
     // Reservations that the scenario failed to add need the new nodes too.
-    let unmade = row
-        .scenario
-        .added
-        .requests
-        .iter()
-        .filter(|added| row.cluster.reservation(&added.name).is_none());
+    let unmade =
+        scenario.added.requests.iter().filter(|added| cluster.reservation(&added.name).is_none());
     batch.requests.splice(..0, unmade.cloned());
     let batch = &batch;
     let with = |counts: &[usize]| {
         let added =
             izip!(offers, counts).map(|(offer, &count)| Change::AddNodes(offer.nodes.first(count)));
-        changed(&row.cluster, &added.collect_vec())
+        changed(cluster, &added.collect_vec())
     };
     let most = offers.iter().map(|offer| offer.nodes.names.len()).collect_vec();
     let with_all_offers = with(&most);
     let search = Planner::new(&with_all_offers, deadline.share(SHARE_FOR_ORDER_SEARCH));
-    let ends = most.iter().scan(row.cluster.nodes.len(), |end, count| {
+    let ends = most.iter().scan(cluster.nodes.len(), |end, count| {
         *end += count;
         Some(*end - count..*end)
     });
@@ -82,7 +136,21 @@ pub(super) fn cheapest(row: &Row<'_>, question: &PurchaseQuestion, deadline: Dea
         let plan = placed(&cluster, batch, deadline)?;
         let cost =
             izip!(offers, &counts).map(|(offer, &count)| Some(offer.price?.times(count))).sum();
-        Some(Purchase { cluster, bought: Bought::Enough { counts, cost, optimal, plan } })
+        let waits = workload
+            .and_then(|all| waits::of(all, &cluster, batch, &plan, question.wait, deadline));
+        let waits = waits.map(Box::new);
+        Some(Purchase { cluster, bought: Bought::Enough { counts, cost, optimal, plan, waits } })
+    };
+    let known_waits = RefCell::new(HashMap::new());
+    // The requests are placed as they would be after this very purchase.
+    let is_in_time = |counts: &[usize]| {
+        let Some((workload, target)) = workload.zip(question.wait) else { return Some(true) };
+        *known_waits.borrow_mut().entry(counts.to_vec()).or_insert_with(|| {
+            let cluster = with(counts);
+            let plan = plan(&cluster, batch, search.deadline).ok()?;
+            let waits = waits::of(workload, &cluster, batch, &plan, Some(target), search.deadline)?;
+            Some(waits.within_target >= Some(target.share))
+        })
     };
     let prices =
         offers.iter().map(|offer| offer.price.map_or(0, |price| price.cents)).collect_vec();
@@ -95,14 +163,14 @@ pub(super) fn cheapest(row: &Row<'_>, question: &PurchaseQuestion, deadline: Dea
     let least_worth = |counts: &[usize]| {
         // A start that is searched for is not the one that the proof is about.
         let short = confined(counts);
-        let ample = Some(confined(&most)).filter(|ample| !waits(ample))?;
+        let ample = Some(confined(&most)).filter(|ample| !has_earliest(ample))?;
         let found = shortage(&search.problem(&short), &search.problem(&ample), search.deadline)?;
         let worth = nodes_of_offers
             .iter()
             .map(|offered| found.worth[offered.clone()].iter().copied().fold(0.0, f64::max));
         Some((
             worth.collect(),
-            found.needed - found.worth[..row.cluster.nodes.len()].iter().sum::<f64>(),
+            found.needed - found.worth[..cluster.nodes.len()].iter().sum::<f64>(),
         ))
     };
     let mut order_search = OrderSearch {
@@ -112,13 +180,17 @@ pub(super) fn cheapest(row: &Row<'_>, question: &PurchaseQuestion, deadline: Dea
         deadline: search.deadline,
     };
 
-    let bought = match order_search.best(|counts| search.admits(&confined(counts))) {
+    let bought = match order_search
+        .best(|counts| Some(search.admits(&confined(counts))? && is_in_time(counts)?))
+    {
         OrderResult::Best(bound) => finish(bound.clone(), true).or_else(|| {
             // A failed replay proves nothing, so an order that is found from here on may not be the
             // best.
             let replays = |counts: &[usize]| {
                 let fits = search.trial(&confined(counts)).is_some();
-                (fits || !search.deadline.has_passed()).then_some(fits)
+                Some(
+                    (fits || !search.deadline.has_passed()).then_some(fits)? && is_in_time(counts)?,
+                )
             };
             let (OrderResult::Best(counts) | OrderResult::Good(counts)) =
                 order_search.best(replays)
@@ -130,6 +202,9 @@ pub(super) fn cheapest(row: &Row<'_>, question: &PurchaseQuestion, deadline: Dea
             finish(counts, optimal)
         }),
         OrderResult::Good(counts) => finish(counts, false),
+        OrderResult::Nothing if search.admits(&confined(&most)) == Some(true) => {
+            Some(Purchase { cluster: with_all_offers.clone(), bought: Bought::TooSlow })
+        }
         OrderResult::Nothing => match plan(&with_all_offers, batch, deadline) {
             Ok(plan @ Plan { outcome: Outcome::Infeasible { .. }, .. }) => Some(Purchase {
                 cluster: with_all_offers.clone(),
@@ -142,7 +217,7 @@ pub(super) fn cheapest(row: &Row<'_>, question: &PurchaseQuestion, deadline: Dea
     bought.unwrap_or(Purchase { cluster: with_all_offers, bought: Bought::Unknown })
 }
 
-fn waits(batch: &Batch) -> bool {
+fn has_earliest(batch: &Batch) -> bool {
     batch.requests.iter().any(|request| request.start == Start::Earliest)
 }
 

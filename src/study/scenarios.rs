@@ -6,6 +6,7 @@ use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
 use super::independent_parts::{joined, once_each, split};
+use super::waits::ScenarioWaits;
 use super::{Leftover, Meter};
 use crate::cluster::{Cluster, Reservation};
 use crate::command::Command;
@@ -26,6 +27,7 @@ pub(crate) struct Row<'s> {
     pub plan: Arc<Plan>,
     pub left: Option<Leftover>,
     pub headroom: Option<Headroom>,
+    pub waits: Option<ScenarioWaits>,
 }
 
 /// A scenario in which a request differs from the reservation of its name.
@@ -49,7 +51,7 @@ pub(super) fn plan(
         .plan_with(batch, SearchOptions { repairs: false, watcher: &drop })
 }
 
-/// The rows have no headroom yet.
+/// The rows have no headroom or waits yet.
 pub(super) fn rows<'s>(
     scenarios: &'s [Scenario],
     deadline: Deadline,
@@ -93,7 +95,7 @@ fn row<'s>(
         Outcome::Unknown { .. } => (None, "is unknown"),
     };
     tracing::info!("scenario: {} {verdict}", scenario.label());
-    Ok(Row { scenario, cluster, prelude, plan, left, headroom: None })
+    Ok(Row { scenario, cluster, prelude, plan, left, headroom: None, waits: None })
 }
 
 /// A scenario once its own reservations are made.

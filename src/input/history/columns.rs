@@ -16,6 +16,10 @@ const FREE_TEXT: &str = "comment admincomment systemcomment submitline workdir c
 /// Columns that are not read, and that hold lists with commas, by how their names begin.
 const LISTS: [&str; 4] = ["flags", "licenses", "tresusage", "associations"];
 
+/// Columns that are not read, but whose looks show whether a line has been cut at the right places.
+const NUMBERS: [&str; 5] = ["uid", "gid", "associd", "wckeyid", "ntasks"];
+const DURATIONS: [&str; 5] = ["cputime", "totalcpu", "usercpu", "systemcpu", "suspended"];
+
 /// Each has the name of its heading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantArray, strum::IntoStaticStr)]
 pub(super) enum Column {
@@ -84,6 +88,8 @@ pub(super) enum Heading {
     Read(Column),
     FreeText,
     List,
+    Number,
+    Duration,
     Other,
 }
 
@@ -96,6 +102,8 @@ impl Heading {
             Some((_, column)) => Self::Read(column),
             None if FREE_TEXT.split(' ').any(|name| name == text) => Self::FreeText,
             None if LISTS.iter().any(|start| text.starts_with(start)) => Self::List,
+            None if NUMBERS.contains(&text.as_str()) => Self::Number,
+            None if DURATIONS.contains(&text.as_str()) => Self::Duration,
             None => Self::Other,
         }
     }
@@ -164,6 +172,10 @@ pub(super) fn missing(columns: &str, purpose: &str) -> String {
     format!("it has no column {columns}, which is needed {purpose}. {}", advice())
 }
 
-pub(super) fn advice() -> String {
+pub(crate) fn advice() -> String {
     format!("This has all that scarve uses:\n  sacct -aXDP -S now-30days -E now -o {SACCT_COLUMNS}")
+}
+
+pub(crate) fn reservations_line() -> String {
+    format!("sacctmgr -P show reservation start=now-30days format={SACCTMGR_COLUMNS}")
 }

@@ -20,6 +20,7 @@ use jiff::tz::TimeZone;
 use rustc_hash::FxHashMap;
 
 pub(super) use columns::{SACCT_COLUMNS, SACCTMGR_COLUMNS};
+pub(crate) use columns::{advice, reservations_line};
 pub(crate) use section::{Pseudonym, written};
 pub(super) use section::{asked_line, is_section, split_off};
 
@@ -67,6 +68,19 @@ pub(crate) fn require(history: &History, fact: Fact, purpose: &str) -> Result<()
         return Ok(());
     }
     Err(InputError::new(&history.origin, lacks(fact, purpose)))
+}
+
+/// Fails unless the history says when its jobs came, and what they took of this cluster.
+pub(crate) fn require_for_replay(history: &History, cluster: &Cluster) -> Result<(), InputError> {
+    require(history, Fact::Submission, "to replay it")?;
+    if !history.jobs.iter().any(|job| job.elapsed.is_some() && job.eligible.is_some()) {
+        let cause = "it has no job that ran, so there is nothing to replay";
+        return Err(InputError::new(&history.origin, cause));
+    }
+    if cluster.nodes.hardware_index().by_gpu_type.is_empty() {
+        return Ok(());
+    }
+    require(history, Fact::Gpus, "to replay it on a cluster with GPUs")
 }
 
 /// Names the missing column, and the line that has it.

@@ -34,8 +34,8 @@ pub(super) fn realign<'t>(
     };
     let cells = search(true)?;
     let is_name = |heading: &Heading| *heading == Heading::Read(Column::JobName);
-    let name = headings.iter().position(is_name).map(|name| cells[name]);
-    let other = name.filter(|name| name.contains(delimiter)).and_then(|_| search(false));
+    let mut texts = headings.iter().zip(&cells).filter(|(heading, _)| heading.is_free_text());
+    let other = texts.any(|(_, text)| text.contains(delimiter)).then(|| search(false)).flatten();
     let is_ambiguous = other.is_some_and(|other| {
         let mut pairs = headings.iter().zip(cells.iter().zip(other));
         pairs.any(|(heading, (one, other))| {
@@ -72,13 +72,14 @@ impl Alignment<'_, '_> {
             {
                 (self.tres_entries(first).saturating_sub(1).min(surplus), true)
             }
+            Heading::FreeText => (surplus, !self.favours_name),
             _ if self.may_hold_delimiter(heading) => (surplus, false),
             _ => (0, false),
         };
         for step in 0..=most {
             let last = first + if longest_first { most - step } else { step };
             let cell = self.line[self.parts[first].start..self.parts[last].end].trim();
-            if heading.column().is_none_or(|column| is_void(cell) || can_hold(column, cell)) {
+            if is_void(cell) || can_hold(heading, cell) {
                 self.cells.push(cell);
                 if self.extend(last + 1) {
                     return true;
@@ -105,7 +106,6 @@ impl Alignment<'_, '_> {
     fn may_hold_delimiter(&self, heading: Heading) -> bool {
         use Column::{AllocGres, NodeList, Partition, ReqGres, State};
         match heading {
-            Heading::FreeText => true,
             Heading::List | Heading::Read(Partition | AllocGres | ReqGres) => self.delimiter == ",",
             Heading::Read(NodeList) => matches!(self.delimiter, "," | " "),
             Heading::Read(State) => self.delimiter == " ",
@@ -115,18 +115,26 @@ impl Alignment<'_, '_> {
 }
 
 /// Only the look of the cell counts here. It is read in earnest later.
-fn can_hold(column: Column, cell: &str) -> bool {
+fn can_hold(heading: Heading, cell: &str) -> bool {
     use Column::*;
     let begins_with_digit = cell.starts_with(|first: char| first.is_ascii_digit());
+    let column = match heading {
+        Heading::Read(column) => column,
+        Heading::Number => return cell.bytes().all(|byte| byte.is_ascii_digit()),
+        Heading::Duration => return begins_with_digit && cell.contains(':'),
+        _ => return true,
+    };
     match column {
         JobName | Name | Reservation | AllocGres | ReqGres => true,
         Cluster | User | Account | Partition => !cell.contains([' ', '=', '[', ']']),
         NodeList => !cell.contains('=') && cell.matches('[').count() == cell.matches(']').count(),
         Submit | Eligible | Start | End => begins_with_digit && cell.len() >= 9,
         Elapsed => begins_with_digit && cell.contains(':') && !cell.contains('T'),
-        Timelimit | TimelimitRaw => begins_with_digit || cell.starts_with(['U', 'P']),
+        Timelimit | TimelimitRaw if cell.starts_with(['U', 'P']) => true,
+        Timelimit => begins_with_digit && cell.contains(':'),
         JobId | JobIdRaw | ReqMem => begins_with_digit && !cell.contains(':'),
-        ReservationId | Id | ElapsedRaw | Priority | AllocCpus | ReqCpus | CpuTimeRaw | NNodes => {
+        TimelimitRaw | ReservationId | Id | ElapsedRaw | Priority | AllocCpus | ReqCpus
+        | CpuTimeRaw | NNodes => {
             cell.bytes().all(|byte| byte.is_ascii_digit() || b".K".contains(&byte))
         }
         State => cell.starts_with(char::is_alphabetic) && !cell.contains('='),

@@ -97,10 +97,9 @@ impl<'z> RowReader<'z> {
             let missing = [Tres, Start, End].into_iter().find(|&column| !header.has(column));
             return missing.map_or(Ok(()), |column| {
                 Err(format!(
-                    "this list of reservations has no column {}. This has all that scarve uses:\n  \
-                     sacctmgr -P show reservation start=now-30days format={}",
+                    "this list of reservations has no column {}. This has all that scarve uses:\n  {}",
                     column.name(),
-                    columns::SACCTMGR_COLUMNS
+                    columns::reservations_line()
                 ))
             });
         }
@@ -289,7 +288,7 @@ impl<'z> RowReader<'z> {
         if self.ambiguous_rows > 0 {
             notes.push(format!(
                 "in {} of the history, it is ambiguous which column holds the delimiter, and \
-                 JobName is taken to; leave that column out to be sure",
+                 JobName is taken to; leave out names and other free text to be sure",
                 counted(self.ambiguous_rows, "row")
             ));
         }

@@ -77,7 +77,7 @@ pub(crate) fn read_entries(
         return Err(InputError::new(&source.name, cause));
     }
     let top = document.top(RESERVATIONS)?;
-    let objectives = objectives(&top)?;
+    let objectives = objectives(&top, cluster)?;
     let set = top.value(SET, names::usable)?;
     let may_be_empty =
         purpose == Purpose::Prune || set.is_some() || document.source.text.starts_with(EXPORTED);
@@ -123,8 +123,13 @@ fn entry_sections<'a>(
     Ok(sections)
 }
 
-pub(in crate::input) fn objectives(top: &Section<'_>) -> Result<Vec<Objective>, InputError> {
-    let objectives = top.comma_list(OBJECTIVE, word)?.unwrap_or(Objective::DEFAULT.to_vec());
+pub(in crate::input) fn objectives(
+    top: &Section<'_>,
+    cluster: &Cluster,
+) -> Result<Vec<Objective>, InputError> {
+    let listed = top.comma_list(OBJECTIVE, word)?;
+    let objectives =
+        Objective::chosen(listed, cluster).map_err(|cause| top.error(OBJECTIVE, cause))?;
     if !objectives.iter().all_unique() {
         return Err(top.error(OBJECTIVE, "an objective is listed twice"));
     }

@@ -1,8 +1,12 @@
 //! Pending jobs. They hold nothing, so their fields stay text until someone asks about one.
 
 use itertools::Itertools;
+use jiff::tz::TimeZone;
 
 use super::entry::Entry;
+use super::times;
+use crate::cluster::Time;
+use crate::input::values;
 
 /// The fields that say what a job asks for, under the names that `scontrol show job` gives them.
 pub(super) const KEPT: [&str; 38] = [
@@ -62,6 +66,23 @@ impl QueuedJob {
     /// The field, unless it is absent or holds one of Slurm's words for nothing.
     pub fn field(&self, key: &str) -> Option<&str> {
         self.fields.iter().find(|(name, _)| *name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub fn eligible(&self, zone: &TimeZone) -> Option<Time> {
+        times::printed(self.field("EligibleTime")?, zone).ok()
+    }
+
+    /// How many jobs it stands for: those of an array's waiting tasks that may run side by side.
+    pub fn tasks_at_once(&self) -> usize {
+        let list = self.field("ArrayTaskId").unwrap_or_default();
+        let (list, throttle) = list.split_once('%').unwrap_or((list, ""));
+        let tasks = list.split(',').filter_map(|range| {
+            let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+            let (low, high) = range.split_once('-').unwrap_or((range, range));
+            let [low, high, step] = [low, high, step].map(|text| values::count(text).ok());
+            Some(high?.checked_sub(low?)? / step?.max(1) + 1)
+        });
+        tasks.sum::<usize>().min(values::count(throttle).unwrap_or(usize::MAX)).max(1)
     }
 }
 

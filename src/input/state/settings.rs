@@ -101,6 +101,7 @@ pub(super) fn read_settings(
             .text("PreemptType")
             .filter(|kind| *kind != "preempt/none")
             .map(str::to_owned),
+        backfills: config.text("SchedulerType") != Some("sched/builtin"),
         submit_plugins: config.text("JobSubmitPlugins").map(str::to_owned),
         tracked: if is_given { lower("AccountingStorageTRES") } else { tracked_on(nodes, entries) },
         all_nodes_listed: most_nodes == Some(nodes.len()),

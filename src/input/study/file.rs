@@ -18,7 +18,7 @@ use super::{changes, purchase, resilience, values};
 use crate::cluster::Cluster;
 use crate::input::requests::{self, Allowances, REQUEST_KEYS, top_level};
 use crate::input::yaml::{Document, Node, Section};
-use crate::input::{InputError, Source, limits};
+use crate::input::{InputError, Source, history, limits};
 use crate::request::Batch;
 use crate::request::study::{Scenario, Study, Sweep};
 
@@ -39,16 +39,21 @@ pub(crate) fn read_study(
     models.add(&top, MODELS)?;
     let gpu_types = models.gpu_types();
 
-    let request_file = request_file(&top, folder)?;
+    let unusable = cluster.history.as_ref().map(|all| history::require_for_replay(all, &cluster));
+    let replays = matches!(unusable, Some(Ok(())));
+    let unusable =
+        unusable.and_then(Result::err).map(|cause| format!("no waits are shown: {cause}"));
+    let request_file = request_file(&top, folder, replays)?;
     let requests_top = match &request_file {
         Some(document) => document.top(top_level::RESERVATIONS)?,
         None => top.clone(),
     };
-    let written = requests_top.sections(RESERVATIONS, &REQUEST_KEYS)?;
-    if written.is_empty() {
+    let written = requests_top.optional_sections(RESERVATIONS, &REQUEST_KEYS)?;
+    if written.is_empty() && !replays {
         return Err(requests_top.error(RESERVATIONS, "there is nothing to plan"));
     }
-    let objectives = requests::objectives(if top.has(OBJECTIVE) { &top } else { &requests_top })?;
+    let objectives =
+        requests::objectives(if top.has(OBJECTIVE) { &top } else { &requests_top }, &cluster)?;
     let allowances = Allowances { gpu_types: &gpu_types, ..Allowances::default() };
     let requests = requests::read_all(&written, &cluster, allowances)?;
     let baseline = Scenario {
@@ -67,7 +72,8 @@ pub(crate) fn read_study(
     let headroom = top.value(HEADROOM, |text| values::count_up_to(limits::HEADROOM, text))?;
     let study = Study {
         title,
-        most_headroom: headroom.unwrap_or(DEFAULT_HEADROOM),
+        most_headroom: if written.is_empty() { 0 } else { headroom.unwrap_or(DEFAULT_HEADROOM) },
+        replays,
         purchase: purchase::read(&top, &scenarios, &models)?,
         resilience: resilience::read(&top, &scenarios)?,
         scenarios,
@@ -75,7 +81,7 @@ pub(crate) fn read_study(
     };
     let documents = [&document].into_iter().chain(&request_file);
     let skipped = documents.filter_map(|document| document.warning.clone());
-    Ok((study, skipped.chain(models.skipped).collect()))
+    Ok((study, skipped.chain(models.skipped).chain(unusable).collect()))
 }
 
 fn read_beside(folder: &Path, path: &str) -> Result<Source, String> {
@@ -90,9 +96,13 @@ fn model_files(top: &Section<'_>, folder: &Path) -> Result<Vec<Source>, InputErr
     Ok(files.unwrap_or_default())
 }
 
-/// `None` if the study has its requests in itself.
-fn request_file(top: &Section<'_>, folder: &Path) -> Result<Option<Document>, InputError> {
-    if top.has(REQUESTS) == top.has(RESERVATIONS) {
+/// `None` if the study has its requests in itself. One that `replays` a history needs none.
+fn request_file(
+    top: &Section<'_>,
+    folder: &Path,
+    replays: bool,
+) -> Result<Option<Document>, InputError> {
+    if top.has(REQUESTS) == top.has(RESERVATIONS) && (top.has(REQUESTS) || !replays) {
         let cause = "give either the path of a request file as `requests`, or the requests under \
                      `reservations`";
         return Err(top.error(REQUESTS, cause));

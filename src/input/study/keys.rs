@@ -5,7 +5,7 @@ use schemars::{Schema, SchemaGenerator, json_schema};
 use crate::input::hardware::node_keys;
 use crate::input::requests::{OBJECTIVES, REQUEST_KEYS};
 use crate::input::yaml::{Form, declare_keys, optional, required};
-use crate::request::study::PurchaseObjective;
+use crate::request::study::{PurchaseObjective, WaitingJobs};
 
 declare_keys! {
     /// Questions about one set of requests on changed clusters.
@@ -150,6 +150,19 @@ declare_keys! {
         MINIMISE = optional("minimise", Form::Schema(purchase_objective_schema));
         /// The scenario to buy for. The default is baseline.
         SCENARIO = optional("scenario", Form::Text);
+        /// Also buy enough for the history's jobs to start this soon.
+        WAIT = optional("wait", Form::Section(&wait::KEYS));
+    }
+}
+
+declare_keys! {
+    pub(super) mod wait as "WaitEntry" {
+        /// The longest wait that is in time, such as 4h.
+        WITHIN = required("within", Form::Amount);
+        /// How many of the jobs have to be in time. The default is 95%.
+        SHARE = optional("share", Form::Amount);
+        /// The default is gpu, which is the jobs that have a GPU.
+        JOBS = optional("jobs", Form::Schema(waiting_jobs_schema));
     }
 }
 
@@ -187,4 +200,8 @@ fn sweep_schema(_: &mut SchemaGenerator) -> Schema {
 
 fn purchase_objective_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"enum": [PurchaseObjective::Cost, PurchaseObjective::Nodes]})
+}
+
+fn waiting_jobs_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"enum": [WaitingJobs::Gpu, WaitingJobs::All]})
 }

@@ -9,7 +9,7 @@ use crate::cluster::Cluster;
 use crate::command::Command;
 use crate::plan::Placement;
 use crate::report::json::lines;
-use crate::report::study::{capacity as of_capacity, questions, whatif as of_whatif};
+use crate::report::study::{capacity as of_capacity, questions, waits, whatif as of_whatif};
 use crate::request::study::Sweep;
 use crate::study::{Bought, Capacity, Findings, Moment, Purchase, Row};
 use crate::wording::counted;
@@ -122,6 +122,7 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
                 (remarks(rows.iter()))
             }
         }
+        (blocks(&waits::blocks(findings)))
         (blocks(&questions::purchase(findings)))
         (blocks(&questions::resilience(findings)))
         (picture(cluster, placements))
@@ -163,7 +164,7 @@ fn remarks<'r>(rows: impl Iterator<Item = &'r Row<'r>>) -> Markup {
 /// A line of bars for each value.
 fn chart(sweep: &Sweep, rows: &[Row<'_>]) -> Markup {
     type Measure = fn(&Row<'_>) -> Option<(usize, String)>;
-    let measures: [(&str, Measure); 3] = [
+    let mut measures: [(&str, Measure); 3] = [
         ("Headroom", |row| {
             row.headroom.map(|headroom| (headroom.copies, of_whatif::headroom(headroom)))
         }),
@@ -172,6 +173,12 @@ fn chart(sweep: &Sweep, rows: &[Row<'_>]) -> Markup {
             row.left.map(|left| (left.whole_nodes, left.whole_nodes.to_string()))
         }),
     ];
+    if rows.iter().any(|row| row.waits.is_some()) {
+        measures[2] = ("Mean wait", |row| {
+            let found = row.waits.as_ref()?;
+            Some((found.all.waits.mean_wait_seconds? as usize, waits::mean(found)))
+        });
+    }
     let highest = measures.map(|(_, measure)| {
         rows.iter().filter_map(measure).map(|(value, _)| value).max().unwrap_or(0)
     });
@@ -216,6 +223,7 @@ fn heat_map(sweep: &Sweep, rows: &[Row<'_>]) -> Markup {
                         @if let Some(headroom) = row.headroom {
                             small { (of_whatif::headroom(headroom)) " more" }
                         }
+                        @if let Some(found) = &row.waits { small { (waits::mean(found)) " wait" } }
                     }
                 }
             } } }

@@ -8,17 +8,22 @@ use super::whatif::{remark, verdict};
 use crate::cluster::Cluster;
 use crate::report::printable;
 use crate::study::{Bought, Capacity, Findings, Leftover, LossOutcome, Moment};
+use crate::workload::waits::Figures;
 
 /// The cells of one line, each under its column's name.
-type Line = Vec<(&'static str, String)>;
+pub(in crate::report) type Line = Vec<(&'static str, String)>;
 
 const CAPACITY_COLUMNS: &str = "view request from copies upper_bound binds stranded_gpus \
                                 free_gpus free_cores whole_nodes node_count gpus cores memory_mb";
 const WHATIF_COLUMNS: &str = "kind name key1 value1 key2 value2 fits headroom headroom_exact \
                               stranded_gpus free_gpus free_cores whole_nodes count cost remark";
 
+/// These follow if the study has a history.
+const WAIT_COLUMNS: &str =
+    " jobs never_ran mean_wait_seconds p95_wait_seconds gpu_utilisation cpu_utilisation";
+
 /// A line leaves empty the columns that it does not name.
-fn table(columns: &str, lines: Vec<Line>) -> String {
+pub(in crate::report) fn table(columns: &str, lines: Vec<Line>) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(columns.split(' ')).expect("memory can be written");
     for line in lines {
@@ -29,6 +34,22 @@ fn table(columns: &str, lines: Vec<Line>) -> String {
         writer.write_record(cells).expect("every line has every column");
     }
     String::from_utf8_lossy(&writer.into_inner().expect("memory can be written")).into_owned()
+}
+
+/// Each figure under its name in JSON.
+pub(in crate::report) fn figure_cells(figures: &Figures) -> Line {
+    let columns = [
+        "jobs",
+        "never_ran",
+        "mean_wait_seconds",
+        "median_wait_seconds",
+        "p95_wait_seconds",
+        "gpu_utilisation",
+        "cpu_utilisation",
+    ];
+    let values = serde_json::json!(figures);
+    let known = columns.into_iter().filter(|column| !values[column].is_null());
+    known.map(|column| (column, values[column].to_string())).collect()
 }
 
 /// A spreadsheet runs a cell that starts like a formula, even a quoted one. Where `;` separates
@@ -88,7 +109,11 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
 }
 
 pub(crate) fn whatif(findings: &Findings<'_>) -> String {
-    table(WHATIF_COLUMNS, [scenarios(findings), purchase(findings), losses(findings)].concat())
+    let waits = if findings.study.replays { WAIT_COLUMNS } else { "" };
+    table(
+        &format!("{WHATIF_COLUMNS}{waits}"),
+        [scenarios(findings), purchase(findings), losses(findings)].concat(),
+    )
 }
 
 fn scenarios(findings: &Findings<'_>) -> Vec<Line> {
@@ -109,6 +134,7 @@ fn scenarios(findings: &Findings<'_>) -> Vec<Line> {
             line.push(("headroom_exact", headroom.exact.to_string()));
         }
         line.extend(row.left.into_iter().flat_map(leftover));
+        line.extend(row.waits.iter().flat_map(|waits| figure_cells(&waits.all)));
         line.extend(remark(row).map(|words| ("remark", words)));
         lines.push(line);
     }
@@ -125,7 +151,7 @@ fn purchase(findings: &Findings<'_>) -> Vec<Line> {
     };
     let counts = match &purchase.bought {
         Bought::Enough { counts, .. } => counts,
-        Bought::NoneEnough(_) => return vec![common("no")],
+        Bought::NoneEnough(_) | Bought::TooSlow => return vec![common("no")],
         Bought::Unknown => return vec![common("unknown")],
     };
     let lines = izip!(&question.offers, counts).map(|(offer, &count)| {

@@ -102,8 +102,16 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
         "answer": findings.answer(),
         "scenarios": findings.rows.iter().map(row).collect_vec(),
         "buy": bought.map(|(question, found)| {
-            purchase(&findings.rows[question.scenario], question, found)
+            let of = |found| purchase(&findings.rows[question.scenario], question, found);
+            let later = findings.later_purchase.as_ref();
+            let later = later.map(|later| merged(json!({"from": later.from}), of(&later.purchase)));
+            merged(of(found), json!({"once_jobs_end": later}))
         }),
+        "replay": findings.check.as_ref().map(|check| json!({
+            "trusted": check.is_trusted(),
+            "recorded": check.recorded.as_ref().map(|side| side.overall),
+            "baseline": check.baseline.overall,
+        })),
         "resilience": resilience,
         "warnings": warnings(findings),
     });
@@ -149,6 +157,7 @@ fn row(row: &Row<'_>) -> Value {
         "values": row.scenario.values.iter().cloned().collect::<IndexMap<_, _>>(),
         "now": row.cluster.now(),
         "headroom": row.headroom,
+        "waits": row.waits,
         "stranded_gpus": null, "whole_nodes": null, "free_gpus": null, "free_cores": null,
         "warnings": row.plan.warnings,
     });
@@ -162,10 +171,10 @@ fn purchase(
 ) -> Value {
     let common = json!({
         "scenario": row.scenario.name, "minimise": question.purchase_objective,
-        "optimal": false, "nodes": null, "cost": null, "order": [],
+        "optimal": false, "nodes": null, "cost": null, "order": [], "waits": null,
     });
     match bought {
-        Bought::Enough { counts, cost, optimal, plan } => {
+        Bought::Enough { counts, cost, optimal, plan, waits } => {
             let order = izip!(&question.offers, counts).map(|(offer, &count)| {
                 json!({
                     "offer": offer.name, "model": offer.nodes.template.name, "count": count,
@@ -177,10 +186,12 @@ fn purchase(
                 "nodes": counts.iter().sum::<usize>(),
                 "cost": cost.map(Price::amount),
                 "order": order.collect_vec(),
+                "waits": waits,
             });
             merged(merged(common, totals), outcome(cluster, &row.prelude, plan))
         }
         Bought::NoneEnough(plan) => merged(common, outcome(cluster, &[], plan)),
+        Bought::TooSlow => merged(common, verdict("infeasible", Vec::new(), None, None)),
         Bought::Unknown => merged(common, verdict("unknown", Vec::new(), None, None)),
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod models;
 pub(super) mod questions;
 mod reasons;
 pub(super) mod sheet;
+pub(super) mod waits;
 pub(crate) mod whatif;
 
 use crate::cluster::{Cluster, NodeId};

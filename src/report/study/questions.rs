@@ -8,8 +8,9 @@ use super::sheet::{Block, Table};
 use super::some_nodes;
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::plan::{Conflict, Outcome, Plan};
-use crate::request::study::{Price, PurchaseObjective};
-use crate::study::{Bought, Findings, LossOutcome, Losses, Resilience};
+use crate::report::workload::percent;
+use crate::request::study::{Price, PurchaseObjective, PurchaseQuestion};
+use crate::study::{Bought, Findings, LaterPurchase, LossOutcome, Losses, Resilience};
 use crate::wording::{counted, listed};
 
 /// Further conflicts are left to JSON and CSV.
@@ -30,30 +31,45 @@ pub(super) fn purchase_sentence(findings: &Findings<'_>) -> String {
     else {
         return String::new();
     };
-    match &purchase.bought {
+    let aim = question.wait.map(|target| format!(" so that {target}")).unwrap_or_default();
+    let now = match &purchase.bought {
         Bought::Enough { counts, .. } if counts.iter().all(|&count| count == 0) => {
-            "Nothing needs buying.".into()
+            format!("Nothing needs buying{aim}.")
         }
         Bought::Enough { counts, cost, optimal, .. } => {
-            let bought = izip!(counts, &question.offers).filter(|(count, _)| **count > 0);
-            let order = listed(bought.map(|(count, offer)| format!("{count} x {}", offer.name)));
             let quality = match (optimal, question.purchase_objective) {
-                (true, PurchaseObjective::Cost) => "Nothing cheaper is enough.",
-                (true, PurchaseObjective::Nodes) => "Fewer nodes are not enough.",
-                (false, _) => "That is enough, but not proved the least.",
+                (true, PurchaseObjective::Cost) => "Nothing cheaper is enough",
+                (true, PurchaseObjective::Nodes) => "Fewer nodes are not enough",
+                (false, _) => "That is enough, but not proved the least",
             };
             let buy = match question.scenario {
                 0 => "Buy".to_owned(),
                 scenario => format!("For {}, buy", findings.study.scenarios[scenario].name),
             };
-            format!(
-                "{buy} {order}{}. {quality}",
-                cost.map_or(String::new(), |cost| format!(", for {cost}"))
-            )
+            let comma = if aim.is_empty() { "" } else { "," };
+            let when = findings.later_purchase.as_ref().map_or("", |_| " beside the running jobs");
+            format!("{buy} {}{comma}{aim}. {quality}{when}.", order(question, counts, *cost))
         }
         Bought::NoneEnough(_) => "Nothing on offer makes the requests fit.".into(),
+        Bought::TooSlow => format!("Not even all that is on offer is enough{aim}."),
         Bought::Unknown => "No purchase was found that is enough, nor a proof that none is.".into(),
-    }
+    };
+    let later = findings.later_purchase.as_ref().and_then(|LaterPurchase { from, purchase }| {
+        let Bought::Enough { counts, cost, .. } = &purchase.bought else { return None };
+        let less = match counts.iter().all(|&count| count == 0) {
+            true => "nothing needs buying".to_owned(),
+            false => format!("it is enough to buy {}", order(question, counts, *cost)),
+        };
+        let by = purchase.cluster.clock.say(*from);
+        Some(format!(" Once the running jobs have ended, by {by}, {less}."))
+    });
+    now + &later.unwrap_or_default()
+}
+
+fn order(question: &PurchaseQuestion, counts: &[usize], cost: Option<Price>) -> String {
+    let bought = izip!(counts, &question.offers).filter(|(count, _)| **count > 0);
+    let nodes = listed(bought.map(|(count, offer)| format!("{count} x {}", offer.name)));
+    nodes + &cost.map_or(String::new(), |cost| format!(", for {cost}"))
 }
 
 pub(in crate::report) fn purchase(findings: &Findings<'_>) -> Vec<Block> {
@@ -78,11 +94,30 @@ pub(in crate::report) fn purchase(findings: &Findings<'_>) -> Vec<Block> {
                 conflict_in_words(&purchase.cluster, conflict),
             )
         }
+        Bought::TooSlow => Block::Paragraph(
+            "Raise an offer's `most`, or see with `scarve replay` which jobs wait. Those of another \
+             partition or type of GPU gain nothing from these nodes."
+                .into(),
+        ),
         _ => Block::Paragraph(
             "Either time ran out, or no commands were found that the controller accepts.".into(),
         ),
     };
-    vec![titled("What to buy", findings, question.scenario), detail]
+    let waits = match &purchase.bought {
+        Bought::Enough { waits: Some(waits), .. } => {
+            let in_time = waits
+                .within_target
+                .map(|share| format!(", and {} are in time", percent(Some(share))));
+            let words = format!(
+                "The history's jobs then wait {} on average{}.",
+                super::waits::mean(waits),
+                in_time.unwrap_or_default()
+            );
+            Some(Block::Paragraph(words))
+        }
+        _ => None,
+    };
+    [titled("What to buy", findings, question.scenario), detail].into_iter().chain(waits).collect()
 }
 
 pub(super) fn resilience_sentence(resilience: &Resilience) -> String {

@@ -43,7 +43,7 @@ impl Table {
     /// The first column names the rows, whatever it holds.
     pub fn is_numeric(&self, column: usize) -> bool {
         let is_number = |cell: &str| {
-            cell.chars().all(|character| character.is_ascii_digit() || "+,.".contains(character))
+            cell.chars().all(|character| character.is_ascii_digit() || "+,.%?".contains(character))
         };
         column > 0 && self.rows.iter().all(|row| is_number(&row[column]))
     }
@@ -78,7 +78,7 @@ impl Table {
     }
 }
 
-pub(super) fn text(blocks: &[Block]) -> String {
+pub(in crate::report) fn text(blocks: &[Block]) -> String {
     let mut text = String::new();
     for (position, block) in blocks.iter().enumerate() {
         let follows_table = position > 0 && matches!(blocks[position - 1], Block::Table(_));

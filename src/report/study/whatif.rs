@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::questions;
 use super::reasons::{conflict_in_words, undecided_in_words};
 use super::sheet::{self, Block, Table};
+use super::{questions, waits};
 use crate::cluster::Warning;
 use crate::plan::Outcome;
 use crate::report::frame::caveats;
@@ -24,6 +24,7 @@ pub(crate) fn text(findings: &Findings<'_>) -> String {
         blocks.push(Block::Heading(sweep_title(sweep)));
         blocks.push(Block::Table(grid(sweep, &findings.rows[sweep.points.clone()])));
     }
+    blocks.extend(waits::blocks(findings));
     blocks.extend(questions::purchase(findings).into_iter().chain(questions::resilience(findings)));
     sheet::text(&blocks) + &caveats(&findings.rows[0].cluster, &warnings(findings))
 }
@@ -41,7 +42,15 @@ pub(in crate::report) fn headline(findings: &Findings<'_>) -> String {
         .then(|| format!("They fit in {fitting} of {}.", counted(others.len(), "other scenario")));
     let bought = findings.purchase.as_ref().map(|_| questions::purchase_sentence(findings));
     let lost = findings.resilience.as_ref().map(questions::resilience_sentence);
-    [Some(today.to_owned()), changed, bought, lost].into_iter().flatten().join(" ")
+    // A study of waits alone has no requests to speak of.
+    let has_requests = findings.rows.iter().any(|row| !row.scenario.batch.requests.is_empty());
+    let fits = [Some(today.to_owned()), changed].into_iter().filter(|_| has_requests);
+    let waits = baseline.waits.as_ref().map(|found| {
+        let with =
+            if has_requests && found.with_requests { "With the requests" } else { "As it is" };
+        format!("{with}, the history's jobs wait {} on average.", waits::mean(found))
+    });
+    fits.chain([waits, bought, lost]).flatten().join(" ")
 }
 
 /// The first warning of each rule, with the scenario that has it.

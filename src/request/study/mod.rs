@@ -12,7 +12,7 @@ pub(crate) use change::{Change, NewNodes, Setting, changed, is_removed};
 pub(crate) use promises::relocations;
 
 use super::Batch;
-use crate::cluster::{Cluster, IdSet, Node, NodeId};
+use crate::cluster::{Cluster, IdSet, Node, NodeId, Seconds};
 
 #[derive(Debug)]
 pub(crate) struct Study {
@@ -22,6 +22,8 @@ pub(crate) struct Study {
     pub sweeps: Vec<Sweep>,
     /// How many further copies of the requests are looked for.
     pub most_headroom: usize,
+    /// The cluster has a history that can be replayed.
+    pub replays: bool,
     pub purchase: Option<PurchaseQuestion>,
     pub resilience: Option<ResilienceQuestion>,
 }
@@ -72,6 +74,31 @@ pub(crate) struct PurchaseQuestion {
     pub scenario: usize,
     pub offers: Vec<Offer>,
     pub purchase_objective: PurchaseObjective,
+    pub wait: Option<WaitTarget>,
+}
+
+/// At least `share` of these jobs start `within` this time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WaitTarget {
+    pub within: Seconds,
+    pub share: f64,
+    pub jobs: WaitingJobs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum WaitingJobs {
+    Gpu,
+    All,
+}
+
+/// `95% of GPU jobs start within 4 h`.
+impl fmt::Display for WaitTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let jobs = if self.jobs == WaitingJobs::Gpu { "GPU jobs" } else { "all jobs" };
+        let percent = (1e4 * self.share).round() / 100.0;
+        write!(f, "{percent}% of {jobs} start within {}", self.within.roughly())
+    }
 }
 
 #[derive(Debug)]

@@ -10,8 +10,8 @@ pub(super) const CONFIG: &str = "\
     AccountingStorageEnforce AccountingStorageTRES AccountingStorageType ClusterName \
     DefMemPerCPU DefMemPerNode DisableRootJobs EnforcePartLimits GresTypes JobDefaults \
     JobSubmitPlugins Licenses MaxMemPerCPU MaxMemPerNode MaxNodeCount OverTimeLimit PreemptMode \
-    PreemptType PrivateData SchedulerParameters SelectType SelectTypeParameters SLURM_CONF \
-    SLURM_VERSION TopologyPlugin";
+    PreemptType PrivateData SchedulerParameters SchedulerType SelectType SelectTypeParameters \
+    SLURM_CONF SLURM_VERSION TopologyPlugin";
 const NODE: &str = "ActiveFeatures AllocMem AllocTRES AvailableFeatures CfgTRES CoresPerSocket \
                     CPUAlloc CPULoad CPUSpecList CPUTot CurrentWatts Gres GresUsed LastBusyTime \
                     MemSpecLimit Owner Partitions RealMemory Reason ReservationName \

@@ -20,6 +20,8 @@ const ANY_JOB: &[(&str, &str)] = &[
 
 const PENDING_JOB: &[(&str, &str)] = &[
     ("Reason", "state_reason"),
+    ("Priority", "priority"),
+    ("EligibleTime", "eligible_time"),
     ("ReqNodeList", "required_nodes"),
     ("ExcNodeList", "excluded_nodes"),
     ("NumTasks", "tasks"),

@@ -1,0 +1,57 @@
+//! Pending jobs for which lasting reservations leave too few nodes.
+
+use itertools::Itertools;
+
+use super::queue::{explained_fixes, never_starts};
+use super::{Auditor, FindingLog, Severity};
+use crate::cluster::{IdSet, Rule};
+use crate::wording::listed;
+use crate::workload::starvation::{self, Judge};
+
+/// A fix that moves a reservation takes a plan, so it is looked for only for this many jobs.
+const MOST_WITH_FIXES: usize = 10;
+const MOST_NAMED: usize = 3;
+
+pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
+    let cluster = auditor.cluster;
+    if cluster.reservations.is_empty() {
+        return;
+    }
+    let mut judge = Judge::new(cluster);
+    let mut found = 0;
+    for job in auditor.pending {
+        if auditor.deadline.has_passed() {
+            log.audit.is_complete = false;
+            return;
+        }
+        if !judge.is_starved(job) {
+            continue;
+        }
+        found += 1;
+        let culprits = starvation::culprits(cluster, job);
+        let named = &culprits[..culprits.len().min(MOST_NAMED)];
+        let others = (culprits.len() > named.len()).then(|| "other reservations".to_owned());
+        let names = listed(named.iter().map(|(held, _)| held.name.clone()).chain(others));
+        let nodes = culprits.iter().flat_map(|(_, nodes)| nodes).copied().sorted().dedup();
+        let shape = starvation::shape_in_words(cluster, job);
+        let why = format!(
+            "can never start: it needs {shape}, and too little of {} is left beside {names}",
+            cluster.nodes.brief(nodes)
+        );
+        let finding = never_starts(Rule::StarvesJob, Severity::Warning, job, &why)
+            .with_names(culprits.iter().map(|(held, _)| &held.name))
+            .with_evidence(named.iter().map(|(held, _)| auditor.describe(held)));
+        log.add(finding, || {
+            if found > MOST_WITH_FIXES {
+                return Vec::new();
+            }
+            // Moving one of several reservations need not be enough.
+            let moved = culprits.iter().exactly_one().ok().and_then(|(held, nodes)| {
+                let troubled: IdSet<_> = nodes.iter().copied().collect();
+                let request = auditor.with_other_nodes(held, &troubled)?;
+                auditor.moved_off(held, request, &starvation::suitable_nodes(cluster, job))
+            });
+            moved.into_iter().chain(explained_fixes(auditor, job)).collect()
+        });
+    }
+}
