@@ -134,7 +134,7 @@ def transcript(cluster: list[Node]) -> str:
     partitions += [_partition(hardware.name, hostlists[hardware], nodes) for hardware, nodes in kinds]
     sections: dict[str, Iterable[str]] = {
         "date -Iseconds": [f"{_time(NOW)}+00:00\n"],
-        "scontrol show config": [_config(len(cluster))],
+        "scontrol show config": [_config(cluster)],
         "scontrol -a -d show nodes": map(_node, cluster),
         "scontrol -a show partitions": partitions,
         "scontrol -d show reservations": ["No reservations in the system\n"],
@@ -162,8 +162,8 @@ def _gpu_tres(hardware: Hardware, count: int) -> str:
     return f",gres/gpu={count},gres/gpu:{hardware.gpu_type}={count}" if count else ""
 
 
-def _config(nodes: int) -> str:
-    types = ",".join(sorted({f"gres/gpu:{hardware.gpu_type}" for hardware in HARDWARE}))
+def _config(cluster: list[Node]) -> str:
+    types = ",".join(sorted({f"gres/gpu:{node.hardware.gpu_type}" for node in cluster}))
     return f"""Configuration data as of {_time(NOW)}
 AccountingStorageEnforce = none
 AccountingStorageTRES   = cpu,mem,energy,node,billing,fs/disk,vmem,pages,gres/gpu,{types}
@@ -173,7 +173,7 @@ EnforcePartLimits       = NO
 GresTypes               = gpu
 JobSubmitPlugins        = (null)
 MaxMemPerNode           = UNLIMITED
-MaxNodeCount            = {nodes}
+MaxNodeCount            = {len(cluster)}
 PreemptMode             = OFF
 PrivateData             = none
 SchedulerParameters     = (null)

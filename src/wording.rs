@@ -14,6 +14,24 @@ pub(crate) fn listed<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -
     }
 }
 
+/// As [`listed`], but a long list ends in `and 12 more`.
+pub(crate) fn abridged<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    const MAX_NAMED: usize = 6;
+    let mut words = items.into_iter().map(|item| item.to_string()).collect_vec();
+    if words.len() > MAX_NAMED + 1 {
+        let rest = words.split_off(MAX_NAMED).len();
+        words.push(format!("{rest} more"));
+    }
+    listed(words)
+}
+
+/// `1,213`.
+pub(crate) fn grouped(number: impl std::fmt::Display) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev();
+    groups.map(String::from_utf8_lossy).join(",")
+}
+
 /// `1 core`, `2 cores`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -65,8 +65,8 @@ impl State {
 /// How much of each request fits.
 #[derive(Debug)]
 pub struct Capacity<'a> {
-    cluster: &'a Cluster,
-    result: study::Capacity,
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) result: study::Capacity,
 }
 
 /// How many copies of one request fit today, without the file's other requests.

@@ -13,10 +13,14 @@ use super::state::StateArguments;
 use super::{Exit, time_limit};
 use crate::deadline::Deadline;
 use crate::input::{InputError, Source};
-use crate::plan::Outcome;
+use crate::plan::{Outcome, Planner};
 use crate::planning;
+use crate::report::text::{self, Detail};
 use crate::solver::ModelFormat;
 use crate::{Plan, PlanOptions, Solver, State};
+
+/// A plan that takes all its time would leave none for writing its model.
+const SHARE_BEFORE_EXPORT: f64 = 0.7;
 
 /// Place reservations and print their commands, or the smallest conflict and ways out
 #[derive(Args)]
@@ -30,6 +34,9 @@ pub(super) struct Arguments {
     state: StateArguments,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Leave nothing out of the text: every node, job, command and recipe
+    #[arg(long)]
+    full: bool,
     /// Reserve over running jobs that block a start of now: others are locked out at once, and no
     /// job is killed
     #[arg(long)]
@@ -110,8 +117,9 @@ impl Arguments {
         }
         let source = time_limit::read(&self.requests, deadline)?;
         let state = State::of(self.state.read_for(Some(&source), deadline)?)?;
+        let share = if self.export_model.is_some() { SHARE_BEFORE_EXPORT } else { 1.0 };
         let options = || PlanOptions {
-            time_limit: deadline.left(),
+            time_limit: deadline.share(share).left(),
             pull_forward: self.pull_forward,
             replace: self.replace,
             prune: self.prune,
@@ -127,16 +135,24 @@ impl Arguments {
         if self.pin {
             self.pin(&source, &plan)?;
         }
+        let output = match self.format {
+            Format::Text if self.full => text::plan_in(Detail::Full, &plan.cluster, &plan.plan),
+            Format::Text => plan.to_coloured_text(),
+            Format::Json => plan.to_json(),
+            Format::Script => plan.to_script(),
+            Format::Html => plan.to_html(),
+        };
+        let deliver = || match self.format {
+            Format::Text => print(anstream::stdout(), &output),
+            _ => print(io::stdout(), &output),
+        };
         if let Some((path, format)) = &self.export_model {
-            let planner = options().planner(&plan.cluster);
-            save(path, &planner.model(&plan.entries.batch, &plan.plan, *format))?;
+            let planner = Planner { deadline, ..options().planner(&plan.cluster) };
+            let model = || planner.model(&plan.entries.batch, &plan.plan, *format);
+            let doing = format!("building the model, so {} was not written", path.display());
+            save(path, &time_limit::within_or(deadline, &doing, model, || drop(deliver())))?;
         }
-        match self.format {
-            Format::Text => print(anstream::stdout(), &plan.to_coloured_text())?,
-            Format::Json => print(io::stdout(), &plan.to_json())?,
-            Format::Script => print(io::stdout(), &plan.to_script())?,
-            Format::Html => print(io::stdout(), &plan.to_html())?,
-        }
+        deliver()?;
         let exit = match &plan.plan.outcome {
             Outcome::Placed(placed) if self.detailed_exit_code && !placed.steps.is_empty() => {
                 Exit::Commands

@@ -105,13 +105,55 @@ pub(super) const QUICK_ATTEMPTS: [Attempt; 3] = [
 /// solve too.
 pub(super) const MAX_STARTS_TRIED_SINGLY: usize = 8;
 
+/// The conflicts get this share of the time that is left, and the rest is for their ways out.
+pub(super) const SHARE_FOR_CONFLICTS: f64 = 0.7;
+
+/// No more conflicts than this are told apart, since each has a search for its ways out.
+pub(super) const MAX_CONFLICTS: usize = 12;
+
+/// From more requests than this the smallest are deleted first, which leaves a shorter conflict and
+/// easier solves. From fewer, those at the end of the file go first.
+pub(super) const MAX_REQUESTS_IN_FILE_ORDER: usize = 8;
+
+/// Nodes are eliminated step by step for up to this many different needs of one conflict.
+pub(super) const MAX_ELIMINATIONS: usize = 3;
+
 /// Beyond this many kinds of node, a conflict does not work out what each can take, which costs a
 /// solve for each.
 pub(super) const MAX_SOLVED_SUPPLIES: usize = 8;
 
-/// Each kind of repair is tried on this many of a conflict's requests, from the end of the file,
-/// since each try is a series of plans.
+/// Each kind of repair is tried on this many of a conflict's requests, since each try is a series
+/// of plans.
 pub(super) const MAX_REPAIRED_REQUESTS: usize = 6;
+
+/// The same for a huge batch.
+pub(super) const MAX_REPAIRED_OF_HUGE_BATCH: usize = 2;
+
+/// Where several requests have to give way, up to this many are edited, and the rest are left out.
+pub(super) const MAX_EDITED_TOGETHER: usize = 8;
+
+/// A *huge* batch has more placements or more requests than these. Its best plan can take seconds,
+/// so a repair gets one that works, and may give up a little more than it has to.
+const MAX_OPTIMISED_PLACEMENTS: usize = 200;
+
+pub(super) fn is_huge_batch(problem: &Problem<'_>) -> bool {
+    problem.placement_count() > MAX_OPTIMISED_PLACEMENTS
+        || problem.demands.len() > MAX_REQUESTS_TO_IMPROVE
+}
+
+/// That little is one part in this many of what it gives up.
+pub(super) const ACCEPTED_EXCESS_ONE_IN: usize = 16;
+
+/// `--pull-forward` searches a start for each request, so it is not tried on a huge batch in which
+/// more than this many compete.
+pub(super) const MAX_PULLED_OF_HUGE_BATCH: usize = 4;
+
+/// A way out that wants the same nodes as those of other conflicts is solved with up to this many
+/// choices of theirs. With more it is not offered.
+pub(super) const MAX_COMBINATIONS: usize = 40;
+
+/// Of all the choices from several conflicts' ways out, so many are planned in full.
+pub(super) const MAX_COMBINED_REPAIRS: usize = 3;
 
 /// How many later starts a repair replays, of those that the model leaves open. A busy cluster has
 /// thousands.

@@ -166,7 +166,11 @@ impl<'a> Planner<'a> {
         } else if problem.demands.iter().any(|demand| self.floats(demand)) {
             problem = conflict::fits(self, &problem).1;
         }
-        solver::export(&problem, format)
+        let left_out = match &plan.outcome {
+            Outcome::Placed(placed) => Some(&placed.left_out[..]),
+            _ => None,
+        };
+        solver::export(&problem, left_out, format)
     }
 
     /// Whether its start has to be searched for.

@@ -10,8 +10,10 @@ use super::{Planner, Proof, Undecided, UndecidedReason};
 use crate::cluster::time::{CYCLE, SECOND, YEAR};
 use crate::cluster::{Flag, Schedule, Time};
 use crate::request::{Blocker, Demand, DemandId, Problem, Start};
+use crate::search::last_that;
 use crate::solver::{
-    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, with_competitors,
+    Assignment, CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart,
+    with_competitors,
 };
 
 /// Whether some requests fit together.
@@ -64,15 +66,20 @@ pub(super) struct StartSearch<'s> {
     pub judge: &'s dyn Fn(&Problem<'_>, SolveMode) -> FitVerdict,
 }
 
-/// What the model says with a fixed effort, and with cores only from the sockets that supply the
-/// GPUs.
-pub(super) fn proposal(
-    planner: &Planner<'_>,
-    problem: &Problem<'_>,
-    warm_start: &WarmStart,
-) -> SolveResult {
+/// Those that supply the GPUs, as the controller takes them. A search that has taken the cores off
+/// a demand leaves none to hold there.
+pub(super) fn likely_sockets(problem: &Problem<'_>) -> CoreSockets {
+    let lacks_cores = |demand: &Demand<'_>| demand.shape.cores == 0 && !demand.shape.whole_node;
+    match problem.demands.iter().any(|demand| demand.shape.gpus.is_some() && lacks_cores(demand)) {
+        true => CoreSockets::AnySocket,
+        false => CoreSockets::SupplyingSockets,
+    }
+}
+
+/// What the model says with a fixed effort, and with cores from the likely sockets.
+fn proposal(planner: &Planner<'_>, problem: &Problem<'_>, warm_start: &WarmStart) -> SolveResult {
     let request = SolveRequest {
-        core_sockets: CoreSockets::SupplyingSockets,
+        core_sockets: likely_sockets(problem),
         effort: Effort::Bounded,
         warm_start: Some(warm_start),
         ..planner.solve_request(problem, SolveMode::Fit)
@@ -88,8 +95,25 @@ pub(super) fn by_model<'a>(
 ) -> Settled<'a> {
     let judge =
         |problem: &Problem<'_>, _| FitVerdict::of(proposal(planner, problem, warm_start), problem);
-    StartSearch { planner, core_sockets: CoreSockets::SupplyingSockets, judge: &judge }
-        .settle(problem)
+    StartSearch { planner, core_sockets: likely_sockets(problem), judge: &judge }.settle(problem)
+}
+
+/// Settles and places them by the model alone, or else gives the requests that a proof blames.
+pub(super) fn placed_by_model<'a>(
+    planner: &Planner<'_>,
+    problem: &Problem<'a>,
+    warm_start: &WarmStart,
+) -> Result<(Problem<'a>, Assignment), Vec<String>> {
+    let problem = match by_model(planner, problem, warm_start) {
+        Settled::At(problem) => problem,
+        Settled::Stuck(_, FitVerdict::No(proof)) => return Err(proof.requests),
+        Settled::Stuck(..) => return Err(Vec::new()),
+    };
+    match proposal(planner, &problem, warm_start) {
+        SolveResult::Placed(assignment) => Ok((problem, assignment)),
+        SolveResult::Infeasible(proof) => Err(problem.names(&proof.demands)),
+        SolveResult::Unknown => Err(Vec::new()),
+    }
 }
 
 impl StartSearch<'_> {
@@ -166,12 +190,22 @@ impl<'a> Scan<'a, '_> {
     /// Settles each in turn as it is, if it fits. They are tried by halves, since most do.
     fn admit(&mut self, ids: &[DemandId]) {
         ids.iter().for_each(|&id| self.settled[id] = Some(self.problem.demands[id].clone()));
-        if ids.is_empty()
-            || matches!((self.starts.judge)(&self.around(ids), SolveMode::Fit), FitVerdict::Yes(_))
-        {
+        if ids.is_empty() {
+            return;
+        }
+        let verdict = (self.starts.judge)(&self.around(ids), SolveMode::Fit);
+        if matches!(verdict, FitVerdict::Yes(_)) {
             return;
         }
         ids.iter().for_each(|&id| self.settled[id] = None);
+        // One that fails alone fails in any company, so it needs no halving to find.
+        if let FitVerdict::No(Proof { requests, .. }) = verdict
+            && let [name] = &requests[..]
+            && ids.iter().any(|&id| self.problem.demands[id].name() == name)
+        {
+            let others = ids.iter().copied().filter(|&id| self.problem.demands[id].name() != name);
+            return self.admit(&others.collect_vec());
+        }
         if ids.len() > 1 {
             ids.chunks(ids.len().div_ceil(2)).for_each(|half| self.admit(half));
         }
@@ -229,14 +263,15 @@ pub(super) fn open_moments<'m, 'a: 'm>(
     at: impl Fn(Time) -> Demand<'a> + 'm,
 ) -> impl Iterator<Item = Time> + 'm {
     let warm_start = WarmStart::default();
-    let is_closed = move |stretch: &[Time]| {
+    let is_closed = move |stretch: &[Time], is_alone: bool| {
         let first = at(stretch[0]);
         let last = at(stretch[stretch.len() - 1]);
         let schedule = Schedule::once(last.schedule.start, first.schedule.end);
         if last.whole_from >= schedule.end || planner.deadline.has_passed() {
             return false;
         }
-        let mut easiest = others.required();
+        let mut easiest =
+            if is_alone { others.with_demands(Vec::new()) } else { others.required() };
         // A shorter reservation can meet maintenance that a longer one would outlast.
         let maintenance =
             others.cluster.reservations.iter().filter(|held| held.has(Flag::Maintenance));
@@ -250,19 +285,26 @@ pub(super) fn open_moments<'m, 'a: 'm>(
         let solve_request = SolveRequest {
             core_sockets,
             effort: Effort::Bounded,
-            warm_start: Some(&warm_start),
+            warm_start: (!is_alone).then_some(&warm_start),
             ..planner.solve_request(&easiest, SolveMode::Fit)
         };
         matches!(solve_request.propose(), SolveResult::Infeasible(_))
     };
-    let mut stretches = vec![moments];
     let is_long = moments.len() > MAX_STARTS_TRIED_SINGLY;
+    // Alone, a solve is far quicker, and the first moment that is open then is often the answer.
+    let is_closed_alone = |count: usize| is_closed(&moments[..count], true);
+    let closed = match is_long && !others.demands.is_empty() && is_closed_alone(1) {
+        true => last_that(1, moments.len(), is_closed_alone),
+        false => 0,
+    };
+    let moments = &moments[closed..];
+    let mut stretches = vec![moments];
     std::iter::from_fn(move || {
         loop {
             match stretches.pop()? {
                 [] => {}
                 [moment] => return Some(*moment),
-                stretch if is_long && is_closed(stretch) => {}
+                stretch if is_long && is_closed(stretch, false) => {}
                 stretch => {
                     // The very first moment goes alone, since it is the likeliest.
                     let middle = if stretch.len() == moments.len() { 1 } else { stretch.len() / 2 };

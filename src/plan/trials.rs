@@ -11,6 +11,9 @@ impl Planner<'_> {
     /// A replayed and checked placement, if one is found: thoroughly on few nodes, and with a fixed
     /// effort on many.
     pub fn trial(&self, batch: &Batch) -> Option<Placed> {
+        if self.deadline.has_passed() {
+            return None;
+        }
         let purpose =
             if is_small_batch(&self.problem(batch)) { Purpose::Repair } else { Purpose::Trial };
         self.placed(batch, SolveMode::Fit, purpose).ok()

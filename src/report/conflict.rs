@@ -1,18 +1,24 @@
 //! A conflict in the admin's words, with its arithmetic.
 
+mod elimination;
+
 use itertools::Itertools;
 
-use super::frame::cited;
+use super::frame::{Detail, cited};
 use super::{counted, listed};
 use crate::cluster::{Cluster, Job, Megabytes, NodeId, Warning};
 use crate::plan::conflict::Need;
-use crate::plan::conflict::supply::{Supply, Tally};
+use crate::plan::conflict::supply::{MAX_NODES_DESCRIBED, Supply, Tally};
 use crate::plan::{Closure, Conflict, Part, Stock};
 use crate::request::study::is_removed;
 use crate::request::{Affinity, Blocker, Hindrance};
 
-/// Longer lists end in "and N more".
+use crate::wording::abridged;
+
+/// Longer lists are folded.
 const MAX_LISTED: usize = 6;
+/// So many kinds of node are each described, however many nodes they have.
+const MAX_KINDS_DESCRIBED: usize = 2;
 
 pub(super) struct Wording<'a> {
     pub cluster: &'a Cluster,
@@ -22,14 +28,6 @@ pub(super) struct Wording<'a> {
 fn in_words(count: usize) -> String {
     let words = ["none", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
     words.get(count).map_or(count.to_string(), |word| (*word).to_owned())
-}
-
-fn abridged(mut items: Vec<String>) -> String {
-    if items.len() > MAX_LISTED + 1 {
-        let rest = items.split_off(MAX_LISTED).len();
-        items.push(format!("{rest} more"));
-    }
-    listed(items)
 }
 
 /// Rounded down to gigabytes once that reads better than megabytes.
@@ -44,7 +42,7 @@ fn size(memory: Megabytes) -> String {
 impl Wording<'_> {
     pub fn headline(&self) -> String {
         let count = self.conflict.needs.len();
-        let names = listed(self.conflict.requests());
+        let names = abridged(self.conflict.requests());
         let proved = |words: String| {
             if self.conflict.minimal { format!(" ({words})") } else { String::new() }
         };
@@ -58,14 +56,63 @@ impl Wording<'_> {
         }
     }
 
+    /// Whether waiting helps, where that is known.
+    pub fn kind(&self) -> Option<&'static str> {
+        let conflict = self.conflict;
+        Some(match conflict.hopeless.is_empty() {
+            true if !conflict.minimal => return None,
+            true if !conflict.waiting_helps => {
+                "Waiting does not help, though it would fit on the empty cluster."
+            }
+            true => "This is not-now: on the empty cluster, it would fit.",
+            false => "This is never: it would not fit on the empty cluster either.",
+        })
+    }
+
+    /// Whether its nodes are few enough, or alike enough, to say what each has.
+    fn describes_nodes(&self) -> bool {
+        let supplies = &self.conflict.supplies;
+        let nodes: usize = supplies.iter().map(|supply| supply.nodes.len()).sum();
+        let is_eliminated = matches!(&self.conflict.needs[..], [need] if self.eliminates(need));
+        nodes <= MAX_NODES_DESCRIBED || (supplies.len() <= MAX_KINDS_DESCRIBED && !is_eliminated)
+    }
+
+    fn eliminates(&self, need: &Need) -> bool {
+        need.allowed.len() > MAX_NODES_DESCRIBED
+            && need.elimination.as_ref().is_some_and(|found| !found.steps.is_empty())
+    }
+
+    /// Whether the folded reasons leave anything out.
+    pub fn folds(&self) -> bool {
+        self.reasons_in(Detail::Folded).len() < self.reasons_in(Detail::Full).len()
+    }
+
     /// Paragraphs, to stand under the headline.
     pub fn reasons(&self) -> Vec<String> {
+        self.reasons_in(Detail::Folded)
+    }
+
+    pub fn reasons_in(&self, detail: Detail) -> Vec<String> {
         let conflict = self.conflict;
-        let mut paragraphs = self.needs();
-        let mut supplies = self.supplies();
+        let is_full = detail == Detail::Full;
+        let mut paragraphs = self.needs(detail);
+        let eliminated = conflict.needs.iter().filter(|need| self.eliminates(need));
+        let eliminated = eliminated.filter(|_| self.release().is_none()).filter_map(|need| {
+            let sentence = self.elimination(need, need.elimination.as_ref()?)?;
+            let is_for_all =
+                conflict.needs.iter().filter(|one| one.elimination.is_some()).count() == 1;
+            Some(if is_for_all { sentence } else { format!("For {}: {sentence}", need.name) })
+        });
+        paragraphs.extend(eliminated);
+        let mut supplies =
+            if is_full || self.describes_nodes() { self.supplies() } else { Vec::new() };
         if let ([need], [supply]) = (paragraphs.as_mut_slice(), supplies.as_slice()) {
             *need = format!("{need} {supply}");
             supplies.clear();
+        }
+        if !self.describes_nodes() {
+            paragraphs.extend(conflict.pool.iter().map(|pool| self.pool(pool)));
+            paragraphs.extend(self.nearest());
         }
         paragraphs.extend(supplies);
         paragraphs.extend(self.obstacles().map(cited));
@@ -75,12 +122,19 @@ impl Wording<'_> {
         {
             paragraphs.push("Under CR_Socket, each holds whole sockets.".into());
         }
-        paragraphs.extend(conflict.blockers.iter().map(|blocker| self.blocker(blocker)));
+        paragraphs.extend(self.blockers(detail));
         if conflict.hopeless.len() > conflict.needs.len() {
             paragraphs.push(format!(
                 "Even on the empty cluster, {} cannot be placed together.",
-                listed(&conflict.hopeless)
+                abridged(&conflict.hopeless)
             ));
+        }
+        if !conflict.rivals.is_empty() {
+            let verb = if conflict.rivals.len() == 1 { "needs" } else { "need" };
+            paragraphs.push(format!("{} {verb} the same nodes too.", abridged(&conflict.rivals)));
+        }
+        if conflict.hides_more {
+            paragraphs.push("There are more conflicts, which these ways out resolve too.".into());
         }
         if !conflict.minimal {
             paragraphs.push("Time ran out, so part of this may be no part of the conflict.".into());
@@ -104,12 +158,43 @@ impl Wording<'_> {
             .then(|| format!("Slurm {release} cannot reserve GPUs, only cores and whole nodes."))
     }
 
-    fn needs(&self) -> Vec<String> {
+    /// Folded, the jobs on many nodes are left to the elimination, and many reservations share a
+    /// line.
+    fn blockers(&self, detail: Detail) -> Vec<String> {
+        let blockers = &self.conflict.blockers;
+        let names = blockers.iter().filter_map(|blocker| match blocker {
+            Blocker::Reservation(name) => Some(name),
+            _ => None,
+        });
+        let are_many = detail == Detail::Folded && names.clone().count() > MAX_KINDS_DESCRIBED + 1;
+        let together = are_many.then(|| format!("In the way: reservations {}.", abridged(names)));
+        let each = blockers.iter().filter_map(|blocker| match blocker {
+            Blocker::Reservation(_) if are_many => None,
+            Blocker::Jobs if detail == Detail::Full => Some(self.jobs_in_words(listed)),
+            Blocker::Jobs if !self.describes_nodes() && self.conflict.jobs.len() > MAX_LISTED => {
+                None
+            }
+            _ => Some(self.blocker(blocker)),
+        });
+        together.into_iter().chain(each).collect()
+    }
+
+    fn jobs_in_words(&self, list: impl Fn(Vec<String>) -> String) -> String {
+        let jobs = self.jobs().map(|job| {
+            let nodes = self.cluster.nodes.brief(job.shares.iter().map(|share| share.node));
+            format!("{} on {nodes}", job.describe(&self.cluster.clock))
+        });
+        let jobs = jobs.collect_vec();
+        format!("In the way: {} {}.", if jobs.len() == 1 { "job" } else { "jobs" }, list(jobs))
+    }
+
+    fn needs(&self, detail: Detail) -> Vec<String> {
         let needs = &self.conflict.needs;
         let mut sentences = match needs.iter().map(|need| self.need(need)).all_equal_value() {
             Ok(same) => {
                 vec![format!("{} needs {same}.", if needs.len() == 1 { "It" } else { "Each" })]
             }
+            Err(_) if detail == Detail::Folded && needs.len() > MAX_LISTED => Vec::new(),
             Err(_) => needs
                 .iter()
                 .map(|need| format!("{} needs {}.", need.name, self.need(need)))
@@ -192,14 +277,7 @@ impl Wording<'_> {
         if supplies.is_empty() && self.conflict.needs.iter().any(wants_gpus) {
             return vec!["No such node has these GPUs.".into()];
         }
-        let mut sentences =
-            supplies.iter().take(MAX_LISTED).filter_map(|supply| self.supply(supply)).collect_vec();
-        let others: usize = supplies.iter().skip(MAX_LISTED).map(|supply| supply.nodes.len()).sum();
-        sentences.extend(
-            (others > 0)
-                .then(|| format!("`scarve show` has the other {}.", counted(others, "node"))),
-        );
-        sentences
+        supplies.iter().filter_map(|supply| self.supply(supply)).collect()
     }
 
     fn supply(&self, supply: &Supply) -> Option<String> {
@@ -268,21 +346,10 @@ impl Wording<'_> {
     pub fn blocker(&self, blocker: &Blocker) -> String {
         let clock = &self.cluster.clock;
         match blocker {
-            Blocker::Jobs => {
-                let jobs = self.jobs().map(|job| {
-                    format!(
-                        "{} on {}",
-                        job.describe(clock),
-                        self.cluster.nodes.brief(job.shares.iter().map(|share| share.node))
-                    )
-                });
-                let jobs = jobs.collect_vec();
-                format!(
-                    "In the way: {} {}.",
-                    if jobs.len() == 1 { "job" } else { "jobs" },
-                    abridged(jobs)
-                )
+            Blocker::Jobs if self.conflict.jobs.len() > MAX_LISTED && !self.describes_nodes() => {
+                self.nearest().unwrap_or_else(|| "In the way: running jobs.".into())
             }
+            Blocker::Jobs => self.jobs_in_words(abridged),
             Blocker::UnavailableNodes => {
                 let (gone, down): (Vec<_>, Vec<_>) = self
                     .unavailable_nodes()

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::frame::{caveats, cited, document, section};
+use super::frame::{caveats, cited, document, section, with_times};
 use super::{counted, lines, precision, printable, wrapped};
 use crate::cluster::{Cluster, Holding, NodeId, Recurrence};
 use crate::command::Remedy;
@@ -18,7 +18,7 @@ pub(crate) fn text(cluster: &Cluster, explanation: &Explanation) -> String {
     text.extend(explanation.extension.as_ref().map(|extended| extension(cluster, extended)));
     text += &section("Why", explanation.causes.iter().map(cited));
     text += &section("Ruled out", explanation.ruled_out.iter().map(cited));
-    text += &fixes(explanation);
+    text += &with_times(&cluster.clock, &fixes(explanation));
     text += &caveats(cluster, &explanation.warnings);
     let flags = explanation.debug_flags().iter().map(|flag| format!("+{flag}")).join(" ");
     if !flags.is_empty() {

@@ -1,12 +1,40 @@
 //! What every result has around its own content.
 
+mod folding;
+mod times;
+
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::wrapped;
+use super::{listed, wrapped};
 use crate::cluster::{Cluster, GapStatus, StateGap, Topic, Warning};
+
+pub(super) use folding::merged_warnings;
+pub(super) use times::{legend, with_times};
+
+/// How much of a result its text has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Detail {
+    /// What a person needs first, and a line that says what else there is.
+    Folded,
+    Full,
+}
+
+impl Detail {
+    pub fn of_flag(full: bool) -> Self {
+        if full { Self::Full } else { Self::Folded }
+    }
+}
+
+/// The line that says what a folded text leaves out, if anything.
+pub(super) fn unfolding(folded: impl IntoIterator<Item = String>) -> String {
+    match listed(folded) {
+        none if none.is_empty() => none,
+        folded => wrapped("", &format!("--full adds {folded}.")),
+    }
+}
 
 pub(super) const SCHEMA: u32 = 1;
 
@@ -79,7 +107,11 @@ pub(super) fn cited(warning: &Warning) -> String {
 
 /// What a result in text has to say besides its answer.
 pub(super) fn caveats(cluster: &Cluster, warnings: &[Warning]) -> String {
-    section("Warnings", warnings.iter().map(cited))
+    caveats_in(Detail::Folded, cluster, warnings)
+}
+
+pub(super) fn caveats_in(detail: Detail, cluster: &Cluster, warnings: &[Warning]) -> String {
+    section("Warnings", merged_warnings(warnings, detail).into_iter())
         + &section("Assumed or missing", cluster.gaps.iter().map(StateGap::cited))
 }
 

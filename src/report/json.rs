@@ -10,6 +10,7 @@ use super::{changes, precision, requests, text};
 use crate::cluster::{Cluster, CoreSet, GpuSet, Id, Megabytes, Recurrence, Time};
 use crate::command::Command;
 use crate::input::KeyEdit;
+use crate::plan::conflict::elimination::Condition;
 use crate::plan::{
     Alteration, Conflict, Enforced, OptimalityGap, Outcome, Part, Placement, Plan, Repair,
 };
@@ -60,10 +61,10 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan, method: Solver) -> String {
         Outcome::Infeasible { conflict, others, repairs } => merged(
             common("infeasible", false, Vec::new()),
             json!({
-                "kind": if conflict.hopeless.is_empty() { "not-now" } else { "never" },
-                "waiting_helps": conflict.waiting_helps,
+                "kind": kind(chain([conflict], others)),
+                "waiting_helps": chain([conflict], others).all(|one| one.waiting_helps),
                 "core": core(cluster, conflict),
-                "conflicts": chain([conflict], others).map(|one| core(cluster, one)).collect_vec(),
+                "conflicts": chain([conflict], others).map(|one| separate(cluster, one)).collect_vec(),
                 "repairs": ways_out(repairs),
             }),
         ),
@@ -168,15 +169,69 @@ pub(super) fn placement<'a>(cluster: &'a Cluster, placement: &'a Placement) -> P
 }
 
 fn repair(cluster: &Cluster, repair: &Repair) -> Value {
+    let is_enough = !repair.pulls_forward && !repair.changes_cluster;
     let written_anew = || repair.batch.as_ref().map(|batch| requests::yaml(cluster, batch));
     let edit =
         |edit: &KeyEdit| json!({"request": edit.entry, "key": edit.key, "value": edit.value});
     json!({
         "summary": repair.summary,
-        "requests_yaml": repair.file.clone().or_else(written_anew),
+        "requests_yaml": is_enough.then(|| repair.file.clone().or_else(written_anew)),
+        "flags": Vec::from_iter(repair.pulls_forward.then_some("--pull-forward")),
         "edits": repair.edits.iter().map(edit).collect_vec(),
         "commands": lines(cluster, &repair.commands),
     })
+}
+
+fn kind<'c>(conflicts: impl IntoIterator<Item = &'c Conflict>) -> &'static str {
+    if conflicts.into_iter().all(|one| one.hopeless.is_empty()) { "not-now" } else { "never" }
+}
+
+/// One of a file's conflicts, with its own ways out.
+fn separate(cluster: &Cluster, conflict: &Conflict) -> Value {
+    let eliminations = conflict.needs.iter().filter_map(|need| {
+        let steps = need.elimination.as_ref()?.steps.iter().map(|(condition, nodes)| {
+            let condition = match condition {
+                Condition::Part(part) => part_key(*part).0,
+                Condition::Available => "available",
+                Condition::Unreserved => "unreserved",
+                Condition::Free => "free",
+            };
+            json!({"condition": condition, "nodes": nodes.len()})
+        });
+        Some(json!({"request": need.name, "steps": steps.collect_vec()}))
+    });
+    let nearest = conflict.nearest.as_ref().map(|nearest| {
+        let jobs = Wording { cluster, conflict }
+            .nearest_jobs()
+            .iter()
+            .map(|job| job.id.index())
+            .collect_vec();
+        let nodes = cluster.nodes.hostlist(nearest.nodes.iter().copied());
+        json!({"nodes": nodes, "from": nearest.from, "jobs": jobs})
+    });
+    let own = json!({
+        "kind": kind([conflict]),
+        "waiting_helps": conflict.waiting_helps,
+        "rivals": conflict.rivals,
+        "elimination": eliminations.collect_vec(),
+        "nearest": nearest,
+        "repairs": conflict.ways_out.iter().map(|way| repair(cluster, way)).collect_vec(),
+    });
+    merged(core(cluster, conflict), own)
+}
+
+/// With the verb that goes before its words.
+fn part_key(part: Part) -> (&'static str, &'static str) {
+    match part {
+        Part::WholeNode => ("whole-node", "needs"),
+        Part::Gpus => ("gpus", "needs"),
+        Part::Cores => ("cores", "needs"),
+        Part::Memory => ("memory", "needs"),
+        Part::Affinity => ("affinity", "must be"),
+        Part::Nodes => ("nodes", "must be"),
+        Part::ApartFrom => ("apart-from", "needs"),
+        Part::Site => ("site", "needs"),
+    }
 }
 
 pub(super) fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
@@ -186,16 +241,7 @@ pub(super) fn core(cluster: &Cluster, conflict: &Conflict) -> Value {
         let message = format!("{} must be placed", need.name);
         constraints.push(json!({"kind": "request", "request": need.name, "message": message}));
         constraints.extend(need.parts.iter().map(|&part| {
-            let (kind, verb) = match part {
-                Part::WholeNode => ("whole-node", "needs"),
-                Part::Gpus => ("gpus", "needs"),
-                Part::Cores => ("cores", "needs"),
-                Part::Memory => ("memory", "needs"),
-                Part::Affinity => ("affinity", "must be"),
-                Part::Nodes => ("nodes", "must be"),
-                Part::ApartFrom => ("apart-from", "needs"),
-                Part::Site => ("site", "needs"),
-            };
+            let (kind, verb) = part_key(part);
             json!({
                 "kind": kind,
                 "request": need.name,

@@ -13,6 +13,8 @@ pub(super) enum Mark {
     ReservedLater,
     Reserved,
     Job,
+    /// By a job that runs in the reservation.
+    ReservedInUse,
     /// With the request's letter.
     Planned(char),
 }
@@ -27,6 +29,7 @@ impl Mark {
             Self::ReservedLater => ('l', AnsiColor::Blue.on_default()),
             Self::Reserved => ('r', AnsiColor::Cyan.on_default()),
             Self::Job => ('j', AnsiColor::Yellow.on_default()),
+            Self::ReservedInUse => ('u', AnsiColor::Cyan.on_default().bold()),
             Self::Planned(letter) => (letter, AnsiColor::Green.on_default().bold()),
         }
     }
@@ -50,6 +53,7 @@ impl Mark {
             Self::ReservedLater => "reserved later",
             Self::Reserved => "reserved",
             Self::Job => "job",
+            Self::ReservedInUse => "reserved in use",
             Self::Planned(_) => "planned",
         }
     }

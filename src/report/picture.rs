@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 pub(super) use super::mark::Mark;
-use super::{counted, printable, wrapped};
-use crate::cluster::{Cluster, CoreSet, Flag, GpuSet, Holding, IdSet, Node, NodeId, SocketId};
+use super::{counted, wrapped};
+use crate::cluster::{Cluster, CoreSet, Flag, GpuSet, Holding, IdSet, Job, Node, NodeId, SocketId};
 use crate::plan::Placement;
 
 /// A socket with more cores gets one mark for several, so that its row stays within 80 columns.
@@ -18,7 +18,7 @@ const GPUS_PER_ROW: usize = 12;
 /// More jobs on a node are only counted, so that their label stays on one line.
 const MOST_JOBS_NAMED: usize = 4;
 /// So many entries of the key fit in 80 columns.
-const MARKS_PER_KEY_ROW: usize = 5;
+const MARKS_PER_KEY_ROW: usize = 4;
 
 /// Something on a node, with what to call it.
 struct Layer {
@@ -32,6 +32,8 @@ struct Layer {
 pub(super) struct Layers<'a> {
     node: &'a Node,
     layers: Vec<Layer>,
+    /// What jobs hold of the reservations that they run in.
+    in_use: Holding,
 }
 
 impl<'a> Layers<'a> {
@@ -72,7 +74,8 @@ impl<'a> Layers<'a> {
                 note: if hidden_ids.is_certain() { "" } else { "ids estimated" }.into(),
             });
         }
-        Self { node, layers }
+        let is_inside = |job: &Job| cluster.reservations_on(id).any(|held| job.runs_in(&held.name));
+        Self { node, layers, in_use: cluster.held_by_jobs(id, |job, _| is_inside(job)) }
     }
 
     /// Maintenance weeks ahead would hide what is free, so a later hold on the whole node is listed
@@ -86,7 +89,10 @@ impl<'a> Layers<'a> {
             Node { unlisted_use: true, .. } => Mark::Unknown,
             _ => Mark::Free,
         };
-        drawn.filter(|layer| holds(&layer.holding)).map(|layer| layer.mark).max().unwrap_or(idle)
+        match drawn.filter(|layer| holds(&layer.holding)).map(|layer| layer.mark).max() {
+            Some(Mark::Job) if holds(&self.in_use) => Mark::ReservedInUse,
+            mark => mark.unwrap_or(idle),
+        }
     }
 
     pub fn core_marks(&self, cores: &CoreSet) -> Vec<Mark> {
@@ -234,8 +240,29 @@ pub(super) fn lettered(placements: &[Placement]) -> HashMap<NodeId, Vec<(char, &
         .into_group_map()
 }
 
-/// Draws the nodes, those that look the same folded into one, and then a key to the marks.
-pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Placement]) -> String {
+pub(super) struct Picture {
+    /// One drawing for all nodes that look the same.
+    pub nodes: Vec<String>,
+    key: String,
+}
+
+impl Picture {
+    pub fn with_key(&self) -> String {
+        format!("{}\n{}", self.nodes.join("\n"), self.key)
+    }
+}
+
+pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Placement]) -> Picture {
+    draw_up_to(usize::MAX, cluster, nodes, placements).expect("there is no limit")
+}
+
+/// `None` if it takes more than this many drawings.
+pub(super) fn draw_up_to(
+    most: usize,
+    cluster: &Cluster,
+    nodes: &IdSet<NodeId>,
+    placements: &[Placement],
+) -> Option<Picture> {
     let planned = lettered(placements);
     let mut folded = IndexMap::<(String, String), Vec<NodeId>>::new();
     let mut seen = vec![Mark::Free];
@@ -244,21 +271,18 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
         folded.entry((summary(cluster, node), layers.body(&mut seen))).or_default().push(node);
         seen =
             seen.into_iter().sorted().dedup_by(|one, other| one.name() == other.name()).collect();
+        if folded.len() > most {
+            return None;
+        }
     }
-    let mut picture = String::new();
-    for ((summary, body), nodes) in folded {
-        let heading =
-            wrapped("", &format!("{}: {summary}", printable(&cluster.nodes.hostlist(nodes))));
-        picture += &format!("{heading}{body}\n");
-    }
+    let drawing = |((summary, body), nodes): ((String, String), Vec<NodeId>)| {
+        wrapped("", &format!("{}: {summary}", cluster.nodes.hostlist(nodes))) + &body
+    };
     let key = seen.iter().map(|&mark| match mark {
         Mark::Planned(_) => "A-Z planned".into(),
         _ => format!("{} {}", mark.drawn(), mark.name()),
     });
-    picture
-        + &key
-            .collect_vec()
-            .chunks(MARKS_PER_KEY_ROW)
-            .map(|row| format!("  {}\n", row.join("   ")))
-            .join("")
+    let rows = key.chunks(MARKS_PER_KEY_ROW);
+    let key = rows.into_iter().map(|mut row| format!("  {}\n", row.join("   "))).collect();
+    Some(Picture { nodes: folded.into_iter().map(drawing).collect(), key })
 }

@@ -1,43 +1,96 @@
 //! Results for a terminal, within 80 columns. Only commands run longer, so that each can be copied
 //! as one line.
 
-use itertools::Itertools;
+pub(super) mod no;
 
-use super::conflict::Wording;
-use super::frame::{caveats, cited};
+use indexmap::IndexMap;
+use itertools::{Itertools, chain};
+
+pub(crate) use super::frame::Detail;
+use super::frame::{caveats_in, cited, unfolding, with_times};
 use super::{changes, counted, listed, owner, picture, printable, wrapped};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::plan::existing::Difference;
 use crate::plan::{
-    Differences, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Repair, Undecided,
+    Differences, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Undecided,
     UndecidedReason,
 };
 use crate::solver::Goal;
+use crate::wording::abridged;
+
+/// A folded plan has its picture if it then still fits in so many lines.
+const SCREEN: usize = 24;
+/// More commands than this, or longer ones, are for a script and not for reading.
+const MAX_COMMANDS_SHOWN: usize = 30;
+const MAX_COMMAND_BYTES: usize = 8000;
+/// Up to this many reservations each get lines of their own for what holds them and for the owner.
+const MAX_TOLD_SINGLY: usize = 4;
+/// More reservations than this are counted.
+const MAX_LISTED: usize = 40;
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
+    plan_in(Detail::Folded, cluster, plan)
+}
+
+pub(crate) fn plan_in(detail: Detail, cluster: &Cluster, plan: &Plan) -> String {
     let Outcome::Placed(placed) = &plan.outcome else {
-        return verdict(cluster, plan) + &instead(plan);
+        return with_times(&cluster.clock, &(verdict(detail, cluster, plan) + &instead(plan)));
     };
-    let nodes = placed.placements.iter().map(|placement| placement.node).collect();
-    let picture = if placed.placements.is_empty() {
-        String::new()
-    } else {
-        format!("\n{}", picture::draw(cluster, &nodes, &placed.placements))
+    let mut folded = Vec::new();
+    let mut section = |text: String, is_short: bool, name: String| {
+        let is_shown = is_short || text.is_empty() || detail == Detail::Full;
+        folded.extend((!is_shown).then_some(name));
+        if is_shown { text } else { String::new() }
     };
-    let commands = placed
-        .commands()
-        .map(|command| format!("  {}\n", printable(&command.line(cluster))))
-        .join("");
-    let commands = match commands.is_empty() {
-        true => "No commands are needed.\n".into(),
-        false => format!("Commands (--format script adds checks and a rollback):\n{commands}"),
+    let count = placed.commands().count();
+    let lines =
+        placed.commands().map(|command| format!("  {}\n", printable(&command.line(cluster))));
+    let lines = lines.collect::<String>();
+    let are_few = count <= MAX_COMMANDS_SHOWN && lines.len() <= MAX_COMMAND_BYTES;
+    let commands = match section(lines, are_few, "the commands".into()) {
+        _ if count == 0 => "No commands are needed.\n".into(),
+        lines if lines.is_empty() => wrapped(
+            "",
+            &format!(
+                "It takes {}. --format script has them, with checks and a rollback.",
+                counted(count, "command")
+            ),
+        ),
+        lines => format!("Commands (--format script adds checks and a rollback):\n{lines}"),
     };
-    let overview = overview(cluster, plan, placed);
-    let caveats = caveats(cluster, &plan.warnings);
-    let mut text = format!("{overview}{}{picture}{caveats}\n{commands}", changes::text(plan));
-    text += &owner::jobs(&plan.owner_jobs);
-    text += &changes::protections(&plan.protections);
-    text + &instead(plan)
+    let are_few = plan.owner_jobs.len() <= MAX_TOLD_SINGLY;
+    // The owner's line is one more thing to run, so it follows the commands without a gap.
+    let jobs = owner::jobs(&plan.owner_jobs).trim_start().to_owned();
+    let ways = counted(plan.protections.len(), "way");
+    let rest = [
+        format!("\n{commands}"),
+        section(jobs, are_few, "each owner's sbatch line".into()),
+        caveats_in(detail, cluster, &plan.warnings),
+        section(
+            changes::protections(&plan.protections),
+            false,
+            format!("{ways} to protect the memory [memory-protection]"),
+        ),
+        instead(plan),
+    ];
+    let rest = with_times(&cluster.clock, &rest.concat());
+    let top = overview(detail, cluster, plan, placed) + &changes::text(plan);
+
+    let nodes: IdSet<NodeId> = placed.placements.iter().map(|placement| placement.node).collect();
+    let is_worth_drawing = detail == Detail::Full || nodes.len() <= MAX_LISTED;
+    let picture = is_worth_drawing.then(|| picture::draw(cluster, &nodes, &placed.placements));
+    let picture = match (picture, detail) {
+        _ if nodes.is_empty() => String::new(),
+        (Some(picture), Detail::Full) => format!("\n{}", picture.with_key()),
+        (picture, _) => {
+            let drawn = picture.map(|picture| format!("\n{}", picture.nodes.join("\n")));
+            let used = top.lines().count() + rest.lines().count() + usize::from(!folded.is_empty());
+            let drawn = drawn.filter(|drawn| used + drawn.lines().count() <= SCREEN);
+            folded.extend(drawn.is_none().then(|| "a picture of the nodes".to_owned()));
+            drawn.unwrap_or_default()
+        }
+    };
+    format!("{top}{picture}{rest}{}", unfolding(folded))
 }
 
 /// What would hold where the plan's GPUs leak, or where there is no plan.
@@ -53,28 +106,19 @@ pub(super) fn instead(plan: &Plan) -> String {
 }
 
 /// The result and its warnings, without pictures or commands.
-pub(super) fn verdict(cluster: &Cluster, plan: &Plan) -> String {
+pub(super) fn verdict(detail: Detail, cluster: &Cluster, plan: &Plan) -> String {
     let body = match &plan.outcome {
-        Outcome::Placed(placed) => overview(cluster, plan, placed),
-        Outcome::Infeasible { conflict, repairs, .. } => {
-            let wording = Wording { cluster, conflict };
-            let reasons = wording.reasons().iter().map(|reason| wrapped("  ", reason)).join("");
-            let kind = match conflict.hopeless.is_empty() {
-                true if !conflict.minimal => "",
-                true if !conflict.waiting_helps => {
-                    "Waiting does not help, though it would fit on the empty cluster.\n"
-                }
-                true => "This is not-now: on the empty cluster, it would fit.\n",
-                false => "This is never: it would not fit on the empty cluster either.\n",
-            };
-            format!("{}{reasons}{}{kind}", wrapped("", &wording.headline()), ways_out(repairs))
+        Outcome::Placed(placed) => overview(detail, cluster, plan, placed),
+        Outcome::Infeasible { conflict, others, .. } => {
+            no::text(cluster, &chain([conflict], others).collect_vec(), detail)
         }
         Outcome::Unknown { undecided, repairs } => {
             let causes = undecided.causes.iter().map(|cause| wrapped("  ", &cited(cause))).join("");
-            format!("{}{causes}{}", wrapped("", undecided_headline(undecided)), ways_out(repairs))
+            let ways_out = no::ways_out(repairs, true);
+            format!("{}{causes}{ways_out}", wrapped("", undecided_headline(undecided)))
         }
     };
-    body + &changes::text(plan) + &caveats(cluster, &plan.warnings)
+    body + &changes::text(plan) + &caveats_in(detail, cluster, &plan.warnings)
 }
 
 pub(super) fn undecided_headline(undecided: &Undecided) -> &'static str {
@@ -102,19 +146,6 @@ pub(super) fn undecided_headline(undecided: &Undecided) -> &'static str {
     }
 }
 
-fn ways_out(repairs: &[Repair]) -> String {
-    let lines = repairs
-        .iter()
-        .zip(1..)
-        .map(|(repair, number)| wrapped(&format!("  {number}. "), &repair.summary))
-        .join("");
-    match repairs.len() {
-        0 => lines,
-        1 => format!("This works:\n{lines}"),
-        _ => format!("Any one of these works:\n{lines}"),
-    }
-}
-
 fn by_request(placed: &Placed) -> impl Iterator<Item = &[Placement]> {
     placed.placements.chunk_by(|one, other| one.request == other.request)
 }
@@ -138,13 +169,32 @@ pub(super) fn heading(plan: &Plan, placed: &Placed) -> String {
     }
 }
 
-fn overview(cluster: &Cluster, plan: &Plan, placed: &Placed) -> String {
+fn overview(detail: Detail, cluster: &Cluster, plan: &Plan, placed: &Placed) -> String {
     let summary = changes::summary(plan);
     let mut text =
         wrapped("", &heading(plan, placed)) + &summary + if summary.is_empty() { "" } else { "\n" };
     text.extend(placed.gap.map(|gap| wrapped("", &gap_sentence(gap))));
-    for placements in by_request(placed) {
-        text += &request(cluster, placements);
+    let count = by_request(placed).count();
+    let shown = if detail == Detail::Full { count } else { MAX_LISTED };
+    let is_single = detail == Detail::Full || count <= MAX_TOLD_SINGLY;
+    let mut by_fact = IndexMap::<String, Vec<&str>>::new();
+    for (position, placements) in by_request(placed).enumerate() {
+        text.extend(
+            (position < shown).then(|| wrapped("  ", &request(detail, cluster, placements))),
+        );
+        for fact in facts(cluster, placements) {
+            match is_single {
+                true => text += &wrapped("    ", &fact),
+                false => by_fact.entry(fact).or_default().push(&placements[0].request),
+            }
+        }
+    }
+    text.extend(
+        (count > shown).then(|| format!("  ... and {} more, which --full lists.\n", count - shown)),
+    );
+    for (fact, names) in by_fact {
+        let names = if names.len() == count { "each".into() } else { abridged(names) };
+        text += &wrapped("  ", &format!("For {names}, {fact}."));
     }
     if !placed.left_out.is_empty() {
         text += &wrapped("  ", &format!("Left out, being optional: {}.", listed(&placed.left_out)));
@@ -170,45 +220,41 @@ fn gap_sentence(gap: OptimalityGap) -> String {
     )
 }
 
-fn request(cluster: &Cluster, placements: &[Placement]) -> String {
+fn request(detail: Detail, cluster: &Cluster, placements: &[Placement]) -> String {
     let first = &placements[0];
     let node = &cluster.nodes[first.node];
     let holding = &first.holding;
-    let nodes = cluster.nodes.hostlist(placements.iter().map(|placement| placement.node));
+    let nodes = placements.iter().map(|placement| placement.node);
+    let nodes = match detail {
+        Detail::Folded => super::study::some_nodes(cluster, nodes),
+        Detail::Full => cluster.nodes.hostlist(nodes),
+    };
     let place = if placements.len() > 1 { format!("each of {nodes}") } else { nodes };
     let when = cluster.clock.say_schedule(&first.schedule);
     let kept = if first.existing { " (exists)" } else { "" };
-    let is_usable = placements.iter().all(|placement| placement.usable(cluster) == Enforced::Yes);
-    let doubt = if is_usable {
-        String::new()
-    } else {
-        wrapped("    ", "whether the owner's job starts: unknown")
-    };
     if first.whole_node {
-        return wrapped("  ", &format!("{}{kept}: all of {place}, {when}", first.request)) + &doubt;
+        return format!("{}{kept}: all of {place}, {when}", first.request);
     }
     let gpus = holding.gpus.iter().next().map(|gpu| node.gpu(gpu).kind.counted(holding.gpus.len()));
-    let amounts = gpus
-        .iter()
-        .cloned()
-        .chain([counted(holding.cores.len(), "core")])
-        .chain(first.memory.map(|memory| memory.to_string()));
-    let worst = [Enforced::No, Enforced::Unknown]
-        .into_iter()
-        .find(|level| placements.iter().any(|placement| placement.gpus_enforced == *level));
-    let gpus_held = gpus.as_ref().map(|_| match worst {
-        Some(Enforced::No) => ", GPUs no",
-        Some(_) => ", GPUs unknown",
-        None => ", GPUs yes",
-    });
-    let held = format!(
-        "held by Slurm: cores yes{}{}",
-        gpus_held.unwrap_or_default(),
-        first.memory.map_or("", |_| ", memory no")
-    );
-    wrapped("  ", &format!("{}{kept}: {} on {place}, {when}", first.request, listed(amounts)))
-        + &wrapped("    ", &held)
-        + &doubt
+    let memory = first.memory.map(|memory| memory.to_string());
+    let amounts = gpus.into_iter().chain([counted(holding.cores.len(), "core")]).chain(memory);
+    format!("{}{kept}: {} on {place}, {when}", first.request, listed(amounts))
+}
+
+/// How far one request's placements can be relied on.
+fn facts(cluster: &Cluster, placements: &[Placement]) -> impl Iterator<Item = String> {
+    let first = &placements[0];
+    let has = |level| placements.iter().any(|placement| placement.gpus_enforced == level);
+    let gpus = match () {
+        () if first.holding.gpus.is_empty() => "",
+        () if has(Enforced::No) => ", GPUs no",
+        () if has(Enforced::Unknown) => ", GPUs unknown",
+        () => ", GPUs yes",
+    };
+    let memory = first.memory.map_or("", |_| ", memory no");
+    let held = (!first.whole_node).then(|| format!("held by Slurm: cores yes{gpus}{memory}"));
+    let is_usable = placements.iter().all(|placement| placement.usable(cluster) == Enforced::Yes);
+    chain(held, (!is_usable).then(|| "whether the owner's job starts: unknown".to_owned()))
 }
 
 pub(crate) fn differences(differences: &Differences) -> String {

@@ -18,6 +18,14 @@ pub(super) const MAX_CONFIRMED_NODES: usize = 100;
 /// comes back in time for the replay.
 pub(super) const MIP_SHARE_OF_TIME_LEFT: f64 = 0.7;
 
+/// On up to this many nodes, a plan tells nodes apart by all that they have left, since it prefers
+/// the tightest. On more, fewer classes are worth more than that.
+pub(super) const MAX_NODES_KEPT_APART: usize = 64;
+
+/// With more classes than this, adding up GPUs is tried as a proof before any linear program. With
+/// fewer that saves nothing, and the program's prices point more closely at the conflict.
+pub(super) const MIN_CLASSES_FOR_COUNTING: usize = 30;
+
 // One node.
 
 /// The steps of one packing within a solve. A node with few requests takes a small part of this.

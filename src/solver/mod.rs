@@ -64,7 +64,9 @@ pub(crate) use assignment::{Assignment, Cut, Infeasible, NodeCost, SolveResult, 
 pub(crate) use compact::{ModelFormat, export, is_too_large as is_too_large_for_compact};
 pub(crate) use components::with_competitors;
 pub(crate) use goal::{Goal, NamedScore, Score, SolveMode};
-pub(crate) use patterns::{Catalogue, Fitter, SocketShare, WarmStart, precedence, shortage};
+pub(crate) use patterns::{
+    Catalogue, Fitter, SocketShare, WarmStart, fitting_nodes, precedence, shortage,
+};
 pub use stage::Solver;
 pub(crate) use stage::{LogLevel, Stage, log};
 pub(crate) use symmetry::EquivalentNodes;

@@ -4,16 +4,23 @@
 pub(super) mod joint;
 mod single;
 
+use std::cell::LazyCell;
+
 use itertools::Itertools;
 
 use super::copies::{Count, Original};
 use super::largest::{Growth, growth};
-use super::{Answer, Meter};
+use super::{Answer, Leftover, Meter};
 use crate::cluster::{Cluster, Rule, Time, Warning};
 use crate::deadline::Deadline;
 use crate::plan::Planner;
 use crate::request::{Batch, Length, Request, Start};
 use joint::JointCount;
+
+/// The rest of the time is for counting all the requests together.
+const SHARE_BEFORE_THE_MIX: f64 = 0.6;
+/// The rest of the time limit is for writing the result out.
+const SHARE_FOR_COUNTING: f64 = 0.9;
 
 #[derive(Debug)]
 pub(crate) struct Capacity {
@@ -77,6 +84,7 @@ pub(crate) fn capacity(
     deadline: Deadline,
     meter: &dyn Meter,
 ) -> Capacity {
+    let deadline = deadline.share(SHARE_FOR_COUNTING);
     let empty = emptied(cluster);
     let moments =
         [Some(Moment::Today), date.map(Moment::From), Some(Moment::Empty)].into_iter().flatten();
@@ -89,10 +97,22 @@ pub(crate) fn capacity(
     meter.expect(
         originals.iter().map(|(_, each)| each.len() + 1).sum::<usize>() + originals[0].1.len(),
     );
-    // The cheap answers come first, so that a time limit costs as few as can be.
+    // The cheap answers come first, so that a time limit costs as few as can be. They leave some
+    // time for the mix, which is the first thing that is said.
+    let early = deadline.share(if batch.requests.len() > 1 { SHARE_BEFORE_THE_MIX } else { 1.0 });
+    let hurried = |moment: Moment| Planner { deadline: early, ..planner(moment) };
     let mut views = Vec::new();
     for (moment, each) in &originals {
-        let shapes = each.iter().map(|original| single::count(&planner(*moment), original));
+        let planner = hurried(*moment);
+        let untouched = LazyCell::new(|| Leftover::after(planner.cluster, &[]));
+        let shapes = each.iter().map(|original| match early.has_passed() {
+            true => Count::not_begun(
+                vec![original.request.name.clone()],
+                original.most(planner.cluster),
+                *untouched,
+            ),
+            false => single::count(&planner, original),
+        });
         let shapes = shapes.inspect(|count| log_count(*moment, count));
         views.push(View {
             moment: *moment,
@@ -101,9 +121,9 @@ pub(crate) fn capacity(
         });
     }
     let growth =
-        originals[0].1.iter().map(|original| growth(&planner(Moment::Today), original, date));
+        originals[0].1.iter().map(|original| growth(&hurried(Moment::Today), original, date));
     let growth = growth.inspect(|_| meter.finish(1)).collect();
-    let growth_is_complete = !deadline.has_passed();
+    let growth_is_complete = !early.has_passed();
     for (view, (moment, each)) in views.iter_mut().zip(&originals) {
         if each.len() > 1 {
             let planner = planner(*moment);

@@ -27,6 +27,27 @@ pub(crate) struct Count {
     pub timed_out: bool,
 }
 
+impl Count {
+    /// A count for which no time was left.
+    pub(super) fn not_begun(requests: Vec<String>, upper_bound: usize, left: Leftover) -> Self {
+        Self {
+            requests,
+            copies: 0,
+            upper_bound,
+            binds: vec![(Bottleneck::Search, Vec::new())],
+            tightest: Vec::new(),
+            left,
+            made: Made::default(),
+            timed_out: true,
+        }
+    }
+
+    /// Whether more might have been found with more time.
+    pub fn is_cut_short(&self) -> bool {
+        self.timed_out && self.copies < self.upper_bound
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Bottleneck {
@@ -145,15 +166,23 @@ impl Original {
             .unwrap_or(0)
     }
 
+    /// For each build of node that it may use, how many there are, and [`Self::most_on`] one.
+    fn by_build(&self, cluster: &Cluster) -> impl Iterator<Item = (usize, usize)> {
+        let builds = cluster.nodes.hardware_index().builds.iter();
+        let used = builds.filter(|(_, nodes)| nodes.meets(&self.allowed));
+        used.map(|(first, nodes)| {
+            (nodes.within(&self.allowed).len(), self.most_on(&cluster.nodes[*first]))
+        })
+    }
+
     pub fn most_on_any(&self, cluster: &Cluster) -> usize {
-        let kinds = self
-            .allowed
-            .iter()
-            .map(|id| (cluster.nodes.hardware_index().twin(id), &cluster.nodes[id]));
-        let kinds = kinds.dedup_by(|one, other| {
-            one.0 == other.0 && one.1.usable_memory() == other.1.usable_memory()
-        });
-        kinds.map(|(_, node)| self.most_on(node)).max().unwrap_or(0)
+        self.by_build(cluster).map(|(_, most)| most).max().unwrap_or(0)
+    }
+
+    /// No more copies than this fit, even on the empty cluster.
+    pub fn most(&self, cluster: &Cluster) -> usize {
+        let places: usize = self.by_build(cluster).map(|(nodes, most)| nodes * most).sum();
+        places / self.request.nodes_needed().max(1)
     }
 }
 

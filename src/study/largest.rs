@@ -34,6 +34,9 @@ pub(crate) struct CarveOut {
 
 /// The largest now and at `date` are exact, whatever the number of sizes.
 pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Time>) -> Growth {
+    if planner.deadline.has_passed() {
+        return Growth { request: original.request.name.clone(), steps: Vec::new() };
+    }
     let cluster = planner.cluster;
     let shape = &original.request.shape;
     let nodes = original.allowed.iter().map(|id| &cluster.nodes[id]);

@@ -97,7 +97,9 @@ fn a_drained_node_can_be_resumed() {
 #[test]
 fn separate_conflicts_get_one_repair_that_resolves_both() {
     let each = [("a", "gpus: 9, cores: 8"), ("b", "cores: 1, memory: 600G")];
-    says(&Transcript::default(), &each, &["a: gpus 9 -> 8; b: memory 600G -> 500G"]);
+    let expected = ["2 separate conflicts", "1. a: gpus 9 -> 8", "1. b: memory 600G -> 500G"];
+    let plan = says(&Transcript::default(), &each, &expected);
+    assert_eq!(plan["repairs"][0]["summary"], "a: gpus 9 -> 8; b: memory 600G -> 500G");
 }
 
 #[test]

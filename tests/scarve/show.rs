@@ -20,6 +20,10 @@ fn marks_cores_and_gpus_and_folds_identical_nodes() {
     let expected = "\
 test: Slurm 26.05.5, 4 nodes, 128 CPUs, 32 GPUs, at Mon 2027-01-04 08:00 +00:00
 
+  Kind of node      Nodes  GPUs    In  Reserved  Stranded  Largest carve-out now
+                           free  jobs
+  8 h200, 32 cores      4    27     1         4         0  8 h200, 32 cores
+
 n[1,3-4]: idle, 2 x 16 cores, 8 h200, 500G of 500G free
   socket 0  ................  16 free  GPU .... 0-3
   socket 1  ................  16 free  GPU .... 4-7

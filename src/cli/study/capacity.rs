@@ -13,6 +13,8 @@ use crate::cli::state::{StateArguments, warn_of_skipped_lines};
 use crate::cli::{Exit, time_limit};
 use crate::deadline::Deadline;
 use crate::input::InputError;
+use crate::report::study::capacity::text_in;
+use crate::report::text::Detail;
 use crate::{Answer, CapacityOptions, State};
 
 /// Count how many copies of each request fit, and say what binds
@@ -31,6 +33,9 @@ pub(in crate::cli) struct Arguments {
     by: Option<String>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Leave no row out of the text
+    #[arg(long)]
+    full: bool,
 }
 
 impl Arguments {
@@ -43,6 +48,7 @@ impl Arguments {
         let options = CapacityOptions { time_limit: deadline.left(), by: self.by.clone() };
         let capacity = with_bar(|meter| state.capacity_of_source(&source, &options, meter))?;
         let output = match self.format {
+            Format::Text if self.full => text_in(Detail::Full, capacity.cluster, &capacity.result),
             Format::Text => capacity.to_text(),
             Format::Json => capacity.to_json(),
             Format::Csv => capacity.to_csv(),

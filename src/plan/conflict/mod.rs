@@ -1,21 +1,27 @@
-//! An irreducible infeasible set of requests, of their parts and of blockers. It is found by a
-//! deletion filter, which takes out one at a time and keeps it out if the rest still does not fit.
+//! Why requests do not fit, and what to do about it. A *conflict* is an irreducible infeasible set
+//! of requests, of their parts and of blockers.
+//!
+//! [`filter`] finds one conflict, and [`separate`] all that a file has. [`elimination`] and
+//! [`supply`] work out what explains one, [`repair`] finds the ways out, and [`answer`] runs these
+//! in turn.
 
 pub(super) mod answer;
+pub(crate) mod elimination;
+mod filter;
 pub(super) mod repair;
+mod separate;
 pub(crate) mod supply;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use itertools::Itertools;
-
 use super::starts::{FitVerdict, Settled, StartSearch};
-use super::{Owner, Planner, Proof, Undecided, UndecidedReason, owner};
+use super::{Owner, Planner, Undecided, UndecidedReason, owner};
 use crate::cluster::{Cluster, IdSet, JobId, NodeId, Rule, Schedule, Warning};
-use crate::request::{Affinity, Blocker, Demand, Problem, Shape, Start};
+use crate::request::{Affinity, Blocker, Demand, Problem, Shape};
 use crate::solver::{CoreSockets, SolveMode, SolveRequest, Stage, WarmStart};
-use supply::Supply;
+use elimination::{Elimination, Nearest};
+use repair::Repair;
+use supply::{Pool, Supply};
 
 #[derive(Debug)]
 pub(crate) struct Conflict {
@@ -28,9 +34,20 @@ pub(crate) struct Conflict {
     pub waiting_helps: bool,
     pub needs: Vec<Need>,
     pub blockers: Vec<Blocker>,
-    /// The jobs behind [`Blocker::Jobs`].
+    /// The jobs behind [`Blocker::Jobs`], on the nodes that would otherwise do.
     pub jobs: Vec<JobId>,
     pub supplies: Vec<Supply>,
+    /// For several requests.
+    pub pool: Option<Box<Pool>>,
+    /// For a single request.
+    pub nearest: Option<Box<Nearest>>,
+    /// Other requests that need the nodes of its `pool`.
+    pub rivals: Vec<String>,
+    /// The file has further conflicts, which were not told apart from this one.
+    pub hides_more: bool,
+    /// The cheapest comes first. One of each conflict's makes the whole file fit, so their commands
+    /// are only those that change the cluster first.
+    pub ways_out: Vec<Repair>,
     /// The stage that proved the whole file infeasible.
     pub proved_by: Stage,
 }
@@ -38,6 +55,11 @@ pub(crate) struct Conflict {
 impl Conflict {
     pub fn requests(&self) -> Vec<String> {
         self.needs.iter().map(|need| need.name.clone()).collect()
+    }
+
+    /// The requests that may have to give way.
+    fn with_rivals(&self) -> Vec<String> {
+        [self.requests(), self.rivals.clone()].concat()
     }
 
     /// Why it is no proof after all, if it is not.
@@ -70,6 +92,8 @@ pub(crate) struct Need {
     pub earliest: bool,
     /// What is behind [`Part::Site`].
     pub obstacles: Vec<Warning>,
+    /// Only a conflict of a few different needs has these.
+    pub elimination: Option<Elimination>,
 }
 
 /// One of the things that a request asks for.
@@ -99,6 +123,22 @@ impl Part {
         Self::Nodes,
     ];
 
+    /// The parts that a search for a repair can do without while they are in no conflict.
+    const RELAXABLE: [Self; 3] = [Self::Affinity, Self::Memory, Self::Cores];
+
+    /// The parts that are counted.
+    const AMOUNTS: [Self; 3] = [Self::Gpus, Self::Cores, Self::Memory];
+
+    /// GPUs, cores or megabytes on one node.
+    fn amount(self, shape: &Shape) -> u64 {
+        match self {
+            Self::Gpus => shape.gpu_count() as u64,
+            Self::Cores => shape.cores as u64,
+            Self::Memory => shape.memory.unwrap_or_default().0,
+            _ => 0,
+        }
+    }
+
     fn is_in(self, problem: &Problem<'_>, demand: &Demand<'_>) -> bool {
         match self {
             Self::Site => demand.usability.restricts(),
@@ -116,8 +156,8 @@ impl Part {
         }
     }
 
-    fn delete<'a>(self, problem: &mut Problem<'a>, position: usize) {
-        let demand: &mut Demand<'a> = &mut problem.demands[position];
+    /// Takes the part off the demand, and leaves what the site made of it.
+    fn strip(self, cluster: &Cluster, demand: &mut Demand<'_>) {
         match self {
             Self::WholeNode => demand.shape.whole_node = false,
             Self::Gpus => demand.shape.gpus = None,
@@ -125,9 +165,14 @@ impl Part {
             Self::Memory => demand.shape.memory = None,
             Self::Affinity => demand.shape.affinity = Affinity::Any,
             Self::Site => demand.usability = Arc::default(),
-            Self::Nodes => demand.allowed = problem.cluster.nodes.ids().collect(),
+            Self::Nodes => demand.allowed = cluster.nodes.ids().collect(),
             Self::ApartFrom => demand.keeps_apart = false,
         }
+    }
+
+    fn delete<'a>(self, problem: &mut Problem<'a>, position: usize) {
+        let demand: &mut Demand<'a> = &mut problem.demands[position];
+        self.strip(problem.cluster, demand);
         // A site can bar a request for its GPUs alone, so what is left of it is judged anew.
         if demand.usability.restricts() {
             demand.usability = Arc::new(
@@ -135,6 +180,13 @@ impl Part {
             );
         }
     }
+}
+
+/// How much of the cluster a demand takes, for choosing among requests.
+fn size(demand: &Demand<'_>) -> impl Ord + use<> {
+    let Shape { whole_node, cores, .. } = demand.shape;
+    let gpus = demand.shape.gpu_count();
+    [usize::from(whole_node), gpus, cores].map(|amount| amount.saturating_mul(demand.node_count))
 }
 
 /// The owner of what is left of a request.
@@ -163,187 +215,5 @@ fn fits_with<'a>(
     match start_search.settle(&problem.required()) {
         Settled::At(settled) => (judge(&settled, SolveMode::Fit), settled),
         Settled::Stuck(stuck, verdict) => (verdict, stuck),
-    }
-}
-
-/// Narrows down a problem that the `proof` has shown to be infeasible.
-pub(super) fn find(planner: &Planner<'_>, problem: &Problem<'_>, proof: Proof) -> Conflict {
-    let Proof { requests: needed, stage: proved_by } = proof;
-    let cluster = problem.cluster;
-    let named = cluster.reservations.iter().map(|held| Blocker::Reservation(held.name.clone()));
-    let unavailable =
-        cluster.nodes.iter().any(|node| !node.available).then_some(Blocker::UnavailableNodes);
-    let blockers = named.chain(unavailable).chain([Blocker::Jobs]).collect_vec();
-    let warm_start = WarmStart::default();
-    let mut search =
-        ConflictSearch { planner, problem: problem.required(), needed, warm_start, minimal: true };
-
-    // If waiting cannot help, that is the conflict to show, so the search starts on the empty
-    // cluster.
-    let mut hopeless = Vec::new();
-    if search.delete(|problem| problem.ignored.extend(blockers.iter().cloned())) {
-        search.delete_requests();
-        hopeless = search.problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
-        search.problem.ignored.clear();
-    }
-    let waiting_helps = hopeless.is_empty() && waiting_helps(planner, problem);
-    search.delete_requests();
-    search.delete_blockers(&blockers);
-    for (part, position) in
-        Part::DELETION_ORDER.into_iter().cartesian_product(0..search.problem.demands.len())
-    {
-        if part.is_in(&search.problem, &search.problem.demands[position]) {
-            search.delete(|problem| part.delete(problem, position));
-        }
-    }
-    search.conflict(hopeless, waiting_helps, blockers, proved_by)
-}
-
-/// For a problem that fits the empty cluster: whether it also fits beside what only an admin can
-/// take away.
-fn waiting_helps(planner: &Planner<'_>, problem: &Problem<'_>) -> bool {
-    let cluster = problem.cluster;
-    let (lasting, passing): (Vec<_>, Vec<_>) =
-        cluster.reservations.iter().partition(|held| held.schedule.is_permanent());
-    let is_out = |wanted: bool| {
-        cluster.nodes.iter().any(|node| !node.available && node.is_returning() == wanted)
-    };
-    if lasting.is_empty() && !is_out(false) {
-        return true;
-    }
-    let mut later = problem.required();
-    later.ignored.extend(passing.iter().map(|held| Blocker::Reservation(held.name.clone())));
-    later.ignored.extend(
-        [Blocker::Jobs].into_iter().chain(is_out(true).then_some(Blocker::UnavailableNodes)),
-    );
-    !matches!(fits(planner, &later).0, FitVerdict::No(_))
-}
-
-struct ConflictSearch<'a, 'p> {
-    planner: &'p Planner<'p>,
-    /// It is infeasible at every step.
-    problem: Problem<'a>,
-    /// The requests that the last proof rested on, if that is known.
-    needed: Vec<String>,
-    warm_start: WarmStart,
-    minimal: bool,
-}
-
-impl<'a> ConflictSearch<'a, '_> {
-    /// Keeps the change if the problem is still infeasible with it.
-    fn delete(&mut self, change: impl FnOnce(&mut Problem<'a>)) -> bool {
-        let mut smaller = self.problem.clone();
-        change(&mut smaller);
-        match fits_with(self.planner, &smaller, &self.warm_start).0 {
-            FitVerdict::No(proof) => {
-                self.problem = smaller;
-                self.needed = proof.requests;
-                return true;
-            }
-            FitVerdict::Unsure(_) => self.minimal = false,
-            FitVerdict::Yes(_) => {}
-        }
-        false
-    }
-
-    /// Deletes at one stroke the requests that the last proof did without.
-    fn keep_needed(&mut self) {
-        let needed = std::mem::take(&mut self.needed);
-        if !needed.is_empty() && needed.len() + 1 < self.problem.demands.len() {
-            self.delete(|problem| {
-                problem.demands.retain(|demand| needed.contains(&demand.request.name))
-            });
-        }
-    }
-
-    fn delete_requests(&mut self) {
-        // Deleting a request can move an `earliest` one and so change earlier answers; hence the
-        // repeat.
-        loop {
-            let before = self.problem.demands.len();
-            let names =
-                self.problem.demands.iter().map(|demand| &demand.request.name).collect_vec();
-            for name in names.into_iter().rev() {
-                self.keep_needed();
-                if let Some(position) =
-                    self.problem.demands.iter().position(|demand| demand.name() == name)
-                {
-                    self.delete(|problem| drop(problem.demands.remove(position)));
-                }
-            }
-            let floats =
-                self.problem.demands.iter().any(|demand| demand.request.start == Start::Earliest);
-            if !floats || self.problem.demands.len() == before {
-                return;
-            }
-        }
-    }
-
-    /// By halves, since most of a large cluster's reservations have nothing to do with it.
-    fn delete_blockers(&mut self, blockers: &[Blocker]) {
-        if !self.delete(|problem| problem.ignored.extend(blockers.iter().cloned()))
-            && blockers.len() > 1
-        {
-            let (first, second) = blockers.split_at(blockers.len() / 2);
-            self.delete_blockers(first);
-            self.delete_blockers(second);
-        }
-    }
-
-    fn conflict(
-        self,
-        hopeless: Vec<String>,
-        waiting_helps: bool,
-        blockers: Vec<Blocker>,
-        proved_by: Stage,
-    ) -> Conflict {
-        let mut problem = self.problem.clone();
-        let floats = problem.demands.iter().any(|demand| self.planner.floats(demand));
-        let settled = floats.then(|| fits(self.planner, &self.problem).1.demands);
-        for settled in settled.unwrap_or_default() {
-            let same = problem.demands.iter().position(|demand| demand.name() == settled.name());
-            problem.demands[same.expect("settling adds no request")] = settled;
-        }
-        let need = |demand: &Demand<'_>| Need {
-            name: demand.name().to_owned(),
-            parts: Part::DELETION_ORDER
-                .into_iter()
-                .filter(|part| part.is_in(&problem, demand))
-                .sorted()
-                .collect(),
-            shape: demand.shape.clone(),
-            allowed: demand.allowed.clone(),
-            node_count: demand.node_count,
-            apart_from: {
-                let others =
-                    problem.demands.iter().filter(|other| demand.avoids(other)).map(Demand::name);
-                let existing = problem.cluster.reservations.iter().filter(|held| {
-                    !held.nodes.is_empty()
-                        && held.nodes.iter().all(|&node| demand.apart_nodes.contains(node))
-                });
-                others.chain(existing.map(|held| held.name.as_str())).map(str::to_owned).collect()
-            },
-            schedule: demand.schedule,
-            earliest: demand.request.start == Start::Earliest,
-            obstacles: owner::obstacles(
-                &owner_of(problem.cluster, demand),
-                &demand.usability,
-                &demand.allowed,
-            ),
-        };
-        let jobs: BTreeSet<JobId> = supply::jobs_in_the_way(&problem).collect();
-        Conflict {
-            minimal: self.minimal,
-            hopeless,
-            waiting_helps,
-            proved_by,
-            needs: problem.demands.iter().map(need).collect(),
-            blockers: blockers
-                .into_iter()
-                .filter(|blocker| !problem.ignored.contains(blocker))
-                .collect(),
-            jobs: jobs.into_iter().collect(),
-            supplies: supply::of(self.planner, &problem),
-        }
     }
 }

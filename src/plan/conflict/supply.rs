@@ -9,10 +9,13 @@ use rayon::prelude::*;
 use crate::cluster::{
     CoreSet, GpuSet, GpuType, Holding, Id, IdSet, JobId, Megabytes, Node, NodeId, Schedule, Time,
 };
-use crate::plan::Planner;
 use crate::plan::limits::MAX_SOLVED_SUPPLIES;
+use crate::plan::{Part, Planner};
 use crate::request::{Demand, DemandId, Hindrance, Problem};
 use crate::solver::{SolveMode, SolveResult};
+
+/// Up to this many nodes, an admin wants to hear of each.
+pub(crate) const MAX_NODES_DESCRIBED: usize = 4;
 
 /// What a node offers, and to which demands.
 type Stocks = Vec<(Stock, Vec<DemandId>)>;
@@ -79,21 +82,68 @@ impl Tally {
     }
 }
 
-/// A node without the wanted GPUs needs no explaining, unless the request names it.
-fn concerns(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> bool {
-    let has_type = demand.shape.gpus.as_ref().is_none_or(|wanted| {
-        problem.cluster.nodes[node].gpus.iter().any(|gpu| wanted.accepts(&gpu.kind))
-    });
-    demand.allowed.contains(node)
-        && (has_type || demand.request.nodes.as_ref().is_some_and(|named| named.contains(node)))
+/// The nodes on which any of a conflict's requests fits alone.
+#[derive(Debug)]
+pub(crate) struct Pool {
+    pub nodes: IdSet<NodeId>,
+    /// For each resource of the conflict, if its requests all hold theirs at one moment.
+    pub balances: Vec<Balance>,
 }
 
-pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Item = JobId> + 'p {
-    problem.cluster.nodes.ids().flat_map(move |node| {
-        let demands =
-            problem.demands.iter().filter(|demand| concerns(problem, demand, node)).collect_vec();
-        let jobs = problem.cluster.jobs_on(node).filter(move |(job, share)| {
-            demands.iter().any(|demand| {
+/// GPUs, cores or megabytes, over all requests and all nodes of a pool.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Balance {
+    pub part: Part,
+    pub needed: u64,
+    pub free: u64,
+}
+
+impl Pool {
+    pub(super) fn of(problem: &Problem<'_>, nodes: IdSet<NodeId>, supplies: &[Supply]) -> Self {
+        let last = problem.latest_start();
+        let is_together = problem.demands.iter().all(|demand| {
+            !demand.shape.whole_node && demand.schedule.covers(last, &problem.cluster.clock)
+        });
+        let balance = |part: Part| {
+            let needed = problem
+                .demands
+                .iter()
+                .map(|demand| part.amount(&demand.shape).saturating_mul(demand.node_count as u64));
+            let free = supplies.iter().map(|supply| {
+                let most = supply.stocks.iter().map(|(_, stock)| stock.free(part)).max();
+                let count = supply.nodes.iter().filter(|&&node| nodes.contains(node)).count();
+                most.unwrap_or(0) * count as u64
+            });
+            Balance { part, needed: needed.fold(0, u64::saturating_add), free: free.sum() }
+        };
+        let balances = Part::AMOUNTS.into_iter().filter(|_| is_together).map(balance);
+        Self { balances: balances.filter(|balance| balance.needed > 0).collect(), nodes }
+    }
+}
+
+/// For each demand, the nodes that are worth explaining: those that would do on the empty cluster.
+/// If they are too few, those that have its type of GPU or that it names are the explanation.
+pub(super) fn concerned(problem: &Problem<'_>, on_empty: &[IdSet<NodeId>]) -> Vec<IdSet<NodeId>> {
+    let of_demand = |(demand, on_empty): (&Demand<'_>, &IdSet<NodeId>)| {
+        if on_empty.len() >= demand.node_count && demand.allowed.len() > MAX_NODES_DESCRIBED {
+            return on_empty.clone();
+        }
+        demand.allowed.filter(|node| {
+            let gpus = &problem.cluster.nodes[node].gpus;
+            let wanted = demand.shape.gpus.as_ref();
+            wanted.is_none_or(|wanted| gpus.iter().any(|gpu| wanted.accepts(&gpu.kind)))
+                || demand.request.nodes.as_ref().is_some_and(|named| named.contains(node))
+        })
+    };
+    problem.demands.iter().zip(on_empty).map(of_demand).collect()
+}
+
+pub(super) fn jobs_in_the_way(problem: &Problem<'_>, concerned: &[IdSet<NodeId>]) -> Vec<JobId> {
+    let mut jobs = Vec::new();
+    for node in problem.cluster.nodes.ids() {
+        let here = problem.demands.iter().zip(concerned).filter(|(_, nodes)| nodes.contains(node));
+        let in_the_way = problem.cluster.jobs_on(node).filter(|(job, share)| {
+            here.clone().any(|(demand, _)| {
                 let shape = &demand.shape;
                 let any_job_matters = shape.whole_node
                     || shape.cores > 0
@@ -102,8 +152,9 @@ pub(super) fn jobs_in_the_way<'p>(problem: &'p Problem<'_>) -> impl Iterator<Ite
                 problem.job_blocks(job, demand) && (any_job_matters || !share.gpus.is_empty())
             })
         });
-        jobs.map(|(job, _)| job.id)
-    })
+        jobs.extend(in_the_way.map(|(job, _)| job.id));
+    }
+    jobs.into_iter().sorted().dedup().collect()
 }
 
 /// All of a demand that its stock on one node depends on.
@@ -117,11 +168,11 @@ struct StockKey {
 }
 
 /// A stock is worked out once for all demands with the same key, since there can be hundreds.
-fn stocks_on(problem: &Problem<'_>, node: NodeId) -> Stocks {
+fn stocks_on(problem: &Problem<'_>, concerned: &[IdSet<NodeId>], node: NodeId) -> Stocks {
     let mut stocks = IndexMap::<Stock, Vec<DemandId>>::new();
     let mut positions: Vec<(StockKey, usize)> = Vec::new();
     for (id, demand) in problem.demands.iter().enumerate() {
-        if !concerns(problem, demand, node) {
+        if !concerned[id].contains(node) {
             continue;
         }
         let key = StockKey {
@@ -143,25 +194,30 @@ fn stocks_on(problem: &Problem<'_>, node: NodeId) -> Stocks {
 }
 
 /// The nodes that the conflict concerns, grouped by what they offer.
-pub(super) fn of(planner: &Planner<'_>, problem: &Problem<'_>) -> Vec<Supply> {
+pub(super) fn of(
+    planner: &Planner<'_>,
+    problem: &Problem<'_>,
+    concerned: &[IdSet<NodeId>],
+) -> Vec<Supply> {
     let nodes = problem.cluster.nodes.ids().collect_vec();
     let mut groups = IndexMap::<_, Vec<NodeId>>::new();
-    let stocks: Vec<Stocks> = nodes.par_iter().map(|&node| stocks_on(problem, node)).collect();
+    let stocks: Vec<Stocks> =
+        nodes.par_iter().map(|&node| stocks_on(problem, concerned, node)).collect();
     for (node, stocks) in nodes.iter().zip(stocks) {
         if !stocks.is_empty() {
             groups.entry(stocks).or_default().push(*node);
         }
     }
-    let supply = |(position, (stocks, nodes)): (usize, (Stocks, Vec<NodeId>))| {
+    let worth_a_solve = groups.len() <= MAX_SOLVED_SUPPLIES && problem.demands.len() > 1;
+    let supply = |(stocks, nodes): (Stocks, Vec<NodeId>)| {
         let stocks = stocks.into_iter().map(|(stock, ids)| (problem.names(&ids), stock)).collect();
-        let worth_a_solve = position < MAX_SOLVED_SUPPLIES && problem.demands.len() > 1;
         Supply {
             takes: worth_a_solve.then(|| takes(problem, nodes[0], planner)).flatten(),
             nodes,
             stocks,
         }
     };
-    groups.into_iter().enumerate().map(supply).collect()
+    groups.into_iter().map(supply).collect()
 }
 
 /// The most of the requests that fit the node together, if that is proved in time.
@@ -209,6 +265,16 @@ fn closure(problem: &Problem<'_>, demand: &Demand<'_>, node: NodeId) -> Option<C
 }
 
 impl Stock {
+    /// In the unit of [`Part::amount`].
+    fn free(&self, part: Part) -> u64 {
+        match part {
+            Part::Gpus => self.gpus.iter().map(|(_, gpus)| gpus.free() as u64).sum(),
+            Part::Cores => self.cores.map_or(0, |cores| cores.free() as u64),
+            Part::Memory => self.memory.map_or(0, |(usable, used)| usable.less(used).0),
+            _ => 0,
+        }
+    }
+
     /// What the demand finds on the node.
     pub fn of(problem: &Problem<'_>, demand: &Demand<'_>, id: NodeId) -> Self {
         if let closed @ Some(_) = closure(problem, demand, id) {

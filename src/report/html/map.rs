@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use maud::{Markup, PreEscaped, html};
 
 use super::page::percent;
@@ -16,6 +16,8 @@ use crate::wording::counted;
 
 /// The others are folded away, and are found by the filter.
 const CARDS_SHOWN: usize = 12;
+/// Beyond this many, nodes get a line of text each, since a browser is slow with many elements.
+const MAX_CARDS: usize = 200;
 
 fn class(mark: Mark) -> String {
     mark.name().replace(' ', "-")
@@ -33,6 +35,7 @@ fn swatch(mark: Mark) -> Markup {
 pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Placement]) -> Markup {
     let planned = lettered(placements);
     let mut cards = IndexMap::<String, Vec<NodeId>>::new();
+    let mut lines = IndexMap::<String, Vec<NodeId>>::new();
     let mut seen = IndexMap::from([(Mark::Free.name(), Mark::Free)]);
     let mut totals = BTreeMap::<&GpuType, BTreeMap<Mark, usize>>::new();
     for id in nodes.iter().sorted_by_key(|id| !planned.contains_key(id)) {
@@ -41,6 +44,12 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
         let gpu_marks = layers.gpu_marks(&node.all_gpus());
         for (gpu, &mark) in node.gpus.iter().zip(&gpu_marks) {
             *totals.entry(&gpu.kind).or_default().entry(kind_of(mark)).or_default() += 1;
+        }
+        if cards.len() == MAX_CARDS {
+            seen.extend(gpu_marks.iter().map(|&mark| (mark.name(), kind_of(mark))));
+            let holders = layers.holders().map(|(_, words)| words);
+            lines.entry(chain([summary(cluster, id)], holders).join("; ")).or_default().push(id);
+            continue;
         }
         let marks = gpu_marks.into_iter().chain(layers.core_marks(&node.all_cores())).dedup();
         seen.extend(marks.map(|mark| (mark.name(), kind_of(mark))));
@@ -58,6 +67,10 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
             }
         }
     };
+    let line = |(words, nodes): (&String, &Vec<NodeId>)| {
+        let names = nodes.iter().map(|&node| &cluster.nodes[node].name).join(" ");
+        format!("{names}: {words}").replace('\n', " ")
+    };
     html! {
         section.map {
             h2 { "Nodes" }
@@ -72,9 +85,11 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
             div.cards { @for each in cards.iter().take(CARDS_SHOWN) { (card(each)) } }
             @if cards.len() > CARDS_SHOWN {
                 details.rest {
-                    @let nodes = cards.values().skip(CARDS_SHOWN).map(Vec::len).sum();
+                    @let nodes = cards.values().skip(CARDS_SHOWN).chain(lines.values());
+                    @let nodes = nodes.map(Vec::len).sum();
                     summary { (counted(nodes, "more node")) }
                     div.cards { @for each in cards.iter().skip(CARDS_SHOWN) { (card(each)) } }
+                    @if !lines.is_empty() { pre.lines { (lines.iter().map(line).join("\n")) } }
                 }
             }
         }

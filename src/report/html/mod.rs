@@ -6,29 +6,59 @@ pub(super) mod page;
 mod studies;
 mod timeline;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use maud::{Markup, html};
 
 pub(crate) use studies::{capacity, whatif};
 
 use super::conflict::Wording;
+use super::frame::legend;
 use super::json::lines;
+use super::show::Shown;
 use super::study::sheet::Table;
 use super::study::some_nodes;
 use super::{counted, listed, show, text};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::command::Remedy;
 use crate::plan::{
-    Alteration, Enforced, Outcome, OwnerJob, Placed, Placement, Plan, Repair, Setup,
+    Alteration, Conflict, Enforced, Outcome, OwnerJob, Placed, Placement, Plan, Repair, Setup,
 };
 use page::{Page, commands, table};
 
-pub(crate) fn show(cluster: &Cluster, nodes: &IdSet<NodeId>) -> String {
-    let body = html! { (map::draw(cluster, nodes, &[])) (timeline::draw(cluster, nodes, &[])) };
-    let lead = show::size(cluster);
-    let warnings = Vec::from_iter(cluster.assumed_affinity(nodes.iter()));
-    Page { cluster, title: "What is on each node", lead: &format!("{lead}."), warnings: &warnings }
+/// More commands than this are folded.
+const COMMANDS_SHOWN: usize = 30;
+
+pub(crate) fn show(shown: &Shown<'_>) -> String {
+    let Shown { cluster, nodes, .. } = *shown;
+    let body = html! {
+        (table(&shown.table()))
+        @for sentence in shown.legend() { p.legend { (sentence) } }
+        (map::draw(cluster, nodes, &[]))
+        (timeline::draw(cluster, nodes, &[]))
+    };
+    let lead = format!("{}.", show::size(cluster));
+    Page { cluster, title: "What is on each node", lead: &lead, warnings: &shown.warnings() }
         .around(body)
+}
+
+/// The commands to copy, and under them what their times are.
+fn timed(cluster: &Cluster, lines: &[String]) -> Markup {
+    let times = legend(&cluster.clock, &lines.join("\n"));
+    html! { (commands(lines)) @if !times.is_empty() { p.legend { (times.join("; ")) "." } } }
+}
+
+fn conflicts(cluster: &Cluster, all: &[&Conflict]) -> Markup {
+    html! {
+        @for (&conflict, number) in all.iter().zip(1..) {
+            @let wording = Wording { cluster, conflict };
+            @if all.len() == 1 { h2 { "Why" } } @else {
+                h2 { "Conflict " (number) ": " (wording.headline()) }
+            }
+            @for reason in wording.reasons() { p { (reason) } }
+            @if let Some(kind) = wording.kind() { p { (kind) } }
+            @if all.len() > 1 { (ways_out(cluster, &conflict.ways_out, false)) }
+        }
+    }
 }
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
@@ -37,12 +67,18 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             let nodes = placed.placements.iter().map(|placement| placement.node).collect();
             (text::heading(plan, placed), nodes, reservations(cluster, placed))
         }
-        Outcome::Infeasible { conflict, repairs, .. } => {
-            let wording = Wording { cluster, conflict };
-            let nodes =
-                conflict.supplies.iter().flat_map(|supply| supply.nodes.iter().copied()).collect();
-            let why = html! { h2 { "Why" } @for reason in wording.reasons() { p { (reason) } } };
-            (wording.headline(), nodes, html! { (why) (ways_out(cluster, repairs)) })
+        Outcome::Infeasible { conflict, others, repairs } => {
+            let all = chain([conflict], others).collect_vec();
+            let supplies = all.iter().flat_map(|conflict| &conflict.supplies);
+            let nodes = supplies.flat_map(|supply| supply.nodes.iter().copied()).collect();
+            let why = conflicts(cluster, &all);
+            match others.is_empty() {
+                true => {
+                    let body = html! { (why) (ways_out(cluster, repairs, true)) };
+                    (Wording { cluster, conflict }.headline(), nodes, body)
+                }
+                false => (text::no::lead(&all), nodes, why),
+            }
         }
         Outcome::Unknown { undecided, repairs } => {
             let causes =
@@ -50,7 +86,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
             (
                 text::undecided_headline(undecided).into(),
                 IdSet::default(),
-                html! { (causes) (ways_out(cluster, repairs)) },
+                html! { (causes) (ways_out(cluster, repairs, true)) },
             )
         }
     };
@@ -61,20 +97,24 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         (body)
         @if let Some(words) = super::impact::sentences(plan) { p { (words) } }
         (changes(&plan.changes))
-        (map::draw(cluster, &nodes, placements))
-        (timeline::draw(cluster, &nodes, placements))
         @if let Some(placed) = placed.filter(|placed| !placed.steps.is_empty()) {
             h2 { "Commands" }
             p {
                 "Run them in this order. "
                 code { "--format script" } " adds checks and a rollback."
             }
-            (commands(&lines(cluster, placed.commands())))
+            @let lines = lines(cluster, placed.commands());
+            details open[lines.len() <= COMMANDS_SHOWN] {
+                summary { (counted(lines.len(), "command")) }
+                (timed(cluster, &lines))
+            }
         }
         (owner_jobs(&plan.owner_jobs))
         (protections(&plan.protections))
-        @if let Some(setup) = &plan.setup { (site_change(setup)) }
-        @if !plan.alternatives.is_empty() { (ways_out(cluster, &plan.alternatives)) }
+        @if let Some(setup) = &plan.setup { (site_change(cluster, setup)) }
+        @if !plan.alternatives.is_empty() { (ways_out(cluster, &plan.alternatives, true)) }
+        (map::draw(cluster, &nodes, placements))
+        (timeline::draw(cluster, &nodes, placements))
     };
     Page { cluster, title: "Reservation plan", lead: &lead, warnings: &plan.warnings }.around(body)
 }
@@ -92,7 +132,7 @@ fn owner_jobs(jobs: &[OwnerJob]) -> Markup {
     }
 }
 
-fn site_change(setup: &Setup) -> Markup {
+fn site_change(cluster: &Cluster, setup: &Setup) -> Markup {
     html! {
         h2 { "To really hold it, change the site" }
         p { (setup.summary) }
@@ -101,7 +141,7 @@ fn site_change(setup: &Setup) -> Markup {
             (commands(&own.map(|conf| conf.line.clone()).collect_vec()))
         }
         p { "Then:" }
-        (commands(&setup.commands))
+        (timed(cluster, &setup.commands))
         @for effect in &setup.side_effects { p.note { (effect) } }
         @for warning in &setup.warnings { p.note { (super::frame::cited(warning)) } }
     }
@@ -166,8 +206,8 @@ fn changes(changes: &[Alteration]) -> Markup {
 
 fn protections(offers: &[Remedy]) -> Markup {
     html! {
-        @if !offers.is_empty() {
-            h2 { "To protect the memory too, do one of these afterwards" }
+        @if !offers.is_empty() { details {
+            summary { "To protect the memory too, do one of these afterwards" }
             ol { @for offer in offers { li {
                 (offer.summary)
                 @if !offer.commands.is_empty() { (commands(&offer.commands)) }
@@ -179,18 +219,19 @@ fn protections(offers: &[Remedy]) -> Markup {
                     p.note { "Side effects: " (offer.side_effects.join(" ")) }
                 }
             } } }
-        }
+        } }
     }
 }
 
-fn ways_out(cluster: &Cluster, repairs: &[Repair]) -> Markup {
+fn ways_out(cluster: &Cluster, repairs: &[Repair], is_alone: bool) -> Markup {
     html! {
         @if !repairs.is_empty() {
-            h2 { "Any one of these works" }
+            @let title = text::no::ways_title(repairs.len(), is_alone);
+            @if is_alone { h2 { (title) } } @else { h3 { (title) } }
             ol { @for repair in repairs { li {
                 (repair.summary)
                 @if !repair.commands.is_empty() {
-                    details { summary { "Commands" } (commands(&lines(cluster, &repair.commands))) }
+                    details { summary { "Commands" } (timed(cluster, &lines(cluster, &repair.commands))) }
                 }
             } } }
         }

@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::cluster::{Cluster, StateGap, Warning};
-use crate::report::frame::cited;
+use crate::report::frame::{Detail, merged_warnings};
 use crate::report::printable;
 use crate::report::study::sheet::{Block, Table};
 
@@ -28,7 +28,7 @@ impl Page<'_> {
         let context = format!("{}, Slurm {}, as of {when}", cluster.name, cluster.release);
         let body = html! {
             (body)
-            (list("Warnings", self.warnings.iter().map(cited).collect()))
+            (list("Warnings", merged_warnings(self.warnings, Detail::Folded)))
             (list("Assumed or missing", gaps))
         };
         frame(self.title, &cluster.name, &context, self.lead, body)

@@ -10,6 +10,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::frame::{Detail, legend, section};
 use super::{changes, owner, printable, text, wrapped};
 use crate::cluster::Cluster;
 use crate::command::{Command, OR_READ_BACK, Procedure, Remedy, Step, Upkeep, quote, word};
@@ -21,8 +22,9 @@ const FUNCTIONS_FOR_CHANGES: &str = include_str!("functions_for_changes.sh");
 const NOTHING_TO_DO: &str = "echo 'scarve: there is nothing to do.' >&2\n";
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
+    let detail = Detail::of_flag(matches!(plan.outcome, Outcome::Placed(_)));
     let about = [
-        text::verdict(cluster, plan),
+        text::verdict(detail, cluster, plan),
         owner::jobs(&plan.owner_jobs),
         changes::protections(&plan.protections),
         text::instead(plan),
@@ -77,8 +79,10 @@ fn failure(why: &str, status: u8) -> String {
 }
 
 fn script(cluster: &Cluster, about: &str, body: &str) -> String {
+    let times =
+        section("The times below", legend(&cluster.clock, &format!("{about}{body}")).into_iter());
     let about = format!(
-        "Written by scarve for the cluster {} as it was at {}.\n\n{about}",
+        "Written by scarve for the cluster {} as it was at {}.\n\n{about}{times}",
         cluster.name,
         cluster.now()
     );

@@ -1,27 +1,47 @@
 //! Capacity in words and tables.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use super::sheet::{self, Block, Table};
 use super::some_nodes;
 use crate::cluster::{Cluster, NodeId};
-use crate::report::frame::caveats;
+use crate::report::frame::{Detail, caveats_in, unfolding};
 use crate::study::{Bottleneck, Capacity, CarveOut, Count, Moment, View};
 use crate::wording::{counted, listed};
 
+const MIX: &str = "whole mix";
 /// A hostlist cannot be wrapped, so a longer one gives way to a count.
 const LONGEST_IN_A_CELL: usize = 26;
 
+/// A folded table has no more rows than this.
+const MAX_ROWS: usize = 20;
+
 pub(crate) fn text(cluster: &Cluster, capacity: &Capacity) -> String {
-    let blocks = [Block::Paragraph(headline(capacity))]
-        .into_iter()
-        .chain(blocks(cluster, capacity))
-        .collect_vec();
-    sheet::text(&blocks) + &caveats(cluster, &capacity.warnings)
+    text_in(Detail::Folded, cluster, capacity)
+}
+
+pub(crate) fn text_in(detail: Detail, cluster: &Cluster, capacity: &Capacity) -> String {
+    let mut blocks = blocks(cluster, capacity);
+    let mut folded = 0;
+    for block in blocks.iter_mut().filter(|_| detail == Detail::Folded) {
+        let Block::Table(Table { rows, .. }) = block else { continue };
+        let kept = |(position, row): &(usize, Vec<String>)| *position < MAX_ROWS || row[0] == MIX;
+        folded += rows.len();
+        *rows = rows.drain(..).enumerate().filter(kept).map(|(_, row)| row).collect();
+        folded -= rows.len();
+    }
+    blocks.insert(0, Block::Paragraph(headline(capacity)));
+    sheet::text(&blocks)
+        + &caveats_in(detail, cluster, &capacity.warnings)
+        + &unfolding((folded > 0).then(|| counted(folded, "more row")))
 }
 
 pub(in crate::report) fn headline(capacity: &Capacity) -> String {
     let said = |count: &Count| match (count.copies, count.upper_bound) {
+        (0, bound) if count.is_cut_short() => {
+            format!("an unknown number of times (no more than {bound})")
+        }
+        (copies, bound) if count.is_cut_short() => format!("between {copies} and {bound} times"),
         (1, 1) => "once".to_owned(),
         (copies, bound) if copies == bound => counted(copies, "time"),
         (copies, bound) => format!("{} (no more than {bound})", counted(copies, "time")),
@@ -30,10 +50,12 @@ pub(in crate::report) fn headline(capacity: &Capacity) -> String {
     let empty = capacity.views.last().and_then(View::mix);
     let Some((today, empty)) = today.zip(empty) else { return "Every request has ended.".into() };
     let subject = if let [only] = &today.requests[..] { only } else { "The whole mix" };
-    let late =
-        if capacity.timed_out { " Time ran out, so more may fit. Raise --time-limit." } else { "" };
+    let late = match capacity.timed_out {
+        true => "Unknown: time ran out before all was counted. Raise --time-limit. ",
+        false => "",
+    };
     format!(
-        "{subject} fits {} beside today's jobs, and {} on the empty cluster.{late}",
+        "{late}{subject} fits {} beside today's jobs, and {} on the empty cluster.",
         said(today),
         said(empty)
     )
@@ -109,15 +131,16 @@ fn growth_table(cluster: &Cluster, capacity: &Capacity) -> Table {
 }
 
 fn row(cluster: &Cluster, count: &Count) -> Vec<String> {
-    let name = if let [only] = &count.requests[..] { only.clone() } else { "whole mix".into() };
-    let left = count.left;
-    let numbers =
-        [count.copies, count.upper_bound, left.stranded_gpus, left.free_gpus, left.whole_nodes];
-    [name]
-        .into_iter()
-        .chain(numbers.map(|number| number.to_string()))
-        .chain([binds(cluster, count)])
-        .collect()
+    let name = if let [only] = &count.requests[..] { only.clone() } else { MIX.into() };
+    let copies = match count.copies {
+        copies if !count.is_cut_short() => copies.to_string(),
+        0 => "?".into(),
+        copies => format!("{copies}+"),
+    };
+    let left = [count.left.stranded_gpus, count.left.free_gpus, count.left.whole_nodes];
+    let left =
+        left.map(|number| if count.is_cut_short() { "?".into() } else { number.to_string() });
+    chain!([name, copies, count.upper_bound.to_string()], left, [binds(cluster, count)]).collect()
 }
 
 pub(super) fn binds(cluster: &Cluster, count: &Count) -> String {

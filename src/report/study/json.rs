@@ -56,6 +56,7 @@ fn view(cluster: &Cluster, view: &View) -> Value {
         let counts = json!({
             "copies": count.copies,
             "upper_bound": count.upper_bound,
+            "cut_short": count.is_cut_short(),
             "binds": binds.collect_vec(),
         });
         // Nobody can run commands on the empty cluster.

@@ -48,7 +48,7 @@ impl Table {
         column > 0 && self.rows.iter().all(|row| is_number(&row[column]))
     }
 
-    fn text(&self) -> String {
+    pub fn text(&self) -> String {
         let clean = |row: &Vec<String>| {
             row.iter().map(|cell| printable(cell).replace('\n', " ")).collect_vec()
         };

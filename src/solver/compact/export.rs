@@ -8,12 +8,17 @@ use itertools::Itertools;
 
 use super::candidates::{self, NodeCandidates};
 use super::model::Model;
-use super::program::Program;
-use crate::request::Problem;
+use super::program::{Program, number};
+use crate::request::{Demand, Problem};
 use crate::solver::{CoreSockets, Goal, SolveMode};
 
-/// Readers of LP files stop at 255 characters.
-const LONGEST_NAME: usize = 200;
+/// CBC takes no name of more than 100 characters, and a number may have to be added.
+const LONGEST_NAME: usize = 90;
+/// CBC reads no line of an MPS file that is very long, even if it is a comment.
+const LONGEST_NOTE: usize = 76;
+/// Solvers count a variable as whole within about a millionth, so a larger weight on one priority
+/// could outweigh a request of another.
+const MAX_PRIORITY_WEIGHT: f64 = 1e5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ModelFormat {
@@ -41,12 +46,18 @@ struct ModelText {
 }
 
 /// A file holds one objective, so each goal gets a weight above all that the later ones can reach.
-pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
+/// `left_out` are the requests that the plan leaves out, if there is a plan.
+pub(crate) fn export(
+    problem: &Problem<'_>,
+    left_out: Option<&[String]>,
+    format: ModelFormat,
+) -> String {
     let nodes = nodes_to_export(problem);
     let mut model = Model::new(problem, Program::named(), &nodes, CoreSockets::AnySocket);
     let mut objective = Expression::default();
     let mut weight = 1.0;
     let mut names = Vec::new();
+    let mut unweighted = Vec::new();
     for goal in SolveMode::Bound.goals(problem).into_iter().rev() {
         let mut name = format!("total_{}", goal.key());
         if let Goal::LeftOut(priority) = goal {
@@ -57,17 +68,69 @@ pub(crate) fn export(problem: &Problem<'_>, format: ModelFormat) -> String {
         let total = model.program.integer(most, || name.clone());
         model.program.topic(|| format!("count_{name}"));
         model.program.equal(sum, total);
+        if let Goal::LeftOut(priority) = goal
+            && weight > MAX_PRIORITY_WEIGHT
+        {
+            let is_out = |demand: &&Demand<'_>| {
+                demand.optional == Some(priority)
+                    && left_out.is_some_and(|out| out.contains(&demand.request.name))
+            };
+            let reached = problem.demands.iter().filter(is_out).count();
+            unweighted.insert(0, Unweighted { name, total, most, reached });
+            continue;
+        }
         objective += weight * total;
         weight *= (most + 1) as f64;
         names.insert(0, name);
     }
-    let notes = vec![
+    let mut notes = vec![
         "The reference model of scarve. It is infeasible exactly when the plan is.".to_owned(),
         format!("Its weights minimise these in order: {}.", names.join(", ")),
         "place.REQUEST.NODE is 1 if the request is on the node.".to_owned(),
     ];
+    let first = unweighted.iter().map(|goal| &goal.name).join(", ");
+    if left_out.is_some() && !unweighted.is_empty() {
+        objective -= weight * no_worse_than_plan(&mut model.program, &unweighted);
+        notes.push(format!(
+            "These come before them, and would need weights too large to solve with: {first}. So \
+             they may be no worse than in the plan, in that order, and the optimum is negative \
+             exactly if they can be better."
+        ));
+    } else if !unweighted.is_empty() {
+        objective += weight * unweighted.iter().map(|goal| goal.total).sum::<Expression>();
+        notes.push(format!("These come before them, but count alike, since there is no plan to compare with: {first}."));
+    }
+    let notes = notes
+        .iter()
+        .flat_map(|note| textwrap::wrap(note, LONGEST_NOTE))
+        .map(String::from)
+        .collect();
     let text = ModelText::of(model.program, &objective, notes);
     if format == ModelFormat::Lp { text.lp() } else { text.mps() }
+}
+
+/// A priority that is too high to have a weight.
+struct Unweighted {
+    name: String,
+    total: Variable,
+    most: usize,
+    /// In the plan.
+    reached: usize,
+}
+
+/// With a binary `b` for each goal, of which at most one is 1: `total <= reached - b + most * sum b`,
+/// over the `b` of the goals before it. Returns `sum b`, which is 1 for a better plan.
+fn no_worse_than_plan(program: &mut Program, goals: &[Unweighted]) -> Expression {
+    let mut earlier = Expression::default();
+    for Unweighted { name, total, most, reached } in goals {
+        let better = program.binary(|| name.replace("total_", "better_"));
+        program.topic(|| format!("keep_{name}"));
+        program.at_most(*total + better - number(*most) * earlier.clone(), number(*reached));
+        earlier += better;
+    }
+    program.topic(|| "better_once".into());
+    program.at_most(earlier.clone(), 1);
+    earlier
 }
 
 /// A node that takes no request stays if it can cost something already, so that the totals are the
@@ -105,7 +168,11 @@ fn legal(names: Vec<String>) -> Vec<String> {
         let safe = |character: char| {
             if character.is_ascii_alphanumeric() || character == '.' { character } else { '_' }
         };
-        let stem: String = name.chars().map(safe).take(LONGEST_NAME).collect();
+        let mut stem: String = name.chars().map(safe).collect();
+        // The start says what it is, and the end has the node.
+        if stem.len() > LONGEST_NAME {
+            stem.replace_range(LONGEST_NAME / 2..stem.len() - LONGEST_NAME / 2, "");
+        }
         let mut name = stem.clone();
         let count = repeats.entry(stem.clone()).or_insert(1);
         while !taken.insert(name.clone()) {

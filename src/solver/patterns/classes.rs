@@ -152,6 +152,7 @@ fn for_each_with<'l, T: Send, Notes: Copy + Sync>(
 pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class> {
     let problem = catalogue.problem;
     let mut builder = CapacityBuilder::new(catalogue);
+    let surplus = super::surplus::Surplus::of(catalogue);
     let mut class_cuts =
         vec![Vec::new(); if cuts.is_empty() { 0 } else { problem.cluster.nodes.len() }];
     for cut in cuts {
@@ -160,8 +161,7 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
         let class_cut = ClassCut { symmetry_key: symmetry_key.sorted().collect(), cost: cut.cost };
         cut.nodes.iter().for_each(|node| class_cuts[node.index()].push(class_cut.clone()));
     }
-    let restricted_demands =
-        problem.demands.iter().filter(|demand| !demand.may_use_all(problem.cluster)).collect_vec();
+    let restricted_demands = super::alone::restricted_demands(problem);
     let mut groups = IndexMap::<_, Vec<NodeId>, FxBuildHasher>::default();
     let mut wanted = IdSet::default();
     problem.demands.iter().for_each(|demand| wanted.add(&candidate_nodes(problem, demand)));
@@ -171,6 +171,7 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
             .map(|demand| problem.admits(demand, node).then(|| demand.spans_at(node)))
             .collect_vec();
         let mut capacity = builder.capacity(node);
+        surplus.iter().for_each(|surplus| surplus.forget(&mut capacity));
         capacity.sort_sockets();
         let class_cuts = class_cuts.get_mut(node.index()).map(std::mem::take).unwrap_or_default();
         groups.entry((capacity, admitted, class_cuts)).or_default().push(node);
@@ -194,7 +195,8 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
         };
         let admitted = (0..catalogue.items.len())
             .filter(|&item| is_in_span(item) && problem.admits(catalogue.demand(item), node));
-        let items = admitted.filter(|&item| load.with(item).is_some()).collect_vec();
+        let has_cuts = !classes[class].class_cuts.is_empty();
+        let items = admitted.filter(|&item| super::alone::fits(load, item, has_cuts)).collect_vec();
         (items, load.pack().map(|packed| packed.cost).unwrap_or_default())
     });
     for (class, found) in classes.iter_mut().zip(alone) {

@@ -70,6 +70,11 @@ impl<'c> Component<'c> {
             ..self.alternatives.partition_point(|alternative| alternative.demand <= demand)
     }
 
+    /// A required demand that fits too few nodes even alone.
+    pub fn demand_without_nodes(&self) -> Option<DemandId> {
+        self.demands.iter().copied().find(|&demand| self.alternatives_of(demand).is_empty())
+    }
+
     /// What one node with a pattern of this cost adds to the goal.
     pub fn node_cost(&self, goal: Goal, class: ClassId, cost: NodeCost) -> isize {
         let class = &self.classes[class];

@@ -61,21 +61,11 @@ impl<'c> LexicographicSearch<'c> {
         Self { component, state, has_merged_classes: false }
     }
 
-    /// Makes sure of some placement. The prices and the placement of a similar solve are tried
-    /// first, since they cost far less than a linear program.
-    pub fn fit(
-        &mut self,
-        warm_prices: Option<&[f64]>,
-        warm_counts: impl FnOnce(&Component<'_>) -> Option<Counts>,
-    ) -> Result<(), FitFailure> {
+    /// Makes sure of some placement. The prices of a similar solve are tried first, since they cost
+    /// far less than a linear program. So is a greedy start from nothing, if the first one
+    /// `was_warm` and had to keep that solve's placement.
+    pub fn fit(&mut self, warm_prices: Option<&[f64]>, was_warm: bool) -> Result<(), FitFailure> {
         let component = &self.component;
-        let has_no_alternative = |&&demand: &&usize| component.alternatives_of(demand).is_empty();
-        if let Some(&demand) = component.demands.iter().find(has_no_alternative) {
-            let name = component.demand(demand).name();
-            self.state.log.line(format_args!("counting: {name} fits too few nodes even alone"));
-            let proof = PriceProof { demands: vec![demand], prices: Vec::new() };
-            return Err(FitFailure::Infeasible(proof, Stage::Counting));
-        }
         if self.state.incumbent.is_some() {
             return Ok(());
         }
@@ -85,8 +75,8 @@ impl<'c> LexicographicSearch<'c> {
                 .map_err(|proof| FitFailure::Infeasible(proof, Stage::ColumnGeneration))?;
             self.state.pool.extend(patterns);
         }
-        if let Some(counts) = warm_counts(component) {
-            let counts = greedy::complete(component, counts);
+        if was_warm {
+            let counts = greedy::complete(component, Counts::new());
             self.state.pool.extend(counts.keys().cloned());
             self.state.incumbent = component.solution(counts);
         }

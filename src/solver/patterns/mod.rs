@@ -9,6 +9,7 @@
 //! [`rows`] has the constraints, [`node`] decides what fits one node, and [`lexicographic`] runs
 //! the stages.
 
+mod alone;
 mod branch;
 mod catalogue;
 mod classes;
@@ -22,6 +23,7 @@ mod pricing;
 mod proof;
 mod rows;
 mod shortage;
+mod surplus;
 mod timeline;
 mod warm_start;
 
@@ -36,8 +38,11 @@ pub(crate) use shortage::shortage;
 pub(crate) use timeline::precedence;
 pub(crate) use warm_start::WarmStart;
 
-use super::{Assignment, Infeasible, SolveRequest, SolveResult, Stage, log};
-use crate::cluster::NodeId;
+use super::{
+    Assignment, CoreSockets, Infeasible, SolveMode, SolveRequest, SolveResult, Stage, log,
+};
+use crate::cluster::{IdSet, NodeId};
+use crate::request::Problem;
 use crate::wording::counted;
 use branch::ComponentLog;
 use classes::Pattern;
@@ -58,18 +63,30 @@ pub(super) fn solve(request: &SolveRequest<'_>) -> SolveResult {
         counted(request.problem.demands.len(), "request"),
     );
 
+    let components = components
+        .into_iter()
+        .map(|(demands, classes)| Component::new(&catalogue, demands, classes))
+        .collect_vec();
+    if let Some(demand) = components.iter().find_map(Component::demand_without_nodes) {
+        let name = request.problem.demands[demand].name();
+        log!(request.log_level, "counting: {name} fits too few nodes even alone");
+        let proof = Infeasible { demands: vec![demand], proved_by: Stage::Counting };
+        return SolveResult::Infeasible(proof);
+    }
+
     let prices = request.warm_start.map(|warm_start| warm_start.prices(&catalogue));
-    let warm_counts = |component: &Component<'_>| {
-        let placement = request.warm_start?.placement(&catalogue)?;
-        Some(counts(component, Some(&placement)))
-    };
-    let fitted = components.into_par_iter().enumerate().map(|(position, (demands, classes))| {
-        let component = Component::new(&catalogue, demands, classes);
-        let start = counts(&component, request.start);
+    let earlier = request.warm_start.and_then(|warm_start| warm_start.placement(&catalogue));
+    let request = &SolveRequest { start: request.start.or(earlier.as_ref()), ..*request };
+    let fitted = components.into_par_iter().enumerate().map(|(position, component)| {
         let number = (count > 1).then_some(position + 1);
         let log = ComponentLog { level: request.log_level, number };
+        if let Some(proof) = proof::by_counting(&component) {
+            log.line(format_args!("counting: the requests need more GPUs than are free"));
+            return Err(FitFailure::Infeasible(proof, Stage::Counting));
+        }
+        let start = counts(&component, request.start);
         let mut search = LexicographicSearch::new(component, request, start, log);
-        search.fit(prices.as_deref(), warm_counts).map(|()| search)
+        search.fit(prices.as_deref(), earlier.is_some()).map(|()| search)
     });
     let (searches, failures): (Vec<_>, Vec<_>) =
         fitted.collect::<Vec<_>>().into_iter().partition_result();
@@ -82,6 +99,21 @@ pub(super) fn solve(request: &SolveRequest<'_>) -> SolveResult {
         warm_start.note_placement(request.problem, &assignment);
     }
     SolveResult::Placed(assignment)
+}
+
+/// For each demand, the nodes that the model lets it have if it is alone.
+pub(crate) fn fitting_nodes(problem: &Problem<'_>) -> Vec<IdSet<NodeId>> {
+    let mut singly = problem.clone();
+    singly.demands.iter_mut().for_each(|demand| demand.node_count = 1);
+    let catalogue = Catalogue::new(&singly, SolveMode::Fit, CoreSockets::AnySocket);
+    let mut fitting = vec![IdSet::default(); problem.demands.len()];
+    for class in classes::by_capacity(&catalogue, &[]) {
+        let nodes = class.nodes.into_iter().collect();
+        for demand in class.items.iter().map(|&item| catalogue.items[item].demand).dedup() {
+            fitting[demand].add(&nodes);
+        }
+    }
+    fitting
 }
 
 /// Of several proofs, the one with the fewest demands is the best start for a conflict search.

@@ -4,7 +4,7 @@ use super::classes::{self, Pattern};
 use super::component::{ClassId, Component};
 use super::pricing::{Prices, price};
 use crate::request::DemandId;
-use crate::solver::limits::MAX_WARM_PROOF_STEPS;
+use crate::solver::limits::{MAX_WARM_PROOF_STEPS, MIN_CLASSES_FOR_COUNTING};
 
 /// The share by which the demands must be worth more, which is far above any rounding.
 const MARGIN: f64 = 1e-6;
@@ -32,14 +32,7 @@ pub(super) fn try_prices(
     component: &Component<'_>,
     items: &[f64],
 ) -> Result<Vec<(ClassId, Pattern)>, PriceProof> {
-    let cheapest = |&demand: &DemandId| {
-        let alternatives = &component.alternatives[component.alternatives_of(demand)];
-        let each = alternatives.iter().map(|alternative| {
-            alternative.items.iter().map(|&item| items[item]).reduce(f64::min).unwrap_or(0.0)
-        });
-        each.fold(f64::INFINITY, f64::min) * component.demand(demand).node_count as f64
-    };
-    let worth: f64 = component.demands.iter().map(cheapest).sum();
+    let worth = worth(component, items);
     if worth <= 0.0 {
         return Ok(Vec::new());
     }
@@ -57,4 +50,32 @@ pub(super) fn try_prices(
     }
     let by_class = best.into_iter().enumerate();
     Ok(by_class.filter_map(|(class, best)| Some((class, best.pattern?))).collect())
+}
+
+/// The least that the demands pay at these prices.
+fn worth(component: &Component<'_>, items: &[f64]) -> f64 {
+    let cheapest = |&demand: &DemandId| {
+        let alternatives = &component.alternatives[component.alternatives_of(demand)];
+        let each = alternatives.iter().map(|alternative| {
+            alternative.items.iter().map(|&item| items[item]).reduce(f64::min).unwrap_or(0.0)
+        });
+        each.fold(f64::INFINITY, f64::min) * component.demand(demand).node_count as f64
+    };
+    component.demands.iter().map(cheapest).sum()
+}
+
+/// The proof in which every GPU has the same price, if the demands need more than are ever free.
+pub(super) fn by_counting(component: &Component<'_>) -> Option<PriceProof> {
+    if component.classes.len() < MIN_CLASSES_FOR_COUNTING {
+        return None;
+    }
+    let gpus: Vec<f64> = component.catalogue.items.iter().map(|item| item.gpus.into()).collect();
+    let free = component.classes.iter().map(|class| {
+        let capacity = &class.capacity;
+        let each =
+            (0..capacity.limits()).map(|limit| capacity.hardware.totals(capacity.stock(limit))[0]);
+        f64::from(each.max().unwrap_or(0)) * class.nodes.len() as f64
+    });
+    // Demands at different times can take the same GPU, so the sum only says what is worth a try.
+    (worth(component, &gpus) > free.sum()).then(|| try_prices(component, &gpus).err())?
 }

@@ -15,7 +15,13 @@ use crate::solver::{Assignment, Tenant};
 #[derive(Default)]
 pub(crate) struct WarmStart(Mutex<Hints>);
 
-#[derive(Default)]
+impl Clone for WarmStart {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.hints().clone()))
+    }
+}
+
+#[derive(Clone, Default)]
 struct Hints {
     /// Those of the last proof that nothing fits, by request and GPU type.
     prices: HashMap<(String, Option<GpuType>), f64>,
@@ -45,7 +51,7 @@ impl WarmStart {
             prices.iter().enumerate().map(|(item, &price)| (key(catalogue, item), price)).collect();
     }
 
-    /// The last placement, less the tenants that this problem does not have.
+    /// The last placement, less the tenants that this problem does not have or has fewer of.
     pub(super) fn placement(&self, catalogue: &Catalogue<'_>) -> Option<Assignment> {
         let (mut assignment, names) = self.hints().placed.clone()?;
         let demands = &catalogue.problem.demands;
@@ -53,12 +59,17 @@ impl WarmStart {
             .iter()
             .map(|name| demands.iter().position(|demand| demand.name() == name))
             .collect_vec();
+        let mut missing = demands.iter().map(|demand| demand.node_count).collect_vec();
+        let mut is_wanted = |tenant: &Tenant| {
+            let is_wanted = missing[tenant.demand] > 0 && catalogue.find(tenant).is_some();
+            missing[tenant.demand] -= usize::from(is_wanted);
+            is_wanted
+        };
         for (tenants, _) in assignment.nodes.values_mut() {
             let renumbered = tenants
                 .drain(..)
                 .filter_map(|old| Some(Tenant { demand: ids[old.demand]?, ..old }));
-            *tenants =
-                renumbered.filter(|tenant| catalogue.find(tenant).is_some()).sorted().collect();
+            *tenants = renumbered.filter(&mut is_wanted).sorted().collect();
         }
         Some(assignment)
     }

@@ -80,6 +80,9 @@ impl<'m> JointCount<'m> {
     fn bounds(&self, known: usize, most: usize) -> (usize, usize) {
         let mut bound = known.min(self.bound_by_totals());
         let worth_trying = last_that(0, bound.min(most), |copies| {
+            if self.planner.deadline.has_passed() {
+                return true;
+            }
             let (planner, batch) = self.grouped(copies, false);
             let solved = self.solve(&planner.problem(&batch), CoreSockets::AnySocket);
             let is_ruled_out = matches!(solved, SolveResult::Infeasible(_));
@@ -220,6 +223,9 @@ impl<'m> JointCount<'m> {
     }
 
     fn trial(&self, copies: usize, with_spares: bool) -> Option<Placed> {
+        if self.planner.deadline.has_passed() {
+            return None;
+        }
         let (planner, batch) = self.grouped(copies, with_spares);
         self.step(|deadline| Planner { deadline, ..planner }.trial(&batch))
     }
@@ -237,6 +243,9 @@ impl<'m> JointCount<'m> {
     /// What keeps so many copies from fitting, and which requests. Each demand is dropped if they
     /// still fail without it.
     fn binds(&self, copies: usize) -> (Vec<Bottleneck>, Vec<String>) {
+        if self.planner.deadline.has_passed() {
+            return (vec![Bottleneck::Search], Vec::new());
+        }
         let (planner, batch) = self.grouped(copies, false);
         let mut problem = planner.problem(&batch);
         let mut needed = match self.solve(&problem, CoreSockets::AnySocket) {

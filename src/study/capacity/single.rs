@@ -102,6 +102,9 @@ fn fill(
     let batch = |copies: usize| batch_of((0..copies).map(|copy| original.copy_on(copy, &[node])));
     let mut is_refused = false;
     let best = last_result(0, reachable.min(MAX_COPIES_ON_A_NODE), |copies| {
+        if planner.deadline.has_passed() {
+            return None;
+        }
         let failure = match planner.fit(&batch(copies)) {
             Ok(placed) => return Some(placed),
             Err(failure) => failure,

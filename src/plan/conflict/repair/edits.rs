@@ -3,21 +3,55 @@
 use itertools::Itertools;
 
 use crate::cluster::{IdSet, Megabytes, NodeId, Time};
-use crate::plan::Planner;
-use crate::plan::limits::{MAX_LATER_STARTS, MAX_NODES_TRIED_SINGLY};
+use crate::plan::conflict::Part;
+use crate::plan::limits::{
+    ACCEPTED_EXCESS_ONE_IN, MAX_LATER_STARTS, MAX_NODES_TRIED_SINGLY, is_huge_batch,
+};
 use crate::plan::place::Purpose;
-use crate::plan::starts::{self, Settled};
-use crate::request::{Affinity, Batch, Demand, Edit, Gpus, Request, Start};
-use crate::search::bisect;
+use crate::plan::{Failure, Planner, starts};
+use crate::request::{Affinity, Batch, Blocker, Demand, Edit, Gpus, Problem, Request, Start};
 use crate::solver::{
-    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, with_competitors,
+    CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, fitting_nodes,
+    with_competitors,
 };
 
 /// Who says whether an edit works.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Judge {
-    Model,
+    /// For each of [`Part::RELAXABLE`], whether it does without.
+    Model([bool; Part::RELAXABLE.len()]),
     Replay,
+}
+
+impl Judge {
+    pub const MODEL: Self = Self::Model([false; Part::RELAXABLE.len()]);
+
+    /// The required requests, as this judge sees them.
+    fn problem<'b>(self, planner: &Planner<'b>, batch: &'b Batch) -> Problem<'b> {
+        let mut problem = planner.problem(batch).required();
+        let Self::Model(without) = self else { return problem };
+        for (part, _) in Part::RELAXABLE.into_iter().zip(without).filter(|(_, without)| *without) {
+            problem.demands.iter_mut().for_each(|demand| part.strip(planner.cluster, demand));
+        }
+        problem
+    }
+
+    /// `None` if the batch works, and otherwise the requests at fault, as far as that is known.
+    pub fn blamed(
+        self,
+        planner: &Planner<'_>,
+        batch: &Batch,
+        warm_start: &WarmStart,
+    ) -> Option<Vec<String>> {
+        let problem = self.problem(planner, batch);
+        if self != Self::Replay {
+            return starts::placed_by_model(planner, &problem, warm_start).err();
+        }
+        match planner.settle_and_place(&problem, SolveMode::Fit, Purpose::Trial).err()? {
+            Failure::Infeasible(proof) => Some(proof.requests),
+            Failure::Unknown(undecided) => Some(undecided.requests),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +94,19 @@ impl RepairKind {
         Self::Drop,
     ];
 
+    /// Whether it could change any of these parts of a request. The site's verdict can turn on any.
+    pub fn could_change(self, parts: &[Part]) -> bool {
+        let changed: &[Part] = match self {
+            Self::Gpus => &[Part::Gpus, Part::Affinity],
+            Self::Cores => &[Part::Cores],
+            Self::Memory => &[Part::Memory],
+            Self::Affinity => &[Part::Affinity],
+            Self::Nodes => &[Part::Nodes],
+            _ => return true,
+        };
+        parts.iter().any(|part| *part == Part::Site || changed.contains(part))
+    }
+
     /// Whether it can cost one request less than another.
     pub fn has_degrees(self) -> bool {
         matches!(self, Self::Gpus | Self::Cores | Self::Memory | Self::NodeCount | Self::Later)
@@ -67,7 +114,7 @@ impl RepairKind {
 }
 
 /// Edits, and how much they give up in the kind of repair's own unit.
-type Edits = (Vec<Edit>, u64);
+pub(super) type Edits = (Vec<Edit>, u64);
 
 pub(super) struct EditSearch<'a> {
     planner: &'a Planner<'a>,
@@ -77,6 +124,8 @@ pub(super) struct EditSearch<'a> {
     competitors: Vec<&'a str>,
     /// The site or its owner's job rules out some of its nodes.
     is_barred: bool,
+    /// An edit may give up a little more than it has to.
+    is_huge: bool,
     judge: Judge,
     warm_start: WarmStart,
     /// Only edits that give up less than this are of interest.
@@ -105,6 +154,7 @@ impl<'a> EditSearch<'a> {
             request,
             competitors,
             is_barred,
+            is_huge: is_huge_batch(&connected),
             judge,
             warm_start: WarmStart::default(),
             loss: u64::MAX,
@@ -118,10 +168,13 @@ impl<'a> EditSearch<'a> {
     /// Whether the other requests could fit without this one.
     pub fn could_help(&self) -> bool {
         let batch = self.with(&[Edit::Drop]);
-        let mut rest = self.planner.problem(&batch).required();
+        let mut rest = self.judge.problem(self.planner, &batch);
         rest.demands.retain(|demand| !self.planner.floats(demand));
         let solve_request = SolveRequest {
-            core_sockets: CoreSockets::OfferingSockets,
+            core_sockets: match starts::likely_sockets(&rest) {
+                CoreSockets::SupplyingSockets => CoreSockets::OfferingSockets,
+                any => any,
+            },
             effort: Effort::Bounded,
             ..self.planner.solve_request(&rest, SolveMode::Fit)
         };
@@ -209,7 +262,7 @@ impl<'a> EditSearch<'a> {
     fn nodes_with(&self, edits: &[Edit]) -> Option<IdSet<NodeId>> {
         let batch = Some(self.with(edits)).filter(|_| !self.planner.deadline.has_passed())?;
         let planner = self.planner;
-        let problem = planner.problem(&batch).required();
+        let problem = self.judge.problem(planner, &batch);
         if self.judge == Judge::Replay {
             let (_, replayed) =
                 planner.settle_and_place(&problem, SolveMode::Fit, Purpose::Trial).ok()?;
@@ -222,13 +275,8 @@ impl<'a> EditSearch<'a> {
         }
         let problem =
             with_competitors(&problem, |demand| self.competitors.contains(&demand.name()));
-        let Settled::At(problem) = starts::by_model(planner, &problem, &self.warm_start) else {
-            return None;
-        };
-        let SolveResult::Placed(assignment) = starts::proposal(planner, &problem, &self.warm_start)
-        else {
-            return None;
-        };
+        let (problem, assignment) =
+            starts::placed_by_model(planner, &problem, &self.warm_start).ok()?;
         let is_own = |demand: usize| problem.demands[demand].name() == self.request.name;
         let own = assignment
             .nodes
@@ -237,7 +285,7 @@ impl<'a> EditSearch<'a> {
         Some(own.map(|(&node, _)| node).collect())
     }
 
-    fn works(&self, edits: &[Edit]) -> bool {
+    pub fn works(&self, edits: &[Edit]) -> bool {
         self.nodes_with(edits).is_some()
     }
 
@@ -259,7 +307,13 @@ impl<'a> EditSearch<'a> {
     ) -> Option<usize> {
         let least = least.max((asked as u64 + 1).saturating_sub(loss) as usize);
         let works = |amount: usize| self.works(&edits(amount));
-        (least < asked && works(least)).then(|| bisect(least, asked, works))
+        let mut good = Some(least).filter(|&least| least < asked && works(least))?;
+        let mut bad = asked;
+        while bad - good > if self.is_huge { step_after(asked - bad) } else { 1 } {
+            let middle = good.midpoint(bad);
+            *(if works(middle) { &mut good } else { &mut bad }) = middle;
+        }
+        Some(good)
     }
 
     fn fewer_gpus(&self) -> impl Iterator<Item = (Edit, usize)> {
@@ -325,13 +379,19 @@ impl<'a> EditSearch<'a> {
     }
 
     /// The first later start that works, with the nodes that the request then gets.
-    fn later(&self, also: &[Edit]) -> Option<(Edits, IdSet<NodeId>)> {
+    pub fn later(&self, also: &[Edit]) -> Option<(Edits, IdSet<NodeId>)> {
         let batch = self.with(also);
         let now = self.planner.cluster.now();
-        let mut others = self.planner.problem(&batch).required();
+        let mut others = self.judge.problem(self.planner, &batch);
         let position = others.demands.iter().position(|demand| demand.name() == self.request.name);
-        let demand =
+        let mut demand =
             others.demands.remove(position.filter(|_| self.request.start != Start::Earliest)?);
+        // Only the ends on nodes that it could ever have are worth waiting for.
+        let mut idle = others.with_demands(vec![demand.clone()]);
+        let held = idle.cluster.reservations.iter();
+        idle.ignored.extend(held.map(|held| Blocker::Reservation(held.name.clone())));
+        idle.ignored.insert(Blocker::Jobs);
+        demand.allowed = fitting_nodes(&idle).swap_remove(0);
         let delay = |moment: Time| moment.since(now).0.unsigned_abs();
         let in_step = |moment| demand.schedule.start_from(moment, &self.planner.cluster.clock);
         let moments = starts::moments(&others, &demand, false).into_iter().map(in_step).dedup();
@@ -340,20 +400,15 @@ impl<'a> EditSearch<'a> {
                 && moment < self.request.schedule_from(moment).end
                 && delay(moment) < self.loss
         });
-        let moments = moments.collect_vec();
+        let moments = if self.is_huge { thinned(moments) } else { moments.collect() };
         others.demands.retain(|other| !self.planner.floats(other));
         let at = |moment| Demand {
             schedule: self.request.schedule_from(moment),
             whole_from: moment,
             ..demand.clone()
         };
-        let open = starts::open_moments(
-            self.planner,
-            CoreSockets::SupplyingSockets,
-            &others,
-            &moments,
-            at,
-        );
+        let core_sockets = starts::likely_sockets(&idle);
+        let open = starts::open_moments(self.planner, core_sockets, &others, &moments, at);
         open.take(MAX_LATER_STARTS).find_map(|moment| {
             let edits = [also, &[Edit::StartAt(moment)]].concat();
             self.nodes_with(&edits).map(|nodes| ((edits, delay(moment)), nodes))
@@ -412,24 +467,36 @@ impl<'a> EditSearch<'a> {
     }
 }
 
-/// Few of the nodes with which it still works: the shortest such start of the list, less each of a
+/// How exact an edit to a huge batch has to be, if it gives up at least this much.
+fn step_after(loss: usize) -> usize {
+    1 + loss / ACCEPTED_EXCESS_ONE_IN
+}
+
+/// The first and the last of the moments, and ever fewer of those between.
+pub(super) fn thinned(moments: impl Iterator<Item = Time>) -> Vec<Time> {
+    let all = moments.collect_vec();
+    let next = |&at: &usize| (at + 1 < all.len()).then(|| (at + step_after(at)).min(all.len() - 1));
+    std::iter::successors(Some(0), next).filter_map(|at| all.get(at).copied()).collect()
+}
+
+/// Few of the things with which it still works: the shortest such start of the list, less each of a
 /// few that can go.
-pub(super) fn fewest(
-    mut nodes: Vec<NodeId>,
-    mut works: impl FnMut(&[NodeId]) -> bool,
-) -> Vec<NodeId> {
-    if nodes.len() > MAX_NODES_TRIED_SINGLY {
-        let lengths = (0..nodes.len()).collect_vec();
-        nodes.truncate(lengths.partition_point(|&length| !works(&nodes[..length])));
+pub(super) fn fewest<T: Clone + PartialEq>(
+    mut things: Vec<T>,
+    mut works: impl FnMut(&[T]) -> bool,
+) -> Vec<T> {
+    if things.len() > MAX_NODES_TRIED_SINGLY {
+        let lengths = (0..things.len()).collect_vec();
+        things.truncate(lengths.partition_point(|&length| !works(&things[..length])));
     }
-    if nodes.len() > MAX_NODES_TRIED_SINGLY {
-        return nodes;
+    if things.len() > MAX_NODES_TRIED_SINGLY {
+        return things;
     }
-    for node in nodes.clone() {
-        let rest = nodes.iter().copied().filter(|&other| other != node).collect_vec();
+    for thing in things.clone() {
+        let rest = things.iter().filter(|&other| *other != thing).cloned().collect_vec();
         if works(&rest) {
-            nodes = rest;
+            things = rest;
         }
     }
-    nodes
+    things
 }
