@@ -168,24 +168,47 @@ impl Spare {
         &self.mix.steps
     }
 
+    /// The GPUs, cores and memory that remain.
+    fn less<'t>(&self, taken: impl Iterator<Item = Taken<'t>>) -> (usize, usize, Megabytes) {
+        taken.fold(
+            (self.gpus.iter().sum(), self.cores, self.memory),
+            |(gpus, cores, memory), one| {
+                let own_gpus =
+                    if one.whole_node { gpus } else { one.gpus.map_or(0, |(_, count)| count) };
+                (
+                    gpus.saturating_sub(own_gpus),
+                    cores.saturating_sub(one.cores),
+                    memory.less(one.memory),
+                )
+            },
+        )
+    }
+
     /// How much less the mix can use once all this is taken.
     pub fn loss<'t>(&self, taken: impl Iterator<Item = Taken<'t>> + Clone) -> usize {
-        let mut gpus: usize = self.gpus.iter().sum();
-        let mut cores = self.cores;
-        let mut memory = self.memory;
-        for one in taken.clone() {
-            if one.whole_node {
-                return self.usable;
-            }
-            gpus = gpus.saturating_sub(one.gpus.map_or(0, |(_, count)| count));
-            cores = cores.saturating_sub(one.cores);
-            memory = memory.less(one.memory);
-        }
+        let (gpus, cores, memory) = self.less(taken.clone());
         let gpus_of = |slot: usize| {
             let all = taken.clone().filter_map(|one| one.gpus);
             let of_type = all.filter(|(kind, _)| **kind == self.mix.gpu_types[slot]);
             self.gpus[slot].saturating_sub(of_type.map(|(_, count)| count).sum())
         };
         self.usable - self.mix.usable(gpus_of, gpus, cores, memory)
+    }
+
+    /// For each number of further GPUs, from none to all that remain, the least that is lost once
+    /// those are taken too.
+    pub fn least_losses<'t>(&self, taken: impl Iterator<Item = Taken<'t>>) -> Vec<usize> {
+        let (gpus, cores, memory) = self.less(taken);
+        let mut losses = vec![0; gpus + 1];
+        let steps = self.mix.steps.iter().take_while(|step| step.gpus <= gpus);
+        for step in steps.filter(|step| step.cores <= cores && step.memory <= memory) {
+            losses[gpus - step.gpus] += step.worth;
+        }
+        let mut usable = 0;
+        for loss in losses.iter_mut().rev() {
+            usable += *loss;
+            *loss = self.usable.saturating_sub(usable);
+        }
+        losses
     }
 }

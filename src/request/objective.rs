@@ -186,6 +186,11 @@ impl Objective {
         matches!(self.definition().node_cost, NodeCostRule::Leftover { .. })
     }
 
+    /// Whether one more request on a node can lower its cost.
+    pub fn can_gain_from_a_request(self) -> bool {
+        self == Self::StrandedGpus
+    }
+
     /// What it costs to give the node any new reservation. That is zero for an objective that
     /// depends on the leftover.
     pub fn opening_cost(self, node: &NodeBefore) -> usize {

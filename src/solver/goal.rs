@@ -44,6 +44,11 @@ impl Goal {
         matches!(self, Self::Split | Self::Rank)
     }
 
+    /// Its values count this many parts of a whole unit.
+    pub fn parts(self) -> usize {
+        if let Self::Objective(objective) = self { objective.parts() } else { 1 }
+    }
+
     /// A value of it as the user is shown it.
     pub fn shown(self, value: usize) -> serde_json::Value {
         if let Self::Objective(objective) = self { objective.shown(value) } else { value.into() }

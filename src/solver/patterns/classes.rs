@@ -11,6 +11,7 @@ use rustc_hash::FxBuildHasher;
 use super::catalogue::{Catalogue, ItemId};
 use super::node::build::CapacityBuilder;
 use super::node::capacity::NodeCapacity;
+use super::node::dominance;
 use super::node::load::{ClassCut, Load};
 use super::node::packing_cache::PackingCache;
 use crate::cluster::{Id, IdSet, NodeId};
@@ -175,6 +176,14 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
         capacity.sort_sockets();
         let class_cuts = class_cuts.get_mut(node.index()).map(std::mem::take).unwrap_or_default();
         groups.entry((capacity, admitted, class_cuts)).or_default().push(node);
+    }
+    // Pricing by `lost-capacity` is dear, and a busy cluster has nearly as many classes as nodes.
+    if catalogue.objectives.contains(&Objective::LostCapacity) {
+        let classes = groups
+            .iter()
+            .map(|((capacity, admitted, cuts), nodes)| (capacity, (admitted, cuts), nodes.len()));
+        let mut is_needed = dominance::needed(classes, problem.placement_count()).into_iter();
+        groups.retain(|_, _| is_needed.next() == Some(true));
     }
     let class = |((capacity, _, class_cuts), nodes)| Class {
         capacity,

@@ -8,6 +8,7 @@ use super::catalogue::ItemId;
 use super::classes::{Class, Pattern, PatternList};
 use super::node::capacity::Count;
 use super::node::load::Load;
+use super::node::loss::gain_after_loss;
 use super::node::packing_cache::PackingCache;
 use crate::request::Objective;
 use crate::request::objective::PerObjective;
@@ -101,9 +102,9 @@ fn best_by_search(
 ) -> Priced {
     let catalogue = load.catalogue;
     // An item that earns nothing can still lower the cost of what the node has left.
-    let has_priced_leftover = Objective::ALL
-        .iter()
-        .any(|&objective| objective.depends_on_leftover() && prices.objectives[objective] > 0.0);
+    let has_priced_leftover = Objective::ALL.iter().any(|&objective| {
+        objective.can_gain_from_a_request() && prices.objectives[objective] > 0.0
+    });
     let is_worthwhile = |&item: &ItemId| prices.items[item] > 0.0 || has_priced_leftover;
     let worthwhile = class.items.iter().copied().filter(is_worthwhile);
     let [all_gpus, all_cores, _] = class
@@ -222,6 +223,7 @@ struct ProfitBound {
     /// Each shares out all the items among limits that they count against.
     partitions: Vec<Vec<Knapsack>>,
     one_type: bool,
+    price_of_loss: f64,
 }
 
 /// Items that share a limit.
@@ -254,15 +256,17 @@ impl ProfitBound {
         };
         let one_type =
             load.capacity.hardware.gpu_groups.iter().map(|gpu_group| gpu_group.kind).all_equal();
-        Self { partitions: [own, widest].iter().dedup().map(partition).collect(), one_type }
+        let partitions = [own, widest].iter().dedup().map(partition).collect();
+        Self { partitions, one_type, price_of_loss: prices.objectives[Objective::LostCapacity] }
     }
 
     fn from(&self, load: &Load<'_>, position: usize) -> f64 {
-        let sums = self
-            .partitions
-            .iter()
-            .map(|parts| parts.iter().map(|part| part.from(load, position)).sum::<f64>());
-        sums.fold(f64::INFINITY, f64::min)
+        gain_after_loss(load.catalogue, load.capacity, &load.items, self.price_of_loss, |gpus| {
+            let sum = |parts: &Vec<Knapsack>| {
+                parts.iter().map(|part| part.from(load, position, gpus)).sum()
+            };
+            self.partitions.iter().map(sum).fold(f64::INFINITY, f64::min)
+        })
     }
 }
 
@@ -301,14 +305,14 @@ impl Knapsack {
         Self { limit, budget, members, width, by_gpus, rates }
     }
 
-    fn from(&self, load: &Load<'_>, position: usize) -> f64 {
+    fn from(&self, load: &Load<'_>, position: usize, most_gpus: usize) -> f64 {
         let row = self.members.partition_point(|&member| member < position);
         let [gpus, cores, _] = load.left[self.limit].map(|left: Count| left.max(0));
         let memory = self.budget.map_or(f64::INFINITY, |budget| load.memory_left[budget].0 as f64);
         // An item of no size has an infinite rate, and `min` passes over the NaN that this can
         // give.
         let [per_core, per_megabyte] = self.rates[row];
-        self.by_gpus[row * self.width + gpus as usize]
+        self.by_gpus[row * self.width + most_gpus.min(gpus as usize)]
             .min(per_core * f64::from(cores))
             .min(per_megabyte * memory)
     }

@@ -16,7 +16,7 @@ use super::classes::Pattern;
 use super::component::{Alternative, ClassId, Component};
 use crate::solver::Goal;
 
-/// What it costs to break a row by one, where a unit of the goal costs 1.
+/// What it costs to break a row by one, in whole units of the goal, such as nodes or GPUs.
 const PENALTY: f64 = 1000.0;
 
 /// What a program minimises, and within which limits.
@@ -112,7 +112,7 @@ impl<'r> Rows<'r> {
     /// Each lets a demand be a node short, or a goal a unit over its limit. That keeps a linear
     /// program feasible while it still lacks the patterns that it needs.
     pub fn penalty_columns(&self) -> Vec<Column> {
-        let penalty = if self.step.goal.is_some() { PENALTY } else { 1.0 };
+        let penalty = self.step.goal.map_or(1.0, |goal| PENALTY * goal.parts() as f64);
         let entries = self
             .of_alternatives()
             .map(|row| (row, 1.0))

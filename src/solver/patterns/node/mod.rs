@@ -6,6 +6,7 @@
 
 pub(super) mod build;
 pub(super) mod capacity;
+pub(super) mod dominance;
 pub(super) mod fitter;
 pub(super) mod load;
 pub(super) mod loss;
