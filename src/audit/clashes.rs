@@ -20,7 +20,7 @@ struct SharedIds {
 pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let clock = &auditor.cluster.clock;
-    for (names, shared) in shared_ids(cluster) {
+    for (names, shared) in auditor.in_time(shared_ids(cluster)) {
         let [one, other] = names.map(|name| cluster.reservation(name).expect("it is on a node"));
         let Some(clash) = first_clash(&one.schedule, &other.schedule, clock) else { continue };
         let recurs = one.schedule.recurrence.or(other.schedule.recurrence).is_some();

@@ -15,9 +15,8 @@ use crate::wording::listed;
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let Some(batch) = auditor.batch else { return };
-    let drifted = batch
-        .requests
-        .iter()
+    let drifted = auditor
+        .in_time(&batch.requests)
         .filter_map(|request| Some((request, of_request(auditor, request)?)))
         .collect_vec();
     let names = drifted.iter().map(|(request, _)| &request.name).collect_vec();

@@ -27,7 +27,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let lists = cluster.jobs.iter().filter_map(|job| Some((job.reservation.as_deref()?, job)));
     let inside =
         lists.flat_map(|(list, job)| list.split(',').map(move |name| (name, job))).into_group_map();
-    for reservation in cluster.reservations.iter().filter(ends) {
+    for reservation in auditor.in_time(&cluster.reservations).filter(ends) {
         let end = reservation.schedule.end;
         let left = reservation.schedule.end.since(clock.now);
         let length = reservation.schedule.length();

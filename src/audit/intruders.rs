@@ -15,9 +15,8 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let clock = &auditor.cluster.clock;
     // A floating reservation never arrives.
-    for reservation in cluster
-        .reservations
-        .iter()
+    for reservation in auditor
+        .in_time(&cluster.reservations)
         .filter(|reservation| !reservation.has(Flag::TimeFloat) && !reservation.is_placeholder())
     {
         let start = reservation.current(clock).start;

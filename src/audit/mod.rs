@@ -28,6 +28,9 @@ use crate::command::{JobLine, Remedy};
 use crate::deadline::Deadline;
 use crate::request::Batch;
 
+/// Fixes are worked out only within this share of the time limit.
+const SHARE_FOR_FIXES: f64 = 0.6;
+
 /// The rules that findings cite, in the order in which they are shown.
 pub(crate) const RULES: [Rule; 36] = [
     Rule::UnfinishedChange,
@@ -188,6 +191,9 @@ pub(crate) struct Auditor<'a> {
 struct FindingLog<'a> {
     auditor: Auditor<'a>,
     audit: Audit,
+    /// After this no fix is worked out, so that the checks have the rest of the time.
+    fix_deadline: Deadline,
+    lacks_fixes: bool,
 }
 
 impl FindingLog<'_> {
@@ -195,7 +201,9 @@ impl FindingLog<'_> {
         if self.auditor.silences.iter().any(|silence| silence.covers(&finding)) {
             self.audit.silenced += 1;
         } else {
-            let fixes = if self.auditor.wants_fixes { fixes() } else { Vec::new() };
+            let is_late = self.auditor.wants_fixes && self.fix_deadline.has_passed();
+            self.lacks_fixes |= is_late;
+            let fixes = if self.auditor.wants_fixes && !is_late { fixes() } else { Vec::new() };
             self.audit.findings.push(Finding { fixes, ..finding });
         }
     }
@@ -209,7 +217,8 @@ impl<'a> Auditor<'a> {
             is_complete: self.sees_all(),
             warnings: Vec::new(),
         };
-        let mut log = FindingLog { auditor: self, audit };
+        let fix_deadline = self.deadline.share(SHARE_FOR_FIXES);
+        let mut log = FindingLog { auditor: self, audit, fix_deadline, lacks_fixes: false };
         let checks = [
             remains::check,
             queue::check,
@@ -226,7 +235,7 @@ impl<'a> Auditor<'a> {
             starved::check,
             idle::check,
         ];
-        for check in checks {
+        for check in self.in_time(checks) {
             check(self, &mut log);
         }
         let mut audit = log.audit;
@@ -234,11 +243,20 @@ impl<'a> Auditor<'a> {
             (finding.severity, RULES.iter().position(|&rule| rule == finding.rule))
         });
         if self.deadline.has_passed() {
-            let message =
-                "time ran out, so fixes that need the planner may be missing. Raise --time-limit.";
+            audit.is_complete = false;
+            let message = "time ran out before everything was checked. Raise --time-limit.";
+            audit.warnings.push(Rule::NotModelled.says(message));
+        } else if log.lacks_fixes {
+            let message = "time ran short, so some fixes are missing. Raise --time-limit.";
             audit.warnings.push(Rule::NotModelled.says(message));
         }
         audit
+    }
+
+    /// The items, until the time is up. Every long loop of a check goes through this.
+    fn in_time<T>(self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        let deadline = self.deadline;
+        items.into_iter().take_while(move |_| !deadline.has_passed())
     }
 
     /// Whether the state shows everything that the checks need.
@@ -259,9 +277,7 @@ impl<'a> Auditor<'a> {
         let is_for_jobs = |reservation: &&Reservation| {
             !reservation.has(Flag::Maintenance) && !reservation.is_placeholder()
         };
-        self.cluster
-            .reservations
-            .iter()
+        self.in_time(&self.cluster.reservations)
             .filter(is_for_jobs)
             .filter(|reservation| !reservation.nodes.is_empty())
     }

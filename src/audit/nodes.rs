@@ -41,7 +41,9 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
             auditor.moved(reservation, &lost).into_iter().chain([resume(cluster, &lost)]).collect()
         });
     }
-    for node in cluster.nodes.iter().filter(|node| node.outside_topology && node.available) {
+    for node in
+        auditor.in_time(cluster.nodes.iter()).filter(|node| node.outside_topology && node.available)
+    {
         let (severity, effect) = if cluster.release.uses_nodes_outside_topology() {
             (Severity::Warning, "takes only one-node jobs that do not name it")
         } else {

@@ -42,13 +42,10 @@ fn exclusive_jobs(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     };
     // A long queue has few shapes, and each takes a look at every node.
     let mut by_shape: HashMap<JobLine, Option<Warning>> = HashMap::new();
-    for job in
-        auditor.pending.iter().filter(|job| Submission::all(cluster, job).iter().any(is_multiplied))
+    for job in auditor
+        .in_time(auditor.pending)
+        .filter(|job| Submission::all(cluster, job).iter().any(is_multiplied))
     {
-        if auditor.deadline.has_passed() {
-            log.audit.is_complete = false;
-            return;
-        }
         let shape = JobLine {
             origin: Origin::default(),
             user: None,
@@ -94,7 +91,7 @@ fn features_of_jobs(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let cluster = auditor.cluster;
     let mut known = HashMap::new();
     for (job, wanted) in
-        auditor.pending.iter().filter_map(|job| Some((job, job.constraint.as_ref()?)))
+        auditor.in_time(auditor.pending).filter_map(|job| Some((job, job.constraint.as_ref()?)))
     {
         let (absent, unusable) = known.entry(wanted).or_insert_with(|| {
             let nodes = having(cluster, wanted);

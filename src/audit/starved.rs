@@ -19,11 +19,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     }
     let mut judge = Judge::new(cluster);
     let mut found = 0;
-    for job in auditor.pending {
-        if auditor.deadline.has_passed() {
-            log.audit.is_complete = false;
-            return;
-        }
+    for job in auditor.in_time(auditor.pending) {
         if !judge.is_starved(job) {
             continue;
         }

@@ -41,7 +41,9 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let waiting =
         waiting.unique_by(|job| (&job.partitions, &job.required_nodes, job.enforces_binding));
     let (bound, any): (Vec<_>, Vec<_>) = waiting.partition(|job| job.enforces_binding);
-    for found in cluster.nodes.ids().filter_map(|node| Stranding::on(auditor, node)) {
+    for found in
+        auditor.in_time(cluster.nodes.ids()).filter_map(|node| Stranding::on(auditor, node))
+    {
         let node = &cluster.nodes[found.node];
         let mut candidates = bound.iter().chain(&any).filter(|job| {
             job.required_nodes.is_empty() || job.required_nodes.contains(&found.node)

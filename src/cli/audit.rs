@@ -20,7 +20,7 @@ use crate::{AuditOptions, AuditVerdict, State};
   scarve audit requests.yaml --quiet --ignore stranded-gpus:gpu49
   scarve audit --format prometheus -o /var/lib/node_exporter/scarve.prom
 
-With --verbose, the text shows every finding in full, also those that are only info.")]
+--verbose also does what --full does.")]
 pub(super) struct Arguments {
     /// Also report how the cluster differs from this request file
     #[arg(value_name = "REQUESTS.yaml")]
@@ -41,6 +41,9 @@ pub(super) struct Arguments {
     /// Print no text when all is well, so that cron sends no mail
     #[arg(short, long)]
     quiet: bool,
+    /// Show every finding in full, also those that are only info
+    #[arg(long)]
+    full: bool,
     /// Warn of a long reservation's end this far ahead
     #[arg(long, value_name = "DAYS", default_value_t = 30)]
     expiry_days: u16,
@@ -81,7 +84,7 @@ impl Arguments {
         let audit = state.audit_source(source.as_ref(), &options)?;
         let output = match self.format {
             Format::Text if self.quiet && audit.verdict() == AuditVerdict::Clean => String::new(),
-            Format::Text if verbose => audit.to_full_text(),
+            Format::Text if verbose || self.full => audit.to_full_text(),
             Format::Text => audit.to_text(),
             Format::Json => audit.to_json(),
             Format::Script => audit.to_script(self.fix),
