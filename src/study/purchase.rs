@@ -26,7 +26,7 @@ use crate::request::study::{
 use crate::request::{Batch, Start};
 use crate::search::last_that;
 use crate::solver::purchase::Orders;
-use crate::solver::shortage;
+use crate::solver::{CoreSockets, SolveMode, SolveRequest, SolveResult, shortage};
 use crate::workload::replay::Workload;
 
 #[derive(Debug)]
@@ -90,10 +90,11 @@ pub(super) fn now_and_later(
     };
     let later = without_jobs.filter(|_| order(&now) != Some([0, 0]));
     let later = later.map(|(from, cluster)| LaterPurchase { from, purchase: purchase(&cluster) });
-    let is_less = |later: &LaterPurchase| {
-        order(&later.purchase).is_some_and(|less| order(&now).is_none_or(|more| less < more))
+    let may_be_less = |later: &LaterPurchase| match order(&later.purchase) {
+        Some(less) => order(&now).is_none_or(|more| less < more),
+        None => order(&now).is_some() && matches!(later.purchase.bought, Bought::Unknown),
     };
-    let later = later.filter(is_less);
+    let later = later.filter(may_be_less);
     (now, later)
 }
 
@@ -180,26 +181,33 @@ fn cheapest(
         deadline: search.deadline,
     };
 
-    let bought = match order_search
-        .best(|counts| Some(search.admits(&confined(counts))? && is_in_time(counts)?))
-    {
+    let in_model =
+        |counts: &[usize]| Some(search.admits(&confined(counts))? && is_in_time(counts)?);
+    let on_controller = |counts: &[usize]| {
+        Some(in_model(counts)? && !is_always_refused(&search, &confined(counts))?)
+    };
+    let replays = |counts: &[usize]| {
+        let fits = search.trial(&confined(counts)).is_some();
+        Some((fits || !search.deadline.has_passed()).then_some(fits)? && is_in_time(counts)?)
+    };
+    let bought = match order_search.best(in_model) {
         OrderResult::Best(bound) => finish(bound.clone(), true).or_else(|| {
-            // A failed replay proves nothing, so an order that is found from here on may not be the
-            // best.
-            let replays = |counts: &[usize]| {
-                let fits = search.trial(&confined(counts)).is_some();
-                Some(
-                    (fits || !search.deadline.has_passed()).then_some(fits)? && is_in_time(counts)?,
-                )
+            let bound = match order_search.best(on_controller) {
+                OrderResult::Best(higher) => higher,
+                _ => bound,
             };
-            let (OrderResult::Best(counts) | OrderResult::Good(counts)) =
-                order_search.best(replays)
-            else {
-                return None;
-            };
-            let optimal =
-                order_search.orders.score(&counts)[0] == order_search.orders.score(&bound)[0];
-            finish(counts, optimal)
+            finish(bound.clone(), true).or_else(|| {
+                // A failed replay proves nothing, so an order that is found from here on may not be
+                // the best.
+                let (OrderResult::Best(counts) | OrderResult::Good(counts)) =
+                    order_search.best(replays)
+                else {
+                    return None;
+                };
+                let score = |counts: &[usize]| order_search.orders.score(counts)[0];
+                let optimal = score(&counts) == score(&bound);
+                finish(counts, optimal)
+            })
         }),
         OrderResult::Good(counts) => finish(counts, false),
         OrderResult::Nothing if search.admits(&confined(&most)) == Some(true) => {
@@ -215,6 +223,24 @@ fn cheapest(
         OrderResult::Unknown => None,
     };
     bought.unwrap_or(Purchase { cluster: with_all_offers, bought: Bought::Unknown })
+}
+
+/// Whether it is proved that the requests fit only with cores from sockets that the controller never
+/// takes them from (rule `socket-fit`). `None` if time runs out.
+fn is_always_refused(planner: &Planner<'_>, batch: &Batch) -> Option<bool> {
+    if has_earliest(batch) {
+        return Some(false);
+    }
+    let problem = planner.problem(batch);
+    let request = SolveRequest {
+        core_sockets: CoreSockets::OfferingSockets,
+        ..SolveRequest::new(&problem, SolveMode::Fit, planner.deadline)
+    };
+    match request.solve() {
+        SolveResult::Placed(_) => Some(false),
+        SolveResult::Infeasible(_) => Some(true),
+        SolveResult::Unknown => None,
+    }
 }
 
 fn has_earliest(batch: &Batch) -> bool {

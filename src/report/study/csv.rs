@@ -14,7 +14,8 @@ use crate::workload::waits::Figures;
 pub(in crate::report) type Line = Vec<(&'static str, String)>;
 
 const CAPACITY_COLUMNS: &str = "view request from copies upper_bound binds stranded_gpus \
-                                free_gpus free_cores whole_nodes node_count gpus cores memory_mb";
+                                free_gpus free_cores whole_nodes node_count gpus cores memory_mb \
+                                cut_short";
 const WHATIF_COLUMNS: &str = "kind name key1 value1 key2 value2 fits headroom headroom_exact \
                               stranded_gpus free_gpus free_cores whole_nodes count cost remark";
 
@@ -88,6 +89,7 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
                 ("copies", count.copies.to_string()),
                 ("upper_bound", count.upper_bound.to_string()),
                 ("binds", binds(cluster, count)),
+                ("cut_short", count.is_cut_short().to_string()),
             ];
             [own, leftover(count.left)].concat()
         }));

@@ -54,14 +54,16 @@ pub(super) fn purchase_sentence(findings: &Findings<'_>) -> String {
         Bought::TooSlow => format!("Not even all that is on offer is enough{aim}."),
         Bought::Unknown => "No purchase was found that is enough, nor a proof that none is.".into(),
     };
-    let later = findings.later_purchase.as_ref().and_then(|LaterPurchase { from, purchase }| {
-        let Bought::Enough { counts, cost, .. } = &purchase.bought else { return None };
+    let later = findings.later_purchase.as_ref().map(|LaterPurchase { from, purchase }| {
+        let Bought::Enough { counts, cost, .. } = &purchase.bought else {
+            return " Whether less is enough once they have ended is unknown.".to_owned();
+        };
         let less = match counts.iter().all(|&count| count == 0) {
             true => "nothing needs buying".to_owned(),
             false => format!("it is enough to buy {}", order(question, counts, *cost)),
         };
         let by = purchase.cluster.clock.say(*from);
-        Some(format!(" Once the running jobs have ended, by {by}, {less}."))
+        format!(" Once the running jobs have ended, by {by}, {less}.")
     });
     now + &later.unwrap_or_default()
 }

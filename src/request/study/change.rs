@@ -122,6 +122,7 @@ impl Draft {
                 cluster.settings.tracked.extend([kind.tres().to_lowercase(), GpuType(None).tres()]);
             }
         }
+        let first = cluster.nodes.len();
         for name in &new.names {
             let id = cluster.nodes.push(Node { name: name.clone(), ..Node::clone(&new.template) });
             let homes = cluster
@@ -131,6 +132,12 @@ impl Draft {
             homes.for_each(|partition| {
                 partition.nodes.insert(id.expect("new names are checked when they are read"))
             });
+        }
+        let mut neighbours = IdSet::default();
+        let homes = cluster.partitions.iter().filter(|home| new.partitions.contains(&home.name));
+        homes.for_each(|home| neighbours.add(&home.nodes));
+        for topology in &mut cluster.topologies {
+            topology.network.attach(first..cluster.nodes.len(), &neighbours);
         }
     }
 

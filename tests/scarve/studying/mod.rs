@@ -5,6 +5,7 @@ mod capacity;
 mod examples;
 mod oracles;
 mod pages;
+mod purchases;
 mod questions;
 mod real;
 mod scenarios;

@@ -116,7 +116,7 @@ fn an_order_that_the_controller_would_refuse_is_passed_over() {
     let buy = &whatif(&cluster(0, 0), &study(&batch, "offers: {small: {model: s}}"))["buy"];
     assert_eq!(
         (&buy["status"], &buy["nodes"], &buy["optimal"]),
-        (&json!("placed"), &json!(1), &json!(false))
+        (&json!("placed"), &json!(1), &json!(true))
     );
 }
 
