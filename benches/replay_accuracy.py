@@ -3,8 +3,8 @@
     scripts/python benches/replay_accuracy.py FOLDER [--seeds 10] [--release 26.05]
 
 Each seed boots a lab and runs one workload twice: as it is, and beside a carve-out that scarve has planned. That
-needs root, and takes about 20 minutes for each five seeds. What Slurm recorded stays in FOLDER, and a seed that is there already is only
-compared again. The replay sees only the first run. It exits with 1 past a bound below.
+needs root, and takes about 25 minutes for each five seeds. What Slurm recorded stays in FOLDER, and a seed that is
+there already is only compared again. The replay sees only the first run. It exits with 1 past a bound below.
 """
 
 import argparse
@@ -139,7 +139,7 @@ def compare(folder: Path) -> bool:
     )
     waits = " | ".join(f"{r:.1f} | {m:.1f} | {e:+.1%}" for r, m, e in zip(real, model, errors, strict=True))
     print(f"| {folder.name} | {waits} | {'yes' if has_right_sign else 'NO'} | {usage_error:.2%} |")
-    return has_right_sign and max(map(abs, errors)) <= MOST_WAIT_ERROR and usage_error <= MOST_USAGE_ERROR
+    return bool(has_right_sign and max(map(abs, errors)) <= MOST_WAIT_ERROR and usage_error <= MOST_USAGE_ERROR)
 
 
 def main() -> int:

@@ -61,7 +61,7 @@ impl Arguments {
         let cluster = &state.cluster;
         let history = history_of(cluster)?;
         history::require_for_replay(&history, cluster)?;
-        let workload = Workload::of(&history);
+        let workload = Workload::of(&history, cluster, deadline);
 
         let options = PlanOptions {
             time_limit: deadline.share(SHARE_FOR_PLANNING).left(),

@@ -1,7 +1,8 @@
 //! A model of Slurm's two schedulers, which says when each job of a workload starts.
 //!
-//! - Whenever a job arrives or ends, the main scheduler starts jobs in the order of their priority.
-//!   The first that does not fit keeps all later jobs off its partition's nodes.
+//! - When a job arrives or ends, but at most once in `batch_sched_delay`, the main scheduler starts
+//!   jobs in the order of their priority. The first that does not fit keeps all later jobs off its
+//!   partition's nodes.
 //! - Every `bf_interval`, `backfill` starts the jobs that by their time limits delay nobody.
 //!
 //! `site` turns a cluster into what the model needs, and `slots` keeps track of what is free. Cores
@@ -109,6 +110,8 @@ impl<'s> Simulation<'s> {
         let mut backfill = Backfill::new(self.site.slots.len());
         let mut can_ever_start = FxHashMap::default();
         let mut next_backfill = None;
+        let mut next_main = None;
+        let mut last_main = Time::EARLIEST;
         for moment in 0.. {
             if moment % MOMENTS_PER_LOOK_AT_THE_CLOCK == 0 && deadline.has_passed() {
                 return None;
@@ -119,7 +122,9 @@ impl<'s> Simulation<'s> {
             }
             let event = self.events.peek().map(|Reverse((time, _))| *time);
             let change = arrival.into_iter().chain(event).min();
-            let Some(now) = change.into_iter().chain(next_backfill).min() else { break };
+            let Some(now) = [change, next_main, next_backfill].into_iter().flatten().min() else {
+                break;
+            };
             if change == Some(now) {
                 self.handle_events(now);
                 while let Some((_, rank)) = arrivals.next_if(|(time, _)| *time == now) {
@@ -132,13 +137,18 @@ impl<'s> Simulation<'s> {
                         self.queues[job.need.pool.0].insert(rank);
                     }
                 }
-                self.schedule(now);
+                next_main = Some(now.max(last_main + self.site.scheduling_delay))
+                    .filter(|_| !self.queue.is_empty());
                 // A pass with nothing changed since the last would start nothing.
                 let interval = self.site.backfill.as_ref().filter(|_| !self.queue.is_empty());
                 next_backfill = interval.map(|settings| {
                     let since = now.since(first).0.max(0) as u64;
                     first + Seconds(since.next_multiple_of(settings.interval.0 as u64) as i64)
                 });
+            }
+            if next_main.take_if(|time| *time == now).is_some() {
+                self.schedule(now);
+                last_main = now;
             }
             let is_due = next_backfill.take_if(|time| *time == now).is_some();
             if let Some(settings) = self.site.backfill.as_ref().filter(|_| is_due) {
@@ -178,12 +188,11 @@ impl<'s> Simulation<'s> {
         self.open.fill();
         while let Some(Reverse(rank)) = heads.pop() {
             let job = &self.jobs[rank];
-            let open = &self.open;
-            if self.slots.choose(job, now, |slot| open.contains(slot), &mut self.chosen) {
+            if self.slots.choose(job, now, &self.open, &mut self.chosen) {
                 self.start(rank, now);
                 heads.extend(self.queues[job.need.pool.0].first().copied().map(Reverse));
             } else {
-                self.open.remove(&self.site.pools[job.need.pool.0].slots);
+                self.open.remove(self.site.pools[job.need.pool.0].slots(None));
             }
         }
     }

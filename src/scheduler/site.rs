@@ -16,7 +16,10 @@ use crate::cluster::{
     Time,
 };
 
-/// Slurm's defaults for `bf_interval` and `bf_max_job_test`. That for `bf_window` is a day.
+/// Slurm's default for `batch_sched_delay`.
+const SCHEDULING_DELAY: Seconds = Seconds(3);
+/// Slurm's defaults for `bf_interval` and `bf_max_job_test`. That for `bf_window` is a day, and
+/// that for `bf_resolution` a minute.
 const BACKFILL_INTERVAL: Seconds = Seconds(30);
 const BACKFILL_DEPTH: usize = 500;
 
@@ -87,7 +90,9 @@ pub(super) struct Hold {
 }
 
 pub(super) struct Pool {
-    pub slots: Mask,
+    slots: Mask,
+    /// For each type of GPU, those of `slots` that have it. One more is for a type that none has.
+    with_type: Vec<Mask>,
     precedence: (bool, usize),
 }
 
@@ -95,6 +100,8 @@ pub(super) struct BackfillSettings {
     pub interval: Seconds,
     pub depth: usize,
     pub window: Seconds,
+    /// A claim's start is rounded down to a multiple of this.
+    pub resolution: Seconds,
 }
 
 pub(crate) struct Site<'c> {
@@ -105,6 +112,8 @@ pub(crate) struct Site<'c> {
     /// What is taken at the outset, and until when.
     pub(super) running: Vec<(SlotId, Amount, Time)>,
     pub(super) backfill: Option<BackfillSettings>,
+    /// The least time between two runs of the main scheduler.
+    pub(super) scheduling_delay: Seconds,
     /// By [`NodeId`]. A node that is unavailable has none.
     node_slots: Vec<Option<SlotId>>,
     /// By the reservation's name.
@@ -115,8 +124,15 @@ pub(crate) struct Site<'c> {
     later_holds: Vec<usize>,
 }
 
+impl Pool {
+    pub fn slots(&self, gpu_type: Option<GpuTypeId>) -> &Mask {
+        gpu_type.map_or(&self.slots, |kind| &self.with_type[kind.0 as usize])
+    }
+}
+
 impl Slot {
     /// What a job takes of `free`, if it fits.
+    #[inline]
     pub fn share_for(&self, need: &Need, free: &Amount) -> Option<Amount> {
         let cpus =
             i64::from(need.cpus.max(1).div_ceil(self.cpu_multiple)) * i64::from(self.cpu_multiple);
@@ -151,6 +167,8 @@ impl<'c> Site<'c> {
             pools: Vec::new(),
             running: Vec::new(),
             backfill: backfill_settings(cluster),
+            scheduling_delay: parameter(cluster, "batch_sched_delay")
+                .map_or(SCHEDULING_DELAY, |seconds| Seconds(seconds.into())),
             node_slots: vec![None; cluster.nodes.len()],
             own_slots: HashMap::new(),
             lasting_room: Vec::new(),
@@ -278,8 +296,14 @@ impl<'c> Site<'c> {
         outside
             .filter_map(|node| self.node_slots[node.index()])
             .for_each(|slot| slots.set(slot, true));
+        let types = self.cluster.nodes.hardware_index().by_gpu_type.len();
+        let mut with_type = vec![Mask::empty(self.slots.len()); types + 1];
+        for slot in members(slots.0.iter().copied()) {
+            let kinds = self.slots[slot].gpu_types.iter().flatten();
+            kinds.for_each(|kind| with_type[kind.0 as usize].set(slot, true));
+        }
         // Slurm takes the jobs of reservations before all others.
-        self.pools.push(Pool { slots, precedence: (is_confined, tier) });
+        self.pools.push(Pool { slots, with_type, precedence: (is_confined, tier) });
         PoolId(self.pools.len() - 1)
     }
 
@@ -336,16 +360,21 @@ fn gaps(periods: &[Period]) -> Vec<Period> {
     froms.zip(tos).map(|(from, to)| Period { from, to }).filter(|gap| gap.from < gap.to).collect()
 }
 
+/// A number in `SchedulerParameters`.
+fn parameter(cluster: &Cluster, key: &str) -> Option<i32> {
+    let mut words = cluster.settings.parameters.iter();
+    words.find_map(|word| word.strip_prefix(key)?.strip_prefix('=')?.parse().ok())
+}
+
 fn backfill_settings(cluster: &Cluster) -> Option<BackfillSettings> {
-    let number = |key: &str| {
-        let mut words = cluster.settings.parameters.iter();
-        words.find_map(|word| word.strip_prefix(key)?.strip_prefix('=')?.parse::<i32>().ok())
-    };
+    let number = |key: &str| parameter(cluster, key);
     let interval =
         number("bf_interval").map_or(BACKFILL_INTERVAL, |seconds| Seconds(seconds.into()));
     (cluster.settings.backfills && interval.0 > 0).then(|| BackfillSettings {
         interval,
         depth: number("bf_max_job_test").map_or(BACKFILL_DEPTH, |depth| depth.max(1) as usize),
+        resolution: number("bf_resolution")
+            .map_or(MINUTE, |seconds| Seconds(seconds.max(1).into())),
         window: number("bf_window").map_or(DAY, |minutes| Seconds(i64::from(minutes) * MINUTE.0)),
     })
 }

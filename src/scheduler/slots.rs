@@ -56,7 +56,7 @@ fn level(amount: i64) -> usize {
 }
 
 fn levels(cpus: i64, megabytes: i64, gpus: i64) -> [usize; 3] {
-    [cpus, megabytes / Megabytes::GIGABYTE as i64, gpus].map(level)
+    [level(cpus), level(megabytes / Megabytes::GIGABYTE as i64), level(gpus)]
 }
 
 impl<'s> Slots<'s> {
@@ -118,6 +118,9 @@ impl<'s> Slots<'s> {
     /// Whether the job fits from `start` to its time limit, if `free` is free at `start`.
     pub fn fits(&self, id: SlotId, job: &Job, start: Time, free: Amount) -> bool {
         let slot = &self.site.slots[id];
+        if slot.holds.is_empty() {
+            return slot.share_for(&job.need, &free).is_some();
+        }
         let coming = slot.holds.iter().filter_map(|&(hold, amount)| {
             let next = self.next_period(hold)?;
             (next.from < start + job.limit && next.to > start).then_some((next, amount))
@@ -133,37 +136,41 @@ impl<'s> Slots<'s> {
     }
 
     pub fn pool_of(&self, job: &Job) -> &Mask {
-        &self.site.pools[job.need.pool.0].slots
+        self.site.pools[job.need.pool.0].slots(job.need.gpu_type)
     }
 
-    /// The slots of its pool on which the job could start now.
+    /// None of these slots has more GPUs free.
+    pub fn most_gpus(&self, open: &Mask) -> u32 {
+        let has_some =
+            |level: &&Mask| izip!(&level.0, &open.0).any(|(one, other)| one & other != 0);
+        match self.at_least[2][1..].iter().take_while(has_some).count() as u32 {
+            exact @ ..EXACT_LEVELS => exact,
+            _ => u32::MAX,
+        }
+    }
+
+    /// The `open` slots of its pool on which the job could start now.
     pub fn with_room<'j>(
         &'j self,
         job: &'j Job,
         now: Time,
-        is_open: impl Fn(SlotId) -> bool + 'j,
+        open: &'j Mask,
     ) -> impl Iterator<Item = SlotId> + 'j {
         let need = &job.need;
         let wanted = levels(need.cpus.max(1).into(), need.memory.0 as i64, need.gpus.into());
-        let [cpus, memory, gpus] = [0, 1, 2].map(|part| &self.at_least[part][wanted[part]].0);
+        let slots_with = |part: usize| &self.at_least[part][wanted[part]].0;
         let pool = &self.pool_of(job).0;
-        let words = izip!(pool, cpus, memory, gpus).map(|(a, b, c, d)| a & b & c & d);
-        members(words)
-            .filter(move |&slot| is_open(slot) && self.fits(slot, job, now, self.free[slot]))
+        let words = izip!(pool, &open.0, slots_with(0), slots_with(1), slots_with(2));
+        members(words.map(|(pool, open, cpus, memory, gpus)| pool & open & cpus & memory & gpus))
+            .filter(move |&slot| self.fits(slot, job, now, self.free[slot]))
     }
 
     /// Returns whether the job can start now, and if so puts its slots into `chosen`. Like Slurm,
     /// it takes the lightest nodes. A job on one node gets the fullest node of the fullest run of
     /// consecutive ones.
-    pub fn choose(
-        &self,
-        job: &Job,
-        now: Time,
-        is_open: impl Fn(SlotId) -> bool,
-        chosen: &mut Vec<SlotId>,
-    ) -> bool {
+    pub fn choose(&self, job: &Job, now: Time, open: &Mask, chosen: &mut Vec<SlotId>) -> bool {
         chosen.clear();
-        let with_room = self.with_room(job, now, is_open);
+        let with_room = self.with_room(job, now, open);
         if job.need.nodes > 1 {
             chosen.extend(with_room.take(job.need.nodes as usize));
             return chosen.len() == job.need.nodes as usize;

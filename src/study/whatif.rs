@@ -64,7 +64,8 @@ pub(crate) fn whatif<'s>(
 ) -> Result<Findings<'s>, Refused<'s>> {
     let mut rows = rows(&study.scenarios, deadline, meter)?;
     let baseline = &study.scenarios[0].cluster;
-    let workload = baseline.history.as_deref().filter(|_| study.replays).map(Workload::of);
+    let history = baseline.history.as_deref().filter(|_| study.replays);
+    let workload = history.map(|history| Workload::of(history, baseline, deadline));
     let workload = workload.as_ref();
     let check = workload.and_then(|workload| {
         let share = if study.purchase.is_some() {

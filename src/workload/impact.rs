@@ -122,7 +122,7 @@ impl Change<'_> {
         followed.truncate(count);
         let (without, with) = rayon::join(
             || queue::starts(self.before, &old, &followed, deadline),
-            || queue::starts(self.base, &new, &followed, deadline),
+            || queue::starts(&after, &new, &followed, deadline),
         );
         impact.is_complete &= !deadline.has_passed();
         let last_start = self.placed.placements.iter().map(|one| one.schedule.start).max();

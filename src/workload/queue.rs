@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::cluster::history::Period;
 use crate::cluster::time::{DAY, SECOND};
-use crate::cluster::{Cluster, IdSet, Megabytes, Partition, Seconds, Time};
+use crate::cluster::{Cluster, Flag, IdSet, Megabytes, Partition, Reservation, Seconds, Time};
 use crate::command::{JobLine, Per};
 use crate::controller::Submission;
 use crate::deadline::Deadline;
@@ -55,7 +55,8 @@ pub(super) fn starts(
     let period = Period { from: cluster.now(), to: cluster.now() + HORIZON };
     let mut site = Site::new(cluster, bookings, period);
     site.add_running_jobs();
-    let mut builder = JobBuilder { site, pools: HashMap::new(), largest: HashMap::new() };
+    let magnetic = cluster.reservations.iter().filter(|held| held.has(Flag::Magnetic)).collect();
+    let mut builder = JobBuilder { site, magnetic, pools: HashMap::new(), largest: HashMap::new() };
     let jobs = pending.iter().map(|job| builder.job(job)).collect_vec();
     let copies = jobs.iter().zip(pending).flat_map(|(job, pending)| {
         job.iter().flat_map(|&job| std::iter::repeat_n(job, pending.copies))
@@ -70,8 +71,10 @@ pub(super) fn starts(
 
 struct JobBuilder<'c> {
     site: Site<'c>,
-    /// By a job that has only the options which choose its nodes.
-    pools: HashMap<JobLine, PoolId>,
+    magnetic: Vec<&'c Reservation>,
+    /// By a job that has only the options which choose its nodes, and the reservations that draw
+    /// it in.
+    pools: HashMap<(JobLine, Vec<&'c str>), PoolId>,
     /// By partition, the most CPUs and GPUs that one of its nodes has.
     largest: HashMap<String, [usize; 2]>,
 }
@@ -143,7 +146,11 @@ impl JobBuilder<'_> {
             excluded_nodes: line.excluded_nodes.clone(),
             ..JobLine::default()
         };
-        *self.pools.entry(key).or_insert_with_key(|key| {
+        let drawing = self.magnetic.iter().filter(|held| {
+            line.reservation.is_none() && submissions[0].may_use(held) != Some(false)
+        });
+        let drawing = drawing.map(|held| held.name.as_str()).collect();
+        *self.pools.entry((key, drawing)).or_insert_with_key(|(key, drawing)| {
             let mut nodes = IdSet::default();
             let open = submissions.iter().filter(|one| one.partition.is_up);
             open.for_each(|one| nodes.add(&one.partition.nodes));
@@ -156,7 +163,7 @@ impl JobBuilder<'_> {
             let named = key.reservation.iter().flat_map(|list| list.split(','));
             let named = named.filter(|name| self.site.has_reservation(name)).collect_vec();
             let tier = submissions[0].partition.priority_tier;
-            self.site.add_pool(&nodes, &named, !named.is_empty(), tier)
+            self.site.add_pool(&nodes, &[&named[..], drawing].concat(), !named.is_empty(), tier)
         })
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::bookings;
 use super::waits::{Figures, Run, Supply, over_time};
 use crate::cluster::history::{Fact, Name, PastJob, Period};
-use crate::cluster::time::{DAY, YEAR};
+use crate::cluster::time::{DAY, SECOND, YEAR};
 use crate::cluster::{
     Access, AccessList, Cluster, Flag, History, IdSet, Megabytes, NodeId, Partition, Seconds,
     Sharing, Time,
@@ -28,6 +28,11 @@ const NEGLIGIBLE_WAIT: Seconds = Seconds(30);
 const TRUSTED_NEVER_RAN: f64 = 0.02;
 /// A job that starts later than this after an end was started by something else.
 const LONGEST_TURNAROUND: Seconds = Seconds(10);
+const JOBS_FOR_TURNAROUND: usize = 2000;
+/// With few jobs, one second's difference in one end can move the mean wait by a tenth. So a small
+/// history is replayed several times, with this many jobs in all, and the middle one is taken.
+const JOBS_FOR_ATTEMPTS: usize = 5000;
+const MOST_ATTEMPTS: usize = 15;
 /// Recurring reservations go on for this long after the last arrival, while the queue empties.
 const TIME_TO_DRAIN: Seconds = Seconds(400 * DAY.0);
 
@@ -92,17 +97,31 @@ pub(crate) struct Workload<'h> {
     jobs: Vec<&'h PastJob>,
     /// From the first arrival to the last.
     arrivals: Period,
-    /// How many seconds pass on average between a job's end and the start of the next.
+    /// For how many seconds, on average, what a job has freed stays idle beyond what the model has
+    /// by itself.
     turnaround: f64,
 }
 
 impl<'h> Workload<'h> {
-    pub fn of(history: &'h History) -> Self {
+    pub fn of(history: &'h History, cluster: &Cluster, deadline: Deadline) -> Self {
         let has_run = |job: &&PastJob| job.elapsed.is_some() && job.eligible.is_some();
         let jobs = history.jobs.iter().filter(has_run).collect_vec();
         let arrivals = jobs.iter().filter_map(|job| job.eligible).minmax().into_option();
         let (from, to) = arrivals.unwrap_or((Time::EARLIEST, Time::EARLIEST));
-        Self { history, turnaround: turnaround(&jobs), jobs, arrivals: Period { from, to } }
+        let mut workload = Self { history, jobs, arrivals: Period { from, to }, turnaround: 0.0 };
+        workload.turnaround = workload.missing_turnaround(cluster, deadline);
+        workload
+    }
+
+    /// An epilog or a busy controller keeps what a job has freed idle for a moment. This compares
+    /// that time in the record and in the model, for the first jobs.
+    fn missing_turnaround(&self, cluster: &Cluster, deadline: Deadline) -> f64 {
+        let jobs = self.jobs[..self.jobs.len().min(JOBS_FOR_TURNAROUND)].to_vec();
+        let recorded =
+            turnaround(&jobs.iter().map(|&job| Run { job, start: job.start }).collect_vec());
+        let sample = Self { jobs, turnaround: 0.0, ..*self };
+        let replayed = (recorded > 0.0).then(|| sample.runs(cluster, None, deadline)).flatten();
+        replayed.map_or(0.0, |runs| (recorded - turnaround(&runs)).max(0.0))
     }
 
     /// There is no answer if time runs out.
@@ -169,13 +188,24 @@ impl<'h> Workload<'h> {
             magnetic,
             routes: FxHashMap::default(),
         };
-        // The model counts whole seconds, so each job gets its part of the running total.
-        let total = |count: usize| (self.turnaround * count as f64) as i64;
-        let job = |(position, past): (usize, &&PastJob)| {
-            builder.job(past, Seconds(total(position + 1) - total(position)))
+        let jobs = self.jobs.iter().map(|job| builder.job(job)).collect_vec();
+        let attempt = |seed: u64| {
+            // The model counts whole seconds, so each job's turnaround is rounded by lot.
+            let mut lots = fastrand::Rng::with_seed(seed);
+            let delayed = jobs.iter().map(|job| {
+                let duration = Seconds(job.duration.0 + (self.turnaround + lots.f64()) as i64);
+                Job { duration, limit: job.limit.max(duration), ..*job }
+            });
+            scheduler::starts(&builder.site, &delayed.collect_vec(), deadline)
         };
-        let jobs = self.jobs.iter().enumerate().map(job).collect_vec();
-        let starts = scheduler::starts(&builder.site, &jobs, deadline)?;
+        let attempts =
+            if self.turnaround > 0.0 { JOBS_FOR_ATTEMPTS / jobs.len().max(1) } else { 1 };
+        let attempts = (0..attempts.clamp(1, MOST_ATTEMPTS) as u64).map(attempt);
+        let mut attempts = attempts.collect::<Option<Vec<_>>>()?;
+        attempts.sort_by_cached_key(|starts| {
+            starts.iter().flatten().map(|start| start.epoch()).sum::<i64>()
+        });
+        let starts = attempts.swap_remove(attempts.len() / 2);
         Some(self.jobs.iter().zip(starts).map(|(&job, start)| Run { job, start }).collect())
     }
 
@@ -266,16 +296,15 @@ impl<'h> Workload<'h> {
     }
 }
 
-/// The epilog and `batch_sched_delay` keep what a job has freed idle for a moment. Jobs that waited
-/// show how long that is at this site, as the time between the last end and their own start.
-fn turnaround(jobs: &[&PastJob]) -> f64 {
+/// For the jobs that waited, the mean seconds between the last end and their own start.
+fn turnaround(runs: &[Run<'_>]) -> f64 {
     let ends =
-        jobs.iter().filter_map(|job| job.run()).map(|run| run.to).sorted_unstable().collect_vec();
-    let delays = jobs.iter().filter_map(|job| {
-        let start = job.start?;
+        runs.iter().filter_map(Run::period).map(|run| run.to).sorted_unstable().collect_vec();
+    let delays = runs.iter().filter_map(|run| {
+        let start = run.start?;
         let last_end = ends[ends.partition_point(|&end| end <= start).checked_sub(1)?];
-        Some(start.since(last_end))
-            .filter(|&delay| job.eligible < Some(last_end) && delay <= LONGEST_TURNAROUND)
+        let has_waited = run.job.eligible < Some(last_end);
+        Some(start.since(last_end)).filter(|&delay| has_waited && delay <= LONGEST_TURNAROUND)
     });
     let (count, total) = delays.fold((0, 0), |(count, total), delay| (count + 1, total + delay.0));
     total as f64 / f64::from(count.max(1))
@@ -325,10 +354,10 @@ struct Route {
 }
 
 impl JobBuilder<'_> {
-    fn job(&mut self, past: &PastJob, turnaround: Seconds) -> Job {
+    fn job(&mut self, past: &PastJob) -> Job {
         let history = self.history;
         let arrival = past.eligible.unwrap_or(Time::EARLIEST);
-        let duration = Seconds(past.elapsed.map_or(0, |elapsed| elapsed.0).max(1) + turnaround.0);
+        let duration = past.elapsed.unwrap_or(SECOND).max(SECOND);
         let route = self.route(past, past.start.unwrap_or(arrival));
         let unstated = if history.tells(Fact::TimeLimit) { route.time_limit } else { duration };
         let nodes = past.tres.nodes.max(1);

@@ -5,6 +5,7 @@ mod bad_input;
 mod conflicts;
 mod examples;
 mod explaining;
+mod history;
 mod library;
 mod live;
 mod manual;

@@ -107,15 +107,21 @@ fn cells(job: &Job) -> [(Column, String); 17] {
 /// A bare number, or from 23.02 on `{"set": true, "infinite": false, "number": 5}`.
 fn number(value: &Value) -> String {
     let is_set = value["set"] != false && value["infinite"] != true;
-    let number = value.get("number").unwrap_or(value).as_u64();
+    let number = whole(value.get("number").unwrap_or(value));
     number.filter(|&number| is_set && number < NO_VALUE).iter().join("")
+}
+
+/// A tool that has rewritten the document may have made `5.0` or `"5"` of a 5.
+fn whole(value: &Value) -> Option<u64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+    (number >= 0.0).then_some(number as u64)
 }
 
 fn tres(list: &Value) -> String {
     let entry = |entry: &Value| {
         let name = entry["name"].as_str().filter(|name| !name.is_empty());
         let key = [entry["type"].as_str()?].into_iter().chain(name).join("/");
-        Some(format!("{key}={}", entry["count"].as_u64()?))
+        Some(format!("{key}={}", whole(&entry["count"])?))
     };
     list.as_array().into_iter().flatten().filter_map(entry).join(",")
 }

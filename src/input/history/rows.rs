@@ -33,6 +33,7 @@ pub(super) struct RowReader<'z> {
     open_ended: Vec<usize>,
     known_tres: FxHashMap<Box<str>, Tres>,
     has_job_table: bool,
+    has_steps: bool,
     pub ambiguous_rows: usize,
 }
 
@@ -76,6 +77,7 @@ impl<'z> RowReader<'z> {
             open_ended: Vec::new(),
             known_tres: FxHashMap::default(),
             has_job_table: false,
+            has_steps: false,
             ambiguous_rows: 0,
         }
     }
@@ -127,6 +129,7 @@ impl<'z> RowReader<'z> {
         }
         let id = row.get(Column::JobId).or(row.get(Column::JobIdRaw)).unwrap_or_default();
         if is_step(row, id) {
+            self.has_steps = true;
             return Ok(());
         }
         if !id.is_empty() && !id.starts_with(|first: char| first.is_ascii_digit()) {
@@ -283,6 +286,10 @@ impl<'z> RowReader<'z> {
     pub fn finish(mut self) -> Result<(History, Vec<String>), String> {
         if !self.has_job_table {
             return Err(format!("it lists reservations, but no jobs. {}", columns::advice()));
+        }
+        if self.has_steps && self.history.jobs.is_empty() {
+            let cause = "every JobID has a dot, so it lists only steps and no jobs.";
+            return Err(format!("{cause} {}", columns::advice()));
         }
         let mut notes = Vec::new();
         if self.ambiguous_rows > 0 {

@@ -64,19 +64,17 @@ pub(super) fn read(source: &Source, reader: &mut RowReader<'_>) -> Result<(), In
         let may_break = matches!(table.layout, Layout::Delimited { .. })
             && parts.len() < table.headings.len()
             && table.headings.iter().any(|heading| heading.is_free_text());
+        let first_parts = parts.len();
         for _ in 0..if may_break { MOST_BREAKS_IN_A_ROW } else { 0 } {
             let Some((_, next)) = numbered.next_if(|_| parts.len() < table.headings.len()) else {
                 break;
             };
-            let whole_parts = parts.len();
-            table.cut(next, &mut parts);
-            // A whole row is no continuation, so the one before it was cut short.
-            if whole_parts > 1 && parts.len() >= table.headings.len() {
-                parts.truncate(whole_parts);
-                return Err(refusal(table.miscount(whole_parts)));
-            }
             line = &text[offset_in(text, line)..offset_in(text, next) + next.len()];
             table.cut(line, &mut parts);
+        }
+        // What follows a row that was cut short is no continuation, and does not add up with it.
+        if may_break && parts.len() != table.headings.len() {
+            return Err(refusal(table.miscount(first_parts)));
         }
         table.add(line, &parts, reader).map_err(refusal)?;
     }
