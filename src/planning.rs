@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, Reservation, Schedule};
+use crate::cluster::{Cluster, Flag, Schedule};
 use crate::input::{self, InputError, KeyEdit, Purpose, Source};
 use crate::plan::protect;
 use crate::plan::{Differences, Outcome, Plan, Planner, SearchOptions, existing};
@@ -84,7 +84,7 @@ pub(crate) fn plan_file(
     let entries = input::read_entries(source, cluster, purpose)?;
     let batch = &entries.batch;
     for request in &batch.requests {
-        check_set(cluster, request).map_err(bad)?;
+        check_set(cluster, batch, request).map_err(bad)?;
         check_spaced_name(cluster, request).map_err(bad)?;
     }
     let may_alter = permits.replace || permits.prune || cluster.has_remains();
@@ -93,8 +93,8 @@ pub(crate) fn plan_file(
     let pending =
         if concerns_jobs { queue.iter().map(|job| job.line.clone()).collect() } else { Vec::new() };
     let differing = |differences: Differences| bad(text::differences(&differences));
-    if may_alter && !permits.replace {
-        existing::check(cluster, &finished(cluster, batch)).map_err(differing)?;
+    if !permits.replace {
+        existing::check_entries(cluster, &finished(cluster, batch)).map_err(differing)?;
     }
     let answer = |batch: &Batch| {
         if !may_alter {
@@ -129,20 +129,27 @@ pub(crate) fn plan_file(
 }
 
 /// Two files that both claim a name would undo each other's work at every run.
-fn check_set(cluster: &Cluster, request: &Request) -> Result<(), String> {
-    let Some(held) = cluster.reservation_or_stand_in(&request.name) else { return Ok(()) };
-    let Some(theirs) = held.label.set.as_ref().filter(|_| held.label.set != request.label.set)
+fn check_set(cluster: &Cluster, batch: &Batch, request: &Request) -> Result<(), String> {
+    let own = cluster.reservations.iter().filter(|held| request.owns(held));
+    let mut foreign = own.filter(|held| held.label.set != request.label.set);
+    let Some((held, theirs)) = foreign.find_map(|held| Some((held, held.label.set.as_ref()?)))
     else {
         return Ok(());
     };
-    if request.label.set.is_none() && existing::differences(cluster, request, held).is_empty() {
+    let is_met = || match cluster.reservation_or_stand_in(&request.name) {
+        Some(held) if !request.has_parts() => {
+            existing::differences(cluster, request, held).is_empty()
+        }
+        _ => existing::of_entry(cluster, batch, request).is_empty(),
+    };
+    if request.label.set.is_none() && is_met() {
         return Ok(());
     }
     Err(format!(
         "the reservation {} belongs to the set `{theirs}`, and this file does not. Give the \
          request another name, or take `set={theirs}` out of the reservation's comment to hand it \
          over.",
-        request.name
+        held.final_name()
     ))
 }
 
@@ -165,10 +172,12 @@ fn check_spaced_name(cluster: &Cluster, request: &Request) -> Result<(), String>
 
 /// Without the requests whose last change did not finish. Finishing those needs no permit.
 fn finished(cluster: &Cluster, batch: &Batch) -> Batch {
-    let is_finished = |request: &&Request| {
-        cluster.stand_in(&request.name).is_none()
-            && !cluster.reservation(&request.name).is_some_and(Reservation::is_unfinished)
-    };
+    let left = cluster
+        .reservations
+        .iter()
+        .filter(|held| held.is_unfinished() || held.stands_in_for().is_some());
+    let left = left.collect_vec();
+    let is_finished = |request: &&Request| !left.iter().any(|held| request.owns(held));
     Batch {
         objectives: batch.objectives.clone(),
         requests: batch.requests.iter().filter(is_finished).cloned().collect(),
@@ -191,7 +200,10 @@ fn notes(cluster: &Cluster, entries: &Entries, plan: &Plan, permits: Permits) ->
             Length::For(_) => relative.contains(&"start"),
             Length::Until(_) => relative.contains(&"end"),
         };
-        end_moves && request.recurrence.is_none() && cluster.reservation(&request.name).is_none()
+        let ends = request.recurrence.is_none()
+            && !request.is_series()
+            && !request.flags.contains(&Flag::TimeFloat);
+        end_moves && ends && request.is_missing(cluster)
     };
     let names =
         listed(entries.batch.requests.iter().filter(would_return).map(|request| &request.name));
@@ -262,8 +274,14 @@ pub(crate) fn pinned(
     let Outcome::Placed(placed) = &plan.outcome else { return Ok(None) };
     let Entries { batch, ended, relative, .. } = entries;
     let of_request = |request: &Request| {
-        let mut schedule =
-            placed.placements.iter().find(|made| made.request == request.name)?.schedule;
+        let on_nodes = placed.placements.iter().map(|made| (made.entry(), made.schedule));
+        let licenses = placed.license_holds.iter().map(|hold| (hold.entry.as_str(), hold.schedule));
+        let (_, mut schedule) =
+            on_nodes.chain(licenses).find(|(entry, _)| *entry == request.name)?;
+        // What floats has to go on counting from now.
+        if request.flags.contains(&Flag::TimeFloat) {
+            return None;
+        }
         // One that was made a little after its plan has kept its end.
         if let Length::For(length) = request.length {
             schedule.start = schedule.start.min(schedule.end - length);

@@ -125,6 +125,8 @@ pub enum Status {
 pub struct Placement {
     /// The name of the request.
     pub request: String,
+    /// The name of the reservation, which is that of the request unless it has several.
+    pub reservation: String,
     /// The name of the node.
     pub node: String,
     /// The cores, in Slurm's numbering: socket by socket, whatever the threads.
@@ -159,7 +161,8 @@ impl Placement {
             Enforced::Unknown => Answer::Unknown,
         };
         Self {
-            request: placement.request.clone(),
+            request: placement.entry().to_owned(),
+            reservation: placement.request.clone(),
             node: cluster.nodes[placement.node].name.clone(),
             core_ids: placement.holding.cores.iter().map(Id::index).collect(),
             gpu_ids: placement.holding.gpus.iter().map(Id::index).collect(),

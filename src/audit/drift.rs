@@ -11,13 +11,16 @@ use crate::command::{Remedy, word};
 use crate::plan::existing;
 use crate::replace::Keep;
 use crate::request::{Batch, Length, Request, Start};
-use crate::wording::listed;
+use crate::wording::{counted, listed};
+
+/// A series can lack hundreds of dates.
+const MAX_NAMED_PARTS: usize = 5;
 
 pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     let Some(batch) = auditor.batch else { return };
     let drifted = auditor
         .in_time(&batch.requests)
-        .filter_map(|request| Some((request, of_request(auditor, request)?)))
+        .filter_map(|request| Some((request, of_request(auditor, batch, request)?)))
         .collect_vec();
     let names = drifted.iter().map(|(request, _)| &request.name).collect_vec();
     // Fixes that were planned apart could take the same place, so all get one plan if there is any.
@@ -25,9 +28,8 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
     for (request, finding) in drifted {
         log.add(finding, || {
             let fix = |planned: &PlannedFix| {
-                let placements = &planned.placed.placements;
                 let mut placed = names.clone();
-                placed.retain(|&name| placements.iter().any(|made| made.request == *name));
+                placed.retain(|&name| planned.placed.has(name));
                 let summary = format!(
                     "Bring {} into line, as `scarve plan --replace` does.",
                     listed(&placed)
@@ -65,10 +67,11 @@ fn is_of_another_set(batch: &Batch, reservation: &Reservation) -> bool {
         && batch.requests.first().is_some_and(|request| request.label.set != reservation.label.set)
 }
 
-fn of_request(auditor: Auditor<'_>, request: &Request) -> Option<Finding> {
+fn of_request(auditor: Auditor<'_>, batch: &Batch, request: &Request) -> Option<Finding> {
     let name = &request.name;
-    let Some(reservation) = auditor.cluster.reservation_or_stand_in(name) else {
-        let severity = if request.optional.is_some() { Severity::Info } else { Severity::Error };
+    let cluster = auditor.cluster;
+    let severity = if request.optional.is_some() { Severity::Info } else { Severity::Error };
+    if !cluster.reservations.iter().any(|held| request.owns(held)) {
         let message = format!("{name} is in the request file, and missing from the cluster.");
         let evidence = format!(
             "No reservation is called {name}: it has ended, was deleted, or was never made."
@@ -86,8 +89,22 @@ fn of_request(auditor: Auditor<'_>, request: &Request) -> Option<Finding> {
                 .with_evidence([evidence])
                 .with_evidence(advice),
         );
-    };
-    let differences = existing::differences(auditor.cluster, request, reservation);
+    }
+    let differences =
+        match cluster.reservation(name).is_none().then(|| cluster.stand_in(name)).flatten() {
+            Some(stand_in) => existing::differences(cluster, request, stand_in),
+            None => existing::of_entry(cluster, batch, request),
+        };
+    let missing = request.missing_parts(cluster);
+    if differences.is_empty() && !missing.is_empty() {
+        let lacks = |part: &Request| match part.total {
+            Some(total) => format!("{} lacks {}.", part.name, counted(total.gpus, "GPU")),
+            None => format!("No reservation is called {}.", part.name),
+        };
+        let message = format!("part of {name} is missing from the cluster.");
+        let evidence = missing.iter().take(MAX_NAMED_PARTS).map(|part| lacks(part));
+        return Some(Finding::new(Rule::Drift, severity, name, message).with_evidence(evidence));
+    }
     let message = format!(
         "{name} differs from its request, in {}.",
         listed(differences.iter().map(|one| one.key).unique())

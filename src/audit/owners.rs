@@ -52,6 +52,7 @@ fn check_one<'a>(
         shape: &shape,
         node_count: nodes.len(),
         partition: None,
+        request: None,
     };
     if owner.is_exempt() {
         return;
@@ -137,7 +138,7 @@ fn shape_of(cluster: &Cluster, reservation: &Reservation) -> (Shape, Option<GpuT
         .flat_map(|(node, share)| share.gpus.iter().map(|gpu| &cluster.nodes[*node].gpu(gpu).kind));
     let kind = kinds.dedup().exactly_one().ok().cloned();
     let count = shares.iter().map(|(_, share)| share.gpus.len()).min().unwrap_or(0);
-    let gpus = (count > 0).then(|| Gpus { kind: kind.clone(), count });
+    let gpus = (count > 0).then(|| Gpus::new(kind.clone(), count));
     (Shape { whole_node: false, cores, gpus, ..whole }, kind)
 }
 

@@ -93,14 +93,31 @@ impl Auditor<'_> {
     /// state does not show.
     pub(super) fn request_for(self, reservation: &Reservation) -> Option<Request> {
         let mut plain = reservation.clone();
-        plain.flags.remove(&Flag::Overlap);
-        let mut request = export::request_of(self.cluster, &plain).ok()?;
+        // A fix takes from nobody unless the file allows it, and names its nodes.
+        let filed = self.request_in_file(reservation);
+        let is_filed = |flag: &Flag| filed.is_some_and(|filed| filed.flags.contains(flag));
+        plain.flags.retain(|flag| {
+            !Flag::REPLACING.contains(flag) && (*flag != Flag::Overlap || is_filed(flag))
+        });
+        let is_special = [Flag::AnyNodes, Flag::Flex, Flag::Maintenance, Flag::TimeFloat];
+        if is_special
+            .iter()
+            .any(|flag| plain.has(*flag) && !(*flag == Flag::Flex && is_filed(flag)))
+        {
+            return None;
+        }
+        let mut request =
+            export::request_of(self.cluster, &plain).ok().filter(|one| one.total.is_none())?;
+        request.label.entry.clone_from(&reservation.label.entry);
         // Made again for its last weeks, it would no longer look like one that was meant to last.
         if is_infinite(reservation) && reservation.schedule.end.since(self.cluster.now()) < LASTING
         {
             request.length = Length::Permanent;
         }
-        if let Some(filed) = self.request_in_file(reservation) {
+        if let Some(filed) = filed {
+            request.may_overlap.clone_from(&filed.may_overlap);
+            request.together = filed.together;
+            request.shape.gpus.iter_mut().for_each(|gpus| gpus.linked = filed.shape.needs_links());
             request.shape.affinity = filed.shape.affinity;
             request.apart_from.clone_from(&filed.apart_from);
         }
@@ -108,7 +125,9 @@ impl Auditor<'_> {
     }
 
     pub(super) fn request_in_file(&self, reservation: &Reservation) -> Option<&Request> {
-        self.batch?.requests.iter().find(|request| request.name == reservation.final_name())
+        let mut requests = self.batch?.requests.iter();
+        let namesake = requests.clone().find(|request| request.name == reservation.final_name());
+        namesake.or_else(|| requests.find(|request| request.owns(reservation)))
     }
 
     /// Plans the request in place of its reservation. Returns `None` unless that keeps the

@@ -59,8 +59,8 @@ fn batch_of(requests: Vec<Request>) -> Batch {
     Batch { objectives: Objective::DEFAULT.to_vec(), requests }
 }
 
-/// Slurm takes names that a request file does not, such as `Users=-bob`, and one of those would
-/// spoil the whole file.
+/// Slurm takes names that a request file does not, such as one with a `$`, and one of those
+/// would spoil the whole file.
 fn readable(cluster: &Cluster, held: &Reservation) -> Result<Request, String> {
     if held.is_placeholder() || held.stands_in_for().is_some() {
         return Err("it is left from a change that did not finish".into());

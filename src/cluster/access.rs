@@ -14,6 +14,13 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    /// Slurm wants some list, so this is how sites admit everyone. Root gets in all the same.
+    pub const EVERYONE: &str = "-root";
+
+    pub fn is_everyone(&self) -> bool {
+        self.users == [Self::EVERYONE] && self.accounts.is_empty() && self.groups.is_empty()
+    }
+
     pub fn is_root_only(&self) -> bool {
         self.users == ["root"]
     }

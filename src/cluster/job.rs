@@ -1,7 +1,7 @@
 //! Jobs that hold resources.
 
 use super::time::YEAR;
-use super::{Clock, CoreSet, GpuSet, JobId, Megabytes, NodeId, Time};
+use super::{Clock, CoreSet, GpuSet, JobId, Megabytes, NodeId, Time, TresAmounts};
 
 /// A running or suspended job.
 #[derive(Clone, Debug)]
@@ -21,6 +21,7 @@ pub(crate) struct Job {
     /// A job with no time limit ends a year after its start, as far as the controller is concerned.
     pub end: Time,
     pub suspended: bool,
+    pub licenses: TresAmounts,
     pub shares: Vec<JobShare>,
 }
 

@@ -323,7 +323,7 @@ impl Cluster {
                 .clone()
                 .filter(|(job, _)| job.runs_in(&held.name))
                 .map(|(_, share)| share.memory);
-            held.budget().unwrap_or_default().less(inside.sum())
+            held.budget_on(node).unwrap_or_default().less(inside.sum())
         });
         unused_budgets.sum::<Megabytes>() + jobs.clone().map(|(_, share)| share.memory).sum()
     }
@@ -350,7 +350,7 @@ impl Cluster {
             for (held, holding) in self.estimate_on(id).filter(|(held, _)| is_active(held)) {
                 open.cores.remove(&holding.cores);
                 open.gpus.remove(&holding.gpus);
-                memory = memory.less(held.budget().unwrap_or_default());
+                memory = memory.less(held.budget_on(id).unwrap_or_default());
             }
         }
         mix.spare(id, node, &open, memory)

@@ -6,6 +6,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::{CoreId, CoreSet, GpuId, GpuSet, Id, IdSet, Megabytes, NodeGres, SocketId};
+use crate::search::component_labels;
 
 /// A GPU's `Type=`. Slurm treats "no type" as a type of its own, and so does this.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -58,6 +59,8 @@ pub(crate) struct Gpu {
     pub line: usize,
     /// How many of the node's `gres/shard` or `gres/mps` are parts of it.
     pub shards: usize,
+    /// `Links=`: its number of links to each GPU of the node. It is empty if nothing says.
+    pub links: Vec<u8>,
 }
 
 /// How much is known about the GPUs beyond their number and types.
@@ -283,6 +286,24 @@ impl Node {
     pub fn has_one_line_per_gpu(&self) -> bool {
         !self.wiring.lines_unknown
             && self.gpus.iter().enumerate().all(|(index, gpu)| gpu.line == index)
+    }
+
+    /// Whether the state shows the links between all of its GPUs.
+    pub fn has_links(&self) -> bool {
+        self.gpus.iter().all(|gpu| gpu.links.len() == self.gpus.len())
+    }
+
+    /// Splits the GPUs into the sets within which links lead from each to every other.
+    pub fn linked_sets(&self, gpus: &GpuSet) -> Vec<GpuSet> {
+        let is_linked = |one: GpuId, other: GpuId| {
+            self.gpu(one).links.get(other.index()).is_some_and(|&links| links > 0)
+        };
+        let pairs = gpus.iter().cartesian_product(gpus.iter().collect_vec());
+        let edges = pairs.filter(|&(one, other)| is_linked(one, other));
+        let edges = edges.map(|(one, other)| (one.index(), other.index()));
+        let labels = component_labels(self.gpus.len(), edges);
+        let firsts = gpus.iter().map(|gpu| labels[gpu.index()]).unique();
+        firsts.map(|label| gpus.filter(|gpu| labels[gpu.index()] == label)).collect()
     }
 
     /// The GPUs grouped by the cores near them, with those cores.

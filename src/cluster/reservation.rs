@@ -38,6 +38,8 @@ pub(crate) struct Label {
     pub remark: Option<String>,
     /// The set of the request file that manages it. `None` is the unnamed set.
     pub set: Option<String>,
+    /// The entry of the request file that it is one of several reservations for.
+    pub entry: Option<String>,
     /// It takes several commands to make, and the last has not run.
     pub is_unfinished: bool,
 }
@@ -54,13 +56,16 @@ impl Label {
         let before = &words[..mark];
         let after = &words[mark + 1..];
         let is_own = |word: &str| {
-            ["mem=", "from=", "set=", "state=unfinished"].iter().any(|key| word.starts_with(key))
+            let keys = ["mem=", "cores=", "from=", "set=", "entry=", "state=unfinished"];
+            keys.iter().any(|key| word.starts_with(key))
         };
         let theirs: Vec<&str> =
             before.iter().chain(after.iter().filter(|word| !is_own(word))).copied().collect();
+        let value = |key| after.iter().find_map(|word| word.strip_prefix(key)).map(str::to_owned);
         Self {
             remark: Some(theirs.join(" ")).filter(|remark| !remark.is_empty()),
-            set: after.iter().find_map(|word| word.strip_prefix("set=")).map(str::to_owned),
+            set: value("set="),
+            entry: value("entry="),
             is_unfinished: after.contains(&"state=unfinished"),
         }
     }
@@ -72,6 +77,7 @@ impl Label {
             [
                 Some(comment.to_string()),
                 set,
+                self.entry.as_ref().map(|entry| format!("entry={entry}")),
                 self.is_unfinished.then(|| "state=unfinished".to_owned()),
             ]
         });
@@ -83,7 +89,7 @@ impl Label {
     pub fn over(&self, old: &Self) -> Self {
         let remark = self.remark.clone().or(old.remark.clone());
         let set = self.set.clone().or(old.set.clone());
-        Self { remark, set, is_unfinished: false }
+        Self { remark, set, entry: self.entry.clone(), is_unfinished: false }
     }
 }
 
@@ -191,7 +197,27 @@ impl Reservation {
         }
     }
 
-    /// The memory set aside for it on each node.
+    /// The GPUs that it names, over all nodes.
+    pub fn gpu_count(&self) -> usize {
+        match &self.extent {
+            Extent::Partial { gpus, .. } => gpus.iter().map(|held| held.count).sum(),
+            Extent::WholeNodes => 0,
+        }
+    }
+
+    /// The memory set aside for it on this node, which follows its cores if those are uneven.
+    pub fn budget_on(&self, node: NodeId) -> Option<Megabytes> {
+        let Comment { memory, for_cores, .. } = self.comment?;
+        let (Some(most), Extent::Partial { cores, core_ids, .. }) = (for_cores, &self.extent)
+        else {
+            return memory;
+        };
+        let is_complete = core_ids.values().map(CoreSet::len).sum::<usize>() == *cores;
+        let here = core_ids.get(&node).filter(|_| is_complete).map_or(most, CoreSet::len);
+        Some(Megabytes(memory?.times(here).0 / most.max(1) as u64))
+    }
+
+    /// The memory set aside for it on each node, or on the one that has most.
     pub fn budget(&self) -> Option<Megabytes> {
         self.comment.and_then(|comment| comment.memory)
     }
@@ -234,6 +260,9 @@ impl Flag {
         Self::UserDelete,
     ];
 
+    /// Under these, Slurm chooses the nodes, and goes on choosing.
+    pub const REPLACING: [Self; 2] = [Self::Replace, Self::ReplaceDown];
+
     /// The flag as `scontrol` reads it.
     pub fn name(self) -> &'static str {
         self.into()
@@ -248,10 +277,12 @@ impl Flag {
     }
 }
 
-/// What scarve records in a reservation's comment: `scarve:1 [mem=MB] [from=EPOCH]`.
+/// What scarve records in a reservation's comment: `scarve:1 [mem=MB] [cores=N] [from=EPOCH]`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Comment {
     pub memory: Option<Megabytes>,
+    /// Set if its nodes have unequal shares: `memory` is then for a node with this many cores.
+    pub for_cores: Option<usize>,
     /// Set when the start was pulled forward: jobs that end before this may still hold its cores
     /// and GPUs.
     pub whole_from: Option<Time>,
@@ -271,6 +302,7 @@ impl Comment {
             let bad = || format!("`{key}={value}` in scarve's comment is not a whole number");
             match key {
                 "mem" => comment.memory = Some(Megabytes(value.parse().map_err(|_| bad())?)),
+                "cores" => comment.for_cores = value.parse().ok(),
                 "from" => {
                     comment.whole_from =
                         Some(value.parse().ok().and_then(Time::from_epoch).ok_or_else(bad)?)
@@ -287,6 +319,9 @@ impl fmt::Display for Comment {
         f.write_str(Self::MARK)?;
         if let Some(memory) = self.memory {
             write!(f, " mem={}", memory.0)?;
+        }
+        if let Some(cores) = self.for_cores {
+            write!(f, " cores={cores}")?;
         }
         self.whole_from.map_or(Ok(()), |time| write!(f, " from={}", time.epoch()))
     }

@@ -64,6 +64,12 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// slurm.conf has neither the licences of a server, such as `matlab@flex`, nor those of nodes.
+    pub fn license_total(&self, name: &str) -> Option<u64> {
+        let local = self.licenses.as_ref().filter(|_| !name.contains(['@', '(']))?;
+        Some(local.get(name).copied().unwrap_or(0))
+    }
+
     /// The path of a file that lies beside slurm.conf.
     pub fn conf_path(&self, file: &str) -> String {
         let folder = self.conf_file.as_deref().and_then(|path| path.rsplit_once('/'));

@@ -26,6 +26,14 @@ impl Cluster {
         };
         topology.map_or(&Network::Flat, |topology| &topology.network)
     }
+
+    /// The networks that closeness can be measured in, the one that counts first: that of the
+    /// partition, then the default one, and then the others.
+    pub fn networks(&self, partition: Option<&str>) -> impl Iterator<Item = &Network> + use<'_> {
+        let own = partition.and_then(|name| self.partition(name)).map(|own| self.network(own));
+        let all = self.topologies.iter().sorted_by_key(|topology| !topology.is_default);
+        own.into_iter().chain(all.map(|topology| &topology.network))
+    }
 }
 
 impl Network {
@@ -35,8 +43,22 @@ impl Network {
         match self {
             _ if count <= 1 => None,
             Self::Flat | Self::Unknown(_) => None,
-            Self::Tree(islands) => Some(Spans { sets: islands.clone(), is_complete: true }),
+            Self::Tree { islands, .. } => Some(Spans { sets: islands.clone(), is_complete: true }),
             Self::Blocks { blocks, sizes } => Some(block_spans(blocks, sizes, count, room)),
+        }
+    }
+
+    /// The nodes under each switch or in each block, by level: first the leaf switches or base
+    /// blocks, and then each size above them.
+    pub fn levels(&self) -> Vec<Vec<IdSet<NodeId>>> {
+        match self {
+            Self::Flat | Self::Unknown(_) => Vec::new(),
+            Self::Tree { switches, .. } => switch_levels(switches),
+            Self::Blocks { blocks, sizes } => {
+                let joined = |parts: &[IdSet<NodeId>]| parts.iter().flat_map(IdSet::iter).collect();
+                let of_size = |size: usize| blocks.chunks(size).map(joined).collect();
+                allowed_sizes(blocks, sizes).map(of_size).collect()
+            }
         }
     }
 
@@ -54,6 +76,34 @@ impl Network {
     }
 }
 
+/// A switch is one level above the highest whose nodes it has too.
+fn switch_levels(switches: &[IdSet<NodeId>]) -> Vec<Vec<IdSet<NodeId>>> {
+    let mut levels: Vec<Vec<IdSet<NodeId>>> = Vec::new();
+    for nodes in switches.iter().sorted_by_cached_key(|nodes| nodes.len()) {
+        let has_inside = |level: &Vec<IdSet<_>>| level.iter().any(|lower| lower.is_subset(nodes));
+        let level = levels.iter().rposition(has_inside).map_or(0, |below| below + 1);
+        levels.resize(levels.len().max(level + 1), Vec::new());
+        levels[level].push(nodes.clone());
+    }
+    levels.iter_mut().for_each(|level| level.sort_by_cached_key(|nodes| nodes.iter().next()));
+    levels
+}
+
+fn base_size(blocks: &[IdSet<NodeId>], sizes: &[usize]) -> usize {
+    sizes.first().copied().or(blocks.first().map(IdSet::len)).unwrap_or(1).max(1)
+}
+
+/// The sizes that a block can have, counted in base blocks.
+fn allowed_sizes<'a>(
+    blocks: &[IdSet<NodeId>],
+    sizes: &'a [usize],
+) -> impl Iterator<Item = usize> + Clone + use<'a> {
+    let base = base_size(blocks, sizes);
+    (0..=blocks.len().next_power_of_two().ilog2())
+        .map(|level| 1_usize << level)
+        .filter(move |size| sizes.is_empty() || sizes.contains(&(size * base)))
+}
+
 /// A job stays within one block of the smallest size that holds it, and there takes as few blocks
 /// of the next smaller size as can hold it. Sizes are counted in base blocks, and are powers of
 /// two.
@@ -63,12 +113,9 @@ fn block_spans(
     count: usize,
     room: &dyn Fn(NodeId) -> Option<usize>,
 ) -> Spans {
-    let base = sizes.first().copied().or(blocks.first().map(IdSet::len)).unwrap_or(1).max(1);
+    let base = base_size(blocks, sizes);
     let needed = count.div_ceil(base).next_power_of_two();
-    let is_allowed = |size: &usize| sizes.is_empty() || sizes.contains(&(size * base));
-    let allowed = (0..=blocks.len().next_power_of_two().ilog2())
-        .map(|level| 1_usize << level)
-        .filter(is_allowed);
+    let allowed = allowed_sizes(blocks, sizes);
     let outer = allowed.clone().find(|&size| size >= needed).unwrap_or(blocks.len().max(1));
     let inner = allowed.take_while(|&size| size < needed).last().unwrap_or(1);
     let most_inner = count.div_ceil(inner * base);

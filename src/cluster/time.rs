@@ -204,6 +204,12 @@ impl Schedule {
         self.end.since(self.start)
     }
 
+    /// What the reservations of one entry at one time have in common. Those that were made for now
+    /// started seconds apart.
+    pub fn occasion(&self) -> (Time, Option<Recurrence>) {
+        (self.end, self.recurrence)
+    }
+
     /// Within a day of the permanent end, so that one typed in a local zone counts too.
     pub fn is_permanent(&self) -> bool {
         self.end >= Time::PERMANENT - DAY

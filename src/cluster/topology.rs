@@ -16,8 +16,12 @@ pub(crate) struct Topology {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Network {
     Flat,
-    /// The nodes under each switch that has none above it.
-    Tree(Vec<IdSet<NodeId>>),
+    Tree {
+        /// The nodes under each switch that has none above it.
+        islands: Vec<IdSet<NodeId>>,
+        /// The nodes under every switch, each set once. It is empty if the state lacks them.
+        switches: Vec<IdSet<NodeId>>,
+    },
     /// The base blocks in their order, and `BlockSizes` in nodes as it was given, which may be not
     /// at all.
     Blocks {
@@ -34,10 +38,15 @@ impl Network {
     /// of the usual size.
     pub fn attach(&mut self, new: Range<usize>, neighbours: &IdSet<NodeId>) {
         match self {
-            Self::Tree(islands) => {
+            Self::Tree { islands, switches } => {
                 let nearest =
                     islands.iter_mut().rev().max_by_key(|all| all.within(neighbours).len());
-                nearest.into_iter().for_each(|island| island.insert_range(new.clone()));
+                let Some(island) = nearest else { return };
+                let top = switches.iter_mut().filter(|switch| *switch == island);
+                top.for_each(|switch| switch.insert_range(new.clone()));
+                island.insert_range(new.clone());
+                // They come with a leaf switch of their own.
+                switches.extend((!switches.is_empty()).then(|| IdSet::range(new)));
             }
             Self::Blocks { blocks, sizes } => {
                 let size =

@@ -82,11 +82,36 @@ pub(crate) struct Create {
     /// `None` reserves whole nodes.
     pub amount: Option<Amount>,
     pub flags: BTreeSet<Flag>,
+    /// Further keys that do not bear on the pick, such as `Licenses`.
+    pub settings: Vec<(&'static str, String)>,
     pub comment: Option<Comment>,
     pub label: Label,
 }
 
-/// Part of each node.
+impl Create {
+    /// Whole nodes for root, with no word of scarve's in the comment.
+    pub fn for_root(name: String, nodes: Vec<NodeId>, schedule: Schedule) -> Self {
+        Self {
+            name,
+            access: Access { users: vec!["root".into()], ..Access::default() },
+            nodes,
+            partition: None,
+            schedule,
+            amount: None,
+            flags: BTreeSet::new(),
+            settings: Vec::new(),
+            comment: None,
+            label: Label::default(),
+        }
+    }
+
+    /// Slurm refuses named nodes beside these flags, so the command gives only their number.
+    pub fn leaves_choice_of_nodes(&self) -> bool {
+        Flag::REPLACING.iter().any(|flag| self.flags.contains(flag))
+    }
+}
+
+/// Part of each node, or with [`Spelling::Total`] of all its nodes together.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Amount {
     pub cores: usize,
@@ -109,7 +134,7 @@ pub(crate) struct Shards {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Spelling {
     PerNode,
-    /// `TRES=`, which is predictable only on a single node.
+    /// `TRES=`, which the controller splits over several nodes as it sees fit.
     Total,
 }
 

@@ -114,10 +114,21 @@ impl Create {
         {
             words.extend((!names.is_empty()).then(|| pair(key, &names.join(","))));
         }
-        words.push(pair("Nodes", &cluster.nodes.hostlist(self.nodes.iter().copied())));
+        if self.leaves_choice_of_nodes() {
+            words.push(pair("NodeCnt", &self.nodes.len().to_string()));
+        } else if !self.nodes.is_empty() {
+            words.push(pair("Nodes", &cluster.nodes.hostlist(self.nodes.iter().copied())));
+        }
         words.extend(self.partition.as_deref().map(|name| pair("Partition", name)));
-        words.push(pair("StartTime", &time(self.schedule.start, cluster)));
-        words.push(pair("EndTime", &time(self.schedule.end, cluster)));
+        if self.flags.contains(&Flag::TimeFloat) {
+            words.push(format!("StartTime=now+{}", self.schedule.start.since(cluster.now()).0));
+        } else {
+            words.push(pair("StartTime", &time(self.schedule.start, cluster)));
+        }
+        if self.settings.iter().all(|(key, _)| *key != "Duration") {
+            words.push(pair("EndTime", &time(self.schedule.end, cluster)));
+        }
+        words.extend(self.settings.iter().map(|(key, value)| pair(key, value)));
         words.extend(self.amount.iter().flat_map(|amount| amount.words(self.nodes.len(), cluster)));
         words.extend(flags(self.flags.iter().copied(), self.schedule.recurrence));
         words.extend(self.comment.map(|_| pair("Comment", &self.label.text(self.comment))));
@@ -129,7 +140,8 @@ impl Amount {
     fn words(&self, nodes: usize, cluster: &Cluster) -> Vec<String> {
         let release = cluster.release;
         let is_total = !release.has_cores_per_node();
-        let cores = if is_total { self.cores * nodes } else { self.cores };
+        let is_per_node = self.gpus.is_none() || self.spelling == Spelling::PerNode;
+        let cores = if is_total && is_per_node { self.cores * nodes } else { self.cores };
         let Some(gpus) = &self.gpus else {
             // A lone `CoreCnt` over several nodes is a total, split unevenly (rules `multi-node`,
             // `cores-only`).

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::Command;
-use crate::cluster::{Cluster, Extent, GpuCount, GpuSet, NodeId, Reservation, Schedule, Time};
+use super::{Command, Create};
+use crate::cluster::{
+    Cluster, Extent, Flag, GpuCount, GpuSet, NodeId, Reservation, Schedule, Time,
+};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Procedure {
@@ -52,11 +54,37 @@ pub(crate) struct ReadBack {
     pub cores: usize,
     pub gpus: Option<GpuCount>,
     pub shards: usize,
+    /// Lists such as `Licenses`, under the keys that `scontrol` prints.
+    pub settings: Vec<(&'static str, String)>,
+    /// Its times move with the clock.
+    pub floats: bool,
     /// For each node, the cores per socket that the plan allows for. Empty for whole nodes.
     pub splits: Vec<(NodeId, BTreeSet<Vec<usize>>)>,
 }
 
 impl ReadBack {
+    /// What a `create` of whole nodes, or of none, has to show.
+    pub fn of_create(cluster: &Cluster, create: &Create) -> Self {
+        Self {
+            name: create.name.clone(),
+            nodes: create.nodes.clone(),
+            schedule: create.schedule,
+            partition: create.partition.clone(),
+            scratch: None,
+            cores: create.nodes.iter().map(|&node| cluster.nodes[node].core_count()).sum(),
+            gpus: None,
+            shards: 0,
+            settings: create
+                .settings
+                .iter()
+                .filter(|(key, _)| *key != "Duration")
+                .cloned()
+                .collect(),
+            floats: create.flags.contains(&Flag::TimeFloat),
+            splits: Vec::new(),
+        }
+    }
+
     /// An existing reservation's nodes, cores and times.
     pub fn of(cluster: &Cluster, reservation: &Reservation) -> Self {
         let cores = match reservation.extent {
@@ -74,6 +102,8 @@ impl ReadBack {
             cores,
             gpus: None,
             shards: 0,
+            settings: Vec::new(),
+            floats: reservation.has(Flag::TimeFloat),
             splits: Vec::new(),
         }
     }

@@ -16,24 +16,18 @@ pub(crate) fn license_doubt<'n>(
     cluster: &Cluster,
     mut names: impl Iterator<Item = &'n String>,
 ) -> Option<Warning> {
-    let name = names.find(|name| license_total(cluster, name).is_none())?;
+    let name = names.find(|name| cluster.settings.license_total(name).is_none())?;
     Some(Rule::NotModelled.says(format!("the state does not show how many licences {name} has.")))
 }
 
-/// slurm.conf has neither the licences of a server, such as `matlab@flex`, nor those of nodes.
-fn license_total(cluster: &Cluster, name: &str) -> Option<u64> {
-    let local = cluster.settings.licenses.as_ref().filter(|_| !name.contains(['@', '(']))?;
-    Some(local.get(name).copied().unwrap_or(0))
-}
-
 /// Says which of the `wanted` licences are too few beside those that the `others` hold.
-pub(super) fn license_shortage<'r>(
+pub(crate) fn license_shortage<'r>(
     cluster: &Cluster,
     wanted: &TresAmounts,
     others: impl Iterator<Item = &'r Reservation> + Clone,
 ) -> Option<Warning> {
     wanted.iter().find_map(|(name, &count)| {
-        let total = license_total(cluster, name)?;
+        let total = cluster.settings.license_total(name)?;
         let holders =
             others.clone().filter_map(|other| Some((other, *other.licenses().get(name)?)));
         let holders = holders.collect_vec();

@@ -28,6 +28,7 @@ mod counted;
 mod create;
 mod interference;
 pub(crate) mod job;
+mod links;
 mod obstacle;
 mod offer;
 mod overlap;
@@ -51,10 +52,10 @@ use crate::cluster::{
     Cluster, CoreSet, Defaults, Flag, GpuSet, Holding, Megabytes, MemoryDefault, Node, NodeId,
     Partition, Rule, Schedule, Sharing, Warning,
 };
-use crate::command::{Command, Create, Update};
+use crate::command::{Command, Create, Spelling, Update};
 
 pub(crate) use admission::{Grant, pool_of};
-pub(crate) use counted::{gres_doubt, license_doubt, overbooked_licenses};
+pub(crate) use counted::{gres_doubt, license_doubt, license_shortage, overbooked_licenses};
 pub(crate) use create::{last_objections, named_nodes, objections};
 pub(crate) use interference::partition_interferes;
 pub(crate) use job::{FitLimit, Submission};
@@ -174,6 +175,10 @@ impl Controller<'_> {
         Self { obstacles, ..self.clone() }
     }
 
+    pub fn cluster(&self) -> &Cluster {
+        self.cluster
+    }
+
     fn considers(&self, obstacle: Obstacle) -> bool {
         self.obstacles.has(obstacle)
     }
@@ -239,7 +244,8 @@ impl Controller<'_> {
     fn create(&mut self, create: &Create) -> Result<(), Refusal> {
         let spec = ReservationSpec::of(create, self.cluster.release);
         let mut grant = self.admit(&spec)?;
-        if let Some(wanted) = spec.own_gpus().next() {
+        let is_split = grant.len() > 1 && spec.spelling == Some(Spelling::Total);
+        if let Some(wanted) = spec.own_gpus().next().filter(|_| !is_split) {
             for (node, share) in &grant {
                 check_gpu_count(&self.cluster.nodes[*node], share, wanted.count)?;
             }

@@ -3,6 +3,7 @@
 
 use itertools::{Itertools, izip};
 
+use super::links::{self, ByLinks};
 use super::offer::{GpuOffer, NodeOffer};
 use super::sockets::{SocketFit, too_few_cores};
 use super::trial::TrialJob;
@@ -236,6 +237,7 @@ fn on_each_node(
         let mut picker =
             GpuPicker::new(offer.hardware, &offer.gpu_offers[entry], &share.holding.cores);
         let for_restricted = picker.take_for_restricted_cores();
+        picker.by_links = ByLinks::on(trial, offer.hardware, &offer.gpu_offers[entry].free);
         // With more than it asked for, it loses count and goes for all.
         let rest = count.checked_sub(for_restricted).unwrap_or(offer.hardware.gpus.len());
         // In floating point, as the controller has it, since 49 x (1 / 49) rounds down to 0.
@@ -281,7 +283,13 @@ fn over_all_nodes(
         } else if counted == 0 || counted < most {
             let rest = (most - counted).max(1);
             let per_core = rest as f32 / share.holding.cores.len() as f32;
-            counted += picker.take_near_cores(rest, |cores| (cores as f32 * per_core) as usize);
+            if rest > 1 && offer.hardware.has_links() {
+                picker.take_near_cores(offer.hardware.gpus.len(), |_| 0);
+                links::keep_best_linked(offer.hardware, &mut picker.picked, counted + rest);
+                counted = picker.picked.len();
+            } else {
+                counted += picker.take_near_cores(rest, |cores| (cores as f32 * per_core) as usize);
+            }
         }
         needed = needed.saturating_sub(counted);
         nodes.push(picker);
@@ -304,15 +312,20 @@ struct GpuPicker<'a> {
     gpu_offer: &'a GpuOffer,
     cores: &'a CoreSet,
     picked: GpuSet,
+    by_links: Option<ByLinks>,
 }
 
 impl<'a> GpuPicker<'a> {
     fn new(node: &'a Node, gpu_offer: &'a GpuOffer, cores: &'a CoreSet) -> Self {
-        Self { node, gpu_offer, cores, picked: GpuSet::default() }
+        Self { node, gpu_offer, cores, picked: GpuSet::default(), by_links: None }
     }
 
     fn take(&mut self, among: &GpuSet, most: usize) -> usize {
-        let found = among.within(&self.gpu_offer.free).without(&self.picked).lowest(most);
+        let open = among.within(&self.gpu_offer.free).without(&self.picked);
+        let found = match &mut self.by_links {
+            Some(by_links) => by_links.take(self.node, &open, most),
+            None => open.lowest(most),
+        };
         self.picked.add(&found);
         found.len()
     }

@@ -38,7 +38,7 @@ pub(crate) struct ReservationSpec<'a> {
 
 impl<'a> ReservationSpec<'a> {
     /// Returns what a planned command comes to when it is printed and Slurm reads it.
-    pub(super) fn of(create: &'a Create, release: Release) -> Self {
+    pub fn of(create: &'a Create, release: Release) -> Self {
         let nodes = create.nodes.len();
         let mut spec = Self {
             release,

@@ -33,7 +33,7 @@ pub(crate) use live::snapshot;
 pub(crate) use requests::read_requests;
 pub(crate) use requests::{
     EXPORTED, Purpose, named_owners, read_entries, read_hypothetical_requests, skipped_in_requests,
-    written_keys, written_time,
+    written_keys, written_maintenance, written_time,
 };
 pub(crate) use source::Source;
 pub(crate) use state::{

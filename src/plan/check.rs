@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::Placement;
 use crate::cluster::time::CYCLE;
 use crate::cluster::{
-    Cluster, Consumable, Flag, Holding, Id, Node, NodeId, Reservation, Schedule, Time,
+    Cluster, Consumable, Flag, Holding, Id, IdSet, Node, NodeId, Reservation, Schedule, Time,
 };
 use crate::request::{Affinity, Batch, Length, Request, Shape};
 
@@ -25,38 +25,76 @@ fn require(holds: bool, placement: &Placement, what: &str) -> Checked {
 pub(super) fn check(cluster: &Cluster, batch: &Batch, placements: &[Placement]) -> Checked {
     let by_request = placements.iter().into_group_map_by(|placement| &placement.request);
     let by_node = placements.iter().into_group_map_by(|placement| placement.node);
-    let is_new = |request: &&Request| cluster.reservation(&request.name).is_none();
     let mut accounted = 0;
-    for request in batch.requests.iter().filter(is_new) {
-        let own = by_request.get(&request.name).map_or(&[][..], Vec::as_slice);
-        accounted += own.len();
-        let is_left_out = own.is_empty() && request.optional.is_some();
-        if own.len() != request.nodes_needed() && !is_left_out {
-            return Err(format!("{} is on {} nodes", request.name, own.len()));
+    for entry in batch.requests.iter().filter(|request| !request.is_maintenance()) {
+        let shunning = batch.requests.iter().filter(|other| other.avoids(entry));
+        let shunned =
+            shunning.map(Request::entry).chain(entry.apart_from.iter().map(String::as_str));
+        let sharing = batch
+            .requests
+            .iter()
+            .filter(|other| other.may_overlap.iter().any(|name| name == entry.entry()));
+        let sharing =
+            sharing.map(Request::entry).chain(entry.may_overlap.iter().map(String::as_str));
+        let names = Names { shunned: shunned.collect(), sharing: sharing.collect() };
+        for request in entry.missing_parts(cluster) {
+            let own = match request.total {
+                Some(_) => {
+                    placements.iter().filter(|made| request.is_made_as(&made.request)).collect()
+                }
+                None => by_request.get(&request.name).cloned().unwrap_or_default(),
+            };
+            accounted += own.len();
+            if own.is_empty() && request.optional.is_some() {
+                continue;
+            }
+            extent(cluster, &request, &own)?;
+            let check_one = |placement: &&Placement| {
+                let here = &by_node[&placement.node];
+                let copies = here.iter().filter(|other| other.request == placement.request).count();
+                require(copies == 1, placement, "is on a node twice")?;
+                let may_use = admits(cluster, &request, placement.node);
+                require(may_use, placement, "is on a node that it may not use")?;
+                require(placement.schedule == own[0].schedule, placement, "has two schedules")?;
+                let units = request.total.map_or(1, |_| placement.holding.gpus.len());
+                let shape = request.shape.times(units);
+                times(cluster, &request, placement)?;
+                amounts(cluster, &shape, placement, own[0])?;
+                affinity(&cluster.nodes[placement.node], &shape, placement)?;
+                neighbours(cluster, &names, placement, here)?;
+                memory(cluster, placement, here)
+            };
+            let results = own.par_iter().with_min_len(PLACEMENTS_PER_THREAD).map(check_one);
+            results.find_first(Result::is_err).transpose()?;
         }
-        let shunning =
-            batch.requests.iter().filter(|other| other.apart_from.contains(&request.name));
-        let shunned = shunning.map(|other| &other.name).chain(&request.apart_from).collect_vec();
-        let check_one = |placement: &&Placement| {
-            let here = &by_node[&placement.node];
-            let copies = here.iter().filter(|other| other.request == request.name).count();
-            require(copies == 1, placement, "is on a node twice")?;
-            let may_use = admits(cluster, request, placement.node);
-            require(may_use, placement, "is on a node that it may not use")?;
-            require(placement.schedule == own[0].schedule, placement, "has two schedules")?;
-            times(cluster, request, placement)?;
-            amounts(cluster, request, placement, own[0])?;
-            affinity(&cluster.nodes[placement.node], request, placement)?;
-            neighbours(cluster, &shunned, placement, here)?;
-            memory(cluster, placement, here)
-        };
-        let results = own.par_iter().with_min_len(PLACEMENTS_PER_THREAD).map(check_one);
-        results.find_first(Result::is_err).transpose()?;
     }
     if accounted != placements.len() {
         return Err("a placement belongs to no request".into());
     }
     Ok(())
+}
+
+/// The entries that one entry stays apart from, and those that it may overlap.
+struct Names<'n> {
+    shunned: Vec<&'n str>,
+    sharing: Vec<&'n str>,
+}
+
+/// What its placements have to meet together.
+fn extent(cluster: &Cluster, request: &Request, own: &[&Placement]) -> Checked {
+    let gpus: usize = own.iter().map(|made| made.holding.gpus.len()).sum();
+    let has_enough = match request.total {
+        Some(total) => total.gpus == gpus && total.max_nodes.is_none_or(|most| own.len() <= most),
+        None => own.len() == request.units(),
+    };
+    if !has_enough {
+        return Err(format!("{} is on {} nodes, with {gpus} GPUs", request.name, own.len()));
+    }
+    let has_all = |set: &IdSet<NodeId>| own.iter().all(|made| set.contains(made.node));
+    match request.close_sets(cluster) {
+        Some(sets) if !sets.iter().any(has_all) => Err(format!("{} is not together", request.name)),
+        _ => Ok(()),
+    }
 }
 
 /// Whether the request may use the node.
@@ -76,8 +114,20 @@ fn admits(cluster: &Cluster, request: &Request, id: NodeId) -> bool {
         length: _,
         recurrence: _,
         optional: _,
+        total: _,
+        together: _,
+        may_overlap: _,
+        not_before: _,
+        end_by: _,
+        // A part has none of these.
+        shards: _,
+        calendar: _,
+        at_most: _,
         // These go into the command as they are, and have no bearing on a placement.
         access: _,
+        qos: _,
+        allowed_partitions: _,
+        licenses: _,
         flags: _,
         label: _,
     } = request;
@@ -93,12 +143,14 @@ fn admits(cluster: &Cluster, request: &Request, id: NodeId) -> bool {
 fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Checked {
     let Schedule { start, end, recurrence } = placement.schedule;
     let asked_end = match request.length {
+        _ if request.flags.contains(&Flag::TimeFloat) => Time::PERMANENT.epoch(),
         Length::Permanent => Time::PERMANENT.epoch(),
         Length::For(length) => start.epoch() + length.0,
         Length::Until(end) => end.epoch(),
     };
     let on_time = request.fixed_start(cluster.now()).is_none_or(|asked| asked == start)
-        && start >= cluster.now();
+        && start >= request.not_before.unwrap_or(start).max(cluster.now())
+        && request.end_by.is_none_or(|bound| end <= bound);
     require(
         on_time && start < end && end.epoch() == asked_end && recurrence == request.recurrence,
         placement,
@@ -107,14 +159,8 @@ fn times(cluster: &Cluster, request: &Request, placement: &Placement) -> Checked
 }
 
 /// `first` is the request's first placement, whose type of GPU all the others must have.
-fn amounts(
-    cluster: &Cluster,
-    request: &Request,
-    placement: &Placement,
-    first: &Placement,
-) -> Checked {
+fn amounts(cluster: &Cluster, shape: &Shape, placement: &Placement, first: &Placement) -> Checked {
     let node = &cluster.nodes[placement.node];
-    let shape = &request.shape;
     let Shape { whole_node, cores: asked_cores, gpus: asked_gpus, memory, affinity: _ } = shape;
     let cores = &placement.holding.cores;
     let gpus = &placement.holding.gpus;
@@ -168,6 +214,8 @@ fn amounts(
         placement,
         "mixes GPU types",
     )?;
+    let is_linked = !shape.needs_links() || node.linked_sets(gpus).len() == 1;
+    require(is_linked, placement, "has GPUs that are not linked")?;
     let restricted = cores.iter().filter(|&core| node.restricted.cores.contains(core)).count();
     require(
         restricted <= node.restricted.per_gpu * gpus.len(),
@@ -176,7 +224,7 @@ fn amounts(
     )
 }
 
-fn affinity(node: &Node, request: &Request, placement: &Placement) -> Checked {
+fn affinity(node: &Node, shape: &Shape, placement: &Placement) -> Checked {
     let Holding { cores, gpus } = &placement.holding;
     let cores_by_socket = cores.iter().counts_by(|core| core.index() / node.cores_per_socket);
     // A GPU can be near several sockets, and any of their cores will do for it.
@@ -188,8 +236,8 @@ fn affinity(node: &Node, request: &Request, placement: &Placement) -> Checked {
     let cores_on = |sockets: &[usize]| -> usize {
         sockets.iter().filter_map(|socket| cores_by_socket.get(socket)).sum()
     };
-    let share = request.shape.cores / gpus.len().max(1);
-    let met = match request.shape.affinity {
+    let share = shape.cores / gpus.len().max(1);
+    let met = match shape.affinity {
         _ if placement.whole_node => true,
         Affinity::Any => true,
         Affinity::PreferLocal if placement.split => true,
@@ -217,7 +265,7 @@ fn is_a_pause(cluster: &Cluster, reservation: &Reservation, placement: &Placemen
 /// `here` are all the placements on its node.
 fn neighbours(
     cluster: &Cluster,
-    shunned: &[&String],
+    names: &Names<'_>,
     placement: &Placement,
     here: &[&Placement],
 ) -> Checked {
@@ -231,17 +279,21 @@ fn neighbours(
         require(!shared, placement, "has ids of a running job")?;
     }
     let existing = cluster.estimate_on(placement.node).map(|(held, holding)| {
-        (&held.name, held.schedule, holding, is_a_pause(cluster, held, placement))
+        let name = held.label.entry.as_ref().unwrap_or(&held.name);
+        let is_shared = names.sharing.iter().any(|name| held.answers_to(name));
+        let name = if names.shunned.contains(&held.name.as_str()) { &held.name } else { name };
+        (name.as_str(), held.schedule, holding, is_shared || is_a_pause(cluster, held, placement))
     });
     let planned = here.iter().filter(|other| other.request != placement.request);
-    for (name, schedule, theirs, pause) in
-        existing.chain(planned.map(|other| (&other.request, other.schedule, &other.holding, false)))
-    {
-        require(!shunned.contains(&name), placement, "shares a node in spite of apart_from")?;
+    let planned = planned.map(|other| {
+        (other.entry(), other.schedule, &other.holding, names.sharing.contains(&other.entry()))
+    });
+    for (name, schedule, theirs, may_meet) in existing.chain(planned) {
+        require(!names.shunned.contains(&name), placement, "shares a node in spite of apart_from")?;
         let shared = theirs.cores.iter().any(|core| mine.cores.contains(core))
             || theirs.gpus.iter().any(|gpu| mine.gpus.contains(gpu));
         require(
-            pause || !shared || !schedule.overlaps(&placement.schedule, clock),
+            may_meet || !shared || !schedule.overlaps(&placement.schedule, clock),
             placement,
             "has ids of another reservation",
         )?;
@@ -258,9 +310,9 @@ fn memory(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Chec
     }
     let planned =
         here.iter().map(|other| (&other.request, other.schedule, other.whole_from, other.memory));
-    let existing = cluster
-        .reservations_on(placement.node)
-        .map(|held| (&held.name, held.schedule, held.schedule.start, held.budget()));
+    let existing = cluster.reservations_on(placement.node).map(|held| {
+        (&held.name, held.schedule, held.schedule.start, held.budget_on(placement.node))
+    });
     let budgets: Vec<_> = planned.chain(existing).collect();
     let mut instants = Vec::new();
     for from in budgets.iter().map(|&(_, _, from, _)| from.max(placement.whole_from)) {

@@ -12,13 +12,14 @@ use rayon::prelude::*;
 
 use super::commands::realise::{Obstacle, Realised, Realiser};
 use super::commands::route::{Route, Tactic};
+use super::commands::split::Split;
 use super::commands::steer::{NodeTask, SteeringCache};
 use super::limits::FAILURES_BEFORE_SCREENING;
 use super::{Undecided, UndecidedReason};
 use crate::cluster::NodeId;
 use crate::controller::Refusal;
 use crate::request::{DemandId, Problem};
-use crate::solver::{Assignment, Cut, EquivalentNodes, Fitter, LogLevel, Tenant, log};
+use crate::solver::{Assignment, Cut, EquivalentNodes, Fitter, LogLevel, NodeCost, Tenant, log};
 use crate::wording::counted;
 
 /// How many obstacles an `unknown` names.
@@ -178,6 +179,13 @@ fn refusal(
     node: NodeId,
     tenants: &[Tenant],
 ) -> Option<Refusal> {
+    let alone = [(node, (tenants.to_vec(), NodeCost::default()))].into();
+    if let Some(split) = Split::of(realiser.problem, &alone) {
+        let parts = split.problem(realiser.problem);
+        let realiser = realiser.of_parts(&parts);
+        let (tenants, _) = &split.nodes(&alone)[&node];
+        return refusal(&realiser, &mut Fitter::new(&realiser.catalogue), node, tenants);
+    }
     let Realiser { problem, thorough, deadline, .. } = *realiser;
     let mut with = |tactic| {
         let ranked = tenants.iter().sorted_by_key(|tenant| realiser.rank(tenant.demand));

@@ -1,20 +1,23 @@
 //! Requests whose name is already a reservation. One that meets its request is kept, so that a file
 //! can be planned again after it was applied.
 
+mod entries;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::owner::{Owner, OwnerCheck};
-use super::{Placement, enforcement};
+use super::{LicenseHold, Placement, enforcement};
 use crate::cluster::time::MINUTE;
 use crate::cluster::{
-    Access, Cluster, Consumable, Extent, Flag, GpuCount, Holding, Label, NodeId, Recurrence,
-    Reservation,
+    Access, Cluster, Consumable, Extent, Flag, GpuCount, Holding, IdSet, Label, NodeId, Recurrence,
+    Reservation, Time,
 };
 use crate::controller::Controller;
-use crate::request::{Affinity, Batch, Length, Request, Shape, Start, lateness_allowed};
+use crate::request::{Affinity, Batch, Length, Request, Shape, Start, Together, lateness_allowed};
+pub(crate) use entries::{budget_per_gpu, of_entry, overlapped, pairs};
 
 /// For each request that its reservation does not meet, how they differ.
 #[derive(Clone, Debug)]
@@ -41,13 +44,6 @@ impl std::fmt::Display for Difference {
 /// The key of the difference that an unfinished reservation has, whatever its request.
 pub(crate) const UNFINISHED: &str = "state";
 
-fn pairs<'a>(
-    cluster: &'a Cluster,
-    batch: &'a Batch,
-) -> impl Iterator<Item = (&'a Request, &'a Reservation)> {
-    batch.requests.iter().filter_map(|request| Some((request, cluster.reservation(&request.name)?)))
-}
-
 pub(crate) fn differences(
     cluster: &Cluster,
     request: &Request,
@@ -64,7 +60,21 @@ pub(crate) fn differences(
         length,
         recurrence,
         label,
-        // `Comparison::nodes` has these through `nodes_needed` and `allowed_nodes`.
+        not_before,
+        end_by,
+        together,
+        may_overlap,
+        // `Comparison::settings` has these.
+        qos: _,
+        allowed_partitions: _,
+        licenses: _,
+        // `Comparison::amounts` has this.
+        total: _,
+        // One reservation of an entry has none of these.
+        shards: _,
+        calendar: _,
+        at_most: _,
+        // `Comparison::nodes` has these through `units` and `allowed_nodes`.
         nodes: _,
         node_count: _,
         features: _,
@@ -78,9 +88,13 @@ pub(crate) fn differences(
     comparison.access(access);
     comparison.flags(flags);
     comparison.partition(partition.as_deref());
+    comparison.settings();
     comparison.nodes();
+    comparison.together(*together);
     comparison.apart_from(apart_from);
+    comparison.may_overlap(may_overlap);
     comparison.amounts(shape);
+    comparison.window(*not_before, *end_by);
     comparison.times(*start, *length, *recurrence);
     comparison.label(label);
     comparison.differences
@@ -88,9 +102,22 @@ pub(crate) fn differences(
 
 pub(crate) fn check(cluster: &Cluster, batch: &Batch) -> Result<(), Differences> {
     let compared = pairs(cluster, batch)
-        .map(|(request, held)| (request.name.clone(), differences(cluster, request, held)));
+        .map(|(request, held)| (request.name.clone(), differences(cluster, &request, held)));
     let differing = compared.filter(|(_, differences)| !differences.is_empty()).collect_vec();
     if differing.is_empty() { Ok(()) } else { Err(Differences(differing)) }
+}
+
+/// The same, and also whether each entry has just the reservations that it should.
+pub(crate) fn check_entries(cluster: &Cluster, batch: &Batch) -> Result<(), Differences> {
+    let compared =
+        batch.requests.iter().map(|one| (one.name.clone(), of_entry(cluster, batch, one)));
+    let differing = compared.filter(|(_, differences)| !differences.is_empty()).collect_vec();
+    if differing.is_empty() { Ok(()) } else { Err(Differences(differing)) }
+}
+
+pub(super) fn license_holds(cluster: &Cluster, batch: &Batch) -> Vec<LicenseHold> {
+    let without_nodes = pairs(cluster, batch).filter(|(request, _)| request.has_only_licenses());
+    without_nodes.map(|(request, held)| LicenseHold::of(&request, held.schedule, true)).collect()
 }
 
 pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
@@ -109,10 +136,11 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
         let is_split = |holding: &&Holding| !hardware.is_local(&holding.cores, &holding.gpus);
         Placement {
             request: request.name.clone(),
+            entry: request.label.entry.clone(),
             node,
             holding: possible[0].clone(),
             whole_node,
-            memory: request.shape.memory,
+            memory: request.total.and(reservation.budget_on(node)).or(request.shape.memory),
             schedule: reservation.schedule,
             whole_from: reservation.whole_from(),
             exact: possible.iter().all_equal()
@@ -130,6 +158,7 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
     };
     let mut placements = Vec::new();
     for (request, held) in pairs(cluster, batch) {
+        let request = &*request;
         let first = held
             .nodes
             .first()
@@ -142,8 +171,11 @@ pub(super) fn placements(cluster: &Cluster, batch: &Batch) -> Vec<Placement> {
             .find(|kind| request.shape.gpus.as_ref().is_some_and(|wanted| wanted.accepts(kind)));
         let nodes = held.nodes.iter().copied().collect();
         let from = held.whole_from().max(cluster.now());
-        let owner =
-            Arc::new(Owner::of_request(cluster, request).home(&nodes, kind, &held.schedule, from));
+        let owner = Owner { node_count: held.nodes.len(), ..Owner::of_request(cluster, request) };
+        let owner = Arc::new(match request.is_maintenance() {
+            true => Err(Vec::new()),
+            false => owner.home(&nodes, kind, &held.schedule, from),
+        });
         placements.extend(held.nodes.iter().map(|&node| on_node(request, held, node, &owner)));
     }
     placements
@@ -200,11 +232,30 @@ impl Comparison<'_> {
 
     /// Flags that Slurm adds by itself, such as `SPEC_NODES`, make no difference.
     fn flags(&mut self, wanted: &BTreeSet<Flag>) {
-        let sharing = [Flag::Flex, Flag::Maintenance, Flag::Overlap];
-        let matters = |flag: &&Flag| Flag::HARMLESS.contains(flag) || sharing.contains(flag);
-        let word = |flag: &Flag| flag.name().to_lowercase();
-        let found = self.reservation.flags.iter().filter(matters).map(word).join(",");
-        self.expect_same("flags", wanted.iter().map(word).join(","), found);
+        let loosening = [Flag::Flex, Flag::Maintenance, Flag::Overlap, Flag::TimeFloat];
+        let matters = |flag: &&Flag| {
+            Flag::HARMLESS.contains(flag)
+                || loosening.contains(flag)
+                || (Flag::REPLACING.contains(flag) && wanted.contains(flag))
+        };
+        let words = |flags: &BTreeSet<Flag>| {
+            flags.iter().filter(matters).map(|flag| flag.name().to_lowercase()).join(",")
+        };
+        self.expect_same("flags", words(wanted), words(&self.reservation.flags));
+    }
+
+    /// A request that leaves one of these out leaves the reservation's as it is.
+    fn settings(&mut self) {
+        let sorted = |list: &str| list.to_lowercase().split(',').sorted().join(",");
+        for (setting, wanted) in self.request.settings() {
+            let found = self.reservation.setting(setting).unwrap_or_default();
+            let (key, is_met) = match setting {
+                "Licenses" => ("licenses", self.request.licenses == self.reservation.licenses()),
+                "QOS" => ("qos", sorted(&wanted) == sorted(found)),
+                _ => ("allowed_partitions", sorted(&wanted) == sorted(found)),
+            };
+            self.expect(is_met, key, wanted, found);
+        }
     }
 
     fn partition(&mut self, wanted: Option<&str>) {
@@ -247,19 +298,64 @@ impl Comparison<'_> {
         let nodes = &self.reservation.nodes;
         let found = cluster.nodes.hostlist(nodes.iter().copied());
         let allowed = request.allowed_nodes(cluster);
-        let wanted = match (request.nodes_needed(), cluster.nodes.hostlist(allowed.iter())) {
-            (count, all) if count == allowed.len() => all,
-            (count, some) => format!("{count} of {some}"),
+        let count = match request.total {
+            Some(_) => nodes.len(),
+            None if request.is_maintenance() => allowed.len(),
+            None => request.units(),
         };
-        let met = nodes.len() == request.nodes_needed()
-            && nodes.iter().all(|&node| allowed.contains(node));
-        self.expect(met, "nodes", wanted, found);
+        let wanted = match cluster.nodes.hostlist(allowed.iter()) {
+            all if count == allowed.len() => all,
+            some if request.total.is_some() => format!("some of {some}"),
+            some => format!("{count} of {some}"),
+        };
+        // Slurm may have traded them for others since.
+        let are_allowed =
+            request.leaves_choice_of_nodes() || nodes.iter().all(|&node| allowed.contains(node));
+        self.expect(nodes.len() == count && are_allowed, "nodes", wanted, found);
+    }
+
+    fn together(&mut self, together: Option<Together>) {
+        let nodes: IdSet<NodeId> = self.reservation.nodes.iter().copied().collect();
+        let sets = self.request.close_sets(self.cluster);
+        if let Some((together, sets)) = together.zip(sets) {
+            let is_met = sets.iter().any(|set| nodes.is_subset(set));
+            let found = self.cluster.nodes.hostlist(nodes.iter());
+            self.expect(is_met, "together", format!("one {}", together.name()), found);
+        }
+    }
+
+    /// One that has started cannot be told from one that started in time.
+    fn window(&mut self, not_before: Option<Time>, end_by: Option<Time>) {
+        let clock = &self.cluster.clock;
+        let found = self.reservation.schedule;
+        if let Some(bound) = not_before.filter(|&bound| bound > found.start.max(clock.now)) {
+            let start = format!("a start at {}", clock.say(found.start));
+            self.expect(false, "not_before", clock.say(bound), start);
+        }
+        if let Some(bound) = end_by.filter(|&bound| bound < found.end) {
+            let end = format!("an end at {}", clock.say(found.end));
+            self.expect(false, "end_by", clock.say(bound), end);
+        }
+    }
+
+    /// Only what it surely takes from another counts, since Slurm hides the ids of GPUs.
+    fn may_overlap(&mut self, names: &[String]) {
+        if self.request.flags.contains(&Flag::Overlap) && !self.request.is_maintenance() {
+            let taken_from = entries::overlapped(self.cluster, self.reservation);
+            let mut others = taken_from.into_iter().filter(|other| {
+                !other.has(Flag::Overlap) && !names.iter().any(|name| other.answers_to(name))
+            });
+            if let Some(other) = others.next() {
+                self.expect(false, "may_overlap", names.join(","), &other.name);
+            }
+        }
     }
 
     fn apart_from(&mut self, names: &[String]) {
         let cluster = self.cluster;
         let nodes = &self.reservation.nodes;
-        for other in names.iter().filter_map(|name| cluster.reservation(name)) {
+        let is_named = |held: &&Reservation| names.iter().any(|name| held.answers_to(name));
+        for other in cluster.reservations.iter().filter(is_named) {
             let shared = cluster
                 .nodes
                 .hostlist(other.nodes.iter().copied().filter(|node| nodes.contains(node)));
@@ -275,6 +371,9 @@ impl Comparison<'_> {
     fn amounts(&mut self, shape: &Shape) {
         let cluster = self.cluster;
         let reservation = self.reservation;
+        if self.request.has_only_licenses() {
+            return;
+        }
         self.expect_same(
             "whole_node",
             shape.whole_node.to_string(),
@@ -286,19 +385,26 @@ impl Comparison<'_> {
         if shape.whole_node {
             return;
         }
-        let count = reservation.nodes.len().max(1);
+        // The amounts of a total go with each GPU, and those of any other with each node.
+        let count = if self.request.total.is_some() {
+            self.request.units()
+        } else {
+            reservation.nodes.len()
+        }
+        .max(1);
         let per_node = |total: usize| format!("{}", total as f64 / count as f64);
-        let even = reservation.nodes.iter().all(|&node| {
-            let mut own =
-                cluster.hidden_ids_on(node).filter(|(held, _)| held.name == reservation.name);
-            own.all(|(_, hidden_ids)| {
-                hidden_ids
-                    .cores
-                    .count
-                    .clone()
-                    .any(|more| (hidden_ids.known.cores.len() + more) * count == *cores)
-            })
-        });
+        let even = self.request.total.is_some()
+            || reservation.nodes.iter().all(|&node| {
+                let mut own =
+                    cluster.hidden_ids_on(node).filter(|(held, _)| held.name == reservation.name);
+                own.all(|(_, hidden_ids)| {
+                    hidden_ids
+                        .cores
+                        .count
+                        .clone()
+                        .any(|more| (hidden_ids.known.cores.len() + more) * count == *cores)
+                })
+            });
         let found =
             if even { per_node(*cores) } else { format!("{cores} spread unevenly over its nodes") };
         // Under `CR_Socket`, it has a whole socket for the last of its cores, or for each that its
@@ -311,7 +417,9 @@ impl Comparison<'_> {
                 (shape.cores..=shape.cores.div_ceil(size).max(shape.gpu_count()) * size)
                     .contains(&(cores / count))
             });
-        self.expect(is_rounded || shape.cores.to_string() == found, "cores", shape.cores, found);
+        let is_total = self.request.total.is_some();
+        let key = if is_total { "cores_per_gpu" } else { "cores" };
+        self.expect(is_rounded || shape.cores.to_string() == found, key, shape.cores, found);
         let found =
             gpus.iter().map(|held| format!("{}:{}", held.kind, per_node(held.count))).join(",");
         let met = match (&shape.gpus, gpus.as_slice()) {
@@ -326,12 +434,30 @@ impl Comparison<'_> {
         };
         self.expect(met, "gpus", shape.gpus.iter().join(""), found);
         if cluster.release.has_comments() {
-            self.expect_same(
-                "memory",
-                shape.memory.iter().join(""),
-                reservation.budget().iter().join(""),
-            );
+            let (key, found) = match is_total {
+                true => ("memory_per_gpu", entries::budget_per_gpu(reservation)),
+                false => ("memory", reservation.budget()),
+            };
+            self.expect_same(key, shape.memory.iter().join(""), found.iter().join(""));
         }
+        let may_be_linked = |&id: &NodeId| {
+            let node = &cluster.nodes[id];
+            let mut own =
+                cluster.hidden_ids_on(id).filter(|(held, _)| held.name == reservation.name);
+            // Only the ids that its jobs show are sure, and those must be within one linked set.
+            own.all(|(_, hidden)| {
+                node.linked_sets(&node.all_gpus())
+                    .iter()
+                    .any(|set| hidden.known.gpus.is_subset(set))
+                    && hidden.gpus.iter().all(|missing| {
+                        let open = missing.among.iter().chain(hidden.known.gpus.iter()).collect();
+                        let least = hidden.known.gpus.len() + missing.count.start();
+                        least < 2 || node.linked_sets(&open).iter().any(|set| set.len() >= least)
+                    })
+            })
+        };
+        let is_linked = !shape.needs_links() || reservation.nodes.iter().all(may_be_linked);
+        self.expect(is_linked, "linked_gpus", true, "GPUs without a link");
         // Where Slurm leaves out core ids, there is nothing to hold against it.
         let may_be_local = |&node: &NodeId| {
             let possible = possible_holdings(cluster, reservation, node);
@@ -366,6 +492,11 @@ impl Comparison<'_> {
         let word = |recurrence: Option<_>| recurrence.map_or("", Recurrence::name).to_owned();
         self.expect_same("recur", word(recurrence), word(found.recurrence));
         let wanted = request.schedule_from(request.fixed_start(clock.now).unwrap_or(found.start));
+        if request.flags.contains(&Flag::TimeFloat) {
+            let [wanted, found] = [wanted, found].map(|schedule| schedule.start.since(clock.now));
+            let is_met = (wanted.0 - found.0).abs() <= MINUTE.0;
+            return self.expect(is_met, "start", format!("now+{wanted}"), format!("now+{found}"));
+        }
         // A recurring reservation has moved on to its next occurrence, so that is the one to
         // compare.
         let current =

@@ -118,6 +118,13 @@ pub(super) const MAX_REQUESTS_IN_FILE_ORDER: usize = 8;
 /// Nodes are eliminated step by step for up to this many different needs of one conflict.
 pub(super) const MAX_ELIMINATIONS: usize = 3;
 
+/// The solves that go into settling several starts together. Six requests that all need the same
+/// node take about this many.
+pub(super) const MAX_JOINT_SOLVES: usize = 20_000;
+
+/// In a large batch, each of them takes far longer.
+pub(super) const MAX_JOINT_SOLVES_IF_LARGE: usize = 200;
+
 /// Beyond this many kinds of node, a conflict does not work out what each can take, which costs a
 /// solve for each.
 pub(super) const MAX_SOLVED_SUPPLIES: usize = 8;

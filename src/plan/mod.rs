@@ -5,6 +5,9 @@
 //! 3. [`place`] solves, has [`commands`] replay the result, and learns [`cuts`] until it works.
 //! 4. [`check`] goes over the result with code that shares nothing with the others.
 //!
+//! [`preferences`] repeats these for what comes before every objective. [`maintenance`] is planned
+//! around them.
+//!
 //! When nothing fits, [`conflict`] finds the smallest conflict and its repairs, and [`setup`] the
 //! change to the site that would help. [`limits`] says how much searching each step gets.
 
@@ -12,14 +15,18 @@ mod check;
 mod commands;
 pub(crate) mod conflict;
 mod cuts;
+mod demands;
 mod enforcement;
 pub(crate) mod existing;
 pub(crate) mod export;
+mod guarantees;
 mod impact;
 mod limits;
+pub(crate) mod maintenance;
 mod outcome;
 mod owner;
 mod place;
+mod preferences;
 mod procedure;
 pub(crate) mod protect;
 mod setup;
@@ -27,8 +34,7 @@ mod starts;
 mod trials;
 mod warnings;
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
@@ -39,23 +45,24 @@ pub(crate) use conflict::{Conflict, Part};
 pub(crate) use enforcement::{of_gpus as gpu_enforcement, shards};
 pub(crate) use existing::Differences;
 pub(crate) use impact::{Effect, Impact, LostSize, PendingImpact};
+pub(crate) use maintenance::Downtime;
 pub(crate) use outcome::{
-    Alteration, Enforced, Failure, Means, OptimalityGap, Outcome, Placed, Placement, Plan,
-    Progress, Proof, Stages, Totals, Undecided, UndecidedReason, by_node, stranded_gpus,
+    Alteration, Enforced, Failure, LicenseHold, Means, OptimalityGap, Outcome, Placed, Placement,
+    Plan, Progress, Proof, Stages, Totals, Undecided, UndecidedReason, by_node, stranded_gpus,
 };
 pub(crate) use owner::{Owner, OwnerJob};
 pub(crate) use setup::Setup;
 
-use crate::cluster::{Cluster, Rule, Warning};
+use crate::cluster::{Cluster, Flag, Rule, Warning};
 use crate::deadline::Deadline;
-use crate::request::{Batch, Demand, Problem, Request, Start};
+use crate::request::{Batch, Demand, Problem, Start};
 use crate::solver::{
     self, CoreSockets, Goal, LogLevel, ModelFormat, SolveMode, SolveRequest, Solver, WarmStart, log,
 };
 use crate::wording::counted;
 use conflict::repair;
 use limits::{SHARE_FOR_SEARCH, is_small_batch};
-use place::{OpenGoal, Placer, Purpose, Replayed};
+use place::{OpenGoal, Placer, Purpose, Replayed, made_entries};
 use starts::{FitVerdict, Settled, StartSearch};
 
 #[derive(Clone, Copy, Debug)]
@@ -93,19 +100,31 @@ impl<'a> Planner<'a> {
         options: SearchOptions<'_>,
     ) -> Result<Plan, Differences> {
         existing::check(self.cluster, batch)?;
+        let mut plan = maintenance::plan(self, batch, options.repairs, |planner, rest| {
+            planner.plan_requests(rest, options)
+        });
+        if let Outcome::Placed(placed) = &mut plan.outcome {
+            placed.sort(batch);
+            plan.warnings.extend(guarantees::of_plan(self.cluster, batch, placed));
+        }
+        Ok(plan)
+    }
+
+    /// The same for the entries other than maintenance.
+    fn plan_requests(&self, batch: &Batch, options: SearchOptions<'_>) -> Plan {
         let planner = Self { deadline: self.deadline.share(SHARE_FOR_SEARCH), ..*self };
         let problem = self.problem(batch);
         let outcome = planner.outcome(batch, &problem, options);
         let mut plan = Plan::new(Vec::new(), outcome);
         if let Outcome::Placed(placed) = &plan.outcome {
-            plan.owner_jobs = owner::jobs(self.cluster, batch, &placed.placements);
+            plan.owner_jobs = owner::jobs(self.cluster, batch, placed);
             plan.alternatives.extend(
                 options.repairs.then(|| repair::without_leaks(&planner, batch, placed)).flatten(),
             );
         }
         plan.warnings = warnings::of_plan(&problem, batch, &plan);
         plan.setup = options.repairs.then(|| setup::find(&planner, batch, &plan.outcome)).flatten();
-        Ok(plan)
+        plan
     }
 
     fn outcome(&self, batch: &Batch, problem: &Problem<'_>, options: SearchOptions<'_>) -> Outcome {
@@ -133,18 +152,31 @@ impl<'a> Planner<'a> {
     /// The warnings about a plan whose new placements are those of the requests that the cluster
     /// lacks.
     pub fn warnings(&self, batch: &Batch, plan: &Plan) -> Vec<Warning> {
-        warnings::of_plan(&self.problem(batch), batch, plan)
+        let mut warnings = warnings::of_plan(&self.problem(batch), batch, plan);
+        if let Outcome::Placed(placed) = &plan.outcome {
+            warnings.extend(guarantees::of_plan(self.cluster, batch, placed));
+        }
+        warnings
+    }
+
+    /// What the loosening keys of the entries give up, and how to use one that has parts.
+    pub fn guarantees(&self, batch: &Batch, placed: &Placed) -> Vec<Warning> {
+        guarantees::of_plan(self.cluster, batch, placed)
     }
 
     /// The best placement, without the search for a conflict.
     pub fn best(&self, batch: &Batch) -> Result<Placed, Failure> {
-        self.placed(batch, SolveMode::Best, Purpose::Step)
+        self.step(batch, SolveMode::Best)
     }
 
     /// Any placement that replays and passes the check, without the search for a better one or for
     /// a conflict.
     pub fn fit(&self, batch: &Batch) -> Result<Placed, Failure> {
-        self.placed(batch, SolveMode::Fit, Purpose::Step)
+        self.step(batch, SolveMode::Fit)
+    }
+
+    fn step(&self, batch: &Batch, mode: SolveMode) -> Result<Placed, Failure> {
+        maintenance::placed(self, batch, |planner, rest| planner.placed(rest, mode, Purpose::Step))
     }
 
     /// The compact model of a batch, at the starts for which `plan` has its answer.
@@ -152,9 +184,8 @@ impl<'a> Planner<'a> {
         let mut problem = self.problem(batch);
         if let Outcome::Placed(placed) = &plan.outcome {
             for demand in &mut problem.demands {
-                if let Some(placement) =
-                    placed.placements.iter().find(|placement| placement.request == demand.name())
-                {
+                let mut new = placed.placements.iter().filter(|placement| !placement.existing);
+                if let Some(placement) = new.find(|placement| placement.entry() == demand.name()) {
                     demand.schedule = placement.schedule;
                     demand.whole_from = placement.whole_from;
                 }
@@ -170,62 +201,15 @@ impl<'a> Planner<'a> {
             Outcome::Placed(placed) => Some(&placed.left_out[..]),
             _ => None,
         };
-        solver::export(&problem, left_out, format)
+        solver::export(&problem, left_out, &maintenance::programs(self, batch, plan), format)
     }
 
-    /// Whether its start has to be searched for.
+    /// Whether its start, or the time from which no job is in its way, has to be searched for.
     fn floats(&self, demand: &Demand<'_>) -> bool {
-        demand.request.start == Start::Earliest
-            || (self.pull_forward && demand.request.start == Start::Now)
-    }
-
-    /// The requests that are not on the cluster yet, with every `earliest` at now for the time
-    /// being.
-    pub fn problem<'b>(&self, batch: &'b Batch) -> Problem<'b>
-    where
-        'a: 'b,
-    {
-        let cluster = self.cluster;
-        let site = owner::Site::of(cluster);
-        let mut known = HashMap::new();
-        let demand = |request: &'b Request| {
-            let owner = Owner::of_request(cluster, request);
-            let usability =
-                known.entry((owner.access, owner.shape, owner.node_count, owner.partition));
-            let usability =
-                Arc::clone(usability.or_insert_with(|| Arc::new(site.usability(&owner))));
-            let start = request.fixed_start(cluster.now()).unwrap_or(cluster.now());
-            let avoiding = batch
-                .requests
-                .iter()
-                .filter(|other| other.avoids(request))
-                .map(|other| &other.name);
-            let apart_nodes =
-                avoiding.chain(&request.apart_from).filter_map(|name| cluster.reservation(name));
-            Demand {
-                request,
-                shape: request.shape.clone(),
-                allowed: request.allowed_nodes(cluster),
-                node_count: request.nodes_needed(),
-                schedule: request.schedule_from(start),
-                whole_from: start,
-                keeps_apart: true,
-                apart_nodes: apart_nodes
-                    .flat_map(|reservation| reservation.nodes.iter().copied())
-                    .collect(),
-                optional: request.optional,
-                usability,
-                forbids_leaks: false,
-            }
-        };
-        let new =
-            batch.requests.iter().filter(|request| cluster.reservation(&request.name).is_none());
-        Problem {
-            cluster,
-            demands: new.map(demand).collect(),
-            objectives: &batch.objectives,
-            ignored: BTreeSet::new(),
-        }
+        let request = demand.request;
+        request.start == Start::Earliest
+            || self.pull_forward
+            || request.flags.contains(&Flag::IgnoreJobs)
     }
 
     /// Settles the starts and then places everything, with commands that replay.
@@ -236,7 +220,17 @@ impl<'a> Planner<'a> {
         purpose: Purpose<'_>,
     ) -> Result<(Problem<'b>, Replayed), Failure> {
         let place = |problem: &Problem<'_>, mode| {
-            Placer::new(self, problem, mode, purpose, purpose.log_level()).place()
+            let may_lack_licenses = |one: &Demand<'_>| one.needs_licenses && one.optional.is_some();
+            let within =
+                problem.demands.iter().any(may_lack_licenses).then(|| problem.within_licenses());
+            Placer::new(
+                self,
+                within.as_ref().unwrap_or(problem),
+                mode,
+                purpose,
+                purpose.log_level(),
+            )
+            .place()
         };
         // If the first starts that the model allows replay, they are also the first that do, at one
         // replay in all.
@@ -303,32 +297,6 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// A reservation that surely works comes before every objective. So if the best placement
-    /// leaves a doubt that other nodes would not, the problem is solved again with only those.
-    fn placed(
-        &self,
-        batch: &Batch,
-        mode: SolveMode,
-        purpose: Purpose<'_>,
-    ) -> Result<Placed, Failure> {
-        let problem = self.problem(batch);
-        let found = self.checked(batch, &problem, mode, purpose)?;
-        let Some(stricter) =
-            (mode == SolveMode::Best).then(|| sound_only(&problem, &found)).flatten()
-        else {
-            return Ok(found);
-        };
-        log!(purpose.log_level(), "plan: it may leak or not start, so surer nodes are tried");
-        let last_start =
-            |placed: &Placed| placed.placements.iter().map(|placement| placement.whole_from).max();
-        let is_in_time = |sound: &Placed| {
-            matches!(purpose, Purpose::Setup) || last_start(sound) <= last_start(&found)
-        };
-        let is_no_worse =
-            |sound: &Placed| sound.left_out.len() <= found.left_out.len() && is_in_time(sound);
-        Ok(self.checked(batch, &stricter, mode, purpose).ok().filter(is_no_worse).unwrap_or(found))
-    }
-
     /// A placement that has replayed and has passed the check, with the reservations that exist.
     fn checked(
         &self,
@@ -351,18 +319,14 @@ impl<'a> Planner<'a> {
         }
         let totals = Totals::of(&problem, &placements);
         placements.extend(existing::placements(self.cluster, batch));
-        let positions: HashMap<_, _> =
-            batch.requests.iter().map(|request| request.name.as_str()).zip(0..).collect();
-        placements.sort_by_cached_key(|placement| {
-            (positions[placement.request.as_str()], placement.node)
-        });
-        let placed = placements.iter().map(|placement| &placement.request).dedup().collect_vec();
-        let left_out = batch
-            .requests
-            .iter()
-            .map(|request| &request.name)
-            .filter(|name| !placed.contains(name));
-        let left_out = left_out.cloned().collect();
+        let mut license_holds = replayed.realised.license_holds;
+        license_holds.extend(existing::license_holds(self.cluster, batch));
+        let steps = replayed.realised.steps;
+        let made: HashSet<&str> = made_entries(&steps).collect();
+        let wanted = batch.requests.iter().filter(|request| request.optional.is_some());
+        let left_out =
+            wanted.filter(|one| !made.contains(one.entry()) && one.is_missing(self.cluster));
+        let left_out = left_out.map(|request| request.name.clone()).collect();
         let gap = replayed.open_goal.map(|OpenGoal { goal, score, bound }| {
             // A score counts only what the plan adds, and the user is shown the cluster's total.
             let reached = match goal {
@@ -371,34 +335,24 @@ impl<'a> Planner<'a> {
             };
             OptimalityGap { goal, reached, at_least: reached.saturating_sub(score.abs_diff(bound)) }
         });
-        let steps = replayed.realised.steps;
-        Ok(Placed { placements, steps, left_out, gap, totals, stages: replayed.stages })
-    }
-}
-
-/// The problem with each request kept to its sound nodes, where it has enough. `None` if that could
-/// gain nothing.
-fn sound_only<'a>(problem: &Problem<'a>, found: &Placed) -> Option<Problem<'a>> {
-    let mut stricter = problem.clone();
-    for demand in &mut stricter.demands {
-        let sound = demand.allowed.within(&demand.usability.sound);
-        if sound.len() >= demand.node_count {
-            demand.allowed = sound;
-            demand.forbids_leaks = true;
+        let mut placed = Placed {
+            placements,
+            license_holds,
+            maintenance: Vec::new(),
+            steps,
+            left_out,
+            gap,
+            totals,
+            stages: replayed.stages,
+        };
+        placed.sort(batch);
+        match commands::licenses::refusal(self.cluster, &placed) {
+            None => Ok(placed),
+            Some(cause) => Err(Failure::Unknown(Undecided::because(
+                UndecidedReason::NoCommandFound,
+                Vec::new(),
+                vec![cause],
+            ))),
         }
     }
-    let leak_free: HashMap<_, _> = stricter
-        .demands
-        .iter()
-        .filter(|demand| demand.forbids_leaks)
-        .map(|demand| (demand.name(), demand))
-        .collect();
-    let could_gain = found.placements.iter().any(|placement| {
-        let is_unsound = |demand: &&Demand<'_>| {
-            !demand.allowed.contains(placement.node)
-                || (placement.leak.is_some() && placement.gpus_enforced == Enforced::No)
-        };
-        leak_free.get(placement.request.as_str()).is_some_and(is_unsound)
-    });
-    could_gain.then_some(stricter)
 }

@@ -7,15 +7,15 @@ use serde::Serialize;
 
 use super::existing::Difference;
 use super::owner::{self, Home, OwnerCheck};
-use super::{Conflict, Impact, OwnerJob, Repair, Setup};
+use super::{Conflict, Downtime, Impact, OwnerJob, Repair, Setup};
 use crate::cluster::{
-    Cluster, Comment, Extent, Holding, Megabytes, NodeId, Reservation, Schedule, Taken, Time,
-    Warning,
+    Cluster, Extent, Holding, Label, Megabytes, NodeId, Reservation, Schedule, Taken, Time,
+    TresAmounts, Trimmings, Warning,
 };
-use crate::command::{Before, Command, ReadBack, Remedy, Step};
+use crate::command::{Before, Command, Remedy, Step};
 use crate::deadline::is_interrupted;
 use crate::request::objective::{NodeAfter, PerObjective};
-use crate::request::{Objective, Problem, Request};
+use crate::request::{Batch, Objective, Problem, Request};
 use crate::solver::{Goal, Infeasible, Stage};
 
 #[derive(Debug)]
@@ -91,9 +91,12 @@ pub(crate) enum Outcome {
     },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Placed {
     pub placements: Vec<Placement>,
+    pub license_holds: Vec<LicenseHold>,
+    /// What each new entry of maintenance costs.
+    pub maintenance: Vec<Downtime>,
     pub steps: Vec<Step>,
     /// Optional requests that got no place.
     pub left_out: Vec<String>,
@@ -132,40 +135,98 @@ impl Proof {
 }
 
 impl Placed {
+    pub fn nothing(cluster: &Cluster) -> Self {
+        Self {
+            placements: Vec::new(),
+            license_holds: Vec::new(),
+            maintenance: Vec::new(),
+            steps: Vec::new(),
+            left_out: Vec::new(),
+            gap: None,
+            totals: Totals(
+                PerObjective::default(),
+                PerObjective::of_all(|one| one.is_measured_on(cluster)),
+            ),
+            stages: Stages::default(),
+        }
+    }
+
+    /// Puts the placements into the order of the file, and those of one entry into that of time.
+    pub fn sort(&mut self, batch: &Batch) {
+        let positions: HashMap<_, _> = batch.requests.iter().map(Request::entry).zip(0..).collect();
+        self.placements.sort_by_cached_key(|made| {
+            // By length first, so that the tenth part comes after the ninth.
+            let name = made.entry.is_some().then(|| (made.request.len(), made.request.clone()));
+            (positions[made.entry()], made.schedule.start, name, made.node)
+        });
+    }
+
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
         self.steps.iter().flat_map(|step| &step.commands)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.placements.is_empty() && self.license_holds.is_empty()
+    }
+
+    /// Whether the entry has anything in it.
+    pub fn has(&self, entry: &str) -> bool {
+        self.nodes_of(entry).next().is_some()
+            || self.license_holds.iter().any(|hold| hold.entry == entry)
+    }
+
     /// The nodes that the request has.
     pub fn nodes_of<'s>(&'s self, request: &'s str) -> impl Iterator<Item = NodeId> + 's {
-        let own = self.placements.iter().filter(move |placement| placement.request == request);
+        let own = self.placements.iter().filter(move |placement| placement.entry() == request);
         own.map(|placement| placement.node)
     }
 
-    /// The reservation that a step makes, as a later snapshot would show it.
-    pub fn reservation(&self, made: &ReadBack, request: &Request) -> Reservation {
-        let own = self.placements.iter().filter(|placement| placement.request == made.name);
-        let core_ids =
-            own.map(|placement| (placement.node, placement.holding.cores.clone())).collect();
-        let partial = Extent::Partial {
-            cores: made.cores,
-            core_ids,
-            gpus: Vec::from_iter(made.gpus.clone()),
-        };
-        Reservation {
-            name: made.name.clone(),
-            schedule: made.schedule,
-            nodes: made.nodes.clone(),
-            extent: if request.shape.whole_node { Extent::WholeNodes } else { partial },
-            shards: made.shards,
-            flags: request.flags.clone(),
-            access: request.access.clone(),
-            partition: made.partition.clone(),
-            comment: Some(Comment { memory: request.shape.memory, whole_from: None }),
-            label: request.label.clone(),
-            trimmings: Default::default(),
-            planned_ids: Default::default(),
-        }
+    /// The reservations that its steps make, as a later snapshot would show them.
+    pub fn reservations(&self) -> impl Iterator<Item = Reservation> {
+        let by_name = self.placements.iter().into_group_map_by(|placement| &placement.request);
+        self.steps.iter().filter_map(move |step| {
+            let made = step.read_back.as_ref()?;
+            let mut creates = step.commands.iter().filter_map(Command::as_create);
+            let create = creates.find(|create| create.name == made.name)?;
+            let own = by_name.get(&made.name).into_iter().flatten();
+            let core_ids = own.map(|placement| (placement.node, placement.holding.cores.clone()));
+            let partial = Extent::Partial {
+                cores: made.cores,
+                core_ids: core_ids.collect(),
+                gpus: Vec::from_iter(made.gpus.clone()),
+            };
+            Some(Reservation {
+                name: made.name.clone(),
+                schedule: made.schedule,
+                nodes: made.nodes.clone(),
+                extent: if create.amount.is_none() { Extent::WholeNodes } else { partial },
+                shards: made.shards,
+                flags: create.flags.clone(),
+                access: create.access.clone(),
+                partition: made.partition.clone(),
+                comment: Some(create.comment.unwrap_or_default()),
+                label: Label { is_unfinished: false, ..create.label.clone() },
+                trimmings: Trimmings { settings: made.settings.clone(), ..Trimmings::default() },
+                planned_ids: Default::default(),
+            })
+        })
+    }
+}
+
+/// A reservation of licences alone, which has no node and so no [`Placement`].
+#[derive(Clone, Debug)]
+pub(crate) struct LicenseHold {
+    pub name: String,
+    pub entry: String,
+    pub licenses: TresAmounts,
+    pub schedule: Schedule,
+    pub existing: bool,
+}
+
+impl LicenseHold {
+    pub fn of(request: &Request, schedule: Schedule, existing: bool) -> Self {
+        let Request { name, licenses, .. } = request.clone();
+        Self { name, entry: request.entry().to_owned(), licenses, schedule, existing }
     }
 }
 
@@ -199,7 +260,10 @@ pub(crate) enum Progress {
 /// One request on one node.
 #[derive(Clone, Debug)]
 pub(crate) struct Placement {
+    /// The name of its reservation, which is that of its request unless that has several.
     pub request: String,
+    /// The name of its request, if that is another.
+    pub entry: Option<String>,
     pub node: NodeId,
     pub holding: Holding,
     pub whole_node: bool,
@@ -221,6 +285,11 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
+    /// The name that its request has in the file.
+    pub fn entry(&self) -> &str {
+        self.entry.as_ref().unwrap_or(&self.request)
+    }
+
     pub fn home(&self) -> Option<&Home> {
         self.owner.as_ref().as_ref().ok()
     }
@@ -233,7 +302,8 @@ impl Placement {
 
     /// Whether the owner's job of the request's whole shape can start in it.
     pub fn usable(&self, cluster: &Cluster) -> Enforced {
-        if self.doubts().is_empty() && !owner::is_overrun(cluster, self) {
+        let is_in_time = self.whole_from < self.schedule.end;
+        if self.doubts().is_empty() && is_in_time && !owner::is_overrun(cluster, self) {
             Enforced::Yes
         } else {
             Enforced::Unknown

@@ -17,6 +17,7 @@ use super::limits::{
 };
 use super::{Failure, Planner, Progress, Proof, Stages, Undecided, UndecidedReason};
 use crate::cluster::Rule;
+use crate::command::{Command, Step};
 use crate::request::{Demand, Problem};
 use crate::solver::{
     Assignment, CoreSockets, Effort, Goal, LogLevel, NamedScore, NodeCost, Score, SolveMode,
@@ -80,10 +81,16 @@ impl Replayed {
         &self,
         problem: &'p Problem<'p>,
     ) -> impl Iterator<Item = &'p Demand<'p>> + use<'p> {
-        let made = self.realised.steps.iter().filter_map(|step| step.read_back.as_ref());
-        let names: HashSet<String> = made.map(|made| made.name.clone()).collect();
-        problem.demands.iter().filter(move |demand| names.contains(demand.name()))
+        let names: HashSet<String> =
+            made_entries(&self.realised.steps).map(str::to_owned).collect();
+        problem.demands.iter().filter(move |demand| names.contains(demand.request.entry()))
     }
+}
+
+/// The entries for which these steps make a reservation.
+pub(super) fn made_entries(steps: &[Step]) -> impl Iterator<Item = &str> {
+    let creates = steps.iter().flat_map(|step| &step.commands).filter_map(Command::as_create);
+    creates.map(|create| create.label.entry.as_ref().unwrap_or(&create.name).as_str())
 }
 
 pub(super) struct Placer<'p> {

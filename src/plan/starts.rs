@@ -1,4 +1,6 @@
-//! Starts that have to be searched for: `earliest`, and a `now` that may be pulled forward.
+//! Starts that have to be searched for: `earliest`, and a fixed one that may be pulled forward.
+
+mod joint;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -8,7 +10,7 @@ use itertools::Itertools;
 use super::limits::MAX_STARTS_TRIED_SINGLY;
 use super::{Planner, Proof, Undecided, UndecidedReason};
 use crate::cluster::time::{CYCLE, SECOND, YEAR};
-use crate::cluster::{Flag, Schedule, Time};
+use crate::cluster::{Flag, Reservation, Schedule, Time};
 use crate::request::{Blocker, Demand, DemandId, Problem, Start};
 use crate::search::last_that;
 use crate::solver::{
@@ -118,7 +120,7 @@ pub(super) fn placed_by_model<'a>(
 
 impl StartSearch<'_> {
     /// Fixed starts come first. Then each of the others, in file order, takes the first time that
-    /// the judge accepts.
+    /// the judge accepts. Where that is not good enough, [`joint`] settles them together.
     pub fn settle<'a>(self, problem: &Problem<'a>) -> Settled<'a> {
         let judge = self.judge;
         let floats = |demand: &Demand<'_>| self.planner.floats(demand);
@@ -140,13 +142,12 @@ impl StartSearch<'_> {
         // make them wait too.
         scan.admit(
             &ids(false, true)
-                .filter(|&id| problem.demands[id].request.start == Start::Now)
+                .filter(|&id| problem.demands[id].request.start != Start::Earliest)
                 .collect_vec(),
         );
-        for id in ids(false, true).filter(|&id| scan.settled[id].is_none()).collect_vec() {
-            if let Err(verdict) = scan.find(id, None) {
-                return Settled::Stuck(scan.current(), verdict);
-            }
+        let open = ids(false, true).filter(|&id| scan.settled[id].is_none()).collect_vec();
+        if let Err(verdict) = joint::settle(&mut scan, &open) {
+            return Settled::Stuck(scan.current(), verdict);
         }
         ids(true, false).for_each(|id| scan.settled[id] = Some(problem.demands[id].clone()));
         for id in ids(true, true) {
@@ -169,6 +170,7 @@ impl StartSearch<'_> {
 }
 
 /// The starts that a search has settled so far.
+#[derive(Clone)]
 struct Scan<'a, 's> {
     problem: &'s Problem<'a>,
     starts: StartSearch<'s>,
@@ -185,6 +187,10 @@ impl<'a> Scan<'a, '_> {
         with_competitors(&self.current(), |demand| {
             ids.iter().any(|&id| self.problem.demands[id].name() == demand.name())
         })
+    }
+
+    fn first_start(&self, id: DemandId) -> Time {
+        self.problem.demands[id].request.first_start(self.problem.cluster.now())
     }
 
     /// Settles each in turn as it is, if it fits. They are tried by halves, since most do.
@@ -214,19 +220,32 @@ impl<'a> Scan<'a, '_> {
     /// Acceptance is not monotone in time, so every moment that the model leaves open is tried in
     /// turn. An optional request has to improve on the optional ones placed `without` it.
     fn find(&mut self, id: DemandId, without: Option<&Vec<i32>>) -> Result<(), FitVerdict> {
+        self.find_from(id, self.first_start(id), without)
+    }
+
+    fn find_from(
+        &mut self,
+        id: DemandId,
+        from: Time,
+        without: Option<&Vec<i32>>,
+    ) -> Result<(), FitVerdict> {
         let demand = &self.problem.demands[id];
         let others = self.current();
         let StartSearch { planner, core_sockets, judge } = self.starts;
-        let pulled = demand.request.start == Start::Now;
+        let pulled = demand.request.start != Start::Earliest;
         let at = |moment: Time| {
             let schedule =
                 if pulled { demand.schedule } else { demand.request.schedule_from(moment) };
             Demand { schedule, whole_from: moment, ..demand.clone() }
         };
-        let moments = moments(&others, demand, pulled)
-            .into_iter()
-            .take_while(|&moment| moment < at(moment).schedule.end);
-        let moments = moments.collect_vec();
+        // Whole nodes can be made over a job that outlasts them, and nothing else can.
+        let is_in_time = |moment: &Time| {
+            let end = at(*moment).schedule.end;
+            (*moment < end || (pulled && demand.shape.whole_node))
+                && demand.request.end_by.is_none_or(|bound| end <= bound)
+        };
+        let later = moments(&others, demand, pulled).into_iter().filter(|&moment| moment > from);
+        let moments = [from].into_iter().chain(later).take_while(is_in_time).collect_vec();
         let mut failure = FitVerdict::No(Proof::default());
         for moment in open_moments(planner, core_sockets, &others, &moments, at) {
             self.settled[id] = Some(at(moment));
@@ -322,27 +341,30 @@ pub(super) fn open_moments<'m, 'a: 'm>(
 pub(super) fn moments(others: &Problem<'_>, demand: &Demand<'_>, pulled: bool) -> BTreeSet<Time> {
     let cluster = others.cluster;
     let now = others.cluster.now();
+    let first = demand.request.not_before.map_or(now, |bound| bound.max(now));
     let jobs = demand.allowed.iter().flat_map(|node| cluster.jobs_on(node)).map(|(job, _)| job);
     let jobs = jobs.filter(|job| others.counts_jobs() && (pulled || !job.is_open_ended()));
+    let holds_licenses = |held: &&Reservation| demand.needs_licenses && !held.licenses().is_empty();
     let existing = demand
         .allowed
         .iter()
         .flat_map(|node| cluster.reservations_on(node))
+        .chain(cluster.reservations.iter().filter(holds_licenses))
         .filter(|held| others.counts(held));
     let planned = others
         .demands
         .iter()
         .filter(|other| other.name() != demand.name())
-        .map(|other| other.schedule);
+        .flat_map(|other| other.schedules().copied());
     let schedules = existing
         .map(|held| held.schedule)
         .chain(planned)
         .unique()
         .filter(|schedule| !pulled && schedule.length() < YEAR);
     let ends = schedules.flat_map(|schedule| {
-        let horizon = schedule.end.max(now) + CYCLE;
+        let horizon = schedule.end.max(first) + CYCLE;
         schedule
-            .occurrences(now, &cluster.clock)
+            .occurrences(first, &cluster.clock)
             .map(|occurrence| occurrence.end)
             .take_while(move |&end| end <= horizon)
     });

@@ -3,7 +3,7 @@
 use super::limits::is_small_batch;
 use super::place::Purpose;
 use super::starts::FitVerdict;
-use super::{Placed, Planner, conflict};
+use super::{Placed, Planner, conflict, preferences};
 use crate::request::Batch;
 use crate::solver::SolveMode;
 
@@ -22,7 +22,8 @@ impl Planner<'_> {
     /// Whether the model alone has room for the required requests, unless time runs out. A no is a
     /// proof.
     pub fn admits(&self, batch: &Batch) -> Option<bool> {
-        match conflict::fits(self, &self.problem(batch)).0 {
+        let dated = preferences::date_by_date(self.cluster, batch);
+        match conflict::fits(self, &self.problem(dated.as_ref().unwrap_or(batch))).0 {
             FitVerdict::Yes(_) => Some(true),
             FitVerdict::No(_) => Some(false),
             FitVerdict::Unsure(_) => None,

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::outcome::{by_node, stranded_gpus};
 use super::{Outcome, OwnerJob, Placed, Placement, Plan, owner};
 use crate::cluster::{Cluster, Flag, NodeId, Rule, Sharing, Warning};
-use crate::controller::overnight_recurrence;
+use crate::controller::{describe_jobs, overnight_recurrence};
 use crate::request::{Batch, Length, Problem};
 use crate::wording::{counted, listed};
 
@@ -14,6 +14,10 @@ pub(super) fn of_plan(problem: &Problem<'_>, batch: &Batch, plan: &Plan) -> Vec<
     let mut warnings = about(problem, &plan.outcome);
     warnings.extend(of_names(problem.cluster, &plan.owner_jobs));
     warnings.extend(of_requests(problem.cluster, batch));
+    let choices =
+        batch.requests.iter().filter_map(|one| one.shape.gpus.as_ref()?.choice.as_deref());
+    let assumed = choices.flat_map(|choice| &choice.assumptions).unique();
+    warnings.extend(assumed.map(|assumption| Rule::GpuMemory.says(assumption)));
     warnings
 }
 
@@ -96,7 +100,7 @@ fn of_names(cluster: &Cluster, jobs: &[OwnerJob]) -> Option<Warning> {
 
 fn of_sockets(problem: &Problem<'_>, placed: &Placed) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    for demand in problem.demands.iter().filter(|demand| !demand.shape.whole_node) {
+    for demand in problem.demands.iter().filter(|one| !one.shape.whole_node && !one.is_total()) {
         let name = demand.name();
         let asked = demand.shape.cores;
         let own = placed.placements.iter().filter(|placement| placement.request == name);
@@ -114,28 +118,38 @@ fn of_sockets(problem: &Problem<'_>, placed: &Placed) -> Vec<Warning> {
 fn of_placements(cluster: &Cluster, placed: &Placed) -> Vec<Warning> {
     let mut folded: IndexMap<(&str, Warning), Vec<NodeId>> = IndexMap::new();
     let by_node = by_node(&placed.placements);
-    for placement in &placed.placements {
-        for warning in of_placement(cluster, placement, &by_node[&placement.node]) {
-            folded.entry((&placement.request, warning)).or_default().push(placement.node);
+    for own in placed.placements.chunk_by(|one, other| one.entry() == other.entry()) {
+        let is_even = own.iter().filter_map(|made| made.memory).all_equal();
+        for placement in own {
+            for warning in of_placement(cluster, placement, is_even, &by_node[&placement.node]) {
+                folded.entry((placement.entry(), warning)).or_default().push(placement.node);
+            }
         }
     }
     let prefixed = |((request, warning), nodes): ((&str, Warning), Vec<NodeId>)| {
         warning.rule.says(format!(
             "{request} on {}: {}",
-            cluster.nodes.hostlist(nodes),
+            cluster.nodes.hostlist(nodes.into_iter().sorted().dedup()),
             warning.message
         ))
     };
     folded.into_iter().map(prefixed).collect()
 }
 
-/// `here` are all the placements on its node.
-fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -> Vec<Warning> {
+/// `here` are all the placements on its node. Unless its entry `is_even`, its memory differs by
+/// node.
+fn of_placement(
+    cluster: &Cluster,
+    placement: &Placement,
+    is_even: bool,
+    here: &[&Placement],
+) -> Vec<Warning> {
     let node = &cluster.nodes[placement.node];
     let clock = &cluster.clock;
     let mut warnings = Vec::from_iter(placement.leak.clone());
     warnings.extend(owner::warnings(cluster, placement));
     if let Some(memory) = placement.memory.filter(|_| !placement.whole_node) {
+        let memory = if is_even { memory.to_string() } else { "budget".into() };
         let record = if cluster.release.has_comments() {
             ""
         } else {
@@ -159,12 +173,22 @@ fn of_placement(cluster: &Cluster, placement: &Placement, here: &[&Placement]) -
         );
         warnings.push(Rule::SplitSockets.says(message));
     }
-    if placement.whole_from > placement.schedule.start.max(clock.now) {
+    let is_pulled = placement.whole_from > placement.schedule.start.max(clock.now);
+    if is_pulled && owner::in_the_way(cluster, placement).next().is_some() {
         let until = clock.say(placement.whole_from);
+        let locked =
+            if placement.schedule.start > clock.now { "from its start" } else { "at once" };
         let message = match owner::when_usable(cluster, &[placement]) {
-            Some(when) => format!("others are locked out at once, and {when}."),
+            Some(when) => format!("others are locked out {locked}, and {when}."),
             None => format!(
-                "others are locked out at once, but running jobs keep part of it until {until}."
+                "others are locked out {locked}, but running jobs keep part of it until \
+                 {until}{}: {}.",
+                if placement.whole_from < placement.schedule.end {
+                    ""
+                } else {
+                    ", which is after its end"
+                },
+                describe_jobs(owner::in_the_way(cluster, placement), clock),
             ),
         };
         warnings.push(Rule::PullForward.says(message));

@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 
 use super::draft::bare_line;
-use super::replacement::is_about_nodes;
+use super::replacement::{SIZE_KEYS, is_about_nodes};
 use super::{jobs, staying};
-use crate::cluster::{AccessKey, Cluster, Comment, Flag, NodeId, Reservation, Schedule};
+use crate::cluster::{AccessKey, Cluster, Comment, Flag, NodeId, Reservation, Schedule, Warning};
 use crate::command::{Change, NodeList, ReservationLine};
 use crate::controller;
 use crate::plan::Planner;
@@ -33,9 +33,8 @@ impl Updater<'_> {
         let differs =
             |keys: &[&str]| differences.iter().any(|difference| keys.contains(&difference.key));
         let moves = differences.iter().any(is_about_nodes);
-        if differs(&["whole_node", "cores", "gpus", "affinity"])
-            || (moves && !(may_move && old.is_whole()))
-        {
+        let may_move = request.is_maintenance() || (may_move && old.is_whole());
+        if differs(&SIZE_KEYS) || (moves && !may_move) {
             return None;
         }
         let mut new = Reservation {
@@ -52,10 +51,12 @@ impl Updater<'_> {
             if old.comment.is_none() && old.has_gpus() && !cluster.release.adds_untyped_twin() {
                 return None;
             }
-            new.comment =
-                Some(Comment { memory: request.shape.memory, ..old.comment.unwrap_or_default() });
+            let memory = if differs(&["memory"]) { request.shape.memory } else { old.budget() };
+            new.comment = Some(Comment { memory, ..old.comment.unwrap_or_default() });
         }
-        if moves {
+        if request.is_maintenance() {
+            new.nodes = request.allowed_nodes(cluster).iter().collect();
+        } else if moves {
             new.nodes = self.nodes(new.schedule)?;
         }
         let line = self.line(&new)?;
@@ -73,6 +74,38 @@ impl Updater<'_> {
         works.then_some((line, new))
     }
 
+    /// The update of the lists that bear on no node, which is a step of its own so that a successor
+    /// can take them over. The error says why Slurm would refuse it.
+    pub fn amend_lists(&self, keys: &[&str]) -> Result<(ReservationLine, Reservation), Warning> {
+        let mut line = bare_line(&self.old.name);
+        let mut new = self.old.clone();
+        for (setting, list) in self.request.settings() {
+            let names = list.split(',').map(str::to_owned).collect();
+            match setting {
+                "QOS" if keys.contains(&"qos") => {
+                    line.access.push((AccessKey::Qos, Change::Set, names))
+                }
+                "AllowedPartitions" if keys.contains(&"allowed_partitions") => {
+                    line.access.push((AccessKey::Partitions, Change::Set, names));
+                }
+                "Licenses" if keys.contains(&"licenses") => {
+                    line.others.push((setting, list.clone()))
+                }
+                _ => continue,
+            }
+            new.trimmings.settings.retain(|(key, _)| *key != setting);
+            new.trimmings.settings.push((setting, list));
+        }
+        let verdict = controller::update(self.planner.cluster, self.old, &line);
+        match verdict.objections.into_iter().next() {
+            Some(objection) => Err(objection
+                .cause
+                .rule
+                .says(format!("{}: {}", self.old.name, objection.cause.message))),
+            None => Ok((line, new)),
+        }
+    }
+
     fn schedule(&self, new_start: bool, new_end: bool) -> Option<Schedule> {
         let now = self.planner.cluster.now();
         let before = self.old.schedule;
@@ -88,6 +121,13 @@ impl Updater<'_> {
         let old = self.old;
         let wanted = &self.request.flags;
         let sticky = [Flag::Flex, Flag::Maintenance, Flag::Overlap, Flag::NoHoldJobsAfterEnd];
+        // An update cannot add these.
+        let mut from_birth = Flag::REPLACING.iter().chain(&[Flag::TimeFloat, Flag::Maintenance]);
+        if old.has(Flag::TimeFloat)
+            || from_birth.any(|flag| wanted.contains(flag) && !old.has(*flag))
+        {
+            return None;
+        }
         let kept = old.flags.iter().filter(|flag| !Flag::HARMLESS.contains(flag));
         let flags = kept.chain(wanted).chain(&[Flag::IgnoreJobs]).copied().collect();
         sticky.iter().all(|flag| !old.has(*flag) || wanted.contains(flag)).then_some(flags)
@@ -157,7 +197,10 @@ impl Updater<'_> {
     fn is_clear(&self, new: &Reservation, node: NodeId) -> bool {
         let cluster = self.planner.cluster;
         let old = self.old;
-        if new.schedule == old.schedule || !old.nodes.contains(&node) {
+        if new.schedule == old.schedule
+            || !old.nodes.contains(&node)
+            || self.request.is_maintenance()
+        {
             return true;
         }
         let clock = &cluster.clock;
@@ -169,6 +212,7 @@ impl Updater<'_> {
         let double_books = others.any(|other| {
             let mut possibilities = own.iter().zip(possible_holdings(cluster, other, node));
             !other.has(Flag::Maintenance)
+                && !self.request.may_overlap.iter().any(|name| other.answers_to(name))
                 && is_gained(&other.schedule)
                 && possibilities.any(|(own, theirs)| own.meets(theirs))
         });

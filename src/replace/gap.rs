@@ -12,9 +12,7 @@ use super::jobs::{JobMove, Successor};
 use super::replacement::{Creation, ReplaceError, Replacement, Target};
 use crate::cluster::temporary::{FENCE, stand_in_name};
 use crate::cluster::time::{DAY, HOUR};
-use crate::cluster::{
-    Access, Cluster, Comment, Extent, Flag, NodeId, Reservation, Rule, Schedule, Time,
-};
+use crate::cluster::{Cluster, Comment, Extent, Flag, NodeId, Reservation, Rule, Schedule, Time};
 use crate::command::{Command, Create, Step, Upkeep};
 use crate::controller::Controller;
 use crate::plan::{Means, Placed, Placement, Planner};
@@ -71,11 +69,7 @@ pub(super) fn replace(
         let steps = placed.steps.extract_if(.., |step| is_own(step)).collect();
         let placements =
             placed.placements.extract_if(.., |made| made.request == request.name).collect();
-        let made = Creation::of(
-            &vacated,
-            Placed { steps, placements, left_out: Vec::new(), ..placed },
-            request,
-        );
+        let made = Creation::of(&vacated, Placed { steps, placements, ..placed.clone() }, request);
         let parked = draft.cluster.stand_in(&request.name).expect("each has been parked").clone();
         draft.put(made.reservation.clone());
         draft.retire(&parked, Some((&made.reservation).into()))?;
@@ -141,6 +135,7 @@ fn park(
         schedule: Schedule::once(start, start + HOUR),
         amount: None,
         flags: [Flag::Overlap].into(),
+        settings: request.settings().into_iter().filter(|(key, _)| *key != "Licenses").collect(),
         comment: draft.cluster.release.has_comments().then(Comment::default),
         label: request.label.clone(),
     };
@@ -170,20 +165,15 @@ fn is_fence_harmless(cluster: &Cluster, placed: &Placed, nodes: &[NodeId]) -> bo
     // reservation.
     let starts =
         placed.commands().filter_map(Command::as_create).map(|create| create.schedule.start);
+    let end = starts.fold(cluster.now(), Ord::max) + Upkeep::FENCE_LASTS;
     let fence = Command::Create(Create {
-        name: FENCE.into(),
-        access: Access::default(),
-        nodes: nodes.to_vec(),
-        partition: None,
-        schedule: Schedule::once(
-            cluster.now(),
-            starts.fold(cluster.now(), Ord::max) + Upkeep::FENCE_LASTS,
-        ),
-        amount: None,
         flags: [Flag::Overlap, Flag::IgnoreJobs].into(),
-        comment: None,
-        label: Default::default(),
+        ..Create::for_root(FENCE.into(), nodes.to_vec(), Schedule::once(cluster.now(), end))
     });
+    // Left to choose nodes, the controller would avoid the fenced ones.
+    if placed.commands().filter_map(Command::as_create).any(Create::leaves_choice_of_nodes) {
+        return false;
+    }
     let replayed = |first: Option<&Command>| {
         let mut controller = Controller::new(cluster, nodes.iter().copied());
         first

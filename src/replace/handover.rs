@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::draft::Draft;
 use super::jobs::{self, JobMove};
 use super::overlay::Overlay;
-use super::replacement::{Creation, IdPolicy, Keep, Replacement, Target};
+use super::replacement::{Creation, IdPolicy, Keep, Replacement, SIZE_KEYS, Target};
 use crate::cluster::temporary::stand_in_name;
 use crate::cluster::{Cluster, Flag, NodeId, Reservation, Warning};
 use crate::plan::{Means, Placement, Planner};
@@ -45,9 +45,11 @@ impl Handover<'_> {
         notes
             .insert(1, format!("While the commands run, its jobs are in {}.", stand_in_name(name)));
         draft.record(name, Means::Replace, Vec::new(), notes);
-        draft
-            .placements
-            .extend(placements.into_iter().map(|made| Placement { request: name.clone(), ..made }));
+        draft.placements.extend(placements.into_iter().map(|made| Placement {
+            request: name.clone(),
+            entry: self.target.request.label.entry.clone(),
+            ..made
+        }));
         Ok(Some(draft))
     }
 
@@ -76,9 +78,8 @@ impl Handover<'_> {
                 .then(|| overlay.make(name, IdPolicy::WaitsForOwnIds))
                 .flatten()
         };
-        let sizes = ["whole_node", "cores", "gpus", "affinity", "nodes"];
-        let is_same_size =
-            self.replacement.differences.iter().all(|difference| !sizes.contains(&difference.key));
+        let mut keys = self.replacement.differences.iter().map(|difference| difference.key);
+        let is_same_size = keys.all(|key| key != "nodes" && !SIZE_KEYS.contains(&key));
         let only_renames =
             old.stands_in_for().is_some() && is_same_size && old.nodes == target.nodes;
         let renamed = only_renames.then(|| overlay.make(name, IdPolicy::Renames)).flatten();
@@ -168,7 +169,11 @@ pub(super) fn notes(
         ));
     }
     let lost = [Flag::AnyNodes, Flag::PartNodes, Flag::Replace, Flag::ReplaceDown, Flag::TimeFloat];
-    let lost = lost.into_iter().filter(|&flag| old.has(flag)).map(Flag::name).collect_vec();
+    let lost = lost
+        .into_iter()
+        .filter(|flag| old.has(*flag) && !new.request.flags.contains(flag))
+        .map(Flag::name)
+        .collect_vec();
     if !lost.is_empty() {
         notes.push(format!(
             "The new one names its nodes and times, and so has no {}.",

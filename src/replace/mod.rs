@@ -6,16 +6,18 @@
 //! A plan is built up in a [`Draft`], in this order:
 //!
 //! 1. `remains` clears what an earlier script left, and `prune` what the file no longer has.
-//! 2. `classify` makes the updates (`amend`), and lists the reservations that must be replaced.
-//! 3. `staying` chooses their nodes, as many of the old ones as possible.
-//! 4. `handover` makes each one's successor before it deletes it, through `overlay` where both
+//! 2. `entries` turns each changed entry that has several reservations into a request for each.
+//! 3. `classify` makes the updates (`amend`), and lists the reservations that must be replaced.
+//! 4. `staying` chooses their nodes, as many of the old ones as possible.
+//! 5. `handover` makes each one's successor before it deletes it, through `overlay` where both
 //!    need the same cores and GPUs. `gap` is the last resort.
-//! 5. The new requests are planned on the result.
+//! 6. The new requests are planned on the result.
 
 mod amend;
 mod classify;
 mod cutover;
 mod draft;
+mod entries;
 mod gap;
 mod handover;
 mod jobs;
@@ -65,7 +67,10 @@ impl Replacer<'_> {
     /// The error names a request that is over before it could be made again, or that another change
     /// would break.
     pub fn plan(&self, batch: &Batch, keep: Keep) -> Result<Replanned, String> {
-        match self.search(batch, keep).and_then(|replanned| self.checked_for_jobs(replanned)) {
+        match self
+            .tidy_and_search(batch, keep)
+            .and_then(|replanned| self.checked_for_jobs(replanned))
+        {
             Ok(replanned) => Ok(replanned),
             Err(ReplaceError::BadRequest(cause)) => Err(cause),
             Err(ReplaceError::NoCommands(_)) if self.planner.deadline.has_passed() => {
@@ -106,14 +111,18 @@ impl Replacer<'_> {
         Replanned { cluster: self.planner.cluster.clone(), batch: batch.clone(), plan }
     }
 
-    /// Tries the nodes that the replacements have, then as many of those as the solver can leave
-    /// them, and then any.
-    fn search(&self, batch: &Batch, keep: Keep) -> Result<Replanned, ReplaceError> {
+    fn tidy_and_search(&self, batch: &Batch, keep: Keep) -> Result<Replanned, ReplaceError> {
         let mut tidy = Draft::new(self.planner.cluster, self.pending);
         remains::clear(&mut tidy, batch)?;
         if let Some(entries) = self.prunes {
             prune::prune(&mut tidy, entries);
         }
+        entries::search(self, tidy, batch, keep)
+    }
+
+    /// Tries the nodes that the replacements have, then as many of those as the solver can leave
+    /// them, and then any.
+    fn search(&self, tidy: Draft, batch: &Batch, keep: Keep) -> Result<Replanned, ReplaceError> {
         if keep != Keep::Nothing {
             let classified = classify(self.planner, tidy.clone(), batch.clone(), keep, true)?;
             if let Some(replanned) = self.in_place(&classified, keep)? {

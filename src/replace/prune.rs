@@ -3,15 +3,16 @@
 use itertools::Itertools;
 
 use super::draft::Draft;
-use super::jobs;
 use crate::cluster::{Reservation, Rule};
-use crate::plan::Means;
 use crate::request::Entries;
 use crate::wording::listed;
 
 /// A reservation with jobs that cannot be moved out stays, with a warning.
 pub(super) fn prune(draft: &mut Draft, entries: &Entries) {
-    let is_unlisted = |held: &&Reservation| !entries.relative.contains_key(held.final_name());
+    let is_unlisted = |held: &&Reservation| {
+        ![held.final_name(), held.entry()].iter().any(|name| entries.relative.contains_key(*name))
+            && !entries.batch.requests.iter().any(|request| request.owns(held))
+    };
     let unlisted = draft.cluster.reservations.iter().filter(is_unlisted).cloned().collect_vec();
     if !draft.cluster.release.has_comments() && !unlisted.is_empty() {
         draft.warnings.push(Rule::NoComments.says(format!(
@@ -24,14 +25,8 @@ pub(super) fn prune(draft: &mut Draft, entries: &Entries) {
     for held in
         unlisted.iter().filter(|held| held.comment.is_some() && held.label.set == entries.set)
     {
-        match draft.retire(held, None) {
-            Ok(job_moves) => {
-                let notes = ["The file no longer has it.".into()]
-                    .into_iter()
-                    .chain(jobs::notes(&job_moves));
-                draft.record(&held.name, Means::Delete, Vec::new(), notes.collect());
-            }
-            Err(obstacle) => draft.warnings.push(obstacle),
+        if let Err(obstacle) = draft.delete(held, "The file no longer has it.") {
+            draft.warnings.push(obstacle);
         }
     }
 }

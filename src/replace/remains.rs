@@ -31,7 +31,8 @@ pub(super) fn clear(draft: &mut Draft, batch: &Batch) -> Result<(), Warning> {
         draft.steps.push(Step::of(names.into_iter().map(Command::Delete)));
         draft.forget(is_left);
     }
-    for request in &batch.requests {
+    let parts = existing::pairs(&draft.cluster, batch).map(|(part, _)| part.into_owned());
+    for request in &parts.collect_vec() {
         let cluster = &draft.cluster;
         let Some((own, stand_in)) =
             cluster.reservation(&request.name).zip(cluster.stand_in(&request.name))

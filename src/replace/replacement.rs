@@ -43,8 +43,15 @@ pub(super) struct Replacement {
     pub in_use: IdSet<NodeId>,
 }
 
+/// The keys of the differences that take other cores or GPUs to mend.
+pub(super) const SIZE_KEYS: [&str; 7] =
+    ["whole_node", "cores", "gpus", "affinity", "linked_gpus", "cores_per_gpu", "memory_per_gpu"];
+
 pub(super) fn is_about_nodes(difference: &Difference) -> bool {
-    matches!(difference.key, "nodes" | "apart_from")
+    matches!(
+        difference.key,
+        "nodes" | "apart_from" | "together" | "not_before" | "end_by" | "may_overlap"
+    )
 }
 
 /// What a replacement is to become.
@@ -74,8 +81,14 @@ impl Target {
             apart_from: Vec::new(),
             ..self.request.clone()
         };
-        // Jobs that a stand-in drew in would keep it from being deleted.
-        request.flags.retain(|&flag| flag != Flag::Magnetic || name == self.request.name);
+        request.not_before = None;
+        request.end_by = None;
+        // Jobs that a stand-in drew in would keep it from being deleted, and its successor has to
+        // find it on the same nodes. The old one still has the licences.
+        if name != self.request.name {
+            request.flags.retain(|flag| *flag != Flag::Magnetic && !Flag::REPLACING.contains(flag));
+        }
+        request.licenses.clear();
         request
     }
 }
@@ -90,15 +103,15 @@ pub(super) struct Creation {
 impl Creation {
     /// `placed` must be a plan for this request alone.
     pub fn of(cluster: &Cluster, placed: Placed, request: &Request) -> Self {
-        let read_back = placed.steps.iter().find_map(|step| step.read_back.as_ref());
-        let mut reservation =
-            placed.reservation(read_back.expect("a new reservation is read back"), request);
+        let mut reservation = placed.reservations().next().expect("a new reservation is read back");
+        reservation.flags.clone_from(&request.flags);
+        reservation.label.clone_from(&request.label);
         let pulled = placed
             .placements
             .iter()
             .map(|made| made.whole_from)
             .find(|&from| from > reservation.schedule.start);
-        let comment = Comment { memory: request.shape.memory, whole_from: pulled };
+        let comment = Comment { memory: request.shape.memory, for_cores: None, whole_from: pulled };
         reservation.comment = cluster.release.has_comments().then_some(comment);
         let exact = placed.placements.iter().filter(|made| made.exact);
         reservation.planned_ids = exact.map(|made| (made.node, made.holding.clone())).collect();

@@ -98,7 +98,7 @@ pub(super) fn nodes_for(
             }],
         };
         let fits = |count: usize| planner.fit(&batch(count)).is_ok();
-        let most = pool.len().min(request.nodes_needed() - chosen.len());
+        let most = pool.len().min(request.units() - chosen.len());
         let Some(count) = Some(most)
             .filter(|&most| most > 0 && fits(most))
             .or_else(|| largest(most.saturating_sub(1), fits))
@@ -107,7 +107,7 @@ pub(super) fn nodes_for(
         };
         chosen.add(&nodes_of(&planner.best(&batch(count)).ok()?, &request.name));
     }
-    (chosen.len() == request.nodes_needed()).then_some(chosen)
+    (chosen.len() == request.units()).then_some(chosen)
 }
 
 /// It keeps its partition where it can, since its owners' jobs are sent there (rule

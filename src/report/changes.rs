@@ -10,14 +10,15 @@ use crate::plan::{Alteration, Means, Outcome, Plan};
 /// So many names are given in a line of the summary.
 const MOST_NAMED: usize = 12;
 
-/// The requests that get their first reservation, and those whose reservation needs no command.
+/// The reservations that are new, and those that need no command.
 pub(super) fn created_and_kept(plan: &Plan) -> [Vec<&str>; 2] {
     let Outcome::Placed(placed) = &plan.outcome else { return Default::default() };
-    let firsts = placed.placements.iter().dedup_by(|one, other| one.request == other.request);
-    let untouched =
-        firsts.filter(|made| plan.changes.iter().all(|change| change.name != made.request));
-    let (kept, created): (Vec<_>, Vec<_>) = untouched.partition(|made| made.existing);
-    [created, kept].map(|all| all.into_iter().map(|made| made.request.as_str()).collect())
+    let on_nodes = placed.placements.iter().map(|made| (made.request.as_str(), made.existing));
+    let licenses = placed.license_holds.iter().map(|hold| (hold.name.as_str(), hold.existing));
+    let all = on_nodes.dedup_by(|one, other| one.0 == other.0).chain(licenses);
+    let untouched = all.filter(|(name, _)| plan.changes.iter().all(|change| change.name != *name));
+    let (kept, created): (Vec<_>, Vec<_>) = untouched.partition(|(_, exists)| *exists);
+    [created, kept].map(|all| all.into_iter().map(|(name, _)| name).collect())
 }
 
 /// The diff of a plan: one line each for what is created, changed, deleted, kept and ended. A plan

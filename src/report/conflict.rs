@@ -110,11 +110,15 @@ impl Wording<'_> {
             *need = format!("{need} {supply}");
             supplies.clear();
         }
-        if !self.describes_nodes() {
+        let has_total = conflict.needs.iter().any(|need| need.is_total && !need.allowed.is_empty());
+        if !self.describes_nodes() || (has_total && self.release().is_none()) {
             paragraphs.extend(conflict.pool.iter().map(|pool| self.pool(pool)));
             paragraphs.extend(self.nearest());
         }
         paragraphs.extend(supplies);
+        paragraphs.extend(self.licenses());
+        let end = conflict.soonest_end.map(|end| self.cluster.clock.say(end));
+        paragraphs.extend(end.map(|end| format!("It could be over by {end} at the soonest.")));
         paragraphs.extend(self.obstacles().map(cited));
         paragraphs.extend(self.release());
         if self.cluster.reserves_sockets()
@@ -140,6 +144,19 @@ impl Wording<'_> {
             paragraphs.push("Time ran out, so part of this may be no part of the conflict.".into());
         }
         paragraphs
+    }
+
+    fn licenses(&self) -> Option<String> {
+        let row = self.conflict.licenses.as_ref()?;
+        let total = counted(row.total as usize, &format!("{} licence", row.name));
+        let held = abridged(row.held.iter().map(|(name, count)| format!("{name} has {count}")));
+        Some(match row.held.is_empty() {
+            true => format!("The cluster has {total}."),
+            false => format!(
+                "The cluster has {total}, of which at {} {held}.",
+                self.cluster.clock.say(row.instant)
+            ),
+        })
     }
 
     /// Why the site or an owner's job rules out nodes.
@@ -210,27 +227,53 @@ impl Wording<'_> {
     }
 
     fn need(&self, need: &Need) -> String {
-        let amounts = [Part::WholeNode, Part::Gpus, Part::Cores, Part::Memory]
+        let amounts = [Part::WholeNode, Part::Gpus, Part::Cores, Part::Memory, Part::Licenses]
             .into_iter()
             .filter(|part| need.parts.contains(part));
         let mut what = listed(amounts.map(|part| self.part(need, part)));
         if what.is_empty() {
             what = if need.parts.contains(&Part::Site) { "a share" } else { "a place" }.into();
         }
-        if need.parts.contains(&Part::Affinity) {
-            what = format!("{what}, {},", self.part(need, Part::Affinity));
+        for part in
+            [Part::Affinity, Part::Links].into_iter().filter(|part| need.parts.contains(part))
+        {
+            what = format!("{}, {},", what.trim_end_matches(','), self.part(need, part));
         }
+        let place =
+            (need.parts != [Part::Licenses]).then(|| format!(" {}", self.part(need, Part::Nodes)));
+        let limits =
+            [Part::MaxNodes, Part::AtMost].into_iter().filter(|part| need.parts.contains(part));
+        let limits = limits.map(|part| format!(", {}", self.part(need, part))).join("");
+        format!("{what}{}{limits}{}", place.unwrap_or_default(), self.when(need))
+    }
+
+    fn when(&self, need: &Need) -> String {
         let clock = &self.cluster.clock;
         let schedule = &need.schedule;
-        let when = match need.earliest {
-            true => format!(
+        match need.end_by {
+            Some(end) if need.earliest || need.at_most.is_some() => {
+                let from = need.not_before.filter(|&from| from > clock.now);
+                let from = from.map_or("now".into(), |from| clock.say(from));
+                format!(
+                    ", for {} between {from} and {}",
+                    schedule.length().roughly(),
+                    clock.say(end)
+                )
+            }
+            _ if need.earliest => format!(
                 ", even from {}, after the last end worth waiting for",
                 clock.say(schedule.start)
             ),
-            false if schedule.start <= clock.now && schedule.is_permanent() => String::new(),
-            false => format!(" ({})", clock.say_schedule(schedule)),
-        };
-        format!("{what} {}{when}", self.part(need, Part::Nodes))
+            _ if need.later_dates > 0 => {
+                format!(
+                    " ({}, and {})",
+                    clock.say_schedule(schedule),
+                    counted(need.later_dates, "more time")
+                )
+            }
+            _ if schedule.start <= clock.now && schedule.is_permanent() => String::new(),
+            _ => format!(" ({})", clock.say_schedule(schedule)),
+        }
     }
 
     /// What follows "needs" for this part alone.
@@ -239,6 +282,31 @@ impl Wording<'_> {
         match part {
             Part::WholeNode => "the whole node".into(),
             Part::Site => "nodes on which the site can hold it, and its owner's job can run".into(),
+            Part::Gpus if need.is_total => {
+                shape.gpus.iter().map(|gpus| gpus.with_count(need.node_count).counted()).join("")
+            }
+            Part::Cores if need.is_total => format!("{} for each", counted(shape.cores, "core")),
+            Part::Memory if need.is_total => {
+                format!("{} of memory for each", shape.memory.unwrap_or_default())
+            }
+            Part::Nodes if need.is_total && !need.allowed.is_empty() => {
+                match need.parts.contains(&Part::Nodes) {
+                    true => format!("over {}", self.cluster.nodes.brief(need.allowed.iter())),
+                    false => "over any nodes".into(),
+                }
+            }
+            Part::Links => "with links between its GPUs".into(),
+            Part::MaxNodes => {
+                format!("on at most {}", counted(need.max_nodes.unwrap_or(0), "node"))
+            }
+            Part::AtMost => {
+                format!("at most {} at a time", counted(need.at_most.unwrap_or(0), "node"))
+            }
+            Part::Licenses => listed(
+                need.licenses
+                    .iter()
+                    .map(|(name, &count)| counted(count as usize, &format!("{name} licence"))),
+            ),
             Part::Gpus => shape.gpus.iter().map(|gpus| gpus.counted()).join(""),
             Part::Cores => counted(shape.cores, "core"),
             Part::Memory => format!("{} of memory", shape.memory.unwrap_or_default()),

@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use super::conflict::Wording;
 use super::frame::{document_with, merged};
-use super::{changes, precision, requests, text};
+use super::{changes, maintenance, precision, requests, text};
 use crate::cluster::{Cluster, CoreSet, GpuSet, Id, Megabytes, Recurrence, Time};
 use crate::command::Command;
 use crate::input::KeyEdit;
 use crate::plan::conflict::elimination::Condition;
 use crate::plan::{
-    Alteration, Conflict, Enforced, OptimalityGap, Outcome, Part, Placement, Plan, Repair,
+    Alteration, Conflict, Enforced, LicenseHold, OptimalityGap, Outcome, Part, Placement, Plan,
+    Repair,
 };
 use crate::request::Blocker;
 use crate::solver::{Goal, Solver};
@@ -49,6 +50,8 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan, method: Solver) -> String {
             common("placed", placed.gap.is_none(), lines(cluster, placed.commands())),
             json!({
                 "placements": null,
+                "licenses": placed.license_holds.iter().map(license_hold).collect_vec(),
+                "maintenance": maintenance::json(cluster, &placed.maintenance),
                 "left_out": placed.left_out,
                 "objective": placed.totals,
                 "impact": super::impact::json(plan),
@@ -112,6 +115,18 @@ fn change(change: &Alteration) -> Value {
     })
 }
 
+fn license_hold(hold: &LicenseHold) -> Value {
+    json!({
+        "request": hold.entry,
+        "reservation": hold.name,
+        "licenses": hold.licenses,
+        "start": hold.schedule.start,
+        "end": hold.schedule.end,
+        "recur": hold.schedule.recurrence.map(Recurrence::name),
+        "existing": hold.existing,
+    })
+}
+
 fn bound(gap: OptimalityGap) -> Value {
     let priority = if let Goal::LeftOut(priority) = gap.goal { Some(priority) } else { None };
     json!({
@@ -125,6 +140,7 @@ fn bound(gap: OptimalityGap) -> Value {
 #[derive(Serialize)]
 pub(super) struct PlacementFields<'a> {
     request: &'a str,
+    reservation: &'a str,
     node: &'a str,
     core_ids: &'a CoreSet,
     gpu_ids: &'a GpuSet,
@@ -148,7 +164,8 @@ struct EnforcedFields {
 
 pub(super) fn placement<'a>(cluster: &'a Cluster, placement: &'a Placement) -> PlacementFields<'a> {
     PlacementFields {
-        request: &placement.request,
+        request: placement.entry(),
+        reservation: &placement.request,
         node: &cluster.nodes[placement.node].name,
         core_ids: &placement.holding.cores,
         gpu_ids: &placement.holding.gpus,
@@ -231,6 +248,10 @@ fn part_key(part: Part) -> (&'static str, &'static str) {
         Part::Nodes => ("nodes", "must be"),
         Part::ApartFrom => ("apart-from", "needs"),
         Part::Site => ("site", "needs"),
+        Part::Links => ("linked-gpus", "must be"),
+        Part::MaxNodes => ("max-nodes", "must be"),
+        Part::Licenses => ("licenses", "needs"),
+        Part::AtMost => ("at-most", "takes down"),
     }
 }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_yaml::Mapping;
 
 use crate::cluster::Cluster;
-use crate::input::written_keys;
+use crate::input::{written_keys, written_maintenance};
 use crate::request::{Batch, Objective};
 
 pub(crate) fn yaml(cluster: &Cluster, batch: &Batch) -> String {
@@ -23,11 +23,20 @@ pub(crate) fn yaml(cluster: &Cluster, batch: &Batch) -> String {
             serde_yaml::to_value(&batch.objectives).expect("objectives are words"),
         );
     }
-    let requests = batch
-        .requests
-        .iter()
-        .map(|request| (request.name.as_str().into(), written_keys(cluster, request).into()));
-    file.insert("reservations".into(), Mapping::from_iter(requests).into());
+    let (mut reservations, mut maintenance) = (Mapping::new(), Mapping::new());
+    for request in &batch.requests {
+        let name = request.name.as_str().into();
+        match written_maintenance(cluster, request) {
+            Some(keys) => maintenance.insert(name, keys.into()),
+            None => reservations.insert(name, written_keys(cluster, request).into()),
+        };
+    }
+    if maintenance.is_empty() || !reservations.is_empty() {
+        file.insert("reservations".into(), reservations.into());
+    }
+    if !maintenance.is_empty() {
+        file.insert("maintenance".into(), maintenance.into());
+    }
     serde_yaml::to_string(&file).expect("a mapping of plain values is YAML")
 }
 

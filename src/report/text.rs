@@ -8,12 +8,12 @@ use itertools::{Itertools, chain};
 
 pub(crate) use super::frame::Detail;
 use super::frame::{caveats_in, cited, unfolding, with_times};
-use super::{changes, counted, listed, owner, picture, printable, wrapped};
+use super::rows::{self, Row};
+use super::{changes, counted, listed, maintenance, owner, picture, printable, wrapped};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::plan::existing::Difference;
 use crate::plan::{
-    Differences, Enforced, OptimalityGap, Outcome, Placed, Placement, Plan, Undecided,
-    UndecidedReason,
+    Differences, Enforced, OptimalityGap, Outcome, Placed, Plan, Undecided, UndecidedReason,
 };
 use crate::solver::Goal;
 use crate::wording::abridged;
@@ -27,6 +27,9 @@ const MAX_COMMAND_BYTES: usize = 8000;
 const MAX_TOLD_SINGLY: usize = 4;
 /// More reservations than this are counted.
 const MAX_LISTED: usize = 40;
+
+/// A series that has to move can be on other nodes at each date.
+const MAX_ROWS_OF_ENTRY: usize = 8;
 
 pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     plan_in(Detail::Folded, cluster, plan)
@@ -76,9 +79,10 @@ pub(crate) fn plan_in(detail: Detail, cluster: &Cluster, plan: &Plan) -> String 
     let rest = with_times(&cluster.clock, &rest.concat());
     let top = overview(detail, cluster, plan, placed) + &changes::text(plan);
 
-    let nodes: IdSet<NodeId> = placed.placements.iter().map(|placement| placement.node).collect();
+    let pictured = rows::pictured(cluster, placed);
+    let nodes: IdSet<NodeId> = pictured.iter().map(|placement| placement.node).collect();
     let is_worth_drawing = detail == Detail::Full || nodes.len() <= MAX_LISTED;
-    let picture = is_worth_drawing.then(|| picture::draw(cluster, &nodes, &placed.placements));
+    let picture = is_worth_drawing.then(|| picture::draw(cluster, &nodes, &pictured));
     let picture = match (picture, detail) {
         _ if nodes.is_empty() => String::new(),
         (Some(picture), Detail::Full) => format!("\n{}", picture.with_key()),
@@ -146,13 +150,10 @@ pub(super) fn undecided_headline(undecided: &Undecided) -> &'static str {
     }
 }
 
-fn by_request(placed: &Placed) -> impl Iterator<Item = &[Placement]> {
-    placed.placements.chunk_by(|one, other| one.request == other.request)
-}
-
 pub(super) fn heading(plan: &Plan, placed: &Placed) -> String {
     let [created, _] = changes::created_and_kept(plan);
-    match (created.len(), by_request(placed).count() - created.len()) {
+    let names = placed.placements.iter().map(|made| &made.request).dedup();
+    match (created.len(), names.count() + placed.license_holds.len() - created.len()) {
         (0, 0) if placed.steps.is_empty() => "Nothing is placed.".to_owned(),
         (0, 0) => "Nothing is placed, and there is something to delete.".to_owned(),
         (0, kept) if placed.steps.is_empty() => {
@@ -163,8 +164,11 @@ pub(super) fn heading(plan: &Plan, placed: &Placed) -> String {
         }
         (new, _) => {
             let quality = if placed.gap.is_none() { "optimal" } else { "not proved optimal" };
-            let totals = placed.totals.in_words();
-            format!("Placed {} ({quality}: {totals}).", counted(new, "reservation"))
+            // The objectives have nothing to say of licences and maintenance.
+            let has_totals = !rows::by_entry(placed).is_empty();
+            let totals =
+                if has_totals { format!(": {}", placed.totals.in_words()) } else { String::new() };
+            format!("Placed {} ({quality}{totals}).", counted(new, "reservation"))
         }
     }
 }
@@ -174,18 +178,18 @@ fn overview(detail: Detail, cluster: &Cluster, plan: &Plan, placed: &Placed) -> 
     let mut text =
         wrapped("", &heading(plan, placed)) + &summary + if summary.is_empty() { "" } else { "\n" };
     text.extend(placed.gap.map(|gap| wrapped("", &gap_sentence(gap))));
-    let count = by_request(placed).count();
+    let entries = rows::by_entry(placed);
+    let count = entries.len();
     let shown = if detail == Detail::Full { count } else { MAX_LISTED };
     let is_single = detail == Detail::Full || count <= MAX_TOLD_SINGLY;
     let mut by_fact = IndexMap::<String, Vec<&str>>::new();
-    for (position, placements) in by_request(placed).enumerate() {
-        text.extend(
-            (position < shown).then(|| wrapped("  ", &request(detail, cluster, placements))),
-        );
-        for fact in facts(cluster, placements) {
+    for (position, rows) in entries.iter().enumerate() {
+        let all = Row::joining(rows);
+        text.extend((position < shown).then(|| entry(detail, cluster, &all, rows)));
+        for fact in facts(cluster, &all) {
             match is_single {
                 true => text += &wrapped("    ", &fact),
-                false => by_fact.entry(fact).or_default().push(&placements[0].request),
+                false => by_fact.entry(fact).or_default().push(rows[0].first().entry()),
             }
         }
     }
@@ -196,6 +200,12 @@ fn overview(detail: Detail, cluster: &Cluster, plan: &Plan, placed: &Placed) -> 
         let names = if names.len() == count { "each".into() } else { abridged(names) };
         text += &wrapped("  ", &format!("For {names}, {fact}."));
     }
+    for [name, licenses, when] in rows::of_licenses(cluster, placed) {
+        text += &wrapped("  ", &format!("{name}: {licenses}, {when}"));
+    }
+    text.extend(
+        placed.maintenance.iter().map(|downtime| maintenance::text(detail, cluster, downtime)),
+    );
     if !placed.left_out.is_empty() {
         text += &wrapped("  ", &format!("Left out, being optional: {}.", listed(&placed.left_out)));
     }
@@ -211,7 +221,9 @@ fn gap_sentence(gap: OptimalityGap) -> String {
             )
         }
         Goal::Objective(objective) => objective.fewer_than_in_words(gap.at_least),
-        Goal::Split | Goal::Rank => unreachable!("a tie-break leaves no gap"),
+        Goal::IdleGpus => format!("idles fewer than {}", counted(gap.at_least, "GPU-hour")),
+        Goal::IdleNodes => format!("idles fewer than {}", counted(gap.at_least, "node-hour")),
+        _ => unreachable!("a tie-break leaves no gap"),
     };
     format!(
         "The gap is {:.2}%: no plan {best}, against {} here.",
@@ -220,40 +232,54 @@ fn gap_sentence(gap: OptimalityGap) -> String {
     )
 }
 
-fn request(detail: Detail, cluster: &Cluster, placements: &[Placement]) -> String {
-    let first = &placements[0];
-    let node = &cluster.nodes[first.node];
-    let holding = &first.holding;
-    let nodes = placements.iter().map(|placement| placement.node);
-    let nodes = match detail {
-        Detail::Folded => super::study::some_nodes(cluster, nodes),
-        Detail::Full => cluster.nodes.hostlist(nodes),
+/// `all` has the placements of all the `rows`.
+fn entry(detail: Detail, cluster: &Cluster, all: &Row<'_>, rows: &[Row<'_>]) -> String {
+    let share = |row: &Row<'_>| {
+        let nodes = match detail {
+            Detail::Folded => super::study::some_nodes(cluster, row.nodes.iter().copied()),
+            Detail::Full => cluster.nodes.hostlist(row.nodes.iter().copied()),
+        };
+        let place = if row.nodes.len() > 1 { format!("each of {nodes}") } else { nodes };
+        match row.first().whole_node {
+            true => format!("all of {place}"),
+            false => format!("{} on {place}", listed(row.amounts(cluster))),
+        }
     };
-    let place = if placements.len() > 1 { format!("each of {nodes}") } else { nodes };
-    let when = cluster.clock.say_schedule(&first.schedule);
-    let kept = if first.existing { " (exists)" } else { "" };
-    if first.whole_node {
-        return format!("{}{kept}: all of {place}, {when}", first.request);
+    let is_one_total = rows.len() > 1
+        && rows.iter().all(|row| !row.first().whole_node && row.gpus_held().is_some())
+        && all.placements.iter().map(|made| made.schedule.occasion()).all_equal();
+    let is_one_reservation = all.placements.iter().map(|made| &made.request).all_equal();
+    let line = |row: &Row<'_>| match is_one_total {
+        true if is_one_reservation => wrapped("    ", &share(row)),
+        true => wrapped("    ", &format!("{}: {}", row.name(), share(row))),
+        false => wrapped("  ", &format!("{}: {}, {}", row.name(), share(row), row.when(cluster))),
+    };
+    let mut text = String::new();
+    if is_one_total {
+        let gpus = all.placements.iter().map(|made| made.holding.gpus.len()).sum();
+        let gpus = rows::gpus_of(cluster, all.first(), gpus).unwrap_or_default();
+        let kept = if all.placements.iter().all(|made| made.existing) { " (exists)" } else { "" };
+        let nodes = counted(all.nodes.len(), "node");
+        let name = all.first().entry();
+        text +=
+            &wrapped("  ", &format!("{name}{kept}: {gpus} over {nodes}, {}", all.when(cluster)));
     }
-    let gpus = holding.gpus.iter().next().map(|gpu| node.gpu(gpu).kind.counted(holding.gpus.len()));
-    let memory = first.memory.map(|memory| memory.to_string());
-    let amounts = gpus.into_iter().chain([counted(holding.cores.len(), "core")]).chain(memory);
-    format!("{}{kept}: {} on {place}, {when}", first.request, listed(amounts))
+    let shown = if detail == Detail::Full { rows.len() } else { MAX_ROWS_OF_ENTRY };
+    text.extend(rows.iter().take(shown).map(line));
+    text.extend(
+        (rows.len() > shown)
+            .then(|| format!("    ... and {} more, which --full lists.\n", rows.len() - shown)),
+    );
+    text
 }
 
-/// How far one request's placements can be relied on.
-fn facts(cluster: &Cluster, placements: &[Placement]) -> impl Iterator<Item = String> {
-    let first = &placements[0];
-    let has = |level| placements.iter().any(|placement| placement.gpus_enforced == level);
-    let gpus = match () {
-        () if first.holding.gpus.is_empty() => "",
-        () if has(Enforced::No) => ", GPUs no",
-        () if has(Enforced::Unknown) => ", GPUs unknown",
-        () => ", GPUs yes",
-    };
-    let memory = first.memory.map_or("", |_| ", memory no");
-    let held = (!first.whole_node).then(|| format!("held by Slurm: cores yes{gpus}{memory}"));
-    let is_usable = placements.iter().all(|placement| placement.usable(cluster) == Enforced::Yes);
+/// How far one entry's placements can be relied on.
+fn facts(cluster: &Cluster, all: &Row<'_>) -> impl Iterator<Item = String> + use<> {
+    let gpus = all.gpus_held().map_or(String::new(), |word| format!(", GPUs {word}"));
+    let memory =
+        if all.placements.iter().any(|made| made.memory.is_some()) { ", memory no" } else { "" };
+    let held = (!all.first().whole_node).then(|| format!("held by Slurm: cores yes{gpus}{memory}"));
+    let is_usable = all.placements.iter().all(|made| made.usable(cluster) == Enforced::Yes);
     chain(held, (!is_usable).then(|| "whether the owner's job starts: unknown".to_owned()))
 }
 

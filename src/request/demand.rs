@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::objective::NodeBefore;
 use super::{Hindrance, Objective, Request, Shape, SpanId, Spans, Usability};
 use crate::cluster::{
-    Cluster, Flag, Holding, IdSet, Job, Megabytes, Node, NodeId, Reservation, Schedule, Time,
+    Clock, Cluster, Flag, Holding, IdSet, Job, Megabytes, Node, NodeId, Reservation, Schedule, Time,
 };
 use crate::search;
 
@@ -23,11 +23,25 @@ pub(crate) struct Demand<'a> {
     /// The request's own, unless a search for a conflict has dropped part of it.
     pub shape: Shape,
     pub allowed: IdSet<NodeId>,
+    /// How many times it needs its shape, which is [`Request::units`]. That is its number of nodes
+    /// unless it is a total.
     pub node_count: usize,
+    /// How many of those one node can take, which is 1 unless it is a total.
+    pub most_on_a_node: usize,
+    pub max_nodes: Option<usize>,
+    /// A total has the same number of GPUs on each of its nodes.
+    pub is_even: bool,
+    /// For a series, its first reservation.
     pub schedule: Schedule,
+    /// The others of a series, which are on the same nodes.
+    pub later: Vec<Schedule>,
+    /// The requests and reservations whose cores and GPUs it may have too, by `may_overlap`.
+    pub shares_with: Vec<String>,
     /// Jobs that end by this time are no obstacle. It is later than the start only when that is
     /// pulled forward.
     pub whole_from: Time,
+    /// Whether it has `licenses`, and they apply.
+    pub needs_licenses: bool,
     /// Whether `apart_from` applies.
     pub keeps_apart: bool,
     /// The nodes of the existing reservations that it is to stay apart from.
@@ -44,6 +58,46 @@ impl Demand<'_> {
         &self.request.name
     }
 
+    pub fn is_total(&self) -> bool {
+        self.request.total.is_some()
+    }
+
+    /// The numbers of units that it can have on one node.
+    pub fn sizes(&self) -> impl DoubleEndedIterator<Item = usize> + Clone + use<> {
+        let Self { node_count, max_nodes, is_even, .. } = *self;
+        let divides = move |size: &usize| {
+            node_count.is_multiple_of(*size)
+                && max_nodes.is_none_or(|most| node_count / size <= most)
+        };
+        (1..=self.most_on_a_node.min(node_count)).filter(move |size| !is_even || divides(size))
+    }
+
+    pub fn fewest_nodes(&self) -> usize {
+        self.node_count.div_ceil(self.most_on_a_node)
+    }
+
+    pub fn schedules(&self) -> impl Iterator<Item = &Schedule> + Clone {
+        [&self.schedule].into_iter().chain(&self.later)
+    }
+
+    pub fn overlaps(&self, schedule: &Schedule, clock: &Clock) -> bool {
+        self.schedules().any(|own| own.overlaps(schedule, clock))
+    }
+
+    pub fn covers(&self, instant: Time, clock: &Clock) -> bool {
+        self.schedules().any(|own| own.covers(instant, clock))
+    }
+
+    /// Whether the two must not have the same core or GPU.
+    pub fn competes_with(&self, other: &Demand<'_>, clock: &Clock) -> bool {
+        !self.shares_with.iter().any(|name| name == other.request.entry())
+            && other.schedules().any(|theirs| self.overlaps(theirs, clock))
+    }
+
+    pub fn may_share(&self, reservation: &Reservation) -> bool {
+        self.shares_with.iter().any(|name| reservation.answers_to(name))
+    }
+
     pub fn may_use(&self, node: NodeId) -> bool {
         self.allowed.contains(node)
             && !self.must_avoid(node)
@@ -58,6 +112,18 @@ impl Demand<'_> {
         self.usability.spans.as_ref()
     }
 
+    /// Whether the closest of its spans is sought.
+    pub fn has_levels(&self) -> bool {
+        self.spans().is_some_and(|spans| !spans.levels.is_empty())
+    }
+
+    pub fn level(&self, span: Option<SpanId>) -> usize {
+        self.spans()
+            .zip(span)
+            .and_then(|(spans, span)| spans.levels.get(span))
+            .map_or(0, |&level| level)
+    }
+
     /// The spans that have the node, or none if any nodes will do.
     pub fn spans_at(&self, node: NodeId) -> &[SpanId] {
         self.spans().map_or(&[], |spans| spans.containing(node))
@@ -67,6 +133,7 @@ impl Demand<'_> {
         self.allowed.len() == cluster.nodes.len()
             && (!self.keeps_apart || self.apart_nodes.is_empty())
             && !self.usability.restricts()
+            && !self.shape.needs_links()
     }
 
     pub fn avoids(&self, other: &Demand<'_>) -> bool {
@@ -84,10 +151,12 @@ impl Demand<'_> {
         if !reservation.has(Flag::Maintenance) {
             return false;
         }
-        reservation.schedule.first_overlap(&self.schedule, &cluster.clock).is_some_and(|window| {
-            let goes_on = self.schedule.is_permanent() || self.schedule.recurrence.is_some();
-            window.start > self.whole_from && (goes_on || window.end < self.schedule.end)
-        })
+        let mut met = self.schedules().filter_map(|own| {
+            let window = reservation.schedule.first_overlap(own, &cluster.clock)?;
+            let goes_on = own.is_permanent() || own.recurrence.is_some();
+            Some(window.start > self.whole_from.max(own.start) && (goes_on || window.end < own.end))
+        });
+        met.next() == Some(true) && met.all(|is_outlasted| is_outlasted)
     }
 }
 
@@ -136,12 +205,24 @@ impl<'a> Problem<'a> {
 
     /// Whether the demand may have the node, if its amounts are free there.
     pub fn admits(&self, demand: &Demand<'_>, node: NodeId) -> bool {
-        demand.may_use(node) && self.hindrance(demand, node).is_none()
+        demand.may_use(node)
+            && self.hindrance(demand, node).is_none()
+            && (!demand.shape.needs_links() || self.has_linked(demand, node))
+    }
+
+    /// Whether enough of the node's free GPUs are linked for one unit of the demand.
+    fn has_linked(&self, demand: &Demand<'_>, id: NodeId) -> bool {
+        let node = &self.cluster.nodes[id];
+        let Some(wanted) = &demand.shape.gpus else { return true };
+        let free = node.gpus_where(|gpu| wanted.accepts(&gpu.kind));
+        let free = free.without(&self.taken(demand, id).gpus);
+        node.linked_sets(&free).iter().any(|linked| linked.len() >= wanted.count)
     }
 
     pub fn reservation_blocks(&self, reservation: &Reservation, demand: &Demand<'_>) -> bool {
         self.counts(reservation)
-            && reservation.schedule.overlaps(&demand.schedule, &self.cluster.clock)
+            && demand.overlaps(&reservation.schedule, &self.cluster.clock)
+            && !demand.may_share(reservation)
             && !demand.outlasts(reservation, self.cluster)
     }
 
@@ -170,12 +251,14 @@ impl<'a> Problem<'a> {
     }
 
     pub fn overlap(&self, first: DemandId, second: DemandId) -> bool {
-        self.demands[first].schedule.overlaps(&self.demands[second].schedule, &self.cluster.clock)
+        self.demands[first].competes_with(&self.demands[second], &self.cluster.clock)
     }
 
     /// The moment at which `stranded-gpus` is counted.
     pub fn latest_start(&self) -> Time {
-        self.demands.iter().map(|demand| demand.schedule.start).max().unwrap_or(self.cluster.now())
+        let on_nodes = self.demands.iter().filter(|demand| demand.node_count > 0);
+        let starts = on_nodes.flat_map(Demand::schedules).map(|schedule| schedule.start);
+        starts.max().unwrap_or(self.cluster.now())
     }
 
     /// The cores that a reservation holds on the node are a multiple of this.
@@ -197,9 +280,9 @@ impl<'a> Problem<'a> {
         NodeBefore { is_untouched: self.is_untouched(node) }
     }
 
-    /// How many pairs of a request and a node there are once every request is placed.
+    /// How many pairs of a request and a node there are at least once every request is placed.
     pub fn placement_count(&self) -> usize {
-        self.demands.iter().map(|demand| demand.node_count).sum()
+        self.demands.iter().map(Demand::fewest_nodes).sum()
     }
 
     /// Labels each demand with the first demand of its connected component. Two demands are

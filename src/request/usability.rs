@@ -9,7 +9,7 @@ const LEAST_PART_OF_MEMORY: u64 = 64;
 
 /// Nodes that lack the request's amounts are in none of these sets, since the solver rules them out
 /// by arithmetic.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Usability {
     /// The site cannot hold the request here, or the owner's job could not run in it.
     pub barred: IdSet<NodeId>,
@@ -31,9 +31,12 @@ pub(crate) struct Usability {
 /// A position in [`Spans::sets`].
 pub(crate) type SpanId = usize;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Spans {
     pub sets: Vec<IdSet<NodeId>>,
+    /// For each set, how far apart its nodes can be: 0 under one leaf switch or in one base block.
+    /// It is empty unless the closest set is sought.
+    pub levels: Vec<usize>,
     /// For each node, the sets that have it.
     of_node: Vec<Vec<SpanId>>,
 }
@@ -44,7 +47,11 @@ impl Spans {
         for (span, nodes) in sets.iter().enumerate() {
             nodes.iter().for_each(|node| of_node[node.index()].push(span));
         }
-        Self { sets, of_node }
+        Self { sets, levels: Vec::new(), of_node }
+    }
+
+    pub fn with_levels(self, levels: Vec<usize>) -> Self {
+        Self { levels, ..self }
     }
 
     pub fn containing(&self, node: NodeId) -> &[SpanId] {

@@ -16,12 +16,18 @@ pub(crate) struct Tenant {
     /// The span that all of the demand's nodes lie in, if it has spans. It changes nothing on any
     /// one node.
     pub span: Option<SpanId>,
+    /// How many times it has the demand's shape there, which is once unless that is a total.
+    pub units: usize,
 }
 
 impl Tenant {
+    pub fn new(demand: DemandId, gpu_type: Option<GpuType>) -> Self {
+        Self { demand, gpu_type, span: None, units: 1 }
+    }
+
     /// Whether the two ask the same of a node.
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        self.demand == other.demand && self.gpu_type == other.gpu_type
+        self.demand == other.demand && self.gpu_type == other.gpu_type && self.units == other.units
     }
 }
 
@@ -47,7 +53,7 @@ impl NodeCost {
         match goal {
             Goal::Objective(objective) => self.leftover[objective],
             Goal::Split => self.split,
-            Goal::LeftOut(_) | Goal::Rank => 0,
+            _ => 0,
         }
     }
 }

@@ -41,6 +41,15 @@ pub(crate) fn with_competitors<'a>(
     for (demand, &vertex) in problem.demands.iter().zip(&vertices) {
         is_wanted[labels[vertex]] |= wanted(demand);
     }
+    // Licences belong to no node, so all that have any compete.
+    let licensed = || problem.demands.iter().zip(&vertices).filter(|(one, _)| one.needs_licenses);
+    let wants_licenses = licensed().any(|(demand, &vertex)| {
+        wanted(demand) || (is_wanted[labels[vertex]] && !node_sets[vertex].is_empty())
+    });
+    for (_, &vertex) in licensed().filter(|_| wants_licenses) {
+        is_wanted[labels[vertex]] = true;
+    }
+    let wanted = |demand: &Demand<'_>| wanted(demand) || (wants_licenses && demand.needs_licenses);
     // Demands with no candidate share a vertex, although they compete for nothing.
     let is_kept = |&(demand, &vertex): &(&Demand<'a>, &usize)| {
         if node_sets[vertex].is_empty() { wanted(demand) } else { is_wanted[labels[vertex]] }

@@ -6,7 +6,7 @@ use std::fmt;
 use itertools::{Itertools, chain};
 
 use super::limits::MAX_RANKED_PLACEMENTS;
-use crate::request::{Objective, Problem};
+use crate::request::{Demand, DemandId, Objective, Problem};
 
 /// What a solve is for, which decides its goals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +31,18 @@ pub(crate) enum Goal {
     Objective(Objective),
     /// The placements of `prefer-local` requests whose cores are not beside their GPUs.
     Split,
+    /// The sum of the levels of the switches or blocks that hold each request.
+    Spread,
+    /// The nodes that totals are on, each counted once for every total.
+    Pieces,
+    /// The nodes that one total is on. It is never minimised, and only limited by `max_nodes`.
+    NodesOf(DemandId),
     /// The sum of the ranks of the nodes in use, by which lighter and smaller nodes come first.
     Rank,
+    /// The hours for which GPUs stand idle before maintenance, which has a program of its own.
+    IdleGpus,
+    /// The same for nodes.
+    IdleNodes,
 }
 
 /// A value for each of [`SolveMode::goals`]. Less is better, and the first difference decides.
@@ -41,7 +51,7 @@ pub(crate) type Score = Vec<isize>;
 impl Goal {
     /// Whether it only decides among placements that are equal in the objectives.
     pub fn is_tie_break(self) -> bool {
-        matches!(self, Self::Split | Self::Rank)
+        !matches!(self, Self::LeftOut(_) | Self::Objective(_))
     }
 
     /// Its values count this many parts of a whole unit.
@@ -60,7 +70,12 @@ impl Goal {
             Self::LeftOut(_) => "left_out",
             Self::Objective(objective) => objective.key(),
             Self::Split => "split",
+            Self::Spread => "spread",
+            Self::Pieces => "pieces",
+            Self::NodesOf(_) => "max_nodes",
             Self::Rank => "rank",
+            Self::IdleGpus => "idle_gpu_hours",
+            Self::IdleNodes => "idle_node_hours",
         }
     }
 }
@@ -88,7 +103,9 @@ impl SolveMode {
                 let is_ranked = problem.placement_count() <= MAX_RANKED_PLACEMENTS
                     && problem.cluster.nodes.hardware_index().has_ranks();
                 let rank = is_ranked.then_some(Goal::Rank);
-                chain!(left_out, objectives, [Goal::Split], rank).collect()
+                let spread = problem.demands.iter().any(Demand::has_levels).then_some(Goal::Spread);
+                let pieces = problem.demands.iter().any(Demand::is_total).then_some(Goal::Pieces);
+                chain!(left_out, objectives, [Goal::Split], spread, pieces, rank).collect()
             }
         }
     }

@@ -26,6 +26,12 @@ pub(super) const MAX_NODES_KEPT_APART: usize = 64;
 /// fewer that saves nothing, and the program's prices point more closely at the conflict.
 pub(super) const MIN_CLASSES_FOR_COUNTING: usize = 30;
 
+/// Only this many requests, from the top of the file, are drawn to closer nodes by default, and
+/// each among this many switches or blocks. Each pair of them is an alternative with a row of its
+/// own.
+pub(super) const MAX_DEMANDS_DRAWN_CLOSER: usize = 20;
+pub(super) const MAX_CLOSER_SPANS: usize = 600;
+
 // One node.
 
 /// The steps of one packing within a solve. A node with few requests takes a small part of this.
@@ -40,6 +46,11 @@ pub(super) const MAX_STRANDING_CHOICES: usize = 100;
 /// The steps in which a class must list all its patterns. Otherwise it is cheaper to search for
 /// its best pattern in each round of pricing.
 pub(super) const MAX_LISTING_STEPS_PER_CLASS: usize = 1000;
+
+// The greedy start.
+
+/// So many totals are taken out and placed again, since each takes a pass over all nodes.
+pub(super) const MAX_DEMANDS_PLACED_AGAIN: usize = 20;
 
 // Pricing.
 
@@ -110,6 +121,17 @@ pub(super) struct GoalLimits {
     pub max_integer_columns: usize,
 }
 
+/// The relaxation can spread a total over all its spans, so with more than this many its bound is
+/// weak, and a long search seldom closes the gap of a node or two.
+pub(super) const MAX_SPANS_SEARCHED_FULLY: usize = 6;
+
+impl GoalLimits {
+    /// For a component with such a total, once it has a placement.
+    pub fn hurried(self) -> Self {
+        Self { max_work: self.max_work / 8, max_work_in_dive: self.max_work_in_dive / 8, ..self }
+    }
+}
+
 /// For a placement at all, for optional requests and for objectives.
 pub(super) const MAIN_GOAL: GoalLimits =
     GoalLimits { max_work: 3_000_000, max_work_in_dive: 4_500_000, max_integer_columns: 2500 };
@@ -149,3 +171,18 @@ pub(super) const PATIENT_COMPACT: CompactLimits =
 /// HiGHS's feasibility jump heuristic takes a fixed effort, which would be most of the time on the
 /// many small solves of a conflict search. It runs only with more variables than this.
 pub(super) const MIN_VARIABLES_FOR_FEASIBILITY_JUMP: usize = 1000;
+
+// Waves of maintenance.
+
+/// Up to this many times at which a wave could start, the program has them all.
+pub(super) const MAX_EXACT_STARTS: usize = 400;
+
+/// Each wave is a reservation that somebody has to attend to. So where there could be more, the
+/// starts are put on the finest grid on which a first-come order has no more than this.
+pub(super) const MAX_WAVES: usize = 60;
+
+/// With bookings and carve-outs, the program is solved only up to this size.
+pub(super) const MAX_WAVE_VARIABLES: usize = 2500;
+
+/// Its relaxation is nearly always integral.
+pub(super) const MAX_WAVE_BRANCHES: i32 = 500;

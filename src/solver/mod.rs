@@ -10,13 +10,14 @@
 //! - `z[r,n,k]`, the number of cores that it takes of a group `k` of interchangeable cores;
 //! - `t[r,a]`, which is 1 if it takes the GPU type and the span `a` on all its nodes.
 //!
-//! A request is on exactly its number of nodes, or on none if it is optional. On each node it gets
-//! exactly its cores and GPUs, on the sockets that its affinity allows. Requests that overlap in
-//! time share no core or GPU, and their memory fits at every instant. [`compact`] has each of these
-//! constraints with its formula.
+//! A request is on exactly its number of nodes, or on none if it is optional. A total has an `x`
+//! for each number of GPUs that it could take of a node, and those numbers add up to it. On each
+//! node it gets exactly its cores and GPUs, on the sockets that its affinity allows. Requests that
+//! overlap in time share no core or GPU, and their memory fits at every instant. [`compact`] has
+//! each of these constraints with its formula.
 //!
 //! The [`Goal`]s are minimised lexicographically: the optional requests that are left out, by
-//! priority, then the request file's objectives, and then two tie-breaks.
+//! priority, then the request file's objectives, and then the tie-breaks.
 //!
 //! # The stages
 //!
@@ -45,6 +46,7 @@
 //! unless the time limit strikes.
 
 mod assignment;
+mod closeness;
 mod compact;
 mod components;
 mod goal;
@@ -56,6 +58,7 @@ mod stage;
 mod symmetry;
 #[cfg(test)]
 mod tests;
+pub(crate) mod waves;
 
 use std::cell::LazyCell;
 use std::collections::HashSet;
@@ -115,6 +118,8 @@ pub(crate) enum Effort {
     Patch,
     /// It takes a fixed number of steps.
     Bounded,
+    /// The same, and it leaves the optional requests and the objectives as the start has them.
+    TieBreaks,
     /// It goes on until the deadline for as long as it has neither a placement nor a proof.
     Patient,
 }
@@ -159,6 +164,22 @@ impl<'q> SolveRequest<'q> {
     /// the pattern model counts ids where the compact model names them, so on an irregular node its
     /// placement may not fit after all.
     pub fn propose(&self) -> SolveResult {
+        if let Some(row) = self.problem.license_shortage() {
+            log!(self.log_level, "counting: there are too few licences of {}", row.name);
+            let demands = row.wanted.into_iter().map(|(demand, _)| demand).collect();
+            return SolveResult::Infeasible(Infeasible { demands, proved_by: Stage::Counting });
+        }
+        match self.run_stages() {
+            SolveResult::Placed(found)
+                if self.mode == SolveMode::Best && self.effort != Effort::Patch =>
+            {
+                SolveResult::Placed(closeness::closest(self, found))
+            }
+            other => other,
+        }
+    }
+
+    fn run_stages(&self) -> SolveResult {
         if self.deadline.has_passed() {
             log!(self.log_level, "limit: the time ran out before this solve");
             return SolveResult::Unknown;

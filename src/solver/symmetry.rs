@@ -53,6 +53,8 @@ struct ReservationKey<'a> {
     is_whole: bool,
     is_in_force: bool,
     has_shards: bool,
+    /// Its name, if a demand may overlap it.
+    shared_as: Option<&'a str>,
 }
 
 /// The cluster's nodes, each grouped with those that are like it.
@@ -64,12 +66,14 @@ pub(crate) struct EquivalentNodes {
 impl EquivalentNodes {
     pub fn of(problem: &Problem<'_>) -> Self {
         // A job's end matters only in how it compares with these.
-        let starts =
-            problem.demands.iter().flat_map(|demand| [demand.schedule.start, demand.whole_from]);
+        let starts = problem.demands.iter().flat_map(|demand| {
+            demand.schedules().map(|schedule| schedule.start).chain([demand.whole_from])
+        });
         let starts =
             starts.chain([problem.cluster.now()]).flat_map(|start| [start, start + SECOND]);
         let starts = starts.sorted().dedup().collect_vec();
-        let recurs = problem.demands.iter().any(|demand| demand.schedule.recurrence.is_some());
+        let mut schedules = problem.demands.iter().flat_map(|demand| demand.schedules());
+        let recurs = schedules.any(|schedule| schedule.recurrence.is_some());
         let mut groups = IndexMap::<_, Vec<NodeId>>::new();
         let mut group_of = Vec::new();
         for node in problem.cluster.nodes.ids() {
@@ -117,6 +121,7 @@ impl<'a> NodeKey<'a> {
             is_whole: held.is_whole(),
             is_in_force: problem.counts(held),
             has_shards: held.shards > 0,
+            shared_as: problem.demands.iter().any(|one| one.may_share(held)).then_some(&held.name),
         });
         Self {
             layout: [node.sockets, node.cores_per_socket, node.threads_per_core, node.cpus],

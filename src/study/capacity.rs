@@ -8,7 +8,7 @@ use std::cell::LazyCell;
 
 use itertools::Itertools;
 
-use super::copies::{Count, Original};
+use super::copies::{Count, Original, with_maintenance};
 use super::largest::{Growth, growth};
 use super::{Answer, Leftover, Meter};
 use crate::cluster::{Cluster, Rule, Time, Warning};
@@ -86,6 +86,7 @@ pub(crate) fn capacity(
 ) -> Capacity {
     let deadline = deadline.share(SHARE_FOR_COUNTING);
     let empty = emptied(cluster);
+    let cluster = &*with_maintenance(&Planner::new(cluster, deadline), batch);
     let moments =
         [Some(Moment::Today), date.map(Moment::From), Some(Moment::Empty)].into_iter().flatten();
     let planner = |moment: Moment| {
@@ -122,7 +123,7 @@ pub(crate) fn capacity(
     }
     let growth =
         originals[0].1.iter().map(|original| growth(&hurried(Moment::Today), original, date));
-    let growth = growth.inspect(|_| meter.finish(1)).collect();
+    let growth = growth.inspect(|_| meter.finish(1)).flatten().collect();
     let growth_is_complete = !early.has_passed();
     for (view, (moment, each)) in views.iter_mut().zip(&originals) {
         if each.len() > 1 {
@@ -163,7 +164,16 @@ fn log_count(moment: Moment, count: &Count) {
 fn originals(cluster: &Cluster, batch: &Batch, moment: Moment) -> Vec<Original> {
     let delayed = |request: &Request| {
         let Moment::From(date) = moment else { return Some(request.clone()) };
-        let start = request.fixed_start(cluster.now()).unwrap_or(date).max(date);
+        if request.is_series() {
+            let mut later = request.clone();
+            let starts =
+                request.dates(cluster).into_iter().map(|one| one.first_start(cluster.now()));
+            let sooner =
+                starts.filter(|&start| start < date).map(|start| cluster.clock.local(start).date());
+            later.calendar.skip.extend(sooner);
+            return (!later.dates(cluster).is_empty()).then_some(later);
+        }
+        let start = request.first_start(cluster.now()).max(date);
         let is_over = matches!(request.length, Length::Until(end) if end <= start);
         (!is_over).then(|| Request { start: Start::At(start), ..request.clone() })
     };

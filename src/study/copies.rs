@@ -1,13 +1,15 @@
 //! Copies of a request, and the result of counting them.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::Leftover;
 use crate::cluster::{Cluster, GpuType, IdSet, Node, NodeId};
 use crate::command::Command;
-use crate::plan::{Placed, Placement};
-use crate::request::{Batch, Request, Start};
+use crate::plan::{Placed, Placement, Planner};
+use crate::request::{Batch, Request, Start, Together};
 
 /// How often one request, or several together, fit.
 #[derive(Debug)]
@@ -64,6 +66,7 @@ pub(crate) enum Bottleneck {
     ReservedNodes,
     UnavailableNodes,
     ApartFrom,
+    Licenses,
     /// It cannot hold the request, or the owner's job cannot run there.
     Site,
     /// It cannot reserve GPUs.
@@ -99,17 +102,20 @@ pub(super) struct Original {
 }
 
 impl Original {
-    /// `None` if its time is over.
+    /// `None` if its time is over, or if it is maintenance, of which nobody wants copies.
     pub fn of(request: &Request, batch: &Batch, cluster: &Cluster) -> Option<Self> {
-        let mut request = request.clone().resumed(&cluster.clock)?;
+        let mut request =
+            request.clone().resumed(&cluster.clock).filter(|one| !one.is_maintenance())?;
         let avoided =
             batch.requests.iter().filter(|other| other.avoids(&request)).map(|other| &other.name);
         request.apart_from = avoided.chain(&request.apart_from).unique().cloned().collect();
         request.optional = None;
-        request.node_count = Some(request.nodes_needed());
+        request = request.with_units(request.units());
         if request.start == Start::Earliest {
-            request.start = Start::Now;
+            let first = request.first_start(cluster.now());
+            request.start = if first > cluster.now() { Start::At(first) } else { Start::Now };
         }
+        (request.not_before, request.end_by) = (None, None);
         let is_taken =
             |stem: &String| cluster.reservations.iter().any(|held| held.name.starts_with(stem));
         let stem = (0..)
@@ -132,12 +138,20 @@ impl Original {
         format!("{}{}", self.stem, self.taken + copy + 1)
     }
 
-    pub fn copy(&self, copy: usize, node_count: usize) -> Request {
-        Request { name: self.name(copy), node_count: Some(node_count), ..self.request.clone() }
+    pub fn copy(&self, copy: usize, units: usize) -> Request {
+        Request { name: self.name(copy), ..self.request.with_units(units) }
     }
 
     pub fn copy_on(&self, copy: usize, nodes: &[NodeId]) -> Request {
         Request { nodes: Some(nodes.iter().copied().collect()), ..self.copy(copy, nodes.len()) }
+    }
+
+    /// Whether a copy is just its units, wherever they are, so that units can be counted in bulk.
+    pub fn is_divisible(&self) -> bool {
+        let request = &self.request;
+        request.licenses.is_empty()
+            && request.together.is_none_or(|together| together == Together::Any)
+            && request.total.is_none_or(|total| total.max_nodes.is_none() && !total.one_job)
     }
 
     /// The node's GPU types that it accepts.
@@ -182,11 +196,22 @@ impl Original {
     /// No more copies than this fit, even on the empty cluster.
     pub fn most(&self, cluster: &Cluster) -> usize {
         let places: usize = self.by_build(cluster).map(|(nodes, most)| nodes * most).sum();
-        places / self.request.nodes_needed().max(1)
+        places.checked_div(self.request.units()).unwrap_or(usize::MAX)
     }
 }
 
 /// A batch with no objective, since only whether they fit is asked.
 pub(super) fn batch_of(requests: impl IntoIterator<Item = Request>) -> Batch {
     Batch { objectives: Vec::new(), requests: requests.into_iter().collect() }
+}
+
+/// The cluster with the new maintenance of the batch, as far as that finds a time.
+pub(super) fn with_maintenance<'c>(planner: &Planner<'c>, batch: &Batch) -> Cow<'c, Cluster> {
+    let mut cluster = Cow::Borrowed(planner.cluster);
+    for request in batch.requests.iter().filter(|request| request.is_maintenance()) {
+        let placed = planner.fit(&batch_of([request.clone()]));
+        let waves = placed.iter().flat_map(Placed::reservations);
+        waves.for_each(|wave| cluster.to_mut().add_reservation(wave));
+    }
+    cluster
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::Meter;
 use super::capacity::joint::JointCount;
-use super::copies::{Original, batch_of};
+use super::copies::{Original, batch_of, with_maintenance};
 use super::independent_parts::{once_each, split};
 use super::scenarios::{Headroom, Row};
 use crate::deadline::Deadline;
@@ -40,9 +40,10 @@ pub(super) fn of_each(
 fn as_placed(row: &Row<'_>) -> Batch {
     let Outcome::Placed(placed) = &row.plan.outcome else { return batch_of([]) };
     let settled = |request: Request| {
-        let placement =
-            placed.placements.iter().find(|placement| placement.request == request.name)?;
-        let got = Start::At(placement.schedule.start.max(row.cluster.now()));
+        let on_nodes = placed.placements.iter().map(|made| (made.entry(), made.schedule));
+        let licenses = placed.license_holds.iter().map(|hold| (hold.entry.as_str(), hold.schedule));
+        let (_, schedule) = on_nodes.chain(licenses).find(|(entry, _)| *entry == request.name)?;
+        let got = Start::At(schedule.start.max(row.cluster.now()));
         Some(Request {
             start: if request.start == Start::Earliest { got } else { request.start },
             ..request
@@ -52,13 +53,14 @@ fn as_placed(row: &Row<'_>) -> Batch {
 }
 
 fn of(planner: &Planner<'_>, batch: &Batch, most: usize) -> Option<Headroom> {
+    let cluster = with_maintenance(planner, batch);
+    let planner = &Planner { cluster: &cluster, ..*planner };
     let originals = batch
         .requests
         .iter()
         .filter_map(|request| Original::of(request, batch, planner.cluster))
         .collect_vec();
-    let is_new =
-        |original: &Original| planner.cluster.reservation(&original.request.name).is_none();
+    let is_new = |original: &Original| original.request.is_missing(planner.cluster);
     let members =
         originals.iter().map(|original| (original, usize::from(is_new(original)))).collect_vec();
     let (copies, exact) =

@@ -21,8 +21,7 @@ pub(super) fn split(planner: &Planner<'_>, batch: &Batch) -> Vec<Batch> {
     // nodes does not show.
     let is_tied = rest.demands.len() < batch.requests.len()
         || batch.requests.iter().any(|one| one.start == Start::Earliest);
-    if is_tied
-        || batch.requests.iter().map(Request::nodes_needed).sum::<usize>() <= MAX_UNSPLIT_PLACEMENTS
+    if is_tied || batch.requests.iter().map(Request::units).sum::<usize>() <= MAX_UNSPLIT_PLACEMENTS
     {
         return vec![batch.clone()];
     }
@@ -90,6 +89,8 @@ pub(super) fn joined(planner: &Planner<'_>, batch: &Batch, parts: &[&Arc<Plan>])
     let whole = Placed {
         totals: Totals::of(&planner.problem(batch), &placements),
         placements,
+        license_holds: placed.clone().flat_map(|part| &part.license_holds).cloned().collect(),
+        maintenance: placed.clone().flat_map(|part| &part.maintenance).cloned().collect(),
         steps: placed.clone().flat_map(|part| &part.steps).cloned().collect(),
         left_out: placed.clone().flat_map(|part| &part.left_out).cloned().collect(),
         gap: placed.clone().find_map(|part| part.gap),

@@ -28,20 +28,37 @@ pub(crate) struct CarveOut {
     /// The first start that replays.
     pub from: Time,
     pub shape: Shape,
+    /// `shape` is over all its nodes, and not on each.
+    pub is_total: bool,
     pub node_count: usize,
     pub placed: Placed,
 }
 
-/// The largest now and at `date` are exact, whatever the number of sizes.
-pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Time>) -> Growth {
-    if planner.deadline.has_passed() {
-        return Growth { request: original.request.name.clone(), steps: Vec::new() };
-    }
+/// The largest now and at `date` are exact, whatever the number of sizes. `None` for a request
+/// whose size is not one of nodes, GPUs or cores, or whose time cannot move.
+pub(super) fn growth(
+    planner: &Planner<'_>,
+    original: &Original,
+    date: Option<Time>,
+) -> Option<Growth> {
     let cluster = planner.cluster;
+    let request = &original.request;
+    if request.has_only_licenses() || request.shards.is_some() || request.is_series() {
+        return None;
+    }
+    if planner.deadline.has_passed() {
+        return Some(Growth { request: request.name.clone(), steps: Vec::new() });
+    }
     let shape = &original.request.shape;
     let nodes = original.allowed.iter().map(|id| &cluster.nodes[id]);
     let most = match &shape.gpus {
         _ if shape.whole_node => nodes.filter(|node| original.most_on(node) > 0).count(),
+        Some(_) if request.total.is_some() => {
+            let of_each = nodes.flat_map(|node| {
+                original.types_on(node).into_iter().map(|kind| (kind, node.gpus_of(kind).len()))
+            });
+            of_each.into_grouping_map().sum().into_values().max().unwrap_or(0)
+        }
         Some(_) => {
             let of_each_type = nodes.flat_map(|node| {
                 original.types_on(node).into_iter().map(|kind| node.gpus_of(kind))
@@ -52,12 +69,14 @@ pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Ti
     };
     let attempt = |size: usize, start: Start| {
         let request = resized(original, size, start, cluster.now());
-        let shape = request.shape.clone();
-        let node_count = request.nodes_needed();
+        let is_total = request.total.is_some();
+        let shape = request.shape.times(if is_total { size } else { 1 });
         let placed = planner.trial(&batch_of([request]))?;
+        let node_count = placed.placements.iter().map(|made| made.node).unique().count();
         Some(CarveOut {
             from: placed.placements.first()?.schedule.start,
             shape,
+            is_total,
             node_count,
             placed,
         })
@@ -84,7 +103,7 @@ pub(super) fn growth(planner: &Planner<'_>, original: &Original, date: Option<Ti
         steps.retain(|smaller| smaller.from < step.from);
         steps.push(step);
     }
-    Growth { request: original.request.name.clone(), steps }
+    Some(Growth { request: request.name.clone(), steps })
 }
 
 /// `size` counts whole nodes, or else GPUs, or else cores. The other amounts keep their proportion,
@@ -95,7 +114,7 @@ fn resized(original: &Original, size: usize, start: Start, now: Time) -> Request
         Length::Until(end) => Length::For(end.since(request.fixed_start(now).unwrap_or(now))),
         length => length,
     };
-    if request.shape.whole_node {
+    if request.shape.whole_node || request.total.is_some() {
         return Request { start, length, ..original.copy(0, size) };
     }
     let shape = &request.shape;
@@ -106,5 +125,5 @@ fn resized(original: &Original, size: usize, start: Start, now: Time) -> Request
         memory: shape.memory.map(|memory| Megabytes(memory.times(size).0.div_ceil(unit as u64))),
         ..shape.clone()
     };
-    Request { shape, start, length, ..original.copy(0, request.nodes_needed()) }
+    Request { shape, start, length, ..original.copy(0, request.units()) }
 }

@@ -51,3 +51,7 @@ pub(super) const MAX_UNSPLIT_PLACEMENTS: usize = 50;
 /// The scenarios' waits get this share of the time that their plans have left.
 pub(super) const SHARE_FOR_WAITS: f64 = 0.8;
 pub(super) const SHARE_FOR_WAITS_BEFORE_PURCHASE: f64 = 0.4;
+
+/// Copies with licences, `max_nodes` or `one_job` cannot be grouped, so each is a request of its
+/// own for the solver.
+pub(super) const MAX_SEPARATE_COPIES: usize = 48;

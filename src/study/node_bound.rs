@@ -36,11 +36,7 @@ pub(super) fn most_on_each(
             .map(Some)
             .chain(shape.gpus.is_none().then_some(None));
         let of_type = |gpu_type: Option<_>| {
-            let tenants = (0..idle.min(enough)).map(|demand| Tenant {
-                demand,
-                gpu_type: gpu_type.clone(),
-                span: None,
-            });
+            let tenants = (0..idle.min(enough)).map(|demand| Tenant::new(demand, gpu_type.clone()));
             let tenants = tenants.collect_vec();
             last_that(0, tenants.len(), |count| fitter.fits(id, &tenants[..count]).is_some())
         };

@@ -113,7 +113,7 @@ fn shapes(cluster: &Cluster, id: NodeId) -> Vec<Shape> {
     let mut shapes = Vec::new();
     for kind in node.gpu_types() {
         let (count, near) = drivable(node, kind, &free);
-        let gpus = |count| Some(Gpus { kind: kind.is_named().then(|| kind.clone()), count });
+        let gpus = |count| Some(Gpus::new(kind.is_named().then(|| kind.clone()), count));
         shapes.extend((1..=count).map(|count| shape(gpus(count), near)));
     }
     shapes.push(shape(None, free.cores.len()));

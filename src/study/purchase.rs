@@ -108,8 +108,7 @@ fn cheapest(
     let offers = &question.offers;
     let mut batch = scenario.batch.clone();
     // Reservations that the scenario failed to add need the new nodes too.
-    let unmade =
-        scenario.added.requests.iter().filter(|added| cluster.reservation(&added.name).is_none());
+    let unmade = scenario.added.requests.iter().filter(|added| added.is_missing(cluster));
     batch.requests.splice(..0, unmade.cloned());
     let batch = &batch;
     let with = |counts: &[usize]| {
@@ -225,8 +224,8 @@ fn cheapest(
     bought.unwrap_or(Purchase { cluster: with_all_offers, bought: Bought::Unknown })
 }
 
-/// Whether it is proved that the requests fit only with cores from sockets that the controller never
-/// takes them from (rule `socket-fit`). `None` if time runs out.
+/// Whether it is proved that the requests fit only with cores from sockets that the controller
+/// never takes them from (rule `socket-fit`). `None` if time runs out.
 fn is_always_refused(planner: &Planner<'_>, batch: &Batch) -> Option<bool> {
     if has_earliest(batch) {
         return Some(false);

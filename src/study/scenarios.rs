@@ -8,10 +8,10 @@ use rayon::prelude::*;
 use super::independent_parts::{joined, once_each, split};
 use super::waits::ScenarioWaits;
 use super::{Leftover, Meter};
-use crate::cluster::{Cluster, Reservation};
+use crate::cluster::Cluster;
 use crate::command::Command;
 use crate::deadline::Deadline;
-use crate::plan::{Differences, Outcome, Placed, Plan, Planner, SearchOptions};
+use crate::plan::{Differences, Outcome, Plan, Planner, SearchOptions};
 use crate::request::Batch;
 use crate::request::study::Scenario;
 
@@ -116,18 +116,10 @@ impl Prepared {
                 return Ok(Self { failure: Some(Arc::new(plan)), ..prepared });
             };
             prepared.prelude.extend(placed.commands().cloned());
-            for reservation in reservations(&scenario.added, placed) {
+            for reservation in placed.reservations() {
                 Arc::make_mut(&mut prepared.cluster).add_reservation(reservation);
             }
         }
         Ok(prepared)
     }
-}
-
-/// The reservations that the plan makes, as a later snapshot would show them.
-fn reservations(batch: &Batch, placed: &Placed) -> Vec<Reservation> {
-    let made = placed.steps.iter().filter_map(|step| step.read_back.as_ref());
-    let with_requests = made
-        .filter_map(|made| Some((made, batch.requests.iter().find(|one| one.name == made.name)?)));
-    with_requests.map(|(made, request)| placed.reservation(made, request)).collect()
 }

@@ -95,10 +95,10 @@ fn branches(change: &Change<'_>, starved: &[&PendingJob]) -> Vec<Batch> {
     let without = |names: &[&String], nodes: &IdSet<NodeId>| {
         let mut batch = change.batch.clone();
         for request in batch.requests.iter_mut().filter(|request| names.contains(&&request.name)) {
-            let needed = request.nodes_needed();
+            let needed = request.units();
             request.exclude.add(nodes);
             // A request for every node of a list would become smaller, and not move.
-            if request.nodes_needed() != needed {
+            if request.units() != needed {
                 return None;
             }
         }

@@ -245,10 +245,8 @@ impl Draft<'_> {
         if size == all {
             return size;
         }
-        let gpus = held[0].map(|_| Gpus {
-            kind: Some(self.last.gpu_type.clone()).filter(|kind| kind.is_named()),
-            count: size[0] as usize,
-        });
+        let kind = Some(self.last.gpu_type.clone()).filter(|kind| kind.is_named());
+        let gpus = held[0].map(|_| Gpus::new(kind, size[0] as usize));
         if is_whole {
             self.edit.insert("whole_node", false.into());
         }

@@ -34,9 +34,8 @@ fn each_bad_value_is_named_with_its_line() {
         ("start: 01/02/2027", "a: start: `01/02/2027` is not a time"),
         ("end: 2200-01-01", "a: end: nothing is planned beyond"),
         ("recur: daily", "a: recur: give the `duration` or `end`"),
-        ("flags: [overlap]", "a: flags: overlap lets reservations share"),
-        ("flags: MAINT", "a: flags: MAINT lets reservations share"),
-        ("flags: flex", "a: flags: flex lets reservations share"),
+        ("flags: [overlap]", "a: flags: overlap would let it take from any reservation"),
+        ("flags: MAINT", "a: flags: maint in `flags` needs `whole_node: true`"),
         ("priority: 1", "a: priority: only optional requests have one"),
         ("apart_from: a", "a: apart_from: no other request or reservation is called `a`"),
         ("groups: staff", "a: groups: Slurm takes `users` or `groups`"),
@@ -78,7 +77,7 @@ fn names_that_a_shell_could_misread_are_refused() {
         r#""a\nb""#,
         r#""a b""#,
         r#""a;b""#,
-        r#""-a""#,
+        r#""--a""#,
         r#""""#,
     ] {
         for file in [

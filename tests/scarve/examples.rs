@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Run, items, rules, scarve};
+use crate::support::{Run, items, repository, rules, scarve};
 
 fn example(name: &str, format: &str) -> Run {
     Run::of(
@@ -45,4 +45,18 @@ fn the_term_places_all_but_its_optional_request() {
 #[test]
 fn the_same_input_gives_the_same_output() {
     assert_eq!(example("term", "script").stdout, example("term", "script").stdout);
+}
+
+#[test]
+fn each_ticket_is_placed_on_the_campus_cluster() {
+    for ticket in repository("examples/tickets").read_dir().unwrap() {
+        let ticket = ticket.unwrap().path();
+        let run =
+            Run::of(scarve().arg("plan").arg(&ticket).args(["--state", "examples/campus.txt"]), "");
+        assert!(
+            run.status == 0 && run.stdout.contains("(optimal"),
+            "{}: {run:?}",
+            ticket.display()
+        );
+    }
 }

@@ -23,4 +23,5 @@ mod show;
 mod sites;
 mod studying;
 mod support;
+mod tickets;
 mod transcript;

@@ -24,6 +24,10 @@ pub struct Transcript {
     pub partition: &'static str,
     /// `None` gives each GPU a line of its own.
     pub gres_conf: Option<&'static str>,
+    /// Further lines of `scontrol show config`.
+    pub config: &'static str,
+    /// The output of `scontrol show topology`.
+    pub topology: &'static str,
     jobs: String,
     reservations: String,
 }
@@ -40,6 +44,8 @@ impl Default for Transcript {
             drained: Vec::new(),
             partition: "JobDefaults=(null) DefMemPerCPU=1",
             gres_conf: None,
+            config: "",
+            topology: "",
             jobs: String::new(),
             reservations: String::new(),
         }
@@ -137,6 +143,14 @@ impl Transcript {
         let Self {
             release, nodes, cores_per_socket: size, gpus_per_socket, memory, partition, ..
         } = self;
+        let config = self.config;
+        let topology = match self.topology {
+            "" => String::new(),
+            lines => {
+                let plugin = if lines.starts_with("Block") { "block" } else { "tree" };
+                format!("TopologyPlugin = topology/{plugin}\n$ scontrol show topology\n{lines}\n")
+            }
+        };
         let node = |number: usize| {
             let state = if self.drained.contains(&number) { "IDLE+DRAIN" } else { "IDLE" };
             format!(
@@ -159,7 +173,7 @@ impl Transcript {
             "$ date -Iseconds\n2027-01-04T08:00:00+00:00\n$ scontrol show \
              config\nAccountingStorageTRES = cpu,mem,gres/gpu,gres/gpu:h200\nClusterName = \
              test\nMaxNodeCount = {nodes}\nSelectType = select/cons_tres\nSelectTypeParameters = \
-             CR_CORE_MEMORY\nSLURM_VERSION = {release}\n$ scontrol -a -d show nodes\n{}$ scontrol \
+             CR_CORE_MEMORY\nSLURM_VERSION = {release}\n{config}{topology}$ scontrol -a -d show nodes\n{}$ scontrol \
              -a show partitions\nPartitionName=gpu\n   AllowGroups=ALL AllowAccounts=ALL \
              Default=YES\n   Nodes=n[1-{nodes}] OverSubscribe=NO State=UP\n   {partition}\n\n$ \
              scontrol -d show reservations\n{}$ scontrol -a -d show jobs\n{}$ cat \

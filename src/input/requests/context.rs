@@ -1,14 +1,17 @@
 //! What the keys of a request are read against.
 
-use crate::cluster::{Cluster, GpuType};
+use crate::cluster::{Cluster, GpuType, Megabytes};
 use crate::input::InputError;
 use crate::input::yaml::Section;
+use crate::request::Numbered;
 
 /// What requests may do beyond the usual, which depends on what they are read for.
 #[derive(Clone, Copy, Default)]
 pub(in crate::input) struct Allowances<'a> {
     /// The GPU types of nodes that a study could add, which the cluster need not have.
     pub gpu_types: &'a [GpuType],
+    /// The memory of each type of GPU for which the file states it.
+    pub gpu_memory: &'a [(String, Megabytes)],
     /// Further names for `apart_from`: entries that have ended, or that a scenario adds or drops.
     pub names: &'a [String],
     /// A request whose start has passed keeps what is left of its time, and is no error.
@@ -30,7 +33,18 @@ pub(super) struct Context<'a> {
 impl Context<'_> {
     /// Whether the cluster has the entry's reservation already.
     pub fn is_applied(&self) -> bool {
-        self.cluster.reservation_or_stand_in(&self.section.name).is_some()
+        let name = &self.section.name;
+        let first_wave = Numbered::Wave.name(name, 0);
+        let waves = first_wave.trim_end_matches('0');
+        self.cluster.reservation_or_stand_in(name).is_some()
+            || self.cluster.reservations.iter().any(|held| {
+                held.answers_to(name) || (self.is_maintenance() && held.name.starts_with(waves))
+            })
+    }
+
+    /// Whether the entry stands under `maintenance`.
+    pub fn is_maintenance(&self) -> bool {
+        self.section.takes("at_most")
     }
 }
 

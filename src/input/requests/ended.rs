@@ -16,7 +16,8 @@ pub(super) struct Timing {
 }
 
 pub(super) fn timing(context: Context<'_>) -> Result<Timing, InputError> {
-    let request = keys::read(context, |key| matches!(key, "start" | "duration" | "end"))?;
+    let is_time = |key: &str| matches!(key, "start" | "duration" | "end" | "until" | "end_by");
+    let request = keys::read(context, is_time)?;
     let is_relative = |key| {
         context.section.value(key, |text| Ok(times::is_relative(text, &context.cluster.clock)))
     };
@@ -32,10 +33,18 @@ pub(super) fn timing(context: Context<'_>) -> Result<Timing, InputError> {
 }
 
 fn ended(context: Context<'_>, request: &Request, relative_keys: &[&str]) -> Option<Schedule> {
-    if context.section.has("recur") {
+    let cluster = context.cluster;
+    let now = cluster.now();
+    // A series is over once its last date is, and a window once its end is.
+    let after_until = request.calendar.until.and_then(|until| until.tomorrow().ok());
+    let after_until = after_until.and_then(|date| cluster.clock.at_wall_time(date.into()));
+    if let Some(last) = after_until.or(request.end_by).filter(|&last| last <= now) {
+        return (!context.is_applied()).then(|| Schedule::once(last, last));
+    }
+    let goes_on = ["recur", "days", "at_most"].iter().any(|key| context.section.has(key));
+    if goes_on {
         return None;
     }
-    let now = context.cluster.now();
     let start_is_relative = relative_keys.contains(&"start");
     let end_is_relative = match request.length {
         Length::Permanent => return None,

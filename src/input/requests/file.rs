@@ -6,15 +6,13 @@ use itertools::Itertools;
 use schemars::SchemaGenerator;
 
 use super::context::{Allowances, Context};
-use super::keys::REQUEST_KEYS;
-use super::{ended, request};
-use crate::cluster::{Access, Cluster};
-use crate::input::yaml::{
-    self, Document, Form, Node, Section, declare_keys, optional, required, word,
-};
+use super::keys::{MAINTENANCE_KEYS, REQUEST_KEYS};
+use super::{ended, gpus, request};
+use crate::cluster::{Access, Cluster, Megabytes};
+use crate::input::yaml::{self, Document, Form, Section, declare_keys, optional, word};
 use crate::input::{InputError, Source, names};
 use crate::request::{Batch, Entries, Objective};
-use top_level::{OBJECTIVE, RESERVATIONS, SET};
+use top_level::{GPU_MEMORY, MAINTENANCE, OBJECTIVE, RESERVATIONS, SET};
 
 /// The form of the key `objective`.
 pub(in crate::input) const OBJECTIVES: Form =
@@ -28,8 +26,12 @@ declare_keys! {
         SET = optional("set", Form::Text);
         /// What to minimise, in this order. The default is [stranded-gpus, nodes].
         OBJECTIVE = optional("objective", OBJECTIVES);
+        /// The memory of the site's own types of GPU, such as {a100: 80G}.
+        GPU_MEMORY = optional("gpu_memory", Form::Table(&Form::Amount));
         /// Each request, under the name that its reservation gets.
-        RESERVATIONS = required("reservations", Form::Sections(&REQUEST_KEYS));
+        RESERVATIONS = optional("reservations", Form::Sections(&REQUEST_KEYS));
+        /// Each window or rolling series of maintenance, under its name.
+        MAINTENANCE = optional("maintenance", Form::Sections(&MAINTENANCE_KEYS));
     }
 }
 
@@ -83,8 +85,10 @@ pub(crate) fn read_entries(
         purpose == Purpose::Prune || set.is_some() || document.source.text.starts_with(EXPORTED);
     let sections = entry_sections(&top, may_be_empty)?;
     let names = sections.iter().map(|section| section.name.clone()).collect_vec();
+    let gpu_memory = gpu_memory(&top)?;
     let allowances = Allowances {
         gpu_types: &[],
+        gpu_memory: &gpu_memory,
         names: &names,
         resumes: set.is_some() || !matches!(purpose, Purpose::Create | Purpose::Hypothetical),
         needs_owners: !matches!(purpose, Purpose::Audit | Purpose::Hypothetical),
@@ -109,18 +113,35 @@ pub(crate) fn read_entries(
     Ok(Entries { batch: Batch { objectives, requests }, set, ended, relative })
 }
 
-fn entry_sections<'a>(
+/// The entries under `reservations`, and then those under `maintenance`.
+pub(in crate::input) fn entry_sections<'a>(
     top: &Section<'a>,
     may_be_empty: bool,
 ) -> Result<Vec<Section<'a>>, InputError> {
-    if may_be_empty && top.get(RESERVATIONS).is_some_and(Node::is_null) {
-        return Ok(Vec::new());
+    let lists = [(RESERVATIONS, &REQUEST_KEYS), (MAINTENANCE, &MAINTENANCE_KEYS)];
+    let has_entries = |key: &str| top.get(key).is_some_and(|list| !list.is_null());
+    let may_be_null = may_be_empty || lists.iter().any(|(key, _)| has_entries(key));
+    let mut sections: Vec<Section<'a>> = Vec::new();
+    for (key, keys) in lists {
+        if has_entries(key) || (top.has(key) && !may_be_null) {
+            sections.extend(top.sections(key, keys)?);
+        }
     }
-    let sections = top.sections(RESERVATIONS, &REQUEST_KEYS)?;
+    if let Some(second) = sections.iter().duplicates_by(|section| &section.name).next() {
+        return Err(second.own_error("`reservations` and `maintenance` both have this name"));
+    }
     if sections.is_empty() && !may_be_empty {
         return Err(top.error(RESERVATIONS, "there is nothing to plan"));
     }
     Ok(sections)
+}
+
+pub(in crate::input) fn gpu_memory(
+    top: &Section<'_>,
+) -> Result<Vec<(String, Megabytes)>, InputError> {
+    let Some(table) = top.table(GPU_MEMORY)? else { return Ok(Vec::new()) };
+    let size = |name: &String| Ok((name.clone(), table.required(name, gpus::memory)?));
+    table.members.keys().map(size).collect()
 }
 
 pub(in crate::input) fn objectives(
@@ -148,7 +169,9 @@ pub(crate) fn named_owners(source: &Source) -> Access {
     let top = document.top(RESERVATIONS);
     let sections = top.and_then(|top| entry_sections(&top, true)).unwrap_or_default();
     let named_by = |key: &str| {
-        let list_of = |section: &Section<'_>| section.comma_list(key, names::usable).ok()?;
+        let list_of = |section: &Section<'_>| {
+            section.comma_list(key, |name| names::usable(name.trim_start_matches('-'))).ok()?
+        };
         sections.iter().filter_map(list_of).flatten().collect()
     };
     Access { users: named_by("users"), accounts: named_by("accounts"), groups: named_by("groups") }

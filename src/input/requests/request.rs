@@ -3,12 +3,12 @@
 use itertools::Itertools;
 
 use super::context::{Allowances, Context};
-use super::{keys, owners, times};
+use super::{contradictions, gpus, keys, owners, timing};
 use crate::cluster::time::MINUTE;
-use crate::cluster::{Access, Cluster, Seconds, Time};
+use crate::cluster::{Access, Cluster, Flag, Seconds};
 use crate::input::yaml::Section;
 use crate::input::{InputError, names};
-use crate::request::{Length, Request, Start};
+use crate::request::{Request, Start};
 
 /// A start may have passed by this much, as it may for Slurm. A pinned `now` has, a moment later.
 const GRACE: Seconds = Seconds(10 * MINUTE.0);
@@ -29,28 +29,95 @@ pub(in crate::input) fn read_all(
             allowances,
         })?);
     }
+    check_names_of_parts(sections, &requests)?;
     Ok(requests)
 }
 
 /// `None` if nothing is left of its time.
 fn read(context: Context<'_>) -> Result<Option<Request>, InputError> {
+    let section = context.section;
     check_name(context)?;
+    contradictions::check(section)?;
     let mut request = keys::read(context, |_| true)?;
-    check_access(context, &request.access)?;
-    adopt_anonymous_owners(context, &mut request.access);
-    if request.shape.cores == 0 && !request.shape.whole_node {
-        return Err(context.section.own_error("`cores` is required, unless `whole_node: true`"));
+    if context.is_maintenance() && request.access == Access::default() {
+        request.access.users.push("root".into());
     }
-    check_nodes(context.section, &request)?;
+    check_access(context, &request)?;
+    adopt_anonymous_owners(context, &mut request.access);
+    check_amounts(context, &request)?;
+    check_nodes(context, &request)?;
+    check_flags(section, &request)?;
+    gpus::for_shards(&mut request, context.cluster)
+        .map_err(|cause| section.error("shards", cause))?;
     let request = if resumes(context, &request) {
         request.resumed(&context.cluster.clock)
     } else {
         Some(request)
     };
     if let Some(request) = &request {
-        check_times(context, request)?;
+        timing::check(context, request)?;
     }
     Ok(request)
+}
+
+/// Two entries must not claim one reservation.
+fn check_names_of_parts(sections: &[Section<'_>], requests: &[Request]) -> Result<(), InputError> {
+    for request in requests.iter().filter(|request| request.has_parts()) {
+        if let Some(other) = sections.iter().find(|other| request.could_name(&other.name)) {
+            let cause = format!("one of the reservations of {} could get this name", request.name);
+            return Err(other.own_error(cause));
+        }
+    }
+    Ok(())
+}
+
+fn check_amounts(context: Context<'_>, request: &Request) -> Result<(), InputError> {
+    let section = context.section;
+    let on_nodes = ["gpus", "shards", "memory", "nodes", "node_count", "features", "together"];
+    if request.shape.cores > 0 || request.shape.whole_node {
+        Ok(())
+    } else if request.licenses.is_empty() || on_nodes.iter().any(|key| section.has(key)) {
+        Err(section.own_error("`cores` is required, unless `whole_node: true`"))
+    } else {
+        Ok(())
+    }
+}
+
+/// What Slurm refuses beside a flag, or what makes the flag mean nothing.
+fn check_flags(section: &Section<'_>, request: &Request) -> Result<(), InputError> {
+    let has = |flag: &Flag| request.flags.contains(flag);
+    let word = |flag: &Flag| flag.name().to_lowercase();
+    let refuse = |cause: String| Err(section.error("flags", cause));
+    let replacing = Flag::REPLACING.iter().find(|flag| has(flag));
+    let of_whole_nodes = [Flag::Maintenance, Flag::TimeFloat].iter().find(|flag| has(flag));
+    if let Some(flag) = replacing.or(of_whole_nodes).filter(|_| !request.shape.whole_node) {
+        return refuse(format!("{} in `flags` needs `whole_node: true`", word(flag)));
+    }
+    let fixing = [Flag::StaticAlloc, Flag::Maintenance, Flag::IgnoreJobs, Flag::TimeFloat];
+    if let Some((flag, other)) = replacing.zip(fixing.iter().find(|flag| has(flag))) {
+        return refuse(format!("give {} or {}, but not both", word(flag), word(other)));
+    }
+    if let Some(flag) = replacing.filter(|_| has(&Flag::Overlap)) {
+        return refuse(format!(
+            "{} in `flags` cannot keep to the names in `may_overlap`",
+            word(flag)
+        ));
+    }
+    let series = ["days", "until", "skip"].into_iter().find(|key| section.has(key));
+    if let Some(key) = series.filter(|_| has(&Flag::Maintenance)) {
+        return refuse(format!("maint in `flags` does not go with `{key}`; `recur` alone does"));
+    }
+    if !has(&Flag::TimeFloat) {
+        return Ok(());
+    }
+    let fixed = ["end", "recur", "days", "not_before", "end_by", "at_most"];
+    match fixed.into_iter().find(|key| section.has(key)) {
+        Some(key) => {
+            refuse(format!("time_float in `flags` moves with the clock, and `{key}` does not"))
+        }
+        None if matches!(request.start, Start::After(_)) => Ok(()),
+        None => refuse("time_float in `flags` needs a `start` such as now+2hours".into()),
+    }
 }
 
 /// Slurm takes names with spaces. scarve makes no such reservation, but a file can describe one
@@ -64,10 +131,15 @@ fn check_name(context: Context<'_>) -> Result<(), InputError> {
     names::usable(name).map(drop).map_err(|cause| context.section.own_error(cause))
 }
 
-fn check_access(context: Context<'_>, access: &Access) -> Result<(), InputError> {
+fn check_access(context: Context<'_>, request: &Request) -> Result<(), InputError> {
     let Context { section, cluster, allowances, .. } = context;
-    if *access == Access::default() {
-        return Err(section.own_error("say who may use it, with `users`, `accounts` or `groups`"));
+    let access = &request.access;
+    if *access == Access::default()
+        && request.qos.is_empty()
+        && request.allowed_partitions.is_empty()
+    {
+        let cause = "say who may use it, with `users`, `accounts` or `groups`, or `everyone: true`";
+        return Err(section.own_error(cause));
     }
     if !access.users.is_empty() && !access.groups.is_empty() {
         return Err(section.error("groups", "Slurm takes `users` or `groups`, but not both"));
@@ -95,7 +167,20 @@ fn adopt_anonymous_owners(context: Context<'_>, access: &mut Access) {
     }
 }
 
-fn check_nodes(section: &Section<'_>, request: &Request) -> Result<(), InputError> {
+fn check_nodes(context: Context<'_>, request: &Request) -> Result<(), InputError> {
+    let section = context.section;
+    if let Some(name) = request.may_overlap.iter().find(|name| request.apart_from.contains(name)) {
+        let cause = format!("{name} is in both `apart_from` and `may_overlap`");
+        return Err(section.error("may_overlap", cause));
+    }
+    if context.is_maintenance()
+        && !["nodes", "partition", "features"].iter().any(|key| section.has(key))
+    {
+        return Err(section.own_error("`nodes` is required, and can be ALL"));
+    }
+    if request.is_maintenance() && request.allowed_nodes(context.cluster).is_empty() {
+        return Err(section.error("nodes", "no node is listed, in the partition and not excluded"));
+    }
     let Some(nodes) = &request.nodes else { return Ok(()) };
     let listed = nodes.without(&request.exclude).len();
     if listed == 0 {
@@ -115,33 +200,9 @@ fn resumes(context: Context<'_>, request: &Request) -> bool {
         matches!(request.start, Start::At(start) if (now - GRACE..now).contains(&start));
     let schedule = request.schedule_from(request.fixed_start(now).unwrap_or(now));
     let is_in_order = schedule.start < schedule.end;
-    (context.allowances.resumes || has_just_passed) && !context.is_applied() && is_in_order
-}
-
-fn check_times(context: Context<'_>, request: &Request) -> Result<(), InputError> {
-    let Context { section, cluster, .. } = context;
-    if request.recurrence.is_some() && request.length == Length::Permanent {
-        return Err(section.error("recur", "give the `duration` or `end` of one occurrence"));
-    }
-    // A file that has been applied may well name times that have passed since.
-    if context.is_applied() {
-        return Ok(());
-    }
-    let now = cluster.now();
-    let schedule = request.schedule_from(request.fixed_start(now).unwrap_or(now));
-    let end_key = if section.has("end") { "end" } else { "duration" };
-    let too_far = || format!("nothing is planned beyond {}", Time::PERMANENT);
-    if schedule.start < now {
-        let start = cluster.clock.say(schedule.start);
-        let now = times::written(cluster, now);
-        Err(section.error("start", format!("{start} has passed; the state is from {now}")))
-    } else if schedule.start >= Time::PERMANENT {
-        Err(section.error("start", too_far()))
-    } else if schedule.end > Time::PERMANENT {
-        Err(section.error(end_key, too_far()))
-    } else if schedule.length() < MINUTE {
-        Err(section.error(end_key, "a reservation has to end at least a minute after it starts"))
-    } else {
-        Ok(())
-    }
+    // A series finds its coming dates by itself.
+    (context.allowances.resumes || has_just_passed)
+        && !context.is_applied()
+        && is_in_order
+        && !request.is_series()
 }

@@ -2,7 +2,7 @@
 //! misread.
 
 use jiff::ToSpan;
-use jiff::civil::{Date, DateTime, Time as TimeOfDay};
+use jiff::civil::{Date, DateTime, Time as TimeOfDay, Weekday};
 
 use crate::cluster::time::{WEEK, YEAR};
 use crate::cluster::{Clock, Cluster, Seconds, Time};
@@ -38,6 +38,27 @@ pub(in crate::input) fn read(text: &str, clock: &Clock) -> Result<Time, String> 
     }
     let wall = in_slurms_words(text, clock).map(|wall| wall.to_string());
     values::time(wall.as_deref().unwrap_or(text), &clock.zone)
+}
+
+/// The date of any time that a request can name, in the cluster's zone.
+pub(super) fn date(text: &str, clock: &Clock) -> Result<Date, String> {
+    let by_time = || read(text, clock).map(|time| clock.local(time).date());
+    text.parse().ok().filter(|_| text.len() == "2027-01-04".len()).map_or_else(by_time, Ok)
+}
+
+/// One day such as `tue` or `Tuesday`, or a range such as `mon-fri`.
+pub(super) fn weekdays(text: &str) -> Result<Vec<Weekday>, String> {
+    const NAMES: [&str; 7] =
+        ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+    let day = |word: &str| {
+        let word = word.trim().to_lowercase();
+        let position = NAMES.iter().position(|name| word.len() > 1 && name.starts_with(&word));
+        let day = position.and_then(|position| Weekday::Monday.cycle_forward().nth(position));
+        day.ok_or_else(|| format!("`{text}` is not a day such as tue, or a range such as mon-fri"))
+    };
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let first = day(first)?;
+    Ok(first.cycle_forward().take(day(last)?.since(first) as usize + 1).collect())
 }
 
 /// A time as a file gets it. It has its offset, so that it means the same in any zone.

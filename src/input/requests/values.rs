@@ -3,11 +3,22 @@
 
 use itertools::Itertools;
 
-use super::context::Context;
-use crate::cluster::{Cluster, Comment, Flag, GpuType, Megabytes, Recurrence};
+use super::context::{Context, Given};
+use crate::cluster::{self, Cluster, Comment, Flag, Megabytes, Recurrence, TresAmounts};
 use crate::input::error::suggestion;
-use crate::input::values;
-use crate::request::Gpus;
+use crate::input::yaml::word;
+use crate::input::{InputError, names, values};
+use crate::request::{Request, Together};
+
+/// Each of these gives up a guarantee, which the plan then says.
+const LOOSENING_FLAGS: [Flag; 6] = [
+    Flag::Flex,
+    Flag::IgnoreJobs,
+    Flag::Maintenance,
+    Flag::Replace,
+    Flag::ReplaceDown,
+    Flag::TimeFloat,
+];
 
 /// Longer comments are taken for a mistake.
 const LONGEST_COMMENT: usize = 1000;
@@ -30,27 +41,49 @@ pub(super) fn priority(text: &str) -> Result<i32, String> {
     text.parse().map_err(|_| format!("`{text}` is not a whole number"))
 }
 
-/// `None` for a count of 0.
-pub(super) fn gpus(text: &str, context: &Context<'_>) -> Result<Option<Gpus>, String> {
-    let (kind, count) = values::gpus(text)?;
-    let nodes = &context.cluster.nodes;
-    if let Some(node) = nodes.iter().find(|node| node.unstated.gpus) {
+/// A table such as `{matlab: 6}`, or Slurm's own `matlab:6,ansys`.
+pub(super) fn licenses(given: &Given<'_>) -> Result<TresAmounts, InputError> {
+    let section = given.context.section;
+    let mut licenses = TresAmounts::new();
+    if section.get(given.key).is_some_and(|value| value.as_mapping().is_some()) {
+        let table = section.table(given.key)?.expect("it has the key");
+        for name in table.members.keys() {
+            licenses.insert(name.clone(), table.required(name, positive_count)? as u64);
+        }
+    } else {
+        let read = |list: &str| {
+            let found = cluster::licenses(list).filter(|all| all.values().all(|&count| count > 0));
+            Ok(Vec::from_iter(found.ok_or("expected a table such as {matlab: 6}")?))
+        };
+        licenses.extend(given.expanded(read)?);
+    }
+    let known = given.cluster().settings.licenses.as_ref();
+    for name in licenses.keys() {
+        names::usable(name).map_err(|cause| given.error(&cause))?;
+        // The licences of a server, such as `matlab@flex`, are in no configuration.
+        if let Some(known) = known.filter(|known| !known.contains_key(name) && !name.contains('@'))
+        {
+            let hint = suggestion(name, known.keys().map(String::as_str));
+            return Err(given.error(&format!("there is no licence `{name}`{hint}")));
+        }
+    }
+    Ok(licenses)
+}
+
+pub(super) fn together(
+    text: &str,
+    request: &Request,
+    cluster: &Cluster,
+) -> Result<Together, String> {
+    let together: Together = word(text)?;
+    if together != Together::Any && together.network(cluster, request).is_none() {
+        let units = if together == Together::Switch { "switches" } else { "blocks" };
         return Err(format!(
-            "the state does not say what GPUs {} has; add the output of `scontrol -a -d show \
-             nodes`",
-            node.name
+            "the state shows no {units}; give --state the output of `scontrol show topology`, or \
+             topology.conf"
         ));
     }
-    let kind = Some(kind).filter(GpuType::is_named);
-    let known = &nodes.hardware_index().by_gpu_type;
-    if let Some(kind) = &kind
-        && !known.contains_key(kind)
-        && !context.allowances.gpu_types.contains(kind)
-    {
-        let hint = suggestion(&kind.to_string(), known.keys().filter_map(|kind| kind.0.as_deref()));
-        return Err(format!("no node has GPUs of type `{kind}`{hint}"));
-    }
-    Ok((count > 0).then_some(Gpus { kind, count }))
+    Ok(together)
 }
 
 /// Of the operators in Slurm's constraints only `&` is taken, since a node must have every feature.
@@ -68,7 +101,9 @@ pub(super) fn features(list: &str) -> Result<Vec<String>, String> {
 pub(super) fn other_name(name: &str, context: &Context<'_>) -> Result<String, String> {
     let requests = context.request_names.iter().copied();
     let allowed = context.allowances.names.iter().map(String::as_str);
-    let existing = context.cluster.reservations.iter().map(|held| held.name.as_str());
+    let existing = context.cluster.reservations.iter();
+    let existing = existing.flat_map(|held| held.label.entry.iter().chain([&held.name]));
+    let existing = existing.map(String::as_str);
     let others =
         requests.chain(allowed).chain(existing).filter(|other| *other != context.section.name);
     if others.clone().any(|other| other == name) {
@@ -86,23 +121,26 @@ pub(super) fn recurrence(text: &str) -> Result<Recurrence, String> {
 }
 
 pub(super) fn flag(text: &str, cluster: &Cluster) -> Result<Flag, String> {
-    match Flag::named(&text.replace('-', "_")) {
+    let name = if text.eq_ignore_ascii_case("maintenance") { "maint" } else { text };
+    let taken = || Flag::HARMLESS.into_iter().chain(LOOSENING_FLAGS);
+    match Flag::named(&name.replace('-', "_")) {
         Some(Flag::UserDelete) if !cluster.release.has_user_delete() => {
             Err(format!("Slurm {} has no {text}", cluster.release))
         }
-        Some(flag) if Flag::HARMLESS.contains(&flag) => Ok(flag),
-        Some(Flag::IgnoreJobs) => Err(format!(
-            "{text} frees no core or GPU; to reserve over running jobs, plan with --pull-forward"
+        Some(flag) if taken().contains(&flag) => Ok(flag),
+        Some(Flag::Overlap) => Err(format!(
+            "{text} would let it take from any reservation; name them in `may_overlap`"
         )),
-        Some(_) => {
-            Err(format!("{text} lets reservations share cores and GPUs, so scarve never sets it"))
+        Some(Flag::AnyNodes) => {
+            Err(format!("{text} is set for a request that has `licenses` and no cores"))
         }
+        Some(_) => Err(format!("in place of {text}, give `nodes`, which can be ALL")),
         None if Recurrence::named(text).is_some() => {
             Err(format!("write `recur: {}`", text.to_lowercase()))
         }
         None => {
-            let harmless = Flag::HARMLESS.map(|flag| flag.name().to_lowercase());
-            let hint = suggestion(text, harmless.iter().map(String::as_str));
+            let names = taken().map(|flag| flag.name().to_lowercase()).collect_vec();
+            let hint = suggestion(text, names.iter().map(String::as_str));
             Err(format!("`{text}` is not a flag that scarve sets{hint}"))
         }
     }

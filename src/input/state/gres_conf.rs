@@ -16,7 +16,8 @@ pub(super) struct GpuLine<'a> {
     pub kind: GpuType,
     pub count: usize,
     pub cores: Option<CoreSet>,
-    pub linked: bool,
+    /// `Links=`, in which the GPU's own place has -1.
+    pub links: Option<Vec<i32>>,
     /// `File=`, which is a hostlist.
     pub files: String,
     pub place: Place<'a>,
@@ -135,7 +136,10 @@ impl<'a> GresConf<'a> {
             kind: GpuType(line.value("Type").map(str::to_owned)),
             count: files.or(parsed("Count", values::count)?).unwrap_or(1),
             cores: cores.transpose()?,
-            linked: line.find("Links").or(line.find("Link")).is_some(),
+            // slurmd ignores a list that it cannot read.
+            links: line.value("Links").or(line.value("Link")).map(|list| {
+                list.split(',').map(|links| links.trim().parse()).try_collect().unwrap_or_default()
+            }),
             files: paths,
             place: line.place(),
         });

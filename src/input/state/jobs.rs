@@ -13,7 +13,7 @@ use super::usage::Usage;
 use crate::cluster::time::{DAY, MINUTE, YEAR};
 use crate::cluster::{
     Cluster, CoreId, CoreSet, GapStatus, GpuSet, Id, Job, JobId, JobShare, Megabytes, Node, NodeId,
-    Time, Topic, hostlist,
+    Time, Topic, hostlist, licenses,
 };
 use crate::input::{InputError, limits, values};
 
@@ -199,6 +199,7 @@ impl JobReader<'_> {
             array_task: entry.name.contains('_').then(|| entry.name.to_string()),
             component: entry.name.contains('+').then(|| entry.name.to_string()),
             suspended: entry.text("JobState") == Some("SUSPENDED"),
+            licenses: entry.text("Licenses").and_then(licenses).unwrap_or_default(),
             partition: entry.text("Partition").unwrap_or_default().to_owned(),
             reservation: entry.text("Reservation").map(str::to_owned),
             start,

@@ -47,7 +47,7 @@ fn networks(cluster: &Cluster) -> String {
     };
     let each = cluster.topologies.iter().map(|topology| {
         let network = match &topology.network {
-            Network::Tree(islands) => format!("tree {}", lists(islands)),
+            Network::Tree { islands, .. } => format!("tree {}", lists(islands)),
             Network::Blocks { blocks, sizes } => format!("blocks {} {sizes:?}", lists(blocks)),
             other => format!("{other:?}"),
         };

@@ -157,7 +157,7 @@ fn without_units(plugin: String, nodes: &Nodes, findings: &mut Findings) -> Netw
         let message = "TopologyPlugin is topology/tree and the state lacks the switches, so every \
                        node is assumed to be under one";
         findings.note(Topic::Topology, GapStatus::Assumed, message, Some(TOPOLOGY));
-        return Network::Tree(vec![nodes.ids().collect()]);
+        return Network::Tree { islands: vec![nodes.ids().collect()], switches: Vec::new() };
     }
     if plugin == "topology/block" {
         let message = "TopologyPlugin is topology/block and the state lacks the blocks, so it \
@@ -193,8 +193,7 @@ fn tree(switches: &IndexMap<&str, Unit>) -> Network {
     };
     let mut is_top = vec![true; switches.len()];
     (0..switches.len()).flat_map(children).for_each(|child| is_top[child] = false);
-    let mut islands: Vec<IdSet<NodeId>> = Vec::new();
-    for top in is_top.iter().positions(|is_top| *is_top) {
+    let under = |top: usize| {
         let mut nodes = IdSet::default();
         let mut seen = vec![false; switches.len()];
         let mut open = vec![top];
@@ -204,13 +203,18 @@ fn tree(switches: &IndexMap<&str, Unit>) -> Network {
                 children(switch).filter(|&child| !std::mem::replace(&mut seen[child], true)),
             );
         }
+        nodes
+    };
+    let mut islands: Vec<IdSet<NodeId>> = Vec::new();
+    for nodes in is_top.iter().positions(|is_top| *is_top).map(under) {
         // Anonymized snapshots of the first release give each switch's nodes, but not its children.
         if !nodes.is_empty() && !islands.iter().any(|island| nodes.is_subset(island)) {
             islands.retain(|island| !island.is_subset(&nodes));
             islands.push(nodes);
         }
     }
-    Network::Tree(islands)
+    let switches = (0..switches.len()).map(under).filter(|nodes| !nodes.is_empty());
+    Network::Tree { islands, switches: switches.unique().collect() }
 }
 
 /// A partition's `Topology=` shows that there is a topology.yaml, which then defines the default
@@ -253,7 +257,7 @@ fn mark_outside(cluster: &mut Cluster) {
         let is_it =
             |topology: &&Topology| name.map_or(topology.is_default, |name| topology.name == name);
         match cluster.topologies.iter().find(is_it).map(|topology| &topology.network) {
-            Some(Network::Tree(islands)) => islands.iter().flat_map(IdSet::iter).collect(),
+            Some(Network::Tree { islands, .. }) => islands.iter().flat_map(IdSet::iter).collect(),
             _ => cluster.nodes.ids().collect::<IdSet<NodeId>>(),
         }
     };

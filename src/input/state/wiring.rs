@@ -111,7 +111,7 @@ impl<'c, 'a> AffinitySources<'c, 'a> {
                 && kinds.iter().all(|kind| kind.sockets.is_empty()),
             has_mps: false,
             linked: probe.as_ref().map_or(detected, |probe| probe.linked)
-                || lines.iter().any(|line| line.linked),
+                || lines.iter().any(|line| line.links.is_some()),
             count_only: !has_cores
                 && !is_open
                 && probe.is_none()
@@ -200,7 +200,7 @@ impl<'c, 'a> AffinitySources<'c, 'a> {
             }
             return None;
         };
-        let linked = lines.iter().any(|line| line.linked);
+        let linked = lines.iter().any(|line| line.links.is_some());
         let place = lines[0].place;
         if host.is_none() {
             faults.note(Fault::Borrowed, place);
@@ -327,8 +327,10 @@ fn as_listed(node: &Node, kinds: &[GpusOfType], lines: &[&GpuLine<'_>]) -> Optio
             let affinity =
                 node.sockets_of(&on_node(node, line.cores.clone().unwrap_or_default()).ok()?);
             covered.add(&affinity);
+            let links = line.links.iter().flatten().map(|&links| links.clamp(0, 255) as u8);
+            let links = links.collect();
             gpus.extend(std::iter::repeat_n(
-                Gpu { kind: kind.kind.clone(), affinity, line: number, shards: 0 },
+                Gpu { kind: kind.kind.clone(), affinity, line: number, shards: 0, links },
                 line.count,
             ));
         }
@@ -375,7 +377,7 @@ fn inferred(kinds: &[GpusOfType], instead: Option<SocketSet>) -> Vec<Gpu> {
             let line = gpus.last().map_or(0, |last| {
                 last.line + usize::from(last.kind != *kind || last.affinity != affinity)
             });
-            gpus.push(Gpu { kind: kind.clone(), affinity, line, shards: 0 });
+            gpus.push(Gpu { kind: kind.clone(), affinity, line, shards: 0, links: Vec::new() });
         }
     }
     gpus

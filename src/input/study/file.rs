@@ -16,7 +16,7 @@ use super::scenario::{Base, ChangedCluster, cluster_keys};
 use super::sweep::{self, Point};
 use super::{changes, purchase, resilience, values};
 use crate::cluster::Cluster;
-use crate::input::requests::{self, Allowances, REQUEST_KEYS, top_level};
+use crate::input::requests::{self, Allowances, top_level};
 use crate::input::yaml::{Document, Node, Section};
 use crate::input::{InputError, Source, history, limits};
 use crate::request::Batch;
@@ -48,13 +48,12 @@ pub(crate) fn read_study(
         Some(document) => document.top(top_level::RESERVATIONS)?,
         None => top.clone(),
     };
-    let written = requests_top.optional_sections(RESERVATIONS, &REQUEST_KEYS)?;
-    if written.is_empty() && !replays {
-        return Err(requests_top.error(RESERVATIONS, "there is nothing to plan"));
-    }
+    let written = requests::entry_sections(&requests_top, replays)?;
+    let gpu_memory = requests::gpu_memory(&requests_top)?;
     let objectives =
         requests::objectives(if top.has(OBJECTIVE) { &top } else { &requests_top }, &cluster)?;
-    let allowances = Allowances { gpu_types: &gpu_types, ..Allowances::default() };
+    let allowances =
+        Allowances { gpu_types: &gpu_types, gpu_memory: &gpu_memory, ..Allowances::default() };
     let requests = requests::read_all(&written, &cluster, allowances)?;
     let baseline = Scenario {
         name: BASELINE.into(),
@@ -64,8 +63,7 @@ pub(crate) fn read_study(
         batch: Batch { objectives, requests },
     };
 
-    let base =
-        Base { baseline: &baseline, written: &written, models: &models, gpu_types: &gpu_types };
+    let base = Base { baseline: &baseline, written: &written, models: &models, allowances };
     let (others, sweeps) = scenarios(&top, &base)?;
     let scenarios = [baseline].into_iter().chain(others).collect_vec();
     let title = top.text(TITLE)?;

@@ -168,6 +168,7 @@ fn node(section: &Section<'_>) -> Result<Node, InputError> {
     }
     let gpu = |(line, (kind, socket)): (usize, (&GpuType, usize))| Gpu {
         shards: 0,
+        links: Vec::new(),
         kind: kind.clone(),
         affinity: [SocketId::new(socket)].into_iter().collect(),
         line,
@@ -203,8 +204,9 @@ fn node(section: &Section<'_>) -> Result<Node, InputError> {
 mod tests {
     #[test]
     fn every_file_in_the_folder_is_built_in_and_names_its_source() {
+        let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/models")).unwrap();
         let files =
-            std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/models")).unwrap().count();
+            files.filter(|file| file.as_ref().unwrap().file_name() != "gpu-memory.csv").count();
         let models = super::Models::read(&[]).unwrap();
         assert_eq!(models.iter().filter(|model| model.source.is_some()).count(), files);
     }

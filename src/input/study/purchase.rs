@@ -74,7 +74,7 @@ fn offers(
     is_for_a_wait: bool,
 ) -> Result<Vec<Offer>, InputError> {
     // No plan uses more nodes than it has placements.
-    let placements: usize = scenario.batch.requests.iter().map(Request::nodes_needed).sum();
+    let placements: usize = scenario.batch.requests.iter().map(Request::units).sum();
     let useful = placements.min(limits::NEW_NODES);
     let mut on_offer: Vec<NewNodes> = Vec::new();
     for section in sections {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::changes;
 use super::keys::scenario::{ADD_RESERVATIONS, DROP_REQUESTS, REQUESTS};
 use super::models::Models;
-use crate::cluster::{Cluster, GpuType, IdSet, NodeId};
+use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::input::requests::{self, Allowances, REQUEST_KEYS};
 use crate::input::yaml::{Mapping, Section, meaning_of};
 use crate::input::{InputError, suggestion};
@@ -21,7 +21,7 @@ pub(super) struct Base<'b> {
     /// The baseline's requests as they were written.
     pub written: &'b [Section<'b>],
     pub models: &'b Models,
-    pub gpu_types: &'b [GpuType],
+    pub allowances: Allowances<'b>,
 }
 
 pub(super) struct ChangedCluster {
@@ -74,12 +74,8 @@ impl Base<'_> {
         let entries = added.iter().chain(self.written).map(|entry| &entry.name);
         let existing = before.reservations.iter().map(|held| &held.name);
         let names = entries.chain(existing).cloned().collect_vec();
-        let allowances = Allowances {
-            gpu_types: self.gpu_types,
-            names: &names,
-            resumes: cluster.now() != before.now(),
-            needs_owners: false,
-        };
+        let allowances =
+            Allowances { names: &names, resumes: cluster.now() != before.now(), ..self.allowances };
         let batch_of = |sections: &[Section<'_>]| {
             let objectives = self.baseline.batch.objectives.clone();
             Ok(Batch { objectives, requests: requests::read_all(sections, &cluster, allowances)? })
@@ -88,7 +84,8 @@ impl Base<'_> {
         let mut sections = Vec::new();
         for (name, request) in &edited {
             let line = request.line.unwrap_or(section.line);
-            sections.push(section.inner(name, line, &request.keys).checked(&REQUEST_KEYS)?);
+            let keys = requests::keys_like(self.written.iter().find(|entry| entry.name == *name));
+            sections.push(section.inner(name, line, &request.keys).checked(keys)?);
         }
         let mut batch = batch_of(&sections)?;
         batch.requests.extend(relocations(&cluster, &batch, &changed.removed_nodes));
@@ -114,7 +111,8 @@ impl Base<'_> {
         }
         for edit in scenario.optional_sections(REQUESTS, &REQUEST_KEYS)? {
             // Without owners it is more likely a misspelt name than a new request.
-            let has_owners = ["users", "accounts", "groups"].iter().any(|key| edit.has(key));
+            let owners = ["users", "accounts", "groups", "everyone", "qos", "allowed_partitions"];
+            let has_owners = owners.iter().any(|key| edit.has(key));
             if !has_owners && !requests.contains_key(&edit.name) {
                 let cause = format!("a new request needs `users`, and {}", unknown(&edit.name));
                 return Err(edit.own_error(cause));

@@ -11,8 +11,8 @@ use super::spans::{SpannedMember, SpannedValue};
 use super::tree::{Member, Node};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
-/// The key at the top of the file under which the entries stand.
-const ENTRIES: &str = "reservations";
+/// The keys at the top of the file under which entries stand.
+const LISTS: [&str; 2] = ["reservations", "maintenance"];
 
 /// Sets or removes one key of an entry, or without a key removes the entry.
 #[derive(Clone, Debug)]
@@ -50,7 +50,9 @@ pub(crate) fn edit_entries(text: &str, edits: &[KeyEdit]) -> Option<String> {
 }
 
 fn edit_tree(root: &mut Node, edit: &KeyEdit) -> Option<()> {
-    let entries = root.as_mapping_mut()?.get_mut(ENTRIES)?.value.as_mapping_mut()?;
+    let lists = root.as_mapping_mut()?.iter_mut().filter(|(key, _)| LISTS.contains(&key.as_str()));
+    let mut lists = lists.filter_map(|(_, list)| list.value.as_mapping_mut());
+    let entries = lists.find(|entries| entries.contains_key(&edit.entry))?;
     let Some(key) = &edit.key else { return entries.shift_remove(&edit.entry).map(drop) };
     let keys = entries.get_mut(&edit.entry)?.value.as_mapping_mut()?;
     match &edit.value {
@@ -65,8 +67,9 @@ fn edit_tree(root: &mut Node, edit: &KeyEdit) -> Option<()> {
 
 fn edit_text(text: &mut String, edits: &[&KeyEdit]) -> Option<()> {
     let root = SpannedValue::parse(text)?;
-    let entries = &root.member(ENTRIES)?.value;
-    let splices = edits.iter().map(|edit| splice(text, entries, edit));
+    let lists = LISTS.iter().filter_map(|key| root.member(key));
+    let splices =
+        edits.iter().map(|edit| lists.clone().find_map(|list| splice(text, &list.value, edit)));
     let mut splices: Vec<Splice> = splices.collect::<Option<_>>()?;
     splices.sort_by_key(|splice| splice.range.start);
     // From the end, so that the places of the others stay true.

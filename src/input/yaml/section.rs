@@ -41,6 +41,11 @@ impl<'a> Section<'a> {
         self.members.contains_key(key)
     }
 
+    /// Whether it may have the key.
+    pub fn takes(&self, key: &str) -> bool {
+        self.keys.is_some_and(|keys| keys.form_of(key).is_some())
+    }
+
     pub fn get(&self, key: &str) -> Option<&'a Node> {
         self.members.get(key).map(|member| &member.value)
     }

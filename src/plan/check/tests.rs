@@ -43,7 +43,7 @@ fn right_plan() -> (Cluster, Batch, Vec<Placement>) {
 fn each_kind_of_wrong_plan_is_rejected() {
     type Spoil = fn(&mut Cluster, &mut Vec<Placement>);
     let spoilers: [(&str, Spoil); 14] = [
-        ("a is on 0 nodes", |_, plan| drop(plan.remove(0))),
+        ("a is on 0 nodes, with 0 GPUs", |_, plan| drop(plan.remove(0))),
         ("a has the wrong cores", |_, plan| plan[0].holding.cores = ids("72-86").unwrap()),
         ("a has the wrong GPUs", |_, plan| plan[0].holding.gpus = ids("5").unwrap()),
         ("a has ids that the node lacks", |_, plan| plan[0].holding.gpus = ids("7-8").unwrap()),

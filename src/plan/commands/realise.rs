@@ -10,13 +10,15 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::route::{Route, Tactic};
+use super::split::Split;
 use super::steer::{Move, NodeTask, Steered, SteeringCache};
+use super::{chosen_nodes, join, licenses};
 use crate::cluster::{Flag, GpuCount, NodeId, Rule, Schedule};
 use crate::command::{Command, ReadBack, Step, Update};
 use crate::controller::{Controller, Refusal};
 use crate::deadline::Deadline;
-use crate::plan::Placement;
-use crate::plan::limits::MAX_CREATION_ORDERS;
+use crate::plan::limits::{MAX_CREATION_ORDERS, is_small_batch};
+use crate::plan::{LicenseHold, Placement};
 use crate::request::{DemandId, Problem};
 use crate::solver::{
     self, Assignment, Catalogue, CoreSockets, Fitter, NodeCost, SolveMode, Tenant,
@@ -29,6 +31,7 @@ const NODES_PER_PIECE: usize = 96;
 #[derive(Default)]
 pub(in crate::plan) struct Realised {
     pub placements: Vec<Placement>,
+    pub license_holds: Vec<LicenseHold>,
     pub steps: Vec<Step>,
     pub costs: BTreeMap<NodeId, NodeCost>,
 }
@@ -59,8 +62,7 @@ type Searched = Result<Arc<Steered>, Refusal>;
 pub(in crate::plan) struct Realiser<'r> {
     pub problem: &'r Problem<'r>,
     pub catalogue: Catalogue<'r>,
-    /// Whether to search until each node costs what the solver expects, or only until it works.
-    optimise: bool,
+    pub mode: SolveMode,
     pub thorough: bool,
     pub deadline: Deadline,
     /// Kept from one assignment to the next, most of whose nodes stay as they were.
@@ -90,17 +92,40 @@ impl<'r> Realiser<'r> {
         deadline: Deadline,
     ) -> Self {
         let catalogue = Catalogue::new(problem, mode, CoreSockets::SupplyingSockets);
-        Self {
-            problem,
-            catalogue,
-            optimise: mode == SolveMode::Best,
-            thorough,
-            deadline,
-            searched: FxHashMap::default(),
-        }
+        Self { problem, catalogue, mode, thorough, deadline, searched: FxHashMap::default() }
+    }
+
+    /// Whether to search until each node costs what the solver expects, or only until it works.
+    fn optimises(&self) -> bool {
+        self.mode == SolveMode::Best
+    }
+
+    /// The same for the parts of the problem's requests.
+    pub fn of_parts<'p>(&self, parts: &'p Problem<'p>) -> Realiser<'p> {
+        Realiser::new(parts, self.mode, self.thorough && is_small_batch(parts), self.deadline)
     }
 
     pub fn run(&mut self, assignment: &Assignment) -> Result<Realised, Vec<Obstacle>> {
+        let mut realised = match Split::of(self.problem, &assignment.nodes) {
+            None => self.reservations(assignment)?,
+            Some(split) => {
+                let parts = split.problem(self.problem);
+                let nodes = split.nodes(&assignment.nodes);
+                let mut realised = self
+                    .of_parts(&parts)
+                    .reservations(&Assignment { nodes, ..assignment.clone() })?;
+                join::totals(self, &split, assignment, &mut realised);
+                realised
+            }
+        };
+        licenses::add(self.problem, &mut realised);
+        add_magnetic(self.problem, &mut realised.steps);
+        mark_unfinished(&mut realised.steps);
+        Ok(realised)
+    }
+
+    /// For demands that are one reservation each.
+    fn reservations(&mut self, assignment: &Assignment) -> Result<Realised, Vec<Obstacle>> {
         let groups = self.connected_nodes(assignment).into_iter().map(|nodes| {
             let mut group = Err(Vec::new());
             for tactic in Tactic::all(self.problem.cluster, &nodes) {
@@ -123,17 +148,6 @@ impl<'r> Realiser<'r> {
             realised.costs.extend(group.nodes.iter().map(|(&node, steered)| (node, steered.cost)));
             realised.steps.extend(steps);
         }
-        let placed = groups.iter().flat_map(|group| group.routes.keys()).sorted();
-        for demand in placed.map(|&id| &self.problem.demands[id]) {
-            if demand.request.flags.contains(&Flag::Magnetic) {
-                let update =
-                    Update { name: demand.name().to_owned(), magnetic: true, ..Update::default() };
-                realised
-                    .steps
-                    .push(Step { commands: vec![Command::Update(update)], read_back: None });
-            }
-        }
-        mark_unfinished(&mut realised.steps);
         Ok(realised)
     }
 
@@ -201,7 +215,7 @@ impl<'r> Realiser<'r> {
             if best.as_ref().is_none_or(|best| cost < best.cost) {
                 best = Some(OrderResult { order, nodes: steered, cost });
             }
-            if !self.optimise || cost <= expected {
+            if !self.optimises() || cost <= expected {
                 break;
             }
         }
@@ -233,7 +247,7 @@ impl<'r> Realiser<'r> {
             schedule: route.create.schedule,
             is_leak_free: route.is_leak_free,
         });
-        let target = self.optimise.then_some(*expected);
+        let target = self.optimises().then_some(*expected);
         NodeSearchKey { node, target, sequence: sequence.collect() }
     }
 
@@ -306,6 +320,8 @@ impl<'r> Realiser<'r> {
             let differing =
                 differing.chain((!accepted).then_some(route.create.nodes[0])).dedup().collect_vec();
             if differing.is_empty() {
+                let commands = chosen_nodes::steered(cluster, route, commands)
+                    .map_err(|refusal| vec![(route.create.nodes[0], refusal)])?;
                 return Ok(Step { commands, read_back: Some(self.read_back(route, &moves)) });
             }
             let names = cluster.nodes.hostlist(route.create.nodes.iter().copied());
@@ -345,9 +361,29 @@ impl<'r> Realiser<'r> {
                 .flat_map(|amount| &amount.shards)
                 .map(|each| each.count * create.nodes.len())
                 .sum(),
+            settings: demand.request.settings(),
+            floats: create.flags.contains(&Flag::TimeFloat),
             splits: splits.collect(),
         }
     }
+}
+
+/// It is added last, since it draws jobs in, and a reservation in use cannot be rolled back.
+fn add_magnetic(problem: &Problem<'_>, steps: &mut Vec<Step>) {
+    let requests = problem.demands.iter().map(|demand| demand.request);
+    let mut updates = Vec::new();
+    for request in requests.filter(|request| request.flags.contains(&Flag::Magnetic)) {
+        let creates = steps.iter().flat_map(|step| &step.commands).filter_map(Command::as_create);
+        let own = creates.filter(|create| {
+            create.access == request.access
+                && (create.name == request.name || request.could_name(&create.name))
+        });
+        updates.extend(own.map(|create| {
+            let update = Update { name: create.name.clone(), magnetic: true, ..Update::default() };
+            Step::of([Command::Update(update)])
+        }));
+    }
+    steps.extend(updates);
 }
 
 /// A reservation that updates complete says so in its comment until the last of them, so that a

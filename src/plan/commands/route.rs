@@ -3,20 +3,19 @@
 //! an update never picks again.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::cluster::time::SECOND;
-use crate::cluster::{
-    Access, Cluster, Comment, Flag, GpuCount, GpuType, NodeId, Schedule, Sharing, Time,
-};
+use crate::cluster::{Cluster, Comment, Flag, GpuCount, GpuType, NodeId, Schedule, Sharing, Time};
 use crate::command::{Amount, Command, Create, Shards, Spelling, Update, scratch_cpus_per_gpu};
 use crate::controller::partition_interferes;
 use crate::plan::enforcement;
 use crate::plan::owner::{Owner, OwnerCheck};
-use crate::request::{Demand, Problem};
+use crate::request::{Demand, Length, Problem, Request};
 use crate::solver::Tenant;
 
 /// The commands for one request on the nodes that the solver has chosen.
@@ -125,8 +124,9 @@ impl Route {
         let home = owner.as_ref().as_ref().ok().and_then(|home| cluster.partition(&home.partition));
         // The owner's jobs go to the reservation's partition unless they name one (rule
         // `partition-is-a-label`).
-        let needs_naming =
-            home.filter(|home| !whole || !home.is_default).map(|home| home.name.clone());
+        let is_chosen = request.leaves_choice_of_nodes();
+        let needs_naming = home.filter(|home| !whole || !home.is_default || is_chosen);
+        let needs_naming = needs_naming.map(|home| home.name.clone());
         let is_leak_free = demand.forbids_leaks || !tactic.may_leak;
         let wanted = demand.schedule;
         let admitted = admitted_schedule(problem, demand, nodes);
@@ -155,13 +155,13 @@ impl Route {
                 shards,
                 spelling,
             }),
-            // Jobs would enter a magnetic reservation at once, and one in use cannot be deleted on
-            // failure.
-            flags: request.flags.iter().copied().filter(|&flag| flag != Flag::Magnetic).collect(),
-            comment: cluster
-                .release
-                .has_comments()
-                .then_some(Comment { memory: demand.shape.memory, whole_from }),
+            flags: flags_at_creation(demand),
+            settings: settings(request),
+            comment: cluster.release.has_comments().then_some(Comment {
+                memory: demand.shape.memory,
+                for_cores: None,
+                whole_from,
+            }),
             label: request.label.clone(),
         };
         let mut update = Update::default();
@@ -256,23 +256,17 @@ impl Route {
         in_scratch: bool,
     ) -> Command {
         Command::Create(Create {
-            name: self.placeholder_name(number),
-            access: Access { users: vec!["root".into()], ..Access::default() },
-            nodes,
             partition: if in_scratch {
                 Some(self.scratch.name.clone())
             } else {
                 self.create.partition.clone()
             },
-            schedule: self.create.schedule,
             amount: Some(amount.clone()),
-            flags: Default::default(),
-            comment: None,
-            label: Default::default(),
+            ..Create::for_root(self.placeholder_name(number), nodes, self.create.schedule)
         })
     }
 
-    fn placeholder_name(&self, number: usize) -> String {
+    pub fn placeholder_name(&self, number: usize) -> String {
         format!("{}-{}", self.placeholder_prefix, number + 1)
     }
 
@@ -308,6 +302,34 @@ impl Route {
         );
         commands
     }
+}
+
+/// Whole nodes need no pick, so they can be made over running jobs at once (rule `ignore-jobs`).
+fn ignores_jobs(demand: &Demand<'_>) -> bool {
+    let is_chosen = demand.request.leaves_choice_of_nodes();
+    demand.shape.whole_node && demand.is_pulled_forward() && !is_chosen
+}
+
+fn flags_at_creation(demand: &Demand<'_>) -> BTreeSet<Flag> {
+    // Jobs would enter a magnetic reservation at once, and one in use cannot be deleted on failure.
+    let asked = demand.request.flags.iter().copied();
+    let asked = asked.filter(|flag| !matches!(flag, Flag::Magnetic | Flag::IgnoreJobs));
+    asked.chain(ignores_jobs(demand).then_some(Flag::IgnoreJobs)).collect()
+}
+
+/// The keys of a `create` that the request gives as they are.
+pub(in crate::plan) fn settings(request: &Request) -> Vec<(&'static str, String)> {
+    let mut settings = request.settings();
+    if let (true, Length::For(length)) = (request.flags.contains(&Flag::TimeFloat), request.length)
+    {
+        settings.push(("Duration", length.to_string()));
+    }
+    // Slurm goes by these when it replaces a node.
+    let is_chosen = request.leaves_choice_of_nodes();
+    if is_chosen && !request.features.is_empty() {
+        settings.push(("Features", request.features.join("&")));
+    }
+    settings
 }
 
 /// Each distinct placeholder with its amount and its nodes, in the order in which they are made.
@@ -394,6 +416,9 @@ pub(crate) fn runs_only_oversubscribed_jobs(
 fn admitted_schedule(problem: &Problem<'_>, demand: &Demand<'_>, nodes: &[NodeId]) -> Schedule {
     let cluster = problem.cluster;
     let wanted = demand.schedule;
+    if ignores_jobs(demand) {
+        return wanted;
+    }
     let partial = !demand.shape.whole_node;
     let mut start = demand.whole_from;
     // A job's cores are still taken in the second that it ends (rule `end-plus-one`).

@@ -153,6 +153,7 @@ impl<'a> SteeringSearch<'a, '_> {
                     route.tenant.gpu_type.clone(),
                     route.create.partition.clone(),
                     route.is_leak_free,
+                    &demand.shares_with,
                 )
             })
         };
@@ -220,7 +221,7 @@ impl<'a> SteeringSearch<'a, '_> {
         });
         let plain = node.has_pinned_gpus_of_one_type()
             && node.restricted.per_gpu == 0
-            && !node.wiring.linked;
+            && (!node.wiring.linked || node.has_links());
         let plain = plain && node.sharing_tres().is_none();
         let total_is_predictable =
             even && plain && route.node_count == 1 && cluster.release.checks_start();

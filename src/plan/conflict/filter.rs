@@ -146,8 +146,8 @@ impl<'a> ConflictSearch<'a, '_> {
     }
 
     /// Those of the requests without any one of which the rest fits. Once a small request has to
-    /// stay, the larger ones nearly all do. They are tried in chains of like shapes, since a request
-    /// then goes into the room that the next one leaves, and needs no linear program.
+    /// stay, the larger ones nearly all do. They are tried in chains of like shapes, since a
+    /// request then goes into the room that the next one leaves, and needs no linear program.
     fn surely_needed(&self, names: &[&str]) -> Vec<&'a str> {
         let shape = |demand: &Demand<'_>| (demand.shape.whole_node, demand.shape.gpu_count());
         let asked = self.problem.demands.iter().filter(|demand| names.contains(&demand.name()));
@@ -179,7 +179,8 @@ impl<'a> ConflictSearch<'a, '_> {
             && problem.demands.len() > MAX_REQUESTS_IN_FILE_ORDER
             && problem.demands.iter().all(|demand| !demand.shape.whole_node)
             && !self.has_earliest();
-        has(part) && !is_surely_needed
+        // A total is counted in GPUs, so it is nothing without them.
+        has(part) && !is_surely_needed && !(part == Part::Gpus && problem.demands[id].is_total())
     }
 
     /// The problem, at the last starts that were tried.
@@ -205,7 +206,12 @@ impl<'a> ConflictSearch<'a, '_> {
         let problem = self.settled();
         let mut needs = problem.demands.iter().map(|demand| need(&problem, demand)).collect_vec();
         let likeness = |need: &Need| (need.shape.clone(), need.allowed.clone(), need.schedule);
-        let firsts = (0..needs.len()).unique_by(|&id| likeness(&needs[id])).collect_vec();
+        let licenses = problem.license_shortage().map(Box::new);
+        let is_of_nodes = licenses.is_none();
+        let firsts = (0..needs.len())
+            .filter(|&id| is_of_nodes && !needs[id].is_total)
+            .unique_by(|&id| likeness(&needs[id]))
+            .collect_vec();
         if firsts.len() <= MAX_ELIMINATIONS {
             firsts
                 .iter()
@@ -213,8 +219,10 @@ impl<'a> ConflictSearch<'a, '_> {
         }
         let empty = Problem { ignored: blockers.iter().cloned().collect(), ..problem.clone() };
         let concerned = supply::concerned(&problem, &fitting_nodes(&empty));
-        let supplies = supply::of(self.planner, &problem, &concerned);
-        let pool = (needs.len() > 1).then(|| {
+        let supplies =
+            if is_of_nodes { supply::of(self.planner, &problem, &concerned) } else { Vec::new() };
+        let is_single = matches!(&needs[..], [need] if !need.is_total);
+        let pool = (is_of_nodes && !is_single).then(|| {
             let mut nodes = IdSet::default();
             fitting_nodes(&problem).iter().for_each(|fitting| nodes.add(fitting));
             Box::new(Pool::of(&problem, nodes, &supplies))
@@ -224,7 +232,7 @@ impl<'a> ConflictSearch<'a, '_> {
             waiting_helps: hopeless.is_empty(),
             hopeless,
             proved_by,
-            nearest: (needs.len() == 1)
+            nearest: (is_of_nodes && is_single && needs[0].later_dates == 0)
                 .then(|| Nearest::of(self.planner, whole))
                 .flatten()
                 .map(Box::new),
@@ -232,6 +240,8 @@ impl<'a> ConflictSearch<'a, '_> {
             blockers: blockers.into_iter().filter(|one| !problem.ignored.contains(one)).collect(),
             jobs: supply::jobs_in_the_way(&problem, &concerned),
             supplies,
+            licenses,
+            soonest_end: None,
             pool,
             rivals: Vec::new(),
             hides_more: false,
@@ -249,15 +259,8 @@ fn need(problem: &Problem<'_>, demand: &Demand<'_>) -> Need {
     let apart_from = others.chain(existing.map(|held| held.name.as_str()));
     let owner = owner_of(problem.cluster, demand);
     Need {
-        name: demand.name().to_owned(),
-        parts: parts.sorted().collect(),
-        shape: demand.shape.clone(),
-        allowed: demand.allowed.clone(),
-        node_count: demand.node_count,
         apart_from: apart_from.map(str::to_owned).collect(),
-        schedule: demand.schedule,
-        earliest: demand.request.start == Start::Earliest,
         obstacles: owner::obstacles(&owner, &demand.usability, &demand.allowed),
-        elimination: None,
+        ..Need::of(demand, parts.sorted().collect())
     }
 }

@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 use super::starts::{FitVerdict, Settled, StartSearch};
 use super::{Owner, Planner, Undecided, UndecidedReason, owner};
-use crate::cluster::{Cluster, IdSet, JobId, NodeId, Rule, Schedule, Warning};
-use crate::request::{Affinity, Blocker, Demand, Problem, Shape};
+use crate::cluster::{Cluster, IdSet, JobId, NodeId, Rule, Schedule, Time, TresAmounts, Warning};
+use crate::request::{Affinity, Blocker, Demand, LicenseRow, Problem, Request, Shape, Start};
 use crate::solver::{CoreSockets, SolveMode, SolveRequest, Stage, WarmStart};
 use elimination::{Elimination, Nearest};
 use repair::Repair;
@@ -37,6 +37,10 @@ pub(crate) struct Conflict {
     /// The jobs behind [`Blocker::Jobs`], on the nodes that would otherwise do.
     pub jobs: Vec<JobId>,
     pub supplies: Vec<Supply>,
+    /// The licence that is short, if one is.
+    pub licenses: Option<Box<LicenseRow>>,
+    /// For maintenance, the first time by which it could be over, if there is any.
+    pub soonest_end: Option<Time>,
     /// For several requests.
     pub pool: Option<Box<Pool>>,
     /// For a single request.
@@ -85,7 +89,16 @@ pub(crate) struct Need {
     pub parts: Vec<Part>,
     pub shape: Shape,
     pub allowed: IdSet<NodeId>,
+    /// For a total, its GPUs.
     pub node_count: usize,
+    pub is_total: bool,
+    pub max_nodes: Option<usize>,
+    pub licenses: TresAmounts,
+    pub at_most: Option<usize>,
+    pub not_before: Option<Time>,
+    pub end_by: Option<Time>,
+    /// How many more reservations its series has after the first.
+    pub later_dates: usize,
     pub apart_from: Vec<String>,
     /// For `earliest`, from the last start that was tried.
     pub schedule: Schedule,
@@ -108,12 +121,59 @@ pub(crate) enum Part {
     ApartFrom,
     /// The site must be able to hold it, and its owner's job must run in it.
     Site,
+    Links,
+    MaxNodes,
+    Licenses,
+    /// Only maintenance has this.
+    AtMost,
+}
+
+impl Need {
+    /// The demand with these of its parts.
+    pub(super) fn of(demand: &Demand<'_>, parts: Vec<Part>) -> Self {
+        Self {
+            parts,
+            shape: demand.shape.clone(),
+            allowed: demand.allowed.clone(),
+            node_count: demand.node_count,
+            max_nodes: demand.max_nodes,
+            schedule: demand.schedule,
+            later_dates: demand.later.len(),
+            ..Self::of_request(demand.request, demand.schedule)
+        }
+    }
+
+    /// All that does not depend on what a search has left of it.
+    pub(super) fn of_request(request: &Request, schedule: Schedule) -> Self {
+        Self {
+            name: request.name.clone(),
+            parts: Vec::new(),
+            shape: request.shape.clone(),
+            allowed: IdSet::default(),
+            node_count: request.units(),
+            is_total: request.total.is_some(),
+            max_nodes: None,
+            licenses: request.licenses.clone(),
+            at_most: request.at_most,
+            not_before: request.not_before,
+            end_by: request.end_by,
+            later_dates: 0,
+            apart_from: Vec::new(),
+            schedule,
+            earliest: request.start == Start::Earliest,
+            obstacles: Vec::new(),
+            elimination: None,
+        }
+    }
 }
 
 impl Part {
     /// What is deleted first is least likely to stay, so the plainest explanations come last.
-    const DELETION_ORDER: [Self; 8] = [
+    const DELETION_ORDER: [Self; 11] = [
         Self::Site,
+        Self::Licenses,
+        Self::MaxNodes,
+        Self::Links,
         Self::ApartFrom,
         Self::Affinity,
         Self::Memory,
@@ -142,6 +202,10 @@ impl Part {
     fn is_in(self, problem: &Problem<'_>, demand: &Demand<'_>) -> bool {
         match self {
             Self::Site => demand.usability.restricts(),
+            Self::Links => demand.shape.needs_links(),
+            Self::MaxNodes => demand.max_nodes.is_some(),
+            Self::Licenses => demand.needs_licenses,
+            Self::AtMost => false,
             Self::WholeNode => demand.shape.whole_node,
             Self::Gpus => demand.shape.gpus.is_some(),
             Self::Cores => demand.shape.cores > 0,
@@ -167,6 +231,10 @@ impl Part {
             Self::Site => demand.usability = Arc::default(),
             Self::Nodes => demand.allowed = cluster.nodes.ids().collect(),
             Self::ApartFrom => demand.keeps_apart = false,
+            Self::Links => demand.shape.gpus.iter_mut().for_each(|gpus| gpus.linked = false),
+            Self::MaxNodes => demand.max_nodes = None,
+            Self::Licenses => demand.needs_licenses = false,
+            Self::AtMost => {}
         }
     }
 

@@ -128,7 +128,7 @@ fn combined(
         let way = Way::joined(ways.iter().map(|checked| &checked.way));
         let placed = replanner.place(planner, batch, &way, &[], Extent::WholeFile)?;
         // Giving up on everything is no way out while there is another.
-        (rank == 0 || !placed.placements.is_empty()).then(|| Checked {
+        (rank == 0 || !placed.is_empty()).then(|| Checked {
             summary: summary(ways),
             ..Checked::new(planner, batch, way, placed)
         })
@@ -165,7 +165,7 @@ pub(in crate::plan) fn without_leaks(
         .placements
         .iter()
         .filter(|made| !made.existing && made.leak.is_some() && made.gpus_enforced == Enforced::No);
-    let names = leaking.map(|made| &made.request).dedup().collect_vec();
+    let names = leaking.map(|made| made.entry()).dedup().collect_vec();
     if !(1..=MAX_REPAIRED_REQUESTS).contains(&names.len()) {
         return None;
     }
@@ -173,7 +173,7 @@ pub(in crate::plan) fn without_leaks(
     for name in names {
         let so_far = way.edited(planner.cluster, batch);
         let (edits, _) = EditSearch::new(planner, &so_far, name, Judge::Replay)?.whole_nodes()?;
-        way.changes.push((name.clone(), edits));
+        way.changes.push((name.to_owned(), edits));
     }
     let placed = Replanner::default().place(planner, batch, &way, &[], Extent::WholeFile)?;
     in_full(planner, batch, vec![Checked::new(planner, batch, way, placed)]).pop()

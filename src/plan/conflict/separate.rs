@@ -70,10 +70,12 @@ fn is_same_shortage(one: &Conflict, other: &Conflict) -> bool {
 fn rivals(rest: &Problem<'_>, conflict: &Conflict) -> Vec<String> {
     let Some(pool) = &conflict.pool else { return Vec::new() };
     let each = rest.demands.iter().zip(fitting_nodes(rest));
-    each.filter(|(demand, nodes)| nodes.len() >= demand.node_count && nodes.is_subset(&pool.nodes))
-        .map(|(demand, _)| demand.name().to_owned())
-        .unique()
-        .collect()
+    each.filter(|(demand, nodes)| {
+        nodes.len() >= demand.fewest_nodes().max(1) && nodes.is_subset(&pool.nodes)
+    })
+    .map(|(demand, _)| demand.name().to_owned())
+    .unique()
+    .collect()
 }
 
 /// For a problem that fits the empty cluster: whether it also fits beside what only an admin can

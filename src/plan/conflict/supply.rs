@@ -125,7 +125,7 @@ impl Pool {
 /// If they are too few, those that have its type of GPU or that it names are the explanation.
 pub(super) fn concerned(problem: &Problem<'_>, on_empty: &[IdSet<NodeId>]) -> Vec<IdSet<NodeId>> {
     let of_demand = |(demand, on_empty): (&Demand<'_>, &IdSet<NodeId>)| {
-        if on_empty.len() >= demand.node_count && demand.allowed.len() > MAX_NODES_DESCRIBED {
+        if on_empty.len() >= demand.fewest_nodes() && demand.allowed.len() > MAX_NODES_DESCRIBED {
             return on_empty.clone();
         }
         demand.allowed.filter(|node| {
@@ -160,7 +160,8 @@ pub(super) fn jobs_in_the_way(problem: &Problem<'_>, concerned: &[IdSet<NodeId>]
 /// All of a demand that its stock on one node depends on.
 #[derive(PartialEq)]
 struct StockKey {
-    schedule: Schedule,
+    schedules: Vec<Schedule>,
+    shares_with: Vec<String>,
     whole_from: Time,
     whole_node: bool,
     may_use: bool,
@@ -176,7 +177,8 @@ fn stocks_on(problem: &Problem<'_>, concerned: &[IdSet<NodeId>], node: NodeId) -
             continue;
         }
         let key = StockKey {
-            schedule: demand.schedule,
+            schedules: demand.schedules().copied().collect(),
+            shares_with: demand.shares_with.clone(),
             whole_from: demand.whole_from,
             whole_node: demand.shape.whole_node,
             may_use: demand.may_use(node),
@@ -208,7 +210,9 @@ pub(super) fn of(
             groups.entry(stocks).or_default().push(*node);
         }
     }
-    let worth_a_solve = groups.len() <= MAX_SOLVED_SUPPLIES && problem.demands.len() > 1;
+    let worth_a_solve = groups.len() <= MAX_SOLVED_SUPPLIES
+        && problem.demands.len() > 1
+        && !problem.demands.iter().any(Demand::is_total);
     let supply = |(stocks, nodes): (Stocks, Vec<NodeId>)| {
         let stocks = stocks.into_iter().map(|(stock, ids)| (problem.names(&ids), stock)).collect();
         Supply {
@@ -225,6 +229,7 @@ fn takes(problem: &Problem<'_>, node: NodeId, planner: &Planner<'_>) -> Option<u
     let only_here = problem.demands.iter().map(|demand| Demand {
         allowed: demand.allowed.filter(|other| other == node && problem.admits(demand, node)),
         node_count: 1,
+        needs_licenses: false,
         optional: Some(0),
         usability: Arc::default(),
         ..demand.clone()

@@ -3,22 +3,25 @@
 //! reservation gets, and what the owner has to type.
 
 mod review;
+mod several;
 mod spelling;
 mod usability;
 
 use std::cmp::Reverse;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 pub(crate) use review::OwnerJob;
-pub(super) use review::{is_overrun, jobs, warnings, when_usable};
+pub(super) use review::{in_the_way, is_overrun, jobs, warnings, when_usable};
+pub(super) use several::for_total;
 pub(super) use usability::{Site, obstacles};
 
 use crate::cluster::time::YEAR;
 use crate::cluster::{
-    Access, Cluster, GpuType, Holding, IdSet, Job, Megabytes, NodeId, Partition, Rule, Schedule,
-    Seconds, Sharing, Time, Topic, Warning,
+    Access, AccessList, Cluster, Flag, GpuType, Holding, IdSet, Job, Megabytes, NodeId, Partition,
+    Rule, Schedule, Seconds, Sharing, Time, Topic, Warning,
 };
 use crate::command::JobLine;
 use crate::controller::{FitLimit, Submission};
@@ -29,8 +32,8 @@ use crate::wording::listed;
 /// partition.
 const MAX_OWNERS: usize = 16;
 
-/// What keeps a job from a node whichever of its cores it gets. The rest of [`FitLimit`] waits for the
-/// replay.
+/// What keeps a job from a node whichever of its cores it gets. The rest of [`FitLimit`] waits for
+/// the replay.
 const ON_ANY_CORES: [FitLimit; 4] =
     [FitLimit::Memory, FitLimit::Exclusive, FitLimit::CpusPerGpu, FitLimit::PartitionCpus];
 
@@ -44,6 +47,8 @@ pub(crate) struct Owner<'a> {
     pub node_count: usize,
     /// The only partition that may be used.
     pub partition: Option<&'a str>,
+    /// Its request, which can say more about who may use it, and about its nodes.
+    pub request: Option<&'a Request>,
 }
 
 /// A partition through which the owner's job runs, and that job.
@@ -93,23 +98,45 @@ impl<'a> Owner<'a> {
             reservation: &request.name,
             access: &request.access,
             shape: &request.shape,
-            node_count: request.nodes_needed(),
+            node_count: match request.total {
+                Some(total) if total.one_job => {
+                    total.gpus.div_ceil(request.most_on_a_node(cluster))
+                }
+                Some(_) => 1,
+                None => request.units(),
+            },
             partition: request.partition.as_deref(),
+            request: Some(request),
         }
     }
 
-    /// Whether no job is expected to run: root's whole nodes are a fence, and without partitions
-    /// nothing can be told.
+    /// Owners with equal keys can use the same nodes.
+    pub(in crate::plan) fn key(&self) -> impl Eq + Hash + use<'a> {
+        let more = self.request.map(|request| {
+            let lists = (&request.qos, &request.allowed_partitions);
+            (lists, request.total, request.together, self.is_exempt())
+        });
+        (self.access, self.shape, self.node_count, self.partition, more)
+    }
+
+    /// Whether no job is expected to run: root's whole nodes are a fence, a floating reservation
+    /// admits none, and without partitions nothing can be told.
     pub fn is_exempt(&self) -> bool {
-        (self.access.is_root_only() && self.shape.whole_node) || self.cluster.partitions.is_empty()
+        (self.access.is_root_only() && self.shape.whole_node)
+            || self.request.is_some_and(|request| request.flags.contains(&Flag::TimeFloat))
+            || self.cluster.partitions.is_empty()
     }
 
     fn partitions(&self) -> impl Iterator<Item = &'a Partition> + use<'a> {
         let only = self.partition;
-        self.cluster
-            .partitions
-            .iter()
-            .filter(move |partition| only.is_none_or(|name| name == partition.name))
+        let allowed = self.request.map(|request| AccessList::parse(&request.allowed_partitions));
+        let is_allowed = move |partition: &Partition| {
+            let is_it = |name: &str| Some(name == partition.name);
+            allowed.as_ref().is_none_or(|list| list.admits(is_it) == Some(true))
+        };
+        self.cluster.partitions.iter().filter(move |partition| {
+            only.is_none_or(|name| name == partition.name) && is_allowed(partition)
+        })
     }
 
     /// The best partition for a reservation of these nodes, or what is wrong with each. Jobs that
@@ -123,6 +150,9 @@ impl<'a> Owner<'a> {
     ) -> Result<Home, Vec<Warning>> {
         let cluster = self.cluster;
         let examples = usability::examples(cluster, nodes);
+        if self.request.is_some_and(|request| request.flags.contains(&Flag::TimeFloat)) {
+            return Err(Vec::new());
+        }
         let is_outside = |job: &Job| job.end > whole_from && !job.runs_in(self.reservation);
         let outsiders = |node| cluster.jobs_on(node).filter(|(job, _)| is_outside(job));
         let free = |node| {
@@ -200,10 +230,9 @@ impl<'a> Owner<'a> {
 
     /// The job as the first owner who is admitted submits it. Those who are not become a doubt.
     fn admitted(&self, submission: Submission<'_>) -> Result<Home, Warning> {
-        let attempts = self
-            .identities(submission.job)
-            .into_iter()
-            .map(|job| with_credentials(submission, job));
+        let qos = AccessList::parse(self.request.map_or(&[], |request| &request.qos));
+        let identities = self.identities(submission.job).into_iter();
+        let attempts = identities.map(|job| with_credentials(submission, job, &qos));
         let (admitted, mut bars): (Vec<_>, Vec<_>) = attempts.partition_result();
         // The doubts of the others would mostly be the same, with other names.
         let first_doubts =
@@ -227,8 +256,9 @@ impl<'a> Owner<'a> {
             if names.is_empty() { vec![None] } else { names }
         };
         let access = self.access;
-        let all = itertools::iproduct!(allowed(&access.accounts), allowed(&access.groups))
-            .flat_map(|(account, group)| {
+        let qos = allowed(self.request.map_or(&[], |request| &request.qos));
+        let all = itertools::iproduct!(allowed(&access.accounts), allowed(&access.groups), qos)
+            .flat_map(|(account, group, qos)| {
                 let members = group
                     .as_deref()
                     .map(|group| self.members(group, account.as_deref()))
@@ -238,6 +268,7 @@ impl<'a> Owner<'a> {
                     user,
                     account: account.clone(),
                     group: group.clone(),
+                    qos: qos.clone(),
                     ..job.clone()
                 })
             });
@@ -287,7 +318,7 @@ impl<'a> Owner<'a> {
                 && node.all_gpus().without(&held.gpus).len() >= self.shape.gpu_count()
         };
         let free_places = |node: NodeId| usable.contains(node).then(|| usize::from(is_free(node)));
-        match cluster.network(partition).spans(self.node_count, &free_places) {
+        match cluster.network(partition).spans(self.node_count.max(2), &free_places) {
             Some(spans) => {
                 (spans.sets.iter().map(|span| span.within(usable)).collect(), spans.is_complete)
             }
@@ -301,22 +332,32 @@ impl<'a> Owner<'a> {
 fn with_credentials(
     base: Submission<'_>,
     job: JobLine,
+    qos: &AccessList,
 ) -> Result<(JobLine, Vec<Warning>), (String, Warning)> {
     let by_default = Submission { job: &job, ..base };
+    let has_qos = |submission: &Submission<'_>| {
+        let is_own = |name: &str| submission.qos_name().map(|own| own.eq_ignore_ascii_case(name));
+        qos.admits(is_own) != Some(false)
+    };
     let mut checked = by_default.check();
+    let denied = (!has_qos(&by_default))
+        .then(|| Rule::ReservationAccess.says("the job's QOS is one that `qos` denies."));
     let is_plain = |submission: &Submission<'_>| !submission.can_be_preempted();
-    if checked.bars.is_empty() && is_plain(&by_default) {
+    let is_admitted = checked.bars.is_empty() && denied.is_none();
+    if is_admitted && is_plain(&by_default) {
         return Ok((job.clone(), checked.doubts));
     }
     let others = by_default.other_credentials().into_iter().filter_map(|other| {
         let submission = Submission { job: &other, ..base };
         let checked = submission.check();
-        checked.bars.is_empty().then(|| (!is_plain(&submission), other.clone(), checked.doubts))
+        (checked.bars.is_empty() && has_qos(&submission))
+            .then(|| (!is_plain(&submission), other.clone(), checked.doubts))
     });
-    let own =
-        checked.bars.is_empty().then(|| (true, job.clone(), std::mem::take(&mut checked.doubts)));
+    let own = is_admitted.then(|| (true, job.clone(), std::mem::take(&mut checked.doubts)));
     match own.into_iter().chain(others).min_by_key(|(is_preemptible, ..)| *is_preemptible) {
         Some((_, job, doubts)) => Ok((job, doubts)),
-        None => Err((by_default.who(), checked.bars.swap_remove(0).cause)),
+        None => {
+            Err((by_default.who(), denied.unwrap_or_else(|| checked.bars.swap_remove(0).cause)))
+        }
     }
 }

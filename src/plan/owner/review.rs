@@ -4,12 +4,13 @@
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::several;
 use crate::cluster::time::{MINUTE, SECOND};
 use crate::cluster::{Cluster, Flag, Job, Rule, Seconds, Sharing, Warning};
 use crate::command::JobLine;
 use crate::controller::job::Preemption;
 use crate::controller::{Submission, describe_jobs};
-use crate::plan::Placement;
+use crate::plan::{Placed, Placement};
 use crate::request::Batch;
 use crate::wording::listed;
 
@@ -26,18 +27,20 @@ pub(crate) struct OwnerJob {
     pub not_checked: Vec<String>,
 }
 
-/// `placements` are in the order of their requests.
-pub(in crate::plan) fn jobs(
-    cluster: &Cluster,
-    batch: &Batch,
-    placements: &[Placement],
-) -> Vec<OwnerJob> {
-    let of_request = |placements: &[Placement]| {
-        let first = &placements[0];
-        let home = placements[0].home()?;
-        let request = batch.requests.iter().find(|request| request.name == first.request)?;
+/// One for each entry of the file.
+pub(in crate::plan) fn jobs(cluster: &Cluster, batch: &Batch, placed: &Placed) -> Vec<OwnerJob> {
+    let of_entry = |placements: &[Placement]| {
+        let request = batch.requests.iter().find(|one| one.entry() == placements[0].entry())?;
+        // The GPUs behind shards are not the owner's to use.
+        let is_own = |made: &&Placement| request.shards.is_none() || made.holding.gpus.is_empty();
+        let own = placements.iter().filter(is_own).collect_vec();
+        let first = *own.first()?;
+        let home = first.home()?;
+        let of_first =
+            own.iter().filter(|made| made.request == first.request).copied().collect_vec();
         let job = JobLine {
-            time_limit: time_limit(&home.submission(cluster), placements),
+            time_limit: time_limit(&home.submission(cluster), &of_first),
+            licenses: request.licenses.clone(),
             ..home.job.clone()
         };
         let accounting = &cluster.accounting;
@@ -49,19 +52,23 @@ pub(in crate::plan) fn jobs(
         let accounts = access.accounts.iter().filter(|name| accounting.account(name).is_none());
         let groups =
             access.groups.iter().filter(|group| !accounting.directory.groups.contains_key(*group));
-        let not_checked =
-            users.chain(accounts).chain(groups).filter(|_| !first.existing).cloned().collect();
+        let names = users.chain(accounts).chain(groups);
+        let not_checked = names.filter(|name| !first.existing && !name.starts_with('-'));
+        let not_checked = not_checked.cloned().collect();
         Some(OwnerJob {
-            request: request.name.clone(),
-            command: job.line("sbatch", cluster),
+            request: request.entry().to_owned(),
+            command: several::line(cluster, request, job, &own),
             not_checked,
         })
     };
-    placements.chunk_by(|one, other| one.request == other.request).filter_map(of_request).collect()
+    let on_nodes = placed.placements.chunk_by(|one, other| one.entry() == other.entry());
+    let of_licenses = placed.license_holds.chunk_by(|one, other| one.entry == other.entry);
+    let of_licenses = of_licenses.filter_map(|holds| several::for_licenses(cluster, batch, holds));
+    on_nodes.filter_map(of_entry).chain(of_licenses).collect()
 }
 
 /// As long as a job can run there. `None` if that is without end, and needs no saying.
-fn time_limit(submission: &Submission<'_>, placements: &[Placement]) -> Option<Seconds> {
+fn time_limit(submission: &Submission<'_>, placements: &[&Placement]) -> Option<Seconds> {
     let cluster = submission.cluster;
     let schedule = placements[0].schedule;
     let start = placements[0].whole_from.max(schedule.start).max(cluster.now());
@@ -89,6 +96,14 @@ fn holders<'a>(cluster: &'a Cluster, placement: &'a Placement) -> impl Iterator<
     let jobs = cluster.jobs_on(placement.node).filter(|(job, _)| !job.runs_in(&placement.request));
     jobs.filter(|(_, share)| share.cores.meets(&held.cores) || share.gpus.meets(&held.gpus))
         .map(|(job, _)| job)
+}
+
+/// Those that are still there when it starts.
+pub(in crate::plan) fn in_the_way<'a>(
+    cluster: &'a Cluster,
+    placement: &'a Placement,
+) -> impl Iterator<Item = &'a Job> {
+    holders(cluster, placement).filter(|job| job.end > placement.schedule.start)
 }
 
 /// Those that the controller counts as gone, and that `OverTimeLimit` may still let run.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::{Home, Owner};
 use crate::cluster::{Cluster, GpuType, IdSet, NodeId, Partition, Rule, Sharing, Warning};
 use crate::plan::enforcement;
-use crate::request::{Hindrance, Spans, Usability};
+use crate::request::{Hindrance, Request, Spans, Together, Usability};
 
 /// How many reasons a conflict gives for the nodes that its owner cannot use.
 const MAX_OBSTACLES: usize = 4;
@@ -113,7 +113,9 @@ impl Site {
                 .hindered
                 .filter(|node| usability.hindrance(cluster, node, |_| true).is_some());
         }
-        if owner.node_count > 1 {
+        let is_total_for_one_job =
+            |request: &Request| request.total.is_some_and(|total| total.one_job);
+        if owner.node_count > 1 || owner.request.is_some_and(is_total_for_one_job) {
             let spans = by_partition
                 .values()
                 .map(|(partition, nodes)| owner.spans(partition, nodes))
@@ -124,6 +126,13 @@ impl Site {
                 let large_enough = spans.into_iter().filter(|span| span.len() >= owner.node_count);
                 usability.spans = Some(Spans::new(large_enough.collect(), cluster));
             }
+        }
+        if let Some(close) = owner.request.and_then(|request| request.close_sets(cluster)) {
+            let all = [IdSet::range(0..cluster.nodes.len())];
+            let spans = usability.spans.as_ref().map_or(&all[..], |spans| &spans.sets);
+            let both = spans.iter().cartesian_product(&close).map(|(span, set)| span.within(set));
+            let large_enough = both.filter(|span| span.len() >= owner.node_count);
+            usability.spans = Some(Spans::new(largest(large_enough.collect()), cluster));
         }
         usability
     }
@@ -261,10 +270,14 @@ pub(in crate::plan) fn obstacles(
                 sets[..MAX_OBSTACLES].join(", or of ")
             ),
         };
-        let fact = format!(
-            "For one job to span them, the nodes must be in one partition that the owner can \
-             use{rule}."
-        );
+        let fact = match owner.request.and_then(|request| request.together) {
+            Some(Together::Switch) => "`together` keeps its nodes under one leaf switch.".into(),
+            Some(Together::Block) => "`together` keeps its nodes in one block.".into(),
+            _ => format!(
+                "For one job to span them, the nodes must be in one partition that the owner can \
+                 use{rule}."
+            ),
+        };
         found.push(Rule::TopologySpan.says(format!("{fact} {choices}")));
     }
     found

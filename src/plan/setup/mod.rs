@@ -199,7 +199,7 @@ fn describe(planner: &Planner<'_>, batch: &Batch, draft: Draft, placed: Placed) 
         .chain(draft.commands)
         .chain(placed.commands().map(|command| command.line(cluster)));
     let commands = commands.collect();
-    let owner_jobs = owner::jobs(cluster, batch, &placed.placements);
+    let owner_jobs = owner::jobs(cluster, batch, &placed);
     let warnings =
         warnings::about(&Planner { cluster, ..*planner }.problem(batch), &Outcome::Placed(placed));
     let mut side_effects = draft.side_effects;

@@ -9,7 +9,7 @@ use super::cover::{Layer, Possibilities, Wanted};
 use crate::cluster::temporary::{GAIN, REST, SCRATCH};
 use crate::cluster::time::SECOND;
 use crate::cluster::{
-    Access, Cluster, Comment, Extent, Flag, Holding, NodeId, Reservation, Schedule, Time,
+    Cluster, Comment, Extent, Flag, Holding, NodeId, Reservation, Schedule, Time,
 };
 use crate::command::{Amount, Command, Create, Update, scratch_cpus_per_gpu};
 use crate::plan;
@@ -212,18 +212,14 @@ fn layer(change: Change<'_>, stem: &str, schedule: Schedule, partition: &Option<
         .filter(|&start| start > schedule.start)
         .min();
     let is_taken = |stem: &str| cluster.reservations.iter().any(|held| held.name.starts_with(stem));
+    let until_maintenance =
+        Schedule::once(schedule.start, maintenance_start.unwrap_or(schedule.end));
     let template = Create {
-        name: plan::unused_name(stem, is_taken),
-        access: Access { users: vec!["root".into()], ..Access::default() },
-        nodes: Vec::new(),
         partition: partition.clone(),
-        schedule: Schedule::once(schedule.start, maintenance_start.unwrap_or(schedule.end)),
-        amount: None,
         // One that is left behind would keep free GPUs from everybody, so Slurm is to delete it
         // when idle.
         flags: (stem == GAIN).then_some(Flag::PurgeComp).into_iter().collect(),
-        comment: None,
-        label: Default::default(),
+        ..Create::for_root(plan::unused_name(stem, is_taken), Vec::new(), until_maintenance)
     };
     Layer { template, extended_to: maintenance_start.map(|_| schedule.end), holds_shards: false }
 }

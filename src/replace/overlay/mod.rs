@@ -63,6 +63,10 @@ impl<'a> Overlay<'a> {
         {
             return None;
         }
+        // No update moves a floating one, and none can be made for a short stretch.
+        if self.old.has(Flag::TimeFloat) || self.target.request.flags.contains(&Flag::TimeFloat) {
+            return None;
+        }
         let nodes = &self.target.nodes;
         let cutover = cutover::find(cluster, self.old, self.target)?;
         let sockets = nodes.iter().map(|&node| cluster.nodes[node].sockets).max()?;
@@ -153,6 +157,7 @@ impl<'a> Overlay<'a> {
 
         let comment = Comment {
             memory: target.request.shape.memory,
+            for_cores: None,
             whole_from: (whole_from > target.schedule.start).then_some(whole_from),
         };
         let arrival = Update {

@@ -58,6 +58,7 @@ impl Wording<'_> {
             Condition::Part(Part::ApartFrom) => {
                 format!("{is} apart from {}", listed(&need.apart_from))
             }
+            Condition::Part(Part::Links) => format!("{has} them linked"),
             Condition::Part(Part::Site) => "can hold it for its owner".into(),
             Condition::Part(part) => format!("{has} {}", self.part(need, part)),
             Condition::Available => format!("{is} in service"),
@@ -127,6 +128,17 @@ impl Wording<'_> {
         };
         let short = pool.balances.iter().find(|balance| balance.needed > balance.free);
         match (short, pool.balances.first()) {
+            (Some(short), _) if needs.len() == 1 && pool.nodes.is_empty() => {
+                format!("That is {}, and no node has room for any.", words(short, short.needed))
+            }
+            (Some(short), _) if needs.len() == 1 => format!(
+                "That is {}, and {nodes} with room for any {has} {} free.",
+                words(short, short.needed),
+                words(short, short.free),
+            ),
+            (None, _) if needs.len() == 1 => {
+                format!("Too little of what is free on {nodes} with room for any goes together.")
+            }
             (Some(short), _) => format!(
                 "Together they need {}, and {nodes} on which any of them fits {has} {} free.",
                 words(short, short.needed),

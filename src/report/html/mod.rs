@@ -14,15 +14,14 @@ pub(crate) use studies::{capacity, whatif};
 use super::conflict::Wording;
 use super::frame::legend;
 use super::json::lines;
+use super::rows::{self, Row};
 use super::show::Shown;
 use super::study::sheet::Table;
 use super::study::some_nodes;
-use super::{counted, listed, show, text};
+use super::{counted, listed, maintenance, show, text};
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::command::Remedy;
-use crate::plan::{
-    Alteration, Conflict, Enforced, Outcome, OwnerJob, Placed, Placement, Plan, Repair, Setup,
-};
+use crate::plan::{Alteration, Conflict, Outcome, OwnerJob, Placed, Plan, Repair, Setup};
 use page::{Page, commands, table};
 
 /// More commands than this are folded.
@@ -34,7 +33,7 @@ pub(crate) fn show(shown: &Shown<'_>) -> String {
         (table(&shown.table()))
         @for sentence in shown.legend() { p.legend { (sentence) } }
         (map::draw(cluster, nodes, &[]))
-        (timeline::draw(cluster, nodes, &[]))
+        (timeline::draw(cluster, nodes, None))
     };
     let lead = format!("{}.", show::size(cluster));
     Page { cluster, title: "What is on each node", lead: &lead, warnings: &shown.warnings() }
@@ -92,7 +91,7 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
     };
     let nodes: IdSet<NodeId> = if nodes.is_empty() { cluster.nodes.ids().collect() } else { nodes };
     let placed = placed(plan);
-    let placements = placed.map_or(&[][..], |placed| &placed.placements);
+    let pictured = placed.map_or(Vec::new(), |placed| rows::pictured(cluster, placed));
     let body = html! {
         (body)
         @if let Some(words) = super::impact::sentences(plan) { p { (words) } }
@@ -113,8 +112,8 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan) -> String {
         (protections(&plan.protections))
         @if let Some(setup) = &plan.setup { (site_change(cluster, setup)) }
         @if !plan.alternatives.is_empty() { (ways_out(cluster, &plan.alternatives, true)) }
-        (map::draw(cluster, &nodes, placements))
-        (timeline::draw(cluster, &nodes, placements))
+        (map::draw(cluster, &nodes, &pictured))
+        (timeline::draw(cluster, &nodes, placed))
     };
     Page { cluster, title: "Reservation plan", lead: &lead, warnings: &plan.warnings }.around(body)
 }
@@ -152,37 +151,34 @@ fn placed(plan: &Plan) -> Option<&Placed> {
 }
 
 fn reservations(cluster: &Cluster, placed: &Placed) -> Markup {
-    let row = |own: &[Placement]| {
-        let first = &own[0];
-        let node = &cluster.nodes[own[0].node];
-        let gpus = first
-            .holding
-            .gpus
-            .iter()
-            .next()
-            .map(|gpu| node.gpu(gpu).kind.counted(first.holding.gpus.len()));
-        let amounts = gpus.iter().cloned().chain([counted(first.holding.cores.len(), "core")]);
-        let amounts = amounts.chain(first.memory.map(|memory| memory.to_string())).join(", ");
-        let has = |level: Enforced| own.iter().any(|placement| placement.gpus_enforced == level);
-        let held = if has(Enforced::No) {
-            "no"
-        } else if has(Enforced::Unknown) {
-            "unknown"
-        } else {
-            "yes"
-        };
+    let row = |row: &Row<'_>| {
         vec![
-            format!("{}{}", first.request, if first.existing { " (exists)" } else { "" }),
-            some_nodes(cluster, own.iter().map(|placement| placement.node)),
-            if first.whole_node { "all of it".into() } else { amounts },
-            cluster.clock.say_schedule(&first.schedule),
-            gpus.map_or("", |_| held).into(),
+            row.name(),
+            some_nodes(cluster, row.nodes.iter().copied()),
+            if row.first().whole_node {
+                "all of it".into()
+            } else {
+                row.amounts(cluster).join(", ")
+            },
+            row.when(cluster),
+            row.gpus_held().unwrap_or_default().into(),
         ]
     };
-    let rows = placed.placements.chunk_by(|one, other| one.request == other.request).map(row);
+    let on_nodes = rows::by_entry(placed);
+    let licenses = rows::of_licenses(cluster, placed).into_iter();
+    let licenses =
+        licenses.map(|[name, what, when]| vec![name, String::new(), what, when, String::new()]);
+    let rows = on_nodes.iter().flatten().map(row).chain(licenses).collect_vec();
     let header = ["Reservation", "Nodes", "On each", "When", "GPUs held by Slurm"];
     html! {
-        (table(&Table::new(&header, rows).trimmed()))
+        @if !rows.is_empty() || placed.maintenance.is_empty() {
+            (table(&Table::new(&header, rows).trimmed()))
+        }
+        @for downtime in &placed.maintenance {
+            p { (maintenance::headline(cluster, downtime)) "." }
+            @let sentences = maintenance::sentences(text::Detail::Full, cluster, downtime);
+            ul { @for sentence in sentences { li { (sentence) } } }
+        }
         @if !placed.left_out.is_empty() {
             p { "Left out, being optional: " (listed(&placed.left_out)) "." }
         }

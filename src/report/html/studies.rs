@@ -7,8 +7,9 @@ use super::page::{Page, blocks, commands, percent, table, verdict};
 use super::{map, placed, timeline};
 use crate::cluster::Cluster;
 use crate::command::Command;
-use crate::plan::Placement;
+use crate::plan::{Placed, Placement};
 use crate::report::json::lines;
+use crate::report::rows;
 use crate::report::study::{capacity as of_capacity, questions, waits, whatif as of_whatif};
 use crate::request::study::Sweep;
 use crate::study::{Bought, Capacity, Findings, Moment, Purchase, Row};
@@ -57,7 +58,11 @@ pub(crate) fn capacity(cluster: &Cluster, capacity: &Capacity) -> String {
 
 fn picture(cluster: &Cluster, placements: &[Placement]) -> Markup {
     let nodes = cluster.nodes.ids().collect();
-    html! { (map::draw(cluster, &nodes, placements)) (timeline::draw(cluster, &nodes, placements)) }
+    let placed = Placed { placements: placements.to_vec(), ..Placed::nothing(cluster) };
+    html! {
+        (map::draw(cluster, &nodes, &rows::pictured(cluster, &placed)))
+        (timeline::draw(cluster, &nodes, Some(&placed)))
+    }
 }
 
 fn folded(

@@ -6,7 +6,8 @@ use maud::{Markup, html};
 use super::page::percent;
 use crate::cluster::time::{DAY, HOUR, WEEK, YEAR};
 use crate::cluster::{Cluster, Flag, IdSet, Job, NodeId, Schedule, Seconds, Time};
-use crate::plan::Placement;
+use crate::plan::Placed;
+use crate::report::rows;
 use crate::report::study::some_nodes;
 use crate::wording::counted;
 
@@ -21,21 +22,33 @@ const MAX_TICKS: i64 = 8;
 struct Lane {
     class: &'static str,
     name: String,
-    schedule: Schedule,
+    schedules: Vec<Schedule>,
     when: String,
 }
 
-pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Placement]) -> Markup {
+pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placed: Option<&Placed>) -> Markup {
     let lane = |class, name: &str, on: Vec<NodeId>, schedule: Schedule| {
         let name = format!("{name} on {}", some_nodes(cluster, on));
-        Lane { class, name, schedule, when: cluster.clock.say_schedule(&schedule) }
+        Lane { class, name, schedules: vec![schedule], when: cluster.clock.say_schedule(&schedule) }
     };
-    let planned = placements
-        .chunk_by(|one, other| one.request == other.request)
-        .filter(|own| !own[0].existing);
-    let planned = planned.map(|own| {
-        lane("planned", &own[0].request, own.iter().map(|one| one.node).collect(), own[0].schedule)
-    });
+    let mut planned = Vec::new();
+    if let Some(placed) = placed {
+        let rows = rows::by_entry(placed);
+        planned.extend(rows.iter().flatten().filter(|row| !row.first().existing).map(|row| Lane {
+            schedules: row.placements.iter().map(|made| made.schedule).dedup().collect(),
+            when: row.when(cluster),
+            ..lane("planned", &row.name(), row.nodes.clone(), row.first().schedule)
+        }));
+        let holds = placed.license_holds.iter().filter(|hold| !hold.existing);
+        planned.extend(holds.map(|hold| Lane {
+            name: hold.name.clone(),
+            ..lane("planned", "", Vec::new(), hold.schedule)
+        }));
+        let waves = placed.maintenance.iter().flat_map(|downtime| &downtime.waves);
+        planned.extend(
+            waves.map(|wave| lane("unavailable", &wave.name, wave.nodes.clone(), wave.schedule)),
+        );
+    }
     let existing = cluster
         .reservations
         .iter()
@@ -45,7 +58,7 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
         lane(class, &held.name, held.nodes.clone(), held.schedule)
     });
     let kinds = [
-        ("Planned", planned.collect_vec()),
+        ("Planned", planned),
         ("Reservations", existing.collect()),
         ("Jobs", jobs(cluster, nodes)),
     ];
@@ -100,7 +113,7 @@ fn jobs(cluster: &Cluster, nodes: &IdSet<NodeId>) -> Vec<Lane> {
             format!("until {}", cluster.clock.say(last.end))
         };
         let end = if last.is_open_ended() { Time::PERMANENT } else { last.end.max(cluster.now()) };
-        Lane { class: "job", name, schedule: Schedule::once(cluster.now(), end), when }
+        Lane { class: "job", name, schedules: vec![Schedule::once(cluster.now(), end)], when }
     };
     here.chunks(here.len().div_ceil(MAX_ROWS).max(1)).map(lane).collect()
 }
@@ -114,7 +127,7 @@ impl<'a> Axis<'a> {
     /// The axis is long enough for every start within a year, and for every end within eight weeks.
     fn over<'l>(cluster: &'a Cluster, lanes: impl Iterator<Item = &'l Lane>) -> Self {
         let now = cluster.now();
-        let marks = lanes.flat_map(|Lane { schedule, .. }| {
+        let marks = lanes.flat_map(|lane| &lane.schedules).flat_map(|schedule| {
             let second = schedule.recurrence.map(|recurrence| schedule.end + recurrence.step());
             let ends = [schedule.end]
                 .into_iter()
@@ -157,10 +170,11 @@ impl<'a> Axis<'a> {
 
     fn lane(&self, lane: &Lane) -> Markup {
         let now = self.cluster.now();
-        let spells = lane
-            .schedule
-            .occurrences(now, &self.cluster.clock)
-            .take_while(|spell| spell.start < self.end);
+        let spells = lane.schedules.iter().flat_map(|schedule| {
+            schedule
+                .occurrences(now, &self.cluster.clock)
+                .take_while(|spell| spell.start < self.end)
+        });
         html! {
             div.lane {
                 span { (lane.name) }

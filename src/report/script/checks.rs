@@ -56,8 +56,6 @@ fn unchanged(cluster: &Cluster, held: &Reservation) -> Vec<String> {
         expected.gpus = gpus.first().cloned();
     }
     let mut lines = read_back(cluster, &expected);
-    // The times of a floating reservation move with the clock.
-    lines.retain(|line| !held.has(Flag::TimeFloat) || !line.contains("Time "));
     let same = |key: &str, items: Vec<&str>| {
         format!("expect_same {key} {}", word(&items.iter().sorted().join(",")))
     };
@@ -116,10 +114,13 @@ pub(super) fn read_back(cluster: &Cluster, expected: &ReadBack) -> Vec<String> {
         expected.gpus.iter().map(|gpus| format!("{}={}", gpus.kind.tres(), tres_count(gpus.count)));
     lines.extend(gpus.map(|gpus| format!("expect TRES {}", quote(&gpus))));
     lines.extend(
-        (schedule.start > cluster.now())
+        (schedule.start > cluster.now() && !expected.floats)
             .then(|| format!("expect StartTime {}", schedule.start.epoch())),
     );
-    lines.push(format!("expect EndTime {}", schedule.end.epoch()));
+    lines.extend((!expected.floats).then(|| format!("expect EndTime {}", schedule.end.epoch())));
+    for (key, list) in &expected.settings {
+        lines.extend(list.split(',').map(|item| format!("expect {key} {}", word(item))));
+    }
     lines.extend(
         schedule
             .recurrence
@@ -130,7 +131,7 @@ pub(super) fn read_back(cluster: &Cluster, expected: &ReadBack) -> Vec<String> {
     let layouts = expected.splits.iter().filter(|(node, _)| cluster.nodes[*node].sockets > 1).map(
         |(id, splits)| {
             let node = &cluster.nodes[*id];
-            let each = expected.cores / expected.nodes.len();
+            let each = splits.iter().map(|split| split.iter().sum::<usize>()).min().unwrap_or(0);
             let splits = splits.iter().map(|split| split.iter().join("+")).join(" ");
             (format!("{} {} {each} '{splits}'", node.sockets, node.cores_per_socket), *id)
         },

@@ -174,13 +174,14 @@ fn words(limit: Bottleneck) -> &'static str {
         Bottleneck::ReservedNodes => "reservations",
         Bottleneck::UnavailableNodes => "drained or down nodes",
         Bottleneck::ApartFrom => "apart_from",
+        Bottleneck::Licenses => "licences",
         Bottleneck::Site => "the site's settings, as `scarve plan` explains",
         Bottleneck::Release => "this Slurm cannot reserve GPUs",
         Bottleneck::Search => "the search stopped",
     }
 }
 
-fn size(CarveOut { shape, node_count, .. }: &CarveOut) -> String {
+fn size(CarveOut { shape, is_total, node_count, .. }: &CarveOut) -> String {
     if shape.whole_node {
         return counted(*node_count, "whole node");
     }
@@ -189,5 +190,9 @@ fn size(CarveOut { shape, node_count, .. }: &CarveOut) -> String {
         .chain([counted(shape.cores, "core")])
         .chain(shape.memory.map(|memory| memory.to_string()))
         .join(", ");
-    if *node_count > 1 { format!("{node_count} x ({amounts})") } else { amounts }
+    match node_count {
+        1 => amounts,
+        _ if *is_total => format!("{amounts} over {node_count} nodes"),
+        _ => format!("{node_count} x ({amounts})"),
+    }
 }

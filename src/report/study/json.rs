@@ -73,7 +73,10 @@ fn view(cluster: &Cluster, view: &View) -> Value {
     json!({"shapes": shapes.collect_vec(), "mix": mix})
 }
 
-fn carve_out(cluster: &Cluster, CarveOut { from, shape, node_count, placed }: &CarveOut) -> Value {
+fn carve_out(
+    cluster: &Cluster,
+    CarveOut { from, shape, is_total, node_count, placed }: &CarveOut,
+) -> Value {
     json!({
         "from": from,
         "gpus": shape.gpu_count(),
@@ -81,6 +84,7 @@ fn carve_out(cluster: &Cluster, CarveOut { from, shape, node_count, placed }: &C
         "memory_mb": shape.memory,
         "whole_node": shape.whole_node,
         "node_count": node_count,
+        "total": is_total,
         "nodes": cluster.nodes.hostlist(placed.placements.iter().map(|placement| placement.node)),
         "commands": lines(cluster, placed.commands()),
     })

@@ -1,7 +1,9 @@
 //! Requests as time passes and nodes are lost.
 
+use itertools::Itertools;
+
 use crate::cluster::time::MINUTE;
-use crate::cluster::{Clock, Cluster, Flag, IdSet, NodeId, Reservation};
+use crate::cluster::{Clock, Cluster, Flag, IdSet, NodeId, Reservation, TresAmounts};
 use crate::request::{Affinity, Batch, Gpus, Length, Request, Shape, Start};
 
 impl Request {
@@ -9,6 +11,10 @@ impl Request {
     /// `None` if nothing is.
     pub fn resumed(self, clock: &Clock) -> Option<Self> {
         let schedule = self.schedule_from(self.fixed_start(clock.now).unwrap_or(clock.now));
+        // A series finds its coming dates by itself.
+        if self.is_series() {
+            return Some(self);
+        }
         if schedule.start >= clock.now {
             return (schedule.end > clock.now).then_some(self);
         }
@@ -34,7 +40,7 @@ impl Batch {
     /// Each request needs as many nodes as before, but none of these.
     pub fn avoiding(mut self, nodes: &IdSet<NodeId>) -> Self {
         for request in &mut self.requests {
-            request.node_count = Some(request.nodes_needed());
+            *request = request.with_units(request.units());
             request.exclude.add(nodes);
         }
         self
@@ -47,8 +53,16 @@ pub(crate) fn relocations(cluster: &Cluster, batch: &Batch, lost: &IdSet<NodeId>
     let relocation = |held: &Reservation| {
         let gone: Vec<NodeId> =
             held.nodes.iter().copied().filter(|&node| lost.contains(node)).collect();
-        let own = batch.requests.iter().find(|request| request.name == held.name).cloned();
-        let mut request = own.unwrap_or(described(cluster, held, *gone.first()?));
+        let own =
+            batch.requests.iter().find(|request| request.name == held.name && !request.has_parts());
+        let mut request = own.cloned().unwrap_or(described(cluster, held, *gone.first()?));
+        let gpus_on = |&node: &NodeId| described(cluster, held, node).shape.gpu_count();
+        let mut units = gone.len();
+        // Uneven shares are a total, which any nodes can make up.
+        if !held.is_whole() && !gone.iter().map(gpus_on).all_equal() {
+            request = request.as_total();
+            units = gone.iter().map(gpus_on).sum();
+        }
         let is_taken = |name: &String| {
             cluster.reservation(name).is_some()
                 || batch.requests.iter().any(|other| other.name == *name)
@@ -62,11 +76,13 @@ pub(crate) fn relocations(cluster: &Cluster, batch: &Batch, lost: &IdSet<NodeId>
         let mut names = (0..).map(|tries| format!("{}-moved{}", held.name, "x".repeat(tries)));
         let request = Request {
             name: names.find(|name| !is_taken(name))?,
-            node_count: Some(gone.len()),
             start: Start::At(held.schedule.start),
             length: Length::Until(held.schedule.end),
             optional: None,
-            ..request
+            not_before: None,
+            end_by: None,
+            licenses: TresAmounts::new(),
+            ..request.with_units(units)
         };
         request.resumed(&cluster.clock)
     };
@@ -88,7 +104,7 @@ fn described(cluster: &Cluster, held: &Reservation, id: NodeId) -> Request {
     let holding = holding.expect("a reservation is listed on each of its nodes");
     let gpus = holding.gpus.iter().next().map(|first| {
         let kind = &node.gpu(first).kind;
-        Gpus { kind: Some(kind.clone()), count: node.gpus_of(kind).within(&holding.gpus).len() }
+        Gpus::new(Some(kind.clone()), node.gpus_of(kind).within(&holding.gpus).len())
     });
     let cores = holding.cores.within(&node.usable_cores()).len().max(1);
     let home = held
@@ -102,7 +118,7 @@ fn described(cluster: &Cluster, held: &Reservation, id: NodeId) -> Request {
             whole_node: held.is_whole(),
             cores,
             gpus,
-            memory: held.budget(),
+            memory: held.budget_on(id),
             affinity: Affinity::default(),
         },
         partition: home.map(|home| home.name.clone()),

@@ -33,16 +33,18 @@ pub(super) fn candidates(problem: &Problem<'_>, mut most: usize) -> Option<Vec<N
     Some(kept)
 }
 
-/// Every request that fits the node alone, once for each GPU type and span that it could take.
+/// Every request that fits the node alone, once for each GPU type, span and size that it could
+/// take.
 pub(super) fn on(problem: &Problem<'_>, node: NodeId) -> Vec<Candidate> {
     let demands = (0..problem.demands.len()).filter(|_| problem.is_available(node));
-    demands.flat_map(|id| of_demand(problem, id, node)).collect()
+    let sized = demands.flat_map(|id| problem.demands[id].sizes().map(move |units| (id, units)));
+    sized.flat_map(|(id, units)| of_demand(problem, id, units, node)).collect()
 }
 
-fn of_demand(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate> {
+fn of_demand(problem: &Problem<'_>, id: DemandId, units: usize, node: NodeId) -> Vec<Candidate> {
     let demand = &problem.demands[id];
     let hardware = &problem.cluster.nodes[node];
-    let shape = &demand.shape;
+    let shape = demand.shape.times(units);
     if !problem.admits(demand, node) || is_shut_out(problem, demand, node) {
         return Vec::new();
     }
@@ -64,7 +66,7 @@ fn of_demand(problem: &Problem<'_>, id: DemandId, node: NodeId) -> Vec<Candidate
         .spans()
         .map_or(vec![None], |spans| spans.containing(node).iter().copied().map(Some).collect());
     let candidate = |((gpu_type, gpus), span)| Candidate {
-        tenant: Tenant { demand: id, gpu_type, span },
+        tenant: Tenant { demand: id, gpu_type, span, units },
         free: Holding { cores: cores.clone(), gpus },
     };
     choices.into_iter().cartesian_product(spans).map(candidate).collect()

@@ -10,6 +10,7 @@ use super::candidates::{self, NodeCandidates};
 use super::model::Model;
 use super::program::{Program, number};
 use crate::request::{Demand, Problem};
+use crate::solver::waves::{self, Rolling, Waste};
 use crate::solver::{CoreSockets, Goal, SolveMode};
 
 /// CBC takes no name of more than 100 characters, and a number may have to be added.
@@ -47,9 +48,11 @@ struct ModelText {
 
 /// A file holds one objective, so each goal gets a weight above all that the later ones can reach.
 /// `left_out` are the requests that the plan leaves out, if there is a plan.
+/// Each rolling `maintenance` comes with its name, and with the waste of its plan.
 pub(crate) fn export(
     problem: &Problem<'_>,
     left_out: Option<&[String]>,
+    maintenance: &[(&str, Rolling, Waste)],
     format: ModelFormat,
 ) -> String {
     let nodes = nodes_to_export(problem);
@@ -100,12 +103,32 @@ pub(crate) fn export(
         objective += weight * unweighted.iter().map(|goal| goal.total).sum::<Expression>();
         notes.push(format!("These come before them, but count alike, since there is no plan to compare with: {first}."));
     }
+    let mut program = model.program;
+    for (name, rolling, planned) in maintenance {
+        let times = rolling.possible_starts();
+        let waves = waves::Model::added_to(program, name, rolling, &times);
+        let [clashes, carve_outs_down, gpu_seconds, node_seconds] = waves.goals;
+        program = waves.program;
+        program.topic(|| format!("owners_down.{name}"));
+        program.at_most(clashes, number(planned.clashes));
+        program.at_most(carve_outs_down, number(planned.carve_outs_down));
+        let has_gpus = rolling.nodes.iter().any(|node| node.gpus > 0);
+        let (idle, what) = if has_gpus { (gpu_seconds, "gpu") } else { (node_seconds, "node") };
+        let total_name = format!("idle_{what}_seconds.{name}");
+        let total = program.integer(i32::MAX as usize, || total_name.clone());
+        program.topic(|| format!("count_{total_name}"));
+        program.equal(idle, total);
+        objective += total;
+        notes.push(format!(
+            "The maintenance {name} shares no variable with the rest, and adds {total_name}."
+        ));
+    }
     let notes = notes
         .iter()
         .flat_map(|note| textwrap::wrap(note, LONGEST_NOTE))
         .map(String::from)
         .collect();
-    let text = ModelText::of(model.program, &objective, notes);
+    let text = ModelText::of(program, &objective, notes);
     if format == ModelFormat::Lp { text.lp() } else { text.mps() }
 }
 
@@ -118,8 +141,8 @@ struct Unweighted {
     reached: usize,
 }
 
-/// With a binary `b` for each goal, of which at most one is 1: `total <= reached - b + most * sum b`,
-/// over the `b` of the goals before it. Returns `sum b`, which is 1 for a better plan.
+/// With a binary `b` for each goal, of which at most one is 1: `total <= reached - b + most * sum
+/// b`, over the `b` of the goals before it. Returns `sum b`, which is 1 for a better plan.
 fn no_worse_than_plan(program: &mut Program, goals: &[Unweighted]) -> Expression {
     let mut earlier = Expression::default();
     for Unweighted { name, total, most, reached } in goals {
@@ -155,7 +178,7 @@ fn upper_bound(problem: &Problem<'_>, nodes: &[NodeCandidates], goal: Goal) -> u
             let cost = |node| objective.opening_cost(&problem.node_before(node));
             nodes.iter().map(|(node, _)| cost(*node).max(1)).sum()
         }
-        Goal::Split | Goal::Rank => unreachable!("tie-breaks are not exported"),
+        _ => unreachable!("tie-breaks are not exported"),
     }
 }
 

@@ -9,7 +9,7 @@ mod candidates;
 mod export;
 mod model;
 mod node;
-mod program;
+pub(super) mod program;
 
 use std::collections::BTreeMap;
 
@@ -53,8 +53,13 @@ pub(crate) fn is_too_large(problem: &Problem<'_>) -> bool {
 pub(super) fn on_node(request: &SolveRequest<'_>, node: NodeId, tenants: &[Tenant]) -> SolveResult {
     // The other demands stay, to be placed nowhere, because they decide the latest start.
     let demands = request.problem.demands.iter().enumerate().map(|(id, demand)| {
-        let is_here = tenants.iter().any(|tenant| tenant.demand == id);
-        Demand { node_count: 1, optional: (!is_here).then_some(0), ..demand.clone() }
+        let here = tenants.iter().find(|tenant| tenant.demand == id);
+        Demand {
+            node_count: here.map_or(1, |tenant| tenant.units),
+            optional: here.is_none().then_some(0),
+            needs_licenses: false,
+            ..demand.clone()
+        }
     });
     let problem = request.problem.with_demands(demands.collect());
     let mut here = candidates::on(&problem, node);
@@ -189,7 +194,8 @@ fn read(
         // taken from the nodes in use. All that is known of its bound is that no total is negative.
         let total = point.count(total) as isize;
         let (added, least) = match goal {
-            Goal::LeftOut(_) => (total, 0),
+            Goal::LeftOut(_) | Goal::Spread | Goal::Pieces | Goal::NodesOf(_) => (total, 0),
+            Goal::IdleGpus | Goal::IdleNodes => (0, 0),
             Goal::Objective(objective) if objective.depends_on_leftover() => {
                 let added = after.of_goal(goal) as isize - before.of_goal(goal) as isize;
                 (added, added - total)

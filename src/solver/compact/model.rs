@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use good_lp::{Expression, Variable};
+use good_lp::Expression;
 use itertools::Itertools;
 
 use super::candidates::NodeCandidates;
@@ -19,6 +19,8 @@ pub(super) struct Model<'a> {
     pub nodes: BTreeMap<NodeId, NodeVariables>,
     /// For each demand, an expression that is 1 if it is placed.
     placed: Vec<Expression>,
+    /// The sum of the levels of the chosen spans.
+    spread: Expression,
 }
 
 impl<'a> Model<'a> {
@@ -36,29 +38,42 @@ impl<'a> Model<'a> {
             let variables = add_node(&mut program, problem, &overlaps, core_sockets, *node, here);
             nodes.insert(*node, variables);
         }
-        let mut model = Self { problem, program, nodes, placed: Vec::new() };
+        let mut model =
+            Self { problem, program, nodes, placed: Vec::new(), spread: Expression::default() };
         model.add_node_counts();
+        model.add_licenses();
         model
     }
 
     /// One command names one GPU type and one job has one span, so a request chooses one such pair
     /// with a binary `t`.
     ///
-    /// - For each pair, `sum x = node_count * t`.
+    /// - For each pair, `sum units * x = node_count * t`. Only a total has units other than 1.
+    /// - For a total with `max_nodes`, `sum x <= max_nodes`.
     /// - For a required request `sum t = 1`, and for an optional one `sum t <= 1`.
     fn add_node_counts(&mut self) {
-        let mut by_demand =
-            vec![BTreeMap::<&Tenant, Vec<Variable>>::new(); self.problem.demands.len()];
+        let mut by_demand = vec![BTreeMap::<Tenant, Vec<_>>::new(); self.problem.demands.len()];
         for (tenant, x) in self.nodes.values().flat_map(|node| &node.tenants) {
-            by_demand[tenant.demand].entry(tenant).or_default().push(*x);
+            let is_even = self.problem.demands[tenant.demand].is_even;
+            let choice = Tenant { units: if is_even { tenant.units } else { 1 }, ..tenant.clone() };
+            by_demand[tenant.demand].entry(choice).or_default().push((number(tenant.units), *x));
         }
-        for (demand, by_tenant) in self.problem.demands.iter().zip(by_demand) {
+        for (demand, by_choice) in self.problem.demands.iter().zip(by_demand) {
             let mut placed = Expression::default();
             self.program.topic(|| format!("node_count.{}", demand.name()));
-            for (tenant, xs) in by_tenant {
+            if demand.node_count == 0 {
+                placed += self.program.binary(|| format!("placed.{}", demand.name()));
+            }
+            for (choice, xs) in by_choice {
                 let t =
-                    self.program.binary(|| format!("placed.{}{}", demand.name(), suffix(tenant)));
-                self.program.equal(xs.iter().sum::<Expression>(), number(demand.node_count) * t);
+                    self.program.binary(|| format!("placed.{}{}", demand.name(), suffix(&choice)));
+                let units: Expression = xs.iter().map(|&(units, x)| units * x).sum();
+                self.program.equal(units, number(demand.node_count) * t);
+                if let Some(most) = demand.max_nodes {
+                    let nodes: Expression = xs.iter().map(|(_, x)| x).sum();
+                    self.program.at_most(nodes, number(most) * t);
+                }
+                self.spread += number(demand.level(choice.span)) * t;
                 placed += t;
             }
             match demand.optional {
@@ -66,6 +81,16 @@ impl<'a> Model<'a> {
                 None => self.program.equal(placed.clone(), 1),
             }
             self.placed.push(placed);
+        }
+    }
+
+    /// For each licence and instant, `sum licences * placed <= those that no reservation holds`.
+    fn add_licenses(&mut self) {
+        for row in self.problem.license_rows() {
+            self.program.topic(|| format!("licenses.{}", row.name));
+            let wanted =
+                row.wanted.iter().map(|&(id, count)| count as f64 * self.placed[id].clone());
+            self.program.at_most(wanted.sum::<Expression>(), row.free() as f64);
         }
     }
 
@@ -113,6 +138,14 @@ impl<'a> Model<'a> {
                 self.opening_costs(|node| objective.opening_cost(&problem.node_before(node)))
             }
             Goal::Split => self.nodes.values().map(|node| node.split).sum(),
+            Goal::Spread => self.spread.clone(),
+            Goal::IdleGpus | Goal::IdleNodes => Expression::default(),
+            Goal::Pieces | Goal::NodesOf(_) => {
+                let tenants = self.nodes.values().flat_map(|node| &node.tenants);
+                let of_totals =
+                    tenants.filter(|(tenant, _)| problem.demands[tenant.demand].is_total());
+                of_totals.map(|(_, x)| x).sum()
+            }
             Goal::Rank => {
                 self.opening_costs(|node| problem.cluster.nodes.hardware_index().rank(node))
             }

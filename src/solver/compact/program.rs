@@ -11,17 +11,19 @@ use crate::deadline::Deadline;
 use crate::solver::highs;
 
 #[derive(Default)]
-pub(super) struct Program {
+pub(in crate::solver) struct Program {
     pub variables: ProblemVariables,
     pub rows: Vec<Constraint>,
     /// Kept only for a program that is to be written out.
     pub names: Option<Names>,
+    /// The share by which a point may miss the bound and still count as optimal.
+    pub accepted_gap: f64,
     /// A row without variables is false. HiGHS would call a program made only of such rows empty.
     contradicted: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Names {
+pub(in crate::solver) struct Names {
     pub variables: Vec<String>,
     pub rows: Vec<String>,
     topic: String,
@@ -29,7 +31,7 @@ pub(super) struct Names {
 
 /// Every variable's value.
 #[derive(Clone, Default)]
-pub(super) struct Point(IndexMap<Variable, f64>);
+pub(in crate::solver) struct Point(IndexMap<Variable, f64>);
 
 impl Point {
     /// The value of an expression that is known to be a whole number, and not negative.
@@ -40,14 +42,14 @@ impl Point {
     }
 }
 
-pub(super) enum MipOutcome {
+pub(in crate::solver) enum MipOutcome {
     Optimal(Point),
     Feasible(Point),
     Infeasible,
     Unknown,
 }
 
-pub(super) fn number(count: usize) -> f64 {
+pub(in crate::solver) fn number(count: usize) -> f64 {
     count as f64
 }
 
@@ -115,6 +117,7 @@ impl Program {
         }
         let problem = self.variables.clone().minimise(objective.clone());
         let model = highs::compact_mip(problem, self.variables.len(), max_branches, deadline)
+            .set_option("mip_rel_gap", self.accepted_gap)
             .with_all(self.rows.iter().cloned());
         let variables: Vec<Variable> =
             self.variables.iter_variables_with_def().map(|(variable, _)| variable).collect();

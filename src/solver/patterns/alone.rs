@@ -26,6 +26,8 @@ pub(super) fn restricted_demands<'p>(problem: &'p Problem<'p>) -> Vec<&'p Demand
             apart,
             &usability.barred,
             by_jobs,
+            // Which GPUs are free and linked depends on all of the demand.
+            demand.shape.needs_links().then(|| demand.name()),
             demand.spans().map(|spans| &spans.sets),
         )
     };

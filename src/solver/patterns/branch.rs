@@ -18,7 +18,8 @@ use super::proof::{self, PriceProof};
 use super::rows::GoalStep;
 use crate::deadline::Deadline;
 use crate::solver::limits::{
-    ACCEPTED_GAP, ClassRows, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL, MAX_TREE_NODES, TIE_BREAK,
+    ACCEPTED_GAP, ClassRows, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL, MAX_SPANS_SEARCHED_FULLY,
+    MAX_TREE_NODES, TIE_BREAK,
 };
 use crate::solver::{Effort, Goal, LogLevel, NamedScore, SolveMode, Stage, log};
 
@@ -155,6 +156,16 @@ impl<'r> BranchAndPrice<'r> {
         trivial_bound: isize,
     ) -> Self {
         let limits = if step.goal.is_some_and(Goal::is_tie_break) { TIE_BREAK } else { MAIN_GOAL };
+        let has_many_spans = |&id: &usize| {
+            component.demand(id).is_total()
+                && component.alternatives_of(id).len() > MAX_SPANS_SEARCHED_FULLY
+        };
+        let is_placed = state.incumbent.is_some();
+        let limits = if is_placed && component.demands.iter().any(has_many_spans) {
+            limits.hurried()
+        } else {
+            limits
+        };
         let start = state.incumbent.as_ref().map(|incumbent| &incumbent.counts);
         let mut master = Master::new(component, step.clone(), start, state.class_rows);
         master.add(state.pool.iter().cloned());
@@ -190,7 +201,8 @@ impl<'r> BranchAndPrice<'r> {
         };
         let proof = match root.filter(|root| root.bound > 0) {
             Some(root) => {
-                let prices = root.duals.lp.prices.items.clone();
+                let prices =
+                    root.duals.lp.prices.items.iter().map(|price| price.max(0.0)).collect_vec();
                 PriceProof { demands: proof::priced(self.component, &prices), prices }
             }
             None => PriceProof { demands: self.component.demands.clone(), prices: Vec::new() },

@@ -182,7 +182,8 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
         let classes = groups
             .iter()
             .map(|((capacity, admitted, cuts), nodes)| (capacity, (admitted, cuts), nodes.len()));
-        let mut is_needed = dominance::needed(classes, problem.placement_count()).into_iter();
+        let most_used = problem.demands.iter().map(|demand| demand.node_count).sum();
+        let mut is_needed = dominance::needed(classes, most_used).into_iter();
         groups.retain(|_, _| is_needed.next() == Some(true));
     }
     let class = |((capacity, _, class_cuts), nodes)| Class {
@@ -212,12 +213,34 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
         (class.items, class.cost_before) = found;
     }
     // One command names one GPU type, so a type with too few nodes is no choice at all.
-    let supply = supply(catalogue, &classes);
+    let reach = reach(catalogue, &classes);
     for class in &mut classes {
-        class.items.retain(|&item| supply[item] >= catalogue.demand(item).node_count);
+        class.items.retain(|&item| {
+            reach[catalogue.items[item].first_of_choice] >= catalogue.demand(item).node_count
+        });
     }
     classes.retain(|class| !class.items.is_empty());
     classes
+}
+
+/// At the first item of each choice, the most units that the demand could have by it.
+fn reach(catalogue: &Catalogue<'_>, classes: &[Class]) -> Vec<usize> {
+    let mut largest_on = vec![0; catalogue.items.len()];
+    let choice = |item: &ItemId| catalogue.items[*item].first_of_choice;
+    for class in classes {
+        for sizes in class.items.chunk_by(|one, other| choice(one) == choice(other)) {
+            largest_on[sizes[sizes.len() - 1]] += class.nodes.len();
+        }
+    }
+    let mut reach = vec![0; catalogue.items.len()];
+    let mut nodes_taken = vec![0; catalogue.items.len()];
+    for (item, nodes) in largest_on.into_iter().enumerate().rev() {
+        let most = catalogue.demand(item).max_nodes.unwrap_or(usize::MAX);
+        let nodes = nodes.min(most - nodes_taken[choice(&item)]);
+        nodes_taken[choice(&item)] += nodes;
+        reach[choice(&item)] += nodes * catalogue.items[item].units;
+    }
+    reach
 }
 
 /// For each item, the nodes that it fits alone.
@@ -278,7 +301,9 @@ pub(super) fn components(
         classes.iter().map(|class| class.items.iter().map(|&item| catalogue.items[item].demand));
     let labels = catalogue.problem.component_labels(sharing);
     let mut components = IndexMap::<_, (Vec<_>, Vec<_>)>::new();
-    for (demand, &label) in labels.iter().enumerate() {
+    let needs_nodes =
+        |(demand, _): &(DemandId, _)| catalogue.problem.demands[*demand].node_count > 0;
+    for (demand, &label) in labels.iter().enumerate().filter(needs_nodes) {
         components.entry(label).or_default().0.push(demand);
     }
     for class in classes {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use itertools::Itertools;
 
@@ -10,7 +11,7 @@ use super::classes::{self, Class, Pattern};
 use super::timeline::WindowId;
 use crate::request::objective::Known;
 use crate::request::{Demand, DemandId};
-use crate::solver::{Goal, NodeCost, Score};
+use crate::solver::{Goal, Score};
 
 /// A position in [`Component::classes`].
 pub(super) type ClassId = usize;
@@ -29,7 +30,7 @@ pub(super) struct Solution {
 /// A GPU type and span for a demand, or leaving it out. A demand takes exactly one of these.
 pub(super) struct Alternative {
     pub demand: DemandId,
-    /// Any of these counts towards its nodes. There are none if this alternative is to leave it
+    /// Any of these counts towards its units. There are none if this alternative is to leave it
     /// out.
     pub items: Vec<ItemId>,
 }
@@ -51,10 +52,15 @@ impl<'c> Component<'c> {
         for &id in &demands {
             let demand = &catalogue.problem.demands[id];
             let alternative = |items| Alternative { demand: id, items };
-            let items = catalogue.items_of(id).filter(|&item| supply[item] > 0).collect_vec();
+            let possible =
+                |items: Range<ItemId>| items.filter(|&item| supply[item] > 0).collect_vec();
             // On a single node, the type needs no deciding of its own.
-            let together = if demand.node_count == 1 { items.len().max(1) } else { 1 };
-            alternatives.extend(items.chunks(together).map(|items| alternative(items.to_vec())));
+            let choices = match demand.node_count {
+                1 => vec![possible(catalogue.items_of(id))],
+                _ => catalogue.choices_of(id).map(possible).collect(),
+            };
+            alternatives
+                .extend(choices.into_iter().filter(|items| !items.is_empty()).map(alternative));
             alternatives.extend(demand.optional.map(|_| alternative(Vec::new())));
         }
         Self { catalogue, classes, alternatives, demands, supply }
@@ -65,7 +71,7 @@ impl<'c> Component<'c> {
     }
 
     /// Positions in [`Self::alternatives`].
-    pub fn alternatives_of(&self, demand: DemandId) -> std::ops::Range<usize> {
+    pub fn alternatives_of(&self, demand: DemandId) -> Range<usize> {
         self.alternatives.partition_point(|alternative| alternative.demand < demand)
             ..self.alternatives.partition_point(|alternative| alternative.demand <= demand)
     }
@@ -75,37 +81,52 @@ impl<'c> Component<'c> {
         self.demands.iter().copied().find(|&demand| self.alternatives_of(demand).is_empty())
     }
 
-    /// What one node with a pattern of this cost adds to the goal.
-    pub fn node_cost(&self, goal: Goal, class: ClassId, cost: NodeCost) -> isize {
+    /// What one node with this pattern adds to the goal.
+    pub fn node_cost(&self, goal: Goal, class: ClassId, pattern: &Pattern) -> isize {
         let class = &self.classes[class];
         match goal {
-            Goal::LeftOut(_) => 0,
-            Goal::Objective(objective) => class.added_cost(objective, cost),
-            Goal::Split => cost.split as isize,
+            Goal::LeftOut(_) | Goal::Spread | Goal::IdleGpus | Goal::IdleNodes => 0,
+            Goal::Objective(objective) => class.added_cost(objective, pattern.cost),
+            Goal::Split => pattern.cost.split as isize,
+            Goal::Pieces | Goal::NodesOf(_) => {
+                pattern.items.iter().map(|&item| self.catalogue.item_cost(goal, item)).sum()
+            }
             Goal::Rank => class.capacity.rank as isize,
         }
     }
 
     pub fn alternative_cost(&self, goal: Goal, alternative: &Alternative) -> isize {
-        isize::from(
-            alternative.items.is_empty()
-                && self.demand(alternative.demand).optional.map(Goal::LeftOut) == Some(goal),
-        )
+        let demand = self.demand(alternative.demand);
+        match alternative.items.first() {
+            None => isize::from(demand.optional.map(Goal::LeftOut) == Some(goal)),
+            Some(&item) if goal == Goal::Spread => {
+                demand.level(self.catalogue.items[item].span) as isize
+            }
+            Some(_) => 0,
+        }
     }
 
     /// A lower bound on the goal by counting alone.
     pub fn trivial_bound(&self, goal: Goal) -> isize {
         match goal {
-            Goal::LeftOut(_) => {
-                let each = self.demands.iter().map(|&demand| self.alternatives_of(demand));
-                let forced = each.filter_map(|alternatives| alternatives.exactly_one().ok());
-                forced.map(|only| self.alternative_cost(goal, &self.alternatives[only])).sum()
+            Goal::LeftOut(_) | Goal::Spread => {
+                let cost = |alternative: usize| {
+                    self.alternative_cost(goal, &self.alternatives[alternative])
+                };
+                self.demands
+                    .iter()
+                    .filter_map(|&demand| self.alternatives_of(demand).map(cost).min())
+                    .sum()
+            }
+            Goal::Pieces => {
+                let totals = self.demands.iter().filter(|&&id| self.demand(id).is_total());
+                totals.map(|&id| self.fewest_nodes(id) as isize).sum()
             }
             Goal::Objective(objective) => objective.lower_bound(&Known {
                 cost_before: self.sum_over_nodes(|class| class.cost_before.leftover[objective]),
                 fewest_untouched_nodes: &|| self.fewest_untouched_nodes(),
             }),
-            Goal::Split => 0,
+            Goal::Split | Goal::NodesOf(_) | Goal::IdleGpus | Goal::IdleNodes => 0,
             Goal::Rank => {
                 let lowest = self.classes.iter().map(|class| class.capacity.rank).min();
                 (lowest.unwrap_or(0) * self.largest_node_count()) as isize
@@ -118,7 +139,15 @@ impl<'c> Component<'c> {
     }
 
     fn largest_node_count(&self) -> usize {
-        self.required().map(|demand| demand.node_count).max().unwrap_or(0)
+        self.demands.iter().map(|&id| self.fewest_nodes(id)).max().unwrap_or(0)
+    }
+
+    /// The fewest nodes that the demand can be on, which is none if it is optional.
+    fn fewest_nodes(&self, id: DemandId) -> usize {
+        let demand = self.demand(id);
+        let possible = self.catalogue.items_of(id).filter(|&item| self.supply[item] > 0);
+        let largest = possible.map(|item| self.catalogue.items[item].units).max().unwrap_or(1);
+        if demand.optional.is_some() { 0 } else { demand.node_count.div_ceil(largest) }
     }
 
     /// How many untouched nodes the required demands need by their node counts and GPUs alone.
@@ -164,32 +193,79 @@ impl<'c> Component<'c> {
         coverage
     }
 
-    /// Takes out what no demand needs. `None` if a required one has too few nodes.
+    /// The units that these items have between them.
+    pub fn units(&self, coverage: &[usize], items: Range<ItemId>) -> usize {
+        items.map(|item| coverage[item] * self.catalogue.items[item].units).sum()
+    }
+
+    /// Takes out what no demand needs. `None` if a required one has too few units.
     pub fn solution(&self, mut counts: Counts) -> Option<Solution> {
         let coverage = self.coverage(&counts);
         let mut taken = Vec::new();
         for &demand in &self.demands {
             let needed = self.demand(demand).node_count;
             let alternatives = &self.alternatives[self.alternatives_of(demand)];
-            let served = self.catalogue.items_of(demand).find(|&item| coverage[item] >= needed);
-            taken.push(alternatives.iter().find(|alternative| {
-                served
-                    .map_or(alternative.items.is_empty(), |item| alternative.items.contains(&item))
+            let served = self.catalogue.choices_of(demand).find(|choice| {
+                self.units(&coverage, choice.clone()) >= needed
+                    && self.trim(&mut counts, &coverage, choice.clone()).is_some()
+            });
+            taken.push(alternatives.iter().find(|alternative| match &served {
+                Some(choice) => alternative.items.iter().any(|item| choice.contains(item)),
+                None => alternative.items.is_empty(),
             })?);
-            for item in self.catalogue.items_of(demand) {
-                let kept = if served == Some(item) { needed } else { 0 };
-                self.take_out(&mut counts, item, coverage[item] - kept);
+            let unused =
+                |item: &ItemId| served.as_ref().is_none_or(|choice| !choice.contains(item));
+            for item in self.catalogue.items_of(demand).filter(unused) {
+                self.take_out(&mut counts, item, coverage[item]);
             }
         }
         let total = |&goal: &Goal| {
             let nodes = counts.iter().map(|((class, pattern), &count)| {
-                self.node_cost(goal, *class, pattern.cost) * count as isize
+                self.node_cost(goal, *class, pattern) * count as isize
             });
             nodes
                 .chain(taken.iter().map(|alternative| self.alternative_cost(goal, alternative)))
                 .sum()
         };
         Some(Solution { score: self.catalogue.goals.iter().map(total).collect(), counts })
+    }
+
+    /// Leaves the choice exactly its demand's units, by taking out its smallest items and then
+    /// making one smaller. `None`, with nothing changed, if that leaves it on too many nodes or
+    /// none can be.
+    fn trim(&self, counts: &mut Counts, coverage: &[usize], choice: Range<ItemId>) -> Option<()> {
+        let demand = self.catalogue.demand(choice.start);
+        let units = |item: ItemId| self.catalogue.items[item].units;
+        let mut surplus = self.units(coverage, choice.clone()) - demand.node_count;
+        let mut nodes: usize = coverage[choice.clone()].iter().sum();
+        let mut removed = Vec::new();
+        for item in choice.clone() {
+            let count = coverage[item].min(surplus / units(item));
+            surplus -= count * units(item);
+            nodes -= count;
+            removed.push((item, count));
+        }
+        if demand.max_nodes.is_some_and(|most| nodes > most) {
+            return None;
+        }
+        let mut before = (surplus > 0).then(|| counts.clone());
+        removed.into_iter().for_each(|(item, count)| self.take_out(counts, item, count));
+        let Some(before) = before.take() else { return Some(()) };
+        let smaller = counts.keys().filter_map(|key @ (class, pattern)| {
+            let own = pattern.items.iter().position(|item| choice.contains(item))?;
+            let mut items = pattern.items.clone();
+            items[own] = items[own].checked_sub(surplus).filter(|item| choice.contains(item))?;
+            self.classes[*class].items.binary_search(&items[own]).ok()?;
+            Some((key.clone(), (*class, self.pattern(*class, items)?)))
+        });
+        let cheapest = smaller.min_by_key(|((_, old), (_, new))| (new.cost > old.cost, new.cost));
+        let Some((old, new)) = cheapest else {
+            *counts = before;
+            return None;
+        };
+        remove(counts, old, 1);
+        *counts.entry(new).or_default() += 1;
+        Some(())
     }
 
     /// Takes the item off this many nodes, first where it is alone or costs most.

@@ -1,6 +1,8 @@
 //! The greedy start, which places the hardest demand first, each on the nodes where it costs least.
 //! It also completes what a dive's rounding leaves.
 
+mod by_cost;
+
 use std::cmp::Reverse;
 
 use itertools::Itertools;
@@ -9,8 +11,11 @@ use strum::EnumCount;
 use super::catalogue::ItemId;
 use super::classes::{Class, Pattern};
 use super::component::{ClassId, Component, Counts};
+use super::node::capacity::Count;
+use super::node::load::Load;
 use crate::request::{DemandId, Objective};
 use crate::solver::NodeCost;
+pub(super) use by_cost::improved;
 
 /// Nodes of one class that have the same items so far.
 struct Group {
@@ -32,7 +37,8 @@ struct ItemChoice {
 }
 
 /// Adds what the demands lack, as far as it fits.
-pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
+pub(super) fn complete(component: &Component<'_>, mut counts: Counts) -> Counts {
+    by_cost::take_out_unfinished(component, &mut counts);
     let coverage = component.coverage(&counts);
     let unused = |(class, all): (ClassId, &Class)| Group {
         class,
@@ -45,6 +51,10 @@ pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
         groups.push(Group { class, pattern, nodes });
     }
     for demand in hardest_first(component) {
+        if by_cost::is_for(component.demand(demand)) {
+            by_cost::place(component, &mut groups, &coverage, demand);
+            continue;
+        }
         let Some(choice) = best_item(component, &groups, &coverage, demand) else { continue };
         let demand = component.demand(demand);
         let missing = demand.node_count - coverage[choice.item];
@@ -110,14 +120,14 @@ fn hardest_first(component: &Component<'_>) -> Vec<DemandId> {
         let demand = component.demand(id);
         let supply =
             component.catalogue.items_of(id).map(|item| component.supply[item]).max().unwrap_or(0);
-        let is_pressed = 2 * demand.node_count > supply;
+        let is_pressed = 2 * demand.fewest_nodes() > supply;
         let size = (
             demand.shape.whole_node,
             demand.shape.gpu_count(),
             demand.shape.cores,
             demand.node_count,
         );
-        let scarcity = if is_pressed { supply * 1000 / demand.node_count } else { usize::MAX };
+        let scarcity = if is_pressed { supply * 1000 / demand.fewest_nodes() } else { usize::MAX };
         (demand.optional.map(Reverse), scarcity, Reverse(size))
     };
     component.demands.iter().copied().sorted_by_cached_key(hardness).collect()
@@ -126,33 +136,54 @@ fn hardest_first(component: &Component<'_>) -> Vec<DemandId> {
 /// Cheapest first. Among equals, nodes in use are filled up, and of new ones the largest are
 /// opened.
 fn group_choices(component: &Component<'_>, groups: &[Group], item: ItemId) -> Vec<GroupChoice> {
+    let mut load = component.classes[0].load(component.catalogue);
+    let with_nodes = groups.iter().enumerate().filter(|(_, group)| group.nodes > 0);
+    let choices = with_nodes.filter_map(|(position, group)| {
+        let (order, cost) = addition(component, &mut load, group, item)?;
+        Some((order, (position, cost)))
+    });
+    choices.sorted_unstable().map(|(_, group_choice)| group_choice).collect()
+}
+
+/// What speaks against adding an item to a node, the weightiest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Drawbacks {
+    /// What each objective gains, in their order.
+    added: [isize; Objective::COUNT],
+    is_split: bool,
+    /// Cores that are taken beside GPUs are missing when those are wanted.
+    crowds_gpus: bool,
+    fit: (Count, Count),
+}
+
+/// `None` if the item does not fit the group's nodes, and otherwise also what they would then cost.
+fn addition<'l>(
+    component: &'l Component<'l>,
+    load: &mut Load<'l>,
+    group: &Group,
+    item: ItemId,
+) -> Option<(Drawbacks, NodeCost)> {
     let catalogue = component.catalogue;
-    let mut group_choices = Vec::new();
-    let mut load = component.classes[0].load(catalogue);
-    for (position, group) in groups.iter().enumerate().filter(|(_, group)| group.nodes > 0) {
-        let class = &component.classes[group.class];
-        if class.items.binary_search(&item).is_err() {
-            continue;
-        }
-        class.enter(&mut load);
-        let packed = load.push_all(&group.pattern.items).then(|| load.with(item)).flatten();
-        let Some(packed) = packed.filter(|packed| packed.decided) else { continue };
-        let is_empty = group.pattern.items.is_empty();
-        let mut added = [0; Objective::COUNT];
-        for (added, &objective) in added.iter_mut().zip(&catalogue.objectives) {
-            let so_far = if is_empty { 0 } else { class.added_cost(objective, group.pattern.cost) };
-            *added = class.added_cost(objective, packed.cost) - so_far;
-        }
-        let opens = is_empty && class.capacity.opening_costs.0.iter().any(|&cost| cost > 0);
-        let [gpus, cores, _] =
-            load.left[class.capacity.limit_table.own_limits[catalogue.items[item].window][0]];
-        // Cores that are taken beside GPUs are missing when those are wanted.
-        let crowds_gpus =
-            catalogue.items[item].gpus == 0 && !class.capacity.hardware.gpu_groups.is_empty();
-        let fit = if opens { (-gpus, -cores) } else { (gpus, cores) };
-        let split = packed.cost.split > group.pattern.cost.split;
-        group_choices.push(((added, split, crowds_gpus, fit), (position, packed.cost)));
+    let class = &component.classes[group.class];
+    class.items.binary_search(&item).ok()?;
+    class.enter(load);
+    let packed = load.push_all(&group.pattern.items).then(|| load.with(item)).flatten();
+    let packed = packed.filter(|packed| packed.decided)?;
+    let is_empty = group.pattern.items.is_empty();
+    let mut added = [0; Objective::COUNT];
+    for (added, &objective) in added.iter_mut().zip(&catalogue.objectives) {
+        let so_far = if is_empty { 0 } else { class.added_cost(objective, group.pattern.cost) };
+        *added = class.added_cost(objective, packed.cost) - so_far;
     }
-    group_choices.sort_unstable();
-    group_choices.into_iter().map(|(_, group_choice)| group_choice).collect()
+    let opens = is_empty && class.capacity.opening_costs.0.iter().any(|&cost| cost > 0);
+    let [gpus, cores, _] =
+        load.left[class.capacity.limit_table.own_limits[catalogue.items[item].window][0]];
+    let drawbacks = Drawbacks {
+        added,
+        is_split: packed.cost.split > group.pattern.cost.split,
+        crowds_gpus: catalogue.items[item].gpus == 0
+            && !class.capacity.hardware.gpu_groups.is_empty(),
+        fit: if opens { (-gpus, -cores) } else { (gpus, cores) },
+    };
+    Some((drawbacks, packed.cost))
 }

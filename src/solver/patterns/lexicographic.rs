@@ -10,7 +10,7 @@ use super::greedy;
 use super::proof::{self, PriceProof};
 use super::rows::GoalStep;
 use crate::solver::limits::MAX_LISTING_STEPS_PER_CLASS;
-use crate::solver::{Effort, NamedScore, Score, SolveMode, SolveRequest, Stage};
+use crate::solver::{Effort, Goal, NamedScore, Score, SolveMode, SolveRequest, Stage};
 
 pub(super) enum FitFailure {
     Infeasible(PriceProof, Stage),
@@ -48,7 +48,7 @@ impl<'c> LexicographicSearch<'c> {
             deadline: request.deadline,
             log,
             pool: counts.keys().cloned().collect(),
-            incumbent: component.solution(counts),
+            incumbent: component.solution(counts).map(|found| greedy::improved(&component, found)),
             found_by: request.start.map_or(Stage::Greedy, |start| start.found_by),
         };
         match &state.incumbent {
@@ -105,7 +105,10 @@ impl<'c> LexicographicSearch<'c> {
             }
             // Past a gap, a bound on later goals would say nothing.
             let is_past_gap = self.state.mode == SolveMode::Bound && bound != score[..position];
-            if is_past_gap || self.state.effort == Effort::Patch {
+            let is_settled = self.state.effort == Effort::TieBreaks
+                && goal != Goal::Spread
+                && !goals[..position].contains(&Goal::Spread);
+            if is_past_gap || is_settled || self.state.effort == Effort::Patch {
                 bound.push(trivial_bound);
                 continue;
             }

@@ -53,6 +53,8 @@ pub(super) struct LpSolution {
     /// The share that each alternative has of its demand.
     pub alternatives: Vec<f64>,
     pub prices: Prices,
+    /// What one unit of each alternative earns.
+    pub unit_prices: Vec<f64>,
     /// What one more node of each class would save.
     pub class_duals: Vec<f64>,
     /// What a unit of the step's goal and of each limited one costs.
@@ -126,16 +128,22 @@ impl<'m> Master<'m> {
         let weight = |wanted| {
             weights.iter().filter(|(goal, _)| *goal == wanted).map(|(_, weight)| weight).sum()
         };
+        let unit_prices = alternatives.iter().map(|dual| dual.max(0.0)).collect_vec();
+        let catalogue = self.rows.component.catalogue;
+        let price = |(item, &alternative): (usize, &usize)| {
+            let charges = weights
+                .iter()
+                .map(|&(goal, weight)| weight * catalogue.item_cost(goal, item) as f64);
+            unit_prices[alternative] * catalogue.items[item].units as f64 - charges.sum::<f64>()
+        };
         Some(LpSolution {
             prices: Prices {
-                items: alternative_of
-                    .iter()
-                    .map(|&alternative| alternatives[alternative].max(0.0))
-                    .collect(),
+                items: alternative_of.iter().enumerate().map(price).collect(),
                 objectives: PerObjective::of_all(|objective| weight(Goal::Objective(objective))),
                 split: weight(Goal::Split),
                 rank: weight(Goal::Rank),
             },
+            unit_prices,
             class_duals: classes.iter().map(|dual| (-dual).max(0.0)).collect(),
             allowance: limits.map(|(_, limit, weight)| limit as f64 * weight).sum(),
             weights,

@@ -104,7 +104,9 @@ pub(super) fn solve(request: &SolveRequest<'_>) -> SolveResult {
 /// For each demand, the nodes that the model lets it have if it is alone.
 pub(crate) fn fitting_nodes(problem: &Problem<'_>) -> Vec<IdSet<NodeId>> {
     let mut singly = problem.clone();
-    singly.demands.iter_mut().for_each(|demand| demand.node_count = 1);
+    for demand in &mut singly.demands {
+        (demand.node_count, demand.max_nodes) = (1, None);
+    }
     let catalogue = Catalogue::new(&singly, SolveMode::Fit, CoreSockets::AnySocket);
     let mut fitting = vec![IdSet::default(); problem.demands.len()];
     for class in classes::by_capacity(&catalogue, &[]) {

@@ -14,7 +14,7 @@ use crate::request::Objective;
 use crate::request::objective::PerObjective;
 use crate::solver::NodeCost;
 
-/// What a pattern earns and pays. No price is negative.
+/// What a pattern earns and pays. Only an item of a total can have a negative price.
 #[derive(Clone, Default)]
 pub(super) struct Prices {
     /// What each item earns.
@@ -204,8 +204,10 @@ impl PricingSearch<'_> {
             }
             // On a node with two types, the one passed over can have been kept out by its own
             // demand's other item.
-            let gpus = load.catalogue.demand(item).shape.gpus.as_ref();
-            if self.bound.one_type || gpus.is_none_or(|gpus| gpus.kind.is_some()) {
+            // So can one size of a total by another.
+            let demand = load.catalogue.demand(item);
+            let is_typed = demand.shape.gpus.as_ref().is_none_or(|gpus| gpus.kind.is_some());
+            if (self.bound.one_type || is_typed) && !demand.is_total() && !demand.has_levels() {
                 self.skipped[symmetry_key] = true;
                 passed.push(symmetry_key);
             }

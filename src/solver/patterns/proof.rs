@@ -57,7 +57,9 @@ fn worth(component: &Component<'_>, items: &[f64]) -> f64 {
     let cheapest = |&demand: &DemandId| {
         let alternatives = &component.alternatives[component.alternatives_of(demand)];
         let each = alternatives.iter().map(|alternative| {
-            alternative.items.iter().map(|&item| items[item]).reduce(f64::min).unwrap_or(0.0)
+            let for_a_unit =
+                |&item: &usize| items[item] / component.catalogue.items[item].units as f64;
+            alternative.items.iter().map(for_a_unit).reduce(f64::min).unwrap_or(0.0)
         });
         each.fold(f64::INFINITY, f64::min) * component.demand(demand).node_count as f64
     };

@@ -2,7 +2,8 @@
 //! nodes that take pattern `p`, and let `t[a]` be 1 if a demand takes its alternative `a`.
 //!
 //! - For each class, `sum x <= its nodes`.
-//! - For each alternative, `sum x >= node_count * t`, over the patterns that have its items.
+//! - For each alternative, `sum units * x >= node_count * t`, over the patterns that have it.
+//! - For each total with `max_nodes`, `sum x <= max_nodes`, over the patterns that have it.
 //! - For each earlier goal, `its total <= the value that it has reached`.
 //! - For each demand, `sum t = 1`.
 
@@ -64,7 +65,10 @@ pub(super) struct Rows<'r> {
 }
 
 impl<'r> Rows<'r> {
-    pub fn new(component: &'r Component<'r>, step: GoalStep) -> Self {
+    pub fn new(component: &'r Component<'r>, mut step: GoalStep) -> Self {
+        step.limits.extend(component.demands.iter().filter_map(|&demand| {
+            Some((Goal::NodesOf(demand), component.demand(demand).max_nodes? as isize))
+        }));
         let mut alternative_of = vec![0; component.catalogue.items.len()];
         for (position, alternative) in component.alternatives.iter().enumerate() {
             alternative.items.iter().for_each(|&item| alternative_of[item] = position);
@@ -121,12 +125,12 @@ impl<'r> Rows<'r> {
     }
 
     pub fn pattern_column(&self, (class, pattern): &(ClassId, Pattern)) -> Column {
-        let alternatives = pattern
-            .items
-            .iter()
-            .map(|&item| self.of_alternatives().start + self.alternative_of[item]);
-        let entries = [*class].into_iter().chain(alternatives).map(|row| (row, 1.0));
-        self.column(entries, |goal| self.component.node_cost(goal, *class, pattern.cost))
+        let alternatives = pattern.items.iter().map(|&item| {
+            let units = self.component.catalogue.items[item].units;
+            (self.of_alternatives().start + self.alternative_of[item], units as f64)
+        });
+        let entries = [(*class, 1.0)].into_iter().chain(alternatives);
+        self.column(entries, |goal| self.component.node_cost(goal, *class, pattern))
     }
 
     fn column(

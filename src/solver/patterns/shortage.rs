@@ -47,17 +47,16 @@ pub(crate) fn shortage(
             continue;
         }
         // A proof may have no price for a type of GPU that only new nodes have, or none at all.
-        let dearest = items[own.clone()]
-            .iter()
-            .copied()
-            .filter(|&price| price > 0.0)
-            .reduce(f64::max)
-            .unwrap_or(1.0);
-        items[own].iter_mut().filter(|price| **price <= 0.0).for_each(|price| *price = dearest);
+        let units = |item: usize| catalogue.items[item].units as f64;
+        let for_a_unit = own.clone().map(|item| items[item] / units(item));
+        let dearest = for_a_unit.filter(|&price| price > 0.0).reduce(f64::max).unwrap_or(1.0);
+        for item in own {
+            items[item] = if items[item] > 0.0 { items[item] } else { dearest * units(item) };
+        }
     }
     let cheapest = |demand: usize| {
-        let prices =
-            catalogue.items_of(demand).filter(|&item| supply[item] > 0).map(|item| items[item]);
+        let prices = catalogue.items_of(demand).filter(|&item| supply[item] > 0);
+        let prices = prices.map(|item| items[item] / catalogue.items[item].units as f64);
         prices.reduce(f64::min).unwrap_or(0.0) * ample.demands[demand].node_count as f64
     };
     let needed = (0..ample.demands.len()).map(cheapest).sum::<f64>() * (1.0 - MARGIN);

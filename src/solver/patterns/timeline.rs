@@ -26,7 +26,10 @@ pub(super) struct Timeline<'p> {
 /// first.
 pub(crate) fn precedence(demand: &Demand<'_>) -> impl Ord + use<> {
     let Schedule { start, end, recurrence } = demand.schedule;
-    (demand.whole_from, Reverse(end), start, recurrence.map(|recurrence| recurrence.name()))
+    // These do not compete as others of the same start do, so each has a window of its own.
+    let is_apart = !demand.later.is_empty() || !demand.shares_with.is_empty();
+    let own = is_apart.then(|| (!demand.request.may_overlap.is_empty(), demand.name().to_owned()));
+    (demand.whole_from, Reverse(end), start, recurrence.map(|recurrence| recurrence.name()), own)
 }
 
 impl<'p> Timeline<'p> {
@@ -37,11 +40,11 @@ impl<'p> Timeline<'p> {
         let clock = &problem.cluster.clock;
         let latest_start = problem.latest_start();
         let overlapping = |one: &&Demand<'_>| {
-            windows.iter().map(|other| one.schedule.overlaps(&other.schedule, clock)).collect()
+            windows.iter().map(|other| one.competes_with(other, clock)).collect()
         };
         let overlaps = windows.iter().map(overlapping).collect();
         let covers_latest_start =
-            windows.iter().map(|window| window.schedule.covers(latest_start, clock)).collect();
+            windows.iter().map(|window| window.covers(latest_start, clock)).collect();
         Self { problem, windows, overlaps, latest_start, covers_latest_start }
     }
 
@@ -53,7 +56,7 @@ impl<'p> Timeline<'p> {
     /// cover it.
     pub fn instants(&self, budgets: &[Schedule]) -> Vec<(Time, Vec<WindowId>)> {
         let clock = &self.problem.cluster.clock;
-        let schedules = self.windows.iter().map(|window| &window.schedule).chain(budgets);
+        let schedules = self.windows.iter().flat_map(|window| window.schedules()).chain(budgets);
         let firsts = schedules.clone().map(|schedule| schedule.start.max(clock.now));
         let firsts: BTreeSet<Time> =
             firsts.chain(self.windows.iter().map(|window| window.whole_from)).collect();
@@ -67,7 +70,7 @@ impl<'p> Timeline<'p> {
         }
         let covering = |instant: Time| {
             let covers = |window: &&Demand<'_>| {
-                window.whole_from <= instant && window.schedule.covers(instant, clock)
+                window.whole_from <= instant && window.covers(instant, clock)
             };
             (instant, self.windows.iter().positions(covers).collect_vec())
         };

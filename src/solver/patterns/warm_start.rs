@@ -24,13 +24,16 @@ impl Clone for WarmStart {
 #[derive(Clone, Default)]
 struct Hints {
     /// Those of the last proof that nothing fits, by request and GPU type.
-    prices: HashMap<(String, Option<GpuType>), f64>,
+    prices: HashMap<ItemKey, f64>,
     /// The last placement, with the names of its demands.
     placed: Option<(Assignment, Vec<String>)>,
 }
 
-fn key(catalogue: &Catalogue<'_>, item: usize) -> (String, Option<GpuType>) {
-    (catalogue.demand(item).name().to_owned(), catalogue.tenant(item).gpu_type)
+type ItemKey = (String, Option<GpuType>, usize);
+
+fn key(catalogue: &Catalogue<'_>, item: usize) -> ItemKey {
+    let Tenant { gpu_type, units, .. } = catalogue.tenant(item);
+    (catalogue.demand(item).name().to_owned(), gpu_type, units)
 }
 
 impl WarmStart {

@@ -15,7 +15,9 @@ use crate::solver::{CoreSockets, Effort, SolveMode, SolveRequest, SolveResult};
 use crate::study::Leftover;
 use crate::study::copies::{Bottleneck, Count, Made, Original, batch_of};
 use crate::study::grouped_copies::{CopyGroups, of_one_type};
-use crate::study::limits::{MAX_PLACEMENTS, SHARE_FOR_ONE_COUNT, SHARE_THAT_COUNTS_AS_TIMED_OUT};
+use crate::study::limits::{
+    MAX_PLACEMENTS, MAX_SEPARATE_COPIES, SHARE_FOR_ONE_COUNT, SHARE_THAT_COUNTS_AS_TIMED_OUT,
+};
 
 pub(in crate::study) struct JointCount<'m> {
     planner: &'m Planner<'m>,
@@ -40,9 +42,8 @@ impl<'m> JointCount<'m> {
 
     /// `bound` is known to hold.
     pub fn count(mut self, bound: usize) -> Count {
-        let size: usize =
-            self.members.iter().map(|member| member.original.request.nodes_needed()).sum();
-        let (worth_trying, upper_bound) = self.bounds(bound, MAX_PLACEMENTS / size);
+        let size: usize = self.members.iter().map(|member| member.original.request.units()).sum();
+        let (worth_trying, upper_bound) = self.bounds(bound, MAX_PLACEMENTS / size.max(1));
         let (copies, made) =
             last_result(0, worth_trying, |copies| self.replay(copies)).unwrap_or_default();
         // Without a group to spare, a node could take no more even once a demand is dropped.
@@ -78,7 +79,9 @@ impl<'m> JointCount<'m> {
 
     /// The most copies up to `most` that are worth a replay, and a proved bound.
     fn bounds(&self, known: usize, most: usize) -> (usize, usize) {
-        let mut bound = known.min(self.bound_by_totals());
+        let mut bound = known.min(self.bound_by_totals()).min(self.bound_by_licenses());
+        let are_divisible = self.members.iter().all(|member| member.original.is_divisible());
+        let most = if are_divisible { most } else { most.min(MAX_SEPARATE_COPIES) };
         let worth_trying = last_that(0, bound.min(most), |copies| {
             if self.planner.deadline.has_passed() {
                 return true;
@@ -92,6 +95,19 @@ impl<'m> JointCount<'m> {
             !is_ruled_out
         });
         (worth_trying, bound)
+    }
+
+    /// No request has more copies than its licences allow by themselves.
+    fn bound_by_licenses(&self) -> usize {
+        let settings = &self.planner.cluster.settings;
+        let each = self.members.iter().flat_map(|member| {
+            member.original.request.licenses.iter().filter_map(|(name, count)| {
+                Some(
+                    ((settings.license_total(name)? / count) as usize).saturating_sub(member.extra),
+                )
+            })
+        });
+        each.min().unwrap_or(usize::MAX)
     }
 
     /// At any request's start, those that take the same GPUs cannot have more GPUs or cores than
@@ -123,8 +139,8 @@ impl<'m> JointCount<'m> {
                     for (part, amount) in
                         [request.shape.gpu_count(), request.shape.cores].into_iter().enumerate()
                     {
-                        each[part] += amount * request.nodes_needed();
-                        extra[part] += amount * request.nodes_needed() * member.extra;
+                        each[part] += amount * request.units();
+                        extra[part] += amount * request.units() * member.extra;
                     }
                 }
             }
@@ -192,18 +208,17 @@ impl<'m> JointCount<'m> {
             return Some(made);
         }
         let split = |groups: Placed| {
-            let nodes_of = groups
-                .placements
-                .iter()
-                .map(|one| (one.request.as_str(), one.node))
-                .into_group_map();
+            let by_group = groups.placements.iter().into_group_map_by(|one| one.entry());
             self.members
                 .iter()
-                .map(|member| member.split_into_copies(planner.cluster, copies, &nodes_of))
+                .map(|member| member.split_into_copies(planner.cluster, copies, &by_group))
                 .collect::<Option<Vec<_>>>()
         };
         let with_spares = || split(self.has_remainders(copies).then(|| self.trial(copies, true))??);
-        let batches = by_shared_nodes(split(groups).or_else(with_spares)?.concat());
+        let requests = split(groups).or_else(with_spares)?.concat();
+        let shares_licenses = requests.iter().any(|request| !request.licenses.is_empty());
+        let batches =
+            if shares_licenses { vec![batch_of(requests)] } else { by_shared_nodes(requests) };
         let placed: Option<Vec<Placed>> =
             batches.par_iter().map(|batch| planner.trial(batch)).collect();
         placed?.into_iter().for_each(|placed| made.add(placed));
@@ -263,6 +278,7 @@ impl<'m> JointCount<'m> {
         let mut binds = Vec::new();
         for limit in [
             Bottleneck::ApartFrom,
+            Bottleneck::Licenses,
             Bottleneck::SocketCores,
             Bottleneck::Memory,
             Bottleneck::Cores,
@@ -310,6 +326,7 @@ fn lift(limit: Bottleneck, demand: &mut Demand<'_>) -> bool {
         Bottleneck::SocketCores => {
             std::mem::replace(&mut shape.affinity, Affinity::Any).is_required()
         }
+        Bottleneck::Licenses => std::mem::take(&mut demand.needs_licenses),
         Bottleneck::Memory => shape.memory.take().is_some(),
         Bottleneck::Cores => std::mem::take(&mut shape.cores) > 0,
         _ => shape.gpus.take().is_some(),

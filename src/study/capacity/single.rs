@@ -8,10 +8,10 @@ use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
 use super::joint::JointCount;
-use crate::cluster::NodeId;
+use crate::cluster::{IdSet, NodeId};
 use crate::command::Command;
 use crate::plan::{Closure, Failure, Placed, Placement, Planner, Stock};
-use crate::request::{Hindrance, Problem};
+use crate::request::{Hindrance, Problem, Together};
 use crate::search::{last_result, last_that};
 use crate::solver::{CoreSockets, EquivalentNodes};
 use crate::study::Leftover;
@@ -28,6 +28,10 @@ struct Filled {
 
 pub(super) fn count(planner: &Planner<'_>, original: &Original) -> Count {
     let cluster = planner.cluster;
+    let request = &original.request;
+    if !request.licenses.is_empty() {
+        return JointCount::new(planner, vec![(original, 0)]).count(usize::MAX);
+    }
     let single = batch_of([original.copy(0, 1)]);
     let problem = planner.problem(&single);
     let is_equipped = |node: NodeId| {
@@ -40,7 +44,7 @@ pub(super) fn count(planner: &Planner<'_>, original: &Original) -> Count {
     groups.retain(|group| !group.is_empty());
     let firsts = groups.iter().map(|group| group[0]).collect_vec();
     let bounds = most_on_each(planner, original, &firsts, CoreSockets::AnySocket);
-    if original.request.nodes_needed() > 1 {
+    if request.units() > 1 || request.has_parts() {
         return across_nodes(planner, original, &izip!(&groups, bounds).collect_vec());
     }
     let reachable = most_on_each(planner, original, &firsts, CoreSockets::OfferingSockets);
@@ -51,35 +55,44 @@ pub(super) fn count(planner: &Planner<'_>, original: &Original) -> Count {
 }
 
 /// A copy has one type of GPU, so unless some node has several, each type's nodes are counted on
-/// their own. `groups` are nodes that are alike, with the most copies that each takes.
+/// their own. So are those of each switch or block that it has to be within. `groups` are nodes
+/// that are alike, with the most copies that each takes.
 fn across_nodes(
     planner: &Planner<'_>,
     original: &Original,
     groups: &[(&Vec<NodeId>, usize)],
 ) -> Count {
     let cluster = planner.cluster;
-    let node_count = original.request.nodes_needed();
-    let count_on = |groups: &[&(&Vec<NodeId>, usize)], taken: usize| {
-        // No node serves one copy twice.
+    let units = original.request.units();
+    let are_apart = |sets: &Vec<IdSet<NodeId>>| sets.iter().flat_map(IdSet::iter).all_unique();
+    let close_sets = original.request.close_sets(cluster).filter(are_apart);
+    let count_on = |nodes: &[(NodeId, usize)], taken: usize| {
+        // No node serves one copy twice, unless that is a total.
+        let each = if original.request.total.is_some() { units } else { 1 };
         let places = |copies: usize| {
-            groups.iter().map(|(group, most)| group.len() * copies.min(*most)).sum::<usize>()
+            nodes.iter().map(|(_, most)| copies.saturating_mul(each).min(*most)).sum::<usize>()
         };
-        let bound = last_that(0, places(usize::MAX) / node_count, |copies| {
-            places(copies) >= copies * node_count
-        });
-        let confined = original
-            .confined(groups.iter().flat_map(|(group, _)| *group).copied().collect(), taken);
+        let bound =
+            last_that(0, places(usize::MAX) / units, |copies| places(copies) >= copies * units);
+        let mut confined = original.confined(nodes.iter().map(|(node, _)| *node).collect(), taken);
+        if close_sets.is_some() {
+            confined.request.together = Some(Together::Any);
+        }
         JointCount::new(planner, vec![(&confined, 0)]).count(bound)
     };
-    let types = |group: &[NodeId]| original.types_on(&cluster.nodes[group[0]]);
-    let is_mixed = groups.iter().any(|(group, _)| types(group).len() > 1);
-    let by_type = groups
-        .iter()
-        .into_group_map_by(|(group, _)| if is_mixed { Vec::new() } else { types(group) });
-    let mut by_type = by_type.into_iter().sorted().map(|(_, groups)| groups);
+    let types = |node: NodeId| original.types_on(&cluster.nodes[node]);
+    let is_mixed = groups.iter().any(|(group, _)| types(group[0]).len() > 1);
+    let nodes = groups.iter().flat_map(|(group, most)| group.iter().map(|&node| (node, *most)));
+    let keyed = nodes.filter_map(|(node, most)| {
+        let set = close_sets
+            .as_ref()
+            .map_or(Some(0), |sets| sets.iter().position(|set| set.contains(node)))?;
+        Some(((if is_mixed { Vec::new() } else { types(node) }, set), (node, most)))
+    });
+    let mut by_type = keyed.into_group_map().into_iter().sorted().map(|(_, nodes)| nodes);
     let mut all = count_on(&by_type.next().unwrap_or_default(), 0);
-    for groups in by_type {
-        let more = count_on(&groups, all.copies);
+    for nodes in by_type {
+        let more = count_on(&nodes, all.copies);
         all.copies += more.copies;
         all.upper_bound += more.upper_bound;
         all.timed_out |= more.timed_out;

@@ -52,6 +52,8 @@ pub fn newest_release() -> &'static str {
 pub struct Lab {
     pub name: String,
     pub release: &'static str,
+    /// Whether its snapshots have the switches.
+    pub shows_topology: bool,
 }
 
 fn tool() -> Command {
@@ -84,7 +86,7 @@ SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
             "found no Slurm {release}; scripts/test-slurm installs it.\n{}\n{slurm_conf}",
             boot.stderr
         );
-        Self { name, release }
+        Self { name, release, shows_topology: false }
     }
 
     /// Runs shell text as root on the cluster.
@@ -99,7 +101,9 @@ SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
     }
 
     pub fn snapshot(&self) -> String {
-        Run::of(tool().args(["snapshot", &self.name]), "").stdout
+        let state = Run::of(tool().args(["snapshot", &self.name]), "").stdout;
+        let switches = || self.must("echo '$ scontrol show topology'; scontrol show topology");
+        if self.shows_topology { state + &switches() } else { state }
     }
 
     pub fn snapshot_with_gres_conf(&self, wanted: bool) -> String {

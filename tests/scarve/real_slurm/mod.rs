@@ -5,4 +5,5 @@ pub mod lab;
 pub mod random;
 mod scenarios;
 pub mod sites;
+mod tickets;
 mod verify;

@@ -67,7 +67,7 @@ pub fn holds_as_planned(lab: &Lab, plan: &Value) -> Result<(), String> {
         |record: &str, key: &str| field(record, key).and_then(|value| value.parse::<i64>().ok());
     for (name, placements) in items(&plan["placements"])
         .iter()
-        .into_group_map_by(|placement| placement["request"].as_str().unwrap())
+        .into_group_map_by(|placement| placement["reservation"].as_str().unwrap())
     {
         let record = shown
             .split("\n\n")
@@ -89,7 +89,11 @@ pub fn holds_as_planned(lab: &Lab, plan: &Value) -> Result<(), String> {
         let start = number(record, "StartTime").unwrap();
         let first = placements[0];
         require((0..120).contains(&(start - epoch(&first["start"]))), "another start".into())?;
-        require(number(record, "EndTime") == Some(epoch(&first["end"])), "another end".into())?;
+        let floats = record.contains("TIME_FLOAT");
+        require(
+            floats || number(record, "EndTime") == Some(epoch(&first["end"])),
+            "another end".into(),
+        )?;
         for placement in placements.iter().filter(|placement| placement["whole_node"] == false) {
             let node = placement["node"].as_str().unwrap();
             let exact = placement["ids"] == "exact";

@@ -251,7 +251,7 @@ fn an_export_names_what_no_request_describes() {
     let file = assert_round_trip(
         &state.reservation("123", "n1", "0", 0, (HOUR, 2 * HOUR), "WEEKLY,MAGNETIC").text(),
     );
-    assert!(file.contains("# repair is left out: it has MAINT"), "{file}");
+    assert!(file.contains("maintenance:\n  repair:"), "{file}");
     assert!(file.contains("# a&b is left out: \"a&b\" is not"), "{file}");
     assert!(file.contains("'123':"), "{file}");
     assert!(file.contains("recur: weekly"), "{file}");

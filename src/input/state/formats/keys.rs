@@ -29,9 +29,9 @@ const RESERVATION: &str = "Accounts AllowedPartitions BurstBuffer Comment CoreCn
                            Duration EndTime Features Flags Groups Licenses MaxStartDelay NodeCnt \
                            NodeName Nodes PartitionName QOS StartTime State TRES Users";
 const JOB: &str = "Account AllocTRES ArrayJobId ArrayTaskId Command CPU_IDs EndTime GRES GroupId \
-                   HetJobId HetJobOffset JobName JobState Mem NodeList Nodes NumCPUs Partition \
-                   Priority QOS Reservation RunTime StartTime StdErr StdIn StdOut SubmitTime \
-                   TimeLimit UserId WorkDir";
+                   HetJobId HetJobOffset JobName JobState Licenses Mem NodeList Nodes NumCPUs \
+                   Partition Priority QOS Reservation RunTime StartTime StdErr StdIn StdOut \
+                   SubmitTime TimeLimit UserId WorkDir";
 
 /// What older releases call them.
 const FORMER: [(Kind, &str, &str); 5] = [

@@ -123,6 +123,7 @@ impl<'a> ReplayState<'a> {
         let route = task.routes.iter().find(|route| route.tenant.demand == id);
         let placement = Placement {
             request: demand.name().to_owned(),
+            entry: demand.request.label.entry.clone(),
             node,
             holding: share.holding.clone(),
             whole_node,
@@ -231,6 +232,21 @@ impl<'a> NodeTask<'a, '_> {
                 bar.rule.says(format!("the owner's job would not start in it: {}", bar.message)),
             ));
         }
+        if shape.needs_links() && node.linked_sets(&holding.gpus).len() > 1 {
+            return fault(
+                Rule::GpuLinks,
+                format!("pick GPUs {}, which are not linked", holding.gpus),
+            );
+        }
+        if shape.needs_links()
+            && !cluster.release.picks_gpus_by_cores()
+            && node.linked_sets(&node.all_gpus()).len() > 1
+            && holding.gpus.len() > 1
+        {
+            let message =
+                format!("how Slurm {} picks among linked GPUs is not modelled", cluster.release);
+            return Err(Refusal::NotModelled(Rule::GpuLinks.says(message)));
+        }
         if !shape.affinity.is_met(node, holding) {
             let split = node.split(&holding.cores).iter().join(" + ");
             return fault(
@@ -253,9 +269,14 @@ impl<'a> NodeTask<'a, '_> {
             .filter(|other| other.name != booking.name && other.share.holding.meets(holding));
         let mut competitors =
             competitors.filter(|other| other.schedule.overlaps(&demand.schedule, &cluster.clock));
-        match competitors.find(|other| {
-            cluster.reservation(&other.name).is_none_or(|held| !demand.outlasts(held, cluster))
-        }) {
+        let is_allowed = |name: &str| match cluster.reservation(name) {
+            Some(held) => demand.outlasts(held, cluster) || demand.may_share(held),
+            None => problem
+                .demands
+                .iter()
+                .any(|other| other.name() == name && !demand.competes_with(other, &cluster.clock)),
+        };
+        match competitors.find(|other| !is_allowed(&other.name)) {
             Some(other) => {
                 let misled = cluster.release.confuses_gres_lines()
                     && !other.share.holding.cores.meets(&holding.cores);

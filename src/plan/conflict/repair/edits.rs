@@ -1,15 +1,19 @@
 //! The smallest change of one kind to one request after which the whole file plans.
 
+mod rules;
+
 use itertools::Itertools;
 
-use crate::cluster::{IdSet, Megabytes, NodeId, Time};
+use crate::cluster::{IdSet, Megabytes, NodeId, Schedule, Time};
 use crate::plan::conflict::Part;
 use crate::plan::limits::{
     ACCEPTED_EXCESS_ONE_IN, MAX_LATER_STARTS, MAX_NODES_TRIED_SINGLY, is_huge_batch,
 };
 use crate::plan::place::Purpose;
 use crate::plan::{Failure, Planner, starts};
-use crate::request::{Affinity, Batch, Blocker, Demand, Edit, Gpus, Problem, Request, Start};
+use crate::request::{
+    Affinity, Batch, Blocker, Demand, Edit, Gpus, Problem, Request, Start, Together,
+};
 use crate::solver::{
     CoreSockets, Effort, SolveMode, SolveRequest, SolveResult, WarmStart, fitting_nodes,
     with_competitors,
@@ -56,6 +60,7 @@ impl Judge {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum RepairKind {
+    AsTotal,
     Gpus,
     Cores,
     Memory,
@@ -68,6 +73,13 @@ pub(super) enum RepairKind {
     Later,
     Shorter,
     Apart,
+    Together,
+    /// More nodes for a total, or several reservations.
+    Spread,
+    Unlink,
+    Skip,
+    Licenses,
+    OverJobs,
     /// What a release that cannot reserve GPUs can do instead.
     Release,
     /// What needs no change to a site that cannot hold part of a node for the owner.
@@ -77,7 +89,8 @@ pub(super) enum RepairKind {
 
 impl RepairKind {
     /// In the order in which they are offered.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 21] = [
+        Self::AsTotal,
         Self::Gpus,
         Self::Cores,
         Self::Memory,
@@ -89,6 +102,12 @@ impl RepairKind {
         Self::Later,
         Self::Shorter,
         Self::Apart,
+        Self::Together,
+        Self::Spread,
+        Self::Unlink,
+        Self::Skip,
+        Self::Licenses,
+        Self::OverJobs,
         Self::Release,
         Self::WholeNodes,
         Self::Drop,
@@ -187,6 +206,7 @@ impl<'a> EditSearch<'a> {
         let shape = &self.request.shape;
         let single = |edit: Edit| (vec![edit], 0);
         match repair_kind {
+            RepairKind::Gpus if request.shards.is_some() => self.fewer_shards(),
             // Each count is tried, since with fewer GPUs `local` wants more cores beside each.
             RepairKind::Gpus => {
                 self.first(self.fewer_gpus().map(|(edit, less)| (vec![edit], less as u64)))
@@ -208,17 +228,15 @@ impl<'a> EditSearch<'a> {
                 let kinds = kinds
                     .map(|(kind, _)| kind)
                     .filter(|kind| kind.is_named() && !gpus.accepts(kind));
-                self.first(kinds.map(|kind| {
-                    single(Edit::Gpus(Some(Gpus { kind: Some(kind.clone()), count: gpus.count })))
-                }))
+                self.first(kinds.map(|kind| single(Edit::Gpus(Some(gpus.with_type(kind.clone()))))))
             }
             RepairKind::NodeCount => {
-                let count = self.most(1, request.nodes_needed(), self.loss, |count| {
-                    vec![Edit::NodeCount(count)]
-                })?;
-                Some((vec![Edit::NodeCount(count)], (request.nodes_needed() - count) as u64))
+                let edits = |count| vec![Edit::units(request, count)];
+                let count = self.most(1, request.units(), self.loss, edits)?;
+                Some((edits(count), (request.units() - count) as u64))
             }
             RepairKind::Nodes => self.other_nodes(),
+            RepairKind::Later if request.start == Start::Earliest => self.later_end_by(),
             RepairKind::Later => self.later(&[]).map(|(found, _)| found),
             RepairKind::Shorter => self.shorter(),
             RepairKind::Apart => self.first(
@@ -228,6 +246,22 @@ impl<'a> EditSearch<'a> {
                     .any(|other| other.avoids(request) || !request.apart_from.is_empty())
                     .then(|| single(Edit::ShareNodes)),
             ),
+            RepairKind::AsTotal => self.as_total(),
+            RepairKind::Together => {
+                let is_close = request.together.is_some_and(|close| close != Together::Any);
+                self.first(is_close.then(|| single(Edit::Together(Together::Any))))
+            }
+            RepairKind::Spread => self.spread(),
+            RepairKind::Unlink => self.first(shape.needs_links().then(|| single(Edit::Unlink))),
+            RepairKind::Skip => self.skipping(),
+            RepairKind::Licenses => self.fewer_licenses(),
+            RepairKind::OverJobs => self.over_jobs(),
+            // These edits have no meaning for a total or for shards.
+            RepairKind::Release | RepairKind::WholeNodes
+                if request.total.is_some() || request.shards.is_some() =>
+            {
+                None
+            }
             RepairKind::Release => {
                 let lacking =
                     shape.gpus.is_some() && !shape.whole_node && !cluster.release.reserves_gpus();
@@ -270,7 +304,7 @@ impl<'a> EditSearch<'a> {
                 .realised
                 .placements
                 .iter()
-                .filter(|placement| placement.request == self.request.name);
+                .filter(|placement| placement.entry() == self.request.entry());
             return Some(own.map(|placement| placement.node).collect());
         }
         let problem =
@@ -319,11 +353,14 @@ impl<'a> EditSearch<'a> {
     fn fewer_gpus(&self) -> impl Iterator<Item = (Edit, usize)> {
         let most_on_a_node =
             self.planner.cluster.nodes.iter().map(|node| node.gpus.len()).max().unwrap_or(0);
-        self.request.shape.gpus.iter().flat_map(move |gpus| {
-            let counts = (1..gpus.count.min(most_on_a_node + 1)).rev();
-            counts
-                .map(|count| (Edit::Gpus(Some(Gpus { count, ..gpus.clone() })), gpus.count - count))
-        })
+        self.request.shape.gpus.iter().filter(|_| self.request.shards.is_none()).flat_map(
+            move |gpus| {
+                let counts = (1..gpus.count.min(most_on_a_node + 1)).rev();
+                counts.map(|count| {
+                    (Edit::Gpus(Some(Gpus { count, ..gpus.clone() })), gpus.count - count)
+                })
+            },
+        )
     }
 
     fn cores(&self, also: &[Edit]) -> Option<Edits> {
@@ -385,7 +422,7 @@ impl<'a> EditSearch<'a> {
         let mut others = self.judge.problem(self.planner, &batch);
         let position = others.demands.iter().position(|demand| demand.name() == self.request.name);
         let mut demand =
-            others.demands.remove(position.filter(|_| self.request.start != Start::Earliest)?);
+            others.demands.remove(position.filter(|_| self.request.can_start_later())?);
         // Only the ends on nodes that it could ever have are worth waiting for.
         let mut idle = others.with_demands(vec![demand.clone()]);
         let held = idle.cluster.reservations.iter();
@@ -397,13 +434,17 @@ impl<'a> EditSearch<'a> {
         let moments = starts::moments(&others, &demand, false).into_iter().map(in_step).dedup();
         let moments = moments.filter(|&moment| {
             moment > demand.schedule.start
-                && moment < self.request.schedule_from(moment).end
+                && self.request.can_start_at(moment)
                 && delay(moment) < self.loss
         });
         let moments = if self.is_huge { thinned(moments) } else { moments.collect() };
         others.demands.retain(|other| !self.planner.floats(other));
+        let length = demand.schedule.length();
         let at = |moment| Demand {
-            schedule: self.request.schedule_from(moment),
+            schedule: match self.request.schedule_from(moment) {
+                once @ Schedule { recurrence: None, .. } => once,
+                recurring => Schedule { end: moment + length, ..recurring },
+            },
             whole_from: moment,
             ..demand.clone()
         };
@@ -418,7 +459,11 @@ impl<'a> EditSearch<'a> {
     /// Ends it when something later needs its place.
     fn shorter(&self) -> Option<Edits> {
         let cluster = self.planner.cluster;
-        let schedule = self.request.schedule_from(self.request.fixed_start(cluster.now())?);
+        let schedule = self.request.schedule_from(
+            self.request
+                .fixed_start(cluster.now())
+                .filter(|_| self.request.can_start_later() && self.request.end_by.is_none())?,
+        );
         let existing = self
             .request
             .allowed_nodes(cluster)
@@ -445,7 +490,8 @@ impl<'a> EditSearch<'a> {
     /// later one.
     fn other_nodes(&self) -> Option<Edits> {
         let cluster = self.planner.cluster;
-        let allowed = self.request.allowed_nodes(cluster);
+        let allowed =
+            Some(self.request.allowed_nodes(cluster)).filter(|_| self.request.units() > 0)?;
         let similar = Request { nodes: None, exclude: IdSet::default(), ..self.request.clone() }
             .allowed_nodes(cluster);
         let pools = [similar, cluster.nodes.ids().collect()]

@@ -72,7 +72,9 @@ impl WaySearch<'_> {
         let can_go = |name: &String| {
             cluster.reservation(name).is_some_and(|held| !held.has(Flag::Maintenance))
                 && cluster.jobs.iter().all(|job| !job.runs_in(name))
-                && self.batch.requests.iter().all(|request| request.name != *name)
+                && cluster.reservation(name).is_some_and(|held| {
+                    !self.batch.requests.iter().any(|request| request.owns(held))
+                })
         };
         let way = Way {
             resumed: self.out_of_service(|node| !node.is_invalid()),

@@ -30,9 +30,7 @@ pub(super) fn part_of(
     is_wanted: impl Fn(&Request) -> bool,
 ) -> Batch {
     let mut part = batch.clone();
-    part.requests.retain(|request| {
-        is_wanted(request) || planner.cluster.reservation(&request.name).is_some()
-    });
+    part.requests.retain(|request| is_wanted(request) || !request.is_missing(planner.cluster));
     part
 }
 
@@ -71,6 +69,7 @@ impl Replanner {
                 if way.only_edits() { self.once(planner, far) } else { any(planner, &far) }?;
             placed.steps.extend(others.steps);
             placed.placements.extend(others.placements);
+            placed.license_holds.extend(others.license_holds);
             Some(placed)
         })
     }
@@ -79,23 +78,14 @@ impl Replanner {
     fn once(&self, planner: &Planner<'_>, batch: Batch) -> Option<Placed> {
         let known = || self.untouched.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, placed)) = known().iter().find(|(same, _)| *same == batch) {
-            return placed.as_ref().map(copy);
+            return placed.clone();
         }
         let placed = any(planner, &batch);
-        known().push((batch, placed.as_ref().map(copy)));
+        known().push((batch, placed.clone()));
         placed
     }
 }
 
 fn any(planner: &Planner<'_>, batch: &Batch) -> Option<Placed> {
     planner.placed(batch, SolveMode::Most, Purpose::Repair).ok()
-}
-
-fn copy(placed: &Placed) -> Placed {
-    Placed {
-        placements: placed.placements.clone(),
-        steps: placed.steps.clone(),
-        left_out: placed.left_out.clone(),
-        ..*placed
-    }
 }

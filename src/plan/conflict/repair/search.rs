@@ -51,7 +51,8 @@ impl<'a> WaySearch<'a> {
         let plain = Self::of_refusal(planner, batch, &conflict.requests(), replanner);
         let mut search =
             Self { conflict: Some(conflict), group: conflict.with_rivals(), extent, ..plain };
-        // The conflict's own requests, with the parts that are in it, nearly always give the answer.
+        // The conflict's own requests, with the parts that are in it, nearly always give the
+        // answer.
         let own = part_of(planner, batch, |request| search.group.contains(&request.name));
         let problem = planner.problem(&own);
         search.is_huge = is_huge_batch(&problem);
@@ -134,7 +135,7 @@ impl<'a> WaySearch<'a> {
     fn planned(&self, way: Way) -> Option<(Checked, bool)> {
         let Self { planner, batch, extent, .. } = *self;
         let placed = self.replanner.place(planner, batch, &way, &self.group, extent)?;
-        let is_of_use = extent == Extent::Competitors || !placed.placements.is_empty();
+        let is_of_use = extent == Extent::Competitors || !placed.is_empty();
         let checked = Checked::new(planner, batch, way, placed);
         (!checked.summary.is_empty()).then_some((checked, is_of_use))
     }

@@ -6,7 +6,7 @@ use super::edits::{EditSearch, Judge, RepairKind, thinned};
 use super::way::Way;
 use crate::cluster::{Cluster, IdSet, Megabytes, Time};
 use crate::plan::{Planner, starts};
-use crate::request::{Affinity, Batch, Edit, Gpus, Request, Start};
+use crate::request::{Affinity, Batch, Edit, Gpus, Request, Together};
 use crate::solver::WarmStart;
 
 /// Each edit at its furthest, with the kind of repair that finds the least of it. What is dearest
@@ -17,13 +17,19 @@ fn loosenings(cluster: &Cluster, batch: &Batch, request: &Request) -> Vec<(Edit,
     let barred = IdSet::range(0..cluster.nodes.len()).without(&request.allowed_nodes(cluster));
     let keeps_apart =
         !request.apart_from.is_empty() || batch.requests.iter().any(|other| other.avoids(request));
-    let any_one = Edit::Gpus(Some(Gpus { kind: None, count: 1 }));
+    let any_one = Edit::Gpus(Some(Gpus::new(None, 1)));
     let each = [
-        (request.nodes_needed() > 1, Edit::NodeCount(1), RepairKind::NodeCount),
-        (shape.gpus.is_some(), any_one, RepairKind::Gpus),
+        (request.units() > 1, Edit::units(request, 1), RepairKind::NodeCount),
+        (
+            request.together.is_some_and(|close| close != Together::Any),
+            Edit::Together(Together::Any),
+            RepairKind::Together,
+        ),
+        (request.shards.is_some_and(|shards| shards > 1), Edit::Shards(1), RepairKind::Gpus),
+        (shape.gpus.is_some() && request.shards.is_none(), any_one, RepairKind::Gpus),
         (shape.cores > 1, Edit::Cores(1), RepairKind::Cores),
         (shape.memory > Some(gigabyte), Edit::Memory(gigabyte), RepairKind::Memory),
-        (!barred.is_empty(), Edit::AlsoAllow(barred), RepairKind::Nodes),
+        (!barred.is_empty() && request.units() > 0, Edit::AlsoAllow(barred), RepairKind::Nodes),
         (keeps_apart, Edit::ShareNodes, RepairKind::Apart),
         (shape.affinity.is_required(), Edit::Affinity(Affinity::PreferLocal), RepairKind::Affinity),
     ];
@@ -50,10 +56,12 @@ pub(super) fn edits(
     // Where no part of a node will do, a whole one may, or else cores without GPUs.
     let has_cores = request.shape.cores > 0;
     let extras = [None, Some(Edit::WholeNode), has_cores.then_some(Edit::Gpus(None))];
-    let mut edits = extras.into_iter().find_map(|extra| {
-        let edits = furthest.iter().cloned().chain(extra).collect_vec();
-        completed(edits.clone()).map(|_| edits)
-    })?;
+    let is_per_node = request.total.is_none() && request.shards.is_none() && request.units() > 0;
+    let mut edits =
+        extras.into_iter().filter(|extra| extra.is_none() || is_per_node).find_map(|extra| {
+            let edits = furthest.iter().cloned().chain(extra).collect_vec();
+            completed(edits.clone()).map(|_| edits)
+        })?;
 
     let mut position = 0;
     for (furthest, repair_kind) in loosenings {
@@ -86,7 +94,7 @@ pub(super) fn later_together(
 ) -> Option<Way> {
     let problem = planner.problem(batch);
     let moved = problem.demands.iter().filter(|demand| names.contains(&demand.request.name));
-    let moved = moved.filter(|demand| demand.request.start != Start::Earliest).collect_vec();
+    let moved = moved.filter(|demand| demand.request.can_start_later()).collect_vec();
     let way = |moment: Time| {
         let sooner = moved.iter().filter(|demand| demand.schedule.start < moment);
         let names = sooner.map(|demand| demand.request.name.clone()).unique();
@@ -94,7 +102,7 @@ pub(super) fn later_together(
     };
     let first = moved.iter().min_by_key(|demand| demand.schedule.start)?;
     let moments = starts::moments(&problem, first, false).into_iter().filter(|&moment| {
-        let is_in_time = moved.iter().all(|one| moment < one.request.schedule_from(moment).end);
+        let is_in_time = moved.iter().all(|one| one.request.can_start_at(moment));
         moment > first.schedule.start && is_in_time
     });
     let moments = thinned(moments);

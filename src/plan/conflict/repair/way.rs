@@ -25,6 +25,8 @@ const OTHER_HARDWARE: f64 = 0.4;
 const HALF_WAIT: Seconds = Seconds(12 * HOUR.0);
 /// On top of the wait, for keeping others off the nodes meanwhile.
 const LOCKING_OUT: f64 = 0.01;
+/// It is not all there when it starts.
+const OVER_JOBS: f64 = 0.9;
 /// Someone else loses what they were promised, which is worse than leaving a request out.
 const DELETING: f64 = 2.0;
 
@@ -189,7 +191,17 @@ fn share_lost(cluster: &Cluster, before: &Request, edit: &Edit) -> f64 {
         }
         Edit::Cores(cores) => less(shape.cores, *cores),
         Edit::Memory(left) => less(shape.memory.unwrap_or_default().0 as usize, left.0 as usize),
-        Edit::NodeCount(count) => less(before.nodes_needed(), *count),
+        Edit::NodeCount(count) => less(before.units(), *count),
+        // It gets all that it asked for.
+        Edit::AsTotal => 0.0,
+        Edit::Total(total) if total.gpus != before.units() => less(before.units(), total.gpus),
+        Edit::Shards(left) => less(before.shards.unwrap_or(0), *left),
+        Edit::Licenses(name, left) => less(before.licenses[name] as usize, *left as usize),
+        Edit::Skip(dates) => {
+            (dates.len() as f64 / before.dates(cluster).len() as f64).min(1.0 - LOOSER)
+        }
+        Edit::EndBy(Some(time)) => waiting(time.since(before.end_by.unwrap_or(*time))),
+        Edit::OverJobs => OVER_JOBS,
         Edit::StartAt(time) => waiting(time.since(start)),
         Edit::EndAt(time) => {
             let length = |end: Time| end.since(start).0.max(0) as usize;

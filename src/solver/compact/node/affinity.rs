@@ -15,6 +15,9 @@ impl NodeModel<'_> {
         for request in self.requests().filter(|request| !request.demand.shape.whole_node) {
             let shape = &request.demand.shape;
             program.topic(|| self.name(&format!("affinity.{}", request.demand.name())));
+            if shape.needs_links() {
+                self.add_links(program, request);
+            }
             match shape.affinity {
                 Affinity::OneSocket => self.add_one_socket(program, request),
                 Affinity::Local | Affinity::PreferLocal if shape.cores_per_gpu() > 0 => {
@@ -27,6 +30,16 @@ impl NodeModel<'_> {
         let split = program.integer(self.claims.len(), || self.name("split"));
         program.at_most(not_local, split);
         split
+    }
+
+    /// `y + y' <= 1` for two free GPUs between which no links lead.
+    fn add_links(&self, program: &mut Program, request: RequestClaim<'_, '_>) {
+        let sets = self.node.linked_sets(&request.candidate.free.gpus);
+        for [one, other] in sets.iter().array_combinations() {
+            for (one, other) in one.iter().cartesian_product(other.iter().collect_vec()) {
+                program.at_most(request.claim.gpus[&one] + request.claim.gpus[&other], 1);
+            }
+        }
     }
 
     /// For the GPUs and cores of each socket,
@@ -80,7 +93,7 @@ impl NodeModel<'_> {
         for RequestClaim { claim, demand, candidate, .. } in self.requests() {
             let free = &candidate.free.gpus;
             let are_tied = free.iter().all(|gpu| self.node.gpu(gpu).affinity.len() == 1);
-            if claim.gpus.is_empty() || !are_tied {
+            if claim.gpus.is_empty() || !are_tied || demand.request.shards.is_some() {
                 continue;
             }
             let mut sockets = Expression::default();

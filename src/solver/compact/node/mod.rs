@@ -9,6 +9,7 @@ mod affinity;
 mod objectives;
 mod resources;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use good_lp::{Expression, Variable};
@@ -76,8 +77,16 @@ pub(super) fn add_node(
 ) -> NodeVariables {
     let node = &problem.cluster.nodes[id];
     let mut holders = Vec::new();
-    for candidate in candidates {
-        let demand = &problem.demands[candidate.tenant.demand];
+    // A candidate of a total is a demand of that size as far as this node goes.
+    let sized = |Candidate { tenant, .. }: &Candidate| {
+        let demand = &problem.demands[tenant.demand];
+        match tenant.units {
+            1 => Cow::Borrowed(demand),
+            units => Cow::Owned(Demand { shape: demand.shape.times(units), ..demand.clone() }),
+        }
+    };
+    let demands = candidates.iter().map(sized).collect_vec();
+    for (candidate, demand) in candidates.iter().zip(&demands) {
         let name = || format!("place.{}.{}{}", demand.name(), node.name, suffix(&candidate.tenant));
         holders.push(Holder::Request { demand, candidate, x: program.binary(name) });
     }
@@ -117,7 +126,8 @@ pub(super) fn add_node(
 /// What tells the tenant from the others of its request, in the name of a variable.
 pub(super) fn suffix(tenant: &Tenant) -> String {
     let kind = tenant.gpu_type.iter().map(|kind| format!(".{kind}"));
-    kind.chain(tenant.span.map(|span| format!(".span_{span}"))).collect()
+    let size = (tenant.units > 1).then(|| format!(".gpus_{}", tenant.units));
+    kind.chain(tenant.span.map(|span| format!(".span_{span}"))).chain(size).collect()
 }
 
 impl Holder<'_> {

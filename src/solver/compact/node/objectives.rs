@@ -4,7 +4,7 @@ use good_lp::{Expression, Variable};
 
 use super::{Holder, NodeModel, RequestClaim};
 use crate::cluster::{CoreSet, GpuSet, Holding, Schedule};
-use crate::request::Objective;
+use crate::request::{Demand, Objective};
 use crate::solver::compact::program::{Program, number};
 
 impl NodeModel<'_> {
@@ -27,7 +27,7 @@ impl NodeModel<'_> {
         let spare =
             is_minimised.then(|| problem.cluster.spare(self.id, problem.latest_start()))??;
         self.topic(program, "count_lost");
-        let active = self.requests().filter(|one| self.covers_latest_start(&one.demand.schedule));
+        let active = self.requests().filter(|one| self.is_active(one.demand));
         // `most` is what all the requests could take, so a step that is not reached binds nothing.
         let require = |reached: Variable,
                        needed: usize,
@@ -72,16 +72,20 @@ impl NodeModel<'_> {
         schedule.covers(self.problem.latest_start(), &self.problem.cluster.clock)
     }
 
+    fn is_active(&self, demand: &Demand<'_>) -> bool {
+        demand.schedules().any(|schedule| self.covers_latest_start(schedule))
+    }
+
     /// How many of these GPUs and of these cores no claim takes at the latest start.
     fn unreserved(&self, gpus: &GpuSet, cores: &CoreSet) -> (Expression, Expression) {
         let mut gpus_left = Expression::from(number(gpus.len()));
         let mut cores_left = Expression::from(number(cores.len()));
         for claim in &self.claims {
-            let schedule = match claim.holder {
-                Holder::Request { demand, .. } => &demand.schedule,
-                Holder::Existing(held, _) => &held.schedule,
+            let is_active = match claim.holder {
+                Holder::Request { demand, .. } => self.is_active(demand),
+                Holder::Existing(held, _) => self.covers_latest_start(&held.schedule),
             };
-            if !self.covers_latest_start(schedule) {
+            if !is_active {
                 continue;
             }
             gpus_left -= match claim.holder {
@@ -126,7 +130,7 @@ impl NodeModel<'_> {
         let stranded = program.integer(self.node.gpus.len(), || self.name("stranded"));
         program.at_most(total, stranded);
         for RequestClaim { demand, x, .. } in self.requests() {
-            if demand.request.shape.locks_gpus() && self.covers_latest_start(&demand.schedule) {
+            if demand.request.shape.locks_gpus() && self.is_active(demand) {
                 program.at_most(number(self.node.gpus.len()) * x, stranded);
             }
         }

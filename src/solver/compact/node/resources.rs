@@ -25,13 +25,15 @@ impl<'a> NodeModel<'a> {
             let cores: Expression = claim.cores.values().sum();
             match claim.holder {
                 Holder::Request { demand, .. } if demand.shape.whole_node => {}
-                Holder::Request { demand, x, .. } => {
+                Holder::Request { demand, candidate, x } => {
                     let gpus: Expression = claim.gpus.values().sum();
                     program.equal(cores, number(demand.shape.cores) * x);
                     program.equal(gpus, number(demand.shape.gpu_count()) * x);
                     // This counts the GPUs of the request as written, so that a conflict search
                     // never makes it harder to place by dropping them.
-                    let allowance = self.node.restricted.per_gpu * demand.request.shape.gpu_count();
+                    let allowance = self.node.restricted.per_gpu
+                        * demand.request.shape.gpu_count()
+                        * candidate.tenant.units;
                     let restricted = self.cores_among(claim, &self.node.restricted.cores);
                     program.at_most(restricted, number(allowance) * x);
                 }
@@ -133,7 +135,7 @@ impl<'a> NodeModel<'a> {
         for [one, other] in self.requests().array_combinations() {
             let wants_whole_node = one.demand.shape.whole_node || other.demand.shape.whole_node;
             if one.demand.avoids(other.demand)
-                || std::ptr::eq(one.demand, other.demand)
+                || one.candidate.tenant.demand == other.candidate.tenant.demand
                 || (wants_whole_node && self.compete(one.claim, other.claim))
             {
                 rows.push((one.x + other.x, 1.0));
@@ -153,7 +155,7 @@ impl<'a> NodeModel<'a> {
         let mut tightest = BTreeMap::new();
         for instant in self.memory_instants(&demands) {
             let active = demands.iter().positions(|demand| {
-                demand.whole_from <= instant && demand.schedule.covers(instant, &cluster.clock)
+                demand.whole_from <= instant && demand.covers(instant, &cluster.clock)
             });
             let free = problem.memory_left(self.id, instant);
             let least = tightest.entry(active.collect_vec()).or_insert(free);
@@ -173,7 +175,7 @@ impl<'a> NodeModel<'a> {
         let cluster = self.problem.cluster;
         let clock = &cluster.clock;
         let budgeted = cluster.reservations_on(self.id).filter(|held| held.budget().is_some());
-        let schedules = demands.iter().map(|demand| demand.schedule);
+        let schedules = demands.iter().flat_map(|demand| demand.schedules()).copied();
         let schedules = schedules.chain(budgeted.map(|held| held.schedule)).collect_vec();
         let starts = schedules.iter().map(|schedule| schedule.start.max(clock.now));
         let firsts: BTreeSet<Time> =

@@ -6,7 +6,6 @@ use super::{BranchAndPrice, DualBound, TOLERANCE, rounded_up};
 use crate::solver::Effort;
 use crate::solver::limits::{COLUMN_GENERATION_GAP, MAX_PRICING_STEPS};
 use crate::solver::patterns::classes;
-use crate::solver::patterns::component::Alternative;
 use crate::solver::patterns::master::LpSolution;
 use crate::solver::patterns::pricing::price;
 
@@ -133,8 +132,9 @@ impl BranchAndPrice<'_> {
     /// best ones, or on column generation having ended.
     fn lagrangian_bound(&self, lp: &LpSolution, pricing_bounds: &[f64], allowed: &[bool]) -> f64 {
         let component = self.component;
-        let cost = |alternative: &Alternative| {
-            let price = alternative.items.first().map_or(0.0, |&item| lp.prices.items[item]);
+        let cost = |position: usize| {
+            let alternative = &component.alternatives[position];
+            let price = if alternative.items.is_empty() { 0.0 } else { lp.unit_prices[position] };
             let left_out = lp.weights.iter().map(|&(goal, weight)| {
                 weight * component.alternative_cost(goal, alternative) as f64
             });
@@ -142,8 +142,7 @@ impl BranchAndPrice<'_> {
         };
         let cheapest = |&demand| {
             let open = component.alternatives_of(demand).filter(|&position| allowed[position]);
-            open.map(|position| cost(&component.alternatives[position]))
-                .fold(f64::INFINITY, f64::min)
+            open.map(cost).fold(f64::INFINITY, f64::min)
         };
         let paid: f64 = component.demands.iter().map(cheapest).sum();
         let classes = component.classes.iter().zip(pricing_bounds);

@@ -53,7 +53,11 @@ impl<'c> Fitter<'c> {
                 && self.catalogue.find(tenant).is_some_and(|item| load.push(item))
         };
         let fits = problem.is_available(node) && tenants.iter().all(admitted);
-        fits.then(|| load.pack()).flatten().map(|packed| packed.sure)
+        // Counts do not show which GPUs are linked.
+        let is_counted = |tenant: &Tenant| !problem.demands[tenant.demand].shape.needs_links();
+        fits.then(|| load.pack())
+            .flatten()
+            .map(|packed| packed.sure && tenants.iter().all(is_counted))
     }
 
     /// What the node costs before anything is placed.

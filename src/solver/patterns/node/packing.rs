@@ -41,6 +41,8 @@ struct Claim {
     gpus: Count,
     cores: Count,
     affinity: Affinity,
+    /// The controller is yet to pick its cores and GPUs together, by rule `socket-fit`.
+    is_one_pick: bool,
     covers_latest_start: bool,
     /// Its range in [`Packer::rows`].
     rows: (usize, usize),
@@ -186,6 +188,7 @@ impl Packer {
                 gpus: hidden_claim.gpus,
                 cores: hidden_claim.cores,
                 affinity: Affinity::Any,
+                is_one_pick: false,
                 covers_latest_start: hidden_claim.covers_latest_start,
                 rows: (0, 0),
             },
@@ -201,6 +204,7 @@ impl Packer {
                 gpus: item.gpus,
                 cores: item.cores,
                 affinity: item.affinity,
+                is_one_pick: !item.has_loose_cores,
                 covers_latest_start,
                 rows: (0, 0),
             }));
@@ -333,8 +337,7 @@ impl PackingSearch<'_> {
             return self.assign(claim + 1);
         }
         let Some(&gpu_group) = self.capacity.hardware.gpu_groups.get(position) else { return };
-        let Claim { kind, position: item, gpus: all_gpus, cores: all_cores, .. } =
-            self.packer.claims[claim];
+        let Claim { kind, gpus: all_gpus, cores: all_cores, .. } = self.packer.claims[claim];
         let is_elsewhere = match (core_rule, gpu_group.socket) {
             (CoreRule::OnlyOn(chosen), Some(own)) => chosen != own,
             _ => false,
@@ -343,7 +346,8 @@ impl PackingSearch<'_> {
         let most = if is_usable { wanted.min(self.available(claim, position)) } else { 0 };
         let core_column = gpu_group.socket.map(|socket| self.capacity.hardware.cores_at(socket));
         // The controller holds at least one core on each socket that supplies a GPU.
-        let needs_a_core = item.is_some() && self.core_sockets != CoreSockets::AnySocket;
+        let needs_a_core =
+            self.packer.claims[claim].is_one_pick && self.core_sockets != CoreSockets::AnySocket;
         for gpus in (1..=most).rev() {
             let (column, cores) = match (core_column, core_rule) {
                 (Some(column), CoreRule::CoresEach(each)) => (column, each * gpus),
@@ -455,8 +459,8 @@ impl PackingSearch<'_> {
         self.packer.allowed_sockets.clear();
         self.packer.allowed_sockets.resize(self.packer.claims.len() * sockets, true);
         for claim in 0..self.packer.claims.len() {
-            let Claim { gpus, kind, holder, position, .. } = self.packer.claims[claim];
-            if self.core_sockets == CoreSockets::AnySocket || gpus == 0 || position.is_none() {
+            let Claim { gpus, kind, holder, is_one_pick, .. } = self.packer.claims[claim];
+            if self.core_sockets == CoreSockets::AnySocket || gpus == 0 || !is_one_pick {
                 continue;
             }
             let gpu_groups = self
