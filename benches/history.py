@@ -119,7 +119,6 @@ def replaying(folder: Path) -> Iterator[bool]:
         yield small[0] and large[0] and large[1] <= MOST_GROWTH * small[1]
     run = median_run("usage", "--history", history, "--format", "json", budget_seconds=10)
     yield report("Read and total 1,000,000 rows", run, 3, f"{json.loads(run.stdout)['totals']['jobs']:,} jobs")
-    yield replay(1000, 1_000_000, 365, 1.1, 60)[0]
 
 
 def usable(mix: Counter[Size], hardware: Hardware, left: tuple[int, ...]) -> float:

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::{InputError, Reading, Source, history, live, values};
+use crate::cluster::history::Fact;
 use crate::cluster::{Cluster, History, Seconds};
 use crate::deadline::Deadline;
 
@@ -67,6 +68,11 @@ impl Reading {
             let note = "PrivateData covers jobs, so the history has other users' only if an \
                         operator took it";
             self.notes.push(note.into());
+        }
+        let has_gpus = !self.cluster.nodes.hardware_index().by_gpu_type.is_empty();
+        if let Some(history) = history.as_ref().filter(|all| has_gpus && !all.tells(Fact::Gpus)) {
+            let cause = history::lacks(Fact::Gpus, "to place by it");
+            self.notes.push(format!("{}: {cause}", history.origin));
         }
         self.notes.extend(notes);
         self.cluster.history = history.map(Arc::new);

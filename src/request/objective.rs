@@ -11,7 +11,7 @@ use std::ops::{Index, IndexMut};
 
 use strum::{EnumCount, VariantArray};
 
-use crate::cluster::history::PARTS;
+use crate::cluster::history::{Fact, PARTS};
 use crate::cluster::{Cluster, Node};
 use crate::wording::counted;
 
@@ -46,9 +46,9 @@ impl Objective {
     pub fn chosen(listed: Option<Vec<Self>>, cluster: &Cluster) -> Result<Vec<Self>, &'static str> {
         let first = cluster.has_job_mix().then_some(Self::LostCapacity);
         let chosen = listed.unwrap_or_else(|| first.into_iter().chain(Self::DEFAULT).collect());
-        if chosen.contains(&Self::LostCapacity) && cluster.history.is_none() {
+        if chosen.contains(&Self::LostCapacity) && !Self::LostCapacity.is_measured_on(cluster) {
             return Err(
-                "lost-capacity is measured by the site's own jobs; give them with --history",
+                "lost-capacity is measured by the site's jobs; give them with --history, with AllocTRES",
             );
         }
         Ok(chosen)
@@ -56,7 +56,8 @@ impl Objective {
 
     /// Whether the cluster gives it a value.
     pub fn is_measured_on(self, cluster: &Cluster) -> bool {
-        self != Self::LostCapacity || cluster.history.is_some()
+        let tells_gpus = cluster.history.as_ref().is_some_and(|all| all.tells(Fact::Gpus));
+        self != Self::LostCapacity || tells_gpus
     }
 
     fn definition(self) -> Definition {
@@ -87,7 +88,7 @@ impl Objective {
             Self::LostCapacity => Definition {
                 key: "lost_capacity",
                 parts: PARTS,
-                total: |parts| format!("{} GPUs of capacity lost", in_gpus(parts)),
+                total: |parts| format!("{:.1} GPUs of capacity lost", in_gpus(parts)),
                 fewer_than: |parts| format!("loses less than {} GPUs of capacity", in_gpus(parts)),
                 node_cost: NodeCostRule::Leftover {
                     cost: |left| left.lost_capacity,

@@ -140,6 +140,11 @@ pub(super) const MAIN_GOAL: GoalLimits =
 pub(super) const TIE_BREAK: GoalLimits =
     GoalLimits { max_work: 700_000, max_work_in_dive: 1_050_000, max_integer_columns: 300 };
 
+/// With more demands than this, a goal that follows `lost-capacity` gets only a tie-break's limits.
+/// A limit in thousandths leaves it little to gain, and for forty requests its integer master took
+/// ten times as long as the rest of the plan.
+pub(super) const MAX_DEMANDS_UNDER_A_FINE_LIMIT: usize = 12;
+
 // The integer master.
 
 /// The steps that may go into listing every pattern of a component, without which the integer

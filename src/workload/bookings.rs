@@ -8,6 +8,7 @@ use crate::cluster::{
     Cluster, Flag, History, Holding, NodeId, Reservation, Schedule, Seconds, Time, hostlist,
 };
 use crate::plan::Placement;
+use crate::request::Request;
 use crate::scheduler::{Booking, Share};
 
 /// A floating reservation never begins, and so holds nothing.
@@ -23,7 +24,12 @@ pub(super) fn existing(cluster: &Cluster) -> Vec<Booking> {
     cluster.reservations.iter().filter(|held| !held.has(Flag::TimeFloat)).map(booking).collect()
 }
 
-/// One for each request and time.
+/// Whether the placement comes from this request, which a total turns into several reservations.
+pub(super) fn is_of(placement: &Placement, request: &Request) -> bool {
+    placement.request == request.name || placement.entry() == request.name
+}
+
+/// One for each reservation and time.
 pub(super) fn planned(cluster: &Cluster, placements: &[Placement]) -> Vec<Booking> {
     let share = |placement: &&Placement| {
         let node = &cluster.nodes[placement.node];

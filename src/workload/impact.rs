@@ -45,9 +45,13 @@ impl Change<'_> {
     }
 
     fn reservation(&self, Booking { name, schedule, shares }: Booking) -> Reservation {
-        let request = self.batch.requests.iter().find(|request| request.name == name);
-        let mut own = self.placed.placements.iter().filter(|placement| placement.request == name);
-        let extent = match own.any(|placement| placement.whole_node) {
+        let own = self.placed.placements.iter().find(|placement| placement.request == name);
+        let request = self
+            .batch
+            .requests
+            .iter()
+            .find(|request| own.is_some_and(|own| bookings::is_of(own, request)));
+        let extent = match own.is_some_and(|placement| placement.whole_node) {
             true => Extent::WholeNodes,
             false => Extent::Partial { cores: 0, core_ids: Default::default(), gpus: Vec::new() },
         };

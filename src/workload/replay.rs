@@ -178,7 +178,10 @@ impl<'h> Workload<'h> {
             bookings.retain(|old| planned.iter().all(|new| new.name != old.name));
             bookings.extend(planned);
             let drawing = batch.requests.iter().filter(|one| one.flags.contains(&Flag::Magnetic));
-            magnetic.extend(drawing.map(|request| (request.name.as_str(), &request.access)));
+            magnetic.extend(drawing.flat_map(|request| {
+                let own = placements.iter().filter(move |one| bookings::is_of(one, request));
+                own.map(move |one| (one.request.as_str(), &request.access)).dedup()
+            }));
         }
         let period = Period { to: self.arrivals.to + TIME_TO_DRAIN, ..self.arrivals };
         let mut builder = JobBuilder {

@@ -10,10 +10,10 @@ use std::collections::{HashSet, VecDeque};
 use itertools::Itertools;
 
 use super::impact::Change;
-use super::{PendingJob, starvation};
+use super::{PendingJob, bookings, starvation};
 use crate::cluster::{Id, IdSet, NodeId};
-use crate::plan::{Placed, Planner};
-use crate::request::Batch;
+use crate::plan::{Placed, Placement, Planner};
+use crate::request::{Batch, Request};
 
 /// How many placements the trial plans may have between them. So one request gets many tries, and
 /// a batch of hundreds only the first.
@@ -65,16 +65,15 @@ fn is_no_worse(batch: &Batch, new: &Placed, old: &Placed) -> bool {
         let all = placed.placements.iter();
         all.filter(|one| one.leak.is_some() || !one.doubts().is_empty()).count()
     };
-    let first_start = |placed: &Placed, request: &str| {
-        let own = placed.placements.iter().filter(|one| one.request == request);
+    let first_start = |placed: &Placed, request: &Request| {
+        let own = placed.placements.iter().filter(|one| bookings::is_of(one, request));
         own.map(|one| one.whole_from).max()
     };
     new.left_out.iter().all(|name| old.left_out.contains(name))
         && score(new) <= score(old)
         && doubts(new) <= doubts(old)
         && batch.requests.iter().all(|request| {
-            first_start(old, &request.name)
-                .is_none_or(|old| first_start(new, &request.name) <= Some(old))
+            first_start(old, request).is_none_or(|old| first_start(new, request) <= Some(old))
         })
 }
 
@@ -92,9 +91,13 @@ fn branches(change: &Change<'_>, starved: &[&PendingJob]) -> Vec<Batch> {
     let on = |nodes: &IdSet<NodeId>| {
         movable.clone().filter(|one| nodes.contains(one.node)).collect_vec()
     };
-    let without = |names: &[&String], nodes: &IdSet<NodeId>| {
+    let without = |moved: &[&Placement], nodes: &IdSet<NodeId>| {
         let mut batch = change.batch.clone();
-        for request in batch.requests.iter_mut().filter(|request| names.contains(&&request.name)) {
+        for request in batch
+            .requests
+            .iter_mut()
+            .filter(|request| moved.iter().any(|one| bookings::is_of(one, request)))
+        {
             let needed = request.units();
             request.exclude.add(nodes);
             // A request for every node of a list would become smaller, and not move.
@@ -102,15 +105,15 @@ fn branches(change: &Change<'_>, starved: &[&PendingJob]) -> Vec<Batch> {
                 return None;
             }
         }
-        (!names.is_empty()).then_some(batch)
+        (!moved.is_empty()).then_some(batch)
     };
-    let culprits = |nodes| on(nodes).into_iter().map(|one| &one.request).unique().collect_vec();
+    let culprits = |nodes| on(nodes).into_iter().unique_by(|one| &one.request).collect_vec();
     let together = [&all].into_iter().chain(&wanted).map(|nodes| without(&culprits(nodes), nodes));
     let alone =
-        wanted.iter().flat_map(|nodes| culprits(nodes).into_iter().map(move |name| (name, nodes)));
-    let alone = alone.map(|(name, nodes)| without(&[name], nodes));
+        wanted.iter().flat_map(|nodes| culprits(nodes).into_iter().map(move |one| (one, nodes)));
+    let alone = alone.map(|(one, nodes)| without(&[one], nodes));
     let singly = on(&all)
         .into_iter()
-        .map(|one| without(&[&one.request], &IdSet::range(one.node.index()..one.node.index() + 1)));
+        .map(|one| without(&[one], &IdSet::range(one.node.index()..one.node.index() + 1)));
     together.chain(alone).chain(singly).flatten().unique().take(MOST_TRIES).collect()
 }

@@ -18,8 +18,8 @@ use super::proof::{self, PriceProof};
 use super::rows::GoalStep;
 use crate::deadline::Deadline;
 use crate::solver::limits::{
-    ACCEPTED_GAP, ClassRows, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL, MAX_SPANS_SEARCHED_FULLY,
-    MAX_TREE_NODES, TIE_BREAK,
+    ACCEPTED_GAP, ClassRows, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL,
+    MAX_DEMANDS_UNDER_A_FINE_LIMIT, MAX_SPANS_SEARCHED_FULLY, MAX_TREE_NODES, TIE_BREAK,
 };
 use crate::solver::{Effort, Goal, LogLevel, NamedScore, SolveMode, Stage, log};
 
@@ -155,7 +155,10 @@ impl<'r> BranchAndPrice<'r> {
         step: GoalStep,
         trivial_bound: isize,
     ) -> Self {
-        let limits = if step.goal.is_some_and(Goal::is_tie_break) { TIE_BREAK } else { MAIN_GOAL };
+        let is_minor = step.goal.is_some_and(Goal::is_tie_break)
+            || (step.limits.iter().any(|(goal, _)| goal.parts() > 1)
+                && component.demands.len() > MAX_DEMANDS_UNDER_A_FINE_LIMIT);
+        let limits = if is_minor { TIE_BREAK } else { MAIN_GOAL };
         let has_many_spans = |&id: &usize| {
             component.demand(id).is_total()
                 && component.alternatives_of(id).len() > MAX_SPANS_SEARCHED_FULLY

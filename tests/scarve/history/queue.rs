@@ -105,3 +105,14 @@ fn an_audit_finds_a_starved_job_and_moves_the_reservation() {
     assert!(fix["commands"].to_string().contains("Nodes=n3"), "{fix}");
     assert_eq!(problems(&audit(&state(DAY), None)), [""; 0]);
 }
+
+#[test]
+fn a_total_is_moved_as_a_whole_to_spare_a_job() {
+    for spared in ["n[1-2]", "n[3-4]"] {
+        let job = format!("ReqNodeList={spared} {TWO_WHOLE_NODES}");
+        let state = Transcript::with_nodes(4).pending(&job).text();
+        let result = plan_json(&state, &requests(&[("big", "total_gpus: 11, cores_per_gpu: 2")]));
+        assert_eq!(items(&result["placements"]).len(), 2, "{spared}");
+        assert_eq!(effects(&result), [Value::Null; 0], "{spared}");
+    }
+}

@@ -25,13 +25,13 @@ fn live(lab: &Lab, arguments: &[&str]) -> Run {
 fn usage_agrees_with_sreport_and_a_starved_job_stays_pending() {
     for release in releases_with_gpus() {
         let lab = Lab::up(release, SLURM_CONF, GRES_CONF);
-        let running = lab.run_job("alice", "-w n2 --gres=gpu:1 -t 10");
+        lab.run_job("alice", "-w n2 --gres=gpu:1 -t 10");
         let large = lab.submit("bob", "-N2 --gres=gpu:h200:4 -t 5");
         let plan = plan_json(&lab.snapshot(), GATEWAY);
         assert_eq!(plan["impact"]["pending"][0]["job"], large, "{release}");
         assert_eq!(plan["impact"]["pending"][0]["effect"], "never", "{release}");
         lab.must(&strings(&plan["commands"]).join("\n"));
-        lab.cancel(&running);
+        lab.cancel("-u alice");
 
         lab.must(
             "own='sbatch -o /dev/null --uid=llmgw --reservation=gw -t 1'
