@@ -10,13 +10,8 @@ reservations:
     # gpus: h200:4            # on each node; a bare 4 is any one type
     # memory: 800G            # on each node; a budget that plans respect and Slurm does not enforce
     # affinity: local         # each GPU has its cores on its own socket; or one-socket, any, prefer-local
-    # gpu_memory: 40G         # any type with that much; or gpu_types: [a100, h200]
-    # linked_gpus: true       # joined by Links= in gres.conf
-    # shards: 16              # on each node, in place of gpus
-    # licenses: {matlab: 6}
-
-    # Or GPUs over any nodes, in place of cores, gpus and memory.
-    # total_gpus: a100:12     # with cores_per_gpu, and perhaps memory_per_gpu, max_nodes and one_job
+    # There are also gpu_types, gpu_memory, linked_gpus, shards and licenses. For GPUs over any nodes,
+    # write total_gpus and cores_per_gpu in place of gpus and cores.
 
     # Where. With none of these: one node, anywhere.
     # nodes: gpu[49-52]       # alone, this is every listed node
@@ -24,15 +19,14 @@ reservations:
     # partition: gpu
     # features: [ib]
     # exclude: gpu50
-    # together: switch        # or block
+    # together: any           # or switch, block
     # apart_from: [other]     # share no node with that request or reservation
 
     # When. With none of these: from now on, for good.
     # start: now+2days        # or earliest, or 2027-01-04T08:00
     # duration: 36h           # or end: 2027-01-05T20:00
     # recur: weekly           # or hourly, daily, weekday, weekend
-    # days: [tue, thu]        # in place of recur; both take until: and skip: with dates
-    # end_by: 2027-01-22      # with not_before, the bounds of an earliest start
+    # There are also days, until and skip for a series, and not_before and end_by for an earliest start.
 
     # flags: [magnetic]       # the owner's jobs use it without --reservation
     # optional: true          # leave it out if it does not fit

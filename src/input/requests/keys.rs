@@ -121,6 +121,10 @@ pub(in crate::input) const REQUEST_KEYS: Keys = Keys {
     list: || declared(|name| name != OF_MAINTENANCE[1]),
 };
 
+/// A study can edit an entry of either list.
+pub(in crate::input) const EDIT_KEYS: Keys =
+    Keys { title: "EntryEdit", description: "", list: || declared(|_| true) };
+
 pub(super) const MAINTENANCE_KEYS: Keys = Keys {
     title: "MaintenanceEntry",
     description: "",

@@ -25,7 +25,7 @@ pub(crate) use file::{
 pub(super) use file::{
     OBJECTIVES, entry_sections, gpu_memory, objectives, top_level, top_level::KEYS as FILE_KEYS,
 };
-pub(super) use keys::{REQUEST_KEYS, keys_like};
+pub(super) use keys::{EDIT_KEYS, REQUEST_KEYS, keys_like};
 pub(crate) use keys::{written_keys, written_maintenance};
 pub(super) use request::read_all;
 pub(super) use times::read as read_time;

@@ -3,7 +3,7 @@
 use schemars::{Schema, SchemaGenerator, json_schema};
 
 use crate::input::hardware::node_keys;
-use crate::input::requests::{OBJECTIVES, REQUEST_KEYS};
+use crate::input::requests::{EDIT_KEYS, OBJECTIVES, REQUEST_KEYS};
 use crate::input::yaml::{Form, declare_keys, optional, required};
 use crate::request::study::{PurchaseObjective, WaitingJobs};
 
@@ -73,7 +73,7 @@ declare_keys! {
         SETTINGS = optional("settings", Form::Section(&settings::KEYS));
         /// Keys that replace those of the request of that name, or a new request. A key set to
         /// null is removed.
-        REQUESTS = optional("requests", Form::Sections(&REQUEST_KEYS));
+        REQUESTS = optional("requests", Form::Sections(&EDIT_KEYS));
         /// Names of requests.
         DROP_REQUESTS = optional("drop_requests", Form::TEXTS);
         /// One or two keys of this scenario, such as requests.gateway.cores, each with values or a

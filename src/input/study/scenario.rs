@@ -9,7 +9,7 @@ use super::changes;
 use super::keys::scenario::{ADD_RESERVATIONS, DROP_REQUESTS, REQUESTS};
 use super::models::Models;
 use crate::cluster::{Cluster, IdSet, NodeId};
-use crate::input::requests::{self, Allowances, REQUEST_KEYS};
+use crate::input::requests::{self, Allowances, EDIT_KEYS, REQUEST_KEYS};
 use crate::input::yaml::{Mapping, Section, meaning_of};
 use crate::input::{InputError, suggestion};
 use crate::request::Batch;
@@ -109,7 +109,7 @@ impl Base<'_> {
         for name in scenario.comma_list(DROP_REQUESTS, known)?.unwrap_or_default() {
             requests.shift_remove(&name);
         }
-        for edit in scenario.optional_sections(REQUESTS, &REQUEST_KEYS)? {
+        for edit in scenario.optional_sections(REQUESTS, &EDIT_KEYS)? {
             // Without owners it is more likely a misspelt name than a new request.
             let owners = ["users", "accounts", "groups", "everyone", "qos", "allowed_partitions"];
             let has_owners = owners.iter().any(|key| edit.has(key));

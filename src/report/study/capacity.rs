@@ -48,7 +48,9 @@ pub(in crate::report) fn headline(capacity: &Capacity) -> String {
     };
     let today = capacity.views[0].mix();
     let empty = capacity.views.last().and_then(View::mix);
-    let Some((today, empty)) = today.zip(empty) else { return "Every request has ended.".into() };
+    let Some((today, empty)) = today.zip(empty) else {
+        return "Every request has ended, or is maintenance.".into();
+    };
     let subject = if let [only] = &today.requests[..] { only } else { "The whole mix" };
     let late = match capacity.timed_out {
         true => "Unknown: time ran out before all was counted. Raise --time-limit. ",

@@ -128,6 +128,24 @@ fn a_job_without_a_time_limit_is_not_waited_for() {
 }
 
 #[test]
+fn a_study_can_change_a_rolling_entry() {
+    let folder = tempfile::tempdir().unwrap();
+    let entry = file("nodes: ALL, duration: 3h, at_most: 1, end_by: now+9hours");
+    std::fs::write(folder.path().join("m.yaml"), entry).unwrap();
+    let study = folder.path().join("study.yaml");
+    std::fs::write(
+        &study,
+        "requests: m.yaml\nscenarios:\n  wider: {requests: {m: {at_most: 2}}}\n",
+    )
+    .unwrap();
+    let result =
+        on_state(&busy().text(), &["whatif", study.to_str().unwrap(), "--format", "json"], None)
+            .json();
+    let statuses = items(&result["scenarios"]).iter().map(|row| &row["status"]);
+    assert_eq!(statuses.collect_vec(), ["infeasible", "placed"]);
+}
+
+#[test]
 fn the_page_and_the_model_have_the_waves() {
     let (state, file) = (busy().text(), file("nodes: ALL, duration: 2h, at_most: 2"));
     assert!(plan(&state, &file, &["--format", "html"]).stdout.contains("m-wave3 on n1"));
