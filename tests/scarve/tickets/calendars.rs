@@ -92,6 +92,16 @@ fn the_order_of_the_file_cannot_make_windows_fail() {
 }
 
 #[test]
+fn only_a_fixed_not_before_is_held_against_what_is_made() {
+    let state = Transcript::default().reservation("a", "n1", "", 0, (HOUR, 3 * HOUR), "").text();
+    let status = |bound: &str| {
+        let keys = format!("users: carol, whole_node: true, duration: 2h, not_before: {bound}");
+        plan(&state, &format!("reservations:\n  a: {{{keys}}}\n"), &[]).status
+    };
+    assert_eq!([status("now+2hours"), status("2027-01-04T10:00")], [0, 2]);
+}
+
+#[test]
 fn a_permanent_earliest_waits_for_one_that_ends() {
     let each = [
         ("a", "whole_node: true, start: earliest"),

@@ -32,7 +32,12 @@ pub(super) const KEYS: &[RequestKey] = &[
         form: Form::Amount,
         description: "The first time at which it may start.",
         read: |request, given| {
-            request.not_before = Some(given.one(|text| times::read(text, &given.cluster().clock))?);
+            let cluster = given.cluster();
+            let bound = given.one(|text| times::read(text, &cluster.clock))?;
+            // A bound such as now+2hours counted from an earlier now for what is made already.
+            let is_relative = given.one(|text| Ok(times::is_relative(text, &cluster.clock)))?;
+            let made = cluster.reservations.iter().filter(|held| is_relative && request.owns(held));
+            request.not_before = Some(made.map(|held| held.schedule.start).fold(bound, Ord::min));
             start_floats(request, given);
             Ok(())
         },
