@@ -15,6 +15,7 @@ from typing import Any
 
 import batches
 import cpsat
+import fleet
 import measure
 from batches import Request
 from clusters import Node, busy_cluster, transcript
@@ -140,22 +141,27 @@ def in_words(stranded_and_nodes: tuple[int, int]) -> str:
     return f"{nodes}" + (f" ({stranded} stranded)" if stranded else "")
 
 
-def row(found: Measured) -> str:
-    result, rival = found.result, found.rival
+def answer(result: dict[str, Any]) -> str:
     if result["status"] == "placed":
         quality = "optimal" if result["optimal"] else f"gap {result['gap']:.2%}"
-        answer = f"{in_words(objective(result))}, {quality}"
-    elif result["status"] == "infeasible":
-        core = f"{'minimal ' if result['core']['minimal'] else ''}core of {len(result['core']['requests'])}"
-        answer = core + (f", {len(result['repairs'])} repairs" if result["repairs"] else "")
-    else:
-        answer = f"unknown: {result['reason']}"
+        return f"{in_words(objective(result))}, {quality}"
+    if result["status"] != "infeasible":
+        return f"unknown: {result['reason']}"
+    conflicts = result.get("conflicts", [result["core"]])
+    sizes = " + ".join(str(len(conflict["requests"])) for conflict in conflicts)
+    minimal = "minimal " if all(conflict["minimal"] for conflict in conflicts) else ""
+    return f"{minimal}core of {sizes}" + (f", {len(result['repairs'])} repairs" if result["repairs"] else "")
+
+
+def row(found: Measured) -> str:
+    rival = found.rival
     greedy = in_words(found.greedy) if found.greedy else "" if found.case.load == "infeasible" else "stuck"
 
     def both(figure: Callable[[measure.Run], str]) -> str:
         return figure(found.run) + (f" ({figure(found.bare)})" if found.bare else "")
 
-    cells = [str(found.case), both(lambda run: f"{run.seconds:.3f}"), f"{found.run.peak_mb:.0f}", answer, greedy]
+    cells = [str(found.case), both(lambda run: f"{run.seconds:.3f}"), f"{found.run.peak_mb:.0f}"]
+    cells += [answer(found.result), greedy]
     if rival is None:
         return table_line([*cells, "", "", ""])
     capped = rival.status in ("feasible", "unknown")
@@ -180,6 +186,27 @@ def table(title: str, chosen: list[Case], options: argparse.Namespace, core_only
     return all_found
 
 
+def against_reading(only: str, seed: int) -> None:
+    """A no beside the time to read its state, which is all that `export` does where nothing is reserved."""
+    mixed = fleet.fleet(seed)
+    (WORK / "fleet.txt").write_text(transcript(mixed))
+    large = Case(10_000, 10, "infeasible")
+    rows: dict[str, Callable[[], tuple[str, Path]]] = {
+        "fleet-four-conflicts": lambda: (fleet.requests(mixed, seed), WORK / "fleet.txt"),
+        "fleet-fitting": lambda: (fleet.requests(mixed, seed, conflicts=False), WORK / "fleet.txt"),
+        str(large): lambda: (batches.yaml(batch_for(large, seed)), state(large.nodes, seed)[1]),
+    }
+    heads = ["Case", "Seconds", "MB", "Answer", "Reading s", "Times the reading"]
+    print(f"\nBeside the time to read the state\n\n{table_line(heads)}\n{table_line(['---'] * len(heads))}")
+    for name in (name for name in rows if re.search(only, name)):
+        requests, path = rows[name]()
+        (WORK / f"{name}.yaml").write_text(requests)
+        run = measure.median_run("plan", WORK / f"{name}.yaml", "--state", path, "--format", "json")
+        reading = measure.median_run("export", "--state", path).seconds
+        cells = [f"{run.seconds:.3f}", f"{run.peak_mb:.0f}", answer(json.loads(run.stdout))]
+        print(table_line([name, *cells, f"{reading:.3f}", f"{run.seconds / reading:.1f}"]), flush=True)
+
+
 def growth(all_found: list[Measured]) -> None:
     runs = {found.case: found.run for found in all_found}
     print("\nTen times the nodes, as factors on time and memory\n\n| From | Time | Memory |\n| --- | --- | --- |")
@@ -197,6 +224,7 @@ def main() -> None:
     WORK.mkdir(parents=True, exist_ok=True)
     chosen = [case for case in cases() if re.search(options.only, str(case))]
     conflicts = [case for case in chosen if case.load == "infeasible" and (case.nodes, case.requests) == (1000, 10)]
+    against_reading(options.only, options.seed)
     table("Minimal cores, with --no-repairs", conflicts, options, core_only=True)
     growth(table("Plans, with --no-repairs in brackets", chosen, options))
 

@@ -14,7 +14,7 @@ use super::commands::realise::{Obstacle, Realised, Realiser};
 use super::commands::route::{Route, Tactic};
 use super::commands::split::Split;
 use super::commands::steer::{NodeTask, SteeringCache};
-use super::limits::FAILURES_BEFORE_SCREENING;
+use super::limits::{FAILURES_BEFORE_SCREENING, MAX_KINDS_SCREENED};
 use super::{Undecided, UndecidedReason};
 use crate::cluster::NodeId;
 use crate::controller::Refusal;
@@ -89,7 +89,10 @@ impl ReplayCuts {
             *failures += 1;
             let is_due = match one.tenants.len() {
                 1 => *failures == 1,
-                2 => *failures == FAILURES_BEFORE_SCREENING,
+                2 => {
+                    *failures == FAILURES_BEFORE_SCREENING
+                        && equivalent.groups.len() <= MAX_KINDS_SCREENED
+                }
                 _ => false,
             };
             if is_due {

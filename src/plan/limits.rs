@@ -21,10 +21,6 @@ const MAX_SMALL_BATCH_PLACEMENTS: usize = 12;
 /// Beyond this many requests, one full solve is all that there is time for.
 const MAX_REQUESTS_TO_IMPROVE: usize = 60;
 
-/// After this many failed replays the model without cuts is asked whether anything fits, since a
-/// no from it ends the search at once.
-pub(super) const FAILED_REPLAYS_BEFORE_PROOF: usize = 3;
-
 /// With many placements, a replay that is worse than the solver hoped by one part in this many is
 /// not worth another solve.
 pub(super) const ACCEPTED_REPLAY_LOSS_ONE_IN: isize = 200;
@@ -33,19 +29,27 @@ pub(super) const ACCEPTED_REPLAY_LOSS_ONE_IN: isize = 200;
 /// which is quicker than finding each kind by a solve.
 pub(super) const FAILURES_BEFORE_SCREENING: usize = 3;
 
+/// With more kinds of node than this, the solves are quicker after all.
+pub(super) const MAX_KINDS_SCREENED: usize = 2000;
+
 #[derive(Clone, Copy)]
 pub(super) struct SearchLimits {
     /// Once there is a plan, how many more solves may go into a better one.
     pub max_improvements: usize,
     /// After this many, a search gives up if it has a plan already or is only a trial.
     pub max_failed_replays: usize,
+    /// After this many the model without cuts is asked whether anything fits, since a no from it
+    /// ends the search at once. Among thousands of nodes, a few rounds of failures are usual.
+    pub failed_replays_before_proof: usize,
 }
 
 /// Solves are quick here, so the search nearly always runs to a proof.
-const SMALL_BATCH: SearchLimits = SearchLimits { max_improvements: 40, max_failed_replays: 200 };
+const SMALL_BATCH: SearchLimits =
+    SearchLimits { max_improvements: 40, max_failed_replays: 200, failed_replays_before_proof: 3 };
 
 /// Each solve can take seconds here, and the later ones gain little.
-const LARGE_BATCH: SearchLimits = SearchLimits { max_improvements: 2, max_failed_replays: 12 };
+const LARGE_BATCH: SearchLimits =
+    SearchLimits { max_improvements: 2, max_failed_replays: 12, failed_replays_before_proof: 8 };
 
 impl SearchLimits {
     pub fn of(problem: &Problem<'_>) -> Self {
@@ -148,12 +152,18 @@ pub(super) fn is_huge_batch(problem: &Problem<'_>) -> bool {
         || problem.demands.len() > MAX_REQUESTS_TO_IMPROVE
 }
 
-/// That little is one part in this many of what it gives up.
+/// A conflict with more requests than this, its rivals included, is searched as a huge batch is.
+pub(super) const MAX_REQUESTS_SEARCHED_FULLY: usize = 16;
+
+/// A search for ways out leaves the rest of its time for the one that needs no search.
+pub(super) const SHARE_FOR_WAYS_OUT: f64 = 0.8;
+
+/// A repair of a huge batch may give up one part in this many more than it has to.
 pub(super) const ACCEPTED_EXCESS_ONE_IN: usize = 16;
 
 /// `--pull-forward` searches a start for each request, so it is not tried on a huge batch in which
 /// more than this many compete.
-pub(super) const MAX_PULLED_OF_HUGE_BATCH: usize = 4;
+pub(super) const MAX_PULLED_OF_HUGE_BATCH: usize = 2;
 
 /// A way out that wants the same nodes as those of other conflicts is solved with up to this many
 /// choices of theirs. With more it is not offered.

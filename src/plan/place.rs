@@ -11,10 +11,7 @@ use itertools::{Itertools, izip};
 
 use super::commands::realise::{Obstacle, Realised, Realiser};
 use super::cuts::ReplayCuts;
-use super::limits::{
-    ACCEPTED_REPLAY_LOSS_ONE_IN, FAILED_REPLAYS_BEFORE_PROOF, SHARE_FOR_SOLVING, SearchLimits,
-    is_small_batch,
-};
+use super::limits::{ACCEPTED_REPLAY_LOSS_ONE_IN, SHARE_FOR_SOLVING, SearchLimits, is_small_batch};
 use super::{Failure, Planner, Progress, Proof, Stages, Undecided, UndecidedReason};
 use crate::cluster::Rule;
 use crate::command::{Command, Step};
@@ -301,7 +298,8 @@ impl<'p> Placer<'p> {
         self.replay_cuts.learn(&self.realiser, &assignment, obstacles, self.log_level);
         rounds.failed = Some(assignment);
         rounds.failed_replays += 1;
-        if rounds.failed_replays == FAILED_REPLAYS_BEFORE_PROOF && self.best.is_none() {
+        let before_proof = SearchLimits::of(self.problem).failed_replays_before_proof;
+        if rounds.failed_replays == before_proof && self.best.is_none() {
             self.prove_no()?;
         }
         Ok(())
@@ -335,7 +333,8 @@ impl<'p> Placer<'p> {
         if self.mode == SolveMode::Fit && self.best.is_some() {
             return true;
         }
-        let SearchLimits { max_improvements, max_failed_replays } = SearchLimits::of(self.problem);
+        let SearchLimits { max_improvements, max_failed_replays, .. } =
+            SearchLimits::of(self.problem);
         if rounds.improvements > max_improvements {
             log!(self.log_level, "limit: at most {max_improvements} solves for a better plan");
             return true;

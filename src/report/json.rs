@@ -67,7 +67,9 @@ pub(crate) fn plan(cluster: &Cluster, plan: &Plan, method: Solver) -> String {
                 "kind": kind(chain([conflict], others)),
                 "waiting_helps": chain([conflict], others).all(|one| one.waiting_helps),
                 "core": core(cluster, conflict),
-                "conflicts": chain([conflict], others).map(|one| separate(cluster, one)).collect_vec(),
+                "conflicts": chain([conflict], others)
+                    .map(|one| separate(cluster, one))
+                    .collect_vec(),
                 "repairs": ways_out(repairs),
             }),
         ),

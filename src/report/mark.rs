@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 /// What holds a core or GPU. Where several apply, the later in this list is drawn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Mark {
     Free,
     /// The node is in use by more than the state lists.

@@ -101,6 +101,13 @@ pub(super) const ACCEPTED_GAP: f64 = 0.002;
 /// Column generation ends with many rounds that gain little, so it stops this near to its value.
 pub(super) const COLUMN_GENERATION_GAP: f64 = ACCEPTED_GAP / 4.0;
 
+/// With more classes than this, each round of pricing takes a good part of a second. A solve whose
+/// bound proves nothing then stops once few classes have a better pattern, and seeks no tie-break.
+pub(super) const MAX_CLASSES_SEARCHED_FULLY: usize = 3000;
+
+/// Few is one class in this many.
+pub(super) const TAILING_OFF_ONE_IN: usize = 8;
+
 /// Beyond this many nodes of the tree, the integer master is likelier to close the gap.
 pub(super) const MAX_TREE_NODES: usize = 1000;
 
@@ -135,6 +142,9 @@ impl GoalLimits {
 /// For a placement at all, for optional requests and for objectives.
 pub(super) const MAIN_GOAL: GoalLimits =
     GoalLimits { max_work: 3_000_000, max_work_in_dive: 4_500_000, max_integer_columns: 2500 };
+
+/// A bound needs the very best pattern of each of thousands of classes, or it is far too low.
+pub(super) const VAST_BOUND: GoalLimits = GoalLimits { max_work: 6_000_000, ..MAIN_GOAL };
 
 /// A tie-break has no bearing on whether a plan is optimal, so it gets less.
 pub(super) const TIE_BREAK: GoalLimits =

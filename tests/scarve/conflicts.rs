@@ -1,5 +1,8 @@
 //! The words and repairs of a no.
 
+mod last_resorts;
+pub mod separate;
+
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -120,4 +123,31 @@ fn release_22_05_says_that_it_cannot_reserve_gpus() {
         &["Slurm 22.05.8 cannot reserve GPUs", "a: reserve the whole node"],
     );
     assert_eq!((&plan["kind"], rules(&plan)), (&json!("never"), vec!["cores-only"]));
+}
+
+#[test]
+fn many_nodes_are_eliminated_step_by_step() {
+    let job = |state: Transcript, node: i64| {
+        state.job(&format!("n{node}"), "0", "0", 1, DAY + (30 - node) * HOUR)
+    };
+    let state =
+        (1..=20).fold(Transcript::with_nodes(20), job).with(|state| state.drained = vec![20]);
+    let expected = [
+        "Of 20 nodes, none is free now.",
+        "Nearest: n19, once job 119 (alice) ends at Tue 19:00.",
+        "--full adds each node and job in question.",
+    ];
+    let each = [("a", "gpus: 8, cores: 8")];
+    let result = says(&state, &each, &expected);
+    let conflict = &result["conflicts"][0];
+    assert_eq!(conflict["elimination"][0]["steps"], json!([{"condition": "free", "nodes": 0}]));
+    assert_eq!(
+        (&conflict["nearest"]["nodes"], &conflict["nearest"]["jobs"]),
+        (&json!("n19"), &json!([119]))
+    );
+    let names_first_job =
+        |arguments| plan(&state.text(), &requests(&each), arguments).prose().contains("101 (alice");
+    assert!(!names_first_job(&[]));
+    assert!(names_first_job(&["--full"]));
+    says(&state, &[("a", "cores: 40")], &["none has 40 cores. Nearest: n[1-20], with 32 cores."]);
 }

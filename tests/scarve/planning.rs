@@ -4,6 +4,7 @@ mod export;
 mod interrupts;
 mod scale;
 mod solver;
+mod time_limit;
 
 use serde_json::{Value, json};
 

@@ -1,6 +1,9 @@
 //! Whole reports, compared with the copies in `snapshots/`. After a change that is meant,
 //! `INSTA_UPDATE=always scripts/test reports::` rewrites those, and `git diff` shows what differs.
 
+mod fleet;
+mod folding;
+
 use insta::assert_snapshot;
 
 use crate::support::{Run, on_state, scarve};

@@ -1,6 +1,8 @@
 //! The picture of the nodes.
 
-use crate::support::{Run, read, scarve};
+use serde_json::json;
+
+use crate::support::{Run, on_state, read, scarve};
 use crate::transcript::{DAY, Transcript};
 
 fn show(state: &str, environment: &[(&str, &str)]) -> String {
@@ -80,4 +82,41 @@ fn a_reader_that_stops_early_causes_no_error() {
         &Transcript::with_nodes(300).text(),
     );
     assert_eq!((run.stdout.as_str(), run.stderr.as_str()), ("{\n", ""));
+}
+
+#[test]
+fn the_table_counts_gpus_by_use_and_finds_the_largest_carve_out() {
+    let state = Transcript::with_nodes(3)
+        .job("n1", "0-15", "0", 1, DAY)
+        .reservation("gw", "n2", "0-7", 2, (0, DAY), "")
+        .job("n2", "0-3", "0", 1, DAY)
+        .job_with("Reservation=gw")
+        .with(|state| state.drained = vec![3])
+        .text();
+    let result = on_state(&state, &["show", "--format", "json"], None).json();
+    let kind = &result["kinds"][0];
+    let gpus = json!({"free": 13, "in_jobs": 2, "reserved": 1, "stranded": 3, "other": 8});
+    assert_eq!(kind["gpus"], gpus);
+    let largest = ["node", "gpus", "cores"].map(|key| kind["largest"][key].clone());
+    // Slurm hides which two GPUs gw holds, so they could both be besides the job's.
+    assert_eq!(largest, [json!("n2"), json!(5), json!(24)]);
+    assert_eq!(result["nodes"][1]["gpus"][0]["use"], "job");
+    assert!(
+        show(&state, &[]).contains("uuuurrrr........   8 free  GPU ur.."),
+        "{}",
+        show(&state, &[])
+    );
+    let page = on_state(&state, &["show", "--format", "html"], None).stdout;
+    assert!(page.contains("GPU 0: reserved in use"));
+}
+
+#[test]
+fn many_different_nodes_are_drawn_only_when_asked_for() {
+    let job = |state: Transcript, node: usize| state.job(&format!("n{node}"), "0", "0", 1, DAY);
+    let state = (1..=30).fold(Transcript::with_nodes(30), job).text();
+    let drawn = |arguments| on_state(&state, arguments, None).stdout.matches("socket 0").count();
+    assert_eq!(
+        [drawn(&["show"]), drawn(&["show", "n[1-10]"]), drawn(&["show", "--full"])],
+        [0, 10, 30]
+    );
 }

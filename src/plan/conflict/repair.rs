@@ -85,8 +85,11 @@ fn compatible(
         for (position, conflict) in conflicts.iter().enumerate() {
             let left_out = std::mem::take(&mut bases[position]);
             let context = Way::joined(&bases).edited(planner.cluster, &part);
+            // One hard conflict must leave time for the others, and for putting them together.
+            let deadline = planner.deadline.share(1.0 / (1 + conflicts.len() - position) as f64);
+            let own = Planner { deadline, ..*planner };
             let ways =
-                WaySearch::new(planner, &context, conflict, replanner, Extent::Competitors).run();
+                WaySearch::new(&own, &context, conflict, replanner, Extent::Competitors).run();
             let cheapest = ways.iter().map(|checked| &checked.way).find(|way| way.only_edits());
             bases[position] = cheapest.cloned().unwrap_or(left_out);
             found.push(ways);

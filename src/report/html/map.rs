@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use itertools::{Itertools, chain};
-use maud::{Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::page::percent;
 use crate::cluster::{Cluster, GpuSet, GpuType, IdSet, Node, NodeId};
@@ -17,7 +17,7 @@ use crate::wording::counted;
 /// The others are folded away, and are found by the filter.
 const CARDS_SHOWN: usize = 12;
 /// Beyond this many, nodes get a line of text each, since a browser is slow with many elements.
-const MAX_CARDS: usize = 200;
+const MAX_CARDS: usize = 1000;
 
 fn class(mark: Mark) -> String {
     mark.name().replace(' ', "-")
@@ -34,43 +34,46 @@ fn swatch(mark: Mark) -> Markup {
 
 pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Placement]) -> Markup {
     let planned = lettered(placements);
-    let mut cards = IndexMap::<String, Vec<NodeId>>::new();
-    let mut lines = IndexMap::<String, Vec<NodeId>>::new();
+    let layers_of =
+        |id: NodeId| Layers::of(cluster, id, planned.get(&id).map_or(&[], Vec::as_slice));
+    // Nodes look the same if they have the same hardware, and the same is said of them.
+    let mut alike = IndexMap::<(NodeId, Vec<Mark>, String), Vec<NodeId>>::new();
     let mut seen = IndexMap::from([(Mark::Free.name(), Mark::Free)]);
     let mut totals = BTreeMap::<&GpuType, BTreeMap<Mark, usize>>::new();
     for id in nodes.iter().sorted_by_key(|id| !planned.contains_key(id)) {
         let node = &cluster.nodes[id];
-        let layers = Layers::of(cluster, id, planned.get(&id).map_or(&[], Vec::as_slice));
+        let layers = layers_of(id);
         let gpu_marks = layers.gpu_marks(&node.all_gpus());
         for (gpu, &mark) in node.gpus.iter().zip(&gpu_marks) {
             *totals.entry(&gpu.kind).or_default().entry(kind_of(mark)).or_default() += 1;
         }
-        if cards.len() == MAX_CARDS {
-            seen.extend(gpu_marks.iter().map(|&mark| (mark.name(), kind_of(mark))));
-            let holders = layers.holders().map(|(_, words)| words);
-            lines.entry(chain([summary(cluster, id)], holders).join("; ")).or_default().push(id);
-            continue;
-        }
-        let marks = gpu_marks.into_iter().chain(layers.core_marks(&node.all_cores())).dedup();
+        let core_marks = (alike.len() < MAX_CARDS).then(|| layers.core_marks(&node.all_cores()));
+        let marks = gpu_marks.iter().copied().chain(core_marks.into_iter().flatten()).dedup();
         seen.extend(marks.map(|mark| (mark.name(), kind_of(mark))));
-        let card = html! { p.facts { (summary(cluster, id)) } (sockets(node, &layers)) };
-        cards.entry(card.into_string()).or_default().push(id);
+        let words =
+            chain([summary(cluster, id)], layers.holders().map(|(_, words)| words)).join("; ");
+        alike
+            .entry((cluster.nodes.hardware_index().twin(id), gpu_marks, words))
+            .or_default()
+            .push(id);
     }
-    let card = |(body, nodes): (&String, &Vec<NodeId>)| {
-        let names = nodes.iter().map(|&node| &cluster.nodes[node].name).join(" ");
+    let names = |nodes: &[NodeId]| nodes.iter().map(|&node| &cluster.nodes[node].name).join(" ");
+    let card = |nodes: &Vec<NodeId>| {
         html! {
-            article.node data-names=(names) {
+            article.node data-names=(names(nodes)) {
                 h3 title=(cluster.nodes.hostlist(nodes.iter().copied())) {
                     (some_nodes(cluster, nodes.iter().copied()))
                 }
-                (PreEscaped(body))
+                p.facts { (summary(cluster, nodes[0])) }
+                (sockets(&cluster.nodes[nodes[0]], &layers_of(nodes[0])))
             }
         }
     };
-    let line = |(words, nodes): (&String, &Vec<NodeId>)| {
-        let names = nodes.iter().map(|&node| &cluster.nodes[node].name).join(" ");
-        format!("{names}: {words}").replace('\n', " ")
-    };
+    let cards = alike.values().take(MAX_CARDS).collect_vec();
+    let lines = alike.iter().skip(MAX_CARDS);
+    let lines = lines
+        .map(|((.., words), nodes)| format!("{}: {words}", names(nodes)).replace('\n', " "))
+        .join("\n");
     html! {
         section.map {
             h2 { "Nodes" }
@@ -85,11 +88,10 @@ pub(super) fn draw(cluster: &Cluster, nodes: &IdSet<NodeId>, placements: &[Place
             div.cards { @for each in cards.iter().take(CARDS_SHOWN) { (card(each)) } }
             @if cards.len() > CARDS_SHOWN {
                 details.rest {
-                    @let nodes = cards.values().skip(CARDS_SHOWN).chain(lines.values());
-                    @let nodes = nodes.map(Vec::len).sum();
+                    @let nodes = alike.values().skip(CARDS_SHOWN).map(Vec::len).sum();
                     summary { (counted(nodes, "more node")) }
                     div.cards { @for each in cards.iter().skip(CARDS_SHOWN) { (card(each)) } }
-                    @if !lines.is_empty() { pre.lines { (lines.iter().map(line).join("\n")) } }
+                    @if !lines.is_empty() { pre.lines { (lines) } }
                 }
             }
         }

@@ -227,7 +227,10 @@ fn ways_out(cluster: &Cluster, repairs: &[Repair], is_alone: bool) -> Markup {
             ol { @for repair in repairs { li {
                 (repair.summary)
                 @if !repair.commands.is_empty() {
-                    details { summary { "Commands" } (timed(cluster, &lines(cluster, &repair.commands))) }
+                    details {
+                        summary { "Commands" }
+                        (timed(cluster, &lines(cluster, &repair.commands)))
+                    }
                 }
             } } }
         }

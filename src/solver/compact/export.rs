@@ -101,7 +101,10 @@ pub(crate) fn export(
         ));
     } else if !unweighted.is_empty() {
         objective += weight * unweighted.iter().map(|goal| goal.total).sum::<Expression>();
-        notes.push(format!("These come before them, but count alike, since there is no plan to compare with: {first}."));
+        notes.push(format!(
+            "These come before them, but count alike, since there is no plan to compare with: \
+             {first}."
+        ));
     }
     let mut program = model.program;
     for (name, rolling, planned) in maintenance {
@@ -141,18 +144,18 @@ struct Unweighted {
     reached: usize,
 }
 
-/// With a binary `b` for each goal, of which at most one is 1: `total <= reached - b + most * sum
-/// b`, over the `b` of the goals before it. Returns `sum b`, which is 1 for a better plan.
+/// Each goal has a binary `b`, which is 1 if it or an earlier goal is better than in the plan. With
+/// `a` for that of the goal before: `a <= b` and `total + b - (most + 1) * a <= reached`. Returns
+/// the last `b`.
 fn no_worse_than_plan(program: &mut Program, goals: &[Unweighted]) -> Expression {
     let mut earlier = Expression::default();
     for Unweighted { name, total, most, reached } in goals {
         let better = program.binary(|| name.replace("total_", "better_"));
         program.topic(|| format!("keep_{name}"));
-        program.at_most(*total + better - number(*most) * earlier.clone(), number(*reached));
-        earlier += better;
+        program.at_most(*total + better - number(most + 1) * earlier.clone(), number(*reached));
+        program.at_most(earlier, better);
+        earlier = better.into();
     }
-    program.topic(|| "better_once".into());
-    program.at_most(earlier.clone(), 1);
     earlier
 }
 

@@ -20,6 +20,7 @@ use crate::deadline::Deadline;
 use crate::solver::limits::{
     ACCEPTED_GAP, ClassRows, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL,
     MAX_DEMANDS_UNDER_A_FINE_LIMIT, MAX_SPANS_SEARCHED_FULLY, MAX_TREE_NODES, TIE_BREAK,
+    VAST_BOUND,
 };
 use crate::solver::{Effort, Goal, LogLevel, NamedScore, SolveMode, Stage, log};
 
@@ -158,7 +159,13 @@ impl<'r> BranchAndPrice<'r> {
         let is_minor = step.goal.is_some_and(Goal::is_tie_break)
             || (step.limits.iter().any(|(goal, _)| goal.parts() > 1)
                 && component.demands.len() > MAX_DEMANDS_UNDER_A_FINE_LIMIT);
-        let limits = if is_minor { TIE_BREAK } else { MAIN_GOAL };
+        let limits = if is_minor {
+            TIE_BREAK
+        } else if component.is_vast() && state.mode == SolveMode::Bound {
+            VAST_BOUND
+        } else {
+            MAIN_GOAL
+        };
         let has_many_spans = |&id: &usize| {
             component.demand(id).is_total()
                 && component.alternatives_of(id).len() > MAX_SPANS_SEARCHED_FULLY

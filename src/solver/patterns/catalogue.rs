@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::node::capacity::{Count, KindId, count};
 use super::timeline::{Timeline, WindowId};
 use crate::cluster::{GpuType, Megabytes};
+use crate::deadline::Deadline;
 use crate::request::{Affinity, Demand, DemandId, Objective, Problem, SpanId};
 use crate::solver::{CoreSockets, Goal, SolveMode, Tenant};
 
@@ -51,6 +52,8 @@ pub(crate) struct Catalogue<'p> {
     pub(super) core_sockets: CoreSockets,
     /// Whether a packing has to search for the fewest stranded GPUs.
     pub(super) counts_stranded: bool,
+    /// Once it has passed, classes are left unfinished, and nothing may be concluded from them.
+    pub(super) deadline: Option<Deadline>,
 }
 
 impl<'p> Catalogue<'p> {
@@ -124,7 +127,21 @@ impl<'p> Catalogue<'p> {
         let is_goal = |objective: &Objective| goals.contains(&Goal::Objective(*objective));
         let objectives = problem.objectives.iter().copied().filter(is_goal).collect_vec();
         let counts_stranded = objectives.contains(&Objective::StrandedGpus);
-        Self { problem, timeline, kinds, items, goals, objectives, core_sockets, counts_stranded }
+        Self {
+            problem,
+            timeline,
+            kinds,
+            items,
+            goals,
+            objectives,
+            core_sockets,
+            counts_stranded,
+            deadline: None,
+        }
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.deadline.is_some_and(Deadline::has_passed)
     }
 
     pub(super) fn demand(&self, item: ItemId) -> &'p Demand<'p> {

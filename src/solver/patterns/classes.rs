@@ -197,6 +197,9 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
     };
     let mut classes = groups.into_iter().map(class).collect_vec();
     let alone = for_each(catalogue, &classes, |class, load| {
+        if catalogue.is_late() {
+            return Default::default();
+        }
         let node = classes[class].nodes[0];
         let is_in_span = |item: ItemId| {
             catalogue.items[item]

@@ -11,6 +11,7 @@ use super::classes::{self, Class, Pattern};
 use super::timeline::WindowId;
 use crate::request::objective::Known;
 use crate::request::{Demand, DemandId};
+use crate::solver::limits::MAX_CLASSES_SEARCHED_FULLY;
 use crate::solver::{Goal, Score};
 
 /// A position in [`Component::classes`].
@@ -74,6 +75,10 @@ impl<'c> Component<'c> {
     pub fn alternatives_of(&self, demand: DemandId) -> Range<usize> {
         self.alternatives.partition_point(|alternative| alternative.demand < demand)
             ..self.alternatives.partition_point(|alternative| alternative.demand <= demand)
+    }
+
+    pub fn is_vast(&self) -> bool {
+        self.classes.len() > MAX_CLASSES_SEARCHED_FULLY
     }
 
     /// A required demand that fits too few nodes even alone.

@@ -37,7 +37,20 @@ struct ItemChoice {
 }
 
 /// Adds what the demands lack, as far as it fits.
-pub(super) fn complete(component: &Component<'_>, mut counts: Counts) -> Counts {
+pub(super) fn complete(component: &Component<'_>, counts: Counts) -> Counts {
+    complete_while(component, counts, || true)
+}
+
+/// The same for a start, which with thousands of demands could outlast the time limit.
+pub(super) fn start(component: &Component<'_>, counts: Counts) -> Counts {
+    complete_while(component, counts, || !component.catalogue.is_late())
+}
+
+fn complete_while(
+    component: &Component<'_>,
+    mut counts: Counts,
+    has_time: impl Fn() -> bool,
+) -> Counts {
     by_cost::take_out_unfinished(component, &mut counts);
     let coverage = component.coverage(&counts);
     let unused = |(class, all): (ClassId, &Class)| Group {
@@ -50,7 +63,7 @@ pub(super) fn complete(component: &Component<'_>, mut counts: Counts) -> Counts 
         groups[class].nodes -= nodes;
         groups.push(Group { class, pattern, nodes });
     }
-    for demand in hardest_first(component) {
+    for demand in hardest_first(component).into_iter().take_while(|_| has_time()) {
         if by_cost::is_for(component.demand(demand)) {
             by_cost::place(component, &mut groups, &coverage, demand);
             continue;

@@ -40,7 +40,7 @@ impl<'c> LexicographicSearch<'c> {
         start: Counts,
         log: ComponentLog,
     ) -> Self {
-        let counts = greedy::complete(&component, start);
+        let counts = greedy::start(&component, start);
         let state = SearchState {
             mode: request.mode,
             effort: request.effort,
@@ -76,7 +76,7 @@ impl<'c> LexicographicSearch<'c> {
             self.state.pool.extend(patterns);
         }
         if was_warm {
-            let counts = greedy::complete(component, Counts::new());
+            let counts = greedy::start(component, Counts::new());
             self.state.pool.extend(counts.keys().cloned());
             self.state.incumbent = component.solution(counts);
         }
@@ -105,10 +105,11 @@ impl<'c> LexicographicSearch<'c> {
             }
             // Past a gap, a bound on later goals would say nothing.
             let is_past_gap = self.state.mode == SolveMode::Bound && bound != score[..position];
+            let is_too_dear = goal == Goal::Split && self.component.is_vast();
             let is_settled = self.state.effort == Effort::TieBreaks
                 && goal != Goal::Spread
                 && !goals[..position].contains(&Goal::Spread);
-            if is_past_gap || is_settled || self.state.effort == Effort::Patch {
+            if is_past_gap || is_too_dear || is_settled || self.state.effort == Effort::Patch {
                 bound.push(trivial_bound);
                 continue;
             }

@@ -52,8 +52,15 @@ use node::load::Load;
 
 /// Every component must fit before any is optimised, since one that does not makes that useless.
 pub(super) fn solve(request: &SolveRequest<'_>) -> SolveResult {
-    let catalogue = Catalogue::new(request.problem, request.mode, request.core_sockets);
+    let catalogue = Catalogue {
+        deadline: Some(request.deadline),
+        ..Catalogue::new(request.problem, request.mode, request.core_sockets)
+    };
     let classes = classes::by_capacity(&catalogue, request.cuts);
+    if catalogue.is_late() {
+        log!(request.log_level, "limit: the time ran out while the classes were being made");
+        return SolveResult::Unknown;
+    }
     let class_count = classes.len();
     let components = classes::components(&catalogue, classes);
     let count = components.len();
@@ -174,7 +181,7 @@ fn counts(component: &Component<'_>, start: Option<&Assignment>) -> Counts {
     counts
 }
 
-/// The nodes of an earlier answer whose tenants still fit.
+/// The nodes of an earlier answer whose tenants still fit, or all but one of them.
 fn kept<'k>(
     component: &'k Component<'_>,
     start: Option<&'k Assignment>,
@@ -185,8 +192,20 @@ fn kept<'k>(
             let items =
                 start?.nodes.get(node)?.0.iter().map(|tenant| component.catalogue.item(tenant));
             let items = items.filter(|item| class.items.binary_search(item).is_ok()).collect_vec();
-            let cost = load.cost_of(&items).filter(|_| !items.is_empty())?;
-            Some((*node, (id, Pattern { items, cost })))
+            let mut pattern = |items: Vec<_>| {
+                let cost = load.cost_of(&items).filter(|_| !items.is_empty())?;
+                Some(Pattern { items, cost })
+            };
+            // Where a cut now parts them, the smallest that will do leaves, and the others stay.
+            let pattern = pattern(items.clone()).or_else(|| {
+                let size = |&item: &usize| {
+                    let item = &component.catalogue.items[item];
+                    (item.gpus, item.cores)
+                };
+                let without = |gone| items.iter().copied().filter(|&item| item != gone).collect();
+                items.iter().copied().sorted_by_key(size).map(without).find_map(&mut pattern)
+            })?;
+            Some((*node, (id, pattern)))
         });
         still_fitting.collect_vec()
     };

@@ -1,10 +1,11 @@
 //! `--export-model`.
 
+use std::collections::HashMap;
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Run, plan};
+use crate::support::{Run, plan, strings};
 use crate::transcript::{DAY, HOUR, Transcript, requests};
 
 /// Its names differ only in characters that neither format allows, and one starts with a digit.
@@ -90,5 +91,51 @@ fn another_solver_finds_the_same_optimum_and_the_same_no() {
             assert_eq!(export(hopeless, &file)["status"], "infeasible");
             assert!(solve().contains("INTEGER EMPTY"), "{}", solve());
         }
+    }
+}
+
+/// The value of each variable that is not 0, or `None` if CBC finds the model infeasible.
+fn solved_by_cbc(model: &std::path::Path) -> Option<HashMap<String, f64>> {
+    let solution = model.with_extension("txt");
+    let run = Run::of(Command::new("cbc").arg(model).args(["solve", "solu"]).arg(&solution), "");
+    assert!(!run.stdout.contains("ERROR") && !run.stdout.contains("nvalid"), "{}", run.stdout);
+    let solution = std::fs::read_to_string(solution).unwrap();
+    let values = solution.lines().skip(1).map(|line| {
+        let words = line.split_whitespace().collect::<Vec<_>>();
+        (words[1].to_owned(), words[2].parse().unwrap())
+    });
+    assert!(solution.starts_with("Optimal") || solution.contains("nfeasible"), "{solution}");
+    solution.starts_with("Optimal").then(|| values.collect())
+}
+
+#[test]
+#[ignore = "needs cbc: scripts/test-slurm"]
+fn cbc_agrees_with_the_plan_on_many_priorities_and_long_names() {
+    let folder = tempfile::tempdir().unwrap();
+    let request = |priority: usize| {
+        let keys = format!("cores: {}, nodes: n2", 1 + 2 * priority % 5);
+        (
+            format!("{}{priority}", "r".repeat(1 + priority * 3)),
+            format!("{keys}, optional: true, priority: {priority}"),
+        )
+    };
+    let each = (0..40).map(request).collect::<Vec<_>>();
+    let each = each.iter().map(|(name, keys)| (name.as_str(), keys.as_str())).collect::<Vec<_>>();
+    for name in ["model.lp", "model.mps"] {
+        let file = folder.path().join(name);
+        let planned = export(&each, &file);
+        let values = solved_by_cbc(&file).unwrap();
+        assert_eq!(planned["optimal"], true);
+        for (priority, (name, _)) in each.iter().enumerate() {
+            let total = values.get(&format!("total_left_out.priority_{priority}"));
+            let is_left_out = strings(&planned["left_out"]).contains(name);
+            assert_eq!(total.is_some_and(|&total| total > 0.5), is_left_out, "{name}");
+        }
+        let format = if name == "model.lp" { "--lp" } else { "--freemps" };
+        let by_glpsol =
+            Run::of(Command::new("glpsol").args(["--tmlim", "60", format]).arg(&file), "");
+        assert!(by_glpsol.stdout.contains("INTEGER OPTIMAL"), "{}", by_glpsol.stdout);
+        assert_eq!(export(&[("a", "cores: 99")], &file)["status"], "infeasible");
+        assert_eq!(solved_by_cbc(&file), None);
     }
 }

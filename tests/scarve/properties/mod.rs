@@ -10,6 +10,7 @@ use itertools::Itertools;
 use scarve::{PlanOptions, Solver, State, Status};
 use serde_json::Value;
 
+use crate::conflicts::separate::{choices, edited};
 use crate::support::{items, setting, strings};
 use brute_force::optimum;
 use case::Case;
@@ -171,6 +172,30 @@ fn each_repair_plans_with_the_commands_that_it_shows() {
             );
         }
     }
+}
+
+#[test]
+fn every_conflict_has_a_way_out_and_every_choice_of_them_fits() {
+    let mut with_several = 0;
+    for (case, plan) in with_status("infeasible") {
+        assert!(!items(&plan["repairs"]).is_empty(), "{case:?}\n{plan:#}");
+        let conflicts = items(&plan["conflicts"]);
+        assert!(
+            conflicts.iter().all(|one| !items(&one["repairs"]).is_empty()),
+            "{case:?}\n{plan:#}"
+        );
+        assert!(conflicts.iter().flat_map(|one| strings(&one["requests"])).all_unique());
+        with_several += usize::from(conflicts.len() > 1);
+        let state = State::parse("state", &case.state()).unwrap();
+        for choice in choices(plan).filter(|_| conflicts.len() > 1) {
+            let file = edited(&case.requests(), &choice);
+            if !file.contains("reservations: {}") {
+                let status = state.plan("requests", &file, NO_HURRY).unwrap().status();
+                assert_ne!(status, Status::Infeasible, "{case:?}\n{choice:#?}");
+            }
+        }
+    }
+    assert!(with_several > 0);
 }
 
 #[test]

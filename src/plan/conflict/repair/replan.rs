@@ -34,7 +34,7 @@ pub(super) fn part_of(
     part
 }
 
-fn has(problem: &Problem<'_>, request: &Request) -> bool {
+pub(super) fn has(problem: &Problem<'_>, request: &Request) -> bool {
     problem.demands.iter().any(|demand| demand.request.name == request.name)
 }
 

@@ -6,15 +6,16 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::edits::{EditSearch, Judge, RepairKind};
-use super::replan::{Extent, Replanner, part_of};
+use super::replan::{Extent, Replanner, has, part_of};
 use super::way::{Checked, Way};
 use crate::plan::Planner;
 use crate::plan::conflict::{Conflict, Part, size};
 use crate::plan::limits::{
-    MAX_EDITED_TOGETHER, MAX_REPAIRED_OF_HUGE_BATCH, MAX_REPAIRED_REQUESTS, is_huge_batch,
-    is_small_batch,
+    MAX_EDITED_TOGETHER, MAX_REPAIRED_OF_HUGE_BATCH, MAX_REPAIRED_REQUESTS,
+    MAX_REQUESTS_SEARCHED_FULLY, SHARE_FOR_WAYS_OUT, is_huge_batch, is_small_batch,
 };
-use crate::request::{Batch, Blocker, Edit};
+use crate::request::{Batch, Blocker, Edit, Problem, Request};
+use crate::solver::with_competitors;
 
 /// What a search asks first, since the plan that checks its result costs far more.
 #[derive(Clone)]
@@ -40,6 +41,10 @@ pub(super) struct WaySearch<'a> {
     extent: Extent,
 }
 
+fn is_huge(problem: &Problem<'_>) -> bool {
+    is_huge_batch(problem) || problem.demands.len() > MAX_REQUESTS_SEARCHED_FULLY
+}
+
 impl<'a> WaySearch<'a> {
     pub fn new(
         planner: &'a Planner<'a>,
@@ -51,11 +56,17 @@ impl<'a> WaySearch<'a> {
         let plain = Self::of_refusal(planner, batch, &conflict.requests(), replanner);
         let mut search =
             Self { conflict: Some(conflict), group: conflict.with_rivals(), extent, ..plain };
-        // The conflict's own requests, with the parts that are in it, nearly always give the
-        // answer.
-        let own = part_of(planner, batch, |request| search.group.contains(&request.name));
-        let problem = planner.problem(&own);
-        search.is_huge = is_huge_batch(&problem);
+        // The conflict's own requests nearly always give the answer. A huge one leaves no room
+        // beside it, so its competitors count too, but only with the parts that are in it.
+        let is_own = |request: &Request| search.group.contains(&request.name);
+        let mut own = part_of(planner, batch, is_own);
+        let is_huge = is_huge(&planner.problem(&own));
+        if is_huge {
+            let all = planner.problem(batch).required();
+            let near = with_competitors(&all, |demand| is_own(demand.request));
+            own = part_of(planner, batch, |request| has(&near, request));
+        }
+        search.is_huge = is_huge;
         let is_idle = |part: Part| {
             search.is_huge && conflict.needs.iter().all(|need| !need.parts.contains(&part))
         };
@@ -77,7 +88,7 @@ impl<'a> WaySearch<'a> {
         let judges = if is_small_batch(&problem) { &[][..] } else { &[Judge::MODEL] };
         let judges = judges.iter().copied().chain([Judge::Replay]);
         problem.demands.retain(|demand| suspects.contains(&demand.request.name));
-        let is_huge = is_huge_batch(&problem);
+        let is_huge = is_huge(&problem);
         let most = if is_huge { MAX_REPAIRED_OF_HUGE_BATCH } else { MAX_REPAIRED_REQUESTS };
         // The end of the file is likeliest to be new, and the largest to be enough alone.
         problem.demands.reverse();
@@ -100,10 +111,24 @@ impl<'a> WaySearch<'a> {
 
     /// The cheapest comes first.
     pub fn run(&self) -> Vec<Checked> {
+        let deadline = self.planner.deadline.share(SHARE_FOR_WAYS_OUT);
+        let hurried = Planner { deadline, ..*self.planner };
+        let mut found = WaySearch { planner: &hurried, ..self.clone() }.searched();
+        if found.is_empty() {
+            found.extend(self.planned(Way::leaving_out(&self.group)).map(|(checked, _)| checked));
+        }
+        found.sort_by(|one, other| one.cost.total_cmp(&other.cost));
+        found.into_iter().unique_by(|checked| checked.summary.clone()).collect()
+    }
+
+    fn searched(&self) -> Vec<Checked> {
         let without_editing = || rayon::join(|| self.pulled_forward(), || self.resumed());
         let (mut found, (pulled, resumed)) = rayon::join(|| self.by_editing(), without_editing);
         found.extend(pulled.into_iter().chain(resumed));
-        let is_stuck = |found: &[Checked]| found.iter().all(|one| one.way.only_leaves_out());
+        let is_stuck = |found: &[Checked]| {
+            self.group.len() <= MAX_REQUESTS_SEARCHED_FULLY
+                && found.iter().all(|one| one.way.only_leaves_out())
+        };
         if is_stuck(&found) {
             found.extend(self.whole_over_jobs());
             found.extend(self.loosened());
@@ -112,11 +137,7 @@ impl<'a> WaySearch<'a> {
         if is_stuck(&found) {
             found.extend(self.cleared());
         }
-        if found.is_empty() {
-            found.extend(self.planned(Way::leaving_out(&self.group)).map(|(checked, _)| checked));
-        }
-        found.sort_by(|one, other| one.cost.total_cmp(&other.cost));
-        found.into_iter().unique_by(|checked| checked.summary.clone()).collect()
+        found
     }
 
     /// Only a change to something that is in the conflict can end it.
@@ -149,7 +170,7 @@ impl<'a> WaySearch<'a> {
     pub fn judged(&self, search: impl Fn(&Batch, Judge) -> Option<Way>) -> Option<Checked> {
         let mut failed = None;
         for Stage { batch, judge } in &self.stages {
-            let way = Some(search(batch, *judge)?);
+            let way = Some(search(batch, *judge).filter(|_| !self.planner.deadline.has_passed())?);
             if way != failed
                 && let Some(checked) = self.check(way.clone()?)
             {

@@ -63,24 +63,25 @@ pub(super) fn edits(
             completed(edits.clone()).map(|_| edits)
         })?;
 
-    let mut position = 0;
-    for (furthest, repair_kind) in loosenings {
-        edits.remove(position);
-        if completed(edits.clone()).is_some() {
-            continue;
+    let mut needed = Vec::new();
+    for (_, repair_kind) in loosenings {
+        let edit = edits.remove(needed.len());
+        if completed(edits.clone()).is_none() {
+            edits.insert(needed.len(), edit);
+            needed.push(repair_kind);
         }
+    }
+    for (position, repair_kind) in needed.into_iter().enumerate() {
         // The least of this edit is looked for at the start at which the most of it works.
-        let mut others = edits.clone();
-        others.insert(position, furthest.clone());
-        others = completed(others)?;
+        let mut others = completed(edits.clone())?;
         others.remove(position);
         let so_far = Way::editing(vec![(name.to_owned(), others)]).edited(planner.cluster, batch);
         let nearer = EditSearch::new(planner, &so_far, name, judge)?;
-        let kinds = [repair_kind, RepairKind::GpuType];
-        let kinds = &kinds[..if repair_kind == RepairKind::Gpus { 2 } else { 1 }];
-        let least = kinds.iter().find_map(|&kind| nearer.find_edits(kind));
-        edits.insert(position, least.map_or(furthest, |(mut least, _)| least.swap_remove(0)));
-        position += 1;
+        let or_type = (repair_kind == RepairKind::Gpus).then_some(RepairKind::GpuType);
+        let mut kinds = [repair_kind].into_iter().chain(or_type);
+        if let Some((mut least, _)) = kinds.find_map(|kind| nearer.find_edits(kind)) {
+            edits[position] = least.swap_remove(0);
+        }
     }
     completed(edits).filter(|edits| !edits.is_empty())
 }

@@ -3,11 +3,11 @@
 //! as it could change the bound.
 
 use super::{BranchAndPrice, DualBound, TOLERANCE, rounded_up};
-use crate::solver::Effort;
-use crate::solver::limits::{COLUMN_GENERATION_GAP, MAX_PRICING_STEPS};
+use crate::solver::limits::{COLUMN_GENERATION_GAP, MAX_PRICING_STEPS, TAILING_OFF_ONE_IN};
 use crate::solver::patterns::classes;
 use crate::solver::patterns::master::LpSolution;
 use crate::solver::patterns::pricing::price;
+use crate::solver::{CoreSockets, Effort};
 
 /// This stands for no bound at all, and can still be rounded to a whole number.
 const NO_BOUND: f64 = -1e15;
@@ -63,7 +63,11 @@ impl BranchAndPrice<'_> {
 
             let is_settled = rounded_up(proved) >= rounded_up(lp.value).min(self.value())
                 || lp.value - proved < COLUMN_GENERATION_GAP * proved;
-            let is_stuck = added == 0 && !has_deepened;
+            let is_tailing_off = self.step.goal.is_some()
+                && self.component.is_vast()
+                && self.component.catalogue.core_sockets != CoreSockets::AnySocket
+                && added * TAILING_OFF_ONE_IN < self.component.classes.len();
+            let is_stuck = (added == 0 && !has_deepened) || is_tailing_off;
             let is_over =
                 if is_unlimited { self.state.deadline.has_passed() } else { self.is_out_of_work() };
             if is_settled || is_stuck || is_over {
