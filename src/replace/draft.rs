@@ -7,7 +7,6 @@ use itertools::Itertools;
 use super::jobs::{self, JobMove, Successor};
 use crate::cluster::{Cluster, Flag, Reservation, Warning};
 use crate::command::{JobLine, Origin, ReservationLine, Step, Upkeep};
-use crate::controller::license_shortage;
 use crate::plan::existing::Difference;
 use crate::plan::{Alteration, Means, Placement};
 
@@ -123,8 +122,6 @@ impl Draft {
         old: &Reservation,
         new: Option<Successor<'_>>,
     ) -> Result<Vec<JobMove>, Warning> {
-        let mut settings = Vec::new();
-        let mut successor_name = None;
         if let Some(successor) = new
             .and_then(|new| self.cluster.reservations.iter_mut().find(|held| held.name == new.name))
         {
@@ -132,26 +129,15 @@ impl Draft {
                 successor.setting(key).is_none()
                     && (*key != "Flags" || successor.has(Flag::PurgeComp))
             };
-            settings = old.trimmings.settings.iter().filter(is_lacking).cloned().collect_vec();
-            successor.trimmings.settings.extend(settings.iter().cloned());
-            successor_name = Some(successor.name.clone());
+            // An update can give it the old one's licences although there are too few for both.
+            let others = old.trimmings.settings.iter().filter(is_lacking).cloned().collect_vec();
+            successor.trimmings.settings.extend(others.iter().cloned());
+            let line = ReservationLine { others, ..bare_line(&successor.name) };
+            self.steps
+                .extend((!line.others.is_empty()).then(|| Step::of([Upkeep::Amend(line.into())])));
         }
-        // Where there are too few licences for both, they follow once the old one is gone.
-        let holders = self.cluster.reservations.iter().filter(|held| {
-            Some(&held.name) != successor_name.as_ref()
-                && held.schedule.overlaps(&old.schedule, &self.cluster.clock)
-        });
-        let are_scarce = license_shortage(&self.cluster, &old.licenses(), holders).is_some();
-        let (later, sooner) =
-            settings.into_iter().partition(|(key, _)| are_scarce && *key == "Licenses");
-        let amend = |others: Vec<_>| {
-            let name = successor_name.as_ref().filter(|_| !others.is_empty())?;
-            Some(Step::of([Upkeep::Amend(ReservationLine { others, ..bare_line(name) }.into())]))
-        };
-        self.steps.extend(amend(sooner));
         let job_moves = self.move_jobs(old, new)?;
         self.steps.push(Step::of([Upkeep::Retire(old.name.clone())]));
-        self.steps.extend(amend(later));
         self.forget(|held| held.name == old.name);
         Ok(job_moves)
     }
