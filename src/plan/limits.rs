@@ -77,6 +77,10 @@ pub(super) const MAX_CREATION_ORDERS: usize = 24;
 /// count as one replay of a search.
 pub(super) const CONFIRMATIONS_PER_REPLAY: usize = 8;
 
+/// On up to this many nodes, a total is worth placeholders all around it if that makes it one
+/// reservation.
+pub(super) const MAX_ENCLOSED_NODES: usize = 12;
+
 /// One method of finding the commands for a node.
 #[derive(Clone, Copy)]
 pub(super) enum Attempt {

@@ -2,6 +2,8 @@
 //! controller is given the total and the nodes, and its own split counts if it is as good as the
 //! solver's (rule `multi-node`).
 
+mod enclose;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -10,9 +12,10 @@ use itertools::Itertools;
 use super::realise::{Realised, Realiser};
 use super::route::{Placeholder, Route, Steering, Tactic};
 use super::split::{Part, Split};
-use crate::cluster::{Consumable, GpuCount, IdSet, NodeId, Warning};
+use crate::cluster::{Consumable, GpuCount, Holding, IdSet, NodeId, Warning};
 use crate::command::{Amount, Command, ReadBack, Spelling, Step};
 use crate::controller::{Controller, Share, Submission};
+use crate::plan::limits::MAX_ENCLOSED_NODES;
 use crate::plan::outcome::leftover;
 use crate::plan::owner::{Home, for_total};
 use crate::plan::{Placement, enforcement};
@@ -44,6 +47,16 @@ struct Join<'j> {
     total: &'j Request,
     /// What each node has, with the sizes that the controller has given to earlier totals.
     tenants: &'j mut BTreeMap<NodeId, Vec<Tenant>>,
+}
+
+/// How much of the nodes placeholders take before the one command, the least first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trim {
+    Nothing,
+    /// The GPUs that the plan leaves to others.
+    Gpus,
+    /// All but the very cores and GPUs of the parts.
+    Rest,
 }
 
 /// What a joined reservation gets on each of its nodes.
@@ -85,25 +98,24 @@ impl<'j> Join<'j> {
             route.owner = Arc::new(self.home(&route));
             route
         });
-        for (route, place) in routes.cartesian_product(places) {
+        let tries = routes.cartesian_product(places).collect_vec();
+        // The rest takes several commands for each node, so it comes last and only for a few.
+        let is_small = nodes.len() <= MAX_ENCLOSED_NODES;
+        let rounds = [&[Trim::Nothing, Trim::Gpus][..], &[Trim::Rest][..usize::from(is_small)]];
+        for (trims, &(ref route, place)) in rounds.into_iter().cartesian_product(&tries) {
             if route.owner.is_err() && !cluster.partitions.is_empty() {
                 return None;
             }
-            for trims in [false, true] {
-                let Some((commands, controller)) = self.replay(
-                    &route,
-                    &realised.steps,
-                    &around,
-                    place,
-                    trims,
-                    &realised.placements,
-                ) else {
+            for &trim in trims {
+                let Some((commands, controller)) =
+                    self.replay(route, &realised.steps, &around, place, trim, &realised.placements)
+                else {
                     continue;
                 };
-                let Some(joined) = self.judge(&problem, &route, controller, realised) else {
+                let Some(joined) = self.judge(&problem, route, controller, realised) else {
                     continue;
                 };
-                self.replace(&route, commands, joined, place, realised);
+                self.replace(route, commands, joined, place, realised);
                 return Some(());
             }
         }
@@ -126,14 +138,14 @@ impl<'j> Join<'j> {
     }
 
     /// Replays the steps `around` with the one command in the `place` of one part's, and without
-    /// the other parts'. If it `trims`, placeholders first take all that the plan leaves to others.
+    /// the other parts'.
     fn replay(
         &self,
         route: &Route,
         steps: &[Step],
         around: &[usize],
         place: usize,
-        trims: bool,
+        trim: Trim,
         placements: &[Placement],
     ) -> Option<(Vec<Command>, Controller<'j>)> {
         let cluster = self.realiser.problem.cluster;
@@ -142,8 +154,13 @@ impl<'j> Join<'j> {
         let mut controller = Controller::new(cluster, nodes);
         let mut own = Vec::new();
         for &at in around.iter().filter(|&&at| at == place || !self.is_own(&steps[at])) {
-            if at == place {
-                let planned = placements.iter().filter(|made| trims && self.is_part(&made.request));
+            if at == place && trim == Trim::Rest {
+                let parts = around.iter().map(|&at| &steps[at]).filter(|step| self.is_own(step));
+                own = route.enclosed(self.demand(), controller.clone(), &parts.collect_vec())?;
+            } else if at == place {
+                let planned = placements
+                    .iter()
+                    .filter(|made| trim == Trim::Gpus && self.is_part(&made.request));
                 let steering = route.create.nodes.iter().map(|&node| {
                     let planned = planned.clone().find(|made| made.node == node);
                     (node, route.leaving(self.demand(), &controller, planned))
@@ -346,6 +363,16 @@ impl Route {
         });
     }
 
+    /// What jobs and other reservations keep from it on the node.
+    fn taken(&self, demand: &Demand<'_>, controller: &Controller<'_>, node: NodeId) -> Holding {
+        let mut taken =
+            controller.cluster().held_by_jobs(node, |job, _| job.end > demand.whole_from);
+        let bookings = controller.bookings(node);
+        let avoided = bookings.filter(|booking| controller.avoids(&self.create.schedule, booking));
+        avoided.for_each(|booking| taken.add(&booking.share.holding));
+        taken
+    }
+
     /// A placeholder after which the node has only as many GPUs free as were `planned`, if it has
     /// more.
     fn leaving(
@@ -358,13 +385,10 @@ impl Route {
             let cluster = controller.cluster();
             let kind = self.tenant.gpu_type.as_ref()?;
             let node = &cluster.nodes[planned.node];
-            let mut taken =
-                cluster.held_by_jobs(planned.node, |job, _| job.end > demand.whole_from);
-            let avoided = controller.bookings(planned.node);
-            let avoided =
-                avoided.filter(|booking| controller.avoids(&self.create.schedule, booking));
-            avoided.for_each(|booking| taken.add(&booking.share.holding));
-            let count = node.gpus_of(kind).without(&taken.gpus).len();
+            let count = node
+                .gpus_of(kind)
+                .without(&self.taken(demand, controller, planned.node).gpus)
+                .len();
             let count = count.checked_sub(planned.holding.gpus.len()).filter(|&count| count > 0)?;
             let gpus = Some(GpuCount { kind: cluster.settings.reservable_as(kind), count });
             let spelling = Spelling::preferred(cluster.release, 1);

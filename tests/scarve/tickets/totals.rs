@@ -1,7 +1,7 @@
 //! `total_gpus`, and `together`.
 
 use super::*;
-use crate::support::{on_state, plan};
+use crate::support::{on_state, plan, read};
 use crate::transcript::DAY;
 
 /// 3, 8, 5 and 1 GPUs are free.
@@ -48,6 +48,13 @@ fn one_job_gets_one_reservation() {
 }
 
 #[test]
+fn placeholders_around_unequal_shares_make_them_one_reservation() {
+    let plan = plan_json(&read("examples/campus.txt"), &read("examples/tickets/total.yaml"));
+    assert_eq!(shares(&plan, "deadline"), [("g1", 1), ("g2", 5), ("g4", 8)]);
+    assert_eq!(reservations(&plan, "deadline"), ["deadline"]);
+}
+
+#[test]
 fn a_request_that_no_node_holds_is_first_offered_as_a_total() {
     let state = Transcript::with_nodes(2);
     let plan = answer(&state, &[("t", "gpus: 'h200:12', cores: 48")]);
@@ -76,6 +83,13 @@ fn too_large_a_total_is_told_against_what_is_free() {
     let run = plan(&uneven().text(), &requests(&[("t", "total_gpus: 20, cores_per_gpu: 1")]), &[]);
     assert!(run.prose().contains("It needs 20 GPUs over any nodes"), "{run:?}");
     assert!(run.prose().contains("have 17 GPUs free"), "{run:?}");
+}
+
+#[test]
+fn a_total_far_beyond_the_cluster_is_cut_to_about_what_is_free() {
+    let plan = answer(&uneven(), &[("t", "total_gpus: 100000, cores_per_gpu: 1")]);
+    let most: usize = summaries(&plan)[0].rsplit(' ').next().unwrap().parse().unwrap();
+    assert!((16..=17).contains(&most), "{plan:#}");
 }
 
 fn switched() -> Transcript {
