@@ -11,7 +11,7 @@ use crate::plan::conflict::Need;
 use crate::plan::conflict::supply::{MAX_NODES_DESCRIBED, Supply, Tally};
 use crate::plan::{Closure, Conflict, Part, Stock};
 use crate::request::study::is_removed;
-use crate::request::{Affinity, Blocker, Hindrance};
+use crate::request::{Affinity, Blocker, Gpus, Hindrance};
 
 use crate::wording::abridged;
 
@@ -279,11 +279,13 @@ impl Wording<'_> {
     /// What follows "needs" for this part alone.
     pub fn part(&self, need: &Need, part: Part) -> String {
         let shape = &need.shape;
+        // The links are a part of their own.
+        let gpus = shape.gpus.iter().map(|gpus| Gpus { linked: false, ..gpus.clone() });
         match part {
             Part::WholeNode => "the whole node".into(),
             Part::Site => "nodes on which the site can hold it, and its owner's job can run".into(),
             Part::Gpus if need.is_total => {
-                shape.gpus.iter().map(|gpus| gpus.with_count(need.node_count).counted()).join("")
+                gpus.map(|gpus| gpus.with_count(need.node_count).counted()).join("")
             }
             Part::Cores if need.is_total => format!("{} for each", counted(shape.cores, "core")),
             Part::Memory if need.is_total => {
@@ -307,7 +309,14 @@ impl Wording<'_> {
                     .iter()
                     .map(|(name, &count)| counted(count as usize, &format!("{name} licence"))),
             ),
-            Part::Gpus => shape.gpus.iter().map(|gpus| gpus.counted()).join(""),
+            Part::Gpus => {
+                let shards =
+                    need.shards.map(|shards| format!(" (for {})", counted(shards, "shard")));
+                gpus.map(|gpus| gpus.counted()).chain(shards).join("")
+            }
+            Part::Cores if need.shards.is_some() => {
+                format!("{} (with one for each GPU of its shards)", counted(shape.cores, "core"))
+            }
             Part::Cores => counted(shape.cores, "core"),
             Part::Memory => format!("{} of memory", shape.memory.unwrap_or_default()),
             Part::Affinity if shape.affinity == Affinity::OneSocket => "all on one socket".into(),

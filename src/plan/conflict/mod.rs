@@ -92,6 +92,7 @@ pub(crate) struct Need {
     /// For a total, its GPUs.
     pub node_count: usize,
     pub is_total: bool,
+    pub shards: Option<usize>,
     pub max_nodes: Option<usize>,
     pub licenses: TresAmounts,
     pub at_most: Option<usize>,
@@ -152,6 +153,7 @@ impl Need {
             allowed: IdSet::default(),
             node_count: request.units(),
             is_total: request.total.is_some(),
+            shards: request.shards,
             max_nodes: None,
             licenses: request.licenses.clone(),
             at_most: request.at_most,

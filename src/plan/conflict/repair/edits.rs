@@ -232,7 +232,11 @@ impl<'a> EditSearch<'a> {
             }
             RepairKind::NodeCount => {
                 let edits = |count| vec![Edit::units(request, count)];
-                let count = self.most(1, request.units(), self.loss, edits)?;
+                // A total far beyond the cluster's GPUs would make the search too coarse.
+                let all = cluster.nodes.iter().map(|node| node.gpus.len()).sum::<usize>();
+                let asked = request.total.map_or(request.units(), |total| total.gpus.min(all + 1));
+                let loss = self.loss.saturating_sub((request.units() - asked) as u64);
+                let count = self.most(1, asked, loss, edits)?;
                 Some((edits(count), (request.units() - count) as u64))
             }
             RepairKind::Nodes => self.other_nodes(),

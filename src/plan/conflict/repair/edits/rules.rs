@@ -18,7 +18,8 @@ impl EditSearch<'_> {
         let request = self.request;
         let is_per_node =
             request.total.is_none() && request.shards.is_none() && !request.shape.whole_node;
-        if !is_per_node || request.shape.gpu_count() < 2 {
+        // Over several nodes, its GPUs would no longer be linked.
+        if !is_per_node || request.shape.gpu_count() < 2 || request.shape.needs_links() {
             return None;
         }
         let mut alone = self.planner.problem(self.batch);
