@@ -90,7 +90,10 @@ fn compatible(
             let own = Planner { deadline, ..*planner };
             let ways =
                 WaySearch::new(&own, &context, conflict, replanner, Extent::Competitors).run();
-            let cheapest = ways.iter().map(|checked| &checked.way).find(|way| way.only_edits());
+            // A total moves with every other way, so as a base it would tie all the conflicts
+            // together.
+            let by_edits = ways.iter().map(|checked| &checked.way).filter(|way| way.only_edits());
+            let cheapest = by_edits.min_by_key(|way| way.makes_a_total());
             bases[position] = cheapest.cloned().unwrap_or(left_out);
             found.push(ways);
         }

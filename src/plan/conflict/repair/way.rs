@@ -71,6 +71,10 @@ impl Way {
         !self.pulls_forward && !self.changes_cluster()
     }
 
+    pub fn makes_a_total(&self) -> bool {
+        self.changes.iter().any(|(_, edits)| edits.contains(&Edit::AsTotal))
+    }
+
     pub fn only_leaves_out(&self) -> bool {
         self.only_edits() && self.changes.iter().all(|(_, edits)| edits[..] == [Edit::Drop])
     }
