@@ -106,8 +106,8 @@ def record(folder: Path, seed: int, release: str) -> None:
         columns = "Name,ID,TRES,TimeStart,TimeEnd,NodeNames"
         reservations = shell(f"sacctmgr -P show reservation start=2000-01-01 format={columns}")
         (folder / "reservations.txt").write_text(reservations)
-        report = "reservation utilization names=serving start=now-1day end=now+1day format=TresName,Allocated"
-        (folder / "sreport.txt").write_text(shell(f"sreport -nP -t seconds -T cpu,gres/gpu {report}"))
+        report = "-nP -t seconds -T cpu,gres/gpu reservation utilization names=serving format=TresName,Allocated"
+        (folder / "sreport.txt").write_text(lab("sreport", name, *report.split()))
         (folder / "with.txt").write_text(jobs)
     finally:
         lab("down", name)

@@ -49,12 +49,8 @@ fn usage_agrees_with_sreport_and_a_starved_job_stays_pending() {
 
         let usage = live(&lab, &["usage", "gw", "--format", "json"]).json();
         for (tres, field) in [("cpu", "used_cpu_hours"), ("gres/gpu", "used_gpu_hours")] {
-            // On a busy machine, slurmdbd can take a while to have the reservation and its jobs.
-            let report = lab.must(&format!(
-                "report() {{ sreport -nP -t seconds -T {tres} reservation utilization names=gw \
-                 start=now-1day end=now+1day format=Allocated; }}
-                 for _ in $(seq 60); do report | grep -q '[1-9]' && break; sleep 1; done
-                 report"
+            let report = lab.sreport(&format!(
+                "-nP -t seconds -T {tres} reservation utilization names=gw format=Allocated"
             ));
             let theirs: f64 = report.lines().map(|line| line.parse::<f64>().unwrap()).sum();
             let ours = 3600.0 * figure(&usage["reservations"][0][field]);

@@ -111,6 +111,13 @@ SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
         if wanted { state } else { state.split("$ cat ").next().unwrap().to_owned() }
     }
 
+    /// What `sreport` prints for the last day, whatever the minute of the hour.
+    pub fn sreport(&self, arguments: &str) -> String {
+        let run = Run::of(tool().args(["sreport", &self.name]).args(arguments.split(' ')), "");
+        assert_eq!(run.status, 0, "sreport {arguments}\n{run:?}");
+        run.stdout
+    }
+
     /// `PATH` with this cluster's clients in front.
     pub fn path(&self) -> String {
         format!(
