@@ -403,3 +403,17 @@ Name=gpu Type=a100 File=/dev/nvidia1 Cores=0-7
     let result = plan_json(conf, file);
     assert_eq!(result["status"], "placed", "{result:#}");
 }
+
+#[test]
+fn cores_are_shared_out_where_two_requests_need_the_same_socket() {
+    let state = "slurm: 26.05.5\nnodes:\n  n1: {sockets: 4, cores_per_socket: 24, memory: 900G, \
+                 gpus: 'h200:8'}\n";
+    let file = requests(&[
+        ("a", "gpus: 2, cores: 40, affinity: local"),
+        ("b", "gpus: 2, cores: 18, affinity: any"),
+        ("c", "gpus: 2, cores: 12, affinity: any"),
+        ("d", "gpus: 2, cores: 24, affinity: local"),
+    ]);
+    let result = plan_json(state, &file);
+    assert_eq!(result["status"], "placed", "{result:#}");
+}

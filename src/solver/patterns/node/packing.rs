@@ -446,8 +446,9 @@ impl PackingSearch<'_> {
             }
             let stranded_gpus = stranded as usize;
             if self.best.is_none_or(|best| stranded_gpus < best.stranded_gpus) {
-                let shared = self.share_cores();
+                let mut shared = self.share_cores(false);
                 if shared || self.satisfies_hall() {
+                    shared = shared || self.share_cores(true);
                     self.best = Some(Found { stranded_gpus, sure: shared && complete });
                 }
             }
@@ -508,8 +509,9 @@ impl PackingSearch<'_> {
     }
 
     /// Shares out the missing cores greedily: first to the claims that have a single socket, and
-    /// each from the socket that has most. Returns whether all got theirs.
-    fn share_cores(&mut self) -> bool {
+    /// each from the socket that has most. If it `spares_others`, which is slower, the sockets that
+    /// the fewest claims still need come first. Returns whether all got theirs.
+    fn share_cores(&mut self, spares_others: bool) -> bool {
         let sockets = self.capacity.hardware.sockets;
         let claims = self.packer.claims.len();
         let mut succeeded = true;
@@ -525,6 +527,8 @@ impl PackingSearch<'_> {
                     if choices > 1 && confined_only {
                         break;
                     }
+                    let least_needed = spares_others.then(|| self.least_needed(claim)).flatten();
+                    let (open, socket) = least_needed.unwrap_or((open, socket));
                     if open == 0 {
                         succeeded = false;
                         break 'dealing;
@@ -542,6 +546,20 @@ impl PackingSearch<'_> {
             self.give(claim, socket, -cores);
         }
         succeeded
+    }
+
+    /// The cores that are open to the claim on the socket that the fewest claims could take from.
+    fn least_needed(&self, claim: usize) -> Option<(Count, usize)> {
+        let takers = |socket: usize| {
+            let could_take =
+                |&other: &usize| self.cores_missing(other).min(self.open_to(other, socket)) > 0;
+            (0..self.packer.claims.len()).filter(could_take).count()
+        };
+        let offers =
+            (0..self.capacity.hardware.sockets).map(|socket| (self.open_to(claim, socket), socket));
+        offers
+            .filter(|&(open, _)| open > 0)
+            .min_by_key(|&(open, socket)| (takers(socket), Reverse(open)))
     }
 
     /// Hall's condition, for all sockets and for each claim's own: those confined to them must fit
