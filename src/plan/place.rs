@@ -112,6 +112,8 @@ pub(super) struct Placer<'p> {
 /// What one run of the loop carries from round to round.
 #[derive(Default)]
 struct Rounds {
+    /// An assignment that is yet to be replayed.
+    solved: Option<Assignment>,
     /// The last assignment, if its replay failed. The next solve starts from it.
     failed: Option<Assignment>,
     /// The score of the last full solve, which is what a replay should reach.
@@ -157,12 +159,15 @@ impl<'p> Placer<'p> {
         let is_restricted = CoreSockets::SupplyingSockets.restricts(self.problem);
         let core_sockets =
             if is_restricted { CoreSockets::SupplyingSockets } else { CoreSockets::AnySocket };
-        let mut end = self.search(core_sockets)?;
+        let needs_bound =
+            self.mode == SolveMode::Best && (self.is_small || self.purpose.needs_proof());
+        let mut end = match needs_bound && is_restricted && !self.is_small {
+            true => self.search_beside_bound(core_sockets)?,
+            false => self.search(core_sockets, Rounds::default())?,
+        };
         if self.best.is_none() {
             self.prove_no()?;
         }
-        let needs_bound =
-            self.mode == SolveMode::Best && (self.is_small || self.purpose.needs_proof());
         if needs_bound && self.open_goal().is_some() {
             self.tighten_bound();
         }
@@ -171,7 +176,7 @@ impl<'p> Placer<'p> {
         let could_gain = !self.purpose.is_trial()
             && (self.best.is_none() || (needs_bound && self.open_goal().is_some()));
         if is_restricted && self.is_small && could_gain && end != End::OutOfTime {
-            end = self.search(CoreSockets::OfferingSockets)?;
+            end = self.search(CoreSockets::OfferingSockets, Rounds::default())?;
         }
 
         let open_goal = self.open_goal();
@@ -186,13 +191,34 @@ impl<'p> Placer<'p> {
         }
     }
 
-    fn search(&mut self, core_sockets: CoreSockets) -> Result<End, Failure> {
+    /// A large batch's bound can take as long as its search, so the two run side by side. The bound
+    /// waits for the first solve, whose placement it needs, unless a greedy one will do.
+    fn search_beside_bound(&mut self, core_sockets: CoreSockets) -> Result<End, Failure> {
         let mut rounds = Rounds::default();
-        loop {
-            let assignment = match self.solve(core_sockets, &mut rounds)? {
-                Continue(assignment) => assignment,
+        if self.goals[0].parts() == 1 {
+            match self.solve(core_sockets, &mut rounds)? {
+                Continue(assignment) => rounds.solved = Some(assignment),
                 Break(end) => return Ok(end),
-            };
+            }
+        }
+        let start = rounds.solved.clone();
+        let request =
+            SolveRequest { log_level: LogLevel::Debug, ..self.bound_request(start.as_ref()) };
+        let (end, relaxed) = rayon::join(|| self.search(core_sockets, rounds), || request.solve());
+        if let SolveResult::Placed(relaxed) = relaxed {
+            self.raise_bound(relaxed.bound, relaxed.bound_by);
+        }
+        end
+    }
+
+    fn search(&mut self, core_sockets: CoreSockets, mut rounds: Rounds) -> Result<End, Failure> {
+        loop {
+            let solved = rounds.solved.take().map(|assignment| Ok(Continue(assignment)));
+            let assignment =
+                match solved.unwrap_or_else(|| self.solve(core_sockets, &mut rounds))? {
+                    Continue(assignment) => assignment,
+                    Break(end) => return Ok(end),
+                };
             match self.replay(&assignment) {
                 Ok(realised) => {
                     rounds.failed = None;
@@ -377,6 +403,14 @@ impl<'p> Placer<'p> {
         }
     }
 
+    fn bound_request<'q>(&self, start: Option<&'q Assignment>) -> SolveRequest<'q>
+    where
+        'p: 'q,
+    {
+        let deadline = self.planner.deadline.with_grace();
+        SolveRequest { start, deadline, ..self.solve_request(self.problem, SolveMode::Bound) }
+    }
+
     fn tighten_bound(&mut self) {
         let Some((best, _)) = &self.best else { return };
         self.purpose.tell(Progress::Improving(best.nodes.len()));
@@ -385,12 +419,7 @@ impl<'p> Placer<'p> {
             return;
         }
         log!(self.log_level, "solve: for a bound, with cores from any socket and no cuts");
-        let request = SolveRequest {
-            start: Some(best),
-            deadline: self.planner.deadline.with_grace(),
-            ..self.solve_request(self.problem, SolveMode::Bound)
-        };
-        if let SolveResult::Placed(relaxed) = request.solve() {
+        if let SolveResult::Placed(relaxed) = self.bound_request(Some(best)).solve() {
             self.raise_bound(relaxed.bound, relaxed.bound_by);
         }
     }

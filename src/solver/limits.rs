@@ -47,6 +47,11 @@ pub(super) const MAX_STRANDING_CHOICES: usize = 100;
 /// its best pattern in each round of pricing.
 pub(super) const MAX_LISTING_STEPS_PER_CLASS: usize = 1000;
 
+/// A search from a similar solve's placement takes few rounds. With more demands and classes than
+/// these, listing would take longer than all of them.
+pub(super) const MAX_DEMANDS_LISTED_WHEN_WARM: usize = 60;
+pub(super) const MAX_CLASSES_LISTED_WHEN_WARM: usize = 200;
+
 // The greedy start.
 
 /// So many totals are taken out and placed again, since each takes a pass over all nodes.
@@ -85,6 +90,10 @@ pub(crate) struct ClassRows {
 pub(super) const CLASS_ROWS: ClassRows =
     ClassRows { per_alternative: 8, at_least: 150, at_most: 300 };
 
+/// `lost-capacity` needs exact dual prices. With those of sifting, a hundred requests took four
+/// times as long and still had no bound.
+pub(super) const CLASS_ROWS_FOR_A_FINE_GOAL: usize = 1500;
+
 /// Sifting stops once this share is left of what its patterns could gain at first, since new
 /// patterns are about to change the prices anyway.
 pub(super) const SIFTING_GAP: f64 = 0.03;
@@ -118,6 +127,19 @@ pub(super) const MAX_OPEN_LEAVES: usize = 8;
 /// How many counts a dive tries to round up before it accepts a worse value. Each takes a solve.
 pub(super) const MAX_ROUNDING_CANDIDATES: usize = 3;
 
+/// A dive for `lost-capacity` never keeps its value to the last part, so it tries one count, and
+/// prices this often if that costs more than the accepted gap.
+pub(super) const MAX_ROUNDS_IN_A_FINE_DIVE: usize = 2;
+
+/// A patch may move this many nodes besides those that have a cut.
+pub(super) const NODES_MOVED_BY_A_PATCH: usize = 200;
+
+/// A fresh solve is as quick unless it would move this many times as many.
+pub(super) const MIN_NODES_PER_MOVED_NODE: usize = 3;
+
+/// The rounds of pricing for those nodes, after which little is left to gain.
+pub(super) const MAX_PATCH_ROUNDS: usize = 5;
+
 /// The limits that depend on how much a goal matters.
 pub(super) struct GoalLimits {
     /// The work after which no further branch is opened.
@@ -150,10 +172,11 @@ pub(super) const VAST_BOUND: GoalLimits = GoalLimits { max_work: 6_000_000, ..MA
 pub(super) const TIE_BREAK: GoalLimits =
     GoalLimits { max_work: 700_000, max_work_in_dive: 1_050_000, max_integer_columns: 300 };
 
-/// With more demands than this, a goal that follows `lost-capacity` gets only a tie-break's limits.
-/// A limit in thousandths leaves it little to gain, and for forty requests its integer master took
-/// ten times as long as the rest of the plan.
-pub(super) const MAX_DEMANDS_UNDER_A_FINE_LIMIT: usize = 12;
+/// With more demands than this, `lost-capacity` gets a quick dive and no integer master that could
+/// prove nothing, which for forty requests took ten times as long as the rest of the plan. A limit
+/// in thousandths leaves the later goals little to gain, so they get only a tie-break's limits, and
+/// past a gap no search.
+pub(super) const MAX_DEMANDS_FOR_A_FINE_GOAL: usize = 12;
 
 // The integer master.
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::limits::ClassRows;
-use super::{CoreSockets, SolveMode, SolveRequest, SolveResult, compact, patterns};
+use super::limits::{ClassRows, NODES_MOVED_BY_A_PATCH};
+use super::{CoreSockets, Cut, Effort, SolveMode, SolveRequest, SolveResult, compact, patterns};
 use crate::deadline::Deadline;
 use crate::input::{Source, read_requests, read_state};
 use crate::plan::Planner;
@@ -271,4 +271,32 @@ fn both_models_agree_on_feasibility_and_optimum() {
         without_help > (placed + infeasible) * 9 / 10,
         "patterns alone settled only {without_help}"
     );
+}
+
+#[test]
+fn a_patch_of_a_full_cluster_moves_few_nodes() {
+    let state = "slurm: 26.05.5\nnodes:\n  n[1-1500]: {sockets: 1, cores_per_socket: 8, memory: \
+                 8G, gpus: 'a:8'}\n";
+    let cluster = read_state(&[Source::new("state", state)], None).unwrap().cluster;
+    let line = |(name, gpus)| {
+        format!("  {name}: {{users: u, gpus: {gpus}, cores: {gpus}, node_count: 750}}\n")
+    };
+    let lines = [("a", 5), ("b", 3), ("c", 4), ("d", 4)].map(line).concat();
+    let requests = Source::new("requests", &format!("reservations:\n{lines}"));
+    let batch = read_requests(&requests, &cluster).unwrap();
+    let deadline = Deadline::after(Duration::from_secs(600));
+    let problem = Planner::new(&cluster, deadline).problem(&batch);
+    let fresh = SolveRequest::new(&problem, SolveMode::Fit, deadline);
+    let SolveResult::Placed(before) = fresh.propose() else { panic!("the requests fit") };
+
+    // No GPU is spare, so the node has to trade places with one that has the other pair.
+    let (&node, (tenants, _)) = before.nodes.first_key_value().unwrap();
+    let cuts = [Cut { nodes: vec![node], tenants: tenants.clone(), cost: None }];
+    let patch = SolveRequest { cuts: &cuts, start: Some(&before), effort: Effort::Patch, ..fresh };
+    let SolveResult::Placed(after) = patch.propose() else { panic!("a trade fits") };
+    assert_ne!(after.nodes[&node].0, *tenants);
+    let placed = after.nodes.values().flat_map(|(tenants, _)| tenants).counts_by(|one| one.demand);
+    assert_eq!(placed.into_values().collect_vec(), [750; 4]);
+    let moved = after.nodes.iter().filter(|(node, now)| before.nodes[node] != **now);
+    assert!(moved.count() <= NODES_MOVED_BY_A_PATCH);
 }

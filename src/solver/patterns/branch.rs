@@ -1,10 +1,12 @@
 //! Branch and price for one goal of one component. Each node of the tree solves the master's linear
 //! relaxation by [`column_generation`] and branches on a request's alternatives. A leaf, in which
 //! those are all decided, has a [`dive`] for whole numbers, and [`close_gap`] takes what is left.
+//! A [`patch`] is such a dive with most nodes fixed from the outset.
 
 mod close_gap;
 mod column_generation;
 mod dive;
+pub(super) mod patch;
 
 use std::fmt;
 
@@ -18,9 +20,8 @@ use super::proof::{self, PriceProof};
 use super::rows::GoalStep;
 use crate::deadline::Deadline;
 use crate::solver::limits::{
-    ACCEPTED_GAP, ClassRows, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL,
-    MAX_DEMANDS_UNDER_A_FINE_LIMIT, MAX_SPANS_SEARCHED_FULLY, MAX_TREE_NODES, TIE_BREAK,
-    VAST_BOUND,
+    ACCEPTED_GAP, ClassRows, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL, MAX_SPANS_SEARCHED_FULLY,
+    MAX_TREE_NODES, TIE_BREAK, VAST_BOUND,
 };
 use crate::solver::{Effort, Goal, LogLevel, NamedScore, SolveMode, Stage, log};
 
@@ -157,8 +158,7 @@ impl<'r> BranchAndPrice<'r> {
         trivial_bound: isize,
     ) -> Self {
         let is_minor = step.goal.is_some_and(Goal::is_tie_break)
-            || (step.limits.iter().any(|(goal, _)| goal.parts() > 1)
-                && component.demands.len() > MAX_DEMANDS_UNDER_A_FINE_LIMIT);
+            || step.limits.iter().any(|&(goal, _)| component.is_too_fine(goal));
         let limits = if is_minor {
             TIE_BREAK
         } else if component.is_vast() && state.mode == SolveMode::Bound {
@@ -332,6 +332,10 @@ impl<'r> BranchAndPrice<'r> {
         let goals = &self.component.catalogue.goals;
         let position = goals.iter().position(|&goal| Some(goal) == self.step.goal);
         position.map_or(0, |position| incumbent.score[position])
+    }
+
+    fn has_fine_goal(&self) -> bool {
+        self.step.goal.is_some_and(|goal| self.component.is_too_fine(goal))
     }
 
     fn is_out_of_work(&self) -> bool {

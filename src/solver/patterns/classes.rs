@@ -206,10 +206,16 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
                 .span
                 .is_none_or(|span| catalogue.demand(item).spans_at(node).contains(&span))
         };
-        let admitted = (0..catalogue.items.len())
-            .filter(|&item| is_in_span(item) && problem.admits(catalogue.demand(item), node));
         let has_cuts = !classes[class].class_cuts.is_empty();
-        let items = admitted.filter(|&item| super::alone::fits(load, item, has_cuts)).collect_vec();
+        let mut verdicts = vec![None; catalogue.items.len()];
+        let mut fits = |item: ItemId| {
+            *verdicts[catalogue.items[item].symmetry_key]
+                .get_or_insert_with(|| super::alone::fits(load, item, has_cuts))
+        };
+        let is_admitted = |item: ItemId| problem.admits(catalogue.demand(item), node);
+        let items = (0..catalogue.items.len())
+            .filter(|&item| is_in_span(item) && fits(item) && is_admitted(item))
+            .collect_vec();
         (items, load.pack().map(|packed| packed.cost).unwrap_or_default())
     });
     for (class, found) in classes.iter_mut().zip(alone) {

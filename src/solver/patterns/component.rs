@@ -11,7 +11,7 @@ use super::classes::{self, Class, Pattern};
 use super::timeline::WindowId;
 use crate::request::objective::Known;
 use crate::request::{Demand, DemandId};
-use crate::solver::limits::MAX_CLASSES_SEARCHED_FULLY;
+use crate::solver::limits::{MAX_CLASSES_SEARCHED_FULLY, MAX_DEMANDS_FOR_A_FINE_GOAL};
 use crate::solver::{Goal, Score};
 
 /// A position in [`Component::classes`].
@@ -79,6 +79,12 @@ impl<'c> Component<'c> {
 
     pub fn is_vast(&self) -> bool {
         self.classes.len() > MAX_CLASSES_SEARCHED_FULLY
+    }
+
+    /// Whether the goal counts in such small parts, for so many demands, that no search would close
+    /// its gap to the last part.
+    pub fn is_too_fine(&self, goal: Goal) -> bool {
+        goal.parts() > 1 && self.demands.len() > MAX_DEMANDS_FOR_A_FINE_GOAL
     }
 
     /// A required demand that fits too few nodes even alone.

@@ -3,13 +3,16 @@
 
 use itertools::Itertools;
 
-use super::branch::{BranchAndPrice, ComponentLog, LowerBound, SearchState};
+use super::branch::{BranchAndPrice, ComponentLog, LowerBound, SearchState, patch};
 use super::classes;
 use super::component::{Component, Counts, Solution};
 use super::greedy;
 use super::proof::{self, PriceProof};
 use super::rows::GoalStep;
-use crate::solver::limits::MAX_LISTING_STEPS_PER_CLASS;
+use crate::solver::limits::{
+    ACCEPTED_GAP, MAX_CLASSES_LISTED_WHEN_WARM, MAX_DEMANDS_LISTED_WHEN_WARM,
+    MAX_LISTING_STEPS_PER_CLASS,
+};
 use crate::solver::{Effort, Goal, NamedScore, Score, SolveMode, SolveRequest, Stage};
 
 pub(super) enum FitFailure {
@@ -30,6 +33,10 @@ pub(super) struct LexicographicSearch<'c> {
     pub component: Component<'c>,
     state: SearchState,
     has_merged_classes: bool,
+    /// What a patch of many nodes leaves as it is.
+    staying: Option<Counts>,
+    /// How many of the start's placements a patch has to make anew.
+    lacking: usize,
 }
 
 impl<'c> LexicographicSearch<'c> {
@@ -40,7 +47,12 @@ impl<'c> LexicographicSearch<'c> {
         start: Counts,
         log: ComponentLog,
     ) -> Self {
+        let is_patch = request.effort == Effort::Patch;
+        let staying = is_patch.then(|| patch::staying(&component, &start)).flatten();
+        let placements = |counts: &Counts| component.coverage(counts).into_iter().sum::<usize>();
+        let kept = placements(&start);
         let counts = greedy::start(&component, start);
+        let lacking = placements(&counts).saturating_sub(kept);
         let state = SearchState {
             mode: request.mode,
             effort: request.effort,
@@ -58,7 +70,7 @@ impl<'c> LexicographicSearch<'c> {
             }
             None => log.line(format_args!("greedy start: no placement")),
         }
-        Self { component, state, has_merged_classes: false }
+        Self { component, state, has_merged_classes: false, staying, lacking }
     }
 
     /// Makes sure of some placement. The prices of a similar solve are tried first, since they cost
@@ -81,7 +93,17 @@ impl<'c> LexicographicSearch<'c> {
             self.state.incumbent = component.solution(counts);
         }
         if self.state.incumbent.is_none() {
-            let shortfall = self.branch_and_price(GoalStep::default(), 0);
+            self.patch(GoalStep::default(), 0);
+        }
+        if self.state.incumbent.is_none() {
+            let Component { demands, classes, .. } = &self.component;
+            let is_large = demands.len() > MAX_DEMANDS_LISTED_WHEN_WARM
+                && classes.len() > MAX_CLASSES_LISTED_WHEN_WARM;
+            let step = GoalStep::default();
+            let shortfall = match was_warm && is_large {
+                true => BranchAndPrice::new(&self.component, &mut self.state, step, 0).solve(),
+                false => self.branch_and_price(step, 0),
+            };
             if shortfall.value > 0 {
                 return Err(FitFailure::Infeasible(shortfall.proof, shortfall.stage));
             }
@@ -109,12 +131,24 @@ impl<'c> LexicographicSearch<'c> {
             let is_settled = self.state.effort == Effort::TieBreaks
                 && goal != Goal::Spread
                 && !goals[..position].contains(&Goal::Spread);
-            if is_past_gap || is_too_dear || is_settled || self.state.effort == Effort::Patch {
+            let is_pinned = bound != score[..position]
+                && goals[..position].iter().any(|&earlier| self.component.is_too_fine(earlier));
+            if is_past_gap || is_too_dear || is_settled || is_pinned {
                 bound.push(trivial_bound);
                 continue;
             }
+            // Each placement that a greedy start has added can cost a node.
+            let could_have_lost = self.lacking as f64 > ACCEPTED_GAP * score[position] as f64;
             let limits = goals.iter().copied().zip(score).take(position).collect_vec();
-            let lower = self.branch_and_price(GoalStep { goal: Some(goal), limits }, trivial_bound);
+            let step = GoalStep { goal: Some(goal), limits };
+            if self.state.effort == Effort::Patch {
+                if could_have_lost && self.component.is_vast() && !goal.is_tie_break() {
+                    self.patch(step, trivial_bound);
+                }
+                bound.push(trivial_bound);
+                continue;
+            }
+            let lower = self.branch_and_price(step, trivial_bound);
             bound.push(lower.value);
             if !goal.is_tie_break() {
                 bound_by = bound_by.max(lower.stage);
@@ -127,6 +161,14 @@ impl<'c> LexicographicSearch<'c> {
 
     fn incumbent(&self) -> &Solution {
         self.state.incumbent.as_ref().expect("the component is known to fit")
+    }
+
+    fn patch(&mut self, step: GoalStep, trivial_bound: isize) {
+        // Merging has renumbered the classes.
+        if let Some(staying) = self.staying.as_ref().filter(|_| !self.has_merged_classes) {
+            BranchAndPrice::new(&self.component, &mut self.state, step, trivial_bound)
+                .patch(staying);
+        }
     }
 
     fn branch_and_price(&mut self, step: GoalStep, trivial_bound: isize) -> LowerBound {

@@ -15,7 +15,7 @@ use super::rows::{Column, GoalStep, Rows};
 use crate::deadline::Deadline;
 use crate::request::objective::PerObjective;
 use crate::solver::Goal;
-use crate::solver::limits::ClassRows;
+use crate::solver::limits::{CLASS_ROWS_FOR_A_FINE_GOAL, ClassRows};
 use sifting::Sifting;
 use single_lp::SingleLp;
 
@@ -72,9 +72,12 @@ impl<'m> Master<'m> {
         start: Option<&Counts>,
         class_rows: ClassRows,
     ) -> Self {
+        let max_rows = match step.goal.is_some_and(|goal| component.is_too_fine(goal)) {
+            true => CLASS_ROWS_FOR_A_FINE_GOAL,
+            false => (class_rows.per_alternative * component.alternatives.len())
+                .clamp(class_rows.at_least, class_rows.at_most),
+        };
         let rows = Rows::new(component, step);
-        let max_rows = (class_rows.per_alternative * component.alternatives.len())
-            .clamp(class_rows.at_least, class_rows.at_most);
         let program: Box<dyn LpMethod> = if component.classes.len() > max_rows {
             Box::new(Sifting::new(&rows))
         } else {

@@ -31,6 +31,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 pub(crate) use catalogue::Catalogue;
 pub(crate) use node::fitter::{Fitter, SocketShare};
@@ -41,7 +42,7 @@ pub(crate) use warm_start::WarmStart;
 use super::{
     Assignment, CoreSockets, Infeasible, SolveMode, SolveRequest, SolveResult, Stage, log,
 };
-use crate::cluster::{IdSet, NodeId};
+use crate::cluster::{Id, IdSet, NodeId};
 use crate::request::Problem;
 use crate::wording::counted;
 use branch::ComponentLog;
@@ -91,9 +92,11 @@ pub(super) fn solve(request: &SolveRequest<'_>) -> SolveResult {
             log.line(format_args!("counting: the requests need more GPUs than are free"));
             return Err(FitFailure::Infeasible(proof, Stage::Counting));
         }
-        let start = counts(&component, request.start);
+        let kept = kept(&component, request.start);
+        let mut start = Counts::new();
+        kept.iter().for_each(|(_, key)| *start.entry(key.clone()).or_default() += 1);
         let mut search = LexicographicSearch::new(component, request, start, log);
-        search.fit(prices.as_deref(), earlier.is_some()).map(|()| search)
+        search.fit(prices.as_deref(), earlier.is_some()).map(|()| (search, kept))
     });
     let (searches, failures): (Vec<_>, Vec<_>) =
         fitted.collect::<Vec<_>>().into_iter().partition_result();
@@ -101,7 +104,7 @@ pub(super) fn solve(request: &SolveRequest<'_>) -> SolveResult {
         return unplaced(request, &catalogue, failures);
     }
 
-    let assignment = minimise(request, &catalogue, searches);
+    let assignment = minimise(&catalogue, searches);
     if let Some(warm_start) = request.warm_start {
         warm_start.note_placement(request.problem, &assignment);
     }
@@ -146,13 +149,12 @@ fn unplaced(
 
 /// Components share no node, so their scores and their bounds add up.
 fn minimise(
-    request: &SolveRequest<'_>,
     catalogue: &Catalogue<'_>,
-    searches: Vec<LexicographicSearch<'_>>,
+    searches: Vec<(LexicographicSearch<'_>, Kept)>,
 ) -> Assignment {
-    let minima = searches.into_par_iter().map(|mut search| {
+    let minima = searches.into_par_iter().map(|(mut search, kept)| {
         let minimum = search.minimise();
-        (spread(&search.component, minimum.best.counts.clone(), request.start), minimum)
+        (spread(&search.component, minimum.best.counts.clone(), kept), minimum)
     });
     let mut total = Assignment {
         nodes: BTreeMap::new(),
@@ -174,27 +176,21 @@ fn minimise(
     total
 }
 
-/// What still fits of an earlier answer, as counts of patterns.
-fn counts(component: &Component<'_>, start: Option<&Assignment>) -> Counts {
-    let mut counts = Counts::new();
-    kept(component, start).for_each(|(_, key)| *counts.entry(key).or_default() += 1);
-    counts
-}
+/// Nodes, each with its class and its pattern.
+type Kept = Vec<(NodeId, (ClassId, Pattern))>;
 
 /// The nodes of an earlier answer whose tenants still fit, or all but one of them.
-fn kept<'k>(
-    component: &'k Component<'_>,
-    start: Option<&'k Assignment>,
-) -> impl Iterator<Item = (NodeId, (ClassId, Pattern))> + 'k {
+fn kept(component: &Component<'_>, start: Option<&Assignment>) -> Kept {
     let on_class = |id: ClassId, load: &mut Load<'_>| {
         let class = &component.classes[id];
+        let mut costs = FxHashMap::default();
         let still_fitting = class.nodes.iter().filter_map(|node| {
             let items =
                 start?.nodes.get(node)?.0.iter().map(|tenant| component.catalogue.item(tenant));
             let items = items.filter(|item| class.items.binary_search(item).is_ok()).collect_vec();
             let mut pattern = |items: Vec<_>| {
-                let cost = load.cost_of(&items).filter(|_| !items.is_empty())?;
-                Some(Pattern { items, cost })
+                let cost = *costs.entry(items.clone()).or_insert_with(|| load.cost_of(&items));
+                Some(Pattern { cost: cost.filter(|_| !items.is_empty())?, items })
             };
             // Where a cut now parts them, the smallest that will do leaves, and the others stay.
             let pattern = pattern(items.clone()).or_else(|| {
@@ -210,18 +206,20 @@ fn kept<'k>(
         still_fitting.collect_vec()
     };
     let classes = if start.is_some() { &component.classes[..] } else { &[] };
-    classes::for_each(component.catalogue, classes, on_class).into_iter().flatten()
+    classes::for_each(component.catalogue, classes, on_class).into_iter().flatten().collect()
 }
 
-/// Turns counts into nodes: first those that had the pattern in `start`, and then the lowest in
+/// Turns counts into nodes: first those that were `kept` with the pattern, and then the lowest in
 /// rank and number.
-fn spread(
-    component: &Component<'_>,
-    mut counts: Counts,
-    start: Option<&Assignment>,
-) -> BTreeMap<NodeId, Pattern> {
+fn spread(component: &Component<'_>, mut counts: Counts, kept: Kept) -> BTreeMap<NodeId, Pattern> {
+    // Classes may have been merged since.
+    let mut class_of = vec![0; component.catalogue.problem.cluster.nodes.len()];
+    for (id, class) in component.classes.iter().enumerate() {
+        class.nodes.iter().for_each(|node| class_of[node.index()] = id);
+    }
     let mut nodes = BTreeMap::new();
-    for (node, key) in kept(component, start) {
+    for (node, (_, pattern)) in kept {
+        let key = (class_of[node.index()], pattern);
         if let Some(count) = counts.get_mut(&key).filter(|count| **count > 0) {
             *count -= 1;
             nodes.insert(node, key.1);

@@ -8,7 +8,7 @@ use super::catalogue::ItemId;
 use super::classes::{Class, Pattern, PatternList};
 use super::node::capacity::Count;
 use super::node::load::Load;
-use super::node::loss::gain_after_loss;
+use super::node::loss::{gain_after_loss, lost_capacity};
 use super::node::packing_cache::PackingCache;
 use crate::request::Objective;
 use crate::request::objective::PerObjective;
@@ -141,7 +141,7 @@ fn best_by_search(
         undecided: to_beat,
         steps_left: max_steps,
     };
-    search.extend(load, 0, 0.0);
+    search.extend(load, 0, 0.0, true);
     let cut_short = search.steps_left == 0;
     let pricing_bound = search.to_beat.max(if cut_short { root } else { search.undecided });
     Priced {
@@ -174,32 +174,36 @@ struct PricingSearch<'s> {
 const NO_GAIN: f64 = 1e-9;
 
 impl PricingSearch<'_> {
-    fn extend(&mut self, load: &mut Load<'_>, first: usize, earned: f64) {
+    /// Tries the items from `first` on beside those of the load. Packing is most of the cost, so a
+    /// pattern is packed only if it could be the best, or once a larger one has failed. Returns
+    /// false if the load itself then turns out not to fit.
+    fn extend(
+        &mut self,
+        load: &mut Load<'_>,
+        first: usize,
+        earned: f64,
+        mut is_known_to_fit: bool,
+    ) -> bool {
         let mut passed = Vec::new();
+        let mut fits = true;
         for (position, &item) in self.items.iter().enumerate().skip(first) {
             let symmetry_key = load.catalogue.items[item].symmetry_key;
             if self.skipped[symmetry_key] || !load.push(item) {
                 continue;
             }
+            self.steps_left = self.steps_left.saturating_sub(1);
             let with = earned + self.prices.items[item];
-            let promising = self.is_promising(load, position + 1, with);
-            let (packed, steps) = if promising { self.packing_cache.pack(load) } else { (None, 0) };
-            self.steps_left = self.steps_left.saturating_sub(1 + steps);
-            if let Some(packed) = packed {
-                let profit = with - self.prices.charge(self.class, packed.cost);
-                if !packed.decided {
-                    self.undecided = self.undecided.max(profit);
-                } else if profit > self.to_beat + NO_GAIN {
-                    self.best = Some(Pattern {
-                        items: load.items.iter().copied().sorted().collect(),
-                        cost: packed.cost,
-                    });
-                    self.to_beat = profit;
-                }
-                self.extend(load, position + 1, with);
-            }
+            let has_failed = self.is_promising(load, position + 1, with) && {
+                let is_packed = self.could_be_best(load, with);
+                (is_packed && !self.pack(load, with))
+                    || !self.extend(load, position + 1, with, is_packed)
+            };
             load.pop();
-            if self.steps_left == 0 || !self.is_promising(load, position + 1, earned) {
+            if has_failed && !is_known_to_fit {
+                fits = self.pack(load, earned);
+                is_known_to_fit = true;
+            }
+            if !fits || self.steps_left == 0 || !self.is_promising(load, position + 1, earned) {
                 break;
             }
             // On a node with two types, the one passed over can have been kept out by its own
@@ -213,6 +217,28 @@ impl PricingSearch<'_> {
             }
         }
         passed.into_iter().for_each(|symmetry_key| self.skipped[symmetry_key] = false);
+        fits
+    }
+
+    /// Keeps the load's pattern if it is the best so far. Returns whether it may fit.
+    fn pack(&mut self, load: &mut Load<'_>, earned: f64) -> bool {
+        let (packed, steps) = self.packing_cache.pack(load);
+        self.steps_left = self.steps_left.saturating_sub(steps);
+        let Some(packed) = packed else { return false };
+        let profit = earned - self.prices.charge(self.class, packed.cost);
+        if !packed.decided {
+            self.undecided = self.undecided.max(profit);
+        } else if profit > self.to_beat + NO_GAIN {
+            let items = load.items.iter().copied().sorted().collect();
+            self.best = Some(Pattern { items, cost: packed.cost });
+            self.to_beat = profit;
+        }
+        true
+    }
+
+    fn could_be_best(&self, load: &Load<'_>, earned: f64) -> bool {
+        let loss = lost_capacity(load.catalogue, load.capacity, &load.items) as f64;
+        earned - self.least_charge - self.bound.price_of_loss * loss > self.to_beat + NO_GAIN
     }
 
     fn is_promising(&self, load: &Load<'_>, next: usize, earned: f64) -> bool {

@@ -92,6 +92,6 @@ impl BranchAndPrice<'_> {
     /// Whether a gap that cannot be proved away is too small to pay for an integer program.
     fn is_close_enough(&self, duals: &DualBound) -> bool {
         let is_small = (self.value() as f64) < CLOSE_ENOUGH_WITHOUT_PROOF * duals.bound.ceil();
-        self.step.goal.is_some_and(|goal| goal.is_tie_break() || is_small)
+        self.has_fine_goal() || self.step.goal.is_some_and(|goal| goal.is_tie_break() || is_small)
     }
 }

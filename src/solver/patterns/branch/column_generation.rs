@@ -2,6 +2,8 @@
 //! each class is searched for a pattern with a negative reduced cost, and that repeats for as long
 //! as it could change the bound.
 
+use itertools::Itertools;
+
 use super::{BranchAndPrice, DualBound, TOLERANCE, rounded_up};
 use crate::solver::limits::{COLUMN_GENERATION_GAP, MAX_PRICING_STEPS, TAILING_OFF_ONE_IN};
 use crate::solver::patterns::classes;
@@ -149,8 +151,17 @@ impl BranchAndPrice<'_> {
             open.map(cost).fold(f64::INFINITY, f64::min)
         };
         let paid: f64 = component.demands.iter().map(cheapest).sum();
+        // A node in use has at least one unit, so only that many nodes earn anything.
+        let mut nodes_left: usize =
+            component.demands.iter().map(|&demand| component.demand(demand).node_count).sum();
         let classes = component.classes.iter().zip(pricing_bounds);
-        let earned: f64 = classes.map(|(class, most)| class.nodes.len() as f64 * most).sum();
+        let earnings =
+            classes.sorted_by(|one, other| other.1.total_cmp(one.1)).map(|(class, most)| {
+                let nodes = class.nodes.len().min(nodes_left);
+                nodes_left -= nodes;
+                if nodes == 0 { 0.0 } else { nodes as f64 * most }
+            });
+        let earned: f64 = earnings.sum();
         (paid - earned - lp.allowance).max(NO_BOUND)
     }
 }

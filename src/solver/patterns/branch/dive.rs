@@ -5,7 +5,9 @@ use itertools::Itertools;
 
 use super::{BranchAndPrice, INTEGRALITY_TOLERANCE, is_fractional, rounded_up};
 use crate::solver::Stage;
-use crate::solver::limits::{MAX_DIVE_PRICING_STEPS, MAX_ROUNDING_CANDIDATES};
+use crate::solver::limits::{
+    ACCEPTED_GAP, MAX_DIVE_PRICING_STEPS, MAX_ROUNDING_CANDIDATES, MAX_ROUNDS_IN_A_FINE_DIVE,
+};
 use crate::solver::patterns::greedy;
 use crate::solver::patterns::master::LpSolution;
 
@@ -68,11 +70,12 @@ impl BranchAndPrice<'_> {
         target: isize,
     ) -> Option<LpSolution> {
         let mut tried = Vec::new();
-        let candidates = if self.is_out_of_work() { 1 } else { MAX_ROUNDING_CANDIDATES };
+        let is_hurried = self.is_out_of_work() || self.has_fine_goal();
+        let candidates = if is_hurried { 1 } else { MAX_ROUNDING_CANDIDATES };
         for &column in nearest.iter().take(candidates) {
             kept[column] += 1;
             let lp = self.with_kept(column, kept, target)?;
-            if rounded_up(lp.value) <= target {
+            if rounded_up(lp.value) <= target || self.has_fine_goal() {
                 return Some(lp);
             }
             kept[column] -= 1;
@@ -87,15 +90,30 @@ impl BranchAndPrice<'_> {
     /// Solves again after one kept count has changed, with new patterns while it misses the target.
     fn with_kept(&mut self, changed: usize, kept: &[usize], target: isize) -> Option<LpSolution> {
         self.master.take_at_least(changed, kept[changed]);
+        if self.has_fine_goal() {
+            let slack = (ACCEPTED_GAP * target as f64) as isize;
+            return self.with_new_patterns(kept, target + slack, MAX_ROUNDS_IN_A_FINE_DIVE);
+        }
+        self.with_new_patterns(kept, target, usize::MAX)
+    }
+
+    /// Solves again, with up to `max_rounds` of pricing for the nodes that are not `kept`.
+    pub(super) fn with_new_patterns(
+        &mut self,
+        kept: &[usize],
+        target: isize,
+        mut max_rounds: usize,
+    ) -> Option<LpSolution> {
         let mut used = vec![0; self.component.classes.len()];
         self.master.columns.iter().zip(kept).for_each(|((class, _), nodes)| used[*class] += nodes);
         let steps = self.pricing_steps.min(MAX_DIVE_PRICING_STEPS);
         loop {
             let lp = self.solve_master()?;
             let is_enough = rounded_up(lp.value) <= target || self.is_dive_out_of_work();
-            if is_enough || self.price_classes(&lp, &used, steps).added == 0 {
+            if is_enough || max_rounds == 0 || self.price_classes(&lp, &used, steps).added == 0 {
                 return Some(lp);
             }
+            max_rounds -= 1;
         }
     }
 }

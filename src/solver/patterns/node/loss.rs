@@ -19,7 +19,7 @@ fn taken<'t>(
     })
 }
 
-pub(super) fn lost_capacity(
+pub(in crate::solver::patterns) fn lost_capacity(
     catalogue: &Catalogue<'_>,
     capacity: &NodeCapacity,
     items: &[ItemId],
