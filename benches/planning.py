@@ -22,6 +22,8 @@ from clusters import Node, busy_cluster, transcript
 
 WORK = Path(__file__).parent.parent / "target/benches"
 CAP_SECONDS = 20
+CAP_SECONDS_FOR_A_NO = 60
+"""A ratio needs CP-SAT's proof, or a cap that is far above scarve's time."""
 MOST_REQUESTS_FOR_CPSAT = {100: 50, 1000: 50, 10_000: 10}
 """By nodes. Beyond these, CP-SAT is not run, since it only reaches its cap."""
 LOADS = {"loose": 0.3, "tight": 0.9, "infeasible": 1.1}
@@ -34,6 +36,10 @@ class Case:
     requests: int
     load: str
     windows: bool = False
+
+    @property
+    def cap_seconds(self) -> int:
+        return CAP_SECONDS_FOR_A_NO if self.load == "infeasible" else CAP_SECONDS
 
     def __str__(self) -> str:
         return f"{self.nodes}x{self.requests}-{self.load}{'-windows' if self.windows else ''}"
@@ -114,7 +120,7 @@ def measured(case: Case, seed: int, with_cpsat: bool, core_only: bool) -> Measur
     run = measure.median_run(*plan, *(["--no-repairs"] if core_only else []))
     result = json.loads(run.stdout)
     wanted = with_cpsat and case.requests <= MOST_REQUESTS_FOR_CPSAT[case.nodes]
-    rival = (cpsat.core if core_only else cpsat.plan)(cluster, batch, CAP_SECONDS) if wanted else None
+    rival = (cpsat.core if core_only else cpsat.plan)(cluster, batch, case.cap_seconds) if wanted else None
     fits = case.load != "infeasible"
     bare = None if fits or core_only else measure.median_run(*plan, "--no-repairs")
     found = Measured(case, run, bare, result, batches.greedy(cluster, batch) if fits else None, rival)
@@ -165,7 +171,7 @@ def row(found: Measured) -> str:
     if rival is None:
         return table_line([*cells, "", "", ""])
     capped = rival.status in ("feasible", "unknown")
-    seconds = CAP_SECONDS if capped else rival.seconds
+    seconds = found.case.cap_seconds if capped else rival.seconds
     theirs = in_words(rival.objective) if rival.objective else "nothing" if capped else rival.status
     at_least = "> " if capped else ""
     ratio = both(lambda run: f"{at_least}{seconds / run.seconds:.3g}")

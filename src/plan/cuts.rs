@@ -14,7 +14,7 @@ use super::commands::realise::{Obstacle, Realised, Realiser};
 use super::commands::route::{Route, Tactic};
 use super::commands::split::Split;
 use super::commands::steer::{NodeTask, SteeringCache};
-use super::limits::{FAILURES_BEFORE_SCREENING, MAX_KINDS_SCREENED};
+use super::limits::{FAILURES_BEFORE_SCREENING, MAX_KINDS_SCREENED, RARE_ONE_IN};
 use super::{Undecided, UndecidedReason};
 use crate::cluster::NodeId;
 use crate::controller::Refusal;
@@ -72,6 +72,8 @@ impl ReplayCuts {
         let problem = realiser.problem;
         let equivalent = self.equivalent.get_or_init(|| EquivalentNodes::of(problem));
         let tenants_on = |node: NodeId| &assignment.nodes[&node].0;
+        let refused = obstacles.iter().flat_map(|&(node, _)| tenants_on(node));
+        let refused = refused.counts_by(|tenant| tenant.demand);
         let distinct = obstacles
             .into_iter()
             .unique_by(|&(node, _)| (equivalent.to(node)[0], tenants_on(node)))
@@ -87,12 +89,13 @@ impl ReplayCuts {
         for one in &failed {
             let failures = self.failures.entry(one.tenants.clone()).or_default();
             *failures += 1;
-            let is_due = match one.tenants.len() {
-                1 => *failures == 1,
-                2 => {
-                    *failures == FAILURES_BEFORE_SCREENING
-                        && equivalent.groups.len() <= MAX_KINDS_SCREENED
+            let are_few = equivalent.groups.len() <= MAX_KINDS_SCREENED;
+            let is_due = match &one.tenants[..] {
+                [alone] => {
+                    let nodes = problem.demands[alone.demand].fewest_nodes();
+                    *failures == 1 && (are_few || refused[&alone.demand] * RARE_ONE_IN > nodes)
                 }
+                [_, _] => *failures == FAILURES_BEFORE_SCREENING && are_few,
                 _ => false,
             };
             if is_due {

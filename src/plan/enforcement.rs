@@ -72,6 +72,7 @@ pub(crate) fn shards(
     count: usize,
 ) -> Option<Shards> {
     let settings = &cluster.settings;
+    let sharing = node.sharing_tres()?;
     let each = node
         .gpus
         .iter()
@@ -81,8 +82,8 @@ pub(crate) fn shards(
         .ok()?;
     let names =
         shard_names(node, kind).into_iter().filter(|name| settings.tracks_tres(name)).collect_vec();
-    let is_possible = settings.tracks_tres(node.sharing_tres()?)
-        && (count == 1 || settings.has_parameter(MULTIPLE_SHARING));
+    let is_possible =
+        settings.tracks_tres(sharing) && (count == 1 || settings.has_parameter(MULTIPLE_SHARING));
     (is_possible && each > 0).then_some(Shards { names, count: each * count })
 }
 

@@ -32,6 +32,10 @@ pub(super) const FAILURES_BEFORE_SCREENING: usize = 3;
 /// With more kinds of node than this, the solves are quicker after all.
 pub(super) const MAX_KINDS_SCREENED: usize = 2000;
 
+/// A request that fails alone is screened even then, unless it has worked on all but one in this
+/// many of its nodes.
+pub(super) const RARE_ONE_IN: usize = 8;
+
 #[derive(Clone, Copy)]
 pub(super) struct SearchLimits {
     /// Once there is a plan, how many more solves may go into a better one.

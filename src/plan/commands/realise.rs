@@ -183,7 +183,7 @@ impl<'r> Realiser<'r> {
         let route = |(tenant, nodes): (&Tenant, Vec<NodeId>)| {
             (tenant.demand, Route::new(self.problem, tenant, &nodes, tactic))
         };
-        let routes: BTreeMap<DemandId, Route> = by_tenant.into_iter().map(route).collect();
+        let routes: BTreeMap<DemandId, Route> = by_tenant.into_par_iter().map(route).collect();
         let detached: BTreeMap<DemandId, Route> =
             routes.iter().map(|(&id, route)| (id, route.detached())).collect();
         let shared = routes

@@ -161,7 +161,8 @@ impl<'a> Owner<'a> {
                 .less(outsiders(node).map(|(_, share)| share.memory).sum())
         };
         let free = nodes.iter().map(free).min().unwrap_or_default();
-        let neighbours = nodes.iter().flat_map(outsiders).map(|(job, _)| &job.partition).unique();
+        let neighbours = nodes.iter().flat_map(outsiders).map(|(job, _)| &job.partition);
+        let neighbours = neighbours.dedup().unique();
         let neighbours = neighbours.filter_map(|name| cluster.partition(name)).collect_vec();
         let in_partition = |partition: &'a Partition| {
             let network = cluster.network(partition);

@@ -64,9 +64,11 @@ impl Replanner {
                 return planner.placed(batch, SolveMode::Best, Purpose::Repair).ok();
             }
             let [near, far] = competitors(&problem);
-            let mut placed = planner.placed(&near, SolveMode::Most, Purpose::Trial).ok()?;
-            let others =
-                if way.only_edits() { self.once(planner, far) } else { any(planner, &far) }?;
+            let (placed, others) = rayon::join(
+                || planner.placed(&near, SolveMode::Most, Purpose::Trial).ok(),
+                || if way.only_edits() { self.once(planner, far) } else { any(planner, &far) },
+            );
+            let (mut placed, others) = placed.zip(others)?;
             placed.steps.extend(others.steps);
             placed.placements.extend(others.placements);
             placed.license_holds.extend(others.license_holds);

@@ -71,9 +71,15 @@ impl<'a> WaySearch<'a> {
             search.is_huge && conflict.needs.iter().all(|need| !need.parts.contains(&part))
         };
         let judge = Judge::Model(Part::RELAXABLE.map(is_idle));
-        let is_quicker = own.requests.len() < batch.requests.len() || judge != Judge::MODEL;
-        if is_quicker && search.stages.len() > 1 && !conflict.hides_more {
-            search.stages.insert(0, Stage { batch: own, judge });
+        if search.stages.len() > 1 && !conflict.hides_more {
+            // No request but a competitor has a bearing on what the model says.
+            if is_huge {
+                search.stages[0].batch = own.clone();
+            }
+            let Stage { batch, .. } = &search.stages[0];
+            if own.requests.len() < batch.requests.len() || judge != Judge::MODEL {
+                search.stages.insert(0, Stage { batch: own, judge });
+            }
         }
         search
     }
