@@ -1,11 +1,11 @@
-//! Pending jobs for which lasting reservations leave too few nodes.
+//! Pending jobs for which lasting reservations leave too few nodes or licences.
 
 use itertools::Itertools;
 
 use super::queue::{explained_fixes, never_starts};
 use super::{Auditor, FindingLog, Severity};
 use crate::cluster::{IdSet, Rule};
-use crate::wording::listed;
+use crate::wording::{abridged, listed};
 use crate::workload::starvation::{self, Judge};
 
 /// A fix that moves a reservation takes a plan, so it is looked for only for this many jobs.
@@ -24,6 +24,20 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
             continue;
         }
         found += 1;
+        let holders = starvation::license_culprits(cluster, job);
+        if !holders.is_empty() {
+            let names = holders.iter().map(|held| &held.name);
+            let why = format!(
+                "can never start: it needs {}, and too few are left beside {}",
+                starvation::licenses_in_words(job),
+                abridged(names.clone())
+            );
+            let finding = never_starts(Rule::StarvesJob, Severity::Warning, job, &why)
+                .with_names(names)
+                .with_evidence(holders.iter().take(MOST_NAMED).map(|held| auditor.describe(held)));
+            log.add(finding, || explained_fixes(auditor, job));
+            continue;
+        }
         let culprits = starvation::culprits(cluster, job);
         let named = &culprits[..culprits.len().min(MOST_NAMED)];
         let others = (culprits.len() > named.len()).then(|| "other reservations".to_owned());

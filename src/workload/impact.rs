@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use itertools::{Itertools, izip};
+use itertools::{Itertools, chain, izip};
 
 use super::queue::{self, PendingJob};
 use super::starvation::{self, Judge};
@@ -15,7 +15,7 @@ use crate::deadline::Deadline;
 use crate::plan::{Effect, Impact, PendingImpact, Placed};
 use crate::request::Batch;
 use crate::scheduler::Booking;
-use crate::wording::listed;
+use crate::wording::{abridged, listed};
 
 /// Delays are worked out for this many jobs from the head of the queue. Those further back wait so
 /// long that the jobs which are yet to be submitted decide when they start.
@@ -38,8 +38,17 @@ pub(crate) struct Change<'a> {
 impl Change<'_> {
     fn after(&self) -> Cluster {
         let mut after = self.base.clone();
+        let mut licensed = Vec::new();
+        if self.batch.requests.iter().any(|request| !request.licenses.is_empty()) {
+            licensed.extend(self.placed.reservations().filter(|made| !made.licenses().is_empty()));
+        }
         for booking in bookings::planned(self.base, &self.placed.placements) {
-            after.add_reservation(self.reservation(booking));
+            let own = licensed.iter().find(|made| made.name == booking.name);
+            let trimmings = own.map(|made| made.trimmings.clone()).unwrap_or_default();
+            after.add_reservation(Reservation { trimmings, ..self.reservation(booking) });
+        }
+        for alone in licensed.into_iter().filter(|made| made.nodes.is_empty()) {
+            after.add_reservation(alone);
         }
         after
     }
@@ -71,7 +80,7 @@ impl Change<'_> {
         }
     }
 
-    /// The jobs that can start without the plan and not with it, as far as time allows.
+    /// The jobs that the plan's choice of nodes keeps from ever starting, as far as time allows.
     pub(super) fn starved<'p>(
         &self,
         pending: &'p [PendingJob],
@@ -80,9 +89,13 @@ impl Change<'_> {
         if pending.is_empty() {
             return Vec::new();
         }
-        self.starved_on(&self.after(), pending, deadline)
+        let after = self.after();
+        let mut starved = self.starved_on(&after, pending, deadline);
+        starved.retain(|job| starvation::license_culprits(&after, &job.line).is_empty());
+        starved
     }
 
+    /// Those that can start without the plan and not with it.
     fn starved_on<'p>(
         &self,
         after: &Cluster,
@@ -95,7 +108,7 @@ impl Change<'_> {
         in_time.filter(|job| !after.has_room(&job.line) && before.can_start(&job.line)).collect()
     }
 
-    /// Returns the impact, and a warning for the jobs that are starved.
+    /// Returns the impact, and warnings for the jobs that are starved.
     pub fn impact(&self, pending: &[PendingJob], deadline: Deadline) -> (Impact, Vec<Warning>) {
         let mut impact = Impact { is_complete: true, ..Impact::default() };
         if self.placed.steps.is_empty() {
@@ -152,10 +165,15 @@ impl Change<'_> {
         delayed.sort_by_key(|one| (one.delay.is_some(), Reverse(one.delay)));
         impact.pending =
             starved.iter().map(|job| entry(job, Effect::Never, None)).chain(delayed).collect();
-        (impact, Vec::from_iter(self.warning(&after, &starved)))
+        let (of_nodes, of_licenses): (Vec<_>, Vec<_>) = starved
+            .into_iter()
+            .partition(|job| starvation::license_culprits(&after, job).is_empty());
+        let warnings =
+            chain(self.node_warning(&after, &of_nodes), license_warning(&after, &of_licenses));
+        (impact, warnings.collect())
     }
 
-    fn warning(&self, after: &Cluster, starved: &[JobLine]) -> Option<Warning> {
+    fn node_warning(&self, after: &Cluster, starved: &[JobLine]) -> Option<Warning> {
         let named = &starved[..starved.len().min(MOST_NAMED)];
         let culprits = named.iter().flat_map(|job| starvation::culprits(after, job));
         let is_planned = |name: &str| self.placed.placements.iter().any(|one| one.request == name);
@@ -167,20 +185,33 @@ impl Change<'_> {
             names if names.is_empty() => "this plan".to_owned(),
             names => format!("{names} on {nodes}"),
         };
-        let described = named.iter().map(|job| {
-            let shape = starvation::shape_in_words(after, job);
-            format!("{} ({shape})", job.id().unwrap_or_default())
-        });
-        let more =
-            (starved.len() > named.len()).then(|| format!("{} more", starved.len() - named.len()));
-        let jobs = if starved.len() == 1 { "job" } else { "jobs" };
-        (!starved.is_empty()).then(|| {
-            Rule::StarvesJob.says(format!(
-                "{who}: pending {jobs} {} can then never start, for want of nodes with enough left.",
-                listed(described.chain(more))
-            ))
-        })
+        let shape = |job: &JobLine| starvation::shape_in_words(after, job);
+        never_start(&who, starved, shape, "nodes with enough left")
     }
+}
+
+fn license_warning(after: &Cluster, starved: &[JobLine]) -> Option<Warning> {
+    let culprits = starved.iter().flat_map(|job| starvation::license_culprits(after, job));
+    let who = abridged(culprits.map(|held| &held.name).unique());
+    never_start(&who, starved, starvation::licenses_in_words, "licences that are not reserved")
+}
+
+fn never_start(
+    who: &str,
+    starved: &[JobLine],
+    needs: impl Fn(&JobLine) -> String,
+    lacking: &str,
+) -> Option<Warning> {
+    let named = starved.iter().take(MOST_NAMED);
+    let named = named.map(|job| format!("{} ({})", job.id().unwrap_or_default(), needs(job)));
+    let more = (starved.len() > MOST_NAMED).then(|| format!("{} more", starved.len() - MOST_NAMED));
+    let jobs = if starved.len() == 1 { "job" } else { "jobs" };
+    (!starved.is_empty()).then(|| {
+        Rule::StarvesJob.says(format!(
+            "{who}: pending {jobs} {} can then never start, for want of {lacking}.",
+            listed(named.chain(more))
+        ))
+    })
 }
 
 fn entry(job: &JobLine, effect: Effect, delay: Option<Seconds>) -> PendingImpact {

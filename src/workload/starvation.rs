@@ -1,13 +1,13 @@
-//! Whether reservations leave a pending job any nodes to run on.
+//! Whether reservations leave a pending job the nodes and the licences to run.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::cluster::{Cluster, IdSet, NodeId, Partition, Reservation};
+use crate::cluster::{Cluster, Flag, IdSet, NodeId, Partition, Reservation};
 use crate::command::{JobLine, Origin, Per};
 use crate::controller::{FitLimit, Submission};
-use crate::wording::counted;
+use crate::wording::{counted, listed};
 
 /// Judges many jobs on one cluster.
 pub(crate) struct Judge<'c> {
@@ -22,14 +22,15 @@ impl<'c> Judge<'c> {
         Self { cluster, samples: HashMap::new(), known: HashMap::new() }
     }
 
-    /// Whether some partition has room for the job once all other jobs have ended.
+    /// Whether some partition has room for the job, and there are licences for it, once all other
+    /// jobs have ended.
     pub fn has_room(&mut self, job: &JobLine) -> bool {
         let shape = JobLine { origin: Origin::default(), ..job.clone() };
         if let Some(&known) = self.known.get(&shape) {
             return known;
         }
         let cluster = self.cluster;
-        let has_room = Submission::all(cluster, job).into_iter().any(|submission| {
+        let has_nodes = Submission::all(cluster, job).into_iter().any(|submission| {
             let partition = cluster.partition(&submission.partition.name);
             let partition = partition.expect("a submission is to a partition of the cluster");
             let nodes = submission.node_range().1.next_power_of_two();
@@ -39,6 +40,7 @@ impl<'c> Judge<'c> {
             Submission { partition: sample, ..submission }.fits(FitLimit::LASTING)
                 || submission.fits(FitLimit::LASTING)
         });
+        let has_room = has_nodes && license_culprits(cluster, job).is_empty();
         self.known.insert(shape, has_room);
         has_room
     }
@@ -116,6 +118,29 @@ pub(crate) fn culprits<'c>(
     found.sort_by_key(|(held, node)| (&held.name, *node));
     let each = found.chunk_by(|(one, _), (other, _)| one.name == other.name);
     each.map(|all| (all[0].0, all.iter().map(|(_, node)| *node).dedup().collect())).collect()
+}
+
+/// The lasting reservations that leave the job too few licences. A magnetic one may draw the job in
+/// and give it its own, so then none is blamed.
+pub(crate) fn license_culprits<'c>(cluster: &'c Cluster, job: &'c JobLine) -> Vec<&'c Reservation> {
+    let lasting = [FitLimit::StandingReservations];
+    let submissions = (!job.licenses.is_empty()).then(|| Submission::all(cluster, job));
+    let holders = submissions.into_iter().flatten().map(|submission| {
+        let holders = submission.license_holders(&lasting);
+        let is_sure = holders.iter().all(|held| !held.has(Flag::Magnetic));
+        if is_sure && submission.reserved_licenses(&lasting).is_some() {
+            holders
+        } else {
+            Vec::new()
+        }
+    });
+    holders.min_by_key(Vec::len).unwrap_or_default()
+}
+
+/// `6 matlab licences`, for a sentence about the job.
+pub(crate) fn licenses_in_words(job: &JobLine) -> String {
+    let each = job.licenses.iter();
+    listed(each.map(|(name, &count)| counted(count as usize, &format!("{name} licence"))))
 }
 
 /// `2 x 8 h200`, for a sentence about the job.

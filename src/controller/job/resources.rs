@@ -7,7 +7,7 @@ use crate::controller::counted::{
     INVALID_LICENSES, held_by, left_of, license_doubt, license_shortage, most_of,
 };
 
-impl Submission<'_> {
+impl<'c> Submission<'c> {
     /// Returns why the job never gets its licences, if it does not.
     pub(super) fn license_bar(&self) -> Option<Bar> {
         if let Some(cause) = license_shortage(self.cluster, &self.job.licenses, [].into_iter()) {
@@ -19,12 +19,17 @@ impl Submission<'_> {
 
     /// Says which licences are too few beside the reservations that count under these limits.
     pub fn reserved_licenses(&self, limits: &[FitLimit]) -> Option<Warning> {
+        license_shortage(self.cluster, &self.job.licenses, self.license_holders(limits).into_iter())
+    }
+
+    /// The others' reservations that count under these limits, and hold a licence of the job's.
+    pub fn license_holders(&self, limits: &[FitLimit]) -> Vec<&'c Reservation> {
         let is_in_the_way = |other: &&Reservation| {
-            !self.job.names(&other.name)
+            self.job.licenses.keys().any(|name| other.licenses().contains_key(name))
+                && !self.job.names(&other.name)
                 && self.meets(other).is_some_and(|limit| limits.contains(&limit))
         };
-        let others = self.cluster.reservations.iter().filter(is_in_the_way);
-        license_shortage(self.cluster, &self.job.licenses, others)
+        self.cluster.reservations.iter().filter(is_in_the_way).collect()
     }
 
     /// Whether the node has too little of one of the job's generic resources under these limits.

@@ -116,3 +116,36 @@ fn a_total_is_moved_as_a_whole_to_spare_a_job() {
         assert_eq!(effects(&result), [Value::Null; 0], "{spared}");
     }
 }
+
+fn wanting_six_of_ten_licences() -> Transcript {
+    let state = Transcript::with_nodes(2).with(|state| state.config = "Licenses = matlab:10\n");
+    state.pending("Licenses=matlab:6")
+}
+
+#[test]
+fn a_job_is_starved_of_licences_too() {
+    let state = wanting_six_of_ten_licences().text();
+    let effects_of = |keys: &str| effects(&plan_json(&state, &requests(&[("gw", keys)])));
+    for starving in ["licenses: {matlab: 5}", "licenses: {matlab: 5}, gpus: 1, cores: 2"] {
+        assert_eq!(effects_of(starving), [json!(["101", "never", null])], "{starving}");
+    }
+    for harmless in ["licenses: {matlab: 4}", "licenses: {matlab: 5}, duration: 2h"] {
+        assert_eq!(effects_of(harmless), [Value::Null; 0], "{harmless}");
+    }
+    let text = plan(&state, &requests(&[("gw", "licenses: {matlab: 5}")]), &[]).prose();
+    assert!(
+        text.contains("gw: pending job 101 (6 matlab licences) can then never start"),
+        "{text}"
+    );
+}
+
+#[test]
+fn an_audit_finds_a_job_that_is_starved_of_licences() {
+    let holding = |licences: u32| {
+        let state = wanting_six_of_ten_licences();
+        let state = state.reservation("gw", "n1", "0-1", 1, (-DAY, PERMANENT - NOW), "").text();
+        state.replace("Accounts=(null)", &format!("Accounts=(null) Licenses=matlab:{licences}"))
+    };
+    assert_eq!(problems(&audit(&holding(5), None)), ["warning starves-job 101"]);
+    assert_eq!(problems(&audit(&holding(4), None)), [""; 0]);
+}

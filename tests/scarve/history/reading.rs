@@ -188,3 +188,12 @@ fn damage_never_gives_a_panic() {
         assert!([0, 2].contains(&result.status), "seed {seed}: {result:?}");
     }
 }
+
+#[test]
+fn a_history_past_the_limit_is_refused() {
+    let rows = "1|1|1\n".repeat(3_000_001);
+    let refusal = usage(&format!("JobID|ElapsedRaw|NCPUS\n{rows}"), "--format json");
+    assert_eq!(refusal.status, 2);
+    let cause = "history:3000002: the history has more than the limit of 3000000 jobs";
+    assert!(refusal.stderr.contains(cause), "{refusal:?}");
+}
