@@ -274,10 +274,7 @@ pub(crate) fn pinned(
     let Outcome::Placed(placed) = &plan.outcome else { return Ok(None) };
     let Entries { batch, ended, relative, .. } = entries;
     let of_request = |request: &Request| {
-        let on_nodes = placed.placements.iter().map(|made| (made.entry(), made.schedule));
-        let licenses = placed.license_holds.iter().map(|hold| (hold.entry.as_str(), hold.schedule));
-        let (_, mut schedule) =
-            on_nodes.chain(licenses).find(|(entry, _)| *entry == request.name)?;
+        let mut schedule = placed.schedule_of(&request.name)?;
         // What floats has to go on counting from now.
         if request.flags.contains(&Flag::TimeFloat) {
             return None;

@@ -62,6 +62,12 @@ impl Network {
         }
     }
 
+    /// The lowest of those `levels` at which one switch or block has all the nodes.
+    pub fn level_of(levels: &[Vec<IdSet<NodeId>>], nodes: &IdSet<NodeId>) -> usize {
+        let has_them = |level: &Vec<IdSet<NodeId>>| level.iter().any(|set| nodes.is_subset(set));
+        levels.iter().position(has_them).unwrap_or(levels.len())
+    }
+
     pub fn joins(&self, nodes: &IdSet<NodeId>) -> bool {
         let spans = self.spans(nodes.len(), &|node| nodes.contains(node).then_some(1));
         spans.is_none_or(|spans| spans.sets.iter().any(|span| nodes.is_subset(span)))

@@ -7,10 +7,7 @@ use super::{Placed, Placement};
 use crate::cluster::{Cluster, Flag, Rule, Warning};
 use crate::controller::{describe_jobs, license_doubt};
 use crate::request::{Batch, Request, Start};
-use crate::wording::{counted, listed};
-
-/// A list of more names is cut short.
-const MAX_NAMED: usize = 6;
+use crate::wording::{abridged, counted, listed};
 
 pub(super) fn of_plan(cluster: &Cluster, batch: &Batch, placed: &Placed) -> Vec<Warning> {
     let by_entry = placed.placements.iter().into_group_map_by(|made| made.entry());
@@ -105,16 +102,12 @@ fn of_series(cluster: &Cluster, request: &Request, own: &[&Placement]) -> Option
         by_nodes.into_iter().sorted_by_key(|(nodes, dates)| (dates.len(), nodes.clone()));
     let (usual, _) = by_nodes.next_back()?;
     let moved = by_nodes.flat_map(|(_, dates)| dates).map(|date| date[0].schedule.start).sorted();
-    let mut moved = moved.map(|start| cluster.clock.local(start).date().to_string()).collect_vec();
-    if moved.len() > MAX_NAMED {
-        let rest = moved.split_off(MAX_NAMED);
-        moved.push(format!("{} more", rest.len()));
-    }
+    let moved = moved.map(|start| cluster.clock.local(start).date()).collect_vec();
     (!moved.is_empty()).then(|| {
         Rule::SeveralReservations.says(format!(
             "no nodes are free on all of its dates. It is on {}, but on others on {}.",
             cluster.nodes.hostlist(usual),
-            listed(moved)
+            abridged(moved)
         ))
     })
 }
@@ -184,11 +177,10 @@ fn of_overlap(
 /// Slurm makes a reservation of licences whatever running jobs have of them.
 fn of_licenses(cluster: &Cluster, request: &Request, placed: &Placed) -> Vec<Warning> {
     let mut warnings = Vec::from_iter(license_doubt(cluster, request.licenses.keys()));
-    let on_nodes = placed.placements.iter().map(|made| (made.entry(), made.schedule));
-    let alone = placed.license_holds.iter().map(|hold| (hold.entry.as_str(), hold.schedule));
-    let mut own = on_nodes.chain(alone).filter(|(entry, _)| *entry == request.entry());
     let is_new = !request.licenses.is_empty() && request.is_missing(cluster);
-    let Some((_, schedule)) = is_new.then(|| own.next()).flatten() else { return warnings };
+    let Some(schedule) = is_new.then(|| placed.schedule_of(request.entry())).flatten() else {
+        return warnings;
+    };
     for (name, wanted) in &request.licenses {
         let jobs = cluster.jobs.iter().filter(|job| job.end > schedule.start);
         let jobs = jobs.filter(|job| job.licenses.contains_key(name));

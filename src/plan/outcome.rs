@@ -181,6 +181,13 @@ impl Placed {
         own.map(|placement| placement.node)
     }
 
+    /// That of the entry's first reservation.
+    pub fn schedule_of(&self, entry: &str) -> Option<Schedule> {
+        let on_nodes = self.placements.iter().map(|made| (made.entry(), made.schedule));
+        let alone = self.license_holds.iter().map(|hold| (hold.entry.as_str(), hold.schedule));
+        on_nodes.chain(alone).find(|(own, _)| *own == entry).map(|(_, schedule)| schedule)
+    }
+
     /// The reservations that its steps make, as a later snapshot would show them.
     pub fn reservations(&self) -> impl Iterator<Item = Reservation> {
         let by_name = self.placements.iter().into_group_map_by(|placement| &placement.request);

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::limits::is_small_batch;
 use super::place::Purpose;
 use super::{Enforced, Failure, OptimalityGap, Placed, Planner, Undecided, UndecidedReason};
-use crate::cluster::{Cluster, IdSet, NodeId, Rule};
+use crate::cluster::{Cluster, IdSet, Network, NodeId, Rule};
 use crate::request::{Batch, Demand, Problem, Request, Together};
 use crate::solver::{Goal, SolveMode, log};
 use crate::wording::listed;
@@ -145,9 +145,7 @@ fn costs_no_more(cluster: &Cluster, batch: &Batch, one: &Placed, other: &Placed)
 fn spread(cluster: &Cluster, batch: &Batch, placed: &Placed) -> usize {
     let level = |request: &Request| {
         let levels = Together::Any.network(cluster, request)?.levels();
-        let nodes: IdSet<NodeId> = placed.nodes_of(request.entry()).collect();
-        let has_them = |level: &Vec<IdSet<NodeId>>| level.iter().any(|set| nodes.is_subset(set));
-        Some(levels.iter().position(has_them).unwrap_or(levels.len()))
+        Some(Network::level_of(&levels, &placed.nodes_of(request.entry()).collect()))
     };
     batch.requests.iter().filter(|one| one.together != Some(Together::Any)).filter_map(level).sum()
 }

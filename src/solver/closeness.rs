@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::limits::{MAX_CLOSER_SPANS, MAX_DEMANDS_DRAWN_CLOSER};
 use super::{Assignment, Effort, Goal, SolveRequest, SolveResult, log};
-use crate::cluster::{IdSet, NodeId};
+use crate::cluster::{IdSet, Network, NodeId};
 use crate::request::{Demand, Problem, SpanId, Spans, Together, Usability};
 
 /// A demand's spans with their levels. Its own come first, under the same ids.
@@ -100,10 +100,6 @@ fn widen(problem: &Problem<'_>, demand: &Demand<'_>) -> Option<Widened> {
         return None;
     }
     let levels = Together::Any.network(cluster, request)?.levels();
-    let level_of = |nodes: &IdSet<NodeId>| {
-        let has_them = |level: &Vec<IdSet<NodeId>>| level.iter().any(|set| nodes.is_subset(set));
-        levels.iter().position(has_them).unwrap_or(levels.len())
-    };
     let candidates = super::components::candidate_nodes(problem, demand);
     let own = demand.spans().map_or(vec![(None, candidates.clone())], |spans| {
         spans
@@ -123,7 +119,7 @@ fn widen(problem: &Problem<'_>, demand: &Demand<'_>) -> Option<Widened> {
     });
     let closer = closer.unique_by(|(_, set)| set.clone()).take(MAX_CLOSER_SPANS).collect_vec();
     let (parents, sets): (Vec<_>, Vec<_>) = own.into_iter().chain(closer).unzip();
-    let levels = sets.iter().map(level_of).collect_vec();
+    let levels = sets.iter().map(|set| Network::level_of(&levels, set)).collect_vec();
     (!levels.iter().all_equal())
         .then(|| Widened { spans: Spans::new(sets, cluster).with_levels(levels), parents })
 }

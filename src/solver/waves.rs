@@ -166,6 +166,15 @@ impl Rolling {
         last < first + self.length && self.meets(last, &carve_out.during)
     }
 
+    /// For each node, the positions of the carve-outs that are on it.
+    fn carve_outs_by_node(&self) -> Vec<Vec<usize>> {
+        let mut by_node = vec![Vec::new(); self.nodes.len()];
+        for (position, carve_out) in self.carve_outs.iter().enumerate() {
+            carve_out.nodes.iter().for_each(|&node| by_node[node].push(position));
+        }
+        by_node
+    }
+
     fn without_owners(&self) -> Self {
         let nodes = self.nodes.iter().map(|node| Draining { bookings: Vec::new(), ..*node });
         Self { nodes: nodes.collect(), bookings: Vec::new(), carve_outs: Vec::new(), ..*self }

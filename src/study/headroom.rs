@@ -40,9 +40,7 @@ pub(super) fn of_each(
 fn as_placed(row: &Row<'_>) -> Batch {
     let Outcome::Placed(placed) = &row.plan.outcome else { return batch_of([]) };
     let settled = |request: Request| {
-        let on_nodes = placed.placements.iter().map(|made| (made.entry(), made.schedule));
-        let licenses = placed.license_holds.iter().map(|hold| (hold.entry.as_str(), hold.schedule));
-        let (_, schedule) = on_nodes.chain(licenses).find(|(entry, _)| *entry == request.name)?;
+        let schedule = placed.schedule_of(&request.name)?;
         let got = Start::At(schedule.start.max(row.cluster.now()));
         Some(Request {
             start: if request.start == Start::Earliest { got } else { request.start },

@@ -43,10 +43,7 @@ impl Class {
 
 /// The nodes of each class, with its carve-outs.
 fn classes(rolling: &Rolling) -> Vec<(Vec<usize>, Vec<usize>)> {
-    let mut carve_outs = vec![Vec::new(); rolling.nodes.len()];
-    for (position, carve_out) in rolling.carve_outs.iter().enumerate() {
-        carve_out.nodes.iter().for_each(|&node| carve_outs[node].push(position));
-    }
+    let carve_outs = rolling.carve_outs_by_node();
     let mut classes = IndexMap::<_, Vec<usize>>::new();
     for position in rolling.in_order_of(|node| rolling.nodes[node].free_from) {
         let node = &rolling.nodes[position];

@@ -6,10 +6,7 @@ use crate::cluster::Time;
 /// A start is passed over for a later one that meets no booking, or leaves its carve-outs a node.
 /// `None` if some node finds no place among the `times`.
 pub(super) fn in_turn(rolling: &Rolling, times: &[Time], order: &[usize]) -> Option<Vec<Time>> {
-    let mut carve_outs = vec![Vec::new(); rolling.nodes.len()];
-    for carve_out in &rolling.carve_outs {
-        carve_out.nodes.iter().for_each(|&node| carve_outs[node].push(carve_out));
-    }
+    let carve_outs = rolling.carve_outs_by_node();
     let lasts_over =
         |from: usize| from..times.partition_point(|&time| time < times[from] + rolling.length);
     let mut down = vec![0; times.len()];
@@ -17,7 +14,8 @@ pub(super) fn in_turn(rolling: &Rolling, times: &[Time], order: &[usize]) -> Opt
     for &position in order {
         let node = &rolling.nodes[position];
         let harm = |start: Time| {
-            let completed = carve_outs[position].iter().filter(|carve_out| {
+            let own = carve_outs[position].iter().map(|&at| &rolling.carve_outs[at]);
+            let completed = own.filter(|carve_out| {
                 let each = carve_out.nodes.iter();
                 let each = each.map(|&one| if one == position { Some(start) } else { starts[one] });
                 each.clone().all(|start| start.is_some())
