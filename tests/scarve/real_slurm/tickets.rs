@@ -11,7 +11,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::batches::apply;
-use super::lab::{Lab, field, newest_release};
+use super::lab::{Lab, field, releases_with_gpus};
 use super::verify::job_gpus;
 use crate::support::{epoch, items, on_state, plan_json, setting};
 
@@ -33,7 +33,7 @@ SwitchName=top Switches=odd,even
 ";
 
 /// The A100s are linked in pairs: 0 with 1, 2 with 3, and so on.
-fn boot() -> Lab {
+fn boot(release: &'static str) -> Lab {
     let a100 = (0..8).map(|gpu: usize| {
         let link = |other| {
             if other == gpu {
@@ -57,7 +57,7 @@ fn boot() -> Lab {
     });
     let gres = a100.chain(v100).join("") + "NodeName=v1 Name=shard Count=32\n";
     let mut lab = Lab::with_files(
-        newest_release(),
+        release,
         SLURM_CONF,
         &[("gres.conf", &gres), ("topology.conf", TOPOLOGY_CONF)],
     );
@@ -137,9 +137,17 @@ fn check_export(state: &str) -> Result<(), String> {
 /// Returns the outcome for the tally.
 fn try_ticket(lab: &Lab, ticket: &draw::Ticket) -> Result<&'static str, String> {
     let (state, file) = (lab.snapshot(), ticket.file());
+    let is_recent = ["allowed_partitions", "qos"].iter().any(|key| ticket.keys.contains(key));
+    if is_recent && lab.release < "25.11" {
+        let refusal = crate::support::plan(&state, &file, &[]);
+        let says_why = refusal.status == 2 && refusal.stderr.contains("needs Slurm 25.11");
+        return if says_why { Ok("declined") } else { Err(format!("{refusal:?}")) };
+    }
     let answer = plan_json(&state, &file);
     if answer["status"] != "placed" {
-        let is_held = ticket.bare.as_ref().is_some_and(|line| lab.shell(line).status == 0);
+        // Older releases also accept GPUs that running jobs have (rule `old-admission`).
+        let bare = ticket.bare.as_ref().filter(|_| lab.release >= "26.05");
+        let is_held = bare.is_some_and(|line| lab.shell(line).status == 0);
         if is_held {
             return Err(format!("bare scontrol holds it, and scarve says {answer:#}"));
         }
@@ -153,16 +161,19 @@ fn try_ticket(lab: &Lab, ticket: &draw::Ticket) -> Result<&'static str, String> 
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn random_tickets_read_back_and_their_owners_run() {
+    releases_with_gpus().for_each(|release| try_tickets(&boot(release)));
+}
+
+fn try_tickets(lab: &Lab) {
     let first = setting("SCARVE_SEED", 0);
-    let lab = boot();
     let mut tally = BTreeMap::<(&str, &str), u32>::new();
     let mut faults = Vec::new();
     for seed in first..first + setting("SCARVE_TICKETS", 20) {
         let rng = &mut Rng::with_seed(seed);
-        clear(&lab);
+        clear(lab);
         lab.must(&draw::background(rng));
         let ticket = draw::ticket(rng, seed);
-        match try_ticket(&lab, &ticket) {
+        match try_ticket(lab, &ticket) {
             Ok(outcome) => *tally.entry((outcome, ticket.kind)).or_default() += 1,
             Err(fault) => {
                 eprintln!("seed {seed}: {}{fault}", ticket.file());
@@ -170,6 +181,6 @@ fn random_tickets_read_back_and_their_owners_run() {
             }
         }
     }
-    println!("{tally:#?}");
-    assert_eq!(faults, [0; 0]);
+    println!("Slurm {}: {tally:?}", lab.release);
+    assert_eq!(faults, [0; 0], "Slurm {}", lab.release);
 }

@@ -1,6 +1,11 @@
 //! `--replace`, `--prune` and `audit` for entries that have several reservations.
 
 use super::*;
+use crate::real_slurm::lab::newest_release;
+
+fn newest_or_chosen() -> &'static str {
+    releases_with_gpus().next().unwrap_or(newest_release())
+}
 
 /// Each file follows the one before it, and names the reservations that it leads to.
 fn follow(lab: &Lab, steps: &[(&str, &[&str])]) {
@@ -34,7 +39,7 @@ fn plan_json_with(lab: &Lab, file: &str) -> Value {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn a_total_is_resized_under_its_running_job() {
-    let lab = boot();
+    let lab = boot(newest_or_chosen());
     lab.run_job("bob", "-p gpu -w g1 --gres=gpu:5 -c 8 -t 1-0");
     lab.run_job("bob", "-p gpu -w g2 --gres=gpu:3 -c 8 -t 1-0");
     let total =
@@ -59,7 +64,7 @@ fn a_total_is_resized_under_its_running_job() {
 #[test]
 #[ignore = "needs real Slurm: scripts/test-slurm"]
 fn dates_waves_and_licences_follow_their_file() {
-    let lab = boot();
+    let lab = boot(newest_or_chosen());
     let class = |keys: &str| {
         format!(
             "reservations:\n  c: {{users: alice, nodes: v1, start: '2090-01-03 10:00', {keys}}}\n"
