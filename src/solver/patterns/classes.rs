@@ -166,14 +166,16 @@ pub(super) fn by_capacity(catalogue: &Catalogue<'_>, cuts: &[Cut]) -> Vec<Class>
     let mut groups = IndexMap::<_, Vec<NodeId>, FxBuildHasher>::default();
     let mut wanted = IdSet::default();
     problem.demands.iter().for_each(|demand| wanted.add(&candidate_nodes(problem, demand)));
-    for node in wanted.iter().filter(|&node| problem.is_available(node)) {
+    let nodes = wanted.iter().filter(|&node| problem.is_available(node)).collect_vec();
+    let capacities = builder.capacities(&nodes, |capacity| {
+        surplus.iter().for_each(|surplus| surplus.forget(capacity));
+        capacity.sort_sockets();
+    });
+    for (node, capacity) in nodes.into_iter().zip(capacities) {
         let admitted = restricted_demands
             .iter()
             .map(|demand| problem.admits(demand, node).then(|| demand.spans_at(node)))
             .collect_vec();
-        let mut capacity = builder.capacity(node);
-        surplus.iter().for_each(|surplus| surplus.forget(&mut capacity));
-        capacity.sort_sockets();
         let class_cuts = class_cuts.get_mut(node.index()).map(std::mem::take).unwrap_or_default();
         groups.entry((capacity, admitted, class_cuts)).or_default().push(node);
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use by_address::ByAddress;
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::capacity::{
     Availability, Count, GpuGroup, Hardware, HiddenClaim, HolderId, LimitTable, NodeCapacity,
@@ -17,6 +18,9 @@ use crate::request::objective::PerObjective;
 use crate::solver::Goal;
 use crate::solver::patterns::catalogue::Catalogue;
 use crate::solver::patterns::timeline::WindowId;
+
+/// Fewer nodes than this are not worth a thread.
+const NODES_PER_PIECE: usize = 512;
 
 /// One kind of hardware, with what it takes to count its ids.
 struct HardwareKind<'p> {
@@ -65,10 +69,44 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
     }
 
     pub fn capacity(&mut self, id: NodeId) -> NodeCapacity {
+        let hardware_kind = self.hardware_kind(id);
+        let mut capacity = self.build(id, hardware_kind);
+        self.share_limit_table(&mut capacity);
+        capacity
+    }
+
+    /// The same for many nodes, on all threads. Each capacity goes through `finish`.
+    pub fn capacities(
+        &mut self,
+        nodes: &[NodeId],
+        finish: impl Fn(&mut NodeCapacity) + Sync,
+    ) -> Vec<NodeCapacity> {
+        let kinds = nodes.iter().map(|&id| (id, self.hardware_kind(id))).collect_vec();
+        let built = kinds.into_par_iter().with_min_len(NODES_PER_PIECE).map(|(id, kind)| {
+            let mut capacity = self.build(id, kind);
+            finish(&mut capacity);
+            capacity
+        });
+        let mut capacities: Vec<_> = built.collect();
+        capacities.iter_mut().for_each(|capacity| self.share_limit_table(capacity));
+        capacities
+    }
+
+    /// Capacities compare their tables by address, so equal tables have to be one copy.
+    fn share_limit_table(&mut self, capacity: &mut NodeCapacity) {
+        if capacity.limit_table == self.plain.limit_table {
+            return;
+        }
+        match self.limit_tables.get(&capacity.limit_table.0) {
+            Some(known) => capacity.limit_table = ByAddress(Arc::clone(known)),
+            None => self.limit_tables.extend([Arc::clone(&capacity.limit_table)]),
+        }
+    }
+
+    fn build(&self, id: NodeId, hardware_kind: usize) -> NodeCapacity {
         let problem = self.catalogue.problem;
         let cluster = problem.cluster;
         let timeline = &self.catalogue.timeline;
-        let hardware_kind = self.hardware_kind(id);
         let hardware_kind = &self.hardware_kinds[hardware_kind];
         let availability = |window| {
             let blocking =
@@ -107,10 +145,8 @@ impl<'c, 'p> CapacityBuilder<'c, 'p> {
             regular: hardware_kind.regular && *regular,
         };
         if cluster.reservations_on(id).any(|held| !held.is_whole() || held.budget().is_some()) {
-            let limit_table = Arc::new(self.beside_reservations(id, hardware_kind, &mut capacity));
-            capacity.limit_table =
-                ByAddress(Arc::clone(self.limit_tables.get(&limit_table).unwrap_or(&limit_table)));
-            self.limit_tables.insert(limit_table);
+            let limit_table = self.beside_reservations(id, hardware_kind, &mut capacity);
+            capacity.limit_table = ByAddress(Arc::new(limit_table));
             return capacity;
         }
         let mut free = hardware_kind.all.clone();
