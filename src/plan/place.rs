@@ -105,6 +105,8 @@ pub(super) struct Placer<'p> {
     /// The bound of the model without cuts, for the goals of [`SolveMode::Bound`], and the stage
     /// that it rests on.
     bound: Option<(Score, Stage)>,
+    /// How many goals that bound has been searched for. A solve for a bound stops at its first gap.
+    bounded_goals: usize,
     /// Whether that model is known to have a placement.
     is_known_to_fit: bool,
 }
@@ -151,6 +153,7 @@ impl<'p> Placer<'p> {
             replay_cuts: ReplayCuts::default(),
             best: None,
             bound: None,
+            bounded_goals: 0,
             is_known_to_fit: false,
         }
     }
@@ -206,6 +209,8 @@ impl<'p> Placer<'p> {
             SolveRequest { log_level: LogLevel::Debug, ..self.bound_request(start.as_ref()) };
         let (end, relaxed) = rayon::join(|| self.search(core_sockets, rounds), || request.solve());
         if let SolveResult::Placed(relaxed) = relaxed {
+            let met = izip!(&relaxed.score, &relaxed.bound).take_while(|(one, other)| one == other);
+            self.bounded_goals = met.count() + 1;
             self.raise_bound(relaxed.bound, relaxed.bound_by);
         }
         end
@@ -297,6 +302,7 @@ impl<'p> Placer<'p> {
         }
         if is_proof {
             let bound = self.without_tie_breaks(&assignment.bound).to_vec();
+            self.bounded_goals = bound.len();
             self.raise_bound(bound, assignment.bound_by);
         }
         if self.best.as_ref().is_some_and(|(best, _)| best.score <= assignment.score) {
@@ -415,7 +421,9 @@ impl<'p> Placer<'p> {
         let Some((best, _)) = &self.best else { return };
         self.purpose.tell(Progress::Improving(best.nodes.len()));
         // With many placements, a second solve of the same model would add nothing.
-        if self.bound.is_some() && !self.is_small {
+        let is_bounded =
+            |open: OpenGoal| self.goals.iter().take(self.bounded_goals).contains(&open.goal);
+        if !self.is_small && self.open_goal().is_some_and(is_bounded) {
             return;
         }
         log!(self.log_level, "solve: for a bound, with cores from any socket and no cuts");

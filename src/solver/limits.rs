@@ -174,9 +174,14 @@ pub(super) const TIE_BREAK: GoalLimits =
 
 /// With more demands than this, `lost-capacity` gets a quick dive and no integer master that could
 /// prove nothing, which for forty requests took ten times as long as the rest of the plan. A limit
-/// in thousandths leaves the later goals little to gain, so they get only a tie-break's limits, and
-/// past a gap no search.
+/// in thousandths leaves the later goals little to gain, so they get only a tie-break's limits.
 pub(super) const MAX_DEMANDS_FOR_A_FINE_GOAL: usize = 12;
+
+/// Its integer master can take seconds even with a few hundred patterns.
+pub(super) const FINE_GOAL: GoalLimits = GoalLimits { max_integer_columns: 300, ..MAIN_GOAL };
+
+/// With more pairs of a demand and a class than this, the later goals get no search past its gap.
+pub(super) const MAX_PAIRS_SEARCHED_PAST_A_FINE_GAP: usize = 2000;
 
 // The integer master.
 

@@ -20,8 +20,8 @@ use super::proof::{self, PriceProof};
 use super::rows::GoalStep;
 use crate::deadline::Deadline;
 use crate::solver::limits::{
-    ACCEPTED_GAP, ClassRows, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL, MAX_SPANS_SEARCHED_FULLY,
-    MAX_TREE_NODES, TIE_BREAK, VAST_BOUND,
+    ACCEPTED_GAP, ClassRows, FINE_GOAL, FIRST_PRICING_STEPS, GoalLimits, MAIN_GOAL,
+    MAX_SPANS_SEARCHED_FULLY, MAX_TREE_NODES, TIE_BREAK, VAST_BOUND,
 };
 use crate::solver::{Effort, Goal, LogLevel, NamedScore, SolveMode, Stage, log};
 
@@ -161,6 +161,8 @@ impl<'r> BranchAndPrice<'r> {
             || step.limits.iter().any(|&(goal, _)| component.is_too_fine(goal));
         let limits = if is_minor {
             TIE_BREAK
+        } else if step.goal.is_some_and(|goal| component.is_too_fine(goal)) {
+            FINE_GOAL
         } else if component.is_vast() && state.mode == SolveMode::Bound {
             VAST_BOUND
         } else {

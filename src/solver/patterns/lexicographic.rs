@@ -11,7 +11,7 @@ use super::proof::{self, PriceProof};
 use super::rows::GoalStep;
 use crate::solver::limits::{
     ACCEPTED_GAP, MAX_CLASSES_LISTED_WHEN_WARM, MAX_DEMANDS_LISTED_WHEN_WARM,
-    MAX_LISTING_STEPS_PER_CLASS,
+    MAX_LISTING_STEPS_PER_CLASS, MAX_PAIRS_SEARCHED_PAST_A_FINE_GAP,
 };
 use crate::solver::{Effort, Goal, NamedScore, Score, SolveMode, SolveRequest, Stage};
 
@@ -131,7 +131,9 @@ impl<'c> LexicographicSearch<'c> {
             let is_settled = self.state.effort == Effort::TieBreaks
                 && goal != Goal::Spread
                 && !goals[..position].contains(&Goal::Spread);
+            let Component { demands, classes, .. } = &self.component;
             let is_pinned = bound != score[..position]
+                && demands.len() * classes.len() > MAX_PAIRS_SEARCHED_PAST_A_FINE_GAP
                 && goals[..position].iter().any(|&earlier| self.component.is_too_fine(earlier));
             if is_past_gap || is_too_dear || is_settled || is_pinned {
                 bound.push(trivial_bound);

@@ -100,3 +100,17 @@ fn both_solvers_agree_with_trying_every_assignment() {
     }
     assert!(!distinct.iter().all_equal());
 }
+
+#[test]
+fn many_requests_get_the_fewest_nodes_among_plans_that_lose_the_same() {
+    // Jobs of one GPU lose the same wherever the requests go, and their 48 GPUs fill six nodes.
+    let sizes = [4, 3, 3, 2, 2, 2].repeat(3);
+    let entries = sizes.iter().enumerate();
+    let entries = entries.map(|(at, gpus)| (format!("r{at}"), format!("gpus: {gpus}, cores: 4")));
+    let entries = entries.collect_vec();
+    let file = requests(&entries.iter().map(|(name, keys)| (&**name, &**keys)).collect_vec());
+    let result = planned(&cluster(&[[8, 64, 500]; 9]), &[job(0, HOUR, 1)], &file, "");
+    assert_eq!(result["objective"]["lost_capacity"], 48.0);
+    assert_eq!(result["objective"]["nodes"], 6);
+    assert_eq!(result["optimal"], true);
+}
