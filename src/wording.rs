@@ -37,6 +37,14 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `6 matlab licences and 1 ansys licence`.
+pub(crate) fn licenses_in_words<'l>(
+    licenses: impl IntoIterator<Item = (&'l String, &'l u64)>,
+) -> String {
+    let each = licenses.into_iter();
+    listed(each.map(|(name, &count)| counted(count as usize, &format!("{name} licence"))))
+}
+
 /// The one of `known` that `given` is a slip of the keyboard for, where most other words would be
 /// right too.
 pub(crate) fn near_miss<'a>(

@@ -27,6 +27,7 @@ use crate::cluster::{Cluster, Flag, GapStatus, Reservation, Rule, Seconds, Time,
 use crate::command::{JobLine, Remedy};
 use crate::deadline::Deadline;
 use crate::request::Batch;
+use crate::wording::{licenses_in_words, listed};
 
 /// Fixes are worked out only within this share of the time limit.
 const SHARE_FOR_FIXES: f64 = 0.6;
@@ -304,13 +305,16 @@ impl<'a> Auditor<'a> {
     /// Writes a line of evidence such as `gw has n[1-2], permanent.`
     fn describe(self, reservation: &Reservation) -> String {
         let cluster = self.cluster;
-        let part = if reservation.is_whole() { "" } else { "part of " };
         let when = cluster.clock.say_schedule(&reservation.current(&cluster.clock));
-        format!(
-            "{} has {part}{}, {when}.",
-            reservation.name,
-            cluster.nodes.hostlist(reservation.nodes.iter().copied())
-        )
+        let nodes = cluster.nodes.hostlist(reservation.nodes.iter().copied());
+        let part = if reservation.is_whole() { "" } else { "part of " };
+        let nodes = (!nodes.is_empty()).then(|| format!("{part}{nodes}"));
+        let licenses = reservation.licenses();
+        let licenses = (!licenses.is_empty()).then(|| licenses_in_words(&licenses));
+        match listed(nodes.into_iter().chain(licenses)) {
+            held if held.is_empty() => format!("{} has no nodes, {when}.", reservation.name),
+            held => format!("{} has {held}, {when}.", reservation.name),
+        }
     }
 }
 

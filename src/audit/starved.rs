@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::queue::{explained_fixes, never_starts};
 use super::{Auditor, FindingLog, Severity};
 use crate::cluster::{IdSet, Rule};
-use crate::wording::{abridged, listed};
+use crate::wording::{abridged, licenses_in_words, listed};
 use crate::workload::starvation::{self, Judge};
 
 /// A fix that moves a reservation takes a plan, so it is looked for only for this many jobs.
@@ -29,7 +29,7 @@ pub(super) fn check(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
             let names = holders.iter().map(|held| &held.name);
             let why = format!(
                 "can never start: it needs {}, and too few are left beside {}",
-                starvation::licenses_in_words(job),
+                licenses_in_words(&job.licenses),
                 abridged(names.clone())
             );
             let finding = never_starts(Rule::StarvesJob, Severity::Warning, job, &why)

@@ -12,6 +12,7 @@ use crate::plan::conflict::supply::{MAX_NODES_DESCRIBED, Supply, Tally};
 use crate::plan::{Closure, Conflict, Part, Stock};
 use crate::request::study::is_removed;
 use crate::request::{Affinity, Blocker, Gpus, Hindrance};
+use crate::wording::licenses_in_words;
 
 use crate::wording::abridged;
 
@@ -304,11 +305,7 @@ impl Wording<'_> {
             Part::AtMost => {
                 format!("at most {} at a time", counted(need.at_most.unwrap_or(0), "node"))
             }
-            Part::Licenses => listed(
-                need.licenses
-                    .iter()
-                    .map(|(name, &count)| counted(count as usize, &format!("{name} licence"))),
-            ),
+            Part::Licenses => licenses_in_words(&need.licenses),
             Part::Gpus => {
                 let shards =
                     need.shards.map(|shards| format!(" (for {})", counted(shards, "shard")));

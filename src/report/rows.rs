@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::{counted, listed};
 use crate::cluster::{Cluster, Flag, NodeId, Schedule};
 use crate::plan::{Enforced, LicenseHold, Placed, Placement};
+use crate::wording::licenses_in_words;
 
 /// More times than this are given as the first and the last.
 const MAX_LISTED_TIMES: usize = 2;
@@ -112,10 +113,9 @@ fn times_of(cluster: &Cluster, schedules: impl Iterator<Item = Schedule>) -> Str
 /// For each entry of licences alone, its name, its licences and its times.
 pub(super) fn of_licenses(cluster: &Cluster, placed: &Placed) -> Vec<[String; 3]> {
     let row = |holds: &[LicenseHold]| {
-        let each = holds[0].licenses.iter();
         [
             name_of(holds.iter().map(|hold| hold.name.as_str()), holds[0].existing),
-            listed(each.map(|(name, &count)| counted(count as usize, &format!("{name} licence")))),
+            licenses_in_words(&holds[0].licenses),
             times_of(cluster, holds.iter().map(|hold| hold.schedule)),
         ]
     };

@@ -15,7 +15,7 @@ use crate::deadline::Deadline;
 use crate::plan::{Effect, Impact, PendingImpact, Placed};
 use crate::request::Batch;
 use crate::scheduler::Booking;
-use crate::wording::{abridged, listed};
+use crate::wording::{abridged, licenses_in_words, listed};
 
 /// Delays are worked out for this many jobs from the head of the queue. Those further back wait so
 /// long that the jobs which are yet to be submitted decide when they start.
@@ -193,7 +193,8 @@ impl Change<'_> {
 fn license_warning(after: &Cluster, starved: &[JobLine]) -> Option<Warning> {
     let culprits = starved.iter().flat_map(|job| starvation::license_culprits(after, job));
     let who = abridged(culprits.map(|held| &held.name).unique());
-    never_start(&who, starved, starvation::licenses_in_words, "licences that are not reserved")
+    let needs = |job: &JobLine| licenses_in_words(&job.licenses);
+    never_start(&who, starved, needs, "licences that are not reserved")
 }
 
 fn never_start(

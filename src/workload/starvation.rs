@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::cluster::{Cluster, Flag, IdSet, NodeId, Partition, Reservation};
 use crate::command::{JobLine, Origin, Per};
 use crate::controller::{FitLimit, Submission};
-use crate::wording::{counted, listed};
+use crate::wording::counted;
 
 /// Judges many jobs on one cluster.
 pub(crate) struct Judge<'c> {
@@ -135,12 +135,6 @@ pub(crate) fn license_culprits<'c>(cluster: &'c Cluster, job: &'c JobLine) -> Ve
         }
     });
     holders.min_by_key(Vec::len).unwrap_or_default()
-}
-
-/// `6 matlab licences`, for a sentence about the job.
-pub(crate) fn licenses_in_words(job: &JobLine) -> String {
-    let each = job.licenses.iter();
-    listed(each.map(|(name, &count)| counted(count as usize, &format!("{name} licence"))))
 }
 
 /// `2 x 8 h200`, for a sentence about the job.

@@ -146,6 +146,9 @@ fn an_audit_finds_a_job_that_is_starved_of_licences() {
         let state = state.reservation("gw", "n1", "0-1", 1, (-DAY, PERMANENT - NOW), "").text();
         state.replace("Accounts=(null)", &format!("Accounts=(null) Licenses=matlab:{licences}"))
     };
-    assert_eq!(problems(&audit(&holding(5), None)), ["warning starves-job 101"]);
+    let result = audit(&holding(5), None);
+    assert_eq!(problems(&result), ["warning starves-job 101"]);
+    let evidence = finding(&result, "starves-job").unwrap()["evidence"].to_string();
+    assert!(evidence.contains("gw has part of n1 and 5 matlab licences, permanent"), "{evidence}");
     assert_eq!(problems(&audit(&holding(4), None)), [""; 0]);
 }
