@@ -117,7 +117,8 @@ fn an_unknown_solver_is_bad_usage() {
 fn the_log_shows_the_stages_in_order_and_leaves_the_output_alone() {
     let quiet = on_idle_nodes(3, &TIGHT, &[]);
     let verbose = on_idle_nodes(3, &TIGHT, &["-v"]);
-    assert_eq!(quiet.stderr, "");
+    // The state goes stale by the machine's clock, and that warning is no part of the log.
+    assert!(quiet.stderr.lines().all(|line| line.ends_with("[stale]")), "{quiet:?}");
     assert_eq!(verbose.stdout, quiet.stdout);
     let stages = [
         "pattern model: 6 requests",
