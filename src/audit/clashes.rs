@@ -151,7 +151,8 @@ fn fixes(
             let summary =
                 format!("Shorten {}, to end {}.", reservation.name, clock.say(shorter.end));
             fixes.push(
-                Remedy::new(summary, [Command::Update(update).line(cluster)])
+                auditor
+                    .updating(reservation, summary, Command::Update(update).line(cluster))
                     .with_effect("Its jobs are killed then."),
             );
         }

@@ -96,7 +96,7 @@ fn purges(auditor: Auditor<'_>, log: &mut FindingLog<'_>) {
                 "scontrol update {} Flags=IGNORE_JOBS Flags-=PURGE_COMP",
                 pair("ReservationName", &reservation.name)
             );
-            let remedy = Remedy::new("Take PURGE_COMP off.", [update]);
+            let remedy = auditor.updating(reservation, "Take PURGE_COMP off.".into(), update);
             let is_filed = auditor.request_in_file(reservation).is_some();
             vec![if is_filed {
                 remedy.with_effect("Its request has to lose the flag too.")
@@ -116,7 +116,7 @@ fn fixes(auditor: Auditor<'_>, reservation: &Reservation, wanted: Time) -> Vec<R
     };
     let extend = |end: Time| {
         let update = Update { name: reservation.name.clone(), end: Some(end), ..Update::default() };
-        Remedy::new(summary(end), [Command::Update(update).line(cluster)])
+        auditor.updating(reservation, summary(end), Command::Update(update).line(cluster))
     };
     // Slurm would let the update double-book the reservations that come after this one.
     let gained = Schedule::once(reservation.schedule.end, wanted);

@@ -302,6 +302,23 @@ impl<'a> Auditor<'a> {
         self.pending.iter().filter(|job| job.names(&reservation.name) && !job.is_held())
     }
 
+    /// A fix that is one `scontrol update` of the reservation.
+    fn updating(self, reservation: &Reservation, summary: String, line: String) -> Remedy {
+        let (name, release) = (&reservation.name, self.cluster.release);
+        let has_jobs = || {
+            self.cluster.jobs.iter().any(|job| job.runs_in(name))
+                || self.pending.iter().any(|job| job.names(name))
+        };
+        let remedy = Remedy::new(summary, [line]);
+        match release.refuses_updates_with_jobs() && has_jobs() {
+            true => remedy.with_effect(format!(
+                "Slurm {release} refuses this until {name} has no running or pending job. 23.11.5 \
+                 corrects that."
+            )),
+            false => remedy,
+        }
+    }
+
     /// Writes a line of evidence such as `gw has n[1-2], permanent.`
     fn describe(self, reservation: &Reservation) -> String {
         let cluster = self.cluster;

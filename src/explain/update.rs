@@ -23,7 +23,9 @@ pub(super) fn explain(
     let Some(reservation) = line.name.as_deref().and_then(|name| cluster.reservation(name)) else {
         return Explanation::default();
     };
-    let pending = if line.skips || !line.access.is_empty() { queue.all() } else { Vec::new() };
+    let jobs_matter =
+        line.skips || !line.access.is_empty() || cluster.release.refuses_updates_with_jobs();
+    let pending = if jobs_matter { queue.all() } else { Vec::new() };
     let mut new = updated(cluster, reservation, line, &pending);
     let wanted = line.licenses().and_then(|list| licenses(&list)).unwrap_or_default();
     new.doubt = new.doubt.or_else(|| controller::license_doubt(cluster, wanted.keys()));

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::auditing::{audit, finding};
 use crate::support::{explain_json, items, numbers, plan, plan_json, rules, strings};
 use crate::transcript::{DAY, HOUR, NOW, PERMANENT, Transcript, requests};
 
@@ -124,14 +125,29 @@ fn gateway_with_a_job(release: &'static str) -> String {
 
 #[test]
 fn early_23_11_refuses_every_update_under_jobs() {
-    let line = "scontrol update ReservationName=gw Users+=bob";
     let file = "reservations: {gw: {users: [carol, bob], cores: 8, gpus: 2}}";
     for (release, verdict, status) in [("23.11.4", "refused", 3), ("23.11.5", "accepted", 0)] {
         let state = gateway_with_a_job(release);
-        assert_eq!(explain_json(&state, line)["verdict"], verdict);
+        for change in ["Users+=bob", "Comment=new"] {
+            let line = format!("scontrol update ReservationName=gw {change}");
+            assert_eq!(explain_json(&state, &line)["verdict"], verdict, "{release}: {line}");
+        }
         let run = plan(&state, file, &["--replace"]);
         assert_eq!(run.status, status, "{run:?}");
         assert_eq!(run.stdout.contains("23.11.5 or later"), status == 3, "{run:?}");
+    }
+}
+
+#[test]
+fn an_audit_says_that_early_23_11_refuses_its_update() {
+    for (release, is_refused) in [("23.11.4", true), ("23.11.5", false)] {
+        let state = Transcript::of_release(release)
+            .reservation("gw", "n1", "0-7", 2, (-360 * DAY, 5 * DAY), "")
+            .pending("Reservation=gw");
+        let result = audit(&state.text(), None);
+        let fix = finding(&result, "infinite-is-a-year").unwrap()["fixes"][0].to_string();
+        assert!(fix.contains("scontrol update ReservationName=gw"), "{fix}");
+        assert_eq!(fix.contains("refuses this until gw has no running"), is_refused, "{fix}");
     }
 }
 
