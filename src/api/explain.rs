@@ -12,6 +12,7 @@ use crate::explain;
 use crate::input::commands::{Words, queued_job, queued_jobs, read_line};
 use crate::input::{InputError, Source};
 use crate::report::explanation;
+use crate::report::text::Detail;
 
 /// The flags of `scarve explain`.
 #[derive(Clone, Debug)]
@@ -86,8 +87,8 @@ impl explain::Queue for Pending<'_> {
 /// What Slurm does with one command or job, why, and what works instead.
 #[derive(Debug)]
 pub struct Explanation<'a> {
-    cluster: &'a Cluster,
-    result: explain::Explanation,
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) result: explain::Explanation,
 }
 
 /// What Slurm does with a command or a job.
@@ -137,7 +138,7 @@ impl Explanation<'_> {
 
     /// What `scarve explain` prints.
     pub fn to_text(&self) -> String {
-        explanation::text(self.cluster, &self.result)
+        explanation::text(Detail::Folded, self.cluster, &self.result)
     }
 
     /// What `scarve explain --format json` prints.

@@ -12,6 +12,8 @@ use super::state::StateArguments;
 use crate::deadline::Deadline;
 use crate::input::InputError;
 use crate::input::commands::Words;
+use crate::report::explanation;
+use crate::report::text::Detail;
 use crate::{ExplainOptions, State, Verdict};
 
 /// Say what Slurm does with a command or a pending job, why, and what works instead
@@ -37,6 +39,9 @@ pub(super) struct Arguments {
     /// With --format script, the fix to run
     #[arg(long, value_name = "NUMBER", default_value = "1")]
     fix: NonZeroUsize,
+    /// Leave no node out of the text
+    #[arg(long)]
+    full: bool,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -62,6 +67,11 @@ impl Arguments {
             }
         };
         match self.format {
+            Format::Text if self.full => {
+                let full =
+                    explanation::text(Detail::Full, explanation.cluster, &explanation.result);
+                print(anstream::stdout(), &full)?;
+            }
             Format::Text => print(anstream::stdout(), &explanation.to_text())?,
             Format::Script => print(io::stdout(), &explanation.to_script(self.fix))?,
             Format::Json => print(io::stdout(), &explanation.to_json())?,

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::frame::{caveats, cited, document, section, with_times};
+use super::frame::{Detail, caveats_in, cited, document, section, with_times};
 use super::{counted, lines, precision, printable, wrapped};
 use crate::cluster::{Cluster, Holding, NodeId, Recurrence};
 use crate::command::Remedy;
@@ -12,14 +12,14 @@ use crate::explain::{Explanation, Extended, Holds, Kind, SlurmVerdict, Subject};
 /// Only so many nodes get a line each, so that the answer stays short on a large cluster.
 const MOST_NODES: usize = 12;
 
-pub(crate) fn text(cluster: &Cluster, explanation: &Explanation) -> String {
+pub(crate) fn text(detail: Detail, cluster: &Cluster, explanation: &Explanation) -> String {
     let mut text = heading(explanation);
-    text.extend(explanation.holds.as_ref().map(|holds| held(cluster, holds)));
+    text.extend(explanation.holds.as_ref().map(|holds| held(detail, cluster, holds)));
     text.extend(explanation.extension.as_ref().map(|extended| extension(cluster, extended)));
     text += &section("Why", explanation.causes.iter().map(cited));
     text += &section("Ruled out", explanation.ruled_out.iter().map(cited));
     text += &with_times(&cluster.clock, &fixes(explanation));
-    text += &caveats(cluster, &explanation.warnings);
+    text += &caveats_in(detail, cluster, &explanation.warnings);
     let flags = explanation.debug_flags().iter().map(|flag| format!("+{flag}")).join(" ");
     if !flags.is_empty() {
         text += "\nTo see this in slurmctld's log, try it again after:\n";
@@ -92,7 +92,7 @@ fn heading(explanation: &Explanation) -> String {
     format!("{}\n{kind}", printable(&verdict))
 }
 
-fn held(cluster: &Cluster, holds: &Holds) -> String {
+fn held(detail: Detail, cluster: &Cluster, holds: &Holds) -> String {
     let when = cluster.clock.say_schedule(&holds.schedule);
     let nodes = cluster.nodes.hostlist(holds.nodes.keys().copied());
     let (cores, gpus) = totals(holds);
@@ -112,9 +112,10 @@ fn held(cluster: &Cluster, holds: &Holds) -> String {
     };
     let estimated = if holds.exact { "" } else { " The ids are an estimate." };
     let mut text = wrapped("", &format!("It holds {amounts} on {nodes}, {when}.{estimated}"));
-    text.extend(holds.nodes.iter().take(MOST_NODES).map(on_node));
-    if holds.nodes.len() > MOST_NODES {
-        text += &format!("  and {} more\n", holds.nodes.len() - MOST_NODES);
+    let shown = detail.of(holds.nodes.len(), MOST_NODES);
+    text.extend(holds.nodes.iter().take(shown).map(on_node));
+    if shown < holds.nodes.len() {
+        text += &format!("  and {} more, which --full adds\n", holds.nodes.len() - shown);
     }
     text
 }

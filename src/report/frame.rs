@@ -26,6 +26,11 @@ impl Detail {
     pub fn of_flag(full: bool) -> Self {
         if full { Self::Full } else { Self::Folded }
     }
+
+    /// How many of `all` things are shown, where a folded text has room for `most`.
+    pub fn of(self, all: usize, most: usize) -> usize {
+        if self == Self::Full { all } else { all.min(most) }
+    }
 }
 
 /// The line that says what a folded text leaves out, if anything.

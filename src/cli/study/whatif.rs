@@ -31,6 +31,9 @@ pub(in crate::cli) struct Arguments {
     state: StateArguments,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Leave no scenario and no conflict out of the text
+    #[arg(long)]
+    full: bool,
 }
 
 impl Arguments {
@@ -51,7 +54,7 @@ impl Arguments {
             },
         )?;
         let output = match self.format {
-            Format::Text => report::whatif::text(&findings),
+            Format::Text => report::whatif::text(text::Detail::of_flag(self.full), &findings),
             Format::Json => report::json::whatif(&findings),
             Format::Csv => report::csv::whatif(&findings),
             Format::Html => html::whatif(&findings),

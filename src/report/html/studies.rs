@@ -8,6 +8,7 @@ use super::{map, placed, timeline};
 use crate::cluster::Cluster;
 use crate::command::Command;
 use crate::plan::{Placed, Placement};
+use crate::report::frame::Detail;
 use crate::report::json::lines;
 use crate::report::rows;
 use crate::report::study::{capacity as of_capacity, questions, waits, whatif as of_whatif};
@@ -127,9 +128,9 @@ pub(crate) fn whatif(findings: &Findings<'_>) -> String {
                 (remarks(rows.iter()))
             }
         }
-        (blocks(&waits::blocks(findings)))
+        (blocks(&waits::blocks(findings, &findings.rows)))
         (blocks(&questions::purchase(findings)))
-        (blocks(&questions::resilience(findings)))
+        (blocks(&questions::resilience(Detail::Folded, findings)))
         (picture(cluster, placements))
         p.legend { "The map and the timeline show " (drawn) "." }
         h2 { "Commands" }

@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, chain};
 
-use super::sheet::{self, Block, Table};
+use super::sheet::{self, Block, MAX_ROWS, Table};
 use super::some_nodes;
 use crate::cluster::{Cluster, NodeId};
 use crate::report::frame::{Detail, caveats_in, unfolding};
@@ -12,9 +12,6 @@ use crate::wording::{counted, listed};
 const MIX: &str = "whole mix";
 /// A hostlist cannot be wrapped, so a longer one gives way to a count.
 const LONGEST_IN_A_CELL: usize = 26;
-
-/// A folded table has no more rows than this.
-const MAX_ROWS: usize = 20;
 
 pub(crate) fn text(cluster: &Cluster, capacity: &Capacity) -> String {
     text_in(Detail::Folded, cluster, capacity)

@@ -8,12 +8,13 @@ use super::sheet::{Block, Table};
 use super::some_nodes;
 use crate::cluster::{Cluster, IdSet, NodeId};
 use crate::plan::{Conflict, Outcome, Plan};
+use crate::report::frame::Detail;
 use crate::report::workload::percent;
 use crate::request::study::{Price, PurchaseObjective, PurchaseQuestion};
 use crate::study::{Bought, Findings, LaterPurchase, LossOutcome, Losses, Resilience};
 use crate::wording::{counted, listed};
 
-/// Further conflicts are left to JSON and CSV.
+/// A folded text explains no more losses than this.
 const MAX_CONFLICTS: usize = 10;
 
 fn titled(title: &str, findings: &Findings<'_>, scenario: usize) -> Block {
@@ -196,7 +197,7 @@ pub(super) fn outcome_in_words(cluster: &Cluster, losses: &Losses) -> Option<Str
     }
 }
 
-pub(in crate::report) fn resilience(findings: &Findings<'_>) -> Vec<Block> {
+pub(in crate::report) fn resilience(detail: Detail, findings: &Findings<'_>) -> Vec<Block> {
     let Some((question, resilience)) =
         findings.study.resilience.as_ref().zip(findings.resilience.as_ref())
     else {
@@ -218,10 +219,11 @@ pub(in crate::report) fn resilience(findings: &Findings<'_>) -> Vec<Block> {
         Some(Block::Note(name, outcome_in_words(cluster, losses)?))
     };
     let mut blocks = vec![heading, Block::Table(loss_table(cluster, resilience))];
-    blocks.extend(harmful.iter().take(MAX_CONFLICTS).filter_map(note));
-    if harmful.len() > MAX_CONFLICTS {
-        let rest = counted(harmful.len() - MAX_CONFLICTS, "conflict");
-        blocks.push(Block::Paragraph(format!("--format json and csv have the other {rest}.")));
+    let (shown, folded) = harmful.split_at(detail.of(harmful.len(), MAX_CONFLICTS));
+    blocks.extend(shown.iter().filter_map(note));
+    if !folded.is_empty() {
+        let rest = counted(folded.len(), "more conflict");
+        blocks.push(Block::Paragraph(format!("`scarve whatif --full` adds {rest}.")));
     }
     blocks
 }

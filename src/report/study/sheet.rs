@@ -7,6 +7,8 @@ use crate::report::{printable, wrapped};
 
 const WIDTH: u16 = 80;
 const LONGEST_UNBROKEN_NAME: usize = 28;
+/// A folded table has no more rows than this.
+pub(super) const MAX_ROWS: usize = 20;
 
 pub(in crate::report) enum Block {
     Heading(String),

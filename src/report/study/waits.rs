@@ -9,7 +9,7 @@ pub(in crate::report) fn mean(waits: &ScenarioWaits) -> String {
 }
 
 /// Nothing, unless the study has a history.
-pub(in crate::report) fn blocks(findings: &Findings<'_>) -> Vec<Block> {
+pub(in crate::report) fn blocks(findings: &Findings<'_>, rows: &[Row<'_>]) -> Vec<Block> {
     if !findings.study.replays {
         return Vec::new();
     }
@@ -31,10 +31,9 @@ pub(in crate::report) fn blocks(findings: &Findings<'_>) -> Vec<Block> {
     };
     let header =
         ["Scenario", "Mean wait", "95% within", "Never ran", "GPU use", "CPU use", "In time"];
-    let table = Table::new(&header, findings.rows.iter().map(cells)).trimmed();
-    let has = |wanted: fn(&Option<ScenarioWaits>) -> bool| {
-        findings.rows.iter().any(|row| wanted(&row.waits))
-    };
+    let table = Table::new(&header, rows.iter().map(cells)).trimmed();
+    let has =
+        |wanted: fn(&Option<ScenarioWaits>) -> bool| rows.iter().any(|row| wanted(&row.waits));
     let remarks = [
         has(|waits| waits.is_some_and(|found| !found.with_requests))
             .then(|| "* Without the requests, which have no placement there.".to_owned()),

@@ -7,26 +7,33 @@ use super::sheet::{self, Block, Table};
 use super::{questions, waits};
 use crate::cluster::Warning;
 use crate::plan::Outcome;
-use crate::report::frame::caveats;
+use crate::report::frame::{Detail, caveats_in, unfolding};
 use crate::request::study::Sweep;
 use crate::study::{Findings, Headroom, Row};
 use crate::wording::{counted, listed};
 
-pub(crate) fn text(findings: &Findings<'_>) -> String {
+pub(crate) fn text(detail: Detail, findings: &Findings<'_>) -> String {
     let title = findings.study.title.iter().map(|title| format!("{title}\n")).join("");
     let mut blocks =
         vec![Block::Paragraph(title + &headline(findings)), Block::Heading("Scenarios".into())];
-    blocks.push(Block::Table(table(&findings.rows)));
+    let shown = &findings.rows[..detail.of(findings.rows.len(), sheet::MAX_ROWS)];
+    blocks.push(Block::Table(table(shown)));
     // A sweep's conflicts are much alike, and the table names their requests.
-    let single = findings.rows.iter().filter(|row| row.scenario.values.is_empty());
+    let single = shown.iter().filter(|row| row.scenario.values.is_empty());
     blocks.extend(single.filter_map(|row| Some(Block::Note(row.scenario.label(), remark(row)?))));
     for sweep in &findings.study.sweeps {
         blocks.push(Block::Heading(sweep_title(sweep)));
         blocks.push(Block::Table(grid(sweep, &findings.rows[sweep.points.clone()])));
     }
-    blocks.extend(waits::blocks(findings));
-    blocks.extend(questions::purchase(findings).into_iter().chain(questions::resilience(findings)));
-    sheet::text(&blocks) + &caveats(&findings.rows[0].cluster, &warnings(findings))
+    blocks.extend(waits::blocks(findings, shown));
+    blocks.extend(questions::purchase(findings));
+    blocks.extend(questions::resilience(detail, findings));
+    let folded = findings.rows.len() - shown.len();
+    sheet::text(&blocks)
+        + &caveats_in(detail, &findings.rows[0].cluster, &warnings(findings))
+        + &unfolding(
+            (folded > 0).then(|| format!("the rows of {}", counted(folded, "more scenario"))),
+        )
 }
 
 pub(in crate::report) fn headline(findings: &Findings<'_>) -> String {

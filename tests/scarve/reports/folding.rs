@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::on_the_example;
-use crate::support::{Run, plan};
+use crate::support::{Run, explain, plan};
 use crate::transcript::{Transcript, requests};
 
 #[test]
@@ -44,6 +44,27 @@ fn many_commands_are_counted_and_never_shown_in_part() {
     assert_eq!(commands(&folded), 0);
     assert!(folded.stdout.contains("It takes 35 commands."), "{}", folded.stdout);
     assert_eq!(commands(&of_many(35, &["--full"])), 35);
+}
+
+#[test]
+fn a_large_study_shows_its_first_scenarios_and_the_whole_grid() {
+    let of = |flag: &str| on_the_example(&format!("whatif examples/studies/sweep.yaml{flag}"));
+    let (folded, full) = (of(""), of(" --full"));
+    assert!(folded.ends_with("--full adds the rows of 21 more scenarios.\n"), "{folded}");
+    assert!(!full.contains("--full"), "{full}");
+    assert!(full.lines().count() >= folded.lines().count() + 20, "{full}");
+    let grids = |text: &str| text[text.find("class-size: by").unwrap()..].to_owned();
+    assert!(grids(&folded).starts_with(&grids(&full)), "{folded}{full}");
+}
+
+#[test]
+fn an_explanation_has_every_node_behind_the_flag() {
+    let state = Transcript::with_nodes(15).text();
+    let line = "scontrol create reservation Users=u Nodes=n[1-15] CoreCnt=30 Start=now Duration=9";
+    let of = |arguments: &[&str]| explain(&state, line, arguments).stdout;
+    let (folded, full) = (of(&[]), of(&["--full"]));
+    assert_eq!([&folded, &full].map(|text| text.matches(": cores ").count()), [12, 15], "{full}");
+    assert!(folded.contains("and 3 more, which --full adds"), "{folded}");
 }
 
 #[test]
