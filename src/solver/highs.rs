@@ -10,6 +10,8 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use good_lp::Solution;
+use good_lp::solvers::SolutionStatus;
 use good_lp::solvers::highs::HighsProblem;
 use good_lp::variable::UnsolvedProblem;
 use highs::{ColProblem, Model, Sense, SolvedModel};
@@ -70,6 +72,12 @@ fn exact_mip(problem: UnsolvedProblem, uses_feasibility_jump: bool) -> HighsProb
         .set_threads(1)
         .set_option("mip_rel_gap", 0.0)
         .set_option("mip_heuristic_run_feasibility_jump", uses_feasibility_jump)
+}
+
+/// HiGHS has ended its search with either status. It is allowed no relative gap, so the one that
+/// `good_lp` reports is rounding, far below an objective's step of one.
+pub(super) fn is_optimal(solution: &impl Solution) -> bool {
+    matches!(solution.status(), SolutionStatus::Optimal | SolutionStatus::GapLimit)
 }
 
 pub(super) fn compact_mip(

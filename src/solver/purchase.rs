@@ -1,6 +1,5 @@
 //! The integer program that picks how many nodes of each offer to buy.
 
-use good_lp::solvers::SolutionStatus;
 use good_lp::{Expression, ProblemVariables, Solution, SolverModel, variable};
 use itertools::{Itertools, izip};
 
@@ -106,12 +105,8 @@ impl Orders {
         let model = highs::purchase_mip(variables.minimise(total(goal)), deadline).with_all(rows);
         let solve = move || {
             let solution = model.solve().ok()?;
-            // HiGHS has ended its search in both cases. It is allowed no relative gap, so the one
-            // that `good_lp` reports is rounding, far below the objective's step of one.
-            let is_optimal =
-                matches!(solution.status(), SolutionStatus::Optimal | SolutionStatus::GapLimit);
             let values = counts.iter().map(|&count| solution.value(count).round() as usize);
-            is_optimal.then(|| values.collect())
+            highs::is_optimal(&solution).then(|| values.collect())
         };
         deadline.wait_for(solve).flatten()
     }

@@ -1,6 +1,5 @@
 //! A mixed-integer program that can be solved several times, and HiGHS's answers in plain terms.
 
-use good_lp::solvers::SolutionStatus;
 use good_lp::{
     Constraint, Expression, IntoAffineExpression, ProblemVariables, ResolutionError, Solution,
     SolverModel, Variable, variable,
@@ -16,8 +15,6 @@ pub(in crate::solver) struct Program {
     pub rows: Vec<Constraint>,
     /// Kept only for a program that is to be written out.
     pub names: Option<Names>,
-    /// The share by which a point may miss the bound and still count as optimal.
-    pub accepted_gap: f64,
     /// A row without variables is false. HiGHS would call a program made only of such rows empty.
     contradicted: bool,
 }
@@ -117,7 +114,6 @@ impl Program {
         }
         let problem = self.variables.clone().minimise(objective.clone());
         let model = highs::compact_mip(problem, self.variables.len(), max_branches, deadline)
-            .set_option("mip_rel_gap", self.accepted_gap)
             .with_all(self.rows.iter().cloned());
         let variables: Vec<Variable> =
             self.variables.iter_variables_with_def().map(|(variable, _)| variable).collect();
@@ -125,9 +121,9 @@ impl Program {
             Ok(solution) => {
                 let rounded = |variable| (variable, solution.value(variable).round());
                 let point = Point(variables.into_iter().map(rounded).collect());
-                match solution.status() {
-                    SolutionStatus::Optimal => MipOutcome::Optimal(point),
-                    _ => MipOutcome::Feasible(point),
+                match highs::is_optimal(&solution) {
+                    true => MipOutcome::Optimal(point),
+                    false => MipOutcome::Feasible(point),
                 }
             }
             Err(ResolutionError::Infeasible) => MipOutcome::Infeasible,

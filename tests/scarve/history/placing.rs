@@ -49,7 +49,8 @@ fn the_objective_needs_a_history() {
 #[test]
 fn both_solvers_agree_with_trying_every_assignment() {
     let mut distinct = Vec::new();
-    for seed in 0..setting("SCARVE_CASES", 25) {
+    // In the last, HiGHS ends with a gap that is only rounding.
+    for seed in (0..setting("SCARVE_CASES", 25)).chain([248]) {
         let rng = &mut Rng::with_seed(seed);
         let nodes =
             [(); 3].map(|()| [pick(rng, &[4, 8]), pick(rng, &[24, 48]), pick(rng, &[200, 400])]);
@@ -94,7 +95,7 @@ fn both_solvers_agree_with_trying_every_assignment() {
                 least,
                 "seed {seed}{options}"
             );
-            assert_eq!(result["optimal"], true, "seed {seed}{options}");
+            assert_eq!(result["optimal"], true, "seed {seed}{options}: {result:#}");
         }
         distinct.push(least.to_bits());
     }
