@@ -50,18 +50,52 @@ pub(in crate::plan) fn of_conflicts(
     batch: &Batch,
     conflicts: &mut [Conflict],
 ) -> Vec<Repair> {
+    let repairs = with_way(planner, batch, conflicts, &Checked::default());
+    match repairs.is_empty().then(|| past_refusal(planner, batch, conflicts)).flatten() {
+        Some(further) => with_way(planner, batch, conflicts, &further),
+        None => repairs,
+    }
+}
+
+/// The same where a `further` change is needed as well. The first conflict's ways out include it.
+fn with_way(
+    planner: &Planner<'_>,
+    batch: &Batch,
+    conflicts: &mut [Conflict],
+    further: &Checked,
+) -> Vec<Repair> {
     let replanner = Replanner::default();
+    let changed = further.way.edited(planner.cluster, batch);
+    let complete = |ways: &mut [Checked]| ways.iter_mut().for_each(|way| way.include(further));
     let alone = |found: &Checked| found.repair(planner, batch, found.way.first_commands());
     if let [conflict] = conflicts {
-        let found = WaySearch::new(planner, batch, conflict, &replanner, Extent::WholeFile).run();
+        let search = WaySearch::new(planner, &changed, conflict, &replanner, Extent::WholeFile);
+        let mut found = search.run();
+        complete(&mut found);
         conflict.ways_out = found.iter().map(alone).collect();
         return in_full(planner, batch, found);
     }
-    let found = compatible(planner, batch, conflicts, &replanner);
+    let mut found = compatible(planner, &changed, conflicts, &replanner);
+    let mut together = combined(planner, &changed, &replanner, &found);
+    complete(&mut found[0]);
+    complete(&mut together);
     for (conflict, ways) in conflicts.iter_mut().zip(&found) {
         conflict.ways_out = ways.iter().map(alone).collect();
     }
-    in_full(planner, batch, combined(planner, batch, &replanner, &found))
+    in_full(planner, batch, together)
+}
+
+/// The controller can refuse requests whose amounts fit, and which so are in no conflict. Nothing
+/// plans until those are changed too, and this is their cheapest edit.
+fn past_refusal(planner: &Planner<'_>, batch: &Batch, conflicts: &[Conflict]) -> Option<Checked> {
+    let groups = conflicts.iter().flat_map(Conflict::with_rivals).collect_vec();
+    let rest = Way::leaving_out(&groups).edited(planner.cluster, batch);
+    if planner.deadline.has_passed() {
+        return None;
+    }
+    let suspects = Judge::Replay.blamed(planner, &rest, &WarmStart::default())?;
+    let found = WaySearch::of_refusal(planner, &rest, &suspects, &Replanner::default()).run();
+    found.into_iter().find(|checked| checked.way.only_edits())
 }
 
 /// Each conflict's ways out, of which any one goes with any one of each other's. Most requests of a
@@ -130,16 +164,24 @@ fn combined(
     };
     let summary = |ways: &Vec<&Checked>| ways.iter().map(|checked| &checked.summary).join("; ");
     let choices = (0..MAX_COMBINED_REPAIRS).filter_map(choice).unique_by(summary).collect_vec();
-    let plan = |(rank, ways): (usize, &Vec<&Checked>)| {
+    let plan = |ways: &Vec<&Checked>| {
         let way = Way::joined(ways.iter().map(|checked| &checked.way));
         let placed = replanner.place(planner, batch, &way, &[], Extent::WholeFile)?;
-        // Giving up on everything is no way out while there is another.
-        (rank == 0 || !placed.is_empty()).then(|| Checked {
-            summary: summary(ways),
-            ..Checked::new(planner, batch, way, placed)
-        })
+        let is_of_use = !placed.is_empty();
+        let checked =
+            Checked { summary: summary(ways), ..Checked::new(planner, batch, way, placed) };
+        Some((checked, is_of_use))
     };
-    choices.par_iter().enumerate().filter_map(plan).collect()
+    let mut planned: Vec<_> = choices.par_iter().filter_map(plan).collect();
+    // Giving up on everything is no way out while there is another, such as resuming the nodes.
+    if planned.iter().all(|(_, is_of_use)| !is_of_use) {
+        let cheapest = found.iter().map(|ways| ways.first()).collect::<Option<Vec<_>>>();
+        let is_new = |ways: &Vec<&Checked>| !choices.iter().map(summary).contains(&summary(ways));
+        planned.extend(cheapest.filter(is_new).as_ref().and_then(plan));
+    }
+    let is_any_of_use = planned.iter().any(|(_, is_of_use)| *is_of_use);
+    planned.retain(|(_, is_of_use)| *is_of_use == is_any_of_use);
+    planned.into_iter().map(|(checked, _)| checked).collect()
 }
 
 fn in_full(planner: &Planner<'_>, batch: &Batch, found: Vec<Checked>) -> Vec<Repair> {

@@ -95,3 +95,31 @@ fn the_cheapest_way_out_comes_first() {
         says(&state, &[("a", "gpus: 8, cores: 8")], &[&format!("1. {first}")]);
     }
 }
+
+#[test]
+fn a_way_out_also_changes_what_the_controller_would_refuse() {
+    // The controller takes both GPUs from the first socket, which is one core short.
+    let state = Transcript::with_nodes(3).job("n1", "17-31", "5-7", 1, DAY);
+    let refused = ("refused", "gpus: 2, cores: 17, affinity: any, nodes: n1");
+    let [large, larger] = [("large", "cores: 40, nodes: n2"), ("larger", "cores: 50, nodes: n3")];
+    for each in [&[refused, large][..], &[refused, large, larger]] {
+        let file = crate::transcript::requests(each);
+        let plan = plan_json(&state.text(), &file);
+        assert_eq!(items(&plan["conflicts"]).len(), each.len() - 1, "{plan:#}");
+        let ways = summaries(&plan["conflicts"][0]);
+        assert!(ways.iter().all(|way| way.contains("; refused: ")), "{ways:#?}");
+        assert!(choices(&plan).count() > 1 && !items(&plan["repairs"]).is_empty(), "{plan:#}");
+        let repaired = plan["repairs"][0]["requests_yaml"].as_str().unwrap();
+        assert_eq!(plan_json(&state.text(), repaired)["status"], "placed", "{repaired}");
+    }
+}
+
+#[test]
+fn resuming_the_nodes_comes_before_giving_up_on_every_request() {
+    let state = Transcript::with_nodes(2).with(|cluster| cluster.drained = vec![1, 2]);
+    let file =
+        crate::transcript::requests(&[("a", "gpus: 8, cores: 8"), ("b", "gpus: 8, cores: 8")]);
+    let plan = plan_json(&state.text(), &file);
+    let repairs = summaries(&plan);
+    assert!(!repairs.is_empty() && repairs.iter().all(|way| way.contains("resume")), "{plan:#}");
+}

@@ -119,6 +119,7 @@ impl Way {
 }
 
 /// A way that has been planned.
+#[derive(Default)]
 pub(super) struct Checked {
     pub way: Way,
     pub summary: String,
@@ -165,6 +166,15 @@ impl Checked {
         }
         let commands = placed.steps.into_iter().flat_map(|step| step.commands).collect();
         Self { way, summary: clauses.join("; "), cost, commands }
+    }
+
+    /// Adds a way that was already taken when this one was planned, so the commands stay.
+    pub fn include(&mut self, taken: &Self) {
+        self.way = Way::joined([&taken.way, &self.way]);
+        if !taken.summary.is_empty() {
+            self.summary = format!("{}; {}", self.summary, taken.summary);
+        }
+        self.cost += taken.cost;
     }
 
     pub fn repair(&self, planner: &Planner<'_>, batch: &Batch, commands: Vec<Command>) -> Repair {
