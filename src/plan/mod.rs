@@ -272,7 +272,13 @@ impl<'a> Planner<'a> {
         let start_search = StartSearch { planner: self, core_sockets, judge: &judge };
         match start_search.settle(problem) {
             Settled::At(problem) => place(&problem, mode).map(|replayed| (problem, replayed)),
-            Settled::Stuck(_, FitVerdict::Unsure(undecided)) => Err(Failure::Unknown(undecided)),
+            // A request that the search has not come to can still prove a no.
+            Settled::Stuck(_, FitVerdict::Unsure(undecided)) => {
+                match purpose.needs_proof().then(|| conflict::fits(self, problem).0) {
+                    Some(FitVerdict::No(proof)) => Err(Failure::Infeasible(proof)),
+                    _ => Err(Failure::Unknown(undecided)),
+                }
+            }
             Settled::Stuck(..) if !purpose.needs_proof() => {
                 Err(Failure::Infeasible(Proof::default()))
             }

@@ -111,6 +111,9 @@ fn compatible(
     let all = batch.requests.iter().map(|request| request.name.clone()).collect_vec();
     let is_complete = conflicts.iter().all(|conflict| !conflict.hides_more);
     let mut involved = if is_complete { groups.concat() } else { all.clone() };
+    // Room on other nodes does not keep licences apart.
+    let licensed = batch.requests.iter().filter(|request| !request.licenses.is_empty());
+    involved.extend(licensed.map(|request| request.name.clone()));
     for round in 0.. {
         let part = part_of(planner, batch, |request| involved.contains(&request.name));
         // Each conflict is searched with the earlier ones resolved and the later ones left out.

@@ -123,3 +123,28 @@ fn resuming_the_nodes_comes_before_giving_up_on_every_request() {
     let repairs = summaries(&plan);
     assert!(!repairs.is_empty() && repairs.iter().all(|way| way.contains("resume")), "{plan:#}");
 }
+
+#[test]
+fn a_refused_request_does_not_hide_one_that_fits_at_no_start() {
+    let each =
+        [("refused", "gpus: 1, cores: 20"), ("large", "cores: 40, start: earliest, duration: 1h")];
+    let plan = plan_json(&Transcript::with_nodes(2).text(), &crate::transcript::requests(&each));
+    assert_eq!(plan["core"]["requests"], json!(["large"]), "{plan:#}");
+    assert!(!summaries(&plan).is_empty(), "{plan:#}");
+}
+
+#[test]
+fn a_way_out_leaves_licences_for_a_request_that_is_in_no_conflict() {
+    let state = Transcript::with_nodes(2).with(|cluster| cluster.config = "Licenses = matlab:10\n");
+    let file = crate::transcript::requests(&[
+        ("bystander", "licenses: {matlab: 9}, start: earliest, duration: 3h"),
+        ("a", "cores: 40, nodes: n1, licenses: {matlab: 9}"),
+        ("b", "cores: 40, nodes: n2"),
+    ]);
+    let plan = plan_json(&state.text(), &file);
+    assert!(!summaries(&plan).is_empty(), "{plan:#}");
+    for choice in choices(&plan) {
+        let repaired = plan_json(&state.text(), &edited(&file, &choice));
+        assert_eq!(repaired["status"], "placed", "{choice:#?}");
+    }
+}
