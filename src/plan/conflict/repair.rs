@@ -19,9 +19,10 @@ use super::Conflict;
 use crate::command::Command;
 use crate::input::KeyEdit;
 use crate::plan::limits::{MAX_COMBINED_REPAIRS, MAX_REPAIRED_REQUESTS};
-use crate::plan::{Enforced, Placed, Planner, starts};
+use crate::plan::place::Purpose;
+use crate::plan::{Enforced, Failure, Placed, Planner, starts};
 use crate::request::Batch;
-use crate::solver::WarmStart;
+use crate::solver::{SolveMode, WarmStart};
 use edits::{EditSearch, Judge};
 use replan::{Extent, Replanner, part_of};
 use search::WaySearch;
@@ -93,7 +94,10 @@ fn past_refusal(planner: &Planner<'_>, batch: &Batch, conflicts: &[Conflict]) ->
     if planner.deadline.has_passed() {
         return None;
     }
-    let suspects = Judge::Replay.blamed(planner, &rest, &WarmStart::default())?;
+    let suspects = match planner.placed(&rest, SolveMode::Best, Purpose::Repair).err()? {
+        Failure::Infeasible(proof) => proof.requests,
+        Failure::Unknown(undecided) => undecided.requests,
+    };
     let found = WaySearch::of_refusal(planner, &rest, &suspects, &Replanner::default()).run();
     found.into_iter().find(|checked| checked.way.only_edits())
 }

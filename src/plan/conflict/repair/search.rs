@@ -195,7 +195,8 @@ impl<'a> WaySearch<'a> {
         };
         let suspects: Vec<_> = self.suspects.par_iter().filter(could_help).collect();
         let found = self.single_edits(&suspects);
-        let is_alone = suspects.len() == self.group.len() && self.group.len() == 1;
+        // A refusal names only the first request that failed, and so there can be more.
+        let is_alone = self.conflict.is_some() && suspects.len() == 1 && self.group.len() == 1;
         if found.is_empty() && !is_alone { self.rebuilt() } else { found }
     }
 
