@@ -157,9 +157,7 @@ fn fixes(
             );
         }
     }
-    let mut unused = movable.into_iter().filter(|reservation| {
-        !has_jobs(reservation) && !auditor.pending.iter().any(|job| job.names(&reservation.name))
-    });
+    let mut unused = movable.into_iter().filter(|reservation| !auditor.is_in_use(reservation));
     if let Some(reservation) = unused.next().filter(|_| fixes.is_empty()) {
         let summary = format!(
             "No other place was found for either, so delete {}, which no job uses.",

@@ -302,15 +302,17 @@ impl<'a> Auditor<'a> {
         self.pending.iter().filter(|job| job.names(&reservation.name) && !job.is_held())
     }
 
+    /// Whether a running or a pending job names the reservation.
+    fn is_in_use(self, reservation: &Reservation) -> bool {
+        self.cluster.jobs.iter().any(|job| job.runs_in(&reservation.name))
+            || self.pending.iter().any(|job| job.names(&reservation.name))
+    }
+
     /// A fix that is one `scontrol update` of the reservation.
     fn updating(self, reservation: &Reservation, summary: String, line: String) -> Remedy {
         let (name, release) = (&reservation.name, self.cluster.release);
-        let has_jobs = || {
-            self.cluster.jobs.iter().any(|job| job.runs_in(name))
-                || self.pending.iter().any(|job| job.names(name))
-        };
         let remedy = Remedy::new(summary, [line]);
-        match release.refuses_updates_with_jobs() && has_jobs() {
+        match release.refuses_updates_with_jobs() && self.is_in_use(reservation) {
             true => remedy.with_effect(format!(
                 "Slurm {release} refuses this until {name} has no running or pending job. 23.11.5 \
                  corrects that."

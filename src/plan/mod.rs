@@ -270,37 +270,34 @@ impl<'a> Planner<'a> {
         };
         let core_sockets = CoreSockets::SupplyingSockets;
         let start_search = StartSearch { planner: self, core_sockets, judge: &judge };
-        match start_search.settle(problem) {
-            Settled::At(problem) => place(&problem, mode).map(|replayed| (problem, replayed)),
-            // A request that the search has not come to can still prove a no.
-            Settled::Stuck(_, FitVerdict::Unsure(undecided)) => {
-                match purpose.needs_proof().then(|| conflict::fits(self, problem).0) {
-                    Some(FitVerdict::No(proof)) => Err(Failure::Infeasible(proof)),
-                    _ => Err(Failure::Unknown(undecided)),
-                }
+        let stuck = match start_search.settle(problem) {
+            Settled::At(problem) => {
+                return place(&problem, mode).map(|replayed| (problem, replayed));
             }
-            Settled::Stuck(..) if !purpose.needs_proof() => {
-                Err(Failure::Infeasible(Proof::default()))
+            Settled::Stuck(_, verdict) => verdict,
+        };
+        // Only the model alone proves a no. It may take other starts than those that replayed, and
+        // it sees the requests that the search has not come to.
+        let by_model = purpose.needs_proof().then(|| conflict::fits(self, problem).0);
+        Err(match (stuck, by_model) {
+            (_, Some(FitVerdict::No(proof))) => Failure::Infeasible(proof),
+            (FitVerdict::Unsure(undecided), _) | (_, Some(FitVerdict::Unsure(undecided))) => {
+                Failure::Unknown(undecided)
             }
-            // The starts that replayed may not be the ones that the model alone would take, and
-            // only it proves a no.
-            Settled::Stuck(..) => match conflict::fits(self, problem).0 {
-                FitVerdict::No(proof) => Err(Failure::Infeasible(proof)),
-                FitVerdict::Unsure(undecided) => Err(Failure::Unknown(undecided)),
-                FitVerdict::Yes(_) => {
-                    let cause = Rule::Pick.says(
-                        "the starts that the controller accepts for some leave none for the rest",
-                    );
-                    let requests =
-                        problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
-                    Err(Failure::Unknown(Undecided::because(
-                        UndecidedReason::NoCommandFound,
-                        requests,
-                        vec![cause],
-                    )))
-                }
-            },
-        }
+            (_, None) => Failure::Infeasible(Proof::default()),
+            (_, Some(FitVerdict::Yes(_))) => {
+                let cause = Rule::Pick.says(
+                    "the starts that the controller accepts for some leave none for the rest",
+                );
+                let requests =
+                    problem.demands.iter().map(|demand| demand.name().to_owned()).collect();
+                Failure::Unknown(Undecided::because(
+                    UndecidedReason::NoCommandFound,
+                    requests,
+                    vec![cause],
+                ))
+            }
+        })
     }
 
     /// A placement that has replayed and has passed the check, with the reservations that exist.

@@ -120,6 +120,16 @@ pub(crate) enum Failure {
     Unknown(Undecided),
 }
 
+impl Failure {
+    /// Those that it is blamed on, or none if that is not known.
+    pub fn requests(self) -> Vec<String> {
+        match self {
+            Self::Infeasible(proof) => proof.requests,
+            Self::Unknown(undecided) => undecided.requests,
+        }
+    }
+}
+
 /// What a proof that nothing fits rests on.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Proof {

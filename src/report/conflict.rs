@@ -12,9 +12,7 @@ use crate::plan::conflict::supply::{MAX_NODES_DESCRIBED, Supply, Tally};
 use crate::plan::{Closure, Conflict, Part, Stock};
 use crate::request::study::is_removed;
 use crate::request::{Affinity, Blocker, Gpus, Hindrance};
-use crate::wording::licenses_in_words;
-
-use crate::wording::abridged;
+use crate::wording::{abridged, licenses_in_words};
 
 /// Longer lists are folded.
 const MAX_LISTED: usize = 6;

@@ -180,7 +180,7 @@ fn overview(detail: Detail, cluster: &Cluster, plan: &Plan, placed: &Placed) -> 
     text.extend(placed.gap.map(|gap| wrapped("", &gap_sentence(gap))));
     let entries = rows::by_entry(placed);
     let count = entries.len();
-    let shown = if detail == Detail::Full { count } else { MAX_LISTED };
+    let shown = detail.of(count, MAX_LISTED);
     let is_single = detail == Detail::Full || count <= MAX_TOLD_SINGLY;
     let mut by_fact = IndexMap::<String, Vec<&str>>::new();
     for (position, rows) in entries.iter().enumerate() {
@@ -264,7 +264,7 @@ fn entry(detail: Detail, cluster: &Cluster, all: &Row<'_>, rows: &[Row<'_>]) -> 
         text +=
             &wrapped("  ", &format!("{name}{kept}: {gpus} over {nodes}, {}", all.when(cluster)));
     }
-    let shown = if detail == Detail::Full { rows.len() } else { MAX_ROWS_OF_ENTRY };
+    let shown = detail.of(rows.len(), MAX_ROWS_OF_ENTRY);
     text.extend(rows.iter().take(shown).map(line));
     text.extend(
         (rows.len() > shown)

@@ -20,7 +20,7 @@ use crate::command::Command;
 use crate::input::KeyEdit;
 use crate::plan::limits::{MAX_COMBINED_REPAIRS, MAX_REPAIRED_REQUESTS};
 use crate::plan::place::Purpose;
-use crate::plan::{Enforced, Failure, Placed, Planner, starts};
+use crate::plan::{Enforced, Placed, Planner, starts};
 use crate::request::Batch;
 use crate::solver::{SolveMode, WarmStart};
 use edits::{EditSearch, Judge};
@@ -89,15 +89,12 @@ fn with_way(
 /// The controller can refuse requests whose amounts fit, and which so are in no conflict. Nothing
 /// plans until those are changed too, and this is their cheapest edit.
 fn past_refusal(planner: &Planner<'_>, batch: &Batch, conflicts: &[Conflict]) -> Option<Checked> {
-    let groups = conflicts.iter().flat_map(Conflict::with_rivals).collect_vec();
-    let rest = Way::leaving_out(&groups).edited(planner.cluster, batch);
     if planner.deadline.has_passed() {
         return None;
     }
-    let suspects = match planner.placed(&rest, SolveMode::Best, Purpose::Repair).err()? {
-        Failure::Infeasible(proof) => proof.requests,
-        Failure::Unknown(undecided) => undecided.requests,
-    };
+    let groups = conflicts.iter().flat_map(Conflict::with_rivals).collect_vec();
+    let rest = Way::leaving_out(&groups).edited(planner.cluster, batch);
+    let suspects = planner.placed(&rest, SolveMode::Best, Purpose::Repair).err()?.requests();
     let found = WaySearch::of_refusal(planner, &rest, &suspects, &Replanner::default()).run();
     found.into_iter().find(|checked| checked.way.only_edits())
 }

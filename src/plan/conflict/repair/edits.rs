@@ -51,10 +51,10 @@ impl Judge {
         if self != Self::Replay {
             return starts::placed_by_model(planner, &problem, warm_start).err();
         }
-        match planner.settle_and_place(&problem, SolveMode::Fit, Purpose::Trial).err()? {
-            Failure::Infeasible(proof) => Some(proof.requests),
-            Failure::Unknown(undecided) => Some(undecided.requests),
-        }
+        planner
+            .settle_and_place(&problem, SolveMode::Fit, Purpose::Trial)
+            .err()
+            .map(Failure::requests)
     }
 }
 
